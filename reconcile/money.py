@@ -1,0 +1,1 @@
+"""Amounts are integer minor units with an ISO 4217 currency."""

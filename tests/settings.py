@@ -1,0 +1,3 @@
+SECRET_KEY = "tests"
+USE_TZ = True
+INSTALLED_APPS = []
