@@ -32,7 +32,7 @@ def test_major_units_are_exact_at_any_size():
         (-500, "jpy", "en-us", "-¥500"),
         (1230, "IQD", "en", "IQD1.230"),
         (100050, "HUF", "en", "HUF1,000.50"),
-        (100, "USD", "no-such-place", "$1.00"),
+        (100, "USD", "zz", "$1.00"),
     ],
 )
 def test_formatting_keeps_every_minor_digit(amount, currency, locale, text):
