@@ -1,0 +1,253 @@
+"""Amounts as people write them, to signed integer minor units. Never through a float, never rounded."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from reconcile.money import digits, is_currency
+
+from .cells import Number, convert
+from .options import DECIMAL_MARKS
+from .problems import Convention, Notes, Unreadable, quoted
+
+MAX_AMOUNT = 2**63 - 1
+
+# The currencies that a symbol may stand for. One that has several needs a currency column or a choice.
+SYMBOLS = {
+    symbol: codes.split()
+    for symbols, codes in {
+        "$": "USD CAD AUD NZD SGD HKD MXN ARS CLP COP TWD BRL UYU DOP JMD TTD BBD BSD BZD BMD FJD XCD NAD",
+        "£ £GB": "GBP",
+        "¥": "JPY CNY",
+        "KR KR.": "SEK NOK DKK ISK",
+        "RS RS.": "INR PKR LKR NPR MUR",
+        "€ EURO": "EUR",
+        "US$ $US": "USD",
+        "C$ CA$ $CA": "CAD",
+        "A$ AU$ $AU": "AUD",
+        "NZ$": "NZD",
+        "HK$": "HKD",
+        "S$": "SGD",
+        "MX$": "MXN",
+        "NT$": "TWD",
+        "R$": "BRL",
+        "円 JP¥": "JPY",
+        "元 CN¥ RMB": "CNY",
+        "₹": "INR",
+        "₩ 원": "KRW",
+        "₽": "RUB",
+        "₺ TL": "TRY",
+        "₪": "ILS",
+        "₫": "VND",
+        "₴": "UAH",
+        "₦": "NGN",
+        "₱": "PHP",
+        "฿": "THB",
+        "ZŁ": "PLN",
+        "KČ": "CZK",
+        "FT": "HUF",
+        "LEI": "RON",
+        "FR. SFR.": "CHF",
+        "RM": "MYR",
+        "RP": "IDR",
+        "KD": "KWD",
+        "R": "ZAR",
+    }.items()
+    for symbol in symbols.split()
+}
+
+_TIDY = str.maketrans("−–—‒’‘٫٬", "----''.,", "\u200b\u200e\u200f\u061c\ufeff\x00")
+_PARTS = re.compile(r"(\D*?)((?:\d[\d.,' ]*|(?<![^\W\d])[.,])?\d)(?:[eE]([+-]?\d{1,2}))?(\D*)")
+_GROUPED = re.compile(r"[1-9]\d{0,2}(?:([.,' ])\d{3})(?:\1\d{3})*|[1-9]\d?(?:,\d\d)+,\d{3}")
+_EITHER = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_PLAIN = re.compile(r"(-?\d{1,14})(?:([.,])(\d\d?))?")
+_ALL_CENTS = {mark: re.compile(rf"(?:-?[0-9]{{1,15}}+[{mark}][0-9][0-9]\n)++") for mark in ".,"}
+_MARKS = {".": "point", ",": "comma"}
+
+
+class Written(NamedTuple):
+    """An amount taken apart, before its decimal mark and currency are known."""
+
+    negative: bool
+    figures: str
+    exponent: int
+    unit: str
+
+
+def take_apart(text: str) -> Written | None:
+    """None for an empty cell, or the dash that accountants leave in one."""
+    tidy = unicodedata.normalize("NFKC", text).translate(_TIDY).strip().lstrip("'")
+    if not tidy.strip("-"):
+        return None
+    parts = _PARTS.fullmatch(tidy) if len(tidy) < 60 else None
+    if not parts:
+        raise Unreadable(f"{quoted(text)} is not an amount.")
+    before, after = parts[1].upper(), re.sub(r"^[.,]-+", "", parts[4].upper())  # 12,- is twelve
+    side = re.search(r"\b(CR|DR)$", after)
+    around = f"{before} {after[: side.start()] if side else after}"
+    bracketed = before.count("(") == 1 == after.count(")")
+    if bracketed:
+        around = around.replace("(", " ", 1).replace(")", " ", 1)
+    signs = around.count("-") + around.count("+") + bracketed + bool(side)
+    units = around.replace("-", " ").replace("+", " ").split()
+    if signs > 1 or len(units) > 2 or not all(map(currencies_of, units)):
+        raise Unreadable(f"{quoted(text)} is not an amount.")
+    units.sort(key=lambda unit: len(currencies_of(unit)))
+    if len(units) == 2 and currencies_of(units[0])[0] not in currencies_of(units[1]):
+        raise Unreadable(f"{quoted(text)} names two currencies.")
+    negative = bracketed or "-" in around or bool(side and side[1] == "DR")
+    return Written(negative, parts[2], int(parts[3] or 0), units[0] if units else "")
+
+
+def currencies_of(unit: str) -> list[str]:
+    return SYMBOLS.get(unit) or ([unit] if is_currency(unit) else [])
+
+
+def revealed_mark(figures: str) -> str:
+    """The decimal mark that these figures imply. Empty if they have no mark, or if it could be either."""
+    last = max(figures.rfind("."), figures.rfind(","))
+    if last < 0 or _EITHER.fullmatch(figures):
+        return ""
+    if figures.count(figures[last]) > 1:
+        return "comma" if figures[last] == "." else "point"
+    return _MARKS[figures[last]]
+
+
+@lru_cache(maxsize=512)
+def parse_currency(text: str) -> str:
+    unit = unicodedata.normalize("NFKC", text).strip(" \t\x00").upper()
+    codes = currencies_of(unit)
+    if unit and len(codes) != 1:
+        raise Unreadable(f"{quoted(text)} is not an ISO 4217 currency code, such as USD.")
+    return codes[0] if unit else ""
+
+
+class Amounts:
+    """Parses the amounts of one file, which share a decimal mark."""
+
+    def __init__(
+        self,
+        *,
+        decimal_mark: str = "",
+        currency: str = "",
+        minor_units: bool = False,
+        separator: str = "",
+        survey: Callable[[], Iterable[str]] = tuple,
+        notes: Notes | None = None,
+    ) -> None:
+        self.currency = currency.upper()
+        self.minor_units = minor_units
+        self.separator = separator
+        self.notes = notes or Notes()
+        self.mark = Convention("decimal_mark", decimal_mark, lambda: _clues(survey()))
+
+    def column(self, cells: list[str], currencies: list[str]) -> tuple[list[int | None], list[str]]:
+        """Each cell's amount and currency. A column of plain cents, the usual case, is read in one go."""
+        if not self.minor_units and all(code and digits(code) == 2 for code in set(currencies)):
+            joined = "\n".join(cells) + "\n"
+            for mark, pattern in _ALL_CENTS.items():
+                if not self.mark.chosen and pattern.fullmatch(joined) and joined.count("\n") == len(cells):
+                    if self.separator:
+                        self.mark.shown(_MARKS[mark], cells[0])
+                    return list(map(int, joined.replace(mark, "").split())), currencies
+        parsed = convert(self.parse, cells, currencies)
+        return [amount for amount, _ in parsed], [code for _, code in parsed]
+
+    def parse(self, text: str, currency: str = "") -> tuple[int | None, str]:
+        if currency and (plain := _PLAIN.fullmatch(text)):
+            whole, mark, fraction = plain.groups("")
+            if mark and not isinstance(text, Number):
+                self.mark.shown(_MARKS[mark], text)
+            return self._scale(text, int(whole + fraction), -len(fraction), currency), currency
+        written = take_apart(text)
+        if written is None:
+            return None, currency
+        currency = self._currency(text, written.unit, currency)
+        mark = "." if self._mark(text, written, currency) == "point" else ","
+        whole, _, fraction = written.figures.partition(mark)
+        if (
+            not (whole.isdecimal() or not whole or _GROUPED.fullmatch(whole))
+            or not f"{fraction}0".isdecimal()
+        ):
+            raise Unreadable(f"{quoted(text)} is not an amount: its marks are in the wrong places.")
+        if written.exponent > 10 and not isinstance(text, Number):
+            raise Unreadable(f"{quoted(text)} has lost digits in a spreadsheet. Use the original file.")
+        value = int(re.sub(r"\D", "", whole) + fraction)
+        value = self._scale(text, value, written.exponent - len(fraction), currency)
+        return -value if written.negative else value, currency
+
+    def _scale(self, text: str, value: int, exponent: int, currency: str) -> int:
+        exponent += 0 if self.minor_units else digits(currency)
+        if exponent >= 0:
+            value *= 10**exponent
+        else:
+            value, rest = divmod(value, 10**-exponent)
+            if rest:
+                raise Unreadable(f"{quoted(text)} is not a whole number of the minor units of {currency}.")
+        if abs(value) > MAX_AMOUNT:
+            raise Unreadable(f"{quoted(text)} is too large for an amount.")
+        return value
+
+    def _currency(self, text: str, unit: str, stated: str) -> str:
+        possible = currencies_of(unit)
+        if stated and possible and stated not in possible:
+            raise Unreadable(f"{quoted(text)} is not in {stated}, the currency of its row.")
+        if stated:
+            return stated
+        if len(possible) == 1:
+            return possible[0]
+        if self.currency and (not possible or self.currency in possible):
+            return self.currency
+        raise Unreadable(
+            f"The file does not say which currency {quoted(text)} is in. Choose the currency.",
+            option="currency",
+            choices=possible[:3],
+        )
+
+    def _mark(self, text: str, written: Written, currency: str) -> str:
+        figures = written.figures
+        if isinstance(text, Number):
+            return "point"
+        if revealed := revealed_mark(figures):
+            self.mark.shown(revealed, text)
+            return revealed
+        if not _EITHER.fullmatch(figures):
+            return "point"
+        if written.exponent:
+            return _MARKS[figures[-4]]
+        if known := self.mark.needed():
+            return known
+        if usual := self._usual_mark(figures, 0 if self.minor_units else digits(currency)):
+            self.notes.add(f"No amount shows the decimal mark for certain. It was read as a {usual}.")
+            return usual
+        whole, fraction = figures[:-4], figures[-3:]
+        raise Unreadable(
+            f"{quoted(text)} could be {whole}{fraction} {currency} or {whole} and {fraction} thousandths, "
+            "and no other amount tells which. Choose the decimal mark.",
+            option="decimal_mark",
+            choices=DECIMAL_MARKS,
+        )
+
+    def _usual_mark(self, figures: str, places: int) -> str:
+        """Decides 1,234 only where both the currency and the file's separator point the same way."""
+        with_comma = figures[-4] == ","
+        if places >= 3:
+            return "point" if not with_comma and self.separator == "," else ""
+        only_thousands = places == 0 or not figures.endswith("0")
+        if with_comma:
+            return "point" if only_thousands or self.separator != ";" else ""
+        return "comma" if only_thousands and self.separator == ";" else ""
+
+
+def _clues(cells: Iterable[str]) -> Iterator[tuple[str, str]]:
+    for text in cells:
+        if isinstance(text, Number) or _EITHER.fullmatch(text):
+            continue
+        try:
+            written = take_apart(text)
+        except Unreadable:
+            continue  # It is reported, with its row, when its turn comes.
+        if written and (mark := revealed_mark(written.figures)):
+            yield mark, text

@@ -1,0 +1,44 @@
+"""Cells are text, and are converted a column at a time."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from .problems import Unreadable
+
+T = TypeVar("T")
+
+
+class Number(str):
+    """A workbook's numeric cell: its point is a decimal point in every locale."""
+
+
+def convert(parse: Callable[..., T], *columns: Sequence[str]) -> list[T]:
+    """Parses each cell. A failure carries the cell's position as its row, for the reader to make absolute."""
+    results: list[T] = []
+    try:
+        results.extend(map(parse, *columns))
+    except Unreadable as problem:
+        raise problem.at(len(results)) from None
+    return results
+
+
+def convert_repeating(parse: Callable[[str], T], cells: list[str]) -> list[T]:
+    """As `convert`, for a column with few different values."""
+    known = {}
+    for text in dict.fromkeys(cells):
+        try:
+            known[text] = parse(text)
+        except Unreadable as problem:
+            raise problem.at(cells.index(text)) from None
+    return list(map(known.__getitem__, cells))
+
+
+def word(text: str) -> str:
+    """A header or status without its case, accents, spaces and punctuation."""
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKD", text).casefold())
+
+
+def tidy(text: str) -> str:
+    return unicodedata.normalize("NFC", text.replace("\x00", "")).strip().strip("\u200b\u200e\u200f\ufeff")

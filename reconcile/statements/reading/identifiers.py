@@ -1,0 +1,78 @@
+"""References and provider ids, and the marks that a spreadsheet leaves on them."""
+
+import re
+import string
+
+from .cells import Number, convert, tidy
+from .problems import Notes, Unreadable, quoted
+
+MAX_LENGTH = 500
+SPREADSHEET_DIGITS = 15
+
+_ORDINARY = (string.ascii_letters + string.digits + "_-:/").encode()
+_EXPONENT = re.compile(r"\d(?:[.,]\d+[eE]\+?|[eE]\+)\d+")
+_AS_AMOUNT = re.compile(r"\d{1,3}([, \xa0\u202f])\d{3}(?:\1\d{3})+(?:[.,]0+)?|\d{1,3}(?:\.\d{3}){4,}")
+_ERROR = re.compile(r"#(?:N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!|#+)")
+_ADVICE = "Use the provider's original file, or import the column as text."
+
+
+class Identifiers:
+    """Reads one column of ids."""
+
+    def __init__(self, *, exact: bool = False, unsure_encoding: str = "", notes: Notes | None = None) -> None:
+        self.exact = exact
+        self.unsure_encoding = unsure_encoding
+        self.notes = notes or Notes()
+        self._whole = exact
+
+    def column(self, cells: list[str]) -> list[str]:
+        odd = "".join(cells).encode(errors="replace").translate(None, _ORDINARY)
+        if odd or max(map(len, cells)) > MAX_LENGTH:
+            cells = convert(self.parse, cells)
+        if not self._whole:
+            self._check_last_digits(cells)
+        return cells
+
+    def parse(self, text: str) -> str:
+        value = tidy(text)
+        if value.startswith('="') and value.endswith('"'):
+            value = value[2:-1]
+        value = value.removeprefix("'")
+        if len(value) > MAX_LENGTH:
+            raise Unreadable(f"{quoted(value)} is too long for an id. The limit is {MAX_LENGTH} characters.")
+        if _ERROR.fullmatch(value):
+            raise Unreadable(f"{quoted(value)} is a spreadsheet's error, not an id. {_ADVICE}")
+        if not self.exact:
+            if _EXPONENT.fullmatch(value) or _AS_AMOUNT.fullmatch(value):
+                raise Unreadable(
+                    f"A spreadsheet has turned this id into the number {quoted(value)}. {_ADVICE}"
+                )
+            if whole := re.fullmatch(r"(\d+)[.,]0+", value):
+                if len(whole[1]) > SPREADSHEET_DIGITS:
+                    raise Unreadable(f"{quoted(value)} was saved as a number and may be rounded. {_ADVICE}")
+                self.notes.add("Some ids were saved as numbers, such as 12.0. They were read without the .0.")
+                value = whole[1]
+        if self.unsure_encoding and not value.isascii():
+            raise Unreadable(
+                f"The file is not UTF-8, and {quoted(value)} is a guess at this id. Choose the encoding.",
+                option="encoding",
+                choices=[self.unsure_encoding],
+            )
+        return Number(value) if isinstance(text, Number) else value
+
+    def _check_last_digits(self, cells: list[str]) -> None:
+        """A spreadsheet keeps 15 digits and writes zeros for the rest. One whole id clears a text column."""
+        long = [text for text in filter(str.isdecimal, cells) if len(text) > SPREADSHEET_DIGITS]
+        zeroed = [text for text in long if not text[SPREADSHEET_DIGITS:].strip("0")]
+        numeric = [text for text in zeroed if isinstance(text, Number)]
+        if numeric or (len(zeroed) == len(long) and len(set(zeroed)) >= 4):
+            example = (numeric or zeroed)[0]
+            raise Unreadable(
+                f"{quoted(example)} seems to have lost its last digits: a spreadsheet keeps only 15 of a "
+                f"number. {_ADVICE} If the ids do end in zeros, confirm that they are exact.",
+                option="exact_ids",
+            ).at(cells.index(example))
+        if len(zeroed) < len(long):
+            self._whole = not any(isinstance(text, Number) for text in long)
+        elif zeroed:
+            self.notes.add("Every long numeric id ends in 0. A spreadsheet may have rounded them.")

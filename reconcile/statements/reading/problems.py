@@ -1,0 +1,107 @@
+"""What the reader says when it cannot go on, and what it says when it had to assume."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+MAX_NOTES = 30
+
+
+class Unreadable(ValueError):
+    """The file cannot be read without guessing. `option` names the choice that resolves it, if any does."""
+
+    def __init__(self, cause: str, *, option: str = "", choices: Sequence[str] = ()) -> None:
+        super().__init__(cause)
+        self.cause = cause
+        self.option = option
+        self.choices = tuple(choices)
+        self.row: int | None = None
+        self.column = ""
+
+    def at(self, row: int, column: str = "") -> "Unreadable":
+        self.row, self.column = row, column
+        return self
+
+    def __str__(self) -> str:
+        if self.row is None:
+            return self.cause
+        column = f", column {quoted(self.column)}" if self.column else ""
+        return f"Row {self.row}{column}: {self.cause}"
+
+
+def quoted(value: str) -> str:
+    """A cell as a message shows it: short, and with nothing that a terminal would act on."""
+    text = "".join(char if char.isprintable() else " " for char in value[:60]).strip()
+    return f'"{text}{"..." if len(value) > 60 else ""}"'
+
+
+class Notes:
+    """Every assumption made and every row left out, each said once."""
+
+    def __init__(self) -> None:
+        self._said: dict[str, None] = {}
+        self._left_out = 0
+
+    def add(self, text: str) -> None:
+        self._said[text] = None
+
+    def about_row(self, text: str) -> None:
+        """A note of which a long file may have thousands. Past a limit they are only counted."""
+        if len(self._said) < MAX_NOTES:
+            self.add(text)
+        else:
+            self._left_out += 1
+
+    def all(self) -> list[str]:
+        more = [f"There are {self._left_out} more notes about single rows."] if self._left_out else []
+        return [*self._said, *more]
+
+
+class Convention:
+    """A habit of a whole column, such as its decimal mark, that only some of its cells reveal.
+
+    A cell that could be read in two ways follows the others. If those disagree, it cannot be read.
+    """
+
+    def __init__(self, option: str, chosen: str, survey: Callable[[], Iterable[tuple[str, str]]]) -> None:
+        self.option = option
+        self.chosen = chosen
+        self._survey = survey
+        self._surveyed = False
+        self._relied_on = False
+        self._examples: dict[str, str] = {}
+
+    def shown(self, habit: str, example: str) -> None:
+        """A cell can only be read with this habit."""
+        if self.chosen and habit != self.chosen:
+            raise Unreadable(
+                f"{quoted(example)} does not fit the {self._name}, which was given as {self.chosen!r}.",
+                option=self.option,
+                choices=[habit],
+            )
+        if habit not in self._examples:
+            self._examples[habit] = example
+            self._check()
+
+    def needed(self) -> str:
+        """The column's habit, looking ahead in the file if need be. Empty if no cell reveals it."""
+        if self.chosen:
+            return self.chosen
+        if not self._examples and not self._surveyed:
+            self._surveyed = True
+            for habit, example in self._survey():
+                self._examples[habit] = example
+                break
+        self._relied_on = True
+        self._check()
+        return next(iter(self._examples), "")
+
+    @property
+    def _name(self) -> str:
+        return self.option.replace("_", " ")
+
+    def _check(self) -> None:
+        if self._relied_on and len(self._examples) > 1:
+            first, second = map(quoted, list(self._examples.values())[:2])
+            raise Unreadable(
+                f"The column has no single {self._name}: it holds both {first} and {second}, and cells that "
+                "could be either. Export the file again, or write them all one way."
+            )

@@ -1,0 +1,261 @@
+"""Streams a statement as batches of columns. Working a column at a time keeps the loops in C."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import compress
+from operator import itemgetter
+from pathlib import Path
+from typing import Any, TypeVar
+
+from reconcile.money import to_major
+
+from . import layouts, statuses
+from .amounts import Amounts, parse_currency
+from .cells import convert_repeating, tidy, word
+from .dates import Dates, to_iso
+from .headers import find_header, split_currency
+from .identifiers import Identifiers
+from .options import Limits, Options
+from .problems import Notes, Unreadable, quoted
+from .sieve import Sieve
+from .tables import TOP_ROWS, Rows, open_tables
+
+T = TypeVar("T")
+_IDS = ("reference", "provider_ref", "second_reference", "refund_reference", "refund_provider_ref")
+
+
+@dataclass
+class Batch:
+    """Some rows, as one list for each field. Text that the file lacks is empty, and numbers are None."""
+
+    row: Sequence[int]
+    reference: list[str]
+    provider_ref: list[str]
+    status: list[str]
+    amount: list[int | None]
+    currency: list[str]
+    at: list[float | None]
+    meaning: list[str]
+    kind: list[str]
+    second_reference: list[str]
+
+    def records(self) -> Iterator[dict[str, Any]]:
+        columns = self.reference, self.provider_ref, self.status, self.amount, self.currency, self.at
+        for reference, provider_ref, status, amount, currency, at in zip(*columns, strict=True):
+            yield {
+                "reference": reference or None,
+                "provider_ref": provider_ref or None,
+                "status": status or None,
+                "amount": amount,
+                "currency": currency or None,
+                "at": to_iso(at),
+            }
+
+
+class Reader:
+    """Finds the header at once, and reads the rows when iterated, once. Either may raise `Unreadable`.
+
+    `saved` gives the choices that were made earlier for a header's signature.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        options: Options | None = None,
+        limits: Limits | None = None,
+        saved: Callable[[str], dict[str, Any]] | None = None,
+    ) -> None:
+        self.options, self.limits, self.notes = options or Options(), limits or Limits(), Notes()
+        self.header = find_header(open_tables(path, self.options, self.limits), self.options)
+        if saved and (earlier := saved(self.header.signature)):
+            self.options = self.options.over(earlier)
+            self.notes.add("The choices saved for files with these headers were used.")
+        self.table = self.header.table
+        self.layout = self.header.layout()
+        self.columns: dict[str, int] = {}
+        self.rows = 0
+        self.totals: Counter[str] = Counter()
+
+    @property
+    def title(self) -> str:
+        return (
+            "Mapped columns" if self.layout is layouts.PLAIN and self.options.columns else self.layout.title
+        )
+
+    def __iter__(self) -> Iterator[Batch]:
+        self._prepare()
+        # The count of lines is only a hint, but it lets a file that is far too long fail before any work.
+        if self.table.separator and self.table.size > self.limits.max_rows + TOP_ROWS:
+            self._check_rows(sum(sum(map(any, rows)) for rows, _ in self._raw()) - TOP_ROWS)
+        for raw, first in self._raw():
+            rows, numbers = self.sieve.data(raw, first)
+            total = rows.pop() if rows and self.sieve.is_bare_amount(rows[-1]) else None
+            if rows:
+                yield self._counted(self._convert(rows, numbers[: len(rows)]))
+            if total:
+                yield from self._unless_total(self._convert([total], numbers[-1:]))
+        self._compare_stated_totals()
+
+    def _prepare(self) -> None:
+        options, notes, encoding = self.options, self.notes, self.table.encoding
+        self.columns = self.header.columns(options, notes)
+        self.sieve = Sieve(self.header, self.columns, notes)
+        money = [self.header.names[index] for index in sorted(self.sieve.amounts)]
+        self.amounts = Amounts(
+            decimal_mark=options.decimal_mark,
+            currency=next((split_currency(name)[1] for name in money), "") or options.currency,
+            minor_units=options.minor_units or any("minor" in word(n) or "cents" in word(n) for n in money),
+            separator=self.table.separator,
+            survey=lambda: self._survey("amount", "debit", "credit"),
+            notes=notes,
+        )
+        self.dates = Dates(
+            date_order=options.date_order,
+            timezone=options.timezone,
+            stated_zone=self.header.stated_zone(self.columns),
+            survey=lambda: self._survey("date"),
+            notes=notes,
+        )
+        unsure = encoding.name if encoding.doubtful else ""
+        self.ids = {
+            field: Identifiers(exact=options.exact_ids, unsure_encoding=unsure, notes=notes)
+            for field in _IDS
+            if field in self.columns
+        }
+        self.meanings = statuses.MEANINGS | {word(name): to for name, to in options.statuses.items()}
+        if encoding.guessed:
+            notes.add(f"The file is not UTF-8. It was read as {encoding.name}.")
+        if any(cell.strip() for row in self.header.above for cell in row):
+            notes.add(f"The header is in row {self.header.row}. What is above it was not read as data.")
+
+    def _raw(self) -> Iterator[tuple[Rows, int]]:
+        """The rows below the header, with the number of each batch's first."""
+        first = 1
+        with closing(self.table.batches()) as batches:
+            for rows in batches:
+                skip = max(0, self.header.row + 1 - first)
+                if len(rows) > skip:
+                    yield rows[skip:], first + skip
+                first += len(rows)
+
+    def _survey(self, *fields: str) -> Iterator[str]:
+        indexes = [self.columns[field] for field in fields if field in self.columns]
+        for rows, _ in self._raw():
+            yield from dict.fromkeys(row[index] for row in rows for index in indexes if index < len(row))
+
+    def _convert(self, rows: Rows, numbers: Sequence[int]) -> Batch:
+        blank = [""] * len(rows)
+        cells = {field: list(map(itemgetter(index), rows)) for field, index in self.columns.items()}
+
+        def read(field: str, parse: Callable[[list[str]], T]) -> T:
+            try:
+                return parse(cells.get(field, blank))
+            except Unreadable as problem:
+                raise problem.at(numbers[problem.row or 0], self.header.names[self.columns[field]]) from None
+
+        status, kind = (convert_repeating(_label, cells.get(field, blank)) for field in ("status", "kind"))
+        currency = read("currency", lambda column: convert_repeating(parse_currency, column))
+        amount: list[int | None] = [None] * len(rows)
+        for field in ("amount", "credit", "debit"):
+            if field in cells:
+                values, currency = read(field, lambda column: self.amounts.column(column, currency))  # noqa: B023
+                amount = values if field != "debit" else list(map(_less_debit, amount, values))
+        at: list[float | None] = [None] * len(rows)
+        if "date" in cells:
+            if "time" in cells:
+                cells["date"] = list(map(_with_time, cells["date"], cells["time"]))
+            at = read("date", lambda column: self.dates.column(column, cells.get("timezone")))
+        ids = {field: read(field, reader.column) for field, reader in self.ids.items()}
+        reference, provider_ref = self._own_ids(ids, kind, blank)
+        second = ids.get("second_reference", blank)
+        meaning = self._meanings(status, kind)
+        return Batch(numbers, reference, provider_ref, status, amount, currency, at, meaning, kind, second)
+
+    def _own_ids(self, ids: dict[str, list[str]], kind: list[str], blank: list[str]) -> list[list[str]]:
+        """A refund's row carries its payment's ids too, and must not be taken for the payment."""
+        refunds = {name for name in set(kind) if self.layout.kind_is(self.layout.refunds, name)}
+        own = []
+        for field in ("reference", "provider_ref"):
+            column = ids.get(field, blank)
+            if refunds and (f"refund_{field}" in ids or self.layout is layouts.ADYEN):
+                choices = zip(kind, ids.get(f"refund_{field}", blank), column, strict=True)
+                column = [refund if name in refunds else payment for name, refund, payment in choices]
+            if second := ids.get(f"second_{field}"):
+                column = [one or other for one, other in zip(column, second, strict=True)]
+            own.append(column if self.table.separator else list(map(str, column)))
+        return own
+
+    def _meanings(self, status: list[str], kind: list[str]) -> list[str]:
+        if "status" in self.columns:
+            meaning = convert_repeating(lambda name: self.meanings.get(word(name), statuses.UNCLEAR), status)
+        else:
+            meaning = [statuses.DONE] * len(status)  # A ledger lists only what happened.
+        by_kind = {
+            name: statuses.OTHER for name in set(kind) if self.layout.kind_is(self.layout.bookkeeping, name)
+        }
+        by_kind |= {
+            name: statuses.FAILED for name in set(kind) if self.layout.kind_is(self.layout.reversals, name)
+        }
+        return list(map(by_kind.get, kind, meaning)) if by_kind else meaning  # type: ignore[arg-type]
+
+    def _counted(self, batch: Batch) -> Batch:
+        self.rows += len(batch.row)
+        self._check_rows(self.rows)
+        self.totals.update(sums(batch.amount, batch.currency))
+        return batch
+
+    def _check_rows(self, count: int) -> None:
+        if count > self.limits.max_rows:
+            raise Unreadable(
+                f"The file has more than {self.limits.max_rows:,} rows. Export a shorter period."
+            )
+
+    def _unless_total(self, batch: Batch) -> Iterator[Batch]:
+        if self.rows and batch.amount[0] == self.totals.get(batch.currency[0]):
+            self.notes.add(f"Row {batch.row[0]} is the sum of the rows above it, so it was not read as data.")
+        else:
+            yield self._counted(batch)
+
+    def _compare_stated_totals(self) -> None:
+        """A total at the foot of the file shows whether rows were lost after it was made."""
+        last = {}
+        only = next(iter(self.totals)) if len(self.totals) == 1 else ""
+        for number, row in self.sieve.totals if "amount" in self.columns else ():
+            try:
+                currency = parse_currency(row[self.columns["currency"]]) if "currency" in self.columns else ""
+                stated, currency = self.amounts.parse(row[self.columns["amount"]], currency or only)
+            except Unreadable:
+                continue  # A sum across currencies, or a count: nothing to compare with.
+            if stated is not None and not any(word(cell).startswith(("sub", "zwischen")) for cell in row):
+                last[currency] = number, stated
+        for currency, (number, stated) in last.items():
+            if stated != self.totals[currency]:
+                self.notes.add(
+                    f"Row {number} gives a total of {to_major(stated, currency)} {currency}, but the rows "
+                    f"add up to {to_major(self.totals[currency], currency)}. Rows may be missing."
+                )
+
+
+def sums(amounts: Sequence[int | None], currencies: Sequence[str]) -> dict[str, int]:
+    """The total for each currency."""
+    return {
+        code: sum(filter(None, compress(amounts, map(code.__eq__, currencies))))
+        for code in set(currencies) - {""}
+    }
+
+
+def _label(text: str) -> str:
+    if len(text) > 200:
+        return quoted(text)
+    return str(tidy(text))
+
+
+def _less_debit(credit: int | None, debit: int | None) -> int | None:
+    # Some exports write debits as negative numbers. They are debits all the same.
+    return credit if debit is None else (credit or 0) - abs(debit)
+
+
+def _with_time(day: str, time: str) -> str:
+    return day if ":" in day or not time.strip() else f"{day} {time}"

@@ -1,0 +1,105 @@
+"""Separates the data from what surrounds it: blank rows, totals, footers and repeated headers."""
+
+import re
+from collections.abc import Sequence
+from operator import itemgetter
+
+from .cells import word
+from .headers import Header
+from .problems import Notes, Unreadable, quoted
+from .tables import Rows
+
+_LABELS = (
+    "total totals subtotal sum summe gesamt gesamtsumme zwischensumme totaal totale totaux 合計 合计 итого"
+)
+_TOTAL = re.compile(rf"\W*(?:grand |sub-|net )?(?:{'|'.join(_LABELS.split())})(?:[ :(].*|\W*)", re.IGNORECASE)
+_SPELLINGS = frozenset(
+    case(label) + end
+    for label in (*_LABELS.split(), "grand total")
+    for case in (str.lower, str.upper, str.title, str.capitalize)
+    for end in ("", ":")
+)
+
+
+def _is_unit(cell: str) -> bool:
+    return bool(re.fullmatch(r"[^\w]{1,3}|[A-Z]{3}|[(\[]\D*[)\]]", cell.strip()))
+
+
+class Sieve:
+    def __init__(self, header: Header, columns: dict[str, int], notes: Notes) -> None:
+        self.header = header
+        self.notes = notes
+        self.width = len(header.names)
+        self.needed = max(columns.values()) + 1
+        self.date = columns.get("date")
+        self.ids = [columns[field] for field in ("reference", "provider_ref") if field in columns]
+        self.amounts = {columns[field] for field in ("amount", "debit", "credit") if field in columns}
+        self.currency = columns.get("currency")
+        self.status = columns.get("status")
+        self.fields = len(columns)
+        self.totals: list[tuple[int, list[str]]] = []
+
+    def data(self, rows: Rows, first: int) -> tuple[Rows, Sequence[int]]:
+        """The rows that hold data, with their numbers in the file."""
+        if self._all_data(rows):
+            return rows, range(first, first + len(rows))
+        kept = [(number, row) for number, row in enumerate(rows, first) if self._keep(row, number)]
+        return [row for _, row in kept], [number for number, _ in kept]
+
+    def _all_data(self, rows: Rows) -> bool:
+        if self.date is None or set(map(len, rows)) != {self.width}:
+            return False
+        dates = list(map(itemgetter(self.date), rows))
+        dated = min(dates)[:1].isdecimal() and max(dates)[:1] <= "9"
+        return dated and _SPELLINGS.isdisjoint(map(itemgetter(0), rows))
+
+    def _keep(self, row: list[str], number: int) -> bool:
+        filled = [cell for cell in row if cell.strip(" \t\xa0\x00\x1a")]
+        if not filled:
+            return False
+        count = len(row)
+        row.extend([""] * (self.width - count))
+        if _TOTAL.fullmatch(filled[0]) and self._is_total(row, filled[0]):
+            self.notes.about_row(f"Row {number} is a total, so it was not read as data.")
+            self.totals = [*self.totals[-50:], (number, row)]
+            return False
+        names = self.header.names
+        if word(row[self.needed - 1]) == word(names[self.needed - 1]) and self._is_header(row):
+            self.notes.about_row(f"Row {number} repeats the header, so it was not read as data.")
+            return False
+        if len(filled) == 1 and self.fields > 2 and re.match(r"```|#|[-=_]{3}|[^\W\d]{2,}:? \S", filled[0]):
+            self.notes.about_row(f"Row {number} holds only {quoted(filled[0])}, so it was not read as data.")
+            return False
+        if number == self.header.row + 1 and self.date is not None and all(map(_is_unit, filled)):
+            self.notes.about_row(f"Row {number} holds only units, so it was not read as data.")
+            return False
+        if not self.header.table.separator:
+            return True  # The cells of a sheet cannot slip into the next column.
+        if any(cell.strip() for cell in row[self.width :]):
+            raise Unreadable(
+                f"The row has {count} cells and the header has {self.width}. "
+                f"A cell that holds {self.header.table.separator!r} must be in quotation marks."
+            ).at(number)
+        if count < self.needed:
+            cause = f"The row ends after {count} of {self.width} cells. The file may be cut short."
+            raise Unreadable(cause).at(number, names[count])
+        if any(names[count:]):
+            self.notes.about_row(f"Row {number} ends after {count} of {self.width} cells.")
+        return True
+
+    def _is_header(self, row: list[str]) -> bool:
+        return list(map(word, row[: self.width])) == list(map(word, self.header.names))
+
+    def _is_total(self, row: list[str], label: str) -> bool:
+        """A customer may be called Total, so the row must also lack what data has."""
+        if self.status is not None and row[self.status].strip() and row[self.status] != label:
+            return False
+        if self.date is not None and (row[self.date] == label or not row[self.date].strip()):
+            ids = [row[index] for index in self.ids if row[index] != label]
+            return not any(re.search(r"[^\W\d]", cell) for cell in ids)
+        return label.strip() in _SPELLINGS and all(row[index] in ("", label) for index in self.ids)
+
+    def is_bare_amount(self, row: list[str]) -> bool:
+        """Whether the row has figures and nothing else, as a total without a label has."""
+        named = [index for index in (*self.ids, self.date, self.status) if index is not None]
+        return not any(row[index].strip() for index in named) and any(row[index] for index in self.amounts)

@@ -1,0 +1,28 @@
+"""What a provider's word for a status says about the effect."""
+
+from .cells import word
+
+DONE, ACCEPTED, FAILED = "done", "accepted", "failed"
+UNCLEAR = "unclear"  # a status that nobody has explained
+OTHER = "other"  # a fee, payout, hold or the like: the provider's own bookkeeping
+
+_WORDS = {
+    DONE: """
+        done ok success successful succeeded complete completed paid settled captured cleared processed
+        refunded partially_refunded delivered read opened posted booked
+        abgeschlossen erfolgreich terminé effectué completado completada completato completata voltooid
+        concluído
+    """,
+    ACCEPTED: """
+        accepted pending processing in_progress in_transit requires_action queued scheduled sending sent
+        submitted held on_hold unclaimed uncleared
+        ausstehend offen en_attente en_cours pendiente in_sospeso in_behandeling pendente
+    """,
+    FAILED: """
+        failed failure rejected refused declined denied canceled cancelled voided expired reversed returned
+        bounced undelivered undeliverable
+        fehlgeschlagen abgelehnt storniert refusé annulé échoué rechazado denegado cancelado rifiutato
+        annullato geweigerd geannuleerd recusado
+    """,
+}
+MEANINGS = {word(name): meaning for meaning, names in _WORDS.items() for name in names.split()}

@@ -1,0 +1,131 @@
+"""Opens a file as one or more tables of text, whatever its name says that it is."""
+
+import csv
+import io
+import re
+from collections.abc import Generator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Protocol
+
+from . import encodings
+from .options import Limits, Options
+from .problems import Unreadable
+
+BATCH_ROWS = 2000
+TOP_ROWS = 100
+SEPARATORS = ",;\t|"
+
+_OTHER_FORMATS = {
+    b"\xd0\xcf\x11\xe0": "an old Excel file (.xls), or a workbook with a password",
+    b"%PDF": "a PDF",
+    b"\x1f\x8b": "compressed with gzip",
+    b"\x89PNG": "a picture",
+    b"\xff\xd8\xff": "a picture",
+}
+Rows = list[list[str]]
+
+
+class Table(Protocol):
+    """One way to see the file: a sheet of a workbook, or text split at one separator."""
+
+    sheet: str
+    separator: str
+    encoding: encodings.Encoding
+    size: int  # About how many rows it has, for showing progress. 0 if that is not known.
+
+    def top(self) -> Rows:
+        """The first rows, among which the header is."""
+
+    def batches(self) -> Generator[Rows, None, None]:
+        """Every row from the first, blank ones too, so that row numbers are a spreadsheet's."""
+
+
+def open_tables(path: Path, options: Options, limits: Limits) -> list[Table]:
+    try:
+        check_size(path.stat().st_size, limits)
+        start = next(encodings.blocks(path), b"")
+    except OSError as error:
+        raise Unreadable(f"Cannot open {path}: {error.strerror}.") from None
+    if not start.strip(b" \t\r\n\x00\xef\xbb\xbf\xff\xfe"):
+        raise Unreadable("The file is empty.")
+    if start.startswith(b"PK\x03\x04"):
+        from .workbooks import open_sheets
+
+        return list(open_sheets(path, options.sheet, limits))
+    for signature, kind in _OTHER_FORMATS.items():
+        if start.startswith(signature):
+            raise Unreadable(f"The file is {kind}. Save it as CSV, TSV or XLSX.")
+    encoding = encodings.detect(path, options.encoding)
+    try:
+        head = start.decode(encoding.name, "replace").lstrip("\ufeff")
+    except UnicodeError:
+        raise Unreadable(f"The file is not {encoding.name} text.", option="encoding") from None
+    if re.match(r'\s*(<[!?a-zA-Z]|\{\s*"|\[\s*\{)', head):
+        raise Unreadable("The file is a web page, XML or JSON. Export the statement as CSV, TSV or XLSX.")
+    if len(re.findall(r"[\x01-\x08\x0e-\x1a]", head[:2000])) > 40:
+        raise Unreadable("The file is not text. Export the statement as CSV, TSV or XLSX.")
+    declared = re.match(r'"?sep=([^\r\n"])', head, re.IGNORECASE)
+    lines = _count_lines(path)
+    return [Text(path, encoding, mark, head, lines) for mark in (declared[1] if declared else SEPARATORS)]
+
+
+def check_size(size: int, limits: Limits) -> None:
+    if size > limits.max_bytes:
+        raise Unreadable(
+            f"The file has {size:,} bytes, and the limit is {limits.max_bytes:,}. Export a shorter period."
+        )
+
+
+def _count_lines(path: Path) -> int:
+    lines = 0
+    for block in encodings.blocks(path):
+        count = block.count(b"\n") or block.count(b"\r")
+        if not count and len(block) == encodings.BLOCK:
+            raise Unreadable("The file has a line of more than 1 MiB, so it is not a table.")
+        lines += count
+    return lines
+
+
+@dataclass
+class Text:
+    path: Path
+    encoding: encodings.Encoding
+    separator: str
+    head: str
+    size: int
+    sheet: str = ""
+
+    def top(self) -> Rows:
+        rows: Rows = []
+        reader = csv.reader(
+            io.StringIO(self.head, newline=""), delimiter=self.separator, skipinitialspace=True
+        )
+        try:
+            rows.extend(islice(reader, TOP_ROWS))
+        except csv.Error:
+            return rows  # The wrong separator, or a fault that `batches` reports with its row.
+        return rows
+
+    def batches(self) -> Generator[Rows, None, None]:
+        name = "utf-8-sig" if self.encoding.name == "utf-8" else self.encoding.name
+        errors = "replace" if self.encoding.guessed else "strict"
+        with self.path.open(encoding=name, errors=errors, newline="") as file:
+            # Strict, because a stray quote would otherwise swallow the rows that follow it.
+            reader = csv.reader(file, delimiter=self.separator, skipinitialspace=True, strict=True)
+            done = 0
+            while True:
+                rows: Rows = []
+                try:
+                    rows.extend(islice(reader, BATCH_ROWS))
+                except csv.Error as error:
+                    cause = f"A quotation mark is not closed, or a cell is too long ({error})."
+                    raise Unreadable(cause).at(done + len(rows) + 1) from None
+                except UnicodeError:
+                    cause = f"The file is not {self.encoding.name} throughout, or is cut short."
+                    raise Unreadable(cause, option="encoding") from None
+                if not rows:
+                    return
+                done += len(rows)
+                yield rows
