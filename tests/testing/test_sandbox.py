@@ -259,10 +259,10 @@ def test_the_statement_uses_each_currencys_own_digits(account):
     assert WEB.get(f"{account.url}/statement.csv").text == account.statement()
     assert account.statement().splitlines() == [
         "reference,provider_ref,status,amount,currency,date",
-        "a,A,delivered,0.07,EUR,1970-01-02",
+        "a,A,delivered,0.07,EUR,1970-01-02T00:00:00Z",
         '"b,",B,delivered,1200,JPY,1970-01-02',
-        "c,C,delivered,-1.234,KWD,1970-01-02",
-        "d,D,delivered,,,1970-01-02",
+        "c,C,delivered,-1.234,KWD,1970-01-02T00:00:00Z",
+        "d,D,delivered,,,1970-01-02T00:00:00Z",
     ]
 
 
@@ -359,3 +359,11 @@ def test_the_manuals_examples_run():
     assert len(examples) == 2
     for example in examples:
         exec(example, {})
+
+
+def test_counts_follow_plants_and_amendments(account):
+    for kind, at in [("messages", 20), ("refunds", 10), ("refunds", 30)]:
+        last = account.plant(kind, "r", at=at)
+    account.amend(last["id"], at=5)
+    expected = {"refs": 2, "duplicates": 1, "first": 5, "last": 20, "kinds": {"messages": 1, "refunds": 2}}
+    assert account.counts().items() >= expected.items()

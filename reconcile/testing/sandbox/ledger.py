@@ -3,6 +3,7 @@
 import json
 import os
 import time
+from bisect import bisect_left, insort
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -21,11 +22,7 @@ class Ledger:
 
     def __init__(self, path: Path) -> None:
         self.settings: Record = {}
-        self.effects: dict[str, Record] = {}
-        self.by_ref: dict[str, list[Record]] = {}
-        self.keys: dict[str, Record] = {}
-        self.requests: list[Record] = []
-        self.events: list[Record] = []
+        self._forget()
         self.file = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
         content = path.read_bytes()
         whole = content.rfind(b"\n") + 1  # a kill can tear the last line, which nobody was told of
@@ -46,33 +43,45 @@ class Ledger:
 
     def empty(self) -> None:
         os.ftruncate(self.file, 0)
-        for held in (self.effects, self.by_ref, self.keys, self.requests, self.events):
-            held.clear()
+        self._forget()
         self.write(settings=self.settings)
 
     def counts(self) -> Record:
-        effects = self.effects.values()
-        refs = len({(effect["kind"], effect["ref"]) for effect in effects})
-        times = [effect["at"] for effect in effects]
+        """Costs the same however long the ledger is, so it can be polled during a benchmark."""
         return {
-            "effects": len(effects),
-            "refs": refs,
-            "duplicates": len(effects) - refs,
-            "first": min(times, default=None),
-            "last": max(times, default=None),
+            "effects": len(self.effects),
+            "refs": len(self.distinct),
+            "duplicates": len(self.effects) - len(self.distinct),
+            "first": self.times[0] if self.times else None,
+            "last": self.times[-1] if self.times else None,
             "requests": len(self.requests),
-            "kinds": Counter(effect["kind"] for effect in effects),
+            "kinds": self.kinds,
         }
+
+    def _forget(self) -> None:
+        self.effects: dict[str, Record] = {}
+        self.by_ref: dict[str, list[Record]] = {}
+        self.keys: dict[str, Record] = {}
+        self.requests: list[Record] = []
+        self.events: list[Record] = []
+        self.distinct: set[tuple[str, str]] = set()
+        self.kinds: Counter[str] = Counter()
+        self.times: list[float] = []
 
     def _apply(self, entry: Record) -> None:
         if settings := entry.get("settings"):
             self.settings = settings
         if effect := entry.get("effect"):
             if effect["id"] in self.effects:
-                self.effects[effect["id"]].update(effect)
+                known = self.effects[effect["id"]]
+                del self.times[bisect_left(self.times, known["at"])]
+                known.update(effect)
             else:
                 self.effects[effect["id"]] = effect
                 self.by_ref.setdefault(effect["ref"], []).append(effect)
+                self.distinct.add((effect["kind"], effect["ref"]))
+                self.kinds[effect["kind"]] += 1
+            insort(self.times, effect["at"])
         if key := entry.get("key"):
             self.keys[key["key"]] = key
         if event := entry.get("event"):

@@ -24,6 +24,6 @@ def statement(effects: Iterable[Record]) -> str:
     for effect in effects:
         amount, currency = effect["amount"], (effect["currency"] or "").upper()
         major = "" if amount is None else f"{Decimal(amount).scaleb(-DIGITS.get(currency, 2)):f}"
-        day = datetime.fromtimestamp(effect["at"], UTC).date()
-        rows.writerow([effect["ref"], effect["id"], status_of(effect), major, currency, day])
+        date = f"{datetime.fromtimestamp(effect['at'], UTC):%Y-%m-%dT%H:%M:%SZ}"
+        rows.writerow([effect["ref"], effect["id"], status_of(effect), major, currency, date])
     return text.getvalue()
