@@ -1,0 +1,1 @@
+"""Speed, memory and safety, measured beside other tools in one run."""

@@ -1,0 +1,90 @@
+"""Who competes, and the configurations that each is tried in. The best one counts.
+
+`workers` is how many times the worker command is started. The other options are the contender's own.
+"""
+
+import argparse
+from dataclasses import dataclass
+from importlib import metadata
+from typing import Any
+
+Options = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Contender:
+    name: str
+    title: str
+    module: str  # in benchmarks.contenders
+    package: str
+    instant: list[Options]  # for a provider that answers at once
+    slow: list[Options]
+    idle: Options | None  # None: it has no queue and no recovery, so only its speed is measured
+    soak: Options | None
+
+    @property
+    def version(self) -> str:
+        try:
+            return metadata.version(self.package)
+        except metadata.PackageNotFoundError:
+            return "not installed"
+
+
+def tried(option: str, *pairs: tuple[int, int], **others: Any) -> list[Options]:
+    return [{"workers": workers, option: value, **others} for workers, value in pairs]
+
+
+LINEUP = [
+    Contender(
+        "floor",
+        "Floor",
+        "floor",
+        "psycopg",
+        instant=tried("threads", (1, 8), (2, 4), (2, 16)),
+        slow=tried("threads", (2, 125), (2, 250)),
+        idle=None,
+        soak=None,
+    ),
+    Contender(
+        "django-q2",
+        "django-q2",
+        "with_django_q2",
+        "django-q2",
+        instant=tried("processes", (1, 2), (1, 4), (1, 8)),
+        slow=tried("processes", (1, 64), (1, 96)),
+        idle={"workers": 1, "processes": 2},
+        soak={"processes": 6, "poll": 0.2},
+    ),
+    Contender(
+        "dbos",
+        "DBOS",
+        "with_dbos",
+        "dbos",
+        instant=tried("threads", (1, 16), (2, 16), (2, 64), poll=0.05),
+        slow=tried("threads", (2, 50), (2, 125), poll=0.05),
+        idle={"workers": 1, "threads": 8},
+        soak={"threads": 32, "poll": 0.1},
+    ),
+    Contender(
+        "procrastinate",
+        "Procrastinate",
+        "with_procrastinate",
+        "procrastinate",
+        instant=tried("tasks", (2, 16), (3, 16)) + tried("threads", (2, 16)),
+        slow=tried("tasks", (2, 64)) + tried("threads", (2, 64)),
+        idle={"workers": 1, "tasks": 8},
+        soak={"threads": 32},
+    ),
+]
+
+
+def add_choice(parser: argparse.ArgumentParser, among: list[Contender]) -> None:
+    """Adds --only, which leaves a list of contenders in `only`."""
+    names = {contender.name: contender for contender in among}
+
+    def named(name: str) -> Contender:
+        if name not in names:
+            raise argparse.ArgumentTypeError(f"choose from {', '.join(names)}, not {name!r}")
+        return names[name]
+
+    parser.add_argument("--only", nargs="+", type=named, default=among, metavar="NAME", help=", ".join(names))
