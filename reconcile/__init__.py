@@ -1,0 +1,37 @@
+"""Reconcile: for work whose outcome is unknown."""
+
+from reconcile.calls import Call, Change
+from reconcile.definitions import Provider
+from reconcile.errors import (
+    DefinitionError,
+    InsideTransaction,
+    InvalidInput,
+    KeyConflict,
+    LimitExceeded,
+    ReconcileError,
+    SubjectInDoubt,
+)
+from reconcile.operation import Operation
+from reconcile.outcomes import Absent, Accepted, Done, Mismatch, Outcome, Rejected, Retry, Unknown
+
+__all__ = [
+    "Absent",
+    "Accepted",
+    "Call",
+    "Change",
+    "DefinitionError",
+    "Done",
+    "InsideTransaction",
+    "InvalidInput",
+    "KeyConflict",
+    "LimitExceeded",
+    "Mismatch",
+    "Operation",
+    "Outcome",
+    "Provider",
+    "ReconcileError",
+    "Rejected",
+    "Retry",
+    "SubjectInDoubt",
+    "Unknown",
+]

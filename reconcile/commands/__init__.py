@@ -1,0 +1,5 @@
+"""The subcommands of `manage.py reconcile`. Each module here is one.
+
+A module's docstring is its help. It has `add_arguments(parser)` and `run(options, out)`, and may set
+`CHECKS = False` to run without Django's system checks. Only the one that is asked for is imported.
+"""

@@ -1,0 +1,1 @@
+"""Start, claim, send, look up, take evidence, sweep. The only writer of stage state."""

@@ -1,0 +1,1 @@
+"""The HTTP client that stages use, and one thin adapter a file."""

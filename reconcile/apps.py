@@ -1,0 +1,25 @@
+from importlib import import_module
+
+from django.apps import AppConfig
+from django.db.backends.signals import connection_created
+from django.db.models.signals import post_migrate, pre_migrate
+from django.utils.module_loading import autodiscover_modules
+
+# Importing each registers its checks, observers and sweep tasks.
+_WIRING = ("checks", "cases.wiring", "webhooks.wiring", "statements.wiring", "api.wiring", "upkeep.wiring")
+
+
+class ReconcileConfig(AppConfig):
+    name = "reconcile"
+    default_auto_field = "django.db.models.BigAutoField"
+
+    def ready(self) -> None:
+        from reconcile.engine import database
+        from reconcile.models import guards
+
+        connection_created.connect(database.prepare)
+        pre_migrate.connect(guards.lift, sender=self)
+        post_migrate.connect(guards.install, sender=self)
+        for module in _WIRING:
+            import_module(f"reconcile.{module}")
+        autodiscover_modules("stages")

@@ -1,0 +1,76 @@
+"""What the functions of a stage are given."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol
+
+from reconcile.errors import DefinitionError
+
+if TYPE_CHECKING:
+    import httpx
+
+
+class Line(Protocol):
+    """The engine's side of a call to a provider."""
+
+    def client(self) -> "httpx.Client": ...
+    def permit(self) -> None: ...
+    def time_left(self) -> float: ...
+
+
+@dataclass(kw_only=True, repr=False)
+class Work:
+    operation: str
+    operation_id: int
+    tenant: str
+    key: str
+    version: int
+    input: Any
+    stage: str
+    reference: str
+    provider_ref: str = ""
+    references: dict[str, str] = field(default_factory=dict)  # Of every stage, by name.
+    results: dict[str, dict[str, Any]] = field(default_factory=dict)  # The `details` of each stage so far.
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.operation}#{self.operation_id} {self.stage}>"
+
+
+@dataclass(kw_only=True, repr=False)
+class Call(Work):
+    """One run of a stage or of its lookup."""
+
+    attempt: int = 0
+    redo: bool = False
+    started_at: float = 0  # Nothing was sent for this operation before then. 0 if that is not known.
+    line: Line | None = None
+
+    @property
+    def http(self) -> "httpx.Client":
+        """httpx with the provider's address, credentials, timeouts and limits. It raises on all but 2xx."""
+        return self._line().client()
+
+    def permit(self) -> None:
+        """Call this before each request that you make with an SDK, so that limits and the lease hold."""
+        self._line().permit()
+
+    @property
+    def time_left(self) -> float:
+        """Seconds until the deadline of this attempt."""
+        return self._line().time_left()
+
+    def _line(self) -> Line:
+        if self.line is None:
+            raise DefinitionError(
+                f"Stage {self.stage!r} is local and runs inside a transaction, so it cannot call out. "
+                "Give it a provider."
+            )
+        return self.line
+
+
+@dataclass(kw_only=True, repr=False)
+class Change(Work):
+    """A stage's new state, for `on_change`. `previous` is the last state that the function was told of."""
+
+    state: str
+    previous: str
+    concern: str = ""

@@ -1,0 +1,91 @@
+"""System checks: live keys outside production, and settings under which a promise would not hold."""
+
+from collections.abc import Iterator
+from ipaddress import ip_address
+from typing import Any
+from urllib.parse import urlsplit
+
+from django.apps import apps
+from django.conf import settings
+from django.core.checks import CheckMessage, Error, Warning, register
+from django.core.exceptions import ImproperlyConfigured
+from django.db import DEFAULT_DB_ALIAS, connections, router
+
+from reconcile import conf, registry
+from reconcile.definitions import Provider
+from reconcile.models import Stage
+
+
+@register("reconcile")
+def check(**_: Any) -> list[CheckMessage]:
+    try:
+        options = conf.options()
+    except ImproperlyConfigured as error:
+        return [Error(str(error), id="reconcile.E001")]
+    found = [*_project(), *_stages(options)]
+    for provider in registry.providers.values():
+        found += _provider(provider, options)
+    return found
+
+
+def _project() -> Iterator[CheckMessage]:
+    for app in ("django_q", "django_tables2"):
+        if not apps.is_installed(app):
+            yield Error(f'Add "{app}" to INSTALLED_APPS.', id="reconcile.E002")
+    database = settings.DATABASES.get(DEFAULT_DB_ALIAS, {})
+    chosen: Any = database.get("OPTIONS", {})
+    vendor = connections[DEFAULT_DB_ALIAS].vendor
+    if vendor not in ("sqlite", "postgresql"):
+        yield Error("The default database must be PostgreSQL or SQLite.", id="reconcile.E003")
+    if router.db_for_write(Stage) != DEFAULT_DB_ALIAS or router.db_for_read(Stage) != DEFAULT_DB_ALIAS:
+        yield Error(
+            "A router sends Reconcile's tables away from the default database.",
+            hint='A replica lags, so route the app "reconcile" to "default" for reads and writes.',
+            id="reconcile.E004",
+        )
+    if not database.get("AUTOCOMMIT", True):
+        yield Error("AUTOCOMMIT is off, so a marker would not be committed before its call.", id="reconcile.E005")
+    if vendor == "sqlite" and str(chosen.get("transaction_mode", "IMMEDIATE")).upper() not in ("IMMEDIATE", "EXCLUSIVE"):
+        yield Error('SQLite needs "transaction_mode": "IMMEDIATE" beside workers.', id="reconcile.E006")
+    if vendor == "sqlite" and "synchronous=off" in chosen.get("init_command", "").lower().replace(" ", ""):
+        yield Error("With synchronous off, SQLite can forget a marker after its call.", id="reconcile.E007")
+    if vendor == "postgresql" and int(chosen.get("isolation_level", 2)) > 2:
+        yield Error("Workers need PostgreSQL's default isolation, READ COMMITTED.", id="reconcile.E008")
+    if not settings.USE_TZ:
+        yield Error("USE_TZ must be on: without it, leases break when the clocks change.", id="reconcile.E009")
+
+
+def _provider(provider: Provider, options: conf.Options) -> Iterator[CheckMessage]:
+    of = f"Provider {provider.name!r}"
+    if provider.live and not options.production:
+        yield Error(
+            f"{of} has a live key, and ENVIRONMENT is {options.environment!r}.",
+            hint="Use the provider's sandbox credentials outside production.",
+            id="reconcile.E010",
+        )
+    if options.production and provider.verify is False:
+        yield Error(f"{of} does not verify TLS certificates.", id="reconcile.E011")
+    if options.production and provider.base_url.startswith("http:") and not _is_local(provider.base_url):
+        yield Warning(f"{of} is called without TLS.", id="reconcile.W001")
+    if provider.dedupes_for is not None and provider.dedupes_for <= provider.deadline:
+        yield Warning(f"{of} forgets a key within one deadline, so nothing is ever sent again.", id="reconcile.W002")
+
+
+def _is_local(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _stages(options: conf.Options) -> Iterator[CheckMessage]:
+    for operation in registry.definitions():
+        if not operation.stages:
+            yield Error(f"Operation {operation.name!r} has no stages.", id="reconcile.E012")
+        for stage in operation.stages.values():
+            if stage.policy.deadline > options.max_run_time:
+                yield Error(
+                    f"The deadline of {operation.name}.{stage.name} is over {options.max_run_time:g} s (MAX_RUN_TIME).",
+                    id="reconcile.E013",
+                )

@@ -1,0 +1,28 @@
+"""Run the django-q2 clusters for all lanes, and the sweep. Start any number, on any machines."""
+
+import logging
+from argparse import ArgumentParser, Namespace
+
+from django.core.management.base import CommandError, OutputWrapper
+
+from reconcile import logs, queue
+from reconcile.states import WORKER_LANES
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    lanes = [lane.value for lane in WORKER_LANES]
+    parser.add_argument("--lane", choices=lanes, action="append", help="serve this lane only")
+    parser.add_argument("--processes", type=int, default=1, metavar="N", help="processes for each lane")
+
+
+def run(options: Namespace, out: OutputWrapper) -> None:
+    if options.processes < 1:
+        raise CommandError("--processes must be at least 1.")
+    if not logs.logger.hasHandlers():
+        handler = logging.StreamHandler()
+        handler.setFormatter(logs.JsonFormatter())
+        logs.logger.addHandler(handler)
+        logs.logger.setLevel(logs.logger.level or logging.INFO)
+    lanes = options.lane or [lane.value for lane in WORKER_LANES]
+    if not queue.run(dict.fromkeys(lanes, options.processes)):
+        raise CommandError("A cluster ended unasked, so the worker has stopped. Start it again.")

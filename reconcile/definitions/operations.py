@@ -1,0 +1,118 @@
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from reconcile import registry
+from reconcile.definitions.names import checked_name
+from reconcile.definitions.providers import Provider
+from reconcile.definitions.stages import Function, StageDefinition, checked_function
+from reconcile.errors import DefinitionError
+from reconcile.quantities import Duration, count, optional_seconds
+from reconcile.states import WORKER_LANES
+
+
+class OperationDefinition:
+    """A kind of work, made of stages that are each judged on their own evidence."""
+
+    def __init__(
+        self,
+        name: str,
+        team: str = "",
+        *,
+        version: int = 1,
+        reads: Iterable[int] = (),
+        lane: str = "interactive",
+        subject: str = "",
+        masked: Iterable[str] = (),
+        expires_after: Duration | None = None,
+        max_calls: int = 1000,
+        runbook: str = "",
+        samples: Iterable[Any] | Callable[[], Iterable[Any]] = (),
+    ) -> None:
+        self.name = checked_name(name, "An operation")
+        of = f"Operation {name!r}: "
+        if lane not in WORKER_LANES:
+            raise DefinitionError(f'{of}lane is "interactive" or "bulk", not {lane!r}.')
+        self.team = team
+        self.version = count(version, f"{of}version")
+        self.versions = sorted({version, *(count(each, f"{of}each of reads") for each in reads)})
+        self.lane = lane
+        self.subject = subject
+        self.masked = frozenset([masked] if isinstance(masked, str) else masked)
+        self.expires_after = optional_seconds(expires_after, f"{of}expires_after", positive=True)
+        self.max_calls = count(max_calls, f"{of}max_calls")
+        self.runbook = runbook
+        self.samples = samples
+        self.stages: dict[str, StageDefinition] = {}
+        self.wanted: Callable[..., Any] | None = None
+        for each in self.versions:
+            if (name, each) in registry.operations:
+                raise DefinitionError(f"{of}version {each} is declared twice. Rename one, or raise its version.")
+        registry.operations.update({(name, each): self for each in self.versions})
+
+    def __repr__(self) -> str:
+        return f"<Operation {self.name} v{self.version}>"
+
+    def stage(
+        self,
+        function: Callable[..., Any] | None = None,
+        /,
+        *,
+        provider: Provider | None = None,
+        after: Iterable[StageDefinition | str] | StageDefinition | str = (),
+        name: str = "",
+        description: str = "",
+        amount: str = "",
+        currency: str = "",
+        recipient: str = "",
+        replaceable: bool = False,
+        attempts: int | None = None,
+        deadline: Duration | None = None,
+        remote: Iterable[str] = (),
+    ) -> Any:
+        """Declare a stage. Without a provider it is local, and runs in the transaction that records it."""
+
+        def declare(send: Callable[..., Any]) -> StageDefinition:
+            stage_name = checked_name(name or getattr(send, "__name__", ""), "A stage")
+            of = f"Stage {stage_name!r} of {self.name!r}"
+            if stage_name in self.stages:
+                raise DefinitionError(f"{of} is declared twice.")
+            if provider is not None and not isinstance(provider, Provider):
+                raise DefinitionError(f"{of}: provider must be a Provider, not {provider!r}.")
+            if bool(amount) != bool(currency):
+                raise DefinitionError(f"{of}: name the input fields of both amount and currency, or neither.")
+            stage = StageDefinition(
+                operation=self,
+                name=stage_name,
+                send=checked_function(send, of),
+                provider=provider,
+                after=self._earlier(after, of),
+                description=description,
+                amount=amount,
+                currency=currency,
+                recipient=recipient,
+                replaceable=replaceable,
+                attempts=None if attempts is None else count(attempts, f"{of}: attempts"),
+                deadline=optional_seconds(deadline, f"{of}: deadline", positive=True),
+                remote=frozenset(remote),
+            )
+            self.stages[stage_name] = stage
+            for version in self.versions:
+                handler = registry.handler_name(self.name, version, stage_name, stage.provider_name)
+                registry.handlers[handler] = stage
+            return stage
+
+        return declare if function is None else declare(function)
+
+    def _earlier(self, after: Iterable[StageDefinition | str] | StageDefinition | str, of: str) -> tuple[str, ...]:
+        names = []
+        for each in [after] if isinstance(after, StageDefinition | str) else after:
+            stage = self.stages.get(each) if isinstance(each, str) else each
+            if not isinstance(stage, StageDefinition) or stage.operation is not self:
+                raise DefinitionError(f"{of}: after names {each!r}, which is not an earlier stage of it.")
+            names.append(stage.name)
+        return tuple(names)
+
+    def still_wanted(self, function: Function) -> Function:
+        """Declare a check made just before each external send. A false answer cancels that stage."""
+        self.wanted = checked_function(function, "still_wanted")
+        return function

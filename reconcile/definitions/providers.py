@@ -1,0 +1,111 @@
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+from reconcile import redaction, registry
+from reconcile.definitions.names import checked_name
+from reconcile.errors import DefinitionError
+from reconcile.outcomes import Outcome
+from reconcile.quantities import Duration, Rate, count, optional_seconds, seconds
+
+_LIVE_KEY = re.compile(r"\b[a-z]{2,8}[_-]live[_-]\w", re.IGNORECASE)
+_SECRET_HEADER = re.compile(r"auth|key|token|secret|password|signature|cookie", re.IGNORECASE)
+
+
+class Provider:
+    """An outside service and what it promises. Adapters subclass it."""
+
+    request_id_headers: tuple[str, ...] = ("request-id", "x-request-id")
+    idempotency_header = "Idempotency-Key"
+
+    def __init__(
+        self,
+        name: str,
+        base_url: str = "",
+        *,
+        dedupes_for: Duration | None,
+        lookup_lag: Duration | None = None,
+        retention: Duration | None = None,
+        connect_timeout: Duration = 2,
+        read_timeout: Duration = 5,
+        deadline: Duration = 10,
+        attempts: int = 5,
+        backoff: Duration = 1,
+        max_backoff: Duration = 3600,
+        lookup_after: Iterable[Duration] = (5, 30, 300, 3600),
+        rate: str | None = None,
+        concurrency: int | None = None,
+        reserve: float = 0.2,
+        trip_after: int | None = 10,
+        cooldown: Duration = 5,
+        max_retry_after: Duration = 3600,
+        max_requests: int = 25,
+        max_response_bytes: int = 5_000_000,
+        headers: Mapping[str, str] | None = None,
+        auth: Any = None,
+        verify: Any = True,
+        proxy: str | None = None,
+        secrets: Iterable[str] = (),
+        account: str = "",
+        live: bool | None = None,
+        dashboard: str = "",
+        webhook: Any = None,
+    ) -> None:
+        self.name = checked_name(name, "A provider")
+        if name in registry.providers:
+            raise DefinitionError(f"Provider {name!r} is declared twice. Import the first, or rename one.")
+        of = f"Provider {name!r}: "
+        if base_url and not re.match(r"https?://[^/]", base_url):
+            raise DefinitionError(f"{of}base_url must begin with http:// or https:// and a host.")
+        if not 0 <= reserve < 1:
+            raise DefinitionError(f"{of}reserve is a share from 0 up to 1, not {reserve!r}.")
+        if not isinstance(lookup_after, Iterable):
+            raise DefinitionError(f"{of}lookup_after is a list of waits, such as [5, 30, 300].")
+        self.base_url = base_url
+        self.dedupes_for = optional_seconds(dedupes_for, f"{of}dedupes_for", positive=True)
+        self.lookup_lag = optional_seconds(lookup_lag, f"{of}lookup_lag")
+        self.retention = optional_seconds(retention, f"{of}retention", positive=True)
+        self.connect_timeout = seconds(connect_timeout, f"{of}connect_timeout", positive=True)
+        self.read_timeout = seconds(read_timeout, f"{of}read_timeout", positive=True)
+        self.deadline = seconds(deadline, f"{of}deadline", positive=True)
+        self.attempts = count(attempts, f"{of}attempts")
+        self.backoff = seconds(backoff, f"{of}backoff")
+        self.max_backoff = seconds(max_backoff, f"{of}max_backoff")
+        self.lookup_after = tuple(seconds(wait, f"{of}each of lookup_after") for wait in lookup_after)
+        self.rate = None if rate is None else Rate.parse(rate, f"{of}rate")
+        self.concurrency = None if concurrency is None else count(concurrency, f"{of}concurrency")
+        self.reserve = reserve
+        self.trip_after = None if trip_after is None else count(trip_after, f"{of}trip_after")
+        self.cooldown = seconds(cooldown, f"{of}cooldown", positive=True)
+        self.max_retry_after = seconds(max_retry_after, f"{of}max_retry_after")
+        self.max_requests = count(max_requests, f"{of}max_requests")
+        self.max_response_bytes = count(max_response_bytes, f"{of}max_response_bytes")
+        self.headers = dict(headers or {})
+        self.auth = auth
+        self.verify = verify
+        self.proxy = proxy
+        self.account = account
+        self.dashboard = dashboard
+        self.webhook = webhook
+
+        credentials = [*secrets, *(auth if isinstance(auth, tuple) else ())]
+        credentials += [value for key, value in self.headers.items() if _SECRET_HEADER.search(key)]
+        credentials += [urlsplit(url).password or "" for url in (base_url, proxy) if url]
+        redaction.protect(*credentials)
+        self.live = True if any(_LIVE_KEY.search(str(each)) for each in credentials) else live
+        registry.providers[name] = self
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name}>"
+
+    def classify(self, error: Exception) -> Outcome | None:
+        """What an exception from a send means, if this provider can tell. None leaves it to the engine."""
+        return None
+
+    def dashboard_url(self, provider_ref: str, reference: str = "") -> str:
+        """Where a person sees this effect at the provider, or "" if there is no such page."""
+        if "{provider_ref}" in self.dashboard and not provider_ref:
+            return ""
+        url = self.dashboard.replace("{provider_ref}", quote(provider_ref, safe=""))
+        return url.replace("{reference}", quote(reference, safe=""))

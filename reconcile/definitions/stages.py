@@ -1,0 +1,95 @@
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from reconcile.decisions import Policy
+from reconcile.definitions.providers import Provider
+from reconcile.errors import DefinitionError
+
+if TYPE_CHECKING:
+    from reconcile.definitions.operations import OperationDefinition
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+LOCAL_DEADLINE = 30.0
+LOCAL_LOOKUP_AFTER = (1.0, 5.0, 30.0)
+
+
+def checked_function(function: Function, what: str) -> Function:
+    if not callable(function):
+        raise DefinitionError(f"{what} must be a function, not {function!r}.")
+    if inspect.iscoroutinefunction(function) or inspect.isgeneratorfunction(function):
+        raise DefinitionError(f"{what} must be a plain function: an async one or a generator would not run.")
+    return function
+
+
+@dataclass(eq=False, repr=False)
+class StageDefinition:
+    """One effect of an operation. Calling it calls the function that it was declared with."""
+
+    operation: "OperationDefinition"
+    name: str
+    send: Callable[..., Any]
+    provider: Provider | None = None
+    after: tuple[str, ...] = ()
+    description: str = ""
+    amount: str = ""  # This and the next two name fields of the input.
+    currency: str = ""
+    recipient: str = ""
+    replaceable: bool = False
+    attempts: int | None = None
+    deadline: float | None = None
+    remote: frozenset[str] = field(default_factory=frozenset)  # Of "send", "redo" and "lookup".
+    find: Callable[..., Any] | None = None
+    hook: Callable[..., Any] | None = None
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.send(*args, **kwargs)
+
+    def __repr__(self) -> str:
+        return f"<Stage {self.operation.name}.{self.name}>"
+
+    def lookup(self, function: Function) -> Function:
+        """Declare how to ask whether this stage has happened."""
+        if self.find is not None:
+            raise DefinitionError(f"Stage {self.name!r} of {self.operation.name!r} already has a lookup.")
+        self.find = checked_function(function, "A lookup")
+        self.__dict__.pop("policy", None)
+        return function
+
+    def on_change(self, function: Function) -> Function:
+        """Declare what keeps your own tables in step. It runs in the transaction that changes the state."""
+        self.hook = checked_function(function, "on_change")
+        return function
+
+    @property
+    def provider_name(self) -> str:
+        return self.provider.name if self.provider else ""
+
+    @cached_property
+    def policy(self) -> Policy:
+        provider = self.provider
+        has_lookup = self.find is not None or "lookup" in self.remote
+        if provider is None:
+            return Policy(
+                lookup_lag=0,
+                deadline=self.deadline or LOCAL_DEADLINE,
+                attempts=self.attempts or 5,
+                lookup_after=LOCAL_LOOKUP_AFTER,
+                has_lookup=has_lookup,
+                replaceable=self.replaceable,
+            )
+        return Policy(
+            dedupes_for=provider.dedupes_for,
+            lookup_lag=provider.lookup_lag,
+            retention=provider.retention,
+            deadline=self.deadline or provider.deadline,
+            attempts=self.attempts or provider.attempts,
+            backoff=provider.backoff,
+            max_backoff=provider.max_backoff,
+            lookup_after=provider.lookup_after,
+            has_lookup=has_lookup,
+            replaceable=self.replaceable,
+        )

@@ -1,0 +1,193 @@
+"""Claiming a step: the permit, then the marker and the lease, all committed before any call."""
+
+import os
+import socket
+from collections.abc import Iterable
+from functools import cache
+
+from reconcile import conf
+from reconcile.calls import Call
+from reconcile.engine import announcing, clock, hooks
+from reconcile.engine.due import Queue, handlers_by_provider
+from reconcile.engine.jobs import Job
+from reconcile.engine.limits import Allowance, Gates
+from reconcile.engine.pauses import Pauses
+from reconcile.engine.remedies import doubt_restored
+from reconcile.engine.unit import Unit, calls_left, derived_reference, unit_of_work
+from reconcile.facts import Send
+from reconcile.models import Stage
+from reconcile.states import Lane, Risk, Step
+
+
+def worker_name() -> str:
+    return f"{_host()}:{os.getpid()}"
+
+
+@cache
+def _host() -> str:
+    return socket.gethostname()[:80]
+
+
+def current_pauses() -> Pauses:
+    for check in hooks.before_claims:
+        check()
+    return Pauses.load()
+
+
+def claim_from(unit: Unit, queue: Queue, gates: Gates, pauses: Pauses, allowed: Allowance) -> list[Job]:
+    """Up to the allowance: first what this transaction has itself made due, then what is waiting."""
+    claimer = Claimer(unit, gates, pauses, queue.lane, worker_name(), allowed.probe)
+    jobs: list[Job] = []
+    # A lookup is the harmless probe, but a provider whose lookups alone are broken must recover too.
+    if allowed.probe and gates.rows[queue.provider].probes % 4 != 3:
+        ids = queue.lock_next(unit, pauses, 1, lookups_only=True)
+        jobs = claimer.claim([unit.stages[each] for each in ids], 1)
+    at_hand = [change.stage for change in unit.changes.values() if change.stage.handler in queue.handlers]
+    jobs += claimer.claim(at_hand, allowed.count - len(jobs))
+    if (room := allowed.count - len(jobs)) > 0:
+        jobs += claimer.claim([unit.stages[each] for each in queue.lock_next(unit, pauses, room)], room)
+    return jobs
+
+
+def claim_stage(stage_id: int, *, step: str = "", remote: bool = False, worker: str = "") -> Job | float | None:
+    """Claim one stage's next step in a transaction of its own, under the same limits as a worker.
+
+    Returns the job; or the seconds until it is worth asking again; or None if there is no such step.
+    """
+    with unit_of_work(worker=True) as unit:
+        pauses = current_pauses()
+        stage = next(iter(unit.lock_stages([stage_id])), None)
+        if stage is None or stage.handler not in handlers_by_provider().get(stage.provider, ()):
+            return None
+        assert stage.definition is not None
+        unit.catch_up(stage)
+        if stage.due_at is None or (step and stage.step != step) or remote != (stage.lane == Lane.REMOTE):
+            return None
+        if pauses.holding(stage):
+            return conf.options().poll_interval
+        if stage.due_at > unit.now:
+            return (stage.due_at - unit.now).total_seconds()
+        gates = Gates([stage.provider], stage.operation.lane, (), wait=True)
+        unit.read_clock()
+        allowed = gates.allowance(stage.definition.provider, 1, unit.time)
+        claimer = Claimer(unit, gates, pauses, stage.lane, worker or worker_name(), allowed.probe, step)
+        jobs = claimer.claim([stage], allowed.count)
+        gates.save()
+        return jobs[0] if jobs else allowed.again_in
+
+
+class Claimer:
+    def __init__(
+        self, unit: Unit, gates: Gates, pauses: Pauses, lane: str, worker: str, probe: bool, step: str = ""
+    ) -> None:
+        self.unit, self.gates, self.pauses = unit, gates, pauses
+        self.lane, self.worker, self.probe, self.step = lane, worker[:100], probe, step
+
+    def claim(self, candidates: Iterable[Stage], room: int) -> list[Job]:
+        stages = [stage for stage in candidates if self._is_due(stage)][: max(room, 0)]
+        self._check_grants(stages)
+        jobs = []
+        for stage in stages:
+            # Decided afresh: a key's window, an expiry and an approval are all checked when sending.
+            self.unit.catch_up(stage)
+            if stage.step == Step.SEND and not stage.facts.restored and self.pauses.must_look_first(stage):
+                doubt_restored(self.unit, stage, self.pauses.rows["look_first", ""].since.timestamp())
+            if self._is_due(stage):
+                jobs.append(self._begin(stage))
+        return jobs
+
+    def _is_due(self, stage: Stage) -> bool:
+        if stage.due_at is None or stage.due_at > self.unit.now or stage.lane != self.lane:
+            return False
+        return self.step in ("", stage.step) and not self.pauses.holding(stage)
+
+    def _check_grants(self, stages: list[Stage]) -> None:
+        granted = [(each, each.facts.grant.token) for each in stages if each.step == Step.SEND and each.facts.grant]
+        for check in hooks.redo_checks if granted else ():
+            refused = check([token for _, token in granted])
+            for stage, token in granted:
+                if token in refused:
+                    self.unit.drop_grant(stage, refused[token])
+
+    def _begin(self, stage: Stage) -> Job:
+        unit, definition, step, record = self.unit, stage.definition, stage.step, stage.operation
+        assert definition is not None
+        facts, siblings = unit.edit(stage), unit.stages_of[stage.operation_id]
+        span = min(definition.policy.deadline, conf.options().max_run_time)
+        slot = self.gates.take(definition.provider, unit.time, span)
+        by_a_person = facts.grant is not None or facts.look_now
+        budget = definition.provider.max_requests if definition.provider else 0
+        if not by_a_person:
+            budget = min(budget, calls_left(stage, siblings))
+
+        next_reference = ""
+        if step == Step.SEND:
+            self._mark(stage, slot + span)
+        else:
+            if facts.restored and facts.grant and unit.situation(stage).earns_fresh_key():
+                next_reference = derived_reference(record.identity, record.input_digest, stage.name, facts.key + 1)
+            facts.looked_at, facts.looking_until = unit.time, slot + span + conf.options().lease_grace
+            facts.lookups += not (by_a_person or self.probe)
+        unit.advance(stage)
+        call = Call(
+            **announcing.work_of(stage, siblings),
+            attempt=len(facts.sends),
+            redo=facts.round > 0,
+            started_at=0 if record.adopted or facts.restored else record.created_at.timestamp(),
+        )
+        local_slot = unit.ticks + slot - unit.time
+        return Job(
+            stage.id,
+            step,
+            definition,
+            call,
+            lane=record.lane,
+            began=unit.time,
+            lease=facts.looking_until,
+            slot=local_slot,
+            deadline=local_slot + span,
+            max_requests=budget,
+            probe=self.probe,
+            next_reference=next_reference,
+            trace=record.trace,
+        )
+
+    def _mark(self, stage: Stage, until: float) -> None:
+        unit, facts = self.unit, stage.facts
+        assert stage.definition is not None
+        token = self._open_round(stage) if facts.grant else ""
+        keyed = stage.definition.policy.dedupes_for is not None
+        facts.sends.append(Send(unit.time, until, round=facts.round, keyed=keyed))
+        facts.lookups = 0
+        unit.attempts.append(
+            {
+                "stage_id": stage.id,
+                "number": len(facts.sends),
+                "reference": stage.reference,
+                "started_at": clock.as_datetime(unit.time),
+                "worker": self.worker,
+                "grant": token,
+            }
+        )
+
+    def _open_round(self, stage: Stage) -> str:
+        """Use the grant up. Returns its token."""
+        unit, facts, record = self.unit, stage.facts, stage.operation
+        grant, situation = facts.grant, unit.situation(stage)
+        assert grant is not None
+        facts.risked = grant.risk == Risk.MAY_DUPLICATE
+        facts.risks += facts.risked
+        facts.waived = list(facts.standing(stage.reference))
+        if stage.provider_ref:
+            unit.remember(stage, stage.provider_ref, stage.reference)
+        if situation.earns_fresh_key():
+            unit.remember(stage, stage.reference, stage.reference)
+            facts.key, facts.key_start = facts.key + 1, len(facts.sends)
+            facts.present_at = facts.absent_at = 0
+            if facts.restored:
+                facts.restored.verdict, facts.restored.keyed = "not_sent", True
+            stage.reference = derived_reference(record.identity, record.input_digest, stage.name, facts.key)
+        stage.provider_ref, stage.result = "", {}
+        facts.round, facts.grant, facts.retry_at = facts.round + 1, None, 0
+        unit.changes[stage.id].grant_ended = (grant.token, hooks.SENT)
+        return grant.token

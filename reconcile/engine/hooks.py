@@ -1,0 +1,33 @@
+"""Where the layers above plug in, so that the engine need not import them. Each list is filled at start-up."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+
+from reconcile.models import Stage
+
+SENT = "sent"
+
+
+@dataclass(slots=True)
+class StageChange:
+    """A stage as just written, and how it was when the transaction began. `stage.operation` is loaded."""
+
+    stage: Stage
+    state_before: str
+    concern_before: str
+    revision_before: int
+    grant_ended: tuple[str, str] | None = None  # Its token, and SENT or why it was dropped.
+
+
+# Called inside the transaction, with the operations locked. On the hot path: make no query without need.
+observers: list[Callable[[list[StageChange], datetime], None]] = []
+
+# Given the tokens of grants about to be used, each returns a reason for every one that must not be.
+redo_checks: list[Callable[[list[str]], dict[str, str]]] = []
+
+# Called at the start of every transaction that may claim. It may pause. It must be cheap when all is well.
+before_claims: list[Callable[[], None]] = []
+
+# Run by every worker's sweep, so also at once. One that returns true has more to do and is run again soon.
+sweeps: list[Callable[[], bool | None]] = []

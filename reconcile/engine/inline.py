@@ -1,0 +1,86 @@
+"""Running an operation in the calling process, through the same markers, leases and limits as a worker."""
+
+import contextvars
+import threading
+from typing import Any
+
+from django.db import connection
+
+from reconcile import logs
+from reconcile.definitions import OperationDefinition
+from reconcile.engine import claims, clock, database, results, starting
+from reconcile.engine.jobs import Job, Result
+from reconcile.engine.perform import perform
+from reconcile.engine.runner import OVERRUN
+from reconcile.models import OperationRecord, Stage
+from reconcile.states import Lane
+
+
+def start_and_run(definition: OperationDefinition, key: Any, input: Any, tenant: Any, wait: float) -> OperationRecord:
+    database.refuse_transaction("run()")
+    record = starting.start(definition, starting.Request(key, input, tenant))
+    run_due(record.id, wait)
+    record.refresh_from_db()
+    return record
+
+
+def run_due(operation_id: int, wait: float = 0) -> int:
+    """Take every step of the operation that is due, or comes due within `wait` seconds in all.
+
+    A stage that a worker has claimed first is waited for likewise. Returns how many steps it took.
+    """
+    database.refuse_transaction("An external stage")
+    steps = 0
+    while True:
+        stages = Stage.objects.filter(operation_id=operation_id).exclude(lane=Lane.REMOTE).order_by("position")
+        waits, before = [], steps
+        for stage in stages:
+            claimed = claims.claim_stage(stage.id) if stage.due_at or stage.leased_until else None
+            if isinstance(claimed, Job):
+                _report(_perform(claimed))
+                steps += 1
+            elif claimed is not None:
+                waits.append(max(claimed, 0.005))
+            elif stage.due_at or stage.leased_until:
+                waits.append(0.02)
+        if steps == before:
+            if not waits or min(waits) > wait:
+                return steps
+            wait -= min(waits)
+            clock.sleep(min(waits))
+
+
+def _perform(job: Job) -> Result:
+    """In a thread, so that the deadline holds against an SDK that hangs."""
+    if not job.definition.provider or connection.in_atomic_block or clock.override:
+        return perform(job)  # A test's transaction and clock are not to be shared with another thread.
+    finished: list[Result] = []
+    lock, abandoned = threading.Lock(), threading.Event()
+
+    def work() -> None:
+        result = perform(job)
+        with lock:
+            finished.append(result)
+        if abandoned.is_set():
+            _report(result)
+        database.disconnect()
+
+    thread = threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True)
+    thread.start()
+    thread.join(job.deadline + OVERRUN - clock.ticks())
+    with lock:
+        if not finished:
+            abandoned.set()
+        return finished[0] if finished else Result(job, healthy=False, overran=True)
+
+
+def _report(result: Result) -> None:
+    for last_try in (False, True):
+        try:
+            return results.report(result)
+        except Exception as error:
+            # The marker stands, so the lease runs out and the stage is looked up.
+            logs.failure("result_not_recorded", error, operation_id=result.job.call.operation_id)
+            database.disconnect()
+            if last_try:
+                raise

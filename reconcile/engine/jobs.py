@@ -1,0 +1,38 @@
+"""A claimed step, and what came of it. Neither touches the database."""
+
+from dataclasses import dataclass, field
+
+from reconcile.calls import Call
+from reconcile.definitions import StageDefinition
+from reconcile.outcomes import Outcome
+
+
+@dataclass(eq=False, slots=True)
+class Job:
+    stage_id: int
+    step: str
+    definition: StageDefinition
+    call: Call
+    lane: str
+    began: float  # On the database's clock.
+    lease: float  # Likewise. It tells this lookup from a later one.
+    slot: float  # In local ticks: when its permit lets it call.
+    deadline: float  # In local ticks.
+    max_requests: int
+    probe: bool = False
+    next_reference: str = ""  # A lookup also looks here, where a forgotten redo would have used it.
+    trace: str = ""
+
+
+@dataclass(eq=False, slots=True)
+class Result:
+    job: Job
+    outcomes: list[tuple[str, Outcome]] = field(default_factory=list)  # Each under its reference.
+    took_ms: int | None = None
+    requests: int = 0
+    healthy: bool | None = None  # What it says of the provider. None: nothing.
+    hold: float = 0  # How long the provider asked everyone to wait.
+    free: bool = False  # It was stopped by our own limits, so uses no attempt.
+    unwanted: bool = False
+    overran: bool = False  # The function is still running, past its deadline.
+    recorded: bool = False  # A local stage records its own result.

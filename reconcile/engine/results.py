@@ -1,0 +1,94 @@
+"""Recording what came of a job."""
+
+import random
+from datetime import timedelta
+
+from reconcile.engine import evidence
+from reconcile.engine.jobs import Result
+from reconcile.engine.limits import Gates
+from reconcile.engine.unit import Note, Unit, unit_of_work
+from reconcile.models import Stage
+from reconcile.outcomes import Outcome, Retry, Unknown
+from reconcile.states import Concern, Source, Step
+
+jitter = random.Random()  # The simulation seeds it.
+
+
+def report(result: Result) -> None:
+    """Record one result in a transaction of its own. Recording it again changes no state."""
+    if result.recorded:
+        return
+    with unit_of_work() as unit:
+        unit.lock([result.job.call.operation_id])
+        record(unit, result)
+        gates = Gates([result.job.definition.provider_name], result.job.lane, [result], wait=True)
+        gates.observe(result, unit.time)
+        gates.save()
+
+
+def record(unit: Unit, result: Result) -> None:
+    """The job's operation must be locked."""
+    stage = unit.stages.get(result.job.stage_id)
+    if stage is not None:  # Otherwise it was settled and purged while its worker slept.
+        unit.edit(stage).requests += result.requests
+        (_sent if result.job.step == Step.SEND else _looked_up)(unit, stage, result)
+
+
+def _sent(unit: Unit, stage: Stage, result: Result) -> None:
+    job, facts = result.job, stage.facts
+    number = job.call.attempt
+    if result.overran:
+        if number == len(facts.sends):
+            unit.lapse(stage, f"There was no answer within the deadline of {job.definition.policy.deadline:g} s.")
+        return
+    ((reference, outcome),) = result.outcomes
+    if number > len(facts.sends):
+        number = 0  # A restore has lost the marker. What the provider said is evidence all the same.
+    elif number == len(facts.sends):
+        send = facts.sends[-1]
+        send.free = isinstance(outcome, Retry) and (result.free or job.probe)
+        facts.ended_at = unit.time
+        if isinstance(outcome, Retry | Unknown):
+            facts.retry_at = unit.time + _wait(stage, result, outcome)
+    if result.unwanted and not facts.cancelled:
+        facts.cancelled = True
+        unit.note(stage, Note.CANCELLED, Source.ENGINE, "The work was no longer wanted.")
+    evidence.apply(unit, stage, outcome, Source.REPLY, reference=reference, attempt=number, took_ms=result.took_ms)
+
+
+def asked_wait(outcome: Outcome) -> float | None:
+    after = getattr(outcome, "after", None)
+    after = after.total_seconds() if isinstance(after, timedelta) else after
+    return float(after) if isinstance(after, int | float) and after >= 0 else None
+
+
+def _wait(stage: Stage, result: Result, outcome: Outcome) -> float:
+    definition, facts = result.job.definition, stage.facts
+    policy, asked = definition.policy, asked_wait(outcome)
+    if asked is not None:
+        return min(asked, definition.provider.max_retry_after if definition.provider else policy.max_backoff)
+    used = sum(send.round == facts.round and not send.free for send in facts.sends)
+    return min(policy.backoff * 2 ** min(max(used - 1, 0), 40), policy.max_backoff) * jitter.uniform(0.8, 1.2)
+
+
+def _looked_up(unit: Unit, stage: Stage, result: Result) -> None:
+    job, facts = result.job, stage.facts
+    outcomes = result.outcomes or [(job.call.reference, Unknown("The lookup did not answer within its deadline."))]
+    for reference, outcome in outcomes:
+        if job.call.reference != stage.reference and outcome.kind == "absent":
+            continue  # It is about a key that a redo has since replaced.
+        evidence.apply(
+            unit, stage, outcome, Source.LOOKUP, reference=reference, observed=job.began, took_ms=result.took_ms
+        )
+    if facts.looking_until == job.lease:
+        inconclusive = any(isinstance(each, Unknown | Retry) or evidence.foreign(stage, each) for _, each in outcomes)
+        if result.free or result.hold:  # Our limits or the provider's stopped it, so it is asked again.
+            facts.lookups -= facts.lookups > 0 and result.free and not (facts.look_now or facts.grant or job.probe)
+        if facts.grant and job.began >= facts.grant.at:
+            rests_on_a_lookup = stage.concern == Concern.MISSING and not facts.ruled_absent_at
+            if inconclusive and rests_on_a_lookup:
+                facts.grant.failed_checks += not job.probe
+            else:
+                facts.grant.checked_at = job.began
+        facts.looking_until, facts.look_now = 0, False
+    unit.advance(stage)

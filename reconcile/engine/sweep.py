@@ -1,0 +1,76 @@
+"""The sweep: whatever time alone has made due, whether or not any message said so."""
+
+from datetime import timedelta
+
+from django.db import InterfaceError, OperationalError
+from django.db.models import Q
+
+from reconcile import conf, logs
+from reconcile.engine import clock, database, due, hooks
+from reconcile.engine.unit import unit_of_work
+from reconcile.models import Stage, Worker
+from reconcile.states import Concern, Lane
+
+CHUNK = 200
+
+
+def review() -> bool:
+    """End the leases that have run out, and the like. True if there may be more."""
+    found: list[int] = []
+    try:
+        with unit_of_work(worker=True) as unit:
+            found = due.lock_timed_out(unit, CHUNK)
+            for stage_id in found:
+                unit.catch_up(unit.stages[stage_id])
+    except (OperationalError, InterfaceError):
+        raise
+    except Exception:
+        for stage_id in found:  # One bad stage must not hold up the others.
+            _review_alone(stage_id)
+        return False
+    return len(found) >= CHUNK
+
+
+def _review_alone(stage_id: int) -> None:
+    try:
+        with unit_of_work() as unit:
+            for stage in unit.lock_stages([stage_id]):
+                unit.catch_up(stage)
+    except Exception as error:
+        logs.failure("review_failed", error, stage_id=stage_id)
+
+
+def flag_unserved() -> bool:
+    """Give a case to work that has waited long for a worker that knows it. The work is left as it is."""
+    now = clock.now()
+    known: dict[str, set[str]] = {}
+    for lane, handlers in Worker.objects.filter(alive_until__gt=now).values_list("lane", "handlers"):
+        known.setdefault(lane, set()).update(handlers)
+    everywhere = set().union(*known.values())
+    late = now - timedelta(seconds=conf.options().no_worker_after)
+    unserved = Q(leased_until__lt=late) & ~Q(handler__in=everywhere)
+    for lane in Lane:
+        unserved |= Q(lane=lane, due_at__lt=late, changed_at__lt=late) & ~Q(handler__in=known.get(lane, ()))
+    found = Stage.objects.filter(unserved, concern="")
+    ids = list(found.values_list("id", flat=True)[:CHUNK])
+    if ids:
+        with unit_of_work() as unit:
+            unit.lock_stages(ids)
+            for stage_id in found.filter(id__in=ids).values_list("id", flat=True):
+                stage = unit.stages[stage_id]
+                unit.edit(stage)
+                stage.concern, stage.troubled = Concern.NO_WORKER, True
+    return len(ids) == CHUNK
+
+
+def run_tasks(tasks: list | None = None) -> list:
+    """Run every sweep task, or those given. Returns the ones that have more to do."""
+    unfinished = []
+    for task in [flag_unserved, *hooks.sweeps] if tasks is None else tasks:
+        try:
+            if task():
+                unfinished.append(task)
+        except Exception as error:
+            logs.failure("sweep_failed", error, task=getattr(task, "__name__", ""))
+            database.disconnect()
+    return unfinished

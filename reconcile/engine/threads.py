@@ -1,0 +1,55 @@
+"""Threads for jobs. They are made on demand, and one that hangs never keeps the process from ending."""
+
+import threading
+from collections.abc import Callable
+from queue import Empty, SimpleQueue
+
+from reconcile.engine import database
+from reconcile.engine.jobs import Job, Result
+from reconcile.engine.perform import perform
+
+IDLE_FOR = 30.0
+
+
+class Threads:
+    def __init__(self, finished: Callable[[Result], None], *, keep_connections: bool) -> None:
+        self._finished = finished
+        # Hundreds of calls may be in flight, and the database has no connection to spare for each.
+        self._keep_connections = keep_connections
+        self._jobs: SimpleQueue[Job | None] = SimpleQueue()
+        self._lock = threading.Lock()
+        self._idle = 0
+
+    def run(self, job: Job) -> None:
+        with self._lock:
+            reuse = self._idle > 0
+            self._idle -= reuse
+        self._jobs.put(job)
+        if not reuse:
+            threading.Thread(target=self._work, name="reconcile-job", daemon=True).start()
+
+    def close(self) -> None:
+        with self._lock:
+            for _ in range(self._idle):
+                self._jobs.put(None)
+            self._idle = 0
+
+    def _work(self) -> None:
+        while job := self._next():
+            result = perform(job)
+            if not self._keep_connections:
+                database.disconnect()
+            with self._lock:
+                self._idle += 1
+            self._finished(result)
+        database.disconnect()
+
+    def _next(self) -> Job | None:
+        while True:
+            try:
+                return self._jobs.get(timeout=IDLE_FOR)
+            except Empty:
+                with self._lock:
+                    if self._idle > 0:
+                        self._idle -= 1
+                        return None

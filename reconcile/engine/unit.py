@@ -1,0 +1,302 @@
+"""One transaction over some operations: lock, decide, write.
+
+Whoever changes a stage holds its operation's row, and every change goes through `Unit.advance`.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from typing import Any
+
+from django.db import connection, transaction
+
+from reconcile import conf
+from reconcile.decisions import Decision, Policy, Situation
+from reconcile.engine import announcing, clock, rows
+from reconcile.engine.hooks import StageChange
+from reconcile.errors import IllegalTransition
+from reconcile.facts import Facts, Verdict
+from reconcile.identity import reference_for
+from reconcile.models import Alias, Attempt, Evidence, OperationRecord, Stage
+from reconcile.redaction import scrub
+from reconcile.states import REDOABLE, TRANSITIONS, Concern, Lane, Risk, Source, State, Status, Step, status_of
+
+FAILED_CHECKS_BEFORE_GIVING_UP = 3
+ACCOUNT_REVIEW = 60.0
+
+_STAGE_COLUMNS = (
+    *("reference", "provider_ref", "state", "concern", "troubled", "revision", "known", "result"),
+    *("last_error", "changed_at", "lane", "step", "due_at", "leased_until", "review_at"),
+)
+
+# A queue's table changes faster than its statistics, so the planner is kept on the indexes. A frozen
+# worker loses its locks, and a marker is on disk before the call whatever the server's default.
+_WORKER_SETTINGS = (
+    "set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true), "
+    "set_config('enable_sort', 'off', true), set_config('jit', 'off', true), "
+    "set_config('idle_in_transaction_session_timeout', '15s', true), set_config('lock_timeout', '5s', true), "
+    "CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END"
+)
+
+
+class Note(StrEnum):
+    """Kinds of evidence that are the engine's own, beside those of the outcomes."""
+
+    LAPSED = "lapsed"
+    ADOPTED = "adopted"
+    RESTORED = "restored"
+    CANCELLED = "cancelled"
+    LOOKUP_ASKED = "lookup_asked"
+    REDO_GRANTED = "redo_granted"
+    REDO_DROPPED = "redo_dropped"
+    HOOK_FAILED = "hook_failed"
+
+
+@contextmanager
+def unit_of_work(*, worker: bool = False) -> Iterator["Unit"]:
+    """`worker` is for a transaction that is the engine's alone, never one of the host's."""
+    with transaction.atomic():
+        unit = Unit(worker)
+        yield unit
+        unit.flush()
+
+
+class Unit:
+    def __init__(self, worker: bool) -> None:
+        self.operations: dict[int, OperationRecord] = {}
+        self.stages: dict[int, Stage] = {}
+        self.stages_of: dict[int, dict[str, Stage]] = {}
+        self.changes: dict[int, StageChange] = {}
+        self.attempts: list[rows.Row] = []
+        self.evidence: list[rows.Row] = []
+        self.aliases: list[rows.Row] = []
+        self.served_lane = ""  # Its worker is the one running this unit, so needs no waking.
+        self._substance: dict[int, tuple[Any, ...]] = {}
+        self.read_clock(worker)
+
+    def read_clock(self, worker: bool = False) -> None:
+        self.ticks = clock.ticks()  # Read first, so that a local deadline errs on the early side.
+        if worker and connection.vendor == "postgresql" and not clock.override:
+            with connection.cursor() as cursor:
+                cursor.execute(f"SELECT {clock.NOW_SQL}, {_WORKER_SETTINGS}")
+                self.time: float = cursor.fetchone()[0]
+        else:
+            self.time = clock.time_now()
+        self.now = clock.as_datetime(self.time)
+
+    def lock(self, operation_ids: Iterable[int], *, wait: bool = True) -> None:
+        """Without `wait`, operations that another transaction holds are left out."""
+        if wanted := set(operation_ids) - self.operations.keys():
+            sql = f"SELECT * FROM reconcile_operation o WHERE id IN ({rows.numbers(wanted)}) ORDER BY id"
+            self.hold(OperationRecord.objects.raw(sql + rows.locking("o", wait)))
+            if wait:
+                self.read_clock()
+
+    def lock_stages(self, stage_ids: Iterable[int]) -> list[Stage]:
+        ids = list(stage_ids)
+        self.lock(Stage.objects.filter(id__in=ids).values_list("operation_id", flat=True))
+        return [self.stages[each] for each in ids if each in self.stages]
+
+    def hold(self, locked: Iterable[OperationRecord]) -> None:
+        """Take in operations that a query has just locked, and read their stages as they now are."""
+        new = {each.id: each for each in locked if each.id not in self.operations}
+        if not new:
+            return
+        self.operations.update(new)
+        self.stages_of.update({each: {} for each in new})
+        found = Stage.objects.raw(f"SELECT * FROM reconcile_stage WHERE operation_id IN ({rows.numbers(new)})")
+        for stage in sorted(found, key=lambda each: each.position):
+            stage._state.fields_cache["operation"] = new[stage.operation_id]
+            self.stages[stage.id] = self.stages_of[stage.operation_id][stage.name] = stage
+
+    def edit(self, stage: Stage) -> Facts:
+        """The stage's facts, to change. Follow with `note` or `advance`."""
+        if stage.id not in self.changes:
+            self.changes[stage.id] = StageChange(stage, stage.state, stage.concern, stage.revision)
+            self._substance[stage.id] = stage.facts.substance()
+        return stage.facts
+
+    def situation(self, stage: Stage) -> Situation:
+        return situation_of(stage, self.stages_of[stage.operation_id], self.time)
+
+    def note(self, stage: Stage, kind: str, source: str, reason: str = "", **columns: Any) -> None:
+        """Add a line of evidence, and move the stage to where its facts now put it."""
+        line = self._line(stage, kind, source, reason, **columns)
+        self.advance(stage)
+        line["state_after"] = stage.state
+
+    def _line(self, stage: Stage, kind: str, source: str, reason: str, **columns: Any) -> rows.Row:
+        line = {
+            "stage_id": stage.id,
+            "at": self.now,
+            "source": source,
+            "kind": kind,
+            "attempt": 0,
+            "reference": stage.reference,
+            "provider_ref": "",
+            "request_id": "",
+            "reason": scrub(reason)[:500] if reason else "",
+            "details": {},
+            "actor": "",
+            "token": "",
+            "took_ms": None,
+            "state_before": stage.state,
+            "state_after": stage.state,
+            **columns,
+        }
+        self.evidence.append(line)
+        return line
+
+    def advance(self, stage: Stage) -> None:
+        """The one transition function."""
+        facts = self.edit(stage)
+        situation = self.situation(stage)
+        decision = situation.decide()
+        moved, substance = decision.state != stage.state, facts.substance()
+        if moved and (stage.state, decision.state) not in TRANSITIONS:
+            raise IllegalTransition(f"Stage {stage.id} may not go from {stage.state} to {decision.state}.")
+        if moved or substance != self._substance[stage.id]:
+            stage.revision += 1
+            self._substance[stage.id] = substance
+        if moved:
+            stage.state, stage.changed_at = decision.state, self.now
+        if facts.grant and (why := self._spoilt_grant(stage, situation)):
+            self.drop_grant(stage, why)
+            decision = situation.decide()
+        self._schedule(stage, decision)
+        if moved:
+            for later in self.stages_of[stage.operation_id].values():
+                if later.after and stage.name in later.after.split():
+                    self._follow(later)
+
+    def _follow(self, later: Stage) -> None:
+        if later.state == State.WAITING:
+            situation = self.situation(later)
+            if not situation.unblocked and not situation.abandoned:
+                return
+        if later.definition or not later.facts.dump():
+            self.advance(later)
+        else:  # It has a history that this release cannot judge.
+            self.edit(later)
+            later.review_at = self.now
+
+    def _spoilt_grant(self, stage: Stage, situation: Situation) -> str:
+        grant = stage.facts.grant
+        assert grant is not None
+        if grant.revision != stage.revision or stage.state not in REDOABLE:
+            return "New evidence arrived after the approval."
+        if self.time >= grant.expires:
+            return "The approval expired before the redo could be sent."
+        if grant.failed_checks >= FAILED_CHECKS_BEFORE_GIVING_UP:
+            return "The lookup just before the redo kept failing."
+        if grant.risk == Risk.SAFE and situation.risk()[0] != Risk.SAFE:
+            return "The redo was approved as safe, and now may duplicate."
+        return ""
+
+    def drop_grant(self, stage: Stage, why: str, actor: str = "") -> None:
+        facts = self.edit(stage)
+        if facts.grant:
+            self.changes[stage.id].grant_ended = (facts.grant.token, why)
+            facts.grant = None
+            self._line(stage, Note.REDO_DROPPED, Source.PERSON if actor else Source.ENGINE, why, actor=actor)
+
+    def _schedule(self, stage: Stage, decision: Decision) -> None:
+        facts, definition, record = stage.facts, stage.definition, stage.operation
+        if decision.step and definition and definition.provider and definition.provider.account != stage.account:
+            decision = Decision(decision.state, Concern.ACCOUNT_CHANGED, due=self.time + ACCOUNT_REVIEW)
+        stage.concern, stage.step = decision.concern, decision.step
+        stage.troubled = stage.troubled or bool(decision.concern)
+        stage.due_at = None
+        if decision.step:
+            # Work under way goes ahead of work that was started later.
+            stage.due_at = clock.as_datetime(decision.due) if decision.due else record.created_at
+            role = "redo" if decision.step == Step.SEND and (facts.grant or facts.round) else decision.step
+            if definition:
+                stage.lane = Lane.REMOTE if role in definition.remote else record.lane
+        lease = facts.running.until + conf.options().lease_grace if facts.running else facts.looking_until
+        stage.leased_until = clock.as_datetime(lease) if lease else None
+        reviews = [decision.due] if decision.due and not decision.step else []
+        if facts.grant:
+            reviews.append(facts.grant.expires)
+        if record.expires_at and stage.provider and stage.state in (State.READY, State.WAITING):
+            reviews.append(record.expires_at.timestamp())
+        stage.review_at = clock.as_datetime(min(reviews)) if reviews else None
+
+    def catch_up(self, stage: Stage) -> None:
+        """Apply what time alone has changed: a lease that ran out, an expiry that passed."""
+        facts, record = self.edit(stage), stage.operation
+        if stage.leased_until and stage.leased_until <= self.now:
+            facts.looking_until = 0
+            self.lapse(stage, "The worker did not report before its lease ran out.")
+        expired = record.expires_at and record.expires_at <= self.now
+        if expired and stage.provider and stage.state != State.DONE and not facts.cancelled:
+            facts.cancelled = True
+            self.note(stage, Note.CANCELLED, Source.ENGINE, "The work expired.")
+        self.advance(stage)
+
+    def lapse(self, stage: Stage, reason: str) -> None:
+        facts = self.edit(stage)
+        if running := facts.running:
+            # A local stage commits with its result, under the lock that we hold: no result, no effect.
+            running.conclude(Verdict.LAPSED if stage.provider else Verdict.NOT_SENT)
+            facts.ended_at, stage.last_error = self.time, reason
+            self.note(stage, Note.LAPSED, Source.ENGINE, reason, attempt=len(facts.sends))
+
+    def remember(self, stage: Stage, value: str, reference: str) -> None:
+        self.aliases.append({"stage_id": stage.id, "value": value, "reference": reference})
+
+    def flush(self) -> None:
+        changes = list(self.changes.values())
+        if not changes:
+            return
+        told = announcing.due_for_hooks(changes)
+        settled = self._write([change.stage for change in changes])
+        for stage, error in announcing.run_hooks(told, self.stages_of, self.time):
+            self._line(stage, Note.HOOK_FAILED, Source.ENGINE, error)
+            self._write([stage])
+        announcing.announce(changes, settled, self.now, self.served_lane)
+        self.changes = {}
+
+    def _write(self, stages: list[Stage]) -> list[OperationRecord]:
+        for stage in stages:
+            stage.known = stage.facts.dump()
+        rows.update(Stage, stages, _STAGE_COLUMNS)
+        for model, pending in ((Attempt, self.attempts), (Evidence, self.evidence), (Alias, self.aliases)):
+            rows.insert(model, pending)
+            pending.clear()
+        changed = []
+        for operation_id in {stage.operation_id for stage in stages}:
+            record = self.operations[operation_id]
+            status = status_of(stage.state for stage in self.stages_of[operation_id].values())
+            if status != record.status:
+                record.status = status
+                record.settled_at = self.now if status in (Status.DONE, Status.FAILED, Status.CANCELLED) else None
+                changed.append(record)
+        rows.update(OperationRecord, changed, ("status", "settled_at"))
+        return [record for record in changed if record.settled_at]
+
+
+def situation_of(stage: Stage, siblings: dict[str, Stage], time: float) -> Situation:
+    """`siblings` are all the stages of its operation, by name."""
+    definition = stage.definition
+    earlier = {siblings[name].state for name in stage.after.split()}
+    return Situation(
+        stage.facts,
+        definition.policy if definition else Policy(),
+        stage.reference,
+        time,
+        unblocked=earlier <= {State.DONE},
+        abandoned=State.CANCELLED in earlier,
+        capped=bool(stage.provider) and calls_left(stage, siblings) <= 0,
+    )
+
+
+def calls_left(stage: Stage, siblings: dict[str, Stage]) -> int:
+    allowed = stage.definition.operation.max_calls if stage.definition else 1
+    return allowed - sum(each.facts.requests for each in siblings.values())
+
+
+def derived_reference(identity: str, input_digest: str, stage: str, fresh_keys: int = 0) -> str:
+    options = conf.options()
+    scope = f"{'production' if options.production else options.environment}/{options.namespace}"
+    return reference_for(scope, identity, input_digest, stage, fresh_keys)

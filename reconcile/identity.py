@@ -1,0 +1,101 @@
+"""Identities, input compared by meaning, and the references derived from them."""
+
+import base64
+import hashlib
+import json
+import math
+from typing import Any
+
+from reconcile.errors import InvalidInput, LimitExceeded
+
+MAX_TEXT = 200
+
+
+def checked_text(value: Any, what: str, *, required: bool = False) -> str:
+    """A key, tenant, subject or reference. Numbers and UUIDs are taken as their text."""
+    if isinstance(value, bool | float | bytes | list | tuple | dict | set):
+        raise InvalidInput(f"The {what} must be text, not {type(value).__name__}.")
+    text = "" if value is None else str(value)
+    if required and not text.strip():
+        raise InvalidInput(f"The {what} is empty. It must name this piece of work and no other.")
+    if len(text) > MAX_TEXT:
+        raise InvalidInput(f"The {what} has {len(text):,} characters; the limit is {MAX_TEXT}.")
+    _check_storable(text, f"The {what}")
+    return text
+
+
+def _check_storable(text: str, what: str) -> None:
+    if "\0" in text:
+        raise InvalidInput(f"{what} holds a NUL character, which the database cannot store.")
+    if not text.isascii():
+        try:
+            text.encode()
+        except UnicodeEncodeError:
+            raise InvalidInput(f"{what} holds half of a surrogate pair, which is not valid Unicode.") from None
+
+
+def canonical(value: Any, max_bytes: int, max_depth: int) -> str:
+    """One spelling for each JSON value: keys sorted, and 1.0 the same as 1."""
+    room = max_bytes
+    too_large = LimitExceeded(
+        f"The input is larger than {max_bytes:,} bytes (MAX_INPUT_BYTES). Pass an id and keep the rest elsewhere.",
+        "MAX_INPUT_BYTES",
+    )
+
+    def plain(item: Any, path: str, depth: int) -> Any:
+        nonlocal room
+        room -= len(item) + 1 if isinstance(item, str) else 1
+        if room < 0:
+            raise too_large
+        if isinstance(item, str):
+            _check_storable(item, path)
+            return item
+        if item is None or isinstance(item, int):
+            return item
+        if isinstance(item, float):
+            if not math.isfinite(item):
+                raise InvalidInput(f"{path} is {item}, which JSON cannot hold.")
+            return int(item) if item.is_integer() else item
+        if not isinstance(item, dict | list | tuple):
+            raise InvalidInput(f"{path} is a {type(item).__name__}, which is not JSON. Pass it as text.")
+        if depth >= max_depth:
+            message = f"The input is nested more than {max_depth} deep (MAX_INPUT_DEPTH)."
+            raise LimitExceeded(message, "MAX_INPUT_DEPTH")
+        if not isinstance(item, dict):
+            return [plain(each, f"{path}[{index}]", depth + 1) for index, each in enumerate(item)]
+        if not all(isinstance(key, str) for key in item):
+            raise InvalidInput(f"{path} has a key that is not text, which JSON would change.")
+        return {
+            plain(key, f"A key of {path}", depth): plain(each, f"{path}[{key[:40]!r}]", depth + 1)
+            for key, each in item.items()
+        }
+
+    text = json.dumps(plain(value, "input", 0), sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+    if len(text.encode()) > max_bytes:
+        raise too_large
+    return text
+
+
+def field_of(value: Any, path: str) -> Any:
+    """The input field at a dotted path, or None."""
+    for name in path.split("."):
+        value = value.get(name) if isinstance(value, dict) else None
+    return value
+
+
+def _hash(*parts: str) -> bytes:
+    return hashlib.sha256("\0".join(parts).encode()).digest()  # No part can hold a NUL.
+
+
+def identity_of(operation: str, tenant: str, key: str) -> str:
+    return _hash(operation, tenant, key).hex()[:40]
+
+
+def digest_of(canonical_input: str) -> str:
+    return _hash(canonical_input).hex()[:40]
+
+
+def reference_for(scope: str, identity: str, input_digest: str, stage: str, fresh_keys: int = 0) -> str:
+    """The same work always gets the same reference, even after a restore, and other work never does."""
+    digest = _hash(scope, identity, input_digest, stage, str(fresh_keys))
+    return "rc" + base64.b32encode(digest[:20]).decode().lower()[:28]

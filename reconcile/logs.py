@@ -1,0 +1,49 @@
+"""Structured logs: ids and outcomes, never content."""
+
+import json
+import logging
+from contextvars import ContextVar
+from datetime import UTC, datetime
+
+from reconcile.redaction import describe_error, scrub
+
+logger = logging.getLogger("reconcile")
+
+calling: ContextVar[bool] = ContextVar("reconcile_calling", default=False)
+
+
+def event(name: str, level: int = logging.INFO, **fields: object) -> None:
+    """One line of `name key=value`. The same fields are on the record as `record.reconcile`."""
+    if logger.isEnabledFor(level):
+        known = {key: value for key, value in fields.items() if value is not None and value != ""}
+        text = " ".join(f"{key}={json.dumps(value, default=str)}" for key, value in known.items())
+        logger.log(level, "%s %s", name, text, extra={"reconcile": {"event": name, **known}})
+
+
+def failure(name: str, error: BaseException, **fields: object) -> None:
+    event(name, logging.ERROR, error=describe_error(error), **fields)
+
+
+def _outside_calls(record: logging.LogRecord) -> bool:
+    return not calling.get()
+
+
+def hush(*names: str) -> None:
+    """Silence libraries' loggers during our calls only: they write URLs, headers and bodies."""
+    for name in names:
+        logging.getLogger(name).addFilter(_outside_calls)
+
+
+class JsonFormatter(logging.Formatter):
+    """One JSON object a line. An exception is given by kind and place, because its text may hold content."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        line: dict[str, object] = {
+            "at": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+        }
+        line.update(getattr(record, "reconcile", None) or {"message": scrub(record.getMessage())})
+        if record.exc_info and record.exc_info[1]:
+            line["error"] = describe_error(record.exc_info[1])
+        return json.dumps(line, default=str)

@@ -1,0 +1,65 @@
+"""What all workers share: each provider's limits and breaker, pauses, and who is alive."""
+
+from django.db import models
+
+
+class Gate(models.Model):
+    """One provider's permits and breaker. Plain numbers are seconds on the database's clock."""
+
+    provider = models.CharField(max_length=60, primary_key=True)
+    next_slot = models.FloatField(default=0)
+    next_bulk_slot = models.FloatField(default=0)
+    hold_until = models.FloatField(default=0)  # From Retry-After.
+    failures = models.PositiveIntegerField(default=0)  # In a row.
+    opened_at = models.DateTimeField(null=True, blank=True)  # Set while the breaker is open.
+    probe_at = models.FloatField(default=0)
+    probes = models.PositiveIntegerField(default=0)
+    ramp = models.PositiveIntegerField(default=0)  # Calls allowed at once while recovering. 0 when well.
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.provider
+
+
+class Pause(models.Model):
+    class Scope(models.TextChoices):
+        PROVIDER = "provider"  # Every call to it.
+        OPERATION = "operation"  # Sends, by the operation's name.
+        BATCH = "batch"  # Sends, by "operation/batch".
+        RECORD = "record"  # Sends, by the operation's id.
+        RESTORE = "restore"  # Every call to every provider, until the restore is confirmed.
+        LOOK_FIRST = "look_first"  # Work started before `until` may repeat forgotten work: look it up first.
+
+    scope = models.CharField(max_length=12, choices=Scope)
+    target = models.CharField(max_length=270, blank=True)
+    actor = models.CharField(max_length=200, blank=True)
+    reason = models.CharField(max_length=500, blank=True)
+    since = models.DateTimeField()
+    until = models.DateTimeField(null=True, blank=True)
+
+    class Meta:
+        default_permissions = ()
+        constraints = [models.UniqueConstraint(fields=["scope", "target"], name="reconcile_one_pause")]
+
+    def __str__(self) -> str:
+        return f"{self.scope} {self.target}"
+
+
+class Worker(models.Model):
+    """The heartbeat of one process that drains one lane, or of a sweep run from cron."""
+
+    name = models.CharField(max_length=100, primary_key=True)
+    lane = models.CharField(max_length=12)
+    handlers = models.JSONField(default=list)
+    started_at = models.DateTimeField()
+    seen_at = models.DateTimeField()
+    alive_until = models.DateTimeField()
+    swept_at = models.DateTimeField(null=True, blank=True)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.name

@@ -1,0 +1,86 @@
+"""Triggers that keep history from being changed or deleted.
+
+They are put back after every migration rather than made by one, because SQLite drops a table's
+triggers whenever Django rebuilds it.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from django.apps import apps
+from django.db import connections
+from django.db.backends.base.base import BaseDatabaseWrapper
+
+
+@dataclass(frozen=True)
+class Guard:
+    """Refuses `action` on a row of `table`, unless the SQL condition `unless` holds."""
+
+    table: str
+    action: str
+    message: str
+    unless: str = "FALSE"
+
+    @property
+    def name(self) -> str:
+        return f"{self.table}_guard_{self.action.lower()}"
+
+
+def _of_operation(column: str) -> str:
+    return (
+        "EXISTS (SELECT 1 FROM reconcile_stage s JOIN reconcile_operation o ON o.id = s.operation_id "
+        f"WHERE s.id = OLD.stage_id AND o.{column} IS NOT NULL)"
+    )
+
+
+_KEPT = ("id", "stage_id", "at", "source", "kind", "attempt", "reference", "actor", "state_before", "state_after")
+_ERASURE = " AND ".join(
+    [_of_operation("erased_at"), "NEW.reason = ''", "NEW.details = '{}'", *(f"NEW.{c} = OLD.{c}" for c in _KEPT)]
+)
+_PURGED = "EXISTS (SELECT 1 FROM reconcile_operation o WHERE o.id = OLD.operation_id AND o.purged_at IS NOT NULL)"
+
+_ENGINE = [
+    Guard("reconcile_operation", "DELETE", "An operation is never deleted: its identity must go on refusing its key."),
+    Guard("reconcile_stage", "DELETE", "A stage goes only when its operation is purged.", _PURGED),
+    Guard("reconcile_attempt", "UPDATE", "A send marker cannot be changed."),
+    Guard("reconcile_attempt", "DELETE", "A marker goes only when its operation is purged.", _of_operation("purged_at")),
+    Guard("reconcile_evidence", "UPDATE", "Evidence cannot be changed, only have its content erased.", _ERASURE),
+    Guard("reconcile_evidence", "DELETE", "Evidence goes only when its operation is purged.", _of_operation("purged_at")),
+]
+
+
+def _guards(connection: BaseDatabaseWrapper) -> list[Guard]:
+    """A model adds its own with a `guards` attribute."""
+    models = apps.get_app_config("reconcile").get_models()
+    guards = _ENGINE + [guard for model in models for guard in getattr(model, "guards", ())]
+    tables = set(connection.introspection.table_names())
+    return [guard for guard in guards if guard.table in tables]
+
+
+def install(using: str, **_: Any) -> None:
+    connection = connections[using]
+    with connection.cursor() as cursor:
+        for guard in _guards(connection):
+            head = f"{guard.name} BEFORE {guard.action} ON {guard.table} FOR EACH ROW"
+            if connection.vendor == "sqlite":
+                cursor.execute(f"DROP TRIGGER IF EXISTS {guard.name}")
+                cursor.execute(
+                    f"CREATE TRIGGER {head} WHEN NOT ({guard.unless}) "
+                    f"BEGIN SELECT RAISE(ABORT, '{guard.message}'); END"
+                )
+            elif connection.vendor == "postgresql":
+                cursor.execute(
+                    f"CREATE OR REPLACE FUNCTION {guard.name}() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN "
+                    f"IF NOT ({guard.unless}) THEN RAISE '{guard.message}' USING ERRCODE = '23000'; END IF; "
+                    f"RETURN {'OLD' if guard.action == 'DELETE' else 'NEW'}; END $$"
+                )
+                cursor.execute(f"CREATE OR REPLACE TRIGGER {head} EXECUTE FUNCTION {guard.name}()")
+
+
+def lift(using: str, **_: Any) -> None:
+    """On SQLite, a trigger that names another table gets in the way of rebuilding or flushing it."""
+    connection = connections[using]
+    if connection.vendor == "sqlite":
+        with connection.cursor() as cursor:
+            for guard in _guards(connection):
+                cursor.execute(f"DROP TRIGGER IF EXISTS {guard.name}")

@@ -1,0 +1,177 @@
+"""Operations and their stages. Only the engine writes them."""
+
+from functools import cached_property
+from typing import Any
+
+from django.db import models
+from django.db.models import Q
+
+from reconcile import registry
+from reconcile.definitions import OperationDefinition, StageDefinition
+from reconcile.facts import Facts
+from reconcile.identity import checked_text, identity_of
+from reconcile.states import State, Status, Step
+
+
+class OperationQuerySet(models.QuerySet["OperationRecord"]):
+    def identified(self, name: str, key: Any, tenant: Any = None) -> "OperationQuerySet":
+        return self.filter(identity=identity_of(name, checked_text(tenant, "tenant"), checked_text(key, "key")))
+
+
+class OperationRecord(models.Model):
+    """One piece of work. The row is never deleted: once purged, it is the tombstone that refuses its key."""
+
+    identity = models.CharField(max_length=40)
+    name = models.CharField(max_length=60)
+    version = models.PositiveIntegerField()
+    tenant = models.CharField(max_length=200, blank=True)
+    key = models.CharField(max_length=200)
+    input = models.JSONField()
+    input_digest = models.CharField(max_length=40)
+    status = models.CharField(max_length=12)
+    team = models.CharField(max_length=100, blank=True)
+    lane = models.CharField(max_length=12)
+    batch = models.CharField(max_length=200, blank=True)
+    subject = models.CharField(max_length=200, blank=True)
+    adopted = models.BooleanField(default=False)
+    trace = models.CharField(max_length=60, blank=True)
+    created_at = models.DateTimeField()
+    expires_at = models.DateTimeField(null=True, blank=True)
+    settled_at = models.DateTimeField(null=True, blank=True)
+    erased_at = models.DateTimeField(null=True, blank=True)
+    purged_at = models.DateTimeField(null=True, blank=True)
+
+    objects = OperationQuerySet.as_manager()
+
+    class Meta:
+        db_table = "reconcile_operation"
+        verbose_name = "operation"
+        default_permissions = ()
+        constraints = [
+            models.UniqueConstraint(fields=["identity"], name="reconcile_one_identity"),
+            models.CheckConstraint(
+                condition=Q(status__in=[each.value for each in Status]), name="reconcile_known_status"
+            ),
+            models.CheckConstraint(
+                condition=Q(purged_at=None) | Q(settled_at__isnull=False), name="reconcile_open_work_is_kept"
+            ),
+        ]
+        indexes = [
+            models.Index(fields=["key"], name="reconcile_op_key"),
+            models.Index(fields=["status"], condition=Q(settled_at=None), name="reconcile_op_open"),
+            models.Index(
+                fields=["settled_at"],
+                condition=Q(settled_at__isnull=False, purged_at=None),
+                name="reconcile_op_settled",
+            ),
+            models.Index(fields=["batch", "id"], condition=~Q(batch=""), name="reconcile_op_batch"),
+            models.Index(fields=["subject"], condition=~Q(subject=""), name="reconcile_op_subject"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.key}"
+
+    @property
+    def definition(self) -> OperationDefinition | None:
+        return registry.operations.get((self.name, self.version))
+
+    @property
+    def user_status(self) -> str:
+        """What to tell the person who asked for it: "processing" while anything is in doubt."""
+        return self.status if self.settled_at else "processing"
+
+    def states(self) -> dict[str, str]:
+        return dict(self.stages.order_by("position").values_list("name", "state"))
+
+
+class Stage(models.Model):
+    operation = models.ForeignKey(OperationRecord, models.PROTECT, related_name="stages", db_index=False)
+    name = models.CharField(max_length=60)
+    position = models.PositiveSmallIntegerField()
+    after = models.CharField(max_length=2000, blank=True)  # Names, with spaces between.
+    handler = models.CharField(max_length=200)
+    provider = models.CharField(max_length=60, blank=True)  # Blank for a local stage.
+    account = models.CharField(max_length=200, blank=True)
+    tenant = models.CharField(max_length=200, blank=True)
+    amount = models.BigIntegerField(null=True, blank=True)
+    currency = models.CharField(max_length=3, blank=True)
+
+    reference = models.CharField(max_length=200)
+    provider_ref = models.CharField(max_length=200, blank=True)
+    state = models.CharField(max_length=12)
+    concern = models.CharField(max_length=20, blank=True)
+    troubled = models.BooleanField(default=False)  # It has needed a person at some time.
+    revision = models.PositiveIntegerField(default=0)  # Rises with everything that would void an approval.
+    known = models.JSONField(default=dict)
+    result = models.JSONField(default=dict)
+    last_error = models.CharField(max_length=500, blank=True)
+    changed_at = models.DateTimeField()
+
+    lane = models.CharField(max_length=12)
+    step = models.CharField(max_length=8, blank=True)
+    due_at = models.DateTimeField(null=True, blank=True)
+    leased_until = models.DateTimeField(null=True, blank=True)
+    review_at = models.DateTimeField(null=True, blank=True)  # When time alone will change something.
+
+    class Meta:
+        default_permissions = ()
+        constraints = [
+            models.UniqueConstraint(fields=["operation", "name"], name="reconcile_one_stage"),
+            models.CheckConstraint(
+                condition=Q(state__in=[each.value for each in State]), name="reconcile_known_state"
+            ),
+            models.CheckConstraint(
+                condition=~Q(state=State.SENDING.value) | Q(leased_until__isnull=False),
+                name="reconcile_sending_has_lease",
+            ),
+            models.CheckConstraint(
+                condition=Q(step="", due_at=None)
+                | (~Q(step="") & Q(due_at__isnull=False, leased_until=None)),
+                name="reconcile_step_is_due_and_free",
+            ),
+            models.CheckConstraint(
+                condition=~Q(step=Step.SEND.value)
+                | Q(state__in=[State.READY.value, State.UNKNOWN.value, State.MISSING.value, State.FAILED.value]),
+                name="reconcile_no_send_after_effect",
+            ),
+        ]
+        indexes = [
+            models.Index(
+                fields=["lane", "provider", "due_at"],
+                condition=Q(due_at__isnull=False),
+                name="reconcile_stage_due",
+            ),
+            models.Index(
+                fields=["lane", "provider", "tenant", "due_at"],
+                condition=Q(due_at__isnull=False),
+                name="reconcile_stage_turn",
+            ),
+            models.Index(
+                fields=["leased_until"], condition=Q(leased_until__isnull=False), name="reconcile_stage_lease"
+            ),
+            models.Index(fields=["review_at"], condition=Q(review_at__isnull=False), name="reconcile_stage_review"),
+            models.Index(fields=["reference"], name="reconcile_stage_reference"),
+            models.Index(fields=["provider_ref"], condition=~Q(provider_ref=""), name="reconcile_stage_their_ref"),
+            models.Index(
+                fields=["state", "changed_at"],
+                condition=Q(state__in=["accepted", "unknown", "missing", "failed"]),
+                name="reconcile_stage_unsettled",
+            ),
+            models.Index(fields=["concern"], condition=~Q(concern=""), name="reconcile_stage_concern"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.name} of operation {self.operation_id}"
+
+    def refresh_from_db(self, *args: Any, **kwargs: Any) -> None:
+        self.__dict__.pop("facts", None)
+        super().refresh_from_db(*args, **kwargs)
+
+    @cached_property
+    def facts(self) -> Facts:
+        return Facts.load(self.known)
+
+    @property
+    def definition(self) -> StageDefinition | None:
+        """None where this release does not know the stage."""
+        return registry.handlers.get(self.handler)

@@ -1,0 +1,99 @@
+"""The declared operation's verbs. The engine is imported late, so declaring needs no database."""
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from reconcile.definitions import OperationDefinition
+
+if TYPE_CHECKING:
+    from django.db.models import QuerySet
+
+    from reconcile.models import OperationRecord
+
+
+class Operation(OperationDefinition):
+    def start(
+        self,
+        key: Any,
+        input: Any = None,
+        tenant: Any = None,
+        *,
+        lane: str | None = None,
+        batch: str = "",
+        expires_at: datetime | None = None,
+    ) -> "OperationRecord":
+        """Record the work in the caller's transaction. Repeating it returns the existing record."""
+        from reconcile.engine import starting
+
+        request = starting.Request(key, input, tenant, expires_at)
+        return starting.start(self, request, lane=lane, batch=batch)
+
+    def start_many(
+        self, items: Iterable[Mapping[str, Any]], *, tenant: Any = None, lane: str = "bulk", batch: str = ""
+    ) -> int:
+        """Start one for each `{"key", "input"}`, in bounded memory. Returns how many were new."""
+        from reconcile.engine import starting
+
+        return starting.start_many(self, items, tenant=tenant, lane=lane, batch=batch)
+
+    def adopt(
+        self,
+        key: Any,
+        input: Any = None,
+        references: Mapping[str, Any] | None = None,
+        tenant: Any = None,
+        *,
+        started_at: datetime | None = None,
+        lane: str | None = None,
+    ) -> "OperationRecord":
+        """Take in work that other code may have done in part. It is looked up, and nothing is sent."""
+        from reconcile.engine import starting
+
+        request = starting.Request(key, input, tenant, references=references or {}, started_at=started_at)
+        return starting.start(self, request, lane=lane)
+
+    def run(self, key: Any, input: Any = None, tenant: Any = None, *, wait: float = 1) -> "OperationRecord":
+        """Start it, then run what is due here and now. Whatever is left goes to the workers."""
+        from reconcile.engine import inline
+
+        return inline.start_and_run(self, key, input, tenant, wait)
+
+    def get(self, key: Any, tenant: Any = None) -> "OperationRecord | None":
+        from reconcile.models import OperationRecord
+
+        return OperationRecord.objects.identified(self.name, key, tenant).first()
+
+    def records(self, batch: str | None = None) -> "QuerySet[OperationRecord]":
+        from reconcile.models import OperationRecord
+
+        found = OperationRecord.objects.filter(name=self.name)
+        return found if batch is None else found.filter(batch=batch).exclude(batch="")
+
+    def cancel(self, key: Any, tenant: Any = None, *, actor: str = "", reason: str = "") -> None:
+        """Send no more of it. What is in doubt is still looked up."""
+        from reconcile.engine import stopping
+
+        if record := self.get(key, tenant):
+            stopping.cancel([record.id], actor=actor, reason=reason)
+
+    def cancel_batch(self, batch: str, *, actor: str = "", reason: str = "") -> None:
+        from reconcile.engine import stopping
+
+        stopping.cancel_batch(self.name, batch, actor=actor, reason=reason)
+
+    def pause(self, batch: str = "", *, actor: str = "", reason: str = "") -> None:
+        """Hold back the sends of this operation, or of one batch of it."""
+        from reconcile.engine import pauses
+
+        pauses.pause(*pauses.scope_of(self.name, batch), actor=actor, reason=reason)
+
+    def resume(self, batch: str = "") -> None:
+        from reconcile.engine import pauses
+
+        pauses.resume(*pauses.scope_of(self.name, batch))
+
+    def is_paused(self, batch: str = "") -> bool:
+        from reconcile.engine import pauses
+
+        return pauses.is_paused(*pauses.scope_of(self.name, batch))

@@ -1,0 +1,78 @@
+"""What an HTTP status or a broken connection proves. Whatever is not listed here is unknown."""
+
+import math
+import re
+import time
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+
+import httpx
+
+from reconcile.errors import ReconcileError
+from reconcile.outcomes import Outcome, Rejected, Retry, Unknown
+
+READS = frozenset({"GET", "HEAD", "OPTIONS"})
+
+# Not 408, 409, 412, 423 or 425: each can mean that an earlier request has the key or the thing.
+REFUSALS = frozenset({400, 401, 402, 403, 404, 405, 406, 410, 411, 413, 414, 415, 422, 428, 431, 451})
+
+_NUMBER = re.compile(r"(\d+(?:\.\d+)?)\s*(ms|s|secs?|seconds?)?", re.IGNORECASE)
+_AN_EPOCH = 1e9  # No server asks for a wait of thirty years.
+
+_BREAKS: list[tuple[type[Exception], str]] = [
+    (httpx.ConnectTimeout, "The connection timed out."),
+    (httpx.ConnectError, "The connection was refused or could not be made."),
+    (httpx.TimeoutException, "The request timed out."),
+    (httpx.RemoteProtocolError, "The connection closed without a whole reply."),
+    (httpx.NetworkError, "The connection broke."),
+]
+
+
+def meaning_of(status: int, headers: Mapping[str, str]) -> Outcome:
+    """For a status other than 2xx."""
+    reason = f"The provider answered {status}."
+    if status == 429:
+        return Retry(retry_after(headers), reason, throttled=True)
+    if status in REFUSALS:
+        return Rejected(reason)
+    return Unknown(reason, status=status, after=retry_after(headers) if status == 503 else None)
+
+
+def describe(error: Exception) -> str:
+    if isinstance(error, ReconcileError):
+        return str(error)
+    return next((text for kind, text in _BREAKS if isinstance(error, kind)), f"{type(error).__name__}.")
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """Seconds to wait, from a delay, a date or an epoch time. Dates are read against the server's own clock."""
+    headers = {name.lower(): value for name, value in headers.items()}
+    now = _date(headers.get("date", "")) or time.time()
+    if milliseconds := _NUMBER.fullmatch(headers.get("retry-after-ms", "").strip()):
+        return float(milliseconds[1]) / 1000
+    text = headers.get("retry-after", "").strip().strip('"')
+    if (moment := _date(text)) is not None:
+        return max(moment - now, 0)
+    # A header that was sent twice arrives joined by a comma.
+    waits = [_delay(match, now) for part in text.split(",") if (match := _NUMBER.fullmatch(part.strip()))]
+    return max(waits, default=None)
+
+
+def _delay(match: re.Match[str], now: float) -> float:
+    number = float(match[1])
+    if (match[2] or "").lower() == "ms":
+        return number / 1000
+    if _AN_EPOCH <= number < _AN_EPOCH * 10_000 and math.isfinite(number):
+        return max((number / 1000 if number >= _AN_EPOCH * 1000 else number) - now, 0)
+    return number
+
+
+def _date(text: str) -> float | None:
+    for parse in (parsedate_to_datetime, datetime.fromisoformat) if ":" in text else ():
+        try:
+            moment = parse(text)
+        except (ValueError, OverflowError):
+            continue
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return None

@@ -1,0 +1,40 @@
+"""The providers and operations that this process knows."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from reconcile.definitions import OperationDefinition, Provider, StageDefinition
+
+providers: dict[str, "Provider"] = {}
+operations: dict[tuple[str, int], "OperationDefinition"] = {}  # By name and each version that it reads.
+handlers: dict[str, "StageDefinition"] = {}
+
+
+def handler_name(operation: str, version: int, stage: str, provider: str) -> str:
+    """Everything that a worker must know to run a stage. It claims no stage whose handler it lacks."""
+    return f"{operation}@{version}/{stage}:{provider}"
+
+
+def latest(name: str) -> "OperationDefinition | None":
+    versions = [version for known, version in operations if known == name]
+    return operations[name, max(versions)] if versions else None
+
+
+def definitions() -> list["OperationDefinition"]:
+    return list(dict.fromkeys(operations.values()))
+
+
+@contextmanager
+def scratch() -> Iterator[None]:
+    """Forget, on leaving, whatever was declared inside. For tests."""
+    saved = dict(providers), dict(operations), dict(handlers)
+    try:
+        yield
+    finally:
+        for table in (providers, operations, handlers):
+            table.clear()
+        providers.update(saved[0])
+        operations.update(saved[1])
+        handlers.update(saved[2])

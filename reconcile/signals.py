@@ -1,0 +1,9 @@
+"""Signals for the host project. They are sent after the commit, so a crash can lose one."""
+
+from django.dispatch import Signal
+
+# sender is the operation's name. Arguments: record, stage. The stage is done, failed or cancelled.
+stage_settled = Signal()
+
+# sender is the operation's name. Arguments: record. Its status is done, failed or cancelled.
+operation_settled = Signal()
