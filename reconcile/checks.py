@@ -44,15 +44,22 @@ def _project() -> Iterator[CheckMessage]:
             id="reconcile.E004",
         )
     if not database.get("AUTOCOMMIT", True):
-        yield Error("AUTOCOMMIT is off, so a marker would not be committed before its call.", id="reconcile.E005")
-    if vendor == "sqlite" and str(chosen.get("transaction_mode", "IMMEDIATE")).upper() not in ("IMMEDIATE", "EXCLUSIVE"):
+        yield Error(
+            "AUTOCOMMIT is off, so a marker would not be committed before its call.", id="reconcile.E005"
+        )
+    if vendor == "sqlite" and str(chosen.get("transaction_mode", "IMMEDIATE")).upper() not in (
+        "IMMEDIATE",
+        "EXCLUSIVE",
+    ):
         yield Error('SQLite needs "transaction_mode": "IMMEDIATE" beside workers.', id="reconcile.E006")
     if vendor == "sqlite" and "synchronous=off" in chosen.get("init_command", "").lower().replace(" ", ""):
         yield Error("With synchronous off, SQLite can forget a marker after its call.", id="reconcile.E007")
     if vendor == "postgresql" and int(chosen.get("isolation_level", 2)) > 2:
         yield Error("Workers need PostgreSQL's default isolation, READ COMMITTED.", id="reconcile.E008")
     if not settings.USE_TZ:
-        yield Error("USE_TZ must be on: without it, leases break when the clocks change.", id="reconcile.E009")
+        yield Error(
+            "USE_TZ must be on: without it, leases break when the clocks change.", id="reconcile.E009"
+        )
 
 
 def _provider(provider: Provider, options: conf.Options) -> Iterator[CheckMessage]:
@@ -68,7 +75,9 @@ def _provider(provider: Provider, options: conf.Options) -> Iterator[CheckMessag
     if options.production and provider.base_url.startswith("http:") and not _is_local(provider.base_url):
         yield Warning(f"{of} is called without TLS.", id="reconcile.W001")
     if provider.dedupes_for is not None and provider.dedupes_for <= provider.deadline:
-        yield Warning(f"{of} forgets a key within one deadline, so nothing is ever sent again.", id="reconcile.W002")
+        yield Warning(
+            f"{of} forgets a key within one deadline, so nothing is ever sent again.", id="reconcile.W002"
+        )
 
 
 def _is_local(url: str) -> bool:

@@ -16,7 +16,17 @@ from reconcile.quantities import Rate
 Section = TypeVar("Section")
 
 # Each is a dict of its own, read by the part of the product that it is named after.
-SECTIONS = ("ALERTS", "API", "APPROVALS", "CASES", "CONSOLE", "METRICS", "RETENTION", "STATEMENTS", "WEBHOOKS")
+SECTIONS = (
+    "ALERTS",
+    "API",
+    "APPROVALS",
+    "CASES",
+    "CONSOLE",
+    "METRICS",
+    "RETENTION",
+    "STATEMENTS",
+    "WEBHOOKS",
+)
 
 
 @dataclass(frozen=True)
@@ -63,7 +73,9 @@ def section(name: str, shape: type[Section]) -> Section:
     """`RECONCILE[name]` as the dataclass `shape`, whose fields are its keys in lower case."""
     if name not in _sections:
         where = f'RECONCILE["{name}"]'
-        _sections[name] = _build(shape, _mapping(getattr(settings, "RECONCILE", {}).get(name, {}), where), where)
+        _sections[name] = _build(
+            shape, _mapping(getattr(settings, "RECONCILE", {}).get(name, {}), where), where
+        )
     return _sections[name]
 
 
@@ -89,7 +101,9 @@ def _build(shape: Any, given: Mapping[str, Any], where: str, also: Iterable[str]
             value = value.total_seconds()
         allowed = (int, float) if kind is float else kind
         if kind in (int, float, str, bool) and not isinstance(value, allowed):
-            raise ImproperlyConfigured(f'{where}["{key}"] must be {kind.__name__}, not {type(value).__name__}.')
+            raise ImproperlyConfigured(
+                f'{where}["{key}"] must be {kind.__name__}, not {type(value).__name__}.'
+            )
         values[known[key].name] = value
     try:
         return shape(**values)

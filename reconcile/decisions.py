@@ -108,7 +108,9 @@ class Situation:
         concern = ""
         if len(standing) > 1 + facts.risks:
             concern = Concern.DUPLICATE
-        elif facts.absent_at > facts.ruled_done_at and self._proves_absent(facts.present_at, facts.present_at):
+        elif facts.absent_at > facts.ruled_done_at and self._proves_absent(
+            facts.present_at, facts.present_at
+        ):
             concern = Concern.CONTRADICTION
         if any(flags & DONE for flags in standing.values()):
             return Decision(State.DONE, concern)

@@ -31,7 +31,9 @@ def _check_storable(text: str, what: str) -> None:
         try:
             text.encode()
         except UnicodeEncodeError:
-            raise InvalidInput(f"{what} holds half of a surrogate pair, which is not valid Unicode.") from None
+            raise InvalidInput(
+                f"{what} holds half of a surrogate pair, which is not valid Unicode."
+            ) from None
 
 
 def canonical(value: Any, max_bytes: int, max_depth: int) -> str:

@@ -46,7 +46,9 @@ def scrub_json(value: Any, depth: int = 12) -> Any:
 def describe_error(error: BaseException) -> str:
     """The kind of an exception and where it arose. Its text may hold content, so is left out."""
     frames = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
-    own = [frame for frame in frames if "-packages" not in frame[0] and f"{os.sep}lib{os.sep}" not in frame[0]]
+    own = [
+        frame for frame in frames if "-packages" not in frame[0] and f"{os.sep}lib{os.sep}" not in frame[0]
+    ]
     if not frames:
         return type(error).__name__
     path, line = (own or frames)[-1]

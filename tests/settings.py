@@ -1,3 +1,65 @@
-SECRET_KEY = "tests"
+"""A host project. DATABASE_URL selects PostgreSQL; processes that tests start get the test database there."""
+
+import json
+import os
+import tempfile
+from pathlib import Path
+
+import dj_database_url
+
+ROOT = Path(__file__).resolve().parent.parent
+_scratch = Path(tempfile.gettempdir()) / f"reconcile-test-{os.getpid()}"
+
+SECRET_KEY = "only-for-tests"
+ALLOWED_HOSTS = ["testserver", "localhost", "127.0.0.1"]
 USE_TZ = True
-INSTALLED_APPS = []
+TIME_ZONE = "UTC"
+ROOT_URLCONF = "tests.urls"
+STATIC_URL = "/static/"
+MEDIA_ROOT = os.environ.get("TEST_MEDIA_ROOT", f"{_scratch}-media")
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+
+_database = dj_database_url.config(default=f"sqlite:///{_scratch}.sqlite3")
+_sqlite = "sqlite" in _database["ENGINE"]
+_database["TEST"] = {"NAME": f"{_scratch}.sqlite3" if _sqlite else f"reconcile_test_{os.getpid()}"}
+DATABASES = {"default": _database}
+
+INSTALLED_APPS = [
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.sessions",
+    "django.contrib.messages",
+    "django.contrib.staticfiles",
+    "django_q",
+    "django_tables2",
+    "reconcile",
+    "operations",
+    "tests.host",
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+]
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [ROOT / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+
+Q_CLUSTER = {"timeout": 30, "retry": 60}  # Only to quiet a warning; tests of a new project go without.
+RECONCILE = {"LEASE_GRACE": 1, "POLL_INTERVAL": 0.5, "SWEEP_INTERVAL": 1}
+globals().update(json.loads(os.environ.get("TEST_SETTINGS", "{}")))

@@ -8,7 +8,9 @@ from reconcile.engine import service
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--seconds", type=float, default=50, help="claim nothing more after this long (default 50)")
+    parser.add_argument(
+        "--seconds", type=float, default=50, help="claim nothing more after this long (default 50)"
+    )
 
 
 def run(options: Namespace, out: OutputWrapper) -> None:

@@ -46,7 +46,9 @@ class OperationDefinition:
         self.wanted: Callable[..., Any] | None = None
         for each in self.versions:
             if (name, each) in registry.operations:
-                raise DefinitionError(f"{of}version {each} is declared twice. Rename one, or raise its version.")
+                raise DefinitionError(
+                    f"{of}version {each} is declared twice. Rename one, or raise its version."
+                )
         registry.operations.update({(name, each): self for each in self.versions})
 
     def __repr__(self) -> str:
@@ -103,7 +105,9 @@ class OperationDefinition:
 
         return declare if function is None else declare(function)
 
-    def _earlier(self, after: Iterable[StageDefinition | str] | StageDefinition | str, of: str) -> tuple[str, ...]:
+    def _earlier(
+        self, after: Iterable[StageDefinition | str] | StageDefinition | str, of: str
+    ) -> tuple[str, ...]:
         names = []
         for each in [after] if isinstance(after, StageDefinition | str) else after:
             stage = self.stages.get(each) if isinstance(each, str) else each

@@ -88,7 +88,9 @@ def run_hooks(
     return failed
 
 
-def announce(changes: list[StageChange], settled: list[OperationRecord], now: datetime, served_lane: str) -> None:
+def announce(
+    changes: list[StageChange], settled: list[OperationRecord], now: datetime, served_lane: str
+) -> None:
     for observer in hooks.observers:
         observer(changes, now)
     for lane in {change.stage.lane for change in changes if change.stage.step} - {served_lane}:

@@ -49,7 +49,9 @@ def claim_from(unit: Unit, queue: Queue, gates: Gates, pauses: Pauses, allowed: 
     return jobs
 
 
-def claim_stage(stage_id: int, *, step: str = "", remote: bool = False, worker: str = "") -> Job | float | None:
+def claim_stage(
+    stage_id: int, *, step: str = "", remote: bool = False, worker: str = ""
+) -> Job | float | None:
     """Claim one stage's next step in a transaction of its own, under the same limits as a worker.
 
     Returns the job; or the seconds until it is worth asking again; or None if there is no such step.
@@ -102,7 +104,9 @@ class Claimer:
         return self.step in ("", stage.step) and not self.pauses.holding(stage)
 
     def _check_grants(self, stages: list[Stage]) -> None:
-        granted = [(each, each.facts.grant.token) for each in stages if each.step == Step.SEND and each.facts.grant]
+        granted = [
+            (each, each.facts.grant.token) for each in stages if each.step == Step.SEND and each.facts.grant
+        ]
         for check in hooks.redo_checks if granted else ():
             refused = check([token for _, token in granted])
             for stage, token in granted:
@@ -125,7 +129,9 @@ class Claimer:
             self._mark(stage, slot + span)
         else:
             if facts.restored and facts.grant and unit.situation(stage).earns_fresh_key():
-                next_reference = derived_reference(record.identity, record.input_digest, stage.name, facts.key + 1)
+                next_reference = derived_reference(
+                    record.identity, record.input_digest, stage.name, facts.key + 1
+                )
             facts.looked_at, facts.looking_until = unit.time, slot + span + conf.options().lease_grace
             facts.lookups += not (by_a_person or self.probe)
         unit.advance(stage)

@@ -108,7 +108,9 @@ def survey(queues: list[Queue], pauses: Pauses) -> Survey:
         values += handlers
     for queue in queues:
         where, more = queue.where(pauses)
-        parts.append(f"(SELECT s.due_at FROM {tables} WHERE {where} AND s.due_at IS NOT NULL ORDER BY s.due_at LIMIT 1)")
+        parts.append(
+            f"(SELECT s.due_at FROM {tables} WHERE {where} AND s.due_at IS NOT NULL ORDER BY s.due_at LIMIT 1)"
+        )
         values += more
     own_clock = connection.vendor == "postgresql" and not clock.override
     with connection.cursor() as cursor:

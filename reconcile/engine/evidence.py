@@ -132,7 +132,11 @@ def apply(
         outcome = replace(outcome, provider_ref=provider_ref)
     reference, facts = reference or stage.reference, unit.edit(stage)
     if provider_ref and provider_ref != stage.provider_ref:
-        if not stage.provider_ref and reference == stage.reference and not isinstance(outcome, Unknown | Retry):
+        if (
+            not stage.provider_ref
+            and reference == stage.reference
+            and not isinstance(outcome, Unknown | Retry)
+        ):
             stage.provider_ref = provider_ref
         elif provider_ref not in facts.effects.get(reference, ()):
             unit.remember(stage, provider_ref, reference)
@@ -177,7 +181,9 @@ def find_stages(provider: str, reference: str = "", provider_ref: str = "") -> l
     stages, aliases = Stage.objects.filter(provider=provider), Alias.objects.filter(stage__provider=provider)
     for column, value in (("reference", reference), ("provider_ref", provider_ref)):
         if value and "\0" not in value:
-            found = list(stages.filter(**{column: value}).exclude(**{column: ""}).values_list("id", "reference"))
+            found = list(
+                stages.filter(**{column: value}).exclude(**{column: ""}).values_list("id", "reference")
+            )
             found = found or list(aliases.filter(value=value).values_list("stage_id", "reference").distinct())
             if found:
                 return found

@@ -16,7 +16,9 @@ from reconcile.models import OperationRecord, Stage
 from reconcile.states import Lane
 
 
-def start_and_run(definition: OperationDefinition, key: Any, input: Any, tenant: Any, wait: float) -> OperationRecord:
+def start_and_run(
+    definition: OperationDefinition, key: Any, input: Any, tenant: Any, wait: float
+) -> OperationRecord:
     database.refuse_transaction("run()")
     record = starting.start(definition, starting.Request(key, input, tenant))
     run_due(record.id, wait)
@@ -32,7 +34,9 @@ def run_due(operation_id: int, wait: float = 0) -> int:
     database.refuse_transaction("An external stage")
     steps = 0
     while True:
-        stages = Stage.objects.filter(operation_id=operation_id).exclude(lane=Lane.REMOTE).order_by("position")
+        stages = (
+            Stage.objects.filter(operation_id=operation_id).exclude(lane=Lane.REMOTE).order_by("position")
+        )
         waits, before = [], steps
         for stage in stages:
             claimed = claims.claim_stage(stage.id) if stage.due_at or stage.leased_until else None

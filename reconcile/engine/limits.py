@@ -63,7 +63,9 @@ class Gates:
     def __init__(self, names: Iterable[str], lane: str, results: Iterable[Result], *, wait: bool) -> None:
         self.lane = lane
         wanted = {name for name in names if name}
-        troubled = {each.job.definition.provider_name for each in results if each.healthy is False or each.hold}
+        troubled = {
+            each.job.definition.provider_name for each in results if each.healthy is False or each.hold
+        }
         self.rows = {gate.provider: gate for gate in self._read(wanted)}
         contested = {name for name in wanted if name in troubled or self._is_contested(name)}
         Gate.objects.bulk_create([Gate(name) for name in contested - self.rows.keys()], ignore_conflicts=True)
@@ -103,7 +105,10 @@ class Gates:
             gap = bulk_spacing(provider) if self.lane == Lane.BULK else spacing(provider)
             slots = max(math.floor((time + horizon - first) / gap) + 1, 0)
             if slots < allowed.count:
-                allowed.count, allowed.again_in = slots, max(first + slots * gap - horizon * 0.7 - time, 0.002)
+                allowed.count, allowed.again_in = (
+                    slots,
+                    max(first + slots * gap - horizon * 0.7 - time, 0.002),
+                )
         return allowed
 
     def _concurrency(self, provider: Provider, gate: Gate) -> int:
@@ -113,7 +118,9 @@ class Gates:
         return min(limit, gate.ramp) if limit and gate.ramp else limit or gate.ramp
 
     def _next_slot(self, gate: Gate, time: float) -> float:
-        return max(time, gate.hold_until, gate.next_slot, gate.next_bulk_slot if self.lane == Lane.BULK else 0)
+        return max(
+            time, gate.hold_until, gate.next_slot, gate.next_bulk_slot if self.lane == Lane.BULK else 0
+        )
 
     def take(self, provider: Provider | None, time: float, deadline: float = 0) -> float:
         """Take one permit, and return the time from which it may be used."""
@@ -151,7 +158,11 @@ class Gates:
         elif result.healthy is False:
             gate.failures += 1
             if provider.trip_after and gate.failures >= provider.trip_after:
-                gate.opened_at, gate.probe_at, gate.probes = clock.as_datetime(time), time + provider.cooldown, 0
+                gate.opened_at, gate.probe_at, gate.probes = (
+                    clock.as_datetime(time),
+                    time + provider.cooldown,
+                    0,
+                )
                 self._announce("breaker_opened", provider)
         if before != (gate.hold_until, gate.failures, gate.opened_at, gate.probe_at, gate.ramp):
             self._changed.add(provider.name)

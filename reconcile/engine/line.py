@@ -21,7 +21,9 @@ class Line:
     def __init__(self, job: Job) -> None:
         assert job.definition.provider is not None
         self.job, self.provider = job, job.definition.provider
-        self.idempotency_key = job.call.reference if job.step == Step.SEND and self.provider.dedupes_for else ""
+        self.idempotency_key = (
+            job.call.reference if job.step == Step.SEND and self.provider.dedupes_for else ""
+        )
         self.request_id = ""
         self.held_back = False
         self.in_doubt = False  # A write left and got no answer.
@@ -92,7 +94,9 @@ class Line:
     def answered(self, request: httpx.Request, response: httpx.Response) -> None:
         """Raises unless the status is 2xx."""
         status, headers = response.status_code, response.headers
-        self.request_id = next((headers[name] for name in self.provider.request_id_headers if name in headers), "")
+        self.request_id = next(
+            (headers[name] for name in self.provider.request_id_headers if name in headers), ""
+        )
         self._healthy = None if status == 429 else status < 500
         meaning = None if response.is_success else replies.meaning_of(status, headers)
         if request.method not in replies.READS and not isinstance(meaning, Retry | Rejected):
@@ -100,7 +104,9 @@ class Line:
         if meaning is not None:
             self.failed = self.failed or status not in (404, 410)
             self._heed(meaning)
-            error = httpx.HTTPStatusError(f"The provider answered {status}.", request=request, response=response)
+            error = httpx.HTTPStatusError(
+                f"The provider answered {status}.", request=request, response=response
+            )
             self._last = error, meaning
             raise error
 

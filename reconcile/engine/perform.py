@@ -19,7 +19,11 @@ from reconcile.states import Step
 
 def perform(job: Job) -> Result:
     call, provider = job.call, job.definition.provider
-    names: dict[str, Any] = {"operation": call.operation, "operation_id": call.operation_id, "stage": call.stage}
+    names: dict[str, Any] = {
+        "operation": call.operation,
+        "operation_id": call.operation_id,
+        "stage": call.stage,
+    }
     token = logs.calling.set(True)
     try:
         with tracing.span(job.trace, f"{call.operation}.{call.stage} {job.step}", **names) as label:
@@ -45,11 +49,16 @@ def _external(job: Job) -> Result:
     result, line = Result(job), Line(job)
     job.call.line = line
     try:
-        result.outcomes = [(job.call.reference, _send(job, line, result))] if job.step == Step.SEND else _look(job, line)
+        result.outcomes = (
+            [(job.call.reference, _send(job, line, result))] if job.step == Step.SEND else _look(job, line)
+        )
     finally:
         line.close()
     if line.request_id:
-        result.outcomes = [(ref, replace(each, request_id=each.request_id or line.request_id)) for ref, each in result.outcomes]
+        result.outcomes = [
+            (ref, replace(each, request_id=each.request_id or line.request_id))
+            for ref, each in result.outcomes
+        ]
     line.sum_up(result)
     return result
 
@@ -92,18 +101,28 @@ def _look(job: Job, line: Line | None) -> list[tuple[str, Outcome]]:
     except BaseException as error:
         meaning = line.meaning_of(error) if line else None
         reason = getattr(meaning, "reason", "") or _explain(error)
-        return [(reference, Unknown(f"The lookup failed: {reason}", request_id=meaning and meaning.request_id))]
+        return [
+            (reference, Unknown(f"The lookup failed: {reason}", request_id=meaning and meaning.request_id))
+        ]
 
 
 def _found(job: Job, reference: str, line: Line | None) -> list[Outcome]:
     assert job.definition.find is not None
-    call = job.call if reference == job.call.reference else replace(job.call, reference=reference, provider_ref="")
+    call = (
+        job.call
+        if reference == job.call.reference
+        else replace(job.call, reference=reference, provider_ref="")
+    )
     answer = job.definition.find(call)
     found = list(answer) if isinstance(answer, list | tuple) else [answer]
     if not found or not all(isinstance(each, Outcome) for each in found):
         return [Unknown(f"The lookup returned {type(answer).__name__}, not an outcome or a list of them.")]
     if line and line.failed and any(isinstance(each, Absent) for each in found):
-        return [Unknown("The lookup reported absent after a request that failed.", details={"overruled": "absent"})]
+        return [
+            Unknown(
+                "The lookup reported absent after a request that failed.", details={"overruled": "absent"}
+            )
+        ]
     return found
 
 
@@ -121,7 +140,10 @@ def _local(job: Job) -> Result:
             # The lock is a true fence here: a lease that was given up cannot commit.
             ours = facts.running is not None and len(facts.sends) == job.call.attempt
             outcome = _run_local(job) if ours else Retry(reason="Not run: its lease had run out.")
-            result.outcomes, result.took_ms = [(job.call.reference, outcome)], round((clock.ticks() - began) * 1000)
+            result.outcomes, result.took_ms = (
+                [(job.call.reference, outcome)],
+                round((clock.ticks() - began) * 1000),
+            )
             if ours:
                 results.report(result)
         result.recorded = True
@@ -146,9 +168,13 @@ def _run_local(job: Job) -> Outcome:
         outcome = job.definition.send(job.call)
         outcome = Done() if outcome is None else outcome
         if not isinstance(outcome, Done | Rejected | Retry | Mismatch):
-            raise ReconcileError(f"A local stage returns Done, Rejected, Retry or None, not {type(outcome).__name__}.")
+            raise ReconcileError(
+                f"A local stage returns Done, Rejected, Retry or None, not {type(outcome).__name__}."
+            )
         if clock.ticks() > job.deadline:
-            raise ReconcileError(f"It ran past its deadline of {job.definition.policy.deadline:g} s, and was undone.")
+            raise ReconcileError(
+                f"It ran past its deadline of {job.definition.policy.deadline:g} s, and was undone."
+            )
         transaction.set_rollback(not isinstance(outcome, Done))
     return outcome
 

@@ -13,7 +13,9 @@ FORGET_AFTER = timedelta(days=1)
 
 def beat(lane: str, *, swept: bool = False, alive_for: float = BEAT_EVERY * 3) -> None:
     now, name = clock.now(), f"{worker_name()}/{lane}"[-100:]
-    seen = {"seen_at": now, "alive_until": now + timedelta(seconds=alive_for)} | ({"swept_at": now} if swept else {})
+    seen = {"seen_at": now, "alive_until": now + timedelta(seconds=alive_for)} | (
+        {"swept_at": now} if swept else {}
+    )
     handlers = sorted(handler for each in handlers_by_provider().values() for handler in each)
     if not Worker.objects.filter(name=name).update(**seen, handlers=handlers):
         Worker.objects.filter(alive_until__lt=now - FORGET_AFTER).delete()

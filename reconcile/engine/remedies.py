@@ -53,7 +53,9 @@ def grant_redo(
     if risk == Risk.SAFE and redo.risk != Risk.SAFE:
         return "riskier"
     unit.edit(stage).grant = Grant(unit.time, expires_at.timestamp(), risk, revision, token)
-    unit.note(stage, Note.REDO_GRANTED, Source.PERSON, actor=actor[:200], details={"risk": risk, "grant": token})
+    unit.note(
+        stage, Note.REDO_GRANTED, Source.PERSON, actor=actor[:200], details={"risk": risk, "grant": token}
+    )
     return ""
 
 

@@ -39,7 +39,9 @@ def _sent(unit: Unit, stage: Stage, result: Result) -> None:
     number = job.call.attempt
     if result.overran:
         if number == len(facts.sends):
-            unit.lapse(stage, f"There was no answer within the deadline of {job.definition.policy.deadline:g} s.")
+            unit.lapse(
+                stage, f"There was no answer within the deadline of {job.definition.policy.deadline:g} s."
+            )
         return
     ((reference, outcome),) = result.outcomes
     if number > len(facts.sends):
@@ -53,7 +55,9 @@ def _sent(unit: Unit, stage: Stage, result: Result) -> None:
     if result.unwanted and not facts.cancelled:
         facts.cancelled = True
         unit.note(stage, Note.CANCELLED, Source.ENGINE, "The work was no longer wanted.")
-    evidence.apply(unit, stage, outcome, Source.REPLY, reference=reference, attempt=number, took_ms=result.took_ms)
+    evidence.apply(
+        unit, stage, outcome, Source.REPLY, reference=reference, attempt=number, took_ms=result.took_ms
+    )
 
 
 def asked_wait(outcome: Outcome) -> float | None:
@@ -73,17 +77,29 @@ def _wait(stage: Stage, result: Result, outcome: Outcome) -> float:
 
 def _looked_up(unit: Unit, stage: Stage, result: Result) -> None:
     job, facts = result.job, stage.facts
-    outcomes = result.outcomes or [(job.call.reference, Unknown("The lookup did not answer within its deadline."))]
+    outcomes = result.outcomes or [
+        (job.call.reference, Unknown("The lookup did not answer within its deadline."))
+    ]
     for reference, outcome in outcomes:
         if job.call.reference != stage.reference and outcome.kind == "absent":
             continue  # It is about a key that a redo has since replaced.
         evidence.apply(
-            unit, stage, outcome, Source.LOOKUP, reference=reference, observed=job.began, took_ms=result.took_ms
+            unit,
+            stage,
+            outcome,
+            Source.LOOKUP,
+            reference=reference,
+            observed=job.began,
+            took_ms=result.took_ms,
         )
     if facts.looking_until == job.lease:
-        inconclusive = any(isinstance(each, Unknown | Retry) or evidence.foreign(stage, each) for _, each in outcomes)
+        inconclusive = any(
+            isinstance(each, Unknown | Retry) or evidence.foreign(stage, each) for _, each in outcomes
+        )
         if result.free or result.hold:  # Our limits or the provider's stopped it, so it is asked again.
-            facts.lookups -= facts.lookups > 0 and result.free and not (facts.look_now or facts.grant or job.probe)
+            facts.lookups -= (
+                facts.lookups > 0 and result.free and not (facts.look_now or facts.grant or job.probe)
+            )
         if facts.grant and job.began >= facts.grant.at:
             rests_on_a_lookup = stage.concern == Concern.MISSING and not facts.ruled_absent_at
             if inconclusive and rests_on_a_lookup:

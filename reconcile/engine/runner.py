@@ -34,7 +34,9 @@ class Runner:
         options = conf.options()
         self.lane = lane
         self.size = options.bulk_threads if lane == Lane.BULK else options.threads
-        self.queues = {name: due.Queue(lane, name, handlers) for name, handlers in due.handlers_by_provider().items()}
+        self.queues = {
+            name: due.Queue(lane, name, handlers) for name, handlers in due.handlers_by_provider().items()
+        }
         self.pauses = Pauses(())
         self.calls = 0
         self._external = Threads(self._finished, keep_connections=False)
@@ -61,7 +63,9 @@ class Runner:
     @property
     def worn_out(self) -> bool:
         """Threads cannot be killed, so a process with too many stuck ones is replaced."""
-        return len(self._hung) >= HUNG_BEFORE_RETIRING or any(not job.definition.provider for job in self._hung)
+        return len(self._hung) >= HUNG_BEFORE_RETIRING or any(
+            not job.definition.provider for job in self._hung
+        )
 
     def run(self, should_stop: Callable[[], bool], *, until_idle: bool = False) -> None:
         """On stopping, it claims no more and waits for the calls in flight, each up to its deadline."""
@@ -93,7 +97,9 @@ class Runner:
 
     def _is_idle(self) -> bool:
         soon = clock.ticks() + 1
-        waiting = any(at <= clock.ticks() and self._not_before[name] < soon for name, at in self._due_at.items())
+        waiting = any(
+            at <= clock.ticks() and self._not_before[name] < soon for name, at in self._due_at.items()
+        )
         return not (self._running or self._unrecorded or waiting or self._survey_at <= clock.ticks())
 
     def _finished(self, result: Result) -> None:
@@ -111,7 +117,9 @@ class Runner:
         for job in [job for job in self._running if job.deadline < overdue]:
             self._hung.add(job)
             self._end(Result(job, healthy=False, overran=True))
-            logs.event("overran", 30, operation_id=job.call.operation_id, stage=job.call.stage, outcome="unknown")
+            logs.event(
+                "overran", 30, operation_id=job.call.operation_id, stage=job.call.stage, outcome="unknown"
+            )
 
     def _end(self, result: Result) -> None:
         if result.job in self._running:
@@ -176,7 +184,12 @@ class Runner:
 
             names = [] if stopping else self._providers_to_claim(unit)
             observed = self._unobserved + recorded
-            gates = Gates({*names, *(each.job.definition.provider_name for each in observed)}, self.lane, observed, wait=False)
+            gates = Gates(
+                {*names, *(each.job.definition.provider_name for each in observed)},
+                self.lane,
+                observed,
+                wait=False,
+            )
             unobserved = [each for each in observed if not gates.observe(each, unit.time)]
             if names:
                 self.pauses = claims.current_pauses()
@@ -184,7 +197,9 @@ class Runner:
                 jobs += self._claim(unit, gates, name, freed[name])
             gates.save()
             self._note_schedule(unit)
-        self._unrecorded = [each for each in self._unrecorded if each.job.call.operation_id not in unit.operations]
+        self._unrecorded = [
+            each for each in self._unrecorded if each.job.call.operation_id not in unit.operations
+        ]
         self._unobserved = unobserved
         for job in jobs:
             self._running.add(job)
@@ -205,7 +220,9 @@ class Runner:
         return [
             name
             for name, at in self._due_at.items()
-            if (at <= unit.ticks or name in at_hand) and self._not_before[name] <= unit.ticks and self._room(name) > 0
+            if (at <= unit.ticks or name in at_hand)
+            and self._not_before[name] <= unit.ticks
+            and self._room(name) > 0
         ]
 
     def _claim(self, unit: Unit, gates: Gates, name: str, freed: int) -> list[Job]:
@@ -214,13 +231,17 @@ class Runner:
             return []
         allowed = gates.allowance(registry.providers.get(name), self._room(name), unit.time, freed)
         touched = len(unit.changes)
-        jobs = claims.claim_from(unit, self.queues[name], gates, self.pauses, allowed) if allowed.count else []
+        jobs = (
+            claims.claim_from(unit, self.queues[name], gates, self.pauses, allowed) if allowed.count else []
+        )
         if len(jobs) == allowed.count:
             self._not_before[name] = unit.ticks + allowed.again_in
         elif self._due_at[name] <= unit.ticks:
             # Drained, or the rest is in other hands. The next survey says which.
             self._due_at[name] = math.inf
-            self._survey_at = min(self._survey_at, unit.ticks + (0 if len(unit.changes) > touched else CONTENDED))
+            self._survey_at = min(
+                self._survey_at, unit.ticks + (0 if len(unit.changes) > touched else CONTENDED)
+            )
         return jobs
 
     def _note_schedule(self, unit: Unit) -> None:
@@ -231,7 +252,9 @@ class Runner:
                 at = unit.ticks + (stage.due_at - unit.now).total_seconds()
                 self._due_at[stage.provider] = min(self._due_at[stage.provider], at)
             if stage.review_at:
-                self._review_at = min(self._review_at, unit.ticks + (stage.review_at - unit.now).total_seconds())
+                self._review_at = min(
+                    self._review_at, unit.ticks + (stage.review_at - unit.now).total_seconds()
+                )
 
     def _recover(self, error: Exception) -> float:
         """Results are kept through an outage. One that can never be written is let go: its lease runs out."""

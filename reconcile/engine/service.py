@@ -28,7 +28,9 @@ def serve(lane: str, should_stop: Callable[[], bool], *, sweeps: bool = True) ->
 
     threads = [
         threading.Thread(target=wake.listen, args=(heard, stopped), name="reconcile-listen", daemon=True),
-        threading.Thread(target=_keep_house, args=(lane, sweeps, sweep_now, stopped), name="reconcile-sweep", daemon=True),
+        threading.Thread(
+            target=_keep_house, args=(lane, sweeps, sweep_now, stopped), name="reconcile-sweep", daemon=True
+        ),
     ]
     for thread in threads:
         thread.start()

@@ -69,8 +69,14 @@ def start_many(
 
 
 def _request_from(item: Mapping[str, Any], number: int, tenant: Any) -> Request:
-    if not isinstance(item, Mapping) or "key" not in item or item.keys() - {"key", "input", "tenant", "expires_at"}:
-        raise InvalidInput(f'Item {number} must be a dict of "key" and any of "input", "tenant" and "expires_at".')
+    if (
+        not isinstance(item, Mapping)
+        or "key" not in item
+        or item.keys() - {"key", "input", "tenant", "expires_at"}
+    ):
+        raise InvalidInput(
+            f'Item {number} must be a dict of "key" and any of "input", "tenant" and "expires_at".'
+        )
     return Request(**{"tenant": tenant, **item})
 
 
@@ -78,7 +84,9 @@ def _insert(
     definition: OperationDefinition, requests: list[Request], lane: str, batch: str, waking: bool = True
 ) -> tuple[list[rows.Row], dict[str, int]]:
     if not definition.stages:
-        raise DefinitionError(f"Operation {definition.name!r} has no stages. Is their module named stages.py?")
+        raise DefinitionError(
+            f"Operation {definition.name!r} has no stages. Is their module named stages.py?"
+        )
     if lane not in WORKER_LANES:
         raise InvalidInput(f'The lane is "interactive" or "bulk", not {lane!r}.')
     time = clock.time_now()
@@ -107,7 +115,9 @@ def _insert(
 def _operation_row(definition: OperationDefinition, request: Request, time: float) -> rows.Row:
     options = conf.options()
     key, tenant = checked_text(request.key, "key", required=True), checked_text(request.tenant, "tenant")
-    text = canonical({} if request.input is None else request.input, options.max_input_bytes, options.max_input_depth)
+    text = canonical(
+        {} if request.input is None else request.input, options.max_input_bytes, options.max_input_depth
+    )
     value = json.loads(text)
     expires = _seconds(request.expires_at, "expires_at")
     if not expires and definition.expires_after:
@@ -123,7 +133,9 @@ def _operation_row(definition: OperationDefinition, request: Request, time: floa
         "input_digest": digest_of(text),
         "status": Status.PENDING,
         "team": definition.team,
-        "subject": checked_text(subject, f"subject, input[{definition.subject!r}],", required=bool(definition.subject)),
+        "subject": checked_text(
+            subject, f"subject, input[{definition.subject!r}],", required=bool(definition.subject)
+        ),
         "adopted": request.references is not None,
         "created_at": clock.as_datetime(time),
         "expires_at": clock.as_datetime(expires) if expires else None,
@@ -201,11 +213,15 @@ def _refuse_doubtful(subjects: list[tuple[str, str]]) -> None:
     if not subjects:
         return
     # Only a stage that moves money puts its subject in doubt, where the operation has one.
-    candidates = OperationRecord.objects.filter(subject__in={subject for _, subject in subjects}).exclude(subject="")
+    candidates = OperationRecord.objects.filter(subject__in={subject for _, subject in subjects}).exclude(
+        subject=""
+    )
     for record in candidates.filter(status=Status.UNKNOWN):
         stages = list(record.stages.all())
         deciding = [stage for stage in stages if stage.amount is not None] or stages
-        if (record.tenant, record.subject) in subjects and any(each.state == State.UNKNOWN for each in deciding):
+        if (record.tenant, record.subject) in subjects and any(
+            each.state == State.UNKNOWN for each in deciding
+        ):
             raise SubjectInDoubt(
                 f"The outcome of {record.name} {record.key!r} (operation {record.id}) on {record.subject!r} "
                 "is unknown. Settle it before starting more work on the same subject.",

@@ -13,7 +13,9 @@ CHUNK = 200
 _NO_EFFECT = (State.WAITING, State.READY, State.FAILED, State.CANCELLED)
 
 
-def cancel(operation_ids: Iterable[int], *, actor: str = "", reason: str = "", stages: Collection[str] = ()) -> int:
+def cancel(
+    operation_ids: Iterable[int], *, actor: str = "", reason: str = "", stages: Collection[str] = ()
+) -> int:
     """Cancel the named stages, or all that can be, of each operation. Returns how many were told to stop."""
     with unit_of_work() as unit:
         unit.lock(operation_ids)

@@ -19,7 +19,18 @@ from reconcile.facts import Facts, Verdict
 from reconcile.identity import reference_for
 from reconcile.models import Alias, Attempt, Evidence, OperationRecord, Stage
 from reconcile.redaction import scrub
-from reconcile.states import REDOABLE, TRANSITIONS, Concern, Lane, Risk, Source, State, Status, Step, status_of
+from reconcile.states import (
+    REDOABLE,
+    TRANSITIONS,
+    Concern,
+    Lane,
+    Risk,
+    Source,
+    State,
+    Status,
+    Step,
+    status_of,
+)
 
 FAILED_CHECKS_BEFORE_GIVING_UP = 3
 ACCOUNT_REVIEW = 60.0
@@ -104,7 +115,9 @@ class Unit:
             return
         self.operations.update(new)
         self.stages_of.update({each: {} for each in new})
-        found = Stage.objects.raw(f"SELECT * FROM reconcile_stage WHERE operation_id IN ({rows.numbers(new)})")
+        found = Stage.objects.raw(
+            f"SELECT * FROM reconcile_stage WHERE operation_id IN ({rows.numbers(new)})"
+        )
         for stage in sorted(found, key=lambda each: each.position):
             stage._state.fields_cache["operation"] = new[stage.operation_id]
             self.stages[stage.id] = self.stages_of[stage.operation_id][stage.name] = stage
@@ -202,7 +215,12 @@ class Unit:
 
     def _schedule(self, stage: Stage, decision: Decision) -> None:
         facts, definition, record = stage.facts, stage.definition, stage.operation
-        if decision.step and definition and definition.provider and definition.provider.account != stage.account:
+        if (
+            decision.step
+            and definition
+            and definition.provider
+            and definition.provider.account != stage.account
+        ):
             decision = Decision(decision.state, Concern.ACCOUNT_CHANGED, due=self.time + ACCOUNT_REVIEW)
         stage.concern, stage.step = decision.concern, decision.step
         stage.troubled = stage.troubled or bool(decision.concern)
@@ -270,7 +288,9 @@ class Unit:
             status = status_of(stage.state for stage in self.stages_of[operation_id].values())
             if status != record.status:
                 record.status = status
-                record.settled_at = self.now if status in (Status.DONE, Status.FAILED, Status.CANCELLED) else None
+                record.settled_at = (
+                    self.now if status in (Status.DONE, Status.FAILED, Status.CANCELLED) else None
+                )
                 changed.append(record)
         rows.update(OperationRecord, changed, ("status", "settled_at"))
         return [record for record in changed if record.settled_at]

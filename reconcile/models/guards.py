@@ -33,19 +33,53 @@ def _of_operation(column: str) -> str:
     )
 
 
-_KEPT = ("id", "stage_id", "at", "source", "kind", "attempt", "reference", "actor", "state_before", "state_after")
-_ERASURE = " AND ".join(
-    [_of_operation("erased_at"), "NEW.reason = ''", "NEW.details = '{}'", *(f"NEW.{c} = OLD.{c}" for c in _KEPT)]
+_KEPT = (
+    "id",
+    "stage_id",
+    "at",
+    "source",
+    "kind",
+    "attempt",
+    "reference",
+    "actor",
+    "state_before",
+    "state_after",
 )
-_PURGED = "EXISTS (SELECT 1 FROM reconcile_operation o WHERE o.id = OLD.operation_id AND o.purged_at IS NOT NULL)"
+_ERASURE = " AND ".join(
+    [
+        _of_operation("erased_at"),
+        "NEW.reason = ''",
+        "NEW.details = '{}'",
+        *(f"NEW.{c} = OLD.{c}" for c in _KEPT),
+    ]
+)
+_PURGED = (
+    "EXISTS (SELECT 1 FROM reconcile_operation o WHERE o.id = OLD.operation_id AND o.purged_at IS NOT NULL)"
+)
 
 _ENGINE = [
-    Guard("reconcile_operation", "DELETE", "An operation is never deleted: its identity must go on refusing its key."),
+    Guard(
+        "reconcile_operation",
+        "DELETE",
+        "An operation is never deleted: its identity must go on refusing its key.",
+    ),
     Guard("reconcile_stage", "DELETE", "A stage goes only when its operation is purged.", _PURGED),
     Guard("reconcile_attempt", "UPDATE", "A send marker cannot be changed."),
-    Guard("reconcile_attempt", "DELETE", "A marker goes only when its operation is purged.", _of_operation("purged_at")),
-    Guard("reconcile_evidence", "UPDATE", "Evidence cannot be changed, only have its content erased.", _ERASURE),
-    Guard("reconcile_evidence", "DELETE", "Evidence goes only when its operation is purged.", _of_operation("purged_at")),
+    Guard(
+        "reconcile_attempt",
+        "DELETE",
+        "A marker goes only when its operation is purged.",
+        _of_operation("purged_at"),
+    ),
+    Guard(
+        "reconcile_evidence", "UPDATE", "Evidence cannot be changed, only have its content erased.", _ERASURE
+    ),
+    Guard(
+        "reconcile_evidence",
+        "DELETE",
+        "Evidence goes only when its operation is purged.",
+        _of_operation("purged_at"),
+    ),
 ]
 
 

@@ -58,7 +58,9 @@ class Evidence(models.Model):
         ]
         indexes = [
             models.Index(fields=["at"], name="reconcile_evidence_at"),
-            models.Index(fields=["request_id"], condition=~Q(request_id=""), name="reconcile_evidence_request"),
+            models.Index(
+                fields=["request_id"], condition=~Q(request_id=""), name="reconcile_evidence_request"
+            ),
         ]
 
     def __str__(self) -> str:

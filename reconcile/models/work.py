@@ -15,7 +15,9 @@ from reconcile.states import State, Status, Step
 
 class OperationQuerySet(models.QuerySet["OperationRecord"]):
     def identified(self, name: str, key: Any, tenant: Any = None) -> "OperationQuerySet":
-        return self.filter(identity=identity_of(name, checked_text(tenant, "tenant"), checked_text(key, "key")))
+        return self.filter(
+            identity=identity_of(name, checked_text(tenant, "tenant"), checked_text(key, "key"))
+        )
 
 
 class OperationRecord(models.Model):
@@ -131,7 +133,14 @@ class Stage(models.Model):
             ),
             models.CheckConstraint(
                 condition=~Q(step=Step.SEND.value)
-                | Q(state__in=[State.READY.value, State.UNKNOWN.value, State.MISSING.value, State.FAILED.value]),
+                | Q(
+                    state__in=[
+                        State.READY.value,
+                        State.UNKNOWN.value,
+                        State.MISSING.value,
+                        State.FAILED.value,
+                    ]
+                ),
                 name="reconcile_no_send_after_effect",
             ),
         ]
@@ -149,9 +158,13 @@ class Stage(models.Model):
             models.Index(
                 fields=["leased_until"], condition=Q(leased_until__isnull=False), name="reconcile_stage_lease"
             ),
-            models.Index(fields=["review_at"], condition=Q(review_at__isnull=False), name="reconcile_stage_review"),
+            models.Index(
+                fields=["review_at"], condition=Q(review_at__isnull=False), name="reconcile_stage_review"
+            ),
             models.Index(fields=["reference"], name="reconcile_stage_reference"),
-            models.Index(fields=["provider_ref"], condition=~Q(provider_ref=""), name="reconcile_stage_their_ref"),
+            models.Index(
+                fields=["provider_ref"], condition=~Q(provider_ref=""), name="reconcile_stage_their_ref"
+            ),
             models.Index(
                 fields=["state", "changed_at"],
                 condition=Q(state__in=["accepted", "unknown", "missing", "failed"]),

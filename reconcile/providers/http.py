@@ -135,7 +135,9 @@ class Session(httpx.BaseTransport):
         headers = httpx.Headers(reply.headers)
         if body and headers.pop("content-encoding", "").lower() in ("gzip", "deflate"):
             body = self._capped([zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(body, self._cap + 1)])
-        response = httpx.Response(reply.status, headers=headers, stream=httpx.ByteStream(body), request=request)
+        response = httpx.Response(
+            reply.status, headers=headers, stream=httpx.ByteStream(body), request=request
+        )
         if not response.is_success:
             response.read()
         return response
@@ -145,7 +147,9 @@ class Session(httpx.BaseTransport):
         for piece in pieces:
             body += piece
             if len(body) > self._cap:
-                raise LimitExceeded(f"The reply is over {self._cap:,} bytes (max_response_bytes).", "max_response_bytes")
+                raise LimitExceeded(
+                    f"The reply is over {self._cap:,} bytes (max_response_bytes).", "max_response_bytes"
+                )
         return bytes(body)
 
 

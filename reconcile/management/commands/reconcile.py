@@ -36,8 +36,12 @@ class Command(BaseCommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         from_shell = getattr(self, "_called_from_command_line", False)
-        choices = parser.add_subparsers(dest="subcommand", required=True, parser_class=_Subcommand, metavar="SUB")
-        listing = from_shell and (sys.argv[-1] == "reconcile" or sys.argv[-2:] in (["reconcile", "-h"], ["reconcile", "--help"]))
+        choices = parser.add_subparsers(
+            dest="subcommand", required=True, parser_class=_Subcommand, metavar="SUB"
+        )
+        listing = from_shell and (
+            sys.argv[-1] == "reconcile" or sys.argv[-2:] in (["reconcile", "-h"], ["reconcile", "--help"])
+        )
         for found in pkgutil.iter_modules(commands.__path__):
             module = f"{commands.__name__}.{found.name}"
             summary = (import_module(module).__doc__ or "").partition("\n")[0] if listing else ""

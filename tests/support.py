@@ -1,0 +1,202 @@
+"""Real workers, a clock that tests move, and waiting on conditions."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+import psutil
+from django.conf import settings
+from django.db import connection
+
+from reconcile import Absent, Accepted, Done, Operation, Provider, Rejected
+from reconcile.engine import inline, service, sweep
+from reconcile.models import OperationRecord, Stage
+
+KINDS = {
+    "both": {"dedupes": True, "looks_up": True},
+    "dedupes": {"dedupes": True, "looks_up": False},
+    "looks_up": {"dedupes": False, "looks_up": True},
+    "neither": {"dedupes": False, "looks_up": False},
+}
+
+
+def wait_for(condition, what="the condition", timeout=60):
+    """Returns the condition's first true value."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"Gave up waiting for {what}."
+        time.sleep(0.03)
+    return value
+
+
+def stage_of(record, name=None):
+    """The stage as it is now; the first, if none is named."""
+    stages = Stage.objects.filter(operation=record).order_by("position")
+    return stages.get(name=name) if name else stages[0]
+
+
+def wait_for_state(record, state, name=None):
+    return wait_for(
+        lambda: (stage := stage_of(record, name)).state == state and stage, f"{record} to be {state}"
+    )
+
+
+def outcome_of(message):
+    if message["status"] == "failed":
+        return Rejected("It failed at the provider.", provider_ref=message["id"])
+    kind = Done if message["delivered"] else Accepted
+    return kind(provider_ref=message["id"], amount=message.get("amount"), currency=message.get("currency"))
+
+
+def declare_notice(
+    url,
+    dedupes=False,
+    looks_up=True,
+    name="notice",
+    stages=("notify",),
+    operation=None,
+    stage=None,
+    **provider,
+):
+    """Stages in a row that each post the input to a sandbox account. The provider bears the same name."""
+    options = {
+        "lookup_lag": 0,
+        "deadline": 2,
+        "backoff": 0.05,
+        "attempts": 3,
+        "lookup_after": [0.05, 0.1, 0.2],
+    }
+    mailer = Provider(name, url, **{"dedupes_for": 3600 if dedupes else None, **options, **provider})
+    declared = Operation(name, **(operation or {}))
+
+    def send(call):
+        return outcome_of(call.http.post("/messages", json={"ref": call.reference, **call.input}).json())
+
+    def find(call):
+        found = call.http.get("/messages", params={"ref": call.reference}).json()["messages"]
+        return [outcome_of(message) for message in found] or Absent()
+
+    for index, each in enumerate(stages):
+        made = declared.stage(send, provider=mailer, name=each, after=stages[:index][-1:], **(stage or {}))
+        if looks_up:
+            made.lookup(find)
+    return declared
+
+
+class Clock:
+    """Real time plus what the test has skipped."""
+
+    def __init__(self):
+        self.skipped = 0.0
+
+    def time(self):
+        return time.time() + self.skipped
+
+    def sleep(self, seconds):
+        self.skipped += max(seconds, 0)
+
+    def settle(self, within=86_400):
+        """Run all work and the sweep in this thread, skipping the waits, for up to `within` seconds."""
+        end = self.time() + within
+        while True:
+            sweep.review()
+            sweep.run_tasks()
+            open_ids = Stage.objects.filter(due_at__isnull=False).values_list("operation_id", flat=True)
+            due = OperationRecord.objects.filter(id__in=open_ids).order_by("id").values_list("id", flat=True)
+            if sum([inline.run_due(each) for each in due]):
+                continue
+            moments = Stage.objects.values_list("due_at", "leased_until", "review_at")
+            ahead = [each.timestamp() for row in moments for each in row if each]
+            if not ahead or max(min(ahead), self.time()) >= end:
+                return
+            overdue = min(ahead) <= self.time()  # Held back by a limit or a pause.
+            self.sleep(max(1, within / 200) if overdue else min(ahead) - self.time() + 0.001)
+
+
+def database_url():
+    name = connection.settings_dict["NAME"]
+    if connection.vendor == "sqlite":
+        return f"sqlite:///{name}"
+    return urlsplit(os.environ["DATABASE_URL"])._replace(path=f"/{name}").geturl()
+
+
+class Workers:
+    """`reconcile` commands as real processes, on the test's database, settings and declarations."""
+
+    def __init__(self, declared, folder):
+        self.declared, self.folder = declared, folder
+        self.processes, self._threads, self._stopped = [], [], threading.Event()
+
+    def environment(self, declared=None, env=None, **more_settings):
+        return {
+            **os.environ,
+            "DJANGO_SETTINGS_MODULE": "tests.settings",
+            "PYTHONPATH": str(settings.ROOT),
+            "DATABASE_URL": database_url(),
+            "TEST_MEDIA_ROOT": str(settings.MEDIA_ROOT),
+            "TEST_DECLARED": json.dumps(self.declared if declared is None else declared),
+            "TEST_SETTINGS": json.dumps({"RECONCILE": settings.RECONCILE, **more_settings}),
+            **(env or {}),
+        }
+
+    def start(self, *arguments, command="worker", **options):
+        with open(self.folder / f"process-{len(self.processes)}.log", "w") as log:
+            process = subprocess.Popen(
+                [sys.executable, "-m", "django", "reconcile", command, *arguments],
+                env=self.environment(**options),
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        self.processes.append(process)
+        return process
+
+    def run(self, *arguments, **options):
+        command = [sys.executable, "-m", "django", "reconcile", *arguments]
+        return subprocess.run(
+            command, env=self.environment(**options), capture_output=True, text=True, timeout=120
+        )
+
+    def in_thread(self, lane="interactive", sweeps=True):
+        """A lane's service in this process. Far cheaper, where the test kills nothing."""
+        thread = threading.Thread(
+            target=service.serve, args=(lane, self._stopped.is_set), kwargs={"sweeps": sweeps}
+        )
+        thread.start()
+        self._threads.append(thread)
+
+    def signal(self, process, number):
+        """To the worker and every process under it."""
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, number)
+
+    def kill(self, process):
+        with suppress(psutil.NoSuchProcess):
+            family = psutil.Process(process.pid).children(recursive=True) if process.poll() is None else []
+            self.signal(process, signal.SIGKILL)
+            wait_for(lambda: not any(map(is_alive, family)), "the killed processes to end")
+        process.wait()
+
+    def logs(self):
+        return "".join(path.read_text() for path in sorted(self.folder.glob("process-*.log")))
+
+    def stop_all(self):
+        self._stopped.set()
+        for process in self.processes:
+            self.kill(process)
+        for thread in self._threads:
+            thread.join()
+        self._threads, self._stopped = [], threading.Event()
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

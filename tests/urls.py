@@ -1,0 +1,6 @@
+from django.urls import include, path
+
+urlpatterns = [
+    path("ops/", include("reconcile.urls")),
+    path("shop/", include("operations.urls")),
+]
