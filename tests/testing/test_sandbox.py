@@ -260,7 +260,7 @@ def test_the_statement_uses_each_currencys_own_digits(account):
     assert account.statement().splitlines() == [
         "reference,provider_ref,status,amount,currency,date",
         "a,A,delivered,0.07,EUR,1970-01-02T00:00:00Z",
-        '"b,",B,delivered,1200,JPY,1970-01-02',
+        '"b,",B,delivered,1200,JPY,1970-01-02T00:00:00Z',
         "c,C,delivered,-1.234,KWD,1970-01-02T00:00:00Z",
         "d,D,delivered,,,1970-01-02T00:00:00Z",
     ]
