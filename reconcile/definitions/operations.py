@@ -44,6 +44,7 @@ class OperationDefinition:
         self.samples = samples
         self.stages: dict[str, StageDefinition] = {}
         self.wanted: Callable[..., Any] | None = None
+        self.checks: list[Callable[[], Iterable[str]]] = []
         for each in self.versions:
             if (name, each) in registry.operations:
                 raise DefinitionError(
@@ -119,4 +120,9 @@ class OperationDefinition:
     def still_wanted(self, function: Function) -> Function:
         """Declare a check made just before each external send. A false answer cancels that stage."""
         self.wanted = checked_function(function, "still_wanted")
+        return function
+
+    def check(self, function: Function) -> Function:
+        """Declare a read-only check of your own books for `reconcile audit`. It yields a sentence a break."""
+        self.checks.append(checked_function(function, "A check"))
         return function

@@ -72,7 +72,7 @@ def _keep_house(lane: str, sweeps: bool, sweep_now: threading.Event, stopped: th
         elif not swept:
             beat_at = max(beat_at, min(sweep_at, clock.ticks() + presence.BEAT_EVERY))
         reset_queries()
-        stopped.wait(0.02)  # A storm of requests becomes one sweep.
+        stopped.wait(0.05)  # A storm of requests becomes one sweep.
         soonest = min(beat_at, sweep_at) if sweeps else beat_at
         sweep_now.wait(SWEEP_AGAIN if unfinished else max(soonest - clock.ticks(), 0))
     database.disconnect()

@@ -286,6 +286,51 @@ class Migration(migrations.Migration):
                 "default_permissions": (),
             },
         ),
+        migrations.CreateModel(
+            name="WebhookEvent",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("provider", models.CharField(max_length=60)),
+                ("event_id", models.CharField(max_length=200)),
+                ("type", models.CharField(blank=True, max_length=200)),
+                ("reference", models.CharField(blank=True, max_length=200)),
+                ("provider_ref", models.CharField(blank=True, max_length=200)),
+                ("outcome", models.JSONField(default=dict)),
+                (
+                    "status",
+                    models.CharField(
+                        choices=[
+                            ("pending", "Pending"),
+                            ("applied", "Applied"),
+                            ("ignored", "Ignored"),
+                            ("unmatched", "Unmatched"),
+                        ],
+                        max_length=12,
+                    ),
+                ),
+                ("note", models.CharField(blank=True, max_length=200)),
+                ("received_at", models.DateTimeField(db_index=True)),
+                ("retry_at", models.DateTimeField(blank=True, null=True)),
+                (
+                    "stage",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="webhook_events",
+                        to="reconcile.stage",
+                    ),
+                ),
+            ],
+            options={
+                "default_permissions": (),
+            },
+        ),
         migrations.AddIndex(
             model_name="stage",
             index=models.Index(
@@ -440,5 +485,25 @@ class Migration(migrations.Migration):
                 fields=("stage", "grant"),
                 name="reconcile_grant_used_once",
             ),
+        ),
+        migrations.AddIndex(
+            model_name="webhookevent",
+            index=models.Index(
+                condition=models.Q(("retry_at__isnull", False)),
+                fields=["retry_at"],
+                name="reconcile_event_due",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="webhookevent",
+            index=models.Index(
+                condition=models.Q(("status", "unmatched")),
+                fields=["provider", "received_at"],
+                name="reconcile_event_unmatched",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="webhookevent",
+            constraint=models.UniqueConstraint(fields=("provider", "event_id"), name="reconcile_one_event"),
         ),
     ]

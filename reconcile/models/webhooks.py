@@ -1,0 +1,39 @@
+from django.db import models
+from django.db.models import Q
+
+from reconcile.models.work import Stage
+
+
+class WebhookEvent(models.Model):
+    """What a verified event said. Its body is not kept, since that may hold content."""
+
+    class Status(models.TextChoices):
+        PENDING = "pending"
+        APPLIED = "applied"
+        IGNORED = "ignored"  # It says nothing about any stage.
+        UNMATCHED = "unmatched"  # `note` says why. It is tried again while `retry_at` is set.
+
+    provider = models.CharField(max_length=60)
+    event_id = models.CharField(max_length=200)
+    type = models.CharField(max_length=200, blank=True)
+    reference = models.CharField(max_length=200, blank=True)
+    provider_ref = models.CharField(max_length=200, blank=True)
+    outcome = models.JSONField(default=dict)
+    status = models.CharField(max_length=12, choices=Status)
+    note = models.CharField(max_length=200, blank=True)
+    stage = models.ForeignKey(Stage, models.SET_NULL, null=True, blank=True, related_name="webhook_events")
+    received_at = models.DateTimeField(db_index=True)
+    retry_at = models.DateTimeField(null=True, blank=True)
+
+    class Meta:
+        default_permissions = ()
+        constraints = [models.UniqueConstraint(fields=["provider", "event_id"], name="reconcile_one_event")]
+        indexes = [
+            models.Index(fields=["retry_at"], condition=Q(retry_at__isnull=False), name="reconcile_event_due"),
+            models.Index(
+                fields=["provider", "received_at"], condition=Q(status="unmatched"), name="reconcile_event_unmatched"
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.provider} {self.event_id}"

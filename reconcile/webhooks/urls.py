@@ -1,3 +1,8 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from reconcile.webhooks import views
+
+urlpatterns = [
+    path("<str:provider>", views.receive, name="webhook"),
+    path("<str:provider>/", views.receive, name="webhook-slash"),  # A redirect would lose the body.
+]

@@ -1,0 +1,68 @@
+"""Keeping events durably, once each."""
+
+import hashlib
+from dataclasses import fields
+from typing import Any
+
+from reconcile.engine import clock, wake
+from reconcile.models.webhooks import WebhookEvent
+from reconcile.outcomes import Accepted, Done, Mismatch, Outcome, Rejected, Unknown
+from reconcile.providers.events import Event
+from reconcile.redaction import describe_error, scrub, scrub_json
+
+Status = WebhookEvent.Status
+
+# A callback cannot prove that something did not happen.
+_KINDS: dict[str, type[Outcome]] = {each.kind: each for each in (Done, Accepted, Rejected, Mismatch, Unknown)}
+
+
+def store(provider: str, events: list[Event]) -> None:
+    now, rows = clock.now(), []
+    for event in events:
+        outcome = event.outcome if event.outcome and event.outcome.kind in _KINDS else None
+        rows.append(
+            WebhookEvent(
+                provider=provider,
+                event_id=_short(event.id),
+                type=_short(event.type),
+                reference=_short(event.reference),
+                provider_ref=_short(outcome and outcome.provider_ref),
+                outcome=_dump(outcome) if outcome else {},
+                status=Status.PENDING if outcome else Status.IGNORED,
+                received_at=now,
+                retry_at=now if outcome else None,
+            )
+        )
+    WebhookEvent.objects.bulk_create(rows, ignore_conflicts=True)
+    if any(row.retry_at for row in rows):
+        wake.sweep()
+
+
+def store_unreadable(provider: str, body: bytes, error: Exception) -> None:
+    row = WebhookEvent(
+        provider=provider,
+        event_id=f"unreadable-{hashlib.sha256(body).hexdigest()[:32]}",
+        status=Status.UNMATCHED,
+        note=f"It could not be read: {describe_error(error)}"[:200],
+        received_at=clock.now(),
+    )
+    WebhookEvent.objects.bulk_create([row], ignore_conflicts=True)
+
+
+def _short(value: object) -> str:
+    """Two long ids that begin alike must stay two."""
+    text = scrub(str(value or ""))
+    return text if len(text) <= 200 else text[:135] + hashlib.sha256(text.encode()).hexdigest()
+
+
+def _dump(outcome: Outcome) -> dict[str, Any]:
+    values = {each.name: getattr(outcome, each.name) for each in fields(outcome) if each.name != "after"}
+    return scrub_json({"kind": outcome.kind, **values})
+
+
+def outcome_of(row: WebhookEvent) -> Outcome | None:
+    """None once its content has been erased."""
+    kind = _KINDS.get(row.outcome.get("kind", ""))
+    if kind is None:
+        return None
+    return kind(**{each.name: row.outcome[each.name] for each in fields(kind) if each.name in row.outcome})

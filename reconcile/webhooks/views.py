@@ -1,0 +1,64 @@
+import logging
+from urllib.parse import urlsplit
+
+from django.contrib.auth.decorators import login_not_required
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse
+from django.views.decorators.csrf import csrf_exempt
+from django.views.decorators.http import require_POST
+
+from reconcile import conf, logs, registry
+from reconcile.providers.events import BadSignature, Delivery
+from reconcile.webhooks import storing
+from reconcile.webhooks.options import options
+
+
+@csrf_exempt
+@login_not_required
+@transaction.non_atomic_requests
+@require_POST
+def receive(request: HttpRequest, provider: str) -> HttpResponse:
+    webhook = getattr(registry.providers.get(provider), "webhook", None)
+    if webhook is None:
+        return _answer(404, "No provider of that name takes webhooks.")
+    limit = options().max_bytes
+    declared = request.headers.get("content-length", "")
+    if (declared.isdecimal() and int(declared[:20]) > limit) or len(body := request.read(limit + 1)) > limit:
+        return _refuse(provider, 413, f"The body is over {limit:,} bytes (WEBHOOKS MAX_BYTES).")
+    delivery = Delivery(_public_url(request), {name.lower(): value for name, value in request.headers.items()}, body)
+    try:
+        webhook.verify(delivery)
+    except BadSignature as error:
+        return _refuse(provider, 401, str(error))
+    except Exception as error:
+        logs.failure("webhook_not_verified", error, provider=provider)
+        return _answer(400, "The signature could not be checked.")
+    try:
+        events = list(webhook.events(delivery))
+    except Exception as error:
+        # Not acknowledged, so the provider offers it again once the reader is mended.
+        logs.failure("webhook_unreadable", error, provider=provider)
+        storing.store_unreadable(provider, body, error)
+        return _answer(422, "The event could not be read.")
+    storing.store(provider, events)
+    return _answer(200, "Stored.")
+
+
+def _public_url(request: HttpRequest) -> str:
+    """Some providers sign the URL, and behind a proxy only BASE_URL knows it."""
+    base = urlsplit(conf.options().base_url)
+    if base.netloc:
+        return f"{base.scheme}://{base.netloc}{request.get_full_path()}"
+    return request.build_absolute_uri()
+
+
+def _refuse(provider: str, status: int, why: str) -> HttpResponse:
+    logs.event("webhook_refused", logging.WARNING, provider=provider, status=status)
+    answer = _answer(status, why)
+    if status == 401:
+        answer["WWW-Authenticate"] = 'Basic realm="webhooks"'  # Some senders offer credentials only if asked.
+    return answer
+
+
+def _answer(status: int, text: str) -> HttpResponse:
+    return HttpResponse(text, status=status, content_type="text/plain; charset=utf-8")

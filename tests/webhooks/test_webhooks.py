@@ -1,0 +1,137 @@
+import base64
+import itertools
+import threading
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from reconcile.models import Evidence
+from reconcile.models.webhooks import WebhookEvent
+from tests.support import stage_of, wait_for, wait_for_state
+from tests.webhooks.conftest import NEW, OLD, declare_with_webhook
+
+
+@pytest.fixture
+def sent(account, clock):
+    """Starts one more message and gives its record and its entry in the provider's ledger."""
+    operation, keys = declare_with_webhook(account.url), itertools.count()
+
+    def send():
+        record = operation.start(next(keys))
+        clock.settle(within=1)
+        assert stage_of(record).state == "accepted"
+        return record, {name: account.effects()[-1][name] for name in ("id", "ref")}
+
+    return send
+
+
+def test_ext_6_an_event_is_stored_and_answered_before_it_is_processed(sent, post, clock):
+    record, message = sent()
+    assert post(**message, status="delivered").status_code == 200
+    assert (WebhookEvent.objects.get().status, stage_of(record).state) == ("pending", "accepted")
+    clock.settle(within=1)
+    assert (WebhookEvent.objects.get().status, stage_of(record).state) == ("applied", "done")
+
+
+@pytest.mark.parametrize(
+    ("statuses", "state"), [(("accepted", "delivered"), "done"), (("accepted", "delivered", "failed"), "failed")]
+)
+def test_job_t3_late_and_repeated_events_give_one_state_in_any_order(statuses, state, sent, post, clock, account):
+    same_second, orders = datetime.now(UTC), list(itertools.permutations(statuses))
+    for order in orders:
+        record, message = sent()
+        for status in order * 2:
+            assert post(f"{message['id']}-{status}", at=same_second, **message, status=status).status_code == 200
+            clock.settle(within=0.1)
+        stage = stage_of(record)
+        assert (stage.state, stage.concern) == (state, "reversed" if state == "failed" else "")
+        assert stage.evidence.filter(source="webhook").count() == len(statuses)
+    assert len(account.effects()) == len(orders)
+
+
+def test_both_secrets_verify_during_a_rotation(sent, post):
+    _, message = sent()
+    assert [post(secret=each, **message, status="delivered").status_code for each in (OLD, NEW)] == [200, 200]
+
+
+@pytest.mark.parametrize(
+    ("fault", "status"),
+    [
+        ({"secret": "whsec_" + base64.b64encode(b"another").decode()}, 401),
+        ({"change": lambda body: body.replace("delivered", "failed")}, 401),
+        ({"at": datetime.now(UTC) - timedelta(minutes=6)}, 401),
+        ({"padding": "x" * 1_000_000}, 413),
+    ],
+    ids=["other secret", "altered", "stale", "oversized"],
+)
+def test_ext_6_a_bad_delivery_is_refused_and_changes_nothing(fault, status, sent, post, clock):
+    record, message = sent()
+    assert post(**fault, **message, status="delivered").status_code == status
+    clock.settle(within=1)
+    assert (WebhookEvent.objects.count(), stage_of(record).state) == (0, "accepted")
+
+
+def test_an_unsigned_delivery_and_an_unknown_provider_are_refused(sent, client):
+    assert client.post("/ops/webhooks/notice/", b"\xff", content_type="text/plain").status_code == 401
+    assert client.post("/ops/webhooks/other").status_code == 404
+    assert client.get("/ops/webhooks/notice").status_code == 405
+
+
+@pytest.mark.parametrize("foreign", [{"live": False}, {"account": "theirs"}])
+def test_an_event_of_another_mode_or_account_changes_nothing_and_is_visible(foreign, sent, post, clock):
+    record, message = sent()
+    post(**message, **foreign, status="delivered")
+    clock.settle(within=1)
+    event = WebhookEvent.objects.get()
+    assert (stage_of(record).state, event.status) == ("accepted", "unmatched")
+    assert "another account, mode or tenant" in event.note
+
+
+def test_an_event_that_cannot_be_read_is_visible_and_not_acknowledged(sent, post):
+    assert post(status="delivered").status_code == 422
+    assert "KeyError" in WebhookEvent.objects.get(status="unmatched").note
+
+
+def test_an_event_about_no_stage_is_kept_as_ignored_and_a_stray_one_is_given_up(sent, post, clock):
+    post(id="account")
+    post(id="stray", status="delivered")
+    clock.settle(within=1)
+    assert WebhookEvent.objects.get(status="unmatched").retry_at
+    clock.sleep(4 * 86_400)
+    clock.settle(within=1)
+    assert set(WebhookEvent.objects.values_list("status", "retry_at")) == {("ignored", None), ("unmatched", None)}
+
+
+def test_an_event_that_comes_before_the_reply_naming_its_id_is_matched_later(account, post, workers):
+    operation = declare_with_webhook(account.url, deadline=60, read_timeout=60)
+    account.script("hang", commit=True)
+    record = operation.start("k")
+    workers.in_thread()
+    account.wait_held()
+    post(id=account.effects()[0]["id"], status="delivered")
+    wait_for(lambda: WebhookEvent.objects.get().status == "unmatched")
+    account.release()
+    wait_for_state(record, "done")
+    assert len(account.effects()) == 1
+
+
+def test_job_t3_replies_racing_events_on_several_workers_run_later_stages_once(account, post, workers, declare):
+    operation = declare(declare_with_webhook, url=account.url, stages=["a", "b"], deadline=60, read_timeout=60)
+    account.configure(deliver_after=0)
+    account.script("hang", commit=True, times=12)
+    records = [operation.start(key) for key in range(12)]
+    for _ in range(2):
+        workers.start("--lane", "interactive")
+    account.wait_held(12)
+    first = account.effects()
+    releasing = threading.Timer(0.05, account.release)
+    releasing.start()
+    for status in ("delivered", "accepted", "delivered"):
+        for message in first:
+            post(f"{message['id']}-{status}", id=message["id"], ref=message["ref"], status=status)
+    releasing.join()
+    wait_for(lambda: not WebhookEvent.objects.exclude(status="applied").exists())
+    wait_for(lambda: Evidence.objects.filter(source="reply").count() == 24)
+    assert [record.states() for record in records] == [{"a": "done", "b": "done"}] * 12
+    assert len({each["ref"] for each in account.effects()}) == len(account.effects()) == 24
+    assert Evidence.objects.filter(source="webhook").count() == 24
