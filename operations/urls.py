@@ -1,5 +1,9 @@
-from django.urls import URLPattern
+from django.urls import include, path
 
 app_name = "operations"
 
-urlpatterns: list[URLPattern] = []
+urlpatterns = [
+    path("exports/", include("operations.export.urls")),
+    path("campaigns/", include("operations.campaign.urls")),
+    path("refunds/", include("operations.refund.urls")),
+]

@@ -1,0 +1,43 @@
+"""The `OPERATIONS` setting. Without one, the environment variable of that name is read as JSON."""
+
+import json
+import os
+from typing import Any
+
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+
+DEFAULTS: dict[str, Any] = {
+    "MAIL": {},
+    "PAYMENTS": {},
+    "STORAGE": {},
+    "S3": {},
+    "EXPORT_MAX_ROWS": 1_000_000,
+    "EXPORT_RATE": "10/m",
+    "LINK_LIFETIME": 7 * 86_400,
+    "CAMPAIGN_MAX_RECIPIENTS": 50_000,
+}
+
+
+def option(name: str) -> Any:
+    given = _given()
+    if not isinstance(given, dict):
+        raise ImproperlyConfigured(f"OPERATIONS must be a dict, not {type(given).__name__}.")
+    for key, value in given.items():
+        if key not in DEFAULTS:
+            raise ImproperlyConfigured(f"OPERATIONS has no option {key!r}. It has {', '.join(DEFAULTS)}.")
+        kind = type(DEFAULTS[key])
+        if type(value) is not kind:
+            raise ImproperlyConfigured(
+                f'OPERATIONS["{key}"] must be {kind.__name__}, not {type(value).__name__}.'
+            )
+    return given.get(name, DEFAULTS[name])
+
+
+def _given() -> Any:
+    if hasattr(settings, "OPERATIONS"):
+        return settings.OPERATIONS
+    try:
+        return json.loads(os.environ.get("OPERATIONS") or "{}")
+    except ValueError as error:
+        raise ImproperlyConfigured(f"The environment variable OPERATIONS is not JSON: {error}.") from None

@@ -1,0 +1,5 @@
+"""Django finds the app's tables here. Each operation keeps its own."""
+
+from operations.campaign.models import *  # noqa: F403
+from operations.export.models import *  # noqa: F403
+from operations.refund.models import *  # noqa: F403

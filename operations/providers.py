@@ -1,0 +1,51 @@
+"""The outside services that these operations share. They speak the sandbox's API."""
+
+from typing import Any
+
+from django.core.exceptions import ImproperlyConfigured
+
+from operations.conf import option
+from reconcile import Absent, Accepted, Call, Done, Outcome, Provider, ReconcileError, Rejected, Retry
+
+
+class NotConfigured(ReconcileError):
+    pass
+
+
+class Service(Provider):
+    """A provider whose arguments are `OPERATIONS[setting]`. With no `base_url` there, it calls nowhere."""
+
+    def __init__(self, name: str, setting: str) -> None:
+        self.setting = setting
+        try:
+            super().__init__(name, **{"dedupes_for": None, **option(setting)})
+        except TypeError as error:
+            raise ImproperlyConfigured(f'OPERATIONS["{setting}"]: {error}') from None
+
+    def send(self, call: Call, kind: str, **fields: Any) -> Outcome:
+        self._require_address()
+        return outcome_of(call.http.post(f"/{kind}", json={**fields, "ref": call.reference}).json())
+
+    def find(self, call: Call, kind: str) -> Outcome | list[Outcome]:
+        self._require_address()
+        found = call.http.get(f"/{kind}", params={"ref": call.reference}).json()[kind]
+        return [outcome_of(each) for each in found] or Absent()
+
+    def classify(self, error: Exception) -> Outcome | None:
+        return Retry(reason=f"Not sent: {error}") if isinstance(error, NotConfigured) else None
+
+    def _require_address(self) -> None:
+        if not self.base_url:
+            raise NotConfigured(
+                f'{self.name} has no address. Set "base_url" in OPERATIONS["{self.setting}"].'
+            )
+
+
+def outcome_of(effect: dict[str, Any]) -> Outcome:
+    facts = {"provider_ref": effect["id"], "amount": effect.get("amount"), "currency": effect.get("currency")}
+    if effect["status"] == "failed":
+        return Rejected("The provider reports that it failed.", **facts)
+    return Done(**facts) if effect["delivered"] else Accepted(**facts)
+
+
+mail = Service("mail", "MAIL")
