@@ -27,7 +27,7 @@ class Contender:
         try:
             return metadata.version(self.package)
         except metadata.PackageNotFoundError:
-            return "not installed"
+            return "this checkout"
 
 
 def tried(option: str, *pairs: tuple[int, int], **others: Any) -> list[Options]:
@@ -51,7 +51,7 @@ LINEUP = [
         "with_django_q2",
         "django-q2",
         instant=tried("processes", (1, 2), (1, 4), (1, 8)),
-        slow=tried("processes", (1, 64), (1, 96)),
+        slow=tried("processes", (1, 64), (1, 80)),
         idle={"workers": 1, "processes": 2},
         soak={"processes": 6, "poll": 0.2},
     ),
@@ -60,7 +60,7 @@ LINEUP = [
         "DBOS",
         "with_dbos",
         "dbos",
-        instant=tried("threads", (1, 16), (2, 16), (2, 64), poll=0.05),
+        instant=tried("threads", (2, 8), (2, 16), poll=0.02) + tried("threads", (2, 32), poll=0.05),
         slow=tried("threads", (2, 50), (2, 125), poll=0.05),
         idle={"workers": 1, "threads": 8},
         soak={"threads": 32, "poll": 0.1},
@@ -70,9 +70,19 @@ LINEUP = [
         "Procrastinate",
         "with_procrastinate",
         "procrastinate",
-        instant=tried("tasks", (2, 16), (3, 16)) + tried("threads", (2, 16)),
+        instant=tried("threads", (2, 8), (2, 32)) + tried("tasks", (2, 32)),
         slow=tried("tasks", (2, 64)) + tried("threads", (2, 64)),
         idle={"workers": 1, "tasks": 8},
+        soak={"threads": 32},
+    ),
+    Contender(
+        "reconcile",
+        "Reconcile",
+        "with_reconcile",
+        "reconcile-console",
+        instant=tried("threads", (1, 32), processes=1) + tried("threads", (1, 32), (1, 64), processes=2),
+        slow=tried("threads", (1, 100), (1, 200), processes=2),
+        idle={"workers": 1},
         soak={"threads": 32},
     ),
 ]

@@ -106,7 +106,7 @@ def main(argv: list[str] | None = None) -> int:
     results: Results = {}
     failures = {}
     with Postgres(settings={"max_connections": 500}) as postgres:
-        machine = report.machine(postgres)
+        machine = report.machine()
         for contender in arguments.only:
             try:
                 results[contender.name] = compete(contender, postgres, arguments)

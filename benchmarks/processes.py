@@ -119,6 +119,11 @@ class Fleet:
         slots = range(setup.options["workers"])
         self.workers = [Worker(contender, replace(setup, slot=slot), log) for slot in slots]
 
+    def revive(self) -> None:
+        for worker in self.workers:
+            if not worker.running:
+                worker.restart()
+
     def signal(self, how: signal.Signals) -> None:
         for worker in self.workers:
             worker.signal(how)

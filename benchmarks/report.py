@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import platform
+import subprocess
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import Any
 
 import psutil
 
-from reconcile.testing.postgres import Postgres
+from reconcile.testing.postgres import find_binaries
 
 
 def positive(text: str) -> int:
@@ -31,13 +32,15 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     )
 
 
-def machine(postgres: Postgres) -> dict[str, Any]:
+def machine() -> dict[str, Any]:
     return {
         "cores": os.cpu_count(),
         "memory_gb": round(psutil.virtual_memory().total / 1e9, 1),
         "load_at_start": round(os.getloadavg()[0], 2),
         "python": platform.python_version(),
-        "postgres": postgres.run("postgres", "--version").split()[2],
+        "postgres": subprocess.check_output(
+            [(find_binaries() or Path()) / "postgres", "-V"], text=True
+        ).split()[2],
     }
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 import ssl
+import time
 import uuid
 from dataclasses import asdict, dataclass, field
 from functools import cache
@@ -41,6 +42,7 @@ class Setup:
     database_url: str
     sandbox_url: str
     stages: tuple[str, ...] = CALLS
+    kinds: tuple[str, ...] = ("neither",)
     timeout: float = 20  # for one call
     lease: float = 60  # how long a worker may be silent before its work is taken over
     files: str = ""
@@ -76,7 +78,12 @@ def store_receipt(key: str) -> None:
         if (files / "full").exists():
             draft.symlink_to("/dev/full")  # stands in for a full disk where none can be mounted
         draft.write_bytes(receipt(key))
+        os.utime(draft, (time.time(),) * 2)  # the kernel's own stamp can be some milliseconds behind
         draft.rename(files / "receipts" / key)
+    except OSError:
+        with files.with_suffix(".refused").open("a") as tally:
+            tally.write(".")
+        raise
     finally:
         draft.unlink(missing_ok=True)
 
