@@ -1,0 +1,212 @@
+"""Who is dealing with what: teams, cases, incidents, alerts and notes."""
+
+from datetime import datetime
+from typing import Self
+
+from django.conf import settings
+from django.db import models
+from django.db.models import Q
+
+from reconcile.models.work import OperationRecord, Stage
+
+_USER = settings.AUTH_USER_MODEL
+_OPEN = Q(closed_at=None)
+
+
+class Team(models.Model):
+    """Operations and cases name their team. Its row is made when it is first needed."""
+
+    name = models.CharField(max_length=100, unique=True)
+    on_call = models.ForeignKey(_USER, models.SET_NULL, null=True, blank=True, related_name="+")
+    on_call_since = models.DateTimeField(null=True, blank=True)
+    escalate_to = models.ForeignKey(_USER, models.SET_NULL, null=True, blank=True, related_name="+")
+
+    class Meta:
+        default_permissions = ()
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Membership(models.Model):
+    team = models.ForeignKey(Team, models.CASCADE, related_name="memberships")
+    user = models.ForeignKey(_USER, models.CASCADE, related_name="+")
+
+    class Meta:
+        default_permissions = ()
+        constraints = [models.UniqueConstraint(fields=["team", "user"], name="reconcile_one_membership")]
+
+    def __str__(self) -> str:
+        return f"user {self.user_id} in team {self.team_id}"
+
+
+class Incident(models.Model):
+    """The cases of one cause, which may be a single case, or an outage with none. Alerts are about these."""
+
+    cause = models.CharField(max_length=200)
+    collecting = models.BooleanField(default=True)  # New cases of its cause join it.
+    reason = models.CharField(max_length=40)  # That of its first case, or "outage".
+    provider = models.CharField(max_length=60, blank=True)
+    operation_name = models.CharField(max_length=60, blank=True)
+    breaker_open = models.BooleanField(default=False)
+    team = models.CharField(max_length=100)
+    owner = models.ForeignKey(_USER, models.SET_NULL, null=True, blank=True, related_name="+")
+    claimed = models.BooleanField(default=False)  # A person chose its owner, who gets its new cases too.
+    opened_at = models.DateTimeField()
+    active_at = models.DateTimeField()  # When a case last joined, or the breaker last moved.
+    deadline = models.DateTimeField()
+    acknowledged_at = models.DateTimeField(null=True, blank=True)
+    escalated_at = models.DateTimeField(null=True, blank=True)
+    resolved_at = models.DateTimeField(null=True, blank=True)
+    level = models.PositiveIntegerField(default=1)  # Each level is one alert on each channel.
+    alert_due = models.BooleanField(default=True)
+
+    class Meta:
+        default_permissions = ()
+        constraints = [
+            models.UniqueConstraint(
+                fields=["cause"], condition=Q(collecting=True), name="reconcile_one_incident"
+            ),
+        ]
+        indexes = [
+            models.Index(fields=["opened_at"], condition=Q(resolved_at=None), name="reconcile_incident_open"),
+            models.Index(fields=["id"], condition=Q(alert_due=True), name="reconcile_incident_alert"),
+        ]
+
+    def __str__(self) -> str:
+        return f"incident {self.id}"
+
+
+class CaseQuerySet(models.QuerySet["Case"]):
+    def open(self) -> Self:
+        return self.filter(_OPEN)
+
+    def awake(self, now: datetime) -> Self:
+        return self.open().filter(Q(snoozed_until=None) | Q(snoozed_until__lte=now))
+
+    def overdue(self, now: datetime) -> Self:
+        return self.awake(now).filter(deadline__lte=now)
+
+    def unacknowledged(self) -> Self:
+        return self.open().filter(acknowledged_at=None)
+
+
+class Case(models.Model):
+    """Something that needs a person: a stage with a concern, or a finding that has a `key` instead."""
+
+    class Routing(models.TextChoices):
+        PERSON = "person"
+        ON_CALL = "on_call"
+        ESCALATION = "escalation"
+        FALLBACK = "fallback"  # The team had nobody on call who could take it.
+
+    class Resolution(models.TextChoices):
+        DONE = "done"
+        CANCELLED = "cancelled"
+        CLEARED = "cleared"
+        ACCEPTED_UNKNOWN = "accepted_unknown"
+        REVIEWED = "reviewed"
+
+    stage = models.ForeignKey(Stage, models.SET_NULL, null=True, blank=True, related_name="cases")
+    operation = models.ForeignKey(OperationRecord, models.PROTECT, null=True, related_name="cases")
+    key = models.CharField(max_length=200, blank=True)
+    incident = models.ForeignKey(Incident, models.SET_NULL, null=True, blank=True, related_name="cases")
+    reason = models.CharField(max_length=40)
+    next_action = models.CharField(max_length=40)  # A code. See `cases.words.next_action`.
+    summary = models.CharField(max_length=500, blank=True)  # Of a finding.
+    details = models.JSONField(default=dict)
+
+    # Copies, so that lists and totals need no join.
+    tenant = models.CharField(max_length=200, blank=True)
+    operation_name = models.CharField(max_length=60, blank=True)
+    stage_name = models.CharField(max_length=60, blank=True)
+    state = models.CharField(max_length=12, blank=True)
+    provider = models.CharField(max_length=60, blank=True)
+    amount = models.BigIntegerField(null=True, blank=True)
+    currency = models.CharField(max_length=3, blank=True)
+
+    team = models.CharField(max_length=100)
+    owner = models.ForeignKey(_USER, models.SET_NULL, null=True, blank=True, related_name="+")
+    routing = models.CharField(max_length=12, choices=Routing)
+    opened_at = models.DateTimeField()
+    deadline = models.DateTimeField()
+    acknowledged_at = models.DateTimeField(null=True, blank=True)
+    snoozed_until = models.DateTimeField(null=True, blank=True)
+    escalated_at = models.DateTimeField(null=True, blank=True)
+    closed_at = models.DateTimeField(null=True, blank=True)
+    closed_by = models.CharField(max_length=200, blank=True)
+    resolution = models.CharField(max_length=20, choices=Resolution, blank=True)
+
+    objects = CaseQuerySet.as_manager()
+
+    class Meta:
+        default_permissions = ()
+        constraints = [
+            models.UniqueConstraint(fields=["stage"], condition=_OPEN, name="reconcile_one_open_case"),
+            models.UniqueConstraint(fields=["key"], condition=~Q(key=""), name="reconcile_one_finding"),
+            models.CheckConstraint(condition=~Q(team=""), name="reconcile_case_has_team"),
+            models.CheckConstraint(
+                condition=Q(closed_at=None, resolution="") | Q(closed_at__isnull=False) & ~Q(resolution=""),
+                name="reconcile_closed_says_how",
+            ),
+        ]
+        indexes = [
+            models.Index(fields=["deadline"], condition=_OPEN, name="reconcile_case_deadline"),
+            models.Index(fields=["owner", "deadline"], condition=_OPEN, name="reconcile_case_owner"),
+            models.Index(fields=["team", "deadline"], condition=_OPEN, name="reconcile_case_team"),
+            models.Index(fields=["tenant", "deadline"], condition=_OPEN, name="reconcile_case_tenant"),
+            models.Index(fields=["incident"], condition=_OPEN, name="reconcile_case_incident"),
+            models.Index(fields=["opened_at"], name="reconcile_case_opened"),
+            models.Index(fields=["closed_at"], condition=~_OPEN, name="reconcile_case_closed"),
+        ]
+
+    def __str__(self) -> str:
+        return f"case {self.id}"
+
+
+class Alert(models.Model):
+    """One message about an incident on one channel. `operation` is the engine's work of sending it."""
+
+    class Kind(models.TextChoices):
+        OPENED = "opened"
+        ESCALATED = "escalated"
+        RESOLVED = "resolved"
+
+    class Status(models.TextChoices):
+        SENDING = "sending"
+        DELIVERED = "delivered"
+        UNDELIVERED = "undelivered"  # Or not known to be delivered.
+
+    incident = models.ForeignKey(Incident, models.CASCADE, related_name="alerts")
+    operation = models.OneToOneField(OperationRecord, models.PROTECT, related_name="+")
+    kind = models.CharField(max_length=12, choices=Kind)
+    channel = models.CharField(max_length=12)
+    status = models.CharField(max_length=12, choices=Status, default=Status.SENDING)
+    error = models.CharField(max_length=500, blank=True)
+    created_at = models.DateTimeField()
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"{self.channel} alert for incident {self.incident_id}"
+
+
+class Note(models.Model):
+    """A person's words. They may hold personal data, so they live here and the audit trail points to them."""
+
+    operation = models.ForeignKey(OperationRecord, models.PROTECT, null=True, related_name="notes")
+    case = models.ForeignKey(Case, models.CASCADE, null=True, blank=True, related_name="notes")
+    incident = models.ForeignKey(Incident, models.CASCADE, null=True, blank=True, related_name="notes")
+    team = models.ForeignKey(Team, models.CASCADE, null=True, blank=True, related_name="notes")
+    tenant = models.CharField(max_length=200, null=True, blank=True)  # noqa: DJ001 None: not of one tenant.
+    author = models.CharField(max_length=200)
+    at = models.DateTimeField()
+    text = models.TextField(blank=True)  # Blank once erased.
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"note {self.id}"

@@ -1,0 +1,39 @@
+"""Writing the audit trail. Entries hold ids and codes. People's own words go in notes."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from reconcile.cases.access import User, name_of
+from reconcile.engine import clock, rows
+from reconcile.models.access import AuditEntry
+
+_COLUMNS = {
+    "tenant": None,
+    "operation_id": None,
+    "case_id": None,
+    "incident_id": None,
+    "proposal_id": None,
+    "target": "",
+}
+
+
+def record(user: User | str, action: str, **about: Any) -> None:
+    """`about` is any of the entry's columns. Whatever else it holds goes to `details`.
+
+    Call it in the transaction of the action. A name in place of a user is for the command line.
+    """
+    record_many(user, action, [about])
+
+
+def record_many(user: User | str, action: str, abouts: Iterable[dict[str, Any]]) -> None:
+    actor, pk = (user[:200], "") if isinstance(user, str) else (name_of(user), str(user.pk))
+    shared = {"at": clock.now(), "actor": actor, "actor_pk": pk, "action": action}
+    entries = [
+        {
+            **shared,
+            **{column: about.get(column, default) for column, default in _COLUMNS.items()},
+            "details": {name: value for name, value in about.items() if name not in _COLUMNS},
+        }
+        for about in abouts
+    ]
+    rows.insert(AuditEntry, entries)
