@@ -7,10 +7,22 @@ class Migration(migrations.Migration):
     initial = True
 
     dependencies = [
+        ("auth", "0012_alter_user_first_name_max_length"),
         migrations.swappable_dependency(settings.AUTH_USER_MODEL),
     ]
 
     operations = [
+        migrations.CreateModel(
+            name="Allowance",
+            fields=[
+                ("caller", models.CharField(max_length=64, primary_key=True, serialize=False)),
+                ("used", models.PositiveIntegerField()),
+                ("ends", models.FloatField(db_index=True)),
+            ],
+            options={
+                "default_permissions": (),
+            },
+        ),
         migrations.CreateModel(
             name="Gate",
             fields=[
@@ -23,6 +35,28 @@ class Migration(migrations.Migration):
                 ("probe_at", models.FloatField(default=0)),
                 ("probes", models.PositiveIntegerField(default=0)),
                 ("ramp", models.PositiveIntegerField(default=0)),
+            ],
+            options={
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
+            name="Preference",
+            fields=[
+                (
+                    "user",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="+",
+                        serialize=False,
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                ("time_zone", models.CharField(blank=True, max_length=64)),
+                ("language", models.CharField(blank=True, max_length=12)),
+                ("theme", models.CharField(blank=True, max_length=8)),
+                ("shortcuts", models.BooleanField(default=True)),
             ],
             options={
                 "default_permissions": (),

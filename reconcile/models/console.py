@@ -1,0 +1,34 @@
+"""What the console keeps of its own: each person's preferences, and each caller's use of costly pages."""
+
+from django.conf import settings
+from django.db import models
+
+
+class Preference(models.Model):
+    """A blank field follows the browser."""
+
+    user = models.OneToOneField(settings.AUTH_USER_MODEL, models.CASCADE, primary_key=True, related_name="+")
+    time_zone = models.CharField(max_length=64, blank=True)
+    language = models.CharField(max_length=12, blank=True)
+    theme = models.CharField(max_length=8, blank=True)
+    shortcuts = models.BooleanField(default=True)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"preferences of user {self.user_id}"
+
+
+class Allowance(models.Model):
+    """One caller's requests in the present window of one limit. See `reconcile.throttle`."""
+
+    caller = models.CharField(max_length=64, primary_key=True)  # A digest, so that no address is kept.
+    used = models.PositiveIntegerField()
+    ends = models.FloatField(db_index=True)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.caller

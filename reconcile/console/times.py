@@ -1,0 +1,34 @@
+"""Times as the viewer reads them."""
+
+from datetime import datetime
+
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+
+def local(moment: datetime) -> datetime:
+    if timezone.is_naive(moment):
+        moment = moment.replace(tzinfo=timezone.get_default_timezone())
+    return timezone.localtime(moment)
+
+
+def exact(moment: datetime) -> str:
+    return f"{local(moment):%Y-%m-%d %H:%M:%S %Z}"
+
+
+def span(seconds: float) -> str:
+    seconds = abs(seconds)
+    if seconds < 60:
+        return _("%d s") % seconds
+    if seconds < 3600:
+        return _("%d min") % (seconds // 60)
+    if seconds < 2 * 86_400:
+        return _("%d h") % (seconds // 3600)
+    return _("%d days") % (seconds // 86_400)
+
+
+def relative(moment: datetime, now: float) -> str:
+    ahead = moment.timestamp() - now
+    if -5 < ahead < 1:
+        return _("just now")
+    return (_("in %s") if ahead > 0 else _("%s ago")) % span(ahead)

@@ -1,0 +1,73 @@
+"""Signing in and out, and preferences."""
+
+from django import forms
+from django.conf import settings
+from django.contrib import auth
+from django.contrib.auth.forms import AuthenticationForm
+from django.contrib.auth.views import redirect_to_login
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.shortcuts import redirect
+from django.urls import reverse
+from django.utils.translation import gettext_lazy as _
+
+from reconcile import throttle
+from reconcile.console import viewer
+from reconcile.console.options import options
+from reconcile.console.pages import done, host_signs_in, page, render, way_back
+from reconcile.models.console import Preference
+
+
+@page(public=True)
+def sign_in(request: HttpRequest) -> HttpResponse:
+    onward = way_back(request) if "next" in request.GET or "next" in request.POST else ""
+    onward = onward or reverse("reconcile:overview")
+    if host_signs_in():
+        # A second door would get round the host's own rules, such as a second factor.
+        return redirect_to_login(onward)
+    form = AuthenticationForm(request, request.POST or None)
+    if form.is_bound:
+        name = request.POST.get("username", "").strip().casefold()
+        throttle.check("sign-in", f"{throttle.caller_of(request)} {name}", options().sign_in_rate)
+        if form.is_valid():
+            auth.login(request, form.get_user())
+            return HttpResponseRedirect(onward)
+    return render(request, "reconcile/sign_in.html", {"form": form, "next": onward})
+
+
+@page(public=True)
+def sign_out(request: HttpRequest) -> HttpResponse:
+    if request.method != "POST":
+        return render(request, "reconcile/sign_out.html")
+    auth.logout(request)
+    return redirect(settings.LOGOUT_REDIRECT_URL or "reconcile:sign-out")
+
+
+class PreferenceForm(forms.ModelForm):
+    _follow = ("", _("As my browser says"))
+
+    time_zone = forms.ChoiceField(
+        label=_("Time zone"),
+        required=False,
+        choices=lambda: [PreferenceForm._follow, *((name, name) for name in sorted(viewer.zone_names()))],
+    )
+    language = forms.ChoiceField(
+        label=_("Language"), required=False, choices=[_follow, *viewer.LANGUAGES.items()]
+    )
+    theme = forms.ChoiceField(
+        label=_("Theme"), required=False, choices=[_follow, ("light", _("Light")), ("dark", _("Dark"))]
+    )
+    shortcuts = forms.BooleanField(label=_("Use single-key shortcuts"), required=False)
+
+    class Meta:
+        model = Preference
+        fields = ["time_zone", "language", "theme", "shortcuts"]
+
+
+@page()
+def preferences(request: HttpRequest) -> HttpResponse:
+    form = PreferenceForm(request.POST or None, instance=viewer.preference_of(request))
+    if form.is_valid():
+        form.save()
+        with viewer.as_seen_by(request):
+            return done(request, str(_("Your preferences are saved.")), reverse("reconcile:preferences"))
+    return render(request, "reconcile/preferences.html", {"form": form})
