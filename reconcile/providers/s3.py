@@ -1,0 +1,258 @@
+"""S3 and compatible storage. It needs boto3: `pip install reconcile-console[s3]`."""
+
+import base64
+import hashlib
+import io
+import os
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import IO, Any
+from urllib.parse import quote, unquote
+
+import httpx
+
+from reconcile.calls import Call
+from reconcile.definitions import Provider
+from reconcile.errors import DefinitionError, InvalidInput, ReconcileError
+from reconcile.outcomes import Absent, Done, Mismatch, Outcome, Rejected, Retry, Unknown
+from reconcile.providers import replies, s3_client
+
+MIB = 1024 * 1024
+REFERENCE, TENANT, SHA256 = "reconcile-ref", "reconcile-tenant", "reconcile-sha256"
+_OTHER_REQUESTS = 8  # Beside the parts: looking first, starting, completing and cleaning up.
+
+
+@dataclass(frozen=True)
+class Stored:
+    """An object as the server describes it. `checksum` is AWS's own SHA-256 of the whole, if it has one."""
+
+    key: str
+    size: int
+    etag: str
+    metadata: dict[str, str]
+    checksum: str = ""
+
+
+class S3(Provider):
+    request_id_headers = ("x-amz-request-id",)
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        bucket: str,
+        region: str,
+        access_key: str = "",
+        secret_key: str = "",
+        session: Any = None,
+        endpoint: str = "",
+        conditional_writes: bool | None = None,
+        consistent: bool | None = None,
+        part_size: int = 16 * MIB,
+        **options: Any,
+    ) -> None:
+        """AWS honours conditional writes and reads its own writes. For another `endpoint`, say if it does."""
+        of = f"Provider {name!r}: "
+        if session is None and not (access_key and secret_key):
+            raise DefinitionError(f"{of}give access_key and secret_key, or a boto3 Session as session.")
+        if not bucket or not region or part_size < 5 * MIB:
+            raise DefinitionError(f"{of}give a bucket, a region, and a part_size of at least 5 MiB.")
+        self.bucket, self.region, self.part_size = bucket, region, part_size
+        self.conditional_writes = not endpoint if conditional_writes is None else conditional_writes
+        page = f"https://s3.console.aws.amazon.com/s3/object/{bucket}?region={region}&prefix={{provider_ref}}"
+        defaults: dict[str, Any] = {
+            # The condition holds for as long as the object is there; a day is within any expiry rule.
+            "dedupes_for": timedelta(days=1) if self.conditional_writes else None,
+            "lookup_lag": 30 if (not endpoint if consistent is None else consistent) else None,
+            "read_timeout": 60,
+            "deadline": 300,
+            "max_requests": 1000,
+            "max_response_bytes": part_size + MIB,
+            "account": bucket,
+            "dashboard": "" if endpoint else page,
+            "secrets": [secret_key],
+        }
+        super().__init__(name, endpoint, **{**defaults, **options})
+        self._keys = {"aws_access_key_id": access_key, "aws_secret_access_key": secret_key}
+        self._session, self._lock = session, threading.Lock()
+        self._clients: dict[int, Any] = {}  # By process: connections do not survive a fork.
+
+    @property
+    def client(self) -> Any:
+        """The boto3 client, with its retries off. For use outside stages."""
+        with self._lock:
+            if os.getpid() not in self._clients:
+                import boto3
+
+                self._clients[os.getpid()] = s3_client.make_client(
+                    self._session or boto3.Session(**self._keys, region_name=self.region),
+                    self.base_url,
+                    self.region,
+                    path_style=bool(self.base_url),
+                    verify=self.verify if isinstance(self.verify, bool | str) else None,
+                    connect_timeout=self.connect_timeout,
+                    read_timeout=self.read_timeout,
+                    proxies={"http": self.proxy, "https": self.proxy} if self.proxy else {},
+                )
+            return self._clients[os.getpid()]
+
+    def upload(
+        self,
+        call: Call,
+        key: str,
+        content: bytes | IO[bytes],
+        *,
+        content_type: str = "application/octet-stream",
+        metadata: Mapping[str, str] | None = None,
+        replace: bool = False,
+    ) -> Outcome:
+        """Store bytes, or the whole of a seekable file. Only `replace` overwrites what another put there."""
+        file = io.BytesIO(content) if isinstance(content, bytes) else content
+        size = file.seek(0, os.SEEK_END)
+        if problem := _key_problem(key):
+            return Rejected(f"Not sent: {problem}")
+        if size > (limit := self.part_size * max(min(self.max_requests - _OTHER_REQUESTS, 10_000), 1)):
+            return Rejected(f"Not sent: the file is over {limit:,} bytes. Raise part_size.")
+        file.seek(0)
+        digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+        condition = {"IfNoneMatch": "*"} if self.conditional_writes else {}
+        if replace or size > self.part_size or not self.conditional_writes:
+            if there := self.head(call, key):
+                verdict = self._judge_earlier(call, there, digest)
+                if isinstance(verdict, Done) or not replace:
+                    return verdict
+                condition = {"IfMatch": there.etag} if self.conditional_writes else {}
+
+        ours = {**(metadata or {}), REFERENCE: call.reference, TENANT: call.tenant, SHA256: digest}
+        about = {"ContentType": content_type, "Metadata": {k: quote(v) for k, v in ours.items()}}
+        file.seek(0)
+        try:
+            if size > self.part_size:
+                self._in_parts(call, key, file, about, condition)
+            else:
+                self._ask(call, "put_object", Key=key, **_summed(file.read()), **about, **condition)
+        except httpx.HTTPStatusError as error:
+            if error.response.status_code != 412 or (there := self.head(call, key)) is None:
+                raise
+            return self._judge_earlier(call, there, digest)
+        return Done(provider_ref=key, details={"key": key, "size": size, "sha256": digest})
+
+    def _in_parts(
+        self, call: Call, key: str, file: IO[bytes], about: dict[str, Any], condition: dict[str, str]
+    ) -> None:
+        begun = self._ask(call, "create_multipart_upload", Key=key, ChecksumAlgorithm="SHA256", **about)
+        upload = {"Key": key, "UploadId": begun["UploadId"]}
+        parts: list[dict[str, Any]] = []
+        try:
+            while piece := file.read(self.part_size):
+                part = {"PartNumber": len(parts) + 1, **_summed(piece)}
+                etag = self._ask(call, "upload_part", **upload, **part)["ETag"]
+                del part["Body"], part["ContentMD5"]
+                parts.append({**part, "ETag": etag})
+            # botocore raises if the 200 holds an error, which leaves the attempt unknown.
+            done = self._ask(
+                call, "complete_multipart_upload", **upload, MultipartUpload={"Parts": parts}, **condition
+            )
+            if not done.get("ETag"):
+                raise ReconcileError("The server did not confirm that the upload is complete.")
+        except Exception:
+            with suppress(Exception):  # Parts are billed until aborted. A finished object is not touched.
+                self._ask(call, "abort_multipart_upload", **upload)
+            raise
+
+    def _judge_earlier(self, call: Call, there: Stored, digest: str) -> Outcome:
+        """An earlier attempt's file counts if it is whole, even where this attempt made other bytes."""
+        ours = there.metadata.get(REFERENCE) == call.reference
+        return self._judge(call, there, there.metadata.get(SHA256, digest) if ours else digest)
+
+    def find(self, call: Call, key: str, *, sha256: str = "") -> Outcome:
+        """Done only if the content has this SHA-256, or else the one that this stage stored with it."""
+        if (there := self.head(call, key)) is None:
+            return Absent()
+        if not sha256 and there.metadata.get(REFERENCE, call.reference) != call.reference:
+            return Mismatch("Other work stored the object under this key.", provider_ref=key)
+        if not (expected := sha256 or there.metadata.get(SHA256)):
+            return Unknown("An object is there, with no checksum to compare its content with.")
+        return self._judge(call, there, expected)
+
+    def _judge(self, call: Call, there: Stored, expected: str) -> Outcome:
+        if there.metadata.get(TENANT, call.tenant) != call.tenant:
+            return Mismatch("The object under this key is another tenant's.", provider_ref=there.key)
+        if not (digest := there.checksum):  # An ETag is no hash of a multipart or encrypted object.
+            running = hashlib.sha256()
+            for piece in self.read(call, there):
+                running.update(piece)
+            digest = running.hexdigest()
+        found = {"size": there.size, "sha256": digest}
+        if digest != expected.lower():
+            reason = "The object's content is not what was to be stored."
+            return Mismatch(reason, expected={"sha256": expected}, found=found, provider_ref=there.key)
+        return Done(provider_ref=there.key, details={"key": there.key, **found})
+
+    def head(self, call: Call, key: str) -> Stored | None:
+        """None if the bucket is there and the object is not. A 403 raises, as it proves nothing."""
+        if problem := _key_problem(key):
+            raise InvalidInput(problem)
+        try:
+            found = self._ask(call, "head_object", Key=key, ChecksumMode="ENABLED")
+        except httpx.HTTPStatusError as error:
+            if error.response.status_code != 404:
+                raise
+            self._ask(call, "head_bucket")  # A missing bucket gives the same bare 404.
+            return None
+        checksum = found.get("ChecksumSHA256", "")
+        of_parts = "-" in checksum + found["ETag"] or found.get("ChecksumType") == "COMPOSITE"
+        metadata = {name.lower(): unquote(value) for name, value in found["Metadata"].items()}
+        # Another server may only repeat the checksum that it was given.
+        checksum = "" if of_parts or self.base_url else base64.b64decode(checksum).hex()
+        return Stored(key, found["ContentLength"], found["ETag"], metadata, checksum)
+
+    def read(self, call: Call, stored: Stored) -> Iterator[bytes]:
+        """The content, a part at a time. It raises if the object is replaced meanwhile."""
+        for start in range(0, stored.size, self.part_size):
+            span = f"bytes={start}-{min(start + self.part_size, stored.size) - 1}"
+            yield self._ask(call, "get_object", Key=stored.key, Range=span, IfMatch=stored.etag)[
+                "Body"
+            ].read()
+
+    def open(self, key: str) -> IO[bytes]:
+        """A stream of the content, for a view. It is no part of a call, so no rate limit holds it."""
+        try:
+            return self.client.get_object(Bucket=self.bucket, Key=key)["Body"]
+        except self.client.exceptions.NoSuchKey:
+            raise FileNotFoundError(key) from None
+
+    def _ask(self, call: Call, action: str, **arguments: Any) -> dict[str, Any]:
+        with s3_client.during(call):
+            return getattr(self.client, action)(Bucket=self.bucket, **arguments)
+
+    def classify(self, error: Exception) -> Outcome | None:
+        if not isinstance(error, httpx.HTTPStatusError):
+            return None
+        status, code = error.response.status_code, s3_client.error_code(error.response)
+        reason = f"The storage answered {status} {code}".strip() + "."
+        if code == "SlowDown":
+            return Unknown(reason, after=replies.retry_after(error.response.headers) or self.backoff)
+        if code in ("RequestTimeout", "BadDigest", "IncompleteBody", "ExpiredToken"):
+            return Retry(reason=reason)
+        if status == 301:
+            return Rejected(f"{reason} The bucket is in another region.")
+        return Rejected(reason) if status in replies.REFUSALS else None
+
+
+def _summed(body: bytes) -> dict[str, Any]:
+    """Both sums, because some servers take a SHA-256 without checking it."""
+    sums = {"ChecksumSHA256": hashlib.sha256(body), "ContentMD5": hashlib.md5(body, usedforsecurity=False)}
+    return {"Body": body, **{name: base64.b64encode(each.digest()).decode() for name, each in sums.items()}}
+
+
+def _key_problem(key: str) -> str:
+    if not 0 < len(key.encode()) <= 1024:
+        return "An object's key has 1 to 1,024 bytes."
+    # HTTP clients and many servers fold these away, which would name another object.
+    if {"", ".", ".."} & set(key.split("/")):
+        return 'An object\'s key may have no empty, "." or ".." segment.'
+    return ""
