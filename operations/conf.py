@@ -15,7 +15,9 @@ DEFAULTS: dict[str, Any] = {
     "EXPORT_MAX_ROWS": 1_000_000,
     "EXPORT_RATE": "10/m",
     "LINK_LIFETIME": 7 * 86_400,
+    "DOWNLOAD_RATE": "30/m",
     "CAMPAIGN_MAX_RECIPIENTS": 50_000,
+    "CAMPAIGN_RATE": "10/m",
 }
 
 

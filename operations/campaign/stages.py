@@ -1,0 +1,22 @@
+"""One notice to one recipient of a campaign."""
+
+from operations.providers import mail
+from reconcile import Call, Operation, Outcome
+
+campaign = Operation(
+    "campaign",
+    team="marketing",
+    lane="bulk",
+    masked=["to"],
+    samples=[{"to": "buyer@example.com", "subject": "Spring sale", "text": "It starts on Monday."}],
+)
+
+
+@campaign.stage(provider=mail, recipient="to", description="Email the notice")
+def notify(call: Call) -> Outcome:
+    return mail.send(call, "messages", **call.input)
+
+
+@notify.lookup
+def find_notice(call: Call) -> Outcome | list[Outcome]:
+    return mail.find(call, "messages")

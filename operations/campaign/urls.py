@@ -1,3 +1,8 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from operations.campaign import views
+
+urlpatterns = [
+    path("", views.campaigns, name="campaigns"),
+    path("<int:pk>/", views.campaign, name="campaign"),
+]

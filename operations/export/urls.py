@@ -1,3 +1,8 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from operations.export import views
+
+urlpatterns = [
+    path("", views.exports, name="exports"),
+    path("download/<str:link>/", views.download, name="download"),
+]

@@ -1,0 +1,113 @@
+"""Starting, following and stopping a campaign."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from django.core.exceptions import ValidationError
+from django.core.validators import validate_email
+from django.db import transaction
+from django.db.models import Count
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from operations.campaign.models import Campaign
+from operations.campaign.stages import campaign as operation
+from operations.conf import option
+from operations.merchants import Merchant
+from reconcile import InvalidInput, KeyConflict, LimitExceeded
+
+
+def launch(merchant: Merchant, key: str, subject: str, text: str, recipients: Iterable[str]) -> Campaign:
+    """All of it or none. Repeated with the same key, it starts only recipients that it has not started."""
+    addresses = _distinct(recipients)
+    with transaction.atomic():
+        campaign, _made = Campaign.objects.select_for_update().get_or_create(
+            merchant=merchant, key=key, defaults={"subject": subject, "text": text}
+        )
+        if (campaign.subject, campaign.text) != (subject, text):
+            raise KeyConflict(
+                _("That form was already used for another campaign. Send it again for a new one.")
+            )
+        if campaign.cancelled_at:
+            return campaign
+        notices = (
+            {"key": f"{key}/{_digest(to)}", "input": {"to": to, "subject": subject, "text": text}}
+            for to in addresses
+        )
+        campaign.recipients += operation.start_many(notices, tenant=merchant.slug, batch=campaign.batch)
+        _hold_to_cap(campaign.recipients)
+        campaign.save(update_fields=["recipients"])
+    return campaign
+
+
+def _distinct(recipients: Iterable[str]) -> list[str]:
+    """In lower case, so that two spellings of one address get one notice."""
+    addresses: dict[str, None] = {}
+    cap = option("CAMPAIGN_MAX_RECIPIENTS")
+    for each in recipients:
+        addresses[each.strip().lower()] = None
+        if len(addresses) > cap:
+            _hold_to_cap(len(addresses))
+    if not addresses:
+        raise InvalidInput(_("The campaign has no recipients."))
+    for address in addresses:
+        try:
+            validate_email(address)
+        except ValidationError:
+            raise InvalidInput(_("“%(text)s” is not an email address.") % {"text": address[:80]}) from None
+    return list(addresses)
+
+
+def _hold_to_cap(recipients: int) -> None:
+    cap = option("CAMPAIGN_MAX_RECIPIENTS")
+    if recipients > cap:
+        message = _("A campaign may have at most %(cap)s recipients (CAMPAIGN_MAX_RECIPIENTS).")
+        raise LimitExceeded(message % {"cap": f"{cap:,}"}, "CAMPAIGN_MAX_RECIPIENTS")
+
+
+def _digest(address: str) -> str:
+    """Keys are shown and kept for ever, so they hold no address."""
+    return hashlib.sha256(address.encode()).hexdigest()[:24]
+
+
+@dataclass(frozen=True)
+class Progress:
+    total: int
+    delivered: int
+    undelivered: int
+    cancelled: int
+    paused: bool
+
+    @property
+    def processing(self) -> int:
+        return self.total - self.settled
+
+    @property
+    def settled(self) -> int:
+        return self.delivered + self.undelivered + self.cancelled
+
+
+def progress(campaign: Campaign) -> Progress:
+    counts = dict(operation.records(campaign.batch).order_by().values_list("status").annotate(Count("id")))
+    settled = (counts.get(status, 0) for status in ("done", "failed", "cancelled"))
+    return Progress(campaign.recipients, *settled, paused=operation.is_paused(campaign.batch))  # type: ignore[misc]
+
+
+def pause(campaign: Campaign, actor: str) -> None:
+    operation.pause(campaign.batch, actor=actor, reason="Paused by the merchant.")
+
+
+def resume(campaign: Campaign, actor: str) -> None:
+    if campaign.cancelled_at:
+        cancel(campaign, actor)  # A cancel that was cut short leaves a pause, which must not be lifted.
+    else:
+        operation.resume(campaign.batch)
+
+
+def cancel(campaign: Campaign, actor: str) -> None:
+    """Nothing more is sent. A notice that is in doubt is still looked up."""
+    with transaction.atomic():
+        Campaign.objects.filter(pk=campaign.pk, cancelled_at=None).update(cancelled_at=timezone.now())
+        pause(campaign, actor)
+    operation.cancel_batch(campaign.batch, actor=actor, reason="Cancelled by the merchant.")

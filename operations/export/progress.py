@@ -1,0 +1,36 @@
+"""What the person who asked for an export is told about it."""
+
+from dataclasses import dataclass
+
+from operations.export.models import Export
+from operations.export.stages import export
+
+
+@dataclass
+class Progress:
+    export: Export
+    status: str  # The operation's.
+
+    @property
+    def processing(self) -> bool:
+        """Failed work too: it has an owner, who can still finish it."""
+        return self.status not in ("done", "cancelled")
+
+    @property
+    def delayed(self) -> bool:
+        return self.status in ("failed", "incomplete")
+
+
+def of(exports: list[Export]) -> list[Progress]:
+    records = export.records().filter(key__in=[each.key for each in exports])
+    records = records.filter(tenant__in={each.merchant.slug for each in exports})
+    statuses = {
+        (tenant, key): status for tenant, key, status in records.values_list("tenant", "key", "status")
+    }
+    # Only a finished operation is ever purged, and that can take its key with it.
+    return [
+        Progress(
+            each, statuses.get((each.merchant.slug, each.key), "done" if each.completed_at else "cancelled")
+        )
+        for each in exports
+    ]
