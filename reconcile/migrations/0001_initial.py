@@ -63,6 +63,26 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="UpkeepEntry",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("at", models.DateTimeField()),
+                ("action", models.CharField(max_length=30)),
+                ("actor", models.CharField(max_length=200)),
+                ("target", models.CharField(blank=True, max_length=200)),
+                ("summary", models.CharField(max_length=500)),
+            ],
+            options={
+                "verbose_name_plural": "upkeep entries",
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
             name="Worker",
             fields=[
                 ("name", models.CharField(max_length=100, primary_key=True, serialize=False)),
@@ -115,6 +135,21 @@ class Migration(migrations.Migration):
             ],
             options={
                 "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
+            name="Installation",
+            fields=[
+                ("id", models.PositiveSmallIntegerField(default=1, primary_key=True, serialize=False)),
+                ("environment", models.CharField(max_length=200)),
+                ("marks", models.JSONField()),
+                ("recorded_at", models.DateTimeField()),
+            ],
+            options={
+                "default_permissions": (),
+                "constraints": [
+                    models.CheckConstraint(condition=models.Q(("id", 1)), name="reconcile_one_installation")
+                ],
             },
         ),
         migrations.CreateModel(

@@ -1,0 +1,1 @@
+"""Keeping an installation fit for years: restores, copies, retention and erasure."""

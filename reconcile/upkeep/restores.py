@@ -1,0 +1,142 @@
+"""Going on after a restore, a move or a copy. Every call is held until one of them is confirmed.
+
+Each confirmation lifts the hold last, so one that is cut short is simply run again.
+"""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Q, QuerySet
+
+from reconcile.engine import clock, pauses, remedies
+from reconcile.engine.unit import Note, unit_of_work
+from reconcile.errors import Refused
+from reconcile.models import Attempt, OperationRecord, Pause, Stage
+from reconcile.models.installation import Installation
+from reconcile.states import Source, State
+from reconcile.upkeep import journal, watch
+
+CHUNK = 200
+LOOK_FIRST_FOR = timedelta(hours=1)
+COPIED = "copied"  # The handler of copied stages. No release has it, so none claims, looks up or redoes them.
+
+
+def hold() -> Pause | None:
+    """The hold on all calls, after a fresh look at the database."""
+    watch.forget()
+    watch.check()
+    return Pause.objects.filter(scope=Pause.Scope.RESTORE).first()
+
+
+def looking_first() -> Pause | None:
+    return Pause.objects.filter(scope=Pause.Scope.LOOK_FIRST).first()
+
+
+def declare(actor: str) -> None:
+    """For a restore that leaves no sign, such as a snapshot of the disk."""
+    with transaction.atomic():
+        pauses.pause(Pause.Scope.RESTORE, actor=actor, reason="A restore was declared.")
+        journal.write("restore_declared", actor, "All calls are held.")
+
+
+def confirm_restore(
+    actor: str, backup_at: datetime | None = None, look_first_for: timedelta = LOOK_FIRST_FOR
+) -> int:
+    """Put in doubt whatever could have been sent since the backup. Returns how many stages that is."""
+    held = _held(same_environment=True)
+    if backup_at is None and held.actor:
+        raise Refused("Give --backup-time. Workers may have run since a restore that nothing noticed.")
+    if backup_at is not None and backup_at > held.since:
+        raise Refused(f"The backup cannot be later than the restore, at {held.since:%Y-%m-%d %H:%M:%S %Z}.")
+    since, earlier = backup_at or _last_known_send(), looking_first()
+    if earlier and earlier.until and earlier.until > since:
+        since = min(since, earlier.since)
+    count = 0
+    for ids in _chunks(_could_have_been_sent()):
+        with unit_of_work() as unit:
+            for stage in unit.lock_stages(ids):
+                if stage.definition and stage.state != State.DONE:
+                    remedies.doubt_restored(unit, stage, since.timestamp())
+                    count += 1
+    with transaction.atomic():
+        # It stays for ever: older work that is sent at any later time, such as a redo, is looked up too.
+        Pause.objects.filter(scope=Pause.Scope.LOOK_FIRST).delete()
+        until = clock.now() + look_first_for
+        Pause.objects.create(scope=Pause.Scope.LOOK_FIRST, actor=actor[:200], since=since, until=until)
+        _lift("restore_confirmed", actor, f"{count:,} stages may have been sent since {since.isoformat()}.")
+    return count
+
+
+def confirm_move(actor: str) -> None:
+    """No commit was lost: an upgrade, a planned move, or a failover to a synchronous standby."""
+    held = _held(same_environment=True)
+    with transaction.atomic():
+        _lift("move_confirmed", actor, f"Nothing was lost. {held.reason}")
+
+
+def confirm_copy(actor: str) -> int:
+    """Keep the copied work to read, and never act on it. Returns how many stages that is."""
+    _held(same_environment=False)
+    origin = Installation.objects.get().environment
+    if origin == watch.environment() == "production":
+        raise Refused(
+            'A copy of production needs an ENVIRONMENT of its own, such as "staging". Set it first.'
+        )
+    count, why = 0, f"This is a copy of {origin!r}. The stage is never sent or looked up here."
+    for ids in _chunks(Stage.objects.exclude(handler=COPIED)):
+        stages = Stage.objects.filter(id__in=ids)
+        with transaction.atomic():
+            with unit_of_work() as unit:
+                for stage in unit.lock_stages(stages.exclude(state=State.DONE).values_list("id", flat=True)):
+                    unit.drop_grant(stage, why)
+                    unit.lapse(stage, why)
+                    if stage.definition:
+                        unit.note(stage, Note.RESTORED, Source.ENGINE, why)
+            count += stages.update(handler=COPIED, step="", due_at=None, review_at=None, leased_until=None)
+    with transaction.atomic():
+        Stage.objects.filter(handler=COPIED, due_at__isnull=False).update(step="", due_at=None)
+        Pause.objects.filter(scope=Pause.Scope.LOOK_FIRST).delete()
+        _lift("copy_confirmed", actor, f"{count:,} stages of {origin!r} will never be sent or looked up.")
+    return count
+
+
+def _held(*, same_environment: bool) -> Pause:
+    held = hold()
+    if held is None:
+        raise Refused("No restore is waiting. If there was one, run `reconcile restore declare` first.")
+    origin = Installation.objects.get().environment
+    if same_environment and origin != watch.environment():
+        raise Refused(
+            f"This database belongs to {origin!r}, and ENVIRONMENT is {watch.environment()!r}. "
+            "If it is a copy, confirm with --copy. If it is not, put ENVIRONMENT right."
+        )
+    return held
+
+
+def _lift(action: str, actor: str, summary: str) -> None:
+    watch.record()
+    pauses.resume(Pause.Scope.RESTORE)
+    journal.write(action, actor, summary)
+
+
+def _last_known_send() -> datetime:
+    """No marker is made under the hold, so the backup is no older than the last one."""
+    last = Attempt.objects.order_by("-id").values_list("started_at", flat=True).first()
+    return last or Installation.objects.get().recorded_at
+
+
+def _could_have_been_sent() -> QuerySet[Stage]:
+    """Open work, and failed work that someone may have redone."""
+    is_open = Q(operation__in=OperationRecord.objects.filter(settled_at=None))
+    redoable = Q(state=State.FAILED) & (Q(known__has_key="restored") | Q(known__has_key="grant"))
+    found = Stage.objects.filter(is_open | redoable).exclude(provider="").exclude(state=State.DONE)
+    return found.exclude(state=State.CANCELLED, known__has_key="cancelled")
+
+
+def _chunks(found: QuerySet[Any]) -> Iterator[list[int]]:
+    last = 0
+    while ids := list(found.filter(id__gt=last).order_by("id").values_list("id", flat=True)[:CHUNK]):
+        yield ids
+        last = ids[-1]

@@ -1,0 +1,92 @@
+"""Noticing that the database is a restore or a copy, before anything is claimed from it."""
+
+import logging
+import time
+from dataclasses import dataclass
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from django.db import DEFAULT_DB_ALIAS, connections, transaction
+
+from reconcile import conf, logs
+from reconcile.engine import clock, pauses
+from reconcile.models import Pause
+from reconcile.models.installation import Installation
+from reconcile.upkeep import fingerprint
+
+# A restore in one transaction, or behind a pooler, can change the database under a live connection.
+RECHECK_AFTER = 1.0
+
+
+@dataclass
+class _Checked:
+    link: Any
+    readable: list[str]
+    marks: fingerprint.Marks
+    at: float
+
+
+_checked: WeakKeyDictionary[Any, _Checked] = WeakKeyDictionary()
+
+
+def environment() -> str:
+    options = conf.options()
+    return "production" if options.production else options.environment
+
+
+def check() -> None:
+    """Stop every call if this is not the database that was recorded."""
+    wrapper, now = connections[DEFAULT_DB_ALIAS], time.monotonic()
+    last = _checked.get(wrapper)
+    if last and last.link is wrapper.connection:
+        if now - last.at < RECHECK_AFTER:
+            return
+        if fingerprint.read(last.readable) == last.marks and not fingerprint.went_back():
+            last.at = now
+            return
+    _checked.pop(wrapper, None)
+    readable = fingerprint.readable()
+    marks = fingerprint.read(readable)
+    recorded = Installation.objects.first()
+    if recorded and not signs(recorded, marks):
+        _checked[wrapper] = _Checked(wrapper.connection, readable, marks, now)
+    else:
+        _record_or_stop(marks)
+
+
+def _record_or_stop(marks: fingerprint.Marks) -> None:
+    with transaction.atomic():
+        # Locked, so that a confirmation which commits just now is not undone.
+        recorded, created = Installation.objects.select_for_update().get_or_create(
+            id=1, defaults=_here(marks)
+        )
+        if created:
+            fingerprint.forget_sends()
+        elif (found := signs(recorded, marks)) and not pauses.is_paused(Pause.Scope.RESTORE):
+            pauses.pause(Pause.Scope.RESTORE, reason=" ".join(found))
+            logs.event("restore_noticed", logging.ERROR, reason=" ".join(found))
+
+
+def signs(recorded: Installation, marks: fingerprint.Marks) -> list[str]:
+    """Each sign that this is a restore or a copy, as a sentence."""
+    found = fingerprint.differences(recorded.marks, marks)
+    if recorded.environment != environment():
+        found.append(f"It belongs to {recorded.environment!r}, and ENVIRONMENT is {environment()!r}.")
+    if not found and fingerprint.went_back():
+        found.append("It has fewer send markers than it once had.")
+    return found
+
+
+def record() -> None:
+    """From now on, this database in this environment is the original."""
+    Installation.objects.update_or_create(id=1, defaults=_here(fingerprint.read(fingerprint.readable())))
+    transaction.on_commit(fingerprint.forget_sends)
+
+
+def _here(marks: fingerprint.Marks) -> dict[str, Any]:
+    return {"environment": environment(), "marks": marks, "recorded_at": clock.now()}
+
+
+def forget() -> None:
+    """Make the next check a full one."""
+    _checked.clear()

@@ -1,0 +1,68 @@
+"""What a role with no privileges can tell about a server that is restarted, cloned and recovered."""
+
+import psycopg
+import pytest
+from django.db import connection, connections
+
+from reconcile.testing.postgres import Postgres, find_binaries
+from reconcile.upkeep import fingerprint
+
+pytestmark = pytest.mark.postgres
+
+
+@pytest.fixture
+def marks(monkeypatch, django_db_blocker):
+    def read(server, database="shop"):
+        place = {"HOST": "127.0.0.1", "PORT": server.port, "NAME": database, "USER": "shop"}
+        other = type(connections["default"])({**connection.settings_dict, **place})
+        own, connections["default"] = connections["default"], other
+        try:
+            with django_db_blocker.unblock():
+                return fingerprint.read(fingerprint.readable())
+        finally:
+            other.close()
+            connections["default"] = own
+
+    return read
+
+
+def execute(url, *statements):
+    with psycopg.connect(url, autocommit=True) as link:
+        for statement in statements:
+            link.execute(statement)
+
+
+def test_each_kind_of_restore_changes_a_mark_and_a_restart_or_crash_changes_none(marks):
+    if not find_binaries():
+        pytest.skip("needs initdb")
+    with Postgres(settings={"fsync": "off"}) as server, Postgres(settings={"fsync": "off"}) as second:
+        for each in (server, second):
+            execute(
+                each.create_database("shop"),
+                "CREATE ROLE shop LOGIN",
+                "CREATE TABLE reconcile_installation ()",
+            )
+        original = marks(server)
+        assert set(original) == {"vendor", "server", "database", "tables", "timeline"}
+
+        def signs(*where):
+            return " ".join(fingerprint.differences(original, marks(*where)))
+
+        server.restart()
+        assert signs(server) == ""
+        server.crash()
+        server.start()
+        assert signs(server) == ""
+        assert "another PostgreSQL server" in signs(second)
+        server.create_database("staging", template="shop")
+        assert "another database" in signs(server, "staging")
+
+        server.stop()
+        (server.data / "standby.signal").touch(0o644)
+        server.start()
+        execute(server.url, "SELECT pg_promote()")
+        assert "another timeline" in signs(server)
+
+        execute(server.url_of("shop"), "REVOKE EXECUTE ON FUNCTION pg_control_system() FROM PUBLIC")
+        assert set(marks(server)) == set(original) - {"server"}
+        assert "server (system" not in signs(server)
