@@ -112,7 +112,12 @@ class Havoc:
         self.proxy.cut(after=b"COMMIT", times=3)
 
     def fill_disk(self) -> None:
+        """It stays full until a write has really been refused, and a little longer."""
+        refused, give_up = self.disk.refused_writes, time.monotonic() + 4 * self.lease
         self.disk.fill()
+        while self.disk.refused_writes == refused and time.monotonic() < give_up:
+            self.fleet.revive()
+            time.sleep(0.1)
         self._later(DISK_FULL_FOR, self.disk.free)
 
     def _later(self, seconds: float, action: Callable[[], None]) -> None:

@@ -58,7 +58,8 @@ def prepare() -> None:
 
 
 def enqueue(keys: list[str]) -> float:
-    client().configure_task("stage").batch_defer(*({"key": key, "stage": setup().stages[0]} for key in keys))
+    jobs: list[dict[str, Any]] = [{"key": key, "stage": setup().stages[0]} for key in keys]
+    client().configure_task("stage").batch_defer(*jobs)
     return time.time()
 
 

@@ -70,7 +70,8 @@ def find_stored(call: Call) -> Done | Absent:
 def declare(kind: str, disk: Provider | None) -> Operation:
     window = KEY_WINDOW if workload.dedupes(kind) else None
     provider = Provider(kind, f"{setup().sandbox_url}/{kind}", dedupes_for=window, **PATIENCE)
-    operation, before = Operation(kind, team="payments"), []
+    operation = Operation(kind, team="payments")
+    before: list[Any] = []
     for name in setup().stages:
         if name == FILE_STAGE:
             stage = operation.stage(store, name=name, provider=disk, after=before)

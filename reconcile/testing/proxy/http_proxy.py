@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 from reconcile.testing.proxy.listener import Listener
 
-_ANSWER = {"status": 503, "retry_after": None, "body": b"", "headers": {}}
+_ANSWER: dict[str, Any] = {"status": 503, "retry_after": None, "body": b"", "headers": {}}
 # Each fault, with its options and their defaults.
 FAULTS: dict[str, dict[str, Any]] = {
     "pass": {},

@@ -184,7 +184,7 @@ class Books:
         return self._entry(effect)
 
     def do_set_status(self, id: str, status: str) -> Record:
-        effect = self._effect(id) | {"status": status, "deliver_at": None}
+        effect: Record = self._effect(id) | {"status": status, "deliver_at": None}
         check_effect(effect)
         event = None
         if self.settings["webhook_url"]:

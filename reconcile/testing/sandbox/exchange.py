@@ -31,7 +31,8 @@ class Exchange:
         self.ref = ref if isinstance(ref, str) else None
         on = "send" if self.sending else "lookup"
         rule = next((rule for rule in books.rules if rule.strikes(on, self.ref, request.body)), None)
-        self.fault, self.options = (rule.fault, rule.options) if rule else (None, {})
+        self.fault = rule.fault if rule else None
+        self.options = rule.options if rule else {}
         self.logged: Record = {
             "id": new_id("req"),
             "at": request.at,
