@@ -119,12 +119,12 @@ class S3(Provider):
         file.seek(0)
         digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
         condition = {"IfNoneMatch": "*"} if self.conditional_writes else {}
-        if replace or size > self.part_size or not self.conditional_writes:
-            if there := self.head(call, key):
-                verdict = self._judge_earlier(call, there, digest)
-                if isinstance(verdict, Done) or not replace:
-                    return verdict
-                condition = {"IfMatch": there.etag} if self.conditional_writes else {}
+        look_first = replace or size > self.part_size or not self.conditional_writes
+        if look_first and (there := self.head(call, key)):
+            verdict = self._judge_earlier(call, there, digest)
+            if isinstance(verdict, Done) or not replace:
+                return verdict
+            condition = {"IfMatch": there.etag} if self.conditional_writes else {}
 
         ours = {**(metadata or {}), REFERENCE: call.reference, TENANT: call.tenant, SHA256: digest}
         about = {"ContentType": content_type, "Metadata": {k: quote(v) for k, v in ours.items()}}

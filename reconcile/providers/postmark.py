@@ -1,0 +1,175 @@
+"""Mail through Postmark."""
+
+import base64
+import json
+from collections.abc import Iterable, Mapping
+from datetime import timedelta
+from email.utils import getaddresses
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+
+from reconcile.calls import Call
+from reconcile.definitions import Provider
+from reconcile.errors import DefinitionError
+from reconcile.outcomes import Absent, Accepted, Done, Outcome, Rejected, Retry, Unknown
+from reconcile.providers import reading
+from reconcile.providers.events import BadSignature, Delivery, Event
+
+REFERENCE = "reconcile_ref"  # The key in a message's metadata.
+TEST_TOKEN = "POSTMARK_API_TEST"
+_PAGE = 50
+_MAINTENANCE, _NO_SUCH_MESSAGE = 100, 701
+
+# Other kinds (a delay, a full mailbox, an automatic reply, a complaint) do not show that it never arrives.
+FINAL_BOUNCES = frozenset(
+    {
+        *("HardBounce", "BadEmailAddress", "Blocked", "DMARCPolicy", "ManuallyDeactivated"),
+        *("SMTPApiError", "TemplateRenderingFailed", "Unconfirmed"),
+    }
+)
+
+
+class Postmark(Provider):
+    request_id_headers = ()
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        server_token: str,
+        sender: str = "",
+        stream: str = "outbound",
+        server_id: int | str = "",
+        webhook_auth: str | Iterable[str] = (),
+        done_when: str = "delivered",
+        **options: Any,
+    ) -> None:
+        """`webhook_auth` is the "user:password" that the webhook's URL holds at Postmark."""
+        of = f"Provider {name!r}: "
+        if not server_token or done_when not in ("delivered", "accepted"):
+            raise DefinitionError(f'{of}give a server_token, and "delivered" or "accepted" as done_when.')
+        logins = reading.secrets_from(webhook_auth)
+        if not all(login.partition(":")[2] for login in logins):
+            raise DefinitionError(f'{of}webhook_auth is "user:password".')
+        self.sender, self.stream = sender, stream
+        self.test_mode = server_token == TEST_TOKEN
+        # Under the test token nothing is kept or delivered, so there is nothing to wait for.
+        self._taken = Done if done_when == "accepted" or self.test_mode else Accepted
+        page = (
+            f"https://account.postmarkapp.com/servers/{server_id}/streams/{stream}/messages/{{provider_ref}}"
+        )
+        defaults: dict[str, Any] = {
+            "base_url": "https://api.postmarkapp.com",
+            "dedupes_for": None,
+            "retention": timedelta(days=45),
+            "read_timeout": 15,
+            "deadline": 30,
+            "lookup_after": (30, 300, 3600, 6 * 3600),
+            "account": str(server_id),
+            # A token does not say whether its server is a sandbox, so it is live unless told otherwise.
+            "live": None if self.test_mode or "base_url" in options else True,
+            "dashboard": page if server_id else "",
+            "webhook": PostmarkWebhook(logins) if logins else None,
+        }
+        headers = {"Accept": "application/json", "X-Postmark-Server-Token": server_token}
+        super().__init__(name, headers={**headers, **options.pop("headers", {})}, **{**defaults, **options})
+
+    def send(
+        self,
+        call: Call,
+        *,
+        to: str,
+        subject: str = "",
+        text: str = "",
+        html: str = "",
+        sender: str = "",
+        **fields: Any,
+    ) -> Outcome:
+        """`fields` go to Postmark as they are, such as `Tag`, `Attachments` or `TemplateAlias`."""
+        # If one of several bounced, the stage would be failed, and its redo would reach the rest twice.
+        if not isinstance(to, str) or len(getaddresses([to])) != 1 or fields.get("Cc") or fields.get("Bcc"):
+            return Rejected("Not sent: a stage sends to one recipient, so that a bounce has one meaning.")
+        given = {
+            "From": sender or self.sender,
+            "To": to,
+            "Subject": subject,
+            "TextBody": text,
+            "HtmlBody": html,
+        }
+        message = {"MessageStream": self.stream, **{k: v for k, v in given.items() if v}, **fields}
+        message["Metadata"] = {**fields.get("Metadata", {}), REFERENCE: call.reference}
+        path = "/email/withTemplate" if {"TemplateId", "TemplateAlias"} & fields.keys() else "/email"
+        reply = call.http.post(path, json=message).json()
+        if reply.get("ErrorCode") or not reply.get("MessageID"):  # While delayed, Postmark omits ErrorCode.
+            return Unknown("Postmark answered 200 without taking the message under an id.")
+        return self._taken(provider_ref=reply["MessageID"])
+
+    def find(self, call: Call) -> Outcome | list[Outcome]:
+        """Search lags and forgets, so `Absent` proves nothing here: there is no `lookup_lag`."""
+        search = {"count": _PAGE, "offset": 0, "messagestream": self.stream}
+        reply = call.http.get(
+            "/messages/outbound", params={**search, f"metadata_{REFERENCE}": call.reference}
+        )
+        messages = reading.listed(reply.json().get("Messages"), "Messages")
+        ids = [each["MessageID"] for each in messages if _reference_of(each) == call.reference]
+        return [
+            self._story(call, each) for each in dict.fromkeys(filter(None, [call.provider_ref, *ids]))
+        ] or Absent()
+
+    def _story(self, call: Call, message_id: str) -> Outcome:
+        try:
+            message = call.http.get(f"/messages/outbound/{quote(message_id, safe='')}/details").json()
+        except httpx.HTTPStatusError as error:
+            if reading.error_body(error).get("ErrorCode") != _NO_SUCH_MESSAGE:
+                raise
+            return self._taken(provider_ref=message_id)  # Postmark gave us this id; its index is behind.
+        facts: dict[str, Any] = {"provider_ref": message_id}
+        if message.get("Sandboxed"):
+            facts["live"] = False
+        events = message.get("MessageEvents") or []
+        for event in events:
+            if event["Type"] == "Bounced":
+                kind = call.http.get(f"/bounces/{int(event['Details']['BounceID'])}").json()["Type"]
+                if kind in FINAL_BOUNCES:
+                    return _bounced(kind, facts)
+        return (Done if any(event["Type"] == "Delivered" for event in events) else self._taken)(**facts)
+
+    def classify(self, error: Exception) -> Outcome | None:
+        number = reading.error_body(error).get("ErrorCode")
+        if number and isinstance(error, httpx.HTTPStatusError) and error.response.status_code in (401, 422):
+            reason = f"Postmark refused it with error code {reading.code(number)}."
+            return Retry(reason=reason) if number == _MAINTENANCE else Rejected(reason)
+        return None
+
+
+class PostmarkWebhook:
+    """Postmark signs nothing. Basic authentication shows who is calling, and TLS must protect the body."""
+
+    def __init__(self, logins: list[str]) -> None:
+        self._expected = reading.secrets_from(base64.b64encode(each.encode()).decode() for each in logins)
+
+    def verify(self, delivery: Delivery) -> None:
+        scheme, _, offered = delivery.headers.get("authorization", "").partition(" ")
+        if scheme.lower() != "basic" or not reading.any_equal(self._expected, [offered.strip()]):
+            raise BadSignature("The user or password is missing or wrong.")
+
+    def events(self, delivery: Delivery) -> list[Event]:
+        event = json.loads(delivery.body)
+        kind, message_id = event.get("RecordType", "Inbound"), event["MessageID"]
+        facts: dict[str, Any] = {"provider_ref": message_id}
+        if server := event.get("ServerID") or event.get("ServerId"):
+            facts["account"] = str(server)
+        outcome: Outcome | None = Done(**facts) if kind == "Delivery" else None
+        if kind == "Bounce" and event["Type"] in FINAL_BOUNCES:
+            outcome = _bounced(event["Type"], facts)
+        return [Event(f"{kind}:{message_id}:{event.get('ID', '')}", kind, outcome, _reference_of(event))]
+
+
+def _bounced(kind: str, facts: dict[str, Any]) -> Outcome:
+    return Rejected(f"The mail bounced ({kind}).", **facts)
+
+
+def _reference_of(message: Mapping[str, Any]) -> str:
+    return (message.get("Metadata") or {}).get(REFERENCE, "")

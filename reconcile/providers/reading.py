@@ -1,0 +1,51 @@
+"""What adapters share in reading a provider's replies and deliveries."""
+
+import hmac
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import httpx
+
+from reconcile import redaction
+from reconcile.errors import ReconcileError
+
+_CODE = re.compile(r"[A-Za-z0-9_.-]{1,60}")
+
+
+class UnreadableReply(ReconcileError):
+    """The reply is not in the form that the provider documents, so it proves nothing."""
+
+
+def code(value: Any) -> str:
+    """A provider's code or status, fit for a reason. Anything like free text may hold content, so is left out."""
+    return str(value) if isinstance(value, str | int) and _CODE.fullmatch(str(value)) else "unrecognised"
+
+
+def error_body(error: Exception) -> dict[str, Any]:
+    """The JSON object in the reply that raised this, or {}."""
+    try:
+        body = error.response.json() if isinstance(error, httpx.HTTPStatusError) else None
+    except ValueError:
+        return {}
+    return body if isinstance(body, dict) else {}
+
+
+def listed(value: Any, what: str) -> list[Any]:
+    """A missing list must not pass for an empty one: that would prove absence."""
+    if not isinstance(value, list):
+        raise UnreadableReply(f"The reply has no list at {what!r}.")
+    return value
+
+
+def secrets_from(given: str | Iterable[str]) -> list[str]:
+    """One secret, or several while one replaces another. An empty one would let anybody sign."""
+    secrets = [each for each in ([given] if isinstance(given, str) else given) if each]
+    redaction.protect(*secrets)
+    return secrets
+
+
+def any_equal(expected: Iterable[str], offered: Iterable[str]) -> bool:
+    """In constant time, whatever characters the sender chose."""
+    theirs = [each.encode("utf-8", "replace") for each in offered]
+    return any(hmac.compare_digest(ours.encode(), each) for ours in expected for each in theirs)

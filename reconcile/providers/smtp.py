@@ -1,0 +1,222 @@
+"""Mail over SMTP. Nothing is sent until the final dot, and nothing can be asked after it."""
+
+import re
+import smtplib
+import ssl
+from collections.abc import Iterable
+from contextlib import suppress
+from copy import deepcopy
+from email import policy
+from email.message import EmailMessage, Message
+from email.utils import formatdate, getaddresses, parseaddr
+from typing import Any
+
+from reconcile.calls import Call
+from reconcile.definitions import Provider
+from reconcile.errors import DefinitionError
+from reconcile.outcomes import Done, Outcome, Rejected, Retry, Unknown
+
+PORTS = {"starttls": 587, "tls": 465, "none": 25}
+_PIECE = 65_536
+_ENHANCED_STATUS = re.compile(rb"[245]\.\d{1,3}\.\d{1,3}\b")
+_QUEUE_ID = re.compile(rb"queued as <?([\w.-]{4,100})")
+
+
+class Smtp(Provider):
+    request_id_headers = ()
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        host: str,
+        port: int | None = None,
+        security: str = "starttls",
+        username: str = "",
+        password: str = "",
+        sender: str = "",
+        **options: Any,
+    ) -> None:
+        if not host or security not in PORTS:
+            raise DefinitionError(
+                f'Provider {name!r}: give a host, and "starttls", "tls" or "none" as security.'
+            )
+        self.host, self.port, self.security = host, port or PORTS[security], security
+        self.sender, self._login = sender, (username, password)
+        defaults: dict[str, Any] = {
+            "dedupes_for": None,
+            "connect_timeout": 10,
+            "read_timeout": 60,
+            "deadline": 120,
+            "backoff": 30,  # A 4xx is often greylisting, which wants minutes.
+            "secrets": [password],
+        }
+        super().__init__(name, **{**defaults, **options})
+
+    def send(
+        self,
+        call: Call,
+        *,
+        to: str | Iterable[str],
+        subject: str,
+        text: str,
+        html: str = "",
+        sender: str = "",
+        partial: bool = False,
+    ) -> Outcome:
+        message = EmailMessage(policy.SMTP.clone(cte_type="7bit"))
+        try:
+            message["From"], message["Subject"] = sender or self.sender, subject
+            message["To"] = to if isinstance(to, str) else ", ".join(to)
+        except (
+            ValueError,
+            IndexError,
+            AttributeError,
+        ):  # The last two are how the parser meets bad addresses.
+            return Rejected("Not sent: a header holds a line break or an address that cannot be read.")
+        message.set_content(text)
+        if html:
+            message.add_alternative(html, subtype="html")
+        return self.send_message(call, message, partial=partial)
+
+    def send_message(
+        self, call: Call, message: Message, *, recipients: Iterable[str] = (), partial: bool = False
+    ) -> Outcome:
+        """Done means that the server took it. Only `partial` sends while some recipients are refused for good."""
+        message = deepcopy(message)
+        named = [str(each) for header in ("To", "Cc", "Bcc") for each in message.get_all(header, ())]
+        sender = parseaddr(str(message["Sender"] or message["From"] or ""))[1]
+        to = list(dict.fromkeys(address for _, address in getaddresses(list(recipients) or named)))
+        if not to or not all(re.fullmatch(r"[^\0-\x1f<>]+@[^\s<>@]+", each) for each in [sender, *to]):
+            return Rejected("Not sent: the sender or a recipient is missing, or is not an address.")
+        international = not "".join([sender, *to]).isascii()
+        message_id = f"{call.reference}@{sender.rpartition('@')[2].encode('idna').decode()}"
+        del message["Bcc"], message["Message-ID"]
+        message["Message-ID"] = f"<{message_id}>"
+        if "Date" not in message:
+            message["Date"] = formatdate()
+        if international and isinstance(message, EmailMessage):
+            message.policy = policy.SMTPUTF8
+        content = re.sub(rb"\r\n|\r|\n", b"\r\n", message.as_bytes())
+
+        call.permit()
+        talk = _Conversation(self, call)
+        try:
+            talk.open()
+            refused = talk.address(sender, to, international, not content.isascii(), partial)
+            queue_id = talk.deliver(content)
+        except (OSError, UnicodeError) as error:  # smtplib's errors are OSErrors.
+            return _meaning_of(error, talk.dot_sent)
+        finally:
+            talk.close()
+        details = {"accepted": len(to) - len(refused), "refused": refused, "queue_id": queue_id}
+        return Done(provider_ref=message_id, details=details)
+
+
+class _Conversation:
+    """smtplib's own `sendmail` does not tell whether it had got as far as the dot."""
+
+    def __init__(self, provider: Smtp, call: Call) -> None:
+        self.provider, self.call = provider, call
+        self.dot_sent = False
+        self._server: smtplib.SMTP | None = None
+
+    def _bounded(self, timeout: float) -> float:
+        if (left := self.call.time_left) <= 0:
+            raise TimeoutError
+        return min(timeout, left)
+
+    @property
+    def server(self) -> smtplib.SMTP:
+        """With its timeout cut to what is left of the deadline."""
+        if self._server is None or self._server.sock is None:
+            raise smtplib.SMTPServerDisconnected
+        self._server.sock.settimeout(self._bounded(self.provider.read_timeout))
+        return self._server
+
+    def open(self) -> None:
+        provider, timeout = self.provider, self._bounded(self.provider.connect_timeout)
+        if provider.security == "tls":
+            self._server = smtplib.SMTP_SSL(
+                provider.host, provider.port, timeout=timeout, context=self._tls()
+            )
+        else:
+            self._server = smtplib.SMTP(provider.host, provider.port, timeout=timeout)
+        if provider.security == "starttls":
+            self.server.starttls(context=self._tls())
+        self.server.ehlo_or_helo_if_needed()
+        if provider._login[0]:
+            self.server.login(*provider._login)
+
+    def _tls(self) -> ssl.SSLContext:
+        verify = self.provider.verify
+        if isinstance(verify, ssl.SSLContext):
+            return verify
+        context = ssl.create_default_context(cafile=None if isinstance(verify, bool) else verify)
+        if verify is False:
+            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        return context
+
+    def address(
+        self, sender: str, to: list[str], international: bool, eight_bit: bool, partial: bool
+    ) -> list[dict[str, Any]]:
+        """Returns the recipients that were left out, each by its place in the list."""
+        wanted = {"SMTPUTF8": international, "BODY=8BITMIME": eight_bit and self.server.has_extn("8bitmime")}
+        if international and not self.server.has_extn("smtputf8"):
+            raise smtplib.SMTPNotSupportedError
+        _expect(self.server.mail(sender, [option for option, on in wanted.items() if on]), 250)
+        refused = []
+        for place, address in enumerate(to):
+            reply = self.server.rcpt(address)
+            if partial and 500 <= reply[0] < 600 and len(refused) + 1 < len(to):
+                refused.append({"recipient": place, "status": _status(*reply)})
+            else:
+                _expect(reply, 250, 251)
+        return refused
+
+    def deliver(self, content: bytes) -> str:
+        _expect(self.server.docmd("DATA"), 354)
+        content = re.sub(rb"(?m)^\.", b"..", content.removesuffix(b"\r\n")) + b"\r\n"
+        for start in range(0, len(content), _PIECE):
+            self.server.send(content[start : start + _PIECE])
+        server = self.server  # Past the deadline this raises, so a worker that has slept sends no dot.
+        self.dot_sent = True
+        server.send(b".\r\n")
+        server.sock.settimeout(max(min(self.provider.read_timeout, self.call.time_left), 1))  # type: ignore[union-attr]
+        reply = server.getreply()
+        _expect(reply, 250)
+        queued = _QUEUE_ID.search(reply[1])
+        return queued[1].decode() if queued else ""
+
+    def close(self) -> None:
+        if self._server is not None:
+            with suppress(OSError):  # The answer is not waited for: it can change nothing.
+                if self.dot_sent:
+                    self._server.putcmd("quit")
+            self._server.close()
+
+
+def _expect(reply: tuple[int, bytes], *codes: int) -> None:
+    if reply[0] not in codes:
+        raise smtplib.SMTPResponseException(*reply)
+
+
+def _status(code: int, text: bytes | str) -> str:
+    """The numbers alone, as the words often repeat an address."""
+    enhanced = _ENHANCED_STATUS.match(text) if isinstance(text, bytes) else None
+    return f"{code} {enhanced[0].decode()}" if enhanced else str(code)
+
+
+def _meaning_of(error: Exception, dot_sent: bool) -> Outcome:
+    # smtplib reports a reply that it cannot read as a 500 of its own, with text in place of bytes.
+    if isinstance(error, smtplib.SMTPResponseException) and isinstance(error.smtp_error, bytes):
+        reason = f"The mail server answered {_status(error.smtp_code, error.smtp_error)}."
+        if 400 <= error.smtp_code < 600:
+            return Retry(reason=reason) if error.smtp_code < 500 else Rejected(reason)
+    if dot_sent:
+        return Unknown("The whole message was sent, and the mail server gave no clear answer.")
+    if isinstance(error, smtplib.SMTPNotSupportedError | UnicodeError):
+        return Rejected("Not sent: the mail server lacks STARTTLS, AUTH or SMTPUTF8, which this mail needs.")
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return Retry(reason="Not sent: the mail server's certificate is not trusted.")
+    return Retry(reason="Not sent: the connection failed before the end of the message.")

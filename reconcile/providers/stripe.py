@@ -1,0 +1,216 @@
+"""Stripe refunds and payment intents."""
+
+import hmac
+import json
+import re
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import timedelta
+from fractions import Fraction
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+
+from reconcile.calls import Call
+from reconcile.definitions import Provider
+from reconcile.errors import DefinitionError
+from reconcile.outcomes import Absent, Accepted, Done, Mismatch, Outcome, Rejected, Retry, Unknown
+from reconcile.providers import reading, replies
+from reconcile.providers.events import BadSignature, Delivery, Event
+
+API_VERSION = "2026-12-16.endive"
+REFERENCE = "reconcile_ref"  # The key in an object's metadata.
+TOLERANCE = 300
+CLOCK_SLACK = 600  # How far Stripe's clock may be from the database's.
+
+# Stripe's units in one ISO 4217 minor unit, where they differ.
+_SCALE = {"ISK": Fraction(100), "UGX": Fraction(100), "MGA": Fraction(1, 100)}
+_OWN = "own"  # The account of the key itself, which events do not name.
+
+
+class Stripe(Provider):
+    request_id_headers = ("request-id",)
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        api_key: str,
+        webhook_secret: str | Iterable[str] = (),
+        connected_account: str = "",
+        api_version: str = API_VERSION,
+        **options: Any,
+    ) -> None:
+        if not re.fullmatch(r"[sr]k_\w+", api_key or ""):
+            raise DefinitionError(
+                f"Provider {name!r}: api_key must be a secret (sk_) or restricted (rk_) key."
+            )
+        self.test_mode = "_live_" not in api_key
+        headers = {"Authorization": f"Bearer {api_key}", "Stripe-Version": api_version}
+        if connected_account:
+            headers["Stripe-Account"] = connected_account
+        account = connected_account or options.pop("account", "") or _OWN
+        secrets = reading.secrets_from(webhook_secret)
+        defaults: dict[str, Any] = {
+            "base_url": "https://api.stripe.com",
+            "dedupes_for": timedelta(hours=24),
+            "lookup_lag": 120,  # Lists do not lag, but a request that we gave up on may still be running.
+            "read_timeout": 30,
+            "deadline": 40,
+            "lookup_after": (5, 30, 300, 3600, 6 * 3600, 24 * 3600),
+            "account": account,
+            "webhook": StripeWebhook(secrets, _OWN if connected_account else account) if secrets else None,
+        }
+        headers.update(options.pop("headers", {}))
+        super().__init__(name, headers=headers, **{**defaults, **options})
+
+    def refund(self, call: Call, *, payment: str, amount: int, currency: str, **params: Any) -> Outcome:
+        """`payment` is a payment intent's id or a charge's. `params` go to Stripe as they are."""
+        return self._create(call, "refunds", amount, currency, {**params, **_payment(payment)})
+
+    def find_refund(self, call: Call, *, payment: str) -> Outcome | list[Outcome]:
+        return self._find(call, "refunds", _payment(payment))
+
+    def charge(self, call: Call, *, amount: int, currency: str, **params: Any) -> Outcome:
+        """Create and confirm a payment intent, given its `customer`, `payment_method` and the like."""
+        fixed = {"currency": currency.lower(), "confirm": True}
+        return self._create(
+            call, "payment_intents", amount, currency, {"off_session": True, **params, **fixed}
+        )
+
+    def find_charge(self, call: Call, *, customer: str = "") -> Outcome | list[Outcome]:
+        """Name the `customer` where there is one: without, every intent since the start must be read."""
+        if intent := call.results.get(call.stage, {}).get("payment_intent"):
+            return self._read(call.http.get(f"/v1/payment_intents/{quote(intent, safe='')}").json())
+        since = {"created[gte]": int(call.started_at) - CLOCK_SLACK} if call.started_at else {}
+        return self._find(call, "payment_intents", {**since, **({"customer": customer} if customer else {})})
+
+    def _create(self, call: Call, kind: str, amount: int, currency: str, params: dict[str, Any]) -> Outcome:
+        # Stripe takes a refund without an amount as one of everything.
+        if isinstance(amount, bool) or not isinstance(amount, int) or amount <= 0:
+            return Rejected("Not sent: the amount must be a positive whole number of minor units.")
+        units = amount * _SCALE.get(currency.upper(), Fraction(1))
+        if units.denominator != 1:
+            return Rejected(f"Not sent: Stripe takes no fraction of a whole {currency.upper()}.")
+        metadata = {**params.get("metadata", {}), REFERENCE: call.reference}
+        form = dict(_flattened({**params, "amount": int(units), "metadata": metadata}))
+        return self._read(call.http.post(f"/v1/{kind}", data=form).json())
+
+    def _find(self, call: Call, kind: str, filters: dict[str, Any]) -> Outcome | list[Outcome]:
+        """By list, to its last page. Search lags, so its "not found" would prove nothing."""
+        found: list[Outcome] = []
+        after: dict[str, str] = {}
+        while True:
+            page = call.http.get(f"/v1/{kind}", params={**filters, "limit": 100, **after}).json()
+            for each in reading.listed(page.get("data"), "data"):
+                if each["id"] == call.provider_ref or _reference_of(each) == call.reference:
+                    found.append(self._read(each))
+            if page["has_more"] is False:
+                return found or Absent()
+            after = {"starting_after": page["data"][-1]["id"]}
+
+    def _read(self, thing: Mapping[str, Any]) -> Outcome:
+        # What our own key is told is in that key's mode, so there is a mode to compare only if one was set.
+        return outcome_of(thing, live=None if self.live is None else thing.get("livemode"))
+
+    def classify(self, error: Exception) -> Outcome | None:
+        problem = reading.error_body(error).get("error")
+        if not isinstance(problem, dict) or not isinstance(error, httpx.HTTPStatusError):
+            return None
+        status, word = error.response.status_code, problem.get("decline_code") or problem.get("code")
+        reason = f"Stripe answered {status}{f' ({reading.code(word)})' if word else ''}."
+        if problem.get("type") == "idempotency_error":
+            return Unknown("Stripe has seen this reference before, in another request.", status=status)
+        if status == 400 and word == "rate_limit":
+            return Retry(reason=reason, throttled=True)
+        if status not in replies.REFUSALS:
+            return None
+        # A declined payment leaves a failed charge, of which webhooks will speak too.
+        return Rejected(reason, provider_ref=problem.get("charge") if status == 402 else None)
+
+    def dashboard_url(self, provider_ref: str, reference: str = "") -> str:
+        if self.dashboard or not (provider_ref or reference):
+            return super().dashboard_url(provider_ref, reference)
+        connected = self.headers.get("Stripe-Account", "")
+        root = "/".join(filter(None, ["https://dashboard.stripe.com", connected, self.test_mode and "test"]))
+        if not provider_ref:
+            return f"{root}/search?query={quote(reference, safe='')}"
+        page = "refunds" if provider_ref.startswith(("re_", "pyr_")) else "payments"
+        return f"{root}/{page}/{quote(provider_ref, safe='')}"
+
+
+class StripeWebhook:
+    def __init__(self, secrets: list[str], account: str) -> None:
+        self._secrets, self._account = secrets, account
+
+    def verify(self, delivery: Delivery) -> None:
+        pairs = [
+            part.strip().partition("=") for part in delivery.headers.get("stripe-signature", "").split(",")
+        ]
+        stamp = next((value for name, _, value in pairs if name == "t"), "")
+        if not re.fullmatch(r"[0-9]{1,12}", stamp):
+            raise BadSignature("Stripe-Signature is missing or has no time.")
+        signed = f"{stamp}.".encode() + delivery.body
+        expected = (hmac.new(secret.encode(), signed, "sha256").hexdigest() for secret in self._secrets)
+        if not reading.any_equal(expected, (value for name, _, value in pairs if name == "v1")):
+            raise BadSignature("The signature is wrong.")
+        if abs(time.time() - int(stamp)) > TOLERANCE:
+            raise BadSignature("The signature's time is more than five minutes from ours.")
+
+    def events(self, delivery: Delivery) -> list[Event]:
+        event = json.loads(delivery.body)
+        thing = event.get("data", {}).get("object", {})
+        # That an intent was created says nothing of any money, and may arrive after it was declined.
+        if (
+            thing.get("object") not in ("refund", "payment_intent")
+            or event["type"] == "payment_intent.created"
+        ):
+            return [Event(event["id"], event["type"])]
+        outcome = outcome_of(
+            thing, live=bool(event["livemode"]), account=event.get("account") or self._account
+        )
+        return [Event(event["id"], event["type"], outcome, _reference_of(thing))]
+
+
+def outcome_of(thing: Mapping[str, Any], **facts: Any) -> Outcome:
+    """What a refund or a payment intent says. A payment's effect is its charge, not its intent.
+
+    A declined intent can be paid later by another charge, and that must not pass for the declined one.
+    """
+    status, currency = thing["status"], thing["currency"].upper()
+    if thing["object"] == "refund":
+        noun, facts["provider_ref"], why = "refund", thing["id"], thing.get("failure_reason")
+        failed, done = status in ("failed", "canceled"), status == "succeeded"
+    else:
+        problem = thing.get("last_payment_error") or {}
+        declined = problem.get("charge") if status == "requires_payment_method" else None
+        charge = declined or thing.get("latest_charge")
+        noun, why = "payment", problem.get("decline_code") or problem.get("code")
+        failed, done = bool(declined) or status == "canceled", status in ("succeeded", "requires_capture")
+        facts["provider_ref"] = charge["id"] if isinstance(charge, dict) else charge
+        facts["details"] = {"payment_intent": thing["id"]}
+    if failed:
+        return Rejected(f"Stripe reports that the {noun} failed ({reading.code(why or status)}).", **facts)
+    amount = thing["amount"] / _SCALE.get(currency, Fraction(1))
+    if amount.denominator != 1:
+        found = {"amount": float(amount), "currency": currency}
+        return Mismatch("Stripe reports a fraction of a minor unit.", found=found, **facts)
+    return (Done if done else Accepted)(amount=int(amount), currency=currency, **facts)
+
+
+def _reference_of(thing: Mapping[str, Any]) -> str:
+    return (thing.get("metadata") or {}).get(REFERENCE, "")
+
+
+def _payment(payment: str) -> dict[str, str]:
+    return {"payment_intent" if payment.startswith("pi_") else "charge": payment}
+
+
+def _flattened(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
+    """Stripe's form encoding: `metadata[key]`, `items[0]`, `true`."""
+    if isinstance(value, Mapping | list | tuple):
+        for key, each in value.items() if isinstance(value, Mapping) else enumerate(value):
+            yield from _flattened(each, f"{name}[{key}]" if name else str(key))
+    elif value is not None:
+        yield name, str(value).lower() if isinstance(value, bool) else str(value)

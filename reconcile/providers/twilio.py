@@ -1,0 +1,188 @@
+"""SMS through Twilio."""
+
+import base64
+import hmac
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from email.utils import parsedate_to_datetime
+from typing import Any
+from urllib.parse import parse_qsl, quote, urlencode, urlsplit
+
+import httpx
+
+from reconcile.calls import Call
+from reconcile.definitions import Provider
+from reconcile.errors import DefinitionError
+from reconcile.outcomes import Accepted, Done, Outcome, Rejected, Unknown
+from reconcile.providers import reading, replies
+from reconcile.providers.events import BadSignature, Delivery, Event
+
+REFERENCE = "reconcile_ref"  # The parameter in the status callback's URL.
+CLOCK_SLACK = 600  # How far Twilio's clock may be from the database's.
+MOST_LIKELY = 10
+_HASHES = {"HMAC_SHA1": "sha1", "HMAC_SHA256": "sha256"}
+_FAILED = {"failed", "undelivered", "canceled"}
+_DONE = {"delivered": {"delivered", "read"}, "sent": {"delivered", "read", "sent"}}
+
+
+class Twilio(Provider):
+    request_id_headers = ("twilio-request-id",)
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        account_sid: str,
+        auth_token: str,
+        sender: str = "",
+        callback_url: str = "",
+        api_key: tuple[str, str] | None = None,
+        webhook_secret: str | Iterable[str] = (),
+        done_when: str = "delivered",
+        **options: Any,
+    ) -> None:
+        """`sender` is a number or a messaging service. `callback_url` is this provider's public webhook URL."""
+        of = f"Provider {name!r}: "
+        if not re.fullmatch(r"AC\w+", account_sid or "") or not auth_token:
+            raise DefinitionError(f"{of}give the account_sid, which begins with AC, and its auth_token.")
+        if done_when not in _DONE:
+            raise DefinitionError(f'{of}done_when is "delivered" or "sent", not {done_when!r}.')
+        if callback_url and not re.match(r"https?://[^/]", callback_url):
+            raise DefinitionError(f"{of}callback_url must begin with https:// and a host.")
+        self.sender, self.callback_url, self.done_when = sender, callback_url, done_when
+        self._messages = f"/2010-04-01/Accounts/{account_sid}/Messages"
+        user, password = api_key or (account_sid, auth_token)
+        signers = [auth_token, *reading.secrets_from(webhook_secret)]
+        defaults: dict[str, Any] = {
+            "base_url": "https://api.twilio.com",
+            "dedupes_for": None,
+            "read_timeout": 15,
+            "deadline": 30,
+            "lookup_after": (10, 60, 600, 3600),
+            "auth": httpx.BasicAuth(user, password),
+            "secrets": [auth_token, password],
+            "account": account_sid,
+            # Test credentials look like real ones, so it is live unless told otherwise.
+            "live": None if "base_url" in options else True,
+            "dashboard": f"https://console.twilio.com/us1/monitor/logs/sms/{account_sid}/{{provider_ref}}",
+            "webhook": TwilioWebhook(signers, callback_url, done_when),
+        }
+        super().__init__(name, **{**defaults, **options})
+
+    def send(self, call: Call, *, to: str, text: str = "", sender: str = "", **fields: Any) -> Outcome:
+        """`fields` go to Twilio as they are, such as `MediaUrl` or `ValidityPeriod`."""
+        sender = sender or self.sender
+        form = {"To": to, "MessagingServiceSid" if _is_service(sender) else "From": sender, "Body": text}
+        if self.callback_url:
+            url = urlsplit(self.callback_url)
+            query = "&".join(filter(None, [url.query, urlencode({REFERENCE: call.reference})]))
+            form["StatusCallback"] = url._replace(query=query).geturl()
+        form = {name: value for name, value in {**fields, **form}.items() if value != ""}
+        return self._read(call.http.post(f"{self._messages}.json", data=form).json())
+
+    def find(self, call: Call, *, to: str, text: str = "", sender: str = "") -> Outcome:
+        """Without Twilio's id there is no proof either way, only messages that look like ours."""
+        if call.provider_ref:
+            return self._read(
+                call.http.get(f"{self._messages}/{quote(call.provider_ref, safe='')}.json").json()
+            )
+        sender = sender or self.sender
+        # No filter by date: that is the date sent, which a queued message lacks. The newest come first.
+        filters = {
+            "To": to,
+            "PageSize": 200,
+            **({"From": sender} if sender and not _is_service(sender) else {}),
+        }
+        page = call.http.get(f"{self._messages}.json", params=filters).json()
+        likely = list(_alike(reading.listed(page.get("messages"), "messages"), call.started_at, text))
+        if not likely:
+            return Unknown("Twilio cannot be searched by our reference, and lists no message like this one.")
+        return Unknown(
+            f"Twilio cannot be searched by our reference. {len(likely)} of its messages may be this one.",
+            details={"likely": likely[:MOST_LIKELY]},
+        )
+
+    def _read(self, message: Mapping[str, Any]) -> Outcome:
+        facts = {"provider_ref": message["sid"], "account": message["account_sid"]}
+        return _outcome(message["status"], message.get("error_code"), self.done_when, facts)
+
+    def classify(self, error: Exception) -> Outcome | None:
+        number = reading.error_body(error).get("code")
+        if (
+            number
+            and isinstance(error, httpx.HTTPStatusError)
+            and error.response.status_code in replies.REFUSALS
+        ):
+            return Rejected(f"Twilio refused it with error {reading.code(number)}.")
+        return None
+
+
+class TwilioWebhook:
+    """The signature bears no time. An old delivery can only repeat a status that was once true."""
+
+    def __init__(self, secrets: list[str], public_url: str, done_when: str) -> None:
+        self._secrets, self._public_url, self._done_when = secrets, public_url, done_when
+
+    def verify(self, delivery: Delivery) -> None:
+        settings = delivery.headers.get("x-twilio-webhooks-signature-settings", "")
+        named = re.search(r"(?:^|,)\s*algorithm\s*=\s*([^,\s]+)", settings)
+        if (algorithm := _HASHES.get(named[1].upper() if named else "HMAC_SHA1")) is None:
+            raise BadSignature("The signature's algorithm is not known.")
+        fields = "".join(name + value for name, value in sorted(set(_form(delivery))))
+        expected = (
+            base64.b64encode(hmac.digest(secret.encode(), (url + fields).encode(), algorithm)).decode()
+            for secret in self._secrets
+            for url in self._spellings(delivery.url)
+        )
+        if not reading.any_equal(expected, [delivery.headers.get("x-twilio-signature", "")]):
+            raise BadSignature("The signature is missing or wrong. Is callback_url the public address?")
+
+    def _spellings(self, seen: str) -> Iterator[str]:
+        """Twilio signs the URL that it called, sometimes with its port and sometimes without."""
+        url = urlsplit(self._public_url or seen)._replace(query=urlsplit(seen).query, fragment="")
+        host = re.sub(r":\d+$", "", url.netloc.rpartition("@")[2])
+        for netloc in (host, f"{host}:{url.port or (443 if url.scheme == 'https' else 80)}"):
+            yield url._replace(netloc=netloc).geturl()
+
+    def events(self, delivery: Delivery) -> list[Event]:
+        form = dict(_form(delivery))
+        sid, status = form["MessageSid"], form.get("MessageStatus", "received")
+        if status in ("received", "receiving"):
+            return [Event(f"{sid}:{status}", status)]
+        facts = {"provider_ref": sid, "account": form["AccountSid"]}
+        outcome = _outcome(status, form.get("ErrorCode"), self._done_when, facts)
+        reference = dict(parse_qsl(urlsplit(delivery.url).query)).get(REFERENCE, "")
+        return [Event(f"{sid}:{status}", status, outcome, reference)]
+
+
+def _form(delivery: Delivery) -> list[tuple[str, str]]:
+    return parse_qsl(delivery.body.decode("utf-8", "replace"), keep_blank_values=True)
+
+
+def _outcome(status: str, error: Any, done_when: str, facts: dict[str, Any]) -> Outcome:
+    if status in _FAILED:
+        why = f" (error {reading.code(error)})" if error else ""
+        return Rejected(f"Twilio reports the message as {status}{why}.", **facts)
+    return (Done if status in _DONE[done_when] else Accepted)(**facts)
+
+
+def _alike(messages: list[Any], since: float, text: str) -> Iterator[dict[str, str]]:
+    for message in messages:
+        created = parsedate_to_datetime(message["date_created"])
+        if message["direction"] == "inbound" or created.timestamp() < since - CLOCK_SLACK:
+            continue
+        # Twilio may add to the text, as on a trial account, or have redacted it.
+        same_text = bool(text) and text in (message.get("body") or "")
+        if same_text or not (text and message.get("body")):
+            yield {
+                "provider_ref": message["sid"],
+                "status": reading.code(message["status"]),
+                "at": created.isoformat(),
+                "why": "Same recipient and text."
+                if same_text
+                else "Same recipient; the text was not compared.",
+            }
+
+
+def _is_service(sender: str) -> bool:
+    return re.fullmatch(r"MG[0-9a-fA-F]{32}", sender) is not None
