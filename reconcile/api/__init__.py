@@ -1,0 +1,1 @@
+"""The HTTP API, and operations that other services carry out."""

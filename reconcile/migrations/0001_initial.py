@@ -24,6 +24,24 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Claim",
+            fields=[
+                ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
+                ("stage_id", models.BigIntegerField()),
+                ("step", models.CharField(max_length=8)),
+                ("attempt", models.PositiveIntegerField()),
+                ("reference", models.CharField(max_length=200)),
+                ("next_reference", models.CharField(blank=True, max_length=200)),
+                ("began", models.FloatField(db_index=True)),
+                ("lease", models.FloatField()),
+                ("probe", models.BooleanField(default=False)),
+                ("reports", models.JSONField(default=list)),
+            ],
+            options={
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
             name="Gate",
             fields=[
                 ("provider", models.CharField(max_length=60, primary_key=True, serialize=False)),
@@ -921,6 +939,40 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Token",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.CharField(max_length=60)),
+                ("digest", models.CharField(max_length=64, unique=True)),
+                ("hint", models.CharField(max_length=12)),
+                ("scopes", models.JSONField()),
+                ("operations", models.JSONField(blank=True, null=True)),
+                ("tenants", models.JSONField(blank=True, null=True)),
+                ("created_at", models.DateTimeField()),
+                ("expires_at", models.DateTimeField(blank=True, null=True)),
+                ("revoked_at", models.DateTimeField(blank=True, null=True)),
+                ("used_at", models.DateTimeField(blank=True, null=True)),
+                (
+                    "owner",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+            options={
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
             name="WebhookEvent",
             fields=[
                 (
@@ -1282,6 +1334,12 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="membership",
             constraint=models.UniqueConstraint(fields=("team", "user"), name="reconcile_one_membership"),
+        ),
+        migrations.AddConstraint(
+            model_name="token",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("revoked_at", None)), fields=("name",), name="reconcile_one_token_name"
+            ),
         ),
         migrations.AddIndex(
             model_name="webhookevent",

@@ -1,0 +1,85 @@
+"""Starting, reading and cancelling operations."""
+
+from typing import Annotated, Any
+
+from django.db.models import Q
+from django.http import HttpRequest
+from ninja import Path, Query, Router, Status
+from pydantic import Field
+
+from reconcile import registry, states
+from reconcile.api.problems import Kind, Problem
+from reconcile.api.reports import SAFE_INTEGER, Text
+from reconcile.api.v1 import access, shapes, showing
+from reconcile.engine import starting, stopping
+from reconcile.errors import SubjectInDoubt
+from reconcile.models import Stage
+from reconcile.models.api import Token
+
+router = Router(tags=["operations"])
+_reading, _starting = access.Bearer(Token.Scope.READ), access.Bearer(Token.Scope.START)
+
+Id = Annotated[int, Path(ge=1, le=SAFE_INTEGER)]  # type: ignore[operator]
+
+
+class Search(shapes.Paging):
+    operation: shapes.Name | None = None
+    tenant: Text | None = None
+    key: Text | None = None
+    batch: Text | None = None
+    status: states.Status | None = None
+    reference: Text | None = Field(None, description="Ours or the provider's, of any stage.")
+
+
+@router.post(
+    "/operations",
+    auth=_starting,
+    response={200: shapes.Operation, 201: shapes.Operation},
+    operation_id="start",
+)
+def start_an_operation(request: HttpRequest, body: shapes.Start) -> Any:
+    """201 if it is new. Repeating the request gives 200 and the same operation. Scope: start."""
+    token = access.token_of(request)
+    if not token.covers(body.operation, body.tenant or ""):
+        raise Problem(Kind.FORBIDDEN, f"That operation or tenant is out of the reach of {token}.")
+    definition = registry.latest(body.operation)
+    if definition is None:
+        raise Problem(Kind.NOT_FOUND, f"No operation named {body.operation!r} is declared.")
+    try:
+        wanted = starting.Request(body.key, body.input, body.tenant, body.expires_at)
+        record: Any = starting.start(definition, wanted, batch=body.batch)
+    except SubjectInDoubt as error:
+        # Its own text names the subject, which may be masked, and work that may be out of reach.
+        detail = (
+            f"Operation {error.operation_id} has the same subject and an unknown outcome. Settle it first."
+        )
+        raise Problem(Kind.SUBJECT_IN_DOUBT, detail) from None
+    return Status(201 if record.created else 200, showing.operation(access.record(token, record.id)))
+
+
+@router.get("/operations", auth=_reading, response=shapes.Operations, operation_id="listOperations")
+def list_operations(request: HttpRequest, search: Query[Search]) -> Any:
+    """Newest first. Every filter is an exact match. Scope: read."""
+    access.throttle_lists(request)
+    given = {"name": search.operation, **search.model_dump(include={"tenant", "key", "batch", "status"})}
+    found = access.records(access.token_of(request))
+    found = found.filter(**{name: value for name, value in given.items() if value is not None})
+    if search.reference is not None:
+        theirs = Q(provider_ref=search.reference) & ~Q(provider_ref="")
+        stages = Stage.objects.filter(Q(reference=search.reference) | theirs)
+        found = found.filter(id__in=stages.values("operation_id"))
+    return showing.page(found, search, showing.operation)
+
+
+@router.get("/operations/{id}", auth=_reading, response=shapes.Operation, operation_id="getOperation")
+def read_an_operation(request: HttpRequest, id: Id) -> Any:
+    """Scope: read."""
+    return showing.operation(access.record(access.token_of(request), id))
+
+
+@router.post("/operations/{id}/cancel", auth=_starting, response=shapes.Operation, operation_id="cancel")
+def cancel_an_operation(request: HttpRequest, id: Id, body: shapes.Cancel = shapes.Cancel()) -> Any:  # noqa: B008
+    """Send no more of it. What is in doubt is still looked up. Scope: start."""
+    token = access.token_of(request)
+    stopping.cancel([access.record(token, id).id], actor=str(token), reason=body.reason)
+    return showing.operation(access.record(token, id))

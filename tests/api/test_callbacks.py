@@ -1,0 +1,114 @@
+import base64
+
+import pytest
+from django.core import checks
+
+from reconcile.testing.postgres import free_port
+from tests.api.conftest import SECRET
+from tests.api.test_claims import grant
+from tests.support import stage_of
+
+
+def test_job_4_silence_is_settled_by_a_signed_lookup_callback(payout, api, service, clock):
+    payout(lookup=service.url)
+    started = api.start(input={"n": 1}, tenant="acme")
+    claim = api.poll()
+    service.replies = [(200, {"outcome": "done", "provider_ref": "t1"})]
+    clock.settle()
+    (call,) = service.calls
+    assert call["type"] == "stage.lookup"
+    assert [call["data"][name] for name in ("reference", "input", "tenant")] == [
+        claim["reference"],
+        {"n": 1},
+        "acme",
+    ]
+    assert (api.stage(started)["state"], api.stage(started)["attempts"]) == ("done", 1)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        (404, {"outcome": "absent"}),
+        (500, {"outcome": "absent"}),
+        (200, b"<html>"),
+        (200, b""),
+        (200, {}),
+        (200, {"outcome": "absent", "others": [{"outcome": "done"}]}),
+    ],
+)
+def test_a_broken_lookup_callback_never_proves_absence(reply, payout, api, service, clock):
+    payout(lookup=service.url)
+    started = api.start()
+    api.poll()
+    service.replies = [reply] * 2
+    clock.settle()
+    assert len(service.calls) == 2
+    assert (api.stage(started)["state"], api.stage(started)["concern"]) == ("unknown", "unknown")
+
+
+def test_an_approved_redo_reaches_the_service_once_after_a_last_lookup(payout, api, service, clock):
+    payout(lookup=service.url, stage=f"redo = {service.url}")
+    started = api.start()
+    api.poll()
+    service.replies = [(200, {"outcome": "absent"})] * 2 + [(200, {"outcome": "done"})]
+    clock.settle()
+    assert api.stage(started)["state"] == "missing"
+    grant(started)
+    clock.settle()
+    assert [call["type"] for call in service.calls] == ["stage.lookup", "stage.lookup", "stage.redo"]
+    assert api.stage(started)["state"] == "done"
+
+
+@pytest.mark.parametrize(
+    "reply", [(400, {}), (401, {}), (503, {}), (200, b"ok"), (200, {"outcome": "absent"})]
+)
+def test_an_error_from_a_send_callback_is_unknown_since_the_provider_may_have_been_called(
+    reply, payout, service, clock
+):
+    record = payout(lookup="false", stage=f"send = {service.url}").start("k")
+    service.replies = [reply]
+    clock.settle()
+    assert (stage_of(record).state, len(service.calls)) == ("unknown", 1)
+
+
+def test_a_service_that_says_429_is_called_again(payout, service, clock):
+    record = payout(stage=f"send = {service.url}").start("k")
+    service.replies = [(429, {}), (200, {"outcome": "done"})]
+    clock.settle()
+    assert (stage_of(record).state, len(service.calls)) == ("done", 2)
+
+
+def test_job_t4_a_service_that_is_down_leaves_nothing_in_doubt(payout, clock):
+    record = payout(stage=f'send = "http://127.0.0.1:{free_port()}/"').start("k")
+    clock.settle()
+    assert (stage_of(record).state, stage_of(record).concern) == ("failed", "exhausted")
+
+
+def test_callbacks_are_signed_with_every_secret_while_one_replaces_another(
+    payout, service, clock, monkeypatch
+):
+    record = payout(stage=f"send = {service.url}").start("k")
+    monkeypatch.setenv("CALLBACK_SECRET", f"{base64.b64encode(b'n' * 32).decode()} {SECRET}")
+    service.replies = [(200, {"outcome": "done"})]
+    clock.settle()
+    assert stage_of(record).state == "done"
+
+
+@pytest.mark.parametrize("secret", ["", "whsec_c2hvcnQ=", "not base64, though it is long enough!"])
+def test_without_a_good_secret_the_checks_fail_and_nothing_is_sent(
+    secret, payout, service, clock, monkeypatch
+):
+    record = payout(stage=f"send = {service.url}").start("k")
+    monkeypatch.setenv("CALLBACK_SECRET", secret)
+    (error,) = [each for each in checks.run_checks(tags=["reconcile"]) if each.id == "reconcile.E701"]
+    assert "CALLBACK_SECRET" in error.msg
+    clock.settle()
+    assert (service.calls, stage_of(record).state) == ([], "failed")
+
+
+@pytest.mark.parametrize(
+    ("url", "warned"), [("http://pay.example.com/", True), ("https://pay.example.com/", False)]
+)
+def test_a_callback_without_tls_is_warned_of(url, warned, payout):
+    payout(lookup=f'"{url}"')
+    assert ("reconcile.W701" in [each.id for each in checks.run_checks(tags=["reconcile"])]) == warned
