@@ -1,0 +1,1 @@
+"""Adopting a file of work that other code left unfinished."""

@@ -1,0 +1,72 @@
+"""A backlog as one JSON object a line."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from reconcile.api.backlog.entries import Choices, Entry, only_external_stage
+from reconcile.statements.reading import Unreadable, encodings
+from reconcile.statements.reading.dates import Dates, to_datetime
+from reconcile.statements.reading.problems import quoted
+
+FIELDS = ("operation", "key", "tenant", "input", "reference", "references", "started_at")
+MAX_LINE = 2**20
+
+
+def _encoding(path: Path, choices: Choices) -> str:
+    found = encodings.detect(path, choices.reading.encoding)
+    return "utf-8-sig" if found.guessed or found.name == "utf-8" else found.name
+
+
+def is_json(path: Path, choices: Choices) -> bool:
+    with path.open(encoding=_encoding(path, choices), errors="replace") as file:
+        start = "".join(file.read(4096).split())
+    if start.startswith("[{"):
+        raise Unreadable("The file is one JSON array. Put one object on each line, as jq -c '.[]' does.")
+    return start.startswith("{")
+
+
+def read(path: Path, choices: Choices) -> Iterator[Entry | Unreadable]:
+    reading = choices.reading
+    dates = Dates(date_order=reading.date_order, timezone=reading.timezone, notes=choices.notes)
+    with path.open(encoding=_encoding(path, choices), errors="surrogateescape") as file:
+        for row, line in enumerate(iter(lambda: file.readline(MAX_LINE), ""), 1):
+            if len(line) == MAX_LINE:
+                raise Unreadable(f"The line has more than {MAX_LINE:,} characters.").at(row)
+            try:
+                if line.strip():
+                    yield _entry(row, _parsed(line), choices, dates)
+            except Unreadable as problem:
+                yield problem.at(row)
+
+
+def _parsed(line: str) -> dict[str, Any]:
+    try:
+        found = json.loads(line.lstrip("\ufeff").encode())
+    except UnicodeError:
+        raise Unreadable("The line is not UTF-8.", option="encoding") from None
+    except (ValueError, RecursionError) as error:
+        why = (
+            f" ({error.msg} at character {error.pos + 1})" if isinstance(error, json.JSONDecodeError) else ""
+        )
+        raise Unreadable(f"The line is not one whole JSON object{why}.") from None
+    if not isinstance(found, dict):
+        raise Unreadable("The line is not a JSON object.")
+    return found
+
+
+def _entry(row: int, given: dict[str, Any], choices: Choices, dates: Dates) -> Entry:
+    found = {meant: value for name, value in given.items() if (meant := choices.columns.get(name, name))}
+    if strangers := found.keys() - set(FIELDS):
+        raise Unreadable(f"{quoted(min(strangers))} is not one of {', '.join(FIELDS)}.", option="ignore")
+    definition, references = choices.definition(found.get("operation")), found.get("references") or {}
+    if found.get("reference") not in (None, ""):
+        if references:
+            raise Unreadable("Give reference or references, not both.")
+        references = {only_external_stage(definition): found["reference"]}
+    if isinstance(references, dict):
+        references = {stage: value for stage, value in references.items() if value not in (None, "")}
+    started = dates.parse(str(found.get("started_at") or ""))
+    tenant, moment = choices.tenant_of(found.get("tenant")), to_datetime(started) if started else None
+    return Entry(row, definition, found.get("key"), tenant, found.get("input"), references, moment)

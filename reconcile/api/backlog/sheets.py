@@ -1,0 +1,183 @@
+"""A backlog as a table: CSV or TSV in any usual encoding, or a workbook."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from reconcile.api.backlog.entries import Choices, Entry, only_external_stage
+from reconcile.definitions import OperationDefinition
+from reconcile.statements.reading import Limits, Unreadable
+from reconcile.statements.reading.cells import tidy, word
+from reconcile.statements.reading.dates import Dates, to_datetime
+from reconcile.statements.reading.identifiers import Identifiers
+from reconcile.statements.reading.problems import quoted
+from reconcile.statements.reading.tables import Table, open_tables
+
+_PLAIN = {word(each): each for each in ("operation", "key", "tenant", "started_at", "input", "reference")}
+_PART = re.compile(r"(input|reference)s?\.([^:.]+(?:\.[^:.]+)*?)(:json)?", re.IGNORECASE)
+_IDS = ("key", "tenant", "reference")
+
+
+@dataclass
+class Column:
+    heading: str
+    role: str  # One of _PLAIN's values, or "" if it is not read.
+    part: str = ""  # The input's field, or the reference's stage.
+    is_json: bool = False
+    known: bool = True
+
+
+def _column(cell: str, choices: Choices) -> Column:
+    heading = tidy(cell)
+    meant = choices.columns.get(heading, heading)
+    if part := _PART.fullmatch(meant):
+        return Column(heading, part[1].lower(), part[2], bool(part[3]))
+    role = _PLAIN.get(word(meant), "")
+    return Column(heading, role, is_json=role == "input", known=bool(role or (heading and not meant)))
+
+
+def read(path: Path, choices: Choices) -> Iterator[Entry | Unreadable]:
+    yield from _Sheet(*_find_header(open_tables(path, choices.reading, Limits()), choices), choices).entries()
+
+
+def _find_header(tables: list[Table], choices: Choices) -> tuple[Table, int, list[Column]]:
+    found = []
+    for table in tables:
+        for row, cells in enumerate(table.top(), 1):
+            columns = [_column(cell, choices) for cell in cells]
+            if any(column.role == "key" for column in columns):
+                found.append((table, row, columns))
+                break
+    if not found:
+        raise Unreadable('No column is headed "key". Name it, as in --column "Order ID=key".')
+    if len(sheets := [table.sheet for table, _, _ in found if table.sheet]) > 1:
+        raise Unreadable(
+            f"Several sheets have a key column: {', '.join(map(quoted, sheets))}.", option="sheet"
+        )
+    table, row, columns = max(found, key=lambda each: len(each[2]))
+    try:
+        _check(columns, choices)
+    except Unreadable as problem:
+        raise problem.at(row) from None
+    return table, row, columns
+
+
+def _check(columns: list[Column], choices: Choices) -> None:
+    # Input is frozen for good, so a column is never guessed into it or out of it.
+    if strangers := [each.heading for each in columns if each.heading and not each.known]:
+        raise Unreadable(
+            f"Say what to do with {', '.join(map(quoted, strangers[:10]))}: --column HEADING=input.FIELD, "
+            "--column HEADING=reference.STAGE or --ignore HEADING."
+        )
+    if absent := choices.columns.keys() - {each.heading for each in columns}:
+        raise Unreadable(f"No column is headed {quoted(min(absent))}.")
+    seen: dict[str, str] = {}
+    for column in filter(lambda each: each.role, columns):
+        name = f"{column.role}.{column.part}".rstrip(".") + "."
+        for other, heading in seen.items():
+            if name.startswith(other) or other.startswith(name):
+                raise Unreadable(f"{quoted(heading)} and {quoted(column.heading)} give the same thing.")
+        seen[name] = column.heading
+
+
+class _Sheet:
+    def __init__(self, table: Table, header_row: int, columns: list[Column], choices: Choices) -> None:
+        self.table, self.header_row, self.columns, self.choices = table, header_row, columns, choices
+        reading = choices.reading
+        self.ids = {
+            index: Identifiers(exact=reading.exact_ids, notes=choices.notes)
+            for index, column in enumerate(columns)
+            if column.role in _IDS
+        }
+        self.dates = Dates(
+            date_order=reading.date_order, timezone=reading.timezone, survey=self._times, notes=choices.notes
+        )
+
+    def _batches(self) -> Iterator[list[tuple[int, list[str]]]]:
+        headings, done = [column.heading for column in self.columns], 0
+        for batch in self.table.batches():
+            yield [
+                (row, cells + [""] * (len(headings) - len(cells)))
+                for row, cells in enumerate(batch, done + 1)
+                if row > self.header_row and any(tidied := list(map(tidy, cells))) and tidied != headings
+            ]
+            done += len(batch)
+
+    def _times(self) -> Iterator[str]:
+        index = [column.role for column in self.columns].index("started_at")
+        return (cells[index] for batch in self._batches() for _, cells in batch)
+
+    def entries(self) -> Iterator[Entry | Unreadable]:
+        for batch in filter(None, self._batches()):
+            faulty = set()
+            for row, cells in batch:
+                try:
+                    yield self._entry(row, cells)
+                except Unreadable as problem:
+                    faulty.add(row)
+                    yield problem.at(row, problem.column)
+            self._check_ids([each for each in batch if each[0] not in faulty])
+
+    def _check_ids(self, batch: list[tuple[int, list[str]]]) -> None:
+        """Ids that a spreadsheet has rounded show only as a column."""
+        for index, ids in self.ids.items() if batch else ():
+            try:
+                ids.column([cells[index] for _, cells in batch])
+            except Unreadable as problem:
+                raise problem.at(batch[problem.row or 0][0], self.columns[index].heading) from None
+
+    def _entry(self, row: int, cells: list[str]) -> Entry:
+        filled = [index for index, cell in enumerate(cells) if cell.strip()]
+        if any(index >= len(self.columns) or not self.columns[index].known for index in filled):
+            raise Unreadable("A cell has no heading. Is there a separator in a cell without quotation marks?")
+        named = [
+            tidy(cell)
+            for column, cell in zip(self.columns, cells, strict=False)
+            if column.role == "operation"
+        ]
+        definition = self.choices.definition(named[0] if named else "")
+        entry = Entry(row, definition, "", self.choices.tenant, {}, {}, None)
+        for index, column in enumerate(self.columns):
+            try:
+                if column.role:
+                    self._fill(entry, column, index, cells[index])
+            except Unreadable as problem:
+                raise problem.at(row, column.heading) from None
+        return entry
+
+    def _fill(self, entry: Entry, column: Column, index: int, cell: str) -> None:
+        if self.table.encoding.doubtful and not cell.isascii():
+            raise Unreadable(f"The file is not UTF-8, so {quoted(cell)} is a guess.", option="encoding")
+        text = self.ids[index].parse(cell) if index in self.ids else cell.strip()
+        if column.role == "key":
+            entry.key = text
+        elif column.role == "tenant":
+            entry.tenant = self.choices.tenant_of(text)
+        elif column.role == "reference" and text:
+            entry.references[column.part or only_external_stage(entry.definition)] = text
+        elif column.role == "started_at" and (seconds := self.dates.parse(text)):
+            entry.started_at = to_datetime(seconds)
+        elif column.role == "input" and not column.part:
+            entry.input = _value(column, text, entry.definition)
+        elif column.role == "input":
+            *parents, name = column.part.split(".")
+            target = entry.input
+            for parent in parents:
+                target = target.setdefault(parent, {})
+            target[name] = _value(column, text, entry.definition)
+
+
+def _value(column: Column, text: str, definition: OperationDefinition) -> Any:
+    if column.part and any(column.part == stage.amount for stage in definition.stages.values()):
+        if not re.fullmatch(r"-?[0-9]{1,15}", text):
+            raise Unreadable(f"{quoted(text)} is not a whole number of minor units, such as 1250 for 12.50.")
+        return int(text)
+    if not column.is_json:
+        return str(text)
+    try:
+        return json.loads(text.lower() if text in ("TRUE", "FALSE") else text or "null")
+    except (ValueError, RecursionError):
+        raise Unreadable("The cell is not JSON.") from None
