@@ -1,0 +1,108 @@
+import pytest
+from django.db import IntegrityError, connection, transaction
+from django.utils import timezone
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from reconcile import Absent, Accepted, Done, Mismatch, Rejected, Retry, Unknown
+from reconcile.decisions import Policy, Situation
+from reconcile.engine import evidence
+from reconcile.engine.evidence import Report
+from reconcile.facts import Facts, Send, Verdict
+from reconcile.models import Attempt, Evidence, OperationRecord, Stage
+from reconcile.states import TRANSITIONS, Source
+from tests.support import stage_of
+
+ids = st.sampled_from([None, "p1", "p2"])
+effects = st.one_of(
+    st.builds(Done, provider_ref=ids),
+    st.builds(Accepted, provider_ref=ids),
+    st.builds(Rejected, st.just("no"), provider_ref=ids),
+    st.just(Mismatch("other")),
+    st.just(Unknown()),
+)
+times = st.sampled_from([1001, 1005, 1020, 1100])
+pieces = st.one_of(
+    st.tuples(effects | st.just(Retry()), st.just(Source.REPLY), times, st.sampled_from([1, 2])),
+    st.tuples(effects | st.just(Absent()), st.sampled_from([Source.LOOKUP, Source.WEBHOOK, Source.STATEMENT, Source.PERSON]), times, st.just(0)),
+)
+policies = st.builds(
+    Policy,
+    dedupes_for=st.sampled_from([None, 60, 3600]),
+    lookup_lag=st.sampled_from([None, 0, 30]),
+    attempts=st.sampled_from([2, 5]),
+    lookup_after=st.just((5.0,)),
+    has_lookup=st.booleans(),
+)
+
+
+@settings(max_examples=400, derandomize=True, deadline=None, database=None)
+@given(policies, st.lists(pieces, max_size=6), st.data())
+def test_any_order_and_repetition_of_evidence_gives_the_same_state(policy, found, data):
+    def judge(ordered):
+        facts = Facts(sends=[Send(1000, 1010, Verdict.LAPSED, keyed=True) for _ in range(2)])
+        decision = Situation(facts, policy, "ref", 1200).decide()
+        for outcome, source, at, attempt in ordered:
+            facts = Facts.load(facts.dump())
+            facts.learn(outcome, source, "ref", at, attempt)
+            before, decision = decision.state, Situation(facts, policy, "ref", 1200).decide()
+            assert before == decision.state or (before, decision.state) in TRANSITIONS
+        return decision
+
+    repeats = data.draw(st.lists(st.sampled_from(found), max_size=4)) if found else []
+    assert judge(data.draw(st.permutations(found + repeats))) == judge(found)
+
+
+@pytest.fixture
+def in_doubt(notice, clock):
+    operation, account = notice("neither", stage={"amount": "amount", "currency": "currency"})
+    account.script("drop_reply")
+    record = operation.start("k", {"amount": 500, "currency": "jpy"}, "acme")
+    clock.settle()
+    return stage_of(record)
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "state", "concern"),
+    [
+        ([Done(amount=500, currency="jpy")], "done", ""),
+        ([Done(amount=50_000, currency="JPY")], "missing", "mismatch"),
+        ([Done(), Done(amount=500, currency="USD")], "missing", "mismatch"),
+        ([Done(provider_ref=1), Done(provider_ref="1"), Done()], "done", ""),
+        ([Done(provider_ref="a"), Done(provider_ref="b")], "done", "duplicate"),
+        ([Done(provider_ref="a"), Rejected("Bounced.", provider_ref="a")], "failed", "reversed"),
+        ([Absent()], "unknown", "unknown"),
+        ([Done(tenant="other"), Done(live=False)], "unknown", "unknown"),
+    ],
+)
+def test_evidence_is_compared_with_the_stage(outcomes, state, concern, in_doubt):
+    evidence.take_many([Report(in_doubt.id, each, Source.STATEMENT) for each in outcomes])
+    in_doubt.refresh_from_db()
+    assert (in_doubt.state, in_doubt.concern) == (state, concern)
+
+
+def test_details_that_no_database_could_store_do_not_lose_the_outcome(in_doubt):
+    details = {"nul": "a\0b", "nan": float("nan"), "half": "\ud800", 1: {timezone.now()}}
+    evidence.take(Report(in_doubt.id, Done(provider_ref="x" * 999, details=details), Source.WEBHOOK))
+    assert stage_of(in_doubt.operation).result["nul"] == "a\ufffdb"
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "DELETE FROM reconcile_evidence",
+        "DELETE FROM reconcile_attempt",
+        "DELETE FROM reconcile_stage",
+        "DELETE FROM reconcile_operation",
+        "UPDATE reconcile_evidence SET kind = 'done'",
+        "UPDATE reconcile_evidence SET reason = '', details = '{}'",
+        "UPDATE reconcile_attempt SET number = 9",
+        "UPDATE reconcile_operation SET purged_at = created_at",
+        "UPDATE reconcile_stage SET state = 'sending'",
+        "UPDATE reconcile_stage SET state = 'done', step = 'send', due_at = changed_at",
+    ],
+)
+def test_the_database_refuses_to_forget_or_rewrite_a_send(sql, in_doubt):
+    with pytest.raises(IntegrityError), transaction.atomic(), connection.cursor() as cursor:
+        cursor.execute(sql)
+    assert [model.objects.count() for model in (OperationRecord, Stage, Attempt, Evidence)] == [1] * 4

@@ -1,0 +1,82 @@
+"""JOB-3: releases side by side."""
+
+from reconcile import registry
+from reconcile.models import Attempt, OperationRecord, Worker
+from tests.support import declare_notice, stage_of, wait_for, wait_for_state
+
+
+def release(url, number):
+    """The second adds a stage, reads the first's input too, and brings a new operation."""
+    if number == 1:
+        return declare_notice(url, deadline=60)
+    declare_notice(url, name="new", deadline=60)
+    return declare_notice(url, stages=["notify", "archive"], operation={"version": 2, "reads": [1]}, deadline=60)
+
+
+def test_job_3_two_versions_run_side_by_side_and_roll_back_with_nothing_lost(new_account, workers, configure):
+    configure(NO_WORKER_AFTER=1)
+    account = new_account()
+
+    def run(number):
+        declared = [(f"{__name__}.release", {"url": account.url, "number": number})]
+        before = Worker.objects.count()
+        process = workers.start("--lane", "interactive", "--processes", "2", declared=declared)
+        wait_for(lambda: Worker.objects.count() == before + 2)
+        return process
+
+    def start(number, keys, name="notice"):
+        with registry.scratch():
+            release(account.url, number)
+            return [registry.latest(name).start(key) for key in keys]
+
+    def all_done(count):
+        wait_for(lambda: OperationRecord.objects.filter(status="done").count() == count)
+
+    run(1)
+    new = run(2)
+    start(1, range(20))
+    start(2, range(20, 40))
+    all_done(40)
+
+    new.terminate()
+    new.wait(60)
+    stranded = start(2, ["stranded"]) + start(2, ["stranded"], "new")
+    start(1, ["after the rollback"])
+    all_done(41)
+    wait_for(lambda: [stage_of(each).concern for each in stranded] == ["no_worker"] * 2)
+    assert [stage_of(each).state for each in stranded] == ["ready"] * 2
+    assert not Attempt.objects.filter(stage__operation__in=stranded).exists()
+
+    run(2)
+    all_done(43)
+    assert [stage_of(each).concern for each in stranded] == [""] * 2
+    assert len({each["ref"] for each in account.effects()}) == len(account.requests()) == 21 + 21 * 2 + 1
+
+
+def test_job_3_adding_or_removing_a_stage_leaves_work_in_flight_whole(new_account, workers, configure):
+    configure(NO_WORKER_AFTER=0.2)
+    account = new_account()
+    with registry.scratch():
+        record = declare_notice(account.url, stages=["a", "removed"]).start("k")
+    with registry.scratch():
+        declare_notice(account.url, stages=["a", "added"])
+        workers.in_thread()
+        wait_for(lambda: stage_of(record, "removed").concern == "no_worker")
+        assert record.states() == {"a": "done", "removed": "ready"}
+        workers.stop_all()
+    declare_notice(account.url, stages=["a", "removed"])
+    workers.in_thread()
+    wait_for_state(record, "done", "removed")
+    assert len(account.effects()) == 2
+
+
+def test_work_is_never_sent_to_another_account_than_it_began_with(notice, clock):
+    operation, account = notice()
+    registry.providers["notice"].account = "first"
+    record = operation.start("k")
+    registry.providers["notice"].account = "second"
+    clock.settle(within=200)
+    assert (stage_of(record).concern, account.requests()) == ("account_changed", [])
+    registry.providers["notice"].account = "first"
+    clock.settle()
+    assert stage_of(record).state == "done"
