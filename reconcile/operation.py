@@ -70,6 +70,14 @@ class Operation(OperationDefinition):
         found = OperationRecord.objects.filter(name=self.name)
         return found if batch is None else found.filter(batch=batch).exclude(batch="")
 
+    def look_up(self, key: Any, tenant: Any = None, *, stages: Iterable[str] = ()) -> int:
+        """Have a worker look at the named stages, or all, again. Returns how many it will."""
+        from reconcile.engine import remedies
+
+        record, names = self.get(key, tenant), set(stages)
+        found = record.stages.all() if record else []
+        return remedies.look_up_now([stage.id for stage in found if not names or stage.name in names])
+
     def cancel(self, key: Any, tenant: Any = None, *, actor: str = "", reason: str = "") -> None:
         """Send no more of it. What is in doubt is still looked up."""
         from reconcile.engine import stopping

@@ -10,6 +10,7 @@ import logging
 import multiprocessing
 import os
 import threading
+import select
 import signal
 import time
 import uuid
@@ -21,13 +22,14 @@ from django.utils import timezone
 from django_q.brokers import Broker
 from django_q.cluster import Cluster
 from django_q.conf import Conf
+from django_q.signals import post_spawn
 from django_q.signing import SignedPackage
 
 from reconcile import logs
 from reconcile.engine import service
 
 _CLUSTER = {
-    "QUEUE_LIMIT": 1,
+    "QUEUE_LIMIT": None,
     "TIMEOUT": None,  # Each call has a deadline of its own.
     "RECYCLE": 1,  # A drain returns only to stop, or to have its process replaced.
     "MAX_RSS": None,
@@ -60,6 +62,7 @@ class LaneBroker(Broker):
     def __init__(self, list_key: str, sweeps: bool) -> None:
         super().__init__(list_key)
         self._sweeps = sweeps
+        self._wanted, self._want = os.pipe()
         self.cluster = Cluster(self)
 
     @staticmethod
@@ -69,13 +72,16 @@ class LaneBroker(Broker):
     def ping(self) -> bool:
         # The first thing that a sentinel calls. SIGTERM to the whole group must stop it in order too.
         signal.signal(signal.SIGTERM, _stop.set)
+        post_spawn.connect(self._ask_for_a_task)
         threading.Thread(target=_end_with_supervisor, args=(self.cluster,), daemon=True).start()
         return True
 
+    def _ask_for_a_task(self, **_: Any) -> None:
+        os.write(self._want, b".")
+
     def dequeue(self) -> list[tuple[str, str]]:
-        """The cluster's queue holds one task, so this is called again only when a process has taken it."""
-        time.sleep(0.02)
-        if _stop.is_set():
+        """One task for each new process, so that none waits in the cluster's own queue."""
+        if not select.select([self._wanted], [], [], 0.1)[0] or not os.read(self._wanted, 1):
             return []
         task = {
             "id": uuid.uuid4().hex,

@@ -7,3 +7,7 @@ stage_settled = Signal()
 
 # sender is the operation's name. Arguments: record. Its status is done, failed or cancelled.
 operation_settled = Signal()
+
+# Arguments: records. This one is sent inside the transaction, before their content goes, so that a host
+# can erase its own copies with it.
+operations_erased = Signal()

@@ -28,7 +28,7 @@ KINDS = {
 
 def wait_for(condition, what="the condition", timeout=60):
     """Returns the condition's first true value."""
-    deadline = time.monotonic() + timeout
+    deadline = time.monotonic() + float(os.environ.get("TEST_PATIENCE", timeout))
     while not (value := condition()):
         assert time.monotonic() < deadline, f"Gave up waiting for {what}."
         time.sleep(0.03)

@@ -144,6 +144,8 @@ def apply(
 
     details = _details(outcome)
     reason = reason or str(getattr(outcome, "reason", ""))
+    if stage.operation.erased_at:  # Late news must not bring content back.
+        details, reason = {}, ""
     if isinstance(outcome, Done):
         stage.result = {**stage.result, **details}
     elif isinstance(outcome, Accepted):

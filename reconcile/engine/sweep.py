@@ -46,7 +46,7 @@ def flag_unserved() -> bool:
     known: dict[str, set[str]] = {}
     for lane, handlers in Worker.objects.filter(alive_until__gt=now).values_list("lane", "handlers"):
         known.setdefault(lane, set()).update(handlers)
-    everywhere = set().union(*known.values())
+    everywhere = set().union(*(handlers for lane, handlers in known.items() if lane != Lane.REMOTE))
     late = now - timedelta(seconds=conf.options().no_worker_after)
     unserved = Q(leased_until__lt=late) & ~Q(handler__in=everywhere)
     for lane in Lane:

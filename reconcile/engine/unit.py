@@ -307,13 +307,15 @@ def situation_of(stage: Stage, siblings: dict[str, Stage], time: float) -> Situa
         time,
         unblocked=earlier <= {State.DONE},
         abandoned=State.CANCELLED in earlier,
-        capped=bool(stage.provider) and calls_left(stage, siblings) <= 0,
+        capped=stage.operation.erased_at is not None
+        or (bool(stage.provider) and calls_left(stage, siblings) <= 0),
     )
 
 
 def calls_left(stage: Stage, siblings: dict[str, Stage]) -> int:
-    allowed = stage.definition.operation.max_calls if stage.definition else 1
-    return allowed - sum(each.facts.requests for each in siblings.values())
+    if stage.definition is None:
+        return 1  # Only a release that knows the operation knows its cap.
+    return stage.definition.operation.max_calls - sum(each.facts.requests for each in siblings.values())
 
 
 def derived_reference(identity: str, input_digest: str, stage: str, fresh_keys: int = 0) -> str:

@@ -53,6 +53,12 @@ _ERASURE = " AND ".join(
         *(f"NEW.{c} = OLD.{c}" for c in _KEPT),
     ]
 )
+_RENAMING = " AND ".join(
+    [
+        "NEW.actor IN (SELECT target FROM reconcile_upkeepentry WHERE action = 'user_erased')",
+        *(f"NEW.{c} = OLD.{c}" for c in (*_KEPT, "reason", "details", "provider_ref") if c != "actor"),
+    ]
+)
 _PURGED = (
     "EXISTS (SELECT 1 FROM reconcile_operation o WHERE o.id = OLD.operation_id AND o.purged_at IS NOT NULL)"
 )
@@ -72,7 +78,10 @@ _ENGINE = [
         _of_operation("purged_at"),
     ),
     Guard(
-        "reconcile_evidence", "UPDATE", "Evidence cannot be changed, only have its content erased.", _ERASURE
+        "reconcile_evidence",
+        "UPDATE",
+        "Evidence cannot be changed, only have its content erased.",
+        f"({_ERASURE}) OR ({_RENAMING})",
     ),
     Guard(
         "reconcile_evidence",

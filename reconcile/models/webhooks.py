@@ -29,9 +29,13 @@ class WebhookEvent(models.Model):
         default_permissions = ()
         constraints = [models.UniqueConstraint(fields=["provider", "event_id"], name="reconcile_one_event")]
         indexes = [
-            models.Index(fields=["retry_at"], condition=Q(retry_at__isnull=False), name="reconcile_event_due"),
             models.Index(
-                fields=["provider", "received_at"], condition=Q(status="unmatched"), name="reconcile_event_unmatched"
+                fields=["retry_at"], condition=Q(retry_at__isnull=False), name="reconcile_event_due"
+            ),
+            models.Index(
+                fields=["provider", "received_at"],
+                condition=Q(status="unmatched"),
+                name="reconcile_event_unmatched",
             ),
         ]
 

@@ -58,7 +58,9 @@ def _match(ids: list[int], now: datetime) -> None:
     if not ids:
         return
     with transaction.atomic():
-        rows = list(WebhookEvent.objects.select_for_update(skip_locked=True).filter(id__in=ids, retry_at__lte=now))
+        rows = list(
+            WebhookEvent.objects.select_for_update(skip_locked=True).filter(id__in=ids, retry_at__lte=now)
+        )
         matched = [(row, report) for row in rows if (report := _report_of(row, now))]
         matched.sort(key=lambda pair: pair[0].id)
         answers = evidence.take_many(report for _, report in matched)

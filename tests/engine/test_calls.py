@@ -48,7 +48,9 @@ def post(call):
         ("huge", {"bytes": 200_000}, "unknown", 1),
     ],
 )
-def test_ext_2_only_listed_failures_are_definite_and_none_is_sent_again(fault, options, state, effects, notice, clock):
+def test_ext_2_only_listed_failures_are_definite_and_none_is_sent_again(
+    fault, options, state, effects, notice, clock
+):
     operation, account = notice("neither", max_response_bytes=100_000)
     account.script(fault, **options)
     record = operation.start("k")
@@ -80,7 +82,11 @@ def test_a_timeout_followed_by_a_definite_failure_is_still_unknown(then, options
     account.script(then, times=None, **options)
     record = operation.start("k")
     clock.settle()
-    assert (stage_of(record).state, stage_of(record).concern, len(account.effects())) == ("unknown", "unknown", 1)
+    assert (stage_of(record).state, stage_of(record).concern, len(account.effects())) == (
+        "unknown",
+        "unknown",
+        1,
+    )
 
 
 def test_no_send_is_repeated_after_the_keys_window(notice, clock):
@@ -95,7 +101,9 @@ def test_no_send_is_repeated_after_the_keys_window(notice, clock):
 
 
 @pytest.mark.parametrize(("commit", "state"), [(True, "done"), (False, "missing")])
-def test_an_error_cached_under_the_key_is_settled_by_lookup_not_replayed_for_ever(commit, state, notice, clock):
+def test_an_error_cached_under_the_key_is_settled_by_lookup_not_replayed_for_ever(
+    commit, state, notice, clock
+):
     operation, account = notice("both")
     account.script("cached_error", commit=commit)
     record = operation.start("k")
@@ -124,7 +132,11 @@ def test_lookups_that_fail_or_prove_nothing_leave_it_unknown_with_a_person(lag, 
         account.script("fail", on="lookup", times=None)
     record = operation.start("k")
     clock.settle()
-    assert (stage_of(record).state, stage_of(record).concern, len(account.requests())) == ("unknown", "unknown", 4)
+    assert (stage_of(record).state, stage_of(record).concern, len(account.requests())) == (
+        "unknown",
+        "unknown",
+        4,
+    )
 
 
 def test_a_lookup_that_swallows_an_error_cannot_prove_absence(custom, clock):
@@ -134,7 +146,9 @@ def test_a_lookup_that_swallows_an_error_cannot_prove_absence(custom, clock):
         except httpx.HTTPError:
             return Absent()
 
-    operation, account = custom(lambda call: Done(provider_ref=post(call).json()["id"]), careless, deadline=0.5)
+    operation, account = custom(
+        lambda call: Done(provider_ref=post(call).json()["id"]), careless, deadline=0.5
+    )
     account.script("drop_reply")
     account.script("fail", on="lookup", times=None)
     record = operation.start("k")
@@ -179,7 +193,9 @@ def test_a_careless_stage_cannot_turn_a_possible_effect_into_a_retry(send, fault
     assert (stage_of(record).state, len(account.effects())) == ("unknown", 1)
 
 
-@pytest.mark.parametrize(("fault", "options"), [("trickle", {"part": "body"}), ("trickle", {"part": "headers"}), ("hang", {})])
+@pytest.mark.parametrize(
+    ("fault", "options"), [("trickle", {"part": "body"}), ("trickle", {"part": "headers"}), ("hang", {})]
+)
 def test_ext_1_the_deadline_ends_a_reply_that_never_does(fault, options, notice, db):
     operation, account = notice("neither", deadline=1, read_timeout=600)
     account.script(fault, **options, **({"interval": 0.4} if options else {}))
@@ -188,7 +204,9 @@ def test_ext_1_the_deadline_ends_a_reply_that_never_does(fault, options, notice,
     assert (stage_of(record).state, stage_of(record).last_error) == ("unknown", "The request timed out.")
 
 
-def test_ext_1_an_sdk_that_hangs_is_unknown_at_its_deadline_and_its_late_answer_is_evidence(custom, workers, configure):
+def test_ext_1_an_sdk_that_hangs_is_unknown_at_its_deadline_and_its_late_answer_is_evidence(
+    custom, workers, configure
+):
     configure(THREADS=1, LEASE_GRACE=600)
     answer = threading.Event()
     operation, _ = custom(lambda call: Done() if call.key != "hangs" or answer.wait(60) else None, deadline=1)
@@ -231,15 +249,30 @@ NOW = 1_800_000_000
     [
         *[("7", 7), (" 1.5 ", 1.5), ("0", 0), ("7s", 7), ("250ms", 0.25), ("7, 9", 9), ('"7"', 7)],
         *[(formatdate(NOW + 7, usegmt=True), 7), (formatdate(NOW - 7, usegmt=True), 0)],
-        *[("Friday, 15-Jan-27 08:00:07 GMT", 7), ("Fri Jan 15 08:00:07 2027", 7), ("2027-01-15T09:00:07+01:00", 7)],
-        *[(str(NOW + 7), 7), (str((NOW + 7) * 1000), 7), ("", None), ("soon", None), ("-5", None), ("nan", None)],
+        *[
+            ("Friday, 15-Jan-27 08:00:07 GMT", 7),
+            ("Fri Jan 15 08:00:07 2027", 7),
+            ("2027-01-15T09:00:07+01:00", 7),
+        ],
+        *[
+            (str(NOW + 7), 7),
+            (str((NOW + 7) * 1000), 7),
+            ("", None),
+            ("soon", None),
+            ("-5", None),
+            ("nan", None),
+        ],
     ],
 )
 def test_ext_2_retry_after_is_read_in_every_form_against_the_servers_clock(text, wait):
     assert retry_after({"Retry-After": text, "Date": formatdate(NOW, usegmt=True)}) == wait
 
 
-@pytest.mark.parametrize(("status", "asked", "wait"), [(429, "100", 100), (503, "100", 100), (429, "9" * 400, 500)], ids=["429", "503", "absurd"])
+@pytest.mark.parametrize(
+    ("status", "asked", "wait"),
+    [(429, "100", 100), (503, "100", 100), (429, "9" * 400, 500)],
+    ids=["429", "503", "absurd"],
+)
 def test_ext_2_retry_after_holds_back_every_call_and_is_bounded(status, asked, wait, notice, clock):
     operation, account = notice("dedupes", max_retry_after=500)
     account.script("rate_limit", status=status, retry_after=asked)
@@ -279,7 +312,11 @@ def server():
             served.append(dict(self.headers))
             body = gzip.compress(b" " * int(self.path[1:]) + b"{}")
             self.send_response(200)
-            for header in (("Content-Encoding", "gzip"), ("Set-Cookie", "a=b"), ("Content-Length", len(body))):
+            for header in (
+                ("Content-Encoding", "gzip"),
+                ("Set-Cookie", "a=b"),
+                ("Content-Length", len(body)),
+            ):
                 self.send_header(*header)
             self.end_headers()
             self.wfile.write(body)
@@ -294,7 +331,9 @@ def server():
         running.shutdown()
 
 
-def test_the_cap_on_a_reply_holds_after_decompression_and_nothing_rides_on_to_the_next_call(server, custom, clock):
+def test_the_cap_on_a_reply_holds_after_decompression_and_nothing_rides_on_to_the_next_call(
+    server, custom, clock
+):
     url, served = server
 
     def send(call):
@@ -306,4 +345,7 @@ def test_the_cap_on_a_reply_holds_after_decompression_and_nothing_rides_on_to_th
     records = [operation.start(size) for size in (10, 20, 1_000_000)]
     clock.settle()
     assert [stage_of(each).state for each in records] == ["done", "done", "unknown"]
-    assert [("X-Tenant" in each, "Cookie" in each) for each in served] == [(True, False), *[(False, False)] * 2]
+    assert [("X-Tenant" in each, "Cookie" in each) for each in served] == [
+        (True, False),
+        *[(False, False)] * 2,
+    ]

@@ -76,7 +76,10 @@ def test_job_t2_a_crash_between_the_commit_and_the_enqueue_loses_nothing(four, w
     workers.in_thread()
     wait_for(Worker.objects.exists)
     script = CRASH_BEFORE_THE_WAKE.format(kinds=list(KINDS))
-    assert subprocess.run([sys.executable, "-c", script], env=workers.environment()).returncode == -signal.SIGKILL
+    assert (
+        subprocess.run([sys.executable, "-c", script], env=workers.environment()).returncode
+        == -signal.SIGKILL
+    )
     expect_one_effect_each(declared, neither="done")
 
 
@@ -97,7 +100,9 @@ def test_job_t2_a_crash_before_completion_is_recorded_repeats_nothing(four, work
     declared = four(deadline=3)
     for operation, _ in declared.values():
         operation.start("k")
-    doomed = workers.start("--lane", "interactive", declared=[*declare.made, (f"{__name__}.die_after_the_replies", {})])
+    doomed = workers.start(
+        "--lane", "interactive", declared=[*declare.made, (f"{__name__}.die_after_the_replies", {})]
+    )
     assert doomed.wait(60) == -signal.SIGKILL
     assert [stage_of(operation.get("k")).state for operation, _ in declared.values()] == ["sending"] * 4
     workers.in_thread()
@@ -113,7 +118,9 @@ def freeze_before_the_request():
 def test_a_worker_frozen_past_its_lease_does_not_send_when_it_thaws(notice, workers, declare):
     operation, account = notice("neither", attempts=1)
     record = operation.start("k")
-    frozen = workers.start("--lane", "interactive", declared=[*declare.made, (f"{__name__}.freeze_before_the_request", {})])
+    frozen = workers.start(
+        "--lane", "interactive", declared=[*declare.made, (f"{__name__}.freeze_before_the_request", {})]
+    )
     wait_for(lambda: psutil.Process(frozen.pid).status() == psutil.STATUS_STOPPED)
     if connection.vendor == "postgresql":  # On SQLite it may have frozen with the one write lock.
         workers.in_thread()

@@ -24,7 +24,12 @@ effects = st.one_of(
 times = st.sampled_from([1001, 1005, 1020, 1100])
 pieces = st.one_of(
     st.tuples(effects | st.just(Retry()), st.just(Source.REPLY), times, st.sampled_from([1, 2])),
-    st.tuples(effects | st.just(Absent()), st.sampled_from([Source.LOOKUP, Source.WEBHOOK, Source.STATEMENT, Source.PERSON]), times, st.just(0)),
+    st.tuples(
+        effects | st.just(Absent()),
+        st.sampled_from([Source.LOOKUP, Source.WEBHOOK, Source.STATEMENT, Source.PERSON]),
+        times,
+        st.just(0),
+    ),
 )
 policies = st.builds(
     Policy,

@@ -26,7 +26,9 @@ def test_ext_5_an_open_breaker_makes_work_wait_without_using_attempts(own_sandbo
     unaffected = other.start("k")
     clock.settle(within=3600)
     assert Gate.objects.get(provider="down").opened_at
-    assert {(stage_of(each).state, operation.get(each.key).user_status) for each in records} == {("ready", "processing")}
+    assert {(stage_of(each).state, operation.get(each.key).user_status) for each in records} == {
+        ("ready", "processing")
+    }
     assert 4 < Attempt.objects.filter(stage__provider="down").count() < 25
     assert stage_of(unaffected).state == "done"
 
@@ -37,7 +39,9 @@ def test_ext_5_an_open_breaker_makes_work_wait_without_using_attempts(own_sandbo
 
 
 def test_ext_5_recovery_probes_with_one_call_then_ramps_up(notice, workers):
-    operation, account = notice("dedupes", trip_after=2, cooldown=0.2, deadline=60, read_timeout=60, backoff=600)
+    operation, account = notice(
+        "dedupes", trip_after=2, cooldown=0.2, deadline=60, read_timeout=60, backoff=600
+    )
     account.script("fail", times=2)
     account.script("hang", times=None)
     workers.in_thread()
@@ -63,7 +67,9 @@ def test_work_that_expires_during_an_outage_is_cancelled_and_the_rest_is_sent(no
     clock.settle()
     assert (operation.get("code").status, operation.get("receipt").status) == ("cancelled", "done")
     assert not Attempt.objects.filter(stage__operation=code).exists()
-    assert {each["ref"] for each in account.requests()} == set(receipt.stages.values_list("reference", flat=True))
+    assert {each["ref"] for each in account.requests()} == set(
+        receipt.stages.values_list("reference", flat=True)
+    )
 
 
 @pytest.mark.parametrize(("fault", "state"), [("drop_reply", "done"), ("drop_request", "cancelled")])
@@ -90,7 +96,9 @@ def test_cancelling_leaves_the_local_stage_that_books_a_possible_effect(notice, 
     assert record.states() == {"notify": "done", "book": "done"}
 
 
-@pytest.mark.parametrize(("check", "state"), [(lambda call: False, "cancelled"), (lambda call: 1 / 0, "failed")])
+@pytest.mark.parametrize(
+    ("check", "state"), [(lambda call: False, "cancelled"), (lambda call: 1 / 0, "failed")]
+)
 def test_nothing_is_sent_unless_it_is_still_wanted(check, state, notice, clock):
     operation, account = notice()
     operation.still_wanted(check)

@@ -15,7 +15,12 @@ CONTENT, SECRET = "CONTENT-MARKER", "SECRET-MARKER"
 def leaky(url):
     """An operation that does all it can to get its input, its replies and its key into a log."""
     provider = Provider(
-        "leaky", url, dedupes_for=None, headers={"Authorization": f"Bearer {SECRET}"}, attempts=1, lookup_after=[0]
+        "leaky",
+        url,
+        dedupes_for=None,
+        headers={"Authorization": f"Bearer {SECRET}"},
+        attempts=1,
+        lookup_after=[0],
     )
     operation = Operation("leaky")
 
@@ -24,9 +29,13 @@ def leaky(url):
 
     @operation.stage(provider=provider)
     def send(call):
-        reply = call.http.post("/messages", params={"to": CONTENT, "key": SECRET}, json={"ref": CONTENT, **call.input})
+        reply = call.http.post(
+            "/messages", params={"to": CONTENT, "key": SECRET}, json={"ref": CONTENT, **call.input}
+        )
         if call.key == "echoes":
-            return Rejected(f"{reply.text} {SECRET}", details={"sent": reply.request.headers["authorization"]})
+            return Rejected(
+                f"{reply.text} {SECRET}", details={"sent": reply.request.headers["authorization"]}
+            )
         return leak() if call.key == "raises" else Done(details=reply.json())
 
     send.lookup(leak)
@@ -49,7 +58,9 @@ def test_ext_8_logs_hold_ids_and_outcomes_and_no_content_or_secret(new_account, 
     operation = declare(leaky, url=account.url)
     keys = ("fine", "echoes", "raises", "refused", "garbled", "dropped")
     records = [operation.start(key, {"text": f"{CONTENT} {key}"}) for key in keys]
-    worker = workers.start("--lane", "interactive", declared=[*declare.made, (f"{__name__}.log_everything", {})])
+    worker = workers.start(
+        "--lane", "interactive", declared=[*declare.made, (f"{__name__}.log_everything", {})]
+    )
     wait_for(lambda: not OperationRecord.objects.filter(status="pending").exists())
     wait_for(lambda: workers.logs().count("lookup operation") >= 3 and "receiver_failed" in workers.logs())
     worker.terminate()
@@ -70,13 +81,16 @@ def problems():
 
 
 @pytest.mark.parametrize(
-    "live", [{"headers": {"Authorization": "Bearer sk_live_dummy"}}, {"auth": ("rk_live_dummy", "")}, {"live": True}]
+    "live",
+    [{"headers": {"Authorization": "Bearer sk_live_dummy"}}, {"auth": ("rk_live_dummy", "")}, {"live": True}],
 )
 def test_ext_7_a_live_key_is_refused_outside_production(live, new_account, configure, clock):
     account = new_account()
     operation = Operation("pay")
     provider = Provider("pay", account.url, dedupes_for=None, **live)
-    operation.stage(lambda call: call.http.post("/refunds", json={"ref": "r"}), name="send", provider=provider)
+    operation.stage(
+        lambda call: call.http.post("/refunds", json={"ref": "r"}), name="send", provider=provider
+    )
     assert "reconcile.E010" not in problems()
     configure(ENVIRONMENT="staging")
     assert "reconcile.E010" in problems()
@@ -91,6 +105,13 @@ def test_unsafe_settings_are_refused(settings, configure):
     Operation("slow").stage(print, provider=provider)
     Operation("empty")
     settings.USE_TZ = False
-    assert {each[-4:] for each in set(problems()) - before} == {"E009", "E011", "E012", "E013", "W001", "W002"}
+    assert {each[-4:] for each in set(problems()) - before} == {
+        "E009",
+        "E011",
+        "E012",
+        "E013",
+        "W001",
+        "W002",
+    }
     configure(ENVIROMENT="staging")
     assert "Did you mean 'ENVIRONMENT'" in checks.run_checks(tags=["reconcile"])[0].msg

@@ -102,7 +102,9 @@ def test_cap_1_bad_input_is_refused_by_name(arguments, error, words, operation):
     assert not OperationRecord.objects.exists()
 
 
-@pytest.mark.parametrize("value", [nested(16), "100% 'text' \\ \"%s\" 😀", [1, None, 2**70, 0.1], {"": {}}, 0])
+@pytest.mark.parametrize(
+    "value", [nested(16), "100% 'text' \\ \"%s\" 😀", [1, None, 2**70, 0.1], {"": {}}, 0]
+)
 def test_any_json_within_the_limits_is_kept_as_given(value, operation):
     operation.start("100%s'", value, "o'tenant")
     assert operation.get("100%s'", "o'tenant").input == value

@@ -10,7 +10,9 @@ def release(url, number):
     if number == 1:
         return declare_notice(url, deadline=60)
     declare_notice(url, name="new", deadline=60)
-    return declare_notice(url, stages=["notify", "archive"], operation={"version": 2, "reads": [1]}, deadline=60)
+    return declare_notice(
+        url, stages=["notify", "archive"], operation={"version": 2, "reads": [1]}, deadline=60
+    )
 
 
 def test_job_3_two_versions_run_side_by_side_and_roll_back_with_nothing_lost(new_account, workers, configure):

@@ -34,14 +34,19 @@ def test_ext_6_an_event_is_stored_and_answered_before_it_is_processed(sent, post
 
 
 @pytest.mark.parametrize(
-    ("statuses", "state"), [(("accepted", "delivered"), "done"), (("accepted", "delivered", "failed"), "failed")]
+    ("statuses", "state"),
+    [(("accepted", "delivered"), "done"), (("accepted", "delivered", "failed"), "failed")],
 )
-def test_job_t3_late_and_repeated_events_give_one_state_in_any_order(statuses, state, sent, post, clock, account):
+def test_job_t3_late_and_repeated_events_give_one_state_in_any_order(
+    statuses, state, sent, post, clock, account
+):
     same_second, orders = datetime.now(UTC), list(itertools.permutations(statuses))
     for order in orders:
         record, message = sent()
         for status in order * 2:
-            assert post(f"{message['id']}-{status}", at=same_second, **message, status=status).status_code == 200
+            assert (
+                post(f"{message['id']}-{status}", at=same_second, **message, status=status).status_code == 200
+            )
             clock.settle(within=0.1)
         stage = stage_of(record)
         assert (stage.state, stage.concern) == (state, "reversed" if state == "failed" else "")
@@ -99,7 +104,10 @@ def test_an_event_about_no_stage_is_kept_as_ignored_and_a_stray_one_is_given_up(
     assert WebhookEvent.objects.get(status="unmatched").retry_at
     clock.sleep(4 * 86_400)
     clock.settle(within=1)
-    assert set(WebhookEvent.objects.values_list("status", "retry_at")) == {("ignored", None), ("unmatched", None)}
+    assert set(WebhookEvent.objects.values_list("status", "retry_at")) == {
+        ("ignored", None),
+        ("unmatched", None),
+    }
 
 
 def test_an_event_that_comes_before_the_reply_naming_its_id_is_matched_later(account, post, workers):
@@ -115,8 +123,12 @@ def test_an_event_that_comes_before_the_reply_naming_its_id_is_matched_later(acc
     assert len(account.effects()) == 1
 
 
-def test_job_t3_replies_racing_events_on_several_workers_run_later_stages_once(account, post, workers, declare):
-    operation = declare(declare_with_webhook, url=account.url, stages=["a", "b"], deadline=60, read_timeout=60)
+def test_job_t3_replies_racing_events_on_several_workers_run_later_stages_once(
+    account, post, workers, declare
+):
+    operation = declare(
+        declare_with_webhook, url=account.url, stages=["a", "b"], deadline=60, read_timeout=60
+    )
     account.configure(deliver_after=0)
     account.script("hang", commit=True, times=12)
     records = [operation.start(key) for key in range(12)]
