@@ -1,0 +1,78 @@
+"""Plugs the people layer into the engine and into Django."""
+
+from contextlib import suppress
+from datetime import datetime
+from typing import Any
+
+from django.apps import apps
+from django.conf import settings
+from django.core.checks import CheckMessage, Error, register
+from django.core.exceptions import ImproperlyConfigured
+from django.db import connection, transaction
+from django.db.models.signals import post_migrate, post_save
+
+from reconcile.cases import (
+    alerts,
+    authority,
+    channels,
+    chores,
+    escalation,
+    grouping,
+    opening,
+    options,
+    roles,
+    tracking,
+)
+from reconcile.engine import hooks
+from reconcile.engine.hooks import StageChange
+from reconcile.models.cases import Case
+
+
+def observe(changes: list[StageChange], now: datetime) -> None:
+    if ours := [each for each in changes if each.stage.operation.name.startswith(grouping.ALERT_PREFIX)]:
+        alerts.follow(ours)
+    if news := [each for each in changes if _concerns_people(each)]:
+        tracking.follow(news, now)
+        opening.follow(news, now)
+
+
+def _concerns_people(change: StageChange) -> bool:
+    """Healthy work, and a poll that learns nothing, cost no query."""
+    stage = change.stage
+    if not stage.troubled:
+        return False
+    moved = (stage.revision, stage.concern) != (change.revision_before, change.concern_before)
+    return moved or change.grant_ended is not None or stage.facts.grant is not None
+
+
+def _access_changed(user: Any, **_: Any) -> None:
+    escalation.relieve(user)
+    escalation.adopt_orphans()
+
+
+def _user_saved(instance: Any, created: bool, raw: bool, **_: Any) -> None:
+    """The host's ordinary sign-ups and sign-ins cost no query."""
+    news = getattr(instance, "is_superuser", False) if created else not instance.is_active
+    if news and not raw and Case._meta.db_table in connection.introspection.table_names():
+        transaction.on_commit(lambda: _access_changed(instance), robust=True)
+
+
+@register("reconcile")
+def check(**_: Any) -> list[CheckMessage]:
+    found: list[CheckMessage] = []
+    for section in (options.cases, options.approvals, options.alerts):
+        try:
+            section()
+        except ImproperlyConfigured as error:
+            found.append(Error(str(error), id="reconcile.E020"))
+    return found
+
+
+hooks.observers.append(observe)
+hooks.redo_checks.append(authority.check_grants)
+hooks.sweeps += [escalation.OwnerCheck(), chores.sweep]
+roles.access_changed.connect(_access_changed)
+post_save.connect(_user_saved, sender=settings.AUTH_USER_MODEL)
+post_migrate.connect(roles.create_groups, sender=apps.get_app_config("reconcile"))
+with suppress(ImproperlyConfigured):  # The check reports it.
+    channels.declare()

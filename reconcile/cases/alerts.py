@@ -1,0 +1,117 @@
+"""One alert on each channel when an incident opens, escalates and resolves. They hold links and no content."""
+
+from datetime import datetime
+from urllib.parse import urljoin
+
+from django.contrib.auth import get_user_model
+from django.db import transaction
+from django.db.models import Exists, OuterRef, QuerySet
+from django.urls import NoReverseMatch, reverse
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
+
+from reconcile import conf
+from reconcile.cases import channels, options, words
+from reconcile.engine import wake
+from reconcile.engine.hooks import StageChange
+from reconcile.identity import digest_of
+from reconcile.models.cases import Alert, Incident, Team
+from reconcile.states import State
+
+Kind, Status = Alert.Kind, Alert.Status
+AT_ONCE = 50
+MAX_OWNERS = 20
+
+
+def undelivered() -> QuerySet[Alert]:
+    """Those of open incidents, for the console to show."""
+    found = Alert.objects.filter(status=Status.UNDELIVERED, incident__resolved_at=None)
+    return found.select_related("incident").order_by("-id")
+
+
+def due() -> QuerySet[Incident]:
+    """A resolution waits for the alerts before it, or a late one would reopen the page."""
+    sending = Alert.objects.filter(incident=OuterRef("pk"), status=Status.SENDING)
+    return Incident.objects.filter(alert_due=True).exclude(Exists(sending), resolved_at__isnull=False)
+
+
+def send_due(now: datetime) -> bool:
+    channels.declare()
+    with transaction.atomic():
+        found = list(due().select_for_update(no_key=True, skip_locked=True).order_by("id")[:AT_ONCE])
+        for incident in found:
+            _send(incident, now)
+        Incident.objects.filter(id__in=[each.id for each in found]).update(alert_due=False)
+    return len(found) == AT_ONCE
+
+
+def _send(incident: Incident, now: datetime) -> None:
+    wanted = channels.configured(incident.team)
+    if not wanted:
+        return
+    told = set(incident.alerts.values_list("channel", flat=True))
+    kind = Kind.RESOLVED if incident.resolved_at else Kind.ESCALATED if incident.level > 1 else Kind.OPENED
+    here = conf.options()
+    # With the time in it, an id that comes round again after a restore is another incident.
+    identity = digest_of(
+        f"{here.environment}/{here.namespace}/{incident.id}/{incident.opened_at.timestamp()}"
+    )
+    message = {"incident": identity, "kind": str(kind), "team": incident.team, **_wording(incident, kind)}
+    for channel in wanted:
+        if kind != Kind.RESOLVED or channel in told:
+            to = {"to": _addresses(incident)} if channel == "email" else {}
+            record = channels.operation(channel).start(
+                f"{identity}/{kind}/{incident.level}", {**message, **to}
+            )
+            incident.alerts.create(operation=record, kind=kind, channel=channel, created_at=now)
+
+
+def _wording(incident: Incident, kind: str) -> dict[str, str]:
+    titles = {Kind.ESCALATED.value: _("Escalated: %(title)s"), Kind.RESOLVED.value: _("Resolved: %(title)s")}
+    title = titles.get(kind, "%(title)s") % {"title": words.incident_title(incident)}
+    count = incident.cases.open().count()
+    text = _("Incident %(id)s, team %(team)s.") % {"id": incident.id, "team": incident.team}
+    if count:
+        text += " " + ngettext("%(count)s open case so far.", "%(count)s open cases so far.", count) % {
+            "count": f"{count:,}"
+        }
+    where = "" if conf.options().production else f" {conf.options().environment}"
+    return {"title": f"[Reconcile{where}] {title}", "text": text, "link": link(incident)}
+
+
+def link(incident: Incident) -> str:
+    base = conf.options().base_url
+    try:
+        return urljoin(base, reverse("reconcile:incident", args=[incident.id])) if base else ""
+    except NoReverseMatch:  # A worker's URLconf need not include the console.
+        return base
+
+
+def _addresses(incident: Incident) -> list[str]:
+    stated, model = options.alerts(), get_user_model()
+    found = set(stated.of(incident.team, "EMAIL_TO"))
+    if stated.email:
+        people = [
+            incident.owner_id,
+            *incident.cases.values_list("owner_id", flat=True).distinct()[:MAX_OWNERS],
+        ]
+        if incident.level > 1:
+            people += (
+                Team.objects.filter(name=incident.team).values_list("on_call", "escalate_to").first() or ()
+            )
+        users = model._default_manager.filter(pk__in=[each for each in people if each is not None])
+        found |= {getattr(each, model.get_email_field_name(), "") for each in users if each.is_active}
+    return sorted(filter(None, found))
+
+
+def follow(changes: list[StageChange]) -> None:
+    """The changes are to the stages of alerts."""
+    for stage in (change.stage for change in changes):
+        if stage.state == State.DONE:
+            status, error = Status.DELIVERED, ""
+        elif stage.concern or stage.state == State.CANCELLED:
+            status, error = Status.UNDELIVERED, stage.last_error
+        else:
+            continue
+        Alert.objects.filter(operation_id=stage.operation_id).update(status=status, error=error)
+        wake.sweep()  # A resolution may be waiting for it.

@@ -1,0 +1,63 @@
+"""Whether the people behind a proposal still have the right to it. It is asked again before each send."""
+
+from reconcile import conf
+from reconcile.cases import access, items, policy, roles, words
+from reconcile.cases.access import User
+from reconcile.models.proposals import Approval, Proposal
+
+
+def why_not_on(user: User, permission: str, proposal: Proposal) -> str:
+    """The user must have access to every tenant in it."""
+    if proposal.tenant is not None or access.sees(user, None):
+        return access.why_not_in(user, permission, proposal.tenant)
+    tenants = list(proposal.items.values_list("tenant", flat=True).distinct()) or [None]
+    return next(filter(None, (access.why_not_in(user, permission, each) for each in tenants)), "")
+
+
+def standing(proposal: Proposal) -> list[Approval]:
+    """The approvals that count now."""
+    return [
+        each
+        for each in proposal.approvals.select_related("approver").order_by("id")
+        if each.digest == proposal.digest
+        and each.approver_id != proposal.proposer_id
+        and not why_not_on(each.approver, "approve", proposal)
+    ]
+
+
+def unmet(proposal: Proposal) -> list[tuple[int, str]]:
+    """By the policy as it was when the proposal was submitted, and as it is now."""
+    requires = dict.fromkeys(
+        map(tuple, [*proposal.requires, *policy.requirements(proposal, proposal.totals)])
+    )
+    if not requires:
+        return []
+    by_group = any(group for _, group in requires)
+    return policy.unmet(
+        requires, [roles.groups_of(each.approver) if by_group else set() for each in standing(proposal)]
+    )
+
+
+def proposer_obstacle(proposal: Proposal) -> str:
+    if not proposal.proposer_id and not conf.options().production:
+        return ""  # It came from the command line.
+    return "proposer_lost_access" if why_not_on(proposal.proposer, "propose", proposal) else ""
+
+
+def obstacle(proposal: Proposal) -> str:
+    return proposer_obstacle(proposal) or ("approver_lost_access" if unmet(proposal) else "")
+
+
+def why_not_run(proposal: Proposal) -> str:
+    """For a registered action whose work goes on after its approval."""
+    return words.why(obstacle(Proposal.objects.get(id=proposal.id)))
+
+
+def check_grants(tokens: list[str]) -> dict[str, str]:
+    """For the engine, in the transaction that would commit the marker."""
+    ids = {token: found for token in set(tokens) if (found := items.proposal_of(token))}
+    running = (
+        Proposal.objects.filter(state=Proposal.State.RUNNING).select_related("proposer").in_bulk(ids.values())
+    )
+    codes = {token: obstacle(running[each]) if each in running else "stopped" for token, each in ids.items()}
+    return {token: words.in_english(code) for token, code in codes.items() if code}

@@ -1,0 +1,85 @@
+"""The people layer's share of the sweep. With nothing to do it makes three queries."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+from django.db import connection, transaction
+from django.db.models import Q, QuerySet
+
+from reconcile import logs
+from reconcile.cases import alerts, escalation, grouping, items, locks, running
+from reconcile.engine import clock
+from reconcile.models.proposals import Proposal
+
+State = Proposal.State
+Chore = Callable[[datetime], bool | None]
+
+
+def _proposals(now: datetime) -> QuerySet[Proposal]:
+    expired = Q(state=State.PENDING, expires_at__lte=now)
+    emptied = items.spent(Proposal.objects.filter(state=State.PENDING))
+    return Proposal.objects.filter(
+        Q(state=State.RUNNING) | expired | Q(id__in=emptied.values("id")),
+        state__in=[State.PENDING, State.RUNNING],
+    )
+
+
+def _move_proposals(now: datetime) -> bool:
+    more = False
+    for each in _proposals(now).order_by("id").only("id", "operation_id"):
+        try:
+            more |= _move(each, now)
+        except Exception as error:  # One bad proposal must not hold up the others.
+            logs.failure("proposal_failed", error, proposal_id=each.id)
+    return more
+
+
+@transaction.atomic
+def _move(proposal: Proposal, now: datetime) -> bool:
+    proposal = locks.proposal(proposal)
+    if not proposal.is_open:
+        return False
+    if proposal.expires_at and proposal.expires_at <= now:
+        if proposal.state == State.PENDING or proposal.items.filter(status__in=items.UNSENT).exists():
+            running.end(proposal, State.EXPIRED, "lapsed", now)
+            return False
+    if proposal.state == State.RUNNING:
+        return running.advance(proposal, now)
+    items.finish(Proposal.objects.filter(id=proposal.id), now)
+    return False
+
+
+def _any(questions: list[QuerySet[Any, Any]]) -> list[bool]:
+    """Whether each has a row, in one query."""
+    parts = [each.order_by().values("pk").query.sql_with_params() for each in questions]
+    with connection.cursor() as cursor:
+        sql = "SELECT " + ", ".join(f"EXISTS ({text})" for text, _ in parts)
+        cursor.execute(sql, [value for _, values in parts for value in values])
+        return [bool(each) for each in cursor.fetchone()]
+
+
+def sweep() -> bool:
+    now = clock.now()
+    chores: list[tuple[QuerySet[Any, Any], Chore]] = [
+        (_proposals(now), _move_proposals),
+        (grouping.new_outages(), transaction.atomic(grouping.raise_outages)),
+        (grouping.ended_outages(), grouping.end_outages),
+        (grouping.emptied(), transaction.atomic(grouping.resolve_emptied)),
+        (escalation.orphans(), escalation.adopt_orphans),
+        (escalation.orphaned_incidents(), escalation.adopt_orphans),
+        (escalation.late_cases(now), escalation.escalate),
+        (escalation.late_outages(now), escalation.escalate),
+        (alerts.due(), alerts.send_due),
+    ]
+    answers = _any([question for question, _ in chores])
+    wanted = [chore for (_, chore), needed in zip(chores, answers, strict=True) if needed]
+    if any(answers[1:]):
+        wanted.append(alerts.send_due)  # Those before it may have made one due.
+    more = False
+    for chore in dict.fromkeys(wanted):
+        try:
+            more |= bool(chore(now))
+        except Exception as error:  # An alert must go out even if a proposal cannot move.
+            logs.failure("sweep_failed", error, task=chore.__name__)
+    return more

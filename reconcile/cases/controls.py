@@ -1,0 +1,128 @@
+"""What people may do to work without an approval: look it up, pause it, resume it and cancel it."""
+
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from django.db import transaction
+from django.utils.translation import gettext as _
+
+from reconcile.cases import access, audit, locks, notes, options, words
+from reconcile.cases.access import User
+from reconcile.engine import pauses, remedies, stopping
+from reconcile.errors import Refused
+from reconcile.models import OperationRecord, Pause, Stage
+from reconcile.states import State
+
+Scope = Pause.Scope
+CHUNK = 500
+
+
+def visible_stages(user: User, selection: locks.Selection, limit: int) -> list[Stage]:
+    """The stages with their operations. Naming one of another tenant refuses them all."""
+    ids = locks.ids_of(selection, limit + 1)
+    if len(ids) > limit:
+        raise Refused(_("At most %(limit)s stages can be selected at once.") % {"limit": f"{limit:,}"})
+    stages = list(
+        Stage.objects.filter(id__in=ids).select_related("operation").order_by("operation_id", "position")
+    )
+    for tenant in {stage.tenant for stage in stages}:
+        access.require(access.why_not_in(user, "view", tenant))
+    return stages
+
+
+def why_not_look_up(user: User, stage: Stage) -> str:
+    return access.why_not_in(user, "look_up", stage.tenant) or words.why(remedies.lookup_obstacle(stage))
+
+
+@transaction.atomic
+def look_up_now(user: User, stages: locks.Selection) -> int:
+    """Returns how many will be looked up. If none can be, it says why."""
+    access.require(access.why_not(user, "look_up"))
+    found = visible_stages(user, stages, options.approvals().max_stages)
+    able = [stage for stage in found if not remedies.lookup_obstacle(stage)]
+    if not able:
+        raise Refused(why_not_look_up(user, found[0]) if found else words.why("nothing"))
+    ids, actor = [stage.id for stage in able], access.name_of(user)
+    asked = sum(remedies.look_up_now(ids[at : at + CHUNK], actor=actor) for at in range(0, len(ids), CHUNK))
+    audit.record_many(
+        user, "look_up", [{**notes.links_to(each.operation), "stage": each.name} for each in able]
+    )
+    return asked
+
+
+def _about(scope: str, target: object) -> dict[str, Any]:
+    if scope not in (Scope.PROVIDER, Scope.OPERATION, Scope.BATCH, Scope.RECORD):
+        raise Refused(
+            _("Only a provider, an operation, a batch or one record can be paused or resumed here.")
+        )
+    if scope != Scope.RECORD:
+        if not str(target) or len(str(target)) > 270 or "\0" in str(target):
+            raise Refused(_("Name what is to be paused or resumed."))
+        return {"tenant": None, "target": str(target)}
+    if not isinstance(target, OperationRecord):
+        is_an_id = str(target).isdecimal() and len(str(target)) < 19
+        target = OperationRecord.objects.filter(id=int(str(target))).first() if is_an_id else None
+    if not isinstance(target, OperationRecord):
+        raise Refused(_("There is no such operation."))
+    return notes.links_to(target)
+
+
+def _why_not_switch(user: User, action: str, scope: str, target: object) -> str:
+    try:
+        about = _about(scope, target)
+    except Refused as refusal:
+        return access.why_not(user, action) or str(refusal)
+    return access.why_not_in(user, action, about["tenant"])
+
+
+def why_not_pause(user: User, scope: str, target: object) -> str:
+    return _why_not_switch(user, "pause", scope, target)
+
+
+def why_not_resume(user: User, scope: str, target: object) -> str:
+    return _why_not_switch(user, "resume", scope, target)
+
+
+@transaction.atomic
+def pause(user: User, scope: str, target: object, reason: str = "") -> None:
+    """For a record, `target` is the record or its id. Pausing twice is harmless."""
+    access.require(why_not_pause(user, scope, target))
+    pauses.pause(
+        scope, getattr(target, "pk", target), actor=access.name_of(user), reason=notes.checked(reason)
+    )
+    audit.record(user, "pause", scope=str(scope), **_about(scope, target))
+
+
+@transaction.atomic
+def resume(user: User, scope: str, target: object) -> None:
+    access.require(why_not_resume(user, scope, target))
+    about = _about(scope, target)
+    pauses.resume(scope, about.get("operation_id") or target)
+    audit.record(user, "resume", scope=str(scope), **about)
+
+
+def why_not_cancel(user: User, record: OperationRecord, stages: Iterable[Stage] | None = None) -> str:
+    """With the record's `stages` at hand it makes no query."""
+    if why := access.why_not_in(user, "cancel", record.tenant):
+        return why
+    left = [each for each in (record.stages.all() if stages is None else stages) if each.state != State.DONE]
+    if not left:
+        return _("It is finished, so there is nothing to cancel.")
+    if all(each.facts.cancelled or each.state == State.CANCELLED for each in left):
+        return _("It has been cancelled already.")
+    return ""
+
+
+@transaction.atomic
+def cancel(user: User, record: OperationRecord, reason: str = "", stages: Collection[str] = ()) -> int:
+    """Send no more of it, or of the named stages. What is in doubt stays in doubt."""
+    access.require(why_not_cancel(user, record))
+    count = stopping.cancel(
+        [record.id], actor=access.name_of(user), reason=notes.checked(reason), stages=stages
+    )
+    if not count:
+        raise Refused(
+            _("Nothing can be cancelled: what is left must follow an effect that may have been made.")
+        )
+    audit.record(user, "cancel", stages=list(stages), **notes.links_to(record))
+    return count

@@ -1,0 +1,80 @@
+"""The engine's own proposals: one draft for each operation, holding its missing stages."""
+
+from datetime import datetime
+
+from reconcile.cases import actions, grouping, items
+from reconcile.decisions import Situation
+from reconcile.engine import rows
+from reconcile.engine.hooks import StageChange
+from reconcile.models import Stage
+from reconcile.models.proposals import Item, Proposal
+from reconcile.states import Concern, Risk, State
+
+_DRAFT = Proposal.State.DRAFT
+
+
+def _wanted(stage: Stage, now: datetime) -> Item | None:
+    """The engine suggests only what is safe."""
+    record, facts = stage.operation, stage.facts
+    if stage.state != State.MISSING or stage.concern not in (Concern.MISSING, Concern.MISMATCH):
+        return None
+    if not stage.definition or facts.cancelled or facts.grant or record.erased_at:
+        return None
+    if record.name.startswith(grouping.ALERT_PREFIX):
+        return None
+    risk, why = Situation(facts, stage.definition.policy, stage.reference, now.timestamp()).risk()
+    return items.item_for(stage, risk, why) if risk == Risk.SAFE else None
+
+
+def follow(changes: list[StageChange], held: dict[int | None, Item], now: datetime) -> None:
+    """`held` is the item of each of these stages that is in an open proposal."""
+    stale, new = [], []
+    for change in changes:
+        stage, item = change.stage, held.get(change.stage.id)
+        if (stage.revision, stage.concern) == (change.revision_before, change.concern_before):
+            continue
+        if item and item.proposal.state == _DRAFT:
+            stale.append(item)
+        elif item and not item.ended_at:
+            continue
+        if wanted := _wanted(stage, now):
+            new.append(wanted)
+    _rewrite(stale, new, "changed", now)
+
+
+def discard(stage_ids: list[int], why: str, now: datetime) -> None:
+    """Take the stages out of their drafts."""
+    found = Item.objects.filter(stage_id__in=stage_ids, ended_at=None, proposal__state=_DRAFT)
+    _rewrite(list(found), [], why, now)
+
+
+def _rewrite(stale: list[Item], new: list[Item], why: str, now: datetime) -> None:
+    if not stale and not new:
+        return
+    Item.objects.filter(id__in=[item.id for item in stale]).delete()
+    touched = {item.operation_id for item in [*stale, *new]}
+    drafts = {
+        each.operation_id: each for each in Proposal.objects.filter(operation_id__in=touched, state=_DRAFT)
+    }
+    holding: dict[int, list[Item]] = {}
+    kept = Item.objects.filter(proposal__in=[each.id for each in drafts.values()]).select_related("operation")
+    for item in [*kept, *new]:
+        holding.setdefault(item.operation_id, []).append(item)
+    if emptied := [draft.id for operation_id, draft in drafts.items() if operation_id not in holding]:
+        Proposal.objects.filter(id__in=emptied).update(state=Proposal.State.VOID, ended_at=now, ended_why=why)
+    summed = [
+        items.sum_up(
+            drafts.get(operation_id) or Proposal(action=actions.REDO, state=_DRAFT, created_at=now), some
+        )
+        for operation_id, some in holding.items()
+    ]
+    rows.update(Proposal, [each for each in summed if each.id], ("count", "totals", "risk"))
+    if unsaved := [each for each in summed if not each.id]:
+        columns = [each.attname for each in Proposal._meta.fields if not each.primary_key]
+        rows.insert(Proposal, [{column: getattr(each, column) for column in columns} for each in unsaved])
+    ids = dict(
+        Proposal.objects.filter(operation_id__in=holding, state=_DRAFT).values_list("operation_id", "id")
+    )
+    for item in new:
+        item.proposal_id = ids[item.operation_id]
+    items.insert(new)

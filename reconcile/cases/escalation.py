@@ -1,0 +1,101 @@
+"""What time and departures do to cases: escalation past the deadline, and finding a new owner."""
+
+from datetime import datetime
+
+from django.contrib.auth import get_user_model
+from django.db import transaction
+from django.db.models import F, Q, QuerySet
+
+from reconcile.cases import access, locks, options, routing
+from reconcile.cases.access import User
+from reconcile.engine import clock
+from reconcile.models.cases import Case, Incident
+
+CHUNK = 2000
+
+
+def late_cases(now: datetime) -> QuerySet[Case]:
+    return Case.objects.overdue(now).filter(escalated_at=None)
+
+
+def late_outages(now: datetime) -> QuerySet[Incident]:
+    return Incident.objects.filter(resolved_at=None, breaker_open=True, escalated_at=None, deadline__lte=now)
+
+
+@transaction.atomic
+def escalate(now: datetime) -> bool:
+    """A case that nobody has acknowledged also changes hands. True if there may be more."""
+    router, found = routing.Router(), locks.cases(late_cases(now).order_by("deadline")[:CHUNK])
+    late = [case for case in found if not case.escalated_at and (case.snoozed_until or now) <= now]
+    moves: dict[tuple[User, str], list[Case]] = {}
+    for case in (each for each in late if not each.acknowledged_at):
+        above = router.team(case.team).escalate_to
+        move = (
+            (above, Case.Routing.ESCALATION)
+            if routing.may_own(above, case.tenant)
+            else router.route(case.team, case.tenant)
+        )
+        if move[1] != Case.Routing.FALLBACK:
+            moves.setdefault(move, []).append(case)
+    for move, some in moves.items():
+        routing.give(some, *move)
+    Case.objects.filter(id__in=[case.id for case in late]).update(escalated_at=now)
+
+    # Cases that opened together pass their deadlines over many sweeps, and that is one escalation.
+    quiet = Q(escalated_at=None) | Q(escalated_at__lte=now - options.cases().time_for(""))
+    ids = {case.incident_id for case in late if case.incident_id} | set(
+        late_outages(now).values_list("id", flat=True)
+    )
+    incidents = Incident.objects.filter(quiet, id__in=ids, resolved_at=None)
+    locks.hold(incidents)
+    incidents.update(escalated_at=now, level=F("level") + 1, alert_due=True)
+    return len(found) == CHUNK
+
+
+def orphans() -> QuerySet[Case]:
+    return Case.objects.open().filter(owner=None)
+
+
+def orphaned_incidents() -> QuerySet[Incident]:
+    return Incident.objects.filter(resolved_at=None, owner=None)
+
+
+@transaction.atomic
+def adopt_orphans(now: datetime | None = None) -> None:
+    # Asked first, so that cases which nobody can take are not locked again at every sweep.
+    router, kinds = routing.Router(), orphans().values_list("team", "tenant").distinct()
+    possible = [kind for kind in kinds if router.route(*kind)[0]]
+    teams, tenants = ({kind[at] for kind in possible} for at in (0, 1))
+    routing.reroute(orphans().filter(team__in=teams, tenant__in=tenants), orphaned_incidents())
+
+
+@transaction.atomic
+def relieve(user: User) -> None:
+    """Take from the user whatever they can no longer open."""
+    cases, incidents = Case.objects.filter(owner_id=user.pk), Incident.objects.filter(owner_id=user.pk)
+    if not access.can(user, "view"):
+        routing.reroute(cases, incidents, without=user)
+    elif (tenants := access.tenants_of(user)) is not None:
+        routing.reroute(cases.exclude(tenant__in=tenants))
+
+
+class OwnerCheck:
+    """Catches what no signal tells of, such as a bulk update of users. Roles cost queries, so are read seldom."""
+
+    ROLES_EVERY = 900.0
+
+    def __init__(self) -> None:
+        self._roles_at = clock.ticks() + self.ROLES_EVERY
+
+    def __call__(self) -> None:
+        owners = (
+            Case.objects.open()
+            .values("owner_id")
+            .union(Incident.objects.filter(resolved_at=None).values("owner_id"))
+        )
+        thorough = clock.ticks() >= self._roles_at
+        if thorough:
+            self._roles_at = clock.ticks() + self.ROLES_EVERY
+        for owner in get_user_model()._default_manager.filter(pk__in=owners):
+            if thorough or not owner.is_active:
+                relieve(owner)

@@ -1,0 +1,104 @@
+"""Cases that no stage's concern stands behind, such as a statement's findings and breaks in a ledger."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+from django.db import IntegrityError, transaction
+
+from reconcile.cases import grouping, locks, opening
+from reconcile.engine import clock, rows
+from reconcile.errors import InvalidInput
+from reconcile.identity import checked_text
+from reconcile.models import Stage
+from reconcile.models.cases import Case
+from reconcile.redaction import scrub, scrub_json
+
+CHUNK = 500
+
+
+@dataclass(frozen=True)
+class Finding:
+    """`key` opens one case, ever. With `stage_id`, whatever is left blank is taken from that stage."""
+
+    key: str
+    reason: str
+    summary: str = ""
+    tenant: str = ""
+    team: str = ""
+    provider: str = ""
+    operation_id: int | None = None
+    operation_name: str = ""
+    amount: int | None = None
+    currency: str = ""
+    details: dict[str, Any] = field(default_factory=dict)
+    stage_id: int | None = None
+    link: str = ""  # A path in the console. It is kept as `details["link"]`.
+
+
+def _stored_key(key: str) -> str:
+    if not key:
+        raise InvalidInput("A finding needs a key, so that it opens only one case.")
+    fits = len(key) <= 200 and scrub(key) == key
+    return key if fits else hashlib.sha256(key.encode(errors="backslashreplace")).hexdigest()
+
+
+def open_many(findings: Iterable[Finding]) -> int:
+    """Returns how many were new."""
+    new, remaining = 0, iter(findings)
+    while chunk := {_stored_key(each.key): each for each in islice(remaining, CHUNK)}:
+        try:
+            new += _open(chunk)
+        except IntegrityError:  # Another transaction has just opened some of them.
+            new += _open(chunk)
+    return new
+
+
+def open_one(finding: Finding) -> Case:
+    open_many([finding])
+    return Case.objects.exclude(key="").get(key=_stored_key(finding.key))
+
+
+@transaction.atomic
+def _open(findings: dict[str, Finding]) -> int:
+    known = set(Case.objects.exclude(key="").filter(key__in=findings).values_list("key", flat=True))
+    new = {key: each for key, each in findings.items() if key not in known}
+    stages = Stage.objects.select_related("operation").in_bulk({each.stage_id or 0 for each in new.values()})
+    opening.insert([_row(key, each, stages.get(each.stage_id)) for key, each in new.items()], clock.now())
+    return len(new)
+
+
+def _row(key: str, finding: Finding, stage: Stage | None) -> rows.Row:
+    given = {
+        "key": key,
+        "reason": finding.reason[:40],
+        "next_action": "investigate",
+        "summary": scrub(finding.summary)[:500],
+        "details": scrub_json({**finding.details, **({"link": finding.link} if finding.link else {})}),
+        "tenant": checked_text(finding.tenant, "tenant"),
+        "team": finding.team,
+        "provider": finding.provider[:60],
+        "operation_id": finding.operation_id,
+        "operation_name": finding.operation_name[:60],
+        "amount": finding.amount,
+        "currency": finding.currency.upper()[:3],
+        "stage_name": "",
+        "state": "",
+    }
+    # `stage` stays empty: that column is for the case that follows the stage's own concern.
+    inherited = opening.about(stage) if stage else {}
+    return {
+        name: inherited.get(name, value) if value in ("", None) else value for name, value in given.items()
+    }
+
+
+@transaction.atomic
+def clear(keys: Iterable[str]) -> int:
+    """Close the cases of findings that no longer hold."""
+    cases = locks.cases(Case.objects.exclude(key="").filter(key__in=[_stored_key(key) for key in keys]))
+    now, found = clock.now(), Case.objects.filter(id__in=[case.id for case in cases])
+    found.update(closed_at=now, resolution=Case.Resolution.CLEARED)
+    grouping.resolve_emptied(now, [case.incident_id for case in cases])
+    return len(cases)

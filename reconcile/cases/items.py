@@ -1,0 +1,112 @@
+"""A proposal's rows: making them, summing them up, and ending them. The operations must be locked."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from datetime import datetime
+
+from django.db.models import Exists, OuterRef, QuerySet, Subquery, Value
+from django.db.models.functions import Coalesce
+
+from reconcile.cases import actions
+from reconcile.engine import rows
+from reconcile.models import Stage
+from reconcile.models.proposals import Item, Proposal
+from reconcile.states import Risk
+
+Status = Item.Status
+UNSENT = (Status.WAITING, Status.GRANTED)
+IN_FLIGHT = (Status.GRANTED, Status.SENT)
+_TOKEN = "proposal-"
+_BOUND = ("operation_id", "stage_name", "revision", "risk", "amount", "currency")
+
+
+def token_of(proposal_id: int) -> str:
+    return f"{_TOKEN}{proposal_id}"
+
+
+def proposal_of(token: str) -> int | None:
+    return int(token.removeprefix(_TOKEN)) if token.startswith(_TOKEN) else None
+
+
+def item_for(stage: Stage, risk: str, risk_why: str) -> Item:
+    return Item(
+        stage=stage,
+        operation=stage.operation,
+        stage_name=stage.name,
+        tenant=stage.tenant,
+        provider=stage.provider,
+        amount=stage.amount,
+        currency=stage.currency,
+        revision=stage.revision,
+        state_before=stage.state,
+        risk=str(risk),
+        risk_why=risk_why,
+        status=Status.WAITING,
+    )
+
+
+def insert(items: Iterable[Item]) -> None:
+    columns = [each.attname for each in Item._meta.fields if not each.primary_key]
+    rows.insert(Item, [{column: getattr(item, column) for column in columns} for item in items])
+
+
+def totals(items: Iterable[Item]) -> dict[str, int]:
+    """Money moved in each currency. Signs are ignored, so that opposite amounts cannot hide each other."""
+    sums: dict[str, int] = {}
+    for item in items:
+        if item.amount is not None:
+            sums[item.currency] = sums.get(item.currency, 0) + abs(item.amount)
+    return dict(sorted(sums.items()))
+
+
+def sum_up(proposal: Proposal, items: list[Item]) -> Proposal:
+    """Set the columns that follow from its items, whose operations must be loaded."""
+    tenants, operations = {item.tenant for item in items}, {item.operation_id for item in items}
+    proposal.tenant = tenants.pop() if len(tenants) == 1 else None
+    proposal.operation_id = operations.pop() if len(operations) == 1 else None
+    proposal.operation_names = sorted({item.operation.name for item in items})
+    proposal.count, proposal.totals = len(items), totals(items)
+    proposal.risk = Risk.SAFE if all(item.risk == Risk.SAFE for item in items) else Risk.MAY_DUPLICATE
+    return proposal
+
+
+def digest(proposal: Proposal, items: Iterable[Item] | None = None) -> str:
+    """Over the exact action, stages and evidence. Dropped rows stay in it, so shrinking leaves it as it was."""
+    if items is None:
+        bound = list(proposal.items.values_list(*_BOUND))
+    else:
+        bound = [tuple(getattr(item, name) for name in _BOUND) for item in items]
+    action = [proposal.action, proposal.params, proposal.key, proposal.tenant, proposal.operation_names]
+    shown = [proposal.count, proposal.totals, proposal.risk]
+    return hashlib.sha256(json.dumps([action, shown, sorted(bound)], sort_keys=True).encode()).hexdigest()
+
+
+def end(item: Item, status: str, why: str, now: datetime, trouble: bool = False) -> None:
+    item.status, item.why, item.ended_at, item.trouble = status, why[:500], now, trouble
+
+
+def save(items: Iterable[Item]) -> None:
+    rows.update(Item, items, ("status", "why", "state_after", "trouble", "granted_at", "ended_at"))
+
+
+def spent(proposals: QuerySet[Proposal]) -> QuerySet[Proposal]:
+    """Those that are open although all their stages have their receipts."""
+    theirs = Item.objects.filter(proposal=OuterRef("pk"))
+    left = theirs.filter(status__in=[*UNSENT, Status.SENT])
+    return proposals.filter(~Exists(left), state__in=Proposal.OPEN_STATES, action__in=actions.ON_STAGES)
+
+
+def finish(proposals: QuerySet[Proposal], now: datetime) -> None:
+    """End those that are spent: as done if anything was carried out, and otherwise as void."""
+    ids = list(spent(proposals).values_list("id", flat=True))
+    if not ids:
+        return
+    found, theirs = Proposal.objects.filter(id__in=ids), Item.objects.filter(proposal=OuterRef("pk"))
+    found.filter(Exists(theirs.exclude(status=Status.DROPPED))).update(
+        state=Proposal.State.DONE, ended_at=now
+    )
+    first_why = theirs.order_by("ended_at", "id").values("why")[:1]
+    found.exclude(state=Proposal.State.DONE).update(
+        state=Proposal.State.VOID, ended_at=now, ended_why=Coalesce(Subquery(first_why), Value("changed"))
+    )

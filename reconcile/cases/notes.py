@@ -1,0 +1,53 @@
+"""What people write on operations, cases and incidents."""
+
+from typing import Any
+
+from django.db import transaction
+from django.utils.translation import gettext as _
+
+from reconcile.cases import access, audit
+from reconcile.cases.access import User
+from reconcile.engine import clock
+from reconcile.errors import Refused
+from reconcile.models import OperationRecord
+from reconcile.models.cases import Case, Incident, Note
+from reconcile.redaction import scrub
+
+MAX_LENGTH = 5000
+
+
+def checked(text: str, if_empty: str = "") -> str:
+    """The text as it will be stored. With `if_empty`, it is required."""
+    text = scrub(str(text or "")).strip()
+    if if_empty and not text:
+        raise Refused(if_empty)
+    if len(text) > MAX_LENGTH:
+        raise Refused(_("The text is longer than %(limit)s characters.") % {"limit": f"{MAX_LENGTH:,}"})
+    return text
+
+
+def why_not_add(user: User, about: OperationRecord | Case | Incident) -> str:
+    if isinstance(about, Incident):
+        return access.why_not_in(user, "note", None)
+    erased = (
+        _("Its content was erased, so it takes no more notes.") if getattr(about, "erased_at", None) else ""
+    )
+    return access.why_not_in(user, "note", about.tenant) or erased
+
+
+@transaction.atomic
+def add(user: User, about: OperationRecord | Case | Incident, text: str) -> Note:
+    access.require(why_not_add(user, about))
+    text, links = checked(text, _("Write something in the note.")), links_to(about)
+    note = Note.objects.create(author=access.name_of(user), at=clock.now(), text=text, **links)
+    audit.record(user, "note", note=note.id, **links)
+    return note
+
+
+def links_to(about: OperationRecord | Case | Incident) -> dict[str, Any]:
+    """The columns by which a note or an audit entry names it."""
+    if isinstance(about, Incident):
+        return {"incident_id": about.id, "tenant": None}
+    if isinstance(about, Case):
+        return {"case_id": about.id, "operation_id": about.operation_id, "tenant": about.tenant}
+    return {"operation_id": about.id, "tenant": about.tenant}

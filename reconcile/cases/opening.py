@@ -1,0 +1,125 @@
+"""Opening and closing cases, in the transaction that changes their stages."""
+
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from django.db import connection
+
+from reconcile.cases import grouping, options, routing
+from reconcile.engine import rows
+from reconcile.engine.hooks import StageChange
+from reconcile.models import Stage
+from reconcile.models.cases import Case
+from reconcile.states import Concern, State
+
+# These are about our own set-up rather than the effect, so they are over when they are gone.
+PASSING = (Concern.NO_WORKER, Concern.HOOK_FAILED, Concern.ACCOUNT_CHANGED)
+_FOLLOWED = (
+    *("reason", "next_action", "state", "incident_id", "deadline", "acknowledged_at", "snoozed_until"),
+    *("escalated_at", "closed_at", "resolution"),
+)
+
+
+def next_action(stage: Stage) -> str:
+    if stage.facts.grant or not stage.concern:
+        return "wait"
+    if stage.concern in (Concern.UNKNOWN, Concern.OVERDUE):
+        can_look = stage.definition is not None and stage.definition.policy.has_lookup
+        return "look_up" if can_look else "ask_provider"
+    return "redo" if stage.concern == Concern.MISSING else stage.concern
+
+
+def follow(changes: list[StageChange], now: datetime) -> None:
+    found = {
+        case.stage_id: case
+        for case in Case.objects.open().filter(stage_id__in=[change.stage.id for change in changes])
+    }
+    new, changed, regrouped = [], [], []
+    left = {case.incident_id for case in found.values()}
+    for change in changes:
+        stage, case = change.stage, found.get(change.stage.id)
+        if case is None:
+            if _is_news(change):
+                new.append(about(stage))
+            continue
+        before = [getattr(case, name) for name in _FOLLOWED]
+        if _update(case, stage, now):
+            regrouped.append(case)
+        if before != [getattr(case, name) for name in _FOLLOWED]:
+            changed.append(case)
+    insert(new, now)
+    for row, incident in grouping.join([{**vars(case), "case": case} for case in regrouped], now):
+        row["case"].incident_id = incident.id
+    rows.update(Case, changed, _FOLLOWED)
+    if regrouped or any(case.closed_at for case in changed):
+        grouping.resolve_emptied(now, left)
+
+
+def _is_news(change: StageChange) -> bool:
+    """A case that a person has closed stays closed until something new is learnt."""
+    stage = change.stage
+    moved = (stage.state, stage.concern) != (change.state_before, change.concern_before)
+    learnt = stage.revision != change.revision_before and not stage.facts.cancelled
+    return bool(stage.concern) and (moved or learnt)
+
+
+def _update(case: Case, stage: Stage, now: datetime) -> bool:
+    """True if the case now has another cause."""
+    case.state, case.next_action = stage.state, next_action(stage)
+    if not stage.concern:
+        if stage.state in (State.DONE, State.CANCELLED):
+            case.closed_at, case.resolution = now, stage.state
+        elif case.reason in PASSING:
+            case.closed_at, case.resolution = now, Case.Resolution.CLEARED
+        return False
+    causes = {
+        grouping.cause_of(each, case.provider, case.operation_name) for each in (case.reason, stage.concern)
+    }
+    case.reason = stage.concern
+    if len(causes) > 1:
+        case.acknowledged_at = case.snoozed_until = case.escalated_at = None
+        case.deadline = now + options.cases().time_for(case.reason)
+    return len(causes) > 1
+
+
+def about(stage: Stage) -> rows.Row:
+    return {
+        "stage_id": stage.id,
+        "operation_id": stage.operation_id,
+        "key": "",
+        "reason": stage.concern,
+        "next_action": next_action(stage),
+        "summary": "",
+        "details": {},
+        "tenant": stage.tenant,
+        "operation_name": stage.operation.name,
+        "stage_name": stage.name,
+        "state": stage.state,
+        "provider": stage.provider,
+        "amount": stage.amount,
+        "currency": stage.currency,
+        "team": stage.operation.team,
+    }
+
+
+def insert(cases: list[rows.Row], now: datetime) -> None:
+    """Give new cases a team, an owner, a deadline and an incident, and write them."""
+    router, stated = routing.Router(), options.cases()
+    for case in cases:
+        team = routing.team_name(case["team"])
+        owner, how = router.route(team, case["tenant"])
+        case.update(team=team, owner_id=owner and owner.pk, routing=how, incident_id=None)
+        case.update(
+            opened_at=now, deadline=now + stated.time_for(case["reason"]), closed_by="", resolution=""
+        )
+    for case, incident in grouping.join(cases, now):
+        case["incident_id"] = incident.id
+        if incident.claimed and routing.may_own(incident.owner, case["tenant"]):
+            case.update(owner_id=incident.owner_id, routing=Case.Routing.PERSON)
+    rows.insert(Case, [{**case, "owner_id": _stored(case["owner_id"])} for case in cases])
+
+
+def _stored(user_pk: Any) -> Any:
+    value = Case._meta.get_field("owner").get_db_prep_save(user_pk, connection)
+    return str(value) if isinstance(value, UUID) else value

@@ -1,0 +1,58 @@
+"""How many people must approve, and from which group."""
+
+from collections.abc import Iterable, Sequence
+
+from django.utils.translation import gettext as _
+
+from reconcile import conf
+from reconcile.cases import options
+from reconcile.cases.options import Rule
+from reconcile.models.proposals import Proposal
+
+Requirement = Sequence  # How many approvers, and their group or "".
+
+
+def requirements(proposal: Proposal, moved: dict[str, int]) -> list[list[int | str]]:
+    """Every rule that matches must be met. `moved` is the money in each currency, with signs ignored."""
+    needed = {"": 1} if conf.options().production else {}
+    for rule in options.approvals().parsed_rules:
+        if _matches(rule, proposal, moved):
+            needed[rule.group] = max(needed.get(rule.group, 0), rule.approvers)
+    if any(count >= needed.get("", 0) for group, count in needed.items() if group):
+        needed.pop("", None)
+    return [[count, group] for group, count in sorted(needed.items())]
+
+
+def _matches(rule: Rule, proposal: Proposal, moved: dict[str, int]) -> bool:
+    here = conf.options()
+    return (
+        rule.environment in ("*", here.environment, "production" if here.production else "*")
+        and rule.operation in ("", *proposal.operation_names)
+        and rule.action in ("", proposal.action)
+        and rule.risk in ("", proposal.risk)
+        and (
+            not rule.amount or any(moved.get(code.upper(), 0) >= least for code, least in rule.amount.items())
+        )
+    )
+
+
+def unmet(requires: Iterable[Requirement], approvers: list[set[str]]) -> list[tuple[int, str]]:
+    """How many more are needed from each group. An approver is given as the names of their groups."""
+    short = [
+        (count - sum(not group or group in each for each in approvers), group) for count, group in requires
+    ]
+    return [(count, group) for count, group in short if count > 0]
+
+
+def acknowledgement() -> str:
+    """What must be typed to accept the risk of a second effect."""
+    return _("may duplicate")
+
+
+def why_not_acknowledged(proposal: Proposal, typed: str) -> str:
+    accepted = ("may duplicate", acknowledgement().casefold())
+    if proposal.risk != "may_duplicate" or " ".join(typed.casefold().split()).strip("\"'“”.") in accepted:
+        return ""
+    return _('This may cause a second effect. Type "%(phrase)s" to accept that.') % {
+        "phrase": acknowledgement()
+    }

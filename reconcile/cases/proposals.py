@@ -1,0 +1,227 @@
+"""Proposing: a person's own proposal, the submission of a draft, and taking stages out."""
+
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.db import IntegrityError, transaction
+from django.db.models import QuerySet
+from django.utils.translation import gettext as _
+
+from reconcile.cases import (
+    access,
+    actions,
+    audit,
+    authority,
+    drafts,
+    items,
+    locks,
+    notes,
+    options,
+    policy,
+    running,
+    selection,
+    words,
+)
+from reconcile.cases.access import Denial, User
+from reconcile.engine import clock
+from reconcile.errors import Refused
+from reconcile.models import OperationRecord, Stage
+from reconcile.models.proposals import Item, Proposal
+from reconcile.states import Risk
+
+State = Proposal.State
+
+
+def open_for(record: OperationRecord) -> QuerySet[Proposal]:
+    """The open proposals that hold any of its stages, bulk ones included."""
+    held = Item.objects.filter(operation=record, ended_at=None)
+    return Proposal.objects.filter(
+        id__in=held.values("proposal_id"), state__in=Proposal.OPEN_STATES
+    ).order_by("id")
+
+
+def digest_of(proposal: Proposal) -> str:
+    """What a form carries, so that a person submits or approves exactly what they were shown."""
+    return items.digest(proposal)
+
+
+def record(user: User | str, action: str, proposal: Proposal, **details: Any) -> None:
+    links = {"proposal_id": proposal.id, "operation_id": proposal.operation_id, "tenant": proposal.tenant}
+    audit.record(user, action, **links, proposed=proposal.action, digest=proposal.digest, **details)
+
+
+def why_not_propose(
+    user: User,
+    stage: Stage,
+    action: str = actions.REDO,
+    params: dict[str, Any] | None = None,
+    siblings: dict[str, Stage] | None = None,
+) -> str:
+    """For this stage alone. `siblings` are all the stages of its operation by name, if they are at hand."""
+    if why := access.why_not_in(user, "propose", stage.tenant):
+        return why
+    if stage.state not in ("waiting", "ready") and selection.taken([stage.id]):
+        return words.why("in_proposal")
+    siblings = siblings or selection.siblings_of([stage])[stage.operation_id]
+    code = selection.assess(stage, siblings, action, params or {}, clock.time_now()).obstacle
+    if not code and action == actions.REDO and selection.is_blocked(stage, siblings, set()):
+        code = "blocked"
+    return words.why(code)
+
+
+@transaction.atomic
+def propose(
+    user: User,
+    stages: locks.Selection,
+    action: str = actions.REDO,
+    params: dict[str, Any] | None = None,
+    reason: str = "",
+    digest: str = "",
+    acknowledgement: str = "",
+) -> Proposal:
+    """Stages that cannot be included are left out. With a preview's `digest`, any difference refuses it."""
+    access.require(access.why_not(user, "propose"))
+    required = _("Give the evidence: where you saw this outcome.") if action == actions.RECORD else ""
+    reason, limit = notes.checked(reason, required), options.approvals().max_stages
+    ids = locks.ids_of(stages, limit + 1)
+    if len(ids) <= limit:
+        locks.operations(Stage.objects.filter(id__in=ids).values("operation_id"))
+    found, now = selection.preview(user, ids, action, params), clock.now()
+    _require_as_shown(found, digest)
+    drafts.discard(found.stage_ids, "superseded", now)
+    # An operation has one draft, and the engine's may still hold other stages of it.
+    proposal, operation_id = found.proposal, found.proposal.operation_id
+    proposal.state, proposal.created_at, proposal.operation_id = State.DRAFT, now, None
+    proposal.save()
+    proposal.operation_id = operation_id
+    return _submit(user, _fill(proposal, found), reason, acknowledgement, now)
+
+
+def _require_as_shown(found: selection.Preview, digest: str) -> None:
+    if not found.items:
+        raise Refused(found.excluded[0].why if found.excluded else words.why("nothing"))
+    if digest and digest != found.digest:
+        raise Refused(_("The facts have changed since you saw this. Look at it again."))
+
+
+def _fill(proposal: Proposal, found: selection.Preview) -> Proposal:
+    for item in found.items:
+        item.proposal_id = proposal.id
+    items.insert(found.items)
+    return items.sum_up(proposal, found.items)
+
+
+def _submit(
+    user: User | str, proposal: Proposal, reason: str, acknowledgement: str, now: datetime
+) -> Proposal:
+    proposal.requires = policy.requirements(proposal, proposal.totals)
+    if not proposal.requires:
+        access.require(policy.why_not_acknowledged(proposal, acknowledgement))
+    if not isinstance(user, str):
+        proposal.proposer_id, proposal.proposer_name = user.pk, access.name_of(user)
+    proposal.state, proposal.reason, proposal.digest = State.PENDING, reason, items.digest(proposal)
+    proposal.submitted_at = now
+    proposal.expires_at = now + timedelta(seconds=options.approvals().expires_after)
+    proposal.save()
+    record(user, "propose", proposal, count=proposal.count, risk=str(proposal.risk))
+    if not proposal.requires:
+        running.start(proposal, now)
+    return Proposal.objects.get(id=proposal.id)
+
+
+def why_not_submit(user: User, draft: Proposal) -> str:
+    return authority.why_not_on(user, "propose", draft) or (
+        "" if draft.state == State.DRAFT else words.proposal_state(draft)
+    )
+
+
+@transaction.atomic
+def submit(
+    user: User, draft: Proposal, reason: str = "", digest: str = "", acknowledgement: str = ""
+) -> Proposal:
+    """Make the draft your own proposal. Its stages are judged afresh."""
+    access.require(authority.why_not_on(user, "propose", draft))
+    draft = locks.proposal(draft)
+    if draft.state != State.DRAFT and draft.is_open and draft.proposer_id == user.pk:
+        return draft  # A double click.
+    access.require(why_not_submit(user, draft))
+    if digest and digest != items.digest(draft):
+        raise Refused(_("The facts have changed since you saw this. Look at it again."))
+    if draft.action in actions.ON_STAGES:
+        found = selection.preview(user, filter(None, draft.items.values_list("stage_id", flat=True)))
+        _require_as_shown(found, "")
+        draft.items.all().delete()
+        _fill(draft, found)
+    return _submit(user, draft, notes.checked(reason or draft.reason), acknowledgement, clock.now())
+
+
+@transaction.atomic
+def propose_action(
+    user: User | str,
+    name: str,
+    params: dict[str, Any],
+    *,
+    key: str = "",
+    tenant: str | None = None,
+    count: int = 0,
+    totals: dict[str, int] | None = None,
+    operation_names: Iterable[str] = (),
+    risk: str = Risk.SAFE,
+    reason: str = "",
+    acknowledgement: str = "",
+) -> Proposal:
+    """Propose a registered action. While one with the same `key` is open, that one is returned.
+
+    A name in place of a user is for the command line. Where an approver is needed it makes only a draft,
+    because nothing would keep the same person from approving it.
+    """
+    if not isinstance(user, str):
+        access.require(access.why_not_in(user, "propose", tenant))
+    if name not in actions.registered:
+        raise Refused(words.why("unknown_action"))
+    now, reason = clock.now(), notes.checked(reason)
+    proposal = Proposal(action=name, params=params, key=key, tenant=tenant, state=State.DRAFT, created_at=now)
+    proposal.count, proposal.operation_names, proposal.risk = count, sorted(operation_names), str(risk)
+    proposal.totals, proposal.reason = (
+        {code.upper(): abs(each) for code, each in (totals or {}).items()},
+        reason,
+    )
+    try:
+        with transaction.atomic():
+            proposal.save()
+    except IntegrityError:
+        proposal = locks.proposal(Proposal.objects.get(action=name, key=key, state__in=Proposal.OPEN_STATES))
+        if not isinstance(user, str):
+            access.require(authority.why_not_on(user, "propose", proposal))
+        if proposal.state != State.DRAFT:
+            return proposal
+    if isinstance(user, str) and policy.requirements(proposal, proposal.totals):
+        record(user, "draft", proposal)
+        return proposal
+    return _submit(user, proposal, reason, acknowledgement, now)
+
+
+def why_not_shrink(user: User, proposal: Proposal) -> str:
+    permission = "approve" if access.can(user, "approve") else "propose"
+    if why := authority.why_not_on(user, permission, proposal):
+        return why
+    if proposal.state not in (State.PENDING, State.RUNNING):
+        return words.proposal_state(proposal)
+    if permission == "propose" and proposal.proposer_id != user.pk:
+        return Denial(_("Only its proposer or an approver can take stages out."))
+    return ""
+
+
+@transaction.atomic
+def shrink(user: User, proposal: Proposal, stages: locks.Selection) -> int:
+    """Take out stages that have not been sent. Approvals stand. There is no way to add one."""
+    proposal, now = locks.proposal(proposal), clock.now()
+    access.require(why_not_shrink(user, proposal))
+    chosen = proposal.items.filter(stage_id__in=locks.ids_of(stages))
+    count = running.drop(chosen, "removed", now, access.name_of(user))
+    record(user, "shrink", proposal, count=count)
+    if proposal.state == State.RUNNING:
+        running.advance(proposal, now)
+    items.finish(Proposal.objects.filter(id=proposal.id), now)
+    return count

@@ -1,0 +1,82 @@
+"""Operations as `reconcile list` and `reconcile show` print them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from django.db.models import QuerySet
+
+from reconcile.cases import access, words
+from reconcile.models import Attempt, Evidence, OperationRecord, Stage
+from reconcile.models.cases import Case
+
+CHUNK = 500
+Report = dict[str, Any]
+
+
+def stream(records: QuerySet[OperationRecord], limit: int | None = None) -> Iterator[Report]:
+    """Oldest first, in bounded memory, with no cursor held open between chunks."""
+    last, left = 0, limit
+    records = records.only("name", "tenant", "key", "status").order_by("id")
+    while left != 0 and (chunk := list(records.filter(id__gt=last)[: min(CHUNK, left or CHUNK)])):
+        yield from describe(chunk)
+        last, left = chunk[-1].id, left and left - len(chunk)
+
+
+def describe(records: list[OperationRecord]) -> list[Report]:
+    reports: dict[int, Report] = {
+        each.id: {
+            "operation": each.name,
+            "tenant": each.tenant,
+            "key": each.key,
+            "status": each.status,
+            "stages": {},
+        }
+        for each in records
+    }
+    stages: dict[int, Report] = {}
+    found = Stage.objects.filter(operation_id__in=list(reports)).order_by("position")
+    for stage_id, operation_id, name, state, reference in found.values_list(
+        "id", "operation_id", "name", "state", "reference"
+    ):
+        stages[stage_id] = {"state": state, "reference": reference, "attempts": [], "case": None}
+        reports[operation_id]["stages"][name] = stages[stage_id]
+    _add_attempts(stages)
+    # A stage's own case has no key, so it comes last and wins over a finding about that stage.
+    for case in (
+        Case.objects.open().filter(operation_id__in=list(reports)).select_related("owner").order_by("-key")
+    ):
+        if stage := reports[case.operation_id or 0]["stages"].get(case.stage_name):
+            stage["case"] = {
+                "reason": case.reason,
+                "team": case.team,
+                "owner": access.name_of(case.owner) or None,
+                "next_action": words.next_action(case),
+            }
+    return list(reports.values())
+
+
+def _add_attempts(stages: dict[int, Report]) -> None:
+    replies = Evidence.objects.filter(stage_id__in=list(stages), attempt__gt=0).order_by("id")
+    ends = {
+        row[:2]: row[2:] for row in replies.values_list("stage_id", "attempt", "kind", "reason", "request_id")
+    }
+    markers = Attempt.objects.filter(stage_id__in=list(stages)).order_by("number")
+    for stage_id, number, started_at, reference in markers.values_list(
+        "stage_id", "number", "started_at", "reference"
+    ):
+        kind, reason, request_id = ends.get((stage_id, number), (None, "", ""))
+        stages[stage_id]["attempts"].append(
+            {
+                "number": number,
+                "started_at": started_at.isoformat(),
+                "reference": reference,
+                "outcome": "unknown" if kind == "lapsed" else kind,
+                "error": reason or None,
+                "request_id": request_id or None,
+            }
+        )
+
+
+def printable(text: str) -> str:
+    """A key must not be able to steer the terminal, or pass for another line."""
+    return text if text.isprintable() else repr(text)

@@ -1,0 +1,93 @@
+"""Choosing a case's team and owner."""
+
+from collections.abc import Iterable, Iterator
+from itertools import tee
+from typing import Any
+
+from django.contrib.auth import get_user_model
+from django.db.models import QuerySet
+
+from reconcile.cases import access, locks, options, roles
+from reconcile.cases.access import User
+from reconcile.models.cases import Case, Incident, Membership, Team
+
+
+def team_name(declared: str) -> str:
+    return declared.strip()[:100] or options.cases().default_team
+
+
+def may_own(user: User, tenant: str | None) -> bool:
+    """An owner must be able to open the case."""
+    return access.can(user, "view") and access.sees(user, tenant)
+
+
+def default_owner() -> User:
+    name, model = options.cases().default_owner, get_user_model()
+    return model._default_manager.filter(**{model.USERNAME_FIELD: name}).first() if name else None
+
+
+class Router:
+    """Its queries grow with the number of teams, not of cases. `without` is someone who is leaving."""
+
+    def __init__(self, without: User = None) -> None:
+        self._without = without.pk if without else None
+        self._teams: dict[str, Team] = {}
+        self._fallbacks: dict[str, Iterator[User]] = {}
+
+    def team(self, name: str) -> Team:
+        if name not in self._teams:
+            found = Team.objects.select_related("on_call", "escalate_to").filter(name=name)
+            if not (team := found.first()):
+                Team.objects.bulk_create([Team(name=name)], ignore_conflicts=True)
+                team = found.get()
+            self._teams[name] = team
+        return self._teams[name]
+
+    def route(self, team: str, tenant: str | None) -> tuple[User, str]:
+        """The owner, or None if nobody at all can use the console, and how they were chosen."""
+        if self._fits(on_call := self.team(team).on_call, tenant):
+            return on_call, Case.Routing.ON_CALL
+        return self.fallback(team, tenant), Case.Routing.FALLBACK
+
+    def fallback(self, team: str, tenant: str | None) -> User:
+        # Each search starts from the top, and no candidate is read twice or before it is needed.
+        self._fallbacks[team], candidates = tee(self._fallbacks.get(team) or self._candidates(team))
+        return next((each for each in candidates if self._fits(each, tenant)), None)
+
+    def _fits(self, user: User, tenant: str | None) -> bool:
+        return bool(user) and user.pk != self._without and may_own(user, tenant)
+
+    def _candidates(self, team: str) -> Iterator[User]:
+        yield default_owner()
+        default = Team.objects.filter(name=options.cases().default_team).select_related("on_call")
+        yield from (each.on_call for each in default)
+        members = Membership.objects.filter(team__name=team).select_related("user").order_by("id")
+        yield from (each.user for each in members)
+        yield from roles.in_order_of_duty()
+
+
+def give(cases: Iterable[Case], owner: User, routing: str, **more: Any) -> int:
+    """The cases must be locked. A new owner has not acknowledged anything yet."""
+    found = Case.objects.filter(id__in=[case.id for case in cases])
+    (found.exclude(owner=owner) if owner else found).update(acknowledged_at=None)
+    return found.update(owner=owner, routing=routing, **more)
+
+
+def reroute(cases: QuerySet[Case], incidents: QuerySet[Incident] | None = None, without: User = None) -> int:
+    """Send open cases and incidents to whoever is on call now. Call it in a transaction."""
+    router = Router(without)
+    moves: dict[tuple[User, str], list[Case]] = {}
+    for case in locks.cases(cases.open()):
+        owner, routing = router.route(case.team, case.tenant)
+        if (owner and owner.pk, routing) != (case.owner_id, case.routing):
+            moves.setdefault((owner, routing), []).append(case)
+    moved = sum(give(some, *move) for move, some in moves.items())
+    for incident in () if incidents is None else incidents.filter(resolved_at=None).order_by("id"):
+        owner = incident_owner(router, incident)
+        if (owner and owner.pk) != incident.owner_id:
+            Incident.objects.filter(id=incident.id).update(owner=owner, claimed=False, acknowledged_at=None)
+    return moved
+
+
+def incident_owner(router: Router, incident: Incident) -> User:
+    return router.route(incident.team, incident.cases.open().values_list("tenant", flat=True).first())[0]

@@ -1,0 +1,190 @@
+"""Carrying a proposal out, and ending it. All of its progress is in its rows, so a crash loses nothing.
+
+Each function takes a proposal that `locks.proposal` has locked.
+"""
+
+from datetime import datetime, timedelta
+
+from django.db import transaction
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet
+
+from reconcile.cases import actions, authority, items, locks, options, selection, words
+from reconcile.cases.items import Status
+from reconcile.engine import evidence, remedies, wake
+from reconcile.engine.unit import Unit, unit_of_work
+from reconcile.errors import Refused
+from reconcile.models.proposals import Item, Proposal
+from reconcile.outcomes import Absent, Done, Outcome, Rejected
+from reconcile.states import Concern, Source
+
+State = Proposal.State
+_UNCARRIED = (Status.FAILED, Status.DROPPED)
+
+
+def start(proposal: Proposal, now: datetime) -> None:
+    proposal.state, proposal.approved_at = State.RUNNING, now
+    proposal.expires_at = now + timedelta(seconds=options.approvals().expires_after)
+    proposal.save()
+    if proposal.action in actions.ON_STAGES:
+        if advance(proposal, now):
+            wake.sweep()
+        return
+    try:
+        with transaction.atomic():
+            actions.registered[proposal.action].run(proposal)
+    except Refused as refusal:
+        end(proposal, State.VOID, str(refusal), now)
+    else:
+        end(proposal, State.DONE, "", now)
+
+
+def end(proposal: Proposal, state: str, why: str, now: datetime, by: str = "", note: str = "") -> None:
+    """Nothing more is sent. What has left is followed to its receipt."""
+    proposal.state, proposal.ended_at, proposal.ended_why = state, now, why[:500]
+    proposal.ended_by, proposal.ended_note = by, note
+    proposal.save()
+    drop(proposal.items.all(), why, now, by)
+
+
+def drop(rows: QuerySet[Item], why: str, now: datetime, by: str = "") -> int:
+    """Take rows out, and recall their grants. Returns how many were still unsent."""
+    unsent = rows.filter(status__in=items.UNSENT)
+    locks.operations(unsent.values("operation_id"))
+    granted = list(unsent.filter(status=Status.GRANTED).values_list("stage_id", flat=True))
+    count = unsent.update(status=Status.DROPPED, why=why[:500], ended_at=now)
+    if granted:
+        with unit_of_work() as unit:
+            for stage in unit.lock_stages(filter(None, granted)):
+                remedies.recall_redo(unit, stage, actor=by, reason=words.in_english(why))
+    return count
+
+
+def stranded() -> QuerySet[Item]:
+    """Granted stages of an operation in which another stage of the proposal came to nothing."""
+    fallen = Item.objects.filter(
+        proposal=OuterRef("proposal"), operation=OuterRef("operation"), status__in=_UNCARRIED
+    )
+    return Item.objects.filter(Exists(fallen), status=Status.GRANTED).exclude(stage__after="")
+
+
+def advance(proposal: Proposal, now: datetime) -> bool:
+    """Stop it, finish it, or hand the engine its next stages. True if it should be asked again soon."""
+    _drop_blocked(proposal, now)
+    tally = proposal.items.aggregate(
+        waiting=Count("id", filter=Q(status=Status.WAITING)),
+        unsent=Count("id", filter=Q(status__in=items.UNSENT)),
+        flying=Count("id", filter=Q(status__in=items.IN_FLIGHT)),
+        begun=Count("id", filter=Q(granted_at__isnull=False)),
+        good=Count("id", filter=Q(status__in=[Status.DONE, Status.ACCEPTED, Status.RECORDED])),
+        troubles=Count("id", filter=Q(trouble=True)),
+        duplicates=Count("id", filter=Q(trouble=True, why=Concern.DUPLICATE)),
+    )
+    stated = options.approvals()
+    trial = tally["good"] < stated.first_batch and proposal.action == actions.REDO
+    too_many = tally["duplicates"] or tally["troubles"] >= (1 if trial else stated.stop_after)
+    if tally["unsent"] and too_many and not proposal.operation_id:
+        lost = authority.obstacle(proposal)
+        end(proposal, State.STOPPED, lost or ("first_batch_failed" if trial else "trouble"), now)
+        return False
+    room, paced = _room(proposal, tally, trial, now)
+    if tally["waiting"] and room > 0:
+        if why := authority.obstacle(proposal) or edited(proposal):
+            end(proposal, State.STOPPED if tally["begun"] else State.VOID, why, now)
+            return False
+        _carry_out(proposal, room, now)
+    items.finish(Proposal.objects.filter(id=proposal.id), now)
+    return bool(tally["waiting"]) and (room > 0 or paced)
+
+
+def edited(proposal: Proposal) -> str:
+    return "edited" if items.digest(proposal) != proposal.digest else ""
+
+
+def _room(proposal: Proposal, tally: dict[str, int], trial: bool, now: datetime) -> tuple[int, bool]:
+    """How many more stages may begin, and whether only the pace holds them back."""
+    stated, flying = options.approvals(), tally["flying"]
+    if trial:
+        return (0 if flying else stated.first_batch - tally["good"]), False
+    if flying > stated.chunk // 2:
+        return 0, False
+    assert proposal.approved_at
+    earned = (now - proposal.approved_at).total_seconds() * stated.per_second
+    allowed, room = int(stated.first_batch + stated.chunk + earned) - tally["begun"], stated.chunk - flying
+    return (room, False) if allowed >= min(room, tally["waiting"]) else (0, True)
+
+
+def _drop_blocked(proposal: Proposal, now: datetime) -> None:
+    found = list(stranded().filter(proposal=proposal).select_related("stage"))
+    stages = [item.stage for item in found if item.stage]
+    siblings = selection.siblings_of(stages)
+    if blocked := [
+        each.id for each in stages if selection.is_blocked(each, siblings[each.operation_id], set())
+    ]:
+        drop(proposal.items.filter(stage_id__in=blocked), "blocked", now)
+
+
+def _carry_out(proposal: Proposal, room: int, now: datetime) -> None:
+    # Whole operations at a time, so that no stage waits for an earlier one in a later chunk.
+    waiting = proposal.items.filter(status=Status.WAITING)
+    operation_ids = set(waiting.order_by("operation_id").values_list("operation_id", flat=True)[:room])
+    with unit_of_work() as unit:
+        unit.lock(operation_ids)
+        chunk = list(waiting.filter(operation_id__in=operation_ids))
+        stale = {
+            item.id: "changed" if item.stage_id else "gone"
+            for item in chunk
+            if not item.stage_id or unit.stages[item.stage_id].revision != item.revision
+        }
+        for item in sorted(
+            chunk, key=lambda each: unit.stages[each.stage_id].position if each.stage_id else 0
+        ):
+            step = _grant if proposal.action == actions.REDO else _record
+            if code := stale.get(item.id) or step(unit, proposal, item):
+                items.end(item, Status.DROPPED, "changed" if code == "stale" else code, now)
+            else:
+                item.granted_at = now
+            if item.ended_at and item.stage_id:
+                item.state_after = unit.stages[item.stage_id].state
+        items.save(chunk)  # Before the unit is flushed, so that the observer finds them as they now are.
+
+
+def _grant(unit: Unit, proposal: Proposal, item: Item) -> str:
+    assert item.stage_id and proposal.expires_at
+    stage = unit.stages[item.stage_id]
+    if selection.is_blocked(stage, unit.stages_of[item.operation_id], set()):
+        return "blocked"
+    item.status = Status.GRANTED
+    return remedies.grant_redo(
+        unit,
+        stage,
+        revision=item.revision,
+        risk=item.risk,
+        expires_at=proposal.expires_at,
+        token=items.token_of(proposal.id),
+        actor=proposal.proposer_name,
+    )
+
+
+def _record(unit: Unit, proposal: Proposal, item: Item) -> str:
+    assert item.stage_id
+    stage, params = unit.stages[item.stage_id], proposal.params
+    redo = selection.assess(stage, unit.stages_of[item.operation_id], proposal.action, params, unit.time)
+    if redo.obstacle:
+        return redo.obstacle
+    provider_ref = params["provider_ref"] or None
+    outcomes: dict[str, Outcome] = {
+        "done": Done(provider_ref=provider_ref),
+        "absent": Absent(),
+        "failed": Rejected(proposal.reason, provider_ref=provider_ref),
+    }
+    evidence.apply(
+        unit,
+        stage,
+        outcomes[params["outcome"]],
+        Source.PERSON,
+        reason=proposal.reason,
+        actor=proposal.proposer_name,
+        token=items.token_of(proposal.id),
+    )
+    items.end(item, Status.RECORDED, "", unit.now)
+    return ""

@@ -1,0 +1,149 @@
+"""What a proposal would cover, and what it would leave out and why. It changes nothing."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from django.utils.translation import gettext as _
+
+from reconcile.cases import access, actions, controls, items, locks, options, policy, words
+from reconcile.cases.access import User
+from reconcile.engine import clock, remedies
+from reconcile.errors import Refused
+from reconcile.identity import checked_text
+from reconcile.models import Stage
+from reconcile.models.proposals import Item, Proposal
+from reconcile.states import Concern, Risk, State
+
+Siblings = dict[str, Stage]
+OUTCOMES = ("done", "absent", "failed")
+
+
+@dataclass(frozen=True)
+class Exclusion:
+    stage_id: int
+    stage: Stage | None  # None if it was purged.
+    code: str
+
+    @property
+    def why(self) -> str:
+        return words.why(self.code)
+
+
+@dataclass(frozen=True)
+class Preview:
+    proposal: Proposal  # Unsaved, as are the items.
+    items: list[Item]
+    excluded: list[Exclusion]
+
+    @property
+    def stage_ids(self) -> list[int]:
+        return [item.stage_id for item in self.items if item.stage_id]
+
+    @property
+    def needs_acknowledgement(self) -> bool:
+        """Whether the proposer must type it, there being no approver to."""
+        return self.proposal.risk == Risk.MAY_DUPLICATE and not self.proposal.requires
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("action", "params", "count", "digest", "requires", "risk", "totals"):
+            return getattr(self.proposal, name)
+        raise AttributeError(name)
+
+
+def checked_params(action: str, params: dict[str, Any] | None) -> dict[str, Any]:
+    if action not in actions.ON_STAGES:
+        raise Refused(_("A proposal on stages is to redo them, or to record their outcome."))
+    if action == actions.REDO:
+        return {}
+    outcome, provider_ref = (params or {}).get("outcome"), (params or {}).get("provider_ref")
+    if outcome not in OUTCOMES:
+        raise Refused(_("Choose the outcome to record: done, absent or failed."))
+    provider_ref = "" if outcome == "absent" else checked_text(provider_ref, "provider's id").strip()
+    return {"outcome": outcome, "provider_ref": provider_ref}
+
+
+def assess(
+    stage: Stage, siblings: Siblings, action: str, params: dict[str, Any], time: float
+) -> remedies.Redo:
+    """Makes no query."""
+    if action == actions.RECORD:
+        return remedies.Redo(_record_obstacle(stage, params.get("outcome", "")), Risk.SAFE, "by_hand")
+    redo = remedies.assess_redo(stage, siblings, time)
+    if redo.obstacle == "not_redoable" and stage.state == State.DONE:
+        return remedies.Redo("is_done")
+    if not redo.obstacle and not stage.concern:
+        return remedies.Redo("settling")
+    return redo
+
+
+def _record_obstacle(stage: Stage, outcome: str) -> str:
+    facts = stage.facts
+    present = bool(facts.standing(stage.reference)) or facts.is_mismatched(stage.reference)
+    obstacles = {
+        "unreadable": stage.definition is None,
+        "erased": stage.operation.erased_at is not None,
+        "in_flight": facts.running is not None,
+        "already_granted": facts.grant is not None,
+        "not_started": stage.state in (State.WAITING, State.READY),
+        "is_done": outcome == "done" and stage.state == State.DONE and stage.concern != Concern.CONTRADICTION,
+        "is_present": outcome == "absent" and present,
+        "not_in_doubt": outcome == "absent" and stage.state != State.UNKNOWN,
+        "is_failed": outcome == "failed" and stage.state in (State.FAILED, State.CANCELLED),
+    }
+    return next((code for code, applies in obstacles.items() if applies), "")
+
+
+def is_blocked(stage: Stage, siblings: Siblings, coming: set[int]) -> bool:
+    """Whether it waits for an earlier stage that nothing is going to finish. `coming` will be redone."""
+    for earlier in (siblings[name] for name in stage.after.split()):
+        if earlier.state == State.DONE:
+            continue
+        stuck = earlier.state == State.CANCELLED or (earlier.concern and not earlier.facts.grant)
+        if (stuck and earlier.id not in coming) or is_blocked(earlier, siblings, coming):
+            return True
+    return False
+
+
+def siblings_of(stages: list[Stage]) -> dict[int, Siblings]:
+    found: dict[int, Siblings] = {stage.operation_id: {} for stage in stages}
+    for stage in stages:
+        found[stage.operation_id][stage.name] = stage
+    known = {stage.id for stage in stages}
+    for stage in Stage.objects.filter(operation_id__in=list(found)).exclude(id__in=known):
+        found[stage.operation_id][stage.name] = stage
+    return found
+
+
+def taken(stage_ids: list[int]) -> set[int | None]:
+    """Those that are in a proposal already. A draft of the engine's gives way."""
+    held = Item.objects.filter(stage_id__in=stage_ids, ended_at=None).exclude(proposal__state="draft")
+    return set(held.values_list("stage_id", flat=True))
+
+
+def preview(
+    user: User, stages: locks.Selection, action: str = actions.REDO, params: dict[str, Any] | None = None
+) -> Preview:
+    access.require(access.why_not(user, "view"))
+    params, limit = checked_params(action, params), options.approvals().max_stages
+    ids = locks.ids_of(stages, limit + 1)
+    found = controls.visible_stages(user, ids, limit)
+    if params.get("provider_ref") and len(found) > 1:
+        raise Refused(_("A provider's id names one effect, so it can be recorded for one stage only."))
+    siblings, held, time = siblings_of(found), taken(ids), clock.time_now()
+    chosen: dict[int, Item] = {}
+    excluded = [Exclusion(each, None, "gone") for each in sorted(set(ids) - {stage.id for stage in found})]
+    coming: set[int] = set()
+    for stage in found:  # Earlier stages come first.
+        redo = assess(stage, siblings[stage.operation_id], action, params, time)
+        code = "in_proposal" if stage.id in held else redo.obstacle
+        if not code and action == actions.REDO and is_blocked(stage, siblings[stage.operation_id], coming):
+            code = "blocked"
+        if code:
+            excluded.append(Exclusion(stage.id, stage, code))
+        else:
+            chosen[stage.id] = items.item_for(stage, redo.risk, redo.why)
+            coming.add(stage.id)
+    proposal = items.sum_up(Proposal(action=action, params=params), list(chosen.values()))
+    proposal.digest = items.digest(proposal, chosen.values())
+    proposal.requires = policy.requirements(proposal, proposal.totals)
+    return Preview(proposal, list(chosen.values()), excluded)

@@ -1,0 +1,208 @@
+"""A proposal in plain words, for the person who must decide on it."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from django.db.models import Count, Sum
+from django.utils.translation import get_language, ngettext
+from django.utils.translation import gettext as _
+
+from reconcile import money
+from reconcile.cases import actions, authority, items, policy, words
+from reconcile.cases.items import Status
+from reconcile.cases.selection import Preview
+from reconcile.identity import field_of
+from reconcile.models import Stage
+from reconcile.models.proposals import Item, Proposal
+from reconcile.redaction import MASK
+from reconcile.states import Risk
+
+SHOWN = 10
+
+
+@dataclass
+class Summary:
+    headline: str = ""
+    sends: list[str] = field(default_factory=list)
+    recipients: list[str] = field(default_factory=list)
+    more_recipients: int = 0
+    count: int = 0
+    totals: dict[str, int] = field(default_factory=dict)
+    money: list[str] = field(default_factory=list)
+    untouched: list[str] = field(default_factory=list)
+    risk: str = Risk.SAFE
+    risk_reasons: list[str] = field(default_factory=list)
+    changes: list[str] = field(default_factory=list)
+    approval: str = ""
+
+
+def progress(proposal: Proposal) -> dict[str, int]:
+    counts = dict(proposal.items.values_list("status").annotate(Count("id")))
+    total, left = sum(counts.values()), sum(counts.get(each, 0) for each in (*items.UNSENT, Status.SENT))
+    return {**{each.value: counts.get(each, 0) for each in Status}, "total": total, "ended": total - left}
+
+
+def summarise(subject: Proposal | Preview) -> Summary:
+    """While it is open it covers what can still be sent. Afterwards it covers what was proposed."""
+    proposal = subject.proposal if isinstance(subject, Preview) else subject
+    summary = Summary(
+        count=proposal.count, totals=proposal.totals, risk=proposal.risk, approval=_approval(proposal)
+    )
+    if proposal.action in actions.ON_STAGES:
+        rows = subject.items if isinstance(subject, Preview) else _items(proposal)
+        live = [item for item in rows if item.status != Status.DROPPED or not proposal.is_open]
+        summary.count, summary.totals = len(live), items.totals(live)
+        summary.changes = _changes(rows)
+        _describe(summary, proposal, live)
+    else:
+        action = actions.registered.get(proposal.action)
+        told = [str(each) for each in action.describe(proposal)] if action else []
+        summary.headline, summary.sends = (told or [proposal.action])[0], told[1:]
+    if proposal.state == Proposal.State.VOID and not summary.changes:
+        summary.changes = [words.why(proposal.ended_why)]
+    summary.money = _formatted(summary.totals)
+    return summary
+
+
+def _items(proposal: Proposal) -> list[Item]:
+    found = proposal.items.select_related("stage", "operation").defer("stage__known", "stage__result")
+    return list(found.order_by("id"))
+
+
+def _formatted(totals: dict[str, int]) -> list[str]:
+    return [money.format_money(amount, code, get_language() or "en") for code, amount in totals.items()]
+
+
+def _what(item: Item) -> str:
+    definition = item.stage.definition if item.stage else None
+    name = f"{item.operation.name} / {item.stage_name}"
+    return f"{name} ({definition.description})" if definition and definition.description else name
+
+
+def _describe(summary: Summary, proposal: Proposal, live: list[Item]) -> None:
+    count = len(live)
+    values = {"count": f"{count:,}", "money": ", ".join(_formatted(summary.totals))}
+    if proposal.action == actions.RECORD:
+        sentence = ngettext(
+            "Record %(count)s stage as %(outcome)s.", "Record %(count)s stages as %(outcome)s.", count
+        )
+        summary.headline = sentence % {
+            **values,
+            "outcome": words.label(proposal.params.get("outcome", "")).lower(),
+        }
+        summary.sends = [words.recording(proposal.params.get("outcome", ""))]
+    else:
+        plain = ngettext("Redo %(count)s stage.", "Redo %(count)s stages.", count)
+        moving = ngettext(
+            "Redo %(count)s stage, moving %(money)s.", "Redo %(count)s stages, moving %(money)s.", count
+        )
+        summary.headline = (moving if summary.totals else plain) % values
+        for (what, provider), number in Counter((_what(item), item.provider) for item in live).items():
+            sentence = (
+                _("%(count)s × %(what)s, sent through %(provider)s.")
+                if provider
+                else _("%(count)s × %(what)s, in our own database.")
+            )
+            summary.sends.append(sentence % {"count": f"{number:,}", "what": what, "provider": provider})
+    everyone = list(dict.fromkeys(found for item in live if (found := _recipient(item))))
+    summary.recipients = list(dict.fromkeys(shown for shown, _identity in everyone[:SHOWN]))
+    summary.more_recipients = len(everyone) - len(summary.recipients)
+    risks = Counter((item.risk, item.risk_why) for item in live)
+    summary.risk = Risk.MAY_DUPLICATE if any(risk != Risk.SAFE for risk, _why in risks) else Risk.SAFE
+    summary.risk_reasons = [
+        _counted(words.risk_reason(why), number, count) for (_risk, why), number in sorted(risks.items())
+    ]
+    _describe_others(summary, live)
+
+
+def _counted(sentence: str, number: int, of: int) -> str:
+    if number == of:
+        return sentence
+    return _("%(count)s of %(all)s: %(sentence)s") % {
+        "count": f"{number:,}",
+        "all": f"{of:,}",
+        "sentence": sentence,
+    }
+
+
+def _recipient(item: Item) -> tuple[str, str] | None:
+    """As it may be shown, and as it is."""
+    definition = item.stage.definition if item.stage else None
+    if not definition or not definition.recipient:
+        return None
+    path, value = definition.recipient, field_of(item.operation.input, definition.recipient)
+    if value is None:
+        return None
+    text = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+    hidden = any(
+        f"{path}.".startswith(f"{each}.") or each.startswith(f"{path}.")
+        for each in definition.operation.masked
+    )
+    return (MASK if hidden else text[:200]), text
+
+
+def _describe_others(summary: Summary, live: list[Item]) -> None:
+    """The other stages of these operations: those left alone, and those that this sets going."""
+    others = Stage.objects.filter(operation_id__in={item.operation_id for item in live})
+    others = others.exclude(id__in=[item.stage_id for item in live if item.stage_id])
+    kinds: Any = others.values_list("operation__name", "position", "name", "state", "currency")
+    for operation, _position, name, state, currency, number, amount in sorted(
+        kinds.annotate(Count("id"), Sum("amount"))
+    ):
+        values = {
+            "count": f"{number:,}",
+            "what": f"{operation} / {name}",
+            "state": words.label(state).lower(),
+        }
+        if state != "waiting":
+            summary.untouched.append(_("%(count)s × %(what)s, which is %(state)s.") % values)
+            continue
+        if currency:
+            values["what"] += f" ({_formatted({currency: int(amount)})[0]})"
+        summary.sends.append(_("%(count)s × %(what)s will follow once the earlier stages are done.") % values)
+
+
+def _changes(rows: list[Item]) -> list[str]:
+    changed = [item for item in rows if item.status == Status.DROPPED and item.why in ("changed", "found")]
+    kinds = Counter(
+        (_what(item), item.state_before, item.state_after or item.state_before) for item in changed
+    )
+    return [
+        (
+            _("%(count)s × %(what)s had new evidence, and is still %(after)s.")
+            if before == after
+            else _("%(count)s × %(what)s went from %(before)s to %(after)s.")
+        )
+        % {
+            "count": f"{n:,}",
+            "what": what,
+            "before": words.label(before).lower(),
+            "after": words.label(after).lower(),
+        }
+        for (what, before, after), n in kinds.items()
+    ]
+
+
+def _approval(proposal: Proposal) -> str:
+    if proposal.id and proposal.state not in (Proposal.State.DRAFT, Proposal.State.PENDING):
+        names = ", ".join(proposal.approvals.order_by("id").values_list("approver_name", flat=True))
+        return _("Approved by %(names)s.") % {"names": names} if names else ""
+    if proposal.state == Proposal.State.PENDING:
+        needed = authority.unmet(proposal)
+    else:
+        needed = policy.unmet(policy.requirements(proposal, proposal.totals), [])
+    sentences = [
+        (
+            ngettext(
+                "It needs %(count)s approver from %(group)s.",
+                "It needs %(count)s approvers from %(group)s.",
+                count,
+            )
+            if group
+            else ngettext("It needs %(count)s approver.", "It needs %(count)s approvers.", count)
+        )
+        % {"count": count, "group": group}
+        for count, group in needed
+    ]
+    return " ".join(sentences) or _("It needs no second person here, and runs at once.")

@@ -1,0 +1,166 @@
+"""Teams, who is on call, and hand-overs. A `team` argument is a `Team` or its name."""
+
+from collections.abc import Iterable
+
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.utils.translation import gettext as _
+
+from reconcile import conf, registry
+from reconcile.cases import access, audit, channels, grouping, notes, options, routing
+from reconcile.cases.access import User
+from reconcile.engine import clock
+from reconcile.errors import Refused
+from reconcile.models.cases import Case, Incident, Membership, Note, Team
+
+
+def _declared() -> set[str]:
+    ours = [each for each in registry.definitions() if not each.name.startswith(grouping.ALERT_PREFIX)]
+    return {routing.team_name(each.team) for each in ours}
+
+
+def all_teams() -> QuerySet[Team]:
+    """With a row for each team that an operation names."""
+    if missing := _declared() - set(Team.objects.values_list("name", flat=True)):
+        Team.objects.bulk_create([Team(name=name) for name in sorted(missing)], ignore_conflicts=True)
+    return Team.objects.select_related("on_call", "escalate_to")
+
+
+def teams_of(user: User) -> list[str]:
+    return list(Team.objects.filter(memberships__user_id=user.pk).values_list("name", flat=True))
+
+
+def members(team: Team | str) -> list[User]:
+    found = Membership.objects.filter(team__name=str(team)).select_related("user")
+    return sorted((each.user for each in found), key=access.name_of)
+
+
+def open_cases(user: User, team: Team | str) -> QuerySet[Case]:
+    """What a hand-over shows."""
+    return access.scope(user, Case.objects.open().filter(team=str(team))).order_by("deadline", "id")
+
+
+def _get(team: Team | str) -> Team:
+    if found := all_teams().filter(name=str(team)).first():
+        return found
+    raise Refused(_("There is no team called %(name)s.") % {"name": team})
+
+
+def _enrol(team: Team, people: Iterable[User]) -> None:
+    Membership.objects.bulk_create(
+        [Membership(team=team, user=each) for each in people], ignore_conflicts=True
+    )
+
+
+def why_not_manage(user: User) -> str:
+    return access.why_not_in(user, "administer" if access.can(user, "administer") else "hand_over", None)
+
+
+def _why_not_serve(user: User) -> str:
+    if access.can(user, "view"):
+        return ""
+    return _("%(name)s is deactivated or has no access to this.") % {"name": access.name_of(user)}
+
+
+@transaction.atomic
+def create(user: User, name: str) -> Team:
+    access.require(why_not_manage(user))
+    name = name.strip()
+    if not 0 < len(name) <= 100 or not name.isprintable():
+        raise Refused(_("A team's name is 1 to 100 characters on one line."))
+    team, created = Team.objects.get_or_create(name=name)
+    if created:
+        audit.record(user, "create_team", target=name)
+    return team
+
+
+@transaction.atomic
+def add_member(user: User, team: Team | str, member: User) -> None:
+    access.require(why_not_manage(user) or _why_not_serve(member))
+    _enrol(_get(team), [member])
+    audit.record(user, "add_member", target=access.name_of(member), team=str(team))
+
+
+@transaction.atomic
+def remove_member(user: User, team: Team | str, member: User) -> int:
+    """Their open cases in the team go to whoever is on call. Returns how many."""
+    access.require(why_not_manage(user))
+    found = Team.objects.filter(id=_get(team).id)
+    Membership.objects.filter(team__name=str(team), user=member).delete()
+    found.filter(on_call=member).update(on_call=None, on_call_since=None)
+    found.filter(escalate_to=member).update(escalate_to=None)
+    theirs = Q(team=str(team), owner=member)
+    moved = routing.reroute(Case.objects.filter(theirs), Incident.objects.filter(theirs), without=member)
+    audit.record(user, "remove_member", target=access.name_of(member), team=str(team), count=moved)
+    return moved
+
+
+@transaction.atomic
+def set_escalation(user: User, team: Team | str, to: User) -> None:
+    access.require(why_not_manage(user) or (_why_not_serve(to) if to else ""))
+    Team.objects.filter(id=_get(team).id).update(escalate_to=to)
+    audit.record(user, "set_escalation", target=access.name_of(to), team=str(team))
+
+
+def why_not_hand_over(user: User, team: Team | str, to: User = None) -> str:
+    return access.why_not_in(user, "hand_over", None) or (_why_not_serve(to) if to else "")
+
+
+@transaction.atomic
+def hand_over(user: User, team: Team | str, to: User, note: str = "", move_cases: bool = True) -> int:
+    """Put `to` on call. Cases that a person assigned stay where they are. Returns how many others moved."""
+    access.require(why_not_hand_over(user, team, to))
+    found = _get(team)
+    if text := notes.checked(note):
+        Note.objects.create(team=found, author=access.name_of(user), at=clock.now(), text=text)
+    moved = _put_on_call(found, to, move_cases)
+    before = access.name_of(found.on_call)
+    audit.record(user, "hand_over", target=access.name_of(to), team=found.name, before=before, count=moved)
+    return moved
+
+
+def _put_on_call(team: Team, to: User, move_cases: bool) -> int:
+    _enrol(team, [to] if to else [])
+    Team.objects.filter(id=team.id).update(on_call=to, on_call_since=clock.now() if to else None)
+    moving = [Case.Routing.FALLBACK, *([Case.Routing.ON_CALL] if move_cases else [])]
+    incidents = Incident.objects.filter(team=team.name, claimed=False)
+    if team.on_call and not move_cases:
+        incidents = incidents.exclude(owner=team.on_call)
+    return routing.reroute(Case.objects.filter(team=team.name, routing__in=moving), incidents)
+
+
+@transaction.atomic
+def set_up(name: str, on_call: User = None, members: Iterable[User] = (), escalate_to: User = None) -> Team:
+    """With no check and no audit entry: for set-up scripts."""
+    team = Team.objects.update_or_create(
+        name=name, defaults={"escalate_to": escalate_to} if escalate_to else {}
+    )[0]
+    _enrol(team, members)
+    if on_call:
+        _put_on_call(team, on_call, True)
+    return Team.objects.get(name=name)
+
+
+def warnings() -> list[str]:
+    """What would keep a case from reaching a person. It writes nothing."""
+    found, stated = [], options.cases()
+    teams = {team.name: team for team in Team.objects.select_related("on_call")}
+    for name in sorted(_declared() | set(Case.objects.open().values_list("team", flat=True).distinct())):
+        if name not in teams or not access.can(teams[name].on_call, "view"):
+            owner = routing.Router().fallback(name, None)
+            sentence = (
+                _("Nobody is on call for %(team)s, so its cases go to %(owner)s.")
+                if owner
+                else _("Nobody is on call for %(team)s, and no user has a role that could take its cases.")
+            )
+            found.append(sentence % {"team": name, "owner": access.name_of(owner)})
+    if stated.default_owner and not access.can(routing.default_owner(), "view"):
+        found.append(
+            _("The default owner, %(name)s, is not an active user with a role.")
+            % {"name": stated.default_owner}
+        )
+    if not channels.configured():
+        found.append(_("No alert channel is set up, so nobody is told of a new incident."))
+    elif not conf.options().base_url:
+        found.append(_("BASE_URL is not set, so alerts have no link to the console."))
+    return found

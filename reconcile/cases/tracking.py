@@ -1,0 +1,80 @@
+"""Keeping proposals in step with their stages, in the engine's transaction."""
+
+from datetime import datetime
+
+from reconcile.cases import drafts, items, options
+from reconcile.cases.items import Status
+from reconcile.engine import hooks, wake
+from reconcile.engine.hooks import StageChange
+from reconcile.models.proposals import Item, Proposal
+from reconcile.states import Concern, State
+
+_NOT_ABOUT_THE_EFFECT = ("", Concern.NO_WORKER, Concern.HOOK_FAILED, Concern.ACCOUNT_CHANGED)
+_PRESENT = (State.DONE, State.ACCEPTED)
+
+
+def follow(changes: list[StageChange], now: datetime) -> None:
+    found = Item.objects.filter(stage_id__in=[change.stage.id for change in changes], ended_at=None)
+    held = {item.stage_id: item for item in found.select_related("proposal").defer("proposal__reason")}
+    moved = [
+        item
+        for change in changes
+        if (item := held.get(change.stage.id))
+        and item.proposal.state != "draft"
+        and _follow(item, change, now)
+    ]
+    items.save(moved)
+    ended = [item for item in moved if item.ended_at]
+    _conclude([item for item in ended if item.proposal.operation_id], now)
+    _nudge([item for item in ended if not item.proposal.operation_id])
+    drafts.follow(changes, held, now)
+
+
+def _follow(item: Item, change: StageChange, now: datetime) -> bool:
+    """True if the item has changed."""
+    stage, before = change.stage, item.status
+    token, how = change.grant_ended or ("", "")
+    ours = token == items.token_of(item.proposal_id)
+    if item.status == Status.GRANTED and ours and how == hooks.SENT:
+        item.status = Status.SENT
+    if item.status == Status.SENT:
+        # Without a concern the engine is settling it by itself, as after a crash. That is no trouble.
+        if stage.concern not in _NOT_ABOUT_THE_EFFECT:
+            items.end(item, Status.FAILED, stage.concern, now, trouble=True)
+        elif stage.state in _PRESENT:
+            items.end(item, stage.state, "", now)
+        elif stage.state == State.CANCELLED:
+            items.end(item, Status.FAILED, "cancelled", now)
+    elif stage.revision != item.revision:
+        items.end(item, Status.DROPPED, "found" if stage.state in _PRESENT else "changed", now)
+    elif item.status == Status.GRANTED and ours:
+        items.end(item, Status.DROPPED, how, now, trouble=True)
+    if item.ended_at:
+        item.state_after = stage.state
+    return item.status != before
+
+
+def _conclude(ended: list[Item], now: datetime) -> None:
+    """For proposals on one operation, which is locked."""
+    if not ended:
+        return
+    # An approver judges an operation's stages together, so a change to one voids the whole.
+    if pending := {item.proposal_id for item in ended if item.proposal.state == Proposal.State.PENDING}:
+        rest = Item.objects.filter(proposal_id__in=pending, ended_at=None)
+        rest.update(status=Status.DROPPED, why="sibling_changed", ended_at=now)
+        voided = Proposal.objects.filter(id__in=pending)
+        voided.update(state=Proposal.State.VOID, ended_at=now, ended_why="changed")
+    items.finish(Proposal.objects.filter(id__in={item.proposal_id for item in ended}), now)
+    if any(item.status in (Status.FAILED, Status.DROPPED) for item in ended):
+        wake.sweep()  # Later stages may be waiting for these.
+
+
+def _nudge(ended: list[Item]) -> None:
+    """For bulk proposals. Their rows are locked before operations, so only the sweep may touch them."""
+    if not ended:
+        return
+    flying = Item.objects.filter(
+        proposal_id__in={item.proposal_id for item in ended}, status__in=items.IN_FLIGHT
+    )
+    if any(item.trouble for item in ended) or flying.count() <= options.approvals().chunk // 2:
+        wake.sweep()

@@ -1,0 +1,145 @@
+"""What people do with cases. Each action takes one case or many, and returns how many it changed."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils.translation import gettext as _
+
+from reconcile.cases import access, audit, drafts, grouping, locks, notes, opening, options, routing, words
+from reconcile.cases.access import User
+from reconcile.engine import clock, rows
+from reconcile.errors import Refused
+from reconcile.models.cases import Case, Note, Team
+from reconcile.models.proposals import Item
+from reconcile.states import State
+
+MAX_AT_ONCE = 20_000
+
+
+def _why_not(user: User, case: Case) -> str:
+    return access.why_not_in(user, "triage", case.tenant) or (
+        _("The case is closed.") if case.closed_at else ""
+    )
+
+
+def _take(user: User, selection: locks.Selection, why_not: Callable[[Case], str]) -> list[Case]:
+    """Lock the cases that the action applies to. If it applies to none, say why."""
+    access.require(access.why_not(user, "triage"))
+    ids = locks.ids_of(selection, MAX_AT_ONCE + 1)
+    if len(ids) > MAX_AT_ONCE:
+        raise Refused(_("At most %(limit)s cases can be selected at once.") % {"limit": f"{MAX_AT_ONCE:,}"})
+    found = Case.objects.filter(id__in=ids)
+    for tenant in found.values_list("tenant", flat=True).distinct():
+        access.require(access.why_not_in(user, "triage", tenant))
+    cases = locks.cases(found)
+    if able := [case for case in cases if not why_not(case)]:
+        return able
+    first = cases[0] if cases else found.first()
+    access.require(why_not(first) if first else "")
+    raise Refused(words.why("nothing"))
+
+
+def _rows(cases: list[Case]) -> QuerySet[Case]:
+    return Case.objects.filter(id__in=[case.id for case in cases])
+
+
+def _audit(user: User, action: str, cases: list[Case], **details: Any) -> int:
+    audit.record_many(user, action, [{**notes.links_to(case), **details} for case in cases])
+    return len(cases)
+
+
+def why_not_give(user: User, owner: User, tenant: str | None) -> str:
+    if owner.pk != user.pk and (why := access.why_not(user, "assign")):
+        return why
+    if not routing.may_own(owner, tenant):
+        return _("%(name)s is deactivated or has no access to this.") % {"name": access.name_of(owner)}
+    return ""
+
+
+def why_not_assign(user: User, case: Case, owner: User = None) -> str:
+    """Without an `owner`, whether the user may choose any."""
+    return _why_not(user, case) or (
+        why_not_give(user, owner, case.tenant) if owner else access.why_not(user, "assign")
+    )
+
+
+@transaction.atomic
+def assign(user: User, cases: locks.Selection, owner: User, team: str = "") -> int:
+    """Taking a case yourself acknowledges it. With a `team` and no `owner`, it goes to whoever is on call."""
+    if team:
+        access.require(access.why_not(user, "assign"))
+        if not Team.objects.filter(name=team).exists():
+            raise Refused(_("There is no team called %(name)s.") % {"name": team})
+    taken = _take(user, cases, lambda case: why_not_assign(user, case, owner))
+    if team:
+        _rows(taken).update(team=team)
+    if not owner:
+        routing.reroute(_rows(taken))
+    else:
+        routing.give(taken, owner, Case.Routing.PERSON)
+        if owner.pk == user.pk:
+            _rows(taken).filter(acknowledged_at=None).update(acknowledged_at=clock.now())
+    return _audit(user, "assign", taken, target=access.name_of(owner), team=team)
+
+
+def why_not_acknowledge(user: User, case: Case) -> str:
+    return _why_not(user, case) or (_("It has been acknowledged already.") if case.acknowledged_at else "")
+
+
+@transaction.atomic
+def acknowledge(user: User, cases: locks.Selection) -> int:
+    taken = _take(user, cases, lambda case: why_not_acknowledge(user, case))
+    _rows(taken).update(acknowledged_at=clock.now())
+    return _audit(user, "acknowledge", taken)
+
+
+def why_not_snooze(user: User, case: Case) -> str:
+    return _why_not(user, case)
+
+
+@transaction.atomic
+def snooze(user: User, cases: locks.Selection, until: datetime | None) -> int:
+    """A snoozed case does not escalate until it wakes. None wakes it now."""
+    taken, now = _take(user, cases, lambda case: why_not_snooze(user, case)), clock.now()
+    if until is None:
+        _rows(taken).update(snoozed_until=None)
+        return _audit(user, "wake", taken)
+    longest = options.cases().max_snooze
+    if not 0 < until.timestamp() - now.timestamp() <= longest:
+        raise Refused(_("Snooze until a time within the next %(days)g days.") % {"days": longest / 86_400})
+    _rows(taken).filter(acknowledged_at=None).update(acknowledged_at=now)
+    _rows(taken).update(snoozed_until=until, escalated_at=None)
+    return _audit(user, "snooze", taken, until=until.isoformat())
+
+
+def why_not_close(user: User, case: Case) -> str:
+    if why := _why_not(user, case):
+        return why
+    if case.next_action == "wait":
+        return _("The engine is still working on it. The case closes by itself when the stage is done.")
+    if case.reason in opening.PASSING:
+        return _("The work is still held up. The case closes by itself once that is put right.")
+    return ""
+
+
+@transaction.atomic
+def close(user: User, cases: locks.Selection, note: str) -> int:
+    """As "accepted unknown" where the stage is unknown, and otherwise as "reviewed". No state changes."""
+    taken, now = _take(user, cases, lambda case: why_not_close(user, case)), clock.now()
+    text, name = notes.checked(note, _("Say why the case can be closed.")), access.name_of(user)
+    stage_ids = [case.stage_id for case in taken if case.stage_id]
+    waiting = Item.objects.filter(stage_id__in=stage_ids, ended_at=None).exclude(proposal__state="draft")
+    proposed = set(waiting.values_list("stage_id", flat=True))
+    if not (taken := [case for case in taken if case.stage_id not in proposed]):
+        raise Refused(_("A proposal for it is open. Let that finish, or revoke it first."))
+    drafts.discard([case.stage_id for case in taken if case.stage_id], "case_closed", now)
+    for resolution, unknown in ((Case.Resolution.ACCEPTED_UNKNOWN, True), (Case.Resolution.REVIEWED, False)):
+        some = [case for case in taken if bool(case.stage_id and case.state == State.UNKNOWN) == unknown]
+        _rows(some).update(closed_at=now, closed_by=name, resolution=resolution)
+        _audit(user, "close", some, resolution=str(resolution))
+    rows.insert(Note, [{**notes.links_to(case), "author": name, "at": now, "text": text} for case in taken])
+    grouping.resolve_emptied(now, [case.incident_id for case in taken])
+    return len(taken)

@@ -1,0 +1,258 @@
+"""The sentence for each stored code, in the viewer's language. An unknown code stands for itself."""
+
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_noop
+
+from reconcile.models.cases import Case, Incident
+from reconcile.models.proposals import Item, Proposal
+
+_REASONS = {
+    "unknown": gettext_noop("Outcome unknown"),
+    "overdue": gettext_noop("Accepted, but no final result"),
+    "missing": gettext_noop("Did not happen"),
+    "mismatch": gettext_noop("Not what was expected"),
+    "exhausted": gettext_noop("Out of attempts"),
+    "rejected": gettext_noop("Refused by the provider"),
+    "reversed": gettext_noop("Reversed by the provider"),
+    "duplicate": gettext_noop("Happened twice"),
+    "contradiction": gettext_noop("Evidence disagrees"),
+    "account_changed": gettext_noop("The provider's account changed"),
+    "hook_failed": gettext_noop("Our own records were not updated"),
+    "no_worker": gettext_noop("No worker knows this work"),
+    "outage": gettext_noop("Provider outage"),
+    "only_at_provider": gettext_noop("Only at the provider"),
+    "only_here": gettext_noop("Not in the provider's statement"),
+    "twice_at_provider": gettext_noop("Twice at the provider"),
+    "differs": gettext_noop("The statement differs"),
+    "ledger_break": gettext_noop("The ledger does not balance"),
+}
+
+_NEXT_ACTIONS = {
+    "wait": gettext_noop("Nothing for now. The engine is working on it."),
+    "look_up": gettext_noop(
+        "Look it up again. If that settles nothing, ask the provider and record the outcome."
+    ),
+    "ask_provider": gettext_noop("Check at the provider or in its statement, and record the outcome."),
+    "redo": gettext_noop("Propose a redo of this stage alone."),
+    "mismatch": gettext_noop(
+        "Compare what was expected with what was found. Then propose a redo, or record the outcome."
+    ),
+    "exhausted": gettext_noop("Fix the cause of the last error. Then propose a redo, or cancel the work."),
+    "rejected": gettext_noop("Read why the provider refused it. Then propose a redo, or cancel the work."),
+    "reversed": gettext_noop("Find out why it was reversed. Then propose a redo, or close the case."),
+    "duplicate": gettext_noop("Undo the extra effect at the provider, then close the case."),
+    "contradiction": gettext_noop("Check at the provider which is true, and record the outcome."),
+    "account_changed": gettext_noop(
+        "Put back the provider account that this work began under, or cancel the work."
+    ),
+    "hook_failed": gettext_noop("Fix the stage's on_change function. It is called again by itself."),
+    "no_worker": gettext_noop("Start a worker that knows this operation and version."),
+    "investigate": gettext_noop("Find the cause, put it right, and close the case with a note."),
+}
+
+_WHY = {
+    "nothing": gettext_noop("Nothing is selected."),
+    "unreadable": gettext_noop("This release does not know the stage."),
+    "not_redoable": gettext_noop("Only a stage that is missing, failed or unknown can be redone."),
+    "is_done": gettext_noop("The stage is done."),
+    "is_failed": gettext_noop("The stage is already known to have had no effect."),
+    "is_present": gettext_noop("The provider is known to have it, and absence never overrides that."),
+    "not_in_doubt": gettext_noop("The stage is not in doubt."),
+    "not_started": gettext_noop("The stage is still to be sent."),
+    "settling": gettext_noop("The engine is still settling it by itself."),
+    "erased": gettext_noop("Its content was erased."),
+    "cancelled": gettext_noop("The work was cancelled."),
+    "expired": gettext_noop("The work has expired."),
+    "in_flight": gettext_noop("It is being sent right now."),
+    "already_granted": gettext_noop("An approved redo is waiting to be sent."),
+    "no_lookup": gettext_noop("This stage has no lookup."),
+    "never_sent": gettext_noop("It has not been sent, so there is nothing to look up."),
+    "under_way": gettext_noop("A lookup is under way."),
+    "in_proposal": gettext_noop("The stage is in an open proposal already."),
+    "blocked": gettext_noop("It waits for an earlier stage that is not done and is not being redone."),
+    "gone": gettext_noop("The stage no longer exists."),
+    "changed": gettext_noop("New evidence arrived after it was proposed."),
+    "found": gettext_noop("It turned out to have happened, so nothing was sent."),
+    "sibling_changed": gettext_noop("Another stage in the proposal changed."),
+    "riskier": gettext_noop("It was proposed as safe, and now may duplicate."),
+    "edited": gettext_noop("The proposal was edited after it was submitted."),
+    "removed": gettext_noop("A person took it out of the proposal."),
+    "superseded": gettext_noop("A person's own proposal took its place."),
+    "case_closed": gettext_noop("The case was closed."),
+    "lapsed": gettext_noop("The proposal has expired."),
+    "stopped": gettext_noop("The proposal is no longer running."),
+    "stop_by_person": gettext_noop("A person stopped the proposal."),
+    "reject_by_person": gettext_noop("An approver rejected the proposal."),
+    "revoke_by_person": gettext_noop("The proposal was revoked."),
+    "first_batch_failed": gettext_noop("It stopped itself, because a stage of the first batch went wrong."),
+    "trouble": gettext_noop("It stopped itself, because stages went wrong."),
+    "proposer_lost_access": gettext_noop("The proposer no longer has the right to propose this."),
+    "approver_lost_access": gettext_noop("Its approvals no longer meet the policy."),
+    "unknown_action": gettext_noop("This release does not know that action."),
+}
+
+_RISKS = {
+    "no_effect": gettext_noop("No attempt left an effect that stands."),
+    "proven_absent": gettext_noop(
+        "A lookup proved that it did not happen. It is looked up once more before it is sent."
+    ),
+    "ruled_absent": gettext_noop("A person recorded that it did not happen."),
+    "deduplicated": gettext_noop("The provider still honours its key, so a repeat has no second effect."),
+    "replaceable": gettext_noop("What is there is wrong, and the redo replaces it."),
+    "mismatch": gettext_noop(
+        "The provider has something else under this reference, and a redo does not undo that."
+    ),
+    "provider_has_it": gettext_noop("The provider has accepted it already, and may still carry it out."),
+    "unproven": gettext_noop(
+        "Nothing proves that it did not happen, and the provider would not recognise a repeat."
+    ),
+    "by_hand": gettext_noop("It rests on a person's evidence alone."),
+}
+
+_RECORDINGS = {
+    "done": gettext_noop(
+        "Nothing is sent for it. It will count as having happened, and later stages will go ahead."
+    ),
+    "absent": gettext_noop("It will count as never having happened, so sending it again will count as safe."),
+    "failed": gettext_noop("It will count as having failed, so sending it again will count as safe."),
+}
+
+_LABELS = {
+    "waiting": gettext_noop("Waiting"),
+    "ready": gettext_noop("Ready"),
+    "sending": gettext_noop("Sending"),
+    "accepted": gettext_noop("Accepted"),
+    "unknown": gettext_noop("Unknown"),
+    "done": gettext_noop("Done"),
+    "missing": gettext_noop("Missing"),
+    "failed": gettext_noop("Failed"),
+    "cancelled": gettext_noop("Cancelled"),
+    "absent": gettext_noop("Absent"),
+    "draft": gettext_noop("Draft"),
+    "running": gettext_noop("Running"),
+    "pending": gettext_noop("Waiting for approval"),
+    "stopped": gettext_noop("Stopped"),
+    "rejected": gettext_noop("Rejected"),
+    "revoked": gettext_noop("Revoked"),
+    "expired": gettext_noop("Expired"),
+    "void": gettext_noop("Void"),
+    "granted": gettext_noop("About to be sent"),
+    "sent": gettext_noop("Sent"),
+    "recorded": gettext_noop("Recorded"),
+    "dropped": gettext_noop("Not sent"),
+    "cleared": gettext_noop("Cleared"),
+    "accepted_unknown": gettext_noop("Accepted as unknown"),
+    "reviewed": gettext_noop("Reviewed"),
+    "safe": gettext_noop("Safe"),
+    "may_duplicate": gettext_noop("May duplicate"),
+    "delivered": gettext_noop("Delivered"),
+    "undelivered": gettext_noop("Undelivered"),
+    "opened": gettext_noop("Opened"),
+    "escalated": gettext_noop("Escalated"),
+    "resolved": gettext_noop("Resolved"),
+    "redo": gettext_noop("Redo"),
+    "record": gettext_noop("Record an outcome"),
+    "operator": gettext_noop("Operator"),
+    "on-call": gettext_noop("On-call"),
+    "approver": gettext_noop("Approver"),
+    "read-only": gettext_noop("Read-only"),
+    "administrator": gettext_noop("Administrator"),
+}
+
+_AUDIT_ACTIONS = {
+    "look_up": gettext_noop("Asked for a lookup"),
+    "pause": gettext_noop("Paused"),
+    "resume": gettext_noop("Resumed"),
+    "cancel": gettext_noop("Cancelled"),
+    "note": gettext_noop("Wrote a note"),
+    "assign": gettext_noop("Assigned"),
+    "acknowledge": gettext_noop("Acknowledged"),
+    "snooze": gettext_noop("Snoozed"),
+    "wake": gettext_noop("Ended a snooze"),
+    "close": gettext_noop("Closed a case"),
+    "draft": gettext_noop("Drafted a proposal"),
+    "propose": gettext_noop("Proposed"),
+    "shrink": gettext_noop("Took stages out of a proposal"),
+    "approve": gettext_noop("Approved"),
+    "reject": gettext_noop("Rejected"),
+    "revoke": gettext_noop("Revoked"),
+    "stop": gettext_noop("Stopped a proposal"),
+    "create_team": gettext_noop("Created a team"),
+    "add_member": gettext_noop("Added a team member"),
+    "remove_member": gettext_noop("Removed a team member"),
+    "set_escalation": gettext_noop("Changed who cases escalate to"),
+    "hand_over": gettext_noop("Handed over"),
+    "set_roles": gettext_noop("Changed roles"),
+    "set_tenants": gettext_noop("Changed tenant access"),
+    "activate": gettext_noop("Activated a user"),
+    "deactivate": gettext_noop("Deactivated a user"),
+}
+
+
+def _said(table: dict[str, str], code: str) -> str:
+    return _(table.get(code, code)) if code else ""
+
+
+def _named(table: dict[str, str], code: str) -> str:
+    return _said(table, code) if code in table else code.replace("_", " ").capitalize()
+
+
+def reason(code: str) -> str:
+    return _named(_REASONS, code)
+
+
+def label(code: str) -> str:
+    return _named(_LABELS, code)
+
+
+def audit_action(code: str) -> str:
+    return _named(_AUDIT_ACTIONS, code)
+
+
+def next_action(case: Case) -> str:
+    return _said(_NEXT_ACTIONS, case.next_action)
+
+
+def why(code: str) -> str:
+    return _said(_WHY, code)
+
+
+def in_english(code: str) -> str:
+    """For evidence, which is stored. `why` translates it again."""
+    return _WHY.get(code, code)
+
+
+def risk_reason(code: str) -> str:
+    return _said(_RISKS, code)
+
+
+def recording(outcome: str) -> str:
+    return _said(_RECORDINGS, outcome)
+
+
+def receipt(item: Item) -> str:
+    if item.status == Item.Status.FAILED and item.why in _REASONS:
+        return _("Sent, and it needs a person again: %(reason)s.") % {"reason": reason(item.why)}
+    return why(item.why) or label(item.status)
+
+
+def proposal_state(proposal: Proposal) -> str:
+    """Why a proposal in this state takes no such action."""
+    if proposal.state == Proposal.State.VOID:
+        return _("The proposal is void. %(why)s") % {"why": why(proposal.ended_why)}
+    sentences = {
+        "draft": _("It is a draft. Someone must submit it first."),
+        "pending": _("It is waiting for approval."),
+        "running": _("It has been approved, and is running."),
+        "done": _("It has run to its end."),
+    }
+    return sentences.get(proposal.state) or why(proposal.ended_why)
+
+
+def incident_title(incident: Incident) -> str:
+    """It names no tenant and no record, because alerts carry it."""
+    of_a_provider = incident.cause.startswith("provider/")
+    where = incident.provider if of_a_provider else incident.operation_name or incident.provider
+    if not where or incident.reason == "no_worker":
+        return reason(incident.reason)
+    return _("%(reason)s: %(where)s") % {"reason": reason(incident.reason), "where": where}

@@ -1,0 +1,96 @@
+"""List operations, oldest first, with the state of each stage."""
+
+import json
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from django.contrib.auth import get_user_model
+from django.core.management.base import OutputWrapper
+from django.db.models import QuerySet
+
+from reconcile.cases import reports
+from reconcile.cases.grouping import ALERT_PREFIX
+from reconcile.models import OperationRecord, Stage
+from reconcile.models.cases import Case
+from reconcile.states import State, Status
+
+_LINE = "{:<20} {:<16} {:<28} {:<10} {}"
+
+
+def _moment(text: str) -> datetime:
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise ArgumentTypeError(f"{text!r} is not a date or time such as 2026-03-01T09:00") from None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise ArgumentTypeError(f"{text!r} is not a whole number")
+    return int(text)
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON array")
+    parser.add_argument("--operation", help="only this operation")
+    parser.add_argument("--tenant", help="only this tenant")
+    parser.add_argument("--batch", help="only this batch")
+    parser.add_argument("--status", action="append", choices=[*map(str, Status)], help="may be repeated")
+    parser.add_argument(
+        "--state", action="append", choices=[*map(str, State)], help="with a stage in this state"
+    )
+    parser.add_argument("--provider", help="with a stage at this provider")
+    parser.add_argument("--cases", action="store_true", help="with an open case")
+    parser.add_argument("--reason", help="with an open case for this reason")
+    parser.add_argument("--team", help="with an open case of this team")
+    parser.add_argument("--owner", help="with an open case of this user")
+    parser.add_argument("--since", type=_moment, help="started at or after this time, in UTC unless it says")
+    parser.add_argument("--limit", type=_count, help="at most this many")
+
+
+def _given(**conditions: object) -> dict[str, object]:
+    return {name: value for name, value in conditions.items() if value is not None}
+
+
+def _chosen(options: Namespace) -> QuerySet[OperationRecord]:
+    found = OperationRecord.objects.filter(
+        **_given(name=options.operation, tenant=options.tenant, batch=options.batch),
+        **_given(status__in=options.status, created_at__gte=options.since),
+    )
+    if options.operation is None:
+        found = found.exclude(name__startswith=ALERT_PREFIX)
+    if of_a_stage := _given(state__in=options.state, provider=options.provider):
+        found = found.filter(id__in=Stage.objects.filter(**of_a_stage).values("operation_id"))
+    owner = {f"owner__{get_user_model().USERNAME_FIELD}": options.owner}
+    if (of_a_case := _given(reason=options.reason, team=options.team, **owner)) or options.cases:
+        found = found.filter(id__in=Case.objects.open().filter(**of_a_case).values("operation_id"))
+    return found
+
+
+def run(options: Namespace, out: OutputWrapper) -> None:
+    found = reports.stream(_chosen(options), options.limit)
+    (_as_json if options.json else _as_table)(found, out)
+
+
+def _as_json(found: Iterator[reports.Report], out: OutputWrapper) -> None:
+    out.write("[", ending="")
+    for number, report in enumerate(found):
+        out.write(f"{',' if number else ''}\n{json.dumps(report)}", ending="")
+    out.write("\n]")
+
+
+def _as_table(found: Iterator[reports.Report], out: OutputWrapper) -> None:
+    number = 0
+    for number, report in enumerate(found, 1):
+        if number == 1:
+            out.write(_LINE.format("OPERATION", "TENANT", "KEY", "STATUS", "STAGES"))
+        stages = [
+            f"{name}={stage['state']}" + (f" (case: {stage['case']['reason']})" if stage["case"] else "")
+            for name, stage in report["stages"].items()
+        ]
+        names = [reports.printable(report[each] or "-") for each in ("operation", "tenant", "key", "status")]
+        out.write(_LINE.format(*names, ", ".join(stages)))
+    if not number:
+        out.write("No operation matches.")

@@ -1,0 +1,55 @@
+"""Show one operation: its stages, their attempts and their cases."""
+
+import json
+from argparse import ArgumentParser, Namespace
+
+from django.core.management.base import CommandError, OutputWrapper
+
+from reconcile.cases import reports
+from reconcile.cases.reports import printable
+from reconcile.identity import checked_text
+from reconcile.models import OperationRecord
+
+_NAMED = 10
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("operation", metavar="OPERATION")
+    parser.add_argument("key", metavar="KEY")
+    parser.add_argument("--tenant", help="needed only if several tenants have this key")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def _find(name: str, key: str, tenant: str | None) -> OperationRecord:
+    records = OperationRecord.objects
+    if tenant is None:
+        found = list(records.filter(name=name, key=checked_text(key, "key")).order_by("tenant")[:_NAMED])
+        found = found or list(records.identified(name, key))  # Erasure may have blanked the key.
+    else:
+        found = list(records.identified(name, key, tenant))
+    if not found:
+        where = "" if tenant is None else f" in tenant {tenant!r}"
+        raise CommandError(f"There is no {name!r} operation with the key {key!r}{where}.")
+    if len(found) > 1:
+        tenants = ", ".join(repr(each.tenant) for each in found)
+        raise CommandError(f"Several tenants have that key. Choose one with --tenant, such as: {tenants}.")
+    return found[0]
+
+
+def run(options: Namespace, out: OutputWrapper) -> None:
+    (report,) = reports.describe([_find(options.operation, options.key, options.tenant)])
+    if options.json:
+        out.write(json.dumps(report, indent=2))
+        return
+    tenant = f" of {printable(report['tenant'])}" if report["tenant"] else ""
+    out.write(f"{report['operation']} {printable(report['key'])}{tenant}: {report['status']}")
+    for name, stage in report["stages"].items():
+        out.write(f"\n{name}: {stage['state']}\n  reference {printable(stage['reference'])}")
+        for attempt in stage["attempts"]:
+            error = f". {printable(attempt['error'])}" if attempt["error"] else ""
+            outcome = attempt["outcome"] or "no outcome yet"
+            out.write(f"  attempt {attempt['number']} at {attempt['started_at'][:19]}Z: {outcome}{error}")
+        if case := stage["case"]:
+            owner = printable(case["owner"] or "nobody yet")
+            out.write(f"  case: {case['reason']}, with {owner} in {printable(case['team'])}")
+            out.write(f"  next: {case['next_action']}")
