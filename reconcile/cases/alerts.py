@@ -1,4 +1,4 @@
-"""One alert on each channel when an incident opens, escalates and resolves. They hold links and no content."""
+"""One alert on each channel when an incident opens, escalates and resolves. None holds content."""
 
 from datetime import datetime
 from urllib.parse import urljoin

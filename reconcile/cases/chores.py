@@ -40,10 +40,10 @@ def _move(proposal: Proposal, now: datetime) -> bool:
     proposal = locks.proposal(proposal)
     if not proposal.is_open:
         return False
-    if proposal.expires_at and proposal.expires_at <= now:
-        if proposal.state == State.PENDING or proposal.items.filter(status__in=items.UNSENT).exists():
-            running.end(proposal, State.EXPIRED, "lapsed", now)
-            return False
+    late = proposal.expires_at and proposal.expires_at <= now
+    if late and (proposal.state == State.PENDING or proposal.items.filter(status__in=items.UNSENT).exists()):
+        running.end(proposal, State.EXPIRED, "lapsed", now)
+        return False
     if proposal.state == State.RUNNING:
         return running.advance(proposal, now)
     items.finish(Proposal.objects.filter(id=proposal.id), now)

@@ -80,7 +80,7 @@ def relieve(user: User) -> None:
 
 
 class OwnerCheck:
-    """Catches what no signal tells of, such as a bulk update of users. Roles cost queries, so are read seldom."""
+    """Catches what no signal tells of, such as a bulk update of users. Roles are read seldom."""
 
     ROLES_EVERY = 900.0
 

@@ -72,7 +72,7 @@ def sum_up(proposal: Proposal, items: list[Item]) -> Proposal:
 
 
 def digest(proposal: Proposal, items: Iterable[Item] | None = None) -> str:
-    """Over the exact action, stages and evidence. Dropped rows stay in it, so shrinking leaves it as it was."""
+    """Over the exact action, stages and evidence. Dropped rows stay in it, so shrinking keeps it."""
     if items is None:
         bound = list(proposal.items.values_list(*_BOUND))
     else:

@@ -114,8 +114,7 @@ def hand_over(user: User, team: Team | str, to: User, note: str = "", move_cases
     if text := notes.checked(note):
         Note.objects.create(team=found, author=access.name_of(user), at=clock.now(), text=text)
     moved = _put_on_call(found, to, move_cases)
-    before = access.name_of(found.on_call)
-    audit.record(user, "hand_over", target=access.name_of(to), team=found.name, before=before, count=moved)
+    audit.record(user, "hand_over", target=access.name_of(to), team=found.name, count=moved)
     return moved
 
 

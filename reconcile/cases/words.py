@@ -194,7 +194,7 @@ def _said(table: dict[str, str], code: str) -> str:
 
 
 def _named(table: dict[str, str], code: str) -> str:
-    return _said(table, code) if code in table else code.replace("_", " ").capitalize()
+    return _said(table, code) if code in table else code.replace("_", " ").replace(".", ": ").capitalize()
 
 
 def reason(code: str) -> str:

@@ -5,6 +5,20 @@ from django.db import models
 
 from reconcile.models.guards import Guard
 
+_PSEUDONYMS = "(SELECT target FROM reconcile_upkeepentry WHERE action = 'user_erased')"
+# The one change that the trail allows: the name of an erased user gives way to their pseudonym.
+_RENAMED = " AND ".join(
+    [
+        "(NEW.actor <> OLD.actor OR NEW.target <> OLD.target)",
+        *(f"(NEW.{c} = OLD.{c} OR NEW.{c} IN {_PSEUDONYMS})" for c in ("actor", "target")),
+        *(f"NEW.{c} = OLD.{c}" for c in ("id", "at", "action", "actor_pk", "details")),
+        *(
+            f"((NEW.{c} IS NULL AND OLD.{c} IS NULL) OR coalesce(NEW.{c} = OLD.{c}, FALSE))"
+            for c in ("tenant", "operation_id", "case_id", "incident_id", "proposal_id")
+        ),
+    ]
+)
+
 
 class Profile(models.Model):
     user = models.OneToOneField(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
@@ -34,7 +48,7 @@ class Profile(models.Model):
 
 
 class AuditEntry(models.Model):
-    """One human action. It holds ids and codes and no free text, so erasure never has to touch it."""
+    """One human action. It holds ids and codes and no free text, so erasing content leaves it whole."""
 
     at = models.DateTimeField()
     actor = models.CharField(max_length=200)  # The username at the time. It outlives the user.
@@ -51,7 +65,7 @@ class AuditEntry(models.Model):
     details = models.JSONField(default=dict)
 
     guards = [
-        Guard("reconcile_auditentry", "UPDATE", "The audit trail cannot be changed."),
+        Guard("reconcile_auditentry", "UPDATE", "The audit trail cannot be changed.", _RENAMED),
         Guard("reconcile_auditentry", "DELETE", "The audit trail cannot be deleted."),
     ]
 
