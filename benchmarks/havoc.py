@@ -22,6 +22,7 @@ DATABASE_FAULTS = ["crash_database", "restart_database"]
 NETWORK_FAULTS = ["cut_connections", "cut_after_commit"]
 PAST_THE_LEASE = 1.5
 DISK_FULL_FOR = 3
+SPREAD = 0.25  # work is fed just before each fault, which would otherwise always meet its first stage
 
 
 def plan(seed: int, processes: int, restarts: int, cuts: int, full_disks: int) -> list[str]:
@@ -62,6 +63,7 @@ class Havoc:
     _timers: list[threading.Timer] = field(default_factory=list)
 
     def strike(self, fault: str) -> None:
+        time.sleep(self.random.uniform(0, SPREAD))
         getattr(self, fault)()
         self.struck[fault] += 1
 

@@ -7,6 +7,7 @@ from typing import Any
 import dj_database_url
 import django
 from django.conf import settings
+from django.contrib.auth import get_user_model
 from django.core.management import call_command
 from django.db import transaction
 
@@ -30,6 +31,8 @@ settings.configure(
     RECONCILE={"THREADS": setup().options.get("threads", 32), "LEASE_GRACE": setup().lease - setup().timeout},
 )
 django.setup()
+
+from reconcile.cases import roles, teams  # noqa: E402
 
 PATIENCE: dict[str, Any] = {
     "lookup_lag": LOOKUP_LAG,
@@ -91,6 +94,9 @@ OPERATIONS = {kind: declare(kind, DISK) for kind in setup().kinds}
 
 def prepare() -> None:
     call_command("migrate", verbosity=0)
+    on_call = get_user_model().objects.create(username="on-call")
+    roles.give(on_call, "on-call")
+    teams.set_up("payments", on_call=on_call, members=[on_call])
 
 
 def enqueue(keys: list[str]) -> float:
@@ -116,7 +122,7 @@ def pending() -> int:
 
 
 def standing() -> dict[str, Any]:
-    cases = "JOIN reconcile_case c ON c.stage_id = s.id WHERE c.closed_at IS NULL AND c.team <> ''"
+    cases = "JOIN reconcile_case c ON c.stage_id = s.id WHERE c.closed_at IS NULL AND c.owner_id IS NOT NULL"
     # When the marker's transaction committed, where the server tracks that.
     tracked = rows("SHOW track_commit_timestamp") == [("on",)]
     marked = "pg_xact_commit_timestamp(a.xmin)" if tracked else "a.started_at"
