@@ -10,6 +10,7 @@ from django.core.exceptions import ImproperlyConfigured
 DEFAULTS: dict[str, Any] = {
     "MAIL": {},
     "PAYMENTS": {},
+    "STRIPE": {},
     "STORAGE": {},
     "S3": {},
     "EXPORT_MAX_ROWS": 1_000_000,
@@ -18,6 +19,7 @@ DEFAULTS: dict[str, Any] = {
     "DOWNLOAD_RATE": "30/m",
     "CAMPAIGN_MAX_RECIPIENTS": 50_000,
     "CAMPAIGN_RATE": "10/m",
+    "REFUND_RATE": "30/m",
 }
 
 

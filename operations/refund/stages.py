@@ -1,0 +1,158 @@
+"""The refund: place a hold, refund at the provider, post to the ledger, tell the customer."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from django.db.models import Q
+
+from operations.providers import mail
+from operations.refund import books, checking, gateway
+from operations.refund.models import Payment, Refund
+from reconcile import Absent, Call, Change, Done, InvalidInput, Operation, Outcome, Rejected, Retry
+from reconcile.money import format_money
+
+Status = Refund.Status
+
+
+def _samples() -> list[dict[str, Any]]:
+    """Each refunds a part of a new payment of its own."""
+    samples = []
+    for amount, currency in ((2500, "EUR"), (500, "JPY"), (1250, "KWD")):
+        name = f"pi_sample_{secrets.token_hex(8)}"
+        Payment.objects.create(provider_ref=name, captured=amount * 100, currency=currency)
+        samples.append(
+            {"payment": name, "amount": amount, "currency": currency, "email": "buyer@example.com"}
+        )
+    return samples
+
+
+payments = gateway.connect()
+refund = Operation("refund", team="payments", subject="payment", masked=["email"], samples=_samples)
+
+
+@refund.stage(description="Hold the amount, so that no other refund can take it")
+def hold(call: Call) -> Outcome:
+    try:
+        row = _row(call) or _new_row(call)
+        if refusal := _refusal_for_overdraft(row):
+            return refusal
+        if _states(call)["pay"] != "cancelled" and row.status == Status.RELEASED:
+            books.move(row, Status.HELD)
+    except (InvalidInput, books.NoRoom) as error:
+        return Rejected(str(error))
+    return Done()
+
+
+@refund.stage(
+    provider=payments,
+    after=hold,
+    description="Refund the payment",
+    amount="amount",
+    currency="currency",
+    recipient="payment",
+)
+def pay(call: Call) -> Outcome:
+    row = _row(call)
+    if row is None or row.status == Status.RELEASED:
+        return Rejected("Not sent: its hold was released, and the payment no longer has room for it.")
+    return _refusal_for_overdraft(row) or gateway.send(payments, call)
+
+
+@refund.stage(after=pay, description="Post the refund to the ledger")
+def post(call: Call) -> Outcome:
+    if _states(call)["pay"] != "done":
+        return Retry(reason="The refund was reversed just before it was posted.")
+    try:
+        books.move(_row(call) or _new_row(call), Status.SETTLED, call.results["pay"].get("provider_ref", ""))
+    except (InvalidInput, books.NoRoom) as error:
+        return Rejected(f"The provider made this refund, but the books cannot take it. {error}")
+    return Done()
+
+
+@refund.stage(provider=mail, after=[pay, post], description="Tell the customer", recipient="email")
+def notify(call: Call) -> Outcome:
+    if not call.input.get("email"):
+        return Done(details={"skipped": "There is no address to write to."})
+    if _states(call)["pay"] != "done":
+        return Retry(reason="Not sent: the refund was reversed just before.")
+    amount = format_money(call.input["amount"], call.input["currency"])
+    text = f"We have refunded {amount}. It may take some days to reach your account."
+    return mail.send(call, "messages", to=call.input["email"], subject="Your refund", text=text)
+
+
+@hold.lookup
+def find_hold(call: Call) -> Outcome:
+    return Done() if _row(call) else Absent()
+
+
+@pay.lookup
+def find_refund(call: Call) -> Outcome | list[Outcome]:
+    return gateway.find(payments, call)
+
+
+@post.lookup
+def find_posting(call: Call) -> Outcome:
+    return Done() if (row := _row(call)) and row.postings else Absent()
+
+
+@notify.lookup
+def find_notice(call: Call) -> Outcome | list[Outcome]:
+    return mail.find(call, "messages")
+
+
+@pay.on_change
+def follow_provider(change: Change) -> None:
+    """Keep the hold for as long as there is, or may be, an effect. Only proven non-effect releases it.
+
+    Where an effect turns up and there is no room, this raises: Reconcile then opens a case, and calls it
+    again until there is.
+    """
+    row, state = _row(change), change.state
+    if state in ("ready", "sending"):
+        with suppress(books.NoRoom, InvalidInput):  # Then `pay` refuses to send.
+            row = row or _new_row(change)
+            if row.status != Status.HELD:
+                books.move(row, Status.HELD, change.provider_ref)
+    elif state in ("failed", "cancelled") or change.concern == "missing":
+        if row is not None:
+            # A redo that fails under a new reference leaves the wrong refund under the old one standing.
+            standing = row.disputed not in ("", change.reference)
+            books.move(row, Status.HELD if standing else Status.RELEASED, change.provider_ref)
+    elif state in ("accepted", "unknown", "done") or change.concern == "mismatch":
+        row = row or _new_row(change)  # Adopted work has none yet.
+        if change.concern == "mismatch" and not row.disputed:
+            row.disputed = change.reference
+            row.save(update_fields=["disputed"])
+        # `post` runs once. After a reversal and a redo, the new refund is posted here.
+        posted = state == "done" and _states(change)["post"] == "done"
+        books.move(row, Status.SETTLED if posted else Status.HELD, change.provider_ref)
+
+
+@refund.check
+def ledger() -> Iterator[str]:
+    return checking.in_the_books(refund)
+
+
+def _row(work: Call | Change) -> Refund | None:
+    return Refund.objects.filter(operation_id=work.operation_id).first()
+
+
+def _new_row(work: Call | Change) -> Refund:
+    payment = books.payment_for(work.input, work.tenant)
+    return Refund.objects.create(operation_id=work.operation_id, payment=payment, amount=work.input["amount"])
+
+
+def _states(work: Call | Change) -> dict[str, str]:
+    return dict(refund.records().filter(id=work.operation_id).values_list("stages__name", "stages__state"))
+
+
+def _refusal_for_overdraft(row: Refund) -> Outcome | None:
+    """A refund that turned up after its room was taken has no hold, so the payment's totals are too low."""
+    released = Refund.objects.filter(payment_id=row.payment_id, status=Status.RELEASED).exclude(id=row.id)
+    has_effect = Q(stages__state__in=["accepted", "unknown", "done"]) | Q(stages__concern="mismatch")
+    unheld = refund.records().filter(has_effect, stages__name="pay", id__in=released.values("operation_id"))
+    if other := unheld.values_list("id", flat=True).first():
+        return Rejected(f"Not sent: operation {other} may have refunded this payment without a hold.")
+    return None

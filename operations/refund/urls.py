@@ -1,3 +1,8 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from operations.refund import views
+
+urlpatterns = [
+    path("", views.payments, name="refunds"),
+    path("<int:pk>/", views.payment, name="payment"),
+]

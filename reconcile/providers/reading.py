@@ -18,7 +18,7 @@ class UnreadableReply(ReconcileError):
 
 
 def code(value: Any) -> str:
-    """A provider's code or status, fit for a reason. Anything like free text may hold content, so is left out."""
+    """A provider's code or status, fit for a reason. Free text may hold content, so is left out."""
     return str(value) if isinstance(value, str | int) and _CODE.fullmatch(str(value)) else "unrecognised"
 
 

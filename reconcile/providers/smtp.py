@@ -82,7 +82,7 @@ class Smtp(Provider):
     def send_message(
         self, call: Call, message: Message, *, recipients: Iterable[str] = (), partial: bool = False
     ) -> Outcome:
-        """Done means that the server took it. Only `partial` sends while some recipients are refused for good."""
+        """Done means that the server took it. With `partial`, recipients refused for good are left out."""
         message = deepcopy(message)
         named = [str(each) for header in ("To", "Cc", "Bcc") for each in message.get_all(header, ())]
         sender = parseaddr(str(message["Sender"] or message["From"] or ""))[1]

@@ -72,6 +72,12 @@ class Stripe(Provider):
     def find_refund(self, call: Call, *, payment: str) -> Outcome | list[Outcome]:
         return self._find(call, "refunds", _payment(payment))
 
+    def refunds_of(self, call: Call, *, payment: str) -> list[tuple[str, Outcome]]:
+        """Every refund of the payment, each after our reference, or after "" if it was made elsewhere."""
+        return [
+            (_reference_of(each), self._read(each)) for each in self._list(call, "refunds", _payment(payment))
+        ]
+
     def charge(self, call: Call, *, amount: int, currency: str, **params: Any) -> Outcome:
         """Create and confirm a payment intent, given its `customer`, `payment_method` and the like."""
         fixed = {"currency": currency.lower(), "confirm": True}
@@ -98,17 +104,21 @@ class Stripe(Provider):
         return self._read(call.http.post(f"/v1/{kind}", data=form).json())
 
     def _find(self, call: Call, kind: str, filters: dict[str, Any]) -> Outcome | list[Outcome]:
-        """By list, to its last page. Search lags, so its "not found" would prove nothing."""
-        found: list[Outcome] = []
-        after: dict[str, str] = {}
+        return [
+            self._read(each)
+            for each in self._list(call, kind, filters)
+            if each["id"] == call.provider_ref or _reference_of(each) == call.reference
+        ] or Absent()
+
+    def _list(self, call: Call, kind: str, filters: dict[str, Any]) -> Iterator[Any]:
+        """To the last page. Search is never used: it lags, so its "not found" would prove nothing."""
+        params = {**filters, "limit": 100}
         while True:
-            page = call.http.get(f"/v1/{kind}", params={**filters, "limit": 100, **after}).json()
-            for each in reading.listed(page.get("data"), "data"):
-                if each["id"] == call.provider_ref or _reference_of(each) == call.reference:
-                    found.append(self._read(each))
+            page = call.http.get(f"/v1/{kind}", params=params).json()
+            yield from reading.listed(page.get("data"), "data")
             if page["has_more"] is False:
-                return found or Absent()
-            after = {"starting_after": page["data"][-1]["id"]}
+                return
+            params["starting_after"] = page["data"][-1]["id"]
 
     def _read(self, thing: Mapping[str, Any]) -> Outcome:
         # What our own key is told is in that key's mode, so there is a mode to compare only if one was set.

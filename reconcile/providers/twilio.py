@@ -41,7 +41,7 @@ class Twilio(Provider):
         done_when: str = "delivered",
         **options: Any,
     ) -> None:
-        """`sender` is a number or a messaging service. `callback_url` is this provider's public webhook URL."""
+        """`sender` is a number or a messaging service. `callback_url` is our public webhook URL."""
         of = f"Provider {name!r}: "
         if not re.fullmatch(r"AC\w+", account_sid or "") or not auth_token:
             raise DefinitionError(f"{of}give the account_sid, which begins with AC, and its auth_token.")

@@ -1,0 +1,79 @@
+import secrets
+from typing import Any
+
+from django import forms
+from django.core.paginator import Paginator
+from django.db.models import QuerySet
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.utils.translation import gettext_lazy as _
+from django.views.decorators.http import require_http_methods, require_safe
+
+from operations.conf import option
+from operations.pages import merchant_page
+from operations.refund import requesting
+from operations.refund.models import LedgerEntry, Payment
+from reconcile import KeyConflict, ReconcileError, SubjectInDoubt, money, throttle
+
+
+class RefundForm(forms.Form):
+    """Each showing of the form has a key of its own, so sending it twice refunds once."""
+
+    key = forms.SlugField(max_length=60, widget=forms.HiddenInput)
+
+    def __init__(self, currency: str, data: Any) -> None:
+        super().__init__(data, label_suffix="", initial={"key": f"R-{secrets.token_hex(5)}"})
+        self.digits = money.digits(currency)
+        self.fields["amount"] = forms.DecimalField(
+            label=_("Amount in %s") % currency,
+            min_value=money.to_major(1, currency),
+            max_digits=15,
+            decimal_places=self.digits,
+        )
+
+    def clean_amount(self) -> int:
+        return int(self.cleaned_data["amount"].scaleb(self.digits))
+
+
+def _payments_of(user: Any) -> QuerySet[Payment]:
+    return Payment.objects.filter(tenant__in=user.merchants.values("slug")).order_by("-id")
+
+
+@merchant_page
+@require_safe
+def payments(request: Any) -> HttpResponse:
+    page = Paginator(_payments_of(request.user), 50).get_page(request.GET.get("page"))
+    return render(request, "operations/refund/list.html", {"page": page})
+
+
+@merchant_page
+@require_http_methods(["GET", "HEAD", "POST"])
+def payment(request: Any, pk: int) -> HttpResponse:
+    found = get_object_or_404(_payments_of(request.user), pk=pk)
+    form = RefundForm(found.currency, request.POST if request.method == "POST" else None)
+    if form.is_valid():
+        throttle.check("operations.refund", request, option("REFUND_RATE"))
+        try:
+            requesting.request_refund(found, **form.cleaned_data)
+            return redirect("operations:payment", pk)
+        except SubjectInDoubt as error:
+            earlier = requesting.key_of(error.operation_id)
+            form.add_error(
+                None, _("Refund %s is still processing. Wait for it before you ask again.") % earlier
+            )
+        except KeyConflict:
+            form.add_error(
+                None, _("This form has already started a refund. Check the list, then send it again.")
+            )
+            form.data = {**request.POST.dict(), "key": form.initial["key"]}
+        except ReconcileError as error:
+            form.add_error(None, str(error))
+    refunds = requesting.history(found)
+    context = {
+        "payment": found,
+        "form": form,
+        "refunds": refunds,
+        "processing": any(each["tone"] == "busy" for each in refunds),
+        "entries": LedgerEntry.objects.filter(refund__payment=found).order_by("-at", "-amount")[:200],
+    }
+    return render(request, "operations/refund/payment.html", context, status=400 if form.errors else 200)
