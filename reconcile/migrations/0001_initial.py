@@ -510,6 +510,30 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="SavedMapping",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("provider", models.CharField(max_length=60)),
+                ("tenant", models.CharField(blank=True, max_length=200)),
+                ("signature", models.CharField(max_length=64)),
+                ("options", models.JSONField()),
+                ("saved_by", models.CharField(max_length=200)),
+            ],
+            options={
+                "default_permissions": (),
+                "constraints": [
+                    models.UniqueConstraint(
+                        fields=("provider", "tenant", "signature"), name="reconcile_one_mapping"
+                    )
+                ],
+            },
+        ),
+        migrations.CreateModel(
             name="Stage",
             fields=[
                 (
@@ -807,6 +831,92 @@ class Migration(migrations.Migration):
                         on_delete=django.db.models.deletion.PROTECT,
                         related_name="aliases",
                         to="reconcile.stage",
+                    ),
+                ),
+            ],
+            options={
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
+            name="Statement",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.CharField(max_length=200)),
+                ("provider", models.CharField(max_length=60)),
+                ("tenant", models.CharField(blank=True, max_length=200)),
+                ("operation", models.CharField(blank=True, max_length=60)),
+                ("period_start", models.DateTimeField(blank=True, null=True)),
+                ("period_end", models.DateTimeField(blank=True, null=True)),
+                ("options", models.JSONField(default=dict)),
+                ("size", models.BigIntegerField(default=0)),
+                ("has_file", models.BooleanField(default=False)),
+                ("created_by", models.CharField(max_length=200)),
+                ("created_at", models.DateTimeField()),
+                (
+                    "state",
+                    models.CharField(
+                        choices=[
+                            ("receiving", "Receiving"),
+                            ("matching", "Matching"),
+                            ("stopped", "Needs a choice"),
+                            ("preview", "Preview"),
+                            ("applying", "Applying"),
+                            ("applied", "Applied"),
+                        ],
+                        default="receiving",
+                        max_length=12,
+                    ),
+                ),
+                ("run", models.PositiveIntegerField(default=0)),
+                ("job", models.CharField(blank=True, max_length=200)),
+                ("done", models.PositiveIntegerField(default=0)),
+                ("total", models.PositiveIntegerField(default=0)),
+                ("header", models.JSONField(default=dict)),
+                ("problem", models.JSONField(default=dict)),
+                ("summary", models.JSONField(default=dict)),
+                ("digest", models.CharField(blank=True, max_length=64)),
+                ("applied", models.JSONField(default=dict)),
+                ("applied_by", models.CharField(blank=True, max_length=200)),
+                ("applied_at", models.DateTimeField(blank=True, null=True)),
+                ("pruned", models.BooleanField(default=False)),
+            ],
+            options={
+                "default_permissions": (),
+                "indexes": [
+                    models.Index(
+                        condition=models.Q(("pruned", False)),
+                        fields=["created_at"],
+                        name="reconcile_statement_kept",
+                    )
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="StatementPart",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("kind", models.CharField(max_length=16)),
+                ("run", models.PositiveIntegerField()),
+                ("number", models.PositiveIntegerField()),
+                ("data", models.BinaryField()),
+                (
+                    "statement",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="parts",
+                        to="reconcile.statement",
                     ),
                 ),
             ],
@@ -1329,6 +1439,12 @@ class Migration(migrations.Migration):
                 condition=models.Q(("grant", ""), _negated=True),
                 fields=("stage", "grant"),
                 name="reconcile_grant_used_once",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="statementpart",
+            constraint=models.UniqueConstraint(
+                fields=("statement", "kind", "run", "number"), name="reconcile_one_statement_part"
             ),
         ),
         migrations.AddConstraint(

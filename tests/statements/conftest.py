@@ -2,7 +2,12 @@ import itertools
 
 import pytest
 
+from reconcile.cases import roles
+from reconcile.models.access import Profile
+from tests.browser import browser  # noqa: F401
+
 from .files import Read
+from .shop import Shop
 
 
 @pytest.fixture
@@ -20,3 +25,22 @@ def save(tmp_path):
 @pytest.fixture
 def read(save):
     return lambda content, **options: Read(save(content), **options)
+
+
+@pytest.fixture
+def shop(notice, clock, configure, save):
+    configure(ENVIRONMENT="staging")
+    money = {"amount": "amount", "currency": "currency"}
+    operation, account = notice("neither", name="refunds", stage=money, operation={"team": "payments"})
+    return Shop(operation, account, clock, save)
+
+
+@pytest.fixture
+def person(django_user_model):
+    def make(name, *given, tenants=None):
+        user = django_user_model.objects.create_user(name)
+        roles.give(user, *given or [name])
+        Profile.objects.update_or_create(user=user, defaults={"tenants": tenants})
+        return django_user_model.objects.get(pk=user.pk)
+
+    return make

@@ -32,6 +32,8 @@ def convert_repeating(parse: Callable[[str], T], cells: list[str]) -> list[T]:
             known[text] = parse(text)
         except Unreadable as problem:
             raise problem.at(cells.index(text)) from None
+    if all(text == value for text, value in known.items()):
+        return cells  # type: ignore[return-value]
     return list(map(known.__getitem__, cells))
 
 

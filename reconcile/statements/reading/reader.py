@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import compress
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, TypeVar
@@ -41,6 +40,9 @@ class Batch:
     kind: list[str]
     second_reference: list[str]
 
+    def only(self, places: list[int]) -> "Batch":
+        return Batch(*(list(map(column.__getitem__, places)) for column in vars(self).values()))
+
     def records(self) -> Iterator[dict[str, Any]]:
         columns = self.reference, self.provider_ref, self.status, self.amount, self.currency, self.at
         for reference, provider_ref, status, amount, currency, at in zip(*columns, strict=True):
@@ -69,13 +71,14 @@ class Reader:
     ) -> None:
         self.options, self.limits, self.notes = options or Options(), limits or Limits(), Notes()
         self.header = find_header(open_tables(path, self.options, self.limits), self.options)
-        if saved and (earlier := saved(self.header.signature)):
-            self.options = self.options.over(earlier)
+        if saved and (merged := self.options.over(saved(self.header.signature))) != self.options:
+            self.options = merged
             self.notes.add("The choices saved for files with these headers were used.")
         self.table = self.header.table
         self.layout = self.header.layout()
         self.columns: dict[str, int] = {}
         self.rows = 0
+        self.unclear: set[str] = set()  # Some of the statuses whose meaning is not known.
         self.totals: Counter[str] = Counter()
 
     @property
@@ -155,7 +158,9 @@ class Reader:
             except Unreadable as problem:
                 raise problem.at(numbers[problem.row or 0], self.header.names[self.columns[field]]) from None
 
-        status, kind = (convert_repeating(_label, cells.get(field, blank)) for field in ("status", "kind"))
+        status, kind = (
+            convert_repeating(_label, cells[f]) if f in cells else blank for f in ("status", "kind")
+        )
         currency = read("currency", lambda column: convert_repeating(parse_currency, column))
         amount: list[int | None] = [None] * len(rows)
         for field in ("amount", "credit", "debit"):
@@ -198,12 +203,22 @@ class Reader:
         by_kind |= {
             name: statuses.FAILED for name in set(kind) if self.layout.kind_is(self.layout.reversals, name)
         }
-        return list(map(by_kind.get, kind, meaning)) if by_kind else meaning  # type: ignore[arg-type]
+        if by_kind:
+            meaning = [by_kind.get(*pair) for pair in zip(kind, meaning, strict=True)]
+        if len(self.unclear) < 20 and statuses.UNCLEAR in meaning:
+            self.unclear |= {
+                name for name, its in zip(status, meaning, strict=True) if its == statuses.UNCLEAR and name
+            }
+        return meaning
 
     def _counted(self, batch: Batch) -> Batch:
         self.rows += len(batch.row)
         self._check_rows(self.rows)
-        self.totals.update(sums(batch.amount, batch.currency))
+        sums = dict.fromkeys(batch.currency, 0)
+        for amount, currency in zip(batch.amount, batch.currency, strict=True):
+            sums[currency] += amount or 0
+        sums.pop("", None)
+        self.totals.update(sums)
         return batch
 
     def _check_rows(self, count: int) -> None:
@@ -236,14 +251,6 @@ class Reader:
                     f"Row {number} gives a total of {to_major(stated, currency)} {currency}, but the rows "
                     f"add up to {to_major(self.totals[currency], currency)}. Rows may be missing."
                 )
-
-
-def sums(amounts: Sequence[int | None], currencies: Sequence[str]) -> dict[str, int]:
-    """The total for each currency."""
-    return {
-        code: sum(filter(None, compress(amounts, map(code.__eq__, currencies))))
-        for code in set(currencies) - {""}
-    }
 
 
 def _label(text: str) -> str:

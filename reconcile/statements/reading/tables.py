@@ -13,7 +13,7 @@ from . import encodings
 from .options import Limits, Options
 from .problems import Unreadable
 
-BATCH_ROWS = 2000
+BATCH_ROWS = 5000
 TOP_ROWS = 100
 SEPARATORS = ",;\t|"
 
@@ -59,7 +59,7 @@ def open_tables(path: Path, options: Options, limits: Limits) -> list[Table]:
             raise Unreadable(f"The file is {kind}. Save it as CSV, TSV or XLSX.")
     encoding = encodings.detect(path, options.encoding)
     try:
-        head = start.decode(encoding.name, "replace").lstrip("\ufeff")
+        head = start[: 2**18].decode(encoding.name, "replace").lstrip("\ufeff")
     except UnicodeError:
         raise Unreadable(f"The file is not {encoding.name} text.", option="encoding") from None
     if re.match(r'\s*(<[!?a-zA-Z]|\{\s*"|\[\s*\{)', head):

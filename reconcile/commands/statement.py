@@ -1,0 +1,143 @@
+"""Read a provider's statement, or match it against our records."""
+
+import json
+import sys
+import tempfile
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from django.contrib.auth import get_user_model
+from django.core.management.base import CommandError, OutputWrapper
+
+from reconcile.cases import access
+from reconcile.engine import inline
+from reconcile.models.statements import Statement
+from reconcile.statements import arguments, desk, jobs, mappings, printing, reports
+from reconcile.statements.conf import settings
+from reconcile.statements.matching import Match, Period
+from reconcile.statements.reading import Unreadable
+from reconcile.statements.stages import Scope
+from reconcile.statements.verdicts import Group, verdicts_in
+
+CHECKS = False  # No provider is called, and reading needs no database.
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    actions = parser.add_subparsers(dest="action", required=True)
+    read = actions.add_parser("read", help="print each row as a line of JSON")
+    arguments.add_file(read)
+    read.add_argument("--provider", help="use the choices saved for this provider's files")
+    match = actions.add_parser("match", help="preview a match against our records, or apply it")
+    arguments.add_file(match)
+    match.add_argument("--provider", required=True, help="whose statement it is")
+    match.add_argument("--tenant", default="", help="match only this tenant's stages")
+    match.add_argument("--operation", default="", help='count only this operation\'s stages as "only here"')
+    match.add_argument("--from", dest="start", type=arguments.moment, help="when the file's period begins")
+    match.add_argument("--to", dest="end", type=arguments.moment, help="when it ends")
+    match.add_argument("--json", action="store_true", help="print one JSON object")
+    match.add_argument("--limit", type=int, help="lines to print of each group (default 10; 100 as JSON)")
+    match.add_argument("--report", type=Path, metavar="FILE", help="write every line to this CSV file")
+    match.add_argument("--save-mapping", action="store_true", help="keep the choices for files like this one")
+    match.add_argument("--apply", action="store_true", help="apply it; in production, propose to")
+    match.add_argument("--as", dest="user", metavar="USERNAME", help="who applies or proposes it")
+
+
+def run(options: Namespace, out: OutputWrapper) -> None:
+    try:
+        with arguments.path_of(options.file) as path:
+            (_read if options.action == "read" else _match)(path, options, out)
+    except Unreadable as problem:
+        raise CommandError(arguments.advice(problem)) from None
+
+
+def _read(path: Path, options: Namespace, out: OutputWrapper) -> None:
+    scope = Scope(options.provider).checked() if options.provider else None
+    reader = mappings.open_reader(path, arguments.options_of(options), scope)
+    # Nothing is printed until all of it has been read, so that no pipeline takes a part for the whole.
+    with tempfile.TemporaryFile("w+") as held:
+        for batch in reader:
+            held.writelines(f"{json.dumps(record)}\n" for record in batch.records())
+        held.seek(0)
+        while lines := held.readlines(2**16):
+            out.write("".join(lines))
+    for note in reader.notes.all() if reader.rows else ["The file has a header and no rows."]:
+        print(f"Note: {note}", file=sys.stderr)
+
+
+def _match(path: Path, options: Namespace, out: OutputWrapper) -> None:
+    scope = Scope(options.provider, options.tenant, options.operation).checked()
+    user = _user(options.user)
+    period = Period.between(options.start, options.end, settings().edge)
+    reader = mappings.open_reader(path, arguments.options_of(options), scope)
+    limit = max(0, (100 if options.json else 10) if options.limit is None else options.limit)
+    with Match(reader, scope, period) as match:
+        summary = match.run(_progress(reader.table.size)).summary()
+        shown = {
+            group: list(reports.describe(islice(match.lines(*verdicts_in(group)), limit))) for group in Group
+        }
+        if options.report:
+            _write_report(match, options.report, path)
+        if options.save_mapping:
+            mappings.save(
+                scope,
+                reader.header.signature,
+                reader.options,
+                user if isinstance(user, str) else access.name_of(user),
+            )
+        outcome = _apply(match, user, Path(options.file).name) if options.apply else {}
+    if options.json:
+        groups = {group: [each.as_json() for each in lines] for group, lines in shown.items()}
+        out.write(json.dumps({"provider": scope.provider, **summary, "groups": groups, **outcome}, indent=2))
+    else:
+        text = "\n".join([*printing.as_text(summary, shown), "", printing.ending(outcome)])
+        encoding = getattr(out, "encoding", None) or "utf-8"
+        out.write(text.encode(encoding, "backslashreplace").decode(encoding))
+
+
+def _user(name: str | None) -> access.User | str:
+    if not name:
+        return "command line"
+    model = get_user_model()
+    if user := model._default_manager.filter(**{model.USERNAME_FIELD: name}).first():
+        return user
+    raise CommandError(f"No user is named {name!r}.")
+
+
+def _apply(match: Match, user: access.User | str, name: str) -> dict[str, Any]:
+    statement, proposal = desk.apply_match(user, name, match)
+    # A long plan is queued, so that it survives this process. It need not wait for a worker.
+    while statement and statement.state == Statement.State.APPLYING:
+        job = jobs.operation.get(statement.job, statement.tenant or None)
+        if not job or not inline.run_due(job.id):
+            break
+        statement.refresh_from_db()
+    state = (
+        "nothing_new" if not statement else "proposed" if statement.state == "preview" else statement.state
+    )
+    counts = {
+        name: statement.applied.get(name, 0) if statement else 0
+        for name in ("evidence", "findings", "left_out")
+    }
+    about = {"statement": statement and statement.id, "proposal": proposal and proposal.id}
+    return {"applied": {"state": state, **about, **counts}}
+
+
+def _progress(total: int) -> Callable[[int], None]:
+    def show(rows: int) -> None:
+        if total > 50_000 and sys.stderr.isatty():
+            print(f"{rows:,} of about {total:,} rows", end="\r", file=sys.stderr)
+
+    return show
+
+
+def _write_report(match: Match, target: Path, source: Path) -> None:
+    if target.exists() and target.samefile(source):
+        raise CommandError("The report would overwrite the statement. Give it another name.")
+    try:
+        with target.open("wb") as file:
+            file.writelines(reports.report(match.lines()))
+    except OSError as error:
+        raise CommandError(f"Cannot write {target}: {error.strerror}.") from None

@@ -1,0 +1,99 @@
+"""Applying a statement, as an action that the cases layer proposes, approves and runs."""
+
+from django.db.models import QuerySet
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
+
+from reconcile.cases import audit
+from reconcile.errors import Refused
+from reconcile.models.proposals import Proposal
+from reconcile.models.statements import Statement
+
+from . import jobs
+from .verdicts import Group
+
+ACTION = "statement"
+AT_ONCE = 1  # A plan of more parts than this is queued.
+
+
+def open_proposal(statement: Statement) -> Proposal | None:
+    """Its key is the plan's digest, so a second upload of one file finds the proposal of the first."""
+    found = Proposal.objects.filter(action=ACTION, key=statement.digest, state__in=Proposal.OPEN_STATES)
+    return found.first() if statement.digest else None
+
+
+def effects(statement: Statement) -> list[str]:
+    """What applying does, in plain words."""
+    lines = statement.summary["plan"]["lines"]
+    sentences = {
+        Group.SETTLES: ngettext(
+            "%d stage gets the outcome that the provider gives.",
+            "%d stages get the outcome that the provider gives.",
+            lines[Group.SETTLES],
+        ),
+        Group.DIFFERS: ngettext(
+            "%d row that differs is recorded, and goes to a person where needed.",
+            "%d rows that differ are recorded, and go to a person where needed.",
+            lines[Group.DIFFERS],
+        ),
+        Group.TWICE: ngettext(
+            "%d row of a duplicate is recorded, with a case for its stage.",
+            "%d rows of duplicates are recorded, with a case for each stage.",
+            lines[Group.TWICE],
+        ),
+        Group.ONLY_PROVIDER: ngettext(
+            "%d row that no stage made gets a case.",
+            "%d rows that no stage made get a case each.",
+            lines[Group.ONLY_PROVIDER],
+        ),
+        Group.ONLY_HERE: ngettext(
+            "%d stage that is not listed is flagged, and keeps its state.",
+            "%d stages that are not listed are flagged, and keep their states.",
+            lines[Group.ONLY_HERE],
+        ),
+    }
+    said = [sentence % lines[group] for group, sentence in sentences.items() if lines[group]]
+    return [*said, _("Nothing is sent again. A stage that turns out done lets the stages after it run.")]
+
+
+def describe(proposal: Proposal) -> list[str]:
+    statement = Statement.objects.filter(
+        id=proposal.params["statement"], digest=proposal.params["digest"]
+    ).first()
+    if statement is None:
+        return [_("Apply statement %(id)d.") % {"id": proposal.params["statement"]}]
+    about = {"id": statement.id, "name": statement.name, "provider": statement.provider}
+    return [_("Apply statement %(id)d, %(name)s, from %(provider)s.") % about, *effects(statement)]
+
+
+def changed(proposal: Proposal) -> str:
+    if _as_proposed(proposal).exists():
+        return ""
+    return _("The statement was matched again, applied or deleted after this was proposed.")
+
+
+def run(proposal: Proposal) -> None:
+    """In the approving transaction."""
+    from . import applying
+
+    statement = _as_proposed(proposal).select_for_update().first()
+    if statement is None:
+        raise Refused(changed(proposal))
+    statement.state, statement.applied_by = Statement.State.APPLYING, proposal.proposer_name
+    statement.done, statement.total, statement.job = 0, statement.summary["plan"]["parts"], ""
+    statement.save()
+    about = {"tenant": statement.tenant or None, "target": str(statement.id), "proposal_id": proposal.id}
+    audit.record(proposal.proposer or proposal.proposer_name, "statement.apply", **about)
+    if statement.total > AT_ONCE:
+        jobs.queue(statement)
+    else:
+        applying.carry_out(statement.id)
+
+
+def _as_proposed(proposal: Proposal) -> "QuerySet[Statement]":
+    return Statement.objects.filter(
+        id=proposal.params["statement"],
+        digest=proposal.params["digest"],
+        state=Statement.State.PREVIEW,
+        pruned=False,
+    )

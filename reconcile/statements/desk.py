@@ -1,0 +1,176 @@
+"""What people do with a statement: upload it, say how to read it, apply it, delete it."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils.translation import gettext as _
+
+from reconcile.cases import access, audit, proposals
+from reconcile.cases.access import User
+from reconcile.engine import clock
+from reconcile.errors import Refused
+from reconcile.models.proposals import Proposal
+from reconcile.models.statements import Statement
+
+from . import approval, jobs, mappings, parts, plans, previews
+from .conf import settings
+from .reading import Options
+from .stages import Scope
+
+if TYPE_CHECKING:
+    from .matching import Match
+
+State = Statement.State
+PERMISSION = "propose"
+
+
+def visible_to(user: User) -> "QuerySet[Statement]":
+    found = access.scope(user, Statement.objects.exclude(state=State.RECEIVING))
+    # A blank tenant means all of them here, so it is not for someone who is limited.
+    return found if access.tenants_of(user) is None else found.exclude(tenant="")
+
+
+def why_not_handle(user: User, tenant: str) -> str:
+    return access.why_not_in(user, PERMISSION, tenant or None)
+
+
+def why_not_change(user: User, statement: Statement) -> str:
+    if why := why_not_handle(user, statement.tenant):
+        return why
+    if statement.state in (State.APPLYING, State.APPLIED):
+        return _("This statement has been applied, so it is kept as it is.")
+    proposal = approval.open_proposal(statement)
+    if proposal and proposal.params["statement"] == statement.id:
+        return _("A proposal to apply this statement is open. Revoke it first.")
+    return ""
+
+
+def why_not_apply(user: User | str, statement: Statement) -> str:
+    if not isinstance(user, str) and (why := why_not_change(user, statement)):
+        return why
+    if statement.state != State.PREVIEW or statement.pruned:
+        return _("Only a statement with a preview can be applied.")
+    if approval.open_proposal(statement):
+        return _("A proposal to apply the same rows is already open.")
+    if not statement.summary["plan"]["parts"]:
+        return _("Applying it would change nothing.")
+    return ""
+
+
+def receive(
+    user: User,
+    name: str,
+    blocks: Iterable[bytes],
+    scope: Scope,
+    start: datetime | None = None,
+    end: datetime | None = None,
+) -> Statement:
+    """Stores the file and matches it: at once if it is small, and otherwise in the bulk lane."""
+    access.require(why_not_handle(user, scope.tenant))
+    statement = _new(access.name_of(user), name, scope.checked(), period_start=start, period_end=end)
+    for number, block in enumerate(blocks):
+        parts.put(statement, parts.FILE, number, block)
+        statement.size += len(block)
+    statement.has_file = True
+    with transaction.atomic():
+        audit.record(user, "statement.upload", tenant=scope.tenant or None, target=str(statement.id))
+        _begin_matching(statement)
+    return _finish_if_small(statement)
+
+
+def match_again(
+    user: User, statement: Statement, options: Options | None = None, save: bool = False
+) -> Statement:
+    with transaction.atomic():
+        statement = _locked(statement)
+        access.require(why_not_change(user, statement))
+        if not statement.has_file:
+            raise Refused(_("The file is no longer kept. Upload it again."))
+        if options is not None:
+            statement.options = options.chosen()
+        if options is not None and save and statement.header:
+            scope = previews.scope_of(statement)
+            mappings.save(scope, statement.header["signature"], options, access.name_of(user))
+            audit.record(user, "statement.mapping", tenant=scope.tenant or None, target=str(statement.id))
+        _begin_matching(statement)
+    return _finish_if_small(statement)
+
+
+def apply_match(user: User | str, name: str, found: "Match") -> tuple[Statement | None, Proposal | None]:
+    """Applies a match made on the command line. If it brings nothing new, nothing of it is kept."""
+    if not isinstance(user, str):
+        access.require(why_not_handle(user, found.scope.tenant))
+    statement = _new(
+        user if isinstance(user, str) else access.name_of(user), name, found.scope, state=State.MATCHING
+    )
+    previews.keep(statement, found)
+    proposal = approval.open_proposal(statement)
+    if proposal or not statement.summary["plan"]["parts"]:
+        statement.delete()
+    else:
+        proposal = apply(user, statement, statement.digest)
+    return proposal and Statement.objects.get(id=proposal.params["statement"]), proposal
+
+
+def apply(user: User | str, statement: Statement, digest: str) -> Proposal:
+    """Proposes it. Where nobody need approve, the proposal runs at once. A name stands for the command line."""
+    with transaction.atomic():
+        statement = _locked(statement)
+        access.require(why_not_apply(user, statement))
+        if digest != statement.digest:
+            raise Refused(_("The statement was matched again after you opened it. Check the new preview."))
+        plan = statement.summary["plan"]
+        return proposals.propose_action(
+            user,
+            approval.ACTION,
+            {"statement": statement.id, "digest": digest},
+            key=digest,
+            tenant=statement.tenant or None,
+            count=sum(plan["lines"].values()),
+            totals=plan["totals"],
+            operation_names=plans.definitions_on(statement.provider),
+        )
+
+
+def delete(user: User, statement: Statement) -> None:
+    with transaction.atomic():
+        statement = _locked(statement)
+        access.require(why_not_change(user, statement))
+        audit.record(user, "statement.delete", tenant=statement.tenant or None, target=str(statement.id))
+        statement.delete()
+
+
+def _new(actor: str, name: str, scope: Scope, **more: object) -> Statement:
+    return Statement.objects.create(
+        name="".join(filter(str.isprintable, name))[-200:],
+        provider=scope.provider,
+        tenant=scope.tenant,
+        operation=scope.operation,
+        created_by=actor[:200],
+        created_at=clock.now(),
+        **more,
+    )
+
+
+def _locked(statement: Statement) -> Statement:
+    if found := Statement.objects.select_for_update().filter(id=statement.id).first():
+        return found
+    raise Refused(_("This statement has been deleted."))
+
+
+def _begin_matching(statement: Statement) -> None:
+    statement.state, statement.run = State.MATCHING, statement.run + 1
+    statement.done, statement.total, statement.digest, statement.job = 0, 0, "", ""
+    statement.save()
+    if statement.size > settings().queue_above_bytes:
+        jobs.queue(statement)
+
+
+def _finish_if_small(statement: Statement) -> Statement:
+    if not statement.job:
+        previews.match(statement.id)
+        statement.refresh_from_db()
+    return statement

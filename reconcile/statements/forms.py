@@ -1,0 +1,181 @@
+"""The upload form, and the step in which a person says how to read a file."""
+
+from typing import Any
+
+from django import forms
+from django.template.defaultfilters import filesizeformat
+from django.utils.translation import gettext_lazy as _
+
+from reconcile import registry
+from reconcile.cases import access
+from reconcile.errors import InvalidInput
+from reconcile.models.statements import Statement
+
+from .conf import settings
+from .matching import Period
+from .reading import Options, Unreadable
+from .stages import Scope, provider_names
+
+COLUMNS = {
+    "reference": _("Our reference"),
+    "provider_ref": _("Provider’s id"),
+    "status": _("Status"),
+    "amount": _("Amount"),
+    "currency": _("Currency"),
+    "date": _("Date"),
+    "time": _("Time, if apart from the date"),
+    "timezone": _("Time zone"),
+    "debit": _("Debit, in place of an amount"),
+    "credit": _("Credit, in place of an amount"),
+}
+_FROM_FILE = ("", _("Work it out from the file"))
+
+
+def _moment(label: Any) -> forms.DateTimeField:
+    widget = forms.DateTimeInput({"type": "datetime-local"})
+    return forms.DateTimeField(label=label, required=False, widget=widget)
+
+
+class UploadForm(forms.Form):
+    file = forms.FileField(label=_("File"), widget=forms.FileInput({"accept": ".csv,.tsv,.txt,.xlsx"}))
+    provider = forms.ChoiceField(label=_("Provider"))
+    tenant = forms.CharField(label=_("Tenant"), required=False, max_length=200, help_text=_("Empty for all."))
+    operation = forms.ChoiceField(label=_("The file lists"), required=False)
+    start = _moment(_("Complete from"))
+    end = _moment(_("Complete until"))
+
+    def __init__(self, user: access.User, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        fields: dict[str, Any] = self.fields
+        names = provider_names()
+        fields["provider"].choices = [
+            *([("", _("Choose"))] if len(names) != 1 else []),
+            *zip(names, names, strict=True),
+        ]
+        operations = sorted(
+            {each.operation.name for each in registry.handlers.values() if each.provider_name in names}
+        )
+        fields["operation"].choices = [("", _("Every operation")), *zip(operations, operations, strict=True)]
+        fields["file"].help_text = _(
+            "CSV, TSV or XLSX, up to %(size)s and %(rows)s rows. You can drop it here."
+        ) % {
+            "size": filesizeformat(settings().max_bytes),
+            "rows": f"{settings().max_rows:,}",
+        }
+        if (tenants := access.tenants_of(user)) is not None:
+            fields["tenant"] = forms.ChoiceField(
+                label=_("Tenant"), choices=[(name, name) for name in tenants if name]
+            )
+
+    def clean_file(self) -> Any:
+        file = self.cleaned_data["file"]
+        if file.size > settings().max_bytes:
+            message = _("The file is larger than %(size)s. Export a shorter period.")
+            raise forms.ValidationError(message, params={"size": filesizeformat(settings().max_bytes)})
+        return file
+
+    def clean(self) -> None:
+        if self.errors:
+            return
+        given = self.cleaned_data
+        try:
+            self.scope = Scope(given["provider"], given["tenant"], given["operation"]).checked()
+            Period.between(given["start"], given["end"], 0)
+        except InvalidInput as error:
+            raise forms.ValidationError(str(error)) from None
+
+
+class MappingForm(forms.Form):
+    date_order = forms.ChoiceField(
+        label=_("Date order"),
+        required=False,
+        choices=[
+            _FROM_FILE,
+            ("dmy", _("Day first: 03/04 is 3 April")),
+            ("mdy", _("Month first: 03/04 is 4 March")),
+            ("ymd", _("Year first")),
+        ],
+    )
+    decimal_mark = forms.ChoiceField(
+        label=_("Decimal mark"),
+        required=False,
+        choices=[_FROM_FILE, ("point", _("Point: 1,234.50")), ("comma", _("Comma: 1.234,50"))],
+    )
+    timezone = forms.CharField(
+        label=_("Time zone, where the file names none"),
+        required=False,
+        max_length=60,
+        help_text=_("Such as Europe/Berlin. Empty for UTC."),
+    )
+    currency = forms.CharField(
+        label=_("Currency, where the file names none"),
+        required=False,
+        max_length=3,
+        help_text=_("Such as EUR."),
+    )
+    encoding = forms.CharField(
+        label=_("Encoding"), required=False, max_length=30, help_text=_("Such as cp1251.")
+    )
+    sheet = forms.CharField(label=_("Sheet"), required=False, max_length=100, strip=False)
+    header_row = forms.IntegerField(
+        label=_("Row of column names"), required=False, min_value=1, max_value=100
+    )
+    minor_units = forms.BooleanField(label=_("Amounts are in minor units: 1250 is 12.50"), required=False)
+    exact_ids = forms.BooleanField(label=_("Ids that look rounded are exact"), required=False)
+    save = forms.BooleanField(
+        label=_("Use these choices for the next file with these headers"), required=False, initial=True
+    )
+
+    def __init__(self, statement: Statement, *args: Any) -> None:
+        header = statement.header
+        self.chosen = header.get("options", statement.options)
+        self.asked_for_columns = statement.problem.get("option") == "columns"
+        self.labels = header.get("labels", [])
+        # A column that was chosen stays chosen even while another choice stops the reading.
+        self.shown = header.get("columns", {}) | self.chosen.get("columns", {})
+        self.words = [*dict.fromkeys([*header.get("unclear", []), *self.chosen.get("statuses", {})])]
+        super().__init__(*args, initial=self.chosen)
+        columns = [("", _("None")), *zip(self.labels, self.labels, strict=True)]
+        for name, label in COLUMNS.items() if self.labels else ():
+            self.fields[f"column_{name}"] = forms.ChoiceField(
+                label=label, required=False, choices=columns, initial=self.shown.get(name, "")
+            )
+        meanings = [
+            ("", _("Not known")),
+            ("done", _("It happened")),
+            ("accepted", _("Still under way")),
+            ("failed", _("It failed")),
+        ]
+        for number, word in enumerate(self.words):
+            self.fields[f"status_{number}"] = forms.ChoiceField(
+                label=f"“{word}”",
+                required=False,
+                choices=meanings,
+                initial=self.chosen.get("statuses", {}).get(word),
+            )
+        if (option := statement.problem.get("option")) in self.fields:
+            field = self.fields[option]
+            field.widget.attrs["autofocus"] = True
+            if (choices := statement.problem["choices"]) and isinstance(field, forms.CharField):
+                field.help_text = _("Such as %(choices)s.") % {"choices": ", ".join(choices)}
+
+    def sections(self) -> list[tuple[Any, list[forms.BoundField]]]:
+        columns = [field for field in self if field.name.startswith("column_")]
+        statuses = [field for field in self if field.name.startswith("status_")]
+        values = [self[name] for name in self.base_fields if name != "save"]
+        return [(_("Columns"), columns), (_("What each status means"), statuses), (_("Values"), values)]
+
+    def clean(self) -> None:
+        if self.errors:
+            return
+        given = self.cleaned_data
+        plain = {name: given[name] for name in self.base_fields if name != "save" and given[name]}
+        # Unless the columns were the question, only what was changed is a choice. The rest is the layout's.
+        picked = {name: given[f"column_{name}"] for name in COLUMNS if self.labels}
+        changed = {name: label for name, label in picked.items() if label != self.shown.get(name, "")}
+        columns = picked if self.asked_for_columns else self.chosen.get("columns", {}) | changed
+        statuses = {word: meaning for at, word in enumerate(self.words) if (meaning := given[f"status_{at}"])}
+        try:
+            self.options = Options(columns=columns, statuses=statuses, **plain)
+        except Unreadable as problem:
+            self.add_error(problem.option if problem.option in self.fields else None, str(problem))

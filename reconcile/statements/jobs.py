@@ -1,0 +1,77 @@
+"""Large statements are matched and applied by the engine, in the bulk lane.
+
+The work runs as a call to a provider of its own, because a local stage would hold one transaction
+throughout: no progress could be seen, and on SQLite nothing else could write.
+"""
+
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import QuerySet
+
+from reconcile import Absent, Done, Operation, Provider
+from reconcile.calls import Call
+from reconcile.engine import database
+from reconcile.errors import LimitExceeded
+from reconcile.models.statements import Statement
+from reconcile.outcomes import Outcome
+
+from .conf import settings
+
+SLICE = 60.0  # Seconds of applying, after which the rest is queued behind other work.
+
+_workers = Provider(
+    "reconcile.statements",
+    dedupes_for=timedelta(days=365),  # Running it again is harmless.
+    deadline=settings().deadline,
+    attempts=3,
+    lookup_after=[1],
+    lookup_lag=0,
+    concurrency=2,
+    trip_after=None,
+)
+_workers.internal = True  # type: ignore[attr-defined]
+operation = Operation("reconcile.statement", lane="bulk")
+
+
+def queue(statement: Statement) -> None:
+    """Call it in the transaction that makes the statement `matching` or `applying`."""
+    statement.job = f"{statement.id}/{statement.state}/{statement.run}/{statement.done}"
+    Statement.objects.filter(id=statement.id).update(job=statement.job)
+    operation.start(
+        statement.job, {"statement": statement.id, "state": statement.state}, statement.tenant or None
+    )
+
+
+@operation.stage(provider=_workers, description="Match or apply a large statement")
+def process(call: Call) -> Outcome:
+    from . import applying, previews  # A worker that never meets a statement need not load them.
+
+    def in_time() -> None:
+        if call.time_left <= 0:
+            raise LimitExceeded('Matching took longer than RECONCILE["STATEMENTS"]["DEADLINE"].', "DEADLINE")
+
+    enough = max(call.time_left - SLICE, call.time_left / 2)
+    try:
+        if call.input["state"] == Statement.State.MATCHING:
+            if _in_hand(call).exists():
+                previews.match(call.input["statement"], in_time)
+        elif not applying.carry_out(call.input["statement"], lambda: call.time_left > enough):
+            with transaction.atomic():
+                for statement in _in_hand(call).select_for_update():
+                    queue(statement)
+    finally:
+        database.disconnect()
+    return Done()
+
+
+@process.lookup
+def find(call: Call) -> Outcome:
+    try:
+        return Absent() if _in_hand(call).exists() else Done()
+    finally:
+        database.disconnect()
+
+
+def _in_hand(call: Call) -> "QuerySet[Statement]":
+    return Statement.objects.filter(id=call.input["statement"], state=call.input["state"], job=call.key)

@@ -1,0 +1,42 @@
+"""Opens a file with the configured limits, and with the choices saved for files like it."""
+
+from pathlib import Path
+from typing import Any
+
+from reconcile.models.statements import SavedMapping
+
+from .conf import settings
+from .reading import Limits, Options, Reader
+from .stages import Scope
+
+# These are true of one file, and say nothing of the next.
+_NOT_SAVED = ("sheet", "header_row", "exact_ids")
+
+
+def limits() -> Limits:
+    given = settings()
+    return Limits(given.max_bytes, given.max_rows, given.max_unpacked_bytes)
+
+
+def open_reader(path: Path, options: Options, scope: Scope | None = None) -> Reader:
+    return Reader(path, options, limits(), (lambda signature: saved(scope, signature)) if scope else None)
+
+
+def saved(scope: Scope, signature: str) -> dict[str, Any]:
+    """The tenant's own choices, or else those saved for all tenants."""
+    found = SavedMapping.objects.filter(provider=scope.provider, signature=signature)
+    mapping = found.filter(tenant__in=["", scope.tenant]).order_by("-tenant").first()
+    return mapping.options if mapping else {}
+
+
+def save(scope: Scope, signature: str, options: Options, actor: str) -> None:
+    # A column chosen by its place may be elsewhere in the next file with the same headers.
+    chosen = {name: value for name, value in options.chosen().items() if name not in _NOT_SAVED}
+    if "columns" in chosen:
+        chosen["columns"] = {field: name for field, name in options.columns.items() if name[:1] != "#"}
+    SavedMapping.objects.update_or_create(
+        provider=scope.provider,
+        tenant=scope.tenant,
+        signature=signature,
+        defaults={"options": chosen, "saved_by": actor[:200]},
+    )

@@ -1,0 +1,71 @@
+"""A statement's file and lines, stored and read back a piece at a time."""
+
+import json
+import tempfile
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+
+from reconcile.models.statements import Statement, StatementPart
+
+from .verdicts import Group, Line
+
+FILE = "file"
+PLAN = "plan"  # The lines that applying acts on.
+LINES = 500
+
+
+def put(statement: Statement, kind: str, number: int, data: bytes) -> None:
+    run = 0 if kind == FILE else statement.run
+    StatementPart.objects.create(
+        statement=statement, kind=kind, run=run, number=number, data=zlib.compress(data, 1)
+    )
+
+
+def get(statement: Statement, kind: str, number: int) -> bytes:
+    parts = statement.parts.filter(kind=kind, run=0 if kind == FILE else statement.run, number=number)
+    return b"".join(zlib.decompress(data) for data in parts.values_list("data", flat=True))
+
+
+@contextmanager
+def file_of(statement: Statement) -> Iterator[Path]:
+    with tempfile.NamedTemporaryFile() as file:
+        for number in count():
+            if not file.write(get(statement, FILE, number)):
+                break
+        file.flush()
+        yield Path(file.name)
+
+
+def encode(lines: list[Line]) -> bytes:
+    return json.dumps(lines, separators=(",", ":")).encode()
+
+
+def lines_in(statement: Statement, kind: str, number: int) -> list[Line]:
+    return [Line(*line) for line in json.loads(get(statement, kind, number) or "[]")]
+
+
+def lines_of(statement: Statement, groups: Iterable[Group] = Group) -> Iterator[Line]:
+    for group in groups:
+        for number in count():
+            if not (lines := lines_in(statement, group, number)):
+                break
+            yield from lines
+
+
+class StoredLines:
+    """One group's lines as a sequence, for a paginator. A slice reads only the parts that it needs."""
+
+    def __init__(self, statement: Statement, group: Group) -> None:
+        self.statement, self.group = statement, group
+
+    def __len__(self) -> int:
+        return self.statement.summary["counts"][self.group]
+
+    def __getitem__(self, wanted: slice) -> list[Line]:
+        start, stop, _ = wanted.indices(len(self))
+        numbers = range(start // LINES, (stop - 1) // LINES + 1)
+        lines = [line for number in numbers for line in lines_in(self.statement, self.group, number)]
+        return lines[start % LINES :][: stop - start]

@@ -1,0 +1,140 @@
+"""Matches a stored statement, and keeps the result as its preview."""
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from typing import Any
+
+from django.db import transaction
+from django.db.models import F
+
+from reconcile.models.statements import Statement
+
+from . import mappings, parts, plans
+from .conf import settings
+from .matching import Match, Period
+from .reading import Options, Reader, Unreadable
+from .reading.headers import Header
+from .reading.problems import Notes
+from .stages import Scope
+from .verdicts import VERDICTS, Group, Line
+
+State = Statement.State
+SAMPLE_ROWS = 3
+
+
+class Overtaken(Exception):
+    """The statement was deleted, or is being matched again by someone else."""
+
+
+def scope_of(statement: Statement) -> Scope:
+    return Scope(statement.provider, statement.tenant, statement.operation)
+
+
+def match(statement_id: int, check: Callable[[], None] = lambda: None) -> None:
+    """Safe to run twice, even at once: the later run wins. `check` may raise to end it."""
+    with transaction.atomic():
+        if not Statement.objects.filter(id=statement_id, state=State.MATCHING).update(
+            run=F("run") + 1, done=0
+        ):
+            return
+        statement = Statement.objects.get(id=statement_id)
+    try:
+        with parts.file_of(statement) as path:
+            reader = None
+            try:
+                reader = mappings.open_reader(path, Options(**statement.options), scope_of(statement))
+                _match(statement, reader, check)
+            except Unreadable as problem:
+                details = {"text": str(problem), "option": problem.option, "choices": problem.choices}
+                _update(statement, state=State.STOPPED, problem=details, header=_header_of(reader))
+    except Overtaken:
+        return
+
+
+def _match(statement: Statement, reader: Reader, check: Callable[[], None]) -> None:
+    # Reading is the first half of the bar, and storing the second.
+    size = max(reader.table.size, 1)
+
+    def progress(rows: int, before: int = 0) -> None:
+        check()
+        _update(statement, done=before + min(rows, size), total=2 * size)
+
+    period = Period.between(statement.period_start, statement.period_end, settings().edge)
+    with Match(reader, scope_of(statement), period) as found:
+        keep(statement, found.run(progress), lambda rows: progress(rows, size))
+
+
+def keep(statement: Statement, found: Match, progress: Callable[[int], None] = lambda rows: None) -> None:
+    """Stores each group's lines, and apart from them the plan: the lines that applying would act on."""
+    digest = hashlib.sha256(f"{statement.provider}\0{statement.tenant}".encode())
+    numbers: Counter[str] = Counter()
+    planned: Counter[str] = Counter()
+    money: Counter[str] = Counter()
+    waiting: defaultdict[str, list[Line]] = defaultdict(list)
+
+    def flush(kind: str) -> None:
+        lines = waiting.pop(kind)
+        if kind == parts.PLAN and not (lines := plans.news(statement, lines)):
+            return
+        data = parts.encode(lines)
+        if kind == parts.PLAN:
+            digest.update(data)
+            for line in lines:
+                planned[line.group] += 1
+                money[line.currency] += abs(line.amount or 0)
+        with transaction.atomic():
+            _update(statement, problem={})  # Holds the row, so that it is not deleted under the new part.
+            parts.put(statement, kind, numbers[kind], data)
+        numbers[kind] += 1
+
+    kinds = {
+        name: (each.group, parts.PLAN) if each.acts else (each.group,) for name, each in VERDICTS.items()
+    }
+    for number, line in enumerate(found.lines(), 1):
+        for kind in kinds[line.verdict]:
+            waiting[kind].append(line)
+            if len(waiting[kind]) == parts.LINES:
+                flush(kind)
+        if number % 10_000 == 0:
+            progress(number)
+    for kind in list(waiting):
+        flush(kind)
+    plan = {
+        "parts": numbers[parts.PLAN],
+        "lines": {group: planned[group] for group in Group},
+        "totals": +money,
+    }
+    summary = found.summary() | {"plan": plan}
+    header = _header_of(found.reader)
+    _update(
+        statement, state=State.PREVIEW, summary=summary, digest=digest.hexdigest(), header=header, problem={}
+    )
+    statement.parts.exclude(kind=parts.FILE).filter(run__lt=statement.run).delete()
+
+
+def _update(statement: Statement, **changes: Any) -> None:
+    if not Statement.objects.filter(id=statement.id, run=statement.run, state=State.MATCHING).update(
+        **changes
+    ):
+        raise Overtaken
+    for name, value in changes.items():
+        setattr(statement, name, value)
+
+
+def _header_of(reader: Reader | None) -> dict[str, Any]:
+    """What the mapping step shows: the columns, a few rows, and the choices now in force."""
+    if reader is None:
+        return {}
+    header: Header = reader.header
+    labels = [header.label(index) for index in range(len(header.names))]
+    columns = reader.columns or header.suggest(Notes())
+    sample = [row for row in header.below if any(row)][:SAMPLE_ROWS]
+    return {
+        "signature": header.signature,
+        "labels": labels,
+        "sample": [[cell[:40].replace("\0", "") for cell in row[: len(labels)]] for row in sample],
+        "columns": {field: labels[index] for field, index in columns.items()},
+        "options": reader.options.chosen(),
+        "unclear": sorted(reader.unclear)[:20],
+    }

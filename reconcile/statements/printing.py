@@ -1,0 +1,71 @@
+"""A match as text for a terminal."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from reconcile.money import to_major
+
+from .reports import Described
+from .verdicts import TITLES, Group
+
+
+def as_text(summary: dict[str, Any], shown: dict[Group, list[Described]]) -> Iterator[str]:
+    yield f"{summary['layout']}, {summary['rows']:,} rows."
+    if period := summary["period"]:
+        yield f'"Only here" counts from {period["from"]} to {period["to"]}.'
+    yield from (f"Note: {note}" for note in summary["notes"])
+    yield ""
+    yield from _table(summary)
+    for group, lines in shown.items():
+        if lines and group != Group.AGREED:
+            yield ""
+            yield f"{TITLES[group]}:"
+            yield from ("  " + "".join(filter(str.isprintable, _line(each))) for each in lines)
+            if more := summary["counts"][group] - len(lines):
+                yield f"  ... and {more:,} more. --report FILE writes them all."
+
+
+def ending(outcome: dict[str, Any]) -> str:
+    applied = outcome.get("applied", {"state": "preview"})
+    return {
+        "preview": "This is a preview, and changed nothing. Add --apply to apply it.",
+        "nothing_new": "Nothing in it is new, so nothing was changed.",
+        "proposed": "Nothing has changed yet. Proposal {proposal} needs approval in the console.",
+        "applying": "Statement {statement} is being applied by the workers.",
+        "applied": "Applied as statement {statement}. Evidence added: {evidence:,}. Findings opened as cases: "
+        "{findings:,}. Left out because the stage had changed: {left_out:,}.",
+    }[applied["state"]].format(**applied)
+
+
+def _table(summary: dict[str, Any]) -> Iterator[str]:
+    totals = summary["totals"]
+
+    def row(title: object, count: int, name: str) -> list[str]:
+        return [str(title), f"{count:,}", *(f"{to_major(totals[code][name], code):,}" for code in totals)]
+
+    groups = [row(TITLES[group], summary["counts"][group], group) for group in Group]
+    rows = [["", "Rows", *totals], *groups[:-1], row("In the file", summary["rows"], "file"), groups[-1]]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for title, *cells in rows:
+        yield "  ".join([title.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
+    yield from (
+        f"The groups do not add up to the file in {code}." for code in totals if not totals[code]["ties_out"]
+    )
+
+
+def _line(described: Described) -> str:
+    line, stage = described.line, described.stage
+    theirs = f"Row {line.row} " + _words(
+        line.provider_ref or line.reference, line.status, line.amount, line.currency
+    )
+    sides = [theirs] if line.row else []
+    if stage:
+        name = f"{stage.operation} {stage.key}/{stage.stage}"
+        sides.append("ours " + _words(name, line.our_state, line.our_amount, line.our_currency))
+    alike = ", ".join(f"{each.operation} {each.key}" for each in described.lookalikes)
+    return f"{'; '.join(sides)}: {described.finding}" + (f" It looks like {alike}." if alike else "")
+
+
+def _words(name: str, status: str, amount: int | None, currency: str) -> str:
+    money = "" if amount is None else f"{to_major(amount, currency)} {currency}"
+    return " ".join(filter(None, [name, status, money]))

@@ -1,0 +1,123 @@
+"""The groups, the verdicts within them, and what applying each verdict does."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import TYPE_CHECKING, NamedTuple
+
+from django.utils.translation import gettext_lazy as _
+
+if TYPE_CHECKING:
+    from django_stubs_ext import StrOrPromise
+
+# A stage's id, reference, provider_ref, state, amount and currency.
+Ours = tuple[int, str, str, str, int | None, str]
+
+
+class Group(StrEnum):
+    AGREED = "agreed"
+    SETTLES = "settles"
+    DIFFERS = "differs"
+    TWICE = "twice"
+    ONLY_PROVIDER = "only_provider"
+    ONLY_HERE = "only_here"
+
+
+TITLES = {
+    Group.AGREED: _("Agreed"),
+    Group.SETTLES: _("Settles an unknown"),
+    Group.DIFFERS: _("Differs"),
+    Group.TWICE: _("Twice at the provider"),
+    Group.ONLY_PROVIDER: _("Only at the provider"),
+    Group.ONLY_HERE: _("Only here"),
+}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    group: Group
+    text: "StrOrPromise"
+    evidence: bool = False  # Applying gives the row to the engine, which opens any case that follows.
+    case: bool = False  # Applying opens a case for what the engine cannot see.
+
+    @property
+    def acts(self) -> bool:
+        return self.evidence or self.case
+
+
+VERDICTS = {
+    "agreed": Verdict(Group.AGREED, _("Both sides agree.")),
+    "earlier": Verdict(Group.AGREED, _("An earlier status, or a try that failed. Another row decides.")),
+    "happened": Verdict(Group.SETTLES, _("It happened."), evidence=True),
+    "taken": Verdict(Group.SETTLES, _("The provider has it, with no final result yet."), evidence=True),
+    "refused": Verdict(Group.SETTLES, _("It failed at the provider."), evidence=True),
+    "amount": Verdict(Group.DIFFERS, _("The amount differs."), evidence=True),
+    "currency": Verdict(Group.DIFFERS, _("The currency differs."), evidence=True),
+    "status": Verdict(Group.DIFFERS, _("The status differs."), evidence=True),
+    "other_id": Verdict(Group.DIFFERS, _("The provider gave us another id for it."), evidence=True),
+    "failed_otherwise": Verdict(Group.DIFFERS, _("It failed, but for another amount than ours."), case=True),
+    "no_amount": Verdict(Group.DIFFERS, _("The row has no amount to compare."), case=True),
+    "unclear": Verdict(Group.DIFFERS, _("What this status means is not known."), case=True),
+    "which_try": Verdict(Group.DIFFERS, _("A try failed, but it may not be the only one."), case=True),
+    "contradictory": Verdict(
+        Group.DIFFERS, _("The file says both that it failed and that it did not."), case=True
+    ),
+    "several": Verdict(Group.DIFFERS, _("Several stages have this reference or id."), case=True),
+    "failed_since": Verdict(Group.DIFFERS, _("The provider has since reported that it failed.")),
+    "duplicate": Verdict(
+        Group.TWICE, _("The provider has more than one, under different ids."), evidence=True
+    ),
+    "repeated": Verdict(
+        Group.TWICE,
+        _("It is listed more than once, and no id tells the rows apart."),
+        evidence=True,
+        case=True,
+    ),
+    "unrecorded": Verdict(Group.ONLY_PROVIDER, _("No stage has this reference or id."), case=True),
+    "opposite": Verdict(
+        Group.ONLY_PROVIDER, _("It has our reference, but moves money the other way."), case=True
+    ),
+    "no_effect": Verdict(Group.ONLY_PROVIDER, _("It is not ours, and it failed.")),
+    "bookkeeping": Verdict(Group.ONLY_PROVIDER, _("A fee, payout, hold or other entry that no stage makes.")),
+    "unlisted": Verdict(
+        Group.ONLY_HERE, _("We hold that the provider has it, but it is not listed."), case=True
+    ),
+    "still_unknown": Verdict(
+        Group.ONLY_HERE, _("It is not listed. That proves nothing, so it stays unknown."), evidence=True
+    ),
+}
+
+
+def verdicts_in(group: Group) -> list[str]:
+    return [name for name, verdict in VERDICTS.items() if verdict.group == group]
+
+
+class Line(NamedTuple):
+    """A row of the file, one of our stages, or both, with the verdict. It is stored as a JSON list."""
+
+    row: int | None = None
+    reference: str = ""
+    provider_ref: str = ""
+    status: str = ""
+    amount: int | None = None
+    currency: str = ""
+    at: float | None = None
+    meaning: str = ""
+    kind: str = ""
+    verdict: str = ""
+    stage: int | None = None
+    our_reference: str = ""
+    our_provider_ref: str = ""
+    our_state: str = ""
+    our_amount: int | None = None
+    our_currency: str = ""
+    lookalikes: tuple[int, ...] = ()
+
+    def beside(self, ours: Ours) -> "Line":
+        """With our side filled in. A reference that it already has is kept, as it may be an earlier one."""
+        id, reference, *rest = ours
+        theirs = self[: self._fields.index("stage")]
+        return Line._make((*theirs, id, self.our_reference or reference, *rest, self.lookalikes))
+
+    @property
+    def group(self) -> Group:
+        return VERDICTS[self.verdict].group

@@ -1,0 +1,160 @@
+"""The console's pages for statements."""
+
+from datetime import datetime
+from typing import Any
+
+from django.core.paginator import Paginator
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect, StreamingHttpResponse
+from django.shortcuts import get_object_or_404
+from django.urls import reverse
+from django.utils.translation import gettext as _
+
+from reconcile import conf, throttle
+from reconcile.cases import access
+from reconcile.console.pages import done, page, render
+from reconcile.models.statements import Statement
+
+from . import approval, desk, jobs, parts, reports
+from .forms import MappingForm, UploadForm
+from .verdicts import TITLES, Group
+
+State = Statement.State
+PAGE_SIZE = 50
+MATCH_RATE = "20/m"
+REPORT_RATE = "10/m"
+_ATTENTION = (Group.SETTLES, Group.DIFFERS, Group.TWICE, Group.ONLY_PROVIDER, Group.ONLY_HERE, Group.AGREED)
+
+
+@page()
+def index(request: HttpRequest) -> HttpResponse:
+    posted = request.method == "POST"
+    form = UploadForm(request.user, *((request.POST, request.FILES) if posted else ()))
+    if posted:
+        access.require(access.why_not(request.user, desk.PERMISSION))
+        throttle.check("statement", request, MATCH_RATE)
+        if form.is_valid():
+            given = form.cleaned_data
+            blocks = iter(lambda: given["file"].read(2**20), b"")
+            made = desk.receive(
+                request.user, given["file"].name, blocks, form.scope, given["start"], given["end"]
+            )
+            return _to_next_step(made)
+    statements = desk.visible_to(request.user).defer("header").order_by("-id")
+    context = {
+        "form": form,
+        "why_not": access.why_not(request.user, desk.PERMISSION),
+        "page": Paginator(statements, PAGE_SIZE).get_page(request.GET.get("page")),
+    }
+    return render(request, "reconcile/statements/index.html", context, 400 if posted else 200)
+
+
+@page(methods=("GET",))
+def detail(request: HttpRequest, id: int) -> HttpResponse:
+    statement = _find(request, id)
+    context: dict[str, Any] = {
+        "statement": statement,
+        "why_not_change": desk.why_not_change(request.user, statement),
+    }
+    if statement.job and statement.state in (State.MATCHING, State.APPLYING):
+        context["job"] = jobs.operation.get(statement.job, statement.tenant or None)
+    if _has_preview(statement):
+        context |= _preview(request, statement)
+    return render(request, "reconcile/statements/detail.html", context)
+
+
+def _preview(request: HttpRequest, statement: Statement) -> dict[str, Any]:
+    summary = statement.summary
+    counts, totals = summary["counts"], summary["totals"]
+    group = _group(request) or next((each for each in _ATTENTION if counts[each]), Group.AGREED)
+    lines = Paginator(parts.StoredLines(statement, group), PAGE_SIZE).get_page(request.GET.get("page"))  # type: ignore[arg-type]
+
+    def sums(name: str) -> list[tuple[int, str]]:
+        return [(total[name], currency) for currency, total in totals.items()]
+
+    return {
+        "groups": [
+            {"name": each, "title": TITLES[each], "count": counts[each], "sums": sums(each)} for each in Group
+        ],
+        "file_sums": sums("file"),
+        "ties_out": all(total["ties_out"] for total in totals.values()),
+        "period": summary["period"]
+        and {end: datetime.fromisoformat(at) for end, at in summary["period"].items()},
+        "production": conf.options().production,
+        "group": group,
+        "page": lines,
+        "lines": list(reports.describe(lines)),
+        "effects": approval.effects(statement),
+        "proposal": approval.open_proposal(statement),
+        "why_not_apply": desk.why_not_apply(request.user, statement),
+    }
+
+
+@page()
+def mapping(request: HttpRequest, id: int) -> HttpResponse:
+    statement, posted = _find(request, id), request.method == "POST"
+    access.require(desk.why_not_change(request.user, statement))
+    form = MappingForm(statement, request.POST if posted else None)
+    if posted and form.is_valid():
+        throttle.check("statement", request, MATCH_RATE)
+        return _to_next_step(
+            desk.match_again(request.user, statement, form.options, form.cleaned_data["save"])
+        )
+    context = {"statement": statement, "form": form}
+    return render(request, "reconcile/statements/mapping.html", context, 400 if posted else 200)
+
+
+@page(methods=("POST",))
+def match_again(request: HttpRequest, id: int) -> HttpResponse:
+    throttle.check("statement", request, MATCH_RATE)
+    return _to_next_step(desk.match_again(request.user, _find(request, id)))
+
+
+@page(methods=("POST",))
+def apply(request: HttpRequest, id: int) -> HttpResponse:
+    statement = _find(request, id)
+    desk.apply(request.user, statement, request.POST.get("digest", ""))
+    statement.refresh_from_db()
+    messages = {
+        State.PREVIEW: _("Proposed. It is applied once someone else approves."),
+        State.APPLYING: _("It is being applied."),
+        State.APPLIED: _("Applied."),
+    }
+    return done(request, messages[State(statement.state)], to=reverse("reconcile:statement", args=[id]))
+
+
+@page(methods=("POST",))
+def delete(request: HttpRequest, id: int) -> HttpResponse:
+    desk.delete(request.user, _find(request, id))
+    return done(request, _("The statement was deleted."), to=reverse("reconcile:statements"))
+
+
+@page(methods=("GET",))
+def report(request: HttpRequest, id: int) -> StreamingHttpResponse:
+    statement, group = _find(request, id), _group(request)
+    if not _has_preview(statement) or statement.pruned:
+        raise Http404
+    throttle.check("statement report", request, REPORT_RATE)
+    name = f"statement-{id}{f'-{group}' if group else ''}.csv"
+    return StreamingHttpResponse(
+        reports.report(parts.lines_of(statement, [group] if group else _ATTENTION)),
+        content_type="text/csv; charset=utf-8",
+        headers={"Content-Disposition": f'attachment; filename="{name}"'},
+    )
+
+
+def _find(request: HttpRequest, id: int) -> Statement:
+    return get_object_or_404(desk.visible_to(request.user), id=id)
+
+
+def _group(request: HttpRequest) -> Group | None:
+    return next((group for group in Group if group == request.GET.get("group")), None)
+
+
+def _has_preview(statement: Statement) -> bool:
+    return statement.state in (State.PREVIEW, State.APPLYING, State.APPLIED)
+
+
+def _to_next_step(statement: Statement) -> HttpResponse:
+    has_choice = statement.state == State.STOPPED and statement.problem["option"]
+    name = "reconcile:statement-mapping" if has_choice else "reconcile:statement"
+    return HttpResponseRedirect(reverse(name, args=[statement.id]))
