@@ -14,6 +14,7 @@ from reconcile.engine import clock, pauses, remedies
 from reconcile.engine.unit import Note, unit_of_work
 from reconcile.errors import Refused
 from reconcile.models import Attempt, OperationRecord, Pause, Stage
+from reconcile.models.cases import Case
 from reconcile.models.installation import Installation
 from reconcile.states import Source, State
 from reconcile.upkeep import journal, watch
@@ -130,7 +131,8 @@ def _last_known_send() -> datetime:
 def _could_have_been_sent() -> QuerySet[Stage]:
     """Open work, and failed work that someone may have redone."""
     is_open = Q(operation__in=OperationRecord.objects.filter(settled_at=None))
-    redoable = Q(state=State.FAILED) & (Q(known__has_key="restored") | Q(known__has_key="grant"))
+    in_a_case = Case.objects.open().values("stage_id")
+    redoable = Q(state=State.FAILED) & (Q(known__has_key="restored") | Q(id__in=in_a_case))
     found = Stage.objects.filter(is_open | redoable).exclude(provider="").exclude(state=State.DONE)
     return found.exclude(state=State.CANCELLED, known__has_key="cancelled")
 

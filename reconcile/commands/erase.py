@@ -1,0 +1,54 @@
+"""Erase one person's data, and keep the audit trail. Without --yes it only says what it would erase."""
+
+from argparse import ArgumentParser, Namespace
+
+from django.core.management.base import CommandError, OutputWrapper
+
+from reconcile.models import OperationRecord
+from reconcile.upkeep import journal, people
+
+SHOWN = 20
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    who = parser.add_mutually_exclusive_group(required=True)
+    who.add_argument("--key", help="the operations with this key")
+    who.add_argument("--value", help="the operations whose key or input has this value, such as an address")
+    who.add_argument("--user", metavar="USERNAME", help="a user of the console")
+    parser.add_argument(
+        "--field", default="", metavar="PATH", help="look for --value in this input field only"
+    )
+    parser.add_argument("--operation", metavar="NAME", help="only operations of this name")
+    parser.add_argument("--tenant", help="only operations of this tenant")
+    parser.add_argument("--yes", action="store_true", help="do it; this cannot be undone")
+    parser.add_argument("--actor", default=journal.shell_user(), help="who to record")
+
+
+def run(options: Namespace, out: OutputWrapper) -> None:
+    narrowed = {"name": options.operation, "tenant": options.tenant}
+    narrowed = {column: value for column, value in narrowed.items() if value is not None}
+    if (options.field and options.value is None) or (options.user is not None and narrowed):
+        raise CommandError("--field goes with --value, and --operation and --tenant do not go with --user.")
+    if options.user is not None:
+        user = people.find_user(options.user)
+        if options.yes:
+            out.write(
+                f"The account is shut, and is called {people.erase_user(user, options.actor)} everywhere."
+            )
+        else:
+            out.write(f"User {user.pk} would be shut and renamed everywhere. Add --yes to do it.")
+        return
+    among = OperationRecord.objects.filter(**narrowed)
+    if options.key is not None:
+        ids = people.with_key(among, options.key)
+    else:
+        ids = people.with_value(among, options.value, options.field)
+    result = people.erase_operations(ids, options.actor, dry_run=not options.yes)
+    out.write(
+        f"{result.count:,} operations {'erased.' if options.yes else 'would be erased. Add --yes to do it.'}"
+    )
+    if waiting := result.still_open:
+        raise CommandError(
+            f"{len(waiting):,} more are open, or in an open case or proposal, and are left whole. Settle or cancel "
+            f"them, then run this again. Ids: {', '.join(map(str, waiting[:SHOWN]))}{'...' * (len(waiting) > SHOWN)}"
+        )

@@ -1,0 +1,24 @@
+"""Erase and purge what RECONCILE["RETENTION"] says is old enough. Workers also do this, every hour."""
+
+from argparse import ArgumentParser, Namespace
+
+from django.core.management.base import OutputWrapper
+
+from reconcile.upkeep import retention
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--dry-run", action="store_true", help="count, and change nothing")
+
+
+def run(options: Namespace, out: OutputWrapper) -> None:
+    counts = {what: rows.count() if options.dry_run else 0 for what, rows in retention.due().items()}
+    if options.dry_run:
+        out.write("A dry run. Nothing is changed.")
+    else:
+        for what, count in retention.batches():
+            counts[what] += count
+    for what, count in counts.items():
+        out.write(f"{count:,} {what}")
+    if not (retention.options().erase_after or retention.options().purge_after):
+        out.write('Operations are kept for ever: RECONCILE["RETENTION"] has no ERASE_AFTER or PURGE_AFTER.')

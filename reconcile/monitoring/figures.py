@@ -1,0 +1,136 @@
+"""Prometheus metrics, read from the database, so any one server speaks for all the workers.
+
+Every query is on a partial index of open work or on the newest evidence. None grows with history.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.db.models import BooleanField, Count, Min, Q
+from django.db.models.expressions import RawSQL
+from django.db.models.functions import Greatest
+from prometheus_client import generate_latest
+from prometheus_client.core import GaugeMetricFamily
+
+from reconcile import registry
+from reconcile.engine import clock
+from reconcile.models import Evidence, Gate, Pause, Stage, Worker
+from reconcile.models.cases import Alert, Case
+from reconcile.models.webhooks import WebhookEvent
+from reconcile.monitoring.health import last_sweep
+from reconcile.states import WORKER_LANES, Source, State
+
+WINDOW = timedelta(minutes=5)
+MOST_EVIDENCE = 20_000
+QUANTILES = (0.5, 0.95, 0.99)
+
+Gauges = Iterator[GaugeMetricFamily]
+
+# SQLite uses a partial index only for a query that repeats its condition, and with no parameters.
+_UNSETTLED = RawSQL("state IN ('accepted', 'unknown', 'missing', 'failed')", (), BooleanField())
+_UNMATCHED = RawSQL("status = 'unmatched'", (), BooleanField())
+
+
+def exposition() -> bytes:
+    return generate_latest(_Collector())
+
+
+class _Collector:
+    def collect(self) -> Gauges:
+        now = clock.now()
+        for part in (_doubts, _queues, _cases, _calls, _controls):
+            yield from part(now)
+
+
+def _gauge(name: str, meaning: str, labels: str, values: Mapping[Any, float]) -> GaugeMetricFamily:
+    gauge = GaugeMetricFamily(f"reconcile_{name}", meaning, labels=labels.split())
+    for key, value in values.items():
+        gauge.add_metric(key if isinstance(key, tuple) else [key], value)
+    return gauge
+
+
+def _counts_and_ages(rows: Any, known: list[Any], now: datetime) -> tuple[dict[Any, float], dict[Any, float]]:
+    """What is known and has no row is 0, so that a series ends at zero rather than vanishing."""
+    counts: dict[Any, float] = dict.fromkeys(known, 0)
+    ages = dict(counts)
+    for *labels, count, since in rows:
+        counts[tuple(labels)], ages[tuple(labels)] = count, max((now - since).total_seconds(), 0)
+    return counts, ages
+
+
+def _doubts(now: datetime) -> Gauges:
+    states = [State.ACCEPTED.value, State.UNKNOWN.value, State.MISSING.value]
+    rows = Stage.objects.filter(_UNSETTLED, state__in=states).values_list("state", "provider")
+    known = [(state, provider) for state in states for provider in registry.providers]
+    counts, ages = _counts_and_ages(rows.annotate(Count("id"), Min("changed_at")), known, now)
+    yield _gauge("stages", "Stages that are accepted, unknown or missing.", "state provider", counts)
+    yield _gauge("oldest_stage_seconds", "The longest that one has been so.", "state provider", ages)
+
+
+def _queues(now: datetime) -> Gauges:
+    # A later stage is given its operation's start as its place in the queue, before it is really due.
+    rows = Stage.objects.filter(due_at__lte=now).values_list("lane", "provider")
+    waiting = rows.annotate(count=Count("id"), since=Min(Greatest("due_at", "changed_at")))
+    known = [(lane.value, provider) for lane in WORKER_LANES for provider in registry.providers]
+    counts, ages = _counts_and_ages(waiting, known, now)
+    yield _gauge("queue_depth", "Sends and lookups that are due and not claimed.", "lane provider", counts)
+    yield _gauge("queue_delay_seconds", "The longest that one has waited.", "lane provider", ages)
+
+
+def _cases(now: datetime) -> Gauges:
+    kinds = {
+        "open": ("Open cases.", Case.objects.open()),
+        "overdue": ("Open cases that are past their deadline and not snoozed.", Case.objects.overdue(now)),
+        "unowned": ("Open cases that no person owns.", Case.objects.open().filter(owner=None)),
+    }
+    teams = {each.team: 0 for each in registry.definitions() if each.team}
+    for name, (meaning, cases) in kinds.items():
+        yield _gauge(
+            f"cases_{name}", meaning, "team", teams | dict(cases.values_list("team").annotate(Count("id")))
+        )
+    lost = Alert.objects.filter(status=Alert.Status.UNDELIVERED, incident__resolved_at=None)
+    yield _gauge(
+        "alerts_undelivered", "Alerts of open incidents that nobody may have got.", "", {(): lost.count()}
+    )
+    unmatched = WebhookEvent.objects.filter(_UNMATCHED).values_list("provider").annotate(Count("id"))
+    yield _gauge("webhooks_unmatched", "Verified events that match no stage.", "provider", dict(unmatched))
+
+
+def _calls(now: datetime) -> Gauges:
+    recent = Evidence.objects.filter(at__gte=now - WINDOW).order_by("-at")
+    calls: Counter[tuple[str, ...]] = Counter()
+    times = defaultdict(list)
+    for provider, source, kind, took_ms in recent.values_list("stage__provider", "source", "kind", "took_ms")[
+        :MOST_EVIDENCE
+    ]:
+        if provider and (source in (Source.REPLY, Source.LOOKUP) or kind == "lapsed"):
+            step = "lookup" if source == Source.LOOKUP else "send"
+            calls[provider, step, kind] += 1
+            if took_ms is not None:
+                times[provider, step].append(took_ms / 1000)
+    latency = {}
+    for labels, seconds in times.items():
+        seconds.sort()
+        latency |= {(*labels, str(share)): seconds[int(share * len(seconds))] for share in QUANTILES}
+    yield _gauge(
+        "recent_calls", "Outcomes of calls in the last five minutes.", "provider step outcome", calls
+    )
+    yield _gauge("recent_call_seconds", "How long those calls took.", "provider step quantile", latency)
+
+
+def _controls(now: datetime) -> Gauges:
+    opened = dict.fromkeys(Gate.objects.filter(~Q(opened_at=None)).values_list("provider", flat=True), 1)
+    breakers = dict.fromkeys(registry.providers, 0) | opened
+    yield _gauge("breaker_open", "1 while the provider is only probed.", "provider", breakers)
+    scopes = {scope.value: 0 for scope in Pause.Scope if scope != Pause.Scope.LOOK_FIRST}
+    scopes |= dict(Pause.objects.filter(scope__in=scopes).values_list("scope").annotate(Count("id")))
+    yield _gauge("pauses", "Pauses in force. That of a restore holds every call.", "scope", scopes)
+    alive = Worker.objects.filter(alive_until__gt=now).values_list("lane").annotate(Count("name"))
+    yield _gauge(
+        "workers", "Live worker processes.", "lane", {lane.value: 0 for lane in WORKER_LANES} | dict(alive)
+    )
+    swept = last_sweep()
+    age = (now - swept).total_seconds() if swept else float("inf")
+    yield _gauge("sweep_age_seconds", "Since the sweep last ran. +Inf if it never has.", "", {(): age})

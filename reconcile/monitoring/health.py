@@ -1,0 +1,51 @@
+"""Each function says what is wrong, in words that anyone may read, or returns ""."""
+
+from datetime import datetime, timedelta
+
+from django.db import DatabaseError, connection
+from django.db.migrations.executor import MigrationExecutor
+from django.db.models import Max
+
+from reconcile import conf
+from reconcile.engine import clock, pauses
+from reconcile.models import Pause, Worker
+from reconcile.states import WORKER_LANES
+
+NO_DATABASE = "The database does not answer."
+SWEEP_IS_LATE_AFTER = 600.0  # As long as a sweep from cron counts as alive.
+
+_migrated = False
+
+
+def not_ready() -> str:
+    """Providers and workers play no part: without them, work is still taken in and waits."""
+    global _migrated
+    try:
+        if not _migrated:  # Reading the migrations is slow, and once they are applied they stay so.
+            executor = MigrationExecutor(connection)
+            if executor.migration_plan(executor.loader.graph.leaf_nodes("reconcile")):
+                return "Migrations are waiting."
+            _migrated = True
+        Pause.objects.exists()
+    except DatabaseError:
+        return NO_DATABASE
+    return ""
+
+
+def not_working() -> str:
+    try:
+        now = clock.now()
+        if pauses.is_paused(Pause.Scope.RESTORE):
+            return "A restore is waiting to be confirmed."
+        served = set(Worker.objects.filter(alive_until__gt=now).values_list("lane", flat=True))
+        swept = last_sweep()
+    except DatabaseError:
+        return NO_DATABASE
+    if unserved := [lane for lane in WORKER_LANES if lane not in served]:
+        return f"No worker serves: {', '.join(unserved)}."
+    patience = timedelta(seconds=max(SWEEP_IS_LATE_AFTER, 3 * conf.options().sweep_interval))
+    return "The sweep is not running." if swept is None or now - swept > patience else ""
+
+
+def last_sweep() -> datetime | None:
+    return Worker.objects.aggregate(last=Max("swept_at"))["last"]

@@ -1,0 +1,69 @@
+import hmac
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from django.contrib.auth.decorators import login_not_required
+from django.db import DatabaseError, transaction
+from django.http import HttpRequest, HttpResponse
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_safe
+
+from reconcile import conf, redaction
+from reconcile.monitoring import health
+
+View = Callable[[HttpRequest], HttpResponse]
+
+
+@dataclass(frozen=True)
+class Metrics:
+    token: str = ""
+
+    def __post_init__(self) -> None:
+        if 0 < len(self.token) < 16:
+            raise ValueError("TOKEN must have at least 16 characters.")
+        redaction.protect(self.token)
+
+
+def _for_machines(view: View) -> View:
+    """Whatever the host's settings, it needs no session and opens no transaction."""
+    return transaction.non_atomic_requests(login_not_required(never_cache(require_safe(view))))
+
+
+def _text(words: str, status: int, **headers: str) -> HttpResponse:
+    return HttpResponse(f"{words}\n", "text/plain; charset=utf-8", status=status, headers=headers)
+
+
+def _verdict(trouble: str) -> HttpResponse:
+    return _text(trouble, 503) if trouble else _text("ok", 200)
+
+
+@_for_machines
+def live(request: HttpRequest) -> HttpResponse:
+    return _verdict("")
+
+
+@_for_machines
+def ready(request: HttpRequest) -> HttpResponse:
+    return _verdict(health.not_ready())
+
+
+@_for_machines
+def workers(request: HttpRequest) -> HttpResponse:
+    return _verdict(health.not_working())
+
+
+@_for_machines
+def metrics(request: HttpRequest) -> HttpResponse:
+    token = conf.section("METRICS", Metrics).token
+    if not token:
+        return _text('Metrics are off until RECONCILE["METRICS"]["TOKEN"] is set.', 404)
+    scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not hmac.compare_digest(given.strip().encode(), token.encode()):
+        return _text("Send the metrics token as a bearer token.", 401, **{"WWW-Authenticate": "Bearer"})
+
+    from reconcile.monitoring import figures  # Only a process that is scraped loads prometheus_client.
+
+    try:
+        return HttpResponse(figures.exposition(), "text/plain; version=0.0.4; charset=utf-8")
+    except DatabaseError:
+        return _verdict(health.NO_DATABASE)

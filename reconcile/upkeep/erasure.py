@@ -1,0 +1,71 @@
+"""Taking content out of finished operations. Who did what and when stays, and so does the identity."""
+
+from collections.abc import Iterable
+
+from django.db.models import Exists, OuterRef, QuerySet
+
+from reconcile import signals
+from reconcile.cases import retention as cases
+from reconcile.engine.unit import Unit, unit_of_work
+from reconcile.models import Alias, Attempt, Evidence, OperationRecord, Stage
+from reconcile.models.webhooks import WebhookEvent
+
+BATCH = 200
+
+
+def finished() -> QuerySet[OperationRecord]:
+    """Settled, with nothing scheduled, and in no open case or proposal."""
+    return OperationRecord.objects.filter(
+        ~Exists(
+            Stage.objects.filter(operation=OuterRef("pk")).exclude(
+                due_at=None, leased_until=None, review_at=None
+            )
+        ),
+        ~cases.held(),
+        settled_at__isnull=False,
+    )
+
+
+def erase(candidates: QuerySet[OperationRecord], ids: Iterable[int], *, keys: bool = False) -> int:
+    """Erase those of `ids` that are still among `candidates` once locked. With `keys`, their keys go too."""
+    with unit_of_work() as unit:
+        chosen = _lock(unit, candidates, ids)
+        _erase(unit, chosen)
+        if keys:
+            OperationRecord.objects.filter(id__in=chosen).update(key="")
+    return len(chosen)
+
+
+def purge(candidates: QuerySet[OperationRecord], ids: Iterable[int]) -> int:
+    """Likewise, and delete their stages and history. Each row stays as a tombstone, to refuse its key."""
+    with unit_of_work() as unit:
+        chosen = _lock(unit, candidates, ids)
+        _erase(unit, chosen)
+        OperationRecord.objects.filter(id__in=chosen).update(purged_at=unit.now, trace="")
+        cases.release(chosen)
+        for model in (Evidence, Attempt, Alias):
+            model.objects.filter(stage_id__in=_stage_ids(unit, chosen)).delete()
+        Stage.objects.filter(operation_id__in=chosen).delete()
+    return len(chosen)
+
+
+def _lock(unit: Unit, candidates: QuerySet[OperationRecord], ids: Iterable[int]) -> list[int]:
+    unit.lock(ids)
+    return list(candidates.filter(id__in=unit.operations).values_list("id", flat=True))
+
+
+def _stage_ids(unit: Unit, ids: list[int]) -> list[int]:
+    return [stage.id for each in ids for stage in unit.stages_of[each].values()]
+
+
+def _erase(unit: Unit, ids: list[int]) -> None:
+    if whole := [unit.operations[each] for each in ids if not unit.operations[each].erased_at]:
+        signals.operations_erased.send(sender=None, records=whole)
+        OperationRecord.objects.filter(id__in=[record.id for record in whole]).update(
+            erased_at=unit.now, input={}, subject=""
+        )
+    stages = _stage_ids(unit, ids)
+    Stage.objects.filter(id__in=stages).exclude(result={}, last_error="").update(result={}, last_error="")
+    Evidence.objects.filter(stage_id__in=stages).exclude(reason="", details={}).update(reason="", details={})
+    WebhookEvent.objects.filter(stage_id__in=stages).update(outcome={})
+    cases.erase(ids)

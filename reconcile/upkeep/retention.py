@@ -1,0 +1,105 @@
+"""Pruning by age, in small batches that each commit alone: content first, whole operations later."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields
+from datetime import timedelta
+from typing import Any
+
+from django.db.models import QuerySet
+
+from reconcile import conf
+from reconcile.engine import clock
+from reconcile.models import OperationRecord
+from reconcile.models.console import Allowance
+from reconcile.models.webhooks import WebhookEvent
+from reconcile.upkeep import erasure
+
+DAY = 86_400
+EVERY = 3600.0
+
+Batch = tuple[str, int]  # What was done, and to how many rows.
+
+
+@dataclass(frozen=True)
+class Retention:
+    """Seconds since an operation settled or an event arrived. None is never."""
+
+    erase_after: float | None = None
+    purge_after: float | None = None
+    webhooks_after: float | None = 90 * DAY
+
+    def __post_init__(self) -> None:
+        for each in fields(self):
+            age = getattr(self, each.name)
+            # Erasing cannot be undone, and 30 is far more likely to mean days than seconds.
+            if age is not None and not (isinstance(age, int | float) and 3600 <= age <= 36_500 * DAY):
+                raise ValueError(
+                    f"{each.name.upper()} must be None, or a timedelta or seconds from an hour to 100 years."
+                )
+        if self.erase_after and self.purge_after and self.purge_after < self.erase_after:
+            raise ValueError("PURGE_AFTER must not be shorter than ERASE_AFTER.")
+
+
+def options() -> Retention:
+    return conf.section("RETENTION", Retention)
+
+
+def due() -> dict[str, QuerySet[Any]]:
+    """The rows that are old enough now, by what is to be done to them."""
+    now, ages = clock.now(), options()
+    kept = erasure.finished().filter(purged_at=None)
+    found: dict[str, QuerySet[Any]] = {}
+    if ages.erase_after:
+        found["operations erased"] = kept.filter(
+            settled_at__lt=now - timedelta(seconds=ages.erase_after), erased_at=None
+        )
+    if ages.purge_after:
+        found["operations purged"] = kept.filter(settled_at__lt=now - timedelta(seconds=ages.purge_after))
+    if ages.webhooks_after:
+        old = WebhookEvent.objects.filter(received_at__lt=now - timedelta(seconds=ages.webhooks_after))
+        found["webhook events deleted"] = old.filter(retry_at=None).exclude(
+            status=WebhookEvent.Status.PENDING
+        )
+    found["request counts deleted"] = Allowance.objects.filter(ends__lt=now.timestamp())
+    return found
+
+
+def batches() -> Iterator[Batch]:
+    """Does one batch each time that it is advanced."""
+    actions = {"operations erased": erasure.erase, "operations purged": erasure.purge}
+    for what, rows in due().items():
+        for count in _oldest_first(rows, actions[what]) if what in actions else _deleted(rows):
+            yield what, count
+
+
+def _oldest_first(rows: QuerySet[OperationRecord], act: Callable[..., int]) -> Iterator[int]:
+    ahead = rows
+    while batch := list(ahead.order_by("settled_at").values_list("id", "settled_at")[: erasure.BATCH]):
+        yield act(rows, [each for each, _ in batch])
+        ahead = rows.filter(settled_at__gte=batch[-1][1])  # What must be kept is passed over only once.
+
+
+def _deleted(rows: QuerySet[Any]) -> Iterator[int]:
+    while ids := list(rows.values_list("pk", flat=True)[: erasure.BATCH]):
+        yield rows.filter(pk__in=ids).delete()[0]
+
+
+class Schedule:
+    """The sweep's task: a pass every hour, one batch for each turn."""
+
+    __name__ = "prune"
+
+    def __init__(self) -> None:
+        self._began: float | None = None
+        self._pass: Iterator[Batch] | None = None
+
+    def __call__(self) -> bool:
+        running, self._pass = self._pass, None
+        if running is None:
+            if self._began is not None and 0 <= clock.ticks() - self._began < EVERY:
+                return False
+            self._began, running = clock.ticks(), batches()
+        if next(running, None) is None:
+            return False
+        self._pass = running
+        return True

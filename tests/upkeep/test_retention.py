@@ -1,0 +1,222 @@
+from datetime import timedelta
+
+import pytest
+from django.apps import apps
+from django.core.management import CommandError
+from django.db import IntegrityError, transaction
+
+from reconcile import Done, KeyConflict, Rejected, signals
+from reconcile.cases import notes, proposals, roles, triage
+from reconcile.engine import clock as engine_clock
+from reconcile.engine import evidence, stopping
+from reconcile.models import Attempt, Evidence, OperationRecord, Stage
+from reconcile.models.access import AuditEntry
+from reconcile.models.cases import Case
+from reconcile.models.console import Allowance
+from reconcile.models.webhooks import WebhookEvent
+from reconcile.states import Source
+from reconcile.upkeep import erasure, retention
+from tests.support import stage_of
+
+DAY = 86_400
+BUYER = "buyer@example.com"
+
+
+def tables_with(text):
+    models = [*apps.get_app_config("reconcile").get_models(), *apps.get_app_config("auth").get_models()]
+    return {model.__name__ for model in models if text in str(list(model.objects.values_list()))}
+
+
+def tell(record, outcome, name=None):
+    return evidence.take(evidence.Report(stage_of(record, name).id, outcome, Source.WEBHOOK))
+
+
+@pytest.fixture
+def ages(configure):
+    configure(RETENTION={"ERASE_AFTER": timedelta(days=30), "PURGE_AFTER": timedelta(days=90)})
+
+
+@pytest.fixture
+def operator(django_user_model):
+    user = django_user_model.objects.create_user(
+        "operator@example.com", "operator@example.com", last_name="Surname"
+    )
+    roles.give(user, "operator", "on-call")
+    return user
+
+
+@pytest.fixture
+def troubled(notice, clock, operator):
+    """A failed operation with the buyer's address in its input, its evidence and a note. Its case is closed."""
+    operation, account = notice()
+    record = operation.run("order-1", {"to": [{"email": BUYER}]})
+    tell(record, Done(details={"delivered_to": BUYER}))
+    tell(record, Rejected(f"{BUYER} bounced"))
+    notes.add(operator, record, f"I wrote to {BUYER}.")
+    triage.close(operator, Case.objects.all(), f"{BUYER} has left.")
+    assert tables_with(BUYER) >= {"OperationRecord", "Stage", "Evidence", "Note"}
+    return operation, account, record
+
+
+def test_content_goes_first_and_the_operation_later_and_its_key_never_sends_again(
+    troubled, ages, clock, command
+):
+    operation, account, record = troubled
+    history, audit = (
+        list(Evidence.objects.values_list("at", "kind", "state_after")),
+        AuditEntry.objects.count(),
+    )
+    clock.sleep(29 * DAY)
+    assert "0 operations erased" in command("prune")
+    clock.sleep(2 * DAY)
+    assert "1 operations erased" in command("prune", "--dry-run")
+    assert tables_with(BUYER)
+    assert "1 operations erased\n0 operations purged" in command("prune")
+    assert tables_with(BUYER) == set()
+    assert list(Evidence.objects.values_list("at", "kind", "state_after")) == history
+
+    clock.sleep(60 * DAY)
+    assert "0 operations erased\n1 operations purged" in command("prune")
+    assert not (Stage.objects.exists() or Attempt.objects.exists() or Evidence.objects.exists())
+    again = operation.run("order-1", {"to": [{"email": BUYER}]})
+    assert (again.id, again.status, len(account.requests())) == (record.id, "failed", 1)
+    with pytest.raises(KeyConflict):
+        operation.start("order-1", {"to": "other@example.com"})
+    assert AuditEntry.objects.count() == audit > 0
+
+
+def test_by_default_operations_are_kept_for_ever(troubled, clock, command):
+    clock.sleep(3650 * DAY)
+    assert "kept for ever" in command("prune")
+    assert "OperationRecord" in tables_with(BUYER)
+
+
+def test_open_work_and_work_in_a_case_or_a_proposal_is_never_pruned(notice, ages, clock, command, operator):
+    operation, account = notice("neither")
+    for key, fault in [("unknown", "drop_reply"), ("proposed", "reject")]:
+        account.script(fault)
+        operation.run(key)
+    triage.close(operator, Case.objects.all(), "Seen.")
+    proposals.propose(operator, [stage_of(operation.get("proposed"))], reason="Try again.")
+    account.script("reject")
+    for key in ("in a case", "done"):
+        operation.run(key)
+    operation.start("ready")
+    clock.sleep(100 * DAY)
+    command("prune")
+    assert list(OperationRecord.objects.exclude(erased_at=None).values_list("key", flat=True)) == ["done"]
+
+
+def test_work_that_reopens_after_it_was_chosen_is_left_alone(notice, clock):
+    operation, _ = notice()
+    record = operation.run("k", {"to": BUYER})
+    chosen = list(erasure.finished().values_list("id", flat=True))
+    tell(record, Rejected("It bounced."))
+    assert (chosen, erasure.purge(erasure.finished(), chosen)) == ([record.id], 0)
+
+
+def test_the_sweep_prunes_one_small_batch_at_a_time_then_rests(
+    notice, ages, clock, monkeypatch, django_assert_num_queries
+):
+    monkeypatch.setattr(erasure, "BATCH", 2)
+    operation, _ = notice()
+    operation.start_many([{"key": n} for n in range(5)], batch="b")
+    operation.cancel_batch("b")  # They all settle at the same moment.
+    clock.sleep(31 * DAY)
+    task, seen = retention.Schedule(), []
+    while task():
+        seen.append(OperationRecord.objects.exclude(erased_at=None).count())
+    assert seen == [2, 4, 5]
+    with django_assert_num_queries(0):
+        task()
+    clock.sleep(60 * DAY)
+    clock.settle()
+    assert OperationRecord.objects.exclude(purged_at=None).exists()
+
+
+def test_old_webhook_events_and_request_counts_go_unless_still_needed(clock, command):
+    now = engine_clock.now()
+    for name, status, days in [("old", "applied", 91), ("young", "applied", 89), ("waiting", "pending", 91)]:
+        WebhookEvent.objects.create(
+            provider="p", event_id=name, status=status, received_at=now - timedelta(days)
+        )
+    for name, ends in [("over", -1), ("running", 600)]:
+        Allowance.objects.create(caller=name, used=1, ends=now.timestamp() + ends)
+    command("prune")
+    assert set(WebhookEvent.objects.values_list("event_id", flat=True)) == {"young", "waiting"}
+    assert Allowance.objects.get().caller == "running"
+
+
+@pytest.mark.parametrize(
+    "given",
+    [{"ERASE_AFTER": 30}, {"PURGE_AFTER": "90d"}, {"ERASE_AFTER": 9 * DAY, "PURGE_AFTER": DAY}, {"DAYS": 1}],
+)
+def test_a_doubtful_retention_setting_is_refused(given, configure, command, db):
+    configure(RETENTION=given)
+    with pytest.raises(CommandError, match="RETENTION"):
+        command("prune")
+
+
+def test_an_erased_operation_is_not_sent_when_late_news_reopens_it(notice, clock, command):
+    operation, account = notice(stages=["a", "b"])
+    record = operation.start("k", {"to": BUYER})
+    stopping.cancel([record.id], stages=["a"])
+    command("erase", "--key", "k", "--yes")
+    tell(record, Done(details={"to": BUYER}), "a")
+    clock.settle()
+    assert (account.requests(), tables_with(BUYER)) == ([], set())
+    assert Case.objects.open().get().stage == stage_of(record, "b")
+
+
+def test_a_customer_is_erased_by_a_value_and_nobody_else_is(troubled, command):
+    operation, account, record = troubled
+    operation.run(BUYER)
+    other = operation.run("order-2", {"to": f"another.{BUYER}"})
+    told, audit = [], list(AuditEntry.objects.values())
+
+    def listen(records, **_):
+        told.extend(each.input for each in records)
+
+    assert "0 operations would" in command("erase", "--value", BUYER, "--field", "cc")
+    assert "0 operations would" in command("erase", "--value", BUYER, "--tenant", "acme")
+    assert "2 operations would" in command("erase", "--value", " Buyer@Example.com")
+    signals.operations_erased.connect(listen)
+    assert "2 operations erased" in command("erase", "--value", BUYER, "--yes")
+    assert list(OperationRecord.objects.filter(erased_at=None)) == [other]
+    assert told == [record.input, {}]
+    command("erase", "--key", "order-2", "--yes")
+    assert tables_with(BUYER) == set()
+    assert list(AuditEntry.objects.values()) == audit
+    assert (operation.run(BUYER).status, len(account.requests())) == ("done", 3)
+
+
+def test_a_customers_open_work_is_reported_and_left_whole(notice, clock, command):
+    operation, _ = notice()
+    record = operation.start("k", {"customer": 42})
+    with pytest.raises(CommandError, match=f"1 more are open.*Ids: {record.id}"):
+        command("erase", "--value", "42", "--yes")
+    assert operation.get("k").input == {"customer": 42}
+    with pytest.raises(CommandError, match="empty"):
+        command("erase", "--value", " ", "--yes")
+
+
+def test_an_erased_user_has_one_pseudonym_throughout_the_audit_trail(troubled, operator, command):
+    operation, _, record = troubled
+    proposals.propose(operator, [stage_of(record)], reason="Try again.")
+    operation.start("unwanted")
+    operation.cancel("unwanted", actor=operator.username)
+    before = list(AuditEntry.objects.values_list("id", "at", "action", "actor_pk", "details"))
+    assert "would be" in command("erase", "--user", operator.username)
+    assert tables_with(operator.username) >= {"AuditEntry", "Evidence", "Proposal", "Note", "User"}
+
+    command("erase", "--user", operator.username, "--yes")
+    assert tables_with(operator.username) | tables_with("Surname") == set()
+    assert list(AuditEntry.objects.values_list("id", "at", "action", "actor_pk", "details")) == before
+    assert set(AuditEntry.objects.values_list("actor", flat=True)) == {f"erased-{operator.pk}"}
+    operator.refresh_from_db()
+    assert not (operator.is_active or operator.has_usable_password())
+    for model in (AuditEntry, Evidence):
+        with pytest.raises(IntegrityError), transaction.atomic():
+            model.objects.update(actor="someone else")
+    with pytest.raises(CommandError, match="no user"):
+        command("erase", "--user", "nobody")
