@@ -11,8 +11,8 @@ from typing import IO, Any
 from urllib.parse import quote
 
 from operations.export import orders
-from operations.export.storage import store
-from reconcile import Absent, Call, Done, LimitExceeded, Mismatch, Outcome, Retry, money, spreadsheet
+from operations.export.storage import NotStored, store
+from reconcile import Absent, Call, Done, Mismatch, Outcome, Retry, money, spreadsheet
 
 HEADER = ("merchant", "order", "placed_at", "status", "customer", "amount", "currency")
 MAX_MANIFEST_BYTES = 4096
@@ -54,7 +54,7 @@ class Content:
             for *first, amount, currency in orders.in_pages(found, *HEADER[2:]):
                 count += 1
                 if call and not count % orders.PAGE and call.time_left <= 0:
-                    raise LimitExceeded("The file was not generated within the deadline.", "deadline")
+                    raise NotStored("The file was not generated within the deadline.")
                 yield self.merchant, *first, money.to_major(amount, currency), currency
 
         measured = fingerprint(spreadsheet.csv_lines(HEADER, rows()), copy_to)
@@ -65,10 +65,8 @@ class Content:
         with tempfile.TemporaryFile() as spool:
             manifest = self.manifest(spool, call)
             spool.seek(0)
-            if call:
-                call.permit()
-            store.put(manifest_name(name), io.BytesIO(json.dumps(manifest, sort_keys=True).encode()))
-            store.put(name, spool)
+            store.put(manifest_name(name), io.BytesIO(json.dumps(manifest, sort_keys=True).encode()), call)
+            store.put(name, spool, call)
         return manifest
 
 
@@ -79,15 +77,15 @@ def _asked_for(call: Call) -> tuple[Content, str]:
 
 def write(call: Call) -> Outcome:
     content, name = _asked_for(call)
-    if store.size(name) is not None:
+    if store.size(name, call) is not None:
         return judge(call)
     try:
         manifest = content.store_as(name, call)
-    except (OSError, LimitExceeded) as error:
-        if store.size(name) is not None:
+    except (OSError, NotStored) as error:
+        if store.size(name, call) is not None:
             raise
         return Retry(reason=f"No file was stored. {_cause(error)}")
-    return _compare(name, manifest)
+    return _compare(name, manifest, call)
 
 
 def _cause(error: Exception) -> str:
@@ -99,21 +97,21 @@ def _cause(error: Exception) -> str:
 
 def judge(call: Call) -> Outcome:
     content, name = _asked_for(call)
-    if store.size(name) is None:
+    if store.size(name, call) is None:
         return Absent()
-    return _compare(name, content.manifest(call=call))
+    return _compare(name, content.manifest(call=call), call)
 
 
-def _compare(name: str, expected: dict[str, Any]) -> Outcome:
+def _compare(name: str, expected: dict[str, Any], call: Call) -> Outcome:
     """Neither the name nor the manifest is taken on trust: the content must be the expected bytes."""
-    content = fingerprint(store.read(name))
-    claimed = _stored_manifest(name)
+    content = fingerprint(store.read(name, call))
+    claimed = _stored_manifest(name, call)
     if claimed == expected and content.items() <= expected.items():
         kept = {field: expected[field] for field in ("rows", "bytes", "sha256")}
         return Done(details={"name": name, **kept})
 
     found = {**{field: (claimed or {}).get(field) for field in expected}, **content}
-    owner = _first_rows_merchant(name)
+    owner = _first_rows_merchant(name, call)
     if owner and owner != expected["merchant"]:
         reason, found["merchant"] = "The file holds another merchant's rows.", owner
     elif claimed is None:
@@ -127,11 +125,11 @@ def _compare(name: str, expected: dict[str, Any]) -> Outcome:
     return Mismatch(reason, expected=expected, found=found)
 
 
-def _stored_manifest(name: str) -> dict[str, Any] | None:
-    size = store.size(manifest_name(name))
+def _stored_manifest(name: str, call: Call) -> dict[str, Any] | None:
+    size = store.size(manifest_name(name), call)
     if size is None or size > MAX_MANIFEST_BYTES:
         return None
-    text = b"".join(store.read(manifest_name(name)))
+    text = b"".join(store.read(manifest_name(name), call))
     try:
         manifest = json.loads(text)
     except (ValueError, RecursionError):
@@ -139,8 +137,9 @@ def _stored_manifest(name: str) -> dict[str, Any] | None:
     return manifest if isinstance(manifest, dict) else None
 
 
-def _first_rows_merchant(name: str) -> str:
+def _first_rows_merchant(name: str, call: Call) -> str:
     """Only from a file in our own layout, so that no other cell can end up in the evidence."""
-    header, _, rest = next(store.read(name), b"").decode("utf-8-sig", "replace").partition("\r\n")
+    start = next(store.read(name, call), b"")[:1024]
+    header, _, rest = start.decode("utf-8-sig", "replace").partition("\r\n")
     merchant, comma, _ = rest.partition(",")
     return merchant.removeprefix("'")[:50] if header == ",".join(HEADER) and comma else ""

@@ -10,7 +10,7 @@ from operations.conf import option
 from operations.export.files import fingerprint
 from operations.export.models import Export
 from operations.export.storage import store
-from reconcile import ReconcileError
+from reconcile import Call, ReconcileError
 
 
 class WrongBytes(ReconcileError):
@@ -28,14 +28,14 @@ def renew(export: Export) -> None:
     export.save(update_fields=["link_expires_at"])
 
 
-def is_stored(export: Export) -> bool:
-    return bool(export.file) and store.size(export.file["name"]) == export.file["bytes"]
+def is_stored(export: Export, call: Call | None = None) -> bool:
+    return bool(export.file) and store.size(export.file["name"], call) == export.file["bytes"]
 
 
-def check(export: Export, copy_to: IO[bytes] | None = None) -> None:
+def check(export: Export, call: Call | None = None, copy_to: IO[bytes] | None = None) -> None:
     """Raises `WrongBytes` unless storage gives exactly the bytes that were verified."""
-    if not is_stored(export) or not (
-        fingerprint(store.read(export.file["name"]), copy_to).items() <= export.file.items()
+    if not is_stored(export, call) or not (
+        fingerprint(store.read(export.file["name"], call), copy_to).items() <= export.file.items()
     ):
         raise WrongBytes("Storage does not hold the verified file.")
 
@@ -44,7 +44,7 @@ def checked_copy(export: Export) -> IO[bytes]:
     """The whole file is checked before its first byte is served."""
     copy = tempfile.SpooledTemporaryFile(max_size=1024 * 1024)  # noqa: SIM115
     try:
-        check(export, copy)
+        check(export, copy_to=copy)
         copy.seek(0)
     except BaseException:
         copy.close()

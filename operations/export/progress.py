@@ -24,9 +24,7 @@ class Progress:
 def of(exports: list[Export]) -> list[Progress]:
     records = export.records().filter(key__in=[each.key for each in exports])
     records = records.filter(tenant__in={each.merchant.slug for each in exports})
-    statuses = {
-        (tenant, key): status for tenant, key, status in records.values_list("tenant", "key", "status")
-    }
+    statuses = {(each.tenant, each.key): each.status for each in records}
     # Only a finished operation is ever purged, and that can take its key with it.
     return [
         Progress(

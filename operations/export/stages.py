@@ -50,7 +50,7 @@ def find_completion(call: Call) -> Outcome:
 def download(call: Call) -> Outcome:
     record = _export_of(call)
     try:
-        links.check(record)
+        links.check(record, call)
     except links.WrongBytes as error:
         return Retry(reason=f"The link was not opened. {error}")
     links.renew(record)
@@ -64,7 +64,7 @@ def find_download(call: Call) -> Outcome:
     if not record.link_is_live and not call.results["download"]:
         return Absent()
     try:
-        links.check(record)
+        links.check(record, call)
     except links.WrongBytes as error:
         return Unknown(f"The link is open, but serves nothing yet. {error}")
     return Done(details={"checked_sha256": record.file["sha256"]})

@@ -3,16 +3,17 @@
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import IO, Any
 
 from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
 from django.core.files import File
 from django.core.files.storage import FileSystemStorage, Storage, storages
 
 from operations.conf import option
-from reconcile import Provider
+from reconcile import Call, Provider, ReconcileError, Rejected
 
 PIECE = 256 * 1024
 ALIAS = "exports"
@@ -26,6 +27,10 @@ PROMISES: dict[str, Any] = {
     "backoff": 2,
     "concurrency": 4,
 }
+
+
+class NotStored(ReconcileError):
+    """The file was given up before any of it could count."""
 
 
 class WriteOnceStorage(FileSystemStorage):
@@ -67,12 +72,14 @@ class DjangoStore:
         chosen = storages[ALIAS if ALIAS in settings.STORAGES else "default"]
         return WriteOnceStorage(chosen.location) if type(chosen) is FileSystemStorage else chosen
 
-    def put(self, name: str, content: IO[bytes]) -> None:
+    def put(self, name: str, content: IO[bytes], call: Call | None = None) -> None:
+        if call:
+            call.permit()
         storage = self.storage
         if not storage.exists(name) and (saved := storage.save(name, File(content))) != name:
             storage.delete(saved)  # Another attempt took the name first.
 
-    def size(self, name: str) -> int | None:
+    def size(self, name: str, call: Call | None = None) -> int | None:
         """None only if the file is not there. An error that hides it is raised."""
         storage = self.storage
         if not isinstance(storage, FileSystemStorage) and not storage.exists(name):
@@ -82,9 +89,52 @@ class DjangoStore:
         except FileNotFoundError:
             return None
 
-    def read(self, name: str) -> Iterator[bytes]:
+    def read(self, name: str, call: Call | None = None) -> Iterator[bytes]:
         with self.storage.open(name, "rb") as file:
             yield from file.chunks(PIECE)
 
 
-store = DjangoStore()
+class S3Store:
+    """The bucket of `OPERATIONS["S3"]`. With a stage's `call`, requests keep to that call's limits."""
+
+    def __init__(self) -> None:
+        from reconcile.providers.s3 import S3
+
+        self.provider = S3("storage", **{"concurrency": PROMISES["concurrency"], **option("S3")})
+
+    def put(self, name: str, content: IO[bytes], call: Call | None = None) -> None:
+        assert call is not None, "Only a stage writes to S3."
+        kind = "application/json" if name.endswith(".json") else "text/csv; charset=utf-8"
+        if isinstance(refusal := self.provider.upload(call, name, content, content_type=kind), Rejected):
+            raise NotStored(refusal.reason)
+
+    def size(self, name: str, call: Call | None = None) -> int | None:
+        if call:
+            return stored.size if (stored := self.provider.head(call, name)) else None
+        client = self.provider.client
+        try:
+            return client.head_object(Bucket=self.provider.bucket, Key=name)["ContentLength"]
+        except client.exceptions.ClientError as error:
+            if error.response["ResponseMetadata"]["HTTPStatusCode"] != 404:
+                raise
+            return None
+
+    def read(self, name: str, call: Call | None = None) -> Iterator[bytes]:
+        if call is None:
+            with closing(self.provider.open(name)) as body:
+                yield from iter(lambda: body.read(PIECE), b"")
+        elif stored := self.provider.head(call, name):
+            yield from self.provider.read(call, stored)
+        else:
+            raise FileNotFoundError(name)
+
+
+def _chosen() -> DjangoStore | S3Store:
+    try:
+        return S3Store() if option("S3") else DjangoStore()
+    except TypeError as error:
+        setting = "S3" if option("S3") else "STORAGE"
+        raise ImproperlyConfigured(f'OPERATIONS["{setting}"]: {error}') from None
+
+
+store = _chosen()

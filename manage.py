@@ -1,0 +1,7 @@
+#!/usr/bin/env python
+"""Django's commands, on the standalone site."""
+
+from reconcile.site.cli import manage
+
+if __name__ == "__main__":
+    manage()

@@ -1,0 +1,3 @@
+from reconcile.site.cli import main
+
+main()

@@ -1,0 +1,109 @@
+from typing import Any
+
+from axes.utils import reset
+from django import forms
+from django.contrib.auth.models import User
+from django.contrib.auth.password_validation import validate_password
+from django.db import transaction
+from django.utils.translation import gettext_lazy as _
+
+from operations.merchants import Merchant
+from reconcile.cases import access, audit, roles, words
+from reconcile.site.accounts.lockout import key_of
+
+
+class UserForm(forms.ModelForm):
+    new_password = forms.CharField(
+        label=_("New password"),
+        required=False,
+        strip=False,
+        widget=forms.PasswordInput({"autocomplete": "new-password"}),
+        help_text=_("At least 12 characters. Leave it empty to keep the present one, or for single sign-on."),
+    )
+    roles = forms.MultipleChoiceField(
+        label=_("Roles"),
+        required=False,
+        choices=lambda: [(name, words.label(name)) for name in roles.ROLES],
+        widget=forms.CheckboxSelectMultiple,
+    )
+    tenants = forms.CharField(
+        label=_("Only these tenants"),
+        required=False,
+        widget=forms.Textarea({"rows": 2}),
+        help_text=_("One on each line."),
+    )
+    every_tenant = forms.BooleanField(label=_("Sees every tenant"), required=False)
+    merchants = forms.ModelMultipleChoiceField(
+        Merchant.objects.all(),
+        label=_("Acts for these merchants"),
+        required=False,
+        help_text=_("They can use the merchant portal for these, with or without a role."),
+    )
+    active = forms.BooleanField(label=_("Can sign in"), required=False)
+
+    field_order = ["username", "email", "new_password", "roles", "every_tenant", "tenants", "merchants", "active"]
+
+    class Meta:
+        model = User
+        fields = ["username", "email"]
+        help_texts = {"username": "", "email": _("For alerts, and for single sign-on.")}
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        user = self.instance
+        tenants = access.tenants_of(user) if user.pk else None
+        self.initial.update(active=user.is_active, every_tenant=tenants is None, tenants="\n".join(tenants or ()))
+        if user.pk:
+            self.initial.update(roles=list(roles.roles_of(user)), merchants=list(user.merchants.all()))
+            self.fields["username"].disabled = True  # The audit trail knows people by it.
+        if not Merchant.objects.exists():
+            del self.fields["merchants"]
+
+    def _unique(self, field: str, message: Any) -> str:
+        value = self.cleaned_data[field]
+        others = User.objects.exclude(pk=self.instance.pk).filter(**{f"{field}__iexact": value})
+        if value and field in self.changed_data and others.exists():
+            raise forms.ValidationError(message)
+        return value
+
+    def clean_username(self) -> str:
+        return self._unique("username", _("Another user has this name."))
+
+    def clean_email(self) -> str:
+        return self._unique("email", _("Another user has this address."))
+
+    def clean_new_password(self) -> str:
+        if password := self.cleaned_data["new_password"]:
+            validate_password(password, User(username=self.cleaned_data.get("username", "")))
+        return password
+
+    def clean_tenants(self) -> list[str]:
+        return sorted({line.strip() for line in self.cleaned_data["tenants"].splitlines()} - {""})
+
+    def clean(self) -> dict[str, Any]:
+        if self.cleaned_data.get("every_tenant") and self.cleaned_data.get("tenants"):
+            self.add_error("tenants", _("Leave this empty, or untick “Sees every tenant”."))
+        return super().clean() or self.cleaned_data
+
+    @transaction.atomic
+    def save_as(self, by: Any) -> User:
+        user, given, changed = self.instance, self.cleaned_data, set(self.changed_data)
+        new = user.pk is None
+        if given["new_password"] or new:
+            user.set_password(given["new_password"] or None)
+        user.save(update_fields=None if new else ["email", *(["password"] if given["new_password"] else [])])
+        if "merchants" in changed:
+            user.merchants.set(given["merchants"])
+        if new or changed & {"email", "merchants"}:
+            fields = sorted(changed & {"email", "merchants"})
+            audit.record(by, "user_created" if new else "user_changed", target=user.username, fields=fields)
+        if given["new_password"]:
+            audit.record(by, "password_set", target=user.username)
+            reset(username=key_of(user.username))
+        if changed & {"every_tenant", "tenants"}:
+            roles.set_tenants(by, user, None if given["every_tenant"] else given["tenants"])
+        if "roles" in changed:
+            roles.set_roles(by, user, given["roles"])
+        if "active" in changed:
+            roles.set_active(by, user, given["active"])
+        return user

@@ -1,0 +1,41 @@
+"""What django-axes asks of the site: who is trying, and what a locked-out person sees."""
+
+from ipaddress import ip_address, ip_network
+from typing import Any
+
+from django.conf import settings
+from django.http import HttpRequest, HttpResponse
+from django.utils.translation import gettext as _
+
+from reconcile.site.errors import error_page
+
+
+def address_of(request: HttpRequest) -> str | None:
+    """Each trusted proxy appends its peer to X-Forwarded-For. Entries before theirs are anyone's to write."""
+    peer = request.META.get("REMOTE_ADDR", "")
+    chain = [*request.headers.get("X-Forwarded-For", "").split(","), peer]
+    for text in (*chain[-settings.SITE_PROXIES - 1 :][:1], peer):
+        try:
+            address = ip_address(text.strip().partition("%")[0])
+        except ValueError:
+            continue
+        if address.version == 4 or address.ipv4_mapped:
+            return str(address)
+        return str(ip_network((address, 64), strict=False).network_address)  # One home has a whole /64.
+    return None
+
+
+def name_tried(request: HttpRequest, credentials: dict[str, Any] | None) -> str:
+    return key_of((credentials or {}).get("username") or request.POST.get("username", ""))
+
+
+def key_of(username: str) -> str:
+    return username.replace("\0", "").strip().casefold()
+
+
+def locked_out(request: HttpRequest, response: Any = None, credentials: Any = None) -> HttpResponse:
+    seconds = int(settings.AXES_COOLOFF_TIME.total_seconds())
+    message = _("Try again in %(minutes)d minutes, or ask an administrator to unlock your account.")
+    page = error_page(429, _("Too many failed sign-ins"), message % {"minutes": seconds // 60})
+    page["Retry-After"] = str(seconds)
+    return page

@@ -1,0 +1,94 @@
+"""Single sign-on through mozilla-django-oidc. It signs in users who already exist, and creates none."""
+
+from functools import cache
+from typing import Any
+
+import jwt
+import requests
+from django.conf import settings
+from django.core.exceptions import SuspiciousOperation
+from django.http import HttpRequest, HttpResponse
+from django.utils.translation import gettext as _
+from mozilla_django_oidc import auth, views
+
+from reconcile import logs
+from reconcile.site.errors import error_page
+
+_ENDPOINTS = {
+    "OIDC_OP_AUTHORIZATION_ENDPOINT": "authorization_endpoint",
+    "OIDC_OP_TOKEN_ENDPOINT": "token_endpoint",
+    "OIDC_OP_USER_ENDPOINT": "userinfo_endpoint",
+    "OIDC_OP_JWKS_ENDPOINT": "jwks_uri",
+}
+
+
+@cache
+def _discovered(issuer: str) -> dict[str, str]:
+    reply = requests.get(f"{issuer.rstrip('/')}/.well-known/openid-configuration", timeout=settings.OIDC_TIMEOUT)
+    reply.raise_for_status()
+    found = reply.json()
+    if found["issuer"].rstrip("/") != issuer.rstrip("/"):
+        raise ValueError("The discovery document is another issuer's.")
+    return {"issuer": found["issuer"], **{name: found[field] for name, field in _ENDPOINTS.items()}}
+
+
+class _Discovering:
+    @staticmethod
+    def get_settings(name: str, *default: Any) -> Any:
+        return _discovered(settings.OIDC_ISSUER)[name] if name in _ENDPOINTS else getattr(settings, name, *default)
+
+
+class Backend(_Discovering, auth.OIDCAuthenticationBackend):
+    def __init__(self) -> None:
+        """Django makes one for every permission check, so the issuer is not asked until a sign-in."""
+
+    def authenticate(self, request: HttpRequest | None, **credentials: Any) -> Any:
+        if "nonce" not in credentials:  # A password.
+            return None
+        super().__init__()
+        return super().authenticate(request, **credentials)
+
+    def verify_token(self, token: str, **options: Any) -> Any:
+        """The library checks the signature and the nonce, but not who the token is from or for."""
+        claims = super().verify_token(token, **options)
+        audience = claims["aud"] if isinstance(claims.get("aud"), list) else [claims.get("aud")]
+        if claims.get("iss") != _discovered(settings.OIDC_ISSUER)["issuer"] or (
+            self.OIDC_RP_CLIENT_ID not in audience
+        ):
+            raise SuspiciousOperation("The token is from another issuer, or for another client.")
+        return claims
+
+    def verify_claims(self, claims: dict[str, Any]) -> bool:
+        verified = claims.get("email_verified", settings.OIDC_TRUST_EMAIL)
+        return bool(claims.get("email")) and verified in (True, "true")
+
+    def get_user(self, user_id: Any) -> Any:
+        """The library's own keeps a deactivated user signed in."""
+        return auth.ModelBackend.get_user(self, user_id)
+
+
+class Begin(_Discovering, views.OIDCAuthenticationRequestView):
+    pass
+
+
+class Callback(_Discovering, views.OIDCAuthenticationCallbackView):
+    def login_failure(self) -> HttpResponse:
+        message = _("It was cancelled, or no active user here has your verified email address.")
+        return error_page(403, _("Single sign-on did not sign you in"), message)
+
+
+def _answer(view: Any, request: HttpRequest) -> HttpResponse:
+    try:
+        return view.as_view()(request)
+    except (requests.RequestException, jwt.PyJWTError, ValueError, KeyError) as error:
+        logs.failure("single_sign_on_failed", error)
+        message = _("The identity provider could not be reached, or its answer was not valid.")
+        return error_page(502, _("Single sign-on did not sign you in"), message)
+
+
+def begin(request: HttpRequest) -> HttpResponse:
+    return _answer(Begin, request)
+
+
+def callback(request: HttpRequest) -> HttpResponse:
+    return _answer(Callback, request)

@@ -1,0 +1,86 @@
+"""User administration. Users are deactivated and never deleted, so their history keeps its names."""
+
+from typing import Any
+
+from axes.models import AccessAttempt
+from axes.utils import reset
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.core.exceptions import PermissionDenied
+from django.core.paginator import Paginator
+from django.db.models import Q, Sum
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404
+from django.urls import reverse
+from django.utils import timezone
+from django.utils.translation import gettext as _
+from django.views.decorators.debug import sensitive_post_parameters
+
+from reconcile.cases import access, audit, roles, words
+from reconcile.console.pages import done, page, render
+from reconcile.errors import Refused
+from reconcile.models.access import Profile
+from reconcile.site.accounts.forms import UserForm
+from reconcile.site.accounts.lockout import key_of
+
+PERMISSION = "reconcile.administer"
+
+
+def _locked_names() -> set[str | None]:
+    recent = AccessAttempt.objects.filter(attempt_time__gt=timezone.now() - settings.AXES_COOLOFF_TIME)
+    tries = recent.values("username", "ip_address").annotate(failures=Sum("failures_since_start"))
+    return {each["username"] for each in tries.filter(failures__gte=settings.AXES_FAILURE_LIMIT)}
+
+
+@page(PERMISSION, methods=("GET",))
+def users(request: Any) -> HttpResponse:
+    access.require(roles.why_not_administer(request.user))
+    text = request.GET.get("q", "").strip()[:200]
+    found = User.objects.filter(Q(username__icontains=text) | Q(email__icontains=text))
+    found = found.order_by("-is_active", "username").prefetch_related("groups", "merchants")
+    shown = Paginator(found, 50).get_page(request.GET.get("page"))
+    limits = dict(Profile.objects.filter(user__in=list(shown)).values_list("user_id", "tenants"))
+    locked = _locked_names()
+    rows = [
+        {
+            "user": user,
+            "roles": [words.label(group.name) for group in user.groups.all() if group.name in roles.ROLES],
+            "tenants": limits.get(user.pk),
+            "locked": key_of(user.username) in locked,
+        }
+        for user in shown
+    ]
+    return render(request, "site/users.html", {"rows": rows, "page": shown, "text": text})
+
+
+def _administered(request: Any, pk: int | None) -> User:
+    access.require(roles.why_not_administer(request.user))
+    user = User() if pk is None else get_object_or_404(User, pk=pk)
+    if user.is_superuser and not request.user.is_superuser:
+        raise PermissionDenied(_("Only a superuser can change a superuser."))
+    return user
+
+
+@sensitive_post_parameters()
+@page(PERMISSION)
+def user(request: Any, pk: int | None = None) -> HttpResponse:
+    subject = _administered(request, pk)
+    name = subject.username
+    form = UserForm(request.POST if request.method == "POST" else None, instance=subject)
+    if form.is_valid():
+        try:
+            saved = form.save_as(request.user)
+        except Refused as refusal:
+            form.add_error(None, str(refusal))
+        else:
+            return done(request, _("%(name)s is saved.") % {"name": saved.username}, reverse("site:users"))
+    context = {"form": form, "pk": pk, "name": name, "locked": bool(pk) and key_of(name) in _locked_names()}
+    return render(request, "site/user.html", context, 400 if form.errors else 200)
+
+
+@page(PERMISSION, methods=("POST",))
+def unlock(request: Any, pk: int) -> HttpResponse:
+    name = _administered(request, pk).username
+    reset(username=key_of(name))
+    audit.record(request.user, "user_unlocked", target=name)
+    return done(request, _("%(name)s can try to sign in again.") % {"name": name}, reverse("site:users"))

@@ -1,0 +1,20 @@
+from importlib import import_module
+
+from django.apps import AppConfig
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+
+from reconcile import redaction
+
+
+class SiteConfig(AppConfig):
+    name = "reconcile.site"
+    label = "reconcile_site"
+
+    def ready(self) -> None:
+        redaction.protect(settings.EMAIL_HOST_PASSWORD, getattr(settings, "OIDC_RP_CLIENT_SECRET", ""))
+        for module in settings.SITE_STAGES:
+            try:
+                import_module(module)
+            except ModuleNotFoundError as error:
+                raise ImproperlyConfigured(f"RECONCILE_STAGES names {module!r}: {error}.") from None

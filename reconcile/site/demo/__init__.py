@@ -1,0 +1,1 @@
+"""`reconcile demo`: the whole product on loopback, with real faults."""

@@ -1,0 +1,127 @@
+"""Starts the sandbox, a worker and the web server, and stops them all together."""
+
+import fcntl
+import json
+import os
+import signal
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import django
+from django.core.management import call_command
+from django.core.management.base import CommandError
+from django.db import DatabaseError
+
+from reconcile.site import server
+from reconcile.site.configuration import DATABASE_FILE
+from reconcile.site.demo.children import Children
+from reconcile.site.environment import DEMO_FILE
+from reconcile.testing.sandbox import Sandbox, SandboxError
+
+DEFAULT_PORT = 8000
+CASES_WAIT = 60.0
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+class _Stop(BaseException):
+    pass
+
+
+def _stop(*_: Any) -> None:
+    _ignore_signals()
+    raise _Stop
+
+
+def _ignore_signals() -> None:
+    """A second Ctrl-C must not cut the stopping short."""
+    for each in STOP_SIGNALS:
+        signal.signal(each, signal.SIG_IGN)
+
+
+def run(data: Path, port: int | None) -> None:
+    for each in STOP_SIGNALS:
+        signal.signal(each, _stop)
+    try:
+        with ExitStack() as stack:
+            try:
+                _run(stack, data, port)
+            finally:
+                _ignore_signals()
+    except _Stop:
+        pass
+    except SandboxError as error:
+        raise CommandError(str(error)) from None
+    except DatabaseError as error:
+        raise CommandError(f"The demo cannot use {data}: {error}. Delete it to start afresh.") from None
+
+
+def _run(stack: ExitStack, data: Path, port: int | None) -> None:
+    listener = stack.enter_context(_listen(port))
+    stack.enter_context(_own(data))
+    url = server.url_of(listener)
+    sandbox = Sandbox(data / "sandbox")
+    stack.callback(sandbox.stop)
+    sandbox.start()
+    sandbox.account("mail", deliver_after=0.5)
+    sandbox.account("payments", lookup=False)
+    (data / DEMO_FILE).write_text(json.dumps({"url": url, "sandbox": sandbox.url}))
+    os.environ.update(RECONCILE_DATA=str(data), DJANGO_SETTINGS_MODULE="reconcile.site.demo.settings")
+    django.setup()
+    from reconcile.site.demo import seed
+
+    call_command("migrate", verbosity=0, skip_checks=True)
+    passwords = seed.people()
+    children = stack.enter_context(Children())
+    children.start("web server", lambda: server.serve(listener, workers=1, threads=8, graceful_timeout=2))
+    listener.close()
+    seed.work()
+    children.start("worker", lambda: call_command("reconcile", "worker"))
+
+    patience = time.monotonic() + CASES_WAIT
+    while not seed.first_cases_are_open() and time.monotonic() < patience:
+        children.watch(0.1, data / "log")
+    _announce(url, passwords, data)
+    while True:
+        children.watch(1, data / "log")
+
+
+def _listen(port: int | None) -> socket.socket:
+    try:
+        return server.listen("127.0.0.1", DEFAULT_PORT if port is None else port)
+    except CommandError:
+        if port is not None:
+            raise
+        return server.listen("127.0.0.1", 0)
+
+
+@contextmanager
+def _own(data: Path) -> Iterator[None]:
+    if (data / DATABASE_FILE).exists() and not (data / DEMO_FILE).exists():
+        raise CommandError(f"{data} holds a database that is not the demo's. Choose another folder with --data.")
+    with ExitStack() as stack:
+        try:
+            data.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # Unlike flock, this lock is not inherited, so it ends with this process.
+            fcntl.lockf(stack.enter_context(open(data / "lock", "w")), fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise CommandError(f"Another demo is using {data}. Stop it, or choose another with --data.") from None
+        except OSError as error:
+            raise CommandError(f"The demo cannot keep its data in {data}: {error.strerror}.") from None
+        yield
+
+
+def _announce(url: str, passwords: dict[str, str], data: Path) -> None:
+    lines = [
+        f"The demo is ready at {url}/",
+        "",
+        f"  {'Username':<10}  Password",
+        *(f"  {name:<10}  {password}" for name, password in passwords.items()),
+        "",
+        f"Sign in as operator and open E-42. Data and log: {data}",
+        "Press Ctrl-C to stop.",
+    ]
+    print("\n".join(lines), flush=True)

@@ -1,0 +1,78 @@
+"""The demo's own page: what to try, and the provider's side of each export."""
+
+import secrets
+from collections import Counter
+from typing import Any
+
+from django import forms
+from django.contrib.auth.decorators import login_required
+from django.http import HttpResponse
+from django.urls import reverse
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
+
+from operations.export.stages import export
+from reconcile.console.pages import done, page, render
+from reconcile.site.demo import faults, seed
+
+_STORIES = {
+    "E-42": _("Older code timed out half-way, and the export was adopted"),
+    **{key: faults.FAULTS[fault].label for key, fault in seed.EXPORTS.items()},
+}
+
+
+class FaultForm(forms.Form):
+    token = forms.RegexField(r"\A[0-9a-f]{4}\Z", widget=forms.HiddenInput, initial=lambda: secrets.token_hex(2))
+    fault = forms.ChoiceField(
+        label=_("What goes wrong"),
+        choices=[(name, fault.label) for name, fault in faults.FAULTS.items()],
+        initial="reply_lost",
+        widget=forms.RadioSelect,
+    )
+
+
+def _story(key: str) -> Any:
+    fault = faults.FAULTS.get(key.removeprefix("E-").partition("-")[2])
+    return _STORIES.get(key) or (fault.label if fault else "")
+
+
+@login_required
+@page(public=True)
+def tour(request: Any) -> HttpResponse:
+    has_role = request.user.has_module_perms("reconcile")
+    form = FaultForm(request.POST if request.method == "POST" else None)
+    if form.is_valid():
+        fault = form.cleaned_data["fault"]
+        record = faults.start_export(f"E-{form.cleaned_data['token']}-{fault}", fault)
+        watch = reverse("reconcile:operation", args=[record.id]) if has_role else reverse("demo:tour")
+        return done(request, gettext("%(key)s has started. Watch it settle.") % {"key": record.key}, watch)
+    ledger = faults.account("mail").effects()
+    messages = Counter(each["ref"] for each in ledger)
+    records = export.records().prefetch_related("stages").order_by("id")
+    rows = []
+    for record in dict.fromkeys([*records[:5], *reversed(records.reverse()[:15])]):
+        stages = sorted(record.stages.all(), key=lambda stage: stage.position)
+        sent = messages[stages[-1].reference]
+        rows.append({"record": record, "story": _story(record.key), "stages": stages, "messages": sent})
+    context = {
+        "form": form,
+        "rows": rows,
+        "has_role": has_role,
+        "e_42": export.get("E-42", faults.MERCHANT),
+        "undelivered": any(each["id"] == "N-42" and not each["delivered"] for each in ledger),
+    }
+    return render(request, "demo/tour.html", context)
+
+
+@login_required
+@page(public=True, methods=("POST",))
+def deliver(request: Any) -> HttpResponse:
+    faults.account("mail").set_status("N-42", "delivered")
+    return done(request, gettext("The provider has delivered N-42. On E-42, look the notice up now."))
+
+
+@login_required
+@page(public=True, methods=("GET",))
+def statement(request: Any) -> HttpResponse:
+    headers = {"Content-Disposition": 'attachment; filename="payments-statement.csv"'}
+    return HttpResponse(faults.account("payments").statement(), "text/csv; charset=utf-8", headers=headers)

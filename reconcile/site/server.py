@@ -1,0 +1,67 @@
+"""The current Django project under gunicorn."""
+
+import logging
+import socket
+from typing import Any
+
+from django.core.management.base import CommandError
+from django.core.servers.basehttp import get_internal_wsgi_application
+from django.db import connections
+from django.urls import get_resolver
+from gunicorn.app.base import BaseApplication
+from gunicorn.glogging import Logger
+
+
+class _Logger(Logger):
+    """Sends gunicorn's own lines through the project's logging."""
+
+    def setup(self, cfg: Any) -> None:
+        super().setup(cfg)
+        if logging.getLogger().handlers:
+            self.error_log.handlers, self.error_log.propagate = [], True
+
+
+class _Server(BaseApplication):
+    def __init__(self, options: dict[str, Any]) -> None:
+        self.options = options
+        super().__init__()
+
+    def load_config(self) -> None:
+        for name, value in self.options.items():
+            if name in self.cfg.settings:  # Older releases have no control socket to turn off.
+                self.cfg.set(name, value)
+
+    def load(self) -> Any:
+        get_resolver().url_patterns  # noqa: B018 Imported once, before the processes fork.
+        return get_internal_wsgi_application()
+
+
+def listen(host: str, port: int) -> socket.socket:
+    if not 0 <= port <= 65535:
+        raise CommandError(f"The port must be from 0 to 65535, not {port}.")
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        cause = (error.strerror or "").partition(" (")[0]
+        raise CommandError(f"Cannot listen on {host} port {port}: {cause}. Choose another with --port.") from None
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def serve(listener: socket.socket, *, workers: int, threads: int, **more: Any) -> None:
+    """Until SIGTERM or SIGINT."""
+    connections.close_all()
+    options = {
+        "bind": [f"fd://{listener.detach()}"],
+        "worker_class": "gthread",
+        "workers": workers,
+        "threads": threads,
+        "preload_app": True,
+        "logger_class": _Logger,
+        "control_socket_disable": True,
+        **more,
+    }
+    _Server(options).run()
