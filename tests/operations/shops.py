@@ -14,6 +14,8 @@ from operations.export import orders
 from operations.export.requests import request_export
 from operations.export.stages import export
 from operations.merchants import Merchant
+from reconcile.cases import approvals, proposals, roles
+from reconcile.engine import remedies
 
 
 def order(number, **fields):
@@ -69,3 +71,15 @@ def rows_of(content):
 
 def stored(pattern="*.csv", under=None):
     return sorted(path for path in Path(under or settings.MEDIA_ROOT).rglob(pattern) if path.is_file())
+
+
+def look_again(record):
+    remedies.look_up_now(record.stages.values_list("id", flat=True))
+
+
+def approve_redo(stages):
+    """Proposed by an operator and approved by someone else."""
+    people = {role: User.objects.get_or_create(username=role)[0] for role in ("operator", "approver")}
+    for role, user in people.items():
+        roles.give(user, role)
+    return approvals.approve(people["approver"], proposals.propose(people["operator"], stages))

@@ -12,7 +12,7 @@ from operations.export import orders
 from operations.export.models import Export, Order
 from operations.export.stages import export
 from operations.providers import mail
-from tests.operations.shops import Shop, client_of, order, rows_of, stored
+from tests.operations.shops import Shop, client_of, look_again, order, rows_of, stored
 from tests.support import stage_of
 
 ALL_DONE = dict.fromkeys(["file", "completion", "download", "notify"], "done")
@@ -91,7 +91,7 @@ def test_orders_that_change_later_do_not_change_the_right_file(shop, clock, monk
     assert rows[0]["amount"] == "10.01"
 
     orders.save(shop.merchant, [order(3, status="shipped")])
-    export.look_up("E-1", "acme")
+    look_again(record)
     shop.ask("E-2")
     clock.settle()
     assert stage_of(record, "file").evidence.filter(source="lookup", kind="done").exists()
@@ -149,7 +149,7 @@ def test_the_link_serves_nothing_before_it_opens_or_after_it_expires(shop, clock
     assert shop.client.get(shop.link()).status_code == 410
     assert "Expired" in shop.page()
 
-    export.look_up("E-1", "acme")
+    look_again(record)
     clock.settle()
     assert (stage_of(record, "download").state, stage_of(record, "download").concern) == ("done", "")
 

@@ -1,0 +1,126 @@
+from collections import Counter
+
+import pytest
+from django.urls import reverse
+
+from operations.campaign import sending
+from operations.campaign.models import Campaign
+from operations.campaign.stages import campaign as operation
+from operations.providers import mail
+from reconcile import LimitExceeded
+from reconcile.engine import inline
+from reconcile.models import Stage
+from tests.operations.shops import Shop, approve_redo
+
+PEOPLE = [f"buyer-{number}@example.com" for number in range(10)]
+
+
+@pytest.fixture
+def account(connect):
+    return connect(mail)
+
+
+@pytest.fixture
+def shop(clock, account):
+    return Shop(size=0)
+
+
+def launch(shop, people=PEOPLE):
+    return sending.launch(shop.merchant, "spring", "Sale", "It starts on Monday.", people)
+
+
+def post(shop, recipients, **fields):
+    form = {"key": "C-1", "merchant": "acme", "subject": "Sale", "text": "<b>Now</b>", **fields}
+    return shop.client.post(reverse("operations:campaigns"), {**form, "recipients": recipients})
+
+
+def press(shop, campaign, action):
+    return shop.client.post(reverse("operations:campaign", args=[campaign.pk]), {"action": action}, follow=True)
+
+
+def received(account):
+    return Counter(each["body"]["to"] for each in account.effects())
+
+
+def test_ext_4_each_recipient_gets_one_notice_through_the_bulk_lane(shop, account, clock):
+    text = "a@example.com, b@example.com;\r\n\r\n A@Example.com\tc@example.com\n"
+    page = post(shop, text).url
+    assert post(shop, text).url == page
+    assert "Processing" in shop.client.get(page).text
+    clock.settle()
+    assert received(account) == {"a@example.com": 1, "b@example.com": 1, "c@example.com": 1}
+    assert {(each.lane, each.tenant, "@" in each.key) for each in operation.records()} == {("bulk", "acme", False)}
+    assert sending.progress(Campaign.objects.get()) == sending.Progress(3, 3, 0, 0, paused=False)
+    assert all(each in shop.client.get(page).text for each in ("Finished", "&lt;b&gt;Now"))
+
+
+def test_a_retried_campaign_sends_only_what_was_not_sent(shop, account, clock):
+    account.script("reject", match=PEOPLE[3])
+    account.script("drop_reply", match=PEOPLE[4])
+    campaign = launch(shop, PEOPLE[:8])
+    clock.settle(within=600)
+    assert sending.progress(campaign) == sending.Progress(8, 7, 1, 0, paused=False)
+    before = len(account.requests())
+
+    campaign = launch(shop)
+    approve_redo(Stage.objects.filter(operation__batch=campaign.batch))
+    clock.settle(within=600)
+    assert sum(each["method"] == "POST" for each in account.requests()[before:]) == 3
+    assert received(account) == Counter(PEOPLE)
+    assert sending.progress(campaign) == sending.Progress(10, 10, 0, 0, paused=False)
+
+
+def test_a_paused_campaign_sends_nothing_until_resumed_and_holds_no_other_back(shop, account, clock):
+    campaign = launch(shop)
+    assert "Paused" in press(shop, campaign, "pause").text
+    sending.launch(shop.merchant, "other", "News", "Hello.", ["other@example.com"])
+    clock.settle(within=30)
+    assert received(account) == {"other@example.com": 1}
+    press(shop, campaign, "resume")
+    clock.settle()
+    assert received(account) == Counter([*PEOPLE, "other@example.com"])
+
+
+def test_a_cancelled_campaign_sends_no_more_and_still_settles_what_was_in_doubt(shop, account, clock):
+    account.script("drop_reply")
+    campaign = launch(shop, PEOPLE[:9])
+    inline.run_due(operation.records().earliest("id").id)
+    press(shop, campaign, "cancel")
+    press(shop, campaign, "resume")
+    launch(shop)
+    clock.settle()
+    assert received(account) == {PEOPLE[0]: 1}
+    assert sending.progress(campaign) == sending.Progress(9, 1, 0, 8, paused=False)
+
+
+def test_cap_3_fan_out_is_capped_by_name_also_across_retries(shop, set_options):
+    set_options(CAMPAIGN_MAX_RECIPIENTS=5)
+    assert "at most 5 recipients (CAMPAIGN_MAX_RECIPIENTS)" in post(shop, " ".join(PEOPLE[:6])).text
+    with pytest.raises(LimitExceeded):
+        launch(shop, (f"{number}@example.com" for number in range(10**12)))
+    assert not Campaign.objects.exists()
+    launch(shop, PEOPLE[:5])
+    with pytest.raises(LimitExceeded):
+        launch(shop, PEOPLE[5:6])
+    assert operation.records().count() == Campaign.objects.get().recipients == 5
+
+
+@pytest.mark.parametrize(
+    ("recipients", "fields", "message"),
+    [
+        ("a@example.com buyer.example.com", {}, "“buyer.example.com” is not an email address"),
+        (", ;", {}, "no recipients"),
+        ("a@example.com", {"subject": "Sale\r\nBcc: b@example.com"}, "valid value"),
+    ],
+)
+def test_a_bad_campaign_names_its_cause_and_starts_nothing(recipients, fields, message, shop):
+    reply = post(shop, recipients, **fields)
+    assert (reply.status_code, message in reply.text, operation.records().count()) == (400, True, 0)
+
+
+def test_another_merchant_can_neither_see_nor_stop_a_campaign(shop):
+    campaign, other = launch(shop), Shop("globex", size=0)
+    assert press(other, campaign, "cancel").status_code == 404
+    assert "Sale" not in other.client.get(reverse("operations:campaigns")).text
+    assert post(other, PEOPLE[0]).status_code == 400
+    assert sending.progress(campaign).processing == 10
