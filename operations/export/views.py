@@ -12,6 +12,7 @@ from operations.export import links, progress
 from operations.export.forms import ExportForm
 from operations.export.models import Export
 from operations.export.requests import request_export
+from operations.export.stages import export as operation
 from operations.pages import merchant_page
 from reconcile import ReconcileError, throttle
 
@@ -57,6 +58,8 @@ def download(request: Any, link: str) -> HttpResponseBase:
         copy = links.checked_copy(export)
     except Exception as error:
         logger.error("Export %s was not served: %s.", export.pk, type(error).__name__)
+        if isinstance(error, links.WrongBytes):  # So that a case opens.
+            operation.look_up(export.key, export.merchant.slug, stages=["file"])
         return _not_now(request, 503, _("Your file cannot be served right now. Please try again later."))
     return FileResponse(
         copy, as_attachment=True, filename=f"orders-{export.key}.csv", content_type="text/csv; charset=utf-8"

@@ -19,7 +19,7 @@ from operations.export.stages import export
 from operations.merchants import Merchant
 from operations.refund import demo as refunds
 from reconcile import registry
-from reconcile.cases import roles, teams
+from reconcile.cases import options, roles, teams
 from reconcile.models import Stage
 from reconcile.site.demo.faults import MERCHANT, OTHER_MERCHANT, account, start_export
 
@@ -46,7 +46,8 @@ def people() -> dict[str, str]:
             roles.give(user, *held)
         users[name] = user
     if not Merchant.objects.exists():
-        for team in sorted({each.team for each in registry.definitions() if each.team} | {DEFAULT_TEAM}):
+        declared = {each.team for each in registry.definitions() if each.team}
+        for team in sorted({*declared, options.cases().default_team}):
             teams.set_up(team, on_call=users["on-call"], members=[users["operator"], users["on-call"]])
         for slug, size in ((MERCHANT, 240), (OTHER_MERCHANT, 180)):
             orders.save(Merchant.objects.create(slug=slug, name=slug.title()), _orders(slug, size))
