@@ -39,7 +39,12 @@ def fill(rows: int) -> dict[str, Any]:
     orders.save(
         merchant,
         (
-            {"number": n, "placed_at": first + timedelta(seconds=n), "customer": f"{n}@example.com", "amount": n}
+            {
+                "number": n,
+                "placed_at": first + timedelta(seconds=n),
+                "customer": f"{n}@example.com",
+                "amount": n,
+            }
             | same
             for n in range(rows)
         ),

@@ -13,7 +13,9 @@ CHECKS = False
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--port", type=int, metavar="N", help="default: 8000, or any free one if that is taken")
+    parser.add_argument(
+        "--port", type=int, metavar="N", help="default: 8000, or any free one if that is taken"
+    )
     parser.add_argument(
         "--data", default=".data/demo", metavar="DIR", help="kept between runs (default: %(default)s)"
     )
@@ -22,7 +24,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace, out: Any) -> None:
     if settings.configured:  # A host project's. The demo must not touch its database or its providers.
         port = [] if options.port is None else [f"--port={options.port}"]
-        os.execv(sys.executable, [sys.executable, "-m", "reconcile.site", "demo", f"--data={options.data}", *port])
+        os.execv(
+            sys.executable, [sys.executable, "-m", "reconcile.site", "demo", f"--data={options.data}", *port]
+        )
     from reconcile.site.demo import launch
 
     try:

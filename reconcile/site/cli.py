@@ -1,32 +1,34 @@
 """`reconcile SUB`, which is `manage.py reconcile SUB` on the standalone site."""
 
 import os
+import pkgutil
 import sys
 from argparse import ArgumentParser
-from importlib import import_module, metadata
+from importlib import metadata
 
 from django.core.exceptions import ImproperlyConfigured
 
+from reconcile import commands
 from reconcile.site.environment import DEMO_FILE, data_folder
 
-DJANGOS_OWN = {
+MANAGEMENT_COMMANDS = {
     "migrate": "Create or upgrade the database's tables.",
-    "check": "Check the configuration. With --deploy, also what production needs.",
+    "check": "Check the configuration; with --deploy, for production.",
+    "check-refunds": "Compare refunds' holds and ledger with the provider.",
     "changepassword": "Set a user's password.",
     "clearsessions": "Delete expired sign-ins.",
 }
-_HELP = {"-h", "--help"}
 
 
 def main() -> None:
-    arguments = ["--help"] if sys.argv[1:] in ([], ["help"]) else sys.argv[1:]
-    sys.argv = ["reconcile", *arguments]
-    if arguments[0] == "--version":
+    first, *rest = ["--help"] if sys.argv[1:] in ([], ["help"]) else sys.argv[1:]
+    sys.argv = ["reconcile", first, *rest]
+    if first == "--version":
         print(_version())
-    elif arguments[0] in DJANGOS_OWN:
-        _run(sys.argv)
+    elif first in MANAGEMENT_COMMANDS:
+        _run(["reconcile", first.replace("-", "_"), *rest])
     else:
-        _run(["reconcile", "reconcile", *arguments], own_usage=True)
+        _run(["reconcile", "reconcile", first, *rest], as_program=True)
 
 
 def manage() -> None:
@@ -40,33 +42,47 @@ def _version() -> str:
         return "not installed"
 
 
-def _run(argv: list[str], own_usage: bool = False) -> None:
-    ours = argv[2:] if argv[1:2] == ["reconcile"] else None
-    if ours and ours[0] == "demo":  # It makes settings of its own.
-        demo, parser = import_module("reconcile.commands.demo"), ArgumentParser("reconcile demo")
-        parser.description = demo.__doc__
-        demo.add_arguments(parser)
-        return demo.run(parser.parse_args(ours[1:]), sys.stdout)
-
-    bare = len(argv) < 2 or bool(_HELP & set(argv)) or ours == [] or (ours or [])[:2] == ["statement", "read"]
-    module = os.environ.setdefault("DJANGO_SETTINGS_MODULE", _settings_module(bare))
-    if not bare or not module.startswith("reconcile.site."):
-        sys.path.append(os.getcwd())  # For the user's own apps, stages and settings.
+def _run(argv: list[str], as_program: bool = False) -> None:
+    if argv[1:3] == ["reconcile", "demo"]:
+        return _demo(argv[3:])
+    bare = _needs_no_set_up(argv[1:])
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", f"reconcile.site.{_settings_module(bare)}")
+    sys.path.append(os.getcwd())  # For the user's own apps, stages and settings.
     try:
-        _execute(argv, own_usage, prepare=ours is not None and not bare and module.startswith("reconcile.site."))
+        _execute(argv, as_program, prepare=not bare)
     except ImproperlyConfigured as error:
         sys.exit(f"reconcile: {error}")
     except KeyboardInterrupt:
         sys.exit(130)
 
 
+def _demo(arguments: list[str]) -> None:
+    """It makes settings of its own, so Django is not set up first."""
+    from reconcile.commands import demo
+
+    parser = ArgumentParser("reconcile demo", description=demo.__doc__)
+    demo.add_arguments(parser)
+    demo.run(parser.parse_args(arguments), sys.stdout)
+
+
+def _needs_no_set_up(arguments: list[str]) -> bool:
+    if (
+        not arguments
+        or {"-h", "--help"} & set(arguments)
+        or arguments[:3] == ["reconcile", "statement", "read"]
+    ):
+        return True
+    known = {each.name.replace("_", "-") for each in pkgutil.iter_modules(commands.__path__)}
+    return arguments[0] == "reconcile" and not known & set(arguments)  # It can only print its usage.
+
+
 def _settings_module(bare: bool) -> str:
     if bare:
-        return "reconcile.site.bare_settings"
-    return "reconcile.site.demo.settings" if (data_folder() / DEMO_FILE).exists() else "reconcile.site.settings"
+        return "bare_settings"
+    return "demo.settings" if (data_folder() / DEMO_FILE).exists() else "settings"
 
 
-def _execute(argv: list[str], own_usage: bool, prepare: bool) -> None:
+def _execute(argv: list[str], as_program: bool, prepare: bool) -> None:
     import django
     from django.core.management import execute_from_command_line
     from django.db import OperationalError
@@ -79,7 +95,7 @@ def _execute(argv: list[str], own_usage: bool, prepare: bool) -> None:
 
     try:
         if argv[1:2] == ["reconcile"]:
-            Command(prepare=prepare, also=DJANGOS_OWN if own_usage else None).run_from_argv(argv)
+            Command(prepare=prepare, also=MANAGEMENT_COMMANDS if as_program else None).run_from_argv(argv)
         else:
             execute_from_command_line(argv)
     except OperationalError as error:

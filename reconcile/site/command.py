@@ -1,10 +1,12 @@
 """The `reconcile` management command, as the standalone site runs it."""
 
 import fcntl
+from argparse import RawDescriptionHelpFormatter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from django.apps import apps
 from django.core.management import call_command
 from django.core.management.base import CommandError, CommandParser
 from django.db import OperationalError, connection
@@ -18,7 +20,15 @@ _OUTLIVE_THE_DATABASE = ("serve", "worker")
 
 class Command(reconcile.Command):
     suppressed_base_arguments = {
-        *("--version", "--verbosity", "--settings", "--pythonpath", "--traceback", "--no-color", "--force-color")
+        *(
+            "--version",
+            "--verbosity",
+            "--settings",
+            "--pythonpath",
+            "--traceback",
+            "--no-color",
+            "--force-color",
+        )
     }
 
     def __init__(self, *, prepare: bool, also: Mapping[str, str] | None) -> None:
@@ -29,12 +39,16 @@ class Command(reconcile.Command):
     def create_parser(self, prog_name: str, subcommand: str, **options: Any) -> CommandParser:
         if self.also is None:
             return super().create_parser(prog_name, subcommand, **options)
-        epilog = " ".join(f"`reconcile {name}`: {text}" for name, text in self.also.items())
-        return super().create_parser("reconcile", "", epilog=epilog, **options)
+        epilog = "\n".join(["also:", *(f"    {name:<16}{text}" for name, text in self.also.items())])
+        parser = super().create_parser(
+            "reconcile", "", epilog=epilog, formatter_class=RawDescriptionHelpFormatter
+        )
+        parser.prog = "reconcile"
+        return parser
 
     def handle(self, *args: Any, **options: Any) -> None:
         try:
-            if self.prepare:
+            if self.prepare and apps.is_installed("reconcile.site"):  # A host project migrates itself.
                 prepare_database()
         except OperationalError:
             if connection.vendor == "sqlite" or options["subcommand"] not in _OUTLIVE_THE_DATABASE:

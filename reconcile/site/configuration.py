@@ -190,7 +190,9 @@ def _mail(env: Environment) -> Settings:
 def _logging(env: Environment) -> Settings:
     level = env.text("RECONCILE_LOG_LEVEL", "info").upper()
     if level not in logging.getLevelNamesMapping():
-        raise ImproperlyConfigured(f"RECONCILE_LOG_LEVEL must be debug, info, warning or error, not {level!r}.")
+        raise ImproperlyConfigured(
+            f"RECONCILE_LOG_LEVEL must be debug, info, warning or error, not {level!r}."
+        )
     return {
         "version": 1,
         "disable_existing_loggers": False,

@@ -55,7 +55,9 @@ class Environment:
 
     def names(self, name: str) -> list[str]:
         given = self._get(name, "")
-        return [str(each) for each in given] if isinstance(given, list) else str(given).replace(",", " ").split()
+        return (
+            [str(each) for each in given] if isinstance(given, list) else str(given).replace(",", " ").split()
+        )
 
     def table(self, name: str) -> dict[str, Any]:
         """The file's table with the variable's JSON laid over it, so secrets can stay out of the file."""
@@ -71,7 +73,9 @@ class Environment:
         url = self.text("RECONCILE_URL", str(self.table("RECONCILE").get("BASE_URL", ""))).rstrip("/")
         parts = urlsplit(url)
         if url and (parts.scheme not in ("http", "https") or not parts.hostname or parts.path or parts.query):
-            raise ImproperlyConfigured("RECONCILE_URL must be a scheme and a host, as in https://example.com.")
+            raise ImproperlyConfigured(
+                "RECONCILE_URL must be a scheme and a host, as in https://example.com."
+            )
         return f"{parts.scheme}://{parts.netloc}" if url else ""
 
     def make_data_folder(self) -> Path:

@@ -43,7 +43,9 @@ def listen(host: str, port: int) -> socket.socket:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         cause = (error.strerror or "").partition(" (")[0]
-        raise CommandError(f"Cannot listen on {host} port {port}: {cause}. Choose another with --port.") from None
+        raise CommandError(
+            f"Cannot listen on {host} port {port}: {cause}. Choose another with --port."
+        ) from None
 
 
 def url_of(listener: socket.socket) -> str:

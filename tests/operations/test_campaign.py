@@ -35,7 +35,9 @@ def post(shop, recipients, **fields):
 
 
 def press(shop, campaign, action):
-    return shop.client.post(reverse("operations:campaign", args=[campaign.pk]), {"action": action}, follow=True)
+    return shop.client.post(
+        reverse("operations:campaign", args=[campaign.pk]), {"action": action}, follow=True
+    )
 
 
 def received(account):
@@ -49,7 +51,9 @@ def test_ext_4_each_recipient_gets_one_notice_through_the_bulk_lane(shop, accoun
     assert "Processing" in shop.client.get(page).text
     clock.settle()
     assert received(account) == {"a@example.com": 1, "b@example.com": 1, "c@example.com": 1}
-    assert {(each.lane, each.tenant, "@" in each.key) for each in operation.records()} == {("bulk", "acme", False)}
+    assert {(each.lane, each.tenant, "@" in each.key) for each in operation.records()} == {
+        ("bulk", "acme", False)
+    }
     assert sending.progress(Campaign.objects.get()) == sending.Progress(3, 3, 0, 0, paused=False)
     assert all(each in shop.client.get(page).text for each in ("Finished", "&lt;b&gt;Now"))
 

@@ -64,7 +64,10 @@ def test_job_t2_an_export_killed_at_every_point_ends_with_one_file_and_one_notic
     account = connect(mail, kind, deadline=3)
     set_options(STORAGE={"deadline": 3, "backoff": 0.05, "lookup_after": [0.05, 0.1, 0.2]})
     shop, kills = Shop(), tmp_path / "kills"
-    options = {"declared": [(f"{__name__}.plant_kills", {"folder": str(kills)})], "OPERATIONS": settings.OPERATIONS}
+    options = {
+        "declared": [(f"{__name__}.plant_kills", {"folder": str(kills)})],
+        "OPERATIONS": settings.OPERATIONS,
+    }
     kills.mkdir()
     # Only the last point depends on the kind of mail provider.
     for point in POINTS if kind == "looks_up" else ["notice accepted"]:
@@ -76,7 +79,9 @@ def test_job_t2_an_export_killed_at_every_point_ends_with_one_file_and_one_notic
 
     workers.start("--lane", "interactive", **options)
     wait_for(
-        lambda: (notify := stage_of(record, "notify")).state == "done" or notify.concern, "the notice", timeout=180
+        lambda: (notify := stage_of(record, "notify")).state == "done" or notify.concern,
+        "the notice",
+        timeout=180,
     )
     assert not list(kills.iterdir())
     ends = "unknown" if kind == "neither" else "done"

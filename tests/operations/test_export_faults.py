@@ -62,7 +62,9 @@ def test_e_42_is_judged_stage_by_stage_and_its_repair_revives_the_link_that_was_
     assert record.states() == {**expected, "completion": "done", "download": "done"}
     assert len(rows_of(shop.download("E-42"))) == 12
     assert "Processing" in shop.page()
-    assert [(each.stat().st_ino, each.stat().st_mtime) for each in stored()] == [(before.st_ino, before.st_mtime)]
+    assert [(each.stat().st_ino, each.stat().st_mtime) for each in stored()] == [
+        (before.st_ino, before.st_mtime)
+    ]
     assert (len(account.effects()), sends(account)) == (1, [])
 
 
@@ -103,14 +105,22 @@ def _short_with_a_manifest_to_match(file, manifest):
 WRONG = {
     "cut short": (lambda file, manifest: _edit(file, lambda b: b[:-20]), "cut short", "bytes"),
     "empty": (lambda file, manifest: file.write_bytes(b""), "cut short", "bytes"),
-    "one cell": (lambda file, manifest: _edit(file, lambda b: b.replace(b"10.01", b"99.01")), "differs", "sha256"),
+    "one cell": (
+        lambda file, manifest: _edit(file, lambda b: b.replace(b"10.01", b"99.01")),
+        "differs",
+        "sha256",
+    ),
     "their rows": (_theirs_under_our_manifest, "another merchant", "merchant"),
     "their file": (_replaced_by("globex", {}, 1), "another merchant", "merchant"),
     "other filters": (_replaced_by("acme", {"from": "2020-01-01"}, 1), "not this export", "filters"),
     "other version": (_replaced_by("acme", {}, 2), "not this export", "input_version"),
     "agrees with itself": (_short_with_a_manifest_to_match, "not this export", "rows"),
     "no manifest": (lambda file, manifest: manifest.unlink(), "no readable manifest", "rows"),
-    "broken manifest": (lambda file, manifest: manifest.write_bytes(b"\xff{"), "no readable manifest", "rows"),
+    "broken manifest": (
+        lambda file, manifest: manifest.write_bytes(b"\xff{"),
+        "no readable manifest",
+        "rows",
+    ),
 }
 
 
@@ -133,7 +143,9 @@ def test_a_wrong_file_with_the_right_name_is_missing_and_is_never_offered(wrong,
     assert "Download" not in shop.page()
 
 
-def test_a_wrong_file_stops_the_notice_and_an_approved_redo_stores_the_right_one_beside_it(shop, account, clock):
+def test_a_wrong_file_stops_the_notice_and_an_approved_redo_stores_the_right_one_beside_it(
+    shop, account, clock
+):
     record = shop.ask()
     files.Content("globex", {}, 1).store_as(files.name_of("acme", stage_of(record, "file").reference))
     [theirs] = stored()
@@ -223,7 +235,10 @@ def test_storage_that_cannot_be_read_does_not_prove_the_file_absent(shop, accoun
 
 
 def test_the_export_uses_the_projects_own_storage_for_exports(shop, settings, clock):
-    settings.STORAGES = {**settings.STORAGES, "exports": {"BACKEND": "django.core.files.storage.InMemoryStorage"}}
+    settings.STORAGES = {
+        **settings.STORAGES,
+        "exports": {"BACKEND": "django.core.files.storage.InMemoryStorage"},
+    }
     record = shop.ask()
     clock.settle()
     look_again(record)

@@ -41,7 +41,16 @@ class UserForm(forms.ModelForm):
     )
     active = forms.BooleanField(label=_("Can sign in"), required=False)
 
-    field_order = ["username", "email", "new_password", "roles", "every_tenant", "tenants", "merchants", "active"]
+    field_order = [
+        "username",
+        "email",
+        "new_password",
+        "roles",
+        "every_tenant",
+        "tenants",
+        "merchants",
+        "active",
+    ]
 
     class Meta:
         model = User
@@ -52,7 +61,9 @@ class UserForm(forms.ModelForm):
         super().__init__(*args, **kwargs)
         user = self.instance
         tenants = access.tenants_of(user) if user.pk else None
-        self.initial.update(active=user.is_active, every_tenant=tenants is None, tenants="\n".join(tenants or ()))
+        self.initial.update(
+            active=user.is_active, every_tenant=tenants is None, tenants="\n".join(tenants or ())
+        )
         if user.pk:
             self.initial.update(roles=list(roles.roles_of(user)), merchants=list(user.merchants.all()))
             self.fields["username"].disabled = True  # The audit trail knows people by it.
@@ -96,9 +107,9 @@ class UserForm(forms.ModelForm):
             user.merchants.set(given["merchants"])
         if new or changed & {"email", "merchants"}:
             fields = sorted(changed & {"email", "merchants"})
-            audit.record(by, "user_created" if new else "user_changed", target=user.username, fields=fields)
+            audit.record(by, "create_user" if new else "change_user", target=user.username, fields=fields)
         if given["new_password"]:
-            audit.record(by, "password_set", target=user.username)
+            audit.record(by, "set_password", target=user.username)
             reset(username=key_of(user.username))
         if changed & {"every_tenant", "tenants"}:
             roles.set_tenants(by, user, None if given["every_tenant"] else given["tenants"])

@@ -24,7 +24,9 @@ _ENDPOINTS = {
 
 @cache
 def _discovered(issuer: str) -> dict[str, str]:
-    reply = requests.get(f"{issuer.rstrip('/')}/.well-known/openid-configuration", timeout=settings.OIDC_TIMEOUT)
+    reply = requests.get(
+        f"{issuer.rstrip('/')}/.well-known/openid-configuration", timeout=settings.OIDC_TIMEOUT
+    )
     reply.raise_for_status()
     found = reply.json()
     if found["issuer"].rstrip("/") != issuer.rstrip("/"):
@@ -35,7 +37,11 @@ def _discovered(issuer: str) -> dict[str, str]:
 class _Discovering:
     @staticmethod
     def get_settings(name: str, *default: Any) -> Any:
-        return _discovered(settings.OIDC_ISSUER)[name] if name in _ENDPOINTS else getattr(settings, name, *default)
+        return (
+            _discovered(settings.OIDC_ISSUER)[name]
+            if name in _ENDPOINTS
+            else getattr(settings, name, *default)
+        )
 
 
 class Backend(_Discovering, auth.OIDCAuthenticationBackend):

@@ -42,6 +42,6 @@ def password(request: Any) -> HttpResponse:
     form = PasswordChangeForm(request.user, request.POST if request.method == "POST" else None)
     if form.is_valid():
         auth.update_session_auth_hash(request, form.save())
-        audit.record(request.user, "password_set", target=request.user.get_username())
+        audit.record(request.user, "set_password", target=request.user.get_username())
         return done(request, _("Your password is changed."), reverse("site:password"))
     return render(request, "site/password.html", {"form": form})

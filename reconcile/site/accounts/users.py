@@ -82,5 +82,5 @@ def user(request: Any, pk: int | None = None) -> HttpResponse:
 def unlock(request: Any, pk: int) -> HttpResponse:
     name = _administered(request, pk).username
     reset(username=key_of(name))
-    audit.record(request.user, "user_unlocked", target=name)
+    audit.record(request.user, "unlock_user", target=name)
     return done(request, _("%(name)s can try to sign in again.") % {"name": name}, reverse("site:users"))

@@ -25,7 +25,9 @@ class Children:
 
     def start(self, name: str, work: Callable[[], object]) -> None:
         connections.close_all()
-        process = multiprocessing.get_context("fork").Process(target=_live, args=(work, os.getpid()), name=name)
+        process = multiprocessing.get_context("fork").Process(
+            target=_live, args=(work, os.getpid()), name=name
+        )
         self._processes.append(process)
         process.start()
 

@@ -49,7 +49,9 @@ class Fault:
 
 
 FAULTS = {
-    "reply_lost": Fault(_("The mail provider takes the notice, and its reply is lost"), _at_mail("drop_reply")),
+    "reply_lost": Fault(
+        _("The mail provider takes the notice, and its reply is lost"), _at_mail("drop_reply")
+    ),
     "timeout": Fault(_("The mail provider answers after our timeout"), _at_mail("slow", seconds=5)),
     "request_lost": Fault(_("The notice is lost on its way to the provider"), _at_mail("drop_request")),
     "exhausted": Fault(

@@ -101,14 +101,18 @@ def _listen(port: int | None) -> socket.socket:
 @contextmanager
 def _own(data: Path) -> Iterator[None]:
     if (data / DATABASE_FILE).exists() and not (data / DEMO_FILE).exists():
-        raise CommandError(f"{data} holds a database that is not the demo's. Choose another folder with --data.")
+        raise CommandError(
+            f"{data} holds a database that is not the demo's. Choose another folder with --data."
+        )
     with ExitStack() as stack:
         try:
             data.mkdir(mode=0o700, parents=True, exist_ok=True)
             # Unlike flock, this lock is not inherited, so it ends with this process.
             fcntl.lockf(stack.enter_context(open(data / "lock", "w")), fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise CommandError(f"Another demo is using {data}. Stop it, or choose another with --data.") from None
+            raise CommandError(
+                f"Another demo is using {data}. Stop it, or choose another with --data."
+            ) from None
         except OSError as error:
             raise CommandError(f"The demo cannot keep its data in {data}: {error.strerror}.") from None
         yield

@@ -22,7 +22,9 @@ _STORIES = {
 
 
 class FaultForm(forms.Form):
-    token = forms.RegexField(r"\A[0-9a-f]{4}\Z", widget=forms.HiddenInput, initial=lambda: secrets.token_hex(2))
+    token = forms.RegexField(
+        r"\A[0-9a-f]{4}\Z", widget=forms.HiddenInput, initial=lambda: secrets.token_hex(2)
+    )
     fault = forms.ChoiceField(
         label=_("What goes wrong"),
         choices=[(name, fault.label) for name, fault in faults.FAULTS.items()],
