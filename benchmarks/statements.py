@@ -71,7 +71,8 @@ def write_file(path: Path, rows: int, layout: str, shuffled: bool) -> dict[str, 
             lines.append(
                 f"{ours},{theirs},succeeded,{major},{code},{at}"
                 if layout == "plain"
-                else f"txn{theirs[2:]},{at},{at},{code.lower()},-{major},0.00,-{major},refund,{theirs},Refund,{ours}"
+                else f"txn{theirs[2:]},{at},{at},{code.lower()},-{major},0.00,-{major},"
+                f"refund,{theirs},Refund,{ours}"
             )
     if shuffled:
         random.Random(1).shuffle(lines)

@@ -1,6 +1,7 @@
 """Read a provider's statement, or match it against our records."""
 
 import json
+import os
 import sys
 import tempfile
 from argparse import ArgumentParser, Namespace
@@ -51,6 +52,9 @@ def run(options: Namespace, out: OutputWrapper) -> None:
             (_read if options.action == "read" else _match)(path, options, out)
     except Unreadable as problem:
         raise CommandError(arguments.advice(problem)) from None
+    except BrokenPipeError:  # As after `| head`. Python would complain again as it flushed on exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise SystemExit(1) from None
 
 
 def _read(path: Path, options: Namespace, out: OutputWrapper) -> None:

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import fields
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 from .conf import settings
 from .reading import FIELDS, Options, Unreadable
@@ -49,10 +50,9 @@ def add_file(parser: ArgumentParser) -> None:
 
 
 def options_of(given: Namespace) -> Options:
-    chosen = {each.name: value for each in fields(Options) if (value := getattr(given, each.name))}
-    return Options(
-        **{name: dict(value) if isinstance(value, list) else value for name, value in chosen.items()}
-    )
+    chosen: dict[str, Any] = {each.name: getattr(given, each.name) for each in fields(Options)}
+    chosen |= {name: dict(chosen[name] or ()) for name in ("columns", "statuses")}
+    return Options(**{name: value for name, value in chosen.items() if value})
 
 
 def advice(problem: Unreadable) -> str:

@@ -19,6 +19,8 @@ class Settings:
         for each in fields(self):
             if getattr(self, each.name) < 0:
                 raise ValueError(f"{each.name.upper()} must not be negative.")
+        if not self.deadline:
+            raise ValueError("DEADLINE must be more than 0.")
 
 
 def settings() -> Settings:

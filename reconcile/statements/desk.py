@@ -112,11 +112,11 @@ def apply_match(user: User | str, name: str, found: "Match") -> tuple[Statement 
         statement.delete()
     else:
         proposal = apply(user, statement, statement.digest)
-    return proposal and Statement.objects.get(id=proposal.params["statement"]), proposal
+    return Statement.objects.get(id=proposal.params["statement"]) if proposal else None, proposal
 
 
 def apply(user: User | str, statement: Statement, digest: str) -> Proposal:
-    """Proposes it. Where nobody need approve, the proposal runs at once. A name stands for the command line."""
+    """Proposes it. Where nobody need approve, the proposal runs at once. A name is the command line."""
     with transaction.atomic():
         statement = _locked(statement)
         access.require(why_not_apply(user, statement))

@@ -126,7 +126,7 @@ class MappingForm(forms.Form):
         label=_("Use these choices for the next file with these headers"), required=False, initial=True
     )
 
-    def __init__(self, statement: Statement, *args: Any) -> None:
+    def __init__(self, statement: Statement, data: Any = None) -> None:
         header = statement.header
         self.chosen = header.get("options", statement.options)
         self.asked_for_columns = statement.problem.get("option") == "columns"
@@ -134,7 +134,7 @@ class MappingForm(forms.Form):
         # A column that was chosen stays chosen even while another choice stops the reading.
         self.shown = header.get("columns", {}) | self.chosen.get("columns", {})
         self.words = [*dict.fromkeys([*header.get("unclear", []), *self.chosen.get("statuses", {})])]
-        super().__init__(*args, initial=self.chosen)
+        super().__init__(data, initial=self.chosen)
         columns = [("", _("None")), *zip(self.labels, self.labels, strict=True)]
         for name, label in COLUMNS.items() if self.labels else ():
             self.fields[f"column_{name}"] = forms.ChoiceField(

@@ -6,24 +6,33 @@ throughout: no progress could be seen, and on SQLite nothing else could write.
 
 from datetime import timedelta
 
+from django.core.exceptions import ImproperlyConfigured
 from django.db import transaction
 from django.db.models import QuerySet
 
-from reconcile import Absent, Done, Operation, Provider
+from reconcile import Absent, Done, Operation, Provider, conf
 from reconcile.calls import Call
 from reconcile.engine import database
 from reconcile.errors import LimitExceeded
 from reconcile.models.statements import Statement
 from reconcile.outcomes import Outcome
 
-from .conf import settings
+from .conf import Settings, settings
 
 SLICE = 60.0  # Seconds of applying, after which the rest is queued behind other work.
+
+
+def _deadline() -> float:
+    try:
+        return min(settings().deadline, conf.options().max_run_time)
+    except ImproperlyConfigured:
+        return Settings().deadline  # The system checks say what is wrong, if start-up gets that far.
+
 
 _workers = Provider(
     "reconcile.statements",
     dedupes_for=timedelta(days=365),  # Running it again is harmless.
-    deadline=settings().deadline,
+    deadline=_deadline(),
     attempts=3,
     lookup_after=[1],
     lookup_lag=0,

@@ -56,7 +56,7 @@ def _judge_failure(line: Line, facts: Facts, known: int, named: set[str]) -> str
     """A failure makes a redo look safe, so it counts only when it is clear which try it speaks of."""
     if known & flags.REVERSED or line.our_state not in (*_IN_DOUBT, State.ACCEPTED, State.DONE):
         return "agreed"
-    if line.provider_ref not in named and (named and line.provider_ref or len(facts.sends) > 1):
+    if line.provider_ref not in named and ((named and line.provider_ref) or len(facts.sends) > 1):
         return "which_try"
     return "refused" if line.our_state in _IN_DOUBT and not known else "status"
 

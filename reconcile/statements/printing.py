@@ -32,7 +32,7 @@ def ending(outcome: dict[str, Any]) -> str:
         "nothing_new": "Nothing in it is new, so nothing was changed.",
         "proposed": "Nothing has changed yet. Proposal {proposal} needs approval in the console.",
         "applying": "Statement {statement} is being applied by the workers.",
-        "applied": "Applied as statement {statement}. Evidence added: {evidence:,}. Findings opened as cases: "
+        "applied": "Applied as statement {statement}. Evidence added: {evidence:,}. Findings opened: "
         "{findings:,}. Left out because the stage had changed: {left_out:,}.",
     }[applied["state"]].format(**applied)
 

@@ -77,9 +77,16 @@ class Finder:
             for index in open_rows if late else ():
                 found[index] = next((late[name[index]] for name in names if name[index] in late), None)
         if OTHER in batch.meaning:
-            return [
-                None if meaning == OTHER else ours for ours, meaning in zip(found, batch.meaning, strict=True)
-            ]
+            # A hold or fee copies the ids of its payment. A payout that one of our stages made is ours.
+            for index, (ours, meaning) in enumerate(zip(found, batch.meaning, strict=True)):
+                own = (
+                    batch.provider_ref[index],
+                    State.DONE,
+                    abs(batch.amount[index] or 0),
+                    batch.currency[index],
+                )
+                if ours and meaning == OTHER and (not ours[2] or ours[2:] != own):
+                    found[index] = None
         return found
 
     def _by(self, field: str, values: list[str]) -> dict[str, Ours]:
@@ -116,7 +123,7 @@ def current(ids: Collection[int]) -> dict[int, tuple[Ours, Facts]]:
 
 
 def unlisted(scope: Scope, listed: IdSet, start: float, end: float) -> Iterator[tuple[Ours, float, float]]:
-    """Stages that may have had an effect between two times and that no row names, with the span of their sends."""
+    """Stages that may have had an effect in a period and that no row names, with their sends' span."""
     states = [State.DONE, State.ACCEPTED, State.UNKNOWN, State.MISSING]
     recent = scope.stages().filter(state__in=states, changed_at__gte=as_datetime(start)).order_by("id")
     last = 0

@@ -66,7 +66,7 @@ def _preview(request: HttpRequest, statement: Statement) -> dict[str, Any]:
     summary = statement.summary
     counts, totals = summary["counts"], summary["totals"]
     group = _group(request) or next((each for each in _ATTENTION if counts[each]), Group.AGREED)
-    lines = Paginator(parts.StoredLines(statement, group), PAGE_SIZE).get_page(request.GET.get("page"))  # type: ignore[arg-type]
+    lines: Any = Paginator(parts.StoredLines(statement, group), PAGE_SIZE).get_page(request.GET.get("page"))  # type: ignore[arg-type]
 
     def sums(name: str) -> list[tuple[int, str]]:
         return [(total[name], currency) for currency, total in totals.items()]

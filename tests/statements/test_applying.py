@@ -12,9 +12,9 @@ from reconcile.models.cases import Case
 from reconcile.models.proposals import Proposal
 from reconcile.models.statements import Statement
 from reconcile.outcomes import Done
-from reconcile.states import Source
 from reconcile.statements import applying, desk, parts, plans, previews, pruning
 from reconcile.statements.stages import Scope
+from reconcile.states import Source
 from tests.support import wait_for
 
 from .shop import command, everything, open_cases

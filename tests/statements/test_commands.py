@@ -11,6 +11,7 @@ from django.core.management import CommandError
 
 from reconcile.statements.conf import Settings
 from reconcile.statements.verdicts import VERDICTS
+from reconcile.statements.wiring import check_settings
 
 from .files import HEADER, SAMPLES
 from .shop import command
@@ -96,6 +97,11 @@ def test_a_wrong_argument_is_refused_with_its_cause(shop, person, arguments, cau
     path = shop.file(shop.row(provider_ref="re_1"))
     with pytest.raises(CommandError, match=cause):
         command("match", path, *arguments.format(path=path).split())
+
+
+def test_a_wrong_setting_fails_the_system_check(configure):
+    configure(STATEMENTS={"MAX_ROW": 5})
+    assert "Did you mean 'MAX_ROWS'?" in check_settings()[0].msg
 
 
 def test_the_manuals_examples_run_and_its_tables_are_complete(shop, tmp_path, monkeypatch):

@@ -64,6 +64,7 @@ SAVED_AGAIN = {
     "total and footer": lambda rows: as_csv([*rows, ["Total"], ["Generated on 1 May"]]),
     "header repeated": lambda rows: as_csv([*rows[:2], rows[0], *rows[2:]]),
     "shouting header": lambda rows: as_csv([[f" {name.upper()} " for name in rows[0]], *rows[1:]]),
+    "wide brackets": lambda rows: as_csv(rows).replace("(", "（").replace(")", "）"),
     "columns reversed": lambda rows: as_csv([row[::-1] for row in rows]),
     "unnamed column": lambda rows: as_csv([[*rows[0], ""], *([*row, "checked"] for row in rows[1:])]),
     "workbook": lambda rows: as_xlsx(Notes=[["Read me"]], Data=[["Activity"], [], *rows]),

@@ -7,9 +7,9 @@ import pytest
 from reconcile.engine import evidence
 from reconcile.models import Stage
 from reconcile.outcomes import Done, Rejected
-from reconcile.states import Source
 from reconcile.statements import neighbours
 from reconcile.statements.reading import tables
+from reconcile.states import Source
 
 FAULTS = {"done": None, "unknown": "drop_reply", "failed": "reject"}
 
@@ -82,6 +82,13 @@ def test_a_second_id_that_we_have_heard_of_finds_its_stage(shop):
     hear(stage, Done(provider_ref="re_second"))
     (line,) = shop.lines(shop.row(provider_ref="re_second"))
     assert (line.verdict, line.stage) == ("agreed", stage.id)
+
+
+def test_a_fee_that_copies_our_id_is_bookkeeping_and_a_payout_that_we_made_is_ours(shop, save):
+    id = shop.refund("a").provider_ref
+    rows = f"txn_1,eur,-0.25,fee,{id}\ntxn_2,eur,-10.00,payout,{id}\n"
+    path = save(f"balance_transaction_id,currency,gross,reporting_category,source_id\n{rows}")
+    assert shop.match(path)["verdicts"] == {"bookkeeping": 1, "agreed": 1}
 
 
 def test_an_id_that_two_stages_share_is_given_to_neither(shop):

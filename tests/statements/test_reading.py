@@ -129,7 +129,7 @@ def test_a_workbooks_numbers_and_dates_are_read_as_such(read):
 
 def test_two_sheets_of_data_are_a_question(read):
     content = as_xlsx(March=[HEADER.split(","), row()], April=[HEADER.split(","), row("rc_2")])
-    with pytest.raises(Unreadable, match='"March", "April". Choose the sheet'):
+    with pytest.raises(Unreadable, match=r'"March", "April"\. Choose the sheet'):
         read(content)
     assert read(content, sheet="April").column("reference") == ["rc_2"]
 

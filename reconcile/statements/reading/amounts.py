@@ -3,60 +3,16 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache
 from typing import NamedTuple
 
-from reconcile.money import digits, is_currency
+from reconcile.money import digits
 
 from .cells import Number, convert
+from .currencies import currencies_of
 from .options import DECIMAL_MARKS
 from .problems import Convention, Notes, Unreadable, quoted
 
 MAX_AMOUNT = 2**63 - 1
-
-# The currencies that a symbol may stand for. One that has several needs a currency column or a choice.
-SYMBOLS = {
-    symbol: codes.split()
-    for symbols, codes in {
-        "$": "USD CAD AUD NZD SGD HKD MXN ARS CLP COP TWD BRL UYU DOP JMD TTD BBD BSD BZD BMD FJD XCD NAD",
-        "£ £GB": "GBP",
-        "¥": "JPY CNY",
-        "KR KR.": "SEK NOK DKK ISK",
-        "RS RS.": "INR PKR LKR NPR MUR",
-        "€ EURO": "EUR",
-        "US$ $US": "USD",
-        "C$ CA$ $CA": "CAD",
-        "A$ AU$ $AU": "AUD",
-        "NZ$": "NZD",
-        "HK$": "HKD",
-        "S$": "SGD",
-        "MX$": "MXN",
-        "NT$": "TWD",
-        "R$": "BRL",
-        "円 JP¥": "JPY",
-        "元 CN¥ RMB": "CNY",
-        "₹": "INR",
-        "₩ 원": "KRW",
-        "₽": "RUB",
-        "₺ TL": "TRY",
-        "₪": "ILS",
-        "₫": "VND",
-        "₴": "UAH",
-        "₦": "NGN",
-        "₱": "PHP",
-        "฿": "THB",
-        "ZŁ": "PLN",
-        "KČ": "CZK",
-        "FT": "HUF",
-        "LEI": "RON",
-        "FR. SFR.": "CHF",
-        "RM": "MYR",
-        "RP": "IDR",
-        "KD": "KWD",
-        "R": "ZAR",
-    }.items()
-    for symbol in symbols.split()
-}
 
 _TIDY = str.maketrans("−–—‒’‘٫٬", "----''.,", "\u200b\u200e\u200f\u061c\ufeff\x00")
 _PARTS = re.compile(r"(\D*?)((?:\d[\d.,' ]*|(?<![^\W\d])[.,])?\d)(?:[eE]([+-]?\d{1,2}))?(\D*)")
@@ -101,10 +57,6 @@ def take_apart(text: str) -> Written | None:
     return Written(negative, parts[2], int(parts[3] or 0), units[0] if units else "")
 
 
-def currencies_of(unit: str) -> list[str]:
-    return SYMBOLS.get(unit) or ([unit] if is_currency(unit) else [])
-
-
 def revealed_mark(figures: str) -> str:
     """The decimal mark that these figures imply. Empty if they have no mark, or if it could be either."""
     last = max(figures.rfind("."), figures.rfind(","))
@@ -113,15 +65,6 @@ def revealed_mark(figures: str) -> str:
     if figures.count(figures[last]) > 1:
         return "comma" if figures[last] == "." else "point"
     return _MARKS[figures[last]]
-
-
-@lru_cache(maxsize=512)
-def parse_currency(text: str) -> str:
-    unit = unicodedata.normalize("NFKC", text).strip(" \t\x00").upper()
-    codes = currencies_of(unit)
-    if unit and len(codes) != 1:
-        raise Unreadable(f"{quoted(text)} is not an ISO 4217 currency code, such as USD.")
-    return codes[0] if unit else ""
 
 
 class Amounts:

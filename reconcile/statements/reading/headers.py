@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,8 +10,8 @@ from functools import cached_property
 from reconcile.money import is_currency
 
 from . import layouts
-from .amounts import currencies_of
 from .cells import tidy, word
+from .currencies import currencies_of
 from .layouts import Layout
 from .options import Options
 from .problems import Notes, Unreadable, quoted
@@ -28,6 +29,7 @@ _KNOWN = {
 
 def split_currency(header: str) -> tuple[str, str]:
     """ "Amount (EUR)" is ("Amount", "EUR"). With no currency the second is empty."""
+    header = unicodedata.normalize("NFKC", header)
     parts = re.fullmatch(r"(.+?)(?: in)?[ _]*[ _(\[]([^ _(\[]{1,3}?)[)\]]?", header)
     codes = currencies_of(parts[2].upper()) if parts else []
     return (parts[1], codes[0] if len(codes) == 1 else "") if parts and codes else (header, "")

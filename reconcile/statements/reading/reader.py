@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,9 +10,11 @@ from typing import Any, TypeVar
 from reconcile.money import to_major
 
 from . import layouts, statuses
-from .amounts import Amounts, parse_currency
+from .amounts import Amounts
+from .batches import Batch
 from .cells import convert_repeating, tidy, word
-from .dates import Dates, to_iso
+from .currencies import parse_currency
+from .dates import Dates
 from .headers import find_header, split_currency
 from .identifiers import Identifiers
 from .options import Limits, Options
@@ -23,37 +24,6 @@ from .tables import TOP_ROWS, Rows, open_tables
 
 T = TypeVar("T")
 _IDS = ("reference", "provider_ref", "second_reference", "refund_reference", "refund_provider_ref")
-
-
-@dataclass
-class Batch:
-    """Some rows, as one list for each field. Text that the file lacks is empty, and numbers are None."""
-
-    row: Sequence[int]
-    reference: list[str]
-    provider_ref: list[str]
-    status: list[str]
-    amount: list[int | None]
-    currency: list[str]
-    at: list[float | None]
-    meaning: list[str]
-    kind: list[str]
-    second_reference: list[str]
-
-    def only(self, places: list[int]) -> "Batch":
-        return Batch(*(list(map(column.__getitem__, places)) for column in vars(self).values()))
-
-    def records(self) -> Iterator[dict[str, Any]]:
-        columns = self.reference, self.provider_ref, self.status, self.amount, self.currency, self.at
-        for reference, provider_ref, status, amount, currency, at in zip(*columns, strict=True):
-            yield {
-                "reference": reference or None,
-                "provider_ref": provider_ref or None,
-                "status": status or None,
-                "amount": amount,
-                "currency": currency or None,
-                "at": to_iso(at),
-            }
 
 
 class Reader:

@@ -1,6 +1,7 @@
 """Time zones as exports spell them: Europe/Berlin, UTC+2, -07:00, PDT."""
 
 import re
+import unicodedata
 from datetime import UTC, timedelta, timezone, tzinfo
 from functools import cache, lru_cache
 from zoneinfo import ZoneInfo, available_timezones
@@ -81,7 +82,7 @@ def names_a_zone(text: str) -> bool:
 
 def split_zone(header: str) -> tuple[str, str]:
     """ "Created (Europe/Berlin)" is ("Created", "Europe/Berlin"). With no zone the second is empty."""
-    header = header.strip()
+    header = unicodedata.normalize("NFKC", header).strip()
     if bracketed := re.fullmatch(r"(.*?)[(\[](?:in )?([^()\[\]]+)[)\]]", header):
         return (bracketed[1], bracketed[2].strip()) if names_a_zone(bracketed[2]) else (header, "")
     for gap in re.finditer(r"[ _]", header[:80]):
