@@ -3,7 +3,8 @@ import itertools
 import pytest
 
 from reconcile import Operation
-from tests.providers.servers import weed  # noqa: F401
+from tests.providers.servers import localstripe, smtpd, start_smtpd, weed  # noqa: F401
+from tests.providers.stand_ins import postmark_api, twilio_api  # noqa: F401
 from tests.support import stage_of
 
 _names = itertools.count()

@@ -4,13 +4,17 @@ import itertools
 import json
 import shutil
 import subprocess
+import sys
 from dataclasses import dataclass
 
 import boto3
+import httpx
 import psutil
 import pytest
+from aiosmtpd.controller import Controller
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
+from django.conf import settings
 
 from reconcile.testing.postgres import free_port
 from tests.support import wait_for
@@ -112,3 +116,89 @@ def weed(tmp_path_factory):
         _weed.clear()
         process.kill()
         process.wait()
+
+
+class LocalStripe:
+    key = "sk_test_dummy"
+
+    def __init__(self, url):
+        self.url = url
+        self.api = httpx.Client(base_url=f"{url}/v1", auth=(self.key, ""), trust_env=False, timeout=60)
+
+    def make(self, kind, **fields):
+        return self.api.post(f"/{kind}", data=fields).raise_for_status().json()
+
+    def all(self, kind, **filters):
+        return self.api.get(f"/{kind}", params={"limit": 10_000, **filters}).raise_for_status().json()["data"]
+
+    def card(self, number="4242424242424242"):
+        card = {"card[number]": number, "card[exp_month]": 12, "card[exp_year]": 2040, "card[cvc]": 123}
+        return self.make("payment_methods", type="card", **card)["id"]
+
+    def payment(self, amount=10_000, currency="eur"):
+        fields = {"amount": amount, "currency": currency, "payment_method": self.card(), "confirm": "true"}
+        return self.make("payment_intents", **fields)["id"]
+
+    def answers(self):
+        try:
+            return self.api.get("/refunds").is_success
+        except httpx.TransportError:
+            return False
+
+
+@pytest.fixture(scope="session")
+def localstripe():
+    port = free_port()
+    command = [sys.executable, "-m", "tests.providers.serve_localstripe", str(port)]
+    with subprocess.Popen(command, cwd=settings.ROOT) as process:
+        try:
+            server = LocalStripe(f"http://127.0.0.1:{port}")
+            wait_for(server.answers, "localstripe")
+            assert_on_loopback(process)
+            yield server
+        finally:
+            process.kill()
+
+
+class Mailbox:
+    """An aiosmtpd handler. `replies` has an answer for a recipient, or for "DATA", to give once."""
+
+    def __init__(self):
+        self.mails, self.replies = [], {}
+
+    async def handle_RCPT(self, server, session, envelope, address, options):
+        if reply := self.replies.pop(address, None):
+            return reply
+        envelope.rcpt_tos.append(address)
+        return "250 OK"
+
+    async def handle_DATA(self, server, session, envelope):
+        if reply := self.replies.pop("DATA", None):
+            return reply
+        self.mails.append(envelope)
+        return "250 2.0.0 Ok: queued as 4XyZ12"
+
+
+@pytest.fixture
+def start_smtpd():
+    started = []
+
+    def start(**options):
+        mailbox = Mailbox()
+        mailbox.port = free_port()
+        started.append(
+            Controller(
+                mailbox, "127.0.0.1", mailbox.port, ready_timeout=60, server_hostname="localhost", **options
+            )
+        )
+        started[-1].start()
+        return mailbox
+
+    yield start
+    for controller in started:
+        controller.stop()
+
+
+@pytest.fixture
+def smtpd(start_smtpd):
+    return start_smtpd()
