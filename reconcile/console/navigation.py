@@ -9,6 +9,7 @@ from django.utils.translation import gettext_lazy as _
 # A route's name, its label, the key that follows "g", and the permission that it needs beyond a role.
 _LINKS = [
     ("reconcile:overview", _("Overview"), "h", ""),
+    ("demo:tour", _("Demo"), "d", ""),
     ("reconcile:queue", _("Queue"), "q", ""),
     ("reconcile:incidents", _("Incidents"), "i", ""),
     ("reconcile:approvals", _("Approvals"), "a", ""),
@@ -18,7 +19,7 @@ _LINKS = [
     ("reconcile:statements", _("Statements"), "s", ""),
     ("reconcile:review", _("Review"), "r", ""),
     ("reconcile:audit", _("Audit log"), "l", ""),
-    ("site:users", _("Users"), "u", "auth.change_user"),  # The standalone site's.
+    ("site:users", _("Users"), "u", "reconcile.administer"),  # The standalone site's.
 ]
 
 

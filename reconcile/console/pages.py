@@ -18,6 +18,7 @@ from django.utils.translation import get_language
 from django.utils.translation import gettext as _
 from django.views.decorators.csrf import csrf_protect
 
+from reconcile.cases import access
 from reconcile.console import viewer
 from reconcile.errors import ReconcileError
 from reconcile.throttle import Throttled
@@ -74,10 +75,10 @@ def _refusal(request: HttpRequest, permission: str) -> HttpResponse | None:
     if not user.is_authenticated:
         wanted = request.get_full_path() if request.method == "GET" else way_back(request)
         return redirect_to_login(wanted, _sign_in_url())
-    if not user.has_module_perms("reconcile"):
+    if not access.can(user, "view"):
         return problem(request, 403, _("Your account has no role here. Ask an administrator for one."))
-    if permission and not user.has_perm(permission):
-        return problem(request, 403, _("Your role does not allow this."))
+    if permission and (why := access.why_not(user, permission)):
+        return problem(request, 403, why)
     return None
 
 

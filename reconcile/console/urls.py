@@ -1,7 +1,20 @@
 from django.urls import path
 
 from reconcile.console import assets
-from reconcile.console.views import account, overview
+from reconcile.console.views import (
+    account,
+    approvals,
+    audit,
+    incidents,
+    operation,
+    operations,
+    overview,
+    proposing,
+    providers,
+    queue,
+    teams,
+    triage,
+)
 
 urlpatterns = [
     path("", overview.overview, name="overview"),
@@ -9,4 +22,31 @@ urlpatterns = [
     path("sign-in/", account.sign_in, name="sign-in"),
     path("sign-out/", account.sign_out, name="sign-out"),
     path("preferences/", account.preferences, name="preferences"),
+    path("search/", operations.find, name="search"),
+    path("queue/", queue.queue, name="queue"),
+    path("queue/csv/", queue.download, name="queue-csv"),
+    path("queue/selection/", queue.selection, name="selection"),
+    path("queue/act/", triage.act, name="triage"),
+    path("queue/<int:pk>/", queue.case, name="case"),
+    path("queue/<int:pk>/notes/", triage.note, {"about": "case"}, name="case-note"),
+    path("incidents/", incidents.index, name="incidents"),
+    path("incidents/alerts/", incidents.undelivered, name="alerts"),
+    path("incidents/<int:pk>/", incidents.incident, name="incident"),
+    path("incidents/<int:pk>/notes/", triage.note, {"about": "incident"}, name="incident-note"),
+    path("operations/", operations.index, name="operations"),
+    path("operations/csv/", operations.download, name="operations-csv"),
+    path("operations/<int:pk>/", operation.operation, name="operation"),
+    path("operations/<int:pk>/notes/", triage.note, {"about": "operation"}, name="operation-note"),
+    path("operations/stages/<int:pk>/record/", operation.record_outcome, name="record"),
+    path("approvals/", approvals.index, name="approvals"),
+    path("approvals/new/", proposing.preview, name="propose"),
+    path("approvals/<int:pk>/", approvals.proposal, name="proposal"),
+    path("approvals/<int:pk>/csv/", approvals.receipt, name="receipt"),
+    path("providers/", providers.index, name="providers"),
+    path("providers/pause/", providers.pause, name="pause"),
+    path("providers/webhooks/", providers.webhooks, name="unmatched"),
+    path("teams/", teams.index, name="teams"),
+    path("teams/<int:pk>/", teams.team, name="team"),
+    path("audit/", audit.index, name="audit"),
+    path("audit/csv/", audit.download, name="audit-csv"),
 ]

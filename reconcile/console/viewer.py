@@ -11,6 +11,8 @@ from django.http import HttpRequest
 from django.utils import timezone, translation
 from django.utils.translation.trans_real import parse_accept_lang_header
 
+from reconcile.cases.access import profile_of
+from reconcile.models.access import Profile
 from reconcile.models.console import Preference
 
 LANGUAGES = {"en": "English", "zh-hans": "简体中文"}
@@ -30,8 +32,12 @@ def preference_of(request: HttpRequest) -> Preference:
     return request.__dict__["reconcile_preference"]
 
 
+def _profile(request: HttpRequest) -> Profile:
+    return profile_of(request.user) if request.user.is_authenticated else Profile()
+
+
 def zone_of(request: HttpRequest) -> tzinfo:
-    for name in (preference_of(request).time_zone, unquote(request.COOKIES.get(ZONE_COOKIE, ""))):
+    for name in (_profile(request).time_zone, unquote(request.COOKIES.get(ZONE_COOKIE, ""))):
         if name in zone_names():
             return ZoneInfo(name)
     return timezone.get_current_timezone()
@@ -40,7 +46,7 @@ def zone_of(request: HttpRequest) -> tzinfo:
 def language_of(request: HttpRequest) -> str:
     asked = [code for code, _ in parse_accept_lang_header(request.headers.get("Accept-Language", ""))]
     by_family = {code.partition("-")[0]: code for code in LANGUAGES}
-    families = (code.partition("-")[0] for code in [preference_of(request).language, *asked])
+    families = (code.partition("-")[0] for code in [_profile(request).language, *asked])
     return next((by_family[family] for family in families if family in by_family), "en")
 
 

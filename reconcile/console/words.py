@@ -1,5 +1,6 @@
 """The one word, and the shape, that the console shows for each of the engine's terms."""
 
+from django.utils.translation import gettext_lazy as _
 from django.utils.translation import pgettext_lazy
 
 STATES = {
@@ -14,4 +15,68 @@ STATES = {
     "cancelled": (pgettext_lazy("state", "Cancelled"), "off"),
     "pending": (pgettext_lazy("state", "Pending"), "busy"),
     "incomplete": (pgettext_lazy("state", "Incomplete"), "gap"),
+}
+
+RISKS = {
+    "safe": (pgettext_lazy("risk", "Safe"), "good"),
+    "may_duplicate": (pgettext_lazy("risk", "May duplicate"), "warn"),
+}
+
+# Of proposals, their rows and alerts, whose words are in `cases.words`.
+SHAPES = {
+    **dict.fromkeys(("running", "granted", "sent", "accepted", "sending"), "busy"),
+    **dict.fromkeys(("done", "recorded", "delivered"), "good"),
+    **dict.fromkeys(("rejected", "failed", "undelivered"), "bad"),
+    **dict.fromkeys(("stopped", "revoked", "expired", "void", "dropped"), "off"),
+    "pending": "warn",
+}
+
+SOURCES = {
+    "reply": _("The reply"),
+    "lookup": _("A lookup"),
+    "webhook": _("A webhook"),
+    "statement": _("A statement"),
+    "person": _("A person"),
+    "engine": _("Reconcile"),
+}
+
+EVIDENCE = {
+    "done": _("%(source)s confirmed that it happened."),
+    "accepted": _("%(source)s said that the provider has it."),
+    "rejected": _("%(source)s said that it was refused or reversed."),
+    "retry": _("%(source)s showed that this call did nothing."),
+    "unknown": _("%(source)s gave no definite answer."),
+    "absent": _("%(source)s did not find it."),
+    "mismatch": _("%(source)s found something other than was expected."),
+    "lapsed": _("The call ended with no outcome recorded."),
+    "adopted": _("It was taken over from other code, which may have done it."),
+    "restored": _("The database was restored from a backup."),
+    "cancelled": _("%(source)s cancelled it."),
+    "lookup_asked": _("%(source)s asked for a lookup."),
+    "redo_granted": _("A redo was allowed."),
+    "redo_dropped": _("The allowed redo was dropped."),
+    "hook_failed": _("The application’s on_change function failed."),
+}
+
+KNOWN = {
+    "waiting": _("Not started."),
+    "ready": _("It has not happened, and nothing is in doubt."),
+    "sending": _("A call is under way."),
+    "accepted": _("The provider has it. Its final result is not known yet."),
+    "unknown": _("We do not know whether it happened."),
+    "done": _("It happened."),
+    "missing": _("It has not happened."),
+    "failed": _("It did not happen, and nothing is in doubt."),
+    "cancelled": _("It is no longer wanted, and no effect stands."),
+}
+
+# Where the concern says more than the state does.
+KNOWN_BY_CONCERN = {
+    "overdue": _("The provider accepted it. We do not know whether it was completed."),
+    "mismatch": _("Something is there, but it is not the right thing."),
+    "exhausted": _("Every attempt was used. It did not happen."),
+    "rejected": _("It was refused, so it did not happen."),
+    "reversed": _("The provider took it, then reversed it."),
+    "duplicate": _("The provider has it more than once."),
+    "contradiction": _("The evidence disagrees about whether it happened."),
 }

@@ -71,8 +71,6 @@ class Migration(migrations.Migration):
                         to=settings.AUTH_USER_MODEL,
                     ),
                 ),
-                ("time_zone", models.CharField(blank=True, max_length=64)),
-                ("language", models.CharField(blank=True, max_length=12)),
                 ("theme", models.CharField(blank=True, max_length=8)),
                 ("shortcuts", models.BooleanField(default=True)),
             ],

@@ -5,11 +5,9 @@ from django.db import models
 
 
 class Preference(models.Model):
-    """A blank field follows the browser."""
+    """How the console looks to one person. Their zone and language are in their `Profile`."""
 
     user = models.OneToOneField(settings.AUTH_USER_MODEL, models.CASCADE, primary_key=True, related_name="+")
-    time_zone = models.CharField(max_length=64, blank=True)
-    language = models.CharField(max_length=12, blank=True)
     theme = models.CharField(max_length=8, blank=True)
     shortcuts = models.BooleanField(default=True)
 

@@ -1,16 +1,21 @@
 """`{% load reconcile %}`: the pieces that the console's pages share."""
 
 import time
+import zlib
 from datetime import datetime
 from typing import Any
 
 from django import template
+from django.forms.utils import flatatt
 from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.translation import get_language
 
 from reconcile import conf
+from reconcile.cases import access
+from reconcile.cases import words as case_words
 from reconcile.console import assets, navigation, times, viewer, words
+from reconcile.console.masking import printable
 from reconcile.console.options import options
 from reconcile.console.pages import FLASHES
 from reconcile.engine import clock
@@ -28,7 +33,7 @@ def asset(name: str) -> str:
 def frame(context: template.Context) -> dict[str, Any]:
     """What `base.html` shows around a page."""
     request = getattr(context, "request", None) or context["request"]
-    has_role = request.user.is_authenticated and request.user.has_module_perms("reconcile")
+    has_role = access.can(request.user, "view")
     # A refresh in the background must leave a message for the page that it was meant for.
     waiting = "X-Refresh" not in request.headers and FLASHES in request.session
     return {
@@ -60,6 +65,24 @@ def when(moment: datetime | None) -> str:
     return format_html('<time datetime="{}">{}</time>', times.local(moment).isoformat(), times.exact(moment))
 
 
+@register.filter(name="clock")
+def day_and_time(moment: datetime) -> str:
+    """For a column of times, where the zone would be repeated on every line."""
+    local = times.local(moment)
+    return format_html(
+        '<time datetime="{}" title="{}">{}</time>',
+        local.isoformat(),
+        times.exact(moment),
+        f"{local:%Y-%m-%d %H:%M:%S}",
+    )
+
+
+@register.filter
+def pairs(mapping: dict[str, Any]) -> list[tuple[str, str]]:
+    """In a template, `.items` would find a key of that name first."""
+    return [(name, printable(value)) for name, value in mapping.items()]
+
+
 @register.filter
 def ago(moment: datetime | None) -> str:
     """ "5 min ago" or "in 2 h", with the exact time under the pointer."""
@@ -81,3 +104,42 @@ def money(amount: int | None, currency: str) -> str:
 @register.filter
 def number(value: Any) -> str:
     return f"{value:,}" if isinstance(value, int) else str(value)
+
+
+@register.filter
+def standing(code: str) -> str:
+    """The state of a proposal, of one of its rows or of an alert."""
+    return badge(case_words.label(code), words.SHAPES.get(code, "idle"))
+
+
+@register.filter
+def risk(code: str) -> str:
+    return badge(*words.RISKS.get(code, (code, "idle")))
+
+
+for _name in ("reason", "next_action", "why", "incident_title", "audit_action", "label", "receipt"):
+    register.filter(_name, getattr(case_words, _name))
+
+
+@register.simple_tag(takes_context=True)
+def button(context: template.Context, label: Any, why: str = "", *, href: str = "", **attributes: Any) -> str:
+    """A button, or with `href` a link that looks like one. With `why` it is disabled and says so beside it.
+
+    Buttons of one `group` that are disabled for one reason give it once. `key` is a keyboard shortcut.
+    """
+    group, key = attributes.pop("group", None), attributes.pop("key", "")
+    style = attributes.pop("class", "")
+    if not why:
+        attributes |= {"data-key": key, "aria-keyshortcuts": key} if key else {}
+        if href:
+            return format_html(
+                '<a class="button {}" href="{}"{}>{}</a>', style, href, flatatt(attributes), label
+            )
+        return format_html('<button class="{}"{}>{}</button>', style, flatatt(attributes), label)
+    said = context.render_context.dicts[0].setdefault("reconcile_said", [])
+    mark = f"why-{zlib.crc32(f'{group or len(said)} {why}'.encode()):x}"
+    reason = "" if mark in said else format_html('<span class="why" id="{}">{}</span>', mark, why)
+    said.append(mark)
+    return format_html(
+        '<button disabled aria-describedby="{}" title="{}">{}</button>{}', mark, why, label, reason
+    )

@@ -5,12 +5,14 @@ from django.conf import settings
 from django.contrib import auth
 from django.contrib.auth.forms import AuthenticationForm
 from django.contrib.auth.views import redirect_to_login
+from django.forms import model_to_dict
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils.translation import gettext_lazy as _
 
 from reconcile import throttle
+from reconcile.cases import access, roles
 from reconcile.console import viewer
 from reconcile.console.options import options
 from reconcile.console.pages import done, host_signs_in, page, render, way_back
@@ -42,7 +44,7 @@ def sign_out(request: HttpRequest) -> HttpResponse:
     return redirect(settings.LOGOUT_REDIRECT_URL or "reconcile:sign-out")
 
 
-class PreferenceForm(forms.ModelForm):
+class PreferenceForm(forms.Form):
     _follow = ("", _("As my browser says"))
 
     time_zone = forms.ChoiceField(
@@ -58,16 +60,17 @@ class PreferenceForm(forms.ModelForm):
     )
     shortcuts = forms.BooleanField(label=_("Use single-key shortcuts"), required=False)
 
-    class Meta:
-        model = Preference
-        fields = ["time_zone", "language", "theme", "shortcuts"]
-
 
 @page()
 def preferences(request: HttpRequest) -> HttpResponse:
-    form = PreferenceForm(request.POST or None, instance=viewer.preference_of(request))
+    profile, kept = access.profile_of(request.user), viewer.preference_of(request)
+    form = PreferenceForm(request.POST or None, initial={**model_to_dict(profile), **model_to_dict(kept)})
     if form.is_valid():
-        form.save()
+        given = form.cleaned_data
+        roles.set_preferences(request.user, time_zone=given["time_zone"], language=given["language"])
+        Preference.objects.update_or_create(
+            user_id=request.user.pk, defaults={"theme": given["theme"], "shortcuts": given["shortcuts"]}
+        )
         with viewer.as_seen_by(request):
             return done(request, str(_("Your preferences are saved.")), reverse("reconcile:preferences"))
     return render(request, "reconcile/preferences.html", {"form": form})

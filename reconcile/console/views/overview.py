@@ -1,8 +1,72 @@
-from django.http import HttpRequest, HttpResponse
+"""Is anything wrong, since when, and how much money is in doubt."""
 
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.db.models import Count, Min, Q, QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.utils.translation import gettext_lazy as _
+
+from reconcile import throttle
+from reconcile.cases import alerts, teams
+from reconcile.cases.access import scope
+from reconcile.console import chart, health, totals
+from reconcile.console.links import url
+from reconcile.console.options import options
 from reconcile.console.pages import page, render
+from reconcile.engine import clock
+from reconcile.engine.pauses import Pauses, Scope
+from reconcile.models.cases import Case, Incident
+from reconcile.models.proposals import Proposal
+
+HOUR, DAY = timedelta(hours=1), timedelta(days=1)
+AGES = [(_("Under 1 h"), None, HOUR), (_("1–24 h"), HOUR, DAY), (_("Older"), DAY, None)]
 
 
 @page(methods=("GET",))
 def overview(request: HttpRequest) -> HttpResponse:
-    return render(request, "reconcile/base.html")
+    throttle.check("console-report", request, options().report_rate)
+    user, now, pauses = request.user, clock.now(), Pauses.load()
+    cases = scope(user, Case.objects.all())
+    awake = Q(snoozed_until=None) | Q(snoozed_until__lte=now)
+    counts = cases.open().aggregate(
+        open=Count("id"),
+        since=Min("opened_at"),
+        overdue=Count("id", filter=awake & Q(deadline__lte=now)),
+        unacknowledged=Count("id", filter=awake & Q(acknowledged_at=None)),
+    )
+    providers = health.of_providers(user, pauses, now)
+    context = {
+        "counts": counts,
+        "incidents": scope(user, Incident.objects.filter(resolved_at=None)).count(),
+        "pending": scope(user, Proposal.objects.filter(state=Proposal.State.PENDING)).count(),
+        "ages": [label for label, *_span in AGES],
+        "reasons": _by_reason_and_age(cases.open(), now),
+        "currencies": totals.by_currency(cases.open()),
+        "providers": providers,
+        "down": [each for each in providers if each.shape == "bad"],
+        "workers": health.of_workers(now),
+        "chart": chart.last_day(cases, now),
+        "warnings": teams.warnings(),
+        "undelivered": scope(user, alerts.undelivered()).count(),
+        "restore": pauses.rows.get((Scope.RESTORE, "")),
+        "paused": any(kind in (Scope.PROVIDER, Scope.OPERATION) for kind, _target in pauses.rows),
+    }
+    return render(request, "reconcile/overview.html", context)
+
+
+def _by_reason_and_age(cases: QuerySet[Case], now: datetime) -> list[dict[str, Any]]:
+    now = now.replace(microsecond=0)  # As in the links, so that each figure is the count of its rows.
+    tests, links = {}, {}
+    for index, (_label, least, most) in enumerate(AGES):
+        bounds = [("opened_before", "opened_at__lt", least), ("opened_from", "opened_at__gte", most)]
+        tests[f"age{index}"] = Count("id", filter=Q(**{test: now - age for _n, test, age in bounds if age}))
+        links[f"age{index}"] = {name: chart.stamp(now, age) for name, _test, age in bounds if age}
+    groups = cases.values("reason").annotate(count=Count("id"), oldest=Min("opened_at"), **tests)
+    return [
+        {
+            **group,
+            "cells": [(group[age], url("queue", reason=group["reason"], **links[age])) for age in links],
+        }
+        for group in groups.order_by("-count", "reason")
+    ]

@@ -1,4 +1,181 @@
-// Every page works without this script. It adds the browser's time zone, refresh, selection and keys.
+// Every page works without this script. It adds the browser's time zone, selection, refresh and keys.
 "use strict";
-const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
-if (zone) document.cookie = `reconcile_zone=${encodeURIComponent(zone)}; path=/; max-age=31536000; samesite=lax`;
+(() => {
+  const one = (selector, within = document) => within.querySelector(selector);
+  const all = (selector, within = document) => [...within.querySelectorAll(selector)];
+  const settings = document.body.dataset;
+
+  const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
+  if (zone) document.cookie = `reconcile_zone=${encodeURIComponent(zone)}; path=/; max-age=31536000; samesite=lax`;
+
+  // On a phone the menu scrolls sideways.
+  const here = one(".side [aria-current]");
+  if (here) here.parentNode.scrollLeft = here.offsetLeft - innerWidth / 2 + here.offsetWidth / 2;
+
+  // Selection
+  const boxes = () => all("input[data-select]");
+  const chosen = () => boxes().filter((box) => box.checked);
+  let lastClicked = null;
+
+  function showSelection() {
+    const count = chosen().length;
+    for (const bar of all("[data-selection]")) bar.hidden = !count;
+    for (const label of all("[data-count]")) label.textContent = count;
+    for (const box of all("[data-select-all]")) {
+      box.hidden = false;
+      box.checked = count > 0 && count === boxes().length;
+      box.indeterminate = count > 0 && !box.checked;
+    }
+  }
+
+  function select(some, checked) {
+    for (const box of some) box.checked = checked;
+    showSelection();
+  }
+
+  document.addEventListener("click", ({ target, shiftKey }) => {
+    if (target.matches("[data-select-all]")) select(boxes(), target.checked);
+    if (!target.matches("[data-select]")) return;
+    const ends = [boxes().indexOf(lastClicked), boxes().indexOf(target)].sort((a, b) => a - b);
+    select(shiftKey && ends[0] >= 0 ? boxes().slice(ends[0], ends[1] + 1) : [], target.checked);
+    lastClicked = target;
+  });
+  addEventListener("pageshow", showSelection);
+  showSelection();
+
+  // Filters left blank stay out of the address, which people pass on.
+  document.addEventListener("formdata", ({ target, formData }) => {
+    if (!target.matches(".filters")) return;
+    for (const [name, value] of [...formData]) if (value === "") formData.delete(name);
+  });
+
+  // Refresh
+  const edited = new WeakSet();
+  document.addEventListener("input", ({ target }) => {
+    if (!target.matches("[data-select], [data-select-all]")) edited.add(target);
+  });
+  const FOCUSABLE = "a, button, input, select, textarea, summary, [tabindex]";
+  const signature = (element) => `${element.closest("[id]").id} ${element.tagName} ${element.textContent}`;
+  let pressed = false;
+  for (const name of ["pointerdown", "pointerup", "pointercancel"]) {
+    document.addEventListener(name, () => (pressed = name === "pointerdown"));
+  }
+
+  function isInUse(region) {
+    const text = getSelection();
+    if (pressed || one(":popover-open", region) || (!text.isCollapsed && region.contains(text.anchorNode))) return true;
+    const fields = all("input:not([type=checkbox]), select, textarea", region);
+    return fields.some((field) => edited.has(field) || field === document.activeElement);
+  }
+
+  function replace(region, fresh) {
+    const focused = region.contains(document.activeElement) && signature(document.activeElement);
+    const scrolled = all(".scroll", region).map((each) => each.scrollLeft);
+    const twin = (element) => element.id && one(`#${CSS.escape(element.id)}`, fresh);
+    for (const box of all("input[data-select]:checked", region)) {
+      const row = box.closest("tr");
+      if (twin(row)) one("[data-select]", twin(row)).checked = true;
+      else {
+        // It has left the list. It stays in sight, so that no action covers a row that cannot be seen.
+        const body = one("tbody", fresh);
+        row.classList.add("gone");
+        one("[data-open]", row).parentNode.dataset.note = body.dataset.gone;
+        body.append(row.cloneNode(true));
+      }
+    }
+    for (const each of all("details[id], tr[data-cursor]", region)) {
+      twin(each)?.toggleAttribute(each.matches("tr") ? "data-cursor" : "open", each.open ?? true);
+    }
+    region.replaceWith(fresh);
+    all(".scroll", fresh).forEach((each, index) => (each.scrollLeft = scrolled[index] ?? 0));
+    if (focused) all(FOCUSABLE, fresh).find((each) => signature(each) === focused)?.focus({ preventScroll: true });
+  }
+
+  let failures = 0;
+  let timer;
+  async function refresh() {
+    clearTimeout(timer);
+    if (!document.hidden && one("[data-live]")) {
+      try {
+        const signal = AbortSignal.timeout(30000);
+        const reply = await fetch(location.href, { headers: { "X-Refresh": "1" }, redirect: "manual", signal });
+        if (!reply.ok) throw new Error(reply.status);
+        const page = new DOMParser().parseFromString(await reply.text(), "text/html");
+        for (const region of all("[data-live]")) {
+          const fresh = page.getElementById(region.id);
+          if (fresh && !isInUse(region)) replace(region, document.adoptNode(fresh));
+        }
+        showSelection();
+        failures = 0;
+      } catch {
+        failures += 1;
+      }
+      one("#stale")?.toggleAttribute("hidden", failures < 2);
+    }
+    schedule();
+  }
+
+  function schedule() {
+    clearTimeout(timer);
+    const waits = all("[data-live]").map((region) => Number(region.dataset.live || settings.refresh || 15));
+    if (waits.length) timer = setTimeout(refresh, 1000 * Math.min(...waits));
+  }
+
+  if (one("[data-live]")) {
+    schedule();
+    document.addEventListener("visibilitychange", () => document.hidden || refresh());
+  }
+
+  // Keys
+  const cursor = () => one("tr[data-cursor]");
+  function point(row) {
+    cursor()?.removeAttribute("data-cursor");
+    row?.setAttribute("data-cursor", "");
+  }
+  document.addEventListener("focusin", ({ target }) => {
+    const row = target.closest("tbody tr[id]");
+    if (row) point(row);
+  });
+
+  function move(step) {
+    const links = all("tbody [data-open]");
+    const at = links.findIndex((link) => link.closest("tr") === cursor());
+    links[at < 0 ? 0 : Math.max(0, Math.min(links.length - 1, at + step))]?.focus();
+  }
+
+  const box = () => cursor() && one("[data-select]", cursor());
+  const KEYS = {
+    j: () => move(1),
+    k: () => move(-1),
+    o: () => cursor() && one("[data-open]", cursor())?.click(),
+    x: () => box()?.click(),
+    Escape: () => select(boxes(), false),
+  };
+
+  function press(keys) {
+    const control = all("[data-key]").find((each) => each.dataset.key === keys && !each.disabled);
+    if (!control) return false;
+    if (control.closest("[data-selection]") && !chosen().length) {
+      if (!box()) return false;
+      box().click();
+    }
+    if (control.matches("input")) control.select();
+    else control.click();
+    return true;
+  }
+
+  let goUntil = 0;
+  document.addEventListener("keydown", (event) => {
+    const { key, target, timeStamp } = event;
+    if (!("shortcuts" in settings) || event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
+    if (target.matches("input:not([type=checkbox]), textarea, select")) {
+      if (key === "Escape") target.blur();
+      return;
+    }
+    if (one(":popover-open")) return;
+    const going = timeStamp < goUntil;
+    goUntil = key === "g" && !going ? timeStamp + 1500 : 0;
+    if (!going && Object.hasOwn(KEYS, key)) KEYS[key]();
+    else if (!event.repeat && press(going ? `g ${key}` : key)) event.preventDefault();
+  });
+})();

@@ -1,0 +1,85 @@
+"""Cases opened and closed in each hour of the last day, as the geometry of an SVG."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from itertools import pairwise
+from typing import Any
+
+from django.db.models import Count, Q, QuerySet
+
+from reconcile.console import times
+from reconcile.console.links import url
+from reconcile.engine import clock
+
+HOURS = 24
+HEIGHT = 100
+
+
+@dataclass
+class Bar:
+    count: int
+    url: str
+    height: int = 0
+
+    @property
+    def y(self) -> int:
+        return HEIGHT - self.height
+
+
+@dataclass
+class Hour:
+    label: str
+    x: str  # A percentage, so that the chart fills any width and its text keeps its size.
+    opened: Bar
+    closed: Bar
+
+
+@dataclass
+class Chart:
+    hours: list[Hour]
+    peak: int
+    opened: Bar
+    closed: Bar
+
+
+def last_day(cases: QuerySet[Any], now: datetime) -> Chart:
+    this_hour = times.local(now).replace(minute=0, second=0, microsecond=0).timestamp()
+    edges = [clock.as_datetime(this_hour + 3600 * step) for step in range(1 - HOURS, 2)]
+    opened, closed = (_bars(cases, column, edges) for column in ("opened", "closed"))
+    peak = max(bar.count for bar in opened + closed)
+    for bar in opened + closed:
+        bar.height = bar.count and max(round(HEIGHT * bar.count / peak), 3)
+    hours = [
+        Hour(
+            f"{times.local(edges[index]):%H:%M}", f"{100 * index / HOURS:.2f}%", opened[index], closed[index]
+        )
+        for index in range(HOURS)
+    ]
+    totals = [
+        Bar(sum(bar.count for bar in bars), _rows(column, edges[0], edges[-1]))
+        for column, bars in (("opened", opened), ("closed", closed))
+    ]
+    return Chart(hours, peak, *totals)
+
+
+def _bars(cases: QuerySet[Any], column: str, edges: list[datetime]) -> list[Bar]:
+    spans = list(pairwise(edges))
+    since, until = f"{column}_at__gte", f"{column}_at__lt"
+    counts = (
+        cases.filter(**{since: edges[0]})
+        .exclude(**{f"{column}_at": None})
+        .aggregate(
+            **{f"h{n}": Count("id", filter=Q(**{since: a, until: b})) for n, (a, b) in enumerate(spans)}
+        )
+    )
+    return [Bar(counts[f"h{n}"], _rows(column, *span)) for n, span in enumerate(spans)]
+
+
+def _rows(column: str, since: datetime, until: datetime) -> str:
+    span = {f"{column}_from": stamp(since), f"{column}_before": stamp(until)}
+    return url("queue", view="all" if column == "opened" else "closed", **span)
+
+
+def stamp(moment: datetime, earlier: timedelta = timedelta()) -> str:
+    """A time for a URL, which means the same to every viewer."""
+    return f"{(times.local(moment).astimezone(UTC) - earlier):%Y-%m-%dT%H:%M:%SZ}"

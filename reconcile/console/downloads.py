@@ -1,0 +1,52 @@
+"""Any list as a CSV file."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+from django.db.models import QuerySet
+from django.http import HttpRequest, StreamingHttpResponse
+from django.utils import translation
+from django.utils.translation import gettext as _
+
+from reconcile import throttle
+from reconcile.cases import audit
+from reconcile.console.options import options
+from reconcile.console.paging import in_chunks
+from reconcile.errors import LimitExceeded
+from reconcile.money import to_major
+from reconcile.spreadsheet import csv_lines
+
+Columns = Mapping[str, Callable[[Any], Any]]
+
+
+def major(row: Any) -> Any:
+    return None if row.amount is None else to_major(row.amount, row.currency)
+
+
+def allow(request: HttpRequest) -> None:
+    throttle.check("console-export", request, options().export_rate)
+
+
+def download(request: HttpRequest, name: str, rows: QuerySet[Any, Any], columns: Columns) -> Any:
+    """A list over the limit is refused, because a file cut short would pass for the whole."""
+    allow(request)
+    cap = options().max_export_rows
+    ids = list(rows.values_list("id", flat=True)[: cap + 1])
+    if len(ids) > cap:
+        message = _("A download holds at most %(cap)s rows (MAX_EXPORT_ROWS). Narrow the filters.")
+        raise LimitExceeded(message % {"cap": f"{cap:,}"}, "MAX_EXPORT_ROWS")
+    audit.record(request.user, "download", target=name, rows=len(ids))
+    return as_csv(name, in_chunks(rows, ids), columns)
+
+
+def as_csv(name: str, rows: Iterable[Any], columns: Columns) -> StreamingHttpResponse:
+    language = translation.get_language()
+
+    def cells() -> Iterator[list[Any]]:
+        for row in rows:
+            with translation.override(language):  # The view has returned by now.
+                line = [read(row) for read in columns.values()]
+            yield line
+
+    headers = {"Content-Disposition": f'attachment; filename="{name}.csv"'}
+    return StreamingHttpResponse(csv_lines(columns, cells()), "text/csv; charset=utf-8", headers=headers)

@@ -1,0 +1,164 @@
+"""The filters of each list. They live in the address, and one that cannot be read matches nothing."""
+
+from collections.abc import Iterable
+from datetime import timedelta
+from typing import Any
+
+import django_filters as filters
+from django import forms
+from django.contrib.auth import get_user_model
+from django.core.exceptions import BadRequest
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.utils.translation import gettext_lazy as _
+
+from reconcile import registry
+from reconcile.cases import teams, words
+from reconcile.cases.access import name_of, scope
+from reconcile.console import times
+from reconcile.console.paging import LARGEST_ID
+from reconcile.engine import clock
+from reconcile.models.cases import Case
+from reconcile.states import Concern
+
+Rows = QuerySet[Any, Any]
+CLOSED_DAYS = 30
+
+QUEUE_VIEWS = {
+    "open": _("Open"),
+    "mine": _("Mine"),
+    "team": _("My team"),
+    "unacknowledged": _("Unacknowledged"),
+    "overdue": _("Overdue"),
+    "snoozed": _("Snoozed"),
+    "closed": _("Closed"),
+    "all": _("All"),
+}
+
+
+def queue_view(request: HttpRequest, name: str) -> Rows:
+    """A view's cases. Those closed long ago are on their operations' pages, and not in a list."""
+    user, now = request.user, clock.now()
+    cases = scope(user, Case.objects.all())
+    closed = cases.exclude(closed_at=None).filter(closed_at__gte=now - timedelta(days=CLOSED_DAYS))
+    views = {
+        "open": cases.open,
+        "mine": lambda: cases.awake(now).filter(owner_id=user.pk),
+        "team": lambda: cases.awake(now).filter(team__in=teams.teams_of(user)),
+        "unacknowledged": lambda: cases.awake(now).unacknowledged(),
+        "overdue": lambda: cases.overdue(now),
+        "snoozed": lambda: cases.open().filter(snoozed_until__gt=now),
+        "closed": lambda: closed,
+        "all": lambda: cases.open() | closed,
+    }
+    return views[name]()
+
+
+class Id(filters.Filter):
+    field_class = forms.IntegerField
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, min_value=1, max_value=LARGEST_ID, widget=forms.HiddenInput, **kwargs)
+
+
+def _moment(column: str, test: str, label: Any) -> filters.Filter:
+    return filters.DateTimeFilter(column, test, label=label, widget=forms.HiddenInput)
+
+
+def _menu(column: str, label: Any, **more: Any) -> filters.Filter:
+    return filters.CharFilter(column, label=label, widget=forms.Select, **more)
+
+
+class Filters(filters.FilterSet):
+    """Hidden filters come from links. They are shown as chips that can be removed."""
+
+    def __init__(self, request: HttpRequest, rows: Rows) -> None:
+        super().__init__(request.GET, rows, request=request)
+
+    @property
+    def rows(self) -> Rows:
+        return self.qs if self.is_valid() else self.queryset.none()
+
+    @property
+    def given(self) -> dict[str, Any]:
+        self.is_valid()
+        return {name: value for name, value in self.form.cleaned_data.items() if value not in (None, "")}
+
+    def require_valid(self) -> None:
+        if not self.is_valid():
+            raise BadRequest(" ".join(self.problems()))
+
+    def problems(self) -> list[str]:
+        return [f"{field.label}: {error}" for field in self.form for error in field.errors]
+
+    def chips(self) -> list[tuple[str, str]]:
+        chips = []
+        for name, value in self.given.items():
+            if (field := self.form[name]).is_hidden:
+                rest = self.request.GET.copy()
+                for each in (name, "page", "before"):
+                    rest.pop(each, None)
+                shown = times.exact(value) if hasattr(value, "tzinfo") else value
+                chips.append((f"{field.label}: {shown}", f"?{rest.urlencode()}"))
+        return chips
+
+    def offer(self, name: str, choices: Iterable[Any]) -> None:
+        """Fill a menu. A value from the address stays in it, though nothing declares it any more."""
+        pairs = dict(each if isinstance(each, tuple) else (each, each) for each in choices)
+        if asked := self.data.get(name):
+            pairs.setdefault(asked, asked)
+        self.form.fields[name].widget.choices = [("", _("Any")), *pairs.items()]
+
+
+class CaseFilters(Filters):
+    reason = _menu("reason", _("Reason"))
+    operation = _menu("operation_name", _("Operation"))
+    provider = _menu("provider", _("Provider"))
+    team = _menu("team", _("Team"))
+    owner = _menu("owner", _("Owner"), method="by_owner")
+    tenant = filters.CharFilter(label=_("Tenant"))
+    state = filters.CharFilter(label=_("State"), widget=forms.HiddenInput)
+    currency = filters.CharFilter(label=_("Currency"), lookup_expr="iexact", widget=forms.HiddenInput)
+    handler = filters.CharFilter("stage__handler", label=_("Stage"), widget=forms.HiddenInput)
+    incident = Id("incident_id", label=_("Incident"))
+    opened_from = _moment("opened_at", "gte", _("Opened from"))
+    opened_before = _moment("opened_at", "lt", _("Opened before"))
+    closed_from = _moment("closed_at", "gte", _("Closed from"))
+    closed_before = _moment("closed_at", "lt", _("Closed before"))
+
+    def by_owner(self, rows: Rows, name: str, value: str) -> Rows:
+        if value == "-":
+            return rows.filter(owner=None)
+        return rows.filter(**{f"owner__{get_user_model().USERNAME_FIELD}": value})
+
+    def fill(self, people: list[Any], team_names: list[str]) -> None:
+        reasons = [*Concern, "only_at_provider", "only_here", "twice_at_provider", "differs", "ledger_break"]
+        self.offer("reason", ((str(each), words.reason(each)) for each in reasons))
+        self.offer("operation", operation_names())
+        self.offer("provider", sorted(registry.providers))
+        self.offer("team", team_names)
+        self.offer("owner", [("-", _("Nobody")), *map(name_of, people)])
+
+
+class OperationFilters(Filters):
+    operation = _menu("name", _("Operation"))
+    tenant = filters.CharFilter(label=_("Tenant"))
+    batch = filters.CharFilter(label=_("Batch"), method="by_batch")
+
+    def by_batch(self, rows: Rows, name: str, value: str) -> Rows:
+        return rows.filter(batch=value).exclude(batch="")  # As the partial index has it.
+
+
+class AuditFilters(Filters):
+    actor = filters.CharFilter(label=_("Person"))
+    action = _menu("action", _("Action"))
+    tenant = filters.CharFilter(label=_("Tenant"))
+    until = filters.DateTimeFilter(
+        "at", "lte", label=_("Up to"), widget=forms.DateTimeInput({"type": "datetime-local"})
+    )
+    operation = Id("operation_id", label=_("Operation"))
+    proposal = Id("proposal_id", label=_("Proposal"))
+
+
+def operation_names() -> list[str]:
+    return sorted({each.name for each in registry.definitions()})

@@ -1,0 +1,97 @@
+"""How each provider and the workers are doing."""
+
+from collections import Counter
+from dataclasses import dataclass
+from datetime import datetime
+
+from django.db.models import Count
+from django.utils.translation import gettext as _
+
+from reconcile import registry
+from reconcile.cases.access import User, scope
+from reconcile.console import times
+from reconcile.definitions import Provider
+from reconcile.engine import clock
+from reconcile.engine.pauses import Pauses, Scope
+from reconcile.models import Gate, Pause, Worker
+from reconcile.models.cases import Case
+from reconcile.states import WORKER_LANES
+
+
+@dataclass
+class Health:
+    name: str
+    provider: Provider | None
+    pause: Pause | None
+    cases: int
+    word: str
+    shape: str
+    detail: str = ""
+    since: datetime | None = None
+
+    def promises(self) -> list[tuple[str, str]]:
+        if not (provider := self.provider):
+            return []
+        window, lag, rate = provider.dedupes_for, provider.lookup_lag, provider.rate
+        limits = [f"{rate.count:,} / {times.span(rate.period)}"] if rate else []
+        limits += [_("%d at once") % provider.concurrency] if provider.concurrency else []
+        return [
+            (_("Deduplicates"), _("No") if window is None else _("For %s") % times.span(window)),
+            (_("Proves absence"), _("No") if lag is None else _("After %s") % times.span(lag)),
+            (_("Limit"), ", ".join(limits) or "–"),
+        ]
+
+
+def of_providers(user: User, pauses: Pauses, now: datetime) -> list[Health]:
+    gates = {gate.provider: gate for gate in Gate.objects.all()}
+    by_provider = scope(user, Case.objects.open()).values_list("provider").annotate(Count("id"))
+    cases = Counter(dict(by_provider))
+    paused = {target for kind, target in pauses.rows if kind == Scope.PROVIDER}
+    outside = {name for name, each in registry.providers.items() if not getattr(each, "internal", False)}
+    return [
+        Health(
+            name,
+            registry.providers.get(name),
+            pauses.rows.get((Scope.PROVIDER, name)),
+            cases[name],
+            *_judge(gates.get(name) or Gate(name), pauses.of_provider(name), now.timestamp()),
+        )
+        for name in sorted(outside | paused | (cases.keys() & registry.providers.keys()))
+    ]
+
+
+def _judge(gate: Gate, pause: Pause | None, now: float) -> tuple[str, str, str, datetime | None]:
+    if pause:
+        return _("Paused"), "off", _("No calls are made. Its work waits."), pause.since
+    if gate.opened_at:
+        probe = times.relative(clock.as_datetime(max(gate.probe_at, now)), now)
+        detail = _("The breaker is open, so work waits and uses no attempts. Next probe: %s.") % probe
+        return _("Down"), "bad", detail, gate.opened_at
+    if gate.hold_until > now:
+        return (
+            _("Slowed"),
+            "warn",
+            _("It asked us to wait %s more.") % times.span(gate.hold_until - now),
+            None,
+        )
+    if gate.ramp:
+        return _("Recovering"), "busy", _("Up to %d calls at once, and rising.") % gate.ramp, None
+    if gate.failures:
+        return _("Failing"), "warn", _("Calls failed in a row: %d.") % gate.failures, None
+    # No news is all that the breaker knows, so this does not claim more.
+    return _("No errors"), "good", "", None
+
+
+@dataclass
+class Workforce:
+    alive: list[Worker]
+    idle_lanes: list[str]  # Those that have operations declared and no worker.
+    swept_at: datetime | None
+
+
+def of_workers(now: datetime) -> Workforce:
+    workers = list(Worker.objects.order_by("lane", "name"))
+    alive = [each for each in workers if each.alive_until > now]
+    needed = {each.lane for each in registry.definitions()} - {each.lane for each in alive}
+    swept_at = max((each.swept_at for each in workers if each.swept_at), default=None)
+    return Workforce(alive, [lane.value for lane in WORKER_LANES if lane in needed], swept_at)

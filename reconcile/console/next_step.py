@@ -1,0 +1,142 @@
+"""Which one of the cases' next actions to put first. It is never one that may duplicate."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from django.db.models import Count, QuerySet
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
+
+from reconcile.cases import access, words
+from reconcile.cases.access import User
+from reconcile.console.links import url
+from reconcile.console.story import Story
+from reconcile.engine import remedies
+from reconcile.models import OperationRecord
+from reconcile.models.cases import Case, Incident
+from reconcile.models.proposals import Proposal
+from reconcile.states import Risk
+
+LEAD_TO_A_REDO = ("redo", "exhausted", "mismatch")
+LEAD_TO_A_RECORD = ("ask_provider", "contradiction")
+
+
+@dataclass
+class Card:
+    """One stage on its operation's page. `why` holds the reason that each button is disabled, or ""."""
+
+    story: Story
+    case: Case | None
+    why: dict[str, str]
+
+    @property
+    def id(self) -> str:
+        return f"stage-{self.story.stage.id}"
+
+    @property
+    def redo_url(self) -> str:
+        return url("propose", stage=self.story.stage.id)
+
+
+@dataclass
+class Step:
+    """Its button follows `href`, or else looks up the cases in `look_up`."""
+
+    title: str
+    text: str = ""
+    label: str = ""
+    href: str = ""
+    look_up: str = ""
+    why: str = ""
+    calm: bool = False
+
+
+def for_all_cases(cards: list[Card]) -> dict[str, str]:
+    """A button for all of an operation's cases works if it does for any."""
+    whys = {name: [card.why[name] for card in cards if card.case] for name in ("take", "acknowledge")}
+    return {name: each[0] if each and all(each) else "" for name, each in whys.items()}
+
+
+def _of_proposals(proposals: Sequence[Proposal]) -> Step | None:
+    for proposal in proposals:
+        href = url("proposal", proposal.id)
+        if proposal.state == Proposal.State.PENDING:
+            text = _("Proposed by %s. Nothing is sent until it is approved.") % proposal.proposer_name
+            return Step(_("Waiting for approval"), text, _("Open the proposal"), href)
+        if proposal.state == Proposal.State.RUNNING:
+            return Step(_("The approved repair is running"), "", _("See its progress"), href)
+    return None
+
+
+def of_operation(
+    user: User, record: OperationRecord, cards: list[Card], proposals: Sequence[Proposal], now: datetime
+) -> Step:
+    if step := _of_proposals(proposals):
+        return step
+    siblings = {card.story.stage.name: card.story.stage for card in cards}
+    asking = [(card, card.case) for card in cards if card.case and card.case.next_action != "wait"]
+    safe = [
+        card
+        for card, case in asking
+        if case.next_action in LEAD_TO_A_REDO
+        and remedies.assess_redo(card.story.stage, siblings, now.timestamp()).risk == Risk.SAFE
+    ]
+    if safe and (access.why_not(user, "propose") or not all(card.why["redo"] for card in safe)):
+        stages = [card.story.stage for card in safe]
+        exhausted = any(stage.concern == "exhausted" for stage in stages)
+        return Step(
+            _("Next: redo %s") % ", ".join(stage.name for stage in stages),
+            _("Fix the cause of the last error first. A redo cannot duplicate anything.")
+            if exhausted
+            else _("A redo cannot duplicate anything. The other stages are left alone."),
+            _("Preview the redo"),
+            url("propose", stage=",".join(str(stage.id) for stage in stages)),
+            why=access.why_not(user, "propose"),
+        )
+    if asking:
+        return _of_case(*asking[0])
+    if record.settled_at:
+        return Step(_("Nothing to do"), _("This work is settled."), calm=True)
+    if any(card.story.stage.concern and card.story.stage.state != "done" for card in cards):
+        return Step(
+            _("No case is open"), _("A person closed the case, and left the state as it is."), calm=True
+        )
+    return Step(
+        _("Nothing to do"), _("No person is needed. Each stage says what it is waiting for."), calm=True
+    )
+
+
+def _of_case(card: Card, case: Case) -> Step:
+    stage, text = card.story.stage, words.next_action(case)
+    if case.next_action == "look_up":
+        title = _("Next: look up %s") % stage.name
+        return Step(title, text, _("Look up now"), look_up=str(case.id), why=card.why["look_up"])
+    title = _("Next: check %s") % stage.name
+    if case.next_action in LEAD_TO_A_RECORD:
+        return Step(title, text, _("Record an outcome"), url("record", stage.id), why=card.why["record"])
+    return Step(title, text)
+
+
+def of_incident(user: User, incident: Incident, cases: QuerySet[Case], proposals: Sequence[Proposal]) -> Step:
+    if step := _of_proposals(proposals):
+        return step
+    if incident.breaker_open:
+        text = _("Work waits and uses no attempts. It starts again by itself when a probe succeeds.")
+        return Step(_("The provider is down"), text, calm=True)
+    counts = Counter(dict(cases.values_list("next_action").annotate(Count("id"))))
+    if not counts:
+        return Step(_("Nothing to do"), _("No case is open."), calm=True)
+    if count := sum(counts[each] for each in LEAD_TO_A_REDO):
+        return Step(
+            ngettext("Next: redo %s stage", "Next: redo %s stages", count) % f"{count:,}",
+            words.next_action(Case(next_action="exhausted"))
+            if counts["exhausted"]
+            else _("The preview holds only the stages that cannot duplicate."),
+            _("Preview the redo"),
+            url("propose", incident=incident.id, only="safe"),
+            why=access.why_not(user, "propose"),
+        )
+    [(commonest, _count)] = counts.most_common(1)
+    return Step(_("Next step"), words.next_action(Case(next_action=commonest)))

@@ -1,0 +1,29 @@
+"""The buttons on offer. Each value is why it is disabled, in the cases layer's words, or ""."""
+
+from typing import Any
+
+from reconcile.cases import access, roles, teams, triage
+from reconcile.cases.access import User
+from reconcile.models.cases import Case
+
+
+def for_case(user: User, case: Case) -> dict[str, str]:
+    return {
+        "take": triage.why_not_assign(user, case, user),
+        "assign": triage.why_not_assign(user, case),
+        "acknowledge": triage.why_not_acknowledge(user, case),
+        "snooze": triage.why_not_snooze(user, case),
+        "close": triage.why_not_close(user, case),
+    }
+
+
+def for_many(user: User) -> dict[str, str]:
+    """Before any row is chosen, only the role can be judged."""
+    return {
+        **dict.fromkeys(("take", "acknowledge", "snooze", "close"), access.why_not(user, "triage")),
+        **{each: access.why_not(user, each) for each in ("assign", "look_up", "propose")},
+    }
+
+
+def assignees() -> dict[str, Any]:
+    return {"people": list(roles.people()), "teams": [team.name for team in teams.all_teams()]}

@@ -1,0 +1,100 @@
+"""Paging that caps the work behind a page, not only the rows on it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from django.core.exceptions import BadRequest
+from django.db.models import Max, QuerySet
+from django.http import HttpRequest
+from django.utils.translation import gettext as _
+
+from reconcile.console.options import options
+
+LARGEST_ID = 2**63 - 1
+
+
+def whole_number(text: str | None, name: str) -> int | None:
+    if not text:
+        return None
+    if not (text.isascii() and text.isdigit() and len(text) < 20 and 0 < int(text) <= LARGEST_ID):
+        raise BadRequest(_("“%(name)s” must be a whole number above 0.") % {"name": name})
+    return int(text)
+
+
+@dataclass
+class Numbered:
+    """One of the first pages of a sorted list. `total` is at most MAX_ROWS, and `more` says if it was cut."""
+
+    rows: list[Any]
+    number: int
+    first: int
+    total: int
+    more: bool
+
+    @property
+    def last(self) -> int:
+        return self.first + len(self.rows) - 1
+
+    @property
+    def next(self) -> int:
+        return self.number + 1 if self.last < self.total else 0
+
+    @property
+    def previous(self) -> int:
+        return self.number - 1
+
+
+def numbered(request: HttpRequest, rows: QuerySet[Any, Any]) -> Numbered:
+    size, cap = options().page_size, options().max_rows
+    number = whole_number(request.GET.get("page"), "page") or 1
+    if (number - 1) * size >= cap:
+        message = _("Only the first %(cap)s rows can be paged through (MAX_ROWS). Narrow the filters.")
+        raise BadRequest(message % {"cap": f"{cap:,}"})
+    counted = rows.order_by().values("pk")[: cap + 1].count()
+    total = min(counted, cap)
+    number = min(number, max(1, -(-total // size)))  # The last page may have emptied since it was linked.
+    start = (number - 1) * size
+    return Numbered(list(rows[start : min(start + size, cap)]), number, start + 1, total, counted > cap)
+
+
+@dataclass
+class Newest:
+    """A page of a table that grows for ever. `before` leads to older rows, and is 0 at the end."""
+
+    rows: list[Any]
+    before: int
+    partial: bool  # There are older rows than those that were searched.
+    cut_short: bool  # That, and not the page's size, is what ended the page.
+
+
+def window(
+    request: HttpRequest, rows: QuerySet[Any, Any], indexed: bool, top: int | None = None
+) -> tuple[QuerySet[Any, Any], int]:
+    """The rows to search, newest first, and the lowest id among them if older ones are left out.
+
+    Unless an index serves the filters, one request searches at most MAX_SCAN rows.
+    """
+    before = whole_number(request.GET.get("before"), "before") or (top if top is None else top + 1)
+    rows = rows.order_by("-id")
+    if indexed:
+        return rows.filter(id__lt=before) if before else rows, 0
+    before = before or (rows.model._default_manager.aggregate(top=Max("id"))["top"] or 0) + 1
+    floor = before - options().max_scan
+    return rows.filter(id__gte=floor, id__lt=before), floor if floor > 1 else 0
+
+
+def newest(rows: QuerySet[Any, Any], floor: int = 0) -> Newest:
+    size = options().page_size
+    found = list(rows[: size + 1])
+    if len(found) > size:
+        return Newest(found[:size], found[size - 1].id, bool(floor), False)
+    return Newest(found, floor, bool(floor), bool(floor))
+
+
+def in_chunks(rows: QuerySet[Any, Any], ids: list[int], size: int = 500) -> Iterator[Any]:
+    """The rows with these ids, in this order. No cursor is held open, so a pooler or a slow reader is fine."""
+    for start in range(0, len(ids), size):
+        chunk = ids[start : start + size]
+        found = {row.id: row for row in rows.filter(id__in=chunk).order_by()}
+        yield from (found[each] for each in chunk if each in found)

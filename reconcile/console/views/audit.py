@@ -1,0 +1,66 @@
+"""Every human action, newest first."""
+
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+
+from reconcile import throttle
+from reconcile.cases import words
+from reconcile.cases.access import scope
+from reconcile.console import downloads, paging
+from reconcile.console.filters import AuditFilters
+from reconcile.console.masking import printable
+from reconcile.console.options import options
+from reconcile.console.pages import page, render
+from reconcile.models.access import AuditEntry
+
+_PLAIN = (
+    "id",
+    "at",
+    "actor",
+    "action",
+    "tenant",
+    "operation_id",
+    "case_id",
+    "incident_id",
+    "proposal_id",
+    "target",
+)
+COLUMNS: downloads.Columns = {
+    **{name: lambda entry, name=name: getattr(entry, name) for name in _PLAIN},  # type: ignore[misc]
+    "details": lambda entry: printable(entry.details),
+}
+
+
+def _asked_for(request: HttpRequest) -> tuple[AuditFilters, Any, int]:
+    filters = AuditFilters(request, scope(request.user, AuditEntry.objects.all()))
+    top = None
+    if until := filters.given.get("until"):
+        top = (
+            AuditEntry.objects.filter(at__lte=until)
+            .order_by("-at", "-id")
+            .values_list("id", flat=True)
+            .first()
+        )
+    indexed = bool(filters.given.keys() & {"actor", "tenant", "operation", "proposal"})
+    return filters, *paging.window(request, filters.rows, indexed, top)
+
+
+@page(methods=("GET",))
+def index(request: HttpRequest) -> HttpResponse:
+    throttle.check("console-report", request, options().report_rate)
+    filters, rows, floor = _asked_for(request)
+    filters.offer(
+        "action",
+        sorted(((code, words.audit_action(code)) for code in words._AUDIT_ACTIONS), key=lambda pair: pair[1]),
+    )
+    shown = paging.newest(rows.select_related("operation").defer("operation__input"), floor)
+    context = {"filters": filters, "shown": shown, "scan": options().max_scan}
+    return render(request, "reconcile/audit.html", context, 200 if filters.is_valid() else 400)
+
+
+@page(methods=("GET",))
+def download(request: HttpRequest) -> HttpResponse:
+    filters, rows, floor = _asked_for(request)
+    filters.require_valid()
+    return downloads.download(request, f"audit-from-{floor}" if floor else "audit", rows, COLUMNS)

@@ -1,0 +1,88 @@
+"""Cases with one cause, owned and acted on as one, and the alerts about them."""
+
+from django.db.models import Count, Q
+from django.http import HttpRequest, HttpResponse
+from django.utils.translation import gettext as _
+
+from reconcile.cases import alerts, incidents, notes
+from reconcile.cases.access import name_of, scope
+from reconcile.console import choosing, health, next_step, offers, paging, totals
+from reconcile.console.pages import done, page, render
+from reconcile.console.views.providers import pause_offer
+from reconcile.console.views.queue import listed, sorted_table
+from reconcile.console.views.triage import owner_in
+from reconcile.engine import clock
+from reconcile.engine.pauses import Pauses, Scope
+from reconcile.models.cases import Case, Incident
+from reconcile.models.proposals import Item, Proposal
+
+
+@page(methods=("GET",))
+def index(request: HttpRequest) -> HttpResponse:
+    resolved = request.GET.get("view") == "resolved"
+    rows = scope(request.user, Incident.objects.filter(resolved_at__isnull=not resolved)).select_related(
+        "owner"
+    )
+    shown = paging.newest(*paging.window(request, rows, indexed=not resolved))
+    cases = scope(request.user, Case.objects.filter(incident__in=[each.id for each in shown.rows]))
+    counts = cases.values("incident").annotate(all=Count("id"), open=Count("id", filter=Q(closed_at=None)))
+    by_incident = {each["incident"]: each for each in counts}
+    context = {
+        "view": "resolved" if resolved else "open",
+        "shown": shown,
+        "rows": [(each, by_incident.get(each.id, {"all": 0, "open": 0})) for each in shown.rows],
+        "now": clock.now(),
+    }
+    return render(request, "reconcile/incidents.html", context)
+
+
+@page()
+def incident(request: HttpRequest, pk: int) -> HttpResponse:
+    user, now = request.user, clock.now()
+    found = choosing.visible(request, Incident.objects.select_related("owner"), pk)
+    if request.method == "POST":
+        return _act(request, found)
+    cases, pauses = scope(user, found.cases.open()), Pauses.load()
+    items = Item.objects.filter(stage__in=cases.values("stage"), ended_at=None)
+    under_way = Proposal.objects.filter(id__in=items.values("proposal"), state__in=("pending", "running"))
+    reasons = totals.by_reason(cases)
+    context = {
+        "incident": found,
+        "now": now,
+        "count": sum(each["count"] for each in reasons),
+        "reasons": reasons,
+        "currencies": totals.by_currency(cases),
+        "provider": next(
+            (h for h in health.of_providers(user, pauses, now) if h.name == found.provider), None
+        ),
+        "pause": found.provider and pause_offer(user, pauses, Scope.PROVIDER, found.provider),
+        "step": next_step.of_incident(user, found, cases, list(scope(user, under_way).order_by("id")[:1])),
+        "alerts": found.alerts.order_by("-id")[:20],
+        "notes": scope(user, found.notes.order_by("-id"))[:100],
+        "why_not_note": notes.why_not_add(user, found),
+        "why": offers.for_many(user),
+        "own": {
+            "take": incidents.why_not_assign(user, found, user),
+            "assign": incidents.why_not_assign(user, found),
+            "acknowledge": incidents.why_not_acknowledge(user, found),
+        },
+    }
+    context |= listed(request, sorted_table(request, cases)) | offers.assignees()
+    return render(request, "reconcile/incident.html", context)
+
+
+def _act(request: HttpRequest, found: Incident) -> HttpResponse:
+    action = choosing.asked(request, "take", "assign", "acknowledge")
+    if action == "acknowledge":
+        incidents.acknowledge(request.user, found)
+        return done(request, _("The incident and its cases are acknowledged."), request.path)
+    owner = request.user if action == "take" else owner_in(request)
+    incidents.assign(request.user, found, owner)
+    return done(request, _("The incident and its cases are assigned to %s.") % name_of(owner), request.path)
+
+
+@page(methods=("GET",))
+def undelivered(request: HttpRequest) -> HttpResponse:
+    rows = scope(request.user, alerts.undelivered()).select_related("incident")
+    shown = paging.newest(*paging.window(request, rows, indexed=True))
+    return render(request, "reconcile/alerts.html", {"view": "alerts", "shown": shown})

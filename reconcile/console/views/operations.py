@@ -1,0 +1,84 @@
+"""The list of operations, and search."""
+
+from typing import Any
+
+from django.db.models import Prefetch
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
+from django.utils.translation import gettext_lazy as _
+
+from reconcile import throttle
+from reconcile.cases.access import scope
+from reconcile.console import downloads, paging, search
+from reconcile.console.filters import OperationFilters, operation_names
+from reconcile.console.links import url
+from reconcile.console.options import options
+from reconcile.console.pages import page, render
+from reconcile.console.tables import OperationTable
+from reconcile.console.words import STATES
+from reconcile.models import OperationRecord, Stage
+
+UNSETTLED = ("unknown", "incomplete", "pending")
+VIEWS = {"all": _("All"), **{name: STATES[name][0] for name in (*UNSETTLED, "failed", "cancelled", "done")}}
+LONGEST_ID = 200
+
+COLUMNS: downloads.Columns = {
+    "id": lambda record: record.id,
+    "operation": lambda record: record.name,
+    "tenant": lambda record: record.tenant,
+    "key": lambda record: record.key,
+    "batch": lambda record: record.batch,
+    "status": lambda record: record.status,
+    "stages": lambda record: " ".join(f"{each.name}:{each.state}" for each in record.stages.all()),
+    "created_at": lambda record: record.created_at,
+    "settled_at": lambda record: record.settled_at,
+}
+
+
+def _records(request: HttpRequest) -> Any:
+    stages = Stage.objects.only("operation_id", "name", "state", "position").order_by("position")
+    records = OperationRecord.objects.defer("input").prefetch_related(Prefetch("stages", stages))
+    return scope(request.user, records)
+
+
+def _asked_for(request: HttpRequest) -> tuple[str, OperationFilters, Any, int]:
+    view = request.GET.get("view") or "all"
+    if view not in VIEWS:
+        raise Http404
+    records = _records(request) if view == "all" else _records(request).filter(status=view)
+    filters = OperationFilters(request, records.filter(settled_at=None) if view in UNSETTLED else records)
+    indexed = view in UNSETTLED or "batch" in filters.given
+    return view, filters, *paging.window(request, filters.rows, indexed)
+
+
+@page(methods=("GET",))
+def index(request: HttpRequest) -> HttpResponse:
+    view, filters, rows, floor = _asked_for(request)
+    if filters.given:
+        throttle.check("console-search", request, options().search_rate)
+    filters.offer("operation", operation_names())
+    shown = paging.newest(rows, floor)
+    table = OperationTable(shown.rows)
+    context = {"view": view, "views": VIEWS, "filters": filters, "shown": shown, "table": table}
+    context |= {"rows": table.rows, "scan": options().max_scan}
+    return render(request, "reconcile/operations.html", context, 200 if filters.is_valid() else 400)
+
+
+@page(methods=("GET",))
+def download(request: HttpRequest) -> HttpResponse:
+    _view, filters, rows, floor = _asked_for(request)
+    filters.require_valid()
+    return downloads.download(request, f"operations-from-{floor}" if floor else "operations", rows, COLUMNS)
+
+
+@page(methods=("GET",))
+def find(request: HttpRequest) -> HttpResponse:
+    throttle.check("console-search", request, options().search_rate)
+    text = request.GET.get("q", "").strip()
+    found = search.find(request.user, text) if 0 < len(text) <= LONGEST_ID else search.Found({}, False)
+    if len(found.matches) == 1 and not found.more:
+        return HttpResponseRedirect(url("operation", *found.matches))
+    table = OperationTable(
+        list(_records(request).filter(id__in=found.matches).order_by("-id")), found.matches
+    )
+    context = {"searched": text[:LONGEST_ID], "found": found, "table": table, "rows": table.rows}
+    return render(request, "reconcile/search.html", context | {"most": search.MOST})

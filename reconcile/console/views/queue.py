@@ -1,0 +1,140 @@
+"""The queue of cases."""
+
+from typing import Any
+
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
+from django.utils.translation import gettext as _
+
+from reconcile import throttle
+from reconcile.cases import notes, words
+from reconcile.cases.access import name_of, scope
+from reconcile.console import choosing, downloads, offers, paging, story, totals
+from reconcile.console.filters import CLOSED_DAYS, QUEUE_VIEWS, CaseFilters, queue_view
+from reconcile.console.links import url
+from reconcile.console.masking import Mask, printable
+from reconcile.console.options import options
+from reconcile.console.pages import page, render
+from reconcile.console.tables import CaseTable, last_error
+from reconcile.engine import clock
+from reconcile.models.cases import Case
+
+LISTED = 500  # Of a large selection. Its download has them all.
+
+COLUMNS: downloads.Columns = {
+    "case": lambda case: case.id,
+    "operation": lambda case: case.operation_name,
+    "tenant": lambda case: case.tenant,
+    "key": lambda case: case.operation.key if case.operation else "",
+    "stage": lambda case: case.stage_name,
+    "state": lambda case: case.state,
+    "reason": lambda case: case.reason,
+    "next_action": words.next_action,
+    "last_error": lambda case: last_error(case) or case.summary,
+    "provider": lambda case: case.provider,
+    "reference": lambda case: case.stage.reference if case.stage else "",
+    "provider_ref": lambda case: case.stage.provider_ref if case.stage else "",
+    "amount": downloads.major,
+    "currency": lambda case: case.currency,
+    "team": lambda case: case.team,
+    "owner": lambda case: name_of(case.owner),
+    "incident": lambda case: case.incident_id,
+    **{
+        column: lambda case, column=column: getattr(case, column)  # type: ignore[misc]
+        for column in ("opened_at", "deadline", "acknowledged_at", "snoozed_until", "closed_at", "resolution")
+    },
+}
+
+
+def sorted_table(request: HttpRequest, cases: Any, default: str = "deadline") -> CaseTable:
+    table = CaseTable(cases.select_related("operation", "stage", "owner"), clock.now())
+    table.order_by = request.GET.get("sort", "")
+    table.order_by = table.order_by[:1] or default
+    return table
+
+
+def listed(request: HttpRequest, table: CaseTable) -> dict[str, Any]:
+    shown = paging.numbered(request, table.data.data)
+    return {"table": table, "shown": shown, "rows": table.rows_of(shown.rows)}
+
+
+def _asked_for(request: HttpRequest) -> tuple[str, CaseFilters, CaseTable]:
+    view = request.GET.get("view") or "open"
+    if view not in QUEUE_VIEWS:
+        raise Http404
+    filters = CaseFilters(request, queue_view(request, view))
+    return (
+        view,
+        filters,
+        sorted_table(request, filters.rows, "-opened" if view in ("closed", "all") else "deadline"),
+    )
+
+
+@page(methods=("GET",))
+def queue(request: HttpRequest) -> HttpResponse:
+    view, filters, table = _asked_for(request)
+    assignees = offers.assignees()
+    filters.fill(assignees["people"], assignees["teams"])
+    context = {"view": view, "views": QUEUE_VIEWS, "filters": filters, "closed_days": CLOSED_DAYS}
+    context |= {"why": offers.for_many(request.user), **assignees, **listed(request, table)}
+    return render(request, "reconcile/queue.html", context, 200 if filters.is_valid() else 400)
+
+
+@page(methods=("GET",))
+def download(request: HttpRequest) -> HttpResponse:
+    _view, filters, table = _asked_for(request)
+    filters.require_valid()
+    return downloads.download(request, "cases", table.data.data, COLUMNS)
+
+
+@page()
+def selection(request: HttpRequest) -> HttpResponse:
+    """Every case of a view, frozen: an action from here covers these and none that arrive later."""
+    if request.method == "POST":
+        cases = choosing.chosen(request, Case.objects.all(), "case")
+        return downloads.download(request, "cases", sorted_table(request, cases).data.data, COLUMNS)
+    throttle.check("console-report", request, options().report_rate)
+    _view, filters, table = _asked_for(request)
+    filters.require_valid()
+    ids = list(table.data.data.values_list("id", flat=True)[: choosing.MOST + 1])
+    choosing.within_limit(len(ids))
+    cases = Case.objects.filter(id__in=ids)
+    first = paging.in_chunks(cases.model.objects.select_related("operation", "stage", "owner"), ids[:LISTED])
+    context = {
+        "ids": ",".join(map(str, ids)),
+        "count": len(ids),
+        "listed": LISTED,
+        "reasons": totals.by_reason(cases),
+        "currencies": totals.by_currency(cases),
+        "table": table,
+        "rows": table.rows_of(first),
+        "why": offers.for_many(request.user),
+        "back": f"{url('queue')}?{request.GET.urlencode()}",
+    }
+    return render(request, "reconcile/selection.html", context | offers.assignees())
+
+
+@page(methods=("GET",))
+def case(request: HttpRequest, pk: int) -> HttpResponse:
+    """A stage's case is on its operation's page. A finding has a page of its own."""
+    found = choosing.visible(request, Case.objects.select_related("owner", "operation"), pk)
+    if found.stage_id:
+        return HttpResponseRedirect(f"{url('operation', found.operation_id)}#stage-{found.stage_id}")
+    mask = Mask(found.operation) if found.operation else None
+    comparison = story.compare(found.details, mask)
+    details = mask.data(found.details) if mask else found.details
+    context = {
+        "title": _("Case %d") % found.id,
+        "case": found,
+        "now": clock.now(),
+        "summary": mask.text(found.summary) if mask else found.summary,
+        "comparison": comparison,
+        "details": [
+            (name, printable(value))
+            for name, value in details.items()
+            if not (comparison and name in ("expected", "found"))
+        ],
+        "why": offers.for_case(request.user, found),
+        "notes": scope(request.user, found.notes.order_by("-id"))[:100],
+        "why_not_note": notes.why_not_add(request.user, found),
+    }
+    return render(request, "reconcile/finding.html", context | offers.assignees())

@@ -1,0 +1,78 @@
+"""Teams, who is on call, and the hand-over."""
+
+from django.db.models import Count, Q
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404
+from django.utils.translation import gettext as _
+
+from reconcile.cases import roles, teams
+from reconcile.cases.access import name_of, scope
+from reconcile.console import choosing, offers, totals
+from reconcile.console.links import url
+from reconcile.console.pages import done, page, render
+from reconcile.console.views.queue import listed, sorted_table
+from reconcile.engine import clock
+from reconcile.errors import Refused
+from reconcile.models.cases import Case, Team
+
+
+@page()
+def index(request: HttpRequest) -> HttpResponse:
+    user = request.user
+    if request.method == "POST":
+        made = teams.create(user, request.POST.get("name", ""))
+        return done(request, _("The team is made. Now add its members."), url("team", made.id))
+    now = clock.now()
+    overdue = Q(deadline__lte=now) & (Q(snoozed_until=None) | Q(snoozed_until__lte=now))
+    counts = (
+        scope(user, Case.objects.open())
+        .values("team")
+        .annotate(open=Count("id"), overdue=Count("id", filter=overdue))
+    )
+    by_team = {each["team"]: each for each in counts}
+    context = {
+        "rows": [(each, by_team.get(each.name, {"open": 0, "overdue": 0})) for each in teams.all_teams()],
+        "warnings": teams.warnings(),
+        "why_not_manage": teams.why_not_manage(user),
+    }
+    return render(request, "reconcile/teams.html", context)
+
+
+@page()
+def team(request: HttpRequest, pk: int) -> HttpResponse:
+    user = request.user
+    found = get_object_or_404(Team.objects.select_related("on_call", "escalate_to"), pk=pk)
+    if request.method == "POST":
+        return done(request, _act(request, found), request.path)
+    cases, members = teams.open_cases(user, found), list(teams.members(found))
+    context = {
+        "team": found,
+        "members": members,
+        "outsiders": [each for each in roles.people("view") if each not in members],
+        "reasons": totals.by_reason(cases),
+        "currencies": totals.by_currency(cases),
+        "notes": scope(user, found.notes.order_by("-id"))[:10],
+        "why": offers.for_many(user),
+        "why_not_manage": teams.why_not_manage(user),
+        "why_not_hand_over": teams.why_not_hand_over(user, found),
+    }
+    context |= listed(request, sorted_table(request, cases)) | offers.assignees()
+    return render(request, "reconcile/team.html", context)
+
+
+def _act(request: HttpRequest, found: Team) -> str:
+    action = choosing.asked(request, "hand-over", "add", "remove", "escalate")
+    user, person = request.user, choosing.person(request, "person")
+    if action == "escalate":
+        teams.set_escalation(user, found, person)
+        return _("The escalation is saved.")
+    if person is None:
+        raise Refused(_("Choose a person."))
+    if action == "hand-over":
+        teams.hand_over(user, found, person, request.POST.get("note", ""), "move_cases" in request.POST)
+        return _("%s is now on call.") % name_of(person)
+    if action == "add":
+        teams.add_member(user, found, person)
+        return _("%s is now in the team.") % name_of(person)
+    teams.remove_member(user, found, person)
+    return _("%s has left the team. Their cases go to whoever is on call.") % name_of(person)

@@ -1,0 +1,78 @@
+"""What people do to cases, singly and in bulk, and the notes that they write."""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+from django import forms
+from django.core.exceptions import ValidationError
+from django.http import HttpRequest, HttpResponse
+from django.utils.translation import gettext as _
+
+from reconcile.cases import controls, notes, triage
+from reconcile.cases.access import name_of
+from reconcile.console import choosing, times
+from reconcile.console.pages import done, page
+from reconcile.engine import clock
+from reconcile.errors import Refused
+from reconcile.models import OperationRecord
+from reconcile.models.cases import Case, Incident
+
+SNOOZES = {"snooze-hour": timedelta(hours=1), "snooze-4": timedelta(hours=4), "snooze-day": timedelta(days=1)}
+ACTIONS = ("take", "assign", "acknowledge", "snooze", *SNOOZES, "wake", "close", "look-up")
+
+
+@page(methods=("POST",))
+def act(request: HttpRequest) -> HttpResponse:
+    action = choosing.asked(request, *ACTIONS)
+    cases = choosing.chosen(request, Case.objects.all(), "case")
+    total = cases.count()
+    message, count = _perform(request, action, cases)
+    if count == total:
+        return done(request, message)
+    left = _("Left as they were, because it did not apply to them: %s.") % f"{total - count:,}"
+    return done(request, f"{message} {left}" if count else left, tone="warn")
+
+
+def _perform(request: HttpRequest, action: str, cases: Any) -> tuple[str, int]:
+    user, values = request.user, {}
+    if action in ("take", "assign"):
+        team = request.POST.get("team", "") if action == "assign" else ""
+        owner = user if action == "take" else choosing.person(request, "owner") if team else owner_in(request)
+        count = triage.assign(user, cases, owner, team)
+        message, values = _("Cases assigned to %(name)s: %(count)s."), {"name": name_of(owner) or team}
+    elif action == "acknowledge":
+        message, count = _("Cases acknowledged: %(count)s."), triage.acknowledge(user, cases)
+    elif action == "wake":
+        message, count = _("Cases woken: %(count)s."), triage.snooze(user, cases, None)
+    elif action == "close":
+        count = triage.close(user, cases, request.POST.get("note", ""))
+        message = _("Cases closed: %(count)s. No stage’s state was changed.")
+    elif action == "look-up":
+        stages = list(cases.exclude(stage=None).values_list("stage_id", flat=True))
+        message, count = _("Lookups asked for: %(count)s."), controls.look_up_now(user, stages)
+    else:
+        until = clock.now() + SNOOZES[action] if action in SNOOZES else _until(request)
+        count = triage.snooze(user, cases, until)
+        message, values = _("Cases snoozed until %(time)s: %(count)s."), {"time": times.exact(until)}
+    return message % {"count": f"{count:,}", **values}, count
+
+
+def owner_in(request: HttpRequest) -> Any:
+    if owner := choosing.person(request, "owner"):
+        return owner
+    raise Refused(_("Choose who is to own it."))
+
+
+def _until(request: HttpRequest) -> datetime:
+    try:
+        return forms.DateTimeField().clean(request.POST.get("until"))
+    except ValidationError as error:
+        raise Refused(_("Choose a time to snooze until. %s") % " ".join(error.messages)) from None
+
+
+@page(methods=("POST",))
+def note(request: HttpRequest, about: str, pk: int) -> HttpResponse:
+    model = {"operation": OperationRecord, "case": Case, "incident": Incident}[about]
+    subject = choosing.visible(request, model._default_manager.all(), pk)
+    notes.add(request.user, subject, request.POST.get("text", ""))
+    return done(request, _("The note is saved."))
