@@ -3,26 +3,21 @@
 import hashlib
 import json
 import secrets
-from collections import defaultdict
-from collections.abc import Collection
 from dataclasses import dataclass
 
-from django.db import connection, transaction
+from django.db import transaction
 
-from reconcile import conf, logs, registry
+from reconcile import conf, logs
 from reconcile.api.reports import Report
 from reconcile.calls import Call
-from reconcile.engine import announcing, claims, clock, results, rows
-from reconcile.engine.due import Queue, handlers_by_provider
+from reconcile.engine import announcing, claims, clock, results
 from reconcile.engine.jobs import Job, Result
-from reconcile.engine.pauses import Pauses
 from reconcile.errors import Refused
 from reconcile.models import Stage
 from reconcile.models.api import Claim, Token
 from reconcile.outcomes import Absent, Outcome, Retry, Unknown
-from reconcile.states import Lane, Step
+from reconcile.states import Step
 
-CANDIDATES = 8  # Others are polling too, and may take the first few.
 MAX_REPORTS = 20
 
 
@@ -67,60 +62,6 @@ def _still_wanted(job: Job) -> bool:
     outcome = Retry(reason=f"Not sent: {why}.")
     results.report(Result(job, [(job.call.reference, outcome)], free=unwanted, unwanted=unwanted))
     return False
-
-
-def claim_next(
-    token: Token, operations: Collection[str], stages: Collection[str], steps: Collection[str]
-) -> Claimed | float:
-    """The step that has waited longest, interactive work first; or the seconds to wait before asking again."""
-    pauses, waits = Pauses.load(), [conf.options().poll_interval]
-    queues = _queues(token, operations, stages)
-    due = [
-        (lane == Lane.BULK, found)
-        for (lane, _), queue in queues.items()
-        if not pauses.of_provider(queue.provider) and (found := _due(queue, pauses, token, steps))
-    ]
-    for _, found in sorted(due):
-        for _, stage_id, step in found:
-            claimed = claim(token, stage_id, step)
-            if isinstance(claimed, Claimed):
-                return claimed
-            if claimed is not None:  # The provider's limits hold back the rest of this queue as well.
-                waits.append(claimed)
-                break
-        else:
-            waits.append(0)
-    return min(waits)
-
-
-def _queues(
-    token: Token, operations: Collection[str], stages: Collection[str]
-) -> dict[tuple[str, str], Queue]:
-    found = defaultdict(list)
-    for provider, handlers in handlers_by_provider().items():
-        for handler in handlers:
-            stage = registry.handlers[handler]
-            name = stage.operation.name
-            asked = (not operations or name in operations) and (not stages or stage.name in stages)
-            if stage.remote and asked and (token.operations is None or name in token.operations):
-                found[stage.operation.lane, provider].append(handler)
-    return {key: Queue(Lane.REMOTE, key[1], handlers) for key, handlers in found.items()}
-
-
-def _due(queue: Queue, pauses: Pauses, token: Token, steps: Collection[str]) -> list[tuple[object, int, str]]:
-    where, values = queue.where(pauses)
-    for column, only in (("step", list(steps) or None), ("tenant", token.tenants)):
-        if only is not None:
-            where += f" AND s.{column} IN ({rows.marks(only) or 'NULL'})"
-            values += only
-    with connection.cursor() as cursor:
-        cursor.execute(
-            "SELECT s.due_at, s.id, s.step FROM reconcile_stage s "
-            "JOIN reconcile_operation o ON o.id = s.operation_id "
-            f"WHERE {where} AND s.due_at <= %s ORDER BY s.due_at LIMIT {CANDIDATES}",
-            [*values, rows.moment(clock.now())],
-        )
-        return cursor.fetchall()
 
 
 def report(claim_id: str, stage: Stage, said: Report) -> None:

@@ -6,9 +6,11 @@ from collections.abc import Collection
 from datetime import timedelta
 from typing import Any
 
+from django.contrib.auth import get_user_model
+from django.core.exceptions import ValidationError
 from django.db import IntegrityError, transaction
 
-from reconcile import logs
+from reconcile.cases import access, audit
 from reconcile.definitions.names import checked_name
 from reconcile.engine import clock
 from reconcile.errors import InvalidInput
@@ -16,12 +18,22 @@ from reconcile.identity import checked_text
 from reconcile.models.api import Token
 
 PREFIX = "rct_"
+COMMAND_LINE = "command line"
 NOTE_USE_EVERY = timedelta(minutes=1)
 
 
 def _digest(secret: str) -> str:
     # 256 random bits cannot be guessed, so a slow hash would only slow every request.
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+def user_named(name: str) -> Any:
+    """None if there is none."""
+    model = get_user_model()
+    try:
+        return model._default_manager.filter(**{model.USERNAME_FIELD: name}).first()
+    except (ValidationError, ValueError):  # The host's user names may be numbers or UUIDs.
+        return None
 
 
 def create(
@@ -54,14 +66,14 @@ def create(
             )
     except IntegrityError:
         raise InvalidInput(f"There is a token named {name!r}. Revoke it, or choose another name.") from None
-    logs.event("token_created", token_id=token.id, scopes=token.scopes)
+    audit.record(COMMAND_LINE, "create_token", target=name, scopes=token.scopes, owner=access.name_of(owner))
     return token, secret
 
 
 def revoke(name: str) -> None:
     if not Token.objects.filter(name=name, revoked_at=None).update(revoked_at=clock.now()):
         raise InvalidInput(f"There is no token named {name!r} to revoke.")
-    logs.event("token_revoked", token_name=name)
+    audit.record(COMMAND_LINE, "revoke_token", target=name)
 
 
 def recognise(secret: str) -> Token | None:

@@ -6,8 +6,6 @@ from argparse import ArgumentParser, Namespace
 from datetime import datetime, timedelta
 from typing import Any
 
-from django.contrib.auth import get_user_model
-from django.core.exceptions import ObjectDoesNotExist, ValidationError
 from django.core.management.base import CommandError, OutputWrapper
 
 from reconcile import registry
@@ -71,11 +69,10 @@ def _create(options: Namespace, out: OutputWrapper) -> None:
 
 
 def _user(name: str) -> Any:
-    model = get_user_model()
-    try:
-        return model._default_manager.get(**{model.USERNAME_FIELD: name})
-    except (ObjectDoesNotExist, ValidationError, ValueError):
-        raise CommandError(f"There is no user {name!r}.") from None
+    user = tokens.user_named(name)
+    if user is None:
+        raise CommandError(f"There is no user {name!r}.")
+    return user
 
 
 def _described(token: Token) -> dict[str, Any]:

@@ -44,10 +44,10 @@ class Token(models.Model):
             self.tenants is None or tenant in self.tenants
         )
 
-    def reach(self, to_operation: str = "") -> Q:
-        """`covers` as a filter. `to_operation` is the path from the rows to theirs, such as "operation__"."""
-        limits = {"name": self.operations, "tenant": self.tenants}
-        return Q(**{f"{to_operation}{name}__in": only for name, only in limits.items() if only is not None})
+    def reach(self, operation: str, tenant: str) -> Q:
+        """`covers` as a filter, given the paths to a row's operation name and tenant."""
+        limits = {operation: self.operations, tenant: self.tenants}
+        return Q(**{f"{path}__in": only for path, only in limits.items() if only is not None})
 
 
 class Claim(models.Model):

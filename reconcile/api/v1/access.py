@@ -38,7 +38,7 @@ def throttle_lists(request: HttpRequest) -> None:
 
 def records(token: Token) -> QuerySet[OperationRecord]:
     stages = Prefetch("stages", Stage.objects.order_by("position"))
-    return OperationRecord.objects.filter(token.reach()).prefetch_related(stages)
+    return OperationRecord.objects.filter(token.reach("name", "tenant")).prefetch_related(stages)
 
 
 def record(token: Token, operation_id: int) -> OperationRecord:
@@ -49,4 +49,4 @@ def record(token: Token, operation_id: int) -> OperationRecord:
 
 
 def stages(token: Token) -> QuerySet[Stage]:
-    return Stage.objects.filter(token.reach("operation__")).select_related("operation")
+    return Stage.objects.filter(token.reach("operation__name", "tenant")).select_related("operation")

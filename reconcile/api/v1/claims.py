@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from django.http import HttpRequest, HttpResponse
 from ninja import Path, Router, Status
 
-from reconcile.api import callbacks, remote
+from reconcile.api import callbacks, polling, remote
 from reconcile.api.problems import Kind, Problem
 from reconcile.api.reports import Report
 from reconcile.api.v1 import access, shapes, showing
@@ -62,7 +62,7 @@ def _why_not(stage: Stage, step: str) -> str:
 @router.post("/claims", response={201: shapes.Claim, 204: None}, operation_id="poll")
 def claim_the_next_step(request: HttpRequest, body: shapes.Poll = shapes.Poll()) -> Any:  # noqa: B008
     """Any due send, retry, approved redo or lookup. With none, 204 and a Retry-After. Scope: work."""
-    claimed = remote.claim_next(access.token_of(request), body.operations, body.stages, body.steps)
+    claimed = polling.claim_next(access.token_of(request), body.operations, body.stages, body.steps)
     if isinstance(claimed, remote.Claimed):
         return _handed(claimed)
     return HttpResponse(status=204, headers={"Retry-After": str(math.ceil(claimed))})

@@ -13,7 +13,7 @@ from ninja.parser import Parser
 from reconcile.api import problems
 from reconcile.api.options import options
 from reconcile.api.problems import Kind, Problem
-from reconcile.api.v1 import claims, openapi, operations
+from reconcile.api.v1 import cases, claims, openapi, operations
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -39,6 +39,7 @@ api = NinjaAPI(
 )
 api.add_router("", operations.router)
 api.add_router("", claims.router)
+api.add_router("", cases.router)
 for _kind in (Exception, errors.HttpError, errors.ValidationError, errors.AuthenticationError):
     api.add_exception_handler(_kind, problems.answer)
 

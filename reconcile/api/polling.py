@@ -1,0 +1,90 @@
+"""Finding the next step for a service that polls."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Collection
+
+from django.db import connection
+
+from reconcile import conf, registry
+from reconcile.api import remote
+from reconcile.engine import clock, presence, rows
+from reconcile.engine.due import Queue, handlers_by_provider
+from reconcile.engine.pauses import Pauses
+from reconcile.models.api import Token
+from reconcile.states import Lane, Step
+
+CANDIDATES = 8  # Others are polling too, and may take the first few.
+
+_beat_at: dict[str, float] = {}
+
+
+def claim_next(
+    token: Token, operations: Collection[str], stages: Collection[str], steps: Collection[str]
+) -> remote.Claimed | float:
+    """The step that has waited longest, interactive work first; or the seconds until it is worth asking."""
+    pauses, waits = Pauses.load(), [conf.options().poll_interval]
+    queues = _queues(token, operations, stages)
+    _show_presence(token, [handler for queue in queues.values() for handler in queue.handlers], steps)
+    due = [
+        (lane == Lane.BULK, found)
+        for (lane, provider), queue in queues.items()
+        if not pauses.of_provider(provider) and (found := _due(queue, pauses, token, steps))
+    ]
+    for _, found in sorted(due):
+        for _, stage_id, step in found:
+            claimed = remote.claim(token, stage_id, step)
+            if isinstance(claimed, remote.Claimed):
+                return claimed
+            if claimed is not None:  # The provider's limits hold back the rest of this queue as well.
+                waits.append(claimed)
+                break
+        else:
+            waits.append(0)
+    return min(waits)
+
+
+def _queues(
+    token: Token, operations: Collection[str], stages: Collection[str]
+) -> dict[tuple[str, str], Queue]:
+    """By the operation's lane and the provider."""
+    found = defaultdict(list)
+    for provider, handlers in handlers_by_provider().items():
+        for handler in handlers:
+            stage = registry.handlers[handler]
+            name = stage.operation.name
+            asked = (not operations or name in operations) and (not stages or stage.name in stages)
+            if stage.remote and asked and (token.operations is None or name in token.operations):
+                found[stage.operation.lane, provider].append(handler)
+    return {key: Queue(Lane.REMOTE, key[1], handlers) for key, handlers in found.items()}
+
+
+def _show_presence(token: Token, handlers: list[str], steps: Collection[str]) -> None:
+    """A backlog that a service is working through needs no case. Work that this poll leaves out still may."""
+    served = [each for each in handlers if not steps or _remote_steps(each) <= set(steps)]
+    if not served or token.tenants is not None:
+        return
+    name = f"{token} {token.id}.{hashlib.sha256(' '.join(served).encode()).hexdigest()[:8]}"
+    if abs(clock.ticks() - _beat_at.get(name, float("-inf"))) >= presence.BEAT_EVERY:
+        presence.beat(Lane.REMOTE, alive_for=conf.options().no_worker_after, name=name, handlers=served)
+        _beat_at[name] = clock.ticks()
+
+
+def _remote_steps(handler: str) -> set[str]:
+    return {Step.LOOKUP if role == "lookup" else Step.SEND for role in registry.handlers[handler].remote}
+
+
+def _due(queue: Queue, pauses: Pauses, token: Token, steps: Collection[str]) -> list[tuple[object, int, str]]:
+    where, values = queue.where(pauses)
+    for column, only in (("step", list(steps) or None), ("tenant", token.tenants)):
+        if only is not None:
+            where += f" AND s.{column} IN ({rows.marks(only) or 'NULL'})"
+            values += only
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT s.due_at, s.id, s.step FROM reconcile_stage s "
+            "JOIN reconcile_operation o ON o.id = s.operation_id "
+            f"WHERE {where} AND s.due_at <= %s ORDER BY s.due_at LIMIT {CANDIDATES}",
+            [*values, rows.moment(clock.now())],
+        )
+        return cursor.fetchall()

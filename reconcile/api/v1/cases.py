@@ -1,0 +1,209 @@
+"""Listing, assigning and proposing on cases. No route approves: that stays with people.
+
+A token acts as its owner, within both their limits. So the owner is the proposer, and cannot approve.
+"""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from django.db import transaction
+from django.db.models import OuterRef, QuerySet, Subquery
+from django.http import HttpRequest
+from ninja import Query, Router, Status
+from pydantic import BaseModel, Field
+
+from reconcile.api import tokens
+from reconcile.api.problems import Kind, Problem
+from reconcile.api.reports import SAFE_INTEGER, Strict, Text
+from reconcile.api.v1 import access, shapes, showing
+from reconcile.api.v1.operations import Id
+from reconcile.cases import access as people
+from reconcile.cases import audit, proposals, summary, triage, words
+from reconcile.errors import InvalidInput, Refused
+from reconcile.models import Stage, cases
+from reconcile.models import proposals as tables
+from reconcile.models.api import Token
+
+router = Router(tags=["cases"], auth=access.Bearer(Token.Scope.CASES))
+
+
+class CaseSearch(shapes.Paging):
+    status: Literal["open", "closed", "all"] = "open"
+    operation: shapes.Name | None = None
+    operation_id: int | None = Field(None, ge=1, le=SAFE_INTEGER)
+    tenant: Text | None = None
+    team: Text | None = None
+    reason: Text | None = None
+    owner: Text | None = Field(None, description="A user name.")
+
+
+class Assign(Strict):
+    owner: Text | None = Field(None, description="A user name. Without one, whoever is on call for `team`.")
+    team: Text = ""
+
+
+class Propose(Strict):
+    action: Literal["redo", "record"] = "redo"
+    also: list[shapes.Name] = Field([], max_length=50, description="Other stages of the same operation.")
+    outcome: Literal["done", "absent", "failed"] | None = Field(None, description="What to record.")
+    provider_ref: Text = ""
+    reason: Annotated[shapes.Note, Field(description="To record an outcome, the evidence for it.")] = ""
+    acknowledgement: Text = Field("", description="For a redo that may duplicate and needs no approver.")
+
+
+class Case(BaseModel):
+    id: int
+    operation: str
+    operation_id: int | None
+    tenant: str
+    stage: str
+    state: str
+    reason: str
+    summary: str
+    next_action: str
+    team: str
+    owner: str | None
+    proposal_id: int | None = Field(description="The open proposal, or the engine's draft, on its stage.")
+    opened_at: datetime
+    deadline: datetime
+    closed_at: datetime | None
+    resolution: str
+
+
+class Cases(BaseModel):
+    items: list[Case]
+    next: int | None
+
+
+class Proposal(BaseModel):
+    id: int
+    action: str
+    state: str = Field(json_schema_extra={"enum": list(tables.Proposal.State.values)})
+    operation_id: int
+    stages: dict[str, str] = Field(description="How far each has got, by name.")
+    summary: str
+    risk: str
+    proposer: str
+    approvers: list[str]
+    expires_at: datetime | None
+
+
+def _owner(token: Token) -> Any:
+    if not people.can(token.owner, "view"):
+        raise Problem(Kind.FORBIDDEN, f"The owner of {token} is gone, deactivated or without a role.")
+    return token.owner
+
+
+def _cases(token: Token) -> QuerySet[Any]:
+    held = tables.Item.objects.filter(stage=OuterRef("stage"), ended_at=None).values("proposal_id")
+    found = people.scope(_owner(token), cases.Case.objects.filter(token.reach("operation_name", "tenant")))
+    return found.select_related("owner", "operation").annotate(proposal_id=Subquery(held[:1]))
+
+
+def _case(token: Token, case_id: int) -> cases.Case:
+    found = _cases(token).filter(id=case_id).first()
+    if found is None:
+        raise Problem(Kind.NOT_FOUND, f"There is no case {case_id} within this token's reach.")
+    return found
+
+
+def _user(name: str) -> Any:
+    user = tokens.user_named(name)
+    if user is None:
+        raise InvalidInput(f"There is no user {name!r}.")
+    return user
+
+
+def _shown(case: Any) -> dict[str, Any]:
+    plain = ("id", "operation_id", "tenant", "state", "reason", "team", "proposal_id", "resolution")
+    return {
+        **{name: getattr(case, name) for name in (*plain, "opened_at", "deadline", "closed_at")},
+        "operation": case.operation_name,
+        "stage": case.stage_name,
+        "summary": showing.Mask(case.operation).text(case.summary) if case.operation else case.summary,
+        "next_action": str(words.next_action(case)),
+        "owner": people.name_of(case.owner) or None,
+    }
+
+
+def _shown_proposal(proposal: tables.Proposal) -> dict[str, Any]:
+    return {
+        **{name: getattr(proposal, name) for name in ("id", "action", "state", "operation_id", "risk")},
+        "stages": dict(proposal.items.values_list("stage_name", "status")),
+        "summary": summary.summarise(proposal).headline,
+        "proposer": proposal.proposer_name,
+        "approvers": list(proposal.approvals.values_list("approver_name", flat=True)),
+        "expires_at": proposal.expires_at,
+    }
+
+
+def _note_token(token: Token, case: cases.Case, **about: Any) -> None:
+    links = {"case_id": case.id, "operation_id": case.operation_id, "tenant": case.tenant}
+    audit.record(token.owner, "used_token", target=token.name, **links, **about)
+
+
+@router.get("/cases", response=Cases, operation_id="listCases")
+def list_cases(request: HttpRequest, search: Query[CaseSearch]) -> Any:
+    """Newest first. Scope: cases."""
+    access.throttle_lists(request)
+    given = search.model_dump(include={"operation_id", "tenant", "team", "reason"})
+    given["operation_name"] = search.operation
+    given["closed_at__isnull"] = {"open": True, "closed": False, "all": None}[search.status]
+    found = _cases(access.token_of(request))
+    found = found.filter(**{name: value for name, value in given.items() if value is not None})
+    if search.owner is not None:
+        owner = tokens.user_named(search.owner)
+        found = found.filter(owner=owner) if owner else found.none()
+    return showing.page(found, search, _shown)
+
+
+@router.get("/cases/{id}", response=Case, operation_id="getCase")
+def read_a_case(request: HttpRequest, id: Id) -> Any:
+    """Scope: cases."""
+    return _shown(_case(access.token_of(request), id))
+
+
+@router.post("/cases/{id}/assign", response=Case, operation_id="assign")
+def assign_a_case(request: HttpRequest, id: Id, body: Assign) -> Any:
+    """Scope: cases."""
+    token = access.token_of(request)
+    case = _case(token, id)
+    if not (body.owner or body.team):
+        raise InvalidInput("Give an owner, a team or both.")
+    with transaction.atomic():
+        triage.assign(token.owner, [case], _user(body.owner) if body.owner else None, body.team)
+        _note_token(token, case)
+    return _shown(_case(token, id))
+
+
+@router.post("/cases/{id}/proposals", response={201: Proposal}, operation_id="propose")
+def propose_on_a_case(request: HttpRequest, id: Id, body: Propose) -> Any:
+    """In production it then waits for someone other than the token's owner to approve it. Scope: cases."""
+    token = access.token_of(request)
+    case = _case(token, id)
+    if case.closed_at or case.stage_id is None:
+        raise Refused("The case is closed." if case.closed_at else "The case is not about a stage.")
+    if (body.action == "record") != (body.outcome is not None):
+        raise InvalidInput('An outcome goes with the action "record", which needs one.')
+    names = {case.stage_name, *body.also}
+    stages = dict(Stage.objects.filter(operation=case.operation, name__in=names).values_list("name", "id"))
+    if strangers := names - stages.keys():
+        raise InvalidInput(f"The operation has no stage {min(strangers)!r}.")
+    params = body.model_dump(include={"outcome", "provider_ref"})
+    with transaction.atomic():
+        proposal = proposals.propose(
+            token.owner, list(stages.values()), body.action, params, body.reason, "", body.acknowledgement
+        )
+        _note_token(token, case, proposal_id=proposal.id)
+    return Status(201, _shown_proposal(proposal))
+
+
+@router.get("/proposals/{id}", response=Proposal, operation_id="getProposal")
+def read_a_proposal(request: HttpRequest, id: Id) -> Any:
+    """One that is about a single operation. Scope: cases."""
+    token = access.token_of(request)
+    mine = tables.Proposal.objects.filter(token.reach("operation__name", "operation__tenant"))
+    found = people.scope(_owner(token), mine).filter(id=id, operation__isnull=False).first()
+    if found is None:
+        raise Problem(Kind.NOT_FOUND, f"There is no proposal {id} within this token's reach.")
+    return _shown_proposal(found)
