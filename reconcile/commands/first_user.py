@@ -33,7 +33,7 @@ def run(options: Namespace, out: OutputWrapper) -> None:
     with transaction.atomic():
         if roles.people("administer"):
             raise CommandError(
-                "There is an administrator already, who can add users. To reset a password, use changepassword."
+                "There is an administrator already. To reset their password, use changepassword."
             )
         try:
             user.full_clean()

@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import dj_database_url
 from django.core.exceptions import ImproperlyConfigured
@@ -72,12 +73,20 @@ def _project(env: Environment) -> Settings:
         "ROOT_URLCONF": "reconcile.site.urls",
         "WSGI_APPLICATION": "reconcile.site.wsgi.application",
         "DEFAULT_AUTO_FIELD": "django.db.models.BigAutoField",
-        "TIME_ZONE": env.text("RECONCILE_TIME_ZONE", "UTC"),
+        "TIME_ZONE": _zone(env),
         "MEDIA_ROOT": str(Path(env.text("RECONCILE_FILES") or env.data / "files").resolve()),
         "STATIC_URL": "/static/",
         "WHITENOISE_USE_FINDERS": True,  # So there is nothing to collect.
         "Q_CLUSTER": {"timeout": 30, "retry": 60},  # Unused, but django-q2 warns about its own defaults.
     }
+
+
+def _zone(env: Environment) -> str:
+    name = env.text("RECONCILE_TIME_ZONE", "UTC")
+    try:
+        return name if name == "UTC" else ZoneInfo(name).key
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise ImproperlyConfigured("RECONCILE_TIME_ZONE must name a zone, such as Europe/Berlin.") from None
 
 
 def _database(env: Environment) -> Settings:

@@ -5,10 +5,12 @@ from django import forms
 from django.contrib.auth.models import User
 from django.contrib.auth.password_validation import validate_password
 from django.db import transaction
+from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from operations.merchants import Merchant
 from reconcile.cases import access, audit, roles, words
+from reconcile.errors import Refused
 from reconcile.site.accounts.lockout import key_of
 
 
@@ -117,4 +119,6 @@ class UserForm(forms.ModelForm):
             roles.set_roles(by, user, given["roles"])
         if "active" in changed:
             roles.set_active(by, user, given["active"])
+        if user.pk == by.pk and roles.why_not_administer(user):
+            raise Refused(gettext("You cannot take away your own right to administer users."))
         return user

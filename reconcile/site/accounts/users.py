@@ -18,7 +18,7 @@ from django.views.decorators.debug import sensitive_post_parameters
 
 from reconcile.cases import access, audit, roles, words
 from reconcile.console.pages import done, page, render
-from reconcile.errors import Refused
+from reconcile.errors import ReconcileError
 from reconcile.models.access import Profile
 from reconcile.site.accounts.forms import UserForm
 from reconcile.site.accounts.lockout import key_of
@@ -70,7 +70,7 @@ def user(request: Any, pk: int | None = None) -> HttpResponse:
     if form.is_valid():
         try:
             saved = form.save_as(request.user)
-        except Refused as refusal:
+        except ReconcileError as refusal:
             form.add_error(None, str(refusal))
         else:
             return done(request, _("%(name)s is saved.") % {"name": saved.username}, reverse("site:users"))

@@ -30,6 +30,7 @@ PEOPLE = {
     "merchant": [],
     "admin": ["administrator"],
 }
+BY_HAND = "made-in-the-dashboard"  # A refund that only the statement will show.
 EXPORTS = {"E-43": "killed", "E-44": "wrong_file", "E-45": "exhausted", "E-46": "reply_lost"}
 
 
@@ -74,8 +75,10 @@ def work() -> None:
         _adopt_e_42()
     for key, fault in EXPORTS.items():
         start_export(key, fault)
-    if not registry.latest("refund").records().exists():
-        refunds.seed(account("payments"), account("mail"), MERCHANT)
+    payments = account("payments")
+    refunds.seed(payments, account("mail"), MERCHANT)
+    if not payments.effects(BY_HAND):
+        payments.plant("refunds", BY_HAND, amount=1500, currency="EUR")
 
 
 def _adopt_e_42() -> None:

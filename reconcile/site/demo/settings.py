@@ -1,4 +1,4 @@
-"""The site with the production approval policy, sandbox providers and short waits. It reads no environment."""
+"""The site with the production approval policy, sandbox providers and short waits."""
 
 import json
 

@@ -1,0 +1,176 @@
+"""One real `reconcile serve`, with a real identity provider on loopback."""
+
+import itertools
+import json
+import re
+import signal
+
+import pytest
+
+from tests.site.running import Running, Visitor, run
+
+PASSWORD = "a long enough phrase"
+OWN_SETTINGS = """
+from reconcile.site.settings import *
+PASSWORD_HASHERS = ["reconcile.site.demo.hashers.QuickHasher"]
+"""
+_numbers = itertools.count(1)
+
+
+@pytest.fixture(scope="module")
+def issuer():
+    mock = pytest.importorskip("oidc_provider_mock", reason="needs oidc-provider-mock")
+    with pytest.MonkeyPatch.context() as patch, mock.run_server_in_thread(require_nonce=True) as server:
+        patch.setenv("AUTHLIB_INSECURE_TRANSPORT", "1")
+        yield f"http://localhost:{server.server_port}"
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory, database, issuer):
+    folder = tmp_path_factory.mktemp("site")
+    (folder / "own_settings.py").write_text(OWN_SETTINGS)
+    oidc = {"OIDC_ISSUER": issuer, "OIDC_CLIENT_ID": "console", "OIDC_CLIENT_SECRET": "test-secret"}
+    env = {"DJANGO_SETTINGS_MODULE": "own_settings", "RECONCILE_PROXIES": "1", **database, **oidc}
+    made = run(folder, "first-user", "--password-stdin", stdin=f"{PASSWORD}\n", **env)
+    assert (made.returncode, PASSWORD in made.stdout) == (0, False), made.stderr
+    with Running(folder, "serve", "--port", "0", until="Serving on", **env) as running:
+        running.folder, running.env = folder, env
+        yield running
+        assert running.stop(signal.SIGTERM) == 0
+        log = running.err.read_text()
+        assert all(json.loads(line)["level"] for line in log.splitlines())
+        assert log and PASSWORD not in log
+
+
+@pytest.fixture(scope="module")
+def admin(site):
+    return Visitor(site.url).signed_in("admin", PASSWORD)
+
+
+@pytest.fixture
+def add_user(admin):
+    """Returns the new user's name, and a function that changes them."""
+
+    def add(**fields):
+        name = f"user-{next(_numbers)}"
+        form = {"username": name, "email": f"{name}@example.com", "roles": ["operator"], "active": "on"}
+        form = {**form, "every_tenant": "on", **fields}
+        listing = admin.submit("/accounts/users/new/", **form, new_password=PASSWORD).text
+        page = re.search(rf'href="([^"]+)">{name}<', listing)[1]
+        return name, lambda suffix="", **changes: admin.submit(page + suffix, **{**form, **changes})
+
+    return add
+
+
+def test_it_listens_on_loopback_and_a_second_server_on_its_port_says_so(site):
+    assert site.listening_on() == {"127.0.0.1"}
+    second = run(site.folder, "serve", "--port", site.url.rpartition(":")[2], **site.env)
+    assert (second.returncode, "already in use" in second.stderr) == (1, True)
+
+
+def test_a_visitor_signs_in_and_goes_on_only_to_a_page_of_this_site(site):
+    visitor = Visitor(site.url)
+    assert visitor.get("/").url.path == "/accounts/sign-in/"
+    for wanted, reached in [("/accounts/users/", "/accounts/users/"), ("http://localhost:1/", "/")]:
+        reply = visitor.submit("/accounts/sign-in/", username="admin", password=PASSWORD, next=wanted)
+        assert str(reply.url) == site.url + reached
+    assert visitor.submit("/sign-out/").url.path == "/accounts/sign-in/"
+    assert visitor.get("/accounts/users/").url.path == "/accounts/sign-in/"
+
+
+def test_errors_get_styled_pages(site):
+    visitor = Visitor(site.url)
+    replies = [visitor.get("/nothing"), visitor.post("/accounts/sign-in/"), visitor.get("/", headers={"Host": "x"})]
+    assert [each.status_code for each in replies] == [404, 403, 400]
+    assert all("console.css" in each.text and "Content-Security-Policy" in each.headers for each in replies)
+    assert visitor.get("/static/reconcile/console.css").status_code == 200
+
+
+def test_five_failures_lock_one_name_at_one_address_at_every_door_until_unlocked(site, admin, add_user):
+    name, change = add_user()
+    visitor, statuses = Visitor(site.url), []
+    for attempt in range(5):
+        # The proxy's own entry comes last. What the caller wrote before it must not count.
+        visitor.headers.update({"X-Forwarded-For": f"192.0.2.{attempt}, 192.0.2.99", "User-Agent": f"{attempt}"})
+        statuses.append(visitor.sign_in(name.upper() if attempt % 2 else name, "wrong").status_code)
+    assert statuses == [200, 200, 200, 200, 429]
+    refused = visitor.sign_in(name, PASSWORD)
+    assert (refused.status_code, refused.headers["Retry-After"]) == (429, "900")
+    assert visitor.sign_in(name, PASSWORD, "/sign-in/").url.path == "/accounts/sign-in/"
+    assert visitor.get("/").url.path == "/accounts/sign-in/"
+
+    Visitor(site.url, headers={"X-Forwarded-For": "192.0.2.100"}).signed_in(name, PASSWORD)
+    assert "Locked" in admin.get("/accounts/users/", params={"q": name}).text
+    change("unlock/")
+    visitor.signed_in(name, PASSWORD)
+
+
+def test_an_administrator_sets_roles_and_tenants_and_deactivating_ends_the_session(site, admin, add_user):
+    name, change = add_user(every_tenant="", tenants="globex\r\n acme \r\n")
+    assert re.search(r"Operator</td>\s*<td>acme, globex<", admin.get("/accounts/users/", params={"q": name}).text)
+    user = Visitor(site.url).signed_in(name, PASSWORD)
+    assert user.get("/accounts/users/").status_code == 403
+    assert user.submit("/accounts/users/new/", username="theirs").status_code == 403
+
+    change(roles=["administrator"])  # Limited to tenants, they could otherwise lift their own limit.
+    assert user.get("/accounts/users/").status_code == 403
+    change(roles=["administrator"], every_tenant="on", tenants="")
+    assert user.get("/accounts/users/").status_code == 200
+    change(active="")
+    assert user.get("/").url.path == "/accounts/sign-in/"
+    assert "Changed tenant access" in admin.get("/audit/").text
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"username": "ADMIN"}, "Another user has this name"),
+        ({"new_password": "short"}, "at least 12"),
+        ({"tenants": "acme", "every_tenant": "on"}, "Leave this empty"),
+        ({"tenants": "x" * 300}, "the limit is 200"),
+        ({"roles": ["owner"]}, "valid choice"),
+    ],
+)
+def test_a_bad_user_is_refused_with_the_cause_and_is_not_half_made(fields, message, admin):
+    reply = admin.submit("/accounts/users/new/", **{"username": "half-made", **fields})
+    assert (reply.status_code, message in reply.text) == (400, True)
+    assert "half-made" not in admin.get("/accounts/users/").text
+
+
+def test_an_administrator_cannot_shut_themselves_out(admin):
+    for fields in ({"every_tenant": "on", "active": "on"}, {"roles": ["administrator"], "active": "on"}):
+        assert "your own" in admin.submit("/accounts/users/1/", **fields).text
+    assert admin.get("/accounts/users/").status_code == 200
+
+
+def test_a_user_changes_their_own_password(site, add_user):
+    name, new = add_user()[0], "another long phrase"
+    user = Visitor(site.url).signed_in(name, PASSWORD)
+    reply = user.submit("/accounts/password/", old_password=PASSWORD, new_password1=new, new_password2=new)
+    assert "Your password is changed" in reply.text
+    Visitor(site.url).signed_in(name, new)
+
+
+def single_sign_on(site, issuer, **claims):
+    visitor = Visitor(site.url)
+    visitor.put(f"{issuer}/users/someone", json=claims).raise_for_status()
+    at_the_issuer = visitor.get(re.search(r'href="(/accounts/oidc/[^"]*)"', visitor.get("/").text)[1])
+    return visitor, visitor.post(at_the_issuer.url, data={"sub": "someone"})
+
+
+def test_single_sign_on_signs_in_an_existing_user_until_they_are_deactivated(site, issuer, add_user):
+    name, change = add_user()
+    visitor, reply = single_sign_on(site, issuer, email=f"{name.upper()}@example.com", email_verified=True)
+    assert (reply.status_code, reply.url.path, name in reply.text) == (200, "/", True)
+    change(active="")
+    assert visitor.get("/").url.path == "/accounts/sign-in/"
+    assert single_sign_on(site, issuer, email=f"{name}@example.com", email_verified=True)[1].status_code == 403
+
+
+def test_single_sign_on_refuses_an_unverified_or_unknown_address(site, issuer, admin, add_user):
+    known = f"{add_user()[0]}@example.com"
+    stranger = {"email": "stranger@example.com", "email_verified": True}
+    for claims in ({"email": known, "email_verified": False}, {"email": known}, stranger):
+        visitor, reply = single_sign_on(site, issuer, **claims)
+        assert (reply.status_code, visitor.get("/").url.path) == (403, "/accounts/sign-in/")
+    assert "stranger" not in admin.get("/accounts/users/").text
