@@ -17,6 +17,7 @@ from reconcile.definitions import Provider
 from reconcile.errors import DefinitionError, InvalidInput
 from reconcile.outcomes import Absent, Outcome, Rejected
 from reconcile.providers import reading
+from reconcile.providers.about import About
 from reconcile.providers.events import BadSignature, Delivery, Event, Webhook
 from reconcile.providers.json_fields import Fields, at, placed
 from reconcile.providers.standard_webhooks import StandardWebhooks
@@ -28,6 +29,13 @@ _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 
 class JsonApi(Provider):
     """Paths may hold `{reference}`, `{provider_ref}` and `{input.FIELD}`."""
+
+    about = About(
+        lookup="as configured",
+        webhook="Standard Webhooks or HMAC",
+        live_key="keys like `xx_live_`",
+        tested_on="our own sandbox",
+    )
 
     def __init__(
         self,

@@ -15,6 +15,7 @@ from reconcile.definitions import Provider
 from reconcile.errors import DefinitionError
 from reconcile.outcomes import Absent, Accepted, Done, Outcome, Rejected, Retry, Unknown
 from reconcile.providers import reading
+from reconcile.providers.about import About
 from reconcile.providers.events import BadSignature, Delivery, Event
 
 REFERENCE = "reconcile_ref"  # The key in a message's metadata.
@@ -32,6 +33,12 @@ FINAL_BOUNCES = frozenset(
 
 
 class Postmark(Provider):
+    about = About(
+        lookup="search, by metadata",
+        webhook="basic auth",
+        live_key="all but the test token",
+        tested_on="our own stand-in",
+    )
     request_id_headers = ()
 
     def __init__(

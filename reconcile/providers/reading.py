@@ -3,6 +3,7 @@
 import hmac
 import re
 from collections.abc import Iterable
+from datetime import UTC, datetime
 from typing import Any
 
 import httpx
@@ -10,6 +11,7 @@ import httpx
 from reconcile import redaction
 from reconcile.errors import ReconcileError
 
+MOST_LIKELY = 10
 _CODE = re.compile(r"[A-Za-z0-9_.-]{1,60}")
 
 
@@ -36,6 +38,12 @@ def listed(value: Any, what: str) -> list[Any]:
     if not isinstance(value, list):
         raise UnreadableReply(f"The reply has no list at {what!r}.")
     return value
+
+
+def likely(provider_ref: str, status: str, at: float, why: str) -> dict[str, str]:
+    """One of `Unknown.details["likely"]`, which a person is shown and the engine never acts on."""
+    when = datetime.fromtimestamp(at, UTC).isoformat()
+    return {"provider_ref": provider_ref, "status": code(status), "at": when, "why": why}
 
 
 def secrets_from(given: str | Iterable[str]) -> list[str]:

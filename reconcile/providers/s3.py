@@ -19,6 +19,7 @@ from reconcile.definitions import Provider
 from reconcile.errors import DefinitionError, InvalidInput, ReconcileError
 from reconcile.outcomes import Absent, Done, Mismatch, Outcome, Rejected, Retry, Unknown
 from reconcile.providers import replies, s3_client
+from reconcile.providers.about import About
 
 MIB = 1024 * 1024
 REFERENCE, TENANT, SHA256 = "reconcile-ref", "reconcile-tenant", "reconcile-sha256"
@@ -37,6 +38,7 @@ class Stored:
 
 
 class S3(Provider):
+    about = About(lookup="by key and content", live_key="set `live`", tested_on="SeaweedFS, a real server")
     request_id_headers = ("x-amz-request-id",)
 
     def __init__(

@@ -15,6 +15,7 @@ from reconcile.calls import Call
 from reconcile.definitions import Provider
 from reconcile.errors import DefinitionError
 from reconcile.outcomes import Done, Outcome, Rejected, Retry, Unknown
+from reconcile.providers.about import About
 
 PORTS = {"starttls": 587, "tls": 465, "none": 25}
 _PIECE = 65_536
@@ -23,6 +24,7 @@ _QUEUE_ID = re.compile(rb"queued as <?([\w.-]{4,100})")
 
 
 class Smtp(Provider):
+    about = About(lookup="none", live_key="set `live`", tested_on="aiosmtpd, a real server")
     request_id_headers = ()
 
     def __init__(

@@ -17,6 +17,7 @@ from reconcile.definitions import Provider
 from reconcile.errors import DefinitionError
 from reconcile.outcomes import Absent, Accepted, Done, Mismatch, Outcome, Rejected, Retry, Unknown
 from reconcile.providers import reading, replies
+from reconcile.providers.about import About
 from reconcile.providers.events import BadSignature, Delivery, Event
 
 API_VERSION = "2026-12-16.endive"
@@ -30,6 +31,12 @@ _OWN = "own"  # The account of the key itself, which events do not name.
 
 
 class Stripe(Provider):
+    about = About(
+        lookup="list, by metadata",
+        webhook="signed, with a time",
+        live_key="told by the key",
+        tested_on="localstripe, a stand-in by others",
+    )
     request_id_headers = ("request-id",)
 
     def __init__(
@@ -104,11 +111,22 @@ class Stripe(Provider):
         return self._read(call.http.post(f"/v1/{kind}", data=form).json())
 
     def _find(self, call: Call, kind: str, filters: dict[str, Any]) -> Outcome | list[Outcome]:
-        return [
+        things = list(self._list(call, kind, filters))
+        ours = [
             self._read(each)
-            for each in self._list(call, kind, filters)
-            if each["id"] == call.provider_ref or _reference_of(each) == call.reference
-        ] or Absent()
+            for each in things
+            if each["id"] in (call.provider_ref, call.reference) or _reference_of(each) == call.reference
+        ]
+        # Adopted work was sent by code that may have left no reference, so any unmarked one could be it.
+        unmarked = [] if call.started_at else [each for each in things if not _reference_of(each)]
+        if ours or not unmarked:
+            return ours or Absent()
+        likely = [
+            reading.likely(each["id"], each["status"], each["created"], "It bears no reference.")
+            for each in unmarked[: reading.MOST_LIKELY]
+        ]
+        reason = f"Nothing bears our reference, but {len(unmarked)} made by other code may be this one."
+        return Unknown(reason, details={"likely": likely})
 
     def _list(self, call: Call, kind: str, filters: dict[str, Any]) -> Iterator[Any]:
         """To the last page. Search is never used: it lags, so its "not found" would prove nothing."""

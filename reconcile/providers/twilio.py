@@ -15,17 +15,23 @@ from reconcile.definitions import Provider
 from reconcile.errors import DefinitionError
 from reconcile.outcomes import Accepted, Done, Outcome, Rejected, Unknown
 from reconcile.providers import reading, replies
+from reconcile.providers.about import About
 from reconcile.providers.events import BadSignature, Delivery, Event
 
 REFERENCE = "reconcile_ref"  # The parameter in the status callback's URL.
 CLOCK_SLACK = 600  # How far Twilio's clock may be from the database's.
-MOST_LIKELY = 10
 _HASHES = {"HMAC_SHA1": "sha1", "HMAC_SHA256": "sha256"}
 _FAILED = {"failed", "undelivered", "canceled"}
 _DONE = {"delivered": {"delivered", "read"}, "sent": {"delivered", "read", "sent"}}
 
 
 class Twilio(Provider):
+    about = About(
+        lookup="by its id; else likely matches",
+        webhook="signed, with no time",
+        live_key="assumed",
+        tested_on="our own stand-in",
+    )
     request_id_headers = ("twilio-request-id",)
 
     def __init__(
@@ -99,7 +105,7 @@ class Twilio(Provider):
             return Unknown("Twilio cannot be searched by our reference, and lists no message like this one.")
         return Unknown(
             f"Twilio cannot be searched by our reference. {len(likely)} of its messages may be this one.",
-            details={"likely": likely[:MOST_LIKELY]},
+            details={"likely": likely[: reading.MOST_LIKELY]},
         )
 
     def _read(self, message: Mapping[str, Any]) -> Outcome:
@@ -168,20 +174,14 @@ def _outcome(status: str, error: Any, done_when: str, facts: dict[str, Any]) -> 
 
 def _alike(messages: list[Any], since: float, text: str) -> Iterator[dict[str, str]]:
     for message in messages:
-        created = parsedate_to_datetime(message["date_created"])
-        if message["direction"] == "inbound" or created.timestamp() < since - CLOCK_SLACK:
+        created = parsedate_to_datetime(message["date_created"]).timestamp()
+        if message["direction"] == "inbound" or created < since - CLOCK_SLACK:
             continue
         # Twilio may add to the text, as on a trial account, or have redacted it.
         same_text = bool(text) and text in (message.get("body") or "")
         if same_text or not (text and message.get("body")):
-            yield {
-                "provider_ref": message["sid"],
-                "status": reading.code(message["status"]),
-                "at": created.isoformat(),
-                "why": "Same recipient and text."
-                if same_text
-                else "Same recipient; the text was not compared.",
-            }
+            why = "Same recipient and text." if same_text else "Same recipient; the text was not compared."
+            yield reading.likely(message["sid"], message["status"], created, why)
 
 
 def _is_service(sender: str) -> bool:

@@ -1,13 +1,16 @@
 import pytest
+from django.core.management import CommandError, call_command
 from django.db import IntegrityError, transaction
 
 from operations.providers import mail
-from operations.refund import checking, demo
+from operations.refund import demo
 from operations.refund.models import LedgerEntry, Payment, Refund
 from operations.refund.stages import payments, refund
 from reconcile import Done, Rejected, SubjectInDoubt
+from reconcile.cases import roles, teams
 from reconcile.engine import claims, evidence, perform, results, stopping
 from reconcile.engine.evidence import Report
+from reconcile.models.cases import Case
 from tests.operations.refunds import approve_redo, asked, look_again, new_payment, totals
 from tests.support import KINDS, stage_of
 
@@ -38,7 +41,7 @@ def run(clock, payment):
 
 
 def breaks():
-    return list(checking.in_the_books(refund))
+    return [sentence for check in refund.checks for sentence in check()]
 
 
 def step(record, name):
@@ -276,3 +279,45 @@ def test_the_demo_runs_each_refund_against_its_fault(connect, post, clock):
     assert list(states.values()) == ["done", "unknown", "unknown", "done", "failed", "done", "waiting"]
     assert [each["status"] for each in bank.effects()] == ["delivered"] * 3 + ["failed"]
     assert (Refund.objects.filter(status="held").count(), breaks()) == (2, [])
+
+
+def test_a_refund_pending_for_ever_is_polled_then_goes_to_an_owner(
+    connect, post, run, payment, django_user_model
+):
+    on_call = django_user_model.objects.create_user("on-call")
+    roles.give(on_call, "on-call")
+    teams.set_up("payments", on_call=on_call, members=[on_call])
+    bank = connect(payments, "both", account={"deliver_after": None})
+    run("r", 6000)
+    assert [each["method"] for each in bank.requests()] == ["POST", "GET", "GET", "GET"]
+    case = Case.objects.open().get()
+    assert (case.reason, case.owner, totals(payment)) == ("overdue", on_call, (6000, 0))
+
+
+BREAKS = {
+    "shows €0.01 held, and its refunds come to €0.00": lambda bank: Payment.objects.update(held=1),
+    "shows €0.00 settled": lambda bank: Payment.objects.update(settled=0),
+    "sums to €60.00, not zero": lambda bank: LedgerEntry.objects.filter(account="provider").delete(),
+    "is settled, and the ledger has €0.00": lambda bank: LedgerEntry.objects.update(currency="USD"),
+    "is released in the books, and done at": lambda bank: Refund.objects.update(status="released"),
+    "is not in the books": lambda bank: Refund.objects.update(operation_id=0),
+    "has no refund that stands": lambda bank: bank.set_status(bank.effects()[0]["id"], "failed"),
+    "of €600.00.": lambda bank: bank.amend(bank.effects()[0]["id"], amount=60_000),
+    "€60.00 and refund": lambda bank: bank.plant(
+        "refunds", bank.effects()[0]["ref"], amount=6000, currency="EUR"
+    ),
+    "could not be compared with the provider (HTTPStatusError 500)": lambda bank: bank.script(
+        "fail", on="lookup"
+    ),
+}
+
+
+@pytest.mark.parametrize("sentence", BREAKS)
+def test_rev_2_the_ledger_check_names_each_kind_of_break(sentence, bank, run, capsys):
+    run("r", 6000)
+    call_command("check_refunds")
+    BREAKS[sentence](bank)
+    with pytest.raises(CommandError, match="break"):
+        call_command("check_refunds")
+    assert sentence in capsys.readouterr().out
+    assert [each["method"] for each in bank.requests()].count("POST") == 1

@@ -1,0 +1,106 @@
+import re
+
+import pytest
+from django.conf import settings
+from django.urls import reverse
+
+from operations.merchants import Merchant
+from operations.providers import mail
+from operations.refund import demo
+from operations.refund.models import Payment
+from operations.refund.stages import payments, refund
+from reconcile.engine import inline
+from tests.browser import browser  # noqa: F401
+from tests.operations.refunds import new_payment, totals
+
+
+@pytest.fixture
+def owner(db, client, django_user_model):
+    user = django_user_model.objects.create_user("shop-owner")
+    Merchant.objects.create(slug="acme", name="Acme").members.add(user)
+    client.force_login(user)
+    return user
+
+
+@pytest.fixture
+def bank(connect):
+    connect(mail)
+    return connect(payments, "neither")
+
+
+@pytest.fixture
+def ask(client, owner):
+    return lambda payment, amount, key="R-1": client.post(
+        reverse("operations:payment", args=[payment.pk]), {"key": key, "amount": amount}
+    )
+
+
+@pytest.mark.parametrize(
+    ("currency", "typed", "minor"), [("EUR", "80.10", 8010), ("JPY", "9000", 9000), ("KWD", "8.01", 8010)]
+)
+def test_a_form_sent_twice_refunds_once_in_minor_units(currency, typed, minor, ask, bank, clock):
+    payment = new_payment(10_000, currency)
+    for _ in range(2):
+        assert ask(payment, typed).status_code == 302
+        clock.settle()
+    assert ([each["amount"] for each in bank.effects()], totals(payment)) == ([minor], (0, minor))
+
+
+@pytest.mark.parametrize(
+    ("currency", "typed", "message"),
+    [
+        ("EUR", "100.01", "more than the €100.00 left"),
+        ("EUR", "1.005", "2 decimal places"),
+        ("JPY", "1.5", "0 decimal places"),
+        ("EUR", "-1", "greater than or equal"),
+        ("EUR", "1e40", "digits"),
+    ],
+)
+def test_an_amount_that_cannot_be_refunded_starts_nothing(currency, typed, message, ask):
+    reply = ask(new_payment(10_000, currency), typed)
+    assert (reply.status_code, refund.records().count()) == (400, 0)
+    assert message in reply.text
+
+
+def test_a_refund_in_doubt_is_processing_and_holds_back_the_next(ask, bank, clock):
+    payment = new_payment()
+    bank.script("drop_reply")
+    ask(payment, "10")
+    clock.settle()
+    page = ask(payment, "10", key="R-2").text
+    assert "Refund R-1 is still processing" in page
+    assert "Not refunded" not in page
+    assert refund.records().count() == 1
+
+
+def test_another_merchants_payment_is_neither_shown_nor_refunded(ask, client):
+    theirs = new_payment(name="pi_theirs", tenant="globex")
+    assert ask(theirs, "1").status_code == 404
+    assert "pi_theirs" not in client.get(reverse("operations:refunds")).text
+
+
+def test_the_manuals_example_refunds(bank, clock):
+    (example,) = re.findall(
+        r"```python\n(.*?)```", (settings.ROOT / "docs/refunds.md").read_text(), re.DOTALL
+    )
+    exec(example, {})
+    clock.settle()
+    assert totals(Payment.objects.get()) == (0, 2500)
+
+
+@pytest.mark.parametrize("phone", [False, True])
+def test_a_merchant_refunds_in_a_browser(phone, browser, owner, bank, tmp_path):  # noqa: F811
+    demo.seed(bank, None, "acme")
+    page = browser.open(owner, phone=phone)
+    page.goto(reverse("operations:refunds"))
+    browser.check(page)
+    page.screenshot(path=tmp_path / "list.png", full_page=True)
+    page.get_by_role("link", name="pi_demo_lamp").click()
+    page.get_by_label("Amount in KWD").fill("1.250")
+    page.get_by_role("button", name="Refund").click()
+    page.get_by_text("Processing").wait_for()
+    inline.run_due(refund.records().latest("id").id)
+    page.reload()
+    browser.check(page)
+    page.screenshot(path=tmp_path / "payment.png", full_page=True)
+    assert totals(Payment.objects.get(provider_ref="pi_demo_lamp")) == (0, 14_000)
