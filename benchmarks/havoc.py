@@ -146,17 +146,11 @@ class Havoc:
         while True:
             self.fleet.revive()
             trees = {worker: worker.tree() for worker in among if worker not in self._paused}
-            callers = {worker: list(filter(self._calls, tree)) for worker, tree in trees.items()}
+            sockets = psutil.net_connections("tcp4")
+            pids = {each.pid for each in sockets if each.raddr and each.raddr[1] == self.provider_port}
+            callers = {worker: [each for each in tree if each.pid in pids] for worker, tree in trees.items()}
             choices = [(worker, found) for worker, found in callers.items() if found]
             if choices or (trees and time.monotonic() > give_up):
                 self._await_calls()
                 return self.random.choice(choices or list(trees.items()))
             time.sleep(0.1)
-
-    def _calls(self, process: psutil.Process) -> bool:
-        try:
-            return any(
-                each.raddr and each.raddr[1] == self.provider_port for each in process.net_connections("tcp4")
-            )
-        except psutil.Error:
-            return False

@@ -5,6 +5,7 @@ An operation is three POSTs in order. Each contender is tried in several configu
 
 import argparse
 import json
+import signal
 import sys
 import tempfile
 from pathlib import Path
@@ -122,4 +123,5 @@ def main(argv: list[str] | None = None) -> int:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that what it started is stopped
     sys.exit(main())

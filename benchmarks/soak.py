@@ -6,6 +6,7 @@ files. The exit status is 1 unless Reconcile has no duplicate and has lost nothi
 
 import argparse
 import random
+import signal
 import statistics
 import sys
 import tempfile
@@ -175,7 +176,7 @@ def verdict_table(results: dict[str, Any]) -> str:
 def fault_row(result: dict[str, Any]) -> list[object]:
     groups = havoc.PROCESS_FAULTS, havoc.DATABASE_FAULTS, havoc.NETWORK_FAULTS
     faults = [sum(result["faults"].get(name, 0) for name in set(group)) for group in groups]
-    sizes = [sample["rss"] for sample in result["memory"]]
+    sizes = [sample["pss"] for sample in result["memory"]]
     quarter = len(sizes) // 4
     memory = None
     if quarter:
@@ -220,7 +221,7 @@ def main(argv: list[str] | None = None) -> int:
         "Provider faults",
         "Writes refused",
     ]
-    headings += ["Seconds", "One worker's RSS in MB, second and last quarter", "Its own exits"]
+    headings += ["Seconds", "One worker's PSS in MB, second and last quarter", "Its own exits"]
     disks = {f"Full disk: {result['disk']}." for result in results.values()}
     print(
         verdict_table(results), report.table(headings, map(fault_row, results.values())), *disks, sep="\n\n"
@@ -229,4 +230,5 @@ def main(argv: list[str] | None = None) -> int:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that what it started is stopped
     sys.exit(main())

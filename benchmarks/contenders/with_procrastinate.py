@@ -38,7 +38,9 @@ task = app.task(name="stage", retry=RETRY)(run_in_thread if "threads" in setup()
 
 
 async def retry_stalled(timestamp: int) -> None:
-    for job in await app.job_manager.get_stalled_jobs(seconds_since_heartbeat=setup().lease):
+    for job in await app.job_manager.get_stalled_jobs(
+        task_name="stage", seconds_since_heartbeat=setup().lease
+    ):
         await app.job_manager.retry_job(job)
 
 
