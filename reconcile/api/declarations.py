@@ -11,12 +11,14 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from reconcile import registry
 from reconcile.api.callbacks import Callbacks
 from reconcile.definitions import Provider
 from reconcile.errors import DefinitionError
 from reconcile.operation import Operation
 
 POLL = "poll"
+RESERVED = "reconcile."  # Reconcile's own operations, such as alerts, are not for others to start or stop.
 
 Reader = Callable[[Any], Any]
 
@@ -121,6 +123,11 @@ _REQUIRED = {
     "provider": "the name of one of this file's [providers.NAME] tables",
     "lookup": f'a callback URL, "{POLL}", or false if the provider cannot be asked',
 }
+
+
+def host_operations() -> list[str]:
+    """The names of those that the project has declared, here or in Python."""
+    return sorted({name for name, _ in registry.operations if not name.startswith(RESERVED)})
 
 
 def load(path: Path) -> list[Operation]:

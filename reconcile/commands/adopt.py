@@ -57,7 +57,9 @@ def run(options: Namespace, out: OutputWrapper) -> None:
 def _choices(options: Namespace) -> Choices:
     if not all("=" in each for each in options.column):
         raise CommandError('--column takes HEADING=MEANING, such as "Order ID=key".')
-    columns = dict(map(str.strip, each.rsplit("=", 1)) for each in options.column)
+    columns = {
+        name.strip(): meant.strip() for name, meant in (each.rsplit("=", 1) for each in options.column)
+    }
     try:
         reading = Options(**{name: getattr(options, name) for name in _READING})
     except Unreadable as problem:

@@ -8,8 +8,7 @@ from typing import Any
 
 from django.core.management.base import CommandError, OutputWrapper
 
-from reconcile import registry
-from reconcile.api import tokens
+from reconcile.api import declarations, tokens
 from reconcile.engine import clock
 from reconcile.models.api import Token
 
@@ -49,7 +48,7 @@ def run(options: Namespace, out: OutputWrapper) -> None:
 
 
 def _create(options: Namespace, out: OutputWrapper) -> None:
-    declared = sorted({each.name for each in registry.definitions()})
+    declared = declarations.host_operations()
     if strangers := [name for name in options.operation or () if name not in declared]:
         raise CommandError(
             f"No operation is named {strangers[0]!r}. Declared: {', '.join(declared) or 'none'}."

@@ -48,7 +48,8 @@ for role in ("on-call", "operator", "approver"):
     person.save()
     roles.give(person, role)
 teams.set_up("shop", on_call=people["on-call"], members=list(people.values()))
-print(tokens.create("t", scopes=["read", "start", "work", "cases"], operations=None, owner=people["on-call"])[1])
+scopes = ["read", "start", "work", "cases"]
+print(tokens.create("t", scopes=scopes, operations=None, owner=people["on-call"])[1])
 """
 
 
@@ -214,9 +215,10 @@ def test_people_with_uuid_keys_take_a_case_from_proposal_to_approval_in_the_cons
 
     seen = visit_every_page(host.sign_in("on-call"))
     assert sum("operator@example.com" in page.text for page in seen.values()) >= 2
-    approver = host.sign_in("approver")
-    page = next(path for path in seen if re.search(rf"/proposals/{proposal['id']}/?$", path))
-    assert submit(approver, page, "approve").status_code == 200
+    assert {f"{PREFIX}/{page}/" for page in ("queue", "teams", "approvals", "incidents")} <= seen.keys()
+    approver, page = host.sign_in("approver"), f"{PREFIX}/approvals/{proposal['id']}/"
+    form = dict(re.findall(r'name="(csrfmiddlewaretoken|digest)" value="([^"]*)"', approver.get(page).text))
+    assert approver.post(page, data={**form, "do": "approve"}).status_code == 200
     host.wait_for_status("lost", "done")
     assert (host.mails("lost"), open_cases()) == (1, [])
     assert host.api.get(f"/proposals/{proposal['id']}").json()["approvers"] == ["approver@example.com"]
@@ -234,10 +236,3 @@ def visit_every_page(browser):
             if "html" in page.headers["content-type"]:
                 waiting += re.findall(r'(?:href|src)="(/[^"?#]*)', page.text)
     return seen
-
-
-def submit(browser, path, word):
-    """Sends the page's form that has this word in its address, with the fields that the page gave it."""
-    forms = re.findall(r'<form[^>]*action="([^"]*)"[^>]*>(.*?)</form>', browser.get(path).text, re.DOTALL)
-    ((action, form),) = [each for each in forms if word in each[0]]
-    return browser.post(action, data=dict(re.findall(r'name="([^"]+)" value="([^"]*)"', form)))

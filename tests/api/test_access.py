@@ -45,7 +45,7 @@ def test_a_token_expires(clock):
 @pytest.mark.parametrize(
     ("arguments", "says"),
     [
-        ("create a --scope read --operation payuot", "Declared: .*payout"),
+        ("create a --scope read --operation payuot", "Declared: [a-z_, ]*payout"),
         ("create taken --scope read --all-operations", "There is a token named"),
         ("create a --scope cases --all-operations", "needs an owner"),
         ("create a --scope cases --all-operations --owner nobody", "no user 'nobody'"),

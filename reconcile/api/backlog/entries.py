@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from reconcile import registry
+from reconcile.api import declarations
 from reconcile.definitions import OperationDefinition
 from reconcile.statements.reading import Options, Unreadable
 from reconcile.statements.reading.problems import Notes, quoted
@@ -36,8 +37,8 @@ class Choices:
                 "No operation is named. Give one here, or for the whole file.", option="operation"
             )
         definition = registry.latest(str(name))
-        if definition is None:
-            declared = ", ".join(sorted({each.name for each in registry.definitions()})) or "none"
+        if definition is None or definition.name.startswith(declarations.RESERVED):
+            declared = ", ".join(declarations.host_operations()) or "none"
             raise Unreadable(f"No operation is named {quoted(str(name))}. Declared: {declared}.")
         return definition
 

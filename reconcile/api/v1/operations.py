@@ -8,6 +8,7 @@ from ninja import Path, Query, Router, Status
 from pydantic import Field
 
 from reconcile import registry, states
+from reconcile.api.declarations import RESERVED
 from reconcile.api.problems import Kind, Problem
 from reconcile.api.reports import SAFE_INTEGER, Text
 from reconcile.api.v1 import access, shapes, showing
@@ -43,7 +44,7 @@ def start_an_operation(request: HttpRequest, body: shapes.Start) -> Any:
     if not token.covers(body.operation, body.tenant or ""):
         raise Problem(Kind.FORBIDDEN, f"That operation or tenant is out of the reach of {token}.")
     definition = registry.latest(body.operation)
-    if definition is None:
+    if definition is None or definition.name.startswith(RESERVED):
         raise Problem(Kind.NOT_FOUND, f"No operation named {body.operation!r} is declared.")
     try:
         wanted = starting.Request(body.key, body.input, body.tenant, body.expires_at)

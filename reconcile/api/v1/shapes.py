@@ -43,9 +43,9 @@ class ClaimStage(Strict):
 class Poll(Strict):
     """An empty list does not narrow the search."""
 
-    operations: list[Name] = Field([], max_length=100)
-    stages: list[Name] = Field([], max_length=100)
-    steps: list[StepName] = Field([], max_length=2)
+    operations: list[Name] = Field(default=[], max_length=100)
+    stages: list[Name] = Field(default=[], max_length=100)
+    steps: list[StepName] = Field(default=[], max_length=2)
 
 
 class Paging(BaseModel):
