@@ -101,8 +101,6 @@ class Soak:
                     f"{self.contender.title}: {step} of {len(faults)} faults after {seconds:.0f} s"
                 )
         self.havoc.calm()
-        for account in self.accounts:
-            account.clear_script()
         self._work_down_to(0, patience=a.patience)
         return self._judge()
 
