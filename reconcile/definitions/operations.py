@@ -124,5 +124,5 @@ class OperationDefinition:
 
     def check(self, function: Function) -> Function:
         """Declare a read-only check of your own books for `reconcile audit`. It yields a sentence a break."""
-        self.checks.append(checked_function(function, "A check"))
+        self.checks.append(function)
         return function

@@ -58,6 +58,8 @@ class Provider:
         of = f"Provider {name!r}: "
         if base_url and not re.match(r"https?://[^/]", base_url):
             raise DefinitionError(f"{of}base_url must begin with http:// or https:// and a host.")
+        if proxy and not proxy.startswith("http://"):
+            raise DefinitionError(f"{of}proxy must be an http:// address that accepts CONNECT.")
         if not 0 <= reserve < 1:
             raise DefinitionError(f"{of}reserve is a share from 0 up to 1, not {reserve!r}.")
         if not isinstance(lookup_after, Iterable):

@@ -1,5 +1,6 @@
 """One job's line to its provider: it holds every request to the permits, the caps and the lease."""
 
+import threading
 from dataclasses import replace
 
 import httpx
@@ -24,6 +25,7 @@ class Line:
         self.idempotency_key = (
             job.call.reference if job.step == Step.SEND and self.provider.dedupes_for else ""
         )
+        self.one_at_a_time = threading.Lock()
         self.request_id = ""
         self.held_back = False
         self.in_doubt = False  # A write left and got no answer.
