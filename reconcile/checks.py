@@ -71,7 +71,9 @@ def _provider(provider: Provider, options: conf.Options) -> Iterator[CheckMessag
             id="reconcile.E010",
         )
     if options.production and getattr(provider, "test_mode", False):
-        yield Warning(f"{of} has a test key in production, so its answers will not count.", id="reconcile.W003")
+        yield Warning(
+            f"{of} has a test key in production, so its answers will not count.", id="reconcile.W003"
+        )
     if options.production and provider.verify is False:
         yield Error(f"{of} does not verify TLS certificates.", id="reconcile.E011")
     if options.production and provider.base_url.startswith("http:") and not _is_local(provider.base_url):

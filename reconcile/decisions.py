@@ -122,7 +122,7 @@ class Situation:
                 return Decision(State.ACCEPTED, concern, due=overdue_at)
         elif not self._adopted_long_ago():
             due = self._next_lookup()
-            if due is not None or facts.looking_until and not self._looking_by_request():
+            if due is not None or (facts.looking_until and not self._looking_by_request()):
                 return Decision(State.ACCEPTED, concern, Step.LOOKUP, due or 0)
         return Decision(State.UNKNOWN, concern or Concern.OVERDUE)
 
@@ -145,7 +145,7 @@ class Situation:
             return Decision(State.UNKNOWN)
         if policy.has_lookup:
             times = [due for due in (self._next_lookup(), self._proof_lookup(doubts)) if due is not None]
-            if times or facts.looking_until and not self._looking_by_request():
+            if times or (facts.looking_until and not self._looking_by_request()):
                 return Decision(State.UNKNOWN, step=Step.LOOKUP, due=min(times, default=0))
         return Decision(State.UNKNOWN, Concern.UNKNOWN)
 

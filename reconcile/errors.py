@@ -39,7 +39,3 @@ class InsideTransaction(ReconcileError):
 
 class Refused(ReconcileError):
     """The action is not allowed as things stand."""
-
-
-class IllegalTransition(ReconcileError):
-    """A change of state that the table of transitions does not allow."""

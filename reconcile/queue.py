@@ -9,9 +9,9 @@ import ctypes
 import logging
 import multiprocessing
 import os
-import threading
 import select
 import signal
+import threading
 import time
 import uuid
 from collections.abc import Mapping

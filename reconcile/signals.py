@@ -2,10 +2,10 @@
 
 from django.dispatch import Signal
 
-# sender is the operation's name. Arguments: record, stage. The stage is done, failed or cancelled.
+# sender is the Operation. Arguments: record, stage. The stage is done, failed or cancelled.
 stage_settled = Signal()
 
-# sender is the operation's name. Arguments: record. Its status is done, failed or cancelled.
+# sender is the Operation. Arguments: record. Its status is done, failed or cancelled.
 operation_settled = Signal()
 
 # Arguments: records. This one is sent inside the transaction, before their content goes, so that a host

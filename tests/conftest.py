@@ -8,6 +8,7 @@ from django.db import connection
 
 from reconcile import registry
 from reconcile.engine import clock as engine_clock
+from reconcile.engine import unit
 from reconcile.testing.sandbox import Sandbox
 from tests import support
 
@@ -35,6 +36,11 @@ def _own_declarations_and_files(settings, tmp_path):
     settings.MEDIA_ROOT = str(tmp_path / "media")
     with registry.scratch():
         yield
+
+
+@pytest.fixture(autouse=True)
+def _only_allowed_transitions(monkeypatch):
+    monkeypatch.setattr(unit, "not_allowed", support.refuse_transition)
 
 
 @pytest.fixture(scope="session", autouse=True)

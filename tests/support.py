@@ -35,6 +35,10 @@ def wait_for(condition, what="the condition", timeout=60):
     return value
 
 
+def refuse_transition(stage, decision):
+    raise AssertionError(f"Stage {stage.id} may not go from {stage.state} to {decision.state}.")
+
+
 def stage_of(record, name=None):
     """The stage as it is now; the first, if none is named."""
     stages = Stage.objects.filter(operation=record).order_by("position")

@@ -14,4 +14,5 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace, out: OutputWrapper) -> None:
-    out.write(f"Took {service.one_round(options.seconds)} steps.")
+    steps = service.one_round(options.seconds)
+    out.write(f"Took {steps} step{'' if steps == 1 else 's'}.")

@@ -45,6 +45,8 @@ class StageDefinition:
     find: Callable[..., Any] | None = None
     hook: Callable[..., Any] | None = None
 
+    do_not_call_in_templates = True
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.send(*args, **kwargs)
 

@@ -110,7 +110,7 @@ def announce(
 def _send(signal: Signal, record: OperationRecord, **arguments: Any) -> None:
     token = logs.calling.set(True)  # Django would log a receiver's exception with its text.
     try:
-        for _, error in signal.send_robust(sender=record.name, record=record, **arguments):
+        for _, error in signal.send_robust(sender=record.definition, record=record, **arguments):
             if isinstance(error, Exception):
                 logs.failure("receiver_failed", error, operation_id=record.id)
     finally:

@@ -28,10 +28,14 @@ def _host() -> str:
     return socket.gethostname()[:80]
 
 
-def current_pauses() -> Pauses:
+def prepare() -> None:
+    """Before each transaction that may claim."""
     for check in hooks.before_claims:
         check()
-    return Pauses.load()
+
+
+def pauses_of(unit: Unit) -> Pauses:
+    return Pauses(()) if unit.nothing_paused else Pauses.load()
 
 
 def claim_from(unit: Unit, queue: Queue, gates: Gates, pauses: Pauses, allowed: Allowance) -> list[Job]:
@@ -56,8 +60,8 @@ def claim_stage(
 
     Returns the job; or the seconds until it is worth asking again; or None if there is no such step.
     """
+    prepare()
     with unit_of_work(worker=True) as unit:
-        pauses = current_pauses()
         stage = next(iter(unit.lock_stages([stage_id])), None)
         if stage is None or stage.handler not in handlers_by_provider().get(stage.provider, ()):
             return None
@@ -65,6 +69,7 @@ def claim_stage(
         unit.catch_up(stage)
         if stage.due_at is None or (step and stage.step != step) or remote != (stage.lane == Lane.REMOTE):
             return None
+        pauses = Pauses.load()
         if pauses.holding(stage):
             return conf.options().poll_interval
         if stage.due_at > unit.now:

@@ -70,7 +70,7 @@ class Queue:
 
 
 def _hold(unit: Unit, sql: str, values: list[Any]) -> list[int]:
-    found: list[Any] = list(OperationRecord.objects.raw(sql + rows.locking("o", wait=False), values))
+    found: list[Any] = rows.select(OperationRecord, sql + rows.locking("o", wait=False), values)
     unit.hold(found)
     return [each.due_stage for each in found if each.due_stage in unit.stages]
 

@@ -26,7 +26,7 @@ observers: list[Callable[[list[StageChange], datetime], None]] = []
 # Given the tokens of grants about to be used, each returns a reason for every one that must not be.
 redo_checks: list[Callable[[list[str]], dict[str, str]]] = []
 
-# Called at the start of every transaction that may claim. It may pause. It must be cheap when all is well.
+# Called before every transaction that may claim. It may pause. It must be cheap when all is well.
 before_claims: list[Callable[[], None]] = []
 
 # Run by every worker's sweep, so also at once. One that returns true has more to do and is run again soon.

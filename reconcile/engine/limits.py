@@ -29,6 +29,8 @@ RAMP_DONE = 64
 COOLDOWN_GROWTH = 12  # The longest wait between probes, in cooldowns.
 CROWDED_RETRY = 0.05
 
+_COLUMNS = [field.name for field in Gate._meta.fields if not field.primary_key]
+
 
 @cache
 def _parsed(rate: str) -> Rate:
@@ -60,15 +62,30 @@ class Allowance:
 class Gates:
     """The gates that one transaction uses. A healthy provider with no limits costs no lock."""
 
-    def __init__(self, names: Iterable[str], lane: str, results: Iterable[Result], *, wait: bool) -> None:
+    def __init__(
+        self,
+        names: Iterable[str],
+        lane: str,
+        results: Iterable[Result],
+        *,
+        wait: bool,
+        all_well: bool = False,
+    ) -> None:
+        """`all_well` says that no gate has a failure, a hold or a ramp, which can save reading them."""
         self.lane = lane
         wanted = {name for name in names if name}
         troubled = {
             each.job.definition.provider_name for each in results if each.healthy is False or each.hold
         }
-        self.rows = {gate.provider: gate for gate in self._read(wanted)}
-        contested = {name for name in wanted if name in troubled or self._is_contested(name)}
-        Gate.objects.bulk_create([Gate(name) for name in contested - self.rows.keys()], ignore_conflicts=True)
+        contested = {
+            name for name in wanted if name in troubled or self._is_limited(registry.providers[name])
+        }
+        self.rows = {} if all_well and not contested else {gate.provider: gate for gate in self._read(wanted)}
+        contested |= {
+            name for name, gate in self.rows.items() if gate.failures or gate.opened_at or gate.ramp
+        }
+        if missing := contested - self.rows.keys():
+            Gate.objects.bulk_create([Gate(name) for name in sorted(missing)], ignore_conflicts=True)
         locked = {gate.provider: gate for gate in self._read(contested, rows.locking("g", wait))}
         self.busy = contested - locked.keys()  # Another transaction has them.
         self.rows = {name: self.rows.get(name) or Gate(name) for name in wanted} | locked
@@ -78,12 +95,10 @@ class Gates:
     def _read(names: set[str], lock: str = "") -> Iterable[Gate]:
         ordered = sorted(names)
         sql = f"SELECT * FROM reconcile_gate g WHERE provider IN ({rows.marks(ordered)}) ORDER BY provider{lock}"
-        return Gate.objects.raw(sql, ordered) if names else ()
+        return rows.select(Gate, sql, ordered) if names else ()
 
-    def _is_contested(self, name: str) -> bool:
-        provider, gate = registry.providers[name], self.rows.get(name)
-        unwell = gate is not None and bool(gate.failures or gate.opened_at or gate.ramp)
-        return unwell or bool(provider.concurrency) or is_paced(provider, self.lane)
+    def _is_limited(self, provider: Provider) -> bool:
+        return bool(provider.concurrency) or is_paced(provider, self.lane)
 
     def allowance(self, provider: Provider | None, room: int, time: float, freed: int = 0) -> Allowance:
         """How many calls may begin. `freed` is leases that this transaction has ended but not yet written."""
@@ -184,8 +199,7 @@ class Gates:
         wake.everyone()
 
     def save(self) -> None:
-        for name in sorted(self._changed):
-            self.rows[name].save(force_update=True)
+        rows.update(Gate, [self.rows[name] for name in self._changed], _COLUMNS)
 
 
 def extra_permit(provider: Provider, lane: str, within: float) -> float | None:

@@ -42,7 +42,7 @@ class Pauses:
 
     @classmethod
     def load(cls) -> "Pauses":
-        return cls(Pause.objects.raw("SELECT * FROM reconcile_pause"))
+        return cls(rows.select(Pause, "SELECT * FROM reconcile_pause"))
 
     def of_provider(self, provider: str) -> Pause | None:
         return self.rows.get((Scope.RESTORE, "")) or self.rows.get((Scope.PROVIDER, provider))

@@ -3,12 +3,15 @@
 import json
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import Any
+from functools import cache
+from operator import attrgetter
+from typing import Any, TypeVar
 
-from django.db import connection
-from django.db.models import JSONField, Model
-from django.utils import timezone
+from django.db import DEFAULT_DB_ALIAS, connection
+from django.db.models import DateTimeField, Field, JSONField, Model
+from django.db.models.base import ModelState
 
+M = TypeVar("M", bound=Model)
 Row = dict[str, Any]
 
 
@@ -30,63 +33,116 @@ def moment(value: datetime) -> Any:
     return connection.ops.adapt_datetimefield_value(value)
 
 
-def _iso(value: datetime) -> str:
-    return (value if value.tzinfo else timezone.make_aware(value)).isoformat()
+@cache
+def _columns(model: type[Model], kind: type[Field]) -> tuple[str, ...]:
+    return tuple(field.attname for field in model._meta.fields if isinstance(field, kind))
 
 
-def _as_json(rows: list[Row]) -> list[str]:
-    return [json.dumps(rows, default=_iso, separators=(",", ":"))]
+def select(model: type[M], sql: str, values: Sequence[Any] = ()) -> list[M]:
+    """Like `raw`, for a query of all the model's columns. On PostgreSQL the rows come as one JSON text."""
+    if connection.vendor != "postgresql":
+        return list(model._default_manager.raw(sql, values))
+    with connection.cursor() as cursor:
+        cursor.execute(f"SELECT json_agg(q)::text FROM ({sql}) q", values or None)
+        (text,) = cursor.fetchone()
+    found, moments = [], _columns(model, DateTimeField)
+    for row in json.loads(text or "[]"):
+        for column in moments:
+            if row[column] is not None:
+                row[column] = datetime.fromisoformat(row[column])
+        instance = model.__new__(model)
+        state = row["_state"] = ModelState()
+        state.adding, state.db = False, DEFAULT_DB_ALIAS
+        instance.__dict__ = row
+        found.append(instance)
+    return found
 
 
-def _as_tuples(model: type[Model], rows: list[Row], columns: list[str]) -> list[list[Any]]:
-    encoded = {field.attname for field in model._meta.fields if isinstance(field, JSONField)}
-    adapt = connection.ops.adapt_datetimefield_value
+_encode = json.JSONEncoder(default=datetime.isoformat, separators=(",", ":"), check_circular=False).encode
+
+
+class Writes:
+    """Inserts and updates that PostgreSQL gets as one statement. No two may touch the same row."""
+
+    def __init__(self) -> None:
+        self._statements: list[tuple[str, list[Any]]] = []
+
+    def insert(self, model: type[Model], rows: list[Row]) -> None:
+        if rows:
+            self._statements.append(_insertion(model, rows))
+
+    def update(self, model: type[Model], objects: Iterable[Any], columns: Sequence[str]) -> None:
+        table, key = model._meta.db_table, model._meta.pk.attname
+        names = (*columns, key)
+        values_of = attrgetter(*names)
+        rows = [dict(zip(names, values_of(each), strict=True)) for each in objects]
+        if not rows:
+            return
+        if connection.vendor == "postgresql":
+            changes = ", ".join(f'"{column}" = v."{column}"' for column in columns)
+            source = f"jsonb_populate_recordset(NULL::{table}, %s::jsonb) v"
+            # Naming the ids keeps the planner on the primary key.
+            narrowed = f" AND t.id IN ({numbers(row[key] for row in rows)})" if key == "id" else ""
+            sql = f"UPDATE {table} t SET {changes} FROM {source} WHERE t.{key} = v.{key}{narrowed}"
+            self._statements.append((sql, [_encode(rows)]))
+        else:
+            changes = ", ".join(f'"{column}" = %s' for column in columns)
+            self._statements.append(
+                (f"UPDATE {table} SET {changes} WHERE {key} = %s", _as_tuples(model, rows))
+            )
+
+    def run(self) -> None:
+        if not self._statements:
+            return
+        with connection.cursor() as cursor:
+            if connection.vendor == "postgresql":
+                *first, (last, _) = self._statements
+                parts = ", ".join(f"w{index} AS ({sql})" for index, (sql, _) in enumerate(first))
+                cursor.execute(
+                    f"WITH {parts} {last}" if first else last, [each for _, (each,) in self._statements]
+                )
+            else:
+                for sql, values in self._statements:
+                    cursor.executemany(sql, values)
+
+
+def _insertion(model: type[Model], rows: list[Row]) -> tuple[str, list[Any]]:
+    table, names = model._meta.db_table, ", ".join(f'"{column}"' for column in rows[0])
+    if connection.vendor == "postgresql":
+        source = f"SELECT {names} FROM jsonb_populate_recordset(NULL::{table}, %s::jsonb)"
+        return f"INSERT INTO {table} ({names}) {source}", [_encode(rows)]
+    return f"INSERT INTO {table} ({names}) VALUES ({marks(list(rows[0]))})", _as_tuples(model, rows)
+
+
+def _as_tuples(model: type[Model], rows: list[Row]) -> list[list[Any]]:
+    encoded, adapt = _columns(model, JSONField), connection.ops.adapt_datetimefield_value
 
     def stored(column: str, value: Any) -> Any:
         if column in encoded:
             return json.dumps(value)
         return adapt(value) if isinstance(value, datetime) else value
 
-    return [[stored(column, row[column]) for column in columns] for row in rows]
+    return [[stored(column, row[column]) for column in rows[0]] for row in rows]
 
 
-def insert(model: type[Model], rows: list[Row], *, new_by: str = "") -> dict[Any, int]:
-    """With `new_by`, rows whose value in that unique column exists are skipped; returns the others' ids."""
-    if not rows:
-        return {}
-    table, columns = model._meta.db_table, list(rows[0])
-    names = ", ".join(f'"{column}"' for column in columns)
-    tail = f' ON CONFLICT ("{new_by}") DO NOTHING RETURNING "{new_by}", id' if new_by else ""
-    with connection.cursor() as cursor:
-        if connection.vendor == "postgresql":
-            source = f"SELECT {names} FROM jsonb_populate_recordset(NULL::{table}, %s::jsonb)"
-            cursor.execute(f"INSERT INTO {table} ({names}) {source}{tail}", _as_json(rows))
-            return dict(cursor.fetchall()) if new_by else {}
-        sql = f"INSERT INTO {table} ({names}) VALUES ({marks(columns)}){tail}"
-        made = {}
-        if not new_by:
-            cursor.executemany(sql, _as_tuples(model, rows, columns))
-        else:
-            for values in _as_tuples(model, rows, columns):
-                cursor.execute(sql, values)
-                made.update(cursor.fetchall())
-        return made
+def insert(model: type[Model], rows: list[Row]) -> None:
+    writes = Writes()
+    writes.insert(model, rows)
+    writes.run()
 
 
 def update(model: type[Model], objects: Iterable[Any], columns: Sequence[str]) -> None:
-    rows = [{column: getattr(each, column) for column in ("id", *columns)} for each in objects]
-    if not rows:
-        return
-    table = model._meta.db_table
+    writes = Writes()
+    writes.update(model, objects, columns)
+    writes.run()
+
+
+def insert_new(model: type[Model], rows: list[Row], unique: str) -> dict[Any, int]:
+    """Skip the rows whose `unique` column is taken. Returns the ids of the others, by that column."""
+    sql, values = _insertion(model, rows)
+    made = {}
     with connection.cursor() as cursor:
-        if connection.vendor == "postgresql":
-            changes = ", ".join(f'"{column}" = v."{column}"' for column in columns)
-            cursor.execute(
-                f"UPDATE {table} t SET {changes} FROM jsonb_populate_recordset(NULL::{table}, %s::jsonb) v "
-                f"WHERE t.id = v.id AND t.id IN ({numbers(row['id'] for row in rows)})",
-                _as_json(rows),
-            )
-        else:
-            changes = ", ".join(f'"{column}" = %s' for column in columns)
-            sql = f"UPDATE {table} SET {changes} WHERE id = %s"
-            cursor.executemany(sql, _as_tuples(model, rows, [*columns, "id"]))
+        for each in [values] if connection.vendor == "postgresql" else values:
+            cursor.execute(f'{sql} ON CONFLICT ("{unique}") DO NOTHING RETURNING "{unique}", id', each)
+            made.update(cursor.fetchall())
+    return made

@@ -7,7 +7,7 @@ the results unblocked first. It waits for no lock, so a stuck worker elsewhere h
 import math
 import threading
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from django.db import InterfaceError, OperationalError, reset_queries
 
@@ -53,11 +53,13 @@ class Runner:
         self._not_before = dict.fromkeys(self.queues, 0.0)
         self._review_at = 0.0
         self._survey_at = 0.0
+        self._named: deque[str] = deque()
         self._woken = False
         self._failures = 0
 
-    def wake(self) -> None:
-        self._woken = True
+    def wake(self, providers: Sequence[str] = ()) -> None:
+        self._named.extend(providers)
+        self._woken = self._woken or not providers
         self._bell.set()
 
     @property
@@ -100,7 +102,9 @@ class Runner:
         waiting = any(
             at <= clock.ticks() and self._not_before[name] < soon for name, at in self._due_at.items()
         )
-        return not (self._running or self._unrecorded or waiting or self._survey_at <= clock.ticks())
+        return not (
+            self._running or self._unrecorded or waiting or self._survey_at <= clock.ticks() + CONTENDED
+        )
 
     def _finished(self, result: Result) -> None:
         self._inbox.append(result)
@@ -142,6 +146,9 @@ class Runner:
         if not stopping and self._review_at <= clock.ticks():
             self._review_at = clock.ticks() + (0 if sweep.review() else LONGEST_WAIT)
             self._woken = True
+        while self._named:
+            if (name := self._named.popleft()) in self._due_at:
+                self._due_at[name] = 0
         ticks = clock.ticks()
         if self._unrecorded or self._unobserved or (not stopping and self._next_claim() <= ticks):
             self._turn(stopping)
@@ -173,6 +180,8 @@ class Runner:
 
     def _turn(self, stopping: bool) -> None:
         jobs: list[Job] = []
+        if not stopping:
+            claims.prepare()
         with unit_of_work(worker=True) as unit:
             unit.served_lane = "" if stopping else self.lane
             unit.lock({result.job.call.operation_id for result in self._unrecorded}, wait=False)
@@ -189,10 +198,11 @@ class Runner:
                 self.lane,
                 observed,
                 wait=False,
+                all_well=unit.all_well,
             )
             unobserved = [each for each in observed if not gates.observe(each, unit.time)]
             if names:
-                self.pauses = claims.current_pauses()
+                self.pauses = claims.pauses_of(unit)
             for name in names:
                 jobs += self._claim(unit, gates, name, freed[name])
             gates.save()
@@ -239,9 +249,8 @@ class Runner:
         elif self._due_at[name] <= unit.ticks:
             # Drained, or the rest is in other hands. The next survey says which.
             self._due_at[name] = math.inf
-            self._survey_at = min(
-                self._survey_at, unit.ticks + (0 if len(unit.changes) > touched else CONTENDED)
-            )
+            passed_over = len(unit.changes) - touched > len(jobs)  # Some needed no call, so more may be due.
+            self._survey_at = min(self._survey_at, unit.ticks + (0 if passed_over else CONTENDED))
         return jobs
 
     def _note_schedule(self, unit: Unit) -> None:

@@ -21,10 +21,11 @@ def serve(lane: str, should_stop: Callable[[], bool], *, sweeps: bool = True) ->
     runner, stopped, sweep_now = Runner(lane), threading.Event(), threading.Event()
 
     def heard(message: str) -> None:
-        if message == wake.SWEEP and sweeps:
+        addressee, *providers = message.split(",")
+        if addressee == wake.SWEEP and sweeps:
             sweep_now.set()
-        elif message in (lane, wake.EVERYONE):
-            runner.wake()
+        elif addressee in (lane, wake.EVERYONE):
+            runner.wake(providers)
 
     threads = [
         threading.Thread(target=wake.listen, args=(heard, stopped), name="reconcile-listen", daemon=True),

@@ -92,7 +92,7 @@ def _insert(
     time = clock.time_now()
     shared = {"lane": lane, "batch": checked_text(batch, "batch"), "trace": tracing.current()}
     wanted = [{**_operation_row(definition, request, time), **shared} for request in requests]
-    made = rows.insert(OperationRecord, wanted, new_by="identity")
+    made = rows.insert_new(OperationRecord, wanted, "identity")
 
     unclaimed, stages, repeats, subjects = dict(made), [], [], []
     for request, row in zip(requests, wanted, strict=True):
@@ -108,7 +108,7 @@ def _insert(
         depth.make_room(lane, sum(bool(stage["step"]) for stage in stages))
         rows.insert(Stage, stages)
         if waking:
-            wake.lane(lane)
+            wake.lane(lane, {stage["provider"] for stage in stages if stage["step"]})
     return wanted, made
 
 

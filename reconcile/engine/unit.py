@@ -3,6 +3,7 @@
 Whoever changes a stage holds its operation's row, and every change goes through `Unit.advance`.
 """
 
+import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from enum import StrEnum
@@ -10,11 +11,10 @@ from typing import Any
 
 from django.db import connection, transaction
 
-from reconcile import conf
+from reconcile import conf, logs
 from reconcile.decisions import Decision, Policy, Situation
 from reconcile.engine import announcing, clock, rows
 from reconcile.engine.hooks import StageChange
-from reconcile.errors import IllegalTransition
 from reconcile.facts import Facts, Verdict
 from reconcile.identity import reference_for
 from reconcile.models import Alias, Attempt, Evidence, OperationRecord, Stage
@@ -47,6 +47,10 @@ _WORKER_SETTINGS = (
     "set_config('enable_sort', 'off', true), set_config('jit', 'off', true), "
     "set_config('idle_in_transaction_session_timeout', '15s', true), set_config('lock_timeout', '5s', true), "
     "CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END"
+)
+_QUIET = (
+    "NOT EXISTS (SELECT FROM reconcile_pause), NOT EXISTS (SELECT FROM reconcile_gate WHERE failures > 0 "
+    "OR ramp > 0 OR opened_at IS NOT NULL OR hold_until > extract(epoch FROM now()))"
 )
 
 
@@ -83,14 +87,16 @@ class Unit:
         self.aliases: list[rows.Row] = []
         self.served_lane = ""  # Its worker is the one running this unit, so needs no waking.
         self._substance: dict[int, tuple[Any, ...]] = {}
+        self.time = 0.0
+        self.nothing_paused = self.all_well = False  # Unless known, the pauses and gates must be read.
         self.read_clock(worker)
 
     def read_clock(self, worker: bool = False) -> None:
         self.ticks = clock.ticks()  # Read first, so that a local deadline errs on the early side.
         if worker and connection.vendor == "postgresql" and not clock.override:
             with connection.cursor() as cursor:
-                cursor.execute(f"SELECT {clock.NOW_SQL}, {_WORKER_SETTINGS}")
-                self.time: float = cursor.fetchone()[0]
+                cursor.execute(f"SELECT {clock.NOW_SQL}, {_QUIET}, {_WORKER_SETTINGS}")
+                self.time, self.nothing_paused, self.all_well, *_ = cursor.fetchone()
         else:
             self.time = clock.time_now()
         self.now = clock.as_datetime(self.time)
@@ -99,7 +105,7 @@ class Unit:
         """Without `wait`, operations that another transaction holds are left out."""
         if wanted := set(operation_ids) - self.operations.keys():
             sql = f"SELECT * FROM reconcile_operation o WHERE id IN ({rows.numbers(wanted)}) ORDER BY id"
-            self.hold(OperationRecord.objects.raw(sql + rows.locking("o", wait)))
+            self.hold(rows.select(OperationRecord, sql + rows.locking("o", wait)))
             if wait:
                 self.read_clock()
 
@@ -115,8 +121,8 @@ class Unit:
             return
         self.operations.update(new)
         self.stages_of.update({each: {} for each in new})
-        found = Stage.objects.raw(
-            f"SELECT * FROM reconcile_stage WHERE operation_id IN ({rows.numbers(new)})"
+        found = rows.select(
+            Stage, f"SELECT * FROM reconcile_stage WHERE operation_id IN ({rows.numbers(new)})"
         )
         for stage in sorted(found, key=lambda each: each.position):
             stage._state.fields_cache["operation"] = new[stage.operation_id]
@@ -167,7 +173,7 @@ class Unit:
         decision = situation.decide()
         moved, substance = decision.state != stage.state, facts.substance()
         if moved and (stage.state, decision.state) not in TRANSITIONS:
-            raise IllegalTransition(f"Stage {stage.id} may not go from {stage.state} to {decision.state}.")
+            decision = not_allowed(stage, decision)
         if moved or substance != self._substance[stage.id]:
             stage.revision += 1
             self._substance[stage.id] = substance
@@ -278,9 +284,10 @@ class Unit:
     def _write(self, stages: list[Stage]) -> list[OperationRecord]:
         for stage in stages:
             stage.known = stage.facts.dump()
-        rows.update(Stage, stages, _STAGE_COLUMNS)
+        writes = rows.Writes()
+        writes.update(Stage, stages, _STAGE_COLUMNS)
         for model, pending in ((Attempt, self.attempts), (Evidence, self.evidence), (Alias, self.aliases)):
-            rows.insert(model, pending)
+            writes.insert(model, pending)
             pending.clear()
         changed = []
         for operation_id in {stage.operation_id for stage in stages}:
@@ -292,8 +299,17 @@ class Unit:
                     self.now if status in (Status.DONE, Status.FAILED, Status.CANCELLED) else None
                 )
                 changed.append(record)
-        rows.update(OperationRecord, changed, ("status", "settled_at"))
+        writes.update(OperationRecord, changed, ("status", "settled_at"))
+        writes.run()
         return [record for record in changed if record.settled_at]
+
+
+def not_allowed(stage: Stage, decision: Decision) -> Decision:
+    """Raising would stop the whole batch at every turn, so the stage goes to a person instead."""
+    logs.event(
+        "illegal_transition", logging.ERROR, stage_id=stage.id, before=stage.state, after=decision.state
+    )
+    return Decision(State.UNKNOWN, Concern.CONTRADICTION)
 
 
 def situation_of(stage: Stage, siblings: dict[str, Stage], time: float) -> Situation:
@@ -315,7 +331,7 @@ def situation_of(stage: Stage, siblings: dict[str, Stage], time: float) -> Situa
 def calls_left(stage: Stage, siblings: dict[str, Stage]) -> int:
     if stage.definition is None:
         return 1  # Only a release that knows the operation knows its cap.
-    return stage.definition.operation.max_calls - sum(each.facts.requests for each in siblings.values())
+    return stage.definition.operation.max_calls - sum([each.facts.requests for each in siblings.values()])
 
 
 def derived_reference(identity: str, input_digest: str, stage: str, fresh_keys: int = 0) -> str:

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 
@@ -19,8 +19,9 @@ _FILE_POLL = 0.02
 _RECONNECT = 1.0
 
 
-def lane(name: str) -> None:
-    transaction.on_commit(partial(_send, name))
+def lane(name: str, providers: Iterable[str] = ()) -> None:
+    """Naming the providers that have work due now saves the worker a query."""
+    transaction.on_commit(partial(_send, ",".join([name, *providers])))
 
 
 def everyone() -> None:

@@ -68,7 +68,9 @@ class Reply:
 
     def feed(self, data: bytes) -> None:
         if not data:
-            framed = any(name.lower() in (b"content-length", b"transfer-encoding") for name, _ in self.headers)
+            framed = any(
+                name.lower() in (b"content-length", b"transfer-encoding") for name, _ in self.headers
+            )
             if framed or not self.status:
                 raise httpx.RemoteProtocolError("The connection closed without a whole reply.")
             self.complete = True

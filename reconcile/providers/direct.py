@@ -1,5 +1,6 @@
 """Asking a provider outside any stage, as a check of your own books does. It can only read."""
 
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ class _ReadOnlyLine:
 
     def __init__(self, provider: Provider) -> None:
         self._provider, self._ends = provider, 0.0
+        self.one_at_a_time = threading.Lock()
         self.session = http.borrow(provider, self)
 
     def client(self) -> httpx.Client:

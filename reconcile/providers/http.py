@@ -116,10 +116,15 @@ class Session(httpx.BaseTransport):
         for name, value in reply.headers:
             if not body or name.lower() != b"content-encoding":
                 headers.append((name, value))
-            elif value.lower() in (b"gzip", b"deflate"):  # Unpacked here, so that the cap holds for the result.
+            elif value.lower() in (
+                b"gzip",
+                b"deflate",
+            ):  # Unpacked here, so that the cap holds for the result.
                 body = zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(body, self._cap + 1)
                 check_size(body, self._cap)
-        response = httpx.Response(reply.status, headers=headers, stream=httpx.ByteStream(body), request=request)
+        response = httpx.Response(
+            reply.status, headers=headers, stream=httpx.ByteStream(body), request=request
+        )
         if not response.is_success:
             response.read()
         return response

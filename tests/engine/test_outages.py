@@ -123,15 +123,15 @@ def test_a_pause_holds_back_its_own_work_alone_until_it_is_lifted(scope, notice,
 
 def test_a_result_that_cannot_be_written_causes_no_further_send(notice, workers, monkeypatch):
     operation, account = notice("dedupes")
-    update, refusals = rows.update, []
+    run, refusals = rows.Writes.run, []
 
-    def refuse_results(model, objects, columns):
+    def refuse_results(writes):
         if account.effects() and len(refusals) < 5:
             refusals.append(stage_of(record).attempts.count())
             raise OperationalError("disk full")
-        update(model, objects, columns)
+        run(writes)
 
-    monkeypatch.setattr(rows, "update", refuse_results)
+    monkeypatch.setattr(rows.Writes, "run", refuse_results)
     record = operation.start("k")
     workers.in_thread()
     wait_for_state(record, "done")
