@@ -75,7 +75,8 @@ def _approve(user: User, proposal: Proposal, digest: str, typed: str, now: datet
     proposals.record(user, "approve", proposal, risk=proposal.risk)
     if not authority.unmet(proposal):
         running.start(proposal, now)
-    return ""
+        proposal.refresh_from_db()
+    return words.proposal_state(proposal) if proposal.state == State.VOID else ""
 
 
 def _outdated(proposal: Proposal) -> str:

@@ -26,9 +26,11 @@ def _wanted(stage: Stage, now: datetime) -> Item | None:
     return items.item_for(stage, risk, why) if risk == Risk.SAFE else None
 
 
-def follow(changes: list[StageChange], held: dict[int | None, Item], now: datetime) -> None:
-    """`held` is the item of each of these stages that is in an open proposal."""
-    stale, new = [], []
+def follow(
+    changes: list[StageChange], held: dict[int | None, Item], freed: list[Stage], now: datetime
+) -> None:
+    """`held` is the item of each changed stage that is in an open proposal. `freed` have just left one."""
+    stale, new = [], [item for stage in freed if (item := _wanted(stage, now))]
     for change in changes:
         stage, item = change.stage, held.get(change.stage.id)
         if (stage.revision, stage.concern) == (change.revision_before, change.concern_before):

@@ -98,7 +98,7 @@ def spent(proposals: QuerySet[Proposal]) -> QuerySet[Proposal]:
 
 
 def finish(proposals: QuerySet[Proposal], now: datetime) -> None:
-    """End those that are spent: as done if anything was carried out, and otherwise as void."""
+    """End those that are spent: as done if anything was carried out, else as expired or void."""
     ids = list(spent(proposals).values_list("id", flat=True))
     if not ids:
         return
@@ -106,7 +106,10 @@ def finish(proposals: QuerySet[Proposal], now: datetime) -> None:
     found.filter(Exists(theirs.exclude(status=Status.DROPPED))).update(
         state=Proposal.State.DONE, ended_at=now
     )
+    found.filter(ended_at=None, expires_at__lte=now).update(
+        state=Proposal.State.EXPIRED, ended_at=now, ended_why="lapsed"
+    )
     first_why = theirs.order_by("ended_at", "id").values("why")[:1]
-    found.exclude(state=Proposal.State.DONE).update(
+    found.filter(ended_at=None).update(
         state=Proposal.State.VOID, ended_at=now, ended_why=Coalesce(Subquery(first_why), Value("changed"))
     )

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from django.db.models import Count, Sum
+from django.db.models.functions import Abs
 from django.utils.translation import get_language, ngettext
 from django.utils.translation import gettext as _
 
@@ -148,7 +149,7 @@ def _describe_others(summary: Summary, live: list[Item]) -> None:
     others = others.exclude(id__in=[item.stage_id for item in live if item.stage_id])
     kinds: Any = others.values_list("operation__name", "position", "name", "state", "currency")
     for operation, _position, name, state, currency, number, amount in sorted(
-        kinds.annotate(Count("id"), Sum("amount"))
+        kinds.annotate(number=Count("id"), moved=Sum(Abs("amount")))
     ):
         values = {
             "count": f"{number:,}",

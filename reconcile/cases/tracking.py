@@ -6,6 +6,7 @@ from reconcile.cases import drafts, items, options
 from reconcile.cases.items import Status
 from reconcile.engine import hooks, wake
 from reconcile.engine.hooks import StageChange
+from reconcile.models import Stage
 from reconcile.models.proposals import Item, Proposal
 from reconcile.states import Concern, State
 
@@ -25,9 +26,9 @@ def follow(changes: list[StageChange], now: datetime) -> None:
     ]
     items.save(moved)
     ended = [item for item in moved if item.ended_at]
-    _conclude([item for item in ended if item.proposal.operation_id], now)
+    freed = _conclude([item for item in ended if item.proposal.operation_id], now)
     _nudge([item for item in ended if not item.proposal.operation_id])
-    drafts.follow(changes, held, now)
+    drafts.follow(changes, held, freed, now)
 
 
 def _follow(item: Item, change: StageChange, now: datetime) -> bool:
@@ -54,19 +55,22 @@ def _follow(item: Item, change: StageChange, now: datetime) -> bool:
     return item.status != before
 
 
-def _conclude(ended: list[Item], now: datetime) -> None:
-    """For proposals on one operation, which is locked."""
+def _conclude(ended: list[Item], now: datetime) -> list[Stage]:
+    """For proposals on one operation, which is locked. Returns the unchanged stages of those now void."""
+    freed: list[Stage] = []
     if not ended:
-        return
+        return freed
     # An approver judges an operation's stages together, so a change to one voids the whole.
     if pending := {item.proposal_id for item in ended if item.proposal.state == Proposal.State.PENDING}:
         rest = Item.objects.filter(proposal_id__in=pending, ended_at=None)
+        freed += Stage.objects.filter(id__in=rest.values("stage_id")).select_related("operation")
         rest.update(status=Status.DROPPED, why="sibling_changed", ended_at=now)
         voided = Proposal.objects.filter(id__in=pending)
         voided.update(state=Proposal.State.VOID, ended_at=now, ended_why="changed")
     items.finish(Proposal.objects.filter(id__in={item.proposal_id for item in ended}), now)
     if any(item.status in (Status.FAILED, Status.DROPPED) for item in ended):
         wake.sweep()  # Later stages may be waiting for these.
+    return freed
 
 
 def _nudge(ended: list[Item]) -> None:

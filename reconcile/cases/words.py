@@ -91,6 +91,15 @@ _WHY = {
     "unknown_action": gettext_noop("This release does not know that action."),
 }
 
+# The engine's reasons for dropping a grant are stored as sentences. They are here to be translated.
+_OF_THE_ENGINE = (
+    gettext_noop("New evidence arrived after the approval."),
+    gettext_noop("The approval expired before the redo could be sent."),
+    gettext_noop("The lookup just before the redo kept failing."),
+    gettext_noop("The redo was approved as safe, and now may duplicate."),
+    gettext_noop("The database was restored after the approval."),
+)
+
 _RISKS = {
     "no_effect": gettext_noop("No attempt left an effect that stands."),
     "proven_absent": gettext_noop(
@@ -184,6 +193,15 @@ _AUDIT_ACTIONS = {
     "hand_over": gettext_noop("Handed over"),
     "set_roles": gettext_noop("Changed roles"),
     "set_tenants": gettext_noop("Changed tenant access"),
+    "create_user": gettext_noop("Created a user"),
+    "change_user": gettext_noop("Changed a user"),
+    "set_password": gettext_noop("Set a password"),
+    "unlock_user": gettext_noop("Unlocked a user"),
+    "download": gettext_noop("Downloaded a list"),
+    "statement.upload": gettext_noop("Uploaded a statement"),
+    "statement.apply": gettext_noop("Applied a statement"),
+    "statement.delete": gettext_noop("Deleted a statement"),
+    "statement.mapping": gettext_noop("Mapped a statement's columns"),
     "activate": gettext_noop("Activated a user"),
     "deactivate": gettext_noop("Deactivated a user"),
 }
@@ -207,6 +225,10 @@ def label(code: str) -> str:
 
 def audit_action(code: str) -> str:
     return _named(_AUDIT_ACTIONS, code)
+
+
+def audit_actions() -> dict[str, str]:
+    return {code: audit_action(code) for code in _AUDIT_ACTIONS}
 
 
 def next_action(case: Case) -> str:

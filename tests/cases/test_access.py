@@ -1,0 +1,182 @@
+import os
+import subprocess
+import sys
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+from django.conf import settings
+from django.contrib.auth.models import AnonymousUser, Group, Permission
+from django.db import DatabaseError, transaction
+
+from reconcile.cases import access, approvals, controls, incidents, notes, proposals, roles, teams, triage
+from reconcile.cases.access import Forbidden
+from reconcile.engine import clock as time
+from reconcile.errors import Refused
+from reconcile.models import Attempt, Evidence, OperationRecord, Stage
+from reconcile.models.access import AuditEntry
+from reconcile.models.cases import Case, Incident, Note
+from reconcile.models.proposals import Item, Proposal
+from tests.cases.conftest import case_of, fresh, person
+from tests.support import stage_of
+
+WORKERS = {"operator", "on-call"}
+
+
+def every_action(work, staff, approved):
+    """For each: who may, its twin, and the action, with the arguments after the user."""
+    record, case, stage = work.record, case_of(work.record), stage_of(work.record)
+    draft = proposals.open_for(record).get()
+    pending, running = proposals.propose(staff.operator, work.stages[1:2]), approved(work.stages[2:3])
+    tomorrow = time.now() + timedelta(days=1)
+    return {
+        "note": ({*WORKERS, "approver"}, (notes.why_not_add, record), (notes.add, record, "Hello")),
+        "look_up": (
+            {*WORKERS, "approver"},
+            (controls.why_not_look_up, stage),
+            (controls.look_up_now, [stage]),
+        ),
+        "pause": (
+            {*WORKERS, "approver"},
+            (controls.why_not_pause, "record", record),
+            (controls.pause, "record", record),
+        ),
+        "resume": (
+            WORKERS,
+            (controls.why_not_resume, "provider", "notice"),
+            (controls.resume, "provider", "notice"),
+        ),
+        "cancel": (WORKERS, (controls.why_not_cancel, record), (controls.cancel, record)),
+        "assign": (
+            {"on-call"},
+            (triage.why_not_assign, case, staff.operator),
+            (triage.assign, case, staff.operator),
+        ),
+        "acknowledge": (
+            WORKERS,
+            (incidents.why_not_acknowledge, case.incident),
+            (incidents.acknowledge, case.incident),
+        ),
+        "snooze": (WORKERS, (triage.why_not_snooze, case), (triage.snooze, case, tomorrow)),
+        "close": (WORKERS, (triage.why_not_close, case), (triage.close, case, "Fine")),
+        "propose": (WORKERS, (proposals.why_not_propose, stage), (proposals.propose, [stage])),
+        "propose (submit)": (WORKERS, (proposals.why_not_submit, draft), (proposals.submit, draft)),
+        "revoke": (WORKERS, (approvals.why_not_revoke, draft), (approvals.revoke, draft)),
+        "shrink": (
+            {"approver"},
+            (proposals.why_not_shrink, pending),
+            (proposals.shrink, pending, work.stages[1:2]),
+        ),
+        "approve": ({"approver"}, (approvals.why_not_approve, pending), (approvals.approve, pending)),
+        "reject": ({"approver"}, (approvals.why_not_reject, pending), (approvals.reject, pending)),
+        "stop": ({*WORKERS, "approver"}, (approvals.why_not_stop, running), (approvals.stop, running)),
+        "hand_over": (
+            {"on-call", "administrator"},
+            (teams.why_not_hand_over, "operations", staff.operator),
+            (teams.hand_over, "operations", staff.operator),
+        ),
+        "create_team": ({"on-call", "administrator"}, (teams.why_not_manage,), (teams.create, "billing")),
+        "set_roles": ({"administrator"}, (roles.why_not_administer,), (roles.set_roles, staff.reader, [])),
+    }
+
+
+def test_each_action_is_for_its_roles_and_tenants_alone_says_why_and_is_audited(lost, staff, approved):
+    users = {role: person(f"some-{role}", role) for role in roles.ROLES}
+    outsider = person("outsider", *roles.ROLES)
+    roles.set_tenants(staff.admin, outsider, ["other"])
+    users |= {
+        "outsider": outsider,
+        "inactive": person("gone", *roles.ROLES, is_active=False),
+        "signed out": AnonymousUser(),
+    }
+    for action, (allowed, (why_not, *about), (do, *arguments)) in every_action(
+        lost(3), staff, approved
+    ).items():
+        for role, user in users.items():
+            with transaction.atomic():
+                why, before = why_not(user, *about), AuditEntry.objects.latest("id")
+                assert (why == "") == (role in allowed), (action, role, why)
+                if why:
+                    with pytest.raises(Forbidden):
+                        do(user, *arguments)
+                    assert AuditEntry.objects.latest("id") == before
+                else:
+                    do(user, *arguments)
+                    entry = AuditEntry.objects.get(id__gt=before.id)
+                    assert (entry.actor, entry.action) == (user.username, action.split()[0])
+                transaction.set_rollback(True)
+
+
+def test_a_tenant_limit_scopes_every_table(lost, staff):
+    work = lost(4, tenants=["acme", "globex"])
+    for record in work.records:
+        notes.add(staff.on_call, record, "Seen.")
+    both = proposals.propose(staff.on_call, work.stages[:2])
+    roles.set_tenants(staff.admin, staff.approver, ["acme"])
+    for model in (OperationRecord, Stage, Attempt, Evidence, Case, Item, Note):
+        assert access.scope(staff.approver, model.objects.all()).count() * 2 == model.objects.count() > 0
+    assert (
+        access.scope(staff.approver, Proposal.objects.filter(state__in=["draft", "pending"])).get().tenant
+        == "acme"
+    )
+    assert set(access.scope(staff.approver, AuditEntry.objects.all()).values_list("tenant", flat=True)) == {
+        "acme"
+    }
+    assert "no access" in approvals.why_not_approve(staff.approver, both)
+    roles.set_tenants(staff.admin, staff.approver, ["acme", "globex"])
+    assert list(approvals.inbox(staff.approver)) == [both]
+    roles.set_tenants(staff.admin, staff.approver, [])
+    for user in (staff.approver, person("customer")):
+        assert not any(access.scope(user, model.objects.all()) for model in (Case, Incident, Proposal))
+
+
+@pytest.mark.parametrize("change", [{"action": "other"}, {"actor": "someone else"}, {"tenant": "x"}, None])
+def test_the_database_keeps_the_audit_trail_append_only(change, staff):
+    controls.pause(staff.operator, "provider", "mailer")
+    with pytest.raises(DatabaseError, match="audit trail cannot"), transaction.atomic():
+        AuditEntry.objects.update(**change) if change else AuditEntry.objects.all().delete()
+
+
+@pytest.mark.parametrize("scope", ["provider", "operation", "record"])
+def test_paused_work_waits_and_goes_when_resumed(scope, notice, staff, clock):
+    operation, account = notice()
+    record = operation.start("k")
+    target = record.id if scope == "record" else "notice"
+    controls.pause(staff.approver, scope, target, "Checking.")
+    clock.settle(within=10)
+    assert account.effects() == []
+    controls.resume(staff.operator, scope, target)
+    clock.settle()
+    assert len(account.effects()) == 1
+
+
+@pytest.mark.parametrize(
+    ("scope", "target"), [("restore", ""), ("record", "x"), ("record", "9" * 30), ("provider", "")]
+)
+def test_a_pause_that_is_not_a_persons_or_names_nothing_is_refused(scope, target, staff):
+    with pytest.raises(Refused):
+        controls.resume(staff.operator, scope, target)
+
+
+def test_migrating_again_keeps_a_hosts_changes_to_a_role(db):
+    group = Group.objects.get(name="operator")
+    group.permissions.remove(Permission.objects.get(codename="cancel", content_type__app_label="reconcile"))
+    roles.create_groups("default")
+    assert group.permissions.count() == len(roles.ROLES["operator"]) - 1
+
+
+def test_preferences_are_checked_and_kept(staff):
+    roles.set_preferences(staff.reader, time_zone="Asia/Shanghai", language="zh-hans")
+    for wrong in ({"time_zone": "../etc"}, {"language": "nonesuch"}):
+        with pytest.raises(Refused):
+            roles.set_preferences(staff.reader, **wrong)
+    profile = access.profile_of(fresh(staff.reader))
+    assert (profile.time_zone, profile.language, profile.tenants) == ("Asia/Shanghai", "zh-hans", None)
+
+
+def test_it_all_works_with_a_user_model_that_has_a_uuid_key_and_no_username(tmp_path):
+    env = {**os.environ, "PYTHONPATH": str(settings.ROOT)}
+    env.pop("DJANGO_SETTINGS_MODULE", None)
+    script = Path(__file__).with_name("uuid_host") / "run.py"
+    done = subprocess.run([sys.executable, script, tmp_path], env=env, capture_output=True, text=True)
+    assert done.stdout.split() == ["operator@example.com", "approver@example.com", "done"], done.stderr

@@ -1,0 +1,341 @@
+from datetime import timedelta
+
+import pytest
+from django.contrib.auth import get_user_model
+from django.db import IntegrityError, connection, transaction
+from django.test.utils import CaptureQueriesContext
+
+from reconcile import Absent, Done, Operation, Provider, Rejected
+from reconcile.cases import (
+    chores,
+    controls,
+    escalation,
+    findings,
+    retention,
+    roles,
+    teams,
+    triage,
+    wiring,
+    words,
+)
+from reconcile.cases import notes as notebook
+from reconcile.cases.findings import Finding
+from reconcile.engine import clock as time
+from reconcile.engine import evidence, hooks, sweep
+from reconcile.errors import Refused
+from reconcile.models import Attempt, Evidence, OperationRecord, Stage
+from reconcile.models.access import AuditEntry
+from reconcile.models.cases import Case, Incident, Note
+from reconcile.models.proposals import Item, Proposal
+from reconcile.states import Source
+from reconcile.testing.postgres import free_port
+from tests.cases.conftest import case_of, fresh, person
+from tests.support import KINDS, declare_notice, stage_of
+
+
+def tell(record, outcome, source=Source.WEBHOOK):
+    evidence.take(evidence.Report(stage_of(record).id, outcome, source))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_job_t4_exhausted_work_keeps_its_identity_error_next_action_and_owner(kind, notice, clock, staff):
+    teams.set_up("payments", on_call=staff.operator)
+    operation, account = notice(kind, operation={"team": "payments"})
+    account.script("rate_limit", times=None, retry_after="0")
+    record = operation.start("order-7", {}, "acme")
+    clock.settle(within=600)
+    stage, case = stage_of(record), case_of(record)
+    assert (stage.state, fresh(record).status, stage.attempts.count()) == ("failed", "failed", 3)
+    assert "429" in stage.last_error
+    assert (case.reason, case.team, case.owner, case.operation.key) == (
+        "exhausted",
+        "payments",
+        staff.operator,
+        "order-7",
+    )
+    assert "propose a redo" in words.next_action(case)
+    assert case.deadline - case.opened_at == timedelta(hours=4)
+    assert operation.start("order-7", {}, "acme").id == record.id
+    clock.settle(within=600)
+    assert (len(account.requests()), account.effects()) == (3, [])
+
+
+@pytest.mark.parametrize(
+    ("kind", "reason", "sends"),
+    [
+        ("both", "missing", 3),
+        ("dedupes", "unknown", 3),
+        ("looks_up", "missing", 1),
+        ("neither", "unknown", 1),
+    ],
+)
+def test_job_5_a_failing_provider_gets_bounded_sends_and_the_work_gets_an_owner(
+    kind, reason, sends, notice, clock, staff
+):
+    operation, account = notice(kind)
+    account.script("fail", times=None)
+    record = operation.start("k")
+    clock.settle()
+    assert sum(each["method"] == "POST" for each in account.requests()) == sends
+    assert (case_of(record).reason, case_of(record).owner) == (reason, staff.on_call)
+    assert stage_of(record).due_at is None
+
+
+def test_a_case_commits_with_its_concern_or_not_at_all(notice, clock):
+    record = notice()[0].start("k")
+    clock.settle()
+    with pytest.raises(ZeroDivisionError), transaction.atomic():
+        tell(record, Rejected("It bounced."))
+        assert case_of(record).reason == "reversed"
+        raise ZeroDivisionError
+    assert (stage_of(record).state, Case.objects.count(), Incident.objects.count()) == ("done", 0, 0)
+
+
+def test_the_database_allows_one_open_case_for_a_stage(lost):
+    second = case_of(lost().record)
+    second.pk = None
+    with pytest.raises(IntegrityError), transaction.atomic():
+        second.save()
+
+
+def test_a_case_stays_open_through_a_redo_and_closes_when_the_stage_is_done(lost, approved, staff, clock):
+    work = lost(account={"deliver_after": None}, lookup_after=[1, 500])
+    approved(work.stages)
+    clock.settle(within=10)
+    case = case_of(work.record)
+    assert (case.state, case.closed_at, case.next_action) == ("accepted", None, "wait")
+    assert "still working" in triage.why_not_close(staff.operator, case)
+    work.account.set_status(work.account.effects()[0]["id"], "delivered")
+    clock.settle()
+    assert (fresh(case).resolution, Case.objects.count()) == ("done", 1)
+    assert fresh(case.incident).resolved_at
+
+
+def test_a_case_takes_a_new_reason_and_with_it_a_new_incident(lost, staff):
+    work = lost(kind="neither")
+    case = case_of(work.record)
+    triage.acknowledge(staff.operator, case)
+    tell(work.record, Done(amount=999))
+    now = fresh(case)
+    assert (now.reason, now.acknowledged_at, now.incident.reason) == ("mismatch", None, "mismatch")
+    assert fresh(case.incident).resolved_at
+
+
+def test_cancelling_closes_the_case_only_if_nothing_is_in_doubt(lost, staff):
+    absent, unknown = lost().record, lost(kind="neither", name="other").record
+    for record in (absent, unknown):
+        controls.cancel(staff.operator, record, "Not wanted.")
+    assert (case_of(absent).resolution, case_of(unknown).closed_at) == ("cancelled", None)
+    assert not Proposal.objects.filter(state="draft").exists()
+    assert "already" in controls.why_not_cancel(staff.operator, unknown)
+
+
+def test_a_case_about_our_own_set_up_closes_when_that_is_put_right(notice, clock, staff):
+    operation, _ = notice(account={"deliver_after": None}, lookup_after=[9000])
+    record = operation.start("k")
+    clock.sleep(200)
+    sweep.flag_unserved()
+    assert case_of(record).reason == "no_worker"
+    with pytest.raises(Refused, match="still held up"):
+        triage.close(staff.operator, case_of(record), "Seen.")
+    clock.settle(within=10)
+    assert (stage_of(record).state, case_of(record).resolution) == ("accepted", "cleared")
+
+
+def test_a_case_about_a_failing_on_change_stays_one_case_and_closes_when_it_works(notice, clock):
+    operation, broken = notice()[0], [True]
+    operation.stages["notify"].on_change(lambda change: 1 / (not broken))
+    record = operation.start("k")
+    clock.settle(within=60)
+    assert list(Case.objects.values_list("reason", "state", "closed_at")) == [("hook_failed", "done", None)]
+    broken.clear()
+    clock.settle()
+    assert case_of(record).resolution == "done"
+
+
+def test_accepted_unknown_leaves_the_state_and_reopens_only_on_news(lost, staff, clock):
+    work = lost(lookup_lag=None)
+    with pytest.raises(Refused, match="Say why"):
+        triage.close(staff.operator, case_of(work.record), " ")
+    triage.close(staff.operator, case_of(work.record), "The buyer does not mind.")
+    controls.look_up_now(staff.operator, work.stages)
+    clock.settle()
+    case = case_of(work.record)
+    assert (case.resolution, case.closed_by, stage_of(work.record).state) == (
+        "accepted_unknown",
+        "operator-1",
+        "unknown",
+    )
+    assert case.notes.get().text == "The buyer does not mind."
+    tell(work.record, Done(provider_ref="a"))
+    tell(work.record, Done(provider_ref="b"))
+    duplicate = case_of(work.record)
+    assert (duplicate.reason, duplicate.closed_at) == ("duplicate", None)
+    triage.close(staff.operator, duplicate, "Refunded the second.")
+    assert (fresh(duplicate).resolution, stage_of(work.record).state) == ("reviewed", "done")
+
+
+def test_closing_a_case_ends_its_draft_but_waits_for_a_submitted_proposal(lost, staff, approved):
+    work = lost(2)
+    approved(work.stages[:1])
+    assert triage.close(staff.operator, Case.objects.all(), "Let it go.") == 1
+    assert Proposal.objects.get(operation=work.records[1]).ended_why == "case_closed"
+    assert case_of(work.record).closed_at is None
+
+
+def test_a_snoozed_case_escalates_once_after_it_wakes(lost, staff, clock):
+    teams.set_up("operations", on_call=staff.operator, escalate_to=staff.on_call)
+    work = lost(3)
+    snoozed, seen, ignored = (case_of(each) for each in work.records)
+    triage.snooze(staff.operator, snoozed, time.now() + timedelta(hours=6))
+    triage.acknowledge(staff.operator, seen)
+    for bad in (timedelta(seconds=-1), timedelta(days=31)):
+        with pytest.raises(Refused, match="within the next 30 days"):
+            triage.snooze(staff.operator, seen, time.now() + bad)
+    clock.sleep(5 * 3600)
+    chores.sweep()
+    assert [bool(fresh(each).escalated_at) for each in (snoozed, seen, ignored)] == [False, True, True]
+    assert (fresh(seen).owner, fresh(ignored).owner) == (staff.operator, staff.on_call)
+    clock.sleep(2 * 3600)
+    chores.sweep()
+    assert fresh(snoozed).escalated_at
+    assert fresh(seen.incident).level == 2
+
+
+def test_the_queries_for_opening_cases_do_not_grow_with_their_number(clock, staff):
+    operation = Operation("letter")
+    operation.stage(lambda call: Done(), name="send", provider=Provider("post", dedupes_for=None))
+    counts = []
+    for size in (1, 2, 20):
+        ids = [stage_of(operation.adopt(f"{size}/{n}")).id for n in range(size)]
+        with CaptureQueriesContext(connection) as queries:
+            evidence.take_many(evidence.Report(each, Absent(), Source.PERSON) for each in ids)
+            evidence.take_many(evidence.Report(each, Done(), Source.PERSON) for each in ids)
+            evidence.take_many(evidence.Report(each, Rejected("No."), Source.PERSON) for each in ids)
+        counts.append(len(queries))
+    assert Case.objects.open().count() == 23
+    assert Proposal.objects.count() == 23
+    assert counts[2] <= counts[1]
+
+
+def test_healthy_work_and_an_idle_sweep_cost_next_to_nothing(
+    lost, notice, clock, staff, django_assert_max_num_queries
+):
+    lost(2)
+    notice(name="well")[0].start("k")
+    clock.settle()
+    stage = Stage.objects.select_related("operation").get(provider="well")
+    with django_assert_max_num_queries(0):
+        wiring.observe([hooks.StageChange(stage, "sending", "", 0)], time.now())
+    with django_assert_max_num_queries(3):
+        assert not chores.sweep()
+        escalation.OwnerCheck()()
+
+
+def test_a_finding_opens_one_case_ever_and_outlives_its_stage_being_well(notice, clock, staff):
+    record = notice()[0].start("k", {}, "acme")
+    clock.settle()
+    found = [
+        Finding("a", "only_at_provider", provider="notice"),
+        Finding("b" * 300, "only_here", stage_id=stage_of(record).id),
+    ]
+    assert findings.open_many([*found, found[0]]) == 2
+    tell(record, Done())
+    case = findings.open_one(found[1])
+    assert (case.tenant, case.operation, case.owner, case.closed_at) == ("acme", record, staff.on_call, None)
+    triage.close(staff.operator, case, "It is in the next file.")
+    assert findings.clear(["a"]) == 1
+    assert (findings.open_many(found), Case.objects.open().count()) == (0, 0)
+
+
+def test_purging_and_erasing_leave_the_audit_trail_whole(lost, approved, run_out, staff):
+    work = lost()
+    notebook.add(staff.operator, work.record, "Rang the buyer at home.")
+    assert OperationRecord.objects.filter(retention.held()).get() == work.record
+    run_out(approved(work.stages, reason="The buyer asked."))
+    assert not OperationRecord.objects.filter(retention.held()).exists()
+    trail = list(AuditEntry.objects.order_by("id").values())
+    OperationRecord.objects.update(purged_at=time.now())
+    retention.release([work.record.id])
+    for model in (Evidence, Attempt, Stage):
+        model.objects.all().delete()
+    get_user_model().objects.all().delete()
+    connection.check_constraints()
+    assert list(AuditEntry.objects.order_by("id").values()) == trail
+    assert [each["action"] for each in trail] == ["note", "propose", "approve"]
+    assert "buyer" not in str([trail, *Note.objects.values(), *Proposal.objects.values()])
+    assert Item.objects.get().status == "done"
+
+
+class TestOwners:
+    def test_the_stated_default_comes_before_a_guess_and_the_console_is_warned(self, lost, staff, configure):
+        configure(CASES={"DEFAULT_OWNER": "approver-2", "DEFAULT_TEAM": "platform"})
+        case = case_of(lost().record)
+        assert (case.team, case.owner, case.routing) == ("platform", staff.second, "fallback")
+        assert "Nobody is on call for platform, so its cases go to approver-2." in teams.warnings()
+        teams.hand_over(staff.on_call, "platform", staff.operator, move_cases=False)
+        assert (fresh(case).owner, fresh(case.incident).owner) == (staff.operator, staff.operator)
+        assert not any("for platform" in each for each in teams.warnings())
+
+    def test_with_no_users_the_case_opens_and_the_first_who_can_see_it_gets_it(self, lost):
+        case = case_of(lost().record)
+        assert (case.team, case.owner) == ("operations", None)
+        person("customer")
+        chores.sweep()
+        assert fresh(case).owner is None
+        root = get_user_model().objects.create(username="root", is_superuser=True)
+        chores.sweep()
+        assert (fresh(case).owner, fresh(case.incident).owner) == (root, root)
+
+    @pytest.mark.parametrize("how", ["saved", "updated", "deleted", "leaves", "loses_role", "loses_tenant"])
+    def test_when_the_owner_goes_their_cases_go_to_whoever_is_on_call(
+        self, how, lost, staff, django_capture_on_commit_callbacks
+    ):
+        owner = staff.operator
+        teams.set_up("operations", on_call=staff.on_call, members=[owner])
+        case = case_of(lost().record)
+        triage.assign(owner, case, owner)
+        assert fresh(case).acknowledged_at
+        if how == "saved":
+            with django_capture_on_commit_callbacks(execute=True):
+                owner.is_active = False
+                owner.save()
+        elif how in ("updated", "deleted"):
+            found = get_user_model().objects.filter(pk=owner.pk)
+            found.update(is_active=False) if how == "updated" else found.delete()
+            sweep.run_tasks()
+        elif how == "leaves":
+            teams.remove_member(staff.admin, "operations", owner)
+        elif how == "loses_role":
+            roles.set_roles(staff.admin, owner, [])
+        else:
+            roles.set_tenants(staff.admin, owner, ["other"])
+        assert (fresh(case).owner, fresh(case).acknowledged_at) == (staff.on_call, None)
+
+    def test_a_hand_over_moves_the_duty_cases_and_leaves_those_that_a_person_chose(self, lost, staff):
+        teams.set_up("operations", on_call=staff.on_call)
+        by_duty, chosen = (case_of(each) for each in lost(2).records)
+        triage.assign(staff.on_call, chosen, staff.on_call)
+        assert teams.hand_over(staff.on_call, "operations", staff.operator, "One is waiting.") == 1
+        assert (fresh(by_duty).owner, fresh(chosen).owner) == (staff.operator, staff.on_call)
+        assert teams.teams_of(staff.operator) == ["operations"]
+        assert teams.open_cases(staff.operator, "operations").count() == 2
+
+    def test_only_on_call_assigns_to_others_and_only_to_someone_who_can_see_it(self, lost, staff):
+        lost(3)
+        teams.set_up("billing", on_call=staff.second)
+        with pytest.raises(Refused, match="Only the on-call role"):
+            triage.assign(staff.operator, Case.objects.all(), staff.approver)
+        with pytest.raises(Refused, match="customer is deactivated or has no access"):
+            triage.assign(staff.on_call, Case.objects.all(), person("customer"))
+        assert triage.assign(staff.on_call, Case.objects.all(), None, team="billing") == 3
+        assert set(Case.objects.values_list("team", "owner")) == {("billing", staff.second.pk)}
+        assert AuditEntry.objects.filter(action="assign").count() == 3
+
+
+def test_a_refused_connection_opens_no_case_until_attempts_run_out(clock, staff):
+    record = declare_notice(f"http://127.0.0.1:{free_port()}", backoff=100).start("k")
+    clock.settle(within=10)
+    assert not Case.objects.exists()
+    clock.settle()
+    assert case_of(record).reason == "exhausted"

@@ -1,0 +1,107 @@
+"""Real threads, each on its own connection. PostgreSQL is where they truly overlap."""
+
+from functools import partial
+
+import pytest
+
+from reconcile import Done, Rejected
+from reconcile.cases import approvals, chores, findings, proposals, triage
+from reconcile.engine import evidence, inline
+from reconcile.errors import Refused
+from reconcile.models import Evidence
+from reconcile.models.cases import Case, Incident
+from reconcile.models.proposals import Proposal
+from reconcile.states import Source
+from tests.cases.conftest import at_once, fresh
+
+pytestmark = [pytest.mark.postgres, pytest.mark.django_db(transaction=True)]
+ROUNDS = 5
+
+
+def only_refusals(results):
+    errors = [each for each in results if isinstance(each, Exception)]
+    assert [each for each in errors if not isinstance(each, Refused)] == []
+    return errors
+
+
+def report(stage, outcome):
+    return partial(evidence.take, evidence.Report(stage.id, outcome, Source.WEBHOOK))
+
+
+@pytest.mark.parametrize("size", [1, 2], ids=["single", "bulk"])
+def test_double_clicks_and_two_approvers_at_once_make_one_execution(size, lost, staff, clock):
+    work = lost(ROUNDS * size, "neither")
+    for n in range(ROUNDS):
+        proposal = proposals.propose(staff.operator, work.stages[n * size : (n + 1) * size])
+        clicks = [
+            partial(approvals.approve, each, proposal, "", "may duplicate")
+            for each in [staff.approver, staff.second] * 2
+        ]
+        assert only_refusals(at_once(*clicks)) == []
+        assert proposal.approvals.count() == 1
+    clock.settle()
+    assert Evidence.objects.filter(kind="redo_granted").count() == ROUNDS * size
+    assert sorted(each["ref"] for each in work.account.effects()) == sorted(
+        each.reference for each in work.stages
+    )
+
+
+def test_two_needed_approvals_at_once_both_count(lost, staff, configure):
+    configure(APPROVALS={"RULES": [{"approvers": 2}]})
+    for stage in lost(ROUNDS).stages:
+        proposal = proposals.propose(staff.operator, [stage])
+        at_once(*(partial(approvals.approve, each, proposal) for each in (staff.approver, staff.second)))
+        assert fresh(proposal).state == "running"
+
+
+def test_of_people_proposing_a_stage_at_once_one_succeeds(lost, staff):
+    work = lost(ROUNDS)
+    for stage in work.stages:
+        draft = Proposal.objects.get(operation=stage.operation)
+        calls = [partial(proposals.propose, each, [stage]) for each in (staff.operator, staff.on_call)]
+        only_refusals(at_once(*calls, partial(proposals.submit, staff.operator, draft)))
+        assert proposals.open_for(stage.operation).get().state == "pending"
+
+
+@pytest.mark.parametrize("size", [1, 2], ids=["single", "bulk"])
+def test_evidence_racing_an_approval_always_keeps_the_stage_from_being_sent(size, lost, staff, clock):
+    work = lost(ROUNDS * size, "neither")
+    for n in range(ROUNDS):
+        stages = list(work.stages[n * size : (n + 1) * size])
+        approve = partial(
+            approvals.approve, staff.approver, proposals.propose(staff.operator, stages), "", "may duplicate"
+        )
+        only_refusals(at_once(approve, chores.sweep, *(report(each, Done()) for each in stages)))
+    clock.settle()
+    assert work.account.effects() == []
+    assert set(Proposal.objects.values_list("state", flat=True)) == {"void"}
+
+
+def test_after_a_stop_the_receipts_match_the_ledger(lost, approved, staff, clock):
+    work = lost(ROUNDS * 2)
+    for n in range(ROUNDS):
+        stages = list(work.stages[n * 2 : n * 2 + 2])
+        proposal = approved(stages)
+        sends = [partial(inline.run_due, each.operation_id) for each in stages]
+        take = partial(triage.assign, staff.on_call, Case.objects.open(), staff.operator)
+        only_refusals(at_once(partial(approvals.stop, staff.operator, proposal), *sends, chores.sweep, take))
+        clock.settle(within=60)
+        for item in proposal.items.select_related("stage"):
+            assert len(work.account.effects(item.stage.reference)) == {"done": 1, "dropped": 0}[item.status]
+
+
+def test_cases_opened_at_once_share_one_incident_that_no_sweep_resolves_under_them(notice, clock, staff):
+    operation, _ = notice()
+    stages = [operation.start(n).stages.get() for n in range(6)]
+    clock.settle()
+    twice = partial(findings.open_many, [findings.Finding("k", "ledger_break")])
+    assert (
+        only_refusals(
+            at_once(*(report(each, Rejected("Bounced.")) for each in stages), chores.sweep, twice, twice)
+        )
+        == []
+    )
+    assert sorted((each.cases.count(), each.resolved_at) for each in Incident.objects.all()) == [
+        (1, None),
+        (6, None),
+    ]
