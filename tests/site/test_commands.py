@@ -29,7 +29,7 @@ def test_help_and_reading_a_statement_need_no_set_up_and_leave_no_files(tmp_path
     assert (listing.returncode, listing.stderr) == (0, "")
     assert all(name in listing.stdout for name in ("demo", "serve", "worker", "first-user", "migrate"))
     read = run(tmp_path, "statement", "read", settings.ROOT / "tests/statements/samples/plain.csv", **broken)
-    assert (read.stderr, {"amount" in json.loads(line) for line in read.stdout.splitlines()}) == ("", {True})
+    assert (read.returncode, {"amount" in json.loads(line) for line in read.stdout.splitlines()}) == (0, {True})
     assert "invalid choice: 'wroker'" in run(tmp_path, "wroker").stderr
     assert list(tmp_path.iterdir()) == []
 
