@@ -1,5 +1,7 @@
 """One notice to one recipient of a campaign."""
 
+from django.utils.translation import gettext_noop
+
 from operations.providers import mail
 from reconcile import Call, Operation, Outcome
 
@@ -12,7 +14,7 @@ campaign = Operation(
 )
 
 
-@campaign.stage(provider=mail, recipient="to", description="Email the notice")
+@campaign.stage(provider=mail, recipient="to", description=gettext_noop("Email the notice"))
 def notify(call: Call) -> Outcome:
     return mail.send(call, "messages", **call.input)
 

@@ -2,6 +2,7 @@
 
 from django.utils import timezone
 from django.utils.translation import gettext as _
+from django.utils.translation import gettext_noop
 
 from operations.export import files, links
 from operations.export.models import Export
@@ -16,7 +17,7 @@ def _export_of(work: Call | Change) -> Export:
     return Export.objects.get(merchant__slug=work.tenant, key=work.key)
 
 
-@export.stage(provider=store.provider, replaceable=True, description="Store the CSV file and its manifest")
+@export.stage(provider=store.provider, replaceable=True, description=gettext_noop("Store the CSV"))
 def file(call: Call) -> Outcome:
     return files.write(call)
 
@@ -32,7 +33,7 @@ def offer_only_a_verified_file(change: Change) -> None:
     Export.objects.filter(merchant__slug=change.tenant, key=change.key).update(file=verified)
 
 
-@export.stage(after=file, description="Mark the export's own record complete")
+@export.stage(after=file, description=gettext_noop("Mark the export done"))
 def completion(call: Call) -> Outcome:
     record = _export_of(call)
     record.completed_at = record.completed_at or timezone.now()
@@ -46,7 +47,7 @@ def find_completion(call: Call) -> Outcome:
 
 
 # It reads the whole file, which must not happen inside a transaction, so it is not a local stage.
-@export.stage(provider=store.provider, after=[file, completion], description="Open the download link")
+@export.stage(provider=store.provider, after=[file, completion], description=gettext_noop("Open the link"))
 def download(call: Call) -> Outcome:
     record = _export_of(call)
     try:
@@ -70,7 +71,7 @@ def find_download(call: Call) -> Outcome:
     return Done(details={"checked_sha256": record.file["sha256"]})
 
 
-@export.stage(provider=mail, after=[file, download], recipient="to", description="Email the link")
+@export.stage(provider=mail, after=[file, download], recipient="to", description=gettext_noop("Email the link"))
 def notify(call: Call) -> Outcome:
     # The notice may have waited out an outage, and must not carry a dead link.
     try:

@@ -68,7 +68,7 @@ class UserForm(forms.ModelForm):
         )
         if user.pk:
             self.initial.update(roles=list(roles.roles_of(user)), merchants=list(user.merchants.all()))
-            self.fields["username"].disabled = True  # The audit trail knows people by it.
+            del self.fields["username"]  # The audit trail knows people by it.
         if not Merchant.objects.exists():
             del self.fields["merchants"]
 
@@ -87,7 +87,7 @@ class UserForm(forms.ModelForm):
 
     def clean_new_password(self) -> str:
         if password := self.cleaned_data["new_password"]:
-            validate_password(password, User(username=self.cleaned_data.get("username", "")))
+            validate_password(password, User(username=self.cleaned_data.get("username", self.instance.username)))
         return password
 
     def clean_tenants(self) -> list[str]:

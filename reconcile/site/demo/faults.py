@@ -50,17 +50,17 @@ class Fault:
 
 FAULTS = {
     "reply_lost": Fault(
-        _("The mail provider takes the notice, and its reply is lost"), _at_mail("drop_reply")
+        _("The mail provider’s reply is lost"), _at_mail("drop_reply")
     ),
-    "timeout": Fault(_("The mail provider answers after our timeout"), _at_mail("slow", seconds=5)),
-    "request_lost": Fault(_("The notice is lost on its way to the provider"), _at_mail("drop_request")),
+    "timeout": Fault(_("The mail provider answers too late"), _at_mail("slow", seconds=5)),
+    "request_lost": Fault(_("The notice is lost on its way"), _at_mail("drop_request")),
     "exhausted": Fault(
-        _("The mail provider answers 429 until the attempts run out"),
+        _("Every attempt to send gets a 429"),
         _at_mail("rate_limit", times=mail.attempts, retry_after="0.2"),
     ),
     # In a lane of its own, so that the kill takes no other export with it.
-    "killed": Fault(_("The worker is killed just after storing the file"), _in_storage("kill"), "bulk"),
-    "wrong_file": Fault(_("A file with the right name holds another merchant’s rows"), _wrong_file),
+    "killed": Fault(_("The worker is killed after storing the file"), _in_storage("kill"), "bulk"),
+    "wrong_file": Fault(_("The file holds another merchant’s rows"), _wrong_file),
     "disk_full": Fault(_("The disk is full for a moment"), _in_storage("full")),
     "none": Fault(_("No fault")),
 }

@@ -1,0 +1,169 @@
+"""The real `reconcile demo` process, used as a newcomer would. SCREENSHOTS=1 renews the manual's picture."""
+
+import json
+import os
+import re
+import signal
+import sys
+import time
+
+import pytest
+from django.conf import settings
+
+from reconcile.site.demo.faults import FAULTS
+from reconcile.testing.sandbox import Account
+from tests.operations.shops import rows_of, stored
+from tests.site.running import Demo, Visitor, run
+from tests.support import wait_for
+
+pytestmark = pytest.mark.sqlite
+
+# It must ignore the settings of a real site that happen to be in the environment.
+ELSEWHERE = {"DATABASE_URL": "not even a URL", "RECONCILE_ENVIRONMENT": "staging", "OPERATIONS": "{"}
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    with Demo(tmp_path_factory.mktemp("demo"), **ELSEWHERE) as running:
+        yield running
+
+
+def ledger(demo, name="mail"):
+    return Account(f"{json.loads((demo.data / 'demo.json').read_text())['sandbox']}/{name}")
+
+
+def tour(visitor):
+    """For each export: its four states, and how many messages the provider has."""
+    rows = re.findall(r">(E-[\w-]+)</a></th>(.*?)</tr>", visitor.get("/demo/").text, re.DOTALL)
+    return {key: " ".join(re.findall(r'(?:is-\w+|num)">(\w+)<', cells)).lower() for key, cells in rows}
+
+
+def sign_in(browser, demo, name, **options):
+    page = browser.open(url=demo.url, **options)
+    page.goto("/")
+    page.get_by_label("Username").fill(name)
+    page.get_by_label("Password").fill(demo.passwords[name])
+    page.get_by_role("button", name="Sign in").click()
+    page.wait_for_url("**/demo/")
+    return page
+
+
+def expect_stages(page, **states):
+    from playwright.sync_api import expect
+
+    for name, state in states.items():
+        expect(page.locator(f"section[aria-label={name}] .badge").first).to_have_text(state)
+
+
+def test_e_42_is_repaired_by_two_people_in_a_browser_with_one_file_and_one_message(demo, browser):
+    from playwright.sync_api import expect
+
+    [file] = stored("F-42*.csv", demo.data)
+    stored_at = file.stat().st_mtime_ns
+    operator = sign_in(browser, demo, "operator")
+    browser.check(operator)
+    operator.get_by_role("link", name="Open E-42").click()
+    expect_stages(operator, file="Done", completion="Missing", download="Missing", notify="Unknown")
+    expect(operator.locator("section[aria-label=notify]")).to_contain_text(re.compile(r"Owner\s*on-call"))
+    e_42 = operator.url
+    if os.environ.get("SCREENSHOTS"):
+        operator.screenshot(path=settings.ROOT / "docs/images/e-42.png")
+
+    operator.get_by_role("link", name="Preview the redo").click()
+    operator.get_by_role("button", name="Submit for approval").click()
+    expect(operator.get_by_role("button", name="Approve")).to_be_disabled()
+    merchant = sign_in(browser, demo, "merchant", phone=True)
+    [notice] = ledger(demo).effects("J-42")
+    link = re.search(r"http://\S+", notice["body"]["text"])[0]
+    assert merchant.goto(link).status == 409
+
+    approver = sign_in(browser, demo, "approver", phone=True)
+    approver.goto(operator.url)
+    approver.get_by_role("button", name="Approve").click()
+    operator.goto(e_42)
+    expect_stages(operator, file="Done", completion="Done", download="Done", notify="Unknown")
+
+    merchant.goto("/shop/exports/")
+    browser.check(merchant)
+    card = merchant.locator("section[aria-label=E-42]")
+    expect(card).to_contain_text("Processing")
+    with merchant.expect_download() as download:
+        card.get_by_role("link", name="Download").click()
+    content = download.value.path().read_bytes()
+    assert content == file.read_bytes() == demo.visitor("merchant").get(link).content
+    assert {(row["merchant"], row["status"]) for row in rows_of(content)} == {("acme", "shipped")}
+
+    # A second file or message would have the same content, whatever its name or reference.
+    assert [each for each in stored("*.csv", demo.data) if each.read_bytes() == content] == [file]
+    assert file.stat().st_mtime_ns == stored_at
+    assert [each["id"] for each in ledger(demo).effects() if "/L-42/" in str(each["body"])] == ["N-42"]
+
+    operator.goto("/demo/")
+    operator.get_by_role("button", name="Have the provider deliver N-42").click()
+    operator.goto(e_42)
+    operator.locator("section[aria-label=notify]").get_by_text("Ids and actions").click()
+    operator.locator("section[aria-label=notify]").get_by_role("button", name="Look up now").click()
+    expect_stages(operator, notify="Done")
+
+
+def test_the_merchants_and_administrators_pages_pass_axe(demo, browser):
+    merchant = sign_in(browser, demo, "merchant", phone=True)
+    merchant.goto("/shop/campaigns/")
+    for label, text in {"Subject": "Sale", "Message": "Monday.", "Recipients": "a@example.com"}.items():
+        merchant.get_by_label(label).fill(text)
+    merchant.get_by_role("button", name="Send to all").click()
+    merchant.get_by_text("Finished").wait_for()
+    browser.check(merchant)
+    admin = sign_in(browser, demo, "admin")
+    for path in ("/accounts/users/", "/accounts/users/1/", "/nothing"):
+        admin.goto(path)
+        browser.check(admin, schemes=("light",))
+
+
+def test_each_fault_that_a_visitor_can_choose_ends_as_it_should(demo):
+    fine, operator = "done done done done 1", demo.visitor("operator")
+    expected = dict.fromkeys(FAULTS, fine) | {
+        "request_lost": "done done done missing 0",
+        "exhausted": "done done done failed 0",
+        "wrong_file": "missing waiting waiting waiting 0",
+    }
+    for fault in FAULTS:
+        assert "/operations/" in operator.submit("/demo/", token="abcd", fault=fault).url.path
+    wanted = {f"E-abcd-{fault}": states for fault, states in expected.items()}
+    wanted |= {"E-43": fine, "E-44": expected["wrong_file"], "E-45": expected["exhausted"], "E-46": fine}
+    wait_for(lambda: time.sleep(0.5) or wanted.items() <= tour(operator).items(), "the exports", timeout=120)
+
+    assert (demo.data / "log").read_text().count("after death") == 2
+    struck = {each["fault"] for each in ledger(demo).requests()}
+    assert struck == {None, "drop_reply", "drop_request", "slow", "rate_limit"}
+    assert (ledger(demo).counts()["duplicates"], list((demo.data / "faults").iterdir())) == (0, [])
+
+
+def test_the_statement_that_it_offers_settles_a_refund(demo):
+    path = demo.data.parent / "statement.csv"
+    path.write_bytes(demo.visitor("operator").get("/demo/statement.csv").content)
+    match = ["statement", "match", path, "--provider", "payments"]
+    preview = run(demo.data.parent, *match, RECONCILE_DATA=str(demo.data))
+    assert re.search(r"Settles an unknown\D+1\b", preview.stdout), preview.stdout + preview.stderr
+    assert re.search(r"Only at the provider\D+1\b", preview.stdout)
+
+
+def test_it_refuses_a_folder_that_is_in_use_or_is_a_real_sites(demo, tmp_path):
+    assert "Another demo is using" in run(tmp_path, "demo", "--port", "0", "--data", demo.data).stderr
+    assert "already in use" in run(tmp_path, "demo", "--port", demo.url.rpartition(":")[2]).stderr
+    (tmp_path / "db.sqlite3").touch()
+    assert "not the demo's" in run(tmp_path, "demo", "--port", "0", "--data", tmp_path).stderr
+    assert [each.name for each in tmp_path.iterdir()] == ["db.sqlite3"]
+
+
+def test_it_stays_on_loopback_stops_whole_and_starts_again_on_the_same_data(demo):
+    assert demo.listening_on() == {"127.0.0.1"}
+    wait_for(lambda: tour(demo.visitor("operator"))["E-43"] == "done done done done 1", "the last export")
+    before, refunds = tour(demo.visitor("operator")), ledger(demo, "payments").effects()
+    assert (demo.stop(signal.SIGTERM), demo.err.read_text()) == (0, "")
+
+    # Through a host project's manage.py, whose own settings it must leave.
+    host = {"program": [sys.executable, "-m", "django", "reconcile"], "DJANGO_SETTINGS_MODULE": "tests.settings"}
+    with Demo(demo.data.parent, **host) as again:
+        assert (tour(again.visitor("operator")), ledger(again, "payments").effects()) == (before, refunds)
+        assert "sign-in" in Visitor(again.url).sign_in("operator", demo.passwords["operator"]).url.path
