@@ -23,6 +23,11 @@ def pytest_collection_modifyitems(config, items):
     config.hook.pytest_deselected(items=left_out)
 
 
+def pytest_terminal_summary(terminalreporter):
+    if connection.vendor == "sqlite":
+        terminalreporter.write_line("This run was on SQLite. Tests of PostgreSQL run when DATABASE_URL names a server.")
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield

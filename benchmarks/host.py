@@ -1,0 +1,128 @@
+"""A host project for the benchmarks that measure Reconcile alone. Run as a module, it is a worker."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import dj_database_url
+import django
+from django.conf import settings
+from django.core.management import call_command
+from django.db import connection
+
+from benchmarks.processes import ROOT
+from reconcile import Absent, Call, Done, Operation, Provider
+from reconcile.testing.postgres import Postgres
+from reconcile.testing.sandbox import Sandbox
+
+VARIABLE = "BENCHMARK_HOST"
+MAIL_RATE, LIMITED_RATE, SETTLE_RATE = 200, 50, 200
+PATIENCE = 900
+
+_APPS = ["django.contrib.auth", "django.contrib.contenttypes", "django.contrib.sessions"]
+_MIDDLEWARE = [
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+]
+
+
+def _send(call: Call) -> Done:
+    return Done(provider_ref=call.http.post("/messages", json={"ref": call.reference}).json()["id"])
+
+
+def _find(call: Call) -> list[Done] | Absent:
+    found = call.http.get("/messages", params={"ref": call.reference}).json()["messages"]
+    return [Done(provider_ref=each["id"]) for each in found] or Absent()
+
+
+def _declare(name: str, provider: Provider, stages: str = "a") -> None:
+    operation = Operation(name, team="benchmark")
+    for index, stage in enumerate(stages):
+        operation.stage(_send, name=stage, provider=provider, after=list(stages[:index][-1:])).lookup(_find)
+
+
+def configure() -> None:
+    database_url, sandbox = json.loads(os.environ[VARIABLE])
+    settings.configure(
+        SECRET_KEY="benchmark",
+        ALLOWED_HOSTS=["testserver"],
+        INSTALLED_APPS=[*_APPS, "django_q", "django_tables2", "reconcile", "operations"],
+        MIDDLEWARE=_MIDDLEWARE,
+        TEMPLATES=[{"BACKEND": "django.template.backends.django.DjangoTemplates", "APP_DIRS": True}],
+        ROOT_URLCONF="benchmarks.urls",
+        DATABASES={"default": dj_database_url.parse(database_url, conn_max_age=None)},
+        LOGGING={"version": 1, "disable_existing_loggers": False, "loggers": {"reconcile": {"level": "ERROR"}}},
+        Q_CLUSTER={"timeout": 30},
+        RECONCILE={"THREADS": 64, "CONSOLE": {"SEARCH_RATE": "10000/m"}},
+        OPERATIONS={"MAIL": {"base_url": f"{sandbox}/mail", "rate": f"{MAIL_RATE}/s"}},
+    )
+    django.setup()
+    from operations.providers import mail
+
+    def provider(name: str, **options: Any) -> Provider:
+        return Provider(name, f"{sandbox}/{name}", dedupes_for=None, trip_after=None, **options)
+
+    _declare("code", mail)
+    _declare("limited", provider("limited", rate=f"{LIMITED_RATE}/s"))
+    _declare("stuck", provider("stuck"))
+    _declare("settle", provider("settle", rate=f"{SETTLE_RATE}/s"))
+    _declare("three", plain := provider("plain", lookup_after=[0]), "abc")
+    _declare("one", plain)
+
+
+@contextmanager
+def project() -> Iterator[Sandbox]:
+    """Sets this process up as the host, on a PostgreSQL and a sandbox of its own."""
+    with Postgres() as postgres, tempfile.TemporaryDirectory() as scratch, Sandbox(scratch) as sandbox:
+        os.environ[VARIABLE] = json.dumps([postgres.create_database("host"), sandbox.url])
+        configure()
+        call_command("migrate", verbosity=0)
+        try:
+            yield sandbox
+        finally:
+            connection.close()
+
+
+@contextmanager
+def workers(count: int, *arguments: str) -> Iterator[None]:
+    from reconcile.models import Worker
+
+    Worker.objects.all().delete()
+    command = [sys.executable, "-m", "benchmarks.host", *arguments]
+    started = [subprocess.Popen(command, cwd=ROOT) for _ in range(count)]
+    try:
+        wait_for(lambda: Worker.objects.filter(lane="interactive").count() >= count)
+        time.sleep(1)
+        yield
+    finally:
+        for process in started:
+            process.terminate()
+        for process in started:
+            process.wait()
+
+
+def operation(name: str) -> Operation:
+    from reconcile import registry
+
+    found = registry.latest(name)
+    assert isinstance(found, Operation)
+    return found
+
+
+def wait_for(condition: Callable[[], object], every: float = 0.2) -> None:
+    end = time.monotonic() + PATIENCE
+    while not condition():
+        if time.monotonic() > end:
+            raise SystemExit(f"The work was not finished after {PATIENCE} s.")
+        time.sleep(every)
+
+
+if __name__ == "__main__":
+    configure()
+    call_command("reconcile", "worker", *sys.argv[1:])
