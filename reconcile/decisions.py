@@ -208,11 +208,12 @@ class Situation:
         return policy.retention is None or absent_at - earliest <= policy.retention
 
     def window_is_open(self) -> bool:
-        """Whether a request that leaves before its deadline would still be known as a repeat."""
+        """Whether a request would still be known as a repeat, though it took as long to land as it may."""
         window, chances = self.policy.dedupes_for, self._chances()
         if window is None or not chances or not all(send.keyed for send in chances):
             return False
-        return self.now + self.policy.deadline < min(send.at for send in chances) + window
+        lands_by = self.now + self.policy.deadline + (self.policy.lookup_lag or 0)
+        return lands_by < min(send.at for send in chances) + window
 
     def risk(self) -> tuple[Risk, str]:
         """The risk of a redo now, and a word for why."""

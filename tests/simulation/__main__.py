@@ -1,0 +1,84 @@
+"""Drive the real engine through seeded histories of faults, and judge each on the providers' ledgers."""
+
+import argparse
+import multiprocessing
+import os
+import sys
+import time
+from collections import Counter
+from contextlib import nullcontext
+
+import django
+
+simulation = None  # Made once, before forking.
+
+
+def run(seed, suits=None):
+    ending = simulation.run(seed, suits)
+    ending.story = ending.story if ending.failure else []
+    return ending
+
+
+def run_many(seeds, processes):
+    started, seen, failed = time.monotonic(), Counter(), 0
+    with multiprocessing.get_context("fork").Pool(processes) if processes > 1 else nullcontext() as pool:
+        for ending in pool.imap(run, seeds, 10) if pool else map(run, seeds):
+            seen.update(set(ending.seen))
+            if ending.failure:
+                failed += 1
+                print(f"Seed {ending.seed} ({len(ending.story)} lines): {ending.failure}", flush=True)
+    print("Histories with each of:", ", ".join(f"{what} {count}" for what, count in sorted(seen.items())))
+    print(f"{len(seeds):,} histories, {failed:,} failed, in {time.monotonic() - started:.0f} s.")
+    if failed:
+        print("Replay one with: python -m tests.simulation --replay SEED")
+    return not failed
+
+
+def run_without_guards(seeds):
+    from tests.simulation import guards
+
+    noticed = 0
+    for guard in guards.GUARDS:
+        with guard.removed():
+            endings = (run(seed, guard.suits) for seed in seeds)
+            failed = next((ending for ending in endings if ending.failure.startswith("Invariant")), None)
+        caught = failed is not None and not run(failed.seed).failure  # With the guard back, it must pass.
+        noticed += caught
+        verdict = f"seed {failed.seed} fails. {failed.failure}" if caught else "NOT NOTICED."
+        print(f"Without {guard.name}: {verdict}", flush=True)
+    print(f"{noticed} of {len(guards.GUARDS)} removed guards were noticed.")
+    return noticed == len(guards.GUARDS)
+
+
+def replay(seed):
+    ending = simulation.run(seed)
+    print(*ending.story, ending.failure or "Every invariant held.", sep="\n")
+    return not ending.failure
+
+
+def main():
+    global simulation
+    parser = argparse.ArgumentParser(prog="python -m tests.simulation", description=__doc__)
+    parser.add_argument("--histories", type=int, default=200, metavar="N")
+    parser.add_argument(
+        "--seed", type=int, default=0, metavar="S", help="the first history's; then S+1, S+2..."
+    )
+    parser.add_argument("--processes", type=int, default=1, metavar="N")
+    parser.add_argument("--replay", type=int, metavar="SEED", help="tell one history step by step")
+    parser.add_argument("--remove-guards", action="store_true", help="each in turn must make a history fail")
+    options = parser.parse_args()
+    if options.histories < 1 or options.processes < 1:
+        parser.error("--histories and --processes must be at least 1.")
+    os.environ["DJANGO_SETTINGS_MODULE"] = "tests.simulation.settings"
+    django.setup()
+    from tests.simulation.running import Simulation
+
+    simulation = Simulation()
+    seeds = range(options.seed, options.seed + options.histories)
+    if options.replay is not None:
+        return replay(options.replay)
+    return run_without_guards(seeds) if options.remove_guards else run_many(seeds, options.processes)
+
+
+if __name__ == "__main__":
+    sys.exit(not main())

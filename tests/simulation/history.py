@@ -1,0 +1,287 @@
+"""One history: random steps with faults, the invariants after each, then calm until all is at rest."""
+
+import hashlib
+import random
+from collections import Counter, namedtuple
+from datetime import UTC, datetime, timedelta
+
+from reconcile.engine import clock, evidence, results, sweep
+from reconcile.states import Source
+from reconcile.upkeep import restores
+from tests.simulation.database import FAULTS
+from tests.simulation.judge import Judge, Violation
+from tests.simulation.people import People
+from tests.simulation.refunds import Refunds
+from tests.simulation.work import Notices
+from tests.simulation.workers import BatchWorker, InlineWorker
+
+EPOCH = datetime(2030, 1, 1, tzinfo=UTC)
+STEPS = (6, 10, 14, 20, 36)
+CALM_TURNS = 200
+
+_COLUMNS = "id operation_id name after provider state concern step due_at leased_until review_at"
+Row = namedtuple("Row", f"{_COLUMNS} name_in_ledger")
+_STAGES = (
+    f"SELECT s.{', s.'.join(_COLUMNS.split())}, o.key "
+    "FROM reconcile_stage s JOIN reconcile_operation o ON o.id = s.operation_id"
+)
+
+
+class Clock:
+    def __init__(self, world):
+        self.world, self.now = world, EPOCH.timestamp()
+
+    def time(self):
+        return self.now
+
+    def sleep(self, seconds):
+        """Requests that are on their way land as their time comes."""
+        end = self.now + seconds
+        flying = [(each, model) for model in self.world.providers.values() for each in model.in_flight]
+        for request, model in sorted(flying, key=lambda pair: pair[0].lands_at):
+            if request.lands_at <= end:
+                self.now = max(self.now, request.lands_at)
+                model.in_flight.remove(request)
+                model.land(request)
+        self.now = end
+
+
+class History:
+    def __init__(self, seed, database, users):
+        self.seed, self.random, self.database = seed, random.Random(seed), database
+        self.story, self.seen, self.failure, self.calm = [], Counter(), "", False
+        self.providers, self.stages, self._asleep, self._backup = {}, [], [], None
+        self.clock = clock.override = Clock(self)
+        results.jitter.seed(seed)
+        self.judge, self.people = Judge(self), People(self, users)
+        self.work = (Refunds if self.random.random() < 0.1 else Notices)(self)
+        kinds = self.random.choice(
+            [[BatchWorker], [InlineWorker], [BatchWorker] * 2, [BatchWorker, InlineWorker]]
+        )
+        self.workers = [kind(self, f"{kind.__name__} {number}") for number, kind in enumerate(kinds)]
+        self.restores, self.length = self.random.random() < 0.12, self.random.choice(STEPS)
+
+    def say(self, words):
+        self.story.append(f"{self.clock.now - EPOCH.timestamp():9.2f} {words}")
+
+    def saw(self, what):
+        self.seen[what] += 1
+
+    def bias(self, trouble):
+        """Each history leaves some kinds of trouble out and has much of others, to reach rare corners."""
+        return (0.02, 1, 1, 4)[hashlib.md5(f"{self.seed} {trouble}".encode()).digest()[0] % 4]
+
+    def fault(self, weights, chance):
+        if self.calm or self.random.random() >= chance:
+            return ""
+        (fault,) = self.random.choices(
+            list(weights), [weight * self.bias(each) for each, weight in weights.items()]
+        )
+        self.saw(fault)
+        return fault
+
+    def run(self):
+        if self.restores and self.random.random() < 0.3:
+            self._do("backup", self._take_backup)
+        while not self.stages:
+            self._do("start", self._start, faults=True)
+        for _ in range(self.length):
+            self._step()
+            finished = all(stage.state in ("done", "cancelled") for stage in self.stages)
+            if finished and not self._backup and self.random.random() < 0.3:
+                break
+        self._settle()
+        self.work.check_at_rest()
+        self.judge.check()
+
+    def _step(self):
+        choices = self._choices()
+        ((_, name, action, worker),) = self.random.choices(choices, [choice[0] for choice in choices])
+        # A call to a provider makes no commit, and other steps may run while it sleeps.
+        calls_out = worker and action == worker.call and any(job.definition.provider for job in worker.jobs)
+        self._do(name, action, worker, faults=not calls_out and name not in ("restore", "backup"))
+
+    def _choices(self):
+        """What could happen next: its weight, its name, the action, and the process that takes it."""
+        people, models, wait = self.people, self.providers.values(), self._next_due()
+        troubled = any(stage.state in ("unknown", "missing", "failed") for stage in self.stages)
+        needed = any(stage.concern for stage in self.stages)
+        choices = [
+            (0.5 if wait is None or wait <= 0 else 5, "time passes", self._pass_time),
+            (
+                0.2 + 2 * (len(self.work.keys) > len({each.operation_id for each in self.stages})),
+                "start",
+                self._start,
+            ),
+            (1.2 * any(model.events for model in models), "webhook", self._webhook),
+            (
+                0.8 * any(each.status != "failed" for model in models for each in model.effects),
+                "provider moves",
+                self._provider_moves,
+            ),
+            (0.4 if people.seen else 0.03, "sweep", self._sweep),
+            (troubled * (4 if needed and not people.waiting else 0.3), "propose", people.propose),
+            (4 * bool(people.waiting), "approve", people.approve),
+            ((2 if self._granted() else 0.2) * bool(people.seen), "withdraw", people.withdraw),
+            (0.2, "look up now", people.look_up),
+            (0.12, "cancel", people.cancel),
+            (0.2 * needed, "close cases", people.close),
+            (3 * (self.restores and not self._backup), "backup", self._take_backup),
+            (1.2 * bool(self._backup and not self._asleep), "restore", self._restore),
+        ]
+        always = ("time passes", "propose", "approve")
+        choices = [
+            (weight * (1 if name in always else self.bias(name)), name, act, None)
+            for weight, name, act in choices
+        ]
+        for worker in self.workers:
+            busy = worker.has_news or (wait is not None and wait <= 0)
+            choices.append((8 * busy, f"{worker.name} takes a turn", worker.turn, worker))
+            if worker.jobs:
+                choices.append((10, f"{worker.name} calls", worker.call, worker))
+            if worker.jobs or worker.results:
+                choices.append((0.5 * self.bias("kill"), f"{worker.name} is killed", worker.restart, None))
+                choices.append(
+                    (
+                        self.bias("pause past the lease"),
+                        "pause past the lease",
+                        lambda: self.clock.sleep(self.random.choice([16, 50])),
+                        None,
+                    )
+                )
+        return choices
+
+    def _granted(self):
+        return any(stage.step and stage.concern for stage in self.stages)
+
+    def _do(self, name, action, worker=None, faults=False):
+        self.clock.sleep(0.01)
+        self.say(name)
+        self.saw(name.split(" ", 2)[-1] if "Worker" in name else name)
+        if faults and self.random.random() < 0.15:
+            with self.database.failing(self.random.choice(FAULTS), self.random.choice([1, 1, 1, 2])):
+                action()
+            if struck := self.database.struck:
+                self.say(f"  {struck} its commit")
+                self.saw(f"{struck} a commit")
+                if worker and struck.startswith("killed"):
+                    worker.restart()
+        else:
+            action()
+        self._look()
+
+    def _look(self):
+        stages = [Row(*row[:-1], (row[-1], row[2])) for row in self.database.sql(_STAGES)]
+        for stage in stages:
+            if stage not in self.stages:
+                self.say(f"  -> {stage.name_in_ledger}: {stage.state} [{stage.concern}] [{stage.step}]")
+                self.saw(f"state {stage.state}")
+        self.stages = stages
+        self.judge.check()
+
+    def _next_due(self):
+        moments = [each for stage in self.stages for each in (stage.due_at, stage.leased_until) if each]
+        # A hook that keeps failing is tried for ever, and has a case meanwhile.
+        moments += [
+            stage.review_at
+            for stage in self.stages
+            if stage.review_at and not (self.calm and stage.concern and self.seen["hook failed"] > 3)
+        ]
+        return min(moments).replace(tzinfo=UTC).timestamp() - self.clock.now if moments else None
+
+    def _start(self):
+        self.work.start(self.random.choice(self.work.keys))
+
+    def _pass_time(self):
+        wait = min(max(self._next_due() or 0, 0), 400)
+        edges = [edge - self.clock.now for model in self.providers.values() for edge in model.key_ends()]
+        if (near := [each for each in edges if 12 < each < 200]) and self.random.random() < 0.3:
+            wait = self.random.choice(near) - 12  # Just inside a key's window.
+        self.clock.sleep(
+            wait + self.random.choice([0, 0, 0, 0, 3, 45, 160] + [90_000] * (self.random.random() < 0.1))
+        )
+
+    def _sweep(self):
+        sweep.review()
+        sweep.run_tasks()
+
+    def _webhook(self):
+        """Any event that the provider has made, however old, and whether or not it has come before."""
+        model = self.random.choice([each for each in self.providers.values() if each.events])
+        token, effect, outcome = self.random.choice(model.events)
+        self.say(f"  {token}")
+        source, token = self.random.choice([(Source.WEBHOOK, token), (Source.STATEMENT, "")])
+        for stage_id, reference in evidence.find_stages(model.name, effect.reference, effect.id):
+            evidence.take(evidence.Report(stage_id, outcome, source, token=token, reference=reference))
+
+    def _provider_moves(self):
+        model, effect = self.random.choice(
+            [
+                (model, each)
+                for model in self.providers.values()
+                for each in model.effects
+                if each.status != "failed"
+            ]
+        )
+        delivered = effect.status == "accepted" and self.random.random() < 0.6
+        model.change(effect, "done" if delivered else "failed")
+        self.saw("delivery" if delivered else "reversal")
+
+    def meanwhile(self, request):
+        """A worker sleeps between its last check and its request, and the world goes on."""
+        self._asleep.append(request)
+        self.clock.sleep(self.random.choice([3, 16, 50]))
+        for _ in range(self.random.choice([2, 5, 9])):
+            self._step()
+        self._asleep.pop()
+        self.say("the sleeping worker's request leaves")
+        if self.clock.now >= request.latest:
+            self.judge.strayed.add(request.stage)
+            self.saw("stray request")
+
+    def may_yet_land(self, stage):
+        flying = [each for model in self.providers.values() for each in model.in_flight] + self._asleep
+        claimed = [(job.call.key, job.call.stage) for worker in self.workers for job in worker.jobs]
+        return stage in claimed or any(request.stage == stage for request in flying)
+
+    def _take_backup(self):
+        self._backup, self.restores = (self.database.backup(), clock.now()), False
+
+    def _restore(self):
+        """By the manual: stop the workers, restore, declare, confirm. Then the host repeats its starts."""
+        (copy, taken_at), self._backup = self._backup, None
+        for worker in self.workers:
+            worker.restart()
+        self.clock.sleep(10)
+        self.database.restore(copy)
+        self.judge.restored()
+        self.people.waiting.clear()
+        self.people.seen.clear()
+        restores.declare("operator")
+        restores.confirm_restore("operator", taken_at, timedelta(days=30))
+        for key in self.work.keys:
+            self.work.start(key)
+
+    def _settle(self):
+        self.calm = True
+        self.say("faults stop")
+        if not any(isinstance(worker, BatchWorker) for worker in self.workers):
+            self.workers.append(BatchWorker(self, "BatchWorker 2"))
+        idle = 0
+        for _ in range(CALM_TURNS):
+            wait = self._next_due()
+            if busy := next((worker for worker in self.workers if worker.jobs or worker.has_news), None):
+                self._do(f"{busy.name} goes on", busy.call if busy.jobs else busy.turn)
+                idle = 0
+            elif wait is not None:
+                self.clock.sleep(
+                    max(wait, 0) + (2**idle if idle else 0)
+                )  # A breaker or a Retry-After holds it.
+                worker = next(each for each in self.workers if isinstance(each, BatchWorker))
+                self._do(f"{worker.name} goes on", worker.turn)
+                idle = min(idle + 1, 8) if wait <= 0 else 0
+            elif any(model.in_flight for model in self.providers.values()):
+                self._do("requests land", lambda: self.clock.sleep(60))
+            else:
+                return
+        raise Violation(f"It is not at rest {CALM_TURNS} turns after the faults stopped.")

@@ -1,0 +1,72 @@
+"""The shipped refund, with its own stages, hook and books. Only its two providers are models."""
+
+from contextlib import suppress
+
+from operations.refund import checking, gateway, stages
+from operations.refund.models import Payment
+from reconcile import SubjectInDoubt, registry
+from tests.simulation.provider import KINDS, ModelProvider
+
+CAPTURED = 100
+
+
+class Refunds:
+    """Two refunds of one payment, which may not have room for both."""
+
+    def __init__(self, world):
+        self.world, self.local, self.adopted = world, set(), set()
+        self.amounts = {"first": 60, "second": world.random.choice([40, 60, 60])}
+        self.keys = list(self.amounts)
+        world.saw("refund")
+        payments, mail = (self._stand_in(stage) for stage in (stages.pay, stages.notify))
+        gateway.send = lambda _, call: payments.send(call, call.input["amount"])
+        gateway.find = lambda _, call: payments.find(call)
+        stages.mail.send = lambda call, *_, **__: mail.send(call)
+        stages.mail.find = lambda call, *_: mail.find(call)
+        for name, stage in stages.refund.stages.items():
+            registry.handlers[
+                registry.handler_name("refund", stages.refund.version, name, stage.provider_name)
+            ] = stage
+        Payment.objects.create(provider_ref="payment", captured=CAPTURED, currency="USD")
+
+    def _stand_in(self, stage):
+        world, kind = self.world, self.world.random.choice(list(KINDS))
+        model = world.providers[stage.name] = ModelProvider(world, stage.provider_name, kind)
+        world.say(f"stage {stage.name}: {kind} {model.promises}")
+        vars(stage.provider).update(model.promises, rate=None, concurrency=None, live=None)
+        lookup = {"pay": stages.find_refund, "notify": stages.find_notice}[stage.name]
+        stage.find = lookup if model.looks_up else None
+        vars(stage).pop("policy", None)
+        return model
+
+    def start(self, key):
+        asked = {
+            "payment": "payment",
+            "amount": self.amounts[key],
+            "currency": "USD",
+            "email": "buyer@example.com",
+        }
+        with suppress(SubjectInDoubt):
+            stages.refund.start(key, asked)
+
+    def check(self):
+        judge, sql = self.world.judge, self.world.database.sql
+        ((booked,),) = sql("SELECT held + settled FROM operations_payment")
+        ((balance,),) = sql("SELECT coalesce(sum(amount), 0) FROM operations_ledgerentry")
+        if booked > CAPTURED or balance:
+            judge.fail(6, f"{booked} of {CAPTURED} is held or settled, and the ledger sums to {balance}.")
+        if judge.strayed or judge.misjudged or judge.risks.total():
+            return
+        paid = sum(
+            self.amounts[each.stage[0]]
+            for each in self.world.providers["pay"].effects
+            if each.status != "failed"
+        )
+        if (paid > booked and not self.world.seen["restore"]) or paid > CAPTURED:
+            judge.fail(6, f"the provider has refunded {paid} of {CAPTURED}, and the books have {booked}.")
+
+    def check_at_rest(self):
+        """The refund's own ledger check must find nothing that has no case."""
+        if not any(stage.concern == "hook_failed" for stage in self.world.stages):
+            for words in checking.in_the_books(stages.refund):
+                self.world.judge.fail(6, words)

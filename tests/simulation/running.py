@@ -1,0 +1,68 @@
+"""Running histories one after another in this process, each from the same empty database."""
+
+import gc
+import logging
+import traceback
+from collections import Counter
+from dataclasses import dataclass
+
+from operations.refund.books import NoRoom
+from reconcile import logs, registry
+from reconcile.engine import depth, perform
+from reconcile.engine.line import HeldBack
+from reconcile.upkeep import watch
+from tests.simulation import people
+from tests.simulation.database import Cut, Database, Killed
+from tests.simulation.history import History
+from tests.simulation.judge import Violation
+
+
+@dataclass
+class Ending:
+    seed: int
+    failure: str
+    story: list
+    seen: Counter
+
+
+class Simulation:
+    def __init__(self):
+        logging.disable(logging.CRITICAL)
+        self.database = Database()
+        self.users = people.hire()
+        watch.check()
+        self._empty = self.database.backup()
+        self._history = None
+        gc.freeze()
+        # The engine survives any error by logging it or calling the outcome unknown. Here each one counts.
+        logs.failure = lambda name, error, **_: self._caught(error)
+        perform._explain = self._caught
+
+    def _caught(self, error):
+        if "past its deadline" in str(error):  # A local stage whose worker was paused. It is undone.
+            self._history.saw("local stage undone")
+        elif isinstance(error, NoRoom):  # The refund's way of asking for a case.
+            self._history.saw("hook failed")
+        elif not isinstance(error, Killed | Cut | TimeoutError | HeldBack):
+            self._history.failure = self._history.failure or self._describe(error)
+        return type(error).__name__
+
+    def _describe(self, error):
+        if isinstance(error, Violation):
+            return str(error)
+        self._history.story += traceback.format_exception(error)[-6:]
+        return f"{type(error).__name__}: {error}"
+
+    def run(self, seed, suits=None):
+        """With `suits`, a history is run only if that says so of its set-up."""
+        self.database.restore(self._empty)
+        depth._counted.clear()
+        with registry.scratch():
+            registry.handlers.clear()  # The shipped operations would only make each query longer.
+            history = self._history = History(seed, self.database, self.users)
+            try:
+                if suits is None or suits(history):
+                    history.run()
+            except (Violation, Exception) as error:
+                history.failure = history.failure or self._describe(error)
+        return Ending(seed, history.failure, history.story, history.seen)
