@@ -89,7 +89,8 @@ class Match:
         for currency in sorted({code for _, code in self._spool.totals} | set(self.reader.totals)):
             each = {group.value: self._spool.totals[group, currency] for group in Group}
             in_file = self.reader.totals[currency]
-            ties_out = sum(each.values()) - each[Group.ONLY_HERE] == in_file
+            stated = self.reader.stated_totals.get(currency, in_file)
+            ties_out = sum(each.values()) - each[Group.ONLY_HERE] == in_file == stated
             totals[currency] = {"file": in_file, **each, "ties_out": ties_out}
         return {
             "layout": self.reader.title,

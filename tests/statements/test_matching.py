@@ -185,6 +185,12 @@ def test_totals_for_each_currency_tie_out_to_the_file(shop):
     }
 
 
+def test_a_file_whose_own_total_differs_from_its_rows_does_not_tie_out(shop):
+    for stated, ties_out in (("10.00", True), ("25.00", False)):
+        path = shop.file(shop.row(provider_ref="re_1"), ["Total", "", "", stated, "EUR", ""])
+        assert shop.match(path)["totals"]["EUR"]["ties_out"] is ties_out
+
+
 def test_the_short_cut_for_large_files_gives_the_verdicts_of_the_index(shop, monkeypatch):
     shop.operation.start_many({"key": n, "input": {"amount": 100 + n, "currency": "EUR"}} for n in range(150))
     stages = list(Stage.objects.order_by("id"))

@@ -33,7 +33,7 @@ def test_a_person_uploads_maps_previews_and_applies_in_a_browser(shop, person, b
     def send():
         page.goto(INDEX)
         page.get_by_label("File", exact=True).set_input_files(path)
-        page.get_by_label("Provider").select_option("refunds")
+        page.get_by_label("Provider", exact=True).select_option("refunds")
         page.get_by_role("button", name="Preview").click()
 
     send()

@@ -50,6 +50,7 @@ class Reader:
         self.rows = 0
         self.unclear: set[str] = set()  # Some of the statuses whose meaning is not known.
         self.totals: Counter[str] = Counter()
+        self.stated_totals: dict[str, int] = {}  # What the file's own total rows say.
 
     @property
     def title(self) -> str:
@@ -216,6 +217,7 @@ class Reader:
             if stated is not None and not any(word(cell).startswith(("sub", "zwischen")) for cell in row):
                 last[currency] = number, stated
         for currency, (number, stated) in last.items():
+            self.stated_totals[currency] = stated
             if stated != self.totals[currency]:
                 self.notes.add(
                     f"Row {number} gives a total of {to_major(stated, currency)} {currency}, but the rows "
