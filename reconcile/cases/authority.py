@@ -10,7 +10,7 @@ def why_not_on(user: User, permission: str, proposal: Proposal) -> str:
     """The user must have access to every tenant in it."""
     if proposal.tenant is not None or access.sees(user, None):
         return access.why_not_in(user, permission, proposal.tenant)
-    tenants = list(proposal.items.values_list("tenant", flat=True).distinct()) or [None]
+    tenants: list[str | None] = [*proposal.items.values_list("tenant", flat=True).distinct()] or [None]
     return next(filter(None, (access.why_not_in(user, permission, each) for each in tenants)), "")
 
 

@@ -15,7 +15,8 @@ CHUNK = 2000
 
 
 def late_cases(now: datetime) -> QuerySet[Case]:
-    return Case.objects.overdue(now).filter(escalated_at=None)
+    """Work that was copied from another environment is that environment's to chase."""
+    return Case.objects.overdue(now).filter(escalated_at=None).exclude(stage__handler="copied")
 
 
 def late_outages(now: datetime) -> QuerySet[Incident]:

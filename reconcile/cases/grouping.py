@@ -14,6 +14,7 @@ from reconcile.models.cases import Case, Incident
 from reconcile.states import Concern
 
 ALERT_PREFIX = "reconcile.alert"
+INTERNAL_PREFIX = "reconcile."  # Of the operations that the product declares for itself.
 OUTAGE = "outage"
 
 # What a provider in trouble leaves behind. These share one cause with its breaker.
@@ -70,7 +71,7 @@ def emptied() -> QuerySet[Incident]:
 
 def resolve_emptied(now: datetime, among: Iterable[int | None] | None = None) -> None:
     """It waits for no lock: what is busy now, the sweep resolves."""
-    found = emptied() if among is None else emptied().filter(id__in=set(among) - {None})
+    found = emptied() if among is None else emptied().filter(id__in=set(filter(None, among)))
     if ids := list(found.select_for_update(no_key=True, skip_locked=True).values_list("id", flat=True)):
         # Asked again, because a case may have joined before the lock was ours.
         found.filter(id__in=ids).update(resolved_at=now, collecting=False, breaker_open=False, alert_due=True)

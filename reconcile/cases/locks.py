@@ -21,7 +21,7 @@ def ids_of(selection: Selection, limit: int | None = None) -> list[int]:
         selection = found[:limit] if limit else found
     elif isinstance(selection, Model | int):
         selection = [selection]
-    return list(dict.fromkeys(int(getattr(each, "pk", each)) for each in selection))
+    return list(dict.fromkeys(each.pk if isinstance(each, Model) else int(each) for each in selection))
 
 
 def hold(rows: QuerySet[Any, Any]) -> list[int]:

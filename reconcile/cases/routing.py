@@ -77,7 +77,7 @@ def reroute(cases: QuerySet[Case], incidents: QuerySet[Incident] | None = None, 
     """Send open cases and incidents to whoever is on call now. Call it in a transaction."""
     router = Router(without)
     moves: dict[tuple[User, str], list[Case]] = {}
-    for case in locks.cases(cases.open()):
+    for case in locks.cases(cases.filter(closed_at=None)):
         owner, routing = router.route(case.team, case.tenant)
         if (owner and owner.pk, routing) != (case.owner_id, case.routing):
             moves.setdefault((owner, routing), []).append(case)

@@ -15,7 +15,7 @@ from reconcile.models.cases import Case, Incident, Membership, Note, Team
 
 
 def _declared() -> set[str]:
-    ours = [each for each in registry.definitions() if not each.name.startswith(grouping.ALERT_PREFIX)]
+    ours = [each for each in registry.definitions() if not each.name.startswith(grouping.INTERNAL_PREFIX)]
     return {routing.team_name(each.team) for each in ours}
 
 

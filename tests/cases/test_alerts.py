@@ -15,6 +15,7 @@ from reconcile.models.cases import Alert, Case, Incident
 from reconcile.states import Source
 from reconcile.testing.postgres import free_port
 from reconcile.testing.proxy import HttpProxy
+from reconcile.upkeep import restores
 from tests.cases.conftest import case_of, fresh
 from tests.support import declare_notice, stage_of
 
@@ -171,6 +172,13 @@ def test_ext_5_an_outage_is_one_incident_that_its_cases_join_and_that_resolves_w
     settle_by_webhook(stage_of(each) for each in records)
     clock.settle()
     assert [each.subject.startswith("[Reconcile] Resolved") for each in mailoutbox] == [False, True]
+
+
+def test_work_copied_from_another_environment_does_not_escalate(lost, clock):
+    lost(kind="neither").stages.update(handler=restores.COPIED)
+    clock.sleep(5 * 3600)
+    clock.settle()
+    assert (Case.objects.get().escalated_at, Incident.objects.get().level) == (None, 1)
 
 
 def test_new_trouble_does_not_hide_in_an_old_incident(lost, clock, configure, staff, mailoutbox):
