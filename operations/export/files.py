@@ -71,8 +71,8 @@ class Content:
 
 
 def _asked_for(call: Call) -> tuple[Content, str]:
-    content = Content(call.tenant, call.input["filters"], call.input["input_version"])
-    return content, name_of(call.tenant, call.reference)
+    content = Content(call.input["merchant"], call.input["filters"], call.input["input_version"])
+    return content, name_of(content.merchant, call.reference)
 
 
 def write(call: Call) -> Outcome:

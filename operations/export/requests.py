@@ -1,17 +1,14 @@
 """Asking for an export, and taking in one that other code began."""
 
-import secrets
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
-from django.conf import settings
 from django.db import transaction
-from django.urls import reverse
 from django.utils.translation import gettext as _
 
 from operations.conf import option
-from operations.export import orders
+from operations.export import inputs, orders
 from operations.export.models import Export
 from operations.export.stages import export
 from operations.merchants import Merchant
@@ -31,12 +28,12 @@ def request_export(
     lane: str | None = None,
 ) -> Export:
     """Repeating it with the same key returns the same export."""
-    record, made = _record(merchant, user, filters, key, secrets.token_urlsafe(18))
+    record, made = _record(merchant, user, filters, key, inputs.new_link())
     if made:
         version = Merchant.objects.values_list("orders_version", flat=True).get(pk=merchant.pk)
         rows = _count_within_cap(merchant, filters, version)
         lane = lane or ("bulk" if rows >= BULK_FROM_ROWS else "interactive")
-        export.start(key, _input(record, version, base_url), merchant.slug, lane=lane)
+        export.start(key, inputs.of(record, version, user.email, base_url), merchant.slug, lane=lane)
     return record
 
 
@@ -58,7 +55,11 @@ def adopt_export(
     record, _made = _record(merchant, user, filters, key, link)
     references = {"file": file, "download": link, "notify": notice}
     export.adopt(
-        key, _input(record, input_version, base_url), references, merchant.slug, started_at=started_at
+        key,
+        inputs.of(record, input_version, user.email, base_url),
+        references,
+        merchant.slug,
+        started_at=started_at,
     )
     if started_at:
         record.requested_at = started_at
@@ -88,14 +89,3 @@ def _count_within_cap(merchant: Merchant, filters: Mapping[str, str], version: i
         message = _("An export may hold at most %(cap)s orders (EXPORT_MAX_ROWS). Choose a shorter period.")
         raise LimitExceeded(message % {"cap": f"{cap:,}"}, "EXPORT_MAX_ROWS")
     return rows
-
-
-def _input(record: Export, version: int, base_url: str) -> dict[str, Any]:
-    assert record.user is not None
-    site = getattr(settings, "RECONCILE", {}).get("BASE_URL") or base_url
-    return {
-        "filters": record.filters,
-        "input_version": version,
-        "to": record.user.email,
-        "url": site.rstrip("/") + reverse("operations:download", args=[record.link]),
-    }

@@ -1,41 +1,49 @@
 """A merchant's orders as a CSV file: four stages, each judged on its own evidence."""
 
+from django.db.models import QuerySet
 from django.utils import timezone
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_noop
 
-from operations.export import files, links
+from operations.export import files, inputs, links
 from operations.export.models import Export
 from operations.export.storage import store
 from operations.providers import mail
-from reconcile import Absent, Call, Change, Done, Operation, Outcome, Retry, Unknown
+from reconcile import Absent, Call, Change, Done, Operation, Outcome, Rejected, Retry, Unknown
 
-export = Operation("export", team="exports", masked=["to", "url"])
+export = Operation("export", team="exports", masked=["to", "link", "url"], samples=inputs.samples)
 
 
-def _export_of(work: Call | Change) -> Export:
-    return Export.objects.get(merchant__slug=work.tenant, key=work.key)
+def _exports_of(work: Call | Change) -> QuerySet[Export]:
+    """The export's own record. Input cannot name one of another tenant."""
+    named = Export.objects.filter(link=work.input.get("link"), merchant__slug=work.input.get("merchant"))
+    return named.filter(merchant__slug=work.tenant) if work.tenant else named
 
 
 @export.stage(provider=store.provider, replaceable=True, description=gettext_noop("Store the CSV"))
 def file(call: Call) -> Outcome:
+    if not _exports_of(call).exists():
+        return Rejected("Its input names no export of this tenant. Start one with request_export().")
     return files.write(call)
 
 
 @file.lookup
 def find_file(call: Call) -> Outcome:
+    if not _exports_of(call).exists():
+        return Unknown("Its input names no export of this tenant. Take one in with adopt_export().")
     return files.judge(call)
 
 
 @file.on_change
 def offer_only_a_verified_file(change: Change) -> None:
-    verified = change.results["file"] if change.state == "done" and not change.concern else {}
-    Export.objects.filter(merchant__slug=change.tenant, key=change.key).update(file=verified)
+    found = change.results["file"]  # A person's word that it is done brings no checksum to serve it by.
+    verified = change.state == "done" and not change.concern and "sha256" in found
+    _exports_of(change).update(file=found if verified else {})
 
 
 @export.stage(after=file, description=gettext_noop("Mark the export done"))
 def completion(call: Call) -> Outcome:
-    record = _export_of(call)
+    record = _exports_of(call).get()
     record.completed_at = record.completed_at or timezone.now()
     record.save(update_fields=["completed_at"])
     return Done()
@@ -43,13 +51,13 @@ def completion(call: Call) -> Outcome:
 
 @completion.lookup
 def find_completion(call: Call) -> Outcome:
-    return Done() if _export_of(call).completed_at else Absent()
+    return Done() if _exports_of(call).get().completed_at else Absent()
 
 
 # It reads the whole file, which must not happen inside a transaction, so it is not a local stage.
 @export.stage(provider=store.provider, after=[file, completion], description=gettext_noop("Open the link"))
 def download(call: Call) -> Outcome:
-    record = _export_of(call)
+    record = _exports_of(call).get()
     try:
         links.check(record, call)
     except links.WrongBytes as error:
@@ -60,7 +68,7 @@ def download(call: Call) -> Outcome:
 
 @download.lookup
 def find_download(call: Call) -> Outcome:
-    record = _export_of(call)
+    record = _exports_of(call).get()
     # A link that we checked and that has since run its course was still a real one.
     if not record.link_is_live and not call.results["download"]:
         return Absent()
@@ -71,11 +79,13 @@ def find_download(call: Call) -> Outcome:
     return Done(details={"checked_sha256": record.file["sha256"]})
 
 
-@export.stage(provider=mail, after=[file, download], recipient="to", description=gettext_noop("Email the link"))
+@export.stage(
+    provider=mail, after=[file, download], recipient="to", description=gettext_noop("Email the link")
+)
 def notify(call: Call) -> Outcome:
     # The notice may have waited out an outage, and must not carry a dead link.
     try:
-        record = _export_of(call)
+        record = _exports_of(call).get()
         if not links.is_stored(record):
             return Retry(after=30, reason="Not sent: storage does not hold the verified file.")
         links.renew(record)

@@ -48,7 +48,9 @@ class Command(reconcile.Command):
 
     def handle(self, *args: Any, **options: Any) -> None:
         try:
-            if self.prepare and apps.is_installed("reconcile.site"):  # A host project migrates itself.
+            # A host project migrates itself, and a subcommand may bring a database of its own.
+            wanted = self.prepare and getattr(options["module"], "PREPARES", True)
+            if wanted and apps.is_installed("reconcile.site"):
                 prepare_database()
         except OperationalError:
             if connection.vendor == "sqlite" or options["subcommand"] not in _OUTLIVE_THE_DATABASE:

@@ -225,3 +225,19 @@ def test_a_user_with_no_address_is_told_so(shop):
     shop.user.save()
     assert "no email address" in post(shop).text
     assert not Export.objects.exists()
+
+
+def test_its_samples_run_under_any_key(account, clock):
+    [sample] = export.samples()
+    records = [export.start(key, sample) for key in ("a", "b")]
+    clock.settle()
+    assert ([each.states() for each in records], len(account.effects())) == ([ALL_DONE] * 2, 2)
+
+
+def test_input_that_names_another_tenants_export_is_rejected_and_leaves_it_alone(shop, clock):
+    theirs = shop.ask().input
+    clock.settle()
+    records = [export.start("x", theirs, "globex"), export.start("y", {}, "acme")]
+    clock.settle()
+    assert [stage_of(each, "file").concern for each in records] == ["rejected"] * 2
+    assert (len(stored()), len(rows_of(shop.download()))) == (1, 12)

@@ -38,8 +38,8 @@ def test_on_s3_a_lost_reply_leaves_one_file_and_a_wrong_file_is_caught(bucket, w
     content = shop.download()
     assert (content, len(rows_of(content))) == (weed.content(name, file), 12)
     assert json.loads(weed.content(name, manifest))["sha256"] == files.fingerprint([content])["sha256"]
-    uploads = [each for each in proxy.forwarded() if each["method"] == "PUT" and ".csv" in each["path"]]
-    assert [each["fault"] for each in uploads] == ["drop_reply"]
+    uploads = [each for each in proxy.forwarded() if each.method == "PUT" and ".csv" in each.path]
+    assert [each.fault for each in uploads] == ["drop_reply"]
     assert (len(account.effects()), stored()) == (1, [])
 
     weed.client.put_object(Bucket=name, Key=file, Body=content.replace(b"acme", b"evil"))

@@ -13,7 +13,10 @@ def test_the_manuals_example_exports_and_sends(connect, clock):
     account = connect(mail)
     exec(re.search(r"```python\n(.*?)```", (DOCS / "shipped-operations.md").read_text(), re.DOTALL)[1], {})
     clock.settle()
-    assert sorted(each["body"]["to"] for each in account.effects()) == ["buyer@example.com", "desk@example.com"]
+    assert sorted(each["body"]["to"] for each in account.effects()) == [
+        "buyer@example.com",
+        "desk@example.com",
+    ]
     assert b"10.50,EUR" in stored()[0].read_bytes()
 
 

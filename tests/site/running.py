@@ -25,7 +25,12 @@ def environment(**given):
 
 def run(folder, *arguments, program=PROGRAM, stdin="", **env):
     return subprocess.run(
-        [*program, *arguments], cwd=folder, env=environment(**env), input=stdin, capture_output=True, text=True
+        [*program, *arguments],
+        cwd=folder,
+        env=environment(**env),
+        input=stdin,
+        capture_output=True,
+        text=True,
     )
 
 
@@ -36,11 +41,18 @@ class Running:
         self.out, self.err = folder / f"{arguments[0]}.out", folder / f"{arguments[0]}.err"
         with self.out.open("w") as out, self.err.open("w") as err:
             self.process = subprocess.Popen(
-                [*program, *arguments], cwd=folder, env=environment(**env), stdout=out, stderr=err, start_new_session=True
+                [*program, *arguments],
+                cwd=folder,
+                env=environment(**env),
+                stdout=out,
+                stderr=err,
+                start_new_session=True,
             )
         self._family = set()
         try:
-            wait_for(lambda: until in self.out.read_text() or self.process.poll() is not None, until, timeout=180)
+            wait_for(
+                lambda: until in self.out.read_text() or self.process.poll() is not None, until, timeout=180
+            )
             assert self.process.poll() is None, self.err.read_text()
         except BaseException:
             self.__exit__()

@@ -29,7 +29,10 @@ def test_help_and_reading_a_statement_need_no_set_up_and_leave_no_files(tmp_path
     assert (listing.returncode, listing.stderr) == (0, "")
     assert all(name in listing.stdout for name in ("demo", "serve", "worker", "first-user", "migrate"))
     read = run(tmp_path, "statement", "read", settings.ROOT / "tests/statements/samples/plain.csv", **broken)
-    assert (read.returncode, {"amount" in json.loads(line) for line in read.stdout.splitlines()}) == (0, {True})
+    assert (read.returncode, {"amount" in json.loads(line) for line in read.stdout.splitlines()}) == (
+        0,
+        {True},
+    )
     assert "invalid choice: 'wroker'" in run(tmp_path, "wroker").stderr
     assert list(tmp_path.iterdir()) == []
 
@@ -37,7 +40,10 @@ def test_help_and_reading_a_statement_need_no_set_up_and_leave_no_files(tmp_path
 def test_commands_that_start_together_set_an_empty_database_up_once(tmp_path, database):
     options = {"cwd": tmp_path, "env": environment(**database), "text": True}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    both = [subprocess.Popen([*PROGRAM, *each], **options, **pipes) for each in (["first-user"], ["list", "--json"])]
+    both = [
+        subprocess.Popen([*PROGRAM, *each], **options, **pipes)
+        for each in (["first-user"], ["list", "--json"])
+    ]
     (created, first_errors), (listed, second_errors) = (each.communicate() for each in both)
     assert (first_errors, second_errors, json.loads(listed)) == ("", "", [])
     assert re.search(r"Password: \S{20}", created)
@@ -65,17 +71,23 @@ def test_the_manuals_settings_file_loads_the_users_stages_and_check_deploy_is_cl
 @pytest.mark.sqlite
 def test_a_mistake_in_the_configuration_is_one_line_with_no_traceback(tmp_path):
     refused = run(tmp_path, "migrate", RECONCILE_STAGES="nowhere.stages")
-    assert refused.stderr == "reconcile: RECONCILE_STAGES names 'nowhere.stages': No module named 'nowhere'.\n"
+    assert (
+        refused.stderr == "reconcile: RECONCILE_STAGES names 'nowhere.stages': No module named 'nowhere'.\n"
+    )
 
 
 def test_the_secret_key_is_generated_once_and_kept_private(tmp_path):
     first, again, other = (settings_from(tmp_path / name)["SECRET_KEY"] for name in "aab")
     assert first == again != other
-    assert [(each.name, each.stat().st_mode & 0o777) for each in (tmp_path / "a").iterdir()] == [("secret_key", 0o600)]
+    assert [(each.name, each.stat().st_mode & 0o777) for each in (tmp_path / "a").iterdir()] == [
+        ("secret_key", 0o600)
+    ]
 
 
 def test_with_its_own_key_and_postgresql_the_site_needs_no_data_folder(tmp_path):
-    found = settings_from(tmp_path / "none", RECONCILE_SECRET_KEY="k", DATABASE_URL="postgres://app@localhost/shop")
+    found = settings_from(
+        tmp_path / "none", RECONCILE_SECRET_KEY="k", DATABASE_URL="postgres://app@localhost/shop"
+    )
     assert (found["DATABASES"]["default"]["NAME"], list(tmp_path.iterdir())) == ("shop", [])
 
 

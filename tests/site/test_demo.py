@@ -163,7 +163,10 @@ def test_it_stays_on_loopback_stops_whole_and_starts_again_on_the_same_data(demo
     assert (demo.stop(signal.SIGTERM), demo.err.read_text()) == (0, "")
 
     # Through a host project's manage.py, whose own settings it must leave.
-    host = {"program": [sys.executable, "-m", "django", "reconcile"], "DJANGO_SETTINGS_MODULE": "tests.settings"}
+    host = {
+        "program": [sys.executable, "-m", "django", "reconcile"],
+        "DJANGO_SETTINGS_MODULE": "tests.settings",
+    }
     with Demo(demo.data.parent, **host) as again:
         assert (tour(again.visitor("operator")), ledger(again, "payments").effects()) == (before, refunds)
         assert "sign-in" in Visitor(again.url).sign_in("operator", demo.passwords["operator"]).url.path

@@ -41,7 +41,16 @@ def install(folder, *what):
     [packages] = folder.glob("venv/lib/*/site-packages")
     (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
     offline = ["--no-index", "--no-deps", "--no-build-isolation", "--disable-pip-version-check"]
-    call(folder / "venv/bin/python", "-m", "pip", "install", *offline, "--ignore-installed", "--no-compile", *what)
+    call(
+        folder / "venv/bin/python",
+        "-m",
+        "pip",
+        "install",
+        *offline,
+        "--ignore-installed",
+        "--no-compile",
+        *what,
+    )
     return {"program": [str(folder / "venv/bin/reconcile")], "PYTHONPATH": ""}
 
 

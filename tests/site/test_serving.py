@@ -80,7 +80,11 @@ def test_a_visitor_signs_in_and_goes_on_only_to_a_page_of_this_site(site):
 
 def test_errors_get_styled_pages(site):
     visitor = Visitor(site.url)
-    replies = [visitor.get("/nothing"), visitor.post("/accounts/sign-in/"), visitor.get("/", headers={"Host": "x"})]
+    replies = [
+        visitor.get("/nothing"),
+        visitor.post("/accounts/sign-in/"),
+        visitor.get("/", headers={"Host": "x"}),
+    ]
     assert [each.status_code for each in replies] == [404, 403, 400]
     assert all("console.css" in each.text and "Content-Security-Policy" in each.headers for each in replies)
     assert visitor.get("/static/reconcile/console.css").status_code == 200
@@ -91,7 +95,9 @@ def test_five_failures_lock_one_name_at_one_address_at_every_door_until_unlocked
     visitor, statuses = Visitor(site.url), []
     for attempt in range(5):
         # The proxy's own entry comes last. What the caller wrote before it must not count.
-        visitor.headers.update({"X-Forwarded-For": f"192.0.2.{attempt}, 192.0.2.99", "User-Agent": f"{attempt}"})
+        visitor.headers.update(
+            {"X-Forwarded-For": f"192.0.2.{attempt}, 192.0.2.99", "User-Agent": f"{attempt}"}
+        )
         statuses.append(visitor.sign_in(name.upper() if attempt % 2 else name, "wrong").status_code)
     assert statuses == [200, 200, 200, 200, 429]
     refused = visitor.sign_in(name, PASSWORD)
@@ -107,7 +113,9 @@ def test_five_failures_lock_one_name_at_one_address_at_every_door_until_unlocked
 
 def test_an_administrator_sets_roles_and_tenants_and_deactivating_ends_the_session(site, admin, add_user):
     name, change = add_user(every_tenant="", tenants="globex\r\n acme \r\n")
-    assert re.search(r"Operator</td>\s*<td>acme, globex<", admin.get("/accounts/users/", params={"q": name}).text)
+    assert re.search(
+        r"Operator</td>\s*<td>acme, globex<", admin.get("/accounts/users/", params={"q": name}).text
+    )
     user = Visitor(site.url).signed_in(name, PASSWORD)
     assert user.get("/accounts/users/").status_code == 403
     assert user.submit("/accounts/users/new/", username="theirs").status_code == 403
@@ -164,7 +172,9 @@ def test_single_sign_on_signs_in_an_existing_user_until_they_are_deactivated(sit
     assert (reply.status_code, reply.url.path, name in reply.text) == (200, "/", True)
     change(active="")
     assert visitor.get("/").url.path == "/accounts/sign-in/"
-    assert single_sign_on(site, issuer, email=f"{name}@example.com", email_verified=True)[1].status_code == 403
+    assert (
+        single_sign_on(site, issuer, email=f"{name}@example.com", email_verified=True)[1].status_code == 403
+    )
 
 
 def test_single_sign_on_refuses_an_unverified_or_unknown_address(site, issuer, admin, add_user):

@@ -87,7 +87,9 @@ class UserForm(forms.ModelForm):
 
     def clean_new_password(self) -> str:
         if password := self.cleaned_data["new_password"]:
-            validate_password(password, User(username=self.cleaned_data.get("username", self.instance.username)))
+            validate_password(
+                password, User(username=self.cleaned_data.get("username", self.instance.username))
+            )
         return password
 
     def clean_tenants(self) -> list[str]:

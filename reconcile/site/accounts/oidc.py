@@ -22,13 +22,15 @@ _ENDPOINTS = {
 }
 
 
+def _json_at(url: str) -> Any:
+    reply = requests.get(url, timeout=settings.OIDC_TIMEOUT)
+    reply.raise_for_status()
+    return reply.json()
+
+
 @cache
 def _discovered(issuer: str) -> dict[str, str]:
-    reply = requests.get(
-        f"{issuer.rstrip('/')}/.well-known/openid-configuration", timeout=settings.OIDC_TIMEOUT
-    )
-    reply.raise_for_status()
-    found = reply.json()
+    found = _json_at(f"{issuer.rstrip('/')}/.well-known/openid-configuration")
     if found["issuer"].rstrip("/") != issuer.rstrip("/"):
         raise ValueError("The discovery document is another issuer's.")
     return {"issuer": found["issuer"], **{name: found[field] for name, field in _ENDPOINTS.items()}}
@@ -53,6 +55,13 @@ class Backend(_Discovering, auth.OIDCAuthenticationBackend):
             return None
         super().__init__()
         return super().authenticate(request, **credentials)
+
+    def retrieve_matching_jwk(self, token: str) -> jwt.PyJWK:
+        """An issuer that has one key need not name it, which the library does not allow for."""
+        if "kid" in jwt.get_unverified_header(token):
+            return super().retrieve_matching_jwk(token)
+        [only] = _json_at(self.OIDC_OP_JWKS_ENDPOINT)["keys"]
+        return jwt.PyJWK(only)
 
     def verify_token(self, token: str, **options: Any) -> Any:
         """The library checks the signature and the nonce, but not who the token is from or for."""

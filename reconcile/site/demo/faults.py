@@ -49,9 +49,7 @@ class Fault:
 
 
 FAULTS = {
-    "reply_lost": Fault(
-        _("The mail provider’s reply is lost"), _at_mail("drop_reply")
-    ),
+    "reply_lost": Fault(_("The mail provider’s reply is lost"), _at_mail("drop_reply")),
     "timeout": Fault(_("The mail provider answers too late"), _at_mail("slow", seconds=5)),
     "request_lost": Fault(_("The notice is lost on its way"), _at_mail("drop_request")),
     "exhausted": Fault(
