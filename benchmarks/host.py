@@ -57,7 +57,11 @@ def configure() -> None:
         TEMPLATES=[{"BACKEND": "django.template.backends.django.DjangoTemplates", "APP_DIRS": True}],
         ROOT_URLCONF="benchmarks.urls",
         DATABASES={"default": dj_database_url.parse(database_url, conn_max_age=None)},
-        LOGGING={"version": 1, "disable_existing_loggers": False, "loggers": {"reconcile": {"level": "ERROR"}}},
+        LOGGING={
+            "version": 1,
+            "disable_existing_loggers": False,
+            "loggers": {"reconcile": {"level": "ERROR"}},
+        },
         Q_CLUSTER={"timeout": 30},
         RECONCILE={"THREADS": 64, "CONSOLE": {"SEARCH_RATE": "10000/m"}},
         OPERATIONS={"MAIL": {"base_url": f"{sandbox}/mail", "rate": f"{MAIL_RATE}/s"}},

@@ -33,14 +33,17 @@ def usage(account: Account, limit: int) -> Figures:
 def rate(sandbox: Sandbox, sizes: argparse.Namespace) -> Figures:
     account = sandbox.account("limited")
     with host.workers(4):
-        host.operation("limited").start_many(({"key": key} for key in range(sizes.backlog)), lane="interactive")
+        host.operation("limited").start_many(
+            ({"key": key} for key in range(sizes.backlog)), lane="interactive"
+        )
         host.wait_for(lambda: account.counts()["effects"] >= sizes.backlog)
     return usage(account, host.LIMITED_RATE)
 
 
 def waits(account: Account, label: str, go_on: Callable[[int], bool]) -> Figures:
     """Commit single interactive operations at uneven times, and time each to its call."""
-    gaps, commits = random.Random(0), {}
+    gaps = random.Random(0)
+    commits: dict[int, float] = {}
     while go_on(len(commits)):
         time.sleep(gaps.uniform(0.05, 0.15))
         committed: list[float] = []
@@ -53,7 +56,11 @@ def waits(account: Account, label: str, go_on: Callable[[int], bool]) -> Figures
     references = dict(records.values_list("id", "stages__reference"))
     arrived = {request["ref"]: request["at"] for request in account.requests()}
     found = [1000 * (arrived[references[each]] - at) for each, at in commits.items()]
-    return {"samples": len(found), "p50_ms": round(percentile(found, 0.5), 1), "p95_ms": round(percentile(found, 0.95), 1)}
+    return {
+        "samples": len(found),
+        "p50_ms": round(percentile(found, 0.5), 1),
+        "p95_ms": round(percentile(found, 0.95), 1),
+    }
 
 
 def latency(sandbox: Sandbox, sizes: argparse.Namespace) -> Figures:
@@ -67,7 +74,9 @@ def latency(sandbox: Sandbox, sizes: argparse.Namespace) -> Figures:
         merchant = Merchant.objects.create(slug="shop", name="Shop")
         launch(merchant, "sale", "Sale", "Text", (f"buyer-{n}@example.com" for n in range(sizes.recipients)))
         figures["campaign"] = waits(
-            mail, "campaign", lambda taken: not taken or mail.counts()["effects"] < sizes.recipients + taken - 2
+            mail,
+            "campaign",
+            lambda taken: not taken or mail.counts()["effects"] < sizes.recipients + taken - 2,
         )
         figures["campaign"] |= usage(mail, host.MAIL_RATE)
 

@@ -19,7 +19,7 @@ class Contender:
     package: str
     instant: list[Options]  # for a provider that answers at once
     slow: list[Options]
-    idle: Options | None  # None: it has no queue and no recovery, so only its speed is measured
+    idle: Options | None  # None: only its speed is measured
     soak: Options | None
 
     @property
@@ -84,6 +84,17 @@ LINEUP = [
         slow=tried("threads", (1, 100), (1, 200), processes=2),
         idle={"workers": 1},
         soak={"threads": 32},
+    ),
+    # Shows how much of Reconcile's speed is its engine's, and how much is its HTTP connection's.
+    Contender(
+        "reconcile-httpx",
+        "Reconcile, with the peers' HTTP client",
+        "with_reconcile",
+        "reconcile-console",
+        instant=tried("threads", (1, 64), processes=2, stock_httpx=True),
+        slow=tried("threads", (1, 200), processes=2, stock_httpx=True),
+        idle=None,
+        soak=None,
     ),
 ]
 

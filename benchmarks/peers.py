@@ -66,7 +66,7 @@ def speed_table(results: Results, name: str) -> str:
 
 def tables(results: Results, measures: list[str]) -> list[str]:
     made = [speed_table(results, name) for name in LATENCY if name in measures]
-    queues = [result for name, result in results.items() if name != "floor"]
+    queues = [result for result in results.values() if "idle" in result or "drops" in result]
     if "idle" in measures and queues:
         headings = ["Idle worker", "Commit to call, p50 ms", "p95 ms", "Statements/s", "PSS, MB"]
         fields = ["p50_ms", "p95_ms", "queries_a_second", "megabytes"]

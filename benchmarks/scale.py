@@ -50,7 +50,9 @@ def copy(row: Any, numbers: range, which: str) -> None:
 
 def grow(models: dict[str, list[Any]], numbers: range) -> None:
     with connection.cursor() as cursor:
-        cursor.execute("SET session_replication_role = replica")  # The copies' keys are right by construction.
+        cursor.execute(
+            "SET session_replication_role = replica"
+        )  # The copies' keys are right by construction.
         for which, rows in models.items():
             for row in rows:
                 copy(row, numbers, which)
@@ -77,7 +79,9 @@ def throughput(account: Account, label: str, count: int, rounds: int) -> float:
         for number in range(rounds + 1):
             account.reset()
             operation.pause()
-            operation.start_many(({"key": f"{label}-{number}-{key}"} for key in range(count)), lane="interactive")
+            operation.start_many(
+                ({"key": f"{label}-{number}-{key}"} for key in range(count)), lane="interactive"
+            )
             operation.resume()
             host.wait_for(lambda: account.counts()["effects"] >= 3 * count)
             counts = account.counts()
@@ -121,7 +125,9 @@ def main() -> None:
         account, client = sandbox.account("plain"), Client()
         client.force_login(User.objects.create_superuser("benchmark"))
         models = models_to_copy(account)
-        results["empty"] = {"operations_a_second": throughput(account, "empty", sizes.operations, sizes.rounds)}
+        results["empty"] = {
+            "operations_a_second": throughput(account, "empty", sizes.operations, sizes.rounds)
+        }
         tenth = sizes.stored // 10
         grow(models, range(1, tenth + 1))
         results["tenth"] = pages(client)
@@ -130,9 +136,15 @@ def main() -> None:
         results["full"]["operations_a_second"] = throughput(account, "full", sizes.operations, sizes.rounds)
     report.save(sizes.json, results)
     empty, full = (results[size]["operations_a_second"] for size in ("empty", "full"))
-    print(f"Operations a second: {empty:.0f} when empty, {full:.0f} with {sizes.stored:,} ({full / empty:.0%}).\n")
+    print(f"Operations/s: {empty:.0f} when empty, {full:.0f} with {sizes.stored:,} ({full / empty:.0%}).\n")
     rows = [
-        [name, small["ms"], large["ms"], f"{large['ms'] / small['ms']:.2f}x", f"{small['queries']}, {large['queries']}"]
+        [
+            name,
+            small["ms"],
+            large["ms"],
+            f"{large['ms'] / small['ms']:.2f}x",
+            f"{small['queries']}, {large['queries']}",
+        ]
         for name, small in results["tenth"].items()
         for large in [results["full"][name]]
     ]

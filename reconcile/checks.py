@@ -99,6 +99,7 @@ def _stages(options: conf.Options) -> Iterator[CheckMessage]:
         for stage in operation.stages.values():
             if stage.policy.deadline > options.max_run_time:
                 yield Error(
-                    f"The deadline of {operation.name}.{stage.name} is over {options.max_run_time:g} s (MAX_RUN_TIME).",
+                    f"The deadline of {operation.name}.{stage.name} is over "
+                    f"{options.max_run_time:g} s (MAX_RUN_TIME).",
                     id="reconcile.E013",
                 )

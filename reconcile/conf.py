@@ -99,7 +99,7 @@ def _build(shape: Any, given: Mapping[str, Any], where: str, also: Iterable[str]
         kind = known[key].type
         if kind in (float, float | None) and isinstance(value, timedelta):
             value = value.total_seconds()
-        allowed = (int, float) if kind is float else kind
+        allowed: Any = (int, float) if kind is float else kind
         if kind in (int, float, str, bool) and not isinstance(value, allowed):
             raise ImproperlyConfigured(
                 f'{where}["{key}"] must be {kind.__name__}, not {type(value).__name__}.'

@@ -40,7 +40,7 @@ def canonical(value: Any, max_bytes: int, max_depth: int) -> str:
     """One spelling for each JSON value: keys sorted, and 1.0 the same as 1."""
     room = max_bytes
     too_large = LimitExceeded(
-        f"The input is larger than {max_bytes:,} bytes (MAX_INPUT_BYTES). Pass an id and keep the rest elsewhere.",
+        f"The input is larger than {max_bytes:,} bytes (MAX_INPUT_BYTES). Pass an id instead.",
         "MAX_INPUT_BYTES",
     )
 

@@ -127,8 +127,8 @@ def run(processes: Mapping[str, int]) -> bool:
     logging.getLogger("django-q").setLevel(logging.WARNING)
     connections.close_all()
     clusters = [LaneBroker(lane, sweeps=not index).cluster for index, lane in enumerate(processes)]
-    for name in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(name, _stop.set)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, _stop.set)
     for cluster, (lane, count) in zip(clusters, processes.items(), strict=True):
         for name, value in {**_CLUSTER, "WORKERS": count, "CLUSTER_NAME": f"reconcile-{lane}"}.items():
             setattr(Conf, name, value)

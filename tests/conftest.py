@@ -25,7 +25,9 @@ def pytest_collection_modifyitems(config, items):
 
 def pytest_terminal_summary(terminalreporter):
     if connection.vendor == "sqlite":
-        terminalreporter.write_line("This run was on SQLite. Tests of PostgreSQL run when DATABASE_URL names a server.")
+        terminalreporter.write_line(
+            "This run was on SQLite. Tests of PostgreSQL run when DATABASE_URL names a server."
+        )
 
 
 @pytest.hookimpl(wrapper=True)

@@ -49,6 +49,9 @@ STAGES = "reconcile_stage s JOIN reconcile_operation o ON o.id = s.operation_id"
 
 
 def send(call: Call) -> Done:
+    if setup().options.get("stock_httpx"):
+        workload.perform(call.key, call.stage)
+        return Done()
     reply = call.http.post(f"/{call.stage}", json=workload.message(call.reference, call.key, call.stage))
     return Done(provider_ref=reply.json()["id"])
 

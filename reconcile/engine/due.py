@@ -15,6 +15,7 @@ from reconcile.engine.unit import Unit
 from reconcile.models import OperationRecord
 
 _JOIN = "reconcile_stage s JOIN reconcile_operation o ON o.id = s.operation_id"
+_SELECT = f"SELECT o.*, s.id AS due_stage FROM {_JOIN}"
 
 
 def handlers_by_provider() -> dict[str, list[str]]:
@@ -65,7 +66,7 @@ class Queue:
         # This transaction has not yet written what it did with these.
         if mine := [each for each, change in unit.changes.items() if change.stage.provider == self.provider]:
             where += f" AND s.id NOT IN ({rows.numbers(mine)})"
-        sql = f"SELECT o.*, s.id AS due_stage FROM {_JOIN} WHERE {where} AND s.due_at <= %s{order} LIMIT {count}"
+        sql = f"{_SELECT} WHERE {where} AND s.due_at <= %s{order} LIMIT {count}"
         return _hold(unit, sql, [*values, rows.moment(unit.now), *more])
 
 
@@ -80,7 +81,7 @@ def lock_timed_out(unit: Unit, count: int) -> list[int]:
     handlers, found = list(registry.handlers), []
     for column in ("leased_until", "review_at") if handlers else ():
         sql = (
-            f"SELECT o.*, s.id AS due_stage FROM {_JOIN} WHERE s.{column} <= %s "
+            f"{_SELECT} WHERE s.{column} <= %s "
             f"AND s.handler IN ({rows.marks(handlers)}) ORDER BY s.{column} LIMIT {count}"
         )
         found += _hold(unit, sql, [rows.moment(unit.now), *handlers])
@@ -109,7 +110,8 @@ def survey(queues: list[Queue], pauses: Pauses) -> Survey:
     for queue in queues:
         where, more = queue.where(pauses)
         parts.append(
-            f"(SELECT s.due_at FROM {tables} WHERE {where} AND s.due_at IS NOT NULL ORDER BY s.due_at LIMIT 1)"
+            f"(SELECT s.due_at FROM {tables} WHERE {where} AND s.due_at IS NOT NULL "
+            "ORDER BY s.due_at LIMIT 1)"
         )
         values += more
     own_clock = connection.vendor == "postgresql" and not clock.override

@@ -1,4 +1,4 @@
-"""Where the layers above plug in, so that the engine need not import them. Each list is filled at start-up."""
+"""Where the layers above plug in, so that the engine need not import them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

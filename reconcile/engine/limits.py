@@ -94,8 +94,8 @@ class Gates:
     @staticmethod
     def _read(names: set[str], lock: str = "") -> Iterable[Gate]:
         ordered = sorted(names)
-        sql = f"SELECT * FROM reconcile_gate g WHERE provider IN ({rows.marks(ordered)}) ORDER BY provider{lock}"
-        return rows.select(Gate, sql, ordered) if names else ()
+        sql = f"SELECT * FROM reconcile_gate g WHERE provider IN ({rows.marks(ordered)}) ORDER BY provider"
+        return rows.select(Gate, sql + lock, ordered) if names else ()
 
     def _is_limited(self, provider: Provider) -> bool:
         return bool(provider.concurrency) or is_paced(provider, self.lane)
@@ -155,7 +155,7 @@ class Gates:
         return slot
 
     def observe(self, result: Result, time: float) -> bool:
-        """Count a call for or against its provider. False if the gate is busy, so it must be offered again."""
+        """Count a call for or against its provider. False if the gate is busy: offer it again."""
         provider = result.job.definition.provider
         if provider is None:
             return True

@@ -2,6 +2,7 @@
 
 import threading
 from dataclasses import replace
+from typing import NoReturn
 
 import httpx
 
@@ -65,15 +66,16 @@ class Line:
         if self._paced and (self._slot is None or clock.ticks() - self._slot > limits.LATE):
             self._slot = limits.extra_permit(self.provider, self.job.lane, self.time_left())
             if self._slot is None:
+                self.held_back = True
                 self._stop(HeldBack("The rate limit had no permit before the deadline."))
             self.wait_for_slot()
         if self.time_left() <= 0:
+            self.held_back = self._began is None  # Later, it is the function that was slow.
             self._stop(HeldBack("The deadline passed before the request could leave."))
 
-    def _stop(self, error: ReconcileError, outcome: Outcome | None = None) -> None:
+    def _stop(self, error: ReconcileError) -> NoReturn:
         self.failed = True
-        self.held_back = isinstance(error, HeldBack) and self._began is None
-        self._last = error, outcome or Retry(reason=f"Not sent: {error}")
+        self._last = error, Retry(reason=f"Not sent: {error}")
         raise error
 
     def _admit(self) -> None:
@@ -129,7 +131,7 @@ class Line:
         self._hold = max(self._hold, min(asked or 0, self.provider.max_retry_after))
 
     def meaning_of(self, error: BaseException) -> Outcome | None:
-        """An exception is definite only if the adapter or our own client says so, and no write went before."""
+        """Definite only if the adapter or our own client says so, and no write went before."""
         last_error, last_meaning = self._last
         ours = error is last_error
         try:

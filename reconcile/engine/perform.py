@@ -102,7 +102,10 @@ def _look(job: Job, line: Line | None) -> list[tuple[str, Outcome]]:
         meaning = line.meaning_of(error) if line else None
         reason = getattr(meaning, "reason", "") or _explain(error)
         return [
-            (reference, Unknown(f"The lookup failed: {reason}", request_id=meaning and meaning.request_id))
+            (
+                reference,
+                Unknown(f"The lookup failed: {reason}", request_id=getattr(meaning, "request_id", None)),
+            )
         ]
 
 

@@ -96,10 +96,9 @@ def _looked_up(unit: Unit, stage: Stage, result: Result) -> None:
         inconclusive = any(
             isinstance(each, Unknown | Retry) or evidence.foreign(stage, each) for _, each in outcomes
         )
-        if result.free or result.hold:  # Our limits or the provider's stopped it, so it is asked again.
-            facts.lookups -= (
-                facts.lookups > 0 and result.free and not (facts.look_now or facts.grant or job.probe)
-            )
+        counted = not (facts.look_now or facts.grant or job.probe)
+        if counted and inconclusive and (result.free or result.hold):
+            facts.lookups = max(facts.lookups - 1, 0)  # A rate limit stopped it, so it is asked again.
         if facts.grant and job.began >= facts.grant.at:
             rests_on_a_lookup = stage.concern == Concern.MISSING and not facts.ruled_absent_at
             if inconclusive and rests_on_a_lookup:

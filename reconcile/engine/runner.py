@@ -59,7 +59,8 @@ class Runner:
 
     def wake(self, providers: Sequence[str] = ()) -> None:
         self._named.extend(providers)
-        self._woken = self._woken or not providers
+        if not providers:
+            self._woken = True
         self._bell.set()
 
     @property

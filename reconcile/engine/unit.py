@@ -46,7 +46,8 @@ _WORKER_SETTINGS = (
     "set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true), "
     "set_config('enable_sort', 'off', true), set_config('jit', 'off', true), "
     "set_config('idle_in_transaction_session_timeout', '15s', true), set_config('lock_timeout', '5s', true), "
-    "CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END"
+    "CASE current_setting('synchronous_commit') WHEN 'off' "
+    "THEN set_config('synchronous_commit', 'on', true) END"
 )
 _QUIET = (
     "NOT EXISTS (SELECT FROM reconcile_pause), NOT EXISTS (SELECT FROM reconcile_gate WHERE failures > 0 "

@@ -32,6 +32,10 @@ class Reply:
 
     def __init__(self, has_body: bool, cap: int) -> None:
         self.parser = httptools.HttpResponseParser(self)
+        # Sloppy but unambiguous, and httpx's own parser takes them too.
+        self.parser.set_dangerous_leniencies(
+            lenient_optional_cr_before_lf=True, lenient_spaces_after_chunk_size=True
+        )
         self.status = 0
         self.headers: list[tuple[bytes, bytes]] = []
         self.body = bytearray()

@@ -46,7 +46,7 @@ def describe(error: Exception) -> str:
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
-    """Seconds to wait, from a delay, a date or an epoch time. Dates are read against the server's own clock."""
+    """Seconds to wait, from a delay, or from a date or an epoch time on the server's own clock."""
     headers = {name.lower(): value for name, value in headers.items()}
     now = _date(headers.get("date", "")) or time.time()
     if milliseconds := _NUMBER.fullmatch(headers.get("retry-after-ms", "").strip()):

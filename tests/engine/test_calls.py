@@ -4,6 +4,7 @@ import gzip
 import threading
 from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import pairwise
 
 import httpx
 import pytest
@@ -70,7 +71,7 @@ def test_job_5_a_refused_connection_is_retried_with_backoff_until_exhausted(kind
     assert (stage.state, stage.concern) == ("failed", "exhausted")
     assert set(stage.evidence.values_list("source", "kind")) == {("reply", "retry")}
     times = [each.started_at.timestamp() for each in stage.attempts.order_by("number")]
-    waits = [later - earlier for earlier, later in zip(times, times[1:], strict=False)]
+    waits = [later - earlier for earlier, later in pairwise(times)]
     assert [wait >= 8 * 2**n for n, wait in enumerate(waits)] == [True] * 3
     assert len({round(wait / 2**n, 1) for n, wait in enumerate(waits)} - {10.0}) > 0
 
@@ -137,6 +138,15 @@ def test_lookups_that_fail_or_prove_nothing_leave_it_unknown_with_a_person(lag, 
         "unknown",
         4,
     )
+
+
+def test_a_lookup_that_is_told_to_slow_down_does_not_use_up_the_schedule(notice, clock):
+    operation, account = notice()
+    account.script("drop_reply")
+    account.script("rate_limit", on="lookup", times=5)
+    record = operation.start("k")
+    clock.settle()
+    assert stage_of(record).state == "done"
 
 
 def test_a_lookup_that_swallows_an_error_cannot_prove_absence(custom, clock):
