@@ -59,9 +59,8 @@ class Browser:
         url = url or self.request.getfixturevalue("live_server").url
         context = self.chromium.new_context(
             base_url=url,
-            viewport=PHONE if phone else WIDE,
             color_scheme="dark" if dark else "light",
-            **{"timezone_id": "UTC", "locale": "en-GB", **options},
+            **{"timezone_id": "UTC", "locale": "en-GB", "viewport": PHONE if phone else WIDE, **options},
         )
         self.contexts.append(context)
         context.set_default_timeout(60_000)

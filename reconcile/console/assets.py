@@ -4,6 +4,7 @@ import hashlib
 from functools import cache
 from pathlib import Path
 
+from django.contrib.auth.decorators import login_not_required
 from django.db import transaction
 from django.http import Http404, HttpRequest, HttpResponse
 from django.urls import reverse
@@ -24,6 +25,7 @@ def url_of(name: str) -> str:
 
 
 @transaction.non_atomic_requests
+@login_not_required
 @require_safe
 def asset(request: HttpRequest, name: str) -> HttpResponse:
     if name not in TYPES:

@@ -37,9 +37,17 @@ class Health:
         limits += [_("%d at once") % provider.concurrency] if provider.concurrency else []
         return [
             (_("Deduplicates"), _("No") if window is None else _("For %s") % times.span(window)),
-            (_("Proves absence"), _("No") if lag is None else _("After %s") % times.span(lag)),
+            (
+                _("Proves absence"),
+                _("No") if lag is None else _("After %s") % times.span(lag) if lag else _("At once"),
+            ),
             (_("Limit"), ", ".join(limits) or "–"),
         ]
+
+
+def is_the_hosts(name: str) -> bool:
+    """Reconcile runs its own alerts and statements as operations too."""
+    return not name.startswith("reconcile.")
 
 
 def of_providers(user: User, pauses: Pauses, now: datetime) -> list[Health]:
@@ -47,7 +55,7 @@ def of_providers(user: User, pauses: Pauses, now: datetime) -> list[Health]:
     by_provider = scope(user, Case.objects.open()).values_list("provider").annotate(Count("id"))
     cases = Counter(dict(by_provider))
     paused = {target for kind, target in pauses.rows if kind == Scope.PROVIDER}
-    outside = {name for name, each in registry.providers.items() if not getattr(each, "internal", False)}
+    outside = set(filter(is_the_hosts, registry.providers))
     return [
         Health(
             name,
@@ -92,6 +100,8 @@ class Workforce:
 def of_workers(now: datetime) -> Workforce:
     workers = list(Worker.objects.order_by("lane", "name"))
     alive = [each for each in workers if each.alive_until > now]
-    needed = {each.lane for each in registry.definitions()} - {each.lane for each in alive}
+    needed = {each.lane for each in registry.definitions() if is_the_hosts(each.name)} - {
+        each.lane for each in alive
+    }
     swept_at = max((each.swept_at for each in workers if each.swept_at), default=None)
     return Workforce(alive, [lane.value for lane in WORKER_LANES if lane in needed], swept_at)

@@ -11,6 +11,7 @@ from django.utils.translation import ngettext
 
 from reconcile.cases import access, words
 from reconcile.cases.access import User
+from reconcile.console.choosing import MOST
 from reconcile.console.links import url
 from reconcile.console.story import Story
 from reconcile.engine import remedies
@@ -92,7 +93,7 @@ def of_operation(
             if exhausted
             else _("A redo cannot duplicate anything. The other stages are left alone."),
             _("Preview the redo"),
-            url("propose", stage=",".join(str(stage.id) for stage in stages)),
+            url("propose", stage=",".join(str(stage.id) for stage in stages), only="safe"),
             why=access.why_not(user, "propose"),
         )
     if asking:
@@ -139,4 +140,11 @@ def of_incident(user: User, incident: Incident, cases: QuerySet[Case], proposals
             why=access.why_not(user, "propose"),
         )
     [(commonest, _count)] = counts.most_common(1)
-    return Step(_("Next step"), words.next_action(Case(next_action=commonest)))
+    text, alike = words.next_action(Case(next_action=commonest)), cases.filter(next_action=commonest)
+    if commonest == "look_up":
+        ids = ",".join(map(str, alike.values_list("id", flat=True)[:MOST]))
+        return Step(_("Next step"), text, _("Look up now"), look_up=ids, why=access.why_not(user, "look_up"))
+    if commonest in LEAD_TO_A_RECORD and counts[commonest] == 1:
+        href = url("record", alike.values_list("stage_id", flat=True).first())
+        return Step(_("Next step"), text, _("Record an outcome"), href, why=access.why_not(user, "propose"))
+    return Step(_("Next step"), text)

@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from django.conf import settings
+from django.contrib.auth.decorators import login_not_required
 from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import BadRequest, PermissionDenied
 from django.db import transaction
@@ -52,6 +53,7 @@ def page(
         protected = csrf_protect(view)
 
         @transaction.non_atomic_requests
+        @login_not_required  # It is checked below, where the host may have no sign-in page to send to.
         @wraps(view)
         def guarded(request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
             with viewer.as_seen_by(request):

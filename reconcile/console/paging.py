@@ -93,7 +93,7 @@ def newest(rows: QuerySet[Any, Any], floor: int = 0) -> Newest:
 
 
 def in_chunks(rows: QuerySet[Any, Any], ids: list[int], size: int = 500) -> Iterator[Any]:
-    """The rows with these ids, in this order. No cursor is held open, so a pooler or a slow reader is fine."""
+    """The rows with these ids, in this order. No cursor stays open while a slow reader downloads."""
     for start in range(0, len(ids), size):
         chunk = ids[start : start + size]
         found = {row.id: row for row in rows.filter(id__in=chunk).order_by()}

@@ -39,7 +39,8 @@ class Story:
 
     @property
     def description(self) -> str:
-        return self.stage.definition.description if self.stage.definition else ""
+        given = self.stage.definition.description if self.stage.definition else ""
+        return given and _(given)
 
 
 def tell(

@@ -39,7 +39,7 @@ def _title(href: str, name: str, key: str, under: str = "") -> str:
 class CaseTable(tables.Table):
     case = _column(_("Case"), "operation_name", style="main")
     state = _column(_("State"), "state")
-    reason = _column(_("Reason and next action"), "reason", style="wide-only main")
+    reason = _column(_("Reason"), "reason", style="wide-only main")
     tenant = _column(_("Tenant"), "tenant", style="wide-only clip")
     amount = _column(_("Amount"), "currency", "amount", style="num wide-only", initial_sort_descending=True)
     owner = _column(_("Owner"), "owner_id", style="wide-only clip")
@@ -64,10 +64,10 @@ class CaseTable(tables.Table):
         return state(record.state) if record.state else badge(_("Finding"), "warn")
 
     def render_reason(self, record: Case) -> str:
-        step = "" if record.closed_at else words.next_action(record)
-        hint = "\n".join(filter(None, [record.summary, step, last_error(record)]))
+        cause = last_error(record)
+        hint = "\n".join(filter(None, [cause, "" if record.closed_at else words.next_action(record)]))
         pattern = '<span class="clipped" title="{}">{} <small>{}</small></span>'
-        return format_html(pattern, hint, words.reason(record.reason), step)
+        return format_html(pattern, hint, words.reason(record.reason), cause)
 
     def render_tenant(self, record: Case) -> str:
         return record.tenant or "–"
@@ -94,7 +94,9 @@ class CaseTable(tables.Table):
 
 
 def last_error(case: Case) -> str:
-    return Mask(case.operation).text(case.stage.last_error) if case.stage and case.operation else ""
+    """Or a finding's summary."""
+    text = case.stage.last_error if case.stage else case.summary
+    return Mask(case.operation).text(text) if text and case.operation else text
 
 
 class OperationTable(tables.Table):

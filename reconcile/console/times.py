@@ -23,7 +23,7 @@ def span(seconds: float) -> str:
     if seconds < 3600:
         return _("%d min") % (seconds // 60)
     if seconds < 2 * 86_400:
-        return _("%d h") % (seconds // 3600)
+        return _("%d h") % round(seconds / 3600)
     return _("%d days") % (seconds // 86_400)
 
 

@@ -4,6 +4,7 @@ from django.contrib.auth.models import User
 
 from reconcile import Absent, Operation, Provider
 from reconcile.cases import findings, proposals, roles, teams
+from reconcile.engine import clock, presence
 from reconcile.models import Stage
 from reconcile.models.cases import Case
 from tests.support import outcome_of
@@ -23,8 +24,8 @@ def _find(call):
 
 
 class World:
-    def __init__(self, new_account, clock):
-        self.clock = clock
+    def __init__(self, new_account, moved_clock):
+        self.clock = moved_clock
         self.accounts = {name: new_account() for name in ("mailer", "storage", "payments", "bank")}
         self.mailer, self.storage, self.payments, self.bank = self.accounts.values()
         self._declare()
@@ -33,7 +34,8 @@ class World:
         roles.set_tenants(self.users["administrator"], self.users["outsider"], ["globex"])
         self.users["no role"] = User.objects.create_user("customer")
         self.team = teams.set_up("payments", on_call=self.users["on-call"], members=[self.users["operator"]])
-        teams.set_up("messaging", on_call=self.users["on-call"])
+        for team in teams.all_teams():
+            teams.set_up(team.name, on_call=self.users["on-call"])
 
     def _declare(self):
         providers = {
@@ -112,3 +114,10 @@ class World:
     def case_of(self, record, stage=None):
         found = Case.objects.filter(operation=record).order_by("id")
         return (found.filter(stage_name=stage) if stage else found).first()
+
+    def now(self):
+        return clock.now()
+
+    def at_work(self):
+        for lane in ("interactive", "bulk"):
+            presence.beat(lane, swept=True, alive_for=3600)

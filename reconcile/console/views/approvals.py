@@ -73,12 +73,14 @@ def proposal(request: HttpRequest, pk: int) -> HttpResponse:
     status = request.GET.get("status", "")
     shown = paging.numbered(request, _items(found).filter(status=status) if status else _items(found))
     progress = summary.progress(found)
+    # The summary reads every row, which is too much to repeat every few seconds.
+    only_progress = found.state == State.RUNNING and "X-Refresh" in request.headers
     decides = found.state == State.PENDING or (
         found.state == State.DRAFT and not policy.requirements(found, found.totals)
     )
     context = {
         "proposal": found,
-        "summary": summary.summarise(found),
+        "summary": None if only_progress else summary.summarise(found),
         "digest": proposals.digest_of(found) if found.state == State.DRAFT else found.digest,
         "phrase": policy.acknowledgement() if decides and found.risk == Risk.MAY_DUPLICATE else "",
         "progress": progress,

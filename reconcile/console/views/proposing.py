@@ -6,7 +6,7 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext as _
 
 from reconcile import throttle
-from reconcile.cases import access, incidents, policy, proposals, selection, summary
+from reconcile.cases import access, audit, incidents, policy, proposals, selection, summary
 from reconcile.cases import options as case_options
 from reconcile.console import choosing, downloads
 from reconcile.console.links import url
@@ -54,6 +54,7 @@ def preview(request: HttpRequest) -> HttpResponse:
     found, included, excluded = _look(request, ids, only_safe)
     if action == "download":
         downloads.allow(request)
+        audit.record(request.user, "download", target="preview", rows=len(included) + len(excluded))
         return downloads.as_csv("preview", [*included, *excluded], COLUMNS)  # type: ignore[return-value]
     context = {
         "preview": found,

@@ -46,7 +46,10 @@ def pause_offer(user: User, pauses: Pauses, kind: str, target: str) -> PauseOffe
 @page(methods=("GET",))
 def index(request: HttpRequest) -> HttpResponse:
     user, now, pauses = request.user, clock.now(), Pauses.load()
-    names = {*operation_names(), *(target for kind, target in pauses.rows if kind == Scope.OPERATION)}
+    names = {
+        *filter(health.is_the_hosts, operation_names()),
+        *(target for kind, target in pauses.rows if kind == Scope.OPERATION),
+    }
     # A batch's name or an operation's id may be another tenant's. Those pauses are on their own pages too.
     narrow = [key for key in pauses.rows if key[0] in (Scope.BATCH, Scope.RECORD) and access.sees(user, None)]
     unserved = scope(user, Case.objects.open()).filter(reason=Concern.NO_WORKER).exclude(stage=None)

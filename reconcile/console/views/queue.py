@@ -10,7 +10,7 @@ from reconcile.cases import notes, words
 from reconcile.cases.access import name_of, scope
 from reconcile.console import choosing, downloads, offers, paging, story, totals
 from reconcile.console.filters import CLOSED_DAYS, QUEUE_VIEWS, CaseFilters, queue_view
-from reconcile.console.links import url
+from reconcile.console.links import outside, url
 from reconcile.console.masking import Mask, printable
 from reconcile.console.options import options
 from reconcile.console.pages import page, render
@@ -29,7 +29,7 @@ COLUMNS: downloads.Columns = {
     "state": lambda case: case.state,
     "reason": lambda case: case.reason,
     "next_action": words.next_action,
-    "last_error": lambda case: last_error(case) or case.summary,
+    "last_error": last_error,
     "provider": lambda case: case.provider,
     "reference": lambda case: case.stage.reference if case.stage else "",
     "provider_ref": lambda case: case.stage.provider_ref if case.stage else "",
@@ -126,12 +126,13 @@ def case(request: HttpRequest, pk: int) -> HttpResponse:
         "title": _("Case %d") % found.id,
         "case": found,
         "now": clock.now(),
-        "summary": mask.text(found.summary) if mask else found.summary,
+        "summary": last_error(found),
+        "link": outside(str(found.details.get("link", ""))),
         "comparison": comparison,
         "details": [
             (name, printable(value))
             for name, value in details.items()
-            if not (comparison and name in ("expected", "found"))
+            if name not in ("link", "statement") and not (comparison and name in ("expected", "found"))
         ],
         "why": offers.for_case(request.user, found),
         "notes": scope(request.user, found.notes.order_by("-id"))[:100],

@@ -1,0 +1,66 @@
+"""One of everything that a route can be about. All of it belongs to the tenant acme."""
+
+from types import SimpleNamespace
+
+from django.contrib.auth.models import User
+
+from reconcile.cases import approvals, controls, notes, proposals, roles, selection, teams
+from reconcile.engine import clock
+from reconcile.models.cases import Alert
+from reconcile.models.proposals import Proposal
+from reconcile.models.webhooks import WebhookEvent
+from reconcile.statements import desk
+from reconcile.statements.stages import Scope
+
+MARKUP = "<i a=\"'>"
+PRIVATE = f"=top-secret{MARKUP}"  # In all of acme's text. It is markup, and a formula.
+SHARED = f"Yy{MARKUP}"  # In text that belongs to no tenant.
+
+
+def statement_of(*references):
+    rows = "".join(f"{each},po_{n},succeeded,1250.00,USD\n" for n, each in enumerate(references))
+    return f"reference,provider_ref,status,amount,currency\n{rows}".encode()
+
+
+def build(world, suffix=""):
+    users, text = world.users, PRIVATE + suffix
+    operator = users["operator"]
+    report = world.half_done_report(f"{text}-report")
+    payout = world.unknown_payout(f"{text}-payout", to=text)
+    charge = world.wrong_charge(f"{text}-charge")
+    free, *taken = world.exhausted([f"{text}-{n}" for n in range(4)])
+    world.receipt.start(f"{text}-batch", {}, "acme", batch=text)
+    finding = world.finding(text, summary=text)
+    case = world.case_of(free)
+    for about in (report, finding, case.incident):
+        notes.add(operator, about, text)
+    pending, running = world.proposed(*taken[:2], reason=text), world.proposed(taken[2], reason=text)
+    approvals.approve(users["approver"], running)
+    controls.pause(operator, "batch", f"receipt/{text}", text)
+    controls.pause(operator, "provider", "files", SHARED)
+    teams.set_up(SHARED + suffix, on_call=roles.give(User.objects.create_user(SHARED + suffix), "operator"))
+    teams.hand_over(users["on-call"], world.team, users["on-call"], text)
+    event = {"event_id": text, "type": text, "reference": text, "note": text, "received_at": clock.now()}
+    WebhookEvent.objects.create(provider="mailer", status="unmatched", **event)
+    alert = {"kind": "opened", "channel": "slack", "status": "undelivered", "error": text}
+    Alert.objects.create(incident=case.incident, operation=free, created_at=clock.now(), **alert)
+    file = statement_of(payout.stages.get().reference)
+    statement = desk.receive(operator, f"{text}.csv", [file], Scope("bank", tenant="acme"))
+    draft = Proposal.objects.get(operation=report, state="draft")
+    return SimpleNamespace(
+        users=users,
+        team=world.team,
+        report=report,
+        payout=payout,
+        charge=charge,
+        stage=free.stages.get(),
+        digest=selection.preview(operator, free.stages.all()).digest,
+        case=case,
+        finding=finding,
+        incident=case.incident,
+        draft=draft,
+        draft_digest=proposals.digest_of(draft),
+        pending=pending,
+        running=running,
+        statement=statement,
+    )

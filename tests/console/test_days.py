@@ -1,0 +1,231 @@
+"""Each role's day in a real browser. SCREENSHOTS=docs/images renews the manual's pictures."""
+
+import os
+from pathlib import Path
+
+import pytest
+from django.core import mail
+
+from reconcile.cases import approvals, controls, triage
+from reconcile.models.cases import Case, Team
+from reconcile.models.proposals import Proposal
+from tests.support import stage_of
+
+expect = pytest.importorskip("playwright.sync_api", reason="needs playwright").expect
+
+
+def picture(page, name):
+    if folder := os.environ.get("SCREENSHOTS"):
+        page.mouse.move(0, 0)
+        page.screenshot(path=Path(folder) / f"{name}.png")
+
+
+def press(page, name, within=None, role="button"):
+    """One click that leads to another page."""
+    with page.expect_navigation():
+        (within or page).get_by_role(role, name=name, exact=True).click()
+
+
+def follow(page, name, within=None):
+    press(page, name, within, "link")
+
+
+def type_keys(page, *keys):
+    """The last one leads to another page."""
+    with page.expect_navigation():
+        for key in keys:
+            page.keyboard.press(key)
+
+
+def refresh(page):
+    with page.expect_response(lambda reply: "x-refresh" in reply.request.headers):
+        page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+
+
+def test_an_operators_day(browser, world, configure):
+    configure(ALERTS={"EMAIL_TO": ["ops@example.com"]}, BASE_URL="https://ops.example.com")
+    world.exhausted([f"order-{n}" for n in range(1040, 1046)])
+    world.clock.sleep(5 * 3600)
+    report, payout = world.half_done_report(), world.unknown_payout()
+    world.clock.sleep(2 * 3600)
+    world.wrong_charge(), world.finding()
+    world.at_work()
+    page = browser.open(world.users["operator"])
+    page.goto("/ops/")
+    expect(page.get_by_role("heading", level=1)).to_have_text("12 cases need a person")
+    browser.check(page)
+    picture(page, "overview")
+
+    follow(page, "$1,250.00")
+    expect(page.locator("tbody tr")).to_have_count(1)
+    type_keys(page, "j", "i")
+    assert world.case_of(payout).owner == world.users["operator"]
+    type_keys(page, "j", "o")
+    follow(page, "Record an outcome", page.get_by_label("Next step"))
+    page.get_by_label("It happened").check()
+    page.get_by_label("Evidence").fill("It is on the bank's statement of today.")
+    browser.check(page)
+    press(page, "Submit")
+    assert stage_of(payout).state == "unknown"
+
+    page.keyboard.press("/")
+    page.keyboard.type("R-42")
+    type_keys(page, "Enter")
+    stages = page.locator(".stage")
+    expect(stages.locator(".badge")).to_have_text(["Done", "Missing", "Missing", "Unknown"])
+    assert len({stages.nth(n).bounding_box()["y"] for n in range(4)}) == 1, "They are side by side."
+    browser.check(page)
+    picture(page, "operation")
+    page.get_by_label("New note").fill("The merchant has had no mail.")
+    press(page, "Add note")
+    notify = page.get_by_role("region", name="notify")
+    notify.get_by_role("button", name="Close…").click()
+    notify.get_by_label("Why can it be left?").fill("Told by phone.")
+    browser.check(page)
+    press(page, "Close", notify)
+    assert world.case_of(report, "notify").resolution == "accepted_unknown"
+    expect(notify.locator(".badge")).to_have_text("Unknown")
+
+    follow(page, "Preview the redo")
+    browser.check(page)
+    press(page, "Submit for approval")
+    expect(page.get_by_role("button", name="Approve")).to_be_disabled()
+    expect(page.get_by_text("You proposed this")).to_be_visible()
+    assert len(world.storage.effects()) == 1
+
+
+def test_from_an_alert_a_proposal_takes_three_clicks_and_its_approval_two(
+    browser, world, configure, live_server
+):
+    configure(ALERTS={"EMAIL_TO": ["ops@example.com"]}, BASE_URL=live_server.url)
+    world.exhausted(["order-1", "order-2", "order-3"])
+    [alert] = mail.outbox
+    link = next(word for word in alert.body.split() if word.startswith(live_server.url))
+
+    def counting(role, **options):
+        page, clicks = browser.open(world.users[role], **options), []
+        page.expose_function("clicked", lambda: clicks.append(1))
+        page.add_init_script("addEventListener('pointerdown', () => clicked(), true)")
+        return page, clicks
+
+    page, clicks = counting("operator")
+    page.set_content(f'<a href="{link}">The alert</a>')
+    page.evaluate("addEventListener('pointerdown', () => clicked(), true)")
+    follow(page, "The alert")
+    follow(page, "Preview the redo")
+    press(page, "Submit for approval")
+    assert (Proposal.objects.get().state, len(clicks)) == ("pending", 3)
+
+    page, clicks = counting("approver", phone=True)
+    page.goto("/ops/approvals/")
+    with page.expect_navigation():
+        page.locator("[data-open]").click()
+    press(page, "Approve")
+    assert len(clicks) == 2
+    expect(page.get_by_text("0 of 3 finished")).to_be_visible()
+    refresh(page)
+    expect(page.get_by_label("Summary")).to_be_visible()
+    world.settle()
+    expect(page.get_by_text("3 of 3 finished")).to_be_visible()  # With no reload.
+    expect(page.get_by_role("heading", level=1)).to_have_text("Redo 3 stages. Done")
+    browser.check(page)
+    assert world.mailer.counts()["effects"] == 3
+
+
+def test_an_on_call_persons_day(browser, world):
+    records = world.exhausted([f"order-{n}" for n in range(1040, 1049)])
+    world.unknown_payout(), world.wrong_charge(), world.half_done_report()
+    operator = world.users["operator"]
+    page = browser.open(world.users["on-call"], dark=True, timezone_id="Asia/Tokyo")
+    page.goto("/ops/incidents/")
+    browser.check(page)
+    type_keys(page, "g", "q")
+    boxes = page.locator("[data-select]")
+    boxes.nth(0).check()
+    boxes.nth(2).click(modifiers=["Shift"])
+    expect(page.locator("[data-count]")).to_have_text("3")
+    browser.check(page)
+    picture(page, "queue")
+
+    # One selected case leaves the list, and a new one arrives.
+    triage.close(operator, [world.case_of(records[1])], "Not wanted.")
+    world.exhausted(["late"])
+    refresh(page)
+    expect(page.get_by_role("link", name="receipt late")).to_be_visible()
+    expect(page.locator("[data-select]:checked")).to_have_count(3)
+    expect(page.locator("tr.gone")).to_contain_text("order-1041")
+    page.get_by_role("button", name="Assign…").click()
+    page.get_by_role("dialog").get_by_label("Owner").select_option(label="operator")
+    press(page, "Assign")
+    assert {case.operation.key for case in Case.objects.filter(owner=operator)} == {
+        "order-1040",
+        "order-1042",
+    }
+
+    boxes.nth(5).check()
+    page.get_by_role("button", name="Snooze…").click()
+    day = world.now().date().toordinal() + 2
+    page.get_by_label("Or until").fill(f"{world.now().fromordinal(day):%Y-%m-%d}T09:00")
+    press(page, "Snooze")
+    assert Case.objects.get(snoozed_until__isnull=False).snoozed_until.hour == 0  # 09:00 in Tokyo.
+
+    page.goto(f"/ops/incidents/{world.case_of(records[0]).incident_id}/")
+    press(page, "Pause this provider")
+    browser.check(page)
+    type_keys(page, "g", "p")
+    browser.check(page)
+    press(page, "Resume")
+
+    page.goto(f"/ops/teams/{world.team.id}/")
+    expect(page.get_by_text("In doubt, USD")).to_be_visible()
+    page.get_by_label("Who is on call next").select_option(label="operator")
+    browser.check(page)
+    press(page, "Hand over")
+    assert Team.objects.get(name="payments").on_call == operator
+    assert {case.owner for case in Case.objects.filter(team="payments")} == {operator}
+
+
+def test_an_approvers_day_on_a_phone(browser, world):
+    risky = world.proposed(world.unknown_payout(), reason="The bank says that it never arrived.")
+    unwanted = world.proposed(*world.exhausted(["order-1"]))
+    stopped = approvals.approve(
+        world.users["approver"], world.proposed(*world.exhausted(["order-2", "order-3"]))
+    )
+    controls.pause(world.users["approver"], "provider", "mailer")
+    page = browser.open(world.users["approver"], phone=True, viewport={"width": 390, "height": 980})
+    page.goto("/ops/approvals/")
+    browser.check(page)
+    page.goto(f"/ops/approvals/{risky.id}/")
+    expect(page.get_by_label("Summary")).to_contain_text("seller@example.com")
+    expect(page.get_by_role("heading", level=1)).to_contain_text("$1,250.00")
+    browser.check(page)
+    picture(page, "approval")
+    page.get_by_label("This may cause a second effect").fill("yes")
+    press(page, "Approve")
+    assert not risky.approvals.exists()
+    page.get_by_label("This may cause a second effect").fill("may duplicate")
+    press(page, "Approve")
+
+    page.goto(f"/ops/approvals/{unwanted.id}/")
+    page.get_by_role("button", name="Reject…").click()
+    press(page, "Reject")
+    page.goto(f"/ops/approvals/{stopped.id}/")
+    press(page, "Stop")
+    controls.resume(world.users["operator"], "provider", "mailer")
+    world.settle()
+    assert (len(world.bank.effects()), len(world.mailer.effects())) == (2, 0)
+
+
+def test_a_reader_can_press_nothing_and_long_text_fits_a_phone(browser, world):
+    record, finding = world.wrong_charge("x" * 200), world.finding(summary="y" * 400)
+    world.proposed(record)
+    page = browser.open(world.users["read-only"], phone=True)
+    for path in ("", "queue/", "operations/", "audit/", f"queue/{finding.id}/", f"operations/{record.id}/"):
+        page.goto(f"/ops/{path}")
+        browser.check(page)
+    expect(page.locator("main button:enabled")).to_have_count(0)
+    expect(page.get_by_role("row", name="amount")).to_have_text("amount¥500¥50,000 Differs")
+
+    page.context.clear_cookies()
+    refresh(page), refresh(page)
+    expect(page.get_by_text("stopped refreshing")).to_be_visible()
