@@ -1,6 +1,7 @@
 """Schemathesis against the live API.
 
-SCHEMATHESIS_EXAMPLES=N makes it a long run, with every phase. SCHEMATHESIS_SEED=N makes it another run.
+SCHEMATHESIS_EXAMPLES=N makes it a long run with every phase, which needs pytest's --timeout=0.
+SCHEMATHESIS_SEED=N makes it another run.
 """
 
 import os
