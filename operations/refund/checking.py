@@ -44,12 +44,14 @@ def _totals() -> Iterator[str]:
 def _entries() -> Iterator[str]:
     postings = LedgerEntry.objects.values_list("refund__operation_id", "posting", "currency").order_by()
     for operation_id, posting, currency, total in postings.annotate(total=Sum("amount")).exclude(total=0):
-        yield f"Posting {posting} of operation {operation_id} sums to {format_money(total, currency)}, not zero."
+        off = format_money(total, currency)
+        yield f"Posting {posting} of operation {operation_id} sums to {off}, not zero."
     debits = Q(entries__account=LedgerEntry.Account.REFUNDS, entries__currency=F("payment__currency"))
     refunds = Refund.objects.annotate(posted=_sum("entries__amount", debits)).select_related("payment")
     settled = Q(status=Status.SETTLED)
     for row in refunds.filter((settled & ~Q(posted=F("amount"))) | (~settled & ~Q(posted=0))).iterator():
-        yield f"{_named(row)} is {row.status}, and the ledger has {format_money(row.posted, row.payment.currency)}."
+        posted = format_money(row.posted, row.payment.currency)
+        yield f"{_named(row)} is {row.status}, and the ledger has {posted}."
 
 
 def _evidence(operation: Operation) -> Iterator[str]:
@@ -94,7 +96,8 @@ def at_the_provider(operation: Operation, provider: gateway.Gateway, since: date
             found = gateway.refunds_of(provider, payment.provider_ref, owners)
         except (httpx.HTTPError, ReconcileError, ValueError, KeyError) as error:
             status = f" {error.response.status_code}" if isinstance(error, httpx.HTTPStatusError) else ""
-            yield f"Payment {payment} could not be compared with the provider ({type(error).__name__}{status})."
+            why = type(error).__name__ + status
+            yield f"Payment {payment} could not be compared with the provider ({why})."
             continue
         # A refund that moved while we asked is left for the next check.
         still = [row for row in rows.all() if (row.id, row.changed_at) in before]

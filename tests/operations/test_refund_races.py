@@ -1,4 +1,5 @@
 import random
+import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -54,17 +55,15 @@ def test_rev_2_fifty_racing_refunds_with_timeouts_and_kills_stay_within_the_paym
 
         return wait_for(check, timeout=100)
 
-    def worker():
-        return workers.start(OPERATIONS=settings.OPERATIONS)
-
-    doomed = [worker(), worker()]
+    doomed = [workers.start(OPERATIONS=settings.OPERATIONS) for _ in range(2)]
     watched(lambda: bank.counts()["held"])
     for process in doomed:
-        workers.signal(process, 9)
+        workers.signal(process, signal.SIGKILL)
     for process in doomed:
         workers.kill(process)
     bank.release()
-    worker(), worker()
+    for _ in range(2):
+        workers.in_thread()
     busy = Stage.objects.exclude(due_at=None, leased_until=None)
     watched(lambda: not busy.exists())
 
