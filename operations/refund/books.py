@@ -71,5 +71,5 @@ def _post(refund: Refund, amount: int, provider_ref: str) -> None:
             reversal=amount < 0,
             provider_ref=provider_ref,
         )
-        for account, side in ((Account.REFUNDS, 1), (Account.PROVIDER, -1))
+        for account, side in ((Account.PROVIDER, -1), (Account.REFUNDS, 1))
     )

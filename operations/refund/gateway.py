@@ -23,7 +23,7 @@ def connect() -> Gateway:
 
 
 def send(provider: Gateway, call: Call) -> Outcome:
-    asked = {"payment": call.input["payment"], "amount": call.input["amount"]}
+    asked = {"payment": str(call.input["payment"]), "amount": call.input["amount"]}
     currency = call.input["currency"].upper()
     if isinstance(provider, Stripe):
         return provider.refund(call, **asked, currency=currency)
@@ -32,7 +32,7 @@ def send(provider: Gateway, call: Call) -> Outcome:
 
 def find(provider: Gateway, call: Call) -> Outcome | list[Outcome]:
     if isinstance(provider, Stripe):
-        return provider.find_refund(call, payment=call.input["payment"])
+        return provider.find_refund(call, payment=str(call.input["payment"]))
     return provider.find(call, "refunds")
 
 

@@ -74,6 +74,6 @@ def payment(request: Any, pk: int) -> HttpResponse:
         "form": form,
         "refunds": refunds,
         "processing": any(each["tone"] == "busy" for each in refunds),
-        "entries": LedgerEntry.objects.filter(refund__payment=found).order_by("-at", "-amount")[:200],
+        "entries": LedgerEntry.objects.filter(refund__payment=found).order_by("-id")[:200],
     }
     return render(request, "operations/refund/payment.html", context, status=400 if form.errors else 200)

@@ -115,7 +115,7 @@ class Postmark(Provider):
 
     def find(self, call: Call) -> Outcome | list[Outcome]:
         """Search lags and forgets, so `Absent` proves nothing here: there is no `lookup_lag`."""
-        search = {"count": _PAGE, "offset": 0, "messagestream": self.stream}
+        search: dict[str, Any] = {"count": _PAGE, "offset": 0, "messagestream": self.stream}
         reply = call.http.get(
             "/messages/outbound", params={**search, f"metadata_{REFERENCE}": call.reference}
         )

@@ -1,14 +1,13 @@
 """S3 and compatible storage. It needs boto3: `pip install reconcile-console[s3]`."""
 
 import base64
-import hashlib
 import io
 import os
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import timedelta
+from importlib.util import find_spec
 from typing import IO, Any
 from urllib.parse import quote, unquote
 
@@ -20,21 +19,11 @@ from reconcile.errors import DefinitionError, InvalidInput, ReconcileError
 from reconcile.outcomes import Absent, Done, Mismatch, Outcome, Rejected, Retry, Unknown
 from reconcile.providers import replies, s3_client
 from reconcile.providers.about import About
+from reconcile.providers.s3_objects import Stored, key_problem, sha256_of, summed
 
 MIB = 1024 * 1024
 REFERENCE, TENANT, SHA256 = "reconcile-ref", "reconcile-tenant", "reconcile-sha256"
 _OTHER_REQUESTS = 8  # Beside the parts: looking first, starting, completing and cleaning up.
-
-
-@dataclass(frozen=True)
-class Stored:
-    """An object as the server describes it. `checksum` is AWS's own SHA-256 of the whole, if it has one."""
-
-    key: str
-    size: int
-    etag: str
-    metadata: dict[str, str]
-    checksum: str = ""
 
 
 class S3(Provider):
@@ -58,6 +47,8 @@ class S3(Provider):
     ) -> None:
         """AWS honours conditional writes and reads its own writes. For another `endpoint`, say if it does."""
         of = f"Provider {name!r}: "
+        if find_spec("boto3") is None:
+            raise DefinitionError(f"{of}S3 needs boto3. Install reconcile-console[s3].")
         if session is None and not (access_key and secret_key):
             raise DefinitionError(f"{of}give access_key and secret_key, or a boto3 Session as session.")
         if not bucket or not region or part_size < 5 * MIB:
@@ -114,12 +105,12 @@ class S3(Provider):
         """Store bytes, or the whole of a seekable file. Only `replace` overwrites what another put there."""
         file = io.BytesIO(content) if isinstance(content, bytes) else content
         size = file.seek(0, os.SEEK_END)
-        if problem := _key_problem(key):
+        if problem := key_problem(key):
             return Rejected(f"Not sent: {problem}")
         if size > (limit := self.part_size * max(min(self.max_requests - _OTHER_REQUESTS, 10_000), 1)):
             return Rejected(f"Not sent: the file is over {limit:,} bytes. Raise part_size.")
         file.seek(0)
-        digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+        digest = sha256_of(iter(lambda: file.read(MIB), b""))
         condition = {"IfNoneMatch": "*"} if self.conditional_writes else {}
         look_first = replace or size > self.part_size or not self.conditional_writes
         if look_first and (there := self.head(call, key)):
@@ -135,7 +126,7 @@ class S3(Provider):
             if size > self.part_size:
                 self._in_parts(call, key, file, about, condition)
             else:
-                self._ask(call, "put_object", Key=key, **_summed(file.read()), **about, **condition)
+                self._ask(call, "put_object", Key=key, **summed(file.read()), **about, **condition)
         except httpx.HTTPStatusError as error:
             if error.response.status_code != 412 or (there := self.head(call, key)) is None:
                 raise
@@ -150,7 +141,7 @@ class S3(Provider):
         parts: list[dict[str, Any]] = []
         try:
             while piece := file.read(self.part_size):
-                part = {"PartNumber": len(parts) + 1, **_summed(piece)}
+                part = {"PartNumber": len(parts) + 1, **summed(piece)}
                 etag = self._ask(call, "upload_part", **upload, **part)["ETag"]
                 del part["Body"], part["ContentMD5"]
                 parts.append({**part, "ETag": etag})
@@ -183,11 +174,8 @@ class S3(Provider):
     def _judge(self, call: Call, there: Stored, expected: str) -> Outcome:
         if there.metadata.get(TENANT, call.tenant) != call.tenant:
             return Mismatch("The object under this key is another tenant's.", provider_ref=there.key)
-        if not (digest := there.checksum):  # An ETag is no hash of a multipart or encrypted object.
-            running = hashlib.sha256()
-            for piece in self.read(call, there):
-                running.update(piece)
-            digest = running.hexdigest()
+        # An ETag is no hash of a multipart or encrypted object.
+        digest = there.checksum or sha256_of(self.read(call, there))
         found = {"size": there.size, "sha256": digest}
         if digest != expected.lower():
             reason = "The object's content is not what was to be stored."
@@ -196,7 +184,7 @@ class S3(Provider):
 
     def head(self, call: Call, key: str) -> Stored | None:
         """None if the bucket is there and the object is not. A 403 raises, as it proves nothing."""
-        if problem := _key_problem(key):
+        if problem := key_problem(key):
             raise InvalidInput(problem)
         try:
             found = self._ask(call, "head_object", Key=key, ChecksumMode="ENABLED")
@@ -243,18 +231,3 @@ class S3(Provider):
         if status == 301:
             return Rejected(f"{reason} The bucket is in another region.")
         return Rejected(reason) if status in replies.REFUSALS else None
-
-
-def _summed(body: bytes) -> dict[str, Any]:
-    """Both sums, because some servers take a SHA-256 without checking it."""
-    sums = {"ChecksumSHA256": hashlib.sha256(body), "ContentMD5": hashlib.md5(body, usedforsecurity=False)}
-    return {"Body": body, **{name: base64.b64encode(each.digest()).decode() for name, each in sums.items()}}
-
-
-def _key_problem(key: str) -> str:
-    if not 0 < len(key.encode()) <= 1024:
-        return "An object's key has 1 to 1,024 bytes."
-    # HTTP clients and many servers fold these away, which would name another object.
-    if {"", ".", ".."} & set(key.split("/")):
-        return 'An object\'s key may have no empty, "." or ".." segment.'
-    return ""

@@ -167,7 +167,7 @@ class _Conversation:
         if international and not self.server.has_extn("smtputf8"):
             raise smtplib.SMTPNotSupportedError
         _expect(self.server.mail(sender, [option for option, on in wanted.items() if on]), 250)
-        refused = []
+        refused: list[dict[str, Any]] = []
         for place, address in enumerate(to):
             reply = self.server.rcpt(address)
             if partial and 500 <= reply[0] < 600 and len(refused) + 1 < len(to):

@@ -161,7 +161,8 @@ class Stripe(Provider):
         if self.dashboard or not (provider_ref or reference):
             return super().dashboard_url(provider_ref, reference)
         connected = self.headers.get("Stripe-Account", "")
-        root = "/".join(filter(None, ["https://dashboard.stripe.com", connected, self.test_mode and "test"]))
+        mode = "test" if self.test_mode else ""
+        root = "/".join(filter(None, ["https://dashboard.stripe.com", connected, mode]))
         if not provider_ref:
             return f"{root}/search?query={quote(reference, safe='')}"
         page = "refunds" if provider_ref.startswith(("re_", "pyr_")) else "payments"

@@ -94,7 +94,7 @@ class Twilio(Provider):
             )
         sender = sender or self.sender
         # No filter by date: that is the date sent, which a queued message lacks. The newest come first.
-        filters = {
+        filters: dict[str, Any] = {
             "To": to,
             "PageSize": 200,
             **({"From": sender} if sender and not _is_service(sender) else {}),
