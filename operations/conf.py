@@ -39,8 +39,8 @@ def option(name: str) -> Any:
 
 
 def _given() -> Any:
-    if hasattr(settings, "OPERATIONS"):
-        return settings.OPERATIONS
+    if (given := getattr(settings, "OPERATIONS", None)) is not None:
+        return given
     try:
         return json.loads(os.environ.get("OPERATIONS") or "{}")
     except ValueError as error:

@@ -52,7 +52,7 @@ class MerchantForm(forms.Form):
     )
 
     def __init__(self, user: Any, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, label_suffix="", **kwargs)
+        super().__init__(*args, **kwargs)
         self.merchants = user.merchants.all()
         self.fields["merchant"].queryset = self.merchants  # type: ignore[attr-defined]
         self.initial["key"] = f"{self.key_prefix}-{secrets.token_hex(5)}"

@@ -17,8 +17,9 @@ class Service(Provider):
 
     def __init__(self, name: str, setting: str) -> None:
         self.setting = setting
+        arguments: dict[str, Any] = {"dedupes_for": None, **option(setting)}
         try:
-            super().__init__(name, **{"dedupes_for": None, **option(setting)})
+            super().__init__(name, **arguments)
         except TypeError as error:
             raise ImproperlyConfigured(f'OPERATIONS["{setting}"]: {error}') from None
 

@@ -17,7 +17,7 @@ class WrongBytes(ReconcileError):
     pass
 
 
-def find(link: str, user_id: object) -> Export | None:
+def find(link: str, user_id: int | str) -> Export | None:
     """Only for the user who asked for it, and only while they belong to its merchant."""
     own = Export.objects.filter(link=link, user__pk=user_id, merchant__members__pk=user_id)
     return own.select_related("merchant").first()

@@ -56,7 +56,7 @@ class Export(models.Model):
 
     @property
     def status_filter(self) -> str:
-        return dict(Order.Status.choices).get(self.filters.get("status", ""), "")
+        return str(dict(Order.Status.choices).get(self.filters.get("status", ""), ""))
 
     @property
     def link_is_live(self) -> bool:

@@ -1,10 +1,10 @@
 from importlib import import_module
 
 from django.apps import AppConfig
-from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 
 from reconcile import redaction
+from reconcile.site.conf import settings
 
 
 class SiteConfig(AppConfig):

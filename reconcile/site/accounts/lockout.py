@@ -3,10 +3,10 @@
 from ipaddress import ip_address, ip_network
 from typing import Any
 
-from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext as _
 
+from reconcile.site.conf import settings
 from reconcile.site.errors import error_page
 
 

@@ -5,13 +5,13 @@ from typing import Any
 
 import jwt
 import requests
-from django.conf import settings
 from django.core.exceptions import SuspiciousOperation
 from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext as _
 from mozilla_django_oidc import auth, views
 
 from reconcile import logs
+from reconcile.site.conf import settings
 from reconcile.site.errors import error_page
 
 _ENDPOINTS = {

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from django.conf import settings
 from django.contrib import auth
 from django.contrib.auth.decorators import login_required
 from django.contrib.auth.forms import AuthenticationForm, PasswordChangeForm
@@ -14,6 +13,7 @@ from django.views.decorators.debug import sensitive_post_parameters
 
 from reconcile.cases import audit
 from reconcile.console.pages import done, page, render, way_back
+from reconcile.site.conf import settings
 
 
 @sensitive_post_parameters()

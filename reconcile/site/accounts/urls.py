@@ -1,7 +1,7 @@
-from django.conf import settings
 from django.urls import path
 
 from reconcile.site.accounts import sessions, users
+from reconcile.site.conf import settings
 
 app_name = "site"
 

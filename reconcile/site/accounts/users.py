@@ -4,7 +4,6 @@ from typing import Any
 
 from axes.models import AccessAttempt
 from axes.utils import reset
-from django.conf import settings
 from django.contrib.auth.models import User
 from django.core.exceptions import PermissionDenied
 from django.core.paginator import Paginator
@@ -22,6 +21,7 @@ from reconcile.errors import ReconcileError
 from reconcile.models.access import Profile
 from reconcile.site.accounts.forms import UserForm
 from reconcile.site.accounts.lockout import key_of
+from reconcile.site.conf import settings
 
 PERMISSION = "reconcile.administer"
 

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import transaction
 from django.utils.translation import gettext_lazy as _
@@ -16,6 +15,7 @@ from operations.export.stages import export
 from operations.merchants import Merchant
 from operations.providers import mail
 from reconcile.models import OperationRecord
+from reconcile.site.conf import settings
 from reconcile.site.demo import storage
 from reconcile.testing.sandbox import Account
 

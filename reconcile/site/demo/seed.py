@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
 
-from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import transaction
 from django.urls import reverse
@@ -21,6 +20,7 @@ from operations.refund import demo as refunds
 from reconcile import registry
 from reconcile.cases import options, roles, teams
 from reconcile.models import Stage
+from reconcile.site.conf import settings
 from reconcile.site.demo.faults import MERCHANT, OTHER_MERCHANT, account, start_export
 
 PEOPLE = {

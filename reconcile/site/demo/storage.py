@@ -5,10 +5,10 @@ import os
 import signal
 from pathlib import Path
 
-from django.conf import settings
 from django.core.files import File
 
 from operations.export.storage import WriteOnceStorage
+from reconcile.site.conf import settings
 
 
 def _marker(name: str, fault: str) -> Path:
