@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from django.core.exceptions import BadRequest
-from django.db.models import Max, QuerySet
+from django.db.models import Max, Min, QuerySet
 from django.http import HttpRequest
 from django.utils.translation import gettext as _
 
@@ -79,9 +79,11 @@ def window(
     rows = rows.order_by("-id")
     if indexed:
         return rows.filter(id__lt=before) if before else rows, 0
-    before = before or (rows.model._default_manager.aggregate(top=Max("id"))["top"] or 0) + 1
+    table = rows.model._default_manager
+    before = before or (table.aggregate(top=Max("id"))["top"] or 0) + 1
     floor = before - options().max_scan
-    return rows.filter(id__gte=floor, id__lt=before), floor if floor > 1 else 0
+    oldest = table.aggregate(oldest=Min("id"))["oldest"] or before  # Together, SQLite would scan for them.
+    return rows.filter(id__gte=floor, id__lt=before), floor if floor > oldest else 0
 
 
 def newest(rows: QuerySet[Any, Any], floor: int = 0) -> Newest:

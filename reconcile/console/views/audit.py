@@ -52,7 +52,7 @@ def index(request: HttpRequest) -> HttpResponse:
     filters, rows, floor = _asked_for(request)
     filters.offer(
         "action",
-        sorted(((code, words.audit_action(code)) for code in words._AUDIT_ACTIONS), key=lambda pair: pair[1]),
+        sorted(words.audit_actions().items(), key=lambda pair: pair[1]),
     )
     shown = paging.newest(rows.select_related("operation").defer("operation__input"), floor)
     context = {"filters": filters, "shown": shown, "scan": options().max_scan}
