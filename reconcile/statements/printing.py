@@ -49,7 +49,9 @@ def _table(summary: dict[str, Any]) -> Iterator[str]:
     for title, *cells in rows:
         yield "  ".join([title.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
     yield from (
-        f"The total in {code} does not tie out to the file." for code in totals if not totals[code]["ties_out"]
+        f"The total in {code} does not tie out to the file."
+        for code in totals
+        if not totals[code]["ties_out"]
     )
 
 
