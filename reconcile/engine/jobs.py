@@ -1,6 +1,9 @@
 """A claimed step, and what came of it. Neither touches the database."""
 
+import operator
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 from reconcile.calls import Call
 from reconcile.definitions import StageDefinition
@@ -22,6 +25,7 @@ class Job:
     probe: bool = False
     next_reference: str = ""  # A lookup also looks here, where a forgotten redo would have used it.
     trace: str = ""
+    on_database: Callable[[Callable[[], Any]], Any] = operator.call  # Runs a query needed in mid-call.
 
 
 @dataclass(eq=False, slots=True)

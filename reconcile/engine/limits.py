@@ -70,9 +70,16 @@ class Gates:
         *,
         wait: bool,
         all_well: bool = False,
+        turn: float = 0,
     ) -> None:
-        """`all_well` says that no gate has a failure, a hold or a ramp, which can save reading them."""
+        """`all_well` says that no gate has a failure, a hold or a ramp, which can save reading them.
+
+        `turn` is how long such transactions have lately taken. On a slow machine permits are set that much
+        further ahead, or they would be stale by the commit.
+        """
         self.lane = lane
+        self._lead = max(1.5 * turn - LATE / 2, 0)
+        self._horizon = HORIZON.get(lane, DEFAULT_HORIZON) + 2 * turn
         wanted = {name for name in names if name}
         troubled = {
             each.job.definition.provider_name for each in results if each.healthy is False or each.hold
@@ -116,7 +123,7 @@ class Gates:
             if limit - leased < allowed.count:
                 allowed.count, allowed.again_in = max(limit - leased, 0), CROWDED_RETRY
         if is_paced(provider, self.lane):
-            horizon, first = HORIZON.get(self.lane, DEFAULT_HORIZON), self._next_slot(gate, time)
+            horizon, first = self._lead + self._horizon, self._next_slot(gate, time + self._lead)
             gap = bulk_spacing(provider) if self.lane == Lane.BULK else spacing(provider)
             slots = max(math.floor((time + horizon - first) / gap) + 1, 0)
             if slots < allowed.count:
@@ -142,8 +149,9 @@ class Gates:
         if provider is None:
             return time
         gate = self.rows[provider.name]
-        slot = self._next_slot(gate, time)
-        if is_paced(provider, self.lane):
+        paced = is_paced(provider, self.lane)
+        slot = self._next_slot(gate, time + self._lead * paced)
+        if paced:
             if provider.rate:
                 gate.next_slot = slot + spacing(provider)
             if self.lane == Lane.BULK:
@@ -202,13 +210,16 @@ class Gates:
         rows.update(Gate, [self.rows[name] for name in self._changed], _COLUMNS)
 
 
-def extra_permit(provider: Provider, lane: str, within: float) -> float | None:
-    """A permit for a request beyond a job's first, in local ticks. None if there is none `within` seconds."""
+def extra_permit(provider: Provider, lane: str, deadline: float, late: float) -> float | None:
+    """A permit that a job's claim did not give it, or None if there is none before the deadline.
+
+    Times are local ticks. `late` is by how much the job missed its last permit, so that it can make this one.
+    """
     with transaction.atomic():
-        gates = Gates([provider.name], lane, (), wait=True)
+        gates = Gates([provider.name], lane, (), wait=True, turn=min(late, 1))
         ticks, time = clock.ticks(), clock.time_now()
-        wait = gates.take(provider, time) - time
-        if wait >= within:
+        slot = ticks + gates.take(provider, time) - time
+        if slot >= deadline:
             return None
         gates.save()
-    return ticks + wait
+    return slot

@@ -2,9 +2,11 @@
 
 import threading
 from dataclasses import replace
+from functools import partial
 from typing import NoReturn
 
 import httpx
+from django.db import Error as DatabaseError
 
 from reconcile.engine import clock, database, limits
 from reconcile.engine.jobs import Job, Result
@@ -63,11 +65,18 @@ class Line:
         self._writes += 1  # The SDK alone knows how it ended.
 
     def _ready(self) -> None:
-        if self._paced and (self._slot is None or clock.ticks() - self._slot > limits.LATE):
-            self._slot = limits.extra_permit(self.provider, self.job.lane, self.time_left())
+        missed_one = False
+        while self._paced and (self._slot is None or clock.ticks() - self._slot > limits.LATE):
+            # The first may have gone stale while the function worked. After that, the machine is slow.
+            late = clock.ticks() - self._slot if missed_one and self._slot else 0
+            ask = partial(limits.extra_permit, self.provider, self.job.lane, self.job.deadline, late)
+            try:
+                self._slot, missed_one = self.job.on_database(ask), True
+            except DatabaseError:
+                self._slot = None
             if self._slot is None:
                 self.held_back = True
-                self._stop(HeldBack("The rate limit had no permit before the deadline."))
+                self._stop(HeldBack("No permit of the rate limit was to be had in time."))
             self.wait_for_slot()
         if self.time_left() <= 0:
             self.held_back = self._began is None  # Later, it is the function that was slow.

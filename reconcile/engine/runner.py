@@ -25,6 +25,7 @@ OVERRUN = 0.25  # After a deadline, the time that a call gets to report its own 
 HUNG_BEFORE_RETIRING = 200
 LONGEST_WAIT = 0.2
 CONTENDED = 0.02
+SLOWEST_TURN = 0.5
 STOP_PATIENCE = 10.0  # How long a stopping worker keeps trying to write its last results.
 TRIES_TO_RECORD = 3
 
@@ -56,6 +57,7 @@ class Runner:
         self._named: deque[str] = deque()
         self._woken = False
         self._failures = 0
+        self._turn_takes = 0.0
 
     def wake(self, providers: Sequence[str] = ()) -> None:
         self._named.extend(providers)
@@ -200,6 +202,7 @@ class Runner:
                 observed,
                 wait=False,
                 all_well=unit.all_well,
+                turn=self._turn_takes,
             )
             unobserved = [each for each in observed if not gates.observe(each, unit.time)]
             if names:
@@ -217,6 +220,8 @@ class Runner:
             self._busy[job.definition.provider_name] += 1
             (self._external if job.definition.provider else self._local).run(job)
         self.calls += len(jobs)
+        if jobs:
+            self._turn_takes += (min(clock.ticks() - unit.ticks, SLOWEST_TURN) - self._turn_takes) / 4
 
     def _providers_to_claim(self, unit: Unit) -> list[str]:
         at_hand = {

@@ -2,7 +2,9 @@
 
 import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from queue import Empty, SimpleQueue
+from typing import Any
 
 from reconcile.engine import database
 from reconcile.engine.jobs import Job, Result
@@ -19,8 +21,18 @@ class Threads:
         self._jobs: SimpleQueue[Job | None] = SimpleQueue()
         self._lock = threading.Lock()
         self._idle = 0
+        self._clerk = ThreadPoolExecutor(1, "reconcile-permits")
+
+    def _on_database(self, query: Callable[[], Any]) -> Any:
+        """All jobs share one connection for their permits, rather than each opening its own."""
+        try:
+            return self._clerk.submit(query).result()
+        except Exception:
+            self._clerk.submit(database.disconnect)
+            raise
 
     def run(self, job: Job) -> None:
+        job.on_database = self._on_database
         with self._lock:
             reuse = self._idle > 0
             self._idle -= reuse
@@ -29,6 +41,8 @@ class Threads:
             threading.Thread(target=self._work, name="reconcile-job", daemon=True).start()
 
     def close(self) -> None:
+        self._clerk.submit(database.disconnect)
+        self._clerk.shutdown()
         with self._lock:
             for _ in range(self._idle):
                 self._jobs.put(None)
