@@ -104,7 +104,7 @@ class Filters(filters.FilterSet):
 
     def offer(self, name: str, choices: Iterable[Any]) -> None:
         """Fill a menu. A value from the address stays in it, though nothing declares it any more."""
-        pairs = dict(each if isinstance(each, tuple) else (each, each) for each in choices)
+        pairs: dict[str, Any] = dict(each if isinstance(each, tuple) else (each, each) for each in choices)
         if asked := self.data.get(name):
             pairs.setdefault(asked, asked)
         self.form.fields[name].widget.choices = [("", _("Any")), *pairs.items()]

@@ -136,7 +136,8 @@ def button(context: template.Context, label: Any, why: str = "", *, href: str = 
                 '<a class="button {}" href="{}"{}>{}</a>', style, href, flatatt(attributes), label
             )
         return format_html('<button class="{}"{}>{}</button>', style, flatatt(attributes), label)
-    said = context.render_context.dicts[0].setdefault("reconcile_said", [])
+    whole_page: Any = context.render_context.dicts[0]
+    said = whole_page.setdefault("reconcile_said", [])
     mark = f"why-{zlib.crc32(f'{group or len(said)} {why}'.encode()):x}"
     reason = "" if mark in said else format_html('<span class="why" id="{}">{}</span>', mark, why)
     said.append(mark)

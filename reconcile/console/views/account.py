@@ -69,7 +69,7 @@ def preferences(request: HttpRequest) -> HttpResponse:
         given = form.cleaned_data
         roles.set_preferences(request.user, time_zone=given["time_zone"], language=given["language"])
         Preference.objects.update_or_create(
-            user_id=request.user.pk, defaults={"theme": given["theme"], "shortcuts": given["shortcuts"]}
+            user_id=kept.user_id, defaults={"theme": given["theme"], "shortcuts": given["shortcuts"]}
         )
         with viewer.as_seen_by(request):
             return done(request, str(_("Your preferences are saved.")), reverse("reconcile:preferences"))

@@ -62,7 +62,7 @@ def _by_reason_and_age(cases: QuerySet[Case], now: datetime) -> list[dict[str, A
         bounds = [("opened_before", "opened_at__lt", least), ("opened_from", "opened_at__gte", most)]
         tests[f"age{index}"] = Count("id", filter=Q(**{test: now - age for _n, test, age in bounds if age}))
         links[f"age{index}"] = {name: chart.stamp(now, age) for name, _test, age in bounds if age}
-    groups = cases.values("reason").annotate(count=Count("id"), oldest=Min("opened_at"), **tests)
+    groups: Any = cases.values("reason").annotate(count=Count("id"), oldest=Min("opened_at"), **tests)
     return [
         {
             **group,
