@@ -66,6 +66,7 @@ def test_e_42_is_repaired_by_two_people_in_a_browser_with_one_file_and_one_messa
     expect_stages(operator, file="Done", completion="Missing", download="Missing", notify="Unknown")
     expect(operator.locator("section[aria-label=notify]")).to_contain_text(re.compile(r"Owner\s*on-call"))
     e_42 = operator.url
+    expect(operator.get_by_role("navigation").get_by_role("link", name="Demo")).to_be_visible()
     if os.environ.get("SCREENSHOTS"):
         operator.screenshot(path=settings.ROOT / "docs/images/e-42.png")
 
@@ -101,7 +102,6 @@ def test_e_42_is_repaired_by_two_people_in_a_browser_with_one_file_and_one_messa
     operator.goto("/demo/")
     operator.get_by_role("button", name="Have the provider deliver N-42").click()
     operator.goto(e_42)
-    operator.locator("section[aria-label=notify]").get_by_text("Ids and actions").click()
     operator.locator("section[aria-label=notify]").get_by_role("button", name="Look up now").click()
     expect_stages(operator, notify="Done")
 
