@@ -34,11 +34,11 @@ def run_many(seeds, processes):
     return not failed
 
 
-def run_without_guards(seeds):
+def run_without_guards(seeds, word):
     from tests.simulation import guards
 
-    noticed = 0
-    for guard in guards.GUARDS:
+    noticed, chosen = 0, [guard for guard in guards.GUARDS if word in guard.name]
+    for guard in chosen:
         with guard.removed():
             endings = (run(seed, guard.suits) for seed in seeds)
             failed = next((ending for ending in endings if ending.failure.startswith("Invariant")), None)
@@ -46,8 +46,8 @@ def run_without_guards(seeds):
         noticed += caught
         verdict = f"seed {failed.seed} fails. {failed.failure}" if caught else "NOT NOTICED."
         print(f"Without {guard.name}: {verdict}", flush=True)
-    print(f"{noticed} of {len(guards.GUARDS)} removed guards were noticed.")
-    return noticed == len(guards.GUARDS)
+    print(f"{noticed} of {len(chosen)} removed guards were noticed.")
+    return 0 < noticed == len(chosen)
 
 
 def replay(seed):
@@ -65,7 +65,13 @@ def main():
     )
     parser.add_argument("--processes", type=int, default=1, metavar="N")
     parser.add_argument("--replay", type=int, metavar="SEED", help="tell one history step by step")
-    parser.add_argument("--remove-guards", action="store_true", help="each in turn must make a history fail")
+    parser.add_argument(
+        "--remove-guards",
+        nargs="?",
+        const="",
+        metavar="WORD",
+        help="in turn; all, or those with WORD in their name",
+    )
     options = parser.parse_args()
     if options.histories < 1 or options.processes < 1:
         parser.error("--histories and --processes must be at least 1.")
@@ -77,7 +83,9 @@ def main():
     seeds = range(options.seed, options.seed + options.histories)
     if options.replay is not None:
         return replay(options.replay)
-    return run_without_guards(seeds) if options.remove_guards else run_many(seeds, options.processes)
+    if options.remove_guards is not None:
+        return run_without_guards(seeds, options.remove_guards)
+    return run_many(seeds, options.processes)
 
 
 if __name__ == "__main__":

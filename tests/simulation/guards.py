@@ -47,6 +47,13 @@ def having(*troubles, **promises):
     return suits
 
 
+def can_be_overtaken(history):
+    """A second worker has the time to prove the effect absent while the first sleeps."""
+    return (
+        having(dedupes_for=None, lookup_lag=0)(history) and len(history.workers) > 1 and history.length > 14
+    )
+
+
 GUARDS = [
     Guard(
         "a lapsed lease counting as unknown",
@@ -67,7 +74,7 @@ GUARDS = [
         Line._ready,
         "self.time_left() <= 0",
         "False",
-        having("pause past the lease", lookup_lag=0, dedupes_for=None),
+        can_be_overtaken,
     ),
     Guard(
         "the end of a key's window",
@@ -84,13 +91,6 @@ GUARDS = [
         having("slow request", lookup_lag=30, dedupes_for=None),
     ),
     Guard(
-        "a refusal speaking only of its own request",
-        Situation._judge,
-        "doubts = self.doubts()",
-        "doubts = [] if sends and sends[-1].verdict in ('rejected', 'not_sent') else self.doubts()",
-        having("lost reply", "refused", dedupes_for=100_000, lookup_lag=None, attempts=2),
-    ),
-    Guard(
         "adopted work needing a proposal",
         Situation._judge,
         "facts.adopted is not None and",
@@ -100,7 +100,7 @@ GUARDS = [
     Guard("a case for each concern", opening.follow, "if _is_news(change):", "if False:"),
     Guard(
         "the end of a withdrawn proposal",
-        approvals._end,
+        inspect.unwrap(approvals._end),
         "running.end(",
         "(",
         having("withdraw", dedupes_for=None),

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 
 from operations.refund.books import NoRoom
 from reconcile import logs, registry
-from reconcile.engine import depth, perform
+from reconcile.engine import depth, perform, unit
 from reconcile.engine.line import HeldBack
 from reconcile.upkeep import watch
 from tests.simulation import people
 from tests.simulation.database import Cut, Database, Killed
 from tests.simulation.history import History
 from tests.simulation.judge import Violation
+from tests.support import refuse_transition
 
 
 @dataclass
@@ -37,6 +38,7 @@ class Simulation:
         # The engine survives any error by logging it or calling the outcome unknown. Here each one counts.
         logs.failure = lambda name, error, **_: self._caught(error)
         perform._explain = self._caught
+        unit.not_allowed = refuse_transition
 
     def _caught(self, error):
         if "past its deadline" in str(error):  # A local stage whose worker was paused. It is undone.

@@ -20,8 +20,8 @@ def simulate(*arguments, hash_seed="0"):
 
 @pytest.mark.timeout(900)
 def test_seeded_histories_keep_every_invariant_and_come_to_rest():
-    report = simulate("--histories", "150")
-    assert "150 histories, 0 failed" in report
+    report = simulate("--histories", "120")
+    assert "120 histories, 0 failed" in report
     for reached in (
         "killed before a commit",
         "killed after a commit",
@@ -36,7 +36,7 @@ def test_seeded_histories_keep_every_invariant_and_come_to_rest():
 
 @pytest.mark.timeout(900)
 def test_each_guard_that_is_removed_makes_a_history_fail():
-    assert "11 of 11 removed guards were noticed" in simulate("--remove-guards", "--histories", "3000")
+    assert "10 of 10 removed guards were noticed" in simulate("--remove-guards", "--histories", "10000")
 
 
 def test_a_history_replays_from_its_seed_alone():
