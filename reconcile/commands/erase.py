@@ -48,7 +48,8 @@ def run(options: Namespace, out: OutputWrapper) -> None:
         f"{result.count:,} operations {'erased.' if options.yes else 'would be erased. Add --yes to do it.'}"
     )
     if waiting := result.still_open:
+        shown = ", ".join(map(str, waiting[:SHOWN])) + "..." * (len(waiting) > SHOWN)
         raise CommandError(
-            f"{len(waiting):,} more are open, or in an open case or proposal, and are left whole. Settle or cancel "
-            f"them, then run this again. Ids: {', '.join(map(str, waiting[:SHOWN]))}{'...' * (len(waiting) > SHOWN)}"
+            f"{len(waiting):,} more are open, or in an open case or proposal, and are left whole. "
+            f"Settle or cancel them, then run this again. Ids: {shown}"
         )

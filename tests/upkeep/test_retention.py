@@ -47,7 +47,7 @@ def operator(django_user_model):
 
 @pytest.fixture
 def troubled(notice, clock, operator):
-    """A failed operation with the buyer's address in its input, its evidence and a note. Its case is closed."""
+    """A failed operation, its case closed, with the buyer's address in its input, evidence and notes."""
     operation, account = notice()
     record = operation.run("order-1", {"to": [{"email": BUYER}]})
     tell(record, Done(details={"delivered_to": BUYER}))
