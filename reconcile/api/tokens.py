@@ -6,11 +6,9 @@ from collections.abc import Collection
 from datetime import timedelta
 from typing import Any
 
-from django.contrib.auth import get_user_model
-from django.core.exceptions import ValidationError
 from django.db import IntegrityError, transaction
 
-from reconcile.cases import access, audit
+from reconcile.cases import audit
 from reconcile.definitions.names import checked_name
 from reconcile.engine import clock
 from reconcile.errors import InvalidInput
@@ -25,15 +23,6 @@ NOTE_USE_EVERY = timedelta(minutes=1)
 def _digest(secret: str) -> str:
     # 256 random bits cannot be guessed, so a slow hash would only slow every request.
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
-
-
-def user_named(name: str) -> Any:
-    """None if there is none."""
-    model = get_user_model()
-    try:
-        return model._default_manager.filter(**{model.USERNAME_FIELD: name}).first()
-    except (ValidationError, ValueError):  # The host's user names may be numbers or UUIDs.
-        return None
 
 
 def create(
@@ -66,7 +55,8 @@ def create(
             )
     except IntegrityError:
         raise InvalidInput(f"There is a token named {name!r}. Revoke it, or choose another name.") from None
-    audit.record(COMMAND_LINE, "create_token", target=name, scopes=token.scopes, owner=access.name_of(owner))
+    owner_pk = str(owner.pk) if owner else ""  # A name in the details could never be erased.
+    audit.record(COMMAND_LINE, "create_token", target=name, scopes=token.scopes, owner_pk=owner_pk)
     return token, secret
 
 

@@ -1,6 +1,7 @@
 """One alert on each channel when an incident opens, escalates and resolves. None holds content."""
 
 from datetime import datetime
+from typing import Any
 from urllib.parse import urljoin
 
 from django.contrib.auth import get_user_model
@@ -11,7 +12,8 @@ from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
 from reconcile import conf
-from reconcile.cases import channels, options, words
+from reconcile.cases import access, channels, options, words
+from reconcile.cases.access import User
 from reconcile.engine import wake
 from reconcile.engine.hooks import StageChange
 from reconcile.identity import digest_of
@@ -56,20 +58,20 @@ def _send(incident: Incident, now: datetime) -> None:
     identity = digest_of(
         f"{here.environment}/{here.namespace}/{incident.id}/{incident.opened_at.timestamp()}"
     )
-    message = {"incident": identity, "kind": str(kind), "team": incident.team, **_wording(incident, kind)}
+    about = {"incident": identity, "kind": str(kind), "team": incident.team}
     for channel in wanted:
         if kind != Kind.RESOLVED or channel in told:
-            to = {"to": _addresses(incident)} if channel == "email" else {}
+            message = _mail(incident, kind) if channel == "email" else _wording(incident, kind)
             record = channels.operation(channel).start(
-                f"{identity}/{kind}/{incident.level}", {**message, **to}
+                f"{identity}/{kind}/{incident.level}", {**about, **message}
             )
             incident.alerts.create(operation=record, kind=kind, channel=channel, created_at=now)
 
 
-def _wording(incident: Incident, kind: str) -> dict[str, str]:
+def _wording(incident: Incident, kind: str, counted: bool = True) -> dict[str, str]:
     titles = {Kind.ESCALATED.value: _("Escalated: %(title)s"), Kind.RESOLVED.value: _("Resolved: %(title)s")}
     title = titles.get(kind, "%(title)s") % {"title": words.incident_title(incident)}
-    count = incident.cases.open().count()
+    count = incident.cases.open().count() if counted else 0
     text = _("Incident %(id)s, team %(team)s.") % {"id": incident.id, "team": incident.team}
     if count:
         text += " " + ngettext("%(count)s open case so far.", "%(count)s open cases so far.", count) % {
@@ -87,21 +89,21 @@ def link(incident: Incident) -> str:
         return base
 
 
-def _addresses(incident: Incident) -> list[str]:
-    stated, model = options.alerts(), get_user_model()
-    found = set(stated.of(incident.team, "EMAIL_TO"))
-    if stated.email:
-        people = [
-            incident.owner_id,
-            *incident.cases.values_list("owner_id", flat=True).distinct()[:MAX_OWNERS],
-        ]
-        if incident.level > 1:
-            people += (
-                Team.objects.filter(name=incident.team).values_list("on_call", "escalate_to").first() or ()
-            )
-        users = model._default_manager.filter(pk__in=[each for each in people if each is not None])
-        found |= {getattr(each, model.get_email_field_name(), "") for each in users if each.is_active}
-    return sorted(filter(None, found))
+def _mail(incident: Incident, kind: str) -> dict[str, Any]:
+    """The count spans tenants, so it is left out if a reader is limited to some."""
+    stated, field = options.alerts(), get_user_model().get_email_field_name()
+    readers = _readers(incident) if stated.email else []
+    to = {*stated.of(incident.team, "EMAIL_TO"), *(getattr(each, field, "") for each in readers)}
+    counted = all(access.sees(each, None) for each in readers)
+    return {**_wording(incident, kind, counted), "to": sorted(filter(None, to))}
+
+
+def _readers(incident: Incident) -> list[User]:
+    people = [incident.owner_id, *incident.cases.values_list("owner_id", flat=True).distinct()[:MAX_OWNERS]]
+    if incident.level > 1:
+        people += Team.objects.filter(name=incident.team).values_list("on_call", "escalate_to").first() or ()
+    users = get_user_model()._default_manager.filter(pk__in=[each for each in people if each is not None])
+    return [each for each in users if each.is_active]
 
 
 def follow(changes: list[StageChange]) -> None:

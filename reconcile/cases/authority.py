@@ -1,6 +1,8 @@
 """Whether the people behind a proposal still have the right to it. It is asked again before each send."""
 
-from reconcile import conf
+from django.db import DatabaseError
+
+from reconcile import conf, logs
 from reconcile.cases import access, items, policy, roles, words
 from reconcile.cases.access import User
 from reconcile.models.proposals import Approval, Proposal
@@ -53,11 +55,22 @@ def why_not_run(proposal: Proposal) -> str:
     return words.why(obstacle(Proposal.objects.get(id=proposal.id)))
 
 
+def _checked(proposal: Proposal) -> str:
+    """The host's authentication backends run here. Their error would undo the worker's whole turn."""
+    try:
+        return obstacle(proposal)
+    except DatabaseError:
+        raise
+    except Exception as error:
+        logs.failure("rights_check_failed", error, proposal_id=proposal.id)
+        return "rights_unchecked"
+
+
 def check_grants(tokens: list[str]) -> dict[str, str]:
     """For the engine, in the transaction that would commit the marker."""
     ids = {token: found for token in set(tokens) if (found := items.proposal_of(token))}
     running = (
         Proposal.objects.filter(state=Proposal.State.RUNNING).select_related("proposer").in_bulk(ids.values())
     )
-    codes = {token: obstacle(running[each]) if each in running else "stopped" for token, each in ids.items()}
+    codes = {token: _checked(running[each]) if each in running else "stopped" for token, each in ids.items()}
     return {token: words.in_english(code) for token, code in codes.items() if code}

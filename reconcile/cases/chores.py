@@ -64,7 +64,7 @@ def sweep() -> bool:
     chores: list[tuple[QuerySet[Any, Any], Chore]] = [
         (_proposals(now), _move_proposals),
         (grouping.new_outages(), transaction.atomic(grouping.raise_outages)),
-        (grouping.ended_outages(), grouping.end_outages),
+        (grouping.ended_outages(), transaction.atomic(grouping.end_outages)),
         (grouping.emptied(), transaction.atomic(grouping.resolve_emptied)),
         (escalation.orphans(), escalation.adopt_orphans),
         (escalation.orphaned_incidents(), escalation.adopt_orphans),

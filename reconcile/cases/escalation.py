@@ -48,7 +48,7 @@ def escalate(now: datetime) -> bool:
         late_outages(now).values_list("id", flat=True)
     )
     incidents = Incident.objects.filter(quiet, id__in=ids, resolved_at=None)
-    locks.hold(incidents)
+    locks.incidents(incidents)
     incidents.update(escalated_at=now, level=F("level") + 1, alert_due=True)
     return len(found) == CHUNK
 

@@ -7,7 +7,7 @@ from typing import Any
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
 from reconcile import registry
-from reconcile.cases import options, routing
+from reconcile.cases import locks, options, routing
 from reconcile.engine import rows, wake
 from reconcile.models import Gate
 from reconcile.models.cases import Case, Incident
@@ -96,7 +96,7 @@ def ended_outages() -> QuerySet[Incident]:
 
 def raise_outages(now: datetime) -> None:
     router = routing.Router()
-    for provider in new_outages().order_by("provider").values_list("provider", flat=True):
+    for provider in sorted(new_outages().values_list("provider", flat=True)):
         teams = [each.operation.team for each in registry.handlers.values() if each.provider_name == provider]
         team = routing.team_name(next(filter(None, teams), ""))
         owner = router.route(team, None)[0]
@@ -109,4 +109,5 @@ def raise_outages(now: datetime) -> None:
 
 
 def end_outages(now: datetime) -> None:
-    ended_outages().update(breaker_open=False, active_at=now)
+    ids = [each.id for each in locks.incidents(ended_outages())]
+    Incident.objects.filter(id__in=ids).update(breaker_open=False, active_at=now)

@@ -1,4 +1,4 @@
-"""Lock order: a bulk proposal, then operations, then everything else.
+"""Lock order: a bulk proposal, then operations, then their cases, then incidents by cause.
 
 A case, an item and a proposal on one operation are changed only by whoever holds that operation's row.
 """
@@ -9,7 +9,7 @@ from typing import Any
 from django.db.models import Model, QuerySet
 
 from reconcile.models import OperationRecord
-from reconcile.models.cases import Case
+from reconcile.models.cases import Case, Incident
 from reconcile.models.proposals import Proposal
 
 Selection = QuerySet[Any, Any] | Iterable[Any] | Model | int
@@ -24,13 +24,10 @@ def ids_of(selection: Selection, limit: int | None = None) -> list[int]:
     return list(dict.fromkeys(each.pk if isinstance(each, Model) else int(each) for each in selection))
 
 
-def hold(rows: QuerySet[Any, Any]) -> list[int]:
-    return list(rows.select_for_update(no_key=True).order_by("pk").values_list("pk", flat=True))
-
-
 def operations(ids: Any) -> None:
     """`ids` is a list or a subquery."""
-    hold(OperationRecord.objects.filter(id__in=ids))
+    found = OperationRecord.objects.filter(id__in=ids).select_for_update(no_key=True)
+    list(found.order_by("pk").values_list("pk"))
 
 
 def cases(rows: QuerySet[Case]) -> list[Case]:
@@ -39,6 +36,12 @@ def cases(rows: QuerySet[Case]) -> list[Case]:
     found = Case.objects.filter(id__in=ids).open()
     operations(found.values("operation_id"))
     return list(found.select_for_update(no_key=True).order_by("pk"))
+
+
+def incidents(rows: QuerySet[Incident]) -> list[Incident]:
+    """In the order in which new cases join them, which is Python's and not the database's collation."""
+    locking = rows.select_for_update(no_key=True)
+    return [each for _, pk in sorted(rows.values_list("cause", "pk")) for each in locking.filter(pk=pk)]
 
 
 def proposal(stale: Proposal) -> Proposal:

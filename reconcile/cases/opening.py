@@ -1,5 +1,6 @@
 """Opening and closing cases, in the transaction that changes their stages."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 from uuid import UUID
@@ -7,6 +8,7 @@ from uuid import UUID
 from django.db import connection
 
 from reconcile.cases import grouping, options, routing
+from reconcile.cases.access import User
 from reconcile.engine import rows
 from reconcile.engine.hooks import StageChange
 from reconcile.models import Stage
@@ -48,9 +50,7 @@ def follow(changes: list[StageChange], now: datetime) -> None:
             regrouped.append(case)
         if before != [getattr(case, name) for name in _FOLLOWED]:
             changed.append(case)
-    insert(new, now)
-    for row, incident in grouping.join([{**vars(case), "case": case} for case in regrouped], now):
-        row["case"].incident_id = incident.id
+    insert(new, now, regrouped)
     rows.update(Case, changed, _FOLLOWED)
     if regrouped or any(case.closed_at for case in changed):
         grouping.resolve_emptied(now, left)
@@ -103,8 +103,11 @@ def about(stage: Stage) -> rows.Row:
     }
 
 
-def insert(cases: list[rows.Row], now: datetime) -> None:
-    """Give new cases a team, an owner, a deadline and an incident, and write them."""
+def insert(cases: list[rows.Row], now: datetime, regrouped: Iterable[Case] = ()) -> None:
+    """Give new cases a team, an owner, a deadline and an incident, and write them.
+
+    Open cases that now have another cause find their incidents in the same pass, to keep the lock order.
+    """
     router, stated = routing.Router(), options.cases()
     for case in cases:
         team = routing.team_name(case["team"])
@@ -113,10 +116,19 @@ def insert(cases: list[rows.Row], now: datetime) -> None:
         case.update(
             opened_at=now, deadline=now + stated.time_for(case["reason"]), closed_by="", resolution=""
         )
-    for case, incident in grouping.join(cases, now):
+    moving = [{**vars(each), "saved": each} for each in regrouped]
+    inherited: dict[User, list[Case]] = {}
+    for case, incident in grouping.join([*cases, *moving], now):
         case["incident_id"] = incident.id
-        if incident.claimed and routing.may_own(incident.owner, case["tenant"]):
+        claimed = incident.claimed and routing.may_own(incident.owner, case["tenant"])
+        if saved := case.get("saved"):
+            saved.incident_id = incident.id
+            if claimed and saved.routing != Case.Routing.PERSON:
+                inherited.setdefault(incident.owner, []).append(saved)
+        elif claimed:
             case.update(owner_id=incident.owner_id, routing=Case.Routing.PERSON)
+    for owner, some in inherited.items():
+        routing.give(some, owner, Case.Routing.PERSON)
     rows.insert(Case, [{**case, "owner_id": _stored(case["owner_id"])} for case in cases])
 
 

@@ -63,6 +63,8 @@ class Rule:
         for each in fields(self):
             if each.type is str and not isinstance(getattr(self, each.name), str):
                 raise ValueError(f"A rule's {each.name} must be text.")
+        if not self.environment.strip():
+            raise ValueError('A rule\'s environment is a name, or "*" for all.')
         if self.risk not in ("", *Risk):
             raise ValueError(f'A rule\'s risk is "safe" or "may_duplicate", not {self.risk!r}.')
         for currency, least in _dict(self.amount, "A rule's amount").items():

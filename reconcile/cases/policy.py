@@ -1,11 +1,11 @@
 """How many people must approve, and from which group."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from django.utils.translation import gettext as _
 
-from reconcile import conf
-from reconcile.cases import options
+from reconcile import conf, registry
+from reconcile.cases import actions, options
 from reconcile.cases.options import Rule
 from reconcile.models.proposals import Proposal
 
@@ -24,9 +24,12 @@ def requirements(proposal: Proposal, moved: dict[str, int]) -> list[list[int | s
 
 
 def _matches(rule: Rule, proposal: Proposal, moved: dict[str, int]) -> bool:
-    here = conf.options()
+    here, there = conf.options(), conf.Options(rule.environment)
     return (
-        rule.environment in ("*", here.environment, "production" if here.production else "*")
+        (
+            _plain(there.environment) in ("*", _plain(here.environment))
+            or (there.production and here.production)
+        )
         and rule.operation in ("", *proposal.operation_names)
         and rule.action in ("", proposal.action)
         and rule.risk in ("", proposal.risk)
@@ -34,6 +37,22 @@ def _matches(rule: Rule, proposal: Proposal, moved: dict[str, int]) -> bool:
             not rule.amount or any(moved.get(code.upper(), 0) >= least for code, least in rule.amount.items())
         )
     )
+
+
+def _plain(environment: str) -> str:
+    return environment.strip().lower()
+
+
+def idle_rules() -> Iterator[str]:
+    """A misspelt name would silently switch its rule off."""
+    known = {
+        "operation": {each.name for each in registry.definitions()},
+        "action": {*actions.ON_STAGES, *actions.registered},
+    }
+    for rule in options.approvals().parsed_rules:
+        for key, names in known.items():
+            if (name := getattr(rule, key)) and name not in names:
+                yield f"An approval rule names the {key} {name!r}, which does not exist, so it never applies."
 
 
 def unmet(requires: Iterable[Requirement], approvers: list[set[str]]) -> list[tuple[int, str]]:

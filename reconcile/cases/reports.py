@@ -5,7 +5,8 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from reconcile.cases import access, words
+from reconcile.cases import routing, words
+from reconcile.cases.masking import Mask
 from reconcile.models import Attempt, Evidence, OperationRecord, Stage
 from reconcile.models.cases import Case
 
@@ -41,6 +42,7 @@ def describe(records: list[OperationRecord]) -> list[Report]:
         stages[stage_id] = {"state": state, "reference": reference, "attempts": [], "case": None}
         reports[operation_id]["stages"][name] = stages[stage_id]
     _add_attempts(stages)
+    _mask_errors(reports)
     # A stage's own case has no key, so it comes last and wins over a finding about that stage.
     for case in (
         Case.objects.open().filter(operation_id__in=list(reports)).select_related("owner").order_by("-key")
@@ -49,7 +51,7 @@ def describe(records: list[OperationRecord]) -> list[Report]:
             stage["case"] = {
                 "reason": case.reason,
                 "team": case.team,
-                "owner": access.name_of(case.owner) or None,
+                "owner": routing.owner_name(case),
                 "next_action": words.next_action(case),
             }
     return list(reports.values())
@@ -75,6 +77,19 @@ def _add_attempts(stages: dict[int, Report]) -> None:
                 "request_id": request_id or None,
             }
         )
+
+
+def _mask_errors(reports: dict[int, Report]) -> None:
+    """A provider's error may repeat what it was sent. Only operations with an error have their input read."""
+    erring: dict[int, list[Report]] = {}
+    for operation_id, report in reports.items():
+        for stage in report["stages"].values():
+            if attempts := [each for each in stage["attempts"] if each["error"]]:
+                erring.setdefault(operation_id, []).extend(attempts)
+    for record in OperationRecord.objects.filter(id__in=list(erring)):
+        mask = Mask(record)
+        for attempt in erring[record.id]:
+            attempt["error"] = mask.text(attempt["error"])
 
 
 def printable(text: str) -> str:

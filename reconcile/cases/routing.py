@@ -5,8 +5,11 @@ from itertools import tee
 from typing import Any
 
 from django.contrib.auth import get_user_model
+from django.core.exceptions import ValidationError
+from django.db import DatabaseError
 from django.db.models import QuerySet
 
+from reconcile import logs
 from reconcile.cases import access, locks, options, roles
 from reconcile.cases.access import User
 from reconcile.models.cases import Case, Incident, Membership, Team
@@ -18,12 +21,33 @@ def team_name(declared: str) -> str:
 
 def may_own(user: User, tenant: str | None) -> bool:
     """An owner must be able to open the case."""
-    return access.can(user, "view") and access.sees(user, tenant)
+    try:
+        return access.can(user, "view") and access.sees(user, tenant)
+    except DatabaseError:
+        raise
+    except Exception as error:
+        # The host's authentication backends run here, in the transaction that records a provider's reply.
+        logs.failure("owner_check_failed", error)
+        return False
+
+
+def owner_name(case: Case) -> str:
+    """While no user is able to take a case, its team answers for it."""
+    return access.name_of(case.owner) or f"team:{case.team}"
+
+
+def user_named(name: str) -> User:
+    """None if there is none."""
+    model = get_user_model()
+    try:
+        return model._default_manager.filter(**{model.USERNAME_FIELD: name}).first()
+    except (ValidationError, ValueError):  # The host's user names may be numbers or UUIDs.
+        return None
 
 
 def default_owner() -> User:
-    name, model = options.cases().default_owner, get_user_model()
-    return model._default_manager.filter(**{model.USERNAME_FIELD: name}).first() if name else None
+    name = options.cases().default_owner
+    return user_named(name) if name else None
 
 
 class Router:
@@ -82,7 +106,7 @@ def reroute(cases: QuerySet[Case], incidents: QuerySet[Incident] | None = None, 
         if (owner and owner.pk, routing) != (case.owner_id, case.routing):
             moves.setdefault((owner, routing), []).append(case)
     moved = sum(give(some, *move) for move, some in moves.items())
-    for incident in () if incidents is None else incidents.filter(resolved_at=None).order_by("id"):
+    for incident in () if incidents is None else locks.incidents(incidents.filter(resolved_at=None)):
         owner = incident_owner(router, incident)
         if (owner and owner.pk) != incident.owner_id:
             Incident.objects.filter(id=incident.id).update(owner=owner, claimed=False, acknowledged_at=None)

@@ -12,6 +12,7 @@ from django.utils.translation import gettext as _
 from reconcile import money
 from reconcile.cases import actions, authority, items, policy, words
 from reconcile.cases.items import Status
+from reconcile.cases.masking import Mask
 from reconcile.cases.selection import Preview
 from reconcile.identity import field_of
 from reconcile.models import Stage
@@ -132,15 +133,18 @@ def _recipient(item: Item) -> tuple[str, str] | None:
     definition = item.stage.definition if item.stage else None
     if not definition or not definition.recipient:
         return None
-    path, value = definition.recipient, field_of(item.operation.input, definition.recipient)
+    value = field_of(item.operation.input, definition.recipient)
     if value is None:
         return None
-    text = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
-    hidden = any(
-        f"{path}.".startswith(f"{each}.") or each.startswith(f"{path}.")
-        for each in definition.operation.masked
-    )
-    return (MASK if hidden else text[:200]), text
+    if not definition.operation.masked:
+        return _as_text(value)[:200], _as_text(value)
+    mask = Mask(item.operation)
+    shown = field_of(mask.input, definition.recipient)  # None if a field above it is masked.
+    return (MASK if shown is None else _as_text(mask.json(shown))[:200]), _as_text(value)
+
+
+def _as_text(value: Any) -> str:
+    return ", ".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
 def _describe_others(summary: Summary, live: list[Item]) -> None:

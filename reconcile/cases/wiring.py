@@ -6,7 +6,7 @@ from typing import Any
 
 from django.apps import apps
 from django.conf import settings
-from django.core.checks import CheckMessage, Error, register
+from django.core.checks import CheckMessage, Error, Warning, register
 from django.core.exceptions import ImproperlyConfigured
 from django.db import connection, transaction
 from django.db.models.signals import post_migrate, post_save
@@ -20,6 +20,7 @@ from reconcile.cases import (
     grouping,
     opening,
     options,
+    policy,
     roles,
     tracking,
 )
@@ -65,7 +66,7 @@ def check(**_: Any) -> list[CheckMessage]:
             section()
         except ImproperlyConfigured as error:
             found.append(Error(str(error), id="reconcile.E020"))
-    return found
+    return found or [Warning(each, id="reconcile.W020") for each in policy.idle_rules()]
 
 
 hooks.observers.append(observe)

@@ -88,6 +88,7 @@ _WHY = {
     "trouble": gettext_noop("It stopped itself, because stages went wrong."),
     "proposer_lost_access": gettext_noop("The proposer no longer has the right to propose this."),
     "approver_lost_access": gettext_noop("Its approvals no longer meet the policy."),
+    "rights_unchecked": gettext_noop("The rights of its proposer and approvers could not be checked."),
     "unknown_action": gettext_noop("This release does not know that action."),
 }
 

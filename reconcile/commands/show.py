@@ -50,6 +50,6 @@ def run(options: Namespace, out: OutputWrapper) -> None:
             outcome = attempt["outcome"] or "no outcome yet"
             out.write(f"  attempt {attempt['number']} at {attempt['started_at'][:19]}Z: {outcome}{error}")
         if case := stage["case"]:
-            owner = printable(case["owner"] or "nobody yet")
+            owner = printable(case["owner"])
             out.write(f"  case: {case['reason']}, with {owner} in {printable(case['team'])}")
             out.write(f"  next: {case['next_action']}")

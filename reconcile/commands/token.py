@@ -9,6 +9,7 @@ from typing import Any
 from django.core.management.base import CommandError, OutputWrapper
 
 from reconcile.api import declarations, tokens
+from reconcile.cases import routing
 from reconcile.engine import clock
 from reconcile.models.api import Token
 
@@ -68,7 +69,7 @@ def _create(options: Namespace, out: OutputWrapper) -> None:
 
 
 def _user(name: str) -> Any:
-    user = tokens.user_named(name)
+    user = routing.user_named(name)
     if user is None:
         raise CommandError(f"There is no user {name!r}.")
     return user

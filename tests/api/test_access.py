@@ -6,6 +6,7 @@ from django.core.management import CommandError, call_command
 from django.test import Client
 
 from reconcile.models import Attempt, OperationRecord
+from reconcile.models.access import AuditEntry
 from reconcile.models.api import Token
 from tests.api.conftest import Caller, problem
 
@@ -96,3 +97,9 @@ def test_work_out_of_a_tokens_reach_is_neither_seen_nor_touched(limit, payout, a
         assert outsider.get("/operations", **query).json()["items"] == []
     assert (OperationRecord.objects.count(), Attempt.objects.count()) == (2, 1)
     assert Caller(tenants=["globex"], operations=["payout"]).poll()["operation_id"] == waiting
+
+
+def test_the_audit_trail_keeps_a_tokens_owner_by_id_so_that_their_name_can_be_erased(payout, admin_user):
+    token("create", "bot", "--scope", "read", "--all-operations", "--owner", admin_user.username)
+    details = AuditEntry.objects.get(action="create_token").details
+    assert details == {"scopes": ["read"], "owner_pk": str(admin_user.pk)}

@@ -7,7 +7,7 @@ from django.apps import apps
 from django.core.management import call_command
 from django.core.management.base import SystemCheckError
 
-from reconcile import Done
+from reconcile import Done, Rejected
 from reconcile.cases import alerts, incidents, roles, teams
 from reconcile.engine import evidence
 from reconcile.models import Gate
@@ -223,3 +223,26 @@ def test_a_wrong_option_is_named_by_the_system_check(section, message, configure
     with pytest.raises(SystemCheckError, match=message) as raised:
         call_command("check", "--tag", "reconcile")
     assert "dummy-hook-secret" not in str(raised.value)
+
+
+@pytest.mark.parametrize("tenants", [None, ["acme"]])
+def test_a_mail_counts_the_cases_only_if_its_readers_see_every_tenant(
+    tenants, lost, staff, configure, mailoutbox
+):
+    configure(ALERTS={"EMAIL": True})
+    roles.set_tenants(staff.admin, staff.operator, tenants)
+    teams.set_up("operations", on_call=staff.operator)
+    lost(2, "neither", tenants=["acme", "globex"])
+    (mail,) = mailoutbox
+    assert staff.operator.email in mail.to
+    assert ("so far" in mail.body) == (tenants is None)
+
+
+def test_a_case_that_changes_its_cause_goes_to_the_owner_of_its_new_incident(lost, staff):
+    first, second = lost(2).records
+    evidence.take(evidence.Report(stage_of(first).id, Rejected("No."), Source.WEBHOOK))
+    incident = case_of(first).incident
+    assert incident != case_of(second).incident
+    incidents.assign(staff.operator, incident, staff.operator)
+    evidence.take(evidence.Report(stage_of(second).id, Rejected("No."), Source.WEBHOOK))
+    assert (case_of(second).incident, case_of(second).owner) == (incident, staff.operator)

@@ -1,11 +1,13 @@
 """Real threads, each on its own connection. PostgreSQL is where they truly overlap."""
 
+import threading
 from functools import partial
 
 import pytest
+from django.db import connection
 
 from reconcile import Done, Rejected
-from reconcile.cases import approvals, chores, findings, proposals, triage
+from reconcile.cases import approvals, chores, findings, grouping, proposals, teams, triage
 from reconcile.engine import evidence, inline
 from reconcile.errors import Refused
 from reconcile.models import Evidence
@@ -13,6 +15,7 @@ from reconcile.models.cases import Case, Incident
 from reconcile.models.proposals import Proposal
 from reconcile.states import Source
 from tests.cases.conftest import at_once, fresh
+from tests.support import wait_for
 
 pytestmark = [pytest.mark.postgres, pytest.mark.django_db(transaction=True)]
 ROUNDS = 5
@@ -105,3 +108,31 @@ def test_cases_opened_at_once_share_one_incident_that_no_sweep_resolves_under_th
         (1, None),
         (6, None),
     ]
+
+
+def test_a_hand_over_does_not_deadlock_with_cases_that_join_two_incidents(staff, monkeypatch):
+    for reason in ("z", "a"):  # The order of their ids is not that of their causes.
+        findings.open_one(findings.Finding(reason, reason))
+    holding, join = threading.Event(), grouping._collecting
+
+    def someone_waits():
+        with connection.cursor() as cursor:
+            cursor.execute(
+                "SELECT count(*) FROM pg_locks WHERE pg_backend_pid() = ANY(pg_blocking_pids(pid))"
+            )
+            return cursor.fetchone()[0]
+
+    def join_slowly(*arguments):
+        incident = join(*arguments)
+        if not holding.is_set():
+            holding.set()
+            wait_for(someone_waits)
+        return incident
+
+    def hand_over():
+        holding.wait(30)
+        return teams.hand_over(staff.on_call, "operations", staff.operator)
+
+    monkeypatch.setattr(grouping, "_collecting", join_slowly)
+    more = partial(findings.open_many, [findings.Finding(f"{reason}2", reason) for reason in "az"])
+    assert at_once(more, hand_over) == [2, 2]

@@ -12,13 +12,13 @@ from django.http import HttpRequest
 from ninja import Query, Router, Status
 from pydantic import BaseModel, Field
 
-from reconcile.api import tokens
 from reconcile.api.problems import Kind, Problem
 from reconcile.api.reports import SAFE_INTEGER, Strict, Text
 from reconcile.api.v1 import access, shapes, showing
 from reconcile.api.v1.operations import Id
 from reconcile.cases import access as people
-from reconcile.cases import audit, proposals, summary, triage, words
+from reconcile.cases import audit, proposals, routing, summary, triage, words
+from reconcile.cases.masking import Mask
 from reconcile.errors import InvalidInput, Refused
 from reconcile.models import Stage, cases
 from reconcile.models import proposals as tables
@@ -62,7 +62,7 @@ class Case(BaseModel):
     summary: str
     next_action: str
     team: str
-    owner: str | None
+    owner: str = Field(description="A user name, or `team:NAME` until some user is able to take it.")
     proposal_id: int | None = Field(description="The open proposal, or the engine's draft, on its stage.")
     opened_at: datetime
     deadline: datetime
@@ -108,7 +108,7 @@ def _case(token: Token, case_id: int) -> cases.Case:
 
 
 def _user(name: str) -> Any:
-    user = tokens.user_named(name)
+    user = routing.user_named(name)
     if user is None:
         raise InvalidInput(f"There is no user {name!r}.")
     return user
@@ -120,9 +120,9 @@ def _shown(case: Any) -> dict[str, Any]:
         **{name: getattr(case, name) for name in (*plain, "opened_at", "deadline", "closed_at")},
         "operation": case.operation_name,
         "stage": case.stage_name,
-        "summary": showing.Mask(case.operation).text(case.summary) if case.operation else case.summary,
+        "summary": Mask(case.operation).text(case.summary) if case.operation else case.summary,
         "next_action": str(words.next_action(case)),
-        "owner": people.name_of(case.owner) or None,
+        "owner": routing.owner_name(case),
     }
 
 
@@ -152,7 +152,7 @@ def list_cases(request: HttpRequest, search: Query[CaseSearch]) -> Any:
     found = _cases(access.token_of(request))
     found = found.filter(**{name: value for name, value in given.items() if value is not None})
     if search.owner is not None:
-        owner = tokens.user_named(search.owner)
+        owner = routing.user_named(search.owner)
         found = found.filter(owner=owner) if owner else found.none()
     return showing.page(found, search, _shown)
 

@@ -11,6 +11,7 @@ from reconcile.api.problems import Kind, Problem
 from reconcile.api.reports import Report
 from reconcile.api.v1 import access, shapes, showing
 from reconcile.api.v1.operations import Id
+from reconcile.cases.masking import Mask
 from reconcile.engine import clock
 from reconcile.models import Stage
 from reconcile.models.api import Claim, Token
@@ -77,7 +78,7 @@ def report_an_outcome(request: HttpRequest, claim: Name, body: Report) -> Any:
         raise Problem(Kind.NOT_FOUND, "There is no such claim within this token's reach.")
     if row.definition is None:
         raise Problem(Kind.UNAVAILABLE, "This release does not know the stage. Report again.", retry_after=5)
-    mask = showing.Mask(row.operation)
+    mask = Mask(row.operation)
     remote.report(claim, row, body)
     row.refresh_from_db()
     return showing.stage(row, mask)

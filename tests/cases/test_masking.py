@@ -1,0 +1,41 @@
+import pytest
+
+from reconcile import Rejected
+from reconcile.cases import reports, selection, summary
+
+ADDRESS = "buyer@example.com"
+
+
+@pytest.fixture
+def refused(notice, clock):
+    def make(masked, recipient):
+        operation, _ = notice(operation={"masked": masked}, stage={"recipient": recipient})
+        vars(operation.stages["notify"])["send"] = lambda call: Rejected(f"No mailbox {ADDRESS}.")
+        record = operation.start("k", {"customer": {"email": ADDRESS}, "copy": [f"Buyer <{ADDRESS}>"]})
+        clock.settle(within=60)
+        return record
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("masked", "recipient"),
+    [
+        ("email", "customer.email"),
+        ("email", "customer"),
+        ("customer", "customer.email"),
+        ("customer.email", "customer"),
+        ("customer.email", "copy"),
+    ],
+)
+def test_a_masked_recipient_is_hidden_from_the_approver_however_it_is_named(
+    masked, recipient, refused, staff
+):
+    told = summary.summarise(selection.preview(staff.operator, refused([masked], recipient).stages.all()))
+    assert "[hidden]" in told.recipients[0]
+    assert ADDRESS not in str(told)
+
+
+def test_list_and_show_hide_a_masked_value_that_an_error_repeats(refused):
+    (report,) = reports.describe([refused(["email"], "customer")])
+    assert report["stages"]["notify"]["attempts"][0]["error"] == "No mailbox [hidden]."
