@@ -15,8 +15,9 @@ from django.conf import settings
 from django.db import connection
 
 from reconcile import Absent, Accepted, Done, Operation, Provider, Rejected
-from reconcile.engine import inline, service, sweep
-from reconcile.models import OperationRecord, Stage
+from reconcile.engine import service
+from reconcile.models import Stage
+from reconcile.testing.clock import Clock as Clock
 
 KINDS = {
     "both": {"dedupes": True, "looks_up": True},
@@ -91,36 +92,6 @@ def declare_notice(
         if looks_up:
             made.lookup(find)
     return declared
-
-
-class Clock:
-    """Real time plus what the test has skipped."""
-
-    def __init__(self):
-        self.skipped = 0.0
-
-    def time(self):
-        return time.time() + self.skipped
-
-    def sleep(self, seconds):
-        self.skipped += max(seconds, 0)
-
-    def settle(self, within=86_400):
-        """Run all work and the sweep in this thread, skipping the waits, for up to `within` seconds."""
-        end = self.time() + within
-        while True:
-            sweep.review()
-            sweep.run_tasks()
-            open_ids = Stage.objects.filter(due_at__isnull=False).values_list("operation_id", flat=True)
-            due = OperationRecord.objects.filter(id__in=open_ids).order_by("id").values_list("id", flat=True)
-            if sum([inline.run_due(each) for each in due]):
-                continue
-            moments = Stage.objects.values_list("due_at", "leased_until", "review_at")
-            ahead = [each.timestamp() for row in moments for each in row if each]
-            if not ahead or max(min(ahead), self.time()) >= end:
-                return
-            overdue = min(ahead) <= self.time()  # Held back by a limit or a pause.
-            self.sleep(max(1, within / 200) if overdue else min(ahead) - self.time() + 0.001)
 
 
 def database_url():

@@ -1,0 +1,1 @@
+"""The read-only review behind `reconcile audit` and its console page."""

@@ -1,3 +1,5 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from reconcile.review import views
+
+urlpatterns = [path("", views.index, name="review")]

@@ -62,7 +62,7 @@ def visits(s):
     """`s` is the scene."""
     payout_stage, people = s.payout.stages.get(), {role: user.pk for role, user in s.users.items()}
     lists = ("overview", "queue-csv", "selection", "incidents", "alerts", "operations", "operations-csv")
-    lists += ("providers", "teams", "audit", "audit-csv", "preferences", "statements")
+    lists += ("providers", "teams", "audit", "audit-csv", "preferences", "statements", "review")
     tomorrow = f"{clock.now() + timedelta(days=1):%Y-%m-%dT%H:%M}"
     plain = ("take", "acknowledge", "snooze-hour", "snooze-4", "snooze-day", "wake", "look-up")
     return [

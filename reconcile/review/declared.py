@@ -1,0 +1,144 @@
+"""Risks that show in the declarations and in the stages' source."""
+
+from collections.abc import Iterator
+
+from django.utils.translation import gettext as _
+
+from reconcile.cases import routing
+from reconcile.definitions import OperationDefinition, StageDefinition
+from reconcile.review import coverage, source, trace
+from reconcile.review.risks import HIGH, LOW, MEDIUM, Risk, span
+from reconcile.review.saved import Drill
+
+# What EXT-1 allows where a user waits.
+CONNECT_AT_MOST, READ_AT_MOST = 2, 5
+
+
+def risks(operation: OperationDefinition, drill: Drill | None) -> Iterator[Risk]:
+    for stage in operation.stages.values():
+        yield from _in_its_source(stage)
+        yield from _in_its_promises(stage)
+        yield from _in_its_limits(stage)
+    places = [source.place(stage.send) for stage in operation.stages.values()][:1]
+    if not operation.team.strip():
+        summary = _("It names no team, so its cases go to %(team)s.") % {"team": routing.team_name("")}
+        yield Risk("no_team", MEDIUM, operation.name, summary, places, _("Give the Operation a team."))
+    moving = [source.place(stage.send) for stage in operation.stages.values() if stage.amount]
+    if moving and not operation.checks:
+        summary = _("It moves money, and nothing checks its holds and ledger.")
+        fix = _("Add an @operation.check that yields a sentence for each break.")
+        yield Risk("no_ledger_check", MEDIUM, operation.name, summary, moving, fix)
+    yield from _in_its_drills(operation, drill, places)
+
+
+def _risk(
+    stage: StageDefinition, code: str, severity: str, summary: str, fix: str, places: list[str] | None = None
+) -> Risk:
+    subject = f"{stage.operation.name}.{stage.name}"
+    return Risk(code, severity, subject, summary, places or [source.place(stage.send)], fix)
+
+
+def _in_its_source(stage: StageDefinition) -> Iterator[Risk]:
+    if stage.provider and (places := source.found_in(stage.send, source.fresh_keys)):
+        summary = _("It makes a fresh key or reference for each attempt, so a repeat is a second effect.")
+        yield _risk(stage, "fresh_key", HIGH, summary, _("Use call.reference."), places)
+    if stage.find and (places := source.found_in(stage.find, source.absent_on_error)):
+        summary = _("Its lookup reports absent on an error, which would clear a redo of work that was done.")
+        yield _risk(stage, "absent_on_error", HIGH, summary, _("Let the error rise."), places)
+    if stage.provider and (places := source.found_in(stage.send, source.own_retries)):
+        summary = _("It retries by itself, so one attempt can send twice.")
+        yield _risk(
+            stage,
+            "own_retries",
+            HIGH,
+            summary,
+            _("Remove the retry. The engine retries what is safe."),
+            places,
+        )
+    inside = [each for each in (None if stage.provider else stage.send, stage.hook) if each]
+    if places := [place for each in inside for place in source.found_in(each, source.network_calls)]:
+        summary = _("It calls out inside a database transaction, and calls again after a rollback.")
+        yield _risk(
+            stage,
+            "call_in_transaction",
+            HIGH,
+            summary,
+            _("Move the call to a stage with a provider."),
+            places,
+        )
+    both = [each for each in (stage.send, stage.find) if each]
+    if places := [place for each in both for place in source.found_in(each, source.calls_without_timeout)]:
+        summary = _("It makes a request with no timeout, which can arrive long after its attempt has ended.")
+        yield _risk(
+            stage, "no_timeout", HIGH, summary, _("Use call.http, or pass timeout=call.time_left."), places
+        )
+
+
+def _in_its_promises(stage: StageDefinition) -> Iterator[Risk]:
+    provider, policy = stage.provider, stage.policy
+    if provider is None:
+        return
+    weight = HIGH if stage.amount else MEDIUM
+    if not policy.has_lookup and not policy.dedupes_for:
+        summary = _("It has no lookup and no key, so each lost reply is left for a person to settle.")
+        fix = _("Add a lookup, or set dedupes_for if %(provider)s honours keys.") % {
+            "provider": provider.name
+        }
+        yield _risk(stage, "cannot_settle", weight, summary, fix)
+    elif not policy.has_lookup:
+        summary = _("It has no lookup, so a doubt that outlasts its key or its attempts needs a person.")
+        yield _risk(stage, "no_lookup", LOW, summary, _("Add a lookup."))
+    elif policy.lookup_lag is None:
+        summary = _("Its provider declares no lookup_lag, so not finding an effect never proves it absent.")
+        fix = _("Set lookup_lag to how long a new effect can stay hidden.")
+        yield _risk(stage, "absence_unprovable", LOW, summary, fix, [source.place(stage.find or stage.send)])
+    if policy.dedupes_for and policy.dedupes_for < (retries := trace.retry_span(stage)):
+        spans = {"window": span(policy.dedupes_for), "retries": span(retries)}
+        summary = _("Its key is honoured for %(window)s, which its retries (%(retries)s) can outlast.")
+        yield _risk(
+            stage, "key_window", weight, summary % spans, _("Lower attempts, backoff or the deadline.")
+        )
+    if policy.has_lookup and policy.retention and policy.retention < sum(policy.lookup_after):
+        summary = _("Its last lookups come after the provider has forgotten, at %(span)s.") % {
+            "span": span(policy.retention)
+        }
+        yield _risk(stage, "lookup_too_late", LOW, summary, _("Shorten lookup_after."))
+
+
+def _in_its_limits(stage: StageDefinition) -> Iterator[Risk]:
+    provider, bulk = stage.provider, stage.operation.lane == "bulk"
+    if provider is None:
+        return
+    if bulk and not provider.rate:
+        summary = _("It is bulk work on a provider with no rate, so no quota is kept for interactive work.")
+        yield _risk(
+            stage, "no_rate", MEDIUM, summary, _("Set rate on %(provider)s.") % {"provider": provider.name}
+        )
+    if not bulk and (provider.connect_timeout > CONNECT_AT_MOST or provider.read_timeout > READ_AT_MOST):
+        spans = {"connect": span(provider.connect_timeout), "read": span(provider.read_timeout)}
+        summary = _("It is interactive, and may wait %(connect)s to connect and %(read)s to read.") % spans
+        fix = _("Where a user waits, keep connect_timeout to 2 s and read_timeout to 5 s.")
+        yield _risk(stage, "long_timeout", LOW, summary, fix)
+
+
+def _in_its_drills(operation: OperationDefinition, drill: Drill | None, places: list[str]) -> Iterator[Risk]:
+    name, results = operation.name, trace.drilled(operation, drill)
+    again = _("Run: reconcile drill %(name)s") % {"name": name}
+    if why := coverage.why_not_drilled(operation):
+        fix = _("Test that service's own retries.") if operation.samples else _("Give the Operation samples.")
+        yield Risk("not_drilled", LOW, name, _("No drill can cover it.") + f" {why}", places, fix)
+    elif drill and not results:
+        yield Risk("not_drilled", LOW, name, _("The saved drill left it out."), places, again)
+    elif any(each.fingerprint != coverage.fingerprint(operation) for each in results):
+        yield Risk(
+            "not_drilled", LOW, name, _("Its stages have changed since the saved drill."), places, again
+        )
+    else:
+        for result in (each for each in results if each.status == coverage.FAILED):
+            failures = [each for each in result.findings if each.status == coverage.FAILED]
+            stages = [operation.stages[each.stage] for each in failures if each.stage in operation.stages]
+            evidence = list(dict.fromkeys(source.place(each.send) for each in stages)) or places
+            summary = _("It failed %(test)s.") % {"test": result.test} + "".join(
+                f" {each.text}" for each in failures[:1]
+            )
+            yield Risk("drill_failed", HIGH, name, summary, evidence, _("Mend the stage.") + f" {again}")

@@ -1,0 +1,188 @@
+"""Risks in the data. Each query follows a partial index and reads at most `SCAN` rows."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import timedelta
+from itertools import islice
+from typing import Any
+
+from django.contrib.auth import get_user_model
+from django.db import connections
+from django.db.models import QuerySet
+from django.utils.translation import gettext as _
+
+from reconcile.cases import access, routing
+from reconcile.definitions import OperationDefinition
+from reconcile.engine import clock
+from reconcile.errors import ReconcileError
+from reconcile.models import OperationRecord, Pause, Stage, Worker
+from reconcile.models.cases import Case, Team
+from reconcile.redaction import describe_error, scrub
+from reconcile.review import source
+from reconcile.review.risks import HIGH, MEDIUM, Risk, span
+from reconcile.states import Lane
+
+SCAN = 1000
+SHOWN = 10
+MAX_BREAKS = 20
+STUCK_AFTER = timedelta(minutes=15)
+
+_READS = ("SELECT", "WITH", "BEGIN", "SAVEPOINT", "RELEASE", "ROLLBACK", "EXPLAIN", "SHOW")
+
+Tenants = list[str] | None  # None for all.
+
+
+class WriteRefused(ReconcileError):
+    pass
+
+
+@contextmanager
+def only_reading() -> Iterator[None]:
+    """A check that writes by mistake is stopped. No transaction is used, since a check may call out."""
+
+    def refuse_writes(execute: Any, sql: str, *rest: Any) -> Any:
+        if not str(sql).lstrip("( \t\r\n").upper().startswith(_READS):
+            raise WriteRefused(_("It tried to write to the database."))
+        return execute(sql, *rest)
+
+    with ExitStack() as stack:
+        for each in connections.all():
+            stack.enter_context(each.execute_wrapper(refuse_writes))
+        yield
+
+
+def _scan(rows: QuerySet[Any], tenants: Tenants, *columns: str) -> list[Any]:
+    chosen = rows if tenants is None else rows.filter(tenant__in=tenants)
+    return list(chosen.values_list(*columns, named=True)[:SCAN])
+
+
+def _counted(some: list[Any], scanned: list[Any]) -> str:
+    return _("at least %(count)s") % {"count": f"{len(some):,}"} if len(scanned) == SCAN else f"{len(some):,}"
+
+
+def _named(what: str, ids: Iterable[int]) -> list[str]:
+    return [f"{what} {each}" for each in islice(dict.fromkeys(ids), SHOWN)]
+
+
+def stuck_work(tenants: Tenants) -> Iterator[Risk]:
+    now = clock.now()
+    late, alive = now - STUCK_AFTER, defaultdict[str, set[str]](set)
+    for lane, handlers in Worker.objects.filter(alive_until__gt=now).values_list("lane", "handlers")[:SCAN]:
+        alive[lane].update(handlers)
+    paused = Pause.objects.exclude(scope=Pause.Scope.LOOK_FIRST).exists()
+    # One scan for each lane, so that a bulk backlog cannot hide an interactive stage.
+    scans = [Stage.objects.filter(lane=lane, due_at__isnull=False, due_at__lt=late) for lane in Lane]
+    for rows in [*scans, Stage.objects.filter(leased_until__isnull=False, leased_until__lt=late)]:
+        found = _scan(
+            rows.exclude(handler__startswith="reconcile."), tenants, "operation_id", "handler", "lane"
+        )
+        groups = defaultdict(list)
+        for row in found:
+            groups[row.handler, row.lane].append(row.operation_id)
+        for (handler, lane), ids in groups.items():
+            served = handler in alive[lane]
+            if not served:
+                fix = _("No live worker of the %(lane)s lane knows it. Start one that does.") % {"lane": lane}
+            elif paused:
+                fix = _("See whether it is paused, on the Providers page.")
+            else:
+                fix = _("See whether its provider is down or at its rate limit. If not, add workers.")
+            summary = _("Stages due for over %(span)s: %(count)s.") % {
+                "span": span(STUCK_AFTER.total_seconds()),
+                "count": _counted(ids, found),
+            }
+            yield Risk(
+                "stuck",
+                MEDIUM if served else HIGH,
+                subject_of(handler),
+                summary,
+                _named("operation", ids),
+                fix,
+            )
+
+
+def subject_of(handler: str) -> str:
+    return f"{handler.partition('@')[0]}.{handler.partition('/')[2].partition(':')[0]}"
+
+
+def unfinished(handler: str) -> list[str]:
+    """Operations whose stage of this handler may still need a worker."""
+    ids = OperationRecord.objects.filter(
+        settled_at=None, name=handler.partition("@")[0], stages__handler=handler
+    )
+    return _named("operation", ids.order_by().values_list("id", flat=True)[:SHOWN])
+
+
+def cases(tenants: Tenants) -> Iterator[Risk]:
+    opened = Case.objects.open()
+    opened = opened if tenants is None else opened.filter(tenant__in=tenants)
+    owners = opened.exclude(owner=None).order_by("owner").values_list("owner", flat=True).distinct()[:SCAN]
+    orphaned = [opened.filter(owner=None)]
+    for user in get_user_model()._default_manager.filter(pk__in=list(owners)):
+        if not access.can(user, "view"):
+            orphaned.append(opened.filter(owner=user))
+        elif (theirs := access.tenants_of(user)) is not None:
+            orphaned.append(opened.filter(owner=user).exclude(tenant__in=theirs))
+    found = list(islice((row for rows in orphaned for row in _scan(rows, None, "id", "team")), SCAN))
+    for team, ids in _by_team(found):
+        summary = _("Open cases with no active owner who can see them: %(count)s.") % {
+            "count": _counted(ids, found)
+        }
+        fix = _("Assign them, and put someone on call for %(team)s.") % {"team": team}
+        yield Risk("no_active_owner", HIGH, team, summary, _named("case", ids), fix)
+    found = _scan(opened.overdue(clock.now()).order_by("deadline"), None, "id", "team")
+    for team, ids in _by_team(found):
+        summary = _("Open cases past their deadline: %(count)s.") % {"count": _counted(ids, found)}
+        yield Risk(
+            "case_overdue", MEDIUM, team, summary, _named("case", ids), _("Settle them, oldest first.")
+        )
+
+
+def _by_team(rows: list[Any]) -> Iterable[tuple[str, list[int]]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[row.team].append(row.id)
+    return sorted(groups.items())
+
+
+def teams(operations: list[OperationDefinition]) -> Iterator[Risk]:
+    places = defaultdict(list)
+    for operation in operations:
+        places[routing.team_name(operation.team)] += [
+            source.place(each.send) for each in operation.stages.values()
+        ][:1]
+    on_call = {
+        each.name: each.on_call for each in Team.objects.filter(name__in=places).select_related("on_call")
+    }
+    for name in sorted(places):
+        if not access.can(on_call.get(name), "view"):
+            summary = _("Nobody is on call, so its cases go to whoever can be found.")
+            yield Risk(
+                "nobody_on_call", MEDIUM, name, summary, places[name], _("Hand over on the Teams page.")
+            )
+
+
+def ledger_breaks(operation: OperationDefinition) -> Iterator[Risk]:
+    for check in operation.checks:
+        place, breaks = source.place(check), []
+        try:
+            found = check() or ()
+            for sentence in islice([found] if isinstance(found, str) else found, MAX_BREAKS + 1):
+                breaks.append(scrub(str(sentence))[:500])
+        except Exception as error:
+            why = str(error) if isinstance(error, WriteRefused) else describe_error(error)
+            summary = _("A check of its books did not finish, so breaks may be hidden.")
+            yield Risk(
+                "check_failed",
+                HIGH,
+                operation.name,
+                summary,
+                [place, why],
+                _("Mend the check. It may only read."),
+            )
+        if breaks:
+            count = _("over %(count)d") % {"count": MAX_BREAKS} if len(breaks) > MAX_BREAKS else len(breaks)
+            summary = _("Breaks in its books: %(count)s.") % {"count": count}
+            fix = _("Compare each with the provider's records, and correct the books with a new entry.")
+            yield Risk("ledger_break", HIGH, operation.name, summary, [*breaks[:MAX_BREAKS], place], fix)

@@ -1,0 +1,42 @@
+"""The review as text for a terminal."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from reconcile.review.report import Review
+
+
+def as_text(review: Review) -> str:
+    # A check's sentence may quote a customer, whose text must not drive the terminal.
+    return "\n".join("".join(each if each.isprintable() else " " for each in line) for line in _lines(review))
+
+
+def by_status(stage: dict[str, Any]) -> dict[str, list[str]]:
+    groups = defaultdict(list)
+    for test, status in stage["drills"].items():
+        groups[status].append(test)
+    return {status: groups[status] for status in ("failed", "passed", "not_run") if status in groups}
+
+
+def _lines(review: Review) -> Iterator[str]:
+    for operation in review.operations:
+        yield f"{operation['name']} v{operation['version']}, owned by {operation['team']}"
+        for stage in operation["stages"]:
+            yield f"  {stage['name']}  ({stage['place']})"
+            yield from (f"    {step:<11} {text}" for step, text in stage["trace"].items())
+            said = [
+                f"{status.replace('_', ' ')}: {', '.join(tests)}"
+                for status, tests in by_status(stage).items()
+            ]
+            yield f"    {'drills':<11} {'; '.join(said) or 'none applies'}"
+        yield ""
+    for risk in review.risks:
+        yield f"{risk.severity.upper()}  {risk.subject}  [{risk.code}]"
+        yield f"    {risk.summary}"
+        yield from (f"    - {each}" for each in risk.evidence)
+        yield f"    Fix: {risk.fix}"
+        yield ""
+    yield from review.left_out
+    counts = ", ".join(f"{count} {severity}" for severity, count in review.counts.items())
+    yield f"Operations: {len(review.operations)}. Risks: {counts}."

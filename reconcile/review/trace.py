@@ -1,0 +1,166 @@
+"""Each stage from its record, through the queue and the call, to its completion."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from django.utils.translation import gettext as _
+
+from reconcile import conf
+from reconcile.cases import routing
+from reconcile.definitions import OperationDefinition, StageDefinition
+from reconcile.review import coverage, source
+from reconcile.review.risks import span
+from reconcile.review.saved import Drill, SavedResult
+
+JITTER = 1.2
+
+
+def retry_span(stage: StageDefinition) -> float:
+    """The longest from the first attempt's start to the last one's end, with no outage or Retry-After."""
+    policy = stage.policy
+    waits = [
+        min(policy.backoff * 2 ** min(n, 40), policy.max_backoff) * JITTER
+        for n in range(min(policy.attempts, 10_000) - 1)
+    ]
+    look = policy.lookup_after[0] + policy.deadline if policy.has_lookup and policy.lookup_after else 0
+    return policy.attempts * policy.deadline + sum(max(wait, look) for wait in waits)
+
+
+def drilled(operation: OperationDefinition, drill: Drill | None) -> list[SavedResult]:
+    results = drill.results if drill else []
+    return [each for each in results if (each.operation, each.version) == (operation.name, operation.version)]
+
+
+def of_operation(operation: OperationDefinition, drill: Drill | None) -> dict[str, Any]:
+    fingerprint = coverage.fingerprint(operation)
+    results = [each for each in drilled(operation, drill) if each.fingerprint == fingerprint]
+    listed = operation.samples if isinstance(operation.samples, list | tuple) else ()
+    fields = sorted({str(name) for each in listed if isinstance(each, Mapping) for name in each})
+    return {
+        "name": operation.name,
+        "version": operation.version,
+        "reads": operation.versions,
+        "lane": operation.lane,
+        "team": routing.team_name(operation.team),
+        "sample_fields": fields or None,
+        "checks": [source.place(each) for each in operation.checks],
+        "stages": [_of_stage(stage, results) for stage in operation.stages.values()],
+    }
+
+
+def _of_stage(stage: StageDefinition, results: list[SavedResult]) -> dict[str, Any]:
+    provider, policy = stage.provider, stage.policy
+    return {
+        "name": stage.name,
+        "provider": stage.provider_name,
+        "place": source.place(stage.send),
+        "after": list(stage.after),
+        "trace": {
+            "record": _record(stage),
+            "queue": _queue(stage),
+            "call": _call(stage),
+            "completion": _completion(stage),
+        },
+        "timeouts": {
+            "connect": provider and provider.connect_timeout,
+            "read": provider and provider.read_timeout,
+            "deadline": policy.deadline,
+        },
+        "retries": {
+            "attempts": policy.attempts,
+            "backoff": policy.backoff,
+            "max_backoff": policy.max_backoff,
+            "span": round(retry_span(stage), 3),
+        },
+        "rate": f"{provider.rate.count}/{provider.rate.period:g}s" if provider and provider.rate else None,
+        "concurrency": provider and provider.concurrency,
+        "lookup": {
+            "place": source.place(stage.find) if stage.find else None,
+            "after": list(policy.lookup_after),
+            "lag": policy.lookup_lag,
+        }
+        if policy.has_lookup
+        else None,
+        "key_window": policy.dedupes_for,
+        "owner": routing.team_name(stage.operation.team),
+        "drills": _drills(stage, results),
+    }
+
+
+def _drills(stage: StageDefinition, results: list[SavedResult]) -> dict[str, str]:
+    """A saved drill's word on this stage, or else "not_run" for each test that applies."""
+    applies = coverage.tests_for(stage)
+    found = {test: "not_run" if test in applies else coverage.NOT_APPLICABLE for test in coverage.TESTS}
+    for result in results:
+        own = {each.status for each in result.findings if each.stage == stage.name}
+        whole = {each.status for each in result.findings if not each.stage}
+        said = own | (whole if result.test in ("JOB-T1", "JOB-T5") else whole & {coverage.FAILED})
+        found[result.test] = next(
+            (each for each in (coverage.FAILED, coverage.PASSED) if each in said), coverage.NOT_APPLICABLE
+        )
+    return found
+
+
+def _record(stage: StageDefinition) -> str:
+    text = _("Committed with the caller's transaction, once for each tenant and key.")
+    if stage.after:
+        text += " " + _("Waits for %(stages)s.") % {"stages": ", ".join(stage.after)}
+    return text
+
+
+def _queue(stage: StageDefinition) -> str:
+    provider, lane = stage.provider, stage.operation.lane
+    if "send" in stage.remote:
+        text = _("Another service claims it over the API.")
+    else:
+        text = _("The %(lane)s lane, read from the table.") % {"lane": lane}
+    if provider and provider.rate:
+        text += " " + _("At most %(count)d calls in %(span)s.") % {
+            "count": provider.rate.count,
+            "span": span(provider.rate.period),
+        }
+    elif provider and lane == "bulk" and conf.options().bulk_rate:
+        text += " " + _("Paced at %(rate)s.") % {"rate": conf.options().bulk_rate}
+    elif provider:
+        text += " " + _("No rate limit.")
+    if provider and provider.concurrency:
+        text += " " + _("At most %(count)d at once.") % {"count": provider.concurrency}
+    return text
+
+
+def _call(stage: StageDefinition) -> str:
+    provider, policy = stage.provider, stage.policy
+    tries = _("Up to %(count)d attempts over %(span)s.") % {
+        "count": policy.attempts,
+        "span": span(retry_span(stage)),
+    }
+    if provider is None:
+        return _("Local, within %(deadline)s.") % {"deadline": span(policy.deadline)} + f" {tries}"
+    limits = _(
+        "%(provider)s, after its marker commits: connect %(connect)s, read %(read)s, %(deadline)s in all."
+    ) % {
+        "provider": provider.name,
+        "connect": span(provider.connect_timeout),
+        "read": span(provider.read_timeout),
+        "deadline": span(policy.deadline),
+    }
+    if policy.dedupes_for:
+        key = _("Its key is honoured for %(span)s.") % {"span": span(policy.dedupes_for)}
+    else:
+        key = _("It has no key, so it is never sent again while in doubt.")
+    return f"{limits} {tries} {key}"
+
+
+def _completion(stage: StageDefinition) -> str:
+    policy = stage.policy
+    if stage.provider is None:
+        ways = [_("Recorded in the transaction that does it.")]
+    elif policy.has_lookup:
+        looks = {"count": len(policy.lookup_after), "span": span(sum(policy.lookup_after))}
+        ways = [_("By its reply, or by %(count)d lookups over %(span)s.") % looks]
+    else:
+        ways = [_("By its reply. It has no lookup.")]
+    if stage.provider and stage.provider.webhook:
+        ways.append(_("Webhooks count too."))
+    team = routing.team_name(stage.operation.team)
+    return " ".join([*ways, _("Otherwise a case goes to %(team)s.") % {"team": team}])

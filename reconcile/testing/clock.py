@@ -1,0 +1,60 @@
+"""A clock that skips waits, and running work to rest on it without workers."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from reconcile.engine import clock, inline, sweep
+from reconcile.models import OperationRecord, Stage
+
+DAY = 86_400
+
+
+class Clock:
+    """Real time plus what the test has skipped."""
+
+    def __init__(self) -> None:
+        self.skipped = 0.0
+
+    def time(self) -> float:
+        return time.time() + self.skipped
+
+    def sleep(self, seconds: float) -> None:
+        self.skipped += max(seconds, 0)
+
+    def settle(self, within: float = DAY, *, only: OperationRecord | None = None) -> None:
+        """Run all work and the sweep in this thread, skipping the waits, for up to `within` seconds."""
+        end = self.time() + within
+        stages = Stage.objects.filter(operation=only) if only else Stage.objects.all()
+        while True:
+            sweep.review()
+            sweep.run_tasks()
+            open_ids = stages.filter(due_at__isnull=False).values_list("operation_id", flat=True)
+            due = OperationRecord.objects.filter(id__in=open_ids).order_by("id").values_list("id", flat=True)
+            if sum([inline.run_due(each) for each in due]):
+                continue
+            moments = stages.values_list("due_at", "leased_until", "review_at")
+            ahead = [each.timestamp() for row in moments for each in row if each]
+            if not ahead or max(min(ahead), self.time()) >= end:
+                return
+            overdue = min(ahead) <= self.time()  # Held back by a limit or a pause.
+            self.sleep(max(1, within / 200) if overdue else min(ahead) - self.time() + 0.001)
+
+
+@contextmanager
+def skipping() -> Iterator[Clock]:
+    """Put the engine on a `Clock`. One that is already in place is kept, so that time never goes back."""
+    earlier = clock.override
+    clock.override = ours = earlier if isinstance(earlier, Clock) else Clock()
+    try:
+        yield ours
+    finally:
+        clock.override = earlier
+
+
+def run_to_rest(record: OperationRecord, within: float = DAY) -> OperationRecord:
+    """Take each of the record's steps, retries and lookups included, and return it as it then is."""
+    with skipping() as skipper:
+        skipper.settle(within, only=record)
+    record.refresh_from_db()
+    return record

@@ -1,0 +1,6 @@
+"""The seven named tests, run against a project's own operations. See `run`."""
+
+from reconcile.testing.drills.launch import run
+from reconcile.testing.drills.results import Report, Result
+
+__all__ = ["Report", "Result", "run"]

@@ -1,0 +1,123 @@
+"""What a drill's worker process does: the engine's own runner, on a clock that skips idle waits."""
+
+import ctypes
+import multiprocessing
+import os
+import resource
+import signal
+import sys
+import threading
+import time
+from datetime import datetime
+
+from django.db import transaction
+from django.db.models import Max
+
+from reconcile import registry
+from reconcile.engine import clock, service, sweep
+from reconcile.engine.runner import Runner
+from reconcile.models import Evidence, Gate, Stage
+from reconcile.quantities import Rate
+from reconcile.states import WORKER_LANES, State
+from reconcile.testing.drills import taps
+from reconcile.testing.drills.crew import Stuck
+from reconcile.testing.samples import Sample
+
+PATIENCE = 120.0  # Real seconds with no progress.
+TIME_TO_DELIVER = 1.0  # Real seconds that a provider gets before each look at what it has only accepted.
+
+
+class SharedClock:
+    """Real time plus what any of the drill's processes has skipped. Sleeping is real, so rates hold."""
+
+    def __init__(self) -> None:
+        self._skipped = multiprocessing.RawValue(ctypes.c_double, 0)
+
+    def time(self) -> float:
+        return time.time() + self._skipped.value
+
+    def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+    def skip_to(self, moment: float) -> None:
+        """Only while no call is in flight, since its deadline would pass."""
+        self._skipped.value += max(moment - self.time(), 0)
+
+
+def work(plan: dict[tuple[int, str], taps.Strike], to_rest: bool = True) -> None:
+    """Everything that is due; then, for a worker that is alone, everything that will be."""
+    taps.plan.update(plan)
+    assert isinstance(clock.override, SharedClock)
+    before, progress, since = _peak_mb(), None, time.monotonic()
+    while True:
+        sweep.review()
+        for lane in set(Stage.objects.filter(due_at__lte=clock.now()).values_list("lane", flat=True)):
+            if lane in WORKER_LANES:
+                Runner(lane).run(lambda: False, until_idle=True)
+        if not to_rest or not (upcoming := _upcoming()):
+            break
+        moment, accepted = min(upcoming)
+        if moment <= clock.time_now():
+            time.sleep(0.02)  # A rate limit, which is the test provider's too.
+        elif accepted:
+            time.sleep(min(moment - clock.time_now(), TIME_TO_DELIVER))
+        else:  # Jitter spreads out what could as well share one round.
+            reach = moment + (moment - clock.time_now()) / 2
+            moment = max(at for at, waits in upcoming if at <= reach and not waits)
+        clock.override.skip_to(moment + 0.001)
+        if (latest := Evidence.objects.aggregate(Max("id"))) != progress:
+            progress, since = latest, time.monotonic()
+        elif time.monotonic() - since > PATIENCE:
+            raise Stuck(f"Work is due, and nothing has happened for {PATIENCE:g} s.")
+    taps.note(pid=os.getpid(), grew_mb=_peak_mb() - before)
+
+
+def _upcoming() -> list[tuple[float, bool]]:
+    """When each stage next needs a worker, and whether it is waiting for its provider to finish."""
+    holds = dict(Gate.objects.values_list("provider", "hold_until"))
+    found = []
+    columns = ("provider", "state", "due_at", "leased_until", "review_at")
+    for provider, state, due, lease, review in Stage.objects.filter(lane__in=WORKER_LANES).values_list(
+        *columns
+    ):
+        accepted = state == State.ACCEPTED
+        moment: datetime | None = due or lease or (review if accepted else None)
+        if moment:
+            found.append((max(moment.timestamp(), holds.get(provider, 0) if due else 0), accepted))
+    return found
+
+
+def _peak_mb() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def _start(name: str, version: int, sample: Sample) -> None:
+    record = registry.operations[name, version].start(sample.key, sample.input, sample.tenant)  # type: ignore[attr-defined]
+    taps.note(pid=os.getpid(), record=record.id, created=record.created)
+
+
+def deliver(name: str, version: int, sample: Sample, at: float) -> None:
+    """Start the work and run it at the same moment as another process."""
+    time.sleep(max(at - time.time(), 0))
+    _start(name, version, sample)
+    work({}, to_rest=False)
+
+
+def die_before_the_enqueue(name: str, version: int, sample: Sample) -> None:
+    with transaction.atomic():
+        transaction.on_commit(lambda: os.kill(os.getpid(), signal.SIGKILL))  # Ahead of waking any worker.
+        _start(name, version, sample)
+
+
+def serve(rates: dict[str, Rate]) -> None:
+    """Both lanes at once in real time, until killed."""
+    for name, rate in rates.items():
+        registry.providers[name].rate = rate
+    lanes = [
+        threading.Thread(target=service.serve, args=(lane, lambda: False), kwargs={"sweeps": False})
+        for lane in WORKER_LANES
+    ]
+    for thread in lanes:
+        thread.start()
+    for thread in lanes:
+        thread.join()

@@ -1,0 +1,187 @@
+"""Inside a drill's worker: requests go by way of the proxy, and each run of a function is noted."""
+
+import json
+import os
+import signal
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import httpx
+
+from reconcile import Call, Outcome, Retry, logs, registry
+from reconcile.definitions import StageDefinition
+from reconcile.engine import clock
+from reconcile.providers import http, replies
+from reconcile.providers.connection import Connection
+
+SHORT_TIMEOUT = 0.5  # In place of the read timeout, for the one request that is never answered.
+
+KILL_BEFORE_RECORDING = "kill_before_recording"
+NEVER_SENT = "never_sent"
+EVERY_ATTEMPT = "429_at_once"
+
+
+@dataclass(frozen=True)
+class Strike:
+    """`send` hits write number `write` of the first attempt. `lookup` hits every request of a lookup."""
+
+    send: str = ""
+    lookup: str = ""
+    write: int = 1
+
+
+@dataclass
+class Run:
+    """One run of a stage's function or of its lookup."""
+
+    definition: StageDefinition
+    call: Call
+    step: str
+    strike: Strike
+    writes: int = 0
+    faults: list[str] = field(default_factory=list)
+
+    def fault_for(self, method: str) -> str:
+        if self.step == "lookup":
+            return self.strike.lookup
+        self.writes += method not in replies.READS
+        chosen = method not in replies.READS and self.writes == self.strike.write and self.call.attempt == 1
+        if self.strike.send == KILL_BEFORE_RECORDING or not (chosen or self.strike.send == EVERY_ATTEMPT):
+            return ""
+        return self.strike.send
+
+
+plan: dict[tuple[int, str], Strike] = {}  # By operation id and stage.
+
+_run: ContextVar[Run | None] = ContextVar("reconcile_drill_run", default=None)
+_journal = -1
+_proxy = ("", 0, "")
+
+
+def note(**entry: Any) -> None:
+    """One write, so that it is whole even if the process is killed next."""
+    os.write(_journal, json.dumps(entry).encode() + b"\n")
+
+
+def install(stages: list[StageDefinition], journal: Path, host: str, port: int, header: str) -> None:
+    global _journal, _proxy
+    _journal, _proxy = os.open(journal, os.O_WRONLY | os.O_APPEND | os.O_CREAT), (host, port, header)
+    for stage in stages:
+        stage.send = _noted(stage, stage.send, "send")
+        stage.find = stage.find and _noted(stage, stage.find, "lookup")
+    http._idle.clear()
+    Connection.exchange = _by_way_of_the_proxy(Connection.exchange)  # type: ignore[method-assign]
+    httpx.HTTPTransport.handle_request = _by_way_of_the_proxy(httpx.HTTPTransport.handle_request)  # type: ignore[method-assign]
+    if find_spec("requests"):
+        _divert_requests()
+    logs.logger.disabled = True  # The faults are on purpose, and must alarm nobody.
+
+
+def _noted(stage: StageDefinition, function: Callable[..., Any], step: str) -> Callable[..., Any]:
+    def run(call: Call) -> Any:
+        if call.stage != stage.name or _run.get():  # One stage is calling another as a plain function.
+            return function(call)
+        current = Run(stage, call, step, plan.get((call.operation_id, call.stage), Strike()))
+        if step == "send" and current.strike.send == NEVER_SENT:
+            return Retry(reason="Not sent: the drill refused this attempt.")
+        token, answer = _run.set(current), None
+        try:
+            answer = function(call)
+        finally:
+            _run.reset(token)
+            found = answer if isinstance(answer, list | tuple) else [answer]
+            outcomes = [each for each in found if isinstance(each, Outcome)]
+            note(
+                operation_id=call.operation_id,
+                stage=call.stage,
+                step=step,
+                faults=current.faults,
+                kinds=[each.kind for each in outcomes],
+                ids=[str(each.provider_ref) for each in outcomes if each.provider_ref],
+            )
+        if step == "send" and current.strike.send == KILL_BEFORE_RECORDING and call.attempt == 1:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return answer
+
+    return run
+
+
+def _label(method: str, url: str, timeout: float | None) -> tuple[dict[str, str], float | None] | None:
+    """The headers and read timeout to use, for a request that an external stage is making."""
+    run, parts = _run.get(), urlsplit(url)
+    provider = run and run.definition.provider
+    if not run or not provider or provider.proxy or parts.scheme not in ("http", "https"):
+        return None
+    fault, host = run.fault_for(method), parts.netloc.rpartition("@")[2]
+    run.faults += filter(None, [fault])
+    label = {
+        "operation_id": run.call.operation_id,
+        "stage": run.call.stage,
+        "step": run.step,
+        "attempt": run.call.attempt,
+        "provider": provider.name,
+        "origin": f"{parts.scheme}://{host}",
+        "at": clock.time_now(),
+        "pid": os.getpid(),
+        "fault": fault,
+        "timeout": timeout,
+    }
+    return {_proxy[2]: json.dumps(label), "Host": host}, SHORT_TIMEOUT if fault == "slow" else timeout
+
+
+def _by_way_of_the_proxy(send: Callable[..., Any]) -> Callable[..., Any]:
+    def diverted(transport: Any, request: httpx.Request, *more: Any) -> Any:
+        timeouts, run = request.extensions.get("timeout", {}), _run.get()
+        timeout = timeouts.get("read")
+        if run and timeout is None and isinstance(transport, Connection):
+            timeout = run.definition.policy.deadline  # Our own client stops there in any case.
+        if not (labelled := _label(request.method, str(request.url), timeout)):
+            return send(transport, request, *more)
+        headers = httpx.Headers(labelled[0])
+        headers.update(request.headers)
+        copy = httpx.Request(
+            request.method,
+            request.url.copy_with(scheme="http", host=_proxy[0], port=_proxy[1]),
+            headers=headers,
+            stream=request.stream,
+            extensions={**request.extensions, "timeout": {**timeouts, "read": labelled[1]}},
+        )
+        return send(transport, copy, *more)
+
+    return diverted
+
+
+def _divert_requests() -> None:
+    """Many SDKs are built on the requests library."""
+    from requests.adapters import HTTPAdapter  # type: ignore[import-untyped]
+
+    send = HTTPAdapter.send
+
+    def diverted(adapter: Any, request: Any, **options: Any) -> Any:
+        timeout = options.get("timeout")
+        read = timeout[1] if isinstance(timeout, tuple) else getattr(timeout, "_read", timeout)
+        if not (
+            labelled := _label(request.method, request.url, read if isinstance(read, int | float) else None)
+        ):
+            return send(adapter, request, **options)
+        copy = request.copy()
+        copy.url = urlsplit(request.url)._replace(scheme="http", netloc=f"{_proxy[0]}:{_proxy[1]}").geturl()
+        copy.headers = type(request.headers)({**labelled[0], **request.headers})
+        response = send(adapter, copy, **{**options, "timeout": labelled[1], "proxies": {}})
+        response.url, response.request = request.url, request
+        return response
+
+    HTTPAdapter.send = diverted
+
+
+def leave_out_our_own() -> None:
+    """No drill may page anyone. And a batch of faults is no outage, so no breaker opens."""
+    for handler in [each for each in registry.handlers if each.startswith("reconcile.")]:
+        del registry.handlers[handler]
+    for provider in registry.providers.values():
+        provider.trip_after = None

@@ -1,0 +1,135 @@
+"""The proxy between every stage and its test provider, and the count of what got through."""
+
+import hashlib
+import json
+import secrets
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from reconcile import registry
+from reconcile.providers import http, replies
+from reconcile.testing.proxy import HttpProxy, ProxiedRequest
+from reconcile.testing.proxy.http_proxy import Answer
+
+RETRY_AFTER = 7
+
+
+def _answer(status: int, retry_after: int | None = None) -> dict[str, Any]:
+    return {"status": status, "retry_after": retry_after, "body": b"{}", "headers": {}}
+
+
+# What a worker may ask for, as the proxy's own faults.
+_FAULTS: dict[str, tuple[str, dict[str, Any]]] = {
+    "kill": ("drop_reply", {}),
+    "slow": ("hold_after", {}),
+    "lose_reply": ("drop_reply", {}),
+    "drop": ("drop_request", {}),
+    "500": ("answer", _answer(500)),
+    "500_after": ("answer_after", _answer(500)),
+    "503": ("answer", _answer(503)),
+    "429": ("answer", _answer(429, RETRY_AFTER)),
+    "429_at_once": ("answer", _answer(429, 0)),
+}
+
+
+@dataclass
+class Seen:
+    """A request, with what its worker said of it."""
+
+    operation_id: int
+    stage: str
+    step: str
+    attempt: int
+    provider: str
+    origin: str
+    at: float  # On the drill's clock, as it left the stage.
+    pid: int
+    fault: str
+    timeout: float | None
+    request: ProxiedRequest
+    their_id: str = ""
+
+    @property
+    def is_write(self) -> bool:
+        return self.step == "send" and self.request.method not in replies.READS
+
+    @property
+    def took_effect(self) -> bool:
+        """Unless the provider refused it. Under its own key, a conflict is a repeat that it has caught."""
+        status = self.request.upstream_status
+        return self.is_write and self.request.forwarded and not (status and 400 <= status < 500)
+
+    @property
+    def key(self) -> str:
+        headers = self.request.headers
+        conditional = "If-None-Match: *" if headers.get("If-None-Match") == "*" else ""
+        return conditional or headers.get(registry.providers[self.provider].idempotency_header, "")
+
+    @property
+    def target(self) -> str:
+        """Without the query, which may hold content."""
+        return f"{self.request.method} {self.request.path.partition('?')[0]}"
+
+    @property
+    def digest(self) -> str:
+        if self.request.headers.get_content_maintype() == "multipart":
+            return ""  # Its boundary is new each time.
+        return hashlib.sha256(self.request.body).hexdigest()
+
+    def __str__(self) -> str:
+        key = f"key {self.key}" if self.key else "no key"
+        made = f", id {self.their_id}" if self.their_id else ""
+        return f"attempt {self.attempt} {self.target} ({key}, answered {self.request.upstream_status}{made})"
+
+
+def effects(seen: list[Seen]) -> int:
+    """A repeat is another effect unless it bears the same key to a provider that deduplicates.
+
+    Where the provider answers a repeat with a new id, it has not deduplicated, whatever was declared.
+    """
+    ids: dict[Any, set[str]] = {}
+    for each in seen:
+        if each.took_effect:
+            caught = each.key and registry.providers[each.provider].dedupes_for
+            same = (each.request.method, each.request.path, each.key) if caught else id(each)
+            ids.setdefault(same, set()).update(filter(None, [each.their_id]))
+    return sum(max(len(found), 1) for found in ids.values())
+
+
+class Wire(HttpProxy):
+    """One port for every provider. A header, whose name is secret, says where each request was going."""
+
+    def __init__(self) -> None:
+        super().__init__("http://127.0.0.1")
+        self.header = f"X-Drill-{secrets.token_hex(12)}"
+        self.seen: list[Seen] = []
+        self.kill: Callable[[int], None] = lambda pid: None
+        self._of: dict[int, Seen] = {}
+        self._bind()  # The port is known before any thread exists.
+
+    def of(self, operation_id: int, stage: str) -> list[Seen]:
+        return [each for each in list(self.seen) if (each.operation_id, each.stage) == (operation_id, stage)]
+
+    def _choose(self, request: ProxiedRequest) -> dict[str, Any]:
+        if self.header not in request.headers:
+            request.fault = "drop_request"
+            return {}
+        seen = Seen(**json.loads(request.headers[self.header]), request=request)
+        del request.headers[self.header]
+        self._of[id(request)] = seen
+        self.seen.append(seen)
+        request.fault, options = _FAULTS.get(seen.fault, (None, {}))
+        return options
+
+    def _forward(self, request: ProxiedRequest) -> Answer | None:
+        seen = self._of[id(request)]
+        tls = http._tls(registry.providers[seen.provider].verify) if seen.origin.startswith("https") else None
+        answer = HttpProxy(seen.origin, keep_host=True, tls=tls)._forward(request)
+        if answer and seen.is_write and answer[0] < 300:
+            with suppress(ValueError, AttributeError):
+                seen.their_id = str(json.loads(answer[2]).get("id") or "")[:100]
+        if seen.fault == "kill":
+            self.kill(seen.pid)
+        return answer

@@ -1,0 +1,111 @@
+"""Operations with one mistake each, and sound ones to set beside them."""
+
+import uuid
+from contextlib import suppress
+
+import httpx
+import requests
+from django.contrib.auth.models import Group
+
+from reconcile import Absent, Done, LimitExceeded, Operation, Provider
+from reconcile.providers.standard_webhooks import StandardWebhooks
+from reconcile.testing import Limit
+from tests.support import outcome_of
+
+
+def send(call):
+    return outcome_of(call.http.post("/messages", json={"ref": call.reference}).json())
+
+
+def find(call):
+    found = call.http.get("/messages", params={"ref": call.reference}).json()["messages"]
+    return [outcome_of(each) for each in found] or Absent()
+
+
+def send_with_a_fresh_key(call):
+    headers = {"Idempotency-Key": str(uuid.uuid4())}
+    return outcome_of(call.http.post("/messages", json={"ref": call.reference}, headers=headers).json())
+
+
+def find_absent_on_error(call):
+    try:
+        return find(call)
+    except httpx.HTTPError:
+        return Absent()
+
+
+def find_under_the_wrong_name(call):
+    found = call.http.get("/messages", params={"ref": call.key}).json()["messages"]
+    return [outcome_of(each) for each in found] or Absent()
+
+
+def send_with_its_own_retries(call):
+    for _ in range(2):
+        try:
+            return outcome_of(call.http.post("/messages", json={"ref": call.reference}).json())
+        except httpx.HTTPError:
+            continue
+    raise RuntimeError
+
+
+def send_and_hope(call):
+    with suppress(httpx.HTTPError):
+        send(call)
+    return Done()
+
+
+def through_an_sdk(url):
+    def send_with_no_timeout_or_permit(call):
+        for _ in range(3):
+            requests.get(f"{url}/messages", params={"ref": "none"}, timeout=30)
+        reply = requests.post(f"{url}/messages", json={"ref": call.reference})
+        reply.raise_for_status()
+        return outcome_of(reply.json())
+
+    return send_with_no_timeout_or_permit
+
+
+def declare(name, url, send=send, find=find, samples=({},), team="post", stage=None, **promises):
+    options = {"dedupes_for": None, "lookup_lag": 0, "attempts": 2, "lookup_after": [5], **promises}
+    operation = Operation(name, team=team, samples=samples)
+    made = operation.stage(send, name="post", provider=Provider(name, url, **options), **(stage or {}))
+    if find:
+        made.lookup(find)
+    return operation
+
+
+def with_webhooks(name, url):
+    return declare(name, url, webhook=StandardWebhooks(["c2FtcGxlLXNlY3JldA=="], lambda payload: None))
+
+
+def with_a_limit(name, *, refuses, megabytes):
+    """A local stage that holds as much memory as its input says."""
+
+    def ask(size):
+        if refuses and size > megabytes:
+            raise LimitExceeded("Too large.")
+        operation.start(uuid.uuid4(), {"size": size})
+
+    limit = Limit("its size", lambda: ask(megabytes), lambda: ask(megabytes + 1), memory_mb=60)
+    operation = Operation(name, samples=[{"size": 0}, limit])
+    operation.stage(lambda call: Done(details={"held": len(b"x" * (call.input["size"] << 20))}), name="hold")
+    return operation
+
+
+def with_books_that_count_each_change(name, url):
+    operation = declare(name, url)
+
+    @operation.stages["post"].on_change
+    def count(change):
+        if change.state in ("unknown", "done"):
+            Group.objects.create(name=f"{change.operation_id} {change.state}")
+
+    @operation.check
+    def once_each():
+        names = [
+            each.split()[0]
+            for each in Group.objects.filter(name__regex=r"^\d").values_list("name", flat=True)
+        ]
+        yield from (f"Operation {each} was booked twice." for each in set(names) if names.count(each) > 1)
+
+    return operation

@@ -1,0 +1,199 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+from django.core.management import CommandError, call_command
+from django.db import connection
+from django.test import override_settings
+
+from operations.merchants import Merchant
+from reconcile import Operation, Provider, registry
+from reconcile.errors import Refused
+from reconcile.models import OperationRecord
+from reconcile.testing import drills
+from reconcile.testing.drills import throwaway
+from tests.drills import planted
+
+pytestmark = pytest.mark.timeout(900)
+TESTING = {"ENVIRONMENT": "test"}
+
+
+def test_rev_1_the_shipped_operations_pass_and_nothing_configured_is_touched(
+    workers, new_account, settings, tmp_path
+):
+    mail, payments = new_account(), new_account(dedupes_for=86_400)
+    promises = {"lookup_lag": 0, "attempts": 2, "lookup_after": [5]}
+    options = {
+        "MAIL": {"base_url": mail.url, **promises},
+        "PAYMENTS": {"base_url": payments.url, "dedupes_for": 86_400, "rate": "100/s", **promises},
+        "STORAGE": {"attempts": 2},
+    }
+    (scratch := tmp_path / "scratch").mkdir()
+    environment = workers.environment(OPERATIONS=options, RECONCILE=TESTING)
+    if connection.vendor == "sqlite":  # A PostgreSQL server that root starts could not enter it.
+        environment["TMPDIR"] = str(scratch)
+    command = [sys.executable, "-m", "django", "reconcile", "drill", "--json"]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    report = json.loads(done.stdout)
+    passed = {name: [] for name in ("campaign", "export", "refund")}
+    for result in report["results"]:
+        assert result["findings"]
+        passed[result["operation"]] += [result["test"]] * (result["status"] == "passed")
+    assert passed == {
+        "campaign": ["JOB-T1", "JOB-T2", "JOB-T4", "EXT-T1"],
+        "export": ["JOB-T1", "JOB-T2", "JOB-T4", "JOB-T5", "EXT-T1"],
+        "refund": ["JOB-T1", "JOB-T2", "JOB-T4", "EXT-T1", "EXT-T2"],
+    }
+    assert (len(report["results"]), report["database"]) == (21, connection.display_name)
+    for account in (mail, payments):  # The provider's own ledger agrees with the count at the proxy.
+        assert account.counts()["effects"] > 10 and account.counts()["duplicates"] == 0
+    assert not OperationRecord.objects.exists() and not Merchant.objects.exists()
+    assert not os.path.exists(settings.MEDIA_ROOT) and not list(scratch.iterdir())
+
+
+@pytest.fixture(scope="module")
+def drilled(sandbox, django_db_blocker):
+    """Every planted operation in one drill, each with the tests that should find it out."""
+    accounts = {}
+
+    def url(name, **behaviour):
+        accounts[name] = sandbox.account(f"planted-{name}", **behaviour)
+        return accounts[name].url
+
+    def plant(name, account=None, **options):
+        return planted.declare(name, url(name, **(account or {})), **options)
+
+    with registry.scratch(), override_settings(RECONCILE=TESTING), django_db_blocker.unblock():
+        keyed, sdk = {"dedupes_for": 3600}, url("sdk")
+        polled = Operation("polled", samples=[{}])
+        polled.stage(planted.send, provider=Provider("polled", dedupes_for=None), remote=["send"])
+        plan = {
+            "EXT-T1": [
+                plant("fresh_key", keyed, send=planted.send_with_a_fresh_key, **keyed),
+                plant("absent_on_error", find=planted.find_absent_on_error),
+                plant("own_retries", send=planted.send_with_its_own_retries, find=None),
+                plant("hopes", send=planted.send_and_hope, find=None),
+                plant("false_promise", find=None, **keyed),
+                planted.declare("sdk", sdk, send=planted.through_an_sdk(sdk), find=None, rate="2/s"),
+                plant("no_samples", samples=()),
+                planted.declare("unreachable", ""),
+                polled,
+            ],
+            "JOB-T2": [
+                plant("wrong_lookup", find=planted.find_under_the_wrong_name),
+                plant("lagging", {"lookup_lag": 1}, lookup_lag=1),
+                planted.with_books_that_count_each_change("books", url("books")),
+            ],
+            "JOB-T3": [planted.with_webhooks("hooked", url("hooked"))],
+            "JOB-T5": [
+                planted.with_a_limit("capped", refuses=True, megabytes=1),
+                planted.with_a_limit("greedy", refuses=False, megabytes=400),
+            ],
+        }
+        tests = {each: [test] for test, operations in plan.items() for each in operations}
+        tests[registry.latest("sdk")].append("EXT-T2")
+        report = drills.run(tests)
+    return {(each.operation, each.test): each for each in report.results}, accounts, report
+
+
+@pytest.mark.parametrize(
+    ("operation", "test", "evidence", "duplicates"),
+    [
+        ("fresh_key", "EXT-T1", "fresh key for each attempt", True),
+        ("fresh_key", "EXT-T1", "It had 2 effects", True),
+        ("absent_on_error", "EXT-T1", "reported absent after a request that was answered 500", False),
+        ("absent_on_error", "EXT-T1", "reported absent after a request that got no answer", False),
+        ("own_retries", "EXT-T1", "It had 2 effects", True),
+        ("own_retries", "EXT-T1", "told to wait 7 s", True),
+        ("hopes", "EXT-T1", "recorded as done, though the provider never got", False),
+        ("false_promise", "EXT-T1", "It had 2 effects", True),
+        ("sdk", "EXT-T1", "has no read timeout", False),
+        ("sdk", "EXT-T2", "call.permit()", False),
+        ("wrong_lookup", "JOB-T2", "recorded as missing, though it had its effect", False),
+        ("books", "JOB-T2", "was booked twice", False),
+        ("greedy", "JOB-T5", "of 60 allowed", None),
+        ("greedy", "JOB-T5", "was not refused", None),
+        ("unreachable", "EXT-T1", "With no fault at all, post of sample 1 ended failed", None),
+    ],
+)
+def test_rev_1_a_planted_mistake_fails_with_evidence(drilled, operation, test, evidence, duplicates):
+    results, accounts, report = drilled
+    result = results[operation, test]
+    assert result.status == "failed" and evidence in " ".join(result.said("failed")), result
+    assert evidence in report.as_text()
+    if duplicates is not None:
+        assert (accounts[operation].counts()["duplicates"] > 0) == duplicates
+
+
+@pytest.mark.parametrize(
+    ("operation", "test"), [("hooked", "JOB-T3"), ("capped", "JOB-T5"), ("lagging", "JOB-T2")]
+)
+def test_a_sound_operation_passes(drilled, operation, test):
+    assert drilled[0][operation, test].status == "passed", drilled[0][operation, test]
+
+
+@pytest.mark.parametrize(
+    ("operation", "reason"), [("no_samples", "no samples"), ("polled", "Another service")]
+)
+def test_what_cannot_be_drilled_says_why_and_is_no_pass(drilled, operation, reason):
+    result = drilled[0][operation, "EXT-T1"]
+    assert result.status == "not_applicable" and reason in result.said("not_applicable")[0]
+
+
+@pytest.mark.parametrize(
+    ("statuses", "message"),
+    [({"passed", "failed"}, "Failed: .*fresh_key EXT-T1"), ({"not_applicable"}, "No test applied")],
+)
+def test_the_command_fails_on_a_failure_and_when_nothing_applied(drilled, monkeypatch, statuses, message):
+    report = drills.Report("SQLite", [each for each in drilled[2].results if each.status in statuses])
+    monkeypatch.setattr(drills, "run", lambda *_: report)
+    with pytest.raises(CommandError, match=message):
+        call_command("reconcile", "drill")
+
+
+@pytest.mark.parametrize("options", [{}, {"ENVIRONMENT": " Prod"}])
+def test_rev_1_production_is_refused(settings, new_account, options):
+    settings.RECONCILE, account = options, new_account()
+    planted.declare("notice", account.url)
+    with pytest.raises(CommandError, match="never runs in production"):
+        call_command("reconcile", "drill", "notice")
+    assert account.requests() == []
+
+
+def test_ext_7_a_live_key_is_refused(settings, new_account):
+    settings.RECONCILE, account = TESTING, new_account()
+    notice = planted.declare("notice", account.url, headers={"Authorization": "Bearer sk_live_dummy"})
+    with pytest.raises(Refused, match="'notice' has a live key"):
+        drills.run([notice])
+    assert account.requests() == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["refnud"], "no operation 'refnud'.*refund"),
+        (["reconcile.statement"], "no operation"),
+        (["--test", "T9"], "no test 'T9'"),
+    ],
+)
+def test_a_wrong_name_is_refused_with_the_right_ones(settings, arguments, message):
+    settings.RECONCILE = TESTING
+    with pytest.raises(CommandError, match=message):
+        call_command("reconcile", "drill", *arguments)
+
+
+@pytest.mark.postgres
+def test_without_initdb_a_database_is_made_beside_the_configured_one_and_dropped(db, monkeypatch, tmp_path):
+    def exists(name):
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT 1 FROM pg_database WHERE datname = %s", [name])
+            return bool(cursor.fetchone())
+
+    monkeypatch.setattr(throwaway, "find_binaries", lambda: None)
+    with throwaway.databases(tmp_path) as made:
+        name = made["default"]["NAME"]
+        assert name != connection.settings_dict["NAME"] and exists(name)
+    assert not exists(name)
