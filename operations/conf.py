@@ -24,10 +24,10 @@ DEFAULTS: dict[str, Any] = {
 
 
 def option(name: str) -> Any:
-    given = _given()
-    if not isinstance(given, dict):
-        raise ImproperlyConfigured(f"OPERATIONS must be a dict, not {type(given).__name__}.")
-    for key, value in given.items():
+    stated = given()
+    if not isinstance(stated, dict):
+        raise ImproperlyConfigured(f"OPERATIONS must be a dict, not {type(stated).__name__}.")
+    for key, value in stated.items():
         if key not in DEFAULTS:
             raise ImproperlyConfigured(f"OPERATIONS has no option {key!r}. It has {', '.join(DEFAULTS)}.")
         kind = type(DEFAULTS[key])
@@ -35,12 +35,12 @@ def option(name: str) -> Any:
             raise ImproperlyConfigured(
                 f'OPERATIONS["{key}"] must be {kind.__name__}, not {type(value).__name__}.'
             )
-    return given.get(name, DEFAULTS[name])
+    return stated.get(name, DEFAULTS[name])
 
 
-def _given() -> Any:
-    if (given := getattr(settings, "OPERATIONS", None)) is not None:
-        return given
+def given() -> Any:
+    if (stated := getattr(settings, "OPERATIONS", None)) is not None:
+        return stated
     try:
         return json.loads(os.environ.get("OPERATIONS") or "{}")
     except ValueError as error:

@@ -5,13 +5,13 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_noop
 
-from operations.export import files, inputs, links
+from operations.export import files, links, sampling
 from operations.export.models import Export
 from operations.export.storage import store
 from operations.providers import mail
 from reconcile import Absent, Call, Change, Done, Operation, Outcome, Rejected, Retry, Unknown
 
-export = Operation("export", team="exports", masked=["to", "link", "url"], samples=inputs.samples)
+export = Operation("export", team="exports", masked=["to", "link", "url"], samples=sampling.samples)
 
 
 def _exports_of(work: Call | Change) -> QuerySet[Export]:

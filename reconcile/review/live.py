@@ -126,14 +126,16 @@ def cases(tenants: Tenants) -> Iterator[Risk]:
             orphaned.append(opened.filter(owner=user).exclude(tenant__in=theirs))
     found = list(islice((row for rows in orphaned for row in _scan(rows, None, "id", "team")), SCAN))
     for team, ids in _by_team(found):
-        summary = _("Open cases with no active owner who can see them: %(count)s.") % {
+        summary = _("This team's open cases with no active owner: %(count)s.") % {
             "count": _counted(ids, found)
         }
         fix = _("Assign them, and put someone on call for %(team)s.") % {"team": team}
         yield Risk("no_active_owner", HIGH, team, summary, _named("case", ids), fix)
     found = _scan(opened.overdue(clock.now()).order_by("deadline"), None, "id", "team")
     for team, ids in _by_team(found):
-        summary = _("Open cases past their deadline: %(count)s.") % {"count": _counted(ids, found)}
+        summary = _("This team's open cases past their deadline: %(count)s.") % {
+            "count": _counted(ids, found)
+        }
         yield Risk(
             "case_overdue", MEDIUM, team, summary, _named("case", ids), _("Settle them, oldest first.")
         )
@@ -157,7 +159,7 @@ def teams(operations: list[OperationDefinition]) -> Iterator[Risk]:
     }
     for name in sorted(places):
         if not access.can(on_call.get(name), "view"):
-            summary = _("Nobody is on call, so its cases go to whoever can be found.")
+            summary = _("Nobody is on call for this team, so its cases go to whoever can be found.")
             yield Risk(
                 "nobody_on_call", MEDIUM, name, summary, places[name], _("Hand over on the Teams page.")
             )

@@ -228,7 +228,7 @@ def test_a_user_with_no_address_is_told_so(shop):
 
 
 def test_its_samples_run_under_any_key(account, clock):
-    [sample] = export.samples()
+    sample, _limit = export.samples()
     records = [export.start(key, sample) for key in ("a", "b")]
     clock.settle()
     assert ([each.states() for each in records], len(account.effects())) == ([ALL_DONE] * 2, 2)

@@ -313,5 +313,4 @@ def test_the_page_is_accessible_wide_and_on_a_phone(browser, scene):
         page = browser.open(user, phone=phone)
         page.goto(reverse("reconcile:review"))
         assert page.get_by_text("Use call.reference.").is_visible()
-        page.screenshot(path=f"/tmp/drill-{phone}.png", full_page=True)  # TEMP
         browser.check(page)
