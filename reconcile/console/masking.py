@@ -37,7 +37,10 @@ class Mask:
 
     def data(self, value: Any) -> Any:
         if isinstance(value, dict):
-            return {name: HIDDEN if name in self.names else self.data(each) for name, each in value.items()}
+            return {
+                self.text(name): HIDDEN if name in self.names else self.data(each)
+                for name, each in value.items()
+            }
         if isinstance(value, list):
             return [self.data(each) for each in value]
         if isinstance(value, str):

@@ -157,8 +157,8 @@ def compare(details: dict[str, object], mask: Mask | None = None) -> list[Differ
         return []
     left, right = (_cells(mask.data(side) if mask else side) for side in (expected, found))
     return [
-        Difference(name, left.get(name, "–"), right.get(name, "–"), expected.get(name) != found.get(name))
-        for name in {**expected, **found}
+        Difference(shown, left.get(shown, "–"), right.get(shown, "–"), expected.get(name) != found.get(name))
+        for name, shown in ((each, mask.text(each) if mask else each) for each in {**expected, **found})
     ]
 
 

@@ -138,7 +138,7 @@ def _decide(request: HttpRequest, found: Proposal) -> HttpResponse:
         message = _("Rejected. Nothing is sent.")
     else:
         (approvals.revoke if action == "revoke" else approvals.stop)(user, found, reason)
-        message = _("Nothing more will be sent. Calls that had already begun still finish.")
+        message = _("No more stages will start. Those under way still finish, retries included.")
     return done(request, message, request.path)
 
 
