@@ -25,6 +25,9 @@ from reconcile.providers.standard_webhooks import StandardWebhooks
 __all__ = ["Fields", "JsonApi"]
 
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
+# How lists commonly say that they go on. A first page must not pass for the whole, and prove absence.
+_SAYS_MORE = ("has_more", "hasMore", "meta.has_more")
+_NAMES_MORE = ("next", "next_page", "next_cursor", "nextCursor", "nextPageToken", "links.next", "paging.next")
 
 
 class JsonApi(Provider):
@@ -134,6 +137,10 @@ class JsonApi(Provider):
         here = reply.request.url
         onward = at(page, self._next_page) if self._next_page else reply.links.get("next", {}).get("url")
         if onward is None or onward == "" or onward is False:
+            if any(at(page, name) is True for name in _SAYS_MORE) or (
+                not self._next_page and any(at(page, name) for name in _NAMES_MORE)
+            ):
+                raise reading.UnreadableReply("The list has more pages. Set next_page to reach them.")
             return None
         if self._cursor:
             return here.copy_set_param(self._cursor, str(onward))

@@ -95,7 +95,10 @@ class Stripe(Provider):
     def find_charge(self, call: Call, *, customer: str = "") -> Outcome | list[Outcome]:
         """Name the `customer` where there is one: without, every intent since the start must be read."""
         if intent := call.results.get(call.stage, {}).get("payment_intent"):
-            return self._read(call.http.get(f"/v1/payment_intents/{quote(intent, safe='')}").json())
+            known = call.http.get(f"/v1/payment_intents/{quote(intent, safe='')}").json()
+            # After a restore a redo's reference is looked up too, and this intent says nothing of that one.
+            if call.provider_ref or call.reference in (intent, _reference_of(known)):
+                return self._read(known)
         since = {"created[gte]": int(call.started_at) - CLOCK_SLACK} if call.started_at else {}
         return self._find(call, "payment_intents", {**since, **({"customer": customer} if customer else {})})
 

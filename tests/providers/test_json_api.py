@@ -169,3 +169,16 @@ def test_outside_a_stage_a_provider_can_be_asked_but_not_changed(api, connect):
         with pytest.raises(ReconcileError, match="Only a stage"):
             provider.send(call)
     assert len(api.seen) == 1
+
+
+@pytest.mark.parametrize(
+    ("more", "state"),
+    [
+        ({"has_more": True}, "unknown"),
+        ({"links": {"next": "?page=2"}}, "unknown"),
+        ({"next": None}, "missing"),
+    ],
+)
+def test_a_first_page_that_says_there_are_more_proves_no_absence(more, state, api, look):
+    api.pages["1"] = {"rows": [payout("other")], **more}
+    assert look(items="rows") == state

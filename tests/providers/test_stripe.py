@@ -6,6 +6,7 @@ import pytest
 import stripe as sdk
 
 from reconcile import DefinitionError
+from reconcile.providers.direct import asking
 from reconcile.providers.events import BadSignature
 from reconcile.providers.stripe import Stripe
 from reconcile.testing.proxy import HttpProxy
@@ -256,3 +257,13 @@ def test_a_wrong_kind_of_key_is_named_and_an_empty_secret_opens_no_route():
     with pytest.raises(DefinitionError, match="secret"):
         Stripe("stripe", api_key="pk_test_x")
     assert Stripe("stripe", api_key="sk_test_x", webhook_secret="", base_url="").webhook is None
+
+
+def test_an_intent_that_we_know_is_no_answer_about_another_reference(charge, stripe):
+    stage = charge("4242424242424242")
+
+    def found(reference):
+        with asking(stripe, reference) as call:
+            return stripe.find_charge(replace(call, results={call.stage: stage.result}, started_at=1))
+
+    assert (found(stage.reference).kind, found("rc_of_a_redo").kind) == ("done", "absent")
