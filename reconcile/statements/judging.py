@@ -1,5 +1,6 @@
 """Compares a stage with the rows that name it. Pure: no database."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
@@ -11,6 +12,9 @@ from .reading.statuses import ACCEPTED, DONE, FAILED, OTHER, UNCLEAR
 from .verdicts import Line
 
 _IN_DOUBT = (State.UNKNOWN, State.SENDING)
+_GIVES_BACK = re.compile(
+    "refund|dispute|chargeback|rückzahlung|remboursement|reembolso|rimborso|terugbetaling", re.IGNORECASE
+)
 
 
 def judge_unmatched(meaning: str) -> str:
@@ -21,6 +25,13 @@ def judge(line: Line, facts: Facts, has_amounts: bool) -> str:
     """The verdict on the one row that speaks for a stage."""
     if line.meaning == UNCLEAR:
         return "unclear"
+    effects = facts.effects_under(line.our_reference)
+    named = {name for name in effects if name}
+    if _may_be_inherited(line, effects):
+        if named & _standing(effects):
+            return "refund_of"
+        if line.meaning == FAILED and line.our_state in (*_IN_DOUBT, State.ACCEPTED, State.DONE):
+            return "which_try"  # That its refund failed is no sign that a payment did.
     if line.our_amount is not None and line.amount is not None:
         # Files sign an amount by its direction, and stages do not.
         if (abs(line.amount), line.currency) != (abs(line.our_amount), line.our_currency):
@@ -29,8 +40,6 @@ def judge(line: Line, facts: Facts, has_amounts: bool) -> str:
             return "amount" if line.currency == line.our_currency else "currency"
     elif line.our_amount is not None and has_amounts and line.meaning != FAILED:
         return "no_amount"
-    effects = facts.effects_under(line.our_reference)
-    named = {name for name in effects if name}
     if line.provider_ref and named:
         known = effects.get(line.provider_ref, 0)
     else:
@@ -46,6 +55,11 @@ def judge(line: Line, facts: Facts, has_amounts: bool) -> str:
     if line.our_state in (*_IN_DOUBT, State.ACCEPTED):
         return "happened" if line.meaning == DONE else "taken"
     return "status"
+
+
+def _may_be_inherited(line: Line, effects: dict[str, int]) -> bool:
+    """A refund or dispute is listed under its payment's reference, which may be the stage's."""
+    return bool(line.provider_ref and line.provider_ref not in effects and _GIVES_BACK.search(line.kind))
 
 
 def _standing(effects: dict[str, int]) -> set[str]:
@@ -66,9 +80,15 @@ def judge_together(lines: Sequence[Line], facts: Facts, has_amounts: bool) -> di
     verdicts: dict[int | None, str] = {}
     effects: defaultdict[str, list[Line]] = defaultdict(list)
     ours = _direction(lines)
+    known = facts.effects_under(lines[0].our_reference)
+    # If the stage's own row is a refund too, a second one is its duplicate.
+    elsewhere = _standing(known) - {""} and not any(line.provider_ref in known for line in lines)
+    is_payment = elsewhere or any(not _GIVES_BACK.search(line.kind) for line in lines)
     for line in lines:
         if (line.amount or 0) * ours < 0 and line.meaning != FAILED:
             verdicts[line.row] = "opposite"
+        elif is_payment and _may_be_inherited(line, known):
+            verdicts[line.row] = "refund_of"
         elif line.meaning == UNCLEAR:
             verdicts[line.row] = "unclear"
         else:

@@ -76,6 +76,9 @@ VERDICTS = {
     "opposite": Verdict(
         Group.ONLY_PROVIDER, _("It has our reference, but moves money the other way."), case=True
     ),
+    "refund_of": Verdict(
+        Group.ONLY_PROVIDER, _("It is a refund or dispute with our reference and another id."), case=True
+    ),
     "no_effect": Verdict(Group.ONLY_PROVIDER, _("It is not ours, and it failed.")),
     "bookkeeping": Verdict(Group.ONLY_PROVIDER, _("A fee, payout, hold or other entry that no stage makes.")),
     "unlisted": Verdict(

@@ -223,3 +223,24 @@ def test_the_short_cut_for_large_files_gives_the_verdicts_of_the_index(shop, mon
     assert {"agreed", "amount", "currency", "status", "other_id", "repeated"} <= {
         line.verdict for line in by_index
     }
+
+
+@pytest.mark.parametrize(
+    ("state", "rows", "verdicts"),
+    [
+        ("done", ["-4.00,refund,re_x"], {"refund_of": 1}),
+        ("done", ["-10.00,dispute,du_x"], {"refund_of": 1}),
+        ("done", ["-4.00,refund,re_x", "-6.00,refund,re_y"], {"refund_of": 2}),
+        ("done", ["10.00,charge,{id}", "10.00,dispute_reversal,du_x"], {"agreed": 1, "refund_of": 1}),
+        ("done", ["-10.00,refund,{id}", "-10.00,refund,re_x"], {"duplicate": 2}),
+        ("unknown", ["10.00,refund_failure,re_x"], {"which_try": 1}),
+    ],
+)
+def test_a_refund_or_dispute_is_not_taken_for_the_payment_whose_reference_it_bears(
+    shop, save, state, rows, verdicts
+):
+    stage = shop.refund("a", FAULTS[state])
+    lines = [f"txn,eur,{each.format(id=stage.provider_ref)},{stage.reference}" for each in rows]
+    header = "balance_transaction_id,currency,gross,reporting_category,source_id,payment_metadata[reference]"
+    assert shop.match(save("\n".join([header, *lines])), "--apply")["verdicts"] == verdicts
+    assert shop.stage("a").state == state

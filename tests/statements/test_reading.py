@@ -211,3 +211,50 @@ def test_a_workbook_that_unpacks_past_the_limit_is_not_unpacked(read):
         archive.writestr("xl/filler.xml", b"0" * 2_000_000)
     with pytest.raises(Unreadable, match=r"unpacks to 2,0.* the limit is 1,000,000"):
         read(data.getvalue(), limits=Limits(max_unpacked_bytes=1_000_000))
+
+
+@pytest.mark.parametrize(
+    "total",
+    [
+        ["Total", "2 refunds", "", "2.00", "EUR", ""],
+        ["Total", "", "2 rows", "2.00", "EUR", ""],
+        ["Total (2 rows)", "", "", "2.00", "EUR", ""],
+        ["Total EUR", "", "", "2.00", "EUR", ""],
+        ["EUR total", "", "", "2.00", "EUR", ""],
+    ],
+)
+@pytest.mark.parametrize("width", [6, 5])
+def test_a_total_with_a_count_or_a_currency_is_not_data(read, total, width):
+    records = read(as_csv(each[:width] for each in [HEADER.split(","), row(), row(), total]))
+    assert (records.column("amount"), "Row 4 is a total" in records.notes) == ([100, 100], True)
+
+
+def test_each_currency_may_have_a_total_without_a_label(read):
+    totals = [["", "", "", "1.00", "EUR", ""], ["", "", "", "500", "JPY", ""]]
+    assert read(file(row(), row(amount="500", currency="JPY"), *totals)).column("amount") == [100, 500]
+
+
+@pytest.mark.parametrize("day", ["2026-03-14 00:00:00", "14.03.2026 0:00", "3/14/2026 12:00:00 AM"])
+def test_a_time_column_counts_beside_a_date_saved_as_its_midnight(read, day):
+    assert read(f"reference,date,time\nrc_1,{day},15:30\n").column("at") == ["2026-03-14T15:30:00Z"]
+
+
+@pytest.mark.parametrize(("header", "cell"), [("Refund status", "E17"), ("How it went", "Failed")])
+def test_rows_do_not_count_as_done_while_an_unread_column_may_hold_their_status(read, header, cell):
+    content = f"reference,{header},amount,currency\nrc_1,{cell},1.00,EUR\n"
+    with pytest.raises(Unreadable, match=f'"{header}" may hold the status'):
+        read(content)
+    assert read(content, columns={"status": header}).column("status") == [cell]
+    assert read(content, columns={"status": ""}).meanings == ["done"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "balance_transaction_id,currency,gross,reporting_category,source_id\ntxn_1,eur,-1.00,charge_failure,py_1",
+        "Psp Reference,Type,Gross Currency,Gross Debit (GC),Gross Credit (GC)\nA1,RefundFailed,EUR,,1.00",
+        "Psp Reference,Type,Gross Currency,Gross Debit (GC),Gross Credit (GC)\nA1,PaidOutReversed,EUR,,1.00",
+    ],
+)
+def test_a_ledgers_entry_for_a_failure_does_not_count_as_done(read, content):
+    assert read(content).meanings == ["failed"]

@@ -15,6 +15,7 @@ from .currencies import currencies_of
 from .layouts import Layout
 from .options import Options
 from .problems import Notes, Unreadable, quoted
+from .statuses import MEANINGS
 from .tables import Rows, Table
 from .zones import names_a_zone, split_zone
 
@@ -130,6 +131,11 @@ class Header:
             return
         if "reference" not in found and "provider_ref" not in found:
             raise self.problem("No column is known to hold our reference or the provider's id.")
+        if "status" not in found and "status" not in chosen:
+            # Without a status every row counts as done, the failed ones too.
+            for index, name in enumerate(self.names):
+                if index not in found.values() and self._may_hold_statuses(index):
+                    raise self.problem(f"The column {quoted(name)} may hold the status.")
         unused = [name for index, name in enumerate(self.names) if name and index not in found.values()]
         missing = [
             field for field in ("status", "amount", "date") if field not in found and field not in chosen
@@ -141,6 +147,11 @@ class Header:
             if not chosen and (len(missing) == 3 or ("amount" in missing and "currency" in found)):
                 raise self.problem(cause)
             notes.add(f"{cause} These columns were not read: {', '.join(map(quoted, unused[:20]))}.")
+
+    def _may_hold_statuses(self, index: int) -> bool:
+        cells = {word(row[index]) for row in self.below if index < len(row)} - {""}
+        named = self.words[index].endswith(("status", "outcome", "result"))
+        return bool(cells) and (named or cells <= MEANINGS.keys())
 
     def _metadata(self, pattern: str, notes: Notes) -> int | None:
         keys = {

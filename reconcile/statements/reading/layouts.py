@@ -51,7 +51,7 @@ STRIPE_BALANCE = Layout(
         "refund_reference": r"refundmetadata(.+)",
     },
     refunds="refund",
-    reversals="refundfailure",
+    reversals="failure",
     bookkeeping="fee$|^payout|^tax|^topup|reserve|^networkcost|adjustment|^contribution|^climate",
 )
 STRIPE_DASHBOARD = Layout(
@@ -100,7 +100,7 @@ ADYEN = Layout(
     ),
     needs=("provider_ref", "debit", "credit", "kind"),
     refunds="refund|chargeback",
-    reversals="^(refunded|settled)reversed",
+    reversals="^(refunded|settled|paidout)reversed|failed$",
     bookkeeping="fee$|payout|^balancetransfer|^invoice|^deposit|^reserve|^misccosts|^paymentcost|correct",
 )
 TWILIO = Layout(

@@ -1,8 +1,10 @@
 """Streams a statement as batches of columns. Working a column at a time keeps the loops in C."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
+from itertools import takewhile
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, TypeVar
@@ -23,6 +25,7 @@ from .sieve import Sieve
 from .tables import TOP_ROWS, Rows, open_tables
 
 T = TypeVar("T")
+MAX_TOTALS = 50
 _IDS = ("reference", "provider_ref", "second_reference", "refund_reference", "refund_provider_ref")
 
 
@@ -65,11 +68,12 @@ class Reader:
             self._check_rows(sum(sum(map(any, rows)) for rows, _ in self._raw()) - TOP_ROWS)
         for raw, first in self._raw():
             rows, numbers = self.sieve.data(raw, first)
-            total = rows.pop() if rows and self.sieve.is_bare_amount(rows[-1]) else None
-            if rows:
-                yield self._counted(self._convert(rows, numbers[: len(rows)]))
-            if total:
-                yield from self._unless_total(self._convert([total], numbers[-1:]))
+            # A file in several currencies ends with a total for each.
+            end = len(rows) - len(list(takewhile(self.sieve.is_bare_amount, reversed(rows[-MAX_TOTALS:]))))
+            if end:
+                yield self._counted(self._convert(rows[:end], numbers[:end]))
+            for total, number in zip(rows[end:], numbers[end:], strict=True):
+                yield from self._unless_total(self._convert([total], [number]))
         self._compare_stated_totals()
 
     def _prepare(self) -> None:
@@ -237,4 +241,8 @@ def _less_debit(credit: int | None, debit: int | None) -> int | None:
 
 
 def _with_time(day: str, time: str) -> str:
-    return day if ":" in day or not time.strip() else f"{day} {time}"
+    if not time.strip():
+        return day
+    if ":" in day:  # A spreadsheet may write a date alone as its midnight.
+        day = re.sub(r"[ T](?:0?0:00(?::00(?:\.0+)?)?|12:00(?::00)? AM)$", "", day.strip())
+    return day if ":" in day else f"{day} {time}"

@@ -12,7 +12,10 @@ from .tables import Rows
 _LABELS = (
     "total totals subtotal sum summe gesamt gesamtsumme zwischensumme totaal totale totaux 合計 合计 итого"
 )
-_TOTAL = re.compile(rf"\W*(?:grand |sub-|net )?(?:{'|'.join(_LABELS.split())})(?:[ :(].*|\W*)", re.IGNORECASE)
+_LABEL = rf"(?i:(?:grand |sub-|net )?(?:{'|'.join(_LABELS.split())}))"
+_TOTAL = re.compile(rf"\W*(?:[A-Z]{{3}} )?{_LABEL}(?:[ :(].*|\W*)")
+_COUNT = re.compile(r"\(?(?:[^\W\d]+: )?\d[\d,.]*(?: [^\W\d]+)?\)?")  # "2 rows", "Count: 2"
+_QUALIFIED = re.compile(rf"(?:[A-Z]{{3}} )?{_LABEL}(?::? (?:[A-Z]{{3}}|\(.*\)))?:?")  # "Total EUR"
 _SPELLINGS = frozenset(
     case(label) + end
     for label in (*_LABELS.split(), "grand total")
@@ -92,12 +95,13 @@ class Sieve:
 
     def _is_total(self, row: list[str], label: str) -> bool:
         """A customer may be called Total, so the row must also lack what data has."""
-        if self.status is not None and row[self.status].strip() and row[self.status] != label:
-            return False
+        status = "" if self.status is None or row[self.status] == label else row[self.status].strip()
+        ids = [row[index].strip() for index in self.ids if row[index] != label]
         if self.date is not None and (row[self.date] == label or not row[self.date].strip()):
-            ids = [row[index] for index in self.ids if row[index] != label]
-            return not any(re.search(r"[^\W\d]", cell) for cell in ids)
-        return label.strip() in _SPELLINGS and all(row[index] in ("", label) for index in self.ids)
+            words = [cell for cell in (status, *ids) if re.search(r"[^\W\d]", cell)]
+            return all(map(_COUNT.fullmatch, words))
+        others = [cell for cell in (status, *ids) if cell and not (" " in cell and _COUNT.fullmatch(cell))]
+        return bool(_QUALIFIED.fullmatch(label.strip())) and not others
 
     def is_bare_amount(self, row: list[str]) -> bool:
         """Whether the row has figures and nothing else, as a total without a label has."""
