@@ -82,11 +82,12 @@ class Situation:
 
         if standing or len({send.round for send in doubts}) > len(dead) or (tried and may_send):
             return self._in_doubt(doubts, may_send, look_first=bool(blocking))
+        if any(flags & (ACCEPTED | DONE) for flags in dead):  # Someone must hear of it, wanted or not.
+            return Decision(State.FAILED, Concern.REVERSED)
         if unwanted:
             return Decision(State.CANCELLED)
         if dead:
-            was_taken = any(flags & (ACCEPTED | DONE) for flags in dead)
-            return Decision(State.FAILED, Concern.REVERSED if was_taken else Concern.REJECTED)
+            return Decision(State.FAILED, Concern.REJECTED)
         if tried or adopted:
             return Decision(State.MISSING, Concern.MISSING)
         if rejected:

@@ -81,7 +81,7 @@ _EDGES: list[tuple[tuple[State, ...], State, str]] = [
     ((_W,), _R, "Every earlier stage is done."),
     ((_C,), _R, "A cancelled earlier stage turned out to be done."),
     ((_C,), _W, "A cancelled earlier stage turned out to be in doubt."),
-    ((_C,), _F, "A cancelled earlier stage turned out not to be, and this one had failed."),
+    ((_C,), _F, "It had failed after all: it was reversed, or an earlier stage was not cancelled."),
     ((_R,), _W, "An earlier stage turned out not to be done."),
     ((_R,), _S, "The send marker was committed."),
     ((_U,), _S, "Sent again under a key that the provider still honours, or with approval."),

@@ -1,7 +1,8 @@
+import base64
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 from reconcile import redaction, registry
 from reconcile.definitions.names import checked_name
@@ -10,7 +11,20 @@ from reconcile.outcomes import Outcome
 from reconcile.quantities import Duration, Rate, count, optional_seconds, seconds
 
 _LIVE_KEY = re.compile(r"\b[a-z]{2,8}[_-]live[_-]\w", re.IGNORECASE)
-_SECRET_HEADER = re.compile(r"auth|key|token|secret|password|signature|cookie", re.IGNORECASE)
+_SECRET_NAME = re.compile(r"auth|key|token|secret|password|signature|cookie", re.IGNORECASE)
+
+
+def _in_auth(auth: Any) -> list[str]:
+    if isinstance(auth, tuple):
+        return list(auth)
+    scheme, _, packed = str(getattr(auth, "_auth_header", "")).partition(" ")  # As httpx.BasicAuth keeps it.
+    return [packed, *base64.b64decode(packed).decode().split(":", 1)] if scheme == "Basic" else []
+
+
+def _in_url(url: str | None) -> list[str]:
+    parts = urlsplit(url or "")
+    named = [value for key, value in parse_qsl(parts.query) if _SECRET_NAME.search(key)]
+    return [unquote(parts.username or ""), unquote(parts.password or ""), *named]
 
 
 class Provider:
@@ -91,9 +105,11 @@ class Provider:
         self.dashboard = dashboard
         self.webhook = webhook
 
-        credentials = [*secrets, *(auth if isinstance(auth, tuple) else ())]
-        credentials += [value for key, value in self.headers.items() if _SECRET_HEADER.search(key)]
-        credentials += [urlsplit(url).password or "" for url in (base_url, proxy) if url]
+        credentials = [secrets] if isinstance(secrets, str) else list(secrets)
+        credentials += [value for key, value in self.headers.items() if _SECRET_NAME.search(key)]
+        credentials += [
+            each for each in _in_auth(auth) + _in_url(base_url) + _in_url(proxy) if each != account
+        ]
         redaction.protect(*credentials)
         self.live = True if any(_LIVE_KEY.search(str(each)) for each in credentials) else live
         registry.providers[name] = self

@@ -1,22 +1,25 @@
 """Who is told when stages change: `on_change` functions, the layers above, signals, logs and workers."""
 
 import logging
+from contextvars import ContextVar
 from datetime import datetime
 from functools import partial
 from typing import Any
 
-from django.db import transaction
+from django.db import IntegrityError, transaction
 from django.dispatch import Signal
 
 from reconcile import logs, signals
 from reconcile.calls import Change
-from reconcile.engine import clock, hooks, wake
+from reconcile.engine import clock, database, hooks, wake
 from reconcile.engine.hooks import StageChange
 from reconcile.models import OperationRecord, Stage
 from reconcile.redaction import describe_error
 from reconcile.states import SETTLED, Concern
 
 HOOK_FAILURES_BEFORE_A_CASE = 3
+
+hooks_broken: ContextVar[bool] = ContextVar("reconcile_hooks_broken", default=False)
 
 
 def work_of(stage: Stage, siblings: dict[str, Stage]) -> dict[str, Any]:
@@ -73,7 +76,9 @@ def run_hooks(
         work = work_of(stage, stages_of[stage.operation_id])
         change = Change(**work, state=stage.state, previous=told.partition(" ")[0], concern=stage.concern)
         try:
-            with transaction.atomic():
+            if hooks_broken.get():
+                raise IntegrityError
+            with transaction.atomic(), database.shielded_callbacks():
                 stage.definition.hook(change)
         except Exception as error:
             logs.failure("on_change_failed", error, operation_id=stage.operation_id, stage=stage.name)

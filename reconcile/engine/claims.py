@@ -43,9 +43,9 @@ def claim_from(unit: Unit, queue: Queue, gates: Gates, pauses: Pauses, allowed: 
     claimer = Claimer(unit, gates, pauses, queue.lane, worker_name(), allowed.probe)
     jobs: list[Job] = []
     # A lookup is the harmless probe, but a provider whose lookups alone are broken must recover too.
-    if allowed.probe and gates.rows[queue.provider].probes % 4 != 3:
-        ids = queue.lock_next(unit, pauses, 1, lookups_only=True)
-        jobs = claimer.claim([unit.stages[each] for each in ids], 1)
+    if allowed.probe:
+        step = Step.SEND if gates.rows[queue.provider].probes % 4 == 3 else Step.LOOKUP
+        jobs = claimer.claim([unit.stages[each] for each in queue.lock_next(unit, pauses, 1, step)], 1)
     at_hand = [change.stage for change in unit.changes.values() if change.stage.handler in queue.handlers]
     jobs += claimer.claim(at_hand, allowed.count - len(jobs))
     if (room := allowed.count - len(jobs)) > 0:
@@ -138,7 +138,7 @@ class Claimer:
                     record.identity, record.input_digest, stage.name, facts.key + 1
                 )
             facts.looked_at, facts.looking_until = unit.time, slot + span + conf.options().lease_grace
-            facts.lookups += not (by_a_person or self.probe)
+            facts.lookups += not by_a_person
         unit.advance(stage)
         call = Call(
             **announcing.work_of(stage, siblings),

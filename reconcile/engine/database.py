@@ -1,12 +1,14 @@
 """What the engine needs of each database, so that a host project has nothing to set."""
 
 import sqlite3
-from contextlib import suppress
-from functools import wraps
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial, wraps
 from typing import Any
 
 from django.db import DEFAULT_DB_ALIAS, OperationalError, connections
 
+from reconcile import logs
 from reconcile.errors import InsideTransaction
 from reconcile.models import guards
 
@@ -58,6 +60,25 @@ def refuse_transaction(what: str) -> None:
                 f"{what} cannot run inside a database transaction. Use start(), which joins the transaction, "
                 "or leave the atomic block first. Under ATOMIC_REQUESTS, mark the view non_atomic_requests."
             )
+
+
+@contextmanager
+def shielded_callbacks() -> Iterator[None]:
+    """What the host's code adds with `on_commit` may raise, and must not make our commit look failed."""
+    connection = connections[DEFAULT_DB_ALIAS]
+    before = len(connection.run_on_commit)
+    yield
+    added: Any = connection.run_on_commit[before:]
+    connection.run_on_commit[before:] = [
+        (savepoints, partial(_logged, run), *rest) for savepoints, run, *rest in added
+    ]
+
+
+def _logged(callback: Callable[[], object]) -> None:
+    try:
+        callback()
+    except Exception as error:
+        logs.failure("on_commit_failed", error)
 
 
 def disconnect() -> None:

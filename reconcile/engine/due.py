@@ -43,10 +43,10 @@ class Queue:
         sql = f"s.lane = %s AND s.provider = %s AND s.handler IN ({rows.marks(self.handlers)}){paused}"
         return sql, [self.lane, self.provider, *self.handlers, *values]
 
-    def lock_next(self, unit: Unit, pauses: Pauses, count: int, *, lookups_only: bool = False) -> list[int]:
+    def lock_next(self, unit: Unit, pauses: Pauses, count: int, step: str = "") -> list[int]:
         """Lock and load the operations of up to `count` due stages. Returns the stages' ids."""
-        if lookups_only:
-            return self._lock(unit, pauses, count, " AND s.step = 'lookup' ORDER BY s.due_at")
+        if step:
+            return self._lock(unit, pauses, count, " AND s.step = %s ORDER BY s.due_at", step)
         self.turns += 1
         found: list[int] = []
         if self.backlog and self.turns % 2:

@@ -162,6 +162,14 @@ class Gates:
             self._changed.add(provider.name)
         return slot
 
+    def give_back(self, provider: Provider, slot: float) -> None:
+        """Undo a permit that was not used, if nobody has taken a later one."""
+        gate = self.rows[provider.name]
+        if gate.next_slot < slot + 1.5 * spacing(provider):
+            gate.next_slot = min(gate.next_slot, slot)
+        if self.lane == Lane.BULK and gate.next_bulk_slot < slot + 1.5 * bulk_spacing(provider):
+            gate.next_bulk_slot = min(gate.next_bulk_slot, slot)
+
     def observe(self, result: Result, time: float) -> bool:
         """Count a call for or against its provider. False if the gate is busy: offer it again."""
         provider = result.job.definition.provider
@@ -210,14 +218,19 @@ class Gates:
         rows.update(Gate, [self.rows[name] for name in self._changed], _COLUMNS)
 
 
-def extra_permit(provider: Provider, lane: str, deadline: float, late: float) -> float | None:
+def extra_permit(
+    provider: Provider, lane: str, deadline: float, unused: float | None, late: float
+) -> float | None:
     """A permit that a job's claim did not give it, or None if there is none before the deadline.
 
-    Times are local ticks. `late` is by how much the job missed its last permit, so that it can make this one.
+    Times are local ticks. `unused` is a permit that it let go stale. `late` is how slow the machine has
+    been to wake it, so that it can make this one.
     """
     with transaction.atomic():
         gates = Gates([provider.name], lane, (), wait=True, turn=min(late, 1))
         ticks, time = clock.ticks(), clock.time_now()
+        if unused is not None:
+            gates.give_back(provider, time + unused - ticks)
         slot = ticks + gates.take(provider, time) - time
         if slot >= deadline:
             return None

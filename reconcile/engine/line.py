@@ -37,6 +37,7 @@ class Line:
         self._paced = limits.is_paced(self.provider, job.lane)
         self._requests = 0
         self._writes = 0  # Requests that may have had an effect.
+        self._last_write_is_open = False  # The newest request is one of those, and did not plainly succeed.
         self._last: tuple[BaseException | None, Outcome | None] = (None, None)
         self._hold = 0.0
         self._healthy: bool | None = None
@@ -62,14 +63,17 @@ class Line:
 
     def permit(self) -> None:
         self._admit()
-        self._writes += 1  # The SDK alone knows how it ended.
+        self._writes += 1
+        self._last_write_is_open = True  # The SDK alone knows how it ended.
 
     def _ready(self) -> None:
         missed_one = False
         while self._paced and (self._slot is None or clock.ticks() - self._slot > limits.LATE):
             # The first may have gone stale while the function worked. After that, the machine is slow.
             late = clock.ticks() - self._slot if missed_one and self._slot else 0
-            ask = partial(limits.extra_permit, self.provider, self.job.lane, self.job.deadline, late)
+            ask = partial(
+                limits.extra_permit, self.provider, self.job.lane, self.job.deadline, self._slot, late
+            )
             try:
                 self._slot, missed_one = self.job.on_database(ask), True
             except DatabaseError:
@@ -88,6 +92,7 @@ class Line:
         raise error
 
     def _admit(self) -> None:
+        self._last_write_is_open = False
         try:
             database.refuse_transaction("A call to a provider")
         except ReconcileError as error:
@@ -114,6 +119,7 @@ class Line:
         meaning = None if response.is_success else replies.meaning_of(status, headers)
         if request.method not in replies.READS and not isinstance(meaning, Retry | Rejected):
             self._writes += 1
+            self._last_write_is_open = meaning is not None
         if meaning is not None:
             self.failed = self.failed or status not in (404, 410)
             self._heed(meaning)
@@ -150,9 +156,8 @@ class Line:
         meaning = declared or (last_meaning if ours else None)
         if meaning is not None:
             self._heed(meaning)
-        # The adapter speaks for the request that raised; our client has already left a refused one out.
-        refused_already = ours and isinstance(last_meaning, Retry | Rejected)
-        earlier_writes = self._writes - (declared is not None and not refused_already)
+        # The adapter speaks only for the request that raised.
+        earlier_writes = self._writes - (declared is not None and self._last_write_is_open)
         if isinstance(meaning, Retry | Rejected) and (earlier_writes > 0 or self.in_doubt):
             return Unknown(f"An earlier request of this attempt was sent. Then: {meaning.reason}")
         if isinstance(meaning, Unknown) and not meaning.reason:

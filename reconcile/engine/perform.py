@@ -30,6 +30,9 @@ def perform(job: Job) -> Result:
             result = _external(job) if provider else _local(job)
             outcome = result.outcomes[0][1]
             label("outcome", outcome.kind)
+    except Exception as error:  # A malformed outcome, say.
+        outcome = Unknown(f"What the stage reported could not be read: {describe_error(error)}")
+        result = Result(job, [(call.reference, outcome)])
     finally:
         logs.calling.reset(token)
     logs.event(
@@ -134,6 +137,8 @@ def _local(job: Job) -> Result:
     result = Result(job)
     if job.step == Step.LOOKUP:
         result.outcomes = _look(job, None)
+        if isinstance(result.outcomes[0][1], Unknown):
+            database.disconnect()  # The connection may be what failed.
         return result
     try:
         with unit_of_work() as unit:
@@ -167,7 +172,7 @@ def _limit_run_time(job: Job) -> None:
 
 
 def _run_local(job: Job) -> Outcome:
-    with transaction.atomic():
+    with transaction.atomic(), database.shielded_callbacks():
         outcome = job.definition.send(job.call)
         outcome = Done() if outcome is None else outcome
         if not isinstance(outcome, Done | Rejected | Retry | Mismatch):

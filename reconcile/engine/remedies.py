@@ -64,10 +64,7 @@ def recall_redo(unit: Unit, stage: Stage, *, actor: str, reason: str) -> bool:
     if stage.facts.grant is None:
         return False
     unit.drop_grant(stage, reason, actor[:200])
-    if stage.definition is not None:
-        unit.advance(stage)
-    else:
-        stage.step, stage.due_at, stage.review_at = "", None, unit.now
+    unit.advance(stage)
     return True
 
 

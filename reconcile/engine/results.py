@@ -96,7 +96,7 @@ def _looked_up(unit: Unit, stage: Stage, result: Result) -> None:
         inconclusive = any(
             isinstance(each, Unknown | Retry) or evidence.foreign(stage, each) for _, each in outcomes
         )
-        counted = not (facts.look_now or facts.grant or job.probe)
+        counted = not (facts.look_now or facts.grant)
         if counted and inconclusive and (result.free or result.hold):
             facts.lookups = max(facts.lookups - 1, 0)  # A rate limit stopped it, so it is asked again.
         if facts.grant and job.began >= facts.grant.at:

@@ -4,20 +4,24 @@ Each turn is one commit. It records every result that has come in, and marks the
 the results unblocked first. It waits for no lock, so a stuck worker elsewhere holds up only its own rows.
 """
 
+import logging
 import math
 import threading
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
 
-from django.db import InterfaceError, OperationalError, reset_queries
+from django.db import reset_queries
 
 from reconcile import conf, logs, registry
-from reconcile.engine import claims, clock, database, due, results, sweep
+from reconcile.engine import claims, clock, database, due, isolation, results, sweep
 from reconcile.engine.jobs import Job, Result
 from reconcile.engine.limits import Gates
 from reconcile.engine.pauses import Pauses
 from reconcile.engine.threads import Threads
 from reconcile.engine.unit import Unit, unit_of_work
+from reconcile.models import Stage
 from reconcile.states import Lane
 
 LOCAL_THREADS = 4
@@ -27,7 +31,7 @@ LONGEST_WAIT = 0.2
 CONTENDED = 0.02
 SLOWEST_TURN = 0.5
 STOP_PATIENCE = 10.0  # How long a stopping worker keeps trying to write its last results.
-TRIES_TO_RECORD = 3
+TRIES_BEFORE_DOUBT = 3
 
 
 class Runner:
@@ -58,6 +62,7 @@ class Runner:
         self._woken = False
         self._failures = 0
         self._turn_takes = 0.0
+        self._claiming: dict[int, Stage] = {}  # What the turn under way has locked.
 
     def wake(self, providers: Sequence[str] = ()) -> None:
         self._named.extend(providers)
@@ -68,9 +73,9 @@ class Runner:
     @property
     def worn_out(self) -> bool:
         """Threads cannot be killed, so a process with too many stuck ones is replaced."""
-        return len(self._hung) >= HUNG_BEFORE_RETIRING or any(
-            not job.definition.provider for job in self._hung
-        )
+        # A stuck local stage holds a transaction. That can wait for a lull, which it soon causes on SQLite.
+        stuck_in_a_lull = not self._running and any(not job.definition.provider for job in self._hung)
+        return stuck_in_a_lull or len(self._hung) >= HUNG_BEFORE_RETIRING
 
     def run(self, should_stop: Callable[[], bool], *, until_idle: bool = False) -> None:
         """On stopping, it claims no more and waits for the calls in flight, each up to its deadline."""
@@ -89,7 +94,7 @@ class Runner:
                 self._failures = 0
             except Exception as error:
                 wait = self._recover(error)
-                if until_idle and self._failures > TRIES_TO_RECORD:
+                if until_idle and self._failures > TRIES_BEFORE_DOUBT:
                     stopping = True
                 clock.sleep(wait)
                 continue
@@ -125,7 +130,11 @@ class Runner:
             self._hung.add(job)
             self._end(Result(job, healthy=False, overran=True))
             logs.event(
-                "overran", 30, operation_id=job.call.operation_id, stage=job.call.stage, outcome="unknown"
+                "overran",
+                logging.WARNING,
+                operation_id=job.call.operation_id,
+                stage=job.call.stage,
+                outcome="unknown",
             )
 
     def _end(self, result: Result) -> None:
@@ -206,6 +215,7 @@ class Runner:
             )
             unobserved = [each for each in observed if not gates.observe(each, unit.time)]
             if names:
+                self._claiming = unit.stages
                 self.pauses = claims.pauses_of(unit)
             for name in names:
                 jobs += self._claim(unit, gates, name, freed[name])
@@ -215,13 +225,17 @@ class Runner:
             each for each in self._unrecorded if each.job.call.operation_id not in unit.operations
         ]
         self._unobserved = unobserved
+        self._claiming = {}
+        self._begin(jobs)
+        if jobs:
+            self._turn_takes += (min(clock.ticks() - unit.ticks, SLOWEST_TURN) - self._turn_takes) / 4
+
+    def _begin(self, jobs: list[Job]) -> None:
         for job in jobs:
             self._running.add(job)
             self._busy[job.definition.provider_name] += 1
             (self._external if job.definition.provider else self._local).run(job)
         self.calls += len(jobs)
-        if jobs:
-            self._turn_takes += (min(clock.ticks() - unit.ticks, SLOWEST_TURN) - self._turn_takes) / 4
 
     def _providers_to_claim(self, unit: Unit) -> list[str]:
         at_hand = {
@@ -272,20 +286,25 @@ class Runner:
                 )
 
     def _recover(self, error: Exception) -> float:
-        """Results are kept through an outage. One that can never be written is let go: its lease runs out."""
+        """Results are kept through an outage. Any other failure is narrowed down to its stage."""
         logs.failure("turn_failed", error, lane=self.lane)
         database.disconnect()
         self._failures += 1
         self._woken = True
-        if self._failures >= TRIES_TO_RECORD and not isinstance(error, OperationalError | InterfaceError):
-            self._unrecorded = [result for result in self._unrecorded if not self._record_alone(result)]
+        # A slow `on_change` gets its transaction ended, which looks like an outage that never passes.
+        if not isinstance(error, isolation.OUTAGE) or self._failures % TRIES_BEFORE_DOUBT == 0:
+            with suppress(*isolation.OUTAGE):
+                self._one_at_a_time()
         return min(0.05 * 2 ** min(self._failures, 5), 1)
 
-    def _record_alone(self, result: Result) -> bool:
-        try:
-            results.report(result)
-        except (OperationalError, InterfaceError):
-            return False
-        except Exception as error:
-            logs.failure("result_not_recorded", error, operation_id=result.job.call.operation_id)
-        return True
+    def _one_at_a_time(self) -> None:
+        while self._unrecorded:
+            result = self._unrecorded[0]
+            isolation.alone(result.job.stage_id, partial(results.report, result))
+            del self._unrecorded[0]
+        suspects, self._claiming = list(self._claiming.values()), {}
+        for stage in suspects:
+            if stage.lane == self.lane and self._room(stage.provider) > 0:
+                claimed = isolation.alone(stage.id, partial(claims.claim_stage, stage.id))
+                if isinstance(claimed, Job):
+                    self._begin([claimed])

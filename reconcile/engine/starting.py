@@ -105,7 +105,8 @@ def _insert(
     _refuse_conflicts(repeats)
     _refuse_doubtful(subjects)
     if made:
-        depth.make_room(lane, sum(bool(stage["step"]) for stage in stages))
+        if not definition.name.startswith("reconcile.alert"):  # A full lane is when an alert matters most.
+            depth.make_room(lane, sum(bool(stage["step"]) for stage in stages))
         rows.insert(Stage, stages)
         if waking:
             wake.lane(lane, {stage["provider"] for stage in stages if stage["step"]})

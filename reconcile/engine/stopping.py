@@ -31,7 +31,6 @@ def _cancel(unit: Unit, stages: Collection[Stage], named: Collection[str], actor
         if (stage.name in named if named else stage.provider or untouched)
         and stage.state != State.DONE
         and not stage.facts.cancelled
-        and (stage.definition or not stage.facts.dump())
     ]
     for stage in chosen:
         unit.edit(stage).cancelled = True

@@ -1,12 +1,12 @@
 """The sweep: whatever time alone has made due, whether or not any message said so."""
 
 from datetime import timedelta
+from functools import partial
 
-from django.db import InterfaceError, OperationalError
 from django.db.models import Q
 
 from reconcile import conf, logs
-from reconcile.engine import clock, database, due, hooks
+from reconcile.engine import clock, database, due, hooks, isolation
 from reconcile.engine.unit import unit_of_work
 from reconcile.models import Stage, Worker
 from reconcile.states import Concern, Lane
@@ -22,22 +22,19 @@ def review() -> bool:
             found = due.lock_timed_out(unit, CHUNK)
             for stage_id in found:
                 unit.catch_up(unit.stages[stage_id])
-    except (OperationalError, InterfaceError):
+    except isolation.OUTAGE:
         raise
     except Exception:
-        for stage_id in found:  # One bad stage must not hold up the others.
-            _review_alone(stage_id)
+        for stage_id in found:
+            isolation.alone(stage_id, partial(_review_one, stage_id))
         return False
     return len(found) >= CHUNK
 
 
-def _review_alone(stage_id: int) -> None:
-    try:
-        with unit_of_work() as unit:
-            for stage in unit.lock_stages([stage_id]):
-                unit.catch_up(stage)
-    except Exception as error:
-        logs.failure("review_failed", error, stage_id=stage_id)
+def _review_one(stage_id: int) -> None:
+    with unit_of_work() as unit:
+        for stage in unit.lock_stages([stage_id]):
+            unit.catch_up(stage)
 
 
 def flag_unserved() -> bool:
@@ -48,7 +45,7 @@ def flag_unserved() -> bool:
         known.setdefault(lane, set()).update(handlers)
     everywhere = set().union(*(handlers for lane, handlers in known.items() if lane != Lane.REMOTE))
     late = now - timedelta(seconds=conf.options().no_worker_after)
-    unserved = Q(leased_until__lt=late) & ~Q(handler__in=everywhere)
+    unserved = (Q(leased_until__lt=late) | Q(review_at__lt=late)) & ~Q(handler__in=everywhere)
     for lane in Lane:
         unserved |= Q(lane=lane, due_at__lt=late, changed_at__lt=late) & ~Q(handler__in=known.get(lane, ()))
     found = Stage.objects.filter(unserved, concern="")

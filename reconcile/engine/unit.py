@@ -170,6 +170,10 @@ class Unit:
     def advance(self, stage: Stage) -> None:
         """The one transition function."""
         facts = self.edit(stage)
+        if stage.definition is None and (facts.sends or facts.adopted or facts.restored):
+            # This release cannot judge its history, so it is left for a worker that can.
+            stage.step, stage.due_at, stage.review_at = "", None, self.now
+            return
         situation = self.situation(stage)
         decision = situation.decide()
         moved, substance = decision.state != stage.state, facts.substance()
@@ -194,11 +198,7 @@ class Unit:
             situation = self.situation(later)
             if not situation.unblocked and not situation.abandoned:
                 return
-        if later.definition or not later.facts.dump():
-            self.advance(later)
-        else:  # It has a history that this release cannot judge.
-            self.edit(later)
-            later.review_at = self.now
+        self.advance(later)
 
     def _spoilt_grant(self, stage: Stage, situation: Situation) -> str:
         grant = stage.facts.grant

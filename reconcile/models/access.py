@@ -3,7 +3,7 @@
 from django.conf import settings
 from django.db import models
 
-from reconcile.models.guards import Guard
+from reconcile.guard import Guard
 
 _PSEUDONYMS = "(SELECT target FROM reconcile_upkeepentry WHERE action = 'user_erased')"
 # The one change that the trail allows: the name of an erased user gives way to their pseudonym.

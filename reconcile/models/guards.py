@@ -4,26 +4,13 @@ They are put back after every migration rather than made by one, because SQLite 
 triggers whenever Django rebuilds it.
 """
 
-from dataclasses import dataclass
 from typing import Any
 
 from django.apps import apps
 from django.db import connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 
-
-@dataclass(frozen=True)
-class Guard:
-    """Refuses `action` on a row of `table`, unless the SQL condition `unless` holds."""
-
-    table: str
-    action: str
-    message: str
-    unless: str = "FALSE"
-
-    @property
-    def name(self) -> str:
-        return f"{self.table}_guard_{self.action.lower()}"
+from reconcile.guard import Guard
 
 
 def _of_operation(column: str) -> str:
@@ -94,10 +81,15 @@ _ENGINE = [
 
 def _guards(connection: BaseDatabaseWrapper) -> list[Guard]:
     """A model adds its own with a `guards` attribute."""
-    models = apps.get_app_config("reconcile").get_models()
-    guards = _ENGINE + [guard for model in models for guard in getattr(model, "guards", ())]
+    models = apps.get_models()
+    guards = _ENGINE + [guard for model in models for guard in _own(model)]
     tables = set(connection.introspection.table_names())
     return [guard for guard in guards if guard.table in tables]
+
+
+def _own(model: Any) -> list[Guard]:
+    listed = vars(model).get("guards")  # A host's model may use the name for something else.
+    return [each for each in listed if isinstance(each, Guard)] if isinstance(listed, list | tuple) else []
 
 
 def install(using: str, **_: Any) -> None:

@@ -2,7 +2,7 @@
 
 from django.db import models
 
-from reconcile.models.guards import Guard
+from reconcile.guard import Guard
 
 
 class Installation(models.Model):

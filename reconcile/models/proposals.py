@@ -4,7 +4,7 @@ from django.conf import settings
 from django.db import models
 from django.db.models import Q
 
-from reconcile.models.guards import Guard
+from reconcile.guard import Guard
 from reconcile.models.work import OperationRecord, Stage
 
 _OPEN_STATES = ("draft", "pending", "running")

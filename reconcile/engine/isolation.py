@@ -1,0 +1,57 @@
+"""When a batch fails, its stages are taken one at a time, so that one bad row holds up no other."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import timedelta
+from typing import TypeVar
+
+from django.db import InterfaceError, OperationalError, transaction
+
+from reconcile import logs
+from reconcile.engine import announcing, clock, database, hooks
+from reconcile.engine.hooks import StageChange
+from reconcile.facts import Facts
+from reconcile.models import OperationRecord, Stage
+from reconcile.redaction import describe_error
+from reconcile.states import Concern
+
+T = TypeVar("T")
+
+OUTAGE = (OperationalError, InterfaceError)  # The database's fault, not the row's.
+PARKED_FOR = timedelta(seconds=60)
+
+
+def alone(stage_id: int, action: Callable[[], T]) -> T | None:
+    """Try as usual; then as if `on_change` had raised, since its writes can fail at the commit; then park."""
+    for broken in (False, True):
+        token = announcing.hooks_broken.set(broken)
+        try:
+            return action()
+        except Exception as error:
+            database.disconnect()
+            if broken and isinstance(error, OUTAGE):
+                raise
+            logs.failure("stage_failed", error, stage_id=stage_id)
+            why = describe_error(error)
+        finally:
+            announcing.hooks_broken.reset(token)
+    _park(stage_id, why)
+    return None
+
+
+def _park(stage_id: int, why: str) -> None:
+    """Out of the queue until its next review, with a person. Its state and its facts are left alone."""
+    with transaction.atomic():
+        found = Stage.objects.filter(id=stage_id)
+        list(OperationRecord.objects.select_for_update().filter(id__in=found.values("operation_id")))
+        stage, now = found.select_related("operation").get(), clock.now()
+        change = StageChange(stage, stage.state, stage.concern, stage.revision)
+        stage.step, stage.due_at, stage.review_at = "", None, now + PARKED_FOR
+        stage.leased_until = stage.leased_until and max(stage.leased_until, now + PARKED_FOR)
+        stage.concern, stage.troubled = stage.concern or Concern.HOOK_FAILED, True
+        stage.last_error = f"The engine could not move this stage on: {why}"
+        stage.save()
+        stage.facts = Facts()  # They may be what cannot be read, and a case needs none of them.
+        for observer in hooks.observers:
+            with suppress(Exception), transaction.atomic():  # It may be what failed.
+                observer([change], now)
