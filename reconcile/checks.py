@@ -78,7 +78,9 @@ def _provider(provider: Provider, options: conf.Options) -> Iterator[CheckMessag
         yield Error(f"{of} does not verify TLS certificates.", id="reconcile.E011")
     if options.production and provider.base_url.startswith("http:") and not _is_local(provider.base_url):
         yield Warning(f"{of} is called without TLS.", id="reconcile.W001")
-    if provider.dedupes_for is not None and provider.dedupes_for <= provider.deadline + (provider.lookup_lag or 0):
+    if provider.dedupes_for is not None and provider.dedupes_for <= provider.deadline + (
+        provider.lookup_lag or 0
+    ):
         yield Warning(
             f"{of} forgets a key within its deadline and lag, so nothing is sent again.", id="reconcile.W002"
         )
