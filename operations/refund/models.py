@@ -6,6 +6,8 @@ from django.db import models
 from django.db.models import F, Q
 from django.utils import timezone
 
+from reconcile.guard import Guard
+
 __all__ = ["LedgerEntry", "Payment", "Refund"]
 
 
@@ -84,6 +86,11 @@ class LedgerEntry(models.Model):
     reversal = models.BooleanField(default=False)
     provider_ref = models.CharField(max_length=200, blank=True)
     at = models.DateTimeField(default=timezone.now)
+
+    guards = [
+        Guard("operations_ledgerentry", "UPDATE", "An entry is reversed, never changed."),
+        Guard("operations_ledgerentry", "DELETE", "An entry is reversed, never deleted."),
+    ]
 
     class Meta:
         verbose_name_plural = "ledger entries"

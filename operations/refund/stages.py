@@ -6,12 +6,14 @@ from contextlib import suppress
 from typing import Any
 
 from django.db.models import Q
+from django.dispatch import receiver
 
 from operations.providers import mail
 from operations.refund import books, checking, gateway
 from operations.refund.models import Payment, Refund
 from reconcile import Absent, Call, Change, Done, InvalidInput, Operation, Outcome, Rejected, Retry
 from reconcile.money import format_money
+from reconcile.signals import operations_erased
 
 Status = Refund.Status
 
@@ -135,6 +137,14 @@ def ledger() -> Iterator[str]:
     return checking.in_the_books(refund)
 
 
+@receiver(operations_erased, dispatch_uid="operations.refund")
+def erase_address(records: list[Any], **_: Any) -> None:
+    """The payment keeps a copy of the address. Amounts and entries are the books, and stay."""
+    for record in records:
+        if record.name == refund.name and (email := record.input.get("email")):
+            Payment.objects.filter(refunds__operation_id=record.id, email__iexact=email).update(email="")
+
+
 def _row(work: Call | Change) -> Refund | None:
     return Refund.objects.filter(operation_id=work.operation_id).first()
 
@@ -155,4 +165,17 @@ def _refusal_for_overdraft(row: Refund) -> Outcome | None:
     unheld = refund.records().filter(has_effect, stages__name="pay", id__in=released.values("operation_id"))
     if other := unheld.values_list("id", flat=True).first():
         return Rejected(f"Not sent: operation {other} may have refunded this payment without a hold.")
+    return _refusal_for_excess(row)
+
+
+def _refusal_for_excess(row: Refund) -> Outcome | None:
+    """A hold covers one refund of its own amount, so not a larger one or a second."""
+    others = Refund.objects.filter(payment_id=row.payment_id).exclude(id=row.id).values("operation_id")
+    needed = row.amount if row.status == Status.RELEASED else 0
+    troubled = Q(stages__name="pay", stages__concern__in=["mismatch", "duplicate"])
+    for record in refund.records().filter(troubled, id__in=others):
+        stage = record.stages.get(name="pay")
+        needed += stage.amount * (len(stage.facts.standing(stage.reference)) - 1)
+        if stage.concern == "mismatch" or needed > Payment.objects.get(id=row.payment_id).refundable:
+            return Rejected(f"Not sent: operation {record.id} may have refunded more than the books show.")
     return None

@@ -11,6 +11,7 @@ from reconcile.cases import roles, teams
 from reconcile.engine import claims, evidence, perform, results, stopping
 from reconcile.engine.evidence import Report
 from reconcile.models.cases import Case
+from reconcile.upkeep import people
 from tests.operations.refunds import approve_redo, asked, look_again, new_payment, totals
 from tests.support import KINDS, stage_of
 
@@ -294,11 +295,18 @@ def test_a_refund_pending_for_ever_is_polled_then_goes_to_an_owner(
     assert (case.reason, case.owner, totals(payment)) == ("overdue", on_call, (6000, 0))
 
 
+def stray_entry(account, amount):
+    entry = LedgerEntry(
+        refund=Refund.objects.get(), posting=9, account=account, amount=amount, currency="EUR"
+    )
+    LedgerEntry.objects.bulk_create([entry])
+
+
 BREAKS = {
     "shows €0.01 held, and its refunds come to €0.00": lambda bank: Payment.objects.update(held=1),
     "shows €0.00 settled": lambda bank: Payment.objects.update(settled=0),
-    "sums to €60.00, not zero": lambda bank: LedgerEntry.objects.filter(account="provider").delete(),
-    "is settled, and the ledger has €0.00": lambda bank: LedgerEntry.objects.update(currency="USD"),
+    "sums to €60.00, not zero": lambda bank: stray_entry("provider", 6000),
+    "is settled, and the ledger has €0.00": lambda bank: stray_entry("refunds", -6000),
     "is released in the books, and done at": lambda bank: Refund.objects.update(status="released"),
     "is not in the books": lambda bank: Refund.objects.update(operation_id=0),
     "has no refund that stands": lambda bank: bank.set_status(bank.effects()[0]["id"], "failed"),
@@ -321,3 +329,39 @@ def test_rev_2_the_ledger_check_names_each_kind_of_break(sentence, bank, run, ca
         call_command("check_refunds")
     assert sentence in capsys.readouterr().out
     assert [each["method"] for each in bank.requests()].count("POST") == 1
+
+
+@pytest.mark.parametrize("change", [lambda rows: rows.update(amount=1), lambda rows: rows.delete()])
+def test_rev_2_the_database_refuses_to_change_or_delete_an_entry(change, bank, run, payment):
+    run("r", 6000)
+    with pytest.raises(IntegrityError, match="reversed, never"), transaction.atomic():
+        change(LedgerEntry.objects.all())
+    assert totals(payment) == (0, 6000)
+
+
+@pytest.mark.parametrize(
+    ("fault", "amount", "sent"), [("larger", 4000, False), ("twice", 2001, False), ("twice", 2000, True)]
+)
+def test_rev_2_a_refund_that_took_more_than_its_hold_leaves_less_room(
+    fault, amount, sent, bank, run, payment, clock
+):
+    first = run("first", 4000)
+    (effect,) = bank.effects()
+    if fault == "larger":
+        bank.amend(effect["id"], amount=9000)
+    else:
+        bank.plant("refunds", effect["ref"], amount=4000, currency="EUR")
+    look_again(first)
+    clock.settle(within=600)
+    assert (run("second", amount).states()["pay"] == "done") == sent
+    assert sum(each["amount"] for each in bank.effects()) <= payment.captured
+
+
+def test_an_erased_refund_loses_its_address_and_is_still_reversed_if_it_fails(bank, run, payment, clock):
+    record = run("r", 6000)
+    assert people.erase_operations(iter([record.id]), "operator").count == 1
+    assert (totals(payment), payment.email) == ((0, 6000), "")
+    stage = stage_of(record, "pay")
+    evidence.take(Report(stage.id, Rejected("It failed.", provider_ref=stage.provider_ref), "webhook"))
+    clock.settle(within=600)
+    assert (totals(payment), Case.objects.open().get().reason, breaks()) == ((0, 0), "reversed", [])
