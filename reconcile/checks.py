@@ -82,7 +82,7 @@ def _provider(provider: Provider, options: conf.Options) -> Iterator[CheckMessag
         provider.lookup_lag or 0
     ):
         yield Warning(
-            f"{of} forgets a key within its deadline and lag, so nothing is sent again.", id="reconcile.W002"
+            f"{of} forgets a key within its deadline and lag, so it gets no resend.", id="reconcile.W002"
         )
 
 

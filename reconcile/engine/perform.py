@@ -99,7 +99,9 @@ def _look(job: Job, line: Line | None) -> list[tuple[str, Outcome]]:
         found = [(reference, each) for each in _found(job, reference, line)]
         if job.next_reference:
             also = _found(job, job.next_reference, line)
-            found += [(job.next_reference, each) for each in also if not isinstance(each, Absent)]
+            # A wrong result that is there to be replaced must not spoil the key of its replacement.
+            skipped = Absent | Mismatch if job.definition.replaceable else Absent
+            found += [(job.next_reference, each) for each in also if not isinstance(each, skipped)]
         return found
     except BaseException as error:
         meaning = line.meaning_of(error) if line else None
@@ -114,11 +116,9 @@ def _look(job: Job, line: Line | None) -> list[tuple[str, Outcome]]:
 
 def _found(job: Job, reference: str, line: Line | None) -> list[Outcome]:
     assert job.definition.find is not None
-    call = (
-        job.call
-        if reference == job.call.reference
-        else replace(job.call, reference=reference, provider_ref="")
-    )
+    call = job.call
+    if reference != call.reference:
+        call = replace(call, reference=reference, provider_ref="", results={**call.results, call.stage: {}})
     answer = job.definition.find(call)
     found = list(answer) if isinstance(answer, list | tuple) else [answer]
     if not found or not all(isinstance(each, Outcome) for each in found):
