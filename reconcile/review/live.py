@@ -9,7 +9,7 @@ from typing import Any
 
 from django.contrib.auth import get_user_model
 from django.db import connections
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 from django.utils.translation import gettext as _
 
 from reconcile.cases import access, routing
@@ -21,7 +21,7 @@ from reconcile.models.cases import Case, Team
 from reconcile.redaction import describe_error, scrub
 from reconcile.review import source
 from reconcile.review.risks import HIGH, MEDIUM, Risk, span
-from reconcile.states import Lane
+from reconcile.states import Lane, Status
 
 SCAN = 1000
 SHOWN = 10
@@ -108,10 +108,11 @@ def subject_of(handler: str) -> str:
 
 def unfinished(handler: str) -> list[str]:
     """Operations whose stage of this handler may still need a worker."""
-    ids = OperationRecord.objects.filter(
-        settled_at=None, name=handler.partition("@")[0], stages__handler=handler
-    )
-    return _named("operation", ids.order_by().values_list("id", flat=True)[:SHOWN])
+    statuses = [each.value for each in Status]  # Naming the column keeps it on the index of open work.
+    unsettled = OperationRecord.objects.filter(settled_at=None, status__in=statuses)
+    own = Stage.objects.filter(operation=OuterRef("id"), handler=handler)
+    found = unsettled.filter(Exists(own), name=handler.partition("@")[0])
+    return _named("operation", found.values_list("id", flat=True)[:SHOWN])
 
 
 def cases(tenants: Tenants) -> Iterator[Risk]:
@@ -149,7 +150,7 @@ def _by_team(rows: list[Any]) -> Iterable[tuple[str, list[int]]]:
 
 
 def teams(operations: list[OperationDefinition]) -> Iterator[Risk]:
-    places = defaultdict(list)
+    places: dict[str, list[str]] = defaultdict(list)
     for operation in operations:
         places[routing.team_name(operation.team)] += [
             source.place(each.send) for each in operation.stages.values()

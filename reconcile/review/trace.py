@@ -156,8 +156,8 @@ def _completion(stage: StageDefinition) -> str:
     if stage.provider is None:
         ways = [_("Recorded in the transaction that does it.")]
     elif policy.has_lookup:
-        looks = {"count": len(policy.lookup_after), "span": span(sum(policy.lookup_after))}
-        ways = [_("By its reply, or by %(count)d lookups over %(span)s.") % looks]
+        looks = {"span": span(sum(policy.lookup_after))}
+        ways = [_("By its reply, or by lookups for %(span)s.") % looks]
     else:
         ways = [_("By its reply. It has no lookup.")]
     if stage.provider and stage.provider.webhook:

@@ -181,7 +181,7 @@ class Bench:
 
     def _ending(self, stage: Stage, named: bool) -> str:
         made, state = self._made(stage), f"{stage.name} {stage.state}" if named else stage.state
-        if any(each.is_write for each in self.wire.of(stage.operation_id, stage.name)):
+        if any(clean[stage.name].writes for clean in self.clean):
             where = "at the proxy"
         else:
             where = "by its own outcomes, unseen by the proxy" if stage.provider else "committed"

@@ -40,8 +40,12 @@ class Crew:
         self._pipe, theirs = multiprocessing.Pipe()
         self._lock = threading.Lock()
         gc.freeze()  # Or each worker's collector would copy all the memory that it shares.
-        fork(self._serve, theirs)
+        self._pid = fork(self._serve, theirs)
         theirs.close()
+
+    def close(self) -> None:
+        self._pipe.close()
+        os.waitpid(self._pid, 0)
 
     def start(self, function: Callable[..., Any], *arguments: Any) -> int:
         return self._ask("start", function, *arguments)

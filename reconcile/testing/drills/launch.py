@@ -6,7 +6,7 @@ import signal
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -105,7 +105,7 @@ def _direct(operations: dict[Operation, list[str]], made: throwaway.Databases, f
     ground = Ground(Crew(), wire, journal, folder / "log")
     wire.kill = ground.crew.kill
     results = []
-    with wire:
+    with closing(ground.crew), wire:
         for operation, fingerprint in zip(operations, fingerprints, strict=True):
             for test, findings in _drill(Bench(operation, ground), operations[operation]):
                 results.append(Result(operation.name, operation.version, fingerprint, test, findings))

@@ -158,7 +158,7 @@ def _by_way_of_the_proxy(send: Callable[..., Any]) -> Callable[..., Any]:
 
 def _divert_requests() -> None:
     """Many SDKs are built on the requests library."""
-    from requests.adapters import HTTPAdapter  # type: ignore[import-untyped]
+    from requests.adapters import HTTPAdapter
 
     send = HTTPAdapter.send
 
@@ -176,7 +176,7 @@ def _divert_requests() -> None:
         response.url, response.request = request.url, request
         return response
 
-    HTTPAdapter.send = diverted
+    HTTPAdapter.send = diverted  # type: ignore[method-assign,assignment]
 
 
 def leave_out_our_own() -> None:
