@@ -1,5 +1,6 @@
 """factory-boy factories. Records come from the real engine, so none is in a state that it could not reach."""
 
+import secrets
 from typing import Any
 
 import factory
@@ -74,7 +75,8 @@ class OperationFactory(_ThroughTheEngine):
     class Meta:
         model = OperationRecord
 
-    fallback_key = factory.Sequence(lambda number: f"record-{number}")
+    # Not a sequence: a test provider remembers the references of earlier runs.
+    fallback_key = factory.LazyFunction(lambda: f"record-{secrets.token_hex(8)}")
 
     @classmethod
     def _create(cls, model_class: Any, *args: Any, **fields: Any) -> Any:
