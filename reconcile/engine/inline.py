@@ -37,8 +37,11 @@ def run_due(operation_id: int, wait: float = 0) -> int:
         stages = (
             Stage.objects.filter(operation_id=operation_id).exclude(lane=Lane.REMOTE).order_by("position")
         )
-        waits, before = [], steps
+        waits, before, now = [], steps, clock.now()
         for stage in stages:
+            if stage.due_at and stage.due_at > now:
+                waits.append((stage.due_at - now).total_seconds())
+                continue
             claimed = claims.claim_stage(stage.id) if stage.due_at or stage.leased_until else None
             if isinstance(claimed, Job):
                 _report(_perform(claimed))

@@ -26,19 +26,22 @@ class Clock:
         """Run all work and the sweep in this thread, skipping the waits, for up to `within` seconds."""
         end = self.time() + within
         stages = Stage.objects.filter(operation=only) if only else Stage.objects.all()
+        pause = first_pause = max(1, within / 200)
         while True:
             sweep.review()
             sweep.run_tasks()
-            open_ids = stages.filter(due_at__isnull=False).values_list("operation_id", flat=True)
-            due = OperationRecord.objects.filter(id__in=open_ids).order_by("id").values_list("id", flat=True)
-            if sum([inline.run_due(each) for each in due]):
+            due = stages.filter(due_at__lte=clock.now()).values_list("operation_id", flat=True)
+            if sum([inline.run_due(each) for each in sorted(set(due))]):
+                pause = first_pause
                 continue
-            moments = stages.values_list("due_at", "leased_until", "review_at")
+            moments, now = stages.values_list("due_at", "leased_until", "review_at"), self.time()
             ahead = [each.timestamp() for row in moments for each in row if each]
-            if not ahead or max(min(ahead), self.time()) >= end:
+            if not ahead or max(min(ahead), now) >= end:
                 return
-            overdue = min(ahead) <= self.time()  # Held back by a limit or a pause.
-            self.sleep(max(1, within / 200) if overdue else min(ahead) - self.time() + 0.001)
+            until = min([each + 0.001 for each in ahead if each > now], default=end)
+            if min(ahead) <= now:  # Held back by a limit or a pause, which does not say for how long.
+                until, pause = min(until, now + pause), min(pause * 2, first_pause * 16)
+            self.sleep(min(until, end) - now)
 
 
 @contextmanager
