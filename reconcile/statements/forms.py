@@ -4,6 +4,7 @@ from typing import Any
 
 from django import forms
 from django.template.defaultfilters import filesizeformat
+from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from reconcile import registry
@@ -14,6 +15,7 @@ from reconcile.models.statements import Statement
 from .conf import settings
 from .matching import Period
 from .reading import Options, Unreadable
+from .reading.messages import dump, render
 from .stages import Scope, provider_names
 
 COLUMNS = {
@@ -178,4 +180,7 @@ class MappingForm(forms.Form):
         try:
             self.options = Options(columns=columns, statuses=statuses, **plain)
         except Unreadable as problem:
-            self.add_error(problem.option if problem.option in self.fields else None, str(problem))
+            self.add_error(
+                problem.option if problem.option in self.fields else None,
+                render(dump(problem.message), gettext),
+            )

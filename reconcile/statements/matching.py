@@ -15,6 +15,7 @@ from reconcile.states import State
 from . import judging, lookalikes, neighbours, stages
 from .reading import Batch, Reader, Unreadable
 from .reading.dates import DAY, to_iso
+from .reading.messages import say
 from .reading.problems import quoted
 from .repeats import judge_repeats
 from .sets import IdSet
@@ -62,8 +63,13 @@ class Match:
     def run(self, progress: Callable[[int], None] = lambda rows: None) -> Self:
         for batch in self.reader:
             if not self.reader.ids:
-                cause = "The file has no column of references or provider ids, so nothing can be matched."
-                raise Unreadable(f"{cause} Export it with one, or choose the column.", option="columns")
+                raise Unreadable(
+                    say(
+                        "The file has no column of references or provider ids, so nothing can be matched. "
+                        "Export it with one, or choose the column."
+                    ),
+                    option="columns",
+                )
             self._judge(batch)
             if times := list(filter(None, batch.at)):
                 self._times = [min(times + self._times), max(times + self._times)]
@@ -126,12 +132,17 @@ class Match:
     def _note_what_is_not_compared(self) -> None:
         reader = self.reader
         if "status" not in reader.columns and "kind" not in reader.columns:
-            reader.notes.add("The file has no statuses, so a row counts as something that happened.")
+            reader.notes.add(say("The file has no statuses, so a row counts as something that happened."))
         if not self._has_amounts:
-            reader.notes.add("The file has no amounts, so none were compared.")
+            reader.notes.add(say("The file has no amounts, so none were compared."))
         if reader.unclear:
             words = ", ".join(map(quoted, sorted(reader.unclear)[:20]))
-            reader.notes.add(f"These statuses are not known: {words}. Say what each means, and match again.")
+            reader.notes.add(
+                say(
+                    "These statuses are not known: %(names)s. Say what each means, and match again.",
+                    names=words,
+                )
+            )
 
     @property
     def _has_amounts(self) -> bool:
@@ -144,7 +155,7 @@ class Match:
         end = last if period.end is None else period.end
         if start is None or end is None:
             notes.add(
-                'The file has no dates, so nothing was looked for "only here". Give its period to do so.'
+                say('The file has no dates, so nothing was looked for "only here". Give its period to do so.')
             )
             return
         # With dates alone, the export may have begun at any time of its first day.
@@ -152,7 +163,7 @@ class Match:
         if inner[0] < inner[1]:
             self._covered = inner
         else:
-            notes.add('The file covers too short a time for anything to count as "only here".')
+            notes.add(say('The file covers too short a time for anything to count as "only here".'))
         self._lookalikes = lookalikes.Lookalikes(has_times)
         reach = lookalikes.WITH_AMOUNT + self._lookalikes.slack
         found = stages.unlisted(self.scope, self._listed, start - reach, end + reach)
@@ -168,7 +179,12 @@ class Match:
             self._spool.append(None, [], dict(enumerate(only_here)))
             beat()
         if self._lookalikes.count > lookalikes.MAX_CANDIDATES:
-            notes.add(f"Lookalikes were sought among only {lookalikes.MAX_CANDIDATES:,} of our stages.")
+            notes.add(
+                say(
+                    "Lookalikes were sought among only %(limit)s of our stages.",
+                    limit=f"{lookalikes.MAX_CANDIDATES:,}",
+                )
+            )
 
 
 def _plainly_agree(batch: Batch, place: int, ours: Ours) -> bool:

@@ -15,6 +15,7 @@ from .conf import settings
 from .matching import Match, Period
 from .reading import Options, Reader, Unreadable
 from .reading.headers import Header
+from .reading.messages import dump
 from .reading.problems import Notes
 from .stages import Scope
 from .verdicts import VERDICTS, Group, Line
@@ -46,7 +47,11 @@ def match(statement_id: int, check: Callable[[], None] = lambda: None) -> None:
                 reader = mappings.open_reader(path, Options(**statement.options), scope_of(statement))
                 _match(statement, reader, check)
             except Unreadable as problem:
-                details = {"text": str(problem), "option": problem.option, "choices": problem.choices}
+                details = {
+                    "text": dump(problem.message),
+                    "option": problem.option,
+                    "choices": problem.choices,
+                }
                 _update(statement, state=State.STOPPED, problem=details, header=_header_of(reader))
     except Overtaken:
         return
@@ -105,7 +110,8 @@ def keep(statement: Statement, found: Match, progress: Callable[[int], None] = l
         "lines": {group: planned[group] for group in Group},
         "totals": +money,
     }
-    summary = found.summary() | {"plan": plan}
+    summary = found.summary()
+    summary |= {"plan": plan, "layout": dump(summary["layout"]), "notes": list(map(dump, summary["notes"]))}
     header = _header_of(found.reader)
     _update(
         statement, state=State.PREVIEW, summary=summary, digest=digest.hexdigest(), header=header, problem={}

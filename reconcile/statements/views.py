@@ -16,6 +16,7 @@ from reconcile.models.statements import Statement
 
 from . import approval, desk, jobs, parts, reports
 from .forms import MappingForm, UploadForm
+from .reading import messages
 from .verdicts import TITLES, Group
 
 State = Statement.State
@@ -53,6 +54,7 @@ def detail(request: HttpRequest, id: int) -> HttpResponse:
     statement = _find(request, id)
     context: dict[str, Any] = {
         "statement": statement,
+        "problem": _said(statement.problem.get("text", "")),
         "why_not_change": desk.why_not_change(request.user, statement),
     }
     if statement.job and statement.state in (State.MATCHING, State.APPLYING):
@@ -75,6 +77,8 @@ def _preview(request: HttpRequest, statement: Statement) -> dict[str, Any]:
         "groups": [
             {"name": each, "title": TITLES[each], "count": counts[each], "sums": sums(each)} for each in Group
         ],
+        "layout": _said(summary["layout"]),
+        "notes": list(map(_said, summary["notes"])),
         "file_sums": sums("file"),
         "ties_out": all(total["ties_out"] for total in totals.values()),
         "period": summary["period"]
@@ -99,7 +103,7 @@ def mapping(request: HttpRequest, id: int) -> HttpResponse:
         return _to_next_step(
             desk.match_again(request.user, statement, form.options, form.cleaned_data["save"])
         )
-    context = {"statement": statement, "form": form}
+    context = {"statement": statement, "form": form, "problem": _said(statement.problem.get("text", ""))}
     return render(request, "reconcile/statements/mapping.html", context, 400 if posted else 200)
 
 
@@ -114,12 +118,12 @@ def apply(request: HttpRequest, id: int) -> HttpResponse:
     statement = _find(request, id)
     desk.apply(request.user, statement, request.POST.get("digest", ""))
     statement.refresh_from_db()
-    messages = {
+    endings = {
         State.PREVIEW: _("Proposed. It is applied once someone else approves."),
         State.APPLYING: _("It is being applied."),
         State.APPLIED: _("Applied."),
     }
-    return done(request, messages[State(statement.state)], to=reverse("reconcile:statement", args=[id]))
+    return done(request, endings[State(statement.state)], to=reverse("reconcile:statement", args=[id]))
 
 
 @page(methods=("POST",))
@@ -140,6 +144,10 @@ def report(request: HttpRequest, id: int) -> StreamingHttpResponse:
         content_type="text/csv; charset=utf-8",
         headers={"Content-Disposition": f'attachment; filename="{name}"'},
     )
+
+
+def _said(stored: Any) -> str:
+    return messages.render(stored, _)
 
 
 def _find(request: HttpRequest, id: int) -> Statement:

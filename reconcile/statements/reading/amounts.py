@@ -9,6 +9,7 @@ from reconcile.money import digits
 
 from .cells import Number, convert
 from .currencies import currencies_of
+from .messages import say
 from .options import DECIMAL_MARKS
 from .problems import Convention, Notes, Unreadable, quoted
 
@@ -21,6 +22,10 @@ _EITHER = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _PLAIN = re.compile(r"(-?\d{1,14})(?:([.,])(\d\d?))?")
 _ALL_CENTS = {mark: re.compile(rf"(?:-?[0-9]{{1,15}}+[{mark}][0-9][0-9]\n)++") for mark in ".,"}
 _MARKS = {".": "point", ",": "comma"}
+_ASSUMED = {
+    "point": say("No amount shows the decimal mark for certain. It was read as a point."),
+    "comma": say("No amount shows the decimal mark for certain. It was read as a comma."),
+}
 
 
 class Written(NamedTuple):
@@ -39,7 +44,7 @@ def take_apart(text: str) -> Written | None:
         return None
     parts = _PARTS.fullmatch(tidy) if len(tidy) < 60 else None
     if not parts:
-        raise Unreadable(f"{quoted(text)} is not an amount.")
+        raise Unreadable(say("%(cell)s is not an amount.", cell=quoted(text)))
     before, after = parts[1].upper(), re.sub(r"^[.,]-+", "", parts[4].upper())  # 12,- is twelve
     side = re.search(r"\b(CR|DR)$", after)
     around = f"{before} {after[: side.start()] if side else after}"
@@ -49,10 +54,10 @@ def take_apart(text: str) -> Written | None:
     signs = around.count("-") + around.count("+") + bracketed + bool(side)
     units = around.replace("-", " ").replace("+", " ").split()
     if signs > 1 or len(units) > 2 or not all(map(currencies_of, units)):
-        raise Unreadable(f"{quoted(text)} is not an amount.")
+        raise Unreadable(say("%(cell)s is not an amount.", cell=quoted(text)))
     units.sort(key=lambda unit: len(currencies_of(unit)))
     if len(units) == 2 and currencies_of(units[0])[0] not in currencies_of(units[1]):
-        raise Unreadable(f"{quoted(text)} names two currencies.")
+        raise Unreadable(say("%(cell)s names two currencies.", cell=quoted(text)))
     negative = bracketed or "-" in around or bool(side and side[1] == "DR")
     return Written(negative, parts[2], int(parts[3] or 0), units[0] if units else "")
 
@@ -114,9 +119,13 @@ class Amounts:
             not (whole.isdecimal() or not whole or _GROUPED.fullmatch(whole))
             or not f"{fraction}0".isdecimal()
         ):
-            raise Unreadable(f"{quoted(text)} is not an amount: its marks are in the wrong places.")
+            raise Unreadable(
+                say("%(cell)s is not an amount: its marks are in the wrong places.", cell=quoted(text))
+            )
         if written.exponent > 10 and not isinstance(text, Number):
-            raise Unreadable(f"{quoted(text)} has lost digits in a spreadsheet. Use the original file.")
+            raise Unreadable(
+                say("%(cell)s has lost digits in a spreadsheet. Use the original file.", cell=quoted(text))
+            )
         value = int(re.sub(r"\D", "", whole) + fraction)
         value = self._scale(text, value, written.exponent - len(fraction), currency)
         return -value if written.negative else value, currency
@@ -128,15 +137,27 @@ class Amounts:
         else:
             value, rest = divmod(value, 10**-exponent)
             if rest:
-                raise Unreadable(f"{quoted(text)} is not a whole number of the minor units of {currency}.")
+                raise Unreadable(
+                    say(
+                        "%(cell)s is not a whole number of the minor units of %(currency)s.",
+                        cell=quoted(text),
+                        currency=currency,
+                    )
+                )
         if abs(value) > MAX_AMOUNT:
-            raise Unreadable(f"{quoted(text)} is too large for an amount.")
+            raise Unreadable(say("%(cell)s is too large for an amount.", cell=quoted(text)))
         return value
 
     def _currency(self, text: str, unit: str, stated: str) -> str:
         possible = currencies_of(unit)
         if stated and possible and stated not in possible:
-            raise Unreadable(f"{quoted(text)} is not in {stated}, the currency of its row.")
+            raise Unreadable(
+                say(
+                    "%(cell)s is not in %(currency)s, the currency of its row.",
+                    cell=quoted(text),
+                    currency=stated,
+                )
+            )
         if stated:
             return stated
         if len(possible) == 1:
@@ -144,7 +165,9 @@ class Amounts:
         if self.currency and (not possible or self.currency in possible):
             return self.currency
         raise Unreadable(
-            f"The file does not say which currency {quoted(text)} is in. Choose the currency.",
+            say(
+                "The file does not say which currency %(cell)s is in. Choose the currency.", cell=quoted(text)
+            ),
             option="currency",
             choices=possible[:3],
         )
@@ -163,12 +186,19 @@ class Amounts:
         if known := self.mark.needed():
             return known
         if usual := self._usual_mark(figures, 0 if self.minor_units else digits(currency)):
-            self.notes.add(f"No amount shows the decimal mark for certain. It was read as a {usual}.")
+            self.notes.add(_ASSUMED[usual])
             return usual
         whole, fraction = figures[:-4], figures[-3:]
         raise Unreadable(
-            f"{quoted(text)} could be {whole}{fraction} {currency} or {whole} and {fraction} thousandths, "
-            "and no other amount tells which. Choose the decimal mark.",
+            say(
+                "%(cell)s could be %(thousands)s %(currency)s or %(whole)s and %(fraction)s "
+                "thousandths, and no other amount tells which. Choose the decimal mark.",
+                cell=quoted(text),
+                thousands=whole + fraction,
+                currency=currency,
+                whole=whole,
+                fraction=fraction,
+            ),
             option="decimal_mark",
             choices=DECIMAL_MARKS,
         )

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from reconcile.money import is_currency
 
+from .messages import say
 from .problems import Unreadable, quoted
 
 # The currencies that a symbol may stand for. One that has several needs a currency column or a choice.
@@ -61,5 +62,5 @@ def parse_currency(text: str) -> str:
     unit = unicodedata.normalize("NFKC", text).strip(" \t\x00").upper()
     codes = currencies_of(unit)
     if unit and len(codes) != 1:
-        raise Unreadable(f"{quoted(text)} is not an ISO 4217 currency code, such as USD.")
+        raise Unreadable(say("%(cell)s is not an ISO 4217 currency code, such as USD.", cell=quoted(text)))
     return codes[0] if unit else ""

@@ -9,8 +9,10 @@ from itertools import repeat
 from operator import sub
 
 from .cells import convert, word
+from .date_questions import which_month, which_year, which_zone, zone_out_of_season
+from .messages import say
 from .problems import Convention, Notes, Unreadable, quoted
-from .zones import ABBREVIATIONS, AMBIGUOUS, parse_zone
+from .zones import ABBREVIATIONS, parse_zone
 
 DAY = 86400
 EPOCH = datetime(1970, 1, 1)
@@ -28,6 +30,8 @@ _NUMERIC = re.compile(r"(\d{1,4}) ?([-/. ]) ?(\d\d?) ?\2 ?(\d{1,4})\.?")
 _FILLER = frozenset(re.findall(r"\S+", "st nd rd th er of at de den le feira um a 年 月 日 년 월 일"))
 _SHAPE = bytes.maketrans(b"0123456789T", b"0000000000 ")
 _ISO_SHAPE = re.compile(rb"0000-00-00 00:00(?::00(?:\.0{1,6})?)?(Z|[+-]00:00)?\n")
+_SERIALS = say("Dates are spreadsheet serial numbers. They were counted from 1900.")
+_AS_UTC = say("Dates without a time zone were read as UTC.")
 
 
 def to_datetime(seconds: float) -> datetime:
@@ -101,7 +105,7 @@ class Dates:
             elif re.fullmatch(r"[3-7]\d{4}([.,]\d+)?", plain):
                 local = round((float(plain.replace(",", ".")) - _SERIAL_1970) * DAY)
                 self.has_times |= bool(local % DAY)
-                self.notes.add("Dates are spreadsheet serial numbers. They were counted from 1900.")
+                self.notes.add(_SERIALS)
             else:
                 local = self._day(plain)
             if not _FIRST <= local <= _LAST:
@@ -109,7 +113,7 @@ class Dates:
         except Unreadable:
             raise
         except (ValueError, OverflowError):
-            raise Unreadable(f"{quoted(text)} is not a date.") from None
+            raise Unreadable(say("%(cell)s is not a date.", cell=quoted(text))) from None
         return float(local - self._offset(zone, local // 900))
 
     def _parse_day(self, text: str) -> int:
@@ -132,63 +136,48 @@ class Dates:
             raise ValueError
         if len(parts[4]) == 2 and not self.order.chosen:
             if parts[2] == "-" and second <= 12:
-                raise _which_order(
-                    f"{quoted(parts[0])} could begin or end with its year", "dmy", "mdy", "ymd"
-                )
-            self.notes.add("Years have two digits. They were read as the last part of each date.")
+                raise which_year(parts[0])
+            self.notes.add(say("Years have two digits. They were read as the last part of each date."))
         if order := _revealed_order(first, second):
             self.order.shown(order, parts[0])
         elif first != second:
             order = self.order.needed()
             if not order and parts[2] == ".":
-                self.notes.add("Dates with points were read as day.month.year.")
+                self.notes.add(say("Dates with points were read as day.month.year."))
             elif order not in ("dmy", "mdy"):
-                one, other = date(2000, second, first), date(2000, first, second)
-                either = f"{quoted(parts[0])} could be {one.day} {one:%B} or {other.day} {other:%B}"
-                raise _which_order(either, "dmy", "mdy")
+                raise which_month(parts[0], first, second)
         return (last, first, second) if order == "mdy" else (last, second, first)
 
     def _zone(self, name: str) -> tzinfo:
         label = name.strip().upper() or self.stated_zone
         if not label:
             if not self.chosen_zone:
-                self.notes.add("Dates without a time zone were read as UTC.")
+                self.notes.add(_AS_UTC)
             return self.chosen_zone or UTC
         # In a header, "CET" often means the region's time, summer included. A choice settles that.
         loose = not name.strip() and label in ABBREVIATIONS
         if zone := (self.chosen_zone if loose else None) or parse_zone(label):
             return zone
         if self.chosen_zone:
-            self.notes.add(f"The time zone {quoted(label)} was read as {self.chosen_zone}.")
+            self.notes.add(
+                say("The time zone %(name)s was read as %(zone)s.", name=quoted(label), zone=self.chosen_zone)
+            )
             return self.chosen_zone
-        cause = "is the name of several time zones" if label in AMBIGUOUS else "is not a known time zone"
-        raise Unreadable(
-            f"{quoted(label)} {cause}. Choose the time zone.",
-            option="timezone",
-            choices=AMBIGUOUS.get(label, ()),
-        )
+        raise which_zone(label)
 
     def _find_offset(self, name: str, quarter_hour: float) -> float:
         local = EPOCH + timedelta(minutes=15 * quarter_hour)
         zone = self._zone(name)
         offset = zone.utcoffset(local) or timedelta()
         if offset != zone.utcoffset(local.replace(fold=1)):
-            self.notes.add(f"The clocks change on {local:%Y-%m-%d}. Times in that hour may be an hour off.")
+            self.notes.add(
+                say("The clocks change on %(day)s. Times in that hour may be an hour off.", day=local.date())
+            )
         if not name.strip() and not self.chosen_zone and self.stated_zone in ABBREVIATIONS:
             region = ABBREVIATIONS[self.stated_zone][1]
             if local.replace(tzinfo=parse_zone(region)).utcoffset() != offset:
-                raise Unreadable(
-                    f"The header says {self.stated_zone}, which {region} does not use on {local:%Y-%m-%d}. "
-                    "Choose the time zone.",
-                    option="timezone",
-                    choices=[region, self.stated_zone],
-                )
+                raise zone_out_of_season(self.stated_zone, region, local.date())
         return offset.total_seconds()
-
-
-def _which_order(either: str, *choices: str) -> Unreadable:
-    cause = f"{either}, and no other date tells which. Choose the date order."
-    return Unreadable(cause, option="date_order", choices=choices)
 
 
 def _seconds(clock: re.Match[str]) -> float:

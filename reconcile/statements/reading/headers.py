@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 from reconcile.money import is_currency
 
@@ -13,6 +13,7 @@ from . import layouts
 from .cells import tidy, word
 from .currencies import currencies_of
 from .layouts import Layout
+from .messages import say
 from .options import Options
 from .problems import Notes, Unreadable, quoted
 from .statuses import MEANINGS
@@ -26,6 +27,17 @@ _KNOWN = {
     for names in layout.columns.values()
     for name in names
 }
+_FIELDS: dict[str, str] = {
+    "reference": say("reference"),
+    "status": say("status"),
+    "amount": say("amount"),
+    "currency": say("currency"),
+    "date": say("date"),
+}
+
+
+def _either(one: object, other: object) -> str:
+    return say("%(one)s or the %(other)s", one=one, other=other)
 
 
 def split_currency(header: str) -> tuple[str, str]:
@@ -71,13 +83,18 @@ class Header:
             return int(label[1:]) - 1
         found = [index for index, name in enumerate(self.names) if word(name) == word(label)]
         if len(found) != 1:
-            cause = f"{len(found)} columns are" if found else "No column is"
-            raise self.problem(f"{cause} named {quoted(label)}.")
+            if found:
+                raise self.problem(
+                    say("%(count)s columns are named %(name)s.", count=len(found), name=quoted(label))
+                )
+            raise self.problem(say("No column is named %(name)s.", name=quoted(label)))
         return found[0]
 
     def problem(self, cause: str) -> Unreadable:
         listed = ", ".join(quoted(name) for name in self.names[:40] if name)
-        return Unreadable(f"{cause} Choose the columns among {listed}.", option="columns").at(self.row)
+        return Unreadable(
+            say("%(cause)s Choose the columns among %(names)s.", cause=cause, names=listed), option="columns"
+        ).at(self.row)
 
     def layout(self) -> Layout:
         present = {*self.words, *map(word, self.names)}
@@ -126,16 +143,22 @@ class Header:
             rivals = [name for name, other in zip(self.names, self.words, strict=True) if other == bare]
             repeated = self.label(index).startswith("#") or (len(rivals) > 1 and field == "amount")
             if repeated and field not in chosen:
-                raise self.problem(f"More than one column could be the {field}: {quoted(self.names[index])}.")
+                raise self.problem(
+                    say(
+                        "More than one column could be the %(field)s: %(name)s.",
+                        field=_FIELDS.get(field, field),
+                        name=quoted(self.names[index]),
+                    )
+                )
         if self.layout() is not layouts.PLAIN:
             return
         if "reference" not in found and "provider_ref" not in found:
-            raise self.problem("No column is known to hold our reference or the provider's id.")
+            raise self.problem(say("No column is known to hold our reference or the provider's id."))
         if "status" not in found and "status" not in chosen:
             # Without a status every row counts as done, the failed ones too.
             for index, name in enumerate(self.names):
                 if index not in found.values() and self._may_hold_statuses(index):
-                    raise self.problem(f"The column {quoted(name)} may hold the status.")
+                    raise self.problem(say("The column %(name)s may hold the status.", name=quoted(name)))
         unused = [name for index, name in enumerate(self.names) if name and index not in found.values()]
         missing = [
             field for field in ("status", "amount", "date") if field not in found and field not in chosen
@@ -143,10 +166,19 @@ class Header:
         if "amount" in missing and ("debit" in found or "credit" in found):
             missing.remove("amount")
         if unused and missing:
-            cause = f"No column is known to hold the {' or the '.join(missing)}."
+            cause = say(
+                "No column is known to hold the %(field)s.",
+                field=reduce(_either, [_FIELDS[f] for f in missing]),
+            )
             if not chosen and (len(missing) == 3 or ("amount" in missing and "currency" in found)):
                 raise self.problem(cause)
-            notes.add(f"{cause} These columns were not read: {', '.join(map(quoted, unused[:20]))}.")
+            notes.add(
+                say(
+                    "%(cause)s These columns were not read: %(names)s.",
+                    cause=cause,
+                    names=", ".join(map(quoted, unused[:20])),
+                )
+            )
 
     def _may_hold_statuses(self, index: int) -> bool:
         cells = {word(row[index]) for row in self.below if index < len(row)} - {""}
@@ -164,7 +196,12 @@ class Header:
                 return indexes[0]
         if keys:
             names = ", ".join(quoted(self.names[index]) for index in keys)
-            notes.add(f"Our reference could be in any of {names}. None was read: choose its column.")
+            notes.add(
+                say(
+                    "Our reference could be in any of %(names)s. None was read: choose its column.",
+                    names=names,
+                )
+            )
         return None
 
     def stated_zone(self, columns: dict[str, int]) -> str:
@@ -182,15 +219,18 @@ class Header:
 def find_header(tables: list[Table], options: Options) -> Header:
     best = [found for table in tables if (found := _best_row(table, options))]
     if not best:
-        raise Unreadable("No row of column names was found in the first 100 rows.", option="header_row")
+        raise Unreadable(say("No row of column names was found in the first 100 rows."), option="header_row")
     best.sort(key=lambda found: found[0], reverse=True)
     score, header = best[0]
     sheets = [other.table.sheet for rank, other in best if other.table.sheet and rank[0] >= min(score[0], 3)]
     if len(sheets) > 1:
-        cause = f"The statement could be on any of {', '.join(map(quoted, sheets))}. Choose the sheet."
+        cause = say(
+            "The statement could be on any of %(names)s. Choose the sheet.",
+            names=", ".join(map(quoted, sheets)),
+        )
         raise Unreadable(cause, option="sheet", choices=sheets)
     if len(header.names) > MAX_COLUMNS:
-        raise Unreadable(f"The file has more than {MAX_COLUMNS} columns.").at(header.row)
+        raise Unreadable(say("The file has more than %(limit)s columns.", limit=MAX_COLUMNS)).at(header.row)
     return header
 
 

@@ -4,6 +4,7 @@ import re
 import string
 
 from .cells import Number, convert, tidy
+from .messages import say
 from .problems import Notes, Unreadable, quoted
 
 MAX_LENGTH = 500
@@ -13,7 +14,8 @@ _ORDINARY = (string.ascii_letters + string.digits + "_-:/").encode()
 _EXPONENT = re.compile(r"\d(?:[.,]\d+[eE]\+?|[eE]\+)\d+")
 _AS_AMOUNT = re.compile(r"\d{1,3}([, \xa0\u202f])\d{3}(?:\1\d{3})+(?:[.,]0+)?|\d{1,3}(?:\.\d{3}){4,}")
 _ERROR = re.compile(r"#(?:N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!|#+)")
-_ADVICE = "Use the provider's original file, or import the column as text."
+_ADVICE = say("Use the provider's original file, or import the column as text.")
+_AS_NUMBERS = say("Some ids were saved as numbers, such as 12.0. They were read without the .0.")
 
 
 class Identifiers:
@@ -39,22 +41,47 @@ class Identifiers:
             value = value[2:-1]
         value = value.removeprefix("'")
         if len(value) > MAX_LENGTH:
-            raise Unreadable(f"{quoted(value)} is too long for an id. The limit is {MAX_LENGTH} characters.")
+            raise Unreadable(
+                say(
+                    "%(cell)s is too long for an id. The limit is %(limit)s characters.",
+                    cell=quoted(value),
+                    limit=MAX_LENGTH,
+                )
+            )
         if _ERROR.fullmatch(value):
-            raise Unreadable(f"{quoted(value)} is a spreadsheet's error, not an id. {_ADVICE}")
+            raise Unreadable(
+                say(
+                    "%(cell)s is a spreadsheet's error, not an id. %(advice)s",
+                    cell=quoted(value),
+                    advice=_ADVICE,
+                )
+            )
         if not self.exact:
             if _EXPONENT.fullmatch(value) or _AS_AMOUNT.fullmatch(value):
                 raise Unreadable(
-                    f"A spreadsheet has turned this id into the number {quoted(value)}. {_ADVICE}"
+                    say(
+                        "A spreadsheet has turned this id into the number %(cell)s. %(advice)s",
+                        cell=quoted(value),
+                        advice=_ADVICE,
+                    )
                 )
             if whole := re.fullmatch(r"(\d+)[.,]0+", value):
                 if len(whole[1]) > SPREADSHEET_DIGITS:
-                    raise Unreadable(f"{quoted(value)} was saved as a number and may be rounded. {_ADVICE}")
-                self.notes.add("Some ids were saved as numbers, such as 12.0. They were read without the .0.")
+                    raise Unreadable(
+                        say(
+                            "%(cell)s was saved as a number and may be rounded. %(advice)s",
+                            cell=quoted(value),
+                            advice=_ADVICE,
+                        )
+                    )
+                self.notes.add(_AS_NUMBERS)
                 value = whole[1]
         if self.unsure_encoding and not value.isascii():
             raise Unreadable(
-                f"The file is not UTF-8, and {quoted(value)} is a guess at this id. Choose the encoding.",
+                say(
+                    "The file is not UTF-8, and %(cell)s is a guess at this id. Choose the encoding.",
+                    cell=quoted(value),
+                ),
                 option="encoding",
                 choices=[self.unsure_encoding],
             )
@@ -68,11 +95,15 @@ class Identifiers:
         if numeric or (len(zeroed) == len(long) and len(set(zeroed)) >= 4):
             example = (numeric or zeroed)[0]
             raise Unreadable(
-                f"{quoted(example)} seems to have lost its last digits: a spreadsheet keeps only 15 of a "
-                f"number. {_ADVICE} If the ids do end in zeros, confirm that they are exact.",
+                say(
+                    "%(cell)s seems to have lost its last digits: a spreadsheet keeps only 15 of a "
+                    "number. %(advice)s If the ids do end in zeros, confirm that they are exact.",
+                    cell=quoted(example),
+                    advice=_ADVICE,
+                ),
                 option="exact_ids",
             ).at(cells.index(example))
         if len(zeroed) < len(long):
             self._whole = not any(isinstance(text, Number) for text in long)
         elif zeroed:
-            self.notes.add("Every long numeric id ends in 0. A spreadsheet may have rounded them.")
+            self.notes.add(say("Every long numeric id ends in 0. A spreadsheet may have rounded them."))

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from .cells import word
+from .messages import say
 
 
 def _any(names: str) -> tuple[str, ...]:
@@ -36,7 +37,7 @@ class Layout:
 
 
 STRIPE_BALANCE = Layout(
-    "Stripe balance report",
+    say("Stripe balance report"),
     _columns(
         provider_ref="source_id|source",
         amount="gross|amount",
@@ -55,7 +56,7 @@ STRIPE_BALANCE = Layout(
     bookkeeping="fee$|^payout|^tax|^topup|reserve|^networkcost|adjustment|^contribution|^climate",
 )
 STRIPE_DASHBOARD = Layout(
-    "Stripe dashboard export",
+    say("Stripe dashboard export"),
     _columns(
         provider_ref="id", status="status", amount="amount", currency="currency", date="created date|created"
     ),
@@ -64,7 +65,7 @@ STRIPE_DASHBOARD = Layout(
     metadata={"reference": r"(.+)metadata"},
 )
 PAYPAL = Layout(
-    "PayPal activity",
+    say("PayPal activity"),
     _columns(
         reference="Invoice Number|Invoice ID|Rechnungsnummer|Numéro de facture|Número de factura"
         "|Numero fattura|Factuurnummer",
@@ -85,7 +86,7 @@ PAYPAL = Layout(
     "|autorisation|virement|suspension|retencion|retirada|blocco|prelievo|omrekening|opname",
 )
 ADYEN = Layout(
-    "Adyen settlement details",
+    say("Adyen settlement details"),
     _columns(
         reference="Merchant Reference",
         provider_ref="Psp Reference",
@@ -104,7 +105,7 @@ ADYEN = Layout(
     bookkeeping="fee$|payout|^balancetransfer|^invoice|^deposit|^reserve|^misccosts|^paymentcost|correct",
 )
 TWILIO = Layout(
-    "Twilio message log",
+    say("Twilio message log"),
     _columns(
         provider_ref="Sid|Message Sid", status="Status", date="SentDate|DateSent|Date", kind="Direction"
     ),
@@ -113,7 +114,7 @@ TWILIO = Layout(
     bookkeeping="^inbound|^incoming",
 )
 PLAIN = Layout(
-    "Plain headers",
+    say("Plain headers"),
     _columns(
         reference="reference|our reference|ref|our ref|merchant reference|client reference"
         "|external reference|idempotency key|Referenz|referencia",

@@ -6,6 +6,7 @@ from typing import Any
 
 from reconcile.money import is_currency
 
+from .messages import say
 from .problems import Unreadable, quoted
 from .zones import parse_zone
 
@@ -51,18 +52,26 @@ class Options:
         if self.decimal_mark:
             _one_of(self.decimal_mark, DECIMAL_MARKS, "decimal_mark")
         if self.currency and not is_currency(self.currency):
-            raise Unreadable(f"{quoted(self.currency)} is not an ISO 4217 currency.", option="currency")
+            raise Unreadable(
+                say("%(currency)s is not an ISO 4217 currency.", currency=quoted(self.currency)),
+                option="currency",
+            )
         if self.timezone and parse_zone(self.timezone) is None:
             raise Unreadable(
-                f"{quoted(self.timezone)} is not a time zone such as Europe/Berlin, UTC or +02:00.",
+                say(
+                    "%(zone)s is not a time zone such as Europe/Berlin, UTC or +02:00.",
+                    zone=quoted(self.timezone),
+                ),
                 option="timezone",
             )
         if self.header_row < 0:
-            raise Unreadable("Rows are numbered from 1.", option="header_row")
+            raise Unreadable(say("Rows are numbered from 1."), option="header_row")
         try:
             io.TextIOWrapper(io.BytesIO(), encoding=self.encoding or "utf-8")
         except (LookupError, ValueError):
-            raise Unreadable(f"{quoted(self.encoding)} is not a text encoding.", option="encoding") from None
+            raise Unreadable(
+                say("%(encoding)s is not a text encoding.", encoding=quoted(self.encoding)), option="encoding"
+            ) from None
 
     def chosen(self) -> dict[str, Any]:
         """The choices that were made, as JSON. `Options(**chosen)` reads them back."""
@@ -78,4 +87,7 @@ class Options:
 
 def _one_of(value: str, allowed: tuple[str, ...], option: str) -> None:
     if value not in allowed:
-        raise Unreadable(f"{quoted(value)} is not one of {', '.join(allowed)}.", option=option)
+        raise Unreadable(
+            say("%(cell)s is not one of %(names)s.", cell=quoted(value), names=", ".join(allowed)),
+            option=option,
+        )

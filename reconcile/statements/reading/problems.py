@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
+from .messages import say
+
 MAX_NOTES = 30
 
 
@@ -20,11 +22,17 @@ class Unreadable(ValueError):
         self.row, self.column = row, column
         return self
 
-    def __str__(self) -> str:
+    @property
+    def message(self) -> str:
         if self.row is None:
             return self.cause
-        column = f", column {quoted(self.column)}" if self.column else ""
-        return f"Row {self.row}{column}: {self.cause}"
+        if not self.column:
+            return say("Row %(row)s: %(cause)s", row=self.row, cause=self.cause)
+        column = quoted(self.column)
+        return say("Row %(row)s, column %(column)s: %(cause)s", row=self.row, column=column, cause=self.cause)
+
+    def __str__(self) -> str:
+        return str(self.message)
 
 
 def quoted(value: str) -> str:
@@ -43,16 +51,16 @@ class Notes:
     def add(self, text: str) -> None:
         self._said[text] = None
 
-    def about_row(self, text: str) -> None:
+    def about_row(self, pattern: str, **values: object) -> None:
         """A note of which a long file may have thousands. Past a limit they are only counted."""
         if len(self._said) < MAX_NOTES:
-            self.add(text)
+            self.add(say(pattern, **values))
         else:
             self._left_out += 1
 
     def all(self) -> list[str]:
-        more = [f"There are {self._left_out} more notes about single rows."] if self._left_out else []
-        return [*self._said, *more]
+        more = say("There are %(count)s more notes about single rows.", count=self._left_out)
+        return [*self._said, more] if self._left_out else [*self._said]
 
 
 class Convention:
@@ -73,7 +81,12 @@ class Convention:
         """A cell can only be read with this habit."""
         if self.chosen and habit != self.chosen:
             raise Unreadable(
-                f"{quoted(example)} does not fit the {self._name}, which was given as {self.chosen!r}.",
+                say(
+                    "%(cell)s does not fit the %(habit)s, which was given as %(chosen)s.",
+                    cell=quoted(example),
+                    habit=self._name,
+                    chosen=repr(self.chosen),
+                ),
                 option=self.option,
                 choices=[habit],
             )
@@ -96,12 +109,17 @@ class Convention:
 
     @property
     def _name(self) -> str:
-        return self.option.replace("_", " ")
+        return say("date order") if self.option == "date_order" else say("decimal mark")
 
     def _check(self) -> None:
         if self._relied_on and len(self._examples) > 1:
             first, second = map(quoted, list(self._examples.values())[:2])
             raise Unreadable(
-                f"The column has no single {self._name}: it holds both {first} and {second}, and cells that "
-                "could be either. Export the file again, or write them all one way."
+                say(
+                    "The column has no single %(habit)s: it holds both %(first)s and %(second)s, and "
+                    "cells that could be either. Export the file again, or write them all one way.",
+                    habit=self._name,
+                    first=first,
+                    second=second,
+                )
             )

@@ -19,6 +19,7 @@ from .currencies import parse_currency
 from .dates import Dates
 from .headers import find_header, split_currency
 from .identifiers import Identifiers
+from .messages import say
 from .options import Limits, Options
 from .problems import Notes, Unreadable, quoted
 from .sieve import Sieve
@@ -46,7 +47,7 @@ class Reader:
         self.header = find_header(open_tables(path, self.options, self.limits), self.options)
         if saved and (merged := self.options.over(saved(self.header.signature))) != self.options:
             self.options = merged
-            self.notes.add("The choices saved for files with these headers were used.")
+            self.notes.add(say("The choices saved for files with these headers were used."))
         self.table = self.header.table
         self.layout = self.header.layout()
         self.columns: dict[str, int] = {}
@@ -58,7 +59,9 @@ class Reader:
     @property
     def title(self) -> str:
         return (
-            "Mapped columns" if self.layout is layouts.PLAIN and self.options.columns else self.layout.title
+            say("Mapped columns")
+            if self.layout is layouts.PLAIN and self.options.columns
+            else self.layout.title
         )
 
     def __iter__(self) -> Iterator[Batch]:
@@ -104,9 +107,14 @@ class Reader:
         }
         self.meanings = statuses.MEANINGS | {word(name): to for name, to in options.statuses.items()}
         if encoding.guessed:
-            notes.add(f"The file is not UTF-8. It was read as {encoding.name}.")
+            notes.add(say("The file is not UTF-8. It was read as %(encoding)s.", encoding=encoding.name))
         if any(cell.strip() for row in self.header.above for cell in row):
-            notes.add(f"The header is in row {self.header.row}. What is above it was not read as data.")
+            notes.add(
+                say(
+                    "The header is in row %(row)s. What is above it was not read as data.",
+                    row=self.header.row,
+                )
+            )
 
     def _raw(self) -> Iterator[tuple[Rows, int]]:
         """The rows below the header, with the number of each batch's first."""
@@ -199,12 +207,20 @@ class Reader:
     def _check_rows(self, count: int) -> None:
         if count > self.limits.max_rows:
             raise Unreadable(
-                f"The file has more than {self.limits.max_rows:,} rows. Export a shorter period."
+                say(
+                    "The file has more than %(limit)s rows. Export a shorter period.",
+                    limit=f"{self.limits.max_rows:,}",
+                )
             )
 
     def _unless_total(self, batch: Batch) -> Iterator[Batch]:
         if self.rows and batch.amount[0] == self.totals.get(batch.currency[0]):
-            self.notes.add(f"Row {batch.row[0]} is the sum of the rows above it, so it was not read as data.")
+            self.notes.add(
+                say(
+                    "Row %(row)s is the sum of the rows above it, so it was not read as data.",
+                    row=batch.row[0],
+                )
+            )
         else:
             yield self._counted(batch)
 
@@ -224,8 +240,14 @@ class Reader:
             self.stated_totals[currency] = stated
             if stated != self.totals[currency]:
                 self.notes.add(
-                    f"Row {number} gives a total of {to_major(stated, currency)} {currency}, but the rows "
-                    f"add up to {to_major(self.totals[currency], currency)}. Rows may be missing."
+                    say(
+                        "Row %(row)s gives a total of %(stated)s %(currency)s, but the rows add up to "
+                        "%(sum)s. Rows may be missing.",
+                        row=number,
+                        stated=to_major(stated, currency),
+                        currency=currency,
+                        sum=to_major(self.totals[currency], currency),
+                    )
                 )
 
 

@@ -6,6 +6,7 @@ from operator import itemgetter
 
 from .cells import word
 from .headers import Header
+from .messages import say
 from .problems import Notes, Unreadable, quoted
 from .tables import Rows
 
@@ -63,31 +64,49 @@ class Sieve:
         count = len(row)
         row.extend([""] * (self.width - count))
         if _TOTAL.fullmatch(filled[0]) and self._is_total(row, filled[0]):
-            self.notes.about_row(f"Row {number} is a total, so it was not read as data.")
+            self.notes.about_row("Row %(row)s is a total, so it was not read as data.", row=number)
             self.totals = [*self.totals[-50:], (number, row)]
             return False
         names = self.header.names
         if word(row[self.needed - 1]) == word(names[self.needed - 1]) and self._is_header(row):
-            self.notes.about_row(f"Row {number} repeats the header, so it was not read as data.")
+            self.notes.about_row("Row %(row)s repeats the header, so it was not read as data.", row=number)
             return False
         if len(filled) == 1 and self.fields > 2 and re.match(r"```|#|[-=_]{3}|[^\W\d]{2,}:? \S", filled[0]):
-            self.notes.about_row(f"Row {number} holds only {quoted(filled[0])}, so it was not read as data.")
+            self.notes.about_row(
+                "Row %(row)s holds only %(cell)s, so it was not read as data.",
+                row=number,
+                cell=quoted(filled[0]),
+            )
             return False
         if number == self.header.row + 1 and self.date is not None and all(map(_is_unit, filled)):
-            self.notes.about_row(f"Row {number} holds only units, so it was not read as data.")
+            self.notes.about_row("Row %(row)s holds only units, so it was not read as data.", row=number)
             return False
         if not self.header.table.separator:
             return True  # The cells of a sheet cannot slip into the next column.
         if any(cell.strip() for cell in row[self.width :]):
             raise Unreadable(
-                f"The row has {count} cells and the header has {self.width}. "
-                f"A cell that holds {self.header.table.separator!r} must be in quotation marks."
+                say(
+                    "The row has %(count)s cells and the header has %(width)s. A cell that holds "
+                    "%(separator)s must be in quotation marks.",
+                    count=count,
+                    width=self.width,
+                    separator=repr(self.header.table.separator),
+                )
             ).at(number)
         if count < self.needed:
-            cause = f"The row ends after {count} of {self.width} cells. The file may be cut short."
+            cause = say(
+                "The row ends after %(count)s of %(width)s cells. The file may be cut short.",
+                count=count,
+                width=self.width,
+            )
             raise Unreadable(cause).at(number, names[count])
         if any(names[count:]):
-            self.notes.about_row(f"Row {number} ends after {count} of {self.width} cells.")
+            self.notes.about_row(
+                "Row %(row)s ends after %(count)s of %(width)s cells.",
+                row=number,
+                count=count,
+                width=self.width,
+            )
         return True
 
     def _is_header(self, row: list[str]) -> bool:

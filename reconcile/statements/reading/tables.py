@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Protocol
 
 from . import encodings
+from .messages import say
 from .options import Limits, Options
 from .problems import Unreadable
 
@@ -18,11 +19,11 @@ TOP_ROWS = 100
 SEPARATORS = ",;\t|"
 
 _OTHER_FORMATS = {
-    b"\xd0\xcf\x11\xe0": "an old Excel file (.xls), or a workbook with a password",
-    b"%PDF": "a PDF",
-    b"\x1f\x8b": "compressed with gzip",
-    b"\x89PNG": "a picture",
-    b"\xff\xd8\xff": "a picture",
+    b"\xd0\xcf\x11\xe0": say("an old Excel file (.xls), or a workbook with a password"),
+    b"%PDF": say("a PDF"),
+    b"\x1f\x8b": say("compressed with gzip"),
+    b"\x89PNG": say("a picture"),
+    b"\xff\xd8\xff": say("a picture"),
 }
 Rows = list[list[str]]
 
@@ -47,25 +48,29 @@ def open_tables(path: Path, options: Options, limits: Limits) -> list[Table]:
         check_size(path.stat().st_size, limits)
         start = next(encodings.blocks(path), b"")
     except OSError as error:
-        raise Unreadable(f"Cannot open {path}: {error.strerror}.") from None
+        raise Unreadable(say("Cannot open %(path)s: %(error)s.", path=path, error=error.strerror)) from None
     if not start.strip(b" \t\r\n\x00\xef\xbb\xbf\xff\xfe"):
-        raise Unreadable("The file is empty.")
+        raise Unreadable(say("The file is empty."))
     if start.startswith(b"PK\x03\x04"):
         from .workbooks import open_sheets
 
         return list(open_sheets(path, options.sheet, limits))
     for signature, kind in _OTHER_FORMATS.items():
         if start.startswith(signature):
-            raise Unreadable(f"The file is {kind}. Save it as CSV, TSV or XLSX.")
+            raise Unreadable(say("The file is %(kind)s. Save it as CSV, TSV or XLSX.", kind=kind))
     encoding = encodings.detect(path, options.encoding)
     try:
         head = start[: 2**18].decode(encoding.name, "replace").lstrip("\ufeff")
     except UnicodeError:
-        raise Unreadable(f"The file is not {encoding.name} text.", option="encoding") from None
+        raise Unreadable(
+            say("The file is not %(encoding)s text.", encoding=encoding.name), option="encoding"
+        ) from None
     if re.match(r'\s*(<[!?a-zA-Z]|\{\s*"|\[\s*\{)', head):
-        raise Unreadable("The file is a web page, XML or JSON. Export the statement as CSV, TSV or XLSX.")
+        raise Unreadable(
+            say("The file is a web page, XML or JSON. Export the statement as CSV, TSV or XLSX.")
+        )
     if len(re.findall(r"[\x01-\x08\x0e-\x1a]", head[:2000])) > 40:
-        raise Unreadable("The file is not text. Export the statement as CSV, TSV or XLSX.")
+        raise Unreadable(say("The file is not text. Export the statement as CSV, TSV or XLSX."))
     declared = re.match(r'"?sep=([^\r\n"])', head, re.IGNORECASE)
     lines = _count_lines(path)
     return [Text(path, encoding, mark, head, lines) for mark in (declared[1] if declared else SEPARATORS)]
@@ -74,7 +79,11 @@ def open_tables(path: Path, options: Options, limits: Limits) -> list[Table]:
 def check_size(size: int, limits: Limits) -> None:
     if size > limits.max_bytes:
         raise Unreadable(
-            f"The file has {size:,} bytes, and the limit is {limits.max_bytes:,}. Export a shorter period."
+            say(
+                "The file has %(size)s bytes, and the limit is %(limit)s. Export a shorter period.",
+                size=f"{size:,}",
+                limit=f"{limits.max_bytes:,}",
+            )
         )
 
 
@@ -83,7 +92,7 @@ def _count_lines(path: Path) -> int:
     for block in encodings.blocks(path):
         count = block.count(b"\n") or block.count(b"\r")
         if not count and len(block) == encodings.BLOCK:
-            raise Unreadable("The file has a line of more than 1 MiB, so it is not a table.")
+            raise Unreadable(say("The file has a line of more than 1 MiB, so it is not a table."))
         lines += count
     return lines
 
@@ -120,10 +129,15 @@ class Text:
                 try:
                     rows.extend(islice(reader, BATCH_ROWS))
                 except csv.Error as error:
-                    cause = f"A quotation mark is not closed, or a cell is too long ({error})."
+                    cause = say(
+                        "A quotation mark is not closed, or a cell is too long (%(error)s).", error=error
+                    )
                     raise Unreadable(cause).at(done + len(rows) + 1) from None
                 except UnicodeError:
-                    cause = f"The file is not {self.encoding.name} throughout, or is cut short."
+                    cause = say(
+                        "The file is not %(encoding)s throughout, or is cut short.",
+                        encoding=self.encoding.name,
+                    )
                     raise Unreadable(cause, option="encoding") from None
                 if not rows:
                     return

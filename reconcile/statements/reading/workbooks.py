@@ -14,6 +14,7 @@ import openpyxl
 
 from .cells import Number
 from .encodings import Encoding
+from .messages import say
 from .options import Limits
 from .problems import Unreadable, quoted
 from .tables import BATCH_ROWS, TOP_ROWS, Rows
@@ -26,16 +27,23 @@ def open_sheets(path: Path, chosen: str, limits: Limits) -> list["Sheet"]:
         # zipfile stops at a member's declared size, so a false one cannot get past this check.
         unpacked = sum(member.file_size for member in archive.infolist())
         if not any(name.endswith("workbook.xml") for name in archive.namelist()):
-            raise Unreadable("The file is an archive or a document, not a workbook. Use CSV, TSV or XLSX.")
+            raise Unreadable(
+                say("The file is an archive or a document, not a workbook. Use CSV, TSV or XLSX.")
+            )
     if unpacked > limits.max_unpacked_bytes:
         raise Unreadable(
-            f"The workbook unpacks to {unpacked:,} bytes, and the limit is {limits.max_unpacked_bytes:,}. "
-            "Save it as CSV."
+            say(
+                "The workbook unpacks to %(size)s bytes, and the limit is %(limit)s. Save it as CSV.",
+                size=f"{unpacked:,}",
+                limit=f"{limits.max_unpacked_bytes:,}",
+            )
         )
     with _opened(path) as book:
         names = [sheet.title for sheet in book.worksheets]
         if chosen and chosen not in names:
-            raise Unreadable(f"There is no sheet named {quoted(chosen)}.", option="sheet", choices=names)
+            raise Unreadable(
+                say("There is no sheet named %(name)s.", name=quoted(chosen)), option="sheet", choices=names
+            )
         return [
             Sheet(path, sheet.title, sheet.max_row or 0, list(islice(_rows(sheet), TOP_ROWS)))
             for sheet in book.worksheets
@@ -69,7 +77,9 @@ def _damage_reported() -> Iterator[None]:
     except Unreadable:
         raise
     except Exception as error:  # openpyxl lets through whatever its zip and XML readers raise.
-        raise Unreadable(f"The workbook is damaged or cut short ({type(error).__name__}).") from error
+        raise Unreadable(
+            say("The workbook is damaged or cut short (%(error)s).", error=type(error).__name__)
+        ) from error
 
 
 @contextmanager
@@ -85,7 +95,9 @@ def _rows(sheet: Any) -> Iterator[list[str]]:
     sheet.reset_dimensions()  # Some writers state them wrongly, and openpyxl would stop early.
     for number, row in enumerate(sheet.iter_rows(values_only=True), 1):
         if number > MAX_SHEET_ROWS:
-            raise Unreadable(f"The sheet has more than {MAX_SHEET_ROWS:,} rows. Save it as CSV.")
+            raise Unreadable(
+                say("The sheet has more than %(limit)s rows. Save it as CSV.", limit=f"{MAX_SHEET_ROWS:,}")
+            )
         cells = list(map(_text, row))
         while cells and not cells[-1]:
             cells.pop()
