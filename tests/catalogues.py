@@ -38,7 +38,8 @@ def extract(app):
                 files.append(Path(folder, f"{len(files)}-{path.name}.py"))
                 files[-1].write_text(templatize(path.read_text("utf-8"), origin=str(path)), "utf-8")
         options = ("--language=Python", "--from-code=UTF-8", "--no-location", "--add-comments=Translators")
-        return run("xgettext", *options, *(f"--keyword={each}" for each in KEYWORDS), "--output=-", *files)
+        found = run("xgettext", *options, *(f"--keyword={each}" for each in KEYWORDS), "--output=-", *files)
+    return found.replace(b"charset=CHARSET", b"charset=UTF-8").replace(b"INTEGER", b"2", 1)
 
 
 def untranslated(path):
