@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from typing import IO, Any
 from urllib.parse import quote
 
+from django.utils.translation import gettext_noop
+
 from operations.export import orders
 from operations.export.storage import NotStored, store
 from reconcile import Absent, Call, Done, Mismatch, Outcome, Retry, money, spreadsheet
@@ -54,7 +56,7 @@ class Content:
             for *first, amount, currency in orders.in_pages(found, *HEADER[2:]):
                 count += 1
                 if call and not count % orders.PAGE and call.time_left <= 0:
-                    raise NotStored("The file was not generated within the deadline.")
+                    raise NotStored(gettext_noop("The file was not generated within the deadline."))
                 yield self.merchant, *first, money.to_major(amount, currency), currency
 
         measured = fingerprint(spreadsheet.csv_lines(HEADER, rows()), copy_to)
@@ -84,7 +86,7 @@ def write(call: Call) -> Outcome:
     except (OSError, NotStored) as error:
         if store.size(name, call) is not None:
             raise
-        return Retry(reason=f"No file was stored. {_cause(error)}")
+        return Retry(reason=gettext_noop("No file was stored.") + f" {_cause(error)}")
     return _compare(name, manifest, call)
 
 
@@ -92,7 +94,7 @@ def _cause(error: Exception) -> str:
     if not isinstance(error, OSError):
         return str(error)
     full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-    return "The disk is full." if full else f"{error.strerror or type(error).__name__}."
+    return gettext_noop("The disk is full.") if full else f"{error.strerror or type(error).__name__}."
 
 
 def judge(call: Call) -> Outcome:
@@ -113,15 +115,15 @@ def _compare(name: str, expected: dict[str, Any], call: Call) -> Outcome:
     found = {**{field: (claimed or {}).get(field) for field in expected}, **content}
     owner = _first_rows_merchant(name, call)
     if owner and owner != expected["merchant"]:
-        reason, found["merchant"] = "The file holds another merchant's rows.", owner
+        reason, found["merchant"] = gettext_noop("The file holds another merchant's rows."), owner
     elif claimed is None:
-        reason = "The file has no readable manifest."
+        reason = gettext_noop("The file has no readable manifest.")
     elif claimed != expected:
-        reason = "The file's manifest is not this export's."
+        reason = gettext_noop("The file's manifest is not this export's.")
     elif content["bytes"] < expected["bytes"]:
-        reason, found["rows"] = "The file is cut short.", None
+        reason, found["rows"] = gettext_noop("The file is cut short."), None
     else:
-        reason, found["rows"] = "The file's content differs from its manifest.", None
+        reason, found["rows"] = gettext_noop("The file's content differs from its manifest."), None
     return Mismatch(reason, expected=expected, found=found)
 
 

@@ -5,6 +5,7 @@ from datetime import timedelta
 from typing import IO
 
 from django.utils import timezone
+from django.utils.translation import gettext_noop
 
 from operations.conf import option
 from operations.export.files import fingerprint
@@ -37,7 +38,7 @@ def check(export: Export, call: Call | None = None, copy_to: IO[bytes] | None = 
     if not is_stored(export, call) or not (
         fingerprint(store.read(export.file["name"], call), copy_to).items() <= export.file.items()
     ):
-        raise WrongBytes("Storage does not hold the verified file.")
+        raise WrongBytes(gettext_noop("Storage does not hold the verified file."))
 
 
 def checked_copy(export: Export) -> IO[bytes]:

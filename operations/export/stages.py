@@ -23,14 +23,18 @@ def _exports_of(work: Call | Change) -> QuerySet[Export]:
 @export.stage(provider=store.provider, replaceable=True, description=gettext_noop("Store the CSV"))
 def file(call: Call) -> Outcome:
     if not _exports_of(call).exists():
-        return Rejected("Its input names no export of this tenant. Start one with request_export().")
+        return Rejected(
+            gettext_noop("Its input names no export of this tenant. Start one with request_export().")
+        )
     return files.write(call)
 
 
 @file.lookup
 def find_file(call: Call) -> Outcome:
     if not _exports_of(call).exists():
-        return Unknown("Its input names no export of this tenant. Take one in with adopt_export().")
+        return Unknown(
+            gettext_noop("Its input names no export of this tenant. Take one in with adopt_export().")
+        )
     return files.judge(call)
 
 
@@ -61,7 +65,7 @@ def download(call: Call) -> Outcome:
     try:
         links.check(record, call)
     except links.WrongBytes as error:
-        return Retry(reason=f"The link was not opened. {error}")
+        return Retry(reason=gettext_noop("The link was not opened.") + f" {error}")
     links.renew(record)
     return Done(details={"checked_sha256": record.file["sha256"]})
 
@@ -75,7 +79,7 @@ def find_download(call: Call) -> Outcome:
     try:
         links.check(record, call)
     except links.WrongBytes as error:
-        return Unknown(f"The link is open, but serves nothing yet. {error}")
+        return Unknown(gettext_noop("The link is open, but serves nothing yet.") + f" {error}")
     return Done(details={"checked_sha256": record.file["sha256"]})
 
 
@@ -87,7 +91,7 @@ def notify(call: Call) -> Outcome:
     try:
         record = _exports_of(call).get()
         if not links.is_stored(record):
-            return Retry(after=30, reason="Not sent: storage does not hold the verified file.")
+            return Retry(after=30, reason=gettext_noop("Not sent: storage does not hold the verified file."))
         links.renew(record)
     except Exception as error:
         return Retry(after=30, reason=f"Not sent: the link could not be checked ({type(error).__name__}).")

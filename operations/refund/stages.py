@@ -7,6 +7,7 @@ from typing import Any
 
 from django.db.models import Q
 from django.dispatch import receiver
+from django.utils.translation import gettext_noop
 
 from operations.providers import mail
 from operations.refund import books, checking, gateway
@@ -34,7 +35,7 @@ payments = gateway.connect()
 refund = Operation("refund", team="payments", subject="payment", masked=["email"], samples=_samples)
 
 
-@refund.stage(description="Hold the amount, so that no other refund can take it")
+@refund.stage(description=gettext_noop("Hold the amount, so that no other refund can take it"))
 def hold(call: Call) -> Outcome:
     try:
         row = _row(call) or _new_row(call)
@@ -50,7 +51,7 @@ def hold(call: Call) -> Outcome:
 @refund.stage(
     provider=payments,
     after=hold,
-    description="Refund the payment",
+    description=gettext_noop("Refund the payment"),
     amount="amount",
     currency="currency",
     recipient="payment",
@@ -58,27 +59,33 @@ def hold(call: Call) -> Outcome:
 def pay(call: Call) -> Outcome:
     row = _row(call)
     if row is None or row.status == Status.RELEASED:
-        return Rejected("Not sent: its hold was released, and the payment no longer has room for it.")
+        return Rejected(
+            gettext_noop("Not sent: its hold was released, and the payment no longer has room for it.")
+        )
     return _refusal_for_overdraft(row) or gateway.send(payments, call)
 
 
-@refund.stage(after=pay, description="Post the refund to the ledger")
+@refund.stage(after=pay, description=gettext_noop("Post the refund to the ledger"))
 def post(call: Call) -> Outcome:
     if _states(call)["pay"] != "done":
-        return Retry(reason="The refund was reversed just before it was posted.")
+        return Retry(reason=gettext_noop("The refund was reversed just before it was posted."))
     try:
         books.move(_row(call) or _new_row(call), Status.SETTLED, call.results["pay"].get("provider_ref", ""))
     except (InvalidInput, books.NoRoom) as error:
-        return Rejected(f"The provider made this refund, but the books cannot take it. {error}")
+        return Rejected(
+            gettext_noop("The provider made this refund, but the books cannot take it.") + f" {error}"
+        )
     return Done()
 
 
-@refund.stage(provider=mail, after=[pay, post], description="Tell the customer", recipient="email")
+@refund.stage(
+    provider=mail, after=[pay, post], description=gettext_noop("Tell the customer"), recipient="email"
+)
 def notify(call: Call) -> Outcome:
     if not call.input.get("email"):
-        return Done(details={"skipped": "There is no address to write to."})
+        return Done(details={"skipped": gettext_noop("There is no address to write to.")})
     if _states(call)["pay"] != "done":
-        return Retry(reason="Not sent: the refund was reversed just before.")
+        return Retry(reason=gettext_noop("Not sent: the refund was reversed just before."))
     amount = format_money(call.input["amount"], call.input["currency"])
     text = f"We have refunded {amount}. It may take some days to reach your account."
     return mail.send(call, "messages", to=call.input["email"], subject="Your refund", text=text)

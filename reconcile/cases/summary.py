@@ -79,7 +79,7 @@ def _formatted(totals: dict[str, int]) -> list[str]:
 def _what(item: Item) -> str:
     definition = item.stage.definition if item.stage else None
     name = f"{item.operation.name} / {item.stage_name}"
-    return f"{name} ({definition.description})" if definition and definition.description else name
+    return f"{name} ({_(definition.description)})" if definition and definition.description else name
 
 
 def _describe(summary: Summary, proposal: Proposal, live: list[Item]) -> None:

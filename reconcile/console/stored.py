@@ -5,7 +5,11 @@ from functools import cache
 
 from django.utils.translation import gettext, gettext_noop
 
-MAX_LENGTH = 1000
+from reconcile.console.masking import Mask
+from reconcile.models import Evidence
+from reconcile.states import Source
+
+MAX_LENGTH = 500
 
 # A %(reason)s is another stored sentence. Every other value is shown as it is.
 KNOWN = (
@@ -37,13 +41,19 @@ KNOWN = (
     gettext_noop("It may have been sent since the backup was taken."),
     gettext_noop("The work was no longer wanted."),
     gettext_noop("The work expired."),
+    gettext_noop("A restore was declared."),
+    gettext_noop("This is a copy of %(name)s."),
+    gettext_noop("The stage is never sent or looked up here."),
     gettext_noop("There was no answer within the deadline of %(seconds)s s."),
     gettext_noop("No original reference was given, so not finding it proves nothing."),
     gettext_noop("New evidence arrived after the approval."),
     gettext_noop("The approval expired before the redo could be sent."),
     gettext_noop("The redo was approved as safe, and now may duplicate."),
     gettext_noop("The worker did not report before its lease ran out."),
+    gettext_noop("The engine could not move this stage on: %(reason)s"),
+    gettext_noop("What the stage reported could not be read: %(error)s"),
     # HTTP and JSON APIs
+    gettext_noop("The list has more pages. Set next_page to reach them."),
     gettext_noop("The provider answered %(status)s."),
     gettext_noop("The connection timed out."),
     gettext_noop("The connection was refused or could not be made."),
@@ -80,7 +90,7 @@ KNOWN = (
     gettext_noop("Other work stored the object under this key."),
     gettext_noop("An object is there, with no checksum to compare its content with."),
     gettext_noop("The object under this key is another tenant's."),
-    gettext_noop("%(reason)s The bucket is in another region."),
+    gettext_noop("The bucket is in another region."),
     gettext_noop("The storage answered %(status)s."),
     gettext_noop("An object's key has 1 to 1,024 bytes."),
     gettext_noop('An object\'s key may have no empty, "." or ".." segment.'),
@@ -139,7 +149,17 @@ def translated(text: str) -> str:
             if "reason" in values:
                 values["reason"] = translated(values["reason"])
             return gettext(pattern) % values
-    return text
+    first, end, rest = text.partition(". ")
+    if not end:
+        return text
+    first = translated(f"{first}.")
+    return first + ("" if first.endswith("。") else " ") + translated(rest)
+
+
+def reason_of(line: Evidence, mask: Mask) -> str:
+    """What a person wrote stays in their own words."""
+    text = mask.text(line.reason)
+    return text if line.source == Source.PERSON else translated(text)
 
 
 @cache

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from django.utils.translation import gettext as _
 
-from reconcile.console import words
+from reconcile.console import stored, words
 from reconcile.console.links import outside
 from reconcile.console.masking import Mask, printable
 from reconcile.engine.pauses import Pauses
@@ -64,7 +64,7 @@ def tell(
         how,
         line.at if line else None,
         *_next(stage, siblings, pauses, gate, now),
-        error="" if stage.state == State.DONE else mask.text(stage.last_error),
+        error="" if stage.state == State.DONE else stored.translated(mask.text(stage.last_error)),
         comparison=compare(line.details, mask) if line and line.kind == "mismatch" else [],
         dashboard=dashboard(stage, stage.provider_ref),
         likely=_likely(stage, evidence, mask),
@@ -83,8 +83,10 @@ def _likely(stage: Stage, evidence: list[Evidence], mask: Mask) -> list[dict[str
     return [
         {
             "provider_ref": str(each["provider_ref"]),
-            "about": mask.text(
-                " · ".join(str(each[name]) for name in ("status", "at", "why") if each.get(name))
+            "about": " · ".join(
+                stored.translated(mask.text(str(each[name])))
+                for name in ("status", "at", "why")
+                if each.get(name)
             ),
             "dashboard": dashboard(stage, str(each["provider_ref"])),
         }

@@ -13,6 +13,7 @@ from reconcile.cases import words
 from reconcile.cases.access import name_of
 from reconcile.console.links import url
 from reconcile.console.masking import Mask
+from reconcile.console.stored import translated
 from reconcile.console.words import STATES
 from reconcile.models import OperationRecord
 from reconcile.models.cases import Case
@@ -64,7 +65,7 @@ class CaseTable(tables.Table):
         return state(record.state) if record.state else badge(_("Finding"), "warn")
 
     def render_reason(self, record: Case) -> str:
-        cause = last_error(record)
+        cause = translated(last_error(record))
         hint = "\n".join(filter(None, [cause, "" if record.closed_at else words.next_action(record)]))
         pattern = '<span class="clipped" title="{}">{} <small>{}</small></span>'
         return format_html(pattern, hint, words.reason(record.reason), cause)

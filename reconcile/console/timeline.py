@@ -10,6 +10,7 @@ from reconcile.cases import words
 from reconcile.cases.access import User, scope
 from reconcile.console.links import url
 from reconcile.console.masking import Mask
+from reconcile.console.stored import reason_of
 from reconcile.console.story import sentence
 from reconcile.models import Attempt, Evidence, OperationRecord
 from reconcile.models.cases import Case
@@ -96,4 +97,4 @@ def _of_evidence(line: Evidence, stage: str, mask: Mask) -> Event:
     ]
     moved = line.state_after if line.state_after != line.state_before else ""
     given = [fact for fact in facts if fact[1]]
-    return Event(line.at, sentence(line), stage, moved, mask.text(line.reason), given, id=f"e{line.id}")
+    return Event(line.at, sentence(line), stage, moved, reason_of(line, mask), given, id=f"e{line.id}")

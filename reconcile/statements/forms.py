@@ -84,7 +84,7 @@ class UploadForm(forms.Form):
             self.scope = Scope(given["provider"], given["tenant"], given["operation"]).checked()
             Period.between(given["start"], given["end"], 0)
         except InvalidInput as error:
-            raise forms.ValidationError(str(error)) from None
+            raise forms.ValidationError(render(dump(error.args[0]), gettext)) from None
 
 
 class MappingForm(forms.Form):

@@ -37,7 +37,7 @@ class Period:
     @classmethod
     def between(cls, start: datetime | None, end: datetime | None, edge: float) -> Self:
         if start and end and start >= end:
-            raise InvalidInput("The period must begin before it ends.")
+            raise InvalidInput(say("The period must begin before it ends."))
         return cls(start.timestamp() if start else None, end.timestamp() if end else None, edge)
 
 

@@ -15,6 +15,7 @@ from reconcile.models import Alias, Stage
 from reconcile.states import State
 
 from .reading import Batch
+from .reading.messages import say
 from .reading.statuses import OTHER
 from .sets import IdSet, among, columns_of
 from .verdicts import Ours
@@ -40,7 +41,13 @@ class Scope:
         if self.operation and not registry.latest(self.operation):
             raise InvalidInput(f"No operation is named {self.operation!r}.")
         if self.tenant and not self.stages().exists():
-            raise InvalidInput(f"Tenant {self.tenant!r} has no work with the provider {self.provider!r}.")
+            raise InvalidInput(
+                say(
+                    "Tenant %(tenant)s has no work with the provider %(provider)s.",
+                    tenant=repr(self.tenant),
+                    provider=repr(self.provider),
+                )
+            )
         return self
 
     def stages(self) -> "QuerySet[Stage]":

@@ -14,7 +14,7 @@ from django.utils.translation import get_language
 from reconcile import conf
 from reconcile.cases import access
 from reconcile.cases import words as case_words
-from reconcile.console import assets, navigation, times, viewer, words
+from reconcile.console import assets, navigation, stored, times, viewer, words
 from reconcile.console.masking import printable
 from reconcile.console.options import options
 from reconcile.console.pages import FLASHES
@@ -22,6 +22,7 @@ from reconcile.engine import clock
 from reconcile.money import format_money
 
 register = template.Library()
+register.filter("translated", stored.translated)
 
 
 @register.simple_tag

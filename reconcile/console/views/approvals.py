@@ -8,7 +8,7 @@ from django.utils.translation import gettext_lazy
 
 from reconcile.cases import access, approvals, policy, proposals, summary, words
 from reconcile.cases.access import scope
-from reconcile.console import choosing, downloads, paging, story
+from reconcile.console import choosing, downloads, paging, stored, story
 from reconcile.console.masking import Mask
 from reconcile.console.pages import done, page, render
 from reconcile.console.views.proposing import decision, submitted
@@ -116,7 +116,7 @@ def _evidence(stages: list[Stage]) -> list[dict[str, Any]]:
                 "stage": stage,
                 "text": story.sentence(line) if line else "",
                 "at": line and line.at,
-                "detail": Mask(stage.operation).text(line.reason if line else ""),
+                "detail": stored.reason_of(line, Mask(stage.operation)) if line else "",
             }
         )
     return found

@@ -8,7 +8,7 @@ from django.utils.translation import gettext as _
 from reconcile import throttle
 from reconcile.cases import notes, words
 from reconcile.cases.access import name_of, scope
-from reconcile.console import choosing, downloads, offers, paging, story, totals
+from reconcile.console import choosing, downloads, offers, paging, stored, story, totals
 from reconcile.console.filters import CLOSED_DAYS, QUEUE_VIEWS, CaseFilters, queue_view
 from reconcile.console.links import outside, url
 from reconcile.console.masking import Mask, printable
@@ -126,7 +126,7 @@ def case(request: HttpRequest, pk: int) -> HttpResponse:
         "title": _("Case %d") % found.id,
         "case": found,
         "now": clock.now(),
-        "summary": last_error(found),
+        "summary": stored.translated(last_error(found)),
         "link": outside(str(found.details.get("link", ""))),
         "comparison": comparison,
         "details": [
