@@ -1,7 +1,6 @@
 """An adapter under test: the real engine on one side, a fault proxy and the test server on the other."""
 
 import secrets
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from reconcile import Call, Operation, Provider, registry
 from reconcile.engine import clock, inline
 from reconcile.models import Stage
 from reconcile.providers.events import Delivery
+from reconcile.testing.clock import Clock
 from reconcile.testing.proxy import HttpProxy, TcpProxy
 
 Function = Callable[[Any, Call], Any]
@@ -31,17 +31,6 @@ class Adapter:
     last_bytes: bytes = b""  # For a protocol other than HTTP: what a request ends with.
     delivery: Callable[[str, str], Delivery] | None = None  # A webhook, given our reference and their id.
     signs_body: bool = True
-
-
-class _SkippingClock:
-    def __init__(self) -> None:
-        self._skipped = 0.0
-
-    def time(self) -> float:
-        return time.time() + self._skipped
-
-    def sleep(self, seconds: float) -> None:
-        self._skipped += max(seconds, 0)
 
 
 class Bench:
@@ -88,7 +77,7 @@ def bench_for(adapter: Adapter) -> Iterator[Bench]:
         if adapter.last_bytes
         else HttpProxy(adapter.url, keep_host=True)
     )
-    earlier, clock.override = clock.override, _SkippingClock()
+    earlier, clock.override = clock.override, Clock()
     try:
         with registry.scratch(), proxy:
             url = f"{server.scheme}://{proxy.host}:{proxy.port}" if adapter.last_bytes else proxy.url
