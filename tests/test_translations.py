@@ -137,6 +137,16 @@ def test_a_page_is_in_chinese_for_the_user_who_chose_it(world, operator, client_
     assert Evidence.objects.filter(reason="The provider answered 429.").exists()
 
 
+def test_an_approver_types_the_chinese_phrase_on_the_chinese_page(world, client_of):  # noqa: F811
+    proposal = world.proposed(world.unknown_payout(), acknowledgement="may duplicate")
+    approver, url = client_of("approver"), f"/ops/approvals/{proposal.id}/"
+    approver.post("/ops/preferences/", {"language": "zh-hans"})
+    assert "请输入“可能重复”" in approver.get(url).text
+    for typed, approvals in (("可能", 0), ("可能重复", 1)):
+        approver.post(url, {"do": "approve", "digest": proposal.digest, "typed": typed})
+        assert proposal.approvals.count() == approvals
+
+
 def test_what_a_person_wrote_is_not_translated(world, chinese):  # noqa: F811
     mask = stored.Mask(world.receipt.start("r-1", {"to": "buyer@example.com"}))
     said = [Evidence(source=source, reason="The request timed out.") for source in ("person", "reply")]
