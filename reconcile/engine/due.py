@@ -65,9 +65,10 @@ class Queue:
         where, values = self.where(pauses)
         # This transaction has not yet written what it did with these.
         if mine := [each for each, change in unit.changes.items() if change.stage.provider == self.provider]:
-            where += f" AND s.id NOT IN ({rows.numbers(mine)})"
-        sql = f"{_SELECT} WHERE {where} AND s.due_at <= %s{order} LIMIT {count}"
-        return _hold(unit, sql, [*values, rows.moment(unit.now), *more])
+            changed, ids = rows.among("s.id", mine)
+            where, values = f"{where} AND NOT ({changed})", values + ids
+        sql = f"{_SELECT} WHERE {where} AND s.due_at <= %s{order} LIMIT %s"
+        return _hold(unit, sql, [*values, rows.moment(unit.now), *more, count])
 
 
 def _hold(unit: Unit, sql: str, values: list[Any]) -> list[int]:

@@ -11,6 +11,8 @@ from django.db import DEFAULT_DB_ALIAS, connection
 from django.db.models import DateTimeField, Field, JSONField, Model
 from django.db.models.base import ModelState
 
+from reconcile.engine import prepared
+
 M = TypeVar("M", bound=Model)
 Row = dict[str, Any]
 
@@ -19,8 +21,12 @@ def marks(values: Sequence[Any]) -> str:
     return ", ".join(["%s"] * len(values))
 
 
-def numbers(ids: Iterable[int]) -> str:
-    return ", ".join(str(int(each)) for each in ids)
+def among(column: str, ids: Iterable[int]) -> tuple[str, list[str]]:
+    """A condition and its value. The text is the same for any ids, so it can be prepared."""
+    listed = ",".join([str(int(each)) for each in ids])
+    if connection.vendor == "postgresql":
+        return f"{column} = ANY(%s::bigint[])", [f"{{{listed}}}"]
+    return f"{column} IN (SELECT value FROM json_each(%s))", [f"[{listed}]"]
 
 
 def locking(of: str, wait: bool) -> str:
@@ -42,9 +48,7 @@ def select(model: type[M], sql: str, values: Sequence[Any] = ()) -> list[M]:
     """Like `raw`, for a query of all the model's columns. On PostgreSQL the rows come as one JSON text."""
     if connection.vendor != "postgresql":
         return list(model._default_manager.raw(sql, values))
-    with connection.cursor() as cursor:
-        cursor.execute(f"SELECT json_agg(q)::text FROM ({sql}) q", values or None)
-        (text,) = cursor.fetchone()
+    (text,) = prepared.run(f"SELECT json_agg(q)::text FROM ({sql}) q", values)
     found, moments = [], _columns(model, DateTimeField)
     for row in json.loads(text or "[]"):
         for column in moments:
@@ -82,9 +86,9 @@ class Writes:
             changes = ", ".join(f'"{column}" = v."{column}"' for column in columns)
             source = f"jsonb_populate_recordset(NULL::{table}, %s::jsonb) v"
             # Naming the ids keeps the planner on the primary key.
-            narrowed = f" AND t.id IN ({numbers(row[key] for row in rows)})" if key == "id" else ""
-            sql = f"UPDATE {table} t SET {changes} FROM {source} WHERE t.{key} = v.{key}{narrowed}"
-            self._statements.append((sql, [_encode(rows)]))
+            narrowed, ids = among("t.id", [row[key] for row in rows]) if key == "id" else ("TRUE", [])
+            sql = f"UPDATE {table} t SET {changes} FROM {source} WHERE t.{key} = v.{key} AND {narrowed}"
+            self._statements.append((sql, [_encode(rows), *ids]))
         else:
             changes = ", ".join(f'"{column}" = %s' for column in columns)
             self._statements.append(
@@ -94,14 +98,13 @@ class Writes:
     def run(self) -> None:
         if not self._statements:
             return
-        with connection.cursor() as cursor:
-            if connection.vendor == "postgresql":
-                *first, (last, _) = self._statements
-                parts = ", ".join(f"w{index} AS ({sql})" for index, (sql, _) in enumerate(first))
-                cursor.execute(
-                    f"WITH {parts} {last}" if first else last, [each for _, (each,) in self._statements]
-                )
-            else:
+        if connection.vendor == "postgresql":
+            *first, (last, _) = self._statements
+            parts = ", ".join(f"w{index} AS ({sql})" for index, (sql, _) in enumerate(first))
+            values = [value for _, each in self._statements for value in each]
+            prepared.run(f"WITH {parts} {last}" if first else last, values)
+        else:
+            with connection.cursor() as cursor:
                 for sql, values in self._statements:
                     cursor.executemany(sql, values)
 

@@ -15,7 +15,7 @@ from functools import partial
 from django.db import reset_queries
 
 from reconcile import conf, logs, registry
-from reconcile.engine import claims, clock, database, due, isolation, results, sweep
+from reconcile.engine import claims, clock, database, due, isolation, prepared, results, sweep
 from reconcile.engine.jobs import Job, Result
 from reconcile.engine.limits import Gates
 from reconcile.engine.pauses import Pauses
@@ -30,6 +30,7 @@ HUNG_BEFORE_RETIRING = 200
 LONGEST_WAIT = 0.2
 CONTENDED = 0.02
 SLOWEST_TURN = 0.5
+SLOW_ENOUGH_TO_REPLAN = 0.1
 STOP_PATIENCE = 10.0  # How long a stopping worker keeps trying to write its last results.
 TRIES_BEFORE_DOUBT = 3
 
@@ -194,7 +195,7 @@ class Runner:
         jobs: list[Job] = []
         if not stopping:
             claims.prepare()
-        with unit_of_work(worker=True) as unit:
+        with prepared.statements(), unit_of_work(worker=True) as unit:
             unit.served_lane = "" if stopping else self.lane
             unit.lock({result.job.call.operation_id for result in self._unrecorded}, wait=False)
             recorded = [each for each in self._unrecorded if each.job.call.operation_id in unit.operations]
@@ -227,6 +228,8 @@ class Runner:
         self._unobserved = unobserved
         self._claiming = {}
         self._begin(jobs)
+        if clock.ticks() - unit.ticks > SLOW_ENOUGH_TO_REPLAN:
+            prepared.replan()
         if jobs:
             self._turn_takes += (min(clock.ticks() - unit.ticks, SLOWEST_TURN) - self._turn_takes) / 4
 

@@ -13,7 +13,7 @@ from django.db import connection, transaction
 
 from reconcile import conf, logs
 from reconcile.decisions import Decision, Policy, Situation
-from reconcile.engine import announcing, clock, rows
+from reconcile.engine import announcing, clock, prepared, rows
 from reconcile.engine.hooks import StageChange
 from reconcile.facts import Facts, Verdict
 from reconcile.identity import reference_for
@@ -46,6 +46,7 @@ _WORKER_SETTINGS = (
     "set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true), "
     "set_config('enable_sort', 'off', true), set_config('jit', 'off', true), "
     "set_config('idle_in_transaction_session_timeout', '15s', true), set_config('lock_timeout', '5s', true), "
+    "set_config('plan_cache_mode', 'force_generic_plan', true), "
     "CASE current_setting('synchronous_commit') WHEN 'off' "
     "THEN set_config('synchronous_commit', 'on', true) END"
 )
@@ -95,9 +96,8 @@ class Unit:
     def read_clock(self, worker: bool = False) -> None:
         self.ticks = clock.ticks()  # Read first, so that a local deadline errs on the early side.
         if worker and connection.vendor == "postgresql" and not clock.override:
-            with connection.cursor() as cursor:
-                cursor.execute(f"SELECT {clock.NOW_SQL}, {_QUIET}, {_WORKER_SETTINGS}")
-                self.time, self.nothing_paused, self.all_well, *_ = cursor.fetchone()
+            opening = prepared.run(f"SELECT {clock.NOW_SQL}, {_QUIET}, {_WORKER_SETTINGS}")
+            self.time, self.nothing_paused, self.all_well, *_ = opening
         else:
             self.time = clock.time_now()
         self.now = clock.as_datetime(self.time)
@@ -105,8 +105,9 @@ class Unit:
     def lock(self, operation_ids: Iterable[int], *, wait: bool = True) -> None:
         """Without `wait`, operations that another transaction holds are left out."""
         if wanted := set(operation_ids) - self.operations.keys():
-            sql = f"SELECT * FROM reconcile_operation o WHERE id IN ({rows.numbers(wanted)}) ORDER BY id"
-            self.hold(rows.select(OperationRecord, sql + rows.locking("o", wait)))
+            where, ids = rows.among("id", wanted)
+            sql = f"SELECT * FROM reconcile_operation o WHERE {where} ORDER BY id{rows.locking('o', wait)}"
+            self.hold(rows.select(OperationRecord, sql, ids))
             if wait:
                 self.read_clock()
 
@@ -122,9 +123,8 @@ class Unit:
             return
         self.operations.update(new)
         self.stages_of.update({each: {} for each in new})
-        found = rows.select(
-            Stage, f"SELECT * FROM reconcile_stage WHERE operation_id IN ({rows.numbers(new)})"
-        )
+        where, ids = rows.among("operation_id", new)
+        found = rows.select(Stage, f"SELECT * FROM reconcile_stage WHERE {where}", ids)
         for stage in sorted(found, key=lambda each: each.position):
             stage._state.fields_cache["operation"] = new[stage.operation_id]
             self.stages[stage.id] = self.stages_of[stage.operation_id][stage.name] = stage
