@@ -65,10 +65,10 @@ def refuse_transaction(what: str) -> None:
 @contextmanager
 def shielded_callbacks() -> Iterator[None]:
     """What the host's code adds with `on_commit` may raise, and must not make our commit look failed."""
-    connection = connections[DEFAULT_DB_ALIAS]
+    connection: Any = connections[DEFAULT_DB_ALIAS]
     before = len(connection.run_on_commit)
     yield
-    added: Any = connection.run_on_commit[before:]
+    added = connection.run_on_commit[before:]
     connection.run_on_commit[before:] = [
         (savepoints, partial(_logged, run), *rest) for savepoints, run, *rest in added
     ]
