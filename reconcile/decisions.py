@@ -236,7 +236,7 @@ class Situation:
             return True
         if self._judge().state not in (State.FAILED, State.MISSING):
             return False
-        if facts.effects.get(self.reference):
+        if facts.effects_under(self.reference):
             return True
         verdicts = {send.verdict for send in facts.sends[facts.key_start :]}
         may_replay_an_error = self.policy.dedupes_for and verdicts & {Verdict.REJECTED, Verdict.ERRORED}

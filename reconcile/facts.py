@@ -73,10 +73,12 @@ class Facts:
     restored: Send | None = None
     effects: dict[str, dict[str, int]] = field(default_factory=dict)  # reference, provider's id, flags
     mismatched: dict[str, float] = field(default_factory=dict)
-    present_at: float = 0
+    present_at: float = 0  # When an effect was first reported.
+    done_at: float = 0
     absent_at: float = 0
     ruled_done_at: float = 0
     ruled_absent_at: float = 0
+    ruled_failed: dict[str, float] = field(default_factory=dict)  # By reference, for this round.
     cancelled: bool = False
 
     round: int = 0
@@ -99,17 +101,21 @@ class Facts:
     hook_failures: int = 0
 
     def learn(self, outcome: Outcome, source: str, reference: str, at: float, attempt: int = 0) -> None:
-        """Take in one outcome. For a lookup, `at` is when it began."""
+        """Take in one outcome. For an absence, `at` is when the lookup began."""
         provider_ref = str(outcome.provider_ref or "")
         verdict = Verdict.EFFECT
         if isinstance(outcome, Done | Accepted):
             self._flag(reference, provider_ref, DONE if isinstance(outcome, Done) else ACCEPTED)
             self.present_at = min(self.present_at or at, at)
-            if source == Source.PERSON and isinstance(outcome, Done):
-                self.ruled_done_at = max(self.ruled_done_at, at)
+            if isinstance(outcome, Done):
+                self.done_at = min(self.done_at or at, at)
+                if source == Source.PERSON:
+                    self.ruled_done_at = max(self.ruled_done_at, at)
         elif isinstance(outcome, Rejected):
             if attempt and not provider_ref:
                 verdict = Verdict.REJECTED  # It speaks of this request, not of an earlier one.
+            elif source == Source.PERSON and not provider_ref:
+                self.ruled_failed[reference] = max(self.ruled_failed.get(reference, 0), at)
             else:
                 self._flag(reference, provider_ref, REVERSED)
         elif isinstance(outcome, Mismatch):
@@ -137,7 +143,19 @@ class Facts:
         """Evidence that names no provider's id is taken to speak of the effects that have one."""
         ids = self.effects.get(reference, {})
         unnamed = ids.get("", 0)
-        return {name: flags | unnamed for name, flags in ids.items() if name} or ids
+        found = {name: flags | unnamed for name, flags in ids.items() if name} or ids
+        # A person's "it failed" covers what had been reported by then. Later news from the provider wins.
+        ruled_at = self.ruled_failed.get(reference)
+        if ruled_at and (not found or max(self.present_at, self.done_at) <= ruled_at):
+            return {name: flags | REVERSED for name, flags in (found or {"": 0}).items()}
+        return found
+
+    def close_rulings(self) -> None:
+        """Before a redo, pin each ruling to the effects that it covers, so that it covers no new one."""
+        for reference in self.ruled_failed.keys() & self.effects.keys():
+            for name, flags in self.effects_under(reference).items():
+                self._flag(reference, name, flags & REVERSED)
+        self.ruled_failed = {}
 
     def standing(self, reference: str) -> dict[str, int]:
         """Effects that were not reversed, nor replaced by an approved redo."""
@@ -162,6 +180,7 @@ class Facts:
             [send.verdict for send in self.sends],
             {reference: dict(self.effects_under(reference)) for reference in self.effects},
             set(self.mismatched),
+            set(self.ruled_failed),
             self.restored and self.restored.until,
             self.cancelled,
         )

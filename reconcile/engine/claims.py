@@ -191,10 +191,12 @@ class Claimer:
         facts.waived = list(facts.standing(stage.reference))
         if stage.provider_ref:
             unit.remember(stage, stage.provider_ref, stage.reference)
-        if situation.earns_fresh_key():
+        fresh_key = situation.earns_fresh_key()
+        facts.close_rulings()
+        if fresh_key:
             unit.remember(stage, stage.reference, stage.reference)
             facts.key, facts.key_start = facts.key + 1, len(facts.sends)
-            facts.present_at = facts.absent_at = 0
+            facts.present_at = facts.done_at = facts.absent_at = 0
             if facts.restored:
                 facts.restored.verdict, facts.restored.keyed = "not_sent", True
             stage.reference = derived_reference(record.identity, record.input_digest, stage.name, facts.key)

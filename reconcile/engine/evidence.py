@@ -9,7 +9,7 @@ from itertools import islice
 from reconcile import conf
 from reconcile.engine.unit import Unit, unit_of_work
 from reconcile.models import Alias, Evidence, Stage
-from reconcile.outcomes import Accepted, Done, Mismatch, Outcome, Rejected, Retry, Unknown
+from reconcile.outcomes import Absent, Accepted, Done, Mismatch, Outcome, Rejected, Retry, Unknown
 from reconcile.redaction import scrub, scrub_json
 from reconcile.states import Source
 
@@ -140,7 +140,8 @@ def apply(
             stage.provider_ref = provider_ref
         elif provider_ref not in facts.effects.get(reference, ()):
             unit.remember(stage, provider_ref, reference)
-    facts.learn(outcome, source, reference, observed or unit.time, attempt)
+    at = observed if observed and isinstance(outcome, Absent) else unit.time
+    facts.learn(outcome, source, reference, at, attempt)
 
     details = _details(outcome)
     reason = reason or str(getattr(outcome, "reason", ""))

@@ -86,6 +86,28 @@ def test_evidence_is_compared_with_the_stage(outcomes, state, concern, in_doubt)
     assert (in_doubt.state, in_doubt.concern) == (state, concern)
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "state"),
+    [
+        ([], [], "failed"),
+        ([Accepted(provider_ref="a")], [Accepted(provider_ref="a")], "failed"),
+        ([Done()], [Done()], "failed"),
+        ([], [Accepted(provider_ref="a")], "accepted"),
+        ([Accepted(provider_ref="a")], [Done(provider_ref="a")], "done"),
+    ],
+)
+def test_a_persons_ruling_of_failure_yields_to_what_the_provider_reports_later(
+    before, after, state, in_doubt
+):
+    for outcomes, source in (
+        (before, Source.WEBHOOK),
+        ([Rejected("No.")], Source.PERSON),
+        (after, Source.WEBHOOK),
+    ):
+        evidence.take_many([Report(in_doubt.id, each, source) for each in outcomes])
+    assert stage_of(in_doubt.operation).state == state
+
+
 def test_details_that_no_database_could_store_do_not_lose_the_outcome(in_doubt):
     details = {"nul": "a\0b", "nan": float("nan"), "half": "\ud800", 1: {timezone.now()}}
     evidence.take(Report(in_doubt.id, Done(provider_ref="x" * 999, details=details), Source.WEBHOOK))
