@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from reconcile.facts import ACCEPTED, DONE, DOUBTFUL, REVERSED, Facts, Send, Verdict
+from reconcile.facts import ACCEPTED, DONE, DOUBTFUL, REVERSED, RULED, Facts, Send, Verdict
 from reconcile.states import REDOABLE, Concern, Risk, State, Step
 
 # A redo is sent only this soon after the lookup that cleared it.
@@ -222,6 +222,9 @@ class Situation:
         if decision.concern == Concern.MISMATCH:
             return (Risk.SAFE, "replaceable") if self.policy.replaceable else (Risk.MAY_DUPLICATE, "mismatch")
         if decision.state == State.FAILED:
+            effects = self.facts.effects_under(self.reference).values()
+            if any(flags & RULED and flags & (ACCEPTED | DONE) for flags in effects):
+                return Risk.MAY_DUPLICATE, "provider_has_it"  # And has never said otherwise.
             return Risk.SAFE, "no_effect"
         if decision.state == State.MISSING:
             return Risk.SAFE, "ruled_absent" if self.facts.ruled_absent_at else "proven_absent"

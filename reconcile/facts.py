@@ -12,6 +12,7 @@ from reconcile.outcomes import Absent, Accepted, Done, Mismatch, Outcome, Reject
 from reconcile.states import Source
 
 ACCEPTED, DONE, REVERSED = 1, 2, 4
+RULED = 8  # It was a person, not the provider, who said that it was reversed.
 
 
 class Verdict(StrEnum):
@@ -117,7 +118,7 @@ class Facts:
             elif source == Source.PERSON and not provider_ref:
                 self.ruled_failed[reference] = max(self.ruled_failed.get(reference, 0), at)
             else:
-                self._flag(reference, provider_ref, REVERSED)
+                self._flag(reference, provider_ref, REVERSED | RULED * (source == Source.PERSON))
         elif isinstance(outcome, Mismatch):
             self.mismatched[reference] = max(self.mismatched.get(reference, 0), at)
         elif isinstance(outcome, Retry):
@@ -147,7 +148,10 @@ class Facts:
         # A person's "it failed" covers what had been reported by then. Later news from the provider wins.
         ruled_at = self.ruled_failed.get(reference)
         if ruled_at and (not found or max(self.present_at, self.done_at) <= ruled_at):
-            return {name: flags | REVERSED for name, flags in (found or {"": 0}).items()}
+            return {
+                name: flags if flags & REVERSED else flags | REVERSED | RULED
+                for name, flags in (found or {"": 0}).items()
+            }
         return found
 
     def close_rulings(self) -> None:

@@ -8,6 +8,7 @@ from reconcile import Absent, Accepted, Done, Mismatch, Rejected, Retry, Unknown
 from reconcile.decisions import Policy, Situation
 from reconcile.engine import evidence
 from reconcile.engine.evidence import Report
+from reconcile.engine.remedies import assess_redo
 from reconcile.facts import Facts, Send, Verdict
 from reconcile.models import Attempt, Evidence, OperationRecord, Stage
 from reconcile.states import TRANSITIONS, Source
@@ -106,6 +107,17 @@ def test_a_persons_ruling_of_failure_yields_to_what_the_provider_reports_later(
     ):
         evidence.take_many([Report(in_doubt.id, each, source) for each in outcomes])
     assert stage_of(in_doubt.operation).state == state
+
+
+@pytest.mark.parametrize("named", [None, "a"])
+@pytest.mark.parametrize(("source", "risk"), [(Source.WEBHOOK, "safe"), (Source.PERSON, "may_duplicate")])
+def test_a_redo_is_safe_only_if_the_provider_itself_took_back_what_it_accepted(
+    source, risk, named, in_doubt, clock
+):
+    evidence.take(Report(in_doubt.id, Accepted(provider_ref="a"), Source.WEBHOOK))
+    evidence.take(Report(in_doubt.id, Rejected("Bounced.", provider_ref=named), source))
+    stage = stage_of(in_doubt.operation)
+    assert (stage.state, assess_redo(stage, {"notify": stage}, clock.time()).risk) == ("failed", risk)
 
 
 def test_details_that_no_database_could_store_do_not_lose_the_outcome(in_doubt):
