@@ -19,7 +19,7 @@ class ReconcileConfig(AppConfig):
 
         connection_created.connect(database.prepare)
         pre_migrate.connect(guards.lift, sender=self)
-        post_migrate.connect(guards.install, sender=self)
+        post_migrate.connect(guards.after_migrating, sender=self)
         for module in _WIRING:
             import_module(f"reconcile.{module}")
         autodiscover_modules("stages")

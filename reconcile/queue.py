@@ -6,6 +6,7 @@ to another release. The settings are made in this process alone, which leaves a 
 """
 
 import ctypes
+import gc
 import logging
 import multiprocessing
 import os
@@ -126,6 +127,7 @@ def run(processes: Mapping[str, int]) -> bool:
     _stop = _Stop()
     logging.getLogger("django-q").setLevel(logging.WARNING)
     connections.close_all()
+    gc.freeze()  # What is imported stays shared between the processes, and out of their collections.
     clusters = [LaneBroker(lane, sweeps=not index).cluster for index, lane in enumerate(processes)]
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, _stop.set)

@@ -1,3 +1,4 @@
+import gc
 import glob
 import itertools
 import os
@@ -21,6 +22,7 @@ def pytest_collection_modifyitems(config, items):
     left_out = [item for item in items if item.get_closest_marker(other)]
     items[:] = [item for item in items if not item.get_closest_marker(other)]
     config.hook.pytest_deselected(items=left_out)
+    gc.freeze()  # Collections would otherwise walk every imported module, again and again.
 
 
 def pytest_terminal_summary(terminalreporter):

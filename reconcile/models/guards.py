@@ -7,7 +7,7 @@ triggers whenever Django rebuilds it.
 from typing import Any
 
 from django.apps import apps
-from django.db import connections
+from django.db import connections, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
 
 from reconcile.guard import Guard
@@ -92,9 +92,14 @@ def _own(model: Any) -> list[Guard]:
     return [each for each in listed if isinstance(each, Guard)] if isinstance(listed, list | tuple) else []
 
 
-def install(using: str, **_: Any) -> None:
+def after_migrating(using: str, **signal: Any) -> None:
+    if "plan" in signal:  # A flush sends the signal too, and has left the triggers in place.
+        install(using)
+
+
+def install(using: str) -> None:
     connection = connections[using]
-    with connection.cursor() as cursor:
+    with transaction.atomic(using), connection.cursor() as cursor:
         for guard in _guards(connection):
             head = f"{guard.name} BEFORE {guard.action} ON {guard.table} FOR EACH ROW"
             if connection.vendor == "sqlite":
@@ -116,6 +121,6 @@ def lift(using: str, **_: Any) -> None:
     """On SQLite, a trigger that names another table gets in the way of rebuilding or flushing it."""
     connection = connections[using]
     if connection.vendor == "sqlite":
-        with connection.cursor() as cursor:
+        with transaction.atomic(using), connection.cursor() as cursor:
             for guard in _guards(connection):
                 cursor.execute(f"DROP TRIGGER IF EXISTS {guard.name}")
