@@ -182,7 +182,7 @@ def _refusal_for_excess(row: Refund) -> Outcome | None:
     troubled = Q(stages__name="pay", stages__concern__in=["mismatch", "duplicate"])
     for record in refund.records().filter(troubled, id__in=others):
         stage = record.stages.get(name="pay")
-        needed += stage.amount * (len(stage.facts.standing(stage.reference)) - 1)
+        needed += (stage.amount or 0) * (len(stage.facts.standing(stage.reference)) - 1)
         if stage.concern == "mismatch" or needed > Payment.objects.get(id=row.payment_id).refundable:
             return Rejected(f"Not sent: operation {record.id} may have refunded more than the books show.")
     return None

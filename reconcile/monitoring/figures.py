@@ -110,7 +110,7 @@ def _calls(now: datetime) -> Gauges:
             calls[provider, step, kind] += 1
             if took_ms is not None:
                 times[provider, step].append(took_ms / 1000)
-    latency = {}
+    latency: dict[tuple[str, ...], float] = {}
     for labels, seconds in times.items():
         seconds.sort()
         latency |= {(*labels, str(share)): seconds[int(share * len(seconds))] for share in QUANTILES}

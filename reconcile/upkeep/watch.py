@@ -3,6 +3,7 @@
 import logging
 import time
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -10,6 +11,7 @@ from django.db import DEFAULT_DB_ALIAS, connections, transaction
 
 from reconcile import conf, logs
 from reconcile.engine import clock, pauses
+from reconcile.engine.hooks import StageChange
 from reconcile.models import Pause
 from reconcile.models.installation import Installation
 from reconcile.upkeep import fingerprint
@@ -52,6 +54,12 @@ def check() -> None:
         _checked[wrapper] = _Checked(wrapper.connection, readable, marks, now)
     else:
         _record_or_stop(marks)
+
+
+def note_markers(changes: list[StageChange], now: datetime) -> None:
+    """On SQLite, the note beside the file learns of each marker before its call is made."""
+    if connections[DEFAULT_DB_ALIAS].vendor == "sqlite" and any(each.stage.facts.running for each in changes):
+        transaction.on_commit(fingerprint.went_back, robust=True)
 
 
 def _record_or_stop(marks: fingerprint.Marks) -> None:

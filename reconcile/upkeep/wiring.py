@@ -17,3 +17,4 @@ def check_retention(**_: Any) -> list[CheckMessage]:
     except ImproperlyConfigured as error:
         return [Error(str(error), id="reconcile.E060")]
     return []
+hooks.observers.append(watch.note_markers)
