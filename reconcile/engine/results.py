@@ -11,6 +11,8 @@ from reconcile.models import Stage
 from reconcile.outcomes import Outcome, Retry, Unknown
 from reconcile.states import Concern, Source, Step
 
+PATIENT_FOR = 25  # Requests. After so many, a throttled lookup counts, so that a person is called.
+
 jitter = random.Random()  # The simulation seeds it.
 
 
@@ -97,7 +99,7 @@ def _looked_up(unit: Unit, stage: Stage, result: Result) -> None:
             isinstance(each, Unknown | Retry) or evidence.foreign(stage, each) for _, each in outcomes
         )
         counted = not (facts.look_now or facts.grant)
-        if counted and inconclusive and (result.free or result.hold):
+        if counted and inconclusive and (result.free or result.hold) and facts.requests <= PATIENT_FOR:
             facts.lookups = max(facts.lookups - 1, 0)  # A rate limit stopped it, so it is asked again.
         if facts.grant and job.began >= facts.grant.at:
             rests_on_a_lookup = stage.concern == Concern.MISSING and not facts.ruled_absent_at

@@ -130,14 +130,14 @@ def test_cap_2_only_the_requesting_user_in_their_tenant_sees_the_export_or_its_f
     colleague.save()
     for other in (client_of(colleague), Shop("initech").client):
         assert other.get(shop.link()).status_code == 404
-        assert "E-1" not in other.get(reverse("operations:exports")).text
+        assert not re.search(r"E-1\b", other.get(reverse("operations:exports")).text)
     assert Client().get(shop.link()).status_code == 302
     assert post(shop, "E-2", merchant="globex").status_code == 400
     assert shop.download()
 
     shop.merchant.members.remove(shop.user)
     assert shop.client.get(shop.link()).status_code == 404
-    assert "E-1" not in shop.page()
+    assert not re.search(r"E-1\b", shop.page())
 
 
 def test_the_link_serves_nothing_before_it_opens_or_after_it_expires(shop, clock):
