@@ -93,7 +93,8 @@ def work_done():
 def test_cap_1_no_page_reads_more_when_there_is_ten_times_the_history(world, client_of, configure):
     configure(CONSOLE={**GENEROUS, "MAX_SCAN": ROWS // 2})
     settled = world.receipt.start("settled", {}, "acme")
-    pages = [each for each in pages_of(world) if each.name not in ("operations-csv", "audit-csv")]
+    whole = ("operations-csv", "audit-csv", "review")  # Downloads and ledger checks read every row by design.
+    pages = [each for each in pages_of(world) if each.name not in whole]
     pages += [routes.get("operations", view=view) for view in ("unknown", "pending", "failed", "done")]
     pages += [routes.get("operations", **{name: "rare"}) for name in ("operation", "tenant", "batch")]
     pages += [routes.get("audit", **{name: "rare"}) for name in ("actor", "action", "tenant")]
