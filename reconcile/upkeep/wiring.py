@@ -7,6 +7,7 @@ from reconcile.engine import hooks
 from reconcile.upkeep import retention, watch
 
 hooks.before_claims.append(watch.check)
+hooks.observers.append(watch.note_markers)
 hooks.sweeps.extend([watch.check, retention.Schedule()])
 
 
@@ -17,4 +18,3 @@ def check_retention(**_: Any) -> list[CheckMessage]:
     except ImproperlyConfigured as error:
         return [Error(str(error), id="reconcile.E060")]
     return []
-hooks.observers.append(watch.note_markers)
