@@ -5,6 +5,7 @@ Each confirmation lifts the hold last, so one that is cut short is simply run ag
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
+from itertools import chain
 from typing import Any
 
 from django.db import transaction
@@ -31,6 +32,12 @@ def hold() -> Pause | None:
     return Pause.objects.filter(scope=Pause.Scope.RESTORE).first()
 
 
+def refuse_while_held() -> None:
+    """Before what cannot be undone. An unconfirmed copy may still share its original's files."""
+    if hold():
+        raise Refused("Nothing is erased while a restore or a copy waits. See `reconcile restore status`.")
+
+
 def looking_first() -> Pause | None:
     return Pause.objects.filter(scope=Pause.Scope.LOOK_FIRST).first()
 
@@ -55,7 +62,7 @@ def confirm_restore(
     if earlier and earlier.until and earlier.until > since:
         since = min(since, earlier.since)
     count = 0
-    for ids in _chunks(_could_have_been_sent()):
+    for ids in chain(_chunks(_could_have_been_sent()), _chunks(_cancelled_since(since))):
         with unit_of_work() as unit:
             for stage in unit.lock_stages(ids):
                 if stage.definition and stage.state != State.DONE:
@@ -65,6 +72,8 @@ def confirm_restore(
         # It stays for ever: older work that is sent at any later time, such as a redo, is looked up too.
         Pause.objects.filter(scope=Pause.Scope.LOOK_FIRST).delete()
         until = clock.now() + look_first_for
+        if earlier and earlier.until:  # What an earlier restore forgot may still be started again.
+            until = max(until, earlier.until)
         Pause.objects.create(scope=Pause.Scope.LOOK_FIRST, actor=actor[:200], since=since, until=until)
         _lift("restore_confirmed", actor, f"{count:,} stages may have been sent since {since.isoformat()}.")
     return count
@@ -95,7 +104,9 @@ def confirm_copy(actor: str) -> int:
                     unit.lapse(stage, why)
                     if stage.definition:
                         unit.note(stage, Note.RESTORED, Source.ENGINE, why)
-            count += stages.update(handler=COPIED, step="", due_at=None, review_at=None, leased_until=None)
+            count += stages.update(handler=COPIED, step="", due_at=None, review_at=None)
+            # One that this release does not know is still `sending`, and so must keep its lease.
+            stages.exclude(state=State.SENDING).update(leased_until=None)
     with transaction.atomic():
         Stage.objects.filter(handler=COPIED, due_at__isnull=False).update(step="", due_at=None)
         Pause.objects.filter(scope=Pause.Scope.LOOK_FIRST).delete()
@@ -135,6 +146,11 @@ def _could_have_been_sent() -> QuerySet[Stage]:
     redoable = Q(state=State.FAILED) & (Q(known__has_key="restored") | Q(id__in=in_a_case))
     found = Stage.objects.filter(is_open | redoable).exclude(provider="").exclude(state=State.DONE)
     return found.exclude(state=State.CANCELLED, known__has_key="cancelled")
+
+
+def _cancelled_since(backup_at: datetime) -> QuerySet[Stage]:
+    """The hold stops calls alone, so work that was open at the backup may have expired or been cancelled."""
+    return Stage.objects.filter(state=State.CANCELLED, changed_at__gte=backup_at).exclude(provider="")
 
 
 def _chunks(found: QuerySet[Any]) -> Iterator[list[int]]:

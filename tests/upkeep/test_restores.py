@@ -6,8 +6,8 @@ from django.core.management import CommandError
 from django.db import IntegrityError, connection, transaction
 from django.test.utils import CaptureQueriesContext
 
+from reconcile.engine import claims, pauses, remedies
 from reconcile.engine import clock as engine_clock
-from reconcile.engine import pauses, remedies
 from reconcile.engine.unit import unit_of_work
 from reconcile.models import Attempt, Pause, Stage
 from reconcile.models.installation import UpkeepEntry
@@ -262,3 +262,48 @@ def test_a_connection_that_was_checked_costs_no_query(db, monkeypatch):
     with CaptureQueriesContext(connection) as queries:
         watch.check()
     assert len(queries) == 1
+
+
+@pytest.mark.parametrize("how", ["expires", "is cancelled"])
+def test_work_that_was_sent_since_the_backup_and_stopped_after_the_restore_is_still_found(
+    how, notice, clock, backups, command
+):
+    operation, account = notice(operation={"expires_after": 600})
+    unwanted = operation.start("unwanted")
+    operation.cancel("unwanted")
+    operation.run("earlier")
+    record = operation.start("forgotten")
+    backups.take()
+    clock.settle()
+    backups.restore()
+    watch.forget()
+    if how == "expires":
+        clock.settle(within=700)
+    else:
+        operation.cancel("forgotten")
+    assert stage_of(record).state == "cancelled"
+    assert "1 stages may have been sent" in command("restore", "confirm")
+    clock.settle()
+    assert (stage_of(record).state, stage_of(unwanted).state) == ("done", "cancelled")
+    assert len(account.effects()) == 2
+
+
+def test_a_second_restore_does_not_cut_the_look_first_period_of_the_first_short(forgotten, clock, command):
+    operation, _, _ = forgotten("neither")
+    command("restore", "confirm", "--look-first-hours", "48")
+    command("restore", "declare")
+    command("restore", "confirm", "--backup-time", restores.hold().since.isoformat())
+    clock.sleep(47 * 3600)
+    assert operation.run("a nightly job's repeat").status == "unknown"
+
+
+def test_a_copy_can_be_confirmed_with_a_call_in_flight_that_its_release_does_not_know(
+    notice, clock, command, configure
+):
+    operation, account = notice()
+    claims.claim_stage(stage_of(operation.start("k")).id)
+    Stage.objects.update(handler="of another release")
+    configure(ENVIRONMENT="staging")
+    assert "1 copied stages" in command("restore", "confirm", "--copy")
+    clock.settle()
+    assert (held(), account.requests()) == (False, [])
