@@ -1,6 +1,6 @@
-"""Reconcile imports this at start-up, which declares each operation."""
+"""Reconcile imports this at start-up, which declares each operation and connects its receivers."""
 
 from importlib import import_module
 
-for _name in ("export", "campaign", "refund"):
-    import_module(f"operations.{_name}.stages")
+for _name in ("export.stages", "export.erasing", "campaign.stages", "refund.stages"):
+    import_module(f"operations.{_name}")

@@ -14,7 +14,7 @@ from reconcile import Absent, Call, Change, Done, Operation, Outcome, Rejected, 
 export = Operation("export", team="exports", masked=["to", "link", "url"], samples=sampling.samples)
 
 
-def _exports_of(work: Call | Change) -> QuerySet[Export]:
+def exports_of(work: Call | Change) -> QuerySet[Export]:
     """The export's own record. Input cannot name one of another tenant."""
     named = Export.objects.filter(link=work.input.get("link"), merchant__slug=work.input.get("merchant"))
     return named.filter(merchant__slug=work.tenant) if work.tenant else named
@@ -22,7 +22,7 @@ def _exports_of(work: Call | Change) -> QuerySet[Export]:
 
 @export.stage(provider=store.provider, replaceable=True, description=gettext_noop("Store the CSV"))
 def file(call: Call) -> Outcome:
-    if not _exports_of(call).exists():
+    if not exports_of(call).exists():
         return Rejected(
             gettext_noop("Its input names no export of this tenant. Start one with request_export().")
         )
@@ -31,7 +31,7 @@ def file(call: Call) -> Outcome:
 
 @file.lookup
 def find_file(call: Call) -> Outcome:
-    if not _exports_of(call).exists():
+    if not exports_of(call).exists():
         return Unknown(
             gettext_noop("Its input names no export of this tenant. Take one in with adopt_export().")
         )
@@ -42,12 +42,12 @@ def find_file(call: Call) -> Outcome:
 def offer_only_a_verified_file(change: Change) -> None:
     found = change.results["file"]  # A person's word that it is done brings no checksum to serve it by.
     verified = change.state == "done" and not change.concern and "sha256" in found
-    _exports_of(change).update(file=found if verified else {})
+    exports_of(change).update(file=found if verified else {})
 
 
 @export.stage(after=file, description=gettext_noop("Mark the export done"))
 def completion(call: Call) -> Outcome:
-    record = _exports_of(call).get()
+    record = exports_of(call).get()
     record.completed_at = record.completed_at or timezone.now()
     record.save(update_fields=["completed_at"])
     return Done()
@@ -55,13 +55,13 @@ def completion(call: Call) -> Outcome:
 
 @completion.lookup
 def find_completion(call: Call) -> Outcome:
-    return Done() if _exports_of(call).get().completed_at else Absent()
+    return Done() if exports_of(call).get().completed_at else Absent()
 
 
 # It reads the whole file, which must not happen inside a transaction, so it is not a local stage.
 @export.stage(provider=store.provider, after=[file, completion], description=gettext_noop("Open the link"))
 def download(call: Call) -> Outcome:
-    record = _exports_of(call).get()
+    record = exports_of(call).get()
     try:
         links.check(record, call)
     except links.WrongBytes as error:
@@ -72,7 +72,7 @@ def download(call: Call) -> Outcome:
 
 @download.lookup
 def find_download(call: Call) -> Outcome:
-    record = _exports_of(call).get()
+    record = exports_of(call).get()
     # A link that we checked and that has since run its course was still a real one.
     if not record.link_is_live and not call.results["download"]:
         return Absent()
@@ -89,7 +89,7 @@ def find_download(call: Call) -> Outcome:
 def notify(call: Call) -> Outcome:
     # The notice may have waited out an outage, and must not carry a dead link.
     try:
-        record = _exports_of(call).get()
+        record = exports_of(call).get()
         if not links.is_stored(record):
             return Retry(after=30, reason=gettext_noop("Not sent: storage does not hold the verified file."))
         links.renew(record)

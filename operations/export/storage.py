@@ -93,6 +93,10 @@ class DjangoStore:
         with self.storage.open(name, "rb") as file:
             yield from file.chunks(PIECE)
 
+    def delete(self, names: list[str]) -> None:
+        for name in names:
+            self.storage.delete(name)
+
 
 class S3Store:
     """The bucket of `OPERATIONS["S3"]`. With a stage's `call`, requests keep to that call's limits."""
@@ -127,6 +131,13 @@ class S3Store:
             yield from self.provider.read(call, stored)
         else:
             raise FileNotFoundError(name)
+
+    def delete(self, names: list[str]) -> None:
+        for start in range(0, len(names), 1000):  # The most that one request may name.
+            wanted = {"Objects": [{"Key": name} for name in names[start : start + 1000]], "Quiet": True}
+            reply = self.provider.client.delete_objects(Bucket=self.provider.bucket, Delete=wanted)
+            if refused := reply.get("Errors"):
+                raise OSError(f"{refused[0]['Code']} for {refused[0]['Key']}")
 
 
 def _chosen() -> DjangoStore | S3Store:

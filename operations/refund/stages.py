@@ -14,7 +14,7 @@ from operations.refund import books, checking, gateway
 from operations.refund.models import Payment, Refund
 from reconcile import Absent, Call, Change, Done, InvalidInput, Operation, Outcome, Rejected, Retry
 from reconcile.money import format_money
-from reconcile.signals import operations_erased
+from reconcile.signals import Copies, operations_erased, value_sought
 
 Status = Refund.Status
 
@@ -150,6 +150,13 @@ def erase_address(records: list[Any], **_: Any) -> None:
     for record in records:
         if record.name == refund.name and (email := record.input.get("email")):
             Payment.objects.filter(refunds__operation_id=record.id, email__iexact=email).update(email="")
+
+
+@receiver(value_sought, dispatch_uid="operations.refund")
+def payments_of_customer(value: str, tenant: str | None, **_: Any) -> list[Copies]:
+    theirs = Payment.objects.filter(email__iexact=value, **({} if tenant is None else {"tenant": tenant}))
+    count = theirs.count()
+    return [Copies(f"the address of {count:,} payments", lambda: theirs.update(email=""))] if count else []
 
 
 def _row(work: Call | Change) -> Refund | None:

@@ -4,8 +4,9 @@ from argparse import ArgumentParser, Namespace
 
 from django.core.management.base import CommandError, OutputWrapper
 
+from reconcile.errors import ReconcileError
 from reconcile.models import OperationRecord
-from reconcile.upkeep import journal, people
+from reconcile.upkeep import journal, people, restores
 
 SHOWN = 20
 
@@ -29,6 +30,8 @@ def run(options: Namespace, out: OutputWrapper) -> None:
     narrowed = {column: value for column, value in narrowed.items() if value is not None}
     if (options.field and options.value is None) or (options.user is not None and narrowed):
         raise CommandError("--field goes with --value, and --operation and --tenant do not go with --user.")
+    if options.yes:
+        restores.refuse_while_held()
     if options.user is not None:
         user = people.find_user(options.user)
         if options.yes:
@@ -47,9 +50,27 @@ def run(options: Namespace, out: OutputWrapper) -> None:
     out.write(
         f"{result.count:,} operations {'erased.' if options.yes else 'would be erased. Add --yes to do it.'}"
     )
+    left = []
     if waiting := result.still_open:
         shown = ", ".join(map(str, waiting[:SHOWN])) + "..." * (len(waiting) > SHOWN)
-        raise CommandError(
+        left.append(
             f"{len(waiting):,} more are open, or in an open case or proposal, and are left whole. "
             f"Settle or cancel them, then run this again. Ids: {shown}"
         )
+    if options.value is not None and not options.field and options.operation is None:
+        left += _erase_copies(options, out)
+    if left:
+        raise CommandError("\n".join(left))
+
+
+def _erase_copies(options: Namespace, out: OutputWrapper) -> list[str]:
+    """Returns a line for each that is left."""
+    left = []
+    for copies in people.copies_of(options.value, options.tenant):
+        try:
+            people.erase_copies(copies, options.actor, dry_run=not options.yes)
+        except ReconcileError as refusal:
+            left.append(f"Left for a later run: {copies.what}. {refusal}")
+        else:
+            out.write(f"{'Also erased' if options.yes else 'Also to be erased'}: {copies.what}.")
+    return left

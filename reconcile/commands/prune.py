@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from django.core.management.base import OutputWrapper
 
-from reconcile.upkeep import retention
+from reconcile.upkeep import restores, retention
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -16,6 +16,7 @@ def run(options: Namespace, out: OutputWrapper) -> None:
     if options.dry_run:
         out.write("A dry run. Nothing is changed.")
     else:
+        restores.refuse_while_held()
         for what, count in retention.batches():
             counts[what] += count
     for what, count in counts.items():

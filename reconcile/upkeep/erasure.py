@@ -1,11 +1,14 @@
 """Taking content out of finished operations. Who did what and when stays, and so does the identity."""
 
 from collections.abc import Iterable
+from datetime import datetime
 
+from django.db import transaction
 from django.db.models import Exists, OuterRef, QuerySet
 
 from reconcile import signals
 from reconcile.cases import retention as cases
+from reconcile.engine.hooks import StageChange
 from reconcile.engine.unit import Unit, unit_of_work
 from reconcile.models import Alias, Attempt, Evidence, OperationRecord, Stage
 from reconcile.models.webhooks import WebhookEvent
@@ -47,6 +50,13 @@ def purge(candidates: QuerySet[OperationRecord], ids: Iterable[int]) -> int:
             model.objects.filter(stage_id__in=_stage_ids(unit, chosen)).delete()
         Stage.objects.filter(operation_id__in=chosen).delete()
     return len(chosen)
+
+
+def blank_late_events(changes: list[StageChange], now: datetime) -> None:
+    """After the commit, because a webhook's event is tied to its stage only once it has been applied."""
+    if stages := [each.stage.id for each in changes if each.stage.operation.erased_at]:
+        events = WebhookEvent.objects.filter(stage_id__in=stages)
+        transaction.on_commit(lambda: events.update(outcome={}), robust=True)
 
 
 def _lock(unit: Unit, candidates: QuerySet[OperationRecord], ids: Iterable[int]) -> list[int]:

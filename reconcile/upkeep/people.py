@@ -1,7 +1,7 @@
 """Erasing one person: a customer's operations, or a user of the console."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -11,19 +11,22 @@ from django.contrib.auth import get_user_model
 from django.db import transaction
 from django.db.models import CharField, QuerySet
 
+from reconcile import signals
 from reconcile.engine import clock
 from reconcile.errors import InvalidInput, Refused
 from reconcile.identity import checked_text, field_of
 from reconcile.models import OperationRecord
 from reconcile.models.access import AuditEntry, Profile
 from reconcile.models.api import Token
-from reconcile.models.cases import Membership
+from reconcile.models.cases import Alert, Membership
 from reconcile.models.console import Preference
 from reconcile.models.installation import UpkeepEntry
 from reconcile.upkeep import erasure, journal
 
 # In any of our tables, a text column of such a name, or one that ends in "_by", records a user by name.
 NAME_COLUMNS = ("actor", "author", "approver_name", "proposer_name")
+# The audit trail's actions whose target is some other thing, which may bear a user's name by chance.
+NOT_ABOUT_A_USER = r"^(pause|resume|download|create_team|.*_token|statement\..*)$"
 
 
 @dataclass
@@ -57,23 +60,40 @@ def _holds(value: Any, wanted: str) -> bool:
     return (value if isinstance(value, str) else json.dumps(value)).strip().casefold() == wanted
 
 
-def erase_operations(ids: Iterator[int], actor: str, *, dry_run: bool = False) -> Erased:
+def erase_operations(ids: Iterable[int], actor: str, *, dry_run: bool = False, keys: bool = True) -> Erased:
     """Open work is left whole, because it cannot be settled without its input."""
-    result = Erased()
-    while chunk := list(islice(ids, erasure.BATCH)):
+    result, remaining = Erased(), iter(ids)
+    erased = (
+        OperationRecord.objects.filter(key="") if keys else OperationRecord.objects.exclude(erased_at=None)
+    )
+    while chunk := list(islice(remaining, erasure.BATCH)):
         finished = set(erasure.finished().filter(id__in=chunk).values_list("id", flat=True))
         if not dry_run:
             with transaction.atomic():
-                if count := erasure.erase(erasure.finished(), finished, keys=True):
+                if count := erasure.erase(erasure.finished(), finished, keys=keys):
                     journal.write(
                         "operations_erased", actor, f"{count} operations, ids {chunk[0]} to {chunk[-1]}."
                     )
-            finished = set(
-                OperationRecord.objects.filter(id__in=finished, key="").values_list("id", flat=True)
-            )
+            finished = set(erased.filter(id__in=finished).values_list("id", flat=True))
         result.count += len(finished)
         result.still_open += [each for each in chunk if each not in finished]
     return result
+
+
+def copies_of(value: str, tenant: str | None) -> list[signals.Copies]:
+    answers: Any = signals.value_sought.send(sender=None, value=value.strip(), tenant=tenant)
+    return [each for _, found in answers for each in found or ()]
+
+
+def erase_copies(copies: signals.Copies, actor: str, *, dry_run: bool = False) -> None:
+    """Raises `Refused` while they are needed. Their operations keep their keys, which name nobody."""
+    needed_by = erase_operations(copies.operations, actor, dry_run=dry_run, keys=False).still_open
+    if needed_by:
+        raise Refused(f"Operation {needed_by[0]} is open, or in an open case or proposal.")
+    if not dry_run:
+        with transaction.atomic():
+            copies.erase()
+            journal.write("copies_erased", actor, copies.what)
 
 
 def find_user(username: str) -> Any:
@@ -89,15 +109,23 @@ def erase_user(user: Any, actor: str) -> str:
     name, pseudonym = user.get_username(), f"erased-{user.pk}"
     if name == pseudonym:
         return pseudonym
+    if address := (getattr(user, user.get_email_field_name(), "") or "").strip():
+        alerts = OperationRecord.objects.filter(id__in=Alert.objects.values("operation_id"), erased_at=None)
+        erase_operations(with_value(alerts, address, "to"), actor, keys=False)
     with transaction.atomic():
         # First, because the triggers on history accept only a pseudonym that is on this record.
         journal.write("user_erased", actor, f"User {user.pk} is now {pseudonym}.", target=pseudonym)
         AuditEntry.objects.filter(actor_pk=str(user.pk)).exclude(actor=pseudonym).update(actor=pseudonym)
-        AuditEntry.objects.filter(target=name).update(target=pseudonym)
+        AuditEntry.objects.filter(target=name).exclude(action__regex=NOT_ABOUT_A_USER).update(
+            target=pseudonym
+        )
         for model, column in _name_columns():
             model.objects.filter(**{column: name}).update(**{column: pseudonym})
         for own in (Profile, Preference, Membership):
             own.objects.filter(user=user).delete()
+        if apps.is_installed("axes"):  # The standalone site's sign-ins, each with its IP address.
+            for log in ("AccessAttempt", "AccessFailureLog", "AccessLog"):
+                apps.get_model("axes", log).objects.filter(username__in={name, name.casefold()}).delete()
         Token.objects.filter(owner=user, revoked_at=None).update(revoked_at=clock.now())
         blank = {user.get_email_field_name(): "", "first_name": "", "last_name": ""}
         shut = {"is_active": False, "is_staff": False, "is_superuser": False, "last_login": None}

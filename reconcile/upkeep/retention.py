@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.db.models import QuerySet
 
 from reconcile import conf
-from reconcile.engine import clock
-from reconcile.models import OperationRecord
+from reconcile.engine import clock, pauses
+from reconcile.models import OperationRecord, Pause
 from reconcile.models.console import Allowance
 from reconcile.models.webhooks import WebhookEvent
 from reconcile.upkeep import erasure
@@ -40,6 +40,17 @@ class Retention:
             raise ValueError("PURGE_AFTER must not be shorter than ERASE_AFTER.")
 
 
+@dataclass(frozen=True)
+class Content:
+    """Rows of a layer above whose content is kept no longer than an operation's."""
+
+    older_than: Callable[[datetime], QuerySet[Any]]
+    erase: Callable[[QuerySet[Any]], int]  # Given one row, to lock and check again.
+
+
+contents: dict[str, Content] = {}  # By what `prune` calls it.
+
+
 def options() -> Retention:
     return conf.section("RETENTION", Retention)
 
@@ -55,6 +66,8 @@ def due() -> dict[str, QuerySet[Any]]:
         )
     if ages.purge_after:
         found["operations purged"] = kept.filter(settled_at__lt=now - timedelta(seconds=ages.purge_after))
+    if age := ages.erase_after or ages.purge_after:
+        found |= {what: each.older_than(now - timedelta(seconds=age)) for what, each in contents.items()}
     if ages.webhooks_after:
         old = WebhookEvent.objects.filter(received_at__lt=now - timedelta(seconds=ages.webhooks_after))
         found["webhook events deleted"] = old.filter(retry_at=None).exclude(
@@ -68,7 +81,11 @@ def batches() -> Iterator[Batch]:
     """Does one batch each time that it is advanced."""
     actions = {"operations erased": erasure.erase, "operations purged": erasure.purge}
     for what, rows in due().items():
-        for count in _oldest_first(rows, actions[what]) if what in actions else _deleted(rows):
+        if what in actions:
+            counts = _oldest_first(rows, actions[what])
+        else:
+            counts = _one_by_one(rows, contents[what]) if what in contents else _deleted(rows)
+        for count in counts:
             yield what, count
 
 
@@ -77,6 +94,11 @@ def _oldest_first(rows: QuerySet[OperationRecord], act: Callable[..., int]) -> I
     while batch := list(ahead.order_by("settled_at").values_list("id", "settled_at")[: erasure.BATCH]):
         yield act(rows, [each for each, _ in batch])
         ahead = rows.filter(settled_at__gte=batch[-1][1])  # What must be kept is passed over only once.
+
+
+def _one_by_one(rows: QuerySet[Any], content: Content) -> Iterator[int]:
+    for each in list(rows.values_list("pk", flat=True)):
+        yield content.erase(rows.filter(pk=each))
 
 
 def _deleted(rows: QuerySet[Any]) -> Iterator[int]:
@@ -99,7 +121,7 @@ class Schedule:
             if self._began is not None and 0 <= clock.ticks() - self._began < EVERY:
                 return False
             self._began, running = clock.ticks(), batches()
-        if next(running, None) is None:
+        if pauses.is_paused(Pause.Scope.RESTORE) or next(running, None) is None:
             return False
         self._pass = running
         return True

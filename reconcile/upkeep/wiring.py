@@ -4,10 +4,10 @@ from django.core.checks import CheckMessage, Error, register
 from django.core.exceptions import ImproperlyConfigured
 
 from reconcile.engine import hooks
-from reconcile.upkeep import retention, watch
+from reconcile.upkeep import erasure, retention, watch
 
 hooks.before_claims.append(watch.check)
-hooks.observers.append(watch.note_markers)
+hooks.observers.extend([watch.note_markers, erasure.blank_late_events])
 hooks.sweeps.extend([watch.check, retention.Schedule()])
 
 

@@ -4,6 +4,7 @@ from operations.providers import Service
 from reconcile import registry
 from reconcile.providers import http
 from tests.support import KINDS
+from tests.upkeep.conftest import command  # noqa: F401
 
 QUICK = {"lookup_lag": 0, "deadline": 2, "backoff": 0.05, "attempts": 3, "lookup_after": [0.05, 0.1, 0.2]}
 

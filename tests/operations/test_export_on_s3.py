@@ -45,3 +45,8 @@ def test_on_s3_a_lost_reply_leaves_one_file_and_a_wrong_file_is_caught(bucket, w
     weed.client.put_object(Bucket=name, Key=file, Body=content.replace(b"acme", b"evil"))
     assert shop.client.get(shop.link()).status_code == 503
     wait_for(lambda: record.states()["file"] == "missing", "the damage to be noticed")
+
+    store = files.store
+    weed.client.put_object(Bucket=name, Key="another", Body=b"")
+    store.delete([file, manifest, "never there"])
+    assert weed.keys(name) == ["another"]

@@ -1,12 +1,14 @@
+import sys
 from datetime import timedelta
 
 import pytest
 from django.apps import apps
+from django.conf import settings
 from django.core.management import CommandError
 from django.db import IntegrityError, transaction
 
 from reconcile import Done, KeyConflict, Rejected, signals
-from reconcile.cases import notes, proposals, roles, triage
+from reconcile.cases import controls, notes, proposals, roles, triage
 from reconcile.engine import clock as engine_clock
 from reconcile.engine import evidence, stopping
 from reconcile.models import Attempt, Evidence, OperationRecord, Stage
@@ -14,8 +16,11 @@ from reconcile.models.access import AuditEntry
 from reconcile.models.cases import Case
 from reconcile.models.console import Allowance
 from reconcile.models.webhooks import WebhookEvent
+from reconcile.providers.events import Event
 from reconcile.states import Source
-from reconcile.upkeep import erasure, retention
+from reconcile.upkeep import erasure, retention, watch
+from reconcile.webhooks import matching, storing
+from tests.site import running
 from tests.support import stage_of
 
 DAY = 86_400
@@ -220,3 +225,74 @@ def test_an_erased_user_has_one_pseudonym_throughout_the_audit_trail(troubled, o
             model.objects.update(actor="someone else")
     with pytest.raises(CommandError, match="no user"):
         command("erase", "--user", "nobody")
+
+
+def test_erasing_a_user_leaves_a_provider_of_the_same_name_in_the_audit_trail(operator, command):
+    controls.pause(operator, "provider", operator.username)
+    roles.give(operator, "administrator")
+    roles.set_tenants(type(operator).objects.get(), operator, ["acme"])
+    command("erase", "--user", operator.username, "--yes")
+    assert dict(AuditEntry.objects.values_list("action", "target")) == {
+        "pause": "operator@example.com",
+        "set_tenants": f"erased-{operator.pk}",
+    }
+
+
+def test_an_erased_users_address_goes_from_the_alerts_that_they_were_sent(
+    notice, operator, clock, command, configure, mailoutbox
+):
+    configure(ALERTS={"EMAIL_TO": [operator.email]})
+    operation, account = notice()
+    account.script("reject")
+    operation.run("k")
+    clock.settle(within=60)
+    assert mailoutbox[0].to == [operator.email]
+    command("erase", "--user", operator.username, "--yes")
+    assert tables_with(operator.email) == set()
+
+
+def test_a_late_webhook_does_not_bring_erased_content_back(
+    notice, clock, command, django_capture_on_commit_callbacks
+):
+    operation, _ = notice()
+    stage = stage_of(operation.run("k", {"to": BUYER}))
+    command("erase", "--key", "k", "--yes")
+    bounce = Rejected(f"{BUYER} bounced", provider_ref=stage.provider_ref)
+    storing.store("notice", [Event(id="e1", type="bounce", reference=stage.reference, outcome=bounce)])
+    with django_capture_on_commit_callbacks(execute=True):
+        matching.match_events()
+    assert (stage_of(stage.operation).state, tables_with(BUYER)) == ("failed", set())
+
+
+def test_nothing_is_pruned_or_erased_in_what_may_be_productions_database(
+    troubled, ages, clock, command, configure
+):
+    configure(ENVIRONMENT="staging")
+    watch.forget()
+    clock.sleep(100 * DAY)
+    clock.settle(within=60)
+    for arguments in (["prune"], ["erase", "--key", "order-1", "--yes"]):
+        with pytest.raises(CommandError, match="restore status"):
+            command(*arguments)
+    assert "OperationRecord" in tables_with(BUYER)
+    command("restore", "confirm", "--copy")
+    assert "1 operations purged" in command("prune")
+
+
+@pytest.mark.sqlite
+def test_an_erased_user_goes_from_the_standalone_sites_record_of_sign_ins(tmp_path):
+    code = """
+from axes.models import AccessAttempt, AccessLog
+from django.contrib.auth.models import User
+from django.core.management import call_command
+call_command("migrate", verbosity=0)
+User.objects.create_user("Leaver")
+for name in ("Leaver", "stayer"):
+    AccessLog.objects.create(username=name)
+    AccessAttempt.objects.create(username=name.lower(), failures_since_start=1)
+call_command("reconcile", "erase", "--user", "Leaver", "--yes")
+print(*(each.objects.get().username for each in (AccessLog, AccessAttempt)))
+"""
+    manage = [sys.executable, settings.ROOT / "manage.py"]
+    done = running.run(tmp_path, "shell", "-c", code, program=manage)
+    assert done.stdout.endswith("stayer stayer\n"), done.stderr

@@ -1,0 +1,117 @@
+"""A statement's part in retention and erasure. Its file and lines go, and its totals stay."""
+
+import html
+import io
+import json
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+from django.db import transaction
+from django.db.models import Exists, OuterRef, Q, QuerySet
+
+from reconcile.errors import Refused
+from reconcile.models.proposals import Proposal
+from reconcile.models.statements import Statement
+from reconcile.signals import Copies
+
+from . import approval, parts
+from .conf import settings
+
+State = Statement.State
+BLOCK = 2**20
+
+
+def _at_rest() -> "QuerySet[Statement]":
+    proposed = Proposal.objects.filter(
+        action=approval.ACTION, key=OuterRef("digest"), state__in=Proposal.OPEN_STATES
+    )
+    resting = Q(state__in=[State.STOPPED, State.APPLIED]) | Q(~Exists(proposed), state=State.PREVIEW)
+    return Statement.objects.filter(resting, pruned=False)
+
+
+def older_than(moment: datetime) -> "QuerySet[Statement]":
+    return _at_rest().filter(created_at__lt=moment)
+
+
+@transaction.atomic
+def erase(chosen: "QuerySet[Statement]") -> int:
+    list(chosen.select_for_update().values_list("id"))
+    found = list(chosen)  # Read again, to see a proposal that was made while we waited for the lock.
+    for statement in found:
+        if statement.state == State.STOPPED:  # It has no totals.
+            statement.delete()
+            continue
+        statement.parts.all().delete()
+        statement.pruned, statement.has_file, statement.header = True, False, {}
+        statement.summary["notes"] = []  # They may quote the file.
+        statement.save()
+    return len(found)
+
+
+def copies(value: str, tenant: str | None, **_: Any) -> list[Copies]:
+    kept = Statement.objects.filter(pruned=False).order_by("id")
+    if tenant is not None:
+        kept = kept.filter(tenant__in=[tenant, ""])  # A blank tenant means all of them.
+    # As a file, a workbook's XML and stored JSON spell it, and never as a piece of a longer address.
+    spellings = {value, html.escape(value, quote=False), json.dumps(value)[1:-1]}
+    word = re.compile(
+        rf"(?<![\w.@+-])(?:{'|'.join(map(re.escape, spellings))})(?![\w@-]|\.\w)", re.IGNORECASE
+    )
+    return [
+        Copies(f"the file and lines of statement {each.id}", partial(_erase_one, each.id))
+        for each in kept
+        if _holds(each, word)
+    ]
+
+
+def _erase_one(statement_id: int) -> None:
+    erase(_at_rest().filter(id=statement_id))
+    if Statement.objects.filter(id=statement_id, pruned=False).exists():
+        raise Refused("It is being read or applied, or is in an open proposal.")
+
+
+def _holds(statement: Statement, word: re.Pattern[str]) -> bool:
+    if statement.state == State.STOPPED and not statement.problem.get("option"):
+        return True  # It is of no use, and may be a PDF or the like, which cannot be searched.
+    if word.search(json.dumps(statement.summary.get("notes"))):
+        return True
+    lines = statement.parts.exclude(kind=parts.FILE)
+    for part in list(lines.values_list("kind", "number").distinct()):
+        if word.search(parts.get(statement, *part).decode()):
+            return True
+    with parts.file_of(statement) as path:
+        try:
+            return any(_found(word, text) for text in _texts(path))
+        except (ValueError, zipfile.BadZipFile, zlib.error, RuntimeError, EOFError):
+            return True  # What cannot be searched may hold it.
+
+
+def _texts(path: Path) -> Iterator[IO[str]]:
+    """The file as text, or each member of a workbook, so that hidden sheets and comments count too."""
+    from .reading import encodings
+
+    if not zipfile.is_zipfile(path):
+        with path.open(encoding=encodings.detect(path).name, errors="replace") as text:
+            yield text
+        return
+    with zipfile.ZipFile(path) as archive:
+        if sum(member.file_size for member in archive.infolist()) > settings().max_unpacked_bytes:
+            raise zipfile.BadZipFile
+        for member in archive.infolist():
+            with io.TextIOWrapper(archive.open(member), "utf-8", "replace") as text:
+                yield text
+
+
+def _found(word: re.Pattern[str], text: IO[str]) -> bool:
+    seen = ""
+    while block := text.read(BLOCK):
+        seen = seen[-len(word.pattern) :] + block
+        if word.search(seen):
+            return True
+    return False
