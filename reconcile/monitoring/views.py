@@ -19,7 +19,7 @@ class Metrics:
     token: str = ""
 
     def __post_init__(self) -> None:
-        if 0 < len(self.token) < 16:
+        if self.token and len(self.token.strip()) < 16:
             raise ValueError("TOKEN must have at least 16 characters.")
         redaction.protect(self.token)
 
@@ -58,7 +58,7 @@ def metrics(request: HttpRequest) -> HttpResponse:
     if not token:
         return _text('Metrics are off until RECONCILE["METRICS"]["TOKEN"] is set.', 404)
     scheme, _, given = request.headers.get("Authorization", "").partition(" ")
-    if scheme.lower() != "bearer" or not hmac.compare_digest(given.strip().encode(), token.encode()):
+    if scheme.lower() != "bearer" or not hmac.compare_digest(given.strip().encode(), token.strip().encode()):
         return _text("Send the metrics token as a bearer token.", 401, **{"WWW-Authenticate": "Bearer"})
 
     from reconcile.monitoring import figures  # Only a process that is scraped loads prometheus_client.
