@@ -54,6 +54,11 @@ def can(user: User, permission: str) -> bool:
     return user.has_perm(permission if "." in permission else f"reconcile.{permission}")
 
 
+def can_own(user: User) -> bool:
+    """An owner must be able to act on a case, and not only to read it."""
+    return can(user, "view") and can(user, "triage")
+
+
 def profile_of(user: User) -> Profile:
     """Unsaved if the user has none. It is kept on the user object, as Django keeps permissions."""
     if not hasattr(user, "_reconcile_profile"):

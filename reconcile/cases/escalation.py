@@ -72,9 +72,9 @@ def adopt_orphans(now: datetime | None = None) -> None:
 
 @transaction.atomic
 def relieve(user: User) -> None:
-    """Take from the user whatever they can no longer open."""
+    """Take from the user whatever they can no longer act on."""
     cases, incidents = Case.objects.filter(owner_id=user.pk), Incident.objects.filter(owner_id=user.pk)
-    if not access.can(user, "view"):
+    if not access.can_own(user):
         routing.reroute(cases, incidents, without=user)
     elif (tenants := access.tenants_of(user)) is not None:
         routing.reroute(cases.exclude(tenant__in=tenants))

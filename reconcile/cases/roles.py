@@ -73,7 +73,6 @@ def in_order_of_duty() -> Iterator[User]:
     yield from _holders("assign")
     yield from _holders("triage")
     yield from _active(is_superuser=True)
-    yield from _holders("view")
 
 
 def groups_of(user: User) -> set[str]:

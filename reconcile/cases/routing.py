@@ -8,6 +8,7 @@ from django.contrib.auth import get_user_model
 from django.core.exceptions import ValidationError
 from django.db import DatabaseError
 from django.db.models import QuerySet
+from django.utils.translation import gettext as _
 
 from reconcile import logs
 from reconcile.cases import access, locks, options, roles
@@ -20,15 +21,22 @@ def team_name(declared: str) -> str:
 
 
 def may_own(user: User, tenant: str | None) -> bool:
-    """An owner must be able to open the case."""
     try:
-        return access.can(user, "view") and access.sees(user, tenant)
+        return access.can_own(user) and access.sees(user, tenant)
     except DatabaseError:
         raise
     except Exception as error:
         # The host's authentication backends run here, in the transaction that records a provider's reply.
         logs.failure("owner_check_failed", error)
         return False
+
+
+def why_not_own(user: User) -> str:
+    if access.can_own(user):
+        return ""
+    return _("%(name)s is deactivated, or has no role that can work on cases.") % {
+        "name": access.name_of(user)
+    }
 
 
 def owner_name(case: Case) -> str:
@@ -68,7 +76,7 @@ class Router:
         return self._teams[name]
 
     def route(self, team: str, tenant: str | None) -> tuple[User, str]:
-        """The owner, or None if nobody at all can use the console, and how they were chosen."""
+        """The owner, or None if nobody at all can work on the case, and how they were chosen."""
         if self._fits(on_call := self.team(team).on_call, tenant):
             return on_call, Case.Routing.ON_CALL
         return self.fallback(team, tenant), Case.Routing.FALLBACK

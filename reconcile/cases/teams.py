@@ -56,7 +56,7 @@ def why_not_manage(user: User) -> str:
     return access.why_not_in(user, "administer" if access.can(user, "administer") else "hand_over", None)
 
 
-def _why_not_serve(user: User) -> str:
+def _why_not_join(user: User) -> str:
     if access.can(user, "view"):
         return ""
     return _("%(name)s is deactivated or has no access to this.") % {"name": access.name_of(user)}
@@ -76,7 +76,7 @@ def create(user: User, name: str) -> Team:
 
 @transaction.atomic
 def add_member(user: User, team: Team | str, member: User) -> None:
-    access.require(why_not_manage(user) or _why_not_serve(member))
+    access.require(why_not_manage(user) or _why_not_join(member))
     _enrol(_get(team), [member])
     audit.record(user, "add_member", target=access.name_of(member), team=str(team))
 
@@ -97,13 +97,13 @@ def remove_member(user: User, team: Team | str, member: User) -> int:
 
 @transaction.atomic
 def set_escalation(user: User, team: Team | str, to: User) -> None:
-    access.require(why_not_manage(user) or (_why_not_serve(to) if to else ""))
+    access.require(why_not_manage(user) or (routing.why_not_own(to) if to else ""))
     Team.objects.filter(id=_get(team).id).update(escalate_to=to)
     audit.record(user, "set_escalation", target=access.name_of(to), team=str(team))
 
 
 def why_not_hand_over(user: User, team: Team | str, to: User = None) -> str:
-    return access.why_not_in(user, "hand_over", None) or (_why_not_serve(to) if to else "")
+    return access.why_not_in(user, "hand_over", None) or (routing.why_not_own(to) if to else "")
 
 
 @transaction.atomic
@@ -145,7 +145,7 @@ def warnings() -> list[str]:
     found, stated = [], options.cases()
     teams = {team.name: team for team in Team.objects.select_related("on_call")}
     for name in sorted(_declared() | set(Case.objects.open().values_list("team", flat=True).distinct())):
-        if name not in teams or not access.can(teams[name].on_call, "view"):
+        if name not in teams or not access.can_own(teams[name].on_call):
             owner = routing.Router().fallback(name, None)
             sentence = (
                 _("Nobody is on call for %(team)s, so its cases go to %(owner)s.")
@@ -153,9 +153,9 @@ def warnings() -> list[str]:
                 else _("Nobody is on call for %(team)s, and no user has a role that could take its cases.")
             )
             found.append(sentence % {"team": name, "owner": access.name_of(owner)})
-    if stated.default_owner and not access.can(routing.default_owner(), "view"):
+    if stated.default_owner and not access.can_own(routing.default_owner()):
         found.append(
-            _("The default owner, %(name)s, is not an active user with a role.")
+            _("The default owner, %(name)s, is not an active user who can work on cases.")
             % {"name": stated.default_owner}
         )
     if not channels.configured():

@@ -54,7 +54,9 @@ def _audit(user: User, action: str, cases: list[Case], **details: Any) -> int:
 def why_not_give(user: User, owner: User, tenant: str | None) -> str:
     if owner.pk != user.pk and (why := access.why_not(user, "assign")):
         return why
-    if not routing.may_own(owner, tenant):
+    if why := routing.why_not_own(owner):
+        return why
+    if not access.sees(owner, tenant):
         return _("%(name)s is deactivated or has no access to this.") % {"name": access.name_of(owner)}
     return ""
 

@@ -16,7 +16,7 @@ from reconcile.states import Source
 from reconcile.testing.postgres import free_port
 from reconcile.testing.proxy import HttpProxy
 from reconcile.upkeep import restores
-from tests.cases.conftest import case_of, fresh
+from tests.cases.conftest import case_of, fresh, person
 from tests.support import declare_notice, stage_of
 
 HOOK, ROUTING_KEY = "/services/T0/B0/dummy-hook-secret", "dummy-routing-key-0123456789abcd"
@@ -198,11 +198,12 @@ def test_whoever_owns_an_incident_gets_its_cases_now_and_later(lost, staff, cloc
     assert incidents.assign(staff.operator, incident, staff.operator) == 1
     assert fresh(incident).owner == staff.on_call
     assert "no access" in incidents.why_not_assign(staff.on_call, incident, staff.operator)
-    assert incidents.assign(staff.on_call, incident, staff.approver) == 2
+    colleague = person("colleague", "operator")
+    assert incidents.assign(staff.on_call, incident, colleague) == 2
     work.account.script("drop_request")
     work.operation.start("later", {"amount": 1, "currency": "EUR"})
     clock.settle(within=60)
-    assert list(Case.objects.values_list("owner", flat=True)) == [staff.approver.pk] * 3
+    assert list(Case.objects.values_list("owner", flat=True)) == [colleague.pk] * 3
     assert incidents.acknowledge(staff.on_call, incident) == 3
     assert "already" in incidents.why_not_acknowledge(staff.on_call, fresh(incident))
 

@@ -46,7 +46,7 @@ def main():
     inline.run_due(record.id)
     sweep.run_tasks()
     print(reports.describe([record])[0]["stages"]["enter"]["case"]["owner"])
-    teams.set_up("operations", on_call=approver)
+    teams.set_up("operations", on_call=operator)
     triage.assign(operator, record.cases.all(), operator)
     proposal = approvals.approve(approver, proposals.submit(operator, proposals.open_for(record).get()))
     inline.run_due(record.id)
