@@ -218,8 +218,7 @@ def shrink(user: User, proposal: Proposal, stages: locks.Selection) -> int:
     """Take out stages that have not been sent. Approvals stand. There is no way to add one."""
     proposal, now = locks.proposal(proposal), clock.now()
     access.require(why_not_shrink(user, proposal))
-    chosen = proposal.items.filter(stage_id__in=locks.ids_of(stages))
-    count = running.drop(chosen, "removed", now, access.name_of(user))
+    count = running.drop(proposal, "removed", now, access.name_of(user), only=locks.ids_of(stages))
     record(user, "shrink", proposal, count=count)
     if proposal.state == State.RUNNING:
         running.advance(proposal, now)

@@ -43,13 +43,16 @@ def end(proposal: Proposal, state: str, why: str, now: datetime, by: str = "", n
     proposal.state, proposal.ended_at, proposal.ended_why = state, now, why[:500]
     proposal.ended_by, proposal.ended_note = by, note
     proposal.save()
-    drop(proposal.items.all(), why, now, by)
+    drop(proposal, why, now, by)
 
 
-def drop(rows: QuerySet[Item], why: str, now: datetime, by: str = "") -> int:
-    """Take rows out, and recall their grants. Returns how many were still unsent."""
-    unsent = rows.filter(status__in=items.UNSENT)
+def drop(proposal: Proposal, why: str, now: datetime, by: str = "", only: list[int] | None = None) -> int:
+    """Take out its stages, or `only` some, and recall their grants. Returns how many were still unsent."""
+    unsent = proposal.items.filter(status__in=items.UNSENT)
+    # All of them: `advance` may need any next, and to lock it then would be out of order.
     locks.operations(unsent.values("operation_id"))
+    if only is not None:
+        unsent = unsent.filter(stage_id__in=only)
     granted = list(unsent.filter(status=Status.GRANTED).values_list("stage_id", flat=True))
     count = unsent.update(status=Status.DROPPED, why=why[:500], ended_at=now)
     if granted:
@@ -120,7 +123,7 @@ def _drop_blocked(proposal: Proposal, now: datetime) -> None:
     if blocked := [
         each.id for each in stages if selection.is_blocked(each, siblings[each.operation_id], set())
     ]:
-        drop(proposal.items.filter(stage_id__in=blocked), "blocked", now)
+        drop(proposal, "blocked", now, only=blocked)
 
 
 def _carry_out(proposal: Proposal, room: int, now: datetime) -> None:

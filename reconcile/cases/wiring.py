@@ -47,15 +47,20 @@ def _concerns_people(change: StageChange) -> bool:
 
 
 def _access_changed(user: Any, **_: Any) -> None:
-    escalation.relieve(user)
-    escalation.adopt_orphans()
+    """Each pass locks in order from the top, so it needs a transaction that holds nothing yet."""
+
+    def move_cases() -> None:
+        escalation.relieve(user)
+        escalation.adopt_orphans()
+
+    transaction.on_commit(move_cases, robust=True)  # The sweep makes up for a failure.
 
 
 def _user_saved(instance: Any, created: bool, raw: bool, **_: Any) -> None:
     """The host's ordinary sign-ups and sign-ins cost no query."""
     news = getattr(instance, "is_superuser", False) if created else not instance.is_active
     if news and not raw and Case._meta.db_table in connection.introspection.table_names():
-        transaction.on_commit(lambda: _access_changed(instance), robust=True)
+        _access_changed(instance)
 
 
 @register("reconcile")

@@ -4,10 +4,10 @@ import threading
 from functools import partial
 
 import pytest
-from django.db import connection
+from django.db import connection, transaction
 
 from reconcile import Done, Rejected
-from reconcile.cases import approvals, chores, findings, grouping, proposals, teams, triage
+from reconcile.cases import approvals, chores, findings, grouping, locks, proposals, roles, teams, triage
 from reconcile.engine import evidence, inline
 from reconcile.errors import Refused
 from reconcile.models import Evidence
@@ -15,7 +15,7 @@ from reconcile.models.cases import Case, Incident
 from reconcile.models.proposals import Proposal
 from reconcile.states import Source
 from tests.cases.conftest import at_once, fresh
-from tests.support import wait_for
+from tests.support import stage_of, wait_for
 
 pytestmark = [pytest.mark.postgres, pytest.mark.django_db(transaction=True)]
 ROUNDS = 5
@@ -25,6 +25,27 @@ def only_refusals(results):
     errors = [each for each in results if isinstance(each, Exception)]
     assert [each for each in errors if not isinstance(each, Refused)] == []
     return errors
+
+
+def someone_waits():
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT count(*) FROM pg_locks WHERE pg_backend_pid() = ANY(pg_blocking_pids(pid))")
+        return cursor.fetchone()[0]
+
+
+def against_locks_in_order(first, second, action):
+    """Another transaction holds the first operation, and asks for the second once the action waits."""
+    holding = threading.Event()
+
+    @transaction.atomic
+    def lock_both():
+        locks.operations([first.id])
+        holding.set()
+        wait_for(someone_waits)
+        locks.operations([second.id])
+
+    results = at_once(lock_both, lambda: holding.wait(30) and action())
+    assert [each for each in results if isinstance(each, Exception)] == []
 
 
 def report(stage, outcome):
@@ -115,13 +136,6 @@ def test_a_hand_over_does_not_deadlock_with_cases_that_join_two_incidents(staff,
         findings.open_one(findings.Finding(reason, reason))
     holding, join = threading.Event(), grouping._collecting
 
-    def someone_waits():
-        with connection.cursor() as cursor:
-            cursor.execute(
-                "SELECT count(*) FROM pg_locks WHERE pg_backend_pid() = ANY(pg_blocking_pids(pid))"
-            )
-            return cursor.fetchone()[0]
-
     def join_slowly(*arguments):
         incident = join(*arguments)
         if not holding.is_set():
@@ -136,3 +150,34 @@ def test_a_hand_over_does_not_deadlock_with_cases_that_join_two_incidents(staff,
     monkeypatch.setattr(grouping, "_collecting", join_slowly)
     more = partial(findings.open_many, [findings.Finding(f"{reason}2", reason) for reason in "az"])
     assert at_once(more, hand_over) == [2, 2]
+
+
+@pytest.mark.parametrize(("change", "to"), [(roles.set_roles, []), (roles.set_tenants, ["other"])])
+def test_a_change_of_access_keeps_the_lock_order(change, to, lost, staff):
+    first, second = lost(2).records
+    first.cases.update(owner=None)
+    second.cases.update(owner=staff.operator)
+    against_locks_in_order(first, second, partial(change, staff.admin, staff.operator, to))
+    assert [case.owner for case in Case.objects.all()] == [staff.on_call] * 2
+
+
+def test_taking_a_stage_out_of_a_running_proposal_keeps_the_lock_order(lost, approved, staff, configure):
+    configure(APPROVALS={"FIRST_BATCH": 1})
+    work = lost(3)
+    proposal = approved(work.stages)
+    inline.run_due(work.record.id)
+    shrink = partial(proposals.shrink, staff.operator, proposal, work.stages[2:])
+    against_locks_in_order(*work.records[1:], shrink)
+    assert [item.status for item in proposal.items.order_by("stage_id")] == ["done", "granted", "dropped"]
+
+
+def test_a_proposal_that_lets_stages_go_and_then_stops_keeps_the_lock_order(notice, approved, clock):
+    operation, account = notice(stages=("charge", "notify"))
+    first, second = (operation.adopt(key, {}, {"charge": f"c{key}", "notify": f"n{key}"}) for key in "ab")
+    clock.settle(within=60)
+    proposal = approved([*first.stages.all(), *second.stages.all()])
+    account.script("reject")
+    inline.run_due(second.id)
+    against_locks_in_order(first, second, chores.sweep)
+    assert fresh(proposal).state == "stopped"
+    assert proposal.items.get(stage=stage_of(second, "notify")).why == "blocked"
