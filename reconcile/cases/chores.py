@@ -8,12 +8,14 @@ from django.db import connection, transaction
 from django.db.models import Q, QuerySet
 
 from reconcile import logs
-from reconcile.cases import alerts, escalation, grouping, items, locks, running
+from reconcile.cases import alerts, drafts, escalation, grouping, items, locks, opening, running
 from reconcile.engine import clock
+from reconcile.models.cases import Case
 from reconcile.models.proposals import Proposal
 
 State = Proposal.State
 Chore = Callable[[datetime], bool | None]
+CHUNK = 500
 
 
 def _proposals(now: datetime) -> QuerySet[Proposal]:
@@ -50,6 +52,20 @@ def _move(proposal: Proposal, now: datetime) -> bool:
     return False
 
 
+def _expired(now: datetime) -> QuerySet[Case]:
+    """Those that offer a redo of work that has expired since. No change to the stage tells of that."""
+    found = Case.objects.open().filter(next_action__in=opening.OFFER_A_REDO, operation__expires_at__lte=now)
+    return found.exclude(provider="")
+
+
+@transaction.atomic
+def _withdraw_redos(now: datetime) -> bool:
+    cases = locks.cases(_expired(now)[:CHUNK])
+    _expired(now).filter(id__in=[case.id for case in cases]).update(next_action=opening.NO_REDO)
+    drafts.discard([case.stage_id for case in cases if case.stage_id], "expired", now)
+    return len(cases) == CHUNK
+
+
 def _any(questions: list[QuerySet[Any, Any]]) -> list[bool]:
     """Whether each has a row, in one query."""
     parts = [each.order_by().values("pk").query.sql_with_params() for each in questions]
@@ -63,6 +79,7 @@ def sweep() -> bool:
     now = clock.now()
     chores: list[tuple[QuerySet[Any, Any], Chore]] = [
         (_proposals(now), _move_proposals),
+        (_expired(now), _withdraw_redos),
         (grouping.new_outages(), transaction.atomic(grouping.raise_outages)),
         (grouping.ended_outages(), transaction.atomic(grouping.end_outages)),
         (grouping.emptied(), transaction.atomic(grouping.resolve_emptied)),

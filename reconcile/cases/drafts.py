@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from reconcile.cases import actions, grouping, items
+from reconcile.cases import actions, grouping, items, opening
 from reconcile.decisions import Situation
 from reconcile.engine import rows
 from reconcile.engine.hooks import StageChange
@@ -18,7 +18,7 @@ def _wanted(stage: Stage, now: datetime) -> Item | None:
     record, facts = stage.operation, stage.facts
     if stage.state != State.MISSING or stage.concern not in (Concern.MISSING, Concern.MISMATCH):
         return None
-    if not stage.definition or facts.cancelled or facts.grant or record.erased_at:
+    if not stage.definition or facts.grant or opening.is_past_redoing(stage, now):
         return None
     if record.name.startswith(grouping.ALERT_PREFIX):
         return None

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from datetime import datetime
 from itertools import islice
 from typing import Any
 
@@ -66,11 +67,12 @@ def _open(findings: dict[str, Finding]) -> int:
     known = set(Case.objects.exclude(key="").filter(key__in=findings).values_list("key", flat=True))
     new = {key: each for key, each in findings.items() if key not in known}
     stages = Stage.objects.select_related("operation").in_bulk({each.stage_id or 0 for each in new.values()})
-    opening.insert([_row(key, each, stages.get(each.stage_id)) for key, each in new.items()], clock.now())
+    now = clock.now()
+    opening.insert([_row(key, each, stages.get(each.stage_id), now) for key, each in new.items()], now)
     return len(new)
 
 
-def _row(key: str, finding: Finding, stage: Stage | None) -> rows.Row:
+def _row(key: str, finding: Finding, stage: Stage | None, now: datetime) -> rows.Row:
     given = {
         "key": key,
         "reason": finding.reason[:40],
@@ -88,7 +90,7 @@ def _row(key: str, finding: Finding, stage: Stage | None) -> rows.Row:
         "state": "",
     }
     # `stage` stays empty: that column is for the case that follows the stage's own concern.
-    inherited = opening.about(stage) if stage else {}
+    inherited = opening.about(stage, now) if stage else {}
     return {
         name: inherited.get(name, value) if value in ("", None) else value for name, value in given.items()
     }

@@ -21,15 +21,25 @@ _FOLLOWED = (
     *("reason", "next_action", "state", "incident_id", "deadline", "acknowledged_at", "snoozed_until"),
     *("escalated_at", "closed_at", "resolution"),
 )
+# The next actions whose sentences offer a redo, and the one that takes their place once it is too late.
+OFFER_A_REDO = ("redo", Concern.MISMATCH, Concern.EXHAUSTED, Concern.REJECTED, Concern.REVERSED)
+NO_REDO = "no_redo"
 
 
-def next_action(stage: Stage) -> str:
+def is_past_redoing(stage: Stage, now: datetime) -> bool:
+    record = stage.operation
+    expired = stage.provider and record.expires_at and record.expires_at <= now
+    return bool(expired or stage.facts.cancelled or record.erased_at)
+
+
+def next_action(stage: Stage, now: datetime) -> str:
     if stage.facts.grant or not stage.concern:
         return "wait"
     if stage.concern in (Concern.UNKNOWN, Concern.OVERDUE):
         can_look = stage.definition is not None and stage.definition.policy.has_lookup
         return "look_up" if can_look else "ask_provider"
-    return "redo" if stage.concern == Concern.MISSING else stage.concern
+    action = "redo" if stage.concern == Concern.MISSING else stage.concern
+    return NO_REDO if action in OFFER_A_REDO and is_past_redoing(stage, now) else action
 
 
 def follow(changes: list[StageChange], now: datetime) -> None:
@@ -43,7 +53,7 @@ def follow(changes: list[StageChange], now: datetime) -> None:
         stage, case = change.stage, found.get(change.stage.id)
         if case is None:
             if _is_news(change):
-                new.append(about(stage))
+                new.append(about(stage, now))
             continue
         before = [getattr(case, name) for name in _FOLLOWED]
         if _update(case, stage, now):
@@ -66,7 +76,7 @@ def _is_news(change: StageChange) -> bool:
 
 def _update(case: Case, stage: Stage, now: datetime) -> bool:
     """True if the case now has another cause."""
-    case.state, case.next_action = stage.state, next_action(stage)
+    case.state, case.next_action = stage.state, next_action(stage, now)
     if not stage.concern:
         if stage.state in (State.DONE, State.CANCELLED):
             case.closed_at, case.resolution = now, stage.state
@@ -83,13 +93,13 @@ def _update(case: Case, stage: Stage, now: datetime) -> bool:
     return len(causes) > 1
 
 
-def about(stage: Stage) -> rows.Row:
+def about(stage: Stage, now: datetime) -> rows.Row:
     return {
         "stage_id": stage.id,
         "operation_id": stage.operation_id,
         "key": "",
         "reason": stage.concern,
-        "next_action": next_action(stage),
+        "next_action": next_action(stage, now),
         "summary": "",
         "details": {},
         "tenant": stage.tenant,

@@ -40,6 +40,10 @@ _NEXT_ACTIONS = {
     "exhausted": gettext_noop("Fix the cause of the last error. Then propose a redo, or cancel the work."),
     "rejected": gettext_noop("Read why the provider refused it. Then propose a redo, or cancel the work."),
     "reversed": gettext_noop("Find out why it was reversed. Then propose a redo, or close the case."),
+    "no_redo": gettext_noop(
+        "The work has expired, or was cancelled or erased, so it cannot be redone. "
+        "Put right what is needed in another way, then close the case."
+    ),
     "duplicate": gettext_noop("Undo the extra effect at the provider, then close the case."),
     "contradiction": gettext_noop("Check at the provider which is true, and record the outcome."),
     "account_changed": gettext_noop(

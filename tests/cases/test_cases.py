@@ -11,6 +11,7 @@ from reconcile.cases import (
     controls,
     escalation,
     findings,
+    incidents,
     retention,
     roles,
     teams,
@@ -128,6 +129,34 @@ def test_cancelling_closes_the_case_only_if_nothing_is_in_doubt(lost, staff):
     assert (case_of(absent).resolution, case_of(unknown).closed_at) == ("cancelled", None)
     assert not Proposal.objects.filter(state="draft").exists()
     assert "already" in controls.why_not_cancel(staff.operator, unknown)
+
+
+@pytest.mark.parametrize("reason", ["missing", "mismatch"])
+def test_work_that_expires_under_its_case_is_no_longer_offered_a_redo(reason, lost, staff, clock):
+    record = lost(operation={"expires_after": 3600}).record
+    if reason == "mismatch":
+        tell(record, Done(amount=999))
+    assert "propose a redo" in words.next_action(case_of(record)).lower()
+    clock.sleep(3600)
+    chores.sweep()
+    case = case_of(record)
+    assert (case.reason, case.closed_at) == (reason, None)
+    assert "cannot be redone" in words.next_action(case)
+    assert not Proposal.objects.filter(state="draft").exists()
+    assert triage.close(staff.operator, case, "Sent by hand.") == 1
+
+
+@pytest.mark.parametrize("ending", ["expired", "cancelled"])
+def test_a_case_that_opens_too_late_for_a_redo_offers_none(ending, lost, staff, clock):
+    record = lost(kind="neither", operation={"expires_after": 3600}).record
+    if ending == "expired":
+        clock.sleep(3600)
+        tell(record, Absent(), Source.PERSON)
+    else:
+        controls.cancel(staff.operator, record)
+        tell(record, Done(amount=999))
+    assert (stage_of(record).state, case_of(record).next_action) == ("missing", "no_redo")
+    assert not Proposal.objects.exists()
 
 
 def test_a_case_about_our_own_set_up_closes_when_that_is_put_right(notice, clock, staff):
@@ -269,10 +298,11 @@ def test_purging_and_erasing_leave_the_audit_trail_whole(lost, approved, run_out
 
 class TestOwners:
     def test_the_stated_default_comes_before_a_guess_and_the_console_is_warned(self, lost, staff, configure):
-        configure(CASES={"DEFAULT_OWNER": "approver-2", "DEFAULT_TEAM": "platform"})
+        configure(CASES={"DEFAULT_OWNER": "manager", "DEFAULT_TEAM": "platform"})
+        manager = person("manager", "operator")
         case = case_of(lost().record)
-        assert (case.team, case.owner, case.routing) == ("platform", staff.second, "fallback")
-        assert "Nobody is on call for platform, so its cases go to approver-2." in teams.warnings()
+        assert (case.team, case.owner, case.routing) == ("platform", manager, "fallback")
+        assert "Nobody is on call for platform, so its cases go to manager." in teams.warnings()
         teams.hand_over(staff.on_call, "platform", staff.operator, move_cases=False)
         assert (fresh(case).owner, fresh(case.incident).owner) == (staff.operator, staff.operator)
         assert not any("for platform" in each for each in teams.warnings())
@@ -287,7 +317,28 @@ class TestOwners:
         chores.sweep()
         assert (fresh(case).owner, fresh(case.incident).owner) == (root, root)
 
-    @pytest.mark.parametrize("how", ["saved", "updated", "deleted", "leaves", "loses_role", "loses_tenant"])
+    @pytest.mark.parametrize("role", ["read-only", "approver", "administrator"])
+    def test_someone_who_cannot_work_on_a_case_never_gets_one(self, role, lost, configure):
+        configure(CASES={"DEFAULT_OWNER": "onlooker"})
+        onlooker = person("onlooker", role)
+        teams.set_up("operations", on_call=onlooker, escalate_to=onlooker)
+        case = case_of(lost().record)
+        assert (case.owner, case.incident.owner) == (None, None)
+        assert "no user has a role that could take its cases" in teams.warnings()[0]
+        assert "onlooker, is not an active user who can work on cases" in teams.warnings()[1]
+        on_call = person("on-call", "on-call")
+        for give, what in [
+            (triage.assign, case),
+            (incidents.assign, case.incident),
+            (teams.hand_over, "operations"),
+            (teams.set_escalation, "operations"),
+        ]:
+            with pytest.raises(Refused, match="no role that can work on cases"):
+                give(on_call, what, onlooker)
+
+    @pytest.mark.parametrize(
+        "how", ["saved", "updated", "deleted", "leaves", "loses_role", "only_reads", "loses_tenant"]
+    )
     def test_when_the_owner_goes_their_cases_go_to_whoever_is_on_call(
         self, how, lost, staff, django_capture_on_commit_callbacks
     ):
@@ -306,10 +357,12 @@ class TestOwners:
             sweep.run_tasks()
         elif how == "leaves":
             teams.remove_member(staff.admin, "operations", owner)
-        elif how == "loses_role":
-            roles.set_roles(staff.admin, owner, [])
         else:
-            roles.set_tenants(staff.admin, owner, ["other"])
+            with django_capture_on_commit_callbacks(execute=True):
+                if how == "loses_tenant":
+                    roles.set_tenants(staff.admin, owner, ["other"])
+                else:
+                    roles.set_roles(staff.admin, owner, ["read-only"] if how == "only_reads" else [])
         assert (fresh(case).owner, fresh(case).acknowledged_at) == (staff.on_call, None)
 
     def test_a_hand_over_moves_the_duty_cases_and_leaves_those_that_a_person_chose(self, lost, staff):
@@ -323,13 +376,13 @@ class TestOwners:
 
     def test_only_on_call_assigns_to_others_and_only_to_someone_who_can_see_it(self, lost, staff):
         lost(3)
-        teams.set_up("billing", on_call=staff.second)
+        teams.set_up("billing", on_call=staff.operator)
         with pytest.raises(Refused, match="Only the on-call role"):
-            triage.assign(staff.operator, Case.objects.all(), staff.approver)
-        with pytest.raises(Refused, match="customer is deactivated or has no access"):
+            triage.assign(staff.operator, Case.objects.all(), staff.on_call)
+        with pytest.raises(Refused, match="customer is deactivated, or has no role"):
             triage.assign(staff.on_call, Case.objects.all(), person("customer"))
         assert triage.assign(staff.on_call, Case.objects.all(), None, team="billing") == 3
-        assert set(Case.objects.values_list("team", "owner")) == {("billing", staff.second.pk)}
+        assert set(Case.objects.values_list("team", "owner")) == {("billing", staff.operator.pk)}
         assert AuditEntry.objects.filter(action="assign").count() == 3
 
 
