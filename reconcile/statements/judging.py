@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from reconcile import facts as flags
 from reconcile.facts import Facts
@@ -21,8 +21,12 @@ def judge_unmatched(meaning: str) -> str:
     return {OTHER: "bookkeeping", FAILED: "no_effect"}.get(meaning, "unrecorded")
 
 
-def judge(line: Line, facts: Facts, has_amounts: bool) -> str:
-    """The verdict on the one row that speaks for a stage."""
+def gives_back(kind: str) -> bool:
+    return bool(kind and _GIVES_BACK.search(kind))
+
+
+def judge(line: Line, facts: Facts, has_amounts: bool, borrowed: bool = False) -> str:
+    """The verdict on the one row that speaks for a stage. A `borrowed` reference may be its payment's."""
     if line.meaning == UNCLEAR:
         return "unclear"
     effects = facts.effects_under(line.our_reference)
@@ -32,6 +36,8 @@ def judge(line: Line, facts: Facts, has_amounts: bool) -> str:
             return "refund_of"
         if line.meaning == FAILED and line.our_state in (*_IN_DOUBT, State.ACCEPTED, State.DONE):
             return "which_try"  # That its refund failed is no sign that a payment did.
+    if borrowed and line.meaning != FAILED and not _has_our_id(line, effects):
+        return "whose_refund"
     if line.our_amount is not None and line.amount is not None:
         # Files sign an amount by its direction, and stages do not.
         if (abs(line.amount), line.currency) != (abs(line.our_amount), line.our_currency):
@@ -59,7 +65,12 @@ def judge(line: Line, facts: Facts, has_amounts: bool) -> str:
 
 def _may_be_inherited(line: Line, effects: dict[str, int]) -> bool:
     """A refund or dispute is listed under its payment's reference, which may be the stage's."""
-    return bool(line.provider_ref and line.provider_ref not in effects and _GIVES_BACK.search(line.kind))
+    return bool(line.provider_ref and line.provider_ref not in effects and gives_back(line.kind))
+
+
+def _has_our_id(line: Line, effects: dict[str, int]) -> bool:
+    ours = (line.our_provider_ref, line.our_reference, *effects)  # An adopted reference may be the id.
+    return bool(line.provider_ref) and line.provider_ref in ours
 
 
 def _standing(effects: dict[str, int]) -> set[str]:
@@ -75,20 +86,25 @@ def _judge_failure(line: Line, facts: Facts, known: int, named: set[str]) -> str
     return "refused" if line.our_state in _IN_DOUBT and not known else "status"
 
 
-def judge_together(lines: Sequence[Line], facts: Facts, has_amounts: bool) -> dict[int | None, str]:
-    """The verdict on each of several rows that name one stage, by row number."""
+def judge_together(
+    lines: Sequence[Line], facts: Facts, has_amounts: bool, borrowed: Container[int | None]
+) -> dict[int | None, str]:
+    """The verdict on each of several rows that name one stage. Both it and `borrowed` go by row number."""
     verdicts: dict[int | None, str] = {}
     effects: defaultdict[str, list[Line]] = defaultdict(list)
     ours = _direction(lines)
     known = facts.effects_under(lines[0].our_reference)
     # If the stage's own row is a refund too, a second one is its duplicate.
     elsewhere = _standing(known) - {""} and not any(line.provider_ref in known for line in lines)
-    is_payment = elsewhere or any(not _GIVES_BACK.search(line.kind) for line in lines)
+    is_payment = elsewhere or any(not gives_back(line.kind) for line in lines)
+    is_refund = any(gives_back(line.kind) and _has_our_id(line, known) for line in lines)
     for line in lines:
         if (line.amount or 0) * ours < 0 and line.meaning != FAILED:
             verdicts[line.row] = "opposite"
         elif is_payment and _may_be_inherited(line, known):
             verdicts[line.row] = "refund_of"
+        elif line.row in borrowed and not is_refund:
+            verdicts[line.row] = "whose_refund"
         elif line.meaning == UNCLEAR:
             verdicts[line.row] = "unclear"
         else:

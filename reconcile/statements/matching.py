@@ -61,6 +61,9 @@ class Match:
             each.close()
 
     def run(self, progress: Callable[[int], None] = lambda rows: None) -> Self:
+        def beat() -> None:
+            progress(self.reader.rows)
+
         for batch in self.reader:
             if not self.reader.ids:
                 raise Unreadable(
@@ -73,11 +76,11 @@ class Match:
             self._judge(batch)
             if times := list(filter(None, batch.at)):
                 self._times = [min(times + self._times), max(times + self._times)]
-            progress(self.reader.rows)
+            beat()
         self._note_what_is_not_compared()
         if not self._repeated.empty:
-            judge_repeats(self._spool, self._repeated, self._has_amounts, lambda: progress(self.reader.rows))
-        self._find_unlisted(lambda: progress(self.reader.rows))
+            judge_repeats(self._spool, self._repeated, self._has_amounts, self._borrowed, beat)
+        self._find_unlisted(beat)
         return self
 
     def lines(self, *verdicts: str) -> Iterator[Line]:
@@ -123,11 +126,21 @@ class Match:
             else:
                 others[place], doubtful[place] = Line._make((*row, "", *ours, ())), ours[0]
         known = stages.current(doubtful.values())
+        borrowed = self._borrowed([others[place] for place in doubtful])
         for place, stage in doubtful.items():
             line, facts = others[place], known[stage][1] if stage in known else Facts()
-            others[place] = line._replace(verdict=judging.judge(line, facts, self._has_amounts))
+            verdict = judging.judge(line, facts, self._has_amounts, line.row in borrowed)
+            others[place] = line._replace(verdict=verdict)
         self._repeated.add(self._listed.add([*agreed, *doubtful.values()]))
         self._spool.append(batch, agreed, others)
+
+    def _borrowed(self, lines: list[Line]) -> set[int | None]:
+        """The rows of refunds and disputes whose reference may be that of their payment."""
+        kinds = filter(judging.gives_back, {line.kind for line in lines})
+        own = {kind: self.reader.has_own_reference(kind) for kind in kinds}
+        doubted = [line for line in lines if line.reference and not own.get(line.kind, True)]
+        refunds = stages.refunds_among({line.stage or 0 for line in doubted if own[line.kind] is None})
+        return {line.row for line in doubted if line.stage not in refunds}
 
     def _note_what_is_not_compared(self) -> None:
         reader = self.reader

@@ -14,7 +14,13 @@ from .stages import current
 from .verdicts import Line
 
 
-def judge_repeats(spool: Spool, repeated: IdSet, has_amounts: bool, beat: Callable[[], None]) -> None:
+def judge_repeats(
+    spool: Spool,
+    repeated: IdSet,
+    has_amounts: bool,
+    borrowed_among: Callable[[list[Line]], set[int | None]],
+    beat: Callable[[], None],
+) -> None:
     # A file pasted in twice repeats every row, so they are brought together in a scratch database on disk.
     with closing(sqlite3.connect("")) as scratch:
         scratch.execute("CREATE TABLE line (stage, chunk, place, data)")
@@ -27,9 +33,11 @@ def judge_repeats(spool: Spool, repeated: IdSet, has_amounts: bool, beat: Callab
             beat()
         by_stage = groupby(scratch.execute("SELECT * FROM line ORDER BY stage, chunk, place"), itemgetter(0))
         while some := {stage: list(rows) for stage, rows in islice(by_stage, 1000)}:
+            loaded = {stage: [_load(row[3]) for row in rows] for stage, rows in some.items()}
+            borrowed = borrowed_among([line for lines in loaded.values() for line in lines])
             for stage, (ours, facts) in current(some).items():
-                lines = [_load(row[3]).beside(ours) for row in some[stage]]
-                verdicts = judge_together(lines, facts, has_amounts)
+                lines = [line.beside(ours) for line in loaded[stage]]
+                verdicts = judge_together(lines, facts, has_amounts, borrowed)
                 new = [_dump(line._replace(verdict=verdicts[line.row])) for line in lines]
                 judged = [(*row[1:], line) for row, line in zip(some[stage], new, strict=True)]
                 scratch.executemany("INSERT INTO judged VALUES (?, ?, ?, ?)", judged)

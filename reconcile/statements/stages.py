@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from reconcile import registry
 from reconcile.engine.clock import as_datetime
@@ -127,6 +127,13 @@ def current(ids: Collection[int]) -> dict[int, tuple[Ours, Facts]]:
     """These stages as they are now."""
     rows = Stage.objects.filter(id__in=among(ids, "bigint")).values_list(*COLUMNS, "known") if ids else []
     return {row[0]: (row[:-1], Facts.load(row[-1])) for row in rows}
+
+
+def refunds_among(ids: Collection[int]) -> set[int]:
+    """Those that are declared under the name of a refund."""
+    named = Q(name__icontains="refund") | Q(operation__name__icontains="refund")
+    found = Stage.objects.filter(named, id__in=among(ids, "bigint"))
+    return set(found.values_list("id", flat=True)) if ids else set()
 
 
 def unlisted(scope: Scope, listed: IdSet, start: float, end: float) -> Iterator[tuple[Ours, float, float]]:

@@ -58,6 +58,11 @@ VERDICTS = {
     "no_amount": Verdict(Group.DIFFERS, _("The row has no amount to compare."), case=True),
     "unclear": Verdict(Group.DIFFERS, _("What this status means is not known."), case=True),
     "which_try": Verdict(Group.DIFFERS, _("A try failed, but it may not be the only one."), case=True),
+    "whose_refund": Verdict(
+        Group.DIFFERS,
+        _("It is a refund or dispute, and the reference may be that of its payment."),
+        case=True,
+    ),
     "contradictory": Verdict(
         Group.DIFFERS, _("The file says both that it failed and that it did not."), case=True
     ),

@@ -11,6 +11,8 @@ from reconcile.statements import neighbours
 from reconcile.statements.reading import tables
 from reconcile.states import Source
 
+from .shop import open_cases
+
 FAULTS = {"done": None, "unknown": "drop_reply", "failed": "reject"}
 
 
@@ -244,3 +246,38 @@ def test_a_refund_or_dispute_is_not_taken_for_the_payment_whose_reference_it_bea
     header = "balance_transaction_id,currency,gross,reporting_category,source_id,payment_metadata[reference]"
     assert shop.match(save("\n".join([header, *lines])), "--apply")["verdicts"] == verdicts
     assert shop.stage("a").state == state
+
+
+STRIPE = "balance_transaction_id,currency,reporting_category,gross,source_id,"
+PAYPAL = "Date,Time,Status,Currency,Type,Gross,Transaction ID,Invoice Number"
+
+
+@pytest.mark.parametrize(
+    ("name", "header", "rows", "verdicts"),
+    [
+        ("pay", STRIPE + "payment_metadata[ref]", ["refund,-10.00,re_x"], {"whose_refund": 1}),
+        ("pay", STRIPE + "payment_metadata[ref]", ["refund,-4.00,"], {"whose_refund": 1}),
+        ("pay", STRIPE + "payment_metadata[ref]", ["dispute,-10.00,du_x"], {"whose_refund": 1}),
+        ("pay", PAYPAL, ["Payment Refund,-10.00,X1"], {"whose_refund": 1}),
+        ("pay", PAYPAL, ["Payment Refund,-4.00,X1", "Payment Refund,-6.00,X2"], {"whose_refund": 2}),
+        ("refund", STRIPE + "payment_metadata[ref]", ["refund,-10.00,re_x"], {"whose_refund": 1}),
+        ("refund", PAYPAL, ["Payment Refund,-10.00,X1"], {"happened": 1}),
+        ("refund", PAYPAL, ["Payment Refund,-10.00,X1", "Payment Refund,-10.00,X2"], {"duplicate": 2}),
+        ("pay", STRIPE + "refund_metadata[ref]", ["refund,-10.00,re_x"], {"happened": 1}),
+    ],
+)
+def test_a_refunds_row_settles_an_unknown_only_if_the_reference_is_its_own(
+    name, header, rows, verdicts, shop, notice
+):
+    money = {"amount": "amount", "currency": "currency"}
+    shop.operation, shop.account = notice("neither", name=name, stage=money)
+    reference = shop.refund("a", "drop_reply").reference
+    start = "2026-03-04,10:00:00,Completed,EUR" if header == PAYPAL else "txn,eur"
+    path = shop.save("\n".join([header, *(f"{start},{each},{reference}" for each in rows)]))
+    assert shop.match(path, "--provider", name, "--apply")["verdicts"] == verdicts
+    stage = shop.stage("a")
+    if "whose_refund" in verdicts:
+        assert (stage.state, stage.provider_ref) == ("unknown", "")
+        assert ("a", "differs") in open_cases()
+    else:
+        assert stage.state == "done"

@@ -64,6 +64,16 @@ class Reader:
             else self.layout.title
         )
 
+    def has_own_reference(self, kind: str) -> bool | None:
+        """Whether a refund or dispute bears its own reference, or its payment's. None if that is open."""
+        if self.layout.kind_is(self.layout.refunds, kind) and self._sets_refunds_apart("reference"):
+            return True
+        heading = self.header.words[self.columns["reference"]] if "reference" in self.columns else ""
+        return True if heading.startswith("refund") else False if heading.startswith("payment") else None
+
+    def _sets_refunds_apart(self, field: str) -> bool:
+        return f"refund_{field}" in self.columns or self.layout is layouts.ADYEN
+
     def __iter__(self) -> Iterator[Batch]:
         self._prepare()
         # The count of lines is only a hint, but it lets a file that is far too long fail before any work.
@@ -167,7 +177,7 @@ class Reader:
         own = []
         for field in ("reference", "provider_ref"):
             column = ids.get(field, blank)
-            if refunds and (f"refund_{field}" in ids or self.layout is layouts.ADYEN):
+            if refunds and self._sets_refunds_apart(field):
                 choices = zip(kind, ids.get(f"refund_{field}", blank), column, strict=True)
                 column = [refund if name in refunds else payment for name, refund, payment in choices]
             if second := ids.get(f"second_{field}"):
