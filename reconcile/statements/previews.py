@@ -14,7 +14,7 @@ from . import mappings, parts, plans
 from .conf import settings
 from .matching import Match, Period
 from .reading import Options, Reader, Unreadable
-from .reading.headers import Header
+from .reading.columns import suggest_columns
 from .reading.messages import dump
 from .reading.problems import Notes
 from .stages import Scope
@@ -132,9 +132,9 @@ def _header_of(reader: Reader | None) -> dict[str, Any]:
     """What the mapping step shows: the columns, a few rows, and the choices now in force."""
     if reader is None:
         return {}
-    header: Header = reader.header
+    header = reader.header
     labels = [header.label(index) for index in range(len(header.names))]
-    columns = reader.columns or header.suggest(Notes())
+    columns = reader.columns or suggest_columns(header, Notes())
     sample = [row for row in header.below if any(row)][:SAMPLE_ROWS]
     return {
         "signature": header.signature,

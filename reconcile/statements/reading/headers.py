@@ -1,22 +1,20 @@
-"""Finds the header among a file's first rows, and decides which column holds which field."""
+"""Finds the header among a file's first rows."""
 
 import hashlib
 import re
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property
 
 from reconcile.money import is_currency
 
 from . import layouts
 from .cells import tidy, word
 from .currencies import currencies_of
-from .layouts import Layout
 from .messages import say
 from .options import Options
-from .problems import Notes, Unreadable, quoted
-from .statuses import MEANINGS
+from .problems import Unreadable, quoted
 from .tables import Rows, Table
 from .zones import names_a_zone, split_zone
 
@@ -27,17 +25,6 @@ _KNOWN = {
     for names in layout.columns.values()
     for name in names
 }
-_FIELDS: dict[str, str] = {
-    "reference": say("reference"),
-    "status": say("status"),
-    "amount": say("amount"),
-    "currency": say("currency"),
-    "date": say("date"),
-}
-
-
-def _either(one: object, other: object) -> str:
-    return say("%(one)s or the %(other)s", one=one, other=other)
 
 
 def split_currency(header: str) -> tuple[str, str]:
@@ -95,114 +82,6 @@ class Header:
         return Unreadable(
             say("%(cause)s Choose the columns among %(names)s.", cause=cause, names=listed), option="columns"
         ).at(self.row)
-
-    def layout(self) -> Layout:
-        present = {*self.words, *map(word, self.names)}
-        if "providerref" not in present and "reference" not in present:
-            for layout in layouts.PROVIDERS:
-                marked = not layout.marks or present.intersection(layout.marks)
-                if marked and all(present.intersection(layout.columns[name]) for name in layout.needs):
-                    return layout
-        return layouts.PLAIN
-
-    def suggest(self, notes: Notes) -> dict[str, int]:
-        """The column of each field that the layout recognises."""
-        layout, found = self.layout(), {}
-        for field, known in layout.columns.items():
-            for name in known:
-                if indexes := [index for index, bare in enumerate(self.words) if bare == name]:
-                    # Stripe gives each time twice, and only `created_utc` says in which zone.
-                    found[field] = max(indexes, key=lambda index: bool(split_zone(self.names[index])[1]))
-                    break
-        for field, pattern in layout.metadata.items():
-            if (index := self._metadata(pattern, notes)) is not None:
-                found[field] = index
-        if "date" not in found and "time" in found:
-            found["date"] = found.pop("time")
-        return found
-
-    def columns(self, options: Options, notes: Notes) -> dict[str, int]:
-        chosen = options.columns
-        found = self.suggest(Notes() if "reference" in chosen else notes)
-        for field, label in chosen.items():
-            index = self.index(label) if label else None
-            if index != found.get(field):
-                dropped = {field, f"refund_{field}", f"second_{field}"}
-                found = {f: i for f, i in found.items() if f not in dropped and (i != index or f in chosen)}
-                found |= {} if index is None else {field: index}
-        if "amount" in found:
-            sides = {"debit", "credit"}
-            unwanted = {"amount"} if any(map(chosen.get, sides)) and not chosen.get("amount") else sides
-            found = {field: index for field, index in found.items() if field not in unwanted}
-        self._check(found, chosen, notes)
-        return found
-
-    def _check(self, found: dict[str, int], chosen: dict[str, str], notes: Notes) -> None:
-        for field, index in found.items():
-            bare = self.words[index]
-            rivals = [name for name, other in zip(self.names, self.words, strict=True) if other == bare]
-            repeated = self.label(index).startswith("#") or (len(rivals) > 1 and field == "amount")
-            if repeated and field not in chosen:
-                raise self.problem(
-                    say(
-                        "More than one column could be the %(field)s: %(name)s.",
-                        field=_FIELDS.get(field, field),
-                        name=quoted(self.names[index]),
-                    )
-                )
-        if self.layout() is not layouts.PLAIN:
-            return
-        if "reference" not in found and "provider_ref" not in found:
-            raise self.problem(say("No column is known to hold our reference or the provider's id."))
-        if "status" not in found and "status" not in chosen:
-            # Without a status every row counts as done, the failed ones too.
-            for index, name in enumerate(self.names):
-                if index not in found.values() and self._may_hold_statuses(index):
-                    raise self.problem(say("The column %(name)s may hold the status.", name=quoted(name)))
-        unused = [name for index, name in enumerate(self.names) if name and index not in found.values()]
-        missing = [
-            field for field in ("status", "amount", "date") if field not in found and field not in chosen
-        ]
-        if "amount" in missing and ("debit" in found or "credit" in found):
-            missing.remove("amount")
-        if unused and missing:
-            cause = say(
-                "No column is known to hold the %(field)s.",
-                field=reduce(_either, [_FIELDS[f] for f in missing]),
-            )
-            if not chosen and (len(missing) == 3 or ("amount" in missing and "currency" in found)):
-                raise self.problem(cause)
-            notes.add(
-                say(
-                    "%(cause)s These columns were not read: %(names)s.",
-                    cause=cause,
-                    names=", ".join(map(quoted, unused[:20])),
-                )
-            )
-
-    def _may_hold_statuses(self, index: int) -> bool:
-        cells = {word(row[index]) for row in self.below if index < len(row)} - {""}
-        named = self.words[index].endswith(("status", "outcome", "result"))
-        return bool(cells) and (named or cells <= MEANINGS.keys())
-
-    def _metadata(self, pattern: str, notes: Notes) -> int | None:
-        keys = {
-            index: match[match.lastindex or 0]
-            for index, name in enumerate(self.names)
-            if (match := re.fullmatch(pattern, word(name)))
-        }
-        for likely in ("^reconcile", "^(our)?ref(erence)?$", "ref(erence)?(id)?$", ""):
-            if len(indexes := [index for index, key in keys.items() if re.search(likely, key)]) == 1:
-                return indexes[0]
-        if keys:
-            names = ", ".join(quoted(self.names[index]) for index in keys)
-            notes.add(
-                say(
-                    "Our reference could be in any of %(names)s. None was read: choose its column.",
-                    names=names,
-                )
-            )
-        return None
 
     def stated_zone(self, columns: dict[str, int]) -> str:
         """The zone in the header of the date or time, or in a line such as "Time zone: UTC" above it."""

@@ -15,6 +15,7 @@ from . import layouts, statuses
 from .amounts import Amounts
 from .batches import Batch
 from .cells import convert_repeating, tidy, word
+from .columns import choose_columns, layout_of
 from .currencies import parse_currency
 from .dates import Dates
 from .headers import find_header, split_currency
@@ -49,7 +50,7 @@ class Reader:
             self.options = merged
             self.notes.add(say("The choices saved for files with these headers were used."))
         self.table = self.header.table
-        self.layout = self.header.layout()
+        self.layout = layout_of(self.header)
         self.columns: dict[str, int] = {}
         self.rows = 0
         self.unclear: set[str] = set()  # Some of the statuses whose meaning is not known.
@@ -91,7 +92,7 @@ class Reader:
 
     def _prepare(self) -> None:
         options, notes, encoding = self.options, self.notes, self.table.encoding
-        self.columns = self.header.columns(options, notes)
+        self.columns = choose_columns(self.header, options, notes)
         self.sieve = Sieve(self.header, self.columns, notes)
         money = [self.header.names[index] for index in sorted(self.sieve.amounts)]
         self.amounts = Amounts(

@@ -1,0 +1,138 @@
+"""Decides which column holds which field."""
+
+import re
+from functools import reduce
+
+from . import layouts
+from .cells import word
+from .headers import Header
+from .layouts import Layout
+from .messages import say
+from .options import Options
+from .problems import Notes, quoted
+from .statuses import MEANINGS
+from .zones import split_zone
+
+_FIELDS: dict[str, str] = {
+    "reference": say("reference"),
+    "status": say("status"),
+    "amount": say("amount"),
+    "currency": say("currency"),
+    "date": say("date"),
+}
+
+
+def _either(one: object, other: object) -> str:
+    return say("%(one)s or the %(other)s", one=one, other=other)
+
+
+def layout_of(header: Header) -> Layout:
+    present = {*header.words, *map(word, header.names)}
+    if "providerref" not in present and "reference" not in present:
+        for layout in layouts.PROVIDERS:
+            marked = not layout.marks or present.intersection(layout.marks)
+            if marked and all(present.intersection(layout.columns[name]) for name in layout.needs):
+                return layout
+    return layouts.PLAIN
+
+
+def suggest_columns(header: Header, notes: Notes) -> dict[str, int]:
+    """The column of each field that the layout recognises."""
+    layout, found = layout_of(header), {}
+    for field, known in layout.columns.items():
+        for name in known:
+            if indexes := [index for index, bare in enumerate(header.words) if bare == name]:
+                # Stripe gives each time twice, and only `created_utc` says in which zone.
+                found[field] = max(indexes, key=lambda index: bool(split_zone(header.names[index])[1]))
+                break
+    for field, pattern in layout.metadata.items():
+        if (index := _metadata(header, pattern, notes)) is not None:
+            found[field] = index
+    if "date" not in found and "time" in found:
+        found["date"] = found.pop("time")
+    return found
+
+
+def choose_columns(header: Header, options: Options, notes: Notes) -> dict[str, int]:
+    chosen = options.columns
+    found = suggest_columns(header, Notes() if "reference" in chosen else notes)
+    for field, label in chosen.items():
+        index = header.index(label) if label else None
+        if index != found.get(field):
+            dropped = {field, f"refund_{field}", f"second_{field}"}
+            found = {f: i for f, i in found.items() if f not in dropped and (i != index or f in chosen)}
+            found |= {} if index is None else {field: index}
+    if "amount" in found:
+        sides = {"debit", "credit"}
+        unwanted = {"amount"} if any(map(chosen.get, sides)) and not chosen.get("amount") else sides
+        found = {field: index for field, index in found.items() if field not in unwanted}
+    _check(header, found, chosen, notes)
+    return found
+
+
+def _check(header: Header, found: dict[str, int], chosen: dict[str, str], notes: Notes) -> None:
+    for field, index in found.items():
+        bare = header.words[index]
+        rivals = [name for name, other in zip(header.names, header.words, strict=True) if other == bare]
+        repeated = header.label(index).startswith("#") or (len(rivals) > 1 and field == "amount")
+        if repeated and field not in chosen:
+            raise header.problem(
+                say(
+                    "More than one column could be the %(field)s: %(name)s.",
+                    field=_FIELDS.get(field, field),
+                    name=quoted(header.names[index]),
+                )
+            )
+    if layout_of(header) is not layouts.PLAIN:
+        return
+    if "reference" not in found and "provider_ref" not in found:
+        raise header.problem(say("No column is known to hold our reference or the provider's id."))
+    if "status" not in found and "status" not in chosen:
+        # Without a status every row counts as done, the failed ones too.
+        for index, name in enumerate(header.names):
+            if index not in found.values() and _may_hold_statuses(header, index):
+                raise header.problem(say("The column %(name)s may hold the status.", name=quoted(name)))
+    unused = [name for index, name in enumerate(header.names) if name and index not in found.values()]
+    missing = [field for field in ("status", "amount", "date") if field not in found and field not in chosen]
+    if "amount" in missing and ("debit" in found or "credit" in found):
+        missing.remove("amount")
+    if unused and missing:
+        cause = say(
+            "No column is known to hold the %(field)s.",
+            field=reduce(_either, [_FIELDS[f] for f in missing]),
+        )
+        if not chosen and (len(missing) == 3 or ("amount" in missing and "currency" in found)):
+            raise header.problem(cause)
+        notes.add(
+            say(
+                "%(cause)s These columns were not read: %(names)s.",
+                cause=cause,
+                names=", ".join(map(quoted, unused[:20])),
+            )
+        )
+
+
+def _may_hold_statuses(header: Header, index: int) -> bool:
+    cells = {word(row[index]) for row in header.below if index < len(row)} - {""}
+    named = header.words[index].endswith(("status", "outcome", "result"))
+    return bool(cells) and (named or cells <= MEANINGS.keys())
+
+
+def _metadata(header: Header, pattern: str, notes: Notes) -> int | None:
+    keys = {
+        index: match[match.lastindex or 0]
+        for index, name in enumerate(header.names)
+        if (match := re.fullmatch(pattern, word(name)))
+    }
+    for likely in ("^reconcile", "^(our)?ref(erence)?$", "ref(erence)?(id)?$", ""):
+        if len(indexes := [index for index, key in keys.items() if re.search(likely, key)]) == 1:
+            return indexes[0]
+    if keys:
+        names = ", ".join(quoted(header.names[index]) for index in keys)
+        notes.add(
+            say(
+                "Our reference could be in any of %(names)s. None was read: choose its column.",
+                names=names,
+            )
+        )
+    return None
