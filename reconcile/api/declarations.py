@@ -13,12 +13,12 @@ from urllib.parse import urlsplit
 
 from reconcile import registry
 from reconcile.api.callbacks import Callbacks
+from reconcile.cases.grouping import INTERNAL_PREFIX
 from reconcile.definitions import Provider
 from reconcile.errors import DefinitionError
 from reconcile.operation import Operation
 
 POLL = "poll"
-RESERVED = "reconcile."  # Reconcile's own operations, such as alerts, are not for others to start or stop.
 
 Reader = Callable[[Any], Any]
 
@@ -127,7 +127,7 @@ _REQUIRED = {
 
 def host_operations() -> list[str]:
     """The names of those that the project has declared, here or in Python."""
-    return sorted({name for name, _ in registry.operations if not name.startswith(RESERVED)})
+    return sorted({name for name, _ in registry.operations if not name.startswith(INTERNAL_PREFIX)})
 
 
 def load(path: Path) -> list[Operation]:

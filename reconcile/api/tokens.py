@@ -16,7 +16,6 @@ from reconcile.identity import checked_text
 from reconcile.models.api import Token
 
 PREFIX = "rct_"
-COMMAND_LINE = "command line"
 NOTE_USE_EVERY = timedelta(minutes=1)
 
 
@@ -56,14 +55,14 @@ def create(
     except IntegrityError:
         raise InvalidInput(f"There is a token named {name!r}. Revoke it, or choose another name.") from None
     owner_pk = str(owner.pk) if owner else ""  # A name in the details could never be erased.
-    audit.record(COMMAND_LINE, "create_token", target=name, scopes=token.scopes, owner_pk=owner_pk)
+    audit.record(audit.COMMAND_LINE, "create_token", target=name, scopes=token.scopes, owner_pk=owner_pk)
     return token, secret
 
 
 def revoke(name: str) -> None:
     if not Token.objects.filter(name=name, revoked_at=None).update(revoked_at=clock.now()):
         raise InvalidInput(f"There is no token named {name!r} to revoke.")
-    audit.record(COMMAND_LINE, "revoke_token", target=name)
+    audit.record(audit.COMMAND_LINE, "revoke_token", target=name)
 
 
 def recognise(secret: str) -> Token | None:

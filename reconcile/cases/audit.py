@@ -7,6 +7,8 @@ from reconcile.cases.access import User, name_of
 from reconcile.engine import clock, rows
 from reconcile.models.access import AuditEntry
 
+COMMAND_LINE = "command line"  # The actor where no user is named.
+
 _COLUMNS = {
     "tenant": None,
     "operation_id": None,
@@ -15,6 +17,10 @@ _COLUMNS = {
     "proposal_id": None,
     "target": "",
 }
+
+
+def actor_name(user: User | str) -> str:
+    return user[:200] if isinstance(user, str) else name_of(user)
 
 
 def record(user: User | str, action: str, **about: Any) -> None:
@@ -26,8 +32,8 @@ def record(user: User | str, action: str, **about: Any) -> None:
 
 
 def record_many(user: User | str, action: str, abouts: Iterable[dict[str, Any]]) -> None:
-    actor, pk = (user[:200], "") if isinstance(user, str) else (name_of(user), str(user.pk))
-    shared = {"at": clock.now(), "actor": actor, "actor_pk": pk, "action": action}
+    pk = "" if isinstance(user, str) else str(user.pk)
+    shared = {"at": clock.now(), "actor": actor_name(user), "actor_pk": pk, "action": action}
     entries = [
         {
             **shared,

@@ -50,11 +50,6 @@ def obstacle(proposal: Proposal) -> str:
     return proposer_obstacle(proposal) or ("approver_lost_access" if unmet(proposal) else "")
 
 
-def why_not_run(proposal: Proposal) -> str:
-    """For a registered action whose work goes on after its approval."""
-    return words.why(obstacle(Proposal.objects.get(id=proposal.id)))
-
-
 def _checked(proposal: Proposal) -> str:
     """The host's authentication backends run here. Their error would undo the worker's whole turn."""
     try:

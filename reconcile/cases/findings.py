@@ -1,4 +1,4 @@
-"""Cases that no stage's concern stands behind, such as a statement's findings and breaks in a ledger."""
+"""Cases that no stage's concern stands behind, such as a statement's findings."""
 
 import hashlib
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ from typing import Any
 
 from django.db import IntegrityError, transaction
 
-from reconcile.cases import grouping, locks, opening
+from reconcile.cases import opening
 from reconcile.engine import clock, rows
 from reconcile.errors import InvalidInput
 from reconcile.identity import checked_text
@@ -36,7 +36,6 @@ class Finding:
     currency: str = ""
     details: dict[str, Any] = field(default_factory=dict)
     stage_id: int | None = None
-    link: str = ""  # A path in the console. It is kept as `details["link"]`.
 
 
 def _stored_key(key: str) -> str:
@@ -78,7 +77,7 @@ def _row(key: str, finding: Finding, stage: Stage | None, now: datetime) -> rows
         "reason": finding.reason[:40],
         "next_action": "investigate",
         "summary": scrub(finding.summary)[:500],
-        "details": scrub_json({**finding.details, **({"link": finding.link} if finding.link else {})}),
+        "details": scrub_json(finding.details),
         "tenant": checked_text(finding.tenant, "tenant"),
         "team": finding.team,
         "provider": finding.provider[:60],
@@ -94,13 +93,3 @@ def _row(key: str, finding: Finding, stage: Stage | None, now: datetime) -> rows
     return {
         name: inherited.get(name, value) if value in ("", None) else value for name, value in given.items()
     }
-
-
-@transaction.atomic
-def clear(keys: Iterable[str]) -> int:
-    """Close the cases of findings that no longer hold."""
-    cases = locks.cases(Case.objects.exclude(key="").filter(key__in=[_stored_key(key) for key in keys]))
-    now, found = clock.now(), Case.objects.filter(id__in=[case.id for case in cases])
-    found.update(closed_at=now, resolution=Case.Resolution.CLEARED)
-    grouping.resolve_emptied(now, [case.incident_id for case in cases])
-    return len(cases)

@@ -6,7 +6,6 @@ from typing import Any
 
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
-from reconcile import registry
 from reconcile.cases import locks, options, routing
 from reconcile.engine import rows, wake
 from reconcile.models import Gate
@@ -97,8 +96,7 @@ def ended_outages() -> QuerySet[Incident]:
 def raise_outages(now: datetime) -> None:
     router = routing.Router()
     for provider in sorted(new_outages().values_list("provider", flat=True)):
-        teams = [each.operation.team for each in registry.handlers.values() if each.provider_name == provider]
-        team = routing.team_name(next(filter(None, teams), ""))
+        team = routing.team_of_provider(provider)
         owner = router.route(team, None)[0]
         first = {"reason": OUTAGE, "provider": provider, "team": team, "owner_id": owner and owner.pk}
         incident = _collecting(cause_of(OUTAGE, provider, ""), now, first)

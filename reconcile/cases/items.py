@@ -46,6 +46,12 @@ def item_for(stage: Stage, risk: str, risk_why: str) -> Item:
     )
 
 
+def taken(stage_ids: list[int]) -> set[int | None]:
+    """Those that are in a proposal already. A draft of the engine's gives way."""
+    held = Item.objects.filter(stage_id__in=stage_ids, ended_at=None).exclude(proposal__state="draft")
+    return set(held.values_list("stage_id", flat=True))
+
+
 def insert(items: Iterable[Item]) -> None:
     columns = [each.attname for each in Item._meta.fields if not each.primary_key]
     rows.insert(Item, [{column: getattr(item, column) for column in columns} for item in items])

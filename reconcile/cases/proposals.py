@@ -61,7 +61,7 @@ def why_not_propose(
     """For this stage alone. `siblings` are all the stages of its operation by name, if they are at hand."""
     if why := access.why_not_in(user, "propose", stage.tenant):
         return why
-    if stage.state not in ("waiting", "ready") and selection.taken([stage.id]):
+    if stage.state not in ("waiting", "ready") and items.taken([stage.id]):
         return words.why("in_proposal")
     siblings = siblings or selection.siblings_of([stage])[stage.operation_id]
     code = selection.assess(stage, siblings, action, params or {}, clock.time_now()).obstacle
@@ -183,10 +183,8 @@ def propose_action(
     now, reason = clock.now(), notes.checked(reason)
     proposal = Proposal(action=name, params=params, key=key, tenant=tenant, state=State.DRAFT, created_at=now)
     proposal.count, proposal.operation_names, proposal.risk = count, sorted(operation_names), str(risk)
-    proposal.totals, proposal.reason = (
-        {code.upper(): abs(each) for code, each in (totals or {}).items()},
-        reason,
-    )
+    proposal.totals = {code.upper(): abs(each) for code, each in (totals or {}).items()}
+    proposal.reason = reason
     try:
         with transaction.atomic():
             proposal.save()

@@ -10,7 +10,7 @@ from django.db import DatabaseError
 from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 
-from reconcile import logs
+from reconcile import logs, registry
 from reconcile.cases import access, locks, options, roles
 from reconcile.cases.access import User
 from reconcile.models.cases import Case, Incident, Membership, Team
@@ -18,6 +18,12 @@ from reconcile.models.cases import Case, Incident, Membership, Team
 
 def team_name(declared: str) -> str:
     return declared.strip()[:100] or options.cases().default_team
+
+
+def team_of_provider(provider: str) -> str:
+    """What belongs to no stage goes to the team of the first operation that calls the provider."""
+    teams = (each.operation.team for each in registry.handlers.values() if each.provider_name == provider)
+    return team_name(next(filter(None, teams), ""))
 
 
 def may_own(user: User, tenant: str | None) -> bool:

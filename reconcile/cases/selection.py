@@ -114,12 +114,6 @@ def siblings_of(stages: list[Stage]) -> dict[int, Siblings]:
     return found
 
 
-def taken(stage_ids: list[int]) -> set[int | None]:
-    """Those that are in a proposal already. A draft of the engine's gives way."""
-    held = Item.objects.filter(stage_id__in=stage_ids, ended_at=None).exclude(proposal__state="draft")
-    return set(held.values_list("stage_id", flat=True))
-
-
 def preview(
     user: User, stages: locks.Selection, action: str = actions.REDO, params: dict[str, Any] | None = None
 ) -> Preview:
@@ -129,7 +123,7 @@ def preview(
     found = controls.visible_stages(user, ids, limit)
     if params.get("provider_ref") and len(found) > 1:
         raise Refused(_("A provider's id names one effect, so it can be recorded for one stage only."))
-    siblings, held, time = siblings_of(found), taken(ids), clock.time_now()
+    siblings, held, time = siblings_of(found), items.taken(ids), clock.time_now()
     chosen: dict[int, Item] = {}
     excluded = [Exclusion(each, None, "gone") for each in sorted(set(ids) - {stage.id for stage in found})]
     coming: set[int] = set()

@@ -8,12 +8,23 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 
-from reconcile.cases import access, audit, drafts, grouping, locks, notes, opening, options, routing, words
+from reconcile.cases import (
+    access,
+    audit,
+    drafts,
+    grouping,
+    items,
+    locks,
+    notes,
+    opening,
+    options,
+    routing,
+    words,
+)
 from reconcile.cases.access import User
 from reconcile.engine import clock, rows
 from reconcile.errors import Refused
 from reconcile.models.cases import Case, Note, Team
-from reconcile.models.proposals import Item
 from reconcile.states import State
 
 MAX_AT_ONCE = 20_000
@@ -132,9 +143,7 @@ def close(user: User, cases: locks.Selection, note: str) -> int:
     """As "accepted unknown" where the stage is unknown, and otherwise as "reviewed". No state changes."""
     taken, now = _take(user, cases, lambda case: why_not_close(user, case)), clock.now()
     text, name = notes.checked(note, _("Say why the case can be closed.")), access.name_of(user)
-    stage_ids = [case.stage_id for case in taken if case.stage_id]
-    waiting = Item.objects.filter(stage_id__in=stage_ids, ended_at=None).exclude(proposal__state="draft")
-    proposed = set(waiting.values_list("stage_id", flat=True))
+    proposed = items.taken([case.stage_id for case in taken if case.stage_id])
     if not (taken := [case for case in taken if case.stage_id not in proposed]):
         raise Refused(_("A proposal for it is open. Let that finish, or revoke it first."))
     drafts.discard([case.stage_id for case in taken if case.stage_id], "case_closed", now)

@@ -10,10 +10,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from django.contrib.auth import get_user_model
 from django.core.management.base import CommandError, OutputWrapper
 
-from reconcile.cases import access
+from reconcile.cases import access, audit, routing
 from reconcile.engine import inline
 from reconcile.models.statements import Statement
 from reconcile.statements import arguments, desk, jobs, mappings, printing, reports
@@ -85,12 +84,7 @@ def _match(path: Path, options: Namespace, out: OutputWrapper) -> None:
         if options.report:
             _write_report(match, options.report, path)
         if options.save_mapping:
-            mappings.save(
-                scope,
-                reader.header.signature,
-                reader.options,
-                user if isinstance(user, str) else access.name_of(user),
-            )
+            mappings.save(scope, reader.header.signature, reader.options, audit.actor_name(user))
         outcome = _apply(match, user, Path(options.file).name) if options.apply else {}
     if options.json:
         groups = {group: [each.as_json() for each in lines] for group, lines in shown.items()}
@@ -103,9 +97,8 @@ def _match(path: Path, options: Namespace, out: OutputWrapper) -> None:
 
 def _user(name: str | None) -> access.User | str:
     if not name:
-        return "command line"
-    model = get_user_model()
-    if user := model._default_manager.filter(**{model.USERNAME_FIELD: name}).first():
+        return audit.COMMAND_LINE
+    if user := routing.user_named(name):
         return user
     raise CommandError(f"No user is named {name!r}.")
 

@@ -204,9 +204,8 @@ class S3(Provider):
         """The content, a part at a time. It raises if the object is replaced meanwhile."""
         for start in range(0, stored.size, self.part_size):
             span = f"bytes={start}-{min(start + self.part_size, stored.size) - 1}"
-            yield self._ask(call, "get_object", Key=stored.key, Range=span, IfMatch=stored.etag)[
-                "Body"
-            ].read()
+            part = self._ask(call, "get_object", Key=stored.key, Range=span, IfMatch=stored.etag)
+            yield part["Body"].read()
 
     def open(self, key: str) -> IO[bytes]:
         """A stream of the content, for a view. It is no part of a call, so no rate limit holds it."""

@@ -70,11 +70,7 @@ class Smtp(Provider):
         try:
             message["From"], message["Subject"] = sender or self.sender, subject
             message["To"] = to if isinstance(to, str) else ", ".join(to)
-        except (
-            ValueError,
-            IndexError,
-            AttributeError,
-        ):  # The last two are how the parser meets bad addresses.
+        except (ValueError, IndexError, AttributeError):  # The parser meets bad addresses with the last two.
             return Rejected("Not sent: a header holds a line break or an address that cannot be read.")
         message.set_content(text)
         if html:

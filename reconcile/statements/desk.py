@@ -103,9 +103,7 @@ def apply_match(user: User | str, name: str, found: "Match") -> tuple[Statement 
     """Applies a match made on the command line. If it brings nothing new, nothing of it is kept."""
     if not isinstance(user, str):
         access.require(why_not_handle(user, found.scope.tenant))
-    statement = _new(
-        user if isinstance(user, str) else access.name_of(user), name, found.scope, state=State.MATCHING
-    )
+    statement = _new(audit.actor_name(user), name, found.scope, state=State.MATCHING)
     previews.keep(statement, found)
     proposal = approval.open_proposal(statement)
     if proposal or not statement.summary["plan"]["parts"]:

@@ -13,7 +13,7 @@ from django.db import transaction
 from django.utils import translation
 
 from reconcile import registry
-from reconcile.cases import findings
+from reconcile.cases import findings, routing
 from reconcile.engine import evidence
 from reconcile.engine.unit import unit_of_work
 from reconcile.models import Evidence, Stage
@@ -132,7 +132,7 @@ def _finding(statement: Statement, line: Line) -> findings.Finding:
         _REASONS[line.group],
         summary=f"{place}{f' ({name[:200]})' if name else ''}: {VERDICTS[line.verdict].text}",
         tenant=statement.tenant,
-        team="" if line.stage else _team_of(statement.provider),
+        team="" if line.stage else routing.team_of_provider(statement.provider),
         provider=statement.provider,
         stage_id=line.stage,
         amount=amount and abs(amount),
@@ -146,9 +146,3 @@ def definitions_on(provider: str) -> list[str]:
     return sorted(
         {stage.operation.name for stage in registry.handlers.values() if stage.provider_name == provider}
     )
-
-
-def _team_of(provider: str) -> str:
-    """What belongs to no stage goes to the team of the first operation that calls the provider."""
-    teams = (stage.operation.team for stage in registry.handlers.values() if stage.provider_name == provider)
-    return next(filter(None, teams), "")

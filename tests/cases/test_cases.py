@@ -273,8 +273,7 @@ def test_a_finding_opens_one_case_ever_and_outlives_its_stage_being_well(notice,
     case = findings.open_one(found[1])
     assert (case.tenant, case.operation, case.owner, case.closed_at) == ("acme", record, staff.on_call, None)
     triage.close(staff.operator, case, "It is in the next file.")
-    assert findings.clear(["a"]) == 1
-    assert (findings.open_many(found), Case.objects.open().count()) == (0, 0)
+    assert (findings.open_many(found), Case.objects.open().get().key) == (0, "a")
 
 
 def test_purging_and_erasing_leave_the_audit_trail_whole(lost, approved, run_out, staff):

@@ -118,7 +118,7 @@ def test_cases_opened_at_once_share_one_incident_that_no_sweep_resolves_under_th
     operation, _ = notice()
     stages = [operation.start(n).stages.get() for n in range(6)]
     clock.settle()
-    twice = partial(findings.open_many, [findings.Finding("k", "ledger_break")])
+    twice = partial(findings.open_many, [findings.Finding("k", "differs")])
     assert (
         only_refusals(
             at_once(*(report(each, Rejected("Bounced.")) for each in stages), chores.sweep, twice, twice)

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 from django.contrib.auth.models import User
 
-from reconcile.cases import approvals, controls, findings, notes, proposals, roles, selection, teams
+from reconcile.cases import approvals, controls, findings, notes, proposals, roles, selection, teams, triage
 from reconcile.engine import clock
 from reconcile.models.cases import Alert
 from reconcile.models.proposals import Proposal
@@ -31,8 +31,8 @@ def build(world, suffix=""):
     free, *taken = world.exhausted([f"{text}-{n}" for n in range(4)])
     world.receipt.start(f"{text}-batch", {}, "acme", batch=text)
     finding = world.finding(text, summary=text)
-    findings.open_one(findings.Finding(f"{text}-cleared", "differs", text, "acme"))
-    findings.clear([f"{text}-cleared"])
+    closed = findings.open_one(findings.Finding(f"{text}-closed", "differs", text, "acme"))
+    triage.close(operator, closed, text)
     case = world.case_of(free)
     for about in (report, finding, case.incident):
         notes.add(operator, about, text)

@@ -6,6 +6,7 @@ from typing import Any
 
 from reconcile import registry
 from reconcile.api import declarations
+from reconcile.cases.grouping import INTERNAL_PREFIX
 from reconcile.definitions import OperationDefinition
 from reconcile.statements.reading import Options, Unreadable
 from reconcile.statements.reading.problems import Notes, quoted
@@ -37,7 +38,7 @@ class Choices:
                 "No operation is named. Give one here, or for the whole file.", option="operation"
             )
         definition = registry.latest(str(name))
-        if definition is None or definition.name.startswith(declarations.RESERVED):
+        if definition is None or definition.name.startswith(INTERNAL_PREFIX):
             declared = ", ".join(declarations.host_operations()) or "none"
             raise Unreadable(f"No operation is named {quoted(str(name))}. Declared: {declared}.")
         return definition

@@ -8,9 +8,9 @@ from ninja.security import HttpBearer
 
 from reconcile import throttle
 from reconcile.api import tokens
-from reconcile.api.declarations import RESERVED
 from reconcile.api.options import options
 from reconcile.api.problems import Kind, Problem
+from reconcile.cases.grouping import INTERNAL_PREFIX
 from reconcile.models import OperationRecord, Stage
 from reconcile.models.api import Token
 
@@ -39,8 +39,8 @@ def throttle_lists(request: HttpRequest) -> None:
 
 def records(token: Token) -> QuerySet[OperationRecord]:
     stages = Prefetch("stages", Stage.objects.order_by("position"))
-    found = OperationRecord.objects.filter(token.reach("name", "tenant")).exclude(name__startswith=RESERVED)
-    return found.prefetch_related(stages)
+    found = OperationRecord.objects.filter(token.reach("name", "tenant"))
+    return found.exclude(name__startswith=INTERNAL_PREFIX).prefetch_related(stages)
 
 
 def record(token: Token, operation_id: int) -> OperationRecord:

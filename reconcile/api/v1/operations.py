@@ -8,10 +8,10 @@ from ninja import Path, Query, Router, Status
 from pydantic import Field
 
 from reconcile import registry, states
-from reconcile.api.declarations import RESERVED
 from reconcile.api.problems import Kind, Problem
 from reconcile.api.reports import SAFE_INTEGER, Text
 from reconcile.api.v1 import access, shapes, showing
+from reconcile.cases.grouping import INTERNAL_PREFIX
 from reconcile.engine import starting, stopping
 from reconcile.errors import SubjectInDoubt
 from reconcile.models import Stage
@@ -44,7 +44,7 @@ def start_an_operation(request: HttpRequest, body: shapes.Start) -> Any:
     if not token.covers(body.operation, body.tenant or ""):
         raise Problem(Kind.FORBIDDEN, f"That operation or tenant is out of the reach of {token}.")
     definition = registry.latest(body.operation)
-    if definition is None or definition.name.startswith(RESERVED):
+    if definition is None or definition.name.startswith(INTERNAL_PREFIX):
         raise Problem(Kind.NOT_FOUND, f"No operation named {body.operation!r} is declared.")
     try:
         wanted = starting.Request(body.key, body.input, body.tenant, body.expires_at)
