@@ -323,8 +323,9 @@ class TestOwners:
         teams.set_up("operations", on_call=onlooker, escalate_to=onlooker)
         case = case_of(lost().record)
         assert (case.owner, case.incident.owner) == (None, None)
-        assert "no user has a role that could take its cases" in teams.warnings()[0]
-        assert "onlooker, is not an active user who can work on cases" in teams.warnings()[1]
+        warnings = " ".join(teams.warnings())
+        assert "Nobody is on call for operations, and no user has a role" in warnings
+        assert "onlooker, is not an active user who can work on cases" in warnings
         on_call = person("on-call", "on-call")
         for give, what in [
             (triage.assign, case),

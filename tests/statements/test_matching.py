@@ -260,9 +260,9 @@ PAYPAL = "Date,Time,Status,Currency,Type,Gross,Transaction ID,Invoice Number"
         ("pay", STRIPE + "payment_metadata[ref]", ["dispute,-10.00,du_x"], {"whose_refund": 1}),
         ("pay", PAYPAL, ["Payment Refund,-10.00,X1"], {"whose_refund": 1}),
         ("pay", PAYPAL, ["Payment Refund,-4.00,X1", "Payment Refund,-6.00,X2"], {"whose_refund": 2}),
-        ("refund", STRIPE + "payment_metadata[ref]", ["refund,-10.00,re_x"], {"whose_refund": 1}),
-        ("refund", PAYPAL, ["Payment Refund,-10.00,X1"], {"happened": 1}),
-        ("refund", PAYPAL, ["Payment Refund,-10.00,X1", "Payment Refund,-10.00,X2"], {"duplicate": 2}),
+        ("refund_order", STRIPE + "payment_metadata[ref]", ["refund,-10.00,re_x"], {"whose_refund": 1}),
+        ("refund_order", PAYPAL, ["Payment Refund,-10.00,X1"], {"happened": 1}),
+        ("refund_order", PAYPAL, ["Payment Refund,-10.00,X1", "Payment Refund,-10.00,X2"], {"duplicate": 2}),
         ("pay", STRIPE + "refund_metadata[ref]", ["refund,-10.00,re_x"], {"happened": 1}),
     ],
 )
