@@ -20,7 +20,9 @@ def break_the_directory(monkeypatch):
     return lambda: monkeypatch.setattr(ModelBackend, "has_perm", down)
 
 
-def test_in_a_project_where_nobody_has_a_role_the_team_is_named_as_the_owner(lost):
+def test_in_a_project_where_nobody_has_a_role_the_team_is_named_as_the_owner(
+    lost, django_capture_on_commit_callbacks
+):
     person("customer")
     lost(operation={"team": "payments"})
 
@@ -33,7 +35,8 @@ def test_in_a_project_where_nobody_has_a_role_the_team_is_named_as_the_owner(los
         "owner": "team:payments",
         "next_action": "Propose a redo of this stage alone.",
     }
-    person("operator-1", "operator")
+    with django_capture_on_commit_callbacks(execute=True):
+        person("operator-1", "operator")
     assert shown()["owner"] == "operator-1"
 
 
