@@ -127,13 +127,17 @@ def _in_its_drills(operation: OperationDefinition, drill: Drill | None, places: 
     if why := coverage.why_not_drilled(operation):
         fix = _("Test that service's own retries.") if operation.samples else _("Give the Operation samples.")
         yield Risk("not_drilled", LOW, name, _("No drill can cover it.") + f" {why}", places, fix)
-    elif drill and not results:
+    elif drill and all(each.status == coverage.NOT_APPLICABLE for each in results):
         yield Risk("not_drilled", LOW, name, _("The saved drill left it out."), places, again)
     elif any(each.fingerprint != coverage.fingerprint(operation) for each in results):
         yield Risk(
             "not_drilled", LOW, name, _("Its stages have changed since the saved drill."), places, again
         )
     else:
+        applying = {test for stage in operation.stages.values() for test in coverage.tests_for(stage)}
+        if drill and (missed := applying - {each.test for each in results}):
+            summary = _("The saved drill did not run %(tests)s.") % {"tests": ", ".join(sorted(missed))}
+            yield Risk("not_drilled", LOW, name, summary, places, again)
         for result in (each for each in results if each.status == coverage.FAILED):
             failures = [each for each in result.findings if each.status == coverage.FAILED]
             stages = [operation.stages[each.stage] for each in failures if each.stage in operation.stages]

@@ -1,7 +1,8 @@
 """Risks in the data. Each query follows a partial index and reads at most `SCAN` rows."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from itertools import islice
@@ -29,12 +30,22 @@ MAX_BREAKS = 20
 STUCK_AFTER = timedelta(minutes=15)
 
 _READS = ("SELECT", "WITH", "BEGIN", "SAVEPOINT", "RELEASE", "ROLLBACK", "EXPLAIN", "SHOW")
+_SET_UP = ("SET ", "PRAGMA")  # What a project runs on each new connection.
+_INERT = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/""", re.DOTALL)
+_WRITES = re.compile(r"\bINTO\b|\bDELETE\s+FROM\b|\bUPDATE\b[^()]*\bSET\b|\bSETVAL\s*\(")
 
 Tenants = list[str] | None  # None for all.
 
 
-class WriteRefused(ReconcileError):
+class BadCheck(ReconcileError):
     pass
+
+
+def _only_reads(sql: str) -> bool:
+    """A write can follow WITH, EXPLAIN ANALYZE or a semicolon."""
+    bare = _INERT.sub(" ", sql).upper()
+    statements = filter(None, (each.lstrip("( \t\r\n") for each in bare.split(";")))
+    return all(each.startswith(_READS + _SET_UP) and not _WRITES.search(each) for each in statements)
 
 
 @contextmanager
@@ -42,8 +53,8 @@ def only_reading() -> Iterator[None]:
     """A check that writes by mistake is stopped. No transaction is used, since a check may call out."""
 
     def refuse_writes(execute: Any, sql: str, *rest: Any) -> Any:
-        if not str(sql).lstrip("( \t\r\n").upper().startswith(_READS):
-            raise WriteRefused(_("It tried to write to the database."))
+        if not _only_reads(str(sql)):
+            raise BadCheck(_("It tried to write to the database."))
         return execute(sql, *rest)
 
     with ExitStack() as stack:
@@ -166,15 +177,21 @@ def teams(operations: list[OperationDefinition]) -> Iterator[Risk]:
             )
 
 
+def breaks_of(check: Callable[[], Any]) -> Iterator[str]:
+    found = check()
+    if isinstance(found, bool):  # False would otherwise be read as "no breaks".
+        raise BadCheck(_("It returned True or False, and must yield a sentence for each break."))
+    return map(str, [found] if isinstance(found, str) and found else found or ())
+
+
 def ledger_breaks(operation: OperationDefinition) -> Iterator[Risk]:
     for check in operation.checks:
         place, breaks = source.place(check), []
         try:
-            found = check() or ()
-            for sentence in islice([found] if isinstance(found, str) else found, MAX_BREAKS + 1):
-                breaks.append(scrub(str(sentence))[:500])
+            for sentence in islice(breaks_of(check), MAX_BREAKS + 1):
+                breaks.append(scrub(sentence)[:500])
         except Exception as error:
-            why = str(error) if isinstance(error, WriteRefused) else describe_error(error)
+            why = str(error) if isinstance(error, BadCheck) else describe_error(error)
             summary = _("A check of its books did not finish, so breaks may be hidden.")
             yield Risk(
                 "check_failed",

@@ -36,6 +36,8 @@ def review(
     operations = coverage.host_operations()
     found = Review([trace.of_operation(each, drill) for each in operations])
     found.risks += [risk for each in operations for risk in declared.risks(each, drill)]
+    if not operations:
+        found.left_out.append(_("No operation is declared. Is the app that holds stages.py installed?"))
     with live.only_reading():
         if data:
             data = _read_data(found, tenants)

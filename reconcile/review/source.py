@@ -2,24 +2,44 @@
 
 import ast
 import inspect
-import textwrap
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 DEPTH = 3  # How far calls into the project's own functions are followed.
 
-_FRESH = ("uuid.uuid1", "uuid.uuid4", "uuid.uuid7", "secrets.", "random.", "os.urandom", "time.time")
-_FRESH += ("django.utils.crypto.get_random_string",)  # type: ignore[assignment]
-_KEY_WORDS = ("idempoten", "dedup", "request_id", "request-id")
+_FRESH = (
+    *(
+        "uuid.uuid1",
+        "uuid.uuid4",
+        "uuid.uuid7",
+        "uuid4",
+        "secrets.",
+        "random.",
+        "os.urandom",
+        "posix.urandom",
+    ),
+    *(
+        "time.time",
+        "time.monotonic",
+        "datetime.datetime.now",
+        "datetime.datetime.utcnow",
+        "datetime.date.today",
+    ),
+    *("django.utils.crypto.get_random_string", "django.utils.timezone.now"),
+)
+_KEY_WORDS = ("idempoten", "dedup", "request_id", "request-id", "clienttoken", "client_token")
+_SENDS = (".post", ".put", ".patch", ".request", ".create")
 _VERBS = ("get", "post", "put", "patch", "delete", "head", "request")
 _NO_TIMEOUT = {"urllib.request.urlopen", *(f"requests.{verb}" for verb in _VERBS)}
 _NETWORK = {*_NO_TIMEOUT, *(f"httpx.{verb}" for verb in _VERBS), "httpx.Client", "requests.Session"}
 _NETWORK |= {"smtplib.SMTP", "smtplib.SMTP_SSL", "django.core.mail.send_mail", "boto3.client"}
+_COUNTED = re.compile(r"range\(|(itertools\.)?count\(|[(\[]\d")
 _MEANS_NOT_THERE = ("notfound", "doesnotexist", "nosuch", "stopiteration", "indexerror")
 
 
@@ -49,23 +69,30 @@ class Body:
         return place(self.function, self.function.__code__.co_firstlineno + node.lineno - 1)
 
     def calls(self, within: ast.AST | None = None) -> Iterator[tuple[ast.Call, str]]:
-        """Each call with its full dotted name, whatever it was imported as."""
-        for node in ast.walk(within or self.tree):
-            if isinstance(node, ast.Call):
-                head, *rest = ast.unparse(node.func).split(".")
-                found = self._named(head)
-                if isinstance(found, ModuleType):
-                    head = found.__name__
-                elif hasattr(found, "__name__") and getattr(found, "__module__", None):
-                    head = f"{found.__module__}.{found.__name__}".replace("._api.", ".").replace(".api.", ".")
-                yield node, ".".join([head, *rest])
+        found = (node for node in ast.walk(within or self.tree) if isinstance(node, ast.Call))
+        return ((node, self.name_of(node)) for node in found)
 
-    def callee(self, node: ast.Call) -> Any:
+    def name_of(self, node: ast.Call) -> str:
+        """The full dotted name, whatever it was imported as."""
+        head, *rest = ast.unparse(node.func).split(".")
+        found = self._named(head)
+        if isinstance(found, ModuleType):
+            head = found.__name__
+        elif hasattr(found, "__name__") and getattr(found, "__module__", None):
+            head = f"{found.__module__}.{found.__name__}".replace("._api.", ".").replace(".api.", ".")
+        return ".".join([head, *rest])
+
+    def helper(self, node: ast.Call) -> "Body | None":
+        """What is called, if it is a plain function of the project's, which may itself be installed."""
         head, *rest = ast.unparse(node.func).split(".")
         found = self._named(head)
         for name in rest:
             found = inspect.getattr_static(found, name, None)  # A property must not be run.
-        return found
+        if type(found) is not FunctionType or not inspect.isfunction(found := unwrapped(found)):
+            return None
+        return (
+            _body_of(found) if _package(found) == _package(self.function) or not _is_library(found) else None
+        )
 
     def _named(self, name: str) -> Any:
         """Lazy objects are left out, since even asking for their class wakes them."""
@@ -77,67 +104,140 @@ class Body:
         return None
 
 
-def bodies(function: Any, depth: int = DEPTH, seen: set[Any] | None = None) -> Iterator[Body]:
-    """The function, and the project's own functions that it calls."""
-    function, seen = unwrapped(function), set() if seen is None else seen
-    if not inspect.isfunction(function) or function in seen or function.__module__.startswith("reconcile."):
-        return
-    seen.add(function)
+def _body_of(function: Any) -> Body | None:
+    function = unwrapped(function)
+    if not inspect.isfunction(function) or _package(function) == "reconcile":
+        return None
     try:
-        body = Body(function, ast.parse(textwrap.dedent(inspect.getsource(function))))
+        text = inspect.getsource(function)
+        if not text[:1].isspace():
+            return Body(function, ast.parse(text))
+        # Dedenting would fail on a string or a comment that goes back to the margin.
+        return Body(function, ast.increment_lineno(ast.parse(f"if True:\n{text}").body[0], -1))
     except (OSError, SyntaxError):
-        return
-    yield body
-    for node, _ in body.calls() if depth else ():
-        callee = body.callee(node)
-        if type(callee) is type(bodies) and not _is_library(callee):
-            yield from bodies(callee, depth - 1, seen)
+        return None
+
+
+def bodies(function: Any) -> list[Body]:
+    """The function, and the project's own functions that it calls."""
+    level = list(filter(None, [_body_of(function)]))
+    found = {each.function: each for each in level}
+    for _ in range(DEPTH):
+        called = (body.helper(node) for body in level for node, _name in body.calls())
+        level = [
+            found.setdefault(each.function, each) for each in called if each and each.function not in found
+        ]
+    return list(found.values())
+
+
+def _package(function: Any) -> str:
+    return (function.__module__ or "").partition(".")[0]
 
 
 def _is_library(function: Any) -> bool:
     file = function.__code__.co_filename
-    return "site-packages" in file or file.startswith(("<", str(Path(ast.__file__).parent)))
+    return "-packages" in file or file.startswith(("<", str(Path(ast.__file__).parent)))
 
 
 def found_in(function: Any, look: Callable[[Body], Iterator[ast.AST]]) -> list[str]:
     return list(dict.fromkeys(body.place(node) for body in bodies(function) for node in look(body)))
 
 
+class _Freshness:
+    """Which values in a function differ from one attempt to the next."""
+
+    def __init__(self, body: Body, depth: int = DEPTH) -> None:
+        self._body, self._depth = body, depth
+        self._names: set[str] = set()
+        for target, value in _assignments(body.tree):
+            if isinstance(target, ast.Name) and not isinstance(value, ast.Dict) and self.of(value):
+                self._names.add(target.id)
+
+    def of(self, value: ast.AST) -> bool:
+        if isinstance(value, ast.Name):
+            return value.id in self._names
+        if isinstance(value, ast.Attribute) and ast.unparse(value) == "call.attempt":
+            return True
+        if isinstance(value, ast.Call):
+            name = self._body.name_of(value)
+            if name.startswith(_FRESH) or self._returned_by(value):
+                return True
+            if name.endswith(_SENDS):  # A reply is not made of what was sent.
+                return False
+        return any(map(self.of, ast.iter_child_nodes(value)))
+
+    def _returned_by(self, call: ast.Call) -> bool:
+        if not (helper := self._depth and self._body.helper(call)):
+            return False
+        inner = _Freshness(helper, self._depth - 1)
+        returned = (each.value for each in ast.walk(helper.tree) if isinstance(each, ast.Return))
+        return any(inner.of(each) for each in returned if each and not isinstance(each, ast.Dict))
+
+
+def _assignments(tree: ast.AST) -> list[tuple[ast.expr, ast.expr]]:
+    found = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Assign):
+            found += [(each, node.value) for each in node.targets]
+        elif isinstance(node, ast.AnnAssign | ast.NamedExpr) and node.value:
+            found.append((node.target, node.value))
+    return sorted(found, key=lambda pair: pair[0].lineno)
+
+
 def fresh_keys(body: Body) -> Iterator[ast.AST]:
-    """A random value or the time, given to something named like a key or a reference."""
-    fresh_names: set[str] = set()
-
-    def is_fresh(value: ast.AST) -> bool:
-        named = any(isinstance(each, ast.Name) and each.id in fresh_names for each in ast.walk(value))
-        return named or any(name.startswith(_FRESH) for _, name in body.calls(value))
-
-    given: list[tuple[str, ast.AST]] = []
+    """A random value, the time or the attempt's number, given to something named like a key."""
+    given = [
+        (ast.unparse(target.slice), value)
+        for target, value in _assignments(body.tree)
+        if isinstance(target, ast.Subscript)
+    ]
     for node in ast.walk(body.tree):
-        if isinstance(node, ast.Assign) and isinstance(target := node.targets[0], ast.Name):
-            if not isinstance(node.value, ast.Dict) and is_fresh(node.value):
-                fresh_names.add(target.id)
-        elif isinstance(node, ast.Assign) and isinstance(target := node.targets[0], ast.Subscript):
-            given.append((ast.unparse(target.slice), node.value))
-        elif isinstance(node, ast.keyword):
-            given.append((node.arg or "", node.value))
+        if isinstance(node, ast.Call) and not body.name_of(node).startswith("reconcile.outcomes."):
+            given += [(each.arg or "", each.value) for each in node.keywords]
         elif isinstance(node, ast.Dict):
             given += [(ast.unparse(k), v) for k, v in zip(node.keys, node.values, strict=True) if k]
+    fresh = _Freshness(body)
     for label, value in given:
         label = label.strip("'\"").lower()
-        if (label in ("ref", "reference") or any(word in label for word in _KEY_WORDS)) and is_fresh(value):
+        is_key = label in ("ref", "reference") or any(word in label for word in _KEY_WORDS)
+        if is_key and label != "x-request-id" and fresh.of(value):  # That header only traces.
             yield value
 
 
 def absent_on_error(body: Body) -> Iterator[ast.AST]:
-    """`Absent()` in an `except` that neither catches a "not found" alone nor looks at the error."""
-    for handler in ast.walk(body.tree):
-        if isinstance(handler, ast.ExceptHandler):
-            kinds = handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type]
-            narrow = all(
-                kind and any(word in ast.unparse(kind).lower() for word in _MEANS_NOT_THERE) for kind in kinds
-            )
-            if not narrow and not any(isinstance(each, ast.If | ast.IfExp) for each in ast.walk(handler)):
-                yield from (node for node, name in body.calls(handler) if name.split(".")[-1] == "Absent")
+    """An `Absent()` that any error leads to: in a broad `except`, or after one that lets the error go."""
+    absences = [node for node, name in body.calls() if name.split(".")[-1] == "Absent"]
+    for node in ast.walk(body.tree):
+        if isinstance(node, ast.ExceptHandler) and _is_broad(node.type) and not _tells_errors_apart(node):
+            if inside := [each for each in ast.walk(node) if each in absences]:
+                yield from inside
+            elif _falls_through(node) and any(each.lineno > node.lineno for each in absences):
+                yield node
+        elif isinstance(node, ast.With) and any(each.lineno > (node.end_lineno or 0) for each in absences):
+            calls = (call for item in node.items for call in body.calls(item))
+            if any(name == "contextlib.suppress" and any(map(_is_broad, call.args)) for call, name in calls):
+                yield node
+
+
+def _is_broad(caught: ast.expr | None) -> bool:
+    if isinstance(caught, ast.Tuple):
+        return any(map(_is_broad, caught.elts))
+    return not caught or not any(word in ast.unparse(caught).lower() for word in _MEANS_NOT_THERE)
+
+
+def _tells_errors_apart(handler: ast.ExceptHandler) -> bool:
+    """An `if` that only decides whether to log tells nothing."""
+    branches = (each for each in ast.walk(handler) if isinstance(each, ast.If | ast.Match))
+    leaves = any(isinstance(each, ast.Raise | ast.Return) for branch in branches for each in ast.walk(branch))
+    return leaves or any(isinstance(each, ast.IfExp) for each in ast.walk(handler))
+
+
+def _falls_through(handler: ast.ExceptHandler) -> bool:
+    """And leaves nothing that later code could tell the error by."""
+    last = handler.body[-1]
+    if isinstance(last, ast.Assign):
+        return ast.unparse(last.value) in ("[]", "()", "{}", "None", "False")
+    return isinstance(last, ast.Pass | ast.Expr)
 
 
 def network_calls(body: Body) -> Iterator[ast.AST]:
@@ -147,6 +247,8 @@ def network_calls(body: Body) -> Iterator[ast.AST]:
 def calls_without_timeout(body: Body) -> Iterator[ast.AST]:
     for node, name in body.calls():
         given = {keyword.arg: ast.unparse(keyword.value) for keyword in node.keywords}
+        if name == "urllib.request.urlopen" and len(node.args) > 2:
+            given["timeout"] = ast.unparse(node.args[2])
         if name in _NO_TIMEOUT and None not in given and given.get("timeout", "None") == "None":
             yield node
 
@@ -158,7 +260,7 @@ def own_retries(body: Body) -> Iterator[ast.AST]:
             words = ("retry", "on_exception")
             named = ((each, ast.unparse(getattr(each, "func", each)).lower()) for each in node.decorator_list)
             yield from (each for each, name in named if name.endswith(words))
-        counted = isinstance(node, ast.For) and ast.unparse(node.iter).startswith("range(")
+        counted = isinstance(node, ast.For) and _COUNTED.match(ast.unparse(node.iter))
         for attempt in ast.walk(node) if counted or isinstance(node, ast.While) else ():
             if isinstance(attempt, ast.Try) and attempt.handlers:
                 writes = (name for line in attempt.body for _, name in body.calls(line))

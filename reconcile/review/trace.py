@@ -1,6 +1,6 @@
 """Each stage from its record, through the queue and the call, to its completion."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from django.utils.translation import gettext as _
@@ -31,11 +31,18 @@ def drilled(operation: OperationDefinition, drill: Drill | None) -> list[SavedRe
     return [each for each in results if (each.operation, each.version) == (operation.name, operation.version)]
 
 
+def _fields(value: Any) -> Iterator[str]:
+    """Dotted where they nest."""
+    for name, inner in value.items() if isinstance(value, Mapping) else ():
+        yield from [f"{name}.{each}" for each in _fields(inner)] or [str(name)]
+
+
 def of_operation(operation: OperationDefinition, drill: Drill | None) -> dict[str, Any]:
     fingerprint = coverage.fingerprint(operation)
     results = [each for each in drilled(operation, drill) if each.fingerprint == fingerprint]
-    listed = operation.samples if isinstance(operation.samples, list | tuple) else ()
-    fields = sorted({str(name) for each in listed if isinstance(each, Mapping) for name in each})
+    listed = [] if callable(operation.samples) else operation.samples
+    listed = listed if isinstance(listed, list | tuple) else [listed]
+    fields = sorted({name for each in listed for name in _fields(getattr(each, "input", each))})
     return {
         "name": operation.name,
         "version": operation.version,

@@ -19,7 +19,7 @@ from operations.refund.models import Payment
 from reconcile import Absent, Done, Operation, Provider, Unknown, registry
 from reconcile.models.access import Profile
 from reconcile.review import coverage, live, source
-from reconcile.testing import drills
+from reconcile.testing import Sample, drills
 from reconcile.testing.drills.results import Finding
 from reconcile.testing.factories import CaseFactory, OperationFactory, TeamFactory, UserFactory
 from tests.drills import planted
@@ -170,6 +170,41 @@ def test_a_check_that_writes_is_stopped_and_an_endless_one_is_cut_short(db, audi
     assert "over 20" in found["ledger_break"]["summary"]
 
 
+@pytest.mark.parametrize(
+    ("sql", "stopped"),
+    [
+        ("WITH old AS (SELECT 1) DELETE FROM auth_group", True),
+        ("WITH old AS (SELECT 1) UPDATE auth_group SET name = 'x' WHERE name = 'operator'", True),
+        ("SELECT 1; DELETE FROM auth_group", True),
+        ("/* a tag */ SELECT 'delete from; x' AS \"into\"", False),
+    ],
+)
+def test_a_write_is_stopped_wherever_it_stands_in_the_query(db, audit, sql, stopped):
+    @planted.declare("notice", "").check
+    def books():
+        connection.cursor().execute(sql)
+
+    evidence = [each["evidence"][1] for each in risks(audit(), "notice").values()]
+    assert evidence == ["It tried to write to the database."] * stopped
+
+
+def test_a_projects_own_set_up_of_each_connection_is_no_write(db):
+    sql = {"sqlite": "PRAGMA cache_size = -2000", "postgresql": "SET LOCAL lock_timeout = 5000"}
+    with live.only_reading(), CaptureQueriesContext(connection) as made:
+        connection.cursor().execute(sql[connection.vendor])
+    assert len(made) == 1
+
+
+def test_a_check_that_returns_false_is_no_clean_bill(db, audit):
+    planted.declare("notice", "").check(lambda: False)
+    assert "True or False" in risks(audit(), "notice")["check_failed"]["evidence"][1]
+
+
+def test_a_project_with_no_operation_is_told_so(audit, monkeypatch):
+    monkeypatch.setattr(registry, "operations", {})
+    assert "No operation is declared" in audit("--no-data")["left_out"][0]
+
+
 def test_cap_1_more_stuck_work_takes_no_more_queries_and_is_counted_as_at_least(clock, audit, monkeypatch):
     monkeypatch.setattr(live, "SCAN", 20)
     notice, queries = planted.declare("notice", ""), []
@@ -217,6 +252,9 @@ OLD, NEW = "old_workers_cannot_read", "new_workers_cannot_read"
         ({}, {"provider": "courier"}, {OLD, NEW}),
         ({}, {"name": "letter"}, {OLD, NEW}),
         ({}, {"samples": [{"address": ""}]}, {"input_changed"}),
+        ({}, {"samples": [Sample({"to": ""}, tenant="acme")]}, set()),
+        ({}, {"samples": [Sample({"address": ""}, tenant="acme")]}, {"input_changed"}),
+        ({}, {"samples": [{"to": {"email": ""}}]}, {"input_changed"}),
     ],
 )
 def test_job_3_a_baseline_flags_what_either_release_cannot_read(audit, tmp_path, before, after, flagged):
@@ -271,7 +309,8 @@ def test_a_saved_drill_counts_only_while_the_stages_are_as_they_were(audit, tmp_
         (stage,) = next(each for each in report["operations"] if each["name"] == "notice")["stages"]
         return {test: stage["drills"][test] for test in said}, list(risks(report, "notice"))
 
-    assert review() == (said, ["drill_failed"])
+    assert review() == (said, ["drill_failed", "not_drilled"])
+    assert "did not run JOB-T1, JOB-T4." in str(audit("--no-data", "--drill", path)["risks"])
     notice.stages["post"].send = planted.send_and_hope
     assert review() == (dict.fromkeys(said, "not_run"), ["not_drilled"])
 
