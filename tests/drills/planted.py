@@ -1,11 +1,15 @@
 """Operations with one mistake each, and sound ones to set beside them."""
 
+import json
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from urllib.request import urlopen
 
 import httpx
 import requests
 from django.contrib.auth.models import Group
+from django.core.mail import send_mail
 
 from reconcile import Absent, Done, LimitExceeded, Operation, Provider
 from reconcile.providers.standard_webhooks import StandardWebhooks
@@ -27,6 +31,15 @@ def send_with_a_fresh_key(call):
     return outcome_of(call.http.post("/messages", json={"ref": call.reference}, headers=headers).json())
 
 
+def send_with_one_key(call):
+    return outcome_of(call.http.post("/messages", json={"ref": "r"}, headers={"Idempotency-Key": "k"}).json())
+
+
+def send_from_a_thread(call):
+    with ThreadPoolExecutor() as pool:
+        return pool.submit(send_with_its_own_retries, call).result()
+
+
 def find_absent_on_error(call):
     try:
         return find(call)
@@ -37,6 +50,44 @@ def find_absent_on_error(call):
 def find_under_the_wrong_name(call):
     found = call.http.get("/messages", params={"ref": call.key}).json()["messages"]
     return [outcome_of(each) for each in found] or Absent()
+
+
+def find_and_hope(call):
+    try:
+        return find(call)
+    except httpx.HTTPError:
+        return Done()
+
+
+def find_with_a_typo(call):
+    return call.http.get("/messages", params={"ref": call.reference}).json()["mesages"]
+
+
+def send_two_things(call):
+    call.http.post("/charges", json={"ref": call.reference})
+    return send(call)
+
+
+def out_of_sight(url):
+    def send_through_urllib(call):
+        with urlopen(f"{url}/messages", json.dumps({"ref": call.reference}).encode(), 30) as reply:
+            return outcome_of(json.load(reply))
+
+    return send_through_urllib
+
+
+def calling_out_in_transactions(name, url):
+    operation = Operation(name, samples=[{}])
+
+    @operation.stage
+    def book(call):
+        httpx.post(f"{url}/messages", json={"ref": call.reference})
+
+    @book.on_change
+    def tell(change):
+        send_mail("Booked", "", None, ["buyer@example.com"])
+
+    return operation
 
 
 def send_with_its_own_retries(call):

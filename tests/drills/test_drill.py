@@ -4,12 +4,15 @@ import subprocess
 import sys
 
 import pytest
+from django.core.files.base import ContentFile
+from django.core.files.storage import FileSystemStorage
 from django.core.management import CommandError, call_command
 from django.db import connection
+from django.db.models import FileField
 from django.test import override_settings
 
 from operations.merchants import Merchant
-from reconcile import Operation, Provider, registry
+from reconcile import Done, Operation, Provider, registry
 from reconcile.errors import Refused
 from reconcile.models import OperationRecord
 from reconcile.testing import drills
@@ -68,6 +71,7 @@ def drilled(sandbox, django_db_blocker):
 
     with registry.scratch(), override_settings(RECONCILE=TESTING), django_db_blocker.unblock():
         keyed, sdk = {"dedupes_for": 3600}, url("sdk")
+        unseen = url("unseen")
         polled = Operation("polled", samples=[{}])
         polled.stage(planted.send, provider=Provider("polled", dedupes_for=None), remote=["send"])
         plan = {
@@ -75,7 +79,11 @@ def drilled(sandbox, django_db_blocker):
                 plant("fresh_key", keyed, send=planted.send_with_a_fresh_key, **keyed),
                 plant("absent_on_error", find=planted.find_absent_on_error),
                 plant("own_retries", send=planted.send_with_its_own_retries, find=None),
+                plant("threaded", send=planted.send_from_a_thread, find=None),
+                plant("one_key", keyed, send=planted.send_with_one_key, find=None, **keyed),
                 plant("hopes", send=planted.send_and_hope, find=None),
+                plant("hopeful_lookup", find=planted.find_and_hope),
+                plant("two_effects", send=planted.send_two_things),
                 plant("false_promise", find=None, **keyed),
                 planted.declare("sdk", sdk, send=planted.through_an_sdk(sdk), find=None, rate="2/s"),
                 plant("no_samples", samples=()),
@@ -84,7 +92,13 @@ def drilled(sandbox, django_db_blocker):
             ],
             "JOB-T2": [
                 plant("wrong_lookup", find=planted.find_under_the_wrong_name),
+                plant("keyed_wrong_lookup", keyed, find=planted.find_under_the_wrong_name, **keyed),
+                plant("broken_lookup", find=planted.find_with_a_typo),
+                plant("lookup_sends", find=planted.send),
+                planted.calling_out_in_transactions("calls_out", url("calls_out")),
+                planted.declare("unseen", unseen, send=planted.out_of_sight(unseen)),
                 plant("lagging", {"lookup_lag": 1}, lookup_lag=1),
+                plant("keyed_lagging", {"lookup_lag": 1, **keyed}, lookup_lag=1, **keyed),
                 planted.with_books_that_count_each_change("books", url("books")),
             ],
             "JOB-T3": [planted.with_webhooks("hooked", url("hooked"))],
@@ -108,11 +122,20 @@ def drilled(sandbox, django_db_blocker):
         ("absent_on_error", "EXT-T1", "reported absent after a request that got no answer", False),
         ("own_retries", "EXT-T1", "It had 2 effects", True),
         ("own_retries", "EXT-T1", "told to wait 7 s", True),
+        ("threaded", "EXT-T1", "It had 2 effects", True),
+        ("one_key", "EXT-T1", "Other work had the same key (k)", False),
         ("hopes", "EXT-T1", "recorded as done, though the provider never got", False),
         ("false_promise", "EXT-T1", "It had 2 effects", True),
         ("sdk", "EXT-T1", "has no read timeout", False),
         ("sdk", "EXT-T2", "call.permit()", False),
         ("wrong_lookup", "JOB-T2", "recorded as missing, though it had its effect", False),
+        ("keyed_wrong_lookup", "JOB-T2", "lookup reported absent, though it had its effect", False),
+        ("broken_lookup", "JOB-T2", "lookup gave no outcome, though the provider answered: KeyError", False),
+        ("lookup_sends", "JOB-T2", "lookup made the stage's own write again", True),
+        ("hopeful_lookup", "EXT-T1", "recorded as done, though the provider never got", False),
+        ("two_effects", "EXT-T1", "Give each effect a stage of its own", False),
+        ("calls_out", "JOB-T2", "It calls out inside a transaction (POST /", True),
+        ("calls_out", "JOB-T2", "on_change function calls out inside a transaction (an email)", True),
         ("books", "JOB-T2", "was booked twice", False),
         ("greedy", "JOB-T5", "of 60 allowed", None),
         ("greedy", "JOB-T5", "was not refused", None),
@@ -129,10 +152,16 @@ def test_rev_1_a_planted_mistake_fails_with_evidence(drilled, operation, test, e
 
 
 @pytest.mark.parametrize(
-    ("operation", "test"), [("hooked", "JOB-T3"), ("capped", "JOB-T5"), ("lagging", "JOB-T2")]
+    ("operation", "test"),
+    [("hooked", "JOB-T3"), ("capped", "JOB-T5"), ("lagging", "JOB-T2"), ("keyed_lagging", "JOB-T2")],
 )
 def test_a_sound_operation_passes(drilled, operation, test):
     assert drilled[0][operation, test].status == "passed", drilled[0][operation, test]
+
+
+def test_a_pass_on_the_stages_own_word_says_so_unasked(drilled):
+    text = drills.Report("SQLite", [drilled[0]["unseen", "JOB-T2"]]).as_text()
+    assert "JOB-T2  passed" in text and "Left out: post: Counting its effects" in text
 
 
 @pytest.mark.parametrize(
@@ -183,6 +212,20 @@ def test_a_wrong_name_is_refused_with_the_right_ones(settings, arguments, messag
     settings.RECONCILE = TESTING
     with pytest.raises(CommandError, match=message):
         call_command("reconcile", "drill", *arguments)
+
+
+def test_a_storage_that_a_model_field_already_holds_is_not_written_to(
+    settings, tmp_path, monkeypatch, django_db_blocker
+):
+    settings.RECONCILE, field = TESTING, FileField(storage=lambda: FileSystemStorage(tmp_path))
+    monkeypatch.setattr(Merchant._meta, "fields", (*Merchant._meta.fields, field))
+    operation = Operation("scan", samples=[{}])
+    operation.stage(
+        lambda call: Done(details={"name": field.storage.save("a", ContentFile("a"))}), name="keep"
+    )
+    with django_db_blocker.unblock():
+        assert drills.run([operation], ["JOB-T1"]).passed
+    assert list(tmp_path.iterdir()) == []
 
 
 @pytest.mark.postgres

@@ -5,6 +5,7 @@ import secrets
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from reconcile.errors import ReconcileError
 from reconcile.models import OperationRecord, Stage
 from reconcile.models.cases import Case
 from reconcile.review.coverage import FAILED, PASSED
+from reconcile.review.live import breaks_of
 from reconcile.states import Concern, State
 from reconcile.testing.drills import shifts, wire
 from reconcile.testing.drills.crew import KILLED, Crew, Stuck
@@ -145,10 +147,31 @@ class Bench:
             if stage.facts.absent_at and self._made(stage)
         ]
         if unfound:
-            lags = [each.definition.policy.lookup_lag or 0 for each in unfound if each.definition]
-            time.sleep(min(max(lags), LONGEST_LAG))
-            remedies.look_up_now([each.id for each in unfound])
-            self.work(*trials)
+            self._look_again(unfound, *trials)
+
+    def _look_again(self, stages: list[Stage], *trials: Trial) -> None:
+        lags = [each.definition.policy.lookup_lag or 0 for each in stages if each.definition]
+        time.sleep(min(max(lags), LONGEST_LAG))
+        remedies.look_up_now([each.id for each in stages])
+        self.work(*trials)
+
+    def try_the_lookup(self, trial: Trial) -> str:
+        """What is wrong with it. A resend under the key, or a case, would hide that it finds nothing."""
+        stage = trial.record.stages.get(name=trial.stage)
+        definition = stage.definition
+        if not (definition and definition.provider and definition.find and self._made(stage)):
+            return ""
+        runs = partial(self.ground.notes, operation_id=stage.operation_id, stage=stage.name, step="lookup")
+        if any({"done", "accepted"} & set(run["kinds"]) for run in runs()):
+            return ""
+        if stage.state == State.DONE or not stage.facts.absent_at:  # Otherwise `settle` has done this.
+            self._look_again([stage])
+        for last in runs()[-1:]:
+            if not last["kinds"]:
+                return f"Its lookup gave no outcome, though the provider answered: {last['gave']}."
+            if "absent" in last["kinds"] and definition.policy.lookup_lag is not None:
+                return "Its lookup reported absent, though it had its effect and lookup_lag had passed."
+        return ""
 
     def _sends(self, stage: Stage) -> list[dict[str, Any]]:
         runs = self.ground.notes(operation_id=stage.operation_id, stage=stage.name, step="send")
@@ -189,17 +212,32 @@ class Bench:
 
     def _wrong_with(self, stage: Stage, trial: Trial) -> Iterator[str]:
         clean, made = self.clean[trial.sample][stage.name], self._made(stage)
-        writes = [each for each in self.wire.of(stage.operation_id, stage.name) if each.is_write]
+        seen = self.wire.of(stage.operation_id, stage.name)
+        writes = [each for each in seen if each.is_write]
         if made > max(clean.effects, 1):
             told = ", then ".join(str(each) for each in writes if each.took_effect)
             yield f"It had {made} effects, not {max(clean.effects, 1)}: {told or 'it ran again'}."
         elif stage.concern in (Concern.DUPLICATE, Concern.CONTRADICTION, Concern.MISMATCH):
             yield f"The provider's answers raised the concern {stage.concern!r}. {stage.last_error}"
         yield from _changed_on_resend(stage, writes)
+        if _is_keyed(stage) and writes and self.wire.shares_its_key(writes[-1]):
+            yield (
+                f"Other work had the same key ({writes[-1].key}), so only the first takes effect. "
+                "Use call.reference, or a samples function that makes each input new."
+            )
         if stage.state == State.DONE and made < clean.effects:
             yield "It is recorded as done, though the provider never got the request."
         if stage.state in (State.MISSING, State.FAILED) and made >= max(clean.effects, 1):
             yield f"It is recorded as {stage.state}, though it had its effect. A redo would repeat it."
+        elif stage.state in (State.MISSING, State.FAILED):
+            yield from _done_in_part(stage, writes)
+        if not _is_keyed(stage) and any(
+            each.step == "lookup" and each.repeats(write) for each in seen for write in writes[-1:]
+        ):
+            yield "Its lookup made the stage's own write again. A lookup may only read."
+        outside = self.ground.notes(operation_id=stage.operation_id, stage=stage.name, step="call_out")
+        for who, what in {each["who"]: each["what"] for each in outside}.items():
+            yield f"{who} calls out inside a transaction ({what}), and would again after a rollback."
         lookups = self.ground.notes(operation_id=stage.operation_id, stage=stage.name, step="lookup")
         if blind := [run["faults"][0] for run in lookups if run["faults"] and "absent" in run["kinds"]]:
             met = "was answered 500" if blind[0] == "500" else "got no answer"
@@ -217,19 +255,30 @@ class Bench:
     def check_the_books(self) -> Iterator[Finding]:
         """Each break is laid at the test after which it first showed."""
         if self.operation.checks:
-            found = {
-                str(each) for check in self.operation.checks for each in islice(check() or (), MAX_BREAKS)
-            }
+            found = {each for check in self.operation.checks for each in islice(breaks_of(check), MAX_BREAKS)}
             new, self._breaks = sorted(found - self._breaks), self._breaks | found
             yield from (Finding("", FAILED, f"Its own check found a break. {each}") for each in new[:10])
             if not found:
                 yield Finding("", PASSED, "Its own checks found no break.")
 
 
+def _is_keyed(stage: Stage) -> bool:
+    return bool(stage.definition and stage.definition.policy.dedupes_for)
+
+
+def _done_in_part(stage: Stage, writes: list[wire.Seen]) -> Iterator[str]:
+    assert stage.definition is not None
+    made = [each for each in writes if each.made_something and not (each.key and _is_keyed(stage))]
+    if made and not stage.definition.replaceable:
+        yield (
+            f"It is recorded as {stage.state} after {made[0]}, which a redo would repeat. "
+            "Give each effect a stage of its own."
+        )
+
+
 def _changed_on_resend(stage: Stage, writes: list[wire.Seen]) -> Iterator[str]:
     """The engine sends again while in doubt only because the provider will know the request."""
-    assert stage.definition is not None
-    if not stage.definition.policy.dedupes_for:
+    if not _is_keyed(stage):
         return
     last = list({each.attempt: each for each in writes}.values())
     if len(keys := list(dict.fromkeys(each.key for each in last))) > 1:

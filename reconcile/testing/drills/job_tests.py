@@ -23,6 +23,7 @@ from reconcile.testing.samples import Limit
 from reconcile.webhooks import matching, storing
 
 NOT_KILLED = "The worker never got to the point where it was to be killed."
+OWN_WORD = "Counting its effects. No write of it passes the proxy, so what it returned was believed."
 
 
 def _reached(bench: Bench) -> list[StageDefinition]:
@@ -84,7 +85,10 @@ def killed(bench: Bench) -> Iterator[Finding]:
             trial = bench.trial(what, stage, fault)
             died = bench.work(trial)
             bench.settle(trial)
-            yield bench.judge(trial, "" if died else NOT_KILLED)
+            lookup = bench.try_the_lookup(trial) if fault == taps.KILL_BEFORE_RECORDING else ""
+            yield bench.judge(trial, "" if died else NOT_KILLED, lookup)
+        if stage.provider and not bench.sample_for(stage)[1].writes:
+            yield Finding(stage.name, NOT_APPLICABLE, OWN_WORD)
     yield from _unreached(bench)
 
 

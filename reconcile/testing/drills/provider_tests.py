@@ -24,6 +24,7 @@ _FAULTS = [
     ("500_after", "", "The provider acted and answered 500"),
     ("429", "", "The provider answered 429"),
     ("lose_reply", "500", "The reply was lost, and lookups were answered 500"),
+    ("503", "500", "The provider answered 503, and lookups were answered 500"),
     ("lose_reply", "drop", "The reply was lost, and lookups got no answer"),
 ]
 
@@ -46,7 +47,7 @@ def misbehaving(bench: Bench) -> Iterator[Finding]:
         bench.trial(what, stage, send, lookup)
         for stage in stages
         for send, lookup, what in _FAULTS
-        if stage.find or lookup != "drop"
+        if stage.find or not lookup or (send, lookup) == ("lose_reply", "500")
     ]
     bench.work(*trials, to_rest=False)
     in_doubt = OperationRecord.objects.filter(id__in=[each.record.id for each in trials], status="unknown")

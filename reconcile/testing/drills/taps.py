@@ -12,8 +12,10 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import httpx
+from django.core.mail.backends import dummy
 
 from reconcile import Call, Outcome, Retry, logs, registry
+from reconcile.calls import Work
 from reconcile.definitions import StageDefinition
 from reconcile.engine import clock
 from reconcile.providers import http, replies
@@ -59,6 +61,8 @@ class Run:
 plan: dict[tuple[int, str], Strike] = {}  # By operation id and stage.
 
 _run: ContextVar[Run | None] = ContextVar("reconcile_drill_run", default=None)
+_in_transaction: ContextVar[tuple[Work, str] | None] = ContextVar("reconcile_drill_local", default=None)
+_by_line: dict[object, Run] = {}
 _journal = -1
 _proxy = ("", 0, "")
 
@@ -74,12 +78,41 @@ def install(stages: list[StageDefinition], journal: Path, host: str, port: int, 
     for stage in stages:
         stage.send = _noted(stage, stage.send, "send")
         stage.find = stage.find and _noted(stage, stage.find, "lookup")
+        stage.hook = stage.hook and _watched(stage.hook, "Its on_change function")
+        if not stage.provider:
+            stage.send = _watched(stage.send, "It")
     http._idle.clear()
+    http.Session.handle_request = _in_any_thread(http.Session.handle_request)  # type: ignore[method-assign]
     Connection.exchange = _by_way_of_the_proxy(Connection.exchange)  # type: ignore[method-assign]
     httpx.HTTPTransport.handle_request = _by_way_of_the_proxy(httpx.HTTPTransport.handle_request)  # type: ignore[method-assign]
     if find_spec("requests"):
         _divert_requests()
     logs.logger.disabled = True  # The faults are on purpose, and must alarm nobody.
+
+
+def _watched(function: Callable[..., Any], who: str) -> Callable[..., Any]:
+    """For a function that runs inside a transaction, where a rollback cannot undo a call."""
+
+    def run(work: Work) -> Any:
+        token = _in_transaction.set(_in_transaction.get() or (work, who))
+        try:
+            return function(work)
+        finally:
+            _in_transaction.reset(token)
+
+    return run
+
+
+def _note_if_in_transaction(what: str) -> None:
+    if inside := _in_transaction.get():
+        work, who = inside
+        note(operation_id=work.operation_id, stage=work.stage, step="call_out", who=who, what=what)
+
+
+class Mail(dummy.EmailBackend):
+    def send_messages(self, email_messages: Any) -> int:
+        _note_if_in_transaction("an email")
+        return super().send_messages(email_messages)
 
 
 def _noted(stage: StageDefinition, function: Callable[..., Any], step: str) -> Callable[..., Any]:
@@ -89,11 +122,16 @@ def _noted(stage: StageDefinition, function: Callable[..., Any], step: str) -> C
         current = Run(stage, call, step, plan.get((call.operation_id, call.stage), Strike()))
         if step == "send" and current.strike.send == NEVER_SENT:
             return Retry(reason="Not sent: the drill refused this attempt.")
-        token, answer = _run.set(current), None
+        token, answer, raised = _run.set(current), None, ""
+        _by_line[call.line] = current
         try:
             answer = function(call)
+        except Exception as error:
+            raised = type(error).__name__
+            raise
         finally:
             _run.reset(token)
+            _by_line.pop(call.line, None)
             found = answer if isinstance(answer, list | tuple) else [answer]
             outcomes = [each for each in found if isinstance(each, Outcome)]
             note(
@@ -101,6 +139,7 @@ def _noted(stage: StageDefinition, function: Callable[..., Any], step: str) -> C
                 stage=call.stage,
                 step=step,
                 faults=current.faults,
+                gave=raised or type(answer).__name__,
                 kinds=[each.kind for each in outcomes],
                 ids=[str(each.provider_ref) for each in outcomes if each.provider_ref],
             )
@@ -111,10 +150,25 @@ def _noted(stage: StageDefinition, function: Callable[..., Any], step: str) -> C
     return run
 
 
+def _in_any_thread(handle: Callable[..., Any]) -> Callable[..., Any]:
+    """A stage may hand `call.http` to a thread of its own, which has none of its context."""
+
+    def handled(session: http.Session, request: httpx.Request) -> Any:
+        token = _run.set(_run.get() or _by_line.get(session.watcher))
+        try:
+            return handle(session, request)
+        finally:
+            _run.reset(token)
+
+    return handled
+
+
 def _label(method: str, url: str, timeout: float | None) -> tuple[dict[str, str], float | None] | None:
     """The headers and read timeout to use, for a request that an external stage is making."""
     run, parts = _run.get(), urlsplit(url)
     provider = run and run.definition.provider
+    if method not in replies.READS:
+        _note_if_in_transaction(f"{method} {parts.path}")
     if not run or not provider or provider.proxy or parts.scheme not in ("http", "https"):
         return None
     fault, host = run.fault_for(method), parts.netloc.rpartition("@")[2]

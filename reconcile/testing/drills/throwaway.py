@@ -8,8 +8,10 @@ from typing import Any
 
 from django.apps import apps
 from django.conf import settings
+from django.core.files.storage import FileSystemStorage, default_storage
 from django.core.management import call_command
 from django.db import DatabaseError, connections
+from django.db.models import FileField
 from django.test import override_settings
 
 from reconcile import conf
@@ -88,7 +90,7 @@ def move_in(made: Databases, folder: Path) -> None:
         DEBUG=False,
         MEDIA_ROOT=str(folder / "files" / "default"),
         STORAGES={**settings.STORAGES, **storages},
-        EMAIL_BACKEND="django.core.mail.backends.dummy.EmailBackend",
+        EMAIL_BACKEND="reconcile.testing.drills.taps.Mail",
         CACHES={
             each: {"BACKEND": "django.core.cache.backends.locmem.LocMemCache"} for each in settings.CACHES
         },
@@ -99,8 +101,16 @@ def move_in(made: Databases, folder: Path) -> None:
             "POLL_INTERVAL": min(conf.options().poll_interval, 0.2),
         },
     ).enable()
+    _move_file_fields(folder / "files" / "default")
     apps.get_model("contenttypes", "ContentType").objects.clear_cache()
     for alias in made:
         if connections[alias].vendor != "unknown":
             call_command("migrate", database=alias, run_syncdb=True, verbosity=0, skip_checks=True)
     connections.close_all()
+
+
+def _move_file_fields(folder: Path) -> None:
+    """A field that names a storage took hold of it when its model was imported."""
+    for field in (each for model in apps.get_models() for each in model._meta.fields):
+        if isinstance(field, FileField) and field.storage is not default_storage:
+            field.storage = FileSystemStorage(folder)

@@ -62,6 +62,15 @@ class Seen:
         return self.is_write and self.request.forwarded and not (status and 400 <= status < 500)
 
     @property
+    def made_something(self) -> bool:
+        """As a write that only fetches a token does not."""
+        return self.took_effect and bool(self.their_id or self.request.upstream_status == 201)
+
+    def repeats(self, other: "Seen") -> bool:
+        ours, theirs = self.request, other.request
+        return (ours.method, ours.path, ours.body) == (theirs.method, theirs.path, theirs.body)
+
+    @property
     def key(self) -> str:
         headers = self.request.headers
         conditional = "If-None-Match: *" if headers.get("If-None-Match") == "*" else ""
@@ -111,6 +120,15 @@ class Wire(HttpProxy):
 
     def of(self, operation_id: int, stage: str) -> list[Seen]:
         return [each for each in list(self.seen) if (each.operation_id, each.stage) == (operation_id, stage)]
+
+    def shares_its_key(self, write: Seen) -> bool:
+        """With other work, for which the provider would then take it."""
+        header = registry.providers[write.provider].idempotency_header
+        return bool(write.request.headers.get(header)) and any(
+            (each.provider, each.target, each.key) == (write.provider, write.target, write.key)
+            for each in list(self.seen)
+            if each.is_write and (each.operation_id, each.stage) != (write.operation_id, write.stage)
+        )
 
     def _choose(self, request: ProxiedRequest) -> dict[str, Any]:
         if self.header not in request.headers:
