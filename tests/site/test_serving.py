@@ -126,6 +126,8 @@ def test_an_administrator_sets_roles_and_tenants_and_deactivating_ends_the_sessi
     assert user.get("/accounts/users/").status_code == 200
     change(active="")
     assert user.get("/").url.path == "/accounts/sign-in/"
+    change()  # Back at work, with the old session perhaps in other hands.
+    assert user.get("/").url.path == "/accounts/sign-in/"
     assert "Changed tenant access" in admin.get("/audit/").text
 
 
@@ -180,7 +182,16 @@ def test_single_sign_on_signs_in_an_existing_user_until_they_are_deactivated(sit
 def test_single_sign_on_refuses_an_unverified_or_unknown_address(site, issuer, admin, add_user):
     known = f"{add_user()[0]}@example.com"
     stranger = {"email": "stranger@example.com", "email_verified": True}
-    for claims in ({"email": known, "email_verified": False}, {"email": known}, stranger):
+    lookalike = {"email": known.replace("s", "\N{LATIN SMALL LETTER LONG S}"), "email_verified": True}
+    for claims in (
+        {"email": known, "email_verified": False},
+        {"email": known},
+        lookalike,
+        stranger,
+        stranger,
+    ):
         visitor, reply = single_sign_on(site, issuer, **claims)
         assert (reply.status_code, visitor.get("/").url.path) == (403, "/accounts/sign-in/")
     assert "stranger" not in admin.get("/accounts/users/").text
+    # Five refusals at one address must not shut out the others who work there.
+    assert single_sign_on(site, issuer, email=known, email_verified=True)[1].status_code == 200

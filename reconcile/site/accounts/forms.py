@@ -11,6 +11,7 @@ from django.utils.translation import gettext_lazy as _
 from operations.merchants import Merchant
 from reconcile.cases import access, audit, roles, words
 from reconcile.errors import Refused
+from reconcile.site.accounts import sessions
 from reconcile.site.accounts.lockout import key_of
 
 
@@ -121,6 +122,7 @@ class UserForm(forms.ModelForm):
             roles.set_roles(by, user, given["roles"])
         if "active" in changed:
             roles.set_active(by, user, given["active"])
+            sessions.end_all(user)
         if user.pk == by.pk and roles.why_not_administer(user):
             raise Refused(gettext("You cannot take away your own right to administer users."))
         return user

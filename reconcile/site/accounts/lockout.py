@@ -29,6 +29,11 @@ def name_tried(request: HttpRequest, credentials: dict[str, Any] | None) -> str:
     return key_of((credentials or {}).get("username") or request.POST.get("username", ""))
 
 
+def is_single_sign_on(request: HttpRequest, credentials: dict[str, Any] | None) -> bool:
+    """It guesses no password and has no name, so its failures would lock out everyone at that address."""
+    return "nonce" in (credentials or {})
+
+
 def key_of(username: str) -> str:
     return username.replace("\0", "").strip().casefold()
 

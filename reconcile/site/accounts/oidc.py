@@ -77,6 +77,11 @@ class Backend(_Discovering, auth.OIDCAuthenticationBackend):
         verified = claims.get("email_verified", settings.OIDC_TRUST_EMAIL)
         return bool(claims.get("email")) and verified in (True, "true")
 
+    def filter_users_by_claims(self, claims: dict[str, Any]) -> list[Any]:
+        """PostgreSQL compares in upper case, where some letters of other addresses become the same."""
+        found = super().filter_users_by_claims(claims).filter(is_active=True)
+        return [each for each in found if each.email.lower() == claims["email"].lower()]
+
     def get_user(self, user_id: Any) -> Any:
         """The library's own keeps a deactivated user signed in."""
         return auth.ModelBackend.get_user(self, user_id)

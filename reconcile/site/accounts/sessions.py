@@ -5,9 +5,11 @@ from typing import Any
 from django.contrib import auth
 from django.contrib.auth.decorators import login_required
 from django.contrib.auth.forms import AuthenticationForm, PasswordChangeForm
+from django.contrib.sessions.models import Session
 from django.http import HttpResponse, HttpResponseRedirect
 from django.shortcuts import redirect, resolve_url
 from django.urls import reverse
+from django.utils import timezone
 from django.utils.translation import gettext as _
 from django.views.decorators.debug import sensitive_post_parameters
 
@@ -27,6 +29,13 @@ def sign_in(request: Any) -> HttpResponse:
         auth.login(request, form.get_user())
         return HttpResponseRedirect(onward)
     return render(request, "site/sign_in.html", {"form": form, "next": onward, "oidc": settings.OIDC_ISSUER})
+
+
+def end_all(user: Any) -> None:
+    """Django only ignores an inactive user's sessions, which would work again once the user is back."""
+    live = Session.objects.filter(expire_date__gt=timezone.now()).iterator()
+    theirs = [each.pk for each in live if each.get_decoded().get(auth.SESSION_KEY) == str(user.pk)]
+    Session.objects.filter(pk__in=theirs).delete()
 
 
 @login_required
