@@ -1,5 +1,6 @@
 """System checks: live keys outside production, and settings under which a promise would not hold."""
 
+import re
 from collections.abc import Iterator
 from ipaddress import ip_address
 from typing import Any
@@ -14,6 +15,8 @@ from django.db import DEFAULT_DB_ALIAS, connections, router
 from reconcile import conf, registry
 from reconcile.definitions import Provider
 from reconcile.models import Stage
+
+_NEVER_SYNCS = re.compile(r"""synchronous\s*[=(]\s*['"]?(off|0|no|false)\b""", re.IGNORECASE)
 
 
 @register("reconcile")
@@ -52,7 +55,7 @@ def _project() -> Iterator[CheckMessage]:
         "EXCLUSIVE",
     ):
         yield Error('SQLite needs "transaction_mode": "IMMEDIATE" beside workers.', id="reconcile.E006")
-    if vendor == "sqlite" and "synchronous=off" in chosen.get("init_command", "").lower().replace(" ", ""):
+    if vendor == "sqlite" and _NEVER_SYNCS.search(chosen.get("init_command", "")):
         yield Error("With synchronous off, SQLite can forget a marker after its call.", id="reconcile.E007")
     if vendor == "postgresql" and int(chosen.get("isolation_level", 2)) > 2:
         yield Error("Workers need PostgreSQL's default isolation, READ COMMITTED.", id="reconcile.E008")

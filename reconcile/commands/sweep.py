@@ -2,9 +2,11 @@
 
 from argparse import ArgumentParser, Namespace
 
-from django.core.management.base import OutputWrapper
+from django.core.management.base import CommandError, OutputWrapper
 
 from reconcile.engine import service
+
+RETRIES_THE_DATABASE = True
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -14,5 +16,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace, out: OutputWrapper) -> None:
+    if not options.seconds > 0:
+        raise CommandError("--seconds must be more than 0, or nothing would be done.")
     steps = service.one_round(options.seconds)
     out.write(f"Took {steps} step{'' if steps == 1 else 's'}.")

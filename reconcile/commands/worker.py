@@ -8,6 +8,8 @@ from django.core.management.base import CommandError, OutputWrapper
 from reconcile import logs, queue
 from reconcile.states import WORKER_LANES
 
+RETRIES_THE_DATABASE = True
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     lanes = [lane.value for lane in WORKER_LANES]

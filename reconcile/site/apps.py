@@ -14,6 +14,10 @@ class SiteConfig(AppConfig):
     def ready(self) -> None:
         redaction.protect(settings.EMAIL_HOST_PASSWORD, getattr(settings, "OIDC_RP_CLIENT_SECRET", ""))
         for module in settings.SITE_STAGES:
+            if module.startswith(".") or module.endswith(".py") or "/" in module:
+                raise ImproperlyConfigured(
+                    f"RECONCILE_STAGES takes modules, such as shop.stages, and not the file {module!r}."
+                )
             try:
                 import_module(module)
             except ModuleNotFoundError as error:

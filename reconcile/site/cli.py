@@ -9,6 +9,7 @@ from importlib import metadata
 from django.core.exceptions import ImproperlyConfigured
 
 from reconcile import commands
+from reconcile.errors import DefinitionError
 from reconcile.site.environment import DEMO_FILE, data_folder
 
 MANAGEMENT_COMMANDS = {
@@ -85,12 +86,16 @@ def _settings_module(bare: bool) -> str:
 def _execute(argv: list[str], as_program: bool, prepare: bool) -> None:
     import django
     from django.core.management import execute_from_command_line
-    from django.db import OperationalError
+    from django.db import DatabaseError
 
     try:
         django.setup()
-    except ModuleNotFoundError as error:
-        raise ImproperlyConfigured(f"{error}. Check RECONCILE_APPS and the working directory.") from None
+    except ImportError as error:
+        hint = "Check RECONCILE_APPS, DJANGO_SETTINGS_MODULE and the working directory."
+        raise ImproperlyConfigured(f"{str(error).rstrip('.')}. {hint}") from None
+    except DefinitionError as error:
+        raise ImproperlyConfigured(str(error)) from None
+    from reconcile.management.commands.reconcile import unusable
     from reconcile.site.command import Command
 
     try:
@@ -98,5 +103,5 @@ def _execute(argv: list[str], as_program: bool, prepare: bool) -> None:
             Command(prepare=prepare, also=MANAGEMENT_COMMANDS if as_program else None).run_from_argv(argv)
         else:
             execute_from_command_line(argv)
-    except OperationalError as error:
-        sys.exit(f"reconcile: The database cannot be used: {' '.join(str(error).split())}")
+    except DatabaseError as error:
+        sys.exit(f"reconcile: {unusable(error)}")

@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 import dj_database_url
 from django.core.exceptions import ImproperlyConfigured
 
-from reconcile.site.environment import Environment
+from reconcile.site.environment import Environment, split_url
 
 Settings = dict[str, Any]
 
@@ -100,6 +100,8 @@ def _database(env: Environment) -> Settings:
         raise ImproperlyConfigured(
             "DATABASE_URL cannot be read. Percent-encode any @, / or # in its password."
         ) from None
+    if database["NAME"] == ":memory:":
+        raise ImproperlyConfigured("DATABASE_URL names no file, as sqlite:////srv/db.sqlite3 does.")
     if "postgresql" in database["ENGINE"]:
         database["OPTIONS"] = {"connect_timeout": 10, **database.get("OPTIONS", {})}
         database["DISABLE_SERVER_SIDE_CURSORS"] = env.flag("RECONCILE_PGBOUNCER")
@@ -154,6 +156,7 @@ def _sign_in(env: Environment) -> Settings:
         "AXES_CLIENT_IP_CALLABLE": "reconcile.site.accounts.lockout.address_of",
         "AXES_USERNAME_CALLABLE": "reconcile.site.accounts.lockout.name_tried",
         "AXES_LOCKOUT_CALLABLE": "reconcile.site.accounts.lockout.locked_out",
+        "AXES_WHITELIST_CALLABLE": "reconcile.site.accounts.lockout.is_single_sign_on",
         "AXES_ENABLE_ADMIN": False,
         "AXES_VERBOSE": False,
         **oidc,
@@ -167,7 +170,7 @@ def _oidc(env: Environment) -> Settings:
         raise ImproperlyConfigured("OIDC_ISSUER needs an extra: pip install 'reconcile-console[oidc]'.")
     if not (env.text("OIDC_CLIENT_ID") and env.text("OIDC_CLIENT_SECRET")):
         raise ImproperlyConfigured("OIDC_ISSUER needs OIDC_CLIENT_ID and OIDC_CLIENT_SECRET.")
-    parts = urlsplit(issuer)
+    parts = split_url("OIDC_ISSUER", issuer)
     if parts.scheme != "https" and parts.hostname not in ("localhost", "127.0.0.1", "::1"):
         raise ImproperlyConfigured("OIDC_ISSUER must begin with https://.")
     return {
@@ -184,6 +187,8 @@ def _oidc(env: Environment) -> Settings:
 
 
 def _mail(env: Environment) -> Settings:
+    if env.flag("EMAIL_USE_TLS") and env.flag("EMAIL_USE_SSL"):  # Django would say so at the first alert.
+        raise ImproperlyConfigured("Set EMAIL_USE_TLS or EMAIL_USE_SSL, and not both.")
     return {
         "EMAIL_HOST": env.text("EMAIL_HOST", "localhost"),
         "EMAIL_PORT": env.number("EMAIL_PORT", 25),

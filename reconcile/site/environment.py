@@ -10,7 +10,7 @@ from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 from django.core.exceptions import ImproperlyConfigured
 
@@ -71,8 +71,9 @@ class Environment:
 
     def site_url(self) -> str:
         url = self.text("RECONCILE_URL", str(self.table("RECONCILE").get("BASE_URL", ""))).rstrip("/")
-        parts = urlsplit(url)
-        if url and (parts.scheme not in ("http", "https") or not parts.hostname or parts.path or parts.query):
+        parts = split_url("RECONCILE_URL", url)
+        more = parts.path or parts.query or "@" in parts.netloc
+        if url and (parts.scheme not in ("http", "https") or not parts.hostname or more):
             raise ImproperlyConfigured(
                 "RECONCILE_URL must be a scheme and a host, as in https://example.com."
             )
@@ -104,6 +105,15 @@ class Environment:
             raise ImproperlyConfigured(
                 f"The secret key cannot be kept in {path}: {error.strerror}. Set RECONCILE_SECRET_KEY."
             ) from None
+
+
+def split_url(name: str, url: str) -> SplitResult:
+    try:
+        parts = urlsplit(url)
+        parts.port  # noqa: B018 It is checked only when it is read.
+    except ValueError:
+        raise ImproperlyConfigured(f"{name} has a host or a port that cannot be read.") from None
+    return parts
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -39,10 +39,12 @@ class _Server(BaseApplication):
 def listen(host: str, port: int) -> socket.socket:
     if not 0 <= port <= 65535:
         raise CommandError(f"The port must be from 0 to 65535, not {port}.")
+    if not host.strip():  # An unset variable in a script must not open the site to the network.
+        raise CommandError("--host is empty. To listen on every address, give 0.0.0.0.")
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except OSError as error:
-        cause = (error.strerror or "").partition(" (")[0]
+    except (OSError, TypeError) as error:  # The second is for a name that cannot be encoded.
+        cause = (getattr(error, "strerror", "") or str(error)).partition(" (")[0]
         raise CommandError(
             f"Cannot listen on {host} port {port}: {cause}. Choose another with --port."
         ) from None

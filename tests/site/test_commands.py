@@ -69,11 +69,21 @@ def test_the_manuals_settings_file_loads_the_users_stages_and_check_deploy_is_cl
 
 
 @pytest.mark.sqlite
-def test_a_mistake_in_the_configuration_is_one_line_with_no_traceback(tmp_path):
-    refused = run(tmp_path, "migrate", RECONCILE_STAGES="nowhere.stages")
-    assert (
-        refused.stderr == "reconcile: RECONCILE_STAGES names 'nowhere.stages': No module named 'nowhere'.\n"
-    )
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"RECONCILE_STAGES": "no.stages"}, "RECONCILE_STAGES names 'no.stages': No module named 'no'."),
+        ({"RECONCILE_STAGES": "./stages.py"}, "and not the file './stages.py'."),
+        ({"RECONCILE_APPS": "json.Config"}, "Check RECONCILE_APPS"),
+        ({"OPERATIONS": '{"MAIL": {"base_url": "mail"}}'}, "'mail': base_url must begin"),
+        ({"DATABASE_URL": "sqlite:///notes.txt"}, "The database cannot be used: file is not a database"),
+    ],
+)
+def test_a_mistake_in_the_configuration_is_one_line_with_no_traceback(tmp_path, given, message):
+    (tmp_path / "notes.txt").write_text("These are notes, and no database.")
+    refused = run(tmp_path, "migrate", **given)
+    (line,) = refused.stderr.splitlines()
+    assert refused.returncode == 1 and line.startswith("reconcile: ") and message in line
 
 
 def test_the_secret_key_is_generated_once_and_kept_private(tmp_path):
@@ -107,6 +117,11 @@ def test_variables_are_laid_over_the_file(tmp_path):
         ({"RECONCILE": "{THREADS: 4}"}, "RECONCILE is not JSON"),
         ({"OPERATIONS": "[]"}, "must be a JSON object"),
         ({"RECONCILE_URL": "example.com"}, "a scheme and a host"),
+        ({"RECONCILE_URL": "https://app:hunter22@example.com"}, "a scheme and a host"),
+        ({"RECONCILE_URL": "https://[::1"}, "RECONCILE_URL has a host or a port"),
+        ({"RECONCILE_URL": "https://example.com:https"}, "RECONCILE_URL has a host or a port"),
+        ({"DATABASE_URL": "sqlite://"}, "names no file"),
+        ({"EMAIL_USE_TLS": "1", "EMAIL_USE_SSL": "1"}, "not both"),
         ({"RECONCILE_PROXIES": "one"}, "whole number"),
         ({"RECONCILE_TIME_ZONE": "Mars"}, "such as Europe/Berlin"),
         ({"EMAIL_USE_TLS": "maybe"}, "true or false"),

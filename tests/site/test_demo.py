@@ -151,9 +151,11 @@ def test_the_statement_that_it_offers_settles_a_refund(demo):
 def test_it_refuses_a_folder_that_is_in_use_or_is_a_real_sites(demo, tmp_path):
     assert "Another demo is using" in run(tmp_path, "demo", "--port", "0", "--data", demo.data).stderr
     assert "already in use" in run(tmp_path, "demo", "--port", demo.url.rpartition(":")[2]).stderr
-    (tmp_path / "db.sqlite3").touch()
-    assert "not the demo's" in run(tmp_path, "demo", "--port", "0", "--data", tmp_path).stderr
-    assert [each.name for each in tmp_path.iterdir()] == ["db.sqlite3"]
+    for name in ("db.sqlite3", "settings.toml"):  # A site on PostgreSQL has only the second.
+        (tmp_path / name).touch()
+        assert "not the demo's" in run(tmp_path, "demo", "--port", "0", "--data", tmp_path).stderr
+        assert [each.name for each in tmp_path.iterdir()] == [name]
+        (tmp_path / name).unlink()
 
 
 def test_it_stays_on_loopback_stops_whole_and_starts_again_on_the_same_data(demo):

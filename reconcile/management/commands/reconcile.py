@@ -1,14 +1,18 @@
+import os
 import pkgutil
 import sys
 from argparse import ArgumentParser, Namespace
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management.base import BaseCommand, CommandError, CommandParser
+from django.db import Error, OperationalError, ProgrammingError, connection
 
 from reconcile import commands
 from reconcile.errors import ReconcileError
+from reconcile.models import Stage
 
 
 class _Subcommand(CommandParser):
@@ -54,6 +58,29 @@ class Command(BaseCommand):
         try:
             if getattr(module, "CHECKS", True):
                 self.check(tags=["reconcile"])
+            if getattr(module, "RETRIES_THE_DATABASE", False):
+                _refuse_without_tables()
             module.run(Namespace(**options), self.stdout)
         except (ReconcileError, ImproperlyConfigured) as error:
             raise CommandError(str(error)) from None
+        except (OperationalError, ProgrammingError) as error:
+            _refuse_without_tables()
+            raise CommandError(unusable(error)) from error
+        except UnicodeEncodeError as error:
+            text = error.object[error.start : error.end]
+            raise CommandError(
+                f"{text!a} cannot be written in {error.encoding}. Arguments and the terminal must use UTF-8."
+            ) from error
+        except BrokenPipeError:  # As when `head` has read enough. Python would report it again on exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(141)
+
+
+def unusable(error: Exception) -> str:
+    return f"The database cannot be used: {' '.join(str(error).split())}"
+
+
+def _refuse_without_tables() -> None:
+    with suppress(Error):
+        if Stage._meta.db_table not in connection.introspection.table_names():
+            raise CommandError("The database does not have Reconcile's tables. Run: manage.py migrate")

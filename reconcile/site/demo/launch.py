@@ -23,6 +23,7 @@ from reconcile.site.environment import DEMO_FILE
 from reconcile.testing.sandbox import Sandbox, SandboxError
 
 DEFAULT_PORT = 8000
+A_SITES_FILES = (DATABASE_FILE, "settings.toml", "secret_key", "files")
 CASES_WAIT = 60.0
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -100,12 +101,11 @@ def _listen(port: int | None) -> socket.socket:
 
 @contextmanager
 def _own(data: Path) -> Iterator[None]:
-    if (data / DATABASE_FILE).exists() and not (data / DEMO_FILE).exists():
-        raise CommandError(
-            f"{data} holds a database that is not the demo's. Choose another folder with --data."
-        )
     with ExitStack() as stack:
         try:
+            # Every command takes a folder with the demo's file for the demo's, whatever else is set.
+            if any((data / each).exists() for each in A_SITES_FILES) and not (data / DEMO_FILE).exists():
+                raise CommandError(f"{data} holds a site that is not the demo's. Choose another with --data.")
             data.mkdir(mode=0o700, parents=True, exist_ok=True)
             # Unlike flock, this lock is not inherited, so it ends with this process.
             fcntl.lockf(stack.enter_context(open(data / "lock", "w")), fcntl.LOCK_EX | fcntl.LOCK_NB)
