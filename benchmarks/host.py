@@ -24,6 +24,7 @@ from reconcile.testing.sandbox import Sandbox
 VARIABLE = "BENCHMARK_HOST"
 MAIL_RATE, LIMITED_RATE, SETTLE_RATE = 200, 50, 200
 PATIENCE = 900
+TOKEN = "only-for-the-benchmark"
 
 _APPS = ["django.contrib.auth", "django.contrib.contenttypes", "django.contrib.sessions"]
 _MIDDLEWARE = [
@@ -63,7 +64,11 @@ def configure() -> None:
             "loggers": {"reconcile": {"level": "ERROR"}},
         },
         Q_CLUSTER={"timeout": 30},
-        RECONCILE={"THREADS": 64, "CONSOLE": {"SEARCH_RATE": "10000/m"}},
+        RECONCILE={
+            "THREADS": 64,
+            "CONSOLE": {"SEARCH_RATE": "10000/m", "REPORT_RATE": "10000/m"},
+            "METRICS": {"TOKEN": TOKEN},
+        },
         OPERATIONS={"MAIL": {"base_url": f"{sandbox}/mail", "rate": f"{MAIL_RATE}/s"}},
     )
     django.setup()

@@ -95,6 +95,7 @@ def pages(client: Client) -> dict[str, dict[str, float]]:
         "queue": "/queue/",
         "search": f"/search/?q=order-{ONE_IN}",
         "operation": f"/operations/{FIRST_ID + ONE_IN}/",
+        "metrics": "/metrics",
     }
     figures = {}
     for name, address in addresses.items():
@@ -122,7 +123,7 @@ def main() -> None:
     with host.project() as sandbox:
         from django.contrib.auth.models import User
 
-        account, client = sandbox.account("plain"), Client()
+        account, client = sandbox.account("plain"), Client(headers={"Authorization": f"Bearer {host.TOKEN}"})
         client.force_login(User.objects.create_superuser("benchmark"))
         models = models_to_copy(account)
         results["empty"] = {

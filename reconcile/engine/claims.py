@@ -13,7 +13,8 @@ from reconcile.engine.jobs import Job
 from reconcile.engine.limits import Allowance, Gates
 from reconcile.engine.pauses import Pauses
 from reconcile.engine.remedies import doubt_restored
-from reconcile.engine.unit import Unit, calls_left, derived_reference, unit_of_work
+from reconcile.engine.situations import calls_left, derived_reference
+from reconcile.engine.unit import Unit, unit_of_work
 from reconcile.facts import Send
 from reconcile.models import Stage
 from reconcile.states import Lane, Risk, Step

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
-from reconcile.engine.unit import Note, Unit, situation_of, unit_of_work
+from reconcile.engine.situations import situation_of
+from reconcile.engine.unit import Note, Unit, unit_of_work
 from reconcile.facts import Grant, Send, Verdict
 from reconcile.models import Stage
 from reconcile.states import REDOABLE, Risk, Source, State

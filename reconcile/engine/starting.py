@@ -12,7 +12,8 @@ from django.db import transaction
 from reconcile import conf, money, registry, tracing
 from reconcile.definitions import OperationDefinition, StageDefinition
 from reconcile.engine import clock, depth, rows, wake
-from reconcile.engine.unit import Note, derived_reference, unit_of_work
+from reconcile.engine.situations import derived_reference
+from reconcile.engine.unit import Note, unit_of_work
 from reconcile.errors import DefinitionError, InvalidInput, KeyConflict, LimitExceeded, SubjectInDoubt
 from reconcile.facts import Send, Verdict
 from reconcile.identity import canonical, checked_text, digest_of, field_of, identity_of

@@ -12,11 +12,11 @@ from typing import Any
 from django.db import connection, transaction
 
 from reconcile import conf, logs
-from reconcile.decisions import Decision, Policy, Situation
-from reconcile.engine import announcing, clock, prepared, rows
+from reconcile.decisions import Decision, Situation
+from reconcile.engine import announcing, clock, opening, rows
 from reconcile.engine.hooks import StageChange
+from reconcile.engine.situations import situation_of
 from reconcile.facts import Facts, Verdict
-from reconcile.identity import reference_for
 from reconcile.models import Alias, Attempt, Evidence, OperationRecord, Stage
 from reconcile.redaction import scrub
 from reconcile.states import (
@@ -38,21 +38,6 @@ ACCOUNT_REVIEW = 60.0
 _STAGE_COLUMNS = (
     *("reference", "provider_ref", "state", "concern", "troubled", "revision", "known", "result"),
     *("last_error", "changed_at", "lane", "step", "due_at", "leased_until", "review_at"),
-)
-
-# A queue's table changes faster than its statistics, so the planner is kept on the indexes. A frozen
-# worker loses its locks, and a marker is on disk before the call whatever the server's default.
-_WORKER_SETTINGS = (
-    "set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true), "
-    "set_config('enable_sort', 'off', true), set_config('jit', 'off', true), "
-    "set_config('idle_in_transaction_session_timeout', '15s', true), set_config('lock_timeout', '5s', true), "
-    "set_config('plan_cache_mode', 'force_generic_plan', true), "
-    "CASE current_setting('synchronous_commit') WHEN 'off' "
-    "THEN set_config('synchronous_commit', 'on', true) END"
-)
-_QUIET = (
-    "NOT EXISTS (SELECT FROM reconcile_pause), NOT EXISTS (SELECT FROM reconcile_gate WHERE failures > 0 "
-    "OR ramp > 0 OR opened_at IS NOT NULL OR hold_until > extract(epoch FROM now()))"
 )
 
 
@@ -96,8 +81,7 @@ class Unit:
     def read_clock(self, worker: bool = False) -> None:
         self.ticks = clock.ticks()  # Read first, so that a local deadline errs on the early side.
         if worker and connection.vendor == "postgresql" and not clock.override:
-            opening = prepared.run(f"SELECT {clock.NOW_SQL}, {_QUIET}, {_WORKER_SETTINGS}")
-            self.time, self.nothing_paused, self.all_well, *_ = opening
+            self.time, self.nothing_paused, self.all_well = opening.run()
         else:
             self.time = clock.time_now()
         self.now = clock.as_datetime(self.time)
@@ -311,31 +295,3 @@ def not_allowed(stage: Stage, decision: Decision) -> Decision:
         "illegal_transition", logging.ERROR, stage_id=stage.id, before=stage.state, after=decision.state
     )
     return Decision(State.UNKNOWN, Concern.CONTRADICTION)
-
-
-def situation_of(stage: Stage, siblings: dict[str, Stage], time: float) -> Situation:
-    """`siblings` are all the stages of its operation, by name."""
-    definition = stage.definition
-    earlier = {siblings[name].state for name in stage.after.split()}
-    return Situation(
-        stage.facts,
-        definition.policy if definition else Policy(),
-        stage.reference,
-        time,
-        unblocked=earlier <= {State.DONE},
-        abandoned=State.CANCELLED in earlier,
-        capped=stage.operation.erased_at is not None
-        or (bool(stage.provider) and calls_left(stage, siblings) <= 0),
-    )
-
-
-def calls_left(stage: Stage, siblings: dict[str, Stage]) -> int:
-    if stage.definition is None:
-        return 1  # Only a release that knows the operation knows its cap.
-    return stage.definition.operation.max_calls - sum([each.facts.requests for each in siblings.values()])
-
-
-def derived_reference(identity: str, input_digest: str, stage: str, fresh_keys: int = 0) -> str:
-    options = conf.options()
-    scope = f"{'production' if options.production else options.environment}/{options.namespace}"
-    return reference_for(scope, identity, input_digest, stage, fresh_keys)
