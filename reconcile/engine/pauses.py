@@ -63,7 +63,10 @@ class Pauses:
 
     def must_look_first(self, stage: Stage) -> bool:
         pause = self.rows.get((Scope.LOOK_FIRST, ""))
-        return bool(pause and pause.until and stage.operation.created_at < pause.until)
+        if not (pause and pause.until and stage.operation.created_at < pause.until):
+            return False
+        # People must hear of the cases that a restore opens, even at the risk of hearing twice.
+        return not stage.operation.name.startswith("reconcile.alert")
 
     def filter(self) -> tuple[str, list[Any]]:
         """A condition on a stage `s` and its operation `o`, or "" if no sends are paused."""

@@ -31,9 +31,22 @@ def report(result: Result) -> None:
 def record(unit: Unit, result: Result) -> None:
     """The job's operation must be locked."""
     stage = unit.stages.get(result.job.stage_id)
-    if stage is not None:  # Otherwise it was settled and purged while its worker slept.
+    if stage is not None and _is_about(result, stage):  # None: it was purged while its worker slept.
         unit.edit(stage).requests += result.requests
         (_sent if result.job.step == Step.SEND else _looked_up)(unit, stage, result)
+
+
+def _is_about(result: Result, stage: Stage) -> bool:
+    """A failover that loses commits gives their ids to other work."""
+    call, record = result.job.call, stage.operation
+    if call.reference == stage.reference or record.erased_at:
+        return True
+    return (call.operation, call.tenant, call.key, call.stage) == (
+        record.name,
+        record.tenant,
+        record.key,
+        stage.name,
+    )
 
 
 def _sent(unit: Unit, stage: Stage, result: Result) -> None:

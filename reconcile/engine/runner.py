@@ -21,7 +21,7 @@ from reconcile.engine.limits import Gates
 from reconcile.engine.pauses import Pauses
 from reconcile.engine.threads import Threads
 from reconcile.engine.unit import Unit, unit_of_work
-from reconcile.models import Stage
+from reconcile.models import OperationRecord, Stage
 from reconcile.states import Lane
 
 LOCAL_THREADS = 4
@@ -228,6 +228,10 @@ class Runner:
         self._unobserved = unobserved
         self._claiming = {}
         self._begin(jobs)
+        if self._unrecorded:  # Their operations are in other hands, or a failover has lost them.
+            waiting = {each.job.call.operation_id for each in self._unrecorded}
+            kept = set(OperationRecord.objects.filter(id__in=waiting).values_list("id", flat=True))
+            self._unrecorded = [each for each in self._unrecorded if each.job.call.operation_id in kept]
         if clock.ticks() - unit.ticks > SLOW_ENOUGH_TO_REPLAN:
             prepared.replan()
         if jobs:

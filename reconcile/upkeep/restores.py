@@ -11,6 +11,7 @@ from typing import Any
 from django.db import transaction
 from django.db.models import Q, QuerySet
 
+from reconcile.cases.grouping import ALERT_PREFIX
 from reconcile.engine import clock, pauses, remedies
 from reconcile.engine.unit import Note, unit_of_work
 from reconcile.errors import Refused
@@ -145,6 +146,7 @@ def _could_have_been_sent() -> QuerySet[Stage]:
     in_a_case = Case.objects.open().values("stage_id")
     redoable = Q(state=State.FAILED) & (Q(known__has_key="restored") | Q(id__in=in_a_case))
     found = Stage.objects.filter(is_open | redoable).exclude(provider="").exclude(state=State.DONE)
+    found = found.exclude(provider__startswith=ALERT_PREFIX)  # An alert is better repeated than lost.
     return found.exclude(state=State.CANCELLED, known__has_key="cancelled")
 
 
