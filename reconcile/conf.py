@@ -1,6 +1,7 @@
 """The `RECONCILE` setting."""
 
 import difflib
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from datetime import timedelta
@@ -28,6 +29,22 @@ SECTIONS = (
     "WEBHOOKS",
 )
 
+OTHER_ENVIRONMENTS = (
+    "staging",
+    "development",
+    "dev",
+    "testing",
+    "test",
+    "demo",
+    "local",
+    "ci",
+    "qa",
+    "uat",
+    "preview",
+    "sandbox",
+)
+_NOT_PRODUCTION = re.compile(rf"({'|'.join(OTHER_ENVIRONMENTS)})([^a-z].*)?", re.IGNORECASE)
+
 
 @dataclass(frozen=True)
 class Options:
@@ -52,14 +69,17 @@ class Options:
         for each in fields(self):
             if each.type in (int, float) and getattr(self, each.name) <= 0:
                 raise ValueError(f"{each.name.upper()} must be more than 0.")
-        if not self.environment:
-            raise ValueError("ENVIRONMENT must not be empty.")
+        # Guessing either way is unsafe: one switches the approvals off, and the other lets a copy send.
+        if not self.production and not _NOT_PRODUCTION.fullmatch(self.environment):
+            raise ValueError(
+                f'ENVIRONMENT must be "production", or begin with one of: {", ".join(OTHER_ENVIRONMENTS)}. '
+                f"{self.environment!r} could be either. Use NAMESPACE to tell two productions apart."
+            )
         if self.bulk_rate is not None:
             Rate.parse(self.bulk_rate, "BULK_RATE")
 
     @property
     def production(self) -> bool:
-        # A near miss must not switch the approvals off.
         return self.environment.strip().lower() in ("production", "prod")
 
 

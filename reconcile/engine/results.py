@@ -7,7 +7,7 @@ from reconcile.engine import evidence
 from reconcile.engine.jobs import Result
 from reconcile.engine.limits import Gates
 from reconcile.engine.unit import Note, Unit, unit_of_work
-from reconcile.models import Stage
+from reconcile.models import OperationRecord, Stage
 from reconcile.outcomes import Outcome, Retry, Unknown
 from reconcile.states import Concern, Source, Step
 
@@ -36,17 +36,20 @@ def record(unit: Unit, result: Result) -> None:
         (_sent if result.job.step == Step.SEND else _looked_up)(unit, stage, result)
 
 
+def without_orphans(waiting: list[Result]) -> list[Result]:
+    """Leaves out those whose operation a failover has lost."""
+    wanted = {each.job.call.operation_id for each in waiting}
+    there = set(OperationRecord.objects.filter(id__in=wanted).values_list("id", flat=True))
+    return [each for each in waiting if each.job.call.operation_id in there]
+
+
 def _is_about(result: Result, stage: Stage) -> bool:
     """A failover that loses commits gives their ids to other work."""
     call, record = result.job.call, stage.operation
     if call.reference == stage.reference or record.erased_at:
         return True
-    return (call.operation, call.tenant, call.key, call.stage) == (
-        record.name,
-        record.tenant,
-        record.key,
-        stage.name,
-    )
+    same_work = (call.operation, call.tenant, call.key) == (record.name, record.tenant, record.key)
+    return same_work and call.stage == stage.name
 
 
 def _sent(unit: Unit, stage: Stage, result: Result) -> None:

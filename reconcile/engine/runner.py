@@ -21,7 +21,7 @@ from reconcile.engine.limits import Gates
 from reconcile.engine.pauses import Pauses
 from reconcile.engine.threads import Threads
 from reconcile.engine.unit import Unit, unit_of_work
-from reconcile.models import OperationRecord, Stage
+from reconcile.models import Stage
 from reconcile.states import Lane
 
 LOCAL_THREADS = 4
@@ -45,6 +45,7 @@ class Runner:
         }
         self.pauses = Pauses(())
         self.calls = 0
+        self.gave_up_on: Exception | None = None  # Only with `until_idle`. A worker tries for ever.
         self._external = Threads(self._finished, keep_connections=False)
         self._local = Threads(self._finished, keep_connections=True)
         self._bell = threading.Event()
@@ -96,7 +97,7 @@ class Runner:
             except Exception as error:
                 wait = self._recover(error)
                 if until_idle and self._failures > TRIES_BEFORE_DOUBT:
-                    stopping = True
+                    stopping, self.gave_up_on = True, error
                 clock.sleep(wait)
                 continue
             if until_idle and self._is_idle():
@@ -198,7 +199,8 @@ class Runner:
         with prepared.statements(), unit_of_work(worker=True) as unit:
             unit.served_lane = "" if stopping else self.lane
             unit.lock({result.job.call.operation_id for result in self._unrecorded}, wait=False)
-            recorded = [each for each in self._unrecorded if each.job.call.operation_id in unit.operations]
+            held = set(unit.operations)  # Claiming may yet lock one that was busy just now.
+            recorded = [each for each in self._unrecorded if each.job.call.operation_id in held]
             leased = [stage for stage in unit.stages.values() if stage.leased_until]
             for result in recorded:
                 results.record(unit, result)
@@ -222,16 +224,12 @@ class Runner:
                 jobs += self._claim(unit, gates, name, freed[name])
             gates.save()
             self._note_schedule(unit)
-        self._unrecorded = [
-            each for each in self._unrecorded if each.job.call.operation_id not in unit.operations
-        ]
+        self._unrecorded = [each for each in self._unrecorded if each.job.call.operation_id not in held]
         self._unobserved = unobserved
         self._claiming = {}
         self._begin(jobs)
-        if self._unrecorded:  # Their operations are in other hands, or a failover has lost them.
-            waiting = {each.job.call.operation_id for each in self._unrecorded}
-            kept = set(OperationRecord.objects.filter(id__in=waiting).values_list("id", flat=True))
-            self._unrecorded = [each for each in self._unrecorded if each.job.call.operation_id in kept]
+        if self._unrecorded:
+            self._unrecorded = results.without_orphans(self._unrecorded)
         if clock.ticks() - unit.ticks > SLOW_ENOUGH_TO_REPLAN:
             prepared.replan()
         if jobs:

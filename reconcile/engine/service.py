@@ -9,6 +9,8 @@ from django.db import reset_queries
 from reconcile import conf, logs
 from reconcile.engine import clock, database, presence, sweep, wake
 from reconcile.engine.runner import Runner
+from reconcile.errors import ReconcileError
+from reconcile.redaction import describe_error
 from reconcile.states import WORKER_LANES
 
 SWEEP_AGAIN = 0.25
@@ -92,6 +94,10 @@ def one_round(seconds: float) -> int:
             runner = Runner(lane)
             runner.run(lambda: clock.ticks() > end, until_idle=True)
             steps += runner.calls
+            if error := runner.gave_up_on:
+                raise ReconcileError(
+                    f"The {lane} lane kept failing, so its work still waits: {describe_error(error)}"
+                )
         if steps == before:
             break
     presence.beat(WORKER_LANES[0], swept=True, alive_for=CRON_ALIVE_FOR)

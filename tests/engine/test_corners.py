@@ -6,9 +6,10 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import httpx
 import pytest
 from django.contrib.auth.models import User
-from django.db import transaction
+from django.core.exceptions import ImproperlyConfigured
+from django.db import connection, transaction
 
-from reconcile import Accepted, Done, Operation, Provider, Rejected, Retry, Unknown, registry
+from reconcile import Accepted, Done, Operation, Provider, Rejected, Retry, Unknown, conf, registry
 from reconcile.engine import claims, evidence, inline, results, service
 from reconcile.engine import clock as engine_clock
 from reconcile.engine.due import Queue, handlers_by_provider
@@ -16,7 +17,8 @@ from reconcile.engine.limits import Gates
 from reconcile.engine.pauses import Pauses
 from reconcile.engine.perform import perform
 from reconcile.engine.runner import Runner
-from reconcile.engine.unit import unit_of_work
+from reconcile.engine.unit import Unit, unit_of_work
+from reconcile.errors import ReconcileError
 from reconcile.models import Gate
 from reconcile.providers.events import Event
 from reconcile.states import Source
@@ -250,3 +252,38 @@ def test_a_malformed_outcome_is_unknown(clock):
     record = operation.start("k")
     clock.settle()
     assert stage_of(record).concern == "unknown"
+
+
+def test_a_reply_is_kept_when_its_operation_is_busy_at_first_and_then_claimed_from(
+    transactional_db, monkeypatch
+):
+    operation, _ = one_stage("pair", lambda call: Done())
+    operation.stage(lambda call: Done(), name="other", provider=registry.providers["pair"])
+    record, runner, lock = operation.start("k"), Runner("interactive"), Unit.lock
+    runner._unrecorded.append(perform(claims.claim_stage(stage_of(record).id)))
+    monkeypatch.setattr(Unit, "lock", lambda *_, **__: monkeypatch.setattr(Unit, "lock", lock))
+    runner.run(lambda: False, until_idle=True)
+    assert record.states() == {"send": "done", "other": "done"}
+
+
+def test_a_round_that_cannot_take_a_turn_fails_and_leaves_the_work_waiting(
+    transactional_db, clock, monkeypatch
+):
+    record = one_stage("stuck", lambda call: Done())[0].start("k")
+    monkeypatch.setattr(claims, "prepare", lambda: connection.cursor().execute("SELECT * FROM gone"))
+    with pytest.raises(ReconcileError, match="interactive lane kept failing"):
+        service.one_round(50)
+    assert stage_of(record).state == "ready"
+
+
+@pytest.mark.parametrize("name", ["live", "prod-eu", "production2", "prd", "city", "eu-staging", ""])
+def test_an_environment_that_may_be_production_is_refused(name, configure):
+    configure(ENVIRONMENT=name)
+    with pytest.raises(ImproperlyConfigured, match="could be either"):
+        conf.options()
+
+
+@pytest.mark.parametrize("name", ["Staging", "staging-eu", "dev2", "preview/41"])
+def test_another_environment_may_have_a_suffix(name, configure):
+    configure(ENVIRONMENT=name)
+    assert not conf.options().production

@@ -1,5 +1,6 @@
 import random
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -51,6 +52,7 @@ def test_rev_2_fifty_racing_refunds_with_timeouts_and_kills_stay_within_the_paym
             assert refunded <= held + settled <= CAPTURED
             assert not LedgerEntry.objects.aggregate(total=Sum("amount"))["total"]
             assert list(checking.in_the_books(refund)) == []
+            time.sleep(0.2)  # The check is costly, and must leave the workers some CPU.
             return condition()
 
         return wait_for(check, timeout=100)
