@@ -1,11 +1,14 @@
 """A host project. DATABASE_URL selects PostgreSQL; processes that tests start get the test database there."""
 
+import gc
 import json
 import os
 import tempfile
 from pathlib import Path
 
 import dj_database_url
+
+gc.set_threshold(50_000)  # The default spends a tenth of the suite's time collecting.
 
 ROOT = Path(__file__).resolve().parent.parent
 _scratch = Path(tempfile.gettempdir()) / f"reconcile-test-{os.getpid()}"
