@@ -1,7 +1,7 @@
 """Cases that no stage's concern stands behind, such as a statement's findings."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import islice
@@ -11,6 +11,7 @@ from django.db import IntegrityError, transaction
 
 from reconcile.cases import opening
 from reconcile.engine import clock, rows
+from reconcile.engine.hooks import StageChange
 from reconcile.errors import InvalidInput
 from reconcile.identity import checked_text
 from reconcile.models import Stage
@@ -48,12 +49,18 @@ def _stored_key(key: str) -> str:
 def open_many(findings: Iterable[Finding]) -> int:
     """Returns how many were new."""
     new, remaining = 0, iter(findings)
-    while chunk := {_stored_key(each.key): each for each in islice(remaining, CHUNK)}:
-        try:
-            new += _open(chunk)
-        except IntegrityError:  # Another transaction has just opened some of them.
-            new += _open(chunk)
+    while chunk := list(islice(remaining, CHUNK)):
+        new += open_with(chunk, ())
     return new
+
+
+def open_with(findings: Iterable[Finding], changes: Collection[StageChange]) -> int:
+    """Opens them in one pass with the cases of what `opening.put_off` collected."""
+    by_key = {_stored_key(each.key): each for each in findings}
+    try:
+        return _open(by_key, changes)
+    except IntegrityError:  # Another transaction has just opened some of them.
+        return _open(by_key, changes)
 
 
 def open_one(finding: Finding) -> Case:
@@ -62,12 +69,13 @@ def open_one(finding: Finding) -> Case:
 
 
 @transaction.atomic
-def _open(findings: dict[str, Finding]) -> int:
+def _open(findings: dict[str, Finding], changes: Collection[StageChange]) -> int:
     known = set(Case.objects.exclude(key="").filter(key__in=findings).values_list("key", flat=True))
     new = {key: each for key, each in findings.items() if key not in known}
     stages = Stage.objects.select_related("operation").in_bulk({each.stage_id or 0 for each in new.values()})
     now = clock.now()
-    opening.insert([_row(key, each, stages.get(each.stage_id), now) for key, each in new.items()], now)
+    opened = [_row(key, each, stages.get(each.stage_id), now) for key, each in new.items()]
+    opening.follow(changes, now, opened)
     return len(new)
 
 

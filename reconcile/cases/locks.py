@@ -1,4 +1,4 @@
-"""Lock order: a bulk proposal, then operations, then their cases, then incidents by cause.
+"""Lock order: bulk proposals, then operations, then their cases, then incidents by cause.
 
 A case, an item and a proposal on one operation are changed only by whoever holds that operation's row.
 """
@@ -10,7 +10,7 @@ from django.db.models import Model, QuerySet
 
 from reconcile.models import OperationRecord
 from reconcile.models.cases import Case, Incident
-from reconcile.models.proposals import Proposal
+from reconcile.models.proposals import Item, Proposal
 
 Selection = QuerySet[Any, Any] | Iterable[Any] | Model | int
 
@@ -42,6 +42,13 @@ def incidents(rows: QuerySet[Incident]) -> list[Incident]:
     """In the order in which new cases join them, which is Python's and not the database's collation."""
     locking = rows.select_for_update(no_key=True)
     return [each for _, pk in sorted(rows.values_list("cause", "pk")) for each in locking.filter(pk=pk)]
+
+
+def bulk_proposals(operation_ids: list[int]) -> None:
+    """Those that these operations are in, or ever were."""
+    involved = Item.objects.filter(operation_id__in=operation_ids).values("proposal_id")
+    found = Proposal.objects.filter(id__in=involved, operation=None).select_for_update(no_key=True)
+    list(found.order_by("pk").values_list("pk"))
 
 
 def proposal(stale: Proposal) -> Proposal:

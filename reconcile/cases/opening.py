@@ -1,6 +1,9 @@
 """Opening and closing cases, in the transaction that changes their stages."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Container, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 from uuid import UUID
@@ -25,6 +28,8 @@ _FOLLOWED = (
 OFFER_A_REDO = ("redo", Concern.MISMATCH, Concern.EXHAUSTED, Concern.REJECTED, Concern.REVERSED)
 NO_REDO = "no_redo"
 
+_put_off = ContextVar[tuple[Container[int], dict[int, StageChange]] | None]("put_off", default=None)
+
 
 def is_past_redoing(stage: Stage, now: datetime) -> bool:
     record = stage.operation
@@ -42,7 +47,30 @@ def next_action(stage: Stage, now: datetime) -> str:
     return NO_REDO if action in OFFER_A_REDO and is_past_redoing(stage, now) else action
 
 
-def follow(changes: list[StageChange], now: datetime) -> None:
+@contextmanager
+def put_off(operation_ids: Container[int]) -> Iterator[dict[int, StageChange]]:
+    """Collects these operations' changes by stage, for one `follow` later in the same transaction.
+
+    Each `follow` locks incidents in order from the top, so a second one could deadlock.
+    """
+    changes: dict[int, StageChange] = {}
+    token = _put_off.set((operation_ids, changes))
+    try:
+        yield changes
+    finally:
+        _put_off.reset(token)
+
+
+def observe(changes: list[StageChange], now: datetime) -> None:
+    operation_ids, later = _put_off.get() or ((), {})
+    for change in changes:
+        if change.stage.operation_id in operation_ids:
+            later[change.stage.id] = replace(later.get(change.stage.id, change), stage=change.stage)
+    if rest := [change for change in changes if change.stage.id not in later]:
+        follow(rest, now)
+
+
+def follow(changes: Collection[StageChange], now: datetime, findings: Iterable[rows.Row] = ()) -> None:
     found = {
         case.stage_id: case
         for case in Case.objects.open().filter(stage_id__in=[change.stage.id for change in changes])
@@ -60,7 +88,7 @@ def follow(changes: list[StageChange], now: datetime) -> None:
             regrouped.append(case)
         if before != [getattr(case, name) for name in _FOLLOWED]:
             changed.append(case)
-    insert(new, now, regrouped)
+    insert([*new, *findings], now, regrouped)
     rows.update(Case, changed, _FOLLOWED)
     if regrouped or any(case.closed_at for case in changed):
         grouping.resolve_emptied(now, left)

@@ -21,7 +21,7 @@ def held() -> Q:
 
 @transaction.atomic
 def erase(operation_ids: Iterable[int]) -> None:
-    """Blank what people wrote about these operations, in bulk proposals too."""
+    """Blank what people wrote about these operations, in bulk proposals too. Lock those first."""
     ids = locks.ids_of(operation_ids)
     Note.objects.filter(operation_id__in=ids).update(text="")
     Case.objects.filter(operation_id__in=ids).update(summary="", details={})

@@ -34,7 +34,7 @@ def observe(changes: list[StageChange], now: datetime) -> None:
         alerts.follow(ours)
     if news := [each for each in changes if _concerns_people(each)]:
         tracking.follow(news, now)
-        opening.follow(news, now)
+        opening.observe(news, now)
 
 
 def _concerns_people(change: StageChange) -> bool:

@@ -13,7 +13,7 @@ from django.db import transaction
 from django.utils import translation
 
 from reconcile import registry
-from reconcile.cases import findings, routing
+from reconcile.cases import findings, opening, routing
 from reconcile.engine import evidence
 from reconcile.engine.unit import unit_of_work
 from reconcile.models import Evidence, Stage
@@ -74,11 +74,12 @@ def apply(statement: Statement, lines: Sequence[Line]) -> Counter[str]:
                 stage.id: stage for stage in unit.lock_stages({line.stage for line in lines if line.stage})
             }
         fresh = [line for line in lines if not line.stage or _still_holds(line, stages.get(line.stage))]
-        taken = evidence.take_many(
-            _report(statement, line) for line in fresh if VERDICTS[line.verdict].evidence
-        )
-        opened = findings.open_many(
-            _finding(statement, line) for line in fresh if VERDICTS[line.verdict].case
+        with opening.put_off(unit.operations) as changes:
+            taken = evidence.take_many(
+                _report(statement, line) for line in fresh if VERDICTS[line.verdict].evidence
+            )
+        opened = findings.open_with(
+            (_finding(statement, line) for line in fresh if VERDICTS[line.verdict].case), changes.values()
         )
     added, repeats = taken.count(evidence.Taken.TAKEN), taken.count(evidence.Taken.REPEAT)
     return Counter(

@@ -7,6 +7,7 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, QuerySet
 
 from reconcile import signals
+from reconcile.cases import locks
 from reconcile.cases import retention as cases
 from reconcile.engine.hooks import StageChange
 from reconcile.engine.unit import Unit, unit_of_work
@@ -60,7 +61,9 @@ def blank_late_events(changes: list[StageChange], now: datetime) -> None:
 
 
 def _lock(unit: Unit, candidates: QuerySet[OperationRecord], ids: Iterable[int]) -> list[int]:
-    unit.lock(ids)
+    wanted = list(ids)
+    locks.bulk_proposals(wanted)
+    unit.lock(wanted)
     return list(candidates.filter(id__in=unit.operations).values_list("id", flat=True))
 
 

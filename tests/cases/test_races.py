@@ -14,6 +14,7 @@ from reconcile.models import Evidence
 from reconcile.models.cases import Case, Incident
 from reconcile.models.proposals import Proposal
 from reconcile.states import Source
+from reconcile.upkeep import erasure
 from tests.cases.conftest import at_once, fresh
 from tests.support import stage_of, wait_for
 
@@ -181,3 +182,22 @@ def test_a_proposal_that_lets_stages_go_and_then_stops_keeps_the_lock_order(noti
     against_locks_in_order(first, second, chores.sweep)
     assert fresh(proposal).state == "stopped"
     assert proposal.items.get(stage=stage_of(second, "notify")).why == "blocked"
+
+
+@pytest.mark.parametrize("remove", [erasure.erase, erasure.purge])
+def test_erasure_locks_a_bulk_proposal_before_its_operations(remove, lost, approved, run_out):
+    work = lost(2)
+    proposal = run_out(approved(work.stages, reason="The buyer rang."))
+    holding = threading.Event()
+
+    @transaction.atomic
+    def lock_in_order():
+        locks.proposal(proposal)
+        holding.set()
+        wait_for(someone_waits)
+        locks.operations([work.record.id])
+
+    results = at_once(
+        lock_in_order, lambda: holding.wait(30) and remove(erasure.finished(), [work.record.id])
+    )
+    assert (results, fresh(proposal).reason) == ([None, 1], "")

@@ -1,0 +1,44 @@
+"""Applying a statement beside other transactions, on PostgreSQL."""
+
+import threading
+
+import pytest
+
+from reconcile.cases import findings, grouping, teams
+from reconcile.engine import evidence
+from reconcile.models.cases import Incident
+from reconcile.outcomes import Rejected
+from reconcile.states import Source
+from tests.cases.conftest import at_once
+from tests.cases.test_races import someone_waits
+from tests.support import wait_for
+
+from .shop import open_cases
+
+pytestmark = [pytest.mark.postgres, pytest.mark.django_db(transaction=True)]
+
+
+def test_a_hand_over_does_not_deadlock_with_a_statements_evidence_and_findings(shop, person, monkeypatch):
+    on_call, operator = person("on-call"), person("operator")
+    earlier, failed = shop.refund("earlier"), shop.refund("failed")
+    evidence.take(evidence.Report(earlier.id, Rejected("It came back."), Source.WEBHOOK))
+    findings.open_one(findings.Finding("k", "only_at_provider", team="payments", provider="refunds"))
+    # The finding's cause comes first in the lock order, and the evidence is taken first.
+    assert sorted(Incident.objects.values_list("reason", flat=True)) == ["only_at_provider", "reversed"]
+    holding, join = threading.Event(), grouping._collecting
+
+    def join_slowly(*arguments):
+        incident = join(*arguments)
+        if not holding.is_set():
+            holding.set()
+            wait_for(someone_waits)
+        return incident
+
+    monkeypatch.setattr(grouping, "_collecting", join_slowly)
+    rows = shop.row(failed, status="failed"), shop.row(provider_ref="stray")
+    results = at_once(
+        lambda: shop.apply(*rows), lambda: holding.wait(30) and teams.hand_over(on_call, "payments", operator)
+    )
+    assert [each for each in results if isinstance(each, Exception)] == []
+    assert open_cases() == [*[("", "only_at_provider")] * 2, ("earlier", "reversed"), ("failed", "reversed")]
+    assert [each.cases.count() for each in Incident.objects.all()] == [2, 2]
