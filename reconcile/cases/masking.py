@@ -10,48 +10,49 @@ _SHORTEST_ECHO = 4  # Anything shorter would match ordinary words.
 
 
 class Mask:
-    """Hides an operation's masked fields by name, and their values wherever else they are echoed."""
+    """Hides an operation's masked fields by name at any depth, and their values wherever they are echoed."""
+
+    hidden = MASK
 
     def __init__(self, record: OperationRecord) -> None:
         definition = record.definition
-        self._values: list[str] = []
-        self._fields = definition.masked if definition else frozenset()
         # A release that does not know the operation cannot know what it masks.
-        self.input = self._by_name(record.input, "", self._values) if definition else MASK
-        if definition is None:
-            self._values += _texts(record.input)
-        self._values.sort(key=len, reverse=True)
+        self.everything = definition is None
+        paths = [each.split(".") for each in definition.masked] if definition else []
+        # Every ending of a path, because a field's own name may hold a dot.
+        self._names = {".".join(path[start:]) for path in paths for start in range(len(path))}
+        values = _texts(record.input) if self.everything else self._masked_texts(record.input)
+        self._values = sorted(set(values), key=lambda each: (-len(each), each))
+        self._input = record.input
 
-    def _by_name(self, value: Any, path: str, hidden: list[str]) -> Any:
-        if isinstance(value, list):
-            return [self._by_name(each, path, hidden) for each in value]
-        if not isinstance(value, dict) or not self._fields:
-            return value
-        shown = {}
-        for key, each in value.items():
-            if key in self._fields or path + key in self._fields:
-                hidden += _texts(each)
-                shown[key] = MASK
-            else:
-                shown[key] = self._by_name(each, f"{path}{key}.", hidden)
-        return shown
+    @property
+    def input(self) -> Any:
+        return self.hidden if self.everything else self.json(self._input)
+
+    def _masked_texts(self, value: Any) -> Iterator[str]:
+        if isinstance(value, dict):
+            for name, each in value.items():
+                yield from _texts(each) if name in self._names else self._masked_texts(each)
+        elif isinstance(value, list):
+            for each in value:
+                yield from self._masked_texts(each)
 
     def text(self, text: str) -> str:
         for value in self._values:
-            text = text.replace(value, MASK)
+            text = text.replace(value, self.hidden)
         return text
 
     def json(self, value: Any) -> Any:
-        return self._by_value(self._by_name(value, "", []))
-
-    def _by_value(self, value: Any) -> Any:
         if isinstance(value, dict):
-            return {self.text(key): self._by_value(each) for key, each in value.items()}
+            return {
+                self.text(name): self.hidden if name in self._names else self.json(each)
+                for name, each in value.items()
+            }
         if isinstance(value, list):
-            return [self._by_value(each) for each in value]
+            return [self.json(each) for each in value]
         if isinstance(value, str):
             return self.text(value)
-        return MASK if str(value) in self._values else value
+        return self.hidden if str(value) in self._values else value
 
 
 def _texts(value: Any) -> Iterator[str]:

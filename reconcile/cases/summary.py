@@ -140,7 +140,7 @@ def _recipient(item: Item) -> tuple[str, str] | None:
         return _as_text(value)[:200], _as_text(value)
     mask = Mask(item.operation)
     shown = field_of(mask.input, definition.recipient)  # None if a field above it is masked.
-    return (MASK if shown is None else _as_text(mask.json(shown))[:200]), _as_text(value)
+    return (MASK if shown is None else _as_text(shown)[:200]), _as_text(value)
 
 
 def _as_text(value: Any) -> str:

@@ -157,7 +157,7 @@ def compare(details: dict[str, object], mask: Mask | None = None) -> list[Differ
     expected, found = details.get("expected"), details.get("found")
     if not (isinstance(expected, dict) and isinstance(found, dict)):
         return []
-    left, right = (_cells(mask.data(side) if mask else side) for side in (expected, found))
+    left, right = (_cells(mask.json(side) if mask else side) for side in (expected, found))
     return [
         Difference(shown, left.get(shown, "–"), right.get(shown, "–"), expected.get(name) != found.get(name))
         for name, shown in ((each, mask.text(each) if mask else each) for each in {**expected, **found})

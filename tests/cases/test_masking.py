@@ -1,7 +1,9 @@
 import pytest
 
 from reconcile import Rejected
-from reconcile.cases import reports, selection, summary
+from reconcile.cases import masking, reports, selection, summary
+from reconcile.console import masking as console_masking
+from reconcile.models import OperationRecord
 
 ADDRESS = "buyer@example.com"
 
@@ -39,3 +41,25 @@ def test_a_masked_recipient_is_hidden_from_the_approver_however_it_is_named(
 def test_list_and_show_hide_a_masked_value_that_an_error_repeats(refused):
     (report,) = reports.describe([refused(["email"], "customer")])
     assert report["stages"]["notify"]["attempts"][0]["error"] == "No mailbox [hidden]."
+
+
+@pytest.mark.parametrize("mask", [masking.Mask, console_masking.Mask])
+@pytest.mark.parametrize(
+    ("masked", "given"),
+    [
+        ("customer.email", {"customer": {"email": ADDRESS}, "copy": f"Buyer <{ADDRESS}>"}),
+        ("customer.email", {"payer": {"email": ADDRESS}}),
+        ("customer.email", {"customer.email": ADDRESS}),
+        ("order.customer.email", {"order": [{"customer.email": ADDRESS}]}),
+    ],
+)
+def test_the_console_and_the_api_hide_the_same(mask, masked, given, notice, db):
+    operation, _ = notice(operation={"masked": [masked]})
+    hiding = mask(operation.start("k", {**given, "note": "Thanks."}))
+    assert ADDRESS not in str(hiding.input) + hiding.text(f"No mailbox {ADDRESS}.")
+    assert "Thanks." in str(hiding.input)
+
+
+@pytest.mark.parametrize("mask", [masking.Mask, console_masking.Mask])
+def test_even_the_names_in_an_undeclared_operations_input_are_hidden(mask):
+    assert mask(OperationRecord(name="gone", version=1, input={ADDRESS: 1})).input in ("[hidden]", "••••••")

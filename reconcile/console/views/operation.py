@@ -57,7 +57,7 @@ def operation(request: HttpRequest, pk: int) -> HttpResponse:
         "findings": [case for case in cases if not case.stage_id and not case.closed_at],
         "events": events,
         "older": older,
-        "input": mask.input(),
+        "input": [] if mask.everything else mask.fields(record.input),
         "masks_everything": mask.everything,
         "subject": mask.text(record.subject),
         "runbook": outside(record.definition.runbook) if record.definition else "",

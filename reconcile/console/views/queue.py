@@ -121,7 +121,7 @@ def case(request: HttpRequest, pk: int) -> HttpResponse:
         return HttpResponseRedirect(f"{url('operation', found.operation_id)}#stage-{found.stage_id}")
     mask = Mask(found.operation) if found.operation else None
     comparison = story.compare(found.details, mask)
-    details = mask.data(found.details) if mask else found.details
+    details = mask.json(found.details) if mask else found.details
     context = {
         "title": _("Case %d") % found.id,
         "case": found,
