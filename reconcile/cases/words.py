@@ -24,7 +24,6 @@ _REASONS = {
     "only_here": gettext_noop("Not in the provider's statement"),
     "twice_at_provider": gettext_noop("Twice at the provider"),
     "differs": gettext_noop("The statement differs"),
-    "ledger_break": gettext_noop("The ledger does not balance"),
 }
 
 _NEXT_ACTIONS = {

@@ -132,7 +132,7 @@ class CaseFilters(Filters):
         return rows.filter(**{f"owner__{get_user_model().USERNAME_FIELD}": value})
 
     def fill(self, people: list[Any], team_names: list[str]) -> None:
-        reasons = [*Concern, "only_at_provider", "only_here", "twice_at_provider", "differs", "ledger_break"]
+        reasons = [*Concern, "only_at_provider", "only_here", "twice_at_provider", "differs"]
         self.offer("reason", ((str(each), words.reason(each)) for each in reasons))
         self.offer("operation", operation_names())
         self.offer("provider", sorted(registry.providers))

@@ -9,6 +9,7 @@ from django.utils.translation import gettext as _
 
 from reconcile import registry
 from reconcile.cases.access import User, scope
+from reconcile.cases.grouping import INTERNAL_PREFIX
 from reconcile.console import times
 from reconcile.definitions import Provider
 from reconcile.engine import clock
@@ -47,7 +48,7 @@ class Health:
 
 def is_the_hosts(name: str) -> bool:
     """Reconcile runs its own alerts and statements as operations too."""
-    return not name.startswith("reconcile.")
+    return not name.startswith(INTERNAL_PREFIX)
 
 
 def of_providers(user: User, pauses: Pauses, now: datetime) -> list[Health]:

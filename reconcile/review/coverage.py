@@ -6,6 +6,7 @@ import inspect
 from django.utils.translation import gettext as _
 
 from reconcile import registry
+from reconcile.cases.grouping import INTERNAL_PREFIX
 from reconcile.definitions import OperationDefinition, StageDefinition
 from reconcile.review import source
 
@@ -23,7 +24,7 @@ PASSED, FAILED, NOT_APPLICABLE = "passed", "failed", "not_applicable"
 
 def host_operations() -> list[OperationDefinition]:
     """Reconcile's own, such as alerts, are left out."""
-    found = [each for each in registry.definitions() if not each.name.startswith("reconcile.")]
+    found = [each for each in registry.definitions() if not each.name.startswith(INTERNAL_PREFIX)]
     return sorted(found, key=lambda each: (each.name, each.version))
 
 

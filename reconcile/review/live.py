@@ -14,6 +14,7 @@ from django.db.models import Exists, OuterRef, QuerySet
 from django.utils.translation import gettext as _
 
 from reconcile.cases import access, routing
+from reconcile.cases.grouping import INTERNAL_PREFIX
 from reconcile.definitions import OperationDefinition
 from reconcile.engine import clock
 from reconcile.errors import ReconcileError
@@ -86,7 +87,7 @@ def stuck_work(tenants: Tenants) -> Iterator[Risk]:
     scans = [Stage.objects.filter(lane=lane, due_at__isnull=False, due_at__lt=late) for lane in Lane]
     for rows in [*scans, Stage.objects.filter(leased_until__isnull=False, leased_until__lt=late)]:
         found = _scan(
-            rows.exclude(handler__startswith="reconcile."), tenants, "operation_id", "handler", "lane"
+            rows.exclude(handler__startswith=INTERNAL_PREFIX), tenants, "operation_id", "handler", "lane"
         )
         groups = defaultdict(list)
         for row in found:
@@ -132,7 +133,7 @@ def cases(tenants: Tenants) -> Iterator[Risk]:
     owners = opened.exclude(owner=None).order_by("owner").values_list("owner", flat=True).distinct()[:SCAN]
     orphaned = [opened.filter(owner=None)]
     for user in get_user_model()._default_manager.filter(pk__in=list(owners)):
-        if not access.can(user, "view"):
+        if not access.can_own(user):
             orphaned.append(opened.filter(owner=user))
         elif (theirs := access.tenants_of(user)) is not None:
             orphaned.append(opened.filter(owner=user).exclude(tenant__in=theirs))
@@ -170,7 +171,7 @@ def teams(operations: list[OperationDefinition]) -> Iterator[Risk]:
         each.name: each.on_call for each in Team.objects.filter(name__in=places).select_related("on_call")
     }
     for name in sorted(places):
-        if not access.can(on_call.get(name), "view"):
+        if not access.can_own(on_call.get(name)):
             summary = _("Nobody is on call for this team, so its cases go to whoever can be found.")
             yield Risk(
                 "nobody_on_call", MEDIUM, name, summary, places[name], _("Hand over on the Teams page.")

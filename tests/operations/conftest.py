@@ -1,8 +1,9 @@
 import pytest
 
-from operations.providers import Service
+from operations.providers import Service, mail
 from reconcile import registry
 from reconcile.providers import http
+from tests.operations.shops import Shop
 from tests.support import KINDS
 from tests.upkeep.conftest import command  # noqa: F401
 
@@ -45,3 +46,14 @@ def connect(set_options, new_account):
     for provider, attributes in before.items():
         vars(provider).update(attributes)
         _forget_what_was_cached(provider)
+
+
+@pytest.fixture
+def account(connect):
+    return connect(mail)
+
+
+@pytest.fixture
+def shop(clock, account):
+    Shop("globex", size=3)
+    return Shop()

@@ -6,18 +6,12 @@ from django.urls import reverse
 from operations.campaign import sending
 from operations.campaign.models import Campaign
 from operations.campaign.stages import campaign as operation
-from operations.providers import mail
 from reconcile import LimitExceeded
 from reconcile.engine import inline
 from reconcile.models import Stage
 from tests.operations.shops import Shop, approve_redo
 
 PEOPLE = [f"buyer-{number}@example.com" for number in range(10)]
-
-
-@pytest.fixture
-def account(connect):
-    return connect(mail)
 
 
 @pytest.fixture

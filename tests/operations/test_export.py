@@ -18,17 +18,6 @@ from tests.support import stage_of
 ALL_DONE = dict.fromkeys(["file", "completion", "download", "notify"], "done")
 
 
-@pytest.fixture
-def account(connect):
-    return connect(mail)
-
-
-@pytest.fixture
-def shop(clock, account):
-    Shop("globex", size=3)
-    return Shop()
-
-
 def post(shop, key="E-1", **fields):
     return shop.client.post(reverse("operations:exports"), {"key": key, "merchant": "acme", **fields})
 

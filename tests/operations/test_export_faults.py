@@ -17,22 +17,10 @@ from operations.export.models import Export
 from operations.export.requests import adopt_export
 from operations.export.stages import export
 from operations.export.storage import WriteOnceStorage, store
-from operations.providers import mail
-from tests.operations.shops import Shop, approve_redo, look_again, rows_of, stored
+from tests.operations.shops import approve_redo, look_again, rows_of, stored
 from tests.support import stage_of
 
 NAME = files.name_of("acme", "F-42")
-
-
-@pytest.fixture
-def account(connect):
-    return connect(mail)
-
-
-@pytest.fixture
-def shop(clock, account):
-    Shop("globex", size=3)
-    return Shop()
 
 
 def adopt_e_42(shop, account):

@@ -17,6 +17,7 @@ from django.urls import reverse
 
 from operations.refund.models import Payment
 from reconcile import Absent, Done, Operation, Provider, Unknown, registry
+from reconcile.cases import roles
 from reconcile.models.access import Profile
 from reconcile.review import coverage, live, source
 from reconcile.testing import Sample, drills
@@ -353,3 +354,17 @@ def test_the_page_is_accessible_wide_and_on_a_phone(browser, scene):
         page.goto(reverse("reconcile:review"))
         assert page.get_by_text("Use call.reference.").is_visible()
         browser.check(page)
+
+
+def test_someone_who_can_only_read_is_neither_an_owner_nor_on_call(clock, audit):
+    planted.declare("notice", "")
+    team = TeamFactory(name="post")
+    CaseFactory(operation="notice")
+
+    def found():
+        return {each["code"] for each in audit()["risks"] if each["subject"] == "post"}
+
+    assert found() == set()
+    team.on_call.groups.clear()
+    roles.give(team.on_call, "read-only")
+    assert found() == {"no_active_owner", "nobody_on_call"}

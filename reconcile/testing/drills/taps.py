@@ -16,6 +16,7 @@ from django.core.mail.backends import dummy
 
 from reconcile import Call, Outcome, Retry, logs, registry
 from reconcile.calls import Work
+from reconcile.cases.grouping import INTERNAL_PREFIX
 from reconcile.definitions import StageDefinition
 from reconcile.engine import clock
 from reconcile.providers import http, replies
@@ -235,7 +236,7 @@ def _divert_requests() -> None:
 
 def leave_out_our_own() -> None:
     """No drill may page anyone. And a batch of faults is no outage, so no breaker opens."""
-    for handler in [each for each in registry.handlers if each.startswith("reconcile.")]:
+    for handler in [each for each in registry.handlers if each.startswith(INTERNAL_PREFIX)]:
         del registry.handlers[handler]
     for provider in registry.providers.values():
         provider.trip_after = None
