@@ -6,7 +6,10 @@ from django.db.models.signals import post_migrate, pre_migrate
 from django.utils.module_loading import autodiscover_modules
 
 # Importing each registers its checks, observers and sweep tasks.
-_WIRING = ("checks", "cases.wiring", "webhooks.wiring", "statements.wiring", "api.wiring", "upkeep.wiring")
+_WIRING = (
+    *("checks", "cases.wiring", "webhooks.wiring", "statements.wiring", "api.wiring", "upkeep.wiring"),
+    *("console.wiring", "monitoring.wiring"),
+)
 
 
 class ReconcileConfig(AppConfig):

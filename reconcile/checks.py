@@ -1,7 +1,7 @@
 """System checks: live keys outside production, and settings under which a promise would not hold."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from ipaddress import ip_address
 from typing import Any
 from urllib.parse import urlsplit
@@ -29,6 +29,18 @@ def check(**_: Any) -> list[CheckMessage]:
     for provider in registry.providers.values():
         found += _provider(provider, options)
     return found
+
+
+def check_section(read: Callable[[], object], id: str) -> None:
+    """Have a section of the setting read by `check`, and not first by the request that needs it."""
+
+    @register("reconcile")
+    def section(**_: Any) -> list[CheckMessage]:
+        try:
+            read()
+        except ImproperlyConfigured as error:
+            return [Error(str(error), id=id)]
+        return []
 
 
 def _project() -> Iterator[CheckMessage]:

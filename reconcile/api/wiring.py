@@ -1,8 +1,10 @@
 """Declares the operations in the TOML files, and registers their checks and the API's sweep."""
 
+from contextlib import suppress
 from typing import Any
 
 from django.core.checks import CheckMessage, register
+from django.core.exceptions import ImproperlyConfigured
 
 from reconcile import registry
 from reconcile.api import callbacks, declarations
@@ -28,7 +30,9 @@ def forget_old_claims() -> bool:
 
 @register("reconcile")
 def check(**_: Any) -> list[CheckMessage]:
-    return list(callbacks.faults())
+    with suppress(ImproperlyConfigured):  # The setting's own check reports it.
+        return list(callbacks.faults())
+    return []
 
 
 hooks.sweeps.append(forget_old_claims)

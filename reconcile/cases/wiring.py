@@ -6,7 +6,7 @@ from typing import Any
 
 from django.apps import apps
 from django.conf import settings
-from django.core.checks import CheckMessage, Error, Warning, register
+from django.core.checks import CheckMessage, Warning, register
 from django.core.exceptions import ImproperlyConfigured
 from django.db import connection, transaction
 from django.db.models.signals import post_migrate, post_save
@@ -24,6 +24,7 @@ from reconcile.cases import (
     roles,
     tracking,
 )
+from reconcile.checks import check_section
 from reconcile.engine import hooks
 from reconcile.engine.hooks import StageChange
 from reconcile.models.cases import Case
@@ -65,15 +66,14 @@ def _user_saved(instance: Any, created: bool, raw: bool, **_: Any) -> None:
 
 @register("reconcile")
 def check(**_: Any) -> list[CheckMessage]:
-    found: list[CheckMessage] = []
-    for section in (options.cases, options.approvals, options.alerts):
-        try:
-            section()
-        except ImproperlyConfigured as error:
-            found.append(Error(str(error), id="reconcile.E020"))
-    return found or [Warning(each, id="reconcile.W020") for each in policy.idle_rules()]
+    with suppress(ImproperlyConfigured):  # The section's own check reports it.
+        return [Warning(each, id="reconcile.W020") for each in policy.idle_rules()]
+    return []
 
 
+check_section(options.cases, "reconcile.E020")
+check_section(options.approvals, "reconcile.E021")
+check_section(options.alerts, "reconcile.E022")
 hooks.observers.append(observe)
 hooks.redo_checks.append(authority.check_grants)
 hooks.sweeps += [escalation.OwnerCheck(), chores.sweep]

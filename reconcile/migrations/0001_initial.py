@@ -212,6 +212,11 @@ class Migration(migrations.Migration):
                         name="reconcile_op_settled",
                     ),
                     models.Index(
+                        condition=models.Q(("erased_at", None), ("settled_at__isnull", False)),
+                        fields=["settled_at"],
+                        name="reconcile_op_unerased",
+                    ),
+                    models.Index(
                         condition=models.Q(("batch", ""), _negated=True),
                         fields=["batch", "id"],
                         name="reconcile_op_batch",

@@ -66,6 +66,11 @@ class OperationRecord(models.Model):
                 condition=Q(settled_at__isnull=False, purged_at=None),
                 name="reconcile_op_settled",
             ),
+            models.Index(
+                fields=["settled_at"],
+                condition=Q(settled_at__isnull=False, erased_at=None),
+                name="reconcile_op_unerased",
+            ),
             models.Index(fields=["batch", "id"], condition=~Q(batch=""), name="reconcile_op_batch"),
             models.Index(fields=["subject"], condition=~Q(subject=""), name="reconcile_op_subject"),
         ]

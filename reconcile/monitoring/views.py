@@ -1,6 +1,5 @@
 import hmac
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from django.contrib.auth.decorators import login_not_required
 from django.db import DatabaseError, transaction
@@ -8,20 +7,10 @@ from django.http import HttpRequest, HttpResponse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
-from reconcile import conf, redaction
 from reconcile.monitoring import health
+from reconcile.monitoring.options import options
 
 View = Callable[[HttpRequest], HttpResponse]
-
-
-@dataclass(frozen=True)
-class Metrics:
-    token: str = ""
-
-    def __post_init__(self) -> None:
-        if self.token and len(self.token.strip()) < 16:
-            raise ValueError("TOKEN must have at least 16 characters.")
-        redaction.protect(self.token)
 
 
 def _for_machines(view: View) -> View:
@@ -54,7 +43,7 @@ def workers(request: HttpRequest) -> HttpResponse:
 
 @_for_machines
 def metrics(request: HttpRequest) -> HttpResponse:
-    token = conf.section("METRICS", Metrics).token
+    token = options().token
     if not token:
         return _text('Metrics are off until RECONCILE["METRICS"]["TOKEN"] is set.', 404)
     scheme, _, given = request.headers.get("Authorization", "").partition(" ")

@@ -21,6 +21,8 @@ class Settings:
                 raise ValueError(f"{each.name.upper()} must not be negative.")
         if not self.deadline:
             raise ValueError("DEADLINE must be more than 0.")
+        if not self.keep_for <= 36_500 * 86400:
+            raise ValueError("KEEP_FOR must be at most 100 years.")
 
 
 def settings() -> Settings:

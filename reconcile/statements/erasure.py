@@ -27,16 +27,16 @@ State = Statement.State
 BLOCK = 2**20
 
 
-def _at_rest() -> "QuerySet[Statement]":
+def _at_rest() -> Q:
     proposed = Proposal.objects.filter(
         action=approval.ACTION, key=OuterRef("digest"), state__in=Proposal.OPEN_STATES
     )
-    resting = Q(state__in=[State.STOPPED, State.APPLIED]) | Q(~Exists(proposed), state=State.PREVIEW)
-    return Statement.objects.filter(resting, pruned=False)
+    return Q(state__in=[State.STOPPED, State.APPLIED]) | Q(~Exists(proposed), state=State.PREVIEW)
 
 
 def older_than(moment: datetime) -> "QuerySet[Statement]":
-    return _at_rest().filter(created_at__lt=moment)
+    abandoned = Q(state=State.RECEIVING) | Q(state=State.MATCHING, job="")  # By a request that died.
+    return Statement.objects.filter(_at_rest() | abandoned, pruned=False, created_at__lt=moment)
 
 
 @transaction.atomic
@@ -44,7 +44,7 @@ def erase(chosen: "QuerySet[Statement]") -> int:
     list(chosen.select_for_update().values_list("id"))
     found = list(chosen)  # Read again, to see a proposal that was made while we waited for the lock.
     for statement in found:
-        if statement.state == State.STOPPED:  # It has no totals.
+        if statement.state not in (State.PREVIEW, State.APPLIED):  # It has no totals.
             statement.delete()
             continue
         statement.parts.all().delete()
@@ -71,7 +71,7 @@ def copies(value: str, tenant: str | None, **_: Any) -> list[Copies]:
 
 
 def _erase_one(statement_id: int) -> None:
-    erase(_at_rest().filter(id=statement_id))
+    erase(Statement.objects.filter(_at_rest(), id=statement_id, pruned=False))
     if Statement.objects.filter(id=statement_id, pruned=False).exists():
         raise Refused("It is being read or applied, or is in an open proposal.")
 

@@ -1,30 +1,18 @@
-"""Imported at start-up: declares the job, the action, the sweep and its part in erasure."""
-
-from typing import Any
-
-from django.core import checks
-from django.core.exceptions import ImproperlyConfigured
+"""Imported at start-up: declares the job, the action, and its part in retention and erasure."""
 
 from reconcile import signals
 from reconcile.cases import actions
-from reconcile.engine import hooks
+from reconcile.checks import check_section
 from reconcile.upkeep import retention
 
-from . import approval, erasure, pruning
+from . import approval, erasure
 from .conf import settings
 
 actions.register(
     actions.Action(approval.ACTION, run=approval.run, describe=approval.describe, changed=approval.changed)
 )
-hooks.sweeps.append(pruning.sweep)
-retention.contents["statements erased"] = retention.Content(erasure.older_than, erasure.erase)
+retention.contents["statements erased"] = retention.Content(
+    erasure.older_than, erasure.erase, lambda: settings().keep_for
+)
 signals.value_sought.connect(erasure.copies)
-
-
-@checks.register("reconcile")
-def check_settings(**_: Any) -> list[checks.CheckMessage]:
-    try:
-        settings()
-    except ImproperlyConfigured as error:
-        return [checks.Error(str(error), id="reconcile.E060")]
-    return []
+check_section(settings, "reconcile.E060")

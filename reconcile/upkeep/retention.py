@@ -1,5 +1,6 @@
 """Pruning by age, in small batches that each commit alone: content first, whole operations later."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields
 from datetime import datetime, timedelta
@@ -46,6 +47,7 @@ class Content:
 
     older_than: Callable[[datetime], QuerySet[Any]]
     erase: Callable[[QuerySet[Any]], int]  # Given one row, to lock and check again.
+    keep_for: Callable[[], float]  # Its own limit in seconds, which holds even with no age set here.
 
 
 contents: dict[str, Content] = {}  # By what `prune` calls it.
@@ -58,16 +60,19 @@ def options() -> Retention:
 def due() -> dict[str, QuerySet[Any]]:
     """The rows that are old enough now, by what is to be done to them."""
     now, ages = clock.now(), options()
-    kept = erasure.finished().filter(purged_at=None)
+    finished = erasure.finished()
     found: dict[str, QuerySet[Any]] = {}
     if ages.erase_after:
-        found["operations erased"] = kept.filter(
+        found["operations erased"] = finished.filter(
             settled_at__lt=now - timedelta(seconds=ages.erase_after), erased_at=None
         )
     if ages.purge_after:
-        found["operations purged"] = kept.filter(settled_at__lt=now - timedelta(seconds=ages.purge_after))
-    if age := ages.erase_after or ages.purge_after:
-        found |= {what: each.older_than(now - timedelta(seconds=age)) for what, each in contents.items()}
+        found["operations purged"] = finished.filter(
+            settled_at__lt=now - timedelta(seconds=ages.purge_after), purged_at=None
+        )
+    for what, each in contents.items():
+        age = min(each.keep_for(), ages.erase_after or ages.purge_after or math.inf)
+        found[what] = each.older_than(now - timedelta(seconds=age))
     if ages.webhooks_after:
         old = WebhookEvent.objects.filter(received_at__lt=now - timedelta(seconds=ages.webhooks_after))
         found["webhook events deleted"] = old.filter(retry_at=None).exclude(

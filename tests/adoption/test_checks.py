@@ -1,9 +1,16 @@
-"""Database settings under which a marker could be lost."""
+"""The system checks: their ids, wrong options, and database settings under which a marker could be lost."""
+
+import re
+import runpy
 
 import pytest
 from django.conf import settings
+from django.core.checks import run_checks
+from django.core.exceptions import ImproperlyConfigured
 
-from reconcile import checks
+from reconcile import checks, conf
+
+MANUAL = (settings.ROOT / "docs/settings.md").read_text()
 
 
 @pytest.mark.parametrize(
@@ -25,3 +32,37 @@ def test_each_unsafe_database_setting_is_an_error(monkeypatch, vendor, given, ex
         patch.setitem(settings.DATABASES, "default", given)
         found = [each.id.removeprefix("reconcile.") for each in checks.check() if each.is_serious()]
     assert found == expected
+
+
+def test_each_id_belongs_to_one_check_and_is_in_the_manual():
+    source = "".join(each.read_text() for each in (settings.ROOT / "reconcile").rglob("*.py"))
+    ids = sorted(re.findall(r'"reconcile\.([EW]\d{3})"', source))
+    assert ids == sorted(set(ids))
+    assert ids == sorted(re.findall(r"`([EW]\d{3})`", MANUAL))
+
+
+@pytest.mark.parametrize("section", [each for each in conf.SECTIONS if each != "API"])
+def test_a_wrong_option_in_any_section_is_the_error_that_the_manual_names(section, configure):
+    configure(**{section: {"NO_SUCH": 1}})
+    (error,) = (each for each in run_checks(tags=["reconcile"]) if each.is_serious())
+    assert error.msg == f"RECONCILE[\"{section}\"] has no option 'NO_SUCH'."
+    assert re.search(rf"`{error.id.removeprefix('reconcile.')}`.*`{section}`", MANUAL)
+
+
+def test_a_wrong_api_option_stops_the_start_since_its_operations_could_not_be_declared(
+    configure, monkeypatch
+):
+    monkeypatch.setattr("django.core.checks.register", lambda tag: lambda check: check)
+    monkeypatch.setattr("reconcile.engine.hooks.sweeps", [])
+    configure(API={"NO_SUCH": 1})
+    with pytest.raises(ImproperlyConfigured, match=r"API.*NO_SUCH"):
+        runpy.run_path(str(settings.ROOT / "reconcile/api/wiring.py"))
+
+
+@pytest.mark.parametrize(
+    ("section", "option", "value"),
+    [("WEBHOOKS", "MAX_BYTES", 0), ("WEBHOOKS", "MATCH_FOR", -1), ("STATEMENTS", "KEEP_FOR", 1e12)],
+)
+def test_a_limit_that_cannot_work_is_an_error(section, option, value, configure):
+    configure(**{section: {option: value}})
+    assert [option in each.msg for each in run_checks(tags=["reconcile"]) if each.is_serious()] == [True]

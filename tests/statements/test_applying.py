@@ -12,9 +12,10 @@ from reconcile.models.cases import Case
 from reconcile.models.proposals import Proposal
 from reconcile.models.statements import Statement
 from reconcile.outcomes import Done
-from reconcile.statements import applying, desk, parts, plans, previews, pruning
+from reconcile.statements import applying, desk, parts, plans, previews
 from reconcile.statements.stages import Scope
 from reconcile.states import Source
+from reconcile.upkeep import retention
 from tests.support import wait_for
 
 from .shop import command, everything, open_cases
@@ -247,9 +248,9 @@ def test_cap_2_a_real_worker_matches_a_queued_file(notice, workers, configure, p
 def test_old_statements_lose_their_rows_and_keep_their_summary(shop, rows, person):
     operator = person("operator")
     statement = upload(operator, shop.file(*rows))
-    assert not pruning.prune()
+    assert list(retention.batches()) == []
     shop.clock.sleep(91 * 86400)
-    assert pruning.prune() and not pruning.prune()
+    assert [list(retention.batches()) for _ in range(2)] == [[("statements erased", 1)], []]
     statement.refresh_from_db()
     assert (statement.parts.count(), statement.summary["rows"]) == (0, 7)
     with pytest.raises(Refused, match="Only a statement with a preview"):

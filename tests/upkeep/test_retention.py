@@ -5,7 +5,8 @@ import pytest
 from django.apps import apps
 from django.conf import settings
 from django.core.management import CommandError
-from django.db import IntegrityError, transaction
+from django.db import IntegrityError, connection, transaction
+from django.db.models import F
 
 from reconcile import Done, KeyConflict, Rejected, signals
 from reconcile.cases import controls, notes, proposals, roles, triage
@@ -296,3 +297,15 @@ print(*(each.objects.get().username for each in (AccessLog, AccessAttempt)))
     manage = [sys.executable, settings.ROOT / "manage.py"]
     done = running.run(tmp_path, "shell", "-c", code, program=manage)
     assert done.stdout.endswith("stayer stayer\n"), done.stderr
+
+
+def test_the_search_for_what_to_erase_reads_no_erased_row(notice, clock, configure):
+    configure(RETENTION={"ERASE_AFTER": 3600})
+    operation, _ = notice()
+    operation.start_many([{"key": n} for n in range(300)], batch="b")
+    OperationRecord.objects.update(status="done", settled_at=F("created_at"), erased_at=F("created_at"))
+    clock.sleep(DAY)
+    with connection.cursor() as cursor:
+        cursor.execute("ANALYZE reconcile_operation")
+    rows = retention.due()["operations erased"].order_by("settled_at")
+    assert "reconcile_op_unerased" in rows.values_list("id", "settled_at")[: erasure.BATCH].explain()

@@ -9,6 +9,7 @@ from reconcile.cases import approvals, roles
 from reconcile.models.statements import Statement
 from reconcile.statements import desk, erasure, parts
 from reconcile.statements.stages import Scope
+from reconcile.upkeep import retention, watch
 from tests.statements.files import as_csv, as_xlsx
 
 BUYER = "zoë&co@example.com"
@@ -33,6 +34,12 @@ def upload(notice, clock, operator):
 
 def kept():
     return set(Statement.objects.filter(parts__isnull=False))
+
+
+def hourly_pass():
+    task = retention.Schedule()
+    while task():
+        pass
 
 
 def test_a_value_is_found_in_any_file_and_only_as_a_whole_word(upload, command):
@@ -83,3 +90,30 @@ def test_a_statement_goes_by_age_but_never_from_under_its_proposal(
     approvals.revoke(operator, proposal)
     command("prune")
     assert kept() == {young}
+
+
+def test_keep_for_spares_a_statement_until_its_proposal_has_ended(upload, operator, clock, configure):
+    configure(STATEMENTS={"KEEP_FOR": 3600})
+    proposed, abandoned, _ = (upload(as_csv(rows(reference=each)).encode()) for each in "abc")
+    Statement.objects.filter(id=abandoned.id).update(state="matching", digest="")  # Its request died.
+    proposal = desk.apply(operator, proposed, proposed.digest)
+    clock.sleep(3601)
+    hourly_pass()
+    assert kept() == {proposed}
+    approvals.revoke(operator, proposal)
+    clock.sleep(3601)
+    hourly_pass()
+    assert kept() == set()
+
+
+def test_keep_for_waits_while_a_copy_is_unconfirmed(upload, clock, configure, command):
+    clock.settle(within=60)
+    statement = upload(as_csv(rows()).encode())
+    configure(ENVIRONMENT="staging")
+    watch.forget()
+    clock.settle(within=60)
+    clock.sleep(91 * 86_400)
+    hourly_pass()
+    assert kept() == {statement}
+    command("restore", "confirm", "--copy")
+    assert "1 statements erased" in command("prune")
