@@ -3,8 +3,9 @@ from dataclasses import fields
 
 import pytest
 from django.conf import settings
+from django.core.checks import run_checks
 
-from reconcile.cases import options, wiring
+from reconcile.cases import options
 
 
 @pytest.mark.parametrize(
@@ -15,7 +16,7 @@ def test_the_manuals_settings_are_valid_and_it_names_every_option(page, shapes, 
     (example,) = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
     exec(example, names)
     configure(**names["RECONCILE"])
-    assert wiring.check() == []
+    assert run_checks(tags=["reconcile"]) == []
     assert [
         each.name for shape in shapes for each in fields(shape) if f"`{each.name.upper()}`" not in text
     ] == []

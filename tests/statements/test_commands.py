@@ -7,11 +7,11 @@ import sys
 
 import pytest
 from django.conf import settings
+from django.core.checks import run_checks
 from django.core.management import CommandError
 
 from reconcile.statements.conf import Settings
 from reconcile.statements.verdicts import VERDICTS
-from reconcile.statements.wiring import check_settings
 
 from .files import HEADER, SAMPLES
 from .shop import command
@@ -101,7 +101,7 @@ def test_a_wrong_argument_is_refused_with_its_cause(shop, person, arguments, cau
 
 def test_a_wrong_setting_fails_the_system_check(configure):
     configure(STATEMENTS={"MAX_ROW": 5})
-    assert "Did you mean 'MAX_ROWS'?" in check_settings()[0].msg
+    assert "Did you mean 'MAX_ROWS'?" in run_checks(tags=["reconcile"])[0].msg
 
 
 def test_the_manuals_examples_run_and_its_tables_are_complete(shop, tmp_path, monkeypatch):
