@@ -85,7 +85,7 @@ class Options:
 
 @cache
 def options() -> Options:
-    given = _mapping(getattr(settings, "RECONCILE", {}), "RECONCILE")
+    given = _given()
     return _build(Options, {key: given[key] for key in given if key not in SECTIONS}, "RECONCILE", SECTIONS)
 
 
@@ -93,13 +93,15 @@ def section(name: str, shape: type[Section]) -> Section:
     """`RECONCILE[name]` as the dataclass `shape`, whose fields are its keys in lower case."""
     if name not in _sections:
         where = f'RECONCILE["{name}"]'
-        _sections[name] = _build(
-            shape, _mapping(getattr(settings, "RECONCILE", {}).get(name, {}), where), where
-        )
+        _sections[name] = _build(shape, _mapping(_given().get(name, {}), where), where)
     return _sections[name]
 
 
 _sections: dict[str, Any] = {}
+
+
+def _given() -> Mapping[str, Any]:
+    return _mapping(getattr(settings, "RECONCILE", {}), "RECONCILE")
 
 
 def _mapping(given: Any, where: str) -> Mapping[str, Any]:

@@ -7,11 +7,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     initial = True
-
-    dependencies = [
-        migrations.swappable_dependency(settings.AUTH_USER_MODEL),
-    ]
-
+    dependencies = [migrations.swappable_dependency(settings.AUTH_USER_MODEL)]
     operations = [
         migrations.CreateModel(
             name="Merchant",
@@ -27,9 +23,7 @@ class Migration(migrations.Migration):
                 ("orders_version", models.PositiveBigIntegerField(default=0)),
                 ("members", models.ManyToManyField(related_name="merchants", to=settings.AUTH_USER_MODEL)),
             ],
-            options={
-                "ordering": ["name"],
-            },
+            options={"ordering": ["name"]},
         ),
         migrations.CreateModel(
             name="Payment",
@@ -97,6 +91,13 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+            options={
+                "constraints": [
+                    models.CheckConstraint(
+                        condition=models.Q(("amount__gt", 0)), name="operations_refund_is_positive"
+                    )
+                ]
+            },
         ),
         migrations.CreateModel(
             name="LedgerEntry",
@@ -131,6 +132,14 @@ class Migration(migrations.Migration):
             ],
             options={
                 "verbose_name_plural": "ledger entries",
+                "constraints": [
+                    models.UniqueConstraint(
+                        fields=("refund", "posting", "account"), name="operations_posted_once"
+                    ),
+                    models.CheckConstraint(
+                        condition=models.Q(("amount", 0), _negated=True), name="operations_entry_moves_money"
+                    ),
+                ],
             },
         ),
         migrations.CreateModel(
@@ -248,25 +257,7 @@ class Migration(migrations.Migration):
                         fields=("merchant", "number"),
                         name="operations_one_current_order",
                     ),
-                ],
+                ]
             },
-        ),
-        migrations.AddConstraint(
-            model_name="refund",
-            constraint=models.CheckConstraint(
-                condition=models.Q(("amount__gt", 0)), name="operations_refund_is_positive"
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="ledgerentry",
-            constraint=models.UniqueConstraint(
-                fields=("refund", "posting", "account"), name="operations_posted_once"
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="ledgerentry",
-            constraint=models.CheckConstraint(
-                condition=models.Q(("amount", 0), _negated=True), name="operations_entry_moves_money"
-            ),
         ),
     ]

@@ -5,12 +5,10 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     initial = True
-
     dependencies = [
         ("auth", "0012_alter_user_first_name_max_length"),
         migrations.swappable_dependency(settings.AUTH_USER_MODEL),
     ]
-
     operations = [
         migrations.CreateModel(
             name="Allowance",
@@ -19,9 +17,7 @@ class Migration(migrations.Migration):
                 ("used", models.PositiveIntegerField()),
                 ("ends", models.FloatField(db_index=True)),
             ],
-            options={
-                "default_permissions": (),
-            },
+            options={"default_permissions": ()},
         ),
         migrations.CreateModel(
             name="Claim",
@@ -37,9 +33,7 @@ class Migration(migrations.Migration):
                 ("probe", models.BooleanField(default=False)),
                 ("reports", models.JSONField(default=list)),
             ],
-            options={
-                "default_permissions": (),
-            },
+            options={"default_permissions": ()},
         ),
         migrations.CreateModel(
             name="Gate",
@@ -54,9 +48,7 @@ class Migration(migrations.Migration):
                 ("probes", models.PositiveIntegerField(default=0)),
                 ("ramp", models.PositiveIntegerField(default=0)),
             ],
-            options={
-                "default_permissions": (),
-            },
+            options={"default_permissions": ()},
         ),
         migrations.CreateModel(
             name="Preference",
@@ -74,9 +66,7 @@ class Migration(migrations.Migration):
                 ("theme", models.CharField(blank=True, max_length=8)),
                 ("shortcuts", models.BooleanField(default=True)),
             ],
-            options={
-                "default_permissions": (),
-            },
+            options={"default_permissions": ()},
         ),
         migrations.CreateModel(
             name="UpkeepEntry",
@@ -93,10 +83,7 @@ class Migration(migrations.Migration):
                 ("target", models.CharField(blank=True, max_length=200)),
                 ("summary", models.CharField(max_length=500)),
             ],
-            options={
-                "verbose_name_plural": "upkeep entries",
-                "default_permissions": (),
-            },
+            options={"verbose_name_plural": "upkeep entries", "default_permissions": ()},
         ),
         migrations.CreateModel(
             name="Worker",
@@ -109,9 +96,7 @@ class Migration(migrations.Migration):
                 ("alive_until", models.DateTimeField()),
                 ("swept_at", models.DateTimeField(blank=True, null=True)),
             ],
-            options={
-                "default_permissions": (),
-            },
+            options={"default_permissions": ()},
         ),
         migrations.CreateModel(
             name="Incident",
@@ -151,6 +136,25 @@ class Migration(migrations.Migration):
             ],
             options={
                 "default_permissions": (),
+                "indexes": [
+                    models.Index(
+                        condition=models.Q(("resolved_at", None)),
+                        fields=["opened_at"],
+                        name="reconcile_incident_open",
+                    ),
+                    models.Index(
+                        condition=models.Q(("alert_due", True)),
+                        fields=["id"],
+                        name="reconcile_incident_alert",
+                    ),
+                ],
+                "constraints": [
+                    models.UniqueConstraint(
+                        condition=models.Q(("collecting", True)),
+                        fields=("cause",),
+                        name="reconcile_one_incident",
+                    )
+                ],
             },
         ),
         migrations.CreateModel(
@@ -279,6 +283,11 @@ class Migration(migrations.Migration):
             options={
                 "verbose_name_plural": "audit entries",
                 "default_permissions": (),
+                "indexes": [
+                    models.Index(fields=["at"], name="reconcile_audit_at"),
+                    models.Index(fields=["actor", "id"], name="reconcile_audit_actor"),
+                    models.Index(fields=["tenant", "id"], name="reconcile_audit_tenant"),
+                ],
             },
         ),
         migrations.CreateModel(
@@ -329,9 +338,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={
-                "default_permissions": (),
-            },
+            options={"default_permissions": ()},
         ),
         migrations.CreateModel(
             name="Pause",
@@ -475,6 +482,22 @@ class Migration(migrations.Migration):
             ],
             options={
                 "default_permissions": (),
+                "indexes": [models.Index(fields=["state", "expires_at"], name="reconcile_proposal_state")],
+                "constraints": [
+                    models.UniqueConstraint(
+                        condition=models.Q(("state", "draft")),
+                        fields=("operation",),
+                        name="reconcile_one_draft",
+                    ),
+                    models.UniqueConstraint(
+                        condition=models.Q(
+                            ("state__in", ("draft", "pending", "running")),
+                            models.Q(("key", ""), _negated=True),
+                        ),
+                        fields=("action", "key"),
+                        name="reconcile_one_open_action",
+                    ),
+                ],
             },
         ),
         migrations.CreateModel(
@@ -510,6 +533,11 @@ class Migration(migrations.Migration):
             ],
             options={
                 "default_permissions": (),
+                "constraints": [
+                    models.UniqueConstraint(
+                        fields=("proposal", "approver"), name="reconcile_one_approval_each"
+                    )
+                ],
             },
         ),
         migrations.CreateModel(
@@ -581,6 +609,94 @@ class Migration(migrations.Migration):
             ],
             options={
                 "default_permissions": (),
+                "indexes": [
+                    models.Index(
+                        condition=models.Q(("due_at__isnull", False)),
+                        fields=["lane", "provider", "due_at"],
+                        name="reconcile_stage_due",
+                    ),
+                    models.Index(
+                        condition=models.Q(("due_at__isnull", False)),
+                        fields=["lane", "provider", "tenant", "due_at"],
+                        name="reconcile_stage_turn",
+                    ),
+                    models.Index(
+                        condition=models.Q(("leased_until__isnull", False)),
+                        fields=["leased_until"],
+                        name="reconcile_stage_lease",
+                    ),
+                    models.Index(
+                        condition=models.Q(("review_at__isnull", False)),
+                        fields=["review_at"],
+                        name="reconcile_stage_review",
+                    ),
+                    models.Index(fields=["reference"], name="reconcile_stage_reference"),
+                    models.Index(
+                        condition=models.Q(("provider_ref", ""), _negated=True),
+                        fields=["provider_ref"],
+                        name="reconcile_stage_their_ref",
+                    ),
+                    models.Index(
+                        condition=models.Q(("state__in", ["accepted", "unknown", "missing", "failed"])),
+                        fields=["state", "changed_at"],
+                        name="reconcile_stage_unsettled",
+                    ),
+                    models.Index(
+                        condition=models.Q(("concern", ""), _negated=True),
+                        fields=["concern"],
+                        name="reconcile_stage_concern",
+                    ),
+                ],
+                "constraints": [
+                    models.UniqueConstraint(fields=("operation", "name"), name="reconcile_one_stage"),
+                    models.CheckConstraint(
+                        condition=models.Q(
+                            (
+                                "state__in",
+                                [
+                                    "waiting",
+                                    "ready",
+                                    "sending",
+                                    "accepted",
+                                    "unknown",
+                                    "done",
+                                    "missing",
+                                    "failed",
+                                    "cancelled",
+                                ],
+                            )
+                        ),
+                        name="reconcile_known_state",
+                    ),
+                    models.CheckConstraint(
+                        condition=models.Q(
+                            models.Q(("state", "sending"), _negated=True),
+                            ("leased_until__isnull", False),
+                            _connector="OR",
+                        ),
+                        name="reconcile_sending_has_lease",
+                    ),
+                    models.CheckConstraint(
+                        condition=models.Q(
+                            models.Q(("due_at", None), ("step", "")),
+                            models.Q(
+                                models.Q(("step", ""), _negated=True),
+                                ("due_at__isnull", False),
+                                ("leased_until", None),
+                            ),
+                            _connector="OR",
+                        ),
+                        name="reconcile_step_is_due_and_free",
+                    ),
+                    models.CheckConstraint(
+                        condition=models.Q(
+                            models.Q(("step", "send"), _negated=True),
+                            ("state__in", ["ready", "unknown", "missing", "failed"]),
+                            _connector="OR",
+                        ),
+                        name="reconcile_no_send_after_effect",
+                    ),
+                ],
             },
         ),
         migrations.CreateModel(
@@ -651,6 +767,27 @@ class Migration(migrations.Migration):
             ],
             options={
                 "default_permissions": (),
+                "indexes": [
+                    models.Index(fields=["proposal", "status", "operation"], name="reconcile_item_status")
+                ],
+                "constraints": [
+                    models.UniqueConstraint(
+                        condition=models.Q(("ended_at", None)),
+                        fields=("stage",),
+                        name="reconcile_one_open_proposal",
+                    ),
+                    models.CheckConstraint(
+                        condition=models.Q(
+                            models.Q(("ended_at", None), ("status__in", ["waiting", "granted", "sent"])),
+                            models.Q(
+                                ("ended_at__isnull", False),
+                                models.Q(("status__in", ["waiting", "granted", "sent"]), _negated=True),
+                            ),
+                            _connector="OR",
+                        ),
+                        name="reconcile_item_ends_with_receipt",
+                    ),
+                ],
             },
         ),
         migrations.CreateModel(
@@ -688,6 +825,21 @@ class Migration(migrations.Migration):
             options={
                 "verbose_name_plural": "evidence",
                 "default_permissions": (),
+                "indexes": [
+                    models.Index(fields=["at"], name="reconcile_evidence_at"),
+                    models.Index(
+                        condition=models.Q(("request_id", ""), _negated=True),
+                        fields=["request_id"],
+                        name="reconcile_evidence_request",
+                    ),
+                ],
+                "constraints": [
+                    models.UniqueConstraint(
+                        condition=models.Q(("token", ""), _negated=True),
+                        fields=("stage", "token"),
+                        name="reconcile_evidence_taken_once",
+                    )
+                ],
             },
         ),
         migrations.CreateModel(
@@ -787,6 +939,64 @@ class Migration(migrations.Migration):
             ],
             options={
                 "default_permissions": (),
+                "indexes": [
+                    models.Index(
+                        condition=models.Q(("closed_at", None)),
+                        fields=["deadline"],
+                        name="reconcile_case_deadline",
+                    ),
+                    models.Index(
+                        condition=models.Q(("closed_at", None)),
+                        fields=["owner", "deadline"],
+                        name="reconcile_case_owner",
+                    ),
+                    models.Index(
+                        condition=models.Q(("closed_at", None)),
+                        fields=["team", "deadline"],
+                        name="reconcile_case_team",
+                    ),
+                    models.Index(
+                        condition=models.Q(("closed_at", None)),
+                        fields=["tenant", "deadline"],
+                        name="reconcile_case_tenant",
+                    ),
+                    models.Index(
+                        condition=models.Q(("closed_at", None)),
+                        fields=["incident"],
+                        name="reconcile_case_incident",
+                    ),
+                    models.Index(fields=["opened_at"], name="reconcile_case_opened"),
+                    models.Index(
+                        condition=models.Q(("closed_at", None), _negated=True),
+                        fields=["closed_at"],
+                        name="reconcile_case_closed",
+                    ),
+                ],
+                "constraints": [
+                    models.UniqueConstraint(
+                        condition=models.Q(("closed_at", None)),
+                        fields=("stage",),
+                        name="reconcile_one_open_case",
+                    ),
+                    models.UniqueConstraint(
+                        condition=models.Q(("key", ""), _negated=True),
+                        fields=("key",),
+                        name="reconcile_one_finding",
+                    ),
+                    models.CheckConstraint(
+                        condition=models.Q(("team", ""), _negated=True), name="reconcile_case_has_team"
+                    ),
+                    models.CheckConstraint(
+                        condition=models.Q(
+                            models.Q(("closed_at", None), ("resolution", "")),
+                            models.Q(
+                                ("closed_at__isnull", False), models.Q(("resolution", ""), _negated=True)
+                            ),
+                            _connector="OR",
+                        ),
+                        name="reconcile_closed_says_how",
+                    ),
+                ],
             },
         ),
         migrations.CreateModel(
@@ -815,6 +1025,14 @@ class Migration(migrations.Migration):
             ],
             options={
                 "default_permissions": (),
+                "constraints": [
+                    models.UniqueConstraint(fields=("stage", "number"), name="reconcile_one_marker"),
+                    models.UniqueConstraint(
+                        condition=models.Q(("grant", ""), _negated=True),
+                        fields=("stage", "grant"),
+                        name="reconcile_grant_used_once",
+                    ),
+                ],
             },
         ),
         migrations.CreateModel(
@@ -837,9 +1055,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={
-                "default_permissions": (),
-            },
+            options={"default_permissions": ()},
         ),
         migrations.CreateModel(
             name="Statement",
@@ -925,6 +1141,11 @@ class Migration(migrations.Migration):
             ],
             options={
                 "default_permissions": (),
+                "constraints": [
+                    models.UniqueConstraint(
+                        fields=("statement", "kind", "run", "number"), name="reconcile_one_statement_part"
+                    )
+                ],
             },
         ),
         migrations.CreateModel(
@@ -959,10 +1180,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={
-                "ordering": ["name"],
-                "default_permissions": (),
-            },
+            options={"ordering": ["name"], "default_permissions": ()},
         ),
         migrations.CreateModel(
             name="Note",
@@ -1017,9 +1235,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={
-                "default_permissions": (),
-            },
+            options={"default_permissions": ()},
         ),
         migrations.CreateModel(
             name="Membership",
@@ -1049,6 +1265,9 @@ class Migration(migrations.Migration):
             ],
             options={
                 "default_permissions": (),
+                "constraints": [
+                    models.UniqueConstraint(fields=("team", "user"), name="reconcile_one_membership")
+                ],
             },
         ),
         migrations.CreateModel(
@@ -1083,6 +1302,13 @@ class Migration(migrations.Migration):
             ],
             options={
                 "default_permissions": (),
+                "constraints": [
+                    models.UniqueConstraint(
+                        condition=models.Q(("revoked_at", None)),
+                        fields=("name",),
+                        name="reconcile_one_token_name",
+                    )
+                ],
             },
         ),
         migrations.CreateModel(
@@ -1128,356 +1354,21 @@ class Migration(migrations.Migration):
             ],
             options={
                 "default_permissions": (),
+                "indexes": [
+                    models.Index(
+                        condition=models.Q(("retry_at__isnull", False)),
+                        fields=["retry_at"],
+                        name="reconcile_event_due",
+                    ),
+                    models.Index(
+                        condition=models.Q(("status", "unmatched")),
+                        fields=["provider", "received_at"],
+                        name="reconcile_event_unmatched",
+                    ),
+                ],
+                "constraints": [
+                    models.UniqueConstraint(fields=("provider", "event_id"), name="reconcile_one_event")
+                ],
             },
-        ),
-        migrations.AddIndex(
-            model_name="incident",
-            index=models.Index(
-                condition=models.Q(("resolved_at", None)),
-                fields=["opened_at"],
-                name="reconcile_incident_open",
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="incident",
-            index=models.Index(
-                condition=models.Q(("alert_due", True)), fields=["id"], name="reconcile_incident_alert"
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="incident",
-            constraint=models.UniqueConstraint(
-                condition=models.Q(("collecting", True)), fields=("cause",), name="reconcile_one_incident"
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="auditentry",
-            index=models.Index(fields=["at"], name="reconcile_audit_at"),
-        ),
-        migrations.AddIndex(
-            model_name="auditentry",
-            index=models.Index(fields=["actor", "id"], name="reconcile_audit_actor"),
-        ),
-        migrations.AddIndex(
-            model_name="auditentry",
-            index=models.Index(fields=["tenant", "id"], name="reconcile_audit_tenant"),
-        ),
-        migrations.AddIndex(
-            model_name="proposal",
-            index=models.Index(fields=["state", "expires_at"], name="reconcile_proposal_state"),
-        ),
-        migrations.AddConstraint(
-            model_name="proposal",
-            constraint=models.UniqueConstraint(
-                condition=models.Q(("state", "draft")), fields=("operation",), name="reconcile_one_draft"
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="proposal",
-            constraint=models.UniqueConstraint(
-                condition=models.Q(
-                    ("state__in", ("draft", "pending", "running")), models.Q(("key", ""), _negated=True)
-                ),
-                fields=("action", "key"),
-                name="reconcile_one_open_action",
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="approval",
-            constraint=models.UniqueConstraint(
-                fields=("proposal", "approver"), name="reconcile_one_approval_each"
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="stage",
-            index=models.Index(
-                condition=models.Q(("due_at__isnull", False)),
-                fields=["lane", "provider", "due_at"],
-                name="reconcile_stage_due",
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="stage",
-            index=models.Index(
-                condition=models.Q(("due_at__isnull", False)),
-                fields=["lane", "provider", "tenant", "due_at"],
-                name="reconcile_stage_turn",
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="stage",
-            index=models.Index(
-                condition=models.Q(("leased_until__isnull", False)),
-                fields=["leased_until"],
-                name="reconcile_stage_lease",
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="stage",
-            index=models.Index(
-                condition=models.Q(("review_at__isnull", False)),
-                fields=["review_at"],
-                name="reconcile_stage_review",
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="stage",
-            index=models.Index(fields=["reference"], name="reconcile_stage_reference"),
-        ),
-        migrations.AddIndex(
-            model_name="stage",
-            index=models.Index(
-                condition=models.Q(("provider_ref", ""), _negated=True),
-                fields=["provider_ref"],
-                name="reconcile_stage_their_ref",
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="stage",
-            index=models.Index(
-                condition=models.Q(("state__in", ["accepted", "unknown", "missing", "failed"])),
-                fields=["state", "changed_at"],
-                name="reconcile_stage_unsettled",
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="stage",
-            index=models.Index(
-                condition=models.Q(("concern", ""), _negated=True),
-                fields=["concern"],
-                name="reconcile_stage_concern",
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="stage",
-            constraint=models.UniqueConstraint(fields=("operation", "name"), name="reconcile_one_stage"),
-        ),
-        migrations.AddConstraint(
-            model_name="stage",
-            constraint=models.CheckConstraint(
-                condition=models.Q(
-                    (
-                        "state__in",
-                        [
-                            "waiting",
-                            "ready",
-                            "sending",
-                            "accepted",
-                            "unknown",
-                            "done",
-                            "missing",
-                            "failed",
-                            "cancelled",
-                        ],
-                    )
-                ),
-                name="reconcile_known_state",
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="stage",
-            constraint=models.CheckConstraint(
-                condition=models.Q(
-                    models.Q(("state", "sending"), _negated=True),
-                    ("leased_until__isnull", False),
-                    _connector="OR",
-                ),
-                name="reconcile_sending_has_lease",
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="stage",
-            constraint=models.CheckConstraint(
-                condition=models.Q(
-                    models.Q(("due_at", None), ("step", "")),
-                    models.Q(
-                        models.Q(("step", ""), _negated=True),
-                        ("due_at__isnull", False),
-                        ("leased_until", None),
-                    ),
-                    _connector="OR",
-                ),
-                name="reconcile_step_is_due_and_free",
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="stage",
-            constraint=models.CheckConstraint(
-                condition=models.Q(
-                    models.Q(("step", "send"), _negated=True),
-                    ("state__in", ["ready", "unknown", "missing", "failed"]),
-                    _connector="OR",
-                ),
-                name="reconcile_no_send_after_effect",
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="item",
-            index=models.Index(fields=["proposal", "status", "operation"], name="reconcile_item_status"),
-        ),
-        migrations.AddConstraint(
-            model_name="item",
-            constraint=models.UniqueConstraint(
-                condition=models.Q(("ended_at", None)), fields=("stage",), name="reconcile_one_open_proposal"
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="item",
-            constraint=models.CheckConstraint(
-                condition=models.Q(
-                    models.Q(("ended_at", None), ("status__in", ["waiting", "granted", "sent"])),
-                    models.Q(
-                        ("ended_at__isnull", False),
-                        models.Q(("status__in", ["waiting", "granted", "sent"]), _negated=True),
-                    ),
-                    _connector="OR",
-                ),
-                name="reconcile_item_ends_with_receipt",
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="evidence",
-            index=models.Index(fields=["at"], name="reconcile_evidence_at"),
-        ),
-        migrations.AddIndex(
-            model_name="evidence",
-            index=models.Index(
-                condition=models.Q(("request_id", ""), _negated=True),
-                fields=["request_id"],
-                name="reconcile_evidence_request",
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="evidence",
-            constraint=models.UniqueConstraint(
-                condition=models.Q(("token", ""), _negated=True),
-                fields=("stage", "token"),
-                name="reconcile_evidence_taken_once",
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="case",
-            index=models.Index(
-                condition=models.Q(("closed_at", None)), fields=["deadline"], name="reconcile_case_deadline"
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="case",
-            index=models.Index(
-                condition=models.Q(("closed_at", None)),
-                fields=["owner", "deadline"],
-                name="reconcile_case_owner",
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="case",
-            index=models.Index(
-                condition=models.Q(("closed_at", None)),
-                fields=["team", "deadline"],
-                name="reconcile_case_team",
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="case",
-            index=models.Index(
-                condition=models.Q(("closed_at", None)),
-                fields=["tenant", "deadline"],
-                name="reconcile_case_tenant",
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="case",
-            index=models.Index(
-                condition=models.Q(("closed_at", None)), fields=["incident"], name="reconcile_case_incident"
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="case",
-            index=models.Index(fields=["opened_at"], name="reconcile_case_opened"),
-        ),
-        migrations.AddIndex(
-            model_name="case",
-            index=models.Index(
-                condition=models.Q(("closed_at", None), _negated=True),
-                fields=["closed_at"],
-                name="reconcile_case_closed",
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="case",
-            constraint=models.UniqueConstraint(
-                condition=models.Q(("closed_at", None)), fields=("stage",), name="reconcile_one_open_case"
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="case",
-            constraint=models.UniqueConstraint(
-                condition=models.Q(("key", ""), _negated=True), fields=("key",), name="reconcile_one_finding"
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="case",
-            constraint=models.CheckConstraint(
-                condition=models.Q(("team", ""), _negated=True), name="reconcile_case_has_team"
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="case",
-            constraint=models.CheckConstraint(
-                condition=models.Q(
-                    models.Q(("closed_at", None), ("resolution", "")),
-                    models.Q(("closed_at__isnull", False), models.Q(("resolution", ""), _negated=True)),
-                    _connector="OR",
-                ),
-                name="reconcile_closed_says_how",
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="attempt",
-            constraint=models.UniqueConstraint(fields=("stage", "number"), name="reconcile_one_marker"),
-        ),
-        migrations.AddConstraint(
-            model_name="attempt",
-            constraint=models.UniqueConstraint(
-                condition=models.Q(("grant", ""), _negated=True),
-                fields=("stage", "grant"),
-                name="reconcile_grant_used_once",
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="statementpart",
-            constraint=models.UniqueConstraint(
-                fields=("statement", "kind", "run", "number"), name="reconcile_one_statement_part"
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="membership",
-            constraint=models.UniqueConstraint(fields=("team", "user"), name="reconcile_one_membership"),
-        ),
-        migrations.AddConstraint(
-            model_name="token",
-            constraint=models.UniqueConstraint(
-                condition=models.Q(("revoked_at", None)), fields=("name",), name="reconcile_one_token_name"
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="webhookevent",
-            index=models.Index(
-                condition=models.Q(("retry_at__isnull", False)),
-                fields=["retry_at"],
-                name="reconcile_event_due",
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="webhookevent",
-            index=models.Index(
-                condition=models.Q(("status", "unmatched")),
-                fields=["provider", "received_at"],
-                name="reconcile_event_unmatched",
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="webhookevent",
-            constraint=models.UniqueConstraint(fields=("provider", "event_id"), name="reconcile_one_event"),
         ),
     ]

@@ -66,3 +66,9 @@ def test_a_wrong_api_option_stops_the_start_since_its_operations_could_not_be_de
 def test_a_limit_that_cannot_work_is_an_error(section, option, value, configure):
     configure(**{section: {option: value}})
     assert [option in each.msg for each in run_checks(tags=["reconcile"]) if each.is_serious()] == [True]
+
+
+def test_a_setting_that_is_not_a_dict_is_named_whichever_section_is_read_first(settings):
+    settings.RECONCILE = "production"
+    with pytest.raises(ImproperlyConfigured, match="RECONCILE must be a dict, not str"):
+        conf.section("API", conf.Options)
