@@ -7,6 +7,8 @@ from functools import partial, wraps
 from typing import Any
 
 from django.db import DEFAULT_DB_ALIAS, OperationalError, connections
+from django.db.transaction import TransactionManagementError
+from psycopg.pq import TransactionStatus
 
 from reconcile import logs
 from reconcile.errors import InsideTransaction
@@ -60,6 +62,16 @@ def refuse_transaction(what: str) -> None:
                 f"{what} cannot run inside a database transaction. Use start(), which joins the transaction, "
                 "or leave the atomic block first. Under ATOMIC_REQUESTS, mark the view non_atomic_requests."
             )
+
+
+def require_intact() -> None:
+    """Django leaves a block whose connection was closed or aborted as if it had committed."""
+    connection: Any = connections[DEFAULT_DB_ALIAS]
+    if connection.needs_rollback or (
+        connection.vendor == "postgresql"
+        and connection.connection.pgconn.transaction_status == TransactionStatus.INERROR
+    ):
+        raise TransactionManagementError("The transaction was closed or aborted before its commit.")
 
 
 @contextmanager

@@ -42,7 +42,9 @@ def run_due(operation_id: int, wait: float = 0) -> int:
             if stage.due_at and stage.due_at > now:
                 waits.append((stage.due_at - now).total_seconds())
                 continue
-            claimed = claims.claim_stage(stage.id) if stage.due_at or stage.leased_until else None
+            # Under a live lease a local stage holds the row, and claiming would time out on its lock.
+            free = stage.due_at or (stage.leased_until and stage.leased_until <= now)
+            claimed = claims.claim_stage(stage.id) if free else None
             if isinstance(claimed, Job):
                 _report(_perform(claimed))
                 steps += 1

@@ -22,9 +22,11 @@ def review() -> bool:
             found = due.lock_timed_out(unit, CHUNK)
             for stage_id in found:
                 unit.catch_up(unit.stages[stage_id])
-    except isolation.OUTAGE:
-        raise
-    except Exception:
+    except Exception as error:
+        # A slow `on_change` gets its transaction ended, so a seeming outage may be one stage's fault.
+        if not found and isinstance(error, isolation.OUTAGE):
+            raise
+        database.disconnect()
         for stage_id in found:
             isolation.alone(stage_id, partial(_review_one, stage_id))
         return False

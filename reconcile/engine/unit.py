@@ -13,7 +13,7 @@ from django.db import connection, transaction
 
 from reconcile import conf, logs
 from reconcile.decisions import Decision, Situation
-from reconcile.engine import announcing, clock, opening, rows
+from reconcile.engine import announcing, clock, database, opening, rows
 from reconcile.engine.hooks import StageChange
 from reconcile.engine.situations import situation_of
 from reconcile.facts import Facts, Verdict
@@ -61,6 +61,7 @@ def unit_of_work(*, worker: bool = False) -> Iterator["Unit"]:
         unit = Unit(worker)
         yield unit
         unit.flush()
+        database.require_intact()
 
 
 class Unit:
