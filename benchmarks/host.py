@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
+from urllib.parse import urlsplit
 
 import dj_database_url
 import django
@@ -96,6 +97,28 @@ def project() -> Iterator[Sandbox]:
             yield sandbox
         finally:
             connection.close()
+
+
+def copy_database(name: str) -> None:
+    """Copies the one in use. The copy becomes an installation of its own, or it would refuse to send."""
+    from reconcile.models.installation import Installation
+
+    source = connection.settings_dict["NAME"]
+    use_database("postgres")
+    with connection.cursor() as cursor:
+        cursor.execute(f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
+        cursor.execute(f"CREATE DATABASE {name} TEMPLATE {source}")
+    use_database(name)
+    Installation.objects.all().delete()
+    use_database(source)
+
+
+def use_database(name: str) -> None:
+    """For this process, and the workers that it starts from now on."""
+    connection.close()
+    connection.settings_dict["NAME"] = name
+    url, sandbox = json.loads(os.environ[VARIABLE])
+    os.environ[VARIABLE] = json.dumps([urlsplit(url)._replace(path=f"/{name}").geturl(), sandbox])
 
 
 @contextmanager

@@ -1,7 +1,8 @@
 """Throughput and console pages as the database grows.
 
 The history is copies of operations that were really run, each with its stage, marker and evidence. One in
-a thousand is unknown with an open case, so the queue grows with it.
+a thousand is unknown with an open case, so the queue grows with it. The sizes are separate databases that
+take turns, so that a machine whose speed drifts favours none. Each figure is the median of its turns.
 """
 
 import argparse
@@ -15,10 +16,17 @@ from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
 from benchmarks import host, report
-from reconcile.testing.sandbox import Account
+from reconcile.testing.sandbox import Account, Sandbox
 
 FIRST_ID = 10**9  # Copies take ids from here, the same in every table, so that they point at one another.
 ONE_IN = 1000
+PAGES = {
+    "overview": "/",
+    "queue": "/queue/",
+    "search": f"/search/?q=order-{ONE_IN}",
+    "operation": f"/operations/{FIRST_ID + ONE_IN}/",
+    "metrics": "/metrics",
+}
 
 _AGO = "now() - (1 + n %% 8760) * interval '1 hour' - (n %% 3600) * interval '1 second'"
 _OWN = {
@@ -72,84 +80,82 @@ def models_to_copy(account: Account) -> dict[str, list[Any]]:
     return {"<> 0": done, "= 0": rows_of("unknown")}
 
 
-def throughput(account: Account, label: str, count: int, rounds: int) -> float:
-    """The median of some rounds of three-stage operations, after one to warm up."""
-    operation, speeds = host.operation("three"), []
+def throughput(account: Account, label: str, count: int) -> float:
+    """Three-stage operations a second, after a round to warm the workers up."""
+    operation = host.operation("three")
     with host.workers(1, "--lane", "interactive", "--processes", "2"):
-        for number in range(rounds + 1):
+        for name in ("warm", "timed"):
             account.reset()
             operation.pause()
             operation.start_many(
-                ({"key": f"{label}-{number}-{key}"} for key in range(count)), lane="interactive"
+                ({"key": f"{label}-{name}-{key}"} for key in range(count)), lane="interactive"
             )
             operation.resume()
             host.wait_for(lambda: account.counts()["effects"] >= 3 * count)
-            counts = account.counts()
-            speeds.append(count / (counts["last"] - counts["first"]))
-    return statistics.median(speeds[1:])
+    counts = account.counts()
+    return count / (counts["last"] - counts["first"])
 
 
-def pages(client: Client) -> dict[str, dict[str, float]]:
-    addresses = {
-        "overview": "/",
-        "queue": "/queue/",
-        "search": f"/search/?q=order-{ONE_IN}",
-        "operation": f"/operations/{FIRST_ID + ONE_IN}/",
-        "metrics": "/metrics",
-    }
-    figures = {}
-    for name, address in addresses.items():
-        times = []
-        for _ in range(31):
-            began = time.perf_counter()
-            status = client.get(address).status_code
-            times.append(time.perf_counter() - began)
-            if status not in (200, 302) or (status == 302 and name != "search"):
-                raise SystemExit(f"{address} answered {status}.")
-        with CaptureQueriesContext(connection) as queries:
-            client.get(address)
-        figures[name] = {"ms": round(1000 * statistics.median(times), 1), "queries": len(queries)}
-    return figures
+def page(client: Client, address: str) -> tuple[float, int]:
+    """The median of a few requests in milliseconds, and how many queries one makes."""
+    with CaptureQueriesContext(connection) as queries:
+        response = client.get(address)
+    count, times = len(queries), []
+    if response.status_code != (302 if address == PAGES["search"] else 200):
+        raise SystemExit(f"{address} answered {response.status_code}.")
+    for _ in range(7):
+        began = time.perf_counter()
+        client.get(address)
+        times.append(1000 * (time.perf_counter() - began))
+    return statistics.median(times), count
+
+
+def measure(sandbox: Sandbox, sizes: argparse.Namespace) -> dict[str, Any]:
+    from django.contrib.auth.models import User
+
+    account, client = sandbox.account("plain"), Client(headers={"Authorization": f"Bearer {host.TOKEN}"})
+    client.force_login(User.objects.create_superuser("benchmark"))
+    models, tenth = models_to_copy(account), sizes.stored // 10
+    host.copy_database("fresh")
+    grow(models, range(1, tenth + 1))
+    host.copy_database("tenth")
+    grow(models, range(tenth + 1, sizes.stored + 1))
+
+    pages: dict[str, Any] = {name: {"tenth": [], "host": []} for name in PAGES}
+    speeds: dict[str, list[float]] = {"empty": [], "host": []}
+    for _ in range(sizes.rounds):
+        for name, address in PAGES.items():
+            for database, figures in pages[name].items():
+                host.use_database(database)
+                figures.append(page(client, address))
+    for number in range(sizes.rounds):
+        host.use_database("fresh")
+        host.copy_database("empty")
+        for database, figures in speeds.items():
+            host.use_database(database)
+            figures.append(throughput(account, str(number), sizes.operations))
+    return {"pages": pages, "speeds": speeds}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.scale", description=__doc__)
     parser.add_argument("--stored", type=report.positive, default=1_000_000)
     parser.add_argument("--operations", type=report.positive, default=1000, help="in each timed round")
-    parser.add_argument("--rounds", type=report.positive, default=5)
+    parser.add_argument("--rounds", type=report.positive, default=7)
     parser.add_argument("--json", type=Path, default=Path(".data/benchmarks/scale.json"))
     sizes = parser.parse_args()
-    results: dict[str, Any] = {"machine": report.machine()}
     with host.project() as sandbox:
-        from django.contrib.auth.models import User
-
-        account, client = sandbox.account("plain"), Client(headers={"Authorization": f"Bearer {host.TOKEN}"})
-        client.force_login(User.objects.create_superuser("benchmark"))
-        models = models_to_copy(account)
-        results["empty"] = {
-            "operations_a_second": throughput(account, "empty", sizes.operations, sizes.rounds)
-        }
-        tenth = sizes.stored // 10
-        grow(models, range(1, tenth + 1))
-        results["tenth"] = pages(client)
-        grow(models, range(tenth + 1, sizes.stored + 1))
-        results["full"] = pages(client)
-        results["full"]["operations_a_second"] = throughput(account, "full", sizes.operations, sizes.rounds)
-    report.save(sizes.json, results)
-    empty, full = (results[size]["operations_a_second"] for size in ("empty", "full"))
+        results = measure(sandbox, sizes)
+    report.save(sizes.json, {"machine": report.machine(), **results})
+    empty, full = map(statistics.median, results["speeds"].values())
     print(f"Operations/s: {empty:.0f} when empty, {full:.0f} with {sizes.stored:,} ({full / empty:.0%}).\n")
-    rows = [
-        [
-            name,
-            small["ms"],
-            large["ms"],
-            f"{large['ms'] / small['ms']:.2f}x",
-            f"{small['queries']}, {large['queries']}",
-        ]
-        for name, small in results["tenth"].items()
-        for large in [results["full"][name]]
-    ]
-    print(report.table(["Page", f"ms at {tenth:,}", f"ms at {sizes.stored:,}", "Ratio", "Queries"], rows))
+    rows = []
+    for name, runs in results["pages"].items():
+        small, large = (statistics.median(ms for ms, _ in each) for each in runs.values())
+        queries = ", ".join(str(each[-1][1]) for each in runs.values())
+        rows.append([name, f"{small:.1f}", f"{large:.1f}", f"{large / small:.2f}x", queries])
+    headings = ["Page", f"ms at {sizes.stored // 10:,}", f"ms at {sizes.stored:,}", "Ratio", "Queries"]
+    print(report.table(headings, rows))
 
 
 if __name__ == "__main__":
