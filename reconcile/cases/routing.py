@@ -64,6 +64,12 @@ def default_owner() -> User:
     return user_named(name) if name else None
 
 
+def _defaults() -> Iterator[User]:
+    yield default_owner()
+    default = Team.objects.filter(name=options.cases().default_team).select_related("on_call")
+    yield from (each.on_call for each in default)
+
+
 class Router:
     """Its queries grow with the number of teams, not of cases. `without` is someone who is leaving."""
 
@@ -71,6 +77,7 @@ class Router:
         self._without = without.pk if without else None
         self._teams: dict[str, Team] = {}
         self._fallbacks: dict[str, Iterator[User]] = {}
+        self._defaults, self._anyone = _defaults(), roles.in_order_of_duty()
 
     def team(self, name: str) -> Team:
         if name not in self._teams:
@@ -96,12 +103,12 @@ class Router:
         return bool(user) and user.pk != self._without and may_own(user, tenant)
 
     def _candidates(self, team: str) -> Iterator[User]:
-        yield default_owner()
-        default = Team.objects.filter(name=options.cases().default_team).select_related("on_call")
-        yield from (each.on_call for each in default)
+        self._defaults, defaults = tee(self._defaults)
+        yield from defaults
         members = Membership.objects.filter(team__name=team).select_related("user").order_by("id")
         yield from (each.user for each in members)
-        yield from roles.in_order_of_duty()
+        self._anyone, anyone = tee(self._anyone)
+        yield from anyone
 
 
 def give(cases: Iterable[Case], owner: User, routing: str, **more: Any) -> int:

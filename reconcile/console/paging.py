@@ -55,7 +55,9 @@ def numbered(request: HttpRequest, rows: QuerySet[Any, Any]) -> Numbered:
     total = min(counted, cap)
     number = min(number, max(1, -(-total // size)))  # The last page may have emptied since it was linked.
     start = (number - 1) * size
-    return Numbered(list(rows[start : min(start + size, cap)]), number, start + 1, total, counted > cap)
+    # Ids first, or the database would make the joins for every row that it sorts.
+    ids = list(rows.values_list("pk", flat=True)[start : min(start + size, cap)])
+    return Numbered(list(in_chunks(rows, ids)), number, start + 1, total, counted > cap)
 
 
 @dataclass
