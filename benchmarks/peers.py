@@ -99,7 +99,7 @@ def main(argv: list[str] | None = None) -> int:
     add("--operations", type=report.positive, default=1000, help="the backlog for each speed run")
     add("--configurations", type=report.positive, help="try only the first so many of each contender's")
     add("--options", nargs="+", type=json.loads, metavar="JSON", help="try these configurations instead")
-    add("--samples", type=report.positive, default=60, help="operations committed to an idle worker")
+    add("--samples", type=report.positive, default=200, help="operations committed to an idle worker")
     add("--quiet", type=report.positive, default=3, help="seconds over which idle statements are counted")
     add("--drops", type=report.positive, default=30, help="replies to lose, among 7 times as many operations")
     add("--json", type=Path, default=Path(".data/benchmarks/peers.json"), help="where to write the results")
