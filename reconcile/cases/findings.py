@@ -98,6 +98,7 @@ def _row(key: str, finding: Finding, stage: Stage | None, now: datetime) -> rows
     }
     # `stage` stays empty: that column is for the case that follows the stage's own concern.
     inherited = opening.about(stage, now) if stage else {}
-    return {
+    row = {
         name: inherited.get(name, value) if value in ("", None) else value for name, value in given.items()
     }
+    return {**row, "stage_id": None}

@@ -110,6 +110,8 @@ class Writes:
 
 
 def _insertion(model: type[Model], rows: list[Row]) -> tuple[str, list[Any]]:
+    if len(set(map(len, rows))) > 1:  # PostgreSQL would drop the columns that the first row lacks.
+        raise ValueError(f"The rows for {model.__name__} do not all have the same columns.")
     table, names = model._meta.db_table, ", ".join(f'"{column}"' for column in rows[0])
     if connection.vendor == "postgresql":
         source = f"SELECT {names} FROM jsonb_populate_recordset(NULL::{table}, %s::jsonb)"

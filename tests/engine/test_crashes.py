@@ -112,7 +112,13 @@ def test_job_t2_a_crash_before_completion_is_recorded_repeats_nothing(four, work
 def freeze_before_the_request():
     stage = registry.latest("notice").stages["notify"]
     send = stage.send
-    stage.send = lambda call: (os.killpg(0, signal.SIGSTOP), send(call))[1]
+
+    def frozen_send(call):
+        os.killpg(0, signal.SIGSTOP)
+        time.sleep(0.5)  # The signal may reach another thread first, and stop this one a moment later.
+        return send(call)
+
+    stage.send = frozen_send
 
 
 def test_a_worker_frozen_past_its_lease_does_not_send_when_it_thaws(notice, workers, declare):

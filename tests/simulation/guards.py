@@ -49,9 +49,7 @@ def having(*troubles, **promises):
 
 def can_be_overtaken(history):
     """A second worker has the time to prove the effect absent while the first sleeps."""
-    return (
-        having(dedupes_for=None, lookup_lag=0)(history) and len(history.workers) > 1 and history.length > 14
-    )
+    return having("overtaken", dedupes_for=None, lookup_lag=0)(history) and len(history.workers) > 1
 
 
 GUARDS = [

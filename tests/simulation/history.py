@@ -4,6 +4,7 @@ import hashlib
 import random
 from collections import Counter, namedtuple
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 from reconcile.engine import clock, evidence, results, sweep
 from reconcile.states import Source
@@ -99,7 +100,9 @@ class History:
         ((_, name, action, worker),) = self.random.choices(choices, [choice[0] for choice in choices])
         # A call to a provider makes no commit, and other steps may run while it sleeps.
         calls_out = worker and action == worker.call and any(job.definition.provider for job in worker.jobs)
-        self._do(name, action, worker, faults=not calls_out and name not in ("restore", "backup"))
+        self._do(
+            name, action, worker, faults=not calls_out and name not in ("restore", "backup", "overtaken")
+        )
 
     def _choices(self):
         """What could happen next: its weight, its name, the action, and the process that takes it."""
@@ -139,6 +142,8 @@ class History:
             choices.append((8 * busy, f"{worker.name} takes a turn", worker.turn, worker))
             if worker.jobs:
                 choices.append((10, f"{worker.name} calls", worker.call, worker))
+            if worker.jobs and len(self.workers) > 1:
+                choices.append((self.bias("overtaken"), "overtaken", partial(self._overtake, worker), None))
             if worker.jobs or worker.results:
                 choices.append((0.5 * self.bias("kill"), f"{worker.name} is killed", worker.restart, None))
                 choices.append(
@@ -150,6 +155,15 @@ class History:
                     )
                 )
         return choices
+
+    def _overtake(self, sleeper):
+        """One worker sleeps on its claims past the lease, while the other takes the work over."""
+        (other,) = (each for each in self.workers if each is not sleeper)
+        self.clock.sleep(16)
+        for _ in range(4):
+            self._do(f"{other.name} takes a turn", other.turn, other)
+            if other.jobs:
+                self._do(f"{other.name} calls", other.call, other)
 
     def _granted(self):
         return any(stage.step and stage.concern for stage in self.stages)
