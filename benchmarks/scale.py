@@ -141,7 +141,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.scale", description=__doc__)
     parser.add_argument("--stored", type=report.positive, default=1_000_000)
     parser.add_argument("--operations", type=report.positive, default=3000, help="in each timed round")
-    parser.add_argument("--rounds", type=report.positive, default=11)
+    parser.add_argument("--rounds", type=report.positive, default=5)
     parser.add_argument("--json", type=Path, default=Path(".data/benchmarks/scale.json"))
     sizes = parser.parse_args()
     with host.project() as sandbox:
