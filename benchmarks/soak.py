@@ -101,7 +101,11 @@ class Soak:
                     f"{self.contender.title}: {step} of {len(faults)} faults after {seconds:.0f} s"
                 )
         self.havoc.calm()
-        self._work_down_to(0, patience=a.patience)
+        for _ in range(3):  # A thawed worker's late "not sent" can put work back on the schedule.
+            self._work_down_to(0, patience=a.patience)
+            time.sleep(TIMEOUT)
+            if not self.desk.ask("pending"):
+                break
         return self._judge()
 
     def _total(self, count: str) -> int:

@@ -15,10 +15,16 @@ from tests import support
 
 _accounts = itertools.count()
 
+# These test the browser's side or the test servers, so a second database would only cost time.
+_RUN_ONCE = ("tests/console/test_days.py", "tests/testing/test_proxy.py", "tests/testing/test_sandbox.py")
+
 
 def pytest_collection_modifyitems(config, items):
     """A test about one database belongs to that database's run, so it is left out rather than skipped."""
     other = "postgres" if connection.vendor == "sqlite" else "sqlite"
+    for item in items:
+        if item.nodeid.startswith(_RUN_ONCE):
+            item.add_marker("sqlite")
     left_out = [item for item in items if item.get_closest_marker(other)]
     items[:] = [item for item in items if not item.get_closest_marker(other)]
     config.hook.pytest_deselected(items=left_out)
