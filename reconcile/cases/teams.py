@@ -142,11 +142,11 @@ def set_up(name: str, on_call: User = None, members: Iterable[User] = (), escala
 
 def warnings() -> list[str]:
     """What would keep a case from reaching a person. It writes nothing."""
-    found, stated = [], options.cases()
+    found, stated, router = [], options.cases(), routing.Router()
     teams = {team.name: team for team in Team.objects.select_related("on_call")}
     for name in sorted(_declared() | set(Case.objects.open().values_list("team", flat=True).distinct())):
         if name not in teams or not access.can_own(teams[name].on_call):
-            owner = routing.Router().fallback(name, None)
+            owner = router.fallback(name, None)
             sentence = (
                 _("Nobody is on call for %(team)s, so its cases go to %(owner)s.")
                 if owner
