@@ -14,7 +14,7 @@ from django.core import mail
 from reconcile import Done, Operation, Provider, Rejected, Retry, redaction, registry
 from reconcile.calls import Call
 from reconcile.cases import options
-from reconcile.cases.grouping import ALERT_PREFIX
+from reconcile.definitions.names import ALERT_PREFIX
 from reconcile.outcomes import Outcome
 
 _GONE = Rejected("The channel is no longer set up for this team.")

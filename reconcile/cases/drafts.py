@@ -2,8 +2,9 @@
 
 from datetime import datetime
 
-from reconcile.cases import actions, grouping, items, opening
+from reconcile.cases import actions, items, opening
 from reconcile.decisions import Situation
+from reconcile.definitions.names import ALERT_PREFIX
 from reconcile.engine import rows
 from reconcile.engine.hooks import StageChange
 from reconcile.models import Stage
@@ -20,7 +21,7 @@ def _wanted(stage: Stage, now: datetime) -> Item | None:
         return None
     if not stage.definition or facts.grant or opening.is_past_redoing(stage, now):
         return None
-    if record.name.startswith(grouping.ALERT_PREFIX):
+    if record.name.startswith(ALERT_PREFIX):
         return None
     risk, why = Situation(facts, stage.definition.policy, stage.reference, now.timestamp()).risk()
     return items.item_for(stage, risk, why) if risk == Risk.SAFE else None

@@ -7,12 +7,12 @@ from typing import Any
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
 from reconcile.cases import locks, options, routing
+from reconcile.definitions.names import ALERT_PREFIX
 from reconcile.engine import rows, wake
 from reconcile.models import Gate
 from reconcile.models.cases import Case, Incident
 from reconcile.states import Concern
 
-ALERT_PREFIX = "reconcile.alert"
 INTERNAL_PREFIX = "reconcile."  # Of the operations that the product declares for itself.
 OUTAGE = "outage"
 

@@ -17,7 +17,6 @@ from reconcile.cases import (
     channels,
     chores,
     escalation,
-    grouping,
     opening,
     options,
     policy,
@@ -25,13 +24,14 @@ from reconcile.cases import (
     tracking,
 )
 from reconcile.checks import check_section
+from reconcile.definitions.names import ALERT_PREFIX
 from reconcile.engine import hooks
 from reconcile.engine.hooks import StageChange
 from reconcile.models.cases import Case
 
 
 def observe(changes: list[StageChange], now: datetime) -> None:
-    if ours := [each for each in changes if each.stage.operation.name.startswith(grouping.ALERT_PREFIX)]:
+    if ours := [each for each in changes if each.stage.operation.name.startswith(ALERT_PREFIX)]:
         alerts.follow(ours)
     if news := [each for each in changes if _concerns_people(each)]:
         tracking.follow(news, now)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from reconcile.definitions.names import ALERT_PREFIX
 from reconcile.engine import clock, rows, wake
 from reconcile.models import Pause, Stage
 from reconcile.redaction import scrub
@@ -66,7 +67,7 @@ class Pauses:
         if not (pause and pause.until and stage.operation.created_at < pause.until):
             return False
         # People must hear of the cases that a restore opens, even at the risk of hearing twice.
-        return not stage.operation.name.startswith("reconcile.alert")
+        return not stage.operation.name.startswith(ALERT_PREFIX)
 
     def filter(self) -> tuple[str, list[Any]]:
         """A condition on a stage `s` and its operation `o`, or "" if no sends are paused."""

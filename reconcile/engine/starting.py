@@ -11,6 +11,7 @@ from django.db import transaction
 
 from reconcile import conf, money, registry, tracing
 from reconcile.definitions import OperationDefinition, StageDefinition
+from reconcile.definitions.names import ALERT_PREFIX
 from reconcile.engine import clock, depth, rows, wake
 from reconcile.engine.situations import derived_reference
 from reconcile.engine.unit import Note, unit_of_work
@@ -106,7 +107,7 @@ def _insert(
     _refuse_conflicts(repeats)
     _refuse_doubtful(subjects)
     if made:
-        if not definition.name.startswith("reconcile.alert"):  # A full lane is when an alert matters most.
+        if not definition.name.startswith(ALERT_PREFIX):  # A full lane is when an alert matters most.
             depth.make_room(lane, sum(bool(stage["step"]) for stage in stages))
         rows.insert(Stage, stages)
         if waking:

@@ -11,7 +11,7 @@ from typing import Any
 from django.db import transaction
 from django.db.models import Q, QuerySet
 
-from reconcile.cases.grouping import ALERT_PREFIX
+from reconcile.definitions.names import ALERT_PREFIX
 from reconcile.engine import clock, pauses, remedies
 from reconcile.engine.unit import Note, unit_of_work
 from reconcile.errors import Refused
