@@ -132,9 +132,8 @@ def test_cases_opened_at_once_share_one_incident_that_no_sweep_resolves_under_th
     ]
 
 
-def test_a_hand_over_does_not_deadlock_with_cases_that_join_two_incidents(staff, monkeypatch):
-    for reason in ("z", "a"):  # The order of their ids is not that of their causes.
-        findings.open_one(findings.Finding(reason, reason))
+def hold_the_first_incident(monkeypatch):
+    """Until another transaction waits for a lock. The event is set once it is held."""
     holding, join = threading.Event(), grouping._collecting
 
     def join_slowly(*arguments):
@@ -144,11 +143,19 @@ def test_a_hand_over_does_not_deadlock_with_cases_that_join_two_incidents(staff,
             wait_for(someone_waits)
         return incident
 
+    monkeypatch.setattr(grouping, "_collecting", join_slowly)
+    return holding
+
+
+def test_a_hand_over_does_not_deadlock_with_cases_that_join_two_incidents(staff, monkeypatch):
+    for reason in ("z", "a"):  # The order of their ids is not that of their causes.
+        findings.open_one(findings.Finding(reason, reason))
+    holding = hold_the_first_incident(monkeypatch)
+
     def hand_over():
         holding.wait(30)
         return teams.hand_over(staff.on_call, "operations", staff.operator)
 
-    monkeypatch.setattr(grouping, "_collecting", join_slowly)
     more = partial(findings.open_many, [findings.Finding(f"{reason}2", reason) for reason in "az"])
     assert at_once(more, hand_over) == [2, 2]
 

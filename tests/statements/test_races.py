@@ -1,17 +1,14 @@
 """Applying a statement beside other transactions, on PostgreSQL."""
 
-import threading
-
 import pytest
 
-from reconcile.cases import findings, grouping, teams
+from reconcile.cases import findings, teams
 from reconcile.engine import evidence
 from reconcile.models.cases import Incident
 from reconcile.outcomes import Rejected
 from reconcile.states import Source
 from tests.cases.conftest import at_once
-from tests.cases.test_races import someone_waits
-from tests.support import wait_for
+from tests.cases.test_races import hold_the_first_incident
 
 from .shop import open_cases
 
@@ -25,16 +22,7 @@ def test_a_hand_over_does_not_deadlock_with_a_statements_evidence_and_findings(s
     findings.open_one(findings.Finding("k", "only_at_provider", team="payments", provider="refunds"))
     # The finding's cause comes first in the lock order, and the evidence is taken first.
     assert sorted(Incident.objects.values_list("reason", flat=True)) == ["only_at_provider", "reversed"]
-    holding, join = threading.Event(), grouping._collecting
-
-    def join_slowly(*arguments):
-        incident = join(*arguments)
-        if not holding.is_set():
-            holding.set()
-            wait_for(someone_waits)
-        return incident
-
-    monkeypatch.setattr(grouping, "_collecting", join_slowly)
+    holding = hold_the_first_incident(monkeypatch)
     rows = shop.row(failed, status="failed"), shop.row(provider_ref="stray")
     results = at_once(
         lambda: shop.apply(*rows), lambda: holding.wait(30) and teams.hand_over(on_call, "payments", operator)
