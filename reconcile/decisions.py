@@ -16,6 +16,10 @@ class Policy:
     dedupes_for: float | None = None
     lookup_lag: float | None = None
     retention: float | None = None
+    settles_within: float | None = None
+    errors_stay_open: bool = False
+    failures_are_final: bool = False
+    moves_money: bool = False
     deadline: float = 30
     attempts: int = 5
     backoff: float = 1

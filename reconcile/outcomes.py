@@ -54,6 +54,11 @@ class Retry(Outcome):
 
 
 @dataclass(frozen=True)
+class KeyRefused(Retry):
+    """The provider refused our credentials. That is no fault of this work, so it waits for them."""
+
+
+@dataclass(frozen=True)
 class Unknown(Outcome):
     """It may or may not have happened. `status` is the provider's error status, if it sent one."""
 

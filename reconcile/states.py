@@ -42,6 +42,8 @@ class Concern(StrEnum):
     ACCOUNT_CHANGED = "account_changed"
     HOOK_FAILED = "hook_failed"
     NO_WORKER = "no_worker"
+    STALLED = "stalled"
+    HALF_DONE = "half_done"
 
 
 class Source(StrEnum):

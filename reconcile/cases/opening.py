@@ -19,7 +19,7 @@ from reconcile.models.cases import Case
 from reconcile.states import Concern, State
 
 # These are about our own set-up rather than the effect, so they are over when they are gone.
-PASSING = (Concern.NO_WORKER, Concern.HOOK_FAILED, Concern.ACCOUNT_CHANGED)
+PASSING = (Concern.NO_WORKER, Concern.STALLED, Concern.HOOK_FAILED, Concern.ACCOUNT_CHANGED)
 _FOLLOWED = (
     *("reason", "next_action", "state", "incident_id", "deadline", "acknowledged_at", "snoozed_until"),
     *("escalated_at", "closed_at", "resolution"),

@@ -70,6 +70,7 @@ class OperationDefinition:
         replaceable: bool = False,
         attempts: int | None = None,
         deadline: Duration | None = None,
+        settles_within: Duration | None = None,
         remote: Iterable[str] = (),
     ) -> Any:
         """Declare a stage. Without a provider it is local, and runs in the transaction that records it."""
@@ -96,6 +97,7 @@ class OperationDefinition:
                 replaceable=replaceable,
                 attempts=None if attempts is None else count(attempts, f"{of}: attempts"),
                 deadline=optional_seconds(deadline, f"{of}: deadline", positive=True),
+                settles_within=optional_seconds(settles_within, f"{of}: settles_within", positive=True),
                 remote=frozenset(remote),
             )
             self.stages[stage_name] = stage

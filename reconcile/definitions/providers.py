@@ -41,6 +41,9 @@ class Provider:
         dedupes_for: Duration | None,
         lookup_lag: Duration | None = None,
         retention: Duration | None = None,
+        settles_within: Duration | None = None,
+        errors_stay_open: bool = False,
+        failures_are_final: bool = False,
         connect_timeout: Duration = 2,
         read_timeout: Duration = 5,
         deadline: Duration = 10,
@@ -82,6 +85,9 @@ class Provider:
         self.dedupes_for = optional_seconds(dedupes_for, f"{of}dedupes_for", positive=True)
         self.lookup_lag = optional_seconds(lookup_lag, f"{of}lookup_lag")
         self.retention = optional_seconds(retention, f"{of}retention", positive=True)
+        self.settles_within = optional_seconds(settles_within, f"{of}settles_within", positive=True)
+        self.errors_stay_open = errors_stay_open
+        self.failures_are_final = failures_are_final
         self.connect_timeout = seconds(connect_timeout, f"{of}connect_timeout", positive=True)
         self.read_timeout = seconds(read_timeout, f"{of}read_timeout", positive=True)
         self.deadline = seconds(deadline, f"{of}deadline", positive=True)

@@ -41,6 +41,7 @@ class StageDefinition:
     replaceable: bool = False
     attempts: int | None = None
     deadline: float | None = None
+    settles_within: float | None = None
     remote: frozenset[str] = field(default_factory=frozenset)  # Of "send", "redo" and "lookup".
     find: Callable[..., Any] | None = None
     hook: Callable[..., Any] | None = None
@@ -87,6 +88,10 @@ class StageDefinition:
             dedupes_for=provider.dedupes_for,
             lookup_lag=provider.lookup_lag,
             retention=provider.retention,
+            settles_within=self.settles_within or provider.settles_within,
+            errors_stay_open=provider.errors_stay_open,
+            failures_are_final=provider.failures_are_final,
+            moves_money=bool(self.amount),
             deadline=self.deadline or provider.deadline,
             attempts=self.attempts or provider.attempts,
             backoff=provider.backoff,

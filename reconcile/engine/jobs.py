@@ -23,6 +23,7 @@ class Job:
     deadline: float  # In local ticks.
     max_requests: int
     probe: bool = False
+    lapses: int = 0  # How many of the stage's last steps in a row ended with no word from their worker.
     next_reference: str = ""  # A lookup also looks here, where a forgotten redo would have used it.
     trace: str = ""
     on_database: Callable[[Callable[[], Any]], Any] = operator.call  # Runs a query needed in mid-call.
@@ -37,6 +38,8 @@ class Result:
     healthy: bool | None = None  # What it says of the provider. None: nothing.
     hold: float = 0  # How long the provider asked everyone to wait.
     free: bool = False  # It was stopped by our own limits, so uses no attempt.
+    key_refused: bool = False  # The provider refused our credentials.
+    several_writes: bool = False  # A write that may have had an effect was followed by another.
     unwanted: bool = False
     overran: bool = False  # The function is still running, past its deadline.
     recorded: bool = False  # A local stage records its own result.

@@ -232,6 +232,12 @@ class Unit:
             reviews.append(record.expires_at.timestamp())
         stage.review_at = clock.as_datetime(min(reviews)) if reviews else None
 
+    def flag(self, stage: Stage, concern: Concern, error: str = "") -> None:
+        """Call a person about our own set-up. It lasts until the stage is next decided."""
+        self.edit(stage)
+        stage.concern, stage.troubled = concern, True
+        stage.last_error = error[:500] or stage.last_error
+
     def catch_up(self, stage: Stage) -> None:
         """Apply what time alone has changed: a lease that ran out, an expiry that passed."""
         facts, record = self.edit(stage), stage.operation

@@ -42,6 +42,9 @@ class OperationRecord(models.Model):
     settled_at = models.DateTimeField(null=True, blank=True)
     erased_at = models.DateTimeField(null=True, blank=True)
     purged_at = models.DateTimeField(null=True, blank=True)
+    was_partial = models.BooleanField(
+        default=False, db_default=False
+    )  # Set at the purge, which removes its stages.
 
     objects = OperationQuerySet.as_manager()
 
@@ -109,7 +112,10 @@ class Stage(models.Model):
     concern = models.CharField(max_length=20, blank=True)
     troubled = models.BooleanField(default=False)  # It has needed a person at some time.
     revision = models.PositiveIntegerField(default=0)  # Rises with everything that would void an approval.
+    # Its facts. Workers of format 1 erase what they do not know in `known`, so later facts have a column.
     known = models.JSONField(default=dict)
+    known_extra = models.JSONField(default=dict, db_default={})
+    format = models.PositiveSmallIntegerField(default=1, db_default=1)  # Older releases leave it alone.
     result = models.JSONField(default=dict)
     last_error = models.CharField(max_length=500, blank=True)
     changed_at = models.DateTimeField()
