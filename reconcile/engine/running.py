@@ -1,0 +1,40 @@
+"""Whether a send that gave no word can still make its request. An expired lease does not say."""
+
+import os
+import socket
+import time
+from functools import cache
+
+import psutil
+
+CLOCK_SLACK = 5.0
+
+# The stage's id and the attempt of each send whose function is running in this process.
+calls: set[tuple[int, int]] = set()
+os.register_at_fork(after_in_child=calls.clear)
+
+
+def worker_name() -> str:
+    return f"{_host()}:{os.getpid()}"
+
+
+@cache
+def _host() -> str:
+    return socket.gethostname()[:80]
+
+
+def has_ended(worker: str, stage_id: int, attempt: int, began_ago: float) -> bool:
+    """True only if this process can see that it has. Another machine's process may just be frozen."""
+    if worker == worker_name():
+        return (stage_id, attempt) not in calls
+    host, _, pid = worker.rpartition(":")
+    if host != _host() or not pid.isdigit():
+        return False
+    try:
+        process = psutil.Process(int(pid))
+        took_over_the_id = time.time() - process.create_time() < began_ago - CLOCK_SLACK
+        return took_over_the_id or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+    except psutil.AccessDenied:
+        return False
