@@ -61,7 +61,7 @@ def _match(ids: list[int], now: datetime) -> None:
         rows = list(
             WebhookEvent.objects.select_for_update(skip_locked=True).filter(id__in=ids, retry_at__lte=now)
         )
-        matched = [(row, report) for row in rows if (report := _report_of(row, now))]
+        matched = [(row, report) for row in rows if (report := report_of(row, now))]
         matched.sort(key=lambda pair: pair[0].id)
         answers = evidence.take_many(report for _, report in matched)
         for (row, report), taken in zip(matched, answers, strict=True):
@@ -72,7 +72,7 @@ def _match(ids: list[int], now: datetime) -> None:
         WebhookEvent.objects.bulk_update(rows, ["status", "note", "retry_at", "stage"])
 
 
-def _report_of(row: WebhookEvent, now: datetime) -> Report | None:
+def report_of(row: WebhookEvent, now: datetime) -> Report | None:
     outcome = outcome_of(row)
     if outcome is None:
         _unmatched(row, "Its content was erased before it found a stage.", now, again=False)
