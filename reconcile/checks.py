@@ -44,9 +44,8 @@ def check_section(read: Callable[[], object], id: str) -> None:
 
 
 def _project() -> Iterator[CheckMessage]:
-    for app in ("django_q", "django_tables2"):
-        if not apps.is_installed(app):
-            yield Error(f'Add "{app}" to INSTALLED_APPS.', id="reconcile.E002")
+    if not apps.is_installed("django_tables2"):
+        yield Error('Add "django_tables2" to INSTALLED_APPS.', id="reconcile.E002")
     database = settings.DATABASES.get(DEFAULT_DB_ALIAS, {})
     chosen: Any = database.get("OPTIONS", {})
     vendor = connections[DEFAULT_DB_ALIAS].vendor

@@ -4,11 +4,9 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Collection
 
-from django.db import connection
-
 from reconcile import conf, registry
 from reconcile.api import remote
-from reconcile.engine import clock, presence, rows
+from reconcile.engine import clock, presence
 from reconcile.engine.due import Queue, handlers_by_provider
 from reconcile.engine.pauses import Pauses
 from reconcile.models.api import Token
@@ -26,10 +24,11 @@ def claim_next(
     pauses, waits = Pauses.load(), [conf.options().poll_interval]
     queues = _queues(token, operations, stages)
     _show_presence(token, [handler for queue in queues.values() for handler in queue.handlers], steps)
+    now, only = clock.now(), {"step": list(steps) or None, "tenant": token.tenants}
     due = [
         (lane == Lane.BULK, found)
         for (lane, provider), queue in queues.items()
-        if not pauses.of_provider(provider) and (found := _due(queue, pauses, token, steps))
+        if not pauses.of_provider(provider) and (found := queue.peek(pauses, now, CANDIDATES, **only))
     ]
     for _, found in sorted(due):
         for _, stage_id, step in found:
@@ -72,19 +71,3 @@ def _show_presence(token: Token, handlers: list[str], steps: Collection[str]) ->
 
 def _remote_steps(handler: str) -> set[str]:
     return {Step.LOOKUP if role == "lookup" else Step.SEND for role in registry.handlers[handler].remote}
-
-
-def _due(queue: Queue, pauses: Pauses, token: Token, steps: Collection[str]) -> list[tuple[object, int, str]]:
-    where, values = queue.where(pauses)
-    for column, only in (("step", list(steps) or None), ("tenant", token.tenants)):
-        if only is not None:
-            where += f" AND s.{column} IN ({rows.marks(only) or 'NULL'})"
-            values += only
-    with connection.cursor() as cursor:
-        cursor.execute(
-            "SELECT s.due_at, s.id, s.step FROM reconcile_stage s "
-            "JOIN reconcile_operation o ON o.id = s.operation_id "
-            f"WHERE {where} AND s.due_at <= %s ORDER BY s.due_at LIMIT {CANDIDATES}",
-            [*values, rows.moment(clock.now())],
-        )
-        return cursor.fetchall()

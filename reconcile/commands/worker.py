@@ -1,11 +1,11 @@
-"""Run the django-q2 clusters for all lanes, and the sweep. Start any number, on any machines."""
+"""Run the processes for all lanes, and the sweep. Start any number, on any machines."""
 
 import logging
 from argparse import ArgumentParser, Namespace
 
 from django.core.management.base import CommandError, OutputWrapper
 
-from reconcile import logs, queue
+from reconcile import logs, supervisor
 from reconcile.states import WORKER_LANES
 
 RETRIES_THE_DATABASE = True
@@ -26,5 +26,7 @@ def run(options: Namespace, out: OutputWrapper) -> None:
         logs.logger.addHandler(handler)
         logs.logger.setLevel(logs.logger.level or logging.INFO)
     lanes = options.lane or [lane.value for lane in WORKER_LANES]
-    if not queue.run(dict.fromkeys(lanes, options.processes)):
-        raise CommandError("A cluster ended unasked, so the worker has stopped. Start it again.")
+    try:
+        supervisor.run(dict.fromkeys(lanes, options.processes))
+    except OSError as error:
+        raise CommandError(f"A process could not be started, so the worker has stopped: {error}") from None

@@ -1,6 +1,7 @@
 """Who is told when stages change: `on_change` functions, the layers above, signals, logs and workers."""
 
 import logging
+from collections.abc import Callable
 from contextvars import ContextVar
 from datetime import datetime
 from functools import partial
@@ -11,7 +12,7 @@ from django.dispatch import Signal
 
 from reconcile import logs, signals
 from reconcile.calls import Change
-from reconcile.engine import clock, database, hooks, wake
+from reconcile.engine import callbacks, clock, hooks, stuck_hooks, wake
 from reconcile.engine.hooks import StageChange
 from reconcile.models import OperationRecord, Stage
 from reconcile.redaction import describe_error
@@ -75,13 +76,9 @@ def run_hooks(
         assert stage.definition and stage.definition.hook
         work = work_of(stage, stages_of[stage.operation_id])
         change = Change(**work, state=stage.state, previous=told.partition(" ")[0], concern=stage.concern)
-        try:
-            if hooks_broken.get():
-                raise IntegrityError
-            with transaction.atomic(), database.shielded_callbacks():
-                stage.definition.hook(change)
-        except Exception as error:
-            logs.failure("on_change_failed", error, operation_id=stage.operation_id, stage=stage.name)
+        if failure := _call_hook(stage.id, partial(stage.definition.hook, change)):
+            names = {"operation_id": stage.operation_id, "stage": stage.name}
+            logs.event("on_change_failed", logging.ERROR, error=failure, **names)
             facts = stage.facts
             facts.hooked = told
             facts.hook_failures += 1
@@ -89,8 +86,24 @@ def run_hooks(
             stage.review_at = min(again, stage.review_at or again)
             if facts.hook_failures >= HOOK_FAILURES_BEFORE_A_CASE and not stage.concern:
                 stage.concern, stage.troubled = Concern.HOOK_FAILED, True
-            failed.append((stage, f"on_change raised {describe_error(error)}"))
+            failed.append((stage, f"on_change raised {failure}"))
     return failed
+
+
+def _call_hook(stage_id: int, hook: Callable[[], object]) -> str:
+    """What it raised, if anything."""
+    if stuck_hooks.is_barred(stage_id):
+        return TimeoutError.__name__
+    if hooks_broken.get():
+        return IntegrityError.__name__
+    with stuck_hooks.watched(stage_id):
+        try:
+            with transaction.atomic(), callbacks.shielded():
+                hook()
+        except BaseException as error:
+            callbacks.raise_if_interrupt(error)
+            return describe_error(error)
+    return ""
 
 
 def announce(
@@ -106,10 +119,14 @@ def announce(
             fields = {"operation_id": stage.operation_id, "stage": stage.name, "reason": stage.concern}
             transaction.on_commit(partial(logs.event, "needs_a_person", logging.WARNING, **fields))
         if signals.stage_settled.receivers and stage.state != change.state_before and stage.state in SETTLED:
-            transaction.on_commit(partial(_send, signals.stage_settled, stage.operation, stage=stage))
+            _after_commit(partial(_send, signals.stage_settled, stage.operation, stage=stage))
     if signals.operation_settled.receivers:
         for record in settled:
-            transaction.on_commit(partial(_send, signals.operation_settled, record))
+            _after_commit(partial(_send, signals.operation_settled, record))
+
+
+def _after_commit(callback: callbacks.Callback) -> None:
+    transaction.on_commit(partial(callbacks.run, callback))
 
 
 def _send(signal: Signal, record: OperationRecord, **arguments: Any) -> None:

@@ -1,16 +1,14 @@
 """What the engine needs of each database, so that a host project has nothing to set."""
 
 import sqlite3
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from functools import partial, wraps
+from contextlib import AbstractContextManager, suppress
+from functools import wraps
 from typing import Any
 
 from django.db import DEFAULT_DB_ALIAS, OperationalError, connections
 from django.db.transaction import TransactionManagementError
 from psycopg.pq import TransactionStatus
 
-from reconcile import logs
 from reconcile.errors import InsideTransaction
 from reconcile.models import guards
 
@@ -74,23 +72,10 @@ def require_intact() -> None:
         raise TransactionManagementError("The transaction was closed or aborted before its commit.")
 
 
-@contextmanager
-def shielded_callbacks() -> Iterator[None]:
-    """What the host's code adds with `on_commit` may raise, and must not make our commit look failed."""
-    connection: Any = connections[DEFAULT_DB_ALIAS]
-    before = len(connection.run_on_commit)
-    yield
-    added = connection.run_on_commit[before:]
-    connection.run_on_commit[before:] = [
-        (savepoints, partial(_logged, run), *rest) for savepoints, run, *rest in added
-    ]
+def shielded_callbacks() -> AbstractContextManager[None]:
+    from reconcile.engine import callbacks
 
-
-def _logged(callback: Callable[[], object]) -> None:
-    try:
-        callback()
-    except Exception as error:
-        logs.failure("on_commit_failed", error)
+    return callbacks.shielded()
 
 
 def disconnect() -> None:

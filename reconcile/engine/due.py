@@ -1,6 +1,9 @@
 """The queries that find work: what is due, whose turn it is, and when to look again."""
 
+import math
 from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -11,11 +14,15 @@ from django.utils import timezone
 from reconcile import conf, registry
 from reconcile.engine import clock, rows
 from reconcile.engine.pauses import Pauses
+from reconcile.engine.suspects import Suspects, is_suspect
 from reconcile.engine.unit import Unit
-from reconcile.models import OperationRecord
+from reconcile.models import OperationRecord, Stage
+
+FORMAT = 2
 
 _JOIN = "reconcile_stage s JOIN reconcile_operation o ON o.id = s.operation_id"
 _SELECT = f"SELECT o.*, s.id AS due_stage FROM {_JOIN}"
+_READABLE = f"s.format <= {FORMAT}"  # What a later release has written is left for that release.
 
 
 def handlers_by_provider() -> dict[str, list[str]]:
@@ -34,6 +41,8 @@ class Queue:
     lane: str
     provider: str
     handlers: list[str]
+    suspects: Suspects | None = None
+    passed_on_at: float = -math.inf  # When it last passed a suspect on, in local ticks.
     backlog: bool = False
     tenant: str | None = None  # Whose turn it was last.
     turns: int = 0
@@ -41,10 +50,60 @@ class Queue:
     def where(self, pauses: Pauses) -> tuple[str, list[Any]]:
         paused, values = pauses.filter()
         sql = f"s.lane = %s AND s.provider = %s AND s.handler IN ({rows.marks(self.handlers)}){paused}"
-        return sql, [self.lane, self.provider, *self.handlers, *values]
+        others, ids = _without(self.suspects.passed_on if self.suspects else ())
+        return f"{sql} AND {_READABLE}{others}", [self.lane, self.provider, *self.handlers, *values, *ids]
+
+    def admit(self, stages: Iterable[Stage]) -> list[Stage]:
+        """Those that this process may claim. Suspects are passed on instead."""
+        admitted = []
+        for stage in stages:
+            suspect = False
+            with suppress(Exception):  # Facts that cannot be read are dealt with when they are claimed.
+                suspect = self.suspects is not None and is_suspect(stage)
+            if not suspect:
+                admitted.append(stage)
+            elif self.suspects and stage.due_at and stage.lane == self.lane:
+                self.suspects.pass_on(stage.id)
+                self.passed_on_at = clock.ticks()
+        return admitted
+
+    def _due(
+        self, select: str, pauses: Pauses, now: datetime, count: int, ending: str, more: Sequence[Any]
+    ) -> tuple[str, list[Any]]:
+        """The one query for due work. `ending` has any further conditions, and the order."""
+        where, values = self.where(pauses)
+        return f"{select} WHERE {where} AND s.due_at <= %s{ending} LIMIT %s", [
+            *values,
+            rows.moment(now),
+            *more,
+            count,
+        ]
+
+    def peek(
+        self, pauses: Pauses, now: datetime, count: int, **only: Sequence[str] | None
+    ) -> list[tuple[Any, int, str]]:
+        """The time, id and step of the stages that are first, with no lock. `only` narrows it by column."""
+        chosen = {column: values for column, values in only.items() if values is not None}
+        tests = "".join(
+            f" AND s.{column} IN ({rows.marks(values) or 'NULL'})" for column, values in chosen.items()
+        )
+        more = [value for values in chosen.values() for value in values]
+        select = f"SELECT s.due_at, s.id, s.step FROM {_JOIN}"
+        with connection.cursor() as cursor:
+            cursor.execute(*self._due(select, pauses, now, count, f"{tests} ORDER BY s.due_at", more))
+            return cursor.fetchall()
+
+    def lock_unflagged(self, unit: Unit, pauses: Pauses, late: datetime, count: int) -> list[int]:
+        """Stages that were due by `late` and have no concern yet."""
+        ending = " AND s.concern = '' AND s.changed_at <= %s ORDER BY s.due_at"
+        return _hold(unit, *self._due(_SELECT, pauses, late, count, ending, [rows.moment(late)]))
 
     def lock_next(self, unit: Unit, pauses: Pauses, count: int, step: str = "") -> list[int]:
         """Lock and load the operations of up to `count` due stages. Returns the stages' ids."""
+        found = [unit.stages[each] for each in self._lock_in_turn(unit, pauses, count, step)]
+        return [stage.id for stage in self.admit(found)]
+
+    def _lock_in_turn(self, unit: Unit, pauses: Pauses, count: int, step: str) -> list[int]:
         if step:
             return self._lock(unit, pauses, count, " AND s.step = %s ORDER BY s.due_at", step)
         self.turns += 1
@@ -62,13 +121,18 @@ class Queue:
         return found
 
     def _lock(self, unit: Unit, pauses: Pauses, count: int, order: str, *more: str) -> list[int]:
-        where, values = self.where(pauses)
         # This transaction has not yet written what it did with these.
-        if mine := [each for each, change in unit.changes.items() if change.stage.provider == self.provider]:
-            changed, ids = rows.among("s.id", mine)
-            where, values = f"{where} AND NOT ({changed})", values + ids
-        sql = f"{_SELECT} WHERE {where} AND s.due_at <= %s{order} LIMIT %s"
-        return _hold(unit, sql, [*values, rows.moment(unit.now), *more, count])
+        others, ids = _without(
+            [each for each, change in unit.changes.items() if change.stage.provider == self.provider]
+        )
+        return _hold(unit, *self._due(_SELECT, pauses, unit.now, count, others + order, [*ids, *more]))
+
+
+def _without(stage_ids: Collection[int]) -> tuple[str, list[str]]:
+    if not stage_ids:
+        return "", []
+    among, values = rows.among("s.id", stage_ids)
+    return f" AND NOT ({among})", values
 
 
 def _hold(unit: Unit, sql: str, values: list[Any]) -> list[int]:
@@ -77,15 +141,16 @@ def _hold(unit: Unit, sql: str, values: list[Any]) -> list[int]:
     return [each.due_stage for each in found if each.due_stage in unit.stages]
 
 
-def lock_timed_out(unit: Unit, count: int) -> list[int]:
+def lock_timed_out(unit: Unit, count: int, spare: Collection[int] = ()) -> list[int]:
     """Likewise for stages whose lease has run out or whose review is due."""
     handlers, found = list(registry.handlers), []
+    others, ids = _without(spare)
     for column in ("leased_until", "review_at") if handlers else ():
         sql = (
-            f"{_SELECT} WHERE s.{column} <= %s "
+            f"{_SELECT} WHERE s.{column} <= %s AND {_READABLE}{others} "
             f"AND s.handler IN ({rows.marks(handlers)}) ORDER BY s.{column} LIMIT {count}"
         )
-        found += _hold(unit, sql, [rows.moment(unit.now), *handlers])
+        found += _hold(unit, sql, [rows.moment(unit.now), *ids, *handlers])
     return found
 
 
@@ -105,7 +170,7 @@ def survey(queues: list[Queue], pauses: Pauses) -> Survey:
     handlers = list(registry.handlers) or [""]
     parts, values = ["(SELECT count(*) FROM reconcile_pause)", "(SELECT max(id) FROM reconcile_pause)"], []
     for column in ("leased_until", "review_at"):
-        where = f"s.{column} IS NOT NULL AND s.handler IN ({rows.marks(handlers)})"
+        where = f"s.{column} IS NOT NULL AND {_READABLE} AND s.handler IN ({rows.marks(handlers)})"
         parts.append(f"(SELECT s.{column} FROM reconcile_stage s WHERE {where} ORDER BY s.{column} LIMIT 1)")
         values += handlers
     for queue in queues:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import TypeVar
 
 from django.db import InterfaceError, OperationalError, transaction
@@ -45,13 +45,19 @@ def _park(stage_id: int, why: str) -> None:
         found = Stage.objects.filter(id=stage_id)
         list(OperationRecord.objects.select_for_update().filter(id__in=found.values("operation_id")))
         stage, now = found.select_related("operation").get(), clock.now()
-        change = StageChange(stage, stage.state, stage.concern, stage.revision)
         stage.step, stage.due_at, stage.review_at = "", None, now + PARKED_FOR
         stage.leased_until = stage.leased_until and max(stage.leased_until, now + PARKED_FOR)
-        stage.concern, stage.troubled = stage.concern or Concern.HOOK_FAILED, True
         stage.last_error = f"The engine could not move this stage on: {why}"
-        stage.save()
-        stage.facts = Facts()  # They may be what cannot be read, and a case needs none of them.
-        for observer in hooks.observers:
-            with suppress(Exception), transaction.atomic():  # It may be what failed.
-                observer([change], now)
+        stage.save(update_fields=["step", "due_at", "review_at", "leased_until", "last_error"])
+        flag_unread(stage, stage.concern or Concern.HOOK_FAILED, now)
+
+
+def flag_unread(stage: Stage, concern: str, now: datetime) -> None:
+    """Like `Unit.flag`, where the facts can be neither read nor written. A case needs none of them."""
+    change = StageChange(stage, stage.state, stage.concern, stage.revision)
+    stage.concern, stage.troubled = concern, True
+    stage.save(update_fields=["concern", "troubled"])
+    stage.facts = Facts()
+    for observer in hooks.observers:
+        with suppress(Exception), transaction.atomic():  # It may be what failed.
+            observer([change], now)

@@ -1,13 +1,13 @@
 """The first statement of a worker's transaction on PostgreSQL: its settings, the time, and any trouble."""
 
-from reconcile.engine import clock, prepared
+from reconcile.engine import clock, prepared, transactions
 
 # A queue's table changes faster than its statistics, so the planner is kept on the indexes. A frozen
 # worker loses its locks, and a marker is on disk before the call whatever the server's default.
 _WORKER_SETTINGS = (
     "set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true), "
     "set_config('enable_sort', 'off', true), set_config('jit', 'off', true), "
-    "set_config('idle_in_transaction_session_timeout', '15s', true), set_config('lock_timeout', '5s', true), "
+    f"{transactions.LIMITS_SQL}, set_config('statement_timeout', '30s', true), "
     "set_config('plan_cache_mode', 'force_generic_plan', true), "
     "CASE current_setting('synchronous_commit') WHEN 'off' "
     "THEN set_config('synchronous_commit', 'on', true) END"

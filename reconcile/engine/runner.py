@@ -4,7 +4,6 @@ Each turn is one commit. It records every result that has come in, and marks the
 the results unblocked first. It waits for no lock, so a stuck worker elsewhere holds up only its own rows.
 """
 
-import logging
 import math
 import threading
 from collections import Counter, deque
@@ -15,56 +14,74 @@ from functools import partial
 from django.db import reset_queries
 
 from reconcile import conf, logs, registry
-from reconcile.engine import claims, clock, database, due, isolation, prepared, results, sweep
+from reconcile.engine import (
+    callbacks,
+    claims,
+    clock,
+    database,
+    due,
+    isolation,
+    prepared,
+    results,
+    sweep,
+    transactions,
+)
+from reconcile.engine.in_flight import LATE_ANSWER, InFlight
+from reconcile.engine.in_flight import OVERRUN as OVERRUN
 from reconcile.engine.jobs import Job, Result
 from reconcile.engine.limits import Gates
 from reconcile.engine.pauses import Pauses
+from reconcile.engine.schedule import LONGEST_WAIT, Schedule
+from reconcile.engine.suspects import Suspects
 from reconcile.engine.threads import Threads
 from reconcile.engine.unit import Unit, unit_of_work
 from reconcile.models import Stage
 from reconcile.states import Lane
 
 LOCAL_THREADS = 4
-OVERRUN = 0.25  # After a deadline, the time that a call gets to report its own timeout.
-HUNG_BEFORE_RETIRING = 200
-LONGEST_WAIT = 0.2
 CONTENDED = 0.02
 SLOWEST_TURN = 0.5
 SLOW_ENOUGH_TO_REPLAN = 0.1
-STOP_PATIENCE = 10.0  # How long a stopping worker keeps trying to write its last results.
+# How long a process keeps trying to write its last results: when told to stop, and when it is replaced.
+STOP_PATIENCE = 30.0
+RETIRE_PATIENCE = 600.0
 TRIES_BEFORE_DOUBT = 3
+SUSPECTS_FIRST = 0.5  # How long a provider's scarce permits are left for suspects that were just passed on.
 
 
 class Runner:
-    def __init__(self, lane: str) -> None:
+    def __init__(self, lane: str, suspects: Suspects | None = None) -> None:
+        """Without `suspects` to pass them to, it runs them like any other stage."""
         options = conf.options()
-        self.lane = lane
+        self.lane, self.suspects = lane, suspects
         self.size = options.bulk_threads if lane == Lane.BULK else options.threads
         self.queues = {
-            name: due.Queue(lane, name, handlers) for name, handlers in due.handlers_by_provider().items()
+            name: due.Queue(lane, name, handlers, suspects)
+            for name, handlers in due.handlers_by_provider().items()
         }
         self.pauses = Pauses(())
         self.calls = 0
+        self.rounds = 0  # It rises for as long as the loop is not stuck.
+        self.retiring = False  # The process should be replaced, so it claims no more.
         self.gave_up_on: Exception | None = None  # Only with `until_idle`. A worker tries for ever.
-        self._external = Threads(self._finished, keep_connections=False)
-        self._local = Threads(self._finished, keep_connections=True)
         self._bell = threading.Event()
-        self._inbox: deque[Result] = deque()
+        self.callbacks = callbacks.CallbackThread(self._bell.set)
+        self._external = Threads(self._finished, self.callbacks.add, keep_connections=False)
+        self._local = Threads(self._finished, self.callbacks.add, keep_connections=True)
+        self._jobs = InFlight()
+        self._schedule = Schedule(lane, self.queues)
         self._unrecorded: list[Result] = []
         self._unobserved: list[Result] = []
-        self._running: set[Job] = set()
-        self._hung: set[Job] = set()
-        self._busy: Counter[str] = Counter()
-        # All in local ticks: when a provider has work, and when its limits are worth asking again.
-        self._due_at = dict.fromkeys(self.queues, 0.0)
-        self._not_before = dict.fromkeys(self.queues, 0.0)
-        self._review_at = 0.0
+        self._parked: deque[tuple[float, Result]] = deque()  # Each with the time of its next try.
         self._survey_at = 0.0
         self._named: deque[str] = deque()
         self._woken = False
         self._failures = 0
         self._turn_takes = 0.0
+        self._batch = math.inf  # The most that one turn claims for a provider.
         self._claiming: dict[int, Stage] = {}  # What the turn under way has locked.
+        self._thread = 0
+        self._drained_at = math.inf
 
     def wake(self, providers: Sequence[str] = ()) -> None:
         self._named.extend(providers)
@@ -72,110 +89,115 @@ class Runner:
             self._woken = True
         self._bell.set()
 
-    @property
-    def worn_out(self) -> bool:
-        """Threads cannot be killed, so a process with too many stuck ones is replaced."""
-        # A stuck local stage holds a transaction. That can wait for a lull, which it soon causes on SQLite.
-        stuck_in_a_lull = not self._running and any(not job.definition.provider for job in self._hung)
-        return stuck_in_a_lull or len(self._hung) >= HUNG_BEFORE_RETIRING
-
     def run(self, should_stop: Callable[[], bool], *, until_idle: bool = False) -> None:
-        """On stopping, it claims no more and waits for the calls in flight, each up to its deadline."""
-        give_up_at = math.inf
-        stopping = False
-        while True:
-            self._bell.clear()
-            self._collect()
-            stopping = stopping or should_stop() or self.worn_out
-            if stopping and not self._running:
-                give_up_at = min(give_up_at, clock.ticks() + STOP_PATIENCE)
-                if not self._unrecorded or clock.ticks() > give_up_at:
-                    break
-            try:
-                wait = self._step(stopping)
-                self._failures = 0
-            except Exception as error:
-                wait = self._recover(error)
-                if until_idle and self._failures > TRIES_BEFORE_DOUBT:
-                    stopping, self.gave_up_on = True, error
-                clock.sleep(wait)
-                continue
-            if until_idle and self._is_idle():
-                break
-            if wait > 0:
-                self._bell.wait(wait)
+        """On stopping, it claims no more and waits for the calls in flight, each up to its deadline.
+
+        If its thread gets stuck, another can call this to take over the results.
+        """
+        self._thread = threading.get_ident()
+        asked = False
+        with transactions.limited(), callbacks.handed_to(self.callbacks.add):
+            while self._thread == threading.get_ident():
+                self.rounds += 1
+                self._bell.clear()
+                self._collect()
+                self.retiring = self.retiring or self._is_worn_out()
+                asked = asked or should_stop() or (until_idle and (self.retiring or bool(self.gave_up_on)))
+                if (asked or self.retiring) and self._may_end(asked):
+                    return self._close()
+                try:
+                    wait = self._step(asked or self.retiring)
+                    self._failures = 0
+                except Exception as error:
+                    wait = self._recover(error)
+                    if until_idle and self._failures > TRIES_BEFORE_DOUBT:
+                        self.gave_up_on = error
+                    clock.sleep(wait)
+                    continue
+                if until_idle and self._is_idle():
+                    return self._close()
+                if wait > 0:
+                    self._bell.wait(wait)
+
+    def _is_worn_out(self) -> bool:
+        self.callbacks.leave_behind_after(LATE_ANSWER)
+        return self._jobs.needs_a_new_process() or self.callbacks.left_one_behind
+
+    def _may_end(self, asked: bool) -> bool:
+        if self._jobs.running:
+            return False
+        self._drained_at = min(self._drained_at, clock.ticks())
+        patience = STOP_PATIENCE if asked else RETIRE_PATIENCE
+        if self._unrecorded and clock.ticks() - self._drained_at < patience:
+            return False
+        return self.callbacks.is_idle and (asked or not self._jobs.may_still_answer())
+
+    def _close(self) -> None:
+        for result in [*self._unrecorded, *(result for _, result in self._parked)]:
+            # Its marker stands, so the lease runs out and the stage is looked up.
+            logs.failure("result_not_recorded", TimeoutError(), operation_id=result.job.call.operation_id)
         self._external.close()
         self._local.close()
+        self.callbacks.close(LATE_ANSWER)
+
+    def _is_busy(self) -> bool:
+        return bool(self._jobs.running or self._unrecorded) or not self.callbacks.is_idle
 
     def _is_idle(self) -> bool:
-        soon = clock.ticks() + 1
-        waiting = any(
-            at <= clock.ticks() and self._not_before[name] < soon for name, at in self._due_at.items()
-        )
-        return not (
-            self._running or self._unrecorded or waiting or self._survey_at <= clock.ticks() + CONTENDED
-        )
+        ticks = clock.ticks()
+        return not (self._is_busy() or self._schedule.has_work(ticks) or self._survey_at <= ticks + CONTENDED)
 
     def _finished(self, result: Result) -> None:
-        self._inbox.append(result)
+        self._jobs.inbox.append(result)
         self._bell.set()
 
     def _collect(self) -> None:
-        while self._inbox:
-            result = self._inbox.popleft()
-            if result.job in self._hung:
-                self._hung.discard(result.job)
-                result.healthy = None  # It was counted when it overran.
-            self._end(result)
-        overdue = clock.ticks() - OVERRUN
-        for job in [job for job in self._running if job.deadline < overdue]:
-            self._hung.add(job)
-            self._end(Result(job, healthy=False, overran=True))
-            logs.event(
-                "overran",
-                logging.WARNING,
-                operation_id=job.call.operation_id,
-                stage=job.call.stage,
-                outcome="unknown",
-            )
-
-    def _end(self, result: Result) -> None:
-        if result.job in self._running:
-            self._running.discard(result.job)
-            self._busy[result.job.definition.provider_name] -= 1
-        if result.recorded:
-            self._woken = True
-        else:
-            self._unrecorded.append(result)
+        for result in self._jobs.collect():
+            if result.recorded:
+                self._woken = True
+            else:
+                self._unrecorded.append(result)
+        while self._parked and self._parked[0][0] <= clock.ticks():
+            self._unrecorded.append(self._parked.popleft()[1])
 
     def _room(self, provider: str) -> int:
         """Each provider has threads of its own, so one that hangs cannot take another's."""
-        return (self.size if provider else LOCAL_THREADS) - self._busy[provider]
+        if self.callbacks.is_behind:
+            return 0
+        return (self.size if provider else LOCAL_THREADS) - self._jobs.by_provider[provider]
 
     def _step(self, stopping: bool) -> float:
         """Do what is due. Returns how long there is nothing to do, unless the bell rings."""
-        ticks = clock.ticks()
-        if not stopping and (self._woken or self._survey_at <= ticks):
-            self._survey()
-        if not stopping and self._review_at <= clock.ticks():
-            self._review_at = clock.ticks() + (0 if sweep.review() else LONGEST_WAIT)
-            self._woken = True
-        while self._named:
-            if (name := self._named.popleft()) in self._due_at:
-                self._due_at[name] = 0
-        ticks = clock.ticks()
-        if self._unrecorded or self._unobserved or (not stopping and self._next_claim() <= ticks):
+        if not stopping:
+            self._look_for_work()
+        due_now = not stopping and self._next_claim() <= clock.ticks()
+        if self._unrecorded or self._unobserved or due_now:
             self._turn(stopping)
             reset_queries()
-            if self._unrecorded or self._unobserved:
-                return CONTENDED
+            return CONTENDED if self._unrecorded or self._unobserved else 0
         if stopping:
-            return LONGEST_WAIT if self._running else 0
-        soonest = min(self._next_claim(), self._survey_at, self._review_at)
+            return LONGEST_WAIT
+        soonest = min(self._next_claim(), self._survey_at, self._schedule.review_at)
         return 0 if self._woken else min(soonest - clock.ticks(), LONGEST_WAIT)
 
+    def _look_for_work(self) -> None:
+        schedule = self._schedule
+        if self.suspects and self.suspects.forget_taken():
+            self._woken = True
+        if self._woken or self._survey_at <= clock.ticks():
+            self._survey()
+        if schedule.review_at <= clock.ticks():
+            # A lease may have run out while its result waited here for the database.
+            in_hand = [*self._jobs.running, *(result.job for result in self._unrecorded)]
+            more = sweep.review(spare={job.stage_id for job in in_hand})
+            schedule.review_at = clock.ticks() + (0 if more else LONGEST_WAIT)
+            self._woken = True
+        while self._named:
+            if (name := self._named.popleft()) in schedule.due_at:
+                schedule.due_at[name] = 0
+
     def _next_claim(self) -> float:
-        times = [max(at, self._not_before[name]) for name, at in self._due_at.items() if self._room(name) > 0]
+        times = [self._schedule.claim_at(name) for name in self.queues if self._room(name) > 0]
         return min(times, default=math.inf)
 
     def _survey(self) -> None:
@@ -184,13 +206,8 @@ class Runner:
         if found.pauses != self.pauses.signature:
             self.pauses = Pauses.load()
             found = due.survey(list(self.queues.values()), self.pauses)
-        ticks = clock.ticks()
-        self._due_at = {name: ticks + found.due_in.get(name, math.inf) for name in self.queues}
-        if found.review_in is None or found.review_in > 0:
-            self._review_at = ticks + (math.inf if found.review_in is None else found.review_in)
-        elif self._review_at > ticks + LONGEST_WAIT:
-            self._review_at = ticks
-        self._survey_at = ticks + conf.options().poll_interval
+        self._schedule.learn_from_survey(found, clock.ticks())
+        self._survey_at = clock.ticks() + conf.options().poll_interval
 
     def _turn(self, stopping: bool) -> None:
         jobs: list[Job] = []
@@ -199,8 +216,8 @@ class Runner:
         with prepared.statements(), unit_of_work(worker=True) as unit:
             unit.served_lane = "" if stopping else self.lane
             unit.lock({result.job.call.operation_id for result in self._unrecorded}, wait=False)
-            held = set(unit.operations)  # Claiming may yet lock one that was busy just now.
-            recorded = [each for each in self._unrecorded if each.job.call.operation_id in held]
+            # Claiming may yet lock one that was busy just now.
+            recorded = [each for each in self._unrecorded if each.job.call.operation_id in unit.operations]
             leased = [stage for stage in unit.stages.values() if stage.leased_until]
             for result in recorded:
                 results.record(unit, result)
@@ -223,26 +240,36 @@ class Runner:
             for name in names:
                 jobs += self._claim(unit, gates, name, freed[name])
             gates.save()
-            self._note_schedule(unit)
-        self._unrecorded = [each for each in self._unrecorded if each.job.call.operation_id not in held]
+            self._schedule.learn_from_turn(unit)
+        self._forget(recorded)
         self._unobserved = unobserved
         self._claiming = {}
         self._begin(jobs)
-        if self._unrecorded:
-            self._unrecorded = results.without_orphans(self._unrecorded)
-        if clock.ticks() - unit.ticks > SLOW_ENOUGH_TO_REPLAN:
+        if waiting := list(self._unrecorded):
+            self._forget(list(set(waiting) - set(results.without_orphans(waiting))))
+        self._tune(clock.ticks() - unit.ticks, jobs)
+
+    def _forget(self, recorded: list[Result]) -> None:
+        gone = set(recorded)
+        self._unrecorded = [each for each in self._unrecorded if each not in gone]
+
+    def _tune(self, took: float, jobs: list[Job]) -> None:
+        if took > SLOW_ENOUGH_TO_REPLAN:
             prepared.replan()
         if jobs:
-            self._turn_takes += (min(clock.ticks() - unit.ticks, SLOWEST_TURN) - self._turn_takes) / 4
+            self._turn_takes += (min(took, SLOWEST_TURN) - self._turn_takes) / 4
+            # Slow `on_change` functions run before the commit, on the calls' time. They may have a quarter.
+            spare = min(job.deadline - job.slot for job in jobs) / 4
+            self._batch = max(len(jobs) * spare / took, 1) if took > SLOWEST_TURN else self._batch * 2
 
     def _begin(self, jobs: list[Job]) -> None:
         for job in jobs:
-            self._running.add(job)
-            self._busy[job.definition.provider_name] += 1
+            self._jobs.begin(job)
             (self._external if job.definition.provider else self._local).run(job)
         self.calls += len(jobs)
 
     def _providers_to_claim(self, unit: Unit) -> list[str]:
+        schedule = self._schedule
         at_hand = {
             stage.provider
             for stage in (change.stage for change in unit.changes.values())
@@ -251,44 +278,36 @@ class Runner:
         for result in self._unrecorded:
             provider = result.job.definition.provider
             if provider and not provider.rate and self.lane != Lane.BULK:
-                self._not_before[provider.name] = 0  # A call has ended, which may be what it waited for.
+                schedule.not_before[provider.name] = 0  # A call has ended, which may be what it waited for.
         return [
             name
-            for name, at in self._due_at.items()
+            for name, at in schedule.due_at.items()
             if (at <= unit.ticks or name in at_hand)
-            and self._not_before[name] <= unit.ticks
+            and schedule.not_before[name] <= unit.ticks
             and self._room(name) > 0
         ]
 
     def _claim(self, unit: Unit, gates: Gates, name: str, freed: int) -> list[Job]:
+        schedule, queue = self._schedule, self.queues[name]
         if self.pauses.of_provider(name):
-            self._due_at[name] = math.inf
+            schedule.due_at[name] = math.inf
             return []
-        allowed = gates.allowance(registry.providers.get(name), self._room(name), unit.time, freed)
+        room = int(min(self._room(name), self._batch))
+        allowed = gates.allowance(registry.providers.get(name), room, unit.time, freed)
+        if allowed.count < room and unit.ticks < queue.passed_on_at + SUSPECTS_FIRST:
+            schedule.not_before[name] = queue.passed_on_at + SUSPECTS_FIRST
+            return []
         touched = len(unit.changes)
-        jobs = (
-            claims.claim_from(unit, self.queues[name], gates, self.pauses, allowed) if allowed.count else []
-        )
+        jobs = claims.claim_from(unit, queue, gates, self.pauses, allowed) if allowed.count else []
         if len(jobs) == allowed.count:
-            self._not_before[name] = unit.ticks + allowed.again_in
-        elif self._due_at[name] <= unit.ticks:
+            schedule.not_before[name] = unit.ticks + allowed.again_in
+        elif schedule.due_at[name] <= unit.ticks:
             # Drained, or the rest is in other hands. The next survey says which.
-            self._due_at[name] = math.inf
-            passed_over = len(unit.changes) - touched > len(jobs)  # Some needed no call, so more may be due.
+            schedule.due_at[name] = math.inf
+            # Some needed no call, or none from this process, so more may be due.
+            passed_over = len(unit.changes) - touched > len(jobs) or queue.passed_on_at >= unit.ticks
             self._survey_at = min(self._survey_at, unit.ticks + (0 if passed_over else CONTENDED))
         return jobs
-
-    def _note_schedule(self, unit: Unit) -> None:
-        """What this turn leaves due, so that no query is needed to learn it."""
-        for change in unit.changes.values():
-            stage = change.stage
-            if stage.due_at and stage.lane == self.lane and stage.provider in self._due_at:
-                at = unit.ticks + (stage.due_at - unit.now).total_seconds()
-                self._due_at[stage.provider] = min(self._due_at[stage.provider], at)
-            if stage.review_at:
-                self._review_at = min(
-                    self._review_at, unit.ticks + (stage.review_at - unit.now).total_seconds()
-                )
 
     def _recover(self, error: Exception) -> float:
         """Results are kept through an outage. Any other failure is narrowed down to its stage."""
@@ -297,19 +316,28 @@ class Runner:
         self._failures += 1
         self._woken = True
         # A slow `on_change` gets its transaction ended, which looks like an outage that never passes.
-        if not isinstance(error, isolation.OUTAGE) or self._failures % TRIES_BEFORE_DOUBT == 0:
+        doubted = not isinstance(error, isolation.OUTAGE) or self._failures % TRIES_BEFORE_DOUBT == 0
+        if doubted and self._thread in (0, threading.get_ident()):
             with suppress(*isolation.OUTAGE):
                 self._one_at_a_time()
         return min(0.05 * 2 ** min(self._failures, 5), 1)
 
     def _one_at_a_time(self) -> None:
-        while self._unrecorded:
-            result = self._unrecorded[0]
-            isolation.alone(result.job.stage_id, partial(results.report, result))
-            del self._unrecorded[0]
-        suspects, self._claiming = list(self._claiming.values()), {}
-        for stage in suspects:
-            if stage.lane == self.lane and self._room(stage.provider) > 0:
+        for result in list(self._unrecorded):
+            self.rounds += 1
+            if not isolation.alone(result.job.stage_id, partial(_reported, result)):
+                self._parked.append((clock.ticks() + isolation.PARKED_FOR.total_seconds(), result))
+            self._forget([result])
+        locked, self._claiming = list(self._claiming.values()), {}
+        for stage in locked:
+            self.rounds += 1
+            queue = self.queues.get(stage.provider)
+            if queue and stage.lane == self.lane and self._room(stage.provider) > 0 and queue.admit([stage]):
                 claimed = isolation.alone(stage.id, partial(claims.claim_stage, stage.id))
                 if isinstance(claimed, Job):
                     self._begin([claimed])
+
+
+def _reported(result: Result) -> bool:
+    results.report(result)
+    return True

@@ -1,104 +1,174 @@
 """A lane's whole service in one process: the runner, the listener that wakes it, and the sweep."""
 
+import logging
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
+from functools import partial
 
 from django.db import reset_queries
 
 from reconcile import conf, logs
-from reconcile.engine import clock, database, presence, sweep, wake
+from reconcile.engine import callbacks, clock, database, presence, sweep, transactions, wake
+from reconcile.engine.lone_runner import LoneRunner
+from reconcile.engine.pulse import Pulse, Silence
 from reconcile.engine.runner import Runner
+from reconcile.engine.suspects import Suspects
 from reconcile.errors import ReconcileError
 from reconcile.redaction import describe_error
 from reconcile.states import WORKER_LANES
 
 SWEEP_AGAIN = 0.25
+TURN_STUCK_AFTER = 35.0  # Longer than SQLite waits for its lock.
+SWEEP_STUCK_AFTER = 300.0
 CRON_ALIVE_FOR = 600.0
 CRON_SWEEPS = 20  # A task may stay unfinished because it waits for a step, so it is not run without end.
 
 
-def serve(lane: str, should_stop: Callable[[], bool], *, sweeps: bool = True) -> None:
+def serve(
+    lane: str,
+    should_stop: Callable[[], bool],
+    *,
+    sweeps: bool = True,
+    suspects: Suspects | None = None,
+    pulse: Pulse | None = None,
+) -> None:
     """Returns when told to stop, or when the process is worn out and should be replaced."""
-    runner, stopped, sweep_now = Runner(lane), threading.Event(), threading.Event()
+    runner = Runner(lane, suspects)
+    keeper = _Housekeeper(runner, sweeps)
 
     def heard(message: str) -> None:
         addressee, *providers = message.split(",")
         if addressee == wake.SWEEP and sweeps:
-            sweep_now.set()
+            keeper.sweep_now.set()
         elif addressee in (lane, wake.EVERYONE):
             runner.wake(providers)
 
-    threads = [
-        threading.Thread(target=wake.listen, args=(heard, stopped), name="reconcile-listen", daemon=True),
-        threading.Thread(
-            target=_keep_house, args=(lane, sweeps, sweep_now, stopped), name="reconcile-sweep", daemon=True
-        ),
-    ]
-    for thread in threads:
-        thread.start()
+    threads = [_start("listen", partial(wake.listen, heard, keeper.stopped)), _start("sweep", keeper.run)]
     logs.event("worker_started", lane=lane)
     try:
-        runner.run(should_stop)
+        _watch(runner, should_stop, pulse, keeper)
     finally:
-        stopped.set()
-        sweep_now.set()
+        keeper.stopped.set()
+        keeper.sweep_now.set()
         for thread in threads:
             thread.join(timeout=5)
-        with suppress(Exception):
-            presence.leave(lane)
-        database.disconnect()
+        runner.callbacks.close(patience=5)  # The sweep's last ones.
         logs.event("worker_stopped", lane=lane, calls=runner.calls)
 
 
-def _keep_house(lane: str, sweeps: bool, sweep_now: threading.Event, stopped: threading.Event) -> None:
-    beat_at = sweep_at = 0.0
-    unfinished: list = []
-    swept = False
-    while not stopped.is_set():
-        asked = sweep_now.is_set()
-        sweep_now.clear()
-        if beat_at <= clock.ticks():
-            try:
-                presence.beat(lane, swept=swept)
-                beat_at = clock.ticks() + (presence.BEAT_EVERY if swept or not sweeps else 0)
-                swept = False
-            except Exception as error:
-                logs.failure("heartbeat_failed", error)
-                database.disconnect()
-                beat_at = clock.ticks() + 1
-        if sweeps and (asked or sweep_at <= clock.ticks()):
-            unfinished, swept = sweep.run_tasks(), True
-            sweep_at = clock.ticks() + conf.options().sweep_interval
-        elif unfinished:
-            unfinished = sweep.run_tasks(unfinished)
-        elif not swept:
-            beat_at = max(beat_at, min(sweep_at, clock.ticks() + presence.BEAT_EVERY))
-        reset_queries()
-        stopped.wait(0.05)  # A storm of requests becomes one sweep.
-        soonest = min(beat_at, sweep_at) if sweeps else beat_at
-        sweep_now.wait(SWEEP_AGAIN if unfinished else max(soonest - clock.ticks(), 0))
-    database.disconnect()
+def serve_suspects(lane: str, should_stop: Callable[[], bool], suspects: Suspects, pulse: Pulse) -> None:
+    """Returns when there are none left. Alone, a call may keep the interpreter for its whole deadline."""
+    runner = LoneRunner(lane, suspects, pulse.allow)
+    _watch(runner, lambda: should_stop() or runner.has_run_dry, pulse)
+
+
+def _start(name: str, work: Callable[[], None]) -> threading.Thread:
+    def work_and_disconnect() -> None:
+        try:
+            work()
+        except BaseException as error:
+            logs.failure("worker_failed", error, thread=name)
+        finally:
+            database.disconnect()
+
+    thread = threading.Thread(target=work_and_disconnect, name=f"reconcile-{name}", daemon=True)
+    thread.start()
+    return thread
+
+
+def _watch(
+    runner: Runner, should_stop: Callable[[], bool], pulse: Pulse | None, keeper: "_Housekeeper | None" = None
+) -> None:
+    """This thread runs none of the host's code, so it is free to see that the others make progress."""
+    turns = _start("turns", partial(runner.run, should_stop))
+    turns_silent, sweep_silent = Silence(), Silence()
+    while turns.is_alive():
+        if turns_silent.measure(runner.rounds) > TURN_STUCK_AFTER:
+            # Killing the process would lose the results that have come in, so a new thread records them.
+            logs.event("turn_stuck", logging.ERROR, lane=runner.lane)
+            runner.retiring = True
+            turns, turns_silent = _start("turns", partial(runner.run, should_stop)), Silence()
+        if keeper and not runner.retiring and sweep_silent.measure(keeper.rounds) > SWEEP_STUCK_AFTER:
+            logs.event("sweep_stuck", logging.ERROR, lane=runner.lane)
+            runner.retiring = True
+        if pulse:
+            pulse.beat()
+            if runner.retiring:
+                pulse.retire()
+        turns.join(0.5)
+
+
+class _Housekeeper:
+    """The heartbeat and the sweep."""
+
+    def __init__(self, runner: Runner, sweeps: bool) -> None:
+        self._runner, self._sweeps = runner, sweeps
+        self.sweep_now, self.stopped = threading.Event(), threading.Event()
+        self.rounds = 0
+
+    def run(self) -> None:
+        with transactions.limited(), callbacks.handed_to(self._runner.callbacks.add):
+            self._until_stopped()
+            with suppress(Exception):
+                presence.leave(self._runner.lane)
+
+    def _until_stopped(self) -> None:
+        beat_at = sweep_at = 0.0
+        unfinished: list = []
+        swept, sweeps = False, self._sweeps
+        while not self.stopped.is_set():
+            self.rounds += 1
+            asked = self.sweep_now.is_set()
+            self.sweep_now.clear()
+            if beat_at <= clock.ticks():
+                try:
+                    presence.beat(self._runner.lane, swept=swept)
+                    beat_at = clock.ticks() + (presence.BEAT_EVERY if swept or not sweeps else 0)
+                    swept = False
+                except Exception as error:
+                    logs.failure("heartbeat_failed", error)
+                    database.disconnect()
+                    beat_at = clock.ticks() + 1
+            if sweeps and (asked or sweep_at <= clock.ticks()):
+                unfinished, swept = sweep.run_tasks(), True
+                sweep_at = clock.ticks() + conf.options().sweep_interval
+            elif unfinished:
+                unfinished = sweep.run_tasks(unfinished)
+            elif not swept:
+                beat_at = max(beat_at, min(sweep_at, clock.ticks() + presence.BEAT_EVERY))
+            reset_queries()
+            self.stopped.wait(0.05)  # A storm of requests becomes one sweep.
+            soonest = min(beat_at, sweep_at) if sweeps else beat_at
+            if not self.stopped.is_set():
+                self.sweep_now.wait(SWEEP_AGAIN if unfinished else max(soonest - clock.ticks(), 0))
 
 
 def one_round(seconds: float) -> int:
     """Everything that is due, for up to `seconds`. Returns how many steps were taken."""
     end, steps = clock.ticks() + seconds, 0
-    for lane in WORKER_LANES:
-        presence.beat(lane, alive_for=CRON_ALIVE_FOR)
-    while clock.ticks() < end:
-        before, unfinished = steps, sweep.run_tasks()
-        for _ in range(CRON_SWEEPS):
-            unfinished = sweep.run_tasks(unfinished)
+    with transactions.limited(), ExitStack() as stack:
         for lane in WORKER_LANES:
-            runner = Runner(lane)
-            runner.run(lambda: clock.ticks() > end, until_idle=True)
-            steps += runner.calls
-            if error := runner.gave_up_on:
-                raise ReconcileError(
-                    f"The {lane} lane kept failing, so its work still waits: {describe_error(error)}"
-                )
-        if steps == before:
-            break
-    presence.beat(WORKER_LANES[0], swept=True, alive_for=CRON_ALIVE_FOR)
+            presence.beat(lane, alive_for=CRON_ALIVE_FOR)
+        suspects = {lane: stack.enter_context(closing(Suspects())) for lane in WORKER_LANES}
+        while clock.ticks() < end:
+            before, unfinished = steps, sweep.run_tasks()
+            for _ in range(CRON_SWEEPS):
+                unfinished = sweep.run_tasks(unfinished)
+            # There is only this process, so suspects come last, when nothing else is in flight.
+            for kind in (Runner, LoneRunner):
+                for lane in WORKER_LANES:
+                    steps += _run_until_idle(kind(lane, suspects[lane]), end)
+            if steps == before:
+                break
+        presence.beat(WORKER_LANES[0], swept=True, alive_for=CRON_ALIVE_FOR)
     return steps
+
+
+def _run_until_idle(runner: Runner, end: float) -> int:
+    runner.run(lambda: clock.ticks() > end, until_idle=True)
+    if error := runner.gave_up_on:
+        raise ReconcileError(
+            f"The {runner.lane} lane kept failing, so its work still waits: {describe_error(error)}"
+        )
+    return runner.calls

@@ -1,25 +1,28 @@
 """The sweep: whatever time alone has made due, whether or not any message said so."""
 
+from collections.abc import Collection
 from datetime import timedelta
 from functools import partial
 
 from django.db.models import Q
 
 from reconcile import conf, logs
-from reconcile.engine import clock, database, due, hooks, isolation
+from reconcile.engine import callbacks, clock, database, due, hooks, isolation, stalls
 from reconcile.engine.unit import unit_of_work
 from reconcile.models import Stage, Worker
 from reconcile.states import Concern, Lane
 
 CHUNK = 200
 
+flag_stalled = stalls.StallCheck()
 
-def review() -> bool:
-    """End the leases that have run out, and the like. True if there may be more."""
+
+def review(spare: Collection[int] = ()) -> bool:
+    """End the leases that have run out, and the like, but not those in `spare`. True if there may be more."""
     found: list[int] = []
     try:
         with unit_of_work(worker=True) as unit:
-            found = due.lock_timed_out(unit, CHUNK)
+            found = due.lock_timed_out(unit, CHUNK, spare)
             for stage_id in found:
                 unit.catch_up(unit.stages[stage_id])
     except Exception as error:
@@ -47,9 +50,11 @@ def flag_unserved() -> bool:
         known.setdefault(lane, set()).update(handlers)
     everywhere = set().union(*(handlers for lane, handlers in known.items() if lane != Lane.REMOTE))
     late = now - timedelta(seconds=conf.options().no_worker_after)
-    unserved = (Q(leased_until__lt=late) | Q(review_at__lt=late)) & ~Q(handler__in=everywhere)
+    too_new = Q(format__gt=due.FORMAT)
+    unserved = (Q(leased_until__lt=late) | Q(review_at__lt=late)) & (~Q(handler__in=everywhere) | too_new)
     for lane in Lane:
-        unserved |= Q(lane=lane, due_at__lt=late, changed_at__lt=late) & ~Q(handler__in=known.get(lane, ()))
+        unknown = ~Q(handler__in=known.get(lane, ())) | too_new
+        unserved |= Q(lane=lane, due_at__lt=late, changed_at__lt=late) & unknown
     found = Stage.objects.filter(unserved, concern="")
     ids = list(found.values_list("id", flat=True)[:CHUNK])
     if ids:
@@ -57,19 +62,22 @@ def flag_unserved() -> bool:
             unit.lock_stages(ids)
             for stage_id in found.filter(id__in=ids).values_list("id", flat=True):
                 stage = unit.stages[stage_id]
-                unit.edit(stage)
-                stage.concern, stage.troubled = Concern.NO_WORKER, True
+                if stage.format > due.FORMAT:
+                    isolation.flag_unread(stage, Concern.NO_WORKER, unit.now)
+                else:
+                    unit.flag(stage, Concern.NO_WORKER)
     return len(ids) == CHUNK
 
 
 def run_tasks(tasks: list | None = None) -> list:
     """Run every sweep task, or those given. Returns the ones that have more to do."""
     unfinished = []
-    for task in [flag_unserved, *hooks.sweeps] if tasks is None else tasks:
+    for task in [flag_unserved, flag_stalled, *hooks.sweeps] if tasks is None else tasks:
         try:
             if task():
                 unfinished.append(task)
-        except Exception as error:
+        except BaseException as error:  # A task may run the host's code.
+            callbacks.raise_if_interrupt(error)
             logs.failure("sweep_failed", error, task=getattr(task, "__name__", ""))
             database.disconnect()
     return unfinished

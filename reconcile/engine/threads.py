@@ -6,16 +6,27 @@ from concurrent.futures import ThreadPoolExecutor
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from reconcile.engine import database
+from reconcile.engine import callbacks, database, transactions
 from reconcile.engine.jobs import Job, Result
 from reconcile.engine.perform import perform
 
 IDLE_FOR = 30.0
 
 
+def _within_limits(query: Callable[[], Any]) -> Any:
+    with transactions.limited():
+        return query()
+
+
 class Threads:
-    def __init__(self, finished: Callable[[Result], None], *, keep_connections: bool) -> None:
-        self._finished = finished
+    def __init__(
+        self,
+        finished: Callable[[Result], None],
+        after_commit: Callable[[callbacks.Callback], None],
+        *,
+        keep_connections: bool,
+    ) -> None:
+        self._finished, self._after_commit = finished, after_commit
         # Hundreds of calls may be in flight, and the database has no connection to spare for each.
         self._keep_connections = keep_connections
         self._jobs: SimpleQueue[Job | None] = SimpleQueue()
@@ -26,7 +37,7 @@ class Threads:
     def _on_database(self, query: Callable[[], Any]) -> Any:
         """All jobs share one connection for their permits, rather than each opening its own."""
         try:
-            return self._clerk.submit(query).result()
+            return self._clerk.submit(_within_limits, query).result()
         except Exception:
             self._clerk.submit(database.disconnect)
             raise
@@ -50,7 +61,8 @@ class Threads:
 
     def _work(self) -> None:
         while job := self._next():
-            result = perform(job)
+            with callbacks.handed_to(self._after_commit):
+                result = perform(job)
             if not self._keep_connections:
                 database.disconnect()
             with self._lock:

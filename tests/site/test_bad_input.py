@@ -8,7 +8,7 @@ import pytest
 from django.core.management import CommandError, call_command
 from django.db import connection, transaction
 
-from reconcile import queue
+from reconcile import supervisor
 from reconcile.site import server
 
 NOT_UTF_8 = os.fsdecode(b"caf\xe9")
@@ -40,7 +40,7 @@ def test_an_empty_host_does_not_mean_every_address(monkeypatch):
 
 @pytest.mark.parametrize("arguments", [["sweep"], ["worker"], ["list", "--state", "done"]])
 def test_a_database_that_was_never_migrated_is_named_as_the_cause(transactional_db, monkeypatch, arguments):
-    monkeypatch.setattr(queue, "run", lambda *_: pytest.fail("The worker started."))
+    monkeypatch.setattr(supervisor, "run", lambda *_: pytest.fail("The worker started."))
     connection.cursor().execute("ALTER TABLE reconcile_stage RENAME TO reconcile_gone")
     try:
         with pytest.raises(CommandError, match=r"Run: manage\.py migrate"):
