@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: run test lint bench soak simulate
+.PHONY: run test lint release-check bench soak simulate
 
 run: $(VENV)/.core
 	$(BIN)/reconcile demo $(ARGS)
@@ -16,6 +16,10 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
 	$(BIN)/mypy
+
+# Everything in CI, and the longer proofs. ARGS may name phases of .ci/run.
+release-check:
+	.ci/run $(or $(ARGS),release)
 
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks.peers $(ARGS)

@@ -2,7 +2,9 @@ import gc
 import glob
 import itertools
 import os
+from collections import Counter
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 from django.db import connection
@@ -15,23 +17,96 @@ from tests import support
 
 _accounts = itertools.count()
 
-# These test the browser's side or the test servers, so a second database would only cost time.
-_RUN_ONCE = ("tests/console/test_days.py", "tests/testing/test_proxy.py", "tests/testing/test_sandbox.py")
+# Where CI runs a test that has no such mark of its own. The longest prefix of its id decides.
+#   (none)  On PostgreSQL alone.
+#   both    On SQLite too, because the SQL or the locking differs.
+#   sqlite  On SQLite alone: it is about SQLite, brings its own database, or needs none.
+#   long    Only in `make release-check`, with --long, or when its file is named.
+MARKS = {
+    "tests/adoption/test_new_project.py": "sqlite",
+    "tests/api/test_claims.py": "both",
+    "tests/benchmarks/test_runs.py": "long",
+    "tests/cases/test_bulk.py": "both",
+    "tests/compatibility/test_rolling_deploy.py": "long",
+    "tests/compatibility/test_stored_data.py": "both",
+    "tests/console/test_days.py": "sqlite",
+    "tests/console/test_lists.py": "both",
+    "tests/drills/test_drill.py::test_rev_1_the_shipped_operations_pass": "long",
+    "tests/engine/": "both",
+    "tests/engine/test_calls.py": "",
+    "tests/engine/test_connection.py": "",
+    "tests/engine/test_privacy.py": "",
+    "tests/monitoring/test_metrics.py": "both",
+    "tests/operations/test_refund_races.py": "both",
+    "tests/site/test_installing.py::test_installed_from_a_git_url": "long",
+    "tests/statements/test_applying.py": "both",
+    "tests/statements/test_matching.py": "both",
+    "tests/testing/test_proxy.py": "sqlite",
+    "tests/testing/test_sandbox.py": "sqlite",
+    "tests/upkeep/": "both",
+}
+
+# Each file goes whole to one runner, so a long file that began last would keep the others waiting.
+LONGEST_FIRST = (
+    "tests/compatibility/test_rolling_deploy.py",
+    "tests/simulation/test_simulation.py",
+    "tests/drills/test_drill.py",
+    "tests/site/test_demo.py",
+    "tests/console/test_days.py",
+)
+
+_seconds = Counter()
 
 
+def pytest_addoption(parser):
+    parser.addoption("--long", action="store_true", help="also run the tests marked long")
+    parser.addoption(
+        "--once", action="store_true", help="on SQLite, leave out what a run on PostgreSQL covers as well"
+    )
+
+
+def _is_wanted(item, config):
+    marks = {mark.name for mark in item.iter_markers()}
+    if "long" in marks and not config.option.long:
+        named_files = {Path(each.partition("::")[0]).resolve() for each in config.args}
+        if item.path not in named_files:
+            return False
+    if connection.vendor == "postgresql":
+        return "sqlite" not in marks
+    return "postgres" not in marks and bool(not config.option.once or marks & {"sqlite", "both"})
+
+
+@pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(config, items):
-    """A test about one database belongs to that database's run, so it is left out rather than skipped."""
-    other = "postgres" if connection.vendor == "sqlite" else "sqlite"
+    """A test that belongs to another run is left out rather than skipped."""
     for item in items:
-        if item.nodeid.startswith(_RUN_ONCE):
-            item.add_marker("sqlite")
-    left_out = [item for item in items if item.get_closest_marker(other)]
-    items[:] = [item for item in items if not item.get_closest_marker(other)]
-    config.hook.pytest_deselected(items=left_out)
+        prefix = max(filter(item.nodeid.startswith, MARKS), key=len, default="")
+        mark = MARKS.get(prefix)
+        if mark and not (mark == "sqlite" and item.get_closest_marker("postgres")):
+            item.add_marker(mark)
+    yield
+    wanted = {item: _is_wanted(item, config) for item in items}
+    config.hook.pytest_deselected(items=[item for item in items if not wanted[item]])
+    items[:] = [item for item in items if wanted[item]]
+    if hasattr(config, "workerinput"):
+        rank = {name: index for index, name in enumerate(LONGEST_FIRST)}
+        items.sort(key=lambda item: rank.get(_file_of(item), len(rank)))
     gc.freeze()  # Collections would otherwise walk every imported module, again and again.
 
 
-def pytest_terminal_summary(terminalreporter):
+def _file_of(test):
+    return test.nodeid.partition("::")[0]
+
+
+def pytest_runtest_logreport(report):
+    _seconds[_file_of(report)] += report.duration
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if config.option.durations:
+        terminalreporter.section("slowest files")
+        for name, seconds in _seconds.most_common(config.option.durations):
+            terminalreporter.write_line(f"{seconds:7.1f}s {name}")
     if connection.vendor == "sqlite":
         terminalreporter.write_line(
             "This run was on SQLite. Tests of PostgreSQL run when DATABASE_URL names a server."
@@ -39,8 +114,16 @@ def pytest_terminal_summary(terminalreporter):
 
 
 @pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _not_skipped_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
-    report = yield
+    return _not_skipped_in_ci((yield))
+
+
+def _not_skipped_in_ci(report):
     if report.skipped and os.environ.get("CI"):
         report.outcome, report.longrepr = "failed", f"In CI nothing may be skipped: {report.longrepr}"
     return report

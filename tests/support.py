@@ -104,15 +104,15 @@ def database_url():
 class Workers:
     """`reconcile` commands as real processes, on the test's database, settings and declarations."""
 
-    def __init__(self, declared, folder):
-        self.declared, self.folder = declared, folder
+    def __init__(self, declared, folder, root=None):
+        self.declared, self.folder, self.root = declared, folder, root or settings.ROOT
         self.processes, self._threads, self._stopped = [], [], threading.Event()
 
     def environment(self, declared=None, env=None, **more_settings):
         return {
             **os.environ,
             "DJANGO_SETTINGS_MODULE": "tests.settings",
-            "PYTHONPATH": str(settings.ROOT),
+            "PYTHONPATH": str(self.root),
             "DATABASE_URL": database_url(),
             "TEST_MEDIA_ROOT": str(settings.MEDIA_ROOT),
             "TEST_DECLARED": json.dumps(self.declared if declared is None else declared),
@@ -124,6 +124,7 @@ class Workers:
         with open(self.folder / f"process-{len(self.processes)}.log", "w") as log:
             process = subprocess.Popen(
                 [sys.executable, "-m", "django", "reconcile", command, *arguments],
+                cwd=self.root,
                 env=self.environment(**options),
                 stdout=log,
                 stderr=log,
