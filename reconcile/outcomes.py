@@ -44,6 +44,11 @@ class Rejected(Outcome):
 
 
 @dataclass(frozen=True)
+class Unsendable(Rejected):
+    """An adapter refused it without making a request, so this says nothing of any earlier request."""
+
+
+@dataclass(frozen=True)
 class Retry(Outcome):
     """Provably not done, and worth another attempt. If `throttled`, every call to the provider waits."""
 

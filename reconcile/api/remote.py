@@ -11,11 +11,13 @@ from reconcile import conf, logs
 from reconcile.api.reports import Report
 from reconcile.calls import Call
 from reconcile.engine import announcing, claims, clock, results
-from reconcile.engine.jobs import Job, Result
+from reconcile.engine.interpret import Observed, interpret
+from reconcile.engine.jobs import Job
+from reconcile.engine.perform import ask_if_wanted
 from reconcile.errors import Refused
 from reconcile.models import Stage
 from reconcile.models.api import Claim, Token
-from reconcile.outcomes import Absent, Outcome, Retry, Unknown
+from reconcile.providers.exchanges import Exchange
 from reconcile.states import Step
 
 MAX_REPORTS = 20
@@ -45,23 +47,10 @@ def claim(token: Token, stage_id: int, step: str) -> Claimed | float | None:
             probe=job.probe,
         )
     clock.sleep(job.slot - clock.ticks())  # The rate limit's permit may be a moment ahead.
-    if job.step == Step.SEND and not _still_wanted(job):
+    if job.step == Step.SEND and (instead := ask_if_wanted(job)):
+        results.report(interpret(job, instead))
         return None
     return Claimed(row.id, job)
-
-
-def _still_wanted(job: Job) -> bool:
-    wanted, unwanted = job.definition.operation.wanted, True
-    try:
-        if wanted is None or wanted(job.call):
-            return True
-    except Exception as error:
-        logs.failure("still_wanted_failed", error, operation_id=job.call.operation_id)
-        unwanted = False
-    why = "the work was no longer wanted" if unwanted else "still_wanted raised an error"
-    outcome = Retry(reason=f"Not sent: {why}.")
-    results.report(Result(job, [(job.call.reference, outcome)], free=unwanted, unwanted=unwanted))
-    return False
 
 
 def report(claim_id: str, stage: Stage, said: Report) -> None:
@@ -73,7 +62,8 @@ def report(claim_id: str, stage: Stage, said: Report) -> None:
             return
         if len(row.reports) >= MAX_REPORTS:
             raise Refused(f"This claim has had {MAX_REPORTS} different reports, which is the limit.")
-        result = _result(_job(row, stage), said, first=not row.reports)
+        job = _job(row, stage)
+        result = interpret(job, _observed(job, said, repeated=bool(row.reports)))
         results.report(result)
         row.reports.append(digest)
         row.save(update_fields=["reports"])
@@ -109,34 +99,13 @@ def _job(row: Claim, stage: Stage) -> Job:
     )
 
 
-def _result(job: Job, said: Report, first: bool) -> Result:
-    result = Result(job, [(job.call.reference, each) for each in said.outcomes(job.step)])
-    if job.next_reference:
-        unasked = Unknown("The service did not say what is under next_reference.")
-        there = said.next_outcome.as_outcome() if said.next_outcome else unasked
-        if not isinstance(there, Absent):
-            result.outcomes.append((job.next_reference, there))
+def _observed(job: Job, said: Report, repeated: bool) -> Observed:
     took = clock.time_now() - job.began
-    if first:
-        result.requests = 1
-    # Old news says nothing of how the provider is now.
-    if first and took <= job.definition.policy.deadline + conf.options().lease_grace:
-        outcome = result.outcomes[0][1]
-        result.took_ms = max(round(took * 1000), 0)
-        result.healthy, result.hold = _health(job, outcome), _hold(job, outcome)
-    return result
-
-
-def _health(job: Job, outcome: Outcome) -> bool | None:
-    if isinstance(outcome, Retry):
-        return None if outcome.throttled or outcome.after is not None else False
-    if isinstance(outcome, Unknown):
-        return False if job.step == Step.SEND else None
-    return True
-
-
-def _hold(job: Job, outcome: Outcome) -> float:
-    provider, asked = job.definition.provider, results.asked_wait(outcome)
-    if provider is None or not (isinstance(outcome, Retry) and outcome.throttled):
-        return 0
-    return min(min(provider.backoff, 1) if asked is None else asked, provider.max_retry_after)
+    return Observed(
+        said.outcomes(job.step),
+        [said.next_outcome.as_outcome()] if said.next_outcome else [],
+        exchanges=[Exchange(is_write=True, by_sdk=True, left=True)],  # A claim is a permit for one request.
+        took_ms=max(round(took * 1000), 0),
+        late=took > job.definition.policy.deadline + conf.options().lease_grace,
+        repeated=repeated,
+    )

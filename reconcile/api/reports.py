@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from reconcile.errors import InvalidInput
-from reconcile.outcomes import Absent, Accepted, Done, Mismatch, Outcome, Rejected, Retry, Unknown
+from reconcile.outcomes import Absent, Accepted, Done, KeyRefused, Mismatch, Outcome, Rejected, Retry, Unknown
 from reconcile.states import Step
 
 SAFE_INTEGER = 2**53 - 1
@@ -33,6 +33,8 @@ class Finding(Strict):
     live: bool | None = None
     retry_after: float | None = Field(None, ge=0, le=SAFE_INTEGER, description="In seconds.")
     throttled: bool = Field(False, description="With retry: every call to the provider is to wait.")
+    key_refused: bool = Field(False, description="With retry: the provider refused the credentials.")
+    status: int | None = Field(None, ge=100, le=599, description="With unknown: the provider's error status.")
     details: dict[str, Any] | None = Field(None, description="Kept as evidence. Later stages read it.")
 
     def as_outcome(self) -> Outcome:
@@ -51,9 +53,10 @@ class Finding(Strict):
             case "mismatch":
                 return Mismatch(reason or "The service reported a mismatch.", **shared)
             case "retry":
-                return Retry(self.retry_after, reason, throttled=self.throttled, **shared)
+                kind = KeyRefused if self.key_refused else Retry
+                return kind(self.retry_after, reason, throttled=self.throttled, **shared)
             case _:
-                return Unknown(reason, after=self.retry_after, **shared)
+                return Unknown(reason, after=self.retry_after, status=self.status, **shared)
 
 
 _SHARED = ("provider_ref", "request_id", "amount", "currency", "tenant", "account", "live")

@@ -1,7 +1,7 @@
 import base64
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 from reconcile import redaction, registry
@@ -10,21 +10,55 @@ from reconcile.errors import DefinitionError
 from reconcile.outcomes import Outcome
 from reconcile.quantities import Duration, Rate, count, optional_seconds, seconds
 
+if TYPE_CHECKING:
+    import httpx
+
 _LIVE_KEY = re.compile(r"\b[a-z]{2,8}[_-]live[_-]\w", re.IGNORECASE)
 _SECRET_NAME = re.compile(r"auth|key|token|secret|password|signature|cookie", re.IGNORECASE)
+_API_KEY = re.compile(r"[a-z]{2,8}[_-](live|test)[_-]\w", re.IGNORECASE)
+_SHORTEST_PASSWORD = 6
+# What providers ask for in place of a password, where the user name is the key.
+_FILLERS = ("x-oauth-basic", "api_token", "api_key", "apikey", "password", "unused", "notused", "anything")
+
+
+def _in_login(user: Any, password: Any) -> list[str]:
+    """A user name is often the account's name, and so is in ids and links. Alone, it is the API key."""
+    user, password = (
+        each.decode("latin-1") if isinstance(each, bytes) else str(each or "") for each in (user, password)
+    )
+    is_filler = len(password) < _SHORTEST_PASSWORD or len(set(password)) == 1
+    if password.lower() in _FILLERS:
+        return [user]
+    return [user, password] if is_filler or _API_KEY.match(user) or _LIVE_KEY.search(user) else [password]
 
 
 def _in_auth(auth: Any) -> list[str]:
-    if isinstance(auth, tuple):
-        return list(auth)
+    if isinstance(auth, tuple) and len(auth) == 2:
+        return _in_login(*auth)
     scheme, _, packed = str(getattr(auth, "_auth_header", "")).partition(" ")  # As httpx.BasicAuth keeps it.
-    return [packed, *base64.b64decode(packed).decode().split(":", 1)] if scheme == "Basic" else []
+    if scheme == "Basic":
+        return [packed, *_in_login(*base64.b64decode(packed).decode().split(":", 1))]
+    if isinstance(password := getattr(auth, "_password", None), bytes):  # As httpx.DigestAuth does.
+        return _in_login(getattr(auth, "_username", ""), password)
+    return []
 
 
 def _in_url(url: str | None) -> list[str]:
     parts = urlsplit(url or "")
     named = [value for key, value in parse_qsl(parts.query) if _SECRET_NAME.search(key)]
-    return [unquote(parts.username or ""), unquote(parts.password or ""), *named]
+    return [*_in_login(unquote(parts.username or ""), unquote(parts.password or "")), *named]
+
+
+def _flag(value: Any, name: str) -> bool:
+    if not isinstance(value, bool):
+        raise DefinitionError(f"{name} is True or False, not {value!r}.")
+    return value
+
+
+def _is_transport(transport: Any) -> bool:
+    import httpx  # Declaring a provider does not otherwise need it.
+
+    return isinstance(transport, httpx.BaseTransport)
 
 
 class Provider:
@@ -32,6 +66,7 @@ class Provider:
 
     request_id_headers: tuple[str, ...] = ("request-id", "x-request-id")
     idempotency_header = "Idempotency-Key"
+    throttling_is_free = False  # If true, a throttled send uses no attempt. `max_calls` still bounds it.
 
     def __init__(
         self,
@@ -63,6 +98,8 @@ class Provider:
         auth: Any = None,
         verify: Any = True,
         proxy: str | None = None,
+        trust_env: bool = False,
+        transport: "httpx.BaseTransport | None" = None,
         secrets: Iterable[str] = (),
         account: str = "",
         live: bool | None = None,
@@ -77,6 +114,12 @@ class Provider:
             raise DefinitionError(f"{of}base_url must begin with http:// or https:// and a host.")
         if proxy and not proxy.startswith("http://"):
             raise DefinitionError(f"{of}proxy must be an http:// address that accepts CONNECT.")
+        if transport is not None and not _is_transport(transport):
+            raise DefinitionError(f"{of}transport is an httpx.BaseTransport, not {type(transport).__name__}.")
+        if transport is not None and (proxy or verify is not True):
+            raise DefinitionError(
+                f"{of}a transport makes its own connections, so give proxy and verify to it."
+            )
         if not 0 <= reserve < 1:
             raise DefinitionError(f"{of}reserve is a share from 0 up to 1, not {reserve!r}.")
         if not isinstance(lookup_after, Iterable):
@@ -86,8 +129,8 @@ class Provider:
         self.lookup_lag = optional_seconds(lookup_lag, f"{of}lookup_lag")
         self.retention = optional_seconds(retention, f"{of}retention", positive=True)
         self.settles_within = optional_seconds(settles_within, f"{of}settles_within", positive=True)
-        self.errors_stay_open = errors_stay_open
-        self.failures_are_final = failures_are_final
+        self.errors_stay_open = _flag(errors_stay_open, f"{of}errors_stay_open")
+        self.failures_are_final = _flag(failures_are_final, f"{of}failures_are_final")
         self.connect_timeout = seconds(connect_timeout, f"{of}connect_timeout", positive=True)
         self.read_timeout = seconds(read_timeout, f"{of}read_timeout", positive=True)
         self.deadline = seconds(deadline, f"{of}deadline", positive=True)
@@ -107,6 +150,8 @@ class Provider:
         self.auth = auth
         self.verify = verify
         self.proxy = proxy
+        self.trust_env = _flag(trust_env, f"{of}trust_env")
+        self.transport = transport
         self.account = account
         self.dashboard = dashboard
         self.webhook = webhook

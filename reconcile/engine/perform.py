@@ -7,7 +7,8 @@ from typing import Any
 from django.db import connection, transaction
 
 from reconcile import logs, tracing
-from reconcile.engine import clock, database, results
+from reconcile.engine import clock, database, results, running
+from reconcile.engine.interpret import Observed, interpret
 from reconcile.engine.jobs import Job, Result
 from reconcile.engine.line import Line
 from reconcile.engine.unit import unit_of_work
@@ -24,7 +25,9 @@ def perform(job: Job) -> Result:
         "operation_id": call.operation_id,
         "stage": call.stage,
     }
-    token = logs.calling.set(True)
+    token, send = logs.calling.set(True), (job.stage_id, call.attempt) if job.step == Step.SEND else None
+    if send:
+        running.calls.add(send)
     try:
         with tracing.span(job.trace, f"{call.operation}.{call.stage} {job.step}", **names) as label:
             result = _external(job) if provider else _local(job)
@@ -35,6 +38,8 @@ def perform(job: Job) -> Result:
         result = Result(job, [(call.reference, outcome)])
     finally:
         logs.calling.reset(token)
+        if send:
+            running.calls.discard(send)
     logs.event(
         job.step,
         logging.WARNING if isinstance(outcome, Unknown) else logging.INFO,
@@ -49,72 +54,64 @@ def perform(job: Job) -> Result:
 
 
 def _external(job: Job) -> Result:
-    result, line = Result(job), Line(job)
-    job.call.line = line
+    job.call.line = line = Line(job)
+    with line.in_use():
+        seen = _send(job, line) if job.step == Step.SEND else _look(job, line)
+    seen.exchanges, seen.held_back, seen.ran = line.record.exchanges, line.held_back, line.began is not None
+    if line.began is not None:
+        seen.took_ms = round((clock.ticks() - line.began) * 1000)
+    return interpret(job, seen)
+
+
+def ask_if_wanted(job: Job) -> Observed | None:
+    """What to record in place of the send, or None if it is to go ahead."""
+    wanted, had_time = job.definition.operation.wanted, clock.ticks() < job.deadline
+    if wanted is None:
+        return None
     try:
-        result.outcomes = (
-            [(job.call.reference, _send(job, line, result))] if job.step == Step.SEND else _look(job, line)
-        )
-    finally:
-        line.close()
-    if line.request_id:
-        result.outcomes = [
-            (ref, replace(each, request_id=each.request_id or line.request_id))
-            for ref, each in result.outcomes
-        ]
-    line.sum_up(result)
-    return result
+        if not wanted(job.call):
+            return Observed(
+                [Retry(reason="Not sent: the work was no longer wanted.")], ran=False, unwanted=True
+            )
+    except BaseException as error:
+        return Observed([Retry(reason=f"Not sent: {_explain(error)}")], ran=False)
+    if had_time and clock.ticks() >= job.deadline:
+        reason = f"Not sent: still_wanted ran past the deadline of {job.definition.policy.deadline:g} s."
+        return Observed([Retry(reason=reason)], ran=False)
+    return None
 
 
-def _send(job: Job, line: Line, result: Result) -> Outcome:
-    wanted = job.definition.operation.wanted
+def _send(job: Job, line: Line) -> Observed:
     try:
         database.refuse_transaction("An external stage")
         line.wait_for_slot()
-        if wanted is not None and not wanted(job.call):
-            result.unwanted = result.free = True
-            return Retry(reason="Not sent: the work was no longer wanted.")
+        if instead := ask_if_wanted(job):
+            return instead
         line.begin()
     except BaseException as error:
-        result.free = line.held_back
-        return Retry(reason=f"Not sent: {_explain(error)}")
+        return Observed([Retry(reason=f"Not sent: {_explain(error)}")])
     try:
         outcome = job.definition.send(job.call)
     except BaseException as error:
-        return line.meaning_of(error) or Unknown(_explain(error), status=_status_of(error))
+        return _raised(error, line)
     if not isinstance(outcome, Outcome) or isinstance(outcome, Absent):
-        return Unknown(f"The stage returned {type(outcome).__name__}, which is not the outcome of a send.")
-    if line.in_doubt and isinstance(outcome, Retry | Rejected):
-        return Unknown(f"The stage reported {outcome.kind} after a request that got no answer.")
-    return outcome
+        outcome = Unknown(f"The stage returned {type(outcome).__name__}, which is not the outcome of a send.")
+    return Observed([outcome])
 
 
-def _look(job: Job, line: Line | None) -> list[tuple[str, Outcome]]:
-    reference = job.call.reference
+def _look(job: Job, line: Line | None) -> Observed:
     try:
         if line:
             database.refuse_transaction("A lookup")
             line.wait_for_slot()
             line.begin()
-        found = [(reference, each) for each in _found(job, reference, line)]
-        if job.next_reference:
-            also = _found(job, job.next_reference, line)
-            # A wrong result that is there to be replaced must not spoil the key of its replacement.
-            skipped = Absent | Mismatch if job.definition.replaceable else Absent
-            found += [(job.next_reference, each) for each in also if not isinstance(each, skipped)]
-        return found
+        found = _found(job, job.call.reference)
+        return Observed(found, _found(job, job.next_reference) if job.next_reference else [])
     except BaseException as error:
-        meaning = line.meaning_of(error) if line else None
-        reason = getattr(meaning, "reason", "") or _explain(error)
-        return [
-            (
-                reference,
-                Unknown(f"The lookup failed: {reason}", request_id=getattr(meaning, "request_id", None)),
-            )
-        ]
+        return _raised(error, line)
 
 
-def _found(job: Job, reference: str, line: Line | None) -> list[Outcome]:
+def _found(job: Job, reference: str) -> list[Outcome]:
     assert job.definition.find is not None
     call = job.call
     if reference != call.reference:
@@ -123,20 +120,19 @@ def _found(job: Job, reference: str, line: Line | None) -> list[Outcome]:
     found = list(answer) if isinstance(answer, list | tuple) else [answer]
     if not found or not all(isinstance(each, Outcome) for each in found):
         return [Unknown(f"The lookup returned {type(answer).__name__}, not an outcome or a list of them.")]
-    if line and line.failed and any(isinstance(each, Absent) for each in found):
-        return [
-            Unknown(
-                "The lookup reported absent after a request that failed.", details={"overruled": "absent"}
-            )
-        ]
     return found
+
+
+def _raised(error: BaseException, line: Line | None) -> Observed:
+    meaning = line.meaning_of(error) if line else None
+    return Observed([meaning or Unknown(_explain(error), status=_status_of(error))], raised=error)
 
 
 def _local(job: Job) -> Result:
     began = clock.ticks()
     result = Result(job)
     if job.step == Step.LOOKUP:
-        result.outcomes = _look(job, None)
+        result = interpret(job, _look(job, None))
         if isinstance(result.outcomes[0][1], Unknown):
             database.disconnect()  # The connection may be what failed.
         return result

@@ -11,24 +11,20 @@ from reconcile import logs
 from reconcile.calls import Call
 from reconcile.definitions import Provider
 from reconcile.errors import ReconcileError
-from reconcile.providers import http, replies
+from reconcile.providers import http
+from reconcile.providers.exchanges import Exchange, Record
 
 
 class _ReadOnlyLine:
     idempotency_key = ""
 
     def __init__(self, provider: Provider) -> None:
-        self._provider, self._ends = provider, 0.0
-        self.one_at_a_time = threading.Lock()
-        self.session = http.borrow(provider, self)
+        self.provider, self.record, self._ends = provider, Record(), 0.0
+        self._one_at_a_time = threading.RLock()
+        self._client = http.Client(self)
 
     def client(self) -> httpx.Client:
-        self.session.client.event_hooks["request"] = [self._only_reads]
-        return self.session.client
-
-    def _only_reads(self, request: httpx.Request) -> None:
-        if request.method not in replies.READS:
-            raise ReconcileError("Only a stage may change anything at a provider.")
+        return self._client
 
     def permit(self) -> None:
         raise ReconcileError("Outside a stage only call.http may be used, since an SDK could write.")
@@ -36,16 +32,15 @@ class _ReadOnlyLine:
     def time_left(self) -> float:
         return self._ends - time.monotonic()
 
-    def before_request(self) -> None:
-        if rate := self._provider.rate:  # Workers do not see these requests, so they take a tenth at most.
-            time.sleep(10 * rate.period / rate.count)
-        self._ends = time.monotonic() + self._provider.deadline
-
-    def answered(self, request: httpx.Request, response: httpx.Response) -> None:
-        response.raise_for_status()
-
-    def broke(self, request: httpx.Request, error: Exception, left: bool) -> None:
-        pass
+    @contextmanager
+    def turn(self, exchange: Exchange) -> Iterator[None]:
+        if exchange.is_write:
+            raise ReconcileError("Only a stage may change anything at a provider.")
+        with self._one_at_a_time:
+            if rate := self.provider.rate:  # Workers do not see these requests, so they take a tenth at most.
+                time.sleep(10 * rate.period / rate.count)
+            self._ends = time.monotonic() + self.provider.deadline
+            yield
 
 
 @contextmanager
@@ -66,5 +61,4 @@ def asking(provider: Provider, reference: str = "") -> Iterator[Call]:
         )
     finally:
         logs.calling.reset(token)
-        line.session.client.event_hooks["request"] = []
-        line.session.give_back()
+        line.record.end()

@@ -1,145 +1,222 @@
-"""`call.http`: httpx, held to a provider's deadline and caps, and honest about what was sent."""
+"""`call.http`: httpx, held to a provider's deadline and caps, with each request noted in a record."""
 
-import os
-import ssl
-import threading
-import zlib
-from functools import cache, lru_cache, partial
+from contextlib import AbstractContextManager, closing
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Protocol
-from weakref import WeakKeyDictionary
 
 import httpx
 
 from reconcile import logs
 from reconcile.definitions import Provider
 from reconcile.errors import ReconcileError
-from reconcile.providers.connection import Connection, check_size
-from reconcile.providers.replies import READS
+from reconcile.outcomes import KeyRefused, Outcome, Rejected, Retry, Unknown
+from reconcile.providers import bodies, network, replies
+from reconcile.providers.exchanges import Exchange, Record
 
-logs.hush("httpx", "httpcore.connection", "httpcore.http11", "httpcore.proxy")
+logs.hush("httpx", *(f"httpcore.{name}" for name in ("connection", "http11", "http2", "proxy", "socks")))
 
 
 class Watcher(Protocol):
+    provider: Provider
+    record: Record
     idempotency_key: str
-    one_at_a_time: threading.Lock  # A stage may share `call.http` between threads of its own.
 
     def time_left(self) -> float: ...
-    def before_request(self) -> None: ...
-    def answered(self, request: httpx.Request, response: httpx.Response) -> None: ...
-    def broke(self, request: httpx.Request, error: Exception, left: bool) -> None: ...
+
+    def turn(self, exchange: Exchange) -> AbstractContextManager[None]:
+        """Notes the request in the record and waits until it may go. It raises if it may not."""
 
 
-@cache
-def _tls(verify: Any) -> ssl.SSLContext:
-    if isinstance(verify, str | os.PathLike):
-        return ssl.create_default_context(cafile=os.fspath(verify))
-    return verify if isinstance(verify, ssl.SSLContext) else httpx.create_ssl_context(verify)
+@dataclass
+class _Flow:
+    """One request of the stage's, with all that auth and redirects make of it."""
+
+    asked: httpx.Request
+    exchanges: list[Exchange] = field(default_factory=list)
+    others: list[Exchange] = field(default_factory=list)  # Those that were not the stage's own request.
+
+    def begin(self, request: httpx.Request) -> Exchange:
+        """Fetching a token is no write. Where it is not plain that a request does so, it counts as one."""
+        is_own = self.is_own(request)
+        if self.exchanges:
+            self.exchanges[-1].handled = True
+        if is_own:
+            for other in self.others:
+                other.is_write = other.is_write and other.failure is not None
+        reads = request.method in replies.READS or self.asked.method in replies.READS
+        exchange = Exchange(is_write=not reads and not self.asks_for_token(request))
+        self.exchanges.append(exchange)
+        if not is_own:
+            self.others.append(exchange)
+        return exchange
+
+    def is_own(self, request: httpx.Request) -> bool:
+        """An auth flow may send a copy, or sign the query."""
+        asked = self.asked
+        return request is asked or (request.method, request.url.path) == (asked.method, asked.url.path)
+
+    def asks_for_token(self, request: httpx.Request) -> bool:
+        """As OAuth 2 does."""
+        return not self.is_own(request) and b"grant_type" in _body(request) and not self.is_moved(request)
+
+    def is_moved(self, request: httpx.Request) -> bool:
+        """The same body, sent to another path."""
+        return request.stream is self.asked.stream or _body(request) == _body(self.asked)
 
 
-class _NoCookies(httpx.Cookies):
-    """A client serves one tenant after another."""
-
-    def extract_cookies(self, response: httpx.Response) -> None:
-        pass
+def _body(request: httpx.Request) -> bytes:
+    return b"".join(request.stream) if isinstance(request.stream, httpx.ByteStream) else b""
 
 
-class _Client(httpx.Client):
-    def __init__(self, provider: Provider, transport: httpx.BaseTransport) -> None:
+_flow: ContextVar[_Flow | None] = ContextVar("reconcile_http_flow", default=None)
+
+
+class Client(httpx.Client):
+    """Each attempt has its own, so no header or cookie passes to the next. Connections are shared."""
+
+    def __init__(self, watcher: Watcher) -> None:
+        self._watcher, provider = watcher, watcher.provider
         super().__init__(
             base_url=provider.base_url,
             headers={"Accept-Encoding": "identity", **provider.headers},
             auth=provider.auth,
             timeout=httpx.Timeout(provider.read_timeout, connect=provider.connect_timeout),
-            transport=transport,
+            transport=Watched(watcher),
             trust_env=False,
         )
-        self._jar, self._base = _NoCookies(), self.base_url
-        self._resolve = lru_cache(16)(lambda url: httpx.Client.build_request(self, "GET", url).url)
 
-    @property
-    def cookies(self) -> httpx.Cookies:
-        return self._jar
+    def send(self, request: httpx.Request, **options: Any) -> httpx.Response:
+        """Raises unless the last status, after any auth flow or redirect, is 2xx."""
+        _add_key(request, self._watcher)  # Before an auth flow signs or copies the request.
+        token = _flow.set(flow := _Flow(request))
+        try:
+            response = super().send(request, **options)
+        except Exception as error:
+            self._note(error, flow)
+            raise
+        finally:
+            _flow.reset(token)
+        if response.is_success:
+            return response
+        noted = flow.exchanges[-1].error if flow.exchanges else None
+        raise noted or _status_error(response)
 
-    @cookies.setter
-    def cookies(self, cookies: Any) -> None:
-        self._jar = _NoCookies(cookies)
+    def _note(self, error: Exception, flow: _Flow) -> None:
+        """An auth flow or an event hook may raise an error of its own."""
+        last = flow.exchanges[-1] if flow.exchanges else None
+        if isinstance(error, ReconcileError) or (last and last.error is error):
+            return
+        declared = replies.declared(self._watcher.provider, error)
+        if last and last.failure:
+            last.fail(error, last.failure, declared or (last.failure if last.classified else None))
+        elif flow.exchanges == flow.others:
+            why = replies.describe(error)
+            self._watcher.record.add_stopped(error, why).fail(
+                error, Retry(reason=f"Not sent: {why}"), declared
+            )
 
-    def build_request(self, method: str, url: httpx.URL | str, **options: Any) -> httpx.Request:
-        # Parsing a URL and joining it to the base is a third of httpx's work for a request.
-        if isinstance(url, str) and self.base_url is self._base and not self.params:
-            url = self._resolve(url)
-        return super().build_request(method, url, **options)
 
-    def state(self) -> tuple[Any, ...]:
-        own = (self.auth, self.base_url, self.timeout, self.params, self.follow_redirects, self.is_closed)
-        return (*map(id, own), self.headers.raw, bool(self._jar), *map(len, self.event_hooks.values()))
+def _add_key(request: httpx.Request, watcher: Watcher) -> None:
+    if watcher.idempotency_key and request.method not in replies.READS:
+        request.headers.setdefault(watcher.provider.idempotency_header, watcher.idempotency_key)
 
 
-class Session(httpx.BaseTransport):
-    """A client with a connection of its own, lent to one job at a time."""
+def _status_error(response: httpx.Response) -> httpx.HTTPStatusError:
+    message = f"The provider answered {response.status_code}."
+    return httpx.HTTPStatusError(message, request=response.request, response=response)
 
-    def __init__(self, provider: Provider, idle: list["Session"]) -> None:
-        self.watcher: Watcher | None = None
-        self._idle = idle
-        self._key_header, self._cap = provider.idempotency_header, provider.max_response_bytes
-        proxy = httpx.Proxy(provider.proxy) if provider.proxy else None
-        self._connection = Connection(partial(_tls, provider.verify), proxy, self._cap)
-        self.client = _Client(provider, self)
-        self._as_made = self.client.state()
 
-    def give_back(self) -> None:
-        self.watcher = None
-        if self.client.state() == self._as_made:
-            self._idle.append(self)
-        else:  # One tenant's token must not ride on the next one's request.
-            self._connection.close()
+class Watched(httpx.BaseTransport):
+    """Closing it closes nothing, since the transport beneath is shared."""
+
+    def __init__(self, watcher: Watcher) -> None:
+        self.watcher, self._provider = watcher, watcher.provider
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
-        watcher = self.watcher
-        if watcher is None:
-            raise ReconcileError("call.http was used after its attempt had ended.")
-        with watcher.one_at_a_time:
-            watcher.before_request()
-            if watcher.idempotency_key and request.method not in READS:
-                request.headers.setdefault(self._key_header, watcher.idempotency_key)
-            try:
-                response = self._exchange(request, watcher)
-            except Exception as error:
-                watcher.broke(request, error, left=self._connection.wrote)
-                raise
-            watcher.answered(request, response)
-        return response
-
-    def _exchange(self, request: httpx.Request, watcher: Watcher) -> httpx.Response:
-        reply = self._connection.exchange(request, watcher.time_left)
-        body, headers = bytes(reply.body), []
-        for name, value in reply.headers:
-            if not body or name.lower() != b"content-encoding":
-                headers.append((name, value))
-            elif value.lower() in (
-                b"gzip",
-                b"deflate",
-            ):  # Unpacked here, so that the cap holds for the result.
-                body = zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(body, self._cap + 1)
-                check_size(body, self._cap)
-        response = httpx.Response(
-            reply.status, headers=headers, stream=httpx.ByteStream(body), request=request
+        flow, watcher = _flow.get() or _Flow(request), self.watcher
+        exchange = flow.begin(request)
+        if flow.is_own(request) or (_body(request) and flow.is_moved(request)):
+            _add_key(request, watcher)
+        fail = partial(self._fail, exchange, flow.asks_for_token(request))
+        extensions = request.extensions
+        progress = network.Progress(
+            watcher.time_left, partial(watcher.record.let_leave, exchange), extensions.get("trace")
         )
-        if not response.is_success:
-            response.read()
-        return response
+        with watcher.turn(exchange):
+            request.extensions = {**extensions, "trace": progress.trace}
+            try:
+                response = self._send(request, exchange, progress)
+                response.on_error = partial(self._unreadable, exchange)
+                if not response.is_success:
+                    response.read()
+                    fail(_status_error(response), replies.meaning_of(response.status_code, response.headers))
+                return response
+            except BaseException as error:
+                exchange.left = exchange.status is not None or self._may_have_left(error, progress)
+                fail(error, replies.meaning_of_break(error, exchange.left, progress.tunnel_status))
+                raise
+            finally:
+                request.extensions = extensions
 
+    def _send(self, request: httpx.Request, exchange: Exchange, progress: network.Progress) -> bodies.Reply:
+        if (transport := self._provider.transport) is None:
+            with network.borrowed(self._provider, request.url, progress) as transport:
+                progress.handed_over = True
+                return self._read(request, transport.handle_request(request), exchange, progress)
+        timeouts = request.extensions.get("timeout", {})
+        request.extensions["timeout"] = {
+            name: progress.within(timeouts.get(name), httpx.ConnectTimeout)
+            for name in ("connect", "read", "write", "pool")
+        }
+        progress.before_first_byte()
+        progress.handed_over = True
+        return self._read(request, transport.handle_request(request), exchange, progress)
 
-_idle: WeakKeyDictionary[Provider, list[Session]] = WeakKeyDictionary()
-os.register_at_fork(after_in_child=_idle.clear)
+    def _read(
+        self, request: httpx.Request, response: httpx.Response, exchange: Exchange, progress: network.Progress
+    ) -> bodies.Reply:
+        provider, headers = self._provider, response.headers
+        with closing(response):
+            if progress.wrote and not progress.heard:  # httpcore kept it from the end of an earlier reply.
+                raise httpx.RemoteProtocolError("The reply was sent before the request.")
+            exchange.left, exchange.status = True, response.status_code
+            exchange.request_id = next(filter(None, map(headers.get, provider.request_id_headers)), "")
+            # Our own sockets keep the deadline, and do not throw away a reply that has arrived.
+            time_left = None if provider.transport is None else progress.time_left
+            body = bodies.read(response, provider.max_response_bytes, time_left)
+        exchange.answered = True
+        if response.is_success and request.method != "HEAD":
+            unasked_part = response.status_code == 206 and "range" not in request.headers
+            exchange.may_be_partial = unasked_part or (
+                progress.traced and not bodies.shows_its_end(response, body)
+            )
+        reply = bodies.Reply(
+            response.status_code,
+            headers=headers,
+            stream=httpx.ByteStream(body),
+            request=request,
+            extensions={
+                name: value for name, value in response.extensions.items() if name != "network_stream"
+            },
+        )
+        reply.cap = provider.max_response_bytes
+        return reply
 
+    def _may_have_left(self, error: BaseException, progress: network.Progress) -> bool:
+        if not progress.handed_over or (self._provider.transport is None and progress.traced):
+            return progress.wrote
+        # A mock or the host's transport hides the bytes. The latter may also have tried more than once.
+        return progress.writing or not isinstance(error, replies.BEFORE_SENDING)
 
-def borrow(provider: Provider, watcher: Watcher) -> Session:
-    """The session used last, whose connection is the most likely to be open still."""
-    idle = _idle.setdefault(provider, [])
-    try:
-        session = idle.pop()
-    except IndexError:
-        session = Session(provider, idle)
-    session.watcher = watcher
-    return session
+    def _unreadable(self, exchange: Exchange, error: Exception) -> None:
+        exchange.answered = False
+        self._fail(exchange, False, error, Unknown(replies.describe(error)))
+
+    def _fail(self, exchange: Exchange, for_token: bool, error: BaseException, meaning: Outcome) -> None:
+        if for_token and isinstance(meaning, Rejected):
+            meaning = KeyRefused(reason=meaning.reason)
+        elif for_token and isinstance(meaning, Unknown):
+            meaning = Retry(meaning.after, f"Not sent: {meaning.reason}")
+        exchange.fail(error, meaning, None if for_token else replies.declared(self._provider, error))

@@ -4,18 +4,30 @@ import math
 import re
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
 import httpx
 
+from reconcile.definitions import Provider
 from reconcile.errors import ReconcileError
-from reconcile.outcomes import Outcome, Rejected, Retry, Unknown
+from reconcile.outcomes import Absent, KeyRefused, Outcome, Rejected, Retry, Unknown
 
 READS = frozenset({"GET", "HEAD", "OPTIONS"})
 
 # Not 408, 409, 412, 423 or 425: each can mean that an earlier request has the key or the thing.
-REFUSALS = frozenset({400, 401, 402, 403, 404, 405, 406, 410, 411, 413, 414, 415, 422, 428, 431, 451})
+REFUSALS = frozenset({400, 402, 403, 404, 405, 406, 410, 411, 413, 414, 415, 422, 428, 431, 451})
+KEY_REFUSALS = frozenset({401, 407})
+
+# httpx raises these only before any byte of the request itself has left.
+BEFORE_SENDING = (
+    httpx.ConnectError,
+    httpx.ConnectTimeout,
+    httpx.PoolTimeout,
+    httpx.ProxyError,
+    httpx.UnsupportedProtocol,
+)
 
 _NUMBER = re.compile(r"(\d+(?:\.\d+)?)\s*(ms|s|secs?|seconds?)?", re.IGNORECASE)
 _AN_EPOCH = 1e9  # No server asks for a wait of thirty years.
@@ -34,12 +46,34 @@ def meaning_of(status: int, headers: Mapping[str, str]) -> Outcome:
     reason = f"The provider answered {status}."
     if status == 429:
         return Retry(retry_after(headers), reason, throttled=True)
+    if status in KEY_REFUSALS:
+        return KeyRefused(reason=reason)
     if status in REFUSALS:
         return Rejected(reason)
     return Unknown(reason, status=status, after=retry_after(headers) if status == 503 else None)
 
 
-def describe(error: Exception) -> str:
+def meaning_of_break(error: BaseException, left: bool, tunnel_status: int | None) -> Outcome:
+    """For a request that got no whole reply."""
+    if left:
+        return Unknown(describe(error))
+    if tunnel_status in KEY_REFUSALS:
+        return KeyRefused(reason=f"Not sent: The proxy answered {tunnel_status}.")
+    return Retry(reason=f"Not sent: {describe(error)}")
+
+
+def declared(provider: Provider, error: BaseException) -> Outcome | None:
+    """What the provider's `classify` makes of an error. One that fails has declared nothing."""
+    try:
+        meaning = provider.classify(error) if isinstance(error, Exception) else None
+    except Exception:
+        return None
+    if isinstance(meaning, Unknown) and not meaning.reason:
+        return replace(meaning, reason=type(error).__name__)
+    return meaning if isinstance(meaning, Outcome) and not isinstance(meaning, Absent) else None
+
+
+def describe(error: BaseException) -> str:
     if isinstance(error, ReconcileError):
         return str(error)
     return next((text for kind, text in _BREAKS if isinstance(error, kind)), f"{type(error).__name__}.")

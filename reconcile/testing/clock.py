@@ -4,8 +4,10 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from reconcile import registry
 from reconcile.engine import clock, inline, sweep
 from reconcile.models import OperationRecord, Stage
+from reconcile.testing.keys import refuse_live
 
 DAY = 86_400
 
@@ -31,7 +33,7 @@ class Clock:
             sweep.review()
             sweep.run_tasks()
             due = stages.filter(due_at__lte=clock.now()).values_list("operation_id", flat=True)
-            if sum([inline.run_due(each) for each in sorted(set(due))]):
+            if sum([_run_due(operation_id) for operation_id in sorted(set(due))]):
                 pause = first_pause
                 continue
             moments, now = stages.values_list("due_at", "leased_until", "review_at"), self.time()
@@ -42,6 +44,13 @@ class Clock:
             if min(ahead) <= now:  # Held back by a limit or a pause, which does not say for how long.
                 until, pause = min(until, now + pause), min(pause * 2, first_pause * 16)
             self.sleep(min(until, end) - now)
+
+
+def _run_due(operation_id: int) -> int:
+    if any(provider.live for provider in registry.providers.values()):
+        names = Stage.objects.filter(operation_id=operation_id).values_list("provider", flat=True)
+        refuse_live(map(registry.providers.get, names))
+    return inline.run_due(operation_id)
 
 
 @contextmanager

@@ -42,7 +42,7 @@ def post(call):
     ("fault", "options", "state", "effects"),
     [
         *(("fail", {"status": status}, "unknown", 0) for status in (408, 409, 412, 500, 502, 503, 504)),
-        *(("reject", {"status": status}, "failed", 0) for status in (400, 401, 402, 403, 404, 422)),
+        *(("reject", {"status": status}, "failed", 0) for status in (400, 402, 403, 404, 422)),
         ("fail_after_commit", {}, "unknown", 1),
         ("garbage", {}, "unknown", 1),
         ("redirect", {}, "unknown", 0),

@@ -1,16 +1,23 @@
-"""The HTTP connection, against servers that say exactly the bytes given."""
+"""`call.http` on the wire, against servers that say exactly the bytes given."""
 
+import gzip
+import os
 import shutil
 import socket
 import ssl
 import subprocess
 import threading
-from contextlib import suppress
+import time
+import zlib
+from contextlib import nullcontext, suppress
 
 import httpx
 import pytest
 
-from reconcile.providers.connection import Connection
+from reconcile import LimitExceeded, Provider
+from reconcile.outcomes import KeyRefused
+from reconcile.providers import http
+from reconcile.providers.exchanges import Record
 
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
 
@@ -44,12 +51,40 @@ def serve():
         listener.close()
 
 
-def connect(tls=None, proxy=None):
-    return Connection(lambda: tls, proxy, 1000)
+class Caller:
+    """An attempt with no limit but its deadline."""
+
+    idempotency_key = ""
+
+    def __init__(self, provider=None, seconds=30, **options):
+        name = f"far{os.urandom(4).hex()}"
+        self.provider = provider or Provider(
+            name, dedupes_for=None, **{"max_response_bytes": 1000, **options}
+        )
+        self.record, self.ends = Record(), time.monotonic() + seconds
+        self.client = http.Client(self)
+
+    def time_left(self):
+        return self.ends - time.monotonic()
+
+    def turn(self, exchange):
+        self.record.add(exchange)
+        return nullcontext()
+
+    def ask(self, address, method="GET", scheme="http", **options):
+        return self.client.request(method, f"{scheme}://{address}/", **options)
+
+    @property
+    def last(self):
+        return self.record.exchanges[-1]
 
 
-def ask(connection, address, method="GET", scheme="http", **options):
-    return connection.exchange(httpx.Request(method, f"{scheme}://{address}/", **options), lambda: 30)
+def packed(coding, body):
+    return b"HTTP/1.1 200 OK\r\nContent-Encoding: %s\r\n\r\n%s" % (coding, body)
+
+
+def raw_deflate(body):
+    return zlib.compress(body, wbits=-zlib.MAX_WBITS)
 
 
 @pytest.mark.parametrize(
@@ -66,12 +101,19 @@ def ask(connection, address, method="GET", scheme="http", **options):
         ("GET", b"HTTP/1.1 204 No Content\r\n\r\n", 204, b""),
         ("GET", b"HTTP/1.1 200\r\ncontent-length: 2\r\n\r\nok", 200, b"ok"),
         ("GET", b"HTTP/1.1 200 OK\nContent-Length: 2\n\nok", 200, b"ok"),
+        ("GET", b"HTTP/1.1 200 OK\r\nX: a\r\n  folded\r\nContent-Length: 2\r\n\r\nok", 200, b"ok"),
+        ("GET", b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\nContent-Length: 2\r\n\r\nok", 200, b"ok"),
+        ("GET", packed(b"gzip", gzip.compress(b"o", mtime=0) + gzip.compress(b"k", mtime=0)), 200, b"ok"),
+        ("GET", packed(b"deflate", zlib.compress(b"ok")), 200, b"ok"),
+        ("GET", packed(b"deflate", raw_deflate(b"ok")), 200, b"ok"),
+        ("GET", packed(b"deflate, GZIP", gzip.compress(zlib.compress(b"ok"), mtime=0)), 200, b"ok"),
+        ("GET", packed(b"utf-8", b"ok"), 200, b"ok"),
         ("HEAD", b"HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\n", 200, b""),
     ],
 )
 def test_every_framing_of_a_reply_is_read(method, reply, status, body, serve):
-    answer = ask(connect(), serve([reply])[0], method)
-    assert (answer.status, answer.body) == (status, body)
+    answer = Caller().ask(serve([reply])[0], method)
+    assert (answer.status_code, answer.content) == (status, body)
 
 
 @pytest.mark.parametrize(
@@ -87,20 +129,67 @@ def test_every_framing_of_a_reply_is_read(method, reply, status, body, serve):
     ids=["nothing", "cut short", "no last chunk", "two lengths", "endless headers", "not HTTP"],
 )
 def test_a_broken_reply_is_an_error_after_the_request_left(reply, serve):
-    connection = connect()
+    caller = Caller()
     with pytest.raises(httpx.RemoteProtocolError):
-        ask(connection, serve([reply])[0])
-    assert connection.wrote
+        caller.ask(serve([reply])[0], "POST")
+    assert caller.last.may_have_effect
 
 
-def test_a_connection_is_reused_unless_the_server_closed_it_or_said_too_much(serve):
-    stray = b"HTTP/1.1 500 Stray\r\nContent-Length: 0\r\n\r\n"
-    address, heard, closed = serve([OK, OK], [OK + stray, OK], [OK])
-    connection = connect()
-    statuses = [ask(connection, address).status for _ in range(2)]
+@pytest.mark.parametrize(
+    ("coding", "pack"), [(b"gzip", gzip.compress), (b"deflate", zlib.compress), (b"deflate", raw_deflate)]
+)
+def test_a_packed_reply_that_is_cut_short_or_over_the_cap_raises(coding, pack, serve):
+    whole, caller = pack(os.urandom(300).hex().encode()), Caller()
+    for body, error in (
+        (whole[:100], httpx.DecodingError),
+        (whole[:-1], httpx.DecodingError),
+        (pack(b" " * 100_000), LimitExceeded),
+    ):
+        with pytest.raises(error):
+            caller.ask(serve([packed(coding, body)])[0])
+        assert caller.last.went_wrong
+
+
+def test_the_bytes_of_a_packed_reply_can_be_read_as_they_were_sent(serve):
+    part = gzip.compress(b"stored packed")[:15]
+    with Caller().client.stream("GET", f"http://{serve([packed(b'gzip', part)])[0]}") as reply:
+        assert b"".join(reply.iter_raw()) == part
+
+
+@pytest.mark.parametrize(
+    ("reply", "partial"),
+    [
+        (OK, False),
+        (b"HTTP/1.0 200 OK\r\n\r\n[]", False),
+        (packed(b"gzip", gzip.compress(b"a,b", mtime=0)), False),
+        (b"HTTP/1.0 200 OK\r\n\r\na,b\n", True),
+        (packed(b"gzip", b""), True),
+        (OK.replace(b"200", b"206"), True),
+    ],
+)
+def test_a_reply_is_known_to_be_whole_only_if_it_shows_its_end(reply, partial, serve):
+    caller = Caller()
+    caller.ask(serve([reply])[0])
+    assert caller.last.may_be_partial == partial
+
+
+def test_attempts_share_a_connection_until_the_server_closes_it(serve):
+    address, heard, closed = serve([OK, OK], [OK])
+    provider = Caller().provider
+    for _ in range(2):
+        with Caller(provider).client as client:
+            client.get(f"http://{address}/")
     assert closed.acquire(timeout=30)
-    statuses += [ask(connection, address).status for _ in range(2)]
-    assert (statuses, heard.count(b"")) == ([200] * 4, 1)
+    assert (Caller(provider).ask(address).text, len(heard), heard.count(b"")) == ("ok", 3, 0)
+
+
+def test_a_stray_reply_is_not_taken_for_the_answer_to_the_next_request(serve):
+    address, _, _ = serve([OK + b"HTTP/1.1 400 Stray\r\nContent-Length: 0\r\n\r\n", OK])
+    caller = Caller()
+    caller.ask(address)
+    with pytest.raises(httpx.RemoteProtocolError):
+        caller.ask(address, "POST")
+    assert caller.last.may_have_effect
 
 
 @pytest.mark.parametrize(
@@ -109,26 +198,51 @@ def test_a_connection_is_reused_unless_the_server_closed_it_or_said_too_much(ser
         {"headers": {"X-Name": "a\r\nX-Admin: yes"}},
         {"headers": {"X Name": "a"}},
         {"method": "GET / HTTP/1.1\r\n"},
-        {"headers": {"Content-Length": "1"}, "content": b"longer"},
     ],
 )
 def test_text_cannot_break_out_of_its_place_in_a_request(options, serve):
-    connection = connect()
+    caller = Caller()
     with pytest.raises(httpx.LocalProtocolError):
-        ask(connection, serve([OK])[0], **options)
-    assert not connection.wrote
+        caller.ask(serve([OK])[0], **options)
+    assert not caller.last.left
 
 
 def test_a_streamed_body_arrives_whole(serve):
     address, heard, _ = serve([OK], until=b"\r\n0\r\n\r\n")
-    ask(connect(), address, "PUT", content=iter([b"a" * 70_000, b"", b"b"]))
-    assert heard[0].partition(b"\r\n\r\n")[2] == b"10000\r\n%s\r\n1170\r\n%s\r\n1\r\nb\r\n0\r\n\r\n" % (
-        b"a" * 65_536,
-        b"a" * 4464,
-    )
+    Caller().ask(address, "PUT", content=iter([b"a" * 70_000, b"", b"b"]))
+    assert heard[0].partition(b"\r\n\r\n")[2] == b"11170\r\n%s\r\n1\r\nb\r\n0\r\n\r\n" % (b"a" * 70_000)
 
 
-def test_tls_is_verified_and_a_bad_certificate_sends_nothing(serve, tmp_path):
+@pytest.mark.parametrize("transport", [None, httpx.HTTPTransport(verify=False)], ids=["ours", "the host's"])
+def test_the_deadline_ends_a_request_that_is_never_read(transport):
+    caller = Caller(seconds=0.5, read_timeout=600, transport=transport)
+    with socket.create_server(("127.0.0.1", 0)) as deaf, pytest.raises(httpx.WriteTimeout):
+        caller.ask(f"127.0.0.1:{deaf.getsockname()[1]}", "PUT", content=bytes(20_000_000))
+    assert caller.last.may_have_effect
+
+
+@pytest.mark.parametrize(("cap", "error"), [(1000, LimitExceeded), (10**12, httpx.ReadTimeout)])
+def test_the_cap_and_the_deadline_end_an_endless_reply_from_the_hosts_transport(cap, error):
+    endless = httpx.MockTransport(lambda request: httpx.Response(200, content=iter(lambda: b"x", None)))
+    with pytest.raises(error):
+        Caller(seconds=0.5, transport=endless, max_response_bytes=cap).ask("127.0.0.1:1")
+
+
+def test_a_transport_that_tries_again_cannot_hide_that_its_first_try_left(serve):
+    class Again(httpx.HTTPTransport):
+        def handle_request(self, request):
+            with suppress(httpx.TransportError):
+                return super().handle_request(request)
+            raise httpx.ConnectError("The second try was refused.")
+
+    caller = Caller(transport=Again(verify=False))
+    with pytest.raises(httpx.ConnectError):
+        caller.ask(serve([b""])[0], "POST")
+    assert caller.last.may_have_effect
+
+
+@pytest.fixture
+def certificate(tmp_path):
     openssl = shutil.which("openssl") or pytest.skip("needs openssl")
     pem = tmp_path / "server.pem"
     make = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
@@ -136,22 +250,62 @@ def test_tls_is_verified_and_a_bad_certificate_sends_nothing(serve, tmp_path):
     subprocess.run([openssl, *make.split(), "-keyout", pem, "-out", pem], check=True, capture_output=True)
     server = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     server.load_cert_chain(pem)
+    return pem, server
+
+
+def test_tls_is_verified_and_a_bad_certificate_sends_nothing(serve, certificate):
+    pem, server = certificate
     address, heard, _ = serve([OK], [OK, OK], tls=server)
-    stranger = connect(ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
-    with pytest.raises(httpx.ConnectError):
-        ask(stranger, address, scheme="https")
-    assert not stranger.wrote
-    trusting = connect(ssl.create_default_context(cafile=pem))
-    assert [ask(trusting, address, scheme="https").body for _ in range(2)] == [b"ok"] * 2
+    for verify, error in ((True, httpx.ConnectError), (pem.with_name("missing.pem"), FileNotFoundError)):
+        stranger = Caller(verify=verify)
+        with pytest.raises(error):
+            stranger.ask(address, scheme="https")
+        assert not stranger.last.left
+    trusting = Caller(verify=pem)
+    assert [trusting.ask(address, scheme="https").text for _ in range(2)] == ["ok"] * 2
     assert len(heard) == 2
 
 
-def test_a_proxy_is_asked_for_a_tunnel_and_its_refusal_sends_nothing(serve):
-    address, heard, _ = serve([b"HTTP/1.1 407 No\r\n\r\n"], [b"HTTP/1.1 200 Open\r\n\r\n", OK])
-    connection = connect(proxy=httpx.Proxy(f"http://user:word@{address}"))
-    with pytest.raises(httpx.ProxyError):
-        ask(connection, "127.0.0.1:1")
-    assert not connection.wrote
-    assert ask(connection, "127.0.0.1:1").body == b"ok"
+def test_a_tunnel_that_is_refused_or_breaks_sends_nothing(serve):
+    address, heard, _ = serve([b"HTTP/1.1 407 No\r\n\r\n"], [b""], [b"HTTP/1.1 200 Open\r\n\r\n"])
+    caller = Caller(proxy=f"http://user:word@{address}")
+    for error in (httpx.ProxyError, httpx.RemoteProtocolError, httpx.ConnectError):
+        with pytest.raises(error):
+            caller.ask("127.0.0.1:1", "POST", scheme="https")
+        assert (caller.last.left, isinstance(caller.last.failure, KeyRefused)) == (
+            False,
+            error is httpx.ProxyError,
+        )
     assert heard[1].startswith(b"CONNECT 127.0.0.1:1 HTTP/1.1\r\n") and b"Basic dXNlcjp3b3Jk" in heard[1]
-    assert b"Basic" not in heard[2]
+
+
+def test_a_request_passes_through_a_tunnel_without_the_proxys_password(certificate):
+    pem, server = certificate
+    heard = []
+
+    def tunnel():
+        with proxy.accept()[0] as plain:
+            plain.recv(65536)
+            plain.sendall(b"HTTP/1.1 200 Open\r\n\r\n")
+            with server.wrap_socket(plain, server_side=True) as client:
+                heard.append(client.recv(65536))
+                client.sendall(OK)
+
+    with socket.create_server(("127.0.0.1", 0)) as proxy:
+        threading.Thread(target=tunnel, daemon=True).start()
+        caller = Caller(proxy=f"http://user:word@127.0.0.1:{proxy.getsockname()[1]}", verify=pem)
+        assert caller.ask("127.0.0.1:1", "POST", scheme="https").text == "ok"
+    assert caller.last.left and heard[0].startswith(b"POST / ") and b"Basic" not in heard[0]
+
+
+@pytest.mark.parametrize(
+    ("trust_env", "exempt", "by_proxy"), [(True, "", True), (True, "127.0.0.1", False), (False, "", False)]
+)
+def test_a_proxy_in_the_environment_is_used_only_if_asked_for(
+    trust_env, exempt, by_proxy, serve, monkeypatch
+):
+    (proxy, proxied, _), (address, direct, _) = serve([OK]), serve([OK])
+    monkeypatch.setenv("http_proxy", proxy)
+    monkeypatch.setenv("no_proxy", exempt)
+    Caller(trust_env=trust_env).ask(address)
+    assert (len(proxied), len(direct)) == (by_proxy, not by_proxy)

@@ -2,7 +2,6 @@ import pytest
 
 from operations.providers import Service, mail
 from reconcile import registry
-from reconcile.providers import http
 from tests.operations.shops import Shop
 from tests.support import KINDS
 from tests.upkeep.conftest import command  # noqa: F401
@@ -11,7 +10,6 @@ QUICK = {"lookup_lag": 0, "deadline": 2, "backoff": 0.05, "attempts": 3, "lookup
 
 
 def _forget_what_was_cached(provider):
-    http._idle.pop(provider, None)
     for stage in registry.handlers.values():
         stage.__dict__.pop("policy", None)
 

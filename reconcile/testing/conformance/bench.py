@@ -13,6 +13,7 @@ from reconcile.engine import clock, inline
 from reconcile.models import Stage
 from reconcile.providers.events import Delivery
 from reconcile.testing.clock import Clock
+from reconcile.testing.keys import refuse_live
 from reconcile.testing.proxy import HttpProxy, TcpProxy
 
 Function = Callable[[Any, Call], Any]
@@ -36,6 +37,7 @@ class Adapter:
 class Bench:
     def __init__(self, adapter: Adapter, proxy: Any, url: str) -> None:
         self.adapter, self.proxy, self.provider = adapter, proxy, adapter.provider(url)
+        refuse_live([self.provider])
         self._before = adapter.effects()
 
     def effects(self) -> int:

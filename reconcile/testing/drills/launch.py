@@ -23,6 +23,7 @@ from reconcile.testing.drills.crew import Crew, fork
 from reconcile.testing.drills.results import Finding, NotApplicable, Report, Result
 from reconcile.testing.drills.shifts import SharedClock
 from reconcile.testing.drills.wire import Wire
+from reconcile.testing.keys import refuse_live
 
 _DRILLS: dict[str, Callable[[Bench], Iterator[Finding]]] = {
     "JOB-T1": job_tests.delivered_twice,
@@ -70,8 +71,7 @@ def _refuse_the_real_thing() -> None:
             'The drill makes real calls, so it never runs in production. RECONCILE["ENVIRONMENT"] is '
             '"production" unless you set it: use settings that name another, with test credentials.'
         )
-    if live := [name for name, provider in registry.providers.items() if provider.live]:
-        raise Refused(f"Provider {live[0]!r} has a live key. The drill runs only with test credentials.")
+    refuse_live(registry.providers.values())
 
 
 def _checked(tests: Iterable[str]) -> list[str]:

@@ -19,8 +19,7 @@ from reconcile.calls import Work
 from reconcile.cases.grouping import INTERNAL_PREFIX
 from reconcile.definitions import StageDefinition
 from reconcile.engine import clock
-from reconcile.providers import http, replies
-from reconcile.providers.connection import Connection
+from reconcile.providers import http, network, replies
 
 SHORT_TIMEOUT = 0.5  # In place of the read timeout, for the one request that is never answered.
 
@@ -82,9 +81,7 @@ def install(stages: list[StageDefinition], journal: Path, host: str, port: int, 
         stage.hook = stage.hook and _watched(stage.hook, "Its on_change function")
         if not stage.provider:
             stage.send = _watched(stage.send, "It")
-    http._idle.clear()
-    http.Session.handle_request = _in_any_thread(http.Session.handle_request)  # type: ignore[method-assign]
-    Connection.exchange = _by_way_of_the_proxy(Connection.exchange)  # type: ignore[method-assign]
+    http.Watched.handle_request = _in_any_thread(http.Watched.handle_request)  # type: ignore[method-assign]
     httpx.HTTPTransport.handle_request = _by_way_of_the_proxy(httpx.HTTPTransport.handle_request)  # type: ignore[method-assign]
     if find_spec("requests"):
         _divert_requests()
@@ -154,10 +151,10 @@ def _noted(stage: StageDefinition, function: Callable[..., Any], step: str) -> C
 def _in_any_thread(handle: Callable[..., Any]) -> Callable[..., Any]:
     """A stage may hand `call.http` to a thread of its own, which has none of its context."""
 
-    def handled(session: http.Session, request: httpx.Request) -> Any:
-        token = _run.set(_run.get() or _by_line.get(session.watcher))
+    def handled(transport: http.Watched, request: httpx.Request) -> Any:
+        token = _run.set(_run.get() or _by_line.get(transport.watcher))
         try:
-            return handle(session, request)
+            return handle(transport, request)
         finally:
             _run.reset(token)
 
@@ -170,8 +167,10 @@ def _label(method: str, url: str, timeout: float | None) -> tuple[dict[str, str]
     provider = run and run.definition.provider
     if method not in replies.READS:
         _note_if_in_transaction(f"{method} {parts.path}")
-    if not run or not provider or provider.proxy or parts.scheme not in ("http", "https"):
+    if not run or not provider or parts.scheme not in ("http", "https"):
         return None
+    if provider.transport or network.proxy_for(provider, httpx.URL(url)):
+        return None  # Only the host's own route may reach the provider.
     fault, host = run.fault_for(method), parts.netloc.rpartition("@")[2]
     run.faults += filter(None, [fault])
     label = {
@@ -190,13 +189,13 @@ def _label(method: str, url: str, timeout: float | None) -> tuple[dict[str, str]
 
 
 def _by_way_of_the_proxy(send: Callable[..., Any]) -> Callable[..., Any]:
-    def diverted(transport: Any, request: httpx.Request, *more: Any) -> Any:
+    def diverted(transport: Any, request: httpx.Request) -> Any:
         timeouts, run = request.extensions.get("timeout", {}), _run.get()
         timeout = timeouts.get("read")
-        if run and timeout is None and isinstance(transport, Connection):
+        if run and timeout is None and isinstance(transport, network.Transport):
             timeout = run.definition.policy.deadline  # Our own client stops there in any case.
         if not (labelled := _label(request.method, str(request.url), timeout)):
-            return send(transport, request, *more)
+            return send(transport, request)
         headers = httpx.Headers(labelled[0])
         headers.update(request.headers)
         copy = httpx.Request(
@@ -206,7 +205,7 @@ def _by_way_of_the_proxy(send: Callable[..., Any]) -> Callable[..., Any]:
             stream=request.stream,
             extensions={**request.extensions, "timeout": {**timeouts, "read": labelled[1]}},
         )
-        return send(transport, copy, *more)
+        return send(transport, copy)
 
     return diverted
 

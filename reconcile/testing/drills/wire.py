@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from reconcile import registry
-from reconcile.providers import http, replies
+from reconcile.providers import network, replies
 from reconcile.testing.proxy import HttpProxy, ProxiedRequest
 from reconcile.testing.proxy.http_proxy import Answer
 
@@ -143,7 +143,11 @@ class Wire(HttpProxy):
 
     def _forward(self, request: ProxiedRequest) -> Answer | None:
         seen = self._of[id(request)]
-        tls = http._tls(registry.providers[seen.provider].verify) if seen.origin.startswith("https") else None
+        tls = (
+            network.tls_context(registry.providers[seen.provider].verify)
+            if seen.origin.startswith("https")
+            else None
+        )
         answer = HttpProxy(seen.origin, keep_host=True, tls=tls)._forward(request)
         if answer and seen.is_write and answer[0] < 300:
             with suppress(ValueError, AttributeError):

@@ -1,0 +1,105 @@
+"""What a step's result means. The worker, `run` and the HTTP API all ask `interpret`, which is pure."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from reconcile.definitions import Provider
+from reconcile.engine import writes
+from reconcile.engine.jobs import Job, Result
+from reconcile.engine.results import asked_wait
+from reconcile.outcomes import Absent, KeyRefused, Mismatch, Outcome, Retry, Unknown
+from reconcile.providers.exchanges import Exchange
+from reconcile.states import Step
+
+
+@dataclass
+class Observed:
+    """What was seen of one step, before anything is made of it."""
+
+    said: list[Outcome]  # What its function returned, or what its exception means.
+    said_of_next: list[Outcome] = field(default_factory=list)  # From a lookup, under `next_reference`.
+    raised: BaseException | None = None
+    exchanges: Sequence[Exchange] = ()
+    ran: bool = True  # Its function began.
+    took_ms: int | None = None
+    held_back: bool = False  # Our own limits stopped it.
+    unwanted: bool = False
+    late: bool = False  # It was reported too late to say how the provider is now.
+    repeated: bool = False  # The step was reported before, so its requests have been counted.
+
+
+def interpret(job: Job, seen: Observed) -> Result:
+    result = Result(job, unwanted=seen.unwanted, free=seen.held_back or seen.unwanted)
+    said, exchanges = seen.said[0], seen.exchanges
+    key_refused = isinstance(said, KeyRefused)
+    if job.step == Step.SEND:
+        result.outcomes = [(job.call.reference, writes.judge_send(said, seen.raised, exchanges))]
+        result.several_writes = writes.has_several_writes(exchanges)
+    else:
+        result.outcomes = _findings(job, seen)
+    if request_id := next((each.request_id for each in reversed(exchanges) if each.status), ""):
+        result.outcomes = [
+            (reference, replace(outcome, request_id=outcome.request_id or request_id))
+            for reference, outcome in result.outcomes
+        ]
+    provider, outcome = job.definition.provider, result.outcomes[0][1]
+    if not seen.ran or provider is None:
+        return result
+
+    if any(isinstance(found, Retry | Unknown) for _, found in result.outcomes):
+        key_refused = key_refused or writes.key_was_refused(exchanges)
+    waits_for_key = key_refused and (job.step == Step.LOOKUP or isinstance(outcome, KeyRefused))
+    throttled = job.step == Step.SEND and isinstance(outcome, Retry) and outcome.throttled
+    result.free = result.free or waits_for_key or (throttled and provider.throttling_is_free)
+    if not seen.repeated and not waits_for_key:  # Or waiting for the key would use up `max_calls`.
+        result.requests = max(sum(not exchange.stopped for exchange in exchanges), 1)
+    if not seen.late and not seen.repeated:
+        result.took_ms, result.key_refused = seen.took_ms, key_refused
+        result.healthy = None if key_refused else _health(job, seen)
+        failures = [exchange.failure for exchange in exchanges if exchange.failure]
+        result.hold = max(_hold(provider, each) for each in [said, *failures])
+    return result
+
+
+def _findings(job: Job, seen: Observed) -> list[tuple[str, Outcome]]:
+    reference = job.call.reference
+    if seen.raised is not None:
+        meaning = seen.said[0]
+        reason = getattr(meaning, "reason", "") or type(seen.raised).__name__
+        return [(reference, Unknown(f"The lookup failed: {reason}", request_id=meaning.request_id))]
+    found = [(reference, writes.judge_finding(said, seen.exchanges)) for said in seen.said]
+    if job.next_reference:
+        unasked = Unknown("The service did not say what is under next_reference.")
+        there = [writes.judge_finding(said, seen.exchanges) for said in seen.said_of_next] or [unasked]
+        # A wrong result that is there to be replaced must not spoil the key of its replacement.
+        skipped = Absent | Mismatch if job.definition.replaceable else Absent
+        found += [(job.next_reference, outcome) for outcome in there if not isinstance(outcome, skipped)]
+    return found
+
+
+def _health(job: Job, seen: Observed) -> bool | None:
+    """By the replies where we saw them, and otherwise by the outcome."""
+    if visible := [each for each in seen.exchanges if not (each.by_sdk or each.stopped or each.outlived)]:
+        last_write = [exchange for exchange in visible if exchange.is_write][-1:]
+        if any(not each.answered or (each.status or 0) >= 500 for each in [*last_write, visible[-1]]):
+            return False
+        return None if visible[-1].status == 429 else True
+    said = seen.said[0]
+    if seen.exchanges and (seen.exchanges[-1].stopped or seen.exchanges[-1].outlived):
+        return None
+    if isinstance(said, Retry):
+        return None if said.throttled or said.after is not None else False
+    if isinstance(said, Unknown):
+        # A lookup that ran and could not tell is no sign of an outage.
+        return False if job.step == Step.SEND or seen.raised is not None else None
+    return True
+
+
+def _hold(provider: Provider, outcome: Outcome) -> float:
+    """How long every call to the provider is to wait."""
+    asked = asked_wait(outcome)
+    if isinstance(outcome, Retry) and outcome.throttled:
+        asked = min(provider.backoff, 1) if asked is None else asked
+    elif not isinstance(outcome, Unknown):
+        return 0
+    return min(asked or 0, provider.max_retry_after)

@@ -1,0 +1,114 @@
+"""Judging what a stage said, by returning or by raising, against the record of its requests."""
+
+from collections.abc import Sequence
+from dataclasses import fields, replace
+from typing import Any
+
+from reconcile.outcomes import (
+    Absent,
+    Accepted,
+    Done,
+    KeyRefused,
+    Outcome,
+    Rejected,
+    Retry,
+    Unknown,
+    Unsendable,
+)
+from reconcile.providers.exchanges import Exchange
+
+_NOT_FOUND = (404, 410)
+
+
+def judge_send(said: Outcome, raised: BaseException | None, exchanges: Sequence[Exchange]) -> Outcome:
+    """The outcome as it was said, or `Unknown` where the record does not bear it out."""
+    effects = [exchange for exchange in exchanges if exchange.may_have_effect]
+    outcome = said
+    if isinstance(said, Retry | Rejected):
+        if effects and not (len(effects) == 1 and _speaks_for(effects[0], said, raised, exchanges)):
+            outcome = _doubted(said, _why_not_refused(said, raised, effects))
+        elif not effects and key_was_refused(exchanges) and not isinstance(said, KeyRefused):
+            outcome = KeyRefused(reason=said.reason or f"The provider answered {exchanges[-1].status}.")
+    elif isinstance(said, Done | Accepted) and not _is_confirmed(exchanges):
+        outcome = _doubted(said, f"The stage reported {said.kind}, but no reply to its write said so.")
+    errors = [write.status for write in effects if write.status and write.status >= 500]
+    if errors and isinstance(outcome, Unknown) and not (outcome.status and outcome.status >= 500):
+        return replace(outcome, status=errors[-1])
+    return outcome
+
+
+def judge_finding(said: Outcome, exchanges: Sequence[Exchange]) -> Outcome:
+    """A lookup shows that no effect stands only if it read everything that it asked for."""
+    if not isinstance(said, Absent | Rejected):
+        return said
+    if any(
+        exchange.outlived or (exchange.went_wrong and not _found_nothing(exchange)) for exchange in exchanges
+    ):
+        reason = f"The lookup reported {said.kind} after a request that failed."
+    elif isinstance(said, Absent) and any(exchange.may_be_partial for exchange in exchanges):
+        reason = "The lookup reported absent after a reply that may have been cut short."
+    else:
+        return said
+    return Unknown(reason, details={"overruled": said.kind})
+
+
+def has_several_writes(exchanges: Sequence[Exchange]) -> bool:
+    writes = [exchange for exchange in exchanges if exchange.is_write]
+    return any(write.may_have_effect for write in writes[:-1])
+
+
+def key_was_refused(exchanges: Sequence[Exchange]) -> bool:
+    return bool(exchanges) and isinstance(exchanges[-1].failure, KeyRefused)
+
+
+def _speaks_for(
+    write: Exchange, said: Retry | Rejected, raised: BaseException | None, exchanges: Sequence[Exchange]
+) -> bool:
+    """Whether "it had no effect" can be the stage's reading of what this write was told."""
+    if isinstance(said, Unsendable) or (isinstance(said, Retry) and said.provider_ref):
+        return False  # The one is about no request. In the other, the provider has made something.
+    # With threads, a request that began earlier may still be what the stage is speaking of.
+    threaded = any(exchange.in_other_thread for exchange in exchanges)
+    since = exchanges if threaded else exchanges[exchanges.index(write) :]
+    if write.outlived or any(exchange.went_wrong for exchange in since if exchange is not write):
+        return False
+    if write.by_sdk:
+        about_another = raised is not None and any(exchange.error is raised for exchange in exchanges)
+        return not about_another and not write.in_other_thread  # There, it may still be under way.
+    if raised is not None or write.classified or not write.answered or write.status is None:
+        return False
+    return write.status // 100 in (2, 4)  # A redirect often follows an effect.
+
+
+def _is_confirmed(exchanges: Sequence[Exchange]) -> bool:
+    """Whether the stage can have heard of an effect. Even a refusal may say "I have it already"."""
+    writes = [exchange for exchange in exchanges if exchange.is_write]
+    if not writes:
+        return True
+    read_afterwards = exchanges[exchanges.index(writes[-1]) + 1 :]
+    return any(map(_gave_news, writes + list(read_afterwards)))
+
+
+def _gave_news(exchange: Exchange) -> bool:
+    if exchange.outlived or not exchange.left or isinstance(exchange.failure, Retry):
+        return False
+    declared_done = isinstance(exchange.failure, Done | Accepted)
+    return exchange.by_sdk or declared_done or (exchange.status is not None and exchange.status < 500)
+
+
+def _found_nothing(exchange: Exchange) -> bool:
+    return exchange.answered and exchange.status in _NOT_FOUND and not isinstance(exchange.failure, Retry)
+
+
+def _why_not_refused(said: Retry | Rejected, raised: BaseException | None, effects: list[Exchange]) -> str:
+    if raised is not None:
+        return f"An earlier request of this attempt was sent. Then: {said.reason}"
+    if any(write.outlived or not (write.answered or write.by_sdk) for write in effects):
+        return f"The stage reported {said.kind} after a request that got no answer."
+    return f"The stage reported {said.kind} after a write that may have had an effect. {said.reason}".strip()
+
+
+def _doubted(said: Outcome, reason: str) -> Unknown:
+    """Its ids and details are kept, for lookups, webhooks and people."""
+    kept: dict[str, Any] = {field.name: getattr(said, field.name) for field in fields(Outcome)}
+    return Unknown(reason, **kept)

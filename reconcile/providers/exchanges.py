@@ -1,0 +1,98 @@
+"""The record of one attempt's requests, each noted before it leaves, from whichever thread makes it."""
+
+import threading
+from dataclasses import dataclass
+
+from reconcile.errors import ReconcileError
+from reconcile.outcomes import Outcome, Rejected, Retry
+
+
+class AttemptEnded(ReconcileError):
+    def __init__(self) -> None:
+        super().__init__("call.http or call.permit() was used after its attempt had ended.")
+
+
+@dataclass(eq=False, slots=True)
+class Exchange:
+    """One request, and what came of it."""
+
+    is_write: bool
+    by_sdk: bool = False  # All that we saw of it is its permit.
+    in_other_thread: bool = False
+    stopped: bool = False  # We did not let it go, so it says nothing of the provider.
+    left: bool = False  # A byte of it may have reached the provider.
+    status: int | None = None
+    request_id: str = ""
+    answered: bool = False  # Its reply was read to the end.
+    may_be_partial: bool = False  # Nothing in the reply shows that its end was the true end.
+    error: BaseException | None = None
+    failure: Outcome | None = None  # What the error means.
+    classified: bool = False  # It was the provider's `classify` that said so.
+    handled: bool = False  # An auth flow or a redirect went on from it, so the stage never saw it.
+    finished: bool = False
+    outlived: bool = False  # The stage's function ended first.
+
+    def fail(self, error: BaseException, meaning: Outcome, declared: Outcome | None = None) -> None:
+        # Not even the provider can know that a write had no effect, if it left and got no answer.
+        if self.is_write and self.left and not self.answered and isinstance(declared, Retry | Rejected):
+            declared = None
+        self.error, self.failure, self.classified = error, declared or meaning, declared is not None
+
+    def stop(self, error: BaseException, why: str) -> None:
+        self.stopped = True
+        self.fail(error, Retry(reason=f"Not sent: {why}"))
+
+    @property
+    def may_have_effect(self) -> bool:
+        refused = isinstance(self.failure, Retry | Rejected) and not self.outlived
+        return self.is_write and self.left and not refused
+
+    @property
+    def went_wrong(self) -> bool:
+        """As far as the stage could see."""
+        return self.outlived or (self.failure is not None and not self.handled)
+
+
+class Record:
+    """It is made in the thread that runs the stage's function."""
+
+    def __init__(self) -> None:
+        self.exchanges: list[Exchange] = []
+        self._thread = threading.get_ident()
+        self._changed = threading.Condition()
+        self._ended = False
+
+    def add(self, exchange: Exchange) -> None:
+        with self._changed:
+            if self._ended:
+                raise AttemptEnded
+            exchange.in_other_thread = threading.get_ident() != self._thread
+            self.exchanges.append(exchange)
+
+    def add_stopped(self, error: BaseException, why: str) -> Exchange:
+        exchange = Exchange(is_write=False, finished=True)
+        exchange.stop(error, why)
+        self.add(exchange)
+        return exchange
+
+    def let_leave(self, exchange: Exchange) -> None:
+        """The last step before the first byte."""
+        with self._changed:
+            if self._ended:
+                raise AttemptEnded
+            exchange.left = True
+
+    def finish(self, exchange: Exchange) -> None:
+        with self._changed:
+            exchange.finished = True
+            self._changed.notify_all()
+
+    def end(self) -> None:
+        """Nothing more may leave. This waits for writes that are under way, which may yet take effect."""
+        with self._changed:
+            self._ended = True
+            for exchange in self.exchanges:
+                exchange.outlived = not exchange.finished
+            self._changed.wait_for(
+                lambda: all(exchange.finished for exchange in self.exchanges if exchange.is_write)
+            )
