@@ -1,6 +1,7 @@
 """The `RECONCILE` setting."""
 
 import difflib
+import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
@@ -12,7 +13,7 @@ from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.core.signals import setting_changed
 
-from reconcile.quantities import Rate
+from reconcile.quantities import FOR_EVER, Rate, is_too_large
 
 Section = TypeVar("Section")
 
@@ -121,6 +122,10 @@ def _build(shape: Any, given: Mapping[str, Any], where: str, also: Iterable[str]
         kind = known[key].type
         if kind in (float, float | None) and isinstance(value, timedelta):
             value = value.total_seconds()
+        if is_too_large(value) or (isinstance(value, float) and math.isnan(value)):
+            raise ImproperlyConfigured(f'{where}["{key}"] is too large, or is not a number.')
+        if kind in (float, float | None) and isinstance(value, int | float):
+            value = min(value, FOR_EVER)
         allowed: Any = (int, float) if kind is float else kind
         if kind in (int, float, str, bool) and not isinstance(value, allowed):
             raise ImproperlyConfigured(

@@ -4,24 +4,47 @@ import base64
 import hashlib
 import json
 import math
+from datetime import datetime
 from typing import Any
 
 from reconcile.errors import InvalidInput, LimitExceeded
 
 MAX_TEXT = 200
+_TOO_LONG_FOR_JSON = 10**4300  # Python by default neither writes nor reads a longer number.
+# A time zone can take a time in the first or last year past what a datetime holds.
+_FIRST_YEAR, _LAST_YEAR = 2, 9998
 
 
 def checked_text(value: Any, what: str, *, required: bool = False) -> str:
     """A key, tenant, subject or reference. Numbers and UUIDs are taken as their text."""
     if isinstance(value, bool | float | bytes | list | tuple | dict | set):
         raise InvalidInput(f"The {what} must be text, not {type(value).__name__}.")
-    text = "" if value is None else str(value)
+    try:
+        text = "" if value is None else str(value)
+    except ValueError:  # Python refuses to write a number of thousands of digits.
+        raise InvalidInput(
+            f"The {what} is too long to write as text; the limit is {MAX_TEXT} characters."
+        ) from None
     if required and not text.strip():
         raise InvalidInput(f"The {what} is empty. It must name this piece of work and no other.")
     if len(text) > MAX_TEXT:
         raise InvalidInput(f"The {what} has {len(text):,} characters; the limit is {MAX_TEXT}.")
     _check_storable(text, f"The {what}")
     return text
+
+
+def checked_time(moment: Any, what: str) -> float:
+    """A datetime in seconds, or 0 for None."""
+    if moment is None:
+        return 0
+    if not isinstance(moment, datetime):
+        raise InvalidInput(f"{what} must be a datetime, not {type(moment).__name__}.")
+    if not _FIRST_YEAR <= moment.year <= _LAST_YEAR:
+        raise InvalidInput(
+            f"{what} is in the year {moment.year}, and must be from {_FIRST_YEAR} to {_LAST_YEAR}. "
+            "Leave it out if there is no such time."
+        )
+    return moment.timestamp() or 1e-6  # The first instant of 1970 is a time too.
 
 
 def _check_storable(text: str, what: str) -> None:
@@ -52,6 +75,8 @@ def canonical(value: Any, max_bytes: int, max_depth: int) -> str:
         if isinstance(item, str):
             _check_storable(item, path)
             return item
+        if isinstance(item, int) and abs(item) >= _TOO_LONG_FOR_JSON:
+            raise InvalidInput(f"{path} is a number of more than 4,300 digits. Pass it as text.")
         if item is None or isinstance(item, int):
             return item
         if isinstance(item, float):

@@ -37,20 +37,27 @@ groups:
           summary: Interactive work for {{ $labels.provider }} has waited over a minute. Is it paused or rate-limited?
 
       - alert: ReconcileProviderDown
-        expr: max by (provider) (reconcile_breaker_open) == 1
+        expr: max by (provider) (reconcile_breaker_open) == 1 unless max by (provider) (reconcile_key_refused) == 1
         for: 2m
         labels: {severity: page}
         annotations:
           summary: The breaker of {{ $labels.provider }} is open. Its work waits.
 
+      - alert: ReconcileKeyRefused
+        expr: max by (provider) (reconcile_key_refused) == 1
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: The credentials for {{ $labels.provider }} are refused. Its work waits until they are renewed.
+
       - alert: ReconcileProviderErrors
         expr: |
-          sum by (provider) (max by (provider, step, outcome) (reconcile_recent_calls{outcome=~"unknown|retry|lapsed"}))
-            / (sum by (provider) (max by (provider, step, outcome) (reconcile_recent_calls)) >= 20) > 0.1
+          sum by (provider, step) (max by (provider, step, outcome) (reconcile_recent_calls{outcome=~"unknown|retry|lapsed"}))
+            / (sum by (provider, step) (max by (provider, step, outcome) (reconcile_recent_calls)) >= 20) > 0.1
         for: 10m
         labels: {severity: ticket}
         annotations:
-          summary: Over a tenth of the calls to {{ $labels.provider }} fail or get no clear answer.
+          summary: Over a tenth of the {{ $labels.step }}s to {{ $labels.provider }} fail or get no clear answer.
 
       - alert: ReconcileProviderSlow
         expr: max by (provider) (reconcile_recent_call_seconds{quantile="0.95"}) > 3

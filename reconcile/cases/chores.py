@@ -9,7 +9,7 @@ from django.db.models import Q, QuerySet
 
 from reconcile import logs
 from reconcile.cases import alerts, drafts, escalation, grouping, items, locks, opening, running
-from reconcile.engine import clock
+from reconcile.engine import clock, limits, rewind
 from reconcile.models.cases import Case
 from reconcile.models.proposals import Proposal
 
@@ -60,7 +60,7 @@ def _expired(now: datetime) -> QuerySet[Case]:
 
 @transaction.atomic
 def _withdraw_redos(now: datetime) -> bool:
-    cases = locks.cases(_expired(now)[:CHUNK])
+    cases = locks.free_cases(_expired(now)[:CHUNK])
     _expired(now).filter(id__in=[case.id for case in cases]).update(next_action=opening.NO_REDO)
     drafts.discard([case.stage_id for case in cases if case.stage_id], "expired", now)
     return len(cases) == CHUNK
@@ -80,9 +80,14 @@ def sweep() -> bool:
     chores: list[tuple[QuerySet[Any, Any], Chore]] = [
         (_proposals(now), _move_proposals),
         (_expired(now), _withdraw_redos),
+        (rewind.gates_ahead(now), rewind.gates),
+        (escalation.cases_ahead(now), escalation.rewind),
+        (escalation.incidents_ahead(now), escalation.rewind),
+        (limits.awaiting_a_send(), limits.close_idle),
+        (grouping.ungrouped(), opening.group_the_rest),
         (grouping.new_outages(), transaction.atomic(grouping.raise_outages)),
         (grouping.ended_outages(), transaction.atomic(grouping.end_outages)),
-        (grouping.emptied(), transaction.atomic(grouping.resolve_emptied)),
+        (grouping.emptied(now), transaction.atomic(grouping.resolve_emptied)),
         (escalation.orphans(), escalation.adopt_orphans),
         (escalation.orphaned_incidents(), escalation.adopt_orphans),
         (escalation.late_cases(now), escalation.escalate),

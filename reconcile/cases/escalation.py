@@ -8,8 +8,9 @@ from django.db.models import F, Q, QuerySet
 
 from reconcile.cases import access, locks, options, routing
 from reconcile.cases.access import User
-from reconcile.engine import clock
+from reconcile.engine import clock, rows
 from reconcile.models.cases import Case, Incident
+from reconcile.models.controls import SKEW
 
 CHUNK = 2000
 
@@ -26,7 +27,11 @@ def late_outages(now: datetime) -> QuerySet[Incident]:
 @transaction.atomic
 def escalate(now: datetime) -> bool:
     """A case that nobody has acknowledged also changes hands. True if there may be more."""
-    router, found = routing.Router(), locks.cases(late_cases(now).order_by("deadline")[:CHUNK])
+    # What another transaction holds is left for a later sweep, so that no case escalates without its alert.
+    due = Q(id__in=late_cases(now).values("incident_id")) | Q(id__in=late_outages(now).values("id"))
+    held = locks.free(Incident.objects.filter(due))
+    waiting = late_cases(now).filter(Q(incident=None) | Q(incident__in=held)).order_by("deadline")
+    router, found = routing.Router(), locks.free_cases(waiting[:CHUNK])
     late = [case for case in found if not case.escalated_at and (case.snoozed_until or now) <= now]
     moves: dict[tuple[User, str], list[Case]] = {}
     for case in (each for each in late if not each.acknowledged_at):
@@ -47,10 +52,35 @@ def escalate(now: datetime) -> bool:
     ids = {case.incident_id for case in late if case.incident_id} | set(
         late_outages(now).values_list("id", flat=True)
     )
-    incidents = Incident.objects.filter(quiet, id__in=ids, resolved_at=None)
-    locks.incidents(incidents)
+    incidents = Incident.objects.filter(quiet, id__in=ids.intersection(held), resolved_at=None)
     incidents.update(escalated_at=now, level=F("level") + 1, alert_due=True)
     return len(found) == CHUNK
+
+
+def cases_ahead(now: datetime) -> QuerySet[Case]:
+    return Case.objects.open().filter(opened_at__gt=now + SKEW)
+
+
+def incidents_ahead(now: datetime) -> QuerySet[Incident]:
+    ahead = Q(active_at__gt=now + SKEW) | Q(escalated_at__gt=now + SKEW)
+    return Incident.objects.filter(ahead, resolved_at=None)
+
+
+@transaction.atomic
+def rewind(_: datetime) -> bool:
+    """A clock that was ahead must not put off an escalation, or hide new trouble in an old incident."""
+    now, stated = clock.now(), options.cases()
+    cases = locks.free_cases(cases_ahead(now)[:CHUNK])
+    for case in cases:
+        case.opened_at, case.deadline = now, min(case.deadline, now + stated.time_for(case.reason))
+    rows.update(Case, cases, ["opened_at", "deadline"])
+    # An incident keeps its `opened_at`, by which PagerDuty knows it.
+    for incident in incidents_ahead(now).select_for_update(no_key=True, skip_locked=True):
+        incident.active_at = min(incident.active_at, now)
+        incident.escalated_at = incident.escalated_at and min(incident.escalated_at, now)
+        incident.deadline = min(incident.deadline, now + stated.time_for(incident.reason))
+        incident.save(update_fields=["active_at", "escalated_at", "deadline"])
+    return len(cases) == CHUNK
 
 
 def orphans() -> QuerySet[Case]:
@@ -67,7 +97,11 @@ def adopt_orphans(now: datetime | None = None) -> None:
     router, kinds = routing.Router(), orphans().values_list("team", "tenant").distinct()
     possible = [kind for kind in kinds if router.route(*kind)[0]]
     teams, tenants = ({kind[at] for kind in possible} for at in (0, 1))
-    routing.reroute(orphans().filter(team__in=teams, tenant__in=tenants), orphaned_incidents())
+    cases = locks.free_cases(orphans().filter(team__in=teams, tenant__in=tenants))
+    routing.reroute(
+        orphans().filter(id__in=[case.id for case in cases]),
+        Incident.objects.filter(id__in=locks.free(orphaned_incidents())),
+    )
 
 
 @transaction.atomic

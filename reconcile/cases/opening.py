@@ -8,11 +8,11 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from django.db import connection
+from django.db import connection, transaction
 
-from reconcile.cases import grouping, options, routing
+from reconcile.cases import grouping, locks, options, routing
 from reconcile.cases.access import User
-from reconcile.engine import rows
+from reconcile.engine import rows, wake
 from reconcile.engine.hooks import StageChange
 from reconcile.models import Stage
 from reconcile.models.cases import Case
@@ -27,6 +27,7 @@ _FOLLOWED = (
 # The next actions whose sentences offer a redo, and the one that takes their place once it is too late.
 OFFER_A_REDO = ("redo", Concern.MISMATCH, Concern.EXHAUSTED, Concern.REJECTED, Concern.REVERSED)
 NO_REDO = "no_redo"
+CHUNK = 500
 
 _put_off = ContextVar[tuple[Container[int], dict[int, StageChange]] | None]("put_off", default=None)
 
@@ -154,7 +155,10 @@ def insert(cases: list[rows.Row], now: datetime, regrouped: Iterable[Case] = ())
         case.update(
             opened_at=now, deadline=now + stated.time_for(case["reason"]), closed_by="", resolution=""
         )
-    moving = [{**vars(each), "saved": each} for each in regrouped]
+    moving = []
+    for each in regrouped:
+        each.incident_id = None
+        moving.append({**vars(each), "saved": each})
     inherited: dict[User, list[Case]] = {}
     for case, incident in grouping.join([*cases, *moving], now):
         case["incident_id"] = incident.id
@@ -167,7 +171,24 @@ def insert(cases: list[rows.Row], now: datetime, regrouped: Iterable[Case] = ())
             case.update(owner_id=incident.owner_id, routing=Case.Routing.PERSON)
     for owner, some in inherited.items():
         routing.give(some, owner, Case.Routing.PERSON)
+    if not all(case["incident_id"] for case in cases):
+        wake.sweep()
     rows.insert(Case, [{**case, "owner_id": _stored(case["owner_id"])} for case in cases])
+
+
+@transaction.atomic
+def group_the_rest(now: datetime) -> bool:
+    """Put in their incidents the cases that could not join when they opened. True if there may be more."""
+    more = False
+    # Kind by kind, so that many cases whose incident is still held keep no others from theirs.
+    for kind in grouping.ungrouped().values("reason", "provider", "operation_name").distinct():
+        found = locks.free_cases(grouping.ungrouped().filter(**kind).order_by("id")[:CHUNK])
+        cases = [case for case in found if case.incident_id is None]
+        insert([], now, cases)
+        joined = [case for case in cases if case.incident_id]
+        rows.update(Case, joined, ["incident_id"])
+        more = more or len(joined) == CHUNK
+    return more
 
 
 def _stored(user_pk: Any) -> Any:

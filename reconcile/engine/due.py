@@ -120,7 +120,15 @@ class Queue:
         self.backlog = len(found) == count
         return found
 
-    def _lock(self, unit: Unit, pauses: Pauses, count: int, order: str, *more: str) -> list[int]:
+    def lock_other_send(self, unit: Unit, pauses: Pauses, stage_id: int) -> list[int]:
+        """Like `lock_next`, for one send of the tenant and handler whose turn comes after this stage's."""
+        sends, by_turn = " AND s.step = 'send'", " ORDER BY s.tenant, s.handler, s.due_at"
+        later = " AND (s.tenant, s.handler) > (SELECT tenant, handler FROM reconcile_stage WHERE id = %s)"
+        found = self._lock(unit, pauses, 1, sends + later + by_turn, stage_id)
+        found = found or self._lock(unit, pauses, 1, sends + by_turn)
+        return [stage.id for stage in self.admit(unit.stages[each] for each in found)]
+
+    def _lock(self, unit: Unit, pauses: Pauses, count: int, order: str, *more: str | int) -> list[int]:
         # This transaction has not yet written what it did with these.
         others, ids = _without(
             [each for each, change in unit.changes.items() if change.stage.provider == self.provider]

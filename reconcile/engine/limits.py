@@ -4,13 +4,16 @@ import logging
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cache, partial
+from operator import attrgetter
 
 from django.db import transaction
+from django.db.models import QuerySet
 
 from reconcile import conf, logs, registry
 from reconcile.definitions import Provider
-from reconcile.engine import clock, rows, wake
+from reconcile.engine import breaker, clock, rows, transactions, wake
 from reconcile.engine.jobs import Result
 from reconcile.models import Gate, Stage
 from reconcile.quantities import Rate
@@ -25,11 +28,11 @@ LATE = 0.06
 HORIZON = {Lane.BULK.value: 0.04}
 DEFAULT_HORIZON = 0.1
 
-RAMP_DONE = 64
-COOLDOWN_GROWTH = 12  # The longest wait between probes, in cooldowns.
+COOLDOWN_GROWTH = breaker.COOLDOWN_GROWTH
 CROWDED_RETRY = 0.05
 
 _COLUMNS = [field.name for field in Gate._meta.fields if not field.primary_key]
+_values_of = attrgetter(*_COLUMNS)
 
 
 @cache
@@ -82,7 +85,7 @@ class Gates:
         self._horizon = HORIZON.get(lane, DEFAULT_HORIZON) + 2 * turn
         wanted = {name for name in names if name}
         troubled = {
-            each.job.definition.provider_name for each in results if each.healthy is False or each.hold
+            each.job.definition.provider_name for each in results if breaker.is_failure(each) or each.hold
         }
         contested = {
             name for name in wanted if name in troubled or self._is_limited(registry.providers[name])
@@ -96,6 +99,7 @@ class Gates:
         locked = {gate.provider: gate for gate in self._read(contested, rows.locking("g", wait))}
         self.busy = contested - locked.keys()  # Another transaction has them.
         self.rows = {name: self.rows.get(name) or Gate(name) for name in wanted} | locked
+        self._locked = set(locked)
         self._changed: set[str] = set()
 
     @staticmethod
@@ -127,10 +131,9 @@ class Gates:
             gap = bulk_spacing(provider) if self.lane == Lane.BULK else spacing(provider)
             slots = max(math.floor((time + horizon - first) / gap) + 1, 0)
             if slots < allowed.count:
-                allowed.count, allowed.again_in = (
-                    slots,
-                    max(first + slots * gap - horizon * 0.7 - time, 0.002),
-                )
+                wait = max(first + slots * gap - horizon * 0.7 - time, 0.002)
+                # Asked again meanwhile, in case the slots were written by a clock that was ahead.
+                allowed.count, allowed.again_in = slots, min(wait, conf.options().poll_interval)
         return allowed
 
     def _concurrency(self, provider: Provider, gate: Gate) -> int:
@@ -156,10 +159,10 @@ class Gates:
                 gate.next_slot = slot + spacing(provider)
             if self.lane == Lane.BULK:
                 gate.next_bulk_slot = slot + bulk_spacing(provider)
-            self._changed.add(provider.name)
+            self._change(gate, time)
         if gate.opened_at and deadline:
             gate.probe_at, gate.probes = slot + deadline + conf.options().lease_grace, gate.probes + 1
-            self._changed.add(provider.name)
+            self._change(gate, time)
         return slot
 
     def give_back(self, provider: Provider, slot: float) -> None:
@@ -178,44 +181,46 @@ class Gates:
         if provider.name in self.busy:
             return False
         gate = self.rows[provider.name]
-        before = (gate.hold_until, gate.failures, gate.opened_at, gate.probe_at, gate.ramp)
+        before, was_open = _values_of(gate), bool(gate.opened_at)
         if result.hold:
             gate.hold_until = max(gate.hold_until, time + result.hold)
-        if gate.opened_at:
-            if result.job.probe:
-                self._probed(provider, gate, result, time)
-        elif result.healthy:
-            gate.failures, gate.ramp = 0, gate.ramp + 1 if 0 < gate.ramp < RAMP_DONE else 0
-        elif result.healthy is False:
-            gate.failures += 1
-            if provider.trip_after and gate.failures >= provider.trip_after:
-                gate.opened_at, gate.probe_at, gate.probes = (
-                    clock.as_datetime(time),
-                    time + provider.cooldown,
-                    0,
-                )
-                self._announce("breaker_opened", provider)
-        if before != (gate.hold_until, gate.failures, gate.opened_at, gate.probe_at, gate.ramp):
-            self._changed.add(provider.name)
+        if provider.name in self._locked:  # Otherwise all was well with it, and with this call.
+            breaker.observe(provider, gate, result, time)
+        if before != _values_of(gate):
+            self._change(gate, time)
+        if was_open != bool(gate.opened_at):
+            _announce(gate)
         return True
 
-    def _probed(self, provider: Provider, gate: Gate, result: Result, time: float) -> None:
-        if result.healthy:
-            gate.opened_at, gate.failures, gate.ramp = None, 0, 2
-            self._announce("breaker_closed", provider)
-        elif result.healthy is None:
-            gate.probe_at = time
-        else:
-            gate.probe_at = time + provider.cooldown * min(2 ** min(gate.probes, 10), COOLDOWN_GROWTH)
-
-    @staticmethod
-    def _announce(event: str, provider: Provider) -> None:
-        transaction.on_commit(partial(logs.event, event, logging.WARNING, provider=provider.name))
-        wake.sweep()
-        wake.everyone()
+    def _change(self, gate: Gate, time: float) -> None:
+        gate.written_at = max(gate.written_at, time)
+        self._changed.add(gate.provider)
 
     def save(self) -> None:
         rows.update(Gate, [self.rows[name] for name in self._changed], _COLUMNS)
+
+
+def _announce(gate: Gate) -> None:
+    event = "breaker_opened" if gate.opened_at else "breaker_closed"
+    transaction.on_commit(partial(logs.event, event, logging.WARNING, provider=gate.provider))
+    wake.sweep()
+    wake.everyone()
+
+
+def awaiting_a_send() -> QuerySet[Gate]:
+    """Open breakers whose lookups work."""
+    return Gate.objects.filter(opened_at__isnull=False, lookups_work_since__gt=0)
+
+
+@transaction.atomic
+def close_idle(now: datetime) -> None:
+    """The count of failed sends is kept, so one more failure opens the breaker again."""
+    for gate in awaiting_a_send().select_for_update(no_key=True, skip_locked=True):
+        provider = registry.providers.get(gate.provider)
+        if provider and breaker.is_idle(provider, gate, now.timestamp()):
+            breaker.close(gate)
+            gate.save()
+            _announce(gate)
 
 
 def extra_permit(
@@ -226,7 +231,7 @@ def extra_permit(
     Times are local ticks. `unused` is a permit that it let go stale. `late` is how slow the machine has
     been to wake it, so that it can make this one.
     """
-    with transaction.atomic():
+    with transactions.limited(), transaction.atomic():
         gates = Gates([provider.name], lane, (), wait=True, turn=min(late, 1))
         ticks, time = clock.ticks(), clock.time_now()
         if unused is not None:

@@ -46,7 +46,7 @@ class Incident(models.Model):
 
     cause = models.CharField(max_length=200)
     collecting = models.BooleanField(default=True)  # New cases of its cause join it.
-    reason = models.CharField(max_length=40)  # That of its first case, or "outage".
+    reason = models.CharField(max_length=40)  # That of its first case, "outage" or "key_refused".
     provider = models.CharField(max_length=60, blank=True)
     operation_name = models.CharField(max_length=60, blank=True)
     breaker_open = models.BooleanField(default=False)

@@ -1,6 +1,12 @@
 """What all workers share: each provider's limits and breaker, pauses, and who is alive."""
 
+from datetime import datetime, timedelta
+from typing import Self
+
 from django.db import models
+
+# A time that was written further ahead of the present than this came from a clock that was wrong.
+SKEW = timedelta(seconds=10)
 
 
 class Gate(models.Model):
@@ -15,12 +21,23 @@ class Gate(models.Model):
     probe_at = models.FloatField(default=0)
     probes = models.PositiveIntegerField(default=0)
     ramp = models.PositiveIntegerField(default=0)  # Calls allowed at once while recovering. 0 when well.
+    failed_sends = models.PositiveIntegerField(default=0, db_default=0)  # How many of `failures` were sends.
+    lookups_work_since = models.FloatField(default=0, db_default=0)  # While sends keep the breaker open.
+    key_refused_at = models.FloatField(default=0, db_default=0)  # Set while `failures` are such refusals.
+    key_worked_at = models.FloatField(default=0, db_default=0)  # Of the last send to end such refusals.
+    refused_stage = models.BigIntegerField(default=0, db_default=0)  # The id of the last send so refused.
+    written_at = models.FloatField(default=0, db_default=0)  # Never goes back, so it shows a clock that did.
 
     class Meta:
         default_permissions = ()
 
     def __str__(self) -> str:
         return self.provider
+
+    @property
+    def sends_in_a_row(self) -> int:
+        """That failed. A worker of an earlier release resets `failures` alone."""
+        return min(self.failed_sends, self.failures)
 
 
 class Pause(models.Model):
@@ -47,6 +64,16 @@ class Pause(models.Model):
         return f"{self.scope} {self.target}"
 
 
+class WorkerQuerySet(models.QuerySet["Worker"]):
+    """A heartbeat from a clock that was ahead proves nothing. A live worker soon writes another."""
+
+    def alive(self, now: datetime) -> Self:
+        return self.filter(alive_until__gt=now, seen_at__lte=now + SKEW)
+
+    def last_sweep(self, now: datetime) -> datetime | None:
+        return self.filter(swept_at__lte=now + SKEW).aggregate(last=models.Max("swept_at"))["last"]
+
+
 class Worker(models.Model):
     """The heartbeat of one process that drains one lane, or of a sweep run from cron."""
 
@@ -57,6 +84,8 @@ class Worker(models.Model):
     seen_at = models.DateTimeField()
     alive_until = models.DateTimeField()
     swept_at = models.DateTimeField(null=True, blank=True)
+
+    objects = WorkerQuerySet.as_manager()
 
     class Meta:
         default_permissions = ()

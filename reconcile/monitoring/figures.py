@@ -12,21 +12,20 @@ from django.db.models import BooleanField, Count, Min, Q
 from django.db.models.expressions import RawSQL
 from django.db.models.functions import Greatest
 from prometheus_client import generate_latest
-from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.core import GaugeMetricFamily, Metric
 
 from reconcile import registry
 from reconcile.engine import clock
 from reconcile.models import Evidence, Gate, Pause, Stage, Worker
 from reconcile.models.cases import Alert, Case
 from reconcile.models.webhooks import WebhookEvent
-from reconcile.monitoring.health import last_sweep
 from reconcile.states import WORKER_LANES, Source, State
 
 WINDOW = timedelta(minutes=5)
 MOST_EVIDENCE = 20_000
 QUANTILES = (0.5, 0.95, 0.99)
 
-Gauges = Iterator[GaugeMetricFamily]
+Metrics = Iterator[Metric]
 
 # SQLite uses a partial index only for a query that repeats its condition, and with no parameters.
 _UNSETTLED = RawSQL("state IN ('accepted', 'unknown', 'missing', 'failed')", (), BooleanField())
@@ -38,7 +37,7 @@ def exposition() -> bytes:
 
 
 class _Collector:
-    def collect(self) -> Gauges:
+    def collect(self) -> Metrics:
         now = clock.now()
         for part in (_doubts, _queues, _cases, _calls, _controls):
             yield from part(now)
@@ -60,7 +59,7 @@ def _counts_and_ages(rows: Any, known: list[Any], now: datetime) -> tuple[dict[A
     return counts, ages
 
 
-def _doubts(now: datetime) -> Gauges:
+def _doubts(now: datetime) -> Metrics:
     states = [State.ACCEPTED.value, State.UNKNOWN.value, State.MISSING.value]
     rows = Stage.objects.filter(_UNSETTLED, state__in=states).values_list("state", "provider")
     known = [(state, provider) for state in states for provider in registry.providers]
@@ -69,7 +68,7 @@ def _doubts(now: datetime) -> Gauges:
     yield _gauge("oldest_stage_seconds", "The longest that one has been so.", "state provider", ages)
 
 
-def _queues(now: datetime) -> Gauges:
+def _queues(now: datetime) -> Metrics:
     # A later stage is given its operation's start as its place in the queue, before it is really due.
     rows = Stage.objects.filter(due_at__lte=now).values_list("lane", "provider")
     waiting = rows.annotate(count=Count("id"), since=Min(Greatest("due_at", "changed_at")))
@@ -79,7 +78,7 @@ def _queues(now: datetime) -> Gauges:
     yield _gauge("queue_delay_seconds", "The longest that one has waited.", "lane provider", ages)
 
 
-def _cases(now: datetime) -> Gauges:
+def _cases(now: datetime) -> Metrics:
     kinds = {
         "open": ("Open cases.", Case.objects.open()),
         "overdue": ("Open cases that are past their deadline and not snoozed.", Case.objects.overdue(now)),
@@ -98,7 +97,7 @@ def _cases(now: datetime) -> Gauges:
     yield _gauge("webhooks_unmatched", "Verified events that match no stage.", "provider", dict(unmatched))
 
 
-def _calls(now: datetime) -> Gauges:
+def _calls(now: datetime) -> Metrics:
     recent = Evidence.objects.filter(at__gte=now - WINDOW).order_by("-at")
     calls: Counter[tuple[str, ...]] = Counter()
     times = defaultdict(list)
@@ -110,27 +109,33 @@ def _calls(now: datetime) -> Gauges:
             calls[provider, step, kind] += 1
             if took_ms is not None:
                 times[provider, step].append(took_ms / 1000)
-    latency: dict[tuple[str, ...], float] = {}
-    for labels, seconds in times.items():
+    # Prometheus reserves `quantile` for summaries. This one has no sum or count, which may never fall.
+    latency = Metric("reconcile_recent_call_seconds", "How long those calls took.", "summary")
+    for (provider, step), seconds in times.items():
         seconds.sort()
-        latency |= {(*labels, str(share)): seconds[int(share * len(seconds))] for share in QUANTILES}
+        for share in QUANTILES:
+            labels = {"provider": provider, "step": step, "quantile": str(share)}
+            latency.add_sample(latency.name, labels, seconds[int(share * len(seconds))])
     yield _gauge(
         "recent_calls", "Outcomes of calls in the last five minutes.", "provider step outcome", calls
     )
-    yield _gauge("recent_call_seconds", "How long those calls took.", "provider step quantile", latency)
+    yield latency
 
 
-def _controls(now: datetime) -> Gauges:
-    opened = dict.fromkeys(Gate.objects.filter(~Q(opened_at=None)).values_list("provider", flat=True), 1)
-    breakers = dict.fromkeys(registry.providers, 0) | opened
+def _controls(now: datetime) -> Metrics:
+    well = dict.fromkeys(registry.providers, 0)
+    opened = list(Gate.objects.filter(~Q(opened_at=None)))
+    breakers = well | {gate.provider: 1 for gate in opened}
     yield _gauge("breaker_open", "1 while the provider is only probed.", "provider", breakers)
+    refused = well | {gate.provider: 1 for gate in opened if gate.key_refused_at}
+    yield _gauge("key_refused", "1 while that is because it refuses our credentials.", "provider", refused)
     scopes = {scope.value: 0 for scope in Pause.Scope if scope != Pause.Scope.LOOK_FIRST}
     scopes |= dict(Pause.objects.filter(scope__in=scopes).values_list("scope").annotate(Count("id")))
     yield _gauge("pauses", "Pauses in force. That of a restore holds every call.", "scope", scopes)
-    alive = Worker.objects.filter(alive_until__gt=now).values_list("lane").annotate(Count("name"))
+    alive = Worker.objects.alive(now).values_list("lane").annotate(Count("name"))
     yield _gauge(
         "workers", "Live worker processes.", "lane", {lane.value: 0 for lane in WORKER_LANES} | dict(alive)
     )
-    swept = last_sweep()
+    swept = Worker.objects.last_sweep(now)
     age = (now - swept).total_seconds() if swept else float("inf")
     yield _gauge("sweep_age_seconds", "Since the sweep last ran. +Inf if it never has.", "", {(): age})

@@ -1,10 +1,9 @@
 """Each function says what is wrong, in words that anyone may read, or returns ""."""
 
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 from django.db import DatabaseError, connection
 from django.db.migrations.executor import MigrationExecutor
-from django.db.models import Max
 
 from reconcile import conf
 from reconcile.engine import clock, pauses
@@ -37,15 +36,11 @@ def not_working() -> str:
         now = clock.now()
         if pauses.is_paused(Pause.Scope.RESTORE):
             return "A restore is waiting to be confirmed."
-        served = set(Worker.objects.filter(alive_until__gt=now).values_list("lane", flat=True))
-        swept = last_sweep()
+        served = set(Worker.objects.alive(now).values_list("lane", flat=True))
+        swept = Worker.objects.last_sweep(now)
     except DatabaseError:
         return NO_DATABASE
     if unserved := [lane for lane in WORKER_LANES if lane not in served]:
         return f"No worker serves: {', '.join(unserved)}."
     patience = timedelta(seconds=max(SWEEP_IS_LATE_AFTER, 3 * conf.options().sweep_interval))
     return "The sweep is not running." if swept is None or now - swept > patience else ""
-
-
-def last_sweep() -> datetime | None:
-    return Worker.objects.aggregate(last=Max("swept_at"))["last"]

@@ -23,6 +23,10 @@ tests:
       - {series: 'reconcile_pauses{scope="restore"}', values: 1x90}
       - {series: 'reconcile_queue_delay_seconds{lane="interactive", provider="mail"}', values: 900x90}
       - {series: 'reconcile_breaker_open{provider="mail"}', values: 1x90}
+      - {series: 'reconcile_breaker_open{provider="bank"}', values: 1x90}
+      - {series: 'reconcile_key_refused{provider="bank"}', values: 1x90}
+      - {series: 'reconcile_key_refused{provider="mail"}', values: 0x90}
+      - {series: 'reconcile_recent_calls{provider="mail", step="lookup", outcome="absent"}', values: 900x90}
       - {series: 'reconcile_stages{state="unknown", provider="mail"}', values: 0+2x90}
       - {series: 'reconcile_recent_calls{provider="mail", step="send", outcome="done"}', values: 50x90}
       - {series: 'reconcile_recent_calls{provider="mail", step="send", outcome="unknown"}', values: 50x90}
@@ -31,8 +35,8 @@ tests:
       - {series: 'reconcile_cases_unowned{team="payments"}', values: 1x90}
       - {series: reconcile_alerts_undelivered, values: 1x90}
     promql_expr_test:
-      - {expr: 'count(ALERTS{alertstate="firing"})', eval_time: 80m, exp_samples: [{labels: "{}", value: 11}]}
-      - {expr: 'count(count by (alertname) (ALERTS))', eval_time: 80m, exp_samples: [{labels: "{}", value: 11}]}
+      - {expr: 'count(ALERTS{alertstate="firing"})', eval_time: 80m, exp_samples: [{labels: "{}", value: 12}]}
+      - {expr: 'count(count by (alertname) (ALERTS))', eval_time: 80m, exp_samples: [{labels: "{}", value: 12}]}
   - name: silence is noticed
     interval: 1m
     promql_expr_test:
