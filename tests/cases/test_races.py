@@ -126,6 +126,7 @@ def test_cases_opened_at_once_share_one_incident_that_no_sweep_resolves_under_th
         )
         == []
     )
+    chores.sweep()
     assert sorted((each.cases.count(), each.resolved_at) for each in Incident.objects.all()) == [
         (1, None),
         (6, None),
@@ -161,11 +162,15 @@ def test_a_hand_over_does_not_deadlock_with_cases_that_join_two_incidents(staff,
 
 
 @pytest.mark.parametrize(("change", "to"), [(roles.set_roles, []), (roles.set_tenants, ["other"])])
-def test_a_change_of_access_keeps_the_lock_order(change, to, lost, staff):
+def test_a_change_of_access_leaves_a_held_case_without_an_owner_to_the_sweep(change, to, lost, staff):
     first, second = lost(2).records
     first.cases.update(owner=None)
     second.cases.update(owner=staff.operator)
-    against_locks_in_order(first, second, partial(change, staff.admin, staff.operator, to))
+    with transaction.atomic():
+        locks.operations([first.id])
+        assert only_refusals(at_once(partial(change, staff.admin, staff.operator, to))) == []
+        assert [first.cases.get().owner, second.cases.get().owner] == [None, staff.on_call]
+    chores.sweep()
     assert [case.owner for case in Case.objects.all()] == [staff.on_call] * 2
 
 
