@@ -2,6 +2,7 @@
 
 from functools import cache
 from typing import Any
+from urllib.parse import quote_plus
 
 import jwt
 import requests
@@ -20,6 +21,7 @@ _ENDPOINTS = {
     "OIDC_OP_USER_ENDPOINT": "userinfo_endpoint",
     "OIDC_OP_JWKS_ENDPOINT": "jwks_uri",
 }
+_SECRET_METHODS = ("client_secret_post", "client_secret_basic")
 
 
 def _json_at(url: str) -> Any:
@@ -29,11 +31,16 @@ def _json_at(url: str) -> Any:
 
 
 @cache
-def _discovered(issuer: str) -> dict[str, str]:
+def _discovered(issuer: str) -> dict[str, Any]:
     found = _json_at(f"{issuer.rstrip('/')}/.well-known/openid-configuration")
     if found["issuer"].rstrip("/") != issuer.rstrip("/"):
         raise ValueError("The discovery document is another issuer's.")
-    return {"issuer": found["issuer"], **{name: found[field] for name, field in _ENDPOINTS.items()}}
+    offered = found.get("token_endpoint_auth_methods_supported") or _SECRET_METHODS
+    return {
+        "issuer": found["issuer"],
+        "methods": [method for method in _SECRET_METHODS if method in offered] or _SECRET_METHODS,
+        **{name: found[field] for name, field in _ENDPOINTS.items()},
+    }
 
 
 class _Discovering:
@@ -55,6 +62,20 @@ class Backend(_Discovering, auth.OIDCAuthenticationBackend):
             return None
         super().__init__()
         return super().authenticate(request, **credentials)
+
+    def get_token(self, payload: dict[str, Any]) -> Any:
+        """Discovery tells how the issuer can take a secret, but not how this client was registered."""
+        for method in _discovered(settings.OIDC_ISSUER)["methods"]:
+            form, login = dict(payload), None
+            if method == "client_secret_basic":  # RFC 6749 has both parts form-encoded first.
+                login = (quote_plus(form.pop("client_id")), quote_plus(form.pop("client_secret")))
+            reply = requests.post(
+                self.OIDC_OP_TOKEN_ENDPOINT, data=form, auth=login, timeout=settings.OIDC_TIMEOUT
+            )
+            if reply.ok or not (reply.status_code == 401 or "invalid_client" in reply.text):
+                break
+        reply.raise_for_status()
+        return reply.json()
 
     def retrieve_matching_jwk(self, token: str) -> jwt.PyJWK:
         """An issuer that has one key need not name it, which the library does not allow for."""
