@@ -27,7 +27,7 @@ services:
     <<: *reconcile
     restart: always
     command: [worker]
-    stop_grace_period: 120s
+    stop_grace_period: 400s  # A worker may take its longest deadline (300 s) and 90 s more.
     depends_on: *migrated
 
 volumes:
