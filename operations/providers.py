@@ -1,11 +1,24 @@
 """The outside services that these operations share. They speak the sandbox's API."""
 
 from typing import Any
+from urllib.parse import urlencode
 
 from django.core.exceptions import ImproperlyConfigured
 
 from operations.conf import option
-from reconcile import Absent, Accepted, Call, Done, Outcome, Provider, ReconcileError, Rejected, Retry
+from reconcile import (
+    Absent,
+    Accepted,
+    Call,
+    Done,
+    Outcome,
+    Provider,
+    ReconcileError,
+    Rejected,
+    Retry,
+    Unknown,
+)
+from reconcile.providers.paging import read_list
 
 
 class NotConfigured(ReconcileError):
@@ -29,8 +42,10 @@ class Service(Provider):
 
     def find(self, call: Call, kind: str) -> Outcome | list[Outcome]:
         self._require_address()
-        found = call.http.get(f"/{kind}", params={"ref": call.reference}).json()[kind]
-        return [outcome_of(each) for each in found] or Absent()
+        listing = read_list(call.http, f"/{kind}?{urlencode({'ref': call.reference})}", kind)
+        if listing.doubt:
+            return Unknown(listing.doubt)
+        return [outcome_of(each) for each in listing.rows] or Absent()
 
     def classify(self, error: Exception) -> Outcome | None:
         return Retry(reason=f"Not sent: {error}") if isinstance(error, NotConfigured) else None

@@ -87,7 +87,7 @@ def _route(value: Any) -> str:
 
 
 _PROVIDER: dict[str, Reader] = {
-    **dict.fromkeys(("dedupes_for", "lookup_lag", "retention"), _or_false(_duration)),
+    **dict.fromkeys(("dedupes_for", "lookup_lag", "retention", "settles_within"), _or_false(_duration)),
     **dict.fromkeys(
         ("connect_timeout", "deadline", "backoff", "max_backoff", "cooldown", "max_retry_after"), _duration
     ),
@@ -96,7 +96,7 @@ _PROVIDER: dict[str, Reader] = {
     "lookup_after": _list_of(_duration),
     "reserve": _of_type("a number", int, float),
     "trip_after": _or_false(_whole),
-    "live": _flag,
+    **dict.fromkeys(("live", "errors_stay_open", "failures_are_final"), _flag),
 }
 _OPERATION: dict[str, Reader] = {
     **dict.fromkeys(("team", "lane", "subject", "runbook"), _text),
@@ -115,7 +115,7 @@ _STAGE: dict[str, Reader] = {
     "after": _list_of(_text),
     "replaceable": _flag,
     "attempts": _whole,
-    "deadline": _duration,
+    **dict.fromkeys(("deadline", "settles_within"), _duration),
 }
 _REQUIRED = {
     "dedupes_for": 'how long the provider honours a repeated key, such as "24h", or false if it does not',

@@ -3,11 +3,10 @@
 import base64
 import hashlib
 import hmac
-import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from decimal import Decimal
-from typing import Any
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any, Literal
 from urllib.parse import quote
 
 import httpx
@@ -15,19 +14,17 @@ import httpx
 from reconcile.calls import Call
 from reconcile.definitions import Provider
 from reconcile.errors import DefinitionError, InvalidInput
-from reconcile.outcomes import Absent, Outcome, Rejected
-from reconcile.providers import reading
+from reconcile.outcomes import Absent, Accepted, Done, Mismatch, Outcome, Rejected, Unknown
+from reconcile.providers import paging, reading
 from reconcile.providers.about import About
-from reconcile.providers.events import BadSignature, Delivery, Event, Webhook
-from reconcile.providers.json_fields import Fields, at, placed
+from reconcile.providers.events import BadSignature, Delivery, Event, Webhook, event_from
+from reconcile.providers.json_fields import Fields, at, parsed, placed
 from reconcile.providers.standard_webhooks import StandardWebhooks
 
 __all__ = ["Fields", "JsonApi"]
 
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
-# How lists commonly say that they go on. A first page must not pass for the whole, and prove absence.
-_SAYS_MORE = ("has_more", "hasMore", "meta.has_more")
-_NAMES_MORE = ("next", "next_page", "next_cursor", "nextCursor", "nextPageToken", "links.next", "paging.next")
+_HAS_IT_ALREADY = re.compile(r"already|duplicate|idempoten|(?<!not_)(?<!not)exists|conflict", re.IGNORECASE)
 
 
 class JsonApi(Provider):
@@ -50,7 +47,7 @@ class JsonApi(Provider):
         item: str = "",
         lookup: str = "",
         items: str | None = None,
-        next_page: str = "",
+        next_page: str | Literal[False] = "",
         cursor: str = "",
         fetch: str = "",
         webhook_secret: str | Iterable[str] = (),
@@ -93,69 +90,72 @@ class JsonApi(Provider):
         if self.fields.reference:
             sent = placed(sent, self.fields.reference, call.reference)
         reply = call.http.request(self._method, _filled(self._send, call), json=sent)
-        return self.fields.read(at(_parsed(reply.content), self._item))
+        return self.fields.read(at(parsed(reply.content), self._item))
 
     def find(self, call: Call) -> Outcome | list[Outcome]:
         if self._fetch and call.provider_ref:
-            return self.fields.read(
-                at(_parsed(call.http.get(_filled(self._fetch, call)).content), self._item)
-            )
+            return self.fields.read(at(parsed(call.http.get(_filled(self._fetch, call)).content), self._item))
         if not self._lookup:
             raise reading.UnreadableReply("This provider has no lookup by our reference.")
-        found = []
-        for each in self._candidates(call):
-            # A server that ignores the filter answers with other people's objects.
-            theirs = self.fields.reference_of(each)
-            if self.fields.reference and not theirs and "{reference}" in self._lookup:
-                raise reading.UnreadableReply(f"The provider's object has no {self.fields.reference!r}.")
-            if not self.fields.reference or theirs == call.reference:
-                found.append(self.fields.read(each))
+        if self._items is None:
+            return self._find_one(call)
+        listing = paging.read_list(
+            call.http, _filled(self._lookup, call), self._items, self._next_page or "", self._cursor
+        )
+        ours = self._ours(call, listing.rows)
+        found = [self.fields.read(each) for each in ours]
+        if any(isinstance(each, Done | Accepted | Mismatch) for each in found):
+            return found
+        # Like absence, "it failed" needs the whole list: another try may stand on a later page.
+        if listing.doubt:
+            raise reading.UnreadableReply(listing.doubt)
+        if len(ours) < len(listing.rows) and not listing.ended and self._next_page is not False:
+            raise reading.UnreadableReply(
+                "The list does not say that it ends. If it is never cut short, set next_page=False."
+            )
         return found or Absent()
 
-    def _candidates(self, call: Call) -> Iterator[Any]:
+    def _ours(self, call: Call, rows: list[Any]) -> list[Any]:
+        """A server that ignores the filter answers with other people's objects."""
+        if not self.fields.reference:
+            return rows
+        references = [self.fields.reference_of(each) for each in rows]
+        readable = all if "{reference}" in self._lookup else any
+        if rows and not readable(references):
+            raise reading.UnreadableReply(f"The provider's object has no {self.fields.reference!r}.")
+        return [each for each, theirs in zip(rows, references, strict=True) if theirs == call.reference]
+
+    def _find_one(self, call: Call) -> Outcome | list[Outcome]:
+        """Only here does a 404 mean absent. For a list, it is a wrong address."""
         try:
             reply = call.http.get(_filled(self._lookup, call))
         except httpx.HTTPStatusError as error:
-            # Only where the path names one object. For a list, a 404 is a wrong address.
-            if self._items is None and error.response.status_code == 404:
-                return
+            if error.response.status_code == 404:
+                return Absent()
             raise
-        if self._items is None:
-            one = at(_parsed(reply.content), self._item)
-            if self.fields.reference and self.fields.reference_of(one) != call.reference:
-                raise reading.UnreadableReply("The provider's answer does not bear our reference.")
-            yield one
-            return
-        while True:
-            page = _parsed(reply.content)
-            yield from reading.listed(at(page, self._items), self._items)
-            if (url := self._following(reply, page)) is None:
-                return
-            reply = call.http.get(url)
+        one = at(parsed(reply.content), self._item)
+        if self.fields.reference and self.fields.reference_of(one) != call.reference:
+            raise reading.UnreadableReply("The provider's answer does not bear our reference.")
+        return [self.fields.read(one)]
 
-    def _following(self, reply: httpx.Response, page: Any) -> httpx.URL | None:
-        here = reply.request.url
-        onward = at(page, self._next_page) if self._next_page else reply.links.get("next", {}).get("url")
-        if onward is None or onward == "" or onward is False:
-            if any(at(page, name) is True for name in _SAYS_MORE) or (
-                not self._next_page and any(at(page, name) for name in _NAMES_MORE)
-            ):
-                raise reading.UnreadableReply("The list has more pages. Set next_page to reach them.")
-            return None
-        if self._cursor:
-            return here.copy_set_param(self._cursor, str(onward))
-        there = here.join(str(onward))
-        if (there.scheme, there.netloc) != (here.scheme, here.netloc):
-            raise reading.UnreadableReply("The next page is on another host, which must not get our key.")
-        return there
-
-    def read_event(self, payload: Any) -> tuple[str, Outcome] | None:
+    def read_event(self, payload: Any) -> tuple[str, Outcome]:
         item = at(payload, self._event_item)
         outcome = self.fields.read(item)
-        return None if outcome.kind == "unknown" else (self.fields.reference_of(item), outcome)
+        if (
+            outcome.provider_ref is None
+            and self.fields.id
+            and isinstance(at(item, self.fields.id), str | int)
+        ):
+            outcome = replace(outcome, provider_ref=str(at(item, self.fields.id)))
+        return self.fields.reference_of(item), outcome
 
     def classify(self, error: Exception) -> Outcome | None:
-        return Rejected(f"Not sent: {error}") if isinstance(error, _BadPath) else None
+        if isinstance(error, _BadPath):
+            return Rejected(f"Not sent: {error}")
+        if isinstance(error, httpx.HTTPStatusError) and error.response.status_code in (400, 402, 403, 422):
+            for code in filter(_HAS_IT_ALREADY.search, reading.codes_in(reading.error_body(error))):
+                return Unknown(f"The provider refused it as something that it has already ({code}).")
+        return None
 
 
 class SignedBody:
@@ -175,22 +175,13 @@ class SignedBody:
             raise BadSignature("The signature is missing or wrong.")
 
     def events(self, delivery: Delivery) -> list[Event]:
-        payload = _parsed(delivery.body)
-        reference, outcome = self._provider.read_event(payload) or ("", None)
-        return [
-            Event(
-                hashlib.sha256(delivery.body).hexdigest(), str(at(payload, "type") or ""), outcome, reference
-            )
-        ]
+        payload = parsed(delivery.body)
+        name, kind = hashlib.sha256(delivery.body).hexdigest(), str(at(payload, "type") or "")
+        return [event_from(name, kind, self._provider.read_event(payload))]
 
 
 class _BadPath(InvalidInput):
     pass
-
-
-def _parsed(content: bytes) -> Any:
-    """Fractions are kept exact, since they may be money."""
-    return json.loads(content, parse_float=Decimal) if content.strip() else None
 
 
 def _filled(path: str, call: Call) -> str:

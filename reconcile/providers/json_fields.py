@@ -1,5 +1,6 @@
 """Which fields of a JSON object mean what."""
 
+import json
 from collections.abc import Collection
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
@@ -11,13 +12,25 @@ from reconcile.outcomes import Accepted, Done, Mismatch, Outcome, Rejected, Unkn
 from reconcile.providers import reading
 
 
+def parsed(content: bytes) -> Any:
+    """Fractions are kept exact, since they may be money."""
+    return json.loads(content, parse_float=Decimal) if content.strip() else None
+
+
 def at(value: Any, path: str) -> Any:
     """What is at a dotted path such as "data.items.0", or None. The empty path is the value itself."""
-    for name in filter(None, path.split(".")):
-        if isinstance(value, list) and name.isdecimal():
-            value = value[int(name)] if int(name) < len(value) else None
+    names = [name for name in path.split(".") if name]
+    while names:
+        used = 1
+        if isinstance(value, list) and names[0].isdecimal():
+            value = value[int(names[0])] if int(names[0]) < len(value) else None
+        elif isinstance(value, dict):
+            # A name may hold dots of its own, as "@odata.nextLink" does.
+            used = next((count for count in range(1, len(names) + 1) if ".".join(names[:count]) in value), 1)
+            value = value.get(".".join(names[:used]))
         else:
-            value = value.get(name) if isinstance(value, dict) else None
+            return None
+        names = names[used:]
     return value
 
 

@@ -15,6 +15,8 @@ _CONFIGURED = "as configured"
 
 
 def _span(seconds: float) -> str:
+    if seconds > 86_400:
+        return f"{seconds / 86_400:g} days"
     return f"{seconds / 3600:g} h" if seconds >= 3600 else f"{seconds:g} s"
 
 
@@ -22,15 +24,18 @@ _COLUMNS: dict[str, Callable[[Any], str]] = {
     "Deduplicates": lambda each: f"for {_span(each.dedupes_for)}" if each.dedupes_for else "no",
     "Lookup": lambda each: each.about.lookup,
     '"Not found" is proof': lambda each: (
-        "never" if each.lookup_lag is None else f"after {_span(each.lookup_lag)}"
+        "never"
+        if each.lookup_lag is None
+        else f"after {_span(each.lookup_lag)}" + ", but not of a 5xx" * each.errors_stay_open
     ),
+    "Overdue after": lambda each: _span(each.settles_within) if each.settles_within else "never open",
     "Webhooks": lambda each: each.about.webhook,
     "Request id": lambda each: ", ".join(f"`{name}`" for name in each.request_id_headers) or "none",
     "Live credentials": lambda each: each.about.live_key,
     "Dashboard link": lambda each: "yes" if each.dashboard_url("id") else "no",
     "Tested against": lambda each: each.about.tested_on,
 }
-_SET_BY_THE_USER = ("Deduplicates", '"Not found" is proof', "Request id", "Dashboard link")
+_SET_BY_THE_USER = ("Deduplicates", '"Not found" is proof', "Overdue after", "Request id", "Dashboard link")
 
 
 def matrix() -> str:

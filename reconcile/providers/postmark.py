@@ -13,21 +13,29 @@ import httpx
 from reconcile.calls import Call
 from reconcile.definitions import Provider
 from reconcile.errors import DefinitionError
-from reconcile.outcomes import Absent, Accepted, Done, Outcome, Rejected, Retry, Unknown
+from reconcile.outcomes import Absent, Accepted, Done, KeyRefused, Outcome, Rejected, Retry, Unknown
 from reconcile.providers import reading
 from reconcile.providers.about import About
-from reconcile.providers.events import BadSignature, Delivery, Event
+from reconcile.providers.events import BadSignature, Delivery, Event, event_from
 
 REFERENCE = "reconcile_ref"  # The key in a message's metadata.
 TEST_TOKEN = "POSTMARK_API_TEST"
 _PAGE = 50
-_MAINTENANCE, _NO_SUCH_MESSAGE = 100, 701
+_BAD_TOKEN, _MAINTENANCE, _NO_SUCH_MESSAGE = 10, 100, 701
 
-# Other kinds (a delay, a full mailbox, an automatic reply, a complaint) do not show that it never arrives.
 FINAL_BOUNCES = frozenset(
     {
         *("HardBounce", "BadEmailAddress", "Blocked", "DMARCPolicy", "ManuallyDeactivated"),
         *("SMTPApiError", "TemplateRenderingFailed", "Unconfirmed"),
+    }
+)
+# Postmark has stopped trying. If the mail was delivered first, a server further on may not have.
+SOFT_BOUNCE = "SoftBounce"
+# A delay, or an answer from someone who got the mail.
+_HARMLESS_BOUNCES = frozenset(
+    {
+        *("Transient", "AutoResponder", "AddressChange", "Subscribe", "Unsubscribe"),
+        *("SpamNotification", "SpamComplaint", "OpenRelayTest"),
     }
 )
 
@@ -39,7 +47,7 @@ class Postmark(Provider):
         live_key="all but the test token",
         tested_on="our own stand-in",
     )
-    request_id_headers = ()
+    request_id_headers = ("x-request-id",)
 
     def __init__(
         self,
@@ -71,6 +79,7 @@ class Postmark(Provider):
             "base_url": "https://api.postmarkapp.com",
             "dedupes_for": None,
             "retention": timedelta(days=45),
+            "settles_within": timedelta(days=2),  # It tries a slow mail server again and again.
             "read_timeout": 15,
             "deadline": 30,
             "lookup_after": (30, 300, 3600, 6 * 3600),
@@ -119,11 +128,13 @@ class Postmark(Provider):
         reply = call.http.get(
             "/messages/outbound", params={**search, f"metadata_{REFERENCE}": call.reference}
         )
-        messages = reading.listed(reply.json().get("Messages"), "Messages")
+        page = reply.json()
+        messages = reading.listed(page.get("Messages"), "Messages")
         ids = [each["MessageID"] for each in messages if _reference_of(each) == call.reference]
-        return [
-            self._story(call, each) for each in dict.fromkeys(filter(None, [call.provider_ref, *ids]))
-        ] or Absent()
+        found = [self._story(call, each) for each in dict.fromkeys(filter(None, [call.provider_ref, *ids]))]
+        if page["TotalCount"] > len(messages) and all(isinstance(each, Rejected) for each in found):
+            raise reading.UnreadableReply("The search found more messages than its first page holds.")
+        return found or Absent()
 
     def _story(self, call: Call, message_id: str) -> Outcome:
         try:
@@ -136,17 +147,25 @@ class Postmark(Provider):
         if message.get("Sandboxed"):
             facts["live"] = False
         events = message.get("MessageEvents") or []
-        for event in events:
-            if event["Type"] == "Bounced":
-                kind = call.http.get(f"/bounces/{int(event['Details']['BounceID'])}").json()["Type"]
-                if kind in FINAL_BOUNCES:
-                    return _bounced(kind, facts)
-        return (Done if any(event["Type"] == "Delivered" for event in events) else self._taken)(**facts)
+        delivered = any(event["Type"] == "Delivered" for event in events)
+        bounces = [
+            call.http.get(f"/bounces/{int(event['Details']['BounceID'])}").json()["Type"]
+            for event in events
+            if event["Type"] == "Bounced"
+        ]
+        for kind in bounces:
+            if kind in FINAL_BOUNCES or (kind == SOFT_BOUNCE and not delivered):
+                return _bounced(kind, facts)
+        if SOFT_BOUNCE in bounces:
+            return Unknown("Postmark reports both a delivery and a soft bounce.", **facts)
+        return (Done if delivered else self._taken)(**facts)
 
     def classify(self, error: Exception) -> Outcome | None:
         number = reading.error_body(error).get("ErrorCode")
         if number and isinstance(error, httpx.HTTPStatusError) and error.response.status_code in (401, 422):
             reason = f"Postmark refused it with error code {reading.code(number)}."
+            if number == _BAD_TOKEN or error.response.status_code == 401:
+                return KeyRefused(reason=reason)
             return Retry(reason=reason) if number == _MAINTENANCE else Rejected(reason)
         return None
 
@@ -164,14 +183,22 @@ class PostmarkWebhook:
 
     def events(self, delivery: Delivery) -> list[Event]:
         event = json.loads(delivery.body)
-        kind, message_id = event.get("RecordType", "Inbound"), event["MessageID"]
+        kind, message_id = event.get("RecordType") or _kind_of(event), event["MessageID"]
         facts: dict[str, Any] = {"provider_ref": message_id}
         if server := event.get("ServerID") or event.get("ServerId"):
             facts["account"] = str(server)
         outcome: Outcome | None = Done(**facts) if kind == "Delivery" else None
         if kind == "Bounce" and event["Type"] in FINAL_BOUNCES:
             outcome = _bounced(event["Type"], facts)
-        return [Event(f"{kind}:{message_id}:{event.get('ID', '')}", kind, outcome, _reference_of(event))]
+        elif kind == "Bounce" and event["Type"] not in _HARMLESS_BOUNCES:
+            outcome = Unknown(f"Postmark reports a bounce ({reading.code(event['Type'])}).", **facts)
+        name = f"{kind}:{message_id}:{event.get('ID', '')}"
+        return [event_from(name, kind, outcome and (_reference_of(event), outcome))]
+
+
+def _kind_of(event: Mapping[str, Any]) -> str:
+    """Inbound mail bears no RecordType, nor do the events of old webhook settings."""
+    return "Delivery" if "DeliveredAt" in event else "Bounce" if "BouncedAt" in event else "Inbound"
 
 
 def _bounced(kind: str, facts: dict[str, Any]) -> Outcome:

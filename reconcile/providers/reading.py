@@ -2,14 +2,14 @@
 
 import hmac
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from typing import Any
 
 import httpx
 
 from reconcile import redaction
-from reconcile.errors import ReconcileError
+from reconcile.errors import DefinitionError, ReconcileError
 
 MOST_LIKELY = 10
 _CODE = re.compile(r"[A-Za-z0-9_.-]{1,60}")
@@ -22,6 +22,15 @@ class UnreadableReply(ReconcileError):
 def code(value: Any) -> str:
     """A provider's code or status, fit for a reason. Free text may hold content, so is left out."""
     return str(value) if isinstance(value, str | int) and _CODE.fullmatch(str(value)) else "unrecognised"
+
+
+def codes_in(value: Any) -> Iterator[str]:
+    """Every text in a JSON value that has the form of a code, not of a sentence."""
+    if isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from codes_in(each)
+    elif isinstance(value, str) and _CODE.fullmatch(value):
+        yield value
 
 
 def error_body(error: Exception) -> dict[str, Any]:
@@ -49,8 +58,15 @@ def likely(provider_ref: str, status: str, at: float, why: str) -> dict[str, str
 def secrets_from(given: str | Iterable[str]) -> list[str]:
     """One secret, or several while one replaces another. An empty one would let anybody sign."""
     secrets = [each for each in ([given] if isinstance(given, str) else given) if each]
+    refuse_key_pairs(secrets)
     redaction.protect(*secrets)
     return secrets
+
+
+def refuse_key_pairs(secrets: Iterable[str]) -> None:
+    """Taken as an HMAC secret, a public key would let everybody who has it sign."""
+    if any(str(secret).strip().startswith(("whpk_", "whsk_")) for secret in secrets):
+        raise DefinitionError('A "whpk_" or "whsk_" key is not a shared secret. Give the "whsec_" one.')
 
 
 def any_equal(expected: Iterable[str], offered: Iterable[str]) -> bool:

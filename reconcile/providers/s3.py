@@ -16,7 +16,7 @@ import httpx
 from reconcile.calls import Call
 from reconcile.definitions import Provider
 from reconcile.errors import DefinitionError, InvalidInput, ReconcileError
-from reconcile.outcomes import Absent, Done, Mismatch, Outcome, Rejected, Retry, Unknown
+from reconcile.outcomes import Absent, Done, KeyRefused, Mismatch, Outcome, Rejected, Retry, Unknown
 from reconcile.providers import replies, s3_client
 from reconcile.providers.about import About
 from reconcile.providers.s3_objects import Stored, key_problem, sha256_of, summed
@@ -24,6 +24,11 @@ from reconcile.providers.s3_objects import Stored, key_problem, sha256_of, summe
 MIB = 1024 * 1024
 REFERENCE, TENANT, SHA256 = "reconcile-ref", "reconcile-tenant", "reconcile-sha256"
 _OTHER_REQUESTS = 8  # Beside the parts: looking first, starting, completing and cleaning up.
+_AS_STORED = {"ResponseContentEncoding": "identity"}  # Or an object stored as gzip would be unpacked.
+_KEY_ERRORS = (
+    *("InvalidAccessKeyId", "SignatureDoesNotMatch", "InvalidSecurity"),
+    *("ExpiredToken", "InvalidToken", "TokenRefreshRequired"),
+)
 
 
 class S3(Provider):
@@ -126,7 +131,7 @@ class S3(Provider):
             if size > self.part_size:
                 self._in_parts(call, key, file, about, condition)
             else:
-                self._ask(call, "put_object", Key=key, **summed(file.read()), **about, **condition)
+                self._ask(call, "put_object", Key=key, **self._summed(file.read()), **about, **condition)
         except httpx.HTTPStatusError as error:
             if error.response.status_code != 412 or (there := self.head(call, key)) is None:
                 raise
@@ -136,12 +141,13 @@ class S3(Provider):
     def _in_parts(
         self, call: Call, key: str, file: IO[bytes], about: dict[str, Any], condition: dict[str, str]
     ) -> None:
-        begun = self._ask(call, "create_multipart_upload", Key=key, ChecksumAlgorithm="SHA256", **about)
+        algorithm = {} if self.base_url else {"ChecksumAlgorithm": "SHA256"}
+        begun = self._ask(call, "create_multipart_upload", Key=key, **algorithm, **about)
         upload = {"Key": key, "UploadId": begun["UploadId"]}
         parts: list[dict[str, Any]] = []
         try:
             while piece := file.read(self.part_size):
-                part = {"PartNumber": len(parts) + 1, **summed(piece)}
+                part = {"PartNumber": len(parts) + 1, **self._summed(piece)}
                 etag = self._ask(call, "upload_part", **upload, **part)["ETag"]
                 del part["Body"], part["ContentMD5"]
                 parts.append({**part, "ETag": etag})
@@ -155,6 +161,10 @@ class S3(Provider):
             with suppress(Exception):  # Parts are billed until aborted. A finished object is not touched.
                 self._ask(call, "abort_multipart_upload", **upload)
             raise
+
+    def _summed(self, body: bytes) -> dict[str, Any]:
+        """Every server checks an MD5. Some ignore a SHA-256, and R2 refuses to be given both."""
+        return summed(body, with_sha256=not self.base_url)
 
     def _judge_earlier(self, call: Call, there: Stored, digest: str) -> Outcome:
         """An earlier attempt's file counts if it is whole, even where this attempt made other bytes."""
@@ -189,6 +199,9 @@ class S3(Provider):
         try:
             found = self._ask(call, "head_object", Key=key, ChecksumMode="ENABLED")
         except httpx.HTTPStatusError as error:
+            if error.response.status_code in (400, 403):
+                # The answer to a HEAD has no body, so only a GET tells a bad key from a missing right.
+                self._ask(call, "get_object", Key=key, Range="bytes=0-0", **_AS_STORED)
             if error.response.status_code != 404:
                 raise
             self._ask(call, "head_bucket")  # A missing bucket gives the same bare 404.
@@ -204,7 +217,9 @@ class S3(Provider):
         """The content, a part at a time. It raises if the object is replaced meanwhile."""
         for start in range(0, stored.size, self.part_size):
             span = f"bytes={start}-{min(start + self.part_size, stored.size) - 1}"
-            part = self._ask(call, "get_object", Key=stored.key, Range=span, IfMatch=stored.etag)
+            part = self._ask(
+                call, "get_object", Key=stored.key, Range=span, IfMatch=stored.etag, **_AS_STORED
+            )
             yield part["Body"].read()
 
     def open(self, key: str) -> IO[bytes]:
@@ -219,13 +234,17 @@ class S3(Provider):
             return getattr(self.client, action)(Bucket=self.bucket, **arguments)
 
     def classify(self, error: Exception) -> Outcome | None:
+        if s3_client.lacks_credentials(error):
+            return KeyRefused(reason="Not sent: the boto3 session could not get its credentials.")
         if not isinstance(error, httpx.HTTPStatusError):
             return None
         status, code = error.response.status_code, s3_client.error_code(error.response)
         reason = f"The storage answered {status} {code}".strip() + "."
         if code == "SlowDown":
             return Unknown(reason, after=replies.retry_after(error.response.headers) or self.backoff)
-        if code in ("RequestTimeout", "BadDigest", "IncompleteBody", "ExpiredToken"):
+        if status == 401 or code in _KEY_ERRORS:
+            return KeyRefused(reason=reason)
+        if code in ("RequestTimeout", "RequestTimeTooSkewed", "BadDigest", "IncompleteBody"):
             return Retry(reason=reason)
         if status == 301:
             return Rejected(f"{reason} The bucket is in another region.")

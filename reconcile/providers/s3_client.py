@@ -74,6 +74,12 @@ def _carry(request: Any, **_: Any) -> Any:
     return AWSResponse(request.url, reply.status_code, dict(reply.headers), _Body(reply.content))
 
 
+def lacks_credentials(error: Exception) -> bool:
+    from botocore.exceptions import CredentialRetrievalError, NoCredentialsError, TokenRetrievalError
+
+    return isinstance(error, NoCredentialsError | CredentialRetrievalError | TokenRetrievalError)
+
+
 def error_code(response: httpx.Response) -> str:
     found = _CODE.search(response.content)
     return found[1].decode() if found else ""

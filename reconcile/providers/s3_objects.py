@@ -25,9 +25,10 @@ def sha256_of(pieces: Iterator[bytes]) -> str:
     return running.hexdigest()
 
 
-def summed(body: bytes) -> dict[str, Any]:
-    """Both sums, because some servers take a SHA-256 without checking it."""
-    sums = {"ChecksumSHA256": hashlib.sha256(body), "ContentMD5": hashlib.md5(body, usedforsecurity=False)}
+def summed(body: bytes, *, with_sha256: bool) -> dict[str, Any]:
+    sums = {"ContentMD5": hashlib.md5(body, usedforsecurity=False)}
+    if with_sha256:
+        sums["ChecksumSHA256"] = hashlib.sha256(body)
     return {"Body": body, **{name: base64.b64encode(each.digest()).decode() for name, each in sums.items()}}
 
 

@@ -14,13 +14,20 @@ from typing import Any
 from reconcile.calls import Call
 from reconcile.definitions import Provider
 from reconcile.errors import DefinitionError
-from reconcile.outcomes import Done, Outcome, Rejected, Retry, Unknown
+from reconcile.outcomes import Done, KeyRefused, Outcome, Rejected, Retry, Unknown
 from reconcile.providers.about import About
 
 PORTS = {"starttls": 587, "tls": 465, "none": 25}
 _PIECE = 65_536
 _ENHANCED_STATUS = re.compile(rb"[245]\.\d{1,3}\.\d{1,3}\b")
-_QUEUE_ID = re.compile(rb"queued as <?([\w.-]{4,100})")
+_QUEUE_ID = re.compile(
+    rb"queued as <?([\w.-]{4,100})"  # Postfix.
+    rb"|\bid=([\w.-]{4,100})"  # Exim.
+    rb"|^Ok ([0-9a-f]{16}-[0-9a-f-]{8,80})"  # Amazon SES, which also puts it in place of our Message-ID.
+    rb"|(\w{8,100}) Message accepted"  # Sendmail.
+)
+_LOGIN_REFUSED = (530, 534, 535, 538)  # RFC 4954.
+_TOO_MANY_RECIPIENTS = 552  # At RCPT, RFC 5321 asks that it be taken for 452.
 
 
 class Smtp(Provider):
@@ -50,7 +57,8 @@ class Smtp(Provider):
             "connect_timeout": 10,
             "read_timeout": 60,
             "deadline": 120,
-            "backoff": 30,  # A 4xx is often greylisting, which wants minutes.
+            "backoff": 30,
+            "attempts": 12,  # About five hours in all. A 4xx is often greylisting, which can want hours.
             "secrets": [password],
         }
         super().__init__(name, **{**defaults, **options})
@@ -111,6 +119,10 @@ class Smtp(Provider):
         return Done(provider_ref=message_id, details=details)
 
 
+class _TryLater(smtplib.SMTPResponseException):
+    """A 5xx that is not for good."""
+
+
 class _Conversation:
     """smtplib's own `sendmail` does not tell whether it had got as far as the dot."""
 
@@ -166,7 +178,14 @@ class _Conversation:
         refused: list[dict[str, Any]] = []
         for place, address in enumerate(to):
             reply = self.server.rcpt(address)
-            if partial and 500 <= reply[0] < 600 and len(refused) + 1 < len(to):
+            if reply[0] == _TOO_MANY_RECIPIENTS:
+                raise _TryLater(*reply)
+            if (
+                partial
+                and reply[0] not in _LOGIN_REFUSED
+                and 500 <= reply[0] < 600
+                and len(refused) + 1 < len(to)
+            ):
                 refused.append({"recipient": place, "status": _status(*reply)})
             else:
                 _expect(reply, 250, 251)
@@ -184,7 +203,7 @@ class _Conversation:
         reply = server.getreply()
         _expect(reply, 250)
         queued = _QUEUE_ID.search(reply[1])
-        return queued[1].decode() if queued else ""
+        return b"".join(queued.groups(b"")).decode() if queued else ""
 
     def close(self) -> None:
         if self._server is not None:
@@ -209,8 +228,13 @@ def _meaning_of(error: Exception, dot_sent: bool) -> Outcome:
     # smtplib reports a reply that it cannot read as a 500 of its own, with text in place of bytes.
     if isinstance(error, smtplib.SMTPResponseException) and isinstance(error.smtp_error, bytes):
         reason = f"The mail server answered {_status(error.smtp_code, error.smtp_error)}."
-        if 400 <= error.smtp_code < 600:
-            return Retry(reason=reason) if error.smtp_code < 500 else Rejected(reason)
+        if 400 <= error.smtp_code < 500 or isinstance(error, _TryLater):
+            return Retry(reason=reason)
+        if 500 <= error.smtp_code < 600:
+            at_login = isinstance(error, smtplib.SMTPAuthenticationError)
+            if at_login or (error.smtp_code in _LOGIN_REFUSED and not dot_sent):
+                return KeyRefused(reason=reason)
+            return Rejected(reason)
     if dot_sent:
         return Unknown("The whole message was sent, and the mail server gave no clear answer.")
     if isinstance(error, smtplib.SMTPNotSupportedError | UnicodeError):

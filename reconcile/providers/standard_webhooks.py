@@ -9,7 +9,8 @@ import standardwebhooks
 from reconcile import redaction
 from reconcile.errors import DefinitionError
 from reconcile.outcomes import Outcome
-from reconcile.providers.events import BadSignature, Delivery, Event
+from reconcile.providers import reading
+from reconcile.providers.events import BadSignature, Delivery, Event, event_from
 
 Reader = Callable[[Any], tuple[str, Outcome] | None]
 
@@ -22,6 +23,7 @@ class StandardWebhooks:
 
     def __init__(self, secrets: str | Iterable[str], read: Reader) -> None:
         listed = [secrets] if isinstance(secrets, str) else list(secrets)
+        reading.refuse_key_pairs(listed)
         try:
             self._verifiers = [standardwebhooks.Webhook(secret) for secret in listed]
         except Exception:
@@ -42,6 +44,5 @@ class StandardWebhooks:
 
     def events(self, delivery: Delivery) -> list[Event]:
         payload = json.loads(delivery.body)
-        reference, outcome = self._read(payload) or ("", None)
         kind = payload.get("type", "") if isinstance(payload, dict) else ""
-        return [Event(delivery.headers["webhook-id"], str(kind), outcome, reference)]
+        return [event_from(delivery.headers["webhook-id"], str(kind), self._read(payload))]

@@ -15,10 +15,10 @@ import httpx
 from reconcile.calls import Call
 from reconcile.definitions import Provider
 from reconcile.errors import DefinitionError
-from reconcile.outcomes import Absent, Accepted, Done, Mismatch, Outcome, Rejected, Retry, Unknown
+from reconcile.outcomes import Absent, Accepted, Done, KeyRefused, Mismatch, Outcome, Rejected, Retry, Unknown
 from reconcile.providers import reading, replies
 from reconcile.providers.about import About
-from reconcile.providers.events import BadSignature, Delivery, Event
+from reconcile.providers.events import BadSignature, Delivery, Event, Trouble
 
 API_VERSION = "2026-12-16.endive"
 REFERENCE = "reconcile_ref"  # The key in an object's metadata.
@@ -28,6 +28,10 @@ CLOCK_SLACK = 600  # How far Stripe's clock may be from the database's.
 # Stripe's units in one ISO 4217 minor unit, where they differ.
 _SCALE = {"ISK": Fraction(100), "UGX": Fraction(100), "MGA": Fraction(1, 100)}
 _OWN = "own"  # The account of the key itself, which events do not name.
+_KEY_ERRORS = ("api_key_expired", "platform_api_key_expired", "secret_key_required")
+_HAS_IT_ALREADY = ("charge_already_refunded", "charge_already_captured", "resource_already_exists")
+_READ = ("refund.", "payment_intent.", "charge.")  # The events that may concern a stage.
+_CHARGE_EVENTS = ("charge.succeeded", "charge.pending", "charge.failed", "charge.expired")
 
 
 class Stripe(Provider):
@@ -63,6 +67,9 @@ class Stripe(Provider):
             "base_url": "https://api.stripe.com",
             "dedupes_for": timedelta(hours=24),
             "lookup_lag": 120,  # Lists do not lag, but a request that we gave up on may still be running.
+            "errors_stay_open": True,  # Stripe may complete a request long after it answered 500.
+            "failures_are_final": True,  # Of a refund or a charge. An intent goes on under another charge.
+            "settles_within": timedelta(days=45),  # A refund that waits for bank details. Debits take less.
             "read_timeout": 30,
             "deadline": 40,
             "lookup_after": (5, 30, 300, 3600, 6 * 3600, 24 * 3600),
@@ -151,7 +158,12 @@ class Stripe(Provider):
             return None
         status, word = error.response.status_code, problem.get("decline_code") or problem.get("code")
         reason = f"Stripe answered {status}{f' ({reading.code(word)})' if word else ''}."
-        if problem.get("type") == "idempotency_error":
+        if status == 401 or (status == 403 and word in _KEY_ERRORS):
+            return KeyRefused(reason=reason)
+        # Under a key, a repeat of our own request gets the first answer, so this refusal is not of a repeat.
+        if word in _HAS_IT_ALREADY and not error.request.headers.get(self.idempotency_header):
+            return Unknown(reason)
+        if problem.get("type") == "idempotency_error" or word == "idempotency_key_in_use":
             return Unknown("Stripe has seen this reference before, in another request.", status=status)
         if status == 400 and word == "rate_limit":
             return Retry(reason=reason, throttled=True)
@@ -192,35 +204,80 @@ class StripeWebhook:
 
     def events(self, delivery: Delivery) -> list[Event]:
         event = json.loads(delivery.body)
-        thing = event.get("data", {}).get("object", {})
+        kind = event["type"].removeprefix("v1.")
         # That an intent was created says nothing of any money, and may arrive after it was declined.
-        if (
-            thing.get("object") not in ("refund", "payment_intent")
-            or event["type"] == "payment_intent.created"
-        ):
+        if not kind.startswith(_READ) or kind == "payment_intent.created":
             return [Event(event["id"], event["type"])]
-        outcome = outcome_of(
-            thing, live=bool(event["livemode"]), account=event.get("account") or self._account
-        )
-        return [Event(event["id"], event["type"], outcome, _reference_of(thing))]
+        if event.get("related_object"):
+            return [_thin_event(event, kind)]
+        thing = event["data"]["object"]
+        facts = {"live": bool(event["livemode"]), "account": event.get("account") or self._account}
+        if thing["object"] == "dispute":
+            return [_dispute_event(event, thing, facts)]
+        if thing["object"] == "charge" and not (kind in _CHARGE_EVENTS and _reference_of(thing)):
+            return [Event(event["id"], event["type"])]
+        outcome = outcome_of({**thing, "status": "canceled"} if kind == "charge.expired" else thing, **facts)
+        return [Event(event["id"], event["type"], outcome, _reference_of(thing), _returned(event, thing))]
+
+
+def _thin_event(event: Mapping[str, Any], kind: str) -> Event:
+    """It names an object and holds nothing of it."""
+    reason = f"Stripe has news of it ({reading.code(kind)})."
+    outcome = Unknown(reason, provider_ref=event["related_object"]["id"], live=bool(event.get("livemode")))
+    troubles = {
+        "charge.disputed": Trouble("disputed"),
+        "refund.requires_action": Trouble("returned", str(event["created"]), only_if_done=True),
+    }
+    return Event(event["id"], event["type"], outcome, trouble=troubles.get(kind))
+
+
+def _dispute_event(event: Mapping[str, Any], dispute: Mapping[str, Any], facts: dict[str, Any]) -> Event:
+    """The charge was made, and stays done. As a failure it would make charging again look safe."""
+    status = dispute["status"]
+    outcome = Unknown(
+        f"Stripe reports a dispute ({reading.code(status)}, {reading.code(dispute.get('reason'))}).",
+        provider_ref=_id_of(dispute["charge"]),
+        details={"dispute": dispute["id"]},
+        **facts,
+    )
+    # An inquiry that becomes a chargeback, and a chargeback that is lost, are news though a case was closed.
+    phase = "inquiry" if status.startswith("warning_") else "lost" if status == "lost" else "open"
+    trouble = None if status in ("won", "warning_closed") else Trouble("disputed", f"{dispute['id']} {phase}")
+    return Event(event["id"], event["type"], outcome, trouble=trouble)
+
+
+def _returned(event: Mapping[str, Any], thing: Mapping[str, Any]) -> Trouble | None:
+    """When the bank sends a refund back, it waits for the customer again, as it may have when it was new."""
+    if (thing["object"], thing["status"]) != ("refund", "requires_action") or event[
+        "type"
+    ] == "refund.created":
+        return None
+    before = (event["data"].get("previous_attributes") or {}).get("status")
+    waits_until = ((thing.get("next_action") or {}).get("display_details") or {}).get("expires_at")
+    return Trouble("returned", f"{thing['id']} {waits_until}", only_if_done=before != "succeeded")
 
 
 def outcome_of(thing: Mapping[str, Any], **facts: Any) -> Outcome:
-    """What a refund or a payment intent says. A payment's effect is its charge, not its intent.
+    """What a refund, a charge or a payment intent says. A payment's effect is its charge, not its intent.
 
     A declined intent can be paid later by another charge, and that must not pass for the declined one.
     """
     status, currency = thing["status"], thing["currency"].upper()
-    if thing["object"] == "refund":
-        noun, facts["provider_ref"], why = "refund", thing["id"], thing.get("failure_reason")
+    if thing["object"] in ("refund", "charge"):
+        noun = "refund" if thing["object"] == "refund" else "payment"
+        facts["provider_ref"], why = thing["id"], thing.get("failure_reason") or thing.get("failure_code")
         failed, done = status in ("failed", "canceled"), status == "succeeded"
+        if thing["object"] == "charge" and thing.get("payment_intent"):
+            facts["details"] = {"payment_intent": _id_of(thing["payment_intent"])}
     else:
         problem = thing.get("last_payment_error") or {}
-        declined = problem.get("charge") if status == "requires_payment_method" else None
-        charge = declined or thing.get("latest_charge")
+        declined = bool(problem) and status == "requires_payment_method"
+        listed = (thing.get("charges") or {}).get("data") or [None]  # Events of API versions before 2022.
+        charge = (problem.get("charge") if declined else None) or thing.get("latest_charge") or listed[0]
         noun, why = "payment", problem.get("decline_code") or problem.get("code")
-        failed, done = bool(declined) or status == "canceled", status in ("succeeded", "requires_capture")
-        facts["provider_ref"] = charge["id"] if isinstance(charge, dict) else charge
+        failed, done = declined or status == "canceled", status in ("succeeded", "requires_capture")
+        # A failure that named nothing would be taken to speak of every later charge too.
+        facts["provider_ref"] = _id_of(charge) or (thing["id"] if failed else None)
         facts["details"] = {"payment_intent": thing["id"]}
     if failed:
         return Rejected(f"Stripe reports that the {noun} failed ({reading.code(why or status)}).", **facts)
@@ -229,6 +286,10 @@ def outcome_of(thing: Mapping[str, Any], **facts: Any) -> Outcome:
         found = {"amount": float(amount), "currency": currency}
         return Mismatch("Stripe reports a fraction of a minor unit.", found=found, **facts)
     return (Done if done else Accepted)(amount=int(amount), currency=currency, **facts)
+
+
+def _id_of(field: Any) -> str | None:
+    return field["id"] if isinstance(field, dict) else field
 
 
 def _reference_of(thing: Mapping[str, Any]) -> str:

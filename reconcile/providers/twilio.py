@@ -4,6 +4,7 @@ import base64
 import hmac
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from datetime import timedelta
 from email.utils import parsedate_to_datetime
 from typing import Any
 from urllib.parse import parse_qsl, quote, urlencode, urlsplit
@@ -13,13 +14,15 @@ import httpx
 from reconcile.calls import Call
 from reconcile.definitions import Provider
 from reconcile.errors import DefinitionError
-from reconcile.outcomes import Accepted, Done, Outcome, Rejected, Unknown
+from reconcile.outcomes import Accepted, Done, KeyRefused, Outcome, Rejected, Unknown
 from reconcile.providers import reading, replies
 from reconcile.providers.about import About
 from reconcile.providers.events import BadSignature, Delivery, Event
 
 REFERENCE = "reconcile_ref"  # The parameter in the status callback's URL.
 CLOCK_SLACK = 600  # How far Twilio's clock may be from the database's.
+RETRIES = "rc=5&rp=all"  # As the URL's fragment. Without it, a callback that gets a 4xx or 5xx is lost.
+_BAD_CREDENTIALS = 20003
 _HASHES = {"HMAC_SHA1": "sha1", "HMAC_SHA256": "sha256"}
 _FAILED = {"failed", "undelivered", "canceled"}
 _DONE = {"delivered": {"delivered", "read"}, "sent": {"delivered", "read", "sent"}}
@@ -62,6 +65,7 @@ class Twilio(Provider):
         defaults: dict[str, Any] = {
             "base_url": "https://api.twilio.com",
             "dedupes_for": None,
+            "settles_within": timedelta(hours=10),  # The longest that a message may queue.
             "read_timeout": 15,
             "deadline": 30,
             "lookup_after": (10, 60, 600, 3600),
@@ -82,7 +86,7 @@ class Twilio(Provider):
         if self.callback_url:
             url = urlsplit(self.callback_url)
             query = "&".join(filter(None, [url.query, urlencode({REFERENCE: call.reference})]))
-            form["StatusCallback"] = url._replace(query=query).geturl()
+            form["StatusCallback"] = url._replace(query=query, fragment=url.fragment or RETRIES).geturl()
         form = {name: value for name, value in {**fields, **form}.items() if value != ""}
         return self._read(call.http.post(f"{self._messages}.json", data=form).json())
 
@@ -114,13 +118,12 @@ class Twilio(Provider):
 
     def classify(self, error: Exception) -> Outcome | None:
         number = reading.error_body(error).get("code")
-        if (
-            number
-            and isinstance(error, httpx.HTTPStatusError)
-            and error.response.status_code in replies.REFUSALS
-        ):
-            return Rejected(f"Twilio refused it with error {reading.code(number)}.")
-        return None
+        if not number or not isinstance(error, httpx.HTTPStatusError):
+            return None
+        status, reason = error.response.status_code, f"Twilio refused it with error {reading.code(number)}."
+        if status == 401 or (status == 403 and number == _BAD_CREDENTIALS):
+            return KeyRefused(reason=reason)
+        return Rejected(reason) if status in replies.REFUSALS else None
 
 
 class TwilioWebhook:
@@ -144,15 +147,16 @@ class TwilioWebhook:
             raise BadSignature("The signature is missing or wrong. Is callback_url the public address?")
 
     def _spellings(self, seen: str) -> Iterator[str]:
-        """Twilio signs the URL that it called, sometimes with its port and sometimes without."""
-        url = urlsplit(self._public_url or seen)._replace(query=urlsplit(seen).query, fragment="")
+        """Twilio signs the URL that it called, with or without its port and its fragment."""
+        url = urlsplit(self._public_url or seen)._replace(query=urlsplit(seen).query)
         host = re.sub(r":\d+$", "", url.netloc.rpartition("@")[2])
         for netloc in (host, f"{host}:{url.port or (443 if url.scheme == 'https' else 80)}"):
-            yield url._replace(netloc=netloc).geturl()
+            for fragment in ("", url.fragment or RETRIES):
+                yield url._replace(netloc=netloc, fragment=fragment).geturl()
 
     def events(self, delivery: Delivery) -> list[Event]:
         form = dict(_form(delivery))
-        sid, status = form["MessageSid"], form.get("MessageStatus", "received")
+        sid, status = form["MessageSid"], form.get("MessageStatus") or form["SmsStatus"]
         if status in ("received", "receiving"):
             return [Event(f"{sid}:{status}", status)]
         facts = {"provider_ref": sid, "account": form["AccountSid"]}

@@ -6,19 +6,24 @@ from datetime import datetime, timedelta
 from django.db import InterfaceError, OperationalError, transaction
 
 from reconcile import logs
-from reconcile.engine import clock, evidence
+from reconcile.cases import findings, opening
+from reconcile.engine import clock, evidence, remedies, rows
 from reconcile.engine.evidence import Report, Taken
-from reconcile.models import Stage
+from reconcile.engine.unit import unit_of_work
+from reconcile.models import Alias, Stage
 from reconcile.models.webhooks import WebhookEvent
-from reconcile.states import Source
+from reconcile.outcomes import Unknown
+from reconcile.states import Source, State
 from reconcile.webhooks.options import options
-from reconcile.webhooks.storing import outcome_of
+from reconcile.webhooks.storing import outcome_of, trouble_of
 
 Status = WebhookEvent.Status
 
 CHUNK = 100
+NEW_AT_ONCE = 20 * CHUNK
 SOON = timedelta(seconds=2)
 
+_NO_STAGE = "No stage has its reference or id."
 _NOTES = {
     Taken.FOREIGN: "It is of another account, mode or tenant.",
     Taken.UNREADABLE: "No running release knows its stage.",
@@ -27,21 +32,30 @@ _NOTES = {
 
 
 def match_events() -> bool:
-    """True while more are due, or soon will be."""
+    """New events, and then one chunk of those to try again. True while more are due, or soon will be."""
     waiting = WebhookEvent.objects.filter(retry_at__isnull=False).order_by("retry_at")
-    upcoming = list(waiting.values_list("id", "retry_at")[:CHUNK])
-    if not upcoming:
+    soonest = waiting.values_list("retry_at", flat=True).first()
+    if soonest is None:
         return False
     now = clock.now()
-    due = [row_id for row_id, at in upcoming if at and at <= now]
+    if soonest <= now:
+        due = waiting.filter(retry_at__lte=now).values_list("id", flat=True)
+        new = list(due.filter(status=Status.PENDING)[:NEW_AT_ONCE])
+        for start in range(0, len(new), CHUNK):
+            _match_chunk(new[start : start + CHUNK], now)
+        if len(new) < NEW_AT_ONCE:
+            _match_chunk(list(due.exclude(status=Status.PENDING)[:CHUNK]), now)
+    return soonest <= now + SOON
+
+
+def _match_chunk(ids: list[int], now: datetime) -> None:
     try:
-        _match(due, now)
+        _match(ids, now)
     except (OperationalError, InterfaceError):
         raise
     except Exception:
-        for row_id in due:  # One bad event must not hold up the others.
+        for row_id in ids:  # One bad event must not hold up the others.
             _match_alone(row_id, now)
-    return any(at and at <= now + SOON for _, at in upcoming)
 
 
 def _match_alone(row_id: int, now: datetime) -> None:
@@ -58,18 +72,90 @@ def _match(ids: list[int], now: datetime) -> None:
     if not ids:
         return
     with transaction.atomic():
-        rows = list(
-            WebhookEvent.objects.select_for_update(skip_locked=True).filter(id__in=ids, retry_at__lte=now)
+        events = list(
+            WebhookEvent.objects.select_for_update(skip_locked=True)
+            .filter(id__in=ids, retry_at__lte=now)
+            .order_by("id")
         )
-        matched = [(row, report) for row in rows if (report := report_of(row, now))]
-        matched.sort(key=lambda pair: pair[0].id)
+        known, matched = _known_names(events), []
+        for row in events:
+            if row.outcome and known.isdisjoint((row.reference, row.provider_ref)):
+                _unmatched(row, _NO_STAGE, now)
+            elif report := report_of(row, now):
+                matched.append((row, report))
+        if matched:
+            _apply(matched, now)
+        rows.update(WebhookEvent, events, ("status", "note", "retry_at", "stage_id"))
+
+
+def _known_names(events: list[WebhookEvent]) -> set[str]:
+    """Three queries for a chunk, since on a shared account most events are of other systems."""
+    names = {name for row in events for name in (row.reference, row.provider_ref) if name}
+    stages = Stage.objects.filter(provider__in={row.provider for row in events})
+    known = set(Alias.objects.filter(value__in=names).values_list("value", flat=True))
+    for column in ("reference", "provider_ref"):
+        named = stages.filter(**{f"{column}__in": names}).exclude(**{column: ""})
+        known.update(named.values_list(column, flat=True))
+    return known
+
+
+def _apply(matched: list[tuple[WebhookEvent, Report]], now: datetime) -> None:
+    stage_ids = [report.stage_id for _, report in matched]
+    operation_ids = set(Stage.objects.filter(id__in=stage_ids).values_list("operation_id", flat=True))
+    taken_in = []
+    with opening.put_off(operation_ids) as changes:
         answers = evidence.take_many(report for _, report in matched)
         for (row, report), taken in zip(matched, answers, strict=True):
             if taken in _NOTES:
                 _unmatched(row, _NOTES[taken], now, again=taken == Taken.UNREADABLE)
             else:
                 row.status, row.note, row.retry_at, row.stage_id = Status.APPLIED, "", None, report.stage_id
-        WebhookEvent.objects.bulk_update(rows, ["status", "note", "retry_at", "stage"])
+                taken_in.append((row, report))
+        found = _follow_up(taken_in, now)
+    if found or changes:
+        findings.open_with(found, changes.values())
+
+
+def _follow_up(taken_in: list[tuple[WebhookEvent, Report]], now: datetime) -> list[findings.Finding]:
+    """News that settles nothing by itself is looked up, or calls for a case."""
+    news = [
+        (row, report) for row, report in taken_in if isinstance(report.outcome, Unknown) or trouble_of(row)
+    ]
+    if not news:
+        return []
+    with unit_of_work() as unit:
+        unit.lock_stages(report.stage_id for _, report in news)
+    found, to_look_up = [], []
+    for row, report in news:
+        stage, trouble = unit.stages[report.stage_id], trouble_of(row)
+        calls_a_person = trouble is not None and (stage.state == State.DONE or not trouble.only_if_done)
+        if calls_a_person:
+            found.append(_finding(row, report))
+        if not isinstance(report.outcome, Unknown):
+            continue
+        obstacle = remedies.lookup_obstacle(stage)
+        if stage.facts.running or stage.facts.looking_until:  # Its answer may be older than this news.
+            _unmatched(row, "It waits for a call to end, so that its stage can be looked up.", now)
+        elif not obstacle:
+            to_look_up.append(stage.id)
+        elif obstacle != "under_way" and not calls_a_person:
+            _unmatched(
+                row, "It does not say what happened, and its stage cannot be looked up.", now, again=False
+            )
+    remedies.look_up_now(to_look_up)
+    return found
+
+
+def _finding(row: WebhookEvent, report: Report) -> findings.Finding:
+    trouble = trouble_of(row)
+    assert trouble is not None
+    return findings.Finding(
+        f"webhook {report.stage_id} {trouble.reason} {trouble.key}",
+        trouble.reason,
+        summary=getattr(report.outcome, "reason", ""),
+        stage_id=report.stage_id,
+        details={"event": row.event_id, "type": row.type, "provider_ref": row.provider_ref},
+    )
 
 
 def report_of(row: WebhookEvent, now: datetime) -> Report | None:
@@ -83,7 +169,7 @@ def report_of(row: WebhookEvent, now: datetime) -> Report | None:
         own_ids = set(own.values_list("id", flat=True))
         found = [each for each in found if each[0] in own_ids]
     if len(found) != 1:
-        _unmatched(row, "It names several stages." if found else "No stage has its reference or id.", now)
+        _unmatched(row, "It names several stages." if found else _NO_STAGE, now)
         return None
     token = hashlib.sha256(f"webhook {row.event_id}".encode()).hexdigest()
     return Report(found[0][0], outcome, Source.WEBHOOK, token=token, reference=found[0][1])
@@ -92,5 +178,5 @@ def report_of(row: WebhookEvent, now: datetime) -> Report | None:
 def _unmatched(row: WebhookEvent, note: str, now: datetime, *, again: bool = True) -> None:
     age = (now - row.received_at).total_seconds()
     row.status, row.note = Status.UNMATCHED, note
-    wait = timedelta(seconds=min(max(age / 2, 0.25), 3600))
+    wait = timedelta(seconds=min(max(age, 0.25), 3600))
     row.retry_at = now + wait if again and age < options().match_for else None

@@ -1,13 +1,13 @@
 """Keeping events durably, once each."""
 
 import hashlib
-from dataclasses import fields
+from dataclasses import asdict, fields
 from typing import Any
 
 from reconcile.engine import clock, wake
 from reconcile.models.webhooks import WebhookEvent
 from reconcile.outcomes import Accepted, Done, Mismatch, Outcome, Rejected, Unknown
-from reconcile.providers.events import Event
+from reconcile.providers.events import Event, Trouble
 from reconcile.redaction import describe_error, scrub, scrub_json
 
 Status = WebhookEvent.Status
@@ -19,15 +19,19 @@ _KINDS: dict[str, type[Outcome]] = {each.kind: each for each in (Done, Accepted,
 def store(provider: str, events: list[Event]) -> None:
     now, rows = clock.now(), []
     for event in events:
-        outcome = event.outcome if event.outcome and event.outcome.kind in _KINDS else None
+        outcome = event.outcome
+        if outcome and outcome.kind not in _KINDS:
+            outcome = Unknown(
+                "A webhook cannot prove that it did not happen.", provider_ref=outcome.provider_ref
+            )
         rows.append(
             WebhookEvent(
                 provider=provider,
                 event_id=_short(event.id),
                 type=_short(event.type),
-                reference=_short(event.reference),
-                provider_ref=_short(outcome and outcome.provider_ref),
-                outcome=_dump(outcome) if outcome else {},
+                reference=_as_on_a_stage(event.reference),
+                provider_ref=_as_on_a_stage(outcome and outcome.provider_ref),
+                outcome=_dump(outcome, event.trouble) if outcome else {},
                 status=Status.PENDING if outcome else Status.IGNORED,
                 received_at=now,
                 retry_at=now if outcome else None,
@@ -55,9 +59,18 @@ def _short(value: object) -> str:
     return text if len(text) <= 200 else text[:135] + hashlib.sha256(text.encode()).hexdigest()
 
 
-def _dump(outcome: Outcome) -> dict[str, Any]:
+def _as_on_a_stage(name: object) -> str:
+    """Stored in any other way, it would find no stage."""
+    return "" if name is None else scrub(str(name))[:200]
+
+
+def _dump(outcome: Outcome, trouble: Trouble | None) -> dict[str, Any]:
     values = {each.name: getattr(outcome, each.name) for each in fields(outcome) if each.name != "after"}
-    return scrub_json({"kind": outcome.kind, **values})
+    return scrub_json({"kind": outcome.kind, **values, **({"trouble": asdict(trouble)} if trouble else {})})
+
+
+def trouble_of(row: WebhookEvent) -> Trouble | None:
+    return Trouble(**row.outcome["trouble"]) if "trouble" in row.outcome else None
 
 
 def outcome_of(row: WebhookEvent) -> Outcome | None:

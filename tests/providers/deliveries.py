@@ -34,7 +34,7 @@ def stripe_refund(reference, id, status="succeeded", amount=500, currency="eur")
     }
 
 
-def from_stripe(thing, secret=SECRET, age=0, **event):
+def from_stripe(thing, secret=SECRET, age=0, before=None, **event):
     event = {
         "id": f"evt_{next(_ids)}",
         "object": "event",
@@ -42,7 +42,11 @@ def from_stripe(thing, secret=SECRET, age=0, **event):
         "livemode": True,
         **event,
     }
-    body = json.dumps({**event, "created": 1_700_000_000, "data": {"object": thing}}, ensure_ascii=False)
+    if event["type"].startswith("v1."):
+        event.update(object="v2.core.event", related_object=thing)
+    else:
+        event["data"] = {"object": thing, "previous_attributes": before}
+    body = json.dumps({**event, "created": 1_700_000_000}, ensure_ascii=False)
     header = stripe.WebhookSignature.generate_signature_header(body, secret, int(time.time() - age))
     return Delivery(HOOKS, {"stripe-signature": header}, body.encode())
 

@@ -5,10 +5,13 @@ from decimal import Decimal
 import pytest
 
 from reconcile import DefinitionError, ReconcileError
+from reconcile.models.cases import Case
+from reconcile.models.webhooks import WebhookEvent
 from reconcile.providers.direct import asking
 from reconcile.providers.events import Delivery
 from reconcile.providers.json_api import Fields, JsonApi
-from tests.providers.deliveries import deliver
+from reconcile.testing.proxy import HttpProxy
+from tests.providers.deliveries import SECRET, deliver, from_standard
 from tests.providers.stand_ins import serving
 from tests.support import stage_of
 
@@ -182,3 +185,53 @@ def test_outside_a_stage_a_provider_can_be_asked_but_not_changed(api, connect):
 def test_a_first_page_that_says_there_are_more_proves_no_absence(more, state, api, look):
     api.pages["1"] = {"rows": [payout("other")], **more}
     assert look(items="rows") == state
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "state"),
+    [
+        ([], {}, "missing"),
+        ([payout("other")], {}, "unknown"),
+        ([payout("other")], {"next_page": False}, "missing"),
+        ([payout("other"), payout()], {}, "done"),
+        ([payout(code="void")], {}, "failed"),
+        ([payout("other"), payout(code="void")], {}, "unknown"),
+        ([{"uid": 1}], {"lookup": "/payouts", "next_page": False}, "unknown"),
+    ],
+)
+def test_a_list_of_other_peoples_objects_must_say_that_it_ends(rows, options, state, api, look):
+    api.pages["1"] = {"rows": rows}
+    assert look(items="rows", **options) == state
+
+
+@pytest.mark.parametrize(
+    ("body", "kind"),
+    [
+        ({"details": [{"issue": "ORDER_ALREADY_CAPTURED"}]}, "unknown"),
+        ({"error": "duplicate_reference"}, "unknown"),
+        ({"error": "account_not_exists"}, "rejected"),
+    ],
+)
+def test_a_refusal_of_what_the_provider_has_already_is_no_failure(body, kind, api, connect, run):
+    with HttpProxy(api.url) as proxy:
+        provider = connect()
+        provider.base_url = proxy.url
+        proxy.script("answer", status=422, body=json.dumps(body))
+        assert run(provider, provider.send, input={"shop": 1}).evidence.earliest("id").kind == kind
+
+
+def test_news_that_the_fields_cannot_read_is_shown_and_opens_a_case_on_finished_work(connect, run):
+    provider = connect(webhook_secret=SECRET)
+    stage = run(provider, provider.send, input={"shop": 1}, within=1)
+    deliver(provider, from_standard({"something": "else"}))
+    deliver(provider, from_standard(payout(stage.reference, "reviewing")))
+    assert (WebhookEvent.objects.filter(status="unmatched").count(), Case.objects.count()) == (2, 0)
+    deliver(provider, from_standard(payout(stage.reference)))
+    deliver(provider, from_standard({"uid": 7, "state": {"code": "charged_back"}}))
+    assert (Case.objects.get().reason, stage_of(stage.operation).state) == ("unclear_news", "done")
+
+
+@pytest.mark.parametrize("options", [{}, {"signature_header": "X-Signature"}])
+def test_a_public_key_is_not_taken_for_a_secret(options, connect):
+    with pytest.raises(DefinitionError, match="not a shared secret"):
+        connect(webhook_secret=SECRET.replace("whsec_", "whpk_"), **options)

@@ -2,9 +2,10 @@ import json
 
 import pytest
 
-from reconcile import DefinitionError
+from reconcile import DefinitionError, ReconcileError
 from reconcile.models.cases import Case
 from reconcile.models.webhooks import WebhookEvent
+from reconcile.providers.direct import asking
 from reconcile.providers.postmark import Postmark
 from reconcile.testing.proxy import HttpProxy
 from tests.providers.deliveries import LOGIN, deliver, from_postmark
@@ -26,7 +27,7 @@ def postmark(proxy):
 
 @pytest.fixture
 def send(run, postmark):
-    def send(to="Buyer <buyer@example.com>", within=86_400, **fields):
+    def send(to="Buyer <buyer@example.com>", within=3 * 86_400, **fields):
         fields = fields or {"subject": "Hi", "text": "Hello"}
         return run(postmark, lambda call: postmark.send(call, to=to, **fields), postmark.find, within=within)
 
@@ -55,7 +56,9 @@ def test_a_search_that_lags_proves_nothing(send, proxy, postmark_api):
     [
         (["Delivered", "Bounced"], "HardBounce", "failed"),
         (["Delivered", "Bounced"], "AutoResponder", "done"),
-        (["Transient", "Bounced"], "SoftBounce", "unknown"),
+        (["Transient", "Bounced"], "SoftBounce", "failed"),
+        (["Delivered", "Bounced"], "SoftBounce", "unknown"),
+        (["Bounced"], "Transient", "unknown"),
     ],
 )
 def test_a_lookup_takes_only_a_final_bounce_for_failure(events, bounce, state, send, postmark_api):
@@ -64,7 +67,9 @@ def test_a_lookup_takes_only_a_final_bounce_for_failure(events, bounce, state, s
 
 
 @pytest.mark.parametrize("order", [("Delivery", "Bounce"), ("Bounce", "Delivery")])
-def test_a_mail_that_is_accepted_and_bounces_is_reversed_with_a_case(order, send, postmark):
+def test_a_mail_that_is_accepted_and_bounces_is_reversed_with_a_case(
+    order, send, postmark, postmark_api, clock
+):
     stage = send(within=1)
     assert stage.state == "accepted"
     deliver(postmark, from_postmark(stage.reference, stage.provider_ref, "Bounce", Type="Transient", ID=1))
@@ -76,6 +81,8 @@ def test_a_mail_that_is_accepted_and_bounces_is_reversed_with_a_case(order, send
             )
             == 200
         )
+    postmark_api.events = ["Delivered", "Bounced"]
+    clock.settle(within=60)
     assert stage_of(stage.operation).state == "failed"
     assert Case.objects.open().get(stage=stage).reason == "reversed"
 
@@ -125,3 +132,24 @@ def test_a_token_is_live_unless_it_is_the_test_token():
     assert not Postmark("test", server_token="POSTMARK_API_TEST").live
     with pytest.raises(DefinitionError, match="user:password"):
         Postmark("bad", server_token=POSTMARK_TOKEN, webhook_auth="hooks:")
+
+
+def test_a_soft_bounce_is_looked_up_at_once(send, postmark, postmark_api, clock):
+    stage = send(within=1)
+    postmark_api.events, postmark_api.bounce = ["Bounced"], "SoftBounce"
+    deliver(postmark, from_postmark(stage.reference, stage.provider_ref, "Bounce", Type="SoftBounce", ID=1))
+    clock.settle(within=1)
+    assert stage_of(stage.operation).state == "failed"
+
+
+@pytest.mark.parametrize(("kind", "cases"), [("Unknown", ["unclear_news"]), ("AutoResponder", [])])
+def test_an_unclear_bounce_after_delivery_calls_a_person(kind, cases, send, postmark):
+    stage = send()
+    deliver(postmark, from_postmark(stage.reference, stage.provider_ref, "Bounce", Type=kind, ID=1))
+    assert (stage_of(stage.operation).state, [case.reason for case in Case.objects.all()]) == ("done", cases)
+
+
+def test_a_search_with_more_pages_does_not_say_absent(postmark, proxy):
+    proxy.script("answer", status=200, body=json.dumps({"TotalCount": 51, "Messages": [{"MessageID": "m"}]}))
+    with asking(postmark, "rc1") as call, pytest.raises(ReconcileError, match="first page"):
+        postmark.find(call)

@@ -1,3 +1,4 @@
+import gzip
 import hashlib
 import logging
 import random
@@ -159,3 +160,18 @@ def test_credentials_are_never_looked_for():
 def test_opening_what_is_not_there_says_so(store):
     with pytest.raises(FileNotFoundError):
         store.open("nothing")
+
+
+@pytest.mark.parametrize("content", [SMALL, LARGE[: 6 * MIB]], ids=["small", "in_ranges"])
+def test_an_object_stored_as_gzip_is_read_as_it_was_stored(content, run, store, weed):
+    packed = gzip.compress(content, 1)
+    weed.client.put_object(Bucket=store.bucket, Key=KEY, Body=packed, ContentEncoding="gzip")
+    stage = run(store, lambda call: None, lambda call: store.find(call, KEY, sha256=sha(packed)), adopt="old")
+    assert stage.state == "done"
+
+
+@pytest.mark.parametrize("content", [SMALL, LARGE], ids=["small", "in_parts"])
+def test_another_server_is_given_one_checksum(content, upload, proxy):
+    assert upload(content).state == "done"
+    sums = {name.lower() for each in proxy.requests("PUT") for name in each.headers}
+    assert {name for name in sums if "checksum" in name or "md5" in name} == {"content-md5"}

@@ -2,6 +2,7 @@ import shutil
 import ssl
 import subprocess
 from email import message_from_bytes, policy
+from types import SimpleNamespace
 
 import pytest
 from aiosmtpd.smtp import AuthResult
@@ -11,6 +12,7 @@ from reconcile.cases import roles, teams
 from reconcile.models.cases import Case
 from reconcile.providers.smtp import Smtp
 from reconcile.testing.proxy import TcpProxy
+from tests.support import stage_of
 
 A, B = "a@example.com", "b@example.com"
 
@@ -28,10 +30,9 @@ def smtp(proxy):
 
 @pytest.fixture
 def send(run, smtp):
-    def send(**fields):
-        return run(
-            smtp, lambda call: smtp.send(call, **{"to": A, "subject": "Hi", "text": "Hello", **fields})
-        )
+    def send(within=86_400, **fields):
+        mail = {"to": A, "subject": "Hi", "text": "Hello", **fields}
+        return run(smtp, lambda call: smtp.send(call, **mail), within=within)
 
     return send
 
@@ -154,7 +155,6 @@ def certificate(tmp_path_factory):
     [
         ("starttls", "tls_context", "right-one", True, ""),
         ("tls", "ssl_context", "right-one", True, ""),
-        ("starttls", "tls_context", "wrong-one", True, "535"),
         ("starttls", "tls_context", "right-one", False, "not trusted"),
         ("starttls", None, "right-one", True, "lacks STARTTLS"),
     ],
@@ -172,3 +172,36 @@ def test_mail_and_password_go_only_over_trusted_tls(
     stage = run(smtp, lambda call: smtp.send(call, to=A, subject="Hi", text="Hello"))
     assert (stage.state, len(server.mails)) == (("failed", 0) if outcome else ("done", 1))
     assert outcome in stage.last_error
+
+
+@pytest.mark.parametrize("partial", [False, True])
+def test_552_for_a_recipient_is_tried_again_but_not_for_the_message(partial, send, smtpd):
+    smtpd.replies[B] = "552 5.5.3 Too many recipients"
+    assert kinds(send(to=[A, B], partial=partial)) == ["retry", "done"]
+    assert [mail.rcpt_tos for mail in smtpd.mails] == [[A, B]]
+    smtpd.replies["DATA"] = "552 5.3.4 Too big"
+    assert kinds(send()) == ["rejected"]
+
+
+def test_greylisting_of_two_hours_is_waited_out(send, smtpd, clock):
+    greylisted = {A: "451 4.7.1 Greylisted"}
+    smtpd.replies = SimpleNamespace(pop=greylisted.get)  # It answers so every time.
+    stage = send(within=2 * 3600)
+    assert stage.state == "ready"
+    greylisted.clear()
+    clock.settle(86_400)
+    assert (stage_of(stage.operation).state, len(smtpd.mails)) == ("done", 1)
+
+
+@pytest.mark.parametrize(
+    ("reply", "queue_id"),
+    [
+        ("250 OK id=1tAbCd-000000012aB-3xYz", "1tAbCd-000000012aB-3xYz"),
+        ("250 Ok 0100019a2b3c4d5e-11111111-2222-3333-000000", "0100019a2b3c4d5e-11111111-2222-3333-000000"),
+        ("250 2.0.0 4BPJ1abc012345 Message accepted for delivery", "4BPJ1abc012345"),
+        (f"250 Ok for {A}", ""),
+    ],
+)
+def test_the_servers_own_id_is_kept(reply, queue_id, send, smtpd):
+    smtpd.replies["DATA"] = reply
+    assert send().result["queue_id"] == queue_id

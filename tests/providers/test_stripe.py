@@ -6,6 +6,8 @@ import pytest
 import stripe as sdk
 
 from reconcile import DefinitionError
+from reconcile.models.cases import Case
+from reconcile.models.webhooks import WebhookEvent
 from reconcile.providers.direct import asking
 from reconcile.providers.events import BadSignature
 from reconcile.providers.stripe import Stripe
@@ -46,13 +48,14 @@ def refund(run, stripe):
 
 @pytest.fixture
 def charge(run, stripe, localstripe):
-    def charge(number, **params):
+    def charge(number, within=46 * 86_400, **params):
         card = localstripe.card(number)
         return run(
             stripe,
             lambda call: stripe.charge(call, **call.input, payment_method=card, **params),
             stripe.find_charge,
             {"amount": 500, "currency": "EUR"},
+            within=within,
             **MONEY,
         )
 
@@ -140,6 +143,7 @@ def test_an_amount_that_stripe_cannot_take_is_not_sent(amount, currency, refund,
         (400, {"type": "idempotency_error"}, "unknown"),
         (409, {"code": "idempotency_key_in_use"}, "unknown"),
         (400, {"code": "rate_limit"}, "retry"),
+        (401, {"type": "invalid_request_error"}, "retry"),
         (429, {"code": "lock_timeout"}, "retry"),
         (500, {"type": "api_error"}, "unknown"),
         (400, {"code": "charge_already_refunded"}, "rejected"),
@@ -267,3 +271,94 @@ def test_an_intent_that_we_know_is_no_answer_about_another_reference(charge, str
             return stripe.find_charge(replace(call, results={call.stage: stage.result}, started_at=1))
 
     assert (found(stage.reference).kind, found("rc_of_a_redo").kind) == ("done", "absent")
+
+
+def test_without_a_key_already_refunded_may_be_the_answer_to_a_repeat(refund, stripe, localstripe, proxy):
+    stripe.dedupes_for = None
+    proxy.script("answer", status=400, body=json.dumps({"error": {"code": "charge_already_refunded"}}))
+    assert refund(localstripe.payment()).evidence.earliest("id").kind == "unknown"
+
+
+def cases():
+    return [(case.reason, case.operation_id) for case in Case.objects.open()]
+
+
+def test_a_dispute_opens_a_case_and_the_charge_stays_done(charge, stripe):
+    charge("4242424242424242")
+    stage = charge("4242424242424242")
+
+    def tell(kind, status):
+        dispute = {"object": "dispute", "id": "du_1", "charge": stage.provider_ref, "status": status}
+        assert deliver(stripe, from_stripe(dispute, type=f"charge.dispute.{kind}")) == 200
+
+    tell("created", "needs_response")
+    tell("funds_withdrawn", "needs_response")
+    assert cases() == [("disputed", stage.operation_id)]
+    tell("closed", "lost")
+    assert cases() == [("disputed", stage.operation_id)] * 2
+    assert stage_of(stage.operation).state == "done"
+
+
+@pytest.mark.parametrize(
+    ("event", "opens"),
+    [
+        ({"type": "refund.updated", "before": {"status": "succeeded"}}, True),
+        ({"type": "refund.updated"}, True),
+        ({"type": "v1.refund.requires_action"}, True),
+        ({"type": "refund.created"}, False),  # A late copy of how it began.
+    ],
+)
+def test_a_refund_that_waits_for_the_customer_again_opens_a_case(event, opens, refund, stripe, localstripe):
+    stage = refund(localstripe.payment())
+    deliver(
+        stripe, from_stripe(stripe_refund(stage.reference, stage.provider_ref, "requires_action"), **event)
+    )
+    assert cases() == [("returned", stage.operation_id)] * opens
+
+
+def test_a_new_refund_that_waits_for_the_customer_opens_no_case(run, stripe, proxy):
+    waiting = stripe_refund("", "re_1", "requires_action")
+    proxy.script("answer", status=200, body=json.dumps(waiting))
+    stage = run(
+        stripe, lambda call: stripe.refund(call, payment="ch_1", amount=500, currency="EUR"), within=1
+    )
+    deliver(stripe, from_stripe(waiting))
+    assert cases() == []
+    deliver(stripe, from_stripe(waiting, before={"status": "succeeded"}))  # Before the news of its success.
+    assert cases() == [("returned", stage.operation_id)]
+
+
+def test_a_thin_event_has_its_stage_looked_up_or_is_shown(refund, stripe, localstripe, proxy, clock):
+    stage = refund(localstripe.payment())
+    page = {"data": [stripe_refund(stage.reference, stage.provider_ref, "failed")], "has_more": False}
+    proxy.script("answer", None, status=200, body=json.dumps(page))
+    for name in (stage.provider_ref, "re_other"):
+        deliver(stripe, from_stripe({"id": name, "type": "refund", "url": "/"}, type="v1.refund.failed"))
+    clock.settle(within=1)
+    assert cases() == [("reversed", stage.operation_id)]
+    assert WebhookEvent.objects.get(status="unmatched").provider_ref == "re_other"
+
+
+def test_an_intent_that_fails_with_no_charge_is_failed_until_it_is_paid(charge, stripe):
+    stage = charge("4000002760003184", within=1)
+    intent = {**stripe_refund(stage.reference, "pi_1"), "object": "payment_intent"}
+    failed = {"status": "requires_payment_method", "last_payment_error": {"code": "authentication_failure"}}
+    deliver(stripe, from_stripe({**intent, **failed}, type="payment_intent.payment_failed"))
+    assert stage_of(stage.operation).state == "failed"
+    deliver(stripe, from_stripe({**intent, "latest_charge": "ch_2"}, type="payment_intent.succeeded"))
+    assert (stage_of(stage.operation).state, cases()) == ("done", [])
+
+
+@pytest.mark.parametrize(
+    ("kind", "status", "state"),
+    [("failed", "failed", "failed"), ("expired", "succeeded", "failed"), ("refunded", "succeeded", "done")],
+)
+def test_a_charges_own_events_are_read(kind, status, state, charge, stripe):
+    stage = charge("4242424242424242", capture_method="manual")
+    thing = {**stripe_refund(stage.reference, stage.provider_ref, status), "object": "charge"}
+    deliver(stripe, from_stripe(thing, type=f"charge.{kind}"))
+    assert stage_of(stage.operation).state == state
+
+
+def test_news_of_a_refund_that_cannot_be_read_is_refused(stripe, db):
+    assert deliver(stripe, from_stripe({}, type="refund.failed")) == 422

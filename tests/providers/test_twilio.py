@@ -47,7 +47,7 @@ def test_a_request_is_what_twilios_own_library_would_send(send, twilio_api):
     stage = send(MediaUrl=media)
     client = Client(*TWILIO.values())
     client.api.base_url = twilio_api.url
-    callback = f"{HOOKS}/sms?reconcile_ref={stage.reference}"
+    callback = f"{HOOKS}/sms?reconcile_ref={stage.reference}#rc=5&rp=all"
     client.messages.create(to=TO, from_=SENDER, body=TEXT, media_url=media, status_callback=callback)
     assert twilio_api.forms[0] == twilio_api.forms[1]
     assert (stage.state, stage.evidence.earliest("id").request_id) == ("done", "RQ1")
@@ -151,3 +151,10 @@ def test_verification_agrees_with_twilios_own_library(genuine, delivery):
 def test_credentials_are_live_unless_said_otherwise():
     assert Twilio("real", **TWILIO).live
     assert not Twilio("test", **TWILIO, live=False).live
+
+
+def test_a_status_under_its_older_name_is_read_and_a_callback_without_one_is_refused(send, twilio):
+    stage = send(within=1)
+    assert deliver(twilio, from_twilio(stage.reference, stage.provider_ref, "")) == 422
+    assert deliver(twilio, from_twilio(stage.reference, stage.provider_ref, "", SmsStatus="delivered")) == 200
+    assert stage_of(stage.operation).state == "done"

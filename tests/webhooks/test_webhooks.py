@@ -5,8 +5,13 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from reconcile import Absent, Done, Operation, Provider, Unknown
+from reconcile.engine import claims, perform, results
+from reconcile.engine.remedies import look_up_now
 from reconcile.models import Evidence
 from reconcile.models.webhooks import WebhookEvent
+from reconcile.providers.events import Event
+from reconcile.webhooks import matching, storing
 from tests.support import stage_of, wait_for, wait_for_state
 from tests.webhooks.conftest import NEW, OLD, declare_with_webhook
 
@@ -147,3 +152,71 @@ def test_job_t3_replies_racing_events_on_several_workers_run_later_stages_once(
     assert [record.states() for record in records] == [{"a": "done", "b": "done"}] * 12
     assert len({each["ref"] for each in account.effects()}) == len(account.effects()) == 24
     assert Evidence.objects.filter(source="webhook").count() == 24
+
+
+def strays(count):
+    return [Event(f"stray-{n}", "", Done(provider_ref=f"theirs-{n}"), f"other-{n}") for n in range(count)]
+
+
+def test_a_new_event_goes_before_those_to_try_again_and_they_cost_few_queries(
+    sent, post, clock, django_assert_max_num_queries
+):
+    record, message = sent()
+    storing.store("notice", strays(500))
+    with django_assert_max_num_queries(60):
+        matching.match_events()
+    clock.sleep(60)
+    post(**message, status="delivered")
+    assert matching.match_events()
+    assert stage_of(record).state == "done"
+    tried_again = WebhookEvent.objects.filter(retry_at__gt=matching.clock.now())
+    assert tried_again.count() == matching.CHUNK
+
+
+@pytest.fixture
+def finished(clock):
+    """Gives a done stage, whose lookup answers with the last of `answers`."""
+
+    def finish(provider_ref="p1", answers=None):
+        operation = Operation("job")
+        provider = Provider("far", dedupes_for=None, secrets=["a-dummy-account"])
+        stage = operation.stage(lambda call: Done(provider_ref=provider_ref), name="act", provider=provider)
+        if answers:
+            stage.lookup(lambda call: answers[-1])
+        record = operation.start("k")
+        clock.settle()
+        return stage_of(record)
+
+    return finish
+
+
+@pytest.mark.parametrize("provider_ref", ["x" * 300, "a-dummy-account/7", 0], ids=["long", "secret", "zero"])
+def test_an_id_finds_its_stage_however_it_had_to_be_stored(provider_ref, finished):
+    stage = finished(provider_ref)
+    storing.store("far", [Event("e1", "", Done(provider_ref=provider_ref))])
+    matching.match_events()
+    assert WebhookEvent.objects.get().stage == stage
+    assert stage_of(stage.operation).concern == ""
+    assert "a-dummy-account" not in str(list(WebhookEvent.objects.values()))
+
+
+@pytest.mark.parametrize("kind", [Unknown, Absent])
+def test_unclear_news_of_a_stage_without_a_lookup_is_listed(kind, finished):
+    finished()
+    storing.store("far", [Event("e1", "", kind(provider_ref="p1"))])
+    matching.match_events()
+    assert "cannot be looked up" in WebhookEvent.objects.get(status="unmatched", retry_at=None).note
+
+
+def test_a_lookup_that_began_before_the_news_does_not_answer_it(finished, clock):
+    answers = [Done(provider_ref="p1")]
+    stage = finished(answers=answers)
+    look_up_now([stage.id])
+    older = perform.perform(claims.claim_stage(stage.id))
+    answers.append(Done(provider_ref="p2"))
+    storing.store("far", [Event("e1", "", Unknown(provider_ref="p1"))])
+    matching.match_events()
+    results.report(older)
+    clock.sleep(1)
+    clock.settle(within=1)
+    assert (stage_of(stage.operation).concern, WebhookEvent.objects.get().status) == ("duplicate", "applied")
