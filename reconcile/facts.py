@@ -1,18 +1,18 @@
-"""What is known of one stage, small enough to live on its row.
+"""What is known of one stage, small enough to live on its row. Times are seconds on the database's clock.
 
-Evidence only ever sets a flag or moves a time one way, so the same evidence in any order, repeated
-any number of times, leaves the same facts. Times are seconds on the database's clock.
+A report that may be stale only ever sets a flag, so such reports leave the same facts in any order. Only the
+provider's present word, or a person's ruling, takes a flag away.
 """
 
 from dataclasses import dataclass, field, fields
 from enum import StrEnum
-from typing import Any
+from typing import Any, Self
 
+from reconcile.effects import Effects
 from reconcile.outcomes import Absent, Accepted, Done, Mismatch, Outcome, Rejected, Retry, Unknown
 from reconcile.states import Source
 
-ACCEPTED, DONE, REVERSED = 1, 2, 4
-RULED = 8  # It was a person, not the provider, who said that it was reversed.
+FORMAT = 2  # Raise it when a release that does not know a new fact could do harm.
 
 
 class Verdict(StrEnum):
@@ -33,7 +33,7 @@ _RANK: dict[str, int] = {verdict: rank for rank, verdict in enumerate(Verdict)}
 
 @dataclass(slots=True)
 class Send:
-    """One chance that an effect was made: an attempt, or a span in which others may have sent."""
+    """An attempt, or a span in which others may have sent. Stored as a list, which must never grow."""
 
     at: float
     until: float  # The last moment at which the request could leave.
@@ -49,10 +49,14 @@ class Send:
     def dump(self) -> list[Any]:
         return [self.at, self.until, self.verdict, self.round, self.keyed, self.free]
 
+    @classmethod
+    def load(cls, stored: list[Any]) -> Self:
+        return cls(*stored[:6])
+
 
 @dataclass(slots=True)
 class Grant:
-    """Approval for one redo. The send that it allows uses it up."""
+    """Approval for one redo. The send that it allows uses it up. Stored as a list, like `Send`."""
 
     at: float
     expires: float
@@ -63,24 +67,32 @@ class Grant:
     failed_checks: int = 0
 
     def dump(self) -> list[Any]:
-        return [getattr(self, each.name) for each in fields(self)]
+        return [getattr(self, part.name) for part in fields(self)]
+
+    @classmethod
+    def load(cls, stored: list[Any]) -> Self:
+        return cls(*stored[:7])
 
 
-@dataclass(slots=True)
-class Facts:
+@dataclass(kw_only=True)
+class EvidenceFacts(Effects):
+    """What was sent, and what has been learnt of it."""
+
     sends: list[Send] = field(default_factory=list)
     adopted: Send | None = None
     unreferenced: bool = False  # Adopted without its reference, so "not found" proves nothing.
     restored: Send | None = None
-    effects: dict[str, dict[str, int]] = field(default_factory=dict)  # reference, provider's id, flags
-    mismatched: dict[str, float] = field(default_factory=dict)
-    present_at: float = 0  # When an effect was first reported.
-    done_at: float = 0
     absent_at: float = 0
-    ruled_done_at: float = 0
     ruled_absent_at: float = 0
-    ruled_failed: dict[str, float] = field(default_factory=dict)  # By reference, for this round.
     cancelled: bool = False
+    silent: dict[str, str] = field(default_factory=dict)  # By attempt: a worker that may still be sending.
+    several_writes: list[int] = field(default_factory=list)  # Attempts that made more than one.
+    sighted: bool = False  # The provider spoke of it, in words that we do not understand.
+
+
+@dataclass(kw_only=True)
+class RedoFacts:
+    """What people have approved."""
 
     round: int = 0
     key: int = 0  # How many fresh keys were earned.
@@ -90,123 +102,155 @@ class Facts:
     waived: list[str] = field(default_factory=list)  # Effects that this round was approved in spite of.
     grant: Grant | None = None
 
-    # The schedule. None of this is evidence.
+
+@dataclass(kw_only=True)
+class ScheduleFacts:
+    """When to take the next step. None of this is evidence."""
+
     retry_at: float = 0
     ended_at: float = 0
     lookups: int = 0
     looked_at: float = 0
     looking_until: float = 0
     look_now: bool = False
+    check_at: float = 0  # When a refusal or a dispute came, which a later lookup must check.
+    lookup_overtaken: bool = False  # A report came during the lookup, whose answer may be older.
+    unwatched: bool = False  # A person closed its case, so it is no longer polled.
+    send_lapses: int = 0  # This and the next: steps in a row that ended with no word from their worker.
+    lookup_lapses: int = 0
     requests: int = 0
     hooked: str = ""
     hook_failures: int = 0
 
-    def learn(self, outcome: Outcome, source: str, reference: str, at: float, attempt: int = 0) -> None:
-        """Take in one outcome. For an absence, `at` is when the lookup began."""
-        provider_ref = str(outcome.provider_ref or "")
+
+@dataclass(kw_only=True)
+class Facts(EvidenceFacts, RedoFacts, ScheduleFacts):
+    unread: tuple[dict[str, Any], dict[str, Any]] = ({}, {})  # A later release's keys, kept as they came.
+
+    def learn(
+        self,
+        outcome: Outcome,
+        source: str,
+        reference: str,
+        at: float,
+        attempt: int = 0,
+        *,
+        present: bool = False,
+        final: bool = False,
+    ) -> None:
+        """Take in one outcome. For an absence, `at` is when the lookup began.
+
+        `present` marks the provider's present word, and `final` a provider whose failures are final.
+        """
+        provider_ref, ruled = str(outcome.provider_ref or ""), source == Source.PERSON
         verdict = Verdict.EFFECT
-        if isinstance(outcome, Done | Accepted):
-            self._flag(reference, provider_ref, DONE if isinstance(outcome, Done) else ACCEPTED)
-            self.present_at = min(self.present_at or at, at)
-            if isinstance(outcome, Done):
-                self.done_at = min(self.done_at or at, at)
-                if source == Source.PERSON:
-                    self.ruled_done_at = max(self.ruled_done_at, at)
-        elif isinstance(outcome, Rejected):
-            if attempt and not provider_ref:
-                verdict = Verdict.REJECTED  # It speaks of this request, not of an earlier one.
-            elif source == Source.PERSON and not provider_ref:
-                self.ruled_failed[reference] = max(self.ruled_failed.get(reference, 0), at)
+        if isinstance(outcome, Rejected) and attempt and not provider_ref:
+            verdict = Verdict.REJECTED  # It speaks of this request, not of an earlier one.
+        elif isinstance(outcome, Done | Accepted | Rejected):
+            if ruled:
+                self.rule(outcome, reference, provider_ref, at)
             else:
-                self._flag(reference, provider_ref, REVERSED | RULED * (source == Source.PERSON))
+                self.report(outcome, reference, provider_ref, at, present=present, final=final)
+            self._note_report(reference, at, settles=present or ruled)
         elif isinstance(outcome, Mismatch):
             self.mismatched[reference] = max(self.mismatched.get(reference, 0), at)
         elif isinstance(outcome, Retry):
             verdict = Verdict.NOT_SENT
-        else:
-            errored = isinstance(outcome, Unknown) and outcome.status is not None
-            verdict = Verdict.ERRORED if errored else Verdict.UNCLEAR
-            if isinstance(outcome, Absent) and source == Source.LOOKUP:
-                self.absent_at = max(self.absent_at, at)
-            elif isinstance(outcome, Absent) and source == Source.PERSON:
-                self.ruled_absent_at = max(self.ruled_absent_at, at)
+        elif isinstance(outcome, Unknown):
+            verdict = Verdict.UNCLEAR if outcome.status is None else Verdict.ERRORED
+            self.sighted |= bool(provider_ref) or source == Source.WEBHOOK
+        elif isinstance(outcome, Absent) and source == Source.LOOKUP:
+            self.absent_at = max(self.absent_at, at)
+        elif isinstance(outcome, Absent) and ruled:
+            self.ruled_absent_at, self.sighted = max(self.ruled_absent_at, at), False
         if attempt:
-            send = self.sends[attempt - 1]
-            send.conclude(verdict)
-            if verdict in DOUBTFUL:
-                send.until = max(send.until, at)
+            self._conclude(attempt, verdict, at)
 
-    def _flag(self, reference: str, provider_ref: str, flag: int) -> None:
-        ids = self.effects.setdefault(reference, {})
-        ids[provider_ref] = ids.get(provider_ref, 0) | flag
+    def _note_report(self, reference: str, at: float, settles: bool) -> None:
+        if settles:
+            self.sighted = False
+        else:
+            self.lookup_overtaken = bool(self.looking_until)
+            if self.is_disputed(reference):
+                self.check_at = at
 
-    def effects_under(self, reference: str) -> dict[str, int]:
-        """Evidence that names no provider's id is taken to speak of the effects that have one."""
-        ids = self.effects.get(reference, {})
-        unnamed = ids.get("", 0)
-        found = {name: flags | unnamed for name, flags in ids.items() if name} or ids
-        # A person's "it failed" covers what had been reported by then. Later news from the provider wins.
-        ruled_at = self.ruled_failed.get(reference)
-        if ruled_at and (not found or max(self.present_at, self.done_at) <= ruled_at):
-            return {
-                name: flags if flags & REVERSED else flags | REVERSED | RULED
-                for name, flags in (found or {"": 0}).items()
-            }
-        return found
+    def _conclude(self, attempt: int, verdict: Verdict, at: float) -> None:
+        send = self.sends[attempt - 1]
+        send.conclude(verdict)
+        if verdict in DOUBTFUL:
+            self.end_send(attempt, at)
+        self.silent.pop(str(attempt), None)
 
-    def close_rulings(self) -> None:
-        """Before a redo, pin each ruling to the effects that it covers, so that it covers no new one."""
-        for reference in self.ruled_failed.keys() & self.effects.keys():
-            for name, flags in self.effects_under(reference).items():
-                self._flag(reference, name, flags & REVERSED)
-        self.ruled_failed = {}
-
-    def standing(self, reference: str) -> dict[str, int]:
-        """Effects that were not reversed, nor replaced by an approved redo."""
-        return {
-            f"{under} {name}": flags
-            for under in self.effects
-            if under == reference or under not in self.mismatched
-            for name, flags in self.effects_under(under).items()
-            if not flags & REVERSED
-        }
-
-    def is_mismatched(self, reference: str) -> bool:
-        return self.mismatched.get(reference, 0) > self.ruled_done_at
+    def end_send(self, attempt: int, at: float) -> None:
+        """Its request may have left at any time until now, so nothing that was seen earlier rules it out."""
+        send = self.sends[attempt - 1]
+        send.until = max(send.until, at)
+        if self.silent.pop(str(attempt), None):
+            self.ruled_absent_at, self.ruled_failed = 0, {}
 
     @property
     def running(self) -> Send | None:
         return self.sends[-1] if self.sends and not self.sends[-1].verdict else None
 
+    @property
+    def unended(self) -> dict[int, str]:
+        """The worker of each attempt that may still make its request, though its lease is over."""
+        attempts = {int(number): worker for number, worker in self.silent.items()}
+        # A worker of format 1 records a late result without clearing `silent`.
+        return {n: worker for n, worker in attempts.items() if self.sends[n - 1].verdict == Verdict.LAPSED}
+
+    @property
+    def lapses(self) -> int:
+        return self.send_lapses + self.lookup_lapses
+
     def substance(self) -> tuple[Any, ...]:
         """What an approval rests on. A poll that learns nothing leaves it as it was."""
         return (
             [send.verdict for send in self.sends],
-            {reference: dict(self.effects_under(reference)) for reference in self.effects},
+            {reference: self.effects_under(reference) for reference in self.effects},
             set(self.mismatched),
             set(self.ruled_failed),
+            set(self.silent),
             self.restored and self.restored.until,
             self.cancelled,
+            self.sighted,
         )
 
     def dump(self) -> dict[str, Any]:
-        stored = {name: value for name in _NAMES if (value := getattr(self, name))}
+        """For `Stage.known`: the facts of format 1."""
+        stored = {name: value for name in _FORMAT_1 if (value := getattr(self, name))}
         if self.sends:
             stored["sends"] = [send.dump() for send in self.sends]
         for name in ("adopted", "restored", "grant"):
             if name in stored:
                 stored[name] = stored[name].dump()
-        return stored
+        return self.unread[0] | stored
+
+    def dump_extra(self) -> dict[str, Any]:
+        """For `Stage.known_extra`, which a worker of format 1 neither reads nor writes."""
+        return self.unread[1] | {name: value for name in _LATER if (value := getattr(self, name))}
 
     @classmethod
-    def load(cls, stored: dict[str, Any]) -> "Facts":
-        facts = cls(**{name: value for name, value in stored.items() if name in _KNOWN})
-        facts.sends = [Send(*send) for send in stored.get("sends", ())]
-        facts.adopted = Send(*stored["adopted"]) if "adopted" in stored else None
-        facts.restored = Send(*stored["restored"]) if "restored" in stored else None
-        facts.grant = Grant(*stored["grant"]) if "grant" in stored else None
+    def load(cls, known: dict[str, Any], extra: dict[str, Any] | None = None) -> Self:
+        extra = extra or {}
+        facts = cls(**{name: value for name, value in (known | extra).items() if name in _NAMES})
+        facts.sends = [Send.load(send) for send in known.get("sends", ())]
+        facts.adopted = Send.load(known["adopted"]) if "adopted" in known else None
+        facts.restored = Send.load(known["restored"]) if "restored" in known else None
+        facts.grant = Grant.load(known["grant"]) if "grant" in known else None
+        facts.unread = (_unread(known), _unread(extra))
         return facts
 
 
-_NAMES = tuple(each.name for each in fields(Facts))
-_KNOWN = frozenset(_NAMES)
+def _unread(stored: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in stored.items() if name not in _NAMES}
+
+
+_NAMES = frozenset(part.name for part in fields(Facts)) - {"unread"}
+_FORMAT_1 = (
+    *("sends", "adopted", "unreferenced", "restored", "effects", "mismatched", "present_at", "done_at"),
+    *("absent_at", "ruled_done_at", "ruled_absent_at", "ruled_failed", "cancelled", "round", "key"),
+    *("key_start", "risks", "risked", "waived", "grant", "retry_at", "ended_at", "lookups", "looked_at"),
+    *("looking_until", "look_now", "requests", "hooked", "hook_failures"),
+)
+_LATER = sorted(_NAMES.difference(_FORMAT_1))

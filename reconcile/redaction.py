@@ -1,11 +1,16 @@
 """Keeps credentials and content out of what is stored and logged."""
 
+import hashlib
 import os
+import re
 import traceback
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 MASK = "[hidden]"
 _SHORTEST_SECRET = 6  # Anything shorter would match ordinary words.
+_SEALED = re.compile(rf"{re.escape(MASK)}#[0-9a-f]{{8}}")
 _secrets: list[str] = []
 
 
@@ -23,12 +28,53 @@ def scrub(text: str) -> str:
     """The text without credentials, and without what a database cannot hold."""
     for secret in _secrets:
         text = text.replace(secret, MASK)
+    return _storable(text)
+
+
+def seal(text: str) -> str:
+    """Like `scrub`, for what later steps use. It says which credential was there, so `unseal` can undo it."""
+    for secret in _secrets:
+        if secret in text:
+            text = text.replace(secret, _seal_of(secret))
+    return _storable(text)
+
+
+def unseal(text: str) -> str | None:
+    """None if it held a credential that has since been replaced."""
+    if MASK not in text:
+        return text
+    for secret in _secrets:
+        text = text.replace(_seal_of(secret), secret)
+    return None if _SEALED.search(text) else text
+
+
+def unseal_json(value: Any) -> Any:
+    """A copy. What cannot be put back is left out, so that a step which needs it fails."""
+    if isinstance(value, dict):
+        pairs = [(unseal(key), unseal_json(part), part) for key, part in value.items()]
+        return {
+            key: whole
+            for key, whole, part in pairs
+            if key is not None and (whole is not None or part is None)
+        }
+    if isinstance(value, list):
+        return [unseal_json(part) for part in value]
+    return unseal(value) if isinstance(value, str) else value
+
+
+@cache
+def _seal_of(secret: str) -> str:
+    """The hash is slow and short, so that it does not give a password away."""
+    return f"{MASK}#{hashlib.pbkdf2_hmac('sha256', secret.encode(), b'reconcile', 100_000).hex()[:8]}"
+
+
+def _storable(text: str) -> str:
     if not text.isascii():
         text = text.encode("utf-8", "replace").decode()
     return text.replace("\0", "\ufffd")
 
 
-def scrub_json(value: Any, depth: int = 12) -> Any:
+def scrub_json(value: Any, depth: int = 12, *, hide: Callable[[str], str] = scrub) -> Any:
     """The value as storable JSON. It never fails, because an outcome must not be lost over its details."""
     if value is None or isinstance(value, int):
         return value
@@ -37,10 +83,10 @@ def scrub_json(value: Any, depth: int = 12) -> Any:
     if depth == 0:
         return "[too deep]"
     if isinstance(value, dict):
-        return {scrub(str(key)): scrub_json(each, depth - 1) for key, each in value.items()}
+        return {hide(str(key)): scrub_json(each, depth - 1, hide=hide) for key, each in value.items()}
     if isinstance(value, list | tuple):
-        return [scrub_json(each, depth - 1) for each in value]
-    return scrub(str(value))
+        return [scrub_json(each, depth - 1, hide=hide) for each in value]
+    return hide(str(value))
 
 
 def describe_error(error: BaseException) -> str:

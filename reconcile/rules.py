@@ -6,7 +6,7 @@ Each is a function, and its docstring is its sentence. It returns None where it 
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from reconcile.facts import DONE
+from reconcile.effects import DISPUTED, DONE
 from reconcile.situation import Situation
 from reconcile.states import Concern, State, Step
 
@@ -25,30 +25,37 @@ def mismatched(stage: Situation) -> Decision | None:
 
 
 def done(stage: Situation) -> Decision | None:
-    """An effect is finished, and has not been reversed."""
-    if any(flags & DONE for flags in stage.standing.values()):
-        return Decision(State.DONE, _oddity(stage))
-    return None
+    """An effect is finished, and no report says that it failed."""
+    if not any(flags & DONE for flags in stage.standing.values()):
+        return None
+    return _looking(State.DONE, _oddity(stage), stage.check_due() if stage.is_disputed else None)
+
+
+def disputed(stage: Situation) -> Decision | None:
+    """An effect was reported both done and failed. A lookup begun after both settles it, or a person."""
+    if not (stage.has_effect and stage.is_disputed):
+        return None
+    if stage.check_due() is not None or stage.awaits_lookup:
+        return _looking(State.UNKNOWN, "", stage.check_due())
+    return _looking(State.UNKNOWN, Concern.CONTRADICTION, stage.next_poll)
 
 
 def accepted(stage: Situation) -> Decision | None:
     """The provider has it, and its result is not yet overdue."""
     if not stage.has_effect:
         return None
-    if not stage.policy.has_lookup:
-        return (
-            Decision(State.ACCEPTED, _oddity(stage), due=stage.overdue_at)
-            if stage.now < stage.overdue_at
-            else None
-        )
-    if not stage.was_adopted_overdue and (stage.next_lookup is not None or stage.awaits_lookup):
-        return Decision(State.ACCEPTED, _oddity(stage), Step.LOOKUP, stage.next_lookup or 0)
+    if stage.lookup_before_overdue is not None or (stage.awaits_lookup and not stage.was_adopted_overdue):
+        return _looking(State.ACCEPTED, _oddity(stage), stage.lookup_before_overdue)
+    if not stage.policy.has_lookup and stage.now < stage.overdue_at:
+        return Decision(State.ACCEPTED, _oddity(stage), due=stage.overdue_at)
     return None
 
 
 def overdue(stage: Situation) -> Decision | None:
     """The provider has it, and should have finished by now."""
-    return Decision(State.UNKNOWN, _oddity(stage) or Concern.OVERDUE) if stage.has_effect else None
+    if not stage.has_effect:
+        return None
+    return _looking(State.UNKNOWN, _oddity(stage) or Concern.OVERDUE, stage.next_poll)
 
 
 def sending(stage: Situation) -> Decision | None:
@@ -60,18 +67,12 @@ def send_again(stage: Situation) -> Decision | None:
     """A send is in doubt and another can do no harm. Where there is a lookup, it is asked first."""
     if not (stage.is_in_doubt and stage.may_send):
         return None
-    if (
-        stage.is_a_repeat
-        and stage.policy.has_lookup
-        and stage.policy.lookup_after
-        and not stage.facts.lookups
-    ):
+    can_look_first = stage.policy.has_lookup and stage.policy.lookup_after and not stage.facts.lookups
+    if stage.is_a_repeat and can_look_first:
         return None
-    return (
-        Decision(State.UNKNOWN, step=Step.SEND, due=stage.facts.retry_at)
-        if stage.unblocked
-        else Decision(State.UNKNOWN)
-    )
+    if not stage.unblocked:
+        return Decision(State.UNKNOWN)
+    return Decision(State.UNKNOWN, step=Step.SEND, due=stage.facts.retry_at)
 
 
 def look_up(stage: Situation) -> Decision | None:
@@ -79,16 +80,12 @@ def look_up(stage: Situation) -> Decision | None:
     if not stage.is_in_doubt:
         return None
     times = [due for due in (stage.next_lookup, stage.proving_lookup) if due is not None]
-    return (
-        Decision(State.UNKNOWN, step=Step.LOOKUP, due=min(times, default=0))
-        if times or stage.awaits_lookup
-        else None
-    )
+    return _looking(State.UNKNOWN, "", min(times, default=None)) if times or stage.awaits_lookup else None
 
 
 def unknown(stage: Situation) -> Decision | None:
     """A send is in doubt, and only a person can take it further."""
-    return Decision(State.UNKNOWN, Concern.UNKNOWN) if stage.is_in_doubt else None
+    return _looking(State.UNKNOWN, Concern.UNKNOWN, stage.next_poll) if stage.is_in_doubt else None
 
 
 def reversed_later(stage: Situation) -> Decision | None:
@@ -96,14 +93,27 @@ def reversed_later(stage: Situation) -> Decision | None:
     return Decision(State.FAILED, Concern.REVERSED) if stage.was_reversed else None
 
 
+def refusal_unchecked(stage: Situation) -> Decision | None:
+    """A request to move money was refused, which can mean "I have it already". It is looked up first."""
+    applies = (
+        stage.policy.moves_money and stage.facts.check_at and (stage.was_refused or stage.failed_effects)
+    )
+    if applies and (stage.check_due() is not None or stage.awaits_lookup):
+        return _looking(State.UNKNOWN, "", stage.check_due())
+    return None
+
+
 def cancelled(stage: Situation) -> Decision | None:
-    """It is no longer wanted, and nothing stands or is in doubt."""
-    return Decision(State.CANCELLED) if stage.is_unwanted else None
+    """It is no longer wanted, and nothing stands or is in doubt. Work left half done needs a person."""
+    if not stage.is_unwanted:
+        return None
+    half_done = stage.others_stand and not stage.abandoned
+    return Decision(State.CANCELLED, Concern.HALF_DONE if half_done else "")
 
 
 def failed(stage: Situation) -> Decision | None:
     """The provider reports that it failed."""
-    return Decision(State.FAILED, Concern.REJECTED) if stage.failed_effects else None
+    return _refusal(stage) if stage.failed_effects else None
 
 
 def missing(stage: Situation) -> Decision | None:
@@ -113,7 +123,7 @@ def missing(stage: Situation) -> Decision | None:
 
 def refused(stage: Situation) -> Decision | None:
     """The provider refused the request."""
-    return Decision(State.FAILED, Concern.REJECTED) if stage.was_refused else None
+    return _refusal(stage) if stage.was_refused else None
 
 
 def exhausted(stage: Situation) -> Decision | None:
@@ -135,6 +145,7 @@ def ready(stage: Situation) -> Decision:
 RULES: list[Callable[[Situation], Decision | None]] = [
     mismatched,
     done,
+    disputed,
     accepted,
     overdue,
     sending,
@@ -142,6 +153,7 @@ RULES: list[Callable[[Situation], Decision | None]] = [
     look_up,
     unknown,
     reversed_later,
+    refusal_unchecked,
     cancelled,
     failed,
     missing,
@@ -156,8 +168,17 @@ def judge(stage: Situation) -> Decision:
     return next(decision for rule in RULES if (decision := rule(stage)))
 
 
+def _looking(state: State, concern: str, due: float | None) -> Decision:
+    return Decision(state, concern) if due is None else Decision(state, concern, Step.LOOKUP, due)
+
+
+def _refusal(stage: Situation) -> Decision:
+    """It is looked up once an effect behind it would be visible."""
+    return _looking(State.FAILED, Concern.REJECTED, stage.check_due(stage.policy.lookup_lag or 0))
+
+
 def _oddity(stage: Situation) -> str:
     """What a person must look at, although an effect stands."""
-    if len(stage.standing) > 1 + stage.facts.risks:
+    if sum(not flags & DISPUTED for flags in stage.standing.values()) > 1 + stage.facts.risks:
         return Concern.DUPLICATE
-    return Concern.CONTRADICTION if stage.was_not_found_after_all else ""
+    return Concern.CONTRADICTION if stage.is_disputed or stage.was_not_found_after_all else ""

@@ -3,7 +3,11 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from reconcile.facts import ACCEPTED, DONE, DOUBTFUL, REVERSED, Facts, Send, Verdict
+from reconcile.effects import ACCEPTED, DISPUTED, DONE, REVERSED
+from reconcile.facts import DOUBTFUL, Facts, Send, Verdict
+
+FASTEST_POLL, SLOWEST_POLL = 1.0, 6 * 3600.0
+MOST_LAPSES = 3  # A lookup that kills its process is not run for ever.
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +41,11 @@ class Situation:
     unblocked: bool = True  # Every earlier stage is done.
     abandoned: bool = False  # An earlier stage was cancelled.
     capped: bool = False  # The operation has made all the calls that it may.
+    has_spare_calls: bool = True  # Polling must leave enough of them for the other stages.
+    is_settling: bool = False  # It was accepted or unknown just now, and no person had been called.
+    others_stand: bool = False  # Another stage has had an effect that the user would notice.
+    unread: bool = False  # Evidence about it is stored, and has not been read. Only proofs ask.
+    later_work: tuple[int, ...] = ()  # Operations on its subject that may do the same thing. Likewise.
 
     # What the provider has.
 
@@ -56,6 +65,10 @@ class Situation:
             return False
         all_waived = all(name in facts.waived and not flags & DONE for name, flags in self.standing.items())
         return not all_waived or self.any_send_was(Verdict.EFFECT)
+
+    @property
+    def is_disputed(self) -> bool:
+        return any(flags & DISPUTED for flags in self.standing.values())
 
     @property
     def failed_effects(self) -> list[int]:
@@ -128,7 +141,7 @@ class Situation:
 
     @property
     def is_a_repeat(self) -> bool:
-        """Whether another send needs the key. An approved risk covers only the doubts that its approver saw."""
+        """Whether another send needs the key. An approved risk covers only the doubts that were seen."""
         facts = self.facts
         return self.had_unclear_send or any(
             not facts.risked or send.round == facts.round or send is facts.restored for send in self.doubts
@@ -145,12 +158,18 @@ class Situation:
 
     def ruled_absent(self, send: Send) -> bool:
         inherited = send is self.facts.adopted or send is self.facts.restored
-        return self.facts.ruled_absent_at >= (send.until if inherited else send.at)
+        return not self.facts.sighted and self.facts.ruled_absent_at >= (send.until if inherited else send.at)
 
     def found_absent(self, send: Send) -> bool:
-        if send is self.facts.adopted and self.facts.unreferenced:
-            return False
-        return self.lookup_covers(send.at, send.until)
+        facts = self.facts
+        cannot_be_found = send is facts.adopted and facts.unreferenced
+        may_yet_land = bool(facts.unended) or self.is_open_error(send)
+        return not (cannot_be_found or may_yet_land or facts.sighted) and self.lookup_covers(
+            send.at, send.until
+        )
+
+    def is_open_error(self, send: Send) -> bool:
+        return self.policy.errors_stay_open and send.verdict == Verdict.ERRORED
 
     def lookup_covers(self, earliest: float, latest: float) -> bool:
         """Whether the last "not found" would have seen an effect that was sent between those times."""
@@ -193,19 +212,72 @@ class Situation:
         return provable_at if facts.looked_at < provable_at else None
 
     @property
-    def awaits_lookup(self) -> bool:
-        """One that a person asked for is beside the schedule, so must not look like more of it."""
+    def slow_lookup(self) -> float | None:
+        """After `lookup_after`: ever further apart, as the work grows older."""
         facts = self.facts
-        return bool(self.policy.has_lookup and facts.looking_until and not facts.look_now and not facts.grant)
+        if (
+            not self.policy.has_lookup
+            or self.capped
+            or not self.has_spare_calls
+            or facts.lookup_lapses >= MOST_LAPSES
+        ):
+            return None
+        shortest = max(self.policy.lookup_after[-1:] or (SLOWEST_POLL,))
+        return facts.looked_at + max(
+            shortest, FASTEST_POLL, min((facts.looked_at - self.began) / 4, SLOWEST_POLL)
+        )
+
+    @property
+    def next_poll(self) -> float | None:
+        """While a person has it, in case the provider settles it first."""
+        if self.facts.unwatched:
+            return None
+        return self.slow_lookup if self.next_lookup is None else self.next_lookup
+
+    def check_due(self, delay: float = 0) -> float | None:
+        """When to look up a refusal or a dispute. None if that is done, or cannot be."""
+        facts = self.facts
+        owed = facts.check_at and facts.looked_at < facts.check_at + delay
+        return facts.check_at + delay if owed and self.policy.has_lookup and not self.capped else None
+
+    @property
+    def awaits_lookup(self) -> bool:
+        """A lookup is under way, and may save calling a person. One who was called stays called."""
+        return bool(self.policy.has_lookup and self.facts.looking_until and self.is_settling)
+
+    @property
+    def began(self) -> float:
+        facts = self.facts
+        inherited = facts.adopted or facts.restored
+        return (
+            facts.sends[-1].at if facts.sends else facts.present_at or (inherited.until if inherited else 0)
+        )
+
+    @property
+    def patience(self) -> float:
+        return self.policy.settles_within or sum(self.policy.lookup_after)
 
     @property
     def overdue_at(self) -> float:
-        facts = self.facts
-        return (facts.sends[-1].at if facts.sends else facts.present_at) + sum(self.policy.lookup_after)
+        adopted = self.facts.adopted
+        if adopted and adopted.at and not self.facts.sends and self.policy.settles_within:
+            return adopted.at + self.patience
+        return self.began + self.patience
+
+    @property
+    def lookup_before_overdue(self) -> float | None:
+        """The next lookup of accepted work. None once the last has been made."""
+        if self.was_adopted_overdue:
+            return None
+        if not self.policy.settles_within:
+            return self.next_lookup
+        if self.capped or not self.policy.has_lookup or self.facts.looked_at >= self.overdue_at:
+            return None
+        return min(due for due in (self.next_lookup or self.slow_lookup, self.overdue_at) if due is not None)
 
     @property
     def was_adopted_overdue(self) -> bool:
         adopted = self.facts.adopted
         if adopted is None or self.facts.sends or not adopted.at:
             return False
-        return adopted.until - adopted.at > sum(self.policy.lookup_after)
+        return adopted.until - adopted.at > self.patience

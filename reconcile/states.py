@@ -1,4 +1,4 @@
-"""The vocabulary of states, and the one table of allowed transitions."""
+"""The vocabulary of states."""
 
 from collections.abc import Iterable
 from enum import StrEnum
@@ -76,40 +76,8 @@ class Lane(StrEnum):
 WORKER_LANES = (Lane.INTERACTIVE, Lane.BULK)
 SETTLED = frozenset({State.DONE, State.FAILED, State.CANCELLED})
 REDOABLE = frozenset({State.MISSING, State.FAILED, State.UNKNOWN})
-
-_W, _R, _S, _A, _U, _D, _M, _F, _C = State
-
-_EDGES: list[tuple[tuple[State, ...], State, str]] = [
-    ((_W,), _R, "Every earlier stage is done."),
-    ((_C,), _R, "A cancelled earlier stage turned out to be done."),
-    ((_C,), _W, "A cancelled earlier stage turned out to be in doubt."),
-    ((_C,), _F, "It had failed after all: it was reversed, or an earlier stage was not cancelled."),
-    ((_R,), _W, "An earlier stage turned out not to be done."),
-    ((_R,), _S, "The send marker was committed."),
-    ((_U,), _S, "Sent again under a key that the provider still honours, or with approval."),
-    ((_M, _F), _S, "An approved redo was sent."),
-    ((_S, _U, _M), _R, "It is proven that nothing was sent, and attempts remain."),
-    ((_S, _U, _M), _W, "It is proven that nothing was sent, and an earlier stage is not done."),
-    ((_W, _R, _S, _U, _M, _F, _C), _A, "The provider has it."),
-    ((_W, _R, _S, _A, _U, _M, _F, _C), _D, "Evidence shows that it happened."),
-    ((_S,), _U, "The call ended without a definite outcome."),
-    ((_A,), _U, "The final result is overdue, or another send is in doubt."),
-    ((_W, _R, _M, _F, _C), _U, "It may have been sent without our knowing."),
-    ((_D,), _U, "The effect was reversed while another send is in doubt."),
-    ((_D,), _A, "The effect was reversed while the provider holds another."),
-    ((_U, _S), _M, "The effect is not there, or is not the right one."),
-    ((_W, _R, _A, _D, _F, _C), _M, "What the provider has is not the right thing."),
-    ((_W, _R, _S, _U, _M), _F, "Refused or out of attempts, with no effect in doubt."),
-    ((_A, _D), _F, "The provider reversed it."),
-    ((_A, _D), _S, "The provider reversed it while a call is still running."),
-    ((_A, _D), _R, "An earlier effect was reversed while a redo has attempts left."),
-    ((_A, _D), _W, "An earlier effect was reversed while a redo waits for an earlier stage."),
-    ((_W, _R, _S, _A, _U, _D, _M, _F), _C, "No longer wanted, with no effect standing or in doubt."),
-]
-
-TRANSITIONS: dict[tuple[State, State], str] = {
-    (before, after): reason for befores, after, reason in _EDGES for before in befores
-}
+# These concerns are about our own set-up rather than the effect, so they are over when they are gone.
+OF_OUR_SET_UP = (Concern.NO_WORKER, Concern.STALLED, Concern.HOOK_FAILED, Concern.ACCOUNT_CHANGED)
 
 
 def status_of(states: Iterable[str]) -> Status:

@@ -3,9 +3,8 @@
 from datetime import datetime
 
 from reconcile.cases import actions, items, opening
-from reconcile.decisions import Situation
 from reconcile.definitions.names import ALERT_PREFIX
-from reconcile.engine import rows
+from reconcile.engine import remedies, rows
 from reconcile.engine.hooks import StageChange
 from reconcile.models import Stage
 from reconcile.models.proposals import Item, Proposal
@@ -14,24 +13,29 @@ from reconcile.states import Concern, Risk, State
 _DRAFT = Proposal.State.DRAFT
 
 
-def _wanted(stage: Stage, now: datetime) -> Item | None:
-    """The engine suggests only what is safe."""
-    record, facts = stage.operation, stage.facts
+def _could_be_drafted(stage: Stage, now: datetime) -> bool:
     if stage.state != State.MISSING or stage.concern not in (Concern.MISSING, Concern.MISMATCH):
-        return None
-    if not stage.definition or facts.grant or opening.is_past_redoing(stage, now):
-        return None
-    if record.name.startswith(ALERT_PREFIX):
-        return None
-    risk, why = Situation(facts, stage.definition.policy, stage.reference, now.timestamp()).risk()
-    return items.item_for(stage, risk, why) if risk == Risk.SAFE else None
+        return False
+    if not stage.definition or stage.facts.grant or opening.is_past_redoing(stage, now):
+        return False
+    return not stage.operation.name.startswith(ALERT_PREFIX)
+
+
+def _safe_items(stages: list[Stage], now: datetime) -> list[Item]:
+    """The engine suggests only what is safe."""
+    stages = [stage for stage in stages if _could_be_drafted(stage, now)]
+    assessor = remedies.Assessor(stages, now.timestamp())
+    assessed = [(stage, assessor.risk(stage)) for stage in stages]
+    return [
+        items.item_for(stage, it.risk, it.why, it.grounds) for stage, it in assessed if it.risk == Risk.SAFE
+    ]
 
 
 def follow(
     changes: list[StageChange], held: dict[int | None, Item], freed: list[Stage], now: datetime
 ) -> None:
     """`held` is the item of each changed stage that is in an open proposal. `freed` have just left one."""
-    stale, new = [], [item for stage in freed if (item := _wanted(stage, now))]
+    stale, candidates = [], list(freed)
     for change in changes:
         stage, item = change.stage, held.get(change.stage.id)
         if (stage.revision, stage.concern) == (change.revision_before, change.concern_before):
@@ -40,9 +44,8 @@ def follow(
             stale.append(item)
         elif item and not item.ended_at:
             continue
-        if wanted := _wanted(stage, now):
-            new.append(wanted)
-    _rewrite(stale, new, "changed", now)
+        candidates.append(stage)
+    _rewrite(stale, _safe_items(candidates, now), "changed", now)
 
 
 def discard(stage_ids: list[int], why: str, now: datetime) -> None:

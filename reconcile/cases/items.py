@@ -12,6 +12,7 @@ from reconcile.cases import actions
 from reconcile.engine import rows
 from reconcile.models import Stage
 from reconcile.models.proposals import Item, Proposal
+from reconcile.proofs import Ground
 from reconcile.states import Risk
 
 Status = Item.Status
@@ -29,7 +30,7 @@ def proposal_of(token: str) -> int | None:
     return int(token.removeprefix(_TOKEN)) if token.startswith(_TOKEN) else None
 
 
-def item_for(stage: Stage, risk: str, risk_why: str) -> Item:
+def item_for(stage: Stage, risk: str, risk_why: str, grounds: Iterable[Ground] = ()) -> Item:
     return Item(
         stage=stage,
         operation=stage.operation,
@@ -42,6 +43,7 @@ def item_for(stage: Stage, risk: str, risk_why: str) -> Item:
         state_before=stage.state,
         risk=str(risk),
         risk_why=risk_why,
+        grounds=list(grounds),
         status=Status.WAITING,
     )
 

@@ -64,7 +64,7 @@ def why_not_propose(
     if stage.state not in ("waiting", "ready") and items.taken([stage.id]):
         return words.why("in_proposal")
     siblings = siblings or selection.siblings_of([stage])[stage.operation_id]
-    code = selection.assess(stage, siblings, action, params or {}, clock.time_now()).obstacle
+    code = selection.obstacle(stage, siblings, action, params or {}, clock.time_now())
     if not code and action == actions.REDO and selection.is_blocked(stage, siblings, set()):
         code = "blocked"
     return words.why(code)

@@ -4,17 +4,17 @@ Each function takes a proposal that `locks.proposal` has locked.
 """
 
 from datetime import datetime, timedelta
+from functools import partial
 
 from django.db import transaction
 from django.db.models import Count, Exists, OuterRef, Q, QuerySet
 
-from reconcile.cases import actions, authority, items, locks, options, selection, words
+from reconcile.cases import actions, authority, items, locks, options, rulings, selection, words
 from reconcile.cases.items import Status
 from reconcile.engine import evidence, remedies, wake
 from reconcile.engine.unit import Unit, unit_of_work
 from reconcile.errors import Refused
 from reconcile.models.proposals import Item, Proposal
-from reconcile.outcomes import Absent, Done, Outcome, Rejected
 from reconcile.states import Concern, Source
 
 State = Proposal.State
@@ -133,6 +133,9 @@ def _carry_out(proposal: Proposal, room: int, now: datetime) -> None:
     with unit_of_work() as unit:
         unit.lock(operation_ids)
         chunk = list(waiting.filter(operation_id__in=operation_ids))
+        stages = [unit.stages[item.stage_id] for item in chunk if item.stage_id]
+        evidence.take_locked(unit, evidence.unread(stages))
+        assessor = remedies.Assessor(stages, unit.time)
         stale = {
             item.id: "changed" if item.stage_id else "gone"
             for item in chunk
@@ -141,7 +144,7 @@ def _carry_out(proposal: Proposal, room: int, now: datetime) -> None:
         for item in sorted(
             chunk, key=lambda each: unit.stages[each.stage_id].position if each.stage_id else 0
         ):
-            step = _grant if proposal.action == actions.REDO else _record
+            step = partial(_grant, assessor) if proposal.action == actions.REDO else _record
             if code := stale.get(item.id) or step(unit, proposal, item):
                 items.end(item, Status.DROPPED, "changed" if code == "stale" else code, now)
             else:
@@ -151,7 +154,7 @@ def _carry_out(proposal: Proposal, room: int, now: datetime) -> None:
         items.save(chunk)  # Before the unit is flushed, so that the observer finds them as they now are.
 
 
-def _grant(unit: Unit, proposal: Proposal, item: Item) -> str:
+def _grant(assessor: remedies.Assessor, unit: Unit, proposal: Proposal, item: Item) -> str:
     assert item.stage_id and proposal.expires_at
     stage = unit.stages[item.stage_id]
     if selection.is_blocked(stage, unit.stages_of[item.operation_id], set()):
@@ -160,6 +163,7 @@ def _grant(unit: Unit, proposal: Proposal, item: Item) -> str:
     return remedies.grant_redo(
         unit,
         stage,
+        assessor,
         revision=item.revision,
         risk=item.risk,
         expires_at=proposal.expires_at,
@@ -171,19 +175,12 @@ def _grant(unit: Unit, proposal: Proposal, item: Item) -> str:
 def _record(unit: Unit, proposal: Proposal, item: Item) -> str:
     assert item.stage_id
     stage, params = unit.stages[item.stage_id], proposal.params
-    redo = selection.assess(stage, unit.stages_of[item.operation_id], proposal.action, params, unit.time)
-    if redo.obstacle:
-        return redo.obstacle
-    provider_ref = params["provider_ref"] or None
-    outcomes: dict[str, Outcome] = {
-        "done": Done(provider_ref=provider_ref),
-        "absent": Absent(),
-        "failed": Rejected(proposal.reason, provider_ref=provider_ref),
-    }
+    if code := rulings.obstacle(stage, unit.stages_of[item.operation_id], params, unit.time):
+        return code
     evidence.apply(
         unit,
         stage,
-        outcomes[params["outcome"]],
+        rulings.outcome_of(params, proposal.reason),
         Source.PERSON,
         reason=proposal.reason,
         actor=proposal.proposer_name,

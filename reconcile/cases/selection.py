@@ -5,14 +5,15 @@ from typing import Any
 
 from django.utils.translation import gettext as _
 
-from reconcile.cases import access, actions, controls, items, locks, options, policy, words
+from reconcile.cases import access, actions, controls, items, locks, options, policy, rulings, words
 from reconcile.cases.access import User
 from reconcile.engine import clock, remedies
 from reconcile.errors import Refused
 from reconcile.identity import checked_text
 from reconcile.models import Stage
 from reconcile.models.proposals import Item, Proposal
-from reconcile.states import Concern, Risk, State
+from reconcile.proofs import Assessment
+from reconcile.states import Risk, State
 
 Siblings = dict[str, Stage]
 OUTCOMES = ("done", "absent", "failed")
@@ -62,35 +63,14 @@ def checked_params(action: str, params: dict[str, Any] | None) -> dict[str, Any]
     return {"outcome": outcome, "provider_ref": provider_ref}
 
 
-def assess(
-    stage: Stage, siblings: Siblings, action: str, params: dict[str, Any], time: float
-) -> remedies.Redo:
-    """Makes no query."""
+def obstacle(stage: Stage, siblings: Siblings, action: str, params: dict[str, Any], time: float) -> str:
+    """Why the stage cannot be in such a proposal, or "". Makes no query."""
     if action == actions.RECORD:
-        return remedies.Redo(_record_obstacle(stage, params.get("outcome", "")), Risk.SAFE, "by_hand")
-    redo = remedies.assess_redo(stage, siblings, time)
-    if redo.obstacle == "not_redoable" and stage.state == State.DONE:
-        return remedies.Redo("is_done")
-    if not redo.obstacle and not stage.concern:
-        return remedies.Redo("settling")
-    return redo
-
-
-def _record_obstacle(stage: Stage, outcome: str) -> str:
-    facts = stage.facts
-    present = bool(facts.standing(stage.reference)) or facts.is_mismatched(stage.reference)
-    obstacles = {
-        "unreadable": stage.definition is None,
-        "erased": stage.operation.erased_at is not None,
-        "in_flight": facts.running is not None,
-        "already_granted": facts.grant is not None,
-        "not_started": stage.state in (State.WAITING, State.READY),
-        "is_done": outcome == "done" and stage.state == State.DONE and stage.concern != Concern.CONTRADICTION,
-        "is_present": outcome == "absent" and present,
-        "not_in_doubt": outcome == "absent" and stage.state != State.UNKNOWN,
-        "is_failed": outcome == "failed" and stage.state in (State.FAILED, State.CANCELLED),
-    }
-    return next((code for code, applies in obstacles.items() if applies), "")
+        return rulings.obstacle(stage, siblings, params, time)
+    code = remedies.redo_obstacle(stage, time)
+    if code == "not_redoable" and stage.state == State.DONE:
+        return "is_done"
+    return code or ("" if stage.concern else "settling")
 
 
 def is_blocked(stage: Stage, siblings: Siblings, coming: set[int]) -> bool:
@@ -127,15 +107,17 @@ def preview(
     chosen: dict[int, Item] = {}
     excluded = [Exclusion(each, None, "gone") for each in sorted(set(ids) - {stage.id for stage in found})]
     coming: set[int] = set()
+    assessor = remedies.Assessor(found if action == actions.REDO else (), time)
     for stage in found:  # Earlier stages come first.
-        redo = assess(stage, siblings[stage.operation_id], action, params, time)
-        code = "in_proposal" if stage.id in held else redo.obstacle
+        code = obstacle(stage, siblings[stage.operation_id], action, params, time)
+        code = "in_proposal" if stage.id in held else code
         if not code and action == actions.REDO and is_blocked(stage, siblings[stage.operation_id], coming):
             code = "blocked"
         if code:
             excluded.append(Exclusion(stage.id, stage, code))
         else:
-            chosen[stage.id] = items.item_for(stage, redo.risk, redo.why)
+            risk = assessor.risk(stage) if action == actions.REDO else Assessment(Risk.SAFE, "by_hand")
+            chosen[stage.id] = items.item_for(stage, risk.risk, risk.why, risk.grounds)
             coming.add(stage.id)
     proposal = items.sum_up(Proposal(action=action, params=params), list(chosen.values()))
     proposal.digest = items.digest(proposal, chosen.values())

@@ -10,7 +10,7 @@ from django.utils.translation import get_language, ngettext
 from django.utils.translation import gettext as _
 
 from reconcile import money
-from reconcile.cases import actions, authority, items, policy, words
+from reconcile.cases import actions, authority, grounds, items, policy, words
 from reconcile.cases.items import Status
 from reconcile.cases.masking import Mask
 from reconcile.cases.selection import Preview
@@ -35,6 +35,7 @@ class Summary:
     untouched: list[str] = field(default_factory=list)
     risk: str = Risk.SAFE
     risk_reasons: list[str] = field(default_factory=list)
+    rests_on: list[grounds.Line] = field(default_factory=list)
     changes: list[str] = field(default_factory=list)
     approval: str = ""
 
@@ -68,7 +69,9 @@ def summarise(subject: Proposal | Preview) -> Summary:
 
 
 def _items(proposal: Proposal) -> list[Item]:
-    found = proposal.items.select_related("stage", "operation").defer("stage__known", "stage__result")
+    found = proposal.items.select_related("stage", "operation").defer(
+        "stage__known", "stage__known_extra", "stage__result"
+    )
     return list(found.order_by("id"))
 
 
@@ -115,6 +118,7 @@ def _describe(summary: Summary, proposal: Proposal, live: list[Item]) -> None:
     summary.risk_reasons = [
         _counted(words.risk_reason(why), number, count) for (_risk, why), number in sorted(risks.items())
     ]
+    summary.rests_on = grounds.sentences(live)
     _describe_others(summary, live)
 
 

@@ -47,7 +47,8 @@ def _follow(item: Item, change: StageChange, now: datetime) -> bool:
         elif stage.state == State.CANCELLED:
             items.end(item, Status.FAILED, "cancelled", now)
     elif stage.revision != item.revision:
-        items.end(item, Status.DROPPED, "found" if stage.state in _PRESENT else "changed", now)
+        why = "later_work" if change.later_work else "changed"
+        items.end(item, Status.DROPPED, "found" if stage.state in _PRESENT else why, now)
     elif item.status == Status.GRANTED and ours:
         items.end(item, Status.DROPPED, how, now, trouble=True)
     if item.ended_at:
@@ -65,8 +66,9 @@ def _conclude(ended: list[Item], now: datetime) -> list[Stage]:
         rest = Item.objects.filter(proposal_id__in=pending, ended_at=None)
         freed += Stage.objects.filter(id__in=rest.values("stage_id")).select_related("operation")
         rest.update(status=Status.DROPPED, why="sibling_changed", ended_at=now)
-        voided = Proposal.objects.filter(id__in=pending)
-        voided.update(state=Proposal.State.VOID, ended_at=now, ended_why="changed")
+        overtaken = {item.proposal_id for item in ended if item.why == "later_work"} & pending
+        for why, ids in (("later_work", overtaken), ("changed", pending - overtaken)):
+            Proposal.objects.filter(id__in=ids).update(state=Proposal.State.VOID, ended_at=now, ended_why=why)
     items.finish(Proposal.objects.filter(id__in={item.proposal_id for item in ended}), now)
     if any(item.status in (Status.FAILED, Status.DROPPED) for item in ended):
         wake.sweep()  # Later stages may be waiting for these.

@@ -22,7 +22,7 @@ from reconcile.cases import (
     words,
 )
 from reconcile.cases.access import User
-from reconcile.engine import clock, rows
+from reconcile.engine import clock, remedies, rows
 from reconcile.errors import Refused
 from reconcile.models.cases import Case, Note, Team
 from reconcile.states import State
@@ -152,5 +152,6 @@ def close(user: User, cases: locks.Selection, note: str) -> int:
         _rows(some).update(closed_at=now, closed_by=name, resolution=resolution)
         _audit(user, "close", some, resolution=str(resolution))
     rows.insert(Note, [{**notes.links_to(case), "author": name, "at": now, "text": text} for case in taken])
+    remedies.stop_polling(case.stage_id for case in taken if case.stage_id)
     grouping.resolve_emptied(now, [case.incident_id for case in taken])
     return len(taken)

@@ -35,7 +35,8 @@ def observe(changes: list[StageChange], now: datetime) -> None:
         alerts.follow(ours)
     if news := [each for each in changes if _concerns_people(each)]:
         tracking.follow(news, now)
-        opening.observe(news, now)
+        # Later work on its subject voids a stage's approvals, and is no reason to reopen its case.
+        opening.observe([change for change in news if not change.later_work], now)
 
 
 def _concerns_people(change: StageChange) -> bool:

@@ -19,6 +19,9 @@ _REASONS = {
     "account_changed": gettext_noop("The provider's account changed"),
     "hook_failed": gettext_noop("Our own records were not updated"),
     "no_worker": gettext_noop("No worker knows this work"),
+    "stalled": gettext_noop("Due, but not moving"),
+    "half_done": gettext_noop("Left half done"),
+    "key_refused": gettext_noop("Credentials refused"),
     "outage": gettext_noop("Provider outage"),
     "only_at_provider": gettext_noop("Only at the provider"),
     "only_here": gettext_noop("Not in the provider's statement"),
@@ -50,6 +53,10 @@ _NEXT_ACTIONS = {
     ),
     "hook_failed": gettext_noop("Fix the stage's on_change function. It is called again by itself."),
     "no_worker": gettext_noop("Start a worker that knows this operation and version."),
+    "stalled": gettext_noop("Put right the cause in the last error. The work then goes on by itself."),
+    "half_done": gettext_noop(
+        "Another stage has had its effect, and this one will not. Finish the work or undo it, then close the case."
+    ),
     "investigate": gettext_noop("Find the cause, put it right, and close the case with a note."),
 }
 
@@ -76,6 +83,11 @@ _WHY = {
     "gone": gettext_noop("The stage no longer exists."),
     "changed": gettext_noop("New evidence arrived after it was proposed."),
     "found": gettext_noop("It turned out to have happened, so nothing was sent."),
+    "later_work": gettext_noop("More work on the same subject was started after it was proposed."),
+    "unsettled": gettext_noop(
+        "That would not settle the stage, because other evidence stands. "
+        "If the provider has several effects, give the id of the one that you mean."
+    ),
     "sibling_changed": gettext_noop("Another stage in the proposal changed."),
     "riskier": gettext_noop("It was proposed as safe, and now may duplicate."),
     "edited": gettext_noop("The proposal was edited after it was submitted."),
@@ -105,9 +117,24 @@ _OF_THE_ENGINE = (
 )
 
 _RISKS = {
-    "no_effect": gettext_noop("No attempt left an effect that stands."),
+    "no_effect": gettext_noop("No attempt left an effect that stands."),  # Stored by format 1.
+    "not_sent": gettext_noop("No request left this machine, or the provider turned each away unread."),
+    "refused": gettext_noop("It was refused, and no attempt is in doubt."),
+    "failed": gettext_noop("The provider reports that it failed, and no attempt is in doubt."),
+    "ruled_failed": gettext_noop("A person recorded that it failed."),
+    "still_running": gettext_noop(
+        "An earlier attempt has not been seen to end, and may still make its request."
+    ),
+    "sighted": gettext_noop("The provider has spoken of it, in words that settle nothing."),
+    "unread": gettext_noop("The provider has sent news of it that has not been read yet."),
+    "later_work": gettext_noop("Later work on the same subject may have done the same thing."),
+    "several_writes": gettext_noop(
+        "An earlier attempt made several writes, and a redo would repeat them all."
+    ),
+    "error_open": gettext_noop("The provider answered with an error, and may still carry that request out."),
     "proven_absent": gettext_noop(
-        "A lookup proved that it did not happen. It is looked up once more before it is sent."
+        "A complete lookup, begun after every attempt had ended, found nothing. "
+        "It is looked up once more before it is sent."
     ),
     "ruled_absent": gettext_noop("A person recorded that it did not happen."),
     "deduplicated": gettext_noop("The provider still honours its key, so a repeat has no second effect."),
@@ -126,8 +153,8 @@ _RECORDINGS = {
     "done": gettext_noop(
         "Nothing is sent for it. It will count as having happened, and later stages will go ahead."
     ),
-    "absent": gettext_noop("It will count as never having happened, so sending it again will count as safe."),
-    "failed": gettext_noop("It will count as having failed, so sending it again will count as safe."),
+    "absent": gettext_noop("It will count as never having happened, so sending it again may count as safe."),
+    "failed": gettext_noop("It will count as having failed, so sending it again may count as safe."),
 }
 
 _LABELS = {

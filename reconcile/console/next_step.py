@@ -76,13 +76,12 @@ def of_operation(
 ) -> Step:
     if step := _of_proposals(proposals):
         return step
-    siblings = {card.story.stage.name: card.story.stage for card in cards}
     asking = [(card, card.case) for card in cards if card.case and card.case.next_action != "wait"]
     safe = [
         card
         for card, case in asking
         if case.next_action in LEAD_TO_A_REDO
-        and remedies.assess_redo(card.story.stage, siblings, now.timestamp()).risk == Risk.SAFE
+        and remedies.assess_redo(card.story.stage, now.timestamp()).risk == Risk.SAFE
     ]
     if safe and (access.why_not(user, "propose") or not all(card.why["redo"] for card in safe)):
         stages = [card.story.stage for card in safe]

@@ -13,7 +13,12 @@ from reconcile.models import Evidence, Gate, Stage
 from reconcile.money import format_money, is_currency
 from reconcile.states import SETTLED, Concern, Lane, Source, State, Step
 
-_REQUESTS = ("lookup_asked", "redo_granted", "redo_dropped")  # They say nothing of what happened.
+_REQUESTS = (
+    "lookup_asked",
+    "redo_granted",
+    "redo_dropped",
+    "later_work",
+)  # They say nothing of what happened.
 
 
 @dataclass

@@ -55,6 +55,8 @@ EVIDENCE = {
     "lookup_asked": _("%(source)s asked for a lookup."),
     "redo_granted": _("A redo was allowed."),
     "redo_dropped": _("The allowed redo was dropped."),
+    "ended": _("The process that made the attempt was seen to have ended."),
+    "later_work": _("More work was started on the same subject."),
     "hook_failed": _("The application’s on_change function failed."),
 }
 
@@ -77,6 +79,7 @@ KNOWN_BY_CONCERN = {
     "exhausted": _("Every attempt was used. It did not happen."),
     "rejected": _("It was refused, so it did not happen."),
     "reversed": _("The provider took it, then reversed it."),
+    "half_done": _("It was cancelled, although another stage has had its effect."),
     "duplicate": _("The provider has it more than once."),
     "contradiction": _("The evidence disagrees about whether it happened."),
 }

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from reconcile.decisions import Policy
 from reconcile.definitions.providers import Provider
 from reconcile.errors import DefinitionError
+from reconcile.situation import Policy
 
 if TYPE_CHECKING:
     from reconcile.definitions.operations import OperationDefinition

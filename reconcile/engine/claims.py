@@ -1,32 +1,22 @@
 """Claiming a step: the permit, then the marker and the lease, all committed before any call."""
 
-import os
-import socket
 from collections.abc import Iterable
-from functools import cache
 
 from reconcile import conf
 from reconcile.calls import Call
-from reconcile.engine import announcing, clock, hooks
+from reconcile.engine import announcing, clock, hooks, rounds
 from reconcile.engine.due import Queue, handlers_by_provider
 from reconcile.engine.jobs import Job
 from reconcile.engine.limits import Allowance, Gates
 from reconcile.engine.pauses import Pauses
 from reconcile.engine.remedies import doubt_restored
-from reconcile.engine.situations import calls_left, derived_reference
+from reconcile.engine.running import worker_name
+from reconcile.engine.situations import calls_left
 from reconcile.engine.unit import Unit, unit_of_work
 from reconcile.facts import Send
 from reconcile.models import Stage
-from reconcile.states import Lane, Risk, Step
-
-
-def worker_name() -> str:
-    return f"{_host()}:{os.getpid()}"
-
-
-@cache
-def _host() -> str:
-    return socket.gethostname()[:80]
+from reconcile.states import Lane, Step
+from reconcile.transitions import Cause
 
 
 def prepare() -> None:
@@ -93,10 +83,10 @@ class Claimer:
 
     def claim(self, candidates: Iterable[Stage], room: int) -> list[Job]:
         stages = [stage for stage in candidates if self._is_due(stage)][: max(room, 0)]
-        self._check_grants(stages)
+        # Decided afresh: a key's window, an expiry and an approval are all checked when sending.
+        rounds.check_again(self.unit, [stage for stage in stages if stage.facts.grant])
         jobs = []
         for stage in stages:
-            # Decided afresh: a key's window, an expiry and an approval are all checked when sending.
             self.unit.catch_up(stage)
             if stage.step == Step.SEND and not stage.facts.restored and self.pauses.must_look_first(stage):
                 doubt_restored(self.unit, stage, self.pauses.rows["look_first", ""].since.timestamp())
@@ -108,16 +98,6 @@ class Claimer:
         if stage.due_at is None or stage.due_at > self.unit.now or stage.lane != self.lane:
             return False
         return self.step in ("", stage.step) and not self.pauses.holding(stage)
-
-    def _check_grants(self, stages: list[Stage]) -> None:
-        granted = [
-            (each, each.facts.grant.token) for each in stages if each.step == Step.SEND and each.facts.grant
-        ]
-        for check in hooks.redo_checks if granted else ():
-            refused = check([token for _, token in granted])
-            for stage, token in granted:
-                if token in refused:
-                    self.unit.drop_grant(stage, refused[token])
 
     def _begin(self, stage: Stage) -> Job:
         unit, definition, step, record = self.unit, stage.definition, stage.step, stage.operation
@@ -134,13 +114,12 @@ class Claimer:
         if step == Step.SEND:
             self._mark(stage, slot + span)
         else:
-            if facts.restored and facts.grant and unit.situation(stage).earns_fresh_key():
-                next_reference = derived_reference(
-                    record.identity, record.input_digest, stage.name, facts.key + 1
-                )
+            if facts.restored and facts.grant:
+                next_reference = rounds.next_reference(unit, stage)
             facts.looked_at, facts.looking_until = unit.time, slot + span + conf.options().lease_grace
             facts.lookups += not by_a_person
-        unit.advance(stage)
+            facts.lookup_overtaken = False
+        unit.advance(stage, Cause.MARKER)
         call = Call(
             **announcing.work_of(stage, siblings),
             attempt=len(facts.sends),
@@ -160,6 +139,7 @@ class Claimer:
             deadline=local_slot + span,
             max_requests=budget,
             probe=self.probe,
+            lapses=facts.send_lapses if step == Step.SEND else facts.lookup_lapses,
             next_reference=next_reference,
             trace=record.trace,
         )
@@ -167,7 +147,7 @@ class Claimer:
     def _mark(self, stage: Stage, until: float) -> None:
         unit, facts = self.unit, stage.facts
         assert stage.definition is not None
-        token = self._open_round(stage) if facts.grant else ""
+        token = rounds.open_round(unit, stage) if facts.grant else ""
         keyed = stage.definition.policy.dedupes_for is not None
         facts.sends.append(Send(unit.time, until, round=facts.round, keyed=keyed))
         facts.lookups = 0
@@ -181,27 +161,3 @@ class Claimer:
                 "grant": token,
             }
         )
-
-    def _open_round(self, stage: Stage) -> str:
-        """Use the grant up. Returns its token."""
-        unit, facts, record = self.unit, stage.facts, stage.operation
-        grant, situation = facts.grant, unit.situation(stage)
-        assert grant is not None
-        facts.risked = grant.risk == Risk.MAY_DUPLICATE
-        facts.risks += facts.risked
-        facts.waived = list(facts.standing(stage.reference))
-        if stage.provider_ref:
-            unit.remember(stage, stage.provider_ref, stage.reference)
-        fresh_key = situation.earns_fresh_key()
-        facts.close_rulings()
-        if fresh_key:
-            unit.remember(stage, stage.reference, stage.reference)
-            facts.key, facts.key_start = facts.key + 1, len(facts.sends)
-            facts.present_at = facts.done_at = facts.absent_at = 0
-            if facts.restored:
-                facts.restored.verdict, facts.restored.keyed = "not_sent", True
-            stage.reference = derived_reference(record.identity, record.input_digest, stage.name, facts.key)
-        stage.provider_ref, stage.result = "", {}
-        facts.round, facts.grant, facts.retry_at = facts.round + 1, None, 0
-        unit.changes[stage.id].grant_ended = (grant.token, hooks.SENT)
-        return grant.token

@@ -1,17 +1,22 @@
 """Replies, lookups, webhooks, statements and people all come in here."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from itertools import islice
+from typing import Any
 
 from reconcile import conf
+from reconcile.engine import hooks
+from reconcile.engine.rows import Row
 from reconcile.engine.unit import Unit, unit_of_work
+from reconcile.identity import MAX_TEXT
 from reconcile.models import Alias, Evidence, Stage
 from reconcile.outcomes import Absent, Accepted, Done, Mismatch, Outcome, Rejected, Retry, Unknown
-from reconcile.redaction import scrub, scrub_json
+from reconcile.redaction import scrub, scrub_json, seal
 from reconcile.states import Source
+from reconcile.transitions import Cause
 
 MAX_DETAILS_BYTES = 16_384
 CHUNK = 200
@@ -46,11 +51,34 @@ def take_many(reports: Iterable[Report]) -> list[Taken]:
     while chunk := list(islice(remaining, CHUNK)):
         with unit_of_work() as unit:
             unit.lock_stages({report.stage_id for report in chunk})
-            tokens = {report.token for report in chunk if report.token}
-            earlier = Evidence.objects.filter(stage_id__in=unit.stages, token__in=tokens)
-            seen = set(earlier.values_list("stage_id", "token"))
-            answers += [_take(unit, report, seen) for report in chunk]
+            answers += take_locked(unit, chunk)
     return answers
+
+
+def take_locked(unit: Unit, reports: list[Report]) -> list[Taken]:
+    """For stages that the unit holds."""
+    seen = _tokens_seen(reports) | {(line["stage_id"], line["token"]) for line in unit.evidence}
+    return [_take(unit, report, seen) for report in reports]
+
+
+def _tokens_seen(reports: list[Report]) -> set[tuple[int, str]]:
+    earlier = Evidence.objects.filter(
+        stage_id__in={report.stage_id for report in reports},
+        token__in={report.token for report in reports if report.token},
+    )
+    return set(earlier.values_list("stage_id", "token"))
+
+
+def unread(stages: list[Stage]) -> list[Report]:
+    """Evidence about these stages that is stored, and that they have not yet taken."""
+    by_id = {stage.id: stage for stage in stages if stage.provider}
+    reports = [report for source in hooks.unread for report in source([*by_id.values()])] if by_id else []
+    seen = _tokens_seen(reports)
+    return [
+        report
+        for report in reports
+        if (report.stage_id, report.token) not in seen and not foreign(by_id[report.stage_id], report.outcome)
+    ]
 
 
 def _take(unit: Unit, report: Report, seen: set[tuple[int, str]]) -> Taken:
@@ -112,7 +140,14 @@ def compared(stage: Stage, outcome: Outcome) -> Outcome:
     )
 
 
-def apply(
+def apply(unit: Unit, stage: Stage, outcome: Outcome, source: str, **how: Any) -> None:
+    """Take in one outcome, and move the stage to where its facts now put it."""
+    line = learn(unit, stage, outcome, source, **how)
+    unit.advance(stage, Cause.RULING if source == Source.PERSON else Cause.EVIDENCE)
+    line["state_after"] = stage.state
+
+
+def learn(
     unit: Unit,
     stage: Stage,
     outcome: Outcome,
@@ -122,12 +157,15 @@ def apply(
     reason: str = "",
     observed: float = 0,
     attempt: int = 0,
+    present: bool = False,
     **columns: object,
-) -> None:
+) -> Row:
+    """Take in one outcome, and return its line of evidence. Follow with `Unit.advance`."""
     if why := foreign(stage, outcome):
         outcome = Unknown(f"The answer is not about this stage. {why}", request_id=outcome.request_id)
     outcome = compared(stage, outcome)
-    provider_ref = scrub(str(outcome.provider_ref))[:200] if outcome.provider_ref is not None else ""
+    whole_id = seal(str(outcome.provider_ref)) if outcome.provider_ref is not None else ""
+    provider_ref = whole_id[:MAX_TEXT]
     if provider_ref != (outcome.provider_ref or ""):
         outcome = replace(outcome, provider_ref=provider_ref)
     reference, facts = reference or stage.reference, unit.edit(stage)
@@ -141,19 +179,22 @@ def apply(
         elif provider_ref not in facts.effects.get(reference, ()):
             unit.remember(stage, provider_ref, reference)
     at = observed if observed and isinstance(outcome, Absent) else unit.time
-    facts.learn(outcome, source, reference, at, attempt)
+    final = stage.definition is not None and stage.definition.policy.failures_are_final
+    facts.learn(outcome, source, reference, at, attempt, present=present, final=final)
 
-    details = _details(outcome)
+    details, result = _details(outcome, scrub), _details(outcome, seal)
+    if whole_id != provider_ref:
+        result["provider_ref"] = whole_id
     reason = reason or str(getattr(outcome, "reason", ""))
     if stage.operation.erased_at:  # Late news must not bring content back.
-        details, reason = {}, ""
+        details, result, reason = {}, {}, ""
     if isinstance(outcome, Done):
-        stage.result = {**stage.result, **details}
+        stage.result = {**stage.result, **result}
     elif isinstance(outcome, Accepted):
-        stage.result = {**details, **stage.result}
+        stage.result = {**result, **stage.result}
     elif reason and (attempt or isinstance(outcome, Rejected | Mismatch)):
         stage.last_error = scrub(reason)[:500]
-    unit.note(
+    return unit.add_line(
         stage,
         outcome.kind,
         source,
@@ -167,13 +208,13 @@ def apply(
     )
 
 
-def _details(outcome: Outcome) -> dict[str, object]:
+def _details(outcome: Outcome, hide: Callable[[str], str]) -> dict[str, object]:
     details = outcome.details if isinstance(outcome.details, dict) else {"details": outcome.details}
     if isinstance(outcome, Mismatch):
         details = {**details, "expected": outcome.expected, "found": outcome.found}
     if not details:
         return {}
-    details = scrub_json(details)
+    details = scrub_json(details, hide=hide)
     if len(json.dumps(details)) > MAX_DETAILS_BYTES:
         return {"left_out": f"The details were larger than {MAX_DETAILS_BYTES:,} bytes."}
     return details

@@ -3,8 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from reconcile.models import Stage
+
+if TYPE_CHECKING:
+    from reconcile.engine.evidence import Report
 
 SENT = "sent"
 
@@ -18,6 +22,7 @@ class StageChange:
     concern_before: str
     revision_before: int
     grant_ended: tuple[str, str] | None = None  # Its token, and SENT or why it was dropped.
+    later_work: bool = False  # Its revision rose only because more work began on its subject.
 
 
 # Called inside the transaction, with the operations locked. On the hot path: make no query without need.
@@ -25,6 +30,9 @@ observers: list[Callable[[list[StageChange], datetime], None]] = []
 
 # Given the tokens of grants about to be used, each returns a reason for every one that must not be.
 redo_checks: list[Callable[[list[str]], dict[str, str]]] = []
+
+# Given some stages, each returns the evidence about them that it has stored and not yet passed on.
+unread: list[Callable[[list[Stage]], list["Report"]]] = []
 
 # Called before every transaction that may claim. It may pause. It must be cheap when all is well.
 before_claims: list[Callable[[], None]] = []

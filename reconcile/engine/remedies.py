@@ -1,27 +1,62 @@
 """What people may ask of the engine. Who may ask is the business of the layers above."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
-from reconcile.engine.situations import situation_of
+from reconcile import proofs
+from reconcile.engine import evidence, subjects
 from reconcile.engine.unit import Note, Unit, unit_of_work
 from reconcile.facts import Grant, Send, Verdict
 from reconcile.models import Stage
+from reconcile.situation import Situation
 from reconcile.states import REDOABLE, Risk, Source, State
 
 
 @dataclass(frozen=True)
 class Redo:
-    """Whether a stage can be redone. `obstacle` is "" if it can; `why` is a word for the risk."""
+    """Whether a stage can be redone. `obstacle` is "" if it can. The rest is a `proofs.Assessment`."""
 
     obstacle: str = ""
     risk: Risk = Risk.MAY_DUPLICATE
     why: str = ""
+    grounds: list[proofs.Ground] = field(default_factory=list)
 
 
-def assess_redo(stage: Stage, siblings: dict[str, Stage], time: float) -> Redo:
-    """Makes no query. `siblings` are all the stages of its operation, by name."""
+class Assessor:
+    """Assesses redos of these stages. What a proof needs from other rows is read once for them all."""
+
+    def __init__(self, stages: Iterable[Stage], time: float) -> None:
+        redoable = [stage for stage in stages if stage.state in REDOABLE]
+        self.time = time
+        self._unread = {report.stage_id for report in evidence.unread(redoable)}
+        self._later_work = subjects.later_work(stage.operation for stage in redoable)
+
+    def risk(self, stage: Stage) -> proofs.Assessment:
+        assert stage.definition is not None
+        situation = Situation(
+            stage.facts,
+            stage.definition.policy,
+            stage.reference,
+            self.time,
+            unread=stage.id in self._unread,
+            later_work=self._later_work.get(stage.operation_id, ()),
+        )
+        return proofs.assess(situation)
+
+    def redo(self, stage: Stage) -> Redo:
+        if code := redo_obstacle(stage, self.time):
+            return Redo(code)
+        found = self.risk(stage)
+        return Redo("", found.risk, found.why, found.grounds)
+
+
+def assess_redo(stage: Stage, time: float) -> Redo:
+    return Assessor([stage], time).redo(stage)
+
+
+def redo_obstacle(stage: Stage, time: float) -> str:
+    """Why the stage cannot be redone, or "". Makes no query."""
     facts, record = stage.facts, stage.operation
     obstacles = {
         "unreadable": stage.definition is None,
@@ -32,13 +67,19 @@ def assess_redo(stage: Stage, siblings: dict[str, Stage], time: float) -> Redo:
         "in_flight": facts.running is not None,
         "already_granted": facts.grant is not None,
     }
-    if obstacle := next((name for name, applies in obstacles.items() if applies), ""):
-        return Redo(obstacle)
-    return Redo("", *situation_of(stage, siblings, time).risk())
+    return next((name for name, applies in obstacles.items() if applies), "")
 
 
 def grant_redo(
-    unit: Unit, stage: Stage, *, revision: int, risk: str, expires_at: datetime, token: str, actor: str
+    unit: Unit,
+    stage: Stage,
+    assessor: Assessor | None = None,
+    *,
+    revision: int,
+    risk: str,
+    expires_at: datetime,
+    token: str,
+    actor: str,
 ) -> str:
     """Allow one more round, after a last lookup. Returns the obstacle, or "" once granted.
 
@@ -48,15 +89,14 @@ def grant_redo(
         unit.catch_up(stage)
     if stage.revision != revision:
         return "stale"
-    redo = assess_redo(stage, unit.stages_of[stage.operation_id], unit.time)
+    redo = (assessor or Assessor([stage], unit.time)).redo(stage)
     if redo.obstacle:
         return redo.obstacle
     if risk == Risk.SAFE and redo.risk != Risk.SAFE:
         return "riskier"
     unit.edit(stage).grant = Grant(unit.time, expires_at.timestamp(), risk, revision, token)
-    unit.note(
-        stage, Note.REDO_GRANTED, Source.PERSON, actor=actor[:200], details={"risk": risk, "grant": token}
-    )
+    details = {"risk": risk, "grant": token, "why": redo.why}
+    unit.note(stage, Note.REDO_GRANTED, Source.PERSON, actor=actor[:200], details=details)
     return ""
 
 
@@ -92,6 +132,15 @@ def look_up_now(stage_ids: Iterable[int], *, actor: str = "") -> int:
             unit.edit(stage).look_now = True
             unit.note(stage, Note.LOOKUP_ASKED, Source.PERSON if actor else Source.ENGINE, actor=actor[:200])
     return len(stages)
+
+
+def stop_polling(stage_ids: Iterable[int]) -> None:
+    """For stages whose case a person has closed. New evidence starts it again."""
+    polled = Stage.objects.filter(id__in=list(stage_ids)).exclude(due_at=None, review_at=None)
+    with unit_of_work() as unit:
+        for stage in unit.lock_stages(polled.values_list("id", flat=True)):
+            unit.edit(stage).unwatched = True
+            unit.advance(stage)
 
 
 def doubt_restored(unit: Unit, stage: Stage, since: float) -> None:

@@ -3,15 +3,21 @@
 import random
 from datetime import timedelta
 
+from reconcile import proofs
 from reconcile.engine import evidence
 from reconcile.engine.jobs import Result
 from reconcile.engine.limits import Gates
+from reconcile.engine.rows import Row
 from reconcile.engine.unit import Note, Unit, unit_of_work
 from reconcile.models import OperationRecord, Stage
-from reconcile.outcomes import Outcome, Retry, Unknown
-from reconcile.states import Concern, Source, Step
+from reconcile.outcomes import Absent, Accepted, Done, Outcome, Rejected, Retry, Unknown
+from reconcile.states import Source, Step
+from reconcile.transitions import Cause
 
 PATIENT_FOR = 25  # Requests. After so many, a throttled lookup counts, so that a person is called.
+MOST_FOUND = 100  # Of one lookup's outcomes. More means that the provider ignored the filter.
+_KEPT_FIRST = ("done", "accepted", "mismatch", "unknown", "retry", "rejected", "absent")
+LONGEST_WAIT = 10 * 365 * 86_400.0
 
 jitter = random.Random()  # The simulation seeds it.
 
@@ -54,7 +60,7 @@ def _is_about(result: Result, stage: Stage) -> bool:
 
 def _sent(unit: Unit, stage: Stage, result: Result) -> None:
     job, facts = result.job, stage.facts
-    number = job.call.attempt
+    number, facts.send_lapses = job.call.attempt, 0
     if result.overran:
         if number == len(facts.sends):
             unit.lapse(
@@ -70,6 +76,10 @@ def _sent(unit: Unit, stage: Stage, result: Result) -> None:
         facts.ended_at = unit.time
         if isinstance(outcome, Retry | Unknown):
             facts.retry_at = unit.time + _wait(stage, result, outcome)
+    if result.several_writes and number not in facts.several_writes:
+        facts.several_writes.append(number)
+    if isinstance(outcome, Rejected) and stage.provider:
+        facts.check_at = unit.time
     if result.unwanted and not facts.cancelled:
         facts.cancelled = True
         unit.note(stage, Note.CANCELLED, Source.ENGINE, "The work was no longer wanted.")
@@ -88,40 +98,67 @@ def _wait(stage: Stage, result: Result, outcome: Outcome) -> float:
     definition, facts = result.job.definition, stage.facts
     policy, asked = definition.policy, asked_wait(outcome)
     if asked is not None:
-        return min(asked, definition.provider.max_retry_after if definition.provider else policy.max_backoff)
+        # A provider's Retry-After is capped. A wait that the stage itself asks for is not.
+        is_providers = isinstance(outcome, Unknown) or (isinstance(outcome, Retry) and outcome.throttled)
+        return min(
+            asked,
+            definition.provider.max_retry_after if definition.provider and is_providers else LONGEST_WAIT,
+        )
     used = sum(send.round == facts.round and not send.free for send in facts.sends)
     return min(policy.backoff * 2 ** min(max(used - 1, 0), 40), policy.max_backoff) * jitter.uniform(0.8, 1.2)
 
 
 def _looked_up(unit: Unit, stage: Stage, result: Result) -> None:
     job, facts = result.job, stage.facts
+    facts.lookup_lapses = 0
     outcomes = result.outcomes or [
         (job.call.reference, Unknown("The lookup did not answer within its deadline."))
     ]
-    for reference, outcome in outcomes:
-        if job.call.reference != stage.reference and outcome.kind == "absent":
-            continue  # It is about a key that a redo has since replaced.
-        evidence.apply(
+    is_awaited = facts.looking_until == job.lease
+    lines = _learn_answer(unit, stage, result, outcomes, present=is_awaited and not facts.lookup_overtaken)
+    if is_awaited:
+        inconclusive = any(
+            isinstance(outcome, Unknown | Retry) or evidence.foreign(stage, outcome)
+            for _, outcome in outcomes
+        )
+        was_held_back = inconclusive and (result.free or result.hold) and facts.requests <= PATIENT_FOR
+        if was_held_back and not (facts.look_now or facts.grant):
+            # A limit or a refused key stopped it, so it is asked again.
+            facts.lookups = max(facts.lookups - 1, 0)
+        if facts.grant and job.began >= facts.grant.at:
+            if inconclusive and proofs.needs_a_last_lookup(unit.situation(stage)):
+                facts.grant.failed_checks += not job.probe
+            else:
+                facts.grant.checked_at = job.began
+        facts.looking_until, facts.look_now, facts.lookup_overtaken = 0, False, False
+    unit.advance(stage, Cause.EVIDENCE)
+    for line in lines:
+        line["state_after"] = stage.state
+
+
+def _learn_answer(
+    unit: Unit, stage: Stage, result: Result, outcomes: list[tuple[str, Outcome]], present: bool
+) -> list[Row]:
+    """A lookup's list is one answer, so no part of it overrules another."""
+    job = result.job
+    if len(outcomes) > MOST_FOUND:  # What stands comes first, since leaving it out could hide an effect.
+        outcomes = sorted(outcomes, key=lambda found: _KEPT_FIRST.index(found[1].kind))[:MOST_FOUND]
+    failed = {str(found.provider_ref or "") for _, found in outcomes if isinstance(found, Rejected)}
+    standing = {str(found.provider_ref or "") for _, found in outcomes if isinstance(found, Done | Accepted)}
+    contradicts_itself = bool(failed and standing) and bool(failed & standing or "" in failed | standing)
+    # An absence under a key that a redo has since replaced says nothing of the present one.
+    is_outdated = job.call.reference != stage.reference
+    return [
+        evidence.learn(
             unit,
             stage,
             outcome,
             Source.LOOKUP,
             reference=reference,
             observed=job.began,
+            present=present and not contradicts_itself,
             took_ms=result.took_ms,
         )
-    if facts.looking_until == job.lease:
-        inconclusive = any(
-            isinstance(each, Unknown | Retry) or evidence.foreign(stage, each) for _, each in outcomes
-        )
-        counted = not (facts.look_now or facts.grant)
-        if counted and inconclusive and (result.free or result.hold) and facts.requests <= PATIENT_FOR:
-            facts.lookups = max(facts.lookups - 1, 0)  # A rate limit stopped it, so it is asked again.
-        if facts.grant and job.began >= facts.grant.at:
-            rests_on_a_lookup = stage.concern == Concern.MISSING and not facts.ruled_absent_at
-            if inconclusive and rests_on_a_lookup:
-                facts.grant.failed_checks += not job.probe
-            else:
-                facts.grant.checked_at = job.began
-        facts.looking_until, facts.look_now = 0, False
-    unit.advance(stage)
+        for reference, outcome in outcomes
+        if not (is_outdated and isinstance(outcome, Absent))
+    ]

@@ -1,16 +1,19 @@
 """What the plain core needs in order to decide, taken from a stage's rows and the settings."""
 
+import math
+
 from reconcile import conf
-from reconcile.decisions import Policy, Situation
 from reconcile.identity import reference_for
 from reconcile.models import Stage
-from reconcile.states import State
+from reconcile.situation import Policy, Situation
+from reconcile.states import OF_OUR_SET_UP, State
 
 
 def situation_of(stage: Stage, siblings: dict[str, Stage], time: float) -> Situation:
     """`siblings` are all the stages of its operation, by name."""
     definition = stage.definition
     earlier = {siblings[name].state for name in stage.after.split()}
+    calls = calls_left(stage, siblings) if stage.provider else math.inf
     return Situation(
         stage.facts,
         definition.policy if definition else Policy(),
@@ -18,8 +21,10 @@ def situation_of(stage: Stage, siblings: dict[str, Stage], time: float) -> Situa
         time,
         unblocked=earlier <= {State.DONE},
         abandoned=State.CANCELLED in earlier,
-        capped=stage.operation.erased_at is not None
-        or (bool(stage.provider) and calls_left(stage, siblings) <= 0),
+        capped=stage.operation.erased_at is not None or calls <= 0,
+        has_spare_calls=definition is not None and calls > definition.operation.max_calls / 2,
+        is_settling=stage.state in (State.ACCEPTED, State.UNKNOWN) and stage.concern in ("", *OF_OUR_SET_UP),
+        others_stand=stage.facts.cancelled and any(other.has_had_effect for other in siblings.values()),
     )
 
 

@@ -12,10 +12,10 @@ from django.db import transaction
 from reconcile import conf, money, registry, tracing
 from reconcile.definitions import OperationDefinition, StageDefinition
 from reconcile.definitions.names import ALERT_PREFIX
-from reconcile.engine import clock, depth, rows, wake
+from reconcile.engine import clock, depth, rows, subjects, wake
 from reconcile.engine.situations import derived_reference
 from reconcile.engine.unit import Note, unit_of_work
-from reconcile.errors import DefinitionError, InvalidInput, KeyConflict, LimitExceeded, SubjectInDoubt
+from reconcile.errors import DefinitionError, InvalidInput, KeyConflict, LimitExceeded
 from reconcile.facts import Send, Verdict
 from reconcile.identity import canonical, checked_text, digest_of, field_of, identity_of
 from reconcile.models import OperationRecord, Stage
@@ -96,20 +96,20 @@ def _insert(
     wanted = [{**_operation_row(definition, request, time), **shared} for request in requests]
     made = rows.insert_new(OperationRecord, wanted, "identity")
 
-    unclaimed, stages, repeats, subjects = dict(made), [], [], []
+    unclaimed, stages, repeats, on_subjects = dict(made), [], [], {}
     for request, row in zip(requests, wanted, strict=True):
         if operation_id := unclaimed.pop(row["identity"], 0):
             stages += _stage_rows(definition, operation_id, row, request.references or {})
             if row["subject"] and not row["adopted"]:
-                subjects.append((row["tenant"], row["subject"]))
+                on_subjects[operation_id] = (row["tenant"], row["subject"])
         else:
             repeats.append(row)
     _refuse_conflicts(repeats)
-    _refuse_doubtful(subjects)
     if made:
         if not definition.name.startswith(ALERT_PREFIX):  # A full lane is when an alert matters most.
             depth.make_room(lane, sum(bool(stage["step"]) for stage in stages))
         rows.insert(Stage, stages)
+        subjects.admit(on_subjects)
         if waking:
             wake.lane(lane, {stage["provider"] for stage in stages if stage["step"]})
     return wanted, made
@@ -209,26 +209,6 @@ def _refuse_conflicts(repeats: list[rows.Row]) -> None:
             raise KeyConflict(
                 f"{row['name']} {row['key']!r} was already started with other input. "
                 "Repeat the same input, or give different work a key of its own."
-            )
-
-
-def _refuse_doubtful(subjects: list[tuple[str, str]]) -> None:
-    if not subjects:
-        return
-    # Only a stage that moves money puts its subject in doubt, where the operation has one.
-    candidates = OperationRecord.objects.filter(subject__in={subject for _, subject in subjects}).exclude(
-        subject=""
-    )
-    for record in candidates.filter(status=Status.UNKNOWN):
-        stages = list(record.stages.all())
-        deciding = [stage for stage in stages if stage.amount is not None] or stages
-        if (record.tenant, record.subject) in subjects and any(
-            each.state == State.UNKNOWN for each in deciding
-        ):
-            raise SubjectInDoubt(
-                f"The outcome of {record.name} {record.key!r} (operation {record.id}) on {record.subject!r} "
-                "is unknown. Settle it before starting more work on the same subject.",
-                record.id,
             )
 
 

@@ -11,17 +11,18 @@ from typing import Any
 
 from django.db import connection, transaction
 
-from reconcile import conf, logs
-from reconcile.decisions import Decision, Situation
-from reconcile.engine import announcing, clock, database, opening, rows
+from reconcile import conf, logs, proofs
+from reconcile.decisions import decide
+from reconcile.engine import announcing, clock, database, opening, rows, running
 from reconcile.engine.hooks import StageChange
 from reconcile.engine.situations import situation_of
-from reconcile.facts import Facts, Verdict
+from reconcile.facts import FORMAT, Facts, Verdict
 from reconcile.models import Alias, Attempt, Evidence, OperationRecord, Stage
 from reconcile.redaction import scrub
+from reconcile.rules import Decision
+from reconcile.situation import MOST_LAPSES, Situation
 from reconcile.states import (
     REDOABLE,
-    TRANSITIONS,
     Concern,
     Lane,
     Risk,
@@ -31,13 +32,16 @@ from reconcile.states import (
     Step,
     status_of,
 )
+from reconcile.transitions import Cause, allows
 
 FAILED_CHECKS_BEFORE_GIVING_UP = 3
 ACCOUNT_REVIEW = 60.0
+RISKIER = "The redo was approved as safe, and now may duplicate."
 
 _STAGE_COLUMNS = (
     *("reference", "provider_ref", "state", "concern", "troubled", "revision", "known", "result"),
     *("last_error", "changed_at", "lane", "step", "due_at", "leased_until", "review_at"),
+    *("known_extra", "format"),
 )
 
 
@@ -52,6 +56,11 @@ class Note(StrEnum):
     REDO_GRANTED = "redo_granted"
     REDO_DROPPED = "redo_dropped"
     HOOK_FAILED = "hook_failed"
+    ENDED = "ended"
+    LATER_WORK = "later_work"
+
+
+_NOTE_CAUSES: dict[str, Cause] = {Note.ADOPTED: Cause.TAKEOVER, Note.RESTORED: Cause.TAKEOVER}
 
 
 @contextmanager
@@ -125,12 +134,12 @@ class Unit:
         return situation_of(stage, self.stages_of[stage.operation_id], self.time)
 
     def note(self, stage: Stage, kind: str, source: str, reason: str = "", **columns: Any) -> None:
-        """Add a line of evidence, and move the stage to where its facts now put it."""
-        line = self._line(stage, kind, source, reason, **columns)
-        self.advance(stage)
+        """Add a line of the engine's own evidence, and move the stage to where its facts now put it."""
+        line = self.add_line(stage, kind, source, reason, **columns)
+        self.advance(stage, _NOTE_CAUSES.get(kind, Cause.TIME))
         line["state_after"] = stage.state
 
-    def _line(self, stage: Stage, kind: str, source: str, reason: str, **columns: Any) -> rows.Row:
+    def add_line(self, stage: Stage, kind: str, source: str, reason: str, **columns: Any) -> rows.Row:
         line = {
             "stage_id": stage.id,
             "at": self.now,
@@ -152,38 +161,48 @@ class Unit:
         self.evidence.append(line)
         return line
 
-    def advance(self, stage: Stage) -> None:
+    def advance(self, stage: Stage, cause: Cause = Cause.TIME) -> None:
         """The one transition function."""
         facts = self.edit(stage)
-        if stage.definition is None and (facts.sends or facts.adopted or facts.restored):
+        if stage.definition is None and (
+            facts.sends or facts.adopted or facts.restored or stage.format > FORMAT
+        ):
             # This release cannot judge its history, so it is left for a worker that can.
             stage.step, stage.due_at, stage.review_at = "", None, self.now
             return
+        substance = facts.substance()
+        learnt = substance != self._substance[stage.id]
+        facts.unwatched = facts.unwatched and not learnt
         situation = self.situation(stage)
-        decision = situation.decide()
-        moved, substance = decision.state != stage.state, facts.substance()
-        if moved and (stage.state, decision.state) not in TRANSITIONS:
+        decision = decide(situation)
+        causes = [cause, Cause.TIME, *([Cause.CANCEL] if situation.is_unwanted else [])]
+        refused = decision.state != stage.state and not allows(causes, stage.state, decision.state)
+        if refused:
             decision = not_allowed(stage, decision)
-        if moved or substance != self._substance[stage.id]:
+        moved = decision.state != stage.state
+        if moved or learnt:
             stage.revision += 1
             self._substance[stage.id] = substance
         if moved:
             stage.state, stage.changed_at = decision.state, self.now
         if facts.grant and (why := self._spoilt_grant(stage, situation)):
             self.drop_grant(stage, why)
-            decision = situation.decide()
+            decision = decision if refused else decide(situation)
         self._schedule(stage, decision)
         if moved:
-            for later in self.stages_of[stage.operation_id].values():
-                if later.after and stage.name in later.after.split():
-                    self._follow(later)
+            for other in self.stages_of[stage.operation_id].values():
+                # Whether cancelled work is left half done depends on every other stage.
+                if stage.name in other.after.split() or (
+                    other.state == State.CANCELLED and other is not stage
+                ):
+                    self._follow(other)
 
     def _follow(self, later: Stage) -> None:
         if later.state == State.WAITING:
             situation = self.situation(later)
             if not situation.unblocked and not situation.abandoned:
                 return
-        self.advance(later)
+        self.advance(later, Cause.EARLIER_STAGE)
 
     def _spoilt_grant(self, stage: Stage, situation: Situation) -> str:
         grant = stage.facts.grant
@@ -194,8 +213,8 @@ class Unit:
             return "The approval expired before the redo could be sent."
         if grant.failed_checks >= FAILED_CHECKS_BEFORE_GIVING_UP:
             return "The lookup just before the redo kept failing."
-        if grant.risk == Risk.SAFE and situation.risk()[0] != Risk.SAFE:
-            return "The redo was approved as safe, and now may duplicate."
+        if grant.risk == Risk.SAFE and proofs.assess(situation).risk != Risk.SAFE:
+            return RISKIER
         return ""
 
     def drop_grant(self, stage: Stage, why: str, actor: str = "") -> None:
@@ -203,7 +222,9 @@ class Unit:
         if facts.grant:
             self.changes[stage.id].grant_ended = (facts.grant.token, why)
             facts.grant = None
-            self._line(stage, Note.REDO_DROPPED, Source.PERSON if actor else Source.ENGINE, why, actor=actor)
+            self.add_line(
+                stage, Note.REDO_DROPPED, Source.PERSON if actor else Source.ENGINE, why, actor=actor
+            )
 
     def _schedule(self, stage: Stage, decision: Decision) -> None:
         facts, definition, record = stage.facts, stage.definition, stage.operation
@@ -213,7 +234,9 @@ class Unit:
             and definition.provider
             and definition.provider.account != stage.account
         ):
-            decision = Decision(decision.state, Concern.ACCOUNT_CHANGED, due=self.time + ACCOUNT_REVIEW)
+            only_a_poll = decision.concern and not facts.grant and not facts.look_now
+            concern = decision.concern if only_a_poll else Concern.ACCOUNT_CHANGED
+            decision = Decision(decision.state, concern, due=0 if only_a_poll else self.time + ACCOUNT_REVIEW)
         stage.concern, stage.step = decision.concern, decision.step
         stage.troubled = stage.troubled or bool(decision.concern)
         stage.due_at = None
@@ -228,6 +251,9 @@ class Unit:
         reviews = [decision.due] if decision.due and not decision.step else []
         if facts.grant:
             reviews.append(facts.grant.expires)
+        if facts.silent and stage.state in REDOABLE and not facts.unwatched and facts.unended:
+            silent_for = self.time - facts.sends[max(facts.unended) - 1].until
+            reviews.append(self.time + min(max(silent_for / 4, 1), 3600))
         if record.expires_at and stage.provider and stage.state in (State.READY, State.WAITING):
             reviews.append(record.expires_at.timestamp())
         stage.review_at = clock.as_datetime(min(reviews)) if reviews else None
@@ -242,21 +268,53 @@ class Unit:
         """Apply what time alone has changed: a lease that ran out, an expiry that passed."""
         facts, record = self.edit(stage), stage.operation
         if stage.leased_until and stage.leased_until <= self.now:
-            facts.looking_until = 0
-            self.lapse(stage, "The worker did not report before its lease ran out.")
+            self._end_lease(stage)
+        if facts.silent and self._end_silent_sends(stage):
+            self.note(stage, Note.ENDED, Source.ENGINE)
         expired = record.expires_at and record.expires_at <= self.now
         if expired and stage.provider and stage.state != State.DONE and not facts.cancelled:
             facts.cancelled = True
             self.note(stage, Note.CANCELLED, Source.ENGINE, "The work expired.")
         self.advance(stage)
 
+    def _end_lease(self, stage: Stage) -> None:
+        facts = stage.facts
+        if facts.running:
+            facts.send_lapses += 1
+            self.lapse(stage, "The worker did not report before its lease ran out.")
+        elif facts.looking_until:
+            facts.looking_until, facts.lookup_lapses = 0, facts.lookup_lapses + 1
+            facts.requests += 1
+            facts.look_now = facts.look_now and facts.lookup_lapses < MOST_LAPSES
+            if facts.grant:
+                facts.grant.failed_checks += 1
+
     def lapse(self, stage: Stage, reason: str) -> None:
+        """Give up waiting for the running send. That does not stop it."""
         facts = self.edit(stage)
-        if running := facts.running:
+        if send := facts.running:
+            number = len(facts.sends)
             # A local stage commits with its result, under the lock that we hold: no result, no effect.
-            running.conclude(Verdict.LAPSED if stage.provider else Verdict.NOT_SENT)
+            send.conclude(Verdict.LAPSED if stage.provider else Verdict.NOT_SENT)
             facts.ended_at, stage.last_error = self.time, reason
-            self.note(stage, Note.LAPSED, Source.ENGINE, reason, attempt=len(facts.sends))
+            # Another service's process cannot be seen. It has promised not to send after its deadline.
+            if stage.provider and stage.lane != Lane.REMOTE:
+                marker = Attempt.objects.filter(stage_id=stage.id, number=number)
+                facts.silent[str(number)] = marker.values_list("worker", flat=True).first() or "?"
+                self._end_silent_sends(stage)
+            self.note(stage, Note.LAPSED, Source.ENGINE, reason, attempt=number)
+
+    def _end_silent_sends(self, stage: Stage) -> bool:
+        """True if one of them is now seen to have ended."""
+        facts = stage.facts
+        ended = [
+            number
+            for number, worker in facts.unended.items()
+            if running.has_ended(worker, stage.id, number, self.time - facts.sends[number - 1].at)
+        ]
+        for number in ended:
+            facts.end_send(number, self.time)
+        return bool(ended)
 
     def remember(self, stage: Stage, value: str, reference: str) -> None:
         self.aliases.append({"stage_id": stage.id, "value": value, "reference": reference})
@@ -268,14 +326,15 @@ class Unit:
         told = announcing.due_for_hooks(changes)
         settled = self._write([change.stage for change in changes])
         for stage, error in announcing.run_hooks(told, self.stages_of, self.time):
-            self._line(stage, Note.HOOK_FAILED, Source.ENGINE, error)
+            self.add_line(stage, Note.HOOK_FAILED, Source.ENGINE, error)
             self._write([stage])
         announcing.announce(changes, settled, self.now, self.served_lane)
         self.changes = {}
 
     def _write(self, stages: list[Stage]) -> list[OperationRecord]:
         for stage in stages:
-            stage.known = stage.facts.dump()
+            stage.known, stage.known_extra = stage.facts.dump(), stage.facts.dump_extra()
+            stage.format = max(stage.format, FORMAT)
         writes = rows.Writes()
         writes.update(Stage, stages, _STAGE_COLUMNS)
         for model, pending in ((Attempt, self.attempts), (Evidence, self.evidence), (Alias, self.aliases)):

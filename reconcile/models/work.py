@@ -6,10 +6,10 @@ from typing import Any
 from django.db import models
 from django.db.models import Q
 
-from reconcile import registry
+from reconcile import redaction, registry
 from reconcile.definitions import OperationDefinition, StageDefinition
-from reconcile.facts import Facts
-from reconcile.identity import checked_text, identity_of
+from reconcile.facts import FORMAT, Facts
+from reconcile.identity import MAX_TEXT, checked_text, identity_of
 from reconcile.states import State, Status, Step
 
 
@@ -87,8 +87,16 @@ class OperationRecord(models.Model):
 
     @property
     def user_status(self) -> str:
-        """What to tell the person who asked for it: "processing" while anything is in doubt."""
-        return self.status if self.settled_at else "processing"
+        """What to tell the person who asked for it.
+
+        It is "processing" while anything is in doubt, and "partial" if it stopped after an effect.
+        """
+        if not self.settled_at:
+            return "processing"
+        if self.status == Status.DONE:
+            return self.status
+        partial = self.was_partial or any(stage.has_had_effect for stage in self.stages.all())
+        return "partial" if partial else self.status
 
     def states(self) -> dict[str, str]:
         return dict(self.stages.order_by("position").values_list("name", "state"))
@@ -193,9 +201,29 @@ class Stage(models.Model):
 
     @cached_property
     def facts(self) -> Facts:
-        return Facts.load(self.known)
+        return Facts.load(self.known, self.known_extra)
+
+    @property
+    def has_had_effect(self) -> bool:
+        """One that its user would notice. Other local stages keep our own books, as a hold does."""
+        if not self.provider and self.amount is None:
+            return False
+        is_harmless = self.definition is not None and self.definition.replaceable
+        return self.state == State.DONE or (bool(self.facts.mismatched) and not is_harmless)
+
+    @property
+    def usable_result(self) -> dict[str, Any]:
+        """A copy of `result` as the provider gave it, for later steps."""
+        return redaction.unseal_json(self.result)
+
+    @property
+    def usable_provider_ref(self) -> str:
+        """Likewise. The column holds only the start of a long id."""
+        whole = str(self.result.get("provider_ref", ""))
+        is_cut = len(self.provider_ref) == MAX_TEXT and whole.startswith(self.provider_ref)
+        return redaction.unseal(whole if is_cut else self.provider_ref) or ""
 
     @property
     def definition(self) -> StageDefinition | None:
-        """None where this release does not know the stage."""
-        return registry.handlers.get(self.handler)
+        """None where this release does not know the stage, or cannot read its facts."""
+        return registry.handlers.get(self.handler) if self.format <= FORMAT else None

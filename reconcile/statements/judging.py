@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Container, Sequence
 
-from reconcile import facts as flags
+from reconcile import effects as flags
 from reconcile.facts import Facts
 from reconcile.states import State
 

@@ -15,6 +15,7 @@ from reconcile.models import Alias, Attempt, Evidence, OperationRecord, Stage
 from reconcile.models.webhooks import WebhookEvent
 
 BATCH = 200
+from reconcile.states import Status
 
 
 def finished() -> QuerySet[OperationRecord]:
@@ -46,6 +47,8 @@ def purge(candidates: QuerySet[OperationRecord], ids: Iterable[int]) -> int:
         chosen = _lock(unit, candidates, ids)
         _erase(unit, chosen)
         OperationRecord.objects.filter(id__in=chosen).update(purged_at=unit.now, trace="")
+        partial = [id for id in chosen if any(stage.has_had_effect for stage in unit.stages_of[id].values())]
+        OperationRecord.objects.filter(id__in=partial).exclude(status=Status.DONE).update(was_partial=True)
         cases.release(chosen)
         for model in (Evidence, Attempt, Alias):
             model.objects.filter(stage_id__in=_stage_ids(unit, chosen)).delete()

@@ -2,6 +2,8 @@ from reconcile.checks import check_section
 from reconcile.engine import hooks
 from reconcile.webhooks.matching import match_events
 from reconcile.webhooks.options import options
+from reconcile.webhooks.unread import reports_about
 
 check_section(options, "reconcile.E040")
 hooks.sweeps.append(match_events)
+hooks.unread.append(reports_about)

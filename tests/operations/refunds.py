@@ -44,7 +44,7 @@ def totals(payment):
 def approve_redo(record, name="pay"):
     with unit_of_work() as unit:
         (stage,) = unit.lock_stages([stage_of(record, name).id])
-        risk = remedies.assess_redo(stage, unit.stages_of[record.id], unit.time).risk
+        risk = remedies.assess_redo(stage, unit.time).risk
         expires = clock.now() + timedelta(hours=1)
         grant = {"revision": stage.revision, "risk": risk, "token": f"grant-{next(_tokens)}"}
         assert remedies.grant_redo(unit, stage, expires_at=expires, actor="approver", **grant) == ""

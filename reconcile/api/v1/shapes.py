@@ -77,7 +77,7 @@ class Operation(BaseModel):
     tenant: str
     key: str
     status: Status
-    user_status: Literal["processing", "done", "failed", "cancelled"]
+    user_status: Literal["processing", "done", "partial", "failed", "cancelled"]
     input: Any = Field(description="Masked fields read `[hidden]`.")
     created_at: datetime
     settled_at: datetime | None

@@ -1,0 +1,88 @@
+"""What a redo's risk rests on, in words for its approver: declarations, rulings and later work."""
+
+from dataclasses import dataclass
+
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_noop
+
+from reconcile.cases.masking import Mask
+from reconcile.models import Evidence, OperationRecord
+from reconcile.models.proposals import Item
+from reconcile.states import Source
+
+SHOWN = 10
+
+_DECLARATIONS = {
+    "lookup_lag": gettext_noop(
+        "The declaration that %(provider)s shows an effect within %(seconds)s s of its attempt (lookup_lag)."
+    ),
+    "retention": gettext_noop(
+        "The declaration that %(provider)s lists an effect for %(seconds)s s (retention)."
+    ),
+    "dedupes_for": gettext_noop(
+        "The declaration that %(provider)s honours a key for %(seconds)s s (dedupes_for)."
+    ),
+    "errors_end": gettext_noop(
+        "The declaration that %(provider)s does not finish a request long after its error (errors_stay_open)."
+    ),
+    "failures_are_final": gettext_noop(
+        "The declaration that %(provider)s never completes what it has called failed (failures_are_final)."
+    ),
+    "replaceable": gettext_noop("The declaration that doing %(stage)s again does no harm (replaceable)."),
+    "provider_word": gettext_noop("The word of %(provider)s that it was refused or failed, and stays so."),
+}
+
+
+@dataclass(frozen=True)
+class Line:
+    text: str
+    operation_id: int | None = None  # The operation to link to.
+
+
+def sentences(items: list[Item]) -> list[Line]:
+    declared = dict.fromkeys(
+        _(_DECLARATIONS[ground["on"]])
+        % {
+            "provider": item.provider,
+            "stage": item.stage_name,
+            "seconds": f"{ground.get('seconds', 0):,.10g}",
+        }
+        for item in items
+        for ground in item.grounds
+        if ground["on"] in _DECLARATIONS and (item.provider or ground["on"] == "replaceable")
+    )
+    return [*map(Line, declared), *_first(_rulings(items)), *_first(_later_work(items))]
+
+
+def _first(lines: list[Line]) -> list[Line]:
+    more = Line(_("And %(count)s more of that kind.") % {"count": f"{len(lines) - SHOWN:,}"})
+    return lines if len(lines) <= SHOWN else [*lines[:SHOWN], more]
+
+
+def _rulings(items: list[Item]) -> list[Line]:
+    ruled = {
+        item.stage_id: item for item in items if any(ground["on"] == "ruling" for ground in item.grounds)
+    }
+    found = Evidence.objects.filter(stage_id__in=ruled, source=Source.PERSON, kind__in=["absent", "rejected"])
+    lines = []
+    for ruling in {line.stage_id: line for line in found.order_by("id")}.values():
+        item = ruled[ruling.stage_id]
+        values = {"name": ruling.actor, "what": f"{item.operation.key} / {item.stage_name}"}
+        sentence = (
+            _("The ruling by %(name)s that %(what)s never happened: “%(reason)s”")
+            if ruling.kind == "absent"
+            else _("The ruling by %(name)s that %(what)s failed: “%(reason)s”")
+        )
+        lines.append(Line(sentence % {**values, "reason": Mask(item.operation).text(ruling.reason)}))
+    return lines
+
+
+def _later_work(items: list[Item]) -> list[Line]:
+    ids = {other for item in items for ground in item.grounds for other in ground.get("operations", ())}
+    sentence = _("Later work on the same subject: %(name)s %(key)s.")
+    return [
+        Line(sentence % {"name": name, "key": key}, operation_id)
+        for operation_id, name, key in OperationRecord.objects.filter(id__in=ids)
+        .order_by("id")
+        .values_list("id", "name", "key")
+    ]

@@ -1,0 +1,54 @@
+"""An outcome that a person records. It takes effect, or is refused with the reason."""
+
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any
+
+from reconcile.engine.situations import situation_of
+from reconcile.models import Stage
+from reconcile.outcomes import Absent, Done, Outcome, Rejected
+from reconcile.rules import judge
+from reconcile.states import Concern, Source, State
+
+
+def outcome_of(params: dict[str, Any], reason: str = "") -> Outcome:
+    provider_ref = params.get("provider_ref") or None
+    outcomes: dict[str, Outcome] = {
+        "done": Done(provider_ref=provider_ref),
+        "absent": Absent(),
+        "failed": Rejected(reason, provider_ref=provider_ref),
+    }
+    return outcomes[params["outcome"]]
+
+
+def obstacle(stage: Stage, siblings: dict[str, Stage], params: dict[str, Any], time: float) -> str:
+    """Without an outcome in `params`, only what stands in the way of them all. Makes no query."""
+    facts, outcome = stage.facts, params.get("outcome", "")
+    present = bool(facts.standing(stage.reference)) or facts.is_mismatched(stage.reference)
+    obstacles = {
+        "unreadable": stage.definition is None,
+        "erased": stage.operation.erased_at is not None,
+        "in_flight": facts.running is not None,
+        "already_granted": facts.grant is not None,
+        "not_started": stage.state in (State.WAITING, State.READY),
+        "is_done": outcome == "done" and stage.state == State.DONE and stage.concern != Concern.CONTRADICTION,
+        "is_present": outcome == "absent" and present,
+        "not_in_doubt": outcome == "absent" and stage.state != State.UNKNOWN,
+        "is_failed": outcome == "failed" and stage.state in (State.FAILED, State.CANCELLED),
+    }
+    if code := next((code for code, applies in obstacles.items() if applies), ""):
+        return code
+    return "unsettled" if outcome and not _takes_effect(stage, siblings, params, time) else ""
+
+
+def _takes_effect(stage: Stage, siblings: dict[str, Stage], params: dict[str, Any], time: float) -> bool:
+    """Tried on a copy of the facts."""
+    before = situation_of(stage, siblings, time)
+    after = replace(before, facts=deepcopy(stage.facts), is_settling=False)
+    after.facts.learn(outcome_of(params), Source.PERSON, stage.reference, time)
+    state = judge(after).state
+    if params["outcome"] == "done":
+        return state == State.DONE
+    if params["outcome"] == "absent":
+        return not after.doubts
+    return state in (State.FAILED, State.CANCELLED) or len(after.standing) < len(before.standing)

@@ -1,0 +1,57 @@
+"""Sending an approved redo: the last check of its proof, and the round of attempts that it opens."""
+
+from reconcile import proofs
+from reconcile.engine import evidence, hooks
+from reconcile.engine.remedies import Assessor
+from reconcile.engine.situations import derived_reference
+from reconcile.engine.unit import RISKIER, Unit
+from reconcile.facts import Verdict
+from reconcile.models import Stage
+from reconcile.states import Risk
+
+
+def check_again(unit: Unit, stages: list[Stage]) -> None:
+    """In the transaction that would send them: drop each grant whose proof or whose authority has fallen."""
+    if not stages:
+        return
+    evidence.take_locked(unit, evidence.unread(stages))
+    tokens = {stage: stage.facts.grant.token for stage in stages if stage.facts.grant}
+    refused = {token: why for check in hooks.redo_checks for token, why in check([*tokens.values()]).items()}
+    assessor = Assessor(tokens, unit.time)
+    for stage, token in tokens.items():
+        risk = assessor.risk(stage).risk
+        if token in refused:
+            unit.drop_grant(stage, refused[token])
+        elif stage.facts.grant and stage.facts.grant.risk == Risk.SAFE and risk != Risk.SAFE:
+            unit.drop_grant(stage, RISKIER)
+
+
+def next_reference(unit: Unit, stage: Stage) -> str:
+    """The reference that a redo would take, or "" if it would keep the present one."""
+    if not proofs.earns_fresh_key(unit.situation(stage)):
+        return ""
+    record = stage.operation
+    return derived_reference(record.identity, record.input_digest, stage.name, stage.facts.key + 1)
+
+
+def open_round(unit: Unit, stage: Stage) -> str:
+    """Use the grant up. Returns its token."""
+    facts, granted, fresh_reference = stage.facts, stage.facts.grant, next_reference(unit, stage)
+    assert granted is not None
+    facts.risked = granted.risk == Risk.MAY_DUPLICATE
+    facts.risks += facts.risked
+    facts.waived = list(facts.standing(stage.reference))
+    if stage.provider_ref:
+        unit.remember(stage, stage.provider_ref, stage.reference)
+    facts.close_rulings()
+    if fresh_reference:
+        unit.remember(stage, stage.reference, stage.reference)
+        facts.key, facts.key_start = facts.key + 1, len(facts.sends)
+        facts.present_at = facts.done_at = facts.absent_at = 0
+        if facts.restored:
+            facts.restored.verdict, facts.restored.keyed = Verdict.NOT_SENT, True
+        stage.reference = fresh_reference
+    stage.provider_ref, stage.result = "", {}
+    facts.round, facts.grant, facts.retry_at = facts.round + 1, None, 0
+    unit.changes[stage.id].grant_ended = (granted.token, hooks.SENT)
+    return granted.token

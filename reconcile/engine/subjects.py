@@ -1,0 +1,119 @@
+"""Work on one subject, such as the refunds of a payment. New work may be a user's second try at the old."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+
+from django.db.models import Q, QuerySet
+
+from reconcile.engine.unit import Note, unit_of_work
+from reconcile.errors import SubjectInDoubt
+from reconcile.facts import DOUBTFUL
+from reconcile.models import OperationRecord, Stage
+from reconcile.states import REDOABLE, Source, State, Status
+
+Subject = tuple[str, str]  # The tenant, and the subject.
+MOST_NAMED = 10
+
+
+def admit(new: dict[int, Subject]) -> None:
+    """Refuse new operations, given by id, while earlier work is in doubt. Otherwise void its approvals."""
+    if not new:
+        return
+    unfinished = _stages_on(new.values()).exclude(operation_id__in=new).exclude(operation__status=Status.DONE)
+    suspect = Q(troubled=True) | Q(state__in=[State.UNKNOWN, State.SENDING, State.ACCEPTED])
+    found = [stage for stage in unfinished.filter(suspect) if _subject_of(stage.operation) in new.values()]
+    if not found:
+        return
+    earlier = {stage.operation_id for stage in found}
+    with unit_of_work() as unit:
+        # A redo of failed work is then either under way by now, or must wait and see the new work.
+        unit.lock({stage.operation_id for stage in found if stage.state == State.FAILED})
+        for stages in _by_operation(
+            Stage.objects.filter(operation_id__in=earlier).select_related("operation")
+        ):
+            _refuse_if_in_doubt(stages)
+        for siblings in unit.stages_of.values():
+            for stage in siblings.values():
+                if stage.state in REDOABLE and not _has_moved_its_money(siblings.values()):
+                    unit.edit(stage)
+                    stage.revision += 1
+                    unit.note(stage, Note.LATER_WORK, Source.ENGINE)
+                    change = unit.changes[stage.id]
+                    change.later_work = (stage.state, stage.concern) == (
+                        change.state_before,
+                        change.concern_before,
+                    )
+
+
+def _refuse_if_in_doubt(stages: list[Stage]) -> None:
+    # Only a stage that moves money puts its subject in doubt, where the operation has one.
+    deciding = [stage for stage in stages if stage.amount is not None] or stages
+    if any(_is_in_doubt(stage) for stage in deciding):
+        record = stages[0].operation
+        raise SubjectInDoubt(
+            f"The outcome of {record.name} {record.key!r} (operation {record.id}) on {record.subject!r} "
+            "is unknown. Settle it before starting more work on the same subject.",
+            record.id,
+        )
+
+
+def _is_in_doubt(stage: Stage) -> bool:
+    """From the first doubt until the user can be told the end, so also while it is being redone."""
+    if stage.state in (State.UNKNOWN, State.MISSING):
+        return True
+    under_way = stage.state in (State.READY, State.SENDING, State.ACCEPTED)
+    return under_way and (
+        stage.facts.round > 0 or any(send.verdict in DOUBTFUL for send in stage.facts.sends)
+    )
+
+
+def later_work(records: Iterable[OperationRecord]) -> dict[int, tuple[int, ...]]:
+    """For each operation by id, the others on its subject that may have taken its place."""
+    asked = {record.id: record for record in records if record.subject}
+    if not asked:
+        return {}
+    neighbours: dict[Subject, list[list[Stage]]] = defaultdict(list)
+    for stages in _by_operation(_stages_on(map(_subject_of, asked.values()))):
+        neighbours[_subject_of(stages[0].operation)].append(stages)
+    found = {}
+    for record in asked.values():
+        work = {stages[0].operation_id: stages for stages in neighbours[_subject_of(record)]}
+        if not _has_moved_its_money(work.pop(record.id, [])):
+            found[record.id] = tuple(other for other in work if _came_after(work[other], record))[:MOST_NAMED]
+    return found
+
+
+def _came_after(stages: list[Stage], record: OperationRecord) -> bool:
+    """It was started later, or it was in trouble and has been redone or has turned up since."""
+    other = stages[0].operation
+    if other.status == Status.CANCELLED and not any(stage.has_had_effect for stage in stages):
+        return False
+    if other.id > record.id:
+        return True
+    may_stand = (State.READY, State.SENDING, State.ACCEPTED, State.UNKNOWN, State.DONE)
+    return any(
+        stage.troubled and stage.state in may_stand and stage.changed_at >= record.created_at
+        for stage in stages
+    )
+
+
+def _has_moved_its_money(stages: Iterable[Stage]) -> bool:
+    """Then a redo of another of its stages, such as a notice, repeats nothing that later work did."""
+    states = {stage.state for stage in stages if stage.amount is not None}
+    return states == {State.DONE}
+
+
+def _subject_of(record: OperationRecord) -> Subject:
+    return record.tenant, record.subject
+
+
+def _stages_on(subjects: Iterable[Subject]) -> QuerySet[Stage]:
+    found = Stage.objects.filter(operation__subject__in={subject for _, subject in subjects})
+    return found.exclude(operation__subject="").select_related("operation").order_by("operation_id")
+
+
+def _by_operation(stages: Iterable[Stage]) -> Collection[list[Stage]]:
+    found = defaultdict(list)
+    for stage in stages:
+        found[stage.operation_id].append(stage)
+    return found.values()

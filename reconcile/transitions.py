@@ -1,0 +1,71 @@
+"""Which change of state each cause can make. The rules choose the state, and this table checks them."""
+
+from collections.abc import Iterable
+from enum import StrEnum
+from itertools import product
+
+from reconcile.states import State
+
+
+class Cause(StrEnum):
+    MARKER = "marker"
+    EVIDENCE = "evidence"  # A reply, a lookup, a webhook or a statement.
+    RULING = "ruling"
+    TIME = "time"  # It may go with any other cause.
+    CANCEL = "cancel"
+    EARLIER_STAGE = "earlier_stage"
+    TAKEOVER = "takeover"  # Work was adopted, or the database was restored.
+
+
+def _moves(befores: str, afters: str) -> set[tuple[State, State]]:
+    return set(product(map(State, befores.split()), map(State, afters.split())))
+
+
+_UNSENT = "waiting ready"
+_NO_EFFECT = "missing failed cancelled"
+
+TRANSITIONS: dict[Cause, set[tuple[State, State]]] = {
+    # A first send, a repeat under a key that is still honoured, or an approved redo.
+    Cause.MARKER: _moves("ready unknown missing failed", "sending"),
+    Cause.EVIDENCE: (
+        # The provider's word counts in any state, and may take back its earlier word.
+        _moves(" ".join(State), f"accepted done unknown {_NO_EFFECT}")
+        # Nothing was sent after all, or an earlier effect failed while a redo has attempts left.
+        | _moves("sending unknown missing accepted done", _UNSENT)
+        # An earlier effect failed while a call is still running.
+        | _moves("accepted done unknown", "sending")
+    ),
+    Cause.RULING: (
+        _moves(f"accepted unknown {_NO_EFFECT}", "done")
+        # It never happened, or it failed.
+        | _moves("unknown", f"{_UNSENT} {_NO_EFFECT}")
+        | _moves("accepted done missing", "failed cancelled")
+        # One of several effects failed.
+        | _moves("done", "accepted unknown")
+    ),
+    Cause.TIME: (
+        # A lease ran out. Only a local stage is then known to have had no effect.
+        _moves("sending", f"unknown {_UNSENT} failed cancelled")
+        # A result became overdue, or a key's window closed on work that is known to be absent.
+        | _moves("accepted", "unknown")
+        | _moves("unknown", _NO_EFFECT)
+        # The operation ran out of calls.
+        | _moves("ready", "failed")
+        # A deploy changed what the provider promises, or brought a worker that knows the stage.
+        | _moves("unknown", "accepted")
+        | _moves(_NO_EFFECT, "unknown")
+        | _moves(_UNSENT, _UNSENT)
+    ),
+    Cause.CANCEL: _moves(f"{_UNSENT} missing failed", "cancelled"),
+    Cause.EARLIER_STAGE: (
+        # A cancelled earlier stage turned out not to be, or the operation has no calls left.
+        _moves("cancelled", f"{_UNSENT} missing failed")
+        | _moves("waiting", "failed")
+        | _moves("failed", "waiting")
+    ),
+    Cause.TAKEOVER: _moves(f"{_UNSENT} {_NO_EFFECT}", "unknown"),
+}
+
+
+def allows(causes: Iterable[Cause], before: str, after: str) -> bool:
+    return any((before, after) in TRANSITIONS[cause] for cause in causes)
