@@ -7,6 +7,7 @@ from reconcile.effects import ACCEPTED, DISPUTED, DONE, REVERSED
 from reconcile.facts import DOUBTFUL, Facts, Send, Verdict
 
 FASTEST_POLL, SLOWEST_POLL = 1.0, 6 * 3600.0
+LONGEST_STALL = 600.0  # The supervisor ends a process with a hung send well within this.
 MOST_LAPSES = 3  # A lookup that kills its process is not run for ever.
 
 
@@ -185,6 +186,8 @@ class Situation:
         if window is None or not sends or not all(send.keyed for send in sends):
             return False
         lands_by = self.now + self.policy.deadline + (self.policy.lookup_lag or 0)
+        if self.facts.unended:
+            lands_by += LONGEST_STALL
         return lands_by < min(send.at for send in sends) + window
 
     # When to ask.

@@ -55,7 +55,8 @@ _NEXT_ACTIONS = {
     "no_worker": gettext_noop("Start a worker that knows this operation and version."),
     "stalled": gettext_noop("Put right the cause in the last error. The work then goes on by itself."),
     "half_done": gettext_noop(
-        "Another stage has had its effect, and this one will not. Finish the work or undo it, then close the case."
+        "Another stage has had its effect, and this one will not. "
+        "Finish the work or undo it, then close the case."
     ),
     "investigate": gettext_noop("Find the cause, put it right, and close the case with a note."),
 }
@@ -128,9 +129,7 @@ _RISKS = {
     "sighted": gettext_noop("The provider has spoken of it, in words that settle nothing."),
     "unread": gettext_noop("The provider has sent news of it that has not been read yet."),
     "later_work": gettext_noop("Later work on the same subject may have done the same thing."),
-    "several_writes": gettext_noop(
-        "An earlier attempt made several writes, and a redo would repeat them all."
-    ),
+    "several_writes": gettext_noop("An earlier attempt made a write that no evidence rules out."),
     "error_open": gettext_noop("The provider answered with an error, and may still carry that request out."),
     "proven_absent": gettext_noop(
         "A complete lookup, begun after every attempt had ended, found nothing. "

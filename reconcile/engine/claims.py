@@ -37,7 +37,9 @@ def claim_from(unit: Unit, queue: Queue, gates: Gates, pauses: Pauses, allowed: 
     if allowed.probe:
         step = Step.SEND if gates.rows[queue.provider].probes % 4 == 3 else Step.LOOKUP
         jobs = claimer.claim([unit.stages[each] for each in queue.lock_next(unit, pauses, 1, step)], 1)
-    at_hand = [change.stage for change in unit.changes.values() if change.stage.handler in queue.handlers]
+    at_hand = queue.admit(
+        change.stage for change in unit.changes.values() if change.stage.handler in queue.handlers
+    )
     jobs += claimer.claim(at_hand, allowed.count - len(jobs))
     if (room := allowed.count - len(jobs)) > 0:
         jobs += claimer.claim([unit.stages[each] for each in queue.lock_next(unit, pauses, room)], room)
@@ -139,7 +141,6 @@ class Claimer:
             deadline=local_slot + span,
             max_requests=budget,
             probe=self.probe,
-            lapses=facts.send_lapses if step == Step.SEND else facts.lookup_lapses,
             next_reference=next_reference,
             trace=record.trace,
         )

@@ -4,7 +4,7 @@ import random
 from datetime import timedelta
 
 from reconcile import proofs
-from reconcile.engine import evidence
+from reconcile.engine import evidence, transactions
 from reconcile.engine.jobs import Result
 from reconcile.engine.limits import Gates
 from reconcile.engine.rows import Row
@@ -26,7 +26,7 @@ def report(result: Result) -> None:
     """Record one result in a transaction of its own. Recording it again changes no state."""
     if result.recorded:
         return
-    with unit_of_work() as unit:
+    with transactions.limited(), unit_of_work() as unit:
         unit.lock([result.job.call.operation_id])
         record(unit, result)
         gates = Gates([result.job.definition.provider_name], result.job.lane, [result], wait=True)

@@ -13,9 +13,9 @@ from reconcile.engine.hooks import StageChange
 from reconcile.engine.unit import Unit, unit_of_work
 from reconcile.models import Alias, Attempt, Evidence, OperationRecord, Stage
 from reconcile.models.webhooks import WebhookEvent
+from reconcile.states import Status
 
 BATCH = 200
-from reconcile.states import Status
 
 
 def finished() -> QuerySet[OperationRecord]:
