@@ -142,6 +142,28 @@ def _only_allowed_transitions(monkeypatch):
 
 
 @pytest.fixture(scope="session", autouse=True)
+def _quick_flush():
+    """After a test that commits, Django truncates every table. Deleting its few rows is quicker."""
+    truncating = connection.ops.sql_flush
+
+    def deleting(style, tables, **options):
+        connection.ensure_connection()
+        may_skip_triggers = connection.connection.info.parameter_status("is_superuser") == "on"
+        if not (tables and may_skip_triggers) or options.get("reset_sequences"):
+            return truncating(style, tables, **options)
+        return [
+            f"LOCK {', '.join(tables)} IN EXCLUSIVE MODE",  # A killed worker's last commit may be under way.
+            "SET LOCAL session_replication_role = replica",
+            *(f"DELETE FROM {table}" for table in tables),
+        ]
+
+    with pytest.MonkeyPatch.context() as patch:
+        if connection.vendor == "postgresql":
+            patch.setattr(connection.ops, "sql_flush", deleting)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
 def _no_files_left_behind():
     yield
     if connection.vendor == "sqlite":

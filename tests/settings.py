@@ -36,7 +36,6 @@ INSTALLED_APPS = [
     "django.contrib.sessions",
     "django.contrib.messages",
     "django.contrib.staticfiles",
-    "django_q",
     "django_tables2",
     "reconcile",
     "operations",
@@ -65,6 +64,5 @@ TEMPLATES = [
     }
 ]
 
-Q_CLUSTER = {"timeout": 30, "retry": 60}  # Only to quiet a warning; tests of a new project go without.
 RECONCILE = {"LEASE_GRACE": 1, "POLL_INTERVAL": 0.5, "SWEEP_INTERVAL": 1}
 globals().update(json.loads(os.environ.get("TEST_SETTINGS", "{}")))
