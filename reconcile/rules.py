@@ -28,7 +28,9 @@ def done(stage: Situation) -> Decision | None:
     """An effect is finished, and no report says that it failed."""
     if not any(flags & DONE for flags in stage.standing.values()):
         return None
-    return _looking(State.DONE, _oddity(stage), stage.check_due() if stage.is_disputed else None)
+    # A lookup that overruled a failure may have lagged behind it, so it is asked once more.
+    delay = 0 if stage.is_disputed else stage.policy.lookup_lag or 0
+    return _looking(State.DONE, _oddity(stage), stage.check_due(delay))
 
 
 def disputed(stage: Situation) -> Decision | None:

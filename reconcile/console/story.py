@@ -140,6 +140,8 @@ def _next(
 def _scheduled(stage: Stage, pauses: Pauses, gate: Gate | None, now: datetime) -> tuple[str, datetime | None]:
     if pauses.holding(stage):
         return _("It is paused, and waits until someone resumes it."), None
+    if gate and gate.key_refused_at:
+        return _("It waits for %s to accept our credentials, and uses no attempts.") % stage.provider, None
     if gate and gate.opened_at:
         return _("It waits for %s to recover, and uses no attempts.") % stage.provider, None
     if stage.lane == Lane.REMOTE:

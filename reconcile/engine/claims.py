@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from reconcile import conf
 from reconcile.calls import Call
-from reconcile.engine import announcing, clock, hooks, rounds
+from reconcile.engine import announcing, clock, hooks, probes, rounds
 from reconcile.engine.due import Queue, handlers_by_provider
 from reconcile.engine.jobs import Job
 from reconcile.engine.limits import Allowance, Gates
@@ -33,10 +33,8 @@ def claim_from(unit: Unit, queue: Queue, gates: Gates, pauses: Pauses, allowed: 
     """Up to the allowance: first what this transaction has itself made due, then what is waiting."""
     claimer = Claimer(unit, gates, pauses, queue.lane, worker_name(), allowed.probe)
     jobs: list[Job] = []
-    # A lookup is the harmless probe, but a provider whose lookups alone are broken must recover too.
     if allowed.probe:
-        step = Step.SEND if gates.rows[queue.provider].probes % 4 == 3 else Step.LOOKUP
-        jobs = claimer.claim([unit.stages[each] for each in queue.lock_next(unit, pauses, 1, step)], 1)
+        jobs = claimer.claim(probes.lock_next(unit, queue, gates.rows[queue.provider], pauses), 1)
     at_hand = queue.admit(
         change.stage for change in unit.changes.values() if change.stage.handler in queue.handlers
     )

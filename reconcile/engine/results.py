@@ -4,7 +4,7 @@ import random
 from datetime import timedelta
 
 from reconcile import proofs
-from reconcile.engine import evidence, transactions
+from reconcile.engine import breaker, evidence, transactions
 from reconcile.engine.jobs import Result
 from reconcile.engine.limits import Gates
 from reconcile.engine.rows import Row
@@ -72,6 +72,7 @@ def _sent(unit: Unit, stage: Stage, result: Result) -> None:
         number = 0  # A restore has lost the marker. What the provider said is evidence all the same.
     elif number == len(facts.sends):
         send = facts.sends[-1]
+        breaker.blame_refusal(stage, result)
         send.free = isinstance(outcome, Retry) and (result.free or job.probe)
         facts.ended_at = unit.time
         if isinstance(outcome, Retry | Unknown):

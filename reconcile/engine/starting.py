@@ -17,7 +17,7 @@ from reconcile.engine.situations import derived_reference
 from reconcile.engine.unit import Note, unit_of_work
 from reconcile.errors import DefinitionError, InvalidInput, KeyConflict, LimitExceeded
 from reconcile.facts import Send, Verdict
-from reconcile.identity import canonical, checked_text, digest_of, field_of, identity_of
+from reconcile.identity import canonical, checked_text, checked_time, digest_of, field_of, identity_of
 from reconcile.models import OperationRecord, Stage
 from reconcile.states import WORKER_LANES, Lane, Source, State, Status, Step
 
@@ -122,9 +122,9 @@ def _operation_row(definition: OperationDefinition, request: Request, time: floa
         {} if request.input is None else request.input, options.max_input_bytes, options.max_input_depth
     )
     value = json.loads(text)
-    expires = _seconds(request.expires_at, "expires_at")
+    expires = checked_time(request.expires_at, "expires_at")
     if not expires and definition.expires_after:
-        expires = (_seconds(request.started_at, "started_at") or time) + definition.expires_after
+        expires = min(checked_time(request.started_at, "started_at") or time, time) + definition.expires_after
     subject = field_of(value, definition.subject) if definition.subject else ""
     return {
         "identity": identity_of(definition.name, tenant, key),
@@ -143,12 +143,6 @@ def _operation_row(definition: OperationDefinition, request: Request, time: floa
         "created_at": clock.as_datetime(time),
         "expires_at": clock.as_datetime(expires) if expires else None,
     }
-
-
-def _seconds(moment: datetime | None, what: str) -> float:
-    if moment is not None and not isinstance(moment, datetime):
-        raise InvalidInput(f"{what} must be a datetime, not {type(moment).__name__}.")
-    return moment.timestamp() if moment else 0
 
 
 def _stage_rows(
@@ -213,7 +207,7 @@ def _refuse_conflicts(repeats: list[rows.Row]) -> None:
 
 
 def _doubt(operation_id: int, request: Request) -> None:
-    since = _seconds(request.started_at, "started_at")
+    since = checked_time(request.started_at, "started_at")
     with unit_of_work() as unit:
         unit.lock([operation_id])
         stages = list(unit.stages.values())
