@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
+import httpx
 from django.core import mail
 
 from reconcile import Done, Operation, Provider, Rejected, Retry, redaction, registry
@@ -18,6 +19,16 @@ from reconcile.definitions.names import ALERT_PREFIX
 from reconcile.outcomes import Outcome
 
 _GONE = Rejected("The channel is no longer set up for this team.")
+
+
+class _Channel(Provider):
+    throttling_is_free = True
+
+    def classify(self, error: Exception) -> Outcome | None:
+        """Other work waits for a refused key. An alert must end as undelivered, where it is seen."""
+        if isinstance(error, httpx.HTTPStatusError) and error.response.status_code == 401:
+            return Rejected("The provider answered 401.")
+        return None
 
 
 def _email(call: Call) -> Outcome:
@@ -101,8 +112,14 @@ def operation(channel: str) -> Operation:
         return known
     send, _, dedupes_for = _CHANNELS[channel]
     # No breaker: an alert that cannot be sent must end as undelivered, not wait out of sight.
-    provider = Provider(
-        name, dedupes_for=dedupes_for, trip_after=None, attempts=6, backoff=2, max_retry_after=300
+    provider = _Channel(
+        name,
+        dedupes_for=dedupes_for,
+        rate="1/s" if channel == "slack" else None,  # All that an incoming webhook takes.
+        trip_after=None,
+        attempts=6,
+        backoff=2,
+        max_retry_after=300,
     )
     declared = Operation(name, masked=["to"])
     declared.stage(send, provider=provider, name="send")

@@ -8,9 +8,9 @@ from django.core.management import call_command
 from django.core.management.base import SystemCheckError
 
 from reconcile import Done, Rejected
-from reconcile.cases import alerts, incidents, roles, teams
+from reconcile.cases import alerts, channels, incidents, roles, teams
 from reconcile.engine import evidence
-from reconcile.models import Gate
+from reconcile.models import Attempt, Gate
 from reconcile.models.cases import Alert, Case, Incident
 from reconcile.states import Source
 from reconcile.testing.postgres import free_port
@@ -35,13 +35,13 @@ def hooks(new_account, configure):
         server.bodies = lambda path: [
             json.loads(each.body) for each in server.requests() if path in each.path
         ]
-        channels = {
+        stated = {
             "EMAIL": True,
             "SLACK_WEBHOOK_URL": server.url + HOOK,
             "PAGERDUTY_ROUTING_KEY": ROUTING_KEY,
             "PAGERDUTY_URL": f"{server.url}/v2/enqueue",
         }
-        configure(ALERTS=channels, BASE_URL="https://console.example.com")
+        configure(ALERTS=stated, BASE_URL="https://console.example.com")
         yield server
 
 
@@ -247,3 +247,34 @@ def test_a_case_that_changes_its_cause_goes_to_the_owner_of_its_new_incident(los
     incidents.assign(staff.operator, incident, staff.operator)
     evidence.take(evidence.Report(stage_of(second).id, Rejected("No."), Source.WEBHOOK))
     assert (case_of(second).incident, case_of(second).owner) == (incident, staff.operator)
+
+
+@pytest.fixture
+def slack(hooks, configure):
+    configure(ALERTS={"SLACK_WEBHOOK_URL": hooks.url + HOOK})
+    return hooks
+
+
+def test_slack_gets_one_post_a_second(slack, clock):
+    slack.answer()
+    alert = {"team": "", "title": "Trouble", "text": "", "link": ""}
+    for key in range(5):
+        channels.operation("slack").start(key, alert)
+    clock.settle(within=30)
+    times = [each.timestamp() for each in Attempt.objects.order_by("id").values_list("started_at", flat=True)]
+    assert len(slack.requests()) == 5
+    assert times[-1] - times[0] >= 4
+
+
+def test_slack_may_say_to_wait_more_often_than_an_alert_has_attempts(slack, lost, clock):
+    slack.script("answer", status=429, headers={"Retry-After": "1"}, times=10)
+    slack.answer()
+    lost(kind="neither")
+    clock.settle(within=60)
+    assert (Alert.objects.get().status, len(slack.requests())) == ("delivered", 11)
+
+
+def test_an_alert_whose_key_is_refused_ends_as_undelivered(slack, lost):
+    slack.script("answer", status=401, times=None)
+    lost(kind="neither")
+    assert (Alert.objects.get().status, Incident.objects.count()) == ("undelivered", 1)
