@@ -1,8 +1,10 @@
 """`call.http`: httpx, held to a provider's deadline and caps, with each request noted in a record."""
 
+import time
 from contextlib import AbstractContextManager, closing
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from datetime import timedelta
 from functools import partial
 from typing import Any, Protocol
 
@@ -147,7 +149,9 @@ class Watched(httpx.BaseTransport):
         with watcher.turn(exchange):
             request.extensions = {**extensions, "trace": progress.trace}
             try:
+                began = time.perf_counter()
                 response = self._send(request, exchange, progress)
+                response.elapsed = timedelta(seconds=time.perf_counter() - began)
                 response.on_error = partial(self._unreadable, exchange)
                 if not response.is_success:
                     response.read()

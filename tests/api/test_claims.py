@@ -294,6 +294,49 @@ def test_after_a_restore_a_redo_needs_an_answer_about_the_reference_that_may_hav
     assert api.poll(steps=["send"]) is None and api.stage(started)["state"] == "done"
 
 
+@pytest.mark.parametrize(("replaceable", "kept"), [("true", False), ("false", True)])
+def test_a_wrong_result_under_the_next_reference_is_left_out_only_if_it_is_to_be_replaced(
+    replaceable, kept, payout, api, clock
+):
+    payout(stage=f"replaceable = {replaceable}")
+    started = api.start()
+    api.report(api.poll(), "unknown")
+    clock.sleep(20)
+    lookup = api.poll()
+    Claim.objects.filter(id=lookup["id"]).update(next_reference="next")
+    api.report(lookup, "absent", next_outcome={"outcome": "mismatch"})
+    assert Evidence.objects.filter(stage__operation_id=started, kind="mismatch").exists() == kept
+
+
+def test_an_unknown_with_a_wait_holds_the_provider_as_it_does_from_a_worker(payout, api, clock):
+    payout()
+    api.start("first")
+    api.report(api.poll(), "unknown", retry_after=30, status=503)
+    api.start("second")
+    clock.sleep(20)
+    assert api.poll(steps=["send"]) is None
+    clock.sleep(11)
+    assert api.poll(steps=["send"])["key"] == "second"
+    assert Stage.objects.get(operation__key="first").facts.sends[0].verdict == "errored"
+
+
+def test_a_refused_key_uses_no_attempt(payout, api, clock):
+    payout(provider="attempts = 1")
+    started = api.start()
+    api.report(api.poll(), "retry", key_refused=True)
+    assert api.stage(started)["state"] == "ready"
+
+
+def test_a_send_is_not_handed_out_once_still_wanted_has_used_up_its_time(payout, api, clock):
+    payout(provider="attempts = 1").still_wanted(lambda call: clock.sleep(11) or True)
+    api.start()
+    assert api.poll() is None
+    assert (Stage.objects.get().concern, "still_wanted" in Stage.objects.get().last_error) == (
+        "exhausted",
+        True,
+    )
+
+
 def test_the_sweep_forgets_claims_only_when_they_are_old(payout, api, clock, monkeypatch):
     payout()
     api.start()
