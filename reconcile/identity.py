@@ -61,17 +61,29 @@ def _check_storable(text: str, what: str) -> None:
 
 def canonical(value: Any, max_bytes: int, max_depth: int) -> str:
     """One spelling for each JSON value: keys sorted, and 1.0 the same as 1."""
-    room = max_bytes
-    too_large = LimitExceeded(
-        f"The input is larger than {max_bytes:,} bytes (MAX_INPUT_BYTES). Pass an id instead.",
-        "MAX_INPUT_BYTES",
-    )
+    plain = _Walk(max_bytes, max_depth).plain(value, "input", 0)
+    text = json.dumps(plain, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+    if len(text.encode()) > max_bytes:
+        raise _too_large(max_bytes)
+    return text
 
-    def plain(item: Any, path: str, depth: int) -> Any:
-        nonlocal room
-        room -= len(item) + 1 if isinstance(item, str) else 1
-        if room < 0:
-            raise too_large
+
+def _too_large(max_bytes: int) -> LimitExceeded:
+    message = f"The input is larger than {max_bytes:,} bytes (MAX_INPUT_BYTES). Pass an id instead."
+    return LimitExceeded(message, "MAX_INPUT_BYTES")
+
+
+class _Walk:
+    """Goes through one input, and stops as soon as it is too large or too deep."""
+
+    def __init__(self, max_bytes: int, max_depth: int) -> None:
+        self.room = self.max_bytes = max_bytes
+        self.max_depth = max_depth
+
+    def plain(self, item: Any, path: str, depth: int) -> Any:
+        self.room -= len(item) + 1 if isinstance(item, str) else 1
+        if self.room < 0:
+            raise _too_large(self.max_bytes)
         if isinstance(item, str):
             _check_storable(item, path)
             return item
@@ -85,22 +97,17 @@ def canonical(value: Any, max_bytes: int, max_depth: int) -> str:
             return int(item) if item.is_integer() else item
         if not isinstance(item, dict | list | tuple):
             raise InvalidInput(f"{path} is a {type(item).__name__}, which is not JSON. Pass it as text.")
-        if depth >= max_depth:
-            message = f"The input is nested more than {max_depth} deep (MAX_INPUT_DEPTH)."
+        if depth >= self.max_depth:
+            message = f"The input is nested more than {self.max_depth} deep (MAX_INPUT_DEPTH)."
             raise LimitExceeded(message, "MAX_INPUT_DEPTH")
         if not isinstance(item, dict):
-            return [plain(each, f"{path}[{index}]", depth + 1) for index, each in enumerate(item)]
+            return [self.plain(each, f"{path}[{index}]", depth + 1) for index, each in enumerate(item)]
         if not all(isinstance(key, str) for key in item):
             raise InvalidInput(f"{path} has a key that is not text, which JSON would change.")
         return {
-            plain(key, f"A key of {path}", depth): plain(each, f"{path}[{key[:40]!r}]", depth + 1)
+            self.plain(key, f"A key of {path}", depth): self.plain(each, f"{path}[{key[:40]!r}]", depth + 1)
             for key, each in item.items()
         }
-
-    text = json.dumps(plain(value, "input", 0), sort_keys=True, separators=(",", ":"), ensure_ascii=False)
-    if len(text.encode()) > max_bytes:
-        raise too_large
-    return text
 
 
 def field_of(value: Any, path: str) -> Any:

@@ -7,7 +7,7 @@ from django.core.management.base import CommandError, OutputWrapper
 
 from reconcile.engine import clock
 from reconcile.models.installation import UpkeepEntry
-from reconcile.upkeep import journal, restores
+from reconcile.upkeep import journal, restores, watch
 
 WHAT_NEXT = """Stop the old database's workers, then run one of:
   reconcile restore confirm [--backup-time TIME]   it was restored, and later commits are lost
@@ -74,6 +74,8 @@ def _status(out: OutputWrapper) -> None:
     if held := restores.hold():
         raise CommandError(f"All calls are held since {_text(held.since)}. {held.reason}\n{WHAT_NEXT}")
     out.write("No restore is waiting.")
+    if warning := watch.warning():
+        out.write(f"{warning} {watch.ADVICE}")
     if (period := restores.looking_first()) and period.until and period.until > clock.now():
         out.write(f"Work started before {_text(period.until)} is treated as perhaps sent already.")
     for entry in UpkeepEntry.objects.filter(action__endswith="_confirmed").order_by("-id")[:1]:

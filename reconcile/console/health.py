@@ -29,6 +29,7 @@ class Health:
     shape: str
     detail: str = ""
     since: datetime | None = None
+    key_refused: bool = False
 
     def promises(self) -> list[tuple[str, str]]:
         if not (provider := self.provider):
@@ -64,6 +65,7 @@ def of_providers(user: User, pauses: Pauses, now: datetime) -> list[Health]:
             pauses.rows.get((Scope.PROVIDER, name)),
             cases[name],
             *_judge(gates.get(name) or Gate(name), pauses.of_provider(name), now.timestamp()),
+            key_refused=bool(name in gates and gates[name].key_refused_at),
         )
         for name in sorted(outside | paused | (cases.keys() & registry.providers.keys()))
     ]
@@ -74,7 +76,12 @@ def _judge(gate: Gate, pause: Pause | None, now: float) -> tuple[str, str, str, 
         return _("Paused"), "off", _("No calls are made. Its work waits."), pause.since
     if gate.opened_at:
         probe = times.relative(clock.as_datetime(max(gate.probe_at, now)), now)
+        if gate.key_refused_at:
+            detail = _("Renew the credentials. Work waits and uses no attempts. Next probe: %s.") % probe
+            return _("Credentials refused"), "bad", detail, gate.opened_at
         detail = _("The breaker is open, so work waits and uses no attempts. Next probe: %s.") % probe
+        if gate.lookups_work_since:
+            detail = _("Lookups are answered, but sends were failing. The next send is a probe.")
         return _("Down"), "bad", detail, gate.opened_at
     if gate.hold_until > now:
         return (
@@ -83,12 +90,20 @@ def _judge(gate: Gate, pause: Pause | None, now: float) -> tuple[str, str, str, 
             _("It asked us to wait %s more.") % times.span(gate.hold_until - now),
             None,
         )
+    if gate.failures:
+        return _("Failing"), "warn", _failures(gate), None
     if gate.ramp:
         return _("Recovering"), "busy", _("Up to %d calls at once, and rising.") % gate.ramp, None
-    if gate.failures:
-        return _("Failing"), "warn", _("Calls failed in a row: %d.") % gate.failures, None
     # No news is all that the breaker knows, so this does not claim more.
     return _("No errors"), "good", "", None
+
+
+def _failures(gate: Gate) -> str:
+    if gate.key_refused_at:
+        return _("It refused our credentials. Calls failed in a row: %d.") % gate.failures
+    if gate.sends_in_a_row:
+        return _("Sends failed in a row: %d.") % gate.sends_in_a_row
+    return _("Calls failed in a row: %d.") % gate.failures
 
 
 @dataclass
@@ -99,10 +114,9 @@ class Workforce:
 
 
 def of_workers(now: datetime) -> Workforce:
-    workers = list(Worker.objects.order_by("lane", "name"))
-    alive = [each for each in workers if each.alive_until > now]
+    alive = list(Worker.objects.alive(now).order_by("lane", "name"))
     needed = {each.lane for each in registry.definitions() if is_the_hosts(each.name)} - {
         each.lane for each in alive
     }
-    swept_at = max((each.swept_at for each in workers if each.swept_at), default=None)
+    swept_at = Worker.objects.last_sweep(now)
     return Workforce(alive, [lane.value for lane in WORKER_LANES if lane in needed], swept_at)

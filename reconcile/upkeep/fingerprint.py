@@ -12,16 +12,26 @@ _POSTGRES = {
     "server": "(SELECT system_identifier FROM pg_control_system())",
     "database": "(SELECT oid FROM pg_database WHERE datname = current_database())",
     "tables": "'reconcile_installation'::regclass::oid",
-    # The control file has the timeline too, but only from the first checkpoint after a promotion.
     "timeline": "left(pg_walfile_name(pg_current_wal_lsn()), 8)",
+    # For a host that withholds the log's position. Until the first checkpoint after a promotion, only the
+    # end of the recovery is on the new timeline. That checkpoint clears it, so it is read first.
+    "saved_timeline": "greatest((SELECT min_recovery_end_timeline FROM pg_control_recovery()), "
+    "(SELECT timeline_id FROM pg_control_checkpoint()))",
+    # Neon stays on timeline 1, and gives each restore or branch an id of its own. Elsewhere this is null.
+    "branch": "nullif(current_setting('neon.timeline_id', true), '')",
 }
+# Without one of these, some kind of restore leaves no sign that we know to be there.
+_NEEDED = {"server": "pg_control_system()", "database": "pg_database", "timeline": "pg_current_wal_lsn()"}
+_OTHER_TIMELINE = "The server is on another timeline, as after a recovery or a failover."
 
 _MEANINGS = {
     "vendor": "It has moved between SQLite and PostgreSQL.",
     "server": "It is on another PostgreSQL server (system identifier).",
     "database": "It is in another database (oid).",
     "tables": "Its tables were made anew, as pg_restore does.",
-    "timeline": "The server is on another timeline, as after a recovery or a failover.",
+    "timeline": _OTHER_TIMELINE,
+    "saved_timeline": _OTHER_TIMELINE,
+    "branch": "It is on another Neon branch, as after a restore.",
     "file": "It is in another SQLite file (inode).",
 }
 
@@ -33,6 +43,13 @@ def readable() -> list[str]:
     if _can_read(list(_POSTGRES)):
         return list(_POSTGRES)
     return [name for name in _POSTGRES if _can_read([name])]
+
+
+def withheld() -> list[str]:
+    """What this role may not read, and a restore may therefore get past."""
+    if connection.vendor != "postgresql" or _can_read(list(_NEEDED)):
+        return []
+    return [source for name, source in _NEEDED.items() if not _can_read([name])]
 
 
 def _can_read(names: list[str]) -> bool:
@@ -51,7 +68,8 @@ def read(names: list[str]) -> Marks:
     if names:
         with connection.cursor() as cursor:
             cursor.execute(f"SELECT {', '.join(_POSTGRES[name] for name in names)}")
-            marks |= {name: str(value) for name, value in zip(names, cursor.fetchone(), strict=True)}
+            values = zip(names, cursor.fetchone(), strict=True)
+            marks |= {name: str(value) for name, value in values if value is not None}
     elif path := _sqlite_file():
         with suppress(OSError):
             marks["file"] = str(path.stat().st_ino)  # Not the device, whose number a reboot may change.
@@ -59,11 +77,8 @@ def read(names: list[str]) -> Marks:
 
 
 def differences(recorded: Marks, found: Marks) -> list[str]:
-    return [
-        meaning
-        for name, meaning in _MEANINGS.items()
-        if name in recorded and name in found and recorded[name] != found[name]
-    ]
+    changed = [name for name in _MEANINGS if name in recorded and name in found and recorded[name] != found[name]]
+    return list(dict.fromkeys(_MEANINGS[name] for name in changed))
 
 
 def _sqlite_file() -> Path | None:

@@ -19,6 +19,8 @@ from reconcile.upkeep import fingerprint
 # A restore in one transaction, or behind a pooler, can change the database under a live connection.
 RECHECK_AFTER = 1.0
 
+ADVICE = "After every restore, run `reconcile restore declare` before a worker starts."
+
 
 @dataclass
 class _Checked:
@@ -51,9 +53,19 @@ def check() -> None:
     marks = fingerprint.read(readable)
     recorded = Installation.objects.first()
     if recorded and not signs(recorded, marks):
+        if marks.keys() - recorded.marks.keys():  # An earlier release, or another role, read fewer.
+            same = Installation.objects.filter(recorded_at=recorded.recorded_at)
+            same.update(marks=marks | recorded.marks)
         _checked[wrapper] = _Checked(wrapper.connection, readable, marks, now)
     else:
         _record_or_stop(marks)
+
+
+def warning() -> str:
+    """Why a restore of this database may go unnoticed, or ""."""
+    if sources := fingerprint.withheld():
+        return f"The database withholds {' and '.join(sources)}, so a restore may go unnoticed."
+    return ""
 
 
 def note_markers(changes: list[StageChange], now: datetime) -> None:

@@ -18,6 +18,7 @@ from reconcile.engine import clock
 from reconcile.engine.pauses import Pauses, Scope
 from reconcile.models.cases import Case, Incident
 from reconcile.models.proposals import Proposal
+from reconcile.upkeep import fingerprint
 
 HOUR, DAY = timedelta(hours=1), timedelta(days=1)
 AGES = [(_("Under 1 h"), None, HOUR), (_("1–24 h"), HOUR, DAY), (_("Older"), DAY, None)]
@@ -50,6 +51,7 @@ def overview(request: HttpRequest) -> HttpResponse:
         "warnings": teams.warnings(),
         "undelivered": scope(user, alerts.undelivered()).count(),
         "restore": pauses.rows.get((Scope.RESTORE, "")),
+        "withheld": fingerprint.withheld(),
         "paused": any(kind in (Scope.PROVIDER, Scope.OPERATION) for kind, _target in pauses.rows),
     }
     return render(request, "reconcile/overview.html", context)
