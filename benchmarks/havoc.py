@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 
 import psutil
 
+from benchmarks import mischief
 from benchmarks.disk import Disk
 from benchmarks.processes import Fleet, Worker
 from reconcile.testing.postgres import Postgres
@@ -40,6 +41,7 @@ def script_provider(account: Account, seed: int, timeout: float) -> None:
     account.script("fail_after_commit", rate=0.002, seed=seed + 2)
     account.script("slow", rate=0.001, seed=seed + 3, seconds=timeout + 1)
     account.script("fail", rate=0.01, seed=seed + 4, on="lookup")
+    account.script("rate_limit", match=mischief.SECOND_OF_TWO, every=2, retry_after="0")
 
 
 @dataclass

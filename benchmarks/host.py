@@ -54,7 +54,7 @@ def configure() -> None:
     settings.configure(
         SECRET_KEY="benchmark",
         ALLOWED_HOSTS=["testserver"],
-        INSTALLED_APPS=[*_APPS, "django_q", "django_tables2", "reconcile", "operations"],
+        INSTALLED_APPS=[*_APPS, "django_tables2", "reconcile", "operations"],
         MIDDLEWARE=_MIDDLEWARE,
         TEMPLATES=[{"BACKEND": "django.template.backends.django.DjangoTemplates", "APP_DIRS": True}],
         ROOT_URLCONF="benchmarks.urls",
@@ -64,7 +64,6 @@ def configure() -> None:
             "disable_existing_loggers": False,
             "loggers": {"reconcile": {"level": "ERROR"}},
         },
-        Q_CLUSTER={"timeout": 30},
         RECONCILE={
             "THREADS": 64,
             "CONSOLE": {"SEARCH_RATE": "10000/m", "REPORT_RATE": "10000/m"},

@@ -85,17 +85,6 @@ LINEUP = [
         idle={"workers": 1},
         soak={"threads": 32},
     ),
-    # Shows how much of Reconcile's speed is its engine's, and how much is its HTTP connection's.
-    Contender(
-        "reconcile-httpx",
-        "Reconcile, with the peers' HTTP client",
-        "with_reconcile",
-        "reconcile-console",
-        instant=tried("threads", (1, 64), processes=2, stock_httpx=True),
-        slow=tried("threads", (1, 200), processes=2, stock_httpx=True),
-        idle=None,
-        soak=None,
-    ),
 ]
 
 

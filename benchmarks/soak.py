@@ -1,7 +1,8 @@
 """Runs real workers under kills, pauses, database restarts, cut connections, lost replies and a full disk.
 
-An operation is a POST, a stored file and another POST. The verdict comes from the provider's ledger and the
-files. The exit status is 1 unless Reconcile has no duplicate and has lost nothing.
+An operation is a POST, a stored file and another POST. Some of Reconcile's stages also hang, kill their process
+or make two requests. The verdict comes from the provider's ledger and the files.
+The exit status is 1 unless Reconcile has no duplicate and has lost nothing.
 """
 
 import argparse
@@ -17,7 +18,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from benchmarks import havoc, report, workload
+from benchmarks import havoc, mischief, report, workload
 from benchmarks.disk import Disk
 from benchmarks.lineup import LINEUP, Contender, add_choice
 from benchmarks.processes import ContenderFailed, Desk, Fleet
@@ -66,6 +67,7 @@ class Soak:
         self.desk = stack.enter_context(Desk(contender, self.setup, self.log))
         self.desk.ask("prepare")
         options = {"workers": arguments.workers, **(contender.soak or {})}
+        options["mischief_every"] = arguments.mischief_every
         through_proxy = replace(
             self.setup, database_url=postgres.url_of("postgres", proxy.port), options=options
         )
@@ -156,6 +158,7 @@ class Soak:
             "faults": dict(self.havoc.struck),
             "struck_mid_call": self.havoc.struck_mid_call,
             "provider_faults": dict(at_provider),
+            "mischief": mischief.counts(self.setup.files),
             "disk": self.disk.description,
             "refused_writes": self.disk.refused_writes,
             "memory": self.memory,
@@ -198,6 +201,7 @@ def main(argv: list[str] | None = None) -> int:
     add("--restarts", type=int, default=5, help="of the database: crashes and clean restarts in turn")
     add("--cuts", type=int, default=20, help="of the workers' connections to the database")
     add("--full-disks", type=int, default=3)
+    add("--mischief-every", type=int, default=250, metavar="N", help="1 operation in N has each kind of bad stage; 0 for none")
     add("--workers", type=int, choices=range(2, 17), default=4, metavar="N")
     add("--seed", type=int, default=1, help="fixes the faults and their order; timing still varies")
     add("--patience", type=positive, default=45, help="seconds without progress before work counts as stuck")
@@ -225,9 +229,9 @@ def main(argv: list[str] | None = None) -> int:
     ]
     headings += ["Seconds", "One worker's PSS in MB, second and last quarter", "Its own exits"]
     disks = {f"Full disk: {result['disk']}." for result in results.values()}
-    print(
-        verdict_table(results), report.table(headings, map(fault_row, results.values())), *disks, sep="\n\n"
-    )
+    bad = [f"Bad stages run: {result['mischief']}." for result in results.values() if result["mischief"]]
+    faults = report.table(headings, map(fault_row, results.values()))
+    print(verdict_table(results), faults, *disks, *bad, sep="\n\n")
     return 1 if failures or not results.get("reconcile", {"clean": True})["clean"] else 0
 
 

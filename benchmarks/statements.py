@@ -85,15 +85,14 @@ def set_up_django(url: str) -> None:
     import django
     from django.conf import settings
 
-    apps = ["django.contrib.auth", "django.contrib.contenttypes", "django_q", "django_tables2", "reconcile"]
+    apps = ["django.contrib.auth", "django.contrib.contenttypes", "django_tables2", "reconcile"]
     settings.configure(
         SECRET_KEY="benchmark",
         USE_TZ=True,
         INSTALLED_APPS=apps,
         DATABASES={"default": dj_database_url.parse(url)},
     )
-    with warnings.catch_warnings(action="ignore"):  # django-q2 warns of its own defaults.
-        django.setup()
+    django.setup()
     from reconcile import Provider
 
     Provider("payments", dedupes_for=None)

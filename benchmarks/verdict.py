@@ -58,6 +58,10 @@ def judge(
         done_without_effect=None if standing.done is None else 0,
         effect_without_marker=None if standing.markers is None else 0,
     )
+    wanted = set(keys)
+    for (key, stage), times in effects.items():  # Not only the stages': one may make several effects.
+        for _ in times[1:] if key in wanted else ():
+            verdict.count("duplicates", f"{key} {stage}")
     for key in keys:
         if key in owned:
             verdict.count("with_a_person", key)
@@ -67,8 +71,6 @@ def judge(
             verdict.count("finished" if all((key, stage) in effects for stage in stages) else "lost", key)
         for stage in stages:
             times, name = effects.get((key, stage), []), f"{key} {stage}"
-            for _ in times[1:]:
-                verdict.count("duplicates", name)
             if not times and (key, stage) in done:
                 verdict.count("done_without_effect", name)
             if times and standing.markers is not None and markers.get((key, stage), 1e18) > min(times):

@@ -20,14 +20,14 @@ from typing import Any, NoReturn
 import psutil
 from django.db import connections
 
-from reconcile import logs, registry
-from reconcile.engine import service, stuck_hooks
+from reconcile import logs
+from reconcile.engine import clock, service, stuck_hooks
 from reconcile.engine.pulse import Pulse, Silence
 from reconcile.engine.runner import RETIRE_PATIENCE
 from reconcile.engine.suspects import Suspects
 
 LOOK_EVERY = 0.1
-STOP_GRACE = 90.0  # Beyond the longest deadline, for the last results and the host's receivers.
+STOP_GRACE = 90.0  # After its last call, for the last results and the host's receivers.
 LONE_PROCESSES = 8  # For each lane, while there are suspects.
 RETIRING_PROCESSES = 4  # For each one at work. With so many still finishing, a replacement has to wait.
 SHORTEST_LIFE = 1.0  # One that ends sooner is not replaced until then.
@@ -41,7 +41,7 @@ class Child:
     pulse: Pulse
     started_at: float = field(default_factory=time.monotonic)
     silence: Silence = field(default_factory=Silence)
-    retiring_for: Silence = field(default_factory=Silence)
+    ending: Silence = field(default_factory=Silence)
     killed: bool = False
 
 
@@ -53,8 +53,6 @@ class Supervisor:
         self._start_at = {(lane, lone): 0.0 for lane in processes for lone in (False, True)}
         self._pid = os.getpid()
         self._asked = False  # Each process has its own copy, which its own signals set.
-        deadlines = [stage.policy.deadline for stage in registry.handlers.values()]
-        self._longest_stop = max(deadlines, default=0) + STOP_GRACE
 
     def run(self) -> None:
         """Until SIGTERM or SIGINT. Whatever ends it, its processes are stopped first."""
@@ -77,15 +75,17 @@ class Supervisor:
     def _ask_to_stop(self, *_: Any) -> None:
         self._asked = True
 
-    def _watch(self) -> None:
+    def _watch(self, stopping: bool = False) -> None:
         for child in list(self._children):
             shared = child.pulse.shared
             if not child.process.is_alive():
                 self._reap(child)
             elif child.silence.measure(shared.beats) > shared.allowed:
                 self._kill(child, "no_progress")
-            elif shared.retiring and child.retiring_for.measure(0) > self._longest_stop + RETIRE_PATIENCE:
-                self._kill(child, "did_not_end")
+            elif (stopping or shared.retiring) and clock.ticks() > shared.calls_end_at:
+                patience = STOP_GRACE if stopping else STOP_GRACE + RETIRE_PATIENCE
+                if child.ending.measure(stopping) > patience:
+                    self._kill(child, "did_not_end")
 
     def _reap(self, child: Child) -> None:
         self._children.remove(child)
@@ -142,13 +142,9 @@ class Supervisor:
     def _stop(self) -> None:
         for child in self._children:
             child.process.terminate()
-        waited = Silence()
         while self._children:
-            if waited.measure(0) > self._longest_stop:
-                for child in self._children:
-                    self._kill(child, "did_not_end")
             time.sleep(LOOK_EVERY / 5)
-            self._watch()
+            self._watch(stopping=True)
 
 
 def _kill_descendants(pid: int | None) -> None:

@@ -1,6 +1,7 @@
 """Reconcile, on its public names and `reconcile worker`, with every guarantee on."""
 
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from django.contrib.auth import get_user_model
 from django.core.management import call_command
 from django.db import transaction
 
-from benchmarks import workload
+from benchmarks import mischief, workload
 from benchmarks.contenders.tables import rows
 from benchmarks.workload import FILE_STAGE, KEY_WINDOW, LOOKUP_LAG, kind_of, setup
 from reconcile import Absent, Call, Done, Operation, Provider, Retry
@@ -22,7 +23,6 @@ settings.configure(
     INSTALLED_APPS=[
         "django.contrib.auth",
         "django.contrib.contenttypes",
-        "django_q",
         "django_tables2",
         "reconcile",
     ],
@@ -44,14 +44,12 @@ PATIENCE: dict[str, Any] = {
     "max_backoff": workload.RETRY_WAIT,
     "lookup_after": [1, 2, 4],
 }
-SCHEDULED = "(due_at IS NOT NULL OR leased_until IS NOT NULL OR review_at IS NOT NULL)"
+# An unknown stage that has a case is still looked up now and then, but it is a person's by now.
+SCHEDULED = "coalesce(due_at, leased_until, review_at) IS NOT NULL AND NOT (state = 'unknown' AND concern <> '')"
 STAGES = "reconcile_stage s JOIN reconcile_operation o ON o.id = s.operation_id"
 
 
 def send(call: Call) -> Done:
-    if setup().options.get("stock_httpx"):
-        workload.perform(call.key, call.stage)
-        return Done()
     reply = call.http.post(f"/{call.stage}", json=workload.message(call.reference, call.key, call.stage))
     return Done(provider_ref=reply.json()["id"])
 
@@ -83,7 +81,8 @@ def declare(kind: str, disk: Provider | None) -> Operation:
             stage = operation.stage(store, name=name, provider=disk, after=before)
             stage.lookup(find_stored)
         else:
-            stage = operation.stage(send, name=name, provider=provider, after=before)
+            function = partial(mischief.instead_of, send) if setup().options.get("mischief_every") else send
+            stage = operation.stage(function, name=name, provider=provider, after=before)
             if workload.looks_up(kind):
                 stage.lookup(find)
         before = [stage]

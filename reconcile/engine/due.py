@@ -16,9 +16,8 @@ from reconcile.engine import clock, rows
 from reconcile.engine.pauses import Pauses
 from reconcile.engine.suspects import Suspects, is_suspect
 from reconcile.engine.unit import Unit
+from reconcile.facts import FORMAT
 from reconcile.models import OperationRecord, Stage
-
-FORMAT = 2
 
 _JOIN = "reconcile_stage s JOIN reconcile_operation o ON o.id = s.operation_id"
 _SELECT = f"SELECT o.*, s.id AS due_stage FROM {_JOIN}"

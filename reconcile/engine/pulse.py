@@ -12,7 +12,7 @@ _STANDARD_ERROR = 2
 
 
 class _Shared(ctypes.Structure):
-    _fields_ = [("beats", ctypes.c_uint64), ("allowed", ctypes.c_double), ("retiring", ctypes.c_bool)]
+    _fields_ = [("beats", ctypes.c_uint64), ("allowed", ctypes.c_double), ("retiring", ctypes.c_bool), ("calls_end_at", ctypes.c_double)]
 
 
 class Pulse:
@@ -20,7 +20,9 @@ class Pulse:
         self.shared = multiprocessing.RawValue(_Shared, 0, SILENCE, False)
         self._beat_at = 0.0
 
-    def beat(self) -> None:
+    def beat(self, calls_end_at: float) -> None:
+        """`calls_end_at` is the last deadline of the calls in flight, in local ticks."""
+        self.shared.calls_end_at = calls_end_at
         if time.monotonic() - self._beat_at >= 1:
             self._renew()
 

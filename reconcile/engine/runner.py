@@ -83,6 +83,10 @@ class Runner:
         self._thread = 0
         self._drained_at = math.inf
 
+    @property
+    def calls_end_at(self) -> float:
+        return max(self._jobs.running.copy().values(), default=0)  # Another thread asks.
+
     def wake(self, providers: Sequence[str] = ()) -> None:
         self._named.extend(providers)
         if not providers:

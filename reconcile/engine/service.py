@@ -93,7 +93,7 @@ def _watch(
             logs.event("sweep_stuck", logging.ERROR, lane=runner.lane)
             runner.retiring = True
         if pulse:
-            pulse.beat()
+            pulse.beat(runner.calls_end_at)
             if runner.retiring:
                 pulse.retire()
         turns.join(0.5)

@@ -56,7 +56,7 @@ def _served_queues(now: datetime) -> list[due.Queue]:
     if not waiting.exists():
         return []
     recently = now - timedelta(seconds=presence.BEAT_EVERY * 3)
-    running = Worker.objects.filter(alive_until__gt=now, seen_at__gt=recently, lane__in=WORKER_LANES)
+    running = Worker.objects.alive(now).filter(seen_at__gt=recently, lane__in=WORKER_LANES)
     known = {(lane, each) for lane, handlers in running.values_list("lane", "handlers") for each in handlers}
     return [
         due.Queue(lane, provider, served)
@@ -70,14 +70,15 @@ def _cause(queue: due.Queue, now: datetime) -> str:
     """Why the queue stands still, or "" if it only waits its turn."""
     provider = registry.providers.get(queue.provider)
     gate = Gate.objects.filter(provider=queue.provider).first() if provider else None
-    shares_a_limit = provider and (provider.concurrency or (gate and (gate.ramp or gate.opened_at)))
+    if gate and gate.opened_at:
+        return ""  # The provider is held, and has an incident of its own.
+    shares_a_limit = provider and (provider.concurrency or (gate and gate.ramp))
     lanes = Q() if shares_a_limit else Q(lane=queue.lane)
     if Stage.objects.filter(lanes, provider=queue.provider, leased_until__gt=now).exists():
         return ""
     if provider is None or gate is None:
         return NOT_TAKEN
-    ahead = max(gate.next_slot, gate.next_bulk_slot, gate.hold_until, gate.probe_at if gate.opened_at else 0)
-    ahead -= now.timestamp()
+    ahead = max(gate.next_slot, gate.next_bulk_slot, gate.hold_until) - now.timestamp()
     if ahead > _longest_wait(provider):
         return CLOCK_JUMPED
     if ahead > -IN_USE_FOR:
@@ -86,12 +87,7 @@ def _cause(queue: due.Queue, now: datetime) -> str:
 
 
 def _longest_wait(provider: Provider) -> float:
-    waits = (
-        limits.bulk_spacing(provider),
-        provider.max_retry_after,
-        provider.cooldown * limits.COOLDOWN_GROWTH,
-    )
-    return max(waits) + conf.options().max_run_time
+    return max(limits.bulk_spacing(provider), provider.max_retry_after) + conf.options().max_run_time
 
 
 def _is_locked(gate: Gate) -> bool:

@@ -18,7 +18,7 @@ _ID = struct.Struct("q")  # So short a write to a pipe is never split.
 
 
 def is_suspect(stage: Stage) -> bool:
-    return getattr(stage.facts, "lapses", 0) > 0
+    return stage.facts.lapses > 0
 
 
 class Suspects:

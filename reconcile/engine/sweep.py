@@ -9,6 +9,7 @@ from django.db.models import Q
 from reconcile import conf, logs
 from reconcile.engine import callbacks, clock, database, due, hooks, isolation, stalls
 from reconcile.engine.unit import unit_of_work
+from reconcile.facts import FORMAT
 from reconcile.models import Stage, Worker
 from reconcile.states import Concern, Lane
 
@@ -46,11 +47,11 @@ def flag_unserved() -> bool:
     """Give a case to work that has waited long for a worker that knows it. The work is left as it is."""
     now = clock.now()
     known: dict[str, set[str]] = {}
-    for lane, handlers in Worker.objects.filter(alive_until__gt=now).values_list("lane", "handlers"):
+    for lane, handlers in Worker.objects.alive(now).values_list("lane", "handlers"):
         known.setdefault(lane, set()).update(handlers)
     everywhere = set().union(*(handlers for lane, handlers in known.items() if lane != Lane.REMOTE))
     late = now - timedelta(seconds=conf.options().no_worker_after)
-    too_new = Q(format__gt=due.FORMAT)
+    too_new = Q(format__gt=FORMAT)
     unserved = (Q(leased_until__lt=late) | Q(review_at__lt=late)) & (~Q(handler__in=everywhere) | too_new)
     for lane in Lane:
         unknown = ~Q(handler__in=known.get(lane, ())) | too_new
@@ -62,7 +63,7 @@ def flag_unserved() -> bool:
             unit.lock_stages(ids)
             for stage_id in found.filter(id__in=ids).values_list("id", flat=True):
                 stage = unit.stages[stage_id]
-                if stage.format > due.FORMAT:
+                if stage.format > FORMAT:
                     isolation.flag_unread(stage, Concern.NO_WORKER, unit.now)
                 else:
                     unit.flag(stage, Concern.NO_WORKER)

@@ -39,8 +39,9 @@ def test_lost_replies_become_duplicates_on_a_plain_queue_and_cases_in_reconcile(
 
 def test_a_small_soak_of_every_fault_has_no_duplicate_and_loses_nothing(run):
     sizes = "--operations 120 --process-faults 5 --restarts 2 --cuts 2 --full-disks 1 --workers 2"
-    result = run(soak, f"--only reconcile {sizes}")["reconcile"]
+    result = run(soak, f"--only reconcile {sizes} --mischief-every 8")["reconcile"]
     verdict = result["verdicts"]["all"]
     assert verdict["finished"] + verdict["with_a_person"] == 120
     assert (verdict["duplicates"], verdict["effect_without_marker"]) == (0, 0)
     assert len(result["faults"]) == 9
+    assert {"makes_two_requests", "sends_late"} <= result["mischief"].keys()

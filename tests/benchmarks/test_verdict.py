@@ -24,6 +24,7 @@ def test_work_done_once_after_its_markers_is_clean():
     [
         (BOTH | {("a", "notify"): [20.0, 21.0, 22.0]}, Standing([]), "duplicates", 2),
         (BOTH | {("a", "notify"): [20.0, 21.0]}, Standing([], owned=["a"]), "duplicates", 1),
+        (BOTH | {("a", "hold"): [5.0, 6.0]}, Standing([]), "duplicates", 1),
         (FIRST, Standing([]), "lost", 1),
         ({}, Standing(["b"], owned=["c"]), "lost", 1),
         (FIRST, Standing(["a"]), "still_scheduled", 1),
