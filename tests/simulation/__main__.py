@@ -5,8 +5,9 @@ import multiprocessing
 import os
 import sys
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import nullcontext
+from pathlib import Path
 
 import django
 
@@ -20,14 +21,20 @@ def run(seed, suits=None):
 
 
 def run_many(seeds, processes):
-    started, seen, failed = time.monotonic(), Counter(), 0
+    started, seen, failed, kinds = time.monotonic(), Counter(), 0, defaultdict(list)
     with multiprocessing.get_context("fork").Pool(processes) if processes > 1 else nullcontext() as pool:
         for ending in pool.imap(run, seeds, 10) if pool else map(run, seeds):
             seen.update(set(ending.seen))
             if ending.failure:
                 failed += 1
-                print(f"Seed {ending.seed} ({len(ending.story)} lines): {ending.failure}", flush=True)
+                kinds[ending.kind].append(ending.seed)
+                print(
+                    f"Seed {ending.seed} ({len(ending.story)} lines, {ending.kind}): {ending.failure}",
+                    flush=True,
+                )
     print("Histories with each of:", ", ".join(f"{what} {count}" for what, count in sorted(seen.items())))
+    for kind, found in sorted(kinds.items()):
+        print(f"Failures with {kind}: {len(found)}, first at seed {found[0]}.")
     print(f"{len(seeds):,} histories, {failed:,} failed, in {time.monotonic() - started:.0f} s.")
     if failed:
         print("Replay one with: python -m tests.simulation --replay SEED")
@@ -72,14 +79,22 @@ def main():
         metavar="WORD",
         help="in turn; all, or those with WORD in their name",
     )
+    parser.add_argument("--against", type=Path, metavar="FOLDER", help="run another checkout's product")
+    parser.add_argument(
+        "--invariants", type=int, nargs="+", default=range(1, 9), metavar="N", help="judge only these"
+    )
     options = parser.parse_args()
+    if options.against:
+        if not (options.against / "reconcile").is_dir():
+            parser.error(f"{options.against} is not a checkout of Reconcile.")
+        sys.path.insert(0, str(options.against.resolve()))  # `tests` is imported already, so stays ours.
     if options.histories < 1 or options.processes < 1:
         parser.error("--histories and --processes must be at least 1.")
     os.environ["DJANGO_SETTINGS_MODULE"] = "tests.simulation.settings"
     django.setup()
     from tests.simulation.running import Simulation
 
-    simulation = Simulation()
+    simulation = Simulation(options.invariants)
     seeds = range(options.seed, options.seed + options.histories)
     if options.replay is not None:
         return replay(options.replay)

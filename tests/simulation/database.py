@@ -21,14 +21,19 @@ FAULTS = ("killed before", "killed after", "cut before", "cut after")
 class Database:
     def __init__(self):
         call_command("migrate", verbosity=0, skip_checks=True)
-        self.sql("CREATE TABLE local_effect (reference TEXT)")
         self._fault, self._countdown, self.dead, self.struck = "", 0, False, ""
+        self._sqlite = connection.connection  # The same in every thread.
         connection._commit = self._commit
         connection.execute_wrappers.append(self._execute)
+        self.sql("CREATE TABLE local_effect (reference TEXT)")
 
     def sql(self, statement, *values):
         """Beside Django, so that no fault strikes it."""
-        return connection.connection.execute(statement, values).fetchall()
+        return self._sqlite.execute(statement, values).fetchall()
+
+    @property
+    def in_transaction(self):
+        return self._sqlite.in_transaction
 
     def backup(self):
         copy = sqlite3.connect(":memory:")

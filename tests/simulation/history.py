@@ -7,18 +7,22 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from reconcile.engine import clock, evidence, results, sweep
+from reconcile.providers.events import Event
 from reconcile.states import Source
 from reconcile.upkeep import restores
-from tests.simulation.database import FAULTS
+from reconcile.webhooks import matching, storing
+from tests.simulation.database import FAULTS, Killed
 from tests.simulation.judge import Judge, Violation
 from tests.simulation.people import People
+from tests.simulation.records import Records
 from tests.simulation.refunds import Refunds
-from tests.simulation.work import Notices
+from tests.simulation.work import Orders
 from tests.simulation.workers import BatchWorker, InlineWorker
 
 EPOCH = datetime(2030, 1, 1, tzinfo=UTC)
-STEPS = (6, 10, 14, 20, 36)
+STEPS = (4, 7, 10, 14, 24)
 CALM_TURNS = 200
+UNBROKEN = ("restore", "backup", "overtaken", "work goes on", "hurried repair", "news")
 
 _COLUMNS = "id operation_id name after provider state concern step due_at leased_until review_at"
 Row = namedtuple("Row", f"{_COLUMNS} name_in_ledger")
@@ -26,6 +30,8 @@ _STAGES = (
     f"SELECT s.{', s.'.join(_COLUMNS.split())}, o.key "
     "FROM reconcile_stage s JOIN reconcile_operation o ON o.id = s.operation_id"
 )
+
+_UNREAD = "SELECT 1 FROM reconcile_webhookevent WHERE status = 'pending'"
 
 
 class Clock:
@@ -48,14 +54,18 @@ class Clock:
 
 
 class History:
-    def __init__(self, seed, database, users):
+    def __init__(self, seed, database, users, invariants):
         self.seed, self.random, self.database = seed, random.Random(seed), database
         self.story, self.seen, self.failure, self.calm = [], Counter(), "", False
-        self.providers, self.stages, self._asleep, self._backup = {}, [], [], None
+        self.kind = "other"  # Of the failure.
+        self.providers, self.stages, self._stalled, self._backup = {}, [], [], None
+        self.visit = None  # The call that is running.
+        self.delivered = []  # The words that webhooks have brought.
         self.clock = clock.override = Clock(self)
         results.jitter.seed(seed)
-        self.judge, self.people = Judge(self), People(self, users)
-        self.work = (Refunds if self.random.random() < 0.1 else Notices)(self)
+        self.records = Records(self)
+        self.judge, self.people = Judge(self, invariants), People(self, users)
+        self.work = (Refunds if self.random.random() < 0.1 else Orders)(self)
         kinds = self.random.choice(
             [[BatchWorker], [InlineWorker], [BatchWorker] * 2, [BatchWorker, InlineWorker]]
         )
@@ -98,11 +108,12 @@ class History:
     def _step(self):
         choices = self._choices()
         ((_, name, action, worker),) = self.random.choices(choices, [choice[0] for choice in choices])
-        # A call to a provider makes no commit, and other steps may run while it sleeps.
+        self._take(name, action, worker)
+
+    def _take(self, name, action, worker=None):
+        # A call to a provider makes no commit, and other steps may run while it stalls.
         calls_out = worker and action == worker.call and any(job.definition.provider for job in worker.jobs)
-        self._do(
-            name, action, worker, faults=not calls_out and name not in ("restore", "backup", "overtaken")
-        )
+        self._do(name, action, worker, faults=not calls_out and name not in UNBROKEN)
 
     def _choices(self):
         """What could happen next: its weight, its name, the action, and the process that takes it."""
@@ -116,12 +127,14 @@ class History:
                 "start",
                 self._start,
             ),
-            (1.2 * any(model.events for model in models), "webhook", self._webhook),
-            (
-                0.8 * any(each.status != "failed" for model in models for each in model.effects),
-                "provider moves",
-                self._provider_moves,
-            ),
+            (1.2 * any(model.words for model in models), "webhook", self._webhook),
+            (0.8 * any(model.movable() for model in models), "provider moves", self._provider_moves),
+            (1.5 * any(model.words for model in models), "news", self._news),
+            (2 * self._has_unread(), "webhooks are read", matching.match_events),
+            (0.15, "key is lost", self._lose_key),
+            (2 * (troubled and self.work.may_ask_anew), "ask anew", self._ask_anew),
+            (5 * (wait is not None and not needed), "work goes on", self._work_goes_on),
+            (5 * needed, "hurried repair", self._repair),
             (0.4 if people.seen else 0.03, "sweep", self._sweep),
             (troubled * (4 if needed and not people.waiting else 0.3), "propose", people.propose),
             (4 * bool(people.waiting), "approve", people.approve),
@@ -130,9 +143,9 @@ class History:
             (0.12, "cancel", people.cancel),
             (0.2 * needed, "close cases", people.close),
             (3 * (self.restores and not self._backup), "backup", self._take_backup),
-            (1.2 * bool(self._backup and not self._asleep), "restore", self._restore),
+            (1.2 * bool(self._backup and not self._stalled), "restore", self._restore),
         ]
-        always = ("time passes", "propose", "approve")
+        always = ("time passes", "propose", "approve", "work goes on", "hurried repair")
         choices = [
             (weight * (1 if name in always else self.bias(name)), name, act, None)
             for weight, name, act in choices
@@ -144,7 +157,7 @@ class History:
                 choices.append((10, f"{worker.name} calls", worker.call, worker))
             if worker.jobs and len(self.workers) > 1:
                 choices.append((self.bias("overtaken"), "overtaken", partial(self._overtake, worker), None))
-            if worker.jobs or worker.results:
+            if worker.jobs or worker.results or worker.visits:
                 choices.append((0.5 * self.bias("kill"), f"{worker.name} is killed", worker.restart, None))
                 choices.append(
                     (
@@ -165,8 +178,52 @@ class History:
             if other.jobs:
                 self._do(f"{other.name} calls", other.call, other)
 
+    def _work_goes_on(self, turns=8, between=None):
+        """One worker is left to it, until there is nothing to do or a person is needed."""
+        worker = self.random.choice(self.workers)
+        for _ in range(turns):
+            wait = self._next_due(patrols=False)
+            if worker.jobs:
+                self._take(f"{worker.name} calls", worker.call, worker)
+            elif worker.has_news or wait is not None:
+                self.clock.sleep(0 if worker.has_news else min(max(wait, 0), 400))
+                self._take(f"{worker.name} takes a turn", worker.turn, worker)
+            else:
+                return
+            if between:
+                between()
+
+    def _repair(self):
+        """People propose and approve at once, and something happens at the worst moment."""
+        if self.random.random() < 0.25:
+            self._take("propose", partial(self.people.propose, redo=0))
+            self._take("approve", self.people.approve)
+        self._interrupt()
+        self._take("propose", partial(self.people.propose, redo=1))
+        self._interrupt()
+        self._take("approve", self.people.approve)
+        self._interrupt()
+        if self._granted():
+            self._work_goes_on(5, self._interrupt)
+
+    def _interrupt(self):
+        events = {
+            "news": self._news,
+            "ask anew": self._ask_anew,
+            "delay": lambda: self.clock.sleep(self.random.choice([20, 45, 130])),
+        }
+        weights = {"news": 2, "ask anew": 3 * self.work.may_ask_anew, "delay": 1}
+        if event := self.fault(weights, 0.17):
+            self._take(event, events[event])
+
     def _granted(self):
-        return any(stage.step and stage.concern for stage in self.stages)
+        return {
+            row[0]
+            for row in self.database.sql("SELECT stage_id FROM reconcile_item WHERE status = 'granted'")
+        }
+
+    def _has_unread(self):
+        return bool(self.delivered and self.database.sql(_UNREAD))
 
     def _do(self, name, action, worker=None, faults=False):
         self.clock.sleep(0.01)
@@ -191,10 +248,24 @@ class History:
                 self.say(f"  -> {stage.name_in_ledger}: {stage.state} [{stage.concern}] [{stage.step}]")
                 self.saw(f"state {stage.state}")
         self.stages = stages
+        self.records.catch_up()
         self.judge.check()
 
-    def _next_due(self):
-        moments = [each for stage in self.stages for each in (stage.due_at, stage.leased_until) if each]
+    def _next_due(self, patrols=True):
+        """Patrols are the lookups that go on for as long as a stage has a case."""
+        granted = () if patrols else self._granted()
+        moments = [stage.leased_until for stage in self.stages if stage.leased_until]
+        moments += [
+            stage.due_at
+            for stage in self.stages
+            if stage.due_at
+            and (
+                patrols
+                or not (stage.concern and stage.step == "lookup")
+                or stage.id in granted
+                or stage.due_at.replace(tzinfo=UTC).timestamp() <= self.clock.now
+            )
+        ]
         # A hook that keeps failing is tried for ever, and has a case meanwhile.
         moments += [
             stage.review_at
@@ -219,56 +290,76 @@ class History:
         sweep.review()
         sweep.run_tasks()
 
-    def _webhook(self):
-        """Any event that the provider has made, however old, and whether or not it has come before."""
-        model = self.random.choice([each for each in self.providers.values() if each.events])
-        token, effect, outcome = self.random.choice(model.events)
-        self.say(f"  {token}")
-        source, token = self.random.choice([(Source.WEBHOOK, token), (Source.STATEMENT, "")])
-        for stage_id, reference in evidence.find_stages(model.name, effect.reference, effect.id):
-            evidence.take(evidence.Report(stage_id, outcome, source, token=token, reference=reference))
+    def _webhook(self, word=None):
+        """Any word that the provider has given, however old, and whether or not it has come before."""
+        word = word or self.random.choice([word for model in self.providers.values() for word in model.words])
+        effect, outcome = word.effect, word.outcome(word.id)
+        provider = self.providers[effect.stage[1]].name
+        self.records.tell(word.id, word)
+        if self.random.random() < 0.75:
+            self.say(f"  {word.id} ({word.status}) is stored")
+            self.delivered.append(word)
+            storing.store(provider, [Event(word.id, "changed", outcome, effect.reference)])
+            return
+        self.say(f"  {word.id} ({word.status}) is in a statement")
+        for stage_id, reference in evidence.find_stages(provider, effect.reference, effect.id):
+            evidence.take(evidence.Report(stage_id, outcome, Source.STATEMENT, reference=reference))
 
     def _provider_moves(self):
-        model, effect = self.random.choice(
-            [
-                (model, each)
-                for model in self.providers.values()
-                for each in model.effects
-                if each.status != "failed"
-            ]
-        )
-        delivered = effect.status == "accepted" and self.random.random() < 0.6
-        model.change(effect, "done" if delivered else "failed")
-        self.saw("delivery" if delivered else "reversal")
+        if movable := [(model, effect) for model in self.providers.values() for effect in model.movable()]:
+            model, effect = self.random.choice(movable)
+            model.move(effect)
 
-    def meanwhile(self, request):
-        """A worker sleeps between its last check and its request, and the world goes on."""
-        self._asleep.append(request)
-        self.clock.sleep(self.random.choice([3, 16, 50]))
-        for _ in range(self.random.choice([2, 5, 9])):
+    def _news(self):
+        """The provider's present word on an effect, which may be new, comes at once."""
+        models = [model for model in self.providers.values() if model.words]
+        if not models:
+            return
+        model = self.random.choice(models)
+        effect = self.random.choice(model.words).effect
+        unheard = effect.words[-1].read_at > self.clock.now
+        if effect in model.movable() and self.random.random() < (0.2 if unheard else 0.9):
+            model.move(effect)
+        self._take("webhook", partial(self._webhook, effect.words[-1]))
+        if self.random.random() < 0.5:
+            self._take("webhooks are read", matching.match_events)
+
+    def _lose_key(self):
+        model = self.random.choice(list(self.providers.values()))
+        model.key_is_back_at = self.clock.now + self.random.choice([10, 100])
+
+    def _ask_anew(self):
+        if any(stage.state in ("unknown", "missing", "failed") for stage in self.stages):
+            self.work.ask_anew()
+
+    def stall(self, visit):
+        """A function stops in the middle of a request, where no check of ours is, and the world goes on."""
+        if len(self._stalled) > 1:
+            return
+        self._stalled.append(visit)
+        self.clock.sleep(self.random.choice([3, 16, 16, 50]))
+        if self.random.random() < 0.6:
+            self._take("work goes on", self._work_goes_on)
+            self._take("hurried repair", self._repair)
+        for _ in range(self.random.choice([0, 2, 4])):
             self._step()
-        self._asleep.pop()
-        self.say("the sleeping worker's request leaves")
-        if self.clock.now >= request.latest:
-            self.judge.strayed.add(request.stage)
-            self.saw("stray request")
-
-    def may_yet_land(self, stage):
-        flying = [each for model in self.providers.values() for each in model.in_flight] + self._asleep
-        claimed = [(job.call.key, job.call.stage) for worker in self.workers for job in worker.jobs]
-        return stage in claimed or any(request.stage == stage for request in flying)
+        self._stalled.pop()
+        if visit.killed:
+            raise Killed
+        self.clock.sleep(0.01)
+        self.say("the stalled call goes on")
 
     def _take_backup(self):
-        self._backup, self.restores = (self.database.backup(), clock.now()), False
+        self._backup, self.restores = (self.database.backup(), self.records.backup(), clock.now()), False
 
     def _restore(self):
         """By the manual: stop the workers, restore, declare, confirm. Then the host repeats its starts."""
-        (copy, taken_at), self._backup = self._backup, None
+        (copy, records, taken_at), self._backup = self._backup, None
         for worker in self.workers:
             worker.restart()
         self.clock.sleep(10)
         self.database.restore(copy)
-        self.judge.restored()
+        self.records.restore(records)
         self.people.waiting.clear()
         self.people.seen.clear()
         restores.declare("operator")
@@ -283,10 +374,12 @@ class History:
             self.workers.append(BatchWorker(self, "BatchWorker 2"))
         idle = 0
         for _ in range(CALM_TURNS):
-            wait = self._next_due()
+            wait = self._next_due(patrols=False)
             if busy := next((worker for worker in self.workers if worker.jobs or worker.has_news), None):
                 self._do(f"{busy.name} goes on", busy.call if busy.jobs else busy.turn)
                 idle = 0
+            elif self._has_unread():
+                self._do("webhooks are read", matching.match_events)
             elif wait is not None:
                 self.clock.sleep(
                     max(wait, 0) + (2**idle if idle else 0)
@@ -295,7 +388,7 @@ class History:
                 self._do(f"{worker.name} goes on", worker.turn)
                 idle = min(idle + 1, 8) if wait <= 0 else 0
             elif any(model.in_flight for model in self.providers.values()):
-                self._do("requests land", lambda: self.clock.sleep(60))
+                self._do("requests land", lambda: self.clock.sleep(1000))
             else:
                 return
         raise Violation(f"It is not at rest {CALM_TURNS} turns after the faults stopped.")

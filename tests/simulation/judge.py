@@ -1,8 +1,12 @@
-"""The six invariants, judged on the providers' ledgers and on what people were seen to approve."""
+"""The eight invariants, judged on the providers' ledgers and on what people were seen to approve."""
 
-from collections import Counter
+from itertools import combinations
+from math import inf
 
-from django.db import connection
+from reconcile.models import OperationRecord
+from tests.simulation.ledger import Round
+
+NO_EFFECT = ("failed", "cancelled", "ready", "waiting")
 
 
 class Violation(BaseException):
@@ -10,94 +14,142 @@ class Violation(BaseException):
 
 
 class Judge:
-    def __init__(self, world):
-        self.world, self.sql = world, world.database.sql
-        self.strayed = set()  # Stages with a request that landed later than its provider's promise allows.
-        self.misjudged = set()  # Stages of which a person proposed to record something that was not so.
-        self.forgotten = set()  # Keys of operations that a backup had never heard of, and were started again.
-        self.risks = Counter()
-        self._attempt = self._evidence = 0
-        self._repaired = set()
+    def __init__(self, world, invariants):
+        self.world, self.sql, self.records = world, world.database.sql, world.records
+        self.invariants = invariants
+        self._excused = set()  # Pairs of effects. What was known when the second was sent does not change.
+        self._told = {}
 
-    def fail(self, invariant, words):
-        self.world.failure = self.world.failure or f"Invariant {invariant}: {words}"
+    def fail(self, invariant, words, kind="other"):
+        if invariant in self.invariants and not self.world.failure:
+            self.world.failure, self.world.kind = f"Invariant {invariant}: {words}", kind
 
     def effects(self, stage):
-        return [
-            effect
-            for each in self.world.providers.values()
-            for effect in each.effects
-            if effect.stage == stage
-        ]
+        models = self.world.providers.values()
+        return [effect for model in models for effect in model.effects if effect.stage == stage]
 
-    def leaving(self, call):
+    def check(self):
+        for stage in self.world.stages:
+            if stage.provider:
+                standing = [effect for effect in self.effects(stage.name_in_ledger) if effect.stands]
+                self._one_effect(standing)
+                self._not_asked_anew(standing)
+                self._true_state(stage, standing)
+            else:
+                self._local(stage)
+            self._looked_after(stage)
+        self._what_users_are_told()
+        self.world.work.check()
+        if self.world.failure:
+            raise Violation(self.world.failure)
+
+    # What may excuse a wrong belief.
+
+    def untrue(self, effect, moment):
+        """The declarations and rulings that were false of an effect that stands, by that moment."""
+        untrue, send = set(effect.untrue), effect.send
+        model = self.world.providers[effect.stage[1]]
+        if effect.reference in model.forgotten_early:
+            untrue.add("dedupes_for")
+        if self._ruled_out_at(effect, moment) > -inf:
+            untrue.add("ruling")
+        reported = send.reported_at <= moment
+        if "an error finished late" in effect.troubles and not reported:
+            untrue.add("lookup_lag")  # Nobody saw the error, so it is a request that landed late.
+        if effect.extra and not (reported and len(send.answers) > 1):
+            untrue |= {"lookup_lag", "provider_word"}  # Nobody saw that they speak of half the stage.
+        if "a refusal of what it has" in effect.troubles:
+            can_ask = model.looks_up and model.moves_money and not effect.extra
+            if not can_ask or self.records.looked_up_at[effect.stage] > effect.at:
+                untrue.add("provider_word")
+        return untrue
+
+    def _ruled_out_at(self, effect, moment):
+        rulings = self.records.rulings[effect.stage]
+        return max(
+            (at for at, kind in rulings if kind != "done" and effect.send.at <= at <= moment), default=-inf
+        )
+
+    def excuses(self, effect, moment, *, unread_too=False):
+        """Once the provider has told us that it stands, little is left of them."""
+        untrue, words = self.untrue(effect, moment), effect.words_since_it_failed()
+        arrivals = [min(word.read_at, word.stored_at if unread_too else inf) for word in words]
+        heard_at = max((at for at in arrivals if at <= moment), default=None)
+        if heard_at is None:
+            return untrue
+        left = {"replaceable"}
+        if self._ruled_out_at(effect, moment) >= heard_at:
+            left.add("ruling")
+        if all(word.looked_up_at > moment for word in words):
+            left.add("failures_are_final")  # Only a lookup shows which of two reports is the later.
+        return untrue & left
+
+    def risk_was_accepted(self, effect):
+        """A person approved a later redo in spite of it."""
+        return any(
+            send.stage == effect.stage
+            and send.round.risk == "may_duplicate"
+            and send.round.began > effect.send.at
+            for send in self.records.sends.values()
+        )
+
+    def _kind(self, effect, moment=inf):
+        words = effect.words_since_it_failed()
+        if any(word.stored_at <= moment < word.read_at for word in words):
+            return "a webhook not yet read"
+        return next(iter([*effect.troubles[::-1], *effect.send.troubles[::-1]]), "other")
+
+    # Invariants 1 and 7.
+
+    def _one_effect(self, standing):
+        for pair in combinations(sorted(standing, key=lambda effect: effect.send.at), 2):
+            first, second = pair
+            if first.extra != second.extra or pair in self._excused:
+                continue
+            redo, both = second.send.round, f"{first.stage} has {first.id} and {second.id}"
+            if redo.began <= first.send.at:
+                if "dedupes_for" not in self.untrue(first, second.send.at):
+                    self.fail(1, f"{both}, and nobody approved the second.", self._kind(first))
+            elif redo.risk == "safe":
+                excuses = self.excuses(first, redo.began, unread_too=True)
+                if not excuses & redo.grounds:
+                    self.fail(
+                        7,
+                        f"{both}, from a redo that was safe as {redo.proof} on {sorted(redo.grounds)}. "
+                        f"What was false: {sorted(excuses)}.",
+                        self._kind(first, redo.began),
+                    )
+            self._excused.add(pair)
+            self.world.saw("second effect, excused")
+
+    def _not_asked_anew(self, standing):
+        for effect in standing:
+            (key, name), redo = effect.stage, effect.send.round
+            if redo.risk != "safe" or not (twin := self.world.work.twin_of(key)):
+                continue
+            for other in self.effects((twin, name)):
+                asked_at = max(other.send.round.began, self.records.started_at[twin])
+                later = self.records.started_at[key] < asked_at < redo.began
+                if other.stands and later and other.send.round.proposal != redo.proposal:
+                    words = f"{effect.id}, from a redo that was safe as {redo.proof}, repeats {other.id}."
+                    self.fail(7, words, "later work on the subject")
+
+    # Invariant 2.
+
+    def leaving(self, visit):
+        call = visit.call
         marker = self.sql(
             "SELECT 1 FROM reconcile_attempt a JOIN reconcile_stage s ON s.id = a.stage_id "
             "WHERE s.operation_id = ? AND s.name = ? AND a.number = ? AND a.reference = ?",
             *(call.operation_id, call.stage, call.attempt, call.reference),
         )
-        if not marker or connection.connection.in_transaction:
+        if not marker or self.world.database.in_transaction:
             self.fail(2, f"a request of {call.stage} left with no committed marker.")
 
-    def check(self):
-        self._remedies()
-        for stage in self.world.stages:
-            if stage.provider:
-                self._effects(stage)
-            else:
-                self._local(stage)
-            self._looked_after(stage)
-        self.world.work.check()
-        if self.world.failure:
-            raise Violation(self.world.failure)
-
-    def _effects(self, stage):
-        name = stage.name_in_ledger
-        effects = self.effects(name)
-        standing = [effect for effect in effects if effect.status != "failed"]
-        if name in self.strayed or name in self.misjudged:
-            return self._owned_up(stage, standing)
-        if len(standing) > 1 + self.risks[name]:
-            self.fail(1, f"{name} has {len(standing)} effects, and {self.risks[name]} risks were approved.")
-        if stage.state == "done" and not any(effect.was_done for effect in effects):
-            self.fail(4, f"{name} is done, and has had no effect.")
-        if name[0] in self.forgotten:  # It is put in doubt only when it is about to be sent.
-            return None
-        # People know of an effect that they approved a risky redo in spite of.
-        if len(standing) > self.risks[name] and (
-            stage.state in ("failed", "cancelled", "ready", "waiting") or stage.concern == "missing"
-        ):
-            self.fail(4, f"{name} is {stage.state}, and {standing[0].id} stands.")
-
-    def _owned_up(self, stage, standing):
-        """What is still promised where an assumption broke: an effect that was reported is never hidden."""
-        if not standing:
-            return
-        rows = self.sql(
-            "SELECT provider_ref FROM reconcile_evidence WHERE stage_id = ? AND kind IN ('done', 'accepted')",
-            stage.id,
-        )
-        reported = [effect for effect in standing if (effect.id,) in rows]
-        name = stage.name_in_ledger
-        if len(reported) > 1 + self.risks[name] and not stage.concern:
-            self.fail(1, f"{name} has {len(reported)} reported effects, and no concern.")
-        if (
-            len(reported) > self.risks[name]
-            and stage.state not in ("done", "accepted")
-            and not stage.concern
-            and name not in self.misjudged
-        ):
-            self.fail(4, f"{name} is {stage.state} with no concern, and {reported[0].id} was reported.")
-
-    def _local(self, stage):
-        if stage.name_in_ledger in self.world.work.local:
-            ((count,),) = self.sql(
-                "SELECT count(*) FROM local_effect WHERE reference = ?", repr(stage.name_in_ledger)
-            )
-            if stage.name_in_ledger not in self.misjudged and count != (stage.state == "done"):
-                self.fail(1 if count > 1 else 4, f"local {stage.name} is {stage.state} with {count} effects.")
+    # Invariant 3.
 
     def _looked_after(self, stage):
+        self._not_blamed_for_the_key(stage)
         scheduled = stage.due_at or stage.leased_until or stage.review_at
         siblings = {
             each.name: each.state for each in self.world.stages if each.operation_id == stage.operation_id
@@ -105,49 +157,104 @@ class Judge:
         blocked = any(siblings[name] not in ("done", "cancelled") for name in stage.after.split())
         if not stage.concern and (stage.state in ("done", "cancelled") or scheduled or blocked):
             return
-        cases = self.sql(
-            "SELECT owner_id, closed_at, closed_by FROM reconcile_case WHERE stage_id = ? ORDER BY id",
-            stage.id,
-        )
-        if not any(closed_by if closed_at else owner for owner, closed_at, closed_by in cases[-1:]):
+        if not any(self._cases("stage_id", stage.id)[-1:]):
             self.fail(
                 3, f"{stage.name_in_ledger} is {stage.state} ({stage.concern}) with no next step or owner."
             )
 
-    def _remedies(self):
-        names = {stage.id: stage.name_in_ledger for stage in self.world.stages}
-        markers = 'SELECT id, stage_id, "grant" FROM reconcile_attempt WHERE id > ? ORDER BY id'
-        for number, stage_id, token in self.sql(markers, self._attempt):
-            self._attempt, name = number, names[stage_id]
-            if token:
-                self.risks[name] += self._approved(name, "redo") == "may_duplicate"
-                self._repaired.add(name)
-                self.world.saw("redo")
-            elif name[0] in self.world.work.adopted and name not in self._repaired:
-                self.fail(5, f"adopted {name} was sent with no proposal.")
-        rulings = (
-            "SELECT id, stage_id FROM reconcile_evidence WHERE id > ? "
-            "AND source = 'person' AND kind IN ('done', 'absent', 'rejected') ORDER BY id"
-        )
-        for number, stage_id in self.sql(rulings, self._evidence):
-            self._evidence = number
-            self._approved(names[stage_id], "record")
-            self.world.saw("ruling")
+    def _cases(self, column, row_id):
+        """For each, whether it has an owner or was closed by a person."""
+        found = f"SELECT owner_id, closed_at, closed_by FROM reconcile_case WHERE {column} = ? ORDER BY id"
+        return [closed_by if closed_at else owner for owner, closed_at, closed_by in self.sql(found, row_id)]
 
-    def _approved(self, name, action):
-        """Uses up the approval that allows this, and returns the risk that it stated."""
+    def _not_blamed_for_the_key(self, stage):
+        name = stage.name_in_ledger
+        if stage.state != "failed" or self.records.rulings[name] or self.effects(name):
+            return
+        sends = [send for send in self.records.sends.values() if send.stage == name]
+        if sends and all(send.answers == [401] and not send.troubles for send in sends):
+            self.fail(3, f"{name} was given up, and only our key was refused.", "a refused key")
+
+    # Invariant 4.
+
+    def _true_state(self, stage, standing):
+        name, now = stage.name_in_ledger, self.world.clock.now
+        effects = [effect for effect in self.effects(name) if not effect.extra]
+        if stage.state == "done" and not any(effect.was_done for effect in effects):
+            if not self._ruled(name, "done"):
+                self.fail(4, f"{name} is done, and has had no effect.")
+        elif stage.state in NO_EFFECT or stage.concern == "missing":
+            for effect in standing:
+                # Work that a restore forgot is put in doubt only when it is about to be sent.
+                if name[0] in self.records.forgotten or (effect.extra and effects):
+                    continue
+                if not self.excuses(effect, now) and not self.risk_was_accepted(effect):
+                    self.fail(4, f"{name} is {stage.state}, and {effect.id} stands.", self._kind(effect))
+
+    def _ruled(self, name, *kinds):
+        return sum(kind in kinds for _, kind in self.records.rulings[name])
+
+    def _local(self, stage):
+        name = stage.name_in_ledger
+        if name[1] not in self.world.work.local:
+            return
+        ((count,),) = self.sql("SELECT count(*) FROM local_effect WHERE reference = ?", repr(name))
+        done = stage.state == "done"
+        if count > done + self._ruled(name, "rejected") or count < done - self._ruled(name, "done"):
+            self.fail(1 if count > 1 else 4, f"local {stage.name} is {stage.state} with {count} effects.")
+
+    # Invariant 5.
+
+    def approval_of(self, name, action):
+        """Uses up the approval that allows this."""
         for seen in reversed(self.world.people.seen.values()):
             seconded = any(user != seen.proposer for user in seen.approved_by)
             usable = seconded and not seen.withdrawn and name not in seen.used
-            if usable and seen.proposal.action == action and name in seen.risks:
+            if usable and seen.proposal.action == action and name in seen.labels:
                 seen.used.add(name)
-                return seen.risks[name]
+                return seen
         return self.fail(5, f"a {action} of {name} has no approval that is in force.")
 
-    def restored(self):
-        """Ids are given out again, so go on from those that the backup has."""
-        self.forgotten = set(self.world.work.keys) - {
-            key for (key,) in self.sql("SELECT key FROM reconcile_operation")
-        }
-        ((self._attempt,),) = self.sql("SELECT coalesce(max(id), 0) FROM reconcile_attempt")
-        ((self._evidence,),) = self.sql("SELECT coalesce(max(id), 0) FROM reconcile_evidence")
+    def redo_begins(self, name):
+        now, seen = self.world.clock.now, self.approval_of(name, "redo")
+        if seen is None:
+            return Round(now)
+        risk, proof, grounds = seen.labels[name]
+        self.world.saw("redo")
+        self.world.saw(f"redo as {proof if risk == 'safe' else risk}")
+        twin = self.world.work.twin_of(name[0])
+        if seen.approved_at < self.records.started_at.get(twin, -inf):
+            words = f"{name} was redone on an approval from before {twin} was asked for."
+            self.fail(5, words, "later work on the subject")
+        return Round(now, risk, proof, grounds, seen.proposal.id)
+
+    def marked(self, send):
+        if send.stage[0] in self.world.work.adopted and not send.round.risk:
+            self.fail(5, f"adopted {send.stage} was sent with no proposal.")
+
+    # Invariant 8.
+
+    def _what_users_are_told(self):
+        now = self.world.clock.now
+        for operation_id in dict.fromkeys(stage.operation_id for stage in self.world.stages):
+            stages = tuple(stage for stage in self.world.stages if stage.operation_id == operation_id)
+            known = [
+                effect
+                for stage in stages
+                for effect in self.effects(stage.name_in_ledger)
+                if effect.stands
+                and any(word.read_at <= now for word in effect.words_since_it_failed())
+                and not self.excuses(effect, now)
+            ]
+            if not known or all(stage.state == "done" for stage in stages):
+                continue
+            if stages not in self._told:
+                self._told[stages] = OperationRecord.objects.get(id=operation_id).user_status
+            told, effect = self._told[stages], known[0]
+            self.world.saw(f"user told {told}")
+            if told in ("failed", "cancelled"):
+                half_done = any(stage.state == "done" and stage.provider for stage in stages)
+                words = f"the user of {effect.stage[0]} is told {told}, and we know that {effect.id} stands."
+                self.fail(8, words, "half-done work" if half_done else self._kind(effect))
+            elif told != "processing" and not any(self._cases("operation_id", operation_id)):
+                self.fail(8, f"{effect.stage[0]} is half done, and has no case.", "half-done work")

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field
+from math import inf
 
 from django.contrib.auth import get_user_model
 
@@ -10,6 +11,7 @@ from reconcile.errors import Refused
 from reconcile.models import OperationRecord
 from reconcile.models.cases import Case
 from reconcile.models.proposals import Proposal
+from tests.simulation import checkout
 
 TEAM = "payments"
 
@@ -29,7 +31,8 @@ class Seen:
     proposal: Proposal
     proposer: object
     digest: str
-    risks: dict  # By stage.
+    labels: dict  # By stage: the risk, its proof, and the proof's grounds.
+    approved_at: float = inf
     approved_by: list = field(default_factory=list)
     used: set = field(default_factory=set)
     withdrawn: bool = False
@@ -40,7 +43,7 @@ class People:
         self.world, self.users, self.random = world, users, world.random
         self.seen, self.waiting = {}, []
 
-    def propose(self):
+    def propose(self, redo=0.7):
         world, user = self.world, self.random.choice(self.users)
         troubled = [stage for stage in world.stages if stage.state in ("unknown", "missing", "failed")]
         chosen = [stage for stage in troubled if self.random.random() < 0.8] or troubled or world.stages
@@ -49,7 +52,7 @@ class People:
         with suppress(Refused):
             if draft:
                 proposal = proposals.submit(user, draft, **said)
-            elif self.random.random() < 0.7:
+            elif self.random.random() < redo:
                 proposal = proposals.propose(user, [stage.id for stage in chosen], **said)
             else:
                 stage = chosen[0]
@@ -58,37 +61,36 @@ class People:
 
     def _reading(self, stage):
         """What the provider's own dashboard shows just now. It cannot show a request that is on its way."""
-        judge = self.world.judge
-        effects = judge.effects(stage.name_in_ledger)
-        found = next((each for each in effects if each.status == "done"), None)
-        truth = "done" if found else "" if any(each.status == "accepted" for each in effects) else "absent"
+        effects = self.world.judge.effects(stage.name_in_ledger)
+        found = next((each for each in effects if each.status == "done" and not each.extra), None)
+        truth = "done" if found else "" if any(each.stands for each in effects) else "absent"
         outcome = (
             truth
-            if truth and self.random.random() < 0.85
+            if truth and self.random.random() < 0.6
             else self.random.choice(["done", "absent", "failed"])
         )
-        if outcome != truth or self.world.may_yet_land(stage.name_in_ledger):
-            judge.misjudged.add(stage.name_in_ledger)
-        named = found and outcome == "done" and self.random.random() < 0.5
-        return {"outcome": outcome, "provider_ref": found.id if named else ""}
+        shown = found or next((each for each in effects if not each.extra), None)
+        named = shown and (found or outcome == "failed") and self.random.random() < 0.4
+        return {"outcome": outcome, "provider_ref": shown.id if named else ""}
 
     def _open_page(self, proposal, user):
         names = {stage.id: stage.name_in_ledger for stage in self.world.stages}
-        items = self.world.database.sql(
-            "SELECT stage_id, risk FROM reconcile_item WHERE proposal_id = ? AND ended_at IS NULL",
-            proposal.id,
-        )
-        seen = Seen(
-            proposal, user, proposals.digest_of(proposal), {names[each]: risk for each, risk in items}
-        )
+        labels = {
+            names[item.stage_id]: (item.risk, item.risk_why, checkout.grounds_of(item))
+            for item in proposal.items.filter(ended_at=None)
+        }
+        seen = Seen(proposal, user, proposals.digest_of(proposal), labels)
         self.seen[proposal.id] = seen
         self.waiting.append(seen)
-        self.world.say(f"  proposal {proposal.id}: {proposal.action} {proposal.params} {seen.risks}")
+        shown = {name: (risk, proof, sorted(grounds)) for name, (risk, proof, grounds) in labels.items()}
+        self.world.say(f"  proposal {proposal.id}: {proposal.action} {proposal.params} {shown}")
 
     def approve(self):
-        seen = self.random.choice(self.waiting)
+        if not self.waiting:
+            return
+        seen = self.random.choice([*self.waiting, *self.waiting[-1:] * 4])
         other = next(user for user in self.users if user != seen.proposer)
-        user = seen.proposer if self.random.random() < 0.15 else other
+        user = seen.proposer if self.random.random() < 0.1 else other
         if user == other and self.random.random() < 0.8:  # Otherwise the page stays open, for a second click.
             self.waiting.remove(seen)
         seen.approved_by.append(user)  # Beforehand: a crash may come after the commit.
@@ -97,6 +99,8 @@ class People:
         except Refused as refusal:
             seen.approved_by.pop()
             self.world.say(f"  refused: {refusal}")
+        else:
+            seen.approved_at = min(seen.approved_at, self.world.clock.now)
 
     def withdraw(self):
         seen = self.random.choice(list(self.seen.values()))

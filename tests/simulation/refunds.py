@@ -6,6 +6,7 @@ from operations.refund import checking, gateway, stages
 from operations.refund.models import Payment
 from reconcile import SubjectInDoubt, registry
 from tests.simulation.provider import KINDS, ModelProvider
+from tests.simulation.stages import Sdk
 
 CAPTURED = 100
 
@@ -13,12 +14,14 @@ CAPTURED = 100
 class Refunds:
     """Two refunds of one payment, which may not have room for both."""
 
+    may_ask_anew = False
+
     def __init__(self, world):
         self.world, self.local, self.adopted = world, set(), set()
         self.amounts = {"first": 60, "second": world.random.choice([40, 60, 60])}
         self.keys = list(self.amounts)
         world.saw("refund")
-        payments, mail = (self._stand_in(stage) for stage in (stages.pay, stages.notify))
+        payments, mail = (Sdk(self._stand_in(stage)) for stage in (stages.pay, stages.notify))
         gateway.send = lambda _, call: payments.send(call, call.input["amount"])
         gateway.find = lambda _, call: payments.find(call)
         stages.mail.send = lambda call, *_, **__: mail.send(call)
@@ -32,7 +35,7 @@ class Refunds:
     def _stand_in(self, stage):
         world, kind = self.world, self.world.random.choice(list(KINDS))
         model = world.providers[stage.name] = ModelProvider(world, stage.provider_name, kind)
-        world.say(f"stage {stage.name}: {kind} {model.promises}")
+        model.moves_money = bool(stage.amount)
         vars(stage.provider).update(model.promises, rate=None, concurrency=None, live=None)
         lookup = {"pay": stages.find_refund, "notify": stages.find_notice}[stage.name]
         stage.find = lookup if model.looks_up else None
@@ -49,19 +52,23 @@ class Refunds:
         with suppress(SubjectInDoubt):
             stages.refund.start(key, asked)
 
+    def twin_of(self, key):
+        """Each refund is wanted for itself."""
+
     def check(self):
         judge, sql = self.world.judge, self.world.database.sql
         ((booked,),) = sql("SELECT held + settled FROM operations_payment")
         ((balance,),) = sql("SELECT coalesce(sum(amount), 0) FROM operations_ledgerentry")
         if booked > CAPTURED or balance:
             judge.fail(6, f"{booked} of {CAPTURED} is held or settled, and the ledger sums to {balance}.")
-        if judge.strayed or judge.misjudged or judge.risks.total():
-            return
-        paid = sum(
-            self.amounts[each.stage[0]]
-            for each in self.world.providers["pay"].effects
-            if each.status != "failed"
-        )
+        keys = {
+            effect.stage[0]
+            for effect in self.world.providers["pay"].effects
+            if effect.stands
+            and not judge.untrue(effect, self.world.clock.now)
+            and not judge.risk_was_accepted(effect)
+        }
+        paid = sum(self.amounts[key] for key in keys)
         if (paid > booked and not self.world.seen["restore"]) or paid > CAPTURED:
             judge.fail(6, f"the provider has refunded {paid} of {CAPTURED}, and the books have {booked}.")
 

@@ -5,29 +5,40 @@ import logging
 import traceback
 from collections import Counter
 from dataclasses import dataclass
+from json import JSONDecodeError
+
+import httpx
 
 from operations.refund.books import NoRoom
 from reconcile import logs, registry
 from reconcile.engine import depth, perform, unit
 from reconcile.engine.line import HeldBack
+from reconcile.providers.reading import UnreadableReply
 from reconcile.upkeep import watch
-from tests.simulation import people
+from tests.simulation import checkout, people
 from tests.simulation.database import Cut, Database, Killed
 from tests.simulation.history import History
 from tests.simulation.judge import Violation
-from tests.support import refuse_transition
+
+EXPECTED = (Killed, Cut, HeldBack, httpx.HTTPError, UnreadableReply, JSONDecodeError)
 
 
 @dataclass
 class Ending:
     seed: int
     failure: str
+    kind: str
     story: list
     seen: Counter
 
 
+def refuse_transition(stage, decision, *_):
+    raise AssertionError(f"Stage {stage.id} may not go from {stage.state} to {decision.state}.")
+
+
 class Simulation:
-    def __init__(self):
+    def __init__(self, invariants):
+        self.invariants = invariants
         logging.disable(logging.CRITICAL)
         self.database = Database()
         self.users = people.hire()
@@ -41,11 +52,13 @@ class Simulation:
         unit.not_allowed = refuse_transition
 
     def _caught(self, error):
-        if "past its deadline" in str(error):  # A local stage whose worker was paused. It is undone.
+        if isinstance(error, Violation):  # From a step that was taken while this call stalled.
+            self._history.failure = self._history.failure or str(error)
+        elif "past its deadline" in str(error):  # A local stage whose worker was paused. It is undone.
             self._history.saw("local stage undone")
         elif isinstance(error, NoRoom):  # The refund's way of asking for a case.
             self._history.saw("hook failed")
-        elif not isinstance(error, Killed | Cut | TimeoutError | HeldBack):
+        elif not isinstance(error, EXPECTED):
             self._history.failure = self._history.failure or self._describe(error)
         return type(error).__name__
 
@@ -59,12 +72,13 @@ class Simulation:
         """With `suits`, a history is run only if that says so of its set-up."""
         self.database.restore(self._empty)
         depth._counted.clear()
+        checkout.running_calls.clear()
         with registry.scratch():
             registry.handlers.clear()  # The shipped operations would only make each query longer.
-            history = self._history = History(seed, self.database, self.users)
+            history = self._history = History(seed, self.database, self.users, self.invariants)
             try:
                 if suits is None or suits(history):
                     history.run()
             except (Violation, Exception) as error:
                 history.failure = history.failure or self._describe(error)
-        return Ending(seed, history.failure, history.story, history.seen)
+        return Ending(seed, history.failure, history.kind, history.story, history.seen)

@@ -1,45 +1,89 @@
 """The operations that a history runs."""
 
+from contextlib import suppress
+
 from django.db import connection
 
-from reconcile import Absent, Done, Operation, Provider
+from reconcile import Absent, Done, Operation, Provider, SubjectInDoubt
+from reconcile.providers.json_api import Fields, JsonApi
+from tests.simulation import checkout
+from tests.simulation.ledger import Round, Send
 from tests.simulation.people import TEAM
 from tests.simulation.provider import KINDS, ModelProvider
+from tests.simulation.stages import Http, Sdk
+from tests.simulation.wire import Wire
+
+FIELDS = Fields(done="done", accepted="accepted", failed="failed", amount="amount")
+GIVEN = {"amount": 100, "currency": "USD", "order": "o-1"}
+SDK_SENDS = ["plain"] * 8 + ["two_writes", "leaves_a_thread"]
+HTTP_SENDS = ["plain"] * 5 + ["two_writes", "catches_errors", "two_writes_and_catches_errors", "uses_threads"]
+HTTP_LOOKUPS = ["find"] * 3 + ["find_in_report", "find_and_catch_errors"]
 
 
-class Notices:
-    """One to three stages in a row, on providers of any kind, some local. It is started or adopted."""
+class Orders:
+    """One to three stages in a row, on providers of any kind, some local. It is started or adopted.
+
+    Where it has a subject, its user may ask for the same thing anew, under a second key.
+    """
 
     def __init__(self, world):
         self.world, self.random = world, world.random
         self.local, self.adopted, self.references = set(), set(), {}
         self.keys = ["k"]
-        self.operation = Operation("work", TEAM, expires_after=self.random.choice([None] * 5 + [120]))
-        shape = self.random.choice(["a"] * 6 + ["ab"] * 3 + ["aL", "La", "aLb"])
+        self.may_ask_anew = self.random.random() < 0.3
+        self.operation = Operation(
+            "work",
+            TEAM,
+            subject="order" if self.may_ask_anew else "",
+            expires_after=self.random.choice([None] * 7 + [120]),
+        )
+        shape = self.random.choice(["a"] * 10 + ["ab"] * 3 + ["aL", "La", "aLb"])
         for index, name in enumerate(shape):
             self._declare(name, list(shape[:index][-1:]))
-        if self.random.random() < 0.15:
+        if self.random.random() < 0.12:
             self._half_done_elsewhere("k")
 
     def _declare(self, name, after):
         if name == "L":
             self.operation.stage(self._write, name=name, after=after).lookup(self._read)
-            self.local.add(("k", name))
+            self.local.add(name)
             return
-        kind = self.random.choice(list(KINDS))
+        kind = self.random.choice([*KINDS, "looks_up"])
         model = self.world.providers[name] = ModelProvider(self.world, name, kind)
-        self.world.say(f"stage {name}: {kind} {model.promises}")
+        provider, send, find = (self._by_http if self.random.random() < 0.5 else self._by_sdk)(model)
+        model.moves_money = self.random.random() < 0.9
+        model.replaceable = send.__name__ == "plain" and self.random.random() < 0.25
+        style = f"{type(send.__self__).__name__} {send.__name__}"
+        self.world.say(f"stage {name}: {style}, {find.__name__}, {model.moves_money=}, {model.replaceable=}")
         self.world.saw(kind)
+        self.world.saw(style)
+        money = {"amount": "amount", "currency": "currency"} if model.moves_money else {}
         stage = self.operation.stage(
-            lambda call: model.send(call, call.input["amount"]),
-            name=name,
-            after=after,
-            provider=Provider(name, **model.promises),
-            amount="amount",
-            currency="currency",
+            send, name=name, after=after, provider=provider, replaceable=model.replaceable, **money
         )
         if model.looks_up:
-            stage.lookup(model.find)
+            stage.lookup(find)
+
+    def _by_sdk(self, model):
+        sdk = Sdk(model)
+        provider = Provider(model.name, **checkout.declarable(model.promises))
+        return provider, getattr(sdk, self.random.choice(SDK_SENDS)), sdk.find
+
+    def _by_http(self, model):
+        wire, host = Wire(model), f"{model.name}.invalid"
+        api = JsonApi(
+            model.name,
+            f"http://{host}",
+            send="/things",
+            lookup="/things?reference={reference}",
+            items="data",
+            next_page="next" if wire.paging == "next" else "",
+            fields=FIELDS,
+            **checkout.through(host, wire),
+            **checkout.declarable(model.promises),
+        )
+        http, choose = Http(wire, api), self.random.choice
+        return api, getattr(http, choose(HTTP_SENDS)), getattr(http, choose(HTTP_LOOKUPS))
 
     def _write(self, call):
         with connection.cursor() as cursor:
@@ -58,16 +102,25 @@ class Notices:
             if self.random.random() < 0.8:
                 self.references[name] = f"old-{name}"
             if self.random.random() < 0.5:
-                model.make((key, name), f"old-{name}", 100, self.world.clock.now + model.lag)
+                model.had_before(Send((key, name), Round()), f"old-{name}", GIVEN["amount"])
 
     def start(self, key):
-        given = {"amount": 100, "currency": "USD"}
         if key in self.adopted:
-            self.operation.adopt(key, given, self.references)
+            self.operation.adopt(key, GIVEN, self.references)
         else:
-            self.operation.start(key, given)
+            with suppress(SubjectInDoubt):
+                self.operation.start(key, GIVEN)
+
+    def ask_anew(self):
+        if "anew" not in self.keys:
+            self.keys.append("anew")
+        self.start("anew")
+
+    def twin_of(self, key):
+        """The key under which the same thing was asked for too."""
+        return next((other for other in self.world.records.started_at if other != key), None)
 
     def check(self):
-        """Nothing beyond the first five invariants."""
+        """It keeps no books."""
 
     check_at_rest = check

@@ -1,28 +1,61 @@
 """Real workers, with their threads taken away so that the history says when each call runs."""
 
+from dataclasses import dataclass, field
+
+from reconcile import Call
 from reconcile.engine import claims, results
 from reconcile.engine.jobs import Job
 from reconcile.engine.perform import perform
 from reconcile.engine.runner import Runner
+from tests.simulation import checkout
 from tests.simulation.database import Cut
+from tests.simulation.ledger import Send
+
+
+@dataclass(eq=False)
+class Visit:
+    """One run of a stage's function or of its lookup."""
+
+    id: str
+    call: Call
+    stage_id: int
+    deadline: float
+    send: Send | None
+    killed: bool = False
+    afterwards: list = field(default_factory=list)  # What its threads do once it has returned.
 
 
 class Worker:
     """`jobs` are claimed and have not run. A worker that is not chosen for a step is paused."""
 
     def __init__(self, world, name):
-        self.world, self.name = world, name
+        self.world, self.name, self.visits = world, name, []
         self.restart()
 
     def restart(self):
-        self.jobs, self.results = [], []
+        for visit in self.visits:
+            visit.killed = True
+            if visit.send:
+                checkout.running_calls.discard((visit.stage_id, visit.call.attempt))
+        self.jobs, self.results, self.visits = [], [], []
 
     def call(self):
-        job = self.jobs.pop(self.world.random.randrange(len(self.jobs)))
-        kept = self.results  # Not those of a process that has replaced this one meanwhile.
+        world = self.world
+        job = self.jobs.pop(world.random.randrange(len(self.jobs)))
+        call = job.call
+        send = world.records.sends.get(((call.key, call.stage), call.attempt)) if job.step == "send" else None
+        visit = Visit(f"call-{len(world.story)}", call, job.stage_id, job.deadline, send)
+        outer, world.visit = world.visit, visit
+        self.visits.append(visit)
         result = perform(job)
-        self.world.say(f"  {job.step} of {job.call.stage}: {[each.kind for _, each in result.outcomes]}")
-        kept.append(result)
+        for action in visit.afterwards:
+            action()
+        world.visit = outer
+        if not visit.killed:
+            kinds = [outcome.kind for _, outcome in result.outcomes]
+            world.say(f"  {job.step} of {call.key} {call.stage} #{call.attempt}: {kinds}")
+            self.visits.remove(visit)
+            self.results.append(result)
 
 
 class BatchWorker(Worker):
@@ -54,6 +87,10 @@ class BatchWorker(Worker):
 class InlineWorker(Worker):
     """What `run()` and the API do: one claim, and later one report, which may be lost or repeated."""
 
+    def __init__(self, world, name):
+        super().__init__(world, name)
+        self.signs_as = world.random.choice(["", "", "another-machine:1"])
+
     def turn(self):
         world = self.world
         if self.results:
@@ -64,7 +101,7 @@ class InlineWorker(Worker):
             if fault != "result repeated":
                 self.results.remove(result)
         elif stages := [stage for stage in world.stages if stage.due_at or stage.leased_until]:
-            job = claims.claim_stage(world.random.choice(stages).id)
+            job = claims.claim_stage(world.random.choice(stages).id, worker=self.signs_as)
             if isinstance(job, Job):
                 self.jobs.append(job)
 
