@@ -14,8 +14,8 @@ import django
 simulation = None  # Made once, before forking.
 
 
-def run(seed, suits=None):
-    ending = simulation.run(seed, suits)
+def run(seed):
+    ending = simulation.run(seed)
     ending.story = ending.story if ending.failure else []
     return ending
 
@@ -41,20 +41,54 @@ def run_many(seeds, processes):
     return not failed
 
 
-def run_without_guards(seeds, word):
+def failure_without(guard, seed):
+    """The invariant that the history breaks without the guard, if it breaks none with it."""
+    with guard.removed():
+        failure = run(seed).failure
+    return failure if failure.startswith("Invariant") and not run(seed).failure else ""
+
+
+def remove_guards(chosen, known):
+    noticed = 0
+    for guard in chosen:
+        seed = known.get(guard.name)
+        failure = "" if seed is None else failure_without(guard, seed)
+        noticed += bool(failure)
+        print(
+            f"Without {guard.name}:",
+            f"seed {seed} fails. {failure}" if failure else "NOT NOTICED.",
+            flush=True,
+        )
+    print(f"{noticed} of {len(chosen)} removed guards were noticed.")
+    if noticed < len(chosen):
+        print("If the histories have changed, find new seeds with: python -m tests.simulation --find-seeds")
+    return 0 < noticed == len(chosen)
+
+
+def find_seeds(chosen, known, seeds):
+    """Seeds that still work are kept. A history is run again only without the guards that it may have met."""
     from tests.simulation import guards
 
-    noticed, chosen = 0, [guard for guard in guards.GUARDS if word in guard.name]
-    for guard in chosen:
-        with guard.removed():
-            endings = (run(seed, guard.suits) for seed in seeds)
-            failed = next((ending for ending in endings if ending.failure.startswith("Invariant")), None)
-        caught = failed is not None and not run(failed.seed).failure  # With the guard back, it must pass.
-        noticed += caught
-        verdict = f"seed {failed.seed} fails. {failed.failure}" if caught else "NOT NOTICED."
-        print(f"Without {guard.name}: {verdict}", flush=True)
-    print(f"{noticed} of {len(chosen)} removed guards were noticed.")
-    return 0 < noticed == len(chosen)
+    wanted = [
+        guard for guard in chosen if guard.name not in known or not failure_without(guard, known[guard.name])
+    ]
+    for seed in seeds:
+        if not wanted:
+            break
+        with guards.deciding() as deciding:
+            ending = run(seed)
+        if ending.failure:
+            print(f"Seed {seed} fails with every guard in place: {ending.failure}", flush=True)
+            continue
+        for guard in list(wanted):
+            met = guard in deciding if guard.in_a_proof else guard.suits is None or guard.suits(ending)
+            if met and (failure := failure_without(guard, seed)):
+                print(f"Without {guard.name}: seed {seed} fails. {failure}", flush=True)
+                wanted.remove(guard)
+                guards.keep_seeds({**guards.known_seeds(), guard.name: seed})
+    for guard in wanted:
+        print(f"Without {guard.name}: NOT NOTICED in {len(seeds):,} histories.")
+    return not wanted
 
 
 def replay(seed):
@@ -66,19 +100,17 @@ def replay(seed):
 def main():
     global simulation
     parser = argparse.ArgumentParser(prog="python -m tests.simulation", description=__doc__)
-    parser.add_argument("--histories", type=int, default=200, metavar="N")
+    parser.add_argument("--histories", type=int, metavar="N", help="200, or 20,000 to find seeds")
     parser.add_argument(
         "--seed", type=int, default=0, metavar="S", help="the first history's; then S+1, S+2..."
     )
     parser.add_argument("--processes", type=int, default=1, metavar="N")
     parser.add_argument("--replay", type=int, metavar="SEED", help="tell one history step by step")
+    some_guards = {"nargs": "?", "const": "", "metavar": "WORD"}
     parser.add_argument(
-        "--remove-guards",
-        nargs="?",
-        const="",
-        metavar="WORD",
-        help="in turn; all, or those with WORD in their name",
+        "--remove-guards", **some_guards, help="in turn; all, or those with WORD in their name"
     )
+    parser.add_argument("--find-seeds", **some_guards, help="for guards whose seed no longer shows them")
     parser.add_argument("--against", type=Path, metavar="FOLDER", help="run another checkout's product")
     parser.add_argument(
         "--invariants", type=int, nargs="+", default=range(1, 9), metavar="N", help="judge only these"
@@ -88,6 +120,8 @@ def main():
         if not (options.against / "reconcile").is_dir():
             parser.error(f"{options.against} is not a checkout of Reconcile.")
         sys.path.insert(0, str(options.against.resolve()))  # `tests` is imported already, so stays ours.
+    if options.histories is None:
+        options.histories = 200 if options.find_seeds is None else 20_000
     if options.histories < 1 or options.processes < 1:
         parser.error("--histories and --processes must be at least 1.")
     os.environ["DJANGO_SETTINGS_MODULE"] = "tests.simulation.settings"
@@ -98,9 +132,13 @@ def main():
     seeds = range(options.seed, options.seed + options.histories)
     if options.replay is not None:
         return replay(options.replay)
-    if options.remove_guards is not None:
-        return run_without_guards(seeds, options.remove_guards)
-    return run_many(seeds, options.processes)
+    word = options.remove_guards if options.find_seeds is None else options.find_seeds
+    if word is None:
+        return run_many(seeds, options.processes)
+    from tests.simulation import guards
+
+    chosen, known = [guard for guard in guards.GUARDS if word in guard.name], guards.known_seeds()
+    return remove_guards(chosen, known) if options.find_seeds is None else find_seeds(chosen, known, seeds)
 
 
 if __name__ == "__main__":

@@ -1,120 +1,133 @@
-"""Guards of the real code, each of which can be taken out for a while. The simulation must then fail."""
+"""Guards of the real code, each of which can be taken out for a while. Some history must then fail.
 
-import inspect
-import textwrap
+Every condition of every proof is one, so a new condition needs a seed before the tests pass again.
+"""
+
+import json
 from collections.abc import Callable
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from unittest.mock import patch
+
+from reconcile.situation import Situation
 
 from operations.refund import stages as refund
-from reconcile.cases import approvals, opening
-from reconcile.decisions import Situation
+from reconcile import proofs, rules
+from reconcile.cases import opening, running
 from reconcile.engine.line import Line
-from reconcile.engine.unit import Unit
-from reconcile.facts import Facts
+from reconcile.facts import Send, Verdict
 from reconcile.upkeep import restores
 
+SEEDS = Path(__file__).with_name("seeds.json")
 
-@dataclass
+# The other rules choose between states that are equally safe.
+RULES = ("mismatched", "done", "disputed", "accepted", "overdue", "unknown", "refusal_unchecked", "missing")
+
+
+@dataclass(eq=False)
 class Guard:
     name: str
-    function: Callable
-    source: str
-    without: str
-    suits: Callable | None = None  # Skips the histories that are unlikely to meet it, to save time.
-
-    @contextmanager
-    def removed(self):
-        source, own = textwrap.dedent(inspect.getsource(self.function)), self.function.__code__
-        assert source.count(self.source) == 1, f"{own.co_qualname} no longer has {self.source!r}."
-        module = compile(source.replace(self.source, self.without), own.co_filename, "exec")
-        (self.function.__code__,) = [
-            each for each in module.co_consts if getattr(each, "co_name", "") == own.co_name
-        ]
-        try:
-            yield
-        finally:
-            self.function.__code__ = own
+    removed: Callable  # Returns a context manager.
+    in_a_proof: bool = False
+    suits: Callable | None = None  # Of a history that has been run: whether it may have needed the guard.
 
 
-def having(*troubles, **promises):
-    """Histories with much of these troubles, whose first provider makes these promises."""
-
-    def suits(history):
-        first = next(iter(history.providers.values()))
-        return promises.items() <= first.promises.items() and all(history.bias(each) > 1 for each in troubles)
-
-    return suits
+def _without(conditions, unwanted):
+    return tuple(condition for condition in conditions if condition is not unwanted)
 
 
-def can_be_overtaken(history):
-    """A second worker has the time to prove the effect absent while the first sleeps."""
-    return having("overtaken", dedupes_for=None, lookup_lag=0)(history) and len(history.workers) > 1
+def _conditions():
+    for condition in proofs.COMMON:
+        removed = partial(patch.object, proofs, "COMMON", _without(proofs.COMMON, condition))
+        yield Guard(f"every proof: {condition.__name__}", removed, in_a_proof=True)
+    for proof in proofs.PROOFS:
+        for condition in proof.conditions:
+            weaker = proof._replace(conditions=_without(proof.conditions, condition))
+            changed = [weaker if other is proof else other for other in proofs.PROOFS]
+            removed = partial(patch.object, proofs, "PROOFS", changed)
+            yield Guard(f"proof {proof.name}: {condition.__name__}", removed, in_a_proof=True)
+
+
+def _rule(name):
+    rest = list(_without(rules.RULES, getattr(rules, name)))
+    return Guard(f"rule: {name}", partial(patch.object, rules, "RULES", rest))
+
+
+def _misread(name, value, suits):
+    """The engine takes a declaration to be something else."""
+    make = Situation.__init__
+
+    def misread(situation, *arguments, **options):
+        make(situation, *arguments, **options)
+        policy = situation.policy
+        if getattr(policy, name) is not None:
+            situation.policy = replace(policy, **{name: value})
+
+    return Guard(f"declaration: {name}", partial(patch.object, Situation, "__init__", misread), suits=suits)
+
+
+def _taken_as_unsent(mistaken):
+    conclude = Send.conclude
+    return lambda send, verdict: conclude(send, Verdict.NOT_SENT if verdict == mistaken else verdict)
+
+
+def _release_when_unknown(change):
+    refund.follow_provider(replace(change, state="failed") if change.state == "unknown" else change)
+
+
+def _replaced(name, owner, attribute, stand_in, suits=None):
+    return Guard(name, partial(patch.object, owner, attribute, stand_in), suits=suits)
+
+
+def _saw(*events):
+    return lambda ending: all(ending.seen[event] for event in events)
 
 
 GUARDS = [
-    Guard(
-        "a lapsed lease counting as unknown",
-        Unit.lapse,
-        "Verdict.LAPSED if stage.provider else ",
-        "",
-        having("kill", dedupes_for=None),
+    *_conditions(),
+    *map(_rule, RULES),
+    _misread("dedupes_for", 1e12, _saw("lost reply")),
+    _misread("lookup_lag", 0, _saw("slow request")),
+    _misread("retention", None, _saw("effect forgotten")),
+    _misread("errors_stay_open", False, _saw("error finished late")),
+    _misread("failures_are_final", True, _saw("failed, then done")),
+    _replaced("a lapsed lease is unknown", Send, "conclude", _taken_as_unsent(Verdict.LAPSED)),
+    _replaced("an unclear reply is unknown", Send, "conclude", _taken_as_unsent(Verdict.UNCLEAR)),
+    _replaced("the last check of the lease", Line, "time_left", lambda line: 1.0, _saw("overtaken")),
+    _replaced("adopted work needs a proposal", Situation, "is_adopted", False, _saw("adoption")),
+    _replaced("each concern has a case", opening, "_is_news", lambda change: False),
+    _replaced("a withdrawn proposal ends", running, "end", lambda *_, **__: None, _saw("withdraw")),
+    _replaced(
+        "a restore puts open work in doubt", restores, "doubt_restored", lambda *_: None, _saw("restore")
     ),
-    Guard(
-        "an unclear reply counting as unknown",
-        Facts.learn,
-        "else Verdict.UNCLEAR",
-        "else Verdict.NOT_SENT",
-        having("lost reply"),
-    ),
-    Guard(
-        "the last check of the lease before a request",
-        Line._ready,
-        "self.time_left() <= 0",
-        "False",
-        can_be_overtaken,
-    ),
-    Guard(
-        "the end of a key's window",
-        Situation.window_is_open,
-        "+ window",
-        "+ window * 1e9",
-        having("lost reply", dedupes_for=60, lookup_lag=None),
-    ),
-    Guard(
-        "the lookup lag",
-        Situation._proves_absent,
-        "absent_at < latest + policy.lookup_lag",
-        "absent_at < latest",
-        having("slow request", lookup_lag=30, dedupes_for=None),
-    ),
-    Guard(
-        "adopted work needing a proposal",
-        Situation._judge,
-        "facts.adopted is not None and",
-        "False and",
-        lambda history: history.work.adopted,
-    ),
-    Guard("a case for each concern", opening.follow, "if _is_news(change):", "if False:"),
-    Guard(
-        "the end of a withdrawn proposal",
-        inspect.unwrap(approvals._end),
-        "running.end(",
-        "(",
-        having("withdraw", dedupes_for=None),
-    ),
-    Guard(
-        "doubting open work after a restore",
-        restores.confirm_restore,
-        "_chunks(_could_have_been_sent())",
-        "()",
-        lambda history: history.restores,
-    ),
-    Guard(
-        "a refund's hold while its outcome is unknown",
-        refund.follow_provider,
-        'elif state in ("failed", "cancelled")',
-        'elif state in ("failed", "cancelled", "unknown")',
-        lambda history: history.seen["refund"],
-    ),
+    _replaced("an unknown refund keeps its hold", refund.pay, "hook", _release_when_unknown, _saw("refund")),
 ]
+
+
+@contextmanager
+def deciding():
+    """Collects the conditions without which some redo would have been labelled otherwise."""
+    found, assess = set(), proofs.assess
+
+    def watched(situation):
+        answer = assess(situation)
+        for guard in GUARDS:
+            if guard.in_a_proof and guard not in found:
+                with guard.removed():
+                    if assess(situation) != answer:
+                        found.add(guard)
+        return answer
+
+    with patch.object(proofs, "assess", watched):
+        yield found
+
+
+def known_seeds():
+    return json.loads(SEEDS.read_text())
+
+
+def keep_seeds(seeds):
+    lines = [f"  {json.dumps(guard.name)}: {seeds[guard.name]}" for guard in GUARDS if guard.name in seeds]
+    SEEDS.write_text("{\n" + ",\n".join(lines) + "\n}\n")

@@ -4,7 +4,7 @@ from itertools import combinations
 from math import inf
 
 from reconcile.models import OperationRecord
-from tests.simulation.ledger import Round
+from tests.simulation.ledger import UNFAMILIAR, Round
 
 NO_EFFECT = ("failed", "cancelled", "ready", "waiting")
 
@@ -70,17 +70,24 @@ class Judge:
             (at for at, kind in rulings if kind != "done" and effect.send.at <= at <= moment), default=-inf
         )
 
-    def excuses(self, effect, moment, *, unread_too=False):
+    def _arrivals(self, effect, for_a_proof=False):
+        """When we were told that it stands. A proof falls even to a word that is unread or not understood."""
+        words = effect.words_since_it_failed()
+        if for_a_proof:
+            return [min(word.read_at, word.stored_at) for word in words]
+        return [word.read_at for word in words if word.status != UNFAMILIAR]
+
+    def excuses(self, effect, moment, *, for_a_proof=False):
         """Once the provider has told us that it stands, little is left of them."""
         untrue, words = self.untrue(effect, moment), effect.words_since_it_failed()
-        arrivals = [min(word.read_at, word.stored_at if unread_too else inf) for word in words]
+        arrivals = self._arrivals(effect, for_a_proof)
         heard_at = max((at for at in arrivals if at <= moment), default=None)
         if heard_at is None:
             return untrue
         left = {"replaceable"}
         if self._ruled_out_at(effect, moment) >= heard_at:
             left.add("ruling")
-        if all(word.looked_up_at > moment for word in words):
+        if all(word.looked_up_at > moment or word.status == UNFAMILIAR for word in words):
             left.add("failures_are_final")  # Only a lookup shows which of two reports is the later.
         return untrue & left
 
@@ -111,7 +118,7 @@ class Judge:
                 if "dedupes_for" not in self.untrue(first, second.send.at):
                     self.fail(1, f"{both}, and nobody approved the second.", self._kind(first))
             elif redo.risk == "safe":
-                excuses = self.excuses(first, redo.began, unread_too=True)
+                excuses = self.excuses(first, redo.began, for_a_proof=True)
                 if not excuses & redo.grounds:
                     self.fail(
                         7,
@@ -125,7 +132,8 @@ class Judge:
     def _not_asked_anew(self, standing):
         for effect in standing:
             (key, name), redo = effect.stage, effect.send.round
-            if redo.risk != "safe" or not (twin := self.world.work.twin_of(key)):
+            twin = self.world.work.twin_of(key)
+            if redo.risk != "safe" or not twin or not self.world.work.is_what_was_asked_for(name):
                 continue
             for other in self.effects((twin, name)):
                 asked_at = max(other.send.round.began, self.records.started_at[twin])
@@ -133,6 +141,23 @@ class Judge:
                 if other.stands and later and other.send.round.proposal != redo.proposal:
                     words = f"{effect.id}, from a redo that was safe as {redo.proof}, repeats {other.id}."
                     self.fail(7, words, "later work on the subject")
+
+    def shown(self, name, proof):
+        """What the approver reads as the proof must at least have happened."""
+        if name[1] not in self.world.providers:
+            return
+        happened = {
+            "refused": name in self.records.refused,
+            "failed": any(word.status == "failed" for effect in self.effects(name) for word in effect.words),
+            "ruled_failed": self._ruled(name, "rejected"),
+            "ruled_absent": self._ruled(name, "absent"),
+            "replaceable": self.world.providers[name[1]].replaceable,
+            "deduplicated": self.world.providers[name[1]].promises["dedupes_for"],
+        }
+        if not happened.get(proof, True):
+            self.fail(
+                7, f"a redo of {name} is shown to be safe as {proof}, and nothing of the kind happened."
+            )
 
     # Invariant 2.
 
@@ -223,7 +248,8 @@ class Judge:
         self.world.saw("redo")
         self.world.saw(f"redo as {proof if risk == 'safe' else risk}")
         twin = self.world.work.twin_of(name[0])
-        if seen.approved_at < self.records.started_at.get(twin, -inf):
+        asked_anew = twin and self.world.work.is_what_was_asked_for(name[1])
+        if asked_anew and seen.approved_at < self.records.started_at[twin]:
             words = f"{name} was redone on an approval from before {twin} was asked for."
             self.fail(5, words, "later work on the subject")
         return Round(now, risk, proof, grounds, seen.proposal.id)
@@ -243,7 +269,7 @@ class Judge:
                 for stage in stages
                 for effect in self.effects(stage.name_in_ledger)
                 if effect.stands
-                and any(word.read_at <= now for word in effect.words_since_it_failed())
+                and any(at <= now for at in self._arrivals(effect))
                 and not self.excuses(effect, now)
             ]
             if not known or all(stage.state == "done" for stage in stages):

@@ -6,7 +6,9 @@ A stage is named by its operation's key and its own name, because a restore give
 from dataclasses import dataclass, field
 from math import inf
 
-from reconcile import Accepted, Done, Rejected
+from reconcile import Accepted, Done, Rejected, Unknown
+
+UNFAMILIAR = "in_review"  # A status that stands, and that no stage has a meaning for.
 
 
 @dataclass(eq=False)
@@ -84,6 +86,8 @@ class Word:
         ids = {"provider_ref": self.effect.id, "request_id": request_id}
         if self.status == "failed":
             return Rejected("It failed.", **ids)
+        if self.status == UNFAMILIAR:
+            return Unknown("Its status is not one that we know.", **ids)
         return (Done if self.status == "done" else Accepted)(amount=self.effect.amount, **ids)
 
     def as_json(self):

@@ -79,6 +79,9 @@ class People:
             names[item.stage_id]: (item.risk, item.risk_why, checkout.grounds_of(item))
             for item in proposal.items.filter(ended_at=None)
         }
+        for name, (risk, proof, _) in labels.items():
+            if risk == "safe":
+                self.world.judge.shown(name, proof)
         seen = Seen(proposal, user, proposals.digest_of(proposal), labels)
         self.seen[proposal.id] = seen
         self.waiting.append(seen)

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 
 import httpx
 
-from tests.simulation.ledger import Effect, Send, Word
+from tests.simulation.ledger import UNFAMILIAR, Effect, Send, Word
 
 KINDS = {"both": (True, True), "dedupes": (True, False), "looks_up": (False, True), "neither": (False, False)}
 DECLARATIONS = ("lookup_lag", "retention", "dedupes_for", "replaceable", "failures_are_final", "errors_end")
+FIRST_STATUSES = ["done"] * 9 + ["accepted"] * 5 + [UNFAMILIAR]
 MOST_WORDS = 4
 
 WRITE_FAULTS = {
@@ -151,7 +152,7 @@ class ModelProvider:
             self.in_flight.append(request)
         if fault in ("error before", "error finished late"):
             return Answer(500)
-        status = "failed" if fault == "declined" else self.random.choice(["done", "done", "accepted"])
+        status = "failed" if fault == "declined" else self.random.choice(FIRST_STATUSES)
         effect = self._make(request, "done" if request.extra else status)
         if fault == "has it already":  # A proxy repeated the request, and passed on the second answer.
             effect.troubles.append("a refusal of what it has")
@@ -206,8 +207,8 @@ class ModelProvider:
             effect.troubles.append("failed, then done")
             effect.untrue |= {"provider_word"} | ({"failures_are_final"} & {self.untrue})
             self.world.saw("failed, then done")
-            return self.change(effect, "done")
-        delivered = effect.status == "accepted" and self.random.random() < 0.6
+            return self.change(effect, self.random.choice(["done"] * 4 + [UNFAMILIAR]))
+        delivered = effect.status != "done" and self.random.random() < 0.6
         self.world.saw("delivery" if delivered else "reversal")
         return self.change(effect, "done" if delivered else "failed")
 
@@ -233,7 +234,7 @@ class ModelProvider:
             if now < effect.visible_at:
                 effect.untrue |= {"lookup_lag"} if now >= effect.promised_by else set()
             elif retention and now > effect.at + retention:
-                continue
+                self.world.saw("effect forgotten")
             elif retention and self.untrue == "retention" and now > effect.at + 3:
                 effect.untrue.add("retention")
             else:

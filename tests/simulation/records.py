@@ -4,7 +4,7 @@ from collections import defaultdict
 from copy import copy
 from math import inf
 
-from tests.simulation.ledger import Round, Send
+from tests.simulation.ledger import UNFAMILIAR, Round, Send
 
 
 class Records:
@@ -16,6 +16,7 @@ class Records:
         self.started_at = {}  # By key.
         self.looked_up_at = defaultdict(lambda: -inf)  # When a lookup of each stage last ended.
         self.forgotten = set()  # Keys of operations that a backup had never heard of.
+        self.refused = set()  # Stages whose function has reported a refusal.
         self._told = {}
         self._attempt = self._evidence = 0
 
@@ -55,7 +56,10 @@ class Records:
             send.reported_at = min(send.reported_at, now)
         if source == "lookup":
             self.looked_up_at[name] = now
-        if kind != "unknown" and (word := self._told.get((request_id, provider_ref))):
+        if source == "reply" and kind == "rejected":
+            self.refused.add(name)
+        word = self._told.get((request_id, provider_ref))
+        if word and (kind != "unknown" or word.status == UNFAMILIAR):
             word.read_at = min(word.read_at, now)
             self.world.saw(f"word by {source}")
             if source == "lookup":

@@ -68,8 +68,7 @@ class Simulation:
         self._history.story += traceback.format_exception(error)[-6:]
         return f"{type(error).__name__}: {error}"
 
-    def run(self, seed, suits=None):
-        """With `suits`, a history is run only if that says so of its set-up."""
+    def run(self, seed):
         self.database.restore(self._empty)
         depth._counted.clear()
         checkout.running_calls.clear()
@@ -77,8 +76,7 @@ class Simulation:
             registry.handlers.clear()  # The shipped operations would only make each query longer.
             history = self._history = History(seed, self.database, self.users, self.invariants)
             try:
-                if suits is None or suits(history):
-                    history.run()
+                history.run()
             except (Violation, Exception) as error:
                 history.failure = history.failure or self._describe(error)
         return Ending(seed, history.failure, history.kind, history.story, history.seen)

@@ -23,7 +23,7 @@ class Wire(httpx.BaseTransport):
     def __init__(self, model):
         self.model, self.world, self.random = model, model.world, model.random
         self.paging = self.random.choice(["next"] * 5 + ["Link"] * 3 + list(PAGINGS))
-        self.others = self.random.choice([0, 0, PAGE])  # Objects of other people, listed before ours.
+        self.others = self.random.choice([0, PAGE])  # Objects of other people, listed before ours.
         self.on_the_wire = None  # Called once a write has left, in place of an answer.
 
     def handle_request(self, request):

@@ -114,7 +114,25 @@ class Orders:
     def ask_anew(self):
         if "anew" not in self.keys:
             self.keys.append("anew")
+        is_new = "anew" not in self.world.records.started_at
+        doubted = [
+            stage
+            for stage in self.world.stages
+            if stage.state in ("unknown", "missing") and self.is_what_was_asked_for(stage.name)
+        ]
         self.start("anew")
+        if is_new and doubted and self.operation.records().filter(key="anew").exists():
+            words = (
+                f"the same thing was started anew while {doubted[0].name_in_ledger} was {doubted[0].state}."
+            )
+            self.world.judge.fail(7, words, "later work on the subject")
+
+    def is_what_was_asked_for(self, name):
+        """Beside a stage that moves money, one that does not is a notice of that payment alone."""
+        models = self.world.providers
+        return name in models and (
+            models[name].moves_money or not any(model.moves_money for model in models.values())
+        )
 
     def twin_of(self, key):
         """The key under which the same thing was asked for too."""
