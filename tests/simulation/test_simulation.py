@@ -1,6 +1,7 @@
 """The quick run. It has a database of its own in memory, so it is part of the SQLite run only."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -8,6 +9,14 @@ import pytest
 from django.conf import settings
 
 pytestmark = pytest.mark.sqlite
+
+REACHED = (
+    *("killed before a commit", "killed after a commit", "restore", "refund", "ruling", "ask anew"),
+    *("redo as proven_absent", "redo as failed", "redo as may_duplicate", "second effect, excused"),
+    *("failed, then done", "error finished late", "second page", "reply cut short", "has it already"),
+    *("key is lost", "error caught", "write in another thread", "stall before", "user told partial"),
+    *("word by reply", "word by lookup", "word by webhook", "word by statement"),
+)
 
 
 def simulate(*arguments, hash_seed="0"):
@@ -20,23 +29,14 @@ def simulate(*arguments, hash_seed="0"):
 
 @pytest.mark.timeout(900)
 def test_seeded_histories_keep_every_invariant_and_come_to_rest():
-    report = simulate("--histories", "120")
-    assert "120 histories, 0 failed" in report
-    for reached in (
-        "killed before a commit",
-        "killed after a commit",
-        "redo",
-        "ruling",
-        "refund",
-        "restore",
-        "reversal",
-    ):
-        assert f" {reached} " in report
+    report = simulate("--histories", "150")
+    assert "150 histories, 0 failed" in report
+    assert [event for event in REACHED if not re.search(rf"[:,] {event} \d", report)] == []
 
 
 @pytest.mark.timeout(900)
 def test_each_guard_that_is_removed_makes_a_history_fail():
-    assert "10 of 10 removed guards were noticed" in simulate("--remove-guards", "--histories", "10000")
+    assert re.search(r"^(\d+) of \1 removed guards were noticed", simulate("--remove-guards"), re.MULTILINE)
 
 
 def test_a_history_replays_from_its_seed_alone():
