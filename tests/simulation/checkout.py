@@ -27,7 +27,7 @@ _GROUNDS = {
 
 
 def grounds_of(item: Item):
-    if "transport" in _OPTIONS and hasattr(item, "grounds"):
+    if hasattr(item, "grounds"):
         return frozenset(ground["on"] for ground in item.grounds)
     return frozenset(_GROUNDS.get(item.risk_why, ()))
 

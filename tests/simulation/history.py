@@ -252,27 +252,21 @@ class History:
         self.judge.check()
 
     def _next_due(self, patrols=True):
-        """Patrols are the lookups that go on for as long as a stage has a case."""
-        granted = () if patrols else self._granted()
-        moments = [stage.leased_until for stage in self.stages if stage.leased_until]
-        moments += [
-            stage.due_at
-            for stage in self.stages
-            if stage.due_at
-            and (
-                patrols
-                or not (stage.concern and stage.step == "lookup")
-                or stage.id in granted
-                or stage.due_at.replace(tzinfo=UTC).timestamp() <= self.clock.now
-            )
-        ]
-        # A hook that keeps failing is tried for ever, and has a case meanwhile.
-        moments += [
-            stage.review_at
-            for stage in self.stages
-            if stage.review_at and not (self.calm and stage.concern and self.seen["hook failed"] > 3)
-        ]
-        return min(moments).replace(tzinfo=UTC).timestamp() - self.clock.now if moments else None
+        """Patrols are the lookups and reviews that go on for as long as a stage has a case."""
+        granted, waits = () if patrols else self._granted(), []
+        for stage in self.stages:
+            patrolled = not patrols and stage.concern and stage.id not in granted
+            # A hook that keeps failing is tried for ever, and has a case meanwhile.
+            hook_may_pass = stage.concern == "hook_failed" and self.seen["hook failed"] <= 3
+            for moment, is_patrol in (
+                (stage.leased_until, False),
+                (stage.due_at, patrolled and stage.step == "lookup"),
+                (stage.review_at, patrolled and not hook_may_pass),
+            ):
+                wait = moment and moment.replace(tzinfo=UTC).timestamp() - self.clock.now
+                if moment and not (is_patrol and wait > 0):
+                    waits.append(wait)
+        return min(waits, default=None)
 
     def _start(self):
         self.work.start(self.random.choice(self.work.keys))
