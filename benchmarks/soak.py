@@ -1,7 +1,7 @@
 """Runs real workers under kills, pauses, database restarts, cut connections, lost replies and a full disk.
 
-An operation is a POST, a stored file and another POST. Some of Reconcile's stages also hang, kill their process
-or make two requests. The verdict comes from the provider's ledger and the files.
+An operation is a POST, a stored file and another POST. Some of Reconcile's stages also hang, kill their
+process or make two requests. The verdict comes from the provider's ledger and the files.
 The exit status is 1 unless Reconcile has no duplicate and has lost nothing.
 """
 
@@ -201,7 +201,13 @@ def main(argv: list[str] | None = None) -> int:
     add("--restarts", type=int, default=5, help="of the database: crashes and clean restarts in turn")
     add("--cuts", type=int, default=20, help="of the workers' connections to the database")
     add("--full-disks", type=int, default=3)
-    add("--mischief-every", type=int, default=250, metavar="N", help="1 operation in N has each kind of bad stage; 0 for none")
+    add(
+        "--mischief-every",
+        type=int,
+        default=250,
+        metavar="N",
+        help="1 operation in N has each kind of bad stage; 0 for none",
+    )
     add("--workers", type=int, choices=range(2, 17), default=4, metavar="N")
     add("--seed", type=int, default=1, help="fixes the faults and their order; timing still varies")
     add("--patience", type=positive, default=45, help="seconds without progress before work counts as stuck")

@@ -29,7 +29,9 @@ class Assessment:
 
 
 def nothing_wrong_stands(stage: Situation) -> bool:
-    return not stage.is_mismatched or stage.policy.replaceable
+    """Under any key: an approved redo takes a fresh one, and leaves the wrong thing where it is."""
+    facts = stage.facts
+    return stage.policy.replaceable or not any(map(facts.is_mismatched, facts.mismatched))
 
 
 def nothing_stands(stage: Situation) -> bool:

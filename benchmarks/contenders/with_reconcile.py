@@ -45,7 +45,9 @@ PATIENCE: dict[str, Any] = {
     "lookup_after": [1, 2, 4],
 }
 # An unknown stage that has a case is still looked up now and then, but it is a person's by now.
-SCHEDULED = "coalesce(due_at, leased_until, review_at) IS NOT NULL AND NOT (state = 'unknown' AND concern <> '')"
+SCHEDULED = (
+    "coalesce(due_at, leased_until, review_at) IS NOT NULL AND NOT (state = 'unknown' AND concern <> '')"
+)
 STAGES = "reconcile_stage s JOIN reconcile_operation o ON o.id = s.operation_id"
 
 

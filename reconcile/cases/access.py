@@ -109,7 +109,9 @@ def _within(model: Any, tenants: list[str], user: User) -> Q:
         items = Item.objects.filter(proposal=OuterRef("pk"))
         return theirs | Q(Exists(items), ~Exists(items.exclude(theirs)), tenant=None)
     if model is Incident:
-        return Q(reason__in=("outage", "key_refused")) | Q(Exists(Case.objects.filter(theirs, incident=OuterRef("pk"))))
+        return Q(reason__in=("outage", "key_refused")) | Q(
+            Exists(Case.objects.filter(theirs, incident=OuterRef("pk")))
+        )
     if model is Alert:
         return Q(incident__in=Incident.objects.filter(_within(Incident, tenants, user)))
     if model is AuditEntry:

@@ -16,10 +16,8 @@ from reconcile.engine import rows, wake
 from reconcile.engine.hooks import StageChange
 from reconcile.models import Stage
 from reconcile.models.cases import Case
-from reconcile.states import Concern, State
+from reconcile.states import OF_OUR_SET_UP, Concern, State
 
-# These are about our own set-up rather than the effect, so they are over when they are gone.
-PASSING = (Concern.NO_WORKER, Concern.STALLED, Concern.HOOK_FAILED, Concern.ACCOUNT_CHANGED)
 _FOLLOWED = (
     *("reason", "next_action", "state", "incident_id", "deadline", "acknowledged_at", "snoozed_until"),
     *("escalated_at", "closed_at", "resolution"),
@@ -109,7 +107,7 @@ def _update(case: Case, stage: Stage, now: datetime) -> bool:
     if not stage.concern:
         if stage.state in (State.DONE, State.CANCELLED):
             case.closed_at, case.resolution = now, stage.state
-        elif case.reason in PASSING:
+        elif case.reason in OF_OUR_SET_UP:
             case.closed_at, case.resolution = now, Case.Resolution.CLEARED
         return False
     causes = {

@@ -16,7 +16,6 @@ from reconcile.cases import (
     items,
     locks,
     notes,
-    opening,
     options,
     routing,
     words,
@@ -25,7 +24,7 @@ from reconcile.cases.access import User
 from reconcile.engine import clock, remedies, rows
 from reconcile.errors import Refused
 from reconcile.models.cases import Case, Note, Team
-from reconcile.states import State
+from reconcile.states import OF_OUR_SET_UP, State
 
 MAX_AT_ONCE = 20_000
 
@@ -133,7 +132,7 @@ def why_not_close(user: User, case: Case) -> str:
         return why
     if case.next_action == "wait":
         return _("The engine is still working on it. The case closes by itself when the stage is done.")
-    if case.reason in opening.PASSING:
+    if case.reason in OF_OUR_SET_UP:
         return _("The work is still held up. The case closes by itself once that is put right.")
     return ""
 

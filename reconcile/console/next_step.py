@@ -9,7 +9,7 @@ from django.db.models import Count, QuerySet
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
-from reconcile.cases import access, words
+from reconcile.cases import access, grouping, words
 from reconcile.cases.access import User
 from reconcile.console.choosing import MOST
 from reconcile.console.links import url
@@ -122,6 +122,9 @@ def _of_case(card: Card, case: Case) -> Step:
 def of_incident(user: User, incident: Incident, cases: QuerySet[Case], proposals: Sequence[Proposal]) -> Step:
     if step := _of_proposals(proposals):
         return step
+    if incident.breaker_open and incident.reason == grouping.KEY_REFUSED:
+        text = _("Work waits and uses no attempts. It starts again by itself when the credentials work.")
+        return Step(_("Next: check the provider's credentials"), text)
     if incident.breaker_open:
         text = _("Work waits and uses no attempts. It starts again by itself when a probe succeeds.")
         return Step(_("The provider is down"), text, calm=True)

@@ -35,16 +35,16 @@ def work_of(stage: Stage, siblings: dict[str, Stage]) -> dict[str, Any]:
         "input": _copy(record.input),
         "stage": stage.name,
         "reference": stage.reference,
-        "provider_ref": stage.provider_ref,
+        "provider_ref": stage.usable_provider_ref,
         "references": {name: each.reference for name, each in siblings.items()},
         "results": {name: _result_of(each) for name, each in siblings.items()},
     }
 
 
 def _result_of(stage: Stage) -> dict[str, Any]:
-    result = _copy(stage.result)
+    result = stage.usable_result
     if stage.provider_ref:
-        result.setdefault("provider_ref", stage.provider_ref)
+        result.setdefault("provider_ref", stage.usable_provider_ref)
     return result
 
 

@@ -33,8 +33,9 @@ def interpret(job: Job, seen: Observed) -> Result:
     said, exchanges = seen.said[0], seen.exchanges
     key_refused = isinstance(said, KeyRefused)
     if job.step == Step.SEND:
-        result.outcomes = [(job.call.reference, writes.judge_send(said, seen.raised, exchanges))]
-        result.several_writes = writes.has_several_writes(exchanges)
+        judged = writes.judge_send(said, seen.raised, exchanges)
+        result.outcomes = [(job.call.reference, judged)]
+        result.several_writes = writes.has_several_writes(judged, exchanges)
     else:
         result.outcomes = _findings(job, seen)
     if request_id := next((each.request_id for each in reversed(exchanges) if each.status), ""):

@@ -23,7 +23,6 @@ class Job:
     deadline: float  # In local ticks.
     max_requests: int
     probe: bool = False
-    lapses: int = 0  # How many of the stage's last steps in a row ended with no word from their worker.
     next_reference: str = ""  # A lookup also looks here, where a forgotten redo would have used it.
     trace: str = ""
     on_database: Callable[[Callable[[], Any]], Any] = operator.call  # Runs a query needed in mid-call.
@@ -39,7 +38,7 @@ class Result:
     hold: float = 0  # How long the provider asked everyone to wait.
     free: bool = False  # It was stopped by our own limits, so uses no attempt.
     key_refused: bool = False  # The provider refused our credentials.
-    several_writes: bool = False  # A write that may have had an effect was followed by another.
+    several_writes: bool = False  # It made a write that a lookup of its last one would not see.
     unwanted: bool = False
     overran: bool = False  # The function is still running, past its deadline.
     recorded: bool = False  # A local stage records its own result.

@@ -12,7 +12,12 @@ _STANDARD_ERROR = 2
 
 
 class _Shared(ctypes.Structure):
-    _fields_ = [("beats", ctypes.c_uint64), ("allowed", ctypes.c_double), ("retiring", ctypes.c_bool), ("calls_end_at", ctypes.c_double)]
+    _fields_ = [
+        ("beats", ctypes.c_uint64),
+        ("allowed", ctypes.c_double),
+        ("retiring", ctypes.c_bool),
+        ("calls_end_at", ctypes.c_double),
+    ]
 
 
 class Pulse:

@@ -242,7 +242,9 @@ class Unit:
         stage.due_at = None
         if decision.step:
             # Work under way goes ahead of work that was started later.
-            stage.due_at = clock.as_datetime(decision.due) if decision.due else min(record.created_at, self.now)
+            stage.due_at = (
+                clock.as_datetime(decision.due) if decision.due else min(record.created_at, self.now)
+            )
             role = "redo" if decision.step == Step.SEND and (facts.grant or facts.round) else decision.step
             if definition:
                 stage.lane = Lane.REMOTE if role in definition.remote else record.lane

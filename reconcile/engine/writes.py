@@ -52,9 +52,15 @@ def judge_finding(said: Outcome, exchanges: Sequence[Exchange]) -> Outcome:
     return Unknown(reason, details={"overruled": said.kind})
 
 
-def has_several_writes(exchanges: Sequence[Exchange]) -> bool:
+def has_several_writes(outcome: Outcome, exchanges: Sequence[Exchange]) -> bool:
+    """A stage that ends in doubt after a write that succeeded may have stopped short of its next one."""
     writes = [exchange for exchange in exchanges if exchange.is_write]
-    return any(write.may_have_effect for write in writes[:-1])
+    stopped_short = isinstance(outcome, Unknown) and any(map(_succeeded, writes))
+    return stopped_short or any(write.may_have_effect for write in writes[:-1])
+
+
+def _succeeded(write: Exchange) -> bool:
+    return write.may_have_effect and write.answered and (write.status or 0) // 100 == 2
 
 
 def key_was_refused(exchanges: Sequence[Exchange]) -> bool:

@@ -77,7 +77,9 @@ def read(names: list[str]) -> Marks:
 
 
 def differences(recorded: Marks, found: Marks) -> list[str]:
-    changed = [name for name in _MEANINGS if name in recorded and name in found and recorded[name] != found[name]]
+    changed = [
+        name for name in _MEANINGS if name in recorded and name in found and recorded[name] != found[name]
+    ]
     return list(dict.fromkeys(_MEANINGS[name] for name in changed))
 
 

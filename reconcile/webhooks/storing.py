@@ -8,7 +8,7 @@ from reconcile.engine import clock, wake
 from reconcile.models.webhooks import WebhookEvent
 from reconcile.outcomes import Accepted, Done, Mismatch, Outcome, Rejected, Unknown
 from reconcile.providers.events import Event, Trouble
-from reconcile.redaction import describe_error, scrub, scrub_json
+from reconcile.redaction import describe_error, scrub, scrub_json, seal
 
 Status = WebhookEvent.Status
 
@@ -61,12 +61,13 @@ def _short(value: object) -> str:
 
 def _as_on_a_stage(name: object) -> str:
     """Stored in any other way, it would find no stage."""
-    return "" if name is None else scrub(str(name))[:200]
+    return "" if name is None else seal(str(name))[:200]
 
 
 def _dump(outcome: Outcome, trouble: Trouble | None) -> dict[str, Any]:
     values = {each.name: getattr(outcome, each.name) for each in fields(outcome) if each.name != "after"}
-    return scrub_json({"kind": outcome.kind, **values, **({"trouble": asdict(trouble)} if trouble else {})})
+    values |= {"trouble": asdict(trouble)} if trouble else {}
+    return scrub_json({"kind": outcome.kind, **values}, hide=seal)
 
 
 def trouble_of(row: WebhookEvent) -> Trouble | None:

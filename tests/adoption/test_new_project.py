@@ -19,9 +19,7 @@ def mailer(sandbox):
 def project(tmp_path_factory, mailer):
     with Project(tmp_path_factory.mktemp("plain")) as made:
         made.run("django-admin", "startproject", "config", ".")
-        made.append(
-            "config/settings.py", 'INSTALLED_APPS += ["django_tables2", "reconcile", "shop"]'
-        )
+        made.append("config/settings.py", 'INSTALLED_APPS += ["django_tables2", "reconcile", "shop"]')
         made.append(
             "config/urls.py",
             'from django.urls import include\nurlpatterns += [path("", include("reconcile.urls"))]',

@@ -11,13 +11,12 @@ from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
-from reconcile.situation import Situation
-
 from operations.refund import stages as refund
 from reconcile import proofs, rules
 from reconcile.cases import opening, running
 from reconcile.engine.line import Line
 from reconcile.facts import Send, Verdict
+from reconcile.situation import Situation
 from reconcile.upkeep import restores
 
 SEEDS = Path(__file__).with_name("seeds.json")
