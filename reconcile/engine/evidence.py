@@ -62,10 +62,10 @@ def take_locked(unit: Unit, reports: list[Report]) -> list[Taken]:
 
 
 def _tokens_seen(reports: list[Report]) -> set[tuple[int, str]]:
-    earlier = Evidence.objects.filter(
-        stage_id__in={report.stage_id for report in reports},
-        token__in={report.token for report in reports if report.token},
-    )
+    tokens = {report.token for report in reports if report.token}
+    if not tokens:
+        return set()
+    earlier = Evidence.objects.filter(stage_id__in={report.stage_id for report in reports}, token__in=tokens)
     return set(earlier.values_list("stage_id", "token"))
 
 

@@ -75,13 +75,13 @@ def find_seeds(chosen, known, seeds):
     for seed in seeds:
         if not wanted:
             break
-        with guards.deciding() as deciding:
+        with guards.deciding(wanted) as deciding:
             ending = run(seed)
         if ending.failure:
             print(f"Seed {seed} fails with every guard in place: {ending.failure}", flush=True)
             continue
         for guard in list(wanted):
-            met = guard in deciding if guard.in_a_proof else guard.suits is None or guard.suits(ending)
+            met = guard in deciding if guard.is_watched else guard.suits is None or guard.suits(ending)
             if met and (failure := failure_without(guard, seed)):
                 print(f"Without {guard.name}: seed {seed} fails. {failure}", flush=True)
                 wanted.remove(guard)
@@ -113,7 +113,7 @@ def main():
     parser.add_argument("--find-seeds", **some_guards, help="for guards whose seed no longer shows them")
     parser.add_argument("--against", type=Path, metavar="FOLDER", help="run another checkout's product")
     parser.add_argument(
-        "--invariants", type=int, nargs="+", default=range(1, 9), metavar="N", help="judge only these"
+        "--invariants", type=int, nargs="+", default=range(1, 10), metavar="N", help="judge only these"
     )
     options = parser.parse_args()
     if options.against:

@@ -26,6 +26,11 @@ class Database:
         connection._commit = self._commit
         connection.execute_wrappers.append(self._execute)
         self.sql("CREATE TABLE local_effect (reference TEXT)")
+        self._is_resetting = False
+        self._sqlite.create_function("is_resetting", 0, lambda: self._is_resetting)
+        for name, trigger in self.sql("SELECT name, sql FROM sqlite_master WHERE type = 'trigger'"):
+            self.sql(f"DROP TRIGGER {name}")  # They forbid deleting, which only `reset` may do.
+            self.sql(trigger.replace(" WHEN ", " WHEN NOT is_resetting() AND ", 1))
 
     def sql(self, statement, *values):
         """Beside Django, so that no fault strikes it."""
@@ -43,6 +48,24 @@ class Database:
     def restore(self, copy):
         connection.connection.rollback()
         copy.backup(connection.connection)
+
+    def rows(self):
+        """Every table's rows. The counters of ids come last, since an insert moves them."""
+        tables = "SELECT name FROM sqlite_master WHERE type = 'table' ORDER BY name = 'sqlite_sequence'"
+        return {table: self.sql(f"SELECT * FROM {table}") for (table,) in self.sql(tables)}
+
+    def reset(self, rows):
+        """Quicker than `restore`, after which SQLite must prepare every statement again."""
+        self._sqlite.rollback()
+        self._is_resetting = True
+        self.sql("BEGIN")
+        for table, wanted in rows.items():
+            if self.sql(f"SELECT * FROM {table}") != wanted:
+                self.sql(f"DELETE FROM {table}")
+                for row in wanted:
+                    self.sql(f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})", *row)
+        self._sqlite.commit()
+        self._is_resetting = False
 
     @contextmanager
     def failing(self, fault, commit):

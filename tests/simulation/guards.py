@@ -30,7 +30,13 @@ class Guard:
     name: str
     removed: Callable  # Returns a context manager.
     in_a_proof: bool = False
+    rule: Callable | None = None
     suits: Callable | None = None  # Of a history that has been run: whether it may have needed the guard.
+
+    @property
+    def is_watched(self):
+        """Whether `deciding` can tell that a history met it."""
+        return self.in_a_proof or self.rule is not None
 
 
 def _without(conditions, unwanted):
@@ -50,8 +56,9 @@ def _conditions():
 
 
 def _rule(name):
-    rest = list(_without(rules.RULES, getattr(rules, name)))
-    return Guard(f"rule: {name}", partial(patch.object, rules, "RULES", rest))
+    rule = getattr(rules, name)
+    rest = list(_without(rules.RULES, rule))
+    return Guard(f"rule: {name}", partial(patch.object, rules, "RULES", rest), rule=rule)
 
 
 def _misread(name, value, suits):
@@ -106,20 +113,26 @@ GUARDS = [
 
 
 @contextmanager
-def deciding():
-    """Collects the conditions without which some redo would have been labelled otherwise."""
+def deciding(wanted):
+    """Collects the rules that applied, and the conditions that changed the label of some redo."""
     found, assess = set(), proofs.assess
+
+    def watched_rule(rule, situation):
+        if decision := rule(situation):
+            found.update(guard for guard in wanted if guard.rule is rule)
+        return decision
 
     def watched(situation):
         answer = assess(situation)
-        for guard in GUARDS:
+        for guard in wanted:
             if guard.in_a_proof and guard not in found:
                 with guard.removed():
                     if assess(situation) != answer:
                         found.add(guard)
         return answer
 
-    with patch.object(proofs, "assess", watched):
+    watched_rules = [partial(watched_rule, rule) for rule in rules.RULES]
+    with patch.object(proofs, "assess", watched), patch.object(rules, "RULES", watched_rules):
         yield found
 
 

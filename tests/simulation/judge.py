@@ -1,4 +1,4 @@
-"""The eight invariants, judged on the providers' ledgers and on what people were seen to approve."""
+"""The nine invariants, judged on the providers' ledgers and on what people were seen to approve."""
 
 from itertools import combinations
 from math import inf
@@ -142,23 +142,6 @@ class Judge:
                     words = f"{effect.id}, from a redo that was safe as {redo.proof}, repeats {other.id}."
                     self.fail(7, words, "later work on the subject")
 
-    def shown(self, name, proof):
-        """What the approver reads as the proof must at least have happened."""
-        if name[1] not in self.world.providers:
-            return
-        happened = {
-            "refused": name in self.records.refused,
-            "failed": any(word.status == "failed" for effect in self.effects(name) for word in effect.words),
-            "ruled_failed": self._ruled(name, "rejected"),
-            "ruled_absent": self._ruled(name, "absent"),
-            "replaceable": self.world.providers[name[1]].replaceable,
-            "deduplicated": self.world.providers[name[1]].promises["dedupes_for"],
-        }
-        if not happened.get(proof, True):
-            self.fail(
-                7, f"a redo of {name} is shown to be safe as {proof}, and nothing of the kind happened."
-            )
-
     # Invariant 2.
 
     def leaving(self, visit):
@@ -284,3 +267,27 @@ class Judge:
                 self.fail(8, words, "half-done work" if half_done else self._kind(effect))
             elif told != "processing" and not any(self._cases("operation_id", operation_id)):
                 self.fail(8, f"{effect.stage[0]} is half done, and has no case.", "half-done work")
+
+    # Invariant 9.
+
+    def shown(self, name, proof, grounds):
+        """A proof is true when it is made, whether or not a later check would stop its redo."""
+        model, now = self.world.providers.get(name[1]), self.world.clock.now
+        if model is None:
+            return
+        effects, label = self.effects(name), f"a redo of {name} is shown to be safe as {proof}"
+        happened = {
+            "refused": name in self.records.refused,
+            "failed": any(word.status == "failed" for effect in effects for word in effect.words),
+            "ruled_failed": self._ruled(name, "rejected"),
+            "ruled_absent": self._ruled(name, "absent"),
+            "replaceable": model.replaceable,
+            "deduplicated": model.promises["dedupes_for"],
+        }
+        if not happened.get(proof, True):
+            self.fail(9, f"{label}, and nothing of the kind happened.")
+        for effect in effects:
+            # These two proofs do not claim that there is no effect.
+            allowed = proof == "deduplicated" or (effect.wrong and "replaceable" in grounds)
+            if effect.stands and not allowed and not self.excuses(effect, now, for_a_proof=True) & grounds:
+                self.fail(9, f"{label} on {sorted(grounds)}, and {effect.id} stands.", self._kind(effect, now))

@@ -57,7 +57,7 @@ class People:
             else:
                 stage = chosen[0]
                 proposal = proposals.propose(user, [stage.id], "record", self._reading(stage), **said)
-            self._open_page(proposal, user)
+            self._open_page(proposal, user, is_fresh=not draft)
 
     def _reading(self, stage):
         """What the provider's own dashboard shows just now. It cannot show a request that is on its way."""
@@ -73,15 +73,15 @@ class People:
         named = shown and (found or outcome == "failed") and self.random.random() < 0.4
         return {"outcome": outcome, "provider_ref": shown.id if named else ""}
 
-    def _open_page(self, proposal, user):
+    def _open_page(self, proposal, user, is_fresh):
         names = {stage.id: stage.name_in_ledger for stage in self.world.stages}
         labels = {
             names[item.stage_id]: (item.risk, item.risk_why, checkout.grounds_of(item))
             for item in proposal.items.filter(ended_at=None)
         }
-        for name, (risk, proof, _) in labels.items():
-            if risk == "safe":
-                self.world.judge.shown(name, proof)
+        for name, (risk, proof, grounds) in labels.items():
+            if risk == "safe" and is_fresh:  # A draft was labelled earlier.
+                self.world.judge.shown(name, proof, grounds)
         seen = Seen(proposal, user, proposals.digest_of(proposal), labels)
         self.seen[proposal.id] = seen
         self.waiting.append(seen)

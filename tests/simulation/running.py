@@ -43,7 +43,7 @@ class Simulation:
         self.database = Database()
         self.users = people.hire()
         watch.check()
-        self._empty = self.database.backup()
+        self._empty = self.database.rows()
         self._history = None
         gc.freeze()
         # The engine survives any error by logging it or calling the outcome unknown. Here each one counts.
@@ -69,7 +69,7 @@ class Simulation:
         return f"{type(error).__name__}: {error}"
 
     def run(self, seed):
-        self.database.restore(self._empty)
+        self.database.reset(self._empty)
         depth._counted.clear()
         checkout.running_calls.clear()
         with registry.scratch():
