@@ -75,6 +75,8 @@ def find_seeds(chosen, known, seeds):
     for seed in seeds:
         if not wanted:
             break
+        if seed % 250 == 0:
+            print(f"At seed {seed}, {len(wanted)} guards are left.", flush=True)
         with guards.deciding(wanted) as deciding:
             ending = run(seed)
         if ending.failure:

@@ -14,15 +14,15 @@ from unittest.mock import patch
 from operations.refund import stages as refund
 from reconcile import proofs, rules
 from reconcile.cases import opening, running
+from reconcile.engine import remedies
 from reconcile.engine.line import Line
 from reconcile.facts import Send, Verdict
 from reconcile.situation import Situation
-from reconcile.upkeep import restores
 
 SEEDS = Path(__file__).with_name("seeds.json")
 
 # The other rules choose between states that are equally safe.
-RULES = ("mismatched", "done", "disputed", "accepted", "overdue", "unknown", "refusal_unchecked", "missing")
+RULES = ("mismatched", "done", "unknown", "refusal_unchecked", "missing")
 
 
 @dataclass(eq=False)
@@ -106,7 +106,7 @@ GUARDS = [
     _replaced("each concern has a case", opening, "_is_news", lambda change: False),
     _replaced("a withdrawn proposal ends", running, "end", lambda *_, **__: None, _saw("withdraw")),
     _replaced(
-        "a restore puts open work in doubt", restores, "doubt_restored", lambda *_: None, _saw("restore")
+        "a restore puts open work in doubt", remedies, "doubt_restored", lambda *_: None, _saw("restore")
     ),
     _replaced("an unknown refund keeps its hold", refund.pay, "hook", _release_when_unknown, _saw("refund")),
 ]

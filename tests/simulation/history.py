@@ -195,9 +195,12 @@ class History:
 
     def _repair(self):
         """People propose and approve at once, and something happens at the worst moment."""
-        if self.random.random() < 0.25:
+        is_forgotten = (self.restores or self._backup) and not self._stalled and self.random.random() < 0.6
+        if self.random.random() < (0.6 if is_forgotten else 0.25):
             self._take("propose", partial(self.people.propose, redo=0))
             self._take("approve", self.people.approve)
+        if is_forgotten:
+            self._take("backup", self._take_backup)
         self._interrupt()
         self._take("propose", partial(self.people.propose, redo=1))
         self._interrupt()
@@ -205,6 +208,9 @@ class History:
         self._interrupt()
         if self._granted():
             self._work_goes_on(5, self._interrupt)
+        if is_forgotten and self._backup:
+            self._take("restore", self._restore)
+            self._take("propose", partial(self.people.propose, redo=1))
 
     def _interrupt(self):
         events = {

@@ -286,8 +286,15 @@ class Judge:
         }
         if not happened.get(proof, True):
             self.fail(9, f"{label}, and nothing of the kind happened.")
+        has_open_error = model.promises["errors_stay_open"] and any(
+            request.answered and request.send.stage == name for request in model.in_flight
+        )
+        if has_open_error and "ruling" not in grounds:
+            self.fail(9, f"{label}, and the provider is still working on a 5xx.", "an error finished late")
         for effect in effects:
             # These two proofs do not claim that there is no effect.
             allowed = proof == "deduplicated" or (effect.wrong and "replaceable" in grounds)
             if effect.stands and not allowed and not self.excuses(effect, now, for_a_proof=True) & grounds:
-                self.fail(9, f"{label} on {sorted(grounds)}, and {effect.id} stands.", self._kind(effect, now))
+                self.fail(
+                    9, f"{label} on {sorted(grounds)}, and {effect.id} stands.", self._kind(effect, now)
+                )

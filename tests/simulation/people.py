@@ -80,7 +80,7 @@ class People:
             for item in proposal.items.filter(ended_at=None)
         }
         for name, (risk, proof, grounds) in labels.items():
-            if risk == "safe" and is_fresh:  # A draft was labelled earlier.
+            if proposal.action == "redo" and risk == "safe" and is_fresh:  # A draft was labelled earlier.
                 self.world.judge.shown(name, proof, grounds)
         seen = Seen(proposal, user, proposals.digest_of(proposal), labels)
         self.seen[proposal.id] = seen

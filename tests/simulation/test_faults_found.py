@@ -1,10 +1,32 @@
-"""Faults of the decisions under the simulation's model, each as a direct test."""
+"""Faults that the simulation found in the rules and proofs, each as a direct test."""
 
-from reconcile.decisions import Policy, Situation
+import pytest
+
+from reconcile import Mismatch, Rejected, proofs
+from reconcile.decisions import decide
 from reconcile.facts import Facts, Send, Verdict
+from reconcile.situation import Policy, Situation
+from reconcile.states import Source
+
+
+def label(facts, policy, reference="r", now=2000):
+    found = proofs.assess(Situation(facts, policy, reference, now))
+    return found.risk, found.why
 
 
 def test_a_repeat_is_not_sent_if_it_could_land_after_its_key_is_forgotten():
     policy = Policy(dedupes_for=60, lookup_lag=30, deadline=10, lookup_after=(5, 60), has_lookup=True)
     facts = Facts(sends=[Send(1000, 1010, Verdict.UNCLEAR, keyed=True)], lookups=1)
-    assert [Situation(facts, policy, "r", now).decide().step for now in (1019, 1021)] == ["send", "lookup"]
+    assert [decide(Situation(facts, policy, "r", now)).step for now in (1019, 1021)] == ["send", "lookup"]
+
+
+@pytest.mark.parametrize(
+    ("replaceable", "expected"), [(False, ("may_duplicate", "mismatch")), (True, ("safe", "refused"))]
+)
+def test_a_wrong_effect_under_an_earlier_key_still_stands(replaceable, expected):
+    facts = Facts(sends=[Send(1000, 1010)])
+    facts.learn(Mismatch("Another amount."), Source.REPLY, "first key", 1001, attempt=1)
+    facts.round = facts.key = facts.key_start = 1
+    facts.sends.append(Send(1100, 1110, round=1))
+    facts.learn(Rejected("No."), Source.REPLY, "second key", 1101, attempt=2)
+    assert label(facts, Policy(replaceable=replaceable), "second key") == expected
