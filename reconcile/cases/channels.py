@@ -120,6 +120,7 @@ def operation(channel: str) -> Operation:
         attempts=6,
         backoff=2,
         max_retry_after=300,
+        trust_env=options.alerts().trust_env,
     )
     declared = Operation(name, masked=["to"])
     declared.stage(send, provider=provider, name="send")

@@ -105,6 +105,7 @@ class Alerts:
     slack_webhook_url: str = ""
     pagerduty_routing_key: str = ""
     pagerduty_url: str = "https://events.pagerduty.com/v2/enqueue"
+    trust_env: bool = False
     teams: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

@@ -1,6 +1,7 @@
 import json
 import logging
 
+import httpx
 import pytest
 from aiosmtpd.controller import Controller
 from django.apps import apps
@@ -12,6 +13,7 @@ from reconcile.cases import alerts, channels, incidents, roles, teams
 from reconcile.engine import evidence
 from reconcile.models import Attempt, Gate
 from reconcile.models.cases import Alert, Case, Incident
+from reconcile.providers import network
 from reconcile.states import Source
 from reconcile.testing.postgres import free_port
 from reconcile.testing.proxy import HttpProxy
@@ -278,3 +280,13 @@ def test_an_alert_whose_key_is_refused_ends_as_undelivered(slack, lost):
     slack.script("answer", status=401, times=None)
     lost(kind="neither")
     assert (Alert.objects.get().status, Incident.objects.count()) == ("undelivered", 1)
+
+
+@pytest.mark.parametrize("trust_env", [True, False])
+def test_an_alert_takes_the_environments_proxy_only_if_asked_to(trust_env, configure, monkeypatch):
+    monkeypatch.setenv("https_proxy", "http://127.0.0.1:3128")
+    monkeypatch.setenv("no_proxy", "")
+    configure(ALERTS={"TRUST_ENV": trust_env})
+    provider = channels.operation("slack").stages["send"].provider
+    proxy = network.proxy_for(provider, httpx.URL("https://hooks.example/services"))
+    assert proxy == ("http://127.0.0.1:3128" if trust_env else None)
