@@ -4,7 +4,7 @@ import io
 import re
 import shutil
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 
 import pytest
 from babel.messages.pofile import read_po
@@ -112,6 +112,12 @@ def test_a_stored_sentence_is_translated_if_it_is_known_and_is_never_changed_in_
         assert stored.translated(text) == shown
     with translation.override("en"):
         assert stored.translated(text) == text
+
+
+def test_no_known_sentence_is_taken_for_another(chinese):
+    values = defaultdict(lambda: "7")
+    shown = {pattern: stored.translated(pattern % values) for pattern in (*stored.KNOWN, *stored.RETIRED)}
+    assert shown == {pattern: translation.gettext(pattern) % values for pattern in shown}
 
 
 def test_every_known_sentence_is_still_written_somewhere():

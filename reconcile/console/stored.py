@@ -28,7 +28,6 @@ KNOWN = (
     gettext_noop("The stage returned %(type)s, which is not the outcome of a send."),
     gettext_noop("The stage reported %(outcome)s after a request that got no answer."),
     gettext_noop("The lookup returned %(type)s, not an outcome or a list of them."),
-    gettext_noop("The lookup reported absent after a request that failed."),
     gettext_noop("The lookup failed: %(reason)s"),
     gettext_noop("The lookup did not answer within its deadline."),
     gettext_noop("The lookup just before the redo kept failing."),
@@ -52,8 +51,23 @@ KNOWN = (
     gettext_noop("The worker did not report before its lease ran out."),
     gettext_noop("The engine could not move this stage on: %(reason)s"),
     gettext_noop("What the stage reported could not be read: %(error)s"),
+    gettext_noop("The lookup reported %(outcome)s after a request that failed."),
+    gettext_noop("The lookup reported absent after a reply that may have been cut short."),
+    gettext_noop("The stage reported %(outcome)s after a write that may have had an effect."),
+    gettext_noop("The stage reported %(outcome)s, but no reply to its write said so."),
+    gettext_noop("call.http or call.permit() was used after its attempt had ended."),
+    gettext_noop("call.http or call.permit() belongs to another attempt. Do not keep them."),
+    gettext_noop("Not sent: still_wanted ran past the deadline of %(seconds)s s."),
+    gettext_noop("It ran past its deadline of %(seconds)s s, and was undone."),
+    gettext_noop("on_change took over %(seconds)s s."),
+    gettext_noop(
+        "The provider's next permit is further ahead than its limits explain. A clock may have jumped."
+    ),
+    gettext_noop("Another database transaction holds the provider's limits, so no call can begin."),
+    gettext_noop(
+        "Workers that know this stage are running, and none has taken it. Look for turn_failed in their logs."
+    ),
     # HTTP and JSON APIs
-    gettext_noop("The list has more pages. Set next_page to reach them."),
     gettext_noop("The provider answered %(status)s."),
     gettext_noop("The connection timed out."),
     gettext_noop("The connection was refused or could not be made."),
@@ -62,7 +76,6 @@ KNOWN = (
     gettext_noop("The request timed out."),
     gettext_noop("The reply is over %(limit)s bytes (max_response_bytes)."),
     gettext_noop("The reply has no list at %(path)s."),
-    gettext_noop("The URL needs http:// or https:// and a host. Is base_url set?"),
     gettext_noop("This provider has no lookup by our reference."),
     gettext_noop("The next page is on another host, which must not get our key."),
     gettext_noop("The path needs a name or number at %(path)s."),
@@ -72,6 +85,14 @@ KNOWN = (
     gettext_noop("The provider reports the status %(status)s."),
     gettext_noop("The status %(status)s has no meaning in this provider's fields."),
     gettext_noop("The amount is not a whole number of minor units."),
+    gettext_noop("The proxy answered %(status)s."),
+    gettext_noop("The reply is packed as %(coding)s. Only gzip and deflate are read."),
+    gettext_noop("The packed reply was cut short."),
+    gettext_noop("The list leads back to a page that was read."),
+    gettext_noop("The list may have more pages (%(sign)s). Set next_page and cursor to reach them."),
+    gettext_noop("The reply has nothing at next_page (%(path)s), and does not say that it ends."),
+    gettext_noop("The list does not say that it ends. If it is never cut short, set next_page=False."),
+    gettext_noop("The provider refused it as something that it has already (%(code)s)."),
     # Mail
     gettext_noop("The mail bounced (%(code)s)."),
     gettext_noop("Postmark refused it with error code %(code)s."),
@@ -84,6 +105,9 @@ KNOWN = (
     gettext_noop("Not sent: the sender or a recipient is missing, or is not an address."),
     gettext_noop("Not sent: the mail server's certificate is not trusted."),
     gettext_noop("Not sent: a header holds a line break or an address that cannot be read."),
+    gettext_noop("The search found more messages than its first page holds."),
+    gettext_noop("Postmark reports both a delivery and a soft bounce."),
+    gettext_noop("Postmark reports a bounce (%(code)s)."),
     # Storage
     gettext_noop("The object's content is not what was to be stored."),
     gettext_noop("Not sent: the file is over %(limit)s bytes. Raise part_size."),
@@ -94,6 +118,7 @@ KNOWN = (
     gettext_noop("The storage answered %(status)s."),
     gettext_noop("An object's key has 1 to 1,024 bytes."),
     gettext_noop('An object\'s key may have no empty, "." or ".." segment.'),
+    gettext_noop("Not sent: the boto3 session could not get its credentials."),
     # Stripe and Twilio
     gettext_noop("Nothing bears our reference, but %(count)s made by other code may be this one."),
     gettext_noop("It bears no reference."),
@@ -109,6 +134,8 @@ KNOWN = (
     gettext_noop("Twilio refused it with error %(code)s."),
     gettext_noop("Same recipient and text."),
     gettext_noop("Same recipient; the text was not compared."),
+    gettext_noop("Stripe has news of it (%(code)s)."),
+    gettext_noop("Stripe reports a dispute (%(status)s, %(code)s)."),
     # Webhooks
     gettext_noop("It is of another account, mode or tenant."),
     gettext_noop("No running release knows its stage."),
@@ -118,6 +145,9 @@ KNOWN = (
     gettext_noop("It could not be read: %(error)s"),
     gettext_noop("It names several stages."),
     gettext_noop("No stage has its reference or id."),
+    gettext_noop("It waits for a call to end, so that its stage can be looked up."),
+    gettext_noop("It does not say what happened, and its stage cannot be looked up."),
+    gettext_noop("A webhook cannot prove that it did not happen."),
     # Alerts
     gettext_noop("The channel is no longer set up for this team."),
     gettext_noop("The owner has no email address, and EMAIL_TO is empty."),
@@ -131,6 +161,8 @@ KNOWN = (
     gettext_noop("Statement %(number)s, row %(row)s: %(reason)s"),
     gettext_noop("Statement %(number)s (%(name)s): %(reason)s"),
 )
+# No longer written, but still in the rows of an earlier release.
+RETIRED = (gettext_noop("The list has more pages. Set next_page to reach them."),)
 
 _PLACE = re.compile(r"%\((\w+)\)s")
 _VALUES = {"number": r"\d+", "row": r"\d+", "reason": ".+"}
@@ -164,7 +196,9 @@ def reason_of(line: Evidence, mask: Mask) -> str:
 
 @cache
 def _shapes() -> list[tuple[str, re.Pattern[str]]]:
-    return [(pattern, _shape(pattern)) for pattern in KNOWN if _PLACE.search(pattern)]
+    # One that ends in a reason takes any text there, so it is tried last.
+    patterns = sorted(filter(_PLACE.search, KNOWN), key=lambda pattern: "%(reason)s" in pattern)
+    return [(pattern, _shape(pattern)) for pattern in patterns]
 
 
 def _shape(pattern: str) -> re.Pattern[str]:
