@@ -1,6 +1,6 @@
 """What the functions of a stage are given."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Protocol
 
 from reconcile.errors import DefinitionError
@@ -57,6 +57,10 @@ class Call(Work):
     def time_left(self) -> float:
         """Seconds until the deadline of this attempt."""
         return self._line().time_left()
+
+    def asking_for(self, reference: str) -> "Call":
+        """The same lookup, by this reference alone."""
+        return replace(self, reference=reference, provider_ref="", results={**self.results, self.stage: {}})
 
     def _line(self) -> Line:
         if self.line is None:

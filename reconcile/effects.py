@@ -60,8 +60,8 @@ class Effects:
             self._rule_all_failed(reference, at)
 
     def _rule_all_failed(self, reference: str, at: float) -> None:
-        if self.mismatched.pop(reference, None):
-            self.effects.setdefault(reference, {UNNAMED: ACCEPTED})
+        while self.mismatched:
+            self.effects.setdefault(self.mismatched.popitem()[0], {UNNAMED: ACCEPTED})
         if reference not in self.effects:
             self.ruled_failed[reference] = at
         for under in self.effects:

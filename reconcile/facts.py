@@ -83,10 +83,13 @@ class EvidenceFacts(Effects):
     unreferenced: bool = False  # Adopted without its reference, so "not found" proves nothing.
     restored: Send | None = None
     absent_at: float = 0
+    only_failures_at: float = 0  # When a lookup by our reference began that listed nothing but failures.
     ruled_absent_at: float = 0
     cancelled: bool = False
     silent: dict[str, str] = field(default_factory=dict)  # By attempt: a worker that may still be sending.
     several_writes: list[int] = field(default_factory=list)  # Attempts that made more than one.
+    later_work: list[int] = field(default_factory=list)  # Kept because erasure takes their subject away.
+    own_keys: list[str] = field(default_factory=list)  # Digests of idempotency keys that the stage made up.
     sighted: bool = False  # The provider spoke of it, in words that we do not understand.
 
 
@@ -147,11 +150,15 @@ class Facts(EvidenceFacts, RedoFacts, ScheduleFacts):
         if isinstance(outcome, Rejected) and attempt and not provider_ref:
             verdict = Verdict.REJECTED  # It speaks of this request, not of an earlier one.
         elif isinstance(outcome, Done | Accepted | Rejected):
+            is_a_check = source == Source.LOOKUP and self.is_disputed(reference)
             if ruled:
                 self.rule(outcome, reference, provider_ref, at)
             else:
                 self.report(outcome, reference, provider_ref, at, present=present, final=final)
-            self._note_report(reference, at, settles=present or ruled)
+            if present or ruled:
+                self.sighted = False
+            elif not is_a_check:  # A check that settles nothing must not call for another at once.
+                self._note_report(reference, at)
         elif isinstance(outcome, Mismatch):
             self.mismatched[reference] = max(self.mismatched.get(reference, 0), at)
         elif isinstance(outcome, Retry):
@@ -166,13 +173,10 @@ class Facts(EvidenceFacts, RedoFacts, ScheduleFacts):
         if attempt:
             self._conclude(attempt, verdict, at)
 
-    def _note_report(self, reference: str, at: float, settles: bool) -> None:
-        if settles:
-            self.sighted = False
-        else:
-            self.lookup_overtaken = bool(self.looking_until)
-            if self.is_disputed(reference):
-                self.check_at = at
+    def _note_report(self, reference: str, at: float) -> None:
+        self.lookup_overtaken = bool(self.looking_until)
+        if self.is_disputed(reference):
+            self.check_at = at
 
     def _conclude(self, attempt: int, verdict: Verdict, at: float) -> None:
         send = self.sends[attempt - 1]

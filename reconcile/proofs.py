@@ -29,9 +29,7 @@ class Assessment:
 
 
 def nothing_wrong_stands(stage: Situation) -> bool:
-    """Under any key: an approved redo takes a fresh one, and leaves the wrong thing where it is."""
-    facts = stage.facts
-    return stage.policy.replaceable or not any(map(facts.is_mismatched, facts.mismatched))
+    return not stage.left_a_wrong_effect
 
 
 def nothing_stands(stage: Situation) -> bool:
@@ -202,6 +200,7 @@ def _grounds(stage: Situation, proof: str) -> list[Ground]:
         and not policy.errors_stay_open,
         "failures_are_final": provider_failed and policy.failures_are_final,
         "provider_word": provider_failed or any(send.verdict == Verdict.REJECTED for send in sends),
+        "restore": facts.restored is not None and bool(facts.round or facts.effects),
         "ruling": bool(facts.ruled_absent_at or facts.ruled_failed or any(said & RULED for said in flags)),
     }
     seconds = {

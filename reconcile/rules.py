@@ -37,8 +37,9 @@ def disputed(stage: Situation) -> Decision | None:
     """An effect was reported both done and failed. A lookup begun after both settles it, or a person."""
     if not (stage.has_effect and stage.is_disputed):
         return None
-    if stage.check_due() is not None or stage.awaits_lookup:
-        return _looking(State.UNKNOWN, "", stage.check_due())
+    due = stage.check_due() or stage.check_due(stage.policy.lookup_lag or 0)
+    if due is not None or stage.awaits_lookup:
+        return _looking(State.UNKNOWN, "", due)
     return _looking(State.UNKNOWN, Concern.CONTRADICTION, stage.next_poll)
 
 
@@ -70,7 +71,7 @@ def send_again(stage: Situation) -> Decision | None:
     if not (stage.is_in_doubt and stage.may_send):
         return None
     can_look_first = stage.policy.has_lookup and stage.policy.lookup_after and not stage.facts.lookups
-    if stage.is_a_repeat and can_look_first:
+    if stage.is_a_repeat and (can_look_first or stage.may_have_forgotten_a_redo):
         return None
     if not stage.unblocked:
         return Decision(State.UNKNOWN)
@@ -88,6 +89,13 @@ def look_up(stage: Situation) -> Decision | None:
 def unknown(stage: Situation) -> Decision | None:
     """A send is in doubt, and only a person can take it further."""
     return _looking(State.UNKNOWN, Concern.UNKNOWN, stage.next_poll) if stage.is_in_doubt else None
+
+
+def still_mismatched(stage: Situation) -> Decision | None:
+    """A redo came to nothing, and the wrong thing that it was to follow is still there."""
+    if not stage.left_a_wrong_effect or stage.may_send:
+        return None
+    return _looking(State.MISSING, Concern.MISMATCH, stage.check_due(stage.policy.lookup_lag or 0))
 
 
 def reversed_later(stage: Situation) -> Decision | None:
@@ -154,6 +162,7 @@ RULES: list[Callable[[Situation], Decision | None]] = [
     send_again,
     look_up,
     unknown,
+    still_mismatched,
     reversed_later,
     refusal_unchecked,
     cancelled,

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from reconcile.effects import ACCEPTED, DISPUTED, DONE, REVERSED
+from reconcile.effects import ACCEPTED, DISPUTED, DONE, REVERSED, RULED
 from reconcile.facts import DOUBTFUL, Facts, Send, Verdict
 
 FASTEST_POLL, SLOWEST_POLL = 1.0, 6 * 3600.0
@@ -54,6 +54,11 @@ class Situation:
     def is_mismatched(self) -> bool:
         return self.facts.is_mismatched(self.reference)
 
+    @property
+    def left_a_wrong_effect(self) -> bool:
+        """Under any key: an approved redo takes a fresh one, and leaves the wrong thing where it is."""
+        return not self.policy.replaceable and any(map(self.facts.is_mismatched, self.facts.mismatched))
+
     @cached_property
     def standing(self) -> dict[str, int]:
         return self.facts.standing(self.reference)
@@ -82,9 +87,8 @@ class Situation:
     @property
     def was_not_found_after_all(self) -> bool:
         facts = self.facts
-        return facts.absent_at > facts.ruled_done_at and self.lookup_covers(
-            facts.present_at, facts.present_at
-        )
+        is_news = facts.absent_at > facts.ruled_done_at
+        return is_news and self.lookup_covers(facts.absent_at, facts.present_at, facts.present_at)
 
     # What we have sent.
 
@@ -138,7 +142,16 @@ class Situation:
     @property
     def has_unexplained_send(self) -> bool:
         """A round makes one effect at most, so each effect that failed accounts for one round."""
-        return len({send.round for send in self.doubts}) > len(self.failed_effects)
+        return len({send.round for send in self.doubts}) > len(self.failed_effects) - self.stray_failures
+
+    @property
+    def stray_failures(self) -> int:
+        """How many failures may be what a refused request left behind, and not the end of an unclear one."""
+        if not any(send.verdict in DOUBTFUL for send in self.doubts):
+            return 0
+        refusals = (Verdict.REJECTED, Verdict.NOT_SENT)
+        refused = sum(send.verdict in refusals for send in self.facts.sends[self.facts.key_start :])
+        return min(refused, sum(not flags & RULED for flags in self.failed_effects))
 
     @property
     def is_a_repeat(self) -> bool:
@@ -165,19 +178,28 @@ class Situation:
         facts = self.facts
         cannot_be_found = send is facts.adopted and facts.unreferenced
         may_yet_land = bool(facts.unended) or self.is_open_error(send)
-        return not (cannot_be_found or may_yet_land or facts.sighted) and self.lookup_covers(
-            send.at, send.until
-        )
+        if cannot_be_found or may_yet_land or facts.sighted:
+            return False
+        lookups = (facts.absent_at, facts.only_failures_at)
+        return any(self.lookup_covers(began, send.at, send.until) for began in lookups)
 
     def is_open_error(self, send: Send) -> bool:
         return self.policy.errors_stay_open and send.verdict == Verdict.ERRORED
 
-    def lookup_covers(self, earliest: float, latest: float) -> bool:
-        """Whether the last "not found" would have seen an effect that was sent between those times."""
-        absent_at, policy = self.facts.absent_at, self.policy
-        if policy.lookup_lag is None or absent_at < latest + policy.lookup_lag:
+    def lookup_covers(self, began: float, earliest: float, latest: float) -> bool:
+        """Whether a lookup that began then would have seen an effect that was sent between those times."""
+        policy = self.policy
+        if policy.lookup_lag is None or began < latest + policy.lookup_lag:
             return False
-        return policy.retention is None or absent_at - earliest <= policy.retention
+        return policy.retention is None or began - earliest <= policy.retention
+
+    @property
+    def may_have_forgotten_a_redo(self) -> bool:
+        """Since a restore, no lookup has shown that there is nothing under the next key."""
+        facts = self.facts
+        if not self.policy.has_lookup or not any(send is facts.restored for send in self.doubts):
+            return False
+        return facts.restored is not None and facts.absent_at < facts.restored.until
 
     @property
     def window_is_open(self) -> bool:
@@ -209,7 +231,8 @@ class Situation:
     def proving_lookup(self) -> float | None:
         """A "not found" that came too early to count is asked again as soon as it would."""
         facts, lag = self.facts, self.policy.lookup_lag
-        if lag is None or not self.doubts or not facts.absent_at or self.capped or not self.policy.has_lookup:
+        found_nothing = facts.absent_at or facts.only_failures_at
+        if lag is None or not self.doubts or not found_nothing or self.capped or not self.policy.has_lookup:
             return None
         provable_at = max(send.until for send in self.doubts) + lag
         return provable_at if facts.looked_at < provable_at else None

@@ -50,13 +50,13 @@ TRANSITIONS: dict[Cause, set[tuple[State, State]]] = {
         | _moves("accepted", "unknown")
         | _moves("unknown", _NO_EFFECT)
         # The operation ran out of calls.
-        | _moves("ready", "failed")
+        | _moves("ready", "failed missing")
         # A deploy changed what the provider promises, or brought a worker that knows the stage.
         | _moves("unknown", "accepted")
         | _moves(_NO_EFFECT, "unknown")
         | _moves(_UNSENT, _UNSENT)
     ),
-    Cause.CANCEL: _moves(f"{_UNSENT} missing failed", "cancelled"),
+    Cause.CANCEL: _moves(f"{_UNSENT} missing failed", "cancelled") | _moves("waiting", "missing"),
     Cause.EARLIER_STAGE: (
         # A cancelled earlier stage turned out not to be, or the operation has no calls left.
         _moves("cancelled", f"{_UNSENT} missing failed")

@@ -15,6 +15,7 @@ from reconcile.engine.situations import calls_left
 from reconcile.engine.unit import Unit, unit_of_work
 from reconcile.facts import Send
 from reconcile.models import Stage
+from reconcile.situation import Situation
 from reconcile.states import Lane, Step
 from reconcile.transitions import Cause
 
@@ -74,6 +75,15 @@ def claim_stage(
         return jobs[0] if jobs else allowed.again_in
 
 
+def _is_a_repeat(unit: Unit, stage: Stage) -> bool:
+    has_history = len(stage.facts.sends) > 1 or stage.facts.adopted or stage.facts.restored
+    return bool(has_history) and unit.situation(stage).is_a_repeat
+
+
+def _id_may_be_of_another_try(stage: Situation) -> bool:
+    return bool(stage.failed_effects) and not stage.standing and stage.has_unexplained_send
+
+
 class Claimer:
     def __init__(
         self, unit: Unit, gates: Gates, pauses: Pauses, lane: str, worker: str, probe: bool, step: str = ""
@@ -110,12 +120,13 @@ class Claimer:
         if not by_a_person:
             budget = min(budget, calls_left(stage, siblings))
 
-        next_reference = ""
+        next_reference, by_reference, known_keys = "", False, None
         if step == Step.SEND:
             self._mark(stage, slot + span)
+            known_keys = tuple(facts.own_keys) if _is_a_repeat(unit, stage) else None
         else:
-            if facts.restored and facts.grant:
-                next_reference = rounds.next_reference(unit, stage)
+            next_reference = rounds.forgotten_reference(stage) if facts.restored else ""
+            by_reference = not stage.provider_ref or _id_may_be_of_another_try(unit.situation(stage))
             facts.looked_at, facts.looking_until = unit.time, slot + span + conf.options().lease_grace
             facts.lookups += not by_a_person
             facts.lookup_overtaken = False
@@ -126,6 +137,8 @@ class Claimer:
             redo=facts.round > 0,
             started_at=0 if record.adopted or facts.restored else record.created_at.timestamp(),
         )
+        if by_reference and stage.provider_ref:
+            call = call.asking_for(call.reference)
         local_slot = unit.ticks + slot - unit.time
         return Job(
             stage.id,
@@ -140,6 +153,8 @@ class Claimer:
             max_requests=budget,
             probe=self.probe,
             next_reference=next_reference,
+            by_reference=by_reference,
+            known_keys=known_keys,
             trace=record.trace,
         )
 

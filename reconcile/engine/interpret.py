@@ -36,6 +36,7 @@ def interpret(job: Job, seen: Observed) -> Result:
         judged = writes.judge_send(said, seen.raised, exchanges)
         result.outcomes = [(job.call.reference, judged)]
         result.several_writes = writes.has_several_writes(judged, exchanges)
+        result.own_keys = [exchange.own_key for exchange in exchanges if exchange.own_key]
     else:
         result.outcomes = _findings(job, seen)
     if request_id := next((each.request_id for each in reversed(exchanges) if each.status), ""):
@@ -75,6 +76,8 @@ def _findings(job: Job, seen: Observed) -> list[tuple[str, Outcome]]:
         # A wrong result that is there to be replaced must not spoil the key of its replacement.
         skipped = Absent | Mismatch if job.definition.replaceable else Absent
         found += [(job.next_reference, outcome) for outcome in there if not isinstance(outcome, skipped)]
+        if any(isinstance(outcome, Unknown | Retry) for outcome in there):
+            return [(under, outcome) for under, outcome in found if not isinstance(outcome, Absent)]
     return found
 
 

@@ -24,6 +24,8 @@ class Job:
     max_requests: int
     probe: bool = False
     next_reference: str = ""  # A lookup also looks here, where a forgotten redo would have used it.
+    by_reference: bool = False  # A lookup that is given no provider's id, so it lists every try.
+    known_keys: tuple[str, ...] | None = None  # In a repeat: the only keys of its own that it may use.
     trace: str = ""
     on_database: Callable[[Callable[[], Any]], Any] = operator.call  # Runs a query needed in mid-call.
 
@@ -39,6 +41,7 @@ class Result:
     free: bool = False  # It was stopped by our own limits, so uses no attempt.
     key_refused: bool = False  # The provider refused our credentials.
     several_writes: bool = False  # It made a write that a lookup of its last one would not see.
+    own_keys: list[str] = field(default_factory=list)  # As in `Exchange.own_key`.
     unwanted: bool = False
     overran: bool = False  # The function is still running, past its deadline.
     recorded: bool = False  # A local stage records its own result.

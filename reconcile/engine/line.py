@@ -77,7 +77,7 @@ class Line:
         try:
             with self._one_at_a_time:
                 try:
-                    self._admit()
+                    self._admit(exchange)
                 except ReconcileError as error:
                     exchange.stop(error, str(error))
                     raise
@@ -93,8 +93,11 @@ class Line:
             running.record.add_stopped(error, str(error))
             raise error
 
-    def _admit(self) -> None:
+    def _admit(self, exchange: Exchange) -> None:
         database.refuse_transaction("A call to a provider")
+        known = self.job.known_keys
+        if exchange.own_key and known is not None and exchange.own_key not in known:
+            raise ReconcileError("A repeat must carry the same idempotency key. Put call.reference in it.")
         if self._requests >= self.job.max_requests:
             message = f"This attempt may make {self.job.max_requests} requests (max_requests, max_calls)."
             raise LimitExceeded(message, "max_requests")

@@ -1,7 +1,6 @@
 """Running a job's function, and saying what its return or its exception means. It never raises."""
 
 import logging
-from dataclasses import replace
 from typing import Any
 
 from django.db import connection, transaction
@@ -113,10 +112,9 @@ def _look(job: Job, line: Line | None) -> Observed:
 
 def _found(job: Job, reference: str) -> list[Outcome]:
     assert job.definition.find is not None
-    call = job.call
-    if reference != call.reference:
-        call = replace(call, reference=reference, provider_ref="", results={**call.results, call.stage: {}})
-    answer = job.definition.find(call)
+    answer = job.definition.find(
+        job.call if reference == job.call.reference else job.call.asking_for(reference)
+    )
     found = list(answer) if isinstance(answer, list | tuple) else [answer]
     if not found or not all(isinstance(each, Outcome) for each in found):
         return [Unknown(f"The lookup returned {type(answer).__name__}, not an outcome or a list of them.")]

@@ -75,6 +75,10 @@ def _sent(unit: Unit, stage: Stage, result: Result) -> None:
         breaker.blame_refusal(stage, result)
         send.free = isinstance(outcome, Retry) and (result.free or job.probe)
         facts.ended_at = unit.time
+        if job.known_keys is None:
+            facts.own_keys = sorted({*facts.own_keys, *result.own_keys})
+        elif not set(result.own_keys) <= set(job.known_keys):
+            send.keyed = False  # The stage's keys change, so the provider cannot know a repeat.
         if isinstance(outcome, Retry | Unknown):
             facts.retry_at = unit.time + _wait(stage, result, outcome)
     if result.several_writes and number not in facts.several_writes:
@@ -141,7 +145,7 @@ def _learn_answer(
     unit: Unit, stage: Stage, result: Result, outcomes: list[tuple[str, Outcome]], present: bool
 ) -> list[Row]:
     """A lookup's list is one answer, so no part of it overrules another."""
-    job = result.job
+    job, facts = result.job, stage.facts
     if len(outcomes) > MOST_FOUND:  # What stands comes first, since leaving it out could hide an effect.
         outcomes = sorted(outcomes, key=lambda found: _KEPT_FIRST.index(found[1].kind))[:MOST_FOUND]
     failed = {str(found.provider_ref or "") for _, found in outcomes if isinstance(found, Rejected)}
@@ -149,6 +153,11 @@ def _learn_answer(
     contradicts_itself = bool(failed and standing) and bool(failed & standing or "" in failed | standing)
     # An absence under a key that a redo has since replaced says nothing of the present one.
     is_outdated = job.call.reference != stage.reference
+    if job.by_reference and not is_outdated and all(_is_a_failure(stage, found) for _, found in outcomes):
+        facts.only_failures_at = max(facts.only_failures_at, job.began)
+    # A lookup that lags may still show the failure that came before a "done".
+    settled_from = max(facts.check_at, facts.done_at) + (job.definition.policy.lookup_lag or 0)
+    is_too_early = bool(facts.done_at) and not standing and job.began < settled_from
     return [
         evidence.learn(
             unit,
@@ -157,9 +166,14 @@ def _learn_answer(
             Source.LOOKUP,
             reference=reference,
             observed=job.began,
-            present=present and not contradicts_itself,
+            present=present and not contradicts_itself and not is_too_early,
             took_ms=result.took_ms,
         )
-        for reference, outcome in outcomes
+        # What is not understood goes last, so that no other row clears it.
+        for reference, outcome in sorted(outcomes, key=lambda found: isinstance(found[1], Unknown))
         if not (is_outdated and isinstance(outcome, Absent))
     ]
+
+
+def _is_a_failure(stage: Stage, outcome: Outcome) -> bool:
+    return isinstance(outcome, Rejected) and not evidence.foreign(stage, outcome)

@@ -1,6 +1,7 @@
 """Sending an approved redo: the last check of its proof, and the round of attempts that it opens."""
 
 from reconcile import proofs
+from reconcile.effects import REVERSED
 from reconcile.engine import evidence, hooks
 from reconcile.engine.remedies import Assessor
 from reconcile.engine.situations import derived_reference
@@ -28,10 +29,24 @@ def check_again(unit: Unit, stages: list[Stage]) -> None:
 
 def next_reference(unit: Unit, stage: Stage) -> str:
     """The reference that a redo would take, or "" if it would keep the present one."""
-    if not proofs.earns_fresh_key(unit.situation(stage)):
-        return ""
-    record = stage.operation
-    return derived_reference(record.identity, record.input_digest, stage.name, stage.facts.key + 1)
+    return _reference(stage, stage.facts.key + 1) if proofs.earns_fresh_key(unit.situation(stage)) else ""
+
+
+def forgotten_reference(stage: Stage) -> str:
+    """Where a redo that a restore has lost would be: under the first later key with no failure known."""
+    key = stage.facts.key + 1
+    while _has_only_failures(stage, _reference(stage, key)):
+        key += 1
+    return _reference(stage, key)
+
+
+def _has_only_failures(stage: Stage, reference: str) -> bool:
+    found = stage.facts.effects_under(reference).values()
+    return bool(found) and all(flags & REVERSED for flags in found)
+
+
+def _reference(stage: Stage, key: int) -> str:
+    return derived_reference(stage.operation.identity, stage.operation.input_digest, stage.name, key)
 
 
 def open_round(unit: Unit, stage: Stage) -> str:
@@ -47,7 +62,7 @@ def open_round(unit: Unit, stage: Stage) -> str:
     if fresh_reference:
         unit.remember(stage, stage.reference, stage.reference)
         facts.key, facts.key_start = facts.key + 1, len(facts.sends)
-        facts.present_at = facts.done_at = facts.absent_at = 0
+        facts.present_at = facts.done_at = facts.absent_at = facts.only_failures_at = 0
         if facts.restored:
             facts.restored.verdict, facts.restored.keyed = Verdict.NOT_SENT, True
         stage.reference = fresh_reference

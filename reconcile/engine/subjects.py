@@ -35,7 +35,8 @@ def admit(new: dict[int, Subject]) -> None:
         for siblings in unit.stages_of.values():
             for stage in siblings.values():
                 if stage.state in REDOABLE and not _has_moved_its_money(siblings.values()):
-                    unit.edit(stage)
+                    newcomers = [other for other in new if new[other] == _subject_of(stage.operation)]
+                    unit.edit(stage).later_work = [*stage.facts.later_work, *newcomers][:MOST_NAMED]
                     stage.revision += 1
                     unit.note(stage, Note.LATER_WORK, Source.ENGINE)
                     change = unit.changes[stage.id]
@@ -78,8 +79,11 @@ def later_work(records: Iterable[OperationRecord]) -> dict[int, tuple[int, ...]]
     found = {}
     for record in asked.values():
         work = {stages[0].operation_id: stages for stages in neighbours[_subject_of(record)]}
-        if not _has_moved_its_money(work.pop(record.id, [])):
-            found[record.id] = tuple(other for other in work if _came_after(work[other], record))[:MOST_NAMED]
+        own = work.pop(record.id, [])
+        if not _has_moved_its_money(own):
+            erased = sorted({other for stage in own for other in stage.facts.later_work} - work.keys())
+            later = [other for other in work if _came_after(work[other], record)]
+            found[record.id] = tuple(later + erased)[:MOST_NAMED]
     return found
 
 

@@ -18,6 +18,7 @@ from reconcile.outcomes import (
 from reconcile.providers.exchanges import Exchange
 
 _NOT_FOUND = (404, 410)
+_TAKEN = (201, 202)
 
 
 def judge_send(said: Outcome, raised: BaseException | None, exchanges: Sequence[Exchange]) -> Outcome:
@@ -83,6 +84,9 @@ def _speaks_for(
         return not about_another and not write.in_other_thread  # There, it may still be under way.
     if raised is not None or write.classified or not write.answered or write.status is None:
         return False
+    went_on = write is not exchanges[-1]
+    if isinstance(said, Retry) and write.status // 100 == 2 and (went_on or write.status in _TAKEN):
+        return False  # It is waiting for what it has made, and another attempt would make it again.
     return write.status // 100 in (2, 4)  # A redirect often follows an effect.
 
 

@@ -1,5 +1,6 @@
 """`call.http`: httpx, held to a provider's deadline and caps, with each request noted in a record."""
 
+import hashlib
 import time
 from contextlib import AbstractContextManager, closing
 from contextvars import ContextVar
@@ -125,6 +126,11 @@ def _add_key(request: httpx.Request, watcher: Watcher) -> None:
         request.headers.setdefault(watcher.provider.idempotency_header, watcher.idempotency_key)
 
 
+def _own_key(request: httpx.Request, watcher: Watcher) -> str:
+    key = request.headers.get(watcher.provider.idempotency_header, "")
+    return "" if watcher.idempotency_key in key else hashlib.sha256(key.encode()).hexdigest()[:16]
+
+
 def _status_error(response: httpx.Response) -> httpx.HTTPStatusError:
     message = f"The provider answered {response.status_code}."
     return httpx.HTTPStatusError(message, request=response.request, response=response)
@@ -141,6 +147,7 @@ class Watched(httpx.BaseTransport):
         exchange = flow.begin(request)
         if flow.is_own(request) or (_body(request) and flow.is_moved(request)):
             _add_key(request, watcher)
+            exchange.own_key = _own_key(request, watcher) if exchange.is_write else ""
         fail = partial(self._fail, exchange, flow.asks_for_token(request))
         extensions = request.extensions
         progress = network.Progress(

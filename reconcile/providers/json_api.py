@@ -14,7 +14,7 @@ import httpx
 from reconcile.calls import Call
 from reconcile.definitions import Provider
 from reconcile.errors import DefinitionError, InvalidInput
-from reconcile.outcomes import Absent, Accepted, Done, Mismatch, Outcome, Rejected, Unknown
+from reconcile.outcomes import Absent, Accepted, Done, Mismatch, Outcome, Unknown, Unsendable
 from reconcile.providers import paging, reading
 from reconcile.providers.about import About
 from reconcile.providers.events import BadSignature, Delivery, Event, Webhook, event_from
@@ -151,7 +151,7 @@ class JsonApi(Provider):
 
     def classify(self, error: Exception) -> Outcome | None:
         if isinstance(error, _BadPath):
-            return Rejected(f"Not sent: {error}")
+            return Unsendable(f"Not sent: {error}")
         if isinstance(error, httpx.HTTPStatusError) and error.response.status_code in (400, 402, 403, 422):
             for code in filter(_HAS_IT_ALREADY.search, reading.codes_in(reading.error_body(error))):
                 return Unknown(f"The provider refused it as something that it has already ({code}).")

@@ -13,7 +13,17 @@ import httpx
 from reconcile.calls import Call
 from reconcile.definitions import Provider
 from reconcile.errors import DefinitionError
-from reconcile.outcomes import Absent, Accepted, Done, KeyRefused, Outcome, Rejected, Retry, Unknown
+from reconcile.outcomes import (
+    Absent,
+    Accepted,
+    Done,
+    KeyRefused,
+    Outcome,
+    Rejected,
+    Retry,
+    Unknown,
+    Unsendable,
+)
 from reconcile.providers import reading
 from reconcile.providers.about import About
 from reconcile.providers.events import BadSignature, Delivery, Event, event_from
@@ -106,7 +116,7 @@ class Postmark(Provider):
         """`fields` go to Postmark as they are, such as `Tag`, `Attachments` or `TemplateAlias`."""
         # If one of several bounced, the stage would be failed, and its redo would reach the rest twice.
         if not isinstance(to, str) or len(getaddresses([to])) != 1 or fields.get("Cc") or fields.get("Bcc"):
-            return Rejected("Not sent: a stage sends to one recipient, so that a bounce has one meaning.")
+            return Unsendable("Not sent: a stage sends to one recipient, so that a bounce has one meaning.")
         given = {
             "From": sender or self.sender,
             "To": to,

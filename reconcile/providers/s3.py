@@ -16,7 +16,17 @@ import httpx
 from reconcile.calls import Call
 from reconcile.definitions import Provider
 from reconcile.errors import DefinitionError, InvalidInput, ReconcileError
-from reconcile.outcomes import Absent, Done, KeyRefused, Mismatch, Outcome, Rejected, Retry, Unknown
+from reconcile.outcomes import (
+    Absent,
+    Done,
+    KeyRefused,
+    Mismatch,
+    Outcome,
+    Rejected,
+    Retry,
+    Unknown,
+    Unsendable,
+)
 from reconcile.providers import replies, s3_client
 from reconcile.providers.about import About
 from reconcile.providers.s3_objects import Stored, key_problem, sha256_of, summed
@@ -111,9 +121,9 @@ class S3(Provider):
         file = io.BytesIO(content) if isinstance(content, bytes) else content
         size = file.seek(0, os.SEEK_END)
         if problem := key_problem(key):
-            return Rejected(f"Not sent: {problem}")
+            return Unsendable(f"Not sent: {problem}")
         if size > (limit := self.part_size * max(min(self.max_requests - _OTHER_REQUESTS, 10_000), 1)):
-            return Rejected(f"Not sent: the file is over {limit:,} bytes. Raise part_size.")
+            return Unsendable(f"Not sent: the file is over {limit:,} bytes. Raise part_size.")
         file.seek(0)
         digest = sha256_of(iter(lambda: file.read(MIB), b""))
         condition = {"IfNoneMatch": "*"} if self.conditional_writes else {}

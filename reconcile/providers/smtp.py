@@ -14,7 +14,7 @@ from typing import Any
 from reconcile.calls import Call
 from reconcile.definitions import Provider
 from reconcile.errors import DefinitionError
-from reconcile.outcomes import Done, KeyRefused, Outcome, Rejected, Retry, Unknown
+from reconcile.outcomes import Done, KeyRefused, Outcome, Rejected, Retry, Unknown, Unsendable
 from reconcile.providers.about import About
 
 PORTS = {"starttls": 587, "tls": 465, "none": 25}
@@ -79,7 +79,7 @@ class Smtp(Provider):
             message["From"], message["Subject"] = sender or self.sender, subject
             message["To"] = to if isinstance(to, str) else ", ".join(to)
         except (ValueError, IndexError, AttributeError):  # The parser meets bad addresses with the last two.
-            return Rejected("Not sent: a header holds a line break or an address that cannot be read.")
+            return Unsendable("Not sent: a header holds a line break or an address that cannot be read.")
         message.set_content(text)
         if html:
             message.add_alternative(html, subtype="html")
@@ -94,7 +94,7 @@ class Smtp(Provider):
         sender = parseaddr(str(message["Sender"] or message["From"] or ""))[1]
         to = list(dict.fromkeys(address for _, address in getaddresses(list(recipients) or named)))
         if not to or not all(re.fullmatch(r"[^\0-\x1f<>]+@[^\s<>@]+", each) for each in [sender, *to]):
-            return Rejected("Not sent: the sender or a recipient is missing, or is not an address.")
+            return Unsendable("Not sent: the sender or a recipient is missing, or is not an address.")
         international = not "".join([sender, *to]).isascii()
         message_id = f"{call.reference}@{sender.rpartition('@')[2].encode('idna').decode()}"
         del message["Bcc"], message["Message-ID"]

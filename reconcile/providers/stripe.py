@@ -15,7 +15,18 @@ import httpx
 from reconcile.calls import Call
 from reconcile.definitions import Provider
 from reconcile.errors import DefinitionError
-from reconcile.outcomes import Absent, Accepted, Done, KeyRefused, Mismatch, Outcome, Rejected, Retry, Unknown
+from reconcile.outcomes import (
+    Absent,
+    Accepted,
+    Done,
+    KeyRefused,
+    Mismatch,
+    Outcome,
+    Rejected,
+    Retry,
+    Unknown,
+    Unsendable,
+)
 from reconcile.providers import reading, replies
 from reconcile.providers.about import About
 from reconcile.providers.events import BadSignature, Delivery, Event, Trouble
@@ -112,10 +123,10 @@ class Stripe(Provider):
     def _create(self, call: Call, kind: str, amount: int, currency: str, params: dict[str, Any]) -> Outcome:
         # Stripe takes a refund without an amount as one of everything.
         if isinstance(amount, bool) or not isinstance(amount, int) or amount <= 0:
-            return Rejected("Not sent: the amount must be a positive whole number of minor units.")
+            return Unsendable("Not sent: the amount must be a positive whole number of minor units.")
         units = amount * _SCALE.get(currency.upper(), Fraction(1))
         if units.denominator != 1:
-            return Rejected(f"Not sent: Stripe takes no fraction of a whole {currency.upper()}.")
+            return Unsendable(f"Not sent: Stripe takes no fraction of a whole {currency.upper()}.")
         metadata = {**params.get("metadata", {}), REFERENCE: call.reference}
         form = dict(_flattened({**params, "amount": int(units), "metadata": metadata}))
         return self._read(call.http.post(f"/v1/{kind}", data=form).json())

@@ -1,0 +1,266 @@
+"""One reference can cover several tries at the provider. What is said of one must not clear another."""
+
+import json
+import socket
+import threading
+import uuid
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+from django.core.management import call_command
+from django.db import transaction
+
+from operations.providers import mail
+from operations.refund.requesting import history, request_refund
+from operations.refund.stages import payments, refund
+from reconcile import Done, Operation, Provider, Rejected, Retry, SubjectInDoubt
+from reconcile.engine import clock as engine_clock
+from reconcile.engine import evidence, remedies
+from reconcile.providers.json_api import Fields, JsonApi
+from reconcile.providers.smtp import Smtp
+from reconcile.states import Source
+from reconcile.upkeep import restores
+from tests.operations.refunds import approve_redo, asked, new_payment
+from tests.support import stage_of
+
+MONEY = {"amount": 500, "currency": "EUR"}
+DAY = 86_400
+
+
+class Teller(BaseHTTPRequestHandler):
+    """Each POST takes the next act of the script. A 400 leaves nothing, and a 402 or 429 leaves a failure."""
+
+    def do_POST(self):
+        bank, key = self.server, self.headers.get("Idempotency-Key")
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if key and key in bank.keys:
+            return self.answer(200, bank.keys[key])
+        act = bank.script.pop(0) if bank.script else "pay"
+        if act == 400:
+            return self.answer(400, {})
+        status = "failed" if act in (402, 429, "fail") else "paid"
+        made = {**body, "id": f"p{len(bank.ledger) + 1}", "status": status, "delivered": True}
+        made |= {"amount": made["amount"] + 100} if act == "overpay" else {}
+        bank.keys[key] = made
+        bank.ledger.append((bank.clock.time(), made))
+        if act == "lose the reply":
+            return self.connection.shutdown(socket.SHUT_RDWR)
+        return self.answer(act if isinstance(act, int) else 200, made)
+
+    def do_GET(self):
+        bank, address = self.server, urlsplit(self.path)
+        if not address.query:
+            return self.answer(200, bank.ledger[int(address.path.rpartition("/p")[2]) - 1][1])
+        (reference,) = parse_qs(address.query)["ref"]
+        shown = [made for at, made in bank.ledger if at + bank.lag <= bank.clock.time()]
+        rows = [made for made in shown if made["ref"] == reference]
+        return self.answer(200, {address.path[1:]: rows, "has_more": False})
+
+    def answer(self, status, body):
+        data = json.dumps(body).encode()
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(data)))
+        self.end_headers()
+        self.wfile.write(data)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def bank(clock):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Teller) as server:
+        server.clock, server.ledger, server.script, server.keys, server.lag = clock, [], [], {}, 0
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        server.paid = lambda: sum(made["status"] == "paid" for _, made in server.ledger)
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def payout(bank, *, looks_up=True, subject=None, **promises):
+    fields = Fields(reference="ref", done=["paid"], failed=["failed"])
+    lookup = {"lookup": "/pay?ref={reference}", "items": "pay"} if looks_up else {}
+    provider = JsonApi(
+        "bank", bank.url, send="/pay", fields=fields, **{"dedupes_for": None} | lookup | promises
+    )
+    operation = Operation("payout", subject=subject)
+    pay = operation.stage(
+        lambda call: provider.send(call), provider=provider, name="pay", amount="amount", currency="currency"
+    )
+    if looks_up:
+        pay.lookup(lambda call: provider.find(call))
+    return operation
+
+
+def by_hand(bank, send, **promises):
+    operation = Operation("payout")
+    operation.stage(send, name="pay", provider=Provider("bank", bank.url, **promises))
+    return operation
+
+
+def label(record):
+    redo = remedies.assess_redo(stage_of(record, "pay"), engine_clock.time_now())
+    return redo.obstacle or f"{redo.risk}: {redo.why}"
+
+
+def redo_safely(record, clock):
+    assert label(record).startswith("safe")
+    approve_redo(record, "pay")
+    clock.settle(600)
+
+
+def webhook(record, outcome):
+    evidence.take(evidence.Report(stage_of(record, "pay").id, outcome, Source.WEBHOOK))
+
+
+def restore(backup, taken_at):
+    transaction.savepoint_rollback(backup)
+    restores.declare("operator")
+    restores.confirm_restore("operator", engine_clock.as_datetime(taken_at))
+
+
+def test_the_failure_that_a_refusal_left_does_not_explain_a_lost_redo(bank, clock):
+    bank.script = [402, "lose the reply"]
+    record = payout(bank, looks_up=False, failures_are_final=True).start("k", MONEY)
+    clock.settle()
+    redo_safely(record, clock)
+    webhook(record, Rejected("It failed.", provider_ref="p1"))
+    assert (stage_of(record).state, label(record), bank.paid()) == ("unknown", "may_duplicate: unproven", 1)
+
+
+@pytest.mark.parametrize(("retry_arrived", "state"), [(True, "done"), (False, "failed")])
+def test_a_lookup_that_lists_only_an_earlier_failure_is_asked_again_after_the_lag(
+    bank, clock, retry_arrived, state
+):
+    bank.script, bank.lag = [429, "lose the reply"], 20
+    record = payout(bank, lookup_lag=60, fetch="/pay/{provider_ref}", backoff=30).start("k", MONEY)
+    clock.settle(0.5)
+    clock.sleep(40)
+    clock.settle(15)
+    assert (stage_of(record).state, len(stage_of(record).facts.effects)) == ("unknown", 1)
+    if not retry_arrived:
+        bank.ledger.pop()
+    clock.settle(DAY)
+    assert (stage_of(record).state, bank.paid()) == (state, retry_arrived)
+
+
+def test_a_refund_stays_in_doubt_while_only_an_earlier_try_is_seen_to_have_failed(bank, clock, connect):
+    connect(mail)
+    connect(payments, base_url=bank.url, lookup_lag=60, lookup_after=[5, 30, 300], backoff=30)
+    bank.script, bank.lag, payment = [429, "lose the reply"], 20, new_payment(2500)
+    record = refund.start("a", asked(payment, 2500), "acme")
+    clock.settle(0.5)
+    clock.sleep(40)
+    clock.settle()
+    assert (stage_of(record, "pay").state, bank.paid()) == ("done", 1)
+
+
+def test_a_wrong_refund_is_not_forgotten_when_its_redo_is_refused(bank, clock, connect):
+    connect(mail)
+    connect(payments, base_url=bank.url)
+    bank.script, payment = ["overpay", 400], new_payment()
+    record = refund.start("a", asked(payment, 2500), "acme")
+    clock.settle(600)
+    approve_redo(record)
+    clock.settle(600)
+    assert (stage_of(record, "pay").concern, label(record)) == ("mismatch", "may_duplicate: mismatch")
+    assert history(payment)[0]["word"] != "Not refunded"
+    with pytest.raises(SubjectInDoubt):
+        request_refund(payment, 2500, "b")
+
+
+def test_a_lookup_that_may_lag_does_not_overrule_a_done(bank, clock):
+    bank.script = ["fail"]
+    record = payout(bank, lookup_lag=60).start("k", MONEY)
+    clock.settle(600)
+    webhook(record, Done(provider_ref="p1"))
+    clock.settle(20)
+    assert stage_of(record).state == "unknown"
+    bank.ledger[0][1]["status"] = "paid"
+    clock.settle(DAY)
+    assert stage_of(record).state == "done"
+
+
+@pytest.mark.parametrize(
+    ("key_of", "state", "redo"),
+    [
+        (lambda call: str(uuid.uuid4()), "unknown", "may_duplicate: unproven"),
+        (lambda call: str(uuid.uuid5(uuid.NAMESPACE_URL, call.reference)), "done", "not_redoable"),
+        (lambda call: f"{call.reference}-fee", "done", "not_redoable"),
+    ],
+)
+def test_a_repeat_leaves_only_under_the_key_of_the_first_send(bank, clock, key_of, state, redo):
+    def send(call):
+        made = call.http.post("/pay", json={"ref": call.reference}, headers={"Idempotency-Key": key_of(call)})
+        return Done(provider_ref=made.json()["id"])
+
+    bank.script = ["lose the reply"]
+    record = by_hand(bank, send, dedupes_for=DAY).start("k")
+    clock.settle(600)
+    assert (stage_of(record).state, label(record), bank.paid()) == (state, redo, 1)
+
+
+@pytest.mark.parametrize(("status", "reads_it_back"), [(201, False), (202, False), (200, True)])
+def test_retry_is_not_believed_of_a_write_that_was_taken(bank, clock, status, reads_it_back):
+    def send(call):
+        made = call.http.post("/pay", json={"ref": call.reference}).json()
+        if reads_it_back:
+            call.http.get(f"/pay/{made['id']}")
+        return Retry(after=5)
+
+    bank.script = [status] * 5
+    record = by_hand(bank, send, dedupes_for=None).start("k")
+    clock.settle(600)
+    assert (stage_of(record).state, bank.paid()) == ("unknown", 1)
+
+
+def test_what_an_adapter_will_not_send_does_not_clear_an_earlier_write(bank, clock):
+    mailer = Smtp("mailer", host="127.0.0.1", port=1, security="none", sender="shop@example.com")
+
+    def send(call):
+        call.permit()
+        return mailer.send(call, to="", subject="Your receipt", text="Thank you.")
+
+    record = by_hand(bank, send, dedupes_for=None).start("k")
+    clock.settle(600)
+    assert (stage_of(record).state, label(record)) == ("unknown", "may_duplicate: unproven")
+
+
+def test_after_a_restore_a_forgotten_redo_is_looked_for_before_any_repeat(bank, clock):
+    bank.script = [400]
+    record = payout(bank, dedupes_for=DAY, lookup_lag=10).start("k", MONEY)
+    backup = transaction.savepoint(), clock.time()
+    clock.settle(600)
+    redo_safely(record, clock)
+    restore(*backup)
+    clock.settle(DAY)
+    assert (stage_of(record).state, bank.paid()) == ("done", 1)
+
+
+def test_after_a_restore_the_search_goes_on_past_a_forgotten_redo_that_failed(bank, clock):
+    bank.script = ["fail", "fail"]
+    record = payout(bank, lookup_lag=10, failures_are_final=True).start("k", MONEY)
+    clock.settle(600)
+    backup = transaction.savepoint(), clock.time()
+    redo_safely(record, clock)
+    redo_safely(record, clock)
+    restore(*backup)
+    clock.settle(DAY)
+    while label(record).startswith("safe"):
+        redo_safely(record, clock)
+    assert (stage_of(record).state, bank.paid()) == ("done", 1)
+
+
+def test_later_work_still_counts_once_it_has_been_erased(bank, clock, configure):
+    configure(RETENTION={"ERASE_AFTER": 30 * DAY})
+    bank.script, operation = [400], payout(bank, lookup_lag=10, subject="invoice")
+    first = operation.start("a", {**MONEY, "invoice": "i1"})
+    clock.settle(600)
+    second = operation.start("b", {**MONEY, "invoice": "i1"})
+    clock.settle(600)
+    clock.sleep(31 * DAY)
+    call_command("reconcile", "prune")
+    second.refresh_from_db()
+    assert (second.subject, label(first)) == ("", "may_duplicate: later_work")
