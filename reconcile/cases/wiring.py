@@ -22,6 +22,7 @@ from reconcile.cases import (
     policy,
     roles,
     tracking,
+    waking,
 )
 from reconcile.checks import check_section
 from reconcile.definitions.names import ALERT_PREFIX
@@ -77,7 +78,7 @@ check_section(options.approvals, "reconcile.E021")
 check_section(options.alerts, "reconcile.E022")
 hooks.observers.append(observe)
 hooks.redo_checks.append(authority.check_grants)
-hooks.sweeps += [escalation.OwnerCheck(), chores.sweep]
+hooks.sweeps += [escalation.OwnerCheck(), chores.sweep, waking.Waker()]
 roles.access_changed.connect(_access_changed)
 post_save.connect(_user_saved, sender=settings.AUTH_USER_MODEL)
 post_migrate.connect(roles.create_groups, sender=apps.get_app_config("reconcile"))
