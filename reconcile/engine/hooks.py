@@ -34,6 +34,9 @@ redo_checks: list[Callable[[list[str]], dict[str, str]]] = []
 # Given some stages, each returns the evidence about them that it has stored and not yet passed on.
 unread: list[Callable[[list[Stage]], list["Report"]]] = []
 
+# Likewise for evidence that only a person may pass on. Each returns the ids of the stages that it is about.
+unapplied: list[Callable[[list[Stage]], set[int]]] = []
+
 # Called before every transaction that may claim. It may pause. It must be cheap when all is well.
 before_claims: list[Callable[[], None]] = []
 

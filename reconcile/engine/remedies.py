@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from reconcile import proofs
-from reconcile.engine import evidence, subjects
+from reconcile.engine import evidence, hooks, subjects
 from reconcile.engine.unit import Note, Unit, unit_of_work
 from reconcile.facts import Grant, Send, Verdict
 from reconcile.models import Stage
@@ -30,6 +30,7 @@ class Assessor:
         redoable = [stage for stage in stages if stage.state in REDOABLE]
         self.time = time
         self._unread = {report.stage_id for report in evidence.unread(redoable)}
+        self._unread.update(*(source(redoable) for source in hooks.unapplied if redoable))
         self._later_work = subjects.later_work(stage.operation for stage in redoable)
 
     def risk(self, stage: Stage) -> proofs.Assessment:

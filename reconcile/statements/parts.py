@@ -14,6 +14,7 @@ from .verdicts import Group, Line
 
 FILE = "file"
 PLAN = "plan"  # The lines that applying acts on.
+LISTED = "listed"  # The ids of the stages whose effect the plan would report.
 LINES = 500
 
 

@@ -66,6 +66,12 @@ def news(statement: Statement, lines: Sequence[Line]) -> list[Line]:
     ]
 
 
+def stages_listed(lines: Sequence[Line]) -> list[int]:
+    """Those whose effect may exist, by these lines."""
+    standing = [line for line in lines if line.row and line.meaning != FAILED]
+    return [line.stage for line in standing if line.stage and line.group != Group.ONLY_PROVIDER]
+
+
 def apply(statement: Statement, lines: Sequence[Line]) -> Counter[str]:
     """Counts the `evidence` added, the `findings` opened, and the lines `left_out` as out of date."""
     with transaction.atomic(), translation.override(None):

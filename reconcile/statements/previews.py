@@ -1,6 +1,7 @@
 """Matches a stored statement, and keeps the result as its preview."""
 
 import hashlib
+from array import array
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +11,7 @@ from django.db.models import F
 
 from reconcile.models.statements import Statement
 
-from . import mappings, parts, plans
+from . import mappings, parts, plans, unapplied
 from .conf import settings
 from .matching import Match, Period
 from .reading import Options, Reader, Unreadable
@@ -77,6 +78,12 @@ def keep(statement: Statement, found: Match, progress: Callable[[int], None] = l
     planned: Counter[str] = Counter()
     money: Counter[str] = Counter()
     waiting: defaultdict[str, list[Line]] = defaultdict(list)
+    listed = array("q")
+
+    def put(kind: str, number: int, data: bytes) -> None:
+        with transaction.atomic():
+            _update(statement, problem={})  # Holds the row, so that it is not deleted under the new part.
+            parts.put(statement, kind, number, data)
 
     def flush(kind: str) -> None:
         lines = waiting.pop(kind)
@@ -85,12 +92,11 @@ def keep(statement: Statement, found: Match, progress: Callable[[int], None] = l
         data = parts.encode(lines)
         if kind == parts.PLAN:
             digest.update(data)
+            listed.extend(plans.stages_listed(lines))
             for line in lines:
                 planned[line.group] += 1
                 money[line.currency] += abs(line.amount or 0)
-        with transaction.atomic():
-            _update(statement, problem={})  # Holds the row, so that it is not deleted under the new part.
-            parts.put(statement, kind, numbers[kind], data)
+        put(kind, numbers[kind], data)
         numbers[kind] += 1
 
     kinds = {
@@ -105,6 +111,8 @@ def keep(statement: Statement, found: Match, progress: Callable[[int], None] = l
             progress(number)
     for kind in list(waiting):
         flush(kind)
+    for number, data in unapplied.encode(listed):
+        put(parts.LISTED, number, data)
     plan = {
         "parts": numbers[parts.PLAN],
         "lines": {group: planned[group] for group in Group},

@@ -3,9 +3,10 @@
 from reconcile import signals
 from reconcile.cases import actions
 from reconcile.checks import check_section
+from reconcile.engine import hooks
 from reconcile.upkeep import retention
 
-from . import approval, erasure
+from . import approval, erasure, unapplied
 from .conf import settings
 
 actions.register(
@@ -14,5 +15,6 @@ actions.register(
 retention.contents["statements erased"] = retention.Content(
     erasure.older_than, erasure.erase, lambda: settings().keep_for
 )
+hooks.unapplied.append(unapplied.listed)
 signals.value_sought.connect(erasure.copies)
 check_section(settings, "reconcile.E060")
