@@ -23,7 +23,7 @@ def _host() -> str:
     return socket.gethostname()[:80]
 
 
-def has_ended(worker: str, stage_id: int, attempt: int, began_ago: float) -> bool:
+def has_ended(worker: str, stage_id: int, attempt: int, began: float, now: float) -> bool:
     """True only if this process can see that it has. Another machine's process may just be frozen."""
     if worker == worker_name():
         return (stage_id, attempt) not in calls
@@ -32,7 +32,8 @@ def has_ended(worker: str, stage_id: int, attempt: int, began_ago: float) -> boo
         return False
     try:
         process = psutil.Process(int(pid))
-        took_over_the_id = time.time() - process.create_time() < began_ago - CLOCK_SLACK
+        # The database's clock may differ from this machine's, or have jumped, so both readings must agree.
+        took_over_the_id = process.create_time() - CLOCK_SLACK > max(began, time.time() - (now - began))
         return took_over_the_id or process.status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True

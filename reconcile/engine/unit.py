@@ -312,7 +312,7 @@ class Unit:
         ended = [
             number
             for number, worker in facts.unended.items()
-            if running.has_ended(worker, stage.id, number, self.time - facts.sends[number - 1].at)
+            if running.has_ended(worker, stage.id, number, facts.sends[number - 1].at, self.time)
         ]
         for number in ended:
             facts.end_send(number, self.time)
