@@ -9,7 +9,7 @@ from django.utils import timezone
 from operations.providers import mail
 from operations.refund import checking
 from operations.refund.models import LedgerEntry
-from reconcile.engine import claims, inline, perform, results
+from reconcile.engine import claims, inline, perform, remedies, results
 from reconcile.models.cases import Case
 from reconcile.models.webhooks import WebhookEvent
 from reconcile.testing.proxy import HttpProxy
@@ -84,6 +84,15 @@ def test_a_refund_whose_reply_is_lost_is_made_once_and_never_called_failed(shop,
     ]
     assert [each["amount"] for each in shop.made()] == [500]
     assert (totals(shop.payment), len(shop.post.effects()), shop.breaks()) == ((0, 500), 1, [])
+
+
+def test_a_refund_that_got_a_5xx_stays_unknown_and_keeps_its_hold_though_it_is_not_found(shop, clock):
+    shop.proxy.script("answer", None, method="POST", status=500)
+    shop.start()
+    clock.settle(within=1800)
+    assert shop.pay.evidence.filter(kind="absent").count() > 1
+    assert (shop.pay.state, totals(shop.payment), shop.made()) == ("unknown", (500, 0), [])
+    assert remedies.assess_redo(shop.pay, clock.time()).why == "error_open"
 
 
 def test_a_webhook_before_the_reply_is_kept_and_matched_once_the_id_is_known(shop, clock):
