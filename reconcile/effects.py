@@ -40,6 +40,8 @@ class Effects:
             is_news = not before & DONE or present
             if said != ACCEPTED and is_news:
                 self._settle(reference, name, said)
+            elif said == DONE and not final:
+                self._reopen(reference, name)
         elif present:
             self._settle(reference, name, said)
         elif final and ids[name] & REVERSED and ids[name] & DONE:
@@ -95,6 +97,16 @@ class Effects:
         elif flags & (REVERSED | DISPUTED):
             found[name] = said
             self.ruled_failed.pop(reference, None)
+        self._keep(reference, found)
+
+    def _reopen(self, reference: str, name: str) -> None:
+        """Another "done" after a ruling of failure is a late copy or a new success, and nothing says which."""
+        found = self._merged(reference)
+        found[name if name in found else next(iter(found))] = DISPUTED
+        self.ruled_failed.pop(reference, None)
+        self._keep(reference, found)
+
+    def _keep(self, reference: str, found: dict[str, int]) -> None:
         self.effects[reference] = {
             name: DONE | REVERSED if flags & DISPUTED else flags for name, flags in found.items()
         }

@@ -176,12 +176,19 @@ class Situation:
 
     def found_absent(self, send: Send) -> bool:
         facts = self.facts
-        cannot_be_found = send is facts.adopted and facts.unreferenced
+        cannot_be_found = (send is facts.adopted and facts.unreferenced) or self.made_several_writes(send)
         may_yet_land = bool(facts.unended) or self.is_open_error(send)
         if cannot_be_found or may_yet_land or facts.sighted:
             return False
         lookups = (facts.absent_at, facts.only_failures_at)
         return any(self.lookup_covers(began, send.at, send.until) for began in lookups)
+
+    def made_several_writes(self, send: Send) -> bool:
+        """A lookup speaks of one of them, so "not found" leaves the others in doubt."""
+        facts = self.facts
+        return not self.policy.replaceable and any(
+            send is facts.sends[number - 1] for number in facts.several_writes if number
+        )
 
     def is_open_error(self, send: Send) -> bool:
         return self.policy.errors_stay_open and send.verdict == Verdict.ERRORED

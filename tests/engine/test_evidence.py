@@ -92,7 +92,7 @@ def test_evidence_is_compared_with_the_stage(outcomes, state, concern, in_doubt)
     [
         ([], [], "failed"),
         ([Accepted(provider_ref="a")], [Accepted(provider_ref="a")], "failed"),
-        ([Done()], [Done()], "failed"),
+        ([Done()], [Done()], "unknown"),
         ([], [Accepted(provider_ref="a")], "accepted"),
         ([Accepted(provider_ref="a")], [Done(provider_ref="a")], "done"),
     ],

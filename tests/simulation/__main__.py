@@ -106,6 +106,7 @@ def main():
     parser.add_argument(
         "--seed", type=int, default=0, metavar="S", help="the first history's; then S+1, S+2..."
     )
+    parser.add_argument("--only", type=int, nargs="+", metavar="SEED", help="run just these histories")
     parser.add_argument("--processes", type=int, default=1, metavar="N")
     parser.add_argument("--replay", type=int, metavar="SEED", help="tell one history step by step")
     some_guards = {"nargs": "?", "const": "", "metavar": "WORD"}
@@ -131,7 +132,7 @@ def main():
     from tests.simulation.running import Simulation
 
     simulation = Simulation(options.invariants)
-    seeds = range(options.seed, options.seed + options.histories)
+    seeds = options.only or range(options.seed, options.seed + options.histories)
     if options.replay is not None:
         return replay(options.replay)
     word = options.remove_guards if options.find_seeds is None else options.find_seeds

@@ -37,6 +37,13 @@ def declarable(promises):
     return {name: value for name, value in promises.items() if name in _OPTIONS}
 
 
+def on_waiting_for_writes(call, action):
+    """An attempt ends only once its writes have. An older one does not wait for them."""
+    if changed := getattr(getattr(call.line, "record", None), "_changed", None):
+        wait = changed.wait
+        changed.wait = lambda timeout: (action(), wait(timeout))
+
+
 _transports = {}
 
 

@@ -73,6 +73,8 @@ class Judge:
     def _arrivals(self, effect, for_a_proof=False):
         """When we were told that it stands. A proof falls even to a word that is unread or not understood."""
         words = effect.words_since_it_failed()
+        if for_a_proof and effect.unreferenced:
+            return [word.read_at for word in words]
         if for_a_proof:
             return [min(word.read_at, word.stored_at) for word in words]
         return [word.read_at for word in words if word.status != UNFAMILIAR]
@@ -115,7 +117,7 @@ class Judge:
                 continue
             redo, both = second.send.round, f"{first.stage} has {first.id} and {second.id}"
             if redo.began <= first.send.at:
-                if "dedupes_for" not in self.untrue(first, second.send.at):
+                if not self._resend_is_excused(first, second.send.at):
                     self.fail(1, f"{both}, and nobody approved the second.", self._kind(first))
             elif redo.risk == "safe":
                 excuses = self.excuses(first, redo.began, for_a_proof=True)
@@ -128,6 +130,11 @@ class Judge:
                     )
             self._excused.add(pair)
             self.world.saw("second effect, excused")
+
+    def _resend_is_excused(self, effect, moment):
+        """What a restore forgot is sent as new once a lookup or a ruling says that it never happened."""
+        wrongly_ruled_out = self.excuses(effect, moment) & {"lookup_lag", "retention", "ruling"}
+        return "dedupes_for" in self.untrue(effect, moment) or (effect.send.forgotten and wrongly_ruled_out)
 
     def _not_asked_anew(self, standing):
         for effect in standing:
@@ -291,6 +298,9 @@ class Judge:
         )
         if has_open_error and "ruling" not in grounds:
             self.fail(9, f"{label}, and the provider is still working on a 5xx.", "an error finished late")
+        visits = [visit for worker in self.world.workers for visit in worker.visits]
+        if any(visit.send and visit.send.stage == name for visit in visits):
+            self.fail(9, f"{label}, and a send of it is still running.", "a send still running")
         for effect in effects:
             # These two proofs do not claim that there is no effect.
             allowed = proof == "deduplicated" or (effect.wrong and "replaceable" in grounds)

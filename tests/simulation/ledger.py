@@ -30,6 +30,7 @@ class Send:
     round: Round
     at: float = -inf
     reported_at: float = inf  # When its own result was recorded.
+    forgotten: bool = False  # A restore lost its marker.
     answers: list = field(default_factory=list)  # A status, or None, for each write that left.
     troubles: list = field(default_factory=list)
 
@@ -46,6 +47,7 @@ class Effect:
     extra: bool = False  # Made by the first of a stage's two writes. No lookup or webhook tells of it.
     wrong: bool = False
     replaced: bool = False
+    unreferenced: bool = False  # Adopted without its reference, so a stored webhook may match nothing.
     words: list = field(default_factory=list)
     untrue: set = field(default_factory=set)  # The declarations that were false of it.
     troubles: list = field(default_factory=list)

@@ -187,7 +187,7 @@ class ModelProvider:
     def had_before(self, send, reference, amount):
         """An effect of work that is adopted."""
         request = Request(send, reference, amount, False, "", self.world.clock.now + self.lag)
-        self._make(request, self.random.choice(["done", "done", "accepted"]))
+        return self._make(request, self.random.choice(["done", "done", "accepted"]))
 
     def key_ends(self):
         return [first_at + (self.promises["dedupes_for"] or 0) for first_at, _, _ in self._keys.values()]

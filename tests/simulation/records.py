@@ -73,6 +73,7 @@ class Records:
         self.forgotten = {key for key in self.world.work.keys if self.started_at.get(key, inf) > taken_at}
         self.world.delivered.clear()
         for send in self.sends.values():
+            send.forgotten |= send.at > taken_at
             if send.reported_at > taken_at:
                 send.reported_at = inf
         for model in self.world.providers.values():

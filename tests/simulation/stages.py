@@ -112,6 +112,7 @@ class Http:
             self.wire.on_the_wire = wait
             thread = threading.Thread(target=write, daemon=True)
             visit.afterwards += [ended.set, thread.join]
+            checkout.on_waiting_for_writes(call, ended.set)
             thread.start()
             assert left.wait(PATIENCE)
             self.wire.on_the_wire = None

@@ -2,7 +2,7 @@
 
 import pytest
 
-from reconcile import Mismatch, Rejected, proofs
+from reconcile import Absent, Done, Mismatch, Rejected, proofs
 from reconcile.decisions import decide
 from reconcile.facts import Facts, Send, Verdict
 from reconcile.situation import Policy, Situation
@@ -30,3 +30,24 @@ def test_a_wrong_effect_under_an_earlier_key_still_stands(replaceable, expected)
     facts.sends.append(Send(1100, 1110, round=1))
     facts.learn(Rejected("No."), Source.REPLY, "second key", 1101, attempt=2)
     assert label(facts, Policy(replaceable=replaceable), "second key") == expected
+
+
+@pytest.mark.parametrize(("several_writes", "state"), [([], "missing"), ([1], "unknown")])
+def test_a_lookup_does_not_prove_that_an_attempt_of_several_writes_never_happened(several_writes, state):
+    facts = Facts(sends=[Send(1000, 1010, Verdict.UNCLEAR)], several_writes=several_writes)
+    facts.learn(Absent(), Source.LOOKUP, "r", 1100)
+    facts.looked_at = 1100
+    assert decide(Situation(facts, Policy(has_lookup=True, lookup_lag=30), "r", 1101)).state == state
+
+
+@pytest.mark.parametrize("named", ["p-1", ""])
+@pytest.mark.parametrize(
+    ("final", "expected"), [(False, ("unknown", "contradiction")), (True, ("failed", "reversed"))]
+)
+def test_another_done_after_a_ruling_of_failure_may_be_a_new_success(named, final, expected):
+    facts = Facts(sends=[Send(1000, 1010)])
+    facts.learn(Done(provider_ref="p-1"), Source.REPLY, "r", 1001, attempt=1, final=final)
+    facts.learn(Rejected("Returned.", provider_ref=named), Source.PERSON, "r", 1100, final=final)
+    facts.learn(Done(provider_ref="p-1"), Source.WEBHOOK, "r", 1200, final=final)
+    decision = decide(Situation(facts, Policy(failures_are_final=final), "r", 1201))
+    assert (decision.state, decision.concern) == expected

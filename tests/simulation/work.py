@@ -102,7 +102,8 @@ class Orders:
             if self.random.random() < 0.8:
                 self.references[name] = f"old-{name}"
             if self.random.random() < 0.5:
-                model.had_before(Send((key, name), Round()), f"old-{name}", GIVEN["amount"])
+                effect = model.had_before(Send((key, name), Round()), f"old-{name}", GIVEN["amount"])
+                effect.unreferenced = name not in self.references
 
     def start(self, key):
         if key in self.adopted:
