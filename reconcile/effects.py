@@ -37,8 +37,8 @@ class Effects:
         ids[name] = ids.get(name, 0) | said
         if before & RULED:
             # A ruling stands against what its author could see, and yields to anything else.
-            is_news = not before & DONE or present
-            if said != ACCEPTED and is_news:
+            is_news = not before & (ACCEPTED | DONE) if said == ACCEPTED else present or not before & DONE
+            if is_news:
                 self._settle(reference, name, said)
             elif said == DONE and not final:
                 self._reopen(reference, name)
@@ -100,7 +100,7 @@ class Effects:
         self._keep(reference, found)
 
     def _reopen(self, reference: str, name: str) -> None:
-        """Another "done" after a ruling of failure is a late copy or a new success, and nothing says which."""
+        """Another "done" after a ruling of failure may be a late copy, or a new success."""
         found = self._merged(reference)
         found[name if name in found else next(iter(found))] = DISPUTED
         self.ruled_failed.pop(reference, None)

@@ -288,6 +288,8 @@ class Unit:
             facts.looking_until, facts.lookup_lapses = 0, facts.lookup_lapses + 1
             facts.requests += 1
             facts.look_now = facts.look_now and facts.lookup_lapses < MOST_LAPSES
+            if facts.check_at and stage.state == State.UNKNOWN and facts.lookup_lapses < MOST_LAPSES:
+                facts.check_at = self.time  # The refusal or the dispute has still not been checked.
             if facts.grant:
                 facts.grant.failed_checks += 1
 

@@ -60,7 +60,11 @@ class Judge:
             untrue |= {"lookup_lag", "provider_word"}  # Nobody saw that they speak of half the stage.
         if "a refusal of what it has" in effect.troubles:
             can_ask = model.looks_up and model.moves_money and not effect.extra
-            if not can_ask or self.records.looked_up_at[effect.stage] > effect.at:
+            if (
+                not can_ask
+                or send.took_a_refusal_for_a_retry
+                or self.records.looked_up_at[effect.stage] > effect.at
+            ):
                 untrue.add("provider_word")
         return untrue
 
@@ -134,7 +138,10 @@ class Judge:
     def _resend_is_excused(self, effect, moment):
         """What a restore forgot is sent as new once a lookup or a ruling says that it never happened."""
         wrongly_ruled_out = self.excuses(effect, moment) & {"lookup_lag", "retention", "ruling"}
-        return "dedupes_for" in self.untrue(effect, moment) or (effect.send.forgotten and wrongly_ruled_out)
+        excuses = {"dedupes_for"}
+        if effect.send.took_a_refusal_for_a_retry:
+            excuses.add("provider_word")
+        return excuses & self.untrue(effect, moment) or (effect.send.forgotten and wrongly_ruled_out)
 
     def _not_asked_anew(self, standing):
         for effect in standing:

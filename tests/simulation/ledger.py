@@ -33,6 +33,12 @@ class Send:
     forgotten: bool = False  # A restore lost its marker.
     answers: list = field(default_factory=list)  # A status, or None, for each write that left.
     troubles: list = field(default_factory=list)
+    said: str = ""  # The kind of its recorded result.
+
+    @property
+    def took_a_refusal_for_a_retry(self):
+        """The provider refused its only write, and the stage said that it may be made again."""
+        return self.said == "retry" and self.answers == [422]
 
 
 @dataclass(eq=False)

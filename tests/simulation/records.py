@@ -53,7 +53,7 @@ class Records:
             self.rulings[name].append((now, kind))
             self.world.saw("ruling")
         if source == "reply" and (send := self.sends.get((name, attempt))):
-            send.reported_at = min(send.reported_at, now)
+            send.reported_at, send.said = min(send.reported_at, now), kind
         if source == "lookup":
             self.looked_up_at[name] = now
         if source == "reply" and kind == "rejected":

@@ -1,12 +1,15 @@
-"""Faults that the simulation found in the rules and proofs, each as a direct test."""
+"""Faults that the simulation found in the engine, each as a direct test."""
 
 import pytest
 
-from reconcile import Absent, Done, Mismatch, Rejected, proofs
+from reconcile import Absent, Accepted, Done, Mismatch, Operation, Provider, Rejected, proofs
 from reconcile.decisions import decide
+from reconcile.engine import claims, results
+from reconcile.engine.perform import perform
 from reconcile.facts import Facts, Send, Verdict
-from reconcile.situation import Policy, Situation
+from reconcile.situation import MOST_LAPSES, Policy, Situation
 from reconcile.states import Source
+from tests.support import stage_of
 
 
 def label(facts, policy, reference="r", now=2000):
@@ -51,3 +54,34 @@ def test_another_done_after_a_ruling_of_failure_may_be_a_new_success(named, fina
     facts.learn(Done(provider_ref="p-1"), Source.WEBHOOK, "r", 1200, final=final)
     decision = decide(Situation(facts, Policy(failures_are_final=final), "r", 1201))
     assert (decision.state, decision.concern) == expected
+
+
+@pytest.mark.parametrize("named", ["p-1", ""])
+@pytest.mark.parametrize(("was_seen", "stands"), [(False, True), (True, False)])
+def test_a_ruling_of_failure_yields_to_an_acceptance_that_its_author_had_not_seen(named, was_seen, stands):
+    facts = Facts(sends=[Send(1000, 1010, Verdict.UNCLEAR)])
+    if was_seen:
+        facts.learn(Accepted(provider_ref="p-1"), Source.WEBHOOK, "r", 1050)
+    facts.learn(Rejected("It failed.", provider_ref=named), Source.PERSON, "r", 1100)
+    facts.learn(Accepted(provider_ref="p-1"), Source.WEBHOOK, "r", 1200)
+    assert bool(facts.standing("r")) == stands
+
+
+@pytest.mark.parametrize(("lost_lookups", "state"), [(1, "done"), (MOST_LAPSES, "failed")])
+def test_a_refusal_is_looked_up_again_if_the_worker_of_its_lookup_was_lost(lost_lookups, state, clock):
+    operation = Operation("payment")
+    stage = operation.stage(
+        lambda call: Rejected("Already captured."),
+        name="pay",
+        provider=Provider("bank", dedupes_for=None, lookup_lag=1000, deadline=10),
+        amount="amount",
+        currency="currency",
+    )
+    stage.lookup(lambda call: Done())
+    record = operation.start("k", {"amount": 100, "currency": "USD"})
+    results.report(perform(claims.claim_stage(stage_of(record).id)))
+    for _ in range(lost_lookups):
+        clock.sleep(20)
+        assert claims.claim_stage(stage_of(record).id).step == "lookup"
+    clock.settle(within=100)
+    assert stage_of(record).state == state
