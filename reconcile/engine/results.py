@@ -10,7 +10,7 @@ from reconcile.engine.limits import Gates
 from reconcile.engine.rows import Row
 from reconcile.engine.unit import Note, Unit, unit_of_work
 from reconcile.models import OperationRecord, Stage
-from reconcile.outcomes import Absent, Accepted, Done, Outcome, Rejected, Retry, Unknown
+from reconcile.outcomes import Absent, Accepted, Done, Outcome, Rejected, Retry, Unknown, Unsendable
 from reconcile.states import Source, Step
 from reconcile.transitions import Cause
 
@@ -83,7 +83,7 @@ def _sent(unit: Unit, stage: Stage, result: Result) -> None:
             facts.retry_at = unit.time + _wait(stage, result, outcome)
     if result.several_writes and number not in facts.several_writes:
         facts.several_writes.append(number)
-    if isinstance(outcome, Rejected) and stage.provider:
+    if isinstance(outcome, Rejected) and not isinstance(outcome, Unsendable) and stage.provider:
         facts.check_at = unit.time
     if result.unwanted and not facts.cancelled:
         facts.cancelled = True

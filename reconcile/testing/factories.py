@@ -14,6 +14,7 @@ from reconcile.engine.perform import perform
 from reconcile.errors import DefinitionError, Refused
 from reconcile.models import OperationRecord
 from reconcile.models.cases import Case, Team
+from reconcile.outcomes import Unsendable
 from reconcile.states import Step
 from reconcile.testing.clock import run_to_rest, skipping
 from reconcile.testing.drills.sampling import samples_of
@@ -148,6 +149,8 @@ def _reply(record: OperationRecord, operation: Operation, replies: dict[str, Out
                 clock.sleep(max(job, 0.005))
             if isinstance(job, Job):
                 outcome = left.pop(stage.name, None)
+                if type(outcome) is Rejected:  # No request was made, so there is nothing to look up.
+                    outcome = Unsendable(**vars(outcome))
                 results.report(Result(job, [(job.call.reference, outcome)]) if outcome else perform(job))
     if left:
         raise Refused(f"{min(left)!r} is not ready to send. Give its earlier external stages a Done reply.")

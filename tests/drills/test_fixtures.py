@@ -62,6 +62,11 @@ def test_a_factorys_reply_goes_through_markers_local_stages_and_hooks(db):
     assert Refund.objects.get(operation_id=case.operation_id).status == "settled"
 
 
+def test_a_factorys_refusal_of_money_has_its_case_with_no_lookup(db):
+    case = CaseFactory(operation="refund")
+    assert (case.stage_name, case.reason, case.stage.due_at) == ("pay", "rejected", None)
+
+
 def test_a_factory_uses_a_samples_tenant_and_can_run_to_rest(db, new_account):
     account = new_account()
     notice = planted.declare("notice", account.url, samples=[Sample({"n": 1}, tenant="acme")])
