@@ -52,6 +52,8 @@ def judge(line: Line, facts: Facts, has_amounts: bool, borrowed: bool = False) -
         known = max(effects.values(), default=0)
     if line.meaning == FAILED:
         return _judge_failure(line, facts, known, named)
+    if known & flags.DISPUTED:
+        return "failed_since"  # The file may be older than the failure, so it cannot settle the dispute.
     if known & flags.REVERSED and (line.provider_ref or line.our_state == State.FAILED):
         return "failed_since"
     if known & flags.DONE or (known & flags.ACCEPTED and line.meaning == ACCEPTED):

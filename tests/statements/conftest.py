@@ -28,10 +28,13 @@ def read(save):
 
 
 @pytest.fixture
-def shop(notice, clock, configure, save):
+def shop(notice, clock, configure, save, request):
     configure(ENVIRONMENT="staging")
     money = {"amount": "amount", "currency": "currency"}
-    operation, account = notice("neither", name="refunds", stage=money, operation={"team": "payments"})
+    promises = getattr(request, "param", {})
+    operation, account = notice(
+        "neither", name="refunds", stage=money, operation={"team": "payments"}, **promises
+    )
     return Shop(operation, account, clock, save)
 
 

@@ -73,6 +73,7 @@ def test_rows_that_name_one_stage_are_judged_together(shop, rows, verdicts):
     assert shop.verdicts(*(shop.row(stage, **cells) for cells in rows))[:2] == verdicts
 
 
+@pytest.mark.parametrize("shop", [{}, {"failures_are_final": True}], ids=["disputed", "final"], indirect=True)
 def test_an_old_file_does_not_bring_back_an_effect_that_has_since_failed(shop):
     stage = shop.refund("a")
     hear(stage, Rejected("It bounced.", provider_ref=stage.provider_ref))

@@ -15,6 +15,7 @@ from .shop import open_cases
 pytestmark = [pytest.mark.postgres, pytest.mark.django_db(transaction=True)]
 
 
+@pytest.mark.parametrize("shop", [{"failures_are_final": True}], indirect=True)
 def test_a_hand_over_does_not_deadlock_with_a_statements_evidence_and_findings(shop, person, monkeypatch):
     on_call, operator = person("on-call"), person("operator")
     earlier, failed = shop.refund("earlier"), shop.refund("failed")
