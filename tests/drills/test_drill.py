@@ -124,7 +124,7 @@ def drilled(sandbox, django_db_blocker):
         ("own_retries", "EXT-T1", "told to wait 7 s", True),
         ("threaded", "EXT-T1", "It had 2 effects", True),
         ("one_key", "EXT-T1", "Other work had the same key (k)", False),
-        ("hopes", "EXT-T1", "recorded as done, though the provider never got", False),
+        ("hopes", "EXT-T1", "reported done, though the provider never got", False),
         ("false_promise", "EXT-T1", "It had 2 effects", True),
         ("sdk", "EXT-T1", "has no read timeout", False),
         ("sdk", "EXT-T2", "call.permit()", False),

@@ -225,8 +225,11 @@ class Bench:
                 f"Other work had the same key ({writes[-1].key}), so only the first takes effect. "
                 "Use call.reference, or a samples function that makes each input new."
             )
+        sends = self.ground.notes(operation_id=stage.operation_id, stage=stage.name, step="send")
         if stage.state == State.DONE and made < clean.effects:
             yield "It is recorded as done, though the provider never got the request."
+        elif made < clean.effects and any(run["faults"] and "done" in run["kinds"] for run in sends):
+            yield "It reported done, though the provider never got the request. Let the error rise."
         if stage.state in (State.MISSING, State.FAILED) and made >= max(clean.effects, 1):
             yield f"It is recorded as {stage.state}, though it had its effect. A redo would repeat it."
         elif stage.state in (State.MISSING, State.FAILED):
