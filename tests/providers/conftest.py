@@ -12,9 +12,9 @@ _names = itertools.count()
 
 @pytest.fixture
 def run(clock):
-    """Runs one stage to rest, or for `within` seconds, and returns it."""
+    """Runs one stage for `within` seconds, or else until it rests or is left in doubt with a person."""
 
-    def run(provider, send, find=None, input=None, tenant=None, adopt=None, within=10 * 86_400, **options):
+    def run(provider, send, find=None, input=None, tenant=None, adopt=None, within=None, **options):
         operation = Operation(f"work{next(_names)}", team="payments")
         stage = operation.stage(send, name="act", provider=provider, **options)
         if find:
@@ -24,7 +24,11 @@ def run(clock):
             if adopt
             else operation.start("k", input, tenant)
         )
-        clock.settle(within)
-        return stage_of(record)
+        for span in [4000, 86_400, 9 * 86_400] if within is None else [within]:
+            clock.settle(span)
+            stage = stage_of(record)
+            if stage.state == "unknown" and stage.concern:  # It would be polled for all the days left.
+                break
+        return stage
 
     return run

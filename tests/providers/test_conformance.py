@@ -2,7 +2,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from reconcile import Absent, Done, Rejected
+from reconcile import Absent, Done, Provider, Rejected
 from reconcile.providers.json_api import Fields, JsonApi
 from reconcile.providers.postmark import Postmark
 from reconcile.providers.s3 import S3
@@ -11,6 +11,7 @@ from reconcile.providers.stripe import Stripe
 from reconcile.providers.twilio import Twilio
 from reconcile.testing.conformance import Adapter, Conformance, HttpConformance, WebhookConformance
 from reconcile.testing.conformance.bench import bench_for
+from tests.drills import planted
 from tests.providers import deliveries
 from tests.providers.deliveries import HOOKS, LOGIN, SECRET
 from tests.providers.stand_ins import POSTMARK_TOKEN, TWILIO
@@ -165,6 +166,14 @@ def takes_errors_for_refusals(api, call):
         return Rejected(error.response.text)
 
 
+class RefusedOnError(Provider):
+    def __init__(self, url):
+        super().__init__("api", base_url=url, dedupes_for=None)
+
+    def classify(self, error):
+        return Rejected("It said no.")
+
+
 def takes_anything_for_absence(api, call):
     return call.http.get("/messages", params={"ref": call.reference}).json().get("messages") or Absent()
 
@@ -174,7 +183,11 @@ def takes_anything_for_absence(api, call):
     [
         ({}, "test_a_lost_reply_is_unknown_and_ends_with_one_effect", [False]),  # The server ignores keys.
         ({"send": retries_by_itself}, "test_nothing_retries_behind_the_engine", [500]),
-        ({"send": takes_errors_for_refusals}, "test_an_error_after_the_effect_is_not_a_failure", [500]),
+        (
+            {"provider": RefusedOnError, "send": planted.send, "find": None},
+            "test_an_error_after_the_effect_is_not_a_failure",
+            [500],
+        ),
         ({"find": takes_anything_for_absence}, "test_a_lookup_that_fails_proves_nothing", [200, "{}"]),
         ({"find": lambda api, call: Done(provider_ref="any")}, "test_what_was_never_sent_is_not_found", []),
     ],
@@ -184,3 +197,10 @@ def test_the_suite_fails_an_adapter_that_breaks_a_promise(flaw, test, arguments,
     vars(adapter).update(flaw)
     with bench_for(adapter) as bench, pytest.raises(AssertionError):
         getattr(HttpConformance(), test)(bench, *arguments)
+
+
+def test_a_refusal_that_a_stage_makes_of_a_caught_500_is_not_believed(new_account, db):
+    adapter = json_adapter(new_account(dedupes_for=3600))
+    adapter.send = takes_errors_for_refusals
+    with bench_for(adapter) as bench:
+        HttpConformance().test_an_error_after_the_effect_is_not_a_failure(bench, 500)

@@ -12,6 +12,7 @@ from reconcile import Call, Operation, Provider, registry
 from reconcile.engine import clock, inline
 from reconcile.models import Stage
 from reconcile.providers.events import Delivery
+from reconcile.states import State
 from reconcile.testing.clock import Clock
 from reconcile.testing.keys import refuse_live
 from reconcile.testing.proxy import HttpProxy, TcpProxy
@@ -63,8 +64,15 @@ class Bench:
         return self.resume(record.stages.get(), wait)
 
     def resume(self, stage: Stage, wait: float = _A_MONTH) -> Stage:
-        inline.run_due(stage.operation_id, wait)
-        return Stage.objects.get(id=stage.id)
+        """It stops early once a person has the stage, since polling would go on for all of `wait`."""
+        end, span = clock.now().timestamp() + wait, 60.0
+        while True:
+            left = max(end - clock.now().timestamp(), 0)
+            inline.run_due(stage.operation_id, min(span, left))
+            stage = Stage.objects.get(id=stage.id)
+            if span >= left or not stage.due_at or (stage.state == State.UNKNOWN and stage.concern):
+                return stage
+            span *= 2
 
 
 def is_write(request: Any) -> bool:
