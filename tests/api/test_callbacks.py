@@ -40,9 +40,9 @@ def test_a_broken_lookup_callback_never_proves_absence(reply, payout, api, servi
     payout(lookup=service.url)
     started = api.start()
     api.poll()
-    service.replies = [reply] * 2
-    clock.settle()
-    assert len(service.calls) == 2
+    service.replies = [reply] * 100
+    clock.settle(within=600)
+    assert 2 < len(service.calls) < 100  # The two of `lookup_after`, and then slow polls.
     assert (api.stage(started)["state"], api.stage(started)["concern"]) == ("unknown", "unknown")
 
 

@@ -150,7 +150,7 @@ def test_an_absence_counts_from_when_its_lookup_was_claimed_not_from_when_it_is_
         ({"outcome": "done", "amount": 50_000}, "missing", "mismatch"),
         ({"outcome": "done", "tenant": "another"}, "unknown", ""),
         ({"outcome": "accepted"}, "accepted", ""),
-        ({"outcome": "rejected", "reason": "Closed\0account"}, "failed", "rejected"),
+        ({"outcome": "rejected", "reason": "Closed\0account"}, "unknown", ""),
         ({"outcome": "retry"}, "ready", ""),
         ({"outcome": "unknown"}, "unknown", ""),
         ({"outcome": "mismatch"}, "missing", "mismatch"),
@@ -161,6 +161,18 @@ def test_each_outcome_of_a_send_means_what_it_does_in_python(report, state, conc
     api.start(input={"cents": 500, "currency": "EUR"})
     stage = api.report(api.poll(), **report).json()
     assert (stage["state"], stage["concern"]) == (state, concern)
+
+
+@pytest.mark.parametrize(
+    ("found", "state", "concern"), [("absent", "failed", "rejected"), ("done", "done", "")]
+)
+def test_a_refusal_to_move_money_is_looked_up_before_it_is_final(found, state, concern, payout, api):
+    payout(stage='amount = "cents"\ncurrency = "currency"')
+    api.start(input={"cents": 500, "currency": "EUR"})
+    api.report(api.poll(), "rejected")
+    lookup = api.poll()
+    stage = api.report(lookup, found).json()
+    assert (lookup["step"], stage["state"], stage["concern"]) == ("lookup", state, concern)
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,8 @@ pytestmark = [pytest.mark.postgres, pytest.mark.django_db(transaction=True)]
 def test_a_hand_over_does_not_deadlock_with_a_statements_evidence_and_findings(shop, person, monkeypatch):
     on_call, operator = person("on-call"), person("operator")
     earlier, failed = shop.refund("earlier"), shop.refund("failed")
-    evidence.take(evidence.Report(earlier.id, Rejected("It came back."), Source.WEBHOOK))
+    came_back = Rejected("It came back.", provider_ref=earlier.provider_ref)
+    evidence.take(evidence.Report(earlier.id, came_back, Source.WEBHOOK))
     findings.open_one(findings.Finding("k", "only_at_provider", team="payments", provider="refunds"))
     # The finding's cause comes first in the lock order, and the evidence is taken first.
     assert sorted(Incident.objects.values_list("reason", flat=True)) == ["only_at_provider", "reversed"]

@@ -43,7 +43,7 @@ def test_each_kind_of_restore_changes_a_mark_and_a_restart_or_crash_changes_none
                 "CREATE TABLE reconcile_installation ()",
             )
         original = marks(server)
-        assert set(original) == {"vendor", "server", "database", "tables", "timeline"}
+        assert set(original) == {"vendor", "server", "database", "tables", "timeline", "saved_timeline"}
 
         def signs(*where):
             return " ".join(fingerprint.differences(original, marks(*where)))

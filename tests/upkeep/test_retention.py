@@ -54,10 +54,11 @@ def operator(django_user_model):
 @pytest.fixture
 def troubled(notice, clock, operator):
     """A failed operation, its case closed, with the buyer's address in its input, evidence and notes."""
-    operation, account = notice()
+    operation, account = notice(failures_are_final=True)
     record = operation.run("order-1", {"to": [{"email": BUYER}]})
-    tell(record, Done(details={"delivered_to": BUYER}))
-    tell(record, Rejected(f"{BUYER} bounced"))
+    message = stage_of(record).provider_ref
+    tell(record, Done(provider_ref=message, details={"delivered_to": BUYER}))
+    tell(record, Rejected(f"{BUYER} bounced", provider_ref=message))
     notes.add(operator, record, f"I wrote to {BUYER}.")
     triage.close(operator, Case.objects.all(), f"{BUYER} has left.")
     assert tables_with(BUYER) >= {"OperationRecord", "Stage", "Evidence", "Note"}

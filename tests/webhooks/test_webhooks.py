@@ -17,9 +17,9 @@ from tests.webhooks.conftest import NEW, OLD, declare_with_webhook
 
 
 @pytest.fixture
-def sent(account, clock):
+def sent(account, clock, request):
     """Starts one more message and gives its record and its entry in the provider's ledger."""
-    operation, keys = declare_with_webhook(account.url), itertools.count()
+    operation, keys = declare_with_webhook(account.url, **getattr(request, "param", {})), itertools.count()
 
     def send():
         record = operation.start(next(keys))
@@ -39,11 +39,16 @@ def test_ext_6_an_event_is_stored_and_answered_before_it_is_processed(sent, post
 
 
 @pytest.mark.parametrize(
-    ("statuses", "state"),
-    [(("accepted", "delivered"), "done"), (("accepted", "delivered", "failed"), "failed")],
+    ("statuses", "sent", "state", "concern"),
+    [
+        (("accepted", "delivered"), {}, "done", ""),
+        (("accepted", "delivered", "failed"), {}, "unknown", "contradiction"),
+        (("accepted", "delivered", "failed"), {"failures_are_final": True}, "failed", "reversed"),
+    ],
+    indirect=["sent"],
 )
 def test_job_t3_late_and_repeated_events_give_one_state_in_any_order(
-    statuses, state, sent, post, clock, account
+    statuses, state, concern, sent, post, clock, account
 ):
     same_second, orders = datetime.now(UTC), list(itertools.permutations(statuses))
     for order in orders:
@@ -54,7 +59,7 @@ def test_job_t3_late_and_repeated_events_give_one_state_in_any_order(
             )
             clock.settle(within=0.1)
         stage = stage_of(record)
-        assert (stage.state, stage.concern) == (state, "reversed" if state == "failed" else "")
+        assert (stage.state, stage.concern) == (state, concern)
         assert stage.evidence.filter(source="webhook").count() == len(statuses)
     assert len(account.effects()) == len(orders)
 
