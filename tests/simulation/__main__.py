@@ -76,7 +76,7 @@ def find_seeds(chosen, known, seeds):
         if not wanted:
             break
         if seed % 250 == 0:
-            print(f"At seed {seed}, {len(wanted)} guards are left.", flush=True)
+            print(f"At seed {seed}, still wanted: {[guard.name for guard in wanted]}", flush=True)
         with guards.deciding(wanted) as deciding:
             ending = run(seed)
         if ending.failure:

@@ -16,13 +16,13 @@ from reconcile import proofs, rules
 from reconcile.cases import opening, running
 from reconcile.engine import remedies
 from reconcile.engine.line import Line
-from reconcile.facts import Send, Verdict
+from reconcile.facts import Facts, Send, Verdict
 from reconcile.situation import Situation
 
 SEEDS = Path(__file__).with_name("seeds.json")
 
 # The other rules choose between states that are equally safe.
-RULES = ("mismatched", "done", "unknown", "refusal_unchecked", "missing")
+RULES = ("done", "unknown", "refusal_unchecked", "missing")
 
 
 @dataclass(eq=False)
@@ -79,6 +79,11 @@ def _taken_as_unsent(mistaken):
     return lambda send, verdict: conclude(send, Verdict.NOT_SENT if verdict == mistaken else verdict)
 
 
+def _always_final():
+    learn = Facts.learn
+    return lambda *arguments, **options: learn(*arguments, **options | {"final": True})
+
+
 def _release_when_unknown(change):
     refund.follow_provider(replace(change, state="failed") if change.state == "unknown" else change)
 
@@ -98,7 +103,7 @@ GUARDS = [
     _misread("lookup_lag", 0, _saw("slow request")),
     _misread("retention", None, _saw("effect forgotten")),
     _misread("errors_stay_open", False, _saw("error finished late")),
-    _misread("failures_are_final", True, _saw("failed, then done")),
+    _replaced("declaration: failures_are_final", Facts, "learn", _always_final(), _saw("failed, then done")),
     _replaced("a lapsed lease is unknown", Send, "conclude", _taken_as_unsent(Verdict.LAPSED)),
     _replaced("an unclear reply is unknown", Send, "conclude", _taken_as_unsent(Verdict.UNCLEAR)),
     _replaced("the last check of the lease", Line, "time_left", lambda line: 1.0, _saw("overtaken")),

@@ -197,7 +197,8 @@ class History:
         """People propose and approve at once, and something happens at the worst moment."""
         is_forgotten = (self.restores or self._backup) and not self._stalled and self.random.random() < 0.6
         if self.random.random() < (0.6 if is_forgotten else 0.25):
-            self._take("propose", partial(self.people.propose, redo=0))
+            outcome = self.random.choice(["", "failed", "failed"]) if is_forgotten else ""
+            self._take("propose", partial(self.people.propose, redo=0, outcome=outcome))
             self._take("approve", self.people.approve)
         if is_forgotten:
             self._take("backup", self._take_backup)

@@ -106,6 +106,11 @@ class Judge:
             for send in self.records.sends.values()
         )
 
+    def is_a_forgotten_redo(self, effect):
+        """Under a fresh key that a restore has lost. Only the lookup before another redo finds it."""
+        is_known = "SELECT 1 FROM reconcile_stage WHERE reference = ?"
+        return effect.send.forgotten and effect.send.round.risk and not self.sql(is_known, effect.reference)
+
     def _kind(self, effect, moment=inf):
         words = effect.words_since_it_failed()
         if any(word.stored_at <= moment < word.read_at for word in words):
@@ -210,6 +215,8 @@ class Judge:
                 # Work that a restore forgot is put in doubt only when it is about to be sent.
                 if name[0] in self.records.forgotten or (effect.extra and effects):
                     continue
+                if self.is_a_forgotten_redo(effect):
+                    continue
                 if not self.excuses(effect, now) and not self.risk_was_accepted(effect):
                     self.fail(4, f"{name} is {stage.state}, and {effect.id} stands.", self._kind(effect))
 
@@ -238,7 +245,10 @@ class Judge:
         return self.fail(5, f"a {action} of {name} has no approval that is in force.")
 
     def redo_begins(self, name):
-        now, seen = self.world.clock.now, self.approval_of(name, "redo")
+        now = self.world.clock.now
+        if name[1] not in self.world.providers and self.world.seen["restore"]:
+            return Round(now, "restored")  # A restore undoes a local redo, and brings its approval back.
+        seen = self.approval_of(name, "redo")
         if seen is None:
             return Round(now)
         risk, proof, grounds = seen.labels[name]
@@ -308,6 +318,8 @@ class Judge:
         visits = [visit for worker in self.world.workers for visit in worker.visits]
         if any(visit.send and visit.send.stage == name for visit in visits):
             self.fail(9, f"{label}, and a send of it is still running.", "a send still running")
+        if self._was_done_anew(name):
+            self.fail(9, f"{label}, and the same thing has been done anew.", "later work on the subject")
         for effect in effects:
             # These two proofs do not claim that there is no effect.
             allowed = proof == "deduplicated" or (effect.wrong and "replaceable" in grounds)
@@ -315,3 +327,11 @@ class Judge:
                 self.fail(
                     9, f"{label} on {sorted(grounds)}, and {effect.id} stands.", self._kind(effect, now)
                 )
+
+    def _was_done_anew(self, stage):
+        (key, name), work, started_at = stage, self.world.work, self.records.started_at
+        twin = work.twin_of(key)
+        if not twin or started_at[twin] <= started_at[key] or not work.is_what_was_asked_for(name):
+            return False
+        now = self.world.clock.now
+        return any(effect.stands and not self.untrue(effect, now) for effect in self.effects((twin, name)))

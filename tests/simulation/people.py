@@ -43,7 +43,7 @@ class People:
         self.world, self.users, self.random = world, users, world.random
         self.seen, self.waiting = {}, []
 
-    def propose(self, redo=0.7):
+    def propose(self, redo=0.7, outcome=""):
         world, user = self.world, self.random.choice(self.users)
         troubled = [stage for stage in world.stages if stage.state in ("unknown", "missing", "failed")]
         chosen = [stage for stage in troubled if self.random.random() < 0.8] or troubled or world.stages
@@ -56,7 +56,8 @@ class People:
                 proposal = proposals.propose(user, [stage.id for stage in chosen], **said)
             else:
                 stage = chosen[0]
-                proposal = proposals.propose(user, [stage.id], "record", self._reading(stage), **said)
+                reading = {"outcome": outcome, "provider_ref": ""} if outcome else self._reading(stage)
+                proposal = proposals.propose(user, [stage.id], "record", reading, **said)
             self._open_page(proposal, user, is_fresh=not draft)
 
     def _reading(self, stage):

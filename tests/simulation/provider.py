@@ -82,7 +82,9 @@ class ModelProvider:
     def write(self, visit, reference, amount, *, extra=False, fault=None):
         """A request that has passed our last check. It is answered, or raises as a network does."""
         world, send = self.world, visit.send
-        fault = world.fault(WRITE_FAULTS, 0.3 if extra else 0.65) if fault is None else fault
+        # A failure that hides an earlier effect is otherwise rare.
+        faults = WRITE_FAULTS | ({"declined": 30} if send.round.risk == "may_duplicate" else {})
+        fault = world.fault(faults, 0.3 if extra else 0.65) if fault is None else fault
         world.say(f"  {'an extra' if extra else 'a'} write under {reference[-6:]}: {fault or 'ok'}")
         if fault == "no connection":
             raise httpx.ConnectError("Refused.")

@@ -61,11 +61,18 @@ class Refunds:
         ((balance,),) = sql("SELECT coalesce(sum(amount), 0) FROM operations_ledgerentry")
         if booked > CAPTURED or balance:
             judge.fail(6, f"{booked} of {CAPTURED} is held or settled, and the ledger sums to {balance}.")
+        held = {
+            each.name_in_ledger[0]
+            for each in self.world.stages
+            if (each.name, each.state) == ("hold", "done")
+        }
         keys = {
             effect.stage[0]
             for effect in self.world.providers["pay"].effects
             if effect.stands
+            and (effect.stage[0] in held or not effect.send.forgotten)  # A restore may lose the hold too.
             and not judge.untrue(effect, self.world.clock.now)
+            and not judge.is_a_forgotten_redo(effect)
             and not judge.risk_was_accepted(effect)
         }
         paid = sum(self.amounts[key] for key in keys)
