@@ -107,9 +107,12 @@ class Judge:
         )
 
     def is_a_forgotten_redo(self, effect):
-        """Under a fresh key that a restore has lost. Only the lookup before another redo finds it."""
-        is_known = "SELECT 1 FROM reconcile_stage WHERE reference = ?"
-        return effect.send.forgotten and effect.send.round.risk and not self.sql(is_known, effect.reference)
+        """A restore has lost it, and its fresh key or another effect's failure hides it."""
+        if not (effect.send.forgotten and effect.send.round.risk):
+            return False
+        has_its_key = self.sql("SELECT 1 FROM reconcile_stage WHERE reference = ?", effect.reference)
+        words = [word for other in self.effects(effect.stage) if other is not effect for word in other.words]
+        return not has_its_key or any(word.status == "failed" for word in words)
 
     def _kind(self, effect, moment=inf):
         words = effect.words_since_it_failed()
