@@ -13,6 +13,11 @@ try:
 except ImportError:
     running_calls = set()
 
+try:
+    from reconcile.engine import announcing
+except ImportError:
+    announcing = SimpleNamespace()
+
 KeyRefused = getattr(outcomes, "KeyRefused", Retry)
 _OPTIONS = inspect.signature(Provider).parameters
 

@@ -48,7 +48,7 @@ class Simulation:
         gc.freeze()
         # The engine survives any error by logging it or calling the outcome unknown. Here each one counts.
         logs.failure = lambda name, error, **_: self._caught(error)
-        perform._explain = self._caught
+        perform._explain = checkout.announcing.describe_error = self._caught
         unit.not_allowed = refuse_transition
 
     def _caught(self, error):
