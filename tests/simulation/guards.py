@@ -22,7 +22,7 @@ from reconcile.situation import Situation
 SEEDS = Path(__file__).with_name("seeds.json")
 
 # The other rules choose between states that are equally safe.
-RULES = ("done", "unknown", "refusal_unchecked", "missing")
+RULES = ("mismatched", "done", "unknown", "refusal_unchecked", "missing")
 
 
 @dataclass(eq=False)

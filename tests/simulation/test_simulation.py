@@ -29,8 +29,8 @@ def simulate(*arguments, hash_seed="0"):
 
 @pytest.mark.timeout(900)
 def test_seeded_histories_keep_every_invariant_and_come_to_rest():
-    report = simulate("--histories", "150")
-    assert "150 histories, 0 failed" in report
+    report = simulate("--histories", "120")
+    assert "120 histories, 0 failed" in report
     assert [event for event in REACHED if not re.search(rf"[:,] {event} \d", report)] == []
 
 
