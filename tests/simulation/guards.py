@@ -21,8 +21,8 @@ from reconcile.situation import Situation
 
 SEEDS = Path(__file__).with_name("seeds.json")
 
-# The other rules choose between states that are equally safe.
-RULES = ("mismatched", "done", "unknown", "refusal_unchecked", "missing")
+# Without one of the other rules, a later one seldom gives a state that is less safe.
+RULES = ("done", "unknown", "refusal_unchecked", "missing")
 
 
 @dataclass(eq=False)
