@@ -106,6 +106,10 @@ class Judge:
             for send in self.records.sends.values()
         )
 
+    def _is_to_be_replaced(self, effect):
+        """It is not what was asked for, and its stage declares that such a thing does no harm."""
+        return effect.wrong and self.world.providers[effect.stage[1]].replaceable
+
     def is_a_forgotten_redo(self, effect):
         """A restore has lost it, and its fresh key or another effect's failure hides it."""
         if not (effect.send.forgotten and effect.send.round.risk):
@@ -218,7 +222,7 @@ class Judge:
                 # Work that a restore forgot is put in doubt only when it is about to be sent.
                 if name[0] in self.records.forgotten or (effect.extra and effects):
                     continue
-                if self.is_a_forgotten_redo(effect):
+                if self.is_a_forgotten_redo(effect) or self._is_to_be_replaced(effect):
                     continue
                 if not self.excuses(effect, now) and not self.risk_was_accepted(effect):
                     self.fail(4, f"{name} is {stage.state}, and {effect.id} stands.", self._kind(effect))
@@ -281,6 +285,7 @@ class Judge:
                 if effect.stands
                 and any(at <= now for at in self._arrivals(effect))
                 and not self.excuses(effect, now)
+                and not self._is_to_be_replaced(effect)
             ]
             if not known or all(stage.state == "done" for stage in stages):
                 continue
