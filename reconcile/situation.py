@@ -7,7 +7,7 @@ from reconcile.effects import ACCEPTED, DISPUTED, DONE, REVERSED, RULED
 from reconcile.facts import DOUBTFUL, Facts, Send, Verdict
 
 FASTEST_POLL, SLOWEST_POLL = 1.0, 6 * 3600.0
-LONGEST_STALL = 600.0  # The supervisor ends a process with a hung send well within this.
+LONGEST_STALL = 600.0  # How much of a key's window is left for a send that is still running.
 MOST_LAPSES = 3  # A lookup that kills its process is not run for ever.
 
 

@@ -4,10 +4,13 @@ import os
 import socket
 import time
 from functools import cache
+from pathlib import Path
 
 import psutil
 
 CLOCK_SLACK = 5.0
+PROCESS_NAMESPACE = Path("/proc/self/ns/pid")
+MACHINES_OWN = 0xEFFFFFFC  # Linux gives its first PID namespace this number at every boot.
 
 # The stage's id and the attempt of each send whose function is running in this process.
 calls: set[tuple[int, int]] = set()
@@ -20,7 +23,9 @@ def worker_name() -> str:
 
 @cache
 def _host() -> str:
-    return socket.gethostname()[:80]
+    """Containers can share a host name and not see each other's processes, so each adds its namespace."""
+    namespace = PROCESS_NAMESPACE.stat().st_ino if PROCESS_NAMESPACE.exists() else MACHINES_OWN
+    return socket.gethostname()[:64] + ("" if namespace == MACHINES_OWN else f"~{namespace:x}")
 
 
 def has_ended(worker: str, stage_id: int, attempt: int, began: float, now: float) -> bool:

@@ -489,3 +489,12 @@ def test_a_user_name_is_a_secret_only_where_it_is_the_key(user, password, hidden
 def test_a_wrong_option_is_refused_by_name(options):
     with pytest.raises(DefinitionError, match=next(iter(options))):
         Provider("pay", dedupes_for=None, **options)
+
+
+def test_a_container_with_the_same_host_name_does_not_take_a_send_for_ended(monkeypatch, tmp_path):
+    host = running.worker_name().rpartition(":")[0]
+    worker_that_is_gone = f"{host}:{2**22 + 1}"
+    assert running.has_ended(worker_that_is_gone, 1, 1, began_ago=60)
+    monkeypatch.setattr(running, "PROCESS_NAMESPACE", tmp_path)
+    monkeypatch.setattr(running, "_host", running._host.__wrapped__)
+    assert not running.has_ended(worker_that_is_gone, 1, 1, began_ago=60)
