@@ -88,6 +88,7 @@ class EvidenceFacts(Effects):
     cancelled: bool = False
     silent: dict[str, str] = field(default_factory=dict)  # By attempt: a worker that may still be sending.
     several_writes: list[int] = field(default_factory=list)  # Attempts that made more than one.
+    unnamed_try: bool = False  # A later attempt under this key made an effect, and its reply gave no id.
     later_work: list[int] = field(default_factory=list)  # Kept because erasure takes their subject away.
     own_keys: list[str] = field(default_factory=list)  # Digests of idempotency keys that the stage made up.
     sighted: bool = False  # The provider spoke of it, in words that we do not understand.
@@ -170,6 +171,8 @@ class Facts(EvidenceFacts, RedoFacts, ScheduleFacts):
             self.absent_at = max(self.absent_at, at)
         elif isinstance(outcome, Absent) and ruled:
             self.ruled_absent_at, self.sighted = max(self.ruled_absent_at, at), False
+        if attempt > self.key_start + 1 and isinstance(outcome, Done | Accepted) and not provider_ref:
+            self.unnamed_try = True
         if attempt:
             self._conclude(attempt, verdict, at)
 

@@ -105,7 +105,7 @@ def person_says_it_failed(stage: Situation) -> bool:
 def failures_explain_every_send(stage: Situation) -> bool:
     """A restore may have forgotten a redo, which only a lookup under the next key can rule out."""
     can_see_forgotten_redo = stage.policy.has_lookup and stage.policy.lookup_lag is not None
-    forgotten = any(send is stage.facts.restored for send in stage.doubts) and not can_see_forgotten_redo
+    forgotten = stage.is_doubted(stage.facts.restored) and not can_see_forgotten_redo
     return not stage.has_unexplained_send and not forgotten
 
 
@@ -187,7 +187,7 @@ def _grounds(stage: Situation, proof: str) -> list[Ground]:
     unclear = [send for send in sends if send.verdict in DOUBTFUL]
     looked_for = [send for send in unclear if not stage.ruled_absent(send) and policy.lookup_lag is not None]
     if proof == "deduplicated":
-        looked_for = [send for send in looked_for if not any(send is doubt for doubt in stage.doubts)]
+        looked_for = [send for send in looked_for if not stage.is_doubted(send)]
     flags = [flags for reference in facts.effects for flags in facts.effects_under(reference).values()]
     provider_failed = any(not said & RULED for said in flags) and proof != "replaceable"
     rests_on = {

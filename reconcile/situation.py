@@ -146,12 +146,26 @@ class Situation:
 
     @property
     def stray_failures(self) -> int:
-        """How many failures may be what a refused request left behind, and not the end of an unclear one."""
-        if not any(send.verdict in DOUBTFUL for send in self.doubts):
+        """How many of the provider's failures may be of other tries than those that are in doubt."""
+        facts, reported = self.facts, sum(not flags & RULED for flags in self.failed_effects)
+        unnamed = [send for send in self.doubts if send.verdict in DOUBTFUL or facts.unnamed_try]
+        if all(self.lookup_covers(facts.only_failures_at, send.at, send.until) for send in unnamed):
             return 0
-        refusals = (Verdict.REJECTED, Verdict.NOT_SENT)
-        refused = sum(send.verdict in refusals for send in self.facts.sends[self.facts.key_start :])
-        return min(refused, sum(not flags & RULED for flags in self.failed_effects))
+        if self.has_unseen_tries:
+            return reported
+        ruled_out = [send for send in facts.sends[facts.key_start :] if not self.is_doubted(send)]
+        return min(len(ruled_out), reported)
+
+    @property
+    def has_unseen_tries(self) -> bool:
+        """Before an adoption or a restore, any number may have been made under this reference."""
+        facts = self.facts
+        was_answered = any(send.verdict == Verdict.EFFECT for send in self.doubts)
+        adopted = self.is_doubted(facts.adopted) and not facts.unreferenced
+        return (adopted or self.is_doubted(facts.restored)) and not was_answered
+
+    def is_doubted(self, send: Send | None) -> bool:
+        return any(send is doubt for doubt in self.doubts)
 
     @property
     def is_a_repeat(self) -> bool:
@@ -204,7 +218,7 @@ class Situation:
     def may_have_forgotten_a_redo(self) -> bool:
         """Since a restore, no lookup has shown that there is nothing under the next key."""
         facts = self.facts
-        if not self.policy.has_lookup or not any(send is facts.restored for send in self.doubts):
+        if not self.policy.has_lookup or not self.is_doubted(facts.restored):
             return False
         return facts.restored is not None and facts.absent_at < facts.restored.until
 

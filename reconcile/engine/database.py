@@ -1,7 +1,7 @@
 """What the engine needs of each database, so that a host project has nothing to set."""
 
 import sqlite3
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from functools import wraps
 from typing import Any
 
@@ -70,12 +70,6 @@ def require_intact() -> None:
         and connection.connection.pgconn.transaction_status == TransactionStatus.INERROR
     ):
         raise TransactionManagementError("The transaction was closed or aborted before its commit.")
-
-
-def shielded_callbacks() -> AbstractContextManager[None]:
-    from reconcile.engine import callbacks
-
-    return callbacks.shielded()
 
 
 def disconnect() -> None:

@@ -35,7 +35,8 @@ def interpret(job: Job, seen: Observed) -> Result:
     if job.step == Step.SEND:
         judged = writes.judge_send(said, seen.raised, exchanges)
         result.outcomes = [(job.call.reference, judged)]
-        result.several_writes = writes.has_several_writes(judged, exchanges)
+        result.several_writes = writes.has_several_writes(exchanges)
+        result.sighted = isinstance(judged, Unknown) and writes.a_write_succeeded(exchanges)
         result.own_keys = [exchange.own_key for exchange in exchanges if exchange.own_key]
     else:
         result.outcomes = _findings(job, seen)

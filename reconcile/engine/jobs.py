@@ -40,7 +40,8 @@ class Result:
     hold: float = 0  # How long the provider asked everyone to wait.
     free: bool = False  # It was stopped by our own limits, so uses no attempt.
     key_refused: bool = False  # The provider refused our credentials.
-    several_writes: bool = False  # It made a write that a lookup of its last one would not see.
+    several_writes: bool = False  # A write that may have had an effect was followed by another.
+    sighted: bool = False  # A write succeeded, and the stage ended in doubt all the same.
     own_keys: list[str] = field(default_factory=list)  # As in `Exchange.own_key`.
     unwanted: bool = False
     overran: bool = False  # The function is still running, past its deadline.

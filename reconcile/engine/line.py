@@ -97,7 +97,7 @@ class Line:
         database.refuse_transaction("A call to a provider")
         known = self.job.known_keys
         if exchange.own_key and known is not None and exchange.own_key not in known:
-            raise ReconcileError("A repeat must carry the same idempotency key. Put call.reference in it.")
+            raise ReconcileError("A repeat must carry the idempotency key of the first send.")
         if self._requests >= self.job.max_requests:
             message = f"This attempt may make {self.job.max_requests} requests (max_requests, max_calls)."
             raise LimitExceeded(message, "max_requests")

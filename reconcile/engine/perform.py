@@ -3,10 +3,10 @@
 import logging
 from typing import Any
 
-from django.db import connection, transaction
+from django.db import transaction
 
 from reconcile import logs, tracing
-from reconcile.engine import clock, database, results, running
+from reconcile.engine import callbacks, clock, database, results, running, transactions
 from reconcile.engine.interpret import Observed, interpret
 from reconcile.engine.jobs import Job, Result
 from reconcile.engine.line import Line
@@ -135,8 +135,10 @@ def _local(job: Job) -> Result:
             database.disconnect()  # The connection may be what failed.
         return result
     try:
-        with unit_of_work() as unit:
-            _limit_run_time(job)
+        with (
+            unit_of_work() as unit,
+            transactions.until_deadline(job.deadline, job.definition.policy.deadline),
+        ):
             unit.lock([job.call.operation_id])
             facts = unit.stages[job.stage_id].facts
             # The lock is a true fence here: a lease that was given up cannot commit.
@@ -155,18 +157,8 @@ def _local(job: Job) -> Result:
     return result
 
 
-def _limit_run_time(job: Job) -> None:
-    if connection.vendor == "postgresql":
-        with connection.cursor() as cursor:
-            cursor.execute(
-                "SELECT set_config('statement_timeout', %s, true), "
-                "set_config('idle_in_transaction_session_timeout', %s, true)",
-                [str(round(job.definition.policy.deadline * 1000))] * 2,
-            )
-
-
 def _run_local(job: Job) -> Outcome:
-    with transaction.atomic(), database.shielded_callbacks():
+    with transaction.atomic(), callbacks.shielded():
         outcome = job.definition.send(job.call)
         outcome = Done() if outcome is None else outcome
         if not isinstance(outcome, Done | Rejected | Retry | Mismatch):

@@ -83,6 +83,7 @@ def _sent(unit: Unit, stage: Stage, result: Result) -> None:
             facts.retry_at = unit.time + _wait(stage, result, outcome)
     if result.several_writes and number not in facts.several_writes:
         facts.several_writes.append(number)
+    facts.sighted |= result.sighted
     if isinstance(outcome, Rejected) and not isinstance(outcome, Unsendable) and stage.provider:
         facts.check_at = unit.time
     if result.unwanted and not facts.cancelled:

@@ -82,21 +82,27 @@ def later_work(records: Iterable[OperationRecord]) -> dict[int, tuple[int, ...]]
         own = work.pop(record.id, [])
         if not _has_moved_its_money(own):
             erased = sorted({other for stage in own for other in stage.facts.later_work} - work.keys())
-            later = [other for other in work if _came_after(work[other], record)]
+            later = [other for other in work if _came_after(work[other], record, _began(record, own))]
             found[record.id] = tuple(later + erased)[:MOST_NAMED]
     return found
 
 
-def _came_after(stages: list[Stage], record: OperationRecord) -> bool:
+def _began(record: OperationRecord, stages: list[Stage]) -> float:
+    """Adopted work began before its record was made. 0 if nobody said when."""
+    adopted = [stage.facts.adopted.at for stage in stages if stage.facts.adopted]
+    return min(adopted, default=record.created_at.timestamp())
+
+
+def _came_after(stages: list[Stage], record: OperationRecord, began: float) -> bool:
     """It was started later, or it was in trouble and has been redone or has turned up since."""
     other = stages[0].operation
     if other.status == Status.CANCELLED and not any(stage.has_had_effect for stage in stages):
         return False
-    if other.id > record.id:
+    if other.id > record.id or (record.adopted and other.created_at.timestamp() >= began):
         return True
     may_stand = (State.READY, State.SENDING, State.ACCEPTED, State.UNKNOWN, State.DONE)
     return any(
-        stage.troubled and stage.state in may_stand and stage.changed_at >= record.created_at
+        stage.troubled and stage.state in may_stand and stage.changed_at.timestamp() >= began
         for stage in stages
     )
 

@@ -48,20 +48,22 @@ def judge_finding(said: Outcome, exchanges: Sequence[Exchange]) -> Outcome:
         reason = f"The lookup reported {said.kind} after a request that failed."
     elif isinstance(said, Absent) and any(exchange.may_be_partial for exchange in exchanges):
         reason = "The lookup reported absent after a reply that may have been cut short."
+    elif isinstance(said, Absent) and exchanges and exchanges[-1].status == 202:
+        reason = "The lookup reported absent while the provider was still working on its answer."
     else:
         return said
     return Unknown(reason, details={"overruled": said.kind})
 
 
-def has_several_writes(outcome: Outcome, exchanges: Sequence[Exchange]) -> bool:
-    """A stage that ends in doubt after a write that succeeded may have stopped short of its next one."""
+def has_several_writes(exchanges: Sequence[Exchange]) -> bool:
     writes = [exchange for exchange in exchanges if exchange.is_write]
-    stopped_short = isinstance(outcome, Unknown) and any(map(_succeeded, writes))
-    return stopped_short or any(write.may_have_effect for write in writes[:-1])
+    return any(write.may_have_effect for write in writes[:-1])
 
 
-def _succeeded(write: Exchange) -> bool:
-    return write.may_have_effect and write.answered and (write.status or 0) // 100 == 2
+def a_write_succeeded(exchanges: Sequence[Exchange]) -> bool:
+    return any(
+        write.may_have_effect and write.answered and (write.status or 0) // 100 == 2 for write in exchanges
+    )
 
 
 def key_was_refused(exchanges: Sequence[Exchange]) -> bool:

@@ -209,7 +209,9 @@ class Stage(models.Model):
         if not self.provider and self.amount is None:
             return False
         is_harmless = self.definition is not None and self.definition.replaceable
-        return self.state == State.DONE or (bool(self.facts.mismatched) and not is_harmless)
+        return self.state == State.DONE or (
+            bool(self.facts.mismatched or self.facts.several_writes) and not is_harmless
+        )
 
     @property
     def usable_result(self) -> dict[str, Any]:

@@ -128,7 +128,7 @@ def _add_key(request: httpx.Request, watcher: Watcher) -> None:
 
 def _own_key(request: httpx.Request, watcher: Watcher) -> str:
     key = request.headers.get(watcher.provider.idempotency_header, "")
-    return "" if watcher.idempotency_key in key else hashlib.sha256(key.encode()).hexdigest()[:16]
+    return "" if watcher.idempotency_key in ("", key) else hashlib.sha256(key.encode()).hexdigest()[:16]
 
 
 def _status_error(response: httpx.Response) -> httpx.HTTPStatusError:

@@ -5,7 +5,6 @@ import hashlib
 import hmac
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from typing import Any, Literal
 from urllib.parse import quote
 
@@ -23,6 +22,7 @@ from reconcile.providers.standard_webhooks import StandardWebhooks
 
 __all__ = ["Fields", "JsonApi"]
 
+_SHORTEST_CUT = 12  # Characters. A shorter start of a reference could be shared by chance.
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 _HAS_IT_ALREADY = re.compile(r"already|duplicate|idempoten|(?<!not_)(?<!not)exists|conflict", re.IGNORECASE)
 
@@ -123,6 +123,8 @@ class JsonApi(Provider):
         readable = all if "{reference}" in self._lookup else any
         if rows and not readable(references):
             raise reading.UnreadableReply(f"The provider's object has no {self.fields.reference!r}.")
+        if any(_is_altered(theirs, call.reference) for theirs in references):
+            raise reading.UnreadableReply("The provider lists our reference in another case, or cut short.")
         return [each for each, theirs in zip(rows, references, strict=True) if theirs == call.reference]
 
     def _find_one(self, call: Call) -> Outcome | list[Outcome]:
@@ -140,14 +142,7 @@ class JsonApi(Provider):
 
     def read_event(self, payload: Any) -> tuple[str, Outcome]:
         item = at(payload, self._event_item)
-        outcome = self.fields.read(item)
-        if (
-            outcome.provider_ref is None
-            and self.fields.id
-            and isinstance(at(item, self.fields.id), str | int)
-        ):
-            outcome = replace(outcome, provider_ref=str(at(item, self.fields.id)))
-        return self.fields.reference_of(item), outcome
+        return self.fields.reference_of(item), self.fields.read(item)
 
     def classify(self, error: Exception) -> Outcome | None:
         if isinstance(error, _BadPath):
@@ -178,6 +173,11 @@ class SignedBody:
         payload = parsed(delivery.body)
         name, kind = hashlib.sha256(delivery.body).hexdigest(), str(at(payload, "type") or "")
         return [event_from(name, kind, self._provider.read_event(payload))]
+
+
+def _is_altered(theirs: str, ours: str) -> bool:
+    same_start = theirs.casefold() == ours.casefold()[: max(len(theirs), _SHORTEST_CUT)]
+    return theirs != ours and same_start
 
 
 class _BadPath(InvalidInput):

@@ -87,7 +87,9 @@ class Fields:
         }
         for path in (*paths.values(), self.status, self.amount, self.live):
             if path and not isinstance(at(item, path), str | int | float | Decimal):
-                return Unknown(f"The provider's object has no value at {path!r}.")
+                return Unknown(
+                    f"The provider's object has no value at {path!r}.", provider_ref=self._id_of(item)
+                )
         facts: dict[str, Any] = {name: str(at(item, path)) for name, path in paths.items() if path}
         if self.live:
             facts["live"] = _spelt(at(item, self.live)) in ("true", "1", "live", "production")
@@ -104,6 +106,10 @@ class Fields:
                 return Mismatch("The amount is not a whole number of minor units.", found=found, **facts)
             facts["amount"] = amount
         return (Accepted if status in self.accepted else Done)(**facts)
+
+    def _id_of(self, item: Any) -> str | None:
+        found = at(item, self.id) if self.id else None
+        return str(found) if isinstance(found, str | int) else None
 
     def _minor_units(self, value: Any, currency: str) -> int | None:
         try:

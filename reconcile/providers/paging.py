@@ -23,6 +23,8 @@ _PAGING = {"page", "pages", "paging", "pagination", "offset", "token", "last"}
 _SIZES = {"limit", "per", "size", "max", "top", "take"}
 _COUNTS = {"total", "count", "found", "hits", "matched"}
 _MONEY = {"amount", "sum", "price", "fee", "fees", "balance", "cents"}
+_WENT_WELL = {"success", "successful", "ok"}
+_FAULTS = {"error", "errors", "fault", "timed", "timeout"}
 _PAGING_HEADER = re.compile(r"pag(e|in)|cursor|continuation|next|more|truncated|total|count$")
 _EMPTY = (None, "", "0", 0, "false", [], {})
 
@@ -69,6 +71,9 @@ def read_list(
         rows = reading.listed(at(page, items), items)
         listing.rows += rows
         fields = [*_fields_of(page, rows), *_header_fields(reply)]
+        if fault := next((field.name for field in _fields_of(page, rows) if _tells_of_a_fault(field)), ""):
+            listing.doubt = f"The list came with word of an error ({reading.code(fault)})."
+            return listing
         said_no_more = any(each.flag is False and each.words & {"more", "next"} for each in fields)
         given = at(page, next_page) if next_page else None
         onward = None if given in _EMPTY else given
@@ -105,6 +110,13 @@ def read_list(
     elif next_page and not listing.ended and any(not each.is_empty for each in _fields_of(page, rows)):
         listing.doubt = f"The reply has nothing at next_page ({next_page}), and does not say that it ends."
     return listing
+
+
+def _tells_of_a_fault(field: _Field) -> bool:
+    if field.words & _WENT_WELL:
+        return field.flag is False
+    is_a_status = field.words & {"status", "result"} and str(field.value).lower() in _FAULTS
+    return bool(is_a_status or (field.path_words & _FAULTS and not field.is_empty))
 
 
 def _field(path: tuple[str, ...], value: Any) -> _Field:

@@ -144,10 +144,15 @@ def test_a_possible_effect_is_unknown_whatever_the_stage_returns_or_raises(scrip
 @pytest.mark.parametrize("said", [Retry(), Rejected("Declined.", provider_ref="ch_1")])
 @pytest.mark.parametrize(
     "script",
-    ["", "GET 500", "POST 200", "POST 200, GET 200", "GET 404, POST 200", "POST 429, POST 422", "permit"],
+    ["", "GET 500", "POST 200", "GET 404, POST 200", "POST 429, POST 422", "permit"],
 )
 def test_a_stage_may_say_what_one_answered_write_or_its_last_permit_came_to(script, said, declare):
     assert send_once(declare(acting(script, said)))[0] == said
+
+
+@pytest.mark.parametrize(("said", "kind"), [(Retry(), "unknown"), (Rejected("Declined."), "rejected")])
+def test_a_write_that_was_read_back_may_have_failed_but_is_not_to_be_made_again(said, kind, declare):
+    assert send_once(declare(acting("POST 200, GET 200", said)))[0].kind == kind
 
 
 @pytest.mark.parametrize("said", [Unsendable("Not sent: a bad address."), Retry(provider_ref="pending_1")])
@@ -494,7 +499,7 @@ def test_a_wrong_option_is_refused_by_name(options):
 def test_a_container_with_the_same_host_name_does_not_take_a_send_for_ended(monkeypatch, tmp_path):
     host = running.worker_name().rpartition(":")[0]
     worker_that_is_gone = f"{host}:{2**22 + 1}"
-    assert running.has_ended(worker_that_is_gone, 1, 1, began_ago=60)
+    assert running.has_ended(worker_that_is_gone, 1, 1, began=0, now=60)
     monkeypatch.setattr(running, "PROCESS_NAMESPACE", tmp_path)
     monkeypatch.setattr(running, "_host", running._host.__wrapped__)
-    assert not running.has_ended(worker_that_is_gone, 1, 1, began_ago=60)
+    assert not running.has_ended(worker_that_is_gone, 1, 1, began=0, now=60)

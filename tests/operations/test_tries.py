@@ -14,7 +14,7 @@ from django.db import transaction
 from operations.providers import mail
 from operations.refund.requesting import history, request_refund
 from operations.refund.stages import payments, refund
-from reconcile import Done, Operation, Provider, Rejected, Retry, SubjectInDoubt
+from reconcile import Absent, Accepted, Done, Operation, Provider, Rejected, Retry, SubjectInDoubt
 from reconcile.engine import clock as engine_clock
 from reconcile.engine import evidence, remedies
 from reconcile.providers.json_api import Fields, JsonApi
@@ -39,12 +39,12 @@ class Teller(BaseHTTPRequestHandler):
         act = bank.script.pop(0) if bank.script else "pay"
         if act == 400:
             return self.answer(400, {})
-        status = "failed" if act in (402, 429, "fail") else "paid"
+        status = "failed" if act in (402, 429, "fail", "fail unheard") else "paid"
         made = {**body, "id": f"p{len(bank.ledger) + 1}", "status": status, "delivered": True}
         made |= {"amount": made["amount"] + 100} if act == "overpay" else {}
         bank.keys[key] = made
         bank.ledger.append((bank.clock.time(), made))
-        if act == "lose the reply":
+        if act in ("lose the reply", "fail unheard"):
             return self.connection.shutdown(socket.SHUT_RDWR)
         return self.answer(act if isinstance(act, int) else 200, made)
 
@@ -54,8 +54,8 @@ class Teller(BaseHTTPRequestHandler):
             return self.answer(200, bank.ledger[int(address.path.rpartition("/p")[2]) - 1][1])
         (reference,) = parse_qs(address.query)["ref"]
         shown = [made for at, made in bank.ledger if at + bank.lag <= bank.clock.time()]
-        rows = [made for made in shown if made["ref"] == reference]
-        return self.answer(200, {address.path[1:]: rows, "has_more": False})
+        rows = [made | bank.garble(made) for made in shown if made["ref"] == reference]
+        return self.answer(*bank.listing({address.path[1:]: rows, "has_more": False}))
 
     def answer(self, status, body):
         data = json.dumps(body).encode()
@@ -72,6 +72,7 @@ class Teller(BaseHTTPRequestHandler):
 def bank(clock):
     with ThreadingHTTPServer(("127.0.0.1", 0), Teller) as server:
         server.clock, server.ledger, server.script, server.keys, server.lag = clock, [], [], {}, 0
+        server.garble, server.listing = lambda row: {}, lambda page: (200, page)
         server.url = f"http://127.0.0.1:{server.server_port}"
         server.paid = lambda: sum(made["status"] == "paid" for _, made in server.ledger)
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
@@ -188,6 +189,7 @@ def test_a_lookup_that_may_lag_does_not_overrule_a_done(bank, clock):
     [
         (lambda call: str(uuid.uuid4()), "unknown", "may_duplicate: unproven"),
         (lambda call: str(uuid.uuid5(uuid.NAMESPACE_URL, call.reference)), "done", "not_redoable"),
+        (lambda call: f"{call.reference}-{call.attempt}", "unknown", "may_duplicate: unproven"),
         (lambda call: f"{call.reference}-fee", "done", "not_redoable"),
     ],
 )
@@ -264,3 +266,92 @@ def test_later_work_still_counts_once_it_has_been_erased(bank, clock, configure)
     call_command("reconcile", "prune")
     second.refresh_from_db()
     assert (second.subject, label(first)) == ("", "may_duplicate: later_work")
+
+
+def test_an_earlier_failure_does_not_take_back_an_acceptance_that_has_no_id(bank, clock):
+    def send(call):
+        call.http.post("/pay", json={"ref": call.reference})
+        return Accepted()
+
+    bank.script = [429]
+    record = by_hand(bank, send, dedupes_for=None, failures_are_final=True, settles_within=DAY).start("k")
+    clock.settle(60)
+    webhook(record, Rejected("It failed.", provider_ref="p1"))
+    assert (stage_of(record).state, label(record)[:13], bank.paid()) == ("unknown", "may_duplicate", 1)
+
+
+def test_the_failure_of_a_try_that_was_ruled_out_does_not_explain_a_lost_redo(bank, clock):
+    bank.script = ["fail unheard", "lose the reply"]
+    record = payout(bank, looks_up=False, failures_are_final=True).start("k", MONEY)
+    clock.settle(600)
+    evidence.take(evidence.Report(stage_of(record).id, Absent(), Source.PERSON))
+    redo_safely(record, clock)
+    webhook(record, Rejected("It failed.", provider_ref="p1"))
+    assert (stage_of(record).state, label(record), bank.paid()) == ("unknown", "may_duplicate: unproven", 1)
+
+
+@pytest.mark.parametrize(("second_try", "state"), [("paid", "done"), ("failed", "failed")])
+def test_one_failure_does_not_explain_all_that_was_tried_before_an_adoption(bank, clock, second_try, state):
+    for name, status in (("p1", "failed"), ("p2", second_try)):
+        bank.ledger.append((0, {**MONEY, "ref": "old-1", "id": name, "status": status}))
+    record = payout(bank, fetch="/pay/{provider_ref}", lookup_lag=10).adopt("k", MONEY, {"pay": "old-1"})
+    webhook(record, Rejected("It failed.", provider_ref="p1"))
+    assert stage_of(record).state == "unknown"
+    clock.settle(600)
+    assert stage_of(record).state == state
+
+
+def test_work_that_is_adopted_after_its_users_second_try_may_duplicate(bank, clock):
+    operation, first_tried = payout(bank, subject="order", lookup_lag=0), engine_clock.now()
+    clock.sleep(DAY)
+    operation.start("second", {**MONEY, "order": "o1"})
+    clock.settle(60)
+    record = operation.adopt("first", {**MONEY, "order": "o1"}, {"pay": "old-1"}, started_at=first_tried)
+    clock.settle(600)
+    assert label(record) == "may_duplicate: later_work"
+
+
+def test_a_user_is_not_told_failed_while_the_first_of_two_writes_stands(bank, clock):
+    def send(call):
+        for part in ("fee", "rest"):
+            call.http.post("/pay", json={"ref": f"{call.reference}-{part}"})
+
+    bank.script = ["pay", 402]
+    record = by_hand(bank, send, dedupes_for=None).start("k")
+    clock.settle(600)
+    webhook(record, Rejected("It failed.", provider_ref="p2"))
+    record.refresh_from_db()
+    assert (record.status, record.user_status, bank.paid()) == ("failed", "partial", 1)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"garble": lambda row: {"ref": row["ref"].upper()}},
+        {"garble": lambda row: {"ref": row["ref"][:18]}},
+        {"listing": lambda page: (200, {**page, "pay": [], "success": False})},
+        {"listing": lambda page: (200, {**page, "pay": [], "errors": [{"code": "BACKEND"}]})},
+        {"listing": lambda page: (200, {**page, "pay": [], "timed_out": True})},
+        {"listing": lambda page: (200, {**page, "pay": [], "status": "error"})},
+        {"listing": lambda page: (202, {**page, "pay": []})},
+    ],
+)
+def test_an_answer_that_may_hide_our_payment_proves_no_absence(bank, clock, change):
+    vars(bank).update(change, script=["lose the reply"])
+    record = payout(bank, lookup_lag=30).start("k", MONEY)
+    clock.settle(600)
+    assert (stage_of(record).state, label(record)) == ("unknown", "may_duplicate: unproven")
+
+
+def test_a_list_that_says_it_had_no_error_still_proves_absence(bank, clock):
+    bank.listing = lambda page: (200, {**page, "success": True, "errors": [], "timed_out": False})
+    record = payout(bank, lookup_lag=30).adopt("k", MONEY, {"pay": "old-1"})
+    clock.settle(600)
+    assert label(record) == "safe: proven_absent"
+
+
+def test_a_listed_payment_with_no_status_stops_a_safe_redo_of_its_refusal(bank, clock):
+    bank.script, bank.garble = [422], lambda row: {"status": None}
+    record = payout(bank, lookup_lag=30).start("k", MONEY)
+    clock.settle(600)
+    assert (label(record), bank.paid()) == ("may_duplicate: sighted", 1)
