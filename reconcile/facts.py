@@ -88,6 +88,7 @@ class EvidenceFacts(Effects):
     cancelled: bool = False
     silent: dict[str, str] = field(default_factory=dict)  # By attempt: a worker that may still be sending.
     several_writes: list[int] = field(default_factory=list)  # Attempts that made more than one.
+    turned_away: bool = False  # An attempt counts as not sent on the provider's word alone.
     unnamed_try: bool = False  # A later attempt under this key made an effect, and its reply gave no id.
     later_work: list[int] = field(default_factory=list)  # Kept because erasure takes their subject away.
     own_keys: list[str] = field(default_factory=list)  # Digests of idempotency keys that the stage made up.

@@ -199,7 +199,9 @@ def _grounds(stage: Situation, proof: str) -> list[Ground]:
         "errors_end": any(send.verdict == Verdict.ERRORED for send in looked_for)
         and not policy.errors_stay_open,
         "failures_are_final": provider_failed and policy.failures_are_final,
-        "provider_word": provider_failed or any(send.verdict == Verdict.REJECTED for send in sends),
+        "provider_word": provider_failed
+        or facts.turned_away
+        or any(send.verdict == Verdict.REJECTED for send in sends),
         "restore": facts.restored is not None and bool(facts.round or facts.effects),
         "ruling": bool(facts.ruled_absent_at or facts.ruled_failed or any(said & RULED for said in flags)),
     }

@@ -37,6 +37,8 @@ def interpret(job: Job, seen: Observed) -> Result:
         result.outcomes = [(job.call.reference, judged)]
         result.several_writes = writes.has_several_writes(exchanges)
         result.sighted = isinstance(judged, Unknown) and writes.a_write_succeeded(exchanges)
+        answered = any(exchange.is_write and exchange.status for exchange in exchanges)
+        result.turned_away = isinstance(judged, Retry) and answered
         result.own_keys = [exchange.own_key for exchange in exchanges if exchange.own_key]
     else:
         result.outcomes = _findings(job, seen)

@@ -42,6 +42,7 @@ class Result:
     key_refused: bool = False  # The provider refused our credentials.
     several_writes: bool = False  # A write that may have had an effect was followed by another.
     sighted: bool = False  # A write succeeded, and the stage ended in doubt all the same.
+    turned_away: bool = False  # A write was answered, and only that answer says that it had no effect.
     own_keys: list[str] = field(default_factory=list)  # As in `Exchange.own_key`.
     unwanted: bool = False
     overran: bool = False  # The function is still running, past its deadline.

@@ -84,6 +84,7 @@ def _sent(unit: Unit, stage: Stage, result: Result) -> None:
     if result.several_writes and number not in facts.several_writes:
         facts.several_writes.append(number)
     facts.sighted |= result.sighted
+    facts.turned_away |= result.turned_away
     if isinstance(outcome, Rejected) and not isinstance(outcome, Unsendable) and stage.provider:
         facts.check_at = unit.time
     if result.unwanted and not facts.cancelled:

@@ -1,10 +1,13 @@
 """Faults that the simulation found in the engine, each as a direct test."""
 
+from contextlib import suppress
+
+import httpx
 import pytest
 
-from reconcile import Absent, Accepted, Done, Mismatch, Operation, Provider, Rejected, proofs
+from reconcile import Absent, Accepted, Done, Mismatch, Operation, Provider, Rejected, Retry, proofs
 from reconcile.decisions import decide
-from reconcile.engine import claims, results
+from reconcile.engine import claims, remedies, results
 from reconcile.engine.perform import perform
 from reconcile.facts import Facts, Send, Verdict
 from reconcile.situation import MOST_LAPSES, Policy, Situation
@@ -85,3 +88,26 @@ def test_a_refusal_is_looked_up_again_if_the_worker_of_its_lookup_was_lost(lost_
         assert claims.claim_stage(stage_of(record).id).step == "lookup"
     clock.settle(within=100)
     assert stage_of(record).state == state
+
+
+@pytest.mark.parametrize(("status", "grounds"), [(422, ["provider_word"]), (None, [])])
+def test_a_redo_after_a_refusal_taken_for_a_retry_rests_on_the_providers_word(status, grounds, clock):
+    def answer(request):
+        if status is None:
+            raise httpx.ConnectError("Refused.")
+        return httpx.Response(status)
+
+    def pay(call):
+        with suppress(httpx.HTTPError):
+            call.http.post("/payments")
+        return Retry()
+
+    bank = Provider(
+        "bank", "http://127.0.0.1", dedupes_for=None, attempts=1, transport=httpx.MockTransport(answer)
+    )
+    operation = Operation("payment")
+    operation.stage(pay, provider=bank)
+    record = operation.start("k")
+    clock.settle(within=100)
+    redo = remedies.assess_redo(stage_of(record), clock.time())
+    assert (redo.why, [ground["on"] for ground in redo.grounds]) == ("not_sent", grounds)
