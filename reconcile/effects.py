@@ -46,6 +46,8 @@ class Effects:
             self._settle(reference, name, said)
         elif final and ids[name] & REVERSED and ids[name] & DONE:
             ids[name] = ACCEPTED | REVERSED
+        elif final and (before | said) & REVERSED and (before | said) & DONE:
+            self._settle(reference, name, REVERSED)  # One of the two reports gave no id.
 
     def rule(self, outcome: Done | Accepted | Rejected, reference: str, name: str, at: float) -> None:
         """A person's word. It covers what has been reported by now."""

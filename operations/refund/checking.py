@@ -78,6 +78,8 @@ def _evidence(operation: Operation) -> Iterator[str]:
 def _allowed(row: Any) -> set[str]:
     if row.state == "done":
         return {Status.SETTLED if row.post == "done" else Status.HELD}
+    if row.state == "unknown" and row.post == "done":
+        return {Status.HELD, Status.SETTLED}
     if row.state in ("accepted", "unknown") or row.concern == "mismatch":
         return {Status.HELD}
     if row.state in ("failed", "cancelled") or row.concern == "missing":

@@ -68,7 +68,7 @@ def pay(call: Call) -> Outcome:
 @refund.stage(after=pay, description=gettext_noop("Post the refund to the ledger"))
 def post(call: Call) -> Outcome:
     if _states(call)["pay"] != "done":
-        return Retry(reason=gettext_noop("The refund was reversed just before it was posted."))
+        return Retry(reason=gettext_noop("Not posted: the refund is no longer known to be done."))
     try:
         books.move(_row(call) or _new_row(call), Status.SETTLED, call.results["pay"].get("provider_ref", ""))
     except (InvalidInput, books.NoRoom) as error:
@@ -85,7 +85,7 @@ def notify(call: Call) -> Outcome:
     if not call.input.get("email"):
         return Done(details={"skipped": gettext_noop("There is no address to write to.")})
     if _states(call)["pay"] != "done":
-        return Retry(reason=gettext_noop("Not sent: the refund was reversed just before."))
+        return Retry(reason=gettext_noop("Not sent: the refund is no longer known to be done."))
     amount = format_money(call.input["amount"], call.input["currency"])
     text = f"We have refunded {amount}. It may take some days to reach your account."
     return mail.send(call, "messages", to=call.input["email"], subject="Your refund", text=text)
@@ -136,6 +136,8 @@ def follow_provider(change: Change) -> None:
             row.save(update_fields=["disputed"])
         # `post` runs once. After a reversal and a redo, the new refund is posted here.
         posted = state == "done" and _states(change)["post"] == "done"
+        # A report of failure that is still disputed may be stale, so it reverses nothing yet.
+        posted = posted or (state == "unknown" and row.status == Status.SETTLED)
         books.move(row, Status.SETTLED if posted else Status.HELD, change.provider_ref)
 
 

@@ -69,6 +69,7 @@ KNOWN = (
     ),
     # HTTP and JSON APIs
     gettext_noop("The provider answered %(status)s."),
+    gettext_noop("The URL needs http:// or https:// and a host. Is base_url set?"),
     gettext_noop("The connection timed out."),
     gettext_noop("The connection was refused or could not be made."),
     gettext_noop("The connection closed without a whole reply."),

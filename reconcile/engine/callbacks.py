@@ -68,10 +68,21 @@ def handed_to(taker: Callable[[Callback], None]) -> Iterator[None]:
 def put_off() -> Iterator[None]:
     """Run this block's callbacks when it ends. It goes around a claim and its call."""
     waiting: list[Callback] = []
+    lock, ended = threading.Lock(), False
+
+    def take(callback: Callback) -> None:
+        with lock:
+            if not ended:
+                waiting.append(callback)
+                return
+        _call(callback)  # From a call that outlived its deadline, in a thread of its own.
+
     try:
-        with handed_to(waiting.append):
+        with handed_to(take):
             yield
     finally:
+        with lock:
+            ended = True
         for callback in waiting:
             run(callback)
 

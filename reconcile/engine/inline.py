@@ -8,7 +8,7 @@ from django.db import connection
 
 from reconcile import logs
 from reconcile.definitions import OperationDefinition
-from reconcile.engine import claims, clock, database, results, starting
+from reconcile.engine import callbacks, claims, clock, database, results, starting
 from reconcile.engine.jobs import Job, Result
 from reconcile.engine.perform import perform
 from reconcile.engine.runner import OVERRUN
@@ -44,9 +44,8 @@ def run_due(operation_id: int, wait: float = 0) -> int:
                 continue
             # Under a live lease a local stage holds the row, and claiming would time out on its lock.
             free = stage.due_at or (stage.leased_until and stage.leased_until <= now)
-            claimed = claims.claim_stage(stage.id) if free else None
+            claimed = _take_step(stage.id) if free else None
             if isinstance(claimed, Job):
-                _report(_perform(claimed))
                 steps += 1
             elif claimed is not None:
                 waits.append(max(claimed, 0.005))
@@ -57,6 +56,15 @@ def run_due(operation_id: int, wait: float = 0) -> int:
                 return steps
             wait -= min(waits)
             clock.sleep(min(waits))
+
+
+def _take_step(stage_id: int) -> Job | float | None:
+    """Returns what the claim gave."""
+    with callbacks.put_off():
+        claimed = claims.claim_stage(stage_id)
+        if isinstance(claimed, Job):
+            _report(_perform(claimed))
+    return claimed
 
 
 def _perform(job: Job) -> Result:

@@ -33,6 +33,7 @@ _NUMBER = re.compile(r"(\d+(?:\.\d+)?)\s*(ms|s|secs?|seconds?)?", re.IGNORECASE)
 _AN_EPOCH = 1e9  # No server asks for a wait of thirty years.
 
 _BREAKS: list[tuple[type[Exception], str]] = [
+    (httpx.UnsupportedProtocol, "The URL needs http:// or https:// and a host. Is base_url set?"),
     (httpx.ConnectTimeout, "The connection timed out."),
     (httpx.ConnectError, "The connection was refused or could not be made."),
     (httpx.TimeoutException, "The request timed out."),

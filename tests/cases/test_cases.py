@@ -83,7 +83,7 @@ def test_job_5_a_failing_provider_gets_bounded_sends_and_the_work_gets_an_owner(
 
 
 def test_a_case_commits_with_its_concern_or_not_at_all(notice, clock):
-    record = notice()[0].start("k")
+    record = notice(failures_are_final=True)[0].start("k")
     clock.settle()
     with pytest.raises(ZeroDivisionError), transaction.atomic():
         tell(record, Rejected("It bounced."))

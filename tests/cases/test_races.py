@@ -116,7 +116,7 @@ def test_after_a_stop_the_receipts_match_the_ledger(lost, approved, staff, clock
 
 
 def test_cases_opened_at_once_share_one_incident_that_no_sweep_resolves_under_them(notice, clock, staff):
-    operation, _ = notice()
+    operation, _ = notice(failures_are_final=True)
     stages = [operation.start(n).stages.get() for n in range(6)]
     clock.settle()
     twice = partial(findings.open_many, [findings.Finding("k", "differs")])

@@ -133,11 +133,13 @@ def test_lookups_that_fail_or_prove_nothing_leave_it_unknown_with_a_person(lag, 
         account.script("fail", on="lookup", times=None)
     record = operation.start("k")
     clock.settle()
-    assert (stage_of(record).state, stage_of(record).concern, len(account.requests())) == (
-        "unknown",
-        "unknown",
-        4,
-    )
+    stage = stage_of(record)
+    assert (stage.state, stage.concern, stage.attempts.count()) == ("unknown", "unknown", 1)
+    lookups = stage.evidence.filter(source="lookup")
+    assert lookups.filter(at__lte=stage.cases.get().opened_at).count() == 3
+    # It is still asked about while the case is open, ever more seldom.
+    before_last, last = list(lookups.order_by("at").values_list("at", flat=True))[-2:]
+    assert (last - before_last).total_seconds() > 3600
 
 
 def test_a_lookup_that_is_told_to_slow_down_does_not_use_up_the_schedule(notice, clock):

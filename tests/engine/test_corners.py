@@ -32,6 +32,19 @@ def one_stage(name, send, operation=None, **provider):
     return declared, declared.stage(send, provider=made, name="send")
 
 
+def take_a_workers_turn(provider):
+    """Unlike `clock.settle`, it chooses a breaker's probe as a worker does. Returns the steps taken."""
+    queue = Queue("interactive", provider, handlers_by_provider()[provider])
+    with unit_of_work() as unit:
+        gates = Gates([provider], "interactive", (), wait=True)
+        allowed = gates.allowance(registry.providers[provider], 1, unit.time)
+        jobs = claims.claim_from(unit, queue, gates, Pauses(()), allowed)
+        gates.save()
+    for job in jobs:
+        results.report(perform(job))
+    return [job.step for job in jobs]
+
+
 def drain():
     end = engine_clock.ticks() + 10
     Runner("interactive").run(lambda: engine_clock.ticks() > end, until_idle=True)
@@ -61,17 +74,19 @@ def test_an_on_change_that_breaks_a_deferred_constraint_stalls_nobody_else(trans
 def test_a_reversal_opens_a_case_though_the_work_expired_or_was_cancelled_after_its_send(how, clock):
     options = {"expires_after": 60} if how == "expiry" else {}
     operation, stage = one_stage("pay", lambda call: Accepted(provider_ref="r1"), options, lookup_after=[100])
-    stage.lookup(lambda call: Done(provider_ref="r1"))
+    said = [Done(provider_ref="r1")]
+    stage.lookup(lambda call: said[-1])
     record = operation.start("k")
     inline.run_due(record.id)
     if how == "cancel":
         operation.cancel("k")
     clock.settle()
     assert stage_of(record).state == "done"
-    evidence.take(
-        evidence.Report(stage_of(record).id, Rejected("Failed.", provider_ref="r1"), Source.WEBHOOK)
-    )
-    assert (stage_of(record).state, stage_of(record).concern) == ("failed", "reversed")
+    said.append(Rejected("Failed.", provider_ref="r1"))
+    evidence.take(evidence.Report(stage_of(record).id, said[-1], Source.WEBHOOK))
+    assert stage_of(record).state == "unknown"
+    clock.settle()
+    assert (stage_of(record).state, stage_of(record).cases.get().reason) == ("failed", "reversed")
 
 
 def test_a_declared_error_on_a_read_does_not_excuse_the_write_before_it(clock):
@@ -137,17 +152,10 @@ def test_a_provider_whose_lookups_alone_are_broken_is_probed_with_a_send(clock):
         inline.run_due(each.id)
     assert Gate.objects.get().opened_at
     operation.start("new")
-    queue, steps = Queue("interactive", "post", handlers_by_provider()["post"]), []
+    steps = []
     for _ in range(8):
         clock.sleep(61)
-        with unit_of_work() as unit:
-            gates = Gates(["post"], "interactive", (), wait=True)
-            allowed = gates.allowance(registry.providers["post"], 1, unit.time)
-            jobs = claims.claim_from(unit, queue, gates, Pauses(()), allowed)
-            gates.save()
-        for job in jobs:
-            steps.append(job.step)
-            results.report(perform(job))
+        steps += take_a_workers_turn("post")
     assert "send" in steps
 
 
@@ -155,8 +163,21 @@ def test_lookups_that_stay_inconclusive_reach_a_person_though_they_open_the_brea
     operation, stage = one_stage("post", lambda call: 1 / 0, lookup_after=[1, 1, 1])
     stage.lookup(lambda call: 1 / 0)
     records = [operation.start(n) for n in range(3)]
-    clock.settle(within=60)
+    for _ in range(60):
+        take_a_workers_turn("post")
+        clock.sleep(1)
+    assert Gate.objects.get(provider="post").opened_at
     assert [stage_of(each).concern for each in records] == ["unknown"] * 3
+
+
+def test_a_provider_with_no_base_url_is_told_so(clock):
+    operation, _ = one_stage("post", lambda call: call.http.post("/messages"), attempts=1)
+    record = operation.start("k")
+    clock.settle()
+    assert (stage_of(record).state, stage_of(record).last_error) == (
+        "failed",
+        "Not sent: The URL needs http:// or https:// and a host. Is base_url set?",
+    )
 
 
 def test_a_webhook_may_name_the_account_that_is_also_the_user_name(clock):

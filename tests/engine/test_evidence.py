@@ -5,13 +5,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reconcile import Absent, Accepted, Done, Mismatch, Rejected, Retry, Unknown
-from reconcile.decisions import Policy, Situation
+from reconcile.decisions import decide
 from reconcile.engine import evidence
 from reconcile.engine.evidence import Report
 from reconcile.engine.remedies import assess_redo
 from reconcile.facts import Facts, Send, Verdict
 from reconcile.models import Attempt, Evidence, OperationRecord, Stage
-from reconcile.states import TRANSITIONS, Source
+from reconcile.situation import Policy, Situation
+from reconcile.states import Source
+from reconcile.transitions import Cause, allows
 from tests.support import stage_of
 
 ids = st.sampled_from([None, "p1", "p2"])
@@ -27,7 +29,7 @@ pieces = st.one_of(
     st.tuples(effects | st.just(Retry()), st.just(Source.REPLY), times, st.sampled_from([1, 2])),
     st.tuples(
         effects | st.just(Absent()),
-        st.sampled_from([Source.LOOKUP, Source.WEBHOOK, Source.STATEMENT, Source.PERSON]),
+        st.sampled_from([Source.LOOKUP, Source.WEBHOOK, Source.STATEMENT]),
         times,
         st.just(0),
     ),
@@ -39,21 +41,24 @@ policies = st.builds(
     attempts=st.sampled_from([2, 5]),
     lookup_after=st.just((5.0,)),
     has_lookup=st.booleans(),
+    failures_are_final=st.booleans(),
 )
 
 
 @settings(max_examples=400, derandomize=True, deadline=None, database=None)
 @given(policies, st.lists(pieces, max_size=6), st.data())
 def test_any_order_and_repetition_of_evidence_gives_the_same_state(policy, found, data):
+    """Rulings are left out: each covers what had been reported when it was made."""
+
     def judge(ordered):
         facts = Facts(sends=[Send(1000, 1010, Verdict.LAPSED, keyed=True) for _ in range(2)])
-        decision = Situation(facts, policy, "ref", 1200).decide()
+        decision = decide(Situation(facts, policy, "ref", 1200))
         for outcome, source, at, attempt in ordered:
-            facts = Facts.load(facts.dump())
-            facts.learn(outcome, source, "ref", at, attempt)
-            before, decision = decision.state, Situation(facts, policy, "ref", 1200).decide()
-            assert before == decision.state or (before, decision.state) in TRANSITIONS
-        return decision
+            facts = Facts.load(facts.dump(), facts.dump_extra())
+            facts.learn(outcome, source, "ref", at, attempt, final=policy.failures_are_final)
+            before, decision = decision.state, decide(Situation(facts, policy, "ref", 1200))
+            assert before == decision.state or allows([Cause.EVIDENCE], before, decision.state)
+        return decision.state, decision.concern, decision.step
 
     repeats = data.draw(st.lists(st.sampled_from(found), max_size=4)) if found else []
     assert judge(data.draw(st.permutations(found + repeats))) == judge(found)
@@ -76,7 +81,7 @@ def in_doubt(notice, clock):
         ([Done(), Done(amount=500, currency="USD")], "missing", "mismatch"),
         ([Done(provider_ref=1), Done(provider_ref="1"), Done()], "done", ""),
         ([Done(provider_ref="a"), Done(provider_ref="b")], "done", "duplicate"),
-        ([Done(provider_ref="a"), Rejected("Bounced.", provider_ref="a")], "failed", "reversed"),
+        ([Done(provider_ref="a"), Rejected("Bounced.", provider_ref="a")], "unknown", "contradiction"),
         ([Absent()], "unknown", "unknown"),
         ([Done(tenant="other"), Done(live=False)], "unknown", "unknown"),
     ],
@@ -117,7 +122,7 @@ def test_a_redo_is_safe_only_if_the_provider_itself_took_back_what_it_accepted(
     evidence.take(Report(in_doubt.id, Accepted(provider_ref="a"), Source.WEBHOOK))
     evidence.take(Report(in_doubt.id, Rejected("Bounced.", provider_ref=named), source))
     stage = stage_of(in_doubt.operation)
-    assert (stage.state, assess_redo(stage, {"notify": stage}, clock.time()).risk) == ("failed", risk)
+    assert (stage.state, assess_redo(stage, clock.time()).risk) == ("failed", risk)
 
 
 def test_details_that_no_database_could_store_do_not_lose_the_outcome(in_doubt):

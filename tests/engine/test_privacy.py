@@ -6,6 +6,8 @@ from django.apps import apps
 from django.core import checks
 
 from reconcile import Done, Operation, Provider, Rejected, signals
+from reconcile.engine import inline
+from reconcile.errors import Refused
 from reconcile.models import OperationRecord
 from tests.support import stage_of, wait_for
 
@@ -94,9 +96,11 @@ def test_ext_7_a_live_key_is_refused_outside_production(live, new_account, confi
     assert "reconcile.E010" not in problems()
     configure(ENVIRONMENT="staging")
     assert "reconcile.E010" in problems()
-    operation.start("k")
-    clock.settle(within=10)
-    assert account.requests() == []
+    record = operation.start("k")
+    with pytest.raises(Refused, match="live key"):
+        clock.settle(within=10)
+    inline.run_due(record.id)
+    assert (account.requests(), stage_of(record).attempts.count()) == ([], 0)
 
 
 def test_unsafe_settings_are_refused(settings, configure):

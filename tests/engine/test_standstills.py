@@ -7,7 +7,7 @@ import pytest
 from django.contrib.auth.models import Group
 from django.db import OperationalError, connection, transaction
 
-from reconcile import Operation, signals
+from reconcile import Done, Operation, Provider, signals
 from reconcile.engine import claims, hooks, limits, pauses, presence, results, sweep, transactions
 from reconcile.engine.perform import perform
 from reconcile.engine.runner import Runner
@@ -170,6 +170,16 @@ def test_under_run_a_callback_waits_until_the_call_has_been_made(notice, transac
 
     operation.run("k")
     assert effects_seen == [1]
+
+
+def test_under_run_the_callback_of_a_late_answer_is_not_lost(transactional_db):
+    operation, answer, heard = Operation("late"), threading.Event(), []
+    provider = Provider("sdk", dedupes_for=None, deadline=1)
+    stage = operation.stage(lambda call: answer.wait(60) and Done(), provider=provider, name="send")
+    stage.on_change(lambda change: transaction.on_commit(lambda: heard.append(change.state)))
+    assert operation.run("k").status == "unknown"
+    answer.set()
+    wait_for(lambda: "done" in heard)
 
 
 def stand_still(clock, meanwhile=lambda: None):

@@ -161,7 +161,7 @@ def test_a_lookup_that_kills_its_process_lets_other_lookups_answer(notice, decla
 def declare_local():
     operation = Operation("local")
 
-    @operation.stage(attempts=2, deadline=2, backoff=0.05)
+    @operation.stage(attempts=2, deadline=2)
     def work(call):
         time.sleep(0.1 if call.key == "poison" else 0.3)
         return die() if call.key == "poison" else Done()

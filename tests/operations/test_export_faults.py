@@ -193,14 +193,15 @@ def _spool_fills_up(patch):
     patch.setattr(tempfile, "TemporaryFile", lambda: open("/dev/full", "w+b"))  # noqa: SIM115
 
 
-@pytest.mark.parametrize("fill", [_storage_fills_up, _spool_fills_up])
-def test_a_full_disk_loses_nothing_and_leaves_no_part_of_a_file(fill, shop, account, clock):
+# Storage has taken the manifest by the time that it fills up, so that attempt did write something.
+@pytest.mark.parametrize(("fill", "state"), [(_storage_fills_up, "unknown"), (_spool_fills_up, "ready")])
+def test_a_full_disk_loses_nothing_and_leaves_no_part_of_a_file(fill, state, shop, account, clock):
     record = shop.ask()
     with pytest.MonkeyPatch.context() as patch:
         fill(patch)
         clock.settle(within=10)
     file = stage_of(record, "file")
-    assert (file.state, "disk is full" in file.last_error) == ("ready", True)
+    assert (file.state, file.concern, "disk is full" in file.last_error) == (state, "", True)
     assert (stored("*.csv*"), account.effects(), "Processing" in shop.page()) == ([], [], True)
     clock.settle()
     assert (len(rows_of(shop.download())), len(stored("*.csv*")), len(account.effects())) == (12, 1, 1)

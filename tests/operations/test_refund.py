@@ -175,10 +175,29 @@ def test_a_reversal_just_after_a_later_stage_was_claimed_stops_it(name, bank, po
     for earlier in ["hold", "pay", "post"][: 2 if name == "post" else 3]:
         step(record, earlier)
     job = claims.claim_stage(stage_of(record, name).id)
+    bank.set_status(bank.effects()[0]["id"], "failed")
     evidence.take(Report(stage_of(record, "pay").id, Rejected("It failed."), "webhook"))
     results.report(perform.perform(job))
     clock.settle()
     assert (record.states()[name], totals(payment), post.effects()) == ("waiting", (0, 0), [])
+
+
+@pytest.mark.parametrize(
+    ("status", "state", "postings"), [("failed", "failed", [6000, -6000]), ("delivered", "done", [6000])]
+)
+def test_a_disputed_refund_stays_posted_until_a_lookup_settles_it(
+    status, state, postings, bank, post, run, payment, clock
+):
+    record = run("r", 6000)
+    bank.set_status(bank.effects()[0]["id"], status)
+    evidence.take(Report(stage_of(record, "pay").id, Rejected("It failed."), "webhook"))
+    assert (record.states()["pay"], totals(payment), breaks()) == ("unknown", (0, 6000), [])
+    with pytest.raises(SubjectInDoubt):
+        run("other", 100)
+    clock.settle()
+    debits = LedgerEntry.objects.filter(account="refunds").order_by("id")
+    assert (record.states()["pay"], list(debits.values_list("amount", flat=True))) == (state, postings)
+    assert (totals(payment), len(post.effects()), breaks()) == ((0, sum(postings)), 1, [])
 
 
 def test_a_redo_takes_its_hold_again_before_it_is_sent(bank, run, payment, clock):
@@ -195,7 +214,7 @@ def test_a_redo_takes_its_hold_again_before_it_is_sent(bank, run, payment, clock
 
 
 def test_a_redo_is_not_sent_once_its_room_is_taken(bank, run, payment, clock):
-    bank.script("drop_request")
+    bank.script("reject")
     record = run("r", 6000)
     run("other", 5000)
     approve_redo(record)
@@ -213,7 +232,8 @@ def test_a_mismatch_keeps_its_hold_even_when_its_redo_is_refused(bank, run, paym
     bank.script("reject")
     approve_redo(record)
     clock.settle()
-    assert (record.states()["pay"], totals(payment), breaks()) == ("failed", (6000, 0), [])
+    assert stage_of(record, "pay").evidence.filter(source="reply", kind="rejected").exists()
+    assert (stage_of(record, "pay").concern, totals(payment), breaks()) == ("mismatch", (6000, 0), [])
 
 
 def turn_up_late(bank, record, amount):
@@ -283,16 +303,20 @@ def test_the_demo_runs_each_refund_against_its_fault(connect, post, clock):
 
 
 def test_a_refund_pending_for_ever_is_polled_then_goes_to_an_owner(
-    connect, post, run, payment, django_user_model
+    connect, post, run, payment, clock, django_user_model
 ):
     on_call = django_user_model.objects.create_user("on-call")
     roles.give(on_call, "on-call")
     teams.set_up("payments", on_call=on_call, members=[on_call])
     bank = connect(payments, "both", account={"deliver_after": None})
-    run("r", 6000)
-    assert [each["method"] for each in bank.requests()] == ["POST", "GET", "GET", "GET"]
+    record = run("r", 6000)
     case = Case.objects.open().get()
     assert (case.reason, case.owner, totals(payment)) == ("overdue", on_call, (6000, 0))
+    assert stage_of(record, "pay").evidence.filter(source="lookup", at__lte=case.opened_at).count() == 3
+    bank.set_status(bank.effects()[0]["id"], "delivered")
+    clock.settle()
+    assert (totals(payment), Case.objects.open().count(), len(post.effects())) == ((0, 6000), 0, 1)
+    assert [each["method"] for each in bank.requests()].count("POST") == 1
 
 
 def stray_entry(account, amount):
@@ -351,9 +375,12 @@ def test_rev_2_a_refund_that_took_more_than_its_hold_leaves_less_room(
         bank.amend(effect["id"], amount=9000)
     else:
         bank.plant("refunds", effect["ref"], amount=4000, currency="EUR")
+    second = refund.start("second", asked(payment, amount), "acme")
     look_again(first)
+    step(first, "pay")
     clock.settle(within=600)
-    assert (run("second", amount).states()["pay"] == "done") == sent
+    assert (second.states()["pay"] == "done") == sent
+    assert ("more than the books show" in stage_of(second, "hold").last_error) != sent
     assert sum(each["amount"] for each in bank.effects()) <= payment.captured
 
 

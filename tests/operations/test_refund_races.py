@@ -67,6 +67,8 @@ def test_rev_2_fifty_racing_refunds_with_timeouts_and_kills_stay_within_the_paym
     for _ in range(2):
         workers.in_thread()
     busy = Stage.objects.exclude(due_at=None, leased_until=None)
+    if kind == "neither":  # What a person has is polled for as long as its case is open.
+        busy = busy.exclude(concern="unknown")
     watched(lambda: not busy.exists())
 
     kinds = set(Evidence.objects.filter(stage__name="pay").values_list("kind", "reason"))
