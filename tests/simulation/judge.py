@@ -319,7 +319,8 @@ class Judge:
         if not happened.get(proof, True):
             self.fail(9, f"{label}, and nothing of the kind happened.")
         has_open_error = model.promises["errors_stay_open"] and any(
-            request.answered and request.send.stage == name for request in model.in_flight
+            request.answered and request.send.stage == name and request.send.reported_at <= now
+            for request in model.in_flight
         )
         if has_open_error and "ruling" not in grounds:
             self.fail(9, f"{label}, and the provider is still working on a 5xx.", "an error finished late")
