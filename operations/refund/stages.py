@@ -41,7 +41,7 @@ def hold(call: Call) -> Outcome:
         row = _row(call) or _new_row(call)
         if refusal := _refusal_for_overdraft(row):
             return refusal
-        if _states(call)["pay"] != "cancelled" and row.status == Status.RELEASED:
+        if _states(call)["pay"] not in ("cancelled", "failed") and row.status == Status.RELEASED:
             books.move(row, Status.HELD)
     except (InvalidInput, books.NoRoom) as error:
         return Rejected(str(error))

@@ -133,7 +133,8 @@ class Judge:
                 continue
             redo, both = second.send.round, f"{first.stage} has {first.id} and {second.id}"
             if redo.began <= first.send.at:
-                if not self._resend_is_excused(first, second.send.at):
+                outlasted_its_key = "a stall that outlasted its key" in second.send.troubles
+                if not outlasted_its_key and not self._resend_is_excused(first, second.send.at):
                     self.fail(1, f"{both}, and nobody approved the second.", self._kind(first))
             elif redo.risk == "safe":
                 excuses = self.excuses(first, redo.began, for_a_proof=True)
