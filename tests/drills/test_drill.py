@@ -116,8 +116,7 @@ def drilled(sandbox, django_db_blocker):
 @pytest.mark.parametrize(
     ("operation", "test", "evidence", "duplicates"),
     [
-        ("fresh_key", "EXT-T1", "fresh key for each attempt", True),
-        ("fresh_key", "EXT-T1", "It had 2 effects", True),
+        ("fresh_key", "EXT-T1", "fresh key for each attempt", False),  # The engine stops its repeat.
         ("absent_on_error", "EXT-T1", "reported absent after a request that was answered 500", False),
         ("absent_on_error", "EXT-T1", "reported absent after a request that got no answer", False),
         ("own_retries", "EXT-T1", "It had 2 effects", True),

@@ -232,7 +232,9 @@ class Bench:
             yield "It reported done, though the provider never got the request. Let the error rise."
         if stage.state in (State.MISSING, State.FAILED) and made >= max(clean.effects, 1):
             yield f"It is recorded as {stage.state}, though it had its effect. A redo would repeat it."
-        elif stage.state in (State.MISSING, State.FAILED):
+        elif stage.state in (State.MISSING, State.FAILED) or (
+            stage.state == State.UNKNOWN and stage.facts.several_writes and made < clean.effects
+        ):
             yield from _done_in_part(stage, writes)
         if not _is_keyed(stage) and any(
             each.step == "lookup" and each.repeats(write) for each in seen for write in writes[-1:]
