@@ -91,7 +91,7 @@ class EvidenceFacts(Effects):
     turned_away: bool = False  # An attempt counts as not sent on the provider's word alone.
     unnamed_try: bool = False  # A later attempt under this key made an effect, and its reply gave no id.
     later_work: list[int] = field(default_factory=list)  # Kept because erasure takes their subject away.
-    own_keys: list[str] = field(default_factory=list)  # Digests of idempotency keys that the stage made up.
+    own_keys: list[str] = field(default_factory=list)  # Its idempotency keys, once one was not the reference.
     sighted: bool = False  # The provider spoke of it, in words that we do not understand.
 
 

@@ -120,13 +120,13 @@ class Claimer:
         if not by_a_person:
             budget = min(budget, calls_left(stage, siblings))
 
-        next_reference, by_reference, known_keys = "", False, None
+        next_reference, hides_id, known_keys = "", False, None
         if step == Step.SEND:
             self._mark(stage, slot + span)
-            known_keys = tuple(facts.own_keys) if _is_a_repeat(unit, stage) else None
+            known_keys = tuple(facts.own_keys or [""]) if _is_a_repeat(unit, stage) else None
         else:
             next_reference = rounds.forgotten_reference(stage) if facts.restored else ""
-            by_reference = not stage.provider_ref or _id_may_be_of_another_try(unit.situation(stage))
+            hides_id = _id_may_be_of_another_try(unit.situation(stage))
             facts.looked_at, facts.looking_until = unit.time, slot + span + conf.options().lease_grace
             facts.lookups += not by_a_person
             facts.lookup_overtaken = False
@@ -137,7 +137,7 @@ class Claimer:
             redo=facts.round > 0,
             started_at=0 if record.adopted or facts.restored else record.created_at.timestamp(),
         )
-        if by_reference and stage.provider_ref:
+        if hides_id:
             call = call.asking_for(call.reference)
         local_slot = unit.ticks + slot - unit.time
         return Job(
@@ -153,7 +153,7 @@ class Claimer:
             max_requests=budget,
             probe=self.probe,
             next_reference=next_reference,
-            by_reference=by_reference,
+            by_reference=hides_id or not (stage.provider_ref or stage.result),
             known_keys=known_keys,
             trace=record.trace,
         )

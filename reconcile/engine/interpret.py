@@ -39,7 +39,7 @@ def interpret(job: Job, seen: Observed) -> Result:
         result.sighted = isinstance(judged, Unknown) and writes.a_write_succeeded(exchanges)
         answered = any(exchange.is_write and exchange.status for exchange in exchanges)
         result.turned_away = isinstance(judged, Retry) and answered
-        result.own_keys = [exchange.own_key for exchange in exchanges if exchange.own_key]
+        result.keys = {exchange.key for exchange in exchanges if exchange.key is not None}
     else:
         result.outcomes = _findings(job, seen)
     if request_id := next((each.request_id for each in reversed(exchanges) if each.status), ""):
@@ -79,8 +79,8 @@ def _findings(job: Job, seen: Observed) -> list[tuple[str, Outcome]]:
         # A wrong result that is there to be replaced must not spoil the key of its replacement.
         skipped = Absent | Mismatch if job.definition.replaceable else Absent
         found += [(job.next_reference, outcome) for outcome in there if not isinstance(outcome, skipped)]
-        if any(isinstance(outcome, Unknown | Retry) for outcome in there):
-            return [(under, outcome) for under, outcome in found if not isinstance(outcome, Absent)]
+    if any(isinstance(outcome, Unknown | Retry) for _, outcome in found):
+        return [(under, outcome) for under, outcome in found if not isinstance(outcome, Absent)]
     return found
 
 

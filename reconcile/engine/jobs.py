@@ -25,7 +25,7 @@ class Job:
     probe: bool = False
     next_reference: str = ""  # A lookup also looks here, where a forgotten redo would have used it.
     by_reference: bool = False  # A lookup that is given no provider's id, so it lists every try.
-    known_keys: tuple[str, ...] | None = None  # In a repeat: the only keys of its own that it may use.
+    known_keys: tuple[str, ...] | None = None  # In a repeat: the only keys that it may use.
     trace: str = ""
     on_database: Callable[[Callable[[], Any]], Any] = operator.call  # Runs a query needed in mid-call.
 
@@ -43,7 +43,7 @@ class Result:
     several_writes: bool = False  # A write that may have had an effect was followed by another.
     sighted: bool = False  # A write succeeded, and the stage ended in doubt all the same.
     turned_away: bool = False  # A write was answered, and only that answer says that it had no effect.
-    own_keys: list[str] = field(default_factory=list)  # As in `Exchange.own_key`.
+    keys: set[str] = field(default_factory=set)  # Of its writes, as in `Exchange.key`.
     unwanted: bool = False
     overran: bool = False  # The function is still running, past its deadline.
     recorded: bool = False  # A local stage records its own result.

@@ -96,7 +96,7 @@ class Line:
     def _admit(self, exchange: Exchange) -> None:
         database.refuse_transaction("A call to a provider")
         known = self.job.known_keys
-        if exchange.own_key and known is not None and exchange.own_key not in known:
+        if known is not None and exchange.key not in (None, *known):
             raise ReconcileError("A repeat must carry the idempotency key of the first send.")
         if self._requests >= self.job.max_requests:
             message = f"This attempt may make {self.job.max_requests} requests (max_requests, max_calls)."

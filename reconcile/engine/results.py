@@ -75,10 +75,10 @@ def _sent(unit: Unit, stage: Stage, result: Result) -> None:
         breaker.blame_refusal(stage, result)
         send.free = isinstance(outcome, Retry) and (result.free or job.probe)
         facts.ended_at = unit.time
-        if job.known_keys is None:
-            facts.own_keys = sorted({*facts.own_keys, *result.own_keys})
-        elif not set(result.own_keys) <= set(job.known_keys):
+        if job.known_keys is not None and not result.keys <= set(job.known_keys):
             send.keyed = False  # The stage's keys change, so the provider cannot know a repeat.
+        elif facts.own_keys or any(result.keys):
+            facts.own_keys = sorted({*facts.own_keys, *result.keys})
         if isinstance(outcome, Retry | Unknown):
             facts.retry_at = unit.time + _wait(stage, result, outcome)
     if result.several_writes and number not in facts.several_writes:

@@ -62,7 +62,7 @@ def open_round(unit: Unit, stage: Stage) -> str:
     if fresh_reference:
         unit.remember(stage, stage.reference, stage.reference)
         facts.key, facts.key_start = facts.key + 1, len(facts.sends)
-        facts.unnamed_try = False
+        facts.unnamed_try, facts.own_keys = False, []
         facts.present_at = facts.done_at = facts.absent_at = facts.only_failures_at = 0
         if facts.restored:
             facts.restored.verdict, facts.restored.keyed = Verdict.NOT_SENT, True

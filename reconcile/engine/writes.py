@@ -46,10 +46,10 @@ def judge_finding(said: Outcome, exchanges: Sequence[Exchange]) -> Outcome:
         exchange.outlived or (exchange.went_wrong and not _found_nothing(exchange)) for exchange in exchanges
     ):
         reason = f"The lookup reported {said.kind} after a request that failed."
-    elif isinstance(said, Absent) and any(exchange.may_be_partial for exchange in exchanges):
-        reason = "The lookup reported absent after a reply that may have been cut short."
-    elif isinstance(said, Absent) and exchanges and exchanges[-1].status == 202:
-        reason = "The lookup reported absent while the provider was still working on its answer."
+    elif any(exchange.may_be_partial for exchange in exchanges):
+        reason = f"The lookup reported {said.kind} after a reply that may have been cut short."
+    elif exchanges and exchanges[-1].status == 202:
+        reason = f"The lookup reported {said.kind} while the provider was still working on its answer."
     else:
         return said
     return Unknown(reason, details={"overruled": said.kind})

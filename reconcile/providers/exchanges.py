@@ -18,7 +18,7 @@ class Exchange:
 
     is_write: bool
     by_sdk: bool = False  # All that we saw of it is its permit.
-    own_key: str = ""  # The digest of an idempotency key that is not our reference.
+    key: str | None = None  # The digest of its idempotency key, or "" where that is our reference.
     in_other_thread: bool = False
     stopped: bool = False  # We did not let it go, so it says nothing of the provider.
     left: bool = False  # A byte of it may have reached the provider.

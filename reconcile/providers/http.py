@@ -126,9 +126,9 @@ def _add_key(request: httpx.Request, watcher: Watcher) -> None:
         request.headers.setdefault(watcher.provider.idempotency_header, watcher.idempotency_key)
 
 
-def _own_key(request: httpx.Request, watcher: Watcher) -> str:
+def _key_of(request: httpx.Request, watcher: Watcher) -> str:
     key = request.headers.get(watcher.provider.idempotency_header, "")
-    return "" if watcher.idempotency_key in ("", key) else hashlib.sha256(key.encode()).hexdigest()[:16]
+    return "" if key == watcher.idempotency_key else hashlib.sha256(key.encode()).hexdigest()[:16]
 
 
 def _status_error(response: httpx.Response) -> httpx.HTTPStatusError:
@@ -147,7 +147,9 @@ class Watched(httpx.BaseTransport):
         exchange = flow.begin(request)
         if flow.is_own(request) or (_body(request) and flow.is_moved(request)):
             _add_key(request, watcher)
-            exchange.own_key = _own_key(request, watcher) if exchange.is_write else ""
+            exchange.key = (
+                _key_of(request, watcher) if exchange.is_write and watcher.idempotency_key else None
+            )
         fail = partial(self._fail, exchange, flow.asks_for_token(request))
         extensions = request.extensions
         progress = network.Progress(

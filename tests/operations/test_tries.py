@@ -14,7 +14,7 @@ from django.db import transaction
 from operations.providers import mail
 from operations.refund.requesting import history, request_refund
 from operations.refund.stages import payments, refund
-from reconcile import Absent, Accepted, Done, Operation, Provider, Rejected, Retry, SubjectInDoubt
+from reconcile import Absent, Accepted, Done, Operation, Provider, Rejected, Retry, SubjectInDoubt, Unknown
 from reconcile.engine import clock as engine_clock
 from reconcile.engine import evidence, remedies
 from reconcile.providers.json_api import Fields, JsonApi
@@ -190,6 +190,7 @@ def test_a_lookup_that_may_lag_does_not_overrule_a_done(bank, clock):
         (lambda call: str(uuid.uuid4()), "unknown", "may_duplicate: unproven"),
         (lambda call: str(uuid.uuid5(uuid.NAMESPACE_URL, call.reference)), "done", "not_redoable"),
         (lambda call: f"{call.reference}-{call.attempt}", "unknown", "may_duplicate: unproven"),
+        (lambda call: call.reference if call.attempt > 1 else "own", "unknown", "may_duplicate: unproven"),
         (lambda call: f"{call.reference}-fee", "done", "not_redoable"),
     ],
 )
@@ -355,3 +356,32 @@ def test_a_listed_payment_with_no_status_stops_a_safe_redo_of_its_refusal(bank, 
     record = payout(bank, lookup_lag=30).start("k", MONEY)
     clock.settle(600)
     assert (label(record), bank.paid()) == ("may_duplicate: sighted", 1)
+
+
+def test_a_lookup_that_is_unsure_of_one_place_proves_no_absence_by_another(bank, clock):
+    operation = Operation("payout")
+    provider = Provider("bank", bank.url, dedupes_for=None, lookup_lag=0)
+    pay = operation.stage(lambda call: Unknown("No answer."), name="pay", provider=provider)
+    pay.lookup(lambda call: [Absent(), Unknown("An unfamiliar status.")])
+    record = operation.start("k")
+    clock.settle(600)
+    assert label(record) == "may_duplicate: unproven"
+
+
+def test_a_lookup_by_an_id_in_the_details_does_not_rule_out_an_earlier_try(bank, clock):
+    def send(call):
+        return Accepted(details={"intent": call.http.post("/pay", json={"ref": call.reference}).json()["id"]})
+
+    def find(call):
+        if intent := call.results["pay"].get("intent"):
+            return Rejected("It failed.", provider_ref=call.http.get(f"/pay/{intent}").json()["id"])
+        return Unknown("The list is down.")
+
+    bank.script, operation = ["lose the reply", "fail"], Operation("payout")
+    provider = Provider("bank", bank.url, dedupes_for=None, lookup_lag=0)
+    operation.stage(send, name="pay", provider=provider).lookup(find)
+    record = operation.start("k")
+    clock.settle(3600)
+    approve_redo(record, "pay")
+    clock.settle(3600)
+    assert (len(bank.ledger), label(record)[:13], bank.paid()) == (2, "may_duplicate", 1)
