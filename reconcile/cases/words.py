@@ -155,7 +155,9 @@ _RECORDINGS = {
     "done": gettext_noop(
         "Nothing is sent for it. It will count as having happened, and later stages will go ahead."
     ),
-    "absent": gettext_noop("It will count as never having happened, so sending it again may count as safe."),
+    "absent": gettext_noop(
+        "It will count as never having happened. A redo may then be safe, or follow by itself."
+    ),
     "failed": gettext_noop("It will count as having failed, so sending it again may count as safe."),
 }
 
