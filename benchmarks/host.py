@@ -139,7 +139,7 @@ def workers(count: int, *arguments: str) -> Iterator[None]:
 
 
 def operation(name: str) -> Operation:
-    from reconcile import registry
+    from reconcile.core import registry
 
     found = registry.latest(name)
     assert isinstance(found, Operation)

@@ -103,8 +103,8 @@ def fill(url: str, count: int) -> None:
     from django.core.management import call_command
     from django.db import connection, transaction
 
+    from reconcile.core.facts import DONE, Facts, Send, Verdict
     from reconcile.engine import rows
-    from reconcile.facts import DONE, Facts, Send, Verdict
     from reconcile.models import OperationRecord, Stage
 
     call_command("migrate", verbosity=0, skip_checks=True)

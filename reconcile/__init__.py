@@ -1,7 +1,7 @@
 """Reconcile: for work whose outcome is unknown."""
 
-from reconcile.calls import Call, Change
-from reconcile.definitions import Provider
+from reconcile.core.calls import Call, Change
+from reconcile.core.definitions import Provider
 from reconcile.errors import (
     DefinitionError,
     InsideTransaction,

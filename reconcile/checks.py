@@ -12,8 +12,9 @@ from django.core.checks import CheckMessage, Error, Warning, register
 from django.core.exceptions import ImproperlyConfigured
 from django.db import DEFAULT_DB_ALIAS, connections, router
 
-from reconcile import conf, registry
-from reconcile.definitions import Provider
+from reconcile import conf
+from reconcile.core import registry
+from reconcile.core.definitions import Provider
 from reconcile.models import Stage
 
 _NEVER_SYNCS = re.compile(r"""synchronous\s*[=(]\s*['"]?(off|0|no|false)\b""", re.IGNORECASE)

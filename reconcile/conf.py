@@ -13,7 +13,7 @@ from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.core.signals import setting_changed
 
-from reconcile.quantities import FOR_EVER, Rate, is_too_large
+from reconcile.core.quantities import FOR_EVER, Rate, is_too_large
 
 Section = TypeVar("Section")
 

@@ -5,7 +5,7 @@ import logging
 from contextvars import ContextVar
 from datetime import UTC, datetime
 
-from reconcile.redaction import describe_error, scrub
+from reconcile.core.redaction import describe_error, scrub
 
 logger = logging.getLogger("reconcile")
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from reconcile.definitions import OperationDefinition
+from reconcile.core.definitions import OperationDefinition
 
 if TYPE_CHECKING:
     from django.db.models import QuerySet

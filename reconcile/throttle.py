@@ -10,10 +10,10 @@ from django.db import connection
 from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext
 
+from reconcile.core.quantities import Rate
 from reconcile.engine import clock
 from reconcile.errors import LimitExceeded
 from reconcile.models.console import Allowance
-from reconcile.quantities import Rate
 
 __all__ = ["Throttled", "caller_of", "check", "throttled"]
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from django.db import connection
 
-from reconcile import registry
+from reconcile.core import registry
 from reconcile.engine import clock as engine_clock
 from reconcile.engine import unit
 from reconcile.testing.sandbox import Sandbox

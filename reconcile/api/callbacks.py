@@ -13,11 +13,12 @@ from urllib.parse import urlsplit
 
 from django.core.checks import CheckMessage, Error, Warning
 
-from reconcile import conf, redaction, registry
-from reconcile.calls import Call
+from reconcile import conf
+from reconcile.core import redaction, registry
+from reconcile.core.calls import Call
+from reconcile.core.states import Step
 from reconcile.errors import DefinitionError, InvalidInput
 from reconcile.outcomes import Outcome, Retry, Unknown
-from reconcile.states import Step
 
 if TYPE_CHECKING:
     import httpx

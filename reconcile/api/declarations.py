@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from reconcile import registry
 from reconcile.api.callbacks import Callbacks
 from reconcile.cases.grouping import INTERNAL_PREFIX
-from reconcile.definitions import Provider
+from reconcile.core import registry
+from reconcile.core.definitions import Provider
 from reconcile.errors import DefinitionError
 from reconcile.operation import Operation
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from reconcile import conf
-from reconcile.quantities import Rate
+from reconcile.core.quantities import Rate
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,14 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Collection
 
-from reconcile import conf, registry
+from reconcile import conf
 from reconcile.api import remote
+from reconcile.core import registry
+from reconcile.core.states import Lane, Step
 from reconcile.engine import clock, presence
 from reconcile.engine.due import Queue, handlers_by_provider
 from reconcile.engine.pauses import Pauses
 from reconcile.models.api import Token
-from reconcile.states import Lane, Step
 
 CANDIDATES = 8  # Others are polling too, and may take the first few.
 

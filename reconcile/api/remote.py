@@ -9,7 +9,8 @@ from django.db import transaction
 
 from reconcile import conf, logs
 from reconcile.api.reports import Report
-from reconcile.calls import Call
+from reconcile.core.calls import Call
+from reconcile.core.states import Step
 from reconcile.engine import announcing, claims, clock, results
 from reconcile.engine.interpret import Observed, interpret
 from reconcile.engine.jobs import Job
@@ -18,7 +19,6 @@ from reconcile.errors import Refused
 from reconcile.models import Stage
 from reconcile.models.api import Claim, Token
 from reconcile.providers.exchanges import Exchange
-from reconcile.states import Step
 
 MAX_REPORTS = 20
 

@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from reconcile.core.states import Step
 from reconcile.errors import InvalidInput
 from reconcile.outcomes import Absent, Accepted, Done, KeyRefused, Mismatch, Outcome, Rejected, Retry, Unknown
-from reconcile.states import Step
 
 SAFE_INTEGER = 2**53 - 1
 

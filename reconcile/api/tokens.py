@@ -9,10 +9,10 @@ from typing import Any
 from django.db import IntegrityError, transaction
 
 from reconcile.cases import audit
-from reconcile.definitions.names import checked_name
+from reconcile.core.definitions.names import checked_name
+from reconcile.core.identity import checked_text
 from reconcile.engine import clock
 from reconcile.errors import InvalidInput
-from reconcile.identity import checked_text
 from reconcile.models.api import Token
 
 PREFIX = "rct_"

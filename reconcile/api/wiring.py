@@ -6,9 +6,9 @@ from typing import Any
 from django.core.checks import CheckMessage, register
 from django.core.exceptions import ImproperlyConfigured
 
-from reconcile import registry
 from reconcile.api import callbacks, declarations
 from reconcile.api.options import options
+from reconcile.core import registry
 from reconcile.engine import clock, hooks
 from reconcile.models.api import Claim
 

@@ -14,11 +14,11 @@ from django.utils.translation import ngettext
 from reconcile import conf
 from reconcile.cases import access, channels, options, words
 from reconcile.cases.access import User
+from reconcile.core.identity import digest_of
+from reconcile.core.states import State
 from reconcile.engine import wake
 from reconcile.engine.hooks import StageChange
-from reconcile.identity import digest_of
 from reconcile.models.cases import Alert, Incident, Team
-from reconcile.states import State
 
 Kind, Status = Alert.Kind, Alert.Status
 AT_ONCE = 50

@@ -12,10 +12,11 @@ from urllib.parse import urlsplit
 import httpx
 from django.core import mail
 
-from reconcile import Done, Operation, Provider, Rejected, Retry, redaction, registry
-from reconcile.calls import Call
+from reconcile import Done, Operation, Provider, Rejected, Retry
 from reconcile.cases import options
-from reconcile.definitions.names import ALERT_PREFIX
+from reconcile.core import redaction, registry
+from reconcile.core.calls import Call
+from reconcile.core.definitions.names import ALERT_PREFIX
 from reconcile.outcomes import Outcome
 
 _GONE = Rejected("The channel is no longer set up for this team.")

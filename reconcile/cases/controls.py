@@ -8,10 +8,10 @@ from django.utils.translation import gettext as _
 
 from reconcile.cases import access, audit, locks, notes, options, words
 from reconcile.cases.access import User
+from reconcile.core.states import State
 from reconcile.engine import pauses, remedies, stopping
 from reconcile.errors import Refused
 from reconcile.models import OperationRecord, Pause, Stage
-from reconcile.states import State
 
 Scope = Pause.Scope
 CHUNK = 500

@@ -3,12 +3,12 @@
 from datetime import datetime
 
 from reconcile.cases import actions, items, opening
-from reconcile.definitions.names import ALERT_PREFIX
+from reconcile.core.definitions.names import ALERT_PREFIX
+from reconcile.core.states import Concern, Risk, State
 from reconcile.engine import remedies, rows
 from reconcile.engine.hooks import StageChange
 from reconcile.models import Stage
 from reconcile.models.proposals import Item, Proposal
-from reconcile.states import Concern, Risk, State
 
 _DRAFT = Proposal.State.DRAFT
 

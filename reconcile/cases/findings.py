@@ -10,13 +10,13 @@ from typing import Any
 from django.db import IntegrityError, transaction
 
 from reconcile.cases import opening
+from reconcile.core.identity import checked_text
+from reconcile.core.redaction import scrub, scrub_json
 from reconcile.engine import clock, rows
 from reconcile.engine.hooks import StageChange
 from reconcile.errors import InvalidInput
-from reconcile.identity import checked_text
 from reconcile.models import Stage
 from reconcile.models.cases import Case
-from reconcile.redaction import scrub, scrub_json
 
 CHUNK = 500
 

@@ -6,9 +6,9 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_noop
 
 from reconcile.cases.masking import Mask
+from reconcile.core.states import Source
 from reconcile.models import Evidence, OperationRecord
 from reconcile.models.proposals import Item
-from reconcile.states import Source
 
 SHOWN = 10
 

@@ -7,11 +7,11 @@ from typing import Any
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
 from reconcile.cases import locks, options, routing
-from reconcile.definitions.names import ALERT_PREFIX
+from reconcile.core.definitions.names import ALERT_PREFIX
+from reconcile.core.states import Concern
 from reconcile.engine import rows, wake
 from reconcile.models import Gate
 from reconcile.models.cases import Case, Incident
-from reconcile.states import Concern
 
 INTERNAL_PREFIX = "reconcile."  # Of the operations that the product declares for itself.
 OUTAGE = "outage"

@@ -9,11 +9,11 @@ from django.db.models import Exists, OuterRef, QuerySet, Subquery, Value
 from django.db.models.functions import Coalesce
 
 from reconcile.cases import actions
+from reconcile.core.proofs import Ground
+from reconcile.core.states import Risk
 from reconcile.engine import rows
 from reconcile.models import Stage
 from reconcile.models.proposals import Item, Proposal
-from reconcile.proofs import Ground
-from reconcile.states import Risk
 
 Status = Item.Status
 UNSENT = (Status.WAITING, Status.GRANTED)

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from reconcile.core.redaction import MASK
 from reconcile.models import OperationRecord
-from reconcile.redaction import MASK
 
 _SHORTEST_ECHO = 4  # Anything shorter would match ordinary words.
 

@@ -12,11 +12,11 @@ from django.db import connection, transaction
 
 from reconcile.cases import grouping, locks, options, routing
 from reconcile.cases.access import User
+from reconcile.core.states import OF_OUR_SET_UP, Concern, State
 from reconcile.engine import rows, wake
 from reconcile.engine.hooks import StageChange
 from reconcile.models import Stage
 from reconcile.models.cases import Case
-from reconcile.states import OF_OUR_SET_UP, Concern, State
 
 _FOLLOWED = (
     *("reason", "next_action", "state", "incident_id", "deadline", "acknowledged_at", "snoozed_until"),

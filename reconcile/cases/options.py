@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import Any
 
 from reconcile import conf
-from reconcile.quantities import count, seconds
-from reconcile.states import Risk
+from reconcile.core.quantities import count, seconds
+from reconcile.core.states import Risk
 
 HOUR = 3600.0
 

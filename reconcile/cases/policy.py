@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from django.utils.translation import gettext as _
 
-from reconcile import conf, registry
+from reconcile import conf
 from reconcile.cases import actions, options
 from reconcile.cases.options import Rule
+from reconcile.core import registry
 from reconcile.models.proposals import Proposal
 
 Requirement = Sequence  # How many approvers, and their group or "".

@@ -24,11 +24,11 @@ from reconcile.cases import (
     words,
 )
 from reconcile.cases.access import Denial, User
+from reconcile.core.states import Risk
 from reconcile.engine import clock
 from reconcile.errors import Refused
 from reconcile.models import OperationRecord, Stage
 from reconcile.models.proposals import Item, Proposal
-from reconcile.states import Risk
 
 State = Proposal.State
 

@@ -15,8 +15,8 @@ from django.utils.translation import gettext as _
 
 from reconcile.cases import access, audit
 from reconcile.cases.access import User
+from reconcile.core.identity import checked_text
 from reconcile.errors import Refused
-from reconcile.identity import checked_text
 from reconcile.models.access import Profile
 
 _OPERATOR = ("view", "note", "look_up", "pause", "resume", "cancel", "triage", "propose")

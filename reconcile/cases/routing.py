@@ -10,9 +10,10 @@ from django.db import DatabaseError
 from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 
-from reconcile import logs, registry
+from reconcile import logs
 from reconcile.cases import access, locks, options, roles
 from reconcile.cases.access import User
+from reconcile.core import registry
 from reconcile.models.cases import Case, Incident, Membership, Team
 
 

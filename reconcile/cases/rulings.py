@@ -4,11 +4,11 @@ from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
+from reconcile.core.rules import judge
+from reconcile.core.states import Concern, Source, State
 from reconcile.engine.situations import situation_of
 from reconcile.models import Stage
 from reconcile.outcomes import Absent, Done, Outcome, Rejected
-from reconcile.rules import judge
-from reconcile.states import Concern, Source, State
 
 
 def outcome_of(params: dict[str, Any], reason: str = "") -> Outcome:

@@ -11,11 +11,11 @@ from django.db.models import Count, Exists, OuterRef, Q, QuerySet
 
 from reconcile.cases import actions, authority, items, locks, options, rulings, selection, words
 from reconcile.cases.items import Status
+from reconcile.core.states import Concern, Source
 from reconcile.engine import evidence, remedies, wake
 from reconcile.engine.unit import Unit, unit_of_work
 from reconcile.errors import Refused
 from reconcile.models.proposals import Item, Proposal
-from reconcile.states import Concern, Source
 
 State = Proposal.State
 _UNCARRIED = (Status.FAILED, Status.DROPPED)

@@ -7,13 +7,13 @@ from django.utils.translation import gettext as _
 
 from reconcile.cases import access, actions, controls, items, locks, options, policy, rulings, words
 from reconcile.cases.access import User
+from reconcile.core.identity import checked_text
+from reconcile.core.proofs import Assessment
+from reconcile.core.states import Risk, State
 from reconcile.engine import clock, remedies
 from reconcile.errors import Refused
-from reconcile.identity import checked_text
 from reconcile.models import Stage
 from reconcile.models.proposals import Item, Proposal
-from reconcile.proofs import Assessment
-from reconcile.states import Risk, State
 
 Siblings = dict[str, Stage]
 OUTCOMES = ("done", "absent", "failed")

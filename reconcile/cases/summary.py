@@ -14,11 +14,11 @@ from reconcile.cases import actions, authority, grounds, items, policy, words
 from reconcile.cases.items import Status
 from reconcile.cases.masking import Mask
 from reconcile.cases.selection import Preview
-from reconcile.identity import field_of
+from reconcile.core.identity import field_of
+from reconcile.core.redaction import MASK
+from reconcile.core.states import Risk
 from reconcile.models import Stage
 from reconcile.models.proposals import Item, Proposal
-from reconcile.redaction import MASK
-from reconcile.states import Risk
 
 SHOWN = 10
 

@@ -6,9 +6,10 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils.translation import gettext as _
 
-from reconcile import conf, registry
+from reconcile import conf
 from reconcile.cases import access, audit, channels, grouping, notes, options, routing
 from reconcile.cases.access import User
+from reconcile.core import registry
 from reconcile.engine import clock
 from reconcile.errors import Refused
 from reconcile.models.cases import Case, Incident, Membership, Note, Team

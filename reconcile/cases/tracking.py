@@ -4,11 +4,11 @@ from datetime import datetime
 
 from reconcile.cases import drafts, items, options
 from reconcile.cases.items import Status
+from reconcile.core.states import OF_OUR_SET_UP, State
 from reconcile.engine import hooks, wake
 from reconcile.engine.hooks import StageChange
 from reconcile.models import Stage
 from reconcile.models.proposals import Item, Proposal
-from reconcile.states import OF_OUR_SET_UP, State
 
 _NOT_ABOUT_THE_EFFECT = ("", *OF_OUR_SET_UP)
 _PRESENT = (State.DONE, State.ACCEPTED)

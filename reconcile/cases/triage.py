@@ -21,10 +21,10 @@ from reconcile.cases import (
     words,
 )
 from reconcile.cases.access import User
+from reconcile.core.states import OF_OUR_SET_UP, State
 from reconcile.engine import clock, remedies, rows
 from reconcile.errors import Refused
 from reconcile.models.cases import Case, Note, Team
-from reconcile.states import OF_OUR_SET_UP, State
 
 MAX_AT_ONCE = 20_000
 

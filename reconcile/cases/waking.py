@@ -3,14 +3,14 @@
 from django.db import transaction
 from django.db.models import Q, QuerySet
 
-from reconcile import registry
 from reconcile.cases import locks, selection
+from reconcile.core import registry
+from reconcile.core.facts import FORMAT
+from reconcile.core.states import State
 from reconcile.engine import clock
 from reconcile.engine.situations import situation_of
-from reconcile.facts import FORMAT
 from reconcile.models import Stage
 from reconcile.models.cases import Case
-from reconcile.states import State
 
 CHUNK = 200
 EVERY = 3600.0

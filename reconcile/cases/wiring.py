@@ -25,7 +25,7 @@ from reconcile.cases import (
     waking,
 )
 from reconcile.checks import check_section
-from reconcile.definitions.names import ALERT_PREFIX
+from reconcile.core.definitions.names import ALERT_PREFIX
 from reconcile.engine import hooks
 from reconcile.engine.hooks import StageChange
 from reconcile.models.cases import Case

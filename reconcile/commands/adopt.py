@@ -7,9 +7,9 @@ from django.core.management.base import CommandError, OutputWrapper
 
 from reconcile.api.backlog import adopting
 from reconcile.api.backlog.entries import Choices
+from reconcile.core.states import WORKER_LANES, Lane
 from reconcile.statements.reading import Options, Unreadable
 from reconcile.statements.reading.options import DATE_ORDERS
-from reconcile.states import WORKER_LANES, Lane
 
 _READING = ("timezone", "date_order", "encoding", "sheet", "exact_ids")
 

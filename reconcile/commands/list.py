@@ -11,9 +11,9 @@ from django.db.models import QuerySet
 
 from reconcile.cases import reports
 from reconcile.cases.grouping import INTERNAL_PREFIX
+from reconcile.core.states import State, Status
 from reconcile.models import OperationRecord, Stage
 from reconcile.models.cases import Case
-from reconcile.states import State, Status
 
 _LINE = "{:<20} {:<16} {:<28} {:<10} {}"
 

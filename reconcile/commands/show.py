@@ -7,7 +7,7 @@ from django.core.management.base import CommandError, OutputWrapper
 
 from reconcile.cases import reports
 from reconcile.cases.reports import printable
-from reconcile.identity import checked_text
+from reconcile.core.identity import checked_text
 from reconcile.models import OperationRecord
 
 _NAMED = 10

@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from django.core.management.base import CommandError, OutputWrapper
 
 from reconcile import logs, supervisor
-from reconcile.states import WORKER_LANES
+from reconcile.core.states import WORKER_LANES
 
 RETRIES_THE_DATABASE = True
 

@@ -12,14 +12,14 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 
-from reconcile import registry
 from reconcile.cases import teams, words
 from reconcile.cases.access import name_of, scope
 from reconcile.console import times
 from reconcile.console.paging import LARGEST_ID
+from reconcile.core import registry
+from reconcile.core.states import Concern
 from reconcile.engine import clock
 from reconcile.models.cases import Case
-from reconcile.states import Concern
 
 Rows = QuerySet[Any, Any]
 CLOSED_DAYS = 30

@@ -7,16 +7,16 @@ from datetime import datetime
 from django.db.models import Count
 from django.utils.translation import gettext as _
 
-from reconcile import registry
 from reconcile.cases.access import User, scope
 from reconcile.cases.grouping import INTERNAL_PREFIX
 from reconcile.console import times
-from reconcile.definitions import Provider
+from reconcile.core import registry
+from reconcile.core.definitions import Provider
+from reconcile.core.states import WORKER_LANES
 from reconcile.engine import clock
 from reconcile.engine.pauses import Pauses, Scope
 from reconcile.models import Gate, Pause, Worker
 from reconcile.models.cases import Case
-from reconcile.states import WORKER_LANES
 
 
 @dataclass

@@ -14,11 +14,11 @@ from reconcile.cases.access import User
 from reconcile.console.choosing import MOST
 from reconcile.console.links import url
 from reconcile.console.story import Story
+from reconcile.core.states import Risk
 from reconcile.engine import remedies
 from reconcile.models import OperationRecord
 from reconcile.models.cases import Case, Incident
 from reconcile.models.proposals import Proposal
-from reconcile.states import Risk
 
 LEAD_TO_A_REDO = ("redo", "exhausted", "mismatch")
 LEAD_TO_A_RECORD = ("ask_provider", "contradiction")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from reconcile import conf
-from reconcile.quantities import Rate
+from reconcile.core.quantities import Rate
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from functools import cache
 from django.utils.translation import gettext, gettext_noop
 
 from reconcile.console.masking import Mask
+from reconcile.core.states import Source
 from reconcile.models import Evidence
-from reconcile.states import Source
 
 MAX_LENGTH = 500
 

@@ -8,10 +8,10 @@ from django.utils.translation import gettext as _
 from reconcile.console import stored, words
 from reconcile.console.links import outside
 from reconcile.console.masking import Mask, printable
+from reconcile.core.states import SETTLED, Concern, Lane, Source, State, Step
 from reconcile.engine.pauses import Pauses
 from reconcile.models import Evidence, Gate, Stage
 from reconcile.money import format_money, is_currency
-from reconcile.states import SETTLED, Concern, Lane, Source, State, Step
 
 _REQUESTS = (
     "lookup_asked",

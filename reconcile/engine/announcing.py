@@ -11,12 +11,12 @@ from django.db import IntegrityError, transaction
 from django.dispatch import Signal
 
 from reconcile import logs, signals
-from reconcile.calls import Change
+from reconcile.core.calls import Change
+from reconcile.core.redaction import describe_error
+from reconcile.core.states import SETTLED, Concern
 from reconcile.engine import callbacks, clock, hooks, stuck_hooks, wake
 from reconcile.engine.hooks import StageChange
 from reconcile.models import OperationRecord, Stage
-from reconcile.redaction import describe_error
-from reconcile.states import SETTLED, Concern
 
 HOOK_FAILURES_BEFORE_A_CASE = 3
 

@@ -3,12 +3,12 @@
 The health of sends is judged by sends: a lookup that succeeds clears only the failures of lookups.
 """
 
-from reconcile.definitions import Provider
-from reconcile.definitions.names import ALERT_PREFIX
+from reconcile.core.definitions import Provider
+from reconcile.core.definitions.names import ALERT_PREFIX
+from reconcile.core.states import Step
 from reconcile.engine import clock
 from reconcile.engine.jobs import Result
 from reconcile.models import Gate, Stage
-from reconcile.states import Step
 
 RAMP_DONE = 64
 COOLDOWN_GROWTH = 12  # The longest wait between probes, in cooldowns.

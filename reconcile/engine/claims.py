@@ -3,7 +3,11 @@
 from collections.abc import Iterable
 
 from reconcile import conf
-from reconcile.calls import Call
+from reconcile.core.calls import Call
+from reconcile.core.facts import Send
+from reconcile.core.situation import Situation
+from reconcile.core.states import Lane, Step
+from reconcile.core.transitions import Cause
 from reconcile.engine import announcing, clock, hooks, probes, rounds
 from reconcile.engine.due import Queue, handlers_by_provider
 from reconcile.engine.jobs import Job
@@ -13,11 +17,7 @@ from reconcile.engine.remedies import doubt_restored
 from reconcile.engine.running import worker_name
 from reconcile.engine.situations import calls_left
 from reconcile.engine.unit import Unit, unit_of_work
-from reconcile.facts import Send
 from reconcile.models import Stage
-from reconcile.situation import Situation
-from reconcile.states import Lane, Step
-from reconcile.transitions import Cause
 
 
 def prepare() -> None:

@@ -11,12 +11,13 @@ from typing import Any
 from django.db import connection
 from django.utils import timezone
 
-from reconcile import conf, registry
+from reconcile import conf
+from reconcile.core import registry
+from reconcile.core.facts import FORMAT
 from reconcile.engine import clock, rows
 from reconcile.engine.pauses import Pauses
 from reconcile.engine.suspects import Suspects, is_suspect
 from reconcile.engine.unit import Unit
-from reconcile.facts import FORMAT
 from reconcile.models import OperationRecord, Stage
 
 _JOIN = "reconcile_stage s JOIN reconcile_operation o ON o.id = s.operation_id"

@@ -8,15 +8,15 @@ from itertools import islice
 from typing import Any
 
 from reconcile import conf
+from reconcile.core.identity import MAX_TEXT
+from reconcile.core.redaction import scrub, scrub_json, seal
+from reconcile.core.states import Source
+from reconcile.core.transitions import Cause
 from reconcile.engine import hooks
 from reconcile.engine.rows import Row
 from reconcile.engine.unit import Unit, unit_of_work
-from reconcile.identity import MAX_TEXT
 from reconcile.models import Alias, Evidence, Stage
 from reconcile.outcomes import Absent, Accepted, Done, Mismatch, Outcome, Rejected, Retry, Unknown
-from reconcile.redaction import scrub, scrub_json, seal
-from reconcile.states import Source
-from reconcile.transitions import Cause
 
 MAX_DETAILS_BYTES = 16_384
 CHUNK = 200

@@ -7,13 +7,13 @@ from typing import Any
 from django.db import connection
 
 from reconcile import logs
-from reconcile.definitions import OperationDefinition
+from reconcile.core.definitions import OperationDefinition
+from reconcile.core.states import Lane
 from reconcile.engine import callbacks, claims, clock, database, results, starting
 from reconcile.engine.jobs import Job, Result
 from reconcile.engine.perform import perform
 from reconcile.engine.runner import OVERRUN
 from reconcile.models import OperationRecord, Stage
-from reconcile.states import Lane
 
 
 def start_and_run(

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from reconcile.definitions import Provider
+from reconcile.core.definitions import Provider
+from reconcile.core.states import Step
 from reconcile.engine import writes
 from reconcile.engine.jobs import Job, Result
 from reconcile.engine.results import asked_wait
 from reconcile.outcomes import Absent, KeyRefused, Mismatch, Outcome, Retry, Unknown
 from reconcile.providers.exchanges import Exchange
-from reconcile.states import Step
 
 
 @dataclass

@@ -8,12 +8,12 @@ from typing import TypeVar
 from django.db import InterfaceError, OperationalError, transaction
 
 from reconcile import logs
+from reconcile.core.facts import Facts
+from reconcile.core.redaction import describe_error
+from reconcile.core.states import Concern
 from reconcile.engine import announcing, clock, database, hooks
 from reconcile.engine.hooks import StageChange
-from reconcile.facts import Facts
 from reconcile.models import OperationRecord, Stage
-from reconcile.redaction import describe_error
-from reconcile.states import Concern
 
 T = TypeVar("T")
 

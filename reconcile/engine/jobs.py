@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from reconcile.calls import Call
-from reconcile.definitions import StageDefinition
+from reconcile.core.calls import Call
+from reconcile.core.definitions import StageDefinition
 from reconcile.outcomes import Outcome
 
 

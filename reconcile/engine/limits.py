@@ -11,13 +11,14 @@ from operator import attrgetter
 from django.db import transaction
 from django.db.models import QuerySet
 
-from reconcile import conf, logs, registry
-from reconcile.definitions import Provider
+from reconcile import conf, logs
+from reconcile.core import registry
+from reconcile.core.definitions import Provider
+from reconcile.core.quantities import Rate
+from reconcile.core.states import Lane
 from reconcile.engine import breaker, clock, rows, transactions, wake
 from reconcile.engine.jobs import Result
 from reconcile.models import Gate, Stage
-from reconcile.quantities import Rate
-from reconcile.states import Lane
 
 # Permits are spaced as if the period were this much longer, so that a request which leaves a little late
 # cannot crowd the next window. One that is later than LATE gives its permit up and takes another.

@@ -8,13 +8,13 @@ from functools import partial
 import httpx
 from django.db import Error as DatabaseError
 
+from reconcile.core.states import Step
 from reconcile.engine import clock, database, limits
 from reconcile.engine.jobs import Job
 from reconcile.errors import LimitExceeded, ReconcileError
 from reconcile.outcomes import Outcome
 from reconcile.providers import http, replies
 from reconcile.providers.exchanges import Exchange, Record
-from reconcile.states import Step
 
 _this_thread = threading.local()  # Not a context variable, which a pool's threads may inherit and keep.
 

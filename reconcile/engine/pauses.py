@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from typing import Any
 
-from reconcile.definitions.names import ALERT_PREFIX
+from reconcile.core.definitions.names import ALERT_PREFIX
+from reconcile.core.redaction import scrub
+from reconcile.core.states import Step
 from reconcile.engine import clock, rows, wake
 from reconcile.models import Pause, Stage
-from reconcile.redaction import scrub
-from reconcile.states import Step
 
 Scope = Pause.Scope
 

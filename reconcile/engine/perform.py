@@ -5,7 +5,10 @@ from typing import Any
 
 from django.db import transaction
 
-from reconcile import logs, tracing
+from reconcile import logs
+from reconcile.core import tracing
+from reconcile.core.redaction import describe_error
+from reconcile.core.states import Step
 from reconcile.engine import callbacks, clock, database, results, running, transactions
 from reconcile.engine.interpret import Observed, interpret
 from reconcile.engine.jobs import Job, Result
@@ -13,8 +16,6 @@ from reconcile.engine.line import Line
 from reconcile.engine.unit import unit_of_work
 from reconcile.errors import ReconcileError
 from reconcile.outcomes import Absent, Done, Mismatch, Outcome, Rejected, Retry, Unknown
-from reconcile.redaction import describe_error
-from reconcile.states import Step
 
 
 def perform(job: Job) -> Result:

@@ -1,11 +1,11 @@
 """Choosing the work with which an open breaker probes its provider."""
 
+from reconcile.core.states import Step
 from reconcile.engine import breaker
 from reconcile.engine.due import Queue
 from reconcile.engine.pauses import Pauses
 from reconcile.engine.unit import Unit
 from reconcile.models import Gate, Stage
-from reconcile.states import Step
 
 
 def lock_next(unit: Unit, queue: Queue, gate: Gate, pauses: Pauses) -> list[Stage]:

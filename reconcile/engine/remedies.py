@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from reconcile import proofs
+from reconcile.core import proofs
+from reconcile.core.facts import Grant, Send, Verdict
+from reconcile.core.situation import Situation
+from reconcile.core.states import REDOABLE, Risk, Source, State
 from reconcile.engine import evidence, hooks, subjects
 from reconcile.engine.unit import Note, Unit, unit_of_work
-from reconcile.facts import Grant, Send, Verdict
 from reconcile.models import Stage
-from reconcile.situation import Situation
-from reconcile.states import REDOABLE, Risk, Source, State
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,9 @@
 import random
 from datetime import timedelta
 
-from reconcile import proofs
+from reconcile.core import proofs
+from reconcile.core.states import Source, Step
+from reconcile.core.transitions import Cause
 from reconcile.engine import breaker, evidence, transactions
 from reconcile.engine.jobs import Result
 from reconcile.engine.limits import Gates
@@ -11,8 +13,6 @@ from reconcile.engine.rows import Row
 from reconcile.engine.unit import Note, Unit, unit_of_work
 from reconcile.models import OperationRecord, Stage
 from reconcile.outcomes import Absent, Accepted, Done, Outcome, Rejected, Retry, Unknown, Unsendable
-from reconcile.states import Source, Step
-from reconcile.transitions import Cause
 
 PATIENT_FOR = 25  # Requests. After so many, a throttled lookup counts, so that a person is called.
 MOST_FOUND = 100  # Of one lookup's outcomes. More means that the provider ignored the filter.

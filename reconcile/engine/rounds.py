@@ -1,14 +1,14 @@
 """Sending an approved redo: the last check of its proof, and the round of attempts that it opens."""
 
-from reconcile import proofs
-from reconcile.effects import REVERSED
+from reconcile.core import proofs
+from reconcile.core.effects import REVERSED
+from reconcile.core.facts import Verdict
+from reconcile.core.states import Risk
 from reconcile.engine import evidence, hooks
 from reconcile.engine.remedies import Assessor
 from reconcile.engine.situations import derived_reference
 from reconcile.engine.unit import RISKIER, Unit
-from reconcile.facts import Verdict
 from reconcile.models import Stage
-from reconcile.states import Risk
 
 
 def check_again(unit: Unit, stages: list[Stage]) -> None:

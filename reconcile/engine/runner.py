@@ -13,7 +13,9 @@ from functools import partial
 
 from django.db import reset_queries
 
-from reconcile import conf, logs, registry
+from reconcile import conf, logs
+from reconcile.core import registry
+from reconcile.core.states import Lane
 from reconcile.engine import (
     callbacks,
     claims,
@@ -36,7 +38,6 @@ from reconcile.engine.suspects import Suspects
 from reconcile.engine.threads import Threads
 from reconcile.engine.unit import Unit, unit_of_work
 from reconcile.models import Stage
-from reconcile.states import Lane
 
 LOCAL_THREADS = 4
 CONTENDED = 0.02

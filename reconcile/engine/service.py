@@ -9,14 +9,14 @@ from functools import partial
 from django.db import reset_queries
 
 from reconcile import conf, logs
+from reconcile.core.redaction import describe_error
+from reconcile.core.states import WORKER_LANES
 from reconcile.engine import callbacks, clock, database, presence, sweep, transactions, wake
 from reconcile.engine.lone_runner import LoneRunner
 from reconcile.engine.pulse import Pulse, Silence
 from reconcile.engine.runner import Runner
 from reconcile.engine.suspects import Suspects
 from reconcile.errors import ReconcileError
-from reconcile.redaction import describe_error
-from reconcile.states import WORKER_LANES
 
 SWEEP_AGAIN = 0.25
 TURN_STUCK_AFTER = 35.0  # Longer than SQLite waits for its lock.

@@ -3,10 +3,10 @@
 import math
 
 from reconcile import conf
-from reconcile.identity import reference_for
+from reconcile.core.identity import reference_for
+from reconcile.core.situation import Policy, Situation
+from reconcile.core.states import OF_OUR_SET_UP, State
 from reconcile.models import Stage
-from reconcile.situation import Policy, Situation
-from reconcile.states import OF_OUR_SET_UP, State
 
 
 def situation_of(stage: Stage, siblings: dict[str, Stage], time: float) -> Situation:

@@ -6,13 +6,14 @@ from datetime import datetime, timedelta
 from django.db import connection, transaction
 from django.db.models import Q
 
-from reconcile import conf, registry
-from reconcile.definitions import Provider
+from reconcile import conf
+from reconcile.core import registry
+from reconcile.core.definitions import Provider
+from reconcile.core.states import WORKER_LANES, Concern
 from reconcile.engine import clock, due, limits, presence
 from reconcile.engine.pauses import Pauses
 from reconcile.engine.unit import unit_of_work
 from reconcile.models import Gate, Stage, Worker
-from reconcile.states import WORKER_LANES, Concern
 
 CHUNK = 200
 IN_USE_FOR = 5.0  # A rate limit whose last permit is this recent is being used up by other work.

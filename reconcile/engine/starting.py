@@ -9,17 +9,18 @@ from typing import Any
 
 from django.db import transaction
 
-from reconcile import conf, money, registry, tracing
-from reconcile.definitions import OperationDefinition, StageDefinition
-from reconcile.definitions.names import ALERT_PREFIX
+from reconcile import conf, money
+from reconcile.core import registry, tracing
+from reconcile.core.definitions import OperationDefinition, StageDefinition
+from reconcile.core.definitions.names import ALERT_PREFIX
+from reconcile.core.facts import Send, Verdict
+from reconcile.core.identity import canonical, checked_text, checked_time, digest_of, field_of, identity_of
+from reconcile.core.states import WORKER_LANES, Lane, Source, State, Status, Step
 from reconcile.engine import clock, depth, rows, subjects, wake
 from reconcile.engine.situations import derived_reference
 from reconcile.engine.unit import Note, unit_of_work
 from reconcile.errors import DefinitionError, InvalidInput, KeyConflict, LimitExceeded
-from reconcile.facts import Send, Verdict
-from reconcile.identity import canonical, checked_text, checked_time, digest_of, field_of, identity_of
 from reconcile.models import OperationRecord, Stage
-from reconcile.states import WORKER_LANES, Lane, Source, State, Status, Step
 
 CHUNK = 500
 

@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterable
 
 from django.db import transaction
 
+from reconcile.core.states import Source, State
 from reconcile.engine import pauses
 from reconcile.engine.unit import Note, Unit, unit_of_work
 from reconcile.models import OperationRecord, Stage
-from reconcile.states import Source, State
 
 CHUNK = 200
 _NO_EFFECT = (State.WAITING, State.READY, State.FAILED, State.CANCELLED)

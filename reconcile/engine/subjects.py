@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterable
 
 from django.db.models import Q, QuerySet
 
+from reconcile.core.facts import DOUBTFUL
+from reconcile.core.states import REDOABLE, Source, State, Status
 from reconcile.engine.unit import Note, unit_of_work
 from reconcile.errors import SubjectInDoubt
-from reconcile.facts import DOUBTFUL
 from reconcile.models import OperationRecord, Stage
-from reconcile.states import REDOABLE, Source, State, Status
 
 Subject = tuple[str, str]  # The tenant, and the subject.
 MOST_NAMED = 10

@@ -7,11 +7,11 @@ from functools import partial
 from django.db.models import Q
 
 from reconcile import conf, logs
+from reconcile.core.facts import FORMAT
+from reconcile.core.states import Concern, Lane
 from reconcile.engine import callbacks, clock, database, due, hooks, isolation, stalls
 from reconcile.engine.unit import unit_of_work
-from reconcile.facts import FORMAT
 from reconcile.models import Stage, Worker
-from reconcile.states import Concern, Lane
 
 CHUNK = 200
 

@@ -11,28 +11,19 @@ from typing import Any
 
 from django.db import connection, transaction
 
-from reconcile import conf, logs, proofs
-from reconcile.decisions import decide
+from reconcile import conf, logs
+from reconcile.core import proofs
+from reconcile.core.decisions import decide
+from reconcile.core.facts import FORMAT, Facts, Verdict
+from reconcile.core.redaction import scrub
+from reconcile.core.rules import Decision
+from reconcile.core.situation import MOST_LAPSES, Situation
+from reconcile.core.states import REDOABLE, Concern, Lane, Risk, Source, State, Status, Step, status_of
+from reconcile.core.transitions import Cause, allows
 from reconcile.engine import announcing, clock, database, opening, rows, running
 from reconcile.engine.hooks import StageChange
 from reconcile.engine.situations import situation_of
-from reconcile.facts import FORMAT, Facts, Verdict
 from reconcile.models import Alias, Attempt, Evidence, OperationRecord, Stage
-from reconcile.redaction import scrub
-from reconcile.rules import Decision
-from reconcile.situation import MOST_LAPSES, Situation
-from reconcile.states import (
-    REDOABLE,
-    Concern,
-    Lane,
-    Risk,
-    Source,
-    State,
-    Status,
-    Step,
-    status_of,
-)
-from reconcile.transitions import Cause, allows
 
 FAILED_CHECKS_BEFORE_GIVING_UP = 3
 ACCOUNT_REVIEW = 60.0

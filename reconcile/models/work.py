@@ -6,11 +6,11 @@ from typing import Any
 from django.db import models
 from django.db.models import Q
 
-from reconcile import redaction, registry
-from reconcile.definitions import OperationDefinition, StageDefinition
-from reconcile.facts import FORMAT, Facts
-from reconcile.identity import MAX_TEXT, checked_text, identity_of
-from reconcile.states import State, Status, Step
+from reconcile.core import redaction, registry
+from reconcile.core.definitions import OperationDefinition, StageDefinition
+from reconcile.core.facts import FORMAT, Facts
+from reconcile.core.identity import MAX_TEXT, checked_text, identity_of
+from reconcile.core.states import State, Status, Step
 
 
 class OperationQuerySet(models.QuerySet["OperationRecord"]):

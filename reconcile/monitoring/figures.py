@@ -14,12 +14,12 @@ from django.db.models.functions import Greatest
 from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 
-from reconcile import registry
+from reconcile.core import registry
+from reconcile.core.states import WORKER_LANES, Source, State
 from reconcile.engine import clock
 from reconcile.models import Evidence, Gate, Pause, Stage, Worker
 from reconcile.models.cases import Alert, Case
 from reconcile.models.webhooks import WebhookEvent
-from reconcile.states import WORKER_LANES, Source, State
 
 WINDOW = timedelta(minutes=5)
 MOST_EVIDENCE = 20_000

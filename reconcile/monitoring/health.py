@@ -6,9 +6,9 @@ from django.db import DatabaseError, connection
 from django.db.migrations.executor import MigrationExecutor
 
 from reconcile import conf
+from reconcile.core.states import WORKER_LANES
 from reconcile.engine import clock, pauses
 from reconcile.models import Pause, Worker
-from reconcile.states import WORKER_LANES
 
 NO_DATABASE = "The database does not answer."
 SWEEP_IS_LATE_AFTER = 600.0  # As long as a sweep from cron counts as alive.

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from reconcile import conf, redaction
+from reconcile import conf
+from reconcile.core import redaction
 
 
 @dataclass(frozen=True)

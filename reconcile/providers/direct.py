@@ -8,8 +8,8 @@ from contextlib import contextmanager
 import httpx
 
 from reconcile import logs
-from reconcile.calls import Call
-from reconcile.definitions import Provider
+from reconcile.core.calls import Call
+from reconcile.core.definitions import Provider
 from reconcile.errors import ReconcileError
 from reconcile.providers import http
 from reconcile.providers.exchanges import Exchange, Record

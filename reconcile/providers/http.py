@@ -12,7 +12,7 @@ from typing import Any, Protocol
 import httpx
 
 from reconcile import logs
-from reconcile.definitions import Provider
+from reconcile.core.definitions import Provider
 from reconcile.errors import ReconcileError
 from reconcile.outcomes import KeyRefused, Outcome, Rejected, Retry, Unknown
 from reconcile.providers import bodies, network, replies

@@ -10,8 +10,8 @@ from urllib.parse import quote
 
 import httpx
 
-from reconcile.calls import Call
-from reconcile.definitions import Provider
+from reconcile.core.calls import Call
+from reconcile.core.definitions import Provider
 from reconcile.errors import DefinitionError, InvalidInput
 from reconcile.outcomes import Absent, Accepted, Done, Mismatch, Outcome, Unknown, Unsendable
 from reconcile.providers import paging, reading

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from reconcile import registry
+from reconcile.core import registry
 from reconcile.providers.json_api import JsonApi
 from reconcile.providers.postmark import Postmark
 from reconcile.providers.s3 import S3

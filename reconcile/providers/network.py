@@ -16,7 +16,7 @@ from weakref import WeakKeyDictionary
 import httpcore
 import httpx
 
-from reconcile.definitions import Provider
+from reconcile.core.definitions import Provider
 
 # Shorter than servers keep a connection, since a request on one that is just closing ends unknown.
 KEEP_ALIVE = 1.5

@@ -8,7 +8,7 @@ from typing import Any
 
 import httpx
 
-from reconcile import redaction
+from reconcile.core import redaction
 from reconcile.errors import DefinitionError, ReconcileError
 
 MOST_LIKELY = 10

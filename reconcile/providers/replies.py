@@ -10,7 +10,7 @@ from email.utils import parsedate_to_datetime
 
 import httpx
 
-from reconcile.definitions import Provider
+from reconcile.core.definitions import Provider
 from reconcile.errors import ReconcileError
 from reconcile.outcomes import Absent, KeyRefused, Outcome, Rejected, Retry, Unknown
 

@@ -13,8 +13,8 @@ from urllib.parse import quote, unquote
 
 import httpx
 
-from reconcile.calls import Call
-from reconcile.definitions import Provider
+from reconcile.core.calls import Call
+from reconcile.core.definitions import Provider
 from reconcile.errors import DefinitionError, InvalidInput, ReconcileError
 from reconcile.outcomes import (
     Absent,

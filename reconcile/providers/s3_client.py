@@ -14,7 +14,7 @@ from typing import Any
 import httpx
 
 from reconcile import logs
-from reconcile.calls import Call
+from reconcile.core.calls import Call
 
 _CODE = re.compile(rb"<Code>(\w{1,60})</Code>")
 _LOGGERS = (

@@ -11,8 +11,8 @@ from email.message import EmailMessage, Message
 from email.utils import formatdate, getaddresses, parseaddr
 from typing import Any
 
-from reconcile.calls import Call
-from reconcile.definitions import Provider
+from reconcile.core.calls import Call
+from reconcile.core.definitions import Provider
 from reconcile.errors import DefinitionError
 from reconcile.outcomes import Done, KeyRefused, Outcome, Rejected, Retry, Unknown, Unsendable
 from reconcile.providers.about import About

@@ -6,7 +6,7 @@ from typing import Any
 
 import standardwebhooks
 
-from reconcile import redaction
+from reconcile.core import redaction
 from reconcile.errors import DefinitionError
 from reconcile.outcomes import Outcome
 from reconcile.providers import reading

@@ -11,8 +11,8 @@ from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
 import httpx
 
-from reconcile.calls import Call
-from reconcile.definitions import Provider
+from reconcile.core.calls import Call
+from reconcile.core.definitions import Provider
 from reconcile.errors import DefinitionError
 from reconcile.outcomes import Accepted, Done, KeyRefused, Outcome, Rejected, Unknown
 from reconcile.providers import reading, replies

@@ -5,9 +5,9 @@ import inspect
 
 from django.utils.translation import gettext as _
 
-from reconcile import registry
 from reconcile.cases.grouping import INTERNAL_PREFIX
-from reconcile.definitions import OperationDefinition, StageDefinition
+from reconcile.core import registry
+from reconcile.core.definitions import OperationDefinition, StageDefinition
 from reconcile.review import source
 
 TESTS = {

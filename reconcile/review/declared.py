@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from django.utils.translation import gettext as _
 
 from reconcile.cases import routing
-from reconcile.definitions import OperationDefinition, StageDefinition
+from reconcile.core.definitions import OperationDefinition, StageDefinition
 from reconcile.review import coverage, source, trace
 from reconcile.review.risks import HIGH, LOW, MEDIUM, Risk, span
 from reconcile.review.saved import Drill

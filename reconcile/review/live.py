@@ -15,15 +15,15 @@ from django.utils.translation import gettext as _
 
 from reconcile.cases import access, routing
 from reconcile.cases.grouping import INTERNAL_PREFIX
-from reconcile.definitions import OperationDefinition
+from reconcile.core.definitions import OperationDefinition
+from reconcile.core.redaction import describe_error, scrub
+from reconcile.core.states import Lane, Status
 from reconcile.engine import clock
 from reconcile.errors import ReconcileError
 from reconcile.models import OperationRecord, Pause, Stage, Worker
 from reconcile.models.cases import Case, Team
-from reconcile.redaction import describe_error, scrub
 from reconcile.review import source
 from reconcile.review.risks import HIGH, MEDIUM, Risk, span
-from reconcile.states import Lane, Status
 
 SCAN = 1000
 SHOWN = 10

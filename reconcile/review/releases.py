@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from django.utils.translation import gettext as _
 
-from reconcile import registry
+from reconcile.core import registry
 from reconcile.review.live import subject_of
 from reconcile.review.risks import HIGH, Risk
 from reconcile.review.saved import Baseline, SavedOperation, SavedStage

@@ -7,7 +7,7 @@ from django.utils.translation import gettext as _
 
 from reconcile import conf
 from reconcile.cases import routing
-from reconcile.definitions import OperationDefinition, StageDefinition
+from reconcile.core.definitions import OperationDefinition, StageDefinition
 from reconcile.review import coverage, source
 from reconcile.review.risks import span
 from reconcile.review.saved import Drill, SavedResult

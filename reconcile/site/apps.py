@@ -3,7 +3,7 @@ from importlib import import_module
 from django.apps import AppConfig
 from django.core.exceptions import ImproperlyConfigured
 
-from reconcile import redaction
+from reconcile.core import redaction
 from reconcile.site.conf import settings
 
 

@@ -7,8 +7,7 @@ from django.db import transaction
 
 from reconcile.engine import clock
 from reconcile.models.statements import Statement
-
-from . import parts, plans
+from reconcile.statements import parts, plans
 
 State = Statement.State
 

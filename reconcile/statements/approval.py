@@ -8,9 +8,8 @@ from reconcile.cases import audit
 from reconcile.errors import Refused
 from reconcile.models.proposals import Proposal
 from reconcile.models.statements import Statement
-
-from . import jobs
-from .verdicts import Group
+from reconcile.statements import jobs
+from reconcile.statements.verdicts import Group
 
 ACTION = "statement"
 AT_ONCE = 1  # A plan of more parts than this is queued.
@@ -74,7 +73,7 @@ def changed(proposal: Proposal) -> str:
 
 def run(proposal: Proposal) -> None:
     """In the approving transaction."""
-    from . import applying
+    from reconcile.statements import applying
 
     statement = _as_proposed(proposal).select_for_update().first()
     if statement is None:

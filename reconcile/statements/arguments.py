@@ -10,9 +10,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from .conf import settings
-from .reading import FIELDS, Options, Unreadable
-from .reading.options import DATE_ORDERS, DECIMAL_MARKS, MEANINGS
+from reconcile.statements.conf import settings
+from reconcile.statements.reading import FIELDS, Options, Unreadable
+from reconcile.statements.reading.options import DATE_ORDERS, DECIMAL_MARKS, MEANINGS
 
 _FLAGS = {
     "columns": ("--column", "FIELD=HEADER"),

@@ -14,14 +14,13 @@ from reconcile.engine import clock
 from reconcile.errors import Refused
 from reconcile.models.proposals import Proposal
 from reconcile.models.statements import Statement
-
-from . import approval, jobs, mappings, parts, plans, previews
-from .conf import settings
-from .reading import Options
-from .stages import Scope
+from reconcile.statements import approval, jobs, mappings, parts, plans, previews
+from reconcile.statements.conf import settings
+from reconcile.statements.reading import Options
+from reconcile.statements.stages import Scope
 
 if TYPE_CHECKING:
-    from .matching import Match
+    from reconcile.statements.matching import Match
 
 State = Statement.State
 PERMISSION = "propose"

@@ -19,9 +19,8 @@ from reconcile.errors import Refused
 from reconcile.models.proposals import Proposal
 from reconcile.models.statements import Statement
 from reconcile.signals import Copies
-
-from . import approval, parts
-from .conf import settings
+from reconcile.statements import approval, parts
+from reconcile.statements.conf import settings
 
 State = Statement.State
 BLOCK = 2**20
@@ -94,7 +93,7 @@ def _holds(statement: Statement, word: re.Pattern[str]) -> bool:
 
 def _texts(path: Path) -> Iterator[IO[str]]:
     """The file as text, or each member of a workbook, so that hidden sheets and comments count too."""
-    from .reading import encodings
+    from reconcile.statements.reading import encodings
 
     if not zipfile.is_zipfile(path):
         with path.open(encoding=encodings.detect(path).name, errors="replace") as text:

@@ -7,16 +7,15 @@ from django.template.defaultfilters import filesizeformat
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from reconcile import registry
 from reconcile.cases import access
+from reconcile.core import registry
 from reconcile.errors import InvalidInput
 from reconcile.models.statements import Statement
-
-from .conf import settings
-from .matching import Period
-from .reading import Options, Unreadable
-from .reading.messages import dump, render
-from .stages import Scope, provider_names
+from reconcile.statements.conf import settings
+from reconcile.statements.matching import Period
+from reconcile.statements.reading import Options, Unreadable
+from reconcile.statements.reading.messages import dump, render
+from reconcile.statements.stages import Scope, provider_names
 
 COLUMNS = {
     "reference": _("Our reference"),

@@ -11,13 +11,12 @@ from django.db import transaction
 from django.db.models import QuerySet
 
 from reconcile import Absent, Done, Operation, Provider, conf
-from reconcile.calls import Call
+from reconcile.core.calls import Call
 from reconcile.engine import database
 from reconcile.errors import LimitExceeded
 from reconcile.models.statements import Statement
 from reconcile.outcomes import Outcome
-
-from .conf import Settings, settings
+from reconcile.statements.conf import Settings, settings
 
 SLICE = 60.0  # Seconds of applying, after which the rest is queued behind other work.
 
@@ -54,7 +53,10 @@ def queue(statement: Statement) -> None:
 
 @operation.stage(provider=_workers, description="Match or apply a large statement")
 def process(call: Call) -> Outcome:
-    from . import applying, previews  # A worker that never meets a statement need not load them.
+    from reconcile.statements import (  # A worker that never meets a statement need not load them.
+        applying,
+        previews,
+    )
 
     def in_time() -> None:
         if call.time_left <= 0:

@@ -4,12 +4,11 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Container, Sequence
 
-from reconcile import effects as flags
-from reconcile.facts import Facts
-from reconcile.states import State
-
-from .reading.statuses import ACCEPTED, DONE, FAILED, OTHER, UNCLEAR
-from .verdicts import Line
+from reconcile.core import effects as flags
+from reconcile.core.facts import Facts
+from reconcile.core.states import State
+from reconcile.statements.reading.statuses import ACCEPTED, DONE, FAILED, OTHER, UNCLEAR
+from reconcile.statements.verdicts import Line
 
 _IN_DOUBT = (State.UNKNOWN, State.SENDING)
 _GIVES_BACK = re.compile(

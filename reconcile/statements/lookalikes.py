@@ -3,8 +3,8 @@
 from bisect import bisect_left
 from collections import defaultdict
 
-from .reading.dates import DAY
-from .verdicts import Line
+from reconcile.statements.reading.dates import DAY
+from reconcile.statements.verdicts import Line
 
 MAX_CANDIDATES = 50_000
 MAX_SUGGESTIONS = 3

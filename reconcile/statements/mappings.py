@@ -4,10 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from reconcile.models.statements import SavedMapping
-
-from .conf import settings
-from .reading import Limits, Options, Reader
-from .stages import Scope
+from reconcile.statements.conf import settings
+from reconcile.statements.reading import Limits, Options, Reader
+from reconcile.statements.stages import Scope
 
 # These are true of one file, and say nothing of the next.
 _NOT_SAVED = ("sheet", "header_row", "exact_ids")

@@ -8,20 +8,19 @@ from itertools import compress, count, islice
 from operator import not_
 from typing import Any, Self
 
+from reconcile.core.facts import Facts
+from reconcile.core.states import State
 from reconcile.errors import InvalidInput
-from reconcile.facts import Facts
-from reconcile.states import State
-
-from . import judging, lookalikes, neighbours, stages
-from .reading import Batch, Reader, Unreadable
-from .reading.dates import DAY, to_iso
-from .reading.messages import say
-from .reading.problems import quoted
-from .repeats import judge_repeats
-from .sets import IdSet
-from .spool import FROM_FILE, Spool
-from .stages import SEVERAL, Scope
-from .verdicts import VERDICTS, Group, Line, Ours
+from reconcile.statements import judging, lookalikes, neighbours, stages
+from reconcile.statements.reading import Batch, Reader, Unreadable
+from reconcile.statements.reading.dates import DAY, to_iso
+from reconcile.statements.reading.messages import say
+from reconcile.statements.reading.problems import quoted
+from reconcile.statements.repeats import judge_repeats
+from reconcile.statements.sets import IdSet
+from reconcile.statements.spool import FROM_FILE, Spool
+from reconcile.statements.stages import SEVERAL, Scope
+from reconcile.statements.verdicts import VERDICTS, Group, Line, Ours
 
 CHUNK = 2000
 

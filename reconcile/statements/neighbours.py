@@ -8,11 +8,10 @@ from itertools import repeat
 
 from django.db.models.expressions import RawSQL
 
-from reconcile.states import State
-
-from .reading import Batch
-from .sets import among, columns_of
-from .stages import Scope
+from reconcile.core.states import State
+from reconcile.statements.reading import Batch
+from reconcile.statements.sets import among, columns_of
+from reconcile.statements.stages import Scope
 
 MIN_ROWS = 200
 PROBES = 16

@@ -9,8 +9,7 @@ from itertools import count
 from pathlib import Path
 
 from reconcile.models.statements import Statement, StatementPart
-
-from .verdicts import Group, Line
+from reconcile.statements.verdicts import Group, Line
 
 FILE = "file"
 PLAN = "plan"  # The lines that applying acts on.

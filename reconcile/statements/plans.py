@@ -12,20 +12,19 @@ from collections.abc import Sequence
 from django.db import transaction
 from django.utils import translation
 
-from reconcile import registry
 from reconcile.cases import findings, opening, routing
+from reconcile.core import registry
+from reconcile.core.states import Source
 from reconcile.engine import evidence
 from reconcile.engine.unit import unit_of_work
 from reconcile.models import Evidence, Stage
 from reconcile.models.cases import Case
 from reconcile.models.statements import Statement
 from reconcile.outcomes import Accepted, Done, Outcome, Rejected, Unknown
-from reconcile.states import Source
-
-from .judging import judge
-from .reading.statuses import DONE, FAILED
-from .sets import among
-from .verdicts import VERDICTS, Group, Line
+from reconcile.statements.judging import judge
+from reconcile.statements.reading.statuses import DONE, FAILED
+from reconcile.statements.sets import among
+from reconcile.statements.verdicts import VERDICTS, Group, Line
 
 _REASONS = {
     Group.DIFFERS: "differs",

@@ -10,16 +10,15 @@ from django.db import transaction
 from django.db.models import F
 
 from reconcile.models.statements import Statement
-
-from . import mappings, parts, plans, unapplied
-from .conf import settings
-from .matching import Match, Period
-from .reading import Options, Reader, Unreadable
-from .reading.columns import suggest_columns
-from .reading.messages import dump
-from .reading.problems import Notes
-from .stages import Scope
-from .verdicts import VERDICTS, Group, Line
+from reconcile.statements import mappings, parts, plans, unapplied
+from reconcile.statements.conf import settings
+from reconcile.statements.matching import Match, Period
+from reconcile.statements.reading import Options, Reader, Unreadable
+from reconcile.statements.reading.columns import suggest_columns
+from reconcile.statements.reading.messages import dump
+from reconcile.statements.reading.problems import Notes
+from reconcile.statements.stages import Scope
+from reconcile.statements.verdicts import VERDICTS, Group, Line
 
 State = Statement.State
 SAMPLE_ROWS = 3

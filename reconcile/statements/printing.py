@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from reconcile.money import to_major
-
-from .reports import Described
-from .verdicts import TITLES, Group
+from reconcile.statements.reports import Described
+from reconcile.statements.verdicts import TITLES, Group
 
 
 def as_text(summary: dict[str, Any], shown: dict[Group, list[Described]]) -> Iterator[str]:

@@ -7,11 +7,11 @@ from contextlib import closing
 from itertools import groupby, islice
 from operator import itemgetter
 
-from .judging import judge_together
-from .sets import IdSet
-from .spool import Spool
-from .stages import current
-from .verdicts import Line
+from reconcile.statements.judging import judge_together
+from reconcile.statements.sets import IdSet
+from reconcile.statements.spool import Spool
+from reconcile.statements.stages import current
+from reconcile.statements.verdicts import Line
 
 
 def judge_repeats(

@@ -7,18 +7,17 @@ from typing import Any
 
 from django.db.models import Q, QuerySet
 
-from reconcile import registry
+from reconcile.core import registry
+from reconcile.core.facts import Facts
+from reconcile.core.states import State
 from reconcile.engine.clock import as_datetime
 from reconcile.errors import InvalidInput
-from reconcile.facts import Facts
 from reconcile.models import Alias, Stage
-from reconcile.states import State
-
-from .reading import Batch
-from .reading.messages import say
-from .reading.statuses import OTHER
-from .sets import IdSet, among, columns_of
-from .verdicts import Ours
+from reconcile.statements.reading import Batch
+from reconcile.statements.reading.messages import say
+from reconcile.statements.reading.statuses import OTHER
+from reconcile.statements.sets import IdSet, among, columns_of
+from reconcile.statements.verdicts import Ours
 
 COLUMNS = ("id", "reference", "provider_ref", "state", "amount", "currency")
 SEVERAL: Ours = (0, "", "", "", None, "")

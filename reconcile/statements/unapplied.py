@@ -7,8 +7,7 @@ from itertools import groupby
 
 from reconcile.models import Stage
 from reconcile.models.statements import Statement, StatementPart
-
-from . import parts
+from reconcile.statements import parts
 
 SPAN = 4096  # Stage ids are filed by their range, so that asking about a few reads little.
 

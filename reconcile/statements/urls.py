@@ -1,6 +1,6 @@
 from django.urls import path
 
-from . import views
+from reconcile.statements import views
 
 urlpatterns = [
     path("", views.index, name="statements"),

@@ -13,11 +13,10 @@ from reconcile import conf, throttle
 from reconcile.cases import access
 from reconcile.console.pages import done, page, render
 from reconcile.models.statements import Statement
-
-from . import approval, desk, jobs, parts, reports
-from .forms import MappingForm, UploadForm
-from .reading import messages
-from .verdicts import TITLES, Group
+from reconcile.statements import approval, desk, jobs, parts, reports
+from reconcile.statements.forms import MappingForm, UploadForm
+from reconcile.statements.reading import messages
+from reconcile.statements.verdicts import TITLES, Group
 
 State = Statement.State
 PAGE_SIZE = 50

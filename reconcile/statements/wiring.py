@@ -4,10 +4,9 @@ from reconcile import signals
 from reconcile.cases import actions
 from reconcile.checks import check_section
 from reconcile.engine import hooks
+from reconcile.statements import approval, erasure, unapplied
+from reconcile.statements.conf import settings
 from reconcile.upkeep import retention
-
-from . import approval, erasure, unapplied
-from .conf import settings
 
 actions.register(
     actions.Action(approval.ACTION, run=approval.run, describe=approval.describe, changed=approval.changed)

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from reconcile import registry
+from reconcile.core import registry
 from reconcile.engine import clock, inline, sweep
 from reconcile.models import OperationRecord, Stage
 from reconcile.testing.keys import refuse_live

@@ -6,8 +6,10 @@ from typing import Any
 import factory
 from django.conf import settings
 
-from reconcile import Done, Operation, Outcome, Rejected, Unknown, registry
+from reconcile import Done, Operation, Outcome, Rejected, Unknown
 from reconcile.cases import roles, teams
+from reconcile.core import registry
+from reconcile.core.states import Step
 from reconcile.engine import claims, clock, results
 from reconcile.engine.jobs import Job, Result
 from reconcile.engine.perform import perform
@@ -15,7 +17,6 @@ from reconcile.errors import DefinitionError, Refused
 from reconcile.models import OperationRecord
 from reconcile.models.cases import Case, Team
 from reconcile.outcomes import Unsendable
-from reconcile.states import Step
 from reconcile.testing.clock import run_to_rest, skipping
 from reconcile.testing.drills.sampling import samples_of
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from reconcile.definitions import Provider
+from reconcile.core.definitions import Provider
 from reconcile.errors import Refused
 
 

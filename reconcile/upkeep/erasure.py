@@ -9,11 +9,11 @@ from django.db.models import Exists, OuterRef, QuerySet
 from reconcile import signals
 from reconcile.cases import locks
 from reconcile.cases import retention as cases
+from reconcile.core.states import Status
 from reconcile.engine.hooks import StageChange
 from reconcile.engine.unit import Unit, unit_of_work
 from reconcile.models import Alias, Attempt, Evidence, OperationRecord, Stage
 from reconcile.models.webhooks import WebhookEvent
-from reconcile.states import Status
 
 BATCH = 200
 

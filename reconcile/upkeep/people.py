@@ -12,9 +12,9 @@ from django.db import transaction
 from django.db.models import CharField, QuerySet
 
 from reconcile import signals
+from reconcile.core.identity import checked_text, field_of
 from reconcile.engine import clock
 from reconcile.errors import InvalidInput, Refused
-from reconcile.identity import checked_text, field_of
 from reconcile.models import OperationRecord
 from reconcile.models.access import AuditEntry, Profile
 from reconcile.models.api import Token

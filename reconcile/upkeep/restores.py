@@ -11,14 +11,14 @@ from typing import Any
 from django.db import transaction
 from django.db.models import Q, QuerySet
 
-from reconcile.definitions.names import ALERT_PREFIX
+from reconcile.core.definitions.names import ALERT_PREFIX
+from reconcile.core.states import Source, State
 from reconcile.engine import clock, pauses, remedies
 from reconcile.engine.unit import Note, unit_of_work
 from reconcile.errors import Refused
 from reconcile.models import Attempt, OperationRecord, Pause, Stage
 from reconcile.models.cases import Case
 from reconcile.models.installation import Installation
-from reconcile.states import Source, State
 from reconcile.upkeep import journal, watch
 
 CHUNK = 200

@@ -7,13 +7,13 @@ from django.db import InterfaceError, OperationalError, transaction
 
 from reconcile import logs
 from reconcile.cases import findings, opening
+from reconcile.core.states import Source, State
 from reconcile.engine import clock, evidence, remedies, rows
 from reconcile.engine.evidence import Report, Taken
 from reconcile.engine.unit import unit_of_work
 from reconcile.models import Alias, Stage
 from reconcile.models.webhooks import WebhookEvent
 from reconcile.outcomes import Unknown
-from reconcile.states import Source, State
 from reconcile.webhooks.options import options
 from reconcile.webhooks.storing import outcome_of, trouble_of
 

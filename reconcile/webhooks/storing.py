@@ -4,11 +4,11 @@ import hashlib
 from dataclasses import asdict, fields
 from typing import Any
 
+from reconcile.core.redaction import describe_error, scrub, scrub_json, seal
 from reconcile.engine import clock, wake
 from reconcile.models.webhooks import WebhookEvent
 from reconcile.outcomes import Accepted, Done, Mismatch, Outcome, Rejected, Unknown
 from reconcile.providers.events import Event, Trouble
-from reconcile.redaction import describe_error, scrub, scrub_json, seal
 
 Status = WebhookEvent.Status
 

@@ -7,7 +7,8 @@ from django.http import HttpRequest, HttpResponse
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_POST
 
-from reconcile import conf, logs, registry
+from reconcile import conf, logs
+from reconcile.core import registry
 from reconcile.providers.events import BadSignature, Delivery
 from reconcile.webhooks import storing
 from reconcile.webhooks.options import options

@@ -5,7 +5,7 @@ from django.db import OperationalError
 from django.test import Client
 from django.urls import include, path
 
-from reconcile import registry
+from reconcile.core import registry
 from reconcile.engine import starting
 from reconcile.models import OperationRecord
 from tests.api.conftest import Caller, problem

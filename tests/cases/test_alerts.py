@@ -10,11 +10,11 @@ from django.core.management.base import SystemCheckError
 
 from reconcile import Done, Rejected
 from reconcile.cases import alerts, channels, incidents, roles, teams
+from reconcile.core.states import Source
 from reconcile.engine import evidence
 from reconcile.models import Attempt, Gate
 from reconcile.models.cases import Alert, Case, Incident
 from reconcile.providers import network
-from reconcile.states import Source
 from reconcile.testing.postgres import free_port
 from reconcile.testing.proxy import HttpProxy
 from reconcile.upkeep import restores

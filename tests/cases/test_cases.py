@@ -21,6 +21,7 @@ from reconcile.cases import (
 )
 from reconcile.cases import notes as notebook
 from reconcile.cases.findings import Finding
+from reconcile.core.states import Source
 from reconcile.engine import clock as time
 from reconcile.engine import evidence, hooks, sweep
 from reconcile.errors import Refused
@@ -28,7 +29,6 @@ from reconcile.models import Attempt, Evidence, OperationRecord, Stage
 from reconcile.models.access import AuditEntry
 from reconcile.models.cases import Case, Incident, Note
 from reconcile.models.proposals import Item, Proposal
-from reconcile.states import Source
 from reconcile.testing.postgres import free_port
 from tests.cases.conftest import case_of, fresh, person
 from tests.support import KINDS, declare_notice, stage_of

@@ -6,9 +6,9 @@ import pytest
 
 from reconcile import Done, Rejected
 from reconcile.cases import proposals, selection
+from reconcile.core.states import Source
 from reconcile.engine import evidence
 from reconcile.errors import Refused
-from reconcile.states import Source
 from tests.cases.conftest import case_of
 from tests.support import stage_of
 

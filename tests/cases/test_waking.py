@@ -2,8 +2,8 @@
 
 import pytest
 
-from reconcile import registry
 from reconcile.cases import triage, waking
+from reconcile.core import registry
 from reconcile.engine import hooks
 from reconcile.models import Stage
 from tests.cases.conftest import case_of

@@ -18,6 +18,7 @@ from operations.refund.models import Payment
 from operations.refund.stages import payments, refund
 from reconcile import KeyConflict
 from reconcile.cases import approvals, proposals
+from reconcile.core.states import Source, State
 from reconcile.engine import presence
 from reconcile.models import Alias, Evidence, OperationRecord, Stage
 from reconcile.models.cases import Case, Incident
@@ -25,7 +26,6 @@ from reconcile.models.proposals import Proposal
 from reconcile.models.statements import Statement
 from reconcile.models.webhooks import WebhookEvent
 from reconcile.statements import desk
-from reconcile.states import Source, State
 from tests.compatibility import dumps, scene, shop
 from tests.compatibility.release import RECORDED
 from tests.operations.conftest import connect, set_options  # noqa: F401

@@ -2,11 +2,12 @@ import re
 
 from django.utils.html import strip_tags
 
-from reconcile import Mismatch, Provider, Unknown, registry
+from reconcile import Mismatch, Provider, Unknown
 from reconcile.cases import controls
+from reconcile.core import registry
+from reconcile.core.states import Source
 from reconcile.engine import evidence
 from reconcile.models.proposals import Proposal
-from reconcile.states import Source
 from tests.console.world import CARD
 from tests.support import stage_of
 

@@ -12,7 +12,8 @@ from django.db.models import FileField
 from django.test import override_settings
 
 from operations.merchants import Merchant
-from reconcile import Done, Operation, Provider, registry
+from reconcile import Done, Operation, Provider
+from reconcile.core import registry
 from reconcile.errors import Refused
 from reconcile.models import OperationRecord
 from reconcile.testing import drills

@@ -9,7 +9,9 @@ from django.contrib.auth.models import User
 from django.core.exceptions import ImproperlyConfigured
 from django.db import connection, transaction
 
-from reconcile import Accepted, Done, Operation, Provider, Rejected, Retry, Unknown, conf, registry
+from reconcile import Accepted, Done, Operation, Provider, Rejected, Retry, Unknown, conf
+from reconcile.core import registry
+from reconcile.core.states import Source
 from reconcile.engine import claims, evidence, inline, results, service
 from reconcile.engine import clock as engine_clock
 from reconcile.engine.due import Queue, handlers_by_provider
@@ -21,7 +23,6 @@ from reconcile.engine.unit import Unit, unit_of_work
 from reconcile.errors import ReconcileError
 from reconcile.models import Gate
 from reconcile.providers.events import Event
-from reconcile.states import Source
 from reconcile.webhooks import matching, storing
 from tests.support import stage_of, wait_for
 

@@ -11,7 +11,7 @@ import psutil
 import pytest
 from django.db import connection
 
-from reconcile import registry
+from reconcile.core import registry
 from reconcile.models import Attempt, OperationRecord, Worker
 from tests.support import KINDS, is_alive, stage_of, wait_for, wait_for_state
 

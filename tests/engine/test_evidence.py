@@ -5,15 +5,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reconcile import Absent, Accepted, Done, Mismatch, Rejected, Retry, Unknown
-from reconcile.decisions import decide
+from reconcile.core.decisions import decide
+from reconcile.core.facts import Facts, Send, Verdict
+from reconcile.core.situation import Policy, Situation
+from reconcile.core.states import Source
+from reconcile.core.transitions import Cause, allows
 from reconcile.engine import evidence
 from reconcile.engine.evidence import Report
 from reconcile.engine.remedies import assess_redo
-from reconcile.facts import Facts, Send, Verdict
 from reconcile.models import Attempt, Evidence, OperationRecord, Stage
-from reconcile.situation import Policy, Situation
-from reconcile.states import Source
-from reconcile.transitions import Cause, allows
 from tests.support import stage_of
 
 ids = st.sampled_from([None, "p1", "p2"])

@@ -4,7 +4,7 @@ from bisect import bisect_left
 
 import pytest
 
-from reconcile import registry
+from reconcile.core import registry
 from reconcile.models import Attempt, Worker
 from tests.support import wait_for, wait_for_state
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from reconcile import Accepted, Done, Operation, Provider, redaction
+from reconcile import Accepted, Done, Operation, Provider
+from reconcile.core import redaction
 from reconcile.models import Evidence, Stage
 from reconcile.models.webhooks import WebhookEvent
 from reconcile.providers.events import Event

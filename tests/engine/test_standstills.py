@@ -8,10 +8,10 @@ from django.contrib.auth.models import Group
 from django.db import OperationalError, connection, transaction
 
 from reconcile import Done, Operation, Provider, signals
+from reconcile.core.facts import FORMAT
 from reconcile.engine import claims, hooks, limits, pauses, presence, results, sweep, transactions
 from reconcile.engine.perform import perform
 from reconcile.engine.runner import Runner
-from reconcile.facts import FORMAT
 from reconcile.models import Attempt, Gate, Stage
 from reconcile.models.cases import Case
 from tests.support import stage_of, wait_for, wait_for_state

@@ -12,7 +12,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from reconcile import Done, Operation, Provider, registry, supervisor
+from reconcile import Done, Operation, Provider, supervisor
+from reconcile.core import registry
 from reconcile.engine import in_flight, pulse, service, transactions
 from reconcile.models import Attempt
 from reconcile.models.cases import Case

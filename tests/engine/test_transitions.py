@@ -3,14 +3,14 @@
 import pytest
 
 from reconcile import Done
-from reconcile.decisions import decide
+from reconcile.core.decisions import decide
+from reconcile.core.facts import FORMAT
+from reconcile.core.rules import Decision
+from reconcile.core.states import Source, State, Step
+from reconcile.core.transitions import Cause, allows
 from reconcile.engine import evidence, remedies, unit
 from reconcile.engine.unit import not_allowed
-from reconcile.facts import FORMAT
 from reconcile.models import Stage
-from reconcile.rules import Decision
-from reconcile.states import Source, State, Step
-from reconcile.transitions import Cause, allows
 from tests.support import stage_of
 
 

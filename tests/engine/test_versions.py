@@ -1,6 +1,6 @@
 """JOB-3: releases side by side."""
 
-from reconcile import registry
+from reconcile.core import registry
 from reconcile.models import Attempt, OperationRecord, Worker
 from tests.support import declare_notice, stage_of, wait_for, wait_for_state
 

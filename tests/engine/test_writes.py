@@ -22,12 +22,12 @@ from reconcile import (
     Rejected,
     Retry,
 )
+from reconcile.core.redaction import scrub
 from reconcile.engine import claims, running
 from reconcile.engine.perform import perform
 from reconcile.errors import Refused
 from reconcile.outcomes import KeyRefused, Unknown, Unsendable
 from reconcile.providers.direct import asking
-from reconcile.redaction import scrub
 from reconcile.testing.clock import run_to_rest
 from reconcile.testing.postgres import free_port
 from tests.support import stage_of, wait_for

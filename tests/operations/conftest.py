@@ -1,7 +1,7 @@
 import pytest
 
 from operations.providers import Service, mail
-from reconcile import registry
+from reconcile.core import registry
 from tests.operations.shops import Shop
 from tests.support import KINDS
 from tests.upkeep.conftest import command  # noqa: F401

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 from operations.refund import stages
 from operations.refund.models import LedgerEntry, Payment
-from reconcile import registry
+from reconcile.core import registry
 from reconcile.engine import clock, remedies
 from reconcile.engine.unit import unit_of_work
 from tests.support import stage_of

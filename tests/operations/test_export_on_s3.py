@@ -4,7 +4,7 @@ import pytest
 
 from operations.export import files, links, stages, storage
 from operations.providers import mail
-from reconcile import registry
+from reconcile.core import registry
 from reconcile.testing.proxy import HttpProxy
 from tests.operations.shops import Shop, rows_of, stored
 from tests.providers.servers import weed  # noqa: F401

@@ -15,11 +15,11 @@ from operations.providers import mail
 from operations.refund.requesting import history, request_refund
 from operations.refund.stages import payments, refund
 from reconcile import Absent, Accepted, Done, Operation, Provider, Rejected, Retry, SubjectInDoubt, Unknown
+from reconcile.core.states import Source
 from reconcile.engine import clock as engine_clock
 from reconcile.engine import evidence, remedies
 from reconcile.providers.json_api import Fields, JsonApi
 from reconcile.providers.smtp import Smtp
-from reconcile.states import Source
 from reconcile.upkeep import restores
 from tests.operations.refunds import approve_redo, asked, new_payment
 from tests.support import stage_of

@@ -16,8 +16,9 @@ from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 
 from operations.refund.models import Payment
-from reconcile import Absent, Done, Operation, Provider, Unknown, registry
+from reconcile import Absent, Done, Operation, Provider, Unknown
 from reconcile.cases import roles
+from reconcile.core import registry
 from reconcile.models.access import Profile
 from reconcile.review import coverage, live, source
 from reconcile.testing import Sample, drills

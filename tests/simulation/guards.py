@@ -12,12 +12,12 @@ from pathlib import Path
 from unittest.mock import patch
 
 from operations.refund import stages as refund
-from reconcile import proofs, rules
 from reconcile.cases import opening, running
+from reconcile.core import proofs, rules
+from reconcile.core.facts import Facts, Send, Verdict
+from reconcile.core.situation import Situation
 from reconcile.engine import remedies
 from reconcile.engine.line import Line
-from reconcile.facts import Facts, Send, Verdict
-from reconcile.situation import Situation
 
 SEEDS = Path(__file__).with_name("seeds.json")
 

@@ -6,9 +6,9 @@ from collections import Counter, namedtuple
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
+from reconcile.core.states import Source
 from reconcile.engine import clock, evidence, results, sweep
 from reconcile.providers.events import Event
-from reconcile.states import Source
 from reconcile.upkeep import restores
 from reconcile.webhooks import matching, storing
 from tests.simulation.database import FAULTS, Killed

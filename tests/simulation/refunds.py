@@ -4,7 +4,8 @@ from contextlib import suppress
 
 from operations.refund import checking, gateway, stages
 from operations.refund.models import Payment
-from reconcile import SubjectInDoubt, registry
+from reconcile import SubjectInDoubt
+from reconcile.core import registry
 from tests.simulation.provider import KINDS, ModelProvider
 from tests.simulation.stages import Sdk
 

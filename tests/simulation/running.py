@@ -10,7 +10,8 @@ from json import JSONDecodeError
 import httpx
 
 from operations.refund.books import NoRoom
-from reconcile import logs, registry
+from reconcile import logs
+from reconcile.core import registry
 from reconcile.engine import depth, perform, unit
 from reconcile.engine.line import HeldBack
 from reconcile.providers.reading import UnreadableReply

@@ -5,13 +5,14 @@ from contextlib import suppress
 import httpx
 import pytest
 
-from reconcile import Absent, Accepted, Done, Mismatch, Operation, Provider, Rejected, Retry, proofs
-from reconcile.decisions import decide
+from reconcile import Absent, Accepted, Done, Mismatch, Operation, Provider, Rejected, Retry
+from reconcile.core import proofs
+from reconcile.core.decisions import decide
+from reconcile.core.facts import Facts, Send, Verdict
+from reconcile.core.situation import MOST_LAPSES, Policy, Situation
+from reconcile.core.states import Source
 from reconcile.engine import claims, remedies, results
 from reconcile.engine.perform import perform
-from reconcile.facts import Facts, Send, Verdict
-from reconcile.situation import MOST_LAPSES, Policy, Situation
-from reconcile.states import Source
 from tests.support import stage_of
 
 

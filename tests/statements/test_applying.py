@@ -5,6 +5,7 @@ from collections import Counter
 import pytest
 
 from reconcile.cases import approvals, proposals, triage
+from reconcile.core.states import Source
 from reconcile.engine import evidence
 from reconcile.errors import Refused
 from reconcile.models import Evidence, OperationRecord, Stage
@@ -14,7 +15,6 @@ from reconcile.models.statements import Statement
 from reconcile.outcomes import Done
 from reconcile.statements import applying, desk, parts, plans, previews
 from reconcile.statements.stages import Scope
-from reconcile.states import Source
 from reconcile.upkeep import retention
 from tests.support import wait_for
 

@@ -4,12 +4,12 @@ import random
 
 import pytest
 
+from reconcile.core.states import Source
 from reconcile.engine import evidence
 from reconcile.models import Stage
 from reconcile.outcomes import Done, Rejected
 from reconcile.statements import neighbours
 from reconcile.statements.reading import tables
-from reconcile.states import Source
 
 from .shop import open_cases
 

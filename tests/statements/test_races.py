@@ -3,10 +3,10 @@
 import pytest
 
 from reconcile.cases import findings, teams
+from reconcile.core.states import Source
 from reconcile.engine import evidence
 from reconcile.models.cases import Incident
 from reconcile.outcomes import Rejected
-from reconcile.states import Source
 from tests.cases.conftest import at_once
 from tests.cases.test_races import hold_the_first_incident
 

@@ -10,6 +10,7 @@ from django.db.models import F
 
 from reconcile import Done, KeyConflict, Rejected, signals
 from reconcile.cases import controls, notes, proposals, roles, triage
+from reconcile.core.states import Source
 from reconcile.engine import clock as engine_clock
 from reconcile.engine import evidence, stopping
 from reconcile.models import Attempt, Evidence, OperationRecord, Stage
@@ -18,7 +19,6 @@ from reconcile.models.cases import Case
 from reconcile.models.console import Allowance
 from reconcile.models.webhooks import WebhookEvent
 from reconcile.providers.events import Event
-from reconcile.states import Source
 from reconcile.upkeep import erasure, retention, watch
 from reconcile.webhooks import matching, storing
 from tests.site import running

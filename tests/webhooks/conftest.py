@@ -7,7 +7,8 @@ import pytest
 from django.test import Client
 from standardwebhooks import Webhook
 
-from reconcile import Accepted, Done, Rejected, registry
+from reconcile import Accepted, Done, Rejected
+from reconcile.core import registry
 from reconcile.providers.standard_webhooks import StandardWebhooks
 from tests.support import declare_notice
 

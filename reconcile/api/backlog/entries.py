@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from reconcile import registry
 from reconcile.api import declarations
 from reconcile.cases.grouping import INTERNAL_PREFIX
-from reconcile.definitions import OperationDefinition
+from reconcile.core import registry
+from reconcile.core.definitions import OperationDefinition
 from reconcile.statements.reading import Options, Unreadable
 from reconcile.statements.reading.problems import Notes, quoted
 

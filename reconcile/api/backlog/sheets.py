@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from reconcile.api.backlog.entries import Choices, Entry, only_external_stage
-from reconcile.definitions import OperationDefinition
+from reconcile.core.definitions import OperationDefinition
 from reconcile.statements.reading import Limits, Unreadable
 from reconcile.statements.reading.cells import tidy, word
 from reconcile.statements.reading.dates import Dates, to_datetime

@@ -12,10 +12,10 @@ from reconcile.api.reports import Report
 from reconcile.api.v1 import access, shapes, showing
 from reconcile.api.v1.operations import Id
 from reconcile.cases.masking import Mask
+from reconcile.core.states import State
 from reconcile.engine import clock
 from reconcile.models import Stage
 from reconcile.models.api import Claim, Token
-from reconcile.states import State
 
 router = Router(tags=["claims"], auth=access.Bearer(Token.Scope.WORK))
 

@@ -7,11 +7,11 @@ from django.http import HttpRequest
 from ninja import Path, Query, Router, Status
 from pydantic import Field
 
-from reconcile import registry, states
 from reconcile.api.problems import Kind, Problem
 from reconcile.api.reports import SAFE_INTEGER, Text
 from reconcile.api.v1 import access, shapes, showing
 from reconcile.cases.grouping import INTERNAL_PREFIX
+from reconcile.core import registry, states
 from reconcile.engine import starting, stopping
 from reconcile.errors import SubjectInDoubt
 from reconcile.models import Stage

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AwareDatetime, BaseModel, BeforeValidator, Field
 
 from reconcile.api.reports import SAFE_INTEGER, Strict, Text
-from reconcile.states import State, Status
+from reconcile.core.states import State, Status
 
 NAME = r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,59}$"
 

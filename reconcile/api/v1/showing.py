@@ -7,8 +7,8 @@ from django.db.models import QuerySet
 
 from reconcile.api.v1 import shapes
 from reconcile.cases.masking import Mask
+from reconcile.core.states import Lane
 from reconcile.models import OperationRecord, Stage
-from reconcile.states import Lane
 
 
 def stage(row: Stage, mask: Mask) -> dict[str, Any]:

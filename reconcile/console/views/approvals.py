@@ -12,9 +12,9 @@ from reconcile.console import choosing, downloads, paging, stored, story
 from reconcile.console.masking import Mask
 from reconcile.console.pages import done, page, render
 from reconcile.console.views.proposing import decision, submitted
+from reconcile.core.states import Risk
 from reconcile.models import Evidence, Stage
 from reconcile.models.proposals import Item, Proposal
-from reconcile.states import Risk
 
 State = Proposal.State
 VIEWS = {

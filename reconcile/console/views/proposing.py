@@ -13,11 +13,11 @@ from reconcile.console.links import url
 from reconcile.console.options import options
 from reconcile.console.pages import done, page, render, way_back
 from reconcile.console.paging import whole_number
+from reconcile.core.states import Risk
 from reconcile.errors import Refused
 from reconcile.models import Stage
 from reconcile.models.cases import Case, Incident
 from reconcile.models.proposals import Item, Proposal
-from reconcile.states import Risk
 
 LISTED = 200  # Of each kind of row. The download has them all.
 

@@ -7,18 +7,18 @@ from django.db.models import Count
 from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext as _
 
-from reconcile import registry
 from reconcile.cases import access, controls
 from reconcile.cases.access import User, scope
 from reconcile.console import choosing, health, paging
 from reconcile.console.filters import operation_names
 from reconcile.console.pages import done, page, render
+from reconcile.core import registry
+from reconcile.core.states import Concern
 from reconcile.engine import clock
 from reconcile.engine.pauses import Pauses, Scope
 from reconcile.models import Pause
 from reconcile.models.cases import Case
 from reconcile.models.webhooks import WebhookEvent
-from reconcile.states import Concern
 
 PAUSABLE = (Scope.PROVIDER, Scope.OPERATION, Scope.BATCH, Scope.RECORD)
 

@@ -17,8 +17,8 @@ from operations.export.requests import adopt_export
 from operations.export.stages import export
 from operations.merchants import Merchant
 from operations.refund import demo as refunds
-from reconcile import registry
 from reconcile.cases import options, roles, teams
+from reconcile.core import registry
 from reconcile.models import Stage
 from reconcile.site.conf import settings
 from reconcile.site.demo.faults import MERCHANT, OTHER_MERCHANT, account, start_export

@@ -6,12 +6,11 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from reconcile.money import digits
-
-from .cells import Number, convert
-from .currencies import currencies_of
-from .messages import say
-from .options import DECIMAL_MARKS
-from .problems import Convention, Notes, Unreadable, quoted
+from reconcile.statements.reading.cells import Number, convert
+from reconcile.statements.reading.currencies import currencies_of
+from reconcile.statements.reading.messages import say
+from reconcile.statements.reading.options import DECIMAL_MARKS
+from reconcile.statements.reading.problems import Convention, Notes, Unreadable, quoted
 
 MAX_AMOUNT = 2**63 - 1
 

@@ -3,15 +3,15 @@
 import re
 from functools import reduce
 
-from . import layouts
-from .cells import word
-from .headers import Header
-from .layouts import Layout
-from .messages import say
-from .options import Options
-from .problems import Notes, quoted
-from .statuses import MEANINGS
-from .zones import split_zone
+from reconcile.statements.reading import layouts
+from reconcile.statements.reading.cells import word
+from reconcile.statements.reading.headers import Header
+from reconcile.statements.reading.layouts import Layout
+from reconcile.statements.reading.messages import say
+from reconcile.statements.reading.options import Options
+from reconcile.statements.reading.problems import Notes, quoted
+from reconcile.statements.reading.statuses import MEANINGS
+from reconcile.statements.reading.zones import split_zone
 
 _FIELDS: dict[str, str] = {
     "reference": say("reference"),

@@ -2,9 +2,9 @@
 
 from datetime import date
 
-from .messages import say
-from .problems import Unreadable, quoted
-from .zones import AMBIGUOUS
+from reconcile.statements.reading.messages import say
+from reconcile.statements.reading.problems import Unreadable, quoted
+from reconcile.statements.reading.zones import AMBIGUOUS
 
 _MONTHS = (
     *(say("January"), say("February"), say("March"), say("April"), say("May"), say("June")),

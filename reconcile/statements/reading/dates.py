@@ -8,11 +8,16 @@ from functools import cache, lru_cache
 from itertools import repeat
 from operator import sub
 
-from .cells import convert, word
-from .date_questions import which_month, which_year, which_zone, zone_out_of_season
-from .messages import say
-from .problems import Convention, Notes, Unreadable, quoted
-from .zones import ABBREVIATIONS, parse_zone
+from reconcile.statements.reading.cells import convert, word
+from reconcile.statements.reading.date_questions import (
+    which_month,
+    which_year,
+    which_zone,
+    zone_out_of_season,
+)
+from reconcile.statements.reading.messages import say
+from reconcile.statements.reading.problems import Convention, Notes, Unreadable, quoted
+from reconcile.statements.reading.zones import ABBREVIATIONS, parse_zone
 
 DAY = 86400
 EPOCH = datetime(1970, 1, 1)

@@ -8,15 +8,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from reconcile.money import is_currency
-
-from . import layouts
-from .cells import tidy, word
-from .currencies import currencies_of
-from .messages import say
-from .options import Options
-from .problems import Unreadable, quoted
-from .tables import Rows, Table
-from .zones import names_a_zone, split_zone
+from reconcile.statements.reading import layouts
+from reconcile.statements.reading.cells import tidy, word
+from reconcile.statements.reading.currencies import currencies_of
+from reconcile.statements.reading.messages import say
+from reconcile.statements.reading.options import Options
+from reconcile.statements.reading.problems import Unreadable, quoted
+from reconcile.statements.reading.tables import Rows, Table
+from reconcile.statements.reading.zones import names_a_zone, split_zone
 
 MAX_COLUMNS = 1000
 _KNOWN = {

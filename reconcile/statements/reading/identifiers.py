@@ -3,9 +3,9 @@
 import re
 import string
 
-from .cells import Number, convert, tidy
-from .messages import say
-from .problems import Notes, Unreadable, quoted
+from reconcile.statements.reading.cells import Number, convert, tidy
+from reconcile.statements.reading.messages import say
+from reconcile.statements.reading.problems import Notes, Unreadable, quoted
 
 MAX_LENGTH = 500
 SPREADSHEET_DIGITS = 15

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass, field
 
-from .cells import word
-from .messages import say
+from reconcile.statements.reading.cells import word
+from reconcile.statements.reading.messages import say
 
 
 def _any(names: str) -> tuple[str, ...]:

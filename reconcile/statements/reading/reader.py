@@ -10,21 +10,20 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from reconcile.money import to_major
-
-from . import layouts, statuses
-from .amounts import Amounts
-from .batches import Batch
-from .cells import convert_repeating, tidy, word
-from .columns import choose_columns, layout_of
-from .currencies import parse_currency
-from .dates import Dates
-from .headers import find_header, split_currency
-from .identifiers import Identifiers
-from .messages import say
-from .options import Limits, Options
-from .problems import Notes, Unreadable, quoted
-from .sieve import Sieve
-from .tables import TOP_ROWS, Rows, open_tables
+from reconcile.statements.reading import layouts, statuses
+from reconcile.statements.reading.amounts import Amounts
+from reconcile.statements.reading.batches import Batch
+from reconcile.statements.reading.cells import convert_repeating, tidy, word
+from reconcile.statements.reading.columns import choose_columns, layout_of
+from reconcile.statements.reading.currencies import parse_currency
+from reconcile.statements.reading.dates import Dates
+from reconcile.statements.reading.headers import find_header, split_currency
+from reconcile.statements.reading.identifiers import Identifiers
+from reconcile.statements.reading.messages import say
+from reconcile.statements.reading.options import Limits, Options
+from reconcile.statements.reading.problems import Notes, Unreadable, quoted
+from reconcile.statements.reading.sieve import Sieve
+from reconcile.statements.reading.tables import TOP_ROWS, Rows, open_tables
 
 T = TypeVar("T")
 MAX_TOTALS = 50

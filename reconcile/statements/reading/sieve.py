@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from operator import itemgetter
 
-from .cells import word
-from .headers import Header
-from .messages import say
-from .problems import Notes, Unreadable, quoted
-from .tables import Rows
+from reconcile.statements.reading.cells import word
+from reconcile.statements.reading.headers import Header
+from reconcile.statements.reading.messages import say
+from reconcile.statements.reading.problems import Notes, Unreadable, quoted
+from reconcile.statements.reading.tables import Rows
 
 _LABELS = (
     "total totals subtotal sum summe gesamt gesamtsumme zwischensumme totaal totale totaux 合計 合计 итого"

@@ -8,11 +8,12 @@ from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
-from reconcile import Call, Operation, Provider, registry
+from reconcile import Call, Operation, Provider
+from reconcile.core import registry
+from reconcile.core.states import State
 from reconcile.engine import clock, inline
 from reconcile.models import Stage
 from reconcile.providers.events import Delivery
-from reconcile.states import State
 from reconcile.testing.clock import Clock
 from reconcile.testing.keys import refuse_live
 from reconcile.testing.proxy import HttpProxy, TcpProxy

@@ -13,14 +13,14 @@ from typing import Any
 from django.db import transaction
 
 from reconcile import Operation
-from reconcile.definitions import StageDefinition
+from reconcile.core.definitions import StageDefinition
+from reconcile.core.states import Concern, State
 from reconcile.engine import remedies
 from reconcile.errors import ReconcileError
 from reconcile.models import OperationRecord, Stage
 from reconcile.models.cases import Case
 from reconcile.review.coverage import FAILED, PASSED
 from reconcile.review.live import breaks_of
-from reconcile.states import Concern, State
 from reconcile.testing.drills import shifts, wire
 from reconcile.testing.drills.crew import KILLED, Crew, Stuck
 from reconcile.testing.drills.results import Finding, NotApplicable

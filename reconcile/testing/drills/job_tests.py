@@ -8,13 +8,13 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 
 from reconcile import Accepted, Done, ReconcileError
-from reconcile.definitions import StageDefinition
+from reconcile.core.definitions import StageDefinition
+from reconcile.core.states import State
 from reconcile.models import OperationRecord, Stage
 from reconcile.models.cases import Case
 from reconcile.models.webhooks import WebhookEvent
 from reconcile.providers.events import Event
 from reconcile.review.coverage import FAILED, NOT_APPLICABLE, PASSED
-from reconcile.states import State
 from reconcile.testing.drills import shifts, taps
 from reconcile.testing.drills.bench import Bench, Trial
 from reconcile.testing.drills.results import Finding, NotApplicable

@@ -12,7 +12,8 @@ from typing import Any
 
 from django.db import connection, connections
 
-from reconcile import Operation, conf, registry
+from reconcile import Operation, conf
+from reconcile.core import registry
 from reconcile.engine import clock
 from reconcile.errors import InvalidInput, ReconcileError, Refused
 from reconcile.review import coverage

@@ -4,11 +4,11 @@ import time
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
 
-from reconcile.definitions import Provider, StageDefinition
+from reconcile.core.definitions import Provider, StageDefinition
+from reconcile.core.quantities import Rate
+from reconcile.core.states import State
 from reconcile.models import OperationRecord, Stage
-from reconcile.quantities import Rate
 from reconcile.review.coverage import FAILED, NOT_APPLICABLE, PASSED
-from reconcile.states import State
 from reconcile.testing.drills import shifts
 from reconcile.testing.drills.bench import Bench, Trial
 from reconcile.testing.drills.crew import Stuck

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from reconcile.definitions import OperationDefinition
+from reconcile.core.definitions import OperationDefinition
 from reconcile.testing.samples import Limit, Sample
 
 

@@ -13,12 +13,12 @@ from datetime import datetime
 from django.db import transaction
 from django.db.models import Max
 
-from reconcile import registry
+from reconcile.core import registry
+from reconcile.core.quantities import Rate
+from reconcile.core.states import WORKER_LANES, State
 from reconcile.engine import clock, service, sweep
 from reconcile.engine.runner import Runner
 from reconcile.models import Evidence, Gate, Stage
-from reconcile.quantities import Rate
-from reconcile.states import WORKER_LANES, State
 from reconcile.testing.drills import taps
 from reconcile.testing.drills.crew import Stuck
 from reconcile.testing.samples import Sample

@@ -14,10 +14,11 @@ from urllib.parse import urlsplit
 import httpx
 from django.core.mail.backends import dummy
 
-from reconcile import Call, Outcome, Retry, logs, registry
-from reconcile.calls import Work
+from reconcile import Call, Outcome, Retry, logs
 from reconcile.cases.grouping import INTERNAL_PREFIX
-from reconcile.definitions import StageDefinition
+from reconcile.core import registry
+from reconcile.core.calls import Work
+from reconcile.core.definitions import StageDefinition
 from reconcile.engine import clock
 from reconcile.providers import http, network, replies
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from reconcile import registry
+from reconcile.core import registry
 from reconcile.providers import network, replies
 from reconcile.testing.proxy import HttpProxy, ProxiedRequest
 from reconcile.testing.proxy.http_proxy import Answer

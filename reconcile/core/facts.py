@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from typing import Any, Self
 
-from reconcile.effects import Effects
+from reconcile.core.effects import Effects
+from reconcile.core.states import Source
 from reconcile.outcomes import Absent, Accepted, Done, Mismatch, Outcome, Rejected, Retry, Unknown
-from reconcile.states import Source
 
 FORMAT = 2  # Raise it when a release that does not know a new fact could do harm.
 

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
-from reconcile import redaction, registry
-from reconcile.definitions.names import checked_name
+from reconcile.core import redaction, registry
+from reconcile.core.definitions.names import checked_name
+from reconcile.core.quantities import Duration, Rate, count, optional_seconds, seconds
 from reconcile.errors import DefinitionError
 from reconcile.outcomes import Outcome
-from reconcile.quantities import Duration, Rate, count, optional_seconds, seconds
 
 if TYPE_CHECKING:
     import httpx

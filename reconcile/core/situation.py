@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from reconcile.effects import ACCEPTED, DISPUTED, DONE, REVERSED, RULED
-from reconcile.facts import DOUBTFUL, Facts, Send, Verdict
+from reconcile.core.effects import ACCEPTED, DISPUTED, DONE, REVERSED, RULED
+from reconcile.core.facts import DOUBTFUL, Facts, Send, Verdict
 
 FASTEST_POLL, SLOWEST_POLL = 1.0, 6 * 3600.0
 LONGEST_STALL = 600.0  # How much of a key's window is left for a send that is still running.

@@ -6,9 +6,9 @@ Each is a function, and its docstring is its sentence. It returns None where it 
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from reconcile.effects import DISPUTED, DONE
-from reconcile.situation import Situation
-from reconcile.states import Concern, State, Step
+from reconcile.core.effects import DISPUTED, DONE
+from reconcile.core.situation import Situation
+from reconcile.core.states import Concern, State, Step
 
 
 @dataclass(frozen=True, slots=True)

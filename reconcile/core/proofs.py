@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from reconcile.effects import ACCEPTED, DONE, RULED
-from reconcile.facts import DOUBTFUL, Send, Verdict
-from reconcile.situation import Situation
-from reconcile.states import Risk
+from reconcile.core.effects import ACCEPTED, DONE, RULED
+from reconcile.core.facts import DOUBTFUL, Send, Verdict
+from reconcile.core.situation import Situation
+from reconcile.core.states import Risk
 
 Condition = Callable[[Situation], bool]
 Ground = dict[str, Any]  # `on` names a declaration, a ruling or the provider's word. The rest is its values.

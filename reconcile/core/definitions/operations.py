@@ -1,13 +1,13 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from reconcile import registry
-from reconcile.definitions.names import checked_name
-from reconcile.definitions.providers import Provider
-from reconcile.definitions.stages import Function, StageDefinition, checked_function
+from reconcile.core import registry
+from reconcile.core.definitions.names import checked_name
+from reconcile.core.definitions.providers import Provider
+from reconcile.core.definitions.stages import Function, StageDefinition, checked_function
+from reconcile.core.quantities import Duration, count, optional_seconds
+from reconcile.core.states import WORKER_LANES
 from reconcile.errors import DefinitionError
-from reconcile.quantities import Duration, count, optional_seconds
-from reconcile.states import WORKER_LANES
 
 
 class OperationDefinition:

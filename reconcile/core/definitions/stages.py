@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from reconcile.definitions.providers import Provider
+from reconcile.core.definitions.providers import Provider
+from reconcile.core.situation import Policy
 from reconcile.errors import DefinitionError
-from reconcile.situation import Policy
 
 if TYPE_CHECKING:
-    from reconcile.definitions.operations import OperationDefinition
+    from reconcile.core.definitions.operations import OperationDefinition
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

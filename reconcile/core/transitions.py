@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from enum import StrEnum
 from itertools import product
 
-from reconcile.states import State
+from reconcile.core.states import State
 
 
 class Cause(StrEnum):

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from reconcile.facts import Grant
-from reconcile.rules import Decision, judge
-from reconcile.situation import Situation
-from reconcile.states import REDOABLE, Step
+from reconcile.core.facts import Grant
+from reconcile.core.rules import Decision, judge
+from reconcile.core.situation import Situation
+from reconcile.core.states import REDOABLE, Step
 
 # A redo is sent only this soon after the lookup that cleared it.
 CHECK_IS_FRESH_FOR = 120.0

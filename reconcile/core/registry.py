@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from reconcile.definitions import OperationDefinition, Provider, StageDefinition
+    from reconcile.core.definitions import OperationDefinition, Provider, StageDefinition
 
 providers: dict[str, "Provider"] = {}
 operations: dict[tuple[str, int], "OperationDefinition"] = {}  # By name and each version that it reads.

@@ -1,0 +1,1 @@
+"""The ideas and the decisions. Plain Python: nothing here touches a database."""
