@@ -92,7 +92,7 @@ def latency(sandbox: Sandbox, sizes: argparse.Namespace) -> Figures:
 
 def settle(sandbox: Sandbox, sizes: argparse.Namespace) -> Figures:
     """Adopted stages, each unknown with its effect at the provider, wait until the clock starts."""
-    from reconcile.engine import pauses
+    from reconcile.engine.capacity import pauses
 
     account, operation = sandbox.account("settle"), host.operation("settle")
     pauses.pause("provider", "settle")

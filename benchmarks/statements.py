@@ -104,7 +104,7 @@ def fill(url: str, count: int) -> None:
     from django.db import connection, transaction
 
     from reconcile.core.facts import DONE, Facts, Send, Verdict
-    from reconcile.engine import rows
+    from reconcile.db import bulk
     from reconcile.models import OperationRecord, Stage
 
     call_command("migrate", verbosity=0, skip_checks=True)
@@ -146,8 +146,8 @@ def fill(url: str, count: int) -> None:
                         "changed_at": moment,
                     }
                 )
-            rows.insert(OperationRecord, operations)
-            rows.insert(Stage, stages)
+            bulk.insert(OperationRecord, operations)
+            bulk.insert(Stage, stages)
     connection.cursor().execute("VACUUM ANALYZE" if connection.vendor == "postgresql" else "PRAGMA optimize")
 
 

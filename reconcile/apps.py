@@ -17,10 +17,10 @@ class ReconcileConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:
-        from reconcile.engine import database
+        from reconcile.db import sqlite
         from reconcile.models import guards
 
-        connection_created.connect(database.prepare)
+        connection_created.connect(sqlite.prepare)
         pre_migrate.connect(guards.lift, sender=self)
         post_migrate.connect(guards.after_migrating, sender=self)
         for module in _WIRING:

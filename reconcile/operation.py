@@ -24,18 +24,18 @@ class Operation(OperationDefinition):
         expires_at: datetime | None = None,
     ) -> "OperationRecord":
         """Record the work in the caller's transaction. Repeating it returns the existing record."""
-        from reconcile.engine import starting
+        from reconcile.engine import start
 
-        request = starting.Request(key, input, tenant, expires_at)
-        return starting.start(self, request, lane=lane, batch=batch)
+        request = start.Request(key, input, tenant, expires_at)
+        return start.start(self, request, lane=lane, batch=batch)
 
     def start_many(
         self, items: Iterable[Mapping[str, Any]], *, tenant: Any = None, lane: str = "bulk", batch: str = ""
     ) -> int:
         """Start one for each `{"key", "input"}`, in bounded memory. Returns how many were new."""
-        from reconcile.engine import starting
+        from reconcile.engine import start
 
-        return starting.start_many(self, items, tenant=tenant, lane=lane, batch=batch)
+        return start.start_many(self, items, tenant=tenant, lane=lane, batch=batch)
 
     def adopt(
         self,
@@ -48,14 +48,14 @@ class Operation(OperationDefinition):
         lane: str | None = None,
     ) -> "OperationRecord":
         """Take in work that other code may have done in part. It is looked up, and nothing is sent."""
-        from reconcile.engine import starting
+        from reconcile.engine import start
 
-        request = starting.Request(key, input, tenant, references=references or {}, started_at=started_at)
-        return starting.start(self, request, lane=lane)
+        request = start.Request(key, input, tenant, references=references or {}, started_at=started_at)
+        return start.start(self, request, lane=lane)
 
     def run(self, key: Any, input: Any = None, tenant: Any = None, *, wait: float = 1) -> "OperationRecord":
         """Start it, then run what is due here and now. Whatever is left goes to the workers."""
-        from reconcile.engine import inline
+        from reconcile.worker import inline
 
         return inline.start_and_run(self, key, input, tenant, wait)
 
@@ -72,36 +72,36 @@ class Operation(OperationDefinition):
 
     def look_up(self, key: Any, tenant: Any = None, *, stages: Iterable[str] = ()) -> int:
         """Have a worker look at the named stages, or all, again. Returns how many it will."""
-        from reconcile.engine import remedies
+        from reconcile.engine import redo
 
         record, names = self.get(key, tenant), set(stages)
         found = record.stages.all() if record else []
-        return remedies.look_up_now([stage.id for stage in found if not names or stage.name in names])
+        return redo.look_up_now([stage.id for stage in found if not names or stage.name in names])
 
     def cancel(self, key: Any, tenant: Any = None, *, actor: str = "", reason: str = "") -> None:
         """Send no more of it. What is in doubt is still looked up."""
-        from reconcile.engine import stopping
+        from reconcile.engine import cancel
 
         if record := self.get(key, tenant):
-            stopping.cancel([record.id], actor=actor, reason=reason)
+            cancel.cancel([record.id], actor=actor, reason=reason)
 
     def cancel_batch(self, batch: str, *, actor: str = "", reason: str = "") -> None:
-        from reconcile.engine import stopping
+        from reconcile.engine import cancel
 
-        stopping.cancel_batch(self.name, batch, actor=actor, reason=reason)
+        cancel.cancel_batch(self.name, batch, actor=actor, reason=reason)
 
     def pause(self, batch: str = "", *, actor: str = "", reason: str = "") -> None:
         """Hold back the sends of this operation, or of one batch of it."""
-        from reconcile.engine import pauses
+        from reconcile.engine.capacity import pauses
 
         pauses.pause(*pauses.scope_of(self.name, batch), actor=actor, reason=reason)
 
     def resume(self, batch: str = "") -> None:
-        from reconcile.engine import pauses
+        from reconcile.engine.capacity import pauses
 
         pauses.resume(*pauses.scope_of(self.name, batch))
 
     def is_paused(self, batch: str = "") -> bool:
-        from reconcile.engine import pauses
+        from reconcile.engine.capacity import pauses
 
         return pauses.is_paused(*pauses.scope_of(self.name, batch))

@@ -11,7 +11,7 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext
 
 from reconcile.core.quantities import Rate
-from reconcile.engine import clock
+from reconcile.db import clock
 from reconcile.errors import LimitExceeded
 from reconcile.models.console import Allowance
 

@@ -10,8 +10,8 @@ import pytest
 from django.db import connection
 
 from reconcile.core import registry
-from reconcile.engine import clock as engine_clock
-from reconcile.engine import unit
+from reconcile.db import clock as engine_clock
+from reconcile.engine import batch
 from reconcile.testing.sandbox import Sandbox
 from tests import support
 
@@ -138,7 +138,7 @@ def _own_declarations_and_files(settings, tmp_path):
 
 @pytest.fixture(autouse=True)
 def _only_allowed_transitions(monkeypatch):
-    monkeypatch.setattr(unit, "not_allowed", support.refuse_transition)
+    monkeypatch.setattr(batch, "not_allowed", support.refuse_transition)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -15,9 +15,9 @@ from django.conf import settings
 from django.db import connection
 
 from reconcile import Absent, Accepted, Done, Operation, Provider, Rejected
-from reconcile.engine import service
 from reconcile.models import Stage
 from reconcile.testing.clock import Clock as Clock
+from reconcile.worker import lane as service
 
 KINDS = {
     "both": {"dedupes": True, "looks_up": True},

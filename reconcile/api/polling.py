@@ -8,10 +8,11 @@ from reconcile import conf
 from reconcile.api import remote
 from reconcile.core import registry
 from reconcile.core.states import Lane, Step
-from reconcile.engine import clock, presence
+from reconcile.db import clock
+from reconcile.engine.capacity.pauses import Pauses
 from reconcile.engine.due import Queue, handlers_by_provider
-from reconcile.engine.pauses import Pauses
 from reconcile.models.api import Token
+from reconcile.worker import heartbeat
 
 CANDIDATES = 8  # Others are polling too, and may take the first few.
 
@@ -65,8 +66,8 @@ def _show_presence(token: Token, handlers: list[str], steps: Collection[str]) ->
     if not served or token.tenants is not None:
         return
     name = f"{token} {token.id}.{hashlib.sha256(' '.join(served).encode()).hexdigest()[:8]}"
-    if abs(clock.ticks() - _beat_at.get(name, float("-inf"))) >= presence.BEAT_EVERY:
-        presence.beat(Lane.REMOTE, alive_for=conf.options().no_worker_after, name=name, handlers=served)
+    if abs(clock.ticks() - _beat_at.get(name, float("-inf"))) >= heartbeat.BEAT_EVERY:
+        heartbeat.beat(Lane.REMOTE, alive_for=conf.options().no_worker_after, name=name, handlers=served)
         _beat_at[name] = clock.ticks()
 
 

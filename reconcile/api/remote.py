@@ -11,14 +11,15 @@ from reconcile import conf, logs
 from reconcile.api.reports import Report
 from reconcile.core.calls import Call
 from reconcile.core.states import Step
-from reconcile.engine import announcing, claims, clock, results
+from reconcile.db import clock
+from reconcile.engine import claims, on_change, results
 from reconcile.engine.interpret import Observed, interpret
-from reconcile.engine.jobs import Job
-from reconcile.engine.perform import ask_if_wanted
+from reconcile.engine.steps import Job
 from reconcile.errors import Refused
 from reconcile.models import Stage
 from reconcile.models.api import Claim, Token
 from reconcile.providers.exchanges import Exchange
+from reconcile.worker.perform import ask_if_wanted
 
 MAX_REPORTS = 20
 
@@ -82,7 +83,7 @@ def report(claim_id: str, stage: Stage, said: Report) -> None:
 
 def _job(row: Claim, stage: Stage) -> Job:
     assert stage.definition is not None
-    work = {**announcing.work_of(stage, {}), "reference": row.reference}
+    work = {**on_change.work_of(stage, {}), "reference": row.reference}
     return Job(
         stage.id,
         row.step,

@@ -11,7 +11,7 @@ from django.db import IntegrityError, transaction
 from reconcile.cases import audit
 from reconcile.core.definitions.names import checked_name
 from reconcile.core.identity import checked_text
-from reconcile.engine import clock
+from reconcile.db import clock
 from reconcile.errors import InvalidInput
 from reconcile.models.api import Token
 

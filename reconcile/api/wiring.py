@@ -9,7 +9,8 @@ from django.core.exceptions import ImproperlyConfigured
 from reconcile.api import callbacks, declarations
 from reconcile.api.options import options
 from reconcile.core import registry
-from reconcile.engine import clock, hooks
+from reconcile.db import clock
+from reconcile.engine import listeners
 from reconcile.models.api import Claim
 
 FORGET_EVERY = 3600.0
@@ -35,6 +36,6 @@ def check(**_: Any) -> list[CheckMessage]:
     return []
 
 
-hooks.sweeps.append(forget_old_claims)
+listeners.sweeps.append(forget_old_claims)
 for _path in options().files():
     declarations.load(_path)

@@ -17,7 +17,7 @@ from reconcile.cases.access import User
 from reconcile.core.identity import digest_of
 from reconcile.core.states import State
 from reconcile.engine import wake
-from reconcile.engine.hooks import StageChange
+from reconcile.engine.listeners import StageChange
 from reconcile.models.cases import Alert, Incident, Team
 
 Kind, Status = Alert.Kind, Alert.Status

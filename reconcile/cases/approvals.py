@@ -9,7 +9,7 @@ from django.utils.translation import gettext as _
 
 from reconcile.cases import access, actions, authority, locks, notes, policy, proposals, roles, running, words
 from reconcile.cases.access import Denial, User
-from reconcile.engine import clock
+from reconcile.db import clock
 from reconcile.errors import Refused
 from reconcile.models.proposals import Approval, Proposal
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from reconcile.cases.access import User, name_of
-from reconcile.engine import clock, rows
+from reconcile.db import bulk, clock
 from reconcile.models.access import AuditEntry
 
 COMMAND_LINE = "command line"  # The actor where no user is named.
@@ -42,4 +42,4 @@ def record_many(user: User | str, action: str, abouts: Iterable[dict[str, Any]])
         }
         for about in abouts
     ]
-    rows.insert(AuditEntry, entries)
+    bulk.insert(AuditEntry, entries)

@@ -9,9 +9,11 @@ from django.db.models import Q, QuerySet
 
 from reconcile import logs
 from reconcile.cases import alerts, drafts, escalation, grouping, items, locks, opening, running
-from reconcile.engine import clock, limits, rewind
+from reconcile.db import clock
+from reconcile.engine.capacity import limits
 from reconcile.models.cases import Case
 from reconcile.models.proposals import Proposal
+from reconcile.worker import clock_correction
 
 State = Proposal.State
 Chore = Callable[[datetime], bool | None]
@@ -80,7 +82,7 @@ def sweep() -> bool:
     chores: list[tuple[QuerySet[Any, Any], Chore]] = [
         (_proposals(now), _move_proposals),
         (_expired(now), _withdraw_redos),
-        (rewind.gates_ahead(now), rewind.gates),
+        (clock_correction.gates_ahead(now), clock_correction.gates),
         (escalation.cases_ahead(now), escalation.rewind),
         (escalation.incidents_ahead(now), escalation.rewind),
         (limits.awaiting_a_send(), limits.close_idle),

@@ -9,7 +9,9 @@ from django.utils.translation import gettext as _
 from reconcile.cases import access, audit, locks, notes, options, words
 from reconcile.cases.access import User
 from reconcile.core.states import State
-from reconcile.engine import pauses, remedies, stopping
+from reconcile.engine import cancel as stopping
+from reconcile.engine import redo
+from reconcile.engine.capacity import pauses
 from reconcile.errors import Refused
 from reconcile.models import OperationRecord, Pause, Stage
 
@@ -31,7 +33,7 @@ def visible_stages(user: User, selection: locks.Selection, limit: int) -> list[S
 
 
 def why_not_look_up(user: User, stage: Stage) -> str:
-    return access.why_not_in(user, "look_up", stage.tenant) or words.why(remedies.lookup_obstacle(stage))
+    return access.why_not_in(user, "look_up", stage.tenant) or words.why(redo.lookup_obstacle(stage))
 
 
 @transaction.atomic
@@ -39,11 +41,11 @@ def look_up_now(user: User, stages: locks.Selection) -> int:
     """Returns how many will be looked up. If none can be, it says why."""
     access.require(access.why_not(user, "look_up"))
     found = visible_stages(user, stages, options.approvals().max_stages)
-    able = [stage for stage in found if not remedies.lookup_obstacle(stage)]
+    able = [stage for stage in found if not redo.lookup_obstacle(stage)]
     if not able:
         raise Refused(why_not_look_up(user, found[0]) if found else words.why("nothing"))
     ids, actor = [stage.id for stage in able], access.name_of(user)
-    asked = sum(remedies.look_up_now(ids[at : at + CHUNK], actor=actor) for at in range(0, len(ids), CHUNK))
+    asked = sum(redo.look_up_now(ids[at : at + CHUNK], actor=actor) for at in range(0, len(ids), CHUNK))
     audit.record_many(
         user, "look_up", [{**notes.links_to(each.operation), "stage": each.name} for each in able]
     )

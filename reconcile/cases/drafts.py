@@ -5,8 +5,9 @@ from datetime import datetime
 from reconcile.cases import actions, items, opening
 from reconcile.core.definitions.names import ALERT_PREFIX
 from reconcile.core.states import Concern, Risk, State
-from reconcile.engine import remedies, rows
-from reconcile.engine.hooks import StageChange
+from reconcile.db import bulk
+from reconcile.engine import redo
+from reconcile.engine.listeners import StageChange
 from reconcile.models import Stage
 from reconcile.models.proposals import Item, Proposal
 
@@ -24,7 +25,7 @@ def _could_be_drafted(stage: Stage, now: datetime) -> bool:
 def _safe_items(stages: list[Stage], now: datetime) -> list[Item]:
     """The engine suggests only what is safe."""
     stages = [stage for stage in stages if _could_be_drafted(stage, now)]
-    assessor = remedies.Assessor(stages, now.timestamp())
+    assessor = redo.Assessor(stages, now.timestamp())
     assessed = [(stage, assessor.risk(stage)) for stage in stages]
     return [
         items.item_for(stage, it.risk, it.why, it.grounds) for stage, it in assessed if it.risk == Risk.SAFE
@@ -74,10 +75,10 @@ def _rewrite(stale: list[Item], new: list[Item], why: str, now: datetime) -> Non
         )
         for operation_id, some in holding.items()
     ]
-    rows.update(Proposal, [each for each in summed if each.id], ("count", "totals", "risk"))
+    bulk.update(Proposal, [each for each in summed if each.id], ("count", "totals", "risk"))
     if unsaved := [each for each in summed if not each.id]:
         columns = [each.attname for each in Proposal._meta.fields if not each.primary_key]
-        rows.insert(Proposal, [{column: getattr(each, column) for column in columns} for each in unsaved])
+        bulk.insert(Proposal, [{column: getattr(each, column) for column in columns} for each in unsaved])
     ids = dict(
         Proposal.objects.filter(operation_id__in=holding, state=_DRAFT).values_list("operation_id", "id")
     )

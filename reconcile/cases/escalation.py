@@ -8,7 +8,7 @@ from django.db.models import F, Q, QuerySet
 
 from reconcile.cases import access, locks, options, routing
 from reconcile.cases.access import User
-from reconcile.engine import clock, rows
+from reconcile.db import bulk, clock
 from reconcile.models.cases import Case, Incident
 from reconcile.models.controls import SKEW
 
@@ -73,7 +73,7 @@ def rewind(_: datetime) -> bool:
     cases = locks.free_cases(cases_ahead(now)[:CHUNK])
     for case in cases:
         case.opened_at, case.deadline = now, min(case.deadline, now + stated.time_for(case.reason))
-    rows.update(Case, cases, ["opened_at", "deadline"])
+    bulk.update(Case, cases, ["opened_at", "deadline"])
     # An incident keeps its `opened_at`, by which PagerDuty knows it.
     for incident in incidents_ahead(now).select_for_update(no_key=True, skip_locked=True):
         incident.active_at = min(incident.active_at, now)

@@ -12,8 +12,8 @@ from django.db import IntegrityError, transaction
 from reconcile.cases import opening
 from reconcile.core.identity import checked_text
 from reconcile.core.redaction import scrub, scrub_json
-from reconcile.engine import clock, rows
-from reconcile.engine.hooks import StageChange
+from reconcile.db import bulk, clock
+from reconcile.engine.listeners import StageChange
 from reconcile.errors import InvalidInput
 from reconcile.models import Stage
 from reconcile.models.cases import Case
@@ -79,7 +79,7 @@ def _open(findings: dict[str, Finding], changes: Collection[StageChange]) -> int
     return len(new)
 
 
-def _row(key: str, finding: Finding, stage: Stage | None, now: datetime) -> rows.Row:
+def _row(key: str, finding: Finding, stage: Stage | None, now: datetime) -> bulk.Row:
     given = {
         "key": key,
         "reason": finding.reason[:40],

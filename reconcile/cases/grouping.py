@@ -9,7 +9,8 @@ from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from reconcile.cases import locks, options, routing
 from reconcile.core.definitions.names import ALERT_PREFIX
 from reconcile.core.states import Concern
-from reconcile.engine import rows, wake
+from reconcile.db import bulk
+from reconcile.engine import wake
 from reconcile.models import Gate
 from reconcile.models.cases import Case, Incident
 
@@ -31,12 +32,12 @@ def cause_of(reason: str, provider: str, operation_name: str) -> str:
     return reason if reason == Concern.NO_WORKER else f"{reason}/{operation_name}/{provider}"
 
 
-def join(cases: Iterable[rows.Row], now: datetime) -> list[tuple[rows.Row, Incident]]:
+def join(cases: Iterable[bulk.Row], now: datetime) -> list[tuple[bulk.Row, Incident]]:
     """The incident of each case, locked until the commit so that it cannot be resolved meanwhile.
 
     A case whose incident another transaction holds is left out, and the sweep brings it here again.
     """
-    by_cause: dict[str, list[rows.Row]] = {}
+    by_cause: dict[str, list[bulk.Row]] = {}
     for case in cases:
         if not case["operation_name"].startswith(ALERT_PREFIX):  # No alert about an alert.
             cause = cause_of(case["reason"], case["provider"], case["operation_name"])

@@ -6,7 +6,7 @@ from django.utils.translation import gettext as _
 
 from reconcile.cases import access, audit, locks, routing, triage
 from reconcile.cases.access import User
-from reconcile.engine import clock
+from reconcile.db import clock
 from reconcile.models.cases import Case, Incident
 
 

@@ -11,7 +11,7 @@ from django.db.models.functions import Coalesce
 from reconcile.cases import actions
 from reconcile.core.proofs import Ground
 from reconcile.core.states import Risk
-from reconcile.engine import rows
+from reconcile.db import bulk
 from reconcile.models import Stage
 from reconcile.models.proposals import Item, Proposal
 
@@ -56,7 +56,7 @@ def taken(stage_ids: list[int]) -> set[int | None]:
 
 def insert(items: Iterable[Item]) -> None:
     columns = [each.attname for each in Item._meta.fields if not each.primary_key]
-    rows.insert(Item, [{column: getattr(item, column) for column in columns} for item in items])
+    bulk.insert(Item, [{column: getattr(item, column) for column in columns} for item in items])
 
 
 def totals(items: Iterable[Item]) -> dict[str, int]:
@@ -95,7 +95,7 @@ def end(item: Item, status: str, why: str, now: datetime, trouble: bool = False)
 
 
 def save(items: Iterable[Item]) -> None:
-    rows.update(Item, items, ("status", "why", "state_after", "trouble", "granted_at", "ended_at"))
+    bulk.update(Item, items, ("status", "why", "state_after", "trouble", "granted_at", "ended_at"))
 
 
 def spent(proposals: QuerySet[Proposal]) -> QuerySet[Proposal]:

@@ -8,7 +8,7 @@ from django.utils.translation import gettext as _
 from reconcile.cases import access, audit
 from reconcile.cases.access import User
 from reconcile.core.redaction import scrub
-from reconcile.engine import clock
+from reconcile.db import clock
 from reconcile.errors import Refused
 from reconcile.models import OperationRecord
 from reconcile.models.cases import Case, Incident, Note

@@ -13,8 +13,9 @@ from django.db import connection, transaction
 from reconcile.cases import grouping, locks, options, routing
 from reconcile.cases.access import User
 from reconcile.core.states import OF_OUR_SET_UP, Concern, State
-from reconcile.engine import rows, wake
-from reconcile.engine.hooks import StageChange
+from reconcile.db import bulk
+from reconcile.engine import wake
+from reconcile.engine.listeners import StageChange
 from reconcile.models import Stage
 from reconcile.models.cases import Case
 
@@ -69,7 +70,7 @@ def observe(changes: list[StageChange], now: datetime) -> None:
         follow(rest, now)
 
 
-def follow(changes: Collection[StageChange], now: datetime, findings: Iterable[rows.Row] = ()) -> None:
+def follow(changes: Collection[StageChange], now: datetime, findings: Iterable[bulk.Row] = ()) -> None:
     found = {
         case.stage_id: case
         for case in Case.objects.open().filter(stage_id__in=[change.stage.id for change in changes])
@@ -88,7 +89,7 @@ def follow(changes: Collection[StageChange], now: datetime, findings: Iterable[r
         if before != [getattr(case, name) for name in _FOLLOWED]:
             changed.append(case)
     insert([*new, *findings], now, regrouped)
-    rows.update(Case, changed, _FOLLOWED)
+    bulk.update(Case, changed, _FOLLOWED)
     if regrouped or any(case.closed_at for case in changed):
         grouping.resolve_emptied(now, left)
 
@@ -120,7 +121,7 @@ def _update(case: Case, stage: Stage, now: datetime) -> bool:
     return len(causes) > 1
 
 
-def about(stage: Stage, now: datetime) -> rows.Row:
+def about(stage: Stage, now: datetime) -> bulk.Row:
     return {
         "stage_id": stage.id,
         "operation_id": stage.operation_id,
@@ -140,7 +141,7 @@ def about(stage: Stage, now: datetime) -> rows.Row:
     }
 
 
-def insert(cases: list[rows.Row], now: datetime, regrouped: Iterable[Case] = ()) -> None:
+def insert(cases: list[bulk.Row], now: datetime, regrouped: Iterable[Case] = ()) -> None:
     """Give new cases a team, an owner, a deadline and an incident, and write them.
 
     Open cases that now have another cause find their incidents in the same pass, to keep the lock order.
@@ -171,7 +172,7 @@ def insert(cases: list[rows.Row], now: datetime, regrouped: Iterable[Case] = ())
         routing.give(some, owner, Case.Routing.PERSON)
     if not all(case["incident_id"] for case in cases):
         wake.sweep()
-    rows.insert(Case, [{**case, "owner_id": _stored(case["owner_id"])} for case in cases])
+    bulk.insert(Case, [{**case, "owner_id": _stored(case["owner_id"])} for case in cases])
 
 
 @transaction.atomic
@@ -184,7 +185,7 @@ def group_the_rest(now: datetime) -> bool:
         cases = [case for case in found if case.incident_id is None]
         insert([], now, cases)
         joined = [case for case in cases if case.incident_id]
-        rows.update(Case, joined, ["incident_id"])
+        bulk.update(Case, joined, ["incident_id"])
         more = more or len(joined) == CHUNK
     return more
 

@@ -25,7 +25,7 @@ from reconcile.cases import (
 )
 from reconcile.cases.access import Denial, User
 from reconcile.core.states import Risk
-from reconcile.engine import clock
+from reconcile.db import clock
 from reconcile.errors import Refused
 from reconcile.models import OperationRecord, Stage
 from reconcile.models.proposals import Item, Proposal

@@ -12,8 +12,8 @@ from django.db.models import Count, Exists, OuterRef, Q, QuerySet
 from reconcile.cases import actions, authority, items, locks, options, rulings, selection, words
 from reconcile.cases.items import Status
 from reconcile.core.states import Concern, Source
-from reconcile.engine import evidence, remedies, wake
-from reconcile.engine.unit import Unit, unit_of_work
+from reconcile.engine import evidence, redo, wake
+from reconcile.engine.batch import Unit, unit_of_work
 from reconcile.errors import Refused
 from reconcile.models.proposals import Item, Proposal
 
@@ -58,7 +58,7 @@ def drop(proposal: Proposal, why: str, now: datetime, by: str = "", only: list[i
     if granted:
         with unit_of_work() as unit:
             for stage in unit.lock_stages(filter(None, granted)):
-                remedies.recall_redo(unit, stage, actor=by, reason=words.in_english(why))
+                redo.recall_redo(unit, stage, actor=by, reason=words.in_english(why))
     return count
 
 
@@ -135,7 +135,7 @@ def _carry_out(proposal: Proposal, room: int, now: datetime) -> None:
         chunk = list(waiting.filter(operation_id__in=operation_ids))
         stages = [unit.stages[item.stage_id] for item in chunk if item.stage_id]
         evidence.take_locked(unit, evidence.unread(stages))
-        assessor = remedies.Assessor(stages, unit.time)
+        assessor = redo.Assessor(stages, unit.time)
         stale = {
             item.id: "changed" if item.stage_id else "gone"
             for item in chunk
@@ -154,13 +154,13 @@ def _carry_out(proposal: Proposal, room: int, now: datetime) -> None:
         items.save(chunk)  # Before the unit is flushed, so that the observer finds them as they now are.
 
 
-def _grant(assessor: remedies.Assessor, unit: Unit, proposal: Proposal, item: Item) -> str:
+def _grant(assessor: redo.Assessor, unit: Unit, proposal: Proposal, item: Item) -> str:
     assert item.stage_id and proposal.expires_at
     stage = unit.stages[item.stage_id]
     if selection.is_blocked(stage, unit.stages_of[item.operation_id], set()):
         return "blocked"
     item.status = Status.GRANTED
-    return remedies.grant_redo(
+    return redo.grant_redo(
         unit,
         stage,
         assessor,

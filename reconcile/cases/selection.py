@@ -10,7 +10,8 @@ from reconcile.cases.access import User
 from reconcile.core.identity import checked_text
 from reconcile.core.proofs import Assessment
 from reconcile.core.states import Risk, State
-from reconcile.engine import clock, remedies
+from reconcile.db import clock
+from reconcile.engine import redo
 from reconcile.errors import Refused
 from reconcile.models import Stage
 from reconcile.models.proposals import Item, Proposal
@@ -67,7 +68,7 @@ def obstacle(stage: Stage, siblings: Siblings, action: str, params: dict[str, An
     """Why the stage cannot be in such a proposal, or "". Makes no query."""
     if action == actions.RECORD:
         return rulings.obstacle(stage, siblings, params, time)
-    code = remedies.redo_obstacle(stage, time)
+    code = redo.redo_obstacle(stage, time)
     if code == "not_redoable" and stage.state == State.DONE:
         return "is_done"
     return code or ("" if stage.concern else "settling")
@@ -107,7 +108,7 @@ def preview(
     chosen: dict[int, Item] = {}
     excluded = [Exclusion(each, None, "gone") for each in sorted(set(ids) - {stage.id for stage in found})]
     coming: set[int] = set()
-    assessor = remedies.Assessor(found if action == actions.REDO else (), time)
+    assessor = redo.Assessor(found if action == actions.REDO else (), time)
     for stage in found:  # Earlier stages come first.
         code = obstacle(stage, siblings[stage.operation_id], action, params, time)
         code = "in_proposal" if stage.id in held else code

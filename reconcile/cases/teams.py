@@ -10,7 +10,7 @@ from reconcile import conf
 from reconcile.cases import access, audit, channels, grouping, notes, options, routing
 from reconcile.cases.access import User
 from reconcile.core import registry
-from reconcile.engine import clock
+from reconcile.db import clock
 from reconcile.errors import Refused
 from reconcile.models.cases import Case, Incident, Membership, Note, Team
 

@@ -5,8 +5,8 @@ from datetime import datetime
 from reconcile.cases import drafts, items, options
 from reconcile.cases.items import Status
 from reconcile.core.states import OF_OUR_SET_UP, State
-from reconcile.engine import hooks, wake
-from reconcile.engine.hooks import StageChange
+from reconcile.engine import listeners, wake
+from reconcile.engine.listeners import StageChange
 from reconcile.models import Stage
 from reconcile.models.proposals import Item, Proposal
 
@@ -36,7 +36,7 @@ def _follow(item: Item, change: StageChange, now: datetime) -> bool:
     stage, before = change.stage, item.status
     token, how = change.grant_ended or ("", "")
     ours = token == items.token_of(item.proposal_id)
-    if item.status == Status.GRANTED and ours and how == hooks.SENT:
+    if item.status == Status.GRANTED and ours and how == listeners.SENT:
         item.status = Status.SENT
     if item.status == Status.SENT:
         # Without a concern the engine is settling it by itself, as after a crash. That is no trouble.

@@ -22,7 +22,8 @@ from reconcile.cases import (
 )
 from reconcile.cases.access import User
 from reconcile.core.states import OF_OUR_SET_UP, State
-from reconcile.engine import clock, remedies, rows
+from reconcile.db import bulk, clock
+from reconcile.engine import redo
 from reconcile.errors import Refused
 from reconcile.models.cases import Case, Note, Team
 
@@ -150,7 +151,7 @@ def close(user: User, cases: locks.Selection, note: str) -> int:
         some = [case for case in taken if bool(case.stage_id and case.state == State.UNKNOWN) == unknown]
         _rows(some).update(closed_at=now, closed_by=name, resolution=resolution)
         _audit(user, "close", some, resolution=str(resolution))
-    rows.insert(Note, [{**notes.links_to(case), "author": name, "at": now, "text": text} for case in taken])
-    remedies.stop_polling(case.stage_id for case in taken if case.stage_id)
+    bulk.insert(Note, [{**notes.links_to(case), "author": name, "at": now, "text": text} for case in taken])
+    redo.stop_polling(case.stage_id for case in taken if case.stage_id)
     grouping.resolve_emptied(now, [case.incident_id for case in taken])
     return len(taken)

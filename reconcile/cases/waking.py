@@ -7,7 +7,7 @@ from reconcile.cases import locks, selection
 from reconcile.core import registry
 from reconcile.core.facts import FORMAT
 from reconcile.core.states import State
-from reconcile.engine import clock
+from reconcile.db import clock
 from reconcile.engine.situations import situation_of
 from reconcile.models import Stage
 from reconcile.models.cases import Case

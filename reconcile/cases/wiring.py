@@ -26,8 +26,8 @@ from reconcile.cases import (
 )
 from reconcile.checks import check_section
 from reconcile.core.definitions.names import ALERT_PREFIX
-from reconcile.engine import hooks
-from reconcile.engine.hooks import StageChange
+from reconcile.engine import listeners
+from reconcile.engine.listeners import StageChange
 from reconcile.models.cases import Case
 
 
@@ -76,9 +76,9 @@ def check(**_: Any) -> list[CheckMessage]:
 check_section(options.cases, "reconcile.E020")
 check_section(options.approvals, "reconcile.E021")
 check_section(options.alerts, "reconcile.E022")
-hooks.observers.append(observe)
-hooks.redo_checks.append(authority.check_grants)
-hooks.sweeps += [escalation.OwnerCheck(), chores.sweep, waking.Waker()]
+listeners.observers.append(observe)
+listeners.redo_checks.append(authority.check_grants)
+listeners.sweeps += [escalation.OwnerCheck(), chores.sweep, waking.Waker()]
 roles.access_changed.connect(_access_changed)
 post_save.connect(_user_saved, sender=settings.AUTH_USER_MODEL)
 post_migrate.connect(roles.create_groups, sender=apps.get_app_config("reconcile"))

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from django.core.management.base import CommandError, OutputWrapper
 
-from reconcile.engine import clock
+from reconcile.db import clock
 from reconcile.models.installation import UpkeepEntry
 from reconcile.upkeep import journal, restores, watch
 

@@ -13,7 +13,6 @@ from typing import Any
 from django.core.management.base import CommandError, OutputWrapper
 
 from reconcile.cases import access, audit, routing
-from reconcile.engine import inline
 from reconcile.models.statements import Statement
 from reconcile.statements import arguments, desk, jobs, mappings, printing, reports
 from reconcile.statements.conf import settings
@@ -21,6 +20,7 @@ from reconcile.statements.matching import Match, Period
 from reconcile.statements.reading import Unreadable
 from reconcile.statements.stages import Scope
 from reconcile.statements.verdicts import Group, verdicts_in
+from reconcile.worker import inline
 
 CHECKS = False  # No provider is called, and reading needs no database.
 

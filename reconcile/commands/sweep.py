@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from django.core.management.base import CommandError, OutputWrapper
 
-from reconcile.engine import service
+from reconcile.worker import lane
 
 RETRIES_THE_DATABASE = True
 
@@ -18,5 +18,5 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace, out: OutputWrapper) -> None:
     if not options.seconds > 0:
         raise CommandError("--seconds must be more than 0, or nothing would be done.")
-    steps = service.one_round(options.seconds)
+    steps = lane.one_round(options.seconds)
     out.write(f"Took {steps} step{'' if steps == 1 else 's'}.")

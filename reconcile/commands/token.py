@@ -10,7 +10,7 @@ from django.core.management.base import CommandError, OutputWrapper
 
 from reconcile.api import declarations, tokens
 from reconcile.cases import routing
-from reconcile.engine import clock
+from reconcile.db import clock
 from reconcile.models.api import Token
 
 MAX_DAYS = 36_500

@@ -5,8 +5,9 @@ from argparse import ArgumentParser, Namespace
 
 from django.core.management.base import CommandError, OutputWrapper
 
-from reconcile import logs, supervisor
+from reconcile import logs
 from reconcile.core.states import WORKER_LANES
+from reconcile.worker import supervisor
 
 RETRIES_THE_DATABASE = True
 

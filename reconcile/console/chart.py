@@ -9,7 +9,7 @@ from django.db.models import Count, Q, QuerySet
 
 from reconcile.console import times
 from reconcile.console.links import url
-from reconcile.engine import clock
+from reconcile.db import clock
 
 HOURS = 24
 HEIGHT = 100

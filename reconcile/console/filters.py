@@ -18,7 +18,7 @@ from reconcile.console import times
 from reconcile.console.paging import LARGEST_ID
 from reconcile.core import registry
 from reconcile.core.states import Concern
-from reconcile.engine import clock
+from reconcile.db import clock
 from reconcile.models.cases import Case
 
 Rows = QuerySet[Any, Any]

@@ -13,8 +13,8 @@ from reconcile.console import times
 from reconcile.core import registry
 from reconcile.core.definitions import Provider
 from reconcile.core.states import WORKER_LANES
-from reconcile.engine import clock
-from reconcile.engine.pauses import Pauses, Scope
+from reconcile.db import clock
+from reconcile.engine.capacity.pauses import Pauses, Scope
 from reconcile.models import Gate, Pause, Worker
 from reconcile.models.cases import Case
 

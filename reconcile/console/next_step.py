@@ -15,7 +15,7 @@ from reconcile.console.choosing import MOST
 from reconcile.console.links import url
 from reconcile.console.story import Story
 from reconcile.core.states import Risk
-from reconcile.engine import remedies
+from reconcile.engine import redo
 from reconcile.models import OperationRecord
 from reconcile.models.cases import Case, Incident
 from reconcile.models.proposals import Proposal
@@ -81,7 +81,7 @@ def of_operation(
         card
         for card, case in asking
         if case.next_action in LEAD_TO_A_REDO
-        and remedies.assess_redo(card.story.stage, now.timestamp()).risk == Risk.SAFE
+        and redo.assess_redo(card.story.stage, now.timestamp()).risk == Risk.SAFE
     ]
     if safe and (access.why_not(user, "propose") or not all(card.why["redo"] for card in safe)):
         stages = [card.story.stage for card in safe]

@@ -9,7 +9,7 @@ from reconcile.console import stored, words
 from reconcile.console.links import outside
 from reconcile.console.masking import Mask, printable
 from reconcile.core.states import SETTLED, Concern, Lane, Source, State, Step
-from reconcile.engine.pauses import Pauses
+from reconcile.engine.capacity.pauses import Pauses
 from reconcile.models import Evidence, Gate, Stage
 from reconcile.money import format_money, is_currency
 

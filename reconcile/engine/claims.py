@@ -8,21 +8,23 @@ from reconcile.core.facts import Send
 from reconcile.core.situation import Situation
 from reconcile.core.states import Lane, Step
 from reconcile.core.transitions import Cause
-from reconcile.engine import announcing, clock, hooks, probes, rounds
+from reconcile.db import clock
+from reconcile.engine import listeners, on_change, rounds
+from reconcile.engine.batch import Unit, unit_of_work
+from reconcile.engine.capacity import probes
+from reconcile.engine.capacity.limits import Allowance, Gates
+from reconcile.engine.capacity.pauses import Pauses
 from reconcile.engine.due import Queue, handlers_by_provider
-from reconcile.engine.jobs import Job
-from reconcile.engine.limits import Allowance, Gates
-from reconcile.engine.pauses import Pauses
-from reconcile.engine.remedies import doubt_restored
-from reconcile.engine.running import worker_name
+from reconcile.engine.redo import doubt_restored
 from reconcile.engine.situations import calls_left
-from reconcile.engine.unit import Unit, unit_of_work
+from reconcile.engine.steps import Job
+from reconcile.engine.unended_sends import worker_name
 from reconcile.models import Stage
 
 
 def prepare() -> None:
     """Before each transaction that may claim."""
-    for check in hooks.before_claims:
+    for check in listeners.before_claims:
         check()
 
 
@@ -132,7 +134,7 @@ class Claimer:
             facts.lookup_overtaken = False
         unit.advance(stage, Cause.MARKER)
         call = Call(
-            **announcing.work_of(stage, siblings),
+            **on_change.work_of(stage, siblings),
             attempt=len(facts.sends),
             redo=facts.round > 0,
             started_at=0 if record.adopted or facts.restored else record.created_at.timestamp(),

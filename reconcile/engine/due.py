@@ -14,10 +14,10 @@ from django.utils import timezone
 from reconcile import conf
 from reconcile.core import registry
 from reconcile.core.facts import FORMAT
-from reconcile.engine import clock, rows
-from reconcile.engine.pauses import Pauses
+from reconcile.db import bulk, clock
+from reconcile.engine.batch import Unit
+from reconcile.engine.capacity.pauses import Pauses
 from reconcile.engine.suspects import Suspects, is_suspect
-from reconcile.engine.unit import Unit
 from reconcile.models import OperationRecord, Stage
 
 _JOIN = "reconcile_stage s JOIN reconcile_operation o ON o.id = s.operation_id"
@@ -49,7 +49,7 @@ class Queue:
 
     def where(self, pauses: Pauses) -> tuple[str, list[Any]]:
         paused, values = pauses.filter()
-        sql = f"s.lane = %s AND s.provider = %s AND s.handler IN ({rows.marks(self.handlers)}){paused}"
+        sql = f"s.lane = %s AND s.provider = %s AND s.handler IN ({bulk.marks(self.handlers)}){paused}"
         others, ids = _without(self.suspects.passed_on if self.suspects else ())
         return f"{sql} AND {_READABLE}{others}", [self.lane, self.provider, *self.handlers, *values, *ids]
 
@@ -74,7 +74,7 @@ class Queue:
         where, values = self.where(pauses)
         return f"{select} WHERE {where} AND s.due_at <= %s{ending} LIMIT %s", [
             *values,
-            rows.moment(now),
+            bulk.moment(now),
             *more,
             count,
         ]
@@ -85,7 +85,7 @@ class Queue:
         """The time, id and step of the stages that are first, with no lock. `only` narrows it by column."""
         chosen = {column: values for column, values in only.items() if values is not None}
         tests = "".join(
-            f" AND s.{column} IN ({rows.marks(values) or 'NULL'})" for column, values in chosen.items()
+            f" AND s.{column} IN ({bulk.marks(values) or 'NULL'})" for column, values in chosen.items()
         )
         more = [value for values in chosen.values() for value in values]
         select = f"SELECT s.due_at, s.id, s.step FROM {_JOIN}"
@@ -96,7 +96,7 @@ class Queue:
     def lock_unflagged(self, unit: Unit, pauses: Pauses, late: datetime, count: int) -> list[int]:
         """Stages that were due by `late` and have no concern yet."""
         ending = " AND s.concern = '' AND s.changed_at <= %s ORDER BY s.due_at"
-        return _hold(unit, *self._due(_SELECT, pauses, late, count, ending, [rows.moment(late)]))
+        return _hold(unit, *self._due(_SELECT, pauses, late, count, ending, [bulk.moment(late)]))
 
     def lock_next(self, unit: Unit, pauses: Pauses, count: int, step: str = "") -> list[int]:
         """Lock and load the operations of up to `count` due stages. Returns the stages' ids."""
@@ -139,12 +139,12 @@ class Queue:
 def _without(stage_ids: Collection[int]) -> tuple[str, list[str]]:
     if not stage_ids:
         return "", []
-    among, values = rows.among("s.id", stage_ids)
+    among, values = bulk.among("s.id", stage_ids)
     return f" AND NOT ({among})", values
 
 
 def _hold(unit: Unit, sql: str, values: list[Any]) -> list[int]:
-    found: list[Any] = rows.select(OperationRecord, sql + rows.locking("o", wait=False), values)
+    found: list[Any] = bulk.select(OperationRecord, sql + bulk.locking("o", wait=False), values)
     unit.hold(found)
     return [each.due_stage for each in found if each.due_stage in unit.stages]
 
@@ -156,9 +156,9 @@ def lock_timed_out(unit: Unit, count: int, spare: Collection[int] = ()) -> list[
     for column in ("leased_until", "review_at") if handlers else ():
         sql = (
             f"{_SELECT} WHERE s.{column} <= %s AND {_READABLE}{others} "
-            f"AND s.handler IN ({rows.marks(handlers)}) ORDER BY s.{column} LIMIT {count}"
+            f"AND s.handler IN ({bulk.marks(handlers)}) ORDER BY s.{column} LIMIT {count}"
         )
-        found += _hold(unit, sql, [rows.moment(unit.now), *ids, *handlers])
+        found += _hold(unit, sql, [bulk.moment(unit.now), *ids, *handlers])
     return found
 
 
@@ -178,7 +178,7 @@ def survey(queues: list[Queue], pauses: Pauses) -> Survey:
     handlers = list(registry.handlers) or [""]
     parts, values = ["(SELECT count(*) FROM reconcile_pause)", "(SELECT max(id) FROM reconcile_pause)"], []
     for column in ("leased_until", "review_at"):
-        where = f"s.{column} IS NOT NULL AND {_READABLE} AND s.handler IN ({rows.marks(handlers)})"
+        where = f"s.{column} IS NOT NULL AND {_READABLE} AND s.handler IN ({bulk.marks(handlers)})"
         parts.append(f"(SELECT s.{column} FROM reconcile_stage s WHERE {where} ORDER BY s.{column} LIMIT 1)")
         values += handlers
     for queue in queues:

@@ -12,9 +12,9 @@ from reconcile.core.identity import MAX_TEXT
 from reconcile.core.redaction import scrub, scrub_json, seal
 from reconcile.core.states import Source
 from reconcile.core.transitions import Cause
-from reconcile.engine import hooks
-from reconcile.engine.rows import Row
-from reconcile.engine.unit import Unit, unit_of_work
+from reconcile.db.bulk import Row
+from reconcile.engine import listeners
+from reconcile.engine.batch import Unit, unit_of_work
 from reconcile.models import Alias, Evidence, Stage
 from reconcile.outcomes import Absent, Accepted, Done, Mismatch, Outcome, Rejected, Retry, Unknown
 
@@ -72,7 +72,7 @@ def _tokens_seen(reports: list[Report]) -> set[tuple[int, str]]:
 def unread(stages: list[Stage]) -> list[Report]:
     """Evidence about these stages that is stored, and that they have not yet taken."""
     by_id = {stage.id: stage for stage in stages if stage.provider}
-    reports = [report for source in hooks.unread for report in source([*by_id.values()])] if by_id else []
+    reports = [report for source in listeners.unread for report in source([*by_id.values()])] if by_id else []
     seen = _tokens_seen(reports)
     return [
         report

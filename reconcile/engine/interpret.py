@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from reconcile.core.definitions import Provider
 from reconcile.core.states import Step
 from reconcile.engine import writes
-from reconcile.engine.jobs import Job, Result
 from reconcile.engine.results import asked_wait
+from reconcile.engine.steps import Job, Result
 from reconcile.outcomes import Absent, KeyRefused, Mismatch, Outcome, Retry, Unknown
 from reconcile.providers.exchanges import Exchange
 

@@ -6,11 +6,13 @@ from datetime import timedelta
 from reconcile.core import proofs
 from reconcile.core.states import Source, Step
 from reconcile.core.transitions import Cause
-from reconcile.engine import breaker, evidence, transactions
-from reconcile.engine.jobs import Result
-from reconcile.engine.limits import Gates
-from reconcile.engine.rows import Row
-from reconcile.engine.unit import Note, Unit, unit_of_work
+from reconcile.db import transactions
+from reconcile.db.bulk import Row
+from reconcile.engine import evidence
+from reconcile.engine.batch import Note, Unit, unit_of_work
+from reconcile.engine.capacity import breaker
+from reconcile.engine.capacity.limits import Gates
+from reconcile.engine.steps import Result
 from reconcile.models import OperationRecord, Stage
 from reconcile.outcomes import Absent, Accepted, Done, Outcome, Rejected, Retry, Unknown, Unsendable
 

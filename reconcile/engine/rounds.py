@@ -4,10 +4,10 @@ from reconcile.core import proofs
 from reconcile.core.effects import REVERSED
 from reconcile.core.facts import Verdict
 from reconcile.core.states import Risk
-from reconcile.engine import evidence, hooks
-from reconcile.engine.remedies import Assessor
+from reconcile.engine import evidence, listeners
+from reconcile.engine.batch import RISKIER, Unit
+from reconcile.engine.redo import Assessor
 from reconcile.engine.situations import derived_reference
-from reconcile.engine.unit import RISKIER, Unit
 from reconcile.models import Stage
 
 
@@ -17,7 +17,9 @@ def check_again(unit: Unit, stages: list[Stage]) -> None:
         return
     evidence.take_locked(unit, evidence.unread(stages))
     tokens = {stage: stage.facts.grant.token for stage in stages if stage.facts.grant}
-    refused = {token: why for check in hooks.redo_checks for token, why in check([*tokens.values()]).items()}
+    refused = {
+        token: why for check in listeners.redo_checks for token, why in check([*tokens.values()]).items()
+    }
     assessor = Assessor(tokens, unit.time)
     for stage, token in tokens.items():
         risk = assessor.risk(stage).risk
@@ -69,5 +71,5 @@ def open_round(unit: Unit, stage: Stage) -> str:
         stage.reference = fresh_reference
     stage.provider_ref, stage.result = "", {}
     facts.round, facts.grant, facts.retry_at = facts.round + 1, None, 0
-    unit.changes[stage.id].grant_ended = (granted.token, hooks.SENT)
+    unit.changes[stage.id].grant_ended = (granted.token, listeners.SENT)
     return granted.token

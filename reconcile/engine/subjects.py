@@ -7,7 +7,7 @@ from django.db.models import Q, QuerySet
 
 from reconcile.core.facts import DOUBTFUL
 from reconcile.core.states import REDOABLE, Source, State, Status
-from reconcile.engine.unit import Note, unit_of_work
+from reconcile.engine.batch import Note, unit_of_work
 from reconcile.errors import SubjectInDoubt
 from reconcile.models import OperationRecord, Stage
 

@@ -10,7 +10,7 @@ import select
 import struct
 from contextlib import suppress
 
-from reconcile.engine import clock
+from reconcile.db import clock
 from reconcile.models import Stage
 
 PASS_AGAIN_AFTER = 1.0

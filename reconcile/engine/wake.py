@@ -9,7 +9,7 @@ from functools import partial
 from django.db import DatabaseError, connection, connections, transaction
 
 from reconcile import conf, logs
-from reconcile.engine import database
+from reconcile.db import sqlite
 
 CHANNEL = "reconcile"
 SWEEP = "sweep"
@@ -56,7 +56,7 @@ def listen(heard: Callable[[str], None], stopped: threading.Event) -> None:
             logs.failure("listen_failed", error)
             stopped.wait(_RECONNECT)
         finally:
-            database.disconnect()
+            sqlite.disconnect()
 
 
 def _listen(heard: Callable[[str], None], stopped: threading.Event) -> None:

@@ -16,7 +16,7 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 
 from reconcile.core import registry
 from reconcile.core.states import WORKER_LANES, Source, State
-from reconcile.engine import clock
+from reconcile.db import clock
 from reconcile.models import Evidence, Gate, Pause, Stage, Worker
 from reconcile.models.cases import Alert, Case
 from reconcile.models.webhooks import WebhookEvent

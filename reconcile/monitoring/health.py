@@ -7,7 +7,8 @@ from django.db.migrations.executor import MigrationExecutor
 
 from reconcile import conf
 from reconcile.core.states import WORKER_LANES
-from reconcile.engine import clock, pauses
+from reconcile.db import clock
+from reconcile.engine.capacity import pauses
 from reconcile.models import Pause, Worker
 
 NO_DATABASE = "The database does not answer."

@@ -18,7 +18,7 @@ from reconcile.cases.grouping import INTERNAL_PREFIX
 from reconcile.core.definitions import OperationDefinition
 from reconcile.core.redaction import describe_error, scrub
 from reconcile.core.states import Lane, Status
-from reconcile.engine import clock
+from reconcile.db import clock
 from reconcile.errors import ReconcileError
 from reconcile.models import OperationRecord, Pause, Stage, Worker
 from reconcile.models.cases import Case, Team

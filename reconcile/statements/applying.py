@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from django.db import transaction
 
-from reconcile.engine import clock
+from reconcile.db import clock
 from reconcile.models.statements import Statement
 from reconcile.statements import parts, plans
 

@@ -10,7 +10,7 @@ from django.utils.translation import gettext as _
 
 from reconcile.cases import access, audit, proposals
 from reconcile.cases.access import User
-from reconcile.engine import clock
+from reconcile.db import clock
 from reconcile.errors import Refused
 from reconcile.models.proposals import Proposal
 from reconcile.models.statements import Statement

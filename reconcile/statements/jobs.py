@@ -12,7 +12,7 @@ from django.db.models import QuerySet
 
 from reconcile import Absent, Done, Operation, Provider, conf
 from reconcile.core.calls import Call
-from reconcile.engine import database
+from reconcile.db import sqlite
 from reconcile.errors import LimitExceeded
 from reconcile.models.statements import Statement
 from reconcile.outcomes import Outcome
@@ -72,7 +72,7 @@ def process(call: Call) -> Outcome:
                 for statement in _in_hand(call).select_for_update():
                     queue(statement)
     finally:
-        database.disconnect()
+        sqlite.disconnect()
     return Done()
 
 
@@ -81,7 +81,7 @@ def find(call: Call) -> Outcome:
     try:
         return Absent() if _in_hand(call).exists() else Done()
     finally:
-        database.disconnect()
+        sqlite.disconnect()
 
 
 def _in_hand(call: Call) -> "QuerySet[Statement]":

@@ -16,7 +16,7 @@ from reconcile.cases import findings, opening, routing
 from reconcile.core import registry
 from reconcile.core.states import Source
 from reconcile.engine import evidence
-from reconcile.engine.unit import unit_of_work
+from reconcile.engine.batch import unit_of_work
 from reconcile.models import Evidence, Stage
 from reconcile.models.cases import Case
 from reconcile.models.statements import Statement

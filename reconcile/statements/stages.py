@@ -10,7 +10,7 @@ from django.db.models import Q, QuerySet
 from reconcile.core import registry
 from reconcile.core.facts import Facts
 from reconcile.core.states import State
-from reconcile.engine.clock import as_datetime
+from reconcile.db.clock import as_datetime
 from reconcile.errors import InvalidInput
 from reconcile.models import Alias, Stage
 from reconcile.statements.reading import Batch

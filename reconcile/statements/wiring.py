@@ -3,7 +3,7 @@
 from reconcile import signals
 from reconcile.cases import actions
 from reconcile.checks import check_section
-from reconcile.engine import hooks
+from reconcile.engine import listeners
 from reconcile.statements import approval, erasure, unapplied
 from reconcile.statements.conf import settings
 from reconcile.upkeep import retention
@@ -14,6 +14,6 @@ actions.register(
 retention.contents["statements erased"] = retention.Content(
     erasure.older_than, erasure.erase, lambda: settings().keep_for
 )
-hooks.unapplied.append(unapplied.listed)
+listeners.unapplied.append(unapplied.listed)
 signals.value_sought.connect(erasure.copies)
 check_section(settings, "reconcile.E060")

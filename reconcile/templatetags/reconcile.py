@@ -18,7 +18,7 @@ from reconcile.console import assets, navigation, stored, times, viewer, words
 from reconcile.console.masking import printable
 from reconcile.console.options import options
 from reconcile.console.pages import FLASHES
-from reconcile.engine import clock
+from reconcile.db import clock
 from reconcile.money import format_money
 
 register = template.Library()

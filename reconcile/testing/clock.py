@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from reconcile.core import registry
-from reconcile.engine import clock, inline, sweep
+from reconcile.db import clock
 from reconcile.models import OperationRecord, Stage
 from reconcile.testing.keys import refuse_live
+from reconcile.worker import inline, sweep
 
 DAY = 86_400
 

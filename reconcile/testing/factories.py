@@ -10,15 +10,16 @@ from reconcile import Done, Operation, Outcome, Rejected, Unknown
 from reconcile.cases import roles, teams
 from reconcile.core import registry
 from reconcile.core.states import Step
-from reconcile.engine import claims, clock, results
-from reconcile.engine.jobs import Job, Result
-from reconcile.engine.perform import perform
+from reconcile.db import clock
+from reconcile.engine import claims, results
+from reconcile.engine.steps import Job, Result
 from reconcile.errors import DefinitionError, Refused
 from reconcile.models import OperationRecord
 from reconcile.models.cases import Case, Team
 from reconcile.outcomes import Unsendable
 from reconcile.testing.clock import run_to_rest, skipping
 from reconcile.testing.drills.sampling import samples_of
+from reconcile.worker.perform import perform
 
 
 class UserFactory(factory.django.DjangoModelFactory):

@@ -10,8 +10,8 @@ from reconcile import signals
 from reconcile.cases import locks
 from reconcile.cases import retention as cases
 from reconcile.core.states import Status
-from reconcile.engine.hooks import StageChange
-from reconcile.engine.unit import Unit, unit_of_work
+from reconcile.engine.batch import Unit, unit_of_work
+from reconcile.engine.listeners import StageChange
 from reconcile.models import Alias, Attempt, Evidence, OperationRecord, Stage
 from reconcile.models.webhooks import WebhookEvent
 

@@ -5,7 +5,7 @@ import logging
 from contextlib import suppress
 
 from reconcile import logs
-from reconcile.engine import clock
+from reconcile.db import clock
 from reconcile.models.installation import UpkeepEntry
 
 

@@ -13,7 +13,7 @@ from django.db.models import CharField, QuerySet
 
 from reconcile import signals
 from reconcile.core.identity import checked_text, field_of
-from reconcile.engine import clock
+from reconcile.db import clock
 from reconcile.errors import InvalidInput, Refused
 from reconcile.models import OperationRecord
 from reconcile.models.access import AuditEntry, Profile

@@ -13,8 +13,10 @@ from django.db.models import Q, QuerySet
 
 from reconcile.core.definitions.names import ALERT_PREFIX
 from reconcile.core.states import Source, State
-from reconcile.engine import clock, pauses, remedies
-from reconcile.engine.unit import Note, unit_of_work
+from reconcile.db import clock
+from reconcile.engine import redo
+from reconcile.engine.batch import Note, unit_of_work
+from reconcile.engine.capacity import pauses
 from reconcile.errors import Refused
 from reconcile.models import Attempt, OperationRecord, Pause, Stage
 from reconcile.models.cases import Case
@@ -67,7 +69,7 @@ def confirm_restore(
         with unit_of_work() as unit:
             for stage in unit.lock_stages(ids):
                 if stage.definition and stage.state != State.DONE:
-                    remedies.doubt_restored(unit, stage, since.timestamp())
+                    redo.doubt_restored(unit, stage, since.timestamp())
                     count += 1
     with transaction.atomic():
         # It stays for ever: older work that is sent at any later time, such as a redo, is looked up too.

@@ -9,7 +9,8 @@ from typing import Any
 from django.db.models import QuerySet
 
 from reconcile import conf
-from reconcile.engine import clock, pauses
+from reconcile.db import clock
+from reconcile.engine.capacity import pauses
 from reconcile.models import OperationRecord, Pause
 from reconcile.models.console import Allowance
 from reconcile.models.webhooks import WebhookEvent

@@ -10,8 +10,9 @@ from weakref import WeakKeyDictionary
 from django.db import DEFAULT_DB_ALIAS, connections, transaction
 
 from reconcile import conf, logs
-from reconcile.engine import clock, pauses
-from reconcile.engine.hooks import StageChange
+from reconcile.db import clock
+from reconcile.engine.capacity import pauses
+from reconcile.engine.listeners import StageChange
 from reconcile.models import Pause
 from reconcile.models.installation import Installation
 from reconcile.upkeep import fingerprint

@@ -5,7 +5,7 @@ from django.core.checks import CheckMessage, Tags, Warning, register
 from django.db import DEFAULT_DB_ALIAS
 
 from reconcile.checks import check_section
-from reconcile.engine import hooks
+from reconcile.engine import listeners
 from reconcile.upkeep import erasure, retention, watch
 
 
@@ -16,7 +16,7 @@ def check(databases: Sequence[str] | None = None, **_: Any) -> list[CheckMessage
     return [Warning(warning, hint=watch.ADVICE, id="reconcile.W070")] if warning else []
 
 
-hooks.before_claims.append(watch.check)
-hooks.observers.extend([watch.note_markers, erasure.blank_late_events])
-hooks.sweeps.extend([watch.check, retention.Schedule()])
+listeners.before_claims.append(watch.check)
+listeners.observers.extend([watch.note_markers, erasure.blank_late_events])
+listeners.sweeps.extend([watch.check, retention.Schedule()])
 check_section(retention.options, "reconcile.E070")

@@ -8,9 +8,10 @@ from django.db import InterfaceError, OperationalError, transaction
 from reconcile import logs
 from reconcile.cases import findings, opening
 from reconcile.core.states import Source, State
-from reconcile.engine import clock, evidence, remedies, rows
+from reconcile.db import bulk, clock
+from reconcile.engine import evidence, redo
+from reconcile.engine.batch import unit_of_work
 from reconcile.engine.evidence import Report, Taken
-from reconcile.engine.unit import unit_of_work
 from reconcile.models import Alias, Stage
 from reconcile.models.webhooks import WebhookEvent
 from reconcile.outcomes import Unknown
@@ -85,7 +86,7 @@ def _match(ids: list[int], now: datetime) -> None:
                 matched.append((row, report))
         if matched:
             _apply(matched, now)
-        rows.update(WebhookEvent, events, ("status", "note", "retry_at", "stage_id"))
+        bulk.update(WebhookEvent, events, ("status", "note", "retry_at", "stage_id"))
 
 
 def _known_names(events: list[WebhookEvent]) -> set[str]:
@@ -133,7 +134,7 @@ def _follow_up(taken_in: list[tuple[WebhookEvent, Report]], now: datetime) -> li
             found.append(_finding(row, report))
         if not isinstance(report.outcome, Unknown):
             continue
-        obstacle = remedies.lookup_obstacle(stage)
+        obstacle = redo.lookup_obstacle(stage)
         if stage.facts.running or stage.facts.looking_until:  # Its answer may be older than this news.
             _unmatched(row, "It waits for a call to end, so that its stage can be looked up.", now)
         elif not obstacle:
@@ -142,7 +143,7 @@ def _follow_up(taken_in: list[tuple[WebhookEvent, Report]], now: datetime) -> li
             _unmatched(
                 row, "It does not say what happened, and its stage cannot be looked up.", now, again=False
             )
-    remedies.look_up_now(to_look_up)
+    redo.look_up_now(to_look_up)
     return found
 
 

@@ -5,7 +5,8 @@ from dataclasses import asdict, fields
 from typing import Any
 
 from reconcile.core.redaction import describe_error, scrub, scrub_json, seal
-from reconcile.engine import clock, wake
+from reconcile.db import clock
+from reconcile.engine import wake
 from reconcile.models.webhooks import WebhookEvent
 from reconcile.outcomes import Accepted, Done, Mismatch, Outcome, Rejected, Unknown
 from reconcile.providers.events import Event, Trouble

@@ -2,7 +2,7 @@
 
 from django.db.models import Q
 
-from reconcile.engine import clock
+from reconcile.db import clock
 from reconcile.engine.evidence import Report
 from reconcile.models import Alias, Stage
 from reconcile.models.webhooks import WebhookEvent

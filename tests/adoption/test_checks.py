@@ -53,7 +53,7 @@ def test_a_wrong_api_option_stops_the_start_since_its_operations_could_not_be_de
     configure, monkeypatch
 ):
     monkeypatch.setattr("django.core.checks.register", lambda tag: lambda check: check)
-    monkeypatch.setattr("reconcile.engine.hooks.sweeps", [])
+    monkeypatch.setattr("reconcile.engine.listeners.sweeps", [])
     configure(API={"NO_SUCH": 1})
     with pytest.raises(ImproperlyConfigured, match=r"API.*NO_SUCH"):
         runpy.run_path(str(settings.ROOT / "reconcile/api/wiring.py"))

@@ -1,10 +1,10 @@
 import pytest
 
 from reconcile.cases import approvals, roles, teams
-from reconcile.engine import sweep
 from reconcile.errors import Refused
 from reconcile.models.access import AuditEntry
 from reconcile.models.proposals import Proposal
+from reconcile.worker import sweep
 from tests.api.conftest import Caller, problem
 
 EVERYTHING = ["read", "start", "work", "cases"]

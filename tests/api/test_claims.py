@@ -6,11 +6,13 @@ from django.db import connection
 
 from reconcile import Operation, Provider
 from reconcile.api import tokens, wiring
-from reconcile.engine import clock as engine_clock
-from reconcile.engine import pauses, remedies, sweep
-from reconcile.engine.unit import unit_of_work
+from reconcile.db import clock as engine_clock
+from reconcile.engine import redo
+from reconcile.engine.batch import unit_of_work
+from reconcile.engine.capacity import pauses
 from reconcile.models import Attempt, Evidence, Stage
 from reconcile.models.api import Claim
+from reconcile.worker import sweep
 from tests.api.conftest import Caller, problem
 
 
@@ -29,7 +31,7 @@ def grant(operation_id):
             "token": "t",
             "actor": "approver",
         }
-        assert remedies.grant_redo(unit, stage, revision=stage.revision, **terms) == ""
+        assert redo.grant_redo(unit, stage, revision=stage.revision, **terms) == ""
 
 
 def test_a_claim_commits_the_marker_and_a_report_settles_the_stage(payout, api):
@@ -296,7 +298,7 @@ def test_after_a_restore_a_redo_needs_an_answer_about_the_reference_that_may_hav
     api.report(api.poll(), "rejected", provider_ref="t1")
     with unit_of_work() as unit:
         unit.lock([started])
-        remedies.doubt_restored(unit, *unit.stages.values(), unit.time - 1)
+        redo.doubt_restored(unit, *unit.stages.values(), unit.time - 1)
     while lookup := api.poll(steps=["lookup"]):
         api.report(lookup, "absent")
     grant(started)

@@ -6,7 +6,7 @@ from django.test import Client
 from django.urls import include, path
 
 from reconcile.core import registry
-from reconcile.engine import starting
+from reconcile.engine import start as starting
 from reconcile.models import OperationRecord
 from tests.api.conftest import Caller, problem
 

@@ -11,7 +11,7 @@ from django.db import DatabaseError, transaction
 
 from reconcile.cases import access, approvals, controls, incidents, notes, proposals, roles, teams, triage
 from reconcile.cases.access import Forbidden
-from reconcile.engine import clock as time
+from reconcile.db import clock as time
 from reconcile.errors import Refused
 from reconcile.models import Attempt, Evidence, OperationRecord, Stage
 from reconcile.models.access import AuditEntry

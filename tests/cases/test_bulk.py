@@ -3,12 +3,12 @@ import os
 import pytest
 
 from reconcile.cases import approvals, channels, chores, incidents, proposals, selection, summary
-from reconcile.engine import inline
 from reconcile.errors import Refused
 from reconcile.models import Stage
 from reconcile.models.cases import Alert, Case, Incident
 from reconcile.models.proposals import Approval, Item
 from reconcile.testing.proxy import HttpProxy
+from reconcile.worker import inline
 from tests.cases.conftest import fresh
 from tests.support import declare_notice, wait_for
 

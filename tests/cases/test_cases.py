@@ -22,14 +22,15 @@ from reconcile.cases import (
 from reconcile.cases import notes as notebook
 from reconcile.cases.findings import Finding
 from reconcile.core.states import Source
-from reconcile.engine import clock as time
-from reconcile.engine import evidence, hooks, sweep
+from reconcile.db import clock as time
+from reconcile.engine import evidence, listeners
 from reconcile.errors import Refused
 from reconcile.models import Attempt, Evidence, OperationRecord, Stage
 from reconcile.models.access import AuditEntry
 from reconcile.models.cases import Case, Incident, Note
 from reconcile.models.proposals import Item, Proposal
 from reconcile.testing.postgres import free_port
+from reconcile.worker import sweep
 from tests.cases.conftest import case_of, fresh, person
 from tests.support import KINDS, declare_notice, stage_of
 
@@ -255,7 +256,7 @@ def test_healthy_work_and_an_idle_sweep_cost_next_to_nothing(
     clock.settle()
     stage = Stage.objects.select_related("operation").get(provider="well")
     with django_assert_max_num_queries(0):
-        wiring.observe([hooks.StageChange(stage, "sending", "", 0)], time.now())
+        wiring.observe([listeners.StageChange(stage, "sending", "", 0)], time.now())
     with django_assert_max_num_queries(3):
         assert not chores.sweep()
         escalation.OwnerCheck()()

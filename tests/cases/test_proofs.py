@@ -10,13 +10,14 @@ import pytest
 
 from reconcile import Absent, Done, Operation, Provider
 from reconcile.cases import approvals, proposals, selection
-from reconcile.engine import claims, inline, results, running
-from reconcile.engine.perform import perform
+from reconcile.engine import claims, results, unended_sends
 from reconcile.errors import Refused
 from reconcile.models.proposals import Proposal
 from reconcile.models.webhooks import WebhookEvent
 from reconcile.providers.events import Event
 from reconcile.webhooks import storing
+from reconcile.worker import inline
+from reconcile.worker.perform import perform
 from tests.cases.conftest import MONEY, case_of, fresh
 from tests.support import stage_of
 
@@ -55,7 +56,7 @@ def test_absence_is_proven_by_a_lookup_after_the_process_has_ended(notice, clock
     operation, account = notice(lookup_after=[30])
     record = operation.start("k")
     with subprocess.Popen([sys.executable, "-S", "-c", "input()"], stdin=subprocess.PIPE) as process:
-        host = running.worker_name().rpartition(":")[0]
+        host = unended_sends.worker_name().rpartition(":")[0]
         claims.claim_stage(stage_of(record).id, worker=f"{host}:{process.pid}")
         clock.settle(within=120)
         assert risk_of(record) == ("may_duplicate", "still_running")
@@ -73,8 +74,8 @@ def test_absence_is_proven_by_a_lookup_after_the_process_has_ended(notice, clock
 )
 def test_a_living_process_has_ended_only_if_it_is_younger_than_the_send(began, now, ended):
     parent = psutil.Process(os.getppid())
-    worker = f"{running.worker_name().rpartition(':')[0]}:{parent.pid}"
-    assert running.has_ended(worker, 1, 1, parent.create_time() + began, time.time() + now) == ended
+    worker = f"{unended_sends.worker_name().rpartition(':')[0]}:{parent.pid}"
+    assert unended_sends.has_ended(worker, 1, 1, parent.create_time() + began, time.time() + now) == ended
 
 
 def test_a_process_on_another_machine_is_never_taken_to_have_ended(notice, clock, risk_of):

@@ -11,10 +11,11 @@ from reconcile import Absent, Accepted, Done, Operation, Provider
 from reconcile.cases import actions, approvals, controls, items, proposals, roles, selection, summary, words
 from reconcile.cases.access import Forbidden
 from reconcile.core.states import Source
-from reconcile.engine import clock as time
-from reconcile.engine import evidence, inline
+from reconcile.db import clock as time
+from reconcile.engine import evidence
 from reconcile.errors import Refused
 from reconcile.models.proposals import Approval, Proposal
+from reconcile.worker import inline
 from tests.cases.conftest import MONEY, case_of, fresh, person
 from tests.support import KINDS, stage_of
 

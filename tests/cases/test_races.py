@@ -9,12 +9,13 @@ from django.db import connection, transaction
 from reconcile import Done, Rejected
 from reconcile.cases import approvals, chores, findings, grouping, locks, proposals, roles, teams, triage
 from reconcile.core.states import Source
-from reconcile.engine import evidence, inline
+from reconcile.engine import evidence
 from reconcile.errors import Refused
 from reconcile.models import Evidence
 from reconcile.models.cases import Case, Incident
 from reconcile.models.proposals import Proposal
 from reconcile.upkeep import erasure
+from reconcile.worker import inline
 from tests.cases.conftest import at_once, fresh
 from tests.support import stage_of, wait_for
 

@@ -4,7 +4,7 @@ import pytest
 
 from reconcile.cases import triage, waking
 from reconcile.core import registry
-from reconcile.engine import hooks
+from reconcile.engine import listeners
 from reconcile.models import Stage
 from tests.cases.conftest import case_of
 from tests.support import stage_of
@@ -17,9 +17,9 @@ def asleep(lost, monkeypatch):
     def make(count=1, format=1, **options):
         work = lost(count, **{"lookup_lag": None, "lookup_after": [1, 30], **options})
         work.stages.update(step="", due_at=None, review_at=None, format=format, known_extra={})
-        others = [task for task in hooks.sweeps if not isinstance(task, waking.Waker)]
-        assert len(others) == len(hooks.sweeps) - 1
-        monkeypatch.setattr(hooks, "sweeps", [*others, waking.Waker()])
+        others = [task for task in listeners.sweeps if not isinstance(task, waking.Waker)]
+        assert len(others) == len(listeners.sweeps) - 1
+        monkeypatch.setattr(listeners, "sweeps", [*others, waking.Waker()])
         return work
 
     return make

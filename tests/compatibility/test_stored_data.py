@@ -19,13 +19,13 @@ from operations.refund.stages import payments, refund
 from reconcile import KeyConflict
 from reconcile.cases import approvals, proposals
 from reconcile.core.states import Source, State
-from reconcile.engine import presence
 from reconcile.models import Alias, Evidence, OperationRecord, Stage
 from reconcile.models.cases import Case, Incident
 from reconcile.models.proposals import Proposal
 from reconcile.models.statements import Statement
 from reconcile.models.webhooks import WebhookEvent
 from reconcile.statements import desk
+from reconcile.worker import heartbeat
 from tests.compatibility import dumps, scene, shop
 from tests.compatibility.release import RECORDED
 from tests.operations.conftest import connect, set_options  # noqa: F401
@@ -67,7 +67,7 @@ def site(upgraded, clock, new_account, connect):  # noqa: F811
     scene.command("restore", "confirm", "--nothing-lost")
 
     def settle():
-        presence.beat("interactive", swept=True, alive_for=3600)
+        heartbeat.beat("interactive", swept=True, alive_for=3600)
         clock.settle(within=200)
 
     def made():

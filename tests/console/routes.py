@@ -7,7 +7,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.urls import reverse
 
 from reconcile.console.filters import QUEUE_VIEWS
-from reconcile.engine import clock
+from reconcile.db import clock
 from tests.console.scene import statement_of
 from tests.console.world import ROLES
 

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 from django.contrib.auth.models import User
 
 from reconcile.cases import approvals, controls, findings, notes, proposals, roles, selection, teams, triage
-from reconcile.engine import clock
+from reconcile.db import clock
 from reconcile.models.cases import Alert
 from reconcile.models.proposals import Proposal
 from reconcile.models.webhooks import WebhookEvent

@@ -7,7 +7,7 @@ import pytest
 from django.test import Client
 
 from reconcile.cases import roles, triage
-from reconcile.engine import clock
+from reconcile.db import clock
 from reconcile.models import Evidence
 from reconcile.models.cases import Case
 from reconcile.models.proposals import Proposal

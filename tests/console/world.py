@@ -4,9 +4,10 @@ from django.contrib.auth.models import User
 
 from reconcile import Absent, Operation, Provider
 from reconcile.cases import findings, proposals, roles, teams
-from reconcile.engine import clock, presence
+from reconcile.db import clock
 from reconcile.models import Stage
 from reconcile.models.cases import Case
+from reconcile.worker import heartbeat
 from tests.support import outcome_of
 
 ROLES = ("operator", "on-call", "approver", "read-only", "administrator")
@@ -120,4 +121,4 @@ class World:
 
     def at_work(self):
         for lane in ("interactive", "bulk"):
-            presence.beat(lane, swept=True, alive_for=3600)
+            heartbeat.beat(lane, swept=True, alive_for=3600)

@@ -11,10 +11,10 @@ import pytest
 from django.db import transaction
 
 from reconcile import Absent, Done, InsideTransaction, Operation, Provider, Rejected, Retry
-from reconcile.engine import inline
 from reconcile.models import Gate
 from reconcile.providers.replies import retry_after
 from reconcile.testing.postgres import free_port
+from reconcile.worker import inline
 from tests.support import KINDS, declare_notice, stage_of, wait_for, wait_for_state
 
 

@@ -12,18 +12,19 @@ from django.db import connection, transaction
 from reconcile import Accepted, Done, Operation, Provider, Rejected, Retry, Unknown, conf
 from reconcile.core import registry
 from reconcile.core.states import Source
-from reconcile.engine import claims, evidence, inline, results, service
-from reconcile.engine import clock as engine_clock
+from reconcile.db import clock as engine_clock
+from reconcile.engine import claims, evidence, results
+from reconcile.engine.batch import Unit, unit_of_work
+from reconcile.engine.capacity.limits import Gates
+from reconcile.engine.capacity.pauses import Pauses
 from reconcile.engine.due import Queue, handlers_by_provider
-from reconcile.engine.limits import Gates
-from reconcile.engine.pauses import Pauses
-from reconcile.engine.perform import perform
-from reconcile.engine.runner import Runner
-from reconcile.engine.unit import Unit, unit_of_work
 from reconcile.errors import ReconcileError
 from reconcile.models import Gate
 from reconcile.providers.events import Event
 from reconcile.webhooks import matching, storing
+from reconcile.worker import inline, lane
+from reconcile.worker.perform import perform
+from reconcile.worker.runner import Runner
 from tests.support import stage_of, wait_for
 
 
@@ -242,9 +243,7 @@ def test_a_local_stage_that_overran_once_does_not_stop_the_lane_behind_a_long_ca
 
     long.start("k")
     stop = threading.Event()
-    thread = threading.Thread(
-        target=service.serve, args=("interactive", stop.is_set), kwargs={"sweeps": False}
-    )
+    thread = threading.Thread(target=lane.serve, args=("interactive", stop.is_set), kwargs={"sweeps": False})
     thread.start()
     try:
         wait_for(lambda: stage_of(long.get("k")).state == "sending")
@@ -294,7 +293,7 @@ def test_a_round_that_cannot_take_a_turn_fails_and_leaves_the_work_waiting(
     record = one_stage("stuck", lambda call: Done())[0].start("k")
     monkeypatch.setattr(claims, "prepare", lambda: connection.cursor().execute("SELECT * FROM gone"))
     with pytest.raises(ReconcileError, match="interactive lane kept failing"):
-        service.one_round(50)
+        lane.one_round(50)
     assert stage_of(record).state == "ready"
 
 

@@ -12,7 +12,7 @@ from reconcile.core.states import Source
 from reconcile.core.transitions import Cause, allows
 from reconcile.engine import evidence
 from reconcile.engine.evidence import Report
-from reconcile.engine.remedies import assess_redo
+from reconcile.engine.redo import assess_redo
 from reconcile.models import Attempt, Evidence, OperationRecord, Stage
 from tests.support import stage_of
 

@@ -6,7 +6,8 @@ from datetime import UTC, datetime, timedelta, timezone
 import pytest
 from django.db import transaction
 
-from reconcile.engine import depth, starting
+from reconcile.engine import start
+from reconcile.engine.capacity import depth
 from reconcile.errors import InvalidInput, LimitExceeded
 from reconcile.models import OperationRecord
 
@@ -56,7 +57,7 @@ def test_the_last_time_and_the_longest_number_that_are_allowed_work(operation, c
 @pytest.mark.parametrize("size", [6, 7, 8, 9, 30])
 def test_an_empty_lane_has_room_just_after_a_batch_was_rolled_back(size, notice, db, configure, monkeypatch):
     configure(MAX_QUEUE_DEPTH=6)
-    monkeypatch.setattr(starting, "CHUNK", 2)
+    monkeypatch.setattr(start, "CHUNK", 2)
     monkeypatch.setattr(depth, "_counted", {})
     operation, _ = notice()
     with transaction.atomic(), suppress(LimitExceeded):

@@ -4,8 +4,9 @@ import pytest
 from django.contrib.auth.models import Group
 
 from reconcile import DefinitionError, Done, Operation, Provider, Rejected, Retry
-from reconcile.engine import claims, results, sweep
-from reconcile.engine.perform import perform
+from reconcile.engine import claims, results
+from reconcile.worker import sweep
+from reconcile.worker.perform import perform
 from tests.support import stage_of, wait_for
 
 

@@ -6,10 +6,12 @@ import pytest
 from django.db import DatabaseError, close_old_connections, connection
 
 from reconcile import Done, Operation
-from reconcile.engine import claims, hooks, inline, opening, sweep
-from reconcile.engine import clock as engine_clock
-from reconcile.engine.runner import Runner
+from reconcile.db import clock as engine_clock
+from reconcile.db import postgres
+from reconcile.engine import claims, listeners
 from reconcile.models import Attempt
+from reconcile.worker import inline, sweep
+from reconcile.worker.runner import Runner
 from tests.engine.test_corners import one_stage
 from tests.support import stage_of, wait_for
 
@@ -31,7 +33,7 @@ def test_a_swallowed_database_error_is_not_taken_for_a_committed_marker(transact
             connection.cursor().execute("SELECT 1 / 0")
 
     record = one_stage("pay", lambda call: Done())[0].start("k")
-    monkeypatch.setattr(hooks, "observers", [swallow])
+    monkeypatch.setattr(listeners, "observers", [swallow])
     with pytest.raises(DatabaseError, match="aborted before its commit"):
         claims.claim_stage(stage_of(record).id)
     assert not Attempt.objects.exists()
@@ -39,7 +41,7 @@ def test_a_swallowed_database_error_is_not_taken_for_a_committed_marker(transact
 
 @pytest.mark.postgres
 def test_an_on_change_that_outlasts_the_reviews_transaction_is_isolated(transactional_db, monkeypatch):
-    monkeypatch.setattr(opening, "_WORKER_SETTINGS", opening._WORKER_SETTINGS.replace("'15s'", "'200ms'"))
+    monkeypatch.setattr(postgres, "_WORKER_SETTINGS", postgres._WORKER_SETTINGS.replace("'15s'", "'200ms'"))
     operation, stage = one_stage("slow", lambda call: Done(), {"expires_after": 0.01})
     record = operation.start("k")
     stage.on_change(lambda change: engine_clock.sleep(0.4))

@@ -4,8 +4,9 @@ import pytest
 from django.db import OperationalError
 
 from reconcile import Done
-from reconcile.engine import clock as engine_clock
-from reconcile.engine import pauses, rows
+from reconcile.db import bulk
+from reconcile.db import clock as engine_clock
+from reconcile.engine.capacity import pauses
 from reconcile.models import Attempt, Gate, Stage
 from reconcile.testing.sandbox import Sandbox
 from tests.support import declare_notice, stage_of, wait_for, wait_for_state
@@ -123,7 +124,7 @@ def test_a_pause_holds_back_its_own_work_alone_until_it_is_lifted(scope, notice,
 
 def test_a_result_that_cannot_be_written_causes_no_further_send(notice, workers, monkeypatch):
     operation, account = notice("dedupes")
-    run, refusals = rows.Writes.run, []
+    run, refusals = bulk.Writes.run, []
 
     def refuse_results(writes):
         if account.effects() and len(refusals) < 5:
@@ -131,7 +132,7 @@ def test_a_result_that_cannot_be_written_causes_no_further_send(notice, workers,
             raise OperationalError("disk full")
         run(writes)
 
-    monkeypatch.setattr(rows.Writes, "run", refuse_results)
+    monkeypatch.setattr(bulk.Writes, "run", refuse_results)
     record = operation.start("k")
     workers.in_thread()
     wait_for_state(record, "done")

@@ -7,12 +7,12 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from reconcile import Done, Operation, Provider, Rejected
+from reconcile.db import clock as time
 from reconcile.engine import claims, results
-from reconcile.engine import clock as time
-from reconcile.engine.perform import perform
 from reconcile.models import OperationRecord
 from reconcile.models.cases import Case
 from reconcile.upkeep import erasure
+from reconcile.worker.perform import perform
 from tests.api.conftest import Caller
 from tests.support import stage_of
 

@@ -6,9 +6,9 @@ from django.apps import apps
 from django.core import checks
 
 from reconcile import Done, Operation, Provider, Rejected, signals
-from reconcile.engine import inline
 from reconcile.errors import Refused
 from reconcile.models import OperationRecord
+from reconcile.worker import inline
 from tests.support import stage_of, wait_for
 
 CONTENT, SECRET = "CONTENT-MARKER", "SECRET-MARKER"

@@ -9,11 +9,14 @@ from django.db import OperationalError, connection, transaction
 
 from reconcile import Done, Operation, Provider, signals
 from reconcile.core.facts import FORMAT
-from reconcile.engine import claims, hooks, limits, pauses, presence, results, sweep, transactions
-from reconcile.engine.perform import perform
-from reconcile.engine.runner import Runner
+from reconcile.db import transactions
+from reconcile.engine import claims, listeners, results
+from reconcile.engine.capacity import limits, pauses
 from reconcile.models import Attempt, Gate, Stage
 from reconcile.models.cases import Case
+from reconcile.worker import heartbeat, sweep
+from reconcile.worker.perform import perform
+from reconcile.worker.runner import Runner
 from tests.support import stage_of, wait_for, wait_for_state
 
 
@@ -54,7 +57,7 @@ def test_a_workers_turns_permits_and_sweeps_all_have_limits(notice, workers, mon
         with transaction.atomic():
             seen[threading.current_thread().name.partition("_")[0]] = limits_now()
 
-    monkeypatch.setattr(hooks, "sweeps", [note])
+    monkeypatch.setattr(listeners, "sweeps", [note])
     monkeypatch.setattr(limits.Gates, "save", lambda gates: (note(), save(gates)))
     operation, _ = notice(rate="100/s", deadline=30)
     stage = operation.stages["notify"]
@@ -185,7 +188,7 @@ def test_under_run_the_callback_of_a_late_answer_is_not_lost(transactional_db):
 def stand_still(clock, meanwhile=lambda: None):
     """A worker is alive and sweeps, and takes nothing."""
     for _ in range(4):
-        presence.beat("interactive")
+        heartbeat.beat("interactive")
         meanwhile()
         sweep.flag_stalled()
         clock.sleep(100)
@@ -241,7 +244,7 @@ def test_a_row_of_a_later_release_is_left_as_it_is_and_gets_a_case(notice, trans
     Stage.objects.update(format=FORMAT + 1, known_extra={"later": 1})
     before = list(Stage.objects.order_by("id").values("state", "known", "known_extra", "format"))
     clock.sleep(200)
-    presence.beat("interactive")
+    heartbeat.beat("interactive")
     Runner("interactive").run(lambda: False, until_idle=True)
     sweep.run_tasks()
     assert list(Stage.objects.order_by("id").values("state", "known", "known_extra", "format")) == before

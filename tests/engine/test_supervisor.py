@@ -12,18 +12,19 @@ from pathlib import Path
 import psutil
 import pytest
 
-from reconcile import Done, Operation, Provider, supervisor
+from reconcile import Done, Operation, Provider
 from reconcile.core import registry
-from reconcile.engine import in_flight, pulse, service, transactions
+from reconcile.db import transactions
 from reconcile.models import Attempt
 from reconcile.models.cases import Case
+from reconcile.worker import in_flight, lane, pulse, supervisor
 from tests.support import is_alive, stage_of, wait_for, wait_for_state
 
 WAITS = {
     "silence": (pulse, "SILENCE"),
     "unwatched": (pulse, "UNWATCHED_SILENCE"),
     "late_answer": (in_flight, "LATE_ANSWER"),
-    "stuck_turn": (service, "TURN_STUCK_AFTER"),
+    "stuck_turn": (lane, "TURN_STUCK_AFTER"),
     "idle": (transactions, "IDLE"),
     "stop_grace": (supervisor, "STOP_GRACE"),
 }

@@ -8,8 +8,8 @@ from reconcile.core.facts import FORMAT
 from reconcile.core.rules import Decision
 from reconcile.core.states import Source, State, Step
 from reconcile.core.transitions import Cause, allows
-from reconcile.engine import evidence, remedies, unit
-from reconcile.engine.unit import not_allowed
+from reconcile.engine import batch, evidence, redo
+from reconcile.engine.batch import not_allowed
 from reconcile.models import Stage
 from tests.support import stage_of
 
@@ -42,13 +42,13 @@ def test_a_change_that_the_table_refuses_goes_to_a_person_and_sends_nothing(noti
     operation, account = notice()
     record = operation.start("k")
     clock.settle()
-    monkeypatch.setattr(unit, "not_allowed", not_allowed)
-    monkeypatch.setattr(unit, "decide", lambda stage: Decision(State.READY, step=Step.SEND))
-    with unit.unit_of_work() as work:
+    monkeypatch.setattr(batch, "not_allowed", not_allowed)
+    monkeypatch.setattr(batch, "decide", lambda stage: Decision(State.READY, step=Step.SEND))
+    with batch.unit_of_work() as work:
         work.catch_up(*work.lock_stages([stage_of(record).id]))
     stage = stage_of(record)
     assert (stage.state, stage.step, stage.cases.get().reason) == ("unknown", "", "contradiction")
-    monkeypatch.setattr(unit, "decide", decide)
+    monkeypatch.setattr(batch, "decide", decide)
     clock.settle()
     assert len(account.effects()) == 1
 
@@ -71,7 +71,7 @@ def test_a_row_of_a_later_format_takes_no_evidence_lookup_or_redo(notice, clock)
     Stage.objects.update(format=FORMAT + 1)
     before, stage = list(Stage.objects.values()), stage_of(record)
     assert evidence.take(evidence.Report(stage.id, Done(), Source.WEBHOOK)) == evidence.Taken.UNREADABLE
-    assert remedies.look_up_now([stage.id]) == 0
-    assert remedies.assess_redo(stage, clock.time()).obstacle == "unreadable"
+    assert redo.look_up_now([stage.id]) == 0
+    assert redo.assess_redo(stage, clock.time()).obstacle == "unreadable"
     clock.settle()
     assert list(Stage.objects.values()) == before

@@ -23,13 +23,13 @@ from reconcile import (
     Retry,
 )
 from reconcile.core.redaction import scrub
-from reconcile.engine import claims, running
-from reconcile.engine.perform import perform
+from reconcile.engine import claims, unended_sends
 from reconcile.errors import Refused
 from reconcile.outcomes import KeyRefused, Unknown, Unsendable
 from reconcile.providers.direct import asking
 from reconcile.testing.clock import run_to_rest
 from reconcile.testing.postgres import free_port
+from reconcile.worker.perform import perform
 from tests.support import stage_of, wait_for
 
 
@@ -228,13 +228,13 @@ def test_an_attempt_is_running_and_in_doubt_while_its_thread_has_a_write_on_the_
 
     def let_go_after_the_function(call):
         wait_for(lambda: call.line.record.exchanges[0].outlived)
-        was_running.append((job.stage_id, 1) in running.calls)
+        was_running.append((job.stage_id, 1) in unended_sends.calls)
         far.let_go.set()
 
     job = claim(declare(send).start("k"))
     with ThreadPoolExecutor(2) as pool:
         result = perform(job)
-        assert far.let_go.is_set() and (job.stage_id, 1) not in running.calls
+        assert far.let_go.is_set() and (job.stage_id, 1) not in unended_sends.calls
     assert (result.outcomes[0][1].kind, was_running) == ("unknown", [True])
 
 
@@ -497,9 +497,9 @@ def test_a_wrong_option_is_refused_by_name(options):
 
 
 def test_a_container_with_the_same_host_name_does_not_take_a_send_for_ended(monkeypatch, tmp_path):
-    host = running.worker_name().rpartition(":")[0]
+    host = unended_sends.worker_name().rpartition(":")[0]
     worker_that_is_gone = f"{host}:{2**22 + 1}"
-    assert running.has_ended(worker_that_is_gone, 1, 1, began=0, now=60)
-    monkeypatch.setattr(running, "PROCESS_NAMESPACE", tmp_path)
-    monkeypatch.setattr(running, "_host", running._host.__wrapped__)
-    assert not running.has_ended(worker_that_is_gone, 1, 1, began=0, now=60)
+    assert unended_sends.has_ended(worker_that_is_gone, 1, 1, began=0, now=60)
+    monkeypatch.setattr(unended_sends, "PROCESS_NAMESPACE", tmp_path)
+    monkeypatch.setattr(unended_sends, "_host", unended_sends._host.__wrapped__)
+    assert not unended_sends.has_ended(worker_that_is_gone, 1, 1, began=0, now=60)

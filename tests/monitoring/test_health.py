@@ -2,9 +2,9 @@ import pytest
 from django.db import OperationalError, connection
 from django.db.migrations.recorder import MigrationRecorder
 
-from reconcile.engine import presence
 from reconcile.monitoring import health
 from reconcile.upkeep import restores
+from reconcile.worker import heartbeat
 
 
 def ask(client, route):
@@ -32,11 +32,11 @@ def test_a_server_is_not_ready_before_its_migrations(client, db, monkeypatch):
 
 
 def test_the_workers_route_says_what_keeps_work_from_being_done(client, clock):
-    presence.beat("interactive")
+    heartbeat.beat("interactive")
     assert ask(client, "workers") == (503, "No worker serves: bulk.")
-    presence.beat("bulk", alive_for=3600)
+    heartbeat.beat("bulk", alive_for=3600)
     assert ask(client, "workers") == (503, "The sweep is not running.")
-    presence.beat("interactive", swept=True, alive_for=3600)
+    heartbeat.beat("interactive", swept=True, alive_for=3600)
     assert ask(client, "workers") == (200, "ok")
     clock.sleep(601)
     assert ask(client, "workers") == (503, "The sweep is not running.")

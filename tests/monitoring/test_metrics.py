@@ -5,9 +5,10 @@ import pytest
 from django.core.exceptions import ImproperlyConfigured
 from django.db import connection
 
-from reconcile.engine import claims, presence, results
-from reconcile.engine.perform import perform
+from reconcile.engine import claims, results
 from reconcile.upkeep import restores
+from reconcile.worker import heartbeat
+from reconcile.worker.perform import perform
 from tests.monitoring.conftest import TOKEN
 from tests.support import stage_of
 
@@ -40,7 +41,7 @@ def test_metrics_show_unknowns_cases_delay_latency_errors_and_the_sweep(scrape, 
     account.script("drop_reply")
     operation.run("lost")
     operation.start("waiting")
-    presence.beat("interactive", swept=True, alive_for=3600)
+    heartbeat.beat("interactive", swept=True, alive_for=3600)
     clock.sleep(200)
     found = scrape()
     assert found["stages", "notice", "unknown"] == found["queue_depth", "interactive", "notice"] == 1

@@ -9,8 +9,9 @@ from types import SimpleNamespace
 from operations.refund import stages
 from operations.refund.models import LedgerEntry, Payment
 from reconcile.core import registry
-from reconcile.engine import clock, remedies
-from reconcile.engine.unit import unit_of_work
+from reconcile.db import clock
+from reconcile.engine import redo
+from reconcile.engine.batch import unit_of_work
 from tests.support import stage_of
 
 _tokens = count()
@@ -44,14 +45,14 @@ def totals(payment):
 def approve_redo(record, name="pay"):
     with unit_of_work() as unit:
         (stage,) = unit.lock_stages([stage_of(record, name).id])
-        risk = remedies.assess_redo(stage, unit.time).risk
+        risk = redo.assess_redo(stage, unit.time).risk
         expires = clock.now() + timedelta(hours=1)
         grant = {"revision": stage.revision, "risk": risk, "token": f"grant-{next(_tokens)}"}
-        assert remedies.grant_redo(unit, stage, expires_at=expires, actor="approver", **grant) == ""
+        assert redo.grant_redo(unit, stage, expires_at=expires, actor="approver", **grant) == ""
 
 
 def look_again(record, name="pay"):
-    assert remedies.look_up_now([stage_of(record, name).id]) == 1
+    assert redo.look_up_now([stage_of(record, name).id]) == 1
 
 
 def declare_again():

@@ -15,7 +15,7 @@ from operations.export.requests import request_export
 from operations.export.stages import export
 from operations.merchants import Merchant
 from reconcile.cases import approvals, proposals, roles
-from reconcile.engine import remedies
+from reconcile.engine import redo
 
 
 def order(number, **fields):
@@ -74,7 +74,7 @@ def stored(pattern="*.csv", under=None):
 
 
 def look_again(record):
-    remedies.look_up_now(record.stages.values_list("id", flat=True))
+    redo.look_up_now(record.stages.values_list("id", flat=True))
 
 
 def approve_redo(stages):

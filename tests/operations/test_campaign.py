@@ -7,8 +7,8 @@ from operations.campaign import sending
 from operations.campaign.models import Campaign
 from operations.campaign.stages import campaign as operation
 from reconcile import LimitExceeded
-from reconcile.engine import inline
 from reconcile.models import Stage
+from reconcile.worker import inline
 from tests.operations.shops import Shop, approve_redo
 
 PEOPLE = [f"buyer-{number}@example.com" for number in range(10)]

@@ -8,10 +8,11 @@ from operations.refund.models import LedgerEntry, Payment, Refund
 from operations.refund.stages import payments, refund
 from reconcile import Done, Rejected, SubjectInDoubt
 from reconcile.cases import roles, teams
-from reconcile.engine import claims, evidence, perform, results, stopping
+from reconcile.engine import cancel, claims, evidence, results
 from reconcile.engine.evidence import Report
 from reconcile.models.cases import Case
 from reconcile.upkeep import people
+from reconcile.worker import perform
 from tests.operations.refunds import approve_redo, asked, look_again, new_payment, totals
 from tests.support import KINDS, stage_of
 
@@ -144,7 +145,7 @@ def test_cancelling_around_the_hold_leaves_nothing_held(moment, bank, payment, c
     job = None if moment == "before" else claims.claim_stage(stage_of(record, "hold").id)
     if moment == "after":
         results.report(perform.perform(job))
-    stopping.cancel([record.id])
+    cancel.cancel([record.id])
     if moment == "during":
         results.report(perform.perform(job))
     clock.settle()

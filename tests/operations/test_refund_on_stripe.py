@@ -9,10 +9,11 @@ from django.utils import timezone
 from operations.providers import mail
 from operations.refund import checking
 from operations.refund.models import LedgerEntry
-from reconcile.engine import claims, inline, perform, remedies, results
+from reconcile.engine import claims, redo, results
 from reconcile.models.cases import Case
 from reconcile.models.webhooks import WebhookEvent
 from reconcile.testing.proxy import HttpProxy
+from reconcile.worker import inline, perform
 from tests.operations.refunds import asked, declare_again, new_payment, totals
 from tests.providers.deliveries import SECRET, deliver, from_stripe, stripe_refund
 from tests.providers.servers import localstripe  # noqa: F401
@@ -92,7 +93,7 @@ def test_a_refund_that_got_a_5xx_stays_unknown_and_keeps_its_hold_though_it_is_n
     clock.settle(within=1800)
     assert shop.pay.evidence.filter(kind="absent").count() > 1
     assert (shop.pay.state, totals(shop.payment), shop.made()) == ("unknown", (500, 0), [])
-    assert remedies.assess_redo(shop.pay, clock.time()).why == "error_open"
+    assert redo.assess_redo(shop.pay, clock.time()).why == "error_open"
 
 
 def test_a_webhook_before_the_reply_is_kept_and_matched_once_the_id_is_known(shop, clock):

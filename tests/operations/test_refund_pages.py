@@ -9,7 +9,7 @@ from operations.providers import mail
 from operations.refund import demo
 from operations.refund.models import Payment
 from operations.refund.stages import payments, refund
-from reconcile.engine import inline
+from reconcile.worker import inline
 from tests.browser import browser  # noqa: F401
 from tests.operations.refunds import new_payment, totals
 

@@ -16,8 +16,9 @@ from operations.refund.requesting import history, request_refund
 from operations.refund.stages import payments, refund
 from reconcile import Absent, Accepted, Done, Operation, Provider, Rejected, Retry, SubjectInDoubt, Unknown
 from reconcile.core.states import Source
-from reconcile.engine import clock as engine_clock
-from reconcile.engine import evidence, remedies
+from reconcile.db import clock as engine_clock
+from reconcile.engine import evidence
+from reconcile.engine import redo as remedies
 from reconcile.providers.json_api import Fields, JsonApi
 from reconcile.providers.smtp import Smtp
 from reconcile.upkeep import restores

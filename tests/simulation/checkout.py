@@ -9,14 +9,14 @@ from reconcile import Provider, Retry, outcomes
 from reconcile.models.proposals import Item
 
 try:
-    from reconcile.engine.running import calls as running_calls
+    from reconcile.engine.unended_sends import calls as running_calls
 except ImportError:
     running_calls = set()
 
 try:
-    from reconcile.engine import announcing
+    from reconcile.engine import on_change
 except ImportError:
-    announcing = SimpleNamespace()
+    on_change = SimpleNamespace()
 
 KeyRefused = getattr(outcomes, "KeyRefused", Retry)
 _OPTIONS = inspect.signature(Provider).parameters

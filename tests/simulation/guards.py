@@ -16,8 +16,8 @@ from reconcile.cases import opening, running
 from reconcile.core import proofs, rules
 from reconcile.core.facts import Facts, Send, Verdict
 from reconcile.core.situation import Situation
-from reconcile.engine import remedies
-from reconcile.engine.line import Line
+from reconcile.engine import redo
+from reconcile.worker.call_guard import Line
 
 SEEDS = Path(__file__).with_name("seeds.json")
 
@@ -110,9 +110,7 @@ GUARDS = [
     _replaced("adopted work needs a proposal", Situation, "is_adopted", False, _saw("adoption")),
     _replaced("each concern has a case", opening, "_is_news", lambda change: False),
     _replaced("a withdrawn proposal ends", running, "end", lambda *_, **__: None, _saw("withdraw")),
-    _replaced(
-        "a restore puts open work in doubt", remedies, "doubt_restored", lambda *_: None, _saw("restore")
-    ),
+    _replaced("a restore puts open work in doubt", redo, "doubt_restored", lambda *_: None, _saw("restore")),
     _replaced("an unknown refund keeps its hold", refund.pay, "hook", _release_when_unknown, _saw("refund")),
 ]
 

@@ -7,10 +7,12 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from reconcile.core.states import Source
-from reconcile.engine import clock, evidence, results, sweep
+from reconcile.db import clock
+from reconcile.engine import evidence, results
 from reconcile.providers.events import Event
 from reconcile.upkeep import restores
 from reconcile.webhooks import matching, storing
+from reconcile.worker import sweep
 from tests.simulation.database import FAULTS, Killed
 from tests.simulation.judge import Judge, Violation
 from tests.simulation.people import People

@@ -12,10 +12,12 @@ import httpx
 from operations.refund.books import NoRoom
 from reconcile import logs
 from reconcile.core import registry
-from reconcile.engine import depth, perform, unit
-from reconcile.engine.line import HeldBack
+from reconcile.engine import batch
+from reconcile.engine.capacity import depth
 from reconcile.providers.reading import UnreadableReply
 from reconcile.upkeep import watch
+from reconcile.worker import perform
+from reconcile.worker.call_guard import HeldBack
 from tests.simulation import checkout, people
 from tests.simulation.database import Cut, Database, Killed
 from tests.simulation.history import History
@@ -50,7 +52,7 @@ class Simulation:
         # The engine survives any error by logging it or calling the outcome unknown. Here each one counts.
         logs.failure = lambda name, error, **_: self._caught(error)
         perform._explain = checkout.announcing.describe_error = self._caught
-        unit.not_allowed = refuse_transition
+        batch.not_allowed = refuse_transition
 
     def _caught(self, error):
         if isinstance(error, Violation):  # From a step that was taken while this call stalled.

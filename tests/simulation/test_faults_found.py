@@ -11,8 +11,9 @@ from reconcile.core.decisions import decide
 from reconcile.core.facts import Facts, Send, Verdict
 from reconcile.core.situation import MOST_LAPSES, Policy, Situation
 from reconcile.core.states import Source
-from reconcile.engine import claims, remedies, results
-from reconcile.engine.perform import perform
+from reconcile.engine import claims, results
+from reconcile.engine import redo as remedies
+from reconcile.worker.perform import perform
 from tests.support import stage_of
 
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 from reconcile import Call
 from reconcile.engine import claims, results
-from reconcile.engine.jobs import Job
-from reconcile.engine.perform import perform
-from reconcile.engine.runner import Runner
+from reconcile.engine.steps import Job
+from reconcile.worker.perform import perform
+from reconcile.worker.runner import Runner
 from tests.simulation import checkout
 from tests.simulation.database import Cut
 from tests.simulation.ledger import Send

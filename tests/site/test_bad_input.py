@@ -8,8 +8,8 @@ import pytest
 from django.core.management import CommandError, call_command
 from django.db import connection, transaction
 
-from reconcile import supervisor
 from reconcile.site import server
+from reconcile.worker import supervisor
 
 NOT_UTF_8 = os.fsdecode(b"caf\xe9")
 

@@ -12,7 +12,7 @@ from django.db import connection, models
 from django.test.utils import isolate_apps
 
 from reconcile import signals
-from reconcile.engine import clock as engine_clock
+from reconcile.db import clock as engine_clock
 from reconcile.models import OperationRecord
 from tests.adoption.test_manual import blocks
 from tests.support import stage_of

@@ -6,9 +6,10 @@ from django.core.management import CommandError
 from django.db import IntegrityError, connection, transaction
 from django.test.utils import CaptureQueriesContext
 
-from reconcile.engine import claims, pauses, remedies
-from reconcile.engine import clock as engine_clock
-from reconcile.engine.unit import unit_of_work
+from reconcile.db import clock as engine_clock
+from reconcile.engine import claims, redo
+from reconcile.engine.batch import unit_of_work
+from reconcile.engine.capacity import pauses
 from reconcile.models import Attempt, Pause, Stage
 from reconcile.models.installation import UpkeepEntry
 from reconcile.upkeep import restores, watch
@@ -27,7 +28,7 @@ def grant(record):
     with unit_of_work() as unit:
         (stage,) = unit.lock_stages([stage_of(record).id])
         expires = unit.now + timedelta(hours=1)
-        return remedies.grant_redo(
+        return redo.grant_redo(
             unit, stage, revision=stage.revision, risk="safe", expires_at=expires, token="t", actor="approver"
         )
 
@@ -229,7 +230,7 @@ def test_ext_7_a_staging_copy_never_sends_or_looks_up_what_it_copied(notice, clo
         with pytest.raises(CommandError, match="belongs to 'production'"):
             command("restore", "confirm", *arguments)
     assert "8 copied stages" in command("restore", "confirm", "--copy")
-    assert remedies.look_up_now(Stage.objects.values_list("id", flat=True)) == 0
+    assert redo.look_up_now(Stage.objects.values_list("id", flat=True)) == 0
     assert grant(records[1]) == "unreadable"
     operation.run("ready")
     operation.cancel("reject")

@@ -11,8 +11,8 @@ from django.db.models import F
 from reconcile import Done, KeyConflict, Rejected, signals
 from reconcile.cases import controls, notes, proposals, roles, triage
 from reconcile.core.states import Source
-from reconcile.engine import clock as engine_clock
-from reconcile.engine import evidence, stopping
+from reconcile.db import clock as engine_clock
+from reconcile.engine import cancel, evidence
 from reconcile.models import Attempt, Evidence, OperationRecord, Stage
 from reconcile.models.access import AuditEntry
 from reconcile.models.cases import Case
@@ -167,7 +167,7 @@ def test_a_doubtful_retention_setting_is_refused(given, configure, command, db):
 def test_an_erased_operation_is_not_sent_when_late_news_reopens_it(notice, clock, command):
     operation, account = notice(stages=["a", "b"])
     record = operation.start("k", {"to": BUYER})
-    stopping.cancel([record.id], stages=["a"])
+    cancel.cancel([record.id], stages=["a"])
     command("erase", "--key", "k", "--yes")
     tell(record, Done(details={"to": BUYER}), "a")
     clock.settle()

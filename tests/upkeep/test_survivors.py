@@ -3,9 +3,9 @@
 from django.db import connection
 
 from reconcile.engine import claims, results
-from reconcile.engine.perform import perform
-from reconcile.engine.runner import Runner
 from reconcile.upkeep import restores
+from reconcile.worker.perform import perform
+from reconcile.worker.runner import Runner
 from tests.support import stage_of
 
 

@@ -6,12 +6,13 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from reconcile import Absent, Done, Operation, Provider, Unknown
-from reconcile.engine import claims, perform, results
-from reconcile.engine.remedies import look_up_now
+from reconcile.engine import claims, results
+from reconcile.engine.redo import look_up_now
 from reconcile.models import Evidence
 from reconcile.models.webhooks import WebhookEvent
 from reconcile.providers.events import Event
 from reconcile.webhooks import matching, storing
+from reconcile.worker import perform
 from tests.support import stage_of, wait_for, wait_for_state
 from tests.webhooks.conftest import NEW, OLD, declare_with_webhook
 

@@ -11,7 +11,8 @@ from django.db import transaction
 
 from reconcile.api.backlog import json_lines, sheets
 from reconcile.api.backlog.entries import Choices, Entry
-from reconcile.engine import clock, starting
+from reconcile.db import clock
+from reconcile.engine import start
 from reconcile.errors import InvalidInput, KeyConflict, LimitExceeded
 from reconcile.models import Alias
 from reconcile.statements.reading import Limits, Unreadable
@@ -76,10 +77,10 @@ class _Taking:
             raise InvalidInput(
                 "started_at is in the future. Is its time zone or its order of day and month wrong?"
             )
-        request = starting.Request(
+        request = start.Request(
             entry.key, entry.input, entry.tenant, references=entry.references, started_at=entry.started_at
         )
-        record: Any = starting.start(entry.definition, request, lane=self.lane)
+        record: Any = start.start(entry.definition, request, lane=self.lane)
         if not isinstance(entry.references, dict):
             raise InvalidInput("references must be an object with a reference for each stage.")
         references = {stage: str(value) for stage, value in entry.references.items()}

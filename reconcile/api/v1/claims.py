@@ -13,7 +13,7 @@ from reconcile.api.v1 import access, shapes, showing
 from reconcile.api.v1.operations import Id
 from reconcile.cases.masking import Mask
 from reconcile.core.states import State
-from reconcile.engine import clock
+from reconcile.db import clock
 from reconcile.models import Stage
 from reconcile.models.api import Claim, Token
 

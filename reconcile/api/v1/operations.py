@@ -12,7 +12,7 @@ from reconcile.api.reports import SAFE_INTEGER, Text
 from reconcile.api.v1 import access, shapes, showing
 from reconcile.cases.grouping import INTERNAL_PREFIX
 from reconcile.core import registry, states
-from reconcile.engine import starting, stopping
+from reconcile.engine import cancel, start
 from reconcile.errors import SubjectInDoubt
 from reconcile.models import Stage
 from reconcile.models.api import Token
@@ -47,8 +47,8 @@ def start_an_operation(request: HttpRequest, body: shapes.Start) -> Any:
     if definition is None or definition.name.startswith(INTERNAL_PREFIX):
         raise Problem(Kind.NOT_FOUND, f"No operation named {body.operation!r} is declared.")
     try:
-        wanted = starting.Request(body.key, body.input, body.tenant, body.expires_at)
-        record: Any = starting.start(definition, wanted, batch=body.batch)
+        wanted = start.Request(body.key, body.input, body.tenant, body.expires_at)
+        record: Any = start.start(definition, wanted, batch=body.batch)
     except SubjectInDoubt as error:
         # Its own text names the subject, which may be masked, and work that may be out of reach.
         detail = (
@@ -82,5 +82,5 @@ def read_an_operation(request: HttpRequest, id: Id) -> Any:
 def cancel_an_operation(request: HttpRequest, id: Id, body: shapes.Cancel = shapes.Cancel()) -> Any:  # noqa: B008
     """Send no more of it. What is in doubt is still looked up. Scope: start."""
     token = access.token_of(request)
-    stopping.cancel([access.record(token, id).id], actor=str(token), reason=body.reason)
+    cancel.cancel([access.record(token, id).id], actor=str(token), reason=body.reason)
     return showing.operation(access.record(token, id))

@@ -11,8 +11,8 @@ from reconcile.console.pages import done, page, render
 from reconcile.console.views.providers import pause_offer
 from reconcile.console.views.queue import listed, sorted_table
 from reconcile.console.views.triage import owner_in
-from reconcile.engine import clock
-from reconcile.engine.pauses import Pauses, Scope
+from reconcile.db import clock
+from reconcile.engine.capacity.pauses import Pauses, Scope
 from reconcile.models.cases import Case, Incident
 from reconcile.models.proposals import Item, Proposal
 

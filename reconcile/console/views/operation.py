@@ -16,8 +16,8 @@ from reconcile.console.options import options
 from reconcile.console.pages import done, page, render
 from reconcile.console.views.proposing import submitted
 from reconcile.console.views.providers import pause_offer
-from reconcile.engine import clock
-from reconcile.engine.pauses import Pauses, Scope
+from reconcile.db import clock
+from reconcile.engine.capacity.pauses import Pauses, Scope
 from reconcile.errors import Refused
 from reconcile.models import Gate, OperationRecord, Stage
 

@@ -14,8 +14,8 @@ from reconcile.console import chart, health, totals
 from reconcile.console.links import url
 from reconcile.console.options import options
 from reconcile.console.pages import page, render
-from reconcile.engine import clock
-from reconcile.engine.pauses import Pauses, Scope
+from reconcile.db import clock
+from reconcile.engine.capacity.pauses import Pauses, Scope
 from reconcile.models.cases import Case, Incident
 from reconcile.models.proposals import Proposal
 from reconcile.upkeep import fingerprint

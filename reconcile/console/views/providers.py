@@ -14,8 +14,8 @@ from reconcile.console.filters import operation_names
 from reconcile.console.pages import done, page, render
 from reconcile.core import registry
 from reconcile.core.states import Concern
-from reconcile.engine import clock
-from reconcile.engine.pauses import Pauses, Scope
+from reconcile.db import clock
+from reconcile.engine.capacity.pauses import Pauses, Scope
 from reconcile.models import Pause
 from reconcile.models.cases import Case
 from reconcile.models.webhooks import WebhookEvent

@@ -15,7 +15,7 @@ from reconcile.console.masking import Mask, printable
 from reconcile.console.options import options
 from reconcile.console.pages import page, render
 from reconcile.console.tables import CaseTable, last_error
-from reconcile.engine import clock
+from reconcile.db import clock
 from reconcile.models.cases import Case
 
 LISTED = 500  # Of a large selection. Its download has them all.

@@ -11,7 +11,7 @@ from reconcile.console import choosing, offers, totals
 from reconcile.console.links import url
 from reconcile.console.pages import done, page, render
 from reconcile.console.views.queue import listed, sorted_table
-from reconcile.engine import clock
+from reconcile.db import clock
 from reconcile.errors import Refused
 from reconcile.models.cases import Case, Team
 

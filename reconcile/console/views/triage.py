@@ -12,7 +12,7 @@ from reconcile.cases import controls, notes, triage
 from reconcile.cases.access import name_of
 from reconcile.console import choosing, times
 from reconcile.console.pages import done, page
-from reconcile.engine import clock
+from reconcile.db import clock
 from reconcile.errors import Refused
 from reconcile.models import OperationRecord
 from reconcile.models.cases import Case, Incident

@@ -11,12 +11,13 @@ from urllib.parse import urlsplit
 from reconcile import Call, Operation, Provider
 from reconcile.core import registry
 from reconcile.core.states import State
-from reconcile.engine import clock, inline
+from reconcile.db import clock
 from reconcile.models import Stage
 from reconcile.providers.events import Delivery
 from reconcile.testing.clock import Clock
 from reconcile.testing.keys import refuse_live
 from reconcile.testing.proxy import HttpProxy, TcpProxy
+from reconcile.worker import inline
 
 Function = Callable[[Any, Call], Any]
 _A_MONTH = 30 * 86_400

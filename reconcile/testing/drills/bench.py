@@ -15,7 +15,7 @@ from django.db import transaction
 from reconcile import Operation
 from reconcile.core.definitions import StageDefinition
 from reconcile.core.states import Concern, State
-from reconcile.engine import remedies
+from reconcile.engine import redo
 from reconcile.errors import ReconcileError
 from reconcile.models import OperationRecord, Stage
 from reconcile.models.cases import Case
@@ -152,7 +152,7 @@ class Bench:
     def _look_again(self, stages: list[Stage], *trials: Trial) -> None:
         lags = [each.definition.policy.lookup_lag or 0 for each in stages if each.definition]
         time.sleep(min(max(lags), LONGEST_LAG))
-        remedies.look_up_now([each.id for each in stages])
+        redo.look_up_now([each.id for each in stages])
         self.work(*trials)
 
     def try_the_lookup(self, trial: Trial) -> str:

@@ -14,7 +14,7 @@ from django.db import connection, connections
 
 from reconcile import Operation, conf
 from reconcile.core import registry
-from reconcile.engine import clock
+from reconcile.db import clock
 from reconcile.errors import InvalidInput, ReconcileError, Refused
 from reconcile.review import coverage
 from reconcile.review.coverage import FAILED, NOT_APPLICABLE, TESTS

@@ -16,12 +16,14 @@ from django.db.models import Max
 from reconcile.core import registry
 from reconcile.core.quantities import Rate
 from reconcile.core.states import WORKER_LANES, State
-from reconcile.engine import clock, service, sweep
-from reconcile.engine.runner import Runner
+from reconcile.db import clock
 from reconcile.models import Evidence, Gate, Stage
 from reconcile.testing.drills import taps
 from reconcile.testing.drills.crew import Stuck
 from reconcile.testing.samples import Sample
+from reconcile.worker import lane as service
+from reconcile.worker import sweep
+from reconcile.worker.runner import Runner
 
 PATIENCE = 120.0  # Real seconds with no progress.
 TIME_TO_DELIVER = 1.0  # Real seconds that a provider gets before each look at what it has only accepted.

@@ -19,7 +19,7 @@ from reconcile.cases.grouping import INTERNAL_PREFIX
 from reconcile.core import registry
 from reconcile.core.calls import Work
 from reconcile.core.definitions import StageDefinition
-from reconcile.engine import clock
+from reconcile.db import clock
 from reconcile.providers import http, network, replies
 
 SHORT_TIMEOUT = 0.5  # In place of the read timeout, for the one request that is never answered.

@@ -32,7 +32,7 @@ def main():
 
     from reconcile import Absent, Done, Operation
     from reconcile.cases import approvals, proposals, reports, teams, triage
-    from reconcile.engine import inline, sweep
+    from reconcile.worker import inline, sweep
     from tests.cases.uuid_host.models import Member
 
     operator, approver = (

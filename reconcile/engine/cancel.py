@@ -1,0 +1,53 @@
+"""Cancelling work that is no longer wanted. What is in doubt stays in doubt, and is still looked up."""
+
+from collections.abc import Collection, Iterable
+
+from django.db import transaction
+
+from reconcile.core.states import Source, State
+from reconcile.engine.batch import Note, Unit, unit_of_work
+from reconcile.engine.capacity import pauses
+from reconcile.models import OperationRecord, Stage
+
+CHUNK = 200
+_NO_EFFECT = (State.WAITING, State.READY, State.FAILED, State.CANCELLED)
+
+
+def cancel(
+    operation_ids: Iterable[int], *, actor: str = "", reason: str = "", stages: Collection[str] = ()
+) -> int:
+    """Cancel the named stages, or all that can be, of each operation. Returns how many were told to stop."""
+    with unit_of_work() as unit:
+        unit.lock(operation_ids)
+        return sum(_cancel(unit, each.values(), stages, actor, reason) for each in unit.stages_of.values())
+
+
+def _cancel(unit: Unit, stages: Collection[Stage], named: Collection[str], actor: str, reason: str) -> int:
+    # Local stages keep our own books. They must still follow an effect that was, or may have been, made.
+    untouched = all(stage.state in _NO_EFFECT for stage in stages if stage.provider)
+    chosen = [
+        stage
+        for stage in stages
+        if (stage.name in named if named else stage.provider or untouched)
+        and stage.state != State.DONE
+        and not stage.facts.cancelled
+    ]
+    for stage in chosen:
+        unit.edit(stage).cancelled = True
+        unit.note(stage, Note.CANCELLED, Source.PERSON if actor else Source.ENGINE, reason, actor=actor[:200])
+    return len(chosen)
+
+
+def cancel_batch(operation: str, batch: str, *, actor: str = "", reason: str = "") -> None:
+    """Paused first, so that sending stops at once and stays stopped if this is cut short."""
+    if not batch:
+        return
+    scope = pauses.scope_of(operation, batch)
+    pauses.pause(*scope, actor=actor, reason=reason)
+    remaining = OperationRecord.objects.filter(name=operation, batch=batch, settled_at=None).exclude(batch="")
+    last = 0
+    while ids := list(remaining.filter(id__gt=last).order_by("id").values_list("id", flat=True)[:CHUNK]):
+        cancel(ids, actor=actor, reason=reason)
+        last = ids[-1]
+    with transaction.atomic():
+        pauses.resume(*scope)

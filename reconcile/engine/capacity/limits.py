@@ -1,0 +1,246 @@
+"""Each provider's rate limit, concurrency limit, Retry-After and breaker, shared through its `Gate` row."""
+
+import logging
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cache, partial
+from operator import attrgetter
+
+from django.db import transaction
+from django.db.models import QuerySet
+
+from reconcile import conf, logs
+from reconcile.core import registry
+from reconcile.core.definitions import Provider
+from reconcile.core.quantities import Rate
+from reconcile.core.states import Lane
+from reconcile.db import bulk, clock, transactions
+from reconcile.engine import wake
+from reconcile.engine.capacity import breaker
+from reconcile.engine.steps import Result
+from reconcile.models import Gate, Stage
+
+# Permits are spaced as if the period were this much longer, so that a request which leaves a little late
+# cannot crowd the next window. One that is later than LATE gives its permit up and takes another.
+SLACK = 0.1
+LATE = 0.06
+
+# How far ahead permits are handed out. Bulk stays close, so that interactive work never queues behind it.
+HORIZON = {Lane.BULK.value: 0.04}
+DEFAULT_HORIZON = 0.1
+
+COOLDOWN_GROWTH = breaker.COOLDOWN_GROWTH
+CROWDED_RETRY = 0.05
+
+_COLUMNS = [field.name for field in Gate._meta.fields if not field.primary_key]
+_values_of = attrgetter(*_COLUMNS)
+
+
+@cache
+def _parsed(rate: str) -> Rate:
+    return Rate.parse(rate, "BULK_RATE")
+
+
+def spacing(provider: Provider) -> float:
+    return (provider.rate.period + SLACK) / provider.rate.count if provider.rate else 0
+
+
+def bulk_spacing(provider: Provider) -> float:
+    if provider.rate:
+        return spacing(provider) / (1 - provider.reserve)
+    pace = conf.options().bulk_rate
+    return _parsed(pace).period / _parsed(pace).count if pace else 0
+
+
+def is_paced(provider: Provider, lane: str) -> bool:
+    return bool(provider.rate or (lane == Lane.BULK and bulk_spacing(provider)))
+
+
+@dataclass
+class Allowance:
+    count: int
+    again_in: float = 0  # When it is worth asking again, if the provider's limits gave less than was asked.
+    probe: bool = False
+
+
+class Gates:
+    """The gates that one transaction uses. A healthy provider with no limits costs no lock."""
+
+    def __init__(
+        self,
+        names: Iterable[str],
+        lane: str,
+        results: Iterable[Result],
+        *,
+        wait: bool,
+        all_well: bool = False,
+        turn: float = 0,
+    ) -> None:
+        """`all_well` says that no gate has a failure, a hold or a ramp, which can save reading them.
+
+        `turn` is how long such transactions have lately taken. On a slow machine permits are set that much
+        further ahead, or they would be stale by the commit.
+        """
+        self.lane = lane
+        self._lead = max(1.5 * turn - LATE / 2, 0)
+        self._horizon = HORIZON.get(lane, DEFAULT_HORIZON) + 2 * turn
+        wanted = {name for name in names if name}
+        troubled = {
+            each.job.definition.provider_name for each in results if breaker.is_failure(each) or each.hold
+        }
+        contested = {
+            name for name in wanted if name in troubled or self._is_limited(registry.providers[name])
+        }
+        self.rows = {} if all_well and not contested else {gate.provider: gate for gate in self._read(wanted)}
+        contested |= {
+            name for name, gate in self.rows.items() if gate.failures or gate.opened_at or gate.ramp
+        }
+        if missing := contested - self.rows.keys():
+            Gate.objects.bulk_create([Gate(name) for name in sorted(missing)], ignore_conflicts=True)
+        locked = {gate.provider: gate for gate in self._read(contested, bulk.locking("g", wait))}
+        self.busy = contested - locked.keys()  # Another transaction has them.
+        self.rows = {name: self.rows.get(name) or Gate(name) for name in wanted} | locked
+        self._locked = set(locked)
+        self._changed: set[str] = set()
+
+    @staticmethod
+    def _read(names: set[str], lock: str = "") -> Iterable[Gate]:
+        ordered = sorted(names)
+        sql = f"SELECT * FROM reconcile_gate g WHERE provider IN ({bulk.marks(ordered)}) ORDER BY provider"
+        return bulk.select(Gate, sql + lock, ordered) if names else ()
+
+    def _is_limited(self, provider: Provider) -> bool:
+        return bool(provider.concurrency) or is_paced(provider, self.lane)
+
+    def allowance(self, provider: Provider | None, room: int, time: float, freed: int = 0) -> Allowance:
+        """How many calls may begin. `freed` is leases that this transaction has ended but not yet written."""
+        if provider is None:
+            return Allowance(room)
+        if provider.name in self.busy:
+            return Allowance(0, 0.005)
+        gate = self.rows[provider.name]
+        if (closed_until := max(gate.hold_until, gate.probe_at if gate.opened_at else 0)) > time:
+            # A probe in flight elsewhere may close the breaker sooner.
+            return Allowance(0, min(closed_until - time, conf.options().poll_interval))
+        allowed = Allowance(1, CROWDED_RETRY, probe=True) if gate.opened_at else Allowance(room)
+        if limit := self._concurrency(provider, gate):
+            leased = Stage.objects.filter(provider=provider.name, leased_until__isnull=False).count() - freed
+            if limit - leased < allowed.count:
+                allowed.count, allowed.again_in = max(limit - leased, 0), CROWDED_RETRY
+        if is_paced(provider, self.lane):
+            horizon, first = self._lead + self._horizon, self._next_slot(gate, time + self._lead)
+            gap = bulk_spacing(provider) if self.lane == Lane.BULK else spacing(provider)
+            slots = max(math.floor((time + horizon - first) / gap) + 1, 0)
+            if slots < allowed.count:
+                wait = max(first + slots * gap - horizon * 0.7 - time, 0.002)
+                # Asked again meanwhile, in case the slots were written by a clock that was ahead.
+                allowed.count, allowed.again_in = slots, min(wait, conf.options().poll_interval)
+        return allowed
+
+    def _concurrency(self, provider: Provider, gate: Gate) -> int:
+        limit = provider.concurrency or 0
+        if limit and self.lane == Lane.BULK:
+            limit = max(math.floor(limit * (1 - provider.reserve)), 1)
+        return min(limit, gate.ramp) if limit and gate.ramp else limit or gate.ramp
+
+    def _next_slot(self, gate: Gate, time: float) -> float:
+        return max(
+            time, gate.hold_until, gate.next_slot, gate.next_bulk_slot if self.lane == Lane.BULK else 0
+        )
+
+    def take(self, provider: Provider | None, time: float, deadline: float = 0) -> float:
+        """Take one permit, and return the time from which it may be used."""
+        if provider is None:
+            return time
+        gate = self.rows[provider.name]
+        paced = is_paced(provider, self.lane)
+        slot = self._next_slot(gate, time + self._lead * paced)
+        if paced:
+            if provider.rate:
+                gate.next_slot = slot + spacing(provider)
+            if self.lane == Lane.BULK:
+                gate.next_bulk_slot = slot + bulk_spacing(provider)
+            self._change(gate, time)
+        if gate.opened_at and deadline:
+            gate.probe_at, gate.probes = slot + deadline + conf.options().lease_grace, gate.probes + 1
+            self._change(gate, time)
+        return slot
+
+    def give_back(self, provider: Provider, slot: float) -> None:
+        """Undo a permit that was not used, if nobody has taken a later one."""
+        gate = self.rows[provider.name]
+        if gate.next_slot < slot + 1.5 * spacing(provider):
+            gate.next_slot = min(gate.next_slot, slot)
+        if self.lane == Lane.BULK and gate.next_bulk_slot < slot + 1.5 * bulk_spacing(provider):
+            gate.next_bulk_slot = min(gate.next_bulk_slot, slot)
+
+    def observe(self, result: Result, time: float) -> bool:
+        """Count a call for or against its provider. False if the gate is busy: offer it again."""
+        provider = result.job.definition.provider
+        if provider is None:
+            return True
+        if provider.name in self.busy:
+            return False
+        gate = self.rows[provider.name]
+        before, was_open = _values_of(gate), bool(gate.opened_at)
+        if result.hold:
+            gate.hold_until = max(gate.hold_until, time + result.hold)
+        if provider.name in self._locked:  # Otherwise all was well with it, and with this call.
+            breaker.observe(provider, gate, result, time)
+        if before != _values_of(gate):
+            self._change(gate, time)
+        if was_open != bool(gate.opened_at):
+            _announce(gate)
+        return True
+
+    def _change(self, gate: Gate, time: float) -> None:
+        gate.written_at = max(gate.written_at, time)
+        self._changed.add(gate.provider)
+
+    def save(self) -> None:
+        bulk.update(Gate, [self.rows[name] for name in self._changed], _COLUMNS)
+
+
+def _announce(gate: Gate) -> None:
+    event = "breaker_opened" if gate.opened_at else "breaker_closed"
+    transaction.on_commit(partial(logs.event, event, logging.WARNING, provider=gate.provider))
+    wake.sweep()
+    wake.everyone()
+
+
+def awaiting_a_send() -> QuerySet[Gate]:
+    """Open breakers whose lookups work."""
+    return Gate.objects.filter(opened_at__isnull=False, lookups_work_since__gt=0)
+
+
+@transaction.atomic
+def close_idle(now: datetime) -> None:
+    """The count of failed sends is kept, so one more failure opens the breaker again."""
+    for gate in awaiting_a_send().select_for_update(no_key=True, skip_locked=True):
+        provider = registry.providers.get(gate.provider)
+        if provider and breaker.is_idle(provider, gate, now.timestamp()):
+            breaker.close(gate)
+            gate.save()
+            _announce(gate)
+
+
+def extra_permit(
+    provider: Provider, lane: str, deadline: float, unused: float | None, late: float
+) -> float | None:
+    """A permit that a job's claim did not give it, or None if there is none before the deadline.
+
+    Times are local ticks. `unused` is a permit that it let go stale. `late` is how slow the machine has
+    been to wake it, so that it can make this one.
+    """
+    with transactions.limited(), transaction.atomic():
+        gates = Gates([provider.name], lane, (), wait=True, turn=min(late, 1))
+        ticks, time = clock.ticks(), clock.time_now()
+        if unused is not None:
+            gates.give_back(provider, time + unused - ticks)
+        slot = ticks + gates.take(provider, time) - time
+        if slot >= deadline:
+            return None
+        gates.save()
+    return slot

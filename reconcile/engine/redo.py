@@ -1,0 +1,162 @@
+"""What people may ask of the engine. Who may ask is the business of the layers above."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from reconcile.core import proofs
+from reconcile.core.facts import Grant, Send, Verdict
+from reconcile.core.situation import Situation
+from reconcile.core.states import REDOABLE, Risk, Source, State
+from reconcile.engine import evidence, listeners, subjects
+from reconcile.engine.batch import Note, Unit, unit_of_work
+from reconcile.models import Stage
+
+
+@dataclass(frozen=True)
+class Redo:
+    """Whether a stage can be redone. `obstacle` is "" if it can. The rest is a `proofs.Assessment`."""
+
+    obstacle: str = ""
+    risk: Risk = Risk.MAY_DUPLICATE
+    why: str = ""
+    grounds: list[proofs.Ground] = field(default_factory=list)
+
+
+class Assessor:
+    """Assesses redos of these stages. What a proof needs from other rows is read once for them all."""
+
+    def __init__(self, stages: Iterable[Stage], time: float) -> None:
+        redoable = [stage for stage in stages if stage.state in REDOABLE]
+        self.time = time
+        self._unread = {report.stage_id for report in evidence.unread(redoable)}
+        self._unread.update(*(source(redoable) for source in listeners.unapplied if redoable))
+        self._later_work = subjects.later_work(stage.operation for stage in redoable)
+
+    def risk(self, stage: Stage) -> proofs.Assessment:
+        assert stage.definition is not None
+        situation = Situation(
+            stage.facts,
+            stage.definition.policy,
+            stage.reference,
+            self.time,
+            unread=stage.id in self._unread,
+            later_work=self._later_work.get(stage.operation_id, ()),
+        )
+        return proofs.assess(situation)
+
+    def redo(self, stage: Stage) -> Redo:
+        if code := redo_obstacle(stage, self.time):
+            return Redo(code)
+        found = self.risk(stage)
+        return Redo("", found.risk, found.why, found.grounds)
+
+
+def assess_redo(stage: Stage, time: float) -> Redo:
+    return Assessor([stage], time).redo(stage)
+
+
+def redo_obstacle(stage: Stage, time: float) -> str:
+    """Why the stage cannot be redone, or "". Makes no query."""
+    facts, record = stage.facts, stage.operation
+    obstacles = {
+        "unreadable": stage.definition is None,
+        "not_redoable": stage.state not in REDOABLE,
+        "erased": record.erased_at is not None,
+        "cancelled": facts.cancelled,
+        "expired": bool(stage.provider and record.expires_at and record.expires_at.timestamp() <= time),
+        "in_flight": facts.running is not None,
+        "already_granted": facts.grant is not None,
+    }
+    return next((name for name, applies in obstacles.items() if applies), "")
+
+
+def grant_redo(
+    unit: Unit,
+    stage: Stage,
+    assessor: Assessor | None = None,
+    *,
+    revision: int,
+    risk: str,
+    expires_at: datetime,
+    token: str,
+    actor: str,
+) -> str:
+    """Allow one more round, after a last lookup. Returns the obstacle, or "" once granted.
+
+    `revision` and `risk` are those that were approved. A `token` is good for one send of this stage.
+    """
+    if stage.definition is not None:
+        unit.catch_up(stage)
+    if stage.revision != revision:
+        return "stale"
+    redo = (assessor or Assessor([stage], unit.time)).redo(stage)
+    if redo.obstacle:
+        return redo.obstacle
+    if risk == Risk.SAFE and redo.risk != Risk.SAFE:
+        return "riskier"
+    unit.edit(stage).grant = Grant(unit.time, expires_at.timestamp(), risk, revision, token)
+    details = {"risk": risk, "grant": token, "why": redo.why}
+    unit.note(stage, Note.REDO_GRANTED, Source.PERSON, actor=actor[:200], details=details)
+    return ""
+
+
+def recall_redo(unit: Unit, stage: Stage, *, actor: str, reason: str) -> bool:
+    """Take back a grant that has not been used. False if there is none."""
+    if stage.facts.grant is None:
+        return False
+    unit.drop_grant(stage, reason, actor[:200])
+    unit.advance(stage)
+    return True
+
+
+def lookup_obstacle(stage: Stage) -> str:
+    """Why the stage cannot be looked up now, or "". Makes no query."""
+    if stage.definition is None:
+        return "unreadable"
+    if not stage.definition.policy.has_lookup:
+        return "no_lookup"
+    if stage.operation.erased_at:
+        return "erased"
+    if not (stage.facts.sends or stage.facts.adopted or stage.facts.restored):
+        return "never_sent"
+    if stage.facts.running:
+        return "in_flight"
+    return "under_way" if stage.facts.look_now or stage.facts.looking_until else ""
+
+
+def look_up_now(stage_ids: Iterable[int], *, actor: str = "") -> int:
+    """Have a worker look these stages up at once, within the provider's limits. Returns how many."""
+    with unit_of_work() as unit:
+        stages = [stage for stage in unit.lock_stages(stage_ids) if not lookup_obstacle(stage)]
+        for stage in stages:
+            unit.edit(stage).look_now = True
+            unit.note(stage, Note.LOOKUP_ASKED, Source.PERSON if actor else Source.ENGINE, actor=actor[:200])
+    return len(stages)
+
+
+def stop_polling(stage_ids: Iterable[int]) -> None:
+    """For stages whose case a person has closed. New evidence starts it again."""
+    polled = Stage.objects.filter(id__in=list(stage_ids)).exclude(due_at=None, review_at=None)
+    with unit_of_work() as unit:
+        for stage in unit.lock_stages(polled.values_list("id", flat=True)):
+            unit.edit(stage).unwatched = True
+            unit.advance(stage)
+
+
+def doubt_restored(unit: Unit, stage: Stage, since: float) -> None:
+    """The stage may have been sent at any time from `since` until now, and the database have forgotten.
+
+    It is unknown until found, proven absent, or safe to send again under its key. A local stage was
+    restored along with its effect, so is in no doubt.
+    """
+    if not stage.provider or stage.state == State.DONE or stage.definition is None:
+        return
+    facts = unit.edit(stage)
+    unit.drop_grant(stage, "The database was restored after the approval.")
+    unit.lapse(stage, "The database was restored while it was being sent.")
+    earliest = min(since, facts.restored.at) if facts.restored else since
+    keyed = stage.definition.policy.dedupes_for is not None
+    facts.restored = Send(earliest, unit.time, Verdict.LAPSED, facts.round, keyed)
+    facts.lookups, facts.looking_until = 0, 0
+    unit.note(stage, Note.RESTORED, Source.ENGINE, "It may have been sent since the backup was taken.")

@@ -1,0 +1,222 @@
+"""Recording new work, in the caller's own transaction."""
+
+import json
+from collections.abc import Iterable, Mapping, Sized
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import islice
+from typing import Any
+
+from django.db import transaction
+
+from reconcile import conf, money
+from reconcile.core import registry, tracing
+from reconcile.core.definitions import OperationDefinition, StageDefinition
+from reconcile.core.definitions.names import ALERT_PREFIX
+from reconcile.core.facts import Send, Verdict
+from reconcile.core.identity import canonical, checked_text, checked_time, digest_of, field_of, identity_of
+from reconcile.core.states import WORKER_LANES, Lane, Source, State, Status, Step
+from reconcile.db import bulk, clock
+from reconcile.engine import subjects, wake
+from reconcile.engine.batch import Note, unit_of_work
+from reconcile.engine.capacity import depth
+from reconcile.engine.situations import derived_reference
+from reconcile.errors import DefinitionError, InvalidInput, KeyConflict, LimitExceeded
+from reconcile.models import OperationRecord, Stage
+
+CHUNK = 500
+
+
+@dataclass(frozen=True)
+class Request:
+    key: Any
+    input: Any = None
+    tenant: Any = None
+    expires_at: datetime | None = None
+    references: Mapping[str, Any] | None = None  # Given, even empty, for work that is adopted.
+    started_at: datetime | None = None
+
+
+def start(
+    definition: OperationDefinition, request: Request, *, lane: str | None = None, batch: str = ""
+) -> OperationRecord:
+    """The record's `created` attribute says whether this call made it."""
+    with transaction.atomic():
+        (row,), made = _insert(definition, [request], lane or definition.lane, batch)
+        if made and request.references is not None:
+            _doubt(made[row["identity"]], request)
+        if made and request.references is None:
+            record = OperationRecord(id=made[row["identity"]], **row)
+            record._state.adding, record._state.db = False, "default"
+        else:
+            record = OperationRecord.objects.get(identity=row["identity"])
+    record.created = bool(made)  # type: ignore[attr-defined]
+    return record
+
+
+def start_many(
+    definition: OperationDefinition, items: Iterable[Mapping[str, Any]], *, tenant: Any, lane: str, batch: str
+) -> int:
+    """All of them or none."""
+    limit = conf.options().max_batch
+    too_many = LimitExceeded(f"A batch may hold at most {limit:,} operations (MAX_BATCH).", "MAX_BATCH")
+    if isinstance(items, Sized) and len(items) > limit:
+        raise too_many
+    requests = (_request_from(item, number, tenant) for number, item in enumerate(items, 1))
+    seen = new = 0
+    with transaction.atomic():
+        while chunk := list(islice(requests, CHUNK)):
+            seen += len(chunk)
+            if seen > limit:
+                raise too_many
+            new += len(_insert(definition, chunk, lane, batch, waking=not new)[1])
+    return new
+
+
+def _request_from(item: Mapping[str, Any], number: int, tenant: Any) -> Request:
+    if (
+        not isinstance(item, Mapping)
+        or "key" not in item
+        or item.keys() - {"key", "input", "tenant", "expires_at"}
+    ):
+        raise InvalidInput(
+            f'Item {number} must be a dict of "key" and any of "input", "tenant" and "expires_at".'
+        )
+    return Request(**{"tenant": tenant, **item})
+
+
+def _insert(
+    definition: OperationDefinition, requests: list[Request], lane: str, batch: str, waking: bool = True
+) -> tuple[list[bulk.Row], dict[str, int]]:
+    if not definition.stages:
+        raise DefinitionError(
+            f"Operation {definition.name!r} has no stages. Is their module named stages.py?"
+        )
+    if lane not in WORKER_LANES:
+        raise InvalidInput(f'The lane is "interactive" or "bulk", not {lane!r}.')
+    time = clock.time_now()
+    shared = {"lane": lane, "batch": checked_text(batch, "batch"), "trace": tracing.current()}
+    wanted = [{**_operation_row(definition, request, time), **shared} for request in requests]
+    made = bulk.insert_new(OperationRecord, wanted, "identity")
+
+    unclaimed, stages, repeats, on_subjects = dict(made), [], [], {}
+    for request, row in zip(requests, wanted, strict=True):
+        if operation_id := unclaimed.pop(row["identity"], 0):
+            stages += _stage_rows(definition, operation_id, row, request.references or {})
+            if row["subject"] and not row["adopted"]:
+                on_subjects[operation_id] = (row["tenant"], row["subject"])
+        else:
+            repeats.append(row)
+    _refuse_conflicts(repeats)
+    if made:
+        if not definition.name.startswith(ALERT_PREFIX):  # A full lane is when an alert matters most.
+            depth.make_room(lane, sum(bool(stage["step"]) for stage in stages))
+        bulk.insert(Stage, stages)
+        subjects.admit(on_subjects)
+        if waking:
+            wake.lane(lane, {stage["provider"] for stage in stages if stage["step"]})
+    return wanted, made
+
+
+def _operation_row(definition: OperationDefinition, request: Request, time: float) -> bulk.Row:
+    options = conf.options()
+    key, tenant = checked_text(request.key, "key", required=True), checked_text(request.tenant, "tenant")
+    text = canonical(
+        {} if request.input is None else request.input, options.max_input_bytes, options.max_input_depth
+    )
+    value = json.loads(text)
+    expires = checked_time(request.expires_at, "expires_at")
+    if not expires and definition.expires_after:
+        expires = min(checked_time(request.started_at, "started_at") or time, time) + definition.expires_after
+    subject = field_of(value, definition.subject) if definition.subject else ""
+    return {
+        "identity": identity_of(definition.name, tenant, key),
+        "name": definition.name,
+        "version": definition.version,
+        "tenant": tenant,
+        "key": key,
+        "input": value,
+        "input_digest": digest_of(text),
+        "status": Status.PENDING,
+        "team": definition.team,
+        "subject": checked_text(
+            subject, f"subject, input[{definition.subject!r}],", required=bool(definition.subject)
+        ),
+        "adopted": request.references is not None,
+        "created_at": clock.as_datetime(time),
+        "expires_at": clock.as_datetime(expires) if expires else None,
+    }
+
+
+def _stage_rows(
+    definition: OperationDefinition, operation_id: int, row: bulk.Row, references: Mapping[str, Any]
+) -> list[bulk.Row]:
+    if not isinstance(references, Mapping) or references.keys() - definition.stages.keys():
+        raise InvalidInput(f"references must be a dict whose keys are among: {', '.join(definition.stages)}.")
+    return [
+        {
+            "operation_id": operation_id,
+            "name": name,
+            "position": position,
+            "after": " ".join(stage.after),
+            "handler": registry.handler_name(definition.name, definition.version, name, stage.provider_name),
+            "provider": stage.provider_name,
+            "account": stage.provider.account if stage.provider else "",
+            "tenant": row["tenant"],
+            **_money(stage, row["input"]),
+            "reference": checked_text(references[name], f"reference of {name}", required=True)
+            if name in references
+            else derived_reference(row["identity"], row["input_digest"], name),
+            "provider_ref": "",
+            "state": State.WAITING if stage.after else State.READY,
+            "concern": "",
+            "troubled": False,
+            "revision": 0,
+            "known": {},
+            "result": {},
+            "last_error": "",
+            "changed_at": row["created_at"],
+            "lane": Lane.REMOTE if Step.SEND in stage.remote else row["lane"],
+            "step": "" if stage.after else Step.SEND,
+            "due_at": None if stage.after else row["created_at"],
+            "review_at": row["expires_at"] if stage.provider else None,
+        }
+        for position, (name, stage) in enumerate(definition.stages.items())
+    ]
+
+
+def _money(stage: StageDefinition, value: Any) -> bulk.Row:
+    if not stage.amount:
+        return {"amount": None, "currency": ""}
+    amount, currency = field_of(value, stage.amount), field_of(value, stage.currency)
+    if isinstance(amount, bool) or not isinstance(amount, int) or abs(amount) >= 2**53:
+        raise InvalidInput(f"input[{stage.amount!r}] must be a whole number of minor units, such as cents.")
+    if not isinstance(currency, str) or not money.is_currency(currency.upper()):
+        raise InvalidInput(f"input[{stage.currency!r}] must be an ISO 4217 currency code, such as USD.")
+    return {"amount": amount, "currency": currency.upper()}
+
+
+def _refuse_conflicts(repeats: list[bulk.Row]) -> None:
+    if not repeats:
+        return
+    existing = OperationRecord.objects.filter(identity__in=[row["identity"] for row in repeats])
+    digests = dict(existing.values_list("identity", "input_digest"))
+    for row in repeats:
+        if digests[row["identity"]] != row["input_digest"]:
+            raise KeyConflict(
+                f"{row['name']} {row['key']!r} was already started with other input. "
+                "Repeat the same input, or give different work a key of its own."
+            )
+
+
+def _doubt(operation_id: int, request: Request) -> None:
+    since = checked_time(request.started_at, "started_at")
+    with unit_of_work() as unit:
+        unit.lock([operation_id])
+        stages = list(unit.stages.values())
+        for stage in stages:
+            facts = unit.edit(stage)
+            facts.adopted = Send(min(since, unit.time), unit.time, Verdict.LAPSED)
+            facts.unreferenced = bool(stage.provider) and stage.name not in (request.references or {})
+            reason = "No original reference was given, so not finding it proves nothing."
+            unit.note(stage, Note.ADOPTED, Source.ENGINE, reason if facts.unreferenced else "")

@@ -1,0 +1,1 @@
+"""Running steps: the processes, their threads, and the sweep."""

@@ -1,0 +1,139 @@
+"""One job's line to its provider: it holds every request to the permits, the caps and the lease."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+import httpx
+from django.db import Error as DatabaseError
+
+from reconcile.core.states import Step
+from reconcile.db import clock, sqlite
+from reconcile.engine.capacity import limits
+from reconcile.engine.steps import Job
+from reconcile.errors import LimitExceeded, ReconcileError
+from reconcile.outcomes import Outcome
+from reconcile.providers import http, replies
+from reconcile.providers.exchanges import Exchange, Record
+
+_this_thread = threading.local()  # Not a context variable, which a pool's threads may inherit and keep.
+
+
+class HeldBack(ReconcileError):
+    """Our own lease or limits stopped a request before it left."""
+
+
+class Line:
+    def __init__(self, job: Job) -> None:
+        assert job.definition.provider is not None
+        self.job, self.provider = job, job.definition.provider
+        self.idempotency_key = (
+            job.call.reference if job.step == Step.SEND and self.provider.dedupes_for else ""
+        )
+        self.record = Record()
+        self.held_back = False
+        self.began: float | None = None
+        self._one_at_a_time = threading.RLock()  # The provider's `concurrency` counts attempts.
+        self._slot: float | None = job.slot  # The permit in hand.
+        self._paced = limits.is_paced(self.provider, job.lane)
+        self._requests = 0
+        self._client: httpx.Client | None = None
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Around the stage's function. Once this has ended, no write of `call.http` is under way."""
+        outer, _this_thread.line = getattr(_this_thread, "line", None), self
+        try:
+            yield
+        finally:
+            _this_thread.line = outer
+            self.record.end()
+
+    def client(self) -> httpx.Client:
+        if self._client is None or self._client.is_closed:
+            self._client = http.Client(self)
+        return self._client
+
+    def time_left(self) -> float:
+        return self.job.deadline - clock.ticks()
+
+    def wait_for_slot(self) -> None:
+        if self._slot is not None:
+            clock.sleep(self._slot - clock.ticks())
+
+    def begin(self) -> None:
+        """The last checks before the function runs, for one that calls an SDK and asks for no permit."""
+        self._ready()
+        self.began = clock.ticks()
+
+    def permit(self) -> None:
+        with self.turn(exchange := Exchange(is_write=True, by_sdk=True)):
+            self.record.let_leave(exchange)
+
+    @contextmanager
+    def turn(self, exchange: Exchange) -> Iterator[None]:
+        self._refuse_other_attempts()
+        self.record.add(exchange)
+        try:
+            with self._one_at_a_time:
+                try:
+                    self._admit(exchange)
+                except ReconcileError as error:
+                    exchange.stop(error, str(error))
+                    raise
+                yield
+        finally:
+            self.record.finish(exchange)
+
+    def _refuse_other_attempts(self) -> None:
+        """The request would leave under this attempt's key, and be missing from its own attempt's record."""
+        running: Line | None = getattr(_this_thread, "line", None)
+        if running is not None and running is not self:
+            error = ReconcileError("call.http or call.permit() belongs to another attempt. Do not keep them.")
+            running.record.add_stopped(error, str(error))
+            raise error
+
+    def _admit(self, exchange: Exchange) -> None:
+        sqlite.refuse_transaction("A call to a provider")
+        known = self.job.known_keys
+        if known is not None and exchange.key not in (None, *known):
+            raise ReconcileError("A repeat must carry the idempotency key of the first send.")
+        if self._requests >= self.job.max_requests:
+            message = f"This attempt may make {self.job.max_requests} requests (max_requests, max_calls)."
+            raise LimitExceeded(message, "max_requests")
+        self._ready()
+        self._slot = None
+        self._requests += 1
+
+    def _ready(self) -> None:
+        missed_one = False
+        while self._paced and (self._slot is None or clock.ticks() - self._slot > limits.LATE):
+            # The first may have gone stale while the function worked. After that, the machine is slow.
+            late = clock.ticks() - self._slot if missed_one and self._slot else 0
+            ask = partial(
+                limits.extra_permit, self.provider, self.job.lane, self.job.deadline, self._slot, late
+            )
+            try:
+                self._slot, missed_one = self.job.on_database(ask), True
+            except DatabaseError:
+                self._slot = None
+            if self._slot is None:
+                self.held_back = True
+                raise HeldBack("No permit of the rate limit was to be had in time.")
+            self.wait_for_slot()
+        if self.time_left() <= 0:
+            self.held_back = self.began is None  # Later, it is the function that was slow.
+            raise HeldBack("The deadline passed before the request could leave.")
+
+    def meaning_of(self, error: BaseException) -> Outcome | None:
+        """Of the one request that raised, if our own client or the provider's `classify` can tell."""
+        failed = {id(exchange.error): exchange for exchange in self.record.exchanges if exchange.failure}
+        if id(error) in failed:
+            return failed[id(error)].failure
+        declared = replies.declared(self.provider, error)
+        # An SDK that is built on `call.http` wraps its errors.
+        wrapped = failed.get(id(error.__cause__ or error.__context__))
+        if declared and wrapped and wrapped.failure:
+            wrapped.fail(error, wrapped.failure, declared)
+        return declared

@@ -1,0 +1,42 @@
+"""Heartbeats: which workers are alive, what they know, and when the sweep last ran."""
+
+from collections.abc import Iterable
+from datetime import timedelta
+
+from reconcile.db import clock
+from reconcile.engine.claims import worker_name
+from reconcile.engine.due import handlers_by_provider
+from reconcile.models import Worker
+
+BEAT_EVERY = 15.0
+FORGET_AFTER = timedelta(days=1)
+
+
+def beat(
+    lane: str,
+    *,
+    swept: bool = False,
+    alive_for: float = BEAT_EVERY * 3,
+    name: str = "",
+    handlers: Iterable[str] | None = None,
+) -> None:
+    """`name` and `handlers` are for a service that polls the API. They default to this process's."""
+    now, name = clock.now(), _row_name(lane, name)
+    if handlers is None:
+        handlers = [handler for each in handlers_by_provider().values() for handler in each]
+    seen = {"seen_at": now, "alive_until": now + timedelta(seconds=alive_for), "handlers": sorted(handlers)}
+    if swept:
+        seen["swept_at"] = now
+    if not Worker.objects.filter(name=name).update(**seen):
+        Worker.objects.filter(alive_until__lt=now - FORGET_AFTER).delete()
+        Worker.objects.bulk_create(
+            [Worker(name=name, lane=lane, started_at=now, **seen)], ignore_conflicts=True
+        )
+
+
+def leave(lane: str) -> None:
+    Worker.objects.filter(name=_row_name(lane)).update(alive_until=clock.now())
+
+
+def _row_name(lane: str, name: str = "") -> str:
+    return f"{name or worker_name()}/{lane}"[-100:]

@@ -1,0 +1,62 @@
+"""The jobs that one process has begun: which are running, and which hang past their deadline."""
+
+import logging
+from collections import Counter, deque
+
+from reconcile import logs
+from reconcile.db import clock
+from reconcile.engine.steps import Job, Result
+
+OVERRUN = 0.25  # After a deadline, the time that a call gets to report its own timeout.
+# How long past its deadline a call may still answer. Then its process is replaced, because threads cannot
+# be killed, and nothing can be proven absent while it might yet send.
+LATE_ANSWER = 60.0
+HUNG_BEFORE_RETIRING = 200
+
+
+class InFlight:
+    def __init__(self) -> None:
+        self.running: dict[Job, float] = {}  # Each with the tick at which it overruns.
+        self.hung: set[Job] = set()
+        self.by_provider: Counter[str] = Counter()
+        self.inbox: deque[Result] = deque()  # The jobs' threads add to it.
+
+    def begin(self, job: Job) -> None:
+        # One whose time ran out before it began needs a moment to say that it sent nothing.
+        self.running[job] = max(job.deadline, clock.ticks()) + OVERRUN
+        self.by_provider[job.definition.provider_name] += 1
+
+    def collect(self) -> list[Result]:
+        """What has come in, and a result for each job that has just overrun."""
+        ended = []
+        while self.inbox:
+            result = self.inbox.popleft()
+            if result.job in self.hung:
+                self.hung.discard(result.job)
+                result.healthy = None  # It was counted when it overran.
+            ended.append(self._end(result))
+        ticks = clock.ticks()
+        for job in [job for job, overruns_at in self.running.items() if overruns_at < ticks]:
+            self.hung.add(job)
+            ended.append(self._end(Result(job, healthy=False, overran=True)))
+            names = {"operation_id": job.call.operation_id, "stage": job.call.stage}
+            logs.event("overran", logging.WARNING, **names, outcome="unknown")
+        return ended
+
+    def _end(self, result: Result) -> Result:
+        if self.running.pop(result.job, None) is not None:
+            self.by_provider[result.job.definition.provider_name] -= 1
+        return result
+
+    def needs_a_new_process(self) -> bool:
+        if not self.hung:
+            return False
+        long_ago = clock.ticks() - LATE_ANSWER
+        # A local stage has no answer to wait for, since it has been undone. It can wait for a lull.
+        return len(self.hung) >= HUNG_BEFORE_RETIRING or any(
+            job.deadline < long_ago or not (job.definition.provider or self.running) for job in self.hung
+        )
+
+    def may_still_answer(self) -> bool:
+        long_ago = clock.ticks() - LATE_ANSWER
+        return any(job.definition.provider and job.deadline >= long_ago for job in self.hung)

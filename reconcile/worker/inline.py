@@ -1,0 +1,104 @@
+"""Running an operation in the calling process, through the same markers, leases and limits as a worker."""
+
+import contextvars
+import threading
+from typing import Any
+
+from django.db import connection
+
+from reconcile import logs
+from reconcile.core.definitions import OperationDefinition
+from reconcile.core.states import Lane
+from reconcile.db import clock, sqlite
+from reconcile.engine import after_commit, claims, results, start
+from reconcile.engine.steps import Job, Result
+from reconcile.models import OperationRecord, Stage
+from reconcile.worker.perform import perform
+from reconcile.worker.runner import OVERRUN
+
+
+def start_and_run(
+    definition: OperationDefinition, key: Any, input: Any, tenant: Any, wait: float
+) -> OperationRecord:
+    sqlite.refuse_transaction("run()")
+    record = start.start(definition, start.Request(key, input, tenant))
+    run_due(record.id, wait)
+    record.refresh_from_db()
+    return record
+
+
+def run_due(operation_id: int, wait: float = 0) -> int:
+    """Take every step of the operation that is due, or comes due within `wait` seconds in all.
+
+    A stage that a worker has claimed first is waited for likewise. Returns how many steps it took.
+    """
+    sqlite.refuse_transaction("An external stage")
+    steps = 0
+    while True:
+        stages = (
+            Stage.objects.filter(operation_id=operation_id).exclude(lane=Lane.REMOTE).order_by("position")
+        )
+        waits, before, now = [], steps, clock.now()
+        for stage in stages:
+            if stage.due_at and stage.due_at > now:
+                waits.append((stage.due_at - now).total_seconds())
+                continue
+            # Under a live lease a local stage holds the row, and claiming would time out on its lock.
+            free = stage.due_at or (stage.leased_until and stage.leased_until <= now)
+            claimed = _take_step(stage.id) if free else None
+            if isinstance(claimed, Job):
+                steps += 1
+            elif claimed is not None:
+                waits.append(max(claimed, 0.005))
+            elif stage.due_at or stage.leased_until:
+                waits.append(0.02)
+        if steps == before:
+            if not waits or min(waits) > wait:
+                return steps
+            wait -= min(waits)
+            clock.sleep(min(waits))
+
+
+def _take_step(stage_id: int) -> Job | float | None:
+    """Returns what the claim gave."""
+    with after_commit.put_off():
+        claimed = claims.claim_stage(stage_id)
+        if isinstance(claimed, Job):
+            _report(_perform(claimed))
+    return claimed
+
+
+def _perform(job: Job) -> Result:
+    """In a thread, so that the deadline holds against an SDK that hangs."""
+    if not job.definition.provider or connection.in_atomic_block or clock.override:
+        return perform(job)  # A test's transaction and clock are not to be shared with another thread.
+    finished: list[Result] = []
+    lock, abandoned = threading.Lock(), threading.Event()
+
+    def work() -> None:
+        result = perform(job)
+        with lock:
+            finished.append(result)
+        if abandoned.is_set():
+            _report(result)
+        sqlite.disconnect()
+
+    thread = threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True)
+    thread.start()
+    thread.join(job.deadline + OVERRUN - clock.ticks())
+    with lock:
+        if not finished:
+            abandoned.set()
+        return finished[0] if finished else Result(job, healthy=False, overran=True)
+
+
+def _report(result: Result) -> None:
+    for last_try in (False, True):
+        try:
+            return results.report(result)
+        except Exception as error:
+            # The marker stands, so the lease runs out and the stage is looked up.
+            logs.failure("result_not_recorded", error, operation_id=result.job.call.operation_id)
+            sqlite.disconnect()
+            if last_try:
+                raise

@@ -1,0 +1,176 @@
+"""A lane's whole service in one process: the runner, the listener that wakes it, and the sweep."""
+
+import logging
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
+from functools import partial
+
+from django.db import reset_queries
+
+from reconcile import conf, logs
+from reconcile.core.redaction import describe_error
+from reconcile.core.states import WORKER_LANES
+from reconcile.db import clock, sqlite, transactions
+from reconcile.engine import after_commit, wake
+from reconcile.engine.suspects import Suspects
+from reconcile.errors import ReconcileError
+from reconcile.worker import heartbeat, sweep
+from reconcile.worker.lone_runner import LoneRunner
+from reconcile.worker.pulse import Pulse, Silence
+from reconcile.worker.runner import Runner
+
+SWEEP_AGAIN = 0.25
+TURN_STUCK_AFTER = 35.0  # Longer than SQLite waits for its lock.
+SWEEP_STUCK_AFTER = 300.0
+CRON_ALIVE_FOR = 600.0
+CRON_SWEEPS = 20  # A task may stay unfinished because it waits for a step, so it is not run without end.
+
+
+def serve(
+    lane: str,
+    should_stop: Callable[[], bool],
+    *,
+    sweeps: bool = True,
+    suspects: Suspects | None = None,
+    pulse: Pulse | None = None,
+) -> None:
+    """Returns when told to stop, or when the process is worn out and should be replaced."""
+    runner = Runner(lane, suspects)
+    keeper = _Housekeeper(runner, sweeps)
+
+    def heard(message: str) -> None:
+        addressee, *providers = message.split(",")
+        if addressee == wake.SWEEP and sweeps:
+            keeper.sweep_now.set()
+        elif addressee in (lane, wake.EVERYONE):
+            runner.wake(providers)
+
+    threads = [_start("listen", partial(wake.listen, heard, keeper.stopped)), _start("sweep", keeper.run)]
+    logs.event("worker_started", lane=lane)
+    try:
+        _watch(runner, should_stop, pulse, keeper)
+    finally:
+        keeper.stopped.set()
+        keeper.sweep_now.set()
+        for thread in threads:
+            thread.join(timeout=5)
+        runner.callbacks.close(patience=5)  # The sweep's last ones.
+        logs.event("worker_stopped", lane=lane, calls=runner.calls)
+
+
+def serve_suspects(lane: str, should_stop: Callable[[], bool], suspects: Suspects, pulse: Pulse) -> None:
+    """Returns when there are none left. Alone, a call may keep the interpreter for its whole deadline."""
+    runner = LoneRunner(lane, suspects, pulse.allow)
+    _watch(runner, lambda: should_stop() or runner.has_run_dry, pulse)
+
+
+def _start(name: str, work: Callable[[], None]) -> threading.Thread:
+    def work_and_disconnect() -> None:
+        try:
+            work()
+        except BaseException as error:
+            logs.failure("worker_failed", error, thread=name)
+        finally:
+            sqlite.disconnect()
+
+    thread = threading.Thread(target=work_and_disconnect, name=f"reconcile-{name}", daemon=True)
+    thread.start()
+    return thread
+
+
+def _watch(
+    runner: Runner, should_stop: Callable[[], bool], pulse: Pulse | None, keeper: "_Housekeeper | None" = None
+) -> None:
+    """This thread runs none of the host's code, so it is free to see that the others make progress."""
+    turns = _start("turns", partial(runner.run, should_stop))
+    turns_silent, sweep_silent = Silence(), Silence()
+    while turns.is_alive():
+        if turns_silent.measure(runner.rounds) > TURN_STUCK_AFTER:
+            # Killing the process would lose the results that have come in, so a new thread records them.
+            logs.event("turn_stuck", logging.ERROR, lane=runner.lane)
+            runner.retiring = True
+            turns, turns_silent = _start("turns", partial(runner.run, should_stop)), Silence()
+        if keeper and not runner.retiring and sweep_silent.measure(keeper.rounds) > SWEEP_STUCK_AFTER:
+            logs.event("sweep_stuck", logging.ERROR, lane=runner.lane)
+            runner.retiring = True
+        if pulse:
+            pulse.beat(runner.calls_end_at)
+            if runner.retiring:
+                pulse.retire()
+        turns.join(0.5)
+
+
+class _Housekeeper:
+    """The heartbeat and the sweep."""
+
+    def __init__(self, runner: Runner, sweeps: bool) -> None:
+        self._runner, self._sweeps = runner, sweeps
+        self.sweep_now, self.stopped = threading.Event(), threading.Event()
+        self.rounds = 0
+
+    def run(self) -> None:
+        with transactions.limited(), after_commit.handed_to(self._runner.callbacks.add):
+            self._until_stopped()
+            with suppress(Exception):
+                heartbeat.leave(self._runner.lane)
+
+    def _until_stopped(self) -> None:
+        beat_at = sweep_at = 0.0
+        unfinished: list = []
+        swept, sweeps = False, self._sweeps
+        while not self.stopped.is_set():
+            self.rounds += 1
+            asked = self.sweep_now.is_set()
+            self.sweep_now.clear()
+            if beat_at <= clock.ticks():
+                try:
+                    heartbeat.beat(self._runner.lane, swept=swept)
+                    beat_at = clock.ticks() + (heartbeat.BEAT_EVERY if swept or not sweeps else 0)
+                    swept = False
+                except Exception as error:
+                    logs.failure("heartbeat_failed", error)
+                    sqlite.disconnect()
+                    beat_at = clock.ticks() + 1
+            if sweeps and (asked or sweep_at <= clock.ticks()):
+                unfinished, swept = sweep.run_tasks(), True
+                sweep_at = clock.ticks() + conf.options().sweep_interval
+            elif unfinished:
+                unfinished = sweep.run_tasks(unfinished)
+            elif not swept:
+                beat_at = max(beat_at, min(sweep_at, clock.ticks() + heartbeat.BEAT_EVERY))
+            reset_queries()
+            self.stopped.wait(0.05)  # A storm of requests becomes one sweep.
+            soonest = min(beat_at, sweep_at) if sweeps else beat_at
+            if not self.stopped.is_set():
+                self.sweep_now.wait(SWEEP_AGAIN if unfinished else max(soonest - clock.ticks(), 0))
+
+
+def one_round(seconds: float) -> int:
+    """Everything that is due, for up to `seconds`. Returns how many steps were taken."""
+    end, steps = clock.ticks() + seconds, 0
+    with transactions.limited(), ExitStack() as stack:
+        for lane in WORKER_LANES:
+            heartbeat.beat(lane, alive_for=CRON_ALIVE_FOR)
+        suspects = {lane: stack.enter_context(closing(Suspects())) for lane in WORKER_LANES}
+        while clock.ticks() < end:
+            before, unfinished = steps, sweep.run_tasks()
+            for _ in range(CRON_SWEEPS):
+                unfinished = sweep.run_tasks(unfinished)
+            # There is only this process, so suspects come last, when nothing else is in flight.
+            for kind in (Runner, LoneRunner):
+                for lane in WORKER_LANES:
+                    steps += _run_until_idle(kind(lane, suspects[lane]), end)
+            if steps == before:
+                break
+        heartbeat.beat(WORKER_LANES[0], swept=True, alive_for=CRON_ALIVE_FOR)
+    return steps
+
+
+def _run_until_idle(runner: Runner, end: float) -> int:
+    runner.run(lambda: clock.ticks() > end, until_idle=True)
+    if error := runner.gave_up_on:
+        raise ReconcileError(
+            f"The {runner.lane} lane kept failing, so its work still waits: {describe_error(error)}"
+        )
+    return runner.calls

@@ -1,0 +1,64 @@
+"""When a batch fails, its stages are taken one at a time, so that one bad row holds up no other."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime, timedelta
+from typing import TypeVar
+
+from django.db import InterfaceError, OperationalError, transaction
+
+from reconcile import logs
+from reconcile.core.facts import Facts
+from reconcile.core.redaction import describe_error
+from reconcile.core.states import Concern
+from reconcile.db import clock, sqlite
+from reconcile.engine import listeners, on_change
+from reconcile.engine.listeners import StageChange
+from reconcile.models import OperationRecord, Stage
+
+T = TypeVar("T")
+
+OUTAGE = (OperationalError, InterfaceError)  # The database's fault, not the row's.
+PARKED_FOR = timedelta(seconds=60)
+
+
+def alone(stage_id: int, action: Callable[[], T]) -> T | None:
+    """Try as usual; then as if `on_change` had raised, since its writes can fail at the commit; then park."""
+    for broken in (False, True):
+        token = on_change.hooks_broken.set(broken)
+        try:
+            return action()
+        except Exception as error:
+            sqlite.disconnect()
+            if broken and isinstance(error, OUTAGE):
+                raise
+            logs.failure("stage_failed", error, stage_id=stage_id)
+            why = describe_error(error)
+        finally:
+            on_change.hooks_broken.reset(token)
+    _park(stage_id, why)
+    return None
+
+
+def _park(stage_id: int, why: str) -> None:
+    """Out of the queue until its next review, with a person. Its state and its facts are left alone."""
+    with transaction.atomic():
+        found = Stage.objects.filter(id=stage_id)
+        list(OperationRecord.objects.select_for_update().filter(id__in=found.values("operation_id")))
+        stage, now = found.select_related("operation").get(), clock.now()
+        stage.step, stage.due_at, stage.review_at = "", None, now + PARKED_FOR
+        stage.leased_until = stage.leased_until and max(stage.leased_until, now + PARKED_FOR)
+        stage.last_error = f"The engine could not move this stage on: {why}"
+        stage.save(update_fields=["step", "due_at", "review_at", "leased_until", "last_error"])
+        flag_unread(stage, stage.concern or Concern.HOOK_FAILED, now)
+
+
+def flag_unread(stage: Stage, concern: str, now: datetime) -> None:
+    """Like `Unit.flag`, where the facts can be neither read nor written. A case needs none of them."""
+    change = StageChange(stage, stage.state, stage.concern, stage.revision)
+    stage.concern, stage.troubled = concern, True
+    stage.save(update_fields=["concern", "troubled"])
+    stage.facts = Facts()
+    for observer in listeners.observers:
+        with suppress(Exception), transaction.atomic():  # It may be what failed.
+            observer([change], now)

@@ -1,0 +1,86 @@
+"""The sweep: whatever time alone has made due, whether or not any message said so."""
+
+from collections.abc import Collection
+from datetime import timedelta
+from functools import partial
+
+from django.db.models import Q
+
+from reconcile import conf, logs
+from reconcile.core.facts import FORMAT
+from reconcile.core.states import Concern, Lane
+from reconcile.db import clock, sqlite
+from reconcile.engine import after_commit, due, listeners
+from reconcile.engine.batch import unit_of_work
+from reconcile.models import Stage, Worker
+from reconcile.worker import quarantine, stalls
+
+CHUNK = 200
+
+flag_stalled = stalls.StallCheck()
+
+
+def review(spare: Collection[int] = ()) -> bool:
+    """End the leases that have run out, and the like, but not those in `spare`. True if there may be more."""
+    found: list[int] = []
+    try:
+        with unit_of_work(worker=True) as unit:
+            found = due.lock_timed_out(unit, CHUNK, spare)
+            for stage_id in found:
+                unit.catch_up(unit.stages[stage_id])
+    except Exception as error:
+        # A slow `on_change` gets its transaction ended, so a seeming outage may be one stage's fault.
+        if not found and isinstance(error, quarantine.OUTAGE):
+            raise
+        sqlite.disconnect()
+        for stage_id in found:
+            quarantine.alone(stage_id, partial(_review_one, stage_id))
+        return False
+    return len(found) >= CHUNK
+
+
+def _review_one(stage_id: int) -> None:
+    with unit_of_work() as unit:
+        for stage in unit.lock_stages([stage_id]):
+            unit.catch_up(stage)
+
+
+def flag_unserved() -> bool:
+    """Give a case to work that has waited long for a worker that knows it. The work is left as it is."""
+    now = clock.now()
+    known: dict[str, set[str]] = {}
+    for lane, handlers in Worker.objects.alive(now).values_list("lane", "handlers"):
+        known.setdefault(lane, set()).update(handlers)
+    everywhere = set().union(*(handlers for lane, handlers in known.items() if lane != Lane.REMOTE))
+    late = now - timedelta(seconds=conf.options().no_worker_after)
+    too_new = Q(format__gt=FORMAT)
+    unserved = (Q(leased_until__lt=late) | Q(review_at__lt=late)) & (~Q(handler__in=everywhere) | too_new)
+    for lane in Lane:
+        unknown = ~Q(handler__in=known.get(lane, ())) | too_new
+        unserved |= Q(lane=lane, due_at__lt=late, changed_at__lt=late) & unknown
+    found = Stage.objects.filter(unserved, concern="")
+    ids = list(found.values_list("id", flat=True)[:CHUNK])
+    if ids:
+        with unit_of_work() as unit:
+            unit.lock_stages(ids)
+            for stage_id in found.filter(id__in=ids).values_list("id", flat=True):
+                stage = unit.stages[stage_id]
+                if stage.format > FORMAT:
+                    quarantine.flag_unread(stage, Concern.NO_WORKER, unit.now)
+                else:
+                    unit.flag(stage, Concern.NO_WORKER)
+    return len(ids) == CHUNK
+
+
+def run_tasks(tasks: list | None = None) -> list:
+    """Run every sweep task, or those given. Returns the ones that have more to do."""
+    unfinished = []
+    for task in [flag_unserved, flag_stalled, *listeners.sweeps] if tasks is None else tasks:
+        try:
+            if task():
+                unfinished.append(task)
+        except BaseException as error:  # A task may run the host's code.
+            after_commit.raise_if_interrupt(error)
+            logs.failure("sweep_failed", error, task=getattr(task, "__name__", ""))
+            sqlite.disconnect()
+    return unfinished
