@@ -7,7 +7,7 @@ from django.utils.module_loading import autodiscover_modules
 
 # Importing each registers its checks, observers and sweep tasks.
 _WIRING = (
-    *("checks", "cases.wiring", "webhooks.wiring", "statements.wiring", "api.wiring", "upkeep.wiring"),
+    *("checks", "cases.wiring", "webhooks.wiring", "statements.wiring", "api.wiring", "retention.wiring"),
     *("console.wiring", "monitoring.wiring"),
 )
 

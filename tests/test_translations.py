@@ -11,11 +11,11 @@ from babel.messages.pofile import read_po
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.utils import translation
 
-from reconcile.cases import policy
 from reconcile.console import stored, viewer, words
 from reconcile.models import Evidence
 from reconcile.models.proposals import Proposal
 from reconcile.models.statements import Statement
+from reconcile.proposals import policy
 from tests import catalogues
 from tests.catalogues import ROOT, SOURCES, forms
 from tests.console.conftest import client_of, world  # noqa: F401

@@ -32,7 +32,8 @@ settings.configure(
 )
 django.setup()
 
-from reconcile.cases import roles, teams  # noqa: E402
+from reconcile.access import roles
+from reconcile.cases import teams  # noqa: E402
 
 PATIENCE: dict[str, Any] = {
     "lookup_lag": LOOKUP_LAG,

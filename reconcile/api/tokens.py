@@ -8,7 +8,7 @@ from typing import Any
 
 from django.db import IntegrityError, transaction
 
-from reconcile.cases import audit
+from reconcile.access import audit_trail
 from reconcile.core.definitions.names import checked_name
 from reconcile.core.identity import checked_text
 from reconcile.db import clock
@@ -55,14 +55,16 @@ def create(
     except IntegrityError:
         raise InvalidInput(f"There is a token named {name!r}. Revoke it, or choose another name.") from None
     owner_pk = str(owner.pk) if owner else ""  # A name in the details could never be erased.
-    audit.record(audit.COMMAND_LINE, "create_token", target=name, scopes=token.scopes, owner_pk=owner_pk)
+    audit_trail.record(
+        audit_trail.COMMAND_LINE, "create_token", target=name, scopes=token.scopes, owner_pk=owner_pk
+    )
     return token, secret
 
 
 def revoke(name: str) -> None:
     if not Token.objects.filter(name=name, revoked_at=None).update(revoked_at=clock.now()):
         raise InvalidInput(f"There is no token named {name!r} to revoke.")
-    audit.record(audit.COMMAND_LINE, "revoke_token", target=name)
+    audit_trail.record(audit_trail.COMMAND_LINE, "revoke_token", target=name)
 
 
 def recognise(secret: str) -> Token | None:

@@ -1,5 +1,1 @@
-"""The people layer: access, cases, incidents, alerts and proposals.
-
-Every human action takes the user first, checks permission and tenant, and writes to the audit trail. Its
-`why_not_...` twin returns the sentence that it would refuse with, or "".
-"""
+"""Work that needs a person: cases, the incidents that group them, and who owns each."""

@@ -8,11 +8,13 @@ from django.db import connection, transaction
 from django.db.models import Q, QuerySet
 
 from reconcile import logs
-from reconcile.cases import alerts, drafts, escalation, grouping, items, locks, opening, running
+from reconcile.cases import escalation, grouping, lifecycle, locks
 from reconcile.db import clock
 from reconcile.engine.capacity import limits
 from reconcile.models.cases import Case
 from reconcile.models.proposals import Proposal
+from reconcile.notifications import alerts
+from reconcile.proposals import drafts, execution, items
 from reconcile.worker import clock_correction
 
 State = Proposal.State
@@ -46,24 +48,24 @@ def _move(proposal: Proposal, now: datetime) -> bool:
         return False
     late = proposal.expires_at and proposal.expires_at <= now
     if late and (proposal.state == State.PENDING or proposal.items.filter(status__in=items.UNSENT).exists()):
-        running.end(proposal, State.EXPIRED, "lapsed", now)
+        execution.end(proposal, State.EXPIRED, "lapsed", now)
         return False
     if proposal.state == State.RUNNING:
-        return running.advance(proposal, now)
+        return execution.advance(proposal, now)
     items.finish(Proposal.objects.filter(id=proposal.id), now)
     return False
 
 
 def _expired(now: datetime) -> QuerySet[Case]:
     """Those that offer a redo of work that has expired since. No change to the stage tells of that."""
-    found = Case.objects.open().filter(next_action__in=opening.OFFER_A_REDO, operation__expires_at__lte=now)
+    found = Case.objects.open().filter(next_action__in=lifecycle.OFFER_A_REDO, operation__expires_at__lte=now)
     return found.exclude(provider="")
 
 
 @transaction.atomic
 def _withdraw_redos(now: datetime) -> bool:
     cases = locks.free_cases(_expired(now)[:CHUNK])
-    _expired(now).filter(id__in=[case.id for case in cases]).update(next_action=opening.NO_REDO)
+    _expired(now).filter(id__in=[case.id for case in cases]).update(next_action=lifecycle.NO_REDO)
     drafts.discard([case.stage_id for case in cases if case.stage_id], "expired", now)
     return len(cases) == CHUNK
 
@@ -86,7 +88,7 @@ def sweep() -> bool:
         (escalation.cases_ahead(now), escalation.rewind),
         (escalation.incidents_ahead(now), escalation.rewind),
         (limits.awaiting_a_send(), limits.close_idle),
-        (grouping.ungrouped(), opening.group_the_rest),
+        (grouping.ungrouped(), lifecycle.group_the_rest),
         (grouping.new_outages(), transaction.atomic(grouping.raise_outages)),
         (grouping.ended_outages(), transaction.atomic(grouping.end_outages)),
         (grouping.emptied(now), transaction.atomic(grouping.resolve_emptied)),

@@ -6,8 +6,9 @@ from typing import Any
 from django.db import transaction
 from django.utils.translation import gettext as _
 
-from reconcile.cases import access, audit, locks, notes, options, words
-from reconcile.cases.access import User
+from reconcile.access import audit_trail, permissions
+from reconcile.access.permissions import User
+from reconcile.cases import locks, notes, options, wording
 from reconcile.core.states import State
 from reconcile.engine import cancel as stopping
 from reconcile.engine import redo
@@ -28,25 +29,25 @@ def visible_stages(user: User, selection: locks.Selection, limit: int) -> list[S
         Stage.objects.filter(id__in=ids).select_related("operation").order_by("operation_id", "position")
     )
     for tenant in {stage.tenant for stage in stages}:
-        access.require(access.why_not_in(user, "view", tenant))
+        permissions.require(permissions.why_not_in(user, "view", tenant))
     return stages
 
 
 def why_not_look_up(user: User, stage: Stage) -> str:
-    return access.why_not_in(user, "look_up", stage.tenant) or words.why(redo.lookup_obstacle(stage))
+    return permissions.why_not_in(user, "look_up", stage.tenant) or wording.why(redo.lookup_obstacle(stage))
 
 
 @transaction.atomic
 def look_up_now(user: User, stages: locks.Selection) -> int:
     """Returns how many will be looked up. If none can be, it says why."""
-    access.require(access.why_not(user, "look_up"))
+    permissions.require(permissions.why_not(user, "look_up"))
     found = visible_stages(user, stages, options.approvals().max_stages)
     able = [stage for stage in found if not redo.lookup_obstacle(stage)]
     if not able:
-        raise Refused(why_not_look_up(user, found[0]) if found else words.why("nothing"))
-    ids, actor = [stage.id for stage in able], access.name_of(user)
+        raise Refused(why_not_look_up(user, found[0]) if found else wording.why("nothing"))
+    ids, actor = [stage.id for stage in able], permissions.name_of(user)
     asked = sum(redo.look_up_now(ids[at : at + CHUNK], actor=actor) for at in range(0, len(ids), CHUNK))
-    audit.record_many(
+    audit_trail.record_many(
         user, "look_up", [{**notes.links_to(each.operation), "stage": each.name} for each in able]
     )
     return asked
@@ -73,8 +74,8 @@ def _why_not_switch(user: User, action: str, scope: str, target: object) -> str:
     try:
         about = _about(scope, target)
     except Refused as refusal:
-        return access.why_not(user, action) or str(refusal)
-    return access.why_not_in(user, action, about["tenant"])
+        return permissions.why_not(user, action) or str(refusal)
+    return permissions.why_not_in(user, action, about["tenant"])
 
 
 def why_not_pause(user: User, scope: str, target: object) -> str:
@@ -88,24 +89,24 @@ def why_not_resume(user: User, scope: str, target: object) -> str:
 @transaction.atomic
 def pause(user: User, scope: str, target: object, reason: str = "") -> None:
     """For a record, `target` is the record or its id. Pausing twice is harmless."""
-    access.require(why_not_pause(user, scope, target))
+    permissions.require(why_not_pause(user, scope, target))
     pauses.pause(
-        scope, getattr(target, "pk", target), actor=access.name_of(user), reason=notes.checked(reason)
+        scope, getattr(target, "pk", target), actor=permissions.name_of(user), reason=notes.checked(reason)
     )
-    audit.record(user, "pause", scope=str(scope), **_about(scope, target))
+    audit_trail.record(user, "pause", scope=str(scope), **_about(scope, target))
 
 
 @transaction.atomic
 def resume(user: User, scope: str, target: object) -> None:
-    access.require(why_not_resume(user, scope, target))
+    permissions.require(why_not_resume(user, scope, target))
     about = _about(scope, target)
     pauses.resume(scope, about.get("operation_id") or target)
-    audit.record(user, "resume", scope=str(scope), **about)
+    audit_trail.record(user, "resume", scope=str(scope), **about)
 
 
 def why_not_cancel(user: User, record: OperationRecord, stages: Iterable[Stage] | None = None) -> str:
     """With the record's `stages` at hand it makes no query."""
-    if why := access.why_not_in(user, "cancel", record.tenant):
+    if why := permissions.why_not_in(user, "cancel", record.tenant):
         return why
     left = [each for each in (record.stages.all() if stages is None else stages) if each.state != State.DONE]
     if not left:
@@ -118,13 +119,13 @@ def why_not_cancel(user: User, record: OperationRecord, stages: Iterable[Stage] 
 @transaction.atomic
 def cancel(user: User, record: OperationRecord, reason: str = "", stages: Collection[str] = ()) -> int:
     """Send no more of it, or of the named stages. What is in doubt stays in doubt."""
-    access.require(why_not_cancel(user, record))
+    permissions.require(why_not_cancel(user, record))
     count = stopping.cancel(
-        [record.id], actor=access.name_of(user), reason=notes.checked(reason), stages=stages
+        [record.id], actor=permissions.name_of(user), reason=notes.checked(reason), stages=stages
     )
     if not count:
         raise Refused(
             _("Nothing can be cancelled: what is left must follow an effect that may have been made.")
         )
-    audit.record(user, "cancel", stages=list(stages), **notes.links_to(record))
+    audit_trail.record(user, "cancel", stages=list(stages), **notes.links_to(record))
     return count

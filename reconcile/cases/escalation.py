@@ -6,8 +6,9 @@ from django.contrib.auth import get_user_model
 from django.db import transaction
 from django.db.models import F, Q, QuerySet
 
-from reconcile.cases import access, locks, options, routing
-from reconcile.cases.access import User
+from reconcile.access import permissions
+from reconcile.access.permissions import User
+from reconcile.cases import locks, options, routing
 from reconcile.db import bulk, clock
 from reconcile.models.cases import Case, Incident
 from reconcile.models.controls import SKEW
@@ -108,9 +109,9 @@ def adopt_orphans(now: datetime | None = None) -> None:
 def relieve(user: User) -> None:
     """Take from the user whatever they can no longer act on."""
     cases, incidents = Case.objects.filter(owner_id=user.pk), Incident.objects.filter(owner_id=user.pk)
-    if not access.can_own(user):
+    if not permissions.can_own(user):
         routing.reroute(cases, incidents, without=user)
-    elif (tenants := access.tenants_of(user)) is not None:
+    elif (tenants := permissions.tenants_of(user)) is not None:
         routing.reroute(cases.exclude(tenant__in=tenants))
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from django.db import IntegrityError, transaction
 
-from reconcile.cases import opening
+from reconcile.cases import lifecycle
 from reconcile.core.identity import checked_text
 from reconcile.core.redaction import scrub, scrub_json
 from reconcile.db import bulk, clock
@@ -75,7 +75,7 @@ def _open(findings: dict[str, Finding], changes: Collection[StageChange]) -> int
     stages = Stage.objects.select_related("operation").in_bulk({each.stage_id or 0 for each in new.values()})
     now = clock.now()
     opened = [_row(key, each, stages.get(each.stage_id), now) for key, each in new.items()]
-    opening.follow(changes, now, opened)
+    lifecycle.follow(changes, now, opened)
     return len(new)
 
 
@@ -97,7 +97,7 @@ def _row(key: str, finding: Finding, stage: Stage | None, now: datetime) -> bulk
         "state": "",
     }
     # `stage` stays empty: that column is for the case that follows the stage's own concern.
-    inherited = opening.about(stage, now) if stage else {}
+    inherited = lifecycle.about(stage, now) if stage else {}
     row = {
         name: inherited.get(name, value) if value in ("", None) else value for name, value in given.items()
     }

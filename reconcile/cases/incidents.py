@@ -4,22 +4,23 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 
-from reconcile.cases import access, audit, locks, routing, triage
-from reconcile.cases.access import User
+from reconcile.access import audit_trail, permissions
+from reconcile.access.permissions import User
+from reconcile.cases import locks, routing, triage
 from reconcile.db import clock
 from reconcile.models.cases import Case, Incident
 
 
 def cases_of(user: User, incident: Incident) -> QuerySet[Case]:
     """Its open cases that the user may see."""
-    return access.scope(user, Case.objects.open().filter(incident=incident))
+    return permissions.scope(user, Case.objects.open().filter(incident=incident))
 
 
 def _why_not(user: User, incident: Incident) -> str:
-    if why := access.why_not(user, "triage"):
+    if why := permissions.why_not(user, "triage"):
         return why
-    if not access.sees(user, None) and not cases_of(user, incident).exists():
-        return access.why_not_in(user, "triage", None)
+    if not permissions.sees(user, None) and not cases_of(user, incident).exists():
+        return permissions.why_not_in(user, "triage", None)
     return _("The incident is resolved.") if incident.resolved_at else ""
 
 
@@ -27,16 +28,16 @@ def why_not_assign(user: User, incident: Incident, owner: User = None) -> str:
     if why := _why_not(user, incident):
         return why
     if not owner:
-        return access.why_not(user, "assign")
+        return permissions.why_not(user, "assign")
     tenants: list[str | None] = [None]
-    if not access.sees(owner, None):
+    if not permissions.sees(owner, None):
         tenants = [*cases_of(user, incident).values_list("tenant", flat=True).distinct()] or tenants
     return next(filter(None, (triage.why_not_give(user, owner, each) for each in tenants)), "")
 
 
 def _whole(user: User, incident: Incident) -> QuerySet[Incident]:
     """The incident's own row, unless some of it is hidden from the user."""
-    tenants, found = access.tenants_of(user), Incident.objects.filter(id=incident.id)
+    tenants, found = permissions.tenants_of(user), Incident.objects.filter(id=incident.id)
     if tenants is not None and (
         incident.breaker_open or incident.cases.open().exclude(tenant__in=tenants).exists()
     ):
@@ -47,14 +48,16 @@ def _whole(user: User, incident: Incident) -> QuerySet[Incident]:
 @transaction.atomic
 def assign(user: User, incident: Incident, owner: User) -> int:
     """The owner gets its open cases, and those that join it later. Returns how many moved now."""
-    access.require(why_not_assign(user, incident, owner or user))
+    permissions.require(why_not_assign(user, incident, owner or user))
     owner = owner or user
     seen = clock.now() if owner.pk == user.pk else None
     moved = routing.give(
         locks.cases(cases_of(user, incident)), owner, Case.Routing.PERSON, acknowledged_at=seen
     )
     _whole(user, incident).update(owner=owner, claimed=True, acknowledged_at=seen)
-    audit.record(user, "assign", incident_id=incident.id, target=access.name_of(owner), count=moved)
+    audit_trail.record(
+        user, "assign", incident_id=incident.id, target=permissions.name_of(owner), count=moved
+    )
     return moved
 
 
@@ -68,9 +71,9 @@ def why_not_acknowledge(user: User, incident: Incident) -> str:
 
 @transaction.atomic
 def acknowledge(user: User, incident: Incident) -> int:
-    access.require(why_not_acknowledge(user, incident))
+    permissions.require(why_not_acknowledge(user, incident))
     now, cases = clock.now(), locks.cases(cases_of(user, incident).filter(acknowledged_at=None))
     Case.objects.filter(id__in=[case.id for case in cases]).update(acknowledged_at=now)
     _whole(user, incident).filter(acknowledged_at=None).update(acknowledged_at=now)
-    audit.record(user, "acknowledge", incident_id=incident.id, count=len(cases))
+    audit_trail.record(user, "acknowledge", incident_id=incident.id, count=len(cases))
     return len(cases)

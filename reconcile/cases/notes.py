@@ -5,8 +5,8 @@ from typing import Any
 from django.db import transaction
 from django.utils.translation import gettext as _
 
-from reconcile.cases import access, audit
-from reconcile.cases.access import User
+from reconcile.access import audit_trail, permissions
+from reconcile.access.permissions import User
 from reconcile.core.redaction import scrub
 from reconcile.db import clock
 from reconcile.errors import Refused
@@ -28,19 +28,19 @@ def checked(text: str, if_empty: str = "") -> str:
 
 def why_not_add(user: User, about: OperationRecord | Case | Incident) -> str:
     if isinstance(about, Incident):
-        return access.why_not_in(user, "note", None)
+        return permissions.why_not_in(user, "note", None)
     erased = (
         _("Its content was erased, so it takes no more notes.") if getattr(about, "erased_at", None) else ""
     )
-    return access.why_not_in(user, "note", about.tenant) or erased
+    return permissions.why_not_in(user, "note", about.tenant) or erased
 
 
 @transaction.atomic
 def add(user: User, about: OperationRecord | Case | Incident, text: str) -> Note:
-    access.require(why_not_add(user, about))
+    permissions.require(why_not_add(user, about))
     text, links = checked(text, _("Write something in the note.")), links_to(about)
-    note = Note.objects.create(author=access.name_of(user), at=clock.now(), text=text, **links)
-    audit.record(user, "note", note=note.id, **links)
+    note = Note.objects.create(author=permissions.name_of(user), at=clock.now(), text=text, **links)
+    audit_trail.record(user, "note", note=note.id, **links)
     return note
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from reconcile.cases import routing, words
-from reconcile.cases.masking import Mask
+from reconcile.access.masking import Mask
+from reconcile.cases import routing, wording
 from reconcile.models import Attempt, Evidence, OperationRecord, Stage
 from reconcile.models.cases import Case
 
@@ -52,7 +52,7 @@ def describe(records: list[OperationRecord]) -> list[Report]:
                 "reason": case.reason,
                 "team": case.team,
                 "owner": routing.owner_name(case),
-                "next_action": words.next_action(case),
+                "next_action": wording.next_action(case),
             }
     return list(reports.values())
 

@@ -11,8 +11,9 @@ from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 
 from reconcile import logs
-from reconcile.cases import access, locks, options, roles
-from reconcile.cases.access import User
+from reconcile.access import permissions, roles
+from reconcile.access.permissions import User
+from reconcile.cases import locks, options
 from reconcile.core import registry
 from reconcile.models.cases import Case, Incident, Membership, Team
 
@@ -29,7 +30,7 @@ def team_of_provider(provider: str) -> str:
 
 def may_own(user: User, tenant: str | None) -> bool:
     try:
-        return access.can_own(user) and access.sees(user, tenant)
+        return permissions.can_own(user) and permissions.sees(user, tenant)
     except DatabaseError:
         raise
     except Exception as error:
@@ -39,16 +40,16 @@ def may_own(user: User, tenant: str | None) -> bool:
 
 
 def why_not_own(user: User) -> str:
-    if access.can_own(user):
+    if permissions.can_own(user):
         return ""
     return _("%(name)s is deactivated, or has no role that can work on cases.") % {
-        "name": access.name_of(user)
+        "name": permissions.name_of(user)
     }
 
 
 def owner_name(case: Case) -> str:
     """While no user is able to take a case, its team answers for it."""
-    return access.name_of(case.owner) or f"team:{case.team}"
+    return permissions.name_of(case.owner) or f"team:{case.team}"
 
 
 def user_named(name: str) -> User:

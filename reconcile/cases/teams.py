@@ -7,12 +7,14 @@ from django.db.models import Q, QuerySet
 from django.utils.translation import gettext as _
 
 from reconcile import conf
-from reconcile.cases import access, audit, channels, grouping, notes, options, routing
-from reconcile.cases.access import User
+from reconcile.access import audit_trail, permissions
+from reconcile.access.permissions import User
+from reconcile.cases import grouping, notes, options, routing
 from reconcile.core import registry
 from reconcile.db import clock
 from reconcile.errors import Refused
 from reconcile.models.cases import Case, Incident, Membership, Note, Team
+from reconcile.notifications import channels
 
 
 def _declared() -> set[str]:
@@ -33,12 +35,12 @@ def teams_of(user: User) -> list[str]:
 
 def members(team: Team | str) -> list[User]:
     found = Membership.objects.filter(team__name=str(team)).select_related("user")
-    return sorted((each.user for each in found), key=access.name_of)
+    return sorted((each.user for each in found), key=permissions.name_of)
 
 
 def open_cases(user: User, team: Team | str) -> QuerySet[Case]:
     """What a hand-over shows."""
-    return access.scope(user, Case.objects.open().filter(team=str(team))).order_by("deadline", "id")
+    return permissions.scope(user, Case.objects.open().filter(team=str(team))).order_by("deadline", "id")
 
 
 def _get(team: Team | str) -> Team:
@@ -54,68 +56,70 @@ def _enrol(team: Team, people: Iterable[User]) -> None:
 
 
 def why_not_manage(user: User) -> str:
-    return access.why_not_in(user, "administer" if access.can(user, "administer") else "hand_over", None)
+    return permissions.why_not_in(
+        user, "administer" if permissions.can(user, "administer") else "hand_over", None
+    )
 
 
 def _why_not_join(user: User) -> str:
-    if access.can(user, "view"):
+    if permissions.can(user, "view"):
         return ""
-    return _("%(name)s is deactivated or has no access to this.") % {"name": access.name_of(user)}
+    return _("%(name)s is deactivated or has no access to this.") % {"name": permissions.name_of(user)}
 
 
 @transaction.atomic
 def create(user: User, name: str) -> Team:
-    access.require(why_not_manage(user))
+    permissions.require(why_not_manage(user))
     name = name.strip()
     if not 0 < len(name) <= 100 or not name.isprintable():
         raise Refused(_("A team's name is 1 to 100 characters on one line."))
     team, created = Team.objects.get_or_create(name=name)
     if created:
-        audit.record(user, "create_team", target=name)
+        audit_trail.record(user, "create_team", target=name)
     return team
 
 
 @transaction.atomic
 def add_member(user: User, team: Team | str, member: User) -> None:
-    access.require(why_not_manage(user) or _why_not_join(member))
+    permissions.require(why_not_manage(user) or _why_not_join(member))
     _enrol(_get(team), [member])
-    audit.record(user, "add_member", target=access.name_of(member), team=str(team))
+    audit_trail.record(user, "add_member", target=permissions.name_of(member), team=str(team))
 
 
 @transaction.atomic
 def remove_member(user: User, team: Team | str, member: User) -> int:
     """Their open cases in the team go to whoever is on call. Returns how many."""
-    access.require(why_not_manage(user))
+    permissions.require(why_not_manage(user))
     found = Team.objects.filter(id=_get(team).id)
     Membership.objects.filter(team__name=str(team), user=member).delete()
     found.filter(on_call=member).update(on_call=None, on_call_since=None)
     found.filter(escalate_to=member).update(escalate_to=None)
     theirs = Q(team=str(team), owner=member)
     moved = routing.reroute(Case.objects.filter(theirs), Incident.objects.filter(theirs), without=member)
-    audit.record(user, "remove_member", target=access.name_of(member), team=str(team), count=moved)
+    audit_trail.record(user, "remove_member", target=permissions.name_of(member), team=str(team), count=moved)
     return moved
 
 
 @transaction.atomic
 def set_escalation(user: User, team: Team | str, to: User) -> None:
-    access.require(why_not_manage(user) or (routing.why_not_own(to) if to else ""))
+    permissions.require(why_not_manage(user) or (routing.why_not_own(to) if to else ""))
     Team.objects.filter(id=_get(team).id).update(escalate_to=to)
-    audit.record(user, "set_escalation", target=access.name_of(to), team=str(team))
+    audit_trail.record(user, "set_escalation", target=permissions.name_of(to), team=str(team))
 
 
 def why_not_hand_over(user: User, team: Team | str, to: User = None) -> str:
-    return access.why_not_in(user, "hand_over", None) or (routing.why_not_own(to) if to else "")
+    return permissions.why_not_in(user, "hand_over", None) or (routing.why_not_own(to) if to else "")
 
 
 @transaction.atomic
 def hand_over(user: User, team: Team | str, to: User, note: str = "", move_cases: bool = True) -> int:
     """Put `to` on call. Cases that a person assigned stay where they are. Returns how many others moved."""
-    access.require(why_not_hand_over(user, team, to))
+    permissions.require(why_not_hand_over(user, team, to))
     found = _get(team)
     if text := notes.checked(note):
-        Note.objects.create(team=found, author=access.name_of(user), at=clock.now(), text=text)
+        Note.objects.create(team=found, author=permissions.name_of(user), at=clock.now(), text=text)
     moved = _put_on_call(found, to, move_cases)
-    audit.record(user, "hand_over", target=access.name_of(to), team=found.name, count=moved)
+    audit_trail.record(user, "hand_over", target=permissions.name_of(to), team=found.name, count=moved)
     return moved
 
 
@@ -146,15 +150,15 @@ def warnings() -> list[str]:
     found, stated, router = [], options.cases(), routing.Router()
     teams = {team.name: team for team in Team.objects.select_related("on_call")}
     for name in sorted(_declared() | set(Case.objects.open().values_list("team", flat=True).distinct())):
-        if name not in teams or not access.can_own(teams[name].on_call):
+        if name not in teams or not permissions.can_own(teams[name].on_call):
             owner = router.fallback(name, None)
             sentence = (
                 _("Nobody is on call for %(team)s, so its cases go to %(owner)s.")
                 if owner
                 else _("Nobody is on call for %(team)s, and no user has a role that could take its cases.")
             )
-            found.append(sentence % {"team": name, "owner": access.name_of(owner)})
-    if stated.default_owner and not access.can_own(routing.default_owner()):
+            found.append(sentence % {"team": name, "owner": permissions.name_of(owner)})
+    if stated.default_owner and not permissions.can_own(routing.default_owner()):
         found.append(
             _("The default owner, %(name)s, is not an active user who can work on cases.")
             % {"name": stated.default_owner}

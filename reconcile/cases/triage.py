@@ -8,49 +8,40 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 
-from reconcile.cases import (
-    access,
-    audit,
-    drafts,
-    grouping,
-    items,
-    locks,
-    notes,
-    options,
-    routing,
-    words,
-)
-from reconcile.cases.access import User
+from reconcile.access import audit_trail, permissions
+from reconcile.access.permissions import User
+from reconcile.cases import grouping, locks, notes, options, routing, wording
 from reconcile.core.states import OF_OUR_SET_UP, State
 from reconcile.db import bulk, clock
 from reconcile.engine import redo
 from reconcile.errors import Refused
 from reconcile.models.cases import Case, Note, Team
+from reconcile.proposals import drafts, items
 
 MAX_AT_ONCE = 20_000
 
 
 def _why_not(user: User, case: Case) -> str:
-    return access.why_not_in(user, "triage", case.tenant) or (
+    return permissions.why_not_in(user, "triage", case.tenant) or (
         _("The case is closed.") if case.closed_at else ""
     )
 
 
 def _take(user: User, selection: locks.Selection, why_not: Callable[[Case], str]) -> list[Case]:
     """Lock the cases that the action applies to. If it applies to none, say why."""
-    access.require(access.why_not(user, "triage"))
+    permissions.require(permissions.why_not(user, "triage"))
     ids = locks.ids_of(selection, MAX_AT_ONCE + 1)
     if len(ids) > MAX_AT_ONCE:
         raise Refused(_("At most %(limit)s cases can be selected at once.") % {"limit": f"{MAX_AT_ONCE:,}"})
     found = Case.objects.filter(id__in=ids)
     for tenant in found.values_list("tenant", flat=True).distinct():
-        access.require(access.why_not_in(user, "triage", tenant))
+        permissions.require(permissions.why_not_in(user, "triage", tenant))
     cases = locks.cases(found)
     if able := [case for case in cases if not why_not(case)]:
         return able
     first = cases[0] if cases else found.first()
-    access.require(why_not(first) if first else "")
-    raise Refused(words.why("nothing"))
+    permissions.require(why_not(first) if first else "")
+    raise Refused(wording.why("nothing"))
 
 
 def _rows(cases: list[Case]) -> QuerySet[Case]:
@@ -58,24 +49,24 @@ def _rows(cases: list[Case]) -> QuerySet[Case]:
 
 
 def _audit(user: User, action: str, cases: list[Case], **details: Any) -> int:
-    audit.record_many(user, action, [{**notes.links_to(case), **details} for case in cases])
+    audit_trail.record_many(user, action, [{**notes.links_to(case), **details} for case in cases])
     return len(cases)
 
 
 def why_not_give(user: User, owner: User, tenant: str | None) -> str:
-    if owner.pk != user.pk and (why := access.why_not(user, "assign")):
+    if owner.pk != user.pk and (why := permissions.why_not(user, "assign")):
         return why
     if why := routing.why_not_own(owner):
         return why
-    if not access.sees(owner, tenant):
-        return _("%(name)s is deactivated or has no access to this.") % {"name": access.name_of(owner)}
+    if not permissions.sees(owner, tenant):
+        return _("%(name)s is deactivated or has no access to this.") % {"name": permissions.name_of(owner)}
     return ""
 
 
 def why_not_assign(user: User, case: Case, owner: User = None) -> str:
     """Without an `owner`, whether the user may choose any."""
     return _why_not(user, case) or (
-        why_not_give(user, owner, case.tenant) if owner else access.why_not(user, "assign")
+        why_not_give(user, owner, case.tenant) if owner else permissions.why_not(user, "assign")
     )
 
 
@@ -83,7 +74,7 @@ def why_not_assign(user: User, case: Case, owner: User = None) -> str:
 def assign(user: User, cases: locks.Selection, owner: User, team: str = "") -> int:
     """Taking a case yourself acknowledges it. With a `team` and no `owner`, it goes to whoever is on call."""
     if team:
-        access.require(access.why_not(user, "assign"))
+        permissions.require(permissions.why_not(user, "assign"))
         if not Team.objects.filter(name=team).exists():
             raise Refused(_("There is no team called %(name)s.") % {"name": team})
     taken = _take(user, cases, lambda case: why_not_assign(user, case, owner))
@@ -95,7 +86,7 @@ def assign(user: User, cases: locks.Selection, owner: User, team: str = "") -> i
         routing.give(taken, owner, Case.Routing.PERSON)
         if owner.pk == user.pk:
             _rows(taken).filter(acknowledged_at=None).update(acknowledged_at=clock.now())
-    return _audit(user, "assign", taken, target=access.name_of(owner), team=team)
+    return _audit(user, "assign", taken, target=permissions.name_of(owner), team=team)
 
 
 def why_not_acknowledge(user: User, case: Case) -> str:
@@ -142,7 +133,7 @@ def why_not_close(user: User, case: Case) -> str:
 def close(user: User, cases: locks.Selection, note: str) -> int:
     """As "accepted unknown" where the stage is unknown, and otherwise as "reviewed". No state changes."""
     taken, now = _take(user, cases, lambda case: why_not_close(user, case)), clock.now()
-    text, name = notes.checked(note, _("Say why the case can be closed.")), access.name_of(user)
+    text, name = notes.checked(note, _("Say why the case can be closed.")), permissions.name_of(user)
     proposed = items.taken([case.stage_id for case in taken if case.stage_id])
     if not (taken := [case for case in taken if case.stage_id not in proposed]):
         raise Refused(_("A proposal for it is open. Let that finish, or revoke it first."))

@@ -3,7 +3,7 @@
 from django.db import transaction
 from django.db.models import Q, QuerySet
 
-from reconcile.cases import locks, selection
+from reconcile.cases import locks
 from reconcile.core import registry
 from reconcile.core.facts import FORMAT
 from reconcile.core.states import State
@@ -11,6 +11,7 @@ from reconcile.db import clock
 from reconcile.engine.situations import situation_of
 from reconcile.models import Stage
 from reconcile.models.cases import Case
+from reconcile.proposals import preview
 
 CHUNK = 200
 EVERY = 3600.0
@@ -31,7 +32,7 @@ def _wake(case_ids: list[int]) -> None:
     held = locks.ids_of(locks.free_cases(Case.objects.filter(id__in=case_ids)))
     found = Stage.objects.filter(id__in=_asleep().filter(id__in=held).values("stage_id"))
     stages = list(found.select_related("operation"))
-    siblings, time = selection.siblings_of(stages), clock.time_now()
+    siblings, time = preview.siblings_of(stages), clock.time_now()
     due = [
         stage.id
         for stage in stages

@@ -11,33 +11,24 @@ from django.core.exceptions import ImproperlyConfigured
 from django.db import connection, transaction
 from django.db.models.signals import post_migrate, post_save
 
-from reconcile.cases import (
-    alerts,
-    authority,
-    channels,
-    chores,
-    escalation,
-    opening,
-    options,
-    policy,
-    roles,
-    tracking,
-    waking,
-)
+from reconcile.access import roles
+from reconcile.cases import chores, escalation, lifecycle, options, waking
 from reconcile.checks import check_section
 from reconcile.core.definitions.names import ALERT_PREFIX
 from reconcile.engine import listeners
 from reconcile.engine.listeners import StageChange
 from reconcile.models.cases import Case
+from reconcile.notifications import alerts, channels
+from reconcile.proposals import policy, receipts, rights
 
 
 def observe(changes: list[StageChange], now: datetime) -> None:
     if ours := [each for each in changes if each.stage.operation.name.startswith(ALERT_PREFIX)]:
         alerts.follow(ours)
     if news := [each for each in changes if _concerns_people(each)]:
-        tracking.follow(news, now)
+        receipts.follow(news, now)
         # Later work on its subject voids a stage's approvals, and is no reason to reopen its case.
-        opening.observe([change for change in news if not change.later_work], now)
+        lifecycle.observe([change for change in news if not change.later_work], now)
 
 
 def _concerns_people(change: StageChange) -> bool:
@@ -77,7 +68,7 @@ check_section(options.cases, "reconcile.E020")
 check_section(options.approvals, "reconcile.E021")
 check_section(options.alerts, "reconcile.E022")
 listeners.observers.append(observe)
-listeners.redo_checks.append(authority.check_grants)
+listeners.redo_checks.append(rights.check_grants)
 listeners.sweeps += [escalation.OwnerCheck(), chores.sweep, waking.Waker()]
 roles.access_changed.connect(_access_changed)
 post_save.connect(_user_saved, sender=settings.AUTH_USER_MODEL)

@@ -4,9 +4,11 @@ from argparse import ArgumentParser, Namespace
 
 from django.core.management.base import CommandError, OutputWrapper
 
+from reconcile.access import journal
 from reconcile.errors import ReconcileError
 from reconcile.models import OperationRecord
-from reconcile.upkeep import journal, people, restores
+from reconcile.restores import recovery
+from reconcile.retention import people
 
 SHOWN = 20
 
@@ -31,7 +33,7 @@ def run(options: Namespace, out: OutputWrapper) -> None:
     if (options.field and options.value is None) or (options.user is not None and narrowed):
         raise CommandError("--field goes with --value, and --operation and --tenant do not go with --user.")
     if options.yes:
-        restores.refuse_while_held()
+        recovery.refuse_while_held()
     if options.user is not None:
         user = people.find_user(options.user)
         if options.yes:

@@ -10,7 +10,7 @@ from django.core.exceptions import ValidationError
 from django.core.management.base import CommandError, OutputWrapper
 from django.db import transaction
 
-from reconcile.cases import audit, roles
+from reconcile.access import audit_trail, roles
 
 ROLES = ("administrator", "on-call")
 
@@ -42,7 +42,7 @@ def run(options: Namespace, out: OutputWrapper) -> None:
             raise CommandError(" ".join(error.messages)) from None
         user.save()
         roles.give(user, *ROLES)
-        audit.record("command line", "create_user", target=user.get_username())
+        audit_trail.record("command line", "create_user", target=user.get_username())
     out.write(f"Created {user.get_username()}, with the roles {' and '.join(ROLES)}.")
     if not options.password_stdin:
         out.write(f"Password: {password}")

@@ -4,7 +4,8 @@ from argparse import ArgumentParser, Namespace
 
 from django.core.management.base import OutputWrapper
 
-from reconcile.upkeep import restores, retention
+from reconcile.restores import recovery
+from reconcile.retention import pruning
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -12,14 +13,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace, out: OutputWrapper) -> None:
-    counts = {what: rows.count() if options.dry_run else 0 for what, rows in retention.due().items()}
+    counts = {what: rows.count() if options.dry_run else 0 for what, rows in pruning.due().items()}
     if options.dry_run:
         out.write("A dry run. Nothing is changed.")
     else:
-        restores.refuse_while_held()
-        for what, count in retention.batches():
+        recovery.refuse_while_held()
+        for what, count in pruning.batches():
             counts[what] += count
     for what, count in counts.items():
         out.write(f"{count:,} {what}")
-    if not (retention.options().erase_after or retention.options().purge_after):
+    if not (pruning.options().erase_after or pruning.options().purge_after):
         out.write('Operations are kept for ever: RECONCILE["RETENTION"] has no ERASE_AFTER or PURGE_AFTER.')

@@ -5,9 +5,10 @@ from datetime import datetime, timedelta
 
 from django.core.management.base import CommandError, OutputWrapper
 
+from reconcile.access import journal
 from reconcile.db import clock
 from reconcile.models.installation import UpkeepEntry
-from reconcile.upkeep import journal, restores, watch
+from reconcile.restores import detection, recovery
 
 WHAT_NEXT = """Stop the old database's workers, then run one of:
   reconcile restore confirm [--backup-time TIME]   it was restored, and later commits are lost
@@ -26,7 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--look-first-hours",
         type=_hours,
-        default=restores.LOOK_FIRST_FOR,
+        default=recovery.LOOK_FIRST_FOR,
         metavar="N",
         help="how long new work may repeat forgotten work, so is looked up before it is sent (default 1)",
     )
@@ -56,27 +57,27 @@ def run(options: Namespace, out: OutputWrapper) -> None:
     if options.action == "status":
         _status(out)
     elif options.action == "declare":
-        restores.declare(actor)
+        recovery.declare(actor)
         out.write(f"All calls are held.\n{WHAT_NEXT}")
     elif options.nothing_lost:
-        restores.confirm_move(actor)
+        recovery.confirm_move(actor)
         out.write("Calls go on. No work was put in doubt.")
     elif options.copy:
-        count = restores.confirm_copy(actor)
+        count = recovery.confirm_copy(actor)
         out.write(f"{count:,} copied stages will never be sent or looked up. New work runs as usual.")
     else:
-        count = restores.confirm_restore(actor, options.backup_time, options.look_first_hours)
+        count = recovery.confirm_restore(actor, options.backup_time, options.look_first_hours)
         out.write(f"{count:,} stages may have been sent since the backup, and are checked before any send.")
         _status(out)
 
 
 def _status(out: OutputWrapper) -> None:
-    if held := restores.hold():
+    if held := recovery.hold():
         raise CommandError(f"All calls are held since {_text(held.since)}. {held.reason}\n{WHAT_NEXT}")
     out.write("No restore is waiting.")
-    if warning := watch.warning():
-        out.write(f"{warning} {watch.ADVICE}")
-    if (period := restores.looking_first()) and period.until and period.until > clock.now():
+    if warning := detection.warning():
+        out.write(f"{warning} {detection.ADVICE}")
+    if (period := recovery.looking_first()) and period.until and period.until > clock.now():
         out.write(f"Work started before {_text(period.until)} is treated as perhaps sent already.")
     for entry in UpkeepEntry.objects.filter(action__endswith="_confirmed").order_by("-id")[:1]:
         out.write(f"Last confirmed at {_text(entry.at)} by {entry.actor}: {entry.summary}")

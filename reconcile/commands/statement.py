@@ -12,7 +12,8 @@ from typing import Any
 
 from django.core.management.base import CommandError, OutputWrapper
 
-from reconcile.cases import access, audit, routing
+from reconcile.access import audit_trail, permissions
+from reconcile.cases import routing
 from reconcile.models.statements import Statement
 from reconcile.statements import arguments, desk, jobs, mappings, printing, reports
 from reconcile.statements.conf import settings
@@ -84,7 +85,7 @@ def _match(path: Path, options: Namespace, out: OutputWrapper) -> None:
         if options.report:
             _write_report(match, options.report, path)
         if options.save_mapping:
-            mappings.save(scope, reader.header.signature, reader.options, audit.actor_name(user))
+            mappings.save(scope, reader.header.signature, reader.options, audit_trail.actor_name(user))
         outcome = _apply(match, user, Path(options.file).name) if options.apply else {}
     if options.json:
         groups = {group: [each.as_json() for each in lines] for group, lines in shown.items()}
@@ -95,15 +96,15 @@ def _match(path: Path, options: Namespace, out: OutputWrapper) -> None:
         out.write(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
-def _user(name: str | None) -> access.User | str:
+def _user(name: str | None) -> permissions.User | str:
     if not name:
-        return audit.COMMAND_LINE
+        return audit_trail.COMMAND_LINE
     if user := routing.user_named(name):
         return user
     raise CommandError(f"No user is named {name!r}.")
 
 
-def _apply(match: Match, user: access.User | str, name: str) -> dict[str, Any]:
+def _apply(match: Match, user: permissions.User | str, name: str) -> dict[str, Any]:
     statement, proposal = desk.apply_match(user, name, match)
     # A long plan is queued, so that it survives this process. It need not wait for a worker.
     while statement and statement.state == Statement.State.APPLYING:

@@ -9,7 +9,7 @@ from django.http import Http404, HttpRequest, QueryDict
 from django.shortcuts import get_object_or_404
 from django.utils.translation import gettext as _
 
-from reconcile.cases.access import User, scope
+from reconcile.access.permissions import User, scope
 from reconcile.console.paging import whole_number
 from reconcile.errors import LimitExceeded, Refused
 

@@ -9,7 +9,7 @@ from django.utils import translation
 from django.utils.translation import gettext as _
 
 from reconcile import throttle
-from reconcile.cases import audit
+from reconcile.access import audit_trail
 from reconcile.console.options import options
 from reconcile.console.paging import in_chunks
 from reconcile.errors import LimitExceeded
@@ -35,7 +35,7 @@ def download(request: HttpRequest, name: str, rows: QuerySet[Any, Any], columns:
     if len(ids) > cap:
         message = _("A download holds at most %(cap)s rows (MAX_EXPORT_ROWS). Narrow the filters.")
         raise LimitExceeded(message % {"cap": f"{cap:,}"}, "MAX_EXPORT_ROWS")
-    audit.record(request.user, "download", target=name, rows=len(ids))
+    audit_trail.record(request.user, "download", target=name, rows=len(ids))
     return as_csv(name, in_chunks(rows, ids), columns)
 
 

@@ -12,8 +12,8 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 
-from reconcile.cases import teams, words
-from reconcile.cases.access import name_of, scope
+from reconcile.access.permissions import name_of, scope
+from reconcile.cases import teams, wording
 from reconcile.console import times
 from reconcile.console.paging import LARGEST_ID
 from reconcile.core import registry
@@ -133,7 +133,7 @@ class CaseFilters(Filters):
 
     def fill(self, people: list[Any], team_names: list[str]) -> None:
         reasons = [*Concern, "only_at_provider", "only_here", "twice_at_provider", "differs"]
-        self.offer("reason", ((str(each), words.reason(each)) for each in reasons))
+        self.offer("reason", ((str(each), wording.reason(each)) for each in reasons))
         self.offer("operation", operation_names())
         self.offer("provider", sorted(registry.providers))
         self.offer("team", team_names)

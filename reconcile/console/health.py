@@ -7,7 +7,7 @@ from datetime import datetime
 from django.db.models import Count
 from django.utils.translation import gettext as _
 
-from reconcile.cases.access import User, scope
+from reconcile.access.permissions import User, scope
 from reconcile.cases.grouping import INTERNAL_PREFIX
 from reconcile.console import times
 from reconcile.core import registry

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from reconcile.cases import masking
+from reconcile.access import masking
 
 HIDDEN = "••••••"  # It needs no translation.
 

@@ -9,8 +9,9 @@ from django.db.models import Count, QuerySet
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
-from reconcile.cases import access, grouping, words
-from reconcile.cases.access import User
+from reconcile.access import permissions
+from reconcile.access.permissions import User
+from reconcile.cases import grouping, wording
 from reconcile.console.choosing import MOST
 from reconcile.console.links import url
 from reconcile.console.story import Story
@@ -83,7 +84,7 @@ def of_operation(
         if case.next_action in LEAD_TO_A_REDO
         and redo.assess_redo(card.story.stage, now.timestamp()).risk == Risk.SAFE
     ]
-    if safe and (access.why_not(user, "propose") or not all(card.why["redo"] for card in safe)):
+    if safe and (permissions.why_not(user, "propose") or not all(card.why["redo"] for card in safe)):
         stages = [card.story.stage for card in safe]
         exhausted = any(stage.concern == "exhausted" for stage in stages)
         return Step(
@@ -93,7 +94,7 @@ def of_operation(
             else _("A redo cannot duplicate anything. The other stages are left alone."),
             _("Preview the redo"),
             url("propose", stage=",".join(str(stage.id) for stage in stages), only="safe"),
-            why=access.why_not(user, "propose"),
+            why=permissions.why_not(user, "propose"),
         )
     if asking:
         return _of_case(*asking[0])
@@ -109,7 +110,7 @@ def of_operation(
 
 
 def _of_case(card: Card, case: Case) -> Step:
-    stage, text = card.story.stage, words.next_action(case)
+    stage, text = card.story.stage, wording.next_action(case)
     if case.next_action == "look_up":
         title = _("Next: look up %s") % stage.name
         return Step(title, text, _("Look up now"), look_up=str(case.id), why=card.why["look_up"])
@@ -134,19 +135,23 @@ def of_incident(user: User, incident: Incident, cases: QuerySet[Case], proposals
     if count := sum(counts[each] for each in LEAD_TO_A_REDO):
         return Step(
             ngettext("Next: redo %s stage", "Next: redo %s stages", count) % f"{count:,}",
-            words.next_action(Case(next_action="exhausted"))
+            wording.next_action(Case(next_action="exhausted"))
             if counts["exhausted"]
             else _("The preview holds only the stages that cannot duplicate."),
             _("Preview the redo"),
             url("propose", incident=incident.id, only="safe"),
-            why=access.why_not(user, "propose"),
+            why=permissions.why_not(user, "propose"),
         )
     [(commonest, _count)] = counts.most_common(1)
-    text, alike = words.next_action(Case(next_action=commonest)), cases.filter(next_action=commonest)
+    text, alike = wording.next_action(Case(next_action=commonest)), cases.filter(next_action=commonest)
     if commonest == "look_up":
         ids = ",".join(map(str, alike.values_list("id", flat=True)[:MOST]))
-        return Step(_("Next step"), text, _("Look up now"), look_up=ids, why=access.why_not(user, "look_up"))
+        return Step(
+            _("Next step"), text, _("Look up now"), look_up=ids, why=permissions.why_not(user, "look_up")
+        )
     if commonest in LEAD_TO_A_RECORD and counts[commonest] == 1:
         href = url("record", alike.values_list("stage_id", flat=True).first())
-        return Step(_("Next step"), text, _("Record an outcome"), href, why=access.why_not(user, "propose"))
+        return Step(
+            _("Next step"), text, _("Record an outcome"), href, why=permissions.why_not(user, "propose")
+        )
     return Step(_("Next step"), text)

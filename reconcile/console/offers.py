@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from reconcile.cases import access, roles, teams, triage
-from reconcile.cases.access import User
+from reconcile.access import permissions, roles
+from reconcile.access.permissions import User
+from reconcile.cases import teams, triage
 from reconcile.models.cases import Case
 
 
@@ -20,8 +21,8 @@ def for_case(user: User, case: Case) -> dict[str, str]:
 def for_many(user: User) -> dict[str, str]:
     """Before any row is chosen, only the role can be judged."""
     return {
-        **dict.fromkeys(("take", "acknowledge", "snooze", "close"), access.why_not(user, "triage")),
-        **{each: access.why_not(user, each) for each in ("assign", "look_up", "propose")},
+        **dict.fromkeys(("take", "acknowledge", "snooze", "close"), permissions.why_not(user, "triage")),
+        **{each: permissions.why_not(user, each) for each in ("assign", "look_up", "propose")},
     }
 
 

@@ -19,7 +19,7 @@ from django.utils.translation import get_language
 from django.utils.translation import gettext as _
 from django.views.decorators.csrf import csrf_protect
 
-from reconcile.cases import access
+from reconcile.access import permissions
 from reconcile.console import viewer
 from reconcile.errors import ReconcileError
 from reconcile.throttle import Throttled
@@ -77,9 +77,9 @@ def _refusal(request: HttpRequest, permission: str) -> HttpResponse | None:
     if not user.is_authenticated:
         wanted = request.get_full_path() if request.method == "GET" else way_back(request)
         return redirect_to_login(wanted, _sign_in_url())
-    if not access.can(user, "view"):
+    if not permissions.can(user, "view"):
         return problem(request, 403, _("Your account has no role here. Ask an administrator for one."))
-    if permission and (why := access.why_not(user, permission)):
+    if permission and (why := permissions.why_not(user, permission)):
         return problem(request, 403, why)
     return None
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from django.utils.translation import gettext_lazy as _
 
-from reconcile.cases.access import User, scope
+from reconcile.access.permissions import User, scope
 from reconcile.models import Alias, Evidence, OperationRecord, Stage
 
 MOST = 50

@@ -9,8 +9,8 @@ from django.utils.html import format_html, format_html_join
 from django.utils.translation import gettext_lazy as _
 from django_tables2.rows import BoundRows
 
-from reconcile.cases import words
-from reconcile.cases.access import name_of
+from reconcile.access.permissions import name_of
+from reconcile.cases import wording
 from reconcile.console.links import url
 from reconcile.console.masking import Mask
 from reconcile.console.stored import translated
@@ -66,9 +66,9 @@ class CaseTable(tables.Table):
 
     def render_reason(self, record: Case) -> str:
         cause = translated(last_error(record))
-        hint = "\n".join(filter(None, [cause, "" if record.closed_at else words.next_action(record)]))
+        hint = "\n".join(filter(None, [cause, "" if record.closed_at else wording.next_action(record)]))
         pattern = '<span class="clipped" title="{}">{} <small>{}</small></span>'
-        return format_html(pattern, hint, words.reason(record.reason), cause)
+        return format_html(pattern, hint, wording.reason(record.reason), cause)
 
     def render_tenant(self, record: Case) -> str:
         return record.tenant or "–"
@@ -85,7 +85,7 @@ class CaseTable(tables.Table):
 
     def render_deadline(self, record: Case) -> str:
         if record.closed_at:
-            return badge(words.label(record.resolution), "off")
+            return badge(wording.label(record.resolution), "off")
         if record.snoozed_until and record.snoozed_until > self.now:
             return format_html('<span class="muted">{} {}</span>', _("Wakes"), ago(record.snoozed_until))
         new = "" if record.acknowledged_at else format_html(' <span class="tag">{}</span>', _("New"))

@@ -6,8 +6,8 @@ from datetime import datetime
 
 from django.utils.translation import gettext as _
 
-from reconcile.cases import words
-from reconcile.cases.access import User, scope
+from reconcile.access.permissions import User, scope
+from reconcile.cases import wording
 from reconcile.console.links import url
 from reconcile.console.masking import Mask
 from reconcile.console.stored import reason_of
@@ -63,7 +63,7 @@ def events(
         *(
             Event(
                 each.at,
-                f"{each.actor}: {words.audit_action(each.action)}",
+                f"{each.actor}: {wording.audit_action(each.action)}",
                 detail=each.target,
                 link=url("proposal", each.proposal_id) if each.proposal_id else "",
             )
@@ -81,11 +81,11 @@ def events(
 def _of_case(case: Case) -> Iterator[Event]:
     if case.closed_at:
         yield Event(
-            case.closed_at, _("The case was closed: %s.") % words.label(case.resolution), case.stage_name
+            case.closed_at, _("The case was closed: %s.") % wording.label(case.resolution), case.stage_name
         )
     if case.escalated_at:
         yield Event(case.escalated_at, _("The case passed its deadline and was escalated."), case.stage_name)
-    yield Event(case.opened_at, _("A case was opened: %s.") % words.reason(case.reason), case.stage_name)
+    yield Event(case.opened_at, _("A case was opened: %s.") % wording.reason(case.reason), case.stage_name)
 
 
 def _of_evidence(line: Evidence, stage: str, mask: Mask) -> Event:

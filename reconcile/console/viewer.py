@@ -11,7 +11,7 @@ from django.http import HttpRequest
 from django.utils import timezone, translation
 from django.utils.translation.trans_real import parse_accept_lang_header
 
-from reconcile.cases.access import profile_of
+from reconcile.access.permissions import profile_of
 from reconcile.models.access import Profile
 from reconcile.models.console import Preference
 

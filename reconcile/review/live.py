@@ -13,7 +13,8 @@ from django.db import connections
 from django.db.models import Exists, OuterRef, QuerySet
 from django.utils.translation import gettext as _
 
-from reconcile.cases import access, routing
+from reconcile.access import permissions
+from reconcile.cases import routing
 from reconcile.cases.grouping import INTERNAL_PREFIX
 from reconcile.core.definitions import OperationDefinition
 from reconcile.core.redaction import describe_error, scrub
@@ -133,9 +134,9 @@ def cases(tenants: Tenants) -> Iterator[Risk]:
     owners = opened.exclude(owner=None).order_by("owner").values_list("owner", flat=True).distinct()[:SCAN]
     orphaned = [opened.filter(owner=None)]
     for user in get_user_model()._default_manager.filter(pk__in=list(owners)):
-        if not access.can_own(user):
+        if not permissions.can_own(user):
             orphaned.append(opened.filter(owner=user))
-        elif (theirs := access.tenants_of(user)) is not None:
+        elif (theirs := permissions.tenants_of(user)) is not None:
             orphaned.append(opened.filter(owner=user).exclude(tenant__in=theirs))
     found = list(islice((row for rows in orphaned for row in _scan(rows, None, "id", "team")), SCAN))
     for team, ids in _by_team(found):
@@ -171,7 +172,7 @@ def teams(operations: list[OperationDefinition]) -> Iterator[Risk]:
         each.name: each.on_call for each in Team.objects.filter(name__in=places).select_related("on_call")
     }
     for name in sorted(places):
-        if not access.can_own(on_call.get(name)):
+        if not permissions.can_own(on_call.get(name)):
             summary = _("Nobody is on call for this team, so its cases go to whoever can be found.")
             yield Risk(
                 "nobody_on_call", MEDIUM, name, summary, places[name], _("Hand over on the Teams page.")

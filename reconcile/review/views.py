@@ -8,7 +8,7 @@ from django.urls import reverse
 from django.utils.translation import gettext as _
 
 from reconcile import throttle
-from reconcile.cases import access
+from reconcile.access import permissions
 from reconcile.console.options import options
 from reconcile.console.pages import page, render
 from reconcile.review import printing, report
@@ -21,7 +21,7 @@ _TONES = {HIGH: "bad", MEDIUM: "warn", LOW: "idle"}
 @page(methods=("GET",))
 def index(request: HttpRequest) -> HttpResponse:
     throttle.check("console-review", request, options().export_rate)  # Ledger checks read whole tables.
-    review = report.review(tenants=access.tenants_of(request.user))
+    review = report.review(tenants=permissions.tenants_of(request.user))
     if request.GET.get("format") == "json":
         headers = {"Content-Disposition": 'attachment; filename="review.json"'}
         return HttpResponse(json.dumps(review.as_json(), indent=2), "application/json", headers=headers)

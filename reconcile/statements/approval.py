@@ -4,7 +4,7 @@ from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
-from reconcile.cases import audit
+from reconcile.access import audit_trail
 from reconcile.errors import Refused
 from reconcile.models.proposals import Proposal
 from reconcile.models.statements import Statement
@@ -82,7 +82,7 @@ def run(proposal: Proposal) -> None:
     statement.done, statement.total, statement.job = 0, statement.summary["plan"]["parts"], ""
     statement.save()
     about = {"tenant": statement.tenant or None, "target": str(statement.id), "proposal_id": proposal.id}
-    audit.record(proposal.proposer or proposal.proposer_name, "statement.apply", **about)
+    audit_trail.record(proposal.proposer or proposal.proposer_name, "statement.apply", **about)
     if statement.total > AT_ONCE:
         jobs.queue(statement)
     else:

@@ -8,12 +8,13 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 
-from reconcile.cases import access, audit, proposals
-from reconcile.cases.access import User
+from reconcile.access import audit_trail, permissions
+from reconcile.access.permissions import User
 from reconcile.db import clock
 from reconcile.errors import Refused
 from reconcile.models.proposals import Proposal
 from reconcile.models.statements import Statement
+from reconcile.proposals import proposing
 from reconcile.statements import approval, jobs, mappings, parts, plans, previews
 from reconcile.statements.conf import settings
 from reconcile.statements.reading import Options
@@ -27,13 +28,13 @@ PERMISSION = "propose"
 
 
 def visible_to(user: User) -> "QuerySet[Statement]":
-    found = access.scope(user, Statement.objects.exclude(state=State.RECEIVING))
+    found = permissions.scope(user, Statement.objects.exclude(state=State.RECEIVING))
     # A blank tenant means all of them here, so it is not for someone who is limited.
-    return found if access.tenants_of(user) is None else found.exclude(tenant="")
+    return found if permissions.tenants_of(user) is None else found.exclude(tenant="")
 
 
 def why_not_handle(user: User, tenant: str) -> str:
-    return access.why_not_in(user, PERMISSION, tenant or None)
+    return permissions.why_not_in(user, PERMISSION, tenant or None)
 
 
 def why_not_change(user: User, statement: Statement) -> str:
@@ -68,14 +69,14 @@ def receive(
     end: datetime | None = None,
 ) -> Statement:
     """Stores the file and matches it: at once if it is small, and otherwise in the bulk lane."""
-    access.require(why_not_handle(user, scope.tenant))
-    statement = _new(access.name_of(user), name, scope.checked(), period_start=start, period_end=end)
+    permissions.require(why_not_handle(user, scope.tenant))
+    statement = _new(permissions.name_of(user), name, scope.checked(), period_start=start, period_end=end)
     for number, block in enumerate(blocks):
         parts.put(statement, parts.FILE, number, block)
         statement.size += len(block)
     statement.has_file = True
     with transaction.atomic():
-        audit.record(user, "statement.upload", tenant=scope.tenant or None, target=str(statement.id))
+        audit_trail.record(user, "statement.upload", tenant=scope.tenant or None, target=str(statement.id))
         _begin_matching(statement)
     return _finish_if_small(statement)
 
@@ -85,15 +86,17 @@ def match_again(
 ) -> Statement:
     with transaction.atomic():
         statement = _locked(statement)
-        access.require(why_not_change(user, statement))
+        permissions.require(why_not_change(user, statement))
         if not statement.has_file:
             raise Refused(_("The file is no longer kept. Upload it again."))
         if options is not None:
             statement.options = options.chosen()
         if options is not None and save and statement.header:
             scope = previews.scope_of(statement)
-            mappings.save(scope, statement.header["signature"], options, access.name_of(user))
-            audit.record(user, "statement.mapping", tenant=scope.tenant or None, target=str(statement.id))
+            mappings.save(scope, statement.header["signature"], options, permissions.name_of(user))
+            audit_trail.record(
+                user, "statement.mapping", tenant=scope.tenant or None, target=str(statement.id)
+            )
         _begin_matching(statement)
     return _finish_if_small(statement)
 
@@ -101,8 +104,8 @@ def match_again(
 def apply_match(user: User | str, name: str, found: "Match") -> tuple[Statement | None, Proposal | None]:
     """Applies a match made on the command line. If it brings nothing new, nothing of it is kept."""
     if not isinstance(user, str):
-        access.require(why_not_handle(user, found.scope.tenant))
-    statement = _new(audit.actor_name(user), name, found.scope, state=State.MATCHING)
+        permissions.require(why_not_handle(user, found.scope.tenant))
+    statement = _new(audit_trail.actor_name(user), name, found.scope, state=State.MATCHING)
     previews.keep(statement, found)
     proposal = approval.open_proposal(statement)
     if proposal or not statement.summary["plan"]["parts"]:
@@ -116,11 +119,11 @@ def apply(user: User | str, statement: Statement, digest: str) -> Proposal:
     """Proposes it. Where nobody need approve, the proposal runs at once. A name is the command line."""
     with transaction.atomic():
         statement = _locked(statement)
-        access.require(why_not_apply(user, statement))
+        permissions.require(why_not_apply(user, statement))
         if digest != statement.digest:
             raise Refused(_("The statement was matched again after you opened it. Check the new preview."))
         plan = statement.summary["plan"]
-        return proposals.propose_action(
+        return proposing.propose_action(
             user,
             approval.ACTION,
             {"statement": statement.id, "digest": digest},
@@ -135,8 +138,10 @@ def apply(user: User | str, statement: Statement, digest: str) -> Proposal:
 def delete(user: User, statement: Statement) -> None:
     with transaction.atomic():
         statement = _locked(statement)
-        access.require(why_not_change(user, statement))
-        audit.record(user, "statement.delete", tenant=statement.tenant or None, target=str(statement.id))
+        permissions.require(why_not_change(user, statement))
+        audit_trail.record(
+            user, "statement.delete", tenant=statement.tenant or None, target=str(statement.id)
+        )
         statement.delete()
 
 

@@ -7,7 +7,7 @@ from django.template.defaultfilters import filesizeformat
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from reconcile.cases import access
+from reconcile.access import permissions
 from reconcile.core import registry
 from reconcile.errors import InvalidInput
 from reconcile.models.statements import Statement
@@ -45,7 +45,7 @@ class UploadForm(forms.Form):
     start = _moment(_("Complete from"))
     end = _moment(_("Complete until"))
 
-    def __init__(self, user: access.User, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, user: permissions.User, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         fields: dict[str, Any] = self.fields
         names = provider_names()
@@ -63,7 +63,7 @@ class UploadForm(forms.Form):
             "size": filesizeformat(settings().max_bytes),
             "rows": f"{settings().max_rows:,}",
         }
-        if (tenants := access.tenants_of(user)) is not None:
+        if (tenants := permissions.tenants_of(user)) is not None:
             fields["tenant"] = forms.ChoiceField(
                 label=_("Tenant"), choices=[(name, name) for name in tenants if name]
             )

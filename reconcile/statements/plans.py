@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from django.db import transaction
 from django.utils import translation
 
-from reconcile.cases import findings, opening, routing
+from reconcile.cases import findings, lifecycle, routing
 from reconcile.core import registry
 from reconcile.core.states import Source
 from reconcile.engine import evidence
@@ -79,7 +79,7 @@ def apply(statement: Statement, lines: Sequence[Line]) -> Counter[str]:
                 stage.id: stage for stage in unit.lock_stages({line.stage for line in lines if line.stage})
             }
         fresh = [line for line in lines if not line.stage or _still_holds(line, stages.get(line.stage))]
-        with opening.put_off(unit.operations) as changes:
+        with lifecycle.put_off(unit.operations) as changes:
             taken = evidence.take_many(
                 _report(statement, line) for line in fresh if VERDICTS[line.verdict].evidence
             )

@@ -10,7 +10,7 @@ from django.urls import reverse
 from django.utils.translation import gettext as _
 
 from reconcile import conf, throttle
-from reconcile.cases import access
+from reconcile.access import permissions
 from reconcile.console.pages import done, page, render
 from reconcile.models.statements import Statement
 from reconcile.statements import approval, desk, jobs, parts, reports
@@ -30,7 +30,7 @@ def index(request: HttpRequest) -> HttpResponse:
     posted = request.method == "POST"
     form = UploadForm(request.user, *((request.POST, request.FILES) if posted else ()))
     if posted:
-        access.require(access.why_not(request.user, desk.PERMISSION))
+        permissions.require(permissions.why_not(request.user, desk.PERMISSION))
         throttle.check("statement", request, MATCH_RATE)
         if form.is_valid():
             given = form.cleaned_data
@@ -42,7 +42,7 @@ def index(request: HttpRequest) -> HttpResponse:
     statements = desk.visible_to(request.user).defer("header").order_by("-id")
     context = {
         "form": form,
-        "why_not": access.why_not(request.user, desk.PERMISSION),
+        "why_not": permissions.why_not(request.user, desk.PERMISSION),
         "page": Paginator(statements, PAGE_SIZE).get_page(request.GET.get("page")),
     }
     return render(request, "reconcile/statements/index.html", context, 400 if posted else 200)
@@ -95,7 +95,7 @@ def _preview(request: HttpRequest, statement: Statement) -> dict[str, Any]:
 @page()
 def mapping(request: HttpRequest, id: int) -> HttpResponse:
     statement, posted = _find(request, id), request.method == "POST"
-    access.require(desk.why_not_change(request.user, statement))
+    permissions.require(desk.why_not_change(request.user, statement))
     form = MappingForm(statement, request.POST if posted else None)
     if posted and form.is_valid():
         throttle.check("statement", request, MATCH_RATE)

@@ -1,17 +1,17 @@
 """Imported at start-up: declares the job, the action, and its part in retention and erasure."""
 
 from reconcile import signals
-from reconcile.cases import actions
 from reconcile.checks import check_section
 from reconcile.engine import listeners
+from reconcile.proposals import actions
+from reconcile.retention import pruning
 from reconcile.statements import approval, erasure, unapplied
 from reconcile.statements.conf import settings
-from reconcile.upkeep import retention
 
 actions.register(
     actions.Action(approval.ACTION, run=approval.run, describe=approval.describe, changed=approval.changed)
 )
-retention.contents["statements erased"] = retention.Content(
+pruning.contents["statements erased"] = pruning.Content(
     erasure.older_than, erasure.erase, lambda: settings().keep_for
 )
 listeners.unapplied.append(unapplied.listed)

@@ -12,8 +12,8 @@ from django.utils.html import format_html
 from django.utils.translation import get_language
 
 from reconcile import conf
-from reconcile.cases import access
-from reconcile.cases import words as case_words
+from reconcile.access import permissions
+from reconcile.cases import wording as case_words
 from reconcile.console import assets, navigation, stored, times, viewer, words
 from reconcile.console.masking import printable
 from reconcile.console.options import options
@@ -34,7 +34,7 @@ def asset(name: str) -> str:
 def frame(context: template.Context) -> dict[str, Any]:
     """What `base.html` shows around a page."""
     request = getattr(context, "request", None) or context["request"]
-    has_role = access.can(request.user, "view")
+    has_role = permissions.can(request.user, "view")
     # A refresh in the background must leave a message for the page that it was meant for.
     waiting = "X-Refresh" not in request.headers and FLASHES in request.session
     return {

@@ -7,7 +7,8 @@ import factory
 from django.conf import settings
 
 from reconcile import Done, Operation, Outcome, Rejected, Unknown
-from reconcile.cases import roles, teams
+from reconcile.access import roles
+from reconcile.cases import teams
 from reconcile.core import registry
 from reconcile.core.states import Step
 from reconcile.db import clock

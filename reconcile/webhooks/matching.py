@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from django.db import InterfaceError, OperationalError, transaction
 
 from reconcile import logs
-from reconcile.cases import findings, opening
+from reconcile.cases import findings, lifecycle
 from reconcile.core.states import Source, State
 from reconcile.db import bulk, clock
 from reconcile.engine import evidence, redo
@@ -104,7 +104,7 @@ def _apply(matched: list[tuple[WebhookEvent, Report]], now: datetime) -> None:
     stage_ids = [report.stage_id for _, report in matched]
     operation_ids = set(Stage.objects.filter(id__in=stage_ids).values_list("operation_id", flat=True))
     taken_in = []
-    with opening.put_off(operation_ids) as changes:
+    with lifecycle.put_off(operation_ids) as changes:
         answers = evidence.take_many(report for _, report in matched)
         for (row, report), taken in zip(matched, answers, strict=True):
             if taken in _NOTES:

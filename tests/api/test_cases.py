@@ -1,9 +1,11 @@
 import pytest
 
-from reconcile.cases import approvals, roles, teams
+from reconcile.access import roles
+from reconcile.cases import teams
 from reconcile.errors import Refused
 from reconcile.models.access import AuditEntry
 from reconcile.models.proposals import Proposal
+from reconcile.proposals import approvals
 from reconcile.worker import sweep
 from tests.api.conftest import Caller, problem
 

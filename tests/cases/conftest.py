@@ -5,8 +5,9 @@ import pytest
 from django.contrib.auth import get_user_model
 from django.db import connection
 
-from reconcile.cases import approvals, proposals, roles
+from reconcile.access import roles
 from reconcile.models import Stage
+from reconcile.proposals import approvals, proposing
 from tests.support import stage_of
 
 MONEY = {"amount": "amount", "currency": "currency", "recipient": "to"}
@@ -87,7 +88,7 @@ def lost(notice, clock):
 @pytest.fixture
 def approved(staff):
     def make(stages, *arguments, **options):
-        proposal = proposals.propose(staff.operator, stages, *arguments, **options)
+        proposal = proposing.propose(staff.operator, stages, *arguments, **options)
         return approvals.approve(staff.approver, proposal, acknowledgement="may duplicate")
 
     return make

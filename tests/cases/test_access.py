@@ -9,14 +9,16 @@ from django.conf import settings
 from django.contrib.auth.models import AnonymousUser, Group, Permission
 from django.db import DatabaseError, transaction
 
-from reconcile.cases import access, approvals, controls, incidents, notes, proposals, roles, teams, triage
-from reconcile.cases.access import Forbidden
+from reconcile.access import permissions, roles
+from reconcile.access.permissions import Forbidden
+from reconcile.cases import controls, incidents, notes, teams, triage
 from reconcile.db import clock as time
 from reconcile.errors import Refused
 from reconcile.models import Attempt, Evidence, OperationRecord, Stage
 from reconcile.models.access import AuditEntry
 from reconcile.models.cases import Case, Incident, Note
 from reconcile.models.proposals import Item, Proposal
+from reconcile.proposals import approvals, proposing
 from tests.cases.conftest import case_of, fresh, person
 from tests.support import stage_of
 
@@ -26,8 +28,8 @@ WORKERS = {"operator", "on-call"}
 def every_action(work, staff, approved):
     """For each: who may, its twin, and the action, with the arguments after the user."""
     record, case, stage = work.record, case_of(work.record), stage_of(work.record)
-    draft = proposals.open_for(record).get()
-    pending, running = proposals.propose(staff.operator, work.stages[1:2]), approved(work.stages[2:3])
+    draft = proposing.open_for(record).get()
+    pending, running = proposing.propose(staff.operator, work.stages[1:2]), approved(work.stages[2:3])
     tomorrow = time.now() + timedelta(days=1)
     return {
         "note": ({*WORKERS, "approver"}, (notes.why_not_add, record), (notes.add, record, "Hello")),
@@ -59,13 +61,13 @@ def every_action(work, staff, approved):
         ),
         "snooze": (WORKERS, (triage.why_not_snooze, case), (triage.snooze, case, tomorrow)),
         "close": (WORKERS, (triage.why_not_close, case), (triage.close, case, "Fine")),
-        "propose": (WORKERS, (proposals.why_not_propose, stage), (proposals.propose, [stage])),
-        "propose (submit)": (WORKERS, (proposals.why_not_submit, draft), (proposals.submit, draft)),
+        "propose": (WORKERS, (proposing.why_not_propose, stage), (proposing.propose, [stage])),
+        "propose (submit)": (WORKERS, (proposing.why_not_submit, draft), (proposing.submit, draft)),
         "revoke": (WORKERS, (approvals.why_not_revoke, draft), (approvals.revoke, draft)),
         "shrink": (
             {"approver"},
-            (proposals.why_not_shrink, pending),
-            (proposals.shrink, pending, work.stages[1:2]),
+            (proposing.why_not_shrink, pending),
+            (proposing.shrink, pending, work.stages[1:2]),
         ),
         "approve": ({"approver"}, (approvals.why_not_approve, pending), (approvals.approve, pending)),
         "reject": ({"approver"}, (approvals.why_not_reject, pending), (approvals.reject, pending)),
@@ -111,23 +113,25 @@ def test_a_tenant_limit_scopes_every_table(lost, staff):
     work = lost(4, tenants=["acme", "globex"])
     for record in work.records:
         notes.add(staff.on_call, record, "Seen.")
-    both = proposals.propose(staff.on_call, work.stages[:2])
+    both = proposing.propose(staff.on_call, work.stages[:2])
     roles.set_tenants(staff.admin, staff.approver, ["acme"])
     for model in (OperationRecord, Stage, Attempt, Evidence, Case, Item, Note):
-        assert access.scope(staff.approver, model.objects.all()).count() * 2 == model.objects.count() > 0
+        assert permissions.scope(staff.approver, model.objects.all()).count() * 2 == model.objects.count() > 0
     assert (
-        access.scope(staff.approver, Proposal.objects.filter(state__in=["draft", "pending"])).get().tenant
+        permissions.scope(staff.approver, Proposal.objects.filter(state__in=["draft", "pending"]))
+        .get()
+        .tenant
         == "acme"
     )
-    assert set(access.scope(staff.approver, AuditEntry.objects.all()).values_list("tenant", flat=True)) == {
-        "acme"
-    }
+    assert set(
+        permissions.scope(staff.approver, AuditEntry.objects.all()).values_list("tenant", flat=True)
+    ) == {"acme"}
     assert "no access" in approvals.why_not_approve(staff.approver, both)
     roles.set_tenants(staff.admin, staff.approver, ["acme", "globex"])
     assert list(approvals.inbox(staff.approver)) == [both]
     roles.set_tenants(staff.admin, staff.approver, [])
     for user in (staff.approver, person("customer")):
-        assert not any(access.scope(user, model.objects.all()) for model in (Case, Incident, Proposal))
+        assert not any(permissions.scope(user, model.objects.all()) for model in (Case, Incident, Proposal))
 
 
 @pytest.mark.parametrize("change", [{"action": "other"}, {"actor": "someone else"}, {"tenant": "x"}, None])
@@ -170,7 +174,7 @@ def test_preferences_are_checked_and_kept(staff):
     for wrong in ({"time_zone": "../etc"}, {"language": "nonesuch"}):
         with pytest.raises(Refused):
             roles.set_preferences(staff.reader, **wrong)
-    profile = access.profile_of(fresh(staff.reader))
+    profile = permissions.profile_of(fresh(staff.reader))
     assert (profile.time_zone, profile.language, profile.tenants) == ("Asia/Shanghai", "zh-hans", None)
 
 

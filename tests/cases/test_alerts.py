@@ -9,15 +9,17 @@ from django.core.management import call_command
 from django.core.management.base import SystemCheckError
 
 from reconcile import Done, Rejected
-from reconcile.cases import alerts, channels, incidents, roles, teams
+from reconcile.access import roles
+from reconcile.cases import incidents, teams
 from reconcile.core.states import Source
 from reconcile.engine import evidence
 from reconcile.models import Attempt, Gate
 from reconcile.models.cases import Alert, Case, Incident
+from reconcile.notifications import alerts, channels
 from reconcile.providers import network
+from reconcile.restores import recovery
 from reconcile.testing.postgres import free_port
 from reconcile.testing.proxy import HttpProxy
-from reconcile.upkeep import restores
 from tests.cases.conftest import case_of, fresh, person
 from tests.support import declare_notice, stage_of
 
@@ -177,7 +179,7 @@ def test_ext_5_an_outage_is_one_incident_that_its_cases_join_and_that_resolves_w
 
 
 def test_work_copied_from_another_environment_does_not_escalate(lost, clock):
-    lost(kind="neither").stages.update(handler=restores.COPIED)
+    lost(kind="neither").stages.update(handler=recovery.COPIED)
     clock.sleep(5 * 3600)
     clock.settle()
     assert (Case.objects.get().escalated_at, Incident.objects.get().level) == (None, 1)

@@ -2,11 +2,13 @@ import os
 
 import pytest
 
-from reconcile.cases import approvals, channels, chores, incidents, proposals, selection, summary
+from reconcile.cases import chores, incidents
 from reconcile.errors import Refused
 from reconcile.models import Stage
 from reconcile.models.cases import Alert, Case, Incident
 from reconcile.models.proposals import Approval, Item
+from reconcile.notifications import channels
+from reconcile.proposals import approvals, preview, proposing, summary
 from reconcile.testing.proxy import HttpProxy
 from reconcile.worker import inline
 from tests.cases.conftest import fresh
@@ -33,8 +35,8 @@ def test_a_bulk_action_covers_exactly_the_rows_of_its_preview(lost, staff, clock
     work = lost(5)
     work.operation.start("fine", {"amount": 1, "currency": "EUR"})
     clock.settle()
-    proposals.propose(staff.operator, work.stages[4:])
-    shown = selection.preview(staff.operator, Stage.objects.exclude(id=work.stages[0].id))
+    proposing.propose(staff.operator, work.stages[4:])
+    shown = preview.preview(staff.operator, Stage.objects.exclude(id=work.stages[0].id))
     assert [each.why for each in shown.excluded] == [
         "The stage is in an open proposal already.",
         "The stage is done.",
@@ -43,9 +45,9 @@ def test_a_bulk_action_covers_exactly_the_rows_of_its_preview(lost, staff, clock
     work.operation.start("later", {"amount": 1, "currency": "EUR"})
     clock.settle(within=60)
     with pytest.raises(Refused, match="facts have changed"):
-        proposals.propose(staff.operator, Stage.objects.all(), digest=shown.digest)
+        proposing.propose(staff.operator, Stage.objects.all(), digest=shown.digest)
     before = refs(work)
-    proposal = proposals.propose(staff.operator, shown.stage_ids, digest=shown.digest)
+    proposal = proposing.propose(staff.operator, shown.stage_ids, digest=shown.digest)
     run_out(approvals.approve(staff.approver, proposal))
     assert refs(work) == sorted(before + [each.reference for each in work.stages[1:4]])
 
@@ -53,7 +55,7 @@ def test_a_bulk_action_covers_exactly_the_rows_of_its_preview(lost, staff, clock
 def test_a_selection_over_the_limit_is_refused(lost, staff, configure):
     configure(APPROVALS={"MAX_STAGES": 2})
     with pytest.raises(Refused, match="At most 2 stages"):
-        proposals.propose(staff.operator, lost(3).stages)
+        proposing.propose(staff.operator, lost(3).stages)
 
 
 def test_it_runs_a_first_batch_and_then_paced_chunks(lost, approved, clock, configure, run_out):
@@ -71,8 +73,8 @@ def test_it_runs_a_first_batch_and_then_paced_chunks(lost, approved, clock, conf
 
 def test_the_set_shrinks_by_hand_and_by_evidence_and_every_row_has_a_receipt(lost, staff, run_out):
     work = lost(5)
-    proposal = proposals.propose(staff.operator, work.stages)
-    assert proposals.shrink(staff.approver, proposal, work.stages[:1]) == 1
+    proposal = proposing.propose(staff.operator, work.stages)
+    assert proposing.shrink(staff.approver, proposal, work.stages[:1]) == 1
     assert summary.summarise(proposal).headline == "Redo 4 stages, moving €40.00."
     work.account.plant("messages", work.stages[1].reference)
     run_out(approvals.approve(staff.approver, proposal, proposal.digest))
@@ -157,7 +159,7 @@ def test_one_outage_is_one_incident_and_one_approval_repairs_it_across_a_kill(
 
         proxy.start()
         stages = incidents.cases_of(staff.operator, incident).values_list("stage_id", flat=True)
-        proposal = proposals.propose(staff.operator, list(stages))
+        proposal = proposing.propose(staff.operator, list(stages))
         middle = Stage.objects.get(operation__key=size // 2).reference
         account.script("hang", match=middle)
         first = workers.start(EMAIL_BACKEND=LOCMEM)

@@ -6,19 +6,8 @@ from django.db import IntegrityError, connection, transaction
 from django.test.utils import CaptureQueriesContext
 
 from reconcile import Absent, Done, Operation, Provider, Rejected
-from reconcile.cases import (
-    chores,
-    controls,
-    escalation,
-    findings,
-    incidents,
-    retention,
-    roles,
-    teams,
-    triage,
-    wiring,
-    words,
-)
+from reconcile.access import roles
+from reconcile.cases import chores, controls, escalation, findings, incidents, teams, triage, wiring, wording
 from reconcile.cases import notes as notebook
 from reconcile.cases.findings import Finding
 from reconcile.core.states import Source
@@ -29,6 +18,7 @@ from reconcile.models import Attempt, Evidence, OperationRecord, Stage
 from reconcile.models.access import AuditEntry
 from reconcile.models.cases import Case, Incident, Note
 from reconcile.models.proposals import Item, Proposal
+from reconcile.retention import cases
 from reconcile.testing.postgres import free_port
 from reconcile.worker import sweep
 from tests.cases.conftest import case_of, fresh, person
@@ -55,7 +45,7 @@ def test_job_t4_exhausted_work_keeps_its_identity_error_next_action_and_owner(ki
         staff.operator,
         "order-7",
     )
-    assert "propose a redo" in words.next_action(case)
+    assert "propose a redo" in wording.next_action(case)
     assert case.deadline - case.opened_at == timedelta(hours=4)
     assert operation.start("order-7", {}, "acme").id == record.id
     clock.settle(within=600)
@@ -137,12 +127,12 @@ def test_work_that_expires_under_its_case_is_no_longer_offered_a_redo(reason, lo
     record = lost(operation={"expires_after": 3600}).record
     if reason == "mismatch":
         tell(record, Done(amount=999))
-    assert "propose a redo" in words.next_action(case_of(record)).lower()
+    assert "propose a redo" in wording.next_action(case_of(record)).lower()
     clock.sleep(3600)
     chores.sweep()
     case = case_of(record)
     assert (case.reason, case.closed_at) == (reason, None)
-    assert "cannot be redone" in words.next_action(case)
+    assert "cannot be redone" in wording.next_action(case)
     assert not Proposal.objects.filter(state="draft").exists()
     assert triage.close(staff.operator, case, "Sent by hand.") == 1
 
@@ -280,12 +270,12 @@ def test_a_finding_opens_one_case_ever_and_outlives_its_stage_being_well(notice,
 def test_purging_and_erasing_leave_the_audit_trail_whole(lost, approved, run_out, staff):
     work = lost()
     notebook.add(staff.operator, work.record, "Rang the buyer at home.")
-    assert OperationRecord.objects.filter(retention.held()).get() == work.record
+    assert OperationRecord.objects.filter(cases.held()).get() == work.record
     run_out(approved(work.stages, reason="The buyer asked."))
-    assert not OperationRecord.objects.filter(retention.held()).exists()
+    assert not OperationRecord.objects.filter(cases.held()).exists()
     trail = list(AuditEntry.objects.order_by("id").values())
     OperationRecord.objects.update(purged_at=time.now())
-    retention.release([work.record.id])
+    cases.release([work.record.id])
     for model in (Evidence, Attempt, Stage):
         model.objects.all().delete()
     get_user_model().objects.all().delete()

@@ -5,10 +5,11 @@ from types import SimpleNamespace
 import pytest
 
 from reconcile import Done, Rejected
-from reconcile.cases import proposals, selection
 from reconcile.core.states import Source
 from reconcile.engine import evidence
 from reconcile.errors import Refused
+from reconcile.proposals import preview as selection
+from reconcile.proposals import proposing
 from tests.cases.conftest import case_of
 from tests.support import stage_of
 
@@ -113,6 +114,6 @@ def test_a_ruling_that_would_change_nothing_is_refused_with_the_reason(failed, s
     work = failed("neither")
     work.report("delivered")
     with pytest.raises(Refused, match="would not settle the stage"):
-        proposals.propose(
+        proposing.propose(
             staff.operator, work.stages, "record", {"outcome": "failed", "provider_ref": "other"}, "I saw it."
         )

@@ -5,8 +5,9 @@ import json
 import pytest
 from django.contrib.auth.backends import ModelBackend
 
-from reconcile.cases import chores, policy, wiring
+from reconcile.cases import chores, wiring
 from reconcile.models.proposals import Proposal
+from reconcile.proposals import policy
 from tests.cases.conftest import case_of, fresh, person
 from tests.cases.test_commands import run
 from tests.support import stage_of

@@ -1,9 +1,11 @@
 import pytest
 
 from reconcile import Rejected
-from reconcile.cases import masking, reports, selection, summary
+from reconcile.access import masking
+from reconcile.cases import reports
 from reconcile.console import masking as console_masking
 from reconcile.models import OperationRecord
+from reconcile.proposals import preview, summary
 
 ADDRESS = "buyer@example.com"
 
@@ -33,7 +35,7 @@ def refused(notice, clock):
 def test_a_masked_recipient_is_hidden_from_the_approver_however_it_is_named(
     masked, recipient, refused, staff
 ):
-    told = summary.summarise(selection.preview(staff.operator, refused([masked], recipient).stages.all()))
+    told = summary.summarise(preview.preview(staff.operator, refused([masked], recipient).stages.all()))
     assert "[hidden]" in told.recipients[0]
     assert ADDRESS not in str(told)
 

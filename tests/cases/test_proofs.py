@@ -9,11 +9,11 @@ import psutil
 import pytest
 
 from reconcile import Absent, Done, Operation, Provider
-from reconcile.cases import approvals, proposals, selection
 from reconcile.engine import claims, results, unended_sends
 from reconcile.errors import Refused
 from reconcile.models.proposals import Proposal
 from reconcile.models.webhooks import WebhookEvent
+from reconcile.proposals import approvals, preview, proposing
 from reconcile.providers.events import Event
 from reconcile.webhooks import storing
 from reconcile.worker import inline
@@ -27,7 +27,7 @@ PAYMENT = {"to": "buyer@example.com", "amount": 1000, "currency": "EUR"}
 @pytest.fixture
 def risk_of(staff):
     def assess(record):
-        (item,) = selection.preview(staff.operator, [stage_of(record)]).items
+        (item,) = preview.preview(staff.operator, [stage_of(record)]).items
         return item.risk, item.risk_why
 
     return assess
@@ -89,7 +89,7 @@ def test_a_process_on_another_machine_is_never_taken_to_have_ended(notice, clock
 def test_a_stored_webhook_is_read_first_and_voids_the_proposal(stored, lost, staff):
     work = lost(account={"lookup_lag": 3600})  # No lookup will show it.
     stage = stage_of(work.record)
-    proposal = proposals.propose(staff.operator, work.stages)
+    proposal = proposing.propose(staff.operator, work.stages)
     effect = work.account.plant("messages", stage.reference)
     event = Event("e1", "", Done(provider_ref=effect["id"]), stage.reference)
     if stored == "before the approval":
@@ -131,7 +131,7 @@ def test_any_other_error_is_proven_absent_on_a_declaration_that_the_approver_see
     account.script("fail")
     record = operation.start("k")
     clock.settle(within=60)
-    (item,) = selection.preview(staff.operator, [stage_of(record)]).items
+    (item,) = preview.preview(staff.operator, [stage_of(record)]).items
     assert (item.risk, [ground["on"] for ground in item.grounds]) == ("safe", ["lookup_lag", "errors_end"])
 
 

@@ -8,13 +8,15 @@ from django.contrib.auth.models import Group
 from django.db import DatabaseError, IntegrityError, transaction
 
 from reconcile import Absent, Accepted, Done, Operation, Provider
-from reconcile.cases import actions, approvals, controls, items, proposals, roles, selection, summary, words
-from reconcile.cases.access import Forbidden
+from reconcile.access import roles
+from reconcile.access.permissions import Forbidden
+from reconcile.cases import controls, wording
 from reconcile.core.states import Source
 from reconcile.db import clock as time
 from reconcile.engine import evidence
 from reconcile.errors import Refused
 from reconcile.models.proposals import Approval, Proposal
+from reconcile.proposals import actions, approvals, items, preview, proposing, summary
 from reconcile.worker import inline
 from tests.cases.conftest import MONEY, case_of, fresh, person
 from tests.support import KINDS, stage_of
@@ -48,7 +50,7 @@ def export(clock):
 
 
 def test_the_engine_drafts_only_what_is_missing_and_it_takes_two_people_to_run_it(export, staff, clock):
-    draft = proposals.open_for(export).get()
+    draft = proposing.open_for(export).get()
     assert (draft.state, sorted(draft.items.values_list("stage_name", flat=True))) == (
         "draft",
         ["completion", "download"],
@@ -59,12 +61,12 @@ def test_the_engine_drafts_only_what_is_missing_and_it_takes_two_people_to_run_i
     ]
     with pytest.raises(Refused, match="must submit it first"):
         approvals.approve(staff.approver, draft)
-    proposal = proposals.submit(staff.operator, draft, digest=proposals.digest_of(draft))
-    assert proposals.submit(staff.operator, draft) == proposal
+    proposal = proposing.submit(staff.operator, draft, digest=proposing.digest_of(draft))
+    assert proposing.submit(staff.operator, draft) == proposal
     clock.settle(within=60)
     assert export.made == {"file": 1}
     assert (list(approvals.inbox(staff.approver)), list(approvals.inbox(staff.operator))) == ([proposal], [])
-    approvals.approve(staff.approver, proposal, proposals.digest_of(proposal))
+    approvals.approve(staff.approver, proposal, proposing.digest_of(proposal))
     inline.run_due(export.id)  # No sweep.
     assert export.made == {"file": 1, "completion": 1, "download": 1}
     assert fresh(proposal).state == "done"
@@ -73,14 +75,14 @@ def test_the_engine_drafts_only_what_is_missing_and_it_takes_two_people_to_run_i
 
 def test_a_stage_is_not_proposed_without_the_earlier_one_that_it_waits_for(export, staff):
     with pytest.raises(Refused, match="waits for an earlier stage"):
-        proposals.propose(staff.operator, [stage_of(export, "download")])
-    own = proposals.propose(staff.operator, [stage_of(export, "completion")])
-    held = {each.id: [item.stage_name for item in each.items.all()] for each in proposals.open_for(export)}
+        proposing.propose(staff.operator, [stage_of(export, "download")])
+    own = proposing.propose(staff.operator, [stage_of(export, "completion")])
+    held = {each.id: [item.stage_name for item in each.items.all()] for each in proposing.open_for(export)}
     assert (held.pop(own.id), list(held.values())) == (["completion"], [["download"]])
 
 
 def test_news_of_one_stage_voids_the_whole_proposal_on_its_operation(export, staff, clock):
-    proposal = proposals.submit(staff.operator, proposals.open_for(export).get())
+    proposal = proposing.submit(staff.operator, proposing.open_for(export).get())
     news(stage_of(export, "completion"), Done())
     with pytest.raises(Refused, match=r"void\. New evidence"):
         approvals.approve(staff.approver, proposal)
@@ -89,7 +91,7 @@ def test_news_of_one_stage_voids_the_whole_proposal_on_its_operation(export, sta
     assert summary.summarise(fresh(proposal)).changes == [
         "1 × report / completion went from missing to done."
     ]
-    assert [item.stage_name for item in proposals.open_for(export).get().items.all()] == ["download"]
+    assert [item.stage_name for item in proposing.open_for(export).get().items.all()] == ["download"]
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -101,7 +103,7 @@ def test_an_approved_redo_makes_one_effect_and_is_used_once(kind, lost, approved
     clock.settle()
     assert (len(work.account.effects()), proposal.state, proposal.approvals.count()) == (1, "done", 1)
     assert proposal.risk == ("may_duplicate" if kind == "neither" else "safe")
-    assert proposals.why_not_propose(staff.operator, stage_of(work.record)) == "The stage is done."
+    assert proposing.why_not_propose(staff.operator, stage_of(work.record)) == "The stage is done."
 
 
 def test_the_last_lookup_finds_a_late_effect_and_nothing_is_sent(lost, approved, run_out):
@@ -109,12 +111,12 @@ def test_the_last_lookup_finds_a_late_effect_and_nothing_is_sent(lost, approved,
     proposal = approved(work.stages)
     work.account.plant("messages", stage_of(work.record).reference)
     assert (run_out(proposal).state, len(work.account.effects())) == ("void", 1)
-    assert words.receipt(proposal.items.get()) == "It turned out to have happened, so nothing was sent."
+    assert wording.receipt(proposal.items.get()) == "It turned out to have happened, so nothing was sent."
 
 
 def test_a_poll_that_learns_nothing_voids_nothing(lost, staff, clock, run_out):
     work = lost()
-    proposal = proposals.propose(staff.operator, work.stages)
+    proposal = proposing.propose(staff.operator, work.stages)
     controls.look_up_now(staff.operator, work.stages)
     clock.settle(within=60)
     assert run_out(approvals.approve(staff.approver, proposal)).state == "done"
@@ -122,7 +124,7 @@ def test_a_poll_that_learns_nothing_voids_nothing(lost, staff, clock, run_out):
 
 def test_nobody_approves_their_own_proposal_and_the_database_agrees(lost, clock):
     work, root = lost(), person("root", is_superuser=True)
-    proposal = proposals.propose(root, work.stages)
+    proposal = proposing.propose(root, work.stages)
     with pytest.raises(Forbidden, match="You proposed this"):
         approvals.approve(root, proposal)
     with pytest.raises(DatabaseError, match="Nobody approves their own"), transaction.atomic():
@@ -133,9 +135,9 @@ def test_nobody_approves_their_own_proposal_and_the_database_agrees(lost, clock)
 
 def test_the_database_keeps_a_stage_in_one_proposal_and_a_proposal_from_growing(lost, staff):
     work = lost(3)
-    proposal = proposals.propose(staff.operator, work.stages[:2])
+    proposal = proposing.propose(staff.operator, work.stages[:2])
     with pytest.raises(Refused, match="in an open proposal"):
-        proposals.propose(staff.on_call, work.stages[:1])
+        proposing.propose(staff.on_call, work.stages[:1])
     twin = items.item_for(work.stages[0], "safe", "")
     twin.proposal = Proposal.objects.get(state="draft")
     with pytest.raises(IntegrityError), transaction.atomic():
@@ -144,7 +146,7 @@ def test_the_database_keeps_a_stage_in_one_proposal_and_a_proposal_from_growing(
     extra.proposal = proposal
     with pytest.raises(DatabaseError, match="cannot grow"), transaction.atomic():
         extra.save()
-    proposals.shrink(staff.approver, proposal, work.stages[:1])
+    proposing.shrink(staff.approver, proposal, work.stages[:1])
     with pytest.raises(DatabaseError, match="put back"), transaction.atomic():
         proposal.items.update(status="waiting", ended_at=None)
 
@@ -155,7 +157,7 @@ def test_the_database_keeps_a_stage_in_one_proposal_and_a_proposal_from_growing(
 def test_a_proposal_edited_after_an_approval_is_void(edit, lost, staff, configure, clock):
     configure(APPROVALS={"RULES": [{"approvers": 2}]})
     work = lost()
-    proposal = approvals.approve(staff.approver, proposals.propose(staff.operator, work.stages))
+    proposal = approvals.approve(staff.approver, proposing.propose(staff.operator, work.stages))
     Proposal.objects.filter(id=proposal.id).update(**edit)
     with pytest.raises(Refused, match="edited after it was submitted"):
         approvals.approve(staff.second, proposal)
@@ -170,7 +172,7 @@ def test_a_proposal_edited_after_an_approval_is_void(edit, lost, staff, configur
 @pytest.mark.parametrize("ending", ["rejected", "expired", "expired_running", "revoked", "stopped"])
 def test_a_proposal_that_has_ended_sends_nothing_and_frees_its_stage(ending, lost, staff, clock):
     work = lost()
-    proposal = proposals.propose(staff.operator, work.stages)
+    proposal = proposing.propose(staff.operator, work.stages)
     if ending == "rejected":
         approvals.reject(staff.approver, proposal, "Not now.")
     elif ending != "expired":
@@ -186,7 +188,7 @@ def test_a_proposal_that_has_ended_sends_nothing_and_frees_its_stage(ending, los
     with pytest.raises(Refused):
         approvals.approve(staff.second, proposal)
     assert (fresh(proposal).state, work.account.effects()) == (ending.partition("_")[0], [])
-    assert proposals.why_not_propose(staff.operator, stage_of(work.record)) == ""
+    assert proposing.why_not_propose(staff.operator, stage_of(work.record)) == ""
     assert case_of(work.record).next_action == "redo"
 
 
@@ -208,16 +210,16 @@ def test_permissions_are_checked_again_when_it_runs(who, loss, lost, approved, s
 
 def test_may_duplicate_needs_typing_from_whoever_lets_it_go(lost, staff, configure, run_out):
     work = lost(2, "neither")
-    proposal = proposals.propose(staff.operator, work.stages[:1])
+    proposal = proposing.propose(staff.operator, work.stages[:1])
     with pytest.raises(Refused, match='Type "may duplicate"'):
         approvals.approve(staff.approver, proposal, acknowledgement="yes")
     assert "Nothing proves" in summary.summarise(proposal).risk_reasons[0]
     run_out(approvals.approve(staff.approver, proposal, acknowledgement=" May  Duplicate "))
     configure(ENVIRONMENT="staging")
     with pytest.raises(Refused, match='Type "may duplicate"'):
-        proposals.propose(staff.operator, work.stages[1:])
+        proposing.propose(staff.operator, work.stages[1:])
     assert len(work.account.effects()) == 1
-    run_out(proposals.propose(staff.operator, work.stages[1:], acknowledgement="may duplicate"))
+    run_out(proposing.propose(staff.operator, work.stages[1:], acknowledgement="may duplicate"))
     assert len(work.account.effects()) == 2
 
 
@@ -242,13 +244,13 @@ def test_policy_goes_by_environment_operation_risk_and_total(
 ):
     work = lost(2)
     configure(ENVIRONMENT=environment, APPROVALS={"RULES": rules})
-    assert selection.preview(staff.operator, work.stages).requires == requires
+    assert preview.preview(staff.operator, work.stages).requires == requires
 
 
 def test_every_matching_rule_must_be_met(lost, staff, configure, clock, run_out):
     configure(APPROVALS={"RULES": [{"approvers": 2}, {"operation": "notice", "group": "finance"}]})
     work = lost()
-    proposal = proposals.propose(staff.operator, work.stages)
+    proposal = proposing.propose(staff.operator, work.stages)
     for _click in range(2):
         approvals.approve(staff.approver, proposal)
     approvals.approve(staff.second, proposal)
@@ -272,7 +274,7 @@ def test_the_summary_states_what_to_whom_how_many_and_each_currency(notice, cloc
         operation.start(n, {"to": f"buyer{n}@example.com", "amount": amount, "currency": currency})
     clock.settle()
     stages = [stage_of(each) for each in operation.records()]
-    told = summary.summarise(proposals.propose(staff.operator, stages))
+    told = summary.summarise(proposing.propose(staff.operator, stages))
     assert told.headline == "Redo 3 stages, moving €21.00, ¥500."
     assert told.sends == [
         "3 × notice / refund, sent through notice.",
@@ -290,8 +292,8 @@ class TestRecordingByHand:
         work = lost(kind="neither")
         params = {"outcome": "done", "provider_ref": "m-1"}
         with pytest.raises(Refused, match="Give the evidence"):
-            proposals.propose(staff.operator, work.stages, "record", params)
-        proposal = proposals.propose(
+            proposing.propose(staff.operator, work.stages, "record", params)
+        proposal = proposing.propose(
             staff.operator, work.stages, "record", params, "It is in their dashboard."
         )
         assert (stage_of(work.record).state, summary.summarise(proposal).headline) == (
@@ -313,7 +315,7 @@ class TestRecordingByHand:
         work = lost(kind="neither")
         approved(work.stages, "record", {"outcome": "absent"}, "Their support says so.")
         clock.settle()
-        draft = proposals.open_for(work.record).get()
+        draft = proposing.open_for(work.record).get()
         assert (stage_of(work.record).state, draft.state, draft.risk) == ("missing", "draft", "safe")
         assert work.account.effects() == []
 
@@ -334,22 +336,22 @@ class TestRegisteredActions:
         return ran
 
     def test_it_runs_once_after_approval(self, ran, staff):
-        proposal = proposals.propose_action(staff.operator, "tidy", {"file": 1}, key="1", totals={"EUR": 5})
-        assert proposals.propose_action(staff.operator, "tidy", {"file": 1}, key="1") == proposal
+        proposal = proposing.propose_action(staff.operator, "tidy", {"file": 1}, key="1", totals={"EUR": 5})
+        assert proposing.propose_action(staff.operator, "tidy", {"file": 1}, key="1") == proposal
         assert (ran, summary.summarise(proposal).money) == ([], ["€0.05"])
         for approver in (staff.approver, staff.second):
             approvals.approve(approver, proposal)
         assert (ran, fresh(proposal).state) == ([proposal], "done")
 
     def test_it_is_void_if_its_own_facts_have_changed(self, ran, staff):
-        proposal = proposals.propose_action(staff.operator, "tidy", {"changed": "The file was replaced."})
+        proposal = proposing.propose_action(staff.operator, "tidy", {"changed": "The file was replaced."})
         with pytest.raises(Refused, match="The file was replaced"):
             approvals.approve(staff.approver, proposal)
         assert (ran, fresh(proposal).state) == ([], "void")
 
     def test_the_command_line_can_only_draft_it_in_production(self, ran, staff, configure):
-        draft = proposals.propose_action("shell", "tidy", {}, key="1")
+        draft = proposing.propose_action("shell", "tidy", {}, key="1")
         assert (draft.state, ran) == ("draft", [])
-        approvals.approve(staff.approver, proposals.submit(staff.operator, draft))
+        approvals.approve(staff.approver, proposing.submit(staff.operator, draft))
         configure(ENVIRONMENT="staging")
-        assert (proposals.propose_action("shell", "tidy", {}).state, len(ran)) == ("done", 2)
+        assert (proposing.propose_action("shell", "tidy", {}).state, len(ran)) == ("done", 2)

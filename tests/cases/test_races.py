@@ -7,14 +7,16 @@ import pytest
 from django.db import connection, transaction
 
 from reconcile import Done, Rejected
-from reconcile.cases import approvals, chores, findings, grouping, locks, proposals, roles, teams, triage
+from reconcile.access import roles
+from reconcile.cases import chores, findings, grouping, locks, teams, triage
 from reconcile.core.states import Source
 from reconcile.engine import evidence
 from reconcile.errors import Refused
 from reconcile.models import Evidence
 from reconcile.models.cases import Case, Incident
 from reconcile.models.proposals import Proposal
-from reconcile.upkeep import erasure
+from reconcile.proposals import approvals, proposing
+from reconcile.retention import erasure
 from reconcile.worker import inline
 from tests.cases.conftest import at_once, fresh
 from tests.support import stage_of, wait_for
@@ -58,7 +60,7 @@ def report(stage, outcome):
 def test_double_clicks_and_two_approvers_at_once_make_one_execution(size, lost, staff, clock):
     work = lost(ROUNDS * size, "neither")
     for n in range(ROUNDS):
-        proposal = proposals.propose(staff.operator, work.stages[n * size : (n + 1) * size])
+        proposal = proposing.propose(staff.operator, work.stages[n * size : (n + 1) * size])
         clicks = [
             partial(approvals.approve, each, proposal, "", "may duplicate")
             for each in [staff.approver, staff.second] * 2
@@ -75,7 +77,7 @@ def test_double_clicks_and_two_approvers_at_once_make_one_execution(size, lost, 
 def test_two_needed_approvals_at_once_both_count(lost, staff, configure):
     configure(APPROVALS={"RULES": [{"approvers": 2}]})
     for stage in lost(ROUNDS).stages:
-        proposal = proposals.propose(staff.operator, [stage])
+        proposal = proposing.propose(staff.operator, [stage])
         at_once(*(partial(approvals.approve, each, proposal) for each in (staff.approver, staff.second)))
         assert fresh(proposal).state == "running"
 
@@ -84,9 +86,9 @@ def test_of_people_proposing_a_stage_at_once_one_succeeds(lost, staff):
     work = lost(ROUNDS)
     for stage in work.stages:
         draft = Proposal.objects.get(operation=stage.operation)
-        calls = [partial(proposals.propose, each, [stage]) for each in (staff.operator, staff.on_call)]
-        only_refusals(at_once(*calls, partial(proposals.submit, staff.operator, draft)))
-        assert proposals.open_for(stage.operation).get().state == "pending"
+        calls = [partial(proposing.propose, each, [stage]) for each in (staff.operator, staff.on_call)]
+        only_refusals(at_once(*calls, partial(proposing.submit, staff.operator, draft)))
+        assert proposing.open_for(stage.operation).get().state == "pending"
 
 
 @pytest.mark.parametrize("size", [1, 2], ids=["single", "bulk"])
@@ -95,7 +97,7 @@ def test_evidence_racing_an_approval_always_keeps_the_stage_from_being_sent(size
     for n in range(ROUNDS):
         stages = list(work.stages[n * size : (n + 1) * size])
         approve = partial(
-            approvals.approve, staff.approver, proposals.propose(staff.operator, stages), "", "may duplicate"
+            approvals.approve, staff.approver, proposing.propose(staff.operator, stages), "", "may duplicate"
         )
         only_refusals(at_once(approve, chores.sweep, *(report(each, Done()) for each in stages)))
     clock.settle()
@@ -180,7 +182,7 @@ def test_taking_a_stage_out_of_a_running_proposal_keeps_the_lock_order(lost, app
     work = lost(3)
     proposal = approved(work.stages)
     inline.run_due(work.record.id)
-    shrink = partial(proposals.shrink, staff.operator, proposal, work.stages[2:])
+    shrink = partial(proposing.shrink, staff.operator, proposal, work.stages[2:])
     against_locks_in_order(*work.records[1:], shrink)
     assert [item.status for item in proposal.items.order_by("stage_id")] == ["done", "granted", "dropped"]
 

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from reconcile.cases import approvals, proposals, selection, summary
 from reconcile.errors import SubjectInDoubt
+from reconcile.proposals import approvals, preview, proposing, summary
 from tests.cases.conftest import MONEY, fresh
 from tests.support import stage_of
 
@@ -32,10 +32,10 @@ def test_later_work_is_named_in_the_preview_and_the_redo_may_duplicate(refund, s
     work = refund("reject")
     work.start("other payment", "p2")
     work.start("other tenant", tenant="acme")
-    assert selection.preview(staff.operator, work.stages).risk == "safe"
+    assert preview.preview(staff.operator, work.stages).risk == "safe"
     new = work.start("new")
     clock.settle(within=60)
-    shown = summary.summarise(selection.preview(staff.operator, work.stages))
+    shown = summary.summarise(preview.preview(staff.operator, work.stages))
     assert shown.risk == "may_duplicate"
     assert [(line.text, line.operation_id) for line in shown.rests_on] == [
         ("Later work on the same subject: notice new.", new.id)
@@ -46,13 +46,13 @@ def test_later_work_that_was_cancelled_unsent_does_not_count(refund, staff):
     work = refund("reject")
     work.start("new")
     work.operation.cancel("new")
-    assert selection.preview(staff.operator, work.stages).risk == "safe"
+    assert preview.preview(staff.operator, work.stages).risk == "safe"
 
 
 @pytest.mark.parametrize("is_approved", [False, True])
 def test_later_work_voids_a_proposal_from_before_it(is_approved, refund, staff, clock):
     work = refund("reject")
-    proposal = proposals.propose(staff.operator, work.stages)
+    proposal = proposing.propose(staff.operator, work.stages)
     if is_approved:
         approvals.approve(staff.approver, proposal)
     new = work.start("new")

@@ -17,13 +17,13 @@ from operations.providers import mail
 from operations.refund.models import Payment
 from operations.refund.stages import payments, refund
 from reconcile import KeyConflict
-from reconcile.cases import approvals, proposals
 from reconcile.core.states import Source, State
 from reconcile.models import Alias, Evidence, OperationRecord, Stage
 from reconcile.models.cases import Case, Incident
 from reconcile.models.proposals import Proposal
 from reconcile.models.statements import Statement
 from reconcile.models.webhooks import WebhookEvent
+from reconcile.proposals import approvals, proposing
 from reconcile.statements import desk
 from reconcile.worker import heartbeat
 from tests.compatibility import dumps, scene, shop
@@ -178,7 +178,7 @@ def test_what_waited_for_a_person_can_be_finished_and_is_sent_once(site):
     site.settle()
     before, operator, approver = site.made(), person("operator"), person("approver")
     draft = Proposal.objects.get(state="draft", operation=refund.get("missing", "acme"))
-    proposals.submit(operator, draft, digest=proposals.digest_of(draft))
+    proposing.submit(operator, draft, digest=proposing.digest_of(draft))
     statement = Statement.objects.get(state="preview")
     desk.apply(operator, statement, statement.digest)
     for proposal in Proposal.objects.filter(state="pending"):

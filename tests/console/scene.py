@@ -4,11 +4,13 @@ from types import SimpleNamespace
 
 from django.contrib.auth.models import User
 
-from reconcile.cases import approvals, controls, findings, notes, proposals, roles, selection, teams, triage
+from reconcile.access import roles
+from reconcile.cases import controls, findings, notes, teams, triage
 from reconcile.db import clock
 from reconcile.models.cases import Alert
 from reconcile.models.proposals import Proposal
 from reconcile.models.webhooks import WebhookEvent
+from reconcile.proposals import approvals, preview, proposing
 from reconcile.statements import desk
 from reconcile.statements.stages import Scope
 
@@ -56,12 +58,12 @@ def build(world, suffix=""):
         payout=payout,
         charge=charge,
         stage=free.stages.get(),
-        digest=selection.preview(operator, free.stages.all()).digest,
+        digest=preview.preview(operator, free.stages.all()).digest,
         case=case,
         finding=finding,
         incident=case.incident,
         draft=draft,
-        draft_digest=proposals.digest_of(draft),
+        draft_digest=proposing.digest_of(draft),
         pending=pending,
         running=running,
         statement=statement,

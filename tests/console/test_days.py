@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 from django.core import mail
 
-from reconcile.cases import approvals, controls, triage
+from reconcile.cases import controls, triage
 from reconcile.models.cases import Case, Team
 from reconcile.models.proposals import Proposal
+from reconcile.proposals import approvals
 from tests.support import stage_of
 
 expect = pytest.importorskip("playwright.sync_api", reason="needs playwright").expect

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from reconcile.cases import audit
+from reconcile.access import audit_trail
 
 
 def test_a_host_without_a_sign_in_page_gets_ours_and_returns_to_the_page_asked_for(browser, admin_user):
@@ -70,7 +70,7 @@ def test_a_host_needs_no_messages_static_files_or_context_processors(client, adm
 
 
 def test_times_and_language_follow_the_preference_and_else_the_browser(admin_client):
-    audit.record("someone", "pause")
+    audit_trail.record("someone", "pause")
     admin_client.cookies["reconcile_zone"] = "../../etc/passwd"
     assert ' UTC"' in admin_client.get("/ops/audit/").text
     admin_client.cookies["reconcile_zone"] = "Asia%2FTokyo"

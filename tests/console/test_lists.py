@@ -6,7 +6,8 @@ import re
 import pytest
 from django.test import Client
 
-from reconcile.cases import roles, triage
+from reconcile.access import roles
+from reconcile.cases import triage
 from reconcile.db import clock
 from reconcile.models import Evidence
 from reconcile.models.cases import Case

@@ -3,10 +3,12 @@
 from django.contrib.auth.models import User
 
 from reconcile import Absent, Operation, Provider
-from reconcile.cases import findings, proposals, roles, teams
+from reconcile.access import roles
+from reconcile.cases import findings, teams
 from reconcile.db import clock
 from reconcile.models import Stage
 from reconcile.models.cases import Case
+from reconcile.proposals import proposing
 from reconcile.worker import heartbeat
 from tests.support import outcome_of
 
@@ -110,7 +112,7 @@ class World:
 
     def proposed(self, *records, **options):
         stages = Stage.objects.filter(operation__in=records).exclude(concern="")
-        return proposals.propose(self.users["operator"], stages, **options)
+        return proposing.propose(self.users["operator"], stages, **options)
 
     def case_of(self, record, stage=None):
         found = Case.objects.filter(operation=record).order_by("id")

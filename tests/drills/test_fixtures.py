@@ -8,7 +8,7 @@ from django.conf import settings
 
 from operations.refund.models import Refund
 from reconcile import DefinitionError, Done, Unknown
-from reconcile.cases import roles
+from reconcile.access import roles
 from reconcile.errors import Refused
 from reconcile.testing import Sample, drills
 from reconcile.testing.drills.results import Finding

@@ -11,7 +11,7 @@ from reconcile.db import clock as time
 from reconcile.engine import claims, results
 from reconcile.models import OperationRecord
 from reconcile.models.cases import Case
-from reconcile.upkeep import erasure
+from reconcile.retention import erasure
 from reconcile.worker.perform import perform
 from tests.api.conftest import Caller
 from tests.support import stage_of

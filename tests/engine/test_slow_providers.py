@@ -5,7 +5,8 @@ from datetime import timedelta
 import pytest
 
 from reconcile import Accepted, Done, Operation, Provider, Rejected, Retry
-from reconcile.cases import roles, triage
+from reconcile.access import roles
+from reconcile.cases import triage
 from reconcile.engine import results
 from reconcile.models.cases import Case
 from tests.support import stage_of

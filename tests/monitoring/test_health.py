@@ -3,7 +3,7 @@ from django.db import OperationalError, connection
 from django.db.migrations.recorder import MigrationRecorder
 
 from reconcile.monitoring import health
-from reconcile.upkeep import restores
+from reconcile.restores import recovery
 from reconcile.worker import heartbeat
 
 
@@ -40,7 +40,7 @@ def test_the_workers_route_says_what_keeps_work_from_being_done(client, clock):
     assert ask(client, "workers") == (200, "ok")
     clock.sleep(601)
     assert ask(client, "workers") == (503, "The sweep is not running.")
-    restores.declare("operator")
+    recovery.declare("operator")
     assert ask(client, "workers") == (503, "A restore is waiting to be confirmed.")
     assert ask(client, "ready") == (200, "ok")
 

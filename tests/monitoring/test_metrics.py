@@ -6,7 +6,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.db import connection
 
 from reconcile.engine import claims, results
-from reconcile.upkeep import restores
+from reconcile.restores import recovery
 from reconcile.worker import heartbeat
 from reconcile.worker.perform import perform
 from tests.monitoring.conftest import TOKEN
@@ -61,7 +61,7 @@ def test_metrics_show_unknowns_cases_delay_latency_errors_and_the_sweep(scrape, 
     assert (found["workers", "interactive"], found["pauses", "restore"]) == (1, 0)
 
     clock.sleep(30 * 86_400)
-    restores.declare("operator")
+    recovery.declare("operator")
     later = scrape()
     assert (
         later["cases_overdue", "payments"],

@@ -14,8 +14,9 @@ from operations.export import orders
 from operations.export.requests import request_export
 from operations.export.stages import export
 from operations.merchants import Merchant
-from reconcile.cases import approvals, proposals, roles
+from reconcile.access import roles
 from reconcile.engine import redo
+from reconcile.proposals import approvals, proposing
 
 
 def order(number, **fields):
@@ -82,4 +83,4 @@ def approve_redo(stages):
     people = {role: User.objects.get_or_create(username=role)[0] for role in ("operator", "approver")}
     for role, user in people.items():
         roles.give(user, role)
-    return approvals.approve(people["approver"], proposals.propose(people["operator"], stages))
+    return approvals.approve(people["approver"], proposing.propose(people["operator"], stages))

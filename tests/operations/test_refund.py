@@ -7,11 +7,12 @@ from operations.refund import demo
 from operations.refund.models import LedgerEntry, Payment, Refund
 from operations.refund.stages import payments, refund
 from reconcile import Done, Rejected, SubjectInDoubt
-from reconcile.cases import roles, teams
+from reconcile.access import roles
+from reconcile.cases import teams
 from reconcile.engine import cancel, claims, evidence, results
 from reconcile.engine.evidence import Report
 from reconcile.models.cases import Case
-from reconcile.upkeep import people
+from reconcile.retention import people
 from reconcile.worker import perform
 from tests.operations.refunds import approve_redo, asked, look_again, new_payment, totals
 from tests.support import KINDS, stage_of

@@ -21,7 +21,7 @@ from reconcile.engine import evidence
 from reconcile.engine import redo as remedies
 from reconcile.providers.json_api import Fields, JsonApi
 from reconcile.providers.smtp import Smtp
-from reconcile.upkeep import restores
+from reconcile.restores import recovery
 from tests.operations.refunds import approve_redo, asked, new_payment
 from tests.support import stage_of
 
@@ -119,8 +119,8 @@ def webhook(record, outcome):
 
 def restore(backup, taken_at):
     transaction.savepoint_rollback(backup)
-    restores.declare("operator")
-    restores.confirm_restore("operator", engine_clock.as_datetime(taken_at))
+    recovery.declare("operator")
+    recovery.confirm_restore("operator", engine_clock.as_datetime(taken_at))
 
 
 def test_the_failure_that_a_refusal_left_does_not_explain_a_lost_redo(bank, clock):

@@ -8,7 +8,8 @@ import pytest
 from aiosmtpd.smtp import AuthResult
 from django.core.mail import EmailMessage
 
-from reconcile.cases import roles, teams
+from reconcile.access import roles
+from reconcile.cases import teams
 from reconcile.models.cases import Case
 from reconcile.providers.smtp import Smtp
 from reconcile.testing.proxy import TcpProxy

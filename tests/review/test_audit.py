@@ -17,7 +17,7 @@ from django.urls import reverse
 
 from operations.refund.models import Payment
 from reconcile import Absent, Done, Operation, Provider, Unknown
-from reconcile.cases import roles
+from reconcile.access import roles
 from reconcile.core import registry
 from reconcile.models.access import Profile
 from reconcile.review import coverage, live, source

@@ -12,11 +12,12 @@ from pathlib import Path
 from unittest.mock import patch
 
 from operations.refund import stages as refund
-from reconcile.cases import opening, running
+from reconcile.cases import lifecycle
 from reconcile.core import proofs, rules
 from reconcile.core.facts import Facts, Send, Verdict
 from reconcile.core.situation import Situation
 from reconcile.engine import redo
+from reconcile.proposals import execution
 from reconcile.worker.call_guard import Line
 
 SEEDS = Path(__file__).with_name("seeds.json")
@@ -108,8 +109,8 @@ GUARDS = [
     _replaced("an unclear reply is unknown", Send, "conclude", _taken_as_unsent(Verdict.UNCLEAR)),
     _replaced("the last check of the lease", Line, "time_left", lambda line: 1.0, _saw("overtaken")),
     _replaced("adopted work needs a proposal", Situation, "is_adopted", False, _saw("adoption")),
-    _replaced("each concern has a case", opening, "_is_news", lambda change: False),
-    _replaced("a withdrawn proposal ends", running, "end", lambda *_, **__: None, _saw("withdraw")),
+    _replaced("each concern has a case", lifecycle, "_is_news", lambda change: False),
+    _replaced("a withdrawn proposal ends", execution, "end", lambda *_, **__: None, _saw("withdraw")),
     _replaced("a restore puts open work in doubt", redo, "doubt_restored", lambda *_: None, _saw("restore")),
     _replaced("an unknown refund keeps its hold", refund.pay, "hook", _release_when_unknown, _saw("refund")),
 ]

@@ -10,7 +10,7 @@ from reconcile.core.states import Source
 from reconcile.db import clock
 from reconcile.engine import evidence, results
 from reconcile.providers.events import Event
-from reconcile.upkeep import restores
+from reconcile.restores import recovery
 from reconcile.webhooks import matching, storing
 from reconcile.worker import sweep
 from tests.simulation.database import FAULTS, Killed
@@ -365,8 +365,8 @@ class History:
         self.records.restore(records)
         self.people.waiting.clear()
         self.people.seen.clear()
-        restores.declare("operator")
-        restores.confirm_restore("operator", taken_at, timedelta(days=30))
+        recovery.declare("operator")
+        recovery.confirm_restore("operator", taken_at, timedelta(days=30))
         for key in self.work.keys:
             self.work.start(key)
 

@@ -6,11 +6,13 @@ from math import inf
 
 from django.contrib.auth import get_user_model
 
-from reconcile.cases import approvals, controls, policy, proposals, roles, teams, triage
+from reconcile.access import roles
+from reconcile.cases import controls, teams, triage
 from reconcile.errors import Refused
 from reconcile.models import OperationRecord
 from reconcile.models.cases import Case
 from reconcile.models.proposals import Proposal
+from reconcile.proposals import approvals, policy, proposing
 from tests.simulation import checkout
 
 TEAM = "payments"
@@ -51,13 +53,13 @@ class People:
         draft = Proposal.objects.filter(state="draft").first() if self.random.random() < 0.3 else None
         with suppress(Refused):
             if draft:
-                proposal = proposals.submit(user, draft, **said)
+                proposal = proposing.submit(user, draft, **said)
             elif self.random.random() < redo:
-                proposal = proposals.propose(user, [stage.id for stage in chosen], **said)
+                proposal = proposing.propose(user, [stage.id for stage in chosen], **said)
             else:
                 stage = chosen[0]
                 reading = {"outcome": outcome, "provider_ref": ""} if outcome else self._reading(stage)
-                proposal = proposals.propose(user, [stage.id], "record", reading, **said)
+                proposal = proposing.propose(user, [stage.id], "record", reading, **said)
             self._open_page(proposal, user, is_fresh=not draft)
 
     def _reading(self, stage):
@@ -83,7 +85,7 @@ class People:
         for name, (risk, proof, grounds) in labels.items():
             if proposal.action == "redo" and risk == "safe" and is_fresh:  # A draft was labelled earlier.
                 self.world.judge.shown(name, proof, grounds)
-        seen = Seen(proposal, user, proposals.digest_of(proposal), labels)
+        seen = Seen(proposal, user, proposing.digest_of(proposal), labels)
         self.seen[proposal.id] = seen
         self.waiting.append(seen)
         shown = {name: (risk, proof, sorted(grounds)) for name, (risk, proof, grounds) in labels.items()}

@@ -15,7 +15,7 @@ from reconcile.core import registry
 from reconcile.engine import batch
 from reconcile.engine.capacity import depth
 from reconcile.providers.reading import UnreadableReply
-from reconcile.upkeep import watch
+from reconcile.restores import detection
 from reconcile.worker import perform
 from reconcile.worker.call_guard import HeldBack
 from tests.simulation import checkout, people
@@ -45,7 +45,7 @@ class Simulation:
         logging.disable(logging.CRITICAL)
         self.database = Database()
         self.users = people.hire()
-        watch.check()
+        detection.check()
         self._empty = self.database.rows()
         self._history = None
         gc.freeze()

@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 
-from reconcile.cases import roles
+from reconcile.access import roles
 from reconcile.models.access import Profile
 from tests.browser import browser  # noqa: F401
 

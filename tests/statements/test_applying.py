@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from reconcile.cases import approvals, proposals, triage
+from reconcile.cases import triage
 from reconcile.core.states import Source
 from reconcile.engine import evidence
 from reconcile.errors import Refused
@@ -13,9 +13,10 @@ from reconcile.models.cases import Case
 from reconcile.models.proposals import Proposal
 from reconcile.models.statements import Statement
 from reconcile.outcomes import Done
+from reconcile.proposals import approvals, proposing
+from reconcile.retention import pruning
 from reconcile.statements import applying, desk, parts, plans, previews
 from reconcile.statements.stages import Scope
-from reconcile.upkeep import retention
 from tests.support import wait_for
 
 from .shop import command, everything, open_cases
@@ -148,11 +149,11 @@ def test_in_production_applying_waits_for_a_second_person(shop, rows, person, co
     proposal = Proposal.objects.get(action="statement")
     assert (result["state"], result["proposal"], proposal.state) == ("proposed", proposal.id, "pending")
     with pytest.raises(Refused):
-        approvals.approve(operator, proposal, proposals.digest_of(proposal))
+        approvals.approve(operator, proposal, proposing.digest_of(proposal))
     with pytest.raises(Refused, match="Revoke it first"):
         desk.delete(operator, Statement.objects.get())
     assert (shop.stage("lost").state, open_cases()) == ("unknown", cases)
-    approvals.approve(approver, proposal, proposals.digest_of(proposal))
+    approvals.approve(approver, proposal, proposing.digest_of(proposal))
     assert (shop.stage("lost").state, Statement.objects.get().state) == ("done", "applied")
 
 
@@ -248,9 +249,9 @@ def test_cap_2_a_real_worker_matches_a_queued_file(notice, workers, configure, p
 def test_old_statements_lose_their_rows_and_keep_their_summary(shop, rows, person):
     operator = person("operator")
     statement = upload(operator, shop.file(*rows))
-    assert list(retention.batches()) == []
+    assert list(pruning.batches()) == []
     shop.clock.sleep(91 * 86400)
-    assert [list(retention.batches()) for _ in range(2)] == [[("statements erased", 1)], []]
+    assert [list(pruning.batches()) for _ in range(2)] == [[("statements erased", 1)], []]
     statement.refresh_from_db()
     assert (statement.parts.count(), statement.summary["rows"]) == (0, 7)
     with pytest.raises(Refused, match="Only a statement with a preview"):

@@ -2,8 +2,8 @@
 
 import pytest
 
-from reconcile.cases import approvals, proposals, selection
 from reconcile.errors import Refused
+from reconcile.proposals import approvals, preview, proposing
 from reconcile.statements import desk, unapplied
 from reconcile.statements.stages import Scope
 from tests.cases.conftest import fresh
@@ -28,7 +28,7 @@ def upload(shop, operator):
 
 
 def reasons(user, stages):
-    return [item.risk_why for item in selection.preview(user, stages).items]
+    return [item.risk_why for item in preview.preview(user, stages).items]
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,7 @@ def test_a_redo_that_was_safe_is_not_sent_and_the_statement_still_waits_for_a_pe
     configure(ENVIRONMENT="production")
     stage = refused[0]
     shop.account.plant("messages", stage.reference, amount=1000, currency="EUR")
-    proposal = proposals.propose(operator, [stage])
+    proposal = proposing.propose(operator, [stage])
     assert (proposal.risk, proposal.state) == ("safe", "pending")
     if uploaded == "before the approval":
         upload(shop.row(stage))

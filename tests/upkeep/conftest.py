@@ -9,16 +9,16 @@ import pytest
 from django.core.management import call_command
 from django.db import connection
 
+from reconcile.restores import detection
 from reconcile.testing.postgres import find_binaries
-from reconcile.upkeep import watch
 from tests.support import database_url
 
 
 @pytest.fixture(autouse=True)
 def _nothing_checked_yet():
-    watch.forget()
+    detection.forget()
     yield
-    watch.forget()
+    detection.forget()
 
 
 @pytest.fixture

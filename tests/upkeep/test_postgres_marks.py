@@ -4,8 +4,8 @@ import psycopg
 import pytest
 from django.db import connection, connections
 
+from reconcile.restores import fingerprint
 from reconcile.testing.postgres import Postgres, find_binaries
-from reconcile.upkeep import fingerprint
 
 pytestmark = pytest.mark.postgres
 

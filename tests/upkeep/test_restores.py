@@ -12,7 +12,7 @@ from reconcile.engine.batch import unit_of_work
 from reconcile.engine.capacity import pauses
 from reconcile.models import Attempt, Pause, Stage
 from reconcile.models.installation import UpkeepEntry
-from reconcile.upkeep import restores, watch
+from reconcile.restores import detection, recovery
 from tests.support import KINDS, stage_of, wait_for
 
 
@@ -94,9 +94,9 @@ def forgotten(notice, clock, backups):
         record = operation.start("forgotten")
         backups.take()
         clock.settle()
-        restores.hold()
+        recovery.hold()
         restore()
-        watch.forget()
+        detection.forget()
         assert (stage_of(record).state, len(account.effects())) == ("ready", 2)
         return operation, account, record
 
@@ -105,7 +105,7 @@ def forgotten(notice, clock, backups):
 
 def test_without_the_watch_a_restore_does_send_twice(forgotten, clock, monkeypatch):
     _, account, _ = forgotten()
-    monkeypatch.setattr(watch, "signs", lambda *_: [])
+    monkeypatch.setattr(detection, "signs", lambda *_: [])
     clock.settle()
     assert account.counts()["duplicates"] == 1
 
@@ -128,7 +128,7 @@ def test_nothing_is_called_until_the_restore_is_confirmed(forgotten, clock, comm
 
 
 def test_a_restore_under_a_connection_that_was_checked_is_noticed(notice, clock, backups, monkeypatch):
-    monkeypatch.setattr(watch, "RECHECK_AFTER", 0)
+    monkeypatch.setattr(detection, "RECHECK_AFTER", 0)
     operation, account = notice()
     operation.run("earlier")
     operation.start("forgotten")
@@ -143,7 +143,7 @@ def test_a_restore_under_a_connection_that_was_checked_is_noticed(notice, clock,
 @pytest.mark.sqlite
 def test_another_sqlite_file_is_noticed(forgotten, backups):
     forgotten(restore=backups.restore_as_a_new_file)
-    assert "another SQLite file" in restores.hold().reason
+    assert "another SQLite file" in recovery.hold().reason
 
 
 def test_a_key_that_may_have_expired_since_the_backup_is_not_sent_again(forgotten, clock, command):
@@ -172,7 +172,7 @@ def test_a_redo_that_the_backup_forgot_is_not_made_again(notice, clock, backups,
     backups.take()
     assert grant(record) == ""
     clock.settle()
-    restores.hold()
+    recovery.hold()
     backups.restore()
     command("restore", "confirm", "--look-first-hours", "0")
     clock.sleep(86_400)
@@ -224,7 +224,7 @@ def test_ext_7_a_staging_copy_never_sends_or_looks_up_what_it_copied(notice, clo
     copied = len(account.requests())
 
     configure(ENVIRONMENT="staging")
-    watch.forget()
+    detection.forget()
     clock.settle(within=60)
     for arguments in ((), ("--nothing-lost",)):
         with pytest.raises(CommandError, match="belongs to 'production'"):
@@ -249,19 +249,19 @@ def test_a_new_installation_and_a_restart_raise_no_alarm(notice, transactional_d
                 "VACUUM" if connection.vendor == "sqlite" else "VACUUM FULL reconcile_installation"
             )
         connection.close()
-    assert restores.hold() is None
+    assert recovery.hold() is None
 
 
 def test_a_connection_that_was_checked_costs_no_query(db, monkeypatch):
-    monkeypatch.setattr(watch, "RECHECK_AFTER", 3600)
-    watch.check()
-    watch.check()
+    monkeypatch.setattr(detection, "RECHECK_AFTER", 3600)
+    detection.check()
+    detection.check()
     with CaptureQueriesContext(connection) as queries:
-        watch.check()
+        detection.check()
     assert len(queries) == 0
-    monkeypatch.setattr(watch, "RECHECK_AFTER", 0)
+    monkeypatch.setattr(detection, "RECHECK_AFTER", 0)
     with CaptureQueriesContext(connection) as queries:
-        watch.check()
+        detection.check()
     assert len(queries) == 1
 
 
@@ -277,7 +277,7 @@ def test_work_that_was_sent_since_the_backup_and_stopped_after_the_restore_is_st
     backups.take()
     clock.settle()
     backups.restore()
-    watch.forget()
+    detection.forget()
     if how == "expires":
         clock.settle(within=700)
     else:
@@ -293,7 +293,7 @@ def test_a_second_restore_does_not_cut_the_look_first_period_of_the_first_short(
     operation, _, _ = forgotten("neither")
     command("restore", "confirm", "--look-first-hours", "48")
     command("restore", "declare")
-    command("restore", "confirm", "--backup-time", restores.hold().since.isoformat())
+    command("restore", "confirm", "--backup-time", recovery.hold().since.isoformat())
     clock.sleep(47 * 3600)
     assert operation.run("a nightly job's repeat").status == "unknown"
 

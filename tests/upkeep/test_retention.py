@@ -9,7 +9,8 @@ from django.db import IntegrityError, connection, transaction
 from django.db.models import F
 
 from reconcile import Done, KeyConflict, Rejected, signals
-from reconcile.cases import controls, notes, proposals, roles, triage
+from reconcile.access import roles
+from reconcile.cases import controls, notes, triage
 from reconcile.core.states import Source
 from reconcile.db import clock as engine_clock
 from reconcile.engine import cancel, evidence
@@ -18,8 +19,10 @@ from reconcile.models.access import AuditEntry
 from reconcile.models.cases import Case
 from reconcile.models.console import Allowance
 from reconcile.models.webhooks import WebhookEvent
+from reconcile.proposals import proposing
 from reconcile.providers.events import Event
-from reconcile.upkeep import erasure, retention, watch
+from reconcile.restores import detection
+from reconcile.retention import erasure, pruning
 from reconcile.webhooks import matching, storing
 from tests.site import running
 from tests.support import stage_of
@@ -104,7 +107,7 @@ def test_open_work_and_work_in_a_case_or_a_proposal_is_never_pruned(notice, ages
         account.script(fault)
         operation.run(key)
     triage.close(operator, Case.objects.all(), "Seen.")
-    proposals.propose(operator, [stage_of(operation.get("proposed"))], reason="Try again.")
+    proposing.propose(operator, [stage_of(operation.get("proposed"))], reason="Try again.")
     account.script("reject")
     for key in ("in a case", "done"):
         operation.run(key)
@@ -130,7 +133,7 @@ def test_the_sweep_prunes_one_small_batch_at_a_time_then_rests(
     operation.start_many([{"key": n} for n in range(5)], batch="b")
     operation.cancel_batch("b")  # They all settle at the same moment.
     clock.sleep(31 * DAY)
-    task, seen = retention.Schedule(), []
+    task, seen = pruning.Schedule(), []
     while task():
         seen.append(OperationRecord.objects.exclude(erased_at=None).count())
     assert seen == [2, 4, 5]
@@ -209,7 +212,7 @@ def test_a_customers_open_work_is_reported_and_left_whole(notice, clock, command
 
 def test_an_erased_user_has_one_pseudonym_throughout_the_audit_trail(troubled, operator, command):
     operation, _, record = troubled
-    proposals.propose(operator, [stage_of(record)], reason="Try again.")
+    proposing.propose(operator, [stage_of(record)], reason="Try again.")
     operation.start("unwanted")
     operation.cancel("unwanted", actor=operator.username)
     before = list(AuditEntry.objects.values_list("id", "at", "action", "actor_pk", "details"))
@@ -270,7 +273,7 @@ def test_nothing_is_pruned_or_erased_in_what_may_be_productions_database(
     troubled, ages, clock, command, configure
 ):
     configure(ENVIRONMENT="staging")
-    watch.forget()
+    detection.forget()
     clock.sleep(100 * DAY)
     clock.settle(within=60)
     for arguments in (["prune"], ["erase", "--key", "order-1", "--yes"]):
@@ -308,5 +311,5 @@ def test_the_search_for_what_to_erase_reads_no_erased_row(notice, clock, configu
     clock.sleep(DAY)
     with connection.cursor() as cursor:
         cursor.execute("ANALYZE reconcile_operation")
-    rows = retention.due()["operations erased"].order_by("settled_at")
+    rows = pruning.due()["operations erased"].order_by("settled_at")
     assert "reconcile_op_unerased" in rows.values_list("id", "settled_at")[: erasure.BATCH].explain()

@@ -5,11 +5,13 @@ import gzip
 import pytest
 from django.core.management import CommandError
 
-from reconcile.cases import approvals, roles
+from reconcile.access import roles
 from reconcile.models.statements import Statement
+from reconcile.proposals import approvals
+from reconcile.restores import detection
+from reconcile.retention import pruning
 from reconcile.statements import desk, erasure, parts
 from reconcile.statements.stages import Scope
-from reconcile.upkeep import retention, watch
 from tests.statements.files import as_csv, as_xlsx
 
 BUYER = "zoë&co@example.com"
@@ -37,7 +39,7 @@ def kept():
 
 
 def hourly_pass():
-    task = retention.Schedule()
+    task = pruning.Schedule()
     while task():
         pass
 
@@ -110,7 +112,7 @@ def test_keep_for_waits_while_a_copy_is_unconfirmed(upload, clock, configure, co
     clock.settle(within=60)
     statement = upload(as_csv(rows()).encode())
     configure(ENVIRONMENT="staging")
-    watch.forget()
+    detection.forget()
     clock.settle(within=60)
     clock.sleep(91 * 86_400)
     hourly_pass()

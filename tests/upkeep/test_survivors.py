@@ -3,7 +3,7 @@
 from django.db import connection
 
 from reconcile.engine import claims, results
-from reconcile.upkeep import restores
+from reconcile.restores import recovery
 from reconcile.worker.perform import perform
 from reconcile.worker.runner import Runner
 from tests.support import stage_of
@@ -39,6 +39,6 @@ def test_people_are_alerted_to_the_cases_that_a_restore_opens(notice, clock, com
     configure(ALERTS={"EMAIL_TO": ["desk@example.com"]})
     notice("neither")[0].start("k")
     command("restore", "declare")
-    command("restore", "confirm", "--backup-time", restores.hold().since.isoformat())
+    command("restore", "confirm", "--backup-time", recovery.hold().since.isoformat())
     clock.settle(within=60)
     assert len(mailoutbox) == 1

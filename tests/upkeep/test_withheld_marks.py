@@ -5,7 +5,7 @@ from django.core import checks
 from django.db import connection
 from django.urls import reverse
 
-from reconcile.upkeep import fingerprint
+from reconcile.restores import fingerprint
 from tests.cases.conftest import person
 
 pytestmark = pytest.mark.postgres

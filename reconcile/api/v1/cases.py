@@ -12,17 +12,19 @@ from django.http import HttpRequest
 from ninja import Query, Router, Status
 from pydantic import BaseModel, Field
 
+from reconcile.access import audit_trail
+from reconcile.access import permissions as people
+from reconcile.access.masking import Mask
 from reconcile.api.problems import Kind, Problem
 from reconcile.api.reports import SAFE_INTEGER, Strict, Text
 from reconcile.api.v1 import access, shapes, showing
 from reconcile.api.v1.operations import Id
-from reconcile.cases import access as people
-from reconcile.cases import audit, proposals, routing, summary, triage, words
-from reconcile.cases.masking import Mask
+from reconcile.cases import routing, triage, wording
 from reconcile.errors import InvalidInput, Refused
 from reconcile.models import Stage, cases
 from reconcile.models import proposals as tables
 from reconcile.models.api import Token
+from reconcile.proposals import proposing, summary
 
 router = Router(tags=["cases"], auth=access.Bearer(Token.Scope.CASES))
 
@@ -121,7 +123,7 @@ def _shown(case: Any) -> dict[str, Any]:
         "operation": case.operation_name,
         "stage": case.stage_name,
         "summary": Mask(case.operation).text(case.summary) if case.operation else case.summary,
-        "next_action": str(words.next_action(case)),
+        "next_action": str(wording.next_action(case)),
         "owner": routing.owner_name(case),
     }
 
@@ -139,7 +141,7 @@ def _shown_proposal(proposal: tables.Proposal) -> dict[str, Any]:
 
 def _note_token(token: Token, case: cases.Case, **about: Any) -> None:
     links = {"case_id": case.id, "operation_id": case.operation_id, "tenant": case.tenant}
-    audit.record(token.owner, "used_token", target=token.name, **links, **about)
+    audit_trail.record(token.owner, "used_token", target=token.name, **links, **about)
 
 
 @router.get("/cases", response=Cases, operation_id="listCases")
@@ -191,7 +193,7 @@ def propose_on_a_case(request: HttpRequest, id: Id, body: Propose) -> Any:
         raise InvalidInput(f"The operation has no stage {min(strangers)!r}.")
     params = body.model_dump(include={"outcome", "provider_ref"})
     with transaction.atomic():
-        proposal = proposals.propose(
+        proposal = proposing.propose(
             token.owner, list(stages.values()), body.action, params, body.reason, "", body.acknowledgement
         )
         _note_token(token, case, proposal_id=proposal.id)

@@ -6,12 +6,12 @@ from typing import Annotated, Any
 from django.http import HttpRequest, HttpResponse
 from ninja import Path, Router, Status
 
+from reconcile.access.masking import Mask
 from reconcile.api import callbacks, polling, remote
 from reconcile.api.problems import Kind, Problem
 from reconcile.api.reports import Report
 from reconcile.api.v1 import access, shapes, showing
 from reconcile.api.v1.operations import Id
-from reconcile.cases.masking import Mask
 from reconcile.core.states import State
 from reconcile.db import clock
 from reconcile.models import Stage

@@ -5,8 +5,8 @@ from typing import Any
 
 from django.db.models import QuerySet
 
+from reconcile.access.masking import Mask
 from reconcile.api.v1 import shapes
-from reconcile.cases.masking import Mask
 from reconcile.core.states import Lane
 from reconcile.models import OperationRecord, Stage
 

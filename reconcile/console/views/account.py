@@ -12,7 +12,7 @@ from django.urls import reverse
 from django.utils.translation import gettext_lazy as _
 
 from reconcile import throttle
-from reconcile.cases import access, roles
+from reconcile.access import permissions, roles
 from reconcile.console import viewer
 from reconcile.console.options import options
 from reconcile.console.pages import done, host_signs_in, page, render, way_back
@@ -63,7 +63,7 @@ class PreferenceForm(forms.Form):
 
 @page()
 def preferences(request: HttpRequest) -> HttpResponse:
-    profile, kept = access.profile_of(request.user), viewer.preference_of(request)
+    profile, kept = permissions.profile_of(request.user), viewer.preference_of(request)
     form = PreferenceForm(request.POST or None, initial={**model_to_dict(profile), **model_to_dict(kept)})
     if form.is_valid():
         given = form.cleaned_data

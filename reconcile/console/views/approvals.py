@@ -6,8 +6,9 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
-from reconcile.cases import access, approvals, policy, proposals, summary, words
-from reconcile.cases.access import scope
+from reconcile.access import permissions
+from reconcile.access.permissions import scope
+from reconcile.cases import wording
 from reconcile.console import choosing, downloads, paging, stored, story
 from reconcile.console.masking import Mask
 from reconcile.console.pages import done, page, render
@@ -15,6 +16,7 @@ from reconcile.console.views.proposing import decision, submitted
 from reconcile.core.states import Risk
 from reconcile.models import Evidence, Stage
 from reconcile.models.proposals import Item, Proposal
+from reconcile.proposals import approvals, policy, proposing, summary
 
 State = Proposal.State
 VIEWS = {
@@ -36,7 +38,7 @@ COLUMNS: downloads.Columns = {
     "risk": lambda item: item.risk,
     "state_before": lambda item: item.state_before,
     "status": lambda item: item.status,
-    "receipt": words.receipt,
+    "receipt": wording.receipt,
     "state_after": lambda item: item.state_after,
     "provider_ref": lambda item: item.stage.provider_ref if item.stage else "",
     "ended_at": lambda item: item.ended_at,
@@ -46,7 +48,9 @@ COLUMNS: downloads.Columns = {
 @page(methods=("GET",))
 def index(request: HttpRequest) -> HttpResponse:
     user = request.user
-    views = {name: label for name, label in VIEWS.items() if name != "inbox" or access.can(user, "approve")}
+    views = {
+        name: label for name, label in VIEWS.items() if name != "inbox" or permissions.can(user, "approve")
+    }
     view = request.GET.get("view") or next(iter(views))
     if view not in VIEWS:
         raise Http404
@@ -81,7 +85,7 @@ def proposal(request: HttpRequest, pk: int) -> HttpResponse:
     context = {
         "proposal": found,
         "summary": None if only_progress else summary.summarise(found),
-        "digest": proposals.digest_of(found) if found.state == State.DRAFT else found.digest,
+        "digest": proposing.digest_of(found) if found.state == State.DRAFT else found.digest,
         "phrase": policy.acknowledgement() if decides and found.risk == Risk.MAY_DUPLICATE else "",
         "progress": progress,
         "statuses": [(each.value, progress[each]) for each in Item.Status if progress[each]],
@@ -91,12 +95,12 @@ def proposal(request: HttpRequest, pk: int) -> HttpResponse:
         if found.state in (State.DRAFT, State.PENDING)
         else [],
         "why": {
-            "submit": proposals.why_not_submit(user, found),
+            "submit": proposing.why_not_submit(user, found),
             "approve": approvals.why_not_approve(user, found),
             "reject": approvals.why_not_reject(user, found),
             "revoke": approvals.why_not_revoke(user, found),
             "stop": approvals.why_not_stop(user, found),
-            "shrink": proposals.why_not_shrink(user, found),
+            "shrink": proposing.why_not_shrink(user, found),
         },
     }
     return render(request, "reconcile/proposal.html", context)
@@ -126,13 +130,13 @@ def _decide(request: HttpRequest, found: Proposal) -> HttpResponse:
     action = choosing.asked(request, "submit", "approve", "reject", "revoke", "stop", "shrink")
     user, reason = request.user, request.POST.get("reason", "")
     if action == "submit":
-        return submitted(request, proposals.submit(user, found, reason, **decision(request)))
+        return submitted(request, proposing.submit(user, found, reason, **decision(request)))
     if action == "approve":
         waits = approvals.approve(user, found, **decision(request)).state == State.PENDING
         message = _("Approved. It still needs another approver.") if waits else _("Approved, and started.")
     elif action == "shrink":
         stages = choosing.chosen(request, Stage.objects.filter(items__proposal=found), "stage")
-        message = _("Stages taken out: %s.") % proposals.shrink(user, found, stages)
+        message = _("Stages taken out: %s.") % proposing.shrink(user, found, stages)
     elif action == "reject":
         approvals.reject(user, found, reason)
         message = _("Rejected. Nothing is sent.")

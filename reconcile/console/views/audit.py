@@ -5,8 +5,8 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 
 from reconcile import throttle
-from reconcile.cases import words
-from reconcile.cases.access import scope
+from reconcile.access.permissions import scope
+from reconcile.cases import wording
 from reconcile.console import downloads, paging
 from reconcile.console.filters import AuditFilters
 from reconcile.console.masking import printable
@@ -52,7 +52,7 @@ def index(request: HttpRequest) -> HttpResponse:
     filters, rows, floor = _asked_for(request)
     filters.offer(
         "action",
-        sorted(words.audit_actions().items(), key=lambda pair: pair[1]),
+        sorted(wording.audit_actions().items(), key=lambda pair: pair[1]),
     )
     shown = paging.newest(rows.select_related("operation").defer("operation__input"), floor)
     context = {"filters": filters, "shown": shown, "scan": options().max_scan}

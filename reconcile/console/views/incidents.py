@@ -4,8 +4,8 @@ from django.db.models import Count, Q
 from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext as _
 
-from reconcile.cases import alerts, incidents, notes
-from reconcile.cases.access import name_of, scope
+from reconcile.access.permissions import name_of, scope
+from reconcile.cases import incidents, notes
 from reconcile.console import choosing, health, next_step, offers, paging, totals
 from reconcile.console.pages import done, page, render
 from reconcile.console.views.providers import pause_offer
@@ -15,6 +15,7 @@ from reconcile.db import clock
 from reconcile.engine.capacity.pauses import Pauses, Scope
 from reconcile.models.cases import Case, Incident
 from reconcile.models.proposals import Item, Proposal
+from reconcile.notifications import alerts
 
 
 @page(methods=("GET",))

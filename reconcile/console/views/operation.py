@@ -7,8 +7,8 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
-from reconcile.cases import controls, notes, proposals
-from reconcile.cases.access import User, scope
+from reconcile.access.permissions import User, scope
+from reconcile.cases import controls, notes
 from reconcile.console import choosing, next_step, offers, story, timeline
 from reconcile.console.links import outside
 from reconcile.console.masking import Mask
@@ -20,6 +20,7 @@ from reconcile.db import clock
 from reconcile.engine.capacity.pauses import Pauses, Scope
 from reconcile.errors import Refused
 from reconcile.models import Gate, OperationRecord, Stage
+from reconcile.proposals import proposing
 
 
 @page()
@@ -44,7 +45,7 @@ def operation(request: HttpRequest, pk: int) -> HttpResponse:
         case = open_cases.get(stage.id)
         why = _offers(user, stage, stages) | (offers.for_case(user, case) if case else {})
         cards.append(next_step.Card(told, case, why))
-    open_proposals = list(scope(user, proposals.open_for(record)))
+    open_proposals = list(scope(user, proposing.open_for(record)))
     events, older = timeline.events(user, record, names, evidence, cases, mask, most)
     context = {
         "record": record,
@@ -72,10 +73,10 @@ def operation(request: HttpRequest, pk: int) -> HttpResponse:
 
 
 def _offers(user: User, stage: Stage, siblings: dict[str, Stage]) -> dict[str, str]:
-    to_record = [proposals.why_not_propose(user, stage, "record", {"outcome": o}, siblings) for o in OUTCOMES]
+    to_record = [proposing.why_not_propose(user, stage, "record", {"outcome": o}, siblings) for o in OUTCOMES]
     return {
         "look_up": controls.why_not_look_up(user, stage),
-        "redo": proposals.why_not_propose(user, stage, siblings=siblings),
+        "redo": proposing.why_not_propose(user, stage, siblings=siblings),
         "record": to_record[0] if all(to_record) else "",
     }
 
@@ -138,5 +139,5 @@ def _propose_record(request: HttpRequest, stage: Stage, given: dict[str, Any]) -
             _("New evidence arrived while you were writing. Check the state above, then submit again.")
         )
     params = {"outcome": given["outcome"], "provider_ref": given["provider_ref"]}
-    proposal = proposals.propose(request.user, [stage.id], "record", params, reason=given["evidence"])
+    proposal = proposing.propose(request.user, [stage.id], "record", params, reason=given["evidence"])
     return submitted(request, proposal)

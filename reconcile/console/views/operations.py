@@ -7,7 +7,7 @@ from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.utils.translation import gettext_lazy as _
 
 from reconcile import throttle
-from reconcile.cases.access import scope
+from reconcile.access.permissions import scope
 from reconcile.console import downloads, paging, search
 from reconcile.console.filters import OperationFilters, operation_names
 from reconcile.console.links import url

@@ -8,8 +8,8 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext_lazy as _
 
 from reconcile import throttle
-from reconcile.cases import alerts, teams
-from reconcile.cases.access import scope
+from reconcile.access.permissions import scope
+from reconcile.cases import teams
 from reconcile.console import chart, health, totals
 from reconcile.console.links import url
 from reconcile.console.options import options
@@ -18,7 +18,8 @@ from reconcile.db import clock
 from reconcile.engine.capacity.pauses import Pauses, Scope
 from reconcile.models.cases import Case, Incident
 from reconcile.models.proposals import Proposal
-from reconcile.upkeep import fingerprint
+from reconcile.notifications import alerts
+from reconcile.restores import fingerprint
 
 HOUR, DAY = timedelta(hours=1), timedelta(days=1)
 AGES = [(_("Under 1 h"), None, HOUR), (_("1–24 h"), HOUR, DAY), (_("Older"), DAY, None)]

@@ -6,7 +6,8 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext as _
 
 from reconcile import throttle
-from reconcile.cases import access, audit, incidents, policy, proposals, selection, summary
+from reconcile.access import audit_trail, permissions
+from reconcile.cases import incidents
 from reconcile.cases import options as case_options
 from reconcile.console import choosing, downloads
 from reconcile.console.links import url
@@ -18,6 +19,8 @@ from reconcile.errors import Refused
 from reconcile.models import Stage
 from reconcile.models.cases import Case, Incident
 from reconcile.models.proposals import Item, Proposal
+from reconcile.proposals import policy, proposing, summary
+from reconcile.proposals import preview as selection
 
 LISTED = 200  # Of each kind of row. The download has them all.
 
@@ -45,7 +48,7 @@ def preview(request: HttpRequest) -> HttpResponse:
     if action == "submit":
         try:
             return _submit(request)
-        except access.Forbidden:
+        except permissions.Forbidden:
             raise
         except Refused as refusal:
             error = str(refusal)
@@ -54,7 +57,7 @@ def preview(request: HttpRequest) -> HttpResponse:
     found, included, excluded = _look(request, ids, only_safe)
     if action == "download":
         downloads.allow(request)
-        audit.record(request.user, "download", target="preview", rows=len(included) + len(excluded))
+        audit_trail.record(request.user, "download", target="preview", rows=len(included) + len(excluded))
         return downloads.as_csv("preview", [*included, *excluded], COLUMNS)  # type: ignore[return-value]
     context = {
         "preview": found,
@@ -111,7 +114,7 @@ def _look(request: HttpRequest, ids: list[int], only_safe: bool) -> tuple[Any, l
 
 def _submit(request: HttpRequest) -> HttpResponse:
     shown = choosing.chosen(request, Stage.objects.all(), "shown")
-    proposal = proposals.propose(
+    proposal = proposing.propose(
         request.user, shown, **decision(request), reason=request.POST.get("reason", "")
     )
     return submitted(request, proposal)

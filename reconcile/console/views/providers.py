@@ -7,8 +7,9 @@ from django.db.models import Count
 from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext as _
 
-from reconcile.cases import access, controls
-from reconcile.cases.access import User, scope
+from reconcile.access import permissions
+from reconcile.access.permissions import User, scope
+from reconcile.cases import controls
 from reconcile.console import choosing, health, paging
 from reconcile.console.filters import operation_names
 from reconcile.console.pages import done, page, render
@@ -51,11 +52,13 @@ def index(request: HttpRequest) -> HttpResponse:
         *(target for kind, target in pauses.rows if kind == Scope.OPERATION),
     }
     # A batch's name or an operation's id may be another tenant's. Those pauses are on their own pages too.
-    narrow = [key for key in pauses.rows if key[0] in (Scope.BATCH, Scope.RECORD) and access.sees(user, None)]
+    narrow = [
+        key for key in pauses.rows if key[0] in (Scope.BATCH, Scope.RECORD) and permissions.sees(user, None)
+    ]
     unserved = scope(user, Case.objects.open()).filter(reason=Concern.NO_WORKER).exclude(stage=None)
     context = {
         "view": "providers",
-        "sees_all": access.sees(user, None),
+        "sees_all": permissions.sees(user, None),
         "providers": [
             (each, pause_offer(user, pauses, Scope.PROVIDER, each.name))
             for each in health.of_providers(user, pauses, now)
@@ -88,7 +91,7 @@ def pause(request: HttpRequest) -> HttpResponse:
 @page(methods=("GET",))
 def webhooks(request: HttpRequest) -> HttpResponse:
     # An event that matched nothing has no tenant, so it could be anyone's.
-    access.require(access.why_not_in(request.user, "view", None))
+    permissions.require(permissions.why_not_in(request.user, "view", None))
     rows = WebhookEvent.objects.filter(status=WebhookEvent.Status.UNMATCHED)
     shown = paging.newest(*paging.window(request, rows, indexed=True))
     return render(request, "reconcile/webhooks.html", {"view": "webhooks", "shown": shown})

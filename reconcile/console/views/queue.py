@@ -6,8 +6,8 @@ from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.utils.translation import gettext as _
 
 from reconcile import throttle
-from reconcile.cases import notes, words
-from reconcile.cases.access import name_of, scope
+from reconcile.access.permissions import name_of, scope
+from reconcile.cases import notes, wording
 from reconcile.console import choosing, downloads, offers, paging, stored, story, totals
 from reconcile.console.filters import CLOSED_DAYS, QUEUE_VIEWS, CaseFilters, queue_view
 from reconcile.console.links import outside, url
@@ -28,7 +28,7 @@ COLUMNS: downloads.Columns = {
     "stage": lambda case: case.stage_name,
     "state": lambda case: case.state,
     "reason": lambda case: case.reason,
-    "next_action": words.next_action,
+    "next_action": wording.next_action,
     "last_error": last_error,
     "provider": lambda case: case.provider,
     "reference": lambda case: case.stage.reference if case.stage else "",

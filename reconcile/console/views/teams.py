@@ -5,8 +5,9 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 from django.utils.translation import gettext as _
 
-from reconcile.cases import roles, teams
-from reconcile.cases.access import name_of, scope
+from reconcile.access import roles
+from reconcile.access.permissions import name_of, scope
+from reconcile.cases import teams
 from reconcile.console import choosing, offers, totals
 from reconcile.console.links import url
 from reconcile.console.pages import done, page, render

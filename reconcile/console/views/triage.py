@@ -8,8 +8,8 @@ from django.core.exceptions import ValidationError
 from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext as _
 
+from reconcile.access.permissions import name_of
 from reconcile.cases import controls, notes, triage
-from reconcile.cases.access import name_of
 from reconcile.console import choosing, times
 from reconcile.console.pages import done, page
 from reconcile.db import clock

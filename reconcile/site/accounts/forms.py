@@ -9,7 +9,8 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from operations.merchants import Merchant
-from reconcile.cases import access, audit, roles, words
+from reconcile.access import audit_trail, permissions, roles
+from reconcile.cases import wording
 from reconcile.errors import Refused
 from reconcile.site.accounts import sessions
 from reconcile.site.accounts.lockout import key_of
@@ -26,7 +27,7 @@ class UserForm(forms.ModelForm):
     roles = forms.MultipleChoiceField(
         label=_("Roles"),
         required=False,
-        choices=lambda: [(name, words.label(name)) for name in roles.ROLES],
+        choices=lambda: [(name, wording.label(name)) for name in roles.ROLES],
         widget=forms.CheckboxSelectMultiple,
     )
     tenants = forms.CharField(
@@ -63,7 +64,7 @@ class UserForm(forms.ModelForm):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         user = self.instance
-        tenants = access.tenants_of(user) if user.pk else None
+        tenants = permissions.tenants_of(user) if user.pk else None
         self.initial.update(
             active=user.is_active, every_tenant=tenants is None, tenants="\n".join(tenants or ())
         )
@@ -112,9 +113,11 @@ class UserForm(forms.ModelForm):
             user.merchants.set(given["merchants"])
         if new or changed & {"email", "merchants"}:
             fields = sorted(changed & {"email", "merchants"})
-            audit.record(by, "create_user" if new else "change_user", target=user.username, fields=fields)
+            audit_trail.record(
+                by, "create_user" if new else "change_user", target=user.username, fields=fields
+            )
         if given["new_password"]:
-            audit.record(by, "set_password", target=user.username)
+            audit_trail.record(by, "set_password", target=user.username)
             reset(username=key_of(user.username))
         if changed & {"every_tenant", "tenants"}:
             roles.set_tenants(by, user, None if given["every_tenant"] else given["tenants"])

@@ -13,7 +13,7 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 from django.views.decorators.debug import sensitive_post_parameters
 
-from reconcile.cases import audit
+from reconcile.access import audit_trail
 from reconcile.console.pages import done, page, render, way_back
 from reconcile.site.conf import settings
 
@@ -51,6 +51,6 @@ def password(request: Any) -> HttpResponse:
     form = PasswordChangeForm(request.user, request.POST if request.method == "POST" else None)
     if form.is_valid():
         auth.update_session_auth_hash(request, form.save())
-        audit.record(request.user, "set_password", target=request.user.get_username())
+        audit_trail.record(request.user, "set_password", target=request.user.get_username())
         return done(request, _("Your password is changed."), reverse("site:password"))
     return render(request, "site/password.html", {"form": form})

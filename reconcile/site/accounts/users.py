@@ -15,7 +15,8 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 from django.views.decorators.debug import sensitive_post_parameters
 
-from reconcile.cases import access, audit, roles, words
+from reconcile.access import audit_trail, permissions, roles
+from reconcile.cases import wording
 from reconcile.console.pages import done, page, render
 from reconcile.errors import ReconcileError
 from reconcile.models.access import Profile
@@ -34,7 +35,7 @@ def _locked_names() -> set[str | None]:
 
 @page(PERMISSION, methods=("GET",))
 def users(request: Any) -> HttpResponse:
-    access.require(roles.why_not_administer(request.user))
+    permissions.require(roles.why_not_administer(request.user))
     text = request.GET.get("q", "").strip()[:200]
     found = User.objects.filter(Q(username__icontains=text) | Q(email__icontains=text))
     found = found.order_by("-is_active", "username").prefetch_related("groups", "merchants")
@@ -44,7 +45,7 @@ def users(request: Any) -> HttpResponse:
     rows = [
         {
             "user": user,
-            "roles": [words.label(group.name) for group in user.groups.all() if group.name in roles.ROLES],
+            "roles": [wording.label(group.name) for group in user.groups.all() if group.name in roles.ROLES],
             "tenants": limits.get(user.pk),
             "locked": key_of(user.username) in locked,
         }
@@ -54,7 +55,7 @@ def users(request: Any) -> HttpResponse:
 
 
 def _administered(request: Any, pk: int | None) -> User:
-    access.require(roles.why_not_administer(request.user))
+    permissions.require(roles.why_not_administer(request.user))
     user = User() if pk is None else get_object_or_404(User, pk=pk)
     if user.is_superuser and not request.user.is_superuser:
         raise PermissionDenied(_("Only a superuser can change a superuser."))
@@ -82,5 +83,5 @@ def user(request: Any, pk: int | None = None) -> HttpResponse:
 def unlock(request: Any, pk: int) -> HttpResponse:
     name = _administered(request, pk).username
     reset(username=key_of(name))
-    audit.record(request.user, "unlock_user", target=name)
+    audit_trail.record(request.user, "unlock_user", target=name)
     return done(request, _("%(name)s can try to sign in again.") % {"name": name}, reverse("site:users"))

@@ -17,7 +17,8 @@ from operations.export.requests import adopt_export
 from operations.export.stages import export
 from operations.merchants import Merchant
 from operations.refund import demo as refunds
-from reconcile.cases import options, roles, teams
+from reconcile.access import roles
+from reconcile.cases import options, teams
 from reconcile.core import registry
 from reconcile.models import Stage
 from reconcile.site.conf import settings

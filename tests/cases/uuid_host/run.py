@@ -31,7 +31,8 @@ def main():
     from django.contrib.auth.models import Group
 
     from reconcile import Absent, Done, Operation
-    from reconcile.cases import approvals, proposals, reports, teams, triage
+    from reconcile.cases import reports, teams, triage
+    from reconcile.proposals import approvals, proposing
     from reconcile.worker import inline, sweep
     from tests.cases.uuid_host.models import Member
 
@@ -48,7 +49,7 @@ def main():
     print(reports.describe([record])[0]["stages"]["enter"]["case"]["owner"])
     teams.set_up("operations", on_call=operator)
     triage.assign(operator, record.cases.all(), operator)
-    proposal = approvals.approve(approver, proposals.submit(operator, proposals.open_for(record).get()))
+    proposal = approvals.approve(approver, proposing.submit(operator, proposing.open_for(record).get()))
     inline.run_due(record.id)
     print(proposal.approvals.get().approver_name, operation.get("k").status)
 

@@ -8,12 +8,12 @@ from datetime import datetime
 from django.db.models import Exists, OuterRef, QuerySet, Subquery, Value
 from django.db.models.functions import Coalesce
 
-from reconcile.cases import actions
 from reconcile.core.proofs import Ground
 from reconcile.core.states import Risk
 from reconcile.db import bulk
 from reconcile.models import Stage
 from reconcile.models.proposals import Item, Proposal
+from reconcile.proposals import actions
 
 Status = Item.Status
 UNSENT = (Status.WAITING, Status.GRANTED)

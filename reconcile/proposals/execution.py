@@ -9,13 +9,14 @@ from functools import partial
 from django.db import transaction
 from django.db.models import Count, Exists, OuterRef, Q, QuerySet
 
-from reconcile.cases import actions, authority, items, locks, options, rulings, selection, words
-from reconcile.cases.items import Status
+from reconcile.cases import locks, options, wording
 from reconcile.core.states import Concern, Source
 from reconcile.engine import evidence, redo, wake
 from reconcile.engine.batch import Unit, unit_of_work
 from reconcile.errors import Refused
 from reconcile.models.proposals import Item, Proposal
+from reconcile.proposals import actions, items, preview, rights, rulings
+from reconcile.proposals.items import Status
 
 State = Proposal.State
 _UNCARRIED = (Status.FAILED, Status.DROPPED)
@@ -58,7 +59,7 @@ def drop(proposal: Proposal, why: str, now: datetime, by: str = "", only: list[i
     if granted:
         with unit_of_work() as unit:
             for stage in unit.lock_stages(filter(None, granted)):
-                redo.recall_redo(unit, stage, actor=by, reason=words.in_english(why))
+                redo.recall_redo(unit, stage, actor=by, reason=wording.in_english(why))
     return count
 
 
@@ -86,12 +87,12 @@ def advance(proposal: Proposal, now: datetime) -> bool:
     trial = tally["good"] < stated.first_batch and proposal.action == actions.REDO
     too_many = tally["duplicates"] or tally["troubles"] >= (1 if trial else stated.stop_after)
     if tally["unsent"] and too_many and not proposal.operation_id:
-        lost = authority.obstacle(proposal)
+        lost = rights.obstacle(proposal)
         end(proposal, State.STOPPED, lost or ("first_batch_failed" if trial else "trouble"), now)
         return False
     room, paced = _room(proposal, tally, trial, now)
     if tally["waiting"] and room > 0:
-        if why := authority.obstacle(proposal) or edited(proposal):
+        if why := rights.obstacle(proposal) or edited(proposal):
             end(proposal, State.STOPPED if tally["begun"] else State.VOID, why, now)
             return False
         _carry_out(proposal, room, now)
@@ -119,9 +120,9 @@ def _room(proposal: Proposal, tally: dict[str, int], trial: bool, now: datetime)
 def _drop_blocked(proposal: Proposal, now: datetime) -> None:
     found = list(stranded().filter(proposal=proposal).select_related("stage"))
     stages = [item.stage for item in found if item.stage]
-    siblings = selection.siblings_of(stages)
+    siblings = preview.siblings_of(stages)
     if blocked := [
-        each.id for each in stages if selection.is_blocked(each, siblings[each.operation_id], set())
+        each.id for each in stages if preview.is_blocked(each, siblings[each.operation_id], set())
     ]:
         drop(proposal, "blocked", now, only=blocked)
 
@@ -157,7 +158,7 @@ def _carry_out(proposal: Proposal, room: int, now: datetime) -> None:
 def _grant(assessor: redo.Assessor, unit: Unit, proposal: Proposal, item: Item) -> str:
     assert item.stage_id and proposal.expires_at
     stage = unit.stages[item.stage_id]
-    if selection.is_blocked(stage, unit.stages_of[item.operation_id], set()):
+    if preview.is_blocked(stage, unit.stages_of[item.operation_id], set()):
         return "blocked"
     item.status = Status.GRANTED
     return redo.grant_redo(

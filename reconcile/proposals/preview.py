@@ -5,8 +5,9 @@ from typing import Any
 
 from django.utils.translation import gettext as _
 
-from reconcile.cases import access, actions, controls, items, locks, options, policy, rulings, words
-from reconcile.cases.access import User
+from reconcile.access import permissions
+from reconcile.access.permissions import User
+from reconcile.cases import controls, locks, options, wording
 from reconcile.core.identity import checked_text
 from reconcile.core.proofs import Assessment
 from reconcile.core.states import Risk, State
@@ -15,6 +16,7 @@ from reconcile.engine import redo
 from reconcile.errors import Refused
 from reconcile.models import Stage
 from reconcile.models.proposals import Item, Proposal
+from reconcile.proposals import actions, items, policy, rulings
 
 Siblings = dict[str, Stage]
 OUTCOMES = ("done", "absent", "failed")
@@ -28,7 +30,7 @@ class Exclusion:
 
     @property
     def why(self) -> str:
-        return words.why(self.code)
+        return wording.why(self.code)
 
 
 @dataclass(frozen=True)
@@ -98,7 +100,7 @@ def siblings_of(stages: list[Stage]) -> dict[int, Siblings]:
 def preview(
     user: User, stages: locks.Selection, action: str = actions.REDO, params: dict[str, Any] | None = None
 ) -> Preview:
-    access.require(access.why_not(user, "view"))
+    permissions.require(permissions.why_not(user, "view"))
     params, limit = checked_params(action, params), options.approvals().max_stages
     ids = locks.ids_of(stages, limit + 1)
     found = controls.visible_stages(user, ids, limit)

@@ -11,6 +11,7 @@ from typing import Any
 from django.db import transaction
 from django.db.models import Q, QuerySet
 
+from reconcile.access import journal
 from reconcile.core.definitions.names import ALERT_PREFIX
 from reconcile.core.states import Source, State
 from reconcile.db import clock
@@ -21,7 +22,7 @@ from reconcile.errors import Refused
 from reconcile.models import Attempt, OperationRecord, Pause, Stage
 from reconcile.models.cases import Case
 from reconcile.models.installation import Installation
-from reconcile.upkeep import journal, watch
+from reconcile.restores import detection
 
 CHUNK = 200
 LOOK_FIRST_FOR = timedelta(hours=1)
@@ -30,8 +31,8 @@ COPIED = "copied"  # The handler of copied stages. No release has it, so none cl
 
 def hold() -> Pause | None:
     """The hold on all calls, after a fresh look at the database."""
-    watch.forget()
-    watch.check()
+    detection.forget()
+    detection.check()
     return Pause.objects.filter(scope=Pause.Scope.RESTORE).first()
 
 
@@ -93,7 +94,7 @@ def confirm_copy(actor: str) -> int:
     """Keep the copied work to read, and never act on it. Returns how many stages that is."""
     _held(same_environment=False)
     origin = Installation.objects.get().environment
-    if origin == watch.environment() == "production":
+    if origin == detection.environment() == "production":
         raise Refused(
             'A copy of production needs an ENVIRONMENT of its own, such as "staging". Set it first.'
         )
@@ -122,16 +123,16 @@ def _held(*, same_environment: bool) -> Pause:
     if held is None:
         raise Refused("No restore is waiting. If there was one, run `reconcile restore declare` first.")
     origin = Installation.objects.get().environment
-    if same_environment and origin != watch.environment():
+    if same_environment and origin != detection.environment():
         raise Refused(
-            f"This database belongs to {origin!r}, and ENVIRONMENT is {watch.environment()!r}. "
+            f"This database belongs to {origin!r}, and ENVIRONMENT is {detection.environment()!r}. "
             "If it is a copy, confirm with --copy. If it is not, put ENVIRONMENT right."
         )
     return held
 
 
 def _lift(action: str, actor: str, summary: str) -> None:
-    watch.record()
+    detection.record()
     pauses.resume(Pause.Scope.RESTORE)
     journal.write(action, actor, summary)
 

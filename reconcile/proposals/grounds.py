@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_noop
 
-from reconcile.cases.masking import Mask
+from reconcile.access.masking import Mask
 from reconcile.core.states import Source
 from reconcile.models import Evidence, OperationRecord
 from reconcile.models.proposals import Item

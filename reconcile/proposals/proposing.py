@@ -8,27 +8,15 @@ from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 
-from reconcile.cases import (
-    access,
-    actions,
-    audit,
-    authority,
-    drafts,
-    items,
-    locks,
-    notes,
-    options,
-    policy,
-    running,
-    selection,
-    words,
-)
-from reconcile.cases.access import Denial, User
+from reconcile.access import audit_trail, permissions
+from reconcile.access.permissions import Denial, User
+from reconcile.cases import locks, notes, options, wording
 from reconcile.core.states import Risk
 from reconcile.db import clock
 from reconcile.errors import Refused
 from reconcile.models import OperationRecord, Stage
 from reconcile.models.proposals import Item, Proposal
+from reconcile.proposals import actions, drafts, execution, items, policy, preview, rights
 
 State = Proposal.State
 
@@ -48,7 +36,7 @@ def digest_of(proposal: Proposal) -> str:
 
 def record(user: User | str, action: str, proposal: Proposal, **details: Any) -> None:
     links = {"proposal_id": proposal.id, "operation_id": proposal.operation_id, "tenant": proposal.tenant}
-    audit.record(user, action, **links, proposed=proposal.action, digest=proposal.digest, **details)
+    audit_trail.record(user, action, **links, proposed=proposal.action, digest=proposal.digest, **details)
 
 
 def why_not_propose(
@@ -59,15 +47,15 @@ def why_not_propose(
     siblings: dict[str, Stage] | None = None,
 ) -> str:
     """For this stage alone. `siblings` are all the stages of its operation by name, if they are at hand."""
-    if why := access.why_not_in(user, "propose", stage.tenant):
+    if why := permissions.why_not_in(user, "propose", stage.tenant):
         return why
     if stage.state not in ("waiting", "ready") and items.taken([stage.id]):
-        return words.why("in_proposal")
-    siblings = siblings or selection.siblings_of([stage])[stage.operation_id]
-    code = selection.obstacle(stage, siblings, action, params or {}, clock.time_now())
-    if not code and action == actions.REDO and selection.is_blocked(stage, siblings, set()):
+        return wording.why("in_proposal")
+    siblings = siblings or preview.siblings_of([stage])[stage.operation_id]
+    code = preview.obstacle(stage, siblings, action, params or {}, clock.time_now())
+    if not code and action == actions.REDO and preview.is_blocked(stage, siblings, set()):
         code = "blocked"
-    return words.why(code)
+    return wording.why(code)
 
 
 @transaction.atomic
@@ -81,13 +69,13 @@ def propose(
     acknowledgement: str = "",
 ) -> Proposal:
     """Stages that cannot be included are left out. With a preview's `digest`, any difference refuses it."""
-    access.require(access.why_not(user, "propose"))
+    permissions.require(permissions.why_not(user, "propose"))
     required = _("Give the evidence: where you saw this outcome.") if action == actions.RECORD else ""
     reason, limit = notes.checked(reason, required), options.approvals().max_stages
     ids = locks.ids_of(stages, limit + 1)
     if len(ids) <= limit:
         locks.operations(Stage.objects.filter(id__in=ids).values("operation_id"))
-    found, now = selection.preview(user, ids, action, params), clock.now()
+    found, now = preview.preview(user, ids, action, params), clock.now()
     _require_as_shown(found, digest)
     drafts.discard(found.stage_ids, "superseded", now)
     # An operation has one draft, and the engine's may still hold other stages of it.
@@ -98,14 +86,14 @@ def propose(
     return _submit(user, _fill(proposal, found), reason, acknowledgement, now)
 
 
-def _require_as_shown(found: selection.Preview, digest: str) -> None:
+def _require_as_shown(found: preview.Preview, digest: str) -> None:
     if not found.items:
-        raise Refused(found.excluded[0].why if found.excluded else words.why("nothing"))
+        raise Refused(found.excluded[0].why if found.excluded else wording.why("nothing"))
     if digest and digest != found.digest:
         raise Refused(_("The facts have changed since you saw this. Look at it again."))
 
 
-def _fill(proposal: Proposal, found: selection.Preview) -> Proposal:
+def _fill(proposal: Proposal, found: preview.Preview) -> Proposal:
     for item in found.items:
         item.proposal_id = proposal.id
     items.insert(found.items)
@@ -117,22 +105,22 @@ def _submit(
 ) -> Proposal:
     proposal.requires = policy.requirements(proposal, proposal.totals)
     if not proposal.requires:
-        access.require(policy.why_not_acknowledged(proposal, acknowledgement))
+        permissions.require(policy.why_not_acknowledged(proposal, acknowledgement))
     if not isinstance(user, str):
-        proposal.proposer_id, proposal.proposer_name = user.pk, access.name_of(user)
+        proposal.proposer_id, proposal.proposer_name = user.pk, permissions.name_of(user)
     proposal.state, proposal.reason, proposal.digest = State.PENDING, reason, items.digest(proposal)
     proposal.submitted_at = now
     proposal.expires_at = now + timedelta(seconds=options.approvals().expires_after)
     proposal.save()
     record(user, "propose", proposal, count=proposal.count, risk=str(proposal.risk))
     if not proposal.requires:
-        running.start(proposal, now)
+        execution.start(proposal, now)
     return Proposal.objects.get(id=proposal.id)
 
 
 def why_not_submit(user: User, draft: Proposal) -> str:
-    return authority.why_not_on(user, "propose", draft) or (
-        "" if draft.state == State.DRAFT else words.proposal_state(draft)
+    return rights.why_not_on(user, "propose", draft) or (
+        "" if draft.state == State.DRAFT else wording.proposal_state(draft)
     )
 
 
@@ -141,15 +129,15 @@ def submit(
     user: User, draft: Proposal, reason: str = "", digest: str = "", acknowledgement: str = ""
 ) -> Proposal:
     """Make the draft your own proposal. Its stages are judged afresh."""
-    access.require(authority.why_not_on(user, "propose", draft))
+    permissions.require(rights.why_not_on(user, "propose", draft))
     draft = locks.proposal(draft)
     if draft.state != State.DRAFT and draft.is_open and draft.proposer_id == user.pk:
         return draft  # A double click.
-    access.require(why_not_submit(user, draft))
+    permissions.require(why_not_submit(user, draft))
     if digest and digest != items.digest(draft):
         raise Refused(_("The facts have changed since you saw this. Look at it again."))
     if draft.action in actions.ON_STAGES:
-        found = selection.preview(user, filter(None, draft.items.values_list("stage_id", flat=True)))
+        found = preview.preview(user, filter(None, draft.items.values_list("stage_id", flat=True)))
         _require_as_shown(found, "")
         draft.items.all().delete()
         _fill(draft, found)
@@ -177,9 +165,9 @@ def propose_action(
     because nothing would keep the same person from approving it.
     """
     if not isinstance(user, str):
-        access.require(access.why_not_in(user, "propose", tenant))
+        permissions.require(permissions.why_not_in(user, "propose", tenant))
     if name not in actions.registered:
-        raise Refused(words.why("unknown_action"))
+        raise Refused(wording.why("unknown_action"))
     now, reason = clock.now(), notes.checked(reason)
     proposal = Proposal(action=name, params=params, key=key, tenant=tenant, state=State.DRAFT, created_at=now)
     proposal.count, proposal.operation_names, proposal.risk = count, sorted(operation_names), str(risk)
@@ -191,7 +179,7 @@ def propose_action(
     except IntegrityError:
         proposal = locks.proposal(Proposal.objects.get(action=name, key=key, state__in=Proposal.OPEN_STATES))
         if not isinstance(user, str):
-            access.require(authority.why_not_on(user, "propose", proposal))
+            permissions.require(rights.why_not_on(user, "propose", proposal))
         if proposal.state != State.DRAFT:
             return proposal
     if isinstance(user, str) and policy.requirements(proposal, proposal.totals):
@@ -201,11 +189,11 @@ def propose_action(
 
 
 def why_not_shrink(user: User, proposal: Proposal) -> str:
-    permission = "approve" if access.can(user, "approve") else "propose"
-    if why := authority.why_not_on(user, permission, proposal):
+    permission = "approve" if permissions.can(user, "approve") else "propose"
+    if why := rights.why_not_on(user, permission, proposal):
         return why
     if proposal.state not in (State.PENDING, State.RUNNING):
-        return words.proposal_state(proposal)
+        return wording.proposal_state(proposal)
     if permission == "propose" and proposal.proposer_id != user.pk:
         return Denial(_("Only its proposer or an approver can take stages out."))
     return ""
@@ -215,10 +203,10 @@ def why_not_shrink(user: User, proposal: Proposal) -> str:
 def shrink(user: User, proposal: Proposal, stages: locks.Selection) -> int:
     """Take out stages that have not been sent. Approvals stand. There is no way to add one."""
     proposal, now = locks.proposal(proposal), clock.now()
-    access.require(why_not_shrink(user, proposal))
-    count = running.drop(proposal, "removed", now, access.name_of(user), only=locks.ids_of(stages))
+    permissions.require(why_not_shrink(user, proposal))
+    count = execution.drop(proposal, "removed", now, permissions.name_of(user), only=locks.ids_of(stages))
     record(user, "shrink", proposal, count=count)
     if proposal.state == State.RUNNING:
-        running.advance(proposal, now)
+        execution.advance(proposal, now)
     items.finish(Proposal.objects.filter(id=proposal.id), now)
     return count

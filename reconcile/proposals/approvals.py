@@ -7,11 +7,13 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, QuerySet
 from django.utils.translation import gettext as _
 
-from reconcile.cases import access, actions, authority, locks, notes, policy, proposals, roles, running, words
-from reconcile.cases.access import Denial, User
+from reconcile.access import permissions, roles
+from reconcile.access.permissions import Denial, User
+from reconcile.cases import locks, notes, wording
 from reconcile.db import clock
 from reconcile.errors import Refused
 from reconcile.models.proposals import Approval, Proposal
+from reconcile.proposals import actions, execution, policy, proposing, rights
 
 State = Proposal.State
 
@@ -20,16 +22,16 @@ def inbox(user: User) -> QuerySet[Proposal]:
     """Other people's proposals that wait for a decision, and that this user has not approved yet."""
     approved = Approval.objects.filter(proposal=OuterRef("pk"), approver_id=user.pk)
     found = Proposal.objects.filter(~Exists(approved), state=State.PENDING, expires_at__gt=clock.now())
-    return access.scope(user, found.exclude(proposer_id=user.pk)).order_by("submitted_at")
+    return permissions.scope(user, found.exclude(proposer_id=user.pk)).order_by("submitted_at")
 
 
 def _why_not_decide(user: User, proposal: Proposal) -> str:
-    if why := authority.why_not_on(user, "view", proposal):
+    if why := rights.why_not_on(user, "view", proposal):
         return why
     if proposal.proposer_id == user.pk and proposal.state == State.PENDING:
         return Denial(_("You proposed this, so someone else must decide on it."))
-    return access.why_not(user, "approve") or (
-        "" if proposal.state == State.PENDING else words.proposal_state(proposal)
+    return permissions.why_not(user, "approve") or (
+        "" if proposal.state == State.PENDING else wording.proposal_state(proposal)
     )
 
 
@@ -37,10 +39,10 @@ def why_not_approve(user: User, proposal: Proposal) -> str:
     if why := _why_not_decide(user, proposal):
         return why
     if proposal.expires_at and proposal.expires_at <= clock.now():
-        return words.why("lapsed")
+        return wording.why("lapsed")
     if proposal.approvals.filter(approver_id=user.pk).exists():
         return _("You have approved it already. It waits for someone else.")
-    groups = {group for _count, group in authority.unmet(proposal)}
+    groups = {group for _count, group in rights.unmet(proposal)}
     if groups and "" not in groups and not groups & roles.groups_of(user):
         return Denial(
             _("It needs an approver from the group %(groups)s.") % {"groups": ", ".join(sorted(groups))}
@@ -50,40 +52,40 @@ def why_not_approve(user: User, proposal: Proposal) -> str:
 
 def approve(user: User, proposal: Proposal, digest: str = "", acknowledgement: str = "") -> Proposal:
     """The last approval that is needed starts it. A double click, or one approval too many, does nothing."""
-    access.require(authority.why_not_on(user, "view", proposal))
+    permissions.require(rights.why_not_on(user, "view", proposal))
     with transaction.atomic():
         proposal = locks.proposal(proposal)
         void = _approve(user, proposal, digest, acknowledgement, clock.now())
-    access.require(void)  # Only now, so that the voiding is kept.
+    permissions.require(void)  # Only now, so that the voiding is kept.
     return Proposal.objects.get(id=proposal.id)
 
 
 def _approve(user: User, proposal: Proposal, digest: str, typed: str, now: datetime) -> str:
     if proposal.state in (State.PENDING, State.RUNNING, State.DONE) and proposal.proposer_id != user.pk:
-        access.require(access.why_not(user, "approve"))
+        permissions.require(permissions.why_not(user, "approve"))
         if proposal.approved_at or proposal.approvals.filter(approver_id=user.pk).exists():
             return ""
-    access.require(why_not_approve(user, proposal))
-    if why := running.edited(proposal) or authority.proposer_obstacle(proposal) or _outdated(proposal):
-        running.end(proposal, State.VOID, why, now)
-        return words.proposal_state(proposal)
+    permissions.require(why_not_approve(user, proposal))
+    if why := execution.edited(proposal) or rights.proposer_obstacle(proposal) or _outdated(proposal):
+        execution.end(proposal, State.VOID, why, now)
+        return wording.proposal_state(proposal)
     if digest and digest != proposal.digest:
         raise Refused(_("The facts have changed since you saw this. Look at it again."))
-    access.require(policy.why_not_acknowledged(proposal, typed))
-    name = access.name_of(user)
+    permissions.require(policy.why_not_acknowledged(proposal, typed))
+    name = permissions.name_of(user)
     proposal.approvals.create(approver_id=user.pk, approver_name=name, digest=proposal.digest, at=now)
-    proposals.record(user, "approve", proposal, risk=proposal.risk)
-    if not authority.unmet(proposal):
-        running.start(proposal, now)
+    proposing.record(user, "approve", proposal, risk=proposal.risk)
+    if not rights.unmet(proposal):
+        execution.start(proposal, now)
         proposal.refresh_from_db()
-    return words.proposal_state(proposal) if proposal.state == State.VOID else ""
+    return wording.proposal_state(proposal) if proposal.state == State.VOID else ""
 
 
 def _outdated(proposal: Proposal) -> str:
     if proposal.action in actions.ON_STAGES:
         return ""  # The observer has kept it up to date.
     if proposal.action not in actions.registered:
-        raise Refused(words.why("unknown_action"))
+        raise Refused(wording.why("unknown_action"))
     return str(actions.registered[proposal.action].changed(proposal))
 
 
@@ -97,12 +99,12 @@ def reject(user: User, proposal: Proposal, reason: str = "") -> Proposal:
 
 def why_not_revoke(user: User, proposal: Proposal) -> str:
     """Its proposer may withdraw it, and so may anyone who has approved it. A draft is anyone's to dismiss."""
-    if why := authority.why_not_on(user, "view", proposal):
+    if why := rights.why_not_on(user, "view", proposal):
         return why
     if not proposal.is_open:
-        return words.proposal_state(proposal)
+        return wording.proposal_state(proposal)
     if proposal.state == State.DRAFT:
-        return access.why_not(user, "propose")
+        return permissions.why_not(user, "propose")
     if proposal.proposer_id == user.pk or proposal.approvals.filter(approver_id=user.pk).exists():
         return ""
     return Denial(_("Only its proposer, or someone who has approved it, can revoke it."))
@@ -113,9 +115,9 @@ def revoke(user: User, proposal: Proposal, reason: str = "") -> Proposal:
 
 
 def why_not_stop(user: User, proposal: Proposal) -> str:
-    if why := authority.why_not_on(user, "pause", proposal):
+    if why := rights.why_not_on(user, "pause", proposal):
         return why
-    return "" if proposal.state == State.RUNNING else words.proposal_state(proposal)
+    return "" if proposal.state == State.RUNNING else wording.proposal_state(proposal)
 
 
 def stop(user: User, proposal: Proposal, reason: str = "") -> Proposal:
@@ -133,9 +135,9 @@ def _end(
     why_not: Callable[[User, Proposal], str],
 ) -> Proposal:
     proposal = locks.proposal(proposal)
-    access.require(why_not(user, proposal))
-    running.end(
-        proposal, state, f"{verb}_by_person", clock.now(), access.name_of(user), notes.checked(reason)
+    permissions.require(why_not(user, proposal))
+    execution.end(
+        proposal, state, f"{verb}_by_person", clock.now(), permissions.name_of(user), notes.checked(reason)
     )
-    proposals.record(user, verb, proposal)
+    proposing.record(user, verb, proposal)
     return proposal

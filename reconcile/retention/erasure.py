@@ -8,12 +8,12 @@ from django.db.models import Exists, OuterRef, QuerySet
 
 from reconcile import signals
 from reconcile.cases import locks
-from reconcile.cases import retention as cases
 from reconcile.core.states import Status
 from reconcile.engine.batch import Unit, unit_of_work
 from reconcile.engine.listeners import StageChange
 from reconcile.models import Alias, Attempt, Evidence, OperationRecord, Stage
 from reconcile.models.webhooks import WebhookEvent
+from reconcile.retention import cases
 
 BATCH = 200
 

@@ -3,17 +3,19 @@
 from django.db import DatabaseError
 
 from reconcile import conf, logs
-from reconcile.cases import access, items, policy, roles, words
-from reconcile.cases.access import User
+from reconcile.access import permissions, roles
+from reconcile.access.permissions import User
+from reconcile.cases import wording
 from reconcile.models.proposals import Approval, Proposal
+from reconcile.proposals import items, policy
 
 
 def why_not_on(user: User, permission: str, proposal: Proposal) -> str:
     """The user must have access to every tenant in it."""
-    if proposal.tenant is not None or access.sees(user, None):
-        return access.why_not_in(user, permission, proposal.tenant)
+    if proposal.tenant is not None or permissions.sees(user, None):
+        return permissions.why_not_in(user, permission, proposal.tenant)
     tenants: list[str | None] = [*proposal.items.values_list("tenant", flat=True).distinct()] or [None]
-    return next(filter(None, (access.why_not_in(user, permission, each) for each in tenants)), "")
+    return next(filter(None, (permissions.why_not_in(user, permission, each) for each in tenants)), "")
 
 
 def standing(proposal: Proposal) -> list[Approval]:
@@ -68,4 +70,4 @@ def check_grants(tokens: list[str]) -> dict[str, str]:
         Proposal.objects.filter(state=Proposal.State.RUNNING).select_related("proposer").in_bulk(ids.values())
     )
     codes = {token: _checked(running[each]) if each in running else "stopped" for token, each in ids.items()}
-    return {token: words.in_english(code) for token, code in codes.items() if code}
+    return {token: wording.in_english(code) for token, code in codes.items() if code}

@@ -12,13 +12,15 @@ from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
 from reconcile import conf
-from reconcile.cases import access, channels, options, words
-from reconcile.cases.access import User
+from reconcile.access import permissions
+from reconcile.access.permissions import User
+from reconcile.cases import options, wording
 from reconcile.core.identity import digest_of
 from reconcile.core.states import State
 from reconcile.engine import wake
 from reconcile.engine.listeners import StageChange
 from reconcile.models.cases import Alert, Incident, Team
+from reconcile.notifications import channels
 
 Kind, Status = Alert.Kind, Alert.Status
 AT_ONCE = 50
@@ -70,7 +72,7 @@ def _send(incident: Incident, now: datetime) -> None:
 
 def _wording(incident: Incident, kind: str, counted: bool = True) -> dict[str, str]:
     titles = {Kind.ESCALATED.value: _("Escalated: %(title)s"), Kind.RESOLVED.value: _("Resolved: %(title)s")}
-    title = titles.get(kind, "%(title)s") % {"title": words.incident_title(incident)}
+    title = titles.get(kind, "%(title)s") % {"title": wording.incident_title(incident)}
     count = incident.cases.open().count() if counted else 0
     text = _("Incident %(id)s, team %(team)s.") % {"id": incident.id, "team": incident.team}
     if count:
@@ -94,7 +96,7 @@ def _mail(incident: Incident, kind: str) -> dict[str, Any]:
     stated, field = options.alerts(), get_user_model().get_email_field_name()
     readers = _readers(incident) if stated.email else []
     to = {*stated.of(incident.team, "EMAIL_TO"), *(getattr(each, field, "") for each in readers)}
-    counted = all(access.sees(each, None) for each in readers)
+    counted = all(permissions.sees(each, None) for each in readers)
     return {**_wording(incident, kind, counted), "to": sorted(filter(None, to))}
 
 

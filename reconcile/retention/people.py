@@ -12,6 +12,7 @@ from django.db import transaction
 from django.db.models import CharField, QuerySet
 
 from reconcile import signals
+from reconcile.access import journal
 from reconcile.core.identity import checked_text, field_of
 from reconcile.db import clock
 from reconcile.errors import InvalidInput, Refused
@@ -21,7 +22,7 @@ from reconcile.models.api import Token
 from reconcile.models.cases import Alert, Membership
 from reconcile.models.console import Preference
 from reconcile.models.installation import UpkeepEntry
-from reconcile.upkeep import erasure, journal
+from reconcile.retention import erasure
 
 # In any of our tables, a text column of such a name, or one that ends in "_by", records a user by name.
 NAME_COLUMNS = ("actor", "author", "approver_name", "proposer_name")

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from reconcile.cases.access import User, name_of
+from reconcile.access.permissions import User, name_of
 from reconcile.db import bulk, clock
 from reconcile.models.access import AuditEntry
 

@@ -15,7 +15,7 @@ from reconcile.engine.capacity import pauses
 from reconcile.engine.listeners import StageChange
 from reconcile.models import Pause
 from reconcile.models.installation import Installation
-from reconcile.upkeep import fingerprint
+from reconcile.restores import fingerprint
 
 # A restore in one transaction, or behind a pooler, can change the database under a live connection.
 RECHECK_AFTER = 1.0

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from reconcile.cases import actions, items, opening
+from reconcile.cases import lifecycle
 from reconcile.core.definitions.names import ALERT_PREFIX
 from reconcile.core.states import Concern, Risk, State
 from reconcile.db import bulk
@@ -10,6 +10,7 @@ from reconcile.engine import redo
 from reconcile.engine.listeners import StageChange
 from reconcile.models import Stage
 from reconcile.models.proposals import Item, Proposal
+from reconcile.proposals import actions, items
 
 _DRAFT = Proposal.State.DRAFT
 
@@ -17,7 +18,7 @@ _DRAFT = Proposal.State.DRAFT
 def _could_be_drafted(stage: Stage, now: datetime) -> bool:
     if stage.state != State.MISSING or stage.concern not in (Concern.MISSING, Concern.MISMATCH):
         return False
-    if not stage.definition or stage.facts.grant or opening.is_past_redoing(stage, now):
+    if not stage.definition or stage.facts.grant or lifecycle.is_past_redoing(stage, now):
         return False
     return not stage.operation.name.startswith(ALERT_PREFIX)
 

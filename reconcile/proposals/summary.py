@@ -10,15 +10,16 @@ from django.utils.translation import get_language, ngettext
 from django.utils.translation import gettext as _
 
 from reconcile import money
-from reconcile.cases import actions, authority, grounds, items, policy, words
-from reconcile.cases.items import Status
-from reconcile.cases.masking import Mask
-from reconcile.cases.selection import Preview
+from reconcile.access.masking import Mask
+from reconcile.cases import wording
 from reconcile.core.identity import field_of
 from reconcile.core.redaction import MASK
 from reconcile.core.states import Risk
 from reconcile.models import Stage
 from reconcile.models.proposals import Item, Proposal
+from reconcile.proposals import actions, grounds, items, policy, rights
+from reconcile.proposals.items import Status
+from reconcile.proposals.preview import Preview
 
 SHOWN = 10
 
@@ -63,7 +64,7 @@ def summarise(subject: Proposal | Preview) -> Summary:
         told = [str(each) for each in action.describe(proposal)] if action else []
         summary.headline, summary.sends = (told or [proposal.action])[0], told[1:]
     if proposal.state == Proposal.State.VOID and not summary.changes:
-        summary.changes = [words.why(proposal.ended_why)]
+        summary.changes = [wording.why(proposal.ended_why)]
     summary.money = _formatted(summary.totals)
     return summary
 
@@ -94,9 +95,9 @@ def _describe(summary: Summary, proposal: Proposal, live: list[Item]) -> None:
         )
         summary.headline = sentence % {
             **values,
-            "outcome": words.label(proposal.params.get("outcome", "")).lower(),
+            "outcome": wording.label(proposal.params.get("outcome", "")).lower(),
         }
-        summary.sends = [words.recording(proposal.params.get("outcome", ""))]
+        summary.sends = [wording.recording(proposal.params.get("outcome", ""))]
     else:
         plain = ngettext("Redo %(count)s stage.", "Redo %(count)s stages.", count)
         moving = ngettext(
@@ -116,7 +117,7 @@ def _describe(summary: Summary, proposal: Proposal, live: list[Item]) -> None:
     risks = Counter((item.risk, item.risk_why) for item in live)
     summary.risk = Risk.MAY_DUPLICATE if any(risk != Risk.SAFE for risk, _why in risks) else Risk.SAFE
     summary.risk_reasons = [
-        _counted(words.risk_reason(why), number, count) for (_risk, why), number in sorted(risks.items())
+        _counted(wording.risk_reason(why), number, count) for (_risk, why), number in sorted(risks.items())
     ]
     summary.rests_on = grounds.sentences(live)
     _describe_others(summary, live)
@@ -162,7 +163,7 @@ def _describe_others(summary: Summary, live: list[Item]) -> None:
         values = {
             "count": f"{number:,}",
             "what": f"{operation} / {name}",
-            "state": words.label(state).lower(),
+            "state": wording.label(state).lower(),
         }
         if state != "waiting":
             summary.untouched.append(_("%(count)s × %(what)s, which is %(state)s.") % values)
@@ -186,8 +187,8 @@ def _changes(rows: list[Item]) -> list[str]:
         % {
             "count": f"{n:,}",
             "what": what,
-            "before": words.label(before).lower(),
-            "after": words.label(after).lower(),
+            "before": wording.label(before).lower(),
+            "after": wording.label(after).lower(),
         }
         for (what, before, after), n in kinds.items()
     ]
@@ -198,7 +199,7 @@ def _approval(proposal: Proposal) -> str:
         names = ", ".join(proposal.approvals.order_by("id").values_list("approver_name", flat=True))
         return _("Approved by %(names)s.") % {"names": names} if names else ""
     if proposal.state == Proposal.State.PENDING:
-        needed = authority.unmet(proposal)
+        needed = rights.unmet(proposal)
     else:
         needed = policy.unmet(policy.requirements(proposal, proposal.totals), [])
     sentences = [

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from django.utils.translation import gettext as _
 
 from reconcile import conf
-from reconcile.cases import actions, options
+from reconcile.cases import options
 from reconcile.cases.options import Rule
 from reconcile.core import registry
 from reconcile.models.proposals import Proposal
+from reconcile.proposals import actions
 
 Requirement = Sequence  # How many approvers, and their group or "".
 

@@ -14,7 +14,7 @@ from reconcile.engine.capacity import pauses
 from reconcile.models import OperationRecord, Pause
 from reconcile.models.console import Allowance
 from reconcile.models.webhooks import WebhookEvent
-from reconcile.upkeep import erasure
+from reconcile.retention import erasure
 
 DAY = 86_400
 EVERY = 3600.0

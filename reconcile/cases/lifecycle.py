@@ -10,8 +10,8 @@ from uuid import UUID
 
 from django.db import connection, transaction
 
+from reconcile.access.permissions import User
 from reconcile.cases import grouping, locks, options, routing
-from reconcile.cases.access import User
 from reconcile.core.states import OF_OUR_SET_UP, Concern, State
 from reconcile.db import bulk
 from reconcile.engine import wake

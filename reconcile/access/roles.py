@@ -13,8 +13,8 @@ from django.dispatch import Signal
 from django.utils.translation import check_for_language
 from django.utils.translation import gettext as _
 
-from reconcile.cases import access, audit
-from reconcile.cases.access import User
+from reconcile.access import audit_trail, permissions
+from reconcile.access.permissions import User
 from reconcile.core.identity import checked_text
 from reconcile.errors import Refused
 from reconcile.models.access import Profile
@@ -65,7 +65,7 @@ def _active(**condition: Any) -> list[User]:
 
 def people(permission: str = "triage") -> list[User]:
     """The active users who hold the permission in the database, by name."""
-    return sorted({*_holders(permission), *_active(is_superuser=True)}, key=access.name_of)
+    return sorted({*_holders(permission), *_active(is_superuser=True)}, key=permissions.name_of)
 
 
 def in_order_of_duty() -> Iterator[User]:
@@ -108,40 +108,40 @@ def _changed(user: User) -> None:
 
 
 def why_not_administer(by: User) -> str:
-    return access.why_not_in(by, "administer", None)
+    return permissions.why_not_in(by, "administer", None)
 
 
 @transaction.atomic
 def set_roles(by: User, user: User, roles: Iterable[str]) -> None:
-    access.require(why_not_administer(by))
+    permissions.require(why_not_administer(by))
     groups, before = _groups(roles), roles_of(user)
     user.groups.remove(*Group.objects.filter(name__in=ROLES))
     user.groups.add(*groups)
     _changed(user)
-    audit.record(by, "set_roles", target=access.name_of(user), before=before, after=roles_of(user))
+    audit_trail.record(by, "set_roles", target=permissions.name_of(user), before=before, after=roles_of(user))
 
 
 @transaction.atomic
 def set_tenants(by: User, user: User, tenants: Iterable[str] | None) -> None:
     """None lifts the limit."""
-    access.require(why_not_administer(by))
+    permissions.require(why_not_administer(by))
     if isinstance(tenants, str):
         tenants = [tenants]
     limit = None if tenants is None else sorted({checked_text(each, "tenant") for each in tenants})
     Profile.objects.update_or_create(user_id=user.pk, defaults={"tenants": limit})
     _changed(user)
-    audit.record(by, "set_tenants", target=access.name_of(user), tenants=limit)
+    audit_trail.record(by, "set_tenants", target=permissions.name_of(user), tenants=limit)
 
 
 @transaction.atomic
 def set_active(by: User, user: User, active: bool) -> None:
-    access.require(why_not_administer(by))
+    permissions.require(why_not_administer(by))
     if by.pk == user.pk and not active:
         raise Refused(_("You cannot deactivate yourself."))
     user.is_active = active
     user.save(update_fields=["is_active"])
     _changed(user)
-    audit.record(by, "activate" if active else "deactivate", target=access.name_of(user))
+    audit_trail.record(by, "activate" if active else "deactivate", target=permissions.name_of(user))
 
 
 def set_preferences(user: User, *, time_zone: str | None = None, language: str | None = None) -> None:

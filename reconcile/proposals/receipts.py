@@ -2,13 +2,14 @@
 
 from datetime import datetime
 
-from reconcile.cases import drafts, items, options
-from reconcile.cases.items import Status
+from reconcile.cases import options
 from reconcile.core.states import OF_OUR_SET_UP, State
 from reconcile.engine import listeners, wake
 from reconcile.engine.listeners import StageChange
 from reconcile.models import Stage
 from reconcile.models.proposals import Item, Proposal
+from reconcile.proposals import drafts, items
+from reconcile.proposals.items import Status
 
 _NOT_ABOUT_THE_EFFECT = ("", *OF_OUR_SET_UP)
 _PRESENT = (State.DONE, State.ACCEPTED)

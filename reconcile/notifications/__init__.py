@@ -1,0 +1,1 @@
+"""Telling people outside the console: what is said, and on which channel."""

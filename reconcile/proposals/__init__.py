@@ -1,0 +1,1 @@
+"""Changing work by hand: someone proposes, others approve, and the engine carries it out."""

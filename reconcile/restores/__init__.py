@@ -1,0 +1,1 @@
+"""Noticing that the database is a restore or a copy, and going on safely."""

@@ -1,0 +1,1 @@
+"""Pruning by age, and erasing one person's data."""

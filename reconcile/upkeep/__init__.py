@@ -1,1 +1,0 @@
-"""Keeping an installation fit for years: restores, copies, retention and erasure."""
