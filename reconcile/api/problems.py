@@ -10,7 +10,7 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from ninja import errors as ninja
 
 from reconcile import errors, logs
-from reconcile.api import reports
+from reconcile.remote import reports
 from reconcile.throttle import Throttled
 
 MEDIA_TYPE = "application/problem+json"

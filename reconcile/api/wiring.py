@@ -6,12 +6,12 @@ from typing import Any
 from django.core.checks import CheckMessage, register
 from django.core.exceptions import ImproperlyConfigured
 
-from reconcile.api import callbacks, declarations
 from reconcile.api.options import options
 from reconcile.core import registry
 from reconcile.db import clock
 from reconcile.engine import listeners
 from reconcile.models.api import Claim
+from reconcile.remote import callbacks, declarations
 
 FORGET_EVERY = 3600.0
 FORGET_AT_ONCE = 5000

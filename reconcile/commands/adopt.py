@@ -5,11 +5,11 @@ from pathlib import Path
 
 from django.core.management.base import CommandError, OutputWrapper
 
-from reconcile.api.backlog import adopting
-from reconcile.api.backlog.entries import Choices
+from reconcile.adoption import adopting
+from reconcile.adoption.entries import Choices
 from reconcile.core.states import WORKER_LANES, Lane
-from reconcile.statements.reading import Options, Unreadable
-from reconcile.statements.reading.options import DATE_ORDERS
+from reconcile.tabular import Options, Unreadable
+from reconcile.tabular.options import DATE_ORDERS
 
 _READING = ("timezone", "date_order", "encoding", "sheet", "exact_ids")
 

@@ -15,12 +15,12 @@ from django.core.management.base import CommandError, OutputWrapper
 from reconcile.access import audit_trail, permissions
 from reconcile.cases import routing
 from reconcile.models.statements import Statement
-from reconcile.statements import arguments, desk, jobs, mappings, printing, reports
+from reconcile.statements import arguments, jobs, mappings, printing, reports, service
 from reconcile.statements.conf import settings
+from reconcile.statements.finder import Scope
 from reconcile.statements.matching import Match, Period
-from reconcile.statements.reading import Unreadable
-from reconcile.statements.stages import Scope
 from reconcile.statements.verdicts import Group, verdicts_in
+from reconcile.tabular import Unreadable
 from reconcile.worker import inline
 
 CHECKS = False  # No provider is called, and reading needs no database.
@@ -105,7 +105,7 @@ def _user(name: str | None) -> permissions.User | str:
 
 
 def _apply(match: Match, user: permissions.User | str, name: str) -> dict[str, Any]:
-    statement, proposal = desk.apply_match(user, name, match)
+    statement, proposal = service.apply_match(user, name, match)
     # A long plan is queued, so that it survives this process. It need not wait for a worker.
     while statement and statement.state == Statement.State.APPLYING:
         job = jobs.operation.get(statement.job, statement.tenant or None)

@@ -8,10 +8,11 @@ from typing import Any
 
 from django.core.management.base import CommandError, OutputWrapper
 
-from reconcile.api import declarations, tokens
+from reconcile.api import tokens
 from reconcile.cases import routing
 from reconcile.db import clock
 from reconcile.models.api import Token
+from reconcile.remote import declarations
 
 MAX_DAYS = 36_500
 

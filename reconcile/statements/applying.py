@@ -7,7 +7,7 @@ from django.db import transaction
 
 from reconcile.db import clock
 from reconcile.models.statements import Statement
-from reconcile.statements import parts, plans
+from reconcile.statements import plans, storage
 
 State = Statement.State
 
@@ -19,14 +19,14 @@ def carry_out(statement_id: int, may_go_on: Callable[[], bool] = lambda: True) -
             found = Statement.objects.select_for_update().filter(id=statement_id, state=State.APPLYING)
             if not (statement := found.first()):
                 return True
-            counts = plans.apply(statement, parts.lines_in(statement, parts.PLAN, statement.done))
+            counts = plans.apply(statement, storage.lines_in(statement, storage.PLAN, statement.done))
             statement.applied = Counter(statement.applied) + counts
             statement.done += 1
             if statement.done >= statement.total:
                 # The file may hold personal data that was never read, and is of no more use.
                 statement.state, statement.applied_at = State.APPLIED, clock.now()
                 statement.has_file, statement.header = False, {}
-                statement.parts.filter(kind=parts.FILE).delete()
+                statement.parts.filter(kind=storage.FILE).delete()
             statement.save()
         if statement.state == State.APPLYING and not may_go_on():
             return False

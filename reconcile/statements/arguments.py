@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from reconcile.statements.conf import settings
-from reconcile.statements.reading import FIELDS, Options, Unreadable
-from reconcile.statements.reading.options import DATE_ORDERS, DECIMAL_MARKS, MEANINGS
+from reconcile.tabular import FIELDS, Options, Unreadable
+from reconcile.tabular.options import DATE_ORDERS, DECIMAL_MARKS, MEANINGS
 
 _FLAGS = {
     "columns": ("--column", "FIELD=HEADER"),

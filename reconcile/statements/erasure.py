@@ -19,7 +19,7 @@ from reconcile.errors import Refused
 from reconcile.models.proposals import Proposal
 from reconcile.models.statements import Statement
 from reconcile.signals import Copies
-from reconcile.statements import approval, parts
+from reconcile.statements import approval, storage
 from reconcile.statements.conf import settings
 
 State = Statement.State
@@ -80,11 +80,11 @@ def _holds(statement: Statement, word: re.Pattern[str]) -> bool:
         return True  # It is of no use, and may be a PDF or the like, which cannot be searched.
     if word.search(json.dumps(statement.summary.get("notes"))):
         return True
-    lines = statement.parts.exclude(kind=parts.FILE)
+    lines = statement.parts.exclude(kind=storage.FILE)
     for part in list(lines.values_list("kind", "number").distinct()):
-        if word.search(parts.get(statement, *part).decode()):
+        if word.search(storage.get(statement, *part).decode()):
             return True
-    with parts.file_of(statement) as path:
+    with storage.file_of(statement) as path:
         try:
             return any(_found(word, text) for text in _texts(path))
         except (ValueError, zipfile.BadZipFile, zlib.error, RuntimeError, EOFError):
@@ -93,7 +93,7 @@ def _holds(statement: Statement, word: re.Pattern[str]) -> bool:
 
 def _texts(path: Path) -> Iterator[IO[str]]:
     """The file as text, or each member of a workbook, so that hidden sheets and comments count too."""
-    from reconcile.statements.reading import encodings
+    from reconcile.tabular import encodings
 
     if not zipfile.is_zipfile(path):
         with path.open(encoding=encodings.detect(path).name, errors="replace") as text:

@@ -12,10 +12,10 @@ from reconcile.core import registry
 from reconcile.errors import InvalidInput
 from reconcile.models.statements import Statement
 from reconcile.statements.conf import settings
+from reconcile.statements.finder import Scope, provider_names
 from reconcile.statements.matching import Period
-from reconcile.statements.reading import Options, Unreadable
-from reconcile.statements.reading.messages import dump, render
-from reconcile.statements.stages import Scope, provider_names
+from reconcile.tabular import Options, Unreadable
+from reconcile.tabular.messages import dump, render
 
 COLUMNS = {
     "reference": _("Our reference"),

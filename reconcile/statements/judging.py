@@ -7,8 +7,8 @@ from collections.abc import Container, Sequence
 from reconcile.core import effects as flags
 from reconcile.core.facts import Facts
 from reconcile.core.states import State
-from reconcile.statements.reading.statuses import ACCEPTED, DONE, FAILED, OTHER, UNCLEAR
 from reconcile.statements.verdicts import Line
+from reconcile.tabular.statuses import ACCEPTED, DONE, FAILED, OTHER, UNCLEAR
 
 _IN_DOUBT = (State.UNKNOWN, State.SENDING)
 _GIVES_BACK = re.compile(

@@ -3,8 +3,8 @@
 from bisect import bisect_left
 from collections import defaultdict
 
-from reconcile.statements.reading.dates import DAY
 from reconcile.statements.verdicts import Line
+from reconcile.tabular.dates import DAY
 
 MAX_CANDIDATES = 50_000
 MAX_SUGGESTIONS = 3

@@ -5,8 +5,8 @@ from typing import Any
 
 from reconcile.models.statements import SavedMapping
 from reconcile.statements.conf import settings
-from reconcile.statements.reading import Limits, Options, Reader
-from reconcile.statements.stages import Scope
+from reconcile.statements.finder import Scope
+from reconcile.tabular import Limits, Options, Reader
 
 # These are true of one file, and say nothing of the next.
 _NOT_SAVED = ("sheet", "header_row", "exact_ids")

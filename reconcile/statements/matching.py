@@ -11,16 +11,16 @@ from typing import Any, Self
 from reconcile.core.facts import Facts
 from reconcile.core.states import State
 from reconcile.errors import InvalidInput
-from reconcile.statements import judging, lookalikes, neighbours, stages
-from reconcile.statements.reading import Batch, Reader, Unreadable
-from reconcile.statements.reading.dates import DAY, to_iso
-from reconcile.statements.reading.messages import say
-from reconcile.statements.reading.problems import quoted
+from reconcile.statements import finder, judging, lookalikes, neighbours
+from reconcile.statements.finder import SEVERAL, Scope
 from reconcile.statements.repeats import judge_repeats
 from reconcile.statements.sets import IdSet
 from reconcile.statements.spool import FROM_FILE, Spool
-from reconcile.statements.stages import SEVERAL, Scope
 from reconcile.statements.verdicts import VERDICTS, Group, Line, Ours
+from reconcile.tabular import Batch, Reader, Unreadable
+from reconcile.tabular.dates import DAY, to_iso
+from reconcile.tabular.messages import say
+from reconcile.tabular.problems import quoted
 
 CHUNK = 2000
 
@@ -47,7 +47,7 @@ class Match:
         self.reader, self.scope, self.period = reader, scope, period or Period()
         self._spool = Spool()
         self._listed, self._repeated, self._shared = IdSet(), IdSet(), IdSet()
-        self._finder = stages.Finder(scope, self._shared)
+        self._finder = finder.Finder(scope, self._shared)
         self._times: list[float] = []
         self._covered: tuple[float, float] | None = None
         self._lookalikes = lookalikes.Lookalikes(has_times=True)
@@ -124,7 +124,7 @@ class Match:
                 agreed[place] = ours[0]
             else:
                 others[place], doubtful[place] = Line._make((*row, "", *ours, ())), ours[0]
-        known = stages.current(doubtful.values())
+        known = finder.current(doubtful.values())
         borrowed = self._borrowed([others[place] for place in doubtful])
         for place, stage in doubtful.items():
             line, facts = others[place], known[stage][1] if stage in known else Facts()
@@ -138,7 +138,7 @@ class Match:
         kinds = filter(judging.gives_back, {line.kind for line in lines})
         own = {kind: self.reader.has_own_reference(kind) for kind in kinds}
         doubted = [line for line in lines if line.reference and not own.get(line.kind, True)]
-        refunds = stages.refunds_among({line.stage or 0 for line in doubted if own[line.kind] is None})
+        refunds = finder.refunds_among({line.stage or 0 for line in doubted if own[line.kind] is None})
         return {line.row for line in doubted if line.stage not in refunds}
 
     def _note_what_is_not_compared(self) -> None:
@@ -178,7 +178,7 @@ class Match:
             notes.add(say('The file covers too short a time for anything to count as "only here".'))
         self._lookalikes = lookalikes.Lookalikes(has_times)
         reach = lookalikes.WITH_AMOUNT + self._lookalikes.slack
-        found = stages.unlisted(self.scope, self._listed, start - reach, end + reach)
+        found = finder.unlisted(self.scope, self._listed, start - reach, end + reach)
         while some := list(islice(found, CHUNK)):
             only_here = []
             for ours, earliest, latest in some:

@@ -9,9 +9,9 @@ from itertools import repeat
 from django.db.models.expressions import RawSQL
 
 from reconcile.core.states import State
-from reconcile.statements.reading import Batch
+from reconcile.statements.finder import Scope
 from reconcile.statements.sets import among, columns_of
-from reconcile.statements.stages import Scope
+from reconcile.tabular import Batch
 
 MIN_ROWS = 200
 PROBES = 16

@@ -22,9 +22,9 @@ from reconcile.models.cases import Case
 from reconcile.models.statements import Statement
 from reconcile.outcomes import Accepted, Done, Outcome, Rejected, Unknown
 from reconcile.statements.judging import judge
-from reconcile.statements.reading.statuses import DONE, FAILED
 from reconcile.statements.sets import among
 from reconcile.statements.verdicts import VERDICTS, Group, Line
+from reconcile.tabular.statuses import DONE, FAILED
 
 _REASONS = {
     Group.DIFFERS: "differs",

@@ -10,15 +10,15 @@ from django.db import transaction
 from django.db.models import F
 
 from reconcile.models.statements import Statement
-from reconcile.statements import mappings, parts, plans, unapplied
+from reconcile.statements import mappings, plans, storage, unapplied
 from reconcile.statements.conf import settings
+from reconcile.statements.finder import Scope
 from reconcile.statements.matching import Match, Period
-from reconcile.statements.reading import Options, Reader, Unreadable
-from reconcile.statements.reading.columns import suggest_columns
-from reconcile.statements.reading.messages import dump
-from reconcile.statements.reading.problems import Notes
-from reconcile.statements.stages import Scope
 from reconcile.statements.verdicts import VERDICTS, Group, Line
+from reconcile.tabular import Options, Reader, Unreadable
+from reconcile.tabular.columns import suggest_columns
+from reconcile.tabular.messages import dump
+from reconcile.tabular.problems import Notes
 
 State = Statement.State
 SAMPLE_ROWS = 3
@@ -41,7 +41,7 @@ def match(statement_id: int, check: Callable[[], None] = lambda: None) -> None:
             return
         statement = Statement.objects.get(id=statement_id)
     try:
-        with parts.file_of(statement) as path:
+        with storage.file_of(statement) as path:
             reader = None
             try:
                 reader = mappings.open_reader(path, Options(**statement.options), scope_of(statement))
@@ -82,14 +82,14 @@ def keep(statement: Statement, found: Match, progress: Callable[[int], None] = l
     def put(kind: str, number: int, data: bytes) -> None:
         with transaction.atomic():
             _update(statement, problem={})  # Holds the row, so that it is not deleted under the new part.
-            parts.put(statement, kind, number, data)
+            storage.put(statement, kind, number, data)
 
     def flush(kind: str) -> None:
         lines = waiting.pop(kind)
-        if kind == parts.PLAN and not (lines := plans.news(statement, lines)):
+        if kind == storage.PLAN and not (lines := plans.news(statement, lines)):
             return
-        data = parts.encode(lines)
-        if kind == parts.PLAN:
+        data = storage.encode(lines)
+        if kind == storage.PLAN:
             digest.update(data)
             listed.extend(plans.stages_listed(lines))
             for line in lines:
@@ -99,21 +99,21 @@ def keep(statement: Statement, found: Match, progress: Callable[[int], None] = l
         numbers[kind] += 1
 
     kinds = {
-        name: (each.group, parts.PLAN) if each.acts else (each.group,) for name, each in VERDICTS.items()
+        name: (each.group, storage.PLAN) if each.acts else (each.group,) for name, each in VERDICTS.items()
     }
     for number, line in enumerate(found.lines(), 1):
         for kind in kinds[line.verdict]:
             waiting[kind].append(line)
-            if len(waiting[kind]) == parts.LINES:
+            if len(waiting[kind]) == storage.LINES:
                 flush(kind)
         if number % 10_000 == 0:
             progress(number)
     for kind in list(waiting):
         flush(kind)
     for number, data in unapplied.encode(listed):
-        put(parts.LISTED, number, data)
+        put(storage.LISTED, number, data)
     plan = {
-        "parts": numbers[parts.PLAN],
+        "parts": numbers[storage.PLAN],
         "lines": {group: planned[group] for group in Group},
         "totals": +money,
     }
@@ -123,7 +123,7 @@ def keep(statement: Statement, found: Match, progress: Callable[[int], None] = l
     _update(
         statement, state=State.PREVIEW, summary=summary, digest=digest.hexdigest(), header=header, problem={}
     )
-    statement.parts.exclude(kind=parts.FILE).filter(run__lt=statement.run).delete()
+    statement.parts.exclude(kind=storage.FILE).filter(run__lt=statement.run).delete()
 
 
 def _update(statement: Statement, **changes: Any) -> None:

@@ -7,10 +7,10 @@ from contextlib import closing
 from itertools import groupby, islice
 from operator import itemgetter
 
+from reconcile.statements.finder import current
 from reconcile.statements.judging import judge_together
 from reconcile.statements.sets import IdSet
 from reconcile.statements.spool import Spool
-from reconcile.statements.stages import current
 from reconcile.statements.verdicts import Line
 
 

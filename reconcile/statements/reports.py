@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 from reconcile.models import Stage
 from reconcile.money import to_major
 from reconcile.spreadsheet import csv_lines
-from reconcile.statements.reading.dates import to_datetime, to_iso
+from reconcile.statements.finder import COLUMNS
 from reconcile.statements.sets import among
-from reconcile.statements.stages import COLUMNS
 from reconcile.statements.verdicts import TITLES, VERDICTS, Line
+from reconcile.tabular.dates import to_datetime, to_iso
 
 HEADER = (
     *("group", "finding", "row", "reference", "provider_ref", "status", "amount", "currency", "at", "type"),

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from itertools import compress, count
 from typing import Any
 
-from reconcile.statements.reading import Batch
 from reconcile.statements.sets import IdSet
 from reconcile.statements.verdicts import VERDICTS, Group, Line
+from reconcile.tabular import Batch
 
 FROM_FILE = Line._fields[: Line._fields.index("verdict")]
 _NUMBERS = ("row", "amount", "at")

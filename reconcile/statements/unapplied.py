@@ -7,7 +7,7 @@ from itertools import groupby
 
 from reconcile.models import Stage
 from reconcile.models.statements import Statement, StatementPart
-from reconcile.statements import parts
+from reconcile.statements import storage
 
 SPAN = 4096  # Stage ids are filed by their range, so that asking about a few reads little.
 
@@ -23,7 +23,7 @@ def listed(stages: list[Stage]) -> set[int]:
     waiting = Statement.objects.filter(provider__in={stage.provider for stage in stages}, pruned=False)
     found = StatementPart.objects.filter(
         statement__in=waiting.exclude(state=Statement.State.APPLIED),
-        kind=parts.LISTED,
+        kind=storage.LISTED,
         number__in={stage.id // SPAN for stage in stages},
     )
     ids = {stage.id for stage in stages}

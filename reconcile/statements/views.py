@@ -13,10 +13,10 @@ from reconcile import conf, throttle
 from reconcile.access import permissions
 from reconcile.console.pages import done, page, render
 from reconcile.models.statements import Statement
-from reconcile.statements import approval, desk, jobs, parts, reports
+from reconcile.statements import approval, jobs, reports, service, storage
 from reconcile.statements.forms import MappingForm, UploadForm
-from reconcile.statements.reading import messages
 from reconcile.statements.verdicts import TITLES, Group
+from reconcile.tabular import messages
 
 State = Statement.State
 PAGE_SIZE = 50
@@ -30,19 +30,19 @@ def index(request: HttpRequest) -> HttpResponse:
     posted = request.method == "POST"
     form = UploadForm(request.user, *((request.POST, request.FILES) if posted else ()))
     if posted:
-        permissions.require(permissions.why_not(request.user, desk.PERMISSION))
+        permissions.require(permissions.why_not(request.user, service.PERMISSION))
         throttle.check("statement", request, MATCH_RATE)
         if form.is_valid():
             given = form.cleaned_data
             blocks = iter(lambda: given["file"].read(2**20), b"")
-            made = desk.receive(
+            made = service.receive(
                 request.user, given["file"].name, blocks, form.scope, given["start"], given["end"]
             )
             return _to_next_step(made)
-    statements = desk.visible_to(request.user).defer("header").order_by("-id")
+    statements = service.visible_to(request.user).defer("header").order_by("-id")
     context = {
         "form": form,
-        "why_not": permissions.why_not(request.user, desk.PERMISSION),
+        "why_not": permissions.why_not(request.user, service.PERMISSION),
         "page": Paginator(statements, PAGE_SIZE).get_page(request.GET.get("page")),
     }
     return render(request, "reconcile/statements/index.html", context, 400 if posted else 200)
@@ -54,7 +54,7 @@ def detail(request: HttpRequest, id: int) -> HttpResponse:
     context: dict[str, Any] = {
         "statement": statement,
         "problem": _said(statement.problem.get("text", "")),
-        "why_not_change": desk.why_not_change(request.user, statement),
+        "why_not_change": service.why_not_change(request.user, statement),
     }
     if statement.job and statement.state in (State.MATCHING, State.APPLYING):
         context["job"] = jobs.operation.get(statement.job, statement.tenant or None)
@@ -67,7 +67,7 @@ def _preview(request: HttpRequest, statement: Statement) -> dict[str, Any]:
     summary = statement.summary
     counts, totals = summary["counts"], summary["totals"]
     group = _group(request) or next((each for each in _ATTENTION if counts[each]), Group.AGREED)
-    lines: Any = Paginator(parts.StoredLines(statement, group), PAGE_SIZE).get_page(request.GET.get("page"))  # type: ignore[arg-type]
+    lines: Any = Paginator(storage.StoredLines(statement, group), PAGE_SIZE).get_page(request.GET.get("page"))  # type: ignore[arg-type]
 
     def sums(name: str) -> list[tuple[int, str]]:
         return [(total[name], currency) for currency, total in totals.items()]
@@ -88,19 +88,19 @@ def _preview(request: HttpRequest, statement: Statement) -> dict[str, Any]:
         "lines": list(reports.describe(lines)),
         "effects": approval.effects(statement),
         "proposal": approval.open_proposal(statement),
-        "why_not_apply": desk.why_not_apply(request.user, statement),
+        "why_not_apply": service.why_not_apply(request.user, statement),
     }
 
 
 @page()
 def mapping(request: HttpRequest, id: int) -> HttpResponse:
     statement, posted = _find(request, id), request.method == "POST"
-    permissions.require(desk.why_not_change(request.user, statement))
+    permissions.require(service.why_not_change(request.user, statement))
     form = MappingForm(statement, request.POST if posted else None)
     if posted and form.is_valid():
         throttle.check("statement", request, MATCH_RATE)
         return _to_next_step(
-            desk.match_again(request.user, statement, form.options, form.cleaned_data["save"])
+            service.match_again(request.user, statement, form.options, form.cleaned_data["save"])
         )
     context = {"statement": statement, "form": form, "problem": _said(statement.problem.get("text", ""))}
     return render(request, "reconcile/statements/mapping.html", context, 400 if posted else 200)
@@ -109,13 +109,13 @@ def mapping(request: HttpRequest, id: int) -> HttpResponse:
 @page(methods=("POST",))
 def match_again(request: HttpRequest, id: int) -> HttpResponse:
     throttle.check("statement", request, MATCH_RATE)
-    return _to_next_step(desk.match_again(request.user, _find(request, id)))
+    return _to_next_step(service.match_again(request.user, _find(request, id)))
 
 
 @page(methods=("POST",))
 def apply(request: HttpRequest, id: int) -> HttpResponse:
     statement = _find(request, id)
-    desk.apply(request.user, statement, request.POST.get("digest", ""))
+    service.apply(request.user, statement, request.POST.get("digest", ""))
     statement.refresh_from_db()
     endings = {
         State.PREVIEW: _("Proposed. It is applied once someone else approves."),
@@ -127,7 +127,7 @@ def apply(request: HttpRequest, id: int) -> HttpResponse:
 
 @page(methods=("POST",))
 def delete(request: HttpRequest, id: int) -> HttpResponse:
-    desk.delete(request.user, _find(request, id))
+    service.delete(request.user, _find(request, id))
     return done(request, _("The statement was deleted."), to=reverse("reconcile:statements"))
 
 
@@ -139,7 +139,7 @@ def report(request: HttpRequest, id: int) -> StreamingHttpResponse:
     throttle.check("statement report", request, REPORT_RATE)
     name = f"statement-{id}{f'-{group}' if group else ''}.csv"
     return StreamingHttpResponse(
-        reports.report(parts.lines_of(statement, [group] if group else _ATTENTION)),
+        reports.report(storage.lines_of(statement, [group] if group else _ATTENTION)),
         content_type="text/csv; charset=utf-8",
         headers={"Content-Disposition": f'attachment; filename="{name}"'},
     )
@@ -150,7 +150,7 @@ def _said(stored: Any) -> str:
 
 
 def _find(request: HttpRequest, id: int) -> Statement:
-    return get_object_or_404(desk.visible_to(request.user), id=id)
+    return get_object_or_404(service.visible_to(request.user), id=id)
 
 
 def _group(request: HttpRequest) -> Group | None:

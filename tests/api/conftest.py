@@ -8,7 +8,8 @@ import pytest
 from django.test import Client
 from standardwebhooks import Webhook
 
-from reconcile.api import declarations, tokens
+from reconcile.api import tokens
+from reconcile.remote import declarations
 
 SECRET = "whsec_" + base64.b64encode(b"only for tests, and long enough.").decode()
 

@@ -2,8 +2,8 @@ import pytest
 from django.core.exceptions import ImproperlyConfigured
 
 from reconcile import DefinitionError
-from reconcile.api import declarations
 from reconcile.api.options import options
+from reconcile.remote import declarations
 
 BANK = "[providers.bank]\ndedupes_for = false\n"
 STAGE = '[operations.payout.stages.transfer]\nprovider = "bank"\n'

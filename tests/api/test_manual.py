@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 from django.conf import settings
 
-from reconcile.api import declarations
 from reconcile.api.options import Options
 from reconcile.api.problems import Kind
+from reconcile.remote import declarations
 from tests.adoption.test_manual import blocks
 from tests.support import stage_of
 

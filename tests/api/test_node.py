@@ -9,7 +9,7 @@ import httpx
 import pytest
 from django.conf import settings
 
-from reconcile.api import declarations
+from reconcile.remote import declarations
 from reconcile.testing.postgres import free_port
 from reconcile.testing.proxy import HttpProxy
 from tests.api.conftest import SECRET, Caller

@@ -24,7 +24,7 @@ from reconcile.models.proposals import Proposal
 from reconcile.models.statements import Statement
 from reconcile.models.webhooks import WebhookEvent
 from reconcile.proposals import approvals, proposing
-from reconcile.statements import desk
+from reconcile.statements import service
 from reconcile.worker import heartbeat
 from tests.compatibility import dumps, scene, shop
 from tests.compatibility.release import RECORDED
@@ -180,7 +180,7 @@ def test_what_waited_for_a_person_can_be_finished_and_is_sent_once(site):
     draft = Proposal.objects.get(state="draft", operation=refund.get("missing", "acme"))
     proposing.submit(operator, draft, digest=proposing.digest_of(draft))
     statement = Statement.objects.get(state="preview")
-    desk.apply(operator, statement, statement.digest)
+    service.apply(operator, statement, statement.digest)
     for proposal in Proposal.objects.filter(state="pending"):
         approvals.approve(approver, proposal, proposal.digest)
     site.order.resume("winter")

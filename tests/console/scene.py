@@ -11,8 +11,8 @@ from reconcile.models.cases import Alert
 from reconcile.models.proposals import Proposal
 from reconcile.models.webhooks import WebhookEvent
 from reconcile.proposals import approvals, preview, proposing
-from reconcile.statements import desk
-from reconcile.statements.stages import Scope
+from reconcile.statements import service
+from reconcile.statements.finder import Scope
 
 MARKUP = "<i a=\"'>"
 PRIVATE = f"=top-secret{MARKUP}"  # In all of acme's text. It is markup, and a formula.
@@ -49,7 +49,7 @@ def build(world, suffix=""):
     alert = {"kind": "opened", "channel": "slack", "status": "undelivered", "error": text}
     Alert.objects.create(incident=case.incident, operation=free, created_at=clock.now(), **alert)
     file = statement_of(payout.stages.get().reference)
-    statement = desk.receive(operator, f"{text}.csv", [file], Scope("bank", tenant="acme"))
+    statement = service.receive(operator, f"{text}.csv", [file], Scope("bank", tenant="acme"))
     draft = Proposal.objects.get(operation=report, state="draft")
     return SimpleNamespace(
         users=users,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import openpyxl
 
-from reconcile.statements.reading import Options, Reader
+from reconcile.tabular import Options, Reader
 
 SAMPLES = Path(__file__).parent / "samples"
 HEADER = "reference,provider_ref,status,amount,currency,date"

@@ -10,9 +10,9 @@ from reconcile.models import Evidence, OperationRecord, Stage
 from reconcile.models.cases import Case
 from reconcile.models.proposals import Proposal
 from reconcile.models.statements import Statement
+from reconcile.statements.finder import Scope
 from reconcile.statements.matching import Match
-from reconcile.statements.reading import Reader
-from reconcile.statements.stages import Scope
+from reconcile.tabular import Reader
 from tests.support import stage_of
 
 from .files import HEADER, as_csv

@@ -15,15 +15,15 @@ from reconcile.models.statements import Statement
 from reconcile.outcomes import Done
 from reconcile.proposals import approvals, proposing
 from reconcile.retention import pruning
-from reconcile.statements import applying, desk, parts, plans, previews
-from reconcile.statements.stages import Scope
+from reconcile.statements import applying, plans, previews, service, storage
+from reconcile.statements.finder import Scope
 from tests.support import wait_for
 
 from .shop import command, everything, open_cases
 
 
 def upload(user, path, tenant=""):
-    return desk.receive(user, path.name, [path.read_bytes()], Scope("refunds", tenant))
+    return service.receive(user, path.name, [path.read_bytes()], Scope("refunds", tenant))
 
 
 def test_job_4_after_a_faulty_run_the_statement_settles_what_happened_and_finds_what_was_planted(shop):
@@ -112,7 +112,7 @@ def test_the_same_or_an_overlapping_file_changes_nothing_even_after_its_cases_ar
     for again in (rows, [*rows[::-1], shop.row(status="failed", provider_ref="re_new")], rows[:5]):
         assert shop.apply(*again)["applied"]["state"] == "nothing_new"
     assert everything() == before
-    desk.apply(operator, waiting, waiting.digest)  # It was previewed before the first was applied.
+    service.apply(operator, waiting, waiting.digest)  # It was previewed before the first was applied.
     assert everything()[:4] == before[:4]
 
 
@@ -136,7 +136,7 @@ def test_a_failure_that_was_overtaken_after_the_preview_is_left_out(shop, person
     operator, stage = person("operator"), shop.refund("a", "drop_request")
     statement = upload(operator, shop.file(shop.row(stage, status="failed")))
     evidence.take(evidence.Report(stage.id, Done(provider_ref="re_late"), Source.WEBHOOK))
-    desk.apply(operator, statement, statement.digest)
+    service.apply(operator, statement, statement.digest)
     assert (shop.stage("a").state, Statement.objects.get().applied) == ("done", {"left_out": 1})
 
 
@@ -151,7 +151,7 @@ def test_in_production_applying_waits_for_a_second_person(shop, rows, person, co
     with pytest.raises(Refused):
         approvals.approve(operator, proposal, proposing.digest_of(proposal))
     with pytest.raises(Refused, match="Revoke it first"):
-        desk.delete(operator, Statement.objects.get())
+        service.delete(operator, Statement.objects.get())
     assert (shop.stage("lost").state, open_cases()) == ("unknown", cases)
     approvals.approve(approver, proposal, proposing.digest_of(proposal))
     assert (shop.stage("lost").state, Statement.objects.get().state) == ("done", "applied")
@@ -169,16 +169,16 @@ def test_what_is_applied_is_the_preview_that_was_seen(shop, person):
     operator, stage = person("operator"), shop.refund("a", "drop_reply")
     seen = upload(operator, shop.file(shop.row(stage), *shop.edges()))
     shop.refund("b")
-    desk.match_again(operator, seen)
+    service.match_again(operator, seen)
     with pytest.raises(Refused, match="matched again after you opened it"):
-        desk.apply(operator, seen, seen.digest)
+        service.apply(operator, seen, seen.digest)
 
 
 @pytest.fixture
 def large(shop, configure, monkeypatch):
     """Seven unknowns, with limits so low that their file is large."""
     configure(STATEMENTS={"QUEUE_ABOVE_BYTES": 100})
-    monkeypatch.setattr(parts, "LINES", 2)
+    monkeypatch.setattr(storage, "LINES", 2)
     return shop.file(*(shop.row(shop.refund(n, "drop_reply")) for n in range(7)))
 
 
@@ -202,7 +202,7 @@ def test_cap_2_a_large_file_is_queued_and_a_failure_while_applying_loses_and_rep
         return counts
 
     monkeypatch.setattr(plans, "apply", failing_once)
-    desk.apply(operator, statement, statement.digest)
+    service.apply(operator, statement, statement.digest)
     assert not seen
     shop.clock.settle(within=60)
     statement.refresh_from_db()
@@ -231,7 +231,7 @@ def test_a_match_that_is_overtaken_leaves_the_later_ones_result(shop, large, per
 
     previews.match(statement.id, overtake)
     statement.refresh_from_db()
-    assert (len(calls), statement.state, len(list(parts.lines_of(statement)))) == (1, "preview", 7)
+    assert (len(calls), statement.state, len(list(storage.lines_of(statement)))) == (1, "preview", 7)
 
 
 def test_cap_2_a_real_worker_matches_a_queued_file(notice, workers, configure, person, save):
@@ -255,4 +255,4 @@ def test_old_statements_lose_their_rows_and_keep_their_summary(shop, rows, perso
     statement.refresh_from_db()
     assert (statement.parts.count(), statement.summary["rows"]) == (0, 7)
     with pytest.raises(Refused, match="Only a statement with a preview"):
-        desk.apply(operator, statement, statement.digest)
+        service.apply(operator, statement, statement.digest)

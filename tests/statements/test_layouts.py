@@ -4,7 +4,7 @@ import csv
 
 import pytest
 
-from reconcile.statements.reading import Unreadable
+from reconcile.tabular import Unreadable
 
 from .files import SAMPLES, Read, as_csv, as_xlsx, table
 

@@ -9,7 +9,7 @@ from reconcile.engine import evidence
 from reconcile.models import Stage
 from reconcile.outcomes import Done, Rejected
 from reconcile.statements import neighbours
-from reconcile.statements.reading import tables
+from reconcile.tabular import tables
 
 from .shop import open_cases
 

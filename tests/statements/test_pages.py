@@ -6,7 +6,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.urls import reverse
 
 from reconcile.models.statements import SavedMapping, Statement
-from reconcile.statements import parts, views
+from reconcile.statements import storage, views
 
 INDEX = "/ops/statements/"
 
@@ -71,7 +71,7 @@ def test_a_person_uploads_maps_previews_and_applies_in_a_browser(shop, person, b
 
 
 def test_groups_are_paged_and_the_report_holds_every_line(shop, person, client, monkeypatch):
-    monkeypatch.setattr(parts, "LINES", 7)
+    monkeypatch.setattr(storage, "LINES", 7)
     monkeypatch.setattr(views, "PAGE_SIZE", 10)
     client.force_login(person("operator"))
     rows = [shop.row(provider_ref=f"<b>{n}</b>") for n in range(23)]

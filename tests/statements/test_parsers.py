@@ -11,9 +11,9 @@ from babel.numbers import format_currency, get_decimal_symbol
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from reconcile.statements.reading import Unreadable
-from reconcile.statements.reading.amounts import Amounts
-from reconcile.statements.reading.dates import LANGUAGES, Dates, to_iso
+from reconcile.tabular import Unreadable
+from reconcile.tabular.amounts import Amounts
+from reconcile.tabular.dates import LANGUAGES, Dates, to_iso
 
 DIGITS = {"EUR": 2, "USD": 2, "GBP": 2, "INR": 2, "JPY": 0, "KWD": 3}
 LOCALES = ["en_US", "en_IN", "de_DE", "de_CH", "fr_FR", "es_ES", "nl_NL", "sv_SE", "pt_BR", "ja_JP", "pl_PL"]

@@ -6,8 +6,8 @@ from datetime import datetime
 
 import pytest
 
-from reconcile.statements.reading import Limits, Options, Unreadable
-from reconcile.statements.reading.tables import BATCH_ROWS
+from reconcile.tabular import Limits, Options, Unreadable
+from reconcile.tabular.tables import BATCH_ROWS
 
 from .files import HEADER, Read, as_csv, as_xlsx
 

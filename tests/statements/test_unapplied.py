@@ -4,8 +4,8 @@ import pytest
 
 from reconcile.errors import Refused
 from reconcile.proposals import approvals, preview, proposing
-from reconcile.statements import desk, unapplied
-from reconcile.statements.stages import Scope
+from reconcile.statements import service, unapplied
+from reconcile.statements.finder import Scope
 from tests.cases.conftest import fresh
 
 
@@ -22,7 +22,7 @@ def operator(person):
 
 @pytest.fixture
 def upload(shop, operator):
-    return lambda *rows: desk.receive(
+    return lambda *rows: service.receive(
         operator, "march.csv", [shop.file(*rows).read_bytes()], Scope("refunds")
     )
 
@@ -41,9 +41,9 @@ def test_a_redo_may_duplicate_while_a_preview_lists_its_effect(
     monkeypatch.setattr(unapplied, "SPAN", span)
     statement = upload(shop.row(refused[0], status=status))
     assert reasons(operator, refused) == [why, "refused"]
-    desk.match_again(operator, statement)
+    service.match_again(operator, statement)
     assert reasons(operator, refused) == [why, "refused"]
-    desk.delete(operator, statement)
+    service.delete(operator, statement)
     assert reasons(operator, refused) == ["refused", "refused"]
 
 

@@ -10,8 +10,8 @@ from reconcile.models.statements import Statement
 from reconcile.proposals import approvals
 from reconcile.restores import detection
 from reconcile.retention import pruning
-from reconcile.statements import desk, erasure, parts
-from reconcile.statements.stages import Scope
+from reconcile.statements import erasure, service, storage
+from reconcile.statements.finder import Scope
 from tests.statements.files import as_csv, as_xlsx
 
 BUYER = "zoë&co@example.com"
@@ -31,7 +31,7 @@ def operator(django_user_model, db):
 @pytest.fixture
 def upload(notice, clock, operator):
     notice("neither")
-    return lambda *blocks: desk.receive(operator, "march", blocks, Scope("notice"))
+    return lambda *blocks: service.receive(operator, "march", blocks, Scope("notice"))
 
 
 def kept():
@@ -69,9 +69,9 @@ def test_a_value_is_found_across_the_blocks_of_a_large_file(upload, command, mon
 def test_an_applied_statement_loses_the_lines_that_hold_the_value(upload, operator, command, configure):
     configure(ENVIRONMENT="staging")
     statement = upload(as_csv(rows(reference=BUYER)).encode())
-    desk.apply(operator, statement, statement.digest)
+    service.apply(operator, statement, statement.digest)
     statement.refresh_from_db()
-    assert (statement.has_file, [each.reference for each in parts.lines_of(statement)]) == (False, [BUYER])
+    assert (statement.has_file, [each.reference for each in storage.lines_of(statement)]) == (False, [BUYER])
     command("erase", "--value", BUYER, "--yes")
     assert kept() == set()
 
@@ -81,7 +81,7 @@ def test_a_statement_goes_by_age_but_never_from_under_its_proposal(
 ):
     configure(RETENTION={"ERASE_AFTER": 3600})
     proposed = upload(as_csv(rows(BUYER)).encode())
-    proposal = desk.apply(operator, proposed, proposed.digest)
+    proposal = service.apply(operator, proposed, proposed.digest)
     upload(as_csv(rows(reference="r2")).encode())
     clock.sleep(3601)
     young = upload(as_csv(rows(reference="r3")).encode())
@@ -98,7 +98,7 @@ def test_keep_for_spares_a_statement_until_its_proposal_has_ended(upload, operat
     configure(STATEMENTS={"KEEP_FOR": 3600})
     proposed, abandoned, _ = (upload(as_csv(rows(reference=each)).encode()) for each in "abc")
     Statement.objects.filter(id=abandoned.id).update(state="matching", digest="")  # Its request died.
-    proposal = desk.apply(operator, proposed, proposed.digest)
+    proposal = service.apply(operator, proposed, proposed.digest)
     clock.sleep(3601)
     hourly_pass()
     assert kept() == {proposed}

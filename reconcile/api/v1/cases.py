@@ -16,7 +16,6 @@ from reconcile.access import audit_trail
 from reconcile.access import permissions as people
 from reconcile.access.masking import Mask
 from reconcile.api.problems import Kind, Problem
-from reconcile.api.reports import SAFE_INTEGER, Strict, Text
 from reconcile.api.v1 import access, shapes, showing
 from reconcile.api.v1.operations import Id
 from reconcile.cases import routing, triage, wording
@@ -25,6 +24,7 @@ from reconcile.models import Stage, cases
 from reconcile.models import proposals as tables
 from reconcile.models.api import Token
 from reconcile.proposals import proposing, summary
+from reconcile.remote.reports import SAFE_INTEGER, Strict, Text
 
 router = Router(tags=["cases"], auth=access.Bearer(Token.Scope.CASES))
 

@@ -7,22 +7,22 @@ from django.http import HttpRequest, HttpResponse
 from ninja import Path, Router, Status
 
 from reconcile.access.masking import Mask
-from reconcile.api import callbacks, polling, remote
 from reconcile.api.problems import Kind, Problem
-from reconcile.api.reports import Report
 from reconcile.api.v1 import access, shapes, showing
 from reconcile.api.v1.operations import Id
 from reconcile.core.states import State
 from reconcile.db import clock
 from reconcile.models import Stage
 from reconcile.models.api import Claim, Token
+from reconcile.remote import callbacks, polling, steps
+from reconcile.remote.reports import Report
 
 router = Router(tags=["claims"], auth=access.Bearer(Token.Scope.WORK))
 
 Name = Annotated[str, Path(pattern=shapes.NAME)]  # type: ignore[operator]
 
 
-def _handed(claimed: remote.Claimed) -> Any:
+def _handed(claimed: steps.Claimed) -> Any:
     job = claimed.job
     work = callbacks.work_of(job.call, job.step, job.deadline - clock.ticks())
     return Status(201, {"id": claimed.id, "next_reference": job.next_reference, **work})
@@ -40,8 +40,8 @@ def claim_a_stage(
     row = access.stages(token).filter(operation_id=id, name=stage).first()
     if row is None:
         raise Problem(Kind.NOT_FOUND, f"There is no stage {stage!r} of operation {id} within reach.")
-    claimed = remote.claim(token, row.id, body.step)
-    if isinstance(claimed, remote.Claimed):
+    claimed = steps.claim(token, row.id, body.step)
+    if isinstance(claimed, steps.Claimed):
         return _handed(claimed)
     row.refresh_from_db()
     if claimed is None:
@@ -64,7 +64,7 @@ def _why_not(stage: Stage, step: str) -> str:
 def claim_the_next_step(request: HttpRequest, body: shapes.Poll = shapes.Poll()) -> Any:  # noqa: B008
     """Any due send, retry, approved redo or lookup. With none, 204 and a Retry-After. Scope: work."""
     claimed = polling.claim_next(access.token_of(request), body.operations, body.stages, body.steps)
-    if isinstance(claimed, remote.Claimed):
+    if isinstance(claimed, steps.Claimed):
         return _handed(claimed)
     return HttpResponse(status=204, headers={"Retry-After": str(math.ceil(claimed))})
 
@@ -79,6 +79,6 @@ def report_an_outcome(request: HttpRequest, claim: Name, body: Report) -> Any:
     if row.definition is None:
         raise Problem(Kind.UNAVAILABLE, "This release does not know the stage. Report again.", retry_after=5)
     mask = Mask(row.operation)
-    remote.report(claim, row, body)
+    steps.report(claim, row, body)
     row.refresh_from_db()
     return showing.stage(row, mask)

@@ -8,7 +8,6 @@ from ninja import Path, Query, Router, Status
 from pydantic import Field
 
 from reconcile.api.problems import Kind, Problem
-from reconcile.api.reports import SAFE_INTEGER, Text
 from reconcile.api.v1 import access, shapes, showing
 from reconcile.cases.grouping import INTERNAL_PREFIX
 from reconcile.core import registry, states
@@ -16,6 +15,7 @@ from reconcile.engine import cancel, start
 from reconcile.errors import SubjectInDoubt
 from reconcile.models import Stage
 from reconcile.models.api import Token
+from reconcile.remote.reports import SAFE_INTEGER, Text
 
 router = Router(tags=["operations"])
 _reading, _starting = access.Bearer(Token.Scope.READ), access.Bearer(Token.Scope.START)

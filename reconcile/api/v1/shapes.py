@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AwareDatetime, BaseModel, BeforeValidator, Field
 
-from reconcile.api.reports import SAFE_INTEGER, Strict, Text
 from reconcile.core.states import State, Status
+from reconcile.remote.reports import SAFE_INTEGER, Strict, Text
 
 NAME = r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,59}$"
 

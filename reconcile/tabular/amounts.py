@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from reconcile.money import digits
-from reconcile.statements.reading.cells import Number, convert
-from reconcile.statements.reading.currencies import currencies_of
-from reconcile.statements.reading.messages import say
-from reconcile.statements.reading.options import DECIMAL_MARKS
-from reconcile.statements.reading.problems import Convention, Notes, Unreadable, quoted
+from reconcile.tabular.cells import Number, convert
+from reconcile.tabular.currencies import currencies_of
+from reconcile.tabular.messages import say
+from reconcile.tabular.options import DECIMAL_MARKS
+from reconcile.tabular.problems import Convention, Notes, Unreadable, quoted
 
 MAX_AMOUNT = 2**63 - 1
 

@@ -13,11 +13,11 @@ from reconcile.core.states import State
 from reconcile.db.clock import as_datetime
 from reconcile.errors import InvalidInput
 from reconcile.models import Alias, Stage
-from reconcile.statements.reading import Batch
-from reconcile.statements.reading.messages import say
-from reconcile.statements.reading.statuses import OTHER
 from reconcile.statements.sets import IdSet, among, columns_of
 from reconcile.statements.verdicts import Ours
+from reconcile.tabular import Batch
+from reconcile.tabular.messages import say
+from reconcile.tabular.statuses import OTHER
 
 COLUMNS = ("id", "reference", "provider_ref", "state", "amount", "currency")
 SEVERAL: Ours = (0, "", "", "", None, "")

@@ -5,13 +5,13 @@ from collections import defaultdict
 from collections.abc import Collection
 
 from reconcile import conf
-from reconcile.api import remote
 from reconcile.core import registry
 from reconcile.core.states import Lane, Step
 from reconcile.db import clock
 from reconcile.engine.capacity.pauses import Pauses
 from reconcile.engine.due import Queue, handlers_by_provider
 from reconcile.models.api import Token
+from reconcile.remote import steps as remote
 from reconcile.worker import heartbeat
 
 CANDIDATES = 8  # Others are polling too, and may take the first few.

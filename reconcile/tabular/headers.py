@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from reconcile.money import is_currency
-from reconcile.statements.reading import layouts
-from reconcile.statements.reading.cells import tidy, word
-from reconcile.statements.reading.currencies import currencies_of
-from reconcile.statements.reading.messages import say
-from reconcile.statements.reading.options import Options
-from reconcile.statements.reading.problems import Unreadable, quoted
-from reconcile.statements.reading.tables import Rows, Table
-from reconcile.statements.reading.zones import names_a_zone, split_zone
+from reconcile.tabular import layouts
+from reconcile.tabular.cells import tidy, word
+from reconcile.tabular.currencies import currencies_of
+from reconcile.tabular.messages import say
+from reconcile.tabular.options import Options
+from reconcile.tabular.problems import Unreadable, quoted
+from reconcile.tabular.tables import Rows, Table
+from reconcile.tabular.zones import names_a_zone, split_zone
 
 MAX_COLUMNS = 1000
 _KNOWN = {

@@ -12,12 +12,12 @@ from typing import Any
 
 import openpyxl
 
-from reconcile.statements.reading.cells import Number
-from reconcile.statements.reading.encodings import Encoding
-from reconcile.statements.reading.messages import say
-from reconcile.statements.reading.options import Limits
-from reconcile.statements.reading.problems import Unreadable, quoted
-from reconcile.statements.reading.tables import BATCH_ROWS, TOP_ROWS, Rows
+from reconcile.tabular.cells import Number
+from reconcile.tabular.encodings import Encoding
+from reconcile.tabular.messages import say
+from reconcile.tabular.options import Limits
+from reconcile.tabular.problems import Unreadable, quoted
+from reconcile.tabular.tables import BATCH_ROWS, TOP_ROWS, Rows
 
 MAX_SHEET_ROWS = 2**20  # Excel's own limit
 

@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from operator import itemgetter
 
-from reconcile.statements.reading.cells import word
-from reconcile.statements.reading.headers import Header
-from reconcile.statements.reading.messages import say
-from reconcile.statements.reading.problems import Notes, Unreadable, quoted
-from reconcile.statements.reading.tables import Rows
+from reconcile.tabular.cells import word
+from reconcile.tabular.headers import Header
+from reconcile.tabular.messages import say
+from reconcile.tabular.problems import Notes, Unreadable, quoted
+from reconcile.tabular.tables import Rows
 
 _LABELS = (
     "total totals subtotal sum summe gesamt gesamtsumme zwischensumme totaal totale totaux 合計 合计 итого"

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from django.db import transaction
 
 from reconcile import conf, logs
-from reconcile.api.reports import Report
 from reconcile.core.calls import Call
 from reconcile.core.states import Step
 from reconcile.db import clock
@@ -19,6 +18,7 @@ from reconcile.errors import Refused
 from reconcile.models import Stage
 from reconcile.models.api import Claim, Token
 from reconcile.providers.exchanges import Exchange
+from reconcile.remote.reports import Report
 from reconcile.worker.perform import ask_if_wanted
 
 MAX_REPORTS = 20

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from reconcile.statements.reading.dates import to_iso
+from reconcile.tabular.dates import to_iso
 
 
 @dataclass

@@ -5,9 +5,9 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from reconcile.money import is_currency
-from reconcile.statements.reading.messages import say
-from reconcile.statements.reading.problems import Unreadable, quoted
-from reconcile.statements.reading.zones import parse_zone
+from reconcile.tabular.messages import say
+from reconcile.tabular.problems import Unreadable, quoted
+from reconcile.tabular.zones import parse_zone
 
 FIELDS = (
     *("reference", "provider_ref", "status", "amount", "debit", "credit"),

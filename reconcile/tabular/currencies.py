@@ -4,8 +4,8 @@ import unicodedata
 from functools import lru_cache
 
 from reconcile.money import is_currency
-from reconcile.statements.reading.messages import say
-from reconcile.statements.reading.problems import Unreadable, quoted
+from reconcile.tabular.messages import say
+from reconcile.tabular.problems import Unreadable, quoted
 
 # The currencies that a symbol may stand for. One that has several needs a currency column or a choice.
 SYMBOLS = {

@@ -2,9 +2,9 @@
 
 from datetime import date
 
-from reconcile.statements.reading.messages import say
-from reconcile.statements.reading.problems import Unreadable, quoted
-from reconcile.statements.reading.zones import AMBIGUOUS
+from reconcile.tabular.messages import say
+from reconcile.tabular.problems import Unreadable, quoted
+from reconcile.tabular.zones import AMBIGUOUS
 
 _MONTHS = (
     *(say("January"), say("February"), say("March"), say("April"), say("May"), say("June")),

@@ -3,15 +3,15 @@
 import re
 from functools import reduce
 
-from reconcile.statements.reading import layouts
-from reconcile.statements.reading.cells import word
-from reconcile.statements.reading.headers import Header
-from reconcile.statements.reading.layouts import Layout
-from reconcile.statements.reading.messages import say
-from reconcile.statements.reading.options import Options
-from reconcile.statements.reading.problems import Notes, quoted
-from reconcile.statements.reading.statuses import MEANINGS
-from reconcile.statements.reading.zones import split_zone
+from reconcile.tabular import layouts
+from reconcile.tabular.cells import word
+from reconcile.tabular.headers import Header
+from reconcile.tabular.layouts import Layout
+from reconcile.tabular.messages import say
+from reconcile.tabular.options import Options
+from reconcile.tabular.problems import Notes, quoted
+from reconcile.tabular.statuses import MEANINGS
+from reconcile.tabular.zones import split_zone
 
 _FIELDS: dict[str, str] = {
     "reference": say("reference"),

@@ -8,16 +8,11 @@ from functools import cache, lru_cache
 from itertools import repeat
 from operator import sub
 
-from reconcile.statements.reading.cells import convert, word
-from reconcile.statements.reading.date_questions import (
-    which_month,
-    which_year,
-    which_zone,
-    zone_out_of_season,
-)
-from reconcile.statements.reading.messages import say
-from reconcile.statements.reading.problems import Convention, Notes, Unreadable, quoted
-from reconcile.statements.reading.zones import ABBREVIATIONS, parse_zone
+from reconcile.tabular.cells import convert, word
+from reconcile.tabular.date_questions import which_month, which_year, which_zone, zone_out_of_season
+from reconcile.tabular.messages import say
+from reconcile.tabular.problems import Convention, Notes, Unreadable, quoted
+from reconcile.tabular.zones import ABBREVIATIONS, parse_zone
 
 DAY = 86400
 EPOCH = datetime(1970, 1, 1)

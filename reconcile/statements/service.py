@@ -15,10 +15,10 @@ from reconcile.errors import Refused
 from reconcile.models.proposals import Proposal
 from reconcile.models.statements import Statement
 from reconcile.proposals import proposing
-from reconcile.statements import approval, jobs, mappings, parts, plans, previews
+from reconcile.statements import approval, jobs, mappings, plans, previews, storage
 from reconcile.statements.conf import settings
-from reconcile.statements.reading import Options
-from reconcile.statements.stages import Scope
+from reconcile.statements.finder import Scope
+from reconcile.tabular import Options
 
 if TYPE_CHECKING:
     from reconcile.statements.matching import Match
@@ -72,7 +72,7 @@ def receive(
     permissions.require(why_not_handle(user, scope.tenant))
     statement = _new(permissions.name_of(user), name, scope.checked(), period_start=start, period_end=end)
     for number, block in enumerate(blocks):
-        parts.put(statement, parts.FILE, number, block)
+        storage.put(statement, storage.FILE, number, block)
         statement.size += len(block)
     statement.has_file = True
     with transaction.atomic():

@@ -9,14 +9,14 @@ from typing import Any
 
 from django.db import transaction
 
-from reconcile.api.backlog import json_lines, sheets
-from reconcile.api.backlog.entries import Choices, Entry
+from reconcile.adoption import json_lines, sheets
+from reconcile.adoption.entries import Choices, Entry
 from reconcile.db import clock
 from reconcile.engine import start
 from reconcile.errors import InvalidInput, KeyConflict, LimitExceeded
 from reconcile.models import Alias
-from reconcile.statements.reading import Limits, Unreadable
-from reconcile.statements.reading.tables import check_size
+from reconcile.tabular import Limits, Unreadable
+from reconcile.tabular.tables import check_size
 
 CHUNK = 100  # Rows in one transaction. Workers on SQLite wait for each.
 MAX_PROBLEMS = 20

@@ -3,9 +3,9 @@
 import re
 import string
 
-from reconcile.statements.reading.cells import Number, convert, tidy
-from reconcile.statements.reading.messages import say
-from reconcile.statements.reading.problems import Notes, Unreadable, quoted
+from reconcile.tabular.cells import Number, convert, tidy
+from reconcile.tabular.messages import say
+from reconcile.tabular.problems import Notes, Unreadable, quoted
 
 MAX_LENGTH = 500
 SPREADSHEET_DIGITS = 15

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from reconcile.api.backlog.entries import Choices, Entry, only_external_stage
+from reconcile.adoption.entries import Choices, Entry, only_external_stage
 from reconcile.core.definitions import OperationDefinition
-from reconcile.statements.reading import Limits, Unreadable
-from reconcile.statements.reading.cells import tidy, word
-from reconcile.statements.reading.dates import Dates, to_datetime
-from reconcile.statements.reading.identifiers import Identifiers
-from reconcile.statements.reading.problems import quoted
-from reconcile.statements.reading.tables import Table, open_tables
+from reconcile.tabular import Limits, Unreadable
+from reconcile.tabular.cells import tidy, word
+from reconcile.tabular.dates import Dates, to_datetime
+from reconcile.tabular.identifiers import Identifiers
+from reconcile.tabular.problems import quoted
+from reconcile.tabular.tables import Table, open_tables
 
 _PLAIN = {word(each): each for each in ("operation", "key", "tenant", "started_at", "input", "reference")}
 _PART = re.compile(r"(input|reference)s?\.([^:.]+(?:\.[^:.]+)*?)(:json)?", re.IGNORECASE)

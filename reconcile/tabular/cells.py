@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from reconcile.statements.reading.problems import Unreadable
+from reconcile.tabular.problems import Unreadable
 
 T = TypeVar("T")
 

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from reconcile.api.callbacks import Callbacks
 from reconcile.cases.grouping import INTERNAL_PREFIX
 from reconcile.core import registry
 from reconcile.core.definitions import Provider
 from reconcile.errors import DefinitionError
 from reconcile.operation import Operation
+from reconcile.remote.callbacks import Callbacks
 
 POLL = "poll"
 

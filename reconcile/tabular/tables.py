@@ -9,10 +9,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Protocol
 
-from reconcile.statements.reading import encodings
-from reconcile.statements.reading.messages import say
-from reconcile.statements.reading.options import Limits, Options
-from reconcile.statements.reading.problems import Unreadable
+from reconcile.tabular import encodings
+from reconcile.tabular.messages import say
+from reconcile.tabular.options import Limits, Options
+from reconcile.tabular.problems import Unreadable
 
 BATCH_ROWS = 5000
 TOP_ROWS = 100
@@ -52,7 +52,7 @@ def open_tables(path: Path, options: Options, limits: Limits) -> list[Table]:
     if not start.strip(b" \t\r\n\x00\xef\xbb\xbf\xff\xfe"):
         raise Unreadable(say("The file is empty."))
     if start.startswith(b"PK\x03\x04"):
-        from reconcile.statements.reading.workbooks import open_sheets
+        from reconcile.tabular.workbooks import open_sheets
 
         return list(open_sheets(path, options.sheet, limits))
     for signature, kind in _OTHER_FORMATS.items():

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass, field
 
-from reconcile.statements.reading.cells import word
-from reconcile.statements.reading.messages import say
+from reconcile.tabular.cells import word
+from reconcile.tabular.messages import say
 
 
 def _any(names: str) -> tuple[str, ...]:

@@ -1,6 +1,6 @@
 """What a provider's word for a status says about the effect."""
 
-from reconcile.statements.reading.cells import word
+from reconcile.tabular.cells import word
 
 DONE, ACCEPTED, FAILED = "done", "accepted", "failed"
 UNCLEAR = "unclear"  # a status that nobody has explained

@@ -10,20 +10,20 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from reconcile.money import to_major
-from reconcile.statements.reading import layouts, statuses
-from reconcile.statements.reading.amounts import Amounts
-from reconcile.statements.reading.batches import Batch
-from reconcile.statements.reading.cells import convert_repeating, tidy, word
-from reconcile.statements.reading.columns import choose_columns, layout_of
-from reconcile.statements.reading.currencies import parse_currency
-from reconcile.statements.reading.dates import Dates
-from reconcile.statements.reading.headers import find_header, split_currency
-from reconcile.statements.reading.identifiers import Identifiers
-from reconcile.statements.reading.messages import say
-from reconcile.statements.reading.options import Limits, Options
-from reconcile.statements.reading.problems import Notes, Unreadable, quoted
-from reconcile.statements.reading.sieve import Sieve
-from reconcile.statements.reading.tables import TOP_ROWS, Rows, open_tables
+from reconcile.tabular import layouts, statuses
+from reconcile.tabular.amounts import Amounts
+from reconcile.tabular.batches import Batch
+from reconcile.tabular.cells import convert_repeating, tidy, word
+from reconcile.tabular.columns import choose_columns, layout_of
+from reconcile.tabular.currencies import parse_currency
+from reconcile.tabular.dates import Dates
+from reconcile.tabular.headers import find_header, split_currency
+from reconcile.tabular.identifiers import Identifiers
+from reconcile.tabular.messages import say
+from reconcile.tabular.options import Limits, Options
+from reconcile.tabular.problems import Notes, Unreadable, quoted
+from reconcile.tabular.row_filter import Sieve
+from reconcile.tabular.tables import TOP_ROWS, Rows, open_tables
 
 T = TypeVar("T")
 MAX_TOTALS = 50

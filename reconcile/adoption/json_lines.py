@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from reconcile.api.backlog.entries import Choices, Entry, only_external_stage
-from reconcile.statements.reading import Unreadable, encodings
-from reconcile.statements.reading.dates import Dates, to_datetime
-from reconcile.statements.reading.problems import quoted
+from reconcile.adoption.entries import Choices, Entry, only_external_stage
+from reconcile.tabular import Unreadable, encodings
+from reconcile.tabular.dates import Dates, to_datetime
+from reconcile.tabular.problems import quoted
 
 FIELDS = ("operation", "key", "tenant", "input", "reference", "references", "started_at")
 MAX_LINE = 2**20

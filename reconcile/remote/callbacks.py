@@ -97,7 +97,7 @@ class Callbacks:
 
 
 def _outcomes(reply: "httpx.Response", step: str) -> list[Outcome]:
-    from reconcile.api import reports
+    from reconcile.remote import reports
 
     try:
         return reports.parse(reply.content).outcomes(step)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from reconcile.statements.reading.messages import say
+from reconcile.tabular.messages import say
 
 MAX_NOTES = 30
 

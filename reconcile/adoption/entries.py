@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from reconcile.api import declarations
 from reconcile.cases.grouping import INTERNAL_PREFIX
 from reconcile.core import registry
 from reconcile.core.definitions import OperationDefinition
-from reconcile.statements.reading import Options, Unreadable
-from reconcile.statements.reading.problems import Notes, quoted
+from reconcile.remote import declarations
+from reconcile.tabular import Options, Unreadable
+from reconcile.tabular.problems import Notes, quoted
 
 
 @dataclass

@@ -1,0 +1,1 @@
+"""Stages that another service runs: their declarations, callbacks and claims."""
