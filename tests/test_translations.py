@@ -11,7 +11,8 @@ from babel.messages.pofile import read_po
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.utils import translation
 
-from reconcile.console import stored, viewer, words
+from reconcile.console.web import viewer
+from reconcile.console.wording import stored, terms
 from reconcile.models import Evidence
 from reconcile.models.proposals import Proposal
 from reconcile.models.statements import Statement
@@ -81,7 +82,7 @@ def test_the_compiled_catalogue_matches_its_source(tools, app, code):
 
 
 def test_no_two_states_share_a_word(chinese):
-    names = [str(word) for word, _ in words.STATES.values()]
+    names = [str(word) for word, _ in terms.STATES.values()]
     assert len(set(names)) == len(names) and not any(name.isascii() for name in names)
 
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from django.db.models import Count, Q, QuerySet
 
-from reconcile.console import times
-from reconcile.console.links import url
+from reconcile.console.web.links import url
+from reconcile.console.wording import times
 from reconcile.db import clock
 
 HOURS = 24

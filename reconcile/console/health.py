@@ -9,7 +9,7 @@ from django.utils.translation import gettext as _
 
 from reconcile.access.permissions import User, scope
 from reconcile.cases.grouping import INTERNAL_PREFIX
-from reconcile.console import times
+from reconcile.console.wording import times
 from reconcile.core import registry
 from reconcile.core.definitions import Provider
 from reconcile.core.states import WORKER_LANES

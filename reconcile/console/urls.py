@@ -1,6 +1,5 @@
 from django.urls import path
 
-from reconcile.console import assets
 from reconcile.console.views import (
     account,
     approvals,
@@ -15,6 +14,7 @@ from reconcile.console.views import (
     teams,
     triage,
 )
+from reconcile.console.web import assets
 
 urlpatterns = [
     path("", overview.overview, name="overview"),

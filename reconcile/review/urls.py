@@ -1,5 +1,5 @@
 from django.urls import path
 
-from reconcile.review import views
+from reconcile.console.views import review
 
-urlpatterns = [path("", views.index, name="review")]
+urlpatterns = [path("", review.index, name="review")]

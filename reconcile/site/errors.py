@@ -6,7 +6,7 @@ from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
 from django.utils.translation import gettext as _
 
-from reconcile.console.pages import HEADERS
+from reconcile.console.web.pages import HEADERS
 
 
 def error_page(status: int, title: str, message: str) -> HttpResponse:

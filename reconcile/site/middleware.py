@@ -2,7 +2,7 @@ from collections.abc import Callable
 
 from django.http import HttpRequest, HttpResponse
 
-from reconcile.console import viewer
+from reconcile.console.web import viewer
 
 Handler = Callable[[HttpRequest], HttpResponse]
 

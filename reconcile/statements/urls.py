@@ -1,13 +1,13 @@
 from django.urls import path
 
-from reconcile.statements import views
+from reconcile.console.views import statements
 
 urlpatterns = [
-    path("", views.index, name="statements"),
-    path("<int:id>/", views.detail, name="statement"),
-    path("<int:id>/mapping/", views.mapping, name="statement-mapping"),
-    path("<int:id>/match/", views.match_again, name="statement-match"),
-    path("<int:id>/apply/", views.apply, name="statement-apply"),
-    path("<int:id>/delete/", views.delete, name="statement-delete"),
-    path("<int:id>/report.csv", views.report, name="statement-report"),
+    path("", statements.index, name="statements"),
+    path("<int:id>/", statements.detail, name="statement"),
+    path("<int:id>/mapping/", statements.mapping, name="statement-mapping"),
+    path("<int:id>/match/", statements.match_again, name="statement-match"),
+    path("<int:id>/apply/", statements.apply, name="statement-apply"),
+    path("<int:id>/delete/", statements.delete, name="statement-delete"),
+    path("<int:id>/report.csv", statements.report, name="statement-report"),
 ]

@@ -14,10 +14,11 @@ from django.utils.translation import get_language
 from reconcile import conf
 from reconcile.access import permissions
 from reconcile.cases import wording as case_words
-from reconcile.console import assets, navigation, stored, times, viewer, words
-from reconcile.console.masking import printable
 from reconcile.console.options import options
-from reconcile.console.pages import FLASHES
+from reconcile.console.web import assets, navigation, viewer
+from reconcile.console.web.pages import FLASHES
+from reconcile.console.wording import stored, terms, times
+from reconcile.console.wording.masking import printable
 from reconcile.db import clock
 from reconcile.money import format_money
 
@@ -56,7 +57,7 @@ def badge(label: Any, shape: str = "idle") -> str:
 
 @register.filter
 def state(name: str) -> str:
-    return badge(*words.STATES.get(name, (name, "idle")))
+    return badge(*terms.STATES.get(name, (name, "idle")))
 
 
 @register.filter
@@ -110,12 +111,12 @@ def number(value: Any) -> str:
 @register.filter
 def standing(code: str) -> str:
     """The state of a proposal, of one of its rows or of an alert."""
-    return badge(case_words.label(code), words.SHAPES.get(code, "idle"))
+    return badge(case_words.label(code), terms.SHAPES.get(code, "idle"))
 
 
 @register.filter
 def risk(code: str) -> str:
-    return badge(*words.RISKS.get(code, (code, "idle")))
+    return badge(*terms.RISKS.get(code, (code, "idle")))
 
 
 for _name in ("reason", "next_action", "why", "incident_title", "audit_action", "label", "receipt"):

@@ -3,7 +3,7 @@ import pytest
 from reconcile import Rejected
 from reconcile.access import masking
 from reconcile.cases import reports
-from reconcile.console import masking as console_masking
+from reconcile.console.wording import masking as console_masking
 from reconcile.models import OperationRecord
 from reconcile.proposals import preview, summary
 

@@ -6,7 +6,7 @@ from datetime import timedelta
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.urls import reverse
 
-from reconcile.console.filters import QUEUE_VIEWS
+from reconcile.console.lists.filters import QUEUE_VIEWS
 from reconcile.db import clock
 from tests.console.scene import statement_of
 from tests.console.world import ROLES

@@ -1,5 +1,5 @@
-from reconcile.console import story
-from reconcile.console.masking import HIDDEN, Mask
+from reconcile.console.wording import stage_summary
+from reconcile.console.wording.masking import HIDDEN, Mask
 
 ADDRESS = "buyer@example.com"
 
@@ -8,5 +8,5 @@ def test_a_masked_value_is_hidden_where_a_reply_uses_it_as_a_fields_name(notice,
     operation, _ = notice(operation={"masked": ["to"]})
     mask = Mask(operation.start("k", {"to": ADDRESS}))
     assert mask.fields({"refused": {ADDRESS: 550}}) == [("refused", f'{{"{HIDDEN}": 550}}')]
-    compared = story.compare({"expected": {ADDRESS: "sent"}, "found": {ADDRESS: "bounced"}}, mask)
-    assert compared == [story.Difference(HIDDEN, "sent", "bounced", True)]
+    compared = stage_summary.compare({"expected": {ADDRESS: "sent"}, "found": {ADDRESS: "bounced"}}, mask)
+    assert compared == [stage_summary.Difference(HIDDEN, "sent", "bounced", True)]

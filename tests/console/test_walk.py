@@ -10,8 +10,8 @@ from django.db import connection, transaction
 from django.test import Client
 from django.urls import get_resolver, reverse
 
-from reconcile.console import choosing
-from reconcile.console.pages import FLASHES
+from reconcile.console.lists import choosing
+from reconcile.console.web.pages import FLASHES
 from tests.console import routes, scene
 from tests.console.world import CARD
 

@@ -5,8 +5,9 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.urls import reverse
 
+from reconcile.console.views import statements
 from reconcile.models.statements import SavedMapping, Statement
-from reconcile.statements import storage, views
+from reconcile.statements import storage
 
 INDEX = "/ops/statements/"
 
@@ -72,7 +73,7 @@ def test_a_person_uploads_maps_previews_and_applies_in_a_browser(shop, person, b
 
 def test_groups_are_paged_and_the_report_holds_every_line(shop, person, client, monkeypatch):
     monkeypatch.setattr(storage, "LINES", 7)
-    monkeypatch.setattr(views, "PAGE_SIZE", 10)
+    monkeypatch.setattr(statements, "PAGE_SIZE", 10)
     client.force_login(person("operator"))
     rows = [shop.row(provider_ref=f"<b>{n}</b>") for n in range(23)]
     first = upload(client, shop.file(*rows, shop.row(shop.refund("a"))), name="<i>march.csv")
@@ -148,8 +149,8 @@ def test_a_file_that_is_odd_or_too_large_gets_a_page_that_says_why(
 
 
 def test_cap_4_uploads_and_reports_are_rate_limited(shop, person, client, monkeypatch):
-    monkeypatch.setattr(views, "MATCH_RATE", "1/m")
-    monkeypatch.setattr(views, "REPORT_RATE", "1/m")
+    monkeypatch.setattr(statements, "MATCH_RATE", "1/m")
+    monkeypatch.setattr(statements, "REPORT_RATE", "1/m")
     client.force_login(person("operator"))
     path = shop.file(shop.row(provider_ref="re_1"))
     assert [upload(client, path).status_code for _ in range(2)] == [200, 429]

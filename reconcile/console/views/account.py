@@ -13,9 +13,9 @@ from django.utils.translation import gettext_lazy as _
 
 from reconcile import throttle
 from reconcile.access import permissions, roles
-from reconcile.console import viewer
 from reconcile.console.options import options
-from reconcile.console.pages import done, host_signs_in, page, render, way_back
+from reconcile.console.web import viewer
+from reconcile.console.web.pages import done, host_signs_in, page, render, way_back
 from reconcile.models.console import Preference
 
 

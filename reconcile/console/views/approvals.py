@@ -9,10 +9,11 @@ from django.utils.translation import gettext_lazy
 from reconcile.access import permissions
 from reconcile.access.permissions import scope
 from reconcile.cases import wording
-from reconcile.console import choosing, downloads, paging, stored, story
-from reconcile.console.masking import Mask
-from reconcile.console.pages import done, page, render
+from reconcile.console.lists import choosing, downloads, paging
 from reconcile.console.views.proposing import decision, submitted
+from reconcile.console.web.pages import done, page, render
+from reconcile.console.wording import stage_summary, stored
+from reconcile.console.wording.masking import Mask
 from reconcile.core.states import Risk
 from reconcile.models import Evidence, Stage
 from reconcile.models.proposals import Item, Proposal
@@ -114,11 +115,11 @@ def _evidence(stages: list[Stage]) -> list[dict[str, Any]]:
     }
     found = []
     for stage in records.values():
-        line = story.decisive(stage, [each for each in lines if each.stage_id == stage.id])
+        line = stage_summary.decisive(stage, [each for each in lines if each.stage_id == stage.id])
         found.append(
             {
                 "stage": stage,
-                "text": story.sentence(line) if line else "",
+                "text": stage_summary.sentence(line) if line else "",
                 "at": line and line.at,
                 "detail": stored.reason_of(line, Mask(stage.operation)) if line else "",
             }

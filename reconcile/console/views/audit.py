@@ -7,11 +7,11 @@ from django.http import HttpRequest, HttpResponse
 from reconcile import throttle
 from reconcile.access.permissions import scope
 from reconcile.cases import wording
-from reconcile.console import downloads, paging
-from reconcile.console.filters import AuditFilters
-from reconcile.console.masking import printable
+from reconcile.console.lists import downloads, paging
+from reconcile.console.lists.filters import AuditFilters
 from reconcile.console.options import options
-from reconcile.console.pages import page, render
+from reconcile.console.web.pages import page, render
+from reconcile.console.wording.masking import printable
 from reconcile.models.access import AuditEntry
 
 _PLAIN = (

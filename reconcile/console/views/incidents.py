@@ -6,11 +6,13 @@ from django.utils.translation import gettext as _
 
 from reconcile.access.permissions import name_of, scope
 from reconcile.cases import incidents, notes
-from reconcile.console import choosing, health, next_step, offers, paging, totals
-from reconcile.console.pages import done, page, render
+from reconcile.console import health, offers
+from reconcile.console.lists import choosing, paging, totals
 from reconcile.console.views.providers import pause_offer
 from reconcile.console.views.queue import listed, sorted_table
 from reconcile.console.views.triage import owner_in
+from reconcile.console.web.pages import done, page, render
+from reconcile.console.wording import next_step
 from reconcile.db import clock
 from reconcile.engine.capacity.pauses import Pauses, Scope
 from reconcile.models.cases import Case, Incident

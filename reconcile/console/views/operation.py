@@ -9,13 +9,15 @@ from django.utils.translation import gettext_lazy
 
 from reconcile.access.permissions import User, scope
 from reconcile.cases import controls, notes
-from reconcile.console import choosing, next_step, offers, story, timeline
-from reconcile.console.links import outside
-from reconcile.console.masking import Mask
+from reconcile.console import offers
+from reconcile.console.lists import choosing
 from reconcile.console.options import options
-from reconcile.console.pages import done, page, render
 from reconcile.console.views.proposing import submitted
 from reconcile.console.views.providers import pause_offer
+from reconcile.console.web.links import outside
+from reconcile.console.web.pages import done, page, render
+from reconcile.console.wording import next_step, stage_summary, timeline
+from reconcile.console.wording.masking import Mask
 from reconcile.db import clock
 from reconcile.engine.capacity.pauses import Pauses, Scope
 from reconcile.errors import Refused
@@ -41,7 +43,7 @@ def operation(request: HttpRequest, pk: int) -> HttpResponse:
     cards = []
     for stage in stages.values():
         own = [line for line in evidence if line.stage_id == stage.id]
-        told = story.tell(stage, stages, own, pauses, gates.get(stage.provider), mask, now)
+        told = stage_summary.tell(stage, stages, own, pauses, gates.get(stage.provider), mask, now)
         case = open_cases.get(stage.id)
         why = _offers(user, stage, stages) | (offers.for_case(user, case) if case else {})
         cards.append(next_step.Card(told, case, why))
@@ -128,7 +130,7 @@ def record_outcome(request: HttpRequest, pk: int) -> HttpResponse:
             form.add_error(None, str(refusal))
             form.data = form.data.copy()  # type: ignore[attr-defined]
             form.data["revision"] = stage.revision  # type: ignore[index]
-    dashboard = story.dashboard(stage, stage.provider_ref)
+    dashboard = stage_summary.dashboard(stage, stage.provider_ref)
     context = {"stage": stage, "record": stage.operation, "form": form, "dashboard": dashboard}
     return render(request, "reconcile/record.html", context, 400 if form.errors else 200)
 

@@ -8,13 +8,13 @@ from django.utils.translation import gettext_lazy as _
 
 from reconcile import throttle
 from reconcile.access.permissions import scope
-from reconcile.console import downloads, paging, search
-from reconcile.console.filters import OperationFilters, operation_names
-from reconcile.console.links import url
+from reconcile.console.lists import downloads, paging, search
+from reconcile.console.lists.filters import OperationFilters, operation_names
+from reconcile.console.lists.tables import OperationTable
 from reconcile.console.options import options
-from reconcile.console.pages import page, render
-from reconcile.console.tables import OperationTable
-from reconcile.console.words import STATES
+from reconcile.console.web.links import url
+from reconcile.console.web.pages import page, render
+from reconcile.console.wording.terms import STATES
 from reconcile.models import OperationRecord, Stage
 
 UNSETTLED = ("unknown", "incomplete", "pending")

@@ -10,10 +10,11 @@ from django.utils.translation import gettext_lazy as _
 from reconcile import throttle
 from reconcile.access.permissions import scope
 from reconcile.cases import teams
-from reconcile.console import chart, health, totals
-from reconcile.console.links import url
+from reconcile.console import chart, health
+from reconcile.console.lists import totals
 from reconcile.console.options import options
-from reconcile.console.pages import page, render
+from reconcile.console.web.links import url
+from reconcile.console.web.pages import page, render
 from reconcile.db import clock
 from reconcile.engine.capacity.pauses import Pauses, Scope
 from reconcile.models.cases import Case, Incident

@@ -9,11 +9,11 @@ from reconcile import throttle
 from reconcile.access import audit_trail, permissions
 from reconcile.cases import incidents
 from reconcile.cases import options as case_options
-from reconcile.console import choosing, downloads
-from reconcile.console.links import url
+from reconcile.console.lists import choosing, downloads
+from reconcile.console.lists.paging import whole_number
 from reconcile.console.options import options
-from reconcile.console.pages import done, page, render, way_back
-from reconcile.console.paging import whole_number
+from reconcile.console.web.links import url
+from reconcile.console.web.pages import done, page, render, way_back
 from reconcile.core.states import Risk
 from reconcile.errors import Refused
 from reconcile.models import Stage

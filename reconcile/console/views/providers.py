@@ -10,9 +10,10 @@ from django.utils.translation import gettext as _
 from reconcile.access import permissions
 from reconcile.access.permissions import User, scope
 from reconcile.cases import controls
-from reconcile.console import choosing, health, paging
-from reconcile.console.filters import operation_names
-from reconcile.console.pages import done, page, render
+from reconcile.console import health
+from reconcile.console.lists import choosing, paging
+from reconcile.console.lists.filters import operation_names
+from reconcile.console.web.pages import done, page, render
 from reconcile.core import registry
 from reconcile.core.states import Concern
 from reconcile.db import clock

@@ -8,13 +8,15 @@ from django.utils.translation import gettext as _
 from reconcile import throttle
 from reconcile.access.permissions import name_of, scope
 from reconcile.cases import notes, wording
-from reconcile.console import choosing, downloads, offers, paging, stored, story, totals
-from reconcile.console.filters import CLOSED_DAYS, QUEUE_VIEWS, CaseFilters, queue_view
-from reconcile.console.links import outside, url
-from reconcile.console.masking import Mask, printable
+from reconcile.console import offers
+from reconcile.console.lists import choosing, downloads, paging, totals
+from reconcile.console.lists.filters import CLOSED_DAYS, QUEUE_VIEWS, CaseFilters, queue_view
+from reconcile.console.lists.tables import CaseTable, last_error
 from reconcile.console.options import options
-from reconcile.console.pages import page, render
-from reconcile.console.tables import CaseTable, last_error
+from reconcile.console.web.links import outside, url
+from reconcile.console.web.pages import page, render
+from reconcile.console.wording import stage_summary, stored
+from reconcile.console.wording.masking import Mask, printable
 from reconcile.db import clock
 from reconcile.models.cases import Case
 
@@ -120,7 +122,7 @@ def case(request: HttpRequest, pk: int) -> HttpResponse:
     if found.stage_id:
         return HttpResponseRedirect(f"{url('operation', found.operation_id)}#stage-{found.stage_id}")
     mask = Mask(found.operation) if found.operation else None
-    comparison = story.compare(found.details, mask)
+    comparison = stage_summary.compare(found.details, mask)
     details = mask.json(found.details) if mask else found.details
     context = {
         "title": _("Case %d") % found.id,

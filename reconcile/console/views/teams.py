@@ -8,10 +8,11 @@ from django.utils.translation import gettext as _
 from reconcile.access import roles
 from reconcile.access.permissions import name_of, scope
 from reconcile.cases import teams
-from reconcile.console import choosing, offers, totals
-from reconcile.console.links import url
-from reconcile.console.pages import done, page, render
+from reconcile.console import offers
+from reconcile.console.lists import choosing, totals
 from reconcile.console.views.queue import listed, sorted_table
+from reconcile.console.web.links import url
+from reconcile.console.web.pages import done, page, render
 from reconcile.db import clock
 from reconcile.errors import Refused
 from reconcile.models.cases import Case, Team

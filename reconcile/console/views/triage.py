@@ -10,8 +10,9 @@ from django.utils.translation import gettext as _
 
 from reconcile.access.permissions import name_of
 from reconcile.cases import controls, notes, triage
-from reconcile.console import choosing, times
-from reconcile.console.pages import done, page
+from reconcile.console.lists import choosing
+from reconcile.console.web.pages import done, page
+from reconcile.console.wording import times
 from reconcile.db import clock
 from reconcile.errors import Refused
 from reconcile.models import OperationRecord

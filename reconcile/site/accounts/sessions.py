@@ -14,7 +14,7 @@ from django.utils.translation import gettext as _
 from django.views.decorators.debug import sensitive_post_parameters
 
 from reconcile.access import audit_trail
-from reconcile.console.pages import done, page, render, way_back
+from reconcile.console.web.pages import done, page, render, way_back
 from reconcile.site.conf import settings
 
 

@@ -17,7 +17,7 @@ from django.views.decorators.debug import sensitive_post_parameters
 
 from reconcile.access import audit_trail, permissions, roles
 from reconcile.cases import wording
-from reconcile.console.pages import done, page, render
+from reconcile.console.web.pages import done, page, render
 from reconcile.errors import ReconcileError
 from reconcile.models.access import Profile
 from reconcile.site.accounts.forms import UserForm

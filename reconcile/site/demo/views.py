@@ -12,7 +12,7 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from operations.export.stages import export
-from reconcile.console.pages import done, page, render
+from reconcile.console.web.pages import done, page, render
 from reconcile.site.demo import faults, seed
 
 _STORIES = {

@@ -14,8 +14,8 @@ from django.utils.translation import gettext_lazy as _
 
 from reconcile.access.permissions import name_of, scope
 from reconcile.cases import teams, wording
-from reconcile.console import times
-from reconcile.console.paging import LARGEST_ID
+from reconcile.console.lists.paging import LARGEST_ID
+from reconcile.console.wording import times
 from reconcile.core import registry
 from reconcile.core.states import Concern
 from reconcile.db import clock

@@ -10,8 +10,8 @@ from django.utils.translation import gettext as _
 
 from reconcile import throttle
 from reconcile.access import audit_trail
+from reconcile.console.lists.paging import in_chunks
 from reconcile.console.options import options
-from reconcile.console.paging import in_chunks
 from reconcile.errors import LimitExceeded
 from reconcile.money import to_major
 from reconcile.spreadsheet import csv_lines

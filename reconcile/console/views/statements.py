@@ -11,10 +11,10 @@ from django.utils.translation import gettext as _
 
 from reconcile import conf, throttle
 from reconcile.access import permissions
-from reconcile.console.pages import done, page, render
+from reconcile.console.statement_forms import MappingForm, UploadForm
+from reconcile.console.web.pages import done, page, render
 from reconcile.models.statements import Statement
 from reconcile.statements import approval, jobs, reports, service, storage
-from reconcile.statements.forms import MappingForm, UploadForm
 from reconcile.statements.verdicts import TITLES, Group
 from reconcile.tabular import messages
 

@@ -10,7 +10,7 @@ from django.shortcuts import get_object_or_404
 from django.utils.translation import gettext as _
 
 from reconcile.access.permissions import User, scope
-from reconcile.console.paging import whole_number
+from reconcile.console.lists.paging import whole_number
 from reconcile.errors import LimitExceeded, Refused
 
 MOST = 10_000

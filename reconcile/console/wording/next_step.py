@@ -12,9 +12,9 @@ from django.utils.translation import ngettext
 from reconcile.access import permissions
 from reconcile.access.permissions import User
 from reconcile.cases import grouping, wording
-from reconcile.console.choosing import MOST
-from reconcile.console.links import url
-from reconcile.console.story import Story
+from reconcile.console.lists.choosing import MOST
+from reconcile.console.web.links import url
+from reconcile.console.wording.stage_summary import Story
 from reconcile.core.states import Risk
 from reconcile.engine import redo
 from reconcile.models import OperationRecord

@@ -10,7 +10,7 @@ from django.utils.translation import gettext as _
 from reconcile import throttle
 from reconcile.access import permissions
 from reconcile.console.options import options
-from reconcile.console.pages import page, render
+from reconcile.console.web.pages import page, render
 from reconcile.review import printing, report
 from reconcile.review.risks import HIGH, LOW, MEDIUM
 

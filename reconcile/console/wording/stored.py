@@ -5,7 +5,7 @@ from functools import cache
 
 from django.utils.translation import gettext, gettext_noop
 
-from reconcile.console.masking import Mask
+from reconcile.console.wording.masking import Mask
 from reconcile.core.states import Source
 from reconcile.models import Evidence
 

@@ -5,9 +5,9 @@ from datetime import datetime
 
 from django.utils.translation import gettext as _
 
-from reconcile.console import stored, words
-from reconcile.console.links import outside
-from reconcile.console.masking import Mask, printable
+from reconcile.console.web.links import outside
+from reconcile.console.wording import stored, terms
+from reconcile.console.wording.masking import Mask, printable
 from reconcile.core.states import SETTLED, Concern, Lane, Source, State, Step
 from reconcile.engine.capacity.pauses import Pauses
 from reconcile.models import Evidence, Gate, Stage
@@ -65,7 +65,7 @@ def tell(
         how = _("See the older history.") if stage.facts.sends[1:] else _("Nothing has been heard of it yet.")
     return Story(
         stage,
-        str(words.KNOWN_BY_CONCERN.get(stage.concern) or words.KNOWN[stage.state]),
+        str(terms.KNOWN_BY_CONCERN.get(stage.concern) or terms.KNOWN[stage.state]),
         how,
         line.at if line else None,
         *_next(stage, siblings, pauses, gate, now),
@@ -101,8 +101,8 @@ def _likely(stage: Stage, evidence: list[Evidence], mask: Mask) -> list[dict[str
 
 
 def sentence(line: Evidence) -> str:
-    source = line.actor if line.source == Source.PERSON and line.actor else words.SOURCES.get(line.source)
-    return str(words.EVIDENCE.get(line.kind, "%(source)s: %(kind)s")) % {"source": source, "kind": line.kind}
+    source = line.actor if line.source == Source.PERSON and line.actor else terms.SOURCES.get(line.source)
+    return str(terms.EVIDENCE.get(line.kind, "%(source)s: %(kind)s")) % {"source": source, "kind": line.kind}
 
 
 def decisive(stage: Stage, evidence: list[Evidence]) -> Evidence | None:

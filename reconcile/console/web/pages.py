@@ -20,7 +20,7 @@ from django.utils.translation import gettext as _
 from django.views.decorators.csrf import csrf_protect
 
 from reconcile.access import permissions
-from reconcile.console import viewer
+from reconcile.console.web import viewer
 from reconcile.errors import ReconcileError
 from reconcile.throttle import Throttled
 

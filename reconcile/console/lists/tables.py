@@ -11,10 +11,10 @@ from django_tables2.rows import BoundRows
 
 from reconcile.access.permissions import name_of
 from reconcile.cases import wording
-from reconcile.console.links import url
-from reconcile.console.masking import Mask
-from reconcile.console.stored import translated
-from reconcile.console.words import STATES
+from reconcile.console.web.links import url
+from reconcile.console.wording.masking import Mask
+from reconcile.console.wording.stored import translated
+from reconcile.console.wording.terms import STATES
 from reconcile.models import OperationRecord
 from reconcile.models.cases import Case
 from reconcile.templatetags.reconcile import ago, badge, money, state

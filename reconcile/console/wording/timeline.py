@@ -8,10 +8,10 @@ from django.utils.translation import gettext as _
 
 from reconcile.access.permissions import User, scope
 from reconcile.cases import wording
-from reconcile.console.links import url
-from reconcile.console.masking import Mask
-from reconcile.console.stored import reason_of
-from reconcile.console.story import sentence
+from reconcile.console.web.links import url
+from reconcile.console.wording.masking import Mask
+from reconcile.console.wording.stage_summary import sentence
+from reconcile.console.wording.stored import reason_of
 from reconcile.models import Attempt, Evidence, OperationRecord
 from reconcile.models.cases import Case
 

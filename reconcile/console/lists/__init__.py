@@ -1,0 +1,1 @@
+"""What the lists share: tables, filters, paging, search and downloads."""

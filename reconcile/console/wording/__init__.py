@@ -1,0 +1,1 @@
+"""Putting states, stages and times into words."""
