@@ -9,7 +9,7 @@ from reconcile.engine import writes
 from reconcile.engine.results import asked_wait
 from reconcile.engine.steps import Job, Result
 from reconcile.outcomes import Absent, KeyRefused, Mismatch, Outcome, Retry, Unknown
-from reconcile.providers.exchanges import Exchange
+from reconcile.providers.http.exchanges import Exchange
 
 
 @dataclass

@@ -15,7 +15,7 @@ from reconcile.outcomes import (
     Unknown,
     Unsendable,
 )
-from reconcile.providers.exchanges import Exchange
+from reconcile.providers.http.exchanges import Exchange
 
 _NOT_FOUND = (404, 410)
 _TAKEN = (201, 202)

@@ -11,8 +11,8 @@ from reconcile import logs
 from reconcile.core.calls import Call
 from reconcile.core.definitions import Provider
 from reconcile.errors import ReconcileError
-from reconcile.providers import http
-from reconcile.providers.exchanges import Exchange, Record
+from reconcile.providers.http import client
+from reconcile.providers.http.exchanges import Exchange, Record
 
 
 class _ReadOnlyLine:
@@ -21,7 +21,7 @@ class _ReadOnlyLine:
     def __init__(self, provider: Provider) -> None:
         self.provider, self.record, self._ends = provider, Record(), 0.0
         self._one_at_a_time = threading.RLock()
-        self._client = http.Client(self)
+        self._client = client.Client(self)
 
     def client(self) -> httpx.Client:
         return self._client

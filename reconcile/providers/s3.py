@@ -27,8 +27,9 @@ from reconcile.outcomes import (
     Unknown,
     Unsendable,
 )
-from reconcile.providers import replies, s3_client
+from reconcile.providers import s3_client
 from reconcile.providers.about import About
+from reconcile.providers.http import replies
 from reconcile.providers.s3_objects import Stored, key_problem, sha256_of, summed
 
 MIB = 1024 * 1024

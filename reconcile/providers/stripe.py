@@ -27,9 +27,10 @@ from reconcile.outcomes import (
     Unknown,
     Unsendable,
 )
-from reconcile.providers import reading, replies
+from reconcile.providers import reading
 from reconcile.providers.about import About
 from reconcile.providers.events import BadSignature, Delivery, Event, Trouble
+from reconcile.providers.http import replies
 
 API_VERSION = "2026-12-16.endive"
 REFERENCE = "reconcile_ref"  # The key in an object's metadata.

@@ -15,9 +15,10 @@ from reconcile.core.calls import Call
 from reconcile.core.definitions import Provider
 from reconcile.errors import DefinitionError
 from reconcile.outcomes import Accepted, Done, KeyRefused, Outcome, Rejected, Unknown
-from reconcile.providers import reading, replies
+from reconcile.providers import reading
 from reconcile.providers.about import About
 from reconcile.providers.events import BadSignature, Delivery, Event
+from reconcile.providers.http import replies
 
 REFERENCE = "reconcile_ref"  # The parameter in the status callback's URL.
 CLOCK_SLACK = 600  # How far Twilio's clock may be from the database's.

@@ -17,7 +17,7 @@ from reconcile.engine.steps import Job
 from reconcile.errors import Refused
 from reconcile.models import Stage
 from reconcile.models.api import Claim, Token
-from reconcile.providers.exchanges import Exchange
+from reconcile.providers.http.exchanges import Exchange
 from reconcile.remote.reports import Report
 from reconcile.worker.perform import ask_if_wanted
 

@@ -14,8 +14,8 @@ from reconcile.engine.capacity import limits
 from reconcile.engine.steps import Job
 from reconcile.errors import LimitExceeded, ReconcileError
 from reconcile.outcomes import Outcome
-from reconcile.providers import http, replies
-from reconcile.providers.exchanges import Exchange, Record
+from reconcile.providers.http import client, replies
+from reconcile.providers.http.exchanges import Exchange, Record
 
 _this_thread = threading.local()  # Not a context variable, which a pool's threads may inherit and keep.
 
@@ -52,7 +52,7 @@ class Line:
 
     def client(self) -> httpx.Client:
         if self._client is None or self._client.is_closed:
-            self._client = http.Client(self)
+            self._client = client.Client(self)
         return self._client
 
     def time_left(self) -> float:

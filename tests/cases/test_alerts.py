@@ -16,7 +16,7 @@ from reconcile.engine import evidence
 from reconcile.models import Attempt, Gate
 from reconcile.models.cases import Alert, Case, Incident
 from reconcile.notifications import alerts, channels
-from reconcile.providers import network
+from reconcile.providers.http import network
 from reconcile.restores import recovery
 from reconcile.testing.postgres import free_port
 from reconcile.testing.proxy import HttpProxy

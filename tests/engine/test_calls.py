@@ -12,7 +12,7 @@ from django.db import transaction
 
 from reconcile import Absent, Done, InsideTransaction, Operation, Provider, Rejected, Retry
 from reconcile.models import Gate
-from reconcile.providers.replies import retry_after
+from reconcile.providers.http.replies import retry_after
 from reconcile.testing.postgres import free_port
 from reconcile.worker import inline
 from tests.support import KINDS, declare_notice, stage_of, wait_for, wait_for_state

@@ -16,8 +16,8 @@ import pytest
 
 from reconcile import LimitExceeded, Provider
 from reconcile.outcomes import KeyRefused
-from reconcile.providers import http
-from reconcile.providers.exchanges import Record
+from reconcile.providers.http import client
+from reconcile.providers.http.exchanges import Record
 
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
 
@@ -62,7 +62,7 @@ class Caller:
             name, dedupes_for=None, **{"max_response_bytes": 1000, **options}
         )
         self.record, self.ends = Record(), time.monotonic() + seconds
-        self.client = http.Client(self)
+        self.client = client.Client(self)
 
     def time_left(self):
         return self.ends - time.monotonic()

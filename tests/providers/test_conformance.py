@@ -10,7 +10,7 @@ from reconcile.providers.smtp import Smtp
 from reconcile.providers.stripe import Stripe
 from reconcile.providers.twilio import Twilio
 from reconcile.testing.conformance import Adapter, Conformance, HttpConformance, WebhookConformance
-from reconcile.testing.conformance.bench import bench_for
+from reconcile.testing.conformance.harness import bench_for
 from tests.drills import planted
 from tests.providers import deliveries
 from tests.providers.deliveries import HOOKS, LOGIN, SECRET

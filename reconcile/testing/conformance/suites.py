@@ -10,7 +10,7 @@ import pytest
 
 from reconcile.models import Stage
 from reconcile.providers.events import BadSignature, Delivery
-from reconcile.testing.conformance.bench import Adapter, Bench, bench_for, is_write
+from reconcile.testing.conformance.harness import Adapter, Bench, bench_for, is_write
 
 _TAKEN = {"accepted", "done"}
 _CONTENT = "someone.private@example.com"

@@ -15,8 +15,8 @@ from reconcile.models.cases import Case
 from reconcile.models.webhooks import WebhookEvent
 from reconcile.providers.events import Event
 from reconcile.review.coverage import FAILED, NOT_APPLICABLE, PASSED
-from reconcile.testing.drills import shifts, taps
-from reconcile.testing.drills.bench import Bench, Trial
+from reconcile.testing.drills import instrumentation, worker
+from reconcile.testing.drills.harness import Bench, Trial
 from reconcile.testing.drills.results import Finding, NotApplicable
 from reconcile.testing.drills.sampling import limits_of
 from reconcile.testing.samples import Limit
@@ -46,7 +46,7 @@ def delivered_twice(bench: Bench) -> Iterator[Finding]:
     for index in range(len(bench.clean)):
         sample, at = bench.sample(index), time.time() + 0.1
         pids = [
-            ground.crew.start(shifts.deliver, operation.name, operation.version, sample, at) for _ in "ab"
+            ground.crew.start(worker.deliver, operation.name, operation.version, sample, at) for _ in "ab"
         ]
         for pid in pids:
             ground.finish(pid)
@@ -69,7 +69,7 @@ def delivered_twice(bench: Bench) -> Iterator[Finding]:
 def killed(bench: Bench) -> Iterator[Finding]:
     operation, ground, sample = bench.operation, bench.ground, bench.sample(0)
     died = ground.finish(
-        ground.crew.start(shifts.die_before_the_enqueue, operation.name, operation.version, sample)
+        ground.crew.start(worker.die_before_the_enqueue, operation.name, operation.version, sample)
     )
     if record := operation.get(sample.key, sample.tenant):
         bench.work()
@@ -80,12 +80,12 @@ def killed(bench: Bench) -> Iterator[Finding]:
         yield Finding("", FAILED, "Killed between the commit and the enqueue. The record was lost.")
     for stage in _reached(bench):
         points = {"kill": "Killed after the provider accepted"} if bench.sample_for(stage)[1].writes else {}
-        points[taps.KILL_BEFORE_RECORDING] = "Killed before the outcome was recorded"
+        points[instrumentation.KILL_BEFORE_RECORDING] = "Killed before the outcome was recorded"
         for fault, what in points.items():
             trial = bench.trial(what, stage, fault)
             died = bench.work(trial)
             bench.settle(trial)
-            lookup = bench.try_the_lookup(trial) if fault == taps.KILL_BEFORE_RECORDING else ""
+            lookup = bench.try_the_lookup(trial) if fault == instrumentation.KILL_BEFORE_RECORDING else ""
             yield bench.judge(trial, "" if died else NOT_KILLED, lookup)
         if stage.provider and not bench.sample_for(stage)[1].writes:
             yield Finding(stage.name, NOT_APPLICABLE, OWN_WORD)
@@ -134,7 +134,7 @@ def retries_used_up(bench: Bench) -> Iterator[Finding]:
         bench.trial(
             "Every attempt was refused",
             each,
-            taps.EVERY_ATTEMPT if bench.sample_for(each)[1].writes else taps.NEVER_SENT,
+            instrumentation.EVERY_ATTEMPT if bench.sample_for(each)[1].writes else instrumentation.NEVER_SENT,
         )
         for each in _reached(bench)
     ]
@@ -171,7 +171,7 @@ def _largest(bench: Bench, limit: Limit) -> Iterator[Finding]:
     with transaction.atomic():
         limit.largest()
     started = OperationRecord.objects.filter(id__gt=beside[-1].record.id)
-    pid = bench.ground.crew.start(shifts.work, {})
+    pid = bench.ground.crew.start(worker.work, {})
     died = bench.ground.finish(pid)
     grew = 0 if died else bench.ground.notes(pid=pid)[-1]["grew_mb"]
     unfinished = (

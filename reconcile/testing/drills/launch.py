@@ -18,12 +18,12 @@ from reconcile.db import clock
 from reconcile.errors import InvalidInput, ReconcileError, Refused
 from reconcile.review import coverage
 from reconcile.review.coverage import FAILED, NOT_APPLICABLE, TESTS
-from reconcile.testing.drills import job_tests, provider_tests, taps, throwaway
-from reconcile.testing.drills.bench import Bench, Ground
-from reconcile.testing.drills.crew import Crew, fork
+from reconcile.testing.drills import instrumentation, job_tests, provider_tests, throwaway
+from reconcile.testing.drills.harness import Bench, Ground
+from reconcile.testing.drills.processes import Crew, fork
+from reconcile.testing.drills.proxy import Wire
 from reconcile.testing.drills.results import Finding, NotApplicable, Report, Result
-from reconcile.testing.drills.shifts import SharedClock
-from reconcile.testing.drills.wire import Wire
+from reconcile.testing.drills.worker import SharedClock
 from reconcile.testing.keys import refuse_live
 
 _DRILLS: dict[str, Callable[[Bench], Iterator[Finding]]] = {
@@ -101,8 +101,8 @@ def _direct(operations: dict[Operation, list[str]], made: throwaway.Databases, f
     throwaway.move_in(made, folder)
     fingerprints = [coverage.fingerprint(each) for each in operations]
     wire, journal = Wire(), folder / "journal"
-    taps.leave_out_our_own()
-    taps.install(list(set(registry.handlers.values())), journal, wire.host, wire.port, wire.header)
+    instrumentation.leave_out_our_own()
+    instrumentation.install(list(set(registry.handlers.values())), journal, wire.host, wire.port, wire.header)
     ground = Ground(Crew(), wire, journal, folder / "log")
     wire.kill = ground.crew.kill
     results = []

@@ -9,11 +9,11 @@ from reconcile.core.quantities import Rate
 from reconcile.core.states import State
 from reconcile.models import OperationRecord, Stage
 from reconcile.review.coverage import FAILED, NOT_APPLICABLE, PASSED
-from reconcile.testing.drills import shifts
-from reconcile.testing.drills.bench import Bench, Trial
-from reconcile.testing.drills.crew import Stuck
+from reconcile.testing.drills import worker
+from reconcile.testing.drills.harness import Bench, Trial
+from reconcile.testing.drills.processes import Stuck
+from reconcile.testing.drills.proxy import RETRY_AFTER, Seen
 from reconcile.testing.drills.results import Finding, NotApplicable
-from reconcile.testing.drills.wire import RETRY_AFTER, Seen
 
 UNSEEN = "No write of it passes the proxy, which carries call.http, httpx and requests."
 
@@ -109,7 +109,7 @@ def _share(
     def calls() -> list[Seen]:
         return [each for each in bench.wire.seen[first:] if each.provider == provider.name]
 
-    pid = crew.start(shifts.serve, {provider.name: Rate(limit, 1)})
+    pid = crew.start(worker.serve, {provider.name: Rate(limit, 1)})
     try:
         _wait(bulk, calls)
         user = bench.trial("Beside a bulk job", stage, lane="interactive")
@@ -141,7 +141,7 @@ def _share(
 def _wait(trials: list[Trial], enough: Callable[[], object]) -> None:
     """Until `enough`, or until the trials have nothing left to send."""
     stages = Stage.objects.filter(operation__in=[each.record for each in trials])
-    end = time.monotonic() + shifts.PATIENCE * 2
+    end = time.monotonic() + worker.PATIENCE * 2
     while not enough() and stages.filter(state__in=[State.READY, State.SENDING]).exists():
         if time.monotonic() > end:
             raise Stuck("The bulk job did not finish.")

@@ -90,7 +90,7 @@ def move_in(made: Databases, folder: Path) -> None:
         DEBUG=False,
         MEDIA_ROOT=str(folder / "files" / "default"),
         STORAGES={**settings.STORAGES, **storages},
-        EMAIL_BACKEND="reconcile.testing.drills.taps.Mail",
+        EMAIL_BACKEND="reconcile.testing.drills.instrumentation.Mail",
         CACHES={
             each: {"BACKEND": "django.core.cache.backends.locmem.LocMemCache"} for each in settings.CACHES
         },

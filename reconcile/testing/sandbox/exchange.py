@@ -6,7 +6,7 @@ import json
 import time
 from urllib.parse import parse_qs
 
-from reconcile.testing.sandbox.books import Books, check_effect, new_id, shown
+from reconcile.testing.sandbox.account import Books, check_effect, new_id, shown
 from reconcile.testing.sandbox.ledger import Record
 from reconcile.testing.sandbox.wire import Connection, Reply, Request
 

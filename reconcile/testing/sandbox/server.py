@@ -5,7 +5,7 @@ import json
 import re
 from pathlib import Path
 
-from reconcile.testing.sandbox.books import Books, checked_settings
+from reconcile.testing.sandbox.account import Books, checked_settings
 from reconcile.testing.sandbox.exchange import Exchange
 from reconcile.testing.sandbox.wire import Connection, Reply, Request
 

@@ -18,8 +18,8 @@ from reconcile.core.quantities import Rate
 from reconcile.core.states import WORKER_LANES, State
 from reconcile.db import clock
 from reconcile.models import Evidence, Gate, Stage
-from reconcile.testing.drills import taps
-from reconcile.testing.drills.crew import Stuck
+from reconcile.testing.drills import instrumentation
+from reconcile.testing.drills.processes import Stuck
 from reconcile.testing.samples import Sample
 from reconcile.worker import lane as service
 from reconcile.worker import sweep
@@ -46,9 +46,9 @@ class SharedClock:
         self._skipped.value += max(moment - self.time(), 0)
 
 
-def work(plan: dict[tuple[int, str], taps.Strike], to_rest: bool = True) -> None:
+def work(plan: dict[tuple[int, str], instrumentation.Strike], to_rest: bool = True) -> None:
     """Everything that is due; then, for a worker that is alone, everything that will be."""
-    taps.plan.update(plan)
+    instrumentation.plan.update(plan)
     assert isinstance(clock.override, SharedClock)
     before, progress, since = _peak_mb(), None, time.monotonic()
     while True:
@@ -71,7 +71,7 @@ def work(plan: dict[tuple[int, str], taps.Strike], to_rest: bool = True) -> None
             progress, since = latest, time.monotonic()
         elif time.monotonic() - since > PATIENCE:
             raise Stuck(f"Work is due, and nothing has happened for {PATIENCE:g} s.")
-    taps.note(pid=os.getpid(), grew_mb=_peak_mb() - before)
+    instrumentation.note(pid=os.getpid(), grew_mb=_peak_mb() - before)
 
 
 def _upcoming() -> list[tuple[float, bool]]:
@@ -95,7 +95,7 @@ def _peak_mb() -> float:
 
 def _start(name: str, version: int, sample: Sample) -> None:
     record = registry.operations[name, version].start(sample.key, sample.input, sample.tenant)  # type: ignore[attr-defined]
-    taps.note(pid=os.getpid(), record=record.id, created=record.created)
+    instrumentation.note(pid=os.getpid(), record=record.id, created=record.created)
 
 
 def deliver(name: str, version: int, sample: Sample, at: float) -> None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from reconcile.core import registry
-from reconcile.providers import network, replies
+from reconcile.providers.http import network, replies
 from reconcile.testing.proxy import HttpProxy, ProxiedRequest
 from reconcile.testing.proxy.http_proxy import Answer
 

@@ -15,8 +15,8 @@ from reconcile import logs
 from reconcile.core.definitions import Provider
 from reconcile.errors import ReconcileError
 from reconcile.outcomes import KeyRefused, Outcome, Rejected, Retry, Unknown
-from reconcile.providers import bodies, network, replies
-from reconcile.providers.exchanges import Exchange, Record
+from reconcile.providers.http import bodies, network, replies
+from reconcile.providers.http.exchanges import Exchange, Record
 
 logs.hush("httpx", *(f"httpcore.{name}" for name in ("connection", "http11", "http2", "proxy", "socks")))
 

@@ -20,7 +20,7 @@ from reconcile.core import registry
 from reconcile.core.calls import Work
 from reconcile.core.definitions import StageDefinition
 from reconcile.db import clock
-from reconcile.providers import http, network, replies
+from reconcile.providers.http import client, network, replies
 
 SHORT_TIMEOUT = 0.5  # In place of the read timeout, for the one request that is never answered.
 
@@ -82,7 +82,7 @@ def install(stages: list[StageDefinition], journal: Path, host: str, port: int, 
         stage.hook = stage.hook and _watched(stage.hook, "Its on_change function")
         if not stage.provider:
             stage.send = _watched(stage.send, "It")
-    http.Watched.handle_request = _in_any_thread(http.Watched.handle_request)  # type: ignore[method-assign]
+    client.Watched.handle_request = _in_any_thread(client.Watched.handle_request)  # type: ignore[method-assign]
     httpx.HTTPTransport.handle_request = _by_way_of_the_proxy(httpx.HTTPTransport.handle_request)  # type: ignore[method-assign]
     if find_spec("requests"):
         _divert_requests()
@@ -152,7 +152,7 @@ def _noted(stage: StageDefinition, function: Callable[..., Any], step: str) -> C
 def _in_any_thread(handle: Callable[..., Any]) -> Callable[..., Any]:
     """A stage may hand `call.http` to a thread of its own, which has none of its context."""
 
-    def handled(transport: http.Watched, request: httpx.Request) -> Any:
+    def handled(transport: client.Watched, request: httpx.Request) -> Any:
         token = _run.set(_run.get() or _by_line.get(transport.watcher))
         try:
             return handle(transport, request)

@@ -21,11 +21,11 @@ from reconcile.models import OperationRecord, Stage
 from reconcile.models.cases import Case
 from reconcile.review.coverage import FAILED, PASSED
 from reconcile.review.live import breaks_of
-from reconcile.testing.drills import shifts, wire
-from reconcile.testing.drills.crew import KILLED, Crew, Stuck
+from reconcile.testing.drills import proxy, worker
+from reconcile.testing.drills.instrumentation import Strike
+from reconcile.testing.drills.processes import KILLED, Crew, Stuck
 from reconcile.testing.drills.results import Finding, NotApplicable
 from reconcile.testing.drills.sampling import samples_of
-from reconcile.testing.drills.taps import Strike
 from reconcile.testing.samples import Sample
 
 LONGEST_LAG = 120.0
@@ -39,7 +39,7 @@ class SampleFailed(ReconcileError):
 @dataclass
 class Ground:
     crew: Crew
-    wire: wire.Wire
+    proxy: proxy.Wire
     journal: Path
     log: Path
     _entries: list[dict[str, Any]] = field(default_factory=list)
@@ -104,7 +104,7 @@ class Bench:
                     raise SampleFailed(f"With no fault at all, {ended}. {stage.last_error}")
                 seen = self.wire.of(record.id, stage.name)
                 last = [each for each in seen if each.is_write and each.attempt == len(stage.facts.sends)]
-                self.clean[-1][stage.name] = Clean(bool(stage.facts.sends), len(last), wire.effects(last))
+                self.clean[-1][stage.name] = Clean(bool(stage.facts.sends), len(last), proxy.effects(last))
 
     def sample(self, index: int) -> Sample:
         return self._keyed(samples_of(self.operation)[index])
@@ -135,7 +135,7 @@ class Bench:
     def work(self, *trials: Trial, to_rest: bool = True) -> bool:
         """Run a worker with these trials' faults. True if it was killed."""
         plan = {(each.record.id, each.stage): each.strike for each in trials}
-        return self.ground.finish(self.ground.crew.start(shifts.work, plan, to_rest))
+        return self.ground.finish(self.ground.crew.start(worker.work, plan, to_rest))
 
     def settle(self, *trials: Trial) -> None:
         """To rest. The drill's clock outruns a provider's lag, so an effect not found gets real time."""
@@ -184,7 +184,7 @@ class Bench:
             return stage.evidence.filter(source="reply", kind="done").count()
         seen, sends = self.wire.of(stage.operation_id, stage.name), self._sends(stage)
         if any(each.is_write for each in seen):
-            return wire.effects(seen)
+            return proxy.effects(seen)
         if stage.definition.policy.dedupes_for and sends:
             return max(len({each for run in sends for each in run["ids"]}), 1)
         return len(sends)
@@ -271,7 +271,7 @@ def _is_keyed(stage: Stage) -> bool:
     return bool(stage.definition and stage.definition.policy.dedupes_for)
 
 
-def _done_in_part(stage: Stage, writes: list[wire.Seen]) -> Iterator[str]:
+def _done_in_part(stage: Stage, writes: list[proxy.Seen]) -> Iterator[str]:
     assert stage.definition is not None
     made = [each for each in writes if each.made_something and not (each.key and _is_keyed(stage))]
     if made and not stage.definition.replaceable:
@@ -281,7 +281,7 @@ def _done_in_part(stage: Stage, writes: list[wire.Seen]) -> Iterator[str]:
         )
 
 
-def _changed_on_resend(stage: Stage, writes: list[wire.Seen]) -> Iterator[str]:
+def _changed_on_resend(stage: Stage, writes: list[proxy.Seen]) -> Iterator[str]:
     """The engine sends again while in doubt only because the provider will know the request."""
     if not _is_keyed(stage):
         return

@@ -1,0 +1,1 @@
+"""`call.http`: the client, its deadline, and what a reply means."""
