@@ -103,7 +103,7 @@ def fill(url: str, count: int) -> None:
     from django.core.management import call_command
     from django.db import connection, transaction
 
-    from reconcile.core.facts import DONE, Facts, Send, Verdict
+    from reconcile.core.facts import DONE, AttemptResult, Facts, PossibleSend
     from reconcile.db import bulk
     from reconcile.models import OperationRecord, Stage
 
@@ -122,7 +122,8 @@ def fill(url: str, count: int) -> None:
                 id, at, done = item["id"], item["at"], item["group"] != "settles"
                 moment, state = datetime.fromtimestamp(at, UTC), "done" if done else "unknown"
                 facts = Facts(
-                    [Send(at, at + 10, Verdict.EFFECT if done else Verdict.UNCLEAR)], ended_at=at + 1
+                    [PossibleSend(at, at + 10, AttemptResult.EFFECT if done else AttemptResult.UNCLEAR)],
+                    ended_at=at + 1,
                 )
                 if done:
                     facts.effects, facts.present_at = (

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     import httpx
 
 
-class Line(Protocol):
+class CallLimits(Protocol):
     """The engine's side of a call to a provider."""
 
     def client(self) -> "httpx.Client": ...
@@ -42,7 +42,7 @@ class Call(Work):
     attempt: int = 0
     redo: bool = False
     started_at: float = 0  # Nothing was sent for this operation before then. 0 if that is not known.
-    line: Line | None = None
+    line: CallLimits | None = None
 
     @property
     def http(self) -> "httpx.Client":
@@ -62,7 +62,7 @@ class Call(Work):
         """The same lookup, by this reference alone."""
         return replace(self, reference=reference, provider_ref="", results={**self.results, self.stage: {}})
 
-    def _line(self) -> Line:
+    def _line(self) -> CallLimits:
         if self.line is None:
             raise DefinitionError(
                 f"Stage {self.stage!r} is local and runs inside a transaction, so it cannot call out. "

@@ -15,7 +15,7 @@ from reconcile.outcomes import Absent, Accepted, Done, Mismatch, Outcome, Reject
 FORMAT = 2  # Raise it when a release that does not know a new fact could do harm.
 
 
-class Verdict(StrEnum):
+class AttemptResult(StrEnum):
     """How one attempt ended. Of two reports on one attempt, the later in this list wins."""
 
     RUNNING = ""
@@ -27,22 +27,22 @@ class Verdict(StrEnum):
     EFFECT = "effect"
 
 
-DOUBTFUL = frozenset({Verdict.LAPSED, Verdict.UNCLEAR, Verdict.ERRORED})
-_RANK: dict[str, int] = {verdict: rank for rank, verdict in enumerate(Verdict)}
+DOUBTFUL = frozenset({AttemptResult.LAPSED, AttemptResult.UNCLEAR, AttemptResult.ERRORED})
+_RANK: dict[str, int] = {verdict: rank for rank, verdict in enumerate(AttemptResult)}
 
 
 @dataclass(slots=True)
-class Send:
+class PossibleSend:
     """An attempt, or a span in which others may have sent. Stored as a list, which must never grow."""
 
     at: float
     until: float  # The last moment at which the request could leave.
-    verdict: str = Verdict.RUNNING
+    verdict: str = AttemptResult.RUNNING
     round: int = 0  # Each approved redo starts a round.
     keyed: bool = False  # It carried a key that the provider honours.
     free: bool = False  # It does not count against `attempts`.
 
-    def conclude(self, verdict: Verdict) -> None:
+    def conclude(self, verdict: AttemptResult) -> None:
         if _RANK[verdict] > _RANK[self.verdict]:
             self.verdict = verdict
 
@@ -56,7 +56,7 @@ class Send:
 
 @dataclass(slots=True)
 class Grant:
-    """Approval for one redo. The send that it allows uses it up. Stored as a list, like `Send`."""
+    """Approval for one redo. The send that it allows uses it up. Stored as a list, like `PossibleSend`."""
 
     at: float
     expires: float
@@ -78,10 +78,10 @@ class Grant:
 class EvidenceFacts(Effects):
     """What was sent, and what has been learnt of it."""
 
-    sends: list[Send] = field(default_factory=list)
-    adopted: Send | None = None
+    sends: list[PossibleSend] = field(default_factory=list)
+    adopted: PossibleSend | None = None
     unreferenced: bool = False  # Adopted without its reference, so "not found" proves nothing.
-    restored: Send | None = None
+    restored: PossibleSend | None = None
     absent_at: float = 0
     only_failures_at: float = 0  # When a lookup by our reference began that listed nothing but failures.
     ruled_absent_at: float = 0
@@ -148,9 +148,9 @@ class Facts(EvidenceFacts, RedoFacts, ScheduleFacts):
         `present` marks the provider's present word, and `final` a provider whose failures are final.
         """
         provider_ref, ruled = str(outcome.provider_ref or ""), source == Source.PERSON
-        verdict = Verdict.EFFECT
+        verdict = AttemptResult.EFFECT
         if isinstance(outcome, Rejected) and attempt and not provider_ref:
-            verdict = Verdict.REJECTED  # It speaks of this request, not of an earlier one.
+            verdict = AttemptResult.REJECTED  # It speaks of this request, not of an earlier one.
         elif isinstance(outcome, Done | Accepted | Rejected):
             is_a_check = source == Source.LOOKUP and self.is_disputed(reference)
             if ruled:
@@ -164,9 +164,9 @@ class Facts(EvidenceFacts, RedoFacts, ScheduleFacts):
         elif isinstance(outcome, Mismatch):
             self.mismatched[reference] = max(self.mismatched.get(reference, 0), at)
         elif isinstance(outcome, Retry):
-            verdict = Verdict.NOT_SENT
+            verdict = AttemptResult.NOT_SENT
         elif isinstance(outcome, Unknown):
-            verdict = Verdict.UNCLEAR if outcome.status is None else Verdict.ERRORED
+            verdict = AttemptResult.UNCLEAR if outcome.status is None else AttemptResult.ERRORED
             self.sighted |= bool(provider_ref) or source == Source.WEBHOOK
         elif isinstance(outcome, Absent) and source == Source.LOOKUP:
             self.absent_at = max(self.absent_at, at)
@@ -182,7 +182,7 @@ class Facts(EvidenceFacts, RedoFacts, ScheduleFacts):
         if self.is_disputed(reference):
             self.check_at = at
 
-    def _conclude(self, attempt: int, verdict: Verdict, at: float) -> None:
+    def _conclude(self, attempt: int, verdict: AttemptResult, at: float) -> None:
         send = self.sends[attempt - 1]
         send.conclude(verdict)
         if verdict in DOUBTFUL:
@@ -197,7 +197,7 @@ class Facts(EvidenceFacts, RedoFacts, ScheduleFacts):
             self.ruled_absent_at, self.ruled_failed = 0, {}
 
     @property
-    def running(self) -> Send | None:
+    def running(self) -> PossibleSend | None:
         return self.sends[-1] if self.sends and not self.sends[-1].verdict else None
 
     @property
@@ -205,7 +205,9 @@ class Facts(EvidenceFacts, RedoFacts, ScheduleFacts):
         """The worker of each attempt that may still make its request, though its lease is over."""
         attempts = {int(number): worker for number, worker in self.silent.items()}
         # A worker of format 1 records a late result without clearing `silent`.
-        return {n: worker for n, worker in attempts.items() if self.sends[n - 1].verdict == Verdict.LAPSED}
+        return {
+            n: worker for n, worker in attempts.items() if self.sends[n - 1].verdict == AttemptResult.LAPSED
+        }
 
     @property
     def lapses(self) -> int:
@@ -242,9 +244,9 @@ class Facts(EvidenceFacts, RedoFacts, ScheduleFacts):
     def load(cls, known: dict[str, Any], extra: dict[str, Any] | None = None) -> Self:
         extra = extra or {}
         facts = cls(**{name: value for name, value in (known | extra).items() if name in _NAMES})
-        facts.sends = [Send.load(send) for send in known.get("sends", ())]
-        facts.adopted = Send.load(known["adopted"]) if "adopted" in known else None
-        facts.restored = Send.load(known["restored"]) if "restored" in known else None
+        facts.sends = [PossibleSend.load(send) for send in known.get("sends", ())]
+        facts.adopted = PossibleSend.load(known["adopted"]) if "adopted" in known else None
+        facts.restored = PossibleSend.load(known["restored"]) if "restored" in known else None
         facts.grant = Grant.load(known["grant"]) if "grant" in known else None
         facts.unread = (_unread(known), _unread(extra))
         return facts

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from reconcile.core.effects import ACCEPTED, DONE, RULED
-from reconcile.core.facts import DOUBTFUL, Send, Verdict
+from reconcile.core.facts import DOUBTFUL, AttemptResult, PossibleSend
 from reconcile.core.situation import Situation
 from reconcile.core.states import Risk
 
@@ -89,7 +89,7 @@ def none_could_have_acted(stage: Situation) -> bool:
 
 
 def was_refused(stage: Situation) -> bool:
-    return any(send.verdict == Verdict.REJECTED for send in stage.sends_under_key)
+    return any(send.verdict == AttemptResult.REJECTED for send in stage.sends_under_key)
 
 
 def provider_says_it_failed(stage: Situation) -> bool:
@@ -169,13 +169,18 @@ def earns_fresh_key(stage: Situation) -> bool:
     if stage.failed_effects:
         return True
     verdicts = {send.verdict for send in stage.facts.sends[stage.facts.key_start :]}
-    may_replay_an_error = stage.policy.dedupes_for and verdicts & {Verdict.REJECTED, Verdict.ERRORED}
-    return bool(may_replay_an_error) and Verdict.LAPSED not in verdicts
+    may_replay_an_error = stage.policy.dedupes_for and verdicts & {
+        AttemptResult.REJECTED,
+        AttemptResult.ERRORED,
+    }
+    return bool(may_replay_an_error) and AttemptResult.LAPSED not in verdicts
 
 
-def _possible_sends(stage: Situation) -> list[Send]:
+def _possible_sends(stage: Situation) -> list[PossibleSend]:
     return [
-        send for send in stage.sends_under_key if send.verdict in DOUBTFUL or send.verdict == Verdict.EFFECT
+        send
+        for send in stage.sends_under_key
+        if send.verdict in DOUBTFUL or send.verdict == AttemptResult.EFFECT
     ]
 
 
@@ -196,12 +201,12 @@ def _grounds(stage: Situation, proof: str) -> list[Ground]:
         and (proof == "deduplicated" or (len(sends) > 1 and bool(unclear))),
         "lookup_lag": bool(looked_for),
         "retention": bool(looked_for) and policy.retention is not None,
-        "errors_end": any(send.verdict == Verdict.ERRORED for send in looked_for)
+        "errors_end": any(send.verdict == AttemptResult.ERRORED for send in looked_for)
         and not policy.errors_stay_open,
         "failures_are_final": provider_failed and policy.failures_are_final,
         "provider_word": provider_failed
         or facts.turned_away
-        or any(send.verdict == Verdict.REJECTED for send in sends),
+        or any(send.verdict == AttemptResult.REJECTED for send in sends),
         "restore": facts.restored is not None and bool(facts.round or facts.effects),
         "ruling": bool(facts.ruled_absent_at or facts.ruled_failed or any(said & RULED for said in flags)),
     }

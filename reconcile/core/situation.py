@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from reconcile.core.effects import ACCEPTED, DISPUTED, DONE, REVERSED, RULED
-from reconcile.core.facts import DOUBTFUL, Facts, Send, Verdict
+from reconcile.core.facts import DOUBTFUL, AttemptResult, Facts, PossibleSend
 
 FASTEST_POLL, SLOWEST_POLL = 1.0, 6 * 3600.0
 LONGEST_STALL = 600.0  # How much of a key's window is left for a send that is still running.
@@ -70,7 +70,7 @@ class Situation:
         if not self.standing:
             return False
         all_waived = all(name in facts.waived and not flags & DONE for name, flags in self.standing.items())
-        return not all_waived or self.any_send_was(Verdict.EFFECT)
+        return not all_waived or self.any_send_was(AttemptResult.EFFECT)
 
     @property
     def is_disputed(self) -> bool:
@@ -93,7 +93,7 @@ class Situation:
     # What we have sent.
 
     @cached_property
-    def sends(self) -> list[Send]:
+    def sends(self) -> list[PossibleSend]:
         """Those of the present round."""
         return [send for send in self.facts.sends if send.round == self.facts.round]
 
@@ -106,7 +106,7 @@ class Situation:
 
     @property
     def was_refused(self) -> bool:
-        return self.any_send_was(Verdict.REJECTED)
+        return self.any_send_was(AttemptResult.REJECTED)
 
     @property
     def is_adopted(self) -> bool:
@@ -123,19 +123,19 @@ class Situation:
     # What is in doubt.
 
     @property
-    def sends_under_key(self) -> list[Send]:
+    def sends_under_key(self) -> list[PossibleSend]:
         """Everything that may have reached the provider under the present key."""
         facts = self.facts
         inherited = [facts.adopted if not facts.key else None, facts.restored]
         return [*facts.sends[facts.key_start :], *(send for send in inherited if send)]
 
     @cached_property
-    def doubts(self) -> list[Send]:
+    def doubts(self) -> list[PossibleSend]:
         """The sends whose effect nothing has ruled out."""
         return [
             send
             for send in self.sends_under_key
-            if send.verdict == Verdict.EFFECT
+            if send.verdict == AttemptResult.EFFECT
             or (send.verdict in DOUBTFUL and not self.ruled_absent(send) and not self.found_absent(send))
         ]
 
@@ -160,11 +160,11 @@ class Situation:
     def has_unseen_tries(self) -> bool:
         """Before an adoption or a restore, any number may have been made under this reference."""
         facts = self.facts
-        was_answered = any(send.verdict == Verdict.EFFECT for send in self.doubts)
+        was_answered = any(send.verdict == AttemptResult.EFFECT for send in self.doubts)
         adopted = self.is_doubted(facts.adopted) and not facts.unreferenced
         return (adopted or self.is_doubted(facts.restored)) and not was_answered
 
-    def is_doubted(self, send: Send | None) -> bool:
+    def is_doubted(self, send: PossibleSend | None) -> bool:
         return any(send is doubt for doubt in self.doubts)
 
     @property
@@ -184,11 +184,11 @@ class Situation:
     def is_in_doubt(self) -> bool:
         return bool(self.standing) or self.has_unexplained_send or (self.had_unclear_send and self.may_send)
 
-    def ruled_absent(self, send: Send) -> bool:
+    def ruled_absent(self, send: PossibleSend) -> bool:
         inherited = send is self.facts.adopted or send is self.facts.restored
         return not self.facts.sighted and self.facts.ruled_absent_at >= (send.until if inherited else send.at)
 
-    def found_absent(self, send: Send) -> bool:
+    def found_absent(self, send: PossibleSend) -> bool:
         facts = self.facts
         cannot_be_found = (send is facts.adopted and facts.unreferenced) or self.made_several_writes(send)
         may_yet_land = bool(facts.unended) or self.is_open_error(send)
@@ -197,15 +197,15 @@ class Situation:
         lookups = (facts.absent_at, facts.only_failures_at)
         return any(self.lookup_covers(began, send.at, send.until) for began in lookups)
 
-    def made_several_writes(self, send: Send) -> bool:
+    def made_several_writes(self, send: PossibleSend) -> bool:
         """A lookup speaks of one of them, so "not found" leaves the others in doubt."""
         facts = self.facts
         return not self.policy.replaceable and any(
             send is facts.sends[number - 1] for number in facts.several_writes if number
         )
 
-    def is_open_error(self, send: Send) -> bool:
-        return self.policy.errors_stay_open and send.verdict == Verdict.ERRORED
+    def is_open_error(self, send: PossibleSend) -> bool:
+        return self.policy.errors_stay_open and send.verdict == AttemptResult.ERRORED
 
     def lookup_covers(self, began: float, earliest: float, latest: float) -> bool:
         """Whether a lookup that began then would have seen an effect that was sent between those times."""

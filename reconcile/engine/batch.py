@@ -1,6 +1,6 @@
 """One transaction over some operations: lock, decide, write.
 
-Whoever changes a stage holds its operation's row, and every change goes through `Unit.advance`.
+Whoever changes a stage holds its operation's row, and every change goes through `StageBatch.advance`.
 """
 
 import logging
@@ -14,7 +14,7 @@ from django.db import connection, transaction
 from reconcile import conf, logs
 from reconcile.core import proofs
 from reconcile.core.decisions import decide
-from reconcile.core.facts import FORMAT, Facts, Verdict
+from reconcile.core.facts import FORMAT, AttemptResult, Facts
 from reconcile.core.redaction import scrub
 from reconcile.core.rules import Decision
 from reconcile.core.situation import MOST_LAPSES, Situation
@@ -37,7 +37,7 @@ _STAGE_COLUMNS = (
 )
 
 
-class Note(StrEnum):
+class EvidenceKind(StrEnum):
     """Kinds of evidence that are the engine's own, beside those of the outcomes."""
 
     LAPSED = "lapsed"
@@ -52,20 +52,20 @@ class Note(StrEnum):
     LATER_WORK = "later_work"
 
 
-_NOTE_CAUSES: dict[str, Cause] = {Note.ADOPTED: Cause.TAKEOVER, Note.RESTORED: Cause.TAKEOVER}
+_NOTE_CAUSES: dict[str, Cause] = {EvidenceKind.ADOPTED: Cause.TAKEOVER, EvidenceKind.RESTORED: Cause.TAKEOVER}
 
 
 @contextmanager
-def unit_of_work(*, worker: bool = False) -> Iterator["Unit"]:
+def locked_batch(*, worker: bool = False) -> Iterator["StageBatch"]:
     """`worker` is for a transaction that is the engine's alone, never one of the host's."""
     with transaction.atomic():
-        unit = Unit(worker)
+        unit = StageBatch(worker)
         yield unit
         unit.flush()
         sqlite.require_intact()
 
 
-class Unit:
+class StageBatch:
     def __init__(self, worker: bool) -> None:
         self.operations: dict[int, OperationRecord] = {}
         self.stages: dict[int, Stage] = {}
@@ -215,7 +215,7 @@ class Unit:
             self.changes[stage.id].grant_ended = (facts.grant.token, why)
             facts.grant = None
             self.add_line(
-                stage, Note.REDO_DROPPED, Source.PERSON if actor else Source.ENGINE, why, actor=actor
+                stage, EvidenceKind.REDO_DROPPED, Source.PERSON if actor else Source.ENGINE, why, actor=actor
             )
 
     def _schedule(self, stage: Stage, decision: Decision) -> None:
@@ -258,24 +258,24 @@ class Unit:
         stage.concern, stage.troubled = concern, True
         stage.last_error = error[:500] or stage.last_error
 
-    def catch_up(self, stage: Stage) -> None:
+    def apply_timeouts(self, stage: Stage) -> None:
         """Apply what time alone has changed: a lease that ran out, an expiry that passed."""
         facts, record = self.edit(stage), stage.operation
         if stage.leased_until and stage.leased_until <= self.now:
             self._end_lease(stage)
         if facts.silent and self._end_silent_sends(stage):
-            self.note(stage, Note.ENDED, Source.ENGINE)
+            self.note(stage, EvidenceKind.ENDED, Source.ENGINE)
         expired = record.expires_at and record.expires_at <= self.now
         if expired and stage.provider and stage.state != State.DONE and not facts.cancelled:
             facts.cancelled = True
-            self.note(stage, Note.CANCELLED, Source.ENGINE, "The work expired.")
+            self.note(stage, EvidenceKind.CANCELLED, Source.ENGINE, "The work expired.")
         self.advance(stage)
 
     def _end_lease(self, stage: Stage) -> None:
         facts = stage.facts
         if facts.running:
             facts.send_lapses += 1
-            self.lapse(stage, "The worker did not report before its lease ran out.")
+            self.expire_lease(stage, "The worker did not report before its lease ran out.")
         elif facts.looking_until:
             facts.looking_until, facts.lookup_lapses = 0, facts.lookup_lapses + 1
             facts.requests += 1
@@ -285,20 +285,20 @@ class Unit:
             if facts.grant:
                 facts.grant.failed_checks += 1
 
-    def lapse(self, stage: Stage, reason: str) -> None:
+    def expire_lease(self, stage: Stage, reason: str) -> None:
         """Give up waiting for the running send. That does not stop it."""
         facts = self.edit(stage)
         if send := facts.running:
             number = len(facts.sends)
             # A local stage commits with its result, under the lock that we hold: no result, no effect.
-            send.conclude(Verdict.LAPSED if stage.provider else Verdict.NOT_SENT)
+            send.conclude(AttemptResult.LAPSED if stage.provider else AttemptResult.NOT_SENT)
             facts.ended_at, stage.last_error = self.time, reason
             # Another service's process cannot be seen. It has promised not to send after its deadline.
             if stage.provider and stage.lane != Lane.REMOTE:
                 marker = Attempt.objects.filter(stage_id=stage.id, number=number)
                 facts.silent[str(number)] = marker.values_list("worker", flat=True).first() or "?"
                 self._end_silent_sends(stage)
-            self.note(stage, Note.LAPSED, Source.ENGINE, reason, attempt=number)
+            self.note(stage, EvidenceKind.LAPSED, Source.ENGINE, reason, attempt=number)
 
     def _end_silent_sends(self, stage: Stage) -> bool:
         """True if one of them is now seen to have ended."""
@@ -312,7 +312,7 @@ class Unit:
             facts.end_send(number, self.time)
         return bool(ended)
 
-    def remember(self, stage: Stage, value: str, reference: str) -> None:
+    def add_alias(self, stage: Stage, value: str, reference: str) -> None:
         self.aliases.append({"stage_id": stage.id, "value": value, "reference": reference})
 
     def flush(self) -> None:
@@ -322,7 +322,7 @@ class Unit:
         told = on_change.due_for_hooks(changes)
         settled = self._write([change.stage for change in changes])
         for stage, error in on_change.run_hooks(told, self.stages_of, self.time):
-            self.add_line(stage, Note.HOOK_FAILED, Source.ENGINE, error)
+            self.add_line(stage, EvidenceKind.HOOK_FAILED, Source.ENGINE, error)
             self._write([stage])
         on_change.announce(changes, settled, self.now, self.served_lane)
         self.changes = {}

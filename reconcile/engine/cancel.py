@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from django.db import transaction
 
 from reconcile.core.states import Source, State
-from reconcile.engine.batch import Note, Unit, unit_of_work
+from reconcile.engine.batch import EvidenceKind, StageBatch, locked_batch
 from reconcile.engine.capacity import pauses
 from reconcile.models import OperationRecord, Stage
 
@@ -17,12 +17,14 @@ def cancel(
     operation_ids: Iterable[int], *, actor: str = "", reason: str = "", stages: Collection[str] = ()
 ) -> int:
     """Cancel the named stages, or all that can be, of each operation. Returns how many were told to stop."""
-    with unit_of_work() as unit:
+    with locked_batch() as unit:
         unit.lock(operation_ids)
         return sum(_cancel(unit, each.values(), stages, actor, reason) for each in unit.stages_of.values())
 
 
-def _cancel(unit: Unit, stages: Collection[Stage], named: Collection[str], actor: str, reason: str) -> int:
+def _cancel(
+    unit: StageBatch, stages: Collection[Stage], named: Collection[str], actor: str, reason: str
+) -> int:
     # Local stages keep our own books. They must still follow an effect that was, or may have been, made.
     untouched = all(stage.state in _NO_EFFECT for stage in stages if stage.provider)
     chosen = [
@@ -34,7 +36,13 @@ def _cancel(unit: Unit, stages: Collection[Stage], named: Collection[str], actor
     ]
     for stage in chosen:
         unit.edit(stage).cancelled = True
-        unit.note(stage, Note.CANCELLED, Source.PERSON if actor else Source.ENGINE, reason, actor=actor[:200])
+        unit.note(
+            stage,
+            EvidenceKind.CANCELLED,
+            Source.PERSON if actor else Source.ENGINE,
+            reason,
+            actor=actor[:200],
+        )
     return len(chosen)
 
 

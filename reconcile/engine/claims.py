@@ -4,20 +4,20 @@ from collections.abc import Iterable
 
 from reconcile import conf
 from reconcile.core.calls import Call
-from reconcile.core.facts import Send
+from reconcile.core.facts import PossibleSend
 from reconcile.core.situation import Situation
 from reconcile.core.states import Lane, Step
 from reconcile.core.transitions import Cause
 from reconcile.db import clock
 from reconcile.engine import listeners, on_change, rounds
-from reconcile.engine.batch import Unit, unit_of_work
+from reconcile.engine.batch import StageBatch, locked_batch
 from reconcile.engine.capacity import probes
-from reconcile.engine.capacity.limits import Allowance, Gates
+from reconcile.engine.capacity.limits import Capacity, ProviderLimits
 from reconcile.engine.capacity.pauses import Pauses
 from reconcile.engine.due import Queue, handlers_by_provider
 from reconcile.engine.redo import doubt_restored
 from reconcile.engine.situations import calls_left
-from reconcile.engine.steps import Job
+from reconcile.engine.steps import ClaimedStep
 from reconcile.engine.unended_sends import worker_name
 from reconcile.models import Stage
 
@@ -28,14 +28,16 @@ def prepare() -> None:
         check()
 
 
-def pauses_of(unit: Unit) -> Pauses:
+def pauses_of(unit: StageBatch) -> Pauses:
     return Pauses(()) if unit.nothing_paused else Pauses.load()
 
 
-def claim_from(unit: Unit, queue: Queue, gates: Gates, pauses: Pauses, allowed: Allowance) -> list[Job]:
+def claim_from(
+    unit: StageBatch, queue: Queue, gates: ProviderLimits, pauses: Pauses, allowed: Capacity
+) -> list[ClaimedStep]:
     """Up to the allowance: first what this transaction has itself made due, then what is waiting."""
     claimer = Claimer(unit, gates, pauses, queue.lane, worker_name(), allowed.probe)
-    jobs: list[Job] = []
+    jobs: list[ClaimedStep] = []
     if allowed.probe:
         jobs = claimer.claim(probes.lock_next(unit, queue, gates.rows[queue.provider], pauses), 1)
     at_hand = queue.admit(
@@ -49,18 +51,18 @@ def claim_from(unit: Unit, queue: Queue, gates: Gates, pauses: Pauses, allowed: 
 
 def claim_stage(
     stage_id: int, *, step: str = "", remote: bool = False, worker: str = ""
-) -> Job | float | None:
+) -> ClaimedStep | float | None:
     """Claim one stage's next step in a transaction of its own, under the same limits as a worker.
 
     Returns the job; or the seconds until it is worth asking again; or None if there is no such step.
     """
     prepare()
-    with unit_of_work(worker=True) as unit:
+    with locked_batch(worker=True) as unit:
         stage = next(iter(unit.lock_stages([stage_id])), None)
         if stage is None or stage.handler not in handlers_by_provider().get(stage.provider, ()):
             return None
         assert stage.definition is not None
-        unit.catch_up(stage)
+        unit.apply_timeouts(stage)
         if stage.due_at is None or (step and stage.step != step) or remote != (stage.lane == Lane.REMOTE):
             return None
         pauses = Pauses.load()
@@ -68,7 +70,7 @@ def claim_stage(
             return conf.options().poll_interval
         if stage.due_at > unit.now:
             return (stage.due_at - unit.now).total_seconds()
-        gates = Gates([stage.provider], stage.operation.lane, (), wait=True)
+        gates = ProviderLimits([stage.provider], stage.operation.lane, (), wait=True)
         unit.read_clock()
         allowed = gates.allowance(stage.definition.provider, 1, unit.time)
         claimer = Claimer(unit, gates, pauses, stage.lane, worker or worker_name(), allowed.probe, step)
@@ -77,7 +79,7 @@ def claim_stage(
         return jobs[0] if jobs else allowed.again_in
 
 
-def _is_a_repeat(unit: Unit, stage: Stage) -> bool:
+def _is_a_repeat(unit: StageBatch, stage: Stage) -> bool:
     has_history = len(stage.facts.sends) > 1 or stage.facts.adopted or stage.facts.restored
     return bool(has_history) and unit.situation(stage).is_a_repeat
 
@@ -88,18 +90,25 @@ def _id_may_be_of_another_try(stage: Situation) -> bool:
 
 class Claimer:
     def __init__(
-        self, unit: Unit, gates: Gates, pauses: Pauses, lane: str, worker: str, probe: bool, step: str = ""
+        self,
+        unit: StageBatch,
+        gates: ProviderLimits,
+        pauses: Pauses,
+        lane: str,
+        worker: str,
+        probe: bool,
+        step: str = "",
     ) -> None:
         self.unit, self.gates, self.pauses = unit, gates, pauses
         self.lane, self.worker, self.probe, self.step = lane, worker[:100], probe, step
 
-    def claim(self, candidates: Iterable[Stage], room: int) -> list[Job]:
+    def claim(self, candidates: Iterable[Stage], room: int) -> list[ClaimedStep]:
         stages = [stage for stage in candidates if self._is_due(stage)][: max(room, 0)]
         # Decided afresh: a key's window, an expiry and an approval are all checked when sending.
         rounds.check_again(self.unit, [stage for stage in stages if stage.facts.grant])
         jobs = []
         for stage in stages:
-            self.unit.catch_up(stage)
+            self.unit.apply_timeouts(stage)
             if stage.step == Step.SEND and not stage.facts.restored and self.pauses.must_look_first(stage):
                 doubt_restored(self.unit, stage, self.pauses.rows["look_first", ""].since.timestamp())
             if self._is_due(stage):
@@ -111,7 +120,7 @@ class Claimer:
             return False
         return self.step in ("", stage.step) and not self.pauses.holding(stage)
 
-    def _begin(self, stage: Stage) -> Job:
+    def _begin(self, stage: Stage) -> ClaimedStep:
         unit, definition, step, record = self.unit, stage.definition, stage.step, stage.operation
         assert definition is not None
         facts, siblings = unit.edit(stage), unit.stages_of[stage.operation_id]
@@ -142,7 +151,7 @@ class Claimer:
         if hides_id:
             call = call.asking_for(call.reference)
         local_slot = unit.ticks + slot - unit.time
-        return Job(
+        return ClaimedStep(
             stage.id,
             step,
             definition,
@@ -165,7 +174,7 @@ class Claimer:
         assert stage.definition is not None
         token = rounds.open_round(unit, stage) if facts.grant else ""
         keyed = stage.definition.policy.dedupes_for is not None
-        facts.sends.append(Send(unit.time, until, round=facts.round, keyed=keyed))
+        facts.sends.append(PossibleSend(unit.time, until, round=facts.round, keyed=keyed))
         facts.lookups = 0
         unit.attempts.append(
             {

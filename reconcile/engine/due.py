@@ -15,7 +15,7 @@ from reconcile import conf
 from reconcile.core import registry
 from reconcile.core.facts import FORMAT
 from reconcile.db import bulk, clock
-from reconcile.engine.batch import Unit
+from reconcile.engine.batch import StageBatch
 from reconcile.engine.capacity.pauses import Pauses
 from reconcile.engine.suspects import Suspects, is_suspect
 from reconcile.models import OperationRecord, Stage
@@ -93,17 +93,17 @@ class Queue:
             cursor.execute(*self._due(select, pauses, now, count, f"{tests} ORDER BY s.due_at", more))
             return cursor.fetchall()
 
-    def lock_unflagged(self, unit: Unit, pauses: Pauses, late: datetime, count: int) -> list[int]:
+    def lock_unflagged(self, unit: StageBatch, pauses: Pauses, late: datetime, count: int) -> list[int]:
         """Stages that were due by `late` and have no concern yet."""
         ending = " AND s.concern = '' AND s.changed_at <= %s ORDER BY s.due_at"
         return _hold(unit, *self._due(_SELECT, pauses, late, count, ending, [bulk.moment(late)]))
 
-    def lock_next(self, unit: Unit, pauses: Pauses, count: int, step: str = "") -> list[int]:
+    def lock_next(self, unit: StageBatch, pauses: Pauses, count: int, step: str = "") -> list[int]:
         """Lock and load the operations of up to `count` due stages. Returns the stages' ids."""
         found = [unit.stages[each] for each in self._lock_in_turn(unit, pauses, count, step)]
         return [stage.id for stage in self.admit(found)]
 
-    def _lock_in_turn(self, unit: Unit, pauses: Pauses, count: int, step: str) -> list[int]:
+    def _lock_in_turn(self, unit: StageBatch, pauses: Pauses, count: int, step: str) -> list[int]:
         if step:
             return self._lock(unit, pauses, count, " AND s.step = %s ORDER BY s.due_at", step)
         self.turns += 1
@@ -120,7 +120,7 @@ class Queue:
         self.backlog = len(found) == count
         return found
 
-    def lock_other_send(self, unit: Unit, pauses: Pauses, stage_id: int) -> list[int]:
+    def lock_other_send(self, unit: StageBatch, pauses: Pauses, stage_id: int) -> list[int]:
         """Like `lock_next`, for one send of the tenant and handler whose turn comes after this stage's."""
         sends, by_turn = " AND s.step = 'send'", " ORDER BY s.tenant, s.handler, s.due_at"
         later = " AND (s.tenant, s.handler) > (SELECT tenant, handler FROM reconcile_stage WHERE id = %s)"
@@ -128,7 +128,7 @@ class Queue:
         found = found or self._lock(unit, pauses, 1, sends + by_turn)
         return [stage.id for stage in self.admit(unit.stages[each] for each in found)]
 
-    def _lock(self, unit: Unit, pauses: Pauses, count: int, order: str, *more: str | int) -> list[int]:
+    def _lock(self, unit: StageBatch, pauses: Pauses, count: int, order: str, *more: str | int) -> list[int]:
         # This transaction has not yet written what it did with these.
         others, ids = _without(
             [each for each, change in unit.changes.items() if change.stage.provider == self.provider]
@@ -143,13 +143,13 @@ def _without(stage_ids: Collection[int]) -> tuple[str, list[str]]:
     return f" AND NOT ({among})", values
 
 
-def _hold(unit: Unit, sql: str, values: list[Any]) -> list[int]:
+def _hold(unit: StageBatch, sql: str, values: list[Any]) -> list[int]:
     found: list[Any] = bulk.select(OperationRecord, sql + bulk.locking("o", wait=False), values)
     unit.hold(found)
     return [each.due_stage for each in found if each.due_stage in unit.stages]
 
 
-def lock_timed_out(unit: Unit, count: int, spare: Collection[int] = ()) -> list[int]:
+def lock_timed_out(unit: StageBatch, count: int, spare: Collection[int] = ()) -> list[int]:
     """Likewise for stages whose lease has run out or whose review is due."""
     handlers, found = list(registry.handlers), []
     others, ids = _without(spare)

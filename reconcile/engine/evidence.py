@@ -14,7 +14,7 @@ from reconcile.core.states import Source
 from reconcile.core.transitions import Cause
 from reconcile.db.bulk import Row
 from reconcile.engine import listeners
-from reconcile.engine.batch import Unit, unit_of_work
+from reconcile.engine.batch import StageBatch, locked_batch
 from reconcile.models import Alias, Evidence, Stage
 from reconcile.outcomes import Absent, Accepted, Done, Mismatch, Outcome, Rejected, Retry, Unknown
 
@@ -49,13 +49,13 @@ def take_many(reports: Iterable[Report]) -> list[Taken]:
     """Evidence from outside a worker's own calls. It joins the caller's transaction, if there is one."""
     answers, remaining = [], iter(reports)
     while chunk := list(islice(remaining, CHUNK)):
-        with unit_of_work() as unit:
+        with locked_batch() as unit:
             unit.lock_stages({report.stage_id for report in chunk})
             answers += take_locked(unit, chunk)
     return answers
 
 
-def take_locked(unit: Unit, reports: list[Report]) -> list[Taken]:
+def take_locked(unit: StageBatch, reports: list[Report]) -> list[Taken]:
     """For stages that the unit holds."""
     seen = _tokens_seen(reports) | {(line["stage_id"], line["token"]) for line in unit.evidence}
     return [_take(unit, report, seen) for report in reports]
@@ -81,7 +81,7 @@ def unread(stages: list[Stage]) -> list[Report]:
     ]
 
 
-def _take(unit: Unit, report: Report, seen: set[tuple[int, str]]) -> Taken:
+def _take(unit: StageBatch, report: Report, seen: set[tuple[int, str]]) -> Taken:
     stage = unit.stages.get(report.stage_id)
     if stage is None:
         return Taken.GONE
@@ -140,7 +140,7 @@ def compared(stage: Stage, outcome: Outcome) -> Outcome:
     )
 
 
-def apply(unit: Unit, stage: Stage, outcome: Outcome, source: str, **how: Any) -> None:
+def apply(unit: StageBatch, stage: Stage, outcome: Outcome, source: str, **how: Any) -> None:
     """Take in one outcome, and move the stage to where its facts now put it."""
     line = learn(unit, stage, outcome, source, **how)
     unit.advance(stage, Cause.RULING if source == Source.PERSON else Cause.EVIDENCE)
@@ -148,7 +148,7 @@ def apply(unit: Unit, stage: Stage, outcome: Outcome, source: str, **how: Any) -
 
 
 def learn(
-    unit: Unit,
+    unit: StageBatch,
     stage: Stage,
     outcome: Outcome,
     source: str,
@@ -160,7 +160,7 @@ def learn(
     present: bool = False,
     **columns: object,
 ) -> Row:
-    """Take in one outcome, and return its line of evidence. Follow with `Unit.advance`."""
+    """Take in one outcome, and return its line of evidence. Follow with `StageBatch.advance`."""
     if why := foreign(stage, outcome):
         outcome = Unknown(f"The answer is not about this stage. {why}", request_id=outcome.request_id)
     outcome = compared(stage, outcome)
@@ -177,7 +177,7 @@ def learn(
         ):
             stage.provider_ref = provider_ref
         elif provider_ref not in facts.effects.get(reference, ()):
-            unit.remember(stage, provider_ref, reference)
+            unit.add_alias(stage, provider_ref, reference)
     at = observed if observed and isinstance(outcome, Absent) else unit.time
     final = stage.definition is not None and stage.definition.policy.failures_are_final
     # Erased work can be neither looked up nor ruled on, so nothing could settle a dispute.

@@ -7,7 +7,7 @@ from reconcile.core.definitions import Provider
 from reconcile.core.states import Step
 from reconcile.engine import writes
 from reconcile.engine.results import asked_wait
-from reconcile.engine.steps import Job, Result
+from reconcile.engine.steps import ClaimedStep, StepResult
 from reconcile.outcomes import Absent, KeyRefused, Mismatch, Outcome, Retry, Unknown
 from reconcile.providers.http.exchanges import Exchange
 
@@ -28,8 +28,8 @@ class Observed:
     repeated: bool = False  # The step was reported before, so its requests have been counted.
 
 
-def interpret(job: Job, seen: Observed) -> Result:
-    result = Result(job, unwanted=seen.unwanted, free=seen.held_back or seen.unwanted)
+def interpret(job: ClaimedStep, seen: Observed) -> StepResult:
+    result = StepResult(job, unwanted=seen.unwanted, free=seen.held_back or seen.unwanted)
     said, exchanges = seen.said[0], seen.exchanges
     key_refused = isinstance(said, KeyRefused)
     if job.step == Step.SEND:
@@ -66,7 +66,7 @@ def interpret(job: Job, seen: Observed) -> Result:
     return result
 
 
-def _findings(job: Job, seen: Observed) -> list[tuple[str, Outcome]]:
+def _findings(job: ClaimedStep, seen: Observed) -> list[tuple[str, Outcome]]:
     reference = job.call.reference
     if seen.raised is not None:
         meaning = seen.said[0]
@@ -84,7 +84,7 @@ def _findings(job: Job, seen: Observed) -> list[tuple[str, Outcome]]:
     return found
 
 
-def _health(job: Job, seen: Observed) -> bool | None:
+def _health(job: ClaimedStep, seen: Observed) -> bool | None:
     """By the replies where we saw them, and otherwise by the outcome."""
     if visible := [each for each in seen.exchanges if not (each.by_sdk or each.stopped or each.outlived)]:
         last_write = [exchange for exchange in visible if exchange.is_write][-1:]

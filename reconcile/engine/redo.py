@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from reconcile.core import proofs
-from reconcile.core.facts import Grant, Send, Verdict
+from reconcile.core.facts import AttemptResult, Grant, PossibleSend
 from reconcile.core.situation import Situation
 from reconcile.core.states import REDOABLE, Risk, Source, State
 from reconcile.engine import evidence, listeners, subjects
-from reconcile.engine.batch import Note, Unit, unit_of_work
+from reconcile.engine.batch import EvidenceKind, StageBatch, locked_batch
 from reconcile.models import Stage
 
 
@@ -72,7 +72,7 @@ def redo_obstacle(stage: Stage, time: float) -> str:
 
 
 def grant_redo(
-    unit: Unit,
+    unit: StageBatch,
     stage: Stage,
     assessor: Assessor | None = None,
     *,
@@ -87,7 +87,7 @@ def grant_redo(
     `revision` and `risk` are those that were approved. A `token` is good for one send of this stage.
     """
     if stage.definition is not None:
-        unit.catch_up(stage)
+        unit.apply_timeouts(stage)
     if stage.revision != revision:
         return "stale"
     redo = (assessor or Assessor([stage], unit.time)).redo(stage)
@@ -97,11 +97,11 @@ def grant_redo(
         return "riskier"
     unit.edit(stage).grant = Grant(unit.time, expires_at.timestamp(), risk, revision, token)
     details = {"risk": risk, "grant": token, "why": redo.why}
-    unit.note(stage, Note.REDO_GRANTED, Source.PERSON, actor=actor[:200], details=details)
+    unit.note(stage, EvidenceKind.REDO_GRANTED, Source.PERSON, actor=actor[:200], details=details)
     return ""
 
 
-def recall_redo(unit: Unit, stage: Stage, *, actor: str, reason: str) -> bool:
+def recall_redo(unit: StageBatch, stage: Stage, *, actor: str, reason: str) -> bool:
     """Take back a grant that has not been used. False if there is none."""
     if stage.facts.grant is None:
         return False
@@ -127,24 +127,26 @@ def lookup_obstacle(stage: Stage) -> str:
 
 def look_up_now(stage_ids: Iterable[int], *, actor: str = "") -> int:
     """Have a worker look these stages up at once, within the provider's limits. Returns how many."""
-    with unit_of_work() as unit:
+    with locked_batch() as unit:
         stages = [stage for stage in unit.lock_stages(stage_ids) if not lookup_obstacle(stage)]
         for stage in stages:
             unit.edit(stage).look_now = True
-            unit.note(stage, Note.LOOKUP_ASKED, Source.PERSON if actor else Source.ENGINE, actor=actor[:200])
+            unit.note(
+                stage, EvidenceKind.LOOKUP_ASKED, Source.PERSON if actor else Source.ENGINE, actor=actor[:200]
+            )
     return len(stages)
 
 
 def stop_polling(stage_ids: Iterable[int]) -> None:
     """For stages whose case a person has closed. New evidence starts it again."""
     polled = Stage.objects.filter(id__in=list(stage_ids)).exclude(due_at=None, review_at=None)
-    with unit_of_work() as unit:
+    with locked_batch() as unit:
         for stage in unit.lock_stages(polled.values_list("id", flat=True)):
             unit.edit(stage).unwatched = True
             unit.advance(stage)
 
 
-def doubt_restored(unit: Unit, stage: Stage, since: float) -> None:
+def doubt_restored(unit: StageBatch, stage: Stage, since: float) -> None:
     """The stage may have been sent at any time from `since` until now, and the database have forgotten.
 
     It is unknown until found, proven absent, or safe to send again under its key. A local stage was
@@ -154,9 +156,11 @@ def doubt_restored(unit: Unit, stage: Stage, since: float) -> None:
         return
     facts = unit.edit(stage)
     unit.drop_grant(stage, "The database was restored after the approval.")
-    unit.lapse(stage, "The database was restored while it was being sent.")
+    unit.expire_lease(stage, "The database was restored while it was being sent.")
     earliest = min(since, facts.restored.at) if facts.restored else since
     keyed = stage.definition.policy.dedupes_for is not None
-    facts.restored = Send(earliest, unit.time, Verdict.LAPSED, facts.round, keyed)
+    facts.restored = PossibleSend(earliest, unit.time, AttemptResult.LAPSED, facts.round, keyed)
     facts.lookups, facts.looking_until = 0, 0
-    unit.note(stage, Note.RESTORED, Source.ENGINE, "It may have been sent since the backup was taken.")
+    unit.note(
+        stage, EvidenceKind.RESTORED, Source.ENGINE, "It may have been sent since the backup was taken."
+    )

@@ -9,10 +9,10 @@ from reconcile.core.transitions import Cause
 from reconcile.db import transactions
 from reconcile.db.bulk import Row
 from reconcile.engine import evidence
-from reconcile.engine.batch import Note, Unit, unit_of_work
+from reconcile.engine.batch import EvidenceKind, StageBatch, locked_batch
 from reconcile.engine.capacity import breaker
-from reconcile.engine.capacity.limits import Gates
-from reconcile.engine.steps import Result
+from reconcile.engine.capacity.limits import ProviderLimits
+from reconcile.engine.steps import StepResult
 from reconcile.models import OperationRecord, Stage
 from reconcile.outcomes import Absent, Accepted, Done, Outcome, Rejected, Retry, Unknown, Unsendable
 
@@ -24,19 +24,19 @@ LONGEST_WAIT = 10 * 365 * 86_400.0
 jitter = random.Random()  # The simulation seeds it.
 
 
-def report(result: Result) -> None:
+def report(result: StepResult) -> None:
     """Record one result in a transaction of its own. Recording it again changes no state."""
     if result.recorded:
         return
-    with transactions.limited(), unit_of_work() as unit:
+    with transactions.limited(), locked_batch() as unit:
         unit.lock([result.job.call.operation_id])
         record(unit, result)
-        gates = Gates([result.job.definition.provider_name], result.job.lane, [result], wait=True)
+        gates = ProviderLimits([result.job.definition.provider_name], result.job.lane, [result], wait=True)
         gates.observe(result, unit.time)
         gates.save()
 
 
-def record(unit: Unit, result: Result) -> None:
+def record(unit: StageBatch, result: StepResult) -> None:
     """The job's operation must be locked."""
     stage = unit.stages.get(result.job.stage_id)
     if stage is not None and _is_about(result, stage):  # None: it was purged while its worker slept.
@@ -44,14 +44,14 @@ def record(unit: Unit, result: Result) -> None:
         (_sent if result.job.step == Step.SEND else _looked_up)(unit, stage, result)
 
 
-def without_orphans(waiting: list[Result]) -> list[Result]:
+def without_orphans(waiting: list[StepResult]) -> list[StepResult]:
     """Leaves out those whose operation a failover has lost."""
     wanted = {each.job.call.operation_id for each in waiting}
     there = set(OperationRecord.objects.filter(id__in=wanted).values_list("id", flat=True))
     return [each for each in waiting if each.job.call.operation_id in there]
 
 
-def _is_about(result: Result, stage: Stage) -> bool:
+def _is_about(result: StepResult, stage: Stage) -> bool:
     """A failover that loses commits gives their ids to other work."""
     call, record = result.job.call, stage.operation
     if call.reference == stage.reference or record.erased_at:
@@ -60,12 +60,12 @@ def _is_about(result: Result, stage: Stage) -> bool:
     return same_work and call.stage == stage.name
 
 
-def _sent(unit: Unit, stage: Stage, result: Result) -> None:
+def _sent(unit: StageBatch, stage: Stage, result: StepResult) -> None:
     job, facts = result.job, stage.facts
     number, facts.send_lapses = job.call.attempt, 0
     if result.overran:
         if number == len(facts.sends):
-            unit.lapse(
+            unit.expire_lease(
                 stage, f"There was no answer within the deadline of {job.definition.policy.deadline:g} s."
             )
         return
@@ -91,7 +91,7 @@ def _sent(unit: Unit, stage: Stage, result: Result) -> None:
         facts.check_at = unit.time
     if result.unwanted and not facts.cancelled:
         facts.cancelled = True
-        unit.note(stage, Note.CANCELLED, Source.ENGINE, "The work was no longer wanted.")
+        unit.note(stage, EvidenceKind.CANCELLED, Source.ENGINE, "The work was no longer wanted.")
     evidence.apply(
         unit, stage, outcome, Source.REPLY, reference=reference, attempt=number, took_ms=result.took_ms
     )
@@ -103,7 +103,7 @@ def asked_wait(outcome: Outcome) -> float | None:
     return float(after) if isinstance(after, int | float) and after >= 0 else None
 
 
-def _wait(stage: Stage, result: Result, outcome: Outcome) -> float:
+def _wait(stage: Stage, result: StepResult, outcome: Outcome) -> float:
     definition, facts = result.job.definition, stage.facts
     policy, asked = definition.policy, asked_wait(outcome)
     if asked is not None:
@@ -117,7 +117,7 @@ def _wait(stage: Stage, result: Result, outcome: Outcome) -> float:
     return min(policy.backoff * 2 ** min(max(used - 1, 0), 40), policy.max_backoff) * jitter.uniform(0.8, 1.2)
 
 
-def _looked_up(unit: Unit, stage: Stage, result: Result) -> None:
+def _looked_up(unit: StageBatch, stage: Stage, result: StepResult) -> None:
     job, facts = result.job, stage.facts
     facts.lookup_lapses = 0
     outcomes = result.outcomes or [
@@ -146,7 +146,7 @@ def _looked_up(unit: Unit, stage: Stage, result: Result) -> None:
 
 
 def _learn_answer(
-    unit: Unit, stage: Stage, result: Result, outcomes: list[tuple[str, Outcome]], present: bool
+    unit: StageBatch, stage: Stage, result: StepResult, outcomes: list[tuple[str, Outcome]], present: bool
 ) -> list[Row]:
     """A lookup's list is one answer, so no part of it overrules another."""
     job, facts = result.job, stage.facts

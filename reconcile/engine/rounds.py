@@ -2,16 +2,16 @@
 
 from reconcile.core import proofs
 from reconcile.core.effects import REVERSED
-from reconcile.core.facts import Verdict
+from reconcile.core.facts import AttemptResult
 from reconcile.core.states import Risk
 from reconcile.engine import evidence, listeners
-from reconcile.engine.batch import RISKIER, Unit
+from reconcile.engine.batch import RISKIER, StageBatch
 from reconcile.engine.redo import Assessor
 from reconcile.engine.situations import derived_reference
 from reconcile.models import Stage
 
 
-def check_again(unit: Unit, stages: list[Stage]) -> None:
+def check_again(unit: StageBatch, stages: list[Stage]) -> None:
     """In the transaction that would send them: drop each grant whose proof or whose authority has fallen."""
     if not stages:
         return
@@ -29,7 +29,7 @@ def check_again(unit: Unit, stages: list[Stage]) -> None:
             unit.drop_grant(stage, RISKIER)
 
 
-def next_reference(unit: Unit, stage: Stage) -> str:
+def next_reference(unit: StageBatch, stage: Stage) -> str:
     """The reference that a redo would take, or "" if it would keep the present one."""
     return _reference(stage, stage.facts.key + 1) if proofs.earns_fresh_key(unit.situation(stage)) else ""
 
@@ -51,7 +51,7 @@ def _reference(stage: Stage, key: int) -> str:
     return derived_reference(stage.operation.identity, stage.operation.input_digest, stage.name, key)
 
 
-def open_round(unit: Unit, stage: Stage) -> str:
+def open_round(unit: StageBatch, stage: Stage) -> str:
     """Use the grant up. Returns its token."""
     facts, granted, fresh_reference = stage.facts, stage.facts.grant, next_reference(unit, stage)
     assert granted is not None
@@ -59,15 +59,15 @@ def open_round(unit: Unit, stage: Stage) -> str:
     facts.risks += facts.risked
     facts.waived = list(facts.standing(stage.reference))
     if stage.provider_ref:
-        unit.remember(stage, stage.provider_ref, stage.reference)
+        unit.add_alias(stage, stage.provider_ref, stage.reference)
     facts.close_rulings()
     if fresh_reference:
-        unit.remember(stage, stage.reference, stage.reference)
+        unit.add_alias(stage, stage.reference, stage.reference)
         facts.key, facts.key_start = facts.key + 1, len(facts.sends)
         facts.unnamed_try, facts.own_keys = False, []
         facts.present_at = facts.done_at = facts.absent_at = facts.only_failures_at = 0
         if facts.restored:
-            facts.restored.verdict, facts.restored.keyed = Verdict.NOT_SENT, True
+            facts.restored.verdict, facts.restored.keyed = AttemptResult.NOT_SENT, True
         stage.reference = fresh_reference
     stage.provider_ref, stage.result = "", {}
     facts.round, facts.grant, facts.retry_at = facts.round + 1, None, 0

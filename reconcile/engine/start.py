@@ -13,12 +13,12 @@ from reconcile import conf, money
 from reconcile.core import registry, tracing
 from reconcile.core.definitions import OperationDefinition, StageDefinition
 from reconcile.core.definitions.names import ALERT_PREFIX
-from reconcile.core.facts import Send, Verdict
+from reconcile.core.facts import AttemptResult, PossibleSend
 from reconcile.core.identity import canonical, checked_text, checked_time, digest_of, field_of, identity_of
 from reconcile.core.states import WORKER_LANES, Lane, Source, State, Status, Step
 from reconcile.db import bulk, clock
 from reconcile.engine import subjects, wake
-from reconcile.engine.batch import Note, unit_of_work
+from reconcile.engine.batch import EvidenceKind, locked_batch
 from reconcile.engine.capacity import depth
 from reconcile.engine.situations import derived_reference
 from reconcile.errors import DefinitionError, InvalidInput, KeyConflict, LimitExceeded
@@ -211,12 +211,12 @@ def _refuse_conflicts(repeats: list[bulk.Row]) -> None:
 
 def _doubt(operation_id: int, request: Request) -> None:
     since = checked_time(request.started_at, "started_at")
-    with unit_of_work() as unit:
+    with locked_batch() as unit:
         unit.lock([operation_id])
         stages = list(unit.stages.values())
         for stage in stages:
             facts = unit.edit(stage)
-            facts.adopted = Send(min(since, unit.time), unit.time, Verdict.LAPSED)
+            facts.adopted = PossibleSend(min(since, unit.time), unit.time, AttemptResult.LAPSED)
             facts.unreferenced = bool(stage.provider) and stage.name not in (request.references or {})
             reason = "No original reference was given, so not finding it proves nothing."
-            unit.note(stage, Note.ADOPTED, Source.ENGINE, reason if facts.unreferenced else "")
+            unit.note(stage, EvidenceKind.ADOPTED, Source.ENGINE, reason if facts.unreferenced else "")

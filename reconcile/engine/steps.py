@@ -11,7 +11,7 @@ from reconcile.outcomes import Outcome
 
 
 @dataclass(eq=False, slots=True)
-class Job:
+class ClaimedStep:
     stage_id: int
     step: str
     definition: StageDefinition
@@ -31,8 +31,8 @@ class Job:
 
 
 @dataclass(eq=False, slots=True)
-class Result:
-    job: Job
+class StepResult:
+    job: ClaimedStep
     outcomes: list[tuple[str, Outcome]] = field(default_factory=list)  # Each under its reference.
     took_ms: int | None = None
     requests: int = 0

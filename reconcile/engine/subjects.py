@@ -7,7 +7,7 @@ from django.db.models import Q, QuerySet
 
 from reconcile.core.facts import DOUBTFUL
 from reconcile.core.states import REDOABLE, Source, State, Status
-from reconcile.engine.batch import Note, unit_of_work
+from reconcile.engine.batch import EvidenceKind, locked_batch
 from reconcile.errors import SubjectInDoubt
 from reconcile.models import OperationRecord, Stage
 
@@ -25,7 +25,7 @@ def admit(new: dict[int, Subject]) -> None:
     if not found:
         return
     earlier = {stage.operation_id for stage in found}
-    with unit_of_work() as unit:
+    with locked_batch() as unit:
         # A redo of failed work is then either under way by now, or must wait and see the new work.
         unit.lock({stage.operation_id for stage in found if stage.state == State.FAILED})
         for stages in _by_operation(
@@ -38,7 +38,7 @@ def admit(new: dict[int, Subject]) -> None:
                     newcomers = [other for other in new if new[other] == _subject_of(stage.operation)]
                     unit.edit(stage).later_work = [*stage.facts.later_work, *newcomers][:MOST_NAMED]
                     stage.revision += 1
-                    unit.note(stage, Note.LATER_WORK, Source.ENGINE)
+                    unit.note(stage, EvidenceKind.LATER_WORK, Source.ENGINE)
                     change = unit.changes[stage.id]
                     change.later_work = (stage.state, stage.concern) == (
                         change.state_before,

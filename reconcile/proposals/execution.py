@@ -12,7 +12,7 @@ from django.db.models import Count, Exists, OuterRef, Q, QuerySet
 from reconcile.cases import locks, options, wording
 from reconcile.core.states import Concern, Source
 from reconcile.engine import evidence, redo, wake
-from reconcile.engine.batch import Unit, unit_of_work
+from reconcile.engine.batch import StageBatch, locked_batch
 from reconcile.errors import Refused
 from reconcile.models.proposals import Item, Proposal
 from reconcile.proposals import actions, items, preview, rights, rulings
@@ -57,7 +57,7 @@ def drop(proposal: Proposal, why: str, now: datetime, by: str = "", only: list[i
     granted = list(unsent.filter(status=Status.GRANTED).values_list("stage_id", flat=True))
     count = unsent.update(status=Status.DROPPED, why=why[:500], ended_at=now)
     if granted:
-        with unit_of_work() as unit:
+        with locked_batch() as unit:
             for stage in unit.lock_stages(filter(None, granted)):
                 redo.recall_redo(unit, stage, actor=by, reason=wording.in_english(why))
     return count
@@ -131,7 +131,7 @@ def _carry_out(proposal: Proposal, room: int, now: datetime) -> None:
     # Whole operations at a time, so that no stage waits for an earlier one in a later chunk.
     waiting = proposal.items.filter(status=Status.WAITING)
     operation_ids = set(waiting.order_by("operation_id").values_list("operation_id", flat=True)[:room])
-    with unit_of_work() as unit:
+    with locked_batch() as unit:
         unit.lock(operation_ids)
         chunk = list(waiting.filter(operation_id__in=operation_ids))
         stages = [unit.stages[item.stage_id] for item in chunk if item.stage_id]
@@ -155,7 +155,7 @@ def _carry_out(proposal: Proposal, room: int, now: datetime) -> None:
         items.save(chunk)  # Before the unit is flushed, so that the observer finds them as they now are.
 
 
-def _grant(assessor: redo.Assessor, unit: Unit, proposal: Proposal, item: Item) -> str:
+def _grant(assessor: redo.Assessor, unit: StageBatch, proposal: Proposal, item: Item) -> str:
     assert item.stage_id and proposal.expires_at
     stage = unit.stages[item.stage_id]
     if preview.is_blocked(stage, unit.stages_of[item.operation_id], set()):
@@ -173,7 +173,7 @@ def _grant(assessor: redo.Assessor, unit: Unit, proposal: Proposal, item: Item) 
     )
 
 
-def _record(unit: Unit, proposal: Proposal, item: Item) -> str:
+def _record(unit: StageBatch, proposal: Proposal, item: Item) -> str:
     assert item.stage_id
     stage, params = unit.stages[item.stage_id], proposal.params
     if code := rulings.obstacle(stage, unit.stages_of[item.operation_id], params, unit.time):

@@ -13,7 +13,7 @@ from reconcile.core.states import Step
 from reconcile.db import clock
 from reconcile.engine import claims, on_change, results
 from reconcile.engine.interpret import Observed, interpret
-from reconcile.engine.steps import Job
+from reconcile.engine.steps import ClaimedStep
 from reconcile.errors import Refused
 from reconcile.models import Stage
 from reconcile.models.api import Claim, Token
@@ -27,14 +27,14 @@ MAX_REPORTS = 20
 @dataclass(frozen=True)
 class Claimed:
     id: str
-    job: Job
+    job: ClaimedStep
 
 
 def claim(token: Token, stage_id: int, step: str) -> Claimed | float | None:
     """As `claims.claim_stage`. A claim is never handed out again: its first reply may have arrived."""
     with transaction.atomic():
         job = claims.claim_stage(stage_id, step=step, remote=True, worker=str(token))
-        if not isinstance(job, Job):
+        if not isinstance(job, ClaimedStep):
             return job
         row = Claim.objects.create(
             id=f"claim_{secrets.token_hex(16)}",
@@ -81,10 +81,10 @@ def report(claim_id: str, stage: Stage, said: Report) -> None:
     )
 
 
-def _job(row: Claim, stage: Stage) -> Job:
+def _job(row: Claim, stage: Stage) -> ClaimedStep:
     assert stage.definition is not None
     work = {**on_change.work_of(stage, {}), "reference": row.reference}
-    return Job(
+    return ClaimedStep(
         stage.id,
         row.step,
         stage.definition,
@@ -100,7 +100,7 @@ def _job(row: Claim, stage: Stage) -> Job:
     )
 
 
-def _observed(job: Job, said: Report, repeated: bool) -> Observed:
+def _observed(job: ClaimedStep, said: Report, repeated: bool) -> Observed:
     took = clock.time_now() - job.began
     return Observed(
         said.outcomes(job.step),

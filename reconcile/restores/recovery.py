@@ -16,7 +16,7 @@ from reconcile.core.definitions.names import ALERT_PREFIX
 from reconcile.core.states import Source, State
 from reconcile.db import clock
 from reconcile.engine import redo
-from reconcile.engine.batch import Note, unit_of_work
+from reconcile.engine.batch import EvidenceKind, locked_batch
 from reconcile.engine.capacity import pauses
 from reconcile.errors import Refused
 from reconcile.models import Attempt, OperationRecord, Pause, Stage
@@ -67,7 +67,7 @@ def confirm_restore(
         since = min(since, earlier.since)
     count = 0
     for ids in chain(_chunks(_could_have_been_sent()), _chunks(_cancelled_since(since))):
-        with unit_of_work() as unit:
+        with locked_batch() as unit:
             for stage in unit.lock_stages(ids):
                 if stage.definition and stage.state != State.DONE:
                     redo.doubt_restored(unit, stage, since.timestamp())
@@ -102,12 +102,12 @@ def confirm_copy(actor: str) -> int:
     for ids in _chunks(Stage.objects.exclude(handler=COPIED)):
         stages = Stage.objects.filter(id__in=ids)
         with transaction.atomic():
-            with unit_of_work() as unit:
+            with locked_batch() as unit:
                 for stage in unit.lock_stages(stages.exclude(state=State.DONE).values_list("id", flat=True)):
                     unit.drop_grant(stage, why)
-                    unit.lapse(stage, why)
+                    unit.expire_lease(stage, why)
                     if stage.definition:
-                        unit.note(stage, Note.RESTORED, Source.ENGINE, why)
+                        unit.note(stage, EvidenceKind.RESTORED, Source.ENGINE, why)
             count += stages.update(handler=COPIED, step="", due_at=None, review_at=None)
             # One that this release does not know is still `sending`, and so must keep its lease.
             stages.exclude(state=State.SENDING).update(leased_until=None)

@@ -9,7 +9,7 @@ from django.db.models import Exists, OuterRef, QuerySet
 from reconcile import signals
 from reconcile.cases import locks
 from reconcile.core.states import Status
-from reconcile.engine.batch import Unit, unit_of_work
+from reconcile.engine.batch import StageBatch, locked_batch
 from reconcile.engine.listeners import StageChange
 from reconcile.models import Alias, Attempt, Evidence, OperationRecord, Stage
 from reconcile.models.webhooks import WebhookEvent
@@ -33,7 +33,7 @@ def finished() -> QuerySet[OperationRecord]:
 
 def erase(candidates: QuerySet[OperationRecord], ids: Iterable[int], *, keys: bool = False) -> int:
     """Erase those of `ids` that are still among `candidates` once locked. With `keys`, their keys go too."""
-    with unit_of_work() as unit:
+    with locked_batch() as unit:
         chosen = _lock(unit, candidates, ids)
         _erase(unit, chosen)
         if keys:
@@ -43,7 +43,7 @@ def erase(candidates: QuerySet[OperationRecord], ids: Iterable[int], *, keys: bo
 
 def purge(candidates: QuerySet[OperationRecord], ids: Iterable[int]) -> int:
     """Likewise, and delete their stages and history. Each row stays as a tombstone, to refuse its key."""
-    with unit_of_work() as unit:
+    with locked_batch() as unit:
         chosen = _lock(unit, candidates, ids)
         _erase(unit, chosen)
         OperationRecord.objects.filter(id__in=chosen).update(purged_at=unit.now, trace="")
@@ -63,18 +63,18 @@ def blank_late_events(changes: list[StageChange], now: datetime) -> None:
         transaction.on_commit(lambda: events.update(outcome={}), robust=True)
 
 
-def _lock(unit: Unit, candidates: QuerySet[OperationRecord], ids: Iterable[int]) -> list[int]:
+def _lock(unit: StageBatch, candidates: QuerySet[OperationRecord], ids: Iterable[int]) -> list[int]:
     wanted = list(ids)
     locks.bulk_proposals(wanted)
     unit.lock(wanted)
     return list(candidates.filter(id__in=unit.operations).values_list("id", flat=True))
 
 
-def _stage_ids(unit: Unit, ids: list[int]) -> list[int]:
+def _stage_ids(unit: StageBatch, ids: list[int]) -> list[int]:
     return [stage.id for each in ids for stage in unit.stages_of[each].values()]
 
 
-def _erase(unit: Unit, ids: list[int]) -> None:
+def _erase(unit: StageBatch, ids: list[int]) -> None:
     if whole := [unit.operations[each] for each in ids if not unit.operations[each].erased_at]:
         signals.operations_erased.send(sender=None, records=whole)
         OperationRecord.objects.filter(id__in=[record.id for record in whole]).update(

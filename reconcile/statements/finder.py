@@ -14,13 +14,13 @@ from reconcile.db.clock import as_datetime
 from reconcile.errors import InvalidInput
 from reconcile.models import Alias, Stage
 from reconcile.statements.sets import IdSet, among, columns_of
-from reconcile.statements.verdicts import Ours
+from reconcile.statements.verdicts import StageSummary
 from reconcile.tabular import Batch
 from reconcile.tabular.messages import say
 from reconcile.tabular.statuses import OTHER
 
 COLUMNS = ("id", "reference", "provider_ref", "state", "amount", "currency")
-SEVERAL: Ours = (0, "", "", "", None, "")
+SEVERAL: StageSummary = (0, "", "", "", None, "")
 SCAN = 20_000
 
 
@@ -63,7 +63,7 @@ class Finder:
         self.scope = scope
         self.shared = shared  # Stages that a row may name, along with another.
 
-    def stages_of(self, batch: Batch) -> list[Ours | None]:
+    def stages_of(self, batch: Batch) -> list[StageSummary | None]:
         """Each row's stage. A provider's id that we recorded outranks a reference, which others may copy."""
         found = list(map(self._by("reference", batch.reference).get, batch.reference))
         open_rows = [
@@ -95,7 +95,7 @@ class Finder:
                     found[index] = None
         return found
 
-    def _by(self, field: str, values: list[str]) -> dict[str, Ours]:
+    def _by(self, field: str, values: list[str]) -> dict[str, StageSummary]:
         if not any(values):
             return {}
         # Leaving out the blanks also lets the database use the partial index on provider_ref.
@@ -103,7 +103,7 @@ class Finder:
         rows = list(stages.values_list(*COLUMNS))
         return self._keyed(list(map(itemgetter(COLUMNS.index(field)), rows)), rows)
 
-    def _by_alias(self, values: list[str]) -> dict[str, Ours]:
+    def _by_alias(self, values: list[str]) -> dict[str, StageSummary]:
         """An alias brings the reference that it belongs under, in place of the stage's present one."""
         aliases = Alias.objects.filter(value__in=among(list(filter(None, values))))
         aliases = aliases.filter(stage__provider=self.scope.provider)
@@ -113,7 +113,7 @@ class Finder:
         rows = list(aliases.values_list(*columns))
         return self._keyed([row[0] for row in rows], [row[1:] for row in rows])
 
-    def _keyed(self, keys: list[str], rows: list[Any]) -> dict[str, Ours]:
+    def _keyed(self, keys: list[str], rows: list[Any]) -> dict[str, StageSummary]:
         found = dict(zip(keys, rows, strict=True))
         if len(found) < len(rows):
             shared = {key for key, row in zip(keys, rows, strict=True) if found[key][0] != row[0]}
@@ -122,7 +122,7 @@ class Finder:
         return found
 
 
-def current(ids: Collection[int]) -> dict[int, tuple[Ours, Facts]]:
+def current(ids: Collection[int]) -> dict[int, tuple[StageSummary, Facts]]:
     """These stages as they are now."""
     rows = Stage.objects.filter(id__in=among(ids, "bigint")).values_list(*COLUMNS, "known") if ids else []
     return {row[0]: (row[:-1], Facts.load(row[-1])) for row in rows}
@@ -135,7 +135,9 @@ def refunds_among(ids: Collection[int]) -> set[int]:
     return set(found.values_list("id", flat=True)) if ids else set()
 
 
-def unlisted(scope: Scope, listed: IdSet, start: float, end: float) -> Iterator[tuple[Ours, float, float]]:
+def unlisted(
+    scope: Scope, listed: IdSet, start: float, end: float
+) -> Iterator[tuple[StageSummary, float, float]]:
     """Stages that may have had an effect in a period and that no row names, with their sends' span."""
     states = [State.DONE, State.ACCEPTED, State.UNKNOWN, State.MISSING]
     recent = scope.stages().filter(state__in=states, changed_at__gte=as_datetime(start)).order_by("id")

@@ -7,7 +7,7 @@ from collections.abc import Container, Sequence
 from reconcile.core import effects as flags
 from reconcile.core.facts import Facts
 from reconcile.core.states import State
-from reconcile.statements.verdicts import Line
+from reconcile.statements.verdicts import MatchedRow
 from reconcile.tabular.statuses import ACCEPTED, DONE, FAILED, OTHER, UNCLEAR
 
 _IN_DOUBT = (State.UNKNOWN, State.SENDING)
@@ -24,7 +24,7 @@ def gives_back(kind: str) -> bool:
     return bool(kind and _GIVES_BACK.search(kind))
 
 
-def judge(line: Line, facts: Facts, has_amounts: bool, borrowed: bool = False) -> str:
+def judge(line: MatchedRow, facts: Facts, has_amounts: bool, borrowed: bool = False) -> str:
     """The verdict on the one row that speaks for a stage. A `borrowed` reference may be its payment's."""
     if line.meaning == UNCLEAR:
         return "unclear"
@@ -64,12 +64,12 @@ def judge(line: Line, facts: Facts, has_amounts: bool, borrowed: bool = False) -
     return "status"
 
 
-def _may_be_inherited(line: Line, effects: dict[str, int]) -> bool:
+def _may_be_inherited(line: MatchedRow, effects: dict[str, int]) -> bool:
     """A refund or dispute is listed under its payment's reference, which may be the stage's."""
     return bool(line.provider_ref and line.provider_ref not in effects and gives_back(line.kind))
 
 
-def _has_our_id(line: Line, effects: dict[str, int]) -> bool:
+def _has_our_id(line: MatchedRow, effects: dict[str, int]) -> bool:
     ours = (line.our_provider_ref, line.our_reference, *effects)  # An adopted reference may be the id.
     return bool(line.provider_ref) and line.provider_ref in ours
 
@@ -78,7 +78,7 @@ def _standing(effects: dict[str, int]) -> set[str]:
     return {name for name, known in effects.items() if not known & flags.REVERSED}
 
 
-def _judge_failure(line: Line, facts: Facts, known: int, named: set[str]) -> str:
+def _judge_failure(line: MatchedRow, facts: Facts, known: int, named: set[str]) -> str:
     """A failure makes a redo look safe, so it counts only when it is clear which try it speaks of."""
     if known & flags.REVERSED or line.our_state not in (*_IN_DOUBT, State.ACCEPTED, State.DONE):
         return "agreed"
@@ -88,11 +88,11 @@ def _judge_failure(line: Line, facts: Facts, known: int, named: set[str]) -> str
 
 
 def judge_together(
-    lines: Sequence[Line], facts: Facts, has_amounts: bool, borrowed: Container[int | None]
+    lines: Sequence[MatchedRow], facts: Facts, has_amounts: bool, borrowed: Container[int | None]
 ) -> dict[int | None, str]:
     """The verdict on each of several rows that name one stage. Both it and `borrowed` go by row number."""
     verdicts: dict[int | None, str] = {}
-    effects: defaultdict[str, list[Line]] = defaultdict(list)
+    effects: defaultdict[str, list[MatchedRow]] = defaultdict(list)
     ours = _direction(lines)
     known = facts.effects_under(lines[0].our_reference)
     # If the stage's own row is a refund too, a second one is its duplicate.
@@ -133,7 +133,7 @@ def judge_together(
     return verdicts
 
 
-def _direction(lines: Sequence[Line]) -> int:
+def _direction(lines: Sequence[MatchedRow]) -> int:
     """A payment's refund inherits its reference. Ours is the row with our id, or else the first in time."""
     first = min(
         (line for line in lines if line.amount),
@@ -143,7 +143,7 @@ def _direction(lines: Sequence[Line]) -> int:
     return 0 if first is None or first.amount is None else 1 if first.amount > 0 else -1
 
 
-def _latest(rows: list[Line]) -> Line | None:
+def _latest(rows: list[MatchedRow]) -> MatchedRow | None:
     """The row with an effect's final status. None if the file leaves that open."""
     final = [row for row in rows if row.meaning != ACCEPTED] or rows
     last = max(final, key=lambda row: row.at or 0)

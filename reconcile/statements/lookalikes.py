@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections import defaultdict
 
-from reconcile.statements.verdicts import Line
+from reconcile.statements.verdicts import MatchedRow
 from reconcile.tabular.dates import DAY
 
 MAX_CANDIDATES = 50_000
@@ -24,7 +24,7 @@ class Lookalikes:
         if self.count <= MAX_CANDIDATES:
             self._stages[_key(amount, currency)].append((at, stage))
 
-    def of(self, line: Line) -> tuple[int, ...]:
+    def of(self, line: MatchedRow) -> tuple[int, ...]:
         """The nearest in time first."""
         if not self._sorted:
             self._sorted = True

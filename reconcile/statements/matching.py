@@ -16,7 +16,7 @@ from reconcile.statements.finder import SEVERAL, Scope
 from reconcile.statements.repeats import judge_repeats
 from reconcile.statements.sets import IdSet
 from reconcile.statements.spool import FROM_FILE, Spool
-from reconcile.statements.verdicts import VERDICTS, Group, Line, Ours
+from reconcile.statements.verdicts import VERDICTS, Group, MatchedRow, StageSummary
 from reconcile.tabular import Batch, Reader, Unreadable
 from reconcile.tabular.dates import DAY, to_iso
 from reconcile.tabular.messages import say
@@ -82,7 +82,7 @@ class Match:
         self._find_unlisted(beat)
         return self
 
-    def lines(self, *verdicts: str) -> Iterator[Line]:
+    def lines(self, *verdicts: str) -> Iterator[MatchedRow]:
         """The lines with these verdicts (default: all) in the file's order, and then those only here."""
         for line in self._spool.lines(set(verdicts or VERDICTS)):
             alike = line.verdict == "unrecorded" and self._lookalikes.of(line)
@@ -119,11 +119,11 @@ class Match:
         for place, row, ours in zip(places, rows, self._finder.stages_of(rest), strict=True):
             if ours is None or ours is SEVERAL:
                 verdict = "several" if ours else judging.judge_unmatched(batch.meaning[place])
-                others[place] = Line(*row, verdict)  # type: ignore[call-arg]
+                others[place] = MatchedRow(*row, verdict)  # type: ignore[call-arg]
             elif _plainly_agree(batch, place, ours):
                 agreed[place] = ours[0]
             else:
-                others[place], doubtful[place] = Line._make((*row, "", *ours, ())), ours[0]
+                others[place], doubtful[place] = MatchedRow._make((*row, "", *ours, ())), ours[0]
         known = finder.current(doubtful.values())
         borrowed = self._borrowed([others[place] for place in doubtful])
         for place, stage in doubtful.items():
@@ -133,7 +133,7 @@ class Match:
         self._repeated.add(self._listed.add([*agreed, *doubtful.values()]))
         self._spool.append(batch, agreed, others)
 
-    def _borrowed(self, lines: list[Line]) -> set[int | None]:
+    def _borrowed(self, lines: list[MatchedRow]) -> set[int | None]:
         """The rows of refunds and disputes whose reference may be that of their payment."""
         kinds = filter(judging.gives_back, {line.kind for line in lines})
         own = {kind: self.reader.has_own_reference(kind) for kind in kinds}
@@ -187,7 +187,7 @@ class Match:
                     self._lookalikes.add(ours[0], ours[4], ours[5], earliest)
                 if inside and self._shared.without([ours[0]]):
                     verdict = "still_unknown" if ours[3] == State.UNKNOWN else "unlisted"
-                    only_here.append(Line(at=earliest, verdict=verdict).beside(ours))
+                    only_here.append(MatchedRow(at=earliest, verdict=verdict).beside(ours))
             self._spool.append(None, [], dict(enumerate(only_here)))
             beat()
         if self._lookalikes.count > lookalikes.MAX_CANDIDATES:
@@ -199,7 +199,7 @@ class Match:
             )
 
 
-def _plainly_agree(batch: Batch, place: int, ours: Ours) -> bool:
+def _plainly_agree(batch: Batch, place: int, ours: StageSummary) -> bool:
     """True for most rows, and saves reading the stage's facts."""
     _, reference, provider_ref, state, amount, currency = ours
     same_money = amount is None or (

@@ -16,14 +16,14 @@ from reconcile.cases import findings, lifecycle, routing
 from reconcile.core import registry
 from reconcile.core.states import Source
 from reconcile.engine import evidence
-from reconcile.engine.batch import unit_of_work
+from reconcile.engine.batch import locked_batch
 from reconcile.models import Evidence, Stage
 from reconcile.models.cases import Case
 from reconcile.models.statements import Statement
 from reconcile.outcomes import Accepted, Done, Outcome, Rejected, Unknown
 from reconcile.statements.judging import judge
 from reconcile.statements.sets import among
-from reconcile.statements.verdicts import VERDICTS, Group, Line
+from reconcile.statements.verdicts import VERDICTS, Group, MatchedRow
 from reconcile.tabular.statuses import DONE, FAILED
 
 _REASONS = {
@@ -38,19 +38,19 @@ def _digest(*values: object) -> str:
     return "statement:" + hashlib.sha256(json.dumps(values).encode()).hexdigest()[:40]
 
 
-def token_of(line: Line) -> str:
+def token_of(line: MatchedRow) -> str:
     money = abs(line.amount or 0), line.currency
     return _digest(line.our_reference, line.provider_ref, line.meaning, *money)
 
 
-def key_of(statement: Statement, line: Line) -> str:
+def key_of(statement: Statement, line: MatchedRow) -> str:
     if line.stage and line.group != Group.ONLY_PROVIDER:
         return _digest(statement.provider, line.stage, line.our_reference, line.verdict, line.provider_ref)
     identity = line.provider_ref or (line.reference, line.at)
     return _digest(statement.provider, statement.tenant, identity, line.amount, line.currency)
 
 
-def news(statement: Statement, lines: Sequence[Line]) -> list[Line]:
+def news(statement: Statement, lines: Sequence[MatchedRow]) -> list[MatchedRow]:
     """The lines that no earlier statement has already brought."""
     stages = among([line.stage for line in lines if line.stage], "bigint")
     told = Evidence.objects.filter(stage_id__in=stages, source=Source.STATEMENT)
@@ -65,16 +65,16 @@ def news(statement: Statement, lines: Sequence[Line]) -> list[Line]:
     ]
 
 
-def stages_listed(lines: Sequence[Line]) -> list[int]:
+def stages_listed(lines: Sequence[MatchedRow]) -> list[int]:
     """Those whose effect may exist, by these lines."""
     standing = [line for line in lines if line.row and line.meaning != FAILED]
     return [line.stage for line in standing if line.stage and line.group != Group.ONLY_PROVIDER]
 
 
-def apply(statement: Statement, lines: Sequence[Line]) -> Counter[str]:
+def apply(statement: Statement, lines: Sequence[MatchedRow]) -> Counter[str]:
     """Counts the `evidence` added, the `findings` opened, and the lines `left_out` as out of date."""
     with transaction.atomic(), translation.override(None):
-        with unit_of_work() as unit:
+        with locked_batch() as unit:
             stages = {
                 stage.id: stage for stage in unit.lock_stages({line.stage for line in lines if line.stage})
             }
@@ -92,7 +92,7 @@ def apply(statement: Statement, lines: Sequence[Line]) -> Counter[str]:
     )
 
 
-def _still_holds(line: Line, stage: Stage | None) -> bool:
+def _still_holds(line: MatchedRow, stage: Stage | None) -> bool:
     """That an effect exists stays true. That a try failed, or is not listed, may have been overtaken."""
     if stage is None:
         return False
@@ -103,7 +103,7 @@ def _still_holds(line: Line, stage: Stage | None) -> bool:
     return True
 
 
-def _report(statement: Statement, line: Line) -> evidence.Report:
+def _report(statement: Statement, line: MatchedRow) -> evidence.Report:
     provider_ref = line.provider_ref or None
     outcome: Outcome
     if line.group == Group.ONLY_HERE:
@@ -129,7 +129,7 @@ def _report(statement: Statement, line: Line) -> evidence.Report:
     )
 
 
-def _finding(statement: Statement, line: Line) -> findings.Finding:
+def _finding(statement: Statement, line: MatchedRow) -> findings.Finding:
     amount, currency = (line.amount, line.currency) if line.row else (line.our_amount, line.our_currency)
     name = line.provider_ref or line.reference or line.our_provider_ref or line.our_reference
     place = f"Statement {statement.id}" + (f", row {line.row}" if line.row else "")

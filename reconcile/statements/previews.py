@@ -14,7 +14,7 @@ from reconcile.statements import mappings, plans, storage, unapplied
 from reconcile.statements.conf import settings
 from reconcile.statements.finder import Scope
 from reconcile.statements.matching import Match, Period
-from reconcile.statements.verdicts import VERDICTS, Group, Line
+from reconcile.statements.verdicts import VERDICTS, Group, MatchedRow
 from reconcile.tabular import Options, Reader, Unreadable
 from reconcile.tabular.columns import suggest_columns
 from reconcile.tabular.messages import dump
@@ -76,7 +76,7 @@ def keep(statement: Statement, found: Match, progress: Callable[[int], None] = l
     numbers: Counter[str] = Counter()
     planned: Counter[str] = Counter()
     money: Counter[str] = Counter()
-    waiting: defaultdict[str, list[Line]] = defaultdict(list)
+    waiting: defaultdict[str, list[MatchedRow]] = defaultdict(list)
     listed = array("q")
 
     def put(kind: str, number: int, data: bytes) -> None:

@@ -11,14 +11,14 @@ from reconcile.statements.finder import current
 from reconcile.statements.judging import judge_together
 from reconcile.statements.sets import IdSet
 from reconcile.statements.spool import Spool
-from reconcile.statements.verdicts import Line
+from reconcile.statements.verdicts import MatchedRow
 
 
 def judge_repeats(
     spool: Spool,
     repeated: IdSet,
     has_amounts: bool,
-    borrowed_among: Callable[[list[Line]], set[int | None]],
+    borrowed_among: Callable[[list[MatchedRow]], set[int | None]],
     beat: Callable[[], None],
 ) -> None:
     # A file pasted in twice repeats every row, so they are brought together in a scratch database on disk.
@@ -46,9 +46,9 @@ def judge_repeats(
             spool.amend(number, {at: (_load(old), _load(new)) for _, at, old, new in found})
 
 
-def _dump(line: Line) -> bytes:
+def _dump(line: MatchedRow) -> bytes:
     return marshal.dumps(tuple(line))
 
 
-def _load(data: bytes) -> Line:
-    return Line._make(marshal.loads(data))
+def _load(data: bytes) -> MatchedRow:
+    return MatchedRow._make(marshal.loads(data))

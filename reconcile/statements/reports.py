@@ -11,7 +11,7 @@ from reconcile.money import to_major
 from reconcile.spreadsheet import csv_lines
 from reconcile.statements.finder import COLUMNS
 from reconcile.statements.sets import among
-from reconcile.statements.verdicts import TITLES, VERDICTS, Line
+from reconcile.statements.verdicts import TITLES, VERDICTS, MatchedRow
 from reconcile.tabular.dates import to_datetime, to_iso
 
 HEADER = (
@@ -39,7 +39,7 @@ class Named(NamedTuple):
 
 @dataclass(frozen=True)
 class Described:
-    line: Line
+    line: MatchedRow
     stage: Named | None
     lookalikes: list[Named]
 
@@ -76,7 +76,7 @@ class Described:
         }
 
 
-def describe(lines: Iterable[Line]) -> Iterator[Described]:
+def describe(lines: Iterable[MatchedRow]) -> Iterator[Described]:
     remaining = iter(lines)
     columns = ("id", "operation_id", "operation__name", "tenant", "operation__key", "name", *COLUMNS)
     while some := list(islice(remaining, 1000)):
@@ -92,7 +92,7 @@ def describe(lines: Iterable[Line]) -> Iterator[Described]:
             )
 
 
-def report(lines: Iterable[Line]) -> Iterator[bytes]:
+def report(lines: Iterable[MatchedRow]) -> Iterator[bytes]:
     """Amounts are in major units, so that a spreadsheet can add them up."""
     texts = {name: (str(TITLES[verdict.group]), str(verdict.text)) for name, verdict in VERDICTS.items()}
     return csv_lines(HEADER, ((*texts[each.line.verdict], *_cells(each)) for each in describe(lines)))

@@ -13,10 +13,10 @@ from itertools import compress, count
 from typing import Any
 
 from reconcile.statements.sets import IdSet
-from reconcile.statements.verdicts import VERDICTS, Group, Line
+from reconcile.statements.verdicts import VERDICTS, Group, MatchedRow
 from reconcile.tabular import Batch
 
-FROM_FILE = Line._fields[: Line._fields.index("verdict")]
+FROM_FILE = MatchedRow._fields[: MatchedRow._fields.index("verdict")]
 _NUMBERS = ("row", "amount", "at")
 Extent = tuple[int, int]  # An offset and a length in the file.
 
@@ -42,7 +42,7 @@ class Spool:
     def __len__(self) -> int:
         return len(self._chunks)
 
-    def append(self, batch: Batch | None, agreed: list[int], others: Mapping[int, Line]) -> None:
+    def append(self, batch: Batch | None, agreed: list[int], others: Mapping[int, MatchedRow]) -> None:
         packed: list[Any] = []
         if batch and any(agreed):
             columns = {name: getattr(batch, name) for name in FROM_FILE}
@@ -61,7 +61,7 @@ class Spool:
         extents = self._dump(packed), self._dump(array("q", agreed)), self._dump_lines(others)
         self._chunks.append(_Chunk(*extents, verdicts))
 
-    def naming(self, number: int, stages: IdSet) -> dict[int, Line]:
+    def naming(self, number: int, stages: IdSet) -> dict[int, MatchedRow]:
         """The lines of a chunk that name any of these stages, by their places."""
         chunk = self._chunks[number]
         agreed, others = array("q", self._load(chunk.agreed)), self._others(chunk)
@@ -69,10 +69,12 @@ class Spool:
         found = dict(lines[at] for at in stages.places([line.stage or 0 for _, line in lines]))
         if places := list(stages.places(agreed)):
             columns = self._columns(chunk)
-            found |= {at: Line._make((*(each[at] for each in columns), *_plain(agreed[at]))) for at in places}
+            found |= {
+                at: MatchedRow._make((*(each[at] for each in columns), *_plain(agreed[at]))) for at in places
+            }
         return found
 
-    def amend(self, number: int, changes: Mapping[int, tuple[Line, Line]]) -> None:
+    def amend(self, number: int, changes: Mapping[int, tuple[MatchedRow, MatchedRow]]) -> None:
         """Replaces some lines of a chunk. Each change is the old line and the new."""
         chunk = self._chunks[number]
         chunk.others = self._dump_lines(self._others(chunk) | {at: new for at, (_, new) in changes.items()})
@@ -81,17 +83,19 @@ class Spool:
             self._tally(old, -1)
             self._tally(new, 1)
 
-    def lines(self, verdicts: Set[str]) -> Iterator[Line]:
+    def lines(self, verdicts: Set[str]) -> Iterator[MatchedRow]:
         for chunk in self._chunks:
             if not chunk.verdicts & verdicts:
                 continue
             lines = self._others(chunk)
             if "agreed" in verdicts and (columns := self._columns(chunk)):
                 rows = zip(count(), zip(*columns, strict=True), array("q", self._load(chunk.agreed)))
-                lines = {at: Line._make((*row, *_plain(stage))) for at, row, stage in rows if stage} | lines
+                lines = {
+                    at: MatchedRow._make((*row, *_plain(stage))) for at, row, stage in rows if stage
+                } | lines
             yield from (lines[at] for at in sorted(lines) if lines[at].verdict in verdicts)
 
-    def _tally(self, line: Line, sign: int) -> None:
+    def _tally(self, line: MatchedRow, sign: int) -> None:
         self.counts[line.verdict] += sign
         amount, currency = (line.amount, line.currency) if line.row else (line.our_amount, line.our_currency)
         if amount:
@@ -100,10 +104,10 @@ class Spool:
     def _columns(self, chunk: _Chunk) -> list[Any]:
         return [each.split("\0") if isinstance(each, str) else each for each in self._load(chunk.columns)]
 
-    def _others(self, chunk: _Chunk) -> dict[int, Line]:
-        return {at: Line._make(line) for at, line in self._load(chunk.others)}
+    def _others(self, chunk: _Chunk) -> dict[int, MatchedRow]:
+        return {at: MatchedRow._make(line) for at, line in self._load(chunk.others)}
 
-    def _dump_lines(self, lines: Mapping[int, Line]) -> Extent:
+    def _dump_lines(self, lines: Mapping[int, MatchedRow]) -> Extent:
         return self._dump([(at, tuple(line)) for at, line in lines.items()])
 
     def _dump(self, value: Any) -> Extent:

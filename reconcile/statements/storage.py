@@ -9,7 +9,7 @@ from itertools import count
 from pathlib import Path
 
 from reconcile.models.statements import Statement, StatementPart
-from reconcile.statements.verdicts import Group, Line
+from reconcile.statements.verdicts import Group, MatchedRow
 
 FILE = "file"
 PLAN = "plan"  # The lines that applying acts on.
@@ -39,15 +39,15 @@ def file_of(statement: Statement) -> Iterator[Path]:
         yield Path(file.name)
 
 
-def encode(lines: list[Line]) -> bytes:
+def encode(lines: list[MatchedRow]) -> bytes:
     return json.dumps(lines, separators=(",", ":")).encode()
 
 
-def lines_in(statement: Statement, kind: str, number: int) -> list[Line]:
-    return [Line(*line) for line in json.loads(get(statement, kind, number) or "[]")]
+def lines_in(statement: Statement, kind: str, number: int) -> list[MatchedRow]:
+    return [MatchedRow(*line) for line in json.loads(get(statement, kind, number) or "[]")]
 
 
-def lines_of(statement: Statement, groups: Iterable[Group] = Group) -> Iterator[Line]:
+def lines_of(statement: Statement, groups: Iterable[Group] = Group) -> Iterator[MatchedRow]:
     for group in groups:
         for number in count():
             if not (lines := lines_in(statement, group, number)):
@@ -64,7 +64,7 @@ class StoredLines:
     def __len__(self) -> int:
         return self.statement.summary["counts"][self.group]
 
-    def __getitem__(self, wanted: slice) -> list[Line]:
+    def __getitem__(self, wanted: slice) -> list[MatchedRow]:
         start, stop, _ = wanted.indices(len(self))
         numbers = range(start // LINES, (stop - 1) // LINES + 1)
         lines = [line for number in numbers for line in lines_in(self.statement, self.group, number)]

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from django_stubs_ext import StrOrPromise
 
 # A stage's id, reference, provider_ref, state, amount and currency.
-Ours = tuple[int, str, str, str, int | None, str]
+StageSummary = tuple[int, str, str, str, int | None, str]
 
 
 class Group(StrEnum):
@@ -33,7 +33,7 @@ TITLES = {
 
 
 @dataclass(frozen=True)
-class Verdict:
+class MatchVerdict:
     group: Group
     text: "StrOrPromise"
     evidence: bool = False  # Applying gives the row to the engine, which opens any case that follows.
@@ -45,51 +45,55 @@ class Verdict:
 
 
 VERDICTS = {
-    "agreed": Verdict(Group.AGREED, _("Both sides agree.")),
-    "earlier": Verdict(Group.AGREED, _("An earlier status, or a try that failed. Another row decides.")),
-    "happened": Verdict(Group.SETTLES, _("It happened."), evidence=True),
-    "taken": Verdict(Group.SETTLES, _("The provider has it, with no final result yet."), evidence=True),
-    "refused": Verdict(Group.SETTLES, _("It failed at the provider."), evidence=True),
-    "amount": Verdict(Group.DIFFERS, _("The amount differs."), evidence=True),
-    "currency": Verdict(Group.DIFFERS, _("The currency differs."), evidence=True),
-    "status": Verdict(Group.DIFFERS, _("The status differs."), evidence=True),
-    "other_id": Verdict(Group.DIFFERS, _("The provider gave us another id for it."), evidence=True),
-    "failed_otherwise": Verdict(Group.DIFFERS, _("It failed, but for another amount than ours."), case=True),
-    "no_amount": Verdict(Group.DIFFERS, _("The row has no amount to compare."), case=True),
-    "unclear": Verdict(Group.DIFFERS, _("What this status means is not known."), case=True),
-    "which_try": Verdict(Group.DIFFERS, _("A try failed, but it may not be the only one."), case=True),
-    "whose_refund": Verdict(
+    "agreed": MatchVerdict(Group.AGREED, _("Both sides agree.")),
+    "earlier": MatchVerdict(Group.AGREED, _("An earlier status, or a try that failed. Another row decides.")),
+    "happened": MatchVerdict(Group.SETTLES, _("It happened."), evidence=True),
+    "taken": MatchVerdict(Group.SETTLES, _("The provider has it, with no final result yet."), evidence=True),
+    "refused": MatchVerdict(Group.SETTLES, _("It failed at the provider."), evidence=True),
+    "amount": MatchVerdict(Group.DIFFERS, _("The amount differs."), evidence=True),
+    "currency": MatchVerdict(Group.DIFFERS, _("The currency differs."), evidence=True),
+    "status": MatchVerdict(Group.DIFFERS, _("The status differs."), evidence=True),
+    "other_id": MatchVerdict(Group.DIFFERS, _("The provider gave us another id for it."), evidence=True),
+    "failed_otherwise": MatchVerdict(
+        Group.DIFFERS, _("It failed, but for another amount than ours."), case=True
+    ),
+    "no_amount": MatchVerdict(Group.DIFFERS, _("The row has no amount to compare."), case=True),
+    "unclear": MatchVerdict(Group.DIFFERS, _("What this status means is not known."), case=True),
+    "which_try": MatchVerdict(Group.DIFFERS, _("A try failed, but it may not be the only one."), case=True),
+    "whose_refund": MatchVerdict(
         Group.DIFFERS,
         _("It is a refund or dispute, and the reference may be that of its payment."),
         case=True,
     ),
-    "contradictory": Verdict(
+    "contradictory": MatchVerdict(
         Group.DIFFERS, _("The file says both that it failed and that it did not."), case=True
     ),
-    "several": Verdict(Group.DIFFERS, _("Several stages have this reference or id."), case=True),
-    "failed_since": Verdict(Group.DIFFERS, _("The provider has since reported that it failed.")),
-    "duplicate": Verdict(
+    "several": MatchVerdict(Group.DIFFERS, _("Several stages have this reference or id."), case=True),
+    "failed_since": MatchVerdict(Group.DIFFERS, _("The provider has since reported that it failed.")),
+    "duplicate": MatchVerdict(
         Group.TWICE, _("The provider has more than one, under different ids."), evidence=True
     ),
-    "repeated": Verdict(
+    "repeated": MatchVerdict(
         Group.TWICE,
         _("It is listed more than once, and no id tells the rows apart."),
         evidence=True,
         case=True,
     ),
-    "unrecorded": Verdict(Group.ONLY_PROVIDER, _("No stage has this reference or id."), case=True),
-    "opposite": Verdict(
+    "unrecorded": MatchVerdict(Group.ONLY_PROVIDER, _("No stage has this reference or id."), case=True),
+    "opposite": MatchVerdict(
         Group.ONLY_PROVIDER, _("It has our reference, but moves money the other way."), case=True
     ),
-    "refund_of": Verdict(
+    "refund_of": MatchVerdict(
         Group.ONLY_PROVIDER, _("It is a refund or dispute with our reference and another id."), case=True
     ),
-    "no_effect": Verdict(Group.ONLY_PROVIDER, _("It is not ours, and it failed.")),
-    "bookkeeping": Verdict(Group.ONLY_PROVIDER, _("A fee, payout, hold or other entry that no stage makes.")),
-    "unlisted": Verdict(
+    "no_effect": MatchVerdict(Group.ONLY_PROVIDER, _("It is not ours, and it failed.")),
+    "bookkeeping": MatchVerdict(
+        Group.ONLY_PROVIDER, _("A fee, payout, hold or other entry that no stage makes.")
+    ),
+    "unlisted": MatchVerdict(
         Group.ONLY_HERE, _("We hold that the provider has it, but it is not listed."), case=True
     ),
-    "still_unknown": Verdict(
+    "still_unknown": MatchVerdict(
         Group.ONLY_HERE, _("It is not listed. That proves nothing, so it stays unknown."), evidence=True
     ),
 }
@@ -99,7 +103,7 @@ def verdicts_in(group: Group) -> list[str]:
     return [name for name, verdict in VERDICTS.items() if verdict.group == group]
 
 
-class Line(NamedTuple):
+class MatchedRow(NamedTuple):
     """A row of the file, one of our stages, or both, with the verdict. It is stored as a JSON list."""
 
     row: int | None = None
@@ -120,11 +124,11 @@ class Line(NamedTuple):
     our_currency: str = ""
     lookalikes: tuple[int, ...] = ()
 
-    def beside(self, ours: Ours) -> "Line":
+    def beside(self, ours: StageSummary) -> "MatchedRow":
         """With our side filled in. A reference that it already has is kept, as it may be an earlier one."""
         id, reference, *rest = ours
         theirs = self[: self._fields.index("stage")]
-        return Line._make((*theirs, id, self.our_reference or reference, *rest, self.lookalikes))
+        return MatchedRow._make((*theirs, id, self.our_reference or reference, *rest, self.lookalikes))
 
     @property
     def group(self) -> Group:

@@ -31,7 +31,7 @@ class Clock:
         stages = Stage.objects.filter(operation=only) if only else Stage.objects.all()
         pause = first_pause = max(1, within / 200)
         while True:
-            sweep.review()
+            sweep.expire_due()
             sweep.run_tasks()
             due = stages.filter(due_at__lte=clock.now()).values_list("operation_id", flat=True)
             if sum([_run_due(operation_id) for operation_id in sorted(set(due))]):

@@ -13,7 +13,7 @@ from reconcile.core import registry
 from reconcile.core.states import Step
 from reconcile.db import clock
 from reconcile.engine import claims, results
-from reconcile.engine.steps import Job, Result
+from reconcile.engine.steps import ClaimedStep, StepResult
 from reconcile.errors import DefinitionError, Refused
 from reconcile.models import OperationRecord
 from reconcile.models.cases import Case, Team
@@ -150,10 +150,10 @@ def _reply(record: OperationRecord, operation: Operation, replies: dict[str, Out
                 if job > 3600 or operation.is_paused():
                     break
                 clock.sleep(max(job, 0.005))
-            if isinstance(job, Job):
+            if isinstance(job, ClaimedStep):
                 outcome = left.pop(stage.name, None)
                 if type(outcome) is Rejected:  # No request was made, so there is nothing to look up.
                     outcome = Unsendable(**vars(outcome))
-                results.report(Result(job, [(job.call.reference, outcome)]) if outcome else perform(job))
+                results.report(StepResult(job, [(job.call.reference, outcome)]) if outcome else perform(job))
     if left:
         raise Refused(f"{min(left)!r} is not ready to send. Give its earlier external stages a Done reply.")

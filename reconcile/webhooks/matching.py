@@ -10,7 +10,7 @@ from reconcile.cases import findings, lifecycle
 from reconcile.core.states import Source, State
 from reconcile.db import bulk, clock
 from reconcile.engine import evidence, redo
-from reconcile.engine.batch import unit_of_work
+from reconcile.engine.batch import locked_batch
 from reconcile.engine.evidence import Report, Taken
 from reconcile.models import Alias, Stage
 from reconcile.models.webhooks import WebhookEvent
@@ -124,7 +124,7 @@ def _follow_up(taken_in: list[tuple[WebhookEvent, Report]], now: datetime) -> li
     ]
     if not news:
         return []
-    with unit_of_work() as unit:
+    with locked_batch() as unit:
         unit.lock_stages(report.stage_id for _, report in news)
     found, to_look_up = [], []
     for row, report in news:

@@ -11,7 +11,7 @@ from django.db import Error as DatabaseError
 from reconcile.core.states import Step
 from reconcile.db import clock, sqlite
 from reconcile.engine.capacity import limits
-from reconcile.engine.steps import Job
+from reconcile.engine.steps import ClaimedStep
 from reconcile.errors import LimitExceeded, ReconcileError
 from reconcile.outcomes import Outcome
 from reconcile.providers.http import client, replies
@@ -24,8 +24,8 @@ class HeldBack(ReconcileError):
     """Our own lease or limits stopped a request before it left."""
 
 
-class Line:
-    def __init__(self, job: Job) -> None:
+class CallGuard:
+    def __init__(self, job: ClaimedStep) -> None:
         assert job.definition.provider is not None
         self.job, self.provider = job, job.definition.provider
         self.idempotency_key = (
@@ -88,7 +88,7 @@ class Line:
 
     def _refuse_other_attempts(self) -> None:
         """The request would leave under this attempt's key, and be missing from its own attempt's record."""
-        running: Line | None = getattr(_this_thread, "line", None)
+        running: CallGuard | None = getattr(_this_thread, "line", None)
         if running is not None and running is not self:
             error = ReconcileError("call.http or call.permit() belongs to another attempt. Do not keep them.")
             running.record.add_stopped(error, str(error))

@@ -5,7 +5,7 @@ from collections import Counter, deque
 
 from reconcile import logs
 from reconcile.db import clock
-from reconcile.engine.steps import Job, Result
+from reconcile.engine.steps import ClaimedStep, StepResult
 
 OVERRUN = 0.25  # After a deadline, the time that a call gets to report its own timeout.
 # How long past its deadline a call may still answer. Then its process is replaced, because threads cannot
@@ -16,17 +16,17 @@ HUNG_BEFORE_RETIRING = 200
 
 class InFlight:
     def __init__(self) -> None:
-        self.running: dict[Job, float] = {}  # Each with the tick at which it overruns.
-        self.hung: set[Job] = set()
+        self.running: dict[ClaimedStep, float] = {}  # Each with the tick at which it overruns.
+        self.hung: set[ClaimedStep] = set()
         self.by_provider: Counter[str] = Counter()
-        self.inbox: deque[Result] = deque()  # The jobs' threads add to it.
+        self.inbox: deque[StepResult] = deque()  # The jobs' threads add to it.
 
-    def begin(self, job: Job) -> None:
+    def begin(self, job: ClaimedStep) -> None:
         # One whose time ran out before it began needs a moment to say that it sent nothing.
         self.running[job] = max(job.deadline, clock.ticks()) + OVERRUN
         self.by_provider[job.definition.provider_name] += 1
 
-    def collect(self) -> list[Result]:
+    def collect(self) -> list[StepResult]:
         """What has come in, and a result for each job that has just overrun."""
         ended = []
         while self.inbox:
@@ -38,12 +38,12 @@ class InFlight:
         ticks = clock.ticks()
         for job in [job for job, overruns_at in self.running.items() if overruns_at < ticks]:
             self.hung.add(job)
-            ended.append(self._end(Result(job, healthy=False, overran=True)))
+            ended.append(self._end(StepResult(job, healthy=False, overran=True)))
             names = {"operation_id": job.call.operation_id, "stage": job.call.stage}
             logs.event("overran", logging.WARNING, **names, outcome="unknown")
         return ended
 
-    def _end(self, result: Result) -> Result:
+    def _end(self, result: StepResult) -> StepResult:
         if self.running.pop(result.job, None) is not None:
             self.by_provider[result.job.definition.provider_name] -= 1
         return result

@@ -11,7 +11,7 @@ from reconcile.core.definitions import OperationDefinition
 from reconcile.core.states import Lane
 from reconcile.db import clock, sqlite
 from reconcile.engine import after_commit, claims, results, start
-from reconcile.engine.steps import Job, Result
+from reconcile.engine.steps import ClaimedStep, StepResult
 from reconcile.models import OperationRecord, Stage
 from reconcile.worker.perform import perform
 from reconcile.worker.runner import OVERRUN
@@ -46,7 +46,7 @@ def run_due(operation_id: int, wait: float = 0) -> int:
             # Under a live lease a local stage holds the row, and claiming would time out on its lock.
             free = stage.due_at or (stage.leased_until and stage.leased_until <= now)
             claimed = _take_step(stage.id) if free else None
-            if isinstance(claimed, Job):
+            if isinstance(claimed, ClaimedStep):
                 steps += 1
             elif claimed is not None:
                 waits.append(max(claimed, 0.005))
@@ -59,20 +59,20 @@ def run_due(operation_id: int, wait: float = 0) -> int:
             clock.sleep(min(waits))
 
 
-def _take_step(stage_id: int) -> Job | float | None:
+def _take_step(stage_id: int) -> ClaimedStep | float | None:
     """Returns what the claim gave."""
     with after_commit.put_off():
         claimed = claims.claim_stage(stage_id)
-        if isinstance(claimed, Job):
+        if isinstance(claimed, ClaimedStep):
             _report(_perform(claimed))
     return claimed
 
 
-def _perform(job: Job) -> Result:
+def _perform(job: ClaimedStep) -> StepResult:
     """In a thread, so that the deadline holds against an SDK that hangs."""
     if not job.definition.provider or connection.in_atomic_block or clock.override:
         return perform(job)  # A test's transaction and clock are not to be shared with another thread.
-    finished: list[Result] = []
+    finished: list[StepResult] = []
     lock, abandoned = threading.Lock(), threading.Event()
 
     def work() -> None:
@@ -89,10 +89,10 @@ def _perform(job: Job) -> Result:
     with lock:
         if not finished:
             abandoned.set()
-        return finished[0] if finished else Result(job, healthy=False, overran=True)
+        return finished[0] if finished else StepResult(job, healthy=False, overran=True)
 
 
-def _report(result: Result) -> None:
+def _report(result: StepResult) -> None:
     for last_try in (False, True):
         try:
             return results.report(result)

@@ -5,7 +5,7 @@ from functools import partial
 
 from reconcile.db import clock
 from reconcile.engine import claims
-from reconcile.engine.steps import Job
+from reconcile.engine.steps import ClaimedStep
 from reconcile.engine.suspects import PASS_AGAIN_AFTER, Suspects
 from reconcile.worker import quarantine
 from reconcile.worker.runner import CONTENDED, Runner
@@ -43,7 +43,7 @@ class LoneRunner(Runner):
 
     def _try(self, stage_id: int) -> float:
         claimed = quarantine.alone(stage_id, partial(claims.claim_stage, stage_id))
-        if isinstance(claimed, Job):
+        if isinstance(claimed, ClaimedStep):
             if self._before_call:
                 self._before_call(claimed.deadline - clock.ticks())
             self._begin([claimed])

@@ -11,15 +11,15 @@ from reconcile.core.redaction import describe_error
 from reconcile.core.states import Step
 from reconcile.db import clock, sqlite, transactions
 from reconcile.engine import after_commit, results, unended_sends
-from reconcile.engine.batch import unit_of_work
+from reconcile.engine.batch import locked_batch
 from reconcile.engine.interpret import Observed, interpret
-from reconcile.engine.steps import Job, Result
+from reconcile.engine.steps import ClaimedStep, StepResult
 from reconcile.errors import ReconcileError
 from reconcile.outcomes import Absent, Done, Mismatch, Outcome, Rejected, Retry, Unknown
-from reconcile.worker.call_guard import Line
+from reconcile.worker.call_guard import CallGuard
 
 
-def perform(job: Job) -> Result:
+def perform(job: ClaimedStep) -> StepResult:
     call, provider = job.call, job.definition.provider
     names: dict[str, Any] = {
         "operation": call.operation,
@@ -36,7 +36,7 @@ def perform(job: Job) -> Result:
             label("outcome", outcome.kind)
     except Exception as error:  # A malformed outcome, say.
         outcome = Unknown(f"What the stage reported could not be read: {describe_error(error)}")
-        result = Result(job, [(call.reference, outcome)])
+        result = StepResult(job, [(call.reference, outcome)])
     finally:
         logs.calling.reset(token)
         if send:
@@ -54,8 +54,8 @@ def perform(job: Job) -> Result:
     return result
 
 
-def _external(job: Job) -> Result:
-    job.call.line = line = Line(job)
+def _external(job: ClaimedStep) -> StepResult:
+    job.call.line = line = CallGuard(job)
     with line.in_use():
         seen = _send(job, line) if job.step == Step.SEND else _look(job, line)
     seen.exchanges, seen.held_back, seen.ran = line.record.exchanges, line.held_back, line.began is not None
@@ -64,7 +64,7 @@ def _external(job: Job) -> Result:
     return interpret(job, seen)
 
 
-def ask_if_wanted(job: Job) -> Observed | None:
+def ask_if_wanted(job: ClaimedStep) -> Observed | None:
     """What to record in place of the send, or None if it is to go ahead."""
     wanted, had_time = job.definition.operation.wanted, clock.ticks() < job.deadline
     if wanted is None:
@@ -82,7 +82,7 @@ def ask_if_wanted(job: Job) -> Observed | None:
     return None
 
 
-def _send(job: Job, line: Line) -> Observed:
+def _send(job: ClaimedStep, line: CallGuard) -> Observed:
     try:
         sqlite.refuse_transaction("An external stage")
         line.wait_for_slot()
@@ -100,7 +100,7 @@ def _send(job: Job, line: Line) -> Observed:
     return Observed([outcome])
 
 
-def _look(job: Job, line: Line | None) -> Observed:
+def _look(job: ClaimedStep, line: CallGuard | None) -> Observed:
     try:
         if line:
             sqlite.refuse_transaction("A lookup")
@@ -112,7 +112,7 @@ def _look(job: Job, line: Line | None) -> Observed:
         return _raised(error, line)
 
 
-def _found(job: Job, reference: str) -> list[Outcome]:
+def _found(job: ClaimedStep, reference: str) -> list[Outcome]:
     assert job.definition.find is not None
     answer = job.definition.find(
         job.call if reference == job.call.reference else job.call.asking_for(reference)
@@ -123,14 +123,14 @@ def _found(job: Job, reference: str) -> list[Outcome]:
     return found
 
 
-def _raised(error: BaseException, line: Line | None) -> Observed:
+def _raised(error: BaseException, line: CallGuard | None) -> Observed:
     meaning = line.meaning_of(error) if line else None
     return Observed([meaning or Unknown(_explain(error), status=_status_of(error))], raised=error)
 
 
-def _local(job: Job) -> Result:
+def _local(job: ClaimedStep) -> StepResult:
     began = clock.ticks()
-    result = Result(job)
+    result = StepResult(job)
     if job.step == Step.LOOKUP:
         result = interpret(job, _look(job, None))
         if isinstance(result.outcomes[0][1], Unknown):
@@ -138,7 +138,7 @@ def _local(job: Job) -> Result:
         return result
     try:
         with (
-            unit_of_work() as unit,
+            locked_batch() as unit,
             transactions.until_deadline(job.deadline, job.definition.policy.deadline),
         ):
             unit.lock([job.call.operation_id])
@@ -159,7 +159,7 @@ def _local(job: Job) -> Result:
     return result
 
 
-def _run_local(job: Job) -> Outcome:
+def _run_local(job: ClaimedStep) -> Outcome:
     with transaction.atomic(), after_commit.shielded():
         outcome = job.definition.send(job.call)
         outcome = Done() if outcome is None else outcome

@@ -8,7 +8,7 @@ from typing import Any
 
 from reconcile.db import sqlite, transactions
 from reconcile.engine import after_commit as callbacks
-from reconcile.engine.steps import Job, Result
+from reconcile.engine.steps import ClaimedStep, StepResult
 from reconcile.worker.perform import perform
 
 IDLE_FOR = 30.0
@@ -22,7 +22,7 @@ def _within_limits(query: Callable[[], Any]) -> Any:
 class Threads:
     def __init__(
         self,
-        finished: Callable[[Result], None],
+        finished: Callable[[StepResult], None],
         after_commit: Callable[[callbacks.Callback], None],
         *,
         keep_connections: bool,
@@ -30,7 +30,7 @@ class Threads:
         self._finished, self._after_commit = finished, after_commit
         # Hundreds of calls may be in flight, and the database has no connection to spare for each.
         self._keep_connections = keep_connections
-        self._jobs: SimpleQueue[Job | None] = SimpleQueue()
+        self._jobs: SimpleQueue[ClaimedStep | None] = SimpleQueue()
         self._lock = threading.Lock()
         self._idle = 0
         self._clerk = ThreadPoolExecutor(1, "reconcile-permits")
@@ -43,7 +43,7 @@ class Threads:
             self._clerk.submit(sqlite.disconnect)
             raise
 
-    def run(self, job: Job) -> None:
+    def run(self, job: ClaimedStep) -> None:
         job.on_database = self._on_database
         with self._lock:
             reuse = self._idle > 0
@@ -71,7 +71,7 @@ class Threads:
             self._finished(result)
         sqlite.disconnect()
 
-    def _next(self) -> Job | None:
+    def _next(self) -> ClaimedStep | None:
         while True:
             try:
                 return self._jobs.get(timeout=IDLE_FOR)

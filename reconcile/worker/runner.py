@@ -18,10 +18,10 @@ from reconcile.core import registry
 from reconcile.core.states import Lane
 from reconcile.db import clock, prepared, sqlite, transactions
 from reconcile.engine import after_commit, claims, due, results
-from reconcile.engine.batch import Unit, unit_of_work
-from reconcile.engine.capacity.limits import Gates
+from reconcile.engine.batch import StageBatch, locked_batch
+from reconcile.engine.capacity.limits import ProviderLimits
 from reconcile.engine.capacity.pauses import Pauses
-from reconcile.engine.steps import Job, Result
+from reconcile.engine.steps import ClaimedStep, StepResult
 from reconcile.engine.suspects import Suspects
 from reconcile.models import Stage
 from reconcile.worker import quarantine, sweep
@@ -62,9 +62,9 @@ class Runner:
         self._local = Threads(self._finished, self.callbacks.add, keep_connections=True)
         self._jobs = InFlight()
         self._schedule = Schedule(lane, self.queues)
-        self._unrecorded: list[Result] = []
-        self._unobserved: list[Result] = []
-        self._parked: deque[tuple[float, Result]] = deque()  # Each with the time of its next try.
+        self._unrecorded: list[StepResult] = []
+        self._unobserved: list[StepResult] = []
+        self._parked: deque[tuple[float, StepResult]] = deque()  # Each with the time of its next try.
         self._survey_at = 0.0
         self._named: deque[str] = deque()
         self._woken = False
@@ -143,7 +143,7 @@ class Runner:
         ticks = clock.ticks()
         return not (self._is_busy() or self._schedule.has_work(ticks) or self._survey_at <= ticks + CONTENDED)
 
-    def _finished(self, result: Result) -> None:
+    def _finished(self, result: StepResult) -> None:
         self._jobs.inbox.append(result)
         self._bell.set()
 
@@ -185,7 +185,7 @@ class Runner:
         if schedule.review_at <= clock.ticks():
             # A lease may have run out while its result waited here for the database.
             in_hand = [*self._jobs.running, *(result.job for result in self._unrecorded)]
-            more = sweep.review(spare={job.stage_id for job in in_hand})
+            more = sweep.expire_due(spare={job.stage_id for job in in_hand})
             schedule.review_at = clock.ticks() + (0 if more else LONGEST_WAIT)
             self._woken = True
         while self._named:
@@ -206,10 +206,10 @@ class Runner:
         self._survey_at = clock.ticks() + conf.options().poll_interval
 
     def _turn(self, stopping: bool) -> None:
-        jobs: list[Job] = []
+        jobs: list[ClaimedStep] = []
         if not stopping:
             claims.prepare()
-        with prepared.statements(), unit_of_work(worker=True) as unit:
+        with prepared.statements(), locked_batch(worker=True) as unit:
             unit.served_lane = "" if stopping else self.lane
             unit.lock({result.job.call.operation_id for result in self._unrecorded}, wait=False)
             # Claiming may yet lock one that was busy just now.
@@ -221,7 +221,7 @@ class Runner:
 
             names = [] if stopping else self._providers_to_claim(unit)
             observed = self._unobserved + recorded
-            gates = Gates(
+            gates = ProviderLimits(
                 {*names, *(each.job.definition.provider_name for each in observed)},
                 self.lane,
                 observed,
@@ -245,11 +245,11 @@ class Runner:
             self._forget(list(set(waiting) - set(results.without_orphans(waiting))))
         self._tune(clock.ticks() - unit.ticks, jobs)
 
-    def _forget(self, recorded: list[Result]) -> None:
+    def _forget(self, recorded: list[StepResult]) -> None:
         gone = set(recorded)
         self._unrecorded = [each for each in self._unrecorded if each not in gone]
 
-    def _tune(self, took: float, jobs: list[Job]) -> None:
+    def _tune(self, took: float, jobs: list[ClaimedStep]) -> None:
         if took > SLOW_ENOUGH_TO_REPLAN:
             prepared.replan()
         if jobs:
@@ -258,13 +258,13 @@ class Runner:
             spare = min(job.deadline - job.slot for job in jobs) / 4
             self._batch = max(len(jobs) * spare / took, 1) if took > SLOWEST_TURN else self._batch * 2
 
-    def _begin(self, jobs: list[Job]) -> None:
+    def _begin(self, jobs: list[ClaimedStep]) -> None:
         for job in jobs:
             self._jobs.begin(job)
             (self._external if job.definition.provider else self._local).run(job)
         self.calls += len(jobs)
 
-    def _providers_to_claim(self, unit: Unit) -> list[str]:
+    def _providers_to_claim(self, unit: StageBatch) -> list[str]:
         schedule = self._schedule
         at_hand = {
             stage.provider
@@ -283,7 +283,7 @@ class Runner:
             and self._room(name) > 0
         ]
 
-    def _claim(self, unit: Unit, gates: Gates, name: str, freed: int) -> list[Job]:
+    def _claim(self, unit: StageBatch, gates: ProviderLimits, name: str, freed: int) -> list[ClaimedStep]:
         schedule, queue = self._schedule, self.queues[name]
         if self.pauses.of_provider(name):
             schedule.due_at[name] = math.inf
@@ -330,10 +330,10 @@ class Runner:
             queue = self.queues.get(stage.provider)
             if queue and stage.lane == self.lane and self._room(stage.provider) > 0 and queue.admit([stage]):
                 claimed = quarantine.alone(stage.id, partial(claims.claim_stage, stage.id))
-                if isinstance(claimed, Job):
+                if isinstance(claimed, ClaimedStep):
                     self._begin([claimed])
 
 
-def _reported(result: Result) -> bool:
+def _reported(result: StepResult) -> bool:
     results.report(result)
     return True

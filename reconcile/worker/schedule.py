@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from reconcile.engine.batch import Unit
+from reconcile.engine.batch import StageBatch
 from reconcile.engine.due import Survey
 
 LONGEST_WAIT = 0.2
@@ -30,7 +30,7 @@ class Schedule:
         elif self.review_at > ticks + LONGEST_WAIT:
             self.review_at = ticks
 
-    def learn_from_turn(self, unit: Unit) -> None:
+    def learn_from_turn(self, unit: StageBatch) -> None:
         """What a turn leaves due, so that no query is needed to learn it."""
         for change in unit.changes.values():
             stage = change.stage

@@ -12,7 +12,7 @@ from reconcile.core.definitions import Provider
 from reconcile.core.states import WORKER_LANES, Concern
 from reconcile.db import clock
 from reconcile.engine import due
-from reconcile.engine.batch import unit_of_work
+from reconcile.engine.batch import locked_batch
 from reconcile.engine.capacity import limits
 from reconcile.engine.capacity.pauses import Pauses
 from reconcile.models import Gate, Stage, Worker
@@ -102,7 +102,7 @@ def _is_locked(gate: Gate) -> bool:
 
 
 def _flag(queue: due.Queue, pauses: Pauses, late: datetime, cause: str) -> bool:
-    with unit_of_work() as unit:
+    with locked_batch() as unit:
         stages = [unit.stages[each] for each in queue.lock_unflagged(unit, pauses, late, CHUNK)]
         for stage in stages:
             if stage.due_at and stage.due_at <= late and not stage.concern:  # As it is now that it is locked.

@@ -11,7 +11,7 @@ from reconcile.core.facts import FORMAT
 from reconcile.core.states import Concern, Lane
 from reconcile.db import clock, sqlite
 from reconcile.engine import after_commit, due, listeners
-from reconcile.engine.batch import unit_of_work
+from reconcile.engine.batch import locked_batch
 from reconcile.models import Stage, Worker
 from reconcile.worker import quarantine, stalls
 
@@ -20,14 +20,14 @@ CHUNK = 200
 flag_stalled = stalls.StallCheck()
 
 
-def review(spare: Collection[int] = ()) -> bool:
+def expire_due(spare: Collection[int] = ()) -> bool:
     """End the leases that have run out, and the like, but not those in `spare`. True if there may be more."""
     found: list[int] = []
     try:
-        with unit_of_work(worker=True) as unit:
+        with locked_batch(worker=True) as unit:
             found = due.lock_timed_out(unit, CHUNK, spare)
             for stage_id in found:
-                unit.catch_up(unit.stages[stage_id])
+                unit.apply_timeouts(unit.stages[stage_id])
     except Exception as error:
         # A slow `on_change` gets its transaction ended, so a seeming outage may be one stage's fault.
         if not found and isinstance(error, quarantine.OUTAGE):
@@ -40,9 +40,9 @@ def review(spare: Collection[int] = ()) -> bool:
 
 
 def _review_one(stage_id: int) -> None:
-    with unit_of_work() as unit:
+    with locked_batch() as unit:
         for stage in unit.lock_stages([stage_id]):
-            unit.catch_up(stage)
+            unit.apply_timeouts(stage)
 
 
 def flag_unserved() -> bool:
@@ -61,7 +61,7 @@ def flag_unserved() -> bool:
     found = Stage.objects.filter(unserved, concern="")
     ids = list(found.values_list("id", flat=True)[:CHUNK])
     if ids:
-        with unit_of_work() as unit:
+        with locked_batch() as unit:
             unit.lock_stages(ids)
             for stage_id in found.filter(id__in=ids).values_list("id", flat=True):
                 stage = unit.stages[stage_id]

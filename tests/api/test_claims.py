@@ -8,7 +8,7 @@ from reconcile import Operation, Provider
 from reconcile.api import tokens, wiring
 from reconcile.db import clock as engine_clock
 from reconcile.engine import redo
-from reconcile.engine.batch import unit_of_work
+from reconcile.engine.batch import locked_batch
 from reconcile.engine.capacity import pauses
 from reconcile.models import Attempt, Evidence, Stage
 from reconcile.models.api import Claim
@@ -18,11 +18,11 @@ from tests.api.conftest import Caller, problem
 
 def lapse(clock):
     clock.sleep(12)
-    sweep.review()
+    sweep.expire_due()
 
 
 def grant(operation_id):
-    with unit_of_work() as unit:
+    with locked_batch() as unit:
         unit.lock([operation_id])
         (stage,) = unit.stages.values()
         terms = {
@@ -106,7 +106,7 @@ def test_where_the_provider_deduplicates_a_lapsed_send_is_offered_under_the_same
     lapse(clock)
     assert api.poll()["reference"] == first["reference"]
     clock.sleep(3600)
-    sweep.review()
+    sweep.expire_due()
     assert api.poll() is None
 
 
@@ -296,7 +296,7 @@ def test_after_a_restore_a_redo_needs_an_answer_about_the_reference_that_may_hav
     payout(dedupes_for='"1m"')
     started = api.start()
     api.report(api.poll(), "rejected", provider_ref="t1")
-    with unit_of_work() as unit:
+    with locked_batch() as unit:
         unit.lock([started])
         redo.doubt_restored(unit, *unit.stages.values(), unit.time - 1)
     while lookup := api.poll(steps=["lookup"]):

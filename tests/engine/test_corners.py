@@ -14,8 +14,8 @@ from reconcile.core import registry
 from reconcile.core.states import Source
 from reconcile.db import clock as engine_clock
 from reconcile.engine import claims, evidence, results
-from reconcile.engine.batch import Unit, unit_of_work
-from reconcile.engine.capacity.limits import Gates
+from reconcile.engine.batch import StageBatch, locked_batch
+from reconcile.engine.capacity.limits import ProviderLimits
 from reconcile.engine.capacity.pauses import Pauses
 from reconcile.engine.due import Queue, handlers_by_provider
 from reconcile.errors import ReconcileError
@@ -37,8 +37,8 @@ def one_stage(name, send, operation=None, **provider):
 def take_a_workers_turn(provider):
     """Unlike `clock.settle`, it chooses a breaker's probe as a worker does. Returns the steps taken."""
     queue = Queue("interactive", provider, handlers_by_provider()[provider])
-    with unit_of_work() as unit:
-        gates = Gates([provider], "interactive", (), wait=True)
+    with locked_batch() as unit:
+        gates = ProviderLimits([provider], "interactive", (), wait=True)
         allowed = gates.allowance(registry.providers[provider], 1, unit.time)
         jobs = claims.claim_from(unit, queue, gates, Pauses(()), allowed)
         gates.save()
@@ -280,9 +280,9 @@ def test_a_reply_is_kept_when_its_operation_is_busy_at_first_and_then_claimed_fr
 ):
     operation, _ = one_stage("pair", lambda call: Done())
     operation.stage(lambda call: Done(), name="other", provider=registry.providers["pair"])
-    record, runner, lock = operation.start("k"), Runner("interactive"), Unit.lock
+    record, runner, lock = operation.start("k"), Runner("interactive"), StageBatch.lock
     runner._unrecorded.append(perform(claims.claim_stage(stage_of(record).id)))
-    monkeypatch.setattr(Unit, "lock", lambda *_, **__: monkeypatch.setattr(Unit, "lock", lock))
+    monkeypatch.setattr(StageBatch, "lock", lambda *_, **__: monkeypatch.setattr(StageBatch, "lock", lock))
     runner.run(lambda: False, until_idle=True)
     assert record.states() == {"send": "done", "other": "done"}
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from reconcile import Absent, Accepted, Done, Mismatch, Rejected, Retry, Unknown
 from reconcile.core.decisions import decide
-from reconcile.core.facts import Facts, Send, Verdict
+from reconcile.core.facts import AttemptResult, Facts, PossibleSend
 from reconcile.core.situation import Policy, Situation
 from reconcile.core.states import Source
 from reconcile.core.transitions import Cause, allows
@@ -51,7 +51,7 @@ def test_any_order_and_repetition_of_evidence_gives_the_same_state(policy, found
     """Rulings are left out: each covers what had been reported when it was made."""
 
     def judge(ordered):
-        facts = Facts(sends=[Send(1000, 1010, Verdict.LAPSED, keyed=True) for _ in range(2)])
+        facts = Facts(sends=[PossibleSend(1000, 1010, AttemptResult.LAPSED, keyed=True) for _ in range(2)])
         decision = decide(Situation(facts, policy, "ref", 1200))
         for outcome, source, at, attempt in ordered:
             facts = Facts.load(facts.dump(), facts.dump_extra())

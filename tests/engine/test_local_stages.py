@@ -53,7 +53,7 @@ def test_a_local_stage_whose_lease_was_given_up_cannot_commit(clock):
     record = declare_local(lambda call: None).start("k")
     late = claims.claim_stage(stage_of(record).id)
     clock.sleep(60)
-    sweep.review()
+    sweep.expire_due()
     clock.settle()
     late.deadline += 600
     results.report(perform(late))

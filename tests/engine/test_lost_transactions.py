@@ -46,7 +46,7 @@ def test_an_on_change_that_outlasts_the_reviews_transaction_is_isolated(transact
     record = operation.start("k")
     stage.on_change(lambda change: engine_clock.sleep(0.4))
     wait_for(lambda: engine_clock.now() > record.expires_at)
-    sweep.review()
+    sweep.expire_due()
     assert stage_of(record).state == "cancelled"
 
 

@@ -51,14 +51,14 @@ def held_elsewhere(rows):
 
 @pytest.mark.postgres
 def test_a_workers_turns_permits_and_sweeps_all_have_limits(notice, workers, monkeypatch):
-    seen, save = {}, limits.Gates.save
+    seen, save = {}, limits.ProviderLimits.save
 
     def note(*_):
         with transaction.atomic():
             seen[threading.current_thread().name.partition("_")[0]] = limits_now()
 
     monkeypatch.setattr(listeners, "sweeps", [note])
-    monkeypatch.setattr(limits.Gates, "save", lambda gates: (note(), save(gates)))
+    monkeypatch.setattr(limits.ProviderLimits, "save", lambda gates: (note(), save(gates)))
     operation, _ = notice(rate="100/s", deadline=30)
     stage = operation.stages["notify"]
     send = stage.send

@@ -44,7 +44,7 @@ def test_a_change_that_the_table_refuses_goes_to_a_person_and_sends_nothing(noti
     clock.settle()
     monkeypatch.setattr(batch, "not_allowed", not_allowed)
     monkeypatch.setattr(batch, "decide", lambda stage: Decision(State.READY, step=Step.SEND))
-    with batch.unit_of_work() as work:
+    with batch.locked_batch() as work:
         work.catch_up(*work.lock_stages([stage_of(record).id]))
     stage = stage_of(record)
     assert (stage.state, stage.step, stage.cases.get().reason) == ("unknown", "", "contradiction")

@@ -11,7 +11,7 @@ from operations.refund.models import LedgerEntry, Payment
 from reconcile.core import registry
 from reconcile.db import clock
 from reconcile.engine import redo
-from reconcile.engine.batch import unit_of_work
+from reconcile.engine.batch import locked_batch
 from tests.support import stage_of
 
 _tokens = count()
@@ -43,7 +43,7 @@ def totals(payment):
 
 
 def approve_redo(record, name="pay"):
-    with unit_of_work() as unit:
+    with locked_batch() as unit:
         (stage,) = unit.lock_stages([stage_of(record, name).id])
         risk = redo.assess_redo(stage, unit.time).risk
         expires = clock.now() + timedelta(hours=1)

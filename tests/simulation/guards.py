@@ -14,11 +14,11 @@ from unittest.mock import patch
 from operations.refund import stages as refund
 from reconcile.cases import lifecycle
 from reconcile.core import proofs, rules
-from reconcile.core.facts import Facts, Send, Verdict
+from reconcile.core.facts import AttemptResult, Facts, PossibleSend
 from reconcile.core.situation import Situation
 from reconcile.engine import redo
 from reconcile.proposals import execution
-from reconcile.worker.call_guard import Line
+from reconcile.worker.call_guard import CallGuard
 
 SEEDS = Path(__file__).with_name("seeds.json")
 
@@ -76,8 +76,8 @@ def _misread(name, value, suits):
 
 
 def _taken_as_unsent(mistaken):
-    conclude = Send.conclude
-    return lambda send, verdict: conclude(send, Verdict.NOT_SENT if verdict == mistaken else verdict)
+    conclude = PossibleSend.conclude
+    return lambda send, verdict: conclude(send, AttemptResult.NOT_SENT if verdict == mistaken else verdict)
 
 
 def _always_final():
@@ -105,9 +105,11 @@ GUARDS = [
     _misread("retention", None, _saw("effect forgotten")),
     _misread("errors_stay_open", False, _saw("error finished late")),
     _replaced("declaration: failures_are_final", Facts, "learn", _always_final(), _saw("failed, then done")),
-    _replaced("a lapsed lease is unknown", Send, "conclude", _taken_as_unsent(Verdict.LAPSED)),
-    _replaced("an unclear reply is unknown", Send, "conclude", _taken_as_unsent(Verdict.UNCLEAR)),
-    _replaced("the last check of the lease", Line, "time_left", lambda line: 1.0, _saw("overtaken")),
+    _replaced("a lapsed lease is unknown", PossibleSend, "conclude", _taken_as_unsent(AttemptResult.LAPSED)),
+    _replaced(
+        "an unclear reply is unknown", PossibleSend, "conclude", _taken_as_unsent(AttemptResult.UNCLEAR)
+    ),
+    _replaced("the last check of the lease", CallGuard, "time_left", lambda line: 1.0, _saw("overtaken")),
     _replaced("adopted work needs a proposal", Situation, "is_adopted", False, _saw("adoption")),
     _replaced("each concern has a case", lifecycle, "_is_news", lambda change: False),
     _replaced("a withdrawn proposal ends", execution, "end", lambda *_, **__: None, _saw("withdraw")),

@@ -290,7 +290,7 @@ class History:
         )
 
     def _sweep(self):
-        sweep.review()
+        sweep.expire_due()
         sweep.run_tasks()
 
     def _webhook(self, word=None):

@@ -8,7 +8,7 @@ import pytest
 from reconcile import Absent, Accepted, Done, Mismatch, Operation, Provider, Rejected, Retry
 from reconcile.core import proofs
 from reconcile.core.decisions import decide
-from reconcile.core.facts import Facts, Send, Verdict
+from reconcile.core.facts import AttemptResult, Facts, PossibleSend
 from reconcile.core.situation import MOST_LAPSES, Policy, Situation
 from reconcile.core.states import Source
 from reconcile.engine import claims, results
@@ -24,7 +24,7 @@ def label(facts, policy, reference="r", now=2000):
 
 def test_a_repeat_is_not_sent_if_it_could_land_after_its_key_is_forgotten():
     policy = Policy(dedupes_for=60, lookup_lag=30, deadline=10, lookup_after=(5, 60), has_lookup=True)
-    facts = Facts(sends=[Send(1000, 1010, Verdict.UNCLEAR, keyed=True)], lookups=1)
+    facts = Facts(sends=[PossibleSend(1000, 1010, AttemptResult.UNCLEAR, keyed=True)], lookups=1)
     assert [decide(Situation(facts, policy, "r", now)).step for now in (1019, 1021)] == ["send", "lookup"]
 
 
@@ -32,17 +32,17 @@ def test_a_repeat_is_not_sent_if_it_could_land_after_its_key_is_forgotten():
     ("replaceable", "expected"), [(False, ("may_duplicate", "mismatch")), (True, ("safe", "refused"))]
 )
 def test_a_wrong_effect_under_an_earlier_key_still_stands(replaceable, expected):
-    facts = Facts(sends=[Send(1000, 1010)])
+    facts = Facts(sends=[PossibleSend(1000, 1010)])
     facts.learn(Mismatch("Another amount."), Source.REPLY, "first key", 1001, attempt=1)
     facts.round = facts.key = facts.key_start = 1
-    facts.sends.append(Send(1100, 1110, round=1))
+    facts.sends.append(PossibleSend(1100, 1110, round=1))
     facts.learn(Rejected("No."), Source.REPLY, "second key", 1101, attempt=2)
     assert label(facts, Policy(replaceable=replaceable), "second key") == expected
 
 
 @pytest.mark.parametrize(("several_writes", "state"), [([], "missing"), ([1], "unknown")])
 def test_a_lookup_does_not_prove_that_an_attempt_of_several_writes_never_happened(several_writes, state):
-    facts = Facts(sends=[Send(1000, 1010, Verdict.UNCLEAR)], several_writes=several_writes)
+    facts = Facts(sends=[PossibleSend(1000, 1010, AttemptResult.UNCLEAR)], several_writes=several_writes)
     facts.learn(Absent(), Source.LOOKUP, "r", 1100)
     facts.looked_at = 1100
     assert decide(Situation(facts, Policy(has_lookup=True, lookup_lag=30), "r", 1101)).state == state
@@ -53,7 +53,7 @@ def test_a_lookup_does_not_prove_that_an_attempt_of_several_writes_never_happene
     ("final", "expected"), [(False, ("unknown", "contradiction")), (True, ("failed", "reversed"))]
 )
 def test_another_done_after_a_ruling_of_failure_may_be_a_new_success(named, final, expected):
-    facts = Facts(sends=[Send(1000, 1010)])
+    facts = Facts(sends=[PossibleSend(1000, 1010)])
     facts.learn(Done(provider_ref="p-1"), Source.REPLY, "r", 1001, attempt=1, final=final)
     facts.learn(Rejected("Returned.", provider_ref=named), Source.PERSON, "r", 1100, final=final)
     facts.learn(Done(provider_ref="p-1"), Source.WEBHOOK, "r", 1200, final=final)
@@ -64,7 +64,7 @@ def test_another_done_after_a_ruling_of_failure_may_be_a_new_success(named, fina
 @pytest.mark.parametrize("named", ["p-1", ""])
 @pytest.mark.parametrize(("was_seen", "stands"), [(False, True), (True, False)])
 def test_a_ruling_of_failure_yields_to_an_acceptance_that_its_author_had_not_seen(named, was_seen, stands):
-    facts = Facts(sends=[Send(1000, 1010, Verdict.UNCLEAR)])
+    facts = Facts(sends=[PossibleSend(1000, 1010, AttemptResult.UNCLEAR)])
     if was_seen:
         facts.learn(Accepted(provider_ref="p-1"), Source.WEBHOOK, "r", 1050)
     facts.learn(Rejected("It failed.", provider_ref=named), Source.PERSON, "r", 1100)

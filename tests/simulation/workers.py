@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from reconcile import Call
 from reconcile.engine import claims, results
-from reconcile.engine.steps import Job
+from reconcile.engine.steps import ClaimedStep
 from reconcile.worker.perform import perform
 from reconcile.worker.runner import Runner
 from tests.simulation import checkout
@@ -102,7 +102,7 @@ class InlineWorker(Worker):
                 self.results.remove(result)
         elif stages := [stage for stage in world.stages if stage.due_at or stage.leased_until]:
             job = claims.claim_stage(world.random.choice(stages).id, worker=self.signs_as)
-            if isinstance(job, Job):
+            if isinstance(job, ClaimedStep):
                 self.jobs.append(job)
 
     @property

@@ -8,7 +8,7 @@ from django.test.utils import CaptureQueriesContext
 
 from reconcile.db import clock as engine_clock
 from reconcile.engine import claims, redo
-from reconcile.engine.batch import unit_of_work
+from reconcile.engine.batch import locked_batch
 from reconcile.engine.capacity import pauses
 from reconcile.models import Attempt, Pause, Stage
 from reconcile.models.installation import UpkeepEntry
@@ -25,7 +25,7 @@ def at_rest():
 
 
 def grant(record):
-    with unit_of_work() as unit:
+    with locked_batch() as unit:
         (stage,) = unit.lock_stages([stage_of(record).id])
         expires = unit.now + timedelta(hours=1)
         return redo.grant_redo(

@@ -7,7 +7,7 @@ from reconcile.core.definitions import Provider
 from reconcile.core.definitions.names import ALERT_PREFIX
 from reconcile.core.states import Step
 from reconcile.db import clock
-from reconcile.engine.steps import Result
+from reconcile.engine.steps import StepResult
 from reconcile.models import Gate, Stage
 
 RAMP_DONE = 64
@@ -19,11 +19,11 @@ KEY_REFUSALS = 10
 KEY_PATIENCE = 60.0
 
 
-def is_failure(result: Result) -> bool:
+def is_failure(result: StepResult) -> bool:
     return result.key_refused or result.healthy is False
 
 
-def observe(provider: Provider, gate: Gate, result: Result, time: float) -> None:
+def observe(provider: Provider, gate: Gate, result: StepResult, time: float) -> None:
     """Count a call for or against its provider. While the breaker is open, only a probe counts."""
     if gate.opened_at and not result.job.probe:
         return
@@ -35,7 +35,7 @@ def observe(provider: Provider, gate: Gate, result: Result, time: float) -> None
         gate.probe_at = time
 
 
-def _failed(provider: Provider, gate: Gate, result: Result, time: float) -> None:
+def _failed(provider: Provider, gate: Gate, result: StepResult, time: float) -> None:
     is_send = result.job.step == Step.SEND
     if not gate.failures:
         gate.key_refused_at = 0  # A worker of an earlier release leaves it behind.
@@ -68,7 +68,7 @@ def _is_too_many(provider: Provider, failures: int) -> bool:
     return provider.trip_after is not None and failures >= provider.trip_after
 
 
-def _succeeded(provider: Provider, gate: Gate, result: Result, time: float) -> None:
+def _succeeded(provider: Provider, gate: Gate, result: StepResult, time: float) -> None:
     if result.job.step == Step.LOOKUP:
         gate.failures = gate.failed_sends = gate.sends_in_a_row
     elif result.job.began >= gate.key_refused_at or gate.opened_at:
@@ -106,7 +106,7 @@ def probe_step(gate: Gate) -> str:
     return Step.SEND if sends_turn or gate.lookups_work_since else Step.LOOKUP
 
 
-def blame_refusal(stage: Stage, result: Result) -> None:
+def blame_refusal(stage: Stage, result: StepResult) -> None:
     """Before a send's result is recorded: make it an ordinary retry if this work alone is refused.
 
     That is so once the provider has taken another send since it first turned this one away, as when one

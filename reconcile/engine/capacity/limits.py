@@ -19,7 +19,7 @@ from reconcile.core.states import Lane
 from reconcile.db import bulk, clock, transactions
 from reconcile.engine import wake
 from reconcile.engine.capacity import breaker
-from reconcile.engine.steps import Result
+from reconcile.engine.steps import StepResult
 from reconcile.models import Gate, Stage
 
 # Permits are spaced as if the period were this much longer, so that a request which leaves a little late
@@ -59,20 +59,20 @@ def is_paced(provider: Provider, lane: str) -> bool:
 
 
 @dataclass
-class Allowance:
+class Capacity:
     count: int
     again_in: float = 0  # When it is worth asking again, if the provider's limits gave less than was asked.
     probe: bool = False
 
 
-class Gates:
+class ProviderLimits:
     """The gates that one transaction uses. A healthy provider with no limits costs no lock."""
 
     def __init__(
         self,
         names: Iterable[str],
         lane: str,
-        results: Iterable[Result],
+        results: Iterable[StepResult],
         *,
         wait: bool,
         all_well: bool = False,
@@ -114,17 +114,17 @@ class Gates:
     def _is_limited(self, provider: Provider) -> bool:
         return bool(provider.concurrency) or is_paced(provider, self.lane)
 
-    def allowance(self, provider: Provider | None, room: int, time: float, freed: int = 0) -> Allowance:
+    def allowance(self, provider: Provider | None, room: int, time: float, freed: int = 0) -> Capacity:
         """How many calls may begin. `freed` is leases that this transaction has ended but not yet written."""
         if provider is None:
-            return Allowance(room)
+            return Capacity(room)
         if provider.name in self.busy:
-            return Allowance(0, 0.005)
+            return Capacity(0, 0.005)
         gate = self.rows[provider.name]
         if (closed_until := max(gate.hold_until, gate.probe_at if gate.opened_at else 0)) > time:
             # A probe in flight elsewhere may close the breaker sooner.
-            return Allowance(0, min(closed_until - time, conf.options().poll_interval))
-        allowed = Allowance(1, CROWDED_RETRY, probe=True) if gate.opened_at else Allowance(room)
+            return Capacity(0, min(closed_until - time, conf.options().poll_interval))
+        allowed = Capacity(1, CROWDED_RETRY, probe=True) if gate.opened_at else Capacity(room)
         if limit := self._concurrency(provider, gate):
             leased = Stage.objects.filter(provider=provider.name, leased_until__isnull=False).count() - freed
             if limit - leased < allowed.count:
@@ -176,7 +176,7 @@ class Gates:
         if self.lane == Lane.BULK and gate.next_bulk_slot < slot + 1.5 * bulk_spacing(provider):
             gate.next_bulk_slot = min(gate.next_bulk_slot, slot)
 
-    def observe(self, result: Result, time: float) -> bool:
+    def observe(self, result: StepResult, time: float) -> bool:
         """Count a call for or against its provider. False if the gate is busy: offer it again."""
         provider = result.job.definition.provider
         if provider is None:
@@ -235,7 +235,7 @@ def extra_permit(
     been to wake it, so that it can make this one.
     """
     with transactions.limited(), transaction.atomic():
-        gates = Gates([provider.name], lane, (), wait=True, turn=min(late, 1))
+        gates = ProviderLimits([provider.name], lane, (), wait=True, turn=min(late, 1))
         ticks, time = clock.ticks(), clock.time_now()
         if unused is not None:
             gates.give_back(provider, time + unused - ticks)

@@ -52,7 +52,7 @@ def work(plan: dict[tuple[int, str], instrumentation.Strike], to_rest: bool = Tr
     assert isinstance(clock.override, SharedClock)
     before, progress, since = _peak_mb(), None, time.monotonic()
     while True:
-        sweep.review()
+        sweep.expire_due()
         for lane in set(Stage.objects.filter(due_at__lte=clock.now()).values_list("lane", flat=True)):
             if lane in WORKER_LANES:
                 Runner(lane).run(lambda: False, until_idle=True)
