@@ -32,7 +32,7 @@ settings.configure(
 )
 django.setup()
 
-from reconcile.access import roles
+from reconcile.access import roles  # noqa: E402
 from reconcile.cases import teams  # noqa: E402
 
 PATIENCE: dict[str, Any] = {

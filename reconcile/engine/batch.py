@@ -59,9 +59,9 @@ _NOTE_CAUSES: dict[str, Cause] = {EvidenceKind.ADOPTED: Cause.TAKEOVER, Evidence
 def locked_batch(*, worker: bool = False) -> Iterator["StageBatch"]:
     """`worker` is for a transaction that is the engine's alone, never one of the host's."""
     with transaction.atomic():
-        unit = StageBatch(worker)
-        yield unit
-        unit.flush()
+        batch = StageBatch(worker)
+        yield batch
+        batch.flush()
         sqlite.require_intact()
 
 
@@ -74,7 +74,7 @@ class StageBatch:
         self.attempts: list[bulk.Row] = []
         self.evidence: list[bulk.Row] = []
         self.aliases: list[bulk.Row] = []
-        self.served_lane = ""  # Its worker is the one running this unit, so needs no waking.
+        self.served_lane = ""  # Its worker is the one running this batch, so needs no waking.
         self._substance: dict[int, tuple[Any, ...]] = {}
         self.time = 0.0
         self.nothing_paused = self.all_well = False  # Unless known, the pauses and gates must be read.

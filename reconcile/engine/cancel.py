@@ -17,13 +17,13 @@ def cancel(
     operation_ids: Iterable[int], *, actor: str = "", reason: str = "", stages: Collection[str] = ()
 ) -> int:
     """Cancel the named stages, or all that can be, of each operation. Returns how many were told to stop."""
-    with locked_batch() as unit:
-        unit.lock(operation_ids)
-        return sum(_cancel(unit, each.values(), stages, actor, reason) for each in unit.stages_of.values())
+    with locked_batch() as batch:
+        batch.lock(operation_ids)
+        return sum(_cancel(batch, each.values(), stages, actor, reason) for each in batch.stages_of.values())
 
 
 def _cancel(
-    unit: StageBatch, stages: Collection[Stage], named: Collection[str], actor: str, reason: str
+    batch: StageBatch, stages: Collection[Stage], named: Collection[str], actor: str, reason: str
 ) -> int:
     # Local stages keep our own books. They must still follow an effect that was, or may have been, made.
     untouched = all(stage.state in _NO_EFFECT for stage in stages if stage.provider)
@@ -35,8 +35,8 @@ def _cancel(
         and not stage.facts.cancelled
     ]
     for stage in chosen:
-        unit.edit(stage).cancelled = True
-        unit.note(
+        batch.edit(stage).cancelled = True
+        batch.note(
             stage,
             EvidenceKind.CANCELLED,
             Source.PERSON if actor else Source.ENGINE,

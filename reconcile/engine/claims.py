@@ -28,24 +28,24 @@ def prepare() -> None:
         check()
 
 
-def pauses_of(unit: StageBatch) -> Pauses:
-    return Pauses(()) if unit.nothing_paused else Pauses.load()
+def pauses_of(batch: StageBatch) -> Pauses:
+    return Pauses(()) if batch.nothing_paused else Pauses.load()
 
 
 def claim_from(
-    unit: StageBatch, queue: Queue, gates: ProviderLimits, pauses: Pauses, allowed: Capacity
+    batch: StageBatch, queue: Queue, gates: ProviderLimits, pauses: Pauses, allowed: Capacity
 ) -> list[ClaimedStep]:
     """Up to the allowance: first what this transaction has itself made due, then what is waiting."""
-    claimer = Claimer(unit, gates, pauses, queue.lane, worker_name(), allowed.probe)
+    claimer = Claimer(batch, gates, pauses, queue.lane, worker_name(), allowed.probe)
     jobs: list[ClaimedStep] = []
     if allowed.probe:
-        jobs = claimer.claim(probes.lock_next(unit, queue, gates.rows[queue.provider], pauses), 1)
+        jobs = claimer.claim(probes.lock_next(batch, queue, gates.rows[queue.provider], pauses), 1)
     at_hand = queue.admit(
-        change.stage for change in unit.changes.values() if change.stage.handler in queue.handlers
+        change.stage for change in batch.changes.values() if change.stage.handler in queue.handlers
     )
     jobs += claimer.claim(at_hand, allowed.count - len(jobs))
     if (room := allowed.count - len(jobs)) > 0:
-        jobs += claimer.claim([unit.stages[each] for each in queue.lock_next(unit, pauses, room)], room)
+        jobs += claimer.claim([batch.stages[each] for each in queue.lock_next(batch, pauses, room)], room)
     return jobs
 
 
@@ -57,31 +57,31 @@ def claim_stage(
     Returns the job; or the seconds until it is worth asking again; or None if there is no such step.
     """
     prepare()
-    with locked_batch(worker=True) as unit:
-        stage = next(iter(unit.lock_stages([stage_id])), None)
+    with locked_batch(worker=True) as batch:
+        stage = next(iter(batch.lock_stages([stage_id])), None)
         if stage is None or stage.handler not in handlers_by_provider().get(stage.provider, ()):
             return None
         assert stage.definition is not None
-        unit.apply_timeouts(stage)
+        batch.apply_timeouts(stage)
         if stage.due_at is None or (step and stage.step != step) or remote != (stage.lane == Lane.REMOTE):
             return None
         pauses = Pauses.load()
         if pauses.holding(stage):
             return conf.options().poll_interval
-        if stage.due_at > unit.now:
-            return (stage.due_at - unit.now).total_seconds()
+        if stage.due_at > batch.now:
+            return (stage.due_at - batch.now).total_seconds()
         gates = ProviderLimits([stage.provider], stage.operation.lane, (), wait=True)
-        unit.read_clock()
-        allowed = gates.allowance(stage.definition.provider, 1, unit.time)
-        claimer = Claimer(unit, gates, pauses, stage.lane, worker or worker_name(), allowed.probe, step)
+        batch.read_clock()
+        allowed = gates.allowance(stage.definition.provider, 1, batch.time)
+        claimer = Claimer(batch, gates, pauses, stage.lane, worker or worker_name(), allowed.probe, step)
         jobs = claimer.claim([stage], allowed.count)
         gates.save()
         return jobs[0] if jobs else allowed.again_in
 
 
-def _is_a_repeat(unit: StageBatch, stage: Stage) -> bool:
+def _is_a_repeat(batch: StageBatch, stage: Stage) -> bool:
     has_history = len(stage.facts.sends) > 1 or stage.facts.adopted or stage.facts.restored
-    return bool(has_history) and unit.situation(stage).is_a_repeat
+    return bool(has_history) and batch.situation(stage).is_a_repeat
 
 
 def _id_may_be_of_another_try(stage: Situation) -> bool:
@@ -91,7 +91,7 @@ def _id_may_be_of_another_try(stage: Situation) -> bool:
 class Claimer:
     def __init__(
         self,
-        unit: StageBatch,
+        batch: StageBatch,
         gates: ProviderLimits,
         pauses: Pauses,
         lane: str,
@@ -99,33 +99,33 @@ class Claimer:
         probe: bool,
         step: str = "",
     ) -> None:
-        self.unit, self.gates, self.pauses = unit, gates, pauses
+        self.batch, self.gates, self.pauses = batch, gates, pauses
         self.lane, self.worker, self.probe, self.step = lane, worker[:100], probe, step
 
     def claim(self, candidates: Iterable[Stage], room: int) -> list[ClaimedStep]:
         stages = [stage for stage in candidates if self._is_due(stage)][: max(room, 0)]
         # Decided afresh: a key's window, an expiry and an approval are all checked when sending.
-        rounds.check_again(self.unit, [stage for stage in stages if stage.facts.grant])
+        rounds.check_again(self.batch, [stage for stage in stages if stage.facts.grant])
         jobs = []
         for stage in stages:
-            self.unit.apply_timeouts(stage)
+            self.batch.apply_timeouts(stage)
             if stage.step == Step.SEND and not stage.facts.restored and self.pauses.must_look_first(stage):
-                doubt_restored(self.unit, stage, self.pauses.rows["look_first", ""].since.timestamp())
+                doubt_restored(self.batch, stage, self.pauses.rows["look_first", ""].since.timestamp())
             if self._is_due(stage):
                 jobs.append(self._begin(stage))
         return jobs
 
     def _is_due(self, stage: Stage) -> bool:
-        if stage.due_at is None or stage.due_at > self.unit.now or stage.lane != self.lane:
+        if stage.due_at is None or stage.due_at > self.batch.now or stage.lane != self.lane:
             return False
         return self.step in ("", stage.step) and not self.pauses.holding(stage)
 
     def _begin(self, stage: Stage) -> ClaimedStep:
-        unit, definition, step, record = self.unit, stage.definition, stage.step, stage.operation
+        batch, definition, step, record = self.batch, stage.definition, stage.step, stage.operation
         assert definition is not None
-        facts, siblings = unit.edit(stage), unit.stages_of[stage.operation_id]
+        facts, siblings = batch.edit(stage), batch.stages_of[stage.operation_id]
         span = min(definition.policy.deadline, conf.options().max_run_time)
-        slot = self.gates.take(definition.provider, unit.time, span)
+        slot = self.gates.take(definition.provider, batch.time, span)
         by_a_person = facts.grant is not None or facts.look_now
         budget = definition.provider.max_requests if definition.provider else 0
         if not by_a_person:
@@ -134,14 +134,14 @@ class Claimer:
         next_reference, hides_id, known_keys = "", False, None
         if step == Step.SEND:
             self._mark(stage, slot + span)
-            known_keys = tuple(facts.own_keys or [""]) if _is_a_repeat(unit, stage) else None
+            known_keys = tuple(facts.own_keys or [""]) if _is_a_repeat(batch, stage) else None
         else:
             next_reference = rounds.forgotten_reference(stage) if facts.restored else ""
-            hides_id = _id_may_be_of_another_try(unit.situation(stage))
-            facts.looked_at, facts.looking_until = unit.time, slot + span + conf.options().lease_grace
+            hides_id = _id_may_be_of_another_try(batch.situation(stage))
+            facts.looked_at, facts.looking_until = batch.time, slot + span + conf.options().lease_grace
             facts.lookups += not by_a_person
             facts.lookup_overtaken = False
-        unit.advance(stage, Cause.MARKER)
+        batch.advance(stage, Cause.MARKER)
         call = Call(
             **on_change.work_of(stage, siblings),
             attempt=len(facts.sends),
@@ -150,14 +150,14 @@ class Claimer:
         )
         if hides_id:
             call = call.asking_for(call.reference)
-        local_slot = unit.ticks + slot - unit.time
+        local_slot = batch.ticks + slot - batch.time
         return ClaimedStep(
             stage.id,
             step,
             definition,
             call,
             lane=record.lane,
-            began=unit.time,
+            began=batch.time,
             lease=facts.looking_until,
             slot=local_slot,
             deadline=local_slot + span,
@@ -170,18 +170,18 @@ class Claimer:
         )
 
     def _mark(self, stage: Stage, until: float) -> None:
-        unit, facts = self.unit, stage.facts
+        batch, facts = self.batch, stage.facts
         assert stage.definition is not None
-        token = rounds.open_round(unit, stage) if facts.grant else ""
+        token = rounds.open_round(batch, stage) if facts.grant else ""
         keyed = stage.definition.policy.dedupes_for is not None
-        facts.sends.append(PossibleSend(unit.time, until, round=facts.round, keyed=keyed))
+        facts.sends.append(PossibleSend(batch.time, until, round=facts.round, keyed=keyed))
         facts.lookups = 0
-        unit.attempts.append(
+        batch.attempts.append(
             {
                 "stage_id": stage.id,
                 "number": len(facts.sends),
                 "reference": stage.reference,
-                "started_at": clock.as_datetime(unit.time),
+                "started_at": clock.as_datetime(batch.time),
                 "worker": self.worker,
                 "grant": token,
             }

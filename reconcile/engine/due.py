@@ -93,47 +93,49 @@ class Queue:
             cursor.execute(*self._due(select, pauses, now, count, f"{tests} ORDER BY s.due_at", more))
             return cursor.fetchall()
 
-    def lock_unflagged(self, unit: StageBatch, pauses: Pauses, late: datetime, count: int) -> list[int]:
+    def lock_unflagged(self, batch: StageBatch, pauses: Pauses, late: datetime, count: int) -> list[int]:
         """Stages that were due by `late` and have no concern yet."""
         ending = " AND s.concern = '' AND s.changed_at <= %s ORDER BY s.due_at"
-        return _hold(unit, *self._due(_SELECT, pauses, late, count, ending, [bulk.moment(late)]))
+        return _hold(batch, *self._due(_SELECT, pauses, late, count, ending, [bulk.moment(late)]))
 
-    def lock_next(self, unit: StageBatch, pauses: Pauses, count: int, step: str = "") -> list[int]:
+    def lock_next(self, batch: StageBatch, pauses: Pauses, count: int, step: str = "") -> list[int]:
         """Lock and load the operations of up to `count` due stages. Returns the stages' ids."""
-        found = [unit.stages[each] for each in self._lock_in_turn(unit, pauses, count, step)]
+        found = [batch.stages[each] for each in self._lock_in_turn(batch, pauses, count, step)]
         return [stage.id for stage in self.admit(found)]
 
-    def _lock_in_turn(self, unit: StageBatch, pauses: Pauses, count: int, step: str) -> list[int]:
+    def _lock_in_turn(self, batch: StageBatch, pauses: Pauses, count: int, step: str) -> list[int]:
         if step:
-            return self._lock(unit, pauses, count, " AND s.step = %s ORDER BY s.due_at", step)
+            return self._lock(batch, pauses, count, " AND s.step = %s ORDER BY s.due_at", step)
         self.turns += 1
         found: list[int] = []
         if self.backlog and self.turns % 2:
             # Every other claim goes round the tenants, so that the oldest backlog cannot starve the rest.
             by_turn = " ORDER BY s.tenant, s.due_at"
             if self.tenant is not None:
-                found = self._lock(unit, pauses, count, f" AND s.tenant > %s{by_turn}", self.tenant)
-            found = found or self._lock(unit, pauses, count, by_turn)
-            self.tenant = unit.stages[found[-1]].tenant if found else None
+                found = self._lock(batch, pauses, count, f" AND s.tenant > %s{by_turn}", self.tenant)
+            found = found or self._lock(batch, pauses, count, by_turn)
+            self.tenant = batch.stages[found[-1]].tenant if found else None
         if len(found) < count:
-            found = list(dict.fromkeys(found + self._lock(unit, pauses, count, " ORDER BY s.due_at")))[:count]
+            found = list(dict.fromkeys(found + self._lock(batch, pauses, count, " ORDER BY s.due_at")))[
+                :count
+            ]
         self.backlog = len(found) == count
         return found
 
-    def lock_other_send(self, unit: StageBatch, pauses: Pauses, stage_id: int) -> list[int]:
+    def lock_other_send(self, batch: StageBatch, pauses: Pauses, stage_id: int) -> list[int]:
         """Like `lock_next`, for one send of the tenant and handler whose turn comes after this stage's."""
         sends, by_turn = " AND s.step = 'send'", " ORDER BY s.tenant, s.handler, s.due_at"
         later = " AND (s.tenant, s.handler) > (SELECT tenant, handler FROM reconcile_stage WHERE id = %s)"
-        found = self._lock(unit, pauses, 1, sends + later + by_turn, stage_id)
-        found = found or self._lock(unit, pauses, 1, sends + by_turn)
-        return [stage.id for stage in self.admit(unit.stages[each] for each in found)]
+        found = self._lock(batch, pauses, 1, sends + later + by_turn, stage_id)
+        found = found or self._lock(batch, pauses, 1, sends + by_turn)
+        return [stage.id for stage in self.admit(batch.stages[each] for each in found)]
 
-    def _lock(self, unit: StageBatch, pauses: Pauses, count: int, order: str, *more: str | int) -> list[int]:
+    def _lock(self, batch: StageBatch, pauses: Pauses, count: int, order: str, *more: str | int) -> list[int]:
         # This transaction has not yet written what it did with these.
         others, ids = _without(
-            [each for each, change in unit.changes.items() if change.stage.provider == self.provider]
+            [each for each, change in batch.changes.items() if change.stage.provider == self.provider]
         )
-        return _hold(unit, *self._due(_SELECT, pauses, unit.now, count, others + order, [*ids, *more]))
+        return _hold(batch, *self._due(_SELECT, pauses, batch.now, count, others + order, [*ids, *more]))
 
 
 def _without(stage_ids: Collection[int]) -> tuple[str, list[str]]:
@@ -143,13 +145,13 @@ def _without(stage_ids: Collection[int]) -> tuple[str, list[str]]:
     return f" AND NOT ({among})", values
 
 
-def _hold(unit: StageBatch, sql: str, values: list[Any]) -> list[int]:
+def _hold(batch: StageBatch, sql: str, values: list[Any]) -> list[int]:
     found: list[Any] = bulk.select(OperationRecord, sql + bulk.locking("o", wait=False), values)
-    unit.hold(found)
-    return [each.due_stage for each in found if each.due_stage in unit.stages]
+    batch.hold(found)
+    return [each.due_stage for each in found if each.due_stage in batch.stages]
 
 
-def lock_timed_out(unit: StageBatch, count: int, spare: Collection[int] = ()) -> list[int]:
+def lock_timed_out(batch: StageBatch, count: int, spare: Collection[int] = ()) -> list[int]:
     """Likewise for stages whose lease has run out or whose review is due."""
     handlers, found = list(registry.handlers), []
     others, ids = _without(spare)
@@ -158,7 +160,7 @@ def lock_timed_out(unit: StageBatch, count: int, spare: Collection[int] = ()) ->
             f"{_SELECT} WHERE s.{column} <= %s AND {_READABLE}{others} "
             f"AND s.handler IN ({bulk.marks(handlers)}) ORDER BY s.{column} LIMIT {count}"
         )
-        found += _hold(unit, sql, [bulk.moment(unit.now), *ids, *handlers])
+        found += _hold(batch, sql, [bulk.moment(batch.now), *ids, *handlers])
     return found
 
 

@@ -49,16 +49,16 @@ def take_many(reports: Iterable[Report]) -> list[Taken]:
     """Evidence from outside a worker's own calls. It joins the caller's transaction, if there is one."""
     answers, remaining = [], iter(reports)
     while chunk := list(islice(remaining, CHUNK)):
-        with locked_batch() as unit:
-            unit.lock_stages({report.stage_id for report in chunk})
-            answers += take_locked(unit, chunk)
+        with locked_batch() as batch:
+            batch.lock_stages({report.stage_id for report in chunk})
+            answers += take_locked(batch, chunk)
     return answers
 
 
-def take_locked(unit: StageBatch, reports: list[Report]) -> list[Taken]:
-    """For stages that the unit holds."""
-    seen = _tokens_seen(reports) | {(line["stage_id"], line["token"]) for line in unit.evidence}
-    return [_take(unit, report, seen) for report in reports]
+def take_locked(batch: StageBatch, reports: list[Report]) -> list[Taken]:
+    """For stages that the batch holds."""
+    seen = _tokens_seen(reports) | {(line["stage_id"], line["token"]) for line in batch.evidence}
+    return [_take(batch, report, seen) for report in reports]
 
 
 def _tokens_seen(reports: list[Report]) -> set[tuple[int, str]]:
@@ -81,8 +81,8 @@ def unread(stages: list[Stage]) -> list[Report]:
     ]
 
 
-def _take(unit: StageBatch, report: Report, seen: set[tuple[int, str]]) -> Taken:
-    stage = unit.stages.get(report.stage_id)
+def _take(batch: StageBatch, report: Report, seen: set[tuple[int, str]]) -> Taken:
+    stage = batch.stages.get(report.stage_id)
     if stage is None:
         return Taken.GONE
     if stage.definition is None:
@@ -93,7 +93,7 @@ def _take(unit: StageBatch, report: Report, seen: set[tuple[int, str]]) -> Taken
         return Taken.FOREIGN
     seen.add((stage.id, report.token))
     apply(
-        unit,
+        batch,
         stage,
         report.outcome,
         report.source,
@@ -140,15 +140,15 @@ def compared(stage: Stage, outcome: Outcome) -> Outcome:
     )
 
 
-def apply(unit: StageBatch, stage: Stage, outcome: Outcome, source: str, **how: Any) -> None:
+def apply(batch: StageBatch, stage: Stage, outcome: Outcome, source: str, **how: Any) -> None:
     """Take in one outcome, and move the stage to where its facts now put it."""
-    line = learn(unit, stage, outcome, source, **how)
-    unit.advance(stage, Cause.RULING if source == Source.PERSON else Cause.EVIDENCE)
+    line = learn(batch, stage, outcome, source, **how)
+    batch.advance(stage, Cause.RULING if source == Source.PERSON else Cause.EVIDENCE)
     line["state_after"] = stage.state
 
 
 def learn(
-    unit: StageBatch,
+    batch: StageBatch,
     stage: Stage,
     outcome: Outcome,
     source: str,
@@ -168,7 +168,7 @@ def learn(
     provider_ref = whole_id[:MAX_TEXT]
     if provider_ref != (outcome.provider_ref or ""):
         outcome = replace(outcome, provider_ref=provider_ref)
-    reference, facts = reference or stage.reference, unit.edit(stage)
+    reference, facts = reference or stage.reference, batch.edit(stage)
     if provider_ref and provider_ref != stage.provider_ref:
         if (
             not stage.provider_ref
@@ -177,8 +177,8 @@ def learn(
         ):
             stage.provider_ref = provider_ref
         elif provider_ref not in facts.effects.get(reference, ()):
-            unit.add_alias(stage, provider_ref, reference)
-    at = observed if observed and isinstance(outcome, Absent) else unit.time
+            batch.add_alias(stage, provider_ref, reference)
+    at = observed if observed and isinstance(outcome, Absent) else batch.time
     final = stage.definition is not None and stage.definition.policy.failures_are_final
     # Erased work can be neither looked up nor ruled on, so nothing could settle a dispute.
     final = final or (stage.operation.erased_at is not None and isinstance(outcome, Rejected))
@@ -196,7 +196,7 @@ def learn(
         stage.result = {**result, **stage.result}
     elif reason and (attempt or isinstance(outcome, Rejected | Mismatch)):
         stage.last_error = scrub(reason)[:500]
-    return unit.add_line(
+    return batch.add_line(
         stage,
         outcome.kind,
         source,

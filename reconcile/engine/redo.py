@@ -72,7 +72,7 @@ def redo_obstacle(stage: Stage, time: float) -> str:
 
 
 def grant_redo(
-    unit: StageBatch,
+    batch: StageBatch,
     stage: Stage,
     assessor: Assessor | None = None,
     *,
@@ -87,26 +87,26 @@ def grant_redo(
     `revision` and `risk` are those that were approved. A `token` is good for one send of this stage.
     """
     if stage.definition is not None:
-        unit.apply_timeouts(stage)
+        batch.apply_timeouts(stage)
     if stage.revision != revision:
         return "stale"
-    redo = (assessor or Assessor([stage], unit.time)).redo(stage)
+    redo = (assessor or Assessor([stage], batch.time)).redo(stage)
     if redo.obstacle:
         return redo.obstacle
     if risk == Risk.SAFE and redo.risk != Risk.SAFE:
         return "riskier"
-    unit.edit(stage).grant = Grant(unit.time, expires_at.timestamp(), risk, revision, token)
+    batch.edit(stage).grant = Grant(batch.time, expires_at.timestamp(), risk, revision, token)
     details = {"risk": risk, "grant": token, "why": redo.why}
-    unit.note(stage, EvidenceKind.REDO_GRANTED, Source.PERSON, actor=actor[:200], details=details)
+    batch.note(stage, EvidenceKind.REDO_GRANTED, Source.PERSON, actor=actor[:200], details=details)
     return ""
 
 
-def recall_redo(unit: StageBatch, stage: Stage, *, actor: str, reason: str) -> bool:
+def recall_redo(batch: StageBatch, stage: Stage, *, actor: str, reason: str) -> bool:
     """Take back a grant that has not been used. False if there is none."""
     if stage.facts.grant is None:
         return False
-    unit.drop_grant(stage, reason, actor[:200])
-    unit.advance(stage)
+    batch.drop_grant(stage, reason, actor[:200])
+    batch.advance(stage)
     return True
 
 
@@ -127,11 +127,11 @@ def lookup_obstacle(stage: Stage) -> str:
 
 def look_up_now(stage_ids: Iterable[int], *, actor: str = "") -> int:
     """Have a worker look these stages up at once, within the provider's limits. Returns how many."""
-    with locked_batch() as unit:
-        stages = [stage for stage in unit.lock_stages(stage_ids) if not lookup_obstacle(stage)]
+    with locked_batch() as batch:
+        stages = [stage for stage in batch.lock_stages(stage_ids) if not lookup_obstacle(stage)]
         for stage in stages:
-            unit.edit(stage).look_now = True
-            unit.note(
+            batch.edit(stage).look_now = True
+            batch.note(
                 stage, EvidenceKind.LOOKUP_ASKED, Source.PERSON if actor else Source.ENGINE, actor=actor[:200]
             )
     return len(stages)
@@ -140,13 +140,13 @@ def look_up_now(stage_ids: Iterable[int], *, actor: str = "") -> int:
 def stop_polling(stage_ids: Iterable[int]) -> None:
     """For stages whose case a person has closed. New evidence starts it again."""
     polled = Stage.objects.filter(id__in=list(stage_ids)).exclude(due_at=None, review_at=None)
-    with locked_batch() as unit:
-        for stage in unit.lock_stages(polled.values_list("id", flat=True)):
-            unit.edit(stage).unwatched = True
-            unit.advance(stage)
+    with locked_batch() as batch:
+        for stage in batch.lock_stages(polled.values_list("id", flat=True)):
+            batch.edit(stage).unwatched = True
+            batch.advance(stage)
 
 
-def doubt_restored(unit: StageBatch, stage: Stage, since: float) -> None:
+def doubt_restored(batch: StageBatch, stage: Stage, since: float) -> None:
     """The stage may have been sent at any time from `since` until now, and the database have forgotten.
 
     It is unknown until found, proven absent, or safe to send again under its key. A local stage was
@@ -154,13 +154,13 @@ def doubt_restored(unit: StageBatch, stage: Stage, since: float) -> None:
     """
     if not stage.provider or stage.state == State.DONE or stage.definition is None:
         return
-    facts = unit.edit(stage)
-    unit.drop_grant(stage, "The database was restored after the approval.")
-    unit.expire_lease(stage, "The database was restored while it was being sent.")
+    facts = batch.edit(stage)
+    batch.drop_grant(stage, "The database was restored after the approval.")
+    batch.expire_lease(stage, "The database was restored while it was being sent.")
     earliest = min(since, facts.restored.at) if facts.restored else since
     keyed = stage.definition.policy.dedupes_for is not None
-    facts.restored = PossibleSend(earliest, unit.time, AttemptResult.LAPSED, facts.round, keyed)
+    facts.restored = PossibleSend(earliest, batch.time, AttemptResult.LAPSED, facts.round, keyed)
     facts.lookups, facts.looking_until = 0, 0
-    unit.note(
+    batch.note(
         stage, EvidenceKind.RESTORED, Source.ENGINE, "It may have been sent since the backup was taken."
     )

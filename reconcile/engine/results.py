@@ -28,20 +28,20 @@ def report(result: StepResult) -> None:
     """Record one result in a transaction of its own. Recording it again changes no state."""
     if result.recorded:
         return
-    with transactions.limited(), locked_batch() as unit:
-        unit.lock([result.job.call.operation_id])
-        record(unit, result)
+    with transactions.limited(), locked_batch() as batch:
+        batch.lock([result.job.call.operation_id])
+        record(batch, result)
         gates = ProviderLimits([result.job.definition.provider_name], result.job.lane, [result], wait=True)
-        gates.observe(result, unit.time)
+        gates.observe(result, batch.time)
         gates.save()
 
 
-def record(unit: StageBatch, result: StepResult) -> None:
+def record(batch: StageBatch, result: StepResult) -> None:
     """The job's operation must be locked."""
-    stage = unit.stages.get(result.job.stage_id)
+    stage = batch.stages.get(result.job.stage_id)
     if stage is not None and _is_about(result, stage):  # None: it was purged while its worker slept.
-        unit.edit(stage).requests += result.requests
-        (_sent if result.job.step == Step.SEND else _looked_up)(unit, stage, result)
+        batch.edit(stage).requests += result.requests
+        (_sent if result.job.step == Step.SEND else _looked_up)(batch, stage, result)
 
 
 def without_orphans(waiting: list[StepResult]) -> list[StepResult]:
@@ -60,12 +60,12 @@ def _is_about(result: StepResult, stage: Stage) -> bool:
     return same_work and call.stage == stage.name
 
 
-def _sent(unit: StageBatch, stage: Stage, result: StepResult) -> None:
+def _sent(batch: StageBatch, stage: Stage, result: StepResult) -> None:
     job, facts = result.job, stage.facts
     number, facts.send_lapses = job.call.attempt, 0
     if result.overran:
         if number == len(facts.sends):
-            unit.expire_lease(
+            batch.expire_lease(
                 stage, f"There was no answer within the deadline of {job.definition.policy.deadline:g} s."
             )
         return
@@ -76,24 +76,24 @@ def _sent(unit: StageBatch, stage: Stage, result: StepResult) -> None:
         send = facts.sends[-1]
         breaker.blame_refusal(stage, result)
         send.free = isinstance(outcome, Retry) and (result.free or job.probe)
-        facts.ended_at = unit.time
+        facts.ended_at = batch.time
         if job.known_keys is not None and not result.keys <= set(job.known_keys):
             send.keyed = False  # The stage's keys change, so the provider cannot know a repeat.
         elif facts.own_keys or any(result.keys):
             facts.own_keys = sorted({*facts.own_keys, *result.keys})
         if isinstance(outcome, Retry | Unknown):
-            facts.retry_at = unit.time + _wait(stage, result, outcome)
+            facts.retry_at = batch.time + _wait(stage, result, outcome)
     if result.several_writes and number not in facts.several_writes:
         facts.several_writes.append(number)
     facts.sighted |= result.sighted
     facts.turned_away |= result.turned_away
     if isinstance(outcome, Rejected) and not isinstance(outcome, Unsendable) and stage.provider:
-        facts.check_at = unit.time
+        facts.check_at = batch.time
     if result.unwanted and not facts.cancelled:
         facts.cancelled = True
-        unit.note(stage, EvidenceKind.CANCELLED, Source.ENGINE, "The work was no longer wanted.")
+        batch.note(stage, EvidenceKind.CANCELLED, Source.ENGINE, "The work was no longer wanted.")
     evidence.apply(
-        unit, stage, outcome, Source.REPLY, reference=reference, attempt=number, took_ms=result.took_ms
+        batch, stage, outcome, Source.REPLY, reference=reference, attempt=number, took_ms=result.took_ms
     )
 
 
@@ -117,14 +117,14 @@ def _wait(stage: Stage, result: StepResult, outcome: Outcome) -> float:
     return min(policy.backoff * 2 ** min(max(used - 1, 0), 40), policy.max_backoff) * jitter.uniform(0.8, 1.2)
 
 
-def _looked_up(unit: StageBatch, stage: Stage, result: StepResult) -> None:
+def _looked_up(batch: StageBatch, stage: Stage, result: StepResult) -> None:
     job, facts = result.job, stage.facts
     facts.lookup_lapses = 0
     outcomes = result.outcomes or [
         (job.call.reference, Unknown("The lookup did not answer within its deadline."))
     ]
     is_awaited = facts.looking_until == job.lease
-    lines = _learn_answer(unit, stage, result, outcomes, present=is_awaited and not facts.lookup_overtaken)
+    lines = _learn_answer(batch, stage, result, outcomes, present=is_awaited and not facts.lookup_overtaken)
     if is_awaited:
         inconclusive = any(
             isinstance(outcome, Unknown | Retry) or evidence.foreign(stage, outcome)
@@ -135,18 +135,18 @@ def _looked_up(unit: StageBatch, stage: Stage, result: StepResult) -> None:
             # A limit or a refused key stopped it, so it is asked again.
             facts.lookups = max(facts.lookups - 1, 0)
         if facts.grant and job.began >= facts.grant.at:
-            if inconclusive and proofs.needs_a_last_lookup(unit.situation(stage)):
+            if inconclusive and proofs.needs_a_last_lookup(batch.situation(stage)):
                 facts.grant.failed_checks += not job.probe
             else:
                 facts.grant.checked_at = job.began
         facts.looking_until, facts.look_now, facts.lookup_overtaken = 0, False, False
-    unit.advance(stage, Cause.EVIDENCE)
+    batch.advance(stage, Cause.EVIDENCE)
     for line in lines:
         line["state_after"] = stage.state
 
 
 def _learn_answer(
-    unit: StageBatch, stage: Stage, result: StepResult, outcomes: list[tuple[str, Outcome]], present: bool
+    batch: StageBatch, stage: Stage, result: StepResult, outcomes: list[tuple[str, Outcome]], present: bool
 ) -> list[Row]:
     """A lookup's list is one answer, so no part of it overrules another."""
     job, facts = result.job, stage.facts
@@ -164,7 +164,7 @@ def _learn_answer(
     is_too_early = bool(facts.done_at) and not standing and job.began < settled_from
     return [
         evidence.learn(
-            unit,
+            batch,
             stage,
             outcome,
             Source.LOOKUP,

@@ -11,27 +11,27 @@ from reconcile.engine.situations import derived_reference
 from reconcile.models import Stage
 
 
-def check_again(unit: StageBatch, stages: list[Stage]) -> None:
+def check_again(batch: StageBatch, stages: list[Stage]) -> None:
     """In the transaction that would send them: drop each grant whose proof or whose authority has fallen."""
     if not stages:
         return
-    evidence.take_locked(unit, evidence.unread(stages))
+    evidence.take_locked(batch, evidence.unread(stages))
     tokens = {stage: stage.facts.grant.token for stage in stages if stage.facts.grant}
     refused = {
         token: why for check in listeners.redo_checks for token, why in check([*tokens.values()]).items()
     }
-    assessor = Assessor(tokens, unit.time)
+    assessor = Assessor(tokens, batch.time)
     for stage, token in tokens.items():
         risk = assessor.risk(stage).risk
         if token in refused:
-            unit.drop_grant(stage, refused[token])
+            batch.drop_grant(stage, refused[token])
         elif stage.facts.grant and stage.facts.grant.risk == Risk.SAFE and risk != Risk.SAFE:
-            unit.drop_grant(stage, RISKIER)
+            batch.drop_grant(stage, RISKIER)
 
 
-def next_reference(unit: StageBatch, stage: Stage) -> str:
+def next_reference(batch: StageBatch, stage: Stage) -> str:
     """The reference that a redo would take, or "" if it would keep the present one."""
-    return _reference(stage, stage.facts.key + 1) if proofs.earns_fresh_key(unit.situation(stage)) else ""
+    return _reference(stage, stage.facts.key + 1) if proofs.earns_fresh_key(batch.situation(stage)) else ""
 
 
 def forgotten_reference(stage: Stage) -> str:
@@ -51,18 +51,18 @@ def _reference(stage: Stage, key: int) -> str:
     return derived_reference(stage.operation.identity, stage.operation.input_digest, stage.name, key)
 
 
-def open_round(unit: StageBatch, stage: Stage) -> str:
+def open_round(batch: StageBatch, stage: Stage) -> str:
     """Use the grant up. Returns its token."""
-    facts, granted, fresh_reference = stage.facts, stage.facts.grant, next_reference(unit, stage)
+    facts, granted, fresh_reference = stage.facts, stage.facts.grant, next_reference(batch, stage)
     assert granted is not None
     facts.risked = granted.risk == Risk.MAY_DUPLICATE
     facts.risks += facts.risked
     facts.waived = list(facts.standing(stage.reference))
     if stage.provider_ref:
-        unit.add_alias(stage, stage.provider_ref, stage.reference)
+        batch.add_alias(stage, stage.provider_ref, stage.reference)
     facts.close_rulings()
     if fresh_reference:
-        unit.add_alias(stage, stage.reference, stage.reference)
+        batch.add_alias(stage, stage.reference, stage.reference)
         facts.key, facts.key_start = facts.key + 1, len(facts.sends)
         facts.unnamed_try, facts.own_keys = False, []
         facts.present_at = facts.done_at = facts.absent_at = facts.only_failures_at = 0
@@ -71,5 +71,5 @@ def open_round(unit: StageBatch, stage: Stage) -> str:
         stage.reference = fresh_reference
     stage.provider_ref, stage.result = "", {}
     facts.round, facts.grant, facts.retry_at = facts.round + 1, None, 0
-    unit.changes[stage.id].grant_ended = (granted.token, listeners.SENT)
+    batch.changes[stage.id].grant_ended = (granted.token, listeners.SENT)
     return granted.token

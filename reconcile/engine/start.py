@@ -211,12 +211,12 @@ def _refuse_conflicts(repeats: list[bulk.Row]) -> None:
 
 def _doubt(operation_id: int, request: Request) -> None:
     since = checked_time(request.started_at, "started_at")
-    with locked_batch() as unit:
-        unit.lock([operation_id])
-        stages = list(unit.stages.values())
+    with locked_batch() as batch:
+        batch.lock([operation_id])
+        stages = list(batch.stages.values())
         for stage in stages:
-            facts = unit.edit(stage)
-            facts.adopted = PossibleSend(min(since, unit.time), unit.time, AttemptResult.LAPSED)
+            facts = batch.edit(stage)
+            facts.adopted = PossibleSend(min(since, batch.time), batch.time, AttemptResult.LAPSED)
             facts.unreferenced = bool(stage.provider) and stage.name not in (request.references or {})
             reason = "No original reference was given, so not finding it proves nothing."
-            unit.note(stage, EvidenceKind.ADOPTED, Source.ENGINE, reason if facts.unreferenced else "")
+            batch.note(stage, EvidenceKind.ADOPTED, Source.ENGINE, reason if facts.unreferenced else "")

@@ -25,21 +25,21 @@ def admit(new: dict[int, Subject]) -> None:
     if not found:
         return
     earlier = {stage.operation_id for stage in found}
-    with locked_batch() as unit:
+    with locked_batch() as batch:
         # A redo of failed work is then either under way by now, or must wait and see the new work.
-        unit.lock({stage.operation_id for stage in found if stage.state == State.FAILED})
+        batch.lock({stage.operation_id for stage in found if stage.state == State.FAILED})
         for stages in _by_operation(
             Stage.objects.filter(operation_id__in=earlier).select_related("operation")
         ):
             _refuse_if_in_doubt(stages)
-        for siblings in unit.stages_of.values():
+        for siblings in batch.stages_of.values():
             for stage in siblings.values():
                 if stage.state in REDOABLE and not _has_moved_its_money(siblings.values()):
                     newcomers = [other for other in new if new[other] == _subject_of(stage.operation)]
-                    unit.edit(stage).later_work = [*stage.facts.later_work, *newcomers][:MOST_NAMED]
+                    batch.edit(stage).later_work = [*stage.facts.later_work, *newcomers][:MOST_NAMED]
                     stage.revision += 1
-                    unit.note(stage, EvidenceKind.LATER_WORK, Source.ENGINE)
-                    change = unit.changes[stage.id]
+                    batch.note(stage, EvidenceKind.LATER_WORK, Source.ENGINE)
+                    change = batch.changes[stage.id]
                     change.later_work = (stage.state, stage.concern) == (
                         change.state_before,
                         change.concern_before,

@@ -30,7 +30,7 @@ class Attempt(models.Model):
 
 
 class Evidence(models.Model):
-    """`kind` is an outcome's, or one of the engine's own: see `reconcile.engine.unit.Note`."""
+    """`kind` is an outcome's, or one of the engine's own: see `engine.batch.EvidenceKind`."""
 
     stage = models.ForeignKey(Stage, models.PROTECT, related_name="evidence")
     at = models.DateTimeField()

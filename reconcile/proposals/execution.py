@@ -57,9 +57,9 @@ def drop(proposal: Proposal, why: str, now: datetime, by: str = "", only: list[i
     granted = list(unsent.filter(status=Status.GRANTED).values_list("stage_id", flat=True))
     count = unsent.update(status=Status.DROPPED, why=why[:500], ended_at=now)
     if granted:
-        with locked_batch() as unit:
-            for stage in unit.lock_stages(filter(None, granted)):
-                redo.recall_redo(unit, stage, actor=by, reason=wording.in_english(why))
+        with locked_batch() as batch:
+            for stage in batch.lock_stages(filter(None, granted)):
+                redo.recall_redo(batch, stage, actor=by, reason=wording.in_english(why))
     return count
 
 
@@ -131,38 +131,38 @@ def _carry_out(proposal: Proposal, room: int, now: datetime) -> None:
     # Whole operations at a time, so that no stage waits for an earlier one in a later chunk.
     waiting = proposal.items.filter(status=Status.WAITING)
     operation_ids = set(waiting.order_by("operation_id").values_list("operation_id", flat=True)[:room])
-    with locked_batch() as unit:
-        unit.lock(operation_ids)
+    with locked_batch() as batch:
+        batch.lock(operation_ids)
         chunk = list(waiting.filter(operation_id__in=operation_ids))
-        stages = [unit.stages[item.stage_id] for item in chunk if item.stage_id]
-        evidence.take_locked(unit, evidence.unread(stages))
-        assessor = redo.Assessor(stages, unit.time)
+        stages = [batch.stages[item.stage_id] for item in chunk if item.stage_id]
+        evidence.take_locked(batch, evidence.unread(stages))
+        assessor = redo.Assessor(stages, batch.time)
         stale = {
             item.id: "changed" if item.stage_id else "gone"
             for item in chunk
-            if not item.stage_id or unit.stages[item.stage_id].revision != item.revision
+            if not item.stage_id or batch.stages[item.stage_id].revision != item.revision
         }
         for item in sorted(
-            chunk, key=lambda each: unit.stages[each.stage_id].position if each.stage_id else 0
+            chunk, key=lambda each: batch.stages[each.stage_id].position if each.stage_id else 0
         ):
             step = partial(_grant, assessor) if proposal.action == actions.REDO else _record
-            if code := stale.get(item.id) or step(unit, proposal, item):
+            if code := stale.get(item.id) or step(batch, proposal, item):
                 items.end(item, Status.DROPPED, "changed" if code == "stale" else code, now)
             else:
                 item.granted_at = now
             if item.ended_at and item.stage_id:
-                item.state_after = unit.stages[item.stage_id].state
-        items.save(chunk)  # Before the unit is flushed, so that the observer finds them as they now are.
+                item.state_after = batch.stages[item.stage_id].state
+        items.save(chunk)  # Before the batch is flushed, so that the observer finds them as they now are.
 
 
-def _grant(assessor: redo.Assessor, unit: StageBatch, proposal: Proposal, item: Item) -> str:
+def _grant(assessor: redo.Assessor, batch: StageBatch, proposal: Proposal, item: Item) -> str:
     assert item.stage_id and proposal.expires_at
-    stage = unit.stages[item.stage_id]
-    if preview.is_blocked(stage, unit.stages_of[item.operation_id], set()):
+    stage = batch.stages[item.stage_id]
+    if preview.is_blocked(stage, batch.stages_of[item.operation_id], set()):
         return "blocked"
     item.status = Status.GRANTED
     return redo.grant_redo(
-        unit,
+        batch,
         stage,
         assessor,
         revision=item.revision,
@@ -173,13 +173,13 @@ def _grant(assessor: redo.Assessor, unit: StageBatch, proposal: Proposal, item: 
     )
 
 
-def _record(unit: StageBatch, proposal: Proposal, item: Item) -> str:
+def _record(batch: StageBatch, proposal: Proposal, item: Item) -> str:
     assert item.stage_id
-    stage, params = unit.stages[item.stage_id], proposal.params
-    if code := rulings.obstacle(stage, unit.stages_of[item.operation_id], params, unit.time):
+    stage, params = batch.stages[item.stage_id], proposal.params
+    if code := rulings.obstacle(stage, batch.stages_of[item.operation_id], params, batch.time):
         return code
     evidence.apply(
-        unit,
+        batch,
         stage,
         rulings.outcome_of(params, proposal.reason),
         Source.PERSON,
@@ -187,5 +187,5 @@ def _record(unit: StageBatch, proposal: Proposal, item: Item) -> str:
         actor=proposal.proposer_name,
         token=items.token_of(proposal.id),
     )
-    items.end(item, Status.RECORDED, "", unit.now)
+    items.end(item, Status.RECORDED, "", batch.now)
     return ""

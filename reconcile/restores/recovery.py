@@ -67,10 +67,10 @@ def confirm_restore(
         since = min(since, earlier.since)
     count = 0
     for ids in chain(_chunks(_could_have_been_sent()), _chunks(_cancelled_since(since))):
-        with locked_batch() as unit:
-            for stage in unit.lock_stages(ids):
+        with locked_batch() as batch:
+            for stage in batch.lock_stages(ids):
                 if stage.definition and stage.state != State.DONE:
-                    redo.doubt_restored(unit, stage, since.timestamp())
+                    redo.doubt_restored(batch, stage, since.timestamp())
                     count += 1
     with transaction.atomic():
         # It stays for ever: older work that is sent at any later time, such as a redo, is looked up too.
@@ -102,12 +102,12 @@ def confirm_copy(actor: str) -> int:
     for ids in _chunks(Stage.objects.exclude(handler=COPIED)):
         stages = Stage.objects.filter(id__in=ids)
         with transaction.atomic():
-            with locked_batch() as unit:
-                for stage in unit.lock_stages(stages.exclude(state=State.DONE).values_list("id", flat=True)):
-                    unit.drop_grant(stage, why)
-                    unit.expire_lease(stage, why)
+            with locked_batch() as batch:
+                for stage in batch.lock_stages(stages.exclude(state=State.DONE).values_list("id", flat=True)):
+                    batch.drop_grant(stage, why)
+                    batch.expire_lease(stage, why)
                     if stage.definition:
-                        unit.note(stage, EvidenceKind.RESTORED, Source.ENGINE, why)
+                        batch.note(stage, EvidenceKind.RESTORED, Source.ENGINE, why)
             count += stages.update(handler=COPIED, step="", due_at=None, review_at=None)
             # One that this release does not know is still `sending`, and so must keep its lease.
             stages.exclude(state=State.SENDING).update(leased_until=None)

@@ -33,9 +33,9 @@ def finished() -> QuerySet[OperationRecord]:
 
 def erase(candidates: QuerySet[OperationRecord], ids: Iterable[int], *, keys: bool = False) -> int:
     """Erase those of `ids` that are still among `candidates` once locked. With `keys`, their keys go too."""
-    with locked_batch() as unit:
-        chosen = _lock(unit, candidates, ids)
-        _erase(unit, chosen)
+    with locked_batch() as batch:
+        chosen = _lock(batch, candidates, ids)
+        _erase(batch, chosen)
         if keys:
             OperationRecord.objects.filter(id__in=chosen).update(key="")
     return len(chosen)
@@ -43,15 +43,15 @@ def erase(candidates: QuerySet[OperationRecord], ids: Iterable[int], *, keys: bo
 
 def purge(candidates: QuerySet[OperationRecord], ids: Iterable[int]) -> int:
     """Likewise, and delete their stages and history. Each row stays as a tombstone, to refuse its key."""
-    with locked_batch() as unit:
-        chosen = _lock(unit, candidates, ids)
-        _erase(unit, chosen)
-        OperationRecord.objects.filter(id__in=chosen).update(purged_at=unit.now, trace="")
-        partial = [id for id in chosen if any(stage.has_had_effect for stage in unit.stages_of[id].values())]
+    with locked_batch() as batch:
+        chosen = _lock(batch, candidates, ids)
+        _erase(batch, chosen)
+        OperationRecord.objects.filter(id__in=chosen).update(purged_at=batch.now, trace="")
+        partial = [id for id in chosen if any(stage.has_had_effect for stage in batch.stages_of[id].values())]
         OperationRecord.objects.filter(id__in=partial).exclude(status=Status.DONE).update(was_partial=True)
         cases.release(chosen)
         for model in (Evidence, Attempt, Alias):
-            model.objects.filter(stage_id__in=_stage_ids(unit, chosen)).delete()
+            model.objects.filter(stage_id__in=_stage_ids(batch, chosen)).delete()
         Stage.objects.filter(operation_id__in=chosen).delete()
     return len(chosen)
 
@@ -63,24 +63,24 @@ def blank_late_events(changes: list[StageChange], now: datetime) -> None:
         transaction.on_commit(lambda: events.update(outcome={}), robust=True)
 
 
-def _lock(unit: StageBatch, candidates: QuerySet[OperationRecord], ids: Iterable[int]) -> list[int]:
+def _lock(batch: StageBatch, candidates: QuerySet[OperationRecord], ids: Iterable[int]) -> list[int]:
     wanted = list(ids)
     locks.bulk_proposals(wanted)
-    unit.lock(wanted)
-    return list(candidates.filter(id__in=unit.operations).values_list("id", flat=True))
+    batch.lock(wanted)
+    return list(candidates.filter(id__in=batch.operations).values_list("id", flat=True))
 
 
-def _stage_ids(unit: StageBatch, ids: list[int]) -> list[int]:
-    return [stage.id for each in ids for stage in unit.stages_of[each].values()]
+def _stage_ids(batch: StageBatch, ids: list[int]) -> list[int]:
+    return [stage.id for each in ids for stage in batch.stages_of[each].values()]
 
 
-def _erase(unit: StageBatch, ids: list[int]) -> None:
-    if whole := [unit.operations[each] for each in ids if not unit.operations[each].erased_at]:
+def _erase(batch: StageBatch, ids: list[int]) -> None:
+    if whole := [batch.operations[each] for each in ids if not batch.operations[each].erased_at]:
         signals.operations_erased.send(sender=None, records=whole)
         OperationRecord.objects.filter(id__in=[record.id for record in whole]).update(
-            erased_at=unit.now, input={}, subject=""
+            erased_at=batch.now, input={}, subject=""
         )
-    stages = _stage_ids(unit, ids)
+    stages = _stage_ids(batch, ids)
     Stage.objects.filter(id__in=stages).exclude(result={}, last_error="").update(result={}, last_error="")
     Evidence.objects.filter(stage_id__in=stages).exclude(reason="", details={}).update(reason="", details={})
     WebhookEvent.objects.filter(stage_id__in=stages).update(outcome={})

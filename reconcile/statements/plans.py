@@ -74,12 +74,12 @@ def stages_listed(lines: Sequence[MatchedRow]) -> list[int]:
 def apply(statement: Statement, lines: Sequence[MatchedRow]) -> Counter[str]:
     """Counts the `evidence` added, the `findings` opened, and the lines `left_out` as out of date."""
     with transaction.atomic(), translation.override(None):
-        with locked_batch() as unit:
+        with locked_batch() as batch:
             stages = {
-                stage.id: stage for stage in unit.lock_stages({line.stage for line in lines if line.stage})
+                stage.id: stage for stage in batch.lock_stages({line.stage for line in lines if line.stage})
             }
         fresh = [line for line in lines if not line.stage or _still_holds(line, stages.get(line.stage))]
-        with lifecycle.put_off(unit.operations) as changes:
+        with lifecycle.put_off(batch.operations) as changes:
             taken = evidence.take_many(
                 _report(statement, line) for line in fresh if VERDICTS[line.verdict].evidence
             )

@@ -124,11 +124,11 @@ def _follow_up(taken_in: list[tuple[WebhookEvent, Report]], now: datetime) -> li
     ]
     if not news:
         return []
-    with locked_batch() as unit:
-        unit.lock_stages(report.stage_id for _, report in news)
+    with locked_batch() as batch:
+        batch.lock_stages(report.stage_id for _, report in news)
     found, to_look_up = [], []
     for row, report in news:
-        stage, trouble = unit.stages[report.stage_id], trouble_of(row)
+        stage, trouble = batch.stages[report.stage_id], trouble_of(row)
         calls_a_person = trouble is not None and (stage.state == State.DONE or not trouble.only_if_done)
         if calls_a_person:
             found.append(_finding(row, report))

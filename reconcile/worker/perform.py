@@ -138,11 +138,11 @@ def _local(job: ClaimedStep) -> StepResult:
         return result
     try:
         with (
-            locked_batch() as unit,
+            locked_batch() as batch,
             transactions.until_deadline(job.deadline, job.definition.policy.deadline),
         ):
-            unit.lock([job.call.operation_id])
-            facts = unit.stages[job.stage_id].facts
+            batch.lock([job.call.operation_id])
+            facts = batch.stages[job.stage_id].facts
             # The lock is a true fence here: a lease that was given up cannot commit.
             ours = facts.running is not None and len(facts.sends) == job.call.attempt
             outcome = _run_local(job) if ours else Retry(reason="Not run: its lease had run out.")

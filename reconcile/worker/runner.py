@@ -209,41 +209,41 @@ class Runner:
         jobs: list[ClaimedStep] = []
         if not stopping:
             claims.prepare()
-        with prepared.statements(), locked_batch(worker=True) as unit:
-            unit.served_lane = "" if stopping else self.lane
-            unit.lock({result.job.call.operation_id for result in self._unrecorded}, wait=False)
+        with prepared.statements(), locked_batch(worker=True) as batch:
+            batch.served_lane = "" if stopping else self.lane
+            batch.lock({result.job.call.operation_id for result in self._unrecorded}, wait=False)
             # Claiming may yet lock one that was busy just now.
-            recorded = [each for each in self._unrecorded if each.job.call.operation_id in unit.operations]
-            leased = [stage for stage in unit.stages.values() if stage.leased_until]
+            recorded = [each for each in self._unrecorded if each.job.call.operation_id in batch.operations]
+            leased = [stage for stage in batch.stages.values() if stage.leased_until]
             for result in recorded:
-                results.record(unit, result)
+                results.record(batch, result)
             freed = Counter(stage.provider for stage in leased if not stage.leased_until)
 
-            names = [] if stopping else self._providers_to_claim(unit)
+            names = [] if stopping else self._providers_to_claim(batch)
             observed = self._unobserved + recorded
             gates = ProviderLimits(
                 {*names, *(each.job.definition.provider_name for each in observed)},
                 self.lane,
                 observed,
                 wait=False,
-                all_well=unit.all_well,
+                all_well=batch.all_well,
                 turn=self._turn_takes,
             )
-            unobserved = [each for each in observed if not gates.observe(each, unit.time)]
+            unobserved = [each for each in observed if not gates.observe(each, batch.time)]
             if names:
-                self._claiming = unit.stages
-                self.pauses = claims.pauses_of(unit)
+                self._claiming = batch.stages
+                self.pauses = claims.pauses_of(batch)
             for name in names:
-                jobs += self._claim(unit, gates, name, freed[name])
+                jobs += self._claim(batch, gates, name, freed[name])
             gates.save()
-            self._schedule.learn_from_turn(unit)
+            self._schedule.learn_from_turn(batch)
         self._forget(recorded)
         self._unobserved = unobserved
         self._claiming = {}
         self._begin(jobs)
         if waiting := list(self._unrecorded):
             self._forget(list(set(waiting) - set(results.without_orphans(waiting))))
-        self._tune(clock.ticks() - unit.ticks, jobs)
+        self._tune(clock.ticks() - batch.ticks, jobs)
 
     def _forget(self, recorded: list[StepResult]) -> None:
         gone = set(recorded)
@@ -264,12 +264,12 @@ class Runner:
             (self._external if job.definition.provider else self._local).run(job)
         self.calls += len(jobs)
 
-    def _providers_to_claim(self, unit: StageBatch) -> list[str]:
+    def _providers_to_claim(self, batch: StageBatch) -> list[str]:
         schedule = self._schedule
         at_hand = {
             stage.provider
-            for stage in (change.stage for change in unit.changes.values())
-            if stage.due_at and stage.due_at <= unit.now
+            for stage in (change.stage for change in batch.changes.values())
+            if stage.due_at and stage.due_at <= batch.now
         }
         for result in self._unrecorded:
             provider = result.job.definition.provider
@@ -278,31 +278,31 @@ class Runner:
         return [
             name
             for name, at in schedule.due_at.items()
-            if (at <= unit.ticks or name in at_hand)
-            and schedule.not_before[name] <= unit.ticks
+            if (at <= batch.ticks or name in at_hand)
+            and schedule.not_before[name] <= batch.ticks
             and self._room(name) > 0
         ]
 
-    def _claim(self, unit: StageBatch, gates: ProviderLimits, name: str, freed: int) -> list[ClaimedStep]:
+    def _claim(self, batch: StageBatch, gates: ProviderLimits, name: str, freed: int) -> list[ClaimedStep]:
         schedule, queue = self._schedule, self.queues[name]
         if self.pauses.of_provider(name):
             schedule.due_at[name] = math.inf
             return []
         room = int(min(self._room(name), self._batch))
-        allowed = gates.allowance(registry.providers.get(name), room, unit.time, freed)
-        if allowed.count < room and unit.ticks < queue.passed_on_at + SUSPECTS_FIRST:
+        allowed = gates.allowance(registry.providers.get(name), room, batch.time, freed)
+        if allowed.count < room and batch.ticks < queue.passed_on_at + SUSPECTS_FIRST:
             schedule.not_before[name] = queue.passed_on_at + SUSPECTS_FIRST
             return []
-        touched = len(unit.changes)
-        jobs = claims.claim_from(unit, queue, gates, self.pauses, allowed) if allowed.count else []
+        touched = len(batch.changes)
+        jobs = claims.claim_from(batch, queue, gates, self.pauses, allowed) if allowed.count else []
         if len(jobs) == allowed.count:
-            schedule.not_before[name] = unit.ticks + allowed.again_in
-        elif schedule.due_at[name] <= unit.ticks:
+            schedule.not_before[name] = batch.ticks + allowed.again_in
+        elif schedule.due_at[name] <= batch.ticks:
             # Drained, or the rest is in other hands. The next survey says which.
             schedule.due_at[name] = math.inf
             # Some needed no call, or none from this process, so more may be due.
-            passed_over = len(unit.changes) - touched > len(jobs) or queue.passed_on_at >= unit.ticks
-            self._survey_at = min(self._survey_at, unit.ticks + (0 if passed_over else CONTENDED))
+            passed_over = len(batch.changes) - touched > len(jobs) or queue.passed_on_at >= batch.ticks
+            self._survey_at = min(self._survey_at, batch.ticks + (0 if passed_over else CONTENDED))
         return jobs
 
     def _recover(self, error: Exception) -> float:

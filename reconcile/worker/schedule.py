@@ -30,13 +30,13 @@ class Schedule:
         elif self.review_at > ticks + LONGEST_WAIT:
             self.review_at = ticks
 
-    def learn_from_turn(self, unit: StageBatch) -> None:
+    def learn_from_turn(self, batch: StageBatch) -> None:
         """What a turn leaves due, so that no query is needed to learn it."""
-        for change in unit.changes.values():
+        for change in batch.changes.values():
             stage = change.stage
             if stage.due_at and stage.lane == self._lane and stage.provider in self.due_at:
-                at = unit.ticks + (stage.due_at - unit.now).total_seconds()
+                at = batch.ticks + (stage.due_at - batch.now).total_seconds()
                 self.due_at[stage.provider] = min(self.due_at[stage.provider], at)
             if stage.review_at:
-                at = unit.ticks + (stage.review_at - unit.now).total_seconds()
+                at = batch.ticks + (stage.review_at - batch.now).total_seconds()
                 self.review_at = min(self.review_at, at)

@@ -102,9 +102,9 @@ def _is_locked(gate: Gate) -> bool:
 
 
 def _flag(queue: due.Queue, pauses: Pauses, late: datetime, cause: str) -> bool:
-    with locked_batch() as unit:
-        stages = [unit.stages[each] for each in queue.lock_unflagged(unit, pauses, late, CHUNK)]
+    with locked_batch() as batch:
+        stages = [batch.stages[each] for each in queue.lock_unflagged(batch, pauses, late, CHUNK)]
         for stage in stages:
             if stage.due_at and stage.due_at <= late and not stage.concern:  # As it is now that it is locked.
-                unit.flag(stage, Concern.STALLED, cause)
+                batch.flag(stage, Concern.STALLED, cause)
     return len(stages) == CHUNK

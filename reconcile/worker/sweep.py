@@ -24,10 +24,10 @@ def expire_due(spare: Collection[int] = ()) -> bool:
     """End the leases that have run out, and the like, but not those in `spare`. True if there may be more."""
     found: list[int] = []
     try:
-        with locked_batch(worker=True) as unit:
-            found = due.lock_timed_out(unit, CHUNK, spare)
+        with locked_batch(worker=True) as batch:
+            found = due.lock_timed_out(batch, CHUNK, spare)
             for stage_id in found:
-                unit.apply_timeouts(unit.stages[stage_id])
+                batch.apply_timeouts(batch.stages[stage_id])
     except Exception as error:
         # A slow `on_change` gets its transaction ended, so a seeming outage may be one stage's fault.
         if not found and isinstance(error, quarantine.OUTAGE):
@@ -40,9 +40,9 @@ def expire_due(spare: Collection[int] = ()) -> bool:
 
 
 def _review_one(stage_id: int) -> None:
-    with locked_batch() as unit:
-        for stage in unit.lock_stages([stage_id]):
-            unit.apply_timeouts(stage)
+    with locked_batch() as batch:
+        for stage in batch.lock_stages([stage_id]):
+            batch.apply_timeouts(stage)
 
 
 def flag_unserved() -> bool:
@@ -61,14 +61,14 @@ def flag_unserved() -> bool:
     found = Stage.objects.filter(unserved, concern="")
     ids = list(found.values_list("id", flat=True)[:CHUNK])
     if ids:
-        with locked_batch() as unit:
-            unit.lock_stages(ids)
+        with locked_batch() as batch:
+            batch.lock_stages(ids)
             for stage_id in found.filter(id__in=ids).values_list("id", flat=True):
-                stage = unit.stages[stage_id]
+                stage = batch.stages[stage_id]
                 if stage.format > FORMAT:
-                    quarantine.flag_unread(stage, Concern.NO_WORKER, unit.now)
+                    quarantine.flag_unread(stage, Concern.NO_WORKER, batch.now)
                 else:
-                    unit.flag(stage, Concern.NO_WORKER)
+                    batch.flag(stage, Concern.NO_WORKER)
     return len(ids) == CHUNK
 
 

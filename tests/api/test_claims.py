@@ -22,16 +22,16 @@ def lapse(clock):
 
 
 def grant(operation_id):
-    with locked_batch() as unit:
-        unit.lock([operation_id])
-        (stage,) = unit.stages.values()
+    with locked_batch() as batch:
+        batch.lock([operation_id])
+        (stage,) = batch.stages.values()
         terms = {
             "risk": "safe",
-            "expires_at": unit.now + timedelta(hours=1),
+            "expires_at": batch.now + timedelta(hours=1),
             "token": "t",
             "actor": "approver",
         }
-        assert redo.grant_redo(unit, stage, revision=stage.revision, **terms) == ""
+        assert redo.grant_redo(batch, stage, revision=stage.revision, **terms) == ""
 
 
 def test_a_claim_commits_the_marker_and_a_report_settles_the_stage(payout, api):
@@ -296,9 +296,9 @@ def test_after_a_restore_a_redo_needs_an_answer_about_the_reference_that_may_hav
     payout(dedupes_for='"1m"')
     started = api.start()
     api.report(api.poll(), "rejected", provider_ref="t1")
-    with locked_batch() as unit:
-        unit.lock([started])
-        redo.doubt_restored(unit, *unit.stages.values(), unit.time - 1)
+    with locked_batch() as batch:
+        batch.lock([started])
+        redo.doubt_restored(batch, *batch.stages.values(), batch.time - 1)
     while lookup := api.poll(steps=["lookup"]):
         api.report(lookup, "absent")
     grant(started)

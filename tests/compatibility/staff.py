@@ -2,21 +2,29 @@
 
 import io
 import sys
+from importlib import import_module
+from importlib.util import find_spec
 
 import django
 from django.core.management import call_command
 from django.test import Client
 
 import reconcile
-from reconcile import registry
 from reconcile.testing.sandbox import Account
+
+
+def module(today, released):
+    """These are not public, and the release has them at other paths."""
+    return import_module(f"reconcile.{today if find_spec('reconcile.core') else released}")
+
+
+registry = module("core.registry", "registry")
 
 
 def person(role):
     from django.contrib.auth.models import User
 
-    from reconcile.cases import roles
-
+    roles = module("access.roles", "cases.roles")
     return roles.give(User.objects.get_or_create(username=role)[0], role)
 
 
@@ -32,10 +40,11 @@ def start(prefix, count, *names):
 
 def propose():
     """What is called safe is redone on trust. Otherwise the operator asks the provider what happened."""
-    from reconcile.cases import proposals, selection
     from reconcile.errors import Refused
     from reconcile.models import Stage
 
+    proposals = module("proposals.proposing", "cases.proposals")
+    selection = module("proposals.preview", "cases.selection")
     operator = person("operator")
     for stage in Stage.objects.filter(state__in=["unknown", "missing", "failed"]).exclude(concern=""):
         preview = selection.preview(operator, [stage.id])
@@ -52,9 +61,9 @@ def propose():
 
 
 def approve():
-    from reconcile.cases import approvals
     from reconcile.errors import Refused
 
+    approvals = module("proposals.approvals", "cases.approvals")
     approver = person("approver")
     for proposal in approvals.inbox(approver):
         try:

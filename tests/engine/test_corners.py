@@ -37,10 +37,10 @@ def one_stage(name, send, operation=None, **provider):
 def take_a_workers_turn(provider):
     """Unlike `clock.settle`, it chooses a breaker's probe as a worker does. Returns the steps taken."""
     queue = Queue("interactive", provider, handlers_by_provider()[provider])
-    with locked_batch() as unit:
+    with locked_batch() as batch:
         gates = ProviderLimits([provider], "interactive", (), wait=True)
-        allowed = gates.allowance(registry.providers[provider], 1, unit.time)
-        jobs = claims.claim_from(unit, queue, gates, Pauses(()), allowed)
+        allowed = gates.allowance(registry.providers[provider], 1, batch.time)
+        jobs = claims.claim_from(batch, queue, gates, Pauses(()), allowed)
         gates.save()
     for job in jobs:
         results.report(perform(job))

@@ -43,12 +43,12 @@ def totals(payment):
 
 
 def approve_redo(record, name="pay"):
-    with locked_batch() as unit:
-        (stage,) = unit.lock_stages([stage_of(record, name).id])
-        risk = redo.assess_redo(stage, unit.time).risk
+    with locked_batch() as batch:
+        (stage,) = batch.lock_stages([stage_of(record, name).id])
+        risk = redo.assess_redo(stage, batch.time).risk
         expires = clock.now() + timedelta(hours=1)
         grant = {"revision": stage.revision, "risk": risk, "token": f"grant-{next(_tokens)}"}
-        assert redo.grant_redo(unit, stage, expires_at=expires, actor="approver", **grant) == ""
+        assert redo.grant_redo(batch, stage, expires_at=expires, actor="approver", **grant) == ""
 
 
 def look_again(record, name="pay"):

@@ -25,11 +25,17 @@ def at_rest():
 
 
 def grant(record):
-    with locked_batch() as unit:
-        (stage,) = unit.lock_stages([stage_of(record).id])
-        expires = unit.now + timedelta(hours=1)
+    with locked_batch() as batch:
+        (stage,) = batch.lock_stages([stage_of(record).id])
+        expires = batch.now + timedelta(hours=1)
         return redo.grant_redo(
-            unit, stage, revision=stage.revision, risk="safe", expires_at=expires, token="t", actor="approver"
+            batch,
+            stage,
+            revision=stage.revision,
+            risk="safe",
+            expires_at=expires,
+            token="t",
+            actor="approver",
         )
 
 

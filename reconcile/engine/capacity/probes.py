@@ -8,12 +8,12 @@ from reconcile.engine.due import Queue
 from reconcile.models import Gate, Stage
 
 
-def lock_next(unit: StageBatch, queue: Queue, gate: Gate, pauses: Pauses) -> list[Stage]:
+def lock_next(batch: StageBatch, queue: Queue, gate: Gate, pauses: Pauses) -> list[Stage]:
     """The best stage to probe with, or none if no step of the best kind is due."""
     step = breaker.probe_step(gate)
     if gate.key_refused_at and step == Step.SEND:
         # One tenant or one endpoint may be all that is refused, and its backlog must not hold the others.
-        found = queue.lock_other_send(unit, pauses, gate.refused_stage)
+        found = queue.lock_other_send(batch, pauses, gate.refused_stage)
     else:
-        found = queue.lock_next(unit, pauses, 1, step)
-    return [unit.stages[stage_id] for stage_id in found]
+        found = queue.lock_next(batch, pauses, 1, step)
+    return [batch.stages[stage_id] for stage_id in found]
