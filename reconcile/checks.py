@@ -1,14 +1,15 @@
 """System checks: live keys outside production, and settings under which a promise would not hold."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from ipaddress import ip_address
 from typing import Any
 from urllib.parse import urlsplit
 
 from django.apps import apps
 from django.conf import settings
-from django.core.checks import CheckMessage, Error, Warning, register
+from django.core.checks import CheckMessage, Error, Warning
 from django.core.exceptions import ImproperlyConfigured
 from django.db import DEFAULT_DB_ALIAS, connections, router
 
@@ -16,32 +17,51 @@ from reconcile import conf
 from reconcile.core import registry
 from reconcile.core.definitions import Provider
 from reconcile.models import Stage
+from reconcile.proposals import policy
+from reconcile.remote import callbacks
+from reconcile.restores import detection
 
 _NEVER_SYNCS = re.compile(r"""synchronous\s*[=(]\s*['"]?(off|0|no|false)\b""", re.IGNORECASE)
+_SECTIONS: dict[str, Callable[[], object]] = {
+    "reconcile.E020": conf.cases,
+    "reconcile.E021": conf.approvals,
+    "reconcile.E022": conf.alerts,
+    "reconcile.E030": conf.console,
+    "reconcile.E040": conf.webhooks,
+    "reconcile.E050": conf.metrics,
+    "reconcile.E060": conf.statements,
+    "reconcile.E070": conf.retention,
+}
 
 
-@register("reconcile")
 def check(**_: Any) -> list[CheckMessage]:
-    try:
-        options = conf.options()
-    except ImproperlyConfigured as error:
-        return [Error(str(error), id="reconcile.E001")]
-    found = [*_project(), *_stages(options)]
+    """Each section of the setting is read here, and not first by the request that needs it."""
+    found = [error for check_id, read in _SECTIONS.items() for error in _unreadable(read, check_id)]
+    if unreadable := _unreadable(conf.options, "reconcile.E001"):
+        return [*unreadable, *found]
+    options = conf.options()
+    found += [*_project(), *_stages(options)]
     for provider in registry.providers.values():
         found += _provider(provider, options)
+    with suppress(ImproperlyConfigured):  # It is among those found already.
+        found += callbacks.faults()
+    with suppress(ImproperlyConfigured):
+        found += [Warning(sentence, id="reconcile.W020") for sentence in policy.idle_rules()]
     return found
 
 
-def check_section(read: Callable[[], object], id: str) -> None:
-    """Have a section of the setting read by `check`, and not first by the request that needs it."""
+def check_database(databases: Sequence[str] | None = None, **_: Any) -> list[CheckMessage]:
+    """It queries, so Django runs it only with `migrate` and `check --database default`."""
+    warning = detection.warning() if DEFAULT_DB_ALIAS in (databases or ()) else ""
+    return [Warning(warning, hint=detection.ADVICE, id="reconcile.W070")] if warning else []
 
-    @register("reconcile")
-    def section(**_: Any) -> list[CheckMessage]:
-        try:
-            read()
-        except ImproperlyConfigured as error:
-            return [Error(str(error), id=id)]
-        return []
+
+def _unreadable(read: Callable[[], object], check_id: str) -> list[CheckMessage]:
+    try:
+        read()
+    except ImproperlyConfigured as error:
+        return [Error(str(error), id=check_id)]
+    return []
 
 
 def _project() -> Iterator[CheckMessage]:

@@ -13,7 +13,6 @@ from django.utils.translation import gettext
 from reconcile.core.quantities import Rate
 from reconcile.db import clock
 from reconcile.errors import LimitExceeded
-from reconcile.models.console import Allowance
 
 __all__ = ["Throttled", "caller_of", "check", "throttled"]
 
@@ -25,8 +24,6 @@ ON CONFLICT (caller) DO UPDATE SET
     ends = CASE WHEN reconcile_allowance.ends <= %(now)s THEN %(ends)s ELSE reconcile_allowance.ends END
 RETURNING used, ends
 """
-_TIDY_EVERY = 3600
-_tidied_at = 0.0
 
 
 class Throttled(LimitExceeded):
@@ -59,7 +56,6 @@ def check(scope: str, caller: HttpRequest | str, rate: str) -> None:
     who = caller if isinstance(caller, str) else caller_of(caller)
     digest = hashlib.sha256(f"{scope}\0{who}".encode(errors="replace")).hexdigest()
     now = clock.time_now()
-    _tidy(now)
     with connection.cursor() as cursor:
         cursor.execute(_TAKE, {"caller": digest, "now": now, "ends": now + limit.period})
         [(used, ends)] = cursor.fetchall()
@@ -83,10 +79,3 @@ def throttled(scope: str, rate: str) -> Callable[[Callable[..., Any]], Callable[
         return limited
 
     return decorate
-
-
-def _tidy(now: float) -> None:
-    global _tidied_at
-    if abs(now - _tidied_at) > _TIDY_EVERY:
-        _tidied_at = now
-        Allowance.objects.filter(ends__lt=now).delete()

@@ -14,10 +14,11 @@ import psutil
 from django.conf import settings
 from django.db import connection
 
-from reconcile import Absent, Accepted, Done, Operation, Provider, Rejected
+from reconcile import Absent, Accepted, Done, Operation, Provider, Rejected, startup
 from reconcile.models import Stage
 from reconcile.testing.clock import Clock as Clock
 from reconcile.worker import lane as service
+from reconcile.worker import tasks
 
 KINDS = {
     "both": {"dedupes": True, "looks_up": True},
@@ -38,6 +39,16 @@ def wait_for(condition, what="the condition", timeout=60):
 
 def refuse_transition(stage, decision):
     raise AssertionError(f"Stage {stage.id} may not go from {stage.state} to {decision.state}.")
+
+
+def sweep_on_demand():
+    """The tasks that move cases, incidents, proposals and alerts. True if one has more to do."""
+    return bool(tasks.run([task for task in tasks.installed if isinstance(task, tasks.OnDemand)]))
+
+
+def new_task(name):
+    """As in a worker that has just started."""
+    return next(task for task in startup.periodic_tasks() if task.name == name)
 
 
 def stage_of(record, name=None):

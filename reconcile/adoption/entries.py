@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from reconcile.cases.grouping import INTERNAL_PREFIX
 from reconcile.core import registry
 from reconcile.core.definitions import OperationDefinition
 from reconcile.remote import declarations
@@ -38,7 +37,7 @@ class Choices:
                 "No operation is named. Give one here, or for the whole file.", option="operation"
             )
         definition = registry.latest(str(name))
-        if definition is None or definition.name.startswith(INTERNAL_PREFIX):
+        if definition is None or definition.internal:
             declared = ", ".join(declarations.host_operations()) or "none"
             raise Unreadable(f"No operation is named {quoted(str(name))}. Declared: {declared}.")
         return definition

@@ -6,9 +6,10 @@ from typing import Any
 from django.db import transaction
 from django.utils.translation import gettext as _
 
+from reconcile import conf
 from reconcile.access import audit_trail, permissions
 from reconcile.access.permissions import User
-from reconcile.cases import locks, notes, options, wording
+from reconcile.cases import locks, notes, wording
 from reconcile.core.states import State
 from reconcile.engine import cancel as stopping
 from reconcile.engine import redo
@@ -41,7 +42,7 @@ def why_not_look_up(user: User, stage: Stage) -> str:
 def look_up_now(user: User, stages: locks.Selection) -> int:
     """Returns how many will be looked up. If none can be, it says why."""
     permissions.require(permissions.why_not(user, "look_up"))
-    found = visible_stages(user, stages, options.approvals().max_stages)
+    found = visible_stages(user, stages, conf.approvals().max_stages)
     able = [stage for stage in found if not redo.lookup_obstacle(stage)]
     if not able:
         raise Refused(why_not_look_up(user, found[0]) if found else wording.why("nothing"))

@@ -1,14 +1,16 @@
 """What time and departures do to cases: escalation past the deadline, and finding a new owner."""
 
 from datetime import datetime
+from typing import Any
 
 from django.contrib.auth import get_user_model
-from django.db import transaction
+from django.db import connection, transaction
 from django.db.models import F, Q, QuerySet
 
+from reconcile import conf
 from reconcile.access import permissions
 from reconcile.access.permissions import User
-from reconcile.cases import locks, options, routing
+from reconcile.cases import locks, routing
 from reconcile.db import bulk, clock
 from reconcile.models.cases import Case, Incident
 from reconcile.models.controls import SKEW
@@ -49,7 +51,7 @@ def escalate(now: datetime) -> bool:
     Case.objects.filter(id__in=[case.id for case in late]).update(escalated_at=now)
 
     # Cases that opened together pass their deadlines over many sweeps, and that is one escalation.
-    quiet = Q(escalated_at=None) | Q(escalated_at__lte=now - options.cases().time_for(""))
+    quiet = Q(escalated_at=None) | Q(escalated_at__lte=now - conf.cases().time_for(""))
     ids = {case.incident_id for case in late if case.incident_id} | set(
         late_outages(now).values_list("id", flat=True)
     )
@@ -70,7 +72,7 @@ def incidents_ahead(now: datetime) -> QuerySet[Incident]:
 @transaction.atomic
 def rewind(_: datetime) -> bool:
     """A clock that was ahead must not put off an escalation, or hide new trouble in an old incident."""
-    now, stated = clock.now(), options.cases()
+    now, stated = clock.now(), conf.cases()
     cases = locks.free_cases(cases_ahead(now)[:CHUNK])
     for case in cases:
         case.opened_at, case.deadline = now, min(case.deadline, now + stated.time_for(case.reason))
@@ -84,11 +86,11 @@ def rewind(_: datetime) -> bool:
     return len(cases) == CHUNK
 
 
-def orphans() -> QuerySet[Case]:
+def orphans(_now: datetime | None = None) -> QuerySet[Case]:
     return Case.objects.open().filter(owner=None)
 
 
-def orphaned_incidents() -> QuerySet[Incident]:
+def orphaned_incidents(_now: datetime | None = None) -> QuerySet[Incident]:
     return Incident.objects.filter(resolved_at=None, owner=None)
 
 
@@ -115,23 +117,37 @@ def relieve(user: User) -> None:
         routing.reroute(cases.exclude(tenant__in=tenants))
 
 
-class OwnerCheck:
-    """Catches what no signal tells of, such as a bulk update of users. Roles are read seldom."""
+def relieve_deactivated() -> None:
+    """No signal tells of a bulk update of users."""
+    for owner in _owners():
+        if not owner.is_active:
+            relieve(owner)
 
-    ROLES_EVERY = 900.0
 
-    def __init__(self) -> None:
-        self._roles_at = clock.ticks() + self.ROLES_EVERY
+def check_owners() -> None:
+    """Nor does one tell of every change of role, but reading roles takes several queries for each owner."""
+    for owner in _owners():
+        relieve(owner)
 
-    def __call__(self) -> None:
-        owners = (
-            Case.objects.open()
-            .values("owner_id")
-            .union(Incident.objects.filter(resolved_at=None).values("owner_id"))
-        )
-        thorough = clock.ticks() >= self._roles_at
-        if thorough:
-            self._roles_at = clock.ticks() + self.ROLES_EVERY
-        for owner in get_user_model()._default_manager.filter(pk__in=owners):
-            if thorough or not owner.is_active:
-                relieve(owner)
+
+def _owners() -> QuerySet[Any]:
+    of_incidents = Incident.objects.filter(resolved_at=None).values("owner_id")
+    ids = Case.objects.open().values("owner_id").union(of_incidents)
+    return get_user_model()._default_manager.filter(pk__in=ids)
+
+
+def access_changed(user: Any, **_: Any) -> None:
+    """Each pass locks in order from the top, so it needs a transaction that holds nothing yet."""
+
+    def move_cases() -> None:
+        relieve(user)
+        adopt_orphans()
+
+    transaction.on_commit(move_cases, robust=True)  # The sweep makes up for a failure.
+
+
+def user_saved(instance: Any, created: bool, raw: bool, **_: Any) -> None:
+    """The host's ordinary sign-ups and sign-ins cost no query."""
+    news = getattr(instance, "is_superuser", False) if created else not instance.is_active
+    if news and not raw and Case._meta.db_table in connection.introspection.table_names():
+        access_changed(instance)

@@ -4,17 +4,18 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import Any
 
+from django.db import transaction
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
-from reconcile.cases import locks, options, routing
-from reconcile.core.definitions.names import ALERT_PREFIX
+from reconcile import conf
+from reconcile.cases import locks, routing
+from reconcile.core import registry
 from reconcile.core.states import Concern
 from reconcile.db import bulk
 from reconcile.engine import wake
 from reconcile.models import Gate
 from reconcile.models.cases import Case, Incident
 
-INTERNAL_PREFIX = "reconcile."  # Of the operations that the product declares for itself.
 OUTAGE = "outage"
 KEY_REFUSED = "key_refused"
 
@@ -38,8 +39,9 @@ def join(cases: Iterable[bulk.Row], now: datetime) -> list[tuple[bulk.Row, Incid
     A case whose incident another transaction holds is left out, and the sweep brings it here again.
     """
     by_cause: dict[str, list[bulk.Row]] = {}
+    urgent = registry.urgent_names()
     for case in cases:
-        if not case["operation_name"].startswith(ALERT_PREFIX):  # No alert about an alert.
+        if case["operation_name"] not in urgent:  # No alert about an alert.
             cause = cause_of(case["reason"], case["provider"], case["operation_name"])
             by_cause.setdefault(cause, []).append(case)
     joined = []
@@ -50,13 +52,13 @@ def join(cases: Iterable[bulk.Row], now: datetime) -> list[tuple[bulk.Row, Incid
     return joined
 
 
-def ungrouped() -> QuerySet[Case]:
-    return Case.objects.open().filter(incident=None).exclude(operation_name__startswith=ALERT_PREFIX)
+def ungrouped(_now: datetime | None = None) -> QuerySet[Case]:
+    return Case.objects.open().filter(incident=None).exclude(operation_name__in=registry.urgent_names())
 
 
 def _collecting(cause: str, now: datetime, first: dict[str, Any]) -> Incident | None:
     """None if another transaction holds the incident, or is making it."""
-    stated, found = options.cases(), Incident.objects.filter(cause=cause, collecting=True)
+    stated, found = conf.cases(), Incident.objects.filter(cause=cause, collecting=True)
     while True:
         incident = found.select_for_update(no_key=True, skip_locked=True).first()
         if incident is None:
@@ -83,6 +85,7 @@ def emptied(now: datetime) -> QuerySet[Incident]:
     )
 
 
+@transaction.atomic
 def resolve_emptied(now: datetime, among: Iterable[int | None] | None = None) -> None:
     """It waits for no lock: what is busy now, the sweep resolves."""
     found = emptied(now) if among is None else emptied(now).filter(id__in=set(filter(None, among)))
@@ -93,24 +96,25 @@ def resolve_emptied(now: datetime, among: Iterable[int | None] | None = None) ->
 
 
 def _open_gates() -> QuerySet[Gate]:
-    return Gate.objects.filter(opened_at__isnull=False).exclude(provider__startswith=ALERT_PREFIX)
+    return Gate.objects.filter(opened_at__isnull=False).exclude(provider__in=registry.internal_providers())
 
 
 def _outages() -> QuerySet[Incident]:
     return Incident.objects.filter(breaker_open=True, resolved_at=None)
 
 
-def new_outages() -> QuerySet[Gate]:
+def new_outages(_now: datetime | None = None) -> QuerySet[Gate]:
     """Open breakers that no incident tells of, or whose incident does not say that the key is refused."""
     untold = ~Q(provider__in=_outages().values("provider"))
     now_the_key = Q(key_refused_at__gt=0, provider__in=_outages().filter(reason=OUTAGE).values("provider"))
     return _open_gates().filter(untold | now_the_key)
 
 
-def ended_outages() -> QuerySet[Incident]:
+def ended_outages(_now: datetime | None = None) -> QuerySet[Incident]:
     return _outages().exclude(provider__in=_open_gates().values("provider"))
 
 
+@transaction.atomic
 def raise_outages(now: datetime) -> None:
     router = routing.Router()
     for gate in new_outages().order_by("provider"):
@@ -127,5 +131,6 @@ def raise_outages(now: datetime) -> None:
         found.update(breaker_open=True, reason=reason, operation_name="")
 
 
+@transaction.atomic
 def end_outages(now: datetime) -> None:
     Incident.objects.filter(id__in=locks.free(ended_outages())).update(breaker_open=False, active_at=now)

@@ -10,8 +10,9 @@ from uuid import UUID
 
 from django.db import connection, transaction
 
+from reconcile import conf
 from reconcile.access.permissions import User
-from reconcile.cases import grouping, locks, options, routing
+from reconcile.cases import grouping, locks, routing
 from reconcile.core.states import OF_OUR_SET_UP, Concern, State
 from reconcile.db import bulk
 from reconcile.engine import wake
@@ -62,6 +63,8 @@ def put_off(operation_ids: Container[int]) -> Iterator[dict[int, StageChange]]:
 
 
 def observe(changes: list[StageChange], now: datetime) -> None:
+    # Later work on its subject voids a stage's approvals, and is no reason to reopen its case.
+    changes = [change for change in changes if change.concerns_people and not change.later_work]
     operation_ids, later = _put_off.get() or ((), {})
     for change in changes:
         if change.stage.operation_id in operation_ids:
@@ -117,7 +120,7 @@ def _update(case: Case, stage: Stage, now: datetime) -> bool:
     case.reason = stage.concern
     if len(causes) > 1:
         case.acknowledged_at = case.snoozed_until = case.escalated_at = None
-        case.deadline = now + options.cases().time_for(case.reason)
+        case.deadline = now + conf.cases().time_for(case.reason)
     return len(causes) > 1
 
 
@@ -146,7 +149,7 @@ def insert(cases: list[bulk.Row], now: datetime, regrouped: Iterable[Case] = ())
 
     Open cases that now have another cause find their incidents in the same pass, to keep the lock order.
     """
-    router, stated = routing.Router(), options.cases()
+    router, stated = routing.Router(), conf.cases()
     for case in cases:
         team = routing.team_name(case["team"])
         owner, how = router.route(team, case["tenant"])

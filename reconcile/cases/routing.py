@@ -10,16 +10,16 @@ from django.db import DatabaseError
 from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 
-from reconcile import logs
+from reconcile import conf, logs
 from reconcile.access import permissions, roles
 from reconcile.access.permissions import User
-from reconcile.cases import locks, options
+from reconcile.cases import locks
 from reconcile.core import registry
 from reconcile.models.cases import Case, Incident, Membership, Team
 
 
 def team_name(declared: str) -> str:
-    return declared.strip()[:100] or options.cases().default_team
+    return declared.strip()[:100] or conf.cases().default_team
 
 
 def team_of_provider(provider: str) -> str:
@@ -62,13 +62,13 @@ def user_named(name: str) -> User:
 
 
 def default_owner() -> User:
-    name = options.cases().default_owner
+    name = conf.cases().default_owner
     return user_named(name) if name else None
 
 
 def _defaults() -> Iterator[User]:
     yield default_owner()
-    default = Team.objects.filter(name=options.cases().default_team).select_related("on_call")
+    default = Team.objects.filter(name=conf.cases().default_team).select_related("on_call")
     yield from (each.on_call for each in default)
 
 

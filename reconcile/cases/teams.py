@@ -9,7 +9,7 @@ from django.utils.translation import gettext as _
 from reconcile import conf
 from reconcile.access import audit_trail, permissions
 from reconcile.access.permissions import User
-from reconcile.cases import grouping, notes, options, routing
+from reconcile.cases import notes, routing
 from reconcile.core import registry
 from reconcile.db import clock
 from reconcile.errors import Refused
@@ -18,7 +18,7 @@ from reconcile.notifications import channels
 
 
 def _declared() -> set[str]:
-    ours = [each for each in registry.definitions() if not each.name.startswith(grouping.INTERNAL_PREFIX)]
+    ours = registry.hosts_definitions()
     return {routing.team_name(each.team) for each in ours}
 
 
@@ -147,7 +147,7 @@ def set_up(name: str, on_call: User = None, members: Iterable[User] = (), escala
 
 def warnings() -> list[str]:
     """What would keep a case from reaching a person. It writes nothing."""
-    found, stated, router = [], options.cases(), routing.Router()
+    found, stated, router = [], conf.cases(), routing.Router()
     teams = {team.name: team for team in Team.objects.select_related("on_call")}
     for name in sorted(_declared() | set(Case.objects.open().values_list("team", flat=True).distinct())):
         if name not in teams or not permissions.can_own(teams[name].on_call):

@@ -8,9 +8,10 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 
+from reconcile import conf
 from reconcile.access import audit_trail, permissions
 from reconcile.access.permissions import User
-from reconcile.cases import grouping, locks, notes, options, routing, wording
+from reconcile.cases import grouping, locks, notes, routing, wording
 from reconcile.core.states import OF_OUR_SET_UP, State
 from reconcile.db import bulk, clock
 from reconcile.engine import redo
@@ -111,7 +112,7 @@ def snooze(user: User, cases: locks.Selection, until: datetime | None) -> int:
     if until is None:
         _rows(taken).update(snoozed_until=None)
         return _audit(user, "wake", taken)
-    longest = options.cases().max_snooze
+    longest = conf.cases().max_snooze
     if not 0 < until.timestamp() - now.timestamp() <= longest:
         raise Refused(_("Snooze until a time within the next %(days)g days.") % {"days": longest / 86_400})
     _rows(taken).filter(acknowledged_at=None).update(acknowledged_at=now)

@@ -1,5 +1,7 @@
 """An earlier release stops asking about a stage once it has a case. This has such stages decided again."""
 
+from collections.abc import Iterator
+
 from django.db import transaction
 from django.db.models import Q, QuerySet
 
@@ -14,7 +16,6 @@ from reconcile.models.cases import Case
 from reconcile.proposals import preview
 
 CHUNK = 200
-EVERY = 3600.0
 
 
 def _asleep() -> QuerySet[Case]:
@@ -41,21 +42,10 @@ def _wake(case_ids: list[int]) -> None:
     Stage.objects.filter(id__in=due).update(review_at=clock.as_datetime(time))
 
 
-class Waker:
-    """The sweep's task: a pass when the worker starts and then every hour, one chunk for each turn."""
-
-    __name__ = "wake_stages"
-
-    def __init__(self) -> None:
-        self._ended: float | None = None
-        self._after = 0
-
-    def __call__(self) -> bool:
-        if self._ended is not None and 0 <= clock.ticks() - self._ended < EVERY:
-            return False
-        ids = list(_asleep().filter(id__gt=self._after).order_by("id").values_list("id", flat=True)[:CHUNK])
-        more = len(ids) == CHUNK
-        self._after, self._ended = (ids[-1], None) if more else (0, clock.ticks())
-        if ids:
-            _wake(ids)
-        return more
+def wake_all() -> Iterator[None]:
+    """The sweep's task, one chunk in each turn."""
+    ids = list(_asleep().order_by("id").values_list("id", flat=True))
+    for start in range(0, len(ids), CHUNK):
+        if start:
+            yield
+        _wake(ids[start : start + CHUNK])

@@ -10,7 +10,7 @@ from django.core.management.base import OutputWrapper
 from django.db.models import QuerySet
 
 from reconcile.cases import reports
-from reconcile.cases.grouping import INTERNAL_PREFIX
+from reconcile.core import registry
 from reconcile.core.states import State, Status
 from reconcile.models import OperationRecord, Stage
 from reconcile.models.cases import Case
@@ -60,7 +60,7 @@ def _chosen(options: Namespace) -> QuerySet[OperationRecord]:
         **_given(status__in=options.status, created_at__gte=options.since),
     )
     if options.operation is None:
-        found = found.exclude(name__startswith=INTERNAL_PREFIX)
+        found = found.exclude(name__in=registry.internal_names())
     if of_a_stage := _given(state__in=options.state, provider=options.provider):
         found = found.filter(id__in=Stage.objects.filter(**of_a_stage).values("operation_id"))
     owner = {f"owner__{get_user_model().USERNAME_FIELD}": options.owner}

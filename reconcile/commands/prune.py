@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from django.core.management.base import OutputWrapper
 
+from reconcile import conf
 from reconcile.restores import recovery
 from reconcile.retention import pruning
 
@@ -22,5 +23,5 @@ def run(options: Namespace, out: OutputWrapper) -> None:
             counts[what] += count
     for what, count in counts.items():
         out.write(f"{count:,} {what}")
-    if not (pruning.options().erase_after or pruning.options().purge_after):
+    if not (conf.retention().erase_after or conf.retention().purge_after):
         out.write('Operations are kept for ever: RECONCILE["RETENTION"] has no ERASE_AFTER or PURGE_AFTER.')

@@ -12,11 +12,11 @@ from typing import Any
 
 from django.core.management.base import CommandError, OutputWrapper
 
+from reconcile import conf
 from reconcile.access import audit_trail, permissions
 from reconcile.cases import routing
 from reconcile.models.statements import Statement
 from reconcile.statements import arguments, jobs, mappings, printing, reports, service
-from reconcile.statements.conf import settings
 from reconcile.statements.finder import Scope
 from reconcile.statements.matching import Match, Period
 from reconcile.statements.verdicts import Group, verdicts_in
@@ -74,7 +74,7 @@ def _read(path: Path, options: Namespace, out: OutputWrapper) -> None:
 def _match(path: Path, options: Namespace, out: OutputWrapper) -> None:
     scope = Scope(options.provider, options.tenant, options.operation).checked()
     user = _user(options.user)
-    period = Period.between(options.start, options.end, settings().edge)
+    period = Period.between(options.start, options.end, conf.statements().edge)
     reader = mappings.open_reader(path, arguments.options_of(options), scope)
     limit = max(0, (100 if options.json else 10) if options.limit is None else options.limit)
     with Match(reader, scope, period) as match:

@@ -8,7 +8,6 @@ from django.db.models import Count
 from django.utils.translation import gettext as _
 
 from reconcile.access.permissions import User, scope
-from reconcile.cases.grouping import INTERNAL_PREFIX
 from reconcile.console.wording import times
 from reconcile.core import registry
 from reconcile.core.definitions import Provider
@@ -49,7 +48,7 @@ class Health:
 
 def is_the_hosts(name: str) -> bool:
     """Reconcile runs its own alerts and statements as operations too."""
-    return not name.startswith(INTERNAL_PREFIX)
+    return name not in registry.internal_names() | registry.internal_providers()
 
 
 def of_providers(user: User, pauses: Pauses, now: datetime) -> list[Health]:

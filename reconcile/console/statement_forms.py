@@ -7,11 +7,11 @@ from django.template.defaultfilters import filesizeformat
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
+from reconcile import conf
 from reconcile.access import permissions
 from reconcile.core import registry
 from reconcile.errors import InvalidInput
 from reconcile.models.statements import Statement
-from reconcile.statements.conf import settings
 from reconcile.statements.finder import Scope, provider_names
 from reconcile.statements.matching import Period
 from reconcile.tabular import Options, Unreadable
@@ -60,8 +60,8 @@ class UploadForm(forms.Form):
         fields["file"].help_text = _(
             "CSV, TSV or XLSX, up to %(size)s and %(rows)s rows. You can drop it here."
         ) % {
-            "size": filesizeformat(settings().max_bytes),
-            "rows": f"{settings().max_rows:,}",
+            "size": filesizeformat(conf.statements().max_bytes),
+            "rows": f"{conf.statements().max_rows:,}",
         }
         if (tenants := permissions.tenants_of(user)) is not None:
             fields["tenant"] = forms.ChoiceField(
@@ -70,9 +70,9 @@ class UploadForm(forms.Form):
 
     def clean_file(self) -> Any:
         file = self.cleaned_data["file"]
-        if file.size > settings().max_bytes:
+        if file.size > conf.statements().max_bytes:
             message = _("The file is larger than %(size)s. Export a shorter period.")
-            raise forms.ValidationError(message, params={"size": filesizeformat(settings().max_bytes)})
+            raise forms.ValidationError(message, params={"size": filesizeformat(conf.statements().max_bytes)})
         return file
 
     def clean(self) -> None:

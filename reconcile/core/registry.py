@@ -26,6 +26,22 @@ def definitions() -> list["OperationDefinition"]:
     return list(dict.fromkeys(operations.values()))
 
 
+def hosts_definitions() -> list["OperationDefinition"]:
+    return [definition for definition in definitions() if not definition.internal]
+
+
+def internal_names() -> set[str]:
+    return {name for (name, _), definition in operations.items() if definition.internal}
+
+
+def urgent_names() -> set[str]:
+    return {name for (name, _), definition in operations.items() if definition.urgent}
+
+
+def internal_providers() -> set[str]:
+    return {name for name, provider in providers.items() if provider.internal}
+
+
 @contextmanager
 def scratch() -> Iterator[None]:
     """Forget, on leaving, whatever was declared inside. For tests."""

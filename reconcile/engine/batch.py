@@ -125,13 +125,13 @@ class StageBatch:
     def situation(self, stage: Stage) -> Situation:
         return situation_of(stage, self.stages_of[stage.operation_id], self.time)
 
-    def note(self, stage: Stage, kind: str, source: str, reason: str = "", **columns: Any) -> None:
+    def add_evidence(self, stage: Stage, kind: str, source: str, reason: str = "", **columns: Any) -> None:
         """Add a line of the engine's own evidence, and move the stage to where its facts now put it."""
-        line = self.add_line(stage, kind, source, reason, **columns)
+        line = self.evidence_row(stage, kind, source, reason, **columns)
         self.advance(stage, _NOTE_CAUSES.get(kind, Cause.TIME))
         line["state_after"] = stage.state
 
-    def add_line(self, stage: Stage, kind: str, source: str, reason: str, **columns: Any) -> bulk.Row:
+    def evidence_row(self, stage: Stage, kind: str, source: str, reason: str, **columns: Any) -> bulk.Row:
         line = {
             "stage_id": stage.id,
             "at": self.now,
@@ -214,7 +214,7 @@ class StageBatch:
         if facts.grant:
             self.changes[stage.id].grant_ended = (facts.grant.token, why)
             facts.grant = None
-            self.add_line(
+            self.evidence_row(
                 stage, EvidenceKind.REDO_DROPPED, Source.PERSON if actor else Source.ENGINE, why, actor=actor
             )
 
@@ -264,11 +264,11 @@ class StageBatch:
         if stage.leased_until and stage.leased_until <= self.now:
             self._end_lease(stage)
         if facts.silent and self._end_silent_sends(stage):
-            self.note(stage, EvidenceKind.ENDED, Source.ENGINE)
+            self.add_evidence(stage, EvidenceKind.ENDED, Source.ENGINE)
         expired = record.expires_at and record.expires_at <= self.now
         if expired and stage.provider and stage.state != State.DONE and not facts.cancelled:
             facts.cancelled = True
-            self.note(stage, EvidenceKind.CANCELLED, Source.ENGINE, "The work expired.")
+            self.add_evidence(stage, EvidenceKind.CANCELLED, Source.ENGINE, "The work expired.")
         self.advance(stage)
 
     def _end_lease(self, stage: Stage) -> None:
@@ -298,7 +298,7 @@ class StageBatch:
                 marker = Attempt.objects.filter(stage_id=stage.id, number=number)
                 facts.silent[str(number)] = marker.values_list("worker", flat=True).first() or "?"
                 self._end_silent_sends(stage)
-            self.note(stage, EvidenceKind.LAPSED, Source.ENGINE, reason, attempt=number)
+            self.add_evidence(stage, EvidenceKind.LAPSED, Source.ENGINE, reason, attempt=number)
 
     def _end_silent_sends(self, stage: Stage) -> bool:
         """True if one of them is now seen to have ended."""
@@ -322,7 +322,7 @@ class StageBatch:
         told = on_change.due_for_hooks(changes)
         settled = self._write([change.stage for change in changes])
         for stage, error in on_change.run_hooks(told, self.stages_of, self.time):
-            self.add_line(stage, EvidenceKind.HOOK_FAILED, Source.ENGINE, error)
+            self.evidence_row(stage, EvidenceKind.HOOK_FAILED, Source.ENGINE, error)
             self._write([stage])
         on_change.announce(changes, settled, self.now, self.served_lane)
         self.changes = {}

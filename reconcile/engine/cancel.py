@@ -36,7 +36,7 @@ def _cancel(
     ]
     for stage in chosen:
         batch.edit(stage).cancelled = True
-        batch.note(
+        batch.add_evidence(
             stage,
             EvidenceKind.CANCELLED,
             Source.PERSON if actor else Source.ENGINE,

@@ -19,11 +19,16 @@ from reconcile.engine.redo import doubt_restored
 from reconcile.engine.situations import calls_left
 from reconcile.engine.steps import ClaimedStep
 from reconcile.engine.unended_sends import worker_name
+from reconcile.errors import ReconcileError
 from reconcile.models import Stage
 
 
 def prepare() -> None:
     """Before each transaction that may claim."""
+    if not listeners.observers:
+        raise ReconcileError(
+            "No listener is installed, so unknown work would get no case. Run django.setup()."
+        )
     for check in listeners.before_claims:
         check()
 

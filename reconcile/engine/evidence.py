@@ -196,7 +196,7 @@ def learn(
         stage.result = {**result, **stage.result}
     elif reason and (attempt or isinstance(outcome, Rejected | Mismatch)):
         stage.last_error = scrub(reason)[:500]
-    return batch.add_line(
+    return batch.evidence_row(
         stage,
         outcome.kind,
         source,

@@ -1,4 +1,4 @@
-"""Where the layers above plug in, so that the engine need not import them."""
+"""What the layers above do inside the engine's transactions. `startup.py` fills these lists."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -24,6 +24,15 @@ class StageChange:
     grant_ended: tuple[str, str] | None = None  # Its token, and SENT or why it was dropped.
     later_work: bool = False  # Its revision rose only because more work began on its subject.
 
+    @property
+    def concerns_people(self) -> bool:
+        """Healthy work, and a poll that learns nothing, cost the listeners no query."""
+        stage = self.stage
+        if not stage.troubled:
+            return False
+        moved = (stage.revision, stage.concern) != (self.revision_before, self.concern_before)
+        return moved or self.grant_ended is not None or stage.facts.grant is not None
+
 
 # Called inside the transaction, with the operations locked. On the hot path: make no query without need.
 observers: list[Callable[[list[StageChange], datetime], None]] = []
@@ -39,6 +48,3 @@ unapplied: list[Callable[[list[Stage]], set[int]]] = []
 
 # Called before every transaction that may claim. It may pause. It must be cheap when all is well.
 before_claims: list[Callable[[], None]] = []
-
-# Run by every worker's sweep, so also at once. One that returns true has more to do and is run again soon.
-sweeps: list[Callable[[], bool | None]] = []

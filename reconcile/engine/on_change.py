@@ -63,7 +63,7 @@ def due_for_hooks(changes: list[StageChange]) -> list[tuple[Stage, str]]:
     for change in changes:
         stage, definition = change.stage, change.stage.definition
         news = f"{stage.state} {stage.concern}"
-        if definition and definition.hook and stage.facts.hooked != news:
+        if definition and definition.on_change_function and stage.facts.hooked != news:
             due.append((stage, stage.facts.hooked))
             stage.facts.hooked = news
     return due
@@ -75,10 +75,10 @@ def run_hooks(
     """Returns the stages whose function failed. What happened still stands, and it is called again later."""
     failed = []
     for stage, told in due:
-        assert stage.definition and stage.definition.hook
+        assert stage.definition and stage.definition.on_change_function
         work = work_of(stage, stages_of[stage.operation_id])
         change = Change(**work, state=stage.state, previous=told.partition(" ")[0], concern=stage.concern)
-        if failure := _call_hook(stage.id, partial(stage.definition.hook, change)):
+        if failure := _call_hook(stage.id, partial(stage.definition.on_change_function, change)):
             names = {"operation_id": stage.operation_id, "stage": stage.name}
             logs.event("on_change_failed", logging.ERROR, error=failure, **names)
             facts = stage.facts

@@ -97,7 +97,7 @@ def grant_redo(
         return "riskier"
     batch.edit(stage).grant = Grant(batch.time, expires_at.timestamp(), risk, revision, token)
     details = {"risk": risk, "grant": token, "why": redo.why}
-    batch.note(stage, EvidenceKind.REDO_GRANTED, Source.PERSON, actor=actor[:200], details=details)
+    batch.add_evidence(stage, EvidenceKind.REDO_GRANTED, Source.PERSON, actor=actor[:200], details=details)
     return ""
 
 
@@ -131,7 +131,7 @@ def look_up_now(stage_ids: Iterable[int], *, actor: str = "") -> int:
         stages = [stage for stage in batch.lock_stages(stage_ids) if not lookup_obstacle(stage)]
         for stage in stages:
             batch.edit(stage).look_now = True
-            batch.note(
+            batch.add_evidence(
                 stage, EvidenceKind.LOOKUP_ASKED, Source.PERSON if actor else Source.ENGINE, actor=actor[:200]
             )
     return len(stages)
@@ -161,6 +161,6 @@ def doubt_restored(batch: StageBatch, stage: Stage, since: float) -> None:
     keyed = stage.definition.policy.dedupes_for is not None
     facts.restored = PossibleSend(earliest, batch.time, AttemptResult.LAPSED, facts.round, keyed)
     facts.lookups, facts.looking_until = 0, 0
-    batch.note(
+    batch.add_evidence(
         stage, EvidenceKind.RESTORED, Source.ENGINE, "It may have been sent since the backup was taken."
     )

@@ -91,7 +91,7 @@ def _sent(batch: StageBatch, stage: Stage, result: StepResult) -> None:
         facts.check_at = batch.time
     if result.unwanted and not facts.cancelled:
         facts.cancelled = True
-        batch.note(stage, EvidenceKind.CANCELLED, Source.ENGINE, "The work was no longer wanted.")
+        batch.add_evidence(stage, EvidenceKind.CANCELLED, Source.ENGINE, "The work was no longer wanted.")
     evidence.apply(
         batch, stage, outcome, Source.REPLY, reference=reference, attempt=number, took_ms=result.took_ms
     )

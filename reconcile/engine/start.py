@@ -12,7 +12,6 @@ from django.db import transaction
 from reconcile import conf, money
 from reconcile.core import registry, tracing
 from reconcile.core.definitions import OperationDefinition, StageDefinition
-from reconcile.core.definitions.names import ALERT_PREFIX
 from reconcile.core.facts import AttemptResult, PossibleSend
 from reconcile.core.identity import canonical, checked_text, checked_time, digest_of, field_of, identity_of
 from reconcile.core.states import WORKER_LANES, Lane, Source, State, Status, Step
@@ -109,7 +108,7 @@ def _insert(
             repeats.append(row)
     _refuse_conflicts(repeats)
     if made:
-        if not definition.name.startswith(ALERT_PREFIX):  # A full lane is when an alert matters most.
+        if not definition.urgent:  # A full lane is when an alert matters most.
             depth.make_room(lane, sum(bool(stage["step"]) for stage in stages))
         bulk.insert(Stage, stages)
         subjects.admit(on_subjects)
@@ -219,4 +218,6 @@ def _doubt(operation_id: int, request: Request) -> None:
             facts.adopted = PossibleSend(min(since, batch.time), batch.time, AttemptResult.LAPSED)
             facts.unreferenced = bool(stage.provider) and stage.name not in (request.references or {})
             reason = "No original reference was given, so not finding it proves nothing."
-            batch.note(stage, EvidenceKind.ADOPTED, Source.ENGINE, reason if facts.unreferenced else "")
+            batch.add_evidence(
+                stage, EvidenceKind.ADOPTED, Source.ENGINE, reason if facts.unreferenced else ""
+            )

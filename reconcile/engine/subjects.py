@@ -38,7 +38,7 @@ def admit(new: dict[int, Subject]) -> None:
                     newcomers = [other for other in new if new[other] == _subject_of(stage.operation)]
                     batch.edit(stage).later_work = [*stage.facts.later_work, *newcomers][:MOST_NAMED]
                     stage.revision += 1
-                    batch.note(stage, EvidenceKind.LATER_WORK, Source.ENGINE)
+                    batch.add_evidence(stage, EvidenceKind.LATER_WORK, Source.ENGINE)
                     change = batch.changes[stage.id]
                     change.later_work = (stage.state, stage.concern) == (
                         change.state_before,

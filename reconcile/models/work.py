@@ -214,6 +214,10 @@ class Stage(models.Model):
         )
 
     @property
+    def is_urgent(self) -> bool:
+        return self.definition is not None and self.definition.operation.urgent
+
+    @property
     def usable_result(self) -> dict[str, Any]:
         """A copy of `result` as the provider gave it, for later steps."""
         return redaction.unseal_json(self.result)

@@ -7,8 +7,8 @@ from django.http import HttpRequest, HttpResponse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
+from reconcile import conf
 from reconcile.monitoring import health
-from reconcile.monitoring.options import options
 
 View = Callable[[HttpRequest], HttpResponse]
 
@@ -43,7 +43,7 @@ def workers(request: HttpRequest) -> HttpResponse:
 
 @_for_machines
 def metrics(request: HttpRequest) -> HttpResponse:
-    token = options().token
+    token = conf.metrics().token
     if not token:
         return _text('Metrics are off until RECONCILE["METRICS"]["TOKEN"] is set.', 404)
     scheme, _, given = request.headers.get("Authorization", "").partition(" ")

@@ -14,7 +14,7 @@ from django.utils.translation import ngettext
 from reconcile import conf
 from reconcile.access import permissions
 from reconcile.access.permissions import User
-from reconcile.cases import options, wording
+from reconcile.cases import wording
 from reconcile.core.identity import digest_of
 from reconcile.core.states import State
 from reconcile.engine import wake
@@ -33,7 +33,7 @@ def undelivered() -> QuerySet[Alert]:
     return found.select_related("incident").order_by("-id")
 
 
-def due() -> QuerySet[Incident]:
+def due(_now: datetime | None = None) -> QuerySet[Incident]:
     """A resolution waits for the alerts before it, or a late one would reopen the page."""
     sending = Alert.objects.filter(incident=OuterRef("pk"), status=Status.SENDING)
     return Incident.objects.filter(alert_due=True).exclude(Exists(sending), resolved_at__isnull=False)
@@ -93,7 +93,7 @@ def link(incident: Incident) -> str:
 
 def _mail(incident: Incident, kind: str) -> dict[str, Any]:
     """The count spans tenants, so it is left out if a reader is limited to some."""
-    stated, field = options.alerts(), get_user_model().get_email_field_name()
+    stated, field = conf.alerts(), get_user_model().get_email_field_name()
     readers = _readers(incident) if stated.email else []
     to = {*stated.of(incident.team, "EMAIL_TO"), *(getattr(each, field, "") for each in readers)}
     counted = all(permissions.sees(each, None) for each in readers)
@@ -108,9 +108,9 @@ def _readers(incident: Incident) -> list[User]:
     return [each for each in users if each.is_active]
 
 
-def follow(changes: list[StageChange]) -> None:
-    """The changes are to the stages of alerts."""
-    for stage in (change.stage for change in changes):
+def observe(changes: list[StageChange], now: datetime) -> None:
+    """Keep each alert's status in step with the stage that delivers it."""
+    for stage in (change.stage for change in changes if change.stage.is_urgent):
         if stage.state == State.DONE:
             status, error = Status.DELIVERED, ""
         elif stage.concern or stage.state == State.CANCELLED:

@@ -12,11 +12,9 @@ from urllib.parse import urlsplit
 import httpx
 from django.core import mail
 
-from reconcile import Done, Operation, Provider, Rejected, Retry
-from reconcile.cases import options
+from reconcile import Done, Operation, Provider, Rejected, Retry, conf
 from reconcile.core import redaction, registry
 from reconcile.core.calls import Call
-from reconcile.core.definitions.names import ALERT_PREFIX
 from reconcile.outcomes import Outcome
 
 _GONE = Rejected("The channel is no longer set up for this team.")
@@ -61,7 +59,7 @@ def _refusal(code: int) -> Outcome:
 
 def _slack(call: Call) -> Outcome:
     alert = call.input
-    if not (url := options.alerts().of(alert["team"], "SLACK_WEBHOOK_URL")):
+    if not (url := conf.alerts().of(alert["team"], "SLACK_WEBHOOK_URL")):
         return _GONE
     text = (
         f"{alert['title']}\n{alert['text']}".replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
@@ -71,7 +69,7 @@ def _slack(call: Call) -> Outcome:
 
 
 def _pagerduty(call: Call) -> Outcome:
-    alert, stated = call.input, options.alerts()
+    alert, stated = call.input, conf.alerts()
     if not (key := stated.of(alert["team"], "PAGERDUTY_ROUTING_KEY")):
         return _GONE
     event: dict[str, Any] = {"routing_key": key, "dedup_key": alert["incident"], "event_action": "resolve"}
@@ -99,7 +97,7 @@ _CHANNELS: dict[str, tuple[Callable[[Call], Outcome], str, float | None]] = {
 
 def configured(team: str | None = None) -> list[str]:
     """The channels of one team, or of any."""
-    stated = options.alerts()
+    stated = conf.alerts()
     return [
         name
         for name, (_, key, _) in _CHANNELS.items()
@@ -108,7 +106,7 @@ def configured(team: str | None = None) -> list[str]:
 
 
 def operation(channel: str) -> Operation:
-    name = f"{ALERT_PREFIX}.{channel}"
+    name = f"reconcile.alert.{channel}"
     if isinstance(known := registry.latest(name), Operation):
         return known
     send, _, dedupes_for = _CHANNELS[channel]
@@ -121,17 +119,18 @@ def operation(channel: str) -> Operation:
         attempts=6,
         backoff=2,
         max_retry_after=300,
-        trust_env=options.alerts().trust_env,
+        trust_env=conf.alerts().trust_env,
+        internal=True,
     )
-    declared = Operation(name, masked=["to"])
+    declared = Operation(name, masked=["to"], internal=True, urgent=True)
     declared.stage(send, provider=provider, name="send")
     return declared
 
 
 def declare() -> None:
-    stated = options.alerts()
+    stated = conf.alerts()
     for url in stated.every("SLACK_WEBHOOK_URL"):
         redaction.protect(url, urlsplit(url).path)
     redaction.protect(*stated.every("PAGERDUTY_ROUTING_KEY"))
-    for channel in configured():
+    for channel in _CHANNELS:  # One that is no longer set up may still have alerts to end.
         operation(channel)

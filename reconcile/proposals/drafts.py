@@ -3,7 +3,6 @@
 from datetime import datetime
 
 from reconcile.cases import lifecycle
-from reconcile.core.definitions.names import ALERT_PREFIX
 from reconcile.core.states import Concern, Risk, State
 from reconcile.db import bulk
 from reconcile.engine import redo
@@ -20,7 +19,7 @@ def _could_be_drafted(stage: Stage, now: datetime) -> bool:
         return False
     if not stage.definition or stage.facts.grant or lifecycle.is_past_redoing(stage, now):
         return False
-    return not stage.operation.name.startswith(ALERT_PREFIX)
+    return not stage.is_urgent
 
 
 def _safe_items(stages: list[Stage], now: datetime) -> list[Item]:

@@ -9,7 +9,8 @@ from functools import partial
 from django.db import transaction
 from django.db.models import Count, Exists, OuterRef, Q, QuerySet
 
-from reconcile.cases import locks, options, wording
+from reconcile import conf
+from reconcile.cases import locks, wording
 from reconcile.core.states import Concern, Source
 from reconcile.engine import evidence, redo, wake
 from reconcile.engine.batch import StageBatch, locked_batch
@@ -24,7 +25,7 @@ _UNCARRIED = (Status.FAILED, Status.DROPPED)
 
 def start(proposal: Proposal, now: datetime) -> None:
     proposal.state, proposal.approved_at = State.RUNNING, now
-    proposal.expires_at = now + timedelta(seconds=options.approvals().expires_after)
+    proposal.expires_at = now + timedelta(seconds=conf.approvals().expires_after)
     proposal.save()
     if proposal.action in actions.ON_STAGES:
         if advance(proposal, now):
@@ -83,7 +84,7 @@ def advance(proposal: Proposal, now: datetime) -> bool:
         troubles=Count("id", filter=Q(trouble=True)),
         duplicates=Count("id", filter=Q(trouble=True, why=Concern.DUPLICATE)),
     )
-    stated = options.approvals()
+    stated = conf.approvals()
     trial = tally["good"] < stated.first_batch and proposal.action == actions.REDO
     too_many = tally["duplicates"] or tally["troubles"] >= (1 if trial else stated.stop_after)
     if tally["unsent"] and too_many and not proposal.operation_id:
@@ -106,7 +107,7 @@ def edited(proposal: Proposal) -> str:
 
 def _room(proposal: Proposal, tally: dict[str, int], trial: bool, now: datetime) -> tuple[int, bool]:
     """How many more stages may begin, and whether only the pace holds them back."""
-    stated, flying = options.approvals(), tally["flying"]
+    stated, flying = conf.approvals(), tally["flying"]
     if trial:
         return (0 if flying else stated.first_batch - tally["good"]), False
     if flying > stated.chunk // 2:

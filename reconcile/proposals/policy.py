@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from django.utils.translation import gettext as _
 
 from reconcile import conf
-from reconcile.cases import options
-from reconcile.cases.options import Rule
+from reconcile.conf.people import Rule
 from reconcile.core import registry
 from reconcile.models.proposals import Proposal
 from reconcile.proposals import actions
@@ -17,7 +16,7 @@ Requirement = Sequence  # How many approvers, and their group or "".
 def requirements(proposal: Proposal, moved: dict[str, int]) -> list[list[int | str]]:
     """Every rule that matches must be met. `moved` is the money in each currency, with signs ignored."""
     needed = {"": 1} if conf.options().production else {}
-    for rule in options.approvals().parsed_rules:
+    for rule in conf.approvals().parsed_rules:
         if _matches(rule, proposal, moved):
             needed[rule.group] = max(needed.get(rule.group, 0), rule.approvers)
     if any(count >= needed.get("", 0) for group, count in needed.items() if group):
@@ -51,7 +50,7 @@ def idle_rules() -> Iterator[str]:
         "operation": {each.name for each in registry.definitions()},
         "action": {*actions.ON_STAGES, *actions.registered},
     }
-    for rule in options.approvals().parsed_rules:
+    for rule in conf.approvals().parsed_rules:
         for key, names in known.items():
             if (name := getattr(rule, key)) and name not in names:
                 yield f"An approval rule names the {key} {name!r}, which does not exist, so it never applies."

@@ -5,9 +5,10 @@ from typing import Any
 
 from django.utils.translation import gettext as _
 
+from reconcile import conf
 from reconcile.access import permissions
 from reconcile.access.permissions import User
-from reconcile.cases import controls, locks, options, wording
+from reconcile.cases import controls, locks, wording
 from reconcile.core.identity import checked_text
 from reconcile.core.proofs import Assessment
 from reconcile.core.states import Risk, State
@@ -101,7 +102,7 @@ def preview(
     user: User, stages: locks.Selection, action: str = actions.REDO, params: dict[str, Any] | None = None
 ) -> Preview:
     permissions.require(permissions.why_not(user, "view"))
-    params, limit = checked_params(action, params), options.approvals().max_stages
+    params, limit = checked_params(action, params), conf.approvals().max_stages
     ids = locks.ids_of(stages, limit + 1)
     found = controls.visible_stages(user, ids, limit)
     if params.get("provider_ref") and len(found) > 1:

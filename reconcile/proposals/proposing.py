@@ -8,9 +8,10 @@ from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 
+from reconcile import conf
 from reconcile.access import audit_trail, permissions
 from reconcile.access.permissions import Denial, User
-from reconcile.cases import locks, notes, options, wording
+from reconcile.cases import locks, notes, wording
 from reconcile.core.states import Risk
 from reconcile.db import clock
 from reconcile.errors import Refused
@@ -71,7 +72,7 @@ def propose(
     """Stages that cannot be included are left out. With a preview's `digest`, any difference refuses it."""
     permissions.require(permissions.why_not(user, "propose"))
     required = _("Give the evidence: where you saw this outcome.") if action == actions.RECORD else ""
-    reason, limit = notes.checked(reason, required), options.approvals().max_stages
+    reason, limit = notes.checked(reason, required), conf.approvals().max_stages
     ids = locks.ids_of(stages, limit + 1)
     if len(ids) <= limit:
         locks.operations(Stage.objects.filter(id__in=ids).values("operation_id"))
@@ -110,7 +111,7 @@ def _submit(
         proposal.proposer_id, proposal.proposer_name = user.pk, permissions.name_of(user)
     proposal.state, proposal.reason, proposal.digest = State.PENDING, reason, items.digest(proposal)
     proposal.submitted_at = now
-    proposal.expires_at = now + timedelta(seconds=options.approvals().expires_after)
+    proposal.expires_at = now + timedelta(seconds=conf.approvals().expires_after)
     proposal.save()
     record(user, "propose", proposal, count=proposal.count, risk=str(proposal.risk))
     if not proposal.requires:

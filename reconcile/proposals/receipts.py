@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from reconcile.cases import options
+from reconcile import conf
 from reconcile.core.states import OF_OUR_SET_UP, State
 from reconcile.engine import listeners, wake
 from reconcile.engine.listeners import StageChange
@@ -15,7 +15,9 @@ _NOT_ABOUT_THE_EFFECT = ("", *OF_OUR_SET_UP)
 _PRESENT = (State.DONE, State.ACCEPTED)
 
 
-def follow(changes: list[StageChange], now: datetime) -> None:
+def observe(changes: list[StageChange], now: datetime) -> None:
+    if not (changes := [change for change in changes if change.concerns_people]):
+        return
     found = Item.objects.filter(stage_id__in=[change.stage.id for change in changes], ended_at=None)
     held = {item.stage_id: item for item in found.select_related("proposal").defer("proposal__reason")}
     moved = [
@@ -83,5 +85,5 @@ def _nudge(ended: list[Item]) -> None:
     flying = Item.objects.filter(
         proposal_id__in={item.proposal_id for item in ended}, status__in=items.IN_FLIGHT
     )
-    if any(item.trouble for item in ended) or flying.count() <= options.approvals().chunk // 2:
+    if any(item.trouble for item in ended) or flying.count() <= conf.approvals().chunk // 2:
         wake.sweep()

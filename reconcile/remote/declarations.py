@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from reconcile.cases.grouping import INTERNAL_PREFIX
 from reconcile.core import registry
 from reconcile.core.definitions import Provider
 from reconcile.errors import DefinitionError
@@ -127,7 +126,7 @@ _REQUIRED = {
 
 def host_operations() -> list[str]:
     """The names of those that the project has declared, here or in Python."""
-    return sorted({name for name, _ in registry.operations if not name.startswith(INTERNAL_PREFIX)})
+    return sorted({definition.name for definition in registry.hosts_definitions()})
 
 
 def load(path: Path) -> list[Operation]:

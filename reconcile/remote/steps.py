@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from django.db import transaction
 
 from reconcile import conf, logs
+from reconcile.core import registry
 from reconcile.core.calls import Call
 from reconcile.core.states import Step
 from reconcile.db import clock
@@ -110,3 +111,11 @@ def _observed(job: ClaimedStep, said: Report, repeated: bool) -> Observed:
         late=took > job.definition.policy.deadline + conf.options().lease_grace,
         repeated=repeated,
     )
+
+
+def forget_old_claims(at_once: int = 5000) -> bool:
+    """True if there may be more."""
+    if not any(stage.remote for stage in registry.handlers.values()):
+        return False
+    old = Claim.objects.filter(began__lt=clock.time_now() - conf.api().keep_claims)
+    return Claim.objects.filter(id__in=old.values("id")[:at_once]).delete()[0] == at_once

@@ -12,7 +12,7 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 
 from reconcile.access import journal
-from reconcile.core.definitions.names import ALERT_PREFIX
+from reconcile.core import registry
 from reconcile.core.states import Source, State
 from reconcile.db import clock
 from reconcile.engine import redo
@@ -107,7 +107,7 @@ def confirm_copy(actor: str) -> int:
                     batch.drop_grant(stage, why)
                     batch.expire_lease(stage, why)
                     if stage.definition:
-                        batch.note(stage, EvidenceKind.RESTORED, Source.ENGINE, why)
+                        batch.add_evidence(stage, EvidenceKind.RESTORED, Source.ENGINE, why)
             count += stages.update(handler=COPIED, step="", due_at=None, review_at=None)
             # One that this release does not know is still `sending`, and so must keep its lease.
             stages.exclude(state=State.SENDING).update(leased_until=None)
@@ -149,7 +149,9 @@ def _could_have_been_sent() -> QuerySet[Stage]:
     in_a_case = Case.objects.open().values("stage_id")
     redoable = Q(state=State.FAILED) & (Q(known__has_key="restored") | Q(id__in=in_a_case))
     found = Stage.objects.filter(is_open | redoable).exclude(provider="").exclude(state=State.DONE)
-    found = found.exclude(provider__startswith=ALERT_PREFIX)  # An alert is better repeated than lost.
+    found = found.exclude(
+        operation__name__in=registry.urgent_names()
+    )  # An alert is better repeated than lost.
     return found.exclude(state=State.CANCELLED, known__has_key="cancelled")
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -16,30 +16,7 @@ from reconcile.models.console import Allowance
 from reconcile.models.webhooks import WebhookEvent
 from reconcile.retention import erasure
 
-DAY = 86_400
-EVERY = 3600.0
-
 Batch = tuple[str, int]  # What was done, and to how many rows.
-
-
-@dataclass(frozen=True)
-class Retention:
-    """Seconds since an operation settled or an event arrived. None is never."""
-
-    erase_after: float | None = None
-    purge_after: float | None = None
-    webhooks_after: float | None = 90 * DAY
-
-    def __post_init__(self) -> None:
-        for each in fields(self):
-            age = getattr(self, each.name)
-            # Erasing cannot be undone, and 30 is far more likely to mean days than seconds.
-            if age is not None and not (isinstance(age, int | float) and 3600 <= age <= 36_500 * DAY):
-                raise ValueError(
-                    f"{each.name.upper()} must be None, or a timedelta or seconds from an hour to 100 years."
-                )
-        if self.erase_after and self.purge_after and self.purge_after < self.erase_after:
-            raise ValueError("PURGE_AFTER must not be shorter than ERASE_AFTER.")
 
 
 @dataclass(frozen=True)
@@ -54,13 +31,9 @@ class Content:
 contents: dict[str, Content] = {}  # By what `prune` calls it.
 
 
-def options() -> Retention:
-    return conf.section("RETENTION", Retention)
-
-
 def due() -> dict[str, QuerySet[Any]]:
     """The rows that are old enough now, by what is to be done to them."""
-    now, ages = clock.now(), options()
+    now, ages = clock.now(), conf.retention()
     finished = erasure.finished()
     found: dict[str, QuerySet[Any]] = {}
     if ages.erase_after:
@@ -112,22 +85,8 @@ def _deleted(rows: QuerySet[Any]) -> Iterator[int]:
         yield rows.filter(pk__in=ids).delete()[0]
 
 
-class Schedule:
-    """The sweep's task: a pass every hour, one batch for each turn."""
-
-    __name__ = "prune"
-
-    def __init__(self) -> None:
-        self._began: float | None = None
-        self._pass: Iterator[Batch] | None = None
-
-    def __call__(self) -> bool:
-        running, self._pass = self._pass, None
-        if running is None:
-            if self._began is not None and 0 <= clock.ticks() - self._began < EVERY:
-                return False
-            self._began, running = clock.ticks(), batches()
-        if pauses.is_paused(Pause.Scope.RESTORE) or next(running, None) is None:
-            return False
-        self._pass = running
-        return True
+def prune_unless_restored() -> Iterator[None]:
+    """The sweep's task. A copy of production must not erase files that production shares with it."""
+    remaining = batches()
+    while not pauses.is_paused(Pause.Scope.RESTORE) and next(remaining, None):
+        yield

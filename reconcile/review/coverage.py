@@ -5,7 +5,6 @@ import inspect
 
 from django.utils.translation import gettext as _
 
-from reconcile.cases.grouping import INTERNAL_PREFIX
 from reconcile.core import registry
 from reconcile.core.definitions import OperationDefinition, StageDefinition
 from reconcile.review import source
@@ -24,7 +23,7 @@ PASSED, FAILED, NOT_APPLICABLE = "passed", "failed", "not_applicable"
 
 def host_operations() -> list[OperationDefinition]:
     """Reconcile's own, such as alerts, are left out."""
-    found = [each for each in registry.definitions() if not each.name.startswith(INTERNAL_PREFIX)]
+    found = registry.hosts_definitions()
     return sorted(found, key=lambda each: (each.name, each.version))
 
 
@@ -53,7 +52,7 @@ def fingerprint(operation: OperationDefinition) -> str:
     parts = [operation.name, str(operation.version)]
     for stage in operation.stages.values():
         parts += [stage.name, stage.provider_name, *stage.after]
-        for function in filter(None, (stage.send, stage.find, stage.hook)):
+        for function in filter(None, (stage.send, stage.lookup_function, stage.on_change_function)):
             try:
                 parts.append(inspect.getsource(source.unwrapped(function)))
             except (OSError, TypeError):

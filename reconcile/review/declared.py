@@ -42,7 +42,7 @@ def _in_its_source(stage: StageDefinition) -> Iterator[Risk]:
     if stage.provider and (places := source.found_in(stage.send, source.fresh_keys)):
         summary = _("It makes a fresh key or reference for each attempt, so a repeat is a second effect.")
         yield _risk(stage, "fresh_key", HIGH, summary, _("Use call.reference."), places)
-    if stage.find and (places := source.found_in(stage.find, source.absent_on_error)):
+    if stage.lookup_function and (places := source.found_in(stage.lookup_function, source.absent_on_error)):
         summary = _("Its lookup reports absent on an error, which would clear a redo of work that was done.")
         yield _risk(stage, "absent_on_error", HIGH, summary, _("Let the error rise."), places)
     if stage.provider and (places := source.found_in(stage.send, source.own_retries)):
@@ -55,7 +55,7 @@ def _in_its_source(stage: StageDefinition) -> Iterator[Risk]:
             _("Remove the retry. The engine retries what is safe."),
             places,
         )
-    inside = [each for each in (None if stage.provider else stage.send, stage.hook) if each]
+    inside = [each for each in (None if stage.provider else stage.send, stage.on_change_function) if each]
     if places := [place for each in inside for place in source.found_in(each, source.network_calls)]:
         summary = _("It calls out inside a database transaction, and calls again after a rollback.")
         yield _risk(
@@ -66,7 +66,7 @@ def _in_its_source(stage: StageDefinition) -> Iterator[Risk]:
             _("Move the call to a stage with a provider."),
             places,
         )
-    both = [each for each in (stage.send, stage.find) if each]
+    both = [each for each in (stage.send, stage.lookup_function) if each]
     if places := [place for each in both for place in source.found_in(each, source.calls_without_timeout)]:
         summary = _("It makes a request with no timeout, which can arrive long after its attempt has ended.")
         yield _risk(
@@ -91,7 +91,14 @@ def _in_its_promises(stage: StageDefinition) -> Iterator[Risk]:
     elif policy.lookup_lag is None:
         summary = _("Its provider declares no lookup_lag, so not finding an effect never proves it absent.")
         fix = _("Set lookup_lag to how long a new effect can stay hidden.")
-        yield _risk(stage, "absence_unprovable", LOW, summary, fix, [source.place(stage.find or stage.send)])
+        yield _risk(
+            stage,
+            "absence_unprovable",
+            LOW,
+            summary,
+            fix,
+            [source.place(stage.lookup_function or stage.send)],
+        )
     if policy.dedupes_for and policy.dedupes_for < (retries := trace.retry_span(stage)):
         spans = {"window": span(policy.dedupes_for), "retries": span(retries)}
         summary = _("Its key is honoured for %(window)s, which its retries (%(retries)s) can outlast.")

@@ -15,7 +15,7 @@ from django.utils.translation import gettext as _
 
 from reconcile.access import permissions
 from reconcile.cases import routing
-from reconcile.cases.grouping import INTERNAL_PREFIX
+from reconcile.core import registry
 from reconcile.core.definitions import OperationDefinition
 from reconcile.core.redaction import describe_error, scrub
 from reconcile.core.states import Lane, Status
@@ -88,7 +88,13 @@ def stuck_work(tenants: Tenants) -> Iterator[Risk]:
     scans = [Stage.objects.filter(lane=lane, due_at__isnull=False, due_at__lt=late) for lane in Lane]
     for rows in [*scans, Stage.objects.filter(leased_until__isnull=False, leased_until__lt=late)]:
         found = _scan(
-            rows.exclude(handler__startswith=INTERNAL_PREFIX), tenants, "operation_id", "handler", "lane"
+            rows.exclude(
+                handler__in=[name for name, stage in registry.handlers.items() if stage.operation.internal]
+            ),
+            tenants,
+            "operation_id",
+            "handler",
+            "lane",
         )
         groups = defaultdict(list)
         for row in found:

@@ -82,7 +82,7 @@ def _of_stage(stage: StageDefinition, results: list[SavedResult]) -> dict[str, A
         "rate": f"{provider.rate.count}/{provider.rate.period:g}s" if provider and provider.rate else None,
         "concurrency": provider and provider.concurrency,
         "lookup": {
-            "place": source.place(stage.find) if stage.find else None,
+            "place": source.place(stage.lookup_function) if stage.lookup_function else None,
             "after": list(policy.lookup_after),
             "lag": policy.lookup_lag,
         }

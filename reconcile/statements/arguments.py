@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from reconcile.statements.conf import settings
+from reconcile import conf
 from reconcile.tabular import FIELDS, Options, Unreadable
 from reconcile.tabular.options import DATE_ORDERS, DECIMAL_MARKS, MEANINGS
 
@@ -85,7 +85,7 @@ def path_of(name: str) -> Iterator[Path]:
         tempfile.NamedTemporaryFile() as copy,
         open(sys.stdin.fileno() if name == "-" else name, "rb") as pipe,
     ):
-        while copy.tell() <= settings().max_bytes and (block := pipe.read(2**20)):
+        while copy.tell() <= conf.statements().max_bytes and (block := pipe.read(2**20)):
             copy.write(block)
         copy.flush()
         yield Path(copy.name)

@@ -15,12 +15,12 @@ from typing import IO, Any
 from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
+from reconcile import conf
 from reconcile.errors import Refused
 from reconcile.models.proposals import Proposal
 from reconcile.models.statements import Statement
 from reconcile.signals import Copies
 from reconcile.statements import approval, storage
-from reconcile.statements.conf import settings
 
 State = Statement.State
 BLOCK = 2**20
@@ -100,7 +100,7 @@ def _texts(path: Path) -> Iterator[IO[str]]:
             yield text
         return
     with zipfile.ZipFile(path) as archive:
-        if sum(member.file_size for member in archive.infolist()) > settings().max_unpacked_bytes:
+        if sum(member.file_size for member in archive.infolist()) > conf.statements().max_unpacked_bytes:
             raise zipfile.BadZipFile
         for member in archive.infolist():
             with io.TextIOWrapper(archive.open(member), "utf-8", "replace") as text:

@@ -55,7 +55,7 @@ class Scope:
 
 
 def provider_names() -> list[str]:
-    return sorted(name for name, each in registry.providers.items() if not getattr(each, "internal", False))
+    return sorted(registry.providers.keys() - registry.internal_providers())
 
 
 class Finder:

@@ -16,16 +16,15 @@ from reconcile.db import sqlite
 from reconcile.errors import LimitExceeded
 from reconcile.models.statements import Statement
 from reconcile.outcomes import Outcome
-from reconcile.statements.conf import Settings, settings
 
 SLICE = 60.0  # Seconds of applying, after which the rest is queued behind other work.
 
 
 def _deadline() -> float:
     try:
-        return min(settings().deadline, conf.options().max_run_time)
+        return min(conf.statements().deadline, conf.options().max_run_time)
     except ImproperlyConfigured:
-        return Settings().deadline  # The system checks say what is wrong, if start-up gets that far.
+        return conf.Statements().deadline  # The system checks say what is wrong, if start-up gets that far.
 
 
 _workers = Provider(
@@ -37,9 +36,9 @@ _workers = Provider(
     lookup_lag=0,
     concurrency=2,
     trip_after=None,
+    internal=True,
 )
-_workers.internal = True  # type: ignore[attr-defined]
-operation = Operation("reconcile.statement", lane="bulk")
+operation = Operation("reconcile.statement", lane="bulk", internal=True)
 
 
 def queue(statement: Statement) -> None:

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from reconcile import conf
 from reconcile.models.statements import SavedMapping
-from reconcile.statements.conf import settings
 from reconcile.statements.finder import Scope
 from reconcile.tabular import Limits, Options, Reader
 
@@ -13,7 +13,7 @@ _NOT_SAVED = ("sheet", "header_row", "exact_ids")
 
 
 def limits() -> Limits:
-    given = settings()
+    given = conf.statements()
     return Limits(given.max_bytes, given.max_rows, given.max_unpacked_bytes)
 
 

@@ -9,9 +9,9 @@ from typing import Any
 from django.db import transaction
 from django.db.models import F
 
+from reconcile import conf
 from reconcile.models.statements import Statement
 from reconcile.statements import mappings, plans, storage, unapplied
-from reconcile.statements.conf import settings
 from reconcile.statements.finder import Scope
 from reconcile.statements.matching import Match, Period
 from reconcile.statements.verdicts import VERDICTS, Group, MatchedRow
@@ -65,7 +65,7 @@ def _match(statement: Statement, reader: Reader, check: Callable[[], None]) -> N
         check()
         _update(statement, done=before + min(rows, size), total=2 * size)
 
-    period = Period.between(statement.period_start, statement.period_end, settings().edge)
+    period = Period.between(statement.period_start, statement.period_end, conf.statements().edge)
     with Match(reader, scope_of(statement), period) as found:
         keep(statement, found.run(progress), lambda rows: progress(rows, size))
 

@@ -8,6 +8,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 
+from reconcile import conf
 from reconcile.access import audit_trail, permissions
 from reconcile.access.permissions import User
 from reconcile.db import clock
@@ -16,7 +17,6 @@ from reconcile.models.proposals import Proposal
 from reconcile.models.statements import Statement
 from reconcile.proposals import proposing
 from reconcile.statements import approval, jobs, mappings, plans, previews, storage
-from reconcile.statements.conf import settings
 from reconcile.statements.finder import Scope
 from reconcile.tabular import Options
 
@@ -167,7 +167,7 @@ def _begin_matching(statement: Statement) -> None:
     statement.state, statement.run = State.MATCHING, statement.run + 1
     statement.done, statement.total, statement.digest, statement.job = 0, 0, "", ""
     statement.save()
-    if statement.size > settings().queue_above_bytes:
+    if statement.size > conf.statements().queue_above_bytes:
         jobs.queue(statement)
 
 

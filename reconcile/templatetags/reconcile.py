@@ -14,7 +14,6 @@ from django.utils.translation import get_language
 from reconcile import conf
 from reconcile.access import permissions
 from reconcile.cases import wording as case_words
-from reconcile.console.options import options
 from reconcile.console.web import assets, navigation, viewer
 from reconcile.console.web.pages import FLASHES
 from reconcile.console.wording import stored, terms, times
@@ -45,7 +44,7 @@ def frame(context: template.Context) -> dict[str, Any]:
         "preference": viewer.preference_of(request),
         "zone": timezone.get_current_timezone_name(),
         "environment": "" if conf.options().production else conf.options().environment,
-        "refresh": options().refresh_every,
+        "refresh": conf.console().refresh_every,
     }
 
 

@@ -8,7 +8,7 @@ from reconcile.core import registry
 from reconcile.db import clock
 from reconcile.models import OperationRecord, Stage
 from reconcile.testing.keys import refuse_live
-from reconcile.worker import inline, sweep
+from reconcile.worker import inline, sweep, tasks
 
 DAY = 86_400
 
@@ -32,7 +32,7 @@ class Clock:
         pause = first_pause = max(1, within / 200)
         while True:
             sweep.expire_due()
-            sweep.run_tasks()
+            tasks.run()
             due = stages.filter(due_at__lte=clock.now()).values_list("operation_id", flat=True)
             if sum([_run_due(operation_id) for operation_id in sorted(set(due))]):
                 pause = first_pause

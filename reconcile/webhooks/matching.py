@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from django.db import InterfaceError, OperationalError, transaction
 
-from reconcile import logs
+from reconcile import conf, logs
 from reconcile.cases import findings, lifecycle
 from reconcile.core.states import Source, State
 from reconcile.db import bulk, clock
@@ -15,7 +15,6 @@ from reconcile.engine.evidence import Report, Taken
 from reconcile.models import Alias, Stage
 from reconcile.models.webhooks import WebhookEvent
 from reconcile.outcomes import Unknown
-from reconcile.webhooks.options import options
 from reconcile.webhooks.storing import outcome_of, trouble_of
 
 Status = WebhookEvent.Status
@@ -180,4 +179,4 @@ def _unmatched(row: WebhookEvent, note: str, now: datetime, *, again: bool = Tru
     age = (now - row.received_at).total_seconds()
     row.status, row.note = Status.UNMATCHED, note
     wait = timedelta(seconds=min(max(age, 0.25), 3600))
-    row.retry_at = now + wait if again and age < options().match_for else None
+    row.retry_at = now + wait if again and age < conf.webhooks().match_for else None

@@ -11,7 +11,6 @@ from reconcile import conf, logs
 from reconcile.core import registry
 from reconcile.providers.events import BadSignature, Delivery
 from reconcile.webhooks import storing
-from reconcile.webhooks.options import options
 
 
 @csrf_exempt
@@ -22,7 +21,7 @@ def receive(request: HttpRequest, provider: str) -> HttpResponse:
     webhook = getattr(registry.providers.get(provider), "webhook", None)
     if webhook is None:
         return _answer(404, "No provider of that name takes webhooks.")
-    limit = options().max_bytes
+    limit = conf.webhooks().max_bytes
     declared = request.headers.get("content-length", "")
     if (declared.isdecimal() and int(declared[:20]) > limit) or len(body := request.read(limit + 1)) > limit:
         return _refuse(provider, 413, f"The body is over {limit:,} bytes (WEBHOOKS MAX_BYTES).")

@@ -15,7 +15,7 @@ from reconcile.db import clock, sqlite, transactions
 from reconcile.engine import after_commit, wake
 from reconcile.engine.suspects import Suspects
 from reconcile.errors import ReconcileError
-from reconcile.worker import heartbeat, sweep
+from reconcile.worker import heartbeat, tasks
 from reconcile.worker.lone_runner import LoneRunner
 from reconcile.worker.pulse import Pulse, Silence
 from reconcile.worker.runner import Runner
@@ -133,10 +133,10 @@ class _Housekeeper:
                     sqlite.disconnect()
                     beat_at = clock.ticks() + 1
             if sweeps and (asked or sweep_at <= clock.ticks()):
-                unfinished, swept = sweep.run_tasks(), True
+                unfinished, swept = tasks.run(), True
                 sweep_at = clock.ticks() + conf.options().sweep_interval
             elif unfinished:
-                unfinished = sweep.run_tasks(unfinished)
+                unfinished = tasks.run(unfinished)
             elif not swept:
                 beat_at = max(beat_at, min(sweep_at, clock.ticks() + heartbeat.BEAT_EVERY))
             reset_queries()
@@ -154,9 +154,9 @@ def one_round(seconds: float) -> int:
             heartbeat.beat(lane, alive_for=CRON_ALIVE_FOR)
         suspects = {lane: stack.enter_context(closing(Suspects())) for lane in WORKER_LANES}
         while clock.ticks() < end:
-            before, unfinished = steps, sweep.run_tasks()
+            before, unfinished = steps, tasks.run()
             for _ in range(CRON_SWEEPS):
-                unfinished = sweep.run_tasks(unfinished)
+                unfinished = tasks.run(unfinished)
             # There is only this process, so suspects come last, when nothing else is in flight.
             for kind in (Runner, LoneRunner):
                 for lane in WORKER_LANES:

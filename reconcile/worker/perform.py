@@ -66,7 +66,7 @@ def _external(job: ClaimedStep) -> StepResult:
 
 def ask_if_wanted(job: ClaimedStep) -> Observed | None:
     """What to record in place of the send, or None if it is to go ahead."""
-    wanted, had_time = job.definition.operation.wanted, clock.ticks() < job.deadline
+    wanted, had_time = job.definition.operation.still_wanted_function, clock.ticks() < job.deadline
     if wanted is None:
         return None
     try:
@@ -113,8 +113,8 @@ def _look(job: ClaimedStep, line: CallGuard | None) -> Observed:
 
 
 def _found(job: ClaimedStep, reference: str) -> list[Outcome]:
-    assert job.definition.find is not None
-    answer = job.definition.find(
+    assert job.definition.lookup_function is not None
+    answer = job.definition.lookup_function(
         job.call if reference == job.call.reference else job.call.asking_for(reference)
     )
     found = list(answer) if isinstance(answer, list | tuple) else [answer]

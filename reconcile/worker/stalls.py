@@ -33,7 +33,6 @@ class StallCheck:
     """A sweep task. A queue has stalled when the same stage stays first in it, with no call under way."""
 
     _first: dict[tuple[str, str], tuple[tuple[object, ...], datetime]] = field(default_factory=dict)
-    __name__ = "flag_stalled"
 
     def __call__(self) -> bool:
         now = clock.now()

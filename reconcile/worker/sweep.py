@@ -6,18 +6,16 @@ from functools import partial
 
 from django.db.models import Q
 
-from reconcile import conf, logs
+from reconcile import conf
 from reconcile.core.facts import FORMAT
 from reconcile.core.states import Concern, Lane
 from reconcile.db import clock, sqlite
-from reconcile.engine import after_commit, due, listeners
+from reconcile.engine import due
 from reconcile.engine.batch import locked_batch
 from reconcile.models import Stage, Worker
-from reconcile.worker import quarantine, stalls
+from reconcile.worker import quarantine
 
 CHUNK = 200
-
-flag_stalled = stalls.StallCheck()
 
 
 def expire_due(spare: Collection[int] = ()) -> bool:
@@ -70,17 +68,3 @@ def flag_unserved() -> bool:
                 else:
                     batch.flag(stage, Concern.NO_WORKER)
     return len(ids) == CHUNK
-
-
-def run_tasks(tasks: list | None = None) -> list:
-    """Run every sweep task, or those given. Returns the ones that have more to do."""
-    unfinished = []
-    for task in [flag_unserved, flag_stalled, *listeners.sweeps] if tasks is None else tasks:
-        try:
-            if task():
-                unfinished.append(task)
-        except BaseException as error:  # A task may run the host's code.
-            after_commit.raise_if_interrupt(error)
-            logs.failure("sweep_failed", error, task=getattr(task, "__name__", ""))
-            sqlite.disconnect()
-    return unfinished

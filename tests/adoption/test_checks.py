@@ -1,14 +1,13 @@
 """The system checks: their ids, wrong options, and database settings under which a marker could be lost."""
 
 import re
-import runpy
 
 import pytest
 from django.conf import settings
 from django.core.checks import run_checks
 from django.core.exceptions import ImproperlyConfigured
 
-from reconcile import checks, conf
+from reconcile import checks, conf, startup
 
 MANUAL = (settings.ROOT / "docs/settings.md").read_text()
 
@@ -52,11 +51,9 @@ def test_a_wrong_option_in_any_section_is_the_error_that_the_manual_names(sectio
 def test_a_wrong_api_option_stops_the_start_since_its_operations_could_not_be_declared(
     configure, monkeypatch
 ):
-    monkeypatch.setattr("django.core.checks.register", lambda tag: lambda check: check)
-    monkeypatch.setattr("reconcile.engine.listeners.sweeps", [])
     configure(API={"NO_SUCH": 1})
     with pytest.raises(ImproperlyConfigured, match=r"API.*NO_SUCH"):
-        runpy.run_path(str(settings.ROOT / "reconcile/api/wiring.py"))
+        startup.declare_operations()
 
 
 @pytest.mark.parametrize(
@@ -71,4 +68,4 @@ def test_a_limit_that_cannot_work_is_an_error(section, option, value, configure)
 def test_a_setting_that_is_not_a_dict_is_named_whichever_section_is_read_first(settings):
     settings.RECONCILE = "production"
     with pytest.raises(ImproperlyConfigured, match="RECONCILE must be a dict, not str"):
-        conf.section("API", conf.Options)
+        conf.api()

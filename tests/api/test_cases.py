@@ -6,7 +6,7 @@ from reconcile.errors import Refused
 from reconcile.models.access import AuditEntry
 from reconcile.models.proposals import Proposal
 from reconcile.proposals import approvals
-from reconcile.worker import sweep
+from reconcile.worker import tasks
 from tests.api.conftest import Caller, problem
 
 EVERYTHING = ["read", "start", "work", "cases"]
@@ -158,5 +158,5 @@ def test_a_wait_needs_no_case_while_a_service_polls_for_that_very_work(
     bot.start()
     clock.sleep(300)
     assert Caller(**limits).poll(**poll) is None
-    sweep.run_tasks()
+    tasks.run()
     assert len(bot.get("/cases").json()["items"]) == cases

@@ -5,14 +5,14 @@ import pytest
 from django.db import connection
 
 from reconcile import Operation, Provider
-from reconcile.api import tokens, wiring
+from reconcile.api import tokens
 from reconcile.db import clock as engine_clock
 from reconcile.engine import redo
 from reconcile.engine.batch import locked_batch
 from reconcile.engine.capacity import pauses
 from reconcile.models import Attempt, Evidence, Stage
 from reconcile.models.api import Claim
-from reconcile.worker import sweep
+from reconcile.worker import sweep, tasks
 from tests.api.conftest import Caller, problem
 
 
@@ -356,7 +356,6 @@ def test_the_sweep_forgets_claims_only_when_they_are_old(payout, api, clock, mon
     api.start()
     api.poll()
     for days, left in ((29, 1), (2, 0)):
-        monkeypatch.setattr(wiring, "_forget_at", 0)
         clock.sleep(days * 86_400)
-        sweep.run_tasks()
+        tasks.run()
         assert Claim.objects.count() == left

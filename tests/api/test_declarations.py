@@ -1,8 +1,7 @@
 import pytest
 from django.core.exceptions import ImproperlyConfigured
 
-from reconcile import DefinitionError
-from reconcile.api.options import options
+from reconcile import DefinitionError, conf
 from reconcile.remote import declarations
 
 BANK = "[providers.bank]\ndedupes_for = false\n"
@@ -64,4 +63,4 @@ def test_a_missing_file_is_named(tmp_path):
 def test_a_wrong_option_is_named(given, configure):
     configure(API=given)
     with pytest.raises(ImproperlyConfigured, match=next(iter(given))):
-        options()
+        conf.api()

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from django.conf import settings
 
-from reconcile.api.options import Options
+from reconcile import conf
 from reconcile.api.problems import Kind
 from reconcile.remote import declarations
 from tests.adoption.test_manual import blocks
@@ -40,6 +40,6 @@ def test_the_three_requests_work_as_written(load, live_server, workers, tmp_path
 def test_every_route_problem_key_and_option_is_on_the_page(client):
     paths = client.get("/ops/api/v1/openapi.json").json()["paths"]
     names = {f"{method.upper()} {path}" for path, methods in paths.items() for method in methods}
-    names |= {kind.uri.rpartition(":")[2] for kind in Kind} | {each.name.upper() for each in fields(Options)}
+    names |= {kind.uri.rpartition(":")[2] for kind in Kind} | {each.name.upper() for each in fields(conf.Api)}
     names |= {*declarations._PROVIDER, *declarations._OPERATION, *declarations._STAGE} - {"stages"}
     assert names - set(re.findall(r"`([^`\n]+)`", PAGE)) == set()

@@ -11,6 +11,7 @@ from django.core.management.base import SystemCheckError
 from reconcile import Done, Rejected
 from reconcile.access import roles
 from reconcile.cases import incidents, teams
+from reconcile.core import registry
 from reconcile.core.states import Source
 from reconcile.engine import evidence
 from reconcile.models import Attempt, Gate
@@ -289,6 +290,8 @@ def test_an_alert_takes_the_environments_proxy_only_if_asked_to(trust_env, confi
     monkeypatch.setenv("https_proxy", "http://127.0.0.1:3128")
     monkeypatch.setenv("no_proxy", "")
     configure(ALERTS={"TRUST_ENV": trust_env})
+    registry.operations.pop(("reconcile.alert.slack", 1))  # It was declared before the option was set.
+    registry.providers.pop("reconcile.alert.slack")
     provider = channels.operation("slack").stages["send"].provider
     proxy = network.proxy_for(provider, httpx.URL("https://hooks.example/services"))
     assert proxy == ("http://127.0.0.1:3128" if trust_env else None)

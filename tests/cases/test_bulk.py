@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from reconcile.cases import chores, incidents
+from reconcile.cases import incidents
 from reconcile.errors import Refused
 from reconcile.models import Stage
 from reconcile.models.cases import Alert, Case, Incident
@@ -12,7 +12,7 @@ from reconcile.proposals import approvals, preview, proposing, summary
 from reconcile.testing.proxy import HttpProxy
 from reconcile.worker import inline
 from tests.cases.conftest import fresh
-from tests.support import declare_notice, wait_for
+from tests.support import declare_notice, sweep_on_demand, wait_for
 
 OUTAGE_STAGES = int(os.environ.get("OUTAGE_STAGES", 90))
 LOCMEM = "django.core.mail.backends.locmem.EmailBackend"
@@ -62,10 +62,10 @@ def test_it_runs_a_first_batch_and_then_paced_chunks(lost, approved, clock, conf
     configure(APPROVALS={"FIRST_BATCH": 2, "CHUNK": 4, "PER_SECOND": 0.01})
     work = lost(10)
     proposal = approved(work.stages)
-    chores.sweep()
+    sweep_on_demand()
     assert granted(proposal) == 2
     clock.settle(within=10)
-    assert (granted(proposal), len(refs(work)), chores.sweep()) == (6, 6, True)
+    assert (granted(proposal), len(refs(work)), sweep_on_demand()) == (6, 6, True)
     clock.sleep(400)
     assert run_out(proposal).state == "done"
     assert (summary.progress(proposal)["done"], len(set(refs(work))), len(refs(work))) == (10, 10, 10)

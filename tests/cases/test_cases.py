@@ -7,8 +7,17 @@ from django.test.utils import CaptureQueriesContext
 
 from reconcile import Absent, Done, Operation, Provider, Rejected
 from reconcile.access import roles
-from reconcile.cases import chores, controls, escalation, findings, incidents, teams, triage, wiring, wording
-from reconcile.cases import notes as notebook
+from reconcile.cases import (
+    controls,
+    escalation,
+    findings,
+    incidents,
+    lifecycle,
+    notes,
+    teams,
+    triage,
+    wording,
+)
 from reconcile.cases.findings import Finding
 from reconcile.core.states import Source
 from reconcile.db import clock as time
@@ -18,11 +27,13 @@ from reconcile.models import Attempt, Evidence, OperationRecord, Stage
 from reconcile.models.access import AuditEntry
 from reconcile.models.cases import Case, Incident, Note
 from reconcile.models.proposals import Item, Proposal
+from reconcile.notifications import alerts
+from reconcile.proposals import receipts
 from reconcile.retention import cases
 from reconcile.testing.postgres import free_port
-from reconcile.worker import sweep
+from reconcile.worker import sweep, tasks
 from tests.cases.conftest import case_of, fresh, person
-from tests.support import KINDS, declare_notice, stage_of
+from tests.support import KINDS, declare_notice, stage_of, sweep_on_demand
 
 
 def tell(record, outcome, source=Source.WEBHOOK):
@@ -129,7 +140,7 @@ def test_work_that_expires_under_its_case_is_no_longer_offered_a_redo(reason, lo
         tell(record, Done(amount=999))
     assert "propose a redo" in wording.next_action(case_of(record)).lower()
     clock.sleep(3600)
-    chores.sweep()
+    sweep_on_demand()
     case = case_of(record)
     assert (case.reason, case.closed_at) == (reason, None)
     assert "cannot be redone" in wording.next_action(case)
@@ -213,11 +224,11 @@ def test_a_snoozed_case_escalates_once_after_it_wakes(lost, staff, clock):
         with pytest.raises(Refused, match="within the next 30 days"):
             triage.snooze(staff.operator, seen, time.now() + bad)
     clock.sleep(5 * 3600)
-    chores.sweep()
+    sweep_on_demand()
     assert [bool(fresh(each).escalated_at) for each in (snoozed, seen, ignored)] == [False, True, True]
     assert (fresh(seen).owner, fresh(ignored).owner) == (staff.operator, staff.on_call)
     clock.sleep(2 * 3600)
-    chores.sweep()
+    sweep_on_demand()
     assert fresh(snoozed).escalated_at
     assert fresh(seen.incident).level == 2
 
@@ -246,10 +257,11 @@ def test_healthy_work_and_an_idle_sweep_cost_next_to_nothing(
     clock.settle()
     stage = Stage.objects.select_related("operation").get(provider="well")
     with django_assert_max_num_queries(0):
-        wiring.observe([listeners.StageChange(stage, "sending", "", 0)], time.now())
+        for observe in (alerts.observe, receipts.observe, lifecycle.observe):
+            observe([listeners.StageChange(stage, "sending", "", 0)], time.now())
     with django_assert_max_num_queries(3):
-        assert not chores.sweep()
-        escalation.OwnerCheck()()
+        assert not sweep_on_demand()
+        escalation.relieve_deactivated()
 
 
 def test_a_finding_opens_one_case_ever_and_outlives_its_stage_being_well(notice, clock, staff):
@@ -269,7 +281,7 @@ def test_a_finding_opens_one_case_ever_and_outlives_its_stage_being_well(notice,
 
 def test_purging_and_erasing_leave_the_audit_trail_whole(lost, approved, run_out, staff):
     work = lost()
-    notebook.add(staff.operator, work.record, "Rang the buyer at home.")
+    notes.add(staff.operator, work.record, "Rang the buyer at home.")
     assert OperationRecord.objects.filter(cases.held()).get() == work.record
     run_out(approved(work.stages, reason="The buyer asked."))
     assert not OperationRecord.objects.filter(cases.held()).exists()
@@ -301,10 +313,10 @@ class TestOwners:
         case = case_of(lost().record)
         assert (case.team, case.owner) == ("operations", None)
         person("customer")
-        chores.sweep()
+        sweep_on_demand()
         assert fresh(case).owner is None
         root = get_user_model().objects.create(username="root", is_superuser=True)
-        chores.sweep()
+        sweep_on_demand()
         assert (fresh(case).owner, fresh(case.incident).owner) == (root, root)
 
     @pytest.mark.parametrize("role", ["read-only", "approver", "administrator"])
@@ -345,7 +357,7 @@ class TestOwners:
         elif how in ("updated", "deleted"):
             found = get_user_model().objects.filter(pk=owner.pk)
             found.update(is_active=False) if how == "updated" else found.delete()
-            sweep.run_tasks()
+            tasks.run()
         elif how == "leaves":
             teams.remove_member(staff.admin, "operations", owner)
         else:

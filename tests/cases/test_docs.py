@@ -5,11 +5,11 @@ import pytest
 from django.conf import settings
 from django.core.checks import run_checks
 
-from reconcile.cases import options
+from reconcile import conf
 
 
 @pytest.mark.parametrize(
-    ("page", "shapes"), [("cases", [options.Cases, options.Alerts]), ("approvals", [options.Approvals])]
+    ("page", "shapes"), [("cases", [conf.Cases, conf.Alerts]), ("approvals", [conf.Approvals])]
 )
 def test_the_manuals_settings_are_valid_and_it_names_every_option(page, shapes, configure):
     text, names = (settings.ROOT / "docs" / f"{page}.md").read_text(), {}

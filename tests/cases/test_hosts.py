@@ -5,12 +5,12 @@ import json
 import pytest
 from django.contrib.auth.backends import ModelBackend
 
-from reconcile.cases import chores, wiring
+from reconcile import checks
 from reconcile.models.proposals import Proposal
 from reconcile.proposals import policy
 from tests.cases.conftest import case_of, fresh, person
 from tests.cases.test_commands import run
-from tests.support import stage_of
+from tests.support import stage_of, sweep_on_demand
 
 
 @pytest.fixture
@@ -48,7 +48,7 @@ def test_a_failing_authentication_backend_does_not_keep_a_case_from_opening(
     case = case_of(lost().record)
     assert (case.state, case.owner) == ("missing", None)
     monkeypatch.undo()
-    chores.sweep()
+    sweep_on_demand()
     assert fresh(case).owner == staff.on_call
 
 
@@ -82,5 +82,5 @@ def test_the_spelling_of_an_environment_does_not_switch_a_rule_off(here, there, 
 @pytest.mark.parametrize("rule", [{"operation": "refunds"}, {"action": "Redo"}])
 def test_a_rule_that_can_never_apply_is_warned_of(rule, configure):
     configure(APPROVALS={"RULES": [rule, {"operation": "refund", "action": "statement"}]})
-    (warning,) = wiring.check()
+    (warning,) = (found for found in checks.check() if found.id.startswith("reconcile.W02"))
     assert (warning.id, repr(*rule.values()) in warning.msg) == ("reconcile.W020", True)

@@ -330,8 +330,8 @@ class TestRegisteredActions:
         monkeypatch.setattr(actions, "registered", {})
         ran = []
         outdated = lambda proposal: proposal.params.get("changed", "")  # noqa: E731
-        actions.register(
-            actions.Action("tidy", ran.append, lambda proposal: ["Tidy up.", "All of it."], outdated)
+        actions.registered["tidy"] = actions.Action(
+            ran.append, lambda _: ["Tidy up.", "All of it."], outdated
         )
         return ran
 

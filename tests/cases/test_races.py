@@ -8,7 +8,7 @@ from django.db import connection, transaction
 
 from reconcile import Done, Rejected
 from reconcile.access import roles
-from reconcile.cases import chores, findings, grouping, locks, teams, triage
+from reconcile.cases import findings, grouping, locks, teams, triage
 from reconcile.core.states import Source
 from reconcile.engine import evidence
 from reconcile.errors import Refused
@@ -19,7 +19,7 @@ from reconcile.proposals import approvals, proposing
 from reconcile.retention import erasure
 from reconcile.worker import inline
 from tests.cases.conftest import at_once, fresh
-from tests.support import stage_of, wait_for
+from tests.support import stage_of, sweep_on_demand, wait_for
 
 pytestmark = [pytest.mark.postgres, pytest.mark.django_db(transaction=True)]
 ROUNDS = 5
@@ -99,7 +99,7 @@ def test_evidence_racing_an_approval_always_keeps_the_stage_from_being_sent(size
         approve = partial(
             approvals.approve, staff.approver, proposing.propose(staff.operator, stages), "", "may duplicate"
         )
-        only_refusals(at_once(approve, chores.sweep, *(report(each, Done()) for each in stages)))
+        only_refusals(at_once(approve, sweep_on_demand, *(report(each, Done()) for each in stages)))
     clock.settle()
     assert work.account.effects() == []
     assert set(Proposal.objects.values_list("state", flat=True)) == {"void"}
@@ -112,7 +112,9 @@ def test_after_a_stop_the_receipts_match_the_ledger(lost, approved, staff, clock
         proposal = approved(stages)
         sends = [partial(inline.run_due, each.operation_id) for each in stages]
         take = partial(triage.assign, staff.on_call, Case.objects.open(), staff.operator)
-        only_refusals(at_once(partial(approvals.stop, staff.operator, proposal), *sends, chores.sweep, take))
+        only_refusals(
+            at_once(partial(approvals.stop, staff.operator, proposal), *sends, sweep_on_demand, take)
+        )
         clock.settle(within=60)
         for item in proposal.items.select_related("stage"):
             assert len(work.account.effects(item.stage.reference)) == {"done": 1, "dropped": 0}[item.status]
@@ -125,11 +127,11 @@ def test_cases_opened_at_once_share_one_incident_that_no_sweep_resolves_under_th
     twice = partial(findings.open_many, [findings.Finding("k", "differs")])
     assert (
         only_refusals(
-            at_once(*(report(each, Rejected("Bounced.")) for each in stages), chores.sweep, twice, twice)
+            at_once(*(report(each, Rejected("Bounced.")) for each in stages), sweep_on_demand, twice, twice)
         )
         == []
     )
-    chores.sweep()
+    sweep_on_demand()
     assert sorted((each.cases.count(), each.resolved_at) for each in Incident.objects.all()) == [
         (1, None),
         (6, None),
@@ -173,7 +175,7 @@ def test_a_change_of_access_leaves_a_held_case_without_an_owner_to_the_sweep(cha
         locks.operations([first.id])
         assert only_refusals(at_once(partial(change, staff.admin, staff.operator, to))) == []
         assert [first.cases.get().owner, second.cases.get().owner] == [None, staff.on_call]
-    chores.sweep()
+    sweep_on_demand()
     assert [case.owner for case in Case.objects.all()] == [staff.on_call] * 2
 
 
@@ -194,7 +196,7 @@ def test_a_proposal_that_lets_stages_go_and_then_stops_keeps_the_lock_order(noti
     proposal = approved([*first.stages.all(), *second.stages.all()])
     account.script("reject")
     inline.run_due(second.id)
-    against_locks_in_order(first, second, chores.sweep)
+    against_locks_in_order(first, second, sweep_on_demand)
     assert fresh(proposal).state == "stopped"
     assert proposal.items.get(stage=stage_of(second, "notify")).why == "blocked"
 

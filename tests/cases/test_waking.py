@@ -2,12 +2,13 @@
 
 import pytest
 
+from reconcile import startup
 from reconcile.cases import triage, waking
 from reconcile.core import registry
-from reconcile.engine import listeners
 from reconcile.models import Stage
+from reconcile.worker import tasks
 from tests.cases.conftest import case_of
-from tests.support import stage_of
+from tests.support import new_task, stage_of
 
 
 @pytest.fixture
@@ -17,9 +18,7 @@ def asleep(lost, monkeypatch):
     def make(count=1, format=1, **options):
         work = lost(count, **{"lookup_lag": None, "lookup_after": [1, 30], **options})
         work.stages.update(step="", due_at=None, review_at=None, format=format, known_extra={})
-        others = [task for task in listeners.sweeps if not isinstance(task, waking.Waker)]
-        assert len(others) == len(listeners.sweeps) - 1
-        monkeypatch.setattr(listeners, "sweeps", [*others, waking.Waker()])
+        monkeypatch.setattr(tasks, "installed", startup.periodic_tasks())
         return work
 
     return make
@@ -38,12 +37,12 @@ def test_they_are_polled_again_and_nothing_is_sent(format, asleep, clock, monkey
 
 
 def test_one_that_falls_asleep_later_is_woken_within_the_hour(asleep, clock, django_assert_num_queries):
-    work, waker = asleep(), waking.Waker()
+    work, waker = asleep(), new_task("wake_stages").run
     waker()
     work.stages.update(review_at=None)
     with django_assert_num_queries(0):
         waker()
-    clock.sleep(waking.EVERY + 1)
+    clock.sleep(3601)
     waker()
     assert stage_of(work.record).review_at is not None
 
@@ -59,7 +58,7 @@ def test_what_was_proven_absent_is_judged_by_todays_declarations(asleep, clock):
 
 def test_a_stage_that_has_used_its_calls_is_not_woken_again_and_again(asleep):
     work = asleep(format=2, operation={"max_calls": 4})
-    waking.Waker()()
+    new_task("wake_stages").run()
     assert (stage_of(work.record).concern, stage_of(work.record).review_at) == ("unknown", None)
 
 
@@ -69,5 +68,5 @@ def test_a_closed_case_an_unknown_stage_and_a_later_format_are_left_alone(asleep
     Stage.objects.filter(operation=work.records[1]).update(handler="gone")
     Stage.objects.filter(operation=work.records[2]).update(format=99)
     before = list(work.stages.values())
-    waking.Waker()()
+    new_task("wake_stages").run()
     assert list(work.stages.values()) == before

@@ -6,9 +6,9 @@ from dataclasses import asdict
 from django.db import connection
 from django.http import HttpResponse
 
-from reconcile import throttle
-from reconcile.console.options import ConsoleOptions
+from reconcile import conf, throttle
 from reconcile.models.console import Allowance
+from reconcile.retention import pruning
 
 
 def test_cap_4_callers_on_many_connections_at_once_share_one_limit(transactional_db):
@@ -34,6 +34,7 @@ def test_cap_4_a_view_is_limited_by_address_whatever_headers_the_caller_writes(r
     assert view(rf.get("/", REMOTE_ADDR="192.0.2.1")).status_code == 200
     clock.sleep(2 * 3600)
     assert view(rf.get("/")).status_code == 200
+    list(pruning.batches())
     assert Allowance.objects.count() == 1, "Windows that have ended are deleted."
 
 
@@ -46,4 +47,4 @@ def test_the_manuals_example_runs_and_its_table_has_the_real_defaults(rf, admin_
     stated = {
         name.lower(): json.loads(value) for name, value in re.findall(r"\| `([A-Z_]+)` \| `(.*?)`", manual)
     }
-    assert stated == asdict(ConsoleOptions())
+    assert stated == asdict(conf.Console())

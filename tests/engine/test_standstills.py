@@ -14,7 +14,7 @@ from reconcile.engine import claims, listeners, results
 from reconcile.engine.capacity import limits, pauses
 from reconcile.models import Attempt, Gate, Stage
 from reconcile.models.cases import Case
-from reconcile.worker import heartbeat, sweep
+from reconcile.worker import heartbeat, tasks
 from reconcile.worker.perform import perform
 from reconcile.worker.runner import Runner
 from tests.support import stage_of, wait_for, wait_for_state
@@ -190,7 +190,7 @@ def stand_still(clock, meanwhile=lambda: None):
     for _ in range(4):
         heartbeat.beat("interactive")
         meanwhile()
-        sweep.flag_stalled()
+        tasks.run([task for task in tasks.installed if task.name == "flag_stalled"])
         clock.sleep(100)
 
 
@@ -246,7 +246,7 @@ def test_a_row_of_a_later_release_is_left_as_it_is_and_gets_a_case(notice, trans
     clock.sleep(200)
     heartbeat.beat("interactive")
     Runner("interactive").run(lambda: False, until_idle=True)
-    sweep.run_tasks()
+    tasks.run()
     assert list(Stage.objects.order_by("id").values("state", "known", "known_extra", "format")) == before
     assert {case.operation_id for case in Case.objects.filter(reason="no_worker")} == {due.id, leased.id}
     assert Attempt.objects.count() == 1

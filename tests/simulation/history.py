@@ -12,7 +12,7 @@ from reconcile.engine import evidence, results
 from reconcile.providers.events import Event
 from reconcile.restores import recovery
 from reconcile.webhooks import matching, storing
-from reconcile.worker import sweep
+from reconcile.worker import sweep, tasks
 from tests.simulation.database import FAULTS, Killed
 from tests.simulation.judge import Judge, Violation
 from tests.simulation.people import People
@@ -291,7 +291,7 @@ class History:
 
     def _sweep(self):
         sweep.expire_due()
-        sweep.run_tasks()
+        tasks.run()
 
     def _webhook(self, word=None):
         """Any word that the provider has given, however old, and whether or not it has come before."""

@@ -39,7 +39,7 @@ class Refunds:
         model.moves_money = bool(stage.amount)
         vars(stage.provider).update(model.promises, rate=None, concurrency=None, live=None)
         lookup = {"pay": stages.find_refund, "notify": stages.find_notice}[stage.name]
-        stage.find = lookup if model.looks_up else None
+        stage.lookup_function = lookup if model.looks_up else None
         vars(stage).pop("policy", None)
         return model
 

@@ -10,7 +10,7 @@ from django.conf import settings
 from django.core.checks import run_checks
 from django.core.management import CommandError
 
-from reconcile.statements.conf import Settings
+from reconcile import conf
 from reconcile.statements.verdicts import VERDICTS
 
 from .files import HEADER, SAMPLES
@@ -114,5 +114,5 @@ def test_the_manuals_examples_run_and_its_tables_are_complete(shop, tmp_path, mo
     assert len(examples) >= 4
     for line, output in examples:
         assert command(*shlex.split(line)).startswith(output)
-    names = [*VERDICTS, *(name.upper() for name in vars(Settings()))]
+    names = [*VERDICTS, *(name.upper() for name in vars(conf.Statements()))]
     assert [name for name in names if f"`{name}`" not in DOCS] == []

@@ -25,7 +25,7 @@ from reconcile.restores import detection
 from reconcile.retention import erasure, pruning
 from reconcile.webhooks import matching, storing
 from tests.site import running
-from tests.support import stage_of
+from tests.support import new_task, stage_of
 
 DAY = 86_400
 BUYER = "buyer@example.com"
@@ -133,7 +133,7 @@ def test_the_sweep_prunes_one_small_batch_at_a_time_then_rests(
     operation.start_many([{"key": n} for n in range(5)], batch="b")
     operation.cancel_batch("b")  # They all settle at the same moment.
     clock.sleep(31 * DAY)
-    task, seen = pruning.Schedule(), []
+    task, seen = new_task("prune").run, []
     while task():
         seen.append(OperationRecord.objects.exclude(erased_at=None).count())
     assert seen == [2, 4, 5]

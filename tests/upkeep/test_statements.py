@@ -9,10 +9,10 @@ from reconcile.access import roles
 from reconcile.models.statements import Statement
 from reconcile.proposals import approvals
 from reconcile.restores import detection
-from reconcile.retention import pruning
 from reconcile.statements import erasure, service, storage
 from reconcile.statements.finder import Scope
 from tests.statements.files import as_csv, as_xlsx
+from tests.support import new_task
 
 BUYER = "zoë&co@example.com"
 
@@ -39,7 +39,7 @@ def kept():
 
 
 def hourly_pass():
-    task = pruning.Schedule()
+    task = new_task("prune").run
     while task():
         pass
 

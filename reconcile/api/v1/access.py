@@ -6,11 +6,10 @@ from django.db.models import Prefetch, QuerySet
 from django.http import HttpRequest
 from ninja.security import HttpBearer
 
-from reconcile import throttle
+from reconcile import conf, throttle
 from reconcile.api import tokens
-from reconcile.api.options import options
 from reconcile.api.problems import Kind, Problem
-from reconcile.cases.grouping import INTERNAL_PREFIX
+from reconcile.core import registry
 from reconcile.models import OperationRecord, Stage
 from reconcile.models.api import Token
 
@@ -34,13 +33,13 @@ def token_of(request: Any) -> Token:
 
 
 def throttle_lists(request: HttpRequest) -> None:
-    throttle.check("api-lists", f"token:{token_of(request).id}", options().list_rate)
+    throttle.check("api-lists", f"token:{token_of(request).id}", conf.api().list_rate)
 
 
 def records(token: Token) -> QuerySet[OperationRecord]:
     stages = Prefetch("stages", Stage.objects.order_by("position"))
     found = OperationRecord.objects.filter(token.reach("name", "tenant"))
-    return found.exclude(name__startswith=INTERNAL_PREFIX).prefetch_related(stages)
+    return found.exclude(name__in=registry.internal_names()).prefetch_related(stages)
 
 
 def record(token: Token, operation_id: int) -> OperationRecord:

@@ -12,8 +12,7 @@ from django.http import HttpRequest
 from ninja import Query, Router, Status
 from pydantic import BaseModel, Field
 
-from reconcile.access import audit_trail
-from reconcile.access import permissions as people
+from reconcile.access import audit_trail, permissions
 from reconcile.access.masking import Mask
 from reconcile.api.problems import Kind, Problem
 from reconcile.api.v1 import access, shapes, showing
@@ -91,14 +90,16 @@ class Proposal(BaseModel):
 
 
 def _owner(token: Token) -> Any:
-    if not people.can(token.owner, "view"):
+    if not permissions.can(token.owner, "view"):
         raise Problem(Kind.FORBIDDEN, f"The owner of {token} is gone, deactivated or without a role.")
     return token.owner
 
 
 def _cases(token: Token) -> QuerySet[Any]:
     held = tables.Item.objects.filter(stage=OuterRef("stage"), ended_at=None).values("proposal_id")
-    found = people.scope(_owner(token), cases.Case.objects.filter(token.reach("operation_name", "tenant")))
+    found = permissions.scope(
+        _owner(token), cases.Case.objects.filter(token.reach("operation_name", "tenant"))
+    )
     return found.select_related("owner", "operation").annotate(proposal_id=Subquery(held[:1]))
 
 
@@ -205,7 +206,7 @@ def read_a_proposal(request: HttpRequest, id: Id) -> Any:
     """One that is about a single operation. Scope: cases."""
     token = access.token_of(request)
     mine = tables.Proposal.objects.filter(token.reach("operation__name", "operation__tenant"))
-    found = people.scope(_owner(token), mine).filter(id=id, operation__isnull=False).first()
+    found = permissions.scope(_owner(token), mine).filter(id=id, operation__isnull=False).first()
     if found is None:
         raise Problem(Kind.NOT_FOUND, f"There is no proposal {id} within this token's reach.")
     return _shown_proposal(found)

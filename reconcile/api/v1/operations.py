@@ -9,7 +9,6 @@ from pydantic import Field
 
 from reconcile.api.problems import Kind, Problem
 from reconcile.api.v1 import access, shapes, showing
-from reconcile.cases.grouping import INTERNAL_PREFIX
 from reconcile.core import registry, states
 from reconcile.engine import cancel, start
 from reconcile.errors import SubjectInDoubt
@@ -44,7 +43,7 @@ def start_an_operation(request: HttpRequest, body: shapes.Start) -> Any:
     if not token.covers(body.operation, body.tenant or ""):
         raise Problem(Kind.FORBIDDEN, f"That operation or tenant is out of the reach of {token}.")
     definition = registry.latest(body.operation)
-    if definition is None or definition.name.startswith(INTERNAL_PREFIX):
+    if definition is None or definition.internal:
         raise Problem(Kind.NOT_FOUND, f"No operation named {body.operation!r} is declared.")
     try:
         wanted = start.Request(body.key, body.input, body.tenant, body.expires_at)

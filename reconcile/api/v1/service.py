@@ -10,8 +10,8 @@ from django.utils.encoding import escape_uri_path
 from ninja import NinjaAPI, errors
 from ninja.parser import Parser
 
+from reconcile import conf
 from reconcile.api import problems
-from reconcile.api.options import options
 from reconcile.api.problems import Kind, Problem
 from reconcile.api.v1 import cases, claims, openapi, operations
 
@@ -63,7 +63,7 @@ def serve(request: HttpRequest, route: str) -> HttpResponseBase:
 
 
 def _refuse_large(request: HttpRequest) -> None:
-    limit, stated = options().max_body_bytes, str(request.META.get("CONTENT_LENGTH") or "0").strip()
+    limit, stated = conf.api().max_body_bytes, str(request.META.get("CONTENT_LENGTH") or "0").strip()
     if not stated.isdecimal():
         raise Problem(Kind.MALFORMED, "Content-Length is not a number.")
     if len(stated) > 18 or int(stated) > limit or len(request.body) > limit:

@@ -8,10 +8,9 @@ from django.http import HttpRequest, StreamingHttpResponse
 from django.utils import translation
 from django.utils.translation import gettext as _
 
-from reconcile import throttle
+from reconcile import conf, throttle
 from reconcile.access import audit_trail
 from reconcile.console.lists.paging import in_chunks
-from reconcile.console.options import options
 from reconcile.errors import LimitExceeded
 from reconcile.money import to_major
 from reconcile.spreadsheet import csv_lines
@@ -24,13 +23,13 @@ def major(row: Any) -> Any:
 
 
 def allow(request: HttpRequest) -> None:
-    throttle.check("console-export", request, options().export_rate)
+    throttle.check("console-export", request, conf.console().export_rate)
 
 
 def download(request: HttpRequest, name: str, rows: QuerySet[Any, Any], columns: Columns) -> Any:
     """A list over the limit is refused, because a file cut short would pass for the whole."""
     allow(request)
-    cap = options().max_export_rows
+    cap = conf.console().max_export_rows
     ids = list(rows.values_list("id", flat=True)[: cap + 1])
     if len(ids) > cap:
         message = _("A download holds at most %(cap)s rows (MAX_EXPORT_ROWS). Narrow the filters.")

@@ -9,7 +9,7 @@ from django.db.models import Max, Min, QuerySet
 from django.http import HttpRequest
 from django.utils.translation import gettext as _
 
-from reconcile.console.options import options
+from reconcile import conf
 
 LARGEST_ID = 2**63 - 1
 
@@ -46,7 +46,7 @@ class Numbered:
 
 
 def numbered(request: HttpRequest, rows: QuerySet[Any, Any]) -> Numbered:
-    size, cap = options().page_size, options().max_rows
+    size, cap = conf.console().page_size, conf.console().max_rows
     number = whole_number(request.GET.get("page"), "page") or 1
     if (number - 1) * size >= cap:
         message = _("Only the first %(cap)s rows can be paged through (MAX_ROWS). Narrow the filters.")
@@ -83,13 +83,13 @@ def window(
         return rows.filter(id__lt=before) if before else rows, 0
     table = rows.model._default_manager
     before = before or (table.aggregate(top=Max("id"))["top"] or 0) + 1
-    floor = before - options().max_scan
+    floor = before - conf.console().max_scan
     oldest = table.aggregate(oldest=Min("id"))["oldest"] or before  # Together, SQLite would scan for them.
     return rows.filter(id__gte=floor, id__lt=before), floor if floor > oldest else 0
 
 
 def newest(rows: QuerySet[Any, Any], floor: int = 0) -> Newest:
-    size = options().page_size
+    size = conf.console().page_size
     found = list(rows[: size + 1])
     if len(found) > size:
         return Newest(found[:size], found[size - 1].id, bool(floor), False)

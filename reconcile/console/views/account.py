@@ -11,9 +11,8 @@ from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils.translation import gettext_lazy as _
 
-from reconcile import throttle
+from reconcile import conf, throttle
 from reconcile.access import permissions, roles
-from reconcile.console.options import options
 from reconcile.console.web import viewer
 from reconcile.console.web.pages import done, host_signs_in, page, render, way_back
 from reconcile.models.console import Preference
@@ -29,7 +28,7 @@ def sign_in(request: HttpRequest) -> HttpResponse:
     form = AuthenticationForm(request, request.POST or None)
     if form.is_bound:
         name = request.POST.get("username", "").strip().casefold()
-        throttle.check("sign-in", f"{throttle.caller_of(request)} {name}", options().sign_in_rate)
+        throttle.check("sign-in", f"{throttle.caller_of(request)} {name}", conf.console().sign_in_rate)
         if form.is_valid():
             auth.login(request, form.get_user())
             return HttpResponseRedirect(onward)

@@ -4,12 +4,11 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 
-from reconcile import throttle
+from reconcile import conf, throttle
 from reconcile.access.permissions import scope
 from reconcile.cases import wording
 from reconcile.console.lists import downloads, paging
 from reconcile.console.lists.filters import AuditFilters
-from reconcile.console.options import options
 from reconcile.console.web.pages import page, render
 from reconcile.console.wording.masking import printable
 from reconcile.models.access import AuditEntry
@@ -48,14 +47,14 @@ def _asked_for(request: HttpRequest) -> tuple[AuditFilters, Any, int]:
 
 @page(methods=("GET",))
 def index(request: HttpRequest) -> HttpResponse:
-    throttle.check("console-report", request, options().report_rate)
+    throttle.check("console-report", request, conf.console().report_rate)
     filters, rows, floor = _asked_for(request)
     filters.offer(
         "action",
         sorted(wording.audit_actions().items(), key=lambda pair: pair[1]),
     )
     shown = paging.newest(rows.select_related("operation").defer("operation__input"), floor)
-    context = {"filters": filters, "shown": shown, "scan": options().max_scan}
+    context = {"filters": filters, "shown": shown, "scan": conf.console().max_scan}
     return render(request, "reconcile/audit.html", context, 200 if filters.is_valid() else 400)
 
 

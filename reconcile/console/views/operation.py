@@ -7,11 +7,11 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
+from reconcile import conf
 from reconcile.access.permissions import User, scope
 from reconcile.cases import controls, notes
 from reconcile.console import offers
 from reconcile.console.lists import choosing
-from reconcile.console.options import options
 from reconcile.console.views.proposing import submitted
 from reconcile.console.views.providers import pause_offer
 from reconcile.console.web.links import outside
@@ -33,7 +33,7 @@ def operation(request: HttpRequest, pk: int) -> HttpResponse:
         return _act(request, record)
     stages = {stage.name: stage for stage in record.stages.order_by("position")}
     names = {stage.id: name for name, stage in stages.items()}
-    most = options().max_rows if "history" in request.GET else timeline.MOST
+    most = conf.console().max_rows if "history" in request.GET else timeline.MOST
     evidence = timeline.evidence_of(names, most)
     cases = list(record.cases.select_related("owner").order_by("-id")[:most])
     open_cases = {case.stage_id: case for case in cases if case.stage_id and not case.closed_at}

@@ -6,12 +6,11 @@ from django.db.models import Prefetch
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.utils.translation import gettext_lazy as _
 
-from reconcile import throttle
+from reconcile import conf, throttle
 from reconcile.access.permissions import scope
 from reconcile.console.lists import downloads, paging, search
 from reconcile.console.lists.filters import OperationFilters, operation_names
 from reconcile.console.lists.tables import OperationTable
-from reconcile.console.options import options
 from reconcile.console.web.links import url
 from reconcile.console.web.pages import page, render
 from reconcile.console.wording.terms import STATES
@@ -54,12 +53,12 @@ def _asked_for(request: HttpRequest) -> tuple[str, OperationFilters, Any, int]:
 def index(request: HttpRequest) -> HttpResponse:
     view, filters, rows, floor = _asked_for(request)
     if filters.given:
-        throttle.check("console-search", request, options().search_rate)
+        throttle.check("console-search", request, conf.console().search_rate)
     filters.offer("operation", operation_names())
     shown = paging.newest(rows, floor)
     table = OperationTable(shown.rows)
     context = {"view": view, "views": VIEWS, "filters": filters, "shown": shown, "table": table}
-    context |= {"rows": table.rows, "scan": options().max_scan}
+    context |= {"rows": table.rows, "scan": conf.console().max_scan}
     return render(request, "reconcile/operations.html", context, 200 if filters.is_valid() else 400)
 
 
@@ -72,7 +71,7 @@ def download(request: HttpRequest) -> HttpResponse:
 
 @page(methods=("GET",))
 def find(request: HttpRequest) -> HttpResponse:
-    throttle.check("console-search", request, options().search_rate)
+    throttle.check("console-search", request, conf.console().search_rate)
     text = request.GET.get("q", "").strip()
     found = search.find(request.user, text) if 0 < len(text) <= LONGEST_ID else search.Found({}, False)
     if len(found.matches) == 1 and not found.more:

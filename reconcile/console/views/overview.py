@@ -7,12 +7,11 @@ from django.db.models import Count, Min, Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext_lazy as _
 
-from reconcile import throttle
+from reconcile import conf, throttle
 from reconcile.access.permissions import scope
 from reconcile.cases import teams
 from reconcile.console import chart, health
 from reconcile.console.lists import totals
-from reconcile.console.options import options
 from reconcile.console.web.links import url
 from reconcile.console.web.pages import page, render
 from reconcile.db import clock
@@ -28,7 +27,7 @@ AGES = [(_("Under 1 h"), None, HOUR), (_("1–24 h"), HOUR, DAY), (_("Older"), D
 
 @page(methods=("GET",))
 def overview(request: HttpRequest) -> HttpResponse:
-    throttle.check("console-report", request, options().report_rate)
+    throttle.check("console-report", request, conf.console().report_rate)
     user, now, pauses = request.user, clock.now(), Pauses.load()
     cases = scope(user, Case.objects.all())
     awake = Q(snoozed_until=None) | Q(snoozed_until__lte=now)

@@ -5,13 +5,11 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext as _
 
-from reconcile import throttle
+from reconcile import conf, throttle
 from reconcile.access import audit_trail, permissions
 from reconcile.cases import incidents
-from reconcile.cases import options as case_options
 from reconcile.console.lists import choosing, downloads
 from reconcile.console.lists.paging import whole_number
-from reconcile.console.options import options
 from reconcile.console.web.links import url
 from reconcile.console.web.pages import done, page, render, way_back
 from reconcile.core.states import Risk
@@ -40,7 +38,7 @@ COLUMNS: downloads.Columns = {
 
 @page("propose")
 def preview(request: HttpRequest) -> HttpResponse:
-    throttle.check("console-report", request, options().report_rate)
+    throttle.check("console-report", request, conf.console().report_rate)
     action = (
         choosing.asked(request, "preview", "safe", "download", "submit") if request.method == "POST" else ""
     )
@@ -87,7 +85,7 @@ def _stages(request: HttpRequest) -> tuple[list[int], int]:
         cases = incidents.cases_of(request.user, choosing.visible(request, Incident.objects.all(), pk))
     else:
         return list(choosing.chosen(request, Stage.objects.all(), "stage").values_list("id", flat=True)), 0
-    cases, limit = cases.exclude(stage=None), case_options.approvals().max_stages
+    cases, limit = cases.exclude(stage=None), conf.approvals().max_stages
     count = cases.count()
     if count > limit and request.method == "GET":
         taken = Item.objects.filter(ended_at=None, proposal__state__in=("pending", "running"))

@@ -5,14 +5,13 @@ from typing import Any
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.utils.translation import gettext as _
 
-from reconcile import throttle
+from reconcile import conf, throttle
 from reconcile.access.permissions import name_of, scope
 from reconcile.cases import notes, wording
 from reconcile.console import offers
 from reconcile.console.lists import choosing, downloads, paging, totals
 from reconcile.console.lists.filters import CLOSED_DAYS, QUEUE_VIEWS, CaseFilters, queue_view
 from reconcile.console.lists.tables import CaseTable, last_error
-from reconcile.console.options import options
 from reconcile.console.web.links import outside, url
 from reconcile.console.web.pages import page, render
 from reconcile.console.wording import stage_summary, stored
@@ -94,7 +93,7 @@ def selection(request: HttpRequest) -> HttpResponse:
     if request.method == "POST":
         cases = choosing.chosen(request, Case.objects.all(), "case")
         return downloads.download(request, "cases", sorted_table(request, cases).data.data, COLUMNS)
-    throttle.check("console-report", request, options().report_rate)
+    throttle.check("console-report", request, conf.console().report_rate)
     _view, filters, table = _asked_for(request)
     filters.require_valid()
     ids = list(table.data.data.values_list("id", flat=True)[: choosing.MOST + 1])

@@ -7,9 +7,8 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 from django.utils.translation import gettext as _
 
-from reconcile import throttle
+from reconcile import conf, throttle
 from reconcile.access import permissions
-from reconcile.console.options import options
 from reconcile.console.web.pages import page, render
 from reconcile.review import printing, report
 from reconcile.review.risks import HIGH, LOW, MEDIUM
@@ -20,7 +19,7 @@ _TONES = {HIGH: "bad", MEDIUM: "warn", LOW: "idle"}
 
 @page(methods=("GET",))
 def index(request: HttpRequest) -> HttpResponse:
-    throttle.check("console-review", request, options().export_rate)  # Ledger checks read whole tables.
+    throttle.check("console-review", request, conf.console().export_rate)  # Ledger checks read whole tables.
     review = report.review(tenants=permissions.tenants_of(request.user))
     if request.GET.get("format") == "json":
         headers = {"Content-Disposition": 'attachment; filename="review.json"'}

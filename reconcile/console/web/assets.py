@@ -10,7 +10,7 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.urls import reverse
 from django.views.decorators.http import require_safe
 
-FOLDER = Path(__file__).resolve().parent.parent / "static" / "reconcile"
+FOLDER = Path(__file__).resolve().parents[2] / "static" / "reconcile"
 TYPES = {"console.css": "text/css", "console.js": "text/javascript", "icon.svg": "image/svg+xml"}
 
 

@@ -2,8 +2,6 @@ import re
 
 from reconcile.errors import DefinitionError
 
-ALERT_PREFIX = "reconcile.alert"  # Of the operations and providers that send our own alerts.
-
 _NAME = re.compile(r"\w[\w.-]{0,59}", re.ASCII)
 
 

@@ -27,6 +27,8 @@ class OperationDefinition:
         max_calls: int = 1000,
         runbook: str = "",
         samples: Iterable[Any] | Callable[[], Iterable[Any]] = (),
+        internal: bool = False,
+        urgent: bool = False,
     ) -> None:
         self.name = checked_name(name, "An operation")
         of = f"Operation {name!r}: "
@@ -42,8 +44,10 @@ class OperationDefinition:
         self.max_calls = count(max_calls, f"{of}max_calls")
         self.runbook = runbook
         self.samples = samples
+        self.internal = internal  # It is Reconcile's own, so lists, the API and drills leave it out.
+        self.urgent = urgent  # It is an alert: no pause or full lane holds it, and it raises no other alert.
         self.stages: dict[str, StageDefinition] = {}
-        self.wanted: Callable[..., Any] | None = None
+        self.still_wanted_function: Callable[..., Any] | None = None
         self.checks: list[Callable[[], Iterable[str]]] = []
         for each in self.versions:
             if (name, each) in registry.operations:
@@ -121,7 +125,7 @@ class OperationDefinition:
 
     def still_wanted(self, function: Function) -> Function:
         """Declare a check made just before each external send. A false answer cancels that stage."""
-        self.wanted = checked_function(function, "still_wanted")
+        self.still_wanted_function = checked_function(function, "still_wanted")
         return function
 
     def check(self, function: Function) -> Function:

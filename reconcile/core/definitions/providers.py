@@ -105,8 +105,9 @@ class Provider:
         live: bool | None = None,
         dashboard: str = "",
         webhook: Any = None,
+        internal: bool = False,
     ) -> None:
-        self.name = checked_name(name, "A provider")
+        self.name, self.internal = checked_name(name, "A provider"), internal
         if name in registry.providers:
             raise DefinitionError(f"Provider {name!r} is declared twice. Import the first, or rename one.")
         of = f"Provider {name!r}: "

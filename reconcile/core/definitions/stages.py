@@ -43,8 +43,8 @@ class StageDefinition:
     deadline: float | None = None
     settles_within: float | None = None
     remote: frozenset[str] = field(default_factory=frozenset)  # Of "send", "redo" and "lookup".
-    find: Callable[..., Any] | None = None
-    hook: Callable[..., Any] | None = None
+    lookup_function: Callable[..., Any] | None = None
+    on_change_function: Callable[..., Any] | None = None
 
     do_not_call_in_templates = True
 
@@ -56,15 +56,15 @@ class StageDefinition:
 
     def lookup(self, function: Function) -> Function:
         """Declare how to ask whether this stage has happened."""
-        if self.find is not None:
+        if self.lookup_function is not None:
             raise DefinitionError(f"Stage {self.name!r} of {self.operation.name!r} already has a lookup.")
-        self.find = checked_function(function, "A lookup")
+        self.lookup_function = checked_function(function, "A lookup")
         self.__dict__.pop("policy", None)
         return function
 
     def on_change(self, function: Function) -> Function:
         """Declare what keeps your own tables in step. It runs in the transaction that changes the state."""
-        self.hook = checked_function(function, "on_change")
+        self.on_change_function = checked_function(function, "on_change")
         return function
 
     @property
@@ -74,7 +74,7 @@ class StageDefinition:
     @cached_property
     def policy(self) -> Policy:
         provider = self.provider
-        has_lookup = self.find is not None or "lookup" in self.remote
+        has_lookup = self.lookup_function is not None or "lookup" in self.remote
         if provider is None:
             return Policy(
                 lookup_lag=0,

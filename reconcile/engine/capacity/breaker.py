@@ -4,7 +4,6 @@ The health of sends is judged by sends: a lookup that succeeds clears only the f
 """
 
 from reconcile.core.definitions import Provider
-from reconcile.core.definitions.names import ALERT_PREFIX
 from reconcile.core.states import Step
 from reconcile.db import clock
 from reconcile.engine.steps import StepResult
@@ -42,7 +41,7 @@ def _failed(provider: Provider, gate: Gate, result: StepResult, time: float) -> 
     gate.failed_sends = gate.sends_in_a_row + is_send
     gate.failures += 1
     gate.lookups_work_since = 0
-    if result.key_refused and not provider.name.startswith(ALERT_PREFIX):
+    if result.key_refused and not result.job.definition.operation.urgent:
         gate.key_refused_at = gate.key_refused_at or time
         if is_send:
             gate.refused_stage = result.job.stage_id
@@ -117,7 +116,7 @@ def blame_refusal(stage: Stage, result: StepResult) -> None:
         return
     facts = stage.facts
     turned_away = [send.at for send in facts.sends[:-1] if send.free and send.round == facts.round]
-    if stage.provider.startswith(ALERT_PREFIX) or (
+    if stage.is_urgent or (
         turned_away
         and Gate.objects.filter(provider=stage.provider, key_worked_at__gt=turned_away[0]).exists()
     ):

@@ -210,7 +210,7 @@ def _announce(gate: Gate) -> None:
     wake.everyone()
 
 
-def awaiting_a_send() -> QuerySet[Gate]:
+def awaiting_a_send(_now: datetime | None = None) -> QuerySet[Gate]:
     """Open breakers whose lookups work."""
     return Gate.objects.filter(opened_at__isnull=False, lookups_work_since__gt=0)
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from typing import Any
 
-from reconcile.core.definitions.names import ALERT_PREFIX
 from reconcile.core.redaction import scrub
 from reconcile.core.states import Step
 from reconcile.db import bulk, clock
@@ -68,7 +67,7 @@ class Pauses:
         if not (pause and pause.until and stage.operation.created_at < pause.until):
             return False
         # People must hear of the cases that a restore opens, even at the risk of hearing twice.
-        return not stage.operation.name.startswith(ALERT_PREFIX)
+        return not stage.is_urgent
 
     def filter(self) -> tuple[str, list[Any]]:
         """A condition on a stage `s` and its operation `o`, or "" if no sends are paused."""

@@ -17,8 +17,9 @@ from operations.export.requests import adopt_export
 from operations.export.stages import export
 from operations.merchants import Merchant
 from operations.refund import demo as refunds
+from reconcile import conf
 from reconcile.access import roles
-from reconcile.cases import options, teams
+from reconcile.cases import teams
 from reconcile.core import registry
 from reconcile.models import Stage
 from reconcile.site.conf import settings
@@ -49,7 +50,7 @@ def people() -> dict[str, str]:
         users[name] = user
     if not Merchant.objects.exists():
         declared = {each.team for each in registry.definitions() if each.team}
-        for team in sorted({*declared, options.cases().default_team}):
+        for team in sorted({*declared, conf.cases().default_team}):
             teams.set_up(team, on_call=users["on-call"], members=[users["operator"], users["on-call"]])
         for slug, size in ((MERCHANT, 240), (OTHER_MERCHANT, 180)):
             orders.save(Merchant.objects.create(slug=slug, name=slug.title()), _orders(slug, size))

@@ -159,7 +159,7 @@ class Bench:
         """What is wrong with it. A resend under the key, or a case, would hide that it finds nothing."""
         stage = trial.record.stages.get(name=trial.stage)
         definition = stage.definition
-        if not (definition and definition.provider and definition.find and self._made(stage)):
+        if not (definition and definition.provider and definition.lookup_function and self._made(stage)):
             return ""
         runs = partial(self.ground.notes, operation_id=stage.operation_id, stage=stage.name, step="lookup")
         if any({"done", "accepted"} & set(run["kinds"]) for run in runs()):

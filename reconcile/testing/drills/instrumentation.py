@@ -15,7 +15,6 @@ import httpx
 from django.core.mail.backends import dummy
 
 from reconcile import Call, Outcome, Retry, logs
-from reconcile.cases.grouping import INTERNAL_PREFIX
 from reconcile.core import registry
 from reconcile.core.calls import Work
 from reconcile.core.definitions import StageDefinition
@@ -78,8 +77,10 @@ def install(stages: list[StageDefinition], journal: Path, host: str, port: int, 
     _journal, _proxy = os.open(journal, os.O_WRONLY | os.O_APPEND | os.O_CREAT), (host, port, header)
     for stage in stages:
         stage.send = _noted(stage, stage.send, "send")
-        stage.find = stage.find and _noted(stage, stage.find, "lookup")
-        stage.hook = stage.hook and _watched(stage.hook, "Its on_change function")
+        stage.lookup_function = stage.lookup_function and _noted(stage, stage.lookup_function, "lookup")
+        stage.on_change_function = stage.on_change_function and _watched(
+            stage.on_change_function, "Its on_change function"
+        )
         if not stage.provider:
             stage.send = _watched(stage.send, "It")
     client.Watched.handle_request = _in_any_thread(client.Watched.handle_request)  # type: ignore[method-assign]
@@ -236,7 +237,7 @@ def _divert_requests() -> None:
 
 def leave_out_our_own() -> None:
     """No drill may page anyone. And a batch of faults is no outage, so no breaker opens."""
-    for handler in [each for each in registry.handlers if each.startswith(INTERNAL_PREFIX)]:
+    for handler in [name for name, stage in registry.handlers.items() if stage.operation.internal]:
         del registry.handlers[handler]
     for provider in registry.providers.values():
         provider.trip_after = None

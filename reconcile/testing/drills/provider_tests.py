@@ -47,7 +47,7 @@ def misbehaving(bench: Bench) -> Iterator[Finding]:
         bench.trial(what, stage, send, lookup)
         for stage in stages
         for send, lookup, what in _FAULTS
-        if stage.find or not lookup or (send, lookup) == ("lose_reply", "500")
+        if stage.lookup_function or not lookup or (send, lookup) == ("lose_reply", "500")
     ]
     bench.work(*trials, to_rest=False)
     in_doubt = OperationRecord.objects.filter(id__in=[each.record.id for each in trials], status="unknown")

@@ -33,7 +33,7 @@ def main():
     from reconcile import Absent, Done, Operation
     from reconcile.cases import reports, teams, triage
     from reconcile.proposals import approvals, proposing
-    from reconcile.worker import inline, sweep
+    from reconcile.worker import inline, tasks
     from tests.cases.uuid_host.models import Member
 
     operator, approver = (
@@ -45,7 +45,7 @@ def main():
     operation.stage(lambda call: Done(), name="enter").lookup(lambda call: Absent())
     record = operation.adopt("k")
     inline.run_due(record.id)
-    sweep.run_tasks()
+    tasks.run()
     print(reports.describe([record])[0]["stages"]["enter"]["case"]["owner"])
     teams.set_up("operations", on_call=operator)
     triage.assign(operator, record.cases.all(), operator)

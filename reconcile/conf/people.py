@@ -6,17 +6,10 @@ from datetime import timedelta
 from functools import cached_property
 from typing import Any
 
-from reconcile import conf
 from reconcile.core.quantities import count, seconds
 from reconcile.core.states import Risk
 
 HOUR = 3600.0
-
-
-def _positive(options: Any) -> None:
-    for each in fields(options):
-        if each.type in (int, float) and getattr(options, each.name) <= 0:
-            raise ValueError(f"{each.name.upper()} must be more than 0.")
 
 
 def _dict(given: Any, what: str, keys: Sequence[str] = ()) -> Mapping[str, Any]:
@@ -37,7 +30,6 @@ class Cases:
     max_snooze: float = 30 * 24 * HOUR
 
     def __post_init__(self) -> None:
-        _positive(self)
         if not 0 < len(self.default_team.strip()) <= 100:
             raise ValueError("DEFAULT_TEAM must be a name of 1 to 100 characters.")
         for reason in _dict(self.deadlines, "DEADLINES"):
@@ -60,9 +52,9 @@ class Rule:
 
     def __post_init__(self) -> None:
         count(self.approvers, "A rule's approvers")
-        for each in fields(self):
-            if each.type is str and not isinstance(getattr(self, each.name), str):
-                raise ValueError(f"A rule's {each.name} must be text.")
+        for part in fields(self):
+            if part.type is str and not isinstance(getattr(self, part.name), str):
+                raise ValueError(f"A rule's {part.name} must be text.")
         if not self.environment.strip():
             raise ValueError('A rule\'s environment is a name, or "*" for all.')
         if self.risk not in ("", *Risk):
@@ -84,14 +76,13 @@ class Approvals:
     stop_after: int = 5
 
     def __post_init__(self) -> None:
-        _positive(self)
         if not isinstance(self.rules, list | tuple):
             raise ValueError("RULES must be a list of dicts.")
         self.parsed_rules  # noqa: B018
 
     @cached_property
     def parsed_rules(self) -> list[Rule]:
-        keys = [each.name for each in fields(Rule)]
+        keys = [part.name for part in fields(Rule)]
         return [Rule(**_dict(rule, "A rule", keys)) for rule in self.rules]
 
 
@@ -111,10 +102,10 @@ class Alerts:
     def __post_init__(self) -> None:
         for team, own in _dict(self.teams, "TEAMS").items():
             _dict(own, f"TEAMS[{team!r}]", _OF_A_TEAM)
-        if not all(isinstance(each, list | tuple) for each in self.every("EMAIL_TO")):
+        if not all(isinstance(addresses, list | tuple) for addresses in self.every("EMAIL_TO")):
             raise ValueError("EMAIL_TO must be a list of addresses.")
         # The values are secrets, so the messages leave them out.
-        if not all(isinstance(each, str) for each in self.every("PAGERDUTY_ROUTING_KEY")):
+        if not all(isinstance(key, str) for key in self.every("PAGERDUTY_ROUTING_KEY")):
             raise ValueError("PAGERDUTY_ROUTING_KEY must be text.")
         for url in [*self.every("SLACK_WEBHOOK_URL"), self.pagerduty_url]:
             if not isinstance(url, str) or not url.startswith(("https://", "http://")):
@@ -126,15 +117,3 @@ class Alerts:
     def every(self, key: str) -> list[Any]:
         values = [getattr(self, key.lower()), *(own.get(key) for own in self.teams.values())]
         return [value for value in values if value]
-
-
-def cases() -> Cases:
-    return conf.section("CASES", Cases)
-
-
-def approvals() -> Approvals:
-    return conf.section("APPROVALS", Approvals)
-
-
-def alerts() -> Alerts:
-    return conf.section("ALERTS", Alerts)

@@ -1,0 +1,42 @@
+"""The RETENTION and STATEMENTS sections of the `RECONCILE` setting."""
+
+from dataclasses import dataclass, fields
+
+DAY = 86_400
+
+
+@dataclass(frozen=True)
+class Retention:
+    """Seconds since an operation settled or an event arrived. None is never."""
+
+    erase_after: float | None = None
+    purge_after: float | None = None
+    webhooks_after: float | None = 90 * DAY
+
+    def __post_init__(self) -> None:
+        for option in fields(self):
+            age = getattr(self, option.name)
+            # Erasing cannot be undone, and 30 is far more likely to mean days than seconds.
+            if age is not None and not (isinstance(age, int | float) and 3600 <= age <= 36_500 * DAY):
+                raise ValueError(
+                    f"{option.name.upper()} must be None, or a duration from an hour to 100 years."
+                )
+        if self.erase_after and self.purge_after and self.purge_after < self.erase_after:
+            raise ValueError("PURGE_AFTER must not be shorter than ERASE_AFTER.")
+
+
+@dataclass(frozen=True)
+class Statements:
+    max_bytes: int = 512 * 2**20
+    max_rows: int = 2_000_000
+    max_unpacked_bytes: int = 256 * 2**20
+    queue_above_bytes: int = 256 * 2**10
+    edge: float = 3600.0
+    deadline: float = 900.0
+    keep_for: float = 90.0 * DAY
+
+    may_be_zero = ("max_bytes", "max_rows", "max_unpacked_bytes", "queue_above_bytes", "edge", "keep_for")
+
+    def __post_init__(self) -> None:
+        if self.keep_for > 36_500 * DAY:
+            raise ValueError("KEEP_FOR must be at most 100 years.")

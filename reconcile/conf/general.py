@@ -1,0 +1,46 @@
+"""The keys of `RECONCILE` that are in no section."""
+
+import re
+from dataclasses import dataclass
+
+from reconcile.core.quantities import Rate
+
+OTHER_ENVIRONMENTS = (
+    *("staging", "development", "dev", "testing", "test", "demo"),
+    *("local", "ci", "qa", "uat", "preview", "sandbox"),
+)
+_NOT_PRODUCTION = re.compile(rf"({'|'.join(OTHER_ENVIRONMENTS)})([^a-z].*)?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Options:
+    environment: str = "production"
+    namespace: str = ""
+    base_url: str = ""
+    threads: int = 32
+    bulk_threads: int = 16
+    bulk_rate: str | None = "100/s"
+    lease_grace: float = 5.0
+    poll_interval: float = 3.0
+    sweep_interval: float = 15.0
+    no_worker_after: float = 120.0
+    listen: bool = True
+    max_input_bytes: int = 65_536
+    max_input_depth: int = 16
+    max_batch: int = 1_000_000
+    max_queue_depth: int = 1_000_000
+    max_run_time: float = 3600.0
+
+    def __post_init__(self) -> None:
+        # Guessing either way is unsafe: one switches the approvals off, and the other lets a copy send.
+        if not self.production and not _NOT_PRODUCTION.fullmatch(self.environment):
+            raise ValueError(
+                f'ENVIRONMENT must be "production", or begin with one of: {", ".join(OTHER_ENVIRONMENTS)}. '
+                f"{self.environment!r} could be either. Use NAMESPACE to tell two productions apart."
+            )
+        if self.bulk_rate is not None:
+            Rate.parse(self.bulk_rate, "BULK_RATE")
+
+    @property
+    def production(self) -> bool:
+        return self.environment.strip().lower() in ("production", "prod")

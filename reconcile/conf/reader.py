@@ -1,0 +1,77 @@
+"""Turning a dict of the setting into a dataclass, with errors that name the key."""
+
+import difflib
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import fields
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from django.core.signals import setting_changed
+
+from reconcile.core.quantities import FOR_EVER, is_too_large
+
+Section = TypeVar("Section")
+
+_sections: dict[str, Any] = {}
+
+
+def section(name: str, shape: type[Section], leave_out: Collection[str] = ()) -> Section:
+    """`RECONCILE[name]`, or `RECONCILE` itself where the name is empty."""
+    if name not in _sections:
+        where, given = "RECONCILE", _mapping(getattr(settings, "RECONCILE", {}), "RECONCILE")
+        if name:
+            where = f'RECONCILE["{name}"]'
+            given = _mapping(given.get(name, {}), where)
+        _sections[name] = _build(shape, given, where, leave_out)
+    return _sections[name]
+
+
+def _mapping(given: Any, where: str) -> Mapping[str, Any]:
+    if not isinstance(given, Mapping):
+        raise ImproperlyConfigured(f"{where} must be a dict, not {type(given).__name__}.")
+    return given
+
+
+def _build(shape: Any, given: Mapping[str, Any], where: str, leave_out: Collection[str]) -> Any:
+    known = {option.name.upper(): option for option in fields(shape)}
+    values = {}
+    for key in (key for key in given if key not in leave_out):
+        if key not in known:
+            near = difflib.get_close_matches(str(key).upper(), [*known, *leave_out], n=1)
+            hint = f" Did you mean {near[0]!r}?" if near else ""
+            raise ImproperlyConfigured(f"{where} has no option {key!r}.{hint}")
+        option = known[key]
+        values[option.name] = value = _typed(given[key], option.type, f'{where}["{key}"]')
+        may_be_zero = option.name in getattr(shape, "may_be_zero", ())
+        if option.type in (int, float) and (value < 0 or not (value or may_be_zero)):
+            raise ImproperlyConfigured(
+                f"{where}: {key} must {'not be negative' if may_be_zero else 'be more than 0'}."
+            )
+    try:
+        return shape(**values)
+    except ValueError as error:
+        raise ImproperlyConfigured(f"{where}: {error}") from None
+
+
+def _typed(value: Any, kind: Any, where: str) -> Any:
+    is_duration = kind in (float, float | None)
+    if is_duration and isinstance(value, timedelta):
+        value = value.total_seconds()
+    if is_too_large(value) or (isinstance(value, float) and math.isnan(value)):
+        raise ImproperlyConfigured(f"{where} is too large, or is not a number.")
+    if is_duration and isinstance(value, int | float):
+        return min(value, FOR_EVER)
+    if kind in (int, float, str, bool) and not isinstance(value, kind):
+        raise ImproperlyConfigured(f"{where} must be {kind.__name__}, not {type(value).__name__}.")
+    return value
+
+
+def _forget(setting: str, **_: Any) -> None:
+    if setting == "RECONCILE":
+        _sections.clear()
+
+
+setting_changed.connect(_forget)

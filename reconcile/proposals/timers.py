@@ -1,0 +1,63 @@
+"""What time does to proposals and to offers of a redo. The sweep runs these."""
+
+from datetime import datetime
+
+from django.db import transaction
+from django.db.models import Q, QuerySet
+
+from reconcile import logs
+from reconcile.cases import lifecycle, locks
+from reconcile.models.cases import Case
+from reconcile.models.proposals import Proposal
+from reconcile.proposals import drafts, execution, items
+
+State = Proposal.State
+CHUNK = 500
+
+
+def movable(now: datetime) -> QuerySet[Proposal]:
+    expired = Q(state=State.PENDING, expires_at__lte=now)
+    emptied = items.spent(Proposal.objects.filter(state=State.PENDING))
+    return Proposal.objects.filter(
+        Q(state=State.RUNNING) | expired | Q(id__in=emptied.values("id")),
+        state__in=[State.PENDING, State.RUNNING],
+    )
+
+
+def move_on(now: datetime) -> bool:
+    more = False
+    for proposal in movable(now).order_by("id").only("id", "operation_id"):
+        try:
+            more |= _move(proposal, now)
+        except Exception as error:  # One bad proposal must not hold up the others.
+            logs.failure("proposal_failed", error, proposal_id=proposal.id)
+    return more
+
+
+@transaction.atomic
+def _move(proposal: Proposal, now: datetime) -> bool:
+    proposal = locks.proposal(proposal)
+    if not proposal.is_open:
+        return False
+    late = proposal.expires_at and proposal.expires_at <= now
+    if late and (proposal.state == State.PENDING or proposal.items.filter(status__in=items.UNSENT).exists()):
+        execution.end(proposal, State.EXPIRED, "lapsed", now)
+        return False
+    if proposal.state == State.RUNNING:
+        return execution.advance(proposal, now)
+    items.finish(Proposal.objects.filter(id=proposal.id), now)
+    return False
+
+
+def expired_offers(now: datetime) -> QuerySet[Case]:
+    """Those that offer a redo of work that has expired since. No change to the stage tells of that."""
+    found = Case.objects.open().filter(next_action__in=lifecycle.OFFER_A_REDO, operation__expires_at__lte=now)
+    return found.exclude(provider="")
+
+
+@transaction.atomic
+def withdraw_offers(now: datetime) -> bool:
+    cases = locks.free_cases(expired_offers(now)[:CHUNK])
+    expired_offers(now).filter(id__in=[case.id for case in cases]).update(next_action=lifecycle.NO_REDO)
+    drafts.discard([case.stage_id for case in cases if case.stage_id], "expired", now)
+    return len(cases) == CHUNK

@@ -1,0 +1,108 @@
+"""Everything that runs without being called by name: listeners, periodic tasks, signals and checks.
+
+Each list is in the order in which it runs.
+"""
+
+from contextlib import suppress
+
+from django.apps import AppConfig
+from django.conf import settings
+from django.core.checks import Tags, register
+from django.core.exceptions import ImproperlyConfigured
+from django.db.backends.signals import connection_created
+from django.db.models.signals import post_migrate, post_save, pre_migrate
+from django.utils.module_loading import autodiscover_modules
+
+from reconcile import checks, conf, signals
+from reconcile.access import roles
+from reconcile.cases import escalation, grouping, lifecycle, waking
+from reconcile.db import sqlite
+from reconcile.engine import listeners
+from reconcile.engine.capacity import limits
+from reconcile.models import guards
+from reconcile.notifications import alerts, channels
+from reconcile.proposals import actions, receipts, rights, timers
+from reconcile.remote import declarations, steps
+from reconcile.restores import detection
+from reconcile.retention import erasure, pruning
+from reconcile.statements import approval, unapplied
+from reconcile.statements import erasure as statement_erasure
+from reconcile.webhooks import matching, unread
+from reconcile.worker import clock_correction, stalls, sweep, tasks
+from reconcile.worker.tasks import OnDemand, Task
+
+HOUR = 3600
+
+
+def install(app: AppConfig) -> None:
+    _listen_to_the_engine()
+    tasks.installed[:] = periodic_tasks()
+    _listen_to_django(app)
+    actions.registered[approval.ACTION] = actions.Action(approval.run, approval.describe, approval.changed)
+    pruning.contents["statements erased"] = pruning.Content(
+        statement_erasure.older_than, statement_erasure.erase, lambda: conf.statements().keep_for
+    )
+    declare_operations()
+
+
+def _listen_to_the_engine() -> None:
+    """`engine/listeners.py` says when each list is called."""
+    listeners.before_claims[:] = [detection.check]
+    listeners.unread[:] = [unread.reports_about]
+    listeners.unapplied[:] = [unapplied.listed]
+    listeners.redo_checks[:] = [rights.check_grants]
+    listeners.observers[:] = [
+        alerts.observe,
+        receipts.observe,
+        lifecycle.observe,  # Every stage that needs a person gets its case here.
+        detection.note_markers,
+        erasure.blank_late_events,
+    ]
+
+
+def periodic_tasks() -> list[Task | OnDemand]:
+    return [
+        Task("flag_unserved", sweep.flag_unserved),
+        Task("flag_stalled", stalls.StallCheck()),
+        Task("relieve_deactivated", escalation.relieve_deactivated),
+        Task("check_owners", escalation.check_owners, every=HOUR / 4),
+        OnDemand("move_proposals", timers.move_on, [timers.movable]),
+        OnDemand("withdraw_offers", timers.withdraw_offers, [timers.expired_offers]),
+        OnDemand("rewind_limits", clock_correction.gates, [clock_correction.gates_ahead]),
+        OnDemand("rewind_cases", escalation.rewind, [escalation.cases_ahead, escalation.incidents_ahead]),
+        OnDemand("close_idle_breakers", limits.close_idle, [limits.awaiting_a_send]),
+        OnDemand("group_cases", lifecycle.group_the_rest, [grouping.ungrouped]),
+        OnDemand("raise_outages", grouping.raise_outages, [grouping.new_outages]),
+        OnDemand("end_outages", grouping.end_outages, [grouping.ended_outages]),
+        OnDemand("resolve_incidents", grouping.resolve_emptied, [grouping.emptied]),
+        OnDemand(
+            "find_owners", escalation.adopt_orphans, [escalation.orphans, escalation.orphaned_incidents]
+        ),
+        OnDemand("escalate", escalation.escalate, [escalation.late_cases, escalation.late_outages]),
+        OnDemand("send_alerts", alerts.send_due, [alerts.due]),
+        Task("wake_stages", waking.wake_all, every=HOUR),
+        Task("match_webhooks", matching.match_events),
+        Task("forget_claims", steps.forget_old_claims, every=HOUR),
+        Task("check_for_restore", detection.check),
+        Task("prune", pruning.prune_unless_restored, every=HOUR),
+    ]
+
+
+def _listen_to_django(app: AppConfig) -> None:
+    connection_created.connect(sqlite.prepare)
+    pre_migrate.connect(guards.lift, sender=app)
+    post_migrate.connect(guards.after_migrating, sender=app)
+    post_migrate.connect(roles.create_groups, sender=app)
+    post_save.connect(escalation.user_saved, sender=settings.AUTH_USER_MODEL)
+    roles.access_changed.connect(escalation.access_changed)
+    signals.value_sought.connect(statement_erasure.copies)
+    register(checks.check, "reconcile")
+    register(checks.check_database, "reconcile", Tags.database)
+
+
+def declare_operations() -> None:
+    with suppress(ImproperlyConfigured):  # The system checks report it.
+        channels.declare()
+    for path in conf.api().files():
+        declarations.load(path)
+    autodiscover_modules("stages")

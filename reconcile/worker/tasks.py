@@ -1,0 +1,84 @@
+"""Running the periodic tasks that `startup.py` lists. Every worker's sweep runs them, so also at once."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from django.db import connection
+from django.db.models import QuerySet
+
+from reconcile import logs
+from reconcile.db import clock, sqlite
+from reconcile.engine import after_commit
+
+Question = Callable[[datetime], QuerySet[Any, Any]]
+_ENDED = object()
+
+
+@dataclass(eq=False)
+class Task:
+    """Its function returns true if it has more to do. A generator is advanced once in each turn."""
+
+    name: str
+    function: Callable[[], object]
+    every: float = 0  # Seconds from one run's end to the next. With 0 it runs in every sweep.
+    ended_at: float | None = None
+    _steps: Iterator[object] | None = field(default=None, init=False)
+
+    def run(self) -> bool:
+        if self.ended_at is not None and 0 <= clock.ticks() - self.ended_at < self.every:
+            return False
+        # One that fails waits its interval too.
+        steps, self._steps, self.ended_at = self._steps, None, clock.ticks()
+        more = steps or self.function()
+        if isinstance(more, Iterator):
+            more = self._steps = None if next(more, _ENDED) is _ENDED else more
+        if more:
+            self.ended_at = None
+        return bool(more)
+
+
+@dataclass(eq=False)
+class OnDemand:
+    """A task that runs only if one of its questions finds a row. One query asks all the questions."""
+
+    name: str
+    function: Callable[[datetime], object]
+    questions: Sequence[Question]
+
+
+installed: list[Task | OnDemand] = []
+
+
+def run(tasks: Sequence[Task | OnDemand] | None = None) -> list[Task | OnDemand]:
+    """Run every task, or those given, in order. Returns the ones that have more to do."""
+    tasks, unfinished = installed if tasks is None else tasks, []
+    asked: tuple[datetime, set[OnDemand]] | None = None
+    for place, task in enumerate(tasks):
+        try:
+            more: object = False
+            if isinstance(task, Task):
+                more = task.run()
+            else:
+                now, wanted = asked = asked or _ask(tasks[place:])
+                if task in wanted:
+                    asked = None  # It may make work for those after it.
+                    more = task.function(now)
+            if more:
+                unfinished.append(task)
+        except BaseException as error:  # A task may run the host's code, and must not hold up the others.
+            after_commit.raise_if_interrupt(error)
+            logs.failure("sweep_failed", error, task=task.name)
+            sqlite.disconnect()
+    return unfinished
+
+
+def _ask(tasks: Sequence[Task | OnDemand]) -> tuple[datetime, set[OnDemand]]:
+    now = clock.now()
+    asked = [(task, question) for task in tasks if isinstance(task, OnDemand) for question in task.questions]
+    parts = [question(now).order_by().values("pk").query.sql_with_params() for _, question in asked]
+    with connection.cursor() as cursor:
+        sql = "SELECT " + ", ".join(f"EXISTS ({text})" for text, _ in parts)
+        cursor.execute(sql, [value for _, values in parts for value in values])
+        return now, {task for (task, _), found in zip(asked, cursor.fetchone(), strict=True) if found}
