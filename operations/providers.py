@@ -4,6 +4,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 from django.core.exceptions import ImproperlyConfigured
+from django.utils.translation import gettext_noop
 
 from operations.conf import option
 from reconcile import (
@@ -45,7 +46,9 @@ class Service(Provider):
         listing = read_list(call.http, f"/{kind}?{urlencode({'ref': call.reference})}", kind)
         if listing.doubt:
             return Unknown(listing.doubt)
-        return [outcome_of(each) for each in listing.rows] or Absent()
+        if any(effect["ref"] != call.reference for effect in listing.rows):
+            return Unknown(gettext_noop("The provider's answer does not bear our reference."))
+        return [outcome_of(effect) for effect in listing.rows] or Absent()
 
     def classify(self, error: Exception) -> Outcome | None:
         return Retry(reason=f"Not sent: {error}") if isinstance(error, NotConfigured) else None

@@ -45,8 +45,8 @@ def _distinct(recipients: Iterable[str]) -> list[str]:
     """In lower case, so that two spellings of one address get one notice."""
     addresses: dict[str, None] = {}
     cap = option("CAMPAIGN_MAX_RECIPIENTS")
-    for each in recipients:
-        addresses[each.strip().lower()] = None
+    for recipient in recipients:
+        addresses[recipient.strip().lower()] = None
         if len(addresses) > cap:
             _hold_to_cap(len(addresses))
     if not addresses:

@@ -24,7 +24,7 @@ def delete_files(records: list[Any], **_: Any) -> None:
             stage = record.stages.get(name="file")
             if stage.definition:  # A stage copied from production has none, and its files are not ours.
                 references = {stage.reference, *stage.aliases.values_list("reference", flat=True)}
-                names += [files.name_of(own.merchant.slug, each) for each in references]
+                names += [files.name_of(own.merchant.slug, reference) for reference in references]
     try:
         store.delete([*names, *map(files.manifest_name, names)])
     except Exception as error:

@@ -23,8 +23,8 @@ def save(merchant: Merchant, orders: Iterable[Mapping[str, Any]] = (), removed: 
     current = Order.objects.filter(merchant=merchant, until=None)
     current.filter(number__in=list(removed)).update(until=version)
     remaining = iter(orders)
-    while page := [Order(merchant=merchant, since=version, **each) for each in islice(remaining, PAGE)]:
-        current.filter(number__in=[each.number for each in page]).update(until=version)
+    while page := [Order(merchant=merchant, since=version, **columns) for columns in islice(remaining, PAGE)]:
+        current.filter(number__in=[order.number for order in page]).update(until=version)
         Order.objects.bulk_create(page)
     Merchant.objects.filter(pk=merchant.pk).update(orders_version=version)
     merchant.orders_version = version

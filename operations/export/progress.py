@@ -22,13 +22,14 @@ class Progress:
 
 
 def of(exports: list[Export]) -> list[Progress]:
-    records = export.records().filter(key__in=[each.key for each in exports])
-    records = records.filter(tenant__in={each.merchant.slug for each in exports})
-    statuses = {(each.tenant, each.key): each.status for each in records}
+    records = export.records().filter(key__in=[asked.key for asked in exports])
+    records = records.filter(tenant__in={asked.merchant.slug for asked in exports})
+    statuses = {(record.tenant, record.key): record.status for record in records}
     # Only a finished operation is ever purged, and that can take its key with it.
     return [
         Progress(
-            each, statuses.get((each.merchant.slug, each.key), "done" if each.completed_at else "cancelled")
+            asked,
+            statuses.get((asked.merchant.slug, asked.key), "done" if asked.completed_at else "cancelled"),
         )
-        for each in exports
+        for asked in exports
     ]

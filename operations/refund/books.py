@@ -42,7 +42,8 @@ def move(refund: Refund, status: str, provider_ref: str = "") -> None:
     if status == refund.status:
         return
     held, settled = (
-        refund.amount * ((status == each) - (refund.status == each)) for each in (Status.HELD, Status.SETTLED)
+        refund.amount * ((status == counted) - (refund.status == counted))
+        for counted in (Status.HELD, Status.SETTLED)
     )
     payment = Payment.objects.filter(id=refund.payment_id)
     with transaction.atomic():

@@ -135,7 +135,8 @@ def _compare(
     for row in rows:
         theirs = standing[row.operation_id]
         right = all(
-            (each.amount, str(each.currency).upper()) == (row.amount, payment.currency) for each in theirs
+            (outcome.amount, str(outcome.currency).upper()) == (row.amount, payment.currency)
+            for outcome in theirs
         )
         counts = {Status.SETTLED: (1,), Status.HELD: (0, 1), Status.RELEASED: (0,)}[Status(row.status)]
         if row.operation_id in can_ask and not (right and len(theirs) in counts):
@@ -144,10 +145,10 @@ def _compare(
 
 def _told(outcomes: list[Outcome]) -> str:
     told = [
-        f"refund {each.provider_ref} of {format_money(each.amount, each.currency)}"
-        if isinstance(each.amount, int) and each.currency
-        else f"refund {each.provider_ref}"
-        for each in outcomes
+        f"refund {outcome.provider_ref} of {format_money(outcome.amount, outcome.currency)}"
+        if isinstance(outcome.amount, int) and outcome.currency
+        else f"refund {outcome.provider_ref}"
+        for outcome in outcomes
     ]
     return " and ".join(told) or "no refund that stands"
 

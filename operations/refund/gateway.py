@@ -45,5 +45,5 @@ def refunds_of(provider: Gateway, payment: str, references: Iterable[str]) -> li
     for reference in references:
         with asking(provider, reference) as call:
             answer = provider.find(call, "refunds")
-        found += [(reference, each) for each in answer] if isinstance(answer, list) else []
+        found += [(reference, outcome) for outcome in answer] if isinstance(answer, list) else []
     return found

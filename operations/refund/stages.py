@@ -120,7 +120,7 @@ def follow_provider(change: Change) -> None:
     """
     row, state = _row(change), change.state
     if state in ("ready", "sending"):
-        with suppress(books.NoRoom, InvalidInput):  # Then `pay` refuses to send.
+        with suppress(books.NoRoom, InvalidInput):  # `pay` will refuse to send it.
             row = row or _new_row(change)
             if row.status != Status.HELD:
                 books.move(row, Status.HELD, change.provider_ref)

@@ -73,7 +73,7 @@ def payment(request: Any, pk: int) -> HttpResponse:
         "payment": found,
         "form": form,
         "refunds": refunds,
-        "processing": any(each["tone"] == "busy" for each in refunds),
+        "processing": any(shown["tone"] == "busy" for shown in refunds),
         "entries": LedgerEntry.objects.filter(refund__payment=found).order_by("-id")[:200],
     }
     return render(request, "operations/refund/payment.html", context, status=400 if form.errors else 200)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from reconcile.outcomes import Accepted, Done, Rejected
 
+# What has been reported of one effect. These are bit flags because they are stored as one number.
 ACCEPTED, DONE, REVERSED = 1, 2, 4
 RULED = 8  # It was a person, not the provider, who said that it was reversed.
 DISPUTED = 16  # Reported both done and failed, in no known order. It is worked out, never stored.
@@ -30,13 +31,16 @@ class Effects:
         present: bool,
         final: bool,
     ) -> None:
-        """The provider's word. Unless it is `present`, it may be older than what is known already."""
+        """Take in the provider's report on the effect whose id is `name`.
+
+        A `present` report is known to be current. Any other may be older than the facts already held.
+        """
         said = self._flag_for(outcome, at)
         before = self._merged(reference).get(name) or self._only_effect(reference, name)
         ids = self.effects.setdefault(reference, {})
         ids[name] = ids.get(name, 0) | said
         if before & RULED:
-            # A ruling stands against what its author could see, and yields to anything else.
+            # A ruling outweighs the reports that its author could see, and gives way to new ones.
             is_news = not before & (ACCEPTED | DONE) if said == ACCEPTED else present or not before & DONE
             if is_news:
                 self._settle(reference, name, said)
@@ -50,7 +54,7 @@ class Effects:
             self._settle(reference, name, REVERSED)  # One of the two reports gave no id.
 
     def rule(self, outcome: Done | Accepted | Rejected, reference: str, name: str, at: float) -> None:
-        """A person's word. It covers what has been reported by now."""
+        """Take in a person's ruling, which covers every effect that has been reported so far."""
         said = self._flag_for(outcome, at)
         if said != REVERSED:
             self.ruled_done_at = max(self.ruled_done_at, at)
@@ -88,7 +92,7 @@ class Effects:
         return next(iter(found.values())) if len(found) == 1 and (not name or UNNAMED in found) else 0
 
     def _settle(self, reference: str, name: str, said: int) -> None:
-        """Take away what contradicts `said`, if it is clear which effect that speaks of."""
+        """Clear the flags that contradict `said`, if it is clear which effect the report is about."""
         found = self._merged(reference)
         if not name and len(found) > 1:
             return

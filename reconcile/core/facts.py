@@ -33,7 +33,10 @@ _RANK: dict[str, int] = {verdict: rank for rank, verdict in enumerate(AttemptRes
 
 @dataclass(slots=True)
 class PossibleSend:
-    """An attempt, or a span in which others may have sent. Stored as a list, which must never grow."""
+    """An attempt, or a time in which a request may have left unrecorded: before an adoption or a restore.
+
+    It is stored as a list, which must never grow, because a worker of format 1 could not load it.
+    """
 
     at: float
     until: float  # The last moment at which the request could leave.
@@ -88,11 +91,12 @@ class EvidenceFacts(Effects):
     cancelled: bool = False
     silent: dict[str, str] = field(default_factory=dict)  # By attempt: a worker that may still be sending.
     several_writes: list[int] = field(default_factory=list)  # Attempts that made more than one.
-    turned_away: bool = False  # An attempt counts as not sent on the provider's word alone.
-    unnamed_try: bool = False  # A later attempt under this key made an effect, and its reply gave no id.
-    later_work: list[int] = field(default_factory=list)  # Kept because erasure takes their subject away.
-    own_keys: list[str] = field(default_factory=list)  # Its idempotency keys, once one was not the reference.
-    sighted: bool = False  # The provider spoke of it, in words that we do not understand.
+    turned_away: bool = False  # An attempt reached the provider, which answered that it did nothing.
+    unnamed_try: bool = False  # A report with no id may speak of any of several tries under this key.
+    exhausted_rounds: list[int] = field(default_factory=list)  # Raising a limit must not send these again.
+    later_work: list[int] = field(default_factory=list)  # Erased operations on the same subject, by id.
+    own_keys: list[str] = field(default_factory=list)  # Digests of idempotency keys that the stage chose.
+    sighted: bool = False  # The provider mentioned the effect, with a status that could not be read.
 
 
 @dataclass(kw_only=True)
@@ -156,6 +160,8 @@ class Facts(EvidenceFacts, RedoFacts, ScheduleFacts):
             if ruled:
                 self.rule(outcome, reference, provider_ref, at)
             else:
+                if isinstance(outcome, Rejected) and not (provider_ref or present) and self._tried_twice:
+                    self.unnamed_try, final = True, False
                 self.report(outcome, reference, provider_ref, at, present=present, final=final)
             if present or ruled:
                 self.sighted = False
@@ -177,6 +183,12 @@ class Facts(EvidenceFacts, RedoFacts, ScheduleFacts):
         if attempt:
             self._conclude(attempt, verdict, at)
 
+    @property
+    def _tried_twice(self) -> bool:
+        """Whether more than one request under the present key may have reached the provider."""
+        sends = self.sends[self.key_start :]
+        return sum(self.turned_away or send.verdict != AttemptResult.NOT_SENT for send in sends) > 1
+
     def _note_report(self, reference: str, at: float) -> None:
         self.lookup_overtaken = bool(self.looking_until)
         if self.is_disputed(reference):
@@ -190,7 +202,7 @@ class Facts(EvidenceFacts, RedoFacts, ScheduleFacts):
         self.silent.pop(str(attempt), None)
 
     def end_send(self, attempt: int, at: float) -> None:
-        """Its request may have left at any time until now, so nothing that was seen earlier rules it out."""
+        """The attempt's request may have left as late as `at`, so no earlier evidence rules it out."""
         send = self.sends[attempt - 1]
         send.until = max(send.until, at)
         if self.silent.pop(str(attempt), None):
@@ -214,7 +226,7 @@ class Facts(EvidenceFacts, RedoFacts, ScheduleFacts):
         return self.send_lapses + self.lookup_lapses
 
     def substance(self) -> tuple[Any, ...]:
-        """What an approval rests on. A poll that learns nothing leaves it as it was."""
+        """The facts that an approval rests on. A lookup that learns nothing new does not change them."""
         return (
             [send.verdict for send in self.sends],
             {reference: self.effects_under(reference) for reference in self.effects},

@@ -101,12 +101,12 @@ class _Walk:
             message = f"The input is nested more than {self.max_depth} deep (MAX_INPUT_DEPTH)."
             raise LimitExceeded(message, "MAX_INPUT_DEPTH")
         if not isinstance(item, dict):
-            return [self.plain(each, f"{path}[{index}]", depth + 1) for index, each in enumerate(item)]
+            return [self.plain(member, f"{path}[{index}]", depth + 1) for index, member in enumerate(item)]
         if not all(isinstance(key, str) for key in item):
             raise InvalidInput(f"{path} has a key that is not text, which JSON would change.")
         return {
-            self.plain(key, f"A key of {path}", depth): self.plain(each, f"{path}[{key[:40]!r}]", depth + 1)
-            for key, each in item.items()
+            self.plain(key, f"A key of {path}", depth): self.plain(member, f"{path}[{key[:40]!r}]", depth + 1)
+            for key, member in item.items()
         }
 
 

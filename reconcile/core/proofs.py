@@ -97,7 +97,7 @@ def provider_says_it_failed(stage: Situation) -> bool:
 
 
 def person_says_it_failed(stage: Situation) -> bool:
-    """Their word does not count against a provider that had it, and has never said otherwise."""
+    """A ruling proves nothing if the provider accepted the effect and has not reported it failed."""
     ruled = [flags for flags in stage.failed_effects if flags & RULED]
     return bool(ruled) and not any(flags & (ACCEPTED | DONE) for flags in ruled)
 
@@ -161,7 +161,7 @@ def needs_a_last_lookup(stage: Situation) -> bool:
 
 
 def earns_fresh_key(stage: Situation) -> bool:
-    """The old key is kept unless it is spoilt: it is what catches a request that turns up late."""
+    """A redo keeps the old key, which stops a late request, unless that key would replay a failure."""
     if stage.is_mismatched:
         return True
     if stage.standing or stage.has_unexplained_send:

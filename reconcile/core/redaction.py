@@ -83,9 +83,9 @@ def scrub_json(value: Any, depth: int = 12, *, hide: Callable[[str], str] = scru
     if depth == 0:
         return "[too deep]"
     if isinstance(value, dict):
-        return {hide(str(key)): scrub_json(each, depth - 1, hide=hide) for key, each in value.items()}
+        return {hide(str(key)): scrub_json(member, depth - 1, hide=hide) for key, member in value.items()}
     if isinstance(value, list | tuple):
-        return [scrub_json(each, depth - 1, hide=hide) for each in value]
+        return [scrub_json(member, depth - 1, hide=hide) for member in value]
     return hide(str(value))
 
 

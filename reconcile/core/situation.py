@@ -43,10 +43,10 @@ class Situation:
     abandoned: bool = False  # An earlier stage was cancelled.
     capped: bool = False  # The operation has made all the calls that it may.
     has_spare_calls: bool = True  # Polling must leave enough of them for the other stages.
-    is_settling: bool = False  # It was accepted or unknown just now, and no person had been called.
+    is_settling: bool = False  # The stage was accepted or unknown before this decision, with no concern.
     others_stand: bool = False  # Another stage has had an effect that the user would notice.
     unread: bool = False  # Evidence about it is stored, and has not been read. Only proofs ask.
-    later_work: tuple[int, ...] = ()  # Operations on its subject that may do the same thing. Likewise.
+    later_work: tuple[int, ...] = ()  # Operations on its subject that may replace it. Only proofs ask.
 
     # What the provider has.
 
@@ -56,7 +56,7 @@ class Situation:
 
     @property
     def left_a_wrong_effect(self) -> bool:
-        """Under any key: an approved redo takes a fresh one, and leaves the wrong thing where it is."""
+        """Every key counts, because a redo takes a fresh key and leaves the wrong effect where it is."""
         return not self.policy.replaceable and any(map(self.facts.is_mismatched, self.facts.mismatched))
 
     @cached_property
@@ -118,7 +118,8 @@ class Situation:
 
     @property
     def is_out_of_attempts(self) -> bool:
-        return self.capped or sum(not send.free for send in self.sends) >= self.policy.attempts
+        used_all = sum(not send.free for send in self.sends) >= self.policy.attempts
+        return used_all or self.capped or self.facts.round in self.facts.exhausted_rounds
 
     # What is in doubt.
 
@@ -147,29 +148,41 @@ class Situation:
     @property
     def stray_failures(self) -> int:
         """How many of the provider's failures may be of other tries than those that are in doubt."""
-        facts, reported = self.facts, sum(not flags & RULED for flags in self.failed_effects)
-        unnamed = [send for send in self.doubts if send.verdict in DOUBTFUL or facts.unnamed_try]
-        if all(self.lookup_covers(facts.only_failures_at, send.at, send.until) for send in unnamed):
+        if not self.unidentified_doubts:
             return 0
+        reported = sum(not flags & RULED for flags in self.failed_effects)
         if self.has_unseen_tries:
             return reported
-        ruled_out = [send for send in facts.sends[facts.key_start :] if not self.is_doubted(send)]
+        ruled_out = [send for send in self.sends_under_key if not self.is_doubted(send)]
         return min(len(ruled_out), reported)
 
     @property
-    def has_unseen_tries(self) -> bool:
-        """Before an adoption or a restore, any number may have been made under this reference."""
+    def unidentified_doubts(self) -> list[PossibleSend]:
+        """The doubts for which neither a reply nor a lookup has shown which effect, if any, they made."""
         facts = self.facts
-        was_answered = any(send.verdict == AttemptResult.EFFECT for send in self.doubts)
-        adopted = self.is_doubted(facts.adopted) and not facts.unreferenced
-        return (adopted or self.is_doubted(facts.restored)) and not was_answered
+        answered = {send.round for send in self.doubts if send.verdict == AttemptResult.EFFECT}
+        return [
+            send
+            for send in self.doubts
+            if (facts.unnamed_try or send.round not in answered)
+            and not self.lookup_covers(facts.only_failures_at, send.at, send.until)
+        ]
+
+    @property
+    def has_unseen_tries(self) -> bool:
+        """Before an adoption or a restore, any number of tries may have been made under this reference."""
+        facts, sends = self.facts, self.sends_under_key
+        if facts.unreferenced and sends == [facts.adopted]:
+            return False  # No report can name its reference, so each one was tied to it on purpose.
+        forgotten = facts.restored is not None and facts.restored.verdict != AttemptResult.NOT_SENT
+        return forgotten or (facts.adopted is not None and not facts.key)
 
     def is_doubted(self, send: PossibleSend | None) -> bool:
         return any(send is doubt for doubt in self.doubts)
 
     @property
     def is_a_repeat(self) -> bool:
-        """Whether another send needs the key. An approved risk covers only the doubts that were seen."""
+        """Whether another send is safe only under the key. An approval covers only the doubts it saw."""
         facts = self.facts
         return self.had_unclear_send or any(
             not facts.risked or send.round == facts.round or send is facts.restored for send in self.doubts
@@ -198,7 +211,7 @@ class Situation:
         return any(self.lookup_covers(began, send.at, send.until) for began in lookups)
 
     def made_several_writes(self, send: PossibleSend) -> bool:
-        """A lookup speaks of one of them, so "not found" leaves the others in doubt."""
+        """A lookup finds one write, so "not found" leaves the attempt's other writes in doubt."""
         facts = self.facts
         return not self.policy.replaceable and any(
             send is facts.sends[number - 1] for number in facts.several_writes if number
@@ -237,7 +250,7 @@ class Situation:
 
     @property
     def next_lookup(self) -> float | None:
-        """By `lookup_after`. None once that has run out."""
+        """When `lookup_after` has the next lookup due. None once those waits are used up."""
         facts, waits = self.facts, self.policy.lookup_after
         if self.capped or not self.policy.has_lookup:
             return None
@@ -260,7 +273,7 @@ class Situation:
 
     @property
     def slow_lookup(self) -> float | None:
-        """After `lookup_after`: ever further apart, as the work grows older."""
+        """The next lookup once `lookup_after` is used up. The waits grow with the age of the work."""
         facts = self.facts
         if (
             not self.policy.has_lookup
@@ -276,7 +289,7 @@ class Situation:
 
     @property
     def next_poll(self) -> float | None:
-        """While a person has it, in case the provider settles it first."""
+        """Lookups go on while a case is open, since the provider may settle it before a person does."""
         if self.facts.unwatched:
             return None
         return self.slow_lookup if self.next_lookup is None else self.next_lookup
@@ -289,7 +302,7 @@ class Situation:
 
     @property
     def awaits_lookup(self) -> bool:
-        """A lookup is under way, and may save calling a person. One who was called stays called."""
+        """A running lookup may settle the stage, so no case opens yet. An open case stays open."""
         return bool(self.policy.has_lookup and self.facts.looking_until and self.is_settling)
 
     @property

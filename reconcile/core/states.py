@@ -28,7 +28,7 @@ class Status(StrEnum):
 
 
 class Concern(StrEnum):
-    """Why a stage needs a person. It becomes the reason of a case."""
+    """Why a stage needs a person. It becomes the reason of a case, which `cases/wording.py` words."""
 
     UNKNOWN = "unknown"
     OVERDUE = "overdue"
@@ -76,7 +76,7 @@ class Lane(StrEnum):
 WORKER_LANES = (Lane.INTERACTIVE, Lane.BULK)
 SETTLED = frozenset({State.DONE, State.FAILED, State.CANCELLED})
 REDOABLE = frozenset({State.MISSING, State.FAILED, State.UNKNOWN})
-# These concerns are about our own set-up rather than the effect, so they are over when they are gone.
+# These concerns are about our own set-up, not the effect, so their cases close once the set-up is mended.
 OF_OUR_SET_UP = (Concern.NO_WORKER, Concern.STALLED, Concern.HOOK_FAILED, Concern.ACCOUNT_CHANGED)
 
 

@@ -7,7 +7,7 @@ from django.db.models import Q, QuerySet
 
 from reconcile.core.facts import DOUBTFUL
 from reconcile.core.states import REDOABLE, Source, State, Status
-from reconcile.engine.batch import EvidenceKind, locked_batch
+from reconcile.engine.batch import EvidenceKind, StageBatch, locked_batch
 from reconcile.errors import SubjectInDoubt
 from reconcile.models import OperationRecord, Stage
 
@@ -35,8 +35,7 @@ def admit(new: dict[int, Subject]) -> None:
         for siblings in batch.stages_of.values():
             for stage in siblings.values():
                 if stage.state in REDOABLE and not _has_moved_its_money(siblings.values()):
-                    newcomers = [other for other in new if new[other] == _subject_of(stage.operation)]
-                    batch.edit(stage).later_work = [*stage.facts.later_work, *newcomers][:MOST_NAMED]
+                    batch.edit(stage)
                     stage.revision += 1
                     batch.add_evidence(stage, EvidenceKind.LATER_WORK, Source.ENGINE)
                     change = batch.changes[stage.id]
@@ -73,29 +72,50 @@ def later_work(records: Iterable[OperationRecord]) -> dict[int, tuple[int, ...]]
     asked = {record.id: record for record in records if record.subject}
     if not asked:
         return {}
-    neighbours: dict[Subject, list[list[Stage]]] = defaultdict(list)
-    for stages in _by_operation(_stages_on(map(_subject_of, asked.values()))):
-        neighbours[_subject_of(stages[0].operation)].append(stages)
     found = {}
-    for record in asked.values():
-        work = {stages[0].operation_id: stages for stages in neighbours[_subject_of(record)]}
-        own = work.pop(record.id, [])
-        if not _has_moved_its_money(own):
-            erased = sorted({other for stage in own for other in stage.facts.later_work} - work.keys())
-            later = [other for other in work if _came_after(work[other], record, _began(record, own))]
-            found[record.id] = tuple(later + erased)[:MOST_NAMED]
+    for work in _work_by_subject(asked.values()):
+        for asked_id in work.keys() & asked.keys():
+            own = work[asked_id]
+            if not _has_moved_its_money(own):
+                erased = sorted({other for stage in own for other in stage.facts.later_work} - work.keys())
+                later = [other for other in work if _came_after(work[other], own)]
+                found[asked_id] = tuple(later + erased)[:MOST_NAMED]
     return found
 
 
-def _began(record: OperationRecord, stages: list[Stage]) -> float:
-    """Adopted work began before its record was made. 0 if nobody said when."""
-    adopted = [stage.facts.adopted.at for stage in stages if stage.facts.adopted]
-    return min(adopted, default=record.created_at.timestamp())
+def followed_by(operation_ids: Collection[int]) -> dict[int, set[int]]:
+    """The operations that have some of these as later work, each with those that it has."""
+    found = {}
+    for work in _work_by_subject(OperationRecord.objects.filter(id__in=operation_ids).exclude(subject="")):
+        asked = work.keys() & operation_ids
+        for earlier, own in work.items():
+            if later := {other for other in asked if _came_after(work[other], own)}:
+                found[earlier] = later
+    return found
 
 
-def _came_after(stages: list[Stage], record: OperationRecord, began: float) -> bool:
-    """It was started later, or it was in trouble and has been redone or has turned up since."""
-    other = stages[0].operation
+def remember_later_work(batch: StageBatch, operation_id: int, later: set[int]) -> None:
+    """Erasure takes an operation's subject away, so earlier work must keep its own note of it."""
+    for stage in batch.stages_of.get(operation_id, {}).values():
+        batch.edit(stage).later_work = sorted({*stage.facts.later_work, *later})[:MOST_NAMED]
+
+
+def _work_by_subject(records: Iterable[OperationRecord]) -> Collection[dict[int, list[Stage]]]:
+    """For each of their subjects, the stages of every operation on it, by the operation's id."""
+    found: dict[Subject, dict[int, list[Stage]]] = defaultdict(dict)
+    for stages in _by_operation(_stages_on(map(_subject_of, records))):
+        found[_subject_of(stages[0].operation)][stages[0].operation_id] = stages
+    return found.values()
+
+
+def _came_after(stages: list[Stage], earlier: list[Stage]) -> bool:
+    """Whether the work was started later, or was in trouble and has been redone or has turned up since."""
+    other, record = stages[0].operation, earlier[0].operation
+    # Adopted work began before its record was made. Its time is 0 if nobody said when.
+    adopted_at = [stage.facts.adopted.at for stage in earlier if stage.facts.adopted]
+    began = min(adopted_at, default=record.created_at.timestamp())
+    if other.id == record.id:
+        return False
     if other.status == Status.CANCELLED and not any(stage.has_had_effect for stage in stages):
         return False
     if other.id > record.id or (record.adopted and other.created_at.timestamp() >= began):

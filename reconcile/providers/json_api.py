@@ -5,6 +5,7 @@ import hashlib
 import hmac
 import re
 from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
 from typing import Any, Literal
 from urllib.parse import quote
 
@@ -24,6 +25,7 @@ __all__ = ["Fields", "JsonApi"]
 
 _SHORTEST_CUT = 12  # Characters. A shorter start of a reference could be shared by chance.
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
+_GIVES_BACK = re.compile("refund|revers|dispute|chargeback", re.IGNORECASE)
 _HAS_IT_ALREADY = re.compile(r"already|duplicate|idempoten|(?<!not_)(?<!not)exists|conflict", re.IGNORECASE)
 
 
@@ -53,6 +55,7 @@ class JsonApi(Provider):
         webhook_secret: str | Iterable[str] = (),
         signature_header: str = "",
         event_item: str = "data",
+        event_types: Iterable[str] = (),
         idempotency_header: str = Provider.idempotency_header,
         request_id_header: str = "",
         **options: Any,
@@ -65,6 +68,7 @@ class JsonApi(Provider):
         self._method, self._send = route[1] or "POST", route[2]
         self._item, self._lookup, self._items, self._fetch = item, lookup, items, fetch
         self._next_page, self._cursor, self._event_item = next_page, cursor, event_item
+        self._event_types = [event_types] if isinstance(event_types, str) else list(event_types)
         for placeholder in _PLACEHOLDER.findall(send + lookup + fetch):
             if not re.fullmatch(r"reference|provider_ref|input\..+", placeholder):
                 raise DefinitionError(f"{of}{{{placeholder}}} is not reference, provider_ref or input.FIELD.")
@@ -103,8 +107,8 @@ class JsonApi(Provider):
             call.http, _filled(self._lookup, call), self._items, self._next_page or "", self._cursor
         )
         ours = self._ours(call, listing.rows)
-        found = [self.fields.read(each) for each in ours]
-        if any(isinstance(each, Done | Accepted | Mismatch) for each in found):
+        found = [self.fields.read(row) for row in ours]
+        if any(isinstance(outcome, Done | Accepted | Mismatch) for outcome in found):
             return found
         # Like absence, "it failed" needs the whole list: another try may stand on a later page.
         if listing.doubt:
@@ -119,13 +123,13 @@ class JsonApi(Provider):
         """A server that ignores the filter answers with other people's objects."""
         if not self.fields.reference:
             return rows
-        references = [self.fields.reference_of(each) for each in rows]
+        references = [self.fields.reference_of(row) for row in rows]
         readable = all if "{reference}" in self._lookup else any
         if rows and not readable(references):
             raise reading.UnreadableReply(f"The provider's object has no {self.fields.reference!r}.")
         if any(_is_altered(theirs, call.reference) for theirs in references):
             raise reading.UnreadableReply("The provider lists our reference in another case, or cut short.")
-        return [each for each, theirs in zip(rows, references, strict=True) if theirs == call.reference]
+        return [row for row, theirs in zip(rows, references, strict=True) if theirs == call.reference]
 
     def _find_one(self, call: Call) -> Outcome | list[Outcome]:
         """Only here does a 404 mean absent. For a list, it is a wrong address."""
@@ -140,8 +144,14 @@ class JsonApi(Provider):
             raise reading.UnreadableReply("The provider's answer does not bear our reference.")
         return [self.fields.read(one)]
 
-    def read_event(self, payload: Any) -> tuple[str, Outcome]:
-        item = at(payload, self._event_item)
+    def read_event(self, payload: Any) -> tuple[str, Outcome] | None:
+        item, kind = at(payload, self._event_item), str(at(payload, "type") or at(payload, "event") or "")
+        if self._event_types and not any(fnmatchcase(kind, pattern) for pattern in self._event_types):
+            return None
+        # A refund carries its payment's reference, and its failure is not the payment's.
+        if not self._event_types and _GIVES_BACK.search(kind) and not _GIVES_BACK.search(self._send):
+            reason = f"The event may be about something else ({reading.code(kind)}). Set event_types."
+            return self.fields.reference_of(item), Unknown(reason)
         return self.fields.reference_of(item), self.fields.read(item)
 
     def classify(self, error: Exception) -> Outcome | None:
@@ -163,8 +173,8 @@ class SignedBody:
         digests = [hmac.digest(secret.encode(), delivery.body, "sha256") for secret in self._secrets]
         expected = [
             form
-            for each in digests
-            for form in (each.hex(), each.hex().upper(), base64.b64encode(each).decode())
+            for digest in digests
+            for form in (digest.hex(), digest.hex().upper(), base64.b64encode(digest).decode())
         ]
         if not reading.any_equal(expected, [delivery.headers.get(self._header, "").removeprefix("sha256=")]):
             raise BadSignature("The signature is missing or wrong.")

@@ -21,19 +21,21 @@ def _span(seconds: float) -> str:
 
 
 _COLUMNS: dict[str, Callable[[Any], str]] = {
-    "Deduplicates": lambda each: f"for {_span(each.dedupes_for)}" if each.dedupes_for else "no",
-    "Lookup": lambda each: each.about.lookup,
-    '"Not found" is proof': lambda each: (
+    "Deduplicates": lambda provider: f"for {_span(provider.dedupes_for)}" if provider.dedupes_for else "no",
+    "Lookup": lambda provider: provider.about.lookup,
+    '"Not found" is proof': lambda provider: (
         "never"
-        if each.lookup_lag is None
-        else f"after {_span(each.lookup_lag)}" + ", but not of a 5xx" * each.errors_stay_open
+        if provider.lookup_lag is None
+        else f"after {_span(provider.lookup_lag)}" + ", but not of a 5xx" * provider.errors_stay_open
     ),
-    "Overdue after": lambda each: _span(each.settles_within) if each.settles_within else "never open",
-    "Webhooks": lambda each: each.about.webhook,
-    "Request id": lambda each: ", ".join(f"`{name}`" for name in each.request_id_headers) or "none",
-    "Live credentials": lambda each: each.about.live_key,
-    "Dashboard link": lambda each: "yes" if each.dashboard_url("id") else "no",
-    "Tested against": lambda each: each.about.tested_on,
+    "Overdue after": lambda provider: (
+        _span(provider.settles_within) if provider.settles_within else "never open"
+    ),
+    "Webhooks": lambda provider: provider.about.webhook,
+    "Request id": lambda provider: ", ".join(f"`{name}`" for name in provider.request_id_headers) or "none",
+    "Live credentials": lambda provider: provider.about.live_key,
+    "Dashboard link": lambda provider: "yes" if provider.dashboard_url("id") else "no",
+    "Tested against": lambda provider: provider.about.tested_on,
 }
 _SET_BY_THE_USER = ("Deduplicates", '"Not found" is proof', "Overdue after", "Request id", "Dashboard link")
 

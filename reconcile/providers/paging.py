@@ -74,7 +74,7 @@ def read_list(
         if fault := next((field.name for field in _fields_of(page, rows) if _tells_of_a_fault(field)), ""):
             listing.doubt = f"The list came with word of an error ({reading.code(fault)})."
             return listing
-        said_no_more = any(each.flag is False and each.words & {"more", "next"} for each in fields)
+        said_no_more = any(part.flag is False and part.words & {"more", "next"} for part in fields)
         given = at(page, next_page) if next_page else None
         onward = None if given in _EMPTY else given
         if onward is not None and cursor:
@@ -93,21 +93,21 @@ def read_list(
         url = there
 
     if there is not None:  # Some lists give a token even on their last page.
-        fields = [each for each in fields if each.value != onward]
-    verdicts = {each.name: _has_more(each, len(listing.rows), len(visited)) for each in fields}
-    named = any(each.name == next_page and each.is_empty for each in fields)
+        fields = [part for part in fields if part.value != onward]
+    verdicts = {part.name: _has_more(part, len(listing.rows), len(visited)) for part in fields}
+    named = any(part.name == next_page and part.is_empty for part in fields)
     listing.ended = False in verdicts.values() or named or (len(visited) > 1 and onward is None)
     signs = [name for name, more in verdicts.items() if more]
     if there is None and onward is not None:
         signs.append(next_page)
     if not listing.ended:
         asked = [_field((name,), value) for name, value in here.params.items()]
-        signs += [each.name for each in fields if _may_be_paging(each)]
-        signs += [each.name for each in (*fields, *asked) if _is_full(each, len(rows))]
+        signs += [part.name for part in fields if _may_be_paging(part)]
+        signs += [part.name for part in (*fields, *asked) if _is_full(part, len(rows))]
     if signs or (reply.status_code == 206 and not listing.ended):
         sign = reading.code(signs[0].lstrip("@$") if signs else 206)
         listing.doubt = f"The list may have more pages ({sign}). Set next_page and cursor to reach them."
-    elif next_page and not listing.ended and any(not each.is_empty for each in _fields_of(page, rows)):
+    elif next_page and not listing.ended and any(not part.is_empty for part in _fields_of(page, rows)):
         listing.doubt = f"The reply has nothing at next_page ({next_page}), and does not say that it ends."
     return listing
 
@@ -128,13 +128,13 @@ def _fields_of(value: Any, rows: list[Any], path: tuple[str, ...] = ()) -> Itera
     if value is rows:
         return
     if isinstance(value, dict) and value:
-        for name, each in value.items():
+        for name, member in value.items():
             if name != "rel":
-                yield from _fields_of(each, rows, (*path, name))
+                yield from _fields_of(member, rows, (*path, name))
     elif isinstance(value, list) and value:
-        for place, each in enumerate(value):
-            relation = each.get("rel") or each.get("relation") if isinstance(each, dict) else None
-            yield from _fields_of(each, rows, (*path, str(relation or place)))
+        for place, member in enumerate(value):
+            relation = member.get("rel") or member.get("relation") if isinstance(member, dict) else None
+            yield from _fields_of(member, rows, (*path, str(relation or place)))
     elif path:
         yield _field(path, value)
 
@@ -157,7 +157,7 @@ def _is_address(value: Any) -> bool:
 
 
 def _next_link(fields: list[_Field]) -> str:
-    links = {each.value for each in fields if "next" in each.path_words and _is_address(each.value)}
+    links = {part.value for part in fields if "next" in part.path_words and _is_address(part.value)}
     return min(links, default="")
 
 

@@ -140,9 +140,12 @@ class Postmark(Provider):
         )
         page = reply.json()
         messages = reading.listed(page.get("Messages"), "Messages")
-        ids = [each["MessageID"] for each in messages if _reference_of(each) == call.reference]
-        found = [self._story(call, each) for each in dict.fromkeys(filter(None, [call.provider_ref, *ids]))]
-        if page["TotalCount"] > len(messages) and all(isinstance(each, Rejected) for each in found):
+        ids = [message["MessageID"] for message in messages if _reference_of(message) == call.reference]
+        found = [
+            self._story(call, message_id)
+            for message_id in dict.fromkeys(filter(None, [call.provider_ref, *ids]))
+        ]
+        if page["TotalCount"] > len(messages) and all(isinstance(outcome, Rejected) for outcome in found):
             raise reading.UnreadableReply("The search found more messages than its first page holds.")
         return found or Absent()
 
@@ -184,7 +187,7 @@ class PostmarkWebhook:
     """Postmark signs nothing. Basic authentication shows who is calling, and TLS must protect the body."""
 
     def __init__(self, logins: list[str]) -> None:
-        self._expected = reading.secrets_from(base64.b64encode(each.encode()).decode() for each in logins)
+        self._expected = reading.secrets_from(base64.b64encode(login.encode()).decode() for login in logins)
 
     def verify(self, delivery: Delivery) -> None:
         scheme, _, offered = delivery.headers.get("authorization", "").partition(" ")

@@ -27,8 +27,8 @@ def code(value: Any) -> str:
 def codes_in(value: Any) -> Iterator[str]:
     """Every text in a JSON value that has the form of a code, not of a sentence."""
     if isinstance(value, dict | list):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from codes_in(each)
+        for member in value.values() if isinstance(value, dict) else value:
+            yield from codes_in(member)
     elif isinstance(value, str) and _CODE.fullmatch(value):
         yield value
 
@@ -57,7 +57,7 @@ def likely(provider_ref: str, status: str, at: float, why: str) -> dict[str, str
 
 def secrets_from(given: str | Iterable[str]) -> list[str]:
     """One secret, or several while one replaces another. An empty one would let anybody sign."""
-    secrets = [each for each in ([given] if isinstance(given, str) else given) if each]
+    secrets = [secret for secret in ([given] if isinstance(given, str) else given) if secret]
     refuse_key_pairs(secrets)
     redaction.protect(*secrets)
     return secrets
@@ -71,5 +71,5 @@ def refuse_key_pairs(secrets: Iterable[str]) -> None:
 
 def any_equal(expected: Iterable[str], offered: Iterable[str]) -> bool:
     """In constant time, whatever characters the sender chose."""
-    theirs = [each.encode("utf-8", "replace") for each in offered]
-    return any(hmac.compare_digest(ours.encode(), each) for ours in expected for each in theirs)
+    theirs = [signature.encode("utf-8", "replace") for signature in offered]
+    return any(hmac.compare_digest(ours.encode(), signature) for ours in expected for signature in theirs)

@@ -90,10 +90,10 @@ class Smtp(Provider):
     ) -> Outcome:
         """Done means that the server took it. With `partial`, recipients refused for good are left out."""
         message = deepcopy(message)
-        named = [str(each) for header in ("To", "Cc", "Bcc") for each in message.get_all(header, ())]
+        named = [str(address) for header in ("To", "Cc", "Bcc") for address in message.get_all(header, ())]
         sender = parseaddr(str(message["Sender"] or message["From"] or ""))[1]
         to = list(dict.fromkeys(address for _, address in getaddresses(list(recipients) or named)))
-        if not to or not all(re.fullmatch(r"[^\0-\x1f<>]+@[^\s<>@]+", each) for each in [sender, *to]):
+        if not to or not all(re.fullmatch(r"[^\0-\x1f<>]+@[^\s<>@]+", address) for address in [sender, *to]):
             return Unsendable("Not sent: the sender or a recipient is missing, or is not an address.")
         international = not "".join([sender, *to]).isascii()
         message_id = f"{call.reference}@{sender.rpartition('@')[2].encode('idna').decode()}"
@@ -196,7 +196,9 @@ class _Conversation:
         content = re.sub(rb"(?m)^\.", b"..", content.removesuffix(b"\r\n")) + b"\r\n"
         for start in range(0, len(content), _PIECE):
             self.server.send(content[start : start + _PIECE])
-        server = self.server  # Past the deadline this raises, so a worker that has slept sends no dot.
+        server = (
+            self.server
+        )  # Past the deadline this raises, so a worker that stalled never ends the message.
         self.dot_sent = True
         server.send(b".\r\n")
         server.sock.settimeout(max(min(self.provider.read_timeout, self.call.time_left), 1))  # type: ignore[union-attr]

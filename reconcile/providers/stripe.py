@@ -101,7 +101,8 @@ class Stripe(Provider):
     def refunds_of(self, call: Call, *, payment: str) -> list[tuple[str, Outcome]]:
         """Every refund of the payment, each after our reference, or after "" if it was made elsewhere."""
         return [
-            (_reference_of(each), self._read(each)) for each in self._list(call, "refunds", _payment(payment))
+            (_reference_of(refund), self._read(refund))
+            for refund in self._list(call, "refunds", _payment(payment))
         ]
 
     def charge(self, call: Call, *, amount: int, currency: str, **params: Any) -> Outcome:
@@ -119,7 +120,22 @@ class Stripe(Provider):
             if call.provider_ref or call.reference in (intent, _reference_of(known)):
                 return self._read(known)
         since = {"created[gte]": int(call.started_at) - CLOCK_SLACK} if call.started_at else {}
-        return self._find(call, "payment_intents", {**since, **({"customer": customer} if customer else {})})
+        filters = {**since, **({"customer": customer} if customer else {})}
+        if call.reference.startswith(("ch_", "py_")):
+            return self._find_adopted_charge(call, filters)
+        return self._find(call, "payment_intents", filters)
+
+    def _find_adopted_charge(self, call: Call, filters: dict[str, Any]) -> list[Outcome]:
+        """No list of intents holds a charge's id. Its intent may have been paid later by another charge."""
+        charge = call.http.get(f"/v1/charges/{quote(call.reference, safe='')}").json()
+        intents = [
+            intent
+            for intent in self._list(call, "payment_intents", filters)
+            if _reference_of(intent) == call.reference
+        ]
+        if intent_id := _id_of(charge.get("payment_intent")):
+            intents.append(call.http.get(f"/v1/payment_intents/{quote(intent_id, safe='')}").json())
+        return [self._read(thing) for thing in (charge, *intents)]
 
     def _create(self, call: Call, kind: str, amount: int, currency: str, params: dict[str, Any]) -> Outcome:
         # Stripe takes a refund without an amount as one of everything.
@@ -135,17 +151,17 @@ class Stripe(Provider):
     def _find(self, call: Call, kind: str, filters: dict[str, Any]) -> Outcome | list[Outcome]:
         things = list(self._list(call, kind, filters))
         ours = [
-            self._read(each)
-            for each in things
-            if each["id"] in (call.provider_ref, call.reference) or _reference_of(each) == call.reference
+            self._read(thing)
+            for thing in things
+            if thing["id"] in (call.provider_ref, call.reference) or _reference_of(thing) == call.reference
         ]
         # Adopted work was sent by code that may have left no reference, so any unmarked one could be it.
-        unmarked = [] if call.started_at else [each for each in things if not _reference_of(each)]
+        unmarked = [] if call.started_at else [thing for thing in things if not _reference_of(thing)]
         if ours or not unmarked:
             return ours or Absent()
         likely = [
-            reading.likely(each["id"], each["status"], each["created"], "It bears no reference.")
-            for each in unmarked[: reading.MOST_LIKELY]
+            reading.likely(thing["id"], thing["status"], thing["created"], "It bears no reference.")
+            for thing in unmarked[: reading.MOST_LIKELY]
         ]
         reason = f"Nothing bears our reference, but {len(unmarked)} made by other code may be this one."
         return Unknown(reason, details={"likely": likely})
@@ -161,7 +177,7 @@ class Stripe(Provider):
             params["starting_after"] = page["data"][-1]["id"]
 
     def _read(self, thing: Mapping[str, Any]) -> Outcome:
-        # What our own key is told is in that key's mode, so there is a mode to compare only if one was set.
+        # A reply is always in our key's mode, so modes are compared only if `live` was declared.
         return outcome_of(thing, live=None if self.live is None else thing.get("livemode"))
 
     def classify(self, error: Exception) -> Outcome | None:
@@ -315,7 +331,7 @@ def _payment(payment: str) -> dict[str, str]:
 def _flattened(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
     """Stripe's form encoding: `metadata[key]`, `items[0]`, `true`."""
     if isinstance(value, Mapping | list | tuple):
-        for key, each in value.items() if isinstance(value, Mapping) else enumerate(value):
-            yield from _flattened(each, f"{name}[{key}]" if name else str(key))
+        for key, member in value.items() if isinstance(value, Mapping) else enumerate(value):
+            yield from _flattened(member, f"{name}[{key}]" if name else str(key))
     elif value is not None:
         yield name, str(value).lower() if isinstance(value, bool) else str(value)

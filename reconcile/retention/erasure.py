@@ -9,6 +9,7 @@ from django.db.models import Exists, OuterRef, QuerySet
 from reconcile import signals
 from reconcile.cases import locks
 from reconcile.core.states import Status
+from reconcile.engine import subjects
 from reconcile.engine.batch import StageBatch, locked_batch
 from reconcile.engine.listeners import StageChange
 from reconcile.models import Alias, Attempt, Evidence, OperationRecord, Stage
@@ -58,24 +59,30 @@ def purge(candidates: QuerySet[OperationRecord], ids: Iterable[int]) -> int:
 
 def blank_late_events(changes: list[StageChange], now: datetime) -> None:
     """After the commit, because a webhook's event is tied to its stage only once it has been applied."""
-    if stages := [each.stage.id for each in changes if each.stage.operation.erased_at]:
+    if stages := [change.stage.id for change in changes if change.stage.operation.erased_at]:
         events = WebhookEvent.objects.filter(stage_id__in=stages)
         transaction.on_commit(lambda: events.update(outcome={}), robust=True)
 
 
 def _lock(batch: StageBatch, candidates: QuerySet[OperationRecord], ids: Iterable[int]) -> list[int]:
+    """Returns those that are still candidates, and tells earlier work on their subjects about them."""
     wanted = list(ids)
+    earlier_work = subjects.followed_by(wanted)
     locks.bulk_proposals(wanted)
-    batch.lock(wanted)
-    return list(candidates.filter(id__in=batch.operations).values_list("id", flat=True))
+    batch.lock([*wanted, *earlier_work])
+    chosen = list(candidates.filter(id__in=wanted).values_list("id", flat=True))
+    for earlier in earlier_work.keys() - chosen:
+        if later := earlier_work[earlier].intersection(chosen):
+            subjects.remember_later_work(batch, earlier, later)
+    return chosen
 
 
 def _stage_ids(batch: StageBatch, ids: list[int]) -> list[int]:
-    return [stage.id for each in ids for stage in batch.stages_of[each].values()]
+    return [stage.id for id in ids for stage in batch.stages_of[id].values()]
 
 
 def _erase(batch: StageBatch, ids: list[int]) -> None:
-    if whole := [batch.operations[each] for each in ids if not batch.operations[each].erased_at]:
+    if whole := [batch.operations[id] for id in ids if not batch.operations[id].erased_at]:
         signals.operations_erased.send(sender=None, records=whole)
         OperationRecord.objects.filter(id__in=[record.id for record in whole]).update(
             erased_at=batch.now, input={}, subject=""

@@ -15,10 +15,10 @@ from operations.providers import mail
 from operations.refund.requesting import history, request_refund
 from operations.refund.stages import payments, refund
 from reconcile import Absent, Accepted, Done, Operation, Provider, Rejected, Retry, SubjectInDoubt, Unknown
+from reconcile.core import registry
 from reconcile.core.states import Source
 from reconcile.db import clock as engine_clock
-from reconcile.engine import evidence
-from reconcile.engine import redo as remedies
+from reconcile.engine import evidence, redo
 from reconcile.providers.json_api import Fields, JsonApi
 from reconcile.providers.smtp import Smtp
 from reconcile.restores import recovery
@@ -103,8 +103,8 @@ def by_hand(bank, send, **promises):
 
 
 def label(record):
-    redo = remedies.assess_redo(stage_of(record, "pay"), engine_clock.time_now())
-    return redo.obstacle or f"{redo.risk}: {redo.why}"
+    found = redo.assess_redo(stage_of(record, "pay"), engine_clock.time_now())
+    return found.obstacle or f"{found.risk}: {found.why}"
 
 
 def redo_safely(record, clock):
@@ -186,7 +186,7 @@ def test_a_lookup_that_may_lag_does_not_overrule_a_done(bank, clock):
 
 
 @pytest.mark.parametrize(
-    ("key_of", "state", "redo"),
+    ("key_of", "state", "risk"),
     [
         (lambda call: str(uuid.uuid4()), "unknown", "may_duplicate: unproven"),
         (lambda call: str(uuid.uuid5(uuid.NAMESPACE_URL, call.reference)), "done", "not_redoable"),
@@ -195,7 +195,7 @@ def test_a_lookup_that_may_lag_does_not_overrule_a_done(bank, clock):
         (lambda call: f"{call.reference}-fee", "done", "not_redoable"),
     ],
 )
-def test_a_repeat_leaves_only_under_the_key_of_the_first_send(bank, clock, key_of, state, redo):
+def test_a_repeat_leaves_only_under_the_key_of_the_first_send(bank, clock, key_of, state, risk):
     def send(call):
         made = call.http.post("/pay", json={"ref": call.reference}, headers={"Idempotency-Key": key_of(call)})
         return Done(provider_ref=made.json()["id"])
@@ -203,7 +203,7 @@ def test_a_repeat_leaves_only_under_the_key_of_the_first_send(bank, clock, key_o
     bank.script = ["lose the reply"]
     record = by_hand(bank, send, dedupes_for=DAY).start("k")
     clock.settle(600)
-    assert (stage_of(record).state, label(record), bank.paid()) == (state, redo, 1)
+    assert (stage_of(record).state, label(record), bank.paid()) == (state, risk, 1)
 
 
 @pytest.mark.parametrize(("status", "reads_it_back"), [(201, False), (202, False), (200, True)])
@@ -257,11 +257,13 @@ def test_after_a_restore_the_search_goes_on_past_a_forgotten_redo_that_failed(ba
     assert (stage_of(record).state, bank.paid()) == ("done", 1)
 
 
-def test_later_work_still_counts_once_it_has_been_erased(bank, clock, configure):
+@pytest.mark.parametrize("between", [600, 0])
+def test_later_work_still_counts_once_it_has_been_erased(bank, clock, configure, between):
     configure(RETENTION={"ERASE_AFTER": 30 * DAY})
     bank.script, operation = [400], payout(bank, lookup_lag=10, subject="invoice")
     first = operation.start("a", {**MONEY, "invoice": "i1"})
-    clock.settle(600)
+    if between:
+        clock.settle(between)
     second = operation.start("b", {**MONEY, "invoice": "i1"})
     clock.settle(600)
     clock.sleep(31 * DAY)
@@ -301,6 +303,71 @@ def test_one_failure_does_not_explain_all_that_was_tried_before_an_adoption(bank
     assert stage_of(record).state == "unknown"
     clock.settle(600)
     assert stage_of(record).state == state
+
+
+def test_the_failure_of_an_adopted_try_does_not_explain_a_lost_redo(bank, clock):
+    bank.script = ["lose the reply"]
+    record = payout(bank, looks_up=False, failures_are_final=True).adopt("k", MONEY, {"pay": "old-1"})
+    evidence.take(evidence.Report(stage_of(record).id, Absent(), Source.PERSON))
+    redo_safely(record, clock)
+    webhook(record, Rejected("It failed.", provider_ref="p0"))
+    assert (stage_of(record).state, label(record), bank.paid()) == ("unknown", "may_duplicate: unproven", 1)
+
+
+def test_the_failure_of_a_redo_and_of_one_adopted_try_does_not_explain_the_others(bank, clock):
+    bank.script = ["fail"]
+    record = payout(bank, looks_up=False, failures_are_final=True).adopt("k", MONEY, {"pay": "old-1"})
+    approve_redo(record, "pay")
+    clock.settle(600)
+    webhook(record, Rejected("It failed.", provider_ref="p0"))
+    assert (stage_of(record).state, label(record)) == ("unknown", "may_duplicate: unproven")
+
+
+def test_the_failure_of_a_try_that_a_restore_forgot_does_not_explain_the_next(bank, clock):
+    record = payout(bank, lookup_lag=10, failures_are_final=True).start("k", MONEY)
+    restore(transaction.savepoint(), clock.time())
+    evidence.take(evidence.Report(stage_of(record).id, Absent(), Source.PERSON))
+    bank.script, bank.listing = ["lose the reply"], lambda page: (500, {})
+    clock.settle(600)
+    webhook(record, Rejected("It failed.", provider_ref="p0"))
+    assert (stage_of(record).state, label(record), bank.paid()) == ("unknown", "may_duplicate: unproven", 1)
+
+
+@pytest.mark.parametrize("answer", [Accepted, Done])
+def test_a_failure_with_no_id_does_not_take_back_the_second_of_two_tries(bank, clock, answer):
+    def send(call):
+        return answer(provider_ref=call.http.post("/pay", json={"ref": call.reference}).json()["id"])
+
+    bank.script = [429]
+    record = by_hand(bank, send, dedupes_for=None, failures_are_final=True, settles_within=DAY).start("k")
+    clock.settle(60)
+    webhook(record, Rejected("It failed."))
+    assert (stage_of(record).state, label(record)[:13], bank.paid()) == ("unknown", "may_duplicate", 1)
+
+
+def test_more_attempts_do_not_send_work_that_a_user_was_told_had_failed(bank, clock):
+    bank.script = [429]
+    record = payout(bank, looks_up=False, attempts=1).start("k", MONEY)
+    clock.settle(600)
+    assert stage_of(record).concern == "exhausted"
+    registry.handlers.clear()
+    registry.operations.clear()
+    registry.providers.clear()
+    payout(bank, looks_up=False, attempts=5)
+    webhook(record, Retry())
+    clock.settle(600)
+    assert (stage_of(record).state, bank.paid()) == ("failed", 0)
+    redo_safely(record, clock)
+    assert (stage_of(record).state, bank.paid()) == ("done", 1)
+
+
+def test_a_list_that_ignores_its_filter_says_nothing_of_our_refund(bank, clock, connect):
+    connect(mail)
+    connect(payments, base_url=bank.url, lookup_lag=0)
+    bank.script, bank.garble = ["lose the reply"], lambda row: {"ref": "another", "status": "failed"}
+    record = refund.start("a", asked(new_payment(2500), 2500), "acme")
+    clock.settle(600)
+    assert (stage_of(record, "pay").state, bank.paid()) == ("unknown", 1)
 
 
 def test_work_that_is_adopted_after_its_users_second_try_may_duplicate(bank, clock):

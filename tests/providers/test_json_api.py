@@ -149,6 +149,26 @@ def test_a_webhook_signed_over_its_body_is_taken(connect, run):
 
 
 @pytest.mark.parametrize(
+    ("event_types", "kind", "state"),
+    [
+        ((), "payout.failed", "failed"),
+        ((), "refund.failed", "accepted"),
+        ("payout.*", "payout.failed", "failed"),
+        ("payout.*", "fee.failed", "accepted"),
+    ],
+)
+def test_an_event_about_something_else_under_our_reference_does_not_fail_the_stage(
+    connect, run, event_types, kind, state
+):
+    provider = connect(webhook_secret="dummy-secret", signature_header="X-Signature", event_types=event_types)
+    stage = run(provider, provider.send, input={"shop": 1}, within=1)
+    body = json.dumps({"type": kind, "data": payout(stage.reference, "void")}).encode()
+    signed = {"x-signature": hmac.new(b"dummy-secret", body, "sha256").hexdigest()}
+    assert deliver(provider, Delivery("", signed, body)) == 200
+    assert stage_of(stage.operation).state == state
+
+
+@pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"send": "GET /payouts"}, "send is a path"),

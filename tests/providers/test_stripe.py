@@ -106,6 +106,23 @@ def test_adopted_work_is_not_proven_absent_beside_a_refund_without_a_reference(r
     assert proxy.requests("POST") == []
 
 
+@pytest.mark.parametrize("exists", [True, False])
+def test_work_adopted_by_a_charges_id_is_looked_for_as_that_charge(run, stripe, localstripe, exists):
+    customer = localstripe.make("customers")["id"]
+    source = localstripe.card()
+    localstripe.make(f"payment_methods/{source}/attach", customer=customer)
+    made = localstripe.make("charges", amount=500, currency="eur", customer=customer, source=source)
+    stage = run(
+        stripe,
+        lambda call: None,
+        lambda call: stripe.find_charge(call, customer=customer),
+        {"amount": 500, "currency": "EUR"},
+        adopt=made["id"] if exists else "ch_mistyped",
+        **MONEY,
+    )
+    assert stage.state == ("done" if exists else "unknown")
+
+
 def test_two_refunds_under_one_reference_call_a_person(refund, localstripe):
     payment = localstripe.payment()
     for _ in range(2):

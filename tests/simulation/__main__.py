@@ -7,7 +7,6 @@ import sys
 import time
 from collections import Counter, defaultdict
 from contextlib import nullcontext
-from pathlib import Path
 
 import django
 
@@ -114,15 +113,10 @@ def main():
         "--remove-guards", **some_guards, help="in turn; all, or those with WORD in their name"
     )
     parser.add_argument("--find-seeds", **some_guards, help="for guards whose seed no longer shows them")
-    parser.add_argument("--against", type=Path, metavar="FOLDER", help="run another checkout's product")
     parser.add_argument(
         "--invariants", type=int, nargs="+", default=range(1, 10), metavar="N", help="judge only these"
     )
     options = parser.parse_args()
-    if options.against:
-        if not (options.against / "reconcile").is_dir():
-            parser.error(f"{options.against} is not a checkout of Reconcile.")
-        sys.path.insert(0, str(options.against.resolve()))  # `tests` is imported already, so stays ours.
     if options.histories is None:
         options.histories = 200 if options.find_seeds is None else 20_000
     if options.histories < 1 or options.processes < 1:

@@ -114,7 +114,13 @@ GUARDS = [
     _replaced("each concern has a case", lifecycle, "_is_news", lambda change: False),
     _replaced("a withdrawn proposal ends", execution, "end", lambda *_, **__: None, _saw("withdraw")),
     _replaced("a restore puts open work in doubt", redo, "doubt_restored", lambda *_: None, _saw("restore")),
-    _replaced("an unknown refund keeps its hold", refund.pay, "hook", _release_when_unknown, _saw("refund")),
+    _replaced(
+        "an unknown refund keeps its hold",
+        refund.pay,
+        "on_change_function",
+        _release_when_unknown,
+        _saw("refund"),
+    ),
 ]
 
 

@@ -13,7 +13,6 @@ from reconcile.models import OperationRecord
 from reconcile.models.cases import Case
 from reconcile.models.proposals import Proposal
 from reconcile.proposals import approvals, policy, proposing
-from tests.simulation import checkout
 
 TEAM = "payments"
 
@@ -79,7 +78,11 @@ class People:
     def _open_page(self, proposal, user, is_fresh):
         names = {stage.id: stage.name_in_ledger for stage in self.world.stages}
         labels = {
-            names[item.stage_id]: (item.risk, item.risk_why, checkout.grounds_of(item))
+            names[item.stage_id]: (
+                item.risk,
+                item.risk_why,
+                frozenset(ground["on"] for ground in item.grounds),
+            )
             for item in proposal.items.filter(ended_at=None)
         }
         for name, (risk, proof, grounds) in labels.items():

@@ -12,13 +12,13 @@ import httpx
 from operations.refund.books import NoRoom
 from reconcile import logs
 from reconcile.core import registry
-from reconcile.engine import batch
+from reconcile.engine import batch, on_change, unended_sends
 from reconcile.engine.capacity import depth
 from reconcile.providers.reading import UnreadableReply
 from reconcile.restores import detection
 from reconcile.worker import perform
 from reconcile.worker.call_guard import HeldBack
-from tests.simulation import checkout, people
+from tests.simulation import people
 from tests.simulation.database import Cut, Database, Killed
 from tests.simulation.history import History
 from tests.simulation.judge import Violation
@@ -51,7 +51,7 @@ class Simulation:
         gc.freeze()
         # The engine survives any error by logging it or calling the outcome unknown. Here each one counts.
         logs.failure = lambda name, error, **_: self._caught(error)
-        perform._explain = checkout.announcing.describe_error = self._caught
+        perform._explain = on_change.describe_error = self._caught
         batch.not_allowed = refuse_transition
 
     def _caught(self, error):
@@ -74,7 +74,7 @@ class Simulation:
     def run(self, seed):
         self.database.reset(self._empty)
         depth._counted.clear()
-        checkout.running_calls.clear()
+        unended_sends.calls.clear()
         with registry.scratch():
             registry.handlers.clear()  # The shipped operations would only make each query longer.
             history = self._history = History(seed, self.database, self.users, self.invariants)

@@ -7,7 +7,7 @@ from contextlib import suppress
 import httpx
 
 from reconcile import Absent, Rejected, Retry, Unknown
-from tests.simulation import checkout
+from reconcile.outcomes import KeyRefused
 
 PATIENCE = 20  # Real seconds. Only a fault of the simulation or a deadlock waits so long.
 
@@ -30,7 +30,7 @@ class Sdk:
         if answer.status == 429:
             return Retry(after=self.world.random.choice([2, 100]), throttled=True)
         if answer.status == 401:
-            return checkout.KeyRefused(reason="The key was refused.")
+            return KeyRefused(reason="The key was refused.")
         return Rejected("No.") if answer.status == 422 else Unknown("It failed.", status=answer.status)
 
     def plain(self, call):
@@ -60,7 +60,7 @@ class Sdk:
         visit = self.world.visit
         words = self.model.read(visit, call.reference)
         if words is None:
-            return checkout.KeyRefused(reason="The key was refused.")
+            return KeyRefused(reason="The key was refused.")
         return [word.outcome(visit.id) for word in words] or Absent()
 
 
@@ -112,7 +112,7 @@ class Http:
             self.wire.on_the_wire = wait
             thread = threading.Thread(target=write, daemon=True)
             visit.afterwards += [ended.set, thread.join]
-            checkout.on_waiting_for_writes(call, ended.set)
+            on_waiting_for_writes(call, ended.set)
             thread.start()
             assert left.wait(PATIENCE)
             self.wire.on_the_wire = None
@@ -135,3 +135,10 @@ def _quietly(send, call):
     """Nobody waits for a thread's result, or for its error."""
     with suppress(Exception):
         send(call)
+
+
+def on_waiting_for_writes(call, action):
+    """An attempt ends only once its writes have, and this tells when it begins to wait for them."""
+    changed = call.line.record._changed
+    wait = changed.wait
+    changed.wait = lambda timeout: (action(), wait(timeout))

@@ -6,7 +6,6 @@ from django.db import connection
 
 from reconcile import Absent, Done, Operation, Provider, SubjectInDoubt
 from reconcile.providers.json_api import Fields, JsonApi
-from tests.simulation import checkout
 from tests.simulation.ledger import Round, Send
 from tests.simulation.people import TEAM
 from tests.simulation.provider import KINDS, ModelProvider
@@ -66,7 +65,7 @@ class Orders:
 
     def _by_sdk(self, model):
         sdk = Sdk(model)
-        provider = Provider(model.name, **checkout.declarable(model.promises))
+        provider = Provider(model.name, **model.promises)
         return provider, getattr(sdk, self.random.choice(SDK_SENDS)), sdk.find
 
     def _by_http(self, model):
@@ -79,8 +78,8 @@ class Orders:
             items="data",
             next_page="next" if wire.paging == "next" else "",
             fields=FIELDS,
-            **checkout.through(host, wire),
-            **checkout.declarable(model.promises),
+            transport=wire,
+            **model.promises,
         )
         http, choose = Http(wire, api), self.random.choice
         return api, getattr(http, choose(HTTP_SENDS)), getattr(http, choose(HTTP_LOOKUPS))

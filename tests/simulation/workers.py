@@ -3,11 +3,10 @@
 from dataclasses import dataclass, field
 
 from reconcile import Call
-from reconcile.engine import claims, results
+from reconcile.engine import claims, results, unended_sends
 from reconcile.engine.steps import ClaimedStep
 from reconcile.worker.perform import perform
 from reconcile.worker.runner import Runner
-from tests.simulation import checkout
 from tests.simulation.database import Cut
 from tests.simulation.ledger import Send
 
@@ -36,7 +35,7 @@ class Worker:
         for visit in self.visits:
             visit.killed = True
             if visit.send:
-                checkout.running_calls.discard((visit.stage_id, visit.call.attempt))
+                unended_sends.calls.discard((visit.stage_id, visit.call.attempt))
         self.jobs, self.results, self.visits = [], [], []
 
     def call(self):

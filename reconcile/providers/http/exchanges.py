@@ -17,7 +17,7 @@ class Exchange:
     """One request, and what came of it."""
 
     is_write: bool
-    by_sdk: bool = False  # All that we saw of it is its permit.
+    by_sdk: bool = False  # An SDK made the request, so only its permit was seen.
     key: str | None = None  # The digest of its idempotency key, or "" where that is our reference.
     in_other_thread: bool = False
     stopped: bool = False  # We did not let it go, so it says nothing of the provider.
@@ -27,7 +27,7 @@ class Exchange:
     answered: bool = False  # Its reply was read to the end.
     may_be_partial: bool = False  # Nothing in the reply shows that its end was the true end.
     error: BaseException | None = None
-    failure: Outcome | None = None  # What the error means.
+    failure: Outcome | None = None  # What the request's error means.
     classified: bool = False  # It was the provider's `classify` that said so.
     handled: bool = False  # An auth flow or a redirect went on from it, so the stage never saw it.
     finished: bool = False
