@@ -4,19 +4,12 @@ from collections.abc import Iterable
 from typing import Any
 
 from reconcile.access.permissions import User, name_of
-from reconcile.db import bulk, clock
+from reconcile.db import clock
 from reconcile.models.access import AuditEntry
 
 COMMAND_LINE = "command line"  # The actor where no user is named.
 
-_COLUMNS = {
-    "tenant": None,
-    "operation_id": None,
-    "case_id": None,
-    "incident_id": None,
-    "proposal_id": None,
-    "target": "",
-}
+_COLUMNS = ("tenant", "operation_id", "case_id", "incident_id", "proposal_id", "target")
 
 
 def actor_name(user: User | str) -> str:
@@ -34,12 +27,11 @@ def record(user: User | str, action: str, **about: Any) -> None:
 def record_many(user: User | str, action: str, abouts: Iterable[dict[str, Any]]) -> None:
     pk = "" if isinstance(user, str) else str(user.pk)
     shared = {"at": clock.now(), "actor": actor_name(user), "actor_pk": pk, "action": action}
-    entries = [
-        {
+    AuditEntry.objects.bulk_create(
+        AuditEntry(
             **shared,
-            **{column: about.get(column, default) for column, default in _COLUMNS.items()},
-            "details": {name: value for name, value in about.items() if name not in _COLUMNS},
-        }
+            **{name: value for name, value in about.items() if name in _COLUMNS},
+            details={name: value for name, value in about.items() if name not in _COLUMNS},
+        )
         for about in abouts
-    ]
-    bulk.insert(AuditEntry, entries)
+    )

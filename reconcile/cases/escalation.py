@@ -11,7 +11,7 @@ from reconcile import conf
 from reconcile.access import permissions
 from reconcile.access.permissions import User
 from reconcile.cases import locks, routing
-from reconcile.db import bulk, clock
+from reconcile.db import clock
 from reconcile.models.cases import Case, Incident
 from reconcile.models.controls import SKEW
 
@@ -76,7 +76,7 @@ def rewind(_: datetime) -> bool:
     cases = locks.free_cases(cases_ahead(now)[:CHUNK])
     for case in cases:
         case.opened_at, case.deadline = now, min(case.deadline, now + stated.time_for(case.reason))
-    bulk.update(Case, cases, ["opened_at", "deadline"])
+    Case.objects.bulk_update(cases, ["opened_at", "deadline"])
     # An incident keeps its `opened_at`, by which PagerDuty knows it.
     for incident in incidents_ahead(now).select_for_update(no_key=True, skip_locked=True):
         incident.active_at = min(incident.active_at, now)

@@ -1,24 +1,26 @@
-"""Cases that no stage's concern stands behind, such as a statement's findings."""
+"""Cases that do not follow a stage's concern, such as a row of a statement that no stage made."""
 
 import hashlib
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import islice
 from typing import Any
 
 from django.db import IntegrityError, transaction
 
 from reconcile.cases import lifecycle
+from reconcile.cases.reasons import NextAction
 from reconcile.core.identity import checked_text
 from reconcile.core.redaction import scrub, scrub_json
-from reconcile.db import bulk, clock
-from reconcile.engine.listeners import StageChange
+from reconcile.db import clock
 from reconcile.errors import InvalidInput
 from reconcile.models import Stage
 from reconcile.models.cases import Case
 
-CHUNK = 500
+_FROM_THE_STAGE = (
+    *("reason", "tenant", "team", "provider", "operation_id", "operation_name"),
+    *("amount", "currency", "stage_name", "state"),
+)
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,19 @@ class Finding:
     stage_id: int | None = None
 
 
+def open_many(findings: Iterable[Finding]) -> list[Case]:
+    """Returns the cases that are new. It waits for no incident, so it may follow a batch's flush."""
+    by_key = {_stored_key(finding.key): finding for finding in findings}
+    try:
+        return _open(by_key) if by_key else []
+    except IntegrityError:  # Another transaction has just opened some of them.
+        return _open(by_key)
+
+
+def open_one(finding: Finding) -> Case:
+    return open_many([finding])[0]
+
+
 def _stored_key(key: str) -> str:
     if not key:
         raise InvalidInput("A finding needs a key, so that it opens only one case.")
@@ -46,59 +61,36 @@ def _stored_key(key: str) -> str:
     return key if fits else hashlib.sha256(key.encode(errors="backslashreplace")).hexdigest()
 
 
-def open_many(findings: Iterable[Finding]) -> int:
-    """Returns how many were new."""
-    new, remaining = 0, iter(findings)
-    while chunk := list(islice(remaining, CHUNK)):
-        new += open_with(chunk, ())
-    return new
-
-
-def open_with(findings: Iterable[Finding], changes: Collection[StageChange]) -> int:
-    """Opens them in one pass with the cases of what `opening.put_off` collected."""
-    by_key = {_stored_key(each.key): each for each in findings}
-    try:
-        return _open(by_key, changes)
-    except IntegrityError:  # Another transaction has just opened some of them.
-        return _open(by_key, changes)
-
-
-def open_one(finding: Finding) -> Case:
-    open_many([finding])
-    return Case.objects.exclude(key="").get(key=_stored_key(finding.key))
-
-
 @transaction.atomic
-def _open(findings: dict[str, Finding], changes: Collection[StageChange]) -> int:
-    known = set(Case.objects.exclude(key="").filter(key__in=findings).values_list("key", flat=True))
-    new = {key: each for key, each in findings.items() if key not in known}
-    stages = Stage.objects.select_related("operation").in_bulk({each.stage_id or 0 for each in new.values()})
-    now = clock.now()
-    opened = [_row(key, each, stages.get(each.stage_id), now) for key, each in new.items()]
-    lifecycle.follow(changes, now, opened)
-    return len(new)
+def _open(findings: dict[str, Finding]) -> list[Case]:
+    opened = set(Case.objects.exclude(key="").filter(key__in=findings).values_list("key", flat=True))
+    new = {key: finding for key, finding in findings.items() if key not in opened}
+    stage_ids, now = {finding.stage_id or 0 for finding in new.values()}, clock.now()
+    stages = Stage.objects.select_related("operation").in_bulk(stage_ids)
+    cases = [_case(key, finding, stages.get(finding.stage_id), now) for key, finding in new.items()]
+    lifecycle.open_cases(cases, now)
+    return cases
 
 
-def _row(key: str, finding: Finding, stage: Stage | None, now: datetime) -> bulk.Row:
-    given = {
-        "key": key,
-        "reason": finding.reason[:40],
-        "next_action": "investigate",
-        "summary": scrub(finding.summary)[:500],
-        "details": scrub_json(finding.details),
-        "tenant": checked_text(finding.tenant, "tenant"),
-        "team": finding.team,
-        "provider": finding.provider[:60],
-        "operation_id": finding.operation_id,
-        "operation_name": finding.operation_name[:60],
-        "amount": finding.amount,
-        "currency": finding.currency.upper()[:3],
-        "stage_name": "",
-        "state": "",
-    }
-    # `stage` stays empty: that column is for the case that follows the stage's own concern.
-    inherited = lifecycle.about(stage, now) if stage else {}
-    row = {
-        name: inherited.get(name, value) if value in ("", None) else value for name, value in given.items()
-    }
-    return {**row, "stage_id": None}
+def _case(key: str, finding: Finding, stage: Stage | None, now: datetime) -> Case:
+    """Its `stage` stays empty, because that column is for the case that follows the stage's own concern."""
+    case = Case(
+        key=key,
+        reason=finding.reason[:40],
+        next_action=NextAction.INVESTIGATE,
+        summary=scrub(finding.summary)[:500],
+        details=scrub_json(finding.details),
+        tenant=checked_text(finding.tenant, "tenant"),
+        team=finding.team,
+        provider=finding.provider[:60],
+        operation_id=finding.operation_id,
+        operation_name=finding.operation_name[:60],
+        amount=finding.amount,
+        currency=finding.currency.upper()[:3],
+    )
+    if stage:
+        of_the_stage = lifecycle.case_about(stage, now)
+        for name in _FROM_THE_STAGE:
+            if getattr(case, name) in ("", None):
+                setattr(case, name, getattr(of_the_stage, name))
+    return case

@@ -2,53 +2,50 @@
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
-from typing import Any
 
 from django.db import transaction
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
 from reconcile import conf
 from reconcile.cases import locks, routing
+from reconcile.cases.reasons import KEY_REFUSED, OUTAGE, reason_for
 from reconcile.core import registry
 from reconcile.core.states import Concern
-from reconcile.db import bulk
+from reconcile.db import advisory_locks
 from reconcile.engine import wake
 from reconcile.models import Gate
 from reconcile.models.cases import Case, Incident
 
-OUTAGE = "outage"
-KEY_REFUSED = "key_refused"
-
-# What a provider in trouble leaves behind. These share one cause with its breaker.
-_OF_AN_OUTAGE = (OUTAGE, KEY_REFUSED, Concern.UNKNOWN, Concern.OVERDUE, Concern.MISSING, Concern.EXHAUSTED)
 # An alert this recent has already told someone of the trouble that opened the breaker.
 _SAME_TROUBLE = timedelta(minutes=10)
 # Where only one tenant's token is refused, the breaker opens again within moments. That is one incident.
 _KEY_WORKS_AFTER = timedelta(seconds=30)
 
 
-def cause_of(reason: str, provider: str, operation_name: str) -> str:
-    if provider and reason in _OF_AN_OUTAGE:
-        return f"provider/{provider}"
-    return reason if reason == Concern.NO_WORKER else f"{reason}/{operation_name}/{provider}"
+def cause_of(about: Case | Incident) -> str:
+    """Cases with the same cause share an incident."""
+    if about.provider and reason_for(about.reason).from_outage:
+        return f"provider/{about.provider}"
+    if about.reason == Concern.NO_WORKER:
+        return about.reason
+    return f"{about.reason}/{about.operation_name}/{about.provider}"
 
 
-def join(cases: Iterable[bulk.Row], now: datetime) -> list[tuple[bulk.Row, Incident]]:
+def join(cases: Iterable[Case], now: datetime) -> list[tuple[Case, Incident]]:
     """The incident of each case, locked until the commit so that it cannot be resolved meanwhile.
 
     A case whose incident another transaction holds is left out, and the sweep brings it here again.
     """
-    by_cause: dict[str, list[bulk.Row]] = {}
-    urgent = registry.urgent_names()
+    by_cause: dict[str, list[Case]] = {}
+    alert_names = registry.urgent_names()
     for case in cases:
-        if case["operation_name"] not in urgent:  # No alert about an alert.
-            cause = cause_of(case["reason"], case["provider"], case["operation_name"])
-            by_cause.setdefault(cause, []).append(case)
+        if case.operation_name not in alert_names:  # An alert that fails must not cause another alert.
+            by_cause.setdefault(cause_of(case), []).append(case)
     joined = []
-    for cause, some in sorted(by_cause.items()):
-        first = {name: some[0][name] for name in ("reason", "provider", "operation_name", "team", "owner_id")}
-        if incident := _collecting(cause, now, first):
-            joined += [(case, incident) for case in some]
+    for _cause, alike in sorted(by_cause.items()):
+        copied = ("reason", "provider", "operation_name", "team", "owner_id")
+        if incident := _collecting(Incident(**{name: getattr(alike[0], name) for name in copied}), now):
+            joined += [(case, incident) for case in alike]
     return joined
 
 
@@ -56,38 +53,42 @@ def ungrouped(_now: datetime | None = None) -> QuerySet[Case]:
     return Case.objects.open().filter(incident=None).exclude(operation_name__in=registry.urgent_names())
 
 
-def _collecting(cause: str, now: datetime, first: dict[str, Any]) -> Incident | None:
-    """None if another transaction holds the incident, or is making it."""
-    stated, found = conf.cases(), Incident.objects.filter(cause=cause, collecting=True)
+def _collecting(new: Incident, now: datetime) -> Incident | None:
+    """Lock the incident that collects this cause, saving `new` if there is none.
+
+    Returns None if another transaction holds the incident, or is making it.
+    """
+    options, new.cause = conf.cases(), cause_of(new)
+    new.opened_at, new.active_at, new.deadline = now, now, now + options.time_for(new.reason)
+    found = Incident.objects.filter(cause=new.cause, collecting=True)
     while True:
         incident = found.select_for_update(no_key=True, skip_locked=True).first()
         if incident is None:
-            if not locks.may_create(f"incident/{cause}") or found.exists():
+            if not advisory_locks.may_create(f"incident/{new.cause}") or found.exists():
                 return None
-            deadline = now + stated.time_for(first["reason"])
-            new = Incident(cause=cause, opened_at=now, active_at=now, deadline=deadline, **first)
             Incident.objects.bulk_create([new], ignore_conflicts=True)
             wake.sweep()
-        elif not incident.breaker_open and (now - incident.active_at).total_seconds() > stated.group_within:
+        elif not incident.breaker_open and (now - incident.active_at).total_seconds() > options.group_within:
             found.update(collecting=False)  # New trouble must not hide in an old incident.
         else:
-            found.update(active_at=max(now, incident.active_at))  # A clock that was ahead must stay in sight.
+            # A time in the future is kept, so that `escalation.rewind` notices that a clock was ahead.
+            found.update(active_at=max(now, incident.active_at))
             return incident
 
 
 def emptied(now: datetime) -> QuerySet[Incident]:
+    has_cases = Exists(Case.objects.open().filter(incident=OuterRef("pk")))
+    breaker_is_open = Exists(_open_breakers().filter(provider=OuterRef("provider")))
+    stands_for_the_breaker = Q(collecting=True, cause__startswith="provider/")
+    key_works = ~Q(reason=KEY_REFUSED) | Q(breaker_open=False, active_at__lte=now - _KEY_WORKS_AFTER)
     return Incident.objects.filter(
-        ~Exists(Case.objects.open().filter(incident=OuterRef("pk"))),
-        ~Exists(_open_gates().filter(provider=OuterRef("provider")))
-        | ~Q(collecting=True, cause__startswith="provider/"),
-        ~Q(reason=KEY_REFUSED) | Q(breaker_open=False, active_at__lte=now - _KEY_WORKS_AFTER),
-        resolved_at=None,
+        ~has_cases, ~breaker_is_open | ~stands_for_the_breaker, key_works, resolved_at=None
     )
 
 
 @transaction.atomic
 def resolve_emptied(now: datetime, among: Iterable[int | None] | None = None) -> None:
-    """It waits for no lock: what is busy now, the sweep resolves."""
+    """It waits for no lock. An incident that another transaction holds is left to the sweep."""
     found = emptied(now) if among is None else emptied(now).filter(id__in=set(filter(None, among)))
     if ids := locks.free(found):
         # Asked again, because a case may have joined before the lock was ours.
@@ -95,7 +96,7 @@ def resolve_emptied(now: datetime, among: Iterable[int | None] | None = None) ->
         wake.sweep()
 
 
-def _open_gates() -> QuerySet[Gate]:
+def _open_breakers() -> QuerySet[Gate]:
     return Gate.objects.filter(opened_at__isnull=False).exclude(provider__in=registry.internal_providers())
 
 
@@ -107,21 +108,20 @@ def new_outages(_now: datetime | None = None) -> QuerySet[Gate]:
     """Open breakers that no incident tells of, or whose incident does not say that the key is refused."""
     untold = ~Q(provider__in=_outages().values("provider"))
     now_the_key = Q(key_refused_at__gt=0, provider__in=_outages().filter(reason=OUTAGE).values("provider"))
-    return _open_gates().filter(untold | now_the_key)
+    return _open_breakers().filter(untold | now_the_key)
 
 
 def ended_outages(_now: datetime | None = None) -> QuerySet[Incident]:
-    return _outages().exclude(provider__in=_open_gates().values("provider"))
+    return _outages().exclude(provider__in=_open_breakers().values("provider"))
 
 
 @transaction.atomic
 def raise_outages(now: datetime) -> None:
     router = routing.Router()
-    for gate in new_outages().order_by("provider"):
-        reason, team = KEY_REFUSED if gate.key_refused_at else OUTAGE, routing.team_of_provider(gate.provider)
+    for provider, refused_at in new_outages().order_by("provider").values_list("provider", "key_refused_at"):
+        reason, team = KEY_REFUSED if refused_at else OUTAGE, routing.team_of_provider(provider)
         owner = router.route(team, None)[0]
-        first = {"reason": reason, "provider": gate.provider, "team": team, "owner_id": owner and owner.pk}
-        incident = _collecting(cause_of(reason, gate.provider, ""), now, first)
+        incident = _collecting(Incident(reason=reason, provider=provider, team=team, owner=owner), now)
         if incident is None:
             continue
         found = Incident.objects.filter(id=incident.id)

@@ -1,100 +1,54 @@
 """Opening and closing cases, in the transaction that changes their stages."""
 
-from collections.abc import Collection, Container, Iterable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-from dataclasses import replace
 from datetime import datetime
-from typing import Any
-from uuid import UUID
+from operator import attrgetter
 
-from django.db import connection, transaction
+from django.db import transaction
 
 from reconcile import conf
 from reconcile.access.permissions import User
 from reconcile.cases import grouping, locks, routing
-from reconcile.core.states import OF_OUR_SET_UP, Concern, State
-from reconcile.db import bulk
+from reconcile.cases.reasons import OFFER_A_REDO, NextAction, reason_for
+from reconcile.core.states import OF_OUR_SET_UP, State
+from reconcile.db.updates import save_alike
 from reconcile.engine import wake
 from reconcile.engine.listeners import StageChange
 from reconcile.models import Stage
 from reconcile.models.cases import Case
 
-_FOLLOWED = (
-    *("reason", "next_action", "state", "incident_id", "deadline", "acknowledged_at", "snoozed_until"),
-    *("escalated_at", "closed_at", "resolution"),
-)
-# The next actions whose sentences offer a redo, and the one that takes their place once it is too late.
-OFFER_A_REDO = ("redo", Concern.MISMATCH, Concern.EXHAUSTED, Concern.REJECTED, Concern.REVERSED)
-NO_REDO = "no_redo"
 CHUNK = 500
-
-_put_off = ContextVar[tuple[Container[int], dict[int, StageChange]] | None]("put_off", default=None)
-
-
-def is_past_redoing(stage: Stage, now: datetime) -> bool:
-    record = stage.operation
-    expired = stage.provider and record.expires_at and record.expires_at <= now
-    return bool(expired or stage.facts.cancelled or record.erased_at)
-
-
-def next_action(stage: Stage, now: datetime) -> str:
-    if stage.facts.grant or not stage.concern:
-        return "wait"
-    if stage.concern in (Concern.UNKNOWN, Concern.OVERDUE):
-        can_look = stage.definition is not None and stage.definition.policy.has_lookup
-        return "look_up" if can_look else "ask_provider"
-    action = "redo" if stage.concern == Concern.MISSING else stage.concern
-    return NO_REDO if action in OFFER_A_REDO and is_past_redoing(stage, now) else action
-
-
-@contextmanager
-def put_off(operation_ids: Container[int]) -> Iterator[dict[int, StageChange]]:
-    """Collects these operations' changes by stage, for one `follow` later in the same transaction.
-
-    Each `follow` locks incidents in order from the top, so a second one could deadlock.
-    """
-    changes: dict[int, StageChange] = {}
-    token = _put_off.set((operation_ids, changes))
-    try:
-        yield changes
-    finally:
-        _put_off.reset(token)
+_FOLLOW_THE_STAGE = ("reason", "next_action", "state", "closed_at", "resolution")
+_RESET_BY_A_NEW_CAUSE = ("incident_id", "deadline", "acknowledged_at", "snoozed_until", "escalated_at")
 
 
 def observe(changes: list[StageChange], now: datetime) -> None:
+    """Open, update or close the case of each stage that has changed."""
     # Later work on its subject voids a stage's approvals, and is no reason to reopen its case.
-    changes = [change for change in changes if change.concerns_people and not change.later_work]
-    operation_ids, later = _put_off.get() or ((), {})
-    for change in changes:
-        if change.stage.operation_id in operation_ids:
-            later[change.stage.id] = replace(later.get(change.stage.id, change), stage=change.stage)
-    if rest := [change for change in changes if change.stage.id not in later]:
-        follow(rest, now)
-
-
-def follow(changes: Collection[StageChange], now: datetime, findings: Iterable[bulk.Row] = ()) -> None:
-    found = {
-        case.stage_id: case
-        for case in Case.objects.open().filter(stage_id__in=[change.stage.id for change in changes])
-    }
+    if not (changes := [change for change in changes if change.concerns_people and not change.later_work]):
+        return
+    found = Case.objects.open().filter(stage_id__in=[change.stage.id for change in changes])
+    case_of, followed = {case.stage_id: case for case in found}, attrgetter(*_FOLLOW_THE_STAGE)
+    incidents_before = {case.incident_id for case in case_of.values()}
     new, changed, regrouped = [], [], []
-    left = {case.incident_id for case in found.values()}
     for change in changes:
-        stage, case = change.stage, found.get(change.stage.id)
-        if case is None:
-            if _is_news(change):
-                new.append(about(stage, now))
-            continue
-        before = [getattr(case, name) for name in _FOLLOWED]
-        if _update(case, stage, now):
-            regrouped.append(case)
-        if before != [getattr(case, name) for name in _FOLLOWED]:
-            changed.append(case)
-    insert([*new, *findings], now, regrouped)
-    bulk.update(Case, changed, _FOLLOWED)
+        if case := case_of.get(change.stage.id):
+            before, cause_before = followed(case), grouping.cause_of(case)
+            _follow(case, change.stage, now)
+            if followed(case) != before:
+                changed.append(case)
+            if grouping.cause_of(case) != cause_before:
+                case.incident_id = case.acknowledged_at = case.snoozed_until = case.escalated_at = None
+                case.deadline = now + conf.cases().time_for(case.reason)
+                regrouped.append(case)
+        elif _is_news(change):
+            new.append(case_about(change.stage, now))
+    _assign(new, now)
+    _join_incidents([*new, *regrouped], now)
+    Case.objects.bulk_create(new)
+    save_alike(changed, _FOLLOW_THE_STAGE)
+    save_alike(regrouped, _RESET_BY_A_NEW_CAUSE)
     if regrouped or any(case.closed_at for case in changed):
-        grouping.resolve_emptied(now, left)
+        grouping.resolve_emptied(now, incidents_before)
 
 
 def _is_news(change: StageChange) -> bool:
@@ -105,77 +59,79 @@ def _is_news(change: StageChange) -> bool:
     return bool(stage.concern) and (moved or learnt)
 
 
-def _update(case: Case, stage: Stage, now: datetime) -> bool:
-    """True if the case now has another cause."""
+def _follow(case: Case, stage: Stage, now: datetime) -> None:
     case.state, case.next_action = stage.state, next_action(stage, now)
-    if not stage.concern:
-        if stage.state in (State.DONE, State.CANCELLED):
-            case.closed_at, case.resolution = now, stage.state
-        elif case.reason in OF_OUR_SET_UP:
-            case.closed_at, case.resolution = now, Case.Resolution.CLEARED
-        return False
-    causes = {
-        grouping.cause_of(each, case.provider, case.operation_name) for each in (case.reason, stage.concern)
-    }
-    case.reason = stage.concern
-    if len(causes) > 1:
-        case.acknowledged_at = case.snoozed_until = case.escalated_at = None
-        case.deadline = now + conf.cases().time_for(case.reason)
-    return len(causes) > 1
+    if stage.concern:
+        case.reason = stage.concern
+    elif stage.state in (State.DONE, State.CANCELLED):
+        case.closed_at, case.resolution = now, stage.state
+    elif case.reason in OF_OUR_SET_UP:
+        case.closed_at, case.resolution = now, Case.Resolution.CLEARED
 
 
-def about(stage: Stage, now: datetime) -> bulk.Row:
-    return {
-        "stage_id": stage.id,
-        "operation_id": stage.operation_id,
-        "key": "",
-        "reason": stage.concern,
-        "next_action": next_action(stage, now),
-        "summary": "",
-        "details": {},
-        "tenant": stage.tenant,
-        "operation_name": stage.operation.name,
-        "stage_name": stage.name,
-        "state": stage.state,
-        "provider": stage.provider,
-        "amount": stage.amount,
-        "currency": stage.currency,
-        "team": stage.operation.team,
-    }
+def next_action(stage: Stage, now: datetime) -> NextAction:
+    if stage.facts.grant or not stage.concern:
+        return NextAction.WAIT
+    action = reason_for(stage.concern).next_action
+    if action == NextAction.LOOK_UP and not (stage.definition and stage.definition.policy.has_lookup):
+        return NextAction.ASK_PROVIDER
+    return NextAction.NO_REDO if action in OFFER_A_REDO and is_past_redoing(stage, now) else action
 
 
-def insert(cases: list[bulk.Row], now: datetime, regrouped: Iterable[Case] = ()) -> None:
-    """Give new cases a team, an owner, a deadline and an incident, and write them.
+def is_past_redoing(stage: Stage, now: datetime) -> bool:
+    operation = stage.operation
+    expired = stage.provider and operation.expires_at and operation.expires_at <= now
+    return bool(expired or stage.facts.cancelled or operation.erased_at)
 
-    Open cases that now have another cause find their incidents in the same pass, to keep the lock order.
-    """
-    router, stated = routing.Router(), conf.cases()
-    for case in cases:
-        team = routing.team_name(case["team"])
-        owner, how = router.route(team, case["tenant"])
-        case.update(team=team, owner_id=owner and owner.pk, routing=how, incident_id=None)
-        case.update(
-            opened_at=now, deadline=now + stated.time_for(case["reason"]), closed_by="", resolution=""
-        )
-    moving = []
-    for each in regrouped:
-        each.incident_id = None
-        moving.append({**vars(each), "saved": each})
+
+def case_about(stage: Stage, now: datetime) -> Case:
+    return Case(
+        stage_id=stage.id,
+        operation_id=stage.operation_id,
+        reason=stage.concern,
+        next_action=next_action(stage, now),
+        tenant=stage.tenant,
+        operation_name=stage.operation.name,
+        stage_name=stage.name,
+        state=stage.state,
+        provider=stage.provider,
+        amount=stage.amount,
+        currency=stage.currency,
+        team=stage.operation.team,
+    )
+
+
+def open_cases(new: list[Case], now: datetime) -> None:
+    _assign(new, now)
+    _join_incidents(new, now)
+    Case.objects.bulk_create(new)
+
+
+def _assign(new: list[Case], now: datetime) -> None:
+    """Give each new case its team, its owner and its deadline."""
+    router = routing.Router()
+    for case in new:
+        case.team = routing.team_name(case.team)
+        owner, case.routing = router.route(case.team, case.tenant)
+        case.owner_id = owner and owner.pk
+        case.opened_at, case.deadline = now, now + conf.cases().time_for(case.reason)
+
+
+def _join_incidents(cases: list[Case], now: datetime) -> None:
+    """Set each case's incident, for the caller to save. Whoever has claimed the incident gets the case."""
     inherited: dict[User, list[Case]] = {}
-    for case, incident in grouping.join([*cases, *moving], now):
-        case["incident_id"] = incident.id
-        claimed = incident.claimed and routing.may_own(incident.owner, case["tenant"])
-        if saved := case.get("saved"):
-            saved.incident_id = incident.id
-            if claimed and saved.routing != Case.Routing.PERSON:
-                inherited.setdefault(incident.owner, []).append(saved)
-        elif claimed:
-            case.update(owner_id=incident.owner_id, routing=Case.Routing.PERSON)
-    for owner, some in inherited.items():
-        routing.give(some, owner, Case.Routing.PERSON)
-    if not all(case["incident_id"] for case in cases):
-        wake.sweep()
-    bulk.insert(Case, [{**case, "owner_id": _stored(case["owner_id"])} for case in cases])
+    for case, incident in grouping.join(cases, now):
+        case.incident_id = incident.id
+        if not (incident.claimed and routing.may_own(incident.owner, case.tenant)):
+            continue
+        if case.id is None:
+            case.owner_id, case.routing = incident.owner_id, Case.Routing.PERSON
+        elif case.routing != Case.Routing.PERSON:
+            inherited.setdefault(incident.owner, []).append(case)
+    for owner, theirs in inherited.items():
+        routing.give(theirs, owner, Case.Routing.PERSON)
+    if any(case.id is None and case.incident_id is None for case in cases):
+        wake.sweep()  # It runs `group_the_rest`.
 
 
 @transaction.atomic
@@ -186,13 +142,8 @@ def group_the_rest(now: datetime) -> bool:
     for kind in grouping.ungrouped().values("reason", "provider", "operation_name").distinct():
         found = locks.free_cases(grouping.ungrouped().filter(**kind).order_by("id")[:CHUNK])
         cases = [case for case in found if case.incident_id is None]
-        insert([], now, cases)
+        _join_incidents(cases, now)
         joined = [case for case in cases if case.incident_id]
-        bulk.update(Case, joined, ["incident_id"])
+        save_alike(joined, ["incident_id"])
         more = more or len(joined) == CHUNK
     return more
-
-
-def _stored(user_pk: Any) -> Any:
-    value = Case._meta.get_field("owner").get_db_prep_save(user_pk, connection)
-    return str(value) if isinstance(value, UUID) else value

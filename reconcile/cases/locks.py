@@ -1,13 +1,17 @@
-"""Lock order: bulk proposals, then operations, then their cases, then incidents by cause.
+"""The lock order. A transaction that may wait for rows takes them in this order, or it can deadlock:
 
-A case, an item and a proposal on one operation are changed only by whoever holds that operation's row.
-A host's transaction may hold an incident for long, so neither the engine nor the sweep waits for one.
+1. Bulk proposals, which are those that are not about exactly one operation.
+2. Operations, by id. Holding one gives the right to change its stages, cases, items and own proposals.
+3. Cases, by id.
+4. Incidents, by cause.
+
+Only a person's action waits for an incident, because a host's transaction may hold one for long. The engine
+and the sweep skip a held incident and come back to it later, so they may take incidents in any order.
 """
 
 from collections.abc import Iterable
 from typing import Any
 
-from django.db import connection
 from django.db.models import Model, Q, QuerySet
 
 from reconcile.models import OperationRecord
@@ -23,7 +27,21 @@ def ids_of(selection: Selection, limit: int | None = None) -> list[int]:
         selection = found[:limit] if limit else found
     elif isinstance(selection, Model | int):
         selection = [selection]
-    return list(dict.fromkeys(each.pk if isinstance(each, Model) else int(each) for each in selection))
+    return list(dict.fromkeys(row.pk if isinstance(row, Model) else int(row) for row in selection))
+
+
+def bulk_proposals(operation_ids: list[int]) -> None:
+    """Lock the bulk proposals that these operations are in, or ever were."""
+    involved = Item.objects.filter(operation_id__in=operation_ids).values("proposal_id")
+    found = Proposal.objects.filter(id__in=involved, operation=None).select_for_update(no_key=True)
+    list(found.order_by("pk").values_list("pk"))
+
+
+def proposal(stale: Proposal) -> Proposal:
+    """Lock the proposal, after its operation if it has one, and read it again."""
+    if stale.operation_id:
+        operations([stale.operation_id])
+    return Proposal.objects.select_for_update(no_key=True).get(pk=stale.pk)
 
 
 def operations(ids: Any) -> None:
@@ -33,16 +51,21 @@ def operations(ids: Any) -> None:
 
 
 def cases(rows: QuerySet[Case]) -> list[Case]:
-    """Those that are still open once they are locked."""
-    ids = list(rows.values_list("pk", flat=True))
-    found = Case.objects.filter(id__in=ids).open()
+    """Lock the cases, after their operations, and return those that are still open."""
+    found = Case.objects.filter(id__in=ids_of(rows)).open()
     operations(found.values("operation_id"))
     return list(found.select_for_update(no_key=True).order_by("pk"))
 
 
+def incidents(rows: QuerySet[Incident]) -> list[Incident]:
+    """Python sorts the causes, so that the order does not depend on the database's collation."""
+    locking = rows.select_for_update(no_key=True)
+    return [row for _, pk in sorted(rows.values_list("cause", "pk")) for row in locking.filter(pk=pk)]
+
+
 def free_cases(rows: QuerySet[Case]) -> list[Case]:
-    """Like `cases`, but it leaves out those that another transaction holds."""
-    found = Case.objects.filter(id__in=list(rows.values_list("pk", flat=True))).open()
+    """Like `cases`, but it never waits: it leaves out those that another transaction holds."""
+    found = Case.objects.filter(id__in=ids_of(rows)).open()
     held = free(OperationRecord.objects.filter(id__in=found.values("operation_id")))
     ours = found.filter(Q(operation=None) | Q(operation_id__in=held))
     return list(ours.select_for_update(no_key=True, skip_locked=True).order_by("pk"))
@@ -51,34 +74,3 @@ def free_cases(rows: QuerySet[Case]) -> list[Case]:
 def free(rows: QuerySet[Any]) -> list[Any]:
     """Lock the rows that no other transaction holds, and return their keys."""
     return list(rows.select_for_update(no_key=True, skip_locked=True).values_list("pk", flat=True))
-
-
-def may_create(name: str) -> bool:
-    """Take the right to insert the row so named, until the commit. False if another transaction has it.
-
-    An insert would wait for another transaction's uncommitted row, which no query can see or skip.
-    """
-    if connection.vendor != "postgresql":
-        return True
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_try_advisory_xact_lock(hashtextextended(%s, 0))", [f"reconcile/{name}"])
-        return cursor.fetchone()[0]
-
-
-def incidents(rows: QuerySet[Incident]) -> list[Incident]:
-    """In the order in which new cases join them, which is Python's and not the database's collation."""
-    locking = rows.select_for_update(no_key=True)
-    return [each for _, pk in sorted(rows.values_list("cause", "pk")) for each in locking.filter(pk=pk)]
-
-
-def bulk_proposals(operation_ids: list[int]) -> None:
-    """Those that these operations are in, or ever were."""
-    involved = Item.objects.filter(operation_id__in=operation_ids).values("proposal_id")
-    found = Proposal.objects.filter(id__in=involved, operation=None).select_for_update(no_key=True)
-    list(found.order_by("pk").values_list("pk"))
-
-
-def proposal(stale: Proposal) -> Proposal:
-    if stale.operation_id:
-        operations([stale.operation_id])
-    return Proposal.objects.select_for_update(no_key=True).get(pk=stale.pk)

@@ -12,8 +12,9 @@ from reconcile import conf
 from reconcile.access import audit_trail, permissions
 from reconcile.access.permissions import User
 from reconcile.cases import grouping, locks, notes, routing, wording
+from reconcile.cases.reasons import NextAction
 from reconcile.core.states import OF_OUR_SET_UP, State
-from reconcile.db import bulk, clock
+from reconcile.db import clock
 from reconcile.engine import redo
 from reconcile.errors import Refused
 from reconcile.models.cases import Case, Note, Team
@@ -123,7 +124,7 @@ def snooze(user: User, cases: locks.Selection, until: datetime | None) -> int:
 def why_not_close(user: User, case: Case) -> str:
     if why := _why_not(user, case):
         return why
-    if case.next_action == "wait":
+    if case.next_action == NextAction.WAIT:
         return _("The engine is still working on it. The case closes by itself when the stage is done.")
     if case.reason in OF_OUR_SET_UP:
         return _("The work is still held up. The case closes by itself once that is put right.")
@@ -143,7 +144,7 @@ def close(user: User, cases: locks.Selection, note: str) -> int:
         some = [case for case in taken if bool(case.stage_id and case.state == State.UNKNOWN) == unknown]
         _rows(some).update(closed_at=now, closed_by=name, resolution=resolution)
         _audit(user, "close", some, resolution=str(resolution))
-    bulk.insert(Note, [{**notes.links_to(case), "author": name, "at": now, "text": text} for case in taken])
+    Note.objects.bulk_create(Note(author=name, at=now, text=text, **notes.links_to(case)) for case in taken)
     redo.stop_polling(case.stage_id for case in taken if case.stage_id)
     grouping.resolve_emptied(now, [case.incident_id for case in taken])
     return len(taken)

@@ -3,66 +3,9 @@
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_noop
 
+from reconcile.cases.reasons import REASONS, NextAction, reason_for
 from reconcile.models.cases import Case, Incident
 from reconcile.models.proposals import Item, Proposal
-
-_REASONS = {
-    "unknown": gettext_noop("Outcome unknown"),
-    "overdue": gettext_noop("Accepted, but no final result"),
-    "missing": gettext_noop("Did not happen"),
-    "mismatch": gettext_noop("Not what was expected"),
-    "exhausted": gettext_noop("Out of attempts"),
-    "rejected": gettext_noop("Refused by the provider"),
-    "reversed": gettext_noop("Reversed by the provider"),
-    "duplicate": gettext_noop("Happened twice"),
-    "contradiction": gettext_noop("Evidence disagrees"),
-    "account_changed": gettext_noop("The provider's account changed"),
-    "hook_failed": gettext_noop("Our own records were not updated"),
-    "no_worker": gettext_noop("No worker knows this work"),
-    "stalled": gettext_noop("Due, but not moving"),
-    "half_done": gettext_noop("Left half done"),
-    "key_refused": gettext_noop("The provider refuses our credentials"),
-    "disputed": gettext_noop("Disputed by the payer"),
-    "returned": gettext_noop("Returned by the bank"),
-    "unclear_news": gettext_noop("Unclear news about finished work"),
-    "outage": gettext_noop("Provider outage"),
-    "only_at_provider": gettext_noop("Only at the provider"),
-    "only_here": gettext_noop("Not in the provider's statement"),
-    "twice_at_provider": gettext_noop("Twice at the provider"),
-    "differs": gettext_noop("The statement differs"),
-}
-
-_NEXT_ACTIONS = {
-    "wait": gettext_noop("Nothing for now. The engine is working on it."),
-    "look_up": gettext_noop(
-        "Look it up again. If that settles nothing, ask the provider and record the outcome."
-    ),
-    "ask_provider": gettext_noop("Check at the provider or in its statement, and record the outcome."),
-    "redo": gettext_noop("Propose a redo of this stage alone."),
-    "mismatch": gettext_noop(
-        "Compare what was expected with what was found. Then propose a redo, or record the outcome."
-    ),
-    "exhausted": gettext_noop("Fix the cause of the last error. Then propose a redo, or cancel the work."),
-    "rejected": gettext_noop("Read why the provider refused it. Then propose a redo, or cancel the work."),
-    "reversed": gettext_noop("Find out why it was reversed. Then propose a redo, or close the case."),
-    "no_redo": gettext_noop(
-        "The work has expired, or was cancelled or erased, so it cannot be redone. "
-        "Put right what is needed in another way, then close the case."
-    ),
-    "duplicate": gettext_noop("Undo the extra effect at the provider, then close the case."),
-    "contradiction": gettext_noop("Check at the provider which is true, and record the outcome."),
-    "account_changed": gettext_noop(
-        "Put back the provider account that this work began under, or cancel the work."
-    ),
-    "hook_failed": gettext_noop("Fix the stage's on_change function. It is called again by itself."),
-    "no_worker": gettext_noop("Start a worker that knows this operation and version."),
-    "stalled": gettext_noop("Put right the cause in the last error. The work then goes on by itself."),
-    "half_done": gettext_noop(
-        "Another stage has had its effect, and this one will not. "
-        "Finish the work or undo it, then close the case."
-    ),
-    "investigate": gettext_noop("Find the cause, put it right, and close the case with a note."),
-}
 
 _WHY = {
     "nothing": gettext_noop("Nothing is selected."),
@@ -254,7 +197,7 @@ def _named(table: dict[str, str], code: str) -> str:
 
 
 def reason(code: str) -> str:
-    return _named(_REASONS, code)
+    return _(REASONS[code].title) if code in REASONS else reason_for(code).title
 
 
 def label(code: str) -> str:
@@ -270,7 +213,7 @@ def audit_actions() -> dict[str, str]:
 
 
 def next_action(case: Case) -> str:
-    return _said(_NEXT_ACTIONS, case.next_action)
+    return _said(dict(NextAction.choices), case.next_action)
 
 
 def why(code: str) -> str:
@@ -291,7 +234,7 @@ def recording(outcome: str) -> str:
 
 
 def receipt(item: Item) -> str:
-    if item.status == Item.Status.FAILED and item.why in _REASONS:
+    if item.status == Item.Status.FAILED and item.why in REASONS:
         return _("Sent, and it needs a person again: %(reason)s.") % {"reason": reason(item.why)}
     return why(item.why) or label(item.status)
 

@@ -4,7 +4,6 @@ from datetime import datetime
 
 from reconcile.cases import lifecycle
 from reconcile.core.states import Concern, Risk, State
-from reconcile.db import bulk
 from reconcile.engine import redo
 from reconcile.engine.listeners import StageChange
 from reconcile.models import Stage
@@ -28,7 +27,9 @@ def _safe_items(stages: list[Stage], now: datetime) -> list[Item]:
     assessor = redo.Assessor(stages, now.timestamp())
     assessed = [(stage, assessor.risk(stage)) for stage in stages]
     return [
-        items.item_for(stage, it.risk, it.why, it.grounds) for stage, it in assessed if it.risk == Risk.SAFE
+        items.item_for(stage, proof.risk, proof.why, proof.grounds)
+        for stage, proof in assessed
+        if proof.risk == Risk.SAFE
     ]
 
 
@@ -56,32 +57,26 @@ def discard(stage_ids: list[int], why: str, now: datetime) -> None:
 
 
 def _rewrite(stale: list[Item], new: list[Item], why: str, now: datetime) -> None:
+    """Replace items in their operations' drafts. A draft that is left empty is void, for the reason `why`."""
     if not stale and not new:
         return
     Item.objects.filter(id__in=[item.id for item in stale]).delete()
     touched = {item.operation_id for item in [*stale, *new]}
-    drafts = {
-        each.operation_id: each for each in Proposal.objects.filter(operation_id__in=touched, state=_DRAFT)
-    }
-    holding: dict[int, list[Item]] = {}
-    kept = Item.objects.filter(proposal__in=[each.id for each in drafts.values()]).select_related("operation")
-    for item in [*kept, *new]:
-        holding.setdefault(item.operation_id, []).append(item)
-    if emptied := [draft.id for operation_id, draft in drafts.items() if operation_id not in holding]:
+    old = list(Proposal.objects.filter(operation_id__in=touched, state=_DRAFT))
+    items_of: dict[int | None, list[Item]] = {}
+    for item in [*Item.objects.filter(proposal__in=old).select_related("operation"), *new]:
+        items_of.setdefault(item.operation_id, []).append(item)
+    if emptied := [draft.id for draft in old if draft.operation_id not in items_of]:
         Proposal.objects.filter(id__in=emptied).update(state=Proposal.State.VOID, ended_at=now, ended_why=why)
-    summed = [
-        items.sum_up(
-            drafts.get(operation_id) or Proposal(action=actions.REDO, state=_DRAFT, created_at=now), some
-        )
-        for operation_id, some in holding.items()
-    ]
-    bulk.update(Proposal, [each for each in summed if each.id], ("count", "totals", "risk"))
-    if unsaved := [each for each in summed if not each.id]:
-        columns = [each.attname for each in Proposal._meta.fields if not each.primary_key]
-        bulk.insert(Proposal, [{column: getattr(each, column) for column in columns} for each in unsaved])
-    ids = dict(
-        Proposal.objects.filter(operation_id__in=holding, state=_DRAFT).values_list("operation_id", "id")
+    drafts = {draft.operation_id: draft for draft in old if draft.operation_id in items_of}
+    kept = [items.sum_up(draft, items_of[operation_id]) for operation_id, draft in drafts.items()]
+    Proposal.objects.bulk_update(kept, ["count", "totals", "risk"])
+    begun = Proposal.objects.bulk_create(
+        items.sum_up(Proposal(action=actions.REDO, state=_DRAFT, created_at=now), held)
+        for operation_id, held in items_of.items()
+        if operation_id not in drafts
     )
+    drafts |= {draft.operation_id: draft for draft in begun}
     for item in new:
-        item.proposal_id = ids[item.operation_id]
-    items.insert(new)
+        item.proposal = drafts[item.operation_id]
+    Item.objects.bulk_create(new)

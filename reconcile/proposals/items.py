@@ -10,7 +10,7 @@ from django.db.models.functions import Coalesce
 
 from reconcile.core.proofs import Ground
 from reconcile.core.states import Risk
-from reconcile.db import bulk
+from reconcile.db.updates import save_alike
 from reconcile.models import Stage
 from reconcile.models.proposals import Item, Proposal
 from reconcile.proposals import actions
@@ -54,11 +54,6 @@ def taken(stage_ids: list[int]) -> set[int | None]:
     return set(held.values_list("stage_id", flat=True))
 
 
-def insert(items: Iterable[Item]) -> None:
-    columns = [each.attname for each in Item._meta.fields if not each.primary_key]
-    bulk.insert(Item, [{column: getattr(item, column) for column in columns} for item in items])
-
-
 def totals(items: Iterable[Item]) -> dict[str, int]:
     """Money moved in each currency. Signs are ignored, so that opposite amounts cannot hide each other."""
     sums: dict[str, int] = {}
@@ -95,7 +90,7 @@ def end(item: Item, status: str, why: str, now: datetime, trouble: bool = False)
 
 
 def save(items: Iterable[Item]) -> None:
-    bulk.update(Item, items, ("status", "why", "state_after", "trouble", "granted_at", "ended_at"))
+    save_alike(items, ("status", "why", "state_after", "trouble", "granted_at", "ended_at"))
 
 
 def spent(proposals: QuerySet[Proposal]) -> QuerySet[Proposal]:

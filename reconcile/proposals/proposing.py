@@ -97,7 +97,7 @@ def _require_as_shown(found: preview.Preview, digest: str) -> None:
 def _fill(proposal: Proposal, found: preview.Preview) -> Proposal:
     for item in found.items:
         item.proposal_id = proposal.id
-    items.insert(found.items)
+    Item.objects.bulk_create(found.items)
     return items.sum_up(proposal, found.items)
 
 

@@ -6,7 +6,8 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 
 from reconcile import logs
-from reconcile.cases import lifecycle, locks
+from reconcile.cases import locks
+from reconcile.cases.reasons import OFFER_A_REDO, NextAction
 from reconcile.models.cases import Case
 from reconcile.models.proposals import Proposal
 from reconcile.proposals import drafts, execution, items
@@ -51,13 +52,13 @@ def _move(proposal: Proposal, now: datetime) -> bool:
 
 def expired_offers(now: datetime) -> QuerySet[Case]:
     """Those that offer a redo of work that has expired since. No change to the stage tells of that."""
-    found = Case.objects.open().filter(next_action__in=lifecycle.OFFER_A_REDO, operation__expires_at__lte=now)
+    found = Case.objects.open().filter(next_action__in=OFFER_A_REDO, operation__expires_at__lte=now)
     return found.exclude(provider="")
 
 
 @transaction.atomic
 def withdraw_offers(now: datetime) -> bool:
     cases = locks.free_cases(expired_offers(now)[:CHUNK])
-    expired_offers(now).filter(id__in=[case.id for case in cases]).update(next_action=lifecycle.NO_REDO)
+    expired_offers(now).filter(id__in=[case.id for case in cases]).update(next_action=NextAction.NO_REDO)
     drafts.discard([case.stage_id for case in cases if case.stage_id], "expired", now)
     return len(cases) == CHUNK

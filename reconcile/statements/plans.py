@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from django.db import transaction
 from django.utils import translation
 
-from reconcile.cases import findings, lifecycle, routing
+from reconcile.cases import findings, routing
 from reconcile.core import registry
 from reconcile.core.states import Source
 from reconcile.engine import evidence
@@ -75,20 +75,18 @@ def apply(statement: Statement, lines: Sequence[MatchedRow]) -> Counter[str]:
     """Counts the `evidence` added, the `findings` opened, and the lines `left_out` as out of date."""
     with transaction.atomic(), translation.override(None):
         with locked_batch() as batch:
-            stages = {
-                stage.id: stage for stage in batch.lock_stages({line.stage for line in lines if line.stage})
-            }
-        fresh = [line for line in lines if not line.stage or _still_holds(line, stages.get(line.stage))]
-        with lifecycle.put_off(batch.operations) as changes:
-            taken = evidence.take_many(
-                _report(statement, line) for line in fresh if VERDICTS[line.verdict].evidence
-            )
-        opened = findings.open_with(
-            (_finding(statement, line) for line in fresh if VERDICTS[line.verdict].case), changes.values()
+            batch.lock_stages({line.stage for line in lines if line.stage})
+            fresh = [
+                line for line in lines if not line.stage or _still_holds(line, batch.stages.get(line.stage))
+            ]
+            reports = [_report(statement, line) for line in fresh if VERDICTS[line.verdict].evidence]
+            taken = evidence.take_locked(batch, reports)
+        opened = findings.open_many(
+            _finding(statement, line) for line in fresh if VERDICTS[line.verdict].case
         )
     added, repeats = taken.count(evidence.Taken.TAKEN), taken.count(evidence.Taken.REPEAT)
     return Counter(
-        evidence=added, findings=opened, left_out=len(lines) - len(fresh) + len(taken) - added - repeats
+        evidence=added, findings=len(opened), left_out=len(lines) - len(fresh) + len(taken) - added - repeats
     )
 
 

@@ -6,9 +6,9 @@ from datetime import datetime, timedelta
 from django.db import InterfaceError, OperationalError, transaction
 
 from reconcile import conf, logs
-from reconcile.cases import findings, lifecycle
+from reconcile.cases import findings
 from reconcile.core.states import Source, State
-from reconcile.db import bulk, clock
+from reconcile.db import clock
 from reconcile.engine import evidence, redo
 from reconcile.engine.batch import locked_batch
 from reconcile.engine.evidence import Report, Taken
@@ -85,7 +85,7 @@ def _match(ids: list[int], now: datetime) -> None:
                 matched.append((row, report))
         if matched:
             _apply(matched, now)
-        bulk.update(WebhookEvent, events, ("status", "note", "retry_at", "stage_id"))
+        WebhookEvent.objects.bulk_update(events, ["status", "note", "retry_at", "stage_id"])
 
 
 def _known_names(events: list[WebhookEvent]) -> set[str]:
@@ -100,34 +100,25 @@ def _known_names(events: list[WebhookEvent]) -> set[str]:
 
 
 def _apply(matched: list[tuple[WebhookEvent, Report]], now: datetime) -> None:
-    stage_ids = [report.stage_id for _, report in matched]
-    operation_ids = set(Stage.objects.filter(id__in=stage_ids).values_list("operation_id", flat=True))
-    taken_in = []
-    with lifecycle.put_off(operation_ids) as changes:
-        answers = evidence.take_many(report for _, report in matched)
-        for (row, report), taken in zip(matched, answers, strict=True):
-            if taken in _NOTES:
-                _unmatched(row, _NOTES[taken], now, again=taken == Taken.UNREADABLE)
-            else:
-                row.status, row.note, row.retry_at, row.stage_id = Status.APPLIED, "", None, report.stage_id
-                taken_in.append((row, report))
-        found = _follow_up(taken_in, now)
-    if found or changes:
-        findings.open_with(found, changes.values())
-
-
-def _follow_up(taken_in: list[tuple[WebhookEvent, Report]], now: datetime) -> list[findings.Finding]:
-    """News that settles nothing by itself is looked up, or calls for a case."""
-    news = [
-        (row, report) for row, report in taken_in if isinstance(report.outcome, Unknown) or trouble_of(row)
-    ]
-    if not news:
-        return []
+    reports = [report for _, report in matched]
     with locked_batch() as batch:
-        batch.lock_stages(report.stage_id for _, report in news)
+        batch.lock_stages(report.stage_id for report in reports)
+        answers = evidence.take_locked(batch, reports)
+    taken_in = []
+    for (row, report), answer in zip(matched, answers, strict=True):
+        if answer in _NOTES:
+            _unmatched(row, _NOTES[answer], now, again=answer == Taken.UNREADABLE)
+        else:
+            row.status, row.note, row.retry_at, row.stage_id = Status.APPLIED, "", None, report.stage_id
+            taken_in.append((row, report))
+    _follow_up(taken_in, batch.stages, now)
+
+
+def _follow_up(taken_in: list[tuple[WebhookEvent, Report]], stages: dict[int, Stage], now: datetime) -> None:
+    """News that settles nothing by itself is looked up, or calls for a case."""
     found, to_look_up = [], []
-    for row, report in news:
-        stage, trouble = batch.stages[report.stage_id], trouble_of(row)
+    for row, report in taken_in:
+        stage, trouble = stages[report.stage_id], trouble_of(row)
         calls_a_person = trouble is not None and (stage.state == State.DONE or not trouble.only_if_done)
         if calls_a_person:
             found.append(_finding(row, report))
@@ -142,8 +133,9 @@ def _follow_up(taken_in: list[tuple[WebhookEvent, Report]], now: datetime) -> li
             _unmatched(
                 row, "It does not say what happened, and its stage cannot be looked up.", now, again=False
             )
-    redo.look_up_now(to_look_up)
-    return found
+    if to_look_up:
+        redo.look_up_now(to_look_up)
+    findings.open_many(found)
 
 
 def _finding(row: WebhookEvent, report: Report) -> findings.Finding:

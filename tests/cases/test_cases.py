@@ -271,12 +271,12 @@ def test_a_finding_opens_one_case_ever_and_outlives_its_stage_being_well(notice,
         Finding("a", "only_at_provider", provider="notice"),
         Finding("b" * 300, "only_here", stage_id=stage_of(record).id),
     ]
-    assert findings.open_many([*found, found[0]]) == 2
+    _, case = findings.open_many([*found, found[0]])
     tell(record, Done())
-    case = findings.open_one(found[1])
+    case = fresh(case)
     assert (case.tenant, case.operation, case.owner, case.closed_at) == ("acme", record, staff.on_call, None)
     triage.close(staff.operator, case, "It is in the next file.")
-    assert (findings.open_many(found), Case.objects.open().get().key) == (0, "a")
+    assert (findings.open_many(found), Case.objects.open().get().key) == ([], "a")
 
 
 def test_purging_and_erasing_leave_the_audit_trail_whole(lost, approved, run_out, staff):

@@ -155,7 +155,7 @@ def hold_the_first_incident(monkeypatch):
 
 def test_a_hand_over_does_not_deadlock_with_cases_that_join_two_incidents(staff, monkeypatch):
     for reason in ("z", "a"):  # The order of their ids is not that of their causes.
-        findings.open_one(findings.Finding(reason, reason))
+        findings.open_many([findings.Finding(reason, reason)])
     holding = hold_the_first_incident(monkeypatch)
 
     def hand_over():
@@ -163,7 +163,8 @@ def test_a_hand_over_does_not_deadlock_with_cases_that_join_two_incidents(staff,
         return teams.hand_over(staff.on_call, "operations", staff.operator)
 
     more = partial(findings.open_many, [findings.Finding(f"{reason}2", reason) for reason in "az"])
-    assert at_once(more, hand_over) == [2, 2]
+    opened, moved = at_once(more, hand_over)
+    assert (len(opened), moved) == (2, 2)
 
 
 @pytest.mark.parametrize(("change", "to"), [(roles.set_roles, []), (roles.set_tenants, ["other"])])

@@ -9,6 +9,7 @@ from reconcile.models.cases import Incident
 from reconcile.outcomes import Rejected
 from tests.cases.conftest import at_once
 from tests.cases.test_races import hold_the_first_incident
+from tests.support import sweep_on_demand
 
 from .shop import open_cases
 
@@ -21,7 +22,7 @@ def test_a_hand_over_does_not_deadlock_with_a_statements_evidence_and_findings(s
     earlier, failed = shop.refund("earlier"), shop.refund("failed")
     came_back = Rejected("It came back.", provider_ref=earlier.provider_ref)
     evidence.take(evidence.Report(earlier.id, came_back, Source.WEBHOOK))
-    findings.open_one(findings.Finding("k", "only_at_provider", team="payments", provider="refunds"))
+    findings.open_many([findings.Finding("k", "only_at_provider", team="payments", provider="refunds")])
     # The finding's cause comes first in the lock order, and the evidence is taken first.
     assert sorted(Incident.objects.values_list("reason", flat=True)) == ["only_at_provider", "reversed"]
     holding = hold_the_first_incident(monkeypatch)
@@ -31,4 +32,5 @@ def test_a_hand_over_does_not_deadlock_with_a_statements_evidence_and_findings(s
     )
     assert [each for each in results if isinstance(each, Exception)] == []
     assert open_cases() == [*[("", "only_at_provider")] * 2, ("earlier", "reversed"), ("failed", "reversed")]
+    sweep_on_demand()  # The hand-over held the finding's incident, so the sweep puts its case there.
     assert [each.cases.count() for each in Incident.objects.all()] == [2, 2]

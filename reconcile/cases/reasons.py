@@ -1,0 +1,104 @@
+"""Every reason for which a case opens, and what it asks a person to do next.
+
+A new reason gets a line in `REASONS`. If the engine finds it in a stage, its code is also a `Concern`
+(`core/states.py`) that a rule in `core/rules.py` gives. Anything else opens its case as a `Finding`.
+"""
+
+from typing import NamedTuple
+
+from django.db.models import TextChoices
+from django.utils.translation import gettext_noop as _
+
+from reconcile.core.states import Concern
+
+OUTAGE, KEY_REFUSED = "outage", "key_refused"  # The reasons of an incident about an open breaker.
+
+
+class NextAction(TextChoices):
+    """`Case.next_action` stores the value, and `wording.next_action` translates the label."""
+
+    WAIT = "wait", _("Nothing for now. The engine is working on it.")
+    LOOK_UP = (
+        "look_up",
+        _("Look it up again. If that settles nothing, ask the provider and record the outcome."),
+    )
+    ASK_PROVIDER = "ask_provider", _("Check at the provider or in its statement, and record the outcome.")
+    REDO = "redo", _("Propose a redo of this stage alone.")
+    COMPARE = (
+        "mismatch",
+        _("Compare what was expected with what was found. Then propose a redo, or record the outcome."),
+    )
+    FIX_ERROR = "exhausted", _("Fix the cause of the last error. Then propose a redo, or cancel the work.")
+    READ_REFUSAL = "rejected", _("Read why the provider refused it. Then propose a redo, or cancel the work.")
+    TRACE_REVERSAL = "reversed", _("Find out why it was reversed. Then propose a redo, or close the case.")
+    NO_REDO = (
+        "no_redo",
+        _(
+            "The work has expired, or was cancelled or erased, so it cannot be redone. "
+            "Put right what is needed in another way, then close the case."
+        ),
+    )
+    UNDO_DUPLICATE = "duplicate", _("Undo the extra effect at the provider, then close the case.")
+    CHECK_EVIDENCE = "contradiction", _("Check at the provider which is true, and record the outcome.")
+    RESTORE_ACCOUNT = (
+        "account_changed",
+        _("Put back the provider account that this work began under, or cancel the work."),
+    )
+    FIX_ON_CHANGE = "hook_failed", _("Fix the stage's on_change function. It is called again by itself.")
+    START_WORKER = "no_worker", _("Start a worker that knows this operation and version.")
+    UNBLOCK = "stalled", _("Put right the cause in the last error. The work then goes on by itself.")
+    FINISH_OR_UNDO = (
+        "half_done",
+        _(
+            "Another stage has had its effect, and this one will not. "
+            "Finish the work or undo it, then close the case."
+        ),
+    )
+    INVESTIGATE = "investigate", _("Find the cause, put it right, and close the case with a note.")
+
+
+# Their sentences offer a redo, so `NO_REDO` takes their place once it is too late for one.
+OFFER_A_REDO = (
+    *(NextAction.REDO, NextAction.COMPARE, NextAction.FIX_ERROR),
+    *(NextAction.READ_REFUSAL, NextAction.TRACE_REVERSAL),
+)
+
+
+class CaseReason(NamedTuple):
+    title: str
+    next_action: NextAction = NextAction.INVESTIGATE
+    from_outage: bool = False  # An outage leaves such cases behind, so they share the provider's incident.
+
+
+REASONS: dict[str, CaseReason] = {
+    Concern.UNKNOWN: CaseReason(_("Outcome unknown"), NextAction.LOOK_UP, from_outage=True),
+    Concern.OVERDUE: CaseReason(_("Accepted, but no final result"), NextAction.LOOK_UP, from_outage=True),
+    Concern.MISSING: CaseReason(_("Did not happen"), NextAction.REDO, from_outage=True),
+    Concern.MISMATCH: CaseReason(_("Not what was expected"), NextAction.COMPARE),
+    Concern.EXHAUSTED: CaseReason(_("Out of attempts"), NextAction.FIX_ERROR, from_outage=True),
+    Concern.REJECTED: CaseReason(_("Refused by the provider"), NextAction.READ_REFUSAL),
+    Concern.REVERSED: CaseReason(_("Reversed by the provider"), NextAction.TRACE_REVERSAL),
+    Concern.DUPLICATE: CaseReason(_("Happened twice"), NextAction.UNDO_DUPLICATE),
+    Concern.CONTRADICTION: CaseReason(_("Evidence disagrees"), NextAction.CHECK_EVIDENCE),
+    Concern.ACCOUNT_CHANGED: CaseReason(_("The provider's account changed"), NextAction.RESTORE_ACCOUNT),
+    Concern.HOOK_FAILED: CaseReason(_("Our own records were not updated"), NextAction.FIX_ON_CHANGE),
+    Concern.NO_WORKER: CaseReason(_("No worker knows this work"), NextAction.START_WORKER),
+    Concern.STALLED: CaseReason(_("Due, but not moving"), NextAction.UNBLOCK),
+    Concern.HALF_DONE: CaseReason(_("Left half done"), NextAction.FINISH_OR_UNDO),
+    OUTAGE: CaseReason(_("Provider outage"), from_outage=True),
+    KEY_REFUSED: CaseReason(_("The provider refuses our credentials"), from_outage=True),
+    # Findings of webhooks.
+    "disputed": CaseReason(_("Disputed by the payer")),
+    "returned": CaseReason(_("Returned by the bank")),
+    "unclear_news": CaseReason(_("Unclear news about finished work")),
+    # Findings of statements.
+    "only_at_provider": CaseReason(_("Only at the provider")),
+    "only_here": CaseReason(_("Not in the provider's statement")),
+    "twice_at_provider": CaseReason(_("Twice at the provider")),
+    "differs": CaseReason(_("The statement differs")),
+}
+
+
+def reason_for(code: str) -> CaseReason:
+    """A host's webhook reader may give a code of its own, which then serves as the title."""
+    return REASONS.get(code) or CaseReason(code.replace("_", " ").replace(".", ": ").capitalize())
