@@ -1,1 +1,1 @@
-"""The HTTP API, and operations that other services carry out."""
+"""The HTTP API: its tokens, its errors and each version of its routes."""

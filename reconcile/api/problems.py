@@ -104,17 +104,12 @@ def _why_not_json(error: Exception) -> str:
 
 
 def _invalid(found: list[dict[str, Any]]) -> Problem:
-    # django-ninja puts where the value came from, and the name of the view's argument, before the field.
-    faults = [
-        {
-            "in": each["loc"][0],
-            "loc": each["loc"][2 if each["loc"][0] == "body" else -1 :],
-            "msg": each["msg"],
-        }
-        for each in found[:20]
-    ]
-    listed = [
-        {"in": each["in"], "field": ".".join(str(part)[:60] for part in each["loc"]), "detail": each["msg"]}
-        for each in faults
-    ]
+    faults, listed = [], []
+    for fault in found[:20]:
+        # django-ninja puts where the value came from, and the name of the view's argument, before the field.
+        source = fault["loc"][0]
+        path = fault["loc"][2:] if source == "body" else fault["loc"][-1:]
+        faults.append({"loc": path, "msg": fault["msg"]})
+        field = ".".join(str(part)[:60] for part in path)
+        listed.append({"in": source, "field": field, "detail": fault["msg"]})
     return Problem(Kind.INVALID, reports.summary(faults), errors=listed)

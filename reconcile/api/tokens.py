@@ -33,7 +33,7 @@ def create(
     owner: Any = None,
     lasts: timedelta | None = None,
 ) -> tuple[Token, str]:
-    """Returns the token and its secret, which cannot be had again."""
+    """Returns the token and its secret, which is not stored and cannot be shown again."""
     if not scopes or set(scopes) - set(Token.Scope.values):
         raise InvalidInput(f"A token has one or more of these scopes: {', '.join(Token.Scope.values)}.")
     if Token.Scope.CASES in scopes and owner is None:
@@ -47,7 +47,9 @@ def create(
                 hint=secret[: len(PREFIX) + 4],
                 scopes=sorted(set(scopes)),
                 operations=None if operations is None else sorted(set(operations)),
-                tenants=None if tenants is None else sorted({checked_text(x, "tenant") for x in tenants}),
+                tenants=None
+                if tenants is None
+                else sorted({checked_text(name, "tenant") for name in tenants}),
                 owner=owner,
                 created_at=now,
                 expires_at=now + lasts if lasts else None,
@@ -68,7 +70,7 @@ def revoke(name: str) -> None:
 
 
 def recognise(secret: str) -> Token | None:
-    """Read afresh for each request, so that revoking takes effect at once."""
+    """The token is read afresh for each request, so that revoking takes effect at once."""
     if not secret.startswith(PREFIX):
         return None
     token, now = Token.objects.filter(digest=_digest(secret), revoked_at=None).first(), clock.now()

@@ -23,6 +23,7 @@ from reconcile.outcomes import Outcome, Retry, Unknown
 if TYPE_CHECKING:
     import httpx
 
+POLL = "poll"  # In place of a URL: the service claims the step, and is not called.
 SHORTEST_KEY = 24  # In bytes, as Standard Webhooks asks.
 
 
@@ -97,7 +98,7 @@ class Callbacks:
 
 
 def _outcomes(reply: "httpx.Response", step: str) -> list[Outcome]:
-    from reconcile.remote import reports
+    from reconcile.remote import reports  # Late, since it loads pydantic.
 
     try:
         return reports.parse(reply.content).outcomes(step)
@@ -106,6 +107,7 @@ def _outcomes(reply: "httpx.Response", step: str) -> list[Outcome]:
 
 
 def faults() -> Iterator[CheckMessage]:
+    """The system check of callbacks' secrets and URLs."""
     for operation in registry.definitions():
         for stage in operation.stages.values():
             callbacks = getattr(stage.send, "__self__", None)

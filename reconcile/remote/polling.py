@@ -11,17 +11,17 @@ from reconcile.db import clock
 from reconcile.engine.capacity.pauses import Pauses
 from reconcile.engine.due import Queue, handlers_by_provider
 from reconcile.models.api import Token
-from reconcile.remote import steps as remote
+from reconcile.remote.steps import Claimed, claim
 from reconcile.worker import heartbeat
 
-CANDIDATES = 8  # Others are polling too, and may take the first few.
+CANDIDATES = 8  # Other services are polling too, and may take the first few stages.
 
 _beat_at: dict[str, float] = {}
 
 
 def claim_next(
     token: Token, operations: Collection[str], stages: Collection[str], steps: Collection[str]
-) -> remote.Claimed | float:
+) -> Claimed | float:
     """The step that has waited longest, interactive work first; or the seconds until it is worth asking."""
     pauses, waits = Pauses.load(), [conf.options().poll_interval]
     queues = _queues(token, operations, stages)
@@ -34,8 +34,8 @@ def claim_next(
     ]
     for _, found in sorted(due):
         for _, stage_id, step in found:
-            claimed = remote.claim(token, stage_id, step)
-            if isinstance(claimed, remote.Claimed):
+            claimed = claim(token, stage_id, step)
+            if isinstance(claimed, Claimed):
                 return claimed
             if claimed is not None:  # The provider's limits hold back the rest of this queue as well.
                 waits.append(claimed)
@@ -48,7 +48,7 @@ def claim_next(
 def _queues(
     token: Token, operations: Collection[str], stages: Collection[str]
 ) -> dict[tuple[str, str], Queue]:
-    """By the operation's lane and the provider."""
+    """The queues that this poll may take from, keyed by the operation's lane and the provider."""
     found = defaultdict(list)
     for provider, handlers in handlers_by_provider().items():
         for handler in handlers:
@@ -61,8 +61,8 @@ def _queues(
 
 
 def _show_presence(token: Token, handlers: list[str], steps: Collection[str]) -> None:
-    """A backlog that a service is working through needs no case. Work that this poll leaves out still may."""
-    served = [each for each in handlers if not steps or _remote_steps(each) <= set(steps)]
+    """Counts the service as a worker, so that what it polls for in full gets no case for lack of one."""
+    served = [handler for handler in handlers if not steps or _remote_steps(handler) <= set(steps)]
     if not served or token.tenants is not None:
         return
     name = f"{token} {token.id}.{hashlib.sha256(' '.join(served).encode()).hexdigest()[:8]}"

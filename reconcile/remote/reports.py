@@ -76,9 +76,9 @@ class Report(Finding):
         if step == Step.SEND and (self.others or self.next_outcome):
             raise InvalidInput("A send has one outcome. Only a lookup reports others or next_outcome.")
         found: list[Finding] = [self, *self.others]
-        if self.others and any(each.outcome == "absent" for each in found):
+        if self.others and any(finding.outcome == "absent" for finding in found):
             raise InvalidInput('A lookup that reports "absent" cannot report anything else as well.')
-        return [each.as_outcome() for each in found]
+        return [finding.as_outcome() for finding in found]
 
 
 def parse(body: bytes) -> Report:
@@ -91,6 +91,6 @@ def parse(body: bytes) -> Report:
 def summary(errors: Iterable[Mapping[str, Any]]) -> str:
     """The first few faults by field. The values are left out, since they may be private."""
     faults = [
-        f"{'.'.join(str(part)[:40] for part in each['loc']) or 'body'}: {each['msg']}" for each in errors
+        f"{'.'.join(str(part)[:40] for part in error['loc']) or 'body'}: {error['msg']}" for error in errors
     ]
     return "; ".join(faults[:3]) + "."

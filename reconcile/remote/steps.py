@@ -4,6 +4,7 @@ import hashlib
 import json
 import secrets
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from django.db import transaction
 
@@ -19,8 +20,10 @@ from reconcile.errors import Refused
 from reconcile.models import Stage
 from reconcile.models.api import Claim, Token
 from reconcile.providers.http.exchanges import Exchange
-from reconcile.remote.reports import Report
 from reconcile.worker.perform import ask_if_wanted
+
+if TYPE_CHECKING:  # Every process imports this module, and most have no need of pydantic.
+    from reconcile.remote.reports import Report
 
 MAX_REPORTS = 20
 
@@ -28,35 +31,38 @@ MAX_REPORTS = 20
 @dataclass(frozen=True)
 class Claimed:
     id: str
-    job: ClaimedStep
+    step: ClaimedStep
 
 
 def claim(token: Token, stage_id: int, step: str) -> Claimed | float | None:
-    """As `claims.claim_stage`. A claim is never handed out again: its first reply may have arrived."""
+    """Returns the claim, or the seconds to wait before asking again, or None if there is no such step.
+
+    A claim is never handed out twice, because the service may have acted on the first reply.
+    """
     with transaction.atomic():
-        job = claims.claim_stage(stage_id, step=step, remote=True, worker=str(token))
-        if not isinstance(job, ClaimedStep):
-            return job
+        claimed = claims.claim_stage(stage_id, step=step, remote=True, worker=str(token))
+        if not isinstance(claimed, ClaimedStep):
+            return claimed
         row = Claim.objects.create(
             id=f"claim_{secrets.token_hex(16)}",
-            stage_id=job.stage_id,
-            step=job.step,
-            attempt=job.call.attempt,
-            reference=job.call.reference,
-            next_reference=job.next_reference,
-            began=job.began,
-            lease=job.lease,
-            probe=job.probe,
+            stage_id=claimed.stage_id,
+            step=claimed.step,
+            attempt=claimed.call.attempt,
+            reference=claimed.call.reference,
+            next_reference=claimed.next_reference,
+            began=claimed.began,
+            lease=claimed.lease,
+            probe=claimed.probe,
         )
-    clock.sleep(job.slot - clock.ticks())  # The rate limit's permit may be a moment ahead.
-    if job.step == Step.SEND and (instead := ask_if_wanted(job)):
-        results.report(interpret(job, instead))
+    clock.sleep(claimed.slot - clock.ticks())  # The rate limit's permit may be a moment ahead.
+    if claimed.step == Step.SEND and (instead := ask_if_wanted(claimed)):
+        results.report(interpret(claimed, instead))
         return None
-    return Claimed(row.id, job)
+    return Claimed(row.id, claimed)
 
 
-def report(claim_id: str, stage: Stage, said: Report) -> None:
-    """It may come late, or twice. A repeat is dropped, and anything new is evidence."""
+def report(claim_id: str, stage: Stage, said: "Report") -> None:
+    """A report may come late, or twice. A repeat is dropped, and anything new is evidence."""
     digest = hashlib.sha256(json.dumps(said.model_dump(), sort_keys=True).encode()).hexdigest()[:16]
     with transaction.atomic():
         row = Claim.objects.select_for_update().get(id=claim_id)
@@ -64,8 +70,8 @@ def report(claim_id: str, stage: Stage, said: Report) -> None:
             return
         if len(row.reports) >= MAX_REPORTS:
             raise Refused(f"This claim has had {MAX_REPORTS} different reports, which is the limit.")
-        job = _job(row, stage)
-        result = interpret(job, _observed(job, said, repeated=bool(row.reports)))
+        claimed = _claimed_step(row, stage)
+        result = interpret(claimed, _observed(claimed, said, repeated=bool(row.reports)))
         results.report(result)
         row.reports.append(digest)
         row.save(update_fields=["reports"])
@@ -82,7 +88,7 @@ def report(claim_id: str, stage: Stage, said: Report) -> None:
     )
 
 
-def _job(row: Claim, stage: Stage) -> ClaimedStep:
+def _claimed_step(row: Claim, stage: Stage) -> ClaimedStep:
     assert stage.definition is not None
     work = {**on_change.work_of(stage, {}), "reference": row.reference}
     return ClaimedStep(
@@ -101,20 +107,20 @@ def _job(row: Claim, stage: Stage) -> ClaimedStep:
     )
 
 
-def _observed(job: ClaimedStep, said: Report, repeated: bool) -> Observed:
-    took = clock.time_now() - job.began
+def _observed(claimed: ClaimedStep, said: "Report", repeated: bool) -> Observed:
+    took = clock.time_now() - claimed.began
     return Observed(
-        said.outcomes(job.step),
+        said.outcomes(claimed.step),
         [said.next_outcome.as_outcome()] if said.next_outcome else [],
         exchanges=[Exchange(is_write=True, by_sdk=True, left=True)],  # A claim is a permit for one request.
         took_ms=max(round(took * 1000), 0),
-        late=took > job.definition.policy.deadline + conf.options().lease_grace,
+        late=took > claimed.definition.policy.deadline + conf.options().lease_grace,
         repeated=repeated,
     )
 
 
 def forget_old_claims(at_once: int = 5000) -> bool:
-    """True if there may be more."""
+    """Returns True if there may be more to delete."""
     if not any(stage.remote for stage in registry.handlers.values()):
         return False
     old = Claim.objects.filter(began__lt=clock.time_now() - conf.api().keep_claims)

@@ -141,7 +141,7 @@ def test_the_document_names_whatever_prefix_it_is_served_under(api, settings):
 
 
 def test_reconciles_own_operations_are_beyond_every_token(notice, api):
-    record = notice(name="reconcile.chore")[0].start("k")
+    record = notice(name="reconcile.chore", operation={"internal": True})[0].start("k")
     assert problem(api.post("/operations", operation="reconcile.chore", key="x")) == (404, "not-found")
     assert problem(api.post(f"/operations/{record.id}/cancel")) == (404, "not-found")
     assert api.get("/operations").json()["items"] == []

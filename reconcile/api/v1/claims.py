@@ -23,9 +23,9 @@ Name = Annotated[str, Path(pattern=shapes.NAME)]  # type: ignore[operator]
 
 
 def _handed(claimed: steps.Claimed) -> Any:
-    job = claimed.job
-    work = callbacks.work_of(job.call, job.step, job.deadline - clock.ticks())
-    return Status(201, {"id": claimed.id, "next_reference": job.next_reference, **work})
+    step = claimed.step
+    work = callbacks.work_of(step.call, step.step, step.deadline - clock.ticks())
+    return Status(201, {"id": claimed.id, "next_reference": step.next_reference, **work})
 
 
 @router.post("/operations/{id}/stages/{stage}/claim", response={201: shapes.Claim}, operation_id="claim")

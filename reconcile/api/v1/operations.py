@@ -49,7 +49,7 @@ def start_an_operation(request: HttpRequest, body: shapes.Start) -> Any:
         wanted = start.Request(body.key, body.input, body.tenant, body.expires_at)
         record: Any = start.start(definition, wanted, batch=body.batch)
     except SubjectInDoubt as error:
-        # Its own text names the subject, which may be masked, and work that may be out of reach.
+        # The error's own text names the subject, which may be masked, and work that may be out of reach.
         detail = (
             f"Operation {error.operation_id} has the same subject and an unknown outcome. Settle it first."
         )

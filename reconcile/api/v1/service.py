@@ -23,7 +23,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-class _OneMeaning(Parser):
+class _UniqueKeysParser(Parser):
     def parse_body(self, request: HttpRequest) -> Any:
         return json.loads(request.body, object_pairs_hook=_without_repeats)
 
@@ -35,7 +35,7 @@ api = NinjaAPI(
     urls_namespace="reconcile-api-1",
     openapi_url=None,
     docs_url=None,
-    parser=_OneMeaning(),
+    parser=_UniqueKeysParser(),
 )
 api.add_router("", operations.router)
 api.add_router("", claims.router)
@@ -43,7 +43,7 @@ api.add_router("", cases.router)
 for _kind in (Exception, errors.HttpError, errors.ValidationError, errors.AuthenticationError):
     api.add_exception_handler(_kind, problems.answer)
 
-_routes = URLResolver(RoutePattern(""), [each for each in api.urls[0] if str(each.pattern)])
+_routes = URLResolver(RoutePattern(""), [route for route in api.urls[0] if str(route.pattern)])
 
 
 def serve(request: HttpRequest, route: str) -> HttpResponseBase:
