@@ -1,5 +1,3 @@
-"""Run the seven named tests against your own operations, on a throwaway database."""
-
 import json
 import signal
 import sys
@@ -8,26 +6,26 @@ from argparse import ArgumentParser, Namespace
 
 from django.core.management.base import CommandError, OutputWrapper
 
-from reconcile.review.coverage import TESTS
 from reconcile.testing import drills
-
-PREPARES = False  # The configured database is never opened.
+from reconcile.testing.drills.results import NAMES
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("operation", nargs="*", metavar="OPERATION", help="drill these only")
-    parser.add_argument("--test", action="append", default=[], help=f"run this only: {', '.join(TESTS)}")
+    names = ", ".join(NAMES.values())
+    parser.add_argument("--test", action="append", default=[], help=f"run this only: {names}")
     parser.add_argument("--evidence", action="store_true", help="show the evidence for passes too")
     parser.add_argument("--json", action="store_true", help="print JSON, which `audit --drill` reads")
 
 
 def run(options: Namespace, out: OutputWrapper) -> None:
-    ours = threading.current_thread() is threading.main_thread()
-    earlier = ours and signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # So that it cleans up.
+    # SIGTERM becomes an exit, so that the drill cleans up. Only the main thread may set a handler.
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    earlier = in_main_thread and signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
     try:
         report = drills.run(options.operation, options.test)
     finally:
-        if ours:
+        if in_main_thread:
             signal.signal(signal.SIGTERM, earlier)
     out.write(
         json.dumps(report.as_json(), indent=2)
@@ -35,6 +33,7 @@ def run(options: Namespace, out: OutputWrapper) -> None:
         else report.as_text(everything=options.evidence)
     )
     if report.failed:
-        raise CommandError(f"Failed: {', '.join(f'{each.operation} {each.test}' for each in report.failed)}.")
+        failed = ", ".join(f"{result.operation} {result.test_name}" for result in report.failed)
+        raise CommandError(f"Failed: {failed}.")
     if not report.passed:
         raise CommandError("No test applied, so nothing was shown to be safe.")

@@ -1,5 +1,3 @@
-"""Erase one person's data, and keep the audit trail. Without --yes it only says what it would erase."""
-
 from argparse import ArgumentParser, Namespace
 
 from django.core.management.base import CommandError, OutputWrapper
@@ -66,7 +64,7 @@ def run(options: Namespace, out: OutputWrapper) -> None:
 
 
 def _erase_copies(options: Namespace, out: OutputWrapper) -> list[str]:
-    """Returns a line for each that is left."""
+    """Erases copies kept outside operations. Returns a sentence for each that had to be left."""
     left = []
     for copies in people.copies_of(options.value, options.tenant):
         try:

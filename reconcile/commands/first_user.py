@@ -1,5 +1,3 @@
-"""Create the first administrator, who adds everyone else in the console."""
-
 import secrets
 import sys
 from argparse import ArgumentParser, Namespace

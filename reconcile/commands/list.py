@@ -1,5 +1,3 @@
-"""List operations, oldest first, with the state of each stage."""
-
 import json
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterator
@@ -90,7 +88,7 @@ def _as_table(found: Iterator[reports.Report], out: OutputWrapper) -> None:
             f"{name}={stage['state']}" + (f" (case: {stage['case']['reason']})" if stage["case"] else "")
             for name, stage in report["stages"].items()
         ]
-        names = [reports.printable(report[each] or "-") for each in ("operation", "tenant", "key", "status")]
+        names = [reports.printable(report[key] or "-") for key in ("operation", "tenant", "key", "status")]
         out.write(_LINE.format(*names, ", ".join(stages)))
     if not number:
         out.write("No operation matches.")

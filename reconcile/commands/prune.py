@@ -1,5 +1,3 @@
-"""Erase and purge what RECONCILE["RETENTION"] says is old enough. Workers also do this, every hour."""
-
 from argparse import ArgumentParser, Namespace
 
 from django.core.management.base import OutputWrapper

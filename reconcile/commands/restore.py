@@ -1,5 +1,3 @@
-"""Stop all calls after the database was restored or copied, and go on safely."""
-
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from datetime import datetime, timedelta
 

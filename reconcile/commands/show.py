@@ -1,5 +1,3 @@
-"""Show one operation: its stages, their attempts and their cases."""
-
 import json
 from argparse import ArgumentParser, Namespace
 
@@ -10,7 +8,7 @@ from reconcile.cases.reports import printable
 from reconcile.core.identity import checked_text
 from reconcile.models import OperationRecord
 
-_NAMED = 10
+_TENANTS_NAMED = 10
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -23,7 +21,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 def _find(name: str, key: str, tenant: str | None) -> OperationRecord:
     records = OperationRecord.objects
     if tenant is None:
-        found = list(records.filter(name=name, key=checked_text(key, "key")).order_by("tenant")[:_NAMED])
+        found = list(
+            records.filter(name=name, key=checked_text(key, "key")).order_by("tenant")[:_TENANTS_NAMED]
+        )
         found = found or list(records.identified(name, key))  # Erasure may have blanked the key.
     else:
         found = list(records.identified(name, key, tenant))
@@ -31,7 +31,7 @@ def _find(name: str, key: str, tenant: str | None) -> OperationRecord:
         where = "" if tenant is None else f" in tenant {tenant!r}"
         raise CommandError(f"There is no {name!r} operation with the key {key!r}{where}.")
     if len(found) > 1:
-        tenants = ", ".join(repr(each.tenant) for each in found)
+        tenants = ", ".join(repr(record.tenant) for record in found)
         raise CommandError(f"Several tenants have that key. Choose one with --tenant, such as: {tenants}.")
     return found[0]
 

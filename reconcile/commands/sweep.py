@@ -1,12 +1,8 @@
-"""Do one round of lookups and due work, then exit. For hosts that have cron and no worker."""
-
 from argparse import ArgumentParser, Namespace
 
 from django.core.management.base import CommandError, OutputWrapper
 
 from reconcile.worker import lane
-
-RETRIES_THE_DATABASE = True
 
 
 def add_arguments(parser: ArgumentParser) -> None:

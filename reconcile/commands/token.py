@@ -1,5 +1,3 @@
-"""Create, list and revoke the API's tokens."""
-
 import json
 import sys
 from argparse import ArgumentParser, Namespace
@@ -45,15 +43,15 @@ def run(options: Namespace, out: OutputWrapper) -> None:
         out.write(f"Revoked {options.name}. Another token can report on the claims that it holds.")
     else:
         found = [_described(token) for token in Token.objects.select_related("owner").order_by("id")]
-        lines = "\n".join(map(_line, found)) or "There are no tokens."
+        lines = "\n".join(map(_as_text, found)) or "There are no tokens."
         out.write(json.dumps(found, default=datetime.isoformat, indent=2) if options.json else lines)
 
 
 def _create(options: Namespace, out: OutputWrapper) -> None:
     declared = declarations.host_operations()
-    if strangers := [name for name in options.operation or () if name not in declared]:
+    if unknown := [name for name in options.operation or () if name not in declared]:
         raise CommandError(
-            f"No operation is named {strangers[0]!r}. Declared: {', '.join(declared) or 'none'}."
+            f"No operation is named {unknown[0]!r}. Declared: {', '.join(declared) or 'none'}."
         )
     if options.days is not None and not 1 <= options.days <= MAX_DAYS:
         raise CommandError(f"--days must be from 1 to {MAX_DAYS:,}.")
@@ -66,7 +64,7 @@ def _create(options: Namespace, out: OutputWrapper) -> None:
         lasts=timedelta(days=options.days) if options.days else None,
     )
     out.write(secret)  # Alone on stdout, for a script to capture.
-    sys.stderr.write(f"{_line(_described(token))}\nStore the secret now. It cannot be shown again.\n")
+    sys.stderr.write(f"{_as_text(_described(token))}\nStore the secret now. It cannot be shown again.\n")
 
 
 def _user(name: str) -> Any:
@@ -86,7 +84,7 @@ def _described(token: Token) -> dict[str, Any]:
     }
 
 
-def _line(token: dict[str, Any]) -> str:
+def _as_text(token: dict[str, Any]) -> str:
     parts = [f"{token['name']} ({token['hint']}...)", token["state"]]
     parts += [
         f"{name}: {'all' if token[name] is None else ', '.join(token[name])}"

@@ -1,5 +1,3 @@
-"""Run the processes for all lanes, and the sweep. Start any number, on any machines."""
-
 import logging
 from argparse import ArgumentParser, Namespace
 
@@ -8,8 +6,6 @@ from django.core.management.base import CommandError, OutputWrapper
 from reconcile import logs
 from reconcile.core.states import WORKER_LANES
 from reconcile.worker import supervisor
-
-RETRIES_THE_DATABASE = True
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -1,17 +1,20 @@
 """`reconcile SUB`, which is `manage.py reconcile SUB` on the standalone site."""
 
 import os
-import pkgutil
 import sys
 from argparse import ArgumentParser
-from importlib import metadata
+from importlib import import_module, metadata
 
+import django
 from django.core.exceptions import ImproperlyConfigured
+from django.core.management import execute_from_command_line
+from django.db import DatabaseError
 
-from reconcile import commands
+from reconcile.commands import SUBCOMMANDS
 from reconcile.errors import DefinitionError
 from reconcile.site.environment import DEMO_FILE, data_folder
 
+# Other management commands that the program offers beside the subcommands.
 MANAGEMENT_COMMANDS = {
     "migrate": "Create or upgrade the database's tables.",
     "check": "Check the configuration; with --deploy, for production.",
@@ -23,17 +26,32 @@ MANAGEMENT_COMMANDS = {
 
 def main() -> None:
     first, *rest = ["--help"] if sys.argv[1:] in ([], ["help"]) else sys.argv[1:]
-    sys.argv = ["reconcile", first, *rest]
     if first == "--version":
         print(_version())
     elif first in MANAGEMENT_COMMANDS:
-        _run(["reconcile", first.replace("-", "_"), *rest])
+        manage(["reconcile", first.replace("-", "_"), *rest])
     else:
-        _run(["reconcile", "reconcile", first, *rest], as_program=True)
+        listed = [f"    {name:<16}{text}" for name, text in MANAGEMENT_COMMANDS.items()]
+        manage(["reconcile", "reconcile", first, *rest], program_epilog="\n".join(["also:", *listed]))
 
 
-def manage() -> None:
-    _run(sys.argv)
+def manage(argv: list[str], program_epilog: str = "") -> None:
+    """Runs a command line that has the form of manage.py's."""
+    if argv[1:3] == ["reconcile", "demo"]:
+        return _demo(argv[3:])
+    # With a project's own settings, its folder comes first as under its manage.py, so that a package
+    # named `operations` is the project's and not our example.
+    in_a_project = "DJANGO_SETTINGS_MODULE" in os.environ and os.path.exists("manage.py")
+    sys.path.insert(0 if in_a_project else len(sys.path), os.getcwd())
+    has_database = _needs_database(argv[1:])
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", _settings_module(has_database))
+    try:
+        _set_up_django()
+        _execute(argv, has_database, program_epilog)
+    except ImproperlyConfigured as error:
+        sys.exit(f"reconcile: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
 
 
 def _version() -> str:
@@ -43,51 +61,29 @@ def _version() -> str:
         return "not installed"
 
 
-def _run(argv: list[str], as_program: bool = False) -> None:
-    if argv[1:3] == ["reconcile", "demo"]:
-        return _demo(argv[3:])
-    bare = _needs_no_set_up(argv[1:])
-    os.environ.setdefault("DJANGO_SETTINGS_MODULE", f"reconcile.site.{_settings_module(bare)}")
-    sys.path.append(os.getcwd())  # For the user's own apps, stages and settings.
-    try:
-        _execute(argv, as_program, prepare=not bare)
-    except ImproperlyConfigured as error:
-        sys.exit(f"reconcile: {error}")
-    except KeyboardInterrupt:
-        sys.exit(130)
-
-
 def _demo(arguments: list[str]) -> None:
-    """It makes settings of its own, so Django is not set up first."""
-    from reconcile.commands import demo
-
-    parser = ArgumentParser("reconcile demo", description=demo.__doc__)
+    """The demo makes settings of its own, so Django is not set up first."""
+    demo = import_module(SUBCOMMANDS["demo"].module)
+    parser = ArgumentParser("reconcile demo", description=SUBCOMMANDS["demo"].help)
     demo.add_arguments(parser)
     demo.run(parser.parse_args(arguments), sys.stdout)
 
 
-def _needs_no_set_up(arguments: list[str]) -> bool:
-    if (
-        not arguments
-        or {"-h", "--help"} & set(arguments)
-        or arguments[:3] == ["reconcile", "statement", "read"]
-    ):
-        return True
-    known = {each.name.replace("_", "-") for each in pkgutil.iter_modules(commands.__path__)}
-    return arguments[0] == "reconcile" and not known & set(arguments)  # It can only print its usage.
+def _needs_database(arguments: list[str]) -> bool:
+    if not arguments or {"-h", "--help"} & set(arguments):
+        return False
+    lacks_subcommand = arguments[0] == "reconcile" and SUBCOMMANDS.keys().isdisjoint(arguments)
+    return not lacks_subcommand and arguments[:3] != ["reconcile", "statement", "read"]
 
 
-def _settings_module(bare: bool) -> str:
-    if bare:
-        return "bare_settings"
-    return "demo.settings" if (data_folder() / DEMO_FILE).exists() else "settings"
+def _settings_module(has_database: bool) -> str:
+    if not has_database:
+        return "reconcile.site.bare_settings"
+    is_demo = (data_folder() / DEMO_FILE).exists()
+    return "reconcile.site.demo.settings" if is_demo else "reconcile.site.settings"
 
 
-def _execute(argv: list[str], as_program: bool, prepare: bool) -> None:
-    import django
-    from django.core.management import execute_from_command_line
-    from django.db import DatabaseError
-
+def _set_up_django() -> None:
     try:
         django.setup()
     except ImportError as error:
@@ -95,12 +91,16 @@ def _execute(argv: list[str], as_program: bool, prepare: bool) -> None:
         raise ImproperlyConfigured(f"{str(error).rstrip('.')}. {hint}") from None
     except DefinitionError as error:
         raise ImproperlyConfigured(str(error)) from None
+
+
+def _execute(argv: list[str], has_database: bool, program_epilog: str) -> None:
+    # These import models, so Django must be set up first.
     from reconcile.management.commands.reconcile import unusable
     from reconcile.site.command import Command
 
     try:
         if argv[1:2] == ["reconcile"]:
-            Command(prepare=prepare, also=MANAGEMENT_COMMANDS if as_program else None).run_from_argv(argv)
+            Command(has_database=has_database, program_epilog=program_epilog).run_from_argv(argv)
         else:
             execute_from_command_line(argv)
     except DatabaseError as error:

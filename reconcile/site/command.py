@@ -1,9 +1,6 @@
-"""The `reconcile` management command, as the standalone site runs it."""
+"""The `reconcile` management command as the standalone site runs it, which sets up an empty database."""
 
-import fcntl
 from argparse import RawDescriptionHelpFormatter
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from typing import Any
 
 from django.apps import apps
@@ -12,58 +9,49 @@ from django.core.management.base import CommandError, CommandParser
 from django.db import OperationalError, connection
 from django.db.migrations.executor import MigrationExecutor
 
+from reconcile.commands import SUBCOMMANDS
+from reconcile.db import provisioning
 from reconcile.management.commands import reconcile
-
-_LOCK = 0x7265636F6E  # Any number that no other application takes.
-_OUTLIVE_THE_DATABASE = ("serve", "worker")
 
 
 class Command(reconcile.Command):
     suppressed_base_arguments = {
-        *(
-            "--version",
-            "--verbosity",
-            "--settings",
-            "--pythonpath",
-            "--traceback",
-            "--no-color",
-            "--force-color",
-        )
+        *("--version", "--verbosity", "--settings", "--pythonpath"),
+        *("--traceback", "--no-color", "--force-color"),
     }
 
-    def __init__(self, *, prepare: bool, also: Mapping[str, str] | None) -> None:
-        """`also` lists the commands beside the subcommands, when this is the `reconcile` program."""
+    def __init__(self, *, has_database: bool, program_epilog: str) -> None:
+        """`program_epilog` ends the help of the `reconcile` program. Under manage.py it is empty."""
         super().__init__()
-        self.prepare, self.also = prepare, also
+        self.has_database, self.program_epilog = has_database, program_epilog
 
     def create_parser(self, prog_name: str, subcommand: str, **options: Any) -> CommandParser:
-        if self.also is None:
+        if not self.program_epilog:
             return super().create_parser(prog_name, subcommand, **options)
-        epilog = "\n".join(["also:", *(f"    {name:<16}{text}" for name, text in self.also.items())])
         parser = super().create_parser(
-            "reconcile", "", epilog=epilog, formatter_class=RawDescriptionHelpFormatter
+            "reconcile", "", epilog=self.program_epilog, formatter_class=RawDescriptionHelpFormatter
         )
         parser.prog = "reconcile"
         return parser
 
     def handle(self, *args: Any, **options: Any) -> None:
+        subcommand = SUBCOMMANDS[options["subcommand"]]
+        is_standalone = apps.is_installed("reconcile.site")  # A host project migrates its own database.
         try:
-            # A host project migrates itself, and a subcommand may bring a database of its own.
-            wanted = self.prepare and getattr(options["module"], "PREPARES", True)
-            if wanted and apps.is_installed("reconcile.site"):
-                prepare_database()
+            if is_standalone and self.has_database and subcommand.sets_up_database:
+                _set_up_database()
         except OperationalError:
-            if connection.vendor == "sqlite" or options["subcommand"] not in _OUTLIVE_THE_DATABASE:
+            if not (subcommand.starts_without_database and provisioning.has_server()):
                 raise
             connection.close()
         super().handle(*args, **options)
 
 
-def prepare_database() -> None:
-    """An empty database is set up. Changing one that is in use is left to `migrate`."""
+def _set_up_database() -> None:
+    """Only an empty database is migrated. Changing one that is in use is left to `migrate`."""
     if not _migrations_due():
         return
-    with _one_process_at_a_time():
+    with provisioning.setup_lock():
         if not connection.introspection.table_names():
             call_command("migrate", verbosity=0, skip_checks=True)
         elif _migrations_due():
@@ -73,21 +61,3 @@ def prepare_database() -> None:
 def _migrations_due() -> bool:
     executor = MigrationExecutor(connection)
     return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))
-
-
-@contextmanager
-def _one_process_at_a_time() -> Iterator[None]:
-    if connection.vendor == "sqlite":
-        with open(f"{connection.settings_dict['NAME']}-setup", "w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            yield
-        return
-    # A transaction's lock, on a connection of its own, also holds through a pooler.
-    holder = connection.copy()
-    try:
-        with holder.cursor() as cursor:
-            cursor.execute("BEGIN")
-            cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_LOCK])
-        yield
-    finally:
-        holder.close()

@@ -215,7 +215,7 @@ def _logging(env: Environment) -> Settings:
         "root": {"handlers": ["stderr"], "level": "WARNING"},
         "loggers": {
             "django": {"handlers": [], "level": "WARNING"},
-            "axes": {"level": "ERROR"},  # Its warnings quote the request.
+            "axes": {"level": "ERROR"},  # django-axes's warnings quote the request.
             "reconcile": {"level": level},
             "operations": {"level": level},
         },

@@ -55,9 +55,7 @@ class Environment:
 
     def names(self, name: str) -> list[str]:
         given = self._get(name, "")
-        return (
-            [str(each) for each in given] if isinstance(given, list) else str(given).replace(",", " ").split()
-        )
+        return list(map(str, given)) if isinstance(given, list) else str(given).replace(",", " ").split()
 
     def table(self, name: str) -> dict[str, Any]:
         """The file's table with the variable's JSON laid over it, so secrets can stay out of the file."""

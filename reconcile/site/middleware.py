@@ -8,7 +8,7 @@ Handler = Callable[[HttpRequest], HttpResponse]
 
 
 def as_the_viewer_sees(handle: Handler) -> Handler:
-    """Gives the merchants' pages the viewer's zone and language. The console sees to its own."""
+    """Gives the merchants' pages the viewer's zone and language. The console does so for itself."""
 
     def middleware(request: HttpRequest) -> HttpResponse:
         if not request.path_info.startswith("/shop/"):

@@ -1,15 +1,34 @@
-"""The current Django project under gunicorn."""
+"""`reconcile serve`: the current Django project under gunicorn."""
 
 import logging
 import socket
+from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from django.core.management.base import CommandError
+from django.core.management.base import CommandError, OutputWrapper
 from django.core.servers.basehttp import get_internal_wsgi_application
 from django.db import connections
 from django.urls import get_resolver
 from gunicorn.app.base import BaseApplication
 from gunicorn.glogging import Logger
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--host", default="127.0.0.1", help="address to listen on (default: %(default)s)")
+    parser.add_argument("--port", type=int, default=8000, metavar="N", help="default: %(default)s")
+    parser.add_argument(
+        "--workers", type=int, default=2, metavar="N", help="processes (default: %(default)s)"
+    )
+    parser.add_argument("--threads", type=int, default=4, metavar="N", help="in each (default: %(default)s)")
+
+
+def run(options: Namespace, out: OutputWrapper) -> None:
+    if min(options.workers, options.threads) < 1:
+        raise CommandError("--workers and --threads must be at least 1.")
+    listener = listen(options.host, options.port)
+    out.write(f"Serving on {url_of(listener)}")
+    out.flush()
+    serve(listener, workers=options.workers, threads=options.threads)
 
 
 class _Logger(Logger):
@@ -43,7 +62,7 @@ def listen(host: str, port: int) -> socket.socket:
         raise CommandError("--host is empty. To listen on every address, give 0.0.0.0.")
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except (OSError, TypeError) as error:  # The second is for a name that cannot be encoded.
+    except (OSError, TypeError) as error:  # A TypeError is for a host name that cannot be encoded.
         cause = (getattr(error, "strerror", "") or str(error)).partition(" (")[0]
         raise CommandError(
             f"Cannot listen on {host} port {port}: {cause}. Choose another with --port."
@@ -56,7 +75,7 @@ def url_of(listener: socket.socket) -> str:
 
 
 def serve(listener: socket.socket, *, workers: int, threads: int, **more: Any) -> None:
-    """Until SIGTERM or SIGINT."""
+    """Serves until SIGTERM or SIGINT."""
     connections.close_all()
     options = {
         "bind": [f"fd://{listener.detach()}"],

@@ -99,9 +99,10 @@ class CaseFactory(OperationFactory):
     @classmethod
     def _create(cls, model_class: Any, *args: Any, **fields: Any) -> Any:
         stages, reply = _named(fields.get("operation")).stages, fields.pop("reply")
-        name = fields.pop("stage") or next((name for name, each in stages.items() if each.provider), "")
+        name = fields.pop("stage") or next((name for name in stages if stages[name].provider), "")
         name = name or next(iter(stages))
-        earlier = {each: Done() for each in list(stages)[: list(stages).index(name)] if stages[each].provider}
+        before = list(stages)[: list(stages).index(name)]
+        earlier = {other: Done() for other in before if stages[other].provider}
         record = _make(**{**fields, "replies": {**earlier, **fields.get("replies", {}), name: reply}})
         if not (case := Case.objects.open().filter(operation=record, stage_name=name).first()):
             hint = " It is still to be looked up or sent again." if isinstance(reply, Unknown) else ""
@@ -127,8 +128,8 @@ def _make(
     **options: Any,
 ) -> OperationRecord:
     operation = _named(operation)
-    if strange := (replies or {}).keys() - operation.stages.keys():
-        raise DefinitionError(f"{operation.name} has no stage {min(strange)!r}.")
+    if unknown := (replies or {}).keys() - operation.stages.keys():
+        raise DefinitionError(f"{operation.name} has no stage {min(unknown)!r}.")
     if input is None and (samples := samples_of(operation)):
         input, key, tenant = samples[0].input, key or samples[0].key, tenant or samples[0].tenant
     record = operation.start(key or fallback_key, input, tenant, **options)
@@ -146,14 +147,16 @@ def _reply(record: OperationRecord, operation: Operation, replies: dict[str, Out
             if not left or (stage.name not in left and stage.provider):
                 continue
             remote = Step.SEND in operation.stages[stage.name].remote
-            while isinstance(job := claims.claim_stage(stage.id, step=Step.SEND, remote=remote), float):
-                if job > 3600 or operation.is_paused():
+            while isinstance(step := claims.claim_stage(stage.id, step=Step.SEND, remote=remote), float):
+                if step > 3600 or operation.is_paused():
                     break
-                clock.sleep(max(job, 0.005))
-            if isinstance(job, ClaimedStep):
+                clock.sleep(max(step, 0.005))
+            if isinstance(step, ClaimedStep):
                 outcome = left.pop(stage.name, None)
                 if type(outcome) is Rejected:  # No request was made, so there is nothing to look up.
                     outcome = Unsendable(**vars(outcome))
-                results.report(StepResult(job, [(job.call.reference, outcome)]) if outcome else perform(job))
+                results.report(
+                    StepResult(step, [(step.call.reference, outcome)]) if outcome else perform(step)
+                )
     if left:
         raise Refused(f"{min(left)!r} is not ready to send. Give its earlier external stages a Done reply.")

@@ -43,7 +43,7 @@ def reconcile_sandbox(tmp_path_factory: pytest.TempPathFactory) -> Iterator["San
 
 @pytest.fixture
 def drill(django_db_blocker: Any) -> Callable[..., "Report"]:
-    """`drill(operation, "JOB-T2")` fails the test, with the evidence, unless the drills pass."""
+    """`drill(operation, "crash")` fails the test, with the evidence, unless the drills pass."""
     from reconcile.testing import drills
 
     def run(operation: Any, *tests: str, check: bool = True) -> "Report":

@@ -15,6 +15,7 @@ import dj_database_url
 import psycopg
 import pytest
 from django.conf import settings
+from django.core.management import call_command
 from django.db import connection
 
 from reconcile.testing.postgres import free_port
@@ -28,9 +29,10 @@ class Project(ExitStack):
         super().__init__()
         self.folder, self.running = folder / "project", {}
         self.folder.mkdir()
-        # The package alone, as when installed: not the checkout's other apps, settings or templates.
+        # The wheel's packages alone: not the checkout's other apps, settings or templates.
         (folder / "installed").mkdir()
-        (folder / "installed/reconcile").symlink_to(settings.ROOT / "reconcile")
+        for package in ("reconcile", "operations"):
+            (folder / "installed" / package).symlink_to(settings.ROOT / package)
         self.environment = {
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             "PYTHONPATH": str(folder / "installed"),
@@ -38,6 +40,9 @@ class Project(ExitStack):
             "LANG": "C.UTF-8",
         }
         self.callback(lambda: [self.stop(name) for name in list(self.running)])
+
+    def create(self):
+        call_command("startproject", "config", self.folder)
 
     def run(self, *command, check=True):
         done = subprocess.run(

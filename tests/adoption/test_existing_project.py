@@ -39,8 +39,9 @@ lookup = false
 """
 PEOPLE = f"""
 from people.models import Person
+from reconcile.access import roles
 from reconcile.api import tokens
-from reconcile.cases import roles, teams
+from reconcile.cases import teams
 people = {{}}
 for role in ("on-call", "operator", "approver"):
     people[role] = person = Person(login=role + "@example.com")
@@ -89,7 +90,7 @@ def running_host(tmp_path_factory, sandbox):
     with Host(tmp_path_factory.mktemp("host")) as host:
         host.mailer, host.port = sandbox.account("existing-project"), free_port()
         host.environment |= {"MAILER_URL": host.mailer.url, "SECRET_KEY": "the first key"}
-        host.run("django-admin", "startproject", "config", ".")
+        host.create()
         shutil.copytree(APPS / "host", host.folder, dirs_exist_ok=True)
         host.use_the_runs_database(pooled=True)
         host.append("config/settings.py", SETTINGS)

@@ -1,4 +1,7 @@
-"""The first example, in a project that has the three apps, the URLs and no other setting."""
+"""The first example, in a project that has the apps, the URLs and no other setting.
+
+The project also has an app named `operations`, as the example in our wheel is.
+"""
 
 import json
 
@@ -8,6 +11,9 @@ from tests.adoption.projects import APPS, Project
 from tests.support import wait_for
 
 EXAMPLE = (APPS / "plain/example.txt").read_text()
+OWN_OPERATIONS = (
+    "from reconcile import Operation\nOperation('stocktake').stage(lambda call: None, name='count')"
+)
 
 
 @pytest.fixture(scope="module")
@@ -18,13 +24,17 @@ def mailer(sandbox):
 @pytest.fixture(scope="module")
 def project(tmp_path_factory, mailer):
     with Project(tmp_path_factory.mktemp("plain")) as made:
-        made.run("django-admin", "startproject", "config", ".")
-        made.append("config/settings.py", 'INSTALLED_APPS += ["django_tables2", "reconcile", "shop"]')
+        made.create()
+        made.append(
+            "config/settings.py", 'INSTALLED_APPS += ["django_tables2", "reconcile", "shop", "operations"]'
+        )
         made.append(
             "config/urls.py",
             'from django.urls import include\nurlpatterns += [path("", include("reconcile.urls"))]',
         )
         made.append("shop/__init__.py", "")
+        made.append("operations/__init__.py", "")
+        made.append("operations/stages.py", OWN_OPERATIONS)
         made.append(
             "shop/stages.py", EXAMPLE.partition("# anywhere")[0].replace("https://mail.example", mailer.url)
         )
@@ -49,6 +59,17 @@ def show(project, number):
 def test_the_project_passes_its_checks_and_needs_no_migration_of_its_own(project):
     project.manage("check", "--fail-level", "WARNING")
     project.manage("makemigrations", "--check", "--dry-run")
+
+
+@pytest.mark.parametrize("program", [["python", "manage.py", "reconcile"], ["reconcile"]])
+def test_the_projects_own_app_named_operations_is_used_and_not_our_example(project, program):
+    create = ["token", "create", "t", "--scope", "read", "--operation", "refund"]
+    refused = project.run("env", "DJANGO_SETTINGS_MODULE=config.settings", *program, *create, check=False)
+    assert "Declared: receipt, stocktake." in refused.stderr
+
+
+def test_a_project_with_no_toml_file_starts_without_pydantic(project):
+    assert project.shell("import sys; print('pydantic' in sys.modules)") == "False"
 
 
 def test_the_example_is_sent_by_a_sweep_from_cron(project, mailer):

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -22,8 +23,16 @@ from tests.drills import planted
 
 pytestmark = pytest.mark.timeout(900)
 TESTING = {"ENVIRONMENT": "test"}
+# Each planted operation takes seconds to drill. These are drilled in every run, and the rest in a long one.
+QUICK = {"own_retries", "wrong_lookup", "unreachable", "unseen", "no_samples", "polled"}
+QUICK |= {"scan", "hooked", "capped", "refused"}
 
 
+def long_unless_quick(*rows):
+    return [pytest.param(*row, marks=() if row[0] in QUICK else pytest.mark.long) for row in rows]
+
+
+@pytest.mark.long
 def test_rev_1_the_shipped_operations_pass_and_nothing_configured_is_touched(
     workers, new_account, settings, tmp_path
 ):
@@ -59,8 +68,15 @@ def test_rev_1_the_shipped_operations_pass_and_nothing_configured_is_touched(
 
 
 @pytest.fixture(scope="module")
-def drilled(sandbox, django_db_blocker):
-    """Every planted operation in one drill, each with the tests that should find it out."""
+def held_folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("held")
+
+
+@pytest.fixture(scope="module")
+def drilled(request, sandbox, held_folder, django_db_blocker):
+    """One drill of the planted operations that this run's tests ask about, each with its own tests."""
+    calls = [item.callspec for item in request.session.items if hasattr(item, "callspec")]
+    wanted = QUICK | {str(call.params.get("operation")) for call in calls}
     accounts = {}
 
     def url(name, **behaviour):
@@ -70,13 +86,25 @@ def drilled(sandbox, django_db_blocker):
     def plant(name, account=None, **options):
         return planted.declare(name, url(name, **(account or {})), **options)
 
-    with registry.scratch(), override_settings(RECONCILE=TESTING), django_db_blocker.unblock():
+    with (
+        registry.scratch(),
+        override_settings(RECONCILE=TESTING),
+        django_db_blocker.unblock(),
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        field = FileField(storage=lambda: FileSystemStorage(held_folder))
+        patch.setattr(Merchant._meta, "fields", (*Merchant._meta.fields, field))
+        scan = Operation("scan", samples=[{}])
+        scan.stage(
+            lambda call: Done(details={"name": field.storage.save("a", ContentFile("a"))}), name="keep"
+        )
         keyed, sdk = {"dedupes_for": 3600}, url("sdk")
         unseen = url("unseen")
         polled = Operation("polled", samples=[{}])
         polled.stage(planted.send, provider=Provider("polled", dedupes_for=None), remote=["send"])
         plan = {
-            "EXT-T1": [
+            "job-t1": [scan],
+            "slow-provider": [
                 plant("fresh_key", keyed, send=planted.send_with_a_fresh_key, **keyed),
                 plant("absent_on_error", find=planted.find_absent_on_error),
                 plant("own_retries", send=planted.send_with_its_own_retries, find=None),
@@ -91,7 +119,7 @@ def drilled(sandbox, django_db_blocker):
                 planted.declare("unreachable", ""),
                 polled,
             ],
-            "JOB-T2": [
+            "crash": [
                 plant("wrong_lookup", find=planted.find_under_the_wrong_name),
                 plant("keyed_wrong_lookup", keyed, find=planted.find_under_the_wrong_name, **keyed),
                 plant("broken_lookup", find=planted.find_with_a_typo),
@@ -102,45 +130,46 @@ def drilled(sandbox, django_db_blocker):
                 plant("keyed_lagging", {"lookup_lag": 1, **keyed}, lookup_lag=1, **keyed),
                 planted.with_books_that_count_each_change("books", url("books")),
             ],
-            "JOB-T3": [planted.with_webhooks("hooked", url("hooked"))],
-            "JOB-T5": [
+            "late-webhook": [planted.with_webhooks("hooked", url("hooked"))],
+            "out-of-retries": [plant("refused")],
+            "size-limit": [
                 planted.with_a_limit("capped", refuses=True, megabytes=1),
                 planted.with_a_limit("greedy", refuses=False, megabytes=400),
             ],
         }
         tests = {each: [test] for test, operations in plan.items() for each in operations}
-        tests[registry.latest("sdk")].append("EXT-T2")
-        report = drills.run(tests)
-    return {(each.operation, each.test): each for each in report.results}, accounts, report
+        tests[registry.latest("sdk")].append("bulk-load")
+        report = drills.run({operation: tests[operation] for operation in tests if operation.name in wanted})
+    return {(each.operation, each.test_name): each for each in report.results}, accounts, report
 
 
 @pytest.mark.parametrize(
     ("operation", "test", "evidence", "duplicates"),
-    [
-        ("fresh_key", "EXT-T1", "fresh key for each attempt", False),  # The engine stops its repeat.
-        ("absent_on_error", "EXT-T1", "reported absent after a request that was answered 500", False),
-        ("absent_on_error", "EXT-T1", "reported absent after a request that got no answer", False),
-        ("own_retries", "EXT-T1", "It had 2 effects", True),
-        ("own_retries", "EXT-T1", "told to wait 7 s", True),
-        ("threaded", "EXT-T1", "It had 2 effects", True),
-        ("one_key", "EXT-T1", "Other work had the same key (k)", False),
-        ("hopes", "EXT-T1", "reported done, though the provider never got", False),
-        ("false_promise", "EXT-T1", "It had 2 effects", True),
-        ("sdk", "EXT-T1", "has no read timeout", False),
-        ("sdk", "EXT-T2", "call.permit()", False),
-        ("wrong_lookup", "JOB-T2", "recorded as missing, though it had its effect", False),
-        ("keyed_wrong_lookup", "JOB-T2", "lookup reported absent, though it had its effect", False),
-        ("broken_lookup", "JOB-T2", "lookup gave no outcome, though the provider answered: KeyError", False),
-        ("lookup_sends", "JOB-T2", "lookup made the stage's own write again", True),
-        ("hopeful_lookup", "EXT-T1", "recorded as done, though the provider never got", False),
-        ("two_effects", "EXT-T1", "Give each effect a stage of its own", False),
-        ("calls_out", "JOB-T2", "It calls out inside a transaction (POST /", True),
-        ("calls_out", "JOB-T2", "on_change function calls out inside a transaction (an email)", True),
-        ("books", "JOB-T2", "was booked twice", False),
-        ("greedy", "JOB-T5", "of 60 allowed", None),
-        ("greedy", "JOB-T5", "was not refused", None),
-        ("unreachable", "EXT-T1", "With no fault at all, post of sample 1 ended failed", None),
-    ],
+    long_unless_quick(
+        ("fresh_key", "slow-provider", "fresh key for each attempt", False),  # The engine stops its repeat.
+        ("absent_on_error", "slow-provider", "reported absent after a request that was answered 500", False),
+        ("absent_on_error", "slow-provider", "reported absent after a request that got no answer", False),
+        ("own_retries", "slow-provider", "It had 2 effects", True),
+        ("own_retries", "slow-provider", "told to wait 7 s", True),
+        ("threaded", "slow-provider", "It had 2 effects", True),
+        ("one_key", "slow-provider", "Other work had the same key (k)", False),
+        ("hopes", "slow-provider", "reported done, though the provider never got", False),
+        ("false_promise", "slow-provider", "It had 2 effects", True),
+        ("sdk", "slow-provider", "has no read timeout", False),
+        ("sdk", "bulk-load", "call.permit()", False),
+        ("wrong_lookup", "crash", "recorded as missing, though it had its effect", False),
+        ("keyed_wrong_lookup", "crash", "lookup reported absent, though it had its effect", False),
+        ("broken_lookup", "crash", "lookup gave no outcome, though the provider answered: KeyError", False),
+        ("lookup_sends", "crash", "lookup made the stage's own write again", True),
+        ("hopeful_lookup", "slow-provider", "recorded as done, though the provider never got", False),
+        ("two_effects", "slow-provider", "Give each effect a stage of its own", False),
+        ("calls_out", "crash", "It calls out inside a transaction (POST /", True),
+        ("calls_out", "crash", "on_change function calls out inside a transaction (an email)", True),
+        ("books", "crash", "was booked twice", False),
+        ("greedy", "size-limit", "of 60 allowed", None),
+        ("greedy", "size-limit", "was not refused", None),
+        ("unreachable", "slow-provider", "With no fault at all, post of sample 1 ended failed", None),
+    ),
 )
 def test_rev_1_a_planted_mistake_fails_with_evidence(drilled, operation, test, evidence, duplicates):
     results, accounts, report = drilled
@@ -153,28 +182,39 @@ def test_rev_1_a_planted_mistake_fails_with_evidence(drilled, operation, test, e
 
 @pytest.mark.parametrize(
     ("operation", "test"),
-    [("hooked", "JOB-T3"), ("capped", "JOB-T5"), ("lagging", "JOB-T2"), ("keyed_lagging", "JOB-T2")],
+    long_unless_quick(
+        ("hooked", "late-webhook"),
+        ("refused", "out-of-retries"),
+        ("capped", "size-limit"),
+        ("lagging", "crash"),
+        ("keyed_lagging", "crash"),
+    ),
 )
 def test_a_sound_operation_passes(drilled, operation, test):
     assert drilled[0][operation, test].status == "passed", drilled[0][operation, test]
 
 
+def test_a_drill_may_be_asked_for_by_its_id_and_the_json_gives_the_id_and_the_name(drilled):
+    (saved,) = [result for result in drilled[2].as_json()["results"] if result["operation"] == "scan"]
+    assert (saved["test"], saved["test_name"]) == ("JOB-T1", "duplicate-start")
+
+
 def test_a_pass_on_the_stages_own_word_says_so_unasked(drilled):
-    text = drills.Report("SQLite", [drilled[0]["unseen", "JOB-T2"]]).as_text()
-    assert "JOB-T2  passed" in text and "Left out: post: Counting its effects" in text
+    text = drills.Report("SQLite", [drilled[0]["unseen", "crash"]]).as_text()
+    assert re.search("crash +passed", text) and "Left out: post: Counting its effects" in text
 
 
 @pytest.mark.parametrize(
     ("operation", "reason"), [("no_samples", "no samples"), ("polled", "Another service")]
 )
 def test_what_cannot_be_drilled_says_why_and_is_no_pass(drilled, operation, reason):
-    result = drilled[0][operation, "EXT-T1"]
+    result = drilled[0][operation, "slow-provider"]
     assert result.status == "not_applicable" and reason in result.said("not_applicable")[0]
 
 
 @pytest.mark.parametrize(
     ("statuses", "message"),
-    [({"passed", "failed"}, "Failed: .*fresh_key EXT-T1"), ({"not_applicable"}, "No test applied")],
+    [({"passed", "failed"}, "Failed: .*own_retries slow-provider"), ({"not_applicable"}, "No test applied")],
 )
 def test_the_command_fails_on_a_failure_and_when_nothing_applied(drilled, monkeypatch, statuses, message):
     report = drills.Report("SQLite", [each for each in drilled[2].results if each.status in statuses])
@@ -214,18 +254,9 @@ def test_a_wrong_name_is_refused_with_the_right_ones(settings, arguments, messag
         call_command("reconcile", "drill", *arguments)
 
 
-def test_a_storage_that_a_model_field_already_holds_is_not_written_to(
-    settings, tmp_path, monkeypatch, django_db_blocker
-):
-    settings.RECONCILE, field = TESTING, FileField(storage=lambda: FileSystemStorage(tmp_path))
-    monkeypatch.setattr(Merchant._meta, "fields", (*Merchant._meta.fields, field))
-    operation = Operation("scan", samples=[{}])
-    operation.stage(
-        lambda call: Done(details={"name": field.storage.save("a", ContentFile("a"))}), name="keep"
-    )
-    with django_db_blocker.unblock():
-        assert drills.run([operation], ["JOB-T1"]).passed
-    assert list(tmp_path.iterdir()) == []
+def test_a_storage_that_a_model_field_already_holds_is_not_written_to(drilled, held_folder):
+    assert drilled[0]["scan", "duplicate-start"].status == "passed"
+    assert list(held_folder.iterdir()) == []
 
 
 @pytest.mark.postgres

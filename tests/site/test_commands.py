@@ -10,7 +10,10 @@ from contextlib import closing
 import pytest
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
+from django.core.management import CommandError, call_command
 
+from reconcile.commands import SUBCOMMANDS
+from reconcile.site.apps import SiteConfig
 from reconcile.site.configuration import site_settings
 from reconcile.site.environment import NAMES, Environment
 from tests.site.running import PROGRAM, environment, run
@@ -47,7 +50,19 @@ def test_commands_that_start_together_set_an_empty_database_up_once(tmp_path, da
     (created, first_errors), (listed, second_errors) = (each.communicate() for each in both)
     assert (first_errors, second_errors, json.loads(listed)) == ("", "", [])
     assert re.search(r"Password: \S{20}", created)
-    assert "administrator already" in run(tmp_path, "first-user", "second", **database).stderr
+
+
+def test_there_is_only_one_first_user(db):
+    call_command("reconcile", "first-user")
+    with pytest.raises(CommandError, match="administrator already"):
+        call_command("reconcile", "first-user", "second")
+
+
+@pytest.mark.parametrize("name", SUBCOMMANDS)
+def test_every_subcommand_in_the_table_loads_and_has_help(name, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        call_command("reconcile", name, "--help")
+    assert SUBCOMMANDS[name].help[:30] in capsys.readouterr().out
 
 
 @pytest.mark.sqlite
@@ -73,7 +88,6 @@ def test_the_manuals_settings_file_loads_the_users_stages_and_check_deploy_is_cl
     ("given", "message"),
     [
         ({"RECONCILE_STAGES": "no.stages"}, "RECONCILE_STAGES names 'no.stages': No module named 'no'."),
-        ({"RECONCILE_STAGES": "./stages.py"}, "and not the file './stages.py'."),
         ({"RECONCILE_APPS": "json.Config"}, "Check RECONCILE_APPS"),
         ({"OPERATIONS": '{"MAIL": {"base_url": "mail"}}'}, "'mail': base_url must begin"),
         ({"DATABASE_URL": "sqlite:///notes.txt"}, "The database cannot be used: file is not a database"),
@@ -84,6 +98,12 @@ def test_a_mistake_in_the_configuration_is_one_line_with_no_traceback(tmp_path, 
     refused = run(tmp_path, "migrate", **given)
     (line,) = refused.stderr.splitlines()
     assert refused.returncode == 1 and line.startswith("reconcile: ") and message in line
+
+
+def test_a_file_in_place_of_a_module_of_stages_is_refused(settings):
+    settings.SITE_STAGES = ["./stages.py"]
+    with pytest.raises(ImproperlyConfigured, match=r"and not the file './stages\.py'"):
+        SiteConfig.create("reconcile.site").ready()
 
 
 def test_the_secret_key_is_generated_once_and_kept_private(tmp_path):

@@ -9,7 +9,9 @@ import time
 
 import pytest
 from django.conf import settings
+from django.core.management import CommandError
 
+from reconcile.site.demo import launch
 from reconcile.site.demo.faults import FAULTS
 from reconcile.testing.sandbox import Account
 from tests.operations.shops import rows_of, stored
@@ -148,12 +150,15 @@ def test_the_statement_that_it_offers_settles_a_refund(demo):
     assert re.search(r"Only at the provider\D+1\b", preview.stdout)
 
 
-def test_it_refuses_a_folder_that_is_in_use_or_is_a_real_sites(demo, tmp_path):
+def test_it_refuses_a_folder_that_is_in_use_or_is_a_real_sites(demo, tmp_path, monkeypatch):
     assert "Another demo is using" in run(tmp_path, "demo", "--port", "0", "--data", demo.data).stderr
-    assert "already in use" in run(tmp_path, "demo", "--port", demo.url.rpartition(":")[2]).stderr
+    monkeypatch.setattr(signal, "signal", lambda *_: None)  # The test's process keeps its own handlers.
+    with pytest.raises(CommandError, match="already in use"):
+        launch.run(tmp_path, int(demo.url.rpartition(":")[2]))
     for name in ("db.sqlite3", "settings.toml"):  # A site on PostgreSQL has only the second.
         (tmp_path / name).touch()
-        assert "not the demo's" in run(tmp_path, "demo", "--port", "0", "--data", tmp_path).stderr
+        with pytest.raises(CommandError, match="not the demo's"):
+            launch.run(tmp_path, 0)
         assert [each.name for each in tmp_path.iterdir()] == [name]
         (tmp_path / name).unlink()
 
@@ -164,9 +169,11 @@ def test_it_stays_on_loopback_stops_whole_and_starts_again_on_the_same_data(demo
     before, refunds = tour(demo.visitor("operator")), ledger(demo, "payments").effects()
     assert (demo.stop(signal.SIGTERM), demo.err.read_text()) == (0, "")
 
-    # Through a host project's manage.py, whose own settings it must leave.
+    # Through a host project's manage.py, whose own settings and `operations` package it must leave.
+    (demo.data.parent / "operations").mkdir()
+    (demo.data.parent / "operations/__init__.py").touch()
     host = {
-        "program": [sys.executable, "-m", "django", "reconcile"],
+        "program": [sys.executable, "-P", "-m", "django", "reconcile"],
         "DJANGO_SETTINGS_MODULE": "tests.settings",
     }
     with Demo(demo.data.parent, **host) as again:

@@ -71,6 +71,7 @@ def test_installed_from_a_wheel_the_demo_runs_with_its_styles_and_ctrl_c_stops_i
         assert demo.err.read_text() == ""
 
 
+@pytest.mark.long
 def test_installed_from_a_git_url_the_demo_runs_with_its_styles_and_nothing_outlives_it(source, tmp_path):
     if not shutil.which("git"):
         pytest.skip("needs git")
@@ -81,6 +82,7 @@ def test_installed_from_a_git_url_the_demo_runs_with_its_styles_and_nothing_outl
         assert demo.stop(signal.SIGKILL) == -signal.SIGKILL
 
 
+@pytest.mark.long
 def test_an_editable_install_uses_the_checkouts_own_templates(source, tmp_path):
     install(tmp_path, "-e", source)
     python = [str(tmp_path / "venv/bin/python"), "-m", "django"]

@@ -6,6 +6,7 @@ import re
 import signal
 
 import pytest
+from django.core.management import CommandError, call_command
 
 from tests.site.running import Running, Visitor, run
 
@@ -34,7 +35,6 @@ def site(tmp_path_factory, database, issuer):
     made = run(folder, "first-user", "--password-stdin", stdin=f"{PASSWORD}\n", **env)
     assert (made.returncode, PASSWORD in made.stdout) == (0, False), made.stderr
     with Running(folder, "serve", "--port", "0", until="Serving on", **env) as running:
-        running.folder, running.env = folder, env
         yield running
         assert running.stop(signal.SIGTERM) == 0
         log = running.err.read_text()
@@ -64,8 +64,8 @@ def add_user(admin):
 
 def test_it_listens_on_loopback_and_a_second_server_on_its_port_says_so(site):
     assert site.listening_on() == {"127.0.0.1"}
-    second = run(site.folder, "serve", "--port", site.url.rpartition(":")[2], **site.env)
-    assert (second.returncode, "already in use" in second.stderr) == (1, True)
+    with pytest.raises(CommandError, match="already in use"):
+        call_command("reconcile", "serve", "--port", site.url.rpartition(":")[2])
 
 
 def test_a_visitor_signs_in_and_goes_on_only_to_a_page_of_this_site(site):

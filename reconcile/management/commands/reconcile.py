@@ -1,5 +1,4 @@
 import os
-import pkgutil
 import sys
 from argparse import ArgumentParser, Namespace
 from contextlib import suppress
@@ -10,27 +9,22 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 from django.db import Error, OperationalError, ProgrammingError, connection
 
-from reconcile import commands
+from reconcile.commands import SUBCOMMANDS
 from reconcile.errors import ReconcileError
 from reconcile.models import Stage
 
 
-class _Subcommand(CommandParser):
-    """Imports its module when it is chosen, so that a worker does not load what a statement needs."""
+class _LazyParser(CommandParser):
+    """Imports its subcommand only when chosen, so that a worker does not load what a statement needs."""
 
     def __init__(self, module: str = "", **options: Any) -> None:
         super().__init__(**options)
         self._module = module
 
-    def load(self) -> None:
-        if self._module:
-            module, self._module = import_module(self._module), ""
-            self.description = module.__doc__
-            self.set_defaults(module=module)
-            module.add_arguments(self)
-
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
-        self.load()
+        if self._module:
+            import_module(self._module).add_arguments(self)
+            self._module = ""
         return super().parse_known_args(args, namespace)
 
 
@@ -39,28 +33,21 @@ class Command(BaseCommand):
     requires_system_checks: Any = []
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        from_shell = getattr(self, "_called_from_command_line", False)
         choices = parser.add_subparsers(
-            dest="subcommand", required=True, parser_class=_Subcommand, metavar="SUB"
+            dest="subcommand", required=True, parser_class=_LazyParser, metavar="SUB"
         )
-        listing = from_shell and (
-            sys.argv[-1] == "reconcile" or sys.argv[-2:] in (["reconcile", "-h"], ["reconcile", "--help"])
-        )
-        for found in pkgutil.iter_modules(commands.__path__):
-            module = f"{commands.__name__}.{found.name}"
-            summary = (import_module(module).__doc__ or "").partition("\n")[0] if listing else ""
-            choices.add_parser(
-                found.name.replace("_", "-"), module=module, help=summary, called_from_command_line=from_shell
-            )
+        for name, subcommand in SUBCOMMANDS.items():
+            text = subcommand.help
+            choices.add_parser(name, module=subcommand.module, help=text, description=text)
 
     def handle(self, *args: Any, **options: Any) -> None:
-        module = options["module"]
+        subcommand = SUBCOMMANDS[options["subcommand"]]
         try:
-            if getattr(module, "CHECKS", True):
+            if subcommand.runs_checks:
                 self.check(tags=["reconcile"])
-            if getattr(module, "RETRIES_THE_DATABASE", False):
+            if subcommand.retries_database:
                 _refuse_without_tables()
-            module.run(Namespace(**options), self.stdout)
+            import_module(subcommand.module).run(Namespace(**options), self.stdout)
         except (ReconcileError, ImproperlyConfigured) as error:
             raise CommandError(str(error)) from None
         except (OperationalError, ProgrammingError) as error:

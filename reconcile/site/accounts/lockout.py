@@ -11,7 +11,7 @@ from reconcile.site.errors import error_page
 
 
 def address_of(request: HttpRequest) -> str | None:
-    """Each trusted proxy appends its peer to X-Forwarded-For. Entries before theirs are anyone's to write."""
+    """Each trusted proxy appends its peer to X-Forwarded-For. Anyone can forge the earlier entries."""
     peer = request.META.get("REMOTE_ADDR", "")
     chain = [*request.headers.get("X-Forwarded-For", "").split(","), peer]
     for text in (*chain[-settings.SITE_PROXIES - 1 :][:1], peer):
@@ -30,7 +30,7 @@ def name_tried(request: HttpRequest, credentials: dict[str, Any] | None) -> str:
 
 
 def is_single_sign_on(request: HttpRequest, credentials: dict[str, Any] | None) -> bool:
-    """It guesses no password and has no name, so its failures would lock out everyone at that address."""
+    """Such a sign-in has no username, so counting its failures would lock out everyone at that address."""
     return "nonce" in (credentials or {})
 
 

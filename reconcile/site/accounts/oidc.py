@@ -55,10 +55,10 @@ class _Discovering:
 
 class Backend(_Discovering, auth.OIDCAuthenticationBackend):
     def __init__(self) -> None:
-        """Django makes one for every permission check, so the issuer is not asked until a sign-in."""
+        """Django makes a backend for every permission check, so the issuer is not asked until a sign-in."""
 
     def authenticate(self, request: HttpRequest | None, **credentials: Any) -> Any:
-        if "nonce" not in credentials:  # A password.
+        if "nonce" not in credentials:  # This is a sign-in with a password.
             return None
         super().__init__()
         return super().authenticate(request, **credentials)
@@ -101,10 +101,10 @@ class Backend(_Discovering, auth.OIDCAuthenticationBackend):
     def filter_users_by_claims(self, claims: dict[str, Any]) -> list[Any]:
         """PostgreSQL compares in upper case, where some letters of other addresses become the same."""
         found = super().filter_users_by_claims(claims).filter(is_active=True)
-        return [each for each in found if each.email.lower() == claims["email"].lower()]
+        return [user for user in found if user.email.lower() == claims["email"].lower()]
 
     def get_user(self, user_id: Any) -> Any:
-        """The library's own keeps a deactivated user signed in."""
+        """The library's own method keeps a deactivated user signed in."""
         return auth.ModelBackend.get_user(self, user_id)
 
 

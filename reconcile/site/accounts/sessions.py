@@ -22,7 +22,7 @@ from reconcile.site.conf import settings
 @page(public=True)
 def sign_in(request: Any) -> HttpResponse:
     onward = way_back(request) if "next" in request.GET or "next" in request.POST else ""
-    if onward in ("", reverse("reconcile:overview")):  # The bare address: a merchant's start is elsewhere.
+    if onward in ("", reverse("reconcile:overview")):  # A merchant starts on another page.
         onward = resolve_url(settings.LOGIN_REDIRECT_URL)
     form = AuthenticationForm(request, request.POST if request.method == "POST" else None)
     if form.is_valid():
@@ -34,7 +34,7 @@ def sign_in(request: Any) -> HttpResponse:
 def end_all(user: Any) -> None:
     """Django only ignores an inactive user's sessions, which would work again once the user is back."""
     live = Session.objects.filter(expire_date__gt=timezone.now()).iterator()
-    theirs = [each.pk for each in live if each.get_decoded().get(auth.SESSION_KEY) == str(user.pk)]
+    theirs = [row.pk for row in live if row.get_decoded().get(auth.SESSION_KEY) == str(user.pk)]
     Session.objects.filter(pk__in=theirs).delete()
 
 

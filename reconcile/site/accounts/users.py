@@ -30,7 +30,7 @@ PERMISSION = "reconcile.administer"
 def _locked_names() -> set[str | None]:
     recent = AccessAttempt.objects.filter(attempt_time__gt=timezone.now() - settings.AXES_COOLOFF_TIME)
     tries = recent.values("username", "ip_address").annotate(failures=Sum("failures_since_start"))
-    return {each["username"] for each in tries.filter(failures__gte=settings.AXES_FAILURE_LIMIT)}
+    return {row["username"] for row in tries.filter(failures__gte=settings.AXES_FAILURE_LIMIT)}
 
 
 @page(PERMISSION, methods=("GET",))

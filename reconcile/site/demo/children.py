@@ -13,6 +13,7 @@ from typing import Any, Self
 from django.core.management.base import CommandError
 from django.db import connections
 
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 STOP_WAIT = 10.0
 
 
@@ -26,7 +27,7 @@ class Children:
     def start(self, name: str, work: Callable[[], object]) -> None:
         connections.close_all()
         process = multiprocessing.get_context("fork").Process(
-            target=_live, args=(work, os.getpid()), name=name
+            target=_run_child, args=(work, os.getpid()), name=name
         )
         self._processes.append(process)
         process.start()
@@ -46,15 +47,15 @@ class Children:
             while process.is_alive() and time.monotonic() < deadline:
                 time.sleep(0.05)
             with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)  # Whatever is left of its own processes.
+                os.killpg(process.pid, signal.SIGKILL)  # Ends any process that the child has left behind.
             process.kill()
             process.join()
 
 
-def _live(work: Callable[[], object], parent: int) -> None:
+def _run_child(work: Callable[[], object], parent: int) -> None:
     os.setsid()  # Ctrl-C then reaches the demo alone, which stops the rest in order.
-    for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(each, signal.SIG_DFL)
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_DFL)
     threading.Thread(target=_stop_when_orphaned, args=(parent,), daemon=True).start()
     work()
 

@@ -67,9 +67,9 @@ FAULTS = {
 @transaction.atomic
 def start_export(key: str, fault: str) -> OperationRecord:
     """The fault is in place before the commit lets a worker see the export."""
-    chosen, known = FAULTS[fault], export.get(key, MERCHANT)
-    if known:
-        return known
+    if existing := export.get(key, MERCHANT):
+        return existing
+    chosen = FAULTS[fault]
     merchant, user = Merchant.objects.get(slug=MERCHANT), User.objects.get(username="merchant")
     made = request_export(merchant, user, {}, key=key, lane=chosen.lane)
     record = export.records().get(key=key, tenant=MERCHANT)

@@ -18,14 +18,13 @@ from django.db import DatabaseError
 
 from reconcile.site import server
 from reconcile.site.configuration import DATABASE_FILE
-from reconcile.site.demo.children import Children
+from reconcile.site.demo.children import STOP_SIGNALS, Children
 from reconcile.site.environment import DEMO_FILE
 from reconcile.testing.sandbox import Sandbox, SandboxError
 
 DEFAULT_PORT = 8000
-A_SITES_FILES = (DATABASE_FILE, "settings.toml", "secret_key", "files")
+SITE_FILES = (DATABASE_FILE, "settings.toml", "secret_key", "files")
 CASES_WAIT = 60.0
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class _Stop(BaseException):
@@ -39,13 +38,13 @@ def _stop(*_: Any) -> None:
 
 def _ignore_signals() -> None:
     """A second Ctrl-C must not cut the stopping short."""
-    for each in STOP_SIGNALS:
-        signal.signal(each, signal.SIG_IGN)
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
 
 
 def run(data: Path, port: int | None) -> None:
-    for each in STOP_SIGNALS:
-        signal.signal(each, _stop)
+    for number in STOP_SIGNALS:
+        signal.signal(number, _stop)
     try:
         with ExitStack() as stack:
             try:
@@ -62,7 +61,7 @@ def run(data: Path, port: int | None) -> None:
 
 def _run(stack: ExitStack, data: Path, port: int | None) -> None:
     listener = stack.enter_context(_listen(port))
-    stack.enter_context(_own(data))
+    stack.enter_context(_lock_folder(data))
     url = server.url_of(listener)
     sandbox = Sandbox(data / "sandbox")
     stack.callback(sandbox.stop)
@@ -82,8 +81,8 @@ def _run(stack: ExitStack, data: Path, port: int | None) -> None:
     seed.work()
     children.start("worker", lambda: call_command("reconcile", "worker"))
 
-    patience = time.monotonic() + CASES_WAIT
-    while not seed.first_cases_are_open() and time.monotonic() < patience:
+    deadline = time.monotonic() + CASES_WAIT
+    while not seed.first_cases_are_open() and time.monotonic() < deadline:
         children.watch(0.1, data / "log")
     _announce(url, passwords, data)
     while True:
@@ -100,11 +99,11 @@ def _listen(port: int | None) -> socket.socket:
 
 
 @contextmanager
-def _own(data: Path) -> Iterator[None]:
+def _lock_folder(data: Path) -> Iterator[None]:
     with ExitStack() as stack:
         try:
-            # Every command takes a folder with the demo's file for the demo's, whatever else is set.
-            if any((data / each).exists() for each in A_SITES_FILES) and not (data / DEMO_FILE).exists():
+            # Once a folder has the demo's file, every command uses the demo's settings for it.
+            if any((data / name).exists() for name in SITE_FILES) and not (data / DEMO_FILE).exists():
                 raise CommandError(f"{data} holds a site that is not the demo's. Choose another with --data.")
             data.mkdir(mode=0o700, parents=True, exist_ok=True)
             # Unlike flock, this lock is not inherited, so it ends with this process.

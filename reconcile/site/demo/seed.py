@@ -38,7 +38,7 @@ EXPORTS = {"E-43": "killed", "E-44": "wrong_file", "E-45": "exhausted", "E-46": 
 
 @transaction.atomic
 def people() -> dict[str, str]:
-    """Returns each one's new password."""
+    """Makes the users, teams and merchants if need be. Returns each user's new password."""
     passwords, users = {name: secrets.token_hex(8) for name in PEOPLE}, {}
     for name, held in PEOPLE.items():
         user, made = User.objects.get_or_create(username=name, defaults={"email": f"{name}@example.com"})
@@ -49,7 +49,7 @@ def people() -> dict[str, str]:
             roles.give(user, *held)
         users[name] = user
     if not Merchant.objects.exists():
-        declared = {each.team for each in registry.definitions() if each.team}
+        declared = {operation.team for operation in registry.definitions() if operation.team}
         for team in sorted({*declared, conf.cases().default_team}):
             teams.set_up(team, on_call=users["on-call"], members=[users["operator"], users["on-call"]])
         for slug, size in ((MERCHANT, 240), (OTHER_MERCHANT, 180)):
@@ -107,7 +107,7 @@ def _adopt_e_42() -> None:
 
 
 def first_cases_are_open() -> bool:
-    """Or were, in an earlier run."""
+    """Also true if they were opened in an earlier run, and have been closed since."""
     troubled = Stage.objects.filter(operation__key__in=["E-42", "E-44", "E-45"], troubled=True)
     verified = Stage.objects.filter(operation__key="E-42", name="file").exclude(state="unknown")
     return troubled.count() >= 5 and verified.exists()

@@ -49,7 +49,7 @@ def tour(request: Any) -> HttpResponse:
         watch = reverse("reconcile:operation", args=[record.id]) if has_role else reverse("demo:tour")
         return done(request, gettext("%(key)s has started. Watch it settle.") % {"key": record.key}, watch)
     ledger = faults.account("mail").effects()
-    messages = Counter(each["ref"] for each in ledger)
+    messages = Counter(effect["ref"] for effect in ledger)
     records = export.records().prefetch_related("stages").order_by("id")
     rows = []
     for record in dict.fromkeys([*records[:5], *reversed(records.reverse()[:15])]):
@@ -61,7 +61,7 @@ def tour(request: Any) -> HttpResponse:
         "rows": rows,
         "has_role": has_role,
         "e_42": export.get("E-42", faults.MERCHANT),
-        "undelivered": any(each["id"] == "N-42" and not each["delivered"] for each in ledger),
+        "undelivered": any(effect["id"] == "N-42" and not effect["delivered"] for effect in ledger),
     }
     return render(request, "demo/tour.html", context)
 

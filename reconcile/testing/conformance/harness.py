@@ -30,7 +30,7 @@ class Adapter:
     url: str  # Of your test server.
     provider: Callable[[str], Provider]  # Given the URL to call in place of that one.
     send: Function
-    effects: Callable[[], int]  # How many the server's own records hold.
+    effects: Callable[[], int]  # Counts the effects in the server's own records.
     find: Function | None = None
     last_bytes: bytes = b""  # For a protocol other than HTTP: what a request ends with.
     delivery: Callable[[str, str], Delivery] | None = None  # A webhook, given our reference and their id.
@@ -66,7 +66,7 @@ class Bench:
         return self.resume(record.stages.get(), wait)
 
     def resume(self, stage: Stage, wait: float = _A_MONTH) -> Stage:
-        """It stops early once a person has the stage, since polling would go on for all of `wait`."""
+        """Stops early once the stage needs a person, since polling would go on for all of `wait`."""
         end, span = clock.now().timestamp() + wait, 60.0
         while True:
             left = max(end - clock.now().timestamp(), 0)

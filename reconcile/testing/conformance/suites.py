@@ -1,4 +1,4 @@
-"""Each is judged on the server's own records, and holds an adapter to the promises that it declares."""
+"""Tests that hold an adapter to the promises that it declares, judged on the server's own records."""
 
 import json
 import logging
@@ -70,7 +70,7 @@ class Conformance(_Suite):
 
 
 class HttpConformance(Conformance):
-    """All of those, and what only a proxy that understands HTTP can cause."""
+    """Adds the faults that only a proxy that understands HTTP can cause."""
 
     def test_a_lost_request_is_sent_again_only_under_a_key(self, bench: Bench) -> None:
         bench.strike_write("drop_request")
@@ -112,7 +112,7 @@ class HttpConformance(Conformance):
         ("status", "body"), [(500, ""), (403, "{}"), (429, "{}"), (200, "{}"), (200, "<html>Sign in</html>")]
     )
     def test_a_lookup_that_fails_proves_nothing(self, bench: Bench, status: int, body: str) -> None:
-        bench.proxy.script("answer", None, when=lambda each: not is_write(each), status=status, body=body)
+        bench.proxy.script("answer", None, when=lambda sent: not is_write(sent), status=status, body=body)
         assert bench.run(adopt=True).state == "unknown"
 
     def test_a_server_that_hangs_is_left_at_the_deadline(self, bench: Bench) -> None:

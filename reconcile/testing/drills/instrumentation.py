@@ -29,7 +29,7 @@ EVERY_ATTEMPT = "429_at_once"
 
 
 @dataclass(frozen=True)
-class Strike:
+class Faults:
     """`send` hits write number `write` of the first attempt. `lookup` hits every request of a lookup."""
 
     send: str = ""
@@ -44,31 +44,33 @@ class Run:
     definition: StageDefinition
     call: Call
     step: str
-    strike: Strike
+    planned: Faults
     writes: int = 0
     faults: list[str] = field(default_factory=list)
 
     def fault_for(self, method: str) -> str:
         if self.step == "lookup":
-            return self.strike.lookup
-        self.writes += method not in replies.READS
-        chosen = method not in replies.READS and self.writes == self.strike.write and self.call.attempt == 1
-        if self.strike.send == KILL_BEFORE_RECORDING or not (chosen or self.strike.send == EVERY_ATTEMPT):
+            return self.planned.lookup
+        is_write = method not in replies.READS
+        self.writes += is_write
+        chosen = is_write and self.writes == self.planned.write and self.call.attempt == 1
+        if self.planned.send == KILL_BEFORE_RECORDING or not (chosen or self.planned.send == EVERY_ATTEMPT):
             return ""
-        return self.strike.send
+        return self.planned.send
 
 
-plan: dict[tuple[int, str], Strike] = {}  # By operation id and stage.
+plan: dict[tuple[int, str], Faults] = {}  # By operation id and stage.
 
+# A stage may make its requests with any client, so only the context can say whose a request is.
 _run: ContextVar[Run | None] = ContextVar("reconcile_drill_run", default=None)
 _in_transaction: ContextVar[tuple[Work, str] | None] = ContextVar("reconcile_drill_local", default=None)
-_by_line: dict[object, Run] = {}
+_run_by_guard: dict[object, Run] = {}
 _journal = -1
 _proxy = ("", 0, "")
 
 
 def note(**entry: Any) -> None:
-    """One write, so that it is whole even if the process is killed next."""
+    """Adds to the journal in one write, so that the entry is whole even if the process is killed next."""
     os.write(_journal, json.dumps(entry).encode() + b"\n")
 
 
@@ -76,13 +78,13 @@ def install(stages: list[StageDefinition], journal: Path, host: str, port: int, 
     global _journal, _proxy
     _journal, _proxy = os.open(journal, os.O_WRONLY | os.O_APPEND | os.O_CREAT), (host, port, header)
     for stage in stages:
-        stage.send = _noted(stage, stage.send, "send")
-        stage.lookup_function = stage.lookup_function and _noted(stage, stage.lookup_function, "lookup")
-        stage.on_change_function = stage.on_change_function and _watched(
+        stage.send = _journalled(stage, stage.send, "send")
+        stage.lookup_function = stage.lookup_function and _journalled(stage, stage.lookup_function, "lookup")
+        stage.on_change_function = stage.on_change_function and _mark_transaction(
             stage.on_change_function, "Its on_change function"
         )
         if not stage.provider:
-            stage.send = _watched(stage.send, "It")
+            stage.send = _mark_transaction(stage.send, "It")
     client.Watched.handle_request = _in_any_thread(client.Watched.handle_request)  # type: ignore[method-assign]
     httpx.HTTPTransport.handle_request = _by_way_of_the_proxy(httpx.HTTPTransport.handle_request)  # type: ignore[method-assign]
     if find_spec("requests"):
@@ -90,8 +92,8 @@ def install(stages: list[StageDefinition], journal: Path, host: str, port: int, 
     logs.logger.disabled = True  # The faults are on purpose, and must alarm nobody.
 
 
-def _watched(function: Callable[..., Any], who: str) -> Callable[..., Any]:
-    """For a function that runs inside a transaction, where a rollback cannot undo a call."""
+def _mark_transaction(function: Callable[..., Any], who: str) -> Callable[..., Any]:
+    """Wraps a function that runs inside a transaction, where a rollback cannot undo a call."""
 
     def run(work: Work) -> Any:
         token = _in_transaction.set(_in_transaction.get() or (work, who))
@@ -115,15 +117,15 @@ class Mail(dummy.EmailBackend):
         return super().send_messages(email_messages)
 
 
-def _noted(stage: StageDefinition, function: Callable[..., Any], step: str) -> Callable[..., Any]:
+def _journalled(stage: StageDefinition, function: Callable[..., Any], step: str) -> Callable[..., Any]:
     def run(call: Call) -> Any:
         if call.stage != stage.name or _run.get():  # One stage is calling another as a plain function.
             return function(call)
-        current = Run(stage, call, step, plan.get((call.operation_id, call.stage), Strike()))
-        if step == "send" and current.strike.send == NEVER_SENT:
+        current = Run(stage, call, step, plan.get((call.operation_id, call.stage), Faults()))
+        if step == "send" and current.planned.send == NEVER_SENT:
             return Retry(reason="Not sent: the drill refused this attempt.")
         token, answer, raised = _run.set(current), None, ""
-        _by_line[call.line] = current
+        _run_by_guard[call.line] = current
         try:
             answer = function(call)
         except Exception as error:
@@ -131,19 +133,19 @@ def _noted(stage: StageDefinition, function: Callable[..., Any], step: str) -> C
             raise
         finally:
             _run.reset(token)
-            _by_line.pop(call.line, None)
+            _run_by_guard.pop(call.line, None)
             found = answer if isinstance(answer, list | tuple) else [answer]
-            outcomes = [each for each in found if isinstance(each, Outcome)]
+            outcomes = [item for item in found if isinstance(item, Outcome)]
             note(
                 operation_id=call.operation_id,
                 stage=call.stage,
                 step=step,
                 faults=current.faults,
                 gave=raised or type(answer).__name__,
-                kinds=[each.kind for each in outcomes],
-                ids=[str(each.provider_ref) for each in outcomes if each.provider_ref],
+                kinds=[outcome.kind for outcome in outcomes],
+                ids=[str(outcome.provider_ref) for outcome in outcomes if outcome.provider_ref],
             )
-        if step == "send" and current.strike.send == KILL_BEFORE_RECORDING and call.attempt == 1:
+        if step == "send" and current.planned.send == KILL_BEFORE_RECORDING and call.attempt == 1:
             os.kill(os.getpid(), signal.SIGKILL)
         return answer
 
@@ -154,7 +156,7 @@ def _in_any_thread(handle: Callable[..., Any]) -> Callable[..., Any]:
     """A stage may hand `call.http` to a thread of its own, which has none of its context."""
 
     def handled(transport: client.Watched, request: httpx.Request) -> Any:
-        token = _run.set(_run.get() or _by_line.get(transport.watcher))
+        token = _run.set(_run.get() or _run_by_guard.get(transport.watcher))
         try:
             return handle(transport, request)
         finally:
@@ -235,7 +237,7 @@ def _divert_requests() -> None:
     HTTPAdapter.send = diverted  # type: ignore[method-assign,assignment]
 
 
-def leave_out_our_own() -> None:
+def disable_alerts_and_breakers() -> None:
     """No drill may page anyone. And a batch of faults is no outage, so no breaker opens."""
     for handler in [name for name, stage in registry.handlers.items() if stage.operation.internal]:
         del registry.handlers[handler]

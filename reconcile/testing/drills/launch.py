@@ -17,33 +17,38 @@ from reconcile.core import registry
 from reconcile.db import clock
 from reconcile.errors import InvalidInput, ReconcileError, Refused
 from reconcile.review import coverage
-from reconcile.review.coverage import FAILED, NOT_APPLICABLE, TESTS
-from reconcile.testing.drills import instrumentation, job_tests, provider_tests, throwaway
-from reconcile.testing.drills.harness import Bench, Ground
-from reconcile.testing.drills.processes import Crew, fork
-from reconcile.testing.drills.proxy import Wire
-from reconcile.testing.drills.results import Finding, NotApplicable, Report, Result
+from reconcile.review.coverage import FAILED, NOT_APPLICABLE
+from reconcile.testing.drills import instrumentation, judging, provider_drills, throwaway, work_drills
+from reconcile.testing.drills.harness import Harness, Journal
+from reconcile.testing.drills.processes import ForkServer, fork
+from reconcile.testing.drills.proxy import DrillProxy
+from reconcile.testing.drills.results import NAMES, Finding, NotApplicable, Report, Result
 from reconcile.testing.drills.worker import SharedClock
 from reconcile.testing.keys import refuse_live
 
-_DRILLS: dict[str, Callable[[Bench], Iterator[Finding]]] = {
-    "JOB-T1": job_tests.delivered_twice,
-    "JOB-T2": job_tests.killed,
-    "JOB-T3": job_tests.late_callbacks,
-    "JOB-T4": job_tests.retries_used_up,
-    "JOB-T5": job_tests.at_the_limit,
-    "EXT-T1": provider_tests.misbehaving,
-    "EXT-T2": provider_tests.beside_bulk,
+Drill = Callable[[Harness], Iterator[Finding]]
+
+_DRILLS: dict[str, Drill] = {
+    "duplicate-start": work_drills.duplicate_start,
+    "crash": work_drills.crash,
+    "late-webhook": work_drills.late_webhook,
+    "out-of-retries": work_drills.out_of_retries,
+    "size-limit": work_drills.size_limit,
+    "slow-provider": provider_drills.slow_provider,
+    "bulk-load": provider_drills.bulk_load,
 }
 
 
 def run(operations: Iterable[Operation | str] = (), tests: Iterable[str] = ()) -> Report:
-    """Drill these operations, or all, with these tests, or all. A dict gives each operation its own tests."""
+    """Drills these operations, or all, with these tests, or all. A dict gives each operation its own tests.
+
+    A test is given by its name, such as "crash", or by its id, such as "JOB-T2".
+    """
     _refuse_the_real_thing()
-    own, shared = operations if isinstance(operations, Mapping) else {}, _checked(tests)
+    own, shared = operations if isinstance(operations, Mapping) else {}, _ids_of(tests)
     chosen = {
-        each: _checked(named) if (named := own.get(each) or own.get(each.name)) else shared
-        for each in _chosen(list(operations))
+        operation: _ids_of(named) if (named := own.get(operation) or own.get(operation.name)) else shared
+        for operation in _chosen(list(operations))
     }
     with (
         tempfile.TemporaryDirectory(prefix="reconcile-drill-") as path,
@@ -51,13 +56,13 @@ def run(operations: Iterable[Operation | str] = (), tests: Iterable[str] = ()) -
     ):
         folder = Path(path)
         sys.stdout.flush()
-        pid = fork(_direct, chosen, made, folder)
+        pid = fork(_run_in_child, chosen, made, folder)
         try:
             os.waitpid(pid, 0)
         except BaseException:
             os.kill(pid, signal.SIGKILL)
             with suppress(ProcessLookupError, PermissionError):
-                os.killpg(pid, signal.SIGKILL)  # Its workers.
+                os.killpg(pid, signal.SIGKILL)  # Ends its workers too.
             os.waitpid(pid, 0)
             raise
         if not (folder / "results").exists():
@@ -75,66 +80,70 @@ def _refuse_the_real_thing() -> None:
     refuse_live(registry.providers.values())
 
 
-def _checked(tests: Iterable[str]) -> list[str]:
-    names = [each.upper() for each in tests]
-    if strange := [each for each in names if each not in TESTS]:
-        raise InvalidInput(f"There is no test {strange[0]!r}. Choose from {', '.join(TESTS)}.")
-    return [each for each in TESTS if each in names or not names]
+def _ids_of(tests: Iterable[str]) -> list[str]:
+    """In the order in which the drills run."""
+    names = [NAMES.get(test.upper(), test) for test in tests]
+    if unknown := [name for name in names if name not in _DRILLS]:
+        raise InvalidInput(f"There is no test {unknown[0]!r}. Choose from {', '.join(_DRILLS)}.")
+    return [test for test, name in NAMES.items() if name in names or not names]
 
 
 def _chosen(asked: list[Operation | str]) -> list[Any]:
-    known = coverage.host_operations()
-    for each in asked:
-        if not any(each in (operation, operation.name) for operation in known):
-            names = ", ".join(dict.fromkeys(operation.name for operation in known)) or "none"
-            raise InvalidInput(f"There is no operation {each!r}. This project declares: {names}.")
-    return [each for each in known if not asked or each in asked or each.name in asked]
+    declared = coverage.host_operations()
+    for wanted in asked:
+        if not any(wanted in (operation, operation.name) for operation in declared):
+            names = ", ".join(dict.fromkeys(operation.name for operation in declared)) or "none"
+            raise InvalidInput(f"There is no operation {wanted!r}. This project declares: {names}.")
+    return [operation for operation in declared if not asked or operation in asked or operation.name in asked]
 
 
-def _direct(operations: dict[Operation, list[str]], made: throwaway.Databases, folder: Path) -> None:
+def _run_in_child(operations: dict[Operation, list[str]], made: throwaway.Databases, folder: Path) -> None:
     os.setsid()
     # What a stage prints must not end up in the report.
     sys.stdout = sys.stderr = log = open(folder / "log", "a", buffering=1)  # noqa: SIM115
     for stream in (1, 2):
         os.dup2(log.fileno(), stream)
     clock.override = SharedClock()
-    throwaway.move_in(made, folder)
-    fingerprints = [coverage.fingerprint(each) for each in operations]
-    wire, journal = Wire(), folder / "journal"
-    instrumentation.leave_out_our_own()
-    instrumentation.install(list(set(registry.handlers.values())), journal, wire.host, wire.port, wire.header)
-    ground = Ground(Crew(), wire, journal, folder / "log")
-    wire.kill = ground.crew.kill
+    throwaway.switch_to(made, folder)
+    fingerprints = {operation: coverage.fingerprint(operation) for operation in operations}
+    proxy, journal = DrillProxy(), Journal(folder / "journal")
+    instrumentation.disable_alerts_and_breakers()
+    stages = list(set(registry.handlers.values()))
+    instrumentation.install(stages, journal.path, proxy.host, proxy.port, proxy.header)
+    processes = ForkServer()
+    proxy.kill = processes.kill
     results = []
-    with closing(ground.crew), wire:
-        for operation, fingerprint in zip(operations, fingerprints, strict=True):
-            for test, findings in _drill(Bench(operation, ground), operations[operation]):
+    with closing(processes), proxy:
+        for operation, fingerprint in fingerprints.items():
+            harness = Harness(operation, processes, proxy, journal, folder / "log")
+            for test, findings in _drill(harness, operations[operation]):
                 results.append(Result(operation.name, operation.version, fingerprint, test, findings))
     connections.close_all()
     (folder / "results").write_bytes(pickle.dumps(results))
 
 
-def _drill(bench: Bench, tests: list[str]) -> Iterator[tuple[str, list[Finding]]]:
-    obstacle = _collect(_rehearsal, bench)
+def _drill(harness: Harness, tests: list[str]) -> Iterator[tuple[str, list[Finding]]]:
+    obstacles = _collect(_rehearsal, harness)
     for test in tests:
-        findings = obstacle or _collect(_DRILLS[test], bench)
-        if not obstacle and any(each.status != NOT_APPLICABLE for each in findings):
-            findings += _collect(Bench.check_the_books, bench)
+        findings = obstacles or _collect(_DRILLS[NAMES[test]], harness)
+        if not obstacles and any(finding.status != NOT_APPLICABLE for finding in findings):
+            findings += _collect(judging.own_checks, harness)
         yield test, findings
 
 
-def _rehearsal(bench: Bench) -> Iterator[Finding]:
-    if why := coverage.why_not_drilled(bench.operation):
+def _rehearsal(harness: Harness) -> Iterator[Finding]:
+    """Yields nothing if the operation can be drilled."""
+    if why := coverage.why_not_drilled(harness.operation):
         raise NotApplicable(why)
-    bench.rehearse()
-    yield from (each for each in bench.check_the_books() if each.status == FAILED)
+    harness.rehearse()
+    yield from (finding for finding in judging.own_checks(harness) if finding.status == FAILED)
 
 
-def _collect(drill: Callable[[Bench], Iterator[Finding]], bench: Bench) -> list[Finding]:
+def _collect(drill: Drill, harness: Harness) -> list[Finding]:
     """A test that could not be finished has not passed."""
     findings = []
     try:
-        for finding in drill(bench):
+        for finding in drill(harness):
             findings.append(finding)
     except NotApplicable as reason:
         findings.append(Finding("", NOT_APPLICABLE, str(reason)))

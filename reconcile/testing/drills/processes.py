@@ -33,8 +33,8 @@ def fork(function: Callable[..., Any], *arguments: Any) -> int:
     os._exit(0)
 
 
-class Crew:
-    """Make it while this process has no threads and no connections: workers are forked from that moment."""
+class ForkServer:
+    """Forks workers from a copy of this process. Make it before there are any threads or connections."""
 
     def __init__(self) -> None:
         self._pipe, theirs = multiprocessing.Pipe()

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from reconcile.core import registry
+from reconcile.models import Stage
 from reconcile.providers.http import network, replies
 from reconcile.testing.proxy import HttpProxy, ProxiedRequest
 from reconcile.testing.proxy.http_proxy import Answer
@@ -35,7 +36,7 @@ _FAULTS: dict[str, tuple[str, dict[str, Any]]] = {
 
 
 @dataclass
-class Seen:
+class SeenRequest:
     """A request, with what its worker said of it."""
 
     operation_id: int
@@ -57,16 +58,16 @@ class Seen:
 
     @property
     def took_effect(self) -> bool:
-        """Unless the provider refused it. Under its own key, a conflict is a repeat that it has caught."""
+        """A forwarded write counts unless it got a 4xx, which includes a conflict over a repeated key."""
         status = self.request.upstream_status
         return self.is_write and self.request.forwarded and not (status and 400 <= status < 500)
 
     @property
     def made_something(self) -> bool:
-        """As a write that only fetches a token does not."""
+        """A 201 or an id in the reply tells this from a write that only fetches a token."""
         return self.took_effect and bool(self.their_id or self.request.upstream_status == 201)
 
-    def repeats(self, other: "Seen") -> bool:
+    def repeats(self, other: "SeenRequest") -> bool:
         ours, theirs = self.request, other.request
         return (ours.method, ours.path, ours.body) == (theirs.method, theirs.path, theirs.body)
 
@@ -78,7 +79,7 @@ class Seen:
 
     @property
     def target(self) -> str:
-        """Without the query, which may hold content."""
+        """The method and path, without the query, which may hold content."""
         return f"{self.request.method} {self.request.path.partition('?')[0]}"
 
     @property
@@ -93,48 +94,49 @@ class Seen:
         return f"attempt {self.attempt} {self.target} ({key}, answered {self.request.upstream_status}{made})"
 
 
-def effects(seen: list[Seen]) -> int:
+def count_effects(requests: list[SeenRequest]) -> int:
     """A repeat is another effect unless it bears the same key to a provider that deduplicates.
 
     Where the provider answers a repeat with a new id, it has not deduplicated, whatever was declared.
     """
     ids: dict[Any, set[str]] = {}
-    for each in seen:
-        if each.took_effect:
-            caught = each.key and registry.providers[each.provider].dedupes_for
-            same = (each.request.method, each.request.path, each.key) if caught else id(each)
-            ids.setdefault(same, set()).update(filter(None, [each.their_id]))
+    for seen in requests:
+        if seen.took_effect:
+            deduplicated = seen.key and registry.providers[seen.provider].dedupes_for
+            effect = (seen.request.method, seen.request.path, seen.key) if deduplicated else id(seen)
+            ids.setdefault(effect, set()).update(filter(None, [seen.their_id]))
     return sum(max(len(found), 1) for found in ids.values())
 
 
-class Wire(HttpProxy):
+class DrillProxy(HttpProxy):
     """One port for every provider. A header, whose name is secret, says where each request was going."""
 
     def __init__(self) -> None:
         super().__init__("http://127.0.0.1")
         self.header = f"X-Drill-{secrets.token_hex(12)}"
-        self.seen: list[Seen] = []
+        self.seen: list[SeenRequest] = []
         self.kill: Callable[[int], None] = lambda pid: None
-        self._of: dict[int, Seen] = {}
+        self._of: dict[int, SeenRequest] = {}
         self._bind()  # The port is known before any thread exists.
 
-    def of(self, operation_id: int, stage: str) -> list[Seen]:
-        return [each for each in list(self.seen) if (each.operation_id, each.stage) == (operation_id, stage)]
+    def of(self, stage: Stage) -> list[SeenRequest]:
+        wanted = stage.operation_id, stage.name
+        return [seen for seen in list(self.seen) if (seen.operation_id, seen.stage) == wanted]
 
-    def shares_its_key(self, write: Seen) -> bool:
-        """With other work, for which the provider would then take it."""
+    def shares_its_key(self, write: SeenRequest) -> bool:
+        """Whether other work used the same key, so that the provider would take this for a repeat."""
         header = registry.providers[write.provider].idempotency_header
         return bool(write.request.headers.get(header)) and any(
-            (each.provider, each.target, each.key) == (write.provider, write.target, write.key)
-            for each in list(self.seen)
-            if each.is_write and (each.operation_id, each.stage) != (write.operation_id, write.stage)
+            (other.provider, other.target, other.key) == (write.provider, write.target, write.key)
+            for other in list(self.seen)
+            if other.is_write and (other.operation_id, other.stage) != (write.operation_id, write.stage)
         )
 
     def _choose(self, request: ProxiedRequest) -> dict[str, Any]:
         if self.header not in request.headers:
             request.fault = "drop_request"
             return {}
-        seen = Seen(**json.loads(request.headers[self.header]), request=request)
+        seen = SeenRequest(**json.loads(request.headers[self.header]), request=request)
         del request.headers[self.header]
         self._of[id(request)] = seen
         self.seen.append(seen)

@@ -3,13 +3,25 @@
 from collections import Counter
 from dataclasses import asdict, dataclass, field
 from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 from reconcile.review.coverage import FAILED, NOT_APPLICABLE, PASSED, TESTS
 
+# Each drill's name, by the id under which its results are saved.
+NAMES = {
+    "JOB-T1": "duplicate-start",
+    "JOB-T2": "crash",
+    "JOB-T3": "late-webhook",
+    "JOB-T4": "out-of-retries",
+    "JOB-T5": "size-limit",
+    "EXT-T1": "slow-provider",
+    "EXT-T2": "bulk-load",
+}
+
 
 class NotApplicable(Exception):
-    """Its text is the reason."""
+    """The drill does not apply to the operation. The message says why."""
 
 
 @dataclass
@@ -24,17 +36,21 @@ class Result:
     operation: str
     version: int
     fingerprint: str
-    test: str
+    test: str  # The drill's id.
     findings: list[Finding] = field(default_factory=list)
 
     @property
+    def test_name(self) -> str:
+        return NAMES[self.test]
+
+    @property
     def status(self) -> str:
-        found = {each.status for each in self.findings}
+        found = {finding.status for finding in self.findings}
         return next((status for status in (FAILED, PASSED) if status in found), NOT_APPLICABLE)
 
     def said(self, status: str) -> list[str]:
-        chosen = (each for each in self.findings if each.status == status)
-        return [f"{each.stage}: {each.text}" if each.stage else each.text for each in chosen]
+        chosen = (finding for finding in self.findings if finding.status == status)
+        return [f"{finding.stage}: {finding.text}" if finding.stage else finding.text for finding in chosen]
 
 
 @dataclass
@@ -44,29 +60,31 @@ class Report:
 
     @property
     def failed(self) -> list[Result]:
-        return [each for each in self.results if each.status == FAILED]
+        return [result for result in self.results if result.status == FAILED]
 
     @property
     def passed(self) -> list[Result]:
-        return [each for each in self.results if each.status == PASSED]
+        return [result for result in self.results if result.status == PASSED]
 
     def as_json(self) -> dict[str, Any]:
-        results = [{**asdict(each), "status": each.status} for each in self.results]
+        results = [
+            {**asdict(result), "test_name": result.test_name, "status": result.status}
+            for result in self.results
+        ]
         return {"report": "drill", "format": 1, "database": self.database, "results": results}
 
     def as_text(self, *, everything: bool = False) -> str:
         lines = []
-        for (name, version), results in groupby(self.results, lambda each: (each.operation, each.version)):
+        for (name, version), results in groupby(self.results, attrgetter("operation", "version")):
             lines.append(f"{name} v{version}")
             for result in results:
                 word = result.status.replace("_", " ")
-                lines.append(
-                    f"  {result.test}  {word.upper() if word == FAILED else word:<15} {TESTS[result.test]}"
-                )
+                word = word.upper() if result.status == FAILED else word
+                lines.append(f"  {result.test_name:<15}  {word:<15} {TESTS[result.test]}")
                 said = result.said(FAILED) + (result.said(PASSED) if everything else [])
                 lines += [f"          {text}" for text in said]
                 left_out = "" if result.status == NOT_APPLICABLE else "Left out: "
                 lines += [f"          {left_out}{text}" for text in result.said(NOT_APPLICABLE)]
-        counts = Counter(each.status for each in self.results)
+        counts = Counter(result.status for result in self.results)
         total = f"{counts[PASSED]} passed, {counts[FAILED]} failed, {counts[NOT_APPLICABLE]} not applicable"
         return "\n".join([*lines, "", f"{total}, on a throwaway {self.database} database."])

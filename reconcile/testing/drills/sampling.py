@@ -16,9 +16,9 @@ def _declared(operation: OperationDefinition) -> list[Any]:
 
 
 def samples_of(operation: OperationDefinition) -> list[Sample]:
-    items = [each for each in _declared(operation) if not isinstance(each, Limit)]
-    return [each if isinstance(each, Sample) else Sample(each) for each in items]
+    items = [item for item in _declared(operation) if not isinstance(item, Limit)]
+    return [item if isinstance(item, Sample) else Sample(item) for item in items]
 
 
 def limits_of(operation: OperationDefinition) -> list[Limit]:
-    return [each for each in _declared(operation) if isinstance(each, Limit)]
+    return [item for item in _declared(operation) if isinstance(item, Limit)]

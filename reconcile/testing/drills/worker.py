@@ -21,8 +21,7 @@ from reconcile.models import Evidence, Gate, Stage
 from reconcile.testing.drills import instrumentation
 from reconcile.testing.drills.processes import Stuck
 from reconcile.testing.samples import Sample
-from reconcile.worker import lane as service
-from reconcile.worker import sweep
+from reconcile.worker import lane, sweep
 from reconcile.worker.runner import Runner
 
 PATIENCE = 120.0  # Real seconds with no progress.
@@ -42,28 +41,28 @@ class SharedClock:
         time.sleep(seconds)
 
     def skip_to(self, moment: float) -> None:
-        """Only while no call is in flight, since its deadline would pass."""
+        """Call this only while no call is in flight, since its deadline would pass."""
         self._skipped.value += max(moment - self.time(), 0)
 
 
-def work(plan: dict[tuple[int, str], instrumentation.Strike], to_rest: bool = True) -> None:
-    """Everything that is due; then, for a worker that is alone, everything that will be."""
+def work(plan: dict[tuple[int, str], instrumentation.Faults], to_rest: bool = True) -> None:
+    """Runs what is due. With `to_rest` it then skips ahead to later work, so it must be the only worker."""
     instrumentation.plan.update(plan)
     assert isinstance(clock.override, SharedClock)
     before, progress, since = _peak_mb(), None, time.monotonic()
     while True:
         sweep.expire_due()
-        for lane in set(Stage.objects.filter(due_at__lte=clock.now()).values_list("lane", flat=True)):
-            if lane in WORKER_LANES:
-                Runner(lane).run(lambda: False, until_idle=True)
+        for name in set(Stage.objects.filter(due_at__lte=clock.now()).values_list("lane", flat=True)):
+            if name in WORKER_LANES:
+                Runner(name).run(lambda: False, until_idle=True)
         if not to_rest or not (upcoming := _upcoming()):
             break
         moment, accepted = min(upcoming)
         if moment <= clock.time_now():
-            time.sleep(0.02)  # A rate limit, which is the test provider's too.
+            time.sleep(0.02)  # A rate limit holds it back, and the test provider's limit is in real time.
         elif accepted:
             time.sleep(min(moment - clock.time_now(), TIME_TO_DELIVER))
-        else:  # Jitter spreads out what could as well share one round.
+        else:  # Skip past the steps that only jitter has set apart, so that they share one round.
             reach = moment + (moment - clock.time_now()) / 2
             moment = max(at for at, waits in upcoming if at <= reach and not waits)
         clock.override.skip_to(moment + 0.001)
@@ -79,9 +78,8 @@ def _upcoming() -> list[tuple[float, bool]]:
     holds = dict(Gate.objects.values_list("provider", "hold_until"))
     found = []
     columns = ("provider", "state", "due_at", "leased_until", "review_at")
-    for provider, state, due, lease, review in Stage.objects.filter(lane__in=WORKER_LANES).values_list(
-        *columns
-    ):
+    stages = Stage.objects.filter(lane__in=WORKER_LANES)
+    for provider, state, due, lease, review in stages.values_list(*columns):
         accepted = state == State.ACCEPTED
         moment: datetime | None = due or lease or (review if accepted else None)
         if moment:
@@ -112,14 +110,14 @@ def die_before_the_enqueue(name: str, version: int, sample: Sample) -> None:
 
 
 def serve(rates: dict[str, Rate]) -> None:
-    """Both lanes at once in real time, until killed."""
+    """Serves both lanes at once in real time, until killed."""
     for name, rate in rates.items():
         registry.providers[name].rate = rate
-    lanes = [
-        threading.Thread(target=service.serve, args=(lane, lambda: False), kwargs={"sweeps": False})
-        for lane in WORKER_LANES
+    threads = [
+        threading.Thread(target=lane.serve, args=(name, lambda: False), kwargs={"sweeps": False})
+        for name in WORKER_LANES
     ]
-    for thread in lanes:
+    for thread in threads:
         thread.start()
-    for thread in lanes:
+    for thread in threads:
         thread.join()

@@ -34,10 +34,10 @@ class Listener(ABC):
             listening = self._socket or self._bind()
             listening.listen(1024)
             listening.setblocking(False)
-            bell, rung = socket.socketpair()
-            thread = threading.Thread(target=self._accept, args=(listening, rung), daemon=True)
+            stop_writer, stop_reader = socket.socketpair()
+            thread = threading.Thread(target=self._accept, args=(listening, stop_reader), daemon=True)
             thread.start()
-            self._accepting = thread, bell
+            self._accepting = thread, stop_writer
         return self
 
     def refuse(self) -> None:
@@ -54,10 +54,10 @@ class Listener(ABC):
 
     def stop(self) -> None:
         if self._accepting:
-            thread, bell = self._accepting
-            hang_up(bell)
+            thread, stop_writer = self._accepting
+            hang_up(stop_writer)
             thread.join()
-            bell.close()
+            stop_writer.close()
             self._accepting = None
         if self._socket:
             hang_up(self._socket)  # a forked child may hold a copy, which would keep it listening
@@ -78,18 +78,18 @@ class Listener(ABC):
         self.port = self._socket.getsockname()[1]
         return self._socket
 
-    def _accept(self, listening: socket.socket, rung: socket.socket) -> None:
-        with rung:
-            while rung not in select.select([listening, rung], [], [])[0]:
+    def _accept(self, listening: socket.socket, stop_reader: socket.socket) -> None:
+        with stop_reader:
+            while stop_reader not in select.select([listening, stop_reader], [], [])[0]:
                 with suppress(OSError):
                     client, _ = listening.accept()
                     client.setblocking(True)
                     client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                     with self._lock:
                         self._clients.add(client)
-                    threading.Thread(target=self._attend, args=(client,), daemon=True).start()
+                    threading.Thread(target=self._serve_and_close, args=(client,), daemon=True).start()
 
-    def _attend(self, client: socket.socket) -> None:
+    def _serve_and_close(self, client: socket.socket) -> None:
         try:
             with suppress(OSError):
                 self._serve(client)

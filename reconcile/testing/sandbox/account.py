@@ -64,7 +64,7 @@ def check_effect(fields: Record) -> None:
         raise ValueError(f"status must be one of {', '.join(STATUSES)}, not {fields['status']!r}.")
 
 
-class Books:
+class AccountState:
     """Methods named do_* are the control API that the client's Account calls."""
 
     def __init__(self, path: Path) -> None:

@@ -6,15 +6,17 @@ import json
 import time
 from urllib.parse import parse_qs
 
-from reconcile.testing.sandbox.account import Books, check_effect, new_id, shown
+from reconcile.testing.sandbox.account import AccountState, check_effect, new_id, shown
 from reconcile.testing.sandbox.ledger import Record
 from reconcile.testing.sandbox.wire import Connection, Reply, Request
 
 
 class Exchange:
-    def __init__(self, books: Books, path: str, query: str, request: Request, connection: Connection) -> None:
-        self.books, self.request, self.connection = books, request, connection
-        self.generation = books.generation
+    def __init__(
+        self, account: AccountState, path: str, query: str, request: Request, connection: Connection
+    ) -> None:
+        self.account, self.request, self.connection = account, request, connection
+        self.generation = account.generation
         self.kind, _, self.id = path.partition("/")
         self.sending = request.method == "POST"
         self.key = request.headers.get("idempotency-key")
@@ -30,7 +32,7 @@ class Exchange:
             ref = parse_qs(query).get("ref", [None])[0]
         self.ref = ref if isinstance(ref, str) else None
         on = "send" if self.sending else "lookup"
-        rule = next((rule for rule in books.rules if rule.strikes(on, self.ref, request.body)), None)
+        rule = next((rule for rule in account.rules if rule.strikes(on, self.ref, request.body)), None)
         self.fault = rule.fault if rule else None
         self.options = rule.options if rule else {}
         self.logged: Record = {
@@ -47,13 +49,14 @@ class Exchange:
 
     @property
     def current(self) -> bool:
-        return self.generation == self.books.generation
+        """False once the account has been reset since this request arrived."""
+        return self.generation == self.account.generation
 
     async def run(self) -> None:
-        books = self.books
-        books.ledger.requests.append(self.logged)
-        books.in_flight += 1
-        books.peak_in_flight = max(books.peak_in_flight, books.in_flight)
+        account = self.account
+        account.ledger.requests.append(self.logged)
+        account.in_flight += 1
+        account.peak_in_flight = max(account.peak_in_flight, account.in_flight)
         try:
             reply = self._turn_away() or await self._work()
             if reply is None or self.fault in ("drop_reply", "drop_request"):
@@ -62,9 +65,9 @@ class Exchange:
                 await self._answer(reply)
         finally:
             if self.current:
-                books.in_flight -= 1
+                account.in_flight -= 1
                 self.logged["ended"] = time.time()
-                books.ledger.write(request=self.logged)
+                account.ledger.write(request=self.logged)
 
     def _turn_away(self) -> Reply | None:
         """Faults that strike before the provider looks at the request."""
@@ -82,9 +85,9 @@ class Exchange:
         return Reply.error(self.options.get("status", 500), self.fault or "", message)
 
     async def _work(self) -> Reply | None:
-        window = self.books.settings["dedupes_for"]
+        window = self.account.settings["dedupes_for"]
         key = self.key if self.sending and window else None
-        running = self.books.running_keys
+        running = self.account.running_keys
         if key is None:
             return await self._with_delays(None)
         if key in running:
@@ -103,27 +106,29 @@ class Exchange:
         if not self.current:
             return None
         reply = self._send(key) if self.sending else self._look_up()
-        if wait := self.books.settings["latency"] + (self.options["seconds"] if self.fault == "slow" else 0):
+        if wait := self.account.settings["latency"] + (
+            self.options["seconds"] if self.fault == "slow" else 0
+        ):
             await asyncio.sleep(wait)
         if self.fault == "hang" and self.options["commit"] and not await self._hold():
             return None
         return reply
 
     async def _hold(self) -> bool:
-        """Waits for a release, and says whether the client did too."""
+        """Waits for a release. Returns whether the client is still connected."""
         if not self.current:
             return False
         hold: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self.books.holds.add(hold)
+        self.account.holds.add(hold)
         await asyncio.wait([hold, self.connection.gone], return_when=asyncio.FIRST_COMPLETED)
-        self.books.holds.discard(hold)
+        self.account.holds.discard(hold)
         return self.connection.open
 
     def _send(self, key: str | None) -> Reply:
-        books = self.books
+        account = self.account
         if self.id:
             return Reply.error(404, "not_found", f"Send to /{self.kind}, with nothing after it.")
-        effect = books.draft(self.kind, self.content)
+        effect = account.draft(self.kind, self.content)
         try:
             check_effect(effect)
         except ValueError as error:
@@ -132,8 +137,8 @@ class Exchange:
         if key is not None:
             asked = json.dumps([self.kind, self.content], sort_keys=True).encode()
             kept = {"key": key, "at": effect["at"], "asked": hashlib.sha256(asked).hexdigest()}
-            first = books.ledger.keys.get(key)
-            if first and kept["at"] - first["at"] < books.settings["dedupes_for"]:
+            first = account.ledger.keys.get(key)
+            if first and kept["at"] - first["at"] < account.settings["dedupes_for"]:
                 if first["asked"] != kept["asked"]:
                     return Reply.error(400, "idempotency_error", "This key was used with other parameters.")
                 return Reply(first["status"], first["body"].encode(), {"Idempotent-Replayed": "true"})
@@ -142,14 +147,14 @@ class Exchange:
         if kept:
             kept |= {"status": reply.status, "body": reply.body.decode()}
         if cached_error and not self.options["commit"]:
-            books.ledger.write(key=kept)
+            account.ledger.write(key=kept)
         else:
-            books.ledger.write(effect=effect, key=kept)
-            books.await_delivery(effect)
+            account.ledger.write(effect=effect, key=kept)
+            account.await_delivery(effect)
         return reply
 
     def _look_up(self) -> Reply:
-        settings, ledger = self.books.settings, self.books.ledger
+        settings, ledger = self.account.settings, self.account.ledger
         if self.request.method != "GET" or not settings["lookup"]:
             return Reply.error(405, "not_supported", f"This account does not answer {self.request.method}.")
         if self.fault == "cached_error":

@@ -73,9 +73,9 @@ class Ledger:
             self.settings = settings
         if effect := entry.get("effect"):
             if effect["id"] in self.effects:
-                known = self.effects[effect["id"]]
-                del self.times[bisect_left(self.times, known["at"])]
-                known.update(effect)
+                earlier = self.effects[effect["id"]]
+                del self.times[bisect_left(self.times, earlier["at"])]
+                earlier.update(effect)
             else:
                 self.effects[effect["id"]] = effect
                 self.by_ref.setdefault(effect["ref"], []).append(effect)

@@ -5,7 +5,7 @@ import json
 import re
 from pathlib import Path
 
-from reconcile.testing.sandbox.account import Books, checked_settings
+from reconcile.testing.sandbox.account import AccountState, checked_settings
 from reconcile.testing.sandbox.exchange import Exchange
 from reconcile.testing.sandbox.wire import Connection, Reply, Request
 
@@ -15,24 +15,26 @@ ACCOUNT_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,199}")
 class Server:
     def __init__(self, data: Path) -> None:
         self.data = data
-        self.accounts = {path.stem: Books(path) for path in data.glob("*.jsonl")}
+        self.accounts = {path.stem: AccountState(path) for path in data.glob("*.jsonl")}
 
     async def handle(self, request: Request, connection: Connection) -> None:
         path, _, query = request.target.partition("?")
         name, _, rest = path.strip("/").partition("/")
-        books = self.accounts.get(name)
+        account = self.accounts.get(name)
         if "origin" in request.headers:
             connection.send(Reply.error(403, "forbidden", "The sandbox does not answer web pages."))
-        elif rest == "_control/open" or (books and rest.startswith("_control/")):
+        elif rest == "_control/open" or (account and rest.startswith("_control/")):
             connection.send(await self._control(name, rest.removeprefix("_control/"), request))
-        elif books is None:
+        elif account is None:
             connection.send(Reply.error(404, "no_account", f"The sandbox has no account {name!r}."))
         elif rest == "statement.csv":
-            connection.send(Reply(200, books.do_statement().encode(), content_type="text/csv; charset=utf-8"))
+            connection.send(
+                Reply(200, account.do_statement().encode(), content_type="text/csv; charset=utf-8")
+            )
         elif not rest:
             connection.send(Reply.error(404, "not_found", "Name a kind of object, such as /messages."))
         else:
-            await Exchange(books, rest, query, request, connection).run()
+            await Exchange(account, rest, query, request, connection).run()
 
     async def _control(self, name: str, action: str, request: Request) -> Reply:
         if request.method != "POST":
@@ -54,4 +56,4 @@ class Server:
         if not ACCOUNT_NAME.fullmatch(name):
             raise ValueError(f"An account's name is letters, digits, '_', '.' and '-', not {name!r}.")
         if name not in self.accounts:
-            self.accounts[name] = Books(self.data / f"{name}.jsonl")
+            self.accounts[name] = AccountState(self.data / f"{name}.jsonl")

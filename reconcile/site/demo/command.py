@@ -1,4 +1,4 @@
-"""Run everything on loopback and SQLite, with real faults injected. Prints the URL and sign-ins."""
+"""`reconcile demo`. It makes settings of its own, so this module does not need Django to be set up."""
 
 import os
 import sys
@@ -9,7 +9,8 @@ from typing import Any
 from django.conf import settings
 from django.core.management.base import CommandError
 
-CHECKS = False
+import reconcile
+from reconcile.site.demo import launch
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -22,13 +23,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace, out: Any) -> None:
-    if settings.configured:  # A host project's. The demo must not touch its database or its providers.
+    if settings.configured:
+        # A host project's settings are loaded. Start afresh, away from its database and its providers.
         port = [] if options.port is None else [f"--port={options.port}"]
         os.execv(
             sys.executable, [sys.executable, "-m", "reconcile.site", "demo", f"--data={options.data}", *port]
         )
-    from reconcile.site.demo import launch
-
+    # The demo runs the `operations` that is installed beside us, even if a host has a package of that name.
+    sys.path.insert(0, str(Path(reconcile.__file__).parent.parent))
     try:
         launch.run(Path(options.data).expanduser().resolve(), options.port)
     except CommandError as error:
