@@ -15,7 +15,7 @@ from reconcile.db import clock
 from reconcile.engine import start
 from reconcile.errors import InvalidInput, KeyConflict, LimitExceeded
 from reconcile.models import Alias
-from reconcile.tabular import Limits, Unreadable
+from reconcile.tabular import Limits, Unreadable, encodings
 from reconcile.tabular.tables import check_size
 
 CHUNK = 100  # Rows in one transaction. Workers on SQLite wait for each.
@@ -31,15 +31,15 @@ class Tally:
 
 def adopt(path: Path, choices: Choices, *, lane: str, keep: bool) -> Tally:
     """Without `keep`, every row goes through the engine and is rolled back, so the check misses nothing."""
-    taking = _Taking(choices, lane, keep)
+    adopter = _Adopter(choices, lane, keep)
     entries = _read(path, choices)
-    while len(taking.tally.problems) < MAX_PROBLEMS and (chunk := list(islice(entries, CHUNK))):
+    while len(adopter.tally.problems) < MAX_PROBLEMS and (chunk := list(islice(entries, CHUNK))):
         with transaction.atomic():
             for entry in chunk:
-                taking.take(entry)
+                adopter.take(entry)
             transaction.set_rollback(not keep)
-    del taking.tally.problems[MAX_PROBLEMS:]
-    return taking.tally
+    del adopter.tally.problems[MAX_PROBLEMS:]
+    return adopter.tally
 
 
 def _read(path: Path, choices: Choices) -> Iterator[Entry | Unreadable]:
@@ -47,7 +47,11 @@ def _read(path: Path, choices: Choices) -> Iterator[Entry | Unreadable]:
         if path.exists() and not path.is_file():
             raise Unreadable(f"{path} is not an ordinary file. It is read twice, so a pipe will not do.")
         check_size(path.stat().st_size, Limits())
-        yield from (json_lines if json_lines.is_json(path, choices) else sheets).read(path, choices)
+        encoding = encodings.detect(path, choices.reading.encoding)
+        if encoding and json_lines.is_json(path, encoding):
+            yield from json_lines.read(path, encoding, choices)
+        else:
+            yield from sheets.read(path, choices)
     except OSError as error:
         yield Unreadable(f"Cannot open {path}: {error.strerror}.")
     except UnicodeError:
@@ -56,7 +60,7 @@ def _read(path: Path, choices: Choices) -> Iterator[Entry | Unreadable]:
         yield problem
 
 
-class _Taking:
+class _Adopter:
     def __init__(self, choices: Choices, lane: str, keep: bool) -> None:
         self.notes, self.lane, self.keep = choices.notes, lane, keep
         self.tally, self.latest = Tally(), clock.time_now() + CLOCK_SKEW
@@ -84,9 +88,9 @@ class _Taking:
         if not isinstance(entry.references, dict):
             raise InvalidInput("references must be an object with a reference for each stage.")
         references = {stage: str(value) for stage, value in entry.references.items()}
-        said = hash((record.input_digest, *sorted(references.items())))
-        first_row, first_said = self.seen.setdefault(record.identity, (entry.row, said))
-        if first_said != said:
+        content = hash((record.input_digest, *sorted(references.items())))
+        first_row, first_content = self.seen.setdefault(record.identity, (entry.row, content))
+        if first_content != content:
             raise InvalidInput(f"Row {first_row} has the same key, with other input or references.")
         if first_row != entry.row:
             return ["repeated"]

@@ -6,44 +6,41 @@ from pathlib import Path
 from typing import Any
 
 from reconcile.adoption.entries import Choices, Entry, only_external_stage
-from reconcile.tabular import Unreadable, encodings
+from reconcile.tabular import Unreadable
 from reconcile.tabular.dates import Dates, to_datetime
+from reconcile.tabular.encodings import Encoding
 from reconcile.tabular.problems import quoted
 
 FIELDS = ("operation", "key", "tenant", "input", "reference", "references", "started_at")
 MAX_LINE = 2**20
 
 
-def _encoding(path: Path, choices: Choices) -> str:
-    found = encodings.detect(path, choices.reading.encoding)
-    return "utf-8-sig" if found.guessed or found.name == "utf-8" else found.name
-
-
-def is_json(path: Path, choices: Choices) -> bool:
-    with path.open(encoding=_encoding(path, choices), errors="replace") as file:
+def is_json(path: Path, encoding: Encoding) -> bool:
+    with encoding.open(path, "replace") as file:
         start = "".join(file.read(4096).split())
     if start.startswith("[{"):
         raise Unreadable("The file is one JSON array. Put one object on each line, as jq -c '.[]' does.")
     return start.startswith("{")
 
 
-def read(path: Path, choices: Choices) -> Iterator[Entry | Unreadable]:
+def read(path: Path, encoding: Encoding, choices: Choices) -> Iterator[Entry | Unreadable]:
     reading = choices.reading
     dates = Dates(date_order=reading.date_order, timezone=reading.timezone, notes=choices.notes)
-    with path.open(encoding=_encoding(path, choices), errors="surrogateescape") as file:
+    with encoding.open(path, "surrogateescape") as file:
         for row, line in enumerate(iter(lambda: file.readline(MAX_LINE), ""), 1):
             if len(line) == MAX_LINE:
                 raise Unreadable(f"The line has more than {MAX_LINE:,} characters.").at(row)
             try:
                 if line.strip():
-                    yield _entry(row, _parsed(line), choices, dates)
+                    yield _entry(row, _parsed(line, encoding), choices, dates)
             except Unreadable as problem:
                 yield problem.at(row)
 
 
-def _parsed(line: str) -> dict[str, Any]:
+def _parsed(line: str, encoding: Encoding) -> dict[str, Any]:
     try:
-        found = json.loads(line.lstrip("\ufeff").encode())
+        # JSON is Unicode, so only the ASCII in a guessed code page is trusted.
+        found = json.loads(line.lstrip("\ufeff").encode("ascii" if encoding.guessed else "utf-8"))
     except UnicodeError:
         raise Unreadable("The line is not UTF-8.", option="encoding") from None
     except (ValueError, RecursionError) as error:
@@ -58,8 +55,8 @@ def _parsed(line: str) -> dict[str, Any]:
 
 def _entry(row: int, given: dict[str, Any], choices: Choices, dates: Dates) -> Entry:
     found = {meant: value for name, value in given.items() if (meant := choices.columns.get(name, name))}
-    if strangers := found.keys() - set(FIELDS):
-        raise Unreadable(f"{quoted(min(strangers))} is not one of {', '.join(FIELDS)}.", option="ignore")
+    if unexpected := found.keys() - set(FIELDS):
+        raise Unreadable(f"{quoted(min(unexpected))} is not one of {', '.join(FIELDS)}.", option="ignore")
     definition, references = choices.definition(found.get("operation")), found.get("references") or {}
     if found.get("reference") not in (None, ""):
         if references:

@@ -16,7 +16,7 @@ from reconcile.tabular.identifiers import Identifiers
 from reconcile.tabular.problems import quoted
 from reconcile.tabular.tables import Table, open_tables
 
-_PLAIN = {word(each): each for each in ("operation", "key", "tenant", "started_at", "input", "reference")}
+_PLAIN = {word(role): role for role in ("operation", "key", "tenant", "started_at", "input", "reference")}
 _PART = re.compile(r"(input|reference)s?\.([^:.]+(?:\.[^:.]+)*?)(:json)?", re.IGNORECASE)
 _IDS = ("key", "tenant", "reference")
 
@@ -27,7 +27,7 @@ class Column:
     role: str  # One of _PLAIN's values, or "" if it is not read.
     part: str = ""  # The input's field, or the reference's stage.
     is_json: bool = False
-    known: bool = True
+    recognised: bool = True
 
 
 def _column(cell: str, choices: Choices) -> Column:
@@ -36,7 +36,7 @@ def _column(cell: str, choices: Choices) -> Column:
     if part := _PART.fullmatch(meant):
         return Column(heading, part[1].lower(), part[2], bool(part[3]))
     role = _PLAIN.get(word(meant), "")
-    return Column(heading, role, is_json=role == "input", known=bool(role or (heading and not meant)))
+    return Column(heading, role, is_json=role == "input", recognised=bool(role or (heading and not meant)))
 
 
 def read(path: Path, choices: Choices) -> Iterator[Entry | Unreadable]:
@@ -57,7 +57,8 @@ def _find_header(tables: list[Table], choices: Choices) -> tuple[Table, int, lis
         raise Unreadable(
             f"Several sheets have a key column: {', '.join(map(quoted, sheets))}.", option="sheet"
         )
-    table, row, columns = max(found, key=lambda each: len(each[2]))
+    # The right separator gives the most columns.
+    table, row, columns = max(found, key=lambda candidate: len(candidate[-1]))
     try:
         _check(columns, choices)
     except Unreadable as problem:
@@ -66,16 +67,16 @@ def _find_header(tables: list[Table], choices: Choices) -> tuple[Table, int, lis
 
 
 def _check(columns: list[Column], choices: Choices) -> None:
-    # Input is frozen for good, so a column is never guessed into it or out of it.
-    if strangers := [each.heading for each in columns if each.heading and not each.known]:
+    # An operation's input can never be changed, so we never guess whether a column belongs to it.
+    if unexplained := [column.heading for column in columns if column.heading and not column.recognised]:
         raise Unreadable(
-            f"Say what to do with {', '.join(map(quoted, strangers[:10]))}: --column HEADING=input.FIELD, "
+            f"Say what to do with {', '.join(map(quoted, unexplained[:10]))}: --column HEADING=input.FIELD, "
             "--column HEADING=reference.STAGE or --ignore HEADING."
         )
-    if absent := choices.columns.keys() - {each.heading for each in columns}:
+    if absent := choices.columns.keys() - {column.heading for column in columns}:
         raise Unreadable(f"No column is headed {quoted(min(absent))}.")
     seen: dict[str, str] = {}
-    for column in filter(lambda each: each.role, columns):
+    for column in filter(lambda column: column.role, columns):
         name = f"{column.role}.{column.part}".rstrip(".") + "."
         for other, heading in seen.items():
             if name.startswith(other) or other.startswith(name):
@@ -119,7 +120,7 @@ class _Sheet:
                 except Unreadable as problem:
                     faulty.add(row)
                     yield problem.at(row, problem.column)
-            self._check_ids([each for each in batch if each[0] not in faulty])
+            self._check_ids([(row, cells) for row, cells in batch if row not in faulty])
 
     def _check_ids(self, batch: list[tuple[int, list[str]]]) -> None:
         """Ids that a spreadsheet has rounded show only as a column."""
@@ -131,7 +132,7 @@ class _Sheet:
 
     def _entry(self, row: int, cells: list[str]) -> Entry:
         filled = [index for index, cell in enumerate(cells) if cell.strip()]
-        if any(index >= len(self.columns) or not self.columns[index].known for index in filled):
+        if any(index >= len(self.columns) or not self.columns[index].recognised for index in filled):
             raise Unreadable("A cell has no heading. Is there a separator in a cell without quotation marks?")
         named = [
             tidy(cell)

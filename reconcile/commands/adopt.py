@@ -55,23 +55,23 @@ def run(options: Namespace, out: OutputWrapper) -> None:
 
 
 def _choices(options: Namespace) -> Choices:
-    if not all("=" in each for each in options.column):
+    if not all("=" in choice for choice in options.column):
         raise CommandError('--column takes HEADING=MEANING, such as "Order ID=key".')
     columns = {
-        name.strip(): meant.strip() for name, meant in (each.rsplit("=", 1) for each in options.column)
+        name.strip(): meant.strip() for name, meant in (choice.rsplit("=", 1) for choice in options.column)
     }
     try:
         reading = Options(**{name: getattr(options, name) for name in _READING})
     except Unreadable as problem:
-        raise CommandError(_said(problem)) from None
+        raise CommandError(_advice(problem)) from None
     return Choices(options.operation, options.tenant, columns | dict.fromkeys(options.ignore, ""), reading)
 
 
-def _said(problem: Unreadable) -> str:
+def _advice(problem: Unreadable) -> str:
     return f"{problem} See --{problem.option.replace('_', '-')}." if problem.option else str(problem)
 
 
 def _refuse(tally: adopting.Tally, outcome: str) -> None:
     if tally.problems:
         more = ["There may be more."] if len(tally.problems) == adopting.MAX_PROBLEMS else []
-        raise CommandError("\n".join([outcome, *map(_said, tally.problems), *more]))
+        raise CommandError("\n".join([outcome, *map(_advice, tally.problems), *more]))

@@ -62,8 +62,8 @@ def _read(path: Path, options: Namespace, out: OutputWrapper) -> None:
     reader = mappings.open_reader(path, arguments.options_of(options), scope)
     # Nothing is printed until all of it has been read, so that no pipeline takes a part for the whole.
     with tempfile.TemporaryFile("w+") as held:
-        for batch in reader:
-            held.writelines(f"{json.dumps(record)}\n" for record in batch.records())
+        for rows in reader:
+            held.writelines(f"{json.dumps(row.as_json())}\n" for row in rows)
         held.seek(0)
         while lines := held.readlines(2**16):
             out.write("".join(lines))
@@ -80,7 +80,7 @@ def _match(path: Path, options: Namespace, out: OutputWrapper) -> None:
     with Match(reader, scope, period) as match:
         summary = match.run(_progress(reader.table.size)).summary()
         shown = {
-            group: list(reports.describe(islice(match.lines(*verdicts_in(group)), limit))) for group in Group
+            group: list(reports.describe(islice(match.rows(*verdicts_in(group)), limit))) for group in Group
         }
         if options.report:
             _write_report(match, options.report, path)
@@ -88,7 +88,7 @@ def _match(path: Path, options: Namespace, out: OutputWrapper) -> None:
             mappings.save(scope, reader.header.signature, reader.options, audit_trail.actor_name(user))
         outcome = _apply(match, user, Path(options.file).name) if options.apply else {}
     if options.json:
-        groups = {group: [each.as_json() for each in lines] for group, lines in shown.items()}
+        groups = {group: [row.as_json() for row in rows] for group, rows in shown.items()}
         out.write(json.dumps({"provider": scope.provider, **summary, "groups": groups, **outcome}, indent=2))
     else:
         text = "\n".join([*printing.as_text(summary, shown), "", printing.ending(outcome)])
@@ -108,8 +108,8 @@ def _apply(match: Match, user: permissions.User | str, name: str) -> dict[str, A
     statement, proposal = service.apply_match(user, name, match)
     # A long plan is queued, so that it survives this process. It need not wait for a worker.
     while statement and statement.state == Statement.State.APPLYING:
-        job = jobs.operation.get(statement.job, statement.tenant or None)
-        if not job or not inline.run_due(job.id):
+        queued = jobs.operation.get(statement.job, statement.tenant or None)
+        if not queued or not inline.run_due(queued.id):
             break
         statement.refresh_from_db()
     state = (
@@ -136,6 +136,6 @@ def _write_report(match: Match, target: Path, source: Path) -> None:
         raise CommandError("The report would overwrite the statement. Give it another name.")
     try:
         with target.open("wb") as file:
-            file.writelines(reports.report(match.lines()))
+            file.writelines(reports.report(match.rows()))
     except OSError as error:
         raise CommandError(f"Cannot write {target}: {error.strerror}.") from None

@@ -24,7 +24,7 @@ PASSED, FAILED, NOT_APPLICABLE = "passed", "failed", "not_applicable"
 def host_operations() -> list[OperationDefinition]:
     """Reconcile's own, such as alerts, are left out."""
     found = registry.hosts_definitions()
-    return sorted(found, key=lambda each: (each.name, each.version))
+    return sorted(found, key=lambda operation: (operation.name, operation.version))
 
 
 def why_not_drilled(operation: OperationDefinition) -> str:

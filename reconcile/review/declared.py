@@ -10,7 +10,7 @@ from reconcile.review import coverage, source, trace
 from reconcile.review.risks import HIGH, LOW, MEDIUM, Risk, span
 from reconcile.review.saved import Drill
 
-# What EXT-1 allows where a user waits.
+# The longest timeouts, in seconds, that suit work for which a user waits.
 CONNECT_AT_MOST, READ_AT_MOST = 2, 5
 
 
@@ -39,39 +39,25 @@ def _risk(
 
 
 def _in_its_source(stage: StageDefinition) -> Iterator[Risk]:
-    if stage.provider and (places := source.found_in(stage.send, source.fresh_keys)):
+    if stage.provider and (places := source.found_in(source.fresh_keys, stage.send)):
         summary = _("It makes a fresh key or reference for each attempt, so a repeat is a second effect.")
         yield _risk(stage, "fresh_key", HIGH, summary, _("Use call.reference."), places)
-    if stage.lookup_function and (places := source.found_in(stage.lookup_function, source.absent_on_error)):
+    if stage.lookup_function and (places := source.found_in(source.absent_on_error, stage.lookup_function)):
         summary = _("Its lookup reports absent on an error, which would clear a redo of work that was done.")
         yield _risk(stage, "absent_on_error", HIGH, summary, _("Let the error rise."), places)
-    if stage.provider and (places := source.found_in(stage.send, source.own_retries)):
+    if stage.provider and (places := source.found_in(source.own_retries, stage.send)):
         summary = _("It retries by itself, so one attempt can send twice.")
-        yield _risk(
-            stage,
-            "own_retries",
-            HIGH,
-            summary,
-            _("Remove the retry. The engine retries what is safe."),
-            places,
-        )
-    inside = [each for each in (None if stage.provider else stage.send, stage.on_change_function) if each]
-    if places := [place for each in inside for place in source.found_in(each, source.network_calls)]:
+        fix = _("Remove the retry. The engine retries what is safe.")
+        yield _risk(stage, "own_retries", HIGH, summary, fix, places)
+    in_transaction = (None if stage.provider else stage.send, stage.on_change_function)
+    if places := source.found_in(source.network_calls, *in_transaction):
         summary = _("It calls out inside a database transaction, and calls again after a rollback.")
-        yield _risk(
-            stage,
-            "call_in_transaction",
-            HIGH,
-            summary,
-            _("Move the call to a stage with a provider."),
-            places,
-        )
-    both = [each for each in (stage.send, stage.lookup_function) if each]
-    if places := [place for each in both for place in source.found_in(each, source.calls_without_timeout)]:
+        fix = _("Move the call to a stage with a provider.")
+        yield _risk(stage, "call_in_transaction", HIGH, summary, fix, places)
+    if places := source.found_in(source.calls_without_timeout, stage.send, stage.lookup_function):
         summary = _("It makes a request with no timeout, which can arrive long after its attempt has ended.")
-        yield _risk(
-            stage, "no_timeout", HIGH, summary, _("Use call.http, or pass timeout=call.time_left."), places
-        )
+        fix = _("Use call.http, or pass timeout=call.time_left.")
+        yield _risk(stage, "no_timeout", HIGH, summary, fix, places)
 
 
 def _in_its_promises(stage: StageDefinition) -> Iterator[Risk]:
@@ -91,14 +77,8 @@ def _in_its_promises(stage: StageDefinition) -> Iterator[Risk]:
     elif policy.lookup_lag is None:
         summary = _("Its provider declares no lookup_lag, so not finding an effect never proves it absent.")
         fix = _("Set lookup_lag to how long a new effect can stay hidden.")
-        yield _risk(
-            stage,
-            "absence_unprovable",
-            LOW,
-            summary,
-            fix,
-            [source.place(stage.lookup_function or stage.send)],
-        )
+        places = [source.place(stage.lookup_function or stage.send)]
+        yield _risk(stage, "absence_unprovable", LOW, summary, fix, places)
     if policy.dedupes_for and policy.dedupes_for < (retries := trace.retry_span(stage)):
         spans = {"window": span(policy.dedupes_for), "retries": span(retries)}
         summary = _("Its key is honoured for %(window)s, which its retries (%(retries)s) can outlast.")
@@ -134,22 +114,26 @@ def _in_its_drills(operation: OperationDefinition, drill: Drill | None, places: 
     if why := coverage.why_not_drilled(operation):
         fix = _("Test that service's own retries.") if operation.samples else _("Give the Operation samples.")
         yield Risk("not_drilled", LOW, name, _("No drill can cover it.") + f" {why}", places, fix)
-    elif drill and all(each.status == coverage.NOT_APPLICABLE for each in results):
+    elif drill and all(result.status == coverage.NOT_APPLICABLE for result in results):
         yield Risk("not_drilled", LOW, name, _("The saved drill left it out."), places, again)
-    elif any(each.fingerprint != coverage.fingerprint(operation) for each in results):
+    elif any(result.fingerprint != coverage.fingerprint(operation) for result in results):
         yield Risk(
             "not_drilled", LOW, name, _("Its stages have changed since the saved drill."), places, again
         )
     else:
         applying = {test for stage in operation.stages.values() for test in coverage.tests_for(stage)}
-        if drill and (missed := applying - {each.test for each in results}):
+        if drill and (missed := applying - {result.test for result in results}):
             summary = _("The saved drill did not run %(tests)s.") % {"tests": ", ".join(sorted(missed))}
             yield Risk("not_drilled", LOW, name, summary, places, again)
-        for result in (each for each in results if each.status == coverage.FAILED):
-            failures = [each for each in result.findings if each.status == coverage.FAILED]
-            stages = [operation.stages[each.stage] for each in failures if each.stage in operation.stages]
-            evidence = list(dict.fromkeys(source.place(each.send) for each in stages)) or places
+        for result in results:
+            if result.status != coverage.FAILED:
+                continue
+            failures = [finding for finding in result.findings if finding.status == coverage.FAILED]
+            stages = [
+                operation.stages[finding.stage] for finding in failures if finding.stage in operation.stages
+            ]
+            evidence = list(dict.fromkeys(source.place(stage.send) for stage in stages)) or places
             summary = _("It failed %(test)s.") % {"test": result.test} + "".join(
-                f" {each.text}" for each in failures[:1]
+                f" {finding.text}" for finding in failures[:1]
             )
             yield Risk("drill_failed", HIGH, name, summary, evidence, _("Mend the stage.") + f" {again}")

@@ -46,8 +46,10 @@ class BadCheck(ReconcileError):
 def _only_reads(sql: str) -> bool:
     """A write can follow WITH, EXPLAIN ANALYZE or a semicolon."""
     bare = _INERT.sub(" ", sql).upper()
-    statements = filter(None, (each.lstrip("( \t\r\n") for each in bare.split(";")))
-    return all(each.startswith(_READS + _SET_UP) and not _WRITES.search(each) for each in statements)
+    statements = filter(None, (part.lstrip("( \t\r\n") for part in bare.split(";")))
+    return all(
+        statement.startswith(_READS + _SET_UP) and not _WRITES.search(statement) for statement in statements
+    )
 
 
 @contextmanager
@@ -60,8 +62,8 @@ def only_reading() -> Iterator[None]:
         return execute(sql, *rest)
 
     with ExitStack() as stack:
-        for each in connections.all():
-            stack.enter_context(each.execute_wrapper(refuse_writes))
+        for connection in connections.all():
+            stack.enter_context(connection.execute_wrapper(refuse_writes))
         yield
 
 
@@ -75,7 +77,7 @@ def _counted(some: list[Any], scanned: list[Any]) -> str:
 
 
 def _named(what: str, ids: Iterable[int]) -> list[str]:
-    return [f"{what} {each}" for each in islice(dict.fromkeys(ids), SHOWN)]
+    return [f"{what} {number}" for number in islice(dict.fromkeys(ids), SHOWN)]
 
 
 def stuck_work(tenants: Tenants) -> Iterator[Risk]:
@@ -127,7 +129,7 @@ def subject_of(handler: str) -> str:
 
 def unfinished(handler: str) -> list[str]:
     """Operations whose stage of this handler may still need a worker."""
-    statuses = [each.value for each in Status]  # Naming the column keeps it on the index of open work.
+    statuses = [status.value for status in Status]  # Naming the column keeps it on the index of open work.
     unsettled = OperationRecord.objects.filter(settled_at=None, status__in=statuses)
     own = Stage.objects.filter(operation=OuterRef("id"), handler=handler)
     found = unsettled.filter(Exists(own), name=handler.partition("@")[0])
@@ -172,10 +174,10 @@ def teams(operations: list[OperationDefinition]) -> Iterator[Risk]:
     places: dict[str, list[str]] = defaultdict(list)
     for operation in operations:
         places[routing.team_name(operation.team)] += [
-            source.place(each.send) for each in operation.stages.values()
+            source.place(stage.send) for stage in operation.stages.values()
         ][:1]
     on_call = {
-        each.name: each.on_call for each in Team.objects.filter(name__in=places).select_related("on_call")
+        team.name: team.on_call for team in Team.objects.filter(name__in=places).select_related("on_call")
     }
     for name in sorted(places):
         if not permissions.can_own(on_call.get(name)):

@@ -9,7 +9,7 @@ from reconcile.review.report import Review
 
 def as_text(review: Review) -> str:
     # A check's sentence may quote a customer, whose text must not drive the terminal.
-    return "\n".join("".join(each if each.isprintable() else " " for each in line) for line in _lines(review))
+    return "\n".join("".join(char if char.isprintable() else " " for char in line) for line in _lines(review))
 
 
 def by_status(stage: dict[str, Any]) -> dict[str, list[str]]:
@@ -34,7 +34,7 @@ def _lines(review: Review) -> Iterator[str]:
     for risk in review.risks:
         yield f"{risk.severity.upper()}  {risk.subject}  [{risk.code}]"
         yield f"    {risk.summary}"
-        yield from (f"    - {each}" for each in risk.evidence)
+        yield from (f"    - {item}" for item in risk.evidence)
         yield f"    Fix: {risk.fix}"
         yield ""
     yield from review.left_out

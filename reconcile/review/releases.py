@@ -1,4 +1,4 @@
-"""JOB-3: what the last release's workers could not read, and what this release's no longer can."""
+"""What the last release's workers could not read, and what this release's no longer can."""
 
 from collections.abc import Callable, Iterator
 
@@ -50,7 +50,7 @@ def risks(old: Baseline, new: Baseline, unfinished: Callable[[str], list[str]]) 
                 [stage.place, handler, *waiting],
                 fix,
             )
-    before = {(each.name, each.version): each.sample_fields for each in old.operations}
+    before = {(earlier.name, earlier.version): earlier.sample_fields for earlier in old.operations}
     for operation in new.operations:
         fields = before.get((operation.name, operation.version))
         if fields and operation.sample_fields and (changed := set(fields) ^ set(operation.sample_fields)):
@@ -68,12 +68,12 @@ def risks(old: Baseline, new: Baseline, unfinished: Callable[[str], list[str]]) 
 
 
 def _difference(old: Baseline, operation: SavedOperation, stage: SavedStage) -> str:
-    namesakes = [each for each in old.operations if each.name == operation.name]
-    readers = [each for each in namesakes if operation.version in each.reads]
+    namesakes = [earlier for earlier in old.operations if earlier.name == operation.name]
+    readers = [earlier for earlier in namesakes if operation.version in earlier.reads]
     if not namesakes:
         return _("the operation is new")
     if not readers:
         return _("version %(version)d is new") % {"version": operation.version}
-    if any(each.name == stage.name for each in readers[0].stages):
+    if any(earlier.name == stage.name for earlier in readers[0].stages):
         return _("its provider has changed")
     return _("the stage is new")

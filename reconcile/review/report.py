@@ -1,4 +1,4 @@
-"""The review of REV-1 and REV-2. It only reads, and runs no stage and no lookup."""
+"""The review of every operation. It only reads, and runs no stage and no lookup."""
 
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -34,8 +34,8 @@ def review(
     tenants: live.Tenants = None,
 ) -> Review:
     operations = coverage.host_operations()
-    found = Review([trace.of_operation(each, drill) for each in operations])
-    found.risks += [risk for each in operations for risk in declared.risks(each, drill)]
+    found = Review([trace.of_operation(operation, drill) for operation in operations])
+    found.risks += [risk for operation in operations for risk in declared.risks(operation, drill)]
     if not operations:
         found.left_out.append(_("No operation is declared. Is the app that holds stages.py installed?"))
     with live.only_reading():
@@ -61,7 +61,7 @@ def _read_data(found: Review, tenants: live.Tenants) -> bool:
         found.risks.append(Risk("data_unread", HIGH, connection.alias, summary, evidence, fix))
         return False
     if tenants is None:
-        found.risks += [risk for each in operations for risk in live.ledger_breaks(each)]
-    elif any(each.checks for each in operations):
+        found.risks += [risk for operation in operations for risk in live.ledger_breaks(operation)]
+    elif any(operation.checks for operation in operations):
         found.left_out.append(_("Ledger checks reach every tenant, so they were not run for you."))
     return True

@@ -95,7 +95,7 @@ class Body:
         )
 
     def _named(self, name: str) -> Any:
-        """Lazy objects are left out, since even asking for their class wakes them."""
+        """What a name refers to. A lazy object is left out, since even asking for its class evaluates it."""
         function = self.function
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
         with suppress(ValueError):
@@ -121,11 +121,11 @@ def _body_of(function: Any) -> Body | None:
 def bodies(function: Any) -> list[Body]:
     """The function, and the project's own functions that it calls."""
     level = list(filter(None, [_body_of(function)]))
-    found = {each.function: each for each in level}
+    found = {body.function: body for body in level}
     for _ in range(DEPTH):
         called = (body.helper(node) for body in level for node, _name in body.calls())
         level = [
-            found.setdefault(each.function, each) for each in called if each and each.function not in found
+            found.setdefault(body.function, body) for body in called if body and body.function not in found
         ]
     return list(found.values())
 
@@ -139,8 +139,10 @@ def _is_library(function: Any) -> bool:
     return "-packages" in file or file.startswith(("<", str(Path(ast.__file__).parent)))
 
 
-def found_in(function: Any, look: Callable[[Body], Iterator[ast.AST]]) -> list[str]:
-    return list(dict.fromkeys(body.place(node) for body in bodies(function) for node in look(body)))
+def found_in(rule: Callable[[Body], Iterator[ast.AST]], *functions: Any) -> list[str]:
+    """The places in these functions that break the rule. A function may be None."""
+    searched = (body for function in functions if function for body in bodies(function))
+    return list(dict.fromkeys(body.place(node) for body in searched for node in rule(body)))
 
 
 class _Freshness:
@@ -170,15 +172,15 @@ class _Freshness:
         if not (helper := self._depth and self._body.helper(call)):
             return False
         inner = _Freshness(helper, self._depth - 1)
-        returned = (each.value for each in ast.walk(helper.tree) if isinstance(each, ast.Return))
-        return any(inner.of(each) for each in returned if each and not isinstance(each, ast.Dict))
+        returned = (node.value for node in ast.walk(helper.tree) if isinstance(node, ast.Return))
+        return any(inner.of(value) for value in returned if value and not isinstance(value, ast.Dict))
 
 
 def _assignments(tree: ast.AST) -> list[tuple[ast.expr, ast.expr]]:
     found = []
     for node in ast.walk(tree):
         if isinstance(node, ast.Assign):
-            found += [(each, node.value) for each in node.targets]
+            found += [(target, node.value) for target in node.targets]
         elif isinstance(node, ast.AnnAssign | ast.NamedExpr) and node.value:
             found.append((node.target, node.value))
     return sorted(found, key=lambda pair: pair[0].lineno)
@@ -193,7 +195,7 @@ def fresh_keys(body: Body) -> Iterator[ast.AST]:
     ]
     for node in ast.walk(body.tree):
         if isinstance(node, ast.Call) and not body.name_of(node).startswith("reconcile.outcomes."):
-            given += [(each.arg or "", each.value) for each in node.keywords]
+            given += [(keyword.arg or "", keyword.value) for keyword in node.keywords]
         elif isinstance(node, ast.Dict):
             given += [(ast.unparse(k), v) for k, v in zip(node.keys, node.values, strict=True) if k]
     fresh = _Freshness(body)
@@ -209,11 +211,13 @@ def absent_on_error(body: Body) -> Iterator[ast.AST]:
     absences = [node for node, name in body.calls() if name.split(".")[-1] == "Absent"]
     for node in ast.walk(body.tree):
         if isinstance(node, ast.ExceptHandler) and _is_broad(node.type) and not _tells_errors_apart(node):
-            if inside := [each for each in ast.walk(node) if each in absences]:
+            if inside := [inner for inner in ast.walk(node) if inner in absences]:
                 yield from inside
-            elif _falls_through(node) and any(each.lineno > node.lineno for each in absences):
+            elif _falls_through(node) and any(absence.lineno > node.lineno for absence in absences):
                 yield node
-        elif isinstance(node, ast.With) and any(each.lineno > (node.end_lineno or 0) for each in absences):
+        elif isinstance(node, ast.With) and any(
+            absence.lineno > (node.end_lineno or 0) for absence in absences
+        ):
             calls = (call for item in node.items for call in body.calls(item))
             if any(name == "contextlib.suppress" and any(map(_is_broad, call.args)) for call, name in calls):
                 yield node
@@ -226,14 +230,14 @@ def _is_broad(caught: ast.expr | None) -> bool:
 
 
 def _tells_errors_apart(handler: ast.ExceptHandler) -> bool:
-    """An `if` that only decides whether to log tells nothing."""
-    branches = (each for each in ast.walk(handler) if isinstance(each, ast.If | ast.Match))
-    leaves = any(isinstance(each, ast.Raise | ast.Return) for branch in branches for each in ast.walk(branch))
-    return leaves or any(isinstance(each, ast.IfExp) for each in ast.walk(handler))
+    """An `if` counts only where it raises or returns, since one that only logs changes nothing."""
+    branches = (node for node in ast.walk(handler) if isinstance(node, ast.If | ast.Match))
+    leaves = any(isinstance(node, ast.Raise | ast.Return) for branch in branches for node in ast.walk(branch))
+    return leaves or any(isinstance(node, ast.IfExp) for node in ast.walk(handler))
 
 
 def _falls_through(handler: ast.ExceptHandler) -> bool:
-    """And leaves nothing that later code could tell the error by."""
+    """Whether the handler goes on, and leaves nothing by which later code could tell that it ran."""
     last = handler.body[-1]
     if isinstance(last, ast.Assign):
         return ast.unparse(last.value) in ("[]", "()", "{}", "None", "False")
@@ -258,8 +262,11 @@ def own_retries(body: Body) -> Iterator[ast.AST]:
     for node in ast.walk(body.tree):
         if isinstance(node, ast.FunctionDef):
             words = ("retry", "on_exception")
-            named = ((each, ast.unparse(getattr(each, "func", each)).lower()) for each in node.decorator_list)
-            yield from (each for each, name in named if name.endswith(words))
+            named = (
+                (decorator, ast.unparse(getattr(decorator, "func", decorator)).lower())
+                for decorator in node.decorator_list
+            )
+            yield from (decorator for decorator, name in named if name.endswith(words))
         counted = isinstance(node, ast.For) and _COUNTED.match(ast.unparse(node.iter))
         for attempt in ast.walk(node) if counted or isinstance(node, ast.While) else ():
             if isinstance(attempt, ast.Try) and attempt.handlers:

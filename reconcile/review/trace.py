@@ -28,21 +28,25 @@ def retry_span(stage: StageDefinition) -> float:
 
 def drilled(operation: OperationDefinition, drill: Drill | None) -> list[SavedResult]:
     results = drill.results if drill else []
-    return [each for each in results if (each.operation, each.version) == (operation.name, operation.version)]
+    return [
+        result
+        for result in results
+        if (result.operation, result.version) == (operation.name, operation.version)
+    ]
 
 
 def _fields(value: Any) -> Iterator[str]:
-    """Dotted where they nest."""
+    """The names of a sample's fields, with dots where they nest."""
     for name, inner in value.items() if isinstance(value, Mapping) else ():
-        yield from [f"{name}.{each}" for each in _fields(inner)] or [str(name)]
+        yield from [f"{name}.{field}" for field in _fields(inner)] or [str(name)]
 
 
 def of_operation(operation: OperationDefinition, drill: Drill | None) -> dict[str, Any]:
     fingerprint = coverage.fingerprint(operation)
-    results = [each for each in drilled(operation, drill) if each.fingerprint == fingerprint]
+    results = [result for result in drilled(operation, drill) if result.fingerprint == fingerprint]
     listed = [] if callable(operation.samples) else operation.samples
     listed = listed if isinstance(listed, list | tuple) else [listed]
-    fields = sorted({name for each in listed for name in _fields(getattr(each, "input", each))})
+    fields = sorted({name for sample in listed for name in _fields(getattr(sample, "input", sample))})
     return {
         "name": operation.name,
         "version": operation.version,
@@ -50,7 +54,7 @@ def of_operation(operation: OperationDefinition, drill: Drill | None) -> dict[st
         "lane": operation.lane,
         "team": routing.team_name(operation.team),
         "sample_fields": fields or None,
-        "checks": [source.place(each) for each in operation.checks],
+        "checks": [source.place(check) for check in operation.checks],
         "stages": [_of_stage(stage, results) for stage in operation.stages.values()],
     }
 
@@ -99,11 +103,12 @@ def _drills(stage: StageDefinition, results: list[SavedResult]) -> dict[str, str
     applies = coverage.tests_for(stage)
     found = {test: "not_run" if test in applies else coverage.NOT_APPLICABLE for test in coverage.TESTS}
     for result in results:
-        own = {each.status for each in result.findings if each.stage == stage.name}
-        whole = {each.status for each in result.findings if not each.stage}
+        own = {finding.status for finding in result.findings if finding.stage == stage.name}
+        whole = {finding.status for finding in result.findings if not finding.stage}
         said = own | (whole if result.test in ("JOB-T1", "JOB-T5") else whole & {coverage.FAILED})
         found[result.test] = next(
-            (each for each in (coverage.FAILED, coverage.PASSED) if each in said), coverage.NOT_APPLICABLE
+            (status for status in (coverage.FAILED, coverage.PASSED) if status in said),
+            coverage.NOT_APPLICABLE,
         )
     return found
 

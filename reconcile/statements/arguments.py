@@ -50,7 +50,7 @@ def add_file(parser: ArgumentParser) -> None:
 
 
 def options_of(given: Namespace) -> Options:
-    chosen: dict[str, Any] = {each.name: getattr(given, each.name) for each in fields(Options)}
+    chosen: dict[str, Any] = {option.name: getattr(given, option.name) for option in fields(Options)}
     chosen |= {name: dict(chosen[name] or ()) for name in ("columns", "statuses")}
     return Options(**{name: value for name, value in chosen.items() if value})
 

@@ -1,4 +1,4 @@
-"""A statement's part in retention and erasure. Its file and lines go, and its totals stay."""
+"""A statement's part in retention and erasure. Its file and rows go, and its totals stay."""
 
 import html
 import io
@@ -21,6 +21,7 @@ from reconcile.models.proposals import Proposal
 from reconcile.models.statements import Statement
 from reconcile.signals import Copies
 from reconcile.statements import approval, storage
+from reconcile.tabular import encodings
 
 State = Statement.State
 BLOCK = 2**20
@@ -34,7 +35,7 @@ def _at_rest() -> Q:
 
 
 def older_than(moment: datetime) -> "QuerySet[Statement]":
-    abandoned = Q(state=State.RECEIVING) | Q(state=State.MATCHING, job="")  # By a request that died.
+    abandoned = Q(state=State.RECEIVING) | Q(state=State.MATCHING, job="")  # Their request died.
     return Statement.objects.filter(_at_rest() | abandoned, pruned=False, created_at__lt=moment)
 
 
@@ -57,15 +58,15 @@ def copies(value: str, tenant: str | None, **_: Any) -> list[Copies]:
     kept = Statement.objects.filter(pruned=False).order_by("id")
     if tenant is not None:
         kept = kept.filter(tenant__in=[tenant, ""])  # A blank tenant means all of them.
-    # As a file, a workbook's XML and stored JSON spell it, and never as a piece of a longer address.
+    # The value as a text file, a workbook's XML and stored JSON spell it, but not inside a longer address.
     spellings = {value, html.escape(value, quote=False), json.dumps(value)[1:-1]}
     word = re.compile(
         rf"(?<![\w.@+-])(?:{'|'.join(map(re.escape, spellings))})(?![\w@-]|\.\w)", re.IGNORECASE
     )
     return [
-        Copies(f"the file and lines of statement {each.id}", partial(_erase_one, each.id))
-        for each in kept
-        if _holds(each, word)
+        Copies(f"the file and lines of statement {statement.id}", partial(_erase_one, statement.id))
+        for statement in kept
+        if _holds(statement, word)
     ]
 
 
@@ -80,23 +81,24 @@ def _holds(statement: Statement, word: re.Pattern[str]) -> bool:
         return True  # It is of no use, and may be a PDF or the like, which cannot be searched.
     if word.search(json.dumps(statement.summary.get("notes"))):
         return True
-    lines = statement.parts.exclude(kind=storage.FILE)
-    for part in list(lines.values_list("kind", "number").distinct()):
+    rows = statement.parts.exclude(kind=storage.FILE)
+    for part in list(rows.values_list("kind", "number").distinct()):
         if word.search(storage.get(statement, *part).decode()):
             return True
     with storage.file_of(statement) as path:
         try:
-            return any(_found(word, text) for text in _texts(path))
+            return any(_found(word, text) for text in _texts(path, statement, word))
         except (ValueError, zipfile.BadZipFile, zlib.error, RuntimeError, EOFError):
             return True  # What cannot be searched may hold it.
 
 
-def _texts(path: Path) -> Iterator[IO[str]]:
+def _texts(path: Path, statement: Statement, word: re.Pattern[str]) -> Iterator[IO[str]]:
     """The file as text, or each member of a workbook, so that hidden sheets and comments count too."""
-    from reconcile.tabular import encodings
-
     if not zipfile.is_zipfile(path):
-        with path.open(encoding=encodings.detect(path).name, errors="replace") as text:
+        encoding = encodings.detect(path, statement.options.get("encoding", ""))
+        if encoding is None or (encoding.guessed and not word.pattern.isascii()):
+            raise UnicodeError  # A wrong guess would hide the value.
+        with encoding.open(path) as text:
             yield text
         return
     with zipfile.ZipFile(path) as archive:

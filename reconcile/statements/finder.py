@@ -1,11 +1,10 @@
 """Finds the stages that a file's rows name, thousands at a time and with no model instance."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 
 from reconcile.core import registry
 from reconcile.core.facts import Facts
@@ -13,15 +12,21 @@ from reconcile.core.states import State
 from reconcile.db.clock import as_datetime
 from reconcile.errors import InvalidInput
 from reconcile.models import Alias, Stage
-from reconcile.statements.sets import IdSet, among, columns_of
 from reconcile.statements.verdicts import StageSummary
-from reconcile.tabular import Batch
+from reconcile.tabular import Row
 from reconcile.tabular.messages import say
 from reconcile.tabular.statuses import OTHER
 
-COLUMNS = ("id", "reference", "provider_ref", "state", "amount", "currency")
-SEVERAL: StageSummary = (0, "", "", "", None, "")
-SCAN = 20_000
+COLUMNS = StageSummary._fields
+SEVERAL = StageSummary(0, "", "", "", None, "")  # Stands for the stages that share a reference or id.
+MAX_PARAMETERS = 900  # Every SQLite allows 999 in one query.
+SCAN = 20_000  # Stage ids are searched in ranges of this length, so that the primary key bounds each query.
+
+
+class StoredStage(NamedTuple):
+    summary: StageSummary
+    handler: str
+    facts: Facts
 
 
 @dataclass(frozen=True)
@@ -35,8 +40,8 @@ class Scope:
     def checked(self) -> "Scope":
         """A slip in a name would leave every row "only at the provider", so it is refused."""
         if self.provider not in provider_names():
-            known = ", ".join(provider_names()) or "none"
-            raise InvalidInput(f"No provider is named {self.provider!r}. Those declared are: {known}.")
+            declared = ", ".join(provider_names()) or "none"
+            raise InvalidInput(f"No provider is named {self.provider!r}. Those declared are: {declared}.")
         if self.operation and not registry.latest(self.operation):
             raise InvalidInput(f"No operation is named {self.operation!r}.")
         if self.tenant and not self.stages().exists():
@@ -59,99 +64,103 @@ def provider_names() -> list[str]:
 
 
 class Finder:
-    def __init__(self, scope: Scope, shared: IdSet) -> None:
+    def __init__(self, scope: Scope, note_ambiguous: Callable[[int], None]) -> None:
         self.scope = scope
-        self.shared = shared  # Stages that a row may name, along with another.
+        self.note_ambiguous = note_ambiguous  # Told the id of every stage that `SEVERAL` stands for.
 
-    def stages_of(self, batch: Batch) -> list[StageSummary | None]:
-        """Each row's stage. A provider's id that we recorded outranks a reference, which others may copy."""
-        found = list(map(self._by("reference", batch.reference).get, batch.reference))
-        open_rows = [
-            index
-            for index, (ours, theirs) in enumerate(zip(found, batch.provider_ref, strict=True))
-            if ours is None or (theirs and theirs != ours[2])
-        ]
-        by_id = self._by("provider_ref", [batch.provider_ref[index] for index in open_rows])
-        for index in open_rows if by_id else ():
-            ours = by_id.get(batch.provider_ref[index])
-            if ours and (ours is not SEVERAL or not found[index]):
-                found[index] = ours
-        if open_rows := [index for index in open_rows if not found[index]]:
-            names = batch.second_reference, batch.reference, batch.provider_ref
-            late = self._by_alias([column[index] for column in names for index in open_rows])
-            late |= self._by("reference", [batch.second_reference[index] for index in open_rows])
-            for index in open_rows if late else ():
-                found[index] = next((late[name[index]] for name in names if name[index] in late), None)
-        if OTHER in batch.meaning:
-            # A hold or fee copies the ids of its payment. A payout that one of our stages made is ours.
-            for index, (ours, meaning) in enumerate(zip(found, batch.meaning, strict=True)):
-                own = (
-                    batch.provider_ref[index],
-                    State.DONE,
-                    abs(batch.amount[index] or 0),
-                    batch.currency[index],
-                )
-                if ours and meaning == OTHER and (not ours[2] or ours[2:] != own):
-                    found[index] = None
-        return found
+    def stages_of(self, rows: list[Row]) -> list[StageSummary | None]:
+        """Each row's stage. Each look-up asks only about the rows that the earlier ones left open."""
+        by_reference = self._by("reference", (row.reference for row in rows))
+        unconfirmed = [row for row in rows if not _confirms(row, by_reference.get(row.reference))]
+        by_id = self._by("provider_ref", (row.provider_ref for row in unconfirmed))
+        unfound = [row for row in rows if row.reference not in by_reference and row.provider_ref not in by_id]
+        by_other_name = self._by_alias(name for row in unfound for name in _names(row))
+        by_other_name |= self._by("reference", (row.second_reference for row in unfound))
 
-    def _by(self, field: str, values: list[str]) -> dict[str, StageSummary]:
-        if not any(values):
-            return {}
-        # Leaving out the blanks also lets the database use the partial index on provider_ref.
-        stages = self.scope.stages().filter(**{f"{field}__in": among(values)}).exclude(**{field: ""})
-        rows = list(stages.values_list(*COLUMNS))
-        return self._keyed(list(map(itemgetter(COLUMNS.index(field)), rows)), rows)
+        def stage_of(row: Row) -> StageSummary | None:
+            with_reference, with_id = by_reference.get(row.reference), by_id.get(row.provider_ref)
+            if _confirms(row, with_reference) or (with_reference and with_id is SEVERAL):
+                return with_reference
+            with_other_name = next(
+                (by_other_name[name] for name in _names(row) if name in by_other_name), None
+            )
+            # A provider's id that we recorded outranks a reference, which others may copy.
+            return with_id or with_reference or with_other_name
 
-    def _by_alias(self, values: list[str]) -> dict[str, StageSummary]:
+        return [_unless_bookkeeping(row, stage_of(row)) for row in rows]
+
+    def _by(self, field: str, names: Iterable[str]) -> dict[str, StageSummary]:
+        # Leaving out the blanks lets the database use the partial index on provider_ref.
+        stages = self.scope.stages().exclude(**{field: ""})
+        return self._keyed(values_where(stages, field, names, field, *COLUMNS))
+
+    def _by_alias(self, names: Iterable[str]) -> dict[str, StageSummary]:
         """An alias brings the reference that it belongs under, in place of the stage's present one."""
-        aliases = Alias.objects.filter(value__in=among(list(filter(None, values))))
-        aliases = aliases.filter(stage__provider=self.scope.provider)
+        aliases = Alias.objects.filter(stage__provider=self.scope.provider)
         if self.scope.tenant:
             aliases = aliases.filter(stage__tenant=self.scope.tenant)
-        columns = ("value", "stage_id", "reference", *(f"stage__{name}" for name in COLUMNS[2:]))
-        rows = list(aliases.values_list(*columns))
-        return self._keyed([row[0] for row in rows], [row[1:] for row in rows])
+        columns = [name if name == "reference" else f"stage__{name}" for name in COLUMNS]
+        return self._keyed(values_where(aliases, "value", names, "value", *columns))
 
-    def _keyed(self, keys: list[str], rows: list[Any]) -> dict[str, StageSummary]:
-        found = dict(zip(keys, rows, strict=True))
-        if len(found) < len(rows):
-            shared = {key for key, row in zip(keys, rows, strict=True) if found[key][0] != row[0]}
-            self.shared.add([row[0] for key, row in zip(keys, rows, strict=True) if key in shared])
-            found |= dict.fromkeys(shared, SEVERAL)
-        return found
-
-
-def current(ids: Collection[int]) -> dict[int, tuple[StageSummary, Facts]]:
-    """These stages as they are now."""
-    rows = Stage.objects.filter(id__in=among(ids, "bigint")).values_list(*COLUMNS, "known") if ids else []
-    return {row[0]: (row[:-1], Facts.load(row[-1])) for row in rows}
+    def _keyed(self, found: Iterable[Any]) -> dict[str, StageSummary]:
+        stages: dict[str, StageSummary] = {}
+        shared = set()
+        for name, *columns in found:
+            stage = StageSummary(*columns)
+            if name in stages and stages[name].id != stage.id:
+                shared.add(name)
+                self.note_ambiguous(stages[name].id)
+                self.note_ambiguous(stage.id)
+            stages[name] = stage
+        return stages | dict.fromkeys(shared, SEVERAL)
 
 
-def refunds_among(ids: Collection[int]) -> set[int]:
-    """Those that are declared under the name of a refund."""
-    named = Q(name__icontains="refund") | Q(operation__name__icontains="refund")
-    found = Stage.objects.filter(named, id__in=among(ids, "bigint"))
-    return set(found.values_list("id", flat=True)) if ids else set()
+def _names(row: Row) -> list[str]:
+    return [row.second_reference, row.reference, row.provider_ref]
+
+
+def _confirms(row: Row, stage: StageSummary | None) -> bool:
+    """Whether the row's id, if it has one, is that of the stage that its reference names."""
+    return stage is not None and row.provider_ref in ("", stage.provider_ref)
+
+
+def _unless_bookkeeping(row: Row, stage: StageSummary | None) -> StageSummary | None:
+    """A hold or fee copies the ids of its payment. A payout that one of our stages made is ours."""
+    if stage is None or row.meaning != OTHER:
+        return stage
+    same_id = bool(row.provider_ref) and row.provider_ref == stage.provider_ref
+    same_money = (abs(row.amount or 0), row.currency) == (stage.amount, stage.currency)
+    return stage if same_id and same_money and stage.state == State.DONE else None
+
+
+def values_where(table: "QuerySet[Any]", field: str, values: Iterable[Any], *columns: str) -> Iterator[Any]:
+    """These columns of the records whose `field` is one of `values`, however many those are."""
+    wanted = sorted(set(filter(None, values)))
+    for start in range(0, len(wanted), MAX_PARAMETERS):
+        chosen = table.filter(**{f"{field}__in": wanted[start : start + MAX_PARAMETERS]})
+        yield from chosen.values_list(*columns)
+
+
+def load(ids: Iterable[int], stages: "QuerySet[Stage]") -> dict[int, StoredStage]:
+    """Those of `stages` that have these ids, as they are now."""
+    found = values_where(stages.order_by("id"), "id", ids, "handler", "known", *COLUMNS)
+    loaded = (StoredStage(StageSummary(*rest), handler, Facts.load(facts)) for handler, facts, *rest in found)
+    return {stage.summary.id: stage for stage in loaded}
 
 
 def unlisted(
-    scope: Scope, listed: IdSet, start: float, end: float
-) -> Iterator[tuple[StageSummary, float, float]]:
-    """Stages that may have had an effect in a period and that no row names, with their sends' span."""
+    scope: Scope, is_listed: Callable[[int], bool], start: float, end: float
+) -> Iterator[list[StoredStage]]:
+    """The stages that may have had an effect in a period and that no row names, some at a time."""
     states = [State.DONE, State.ACCEPTED, State.UNKNOWN, State.MISSING]
     recent = scope.stages().filter(state__in=states, changed_at__gte=as_datetime(start)).order_by("id")
+    expected = Stage.objects.filter(operation__created_at__lte=as_datetime(end))
+    if scope.operation:
+        expected = expected.filter(operation__name=scope.operation)
     last = 0
     while first := recent.filter(id__gt=last).values_list("id", flat=True).first():
         last = first + SCAN
-        (ids,) = columns_of(recent.filter(id__range=(first, last)), "id")
-        stages = Stage.objects.filter(
-            id__in=among(listed.without(ids), "bigint"),
-            operation__created_at__lte=as_datetime(end),
-        )
-        if scope.operation:
-            stages = stages.filter(operation__name=scope.operation)
-        for *ours, known in stages.order_by("id").values_list(*COLUMNS, "known"):
-            facts = Facts.load(known)
-            if sends := [send for send in (*facts.sends, facts.adopted, facts.restored) if send]:
-                yield tuple(ours), min(send.at for send in sends), max(send.until for send in sends)  # type: ignore[misc]
+        ids = recent.filter(id__range=(first, last)).values_list("id", flat=True)
+        missed = [stage_id for stage_id in ids if not is_listed(stage_id)]
+        for offset in range(0, len(missed), MAX_PARAMETERS):
+            yield list(load(missed[offset : offset + MAX_PARAMETERS], expected).values())

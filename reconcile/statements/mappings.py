@@ -8,7 +8,7 @@ from reconcile.models.statements import SavedMapping
 from reconcile.statements.finder import Scope
 from reconcile.tabular import Limits, Options, Reader
 
-# These are true of one file, and say nothing of the next.
+# These choices are about one file, so they are not reused for the next.
 _NOT_SAVED = ("sheet", "header_row", "exact_ids")
 
 

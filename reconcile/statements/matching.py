@@ -4,25 +4,22 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import compress, count, islice
-from operator import not_
+from itertools import islice
 from typing import Any, Self
 
-from reconcile.core.facts import Facts
 from reconcile.core.states import State
 from reconcile.errors import InvalidInput
-from reconcile.statements import finder, judging, lookalikes, neighbours
-from reconcile.statements.finder import SEVERAL, Scope
-from reconcile.statements.repeats import judge_repeats
-from reconcile.statements.sets import IdSet
-from reconcile.statements.spool import FROM_FILE, Spool
-from reconcile.statements.verdicts import VERDICTS, Group, MatchedRow, StageSummary
-from reconcile.tabular import Batch, Reader, Unreadable
+from reconcile.models import Stage
+from reconcile.statements import finder, judging, lookalikes, refunds
+from reconcile.statements.finder import SEVERAL, Scope, StoredStage
+from reconcile.statements.spool import Spool
+from reconcile.statements.verdicts import VERDICTS, Group, MatchedRow
+from reconcile.tabular import Reader, Row, Unreadable
 from reconcile.tabular.dates import DAY, to_iso
 from reconcile.tabular.messages import say
 from reconcile.tabular.problems import quoted
 
-CHUNK = 2000
+STAGES_AT_ONCE = 1800
 
 
 @dataclass(frozen=True)
@@ -41,52 +38,43 @@ class Period:
 
 
 class Match:
-    """Use it in a `with` block: `run`, then read `summary` and `lines`."""
+    """Use it in a `with` block: `run`, then read `summary` and `rows`."""
 
     def __init__(self, reader: Reader, scope: Scope, period: Period | None = None) -> None:
         self.reader, self.scope, self.period = reader, scope, period or Period()
         self._spool = Spool()
-        self._listed, self._repeated, self._shared = IdSet(), IdSet(), IdSet()
-        self._finder = finder.Finder(scope, self._shared)
-        self._times: list[float] = []
-        self._covered: tuple[float, float] | None = None
+        self._finder = finder.Finder(scope, self._spool.add_ambiguous)
+        self._times: list[float] = []  # The earliest and the latest in the file.
+        self._covered: tuple[float, float] | None = (
+            None  # When a stage must have been sent to be "only here".
+        )
         self._lookalikes = lookalikes.Lookalikes(has_times=True)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for each in (self._spool, self._listed, self._repeated, self._shared):
-            each.close()
+        self._spool.close()
 
     def run(self, progress: Callable[[int], None] = lambda rows: None) -> Self:
-        def beat() -> None:
+        """Finds each row's stage, judges each stage with all of its rows, then looks for unlisted stages."""
+        for rows in self.reader:
+            self._find_stages(rows)
             progress(self.reader.rows)
-
-        for batch in self.reader:
-            if not self.reader.ids:
-                raise Unreadable(
-                    say(
-                        "The file has no column of references or provider ids, so nothing can be matched. "
-                        "Export it with one, or choose the column."
-                    ),
-                    option="columns",
-                )
-            self._judge(batch)
-            if times := list(filter(None, batch.at)):
-                self._times = [min(times + self._times), max(times + self._times)]
-            beat()
         self._note_what_is_not_compared()
-        if not self._repeated.empty:
-            judge_repeats(self._spool, self._repeated, self._has_amounts, self._borrowed, beat)
-        self._find_unlisted(beat)
+        waiting = self._spool.waiting_by_stage()
+        while rows_by_stage := dict(islice(waiting, STAGES_AT_ONCE)):
+            stages = finder.load(rows_by_stage, Stage.objects.all())
+            for stage_id, its_rows in rows_by_stage.items():
+                self._judge(its_rows, stages.get(stage_id))
+            progress(self.reader.rows)
+        self._find_unlisted(lambda: progress(self.reader.rows))
         return self
 
-    def lines(self, *verdicts: str) -> Iterator[MatchedRow]:
-        """The lines with these verdicts (default: all) in the file's order, and then those only here."""
-        for line in self._spool.lines(set(verdicts or VERDICTS)):
-            alike = line.verdict == "unrecorded" and self._lookalikes.of(line)
-            yield line._replace(lookalikes=alike) if alike else line
+    def rows(self, *verdicts: str) -> Iterator[MatchedRow]:
+        """The rows with these verdicts (default: all) in the file's order, then the stages only here."""
+        for row in self._spool.judged(verdicts or VERDICTS):
+            yield row._replace(lookalikes=self._lookalikes.of(row)) if row.verdict == "unrecorded" else row
 
     def summary(self) -> dict[str, Any]:
         """As JSON. The totals of the file's five groups add up to `file`, which the reader summed itself."""
@@ -95,57 +83,60 @@ class Match:
             groups[VERDICTS[verdict].group] += number
         totals = {}
         for currency in sorted({code for _, code in self._spool.totals} | set(self.reader.totals)):
-            each = {group.value: self._spool.totals[group, currency] for group in Group}
+            by_group = {group.value: self._spool.totals[group, currency] for group in Group}
             in_file = self.reader.totals[currency]
             stated = self.reader.stated_totals.get(currency, in_file)
-            ties_out = sum(each.values()) - each[Group.ONLY_HERE] == in_file == stated
-            totals[currency] = {"file": in_file, **each, "ties_out": ties_out}
+            ties_out = sum(by_group.values()) - by_group[Group.ONLY_HERE] == in_file == stated
+            totals[currency] = {"file": in_file, **by_group, "ties_out": ties_out}
         return {
             "layout": self.reader.title,
             "rows": self.reader.rows,
             "period": self._covered and {"from": to_iso(self._covered[0]), "to": to_iso(self._covered[1])},
             "counts": {group.value: groups[group] for group in Group},
-            "verdicts": dict(+self._spool.counts),
+            "verdicts": dict(self._spool.counts),
             "totals": totals,
             "notes": self.reader.notes.all(),
         }
 
-    def _judge(self, batch: Batch) -> None:
-        agreed = neighbours.agreeing(self.scope, batch, self._has_amounts)
-        places = list(compress(count(), map(not_, agreed)))
-        rest = batch.only(places)
-        rows = zip(*(getattr(rest, name) for name in FROM_FILE), strict=True)
-        others, doubtful = {}, {}
-        for place, row, ours in zip(places, rows, self._finder.stages_of(rest), strict=True):
-            if ours is None or ours is SEVERAL:
-                verdict = "several" if ours else judging.judge_unmatched(batch.meaning[place])
-                others[place] = MatchedRow(*row, verdict)  # type: ignore[call-arg]
-            elif _plainly_agree(batch, place, ours):
-                agreed[place] = ours[0]
+    def _find_stages(self, rows: list[Row]) -> None:
+        if not self.reader.ids:
+            raise Unreadable(
+                say(
+                    "The file has no column of references or provider ids, so nothing can be matched. "
+                    "Export it with one, or choose the column."
+                ),
+                option="columns",
+            )
+        for row, stage in zip(rows, self._finder.stages_of(rows), strict=True):
+            if stage is None:
+                self._spool.add_judged(MatchedRow.of(row, verdict=judging.judge_unmatched(row.meaning)))
+            elif stage is SEVERAL:
+                self._spool.add_judged(MatchedRow.of(row, verdict="several"))
             else:
-                others[place], doubtful[place] = MatchedRow._make((*row, "", *ours, ())), ours[0]
-        known = finder.current(doubtful.values())
-        borrowed = self._borrowed([others[place] for place in doubtful])
-        for place, stage in doubtful.items():
-            line, facts = others[place], known[stage][1] if stage in known else Facts()
-            verdict = judging.judge(line, facts, self._has_amounts, line.row in borrowed)
-            others[place] = line._replace(verdict=verdict)
-        self._repeated.add(self._listed.add([*agreed, *doubtful.values()]))
-        self._spool.append(batch, agreed, others)
+                self._spool.add_waiting(MatchedRow.of(row, stage=stage.id, our_reference=stage.reference))
+        if times := [row.at for row in rows if row.at] + self._times:
+            self._times = [min(times), max(times)]
 
-    def _borrowed(self, lines: list[MatchedRow]) -> set[int | None]:
-        """The rows of refunds and disputes whose reference may be that of their payment."""
-        kinds = filter(judging.gives_back, {line.kind for line in lines})
-        own = {kind: self.reader.has_own_reference(kind) for kind in kinds}
-        doubted = [line for line in lines if line.reference and not own.get(line.kind, True)]
-        refunds = finder.refunds_among({line.stage or 0 for line in doubted if own[line.kind] is None})
-        return {line.row for line in doubted if line.stage not in refunds}
+    def _judge(self, rows: list[MatchedRow], stage: StoredStage | None) -> None:
+        if stage is None:  # Retention deleted it while the file was being read.
+            rows = [row._replace(stage=None, our_reference="") for row in rows]
+            verdicts = {row.row: judging.judge_unmatched(row.meaning) for row in rows}
+        else:
+            rows = [row.beside(stage.summary) for row in rows]
+            borrowed = {
+                row.row
+                for row in rows
+                if refunds.may_be_borrowed(row, stage.facts, stage.handler, self.reader)
+            }
+            verdicts = judging.judge_stage(rows, stage.facts, self.reader.has_amounts, borrowed)
+        for row in rows:
+            self._spool.add_judged(row._replace(verdict=verdicts[row.row]))
 
     def _note_what_is_not_compared(self) -> None:
         reader = self.reader
-        if "status" not in reader.columns and "kind" not in reader.columns:
+        if not reader.has_statuses:
             reader.notes.add(say("The file has no statuses, so a row counts as something that happened."))
-        if not self._has_amounts:
+        if not reader.has_amounts:
             reader.notes.add(say("The file has no amounts, so none were compared."))
         if reader.unclear:
             words = ", ".join(map(quoted, sorted(reader.unclear)[:20]))
@@ -156,11 +147,7 @@ class Match:
                 )
             )
 
-    @property
-    def _has_amounts(self) -> bool:
-        return bool(self.reader.sieve.amounts)
-
-    def _find_unlisted(self, beat: Callable[[], None]) -> None:
+    def _find_unlisted(self, progress: Callable[[], None]) -> None:
         period, has_times, notes = self.period, self.reader.dates.has_times, self.reader.notes
         first, last = self._times or (None, None)
         start = first if period.start is None else period.start
@@ -178,18 +165,10 @@ class Match:
             notes.add(say('The file covers too short a time for anything to count as "only here".'))
         self._lookalikes = lookalikes.Lookalikes(has_times)
         reach = lookalikes.WITH_AMOUNT + self._lookalikes.slack
-        found = finder.unlisted(self.scope, self._listed, start - reach, end + reach)
-        while some := list(islice(found, CHUNK)):
-            only_here = []
-            for ours, earliest, latest in some:
-                inside = inner[0] <= earliest and latest <= inner[1] and ours[3] != State.MISSING
-                if inside or ours[3] in (State.UNKNOWN, State.MISSING):
-                    self._lookalikes.add(ours[0], ours[4], ours[5], earliest)
-                if inside and self._shared.without([ours[0]]):
-                    verdict = "still_unknown" if ours[3] == State.UNKNOWN else "unlisted"
-                    only_here.append(MatchedRow(at=earliest, verdict=verdict).beside(ours))
-            self._spool.append(None, [], dict(enumerate(only_here)))
-            beat()
+        for stages in finder.unlisted(self.scope, self._spool.is_listed, start - reach, end + reach):
+            for stage in stages:
+                self._judge_unlisted(stage, *inner)
+            progress()
         if self._lookalikes.count > lookalikes.MAX_CANDIDATES:
             notes.add(
                 say(
@@ -198,13 +177,14 @@ class Match:
                 )
             )
 
-
-def _plainly_agree(batch: Batch, place: int, ours: StageSummary) -> bool:
-    """True for most rows, and saves reading the stage's facts."""
-    _, reference, provider_ref, state, amount, currency = ours
-    same_money = amount is None or (
-        batch.amount[place] in (amount, -amount) and batch.currency[place] == currency
-    )
-    theirs = batch.provider_ref[place]
-    same_id = theirs == provider_ref if theirs else batch.reference[place] == reference
-    return same_money and same_id and state == batch.meaning[place]
+    def _judge_unlisted(self, stage: StoredStage, start: float, end: float) -> None:
+        ours, facts = stage.summary, stage.facts
+        if not (sends := [send for send in (*facts.sends, facts.adopted, facts.restored) if send]):
+            return
+        earliest, latest = min(send.at for send in sends), max(send.until for send in sends)
+        is_expected = start <= earliest and latest <= end and ours.state != State.MISSING
+        if is_expected or ours.state in (State.UNKNOWN, State.MISSING):
+            self._lookalikes.add(ours, earliest)
+        if is_expected and not self._spool.is_ambiguous(ours.id):
+            verdict = "still_unknown" if ours.state == State.UNKNOWN else "unlisted"
+            self._spool.add_judged(MatchedRow(at=earliest, verdict=verdict).beside(ours))

@@ -58,7 +58,7 @@ def match(statement_id: int, check: Callable[[], None] = lambda: None) -> None:
 
 
 def _match(statement: Statement, reader: Reader, check: Callable[[], None]) -> None:
-    # Reading is the first half of the bar, and storing the second.
+    # Reading is the first half of the progress bar, and storing is the second.
     size = max(reader.table.size, 1)
 
     def progress(rows: int, before: int = 0) -> None:
@@ -71,7 +71,7 @@ def _match(statement: Statement, reader: Reader, check: Callable[[], None]) -> N
 
 
 def keep(statement: Statement, found: Match, progress: Callable[[int], None] = lambda rows: None) -> None:
-    """Stores each group's lines, and apart from them the plan: the lines that applying would act on."""
+    """Stores each group's rows, and apart from them the plan: the rows that applying would act on."""
     digest = hashlib.sha256(f"{statement.provider}\0{statement.tenant}".encode())
     numbers: Counter[str] = Counter()
     planned: Counter[str] = Counter()
@@ -81,29 +81,30 @@ def keep(statement: Statement, found: Match, progress: Callable[[int], None] = l
 
     def put(kind: str, number: int, data: bytes) -> None:
         with transaction.atomic():
-            _update(statement, problem={})  # Holds the row, so that it is not deleted under the new part.
+            _update(statement, problem={})  # Locks the statement, so that it is not deleted meanwhile.
             storage.put(statement, kind, number, data)
 
     def flush(kind: str) -> None:
-        lines = waiting.pop(kind)
-        if kind == storage.PLAN and not (lines := plans.news(statement, lines)):
+        rows = waiting.pop(kind)
+        if kind == storage.PLAN and not (rows := plans.news(statement, rows)):
             return
-        data = storage.encode(lines)
+        data = storage.encode(rows)
         if kind == storage.PLAN:
             digest.update(data)
-            listed.extend(plans.stages_listed(lines))
-            for line in lines:
-                planned[line.group] += 1
-                money[line.currency] += abs(line.amount or 0)
+            listed.extend(unapplied.stages_in(rows))
+            for row in rows:
+                planned[row.group] += 1
+                money[row.currency] += abs(row.amount or 0)
         put(kind, numbers[kind], data)
         numbers[kind] += 1
 
     kinds = {
-        name: (each.group, storage.PLAN) if each.acts else (each.group,) for name, each in VERDICTS.items()
+        name: (verdict.group, storage.PLAN) if verdict.acts else (verdict.group,)
+        for name, verdict in VERDICTS.items()
     }
-    for number, line in enumerate(found.lines(), 1):
-        for kind in kinds[line.verdict]:
-            waiting[kind].append(line)
+    for number, row in enumerate(found.rows(), 1):
+        for kind in kinds[row.verdict]:
+            waiting[kind].append(row)
             if len(waiting[kind]) == storage.LINES:
                 flush(kind)
         if number % 10_000 == 0:

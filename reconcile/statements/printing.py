@@ -15,12 +15,12 @@ def as_text(summary: dict[str, Any], shown: dict[Group, list[Described]]) -> Ite
     yield from (f"Note: {note}" for note in summary["notes"])
     yield ""
     yield from _table(summary)
-    for group, lines in shown.items():
-        if lines and group != Group.AGREED:
+    for group, rows in shown.items():
+        if rows and group != Group.AGREED:
             yield ""
             yield f"{TITLES[group]}:"
-            yield from ("  " + "".join(filter(str.isprintable, _line(each))) for each in lines)
-            if more := summary["counts"][group] - len(lines):
+            yield from ("  " + "".join(filter(str.isprintable, _row(described))) for described in rows)
+            if more := summary["counts"][group] - len(rows):
                 yield f"  ... and {more:,} more. --report FILE writes them all."
 
 
@@ -54,16 +54,16 @@ def _table(summary: dict[str, Any]) -> Iterator[str]:
     )
 
 
-def _line(described: Described) -> str:
-    line, stage = described.line, described.stage
-    theirs = f"Row {line.row} " + _words(
-        line.provider_ref or line.reference, line.status, line.amount, line.currency
+def _row(described: Described) -> str:
+    row, stage = described.line, described.stage
+    theirs = f"Row {row.row} " + _words(
+        row.provider_ref or row.reference, row.status, row.amount, row.currency
     )
-    sides = [theirs] if line.row else []
+    sides = [theirs] if row.row else []
     if stage:
         name = f"{stage.operation} {stage.key}/{stage.stage}"
-        sides.append("ours " + _words(name, line.our_state, line.our_amount, line.our_currency))
-    alike = ", ".join(f"{each.operation} {each.key}" for each in described.lookalikes)
+        sides.append("ours " + _words(name, row.our_state, row.our_amount, row.our_currency))
+    alike = ", ".join(f"{other.operation} {other.key}" for other in described.lookalikes)
     return f"{'; '.join(sides)}: {described.finding}" + (f" It looks like {alike}." if alike else "")
 
 

@@ -1,4 +1,4 @@
-"""Lines with their stages' names, for pages, JSON and the CSV report."""
+"""Rows with their stages' names, for pages, JSON and the CSV report."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 from reconcile.models import Stage
 from reconcile.money import to_major
 from reconcile.spreadsheet import csv_lines
-from reconcile.statements.finder import COLUMNS
-from reconcile.statements.sets import among
-from reconcile.statements.verdicts import TITLES, VERDICTS, MatchedRow
+from reconcile.statements.finder import COLUMNS, values_where
+from reconcile.statements.verdicts import TITLES, VERDICTS, MatchedRow, StageSummary
 from reconcile.tabular.dates import to_datetime, to_iso
 
 HEADER = (
@@ -19,6 +18,7 @@ HEADER = (
     *("operation", "tenant", "key", "stage", "our_reference", "our_provider_ref", "our_state"),
     *("our_amount", "our_currency", "lookalikes"),
 )
+_NAMES = ("operation_id", "operation__name", "tenant", "operation__key", "name")
 
 
 class Named(NamedTuple):
@@ -52,61 +52,62 @@ class Described:
         return None if self.line.at is None else to_datetime(self.line.at)
 
     def as_json(self) -> dict[str, Any]:
-        line = self.line
+        row = self.line
         ours = self.stage and {
             **self.stage.as_json(),
-            "reference": line.our_reference,
-            "provider_ref": line.our_provider_ref or None,
-            "state": line.our_state,
-            "amount": line.our_amount,
-            "currency": line.our_currency or None,
+            "reference": row.our_reference,
+            "provider_ref": row.our_provider_ref or None,
+            "state": row.our_state,
+            "amount": row.our_amount,
+            "currency": row.our_currency or None,
         }
         return {
-            "verdict": line.verdict,
+            "verdict": row.verdict,
             "finding": self.finding,
-            "row": line.row,
-            "reference": line.reference or None,
-            "provider_ref": line.provider_ref or None,
-            "status": line.status or None,
-            "amount": line.amount,
-            "currency": line.currency or None,
-            "at": to_iso(line.at),
+            "row": row.row,
+            "reference": row.reference or None,
+            "provider_ref": row.provider_ref or None,
+            "status": row.status or None,
+            "amount": row.amount,
+            "currency": row.currency or None,
+            "at": to_iso(row.at),
             "ours": ours,
-            "lookalikes": [each.as_json() for each in self.lookalikes],
+            "lookalikes": [stage.as_json() for stage in self.lookalikes],
         }
 
 
-def describe(lines: Iterable[MatchedRow]) -> Iterator[Described]:
-    remaining = iter(lines)
-    columns = ("id", "operation_id", "operation__name", "tenant", "operation__key", "name", *COLUMNS)
+def describe(rows: Iterable[MatchedRow]) -> Iterator[Described]:
+    remaining = iter(rows)
     while some := list(islice(remaining, 1000)):
-        ids = {id for line in some for id in (line.stage, *line.lookalikes) if id}
-        found = Stage.objects.filter(id__in=among(ids, "bigint")).values_list(*columns)
-        names = {row[0]: Named._make(row[1:6]) for row in found}
-        ours = {row[0]: row[6:] for row in found}
-        for line in some:
-            if not line.our_state and line.stage in ours:  # An agreed line: its state was the file's.
-                line = line.beside(ours[line.stage])._replace(our_state=line.meaning)
-            yield Described(
-                line, names.get(line.stage or 0), [names[id] for id in line.lookalikes if id in names]
-            )
+        ids = {stage_id for row in some for stage_id in (row.stage, *row.lookalikes)}
+        found = values_where(Stage.objects.all(), "id", ids, "id", *_NAMES)
+        names = {stage_id: Named(*columns) for stage_id, *columns in found}
+        # The first release stored only the stage's id for a row that agreed in everything.
+        bare = {row.stage for row in some if not row.our_state}
+        found = values_where(Stage.objects.all(), "id", bare, *COLUMNS)
+        summaries = {stage.id: stage for stage in map(StageSummary._make, found)}
+        for row in some:
+            if row.stage and not row.our_state and row.stage in summaries:
+                row = row.beside(summaries[row.stage])._replace(our_state=row.meaning)
+            alike = [names[stage_id] for stage_id in row.lookalikes if stage_id in names]
+            yield Described(row, names.get(row.stage), alike)
 
 
-def report(lines: Iterable[MatchedRow]) -> Iterator[bytes]:
+def report(rows: Iterable[MatchedRow]) -> Iterator[bytes]:
     """Amounts are in major units, so that a spreadsheet can add them up."""
     texts = {name: (str(TITLES[verdict.group]), str(verdict.text)) for name, verdict in VERDICTS.items()}
-    return csv_lines(HEADER, ((*texts[each.line.verdict], *_cells(each)) for each in describe(lines)))
+    return csv_lines(HEADER, ((*texts[shown.line.verdict], *_cells(shown)) for shown in describe(rows)))
 
 
 def _cells(described: Described) -> tuple[object, ...]:
-    line = described.line
+    row, stage = described.line, described.stage
     return (
-        *(line.row, line.reference, line.provider_ref, line.status),
-        None if line.amount is None else to_major(line.amount, line.currency),
-        *(line.currency, described.at, line.kind),
-        *(described.stage[1:] if described.stage else [""] * 4),
-        *(line.our_reference, line.our_provider_ref, line.our_state),
-        None if line.our_amount is None else to_major(line.our_amount, line.our_currency),
-        line.our_currency,
-        "; ".join(f"{each.operation} {each.key}" for each in described.lookalikes),
+        *(row.row, row.reference, row.provider_ref, row.status),
+        None if row.amount is None else to_major(row.amount, row.currency),
+        *(row.currency, described.at, row.kind),
+        *([stage.operation, stage.tenant, stage.key, stage.stage] if stage else [""] * 4),
+        *(row.our_reference, row.our_provider_ref, row.our_state),
+        None if row.our_amount is None else to_major(row.our_amount, row.our_currency),
+        row.our_currency,
+        "; ".join(f"{alike.operation} {alike.key}" for alike in described.lookalikes),
     )

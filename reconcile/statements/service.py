@@ -29,7 +29,7 @@ PERMISSION = "propose"
 
 def visible_to(user: User) -> "QuerySet[Statement]":
     found = permissions.scope(user, Statement.objects.exclude(state=State.RECEIVING))
-    # A blank tenant means all of them here, so it is not for someone who is limited.
+    # A statement with a blank tenant covers every tenant, so it is hidden from a user who has only some.
     return found if permissions.tenants_of(user) is None else found.exclude(tenant="")
 
 
@@ -116,7 +116,7 @@ def apply_match(user: User | str, name: str, found: "Match") -> tuple[Statement 
 
 
 def apply(user: User | str, statement: Statement, digest: str) -> Proposal:
-    """Proposes it. Where nobody need approve, the proposal runs at once. A name is the command line."""
+    """Proposes it, and runs the proposal if it needs no approval. The command line is a `str` user."""
     with transaction.atomic():
         statement = _locked(statement)
         permissions.require(why_not_apply(user, statement))

@@ -1,123 +1,63 @@
-"""A match's lines, kept in a temporary file and counted as they are written.
+"""A match's rows, kept in a temporary SQLite database so that memory does not grow with the file."""
 
-Nearly all rows of a large file agree. Those stay packed in columns, and become lines only when asked for.
-"""
-
-import marshal
-import tempfile
-from array import array
+import json
+import sqlite3
 from collections import Counter
-from collections.abc import Iterator, Mapping, Set
-from dataclasses import dataclass
-from itertools import compress, count
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator
+from itertools import groupby
 
-from reconcile.statements.sets import IdSet
-from reconcile.statements.verdicts import VERDICTS, Group, MatchedRow
-from reconcile.tabular import Batch
+from reconcile.statements.verdicts import Group, MatchedRow
 
-FROM_FILE = MatchedRow._fields[: MatchedRow._fields.index("verdict")]
-_NUMBERS = ("row", "amount", "at")
-Extent = tuple[int, int]  # An offset and a length in the file.
-
-
-@dataclass
-class _Chunk:
-    columns: Extent
-    agreed: Extent  # For each row, the id of the stage that it plainly agrees with, or 0.
-    others: Extent  # The lines of all other rows, by their places. They outrank `agreed`.
-    verdicts: set[str]
+_TABLES = """
+    CREATE TABLE waiting (stage INTEGER, number INTEGER, data TEXT);
+    CREATE INDEX waiting_stage ON waiting (stage, number);
+    CREATE TABLE judged (number INTEGER PRIMARY KEY, verdict TEXT, data TEXT);
+    CREATE TABLE ambiguous (stage INTEGER PRIMARY KEY);
+"""
 
 
 class Spool:
+    """A row that names a stage waits until the whole file is read, since a later row may name it too."""
+
     def __init__(self) -> None:
-        self.counts: Counter[str] = Counter()
-        self.totals: Counter[tuple[Group, str]] = Counter()
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        self._chunks: list[_Chunk] = []
+        self.counts: Counter[str] = Counter()  # By verdict.
+        self.totals: Counter[tuple[Group, str]] = Counter()  # By group and currency.
+        self._database = sqlite3.connect("")  # With no name, it is a file that is deleted on closing.
+        self._database.executescript(_TABLES)
 
     def close(self) -> None:
-        self._file.close()
+        self._database.close()
 
-    def __len__(self) -> int:
-        return len(self._chunks)
+    def add_waiting(self, row: MatchedRow) -> None:
+        self._database.execute("INSERT INTO waiting VALUES (?, ?, ?)", (row.stage, row.row, json.dumps(row)))
 
-    def append(self, batch: Batch | None, agreed: list[int], others: Mapping[int, MatchedRow]) -> None:
-        packed: list[Any] = []
-        if batch and any(agreed):
-            columns = {name: getattr(batch, name) for name in FROM_FILE}
-            # The reader leaves no NUL in any text.
-            packed = [
-                list(cells) if name in _NUMBERS else "\0".join(cells) for name, cells in columns.items()
-            ]
-            sums = dict.fromkeys(batch.currency, 0)
-            for amount, currency in compress(zip(batch.amount, batch.currency, strict=True), agreed):
-                sums[currency] += amount or 0
-            self.totals.update({(Group.AGREED, code): total for code, total in sums.items() if code})
-            self.counts["agreed"] += len(agreed) - agreed.count(0)
-        for line in others.values():
-            self._tally(line, 1)
-        verdicts = {line.verdict for line in others.values()} | ({"agreed"} if packed else set())
-        extents = self._dump(packed), self._dump(array("q", agreed)), self._dump_lines(others)
-        self._chunks.append(_Chunk(*extents, verdicts))
+    def waiting_by_stage(self) -> Iterator[tuple[int, list[MatchedRow]]]:
+        stored = self._database.execute("SELECT data FROM waiting ORDER BY stage, number")
+        for stage_id, rows in groupby(_loaded(stored), lambda row: row.stage or 0):
+            yield stage_id, list(rows)
 
-    def naming(self, number: int, stages: IdSet) -> dict[int, MatchedRow]:
-        """The lines of a chunk that name any of these stages, by their places."""
-        chunk = self._chunks[number]
-        agreed, others = array("q", self._load(chunk.agreed)), self._others(chunk)
-        lines = list(others.items())
-        found = dict(lines[at] for at in stages.places([line.stage or 0 for _, line in lines]))
-        if places := list(stages.places(agreed)):
-            columns = self._columns(chunk)
-            found |= {
-                at: MatchedRow._make((*(each[at] for each in columns), *_plain(agreed[at]))) for at in places
-            }
-        return found
-
-    def amend(self, number: int, changes: Mapping[int, tuple[MatchedRow, MatchedRow]]) -> None:
-        """Replaces some lines of a chunk. Each change is the old line and the new."""
-        chunk = self._chunks[number]
-        chunk.others = self._dump_lines(self._others(chunk) | {at: new for at, (_, new) in changes.items()})
-        for old, new in changes.values():
-            chunk.verdicts.add(new.verdict)
-            self._tally(old, -1)
-            self._tally(new, 1)
-
-    def lines(self, verdicts: Set[str]) -> Iterator[MatchedRow]:
-        for chunk in self._chunks:
-            if not chunk.verdicts & verdicts:
-                continue
-            lines = self._others(chunk)
-            if "agreed" in verdicts and (columns := self._columns(chunk)):
-                rows = zip(count(), zip(*columns, strict=True), array("q", self._load(chunk.agreed)))
-                lines = {
-                    at: MatchedRow._make((*row, *_plain(stage))) for at, row, stage in rows if stage
-                } | lines
-            yield from (lines[at] for at in sorted(lines) if lines[at].verdict in verdicts)
-
-    def _tally(self, line: MatchedRow, sign: int) -> None:
-        self.counts[line.verdict] += sign
-        amount, currency = (line.amount, line.currency) if line.row else (line.our_amount, line.our_currency)
+    def add_judged(self, row: MatchedRow) -> None:
+        """A stage that is only here has no row number, so SQLite gives it the next free one."""
+        self._database.execute("INSERT INTO judged VALUES (?, ?, ?)", (row.row, row.verdict, json.dumps(row)))
+        self.counts[row.verdict] += 1
+        amount, currency = (row.amount, row.currency) if row.row else (row.our_amount, row.our_currency)
         if amount:
-            self.totals[VERDICTS[line.verdict].group, currency] += sign * amount
+            self.totals[row.group, currency] += amount
 
-    def _columns(self, chunk: _Chunk) -> list[Any]:
-        return [each.split("\0") if isinstance(each, str) else each for each in self._load(chunk.columns)]
+    def judged(self, verdicts: Collection[str]) -> Iterator[MatchedRow]:
+        query = f"SELECT data FROM judged WHERE verdict IN ({', '.join('?' * len(verdicts))}) ORDER BY number"
+        return _loaded(self._database.execute(query, list(verdicts)))
 
-    def _others(self, chunk: _Chunk) -> dict[int, MatchedRow]:
-        return {at: MatchedRow._make(line) for at, line in self._load(chunk.others)}
+    def add_ambiguous(self, stage_id: int) -> None:
+        """Notes a stage that shares a reference or id with another, so that a row may name either."""
+        self._database.execute("INSERT OR IGNORE INTO ambiguous VALUES (?)", [stage_id])
 
-    def _dump_lines(self, lines: Mapping[int, MatchedRow]) -> Extent:
-        return self._dump([(at, tuple(line)) for at, line in lines.items()])
+    def is_ambiguous(self, stage_id: int) -> bool:
+        return bool(self._database.execute("SELECT 1 FROM ambiguous WHERE stage = ?", [stage_id]).fetchone())
 
-    def _dump(self, value: Any) -> Extent:
-        return self._file.seek(0, 2), self._file.write(marshal.dumps(value, 2))  # 2 looks for no repeats.
-
-    def _load(self, extent: Extent) -> Any:
-        self._file.seek(extent[0])
-        return marshal.loads(self._file.read(extent[1]))
+    def is_listed(self, stage_id: int) -> bool:
+        return bool(self._database.execute("SELECT 1 FROM waiting WHERE stage = ?", [stage_id]).fetchone())
 
 
-def _plain(stage: int) -> tuple[Any, ...]:
-    """Our side of an agreed line is left out, since it would only repeat the file's."""
-    return "agreed", stage, "", "", "", None, "", ()
+def _loaded(stored: Iterable[tuple[str]]) -> Iterator[MatchedRow]:
+    return (MatchedRow.load(json.loads(data)) for (data,) in stored)

@@ -1,4 +1,4 @@
-"""A statement's file and lines, stored and read back a piece at a time."""
+"""A statement's file and rows, stored and read back a piece at a time."""
 
 import json
 import tempfile
@@ -12,9 +12,9 @@ from reconcile.models.statements import Statement, StatementPart
 from reconcile.statements.verdicts import Group, MatchedRow
 
 FILE = "file"
-PLAN = "plan"  # The lines that applying acts on.
+PLAN = "plan"  # The rows that applying acts on.
 LISTED = "listed"  # The ids of the stages whose effect the plan would report.
-LINES = 500
+LINES = 500  # Rows in one part.
 
 
 def put(statement: Statement, kind: str, number: int, data: bytes) -> None:
@@ -39,24 +39,24 @@ def file_of(statement: Statement) -> Iterator[Path]:
         yield Path(file.name)
 
 
-def encode(lines: list[MatchedRow]) -> bytes:
-    return json.dumps(lines, separators=(",", ":")).encode()
+def encode(rows: list[MatchedRow]) -> bytes:
+    return json.dumps(rows, separators=(",", ":")).encode()
 
 
 def lines_in(statement: Statement, kind: str, number: int) -> list[MatchedRow]:
-    return [MatchedRow(*line) for line in json.loads(get(statement, kind, number) or "[]")]
+    return [MatchedRow.load(row) for row in json.loads(get(statement, kind, number) or "[]")]
 
 
 def lines_of(statement: Statement, groups: Iterable[Group] = Group) -> Iterator[MatchedRow]:
     for group in groups:
         for number in count():
-            if not (lines := lines_in(statement, group, number)):
+            if not (rows := lines_in(statement, group, number)):
                 break
-            yield from lines
+            yield from rows
 
 
 class StoredLines:
-    """One group's lines as a sequence, for a paginator. A slice reads only the parts that it needs."""
+    """One group's rows as a sequence, for a paginator. A slice reads only the parts that it needs."""
 
     def __init__(self, statement: Statement, group: Group) -> None:
         self.statement, self.group = statement, group
@@ -67,5 +67,5 @@ class StoredLines:
     def __getitem__(self, wanted: slice) -> list[MatchedRow]:
         start, stop, _ = wanted.indices(len(self))
         numbers = range(start // LINES, (stop - 1) // LINES + 1)
-        lines = [line for number in numbers for line in lines_in(self.statement, self.group, number)]
-        return lines[start % LINES :][: stop - start]
+        rows = [row for number in numbers for row in lines_in(self.statement, self.group, number)]
+        return rows[start % LINES :][: stop - start]

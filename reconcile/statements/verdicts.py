@@ -2,15 +2,25 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from django.utils.translation import gettext_lazy as _
 
 if TYPE_CHECKING:
     from django_stubs_ext import StrOrPromise
 
-# A stage's id, reference, provider_ref, state, amount and currency.
-StageSummary = tuple[int, str, str, str, int | None, str]
+    from reconcile.tabular import Row
+
+
+class StageSummary(NamedTuple):
+    """The columns of a stage that a row is compared with."""
+
+    id: int
+    reference: str
+    provider_ref: str
+    state: str
+    amount: int | None
+    currency: str
 
 
 class Group(StrEnum):
@@ -104,7 +114,10 @@ def verdicts_in(group: Group) -> list[str]:
 
 
 class MatchedRow(NamedTuple):
-    """A row of the file, one of our stages, or both, with the verdict. It is stored as a JSON list."""
+    """A row of the file, one of our stages, or both, with the verdict.
+
+    It is stored as a JSON list, so a new field goes at the end. The first release fails on a longer list.
+    """
 
     row: int | None = None
     reference: str = ""
@@ -124,11 +137,28 @@ class MatchedRow(NamedTuple):
     our_currency: str = ""
     lookalikes: tuple[int, ...] = ()
 
+    @classmethod
+    def of(cls, row: "Row", **ours: Any) -> "MatchedRow":
+        """The two begin with the same fields, in the same order."""
+        from_file: Any = row[: cls._fields.index("verdict")]
+        return cls(*from_file, **ours)
+
+    @classmethod
+    def load(cls, stored: list[Any]) -> "MatchedRow":
+        """Items that a later release has added are ignored."""
+        *plain, lookalikes = stored[: len(cls._fields)]
+        return cls._make([*plain, tuple(lookalikes)])
+
     def beside(self, ours: StageSummary) -> "MatchedRow":
         """With our side filled in. A reference that it already has is kept, as it may be an earlier one."""
-        id, reference, *rest = ours
-        theirs = self[: self._fields.index("stage")]
-        return MatchedRow._make((*theirs, id, self.our_reference or reference, *rest, self.lookalikes))
+        return self._replace(
+            stage=ours.id,
+            our_reference=self.our_reference or ours.reference,
+            our_provider_ref=ours.provider_ref,
+            our_state=ours.state,
+            our_amount=ours.amount,
+            our_currency=ours.currency,
+        )
 
     @property
     def group(self) -> Group:

@@ -1,8 +1,7 @@
 """Reads a provider's export as people really save it. Plain Python: no database and no Django."""
 
-from reconcile.tabular.batches import Batch
 from reconcile.tabular.options import FIELDS, Limits, Options
 from reconcile.tabular.problems import Unreadable
-from reconcile.tabular.reader import Reader
+from reconcile.tabular.reader import Reader, Row
 
-__all__ = ["FIELDS", "Batch", "Limits", "Options", "Reader", "Unreadable"]
+__all__ = ["FIELDS", "Limits", "Options", "Reader", "Row", "Unreadable"]

@@ -182,8 +182,8 @@ class Amounts:
             return "point"
         if written.exponent:
             return _MARKS[figures[-4]]
-        if known := self.mark.needed():
-            return known
+        if mark := self.mark.needed():
+            return mark
         if usual := self._usual_mark(figures, 0 if self.minor_units else digits(currency)):
             self.notes.add(_ASSUMED[usual])
             return usual

@@ -15,7 +15,7 @@ class Number(str):
 
 
 def convert(parse: Callable[..., T], *columns: Sequence[str]) -> list[T]:
-    """Parses each cell. A failure carries the cell's position as its row, for the reader to make absolute."""
+    """Parses each cell. A failure's `row` is the cell's place in the column, which the reader corrects."""
     results: list[T] = []
     try:
         results.extend(map(parse, *columns))
@@ -26,15 +26,15 @@ def convert(parse: Callable[..., T], *columns: Sequence[str]) -> list[T]:
 
 def convert_repeating(parse: Callable[[str], T], cells: list[str]) -> list[T]:
     """As `convert`, for a column with few different values."""
-    known = {}
+    parsed = {}
     for text in dict.fromkeys(cells):
         try:
-            known[text] = parse(text)
+            parsed[text] = parse(text)
         except Unreadable as problem:
             raise problem.at(cells.index(text)) from None
-    if all(text == value for text, value in known.items()):
+    if all(text == value for text, value in parsed.items()):
         return cells  # type: ignore[return-value]
-    return list(map(known.__getitem__, cells))
+    return list(map(parsed.__getitem__, cells))
 
 
 def word(text: str) -> str:

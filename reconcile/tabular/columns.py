@@ -39,8 +39,8 @@ def layout_of(header: Header) -> Layout:
 def suggest_columns(header: Header, notes: Notes) -> dict[str, int]:
     """The column of each field that the layout recognises."""
     layout, found = layout_of(header), {}
-    for field, known in layout.columns.items():
-        for name in known:
+    for field, names in layout.columns.items():
+        for name in names:
             if indexes := [index for index, bare in enumerate(header.words) if bare == name]:
                 # Stripe gives each time twice, and only `created_utc` says in which zone.
                 found[field] = max(indexes, key=lambda index: bool(split_zone(header.names[index])[1]))
@@ -60,7 +60,11 @@ def choose_columns(header: Header, options: Options, notes: Notes) -> dict[str, 
         index = header.index(label) if label else None
         if index != found.get(field):
             dropped = {field, f"refund_{field}", f"second_{field}"}
-            found = {f: i for f, i in found.items() if f not in dropped and (i != index or f in chosen)}
+            found = {
+                other: place
+                for other, place in found.items()
+                if other not in dropped and (place != index or other in chosen)
+            }
             found |= {} if index is None else {field: index}
     if "amount" in found:
         sides = {"debit", "credit"}
@@ -75,7 +79,7 @@ def _check(header: Header, found: dict[str, int], chosen: dict[str, str], notes:
         bare = header.words[index]
         rivals = [name for name, other in zip(header.names, header.words, strict=True) if other == bare]
         repeated = header.label(index).startswith("#") or (len(rivals) > 1 and field == "amount")
-        if repeated and field not in chosen:
+        if repeated and field not in chosen and field != "kind":
             raise header.problem(
                 say(
                     "More than one column could be the %(field)s: %(name)s.",
@@ -90,7 +94,8 @@ def _check(header: Header, found: dict[str, int], chosen: dict[str, str], notes:
     if "status" not in found and "status" not in chosen:
         # Without a status every row counts as done, the failed ones too.
         for index, name in enumerate(header.names):
-            if index not in found.values() and _may_hold_statuses(header, index):
+            is_unread = index not in found.values() or index == found.get("kind")
+            if is_unread and _may_hold_statuses(header, index):
                 raise header.problem(say("The column %(name)s may hold the status.", name=quoted(name)))
     unused = [name for index, name in enumerate(header.names) if name and index not in found.values()]
     missing = [field for field in ("status", "amount", "date") if field not in found and field not in chosen]
@@ -99,7 +104,7 @@ def _check(header: Header, found: dict[str, int], chosen: dict[str, str], notes:
     if unused and missing:
         cause = say(
             "No column is known to hold the %(field)s.",
-            field=reduce(_either, [_FIELDS[f] for f in missing]),
+            field=reduce(_either, [_FIELDS[field] for field in missing]),
         )
         if not chosen and (len(missing) == 3 or ("amount" in missing and "currency" in found)):
             raise header.problem(cause)

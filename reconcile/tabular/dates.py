@@ -9,10 +9,9 @@ from itertools import repeat
 from operator import sub
 
 from reconcile.tabular.cells import convert, word
-from reconcile.tabular.date_questions import which_month, which_year, which_zone, zone_out_of_season
 from reconcile.tabular.messages import say
 from reconcile.tabular.problems import Convention, Notes, Unreadable, quoted
-from reconcile.tabular.zones import ABBREVIATIONS, parse_zone
+from reconcile.tabular.zones import ABBREVIATIONS, AMBIGUOUS, parse_zone
 
 DAY = 86400
 EPOCH = datetime(1970, 1, 1)
@@ -32,6 +31,10 @@ _SHAPE = bytes.maketrans(b"0123456789T", b"0000000000 ")
 _ISO_SHAPE = re.compile(rb"0000-00-00 00:00(?::00(?:\.0{1,6})?)?(Z|[+-]00:00)?\n")
 _SERIALS = say("Dates are spreadsheet serial numbers. They were counted from 1900.")
 _AS_UTC = say("Dates without a time zone were read as UTC.")
+_MONTHS = (
+    *(say("January"), say("February"), say("March"), say("April"), say("May"), say("June")),
+    *(say("July"), say("August"), say("September"), say("October"), say("November"), say("December")),
+)
 
 
 def to_datetime(seconds: float) -> datetime:
@@ -69,7 +72,7 @@ class Dates:
         try:
             quick = self._iso_column(cells, zones)
         except ValueError:
-            quick = None  # Cell by cell, the same fault is found with its row.
+            quick = None  # Reading cell by cell will meet the same fault, and can name its row.
         return quick or convert(self.parse, cells, zones or [""] * len(cells))
 
     def _iso_column(self, cells: list[str], zones: list[str] | None) -> list[float | None] | None:
@@ -136,7 +139,7 @@ class Dates:
             raise ValueError
         if len(parts[4]) == 2 and not self.order.chosen:
             if parts[2] == "-" and second <= 12:
-                raise which_year(parts[0])
+                raise _which_year(parts[0])
             self.notes.add(say("Years have two digits. They were read as the last part of each date."))
         if order := _revealed_order(first, second):
             self.order.shown(order, parts[0])
@@ -145,7 +148,7 @@ class Dates:
             if not order and parts[2] == ".":
                 self.notes.add(say("Dates with points were read as day.month.year."))
             elif order not in ("dmy", "mdy"):
-                raise which_month(parts[0], first, second)
+                raise _which_month(parts[0], first, second)
         return (last, first, second) if order == "mdy" else (last, second, first)
 
     def _zone(self, name: str) -> tzinfo:
@@ -163,7 +166,7 @@ class Dates:
                 say("The time zone %(name)s was read as %(zone)s.", name=quoted(label), zone=self.chosen_zone)
             )
             return self.chosen_zone
-        raise which_zone(label)
+        raise _which_zone(label)
 
     def _find_offset(self, name: str, quarter_hour: float) -> float:
         local = EPOCH + timedelta(minutes=15 * quarter_hour)
@@ -176,7 +179,7 @@ class Dates:
         if not name.strip() and not self.chosen_zone and self.stated_zone in ABBREVIATIONS:
             region = ABBREVIATIONS[self.stated_zone][1]
             if local.replace(tzinfo=parse_zone(region)).utcoffset() != offset:
-                raise zone_out_of_season(self.stated_zone, region, local.date())
+                raise _zone_out_of_season(self.stated_zone, region, local.date())
         return offset.total_seconds()
 
 
@@ -227,3 +230,44 @@ def _names() -> tuple[dict[str, int], set[str]]:
             months |= {word(name): n for n, name in get_month_names(width, locale=language).items()}
             weekdays |= {word(name.split("-")[0]) for name in get_day_names(width, locale=language).values()}
     return months, weekdays
+
+
+def _which_year(text: str) -> Unreadable:
+    cause = say(
+        "%(cell)s could begin or end with its year, and no other date tells which. Choose the date order.",
+        cell=quoted(text),
+    )
+    return Unreadable(cause, option="date_order", choices=("dmy", "mdy", "ymd"))
+
+
+def _which_month(text: str, first: int, second: int) -> Unreadable:
+    if not first or not second:
+        raise ValueError  # It is not a date either way.
+    cause = say(
+        "%(cell)s could be %(day)s %(month)s or %(other_day)s %(other_month)s, "
+        "and no other date tells which. Choose the date order.",
+        cell=quoted(text),
+        day=first,
+        month=_MONTHS[second - 1],
+        other_day=second,
+        other_month=_MONTHS[first - 1],
+    )
+    return Unreadable(cause, option="date_order", choices=("dmy", "mdy"))
+
+
+def _which_zone(label: str) -> Unreadable:
+    if label in AMBIGUOUS:
+        cause = say("%(zone)s is the name of several time zones. Choose the time zone.", zone=quoted(label))
+    else:
+        cause = say("%(zone)s is not a known time zone. Choose the time zone.", zone=quoted(label))
+    return Unreadable(cause, option="timezone", choices=AMBIGUOUS.get(label, ()))
+
+
+def _zone_out_of_season(zone: str, region: str, day: date) -> Unreadable:
+    cause = say(
+        "The header says %(zone)s, which %(region)s does not use on %(day)s. Choose the time zone.",
+        zone=zone,
+        region=region,
+        day=day,
+    )
+    return Unreadable(cause, option="timezone", choices=[region, zone])

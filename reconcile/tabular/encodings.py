@@ -1,76 +1,47 @@
-"""Works out how a text file's bytes are encoded."""
+"""Opens a text file in the encoding that was chosen, or else in the one that charset-normalizer finds."""
 
 import codecs
-import re
-from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
-BLOCK = 2**20
+from charset_normalizer import from_bytes
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_WESTERN = frozenset("àáâãäåæçèéêëìíîïñòóôõöøùúûüßœÀÁÂÃÄÅÆÇÈÉÊËÌÍÎÏÑÒÓÔÕÖØÙÚÛÜŒ€£¥°ºª§®™µ\xa0’‘“”–—…«»")
+SAMPLE = 2**20
+_UNICODE = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+# A table has few letters to judge by, so each further code page would be mistaken for one of these two.
+_CODE_PAGES = ["cp1252", "gb18030"]
 
 
 class Encoding(NamedTuple):
     name: str
     guessed: bool = False
-    # A doubtful guess is good enough for the columns that are not read, but not for an id.
-    doubtful: bool = False
+    doubtful: bool = False  # The guess is good enough for the columns that are not read, but not for an id.
+
+    def open(self, path: Path, errors: str = "strict") -> IO[str]:
+        codec = "utf-8-sig" if self.name == "utf-8" else self.name  # It skips a byte-order mark.
+        return path.open(encoding=codec, errors="replace" if self.guessed else errors, newline="")
 
 
-def blocks(path: Path) -> Iterator[bytes]:
-    with path.open("rb") as file:
-        while block := file.read(BLOCK):
-            yield block
-
-
-def detect(path: Path, chosen: str = "") -> Encoding:
-    start = next(blocks(path), b"")[:4096]
-    for mark, name in _MARKS:
-        if start.startswith(mark):
-            return Encoding(name)
+def detect(path: Path, chosen: str = "") -> Encoding | None:
+    """None if the file is not text in any of the usual encodings."""
     if chosen:
-        return Encoding(chosen)
-    if start[1::2].count(0) > len(start) / 4:
-        return Encoding("utf-16-le")
-    if start[::2].count(0) > len(start) / 4:
-        return Encoding("utf-16-be")
-    decoder = codecs.getincrementaldecoder("utf-8")()
-    try:
-        for block in blocks(path):
-            decoder.decode(block)
-        decoder.decode(b"", final=True)
-    except UnicodeDecodeError:
-        return _guess(_sample(path))
-    return Encoding("utf-8")
+        return Encoding(codecs.lookup(chosen).name)
+    # Tables are not prose, so the library's threshold for disorder is raised.
+    matches = from_bytes(
+        _sample(path), threshold=1.0, cp_isolation=_UNICODE + _CODE_PAGES, preemptive_behaviour=False
+    )
+    # The matches come best first. Bytes are hardly ever valid UTF-8 by chance, so that outranks the rest.
+    best = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
+    if best is None:
+        return None
+    name = "utf-8" if best.encoding == "ascii" else codecs.lookup(best.encoding).name
+    guessed = best.encoding in _CODE_PAGES
+    return Encoding(name, guessed, doubtful=guessed and (name != "cp1252" or best.chaos > 0))
 
 
 def _sample(path: Path) -> bytes:
-    """The first lines that are not ASCII, wherever in the file they are."""
-    sample = b""
-    for block in blocks(path):
-        if not block.isascii():
-            sample += b"\n".join([line for line in block.splitlines() if not line.isascii()][:500]) + b"\n"
-        if len(sample) > 50_000:
-            break
-    return sample
-
-
-def _guess(sample: bytes) -> Encoding:
-    # A statistical detector has too little to go on in a table with a few accents, so those come first.
-    if not re.search(rb"[\x80-\xff]{4}", sample):
-        for name in ("cp1252", "mac-roman", "cp850"):
-            if {char for char in sample.decode(name, "replace") if not char.isascii()} <= _WESTERN:
-                return Encoding(name, guessed=True, doubtful=name != "cp1252")
-    from charset_normalizer import from_bytes
-
-    usual = ["cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp874"]
-    best = from_bytes(sample, cp_isolation=[*usual, "cp932", "cp949", "cp950", "gb18030"]).best()
-    return Encoding(best.encoding if best else "latin-1", guessed=True, doubtful=True)
+    """The start of the file. It is cut after a separator or line end, so that no character is split."""
+    with path.open("rb") as file:
+        start = file.read(SAMPLE)
+    ends = (end for end in range(SAMPLE, 0, -2) if start[end - 1] < ord("0"))
+    return start if len(start) < SAMPLE else start[: next(ends, SAMPLE)]

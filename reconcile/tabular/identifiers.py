@@ -88,7 +88,10 @@ class Identifiers:
         return Number(value) if isinstance(text, Number) else value
 
     def _check_last_digits(self, cells: list[str]) -> None:
-        """A spreadsheet keeps 15 digits and writes zeros for the rest. One whole id clears a text column."""
+        """A spreadsheet keeps 15 digits and writes zeros for the rest.
+
+        If any long id in a column of text ends otherwise, the column was not rounded.
+        """
         long = [text for text in filter(str.isdecimal, cells) if len(text) > SPREADSHEET_DIGITS]
         zeroed = [text for text in long if not text[SPREADSHEET_DIGITS:].strip("0")]
         numeric = [text for text in zeroed if isinstance(text, Number)]

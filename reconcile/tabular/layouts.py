@@ -19,8 +19,8 @@ def _columns(**names: str) -> dict[str, tuple[str, ...]]:
 class Layout:
     """Besides the fields that a person can map, a layout may name these columns:
 
-    `kind` says what sort of row it is. `refund_reference` and `refund_provider_ref` replace the payment's ids
-    in the rows whose kind matches `refunds`. `second_reference` is another place where ours may be.
+    `refund_reference` and `refund_provider_ref` replace the payment's ids in the rows whose kind matches
+    `refunds`. `second_reference` is another place where our reference may be.
     """
 
     title: str
@@ -28,7 +28,7 @@ class Layout:
     needs: tuple[str, ...] = ()  # the fields without which it is not this export
     marks: tuple[str, ...] = ()  # and one of these headers
     metadata: dict[str, str] = field(default_factory=dict)  # a pattern whose group is a metadata key
-    refunds: str = ""  # patterns for the kind
+    refunds: str = ""  # this and the next two are patterns for a row's kind
     reversals: str = ""
     bookkeeping: str = ""
 
@@ -129,6 +129,8 @@ PLAIN = Layout(
         date="date|at|datetime|timestamp|created|created at|created date|transaction date|Datum|fecha",
         time="time",
         timezone="timezone|tz",
+        kind="kind|type|transaction type|transaction kind|entry type|record type|event type|event|object"
+        "|category|Typ|tipo",
     ),
 )
 PROVIDERS = (ADYEN, STRIPE_BALANCE, PAYPAL, TWILIO, STRIPE_DASHBOARD)

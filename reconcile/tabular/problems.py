@@ -78,7 +78,7 @@ class Convention:
         self._examples: dict[str, str] = {}
 
     def shown(self, habit: str, example: str) -> None:
-        """A cell can only be read with this habit."""
+        """Notes a cell, `example`, that can be read only with this habit."""
         if self.chosen and habit != self.chosen:
             raise Unreadable(
                 say(

@@ -1,4 +1,4 @@
-"""Streams a statement as batches of columns. Working a column at a time keeps the loops in C."""
+"""Streams a statement as batches of rows. Each batch is parsed a column at a time, which is quicker."""
 
 import re
 from collections import Counter
@@ -7,27 +7,51 @@ from contextlib import closing
 from itertools import takewhile
 from operator import itemgetter
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from reconcile.money import to_major
 from reconcile.tabular import layouts, statuses
 from reconcile.tabular.amounts import Amounts
-from reconcile.tabular.batches import Batch
 from reconcile.tabular.cells import convert_repeating, tidy, word
 from reconcile.tabular.columns import choose_columns, layout_of
 from reconcile.tabular.currencies import parse_currency
-from reconcile.tabular.dates import Dates
+from reconcile.tabular.dates import Dates, to_iso
 from reconcile.tabular.headers import find_header, split_currency
 from reconcile.tabular.identifiers import Identifiers
 from reconcile.tabular.messages import say
 from reconcile.tabular.options import Limits, Options
 from reconcile.tabular.problems import Notes, Unreadable, quoted
-from reconcile.tabular.row_filter import Sieve
+from reconcile.tabular.row_filter import RowFilter
 from reconcile.tabular.tables import TOP_ROWS, Rows, open_tables
 
 T = TypeVar("T")
 MAX_TOTALS = 50
 _IDS = ("reference", "provider_ref", "second_reference", "refund_reference", "refund_provider_ref")
+
+
+class Row(NamedTuple):
+    """Text that the file lacks is empty, and numbers are None."""
+
+    row: int  # Its number, as a spreadsheet shows it.
+    reference: str
+    provider_ref: str
+    status: str
+    amount: int | None
+    currency: str
+    at: float | None
+    meaning: str
+    kind: str
+    second_reference: str
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "reference": self.reference or None,
+            "provider_ref": self.provider_ref or None,
+            "status": self.status or None,
+            "amount": self.amount,
+            "currency": self.currency or None,
+            "at": to_iso(self.at),
+        }
 
 
 class Reader:
@@ -58,46 +82,59 @@ class Reader:
 
     @property
     def title(self) -> str:
-        return (
-            say("Mapped columns")
-            if self.layout is layouts.PLAIN and self.options.columns
-            else self.layout.title
-        )
+        return say("Mapped columns") if self.is_plain and self.options.columns else self.layout.title
+
+    @property
+    def is_plain(self) -> bool:
+        return self.layout is layouts.PLAIN
+
+    @property
+    def has_amounts(self) -> bool:
+        return bool(self.row_filter.amounts)
+
+    @property
+    def has_statuses(self) -> bool:
+        """A provider's ledger has no such column, but tells a failure by the kind of its row."""
+        return "status" in self.columns or ("kind" in self.columns and not self.is_plain)
+
+    def heading(self, field: str) -> str:
+        return self.header.words[self.columns[field]] if field in self.columns else ""
 
     def has_own_reference(self, kind: str) -> bool | None:
         """Whether a refund or dispute bears its own reference, or its payment's. None if that is open."""
         if self.layout.kind_is(self.layout.refunds, kind) and self._sets_refunds_apart("reference"):
             return True
-        heading = self.header.words[self.columns["reference"]] if "reference" in self.columns else ""
+        heading = self.heading("reference")
         return True if heading.startswith("refund") else False if heading.startswith("payment") else None
 
     def _sets_refunds_apart(self, field: str) -> bool:
         return f"refund_{field}" in self.columns or self.layout is layouts.ADYEN
 
-    def __iter__(self) -> Iterator[Batch]:
+    def __iter__(self) -> Iterator[list[Row]]:
         self._prepare()
         # The count of lines is only a hint, but it lets a file that is far too long fail before any work.
         if self.table.separator and self.table.size > self.limits.max_rows + TOP_ROWS:
             self._check_rows(sum(sum(map(any, rows)) for rows, _ in self._raw()) - TOP_ROWS)
         for raw, first in self._raw():
-            rows, numbers = self.sieve.data(raw, first)
+            rows, numbers = self.row_filter.data(raw, first)
             # A file in several currencies ends with a total for each.
-            end = len(rows) - len(list(takewhile(self.sieve.is_bare_amount, reversed(rows[-MAX_TOTALS:]))))
+            totals = takewhile(self.row_filter.is_bare_amount, reversed(rows[-MAX_TOTALS:]))
+            end = len(rows) - len(list(totals))
             if end:
                 yield self._counted(self._convert(rows[:end], numbers[:end]))
             for total, number in zip(rows[end:], numbers[end:], strict=True):
-                yield from self._unless_total(self._convert([total], [number]))
+                yield from self._unless_total(self._convert([total], [number])[0])
         self._compare_stated_totals()
 
     def _prepare(self) -> None:
         options, notes, encoding = self.options, self.notes, self.table.encoding
         self.columns = choose_columns(self.header, options, notes)
-        self.sieve = Sieve(self.header, self.columns, notes)
-        money = [self.header.names[index] for index in sorted(self.sieve.amounts)]
+        self.row_filter = RowFilter(self.header, self.columns, notes)
+        money = [self.header.names[index] for index in sorted(self.row_filter.amounts)]
         self.amounts = Amounts(
             decimal_mark=options.decimal_mark,
             currency=next((split_currency(name)[1] for name in money), "") or options.currency,
-            minor_units=options.minor_units or any("minor" in word(n) or "cents" in word(n) for n in money),
+            minor_units=options.minor_units or any(re.search("minor|cents", word(name)) for name in money),
             separator=self.table.separator,
             survey=lambda: self._survey("amount", "debit", "credit"),
             notes=notes,
@@ -141,7 +178,7 @@ class Reader:
         for rows, _ in self._raw():
             yield from dict.fromkeys(row[index] for row in rows for index in indexes if index < len(row))
 
-    def _convert(self, rows: Rows, numbers: Sequence[int]) -> Batch:
+    def _convert(self, rows: Rows, numbers: Sequence[int]) -> list[Row]:
         blank = [""] * len(rows)
         cells = {field: list(map(itemgetter(index), rows)) for field, index in self.columns.items()}
 
@@ -151,9 +188,7 @@ class Reader:
             except Unreadable as problem:
                 raise problem.at(numbers[problem.row or 0], self.header.names[self.columns[field]]) from None
 
-        status, kind = (
-            convert_repeating(_label, cells[f]) if f in cells else blank for f in ("status", "kind")
-        )
+        status, kind = (convert_repeating(_label, cells.get(field, blank)) for field in ("status", "kind"))
         currency = read("currency", lambda column: convert_repeating(parse_currency, column))
         amount: list[int | None] = [None] * len(rows)
         for field in ("amount", "credit", "debit"):
@@ -169,7 +204,9 @@ class Reader:
         reference, provider_ref = self._own_ids(ids, kind, blank)
         second = ids.get("second_reference", blank)
         meaning = self._meanings(status, kind)
-        return Batch(numbers, reference, provider_ref, status, amount, currency, at, meaning, kind, second)
+        return list(
+            map(Row, numbers, reference, provider_ref, status, amount, currency, at, meaning, kind, second)
+        )
 
     def _own_ids(self, ids: dict[str, list[str]], kind: list[str], blank: list[str]) -> list[list[str]]:
         """A refund's row carries its payment's ids too, and must not be taken for the payment."""
@@ -204,15 +241,13 @@ class Reader:
             }
         return meaning
 
-    def _counted(self, batch: Batch) -> Batch:
-        self.rows += len(batch.row)
+    def _counted(self, rows: list[Row]) -> list[Row]:
+        self.rows += len(rows)
         self._check_rows(self.rows)
-        sums = dict.fromkeys(batch.currency, 0)
-        for amount, currency in zip(batch.amount, batch.currency, strict=True):
-            sums[currency] += amount or 0
-        sums.pop("", None)
-        self.totals.update(sums)
-        return batch
+        for row in rows:
+            if row.currency:
+                self.totals[row.currency] += row.amount or 0
+        return rows
 
     def _check_rows(self, count: int) -> None:
         if count > self.limits.max_rows:
@@ -223,22 +258,19 @@ class Reader:
                 )
             )
 
-    def _unless_total(self, batch: Batch) -> Iterator[Batch]:
-        if self.rows and batch.amount[0] == self.totals.get(batch.currency[0]):
+    def _unless_total(self, row: Row) -> Iterator[list[Row]]:
+        if self.rows and row.amount == self.totals.get(row.currency):
             self.notes.add(
-                say(
-                    "Row %(row)s is the sum of the rows above it, so it was not read as data.",
-                    row=batch.row[0],
-                )
+                say("Row %(row)s is the sum of the rows above it, so it was not read as data.", row=row.row)
             )
         else:
-            yield self._counted(batch)
+            yield self._counted([row])
 
     def _compare_stated_totals(self) -> None:
         """A total at the foot of the file shows whether rows were lost after it was made."""
         last = {}
         only = next(iter(self.totals)) if len(self.totals) == 1 else ""
-        for number, row in self.sieve.totals if "amount" in self.columns else ():
+        for number, row in self.row_filter.totals if "amount" in self.columns else ():
             try:
                 currency = parse_currency(row[self.columns["currency"]]) if "currency" in self.columns else ""
                 stated, currency = self.amounts.parse(row[self.columns["amount"]], currency or only)

@@ -29,7 +29,7 @@ def _is_unit(cell: str) -> bool:
     return bool(re.fullmatch(r"[^\w]{1,3}|[A-Z]{3}|[(\[]\D*[)\]]", cell.strip()))
 
 
-class Sieve:
+class RowFilter:
     def __init__(self, header: Header, columns: dict[str, int], notes: Notes) -> None:
         self.header = header
         self.notes = notes
@@ -51,6 +51,7 @@ class Sieve:
         return [row for _, row in kept], [number for number, _ in kept]
 
     def _all_data(self, rows: Rows) -> bool:
+        """The usual batch, in which every row is whole and dated, needs no look at each row."""
         if self.date is None or set(map(len, rows)) != {self.width}:
             return False
         dates = list(map(itemgetter(self.date), rows))

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -14,6 +14,7 @@ from reconcile.tabular.messages import say
 from reconcile.tabular.options import Limits, Options
 from reconcile.tabular.problems import Unreadable
 
+BLOCK = 2**20
 BATCH_ROWS = 5000
 TOP_ROWS = 100
 SEPARATORS = ",;\t|"
@@ -25,11 +26,12 @@ _OTHER_FORMATS = {
     b"\x89PNG": say("a picture"),
     b"\xff\xd8\xff": say("a picture"),
 }
+_NOT_TEXT = say("The file is not text. Export the statement as CSV, TSV or XLSX.")
 Rows = list[list[str]]
 
 
 class Table(Protocol):
-    """One way to see the file: a sheet of a workbook, or text split at one separator."""
+    """A candidate for the table: a sheet of a workbook, or text split at one separator."""
 
     sheet: str
     separator: str
@@ -46,7 +48,7 @@ class Table(Protocol):
 def open_tables(path: Path, options: Options, limits: Limits) -> list[Table]:
     try:
         check_size(path.stat().st_size, limits)
-        start = next(encodings.blocks(path), b"")
+        start = next(_blocks(path), b"")
     except OSError as error:
         raise Unreadable(say("Cannot open %(path)s: %(error)s.", path=path, error=error.strerror)) from None
     if not start.strip(b" \t\r\n\x00\xef\xbb\xbf\xff\xfe"):
@@ -59,8 +61,11 @@ def open_tables(path: Path, options: Options, limits: Limits) -> list[Table]:
         if start.startswith(signature):
             raise Unreadable(say("The file is %(kind)s. Save it as CSV, TSV or XLSX.", kind=kind))
     encoding = encodings.detect(path, options.encoding)
+    if encoding is None:
+        raise Unreadable(_NOT_TEXT, option="encoding")
     try:
-        head = start[: 2**18].decode(encoding.name, "replace").lstrip("\ufeff")
+        with encoding.open(path, "replace") as file:
+            head = file.read(2**18).lstrip("\ufeff")
     except UnicodeError:
         raise Unreadable(
             say("The file is not %(encoding)s text.", encoding=encoding.name), option="encoding"
@@ -70,7 +75,7 @@ def open_tables(path: Path, options: Options, limits: Limits) -> list[Table]:
             say("The file is a web page, XML or JSON. Export the statement as CSV, TSV or XLSX.")
         )
     if len(re.findall(r"[\x01-\x08\x0e-\x1a]", head[:2000])) > 40:
-        raise Unreadable(say("The file is not text. Export the statement as CSV, TSV or XLSX."))
+        raise Unreadable(_NOT_TEXT)
     declared = re.match(r'"?sep=([^\r\n"])', head, re.IGNORECASE)
     lines = _count_lines(path)
     return [Text(path, encoding, mark, head, lines) for mark in (declared[1] if declared else SEPARATORS)]
@@ -87,11 +92,17 @@ def check_size(size: int, limits: Limits) -> None:
         )
 
 
+def _blocks(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        while block := file.read(BLOCK):
+            yield block
+
+
 def _count_lines(path: Path) -> int:
     lines = 0
-    for block in encodings.blocks(path):
+    for block in _blocks(path):
         count = block.count(b"\n") or block.count(b"\r")
-        if not count and len(block) == encodings.BLOCK:
+        if not count and len(block) == BLOCK:
             raise Unreadable(say("The file has a line of more than 1 MiB, so it is not a table."))
         lines += count
     return lines
@@ -118,9 +129,7 @@ class Text:
         return rows
 
     def batches(self) -> Generator[Rows, None, None]:
-        name = "utf-8-sig" if self.encoding.name == "utf-8" else self.encoding.name
-        errors = "replace" if self.encoding.guessed else "strict"
-        with self.path.open(encoding=name, errors=errors, newline="") as file:
+        with self.encoding.open(self.path) as file:
             # Strict, because a stray quote would otherwise swallow the rows that follow it.
             reader = csv.reader(file, delimiter=self.separator, skipinitialspace=True, strict=True)
             done = 0

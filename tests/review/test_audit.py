@@ -157,7 +157,7 @@ def test_a_lookup_that_tells_not_found_from_an_error_is_no_risk():
                 return Absent()
             raise
 
-    assert source.found_in(find, source.absent_on_error) == []
+    assert source.found_in(source.absent_on_error, find) == []
 
 
 def test_a_check_that_writes_is_stopped_and_an_endless_one_is_cut_short(db, audit):

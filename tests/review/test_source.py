@@ -65,5 +65,5 @@ def test_a_mistake_is_found_at_its_line_and_sound_code_is_left_alone(tmp_path, f
     (path := tmp_path / folder / "stages.py").write_text(text)
     spec = importlib.util.spec_from_file_location("shop.stages", path)
     spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
-    lines = [int(each.rpartition(":")[2]) for each in source.found_in(module.declare(), look)]
+    lines = [int(place.rpartition(":")[2]) for place in source.found_in(look, module.declare())]
     assert [blamed in text.splitlines()[each - 1] for each in lines] == ([True] if blamed else [])

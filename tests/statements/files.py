@@ -39,9 +39,9 @@ class Read(list):
 
     def __init__(self, path, limits=None, **options):
         reader = Reader(path, Options(**options), limits)
-        batches = list(reader)
-        super().__init__(record for batch in batches for record in batch.records())
-        self.meanings = [meaning for batch in batches for meaning in batch.meaning]
+        rows = [row for batch in reader for row in batch]
+        super().__init__(row.as_json() for row in rows)
+        self.meanings = [row.meaning for row in rows]
         self.notes = "\n".join(reader.notes.all())
         self.title = reader.title
 

@@ -55,7 +55,7 @@ class Shop:
     def lines(self, *rows, **scope):
         with Match(Reader(self.file(*rows)), Scope("refunds", **scope)) as match:
             assert all(total["ties_out"] for total in match.run().summary()["totals"].values())
-            return list(match.lines())
+            return list(match.rows())
 
     def verdicts(self, *rows, **scope):
         return [line.verdict for line in self.lines(*rows, **scope)]

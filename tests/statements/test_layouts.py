@@ -57,7 +57,6 @@ SAVED_AGAIN = {
     "Unicode text": lambda rows: as_csv(rows, delimiter="\t").encode("utf-16"),
     "UTF-16 with no mark": lambda rows: as_csv(rows).encode("utf-16-be"),
     "Windows": lambda rows: as_csv(rows).encode("cp1252"),
-    "Macintosh": lambda rows: as_csv(rows).encode("mac-roman"),
     "titles": lambda rows: as_csv([["Activity, March"], ["Currency", "all"], [], *rows]),
     "blank rows": lambda rows: as_csv([rows[0], [], *rows[1:], [""] * len(rows[0]), [" "]]),
     "units": lambda rows: as_csv([rows[0], ["-"] * len(rows[0]), *rows[1:]]),
@@ -77,6 +76,13 @@ def test_an_export_gives_the_same_rows_however_it_was_saved(read, name, how):
     records = read(SAVED_AGAIN[how](table(name)))
     found = [(*record.values(), meaning) for record, meaning in zip(records, records.meanings, strict=True)]
     assert found == EXPECTED[name]
+
+
+def test_an_export_from_an_old_macintosh_is_read_once_its_encoding_is_chosen(read):
+    content = as_csv(table("paypal-de.csv")).encode("mac-roman")
+    with pytest.raises(Unreadable):
+        read(content)
+    assert read(content, encoding="mac-roman") == Read(SAMPLES / "paypal-de.csv")
 
 
 def test_each_export_is_recognised_by_name():

@@ -8,7 +8,8 @@ from reconcile.core.states import Source
 from reconcile.engine import evidence
 from reconcile.models import Stage
 from reconcile.outcomes import Done, Rejected
-from reconcile.statements import neighbours
+from reconcile.statements import finder, matching, reports
+from reconcile.statements.verdicts import MatchedRow
 from reconcile.tabular import tables
 
 from .shop import open_cases
@@ -194,7 +195,7 @@ def test_a_file_whose_own_total_differs_from_its_rows_does_not_tie_out(shop):
         assert shop.match(path)["totals"]["EUR"]["ties_out"] is ties_out
 
 
-def test_the_short_cut_for_large_files_gives_the_verdicts_of_the_index(shop, monkeypatch):
+def test_verdicts_do_not_depend_on_where_the_batches_end(shop, monkeypatch):
     shop.operation.start_many({"key": n, "input": {"amount": 100 + n, "currency": "EUR"}} for n in range(150))
     stages = list(Stage.objects.order_by("id"))
     evidence.take_many(
@@ -214,18 +215,21 @@ def test_the_short_cut_for_large_files_gives_the_verdicts_of_the_index(shop, mon
         for stage in stages
     ]
     rows += [rows[20], rows[140]]
-    by_index = shop.lines(*rows)
-    confirmed, agreeing = [], neighbours.agreeing
-    monkeypatch.setattr(
-        neighbours, "agreeing", lambda *given: confirmed.extend(ids := agreeing(*given)) or ids
-    )
-    monkeypatch.setattr(neighbours, "MIN_ROWS", 20)
+    at_once = shop.lines(*rows)
     monkeypatch.setattr(tables, "BATCH_ROWS", 60)
-    assert shop.lines(*rows) == by_index
-    assert 90 < sum(map(bool, confirmed)) < 130
+    monkeypatch.setattr(finder, "MAX_PARAMETERS", 7)
+    monkeypatch.setattr(matching, "STAGES_AT_ONCE", 11)
+    assert shop.lines(*rows) == at_once
     assert {"agreed", "amount", "currency", "status", "other_id", "repeated"} <= {
-        line.verdict for line in by_index
+        line.verdict for line in at_once
     }
+
+
+def test_a_stored_row_of_an_earlier_or_a_later_release_is_read(shop):
+    (row,) = shop.lines(shop.row(shop.refund("a")))
+    assert MatchedRow.load([*row, "from a later release"]) == row
+    only_the_stages_id = MatchedRow.load([*row[:11], "", "", "", None, "", []])
+    assert [described.line for described in reports.describe([only_the_stages_id])] == [row]
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from datetime import datetime
 
 import pytest
 
-from reconcile.tabular import Limits, Options, Unreadable
+from reconcile.tabular import Limits, Options, Unreadable, encodings
 from reconcile.tabular.tables import BATCH_ROWS
 
 from .files import HEADER, Read, as_csv, as_xlsx
@@ -143,6 +143,37 @@ def test_an_id_in_a_guessed_encoding_is_a_question_but_other_text_is_not(read):
     assert read(file(row("café", amount="1\xa0200,50 €")).encode("cp1252"))[0]["amount"] == 120050
 
 
+@pytest.mark.parametrize("count", [1, 300])
+@pytest.mark.parametrize(
+    ("encoding", "status"),
+    [
+        *((name, "Łódź 退款") for name in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")),
+        *(("utf-8", text) for text in ("ÄÖÜ", "鑫燚")),
+        *(("cp1252", text) for text in ("Bestätigt", "Terminé", "Größe für Jürgen")),
+        *(("gbk", text) for text in ("退款", "交易成功")),
+    ],
+)
+def test_text_is_read_in_the_usual_encodings_however_short_the_file(read, encoding, status, count):
+    content = file(*[["rc_1", "re_1", status, "1.00", "EUR", "2026-03-04"]] * count)
+    assert read(content.encode(encoding)).column("status") == [status] * count
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "gbk"])
+def test_the_sample_of_a_long_file_does_not_end_inside_a_character(read, monkeypatch, encoding):
+    content = ("reference,status\n" + "rc_1,交易成功\n" * 60).encode(encoding)
+    for size in range(400, 440, 2):
+        monkeypatch.setattr(encodings, "SAMPLE", size)
+        assert set(read(content).column("status")) == {"交易成功"}
+
+
+def test_a_code_page_that_shows_only_after_the_sample_is_a_question(read, monkeypatch):
+    monkeypatch.setattr(encodings, "SAMPLE", 100)
+    content = file(*[row()] * 9, row("café")).encode("cp1252")
+    with pytest.raises(Unreadable, match="not utf-8 throughout") as caught:
+        read(content)
+    assert (caught.value.option, read(content, encoding="cp1252")[-1]["reference"]) == ("encoding", "café")
+
+
 def test_every_row_left_out_is_named_and_a_total_is_checked(read):
     records = read(file(row(), row(), ["Total", "", "", "3.00", "EUR", ""], ["End of report"]))
     assert len(records) == 2
@@ -239,7 +270,9 @@ def test_a_time_column_counts_beside_a_date_saved_as_its_midnight(read, day):
     assert read(f"reference,date,time\nrc_1,{day},15:30\n").column("at") == ["2026-03-14T15:30:00Z"]
 
 
-@pytest.mark.parametrize(("header", "cell"), [("Refund status", "E17"), ("How it went", "Failed")])
+@pytest.mark.parametrize(
+    ("header", "cell"), [("Refund status", "E17"), ("How it went", "Failed"), ("Type", "Failed")]
+)
 def test_rows_do_not_count_as_done_while_an_unread_column_may_hold_their_status(read, header, cell):
     content = f"reference,{header},amount,currency\nrc_1,{cell},1.00,EUR\n"
     with pytest.raises(Unreadable, match=f'"{header}" may hold the status'):
