@@ -88,6 +88,8 @@ class _Sheet:
     def __init__(self, table: Table, header_row: int, columns: list[Column], choices: Choices) -> None:
         self.table, self.header_row, self.columns, self.choices = table, header_row, columns, choices
         reading = choices.reading
+        if table.encoding.guessed:
+            choices.notes.add(f"The file is not UTF-8. It was read as {table.encoding.name}.")
         self.ids = {
             index: Identifiers(exact=reading.exact_ids, notes=choices.notes)
             for index, column in enumerate(columns)

@@ -26,9 +26,9 @@ def detect(path: Path, chosen: str = "") -> Encoding | None:
     """None if the file is not text in any of the usual encodings."""
     if chosen:
         return Encoding(codecs.lookup(chosen).name)
-    # Tables are not prose, so the library's threshold for disorder is raised.
+    # The default threshold suits prose. This one passes untidy tables, but not UTF-16 read as UTF-8.
     matches = from_bytes(
-        _sample(path), threshold=1.0, cp_isolation=_UNICODE + _CODE_PAGES, preemptive_behaviour=False
+        _sample(path), threshold=2.0, cp_isolation=_UNICODE + _CODE_PAGES, preemptive_behaviour=False
     )
     # The matches come best first. Bytes are hardly ever valid UTF-8 by chance, so that outranks the rest.
     best = min(matches, key=lambda match: match.encoding != "utf_8", default=None)

@@ -89,7 +89,8 @@ FILES = {
 @pytest.mark.parametrize("name", FILES)
 def test_a_file_is_read_as_people_save_it(name, notice, adopt, tmp_path):
     operation, _ = notice(stages=["a", "b"], stage={"amount": "cents", "currency": "unit"})
-    adopt(FILES[name] or workbook(tmp_path), "--operation", "notice", "--timezone", "Europe/Berlin")
+    said = adopt(FILES[name] or workbook(tmp_path), "--operation", "notice", "--timezone", "Europe/Berlin")
+    assert ("It was read as cp1252." in said) == (name == "excel-german")
     record = operation.get("007", "acme")
     assert (record.input, record.lane, stage_of(record, "b").reference) == (INPUT, "bulk", "N-42")
     assert stage_of(record).facts.adopted.at == datetime(2020, 2, 13, 9, tzinfo=UTC).timestamp()
