@@ -14,9 +14,9 @@ from django.views.decorators.csrf import csrf_exempt
 @csrf_exempt
 @never_cache
 def version_1(request: HttpRequest, route: str = "", **_: Any) -> HttpResponseBase:
-    from reconcile.api import v1  # Late, so that a worker that only builds links does not load it.
+    from reconcile.api.v1 import service  # Late, so that a worker that only builds links does not load it.
 
-    return v1.serve(request, route)
+    return service.serve(request, route)
 
 
 urlpatterns = [

@@ -8,7 +8,7 @@ from reconcile.cases.reports import printable
 from reconcile.core.identity import checked_text
 from reconcile.models import OperationRecord
 
-_TENANTS_NAMED = 10
+_MAX_TENANTS = 10
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -22,7 +22,7 @@ def _find(name: str, key: str, tenant: str | None) -> OperationRecord:
     records = OperationRecord.objects
     if tenant is None:
         found = list(
-            records.filter(name=name, key=checked_text(key, "key")).order_by("tenant")[:_TENANTS_NAMED]
+            records.filter(name=name, key=checked_text(key, "key")).order_by("tenant")[:_MAX_TENANTS]
         )
         found = found or list(records.identified(name, key))  # Erasure may have blanked the key.
     else:

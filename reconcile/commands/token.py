@@ -55,23 +55,19 @@ def _create(options: Namespace, out: OutputWrapper) -> None:
         )
     if options.days is not None and not 1 <= options.days <= MAX_DAYS:
         raise CommandError(f"--days must be from 1 to {MAX_DAYS:,}.")
+    owner = routing.user_named(options.owner) if options.owner else None
+    if options.owner and owner is None:
+        raise CommandError(f"There is no user {options.owner!r}.")
     token, secret = tokens.create(
         options.name,
         scopes=options.scope,
         operations=options.operation,
         tenants=options.tenant,
-        owner=_user(options.owner) if options.owner else None,
+        owner=owner,
         lasts=timedelta(days=options.days) if options.days else None,
     )
     out.write(secret)  # Alone on stdout, for a script to capture.
     sys.stderr.write(f"{_as_text(_described(token))}\nStore the secret now. It cannot be shown again.\n")
-
-
-def _user(name: str) -> Any:
-    user = routing.user_named(name)
-    if user is None:
-        raise CommandError(f"There is no user {name!r}.")
-    return user
 
 
 def _described(token: Token) -> dict[str, Any]:

@@ -135,7 +135,7 @@ def test_each_fault_that_a_visitor_can_choose_ends_as_it_should(demo):
     wanted |= {"E-43": fine, "E-44": expected["wrong_file"], "E-45": expected["exhausted"], "E-46": fine}
     wait_for(lambda: time.sleep(0.5) or wanted.items() <= tour(operator).items(), "the exports", timeout=120)
 
-    assert (demo.data / "log").read_text().count("after death") == 2
+    assert (demo.data / "log").read_text().count("process_died") == 2
     struck = {each["fault"] for each in ledger(demo).requests()}
     assert struck == {None, "drop_reply", "drop_request", "slow", "rate_limit"}
     assert (ledger(demo).counts()["duplicates"], list((demo.data / "faults").iterdir())) == (0, [])

@@ -14,7 +14,7 @@ from reconcile.core.states import State
 from reconcile.db import clock
 from reconcile.models import Stage
 from reconcile.providers.events import Delivery
-from reconcile.testing.clock import Clock
+from reconcile.testing.clock import skipping
 from reconcile.testing.keys import refuse_live
 from reconcile.testing.proxy import HttpProxy, TcpProxy
 from reconcile.worker import inline
@@ -89,10 +89,6 @@ def bench_for(adapter: Adapter) -> Iterator[Bench]:
         if adapter.last_bytes
         else HttpProxy(adapter.url, keep_host=True)
     )
-    earlier, clock.override = clock.override, Clock()
-    try:
-        with registry.scratch(), proxy:
-            url = f"{server.scheme}://{proxy.host}:{proxy.port}" if adapter.last_bytes else proxy.url
-            yield Bench(adapter, proxy, url)
-    finally:
-        clock.override = earlier
+    with skipping(), registry.scratch(), proxy:
+        url = f"{server.scheme}://{proxy.host}:{proxy.port}" if adapter.last_bytes else proxy.url
+        yield Bench(adapter, proxy, url)
