@@ -8,7 +8,5 @@ urlpatterns = [
     path("", include("reconcile.console.urls")),
     path("", include("reconcile.monitoring.urls")),
     path("api/", include("reconcile.api.urls")),
-    path("review/", include("reconcile.review.urls")),
-    path("statements/", include("reconcile.statements.urls")),
     path("webhooks/", include("reconcile.webhooks.urls")),
 ]

@@ -45,37 +45,28 @@ class Chart:
 def last_day(cases: QuerySet[Any], now: datetime) -> Chart:
     this_hour = times.local(now).replace(minute=0, second=0, microsecond=0).timestamp()
     edges = [clock.as_datetime(this_hour + 3600 * step) for step in range(1 - HOURS, 2)]
-    opened, closed = (_bars(cases, column, edges) for column in ("opened", "closed"))
+    opened, closed = _bars(cases, "opened", edges), _bars(cases, "closed", edges)
     peak = max(bar.count for bar in opened + closed)
     for bar in opened + closed:
         bar.height = bar.count and max(round(HEIGHT * bar.count / peak), 3)
-    hours = [
-        Hour(
-            f"{times.local(edges[index]):%H:%M}", f"{100 * index / HOURS:.2f}%", opened[index], closed[index]
-        )
-        for index in range(HOURS)
-    ]
-    totals = [
-        Bar(sum(bar.count for bar in bars), _rows(column, edges[0], edges[-1]))
-        for column, bars in (("opened", opened), ("closed", closed))
-    ]
-    return Chart(hours, peak, *totals)
+    labels = [f"{times.local(edge):%H:%M}" for edge in edges]
+    hours = [Hour(labels[n], f"{100 * n / HOURS:.2f}%", opened[n], closed[n]) for n in range(HOURS)]
+    all_opened = Bar(sum(bar.count for bar in opened), _queue_url("opened", edges[0], edges[-1]))
+    all_closed = Bar(sum(bar.count for bar in closed), _queue_url("closed", edges[0], edges[-1]))
+    return Chart(hours, peak, all_opened, all_closed)
 
 
 def _bars(cases: QuerySet[Any], column: str, edges: list[datetime]) -> list[Bar]:
-    spans = list(pairwise(edges))
+    spans = {f"hour{n}": span for n, span in enumerate(pairwise(edges))}
     since, until = f"{column}_at__gte", f"{column}_at__lt"
-    counts = (
-        cases.filter(**{since: edges[0]})
-        .exclude(**{f"{column}_at": None})
-        .aggregate(
-            **{f"h{n}": Count("id", filter=Q(**{since: a, until: b})) for n, (a, b) in enumerate(spans)}
-        )
-    )
-    return [Bar(counts[f"h{n}"], _rows(column, *span)) for n, span in enumerate(spans)]
+    hourly = {
+        name: Count("id", filter=Q(**{since: start, until: end})) for name, (start, end) in spans.items()
+    }
+    counts = cases.filter(**{since: edges[0]}).exclude(**{f"{column}_at": None}).aggregate(**hourly)
+    return [Bar(counts[name], _queue_url(column, *span)) for name, span in spans.items()]
 
 
-def _rows(column: str, since: datetime, until: datetime) -> str:
+def _queue_url(column: str, since: datetime, until: datetime) -> str:
     span = {f"{column}_from": stamp(since), f"{column}_before": stamp(until)}
     return url("queue", view="all" if column == "opened" else "closed", **span)
 

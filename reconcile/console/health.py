@@ -36,18 +36,16 @@ class Health:
         window, lag, rate = provider.dedupes_for, provider.lookup_lag, provider.rate
         limits = [f"{rate.count:,} / {times.span(rate.period)}"] if rate else []
         limits += [_("%d at once") % provider.concurrency] if provider.concurrency else []
+        proves_absence = _("No") if lag is None else _("After %s") % times.span(lag) if lag else _("At once")
         return [
             (_("Deduplicates"), _("No") if window is None else _("For %s") % times.span(window)),
-            (
-                _("Proves absence"),
-                _("No") if lag is None else _("After %s") % times.span(lag) if lag else _("At once"),
-            ),
+            (_("Proves absence"), proves_absence),
             (_("Limit"), ", ".join(limits) or "–"),
         ]
 
 
-def is_the_hosts(name: str) -> bool:
-    """Reconcile runs its own alerts and statements as operations too."""
+def belongs_to_host(name: str) -> bool:
+    """False for the operations and providers with which Reconcile runs its own alerts and statements."""
     return name not in registry.internal_names() | registry.internal_providers()
 
 
@@ -56,7 +54,7 @@ def of_providers(user: User, pauses: Pauses, now: datetime) -> list[Health]:
     by_provider = scope(user, Case.objects.open()).values_list("provider").annotate(Count("id"))
     cases = Counter(dict(by_provider))
     paused = {target for kind, target in pauses.rows if kind == Scope.PROVIDER}
-    outside = set(filter(is_the_hosts, registry.providers))
+    declared = set(filter(belongs_to_host, registry.providers))
     return [
         Health(
             name,
@@ -66,7 +64,7 @@ def of_providers(user: User, pauses: Pauses, now: datetime) -> list[Health]:
             *_judge(gates.get(name) or Gate(name), pauses.of_provider(name), now.timestamp()),
             key_refused=bool(name in gates and gates[name].key_refused_at),
         )
-        for name in sorted(outside | paused | (cases.keys() & registry.providers.keys()))
+        for name in sorted(declared | paused | (cases.keys() & registry.providers.keys()))
     ]
 
 
@@ -83,17 +81,13 @@ def _judge(gate: Gate, pause: Pause | None, now: float) -> tuple[str, str, str, 
             detail = _("Lookups are answered, but sends were failing. The next send is a probe.")
         return _("Down"), "bad", detail, gate.opened_at
     if gate.hold_until > now:
-        return (
-            _("Slowed"),
-            "warn",
-            _("It asked us to wait %s more.") % times.span(gate.hold_until - now),
-            None,
-        )
+        wait = times.span(gate.hold_until - now)
+        return _("Slowed"), "warn", _("It asked us to wait %s more.") % wait, None
     if gate.failures:
         return _("Failing"), "warn", _failures(gate), None
     if gate.ramp:
         return _("Recovering"), "busy", _("Up to %d calls at once, and rising.") % gate.ramp, None
-    # No news is all that the breaker knows, so this does not claim more.
+    # The breaker records only failures, so "Healthy" would be a guess.
     return _("No errors"), "good", "", None
 
 
@@ -114,8 +108,7 @@ class Workforce:
 
 def of_workers(now: datetime) -> Workforce:
     alive = list(Worker.objects.alive(now).order_by("lane", "name"))
-    needed = {each.lane for each in registry.definitions() if is_the_hosts(each.name)} - {
-        each.lane for each in alive
-    }
-    swept_at = Worker.objects.last_sweep(now)
-    return Workforce(alive, [lane.value for lane in WORKER_LANES if lane in needed], swept_at)
+    needed = {operation.lane for operation in registry.definitions() if belongs_to_host(operation.name)}
+    idle = needed - {worker.lane for worker in alive}
+    idle_lanes = [lane.value for lane in WORKER_LANES if lane in idle]
+    return Workforce(alive, idle_lanes, Worker.objects.last_sweep(now))

@@ -1,4 +1,4 @@
-"""The buttons on offer. Each value is why it is disabled, in the cases layer's words, or ""."""
+"""Which buttons a person may press. Each value says why its button is disabled, or is empty."""
 
 from typing import Any
 
@@ -22,7 +22,7 @@ def for_many(user: User) -> dict[str, str]:
     """Before any row is chosen, only the role can be judged."""
     return {
         **dict.fromkeys(("take", "acknowledge", "snooze", "close"), permissions.why_not(user, "triage")),
-        **{each: permissions.why_not(user, each) for each in ("assign", "look_up", "propose")},
+        **{action: permissions.why_not(user, action) for action in ("assign", "look_up", "propose")},
     }
 
 

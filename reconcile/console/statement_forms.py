@@ -1,5 +1,6 @@
 """The upload form, and the step in which a person says how to read a file."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from django import forms
@@ -29,7 +30,21 @@ COLUMNS = {
     "debit": _("Debit, in place of an amount"),
     "credit": _("Credit, in place of an amount"),
 }
+_MEANINGS = {
+    "": _("Not known"),
+    "done": _("It happened"),
+    "accepted": _("Still under way"),
+    "failed": _("It failed"),
+}
 _FROM_FILE = ("", _("Work it out from the file"))
+
+
+def _choices(names: Iterable[str]) -> list[tuple[str, str]]:
+    return [(name, name) for name in names]
+
+
+def _text(label: Any, max_length: int, help_text: Any) -> forms.CharField:
+    return forms.CharField(label=label, required=False, max_length=max_length, help_text=help_text)
 
 
 def _moment(label: Any) -> forms.DateTimeField:
@@ -40,7 +55,7 @@ def _moment(label: Any) -> forms.DateTimeField:
 class UploadForm(forms.Form):
     file = forms.FileField(label=_("File"), widget=forms.FileInput({"accept": ".csv,.tsv,.txt,.xlsx"}))
     provider = forms.ChoiceField(label=_("Provider"))
-    tenant = forms.CharField(label=_("Tenant"), required=False, max_length=200, help_text=_("Empty for all."))
+    tenant = _text(_("Tenant"), 200, _("Empty for all."))
     operation = forms.ChoiceField(label=_("The file lists"), required=False)
     start = _moment(_("Complete from"))
     end = _moment(_("Complete until"))
@@ -49,24 +64,16 @@ class UploadForm(forms.Form):
         super().__init__(*args, **kwargs)
         fields: dict[str, Any] = self.fields
         names = provider_names()
-        fields["provider"].choices = [
-            *([("", _("Choose"))] if len(names) != 1 else []),
-            *zip(names, names, strict=True),
-        ]
-        operations = sorted(
-            {each.operation.name for each in registry.handlers.values() if each.provider_name in names}
-        )
-        fields["operation"].choices = [("", _("Every operation")), *zip(operations, operations, strict=True)]
-        fields["file"].help_text = _(
-            "CSV, TSV or XLSX, up to %(size)s and %(rows)s rows. You can drop it here."
-        ) % {
-            "size": filesizeformat(conf.statements().max_bytes),
-            "rows": f"{conf.statements().max_rows:,}",
-        }
+        prompt = [] if len(names) == 1 else [("", _("Choose"))]
+        fields["provider"].choices = [*prompt, *_choices(names)]
+        stages = [stage for stage in registry.handlers.values() if stage.provider_name in names]
+        operations = sorted({stage.operation.name for stage in stages})
+        fields["operation"].choices = [("", _("Every operation")), *_choices(operations)]
+        size, rows = filesizeformat(conf.statements().max_bytes), f"{conf.statements().max_rows:,}"
+        help_text = _("CSV, TSV or XLSX, up to %(size)s and %(rows)s rows. You can drop it here.")
+        fields["file"].help_text = help_text % {"size": size, "rows": rows}
         if (tenants := permissions.tenants_of(user)) is not None:
-            fields["tenant"] = forms.ChoiceField(
-                label=_("Tenant"), choices=[(name, name) for name in tenants if name]
-            )
+            fields["tenant"] = forms.ChoiceField(label=_("Tenant"), choices=_choices(filter(None, tenants)))
 
     def clean_file(self) -> Any:
         file = self.cleaned_data["file"]
@@ -102,21 +109,11 @@ class MappingForm(forms.Form):
         required=False,
         choices=[_FROM_FILE, ("point", _("Point: 1,234.50")), ("comma", _("Comma: 1.234,50"))],
     )
-    timezone = forms.CharField(
-        label=_("Time zone, where the file names none"),
-        required=False,
-        max_length=60,
-        help_text=_("Such as Europe/Berlin. Empty for UTC."),
+    timezone = _text(
+        _("Time zone, where the file names none"), 60, _("Such as Europe/Berlin. Empty for UTC.")
     )
-    currency = forms.CharField(
-        label=_("Currency, where the file names none"),
-        required=False,
-        max_length=3,
-        help_text=_("Such as EUR."),
-    )
-    encoding = forms.CharField(
-        label=_("Encoding"), required=False, max_length=30, help_text=_("Such as cp1251.")
-    )
+    currency = _text(_("Currency, where the file names none"), 3, _("Such as EUR."))
+    encoding = _text(_("Encoding"), 30, _("Such as cp1251."))
     sheet = forms.CharField(label=_("Sheet"), required=False, max_length=100, strip=False)
     header_row = forms.IntegerField(
         label=_("Row of column names"), required=False, min_value=1, max_value=100
@@ -136,23 +133,15 @@ class MappingForm(forms.Form):
         self.shown = header.get("columns", {}) | self.chosen.get("columns", {})
         self.words = [*dict.fromkeys([*header.get("unclear", []), *self.chosen.get("statuses", {})])]
         super().__init__(data, initial=self.chosen)
-        columns = [("", _("None")), *zip(self.labels, self.labels, strict=True)]
+        columns = [("", _("None")), *_choices(self.labels)]
         for name, label in COLUMNS.items() if self.labels else ():
             self.fields[f"column_{name}"] = forms.ChoiceField(
                 label=label, required=False, choices=columns, initial=self.shown.get(name, "")
             )
-        meanings = [
-            ("", _("Not known")),
-            ("done", _("It happened")),
-            ("accepted", _("Still under way")),
-            ("failed", _("It failed")),
-        ]
         for number, word in enumerate(self.words):
+            meaning = self.chosen.get("statuses", {}).get(word)
             self.fields[f"status_{number}"] = forms.ChoiceField(
-                label=f"“{word}”",
-                required=False,
-                choices=meanings,
-                initial=self.chosen.get("statuses", {}).get(word),
+                label=f"“{word}”", required=False, choices=_MEANINGS, initial=meaning
             )
         if (option := statement.problem.get("option")) in self.fields:
             field = self.fields[option]
@@ -171,7 +160,7 @@ class MappingForm(forms.Form):
             return
         given = self.cleaned_data
         plain = {name: given[name] for name in self.base_fields if name != "save" and given[name]}
-        # Unless the columns were the question, only what was changed is a choice. The rest is the layout's.
+        # Unless the person was asked for the columns, only those that they changed override the layout.
         picked = {name: given[f"column_{name}"] for name in COLUMNS if self.labels}
         changed = {name: label for name, label in picked.items() if label != self.shown.get(name, "")}
         columns = picked if self.asked_for_columns else self.chosen.get("columns", {}) | changed
@@ -179,7 +168,5 @@ class MappingForm(forms.Form):
         try:
             self.options = Options(columns=columns, statuses=statuses, **plain)
         except Unreadable as problem:
-            self.add_error(
-                problem.option if problem.option in self.fields else None,
-                render(dump(problem.message), gettext),
-            )
+            field = problem.option if problem.option in self.fields else None
+            self.add_error(field, render(dump(problem.message), gettext))

@@ -1,4 +1,4 @@
-"""Reading which rows a request is about. A row out of the viewer's sight does not exist."""
+"""Reading which rows a request is about. A row that the viewer may not see gives a 404."""
 
 from typing import Any
 
@@ -21,7 +21,7 @@ def visible(request: HttpRequest, rows: QuerySet[Any, Any], pk: int | None) -> A
 
 
 def ids_in(data: QueryDict, name: str) -> list[int]:
-    """From repeated fields, or from one with commas: Django takes only a thousand fields in a form."""
+    """Ids may be joined by commas in one field, because Django takes only a thousand fields in a form."""
     parts = [part for value in data.getlist(name) for part in value.split(",") if part]
     within_limit(len(parts))
     return list(dict.fromkeys(whole_number(part, name) or 0 for part in parts))
@@ -54,9 +54,9 @@ def person(request: HttpRequest, name: str) -> User | None:
         raise Refused(_("That person has no account here any more.")) from None
 
 
-def asked(request: HttpRequest, *known: str) -> str:
+def asked(request: HttpRequest, *actions: str) -> str:
     """Which of a form's buttons was pressed."""
-    if (action := request.POST.get("do", "")) not in known:
+    if (action := request.POST.get("do", "")) not in actions:
         raise BadRequest(_("The form asked for an action that this page does not have."))
     if any("\0" in value for _name, values in request.POST.lists() for value in values):
         raise Refused(_("The form holds a null character, which cannot be stored."))

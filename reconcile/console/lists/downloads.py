@@ -1,6 +1,7 @@
 """Any list as a CSV file."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from operator import attrgetter
 from typing import Any
 
 from django.db.models import QuerySet
@@ -18,17 +19,21 @@ from reconcile.spreadsheet import csv_lines
 Columns = Mapping[str, Callable[[Any], Any]]
 
 
-def major(row: Any) -> Any:
+def attributes(*names: str) -> Columns:
+    return {name: attrgetter(name) for name in names}
+
+
+def major_amount(row: Any) -> Any:
     return None if row.amount is None else to_major(row.amount, row.currency)
 
 
-def allow(request: HttpRequest) -> None:
+def check_rate(request: HttpRequest) -> None:
     throttle.check("console-export", request, conf.console().export_rate)
 
 
 def download(request: HttpRequest, name: str, rows: QuerySet[Any, Any], columns: Columns) -> Any:
     """A list over the limit is refused, because a file cut short would pass for the whole."""
-    allow(request)
+    check_rate(request)
     cap = conf.console().max_export_rows
     ids = list(rows.values_list("id", flat=True)[: cap + 1])
     if len(ids) > cap:
@@ -43,9 +48,9 @@ def as_csv(name: str, rows: Iterable[Any], columns: Columns) -> StreamingHttpRes
 
     def cells() -> Iterator[list[Any]]:
         for row in rows:
-            with translation.override(language):  # The view has returned by now.
-                line = [read(row) for read in columns.values()]
-            yield line
+            with translation.override(language):  # Rows are streamed after the view has returned.
+                values = [read(row) for read in columns.values()]
+            yield values
 
     headers = {"Content-Disposition": f'attachment; filename="{name}.csv"'}
     return StreamingHttpResponse(csv_lines(columns, cells()), "text/csv; charset=utf-8", headers=headers)

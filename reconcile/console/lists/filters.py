@@ -1,4 +1,4 @@
-"""The filters of each list. They live in the address, and one that cannot be read matches nothing."""
+"""The filters of each list. They are kept in the URL. A filter that cannot be read matches nothing."""
 
 from collections.abc import Iterable
 from datetime import timedelta
@@ -96,15 +96,15 @@ class Filters(filters.FilterSet):
         for name, value in self.given.items():
             if (field := self.form[name]).is_hidden:
                 rest = self.request.GET.copy()
-                for each in (name, "page", "before"):
-                    rest.pop(each, None)
+                for parameter in (name, "page", "before"):
+                    rest.pop(parameter, None)
                 shown = times.exact(value) if hasattr(value, "tzinfo") else value
                 chips.append((f"{field.label}: {shown}", f"?{rest.urlencode()}"))
         return chips
 
     def offer(self, name: str, choices: Iterable[Any]) -> None:
-        """Fill a menu. A value from the address stays in it, though nothing declares it any more."""
-        pairs: dict[str, Any] = dict(each if isinstance(each, tuple) else (each, each) for each in choices)
+        """Fill a menu. A value from the URL is kept as a choice, even if nothing declares it any more."""
+        pairs = dict(choice if isinstance(choice, tuple) else (choice, choice) for choice in choices)
         if asked := self.data.get(name):
             pairs.setdefault(asked, asked)
         self.form.fields[name].widget.choices = [("", _("Any")), *pairs.items()]
@@ -133,7 +133,7 @@ class CaseFilters(Filters):
 
     def fill(self, people: list[Any], team_names: list[str]) -> None:
         reasons = [*Concern, "only_at_provider", "only_here", "twice_at_provider", "differs"]
-        self.offer("reason", ((str(each), wording.reason(each)) for each in reasons))
+        self.offer("reason", ((str(reason), wording.reason(reason)) for reason in reasons))
         self.offer("operation", operation_names())
         self.offer("provider", sorted(registry.providers))
         self.offer("team", team_names)
@@ -146,7 +146,7 @@ class OperationFilters(Filters):
     batch = filters.CharFilter(label=_("Batch"), method="by_batch")
 
     def by_batch(self, rows: Rows, name: str, value: str) -> Rows:
-        return rows.filter(batch=value).exclude(batch="")  # As the partial index has it.
+        return rows.filter(batch=value).exclude(batch="")  # Repeats the condition of the partial index.
 
 
 class AuditFilters(Filters):
@@ -161,4 +161,4 @@ class AuditFilters(Filters):
 
 
 def operation_names() -> list[str]:
-    return sorted({each.name for each in registry.definitions()})
+    return sorted({definition.name for definition in registry.definitions()})

@@ -1,7 +1,7 @@
 """Paging that caps the work behind a page, not only the rows on it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from django.core.exceptions import BadRequest
@@ -27,22 +27,12 @@ class Numbered:
     """One of the first pages of a sorted list. `total` is at most MAX_ROWS, and `more` says if it was cut."""
 
     rows: list[Any]
-    number: int
     first: int
+    last: int
     total: int
     more: bool
-
-    @property
-    def last(self) -> int:
-        return self.first + len(self.rows) - 1
-
-    @property
-    def next(self) -> int:
-        return self.number + 1 if self.last < self.total else 0
-
-    @property
-    def previous(self) -> int:
-        return self.number - 1
+    previous: int  # A page's number, or 0 if there is no such page.
+    next: int
 
 
 def numbered(request: HttpRequest, rows: QuerySet[Any, Any]) -> Numbered:
@@ -57,7 +47,10 @@ def numbered(request: HttpRequest, rows: QuerySet[Any, Any]) -> Numbered:
     start = (number - 1) * size
     # Ids first, or the database would make the joins for every row that it sorts.
     ids = list(rows.values_list("pk", flat=True)[start : min(start + size, cap)])
-    return Numbered(list(in_chunks(rows, ids)), number, start + 1, total, counted > cap)
+    found = list(in_chunks(rows, ids))
+    last = start + len(found)
+    next_page = number + 1 if last < total else 0
+    return Numbered(found, start + 1, last, total, counted > cap, number - 1, next_page)
 
 
 @dataclass
@@ -67,7 +60,8 @@ class Newest:
     rows: list[Any]
     before: int
     partial: bool  # There are older rows than those that were searched.
-    cut_short: bool  # That, and not the page's size, is what ended the page.
+    cut_short: bool  # The page ended at MAX_SCAN before it was full.
+    max_scan: int = field(default_factory=lambda: conf.console().max_scan)
 
 
 def window(
@@ -84,7 +78,8 @@ def window(
     table = rows.model._default_manager
     before = before or (table.aggregate(top=Max("id"))["top"] or 0) + 1
     floor = before - conf.console().max_scan
-    oldest = table.aggregate(oldest=Min("id"))["oldest"] or before  # Together, SQLite would scan for them.
+    # Max and Min are separate queries, because SQLite scans the table when one query asks for both.
+    oldest = table.aggregate(oldest=Min("id"))["oldest"] or before
     return rows.filter(id__gte=floor, id__lt=before), floor if floor > oldest else 0
 
 
@@ -101,4 +96,4 @@ def in_chunks(rows: QuerySet[Any, Any], ids: list[int], size: int = 500) -> Iter
     for start in range(0, len(ids), size):
         chunk = ids[start : start + size]
         found = {row.id: row for row in rows.filter(id__in=chunk).order_by()}
-        yield from (found[each] for each in chunk if each in found)
+        yield from (found[pk] for pk in chunk if pk in found)

@@ -1,6 +1,4 @@
-"""One box for every id that a person may have been given. Each kind has an index, so matches are exact."""
-
-from dataclasses import dataclass
+"""Finds operations by any id that a person may have. Each kind has an index, so matches are exact."""
 
 from django.utils.translation import gettext_lazy as _
 
@@ -20,20 +18,15 @@ _PLACES = [
 ]
 
 
-@dataclass
-class Found:
-    matches: dict[int, str]  # What matched, by the operation's id.
-    more: bool
-
-
-def find(user: User, text: str) -> Found:
+def find(user: User, text: str) -> tuple[dict[int, str], bool]:
+    """What matched, by the id of its operation, and whether more matches were left out."""
     matches: dict[int, str] = {}
     more = False
     for model, column, path, label in _PLACES:
-        # The second condition is that of the partial indexes, which SQLite must see spelt out.
+        # SQLite uses a partial index only if the query repeats its condition, as exclude() does here.
         rows = scope(user, model._default_manager.filter(**{column: text}).exclude(**{column: ""}))
         ids = list(rows.values_list(path, flat=True)[: MOST + 1])
         more = more or len(ids) > MOST
-        for each in ids[:MOST]:
-            matches.setdefault(each, str(label))
-    return Found(matches, more)
+        for operation_id in ids[:MOST]:
+            matches.setdefault(operation_id, str(label))
+    return matches, more

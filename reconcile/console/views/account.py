@@ -23,7 +23,7 @@ def sign_in(request: HttpRequest) -> HttpResponse:
     onward = way_back(request) if "next" in request.GET or "next" in request.POST else ""
     onward = onward or reverse("reconcile:overview")
     if host_signs_in():
-        # A second door would get round the host's own rules, such as a second factor.
+        # Our own form would bypass the host's sign-in rules, such as a second factor.
         return redirect_to_login(onward)
     form = AuthenticationForm(request, request.POST or None)
     if form.is_bound:

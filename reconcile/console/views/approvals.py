@@ -1,5 +1,6 @@
 """The approvers' inbox, and a proposal from its draft to its receipt."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from django.http import Http404, HttpRequest, HttpResponse
@@ -10,6 +11,7 @@ from reconcile.access import permissions
 from reconcile.access.permissions import scope
 from reconcile.cases import wording
 from reconcile.console.lists import choosing, downloads, paging
+from reconcile.console.lists.tables.work import ItemTable, ProposalTable
 from reconcile.console.views.proposing import decision, submitted
 from reconcile.console.web.pages import done, page, render
 from reconcile.console.wording import stage_summary, stored
@@ -27,18 +29,15 @@ VIEWS = {
     "draft": gettext_lazy("Drafts"),
     "ended": gettext_lazy("Ended"),
 }
-WITH_EVIDENCE = 5  # Stages. The others' evidence is a click away.
+WITH_EVIDENCE = 5  # The summary gives the evidence of this many stages.
 
 COLUMNS: downloads.Columns = {
     "operation": lambda item: item.operation.name,
     "tenant": lambda item: item.tenant,
     "key": lambda item: item.operation.key,
     "stage": lambda item: item.stage_name,
-    "amount": downloads.major,
-    "currency": lambda item: item.currency,
-    "risk": lambda item: item.risk,
-    "state_before": lambda item: item.state_before,
-    "status": lambda item: item.status,
+    "amount": downloads.major_amount,
+    **downloads.attributes("currency", "risk", "state_before", "status"),
     "receipt": wording.receipt,
     "state_after": lambda item: item.state_after,
     "provider_ref": lambda item: item.stage.provider_ref if item.stage else "",
@@ -49,20 +48,22 @@ COLUMNS: downloads.Columns = {
 @page(methods=("GET",))
 def index(request: HttpRequest) -> HttpResponse:
     user = request.user
-    views = {
-        name: label for name, label in VIEWS.items() if name != "inbox" or permissions.can(user, "approve")
-    }
+    has_inbox = permissions.can(user, "approve")
+    views = {name: label for name, label in VIEWS.items() if has_inbox or name != "inbox"}
     view = request.GET.get("view") or next(iter(views))
     if view not in VIEWS:
         raise Http404
-    mine = scope(user, Proposal.objects.all())
-    rows = {
-        "inbox": lambda: approvals.inbox(user),
-        "ended": lambda: mine.exclude(state__in=Proposal.OPEN_STATES),
-    }.get(view, lambda: mine.filter(state=view))()
+    if view == "inbox":
+        rows = approvals.inbox(user)
+    elif view == "ended":
+        rows = scope(user, Proposal.objects.exclude(state__in=Proposal.OPEN_STATES))
+    else:
+        rows = scope(user, Proposal.objects.filter(state=view))
     rows = rows.select_related("operation").defer("operation__input")
     shown = paging.newest(*paging.window(request, rows, indexed=view != "ended"))
-    return render(request, "reconcile/approvals.html", {"view": view, "views": views, "shown": shown})
+    table = ProposalTable(shown.rows, exclude=["risk" if view == "ended" else "state"])
+    context = {"view": view, "views": views, "shown": shown, "table": table}
+    return render(request, "reconcile/approvals.html", context)
 
 
 def _items(found: Proposal) -> Any:
@@ -80,21 +81,19 @@ def proposal(request: HttpRequest, pk: int) -> HttpResponse:
     progress = summary.progress(found)
     # The summary reads every row, which is too much to repeat every few seconds.
     only_progress = found.state == State.RUNNING and "X-Refresh" in request.headers
-    decides = found.state == State.PENDING or (
-        found.state == State.DRAFT and not policy.requirements(found, found.totals)
-    )
+    starts_on_submit = found.state == State.DRAFT and not policy.requirements(found, found.totals)
+    decides = found.state == State.PENDING or starts_on_submit
     context = {
         "proposal": found,
         "summary": None if only_progress else summary.summarise(found),
         "digest": proposing.digest_of(found) if found.state == State.DRAFT else found.digest,
         "phrase": policy.acknowledgement() if decides and found.risk == Risk.MAY_DUPLICATE else "",
         "progress": progress,
-        "statuses": [(each.value, progress[each]) for each in Item.Status if progress[each]],
+        "statuses": [(name, progress[name]) for name in Item.Status.values if progress[name]],
         "status": status,
         "shown": shown,
-        "evidence": _evidence([item.stage for item in _items(found)[:WITH_EVIDENCE] if item.stage])
-        if found.state in (State.DRAFT, State.PENDING)
-        else [],
+        "table": ItemTable(shown.rows, exclude=["risk" if found.approved_at or found.ended_at else "result"]),
+        "evidence": list(_evidence(found)) if found.state in (State.DRAFT, State.PENDING) else [],
         "why": {
             "submit": proposing.why_not_submit(user, found),
             "approve": approvals.why_not_approve(user, found),
@@ -107,24 +106,14 @@ def proposal(request: HttpRequest, pk: int) -> HttpResponse:
     return render(request, "reconcile/proposal.html", context)
 
 
-def _evidence(stages: list[Stage]) -> list[dict[str, Any]]:
-    lines = list(Evidence.objects.filter(stage__in=stages).order_by("-id")[:200])
-    records = {
-        each.id: each
-        for each in Stage.objects.filter(id__in=[s.id for s in stages]).select_related("operation")
-    }
-    found = []
-    for stage in records.values():
-        line = stage_summary.decisive(stage, [each for each in lines if each.stage_id == stage.id])
-        found.append(
-            {
-                "stage": stage,
-                "text": stage_summary.sentence(line) if line else "",
-                "at": line and line.at,
-                "detail": stored.reason_of(line, Mask(stage.operation)) if line else "",
-            }
-        )
-    return found
+def _evidence(proposal: Proposal) -> Iterator[dict[str, Any]]:
+    ids = [item.stage_id for item in _items(proposal)[:WITH_EVIDENCE] if item.stage]
+    newest = list(Evidence.objects.filter(stage__in=ids).order_by("-id")[:200])
+    for stage in Stage.objects.filter(id__in=ids).select_related("operation"):
+        entry = stage_summary.decisive(stage, [entry for entry in newest if entry.stage_id == stage.id])
+        text = stage_summary.sentence(entry) if entry else ""
+        detail = stored.reason_of(entry, Mask(stage.operation)) if entry else ""
+        yield {"stage": stage, "text": text, "at": entry and entry.at, "detail": detail}
 
 
 def _decide(request: HttpRequest, found: Proposal) -> HttpResponse:

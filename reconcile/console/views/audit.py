@@ -9,24 +9,14 @@ from reconcile.access.permissions import scope
 from reconcile.cases import wording
 from reconcile.console.lists import downloads, paging
 from reconcile.console.lists.filters import AuditFilters
+from reconcile.console.lists.tables.system import AuditTable
 from reconcile.console.web.pages import page, render
 from reconcile.console.wording.masking import printable
 from reconcile.models.access import AuditEntry
 
-_PLAIN = (
-    "id",
-    "at",
-    "actor",
-    "action",
-    "tenant",
-    "operation_id",
-    "case_id",
-    "incident_id",
-    "proposal_id",
-    "target",
-)
 COLUMNS: downloads.Columns = {
-    **{name: lambda entry, name=name: getattr(entry, name) for name in _PLAIN},  # type: ignore[misc]
+    **downloads.attributes("id", "at", "actor", "action", "tenant"),
+    **downloads.attributes("operation_id", "case_id", "incident_id", "proposal_id", "target"),
     "details": lambda entry: printable(entry.details),
 }
 
@@ -35,12 +25,8 @@ def _asked_for(request: HttpRequest) -> tuple[AuditFilters, Any, int]:
     filters = AuditFilters(request, scope(request.user, AuditEntry.objects.all()))
     top = None
     if until := filters.given.get("until"):
-        top = (
-            AuditEntry.objects.filter(at__lte=until)
-            .order_by("-at", "-id")
-            .values_list("id", flat=True)
-            .first()
-        )
+        earlier = AuditEntry.objects.filter(at__lte=until).order_by("-at", "-id")
+        top = earlier.values_list("id", flat=True).first()
     indexed = bool(filters.given.keys() & {"actor", "tenant", "operation", "proposal"})
     return filters, *paging.window(request, filters.rows, indexed, top)
 
@@ -49,12 +35,9 @@ def _asked_for(request: HttpRequest) -> tuple[AuditFilters, Any, int]:
 def index(request: HttpRequest) -> HttpResponse:
     throttle.check("console-report", request, conf.console().report_rate)
     filters, rows, floor = _asked_for(request)
-    filters.offer(
-        "action",
-        sorted(wording.audit_actions().items(), key=lambda pair: pair[1]),
-    )
+    filters.offer("action", sorted(wording.audit_actions().items(), key=lambda pair: pair[1]))
     shown = paging.newest(rows.select_related("operation").defer("operation__input"), floor)
-    context = {"filters": filters, "shown": shown, "scan": conf.console().max_scan}
+    context = {"filters": filters, "shown": shown, "table": AuditTable(shown.rows)}
     return render(request, "reconcile/audit.html", context, 200 if filters.is_valid() else 400)
 
 

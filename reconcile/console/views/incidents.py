@@ -1,6 +1,6 @@
 """Cases with one cause, owned and acted on as one, and the alerts about them."""
 
-from django.db.models import Count, Q
+from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext as _
 
@@ -8,8 +8,8 @@ from reconcile.access.permissions import name_of, scope
 from reconcile.cases import incidents, notes
 from reconcile.console import health, offers
 from reconcile.console.lists import choosing, paging, totals
+from reconcile.console.lists.tables.cases import AlertTable, CaseTable, IncidentTable
 from reconcile.console.views.providers import pause_offer
-from reconcile.console.views.queue import listed, sorted_table
 from reconcile.console.views.triage import owner_in
 from reconcile.console.web.pages import done, page, render
 from reconcile.console.wording import next_step
@@ -23,19 +23,14 @@ from reconcile.notifications import alerts
 @page(methods=("GET",))
 def index(request: HttpRequest) -> HttpResponse:
     resolved = request.GET.get("view") == "resolved"
-    rows = scope(request.user, Incident.objects.filter(resolved_at__isnull=not resolved)).select_related(
-        "owner"
-    )
-    shown = paging.newest(*paging.window(request, rows, indexed=not resolved))
-    cases = scope(request.user, Case.objects.filter(incident__in=[each.id for each in shown.rows]))
-    counts = cases.values("incident").annotate(all=Count("id"), open=Count("id", filter=Q(closed_at=None)))
-    by_incident = {each["incident"]: each for each in counts}
-    context = {
-        "view": "resolved" if resolved else "open",
-        "shown": shown,
-        "rows": [(each, by_incident.get(each.id, {"all": 0, "open": 0})) for each in shown.rows],
-        "now": clock.now(),
-    }
+    rows = scope(request.user, Incident.objects.filter(resolved_at__isnull=not resolved))
+    shown = paging.newest(*paging.window(request, rows.select_related("owner"), indexed=not resolved))
+    cases = scope(request.user, Case.objects.filter(incident__in=shown.rows))
+    case_counts, open_counts = totals.counts_by("incident", cases, Q(closed_at=None))
+    for row in shown.rows:
+        row.case_count, row.open_count = case_counts[row.id], open_counts[row.id]
+    table = IncidentTable(shown.rows, exclude=["open_cases" if resolved else "all_cases"])
+    context = {"view": "resolved" if resolved else "open", "shown": shown, "table": table}
     return render(request, "reconcile/incidents.html", context)
 
 
@@ -49,15 +44,14 @@ def incident(request: HttpRequest, pk: int) -> HttpResponse:
     items = Item.objects.filter(stage__in=cases.values("stage"), ended_at=None)
     under_way = Proposal.objects.filter(id__in=items.values("proposal"), state__in=("pending", "running"))
     reasons = totals.by_reason(cases)
+    providers = {provider.name: provider for provider in health.of_providers(user, pauses, now)}
     context = {
         "incident": found,
         "now": now,
-        "count": sum(each["count"] for each in reasons),
+        "count": sum(group["count"] for group in reasons),
         "reasons": reasons,
         "currencies": totals.by_currency(cases),
-        "provider": next(
-            (h for h in health.of_providers(user, pauses, now) if h.name == found.provider), None
-        ),
+        "provider": providers.get(found.provider),
         "pause": found.provider and pause_offer(user, pauses, Scope.PROVIDER, found.provider),
         "step": next_step.of_incident(user, found, cases, list(scope(user, under_way).order_by("id")[:1])),
         "alerts": found.alerts.order_by("-id")[:20],
@@ -70,7 +64,7 @@ def incident(request: HttpRequest, pk: int) -> HttpResponse:
             "acknowledge": incidents.why_not_acknowledge(user, found),
         },
     }
-    context |= listed(request, sorted_table(request, cases)) | offers.assignees()
+    context |= CaseTable(request, cases).paged(request) | offers.assignees()
     return render(request, "reconcile/incident.html", context)
 
 
@@ -88,4 +82,5 @@ def _act(request: HttpRequest, found: Incident) -> HttpResponse:
 def undelivered(request: HttpRequest) -> HttpResponse:
     rows = scope(request.user, alerts.undelivered()).select_related("incident")
     shown = paging.newest(*paging.window(request, rows, indexed=True))
-    return render(request, "reconcile/alerts.html", {"view": "alerts", "shown": shown})
+    context = {"view": "alerts", "shown": shown, "table": AlertTable(shown.rows)}
+    return render(request, "reconcile/alerts.html", context)

@@ -10,7 +10,7 @@ from reconcile import conf, throttle
 from reconcile.access.permissions import scope
 from reconcile.console.lists import downloads, paging, search
 from reconcile.console.lists.filters import OperationFilters, operation_names
-from reconcile.console.lists.tables import OperationTable
+from reconcile.console.lists.tables.work import OperationTable
 from reconcile.console.web.links import url
 from reconcile.console.web.pages import page, render
 from reconcile.console.wording.terms import STATES
@@ -23,13 +23,9 @@ LONGEST_ID = 200
 COLUMNS: downloads.Columns = {
     "id": lambda record: record.id,
     "operation": lambda record: record.name,
-    "tenant": lambda record: record.tenant,
-    "key": lambda record: record.key,
-    "batch": lambda record: record.batch,
-    "status": lambda record: record.status,
-    "stages": lambda record: " ".join(f"{each.name}:{each.state}" for each in record.stages.all()),
-    "created_at": lambda record: record.created_at,
-    "settled_at": lambda record: record.settled_at,
+    **downloads.attributes("tenant", "key", "batch", "status"),
+    "stages": lambda record: " ".join(f"{stage.name}:{stage.state}" for stage in record.stages.all()),
+    **downloads.attributes("created_at", "settled_at"),
 }
 
 
@@ -58,7 +54,6 @@ def index(request: HttpRequest) -> HttpResponse:
     shown = paging.newest(rows, floor)
     table = OperationTable(shown.rows)
     context = {"view": view, "views": VIEWS, "filters": filters, "shown": shown, "table": table}
-    context |= {"rows": table.rows, "scan": conf.console().max_scan}
     return render(request, "reconcile/operations.html", context, 200 if filters.is_valid() else 400)
 
 
@@ -73,11 +68,11 @@ def download(request: HttpRequest) -> HttpResponse:
 def find(request: HttpRequest) -> HttpResponse:
     throttle.check("console-search", request, conf.console().search_rate)
     text = request.GET.get("q", "").strip()
-    found = search.find(request.user, text) if 0 < len(text) <= LONGEST_ID else search.Found({}, False)
-    if len(found.matches) == 1 and not found.more:
-        return HttpResponseRedirect(url("operation", *found.matches))
-    table = OperationTable(
-        list(_records(request).filter(id__in=found.matches).order_by("-id")), found.matches
-    )
-    context = {"searched": text[:LONGEST_ID], "found": found, "table": table, "rows": table.rows}
+    matches, more = search.find(request.user, text) if 0 < len(text) <= LONGEST_ID else ({}, False)
+    if len(matches) == 1 and not more:
+        return HttpResponseRedirect(url("operation", *matches))
+    records = list(_records(request).filter(id__in=matches).order_by("-id"))
+    for record in records:
+        record.matched_by = matches[record.id]
+    context = {"searched": text[:LONGEST_ID], "more": more, "table": OperationTable(records)}
     return render(request, "reconcile/search.html", context | {"most": search.MOST})

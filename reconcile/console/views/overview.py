@@ -1,4 +1,4 @@
-"""Is anything wrong, since when, and how much money is in doubt."""
+"""The first page: whether anything is wrong, since when, and how much money is in doubt."""
 
 from datetime import datetime, timedelta
 from typing import Any
@@ -12,6 +12,7 @@ from reconcile.access.permissions import scope
 from reconcile.cases import teams
 from reconcile.console import chart, health
 from reconcile.console.lists import totals
+from reconcile.console.lists.tables.system import HealthTable
 from reconcile.console.web.links import url
 from reconcile.console.web.pages import page, render
 from reconcile.db import clock
@@ -45,8 +46,8 @@ def overview(request: HttpRequest) -> HttpResponse:
         "ages": [label for label, *_span in AGES],
         "reasons": _by_reason_and_age(cases.open(), now),
         "currencies": totals.by_currency(cases.open()),
-        "providers": providers,
-        "down": [each for each in providers if each.shape == "bad"],
+        "table": HealthTable(providers),
+        "down": [provider for provider in providers if provider.shape == "bad"],
         "workers": health.of_workers(now),
         "chart": chart.last_day(cases, now),
         "warnings": teams.warnings(),
@@ -59,17 +60,14 @@ def overview(request: HttpRequest) -> HttpResponse:
 
 
 def _by_reason_and_age(cases: QuerySet[Case], now: datetime) -> list[dict[str, Any]]:
-    now = now.replace(microsecond=0)  # As in the links, so that each figure is the count of its rows.
+    now = now.replace(microsecond=0)  # The links hold whole seconds, and each count must match its link.
     tests, links = {}, {}
     for index, (_label, least, most) in enumerate(AGES):
         bounds = [("opened_before", "opened_at__lt", least), ("opened_from", "opened_at__gte", most)]
         tests[f"age{index}"] = Count("id", filter=Q(**{test: now - age for _n, test, age in bounds if age}))
         links[f"age{index}"] = {name: chart.stamp(now, age) for name, _test, age in bounds if age}
     groups: Any = cases.values("reason").annotate(count=Count("id"), oldest=Min("opened_at"), **tests)
-    return [
-        {
-            **group,
-            "cells": [(group[age], url("queue", reason=group["reason"], **links[age])) for age in links],
-        }
-        for group in groups.order_by("-count", "reason")
-    ]
+    rows = list(groups.order_by("-count", "reason"))
+    for row in rows:
+        row["cells"] = [(row[age], url("queue", reason=row["reason"], **links[age])) for age in links]
+    return rows

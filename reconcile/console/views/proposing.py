@@ -1,6 +1,6 @@
 """The preview of a redo, and its submission. The form names every stage shown, and carries their digest."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext as _
@@ -10,6 +10,7 @@ from reconcile.access import audit_trail, permissions
 from reconcile.cases import incidents
 from reconcile.console.lists import choosing, downloads
 from reconcile.console.lists.paging import whole_number
+from reconcile.console.lists.tables.work import PreviewTable
 from reconcile.console.web.links import url
 from reconcile.console.web.pages import done, page, render, way_back
 from reconcile.core.states import Risk
@@ -17,31 +18,36 @@ from reconcile.errors import Refused
 from reconcile.models import Stage
 from reconcile.models.cases import Case, Incident
 from reconcile.models.proposals import Item, Proposal
-from reconcile.proposals import policy, proposing, summary
-from reconcile.proposals import preview as selection
+from reconcile.proposals import policy, preview, proposing, summary
+from reconcile.proposals.preview import Preview
 
-LISTED = 200  # Of each kind of row. The download has them all.
+LISTED = 200  # The most rows in each of the page's two lists. The download has them all.
 
-Row = tuple[Stage, str, str]  # A stage, its risk if it is included, and why it is left out if it is not.
+
+class Row(NamedTuple):
+    stage: Stage
+    risk: str = ""
+    why_left_out: str = ""
+
+
 COLUMNS: downloads.Columns = {
-    "operation": lambda row: row[0].operation.name,
-    "tenant": lambda row: row[0].tenant,
-    "key": lambda row: row[0].operation.key,
-    "stage": lambda row: row[0].name,
-    "state": lambda row: row[0].state,
-    "amount": lambda row: downloads.major(row[0]),
-    "currency": lambda row: row[0].currency,
-    "risk": lambda row: row[1],
-    "left_out": lambda row: row[2],
+    "operation": lambda row: row.stage.operation.name,
+    "tenant": lambda row: row.stage.tenant,
+    "key": lambda row: row.stage.operation.key,
+    "stage": lambda row: row.stage.name,
+    "state": lambda row: row.stage.state,
+    "amount": lambda row: downloads.major_amount(row.stage),
+    "currency": lambda row: row.stage.currency,
+    "risk": lambda row: row.risk,
+    "left_out": lambda row: row.why_left_out,
 }
 
 
 @page("propose")
-def preview(request: HttpRequest) -> HttpResponse:
+def propose(request: HttpRequest) -> HttpResponse:
     throttle.check("console-report", request, conf.console().report_rate)
-    action = (
-        choosing.asked(request, "preview", "safe", "download", "submit") if request.method == "POST" else ""
-    )
+    posted = request.method == "POST"
+    action = choosing.asked(request, "preview", "safe", "download", "submit") if posted else ""
     error = ""
     if action == "submit":
         try:
@@ -52,9 +58,9 @@ def preview(request: HttpRequest) -> HttpResponse:
             error = str(refusal)
     ids, beyond = _stages(request)
     only_safe = action == "safe" or request.POST.get("only", request.GET.get("only")) == "safe"
-    found, included, excluded = _look(request, ids, only_safe)
+    found, included, excluded = _rows(request, ids, only_safe)
     if action == "download":
-        downloads.allow(request)
+        downloads.check_rate(request)
         audit_trail.record(request.user, "download", target="preview", rows=len(included) + len(excluded))
         return downloads.as_csv("preview", [*included, *excluded], COLUMNS)  # type: ignore[return-value]
     context = {
@@ -63,9 +69,9 @@ def preview(request: HttpRequest) -> HttpResponse:
         "asked": ",".join(map(str, ids)),
         "shown_ids": ",".join(map(str, found.stage_ids)),
         "only_safe": only_safe,
-        "some_safe": len({risk for _stage, risk, _why in included}) > 1,
-        "included": included[:LISTED],
-        "excluded": excluded[:LISTED],
+        "some_safe": len({row.risk for row in included}) > 1,
+        "included": included and PreviewTable(included[:LISTED], exclude=["why"]),
+        "excluded": excluded and PreviewTable(excluded[:LISTED], exclude=["risk"]),
         "excluded_count": len(excluded),
         "listed": LISTED,
         "beyond": beyond,
@@ -97,25 +103,23 @@ def _stages(request: HttpRequest) -> tuple[list[int], int]:
     return list(cases.values_list("stage_id", flat=True).distinct()), 0
 
 
-def _look(request: HttpRequest, ids: list[int], only_safe: bool) -> tuple[Any, list[Row], list[Row]]:
-    found = selection.preview(request.user, ids)
-    excluded: list[Row] = [(each.stage, "", each.why) for each in found.excluded if each.stage]
-    risky = [item for item in found.items if item.risk != Risk.SAFE]
+def _rows(request: HttpRequest, ids: list[int], only_safe: bool) -> tuple[Preview, list[Row], list[Row]]:
+    """The preview, the rows that it includes and the rows that it leaves out."""
+    found = preview.preview(request.user, ids)
+    included = [Row(item.stage, item.risk) for item in found.items if item.stage]
+    excluded = [Row(left.stage, why_left_out=left.why) for left in found.excluded if left.stage]
+    risky = [Row(row.stage, "", _("It may duplicate.")) for row in included if row.risk != Risk.SAFE]
     if only_safe and risky:
-        excluded += [(item.stage, "", _("It may duplicate.")) for item in risky if item.stage]
-        found = selection.preview(
-            request.user, [each.stage_id for each in found.items if each.risk == Risk.SAFE]
-        )
-        excluded += [(each.stage, "", each.why) for each in found.excluded if each.stage]
-    return found, [(item.stage, item.risk, "") for item in found.items if item.stage], excluded
+        safe_ids = [row.stage.id for row in included if row.risk == Risk.SAFE]
+        found, included, also_excluded = _rows(request, safe_ids, only_safe=False)
+        excluded += risky + also_excluded
+    return found, included, excluded
 
 
 def _submit(request: HttpRequest) -> HttpResponse:
     shown = choosing.chosen(request, Stage.objects.all(), "shown")
-    proposal = proposing.propose(
-        request.user, shown, **decision(request), reason=request.POST.get("reason", "")
-    )
-    return submitted(request, proposal)
+    reason = request.POST.get("reason", "")
+    return submitted(request, proposing.propose(request.user, shown, **decision(request), reason=reason))
 
 
 def decision(request: HttpRequest) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Providers, pauses, workers, and webhooks that matched nothing."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from django.core.exceptions import BadRequest
 from django.db.models import Count
@@ -13,6 +14,7 @@ from reconcile.cases import controls
 from reconcile.console import health
 from reconcile.console.lists import choosing, paging
 from reconcile.console.lists.filters import operation_names
+from reconcile.console.lists.tables.system import PauseTable, WebhookTable, WorkerTable
 from reconcile.console.web.pages import done, page, render
 from reconcile.core import registry
 from reconcile.core.states import Concern
@@ -27,50 +29,45 @@ PAUSABLE = (Scope.PROVIDER, Scope.OPERATION, Scope.BATCH, Scope.RECORD)
 
 @dataclass
 class PauseOffer:
-    """Resume if it is paused, and otherwise pause."""
+    """A button that resumes the target if it is paused, and otherwise pauses it."""
 
     scope: str
     target: str
     pause: Pause | None
     why: str
 
+    @property
+    def definition(self) -> Any:
+        return registry.latest(self.target) if self.scope == Scope.OPERATION else None
+
 
 def pause_offer(user: User, pauses: Pauses, kind: str, target: str) -> PauseOffer:
     pause = pauses.rows.get((kind, target))
-    return PauseOffer(
-        kind,
-        target,
-        pause,
-        (controls.why_not_resume if pause else controls.why_not_pause)(user, kind, target),
-    )
+    why_not = controls.why_not_resume if pause else controls.why_not_pause
+    return PauseOffer(kind, target, pause, why_not(user, kind, target))
 
 
 @page(methods=("GET",))
 def index(request: HttpRequest) -> HttpResponse:
     user, now, pauses = request.user, clock.now(), Pauses.load()
-    names = {
-        *filter(health.is_the_hosts, operation_names()),
-        *(target for kind, target in pauses.rows if kind == Scope.OPERATION),
-    }
-    # A batch's name or an operation's id may be another tenant's. Those pauses are on their own pages too.
-    narrow = [
-        key for key in pauses.rows if key[0] in (Scope.BATCH, Scope.RECORD) and permissions.sees(user, None)
-    ]
+    sees_all, workers = permissions.sees(user, None), health.of_workers(now)
+    paused = [target for kind, target in pauses.rows if kind == Scope.OPERATION]
+    names = sorted({*filter(health.belongs_to_host, operation_names()), *paused})
+    targets: list[tuple[str, str]] = [(Scope.OPERATION, name) for name in names]
+    if sees_all:  # A batch's name or an operation's id may be another tenant's.
+        targets += [key for key in pauses.rows if key[0] in (Scope.BATCH, Scope.RECORD)][:100]
     unserved = scope(user, Case.objects.open()).filter(reason=Concern.NO_WORKER).exclude(stage=None)
     context = {
         "view": "providers",
-        "sees_all": permissions.sees(user, None),
+        "sees_all": sees_all,
         "providers": [
-            (each, pause_offer(user, pauses, Scope.PROVIDER, each.name))
-            for each in health.of_providers(user, pauses, now)
+            (provider, pause_offer(user, pauses, Scope.PROVIDER, provider.name))
+            for provider in health.of_providers(user, pauses, now)
         ],
-        "operations": [
-            (registry.latest(name), pause_offer(user, pauses, Scope.OPERATION, name))
-            for name in sorted(names)
-        ],
-        "others": [pause_offer(user, pauses, *key) for key in narrow[:100]],
+        "pause_table": PauseTable([pause_offer(user, pauses, *target) for target in targets]),
         "restore": pauses.rows.get((Scope.RESTORE, "")),
-        "workers": health.of_workers(now),
+        "workers": workers,
+        "worker_table": WorkerTable(workers.alive),
         "unserved": unserved.values_list("stage__handler").annotate(Count("id")).order_by("stage__handler"),
     }
     return render(request, "reconcile/providers.html", context)
@@ -95,4 +92,5 @@ def webhooks(request: HttpRequest) -> HttpResponse:
     permissions.require(permissions.why_not_in(request.user, "view", None))
     rows = WebhookEvent.objects.filter(status=WebhookEvent.Status.UNMATCHED)
     shown = paging.newest(*paging.window(request, rows, indexed=True))
-    return render(request, "reconcile/webhooks.html", {"view": "webhooks", "shown": shown})
+    context = {"view": "webhooks", "shown": shown, "table": WebhookTable(shown.rows)}
+    return render(request, "reconcile/webhooks.html", context)

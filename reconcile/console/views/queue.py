@@ -1,7 +1,5 @@
 """The queue of cases."""
 
-from typing import Any
-
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.utils.translation import gettext as _
 
@@ -11,7 +9,7 @@ from reconcile.cases import notes, wording
 from reconcile.console import offers
 from reconcile.console.lists import choosing, downloads, paging, totals
 from reconcile.console.lists.filters import CLOSED_DAYS, QUEUE_VIEWS, CaseFilters, queue_view
-from reconcile.console.lists.tables import CaseTable, last_error
+from reconcile.console.lists.tables.cases import CaseTable, last_error
 from reconcile.console.web.links import outside, url
 from reconcile.console.web.pages import page, render
 from reconcile.console.wording import stage_summary, stored
@@ -19,7 +17,7 @@ from reconcile.console.wording.masking import Mask, printable
 from reconcile.db import clock
 from reconcile.models.cases import Case
 
-LISTED = 500  # Of a large selection. Its download has them all.
+LISTED = 500  # The most cases that a selection lists. Its download has them all.
 
 COLUMNS: downloads.Columns = {
     "case": lambda case: case.id,
@@ -27,35 +25,19 @@ COLUMNS: downloads.Columns = {
     "tenant": lambda case: case.tenant,
     "key": lambda case: case.operation.key if case.operation else "",
     "stage": lambda case: case.stage_name,
-    "state": lambda case: case.state,
-    "reason": lambda case: case.reason,
+    **downloads.attributes("state", "reason"),
     "next_action": wording.next_action,
     "last_error": last_error,
     "provider": lambda case: case.provider,
     "reference": lambda case: case.stage.reference if case.stage else "",
     "provider_ref": lambda case: case.stage.provider_ref if case.stage else "",
-    "amount": downloads.major,
-    "currency": lambda case: case.currency,
-    "team": lambda case: case.team,
+    "amount": downloads.major_amount,
+    **downloads.attributes("currency", "team"),
     "owner": lambda case: name_of(case.owner),
     "incident": lambda case: case.incident_id,
-    **{
-        column: lambda case, column=column: getattr(case, column)  # type: ignore[misc]
-        for column in ("opened_at", "deadline", "acknowledged_at", "snoozed_until", "closed_at", "resolution")
-    },
+    **downloads.attributes("opened_at", "deadline", "acknowledged_at", "snoozed_until", "closed_at"),
+    "resolution": lambda case: case.resolution,
 }
-
-
-def sorted_table(request: HttpRequest, cases: Any, default: str = "deadline") -> CaseTable:
-    table = CaseTable(cases.select_related("operation", "stage", "owner"), clock.now())
-    table.order_by = request.GET.get("sort", "")
-    table.order_by = table.order_by[:1] or default
-    return table
-
-
-def listed(request: HttpRequest, table: CaseTable) -> dict[str, Any]:
-    shown = paging.numbered(request, table.data.data)
-    return {"table": table, "shown": shown, "rows": table.rows_of(shown.rows)}
 
 
 def _asked_for(request: HttpRequest) -> tuple[str, CaseFilters, CaseTable]:
@@ -63,11 +45,8 @@ def _asked_for(request: HttpRequest) -> tuple[str, CaseFilters, CaseTable]:
     if view not in QUEUE_VIEWS:
         raise Http404
     filters = CaseFilters(request, queue_view(request, view))
-    return (
-        view,
-        filters,
-        sorted_table(request, filters.rows, "-opened" if view in ("closed", "all") else "deadline"),
-    )
+    default_sort = "-opened" if view in ("closed", "all") else "deadline"
+    return view, filters, CaseTable(request, filters.rows, default_sort)
 
 
 @page(methods=("GET",))
@@ -76,7 +55,7 @@ def queue(request: HttpRequest) -> HttpResponse:
     assignees = offers.assignees()
     filters.fill(assignees["people"], assignees["teams"])
     context = {"view": view, "views": QUEUE_VIEWS, "filters": filters, "closed_days": CLOSED_DAYS}
-    context |= {"why": offers.for_many(request.user), **assignees, **listed(request, table)}
+    context |= {"why": offers.for_many(request.user), **assignees, **table.paged(request)}
     return render(request, "reconcile/queue.html", context, 200 if filters.is_valid() else 400)
 
 
@@ -84,7 +63,7 @@ def queue(request: HttpRequest) -> HttpResponse:
 def download(request: HttpRequest) -> HttpResponse:
     _view, filters, table = _asked_for(request)
     filters.require_valid()
-    return downloads.download(request, "cases", table.data.data, COLUMNS)
+    return downloads.download(request, "cases", table.cases, COLUMNS)
 
 
 @page()
@@ -92,14 +71,14 @@ def selection(request: HttpRequest) -> HttpResponse:
     """Every case of a view, frozen: an action from here covers these and none that arrive later."""
     if request.method == "POST":
         cases = choosing.chosen(request, Case.objects.all(), "case")
-        return downloads.download(request, "cases", sorted_table(request, cases).data.data, COLUMNS)
+        return downloads.download(request, "cases", CaseTable(request, cases).cases, COLUMNS)
     throttle.check("console-report", request, conf.console().report_rate)
     _view, filters, table = _asked_for(request)
     filters.require_valid()
-    ids = list(table.data.data.values_list("id", flat=True)[: choosing.MOST + 1])
+    ids = list(table.cases.values_list("id", flat=True)[: choosing.MOST + 1])
     choosing.within_limit(len(ids))
     cases = Case.objects.filter(id__in=ids)
-    first = paging.in_chunks(cases.model.objects.select_related("operation", "stage", "owner"), ids[:LISTED])
+    table.show(paging.in_chunks(Case.objects.select_related("operation", "stage", "owner"), ids[:LISTED]))
     context = {
         "ids": ",".join(map(str, ids)),
         "count": len(ids),
@@ -107,7 +86,6 @@ def selection(request: HttpRequest) -> HttpResponse:
         "reasons": totals.by_reason(cases),
         "currencies": totals.by_currency(cases),
         "table": table,
-        "rows": table.rows_of(first),
         "why": offers.for_many(request.user),
         "back": f"{url('queue')}?{request.GET.urlencode()}",
     }

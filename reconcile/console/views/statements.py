@@ -6,12 +6,13 @@ from typing import Any
 from django.core.paginator import Paginator
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect, StreamingHttpResponse
 from django.shortcuts import get_object_or_404
-from django.urls import reverse
 from django.utils.translation import gettext as _
 
 from reconcile import conf, throttle
 from reconcile.access import permissions
+from reconcile.console.lists.tables.work import MatchTable, StatementTable
 from reconcile.console.statement_forms import MappingForm, UploadForm
+from reconcile.console.web.links import url
 from reconcile.console.web.pages import done, page, render
 from reconcile.models.statements import Statement
 from reconcile.statements import approval, jobs, reports, service, storage
@@ -22,15 +23,16 @@ State = Statement.State
 PAGE_SIZE = 50
 MATCH_RATE = "20/m"
 REPORT_RATE = "10/m"
-_ATTENTION = (Group.SETTLES, Group.DIFFERS, Group.TWICE, Group.ONLY_PROVIDER, Group.ONLY_HERE, Group.AGREED)
+_BY_URGENCY = (Group.SETTLES, Group.DIFFERS, Group.TWICE, Group.ONLY_PROVIDER, Group.ONLY_HERE, Group.AGREED)
 
 
 @page()
 def index(request: HttpRequest) -> HttpResponse:
     posted = request.method == "POST"
     form = UploadForm(request.user, *((request.POST, request.FILES) if posted else ()))
+    why_not = permissions.why_not(request.user, service.PERMISSION)
     if posted:
-        permissions.require(permissions.why_not(request.user, service.PERMISSION))
+        permissions.require(why_not)
         throttle.check("statement", request, MATCH_RATE)
         if form.is_valid():
             given = form.cleaned_data
@@ -40,11 +42,8 @@ def index(request: HttpRequest) -> HttpResponse:
             )
             return _to_next_step(made)
     statements = service.visible_to(request.user).defer("header").order_by("-id")
-    context = {
-        "form": form,
-        "why_not": permissions.why_not(request.user, service.PERMISSION),
-        "page": Paginator(statements, PAGE_SIZE).get_page(request.GET.get("page")),
-    }
+    shown = Paginator(statements, PAGE_SIZE).get_page(request.GET.get("page"))
+    context = {"form": form, "why_not": why_not, "page": shown, "table": StatementTable(shown)}
     return render(request, "reconcile/statements/index.html", context, 400 if posted else 200)
 
 
@@ -53,11 +52,11 @@ def detail(request: HttpRequest, id: int) -> HttpResponse:
     statement = _find(request, id)
     context: dict[str, Any] = {
         "statement": statement,
-        "problem": _said(statement.problem.get("text", "")),
+        "problem": _translated(statement.problem.get("text", "")),
         "why_not_change": service.why_not_change(request.user, statement),
     }
     if statement.job and statement.state in (State.MATCHING, State.APPLYING):
-        context["job"] = jobs.operation.get(statement.job, statement.tenant or None)
+        context["operation"] = jobs.operation.get(statement.job, statement.tenant or None)
     if _has_preview(statement):
         context |= _preview(request, statement)
     return render(request, "reconcile/statements/detail.html", context)
@@ -66,26 +65,27 @@ def detail(request: HttpRequest, id: int) -> HttpResponse:
 def _preview(request: HttpRequest, statement: Statement) -> dict[str, Any]:
     summary = statement.summary
     counts, totals = summary["counts"], summary["totals"]
-    group = _group(request) or next((each for each in _ATTENTION if counts[each]), Group.AGREED)
-    lines: Any = Paginator(storage.StoredLines(statement, group), PAGE_SIZE).get_page(request.GET.get("page"))  # type: ignore[arg-type]
+    group = _group(request) or next((group for group in _BY_URGENCY if counts[group]), Group.AGREED)
+    rows: Any = storage.StoredLines(statement, group)
+    shown = Paginator(rows, PAGE_SIZE).get_page(request.GET.get("page"))
 
     def sums(name: str) -> list[tuple[int, str]]:
         return [(total[name], currency) for currency, total in totals.items()]
 
     return {
         "groups": [
-            {"name": each, "title": TITLES[each], "count": counts[each], "sums": sums(each)} for each in Group
+            {"name": name, "title": TITLES[name], "count": counts[name], "sums": sums(name)} for name in Group
         ],
-        "layout": _said(summary["layout"]),
-        "notes": list(map(_said, summary["notes"])),
+        "layout": _translated(summary["layout"]),
+        "notes": list(map(_translated, summary["notes"])),
         "file_sums": sums("file"),
         "ties_out": all(total["ties_out"] for total in totals.values()),
         "period": summary["period"]
         and {end: datetime.fromisoformat(at) for end, at in summary["period"].items()},
         "production": conf.options().production,
         "group": group,
-        "page": lines,
-        "lines": list(reports.describe(lines)),
+        "page": shown,
+        "table": MatchTable(reports.describe(shown)),
         "effects": approval.effects(statement),
         "proposal": approval.open_proposal(statement),
         "why_not_apply": service.why_not_apply(request.user, statement),
@@ -99,10 +99,13 @@ def mapping(request: HttpRequest, id: int) -> HttpResponse:
     form = MappingForm(statement, request.POST if posted else None)
     if posted and form.is_valid():
         throttle.check("statement", request, MATCH_RATE)
-        return _to_next_step(
-            service.match_again(request.user, statement, form.options, form.cleaned_data["save"])
-        )
-    context = {"statement": statement, "form": form, "problem": _said(statement.problem.get("text", ""))}
+        matched = service.match_again(request.user, statement, form.options, form.cleaned_data["save"])
+        return _to_next_step(matched)
+    context = {
+        "statement": statement,
+        "form": form,
+        "problem": _translated(statement.problem.get("text", "")),
+    }
     return render(request, "reconcile/statements/mapping.html", context, 400 if posted else 200)
 
 
@@ -122,13 +125,13 @@ def apply(request: HttpRequest, id: int) -> HttpResponse:
         State.APPLYING: _("It is being applied."),
         State.APPLIED: _("Applied."),
     }
-    return done(request, endings[State(statement.state)], to=reverse("reconcile:statement", args=[id]))
+    return done(request, endings[State(statement.state)], to=url("statement", id))
 
 
 @page(methods=("POST",))
 def delete(request: HttpRequest, id: int) -> HttpResponse:
     service.delete(request.user, _find(request, id))
-    return done(request, _("The statement was deleted."), to=reverse("reconcile:statements"))
+    return done(request, _("The statement was deleted."), to=url("statements"))
 
 
 @page(methods=("GET",))
@@ -139,13 +142,13 @@ def report(request: HttpRequest, id: int) -> StreamingHttpResponse:
     throttle.check("statement report", request, REPORT_RATE)
     name = f"statement-{id}{f'-{group}' if group else ''}.csv"
     return StreamingHttpResponse(
-        reports.report(storage.lines_of(statement, [group] if group else _ATTENTION)),
+        reports.report(storage.lines_of(statement, [group] if group else _BY_URGENCY)),
         content_type="text/csv; charset=utf-8",
         headers={"Content-Disposition": f'attachment; filename="{name}"'},
     )
 
 
-def _said(stored: Any) -> str:
+def _translated(stored: Any) -> str:
     return messages.render(stored, _)
 
 
@@ -163,5 +166,4 @@ def _has_preview(statement: Statement) -> bool:
 
 def _to_next_step(statement: Statement) -> HttpResponse:
     has_choice = statement.state == State.STOPPED and statement.problem["option"]
-    name = "reconcile:statement-mapping" if has_choice else "reconcile:statement"
-    return HttpResponseRedirect(reverse(name, args=[statement.id]))
+    return HttpResponseRedirect(url("statement-mapping" if has_choice else "statement", statement.id))

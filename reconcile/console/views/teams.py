@@ -1,6 +1,8 @@
 """Teams, who is on call, and the hand-over."""
 
-from django.db.models import Count, Q
+from typing import Any
+
+from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 from django.utils.translation import gettext as _
@@ -10,7 +12,7 @@ from reconcile.access.permissions import name_of, scope
 from reconcile.cases import teams
 from reconcile.console import offers
 from reconcile.console.lists import choosing, totals
-from reconcile.console.views.queue import listed, sorted_table
+from reconcile.console.lists.tables.cases import CaseTable, TeamTable
 from reconcile.console.web.links import url
 from reconcile.console.web.pages import done, page, render
 from reconcile.db import clock
@@ -26,14 +28,12 @@ def index(request: HttpRequest) -> HttpResponse:
         return done(request, _("The team is made. Now add its members."), url("team", made.id))
     now = clock.now()
     overdue = Q(deadline__lte=now) & (Q(snoozed_until=None) | Q(snoozed_until__lte=now))
-    counts = (
-        scope(user, Case.objects.open())
-        .values("team")
-        .annotate(open=Count("id"), overdue=Count("id", filter=overdue))
-    )
-    by_team = {each["team"]: each for each in counts}
+    open_counts, overdue_counts = totals.counts_by("team", scope(user, Case.objects.open()), overdue)
+    rows: list[Any] = list(teams.all_teams())
+    for row in rows:
+        row.open_count, row.overdue_count = open_counts[row.name], overdue_counts[row.name]
     context = {
-        "rows": [(each, by_team.get(each.name, {"open": 0, "overdue": 0})) for each in teams.all_teams()],
+        "table": TeamTable(rows),
         "warnings": teams.warnings(),
         "why_not_manage": teams.why_not_manage(user),
     }
@@ -50,7 +50,7 @@ def team(request: HttpRequest, pk: int) -> HttpResponse:
     context = {
         "team": found,
         "members": members,
-        "outsiders": [each for each in roles.people("view") if each not in members],
+        "outsiders": [person for person in roles.people("view") if person not in members],
         "reasons": totals.by_reason(cases),
         "currencies": totals.by_currency(cases),
         "notes": scope(user, found.notes.order_by("-id"))[:10],
@@ -58,7 +58,7 @@ def team(request: HttpRequest, pk: int) -> HttpResponse:
         "why_not_manage": teams.why_not_manage(user),
         "why_not_hand_over": teams.why_not_hand_over(user, found),
     }
-    context |= listed(request, sorted_table(request, cases)) | offers.assignees()
+    context |= CaseTable(request, cases).paged(request) | offers.assignees()
     return render(request, "reconcile/team.html", context)
 
 

@@ -31,7 +31,7 @@ def asset(request: HttpRequest, name: str) -> HttpResponse:
     if name not in TYPES:
         raise Http404
     content, version = _read(name)
-    # During a deploy an old process may be asked for the new version. Its answer must not be kept.
+    # During a deploy an old process may be asked for the new version. Browsers must not cache that.
     keep = "public, max-age=31536000, immutable" if request.GET.get("v") == version else "no-cache"
     headers = {"Cache-Control": keep, "X-Content-Type-Options": "nosniff"}
     return HttpResponse(content, f"{TYPES[name]}; charset=utf-8", headers=headers)

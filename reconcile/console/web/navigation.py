@@ -1,6 +1,7 @@
 """The links down the side of every page."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from typing import Any
 
 from django.http import HttpRequest
 from django.urls import NoReverseMatch, reverse
@@ -19,29 +20,17 @@ _LINKS = [
     ("reconcile:statements", _("Statements"), "s", ""),
     ("reconcile:review", _("Review"), "r", ""),
     ("reconcile:audit", _("Audit log"), "l", ""),
-    ("site:users", _("Users"), "u", "reconcile.administer"),  # The standalone site's.
+    ("site:users", _("Users"), "u", "reconcile.administer"),
 ]
 
 
-@dataclass
-class Link:
-    url: str
-    label: str
-    key: str
-    current: bool = False
-
-
-def links(request: HttpRequest) -> list[Link]:
-    found = []
+def links(request: HttpRequest) -> Iterator[dict[str, Any]]:
     for name, label, key, permission in _LINKS:
         try:
             url = reverse(name)
-        except NoReverseMatch:
+        except NoReverseMatch:  # The demo and the standalone site may not be installed.
             continue
+        # Every address begins with the overview's, so that one must match exactly.
+        is_current = request.path == url if name == "reconcile:overview" else request.path.startswith(url)
         if not permission or request.user.has_perm(permission):
-            found.append(Link(url, str(label), key))
-    home, *others = found
-    home.current = request.path == home.url
-    for link in others:
-        link.current = request.path.startswith(link.url)
-    return found
+            yield {"url": url, "label": label, "key": key, "current": is_current}

@@ -53,7 +53,7 @@ def page(
         protected = csrf_protect(view)
 
         @transaction.non_atomic_requests
-        @login_not_required  # It is checked below, where the host may have no sign-in page to send to.
+        @login_not_required  # _refusal() checks instead, because the host may have no sign-in page.
         @wraps(view)
         def guarded(request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
             with viewer.as_seen_by(request):
@@ -62,7 +62,7 @@ def page(
                     response = problem(request, 405, _("This address does not take that kind of request."))
                     response["Allow"] = ", ".join(methods)
                 if response is None:
-                    response = _answer(protected, request, *args, **kwargs)
+                    response = _response_or_problem(protected, request, *args, **kwargs)
                 for name, value in {**HEADERS, "Content-Language": get_language() or "en"}.items():
                     response.headers.setdefault(name, value)
                 return response
@@ -84,12 +84,12 @@ def _refusal(request: HttpRequest, permission: str) -> HttpResponse | None:
     return None
 
 
-def _answer(view: View, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+def _response_or_problem(view: View, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
     try:
         if "%00" in request.META.get("QUERY_STRING", "") or "\0" in request.path:
             raise BadRequest(_("The address holds a character that cannot be searched for."))
         response = view(request, *args, **kwargs)
-        # Now, while the viewer's zone and language are in force.
+        # A lazy response is rendered here, while the viewer's zone and language are in force.
         return response.render() if hasattr(response, "render") else response
     except Http404:
         return problem(request, 404, _("There is nothing here, or it is not yours to see."))
@@ -108,7 +108,7 @@ def _answer(view: View, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
 
 
 def _sign_in_url() -> str:
-    """The host's own page where it has one."""
+    """The host's sign-in page if LOGIN_URL leads to one, and otherwise ours."""
     try:
         url = resolve_url(settings.LOGIN_URL)
         if not urlsplit(url).netloc:
@@ -136,14 +136,9 @@ def problem(request: HttpRequest, status: int, message: str) -> HttpResponse:
     return render(request, "reconcile/problem.html", context, status)
 
 
-def flash(request: HttpRequest, message: str, tone: str = "good") -> None:
-    """Show a message on the next page. The tone is "good", "warn" or "bad"."""
-    request.session[FLASHES] = [*request.session.get(FLASHES, [])[-4:], [tone, str(message)]]
-
-
 def done(request: HttpRequest, message: str, to: str = "", tone: str = "good") -> HttpResponse:
-    """End a POST: say what happened, and go `to` a page or else back."""
-    flash(request, message, tone)
+    """End a POST: go `to` a page or else back, and show the message there, as "good", "warn" or "bad"."""
+    request.session[FLASHES] = [*request.session.get(FLASHES, [])[-4:], [tone, str(message)]]
     return HttpResponseRedirect(to or way_back(request))
 
 

@@ -1,4 +1,4 @@
-"""How the console prints masked data. What is hidden is decided in `cases.masking`."""
+"""How the console prints masked data. What is hidden is decided in `access.masking`."""
 
 import json
 from typing import Any
@@ -14,7 +14,7 @@ class Mask(masking.Mask):
     def fields(self, value: Any) -> list[tuple[str, str]]:
         """The names and printable values of a JSON object."""
         masked = self.json(value if isinstance(value, dict) else {"": value})
-        return [(name, printable(each)) for name, each in masked.items()]
+        return [(name, printable(item)) for name, item in masked.items()]
 
 
 def printable(value: Any) -> str:

@@ -1,4 +1,4 @@
-"""Which one of the cases' next actions to put first. It is never one that may duplicate."""
+"""Chooses the one next step that a page recommends. It never recommends a redo that may duplicate."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -44,7 +44,7 @@ class Card:
 
 @dataclass
 class Step:
-    """Its button follows `href`, or else looks up the cases in `look_up`."""
+    """A recommendation. Its button follows `href`, or else looks up the cases whose ids are in `look_up`."""
 
     title: str
     text: str = ""
@@ -58,7 +58,7 @@ class Step:
 def for_all_cases(cards: list[Card]) -> dict[str, str]:
     """A button for all of an operation's cases works if it does for any."""
     whys = {name: [card.why[name] for card in cards if card.case] for name in ("take", "acknowledge")}
-    return {name: each[0] if each and all(each) else "" for name, each in whys.items()}
+    return {name: reasons[0] if reasons and all(reasons) else "" for name, reasons in whys.items()}
 
 
 def _of_proposals(proposals: Sequence[Proposal]) -> Step | None:
@@ -101,12 +101,10 @@ def of_operation(
     if record.settled_at:
         return Step(_("Nothing to do"), _("This work is settled."), calm=True)
     if any(card.story.stage.concern and card.story.stage.state != "done" for card in cards):
-        return Step(
-            _("No case is open"), _("A person closed the case, and left the state as it is."), calm=True
-        )
-    return Step(
-        _("Nothing to do"), _("No person is needed. Each stage says what it is waiting for."), calm=True
-    )
+        text = _("A person closed the case, and left the state as it is.")
+        return Step(_("No case is open"), text, calm=True)
+    text = _("No person is needed. Each stage says what it is waiting for.")
+    return Step(_("Nothing to do"), text, calm=True)
 
 
 def _of_case(card: Card, case: Case) -> Step:
@@ -132,7 +130,7 @@ def of_incident(user: User, incident: Incident, cases: QuerySet[Case], proposals
     counts = Counter(dict(cases.values_list("next_action").annotate(Count("id"))))
     if not counts:
         return Step(_("Nothing to do"), _("No case is open."), calm=True)
-    if count := sum(counts[each] for each in LEAD_TO_A_REDO):
+    if count := sum(counts[action] for action in LEAD_TO_A_REDO):
         return Step(
             ngettext("Next: redo %s stage", "Next: redo %s stages", count) % f"{count:,}",
             wording.next_action(Case(next_action="exhausted"))
@@ -146,12 +144,10 @@ def of_incident(user: User, incident: Incident, cases: QuerySet[Case], proposals
     text, alike = wording.next_action(Case(next_action=commonest)), cases.filter(next_action=commonest)
     if commonest == "look_up":
         ids = ",".join(map(str, alike.values_list("id", flat=True)[:MOST]))
-        return Step(
-            _("Next step"), text, _("Look up now"), look_up=ids, why=permissions.why_not(user, "look_up")
-        )
+        why = permissions.why_not(user, "look_up")
+        return Step(_("Next step"), text, _("Look up now"), look_up=ids, why=why)
     if commonest in LEAD_TO_A_RECORD and counts[commonest] == 1:
         href = url("record", alike.values_list("stage_id", flat=True).first())
-        return Step(
-            _("Next step"), text, _("Record an outcome"), href, why=permissions.why_not(user, "propose")
-        )
+        why = permissions.why_not(user, "propose")
+        return Step(_("Next step"), text, _("Record an outcome"), href, why=why)
     return Step(_("Next step"), text)

@@ -1,5 +1,6 @@
 """A stage in plain words: what is known, how we know, and what happens next."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -13,12 +14,8 @@ from reconcile.engine.capacity.pauses import Pauses
 from reconcile.models import Evidence, Gate, Stage
 from reconcile.money import format_money, is_currency
 
-_REQUESTS = (
-    "lookup_asked",
-    "redo_granted",
-    "redo_dropped",
-    "later_work",
-)  # They say nothing of what happened.
+# These kinds of evidence say nothing of whether the effect happened.
+_REQUESTS = ("lookup_asked", "redo_granted", "redo_dropped", "later_work")
 
 
 @dataclass
@@ -32,7 +29,7 @@ class Difference:
 @dataclass
 class Story:
     stage: Stage
-    known: str
+    meaning: str
     how: str
     how_at: datetime | None
     next: str
@@ -58,21 +55,21 @@ def tell(
     now: datetime,
 ) -> Story:
     """`evidence` is the stage's own, newest first."""
-    line = decisive(stage, evidence)
-    if line:
-        how = sentence(line)
+    entry = decisive(stage, evidence)
+    if entry:
+        how = sentence(entry)
     else:
         how = _("See the older history.") if stage.facts.sends[1:] else _("Nothing has been heard of it yet.")
     return Story(
         stage,
-        str(terms.KNOWN_BY_CONCERN.get(stage.concern) or terms.KNOWN[stage.state]),
+        str(terms.CONCERN_MEANINGS.get(stage.concern) or terms.STATE_MEANINGS[stage.state]),
         how,
-        line.at if line else None,
+        entry.at if entry else None,
         *_next(stage, siblings, pauses, gate, now),
         error="" if stage.state == State.DONE else stored.translated(mask.text(stage.last_error)),
-        comparison=compare(line.details, mask) if line and line.kind == "mismatch" else [],
+        comparison=compare(entry.details, mask) if entry and entry.kind == "mismatch" else [],
         dashboard=dashboard(stage, stage.provider_ref),
-        likely=_likely(stage, evidence, mask),
+        likely=list(_likely(stage, evidence, mask)),
     )
 
 
@@ -81,33 +78,27 @@ def dashboard(stage: Stage, provider_ref: str) -> str:
     return outside(provider.dashboard_url(provider_ref, stage.reference)) if provider else ""
 
 
-def _likely(stage: Stage, evidence: list[Evidence], mask: Mask) -> list[dict[str, str]]:
+def _likely(stage: Stage, evidence: list[Evidence], mask: Mask) -> Iterator[dict[str, str]]:
     """What the last lookup saw that resembles this stage, where the provider keeps no reference."""
-    last = next((line for line in evidence if line.source == Source.LOOKUP), None)
+    last = next((entry for entry in evidence if entry.source == Source.LOOKUP), None)
     matches = last.details.get("likely") if last and stage.state == State.UNKNOWN else None
-    return [
-        {
-            "provider_ref": str(each["provider_ref"]),
-            "about": " · ".join(
-                stored.translated(mask.text(str(each[name])))
-                for name in ("status", "at", "why")
-                if each.get(name)
-            ),
-            "dashboard": dashboard(stage, str(each["provider_ref"])),
-        }
-        for each in (matches if isinstance(matches, list) else [])
-        if isinstance(each, dict) and each.get("provider_ref")
-    ]
+    for match in matches if isinstance(matches, list) else []:
+        if isinstance(match, dict) and match.get("provider_ref"):
+            provider_ref = str(match["provider_ref"])
+            hints = [str(match[name]) for name in ("status", "at", "why") if match.get(name)]
+            about = " · ".join(stored.translated(mask.text(hint)) for hint in hints)
+            yield {"provider_ref": provider_ref, "about": about, "dashboard": dashboard(stage, provider_ref)}
 
 
-def sentence(line: Evidence) -> str:
-    source = line.actor if line.source == Source.PERSON and line.actor else terms.SOURCES.get(line.source)
-    return str(terms.EVIDENCE.get(line.kind, "%(source)s: %(kind)s")) % {"source": source, "kind": line.kind}
+def sentence(entry: Evidence) -> str:
+    source = entry.actor if entry.source == Source.PERSON and entry.actor else terms.SOURCES.get(entry.source)
+    pattern = str(terms.EVIDENCE.get(entry.kind, "%(source)s: %(kind)s"))
+    return pattern % {"source": source, "kind": entry.kind}
 
 
 def decisive(stage: Stage, evidence: list[Evidence]) -> Evidence | None:
-    """The line that the state rests on, which a later failed lookup must not push out of sight."""
-    telling = [line for line in evidence if line.kind not in _REQUESTS]
+    """The evidence that the state rests on. It is shown even if a failed lookup came after it."""
+    telling = [entry for entry in evidence if entry.kind not in _REQUESTS]
     if stage.concern == Concern.MISMATCH:
         kinds = ["mismatch"]
     elif stage.concern == Concern.OVERDUE:
@@ -115,7 +106,7 @@ def decisive(stage: Stage, evidence: list[Evidence]) -> Evidence | None:
     else:
         by_state = {"done": ["done"], "accepted": ["accepted"], "missing": ["absent"], "failed": ["rejected"]}
         kinds = by_state.get(stage.state, [])
-    return next((line for line in telling if line.kind in kinds), telling[0] if telling else None)
+    return next((entry for entry in telling if entry.kind in kinds), telling[0] if telling else None)
 
 
 def _next(
@@ -165,9 +156,10 @@ def compare(details: dict[str, object], mask: Mask | None = None) -> list[Differ
     if not (isinstance(expected, dict) and isinstance(found, dict)):
         return []
     left, right = (_cells(mask.json(side) if mask else side) for side in (expected, found))
+    shown_names = {name: mask.text(name) if mask else name for name in {**expected, **found}}
     return [
         Difference(shown, left.get(shown, "–"), right.get(shown, "–"), expected.get(name) != found.get(name))
-        for name, shown in ((each, mask.text(each) if mask else each) for each in {**expected, **found})
+        for name, shown in shown_names.items()
     ]
 
 

@@ -22,7 +22,7 @@ RISKS = {
     "may_duplicate": (pgettext_lazy("risk", "May duplicate"), "warn"),
 }
 
-# Of proposals, their rows and alerts, whose words are in `cases.words`.
+# Of proposals, their rows and alerts, whose words are in `cases.wording`.
 SHAPES = {
     **dict.fromkeys(("running", "granted", "sent", "accepted", "sending"), "busy"),
     **dict.fromkeys(("done", "recorded", "delivered"), "good"),
@@ -60,7 +60,7 @@ EVIDENCE = {
     "hook_failed": _("The application’s on_change function failed."),
 }
 
-KNOWN = {
+STATE_MEANINGS = {
     "waiting": _("Not started."),
     "ready": _("It has not happened, and nothing is in doubt."),
     "sending": _("A call is under way."),
@@ -72,8 +72,8 @@ KNOWN = {
     "cancelled": _("It is no longer wanted, and no effect stands."),
 }
 
-# Where the concern says more than the state does.
-KNOWN_BY_CONCERN = {
+# These replace the state's sentence, because the concern is more exact.
+CONCERN_MEANINGS = {
     "overdue": _("The provider accepted it. We do not know whether it was completed."),
     "mismatch": _("Something is there, but it is not the right thing."),
     "exhausted": _("Every attempt was used. It did not happen."),

@@ -43,7 +43,7 @@
   addEventListener("pageshow", showSelection);
   showSelection();
 
-  // Filters left blank stay out of the address, which people pass on.
+  // Blank filters are left out of the URL, so that it stays short enough to share.
   document.addEventListener("formdata", ({ target, formData }) => {
     if (!target.matches(".filters")) return;
     for (const [name, value] of [...formData]) if (value === "") formData.delete(name);
@@ -70,25 +70,25 @@
 
   function replace(region, fresh) {
     const focused = region.contains(document.activeElement) && signature(document.activeElement);
-    const scrolled = all(".scroll", region).map((each) => each.scrollLeft);
+    const scrolled = all(".scroll", region).map((area) => area.scrollLeft);
     const twin = (element) => element.id && one(`#${CSS.escape(element.id)}`, fresh);
     for (const box of all("input[data-select]:checked", region)) {
       const row = box.closest("tr");
       if (twin(row)) one("[data-select]", twin(row)).checked = true;
       else {
-        // It has left the list. It stays in sight, so that no action covers a row that cannot be seen.
+        // A selected row that has left the list is kept, so that no action covers a row that cannot be seen.
         const body = one("tbody", fresh);
         row.classList.add("gone");
         one("[data-open]", row).parentNode.dataset.note = body.dataset.gone;
         body.append(row.cloneNode(true));
       }
     }
-    for (const each of all("details[id], tr[data-cursor]", region)) {
-      twin(each)?.toggleAttribute(each.matches("tr") ? "data-cursor" : "open", each.open ?? true);
+    for (const element of all("details[id], tr[data-cursor]", region)) {
+      twin(element)?.toggleAttribute(element.matches("tr") ? "data-cursor" : "open", element.open ?? true);
     }
     region.replaceWith(fresh);
-    all(".scroll", fresh).forEach((each, index) => (each.scrollLeft = scrolled[index] ?? 0));
-    if (focused) all(FOCUSABLE, fresh).find((each) => signature(each) === focused)?.focus({ preventScroll: true });
+    all(".scroll", fresh).forEach((area, index) => (area.scrollLeft = scrolled[index] ?? 0));
+    if (focused) all(FOCUSABLE, fresh).find((element) => signature(element) === focused)?.focus({ preventScroll: true });
   }
 
   let failures = 0;
@@ -153,7 +153,7 @@
   };
 
   function press(keys) {
-    const control = all("[data-key]").find((each) => each.dataset.key === keys && !each.disabled);
+    const control = all("[data-key]").find((element) => element.dataset.key === keys && !element.disabled);
     if (!control) return false;
     if (control.closest("[data-selection]") && !chosen().length) {
       if (!box()) return false;

@@ -1,0 +1,1 @@
+"""Every list of records is a django-tables2 table, which `reconcile/parts/table.html` draws."""

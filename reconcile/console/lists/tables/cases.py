@@ -1,0 +1,107 @@
+"""The lists of what needs a person: cases, incidents, alerts and teams."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.utils.html import format_html
+from django.utils.translation import gettext_lazy as _
+from django_tables2 import Table
+from django_tables2.rows import BoundRows
+
+from reconcile.access.permissions import name_of
+from reconcile.cases import wording
+from reconcile.console.lists import paging
+from reconcile.console.lists.tables.base import Column
+from reconcile.console.web.links import url
+from reconcile.console.wording.markup import ago, badge, number
+from reconcile.console.wording.masking import Mask
+from reconcile.console.wording.stored import translated
+from reconcile.db import clock
+from reconcile.models.cases import Case
+
+
+def last_error(case: Case) -> str:
+    """The stage's last error, or a finding's summary, with masked values hidden."""
+    text = case.stage.last_error if case.stage else case.summary
+    return Mask(case.operation).text(text) if text and case.operation else text
+
+
+def _title(case: Case) -> str:
+    href = url("operation", case.operation_id) if case.stage_id and case.operation else url("case", case.id)
+    key = case.operation.key if case.operation else _("Case %d") % case.id
+    name, stage = case.operation_name or case.provider, case.stage_name if case.stage_id else ""
+    pattern = '<a class="title" href="{}" data-open><span class="muted">{}</span> {}</a> <small>{}</small>'
+    return format_html(pattern, href, name, key, stage)
+
+
+def _owner(case: Case) -> str:
+    name = name_of(case.owner) or format_html('<span class="late">{}</span>', _("Nobody"))
+    return format_html('<span title="{}">{}</span>', _("Team %s") % case.team, name)
+
+
+def _reason(case: Case) -> str:
+    cause = translated(last_error(case))
+    hint = "\n".join(filter(None, [cause, "" if case.closed_at else wording.next_action(case)]))
+    pattern = '<span class="clipped" title="{}">{} <small>{}</small></span>'
+    return format_html(pattern, hint, wording.reason(case.reason), cause)
+
+
+class CaseTable(Table):
+    case = Column(_("Case"), _title, "main", sort=("operation_name",))
+    state = Column(_("State"), "cases/state", sort=("state",))
+    reason = Column(_("Reason"), _reason, "wide-only main", sort=("reason",))
+    tenant = Column(_("Tenant"), lambda case: case.tenant or "–", "wide-only clip", sort=("tenant",))
+    amount = Column(
+        _("Amount"),
+        "cases/amount",
+        "num wide-only",
+        sort=("currency", "amount"),
+        initial_sort_descending=True,
+    )
+    owner = Column(_("Owner"), _owner, "wide-only clip", sort=("owner_id",))
+    opened = Column(_("Opened"), lambda case: ago(case.opened_at), "wide-only muted", sort=("opened_at",))
+    deadline = Column(_("Deadline"), "cases/deadline", sort=("deadline",))
+
+    def __init__(self, request: HttpRequest, cases: QuerySet[Case], default_sort: str = "deadline") -> None:
+        super().__init__(cases.select_related("operation", "stage", "owner"))
+        self.order_by = request.GET.get("sort", "")  # The library drops any name that is not a column's.
+        self.order_by = self.order_by[:1] or default_sort
+        self.cases, self.now = self.data.data, clock.now()
+
+    def show(self, cases: Iterable[Case]) -> None:
+        """The library's own paging would count every case, so the rows are chosen outside it."""
+        self.rows = BoundRows(list(cases), self)
+
+    def paged(self, request: HttpRequest) -> dict[str, Any]:
+        """The context that `parts/cases.html` needs."""
+        shown = paging.numbered(request, self.cases)
+        self.show(shown.rows)
+        return {"table": self, "shown": shown}
+
+
+class IncidentTable(Table):
+    incident = Column(_("Incident"), "incidents/title", "main")
+    state = Column(_("State"), "incidents/state")
+    open_cases = Column(_("Open cases"), lambda incident: number(incident.open_count), "num")
+    all_cases = Column(_("Cases"), lambda incident: number(incident.case_count), "num")
+    owner = Column(_("Owner"), lambda incident: name_of(incident.owner) or _("Nobody"), "wide-only clip")
+    team = Column(_("Team"), lambda incident: incident.team, "wide-only clip")
+    opened = Column(_("Opened"), lambda incident: ago(incident.opened_at), "wide-only muted")
+
+
+class AlertTable(Table):
+    incident = Column(_("Incident"), "incidents/alert", "main")
+    channel = Column(_("Channel"), lambda alert: alert.channel)
+    error = Column(_("Last error"), lambda alert: translated(alert.error) or "–", "wide-only main")
+    when = Column(_("When"), lambda alert: ago(alert.created_at), "muted")
+
+
+class TeamTable(Table):
+    team = Column(_("Team"), "teams/title", "main")
+    on_call = Column(_("On call"), lambda team: name_of(team.on_call) or badge(_("Nobody"), "warn"), "clip")
+    since = Column(_("Since"), lambda team: ago(team.on_call_since), "wide-only muted")
+    escalation = Column(_("Escalates to"), lambda team: name_of(team.escalate_to) or "–", "wide-only clip")
+    open = Column(_("Open"), "teams/open", "num")
+    overdue = Column(_("Overdue"), "teams/overdue", "num")

@@ -1,0 +1,60 @@
+"""The form in which a person records what they found at the provider. It becomes a proposal."""
+
+from typing import Any
+
+from django import forms
+from django.http import HttpRequest, HttpResponse
+from django.utils.translation import gettext_lazy as _
+
+from reconcile.console.lists import choosing
+from reconcile.console.views.proposing import submitted
+from reconcile.console.web.pages import page, render
+from reconcile.console.wording import stage_summary
+from reconcile.errors import Refused
+from reconcile.models import Stage
+from reconcile.proposals import proposing
+
+OUTCOMES = {
+    "done": _("It happened"),
+    "absent": _("It never happened. This allows it to be sent again."),
+    "failed": _("The provider refused or reversed it"),
+}
+
+
+class RecordForm(forms.Form):
+    outcome = forms.ChoiceField(label=_("What did you find?"), choices=OUTCOMES, widget=forms.RadioSelect)
+    provider_ref = forms.CharField(label=_("Provider’s id, if it has one"), max_length=200, required=False)
+    evidence = forms.CharField(
+        label=_("Evidence"),
+        help_text=_("Where you looked and what you saw, so that an approver can check it."),
+        max_length=2000,
+        widget=forms.Textarea({"rows": 4}),
+    )
+    revision = forms.IntegerField(widget=forms.HiddenInput)
+
+
+@page("propose")
+def record_outcome(request: HttpRequest, pk: int) -> HttpResponse:
+    stage = choosing.visible(request, Stage.objects.select_related("operation"), pk)
+    provider_ref = request.GET.get("provider_ref", stage.provider_ref)
+    form = RecordForm(
+        request.POST or None, initial={"provider_ref": provider_ref, "revision": stage.revision}
+    )
+    if form.is_valid():
+        try:
+            return _propose(request, stage, form.cleaned_data)
+        except Refused as refusal:
+            form.add_error(None, str(refusal))
+            form.data = {**request.POST.dict(), "revision": stage.revision}  # The page shows this revision.
+    dashboard = stage_summary.dashboard(stage, stage.provider_ref)
+    context = {"stage": stage, "record": stage.operation, "form": form, "dashboard": dashboard}
+    return render(request, "reconcile/record.html", context, 400 if form.errors else 200)
+
+
+def _propose(request: HttpRequest, stage: Stage, given: dict[str, Any]) -> HttpResponse:
+    if given["revision"] != stage.revision:
+        message = _("New evidence arrived while you were writing. Check the state above, then submit again.")
+        raise Refused(str(message))
+    params = {"outcome": given["outcome"], "provider_ref": given["provider_ref"]}
+    proposal = proposing.propose(request.user, [stage.id], "record", params, reason=given["evidence"])
+    return submitted(request, proposal)
