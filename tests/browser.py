@@ -95,9 +95,9 @@ class Browser:
             options = {"resultTypes": ["violations"], "preload": False, **only}
             found = page.evaluate("options => axe.run(options).then(all => all.violations)", options)
             serious = [
-                (each["id"], [node["html"][:160] for node in each["nodes"][:3]])
-                for each in found
-                if each["impact"] in ("serious", "critical")
+                (finding["id"], [node["html"][:160] for node in finding["nodes"][:3]])
+                for finding in found
+                if finding["impact"] in ("serious", "critical")
             ]
             assert not serious, f"{page.url} in {scheme}: {serious}"
         page.emulate_media(color_scheme=was)

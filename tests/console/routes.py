@@ -44,9 +44,9 @@ class Visit:
     writes: bool = False
 
     def __call__(self, client):
-        files = [each for each in self.data.values() if hasattr(each, "seek")]
-        for each in files:
-            each.seek(0)
+        files = [value for value in self.data.values() if hasattr(value, "seek")]
+        for file in files:
+            file.seek(0)
         return getattr(client, self.method)(reverse(f"reconcile:{self.name}", args=self.args), self.data)
 
 
@@ -77,10 +77,10 @@ def visits(s):
         get("search", who=EVERY_TENANT, q=payout_stage.reference),
         get("team", s.team.id, who=EVERY_TENANT),
         get("unmatched"),
-        *(get("case", each.id) for each in (s.case, s.finding)),
+        *(get("case", case.id) for case in (s.case, s.finding)),
         get("incident", s.incident.id),
-        *(get("operation", each.id) for each in (s.report, s.payout, s.charge)),
-        *(get("proposal", each.id) for each in (s.draft, s.pending, s.running)),
+        *(get("operation", record.id) for record in (s.report, s.payout, s.charge)),
+        *(get("proposal", proposal.id) for proposal in (s.draft, s.pending, s.running)),
         get("receipt", s.pending.id),
         get("record", payout_stage.id, who=OPERATORS),
         get("propose", who=OPERATORS, stage=s.stage.id),

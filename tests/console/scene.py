@@ -20,7 +20,7 @@ SHARED = f"Yy{MARKUP}"  # In text that belongs to no tenant.
 
 
 def statement_of(*references):
-    rows = "".join(f"{each},po_{n},succeeded,1250.00,USD\n" for n, each in enumerate(references))
+    rows = "".join(f"{ref},po_{n},succeeded,1250.00,USD\n" for n, ref in enumerate(references))
     return f"reference,provider_ref,status,amount,currency\n{rows}".encode()
 
 

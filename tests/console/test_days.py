@@ -225,7 +225,7 @@ def test_a_reader_can_press_nothing_and_long_text_fits_a_phone(browser, world):
         page.goto(f"/ops/{path}")
         browser.check(page)
     expect(page.locator("main button:enabled")).to_have_count(0)
-    expect(page.get_by_role("row", name="amount")).to_have_text("amount¥500¥50,000 Differs")
+    expect(page.get_by_role("row", name="amount")).to_have_text("amount ¥500 ¥50,000 Differs")
 
     page.context.clear_cookies()
     refresh(page), refresh(page)

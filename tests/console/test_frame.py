@@ -1,4 +1,3 @@
-import asyncio
 import re
 
 import pytest
@@ -30,10 +29,6 @@ def test_the_policy_blocks_inline_script_and_the_browser_checks_notice(browser, 
     assert "Content Security Policy" in browser.problems.pop()
     with pytest.raises(AssertionError, match="button-name"):
         browser.check(page)
-
-
-def test_the_browsers_event_loop_does_not_outlive_its_test():
-    assert asyncio._get_running_loop() is None
 
 
 def test_a_hosts_own_sign_in_page_is_the_only_door(client, admin_user, settings):

@@ -16,7 +16,7 @@ from tests.support import stage_of
 
 
 def keys_in(response):
-    return re.findall(r'data-open><span class="muted">[^<]*</span> ([^<]*)</a>', response.text)
+    return re.findall(r'data-open>\s*<span class="muted">[^<]*</span>\s+([^<]*?)\s*</a>', response.text)
 
 
 def rows_of(response):
@@ -24,7 +24,7 @@ def rows_of(response):
 
 
 def field(response, name):
-    return html.unescape(re.search(rf'name="{name}" value="([^"]*)"', response.text)[1])
+    return html.unescape(re.search(rf'name="{name}"\s+value="([^"]*)"', response.text)[1])
 
 
 def test_every_figure_on_the_overview_links_to_exactly_its_rows(world, client_of):
@@ -39,7 +39,7 @@ def test_every_figure_on_the_overview_links_to_exactly_its_rows(world, client_of
     roles.set_preferences(world.users["operator"], time_zone="Asia/Kathmandu")
     client = client_of("operator")
     body = client.get("/ops/").text
-    links = re.findall(r'<a [^>]*href="(/ops/queue/[^"]*)">(.*?)</a>', body)
+    links = re.findall(r'<a [^>]*href="(/ops/queue/[^"]*)">(.*?)</a>', body, re.DOTALL)
     texts = {href: re.sub(r"<[^>]*>", " ", text).split()[-1] for href, text in links}
     figures = {href: int(text) for href, text in texts.items() if text.isdigit()}
     assert len(figures) > 15 and "$2,500.00" in body
@@ -118,7 +118,7 @@ def test_cap_1_paging_reaches_every_row_once_and_one_page_searches_a_bounded_spa
     while query:
         response = client.get(f"/ops/operations/{query}")
         found.append(keys_in(response))
-        query = html.unescape("".join(re.findall(r'rel="next" href="([^"]*)"', response.text)))
+        query = html.unescape("".join(re.findall(r'rel="next"\s+href="([^"]*)"', response.text)))
     assert found == [["13"], [], ["2", "1"], ["0"]]
     assert [keys_in(client.get(f"/ops/queue/?page={n}")) for n in (1, 2)] == [["a", "b"], ["c"]]
     assert "of 3+" in client.get("/ops/queue/").text
@@ -133,7 +133,7 @@ def test_a_bulk_action_covers_the_rows_that_were_shown_and_none_that_arrive_late
     preview = client.post("/ops/approvals/new/", {"do": "preview", "case": shown})
     world.exhausted(["later"])
     client.post("/ops/queue/act/", {"do": "take", "case": shown})
-    assert {each.operation.key for each in Case.objects.filter(owner__username="operator")} == {"a", "b"}
+    assert {case.operation.key for case in Case.objects.filter(owner__username="operator")} == {"a", "b"}
     form = {name: field(preview, name) for name in ("stage", "shown", "digest")}
     assert client.post("/ops/approvals/new/", {**form, "do": "submit", "digest": ""}).status_code == 409
     client.post("/ops/approvals/new/", {**form, "do": "submit"})
@@ -169,7 +169,7 @@ def test_cap_4_search_export_and_reports_answer_429_to_one_caller(
 ):
     configure(CONSOLE={option: "2/h"})
     replies = [admin_client.get(f"/ops/{path}") for _ in range(3)]
-    assert [each.status_code for each in replies] == [200, 200, 429]
+    assert [reply.status_code for reply in replies] == [200, 200, 429]
     other = Client()
     other.force_login(roles.give(django_user_model.objects.create_user("other"), "read-only"))
     assert other.get(f"/ops/{path}").status_code == 200

@@ -18,7 +18,7 @@ GENEROUS = dict.fromkeys(("SEARCH_RATE", "EXPORT_RATE", "REPORT_RATE"), "1000/m"
 
 def pages_of(world):
     visits = routes.visits(scene.build(world))
-    return [each for each in visits if each.method == "get" and not each.name.startswith("statement")]
+    return [visit for visit in visits if visit.method == "get" and not visit.name.startswith("statement")]
 
 
 def label(visit):
@@ -49,8 +49,8 @@ def test_no_page_makes_more_queries_when_it_has_more_rows(world, client_of, conf
 def copy(row, first, last, **changed):
     """Copies of a row with the ids from `first` to `last`. A changed column is SQL, where `n` is the id."""
     table, quote = row._meta.db_table, connection.ops.quote_name
-    columns = [each.column for each in row._meta.fields]
-    values = ", ".join({"id": "n", **changed}.get(each, quote(each)) for each in columns)
+    columns = [field.column for field in row._meta.fields]
+    values = ", ".join({"id": "n", **changed}.get(column, quote(column)) for column in columns)
     with connection.cursor() as cursor:
         cursor.execute(
             f"WITH RECURSIVE ids(n) AS (SELECT {first} UNION ALL SELECT n + 1 FROM ids WHERE n < {last}) "
@@ -62,7 +62,7 @@ def copy(row, first, last, **changed):
 def grow(record, count):
     """More settled work like `record`, each with a stage, evidence and an audit entry."""
     tables = (OperationRecord, Stage, Evidence, AuditEntry)
-    first = max(each.objects.latest("id").id for each in tables) + 1
+    first = max(model.objects.latest("id").id for model in tables) + 1
     span, stage = (first, first + count - 1), record.stages.get()
     copy(record, *span, identity="'i' || n", key="'k' || n")
     copy(stage, *span, operation_id="n", reference="'r' || n", provider_ref="'p' || n")
@@ -71,7 +71,7 @@ def grow(record, count):
     if connection.vendor == "postgresql":
         with connection.cursor() as cursor:
             cursor.execute(f"SELECT setval('reconcile_auditentry_id_seq', {span[1]})")
-            cursor.execute(f"ANALYZE {', '.join(each._meta.db_table for each in tables)}")
+            cursor.execute(f"ANALYZE {', '.join(model._meta.db_table for model in tables)}")
 
 
 @contextmanager
@@ -94,14 +94,14 @@ def test_cap_1_no_page_reads_more_when_there_is_ten_times_the_history(world, cli
     configure(CONSOLE={**GENEROUS, "MAX_SCAN": ROWS // 2})
     settled = world.receipt.start("settled", {}, "acme")
     whole = ("operations-csv", "audit-csv", "review")  # Downloads and ledger checks read every row by design.
-    pages = [each for each in pages_of(world) if each.name not in whole]
+    pages = [visit for visit in pages_of(world) if visit.name not in whole]
     pages += [routes.get("operations", view=view) for view in ("unknown", "pending", "failed", "done")]
     pages += [routes.get("operations", **{name: "rare"}) for name in ("operation", "tenant", "batch")]
     pages += [routes.get("audit", **{name: "rare"}) for name in ("actor", "action", "tenant")]
     pages += [routes.get("audit", until="2020-01-01T00:00"), routes.get("search", q="nowhere")]
     lists = ("overview", "operations", "audit", "search")
-    asked = [("on-call", each) for each in pages] + [
-        ("outsider", each) for each in pages if each.name in lists
+    asked = [("on-call", visit) for visit in pages] + [
+        ("outsider", visit) for visit in pages if visit.name in lists
     ]
     clients = {person: client_of(person) for person in ("on-call", "outsider")}
 

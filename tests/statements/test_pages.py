@@ -80,7 +80,8 @@ def test_groups_are_paged_and_the_report_holds_every_line(shop, person, client, 
     assert "<b>" not in first.text and "<i>" not in first.text and "&lt;b&gt;9&lt;" in first.text
     statement = Statement.objects.get()
     pages = [client.get(url("", statement), {"group": "only_provider", "page": n}) for n in (1, 2, 3)]
-    assert [each.line.row for page in pages for each in page.context["lines"]] == list(range(2, 25))
+    numbers = [row.get_cell("row") for page in pages for row in page.context["table"].rows]
+    assert numbers == [str(number) for number in range(2, 25)]
     assert len(downloaded(client.get(url("-report", statement)))) == 24
     (agreed,) = downloaded(client.get(url("-report", statement), {"group": "agreed"}))
     assert (agreed["key"], agreed["our_state"], agreed["our_amount"]) == ("a", "done", "10.00")
@@ -105,7 +106,7 @@ def test_cap_2_a_tenants_people_reach_only_their_own_statements(shop, person, cl
         assert statement.name not in client.get(INDEX).text
         assert {client.get(url(name, statement)).status_code for name in ("", "-mapping", "-report")} == {404}
         posts = [client.post(url(name, statement)) for name in ("-mapping", "-match", "-apply", "-delete")]
-        assert {each.status_code for each in posts} == {404}
+        assert {post.status_code for post in posts} == {404}
     assert [upload(client, path, tenant=tenant).status_code for tenant in ("", "zenith")] == [400, 400]
     assert "zenith" not in upload(client, path, tenant="acme").text
     own = Statement.objects.get(tenant="acme")
@@ -126,7 +127,7 @@ def test_a_reader_may_look_and_change_nothing(shop, person, client):
         upload(client, path),
         *(client.post(url(name, statement), {"digest": statement.digest}) for name in names),
     ]
-    assert {each.status_code for each in posts} == {403}
+    assert {post.status_code for post in posts} == {403}
     assert (Statement.objects.get().state, SavedMapping.objects.count()) == ("preview", 0)
 
 
