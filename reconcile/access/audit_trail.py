@@ -1,11 +1,16 @@
-"""Writing the audit trail. Entries hold ids and codes. People's own words go in notes."""
+"""Recording who did what. Entries hold ids and codes, and people's own words go in notes."""
 
+import getpass
+import logging
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
+from reconcile import logs
 from reconcile.access.permissions import User, name_of
 from reconcile.db import clock
 from reconcile.models.access import AuditEntry
+from reconcile.models.installation import UpkeepEntry
 
 COMMAND_LINE = "command line"  # The actor where no user is named.
 
@@ -35,3 +40,17 @@ def record_many(user: User | str, action: str, abouts: Iterable[dict[str, Any]])
         )
         for about in abouts
     )
+
+
+def record_upkeep(action: str, actor: str, summary: str, target: str = "") -> None:
+    """A restore or an erasure, which someone at a shell does to the whole installation."""
+    UpkeepEntry.objects.create(
+        at=clock.now(), action=action, actor=actor[:200], summary=summary[:500], target=target
+    )
+    logs.event(action, logging.WARNING)
+
+
+def shell_user() -> str:
+    with suppress(OSError, KeyError):  # A container's user may have no name.
+        return f"shell:{getpass.getuser()}"
+    return "shell"

@@ -18,11 +18,11 @@ class Mask:
         definition = record.definition
         # A release that does not know the operation cannot know what it masks.
         self.everything = definition is None
-        paths = [each.split(".") for each in definition.masked] if definition else []
+        paths = [path.split(".") for path in definition.masked] if definition else []
         # Every ending of a path, because a field's own name may hold a dot.
         self._names = {".".join(path[start:]) for path in paths for start in range(len(path))}
         values = _texts(record.input) if self.everything else self._masked_texts(record.input)
-        self._values = sorted(set(values), key=lambda each: (-len(each), each))
+        self._values = sorted(set(values), key=lambda text: (-len(text), text))
         self._input = record.input
 
     @property
@@ -31,11 +31,11 @@ class Mask:
 
     def _masked_texts(self, value: Any) -> Iterator[str]:
         if isinstance(value, dict):
-            for name, each in value.items():
-                yield from _texts(each) if name in self._names else self._masked_texts(each)
+            for name, inner in value.items():
+                yield from _texts(inner) if name in self._names else self._masked_texts(inner)
         elif isinstance(value, list):
-            for each in value:
-                yield from self._masked_texts(each)
+            for inner in value:
+                yield from self._masked_texts(inner)
 
     def text(self, text: str) -> str:
         for value in self._values:
@@ -45,11 +45,11 @@ class Mask:
     def json(self, value: Any) -> Any:
         if isinstance(value, dict):
             return {
-                self.text(name): self.hidden if name in self._names else self.json(each)
-                for name, each in value.items()
+                self.text(name): self.hidden if name in self._names else self.json(inner)
+                for name, inner in value.items()
             }
         if isinstance(value, list):
-            return [self.json(each) for each in value]
+            return [self.json(inner) for inner in value]
         if isinstance(value, str):
             return self.text(value)
         return self.hidden if str(value) in self._values else value
@@ -57,7 +57,7 @@ class Mask:
 
 def _texts(value: Any) -> Iterator[str]:
     if isinstance(value, dict | list):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from _texts(each)
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _texts(inner)
     elif value is not None and not isinstance(value, bool) and len(str(value)) >= _SHORTEST_ECHO:
         yield str(value)

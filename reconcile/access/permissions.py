@@ -7,6 +7,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
+from reconcile.access.refusals import ALLOWED, Refusal
 from reconcile.errors import Refused
 from reconcile.models.access import AuditEntry, Profile
 from reconcile.models.cases import Alert, Case, Incident
@@ -35,13 +36,10 @@ class Forbidden(Refused, PermissionDenied):
     """Refused because of who is asking, not because of how things stand."""
 
 
-class Denial(str):
-    """A sentence that `require` raises as `Forbidden`."""
-
-
-def require(why_not: str) -> None:
-    if why_not:
-        raise (Forbidden if isinstance(why_not, Denial) else Refused)(str(why_not))
+def require(refusal: Refusal | str) -> None:
+    """Raise the refusal, if it is one. A bare sentence is about how things stand."""
+    if refusal:
+        raise (Forbidden if isinstance(refusal, Refusal) and refusal.forbidden else Refused)(str(refusal))
 
 
 def name_of(user: User) -> str:
@@ -77,20 +75,20 @@ def sees(user: User, tenant: str | None) -> bool:
     return tenants is None or tenant in tenants
 
 
-def why_not(user: User, permission: str) -> str:
+def why_not(user: User, permission: str) -> Refusal:
     if can(user, permission):
-        return ""
-    return Denial(_LACKS.get(permission) or _("You do not have permission to do this."))
+        return ALLOWED
+    sentence = _LACKS.get(permission) or _("You do not have permission to do this.")
+    return Refusal("no_permission", str(sentence), forbidden=True)
 
 
-def why_not_in(user: User, permission: str, tenant: str | None) -> str:
-    if why := why_not(user, permission):
+def why_not_in(user: User, permission: str, tenant: str | None) -> Refusal:
+    if (why := why_not(user, permission)) or sees(user, tenant):
         return why
-    if sees(user, tenant):
-        return ""
     if tenant is None:
-        return Denial(_("This reaches beyond the tenants that you have access to."))
-    return Denial(_("This belongs to a tenant that you have no access to."))
+        sentence = _("This reaches beyond the tenants that you have access to.")
+        return Refusal("beyond_tenants", sentence, forbidden=True)
+    return Refusal("other_tenant", _("This belongs to a tenant that you have no access to."), forbidden=True)
 
 
 def scope(user: User, rows: Rows, field: str = "") -> Rows:
@@ -109,14 +107,13 @@ def _within(model: Any, tenants: list[str], user: User) -> Q:
         items = Item.objects.filter(proposal=OuterRef("pk"))
         return theirs | Q(Exists(items), ~Exists(items.exclude(theirs)), tenant=None)
     if model is Incident:
-        return Q(reason__in=("outage", "key_refused")) | Q(
-            Exists(Case.objects.filter(theirs, incident=OuterRef("pk")))
-        )
+        has_their_case = Exists(Case.objects.filter(theirs, incident=OuterRef("pk")))
+        return Q(reason__in=("outage", "key_refused")) | Q(has_their_case)
     if model is Alert:
         return Q(incident__in=Incident.objects.filter(_within(Incident, tenants, user)))
     if model is AuditEntry:
         return theirs | Q(tenant=None, actor_pk=str(user.pk))
-    names = {each.name for each in model._meta.fields}
+    names = {field.name for field in model._meta.fields}
     if "tenant" in names:
         return theirs
     for parent in ("stage", "operation"):

@@ -1,52 +1,26 @@
-"""Roles are Django groups, made on migrate. Also each user's tenant limit and preferences."""
+"""Who has which role, and changing a user's roles, tenants and preferences."""
 
 import zoneinfo
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from django.apps import apps
 from django.contrib.auth import get_user_model
-from django.contrib.auth.management import create_permissions
 from django.contrib.auth.models import Group, Permission
-from django.db import router, transaction
+from django.db import transaction
 from django.dispatch import Signal
 from django.utils.translation import check_for_language
 from django.utils.translation import gettext as _
 
-from reconcile.access import audit_trail, permissions
+from reconcile.access import audit_trail, groups, permissions
+from reconcile.access.groups import ROLES
 from reconcile.access.permissions import User
+from reconcile.access.refusals import Refusal
 from reconcile.core.identity import checked_text
 from reconcile.errors import Refused
 from reconcile.models.access import Profile
 
-_OPERATOR = ("view", "note", "look_up", "pause", "resume", "cancel", "triage", "propose")
-ROLES = {
-    "operator": _OPERATOR,
-    "on-call": (*_OPERATOR, "assign", "hand_over"),
-    "approver": ("view", "note", "look_up", "pause", "approve"),
-    "read-only": ("view",),
-    "administrator": ("view", "hand_over", "administer"),
-}
-
+create_groups = groups.create
 access_changed = Signal()  # With `user`. Cases may now have an owner, or have lost theirs.
-
-
-def create_groups(using: str, **signal: Any) -> None:
-    """A group that has any of our permissions is the host's to adjust, so is left alone."""
-    try:
-        signal.get("apps", apps).get_model("auth", "Permission")
-    except LookupError:
-        return  # Only some apps were migrated.
-    if not router.allow_migrate_model(using, Group):
-        return
-    # Django's own receiver comes after this one if "reconcile" is listed before it.
-    create_permissions(apps.get_app_config("reconcile"), 0, using=using, apps=signal.get("apps", apps))
-    ours = {"content_type__app_label": "reconcile", "content_type__model": "profile"}
-    known = {each.codename: each for each in Permission.objects.using(using).filter(**ours)}
-    for name, codenames in ROLES.items() if known else ():
-        group = Group.objects.using(using).get_or_create(name=name)[0]
-        if not group.permissions.filter(**ours).exists():
-            group.permissions.add(*(known[each] for each in codenames))
 
 
 def _holders(permission: str) -> list[User]:
@@ -55,12 +29,12 @@ def _holders(permission: str) -> list[User]:
 
 
 def _active(**condition: Any) -> list[User]:
-    """One condition at a time: joined by OR, they would read a host's whole table of customers."""
+    """It takes one condition, because several joined by OR would read all of a host's customers."""
     model, wanted = get_user_model(), next(iter(condition)).partition("__")[0]
-    if not any(each.name == wanted for each in model._meta.get_fields()):
+    if not any(field.name == wanted for field in model._meta.get_fields()):
         return []
     found = model._default_manager.filter(**condition).order_by(model.USERNAME_FIELD)
-    return [each for each in found if each.is_active]
+    return [user for user in found if user.is_active]
 
 
 def people(permission: str = "triage") -> list[User]:
@@ -80,12 +54,12 @@ def groups_of(user: User) -> set[str]:
 
 
 def roles_of(user: User) -> list[str]:
-    groups = groups_of(user)
-    return [role for role in ROLES if role in groups]
+    names = groups_of(user)
+    return [role for role, group in groups.of_roles().items() if group.name in names]
 
 
 def give(user: User, *roles: str) -> User:
-    """With no check and no audit entry: for set-up scripts."""
+    """For set-up scripts: it checks no permission and writes no audit entry."""
     user.groups.add(*_groups(roles))
     _changed(user)
     return user
@@ -95,9 +69,9 @@ def _groups(roles: Iterable[str]) -> list[Group]:
     wanted = set(roles)
     if unknown := wanted - ROLES.keys():
         raise Refused(_("There is no role called %(name)s.") % {"name": min(unknown)})
-    if Group.objects.filter(name__in=wanted).count() < len(wanted):
-        create_groups("default")
-    return list(Group.objects.filter(name__in=wanted))
+    if not wanted <= groups.of_roles().keys():
+        groups.create()
+    return [group for role, group in groups.of_roles().items() if role in wanted]
 
 
 def _changed(user: User) -> None:
@@ -107,16 +81,16 @@ def _changed(user: User) -> None:
     access_changed.send(None, user=user)
 
 
-def why_not_administer(by: User) -> str:
+def why_not_administer(by: User) -> Refusal:
     return permissions.why_not_in(by, "administer", None)
 
 
 @transaction.atomic
 def set_roles(by: User, user: User, roles: Iterable[str]) -> None:
     permissions.require(why_not_administer(by))
-    groups, before = _groups(roles), roles_of(user)
-    user.groups.remove(*Group.objects.filter(name__in=ROLES))
-    user.groups.add(*groups)
+    wanted, before = _groups(roles), roles_of(user)
+    user.groups.remove(*groups.of_roles().values())
+    user.groups.add(*wanted)
     _changed(user)
     audit_trail.record(by, "set_roles", target=permissions.name_of(user), before=before, after=roles_of(user))
 
@@ -127,7 +101,7 @@ def set_tenants(by: User, user: User, tenants: Iterable[str] | None) -> None:
     permissions.require(why_not_administer(by))
     if isinstance(tenants, str):
         tenants = [tenants]
-    limit = None if tenants is None else sorted({checked_text(each, "tenant") for each in tenants})
+    limit = None if tenants is None else sorted({checked_text(name, "tenant") for name in tenants})
     Profile.objects.update_or_create(user_id=user.pk, defaults={"tenants": limit})
     _changed(user)
     audit_trail.record(by, "set_tenants", target=permissions.name_of(user), tenants=limit)

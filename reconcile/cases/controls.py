@@ -9,10 +9,11 @@ from django.utils.translation import gettext as _
 from reconcile import conf
 from reconcile.access import audit_trail, permissions
 from reconcile.access.permissions import User
+from reconcile.access.refusals import ALLOWED, Refusal
 from reconcile.cases import locks, notes, wording
 from reconcile.core.states import State
-from reconcile.engine import cancel as stopping
 from reconcile.engine import redo
+from reconcile.engine.cancel import cancel as cancel_operations
 from reconcile.engine.capacity import pauses
 from reconcile.errors import Refused
 from reconcile.models import OperationRecord, Pause, Stage
@@ -22,7 +23,7 @@ CHUNK = 500
 
 
 def visible_stages(user: User, selection: locks.Selection, limit: int) -> list[Stage]:
-    """The stages with their operations. Naming one of another tenant refuses them all."""
+    """The stages with their operations. If one is of a tenant that the user may not see, all are refused."""
     ids = locks.ids_of(selection, limit + 1)
     if len(ids) > limit:
         raise Refused(_("At most %(limit)s stages can be selected at once.") % {"limit": f"{limit:,}"})
@@ -34,8 +35,10 @@ def visible_stages(user: User, selection: locks.Selection, limit: int) -> list[S
     return stages
 
 
-def why_not_look_up(user: User, stage: Stage) -> str:
-    return permissions.why_not_in(user, "look_up", stage.tenant) or wording.why(redo.lookup_obstacle(stage))
+def why_not_look_up(user: User, stage: Stage) -> Refusal:
+    return permissions.why_not_in(user, "look_up", stage.tenant) or wording.refusal(
+        redo.lookup_obstacle(stage)
+    )
 
 
 @transaction.atomic
@@ -45,16 +48,17 @@ def look_up_now(user: User, stages: locks.Selection) -> int:
     found = visible_stages(user, stages, conf.approvals().max_stages)
     able = [stage for stage in found if not redo.lookup_obstacle(stage)]
     if not able:
-        raise Refused(why_not_look_up(user, found[0]) if found else wording.why("nothing"))
+        raise Refused(str(why_not_look_up(user, found[0])) if found else wording.why("nothing"))
     ids, actor = [stage.id for stage in able], permissions.name_of(user)
     asked = sum(redo.look_up_now(ids[at : at + CHUNK], actor=actor) for at in range(0, len(ids), CHUNK))
     audit_trail.record_many(
-        user, "look_up", [{**notes.links_to(each.operation), "stage": each.name} for each in able]
+        user, "look_up", [{**notes.links_to(stage.operation), "stage": stage.name} for stage in able]
     )
     return asked
 
 
 def _about(scope: str, target: object) -> dict[str, Any]:
+    """The columns by which the audit trail names what is paused or resumed."""
     if scope not in (Scope.PROVIDER, Scope.OPERATION, Scope.BATCH, Scope.RECORD):
         raise Refused(
             _("Only a provider, an operation, a batch or one record can be paused or resumed here.")
@@ -71,19 +75,19 @@ def _about(scope: str, target: object) -> dict[str, Any]:
     return notes.links_to(target)
 
 
-def _why_not_switch(user: User, action: str, scope: str, target: object) -> str:
+def _why_not_switch(user: User, action: str, scope: str, target: object) -> Refusal:
     try:
         about = _about(scope, target)
     except Refused as refusal:
-        return permissions.why_not(user, action) or str(refusal)
+        return permissions.why_not(user, action) or Refusal("bad_target", str(refusal))
     return permissions.why_not_in(user, action, about["tenant"])
 
 
-def why_not_pause(user: User, scope: str, target: object) -> str:
+def why_not_pause(user: User, scope: str, target: object) -> Refusal:
     return _why_not_switch(user, "pause", scope, target)
 
 
-def why_not_resume(user: User, scope: str, target: object) -> str:
+def why_not_resume(user: User, scope: str, target: object) -> Refusal:
     return _why_not_switch(user, "resume", scope, target)
 
 
@@ -105,23 +109,23 @@ def resume(user: User, scope: str, target: object) -> None:
     audit_trail.record(user, "resume", scope=str(scope), **about)
 
 
-def why_not_cancel(user: User, record: OperationRecord, stages: Iterable[Stage] | None = None) -> str:
+def why_not_cancel(user: User, record: OperationRecord, stages: Iterable[Stage] | None = None) -> Refusal:
     """With the record's `stages` at hand it makes no query."""
     if why := permissions.why_not_in(user, "cancel", record.tenant):
         return why
-    left = [each for each in (record.stages.all() if stages is None else stages) if each.state != State.DONE]
+    left = [stage for stage in stages or record.stages.all() if stage.state != State.DONE]
     if not left:
-        return _("It is finished, so there is nothing to cancel.")
-    if all(each.facts.cancelled or each.state == State.CANCELLED for each in left):
-        return _("It has been cancelled already.")
-    return ""
+        return Refusal("finished", _("It is finished, so there is nothing to cancel."))
+    if all(stage.facts.cancelled or stage.state == State.CANCELLED for stage in left):
+        return Refusal("cancelled", _("It has been cancelled already."))
+    return ALLOWED
 
 
 @transaction.atomic
 def cancel(user: User, record: OperationRecord, reason: str = "", stages: Collection[str] = ()) -> int:
-    """Send no more of it, or of the named stages. What is in doubt stays in doubt."""
+    """Send no more of the operation, or of the named stages. What is in doubt stays in doubt."""
     permissions.require(why_not_cancel(user, record))
-    count = stopping.cancel(
+    count = cancel_operations(
         [record.id], actor=permissions.name_of(user), reason=notes.checked(reason), stages=stages
     )
     if not count:

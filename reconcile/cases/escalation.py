@@ -5,7 +5,7 @@ from typing import Any
 
 from django.contrib.auth import get_user_model
 from django.db import connection, transaction
-from django.db.models import F, Q, QuerySet
+from django.db.models import Exists, F, Q, QuerySet
 
 from reconcile import conf
 from reconcile.access import permissions
@@ -30,34 +30,35 @@ def late_outages(now: datetime) -> QuerySet[Incident]:
 @transaction.atomic
 def escalate(now: datetime) -> bool:
     """A case that nobody has acknowledged also changes hands. True if there may be more."""
-    # What another transaction holds is left for a later sweep, so that no case escalates without its alert.
+    # A case whose incident is held waits for a later sweep, so that none escalates without its alert.
     due = Q(id__in=late_cases(now).values("incident_id")) | Q(id__in=late_outages(now).values("id"))
     held = locks.free(Incident.objects.filter(due))
     waiting = late_cases(now).filter(Q(incident=None) | Q(incident__in=held)).order_by("deadline")
-    router, found = routing.Router(), locks.free_cases(waiting[:CHUNK])
+    found = locks.free_cases(waiting[:CHUNK])
     late = [case for case in found if not case.escalated_at and (case.snoozed_until or now) <= now]
-    moves: dict[tuple[User, str], list[Case]] = {}
-    for case in (each for each in late if not each.acknowledged_at):
-        above = router.team(case.team).escalate_to
-        move = (
-            (above, Case.Routing.ESCALATION)
-            if routing.may_own(above, case.tenant)
-            else router.route(case.team, case.tenant)
-        )
-        if move[1] != Case.Routing.FALLBACK:
-            moves.setdefault(move, []).append(case)
-    for move, some in moves.items():
-        routing.give(some, *move)
+    _pass_upwards([case for case in late if not case.acknowledged_at])
     Case.objects.filter(id__in=[case.id for case in late]).update(escalated_at=now)
 
     # Cases that opened together pass their deadlines over many sweeps, and that is one escalation.
     quiet = Q(escalated_at=None) | Q(escalated_at__lte=now - conf.cases().time_for(""))
-    ids = {case.incident_id for case in late if case.incident_id} | set(
-        late_outages(now).values_list("id", flat=True)
-    )
+    ids = {case.incident_id for case in late} | set(locks.ids_of(late_outages(now)))
     incidents = Incident.objects.filter(quiet, id__in=ids.intersection(held), resolved_at=None)
     incidents.update(escalated_at=now, level=F("level") + 1, alert_due=True)
     return len(found) == CHUNK
+
+
+def _pass_upwards(cases: list[Case]) -> None:
+    """To whom the team escalates, or else to whoever is on call. With neither, the owner stays."""
+    router = routing.Router()
+    moves: dict[tuple[User, str], list[Case]] = {}
+    for case in cases:
+        owner, how = router.team(case.team).escalate_to, Case.Routing.ESCALATION.value
+        if not routing.may_own(owner, case.tenant):
+            owner, how = router.route(case.team, case.tenant)
+        if how != Case.Routing.FALLBACK:
+            moves.setdefault((owner, how), []).append(case)
+    for (owner, how), theirs in moves.items():
+        routing.give(theirs, owner, how)
 
 
 def cases_ahead(now: datetime) -> QuerySet[Case]:
@@ -72,39 +73,45 @@ def incidents_ahead(now: datetime) -> QuerySet[Incident]:
 @transaction.atomic
 def rewind(_: datetime) -> bool:
     """A clock that was ahead must not put off an escalation, or hide new trouble in an old incident."""
-    now, stated = clock.now(), conf.cases()
+    now, options = clock.now(), conf.cases()
     cases = locks.free_cases(cases_ahead(now)[:CHUNK])
     for case in cases:
-        case.opened_at, case.deadline = now, min(case.deadline, now + stated.time_for(case.reason))
+        case.opened_at, case.deadline = now, min(case.deadline, now + options.time_for(case.reason))
     Case.objects.bulk_update(cases, ["opened_at", "deadline"])
     # An incident keeps its `opened_at`, by which PagerDuty knows it.
     for incident in incidents_ahead(now).select_for_update(no_key=True, skip_locked=True):
         incident.active_at = min(incident.active_at, now)
         incident.escalated_at = incident.escalated_at and min(incident.escalated_at, now)
-        incident.deadline = min(incident.deadline, now + stated.time_for(incident.reason))
+        incident.deadline = min(incident.deadline, now + options.time_for(incident.reason))
         incident.save(update_fields=["active_at", "escalated_at", "deadline"])
     return len(cases) == CHUNK
 
 
 def orphans(_now: datetime | None = None) -> QuerySet[Case]:
-    return Case.objects.open().filter(owner=None)
+    return Case.objects.open().filter(_has_users(), owner=None)
 
 
 def orphaned_incidents(_now: datetime | None = None) -> QuerySet[Incident]:
-    return Incident.objects.filter(resolved_at=None, owner=None)
+    return Incident.objects.filter(_has_users(), resolved_at=None, owner=None)
+
+
+def _has_users() -> Exists:
+    """Without users the sweep need not look for owners. With any it must: no signal tells of a new role."""
+    return Exists(get_user_model()._default_manager.all())
 
 
 @transaction.atomic
-def adopt_orphans(now: datetime | None = None) -> None:
-    # Asked first, so that cases which nobody can take are not locked again at every sweep.
-    router, kinds = routing.Router(), orphans().values_list("team", "tenant").distinct()
-    possible = [kind for kind in kinds if router.route(*kind)[0]]
-    teams, tenants = ({kind[at] for kind in possible} for at in (0, 1))
-    cases = locks.free_cases(orphans().filter(team__in=teams, tenant__in=tenants))
-    routing.reroute(
-        orphans().filter(id__in=[case.id for case in cases]),
-        Incident.objects.filter(id__in=locks.free(orphaned_incidents())),
-    )
+def adopt_orphans(_now: datetime | None = None) -> None:
+    """It locks only what somebody can take, so it changes nothing and holds up nobody until then."""
+    router = routing.Router()
+    kinds = [kind for kind in orphans().values_list("team", "tenant").distinct() if router.route(*kind)[0]]
+    incidents = [incident.id for incident in orphaned_incidents() if routing.incident_owner(router, incident)]
+    if kinds or incidents:
+        possible = Q(team__in={team for team, _ in kinds}, tenant__in={tenant for _, tenant in kinds})
+        routing.reroute(
+            orphans().filter(id__in=locks.ids_of(locks.free_cases(orphans().filter(possible)))),
+            Incident.objects.filter(id__in=locks.free(orphaned_incidents().filter(id__in=incidents))),
+        )
 
 
 @transaction.atomic
@@ -118,14 +125,14 @@ def relieve(user: User) -> None:
 
 
 def relieve_deactivated() -> None:
-    """No signal tells of a bulk update of users."""
+    """The sweep runs this, because no signal tells of users who are deactivated by a bulk update."""
     for owner in _owners():
         if not owner.is_active:
             relieve(owner)
 
 
 def check_owners() -> None:
-    """Nor does one tell of every change of role, but reading roles takes several queries for each owner."""
+    """No signal tells of every change of role. This runs seldom, as it costs queries for each owner."""
     for owner in _owners():
         relieve(owner)
 
@@ -137,7 +144,7 @@ def _owners() -> QuerySet[Any]:
 
 
 def access_changed(user: Any, **_: Any) -> None:
-    """Each pass locks in order from the top, so it needs a transaction that holds nothing yet."""
+    """Moving cases takes locks from the top of the order, so it waits until this transaction has ended."""
 
     def move_cases() -> None:
         relieve(user)

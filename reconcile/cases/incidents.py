@@ -6,25 +6,26 @@ from django.utils.translation import gettext as _
 
 from reconcile.access import audit_trail, permissions
 from reconcile.access.permissions import User
+from reconcile.access.refusals import ALLOWED, Refusal
 from reconcile.cases import locks, routing, triage
 from reconcile.db import clock
 from reconcile.models.cases import Case, Incident
 
 
 def cases_of(user: User, incident: Incident) -> QuerySet[Case]:
-    """Its open cases that the user may see."""
+    """The incident's open cases that the user may see."""
     return permissions.scope(user, Case.objects.open().filter(incident=incident))
 
 
-def _why_not(user: User, incident: Incident) -> str:
+def _why_not(user: User, incident: Incident) -> Refusal:
     if why := permissions.why_not(user, "triage"):
         return why
     if not permissions.sees(user, None) and not cases_of(user, incident).exists():
         return permissions.why_not_in(user, "triage", None)
-    return _("The incident is resolved.") if incident.resolved_at else ""
+    return Refusal("resolved", _("The incident is resolved.")) if incident.resolved_at else ALLOWED
 
 
-def why_not_assign(user: User, incident: Incident, owner: User = None) -> str:
+def why_not_assign(user: User, incident: Incident, owner: User = None) -> Refusal:
     if why := _why_not(user, incident):
         return why
     if not owner:
@@ -32,17 +33,16 @@ def why_not_assign(user: User, incident: Incident, owner: User = None) -> str:
     tenants: list[str | None] = [None]
     if not permissions.sees(owner, None):
         tenants = [*cases_of(user, incident).values_list("tenant", flat=True).distinct()] or tenants
-    return next(filter(None, (triage.why_not_give(user, owner, each) for each in tenants)), "")
+    return next(filter(None, (triage.why_not_give(user, owner, tenant) for tenant in tenants)), ALLOWED)
 
 
 def _whole(user: User, incident: Incident) -> QuerySet[Incident]:
     """The incident's own row, unless some of it is hidden from the user."""
     tenants, found = permissions.tenants_of(user), Incident.objects.filter(id=incident.id)
-    if tenants is not None and (
-        incident.breaker_open or incident.cases.open().exclude(tenant__in=tenants).exists()
-    ):
-        return found.none()
-    return found
+    if tenants is None:
+        return found
+    partly_hidden = incident.breaker_open or incident.cases.open().exclude(tenant__in=tenants).exists()
+    return found.none() if partly_hidden else found
 
 
 @transaction.atomic
@@ -61,12 +61,12 @@ def assign(user: User, incident: Incident, owner: User) -> int:
     return moved
 
 
-def why_not_acknowledge(user: User, incident: Incident) -> str:
+def why_not_acknowledge(user: User, incident: Incident) -> Refusal:
     if why := _why_not(user, incident):
         return why
     if incident.acknowledged_at and not cases_of(user, incident).filter(acknowledged_at=None).exists():
-        return _("It has been acknowledged already.")
-    return ""
+        return Refusal("acknowledged", _("It has been acknowledged already."))
+    return ALLOWED
 
 
 @transaction.atomic

@@ -7,6 +7,7 @@ from django.utils.translation import gettext as _
 
 from reconcile.access import audit_trail, permissions
 from reconcile.access.permissions import User
+from reconcile.access.refusals import Refusal
 from reconcile.core.redaction import scrub
 from reconcile.db import clock
 from reconcile.errors import Refused
@@ -17,7 +18,7 @@ MAX_LENGTH = 5000
 
 
 def checked(text: str, if_empty: str = "") -> str:
-    """The text as it will be stored. With `if_empty`, it is required."""
+    """The text as it will be stored. `if_empty` makes it required, and is the sentence that says so."""
     text = scrub(str(text or "")).strip()
     if if_empty and not text:
         raise Refused(if_empty)
@@ -26,13 +27,12 @@ def checked(text: str, if_empty: str = "") -> str:
     return text
 
 
-def why_not_add(user: User, about: OperationRecord | Case | Incident) -> str:
+def why_not_add(user: User, about: OperationRecord | Case | Incident) -> Refusal:
     if isinstance(about, Incident):
         return permissions.why_not_in(user, "note", None)
-    erased = (
-        _("Its content was erased, so it takes no more notes.") if getattr(about, "erased_at", None) else ""
-    )
-    return permissions.why_not_in(user, "note", about.tenant) or erased
+    if (why := permissions.why_not_in(user, "note", about.tenant)) or not getattr(about, "erased_at", None):
+        return why
+    return Refusal("erased", _("Its content was erased, so it takes no more notes."))
 
 
 @transaction.atomic
@@ -45,7 +45,7 @@ def add(user: User, about: OperationRecord | Case | Incident, text: str) -> Note
 
 
 def links_to(about: OperationRecord | Case | Incident) -> dict[str, Any]:
-    """The columns by which a note or an audit entry names it."""
+    """The columns by which a note or an audit entry names what it is about."""
     if isinstance(about, Incident):
         return {"incident_id": about.id, "tenant": None}
     if isinstance(about, Case):

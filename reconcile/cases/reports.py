@@ -25,14 +25,14 @@ def stream(records: QuerySet[OperationRecord], limit: int | None = None) -> Iter
 
 def describe(records: list[OperationRecord]) -> list[Report]:
     reports: dict[int, Report] = {
-        each.id: {
-            "operation": each.name,
-            "tenant": each.tenant,
-            "key": each.key,
-            "status": each.status,
+        record.id: {
+            "operation": record.name,
+            "tenant": record.tenant,
+            "key": record.key,
+            "status": record.status,
             "stages": {},
         }
-        for each in records
+        for record in records
     }
     stages: dict[int, Report] = {}
     found = Stage.objects.filter(operation_id__in=list(reports)).order_by("position")
@@ -44,9 +44,8 @@ def describe(records: list[OperationRecord]) -> list[Report]:
     _add_attempts(stages)
     _mask_errors(reports)
     # A stage's own case has no key, so it comes last and wins over a finding about that stage.
-    for case in (
-        Case.objects.open().filter(operation_id__in=list(reports)).select_related("owner").order_by("-key")
-    ):
+    cases = Case.objects.open().filter(operation_id__in=list(reports))
+    for case in cases.select_related("owner").order_by("-key"):
         if stage := reports[case.operation_id or 0]["stages"].get(case.stage_name):
             stage["case"] = {
                 "reason": case.reason,
@@ -84,7 +83,7 @@ def _mask_errors(reports: dict[int, Report]) -> None:
     erring: dict[int, list[Report]] = {}
     for operation_id, report in reports.items():
         for stage in report["stages"].values():
-            if attempts := [each for each in stage["attempts"] if each["error"]]:
+            if attempts := [attempt for attempt in stage["attempts"] if attempt["error"]]:
                 erring.setdefault(operation_id, []).extend(attempts)
     for record in OperationRecord.objects.filter(id__in=list(erring)):
         mask = Mask(record)

@@ -13,6 +13,7 @@ from django.utils.translation import gettext as _
 from reconcile import conf, logs
 from reconcile.access import permissions, roles
 from reconcile.access.permissions import User
+from reconcile.access.refusals import ALLOWED, Refusal
 from reconcile.cases import locks
 from reconcile.core import registry
 from reconcile.db import advisory_locks
@@ -25,7 +26,7 @@ def team_name(declared: str) -> str:
 
 def team_of_provider(provider: str) -> str:
     """What belongs to no stage goes to the team of the first operation that calls the provider."""
-    teams = (each.operation.team for each in registry.handlers.values() if each.provider_name == provider)
+    teams = (stage.operation.team for stage in registry.handlers.values() if stage.provider_name == provider)
     return team_name(next(filter(None, teams), ""))
 
 
@@ -40,12 +41,16 @@ def may_own(user: User, tenant: str | None) -> bool:
         return False
 
 
-def why_not_own(user: User) -> str:
+def why_not_own(user: User) -> Refusal:
     if permissions.can_own(user):
-        return ""
-    return _("%(name)s is deactivated, or has no role that can work on cases.") % {
-        "name": permissions.name_of(user)
-    }
+        return ALLOWED
+    sentence = _("%(name)s is deactivated, or has no role that can work on cases.")
+    return Refusal("cannot_own", sentence % {"name": permissions.name_of(user)})
+
+
+def no_access(user: User) -> Refusal:
+    sentence = _("%(name)s is deactivated or has no access to this.")
+    return Refusal("no_access", sentence % {"name": permissions.name_of(user)})
 
 
 def owner_name(case: Case) -> str:
@@ -70,11 +75,11 @@ def default_owner() -> User:
 def _defaults() -> Iterator[User]:
     yield default_owner()
     default = Team.objects.filter(name=conf.cases().default_team).select_related("on_call")
-    yield from (each.on_call for each in default)
+    yield from (team.on_call for team in default)
 
 
 class Router:
-    """Its queries grow with the number of teams, not of cases. `without` is someone who is leaving."""
+    """Finds owners for many cases, with queries for each team only. `without` is someone who is leaving."""
 
     def __init__(self, without: User = None) -> None:
         self._without = without.pk if without else None
@@ -98,9 +103,9 @@ class Router:
         return self.fallback(team, tenant), Case.Routing.FALLBACK
 
     def fallback(self, team: str, tenant: str | None) -> User:
-        # Each search starts from the top, and no candidate is read twice or before it is needed.
+        # `tee` lets each search start from the first candidate, while each is read once and only if needed.
         self._fallbacks[team], candidates = tee(self._fallbacks.get(team) or self._candidates(team))
-        return next((each for each in candidates if self._fits(each, tenant)), None)
+        return next((user for user in candidates if self._fits(user, tenant)), None)
 
     def _fits(self, user: User, tenant: str | None) -> bool:
         return bool(user) and user.pk != self._without and may_own(user, tenant)
@@ -109,7 +114,7 @@ class Router:
         self._defaults, defaults = tee(self._defaults)
         yield from defaults
         members = Membership.objects.filter(team__name=team).select_related("user").order_by("id")
-        yield from (each.user for each in members)
+        yield from (membership.user for membership in members)
         self._anyone, anyone = tee(self._anyone)
         yield from anyone
 
@@ -129,7 +134,7 @@ def reroute(cases: QuerySet[Case], incidents: QuerySet[Incident] | None = None, 
         owner, routing = router.route(case.team, case.tenant)
         if (owner and owner.pk, routing) != (case.owner_id, case.routing):
             moves.setdefault((owner, routing), []).append(case)
-    moved = sum(give(some, *move) for move, some in moves.items())
+    moved = sum(give(theirs, *move) for move, theirs in moves.items())
     for incident in () if incidents is None else locks.incidents(incidents.filter(resolved_at=None)):
         owner = incident_owner(router, incident)
         if (owner and owner.pk) != incident.owner_id:

@@ -9,21 +9,20 @@ from django.utils.translation import gettext as _
 from reconcile import conf
 from reconcile.access import audit_trail, permissions
 from reconcile.access.permissions import User
+from reconcile.access.refusals import ALLOWED, Refusal
 from reconcile.cases import notes, routing
 from reconcile.core import registry
 from reconcile.db import clock
 from reconcile.errors import Refused
 from reconcile.models.cases import Case, Incident, Membership, Note, Team
-from reconcile.notifications import channels
 
 
 def _declared() -> set[str]:
-    ours = registry.hosts_definitions()
-    return {routing.team_name(each.team) for each in ours}
+    return {routing.team_name(operation.team) for operation in registry.hosts_definitions()}
 
 
 def all_teams() -> QuerySet[Team]:
-    """With a row for each team that an operation names."""
+    """It first makes a row for each team that an operation names."""
     if missing := _declared() - set(Team.objects.values_list("name", flat=True)):
         Team.objects.bulk_create([Team(name=name) for name in sorted(missing)], ignore_conflicts=True)
     return Team.objects.select_related("on_call", "escalate_to")
@@ -35,7 +34,7 @@ def teams_of(user: User) -> list[str]:
 
 def members(team: Team | str) -> list[User]:
     found = Membership.objects.filter(team__name=str(team)).select_related("user")
-    return sorted((each.user for each in found), key=permissions.name_of)
+    return sorted((membership.user for membership in found), key=permissions.name_of)
 
 
 def open_cases(user: User, team: Team | str) -> QuerySet[Case]:
@@ -50,21 +49,13 @@ def _get(team: Team | str) -> Team:
 
 
 def _enrol(team: Team, people: Iterable[User]) -> None:
-    Membership.objects.bulk_create(
-        [Membership(team=team, user=each) for each in people], ignore_conflicts=True
-    )
+    memberships = [Membership(team=team, user=user) for user in people]
+    Membership.objects.bulk_create(memberships, ignore_conflicts=True)
 
 
-def why_not_manage(user: User) -> str:
-    return permissions.why_not_in(
-        user, "administer" if permissions.can(user, "administer") else "hand_over", None
-    )
-
-
-def _why_not_join(user: User) -> str:
-    if permissions.can(user, "view"):
-        return ""
-    return _("%(name)s is deactivated or has no access to this.") % {"name": permissions.name_of(user)}
+def why_not_manage(user: User) -> Refusal:
+    permission = "administer" if permissions.can(user, "administer") else "hand_over"
+    return permissions.why_not_in(user, permission, None)
 
 
 @transaction.atomic
@@ -81,7 +72,9 @@ def create(user: User, name: str) -> Team:
 
 @transaction.atomic
 def add_member(user: User, team: Team | str, member: User) -> None:
-    permissions.require(why_not_manage(user) or _why_not_join(member))
+    permissions.require(why_not_manage(user))
+    if not permissions.can(member, "view"):
+        permissions.require(routing.no_access(member))
     _enrol(_get(team), [member])
     audit_trail.record(user, "add_member", target=permissions.name_of(member), team=str(team))
 
@@ -102,13 +95,13 @@ def remove_member(user: User, team: Team | str, member: User) -> int:
 
 @transaction.atomic
 def set_escalation(user: User, team: Team | str, to: User) -> None:
-    permissions.require(why_not_manage(user) or (routing.why_not_own(to) if to else ""))
+    permissions.require(why_not_manage(user) or (routing.why_not_own(to) if to else ALLOWED))
     Team.objects.filter(id=_get(team).id).update(escalate_to=to)
     audit_trail.record(user, "set_escalation", target=permissions.name_of(to), team=str(team))
 
 
-def why_not_hand_over(user: User, team: Team | str, to: User = None) -> str:
-    return permissions.why_not_in(user, "hand_over", None) or (routing.why_not_own(to) if to else "")
+def why_not_hand_over(user: User, team: Team | str, to: User = None) -> Refusal:
+    return permissions.why_not_in(user, "hand_over", None) or (routing.why_not_own(to) if to else ALLOWED)
 
 
 @transaction.atomic
@@ -135,10 +128,9 @@ def _put_on_call(team: Team, to: User, move_cases: bool) -> int:
 
 @transaction.atomic
 def set_up(name: str, on_call: User = None, members: Iterable[User] = (), escalate_to: User = None) -> Team:
-    """With no check and no audit entry: for set-up scripts."""
-    team = Team.objects.update_or_create(
-        name=name, defaults={"escalate_to": escalate_to} if escalate_to else {}
-    )[0]
+    """For set-up scripts: it checks no permission and writes no audit entry."""
+    changes = {"escalate_to": escalate_to} if escalate_to else {}
+    team = Team.objects.update_or_create(name=name, defaults=changes)[0]
     _enrol(team, members)
     if on_call:
         _put_on_call(team, on_call, True)
@@ -147,7 +139,7 @@ def set_up(name: str, on_call: User = None, members: Iterable[User] = (), escala
 
 def warnings() -> list[str]:
     """What would keep a case from reaching a person. It writes nothing."""
-    found, stated, router = [], conf.cases(), routing.Router()
+    found, options, router = [], conf.cases(), routing.Router()
     teams = {team.name: team for team in Team.objects.select_related("on_call")}
     for name in sorted(_declared() | set(Case.objects.open().values_list("team", flat=True).distinct())):
         if name not in teams or not permissions.can_own(teams[name].on_call):
@@ -158,12 +150,12 @@ def warnings() -> list[str]:
                 else _("Nobody is on call for %(team)s, and no user has a role that could take its cases.")
             )
             found.append(sentence % {"team": name, "owner": permissions.name_of(owner)})
-    if stated.default_owner and not permissions.can_own(routing.default_owner()):
+    if options.default_owner and not permissions.can_own(routing.default_owner()):
         found.append(
             _("The default owner, %(name)s, is not an active user who can work on cases.")
-            % {"name": stated.default_owner}
+            % {"name": options.default_owner}
         )
-    if not channels.configured():
+    if not conf.alerts().has_a_channel:
         found.append(_("No alert channel is set up, so nobody is told of a new incident."))
     elif not conf.options().base_url:
         found.append(_("BASE_URL is not set, so alerts have no link to the console."))

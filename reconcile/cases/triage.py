@@ -1,4 +1,4 @@
-"""What people do with cases. Each action takes one case or many, and returns how many it changed."""
+"""What people do with cases. Each action takes one case or many."""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -11,6 +11,7 @@ from django.utils.translation import gettext as _
 from reconcile import conf
 from reconcile.access import audit_trail, permissions
 from reconcile.access.permissions import User
+from reconcile.access.refusals import ALLOWED, Refusal
 from reconcile.cases import grouping, locks, notes, routing, wording
 from reconcile.cases.reasons import NextAction
 from reconcile.core.states import OF_OUR_SET_UP, State
@@ -18,18 +19,17 @@ from reconcile.db import clock
 from reconcile.engine import redo
 from reconcile.errors import Refused
 from reconcile.models.cases import Case, Note, Team
-from reconcile.proposals import drafts, items
+from reconcile.models.proposals import Item
 
 MAX_AT_ONCE = 20_000
 
 
-def _why_not(user: User, case: Case) -> str:
-    return permissions.why_not_in(user, "triage", case.tenant) or (
-        _("The case is closed.") if case.closed_at else ""
-    )
+def _why_not(user: User, case: Case) -> Refusal:
+    closed = Refusal("closed", _("The case is closed.")) if case.closed_at else ALLOWED
+    return permissions.why_not_in(user, "triage", case.tenant) or closed
 
 
-def _take(user: User, selection: locks.Selection, why_not: Callable[[Case], str]) -> list[Case]:
+def _take(user: User, selection: locks.Selection, why_not: Callable[[Case], Refusal]) -> list[Case]:
     """Lock the cases that the action applies to. If it applies to none, say why."""
     permissions.require(permissions.why_not(user, "triage"))
     ids = locks.ids_of(selection, MAX_AT_ONCE + 1)
@@ -42,7 +42,7 @@ def _take(user: User, selection: locks.Selection, why_not: Callable[[Case], str]
     if able := [case for case in cases if not why_not(case)]:
         return able
     first = cases[0] if cases else found.first()
-    permissions.require(why_not(first) if first else "")
+    permissions.require(why_not(first) if first else ALLOWED)
     raise Refused(wording.why("nothing"))
 
 
@@ -55,17 +55,15 @@ def _audit(user: User, action: str, cases: list[Case], **details: Any) -> int:
     return len(cases)
 
 
-def why_not_give(user: User, owner: User, tenant: str | None) -> str:
+def why_not_give(user: User, owner: User, tenant: str | None) -> Refusal:
     if owner.pk != user.pk and (why := permissions.why_not(user, "assign")):
         return why
-    if why := routing.why_not_own(owner):
-        return why
-    if not permissions.sees(owner, tenant):
-        return _("%(name)s is deactivated or has no access to this.") % {"name": permissions.name_of(owner)}
-    return ""
+    return routing.why_not_own(owner) or (
+        ALLOWED if permissions.sees(owner, tenant) else routing.no_access(owner)
+    )
 
 
-def why_not_assign(user: User, case: Case, owner: User = None) -> str:
+def why_not_assign(user: User, case: Case, owner: User = None) -> Refusal:
     """Without an `owner`, whether the user may choose any."""
     return _why_not(user, case) or (
         why_not_give(user, owner, case.tenant) if owner else permissions.why_not(user, "assign")
@@ -91,8 +89,9 @@ def assign(user: User, cases: locks.Selection, owner: User, team: str = "") -> i
     return _audit(user, "assign", taken, target=permissions.name_of(owner), team=team)
 
 
-def why_not_acknowledge(user: User, case: Case) -> str:
-    return _why_not(user, case) or (_("It has been acknowledged already.") if case.acknowledged_at else "")
+def why_not_acknowledge(user: User, case: Case) -> Refusal:
+    repeat = Refusal("acknowledged", _("It has been acknowledged already."))
+    return _why_not(user, case) or (repeat if case.acknowledged_at else ALLOWED)
 
 
 @transaction.atomic
@@ -102,7 +101,7 @@ def acknowledge(user: User, cases: locks.Selection) -> int:
     return _audit(user, "acknowledge", taken)
 
 
-def why_not_snooze(user: User, case: Case) -> str:
+def why_not_snooze(user: User, case: Case) -> Refusal:
     return _why_not(user, case)
 
 
@@ -121,30 +120,37 @@ def snooze(user: User, cases: locks.Selection, until: datetime | None) -> int:
     return _audit(user, "snooze", taken, until=until.isoformat())
 
 
-def why_not_close(user: User, case: Case) -> str:
+def why_not_close(user: User, case: Case) -> Refusal:
     if why := _why_not(user, case):
         return why
     if case.next_action == NextAction.WAIT:
-        return _("The engine is still working on it. The case closes by itself when the stage is done.")
+        sentence = _("The engine is still working on it. The case closes by itself when the stage is done.")
+        return Refusal("settling", sentence)
     if case.reason in OF_OUR_SET_UP:
-        return _("The work is still held up. The case closes by itself once that is put right.")
-    return ""
+        sentence = _("The work is still held up. The case closes by itself once that is put right.")
+        return Refusal("held_up", sentence)
+    return ALLOWED
+
+
+def in_a_proposal(stage_ids: list[int]) -> set[int | None]:
+    """Those of the stages that are in a person's open proposal. The engine's drafts do not count."""
+    held = Item.objects.filter(stage_id__in=stage_ids, ended_at=None).exclude(proposal__state="draft")
+    return set(held.values_list("stage_id", flat=True))
 
 
 @transaction.atomic
-def close(user: User, cases: locks.Selection, note: str) -> int:
-    """As "accepted unknown" where the stage is unknown, and otherwise as "reviewed". No state changes."""
+def close(user: User, cases: locks.Selection, note: str) -> list[Case]:
+    """Returns the cases closed, whose drafts `proposals.closing` then discards. No stage's state changes."""
     taken, now = _take(user, cases, lambda case: why_not_close(user, case)), clock.now()
     text, name = notes.checked(note, _("Say why the case can be closed.")), permissions.name_of(user)
-    proposed = items.taken([case.stage_id for case in taken if case.stage_id])
+    proposed = in_a_proposal([case.stage_id for case in taken if case.stage_id])
     if not (taken := [case for case in taken if case.stage_id not in proposed]):
         raise Refused(_("A proposal for it is open. Let that finish, or revoke it first."))
-    drafts.discard([case.stage_id for case in taken if case.stage_id], "case_closed", now)
     for resolution, unknown in ((Case.Resolution.ACCEPTED_UNKNOWN, True), (Case.Resolution.REVIEWED, False)):
-        some = [case for case in taken if bool(case.stage_id and case.state == State.UNKNOWN) == unknown]
-        _rows(some).update(closed_at=now, closed_by=name, resolution=resolution)
-        _audit(user, "close", some, resolution=str(resolution))
+        alike = [case for case in taken if bool(case.stage_id and case.state == State.UNKNOWN) == unknown]
+        _rows(alike).update(closed_at=now, closed_by=name, resolution=resolution)
+        _audit(user, "close", alike, resolution=str(resolution))
     Note.objects.bulk_create(Note(author=name, at=now, text=text, **notes.links_to(case)) for case in taken)
     redo.stop_polling(case.stage_id for case in taken if case.stage_id)
     grouping.resolve_emptied(now, [case.incident_id for case in taken])
-    return len(taken)
+    return taken

@@ -1,25 +1,22 @@
-"""An earlier release stops asking about a stage once it has a case. This has such stages decided again."""
+"""Having stages looked up again that an earlier release stopped looking up once they had a case."""
 
 from collections.abc import Iterator
 
-from django.db import transaction
 from django.db.models import Q, QuerySet
 
 from reconcile.cases import locks
 from reconcile.core import registry
 from reconcile.core.facts import FORMAT
 from reconcile.core.states import State
-from reconcile.db import clock
-from reconcile.engine.situations import situation_of
+from reconcile.engine.batch import locked_batch
 from reconcile.models import Stage
 from reconcile.models.cases import Case
-from reconcile.proposals import preview
 
 CHUNK = 200
 
 
 def _asleep() -> QuerySet[Case]:
-    """A worker of that release may also take a poll of ours and plan no next one, leaving the format."""
+    """Stages of today's format count too: an old worker may make one's lookup, and plan no next one."""
     polled = [name for name, stage in registry.handlers.items() if stage.policy.has_lookup]
     never_decided = Q(stage__format__lt=FORMAT, stage__handler__in=list(registry.handlers))
     unpolled = Q(stage__format=FORMAT, stage__handler__in=polled, stage__state=State.UNKNOWN)
@@ -28,18 +25,12 @@ def _asleep() -> QuerySet[Case]:
     )
 
 
-@transaction.atomic
 def _wake(case_ids: list[int]) -> None:
-    held = locks.ids_of(locks.free_cases(Case.objects.filter(id__in=case_ids)))
-    found = Stage.objects.filter(id__in=_asleep().filter(id__in=held).values("stage_id"))
-    stages = list(found.select_related("operation"))
-    siblings, time = preview.siblings_of(stages), clock.time_now()
-    due = [
-        stage.id
-        for stage in stages
-        if stage.format < FORMAT or situation_of(stage, siblings[stage.operation_id], time).next_poll
-    ]
-    Stage.objects.filter(id__in=due).update(review_at=clock.as_datetime(time))
+    with locked_batch() as batch:
+        held = locks.ids_of(locks.free_cases(Case.objects.filter(id__in=case_ids)))
+        stages = batch.lock_stages(_asleep().filter(id__in=held).values_list("stage_id", flat=True))
+        due = [stage.id for stage in stages if stage.format < FORMAT or batch.situation(stage).next_poll]
+        Stage.objects.filter(id__in=due).update(review_at=batch.now)
 
 
 def wake_all() -> Iterator[None]:

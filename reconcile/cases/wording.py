@@ -3,6 +3,7 @@
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_noop
 
+from reconcile.access.refusals import Refusal
 from reconcile.cases.reasons import REASONS, NextAction, reason_for
 from reconcile.models.cases import Case, Incident
 from reconcile.models.proposals import Item, Proposal
@@ -220,6 +221,11 @@ def why(code: str) -> str:
     return _said(_WHY, code)
 
 
+def refusal(code: str) -> Refusal:
+    """An empty code is no refusal."""
+    return Refusal(code, why(code))
+
+
 def in_english(code: str) -> str:
     """For evidence, which is stored. `why` translates it again."""
     return _WHY.get(code, code)
@@ -239,21 +245,20 @@ def receipt(item: Item) -> str:
     return why(item.why) or label(item.status)
 
 
-def proposal_state(proposal: Proposal) -> str:
-    """Why a proposal in this state takes no such action."""
-    if proposal.state == Proposal.State.VOID:
-        return _("The proposal is void. %(why)s") % {"why": why(proposal.ended_why)}
+def wrong_state(proposal: Proposal) -> Refusal:
+    """The refusal of an action that a proposal in this state does not take."""
     sentences = {
         "draft": _("It is a draft. Someone must submit it first."),
         "pending": _("It is waiting for approval."),
         "running": _("It has been approved, and is running."),
         "done": _("It has run to its end."),
+        "void": _("The proposal is void. %(why)s") % {"why": why(proposal.ended_why)},
     }
-    return sentences.get(proposal.state) or why(proposal.ended_why)
+    return Refusal(f"proposal_{proposal.state}", sentences.get(proposal.state) or why(proposal.ended_why))
 
 
 def incident_title(incident: Incident) -> str:
-    """It names no tenant and no record, because alerts carry it."""
+    """The title names no tenant and no key, because alerts carry it outside."""
     of_a_provider = incident.cause.startswith("provider/")
     where = incident.provider if of_a_provider else incident.operation_name or incident.provider
     if not where or incident.reason == "no_worker":

@@ -3,7 +3,7 @@
 from reconcile.conf import reader
 from reconcile.conf.data import Retention, Statements
 from reconcile.conf.general import Options
-from reconcile.conf.people import Alerts, Approvals, Cases
+from reconcile.conf.people import Alerts, Approvals, Cases, channel_keys
 from reconcile.conf.web import Api, Console, Metrics, Webhooks
 
 SECTIONS = (
@@ -25,7 +25,7 @@ def options() -> Options:
 
 
 def alerts() -> Alerts:
-    return reader.section("ALERTS", Alerts)
+    return reader.section("ALERTS", Alerts, leave_out=channel_keys)
 
 
 def api() -> Api:

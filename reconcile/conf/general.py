@@ -32,7 +32,7 @@ class Options:
     max_run_time: float = 3600.0
 
     def __post_init__(self) -> None:
-        # Guessing either way is unsafe: one switches the approvals off, and the other lets a copy send.
+        # A wrong guess would either switch approvals off in production, or let a copy send for real.
         if not self.production and not _NOT_PRODUCTION.fullmatch(self.environment):
             raise ValueError(
                 f'ENVIRONMENT must be "production", or begin with one of: {", ".join(OTHER_ENVIRONMENTS)}. '

@@ -1,11 +1,12 @@
 """The CASES, APPROVALS and ALERTS sections of the `RECONCILE` setting."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from datetime import timedelta
 from functools import cached_property
 from typing import Any
 
+from reconcile.conf import reader
 from reconcile.core.quantities import count, seconds
 from reconcile.core.states import Risk
 
@@ -78,7 +79,7 @@ class Approvals:
     def __post_init__(self) -> None:
         if not isinstance(self.rules, list | tuple):
             raise ValueError("RULES must be a list of dicts.")
-        self.parsed_rules  # noqa: B018
+        self.parsed_rules  # noqa: B018 Parsing the rules checks them.
 
     @cached_property
     def parsed_rules(self) -> list[Rule]:
@@ -86,34 +87,40 @@ class Approvals:
         return [Rule(**_dict(rule, "A rule", keys)) for rule in self.rules]
 
 
-_OF_A_TEAM = ("EMAIL_TO", "SLACK_WEBHOOK_URL", "PAGERDUTY_ROUTING_KEY")
+# Each alert channel's key, and the function that checks its value. `notifications/channels.py` fills it.
+channel_keys: dict[str, Callable[[Any], None]] = {}
+
+
+def check_url(url: Any, key: str) -> None:
+    if not isinstance(url, str) or not url.startswith(("https://", "http://")):
+        raise ValueError(f"{key} must begin with https://.")
 
 
 @dataclass(frozen=True, repr=False)
 class Alerts:
+    """The section also takes `channel_keys`, whose values `of` and `every` give."""
+
     email: bool = False
-    email_to: Sequence[str] = ()
-    slack_webhook_url: str = ""
-    pagerduty_routing_key: str = ""
     pagerduty_url: str = "https://events.pagerduty.com/v2/enqueue"
     trust_env: bool = False
     teams: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for team, own in _dict(self.teams, "TEAMS").items():
-            _dict(own, f"TEAMS[{team!r}]", _OF_A_TEAM)
-        if not all(isinstance(addresses, list | tuple) for addresses in self.every("EMAIL_TO")):
-            raise ValueError("EMAIL_TO must be a list of addresses.")
-        # The values are secrets, so the messages leave them out.
-        if not all(isinstance(key, str) for key in self.every("PAGERDUTY_ROUTING_KEY")):
-            raise ValueError("PAGERDUTY_ROUTING_KEY must be text.")
-        for url in [*self.every("SLACK_WEBHOOK_URL"), self.pagerduty_url]:
-            if not isinstance(url, str) or not url.startswith(("https://", "http://")):
-                raise ValueError("SLACK_WEBHOOK_URL and PAGERDUTY_URL must begin with https://.")
+            _dict(own, f"TEAMS[{team!r}]", list(channel_keys))
+        for key, check in channel_keys.items():
+            if key in reader.given("ALERTS"):  # Even None is checked here. Only a team may use it for "off".
+                check(reader.given("ALERTS")[key])
+            for value in self.every(key):
+                check(value)
+        check_url(self.pagerduty_url, "PAGERDUTY_URL")
 
     def of(self, team: str, key: str) -> Any:
-        return self.teams.get(team, {}).get(key, getattr(self, key.lower()))
+        return self.teams.get(team, {}).get(key, reader.given("ALERTS").get(key))
 
     def every(self, key: str) -> list[Any]:
-        values = [getattr(self, key.lower()), *(own.get(key) for own in self.teams.values())]
-        return [value for value in values if value]
+        return [own[key] for own in (reader.given("ALERTS"), *self.teams.values()) if own.get(key)]
+
+    @property
+    def has_a_channel(self) -> bool:
+        return self.email or any(map(self.every, channel_keys))

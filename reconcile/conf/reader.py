@@ -19,32 +19,34 @@ _sections: dict[str, Any] = {}
 
 
 def section(name: str, shape: type[Section], leave_out: Collection[str] = ()) -> Section:
-    """`RECONCILE[name]`, or `RECONCILE` itself where the name is empty."""
+    """The keys in `leave_out` are allowed in the section, and are no fields of `shape`."""
     if name not in _sections:
-        where, given = "RECONCILE", _mapping(getattr(settings, "RECONCILE", {}), "RECONCILE")
-        if name:
-            where = f'RECONCILE["{name}"]'
-            given = _mapping(given.get(name, {}), where)
-        _sections[name] = _build(shape, given, where, leave_out)
+        _sections[name] = _build(shape, name, leave_out)
     return _sections[name]
 
 
-def _mapping(given: Any, where: str) -> Mapping[str, Any]:
-    if not isinstance(given, Mapping):
-        raise ImproperlyConfigured(f"{where} must be a dict, not {type(given).__name__}.")
-    return given
+def given(name: str) -> Mapping[str, Any]:
+    """`RECONCILE[name]` as the host wrote it, or `RECONCILE` itself where the name is empty."""
+    found = given("").get(name, {}) if name else getattr(settings, "RECONCILE", {})
+    if not isinstance(found, Mapping):
+        raise ImproperlyConfigured(f"{_place(name)} must be a dict, not {type(found).__name__}.")
+    return found
 
 
-def _build(shape: Any, given: Mapping[str, Any], where: str, leave_out: Collection[str]) -> Any:
-    known = {option.name.upper(): option for option in fields(shape)}
+def _place(name: str) -> str:
+    return f'RECONCILE["{name}"]' if name else "RECONCILE"
+
+
+def _build(shape: Any, name: str, leave_out: Collection[str]) -> Any:
+    options, where = {option.name.upper(): option for option in fields(shape)}, _place(name)
     values = {}
-    for key in (key for key in given if key not in leave_out):
-        if key not in known:
-            near = difflib.get_close_matches(str(key).upper(), [*known, *leave_out], n=1)
+    for key in (key for key in given(name) if key not in leave_out):
+        if key not in options:
+            near = difflib.get_close_matches(str(key).upper(), [*options, *leave_out], n=1)
             hint = f" Did you mean {near[0]!r}?" if near else ""
             raise ImproperlyConfigured(f"{where} has no option {key!r}.{hint}")
-        option = known[key]
-        values[option.name] = value = _typed(given[key], option.type, f'{where}["{key}"]')
+        option = options[key]
+        values[option.name] = value = _typed(given(name)[key], option.type, f'{where}["{key}"]')
         may_be_zero = option.name in getattr(shape, "may_be_zero", ())
         if option.type in (int, float) and (value < 0 or not (value or may_be_zero)):
             raise ImproperlyConfigured(

@@ -50,9 +50,9 @@ def _gauge(name: str, meaning: str, labels: str, values: Mapping[Any, float]) ->
     return gauge
 
 
-def _counts_and_ages(rows: Any, known: list[Any], now: datetime) -> tuple[dict[Any, float], dict[Any, float]]:
-    """What is known and has no row is 0, so that a series ends at zero rather than vanishing."""
-    counts: dict[Any, float] = dict.fromkeys(known, 0)
+def _counts_and_ages(rows: Any, usual: list[Any], now: datetime) -> tuple[dict[Any, float], dict[Any, float]]:
+    """The `usual` labels are 0 if they have no row, so that a series ends at zero rather than vanishing."""
+    counts: dict[Any, float] = dict.fromkeys(usual, 0)
     ages = dict(counts)
     for *labels, count, since in rows:
         counts[tuple(labels)], ages[tuple(labels)] = count, max((now - since).total_seconds(), 0)
@@ -62,8 +62,8 @@ def _counts_and_ages(rows: Any, known: list[Any], now: datetime) -> tuple[dict[A
 def _doubts(now: datetime) -> Metrics:
     states = [State.ACCEPTED.value, State.UNKNOWN.value, State.MISSING.value]
     rows = Stage.objects.filter(_UNSETTLED, state__in=states).values_list("state", "provider")
-    known = [(state, provider) for state in states for provider in registry.providers]
-    counts, ages = _counts_and_ages(rows.annotate(Count("id"), Min("changed_at")), known, now)
+    usual = [(state, provider) for state in states for provider in registry.providers]
+    counts, ages = _counts_and_ages(rows.annotate(Count("id"), Min("changed_at")), usual, now)
     yield _gauge("stages", "Stages that are accepted, unknown or missing.", "state provider", counts)
     yield _gauge("oldest_stage_seconds", "The longest that one has been so.", "state provider", ages)
 
@@ -72,8 +72,8 @@ def _queues(now: datetime) -> Metrics:
     # A later stage is given its operation's start as its place in the queue, before it is really due.
     rows = Stage.objects.filter(due_at__lte=now).values_list("lane", "provider")
     waiting = rows.annotate(count=Count("id"), since=Min(Greatest("due_at", "changed_at")))
-    known = [(lane.value, provider) for lane in WORKER_LANES for provider in registry.providers]
-    counts, ages = _counts_and_ages(waiting, known, now)
+    usual = [(lane.value, provider) for lane in WORKER_LANES for provider in registry.providers]
+    counts, ages = _counts_and_ages(waiting, usual, now)
     yield _gauge("queue_depth", "Sends and lookups that are due and not claimed.", "lane provider", counts)
     yield _gauge("queue_delay_seconds", "The longest that one has waited.", "lane provider", ages)
 
@@ -84,11 +84,10 @@ def _cases(now: datetime) -> Metrics:
         "overdue": ("Open cases that are past their deadline and not snoozed.", Case.objects.overdue(now)),
         "unowned": ("Open cases that no person owns.", Case.objects.open().filter(owner=None)),
     }
-    teams = {each.team: 0 for each in registry.definitions() if each.team}
+    teams = {operation.team: 0 for operation in registry.definitions() if operation.team}
     for name, (meaning, cases) in kinds.items():
-        yield _gauge(
-            f"cases_{name}", meaning, "team", teams | dict(cases.values_list("team").annotate(Count("id")))
-        )
+        counts = dict(cases.values_list("team").annotate(Count("id")))
+        yield _gauge(f"cases_{name}", meaning, "team", teams | counts)
     lost = Alert.objects.filter(status=Alert.Status.UNDELIVERED, incident__resolved_at=None)
     yield _gauge(
         "alerts_undelivered", "Alerts of open incidents that nobody may have got.", "", {(): lost.count()}
@@ -101,9 +100,8 @@ def _calls(now: datetime) -> Metrics:
     recent = Evidence.objects.filter(at__gte=now - WINDOW).order_by("-at")
     calls: Counter[tuple[str, ...]] = Counter()
     times = defaultdict(list)
-    for provider, source, kind, took_ms in recent.values_list("stage__provider", "source", "kind", "took_ms")[
-        :MOST_EVIDENCE
-    ]:
+    rows = recent.values_list("stage__provider", "source", "kind", "took_ms")
+    for provider, source, kind, took_ms in rows[:MOST_EVIDENCE]:
         if provider and (source in (Source.REPLY, Source.LOOKUP) or kind == "lapsed"):
             step = "lookup" if source == Source.LOOKUP else "send"
             calls[provider, step, kind] += 1
@@ -125,9 +123,9 @@ def _calls(now: datetime) -> Metrics:
 def _controls(now: datetime) -> Metrics:
     well = dict.fromkeys(registry.providers, 0)
     opened = list(Gate.objects.filter(~Q(opened_at=None)))
-    breakers = well | {gate.provider: 1 for gate in opened}
+    breakers = well | {row.provider: 1 for row in opened}
     yield _gauge("breaker_open", "1 while the provider is only probed.", "provider", breakers)
-    refused = well | {gate.provider: 1 for gate in opened if gate.key_refused_at}
+    refused = well | {row.provider: 1 for row in opened if row.key_refused_at}
     yield _gauge("key_refused", "1 while that is because it refuses our credentials.", "provider", refused)
     scopes = {scope.value: 0 for scope in Pause.Scope if scope != Pause.Scope.LOOK_FIRST}
     scopes |= dict(Pause.objects.filter(scope__in=scopes).values_list("scope").annotate(Count("id")))

@@ -18,7 +18,7 @@ _migrated = False
 
 
 def not_ready() -> str:
-    """Providers and workers play no part: without them, work is still taken in and waits."""
+    """Readiness ignores providers and workers, because without them work is still accepted and waits."""
     global _migrated
     try:
         if not _migrated:  # Reading the migrations is slow, and once they are applied they stay so.

@@ -14,7 +14,7 @@ View = Callable[[HttpRequest], HttpResponse]
 
 
 def _for_machines(view: View) -> View:
-    """Whatever the host's settings, it needs no session and opens no transaction."""
+    """Whatever the host's settings, the view needs no session and opens no transaction."""
     return transaction.non_atomic_requests(login_not_required(never_cache(require_safe(view))))
 
 

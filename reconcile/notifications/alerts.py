@@ -1,4 +1,4 @@
-"""One alert on each channel when an incident opens, escalates and resolves. None holds content."""
+"""One alert on each channel when an incident opens, escalates and resolves. No alert holds work's input."""
 
 from datetime import datetime
 from typing import Any
@@ -28,13 +28,13 @@ MAX_OWNERS = 20
 
 
 def undelivered() -> QuerySet[Alert]:
-    """Those of open incidents, for the console to show."""
+    """The undelivered alerts of open incidents, for the console to show."""
     found = Alert.objects.filter(status=Status.UNDELIVERED, incident__resolved_at=None)
     return found.select_related("incident").order_by("-id")
 
 
 def due(_now: datetime | None = None) -> QuerySet[Incident]:
-    """A resolution waits for the alerts before it, or a late one would reopen the page."""
+    """A resolution waits for the alerts before it, or a late one would page someone again."""
     sending = Alert.objects.filter(incident=OuterRef("pk"), status=Status.SENDING)
     return Incident.objects.filter(alert_due=True).exclude(Exists(sending), resolved_at__isnull=False)
 
@@ -45,29 +45,27 @@ def send_due(now: datetime) -> bool:
         found = list(due().select_for_update(no_key=True, skip_locked=True).order_by("id")[:AT_ONCE])
         for incident in found:
             _send(incident, now)
-        Incident.objects.filter(id__in=[each.id for each in found]).update(alert_due=False)
+        Incident.objects.filter(id__in=[incident.id for incident in found]).update(alert_due=False)
     return len(found) == AT_ONCE
 
 
 def _send(incident: Incident, now: datetime) -> None:
-    wanted = channels.configured(incident.team)
+    wanted = [channel for channel in channels.CHANNELS.values() if channel.is_on(incident.team)]
     if not wanted:
         return
     told = set(incident.alerts.values_list("channel", flat=True))
     kind = Kind.RESOLVED if incident.resolved_at else Kind.ESCALATED if incident.level > 1 else Kind.OPENED
-    here = conf.options()
-    # With the time in it, an id that comes round again after a restore is another incident.
-    identity = digest_of(
-        f"{here.environment}/{here.namespace}/{incident.id}/{incident.opened_at.timestamp()}"
-    )
+    here, opened = conf.options(), incident.opened_at.timestamp()
+    # After a restore an id can be used again, so the time tells the two incidents apart.
+    identity = digest_of(f"{here.environment}/{here.namespace}/{incident.id}/{opened}")
     about = {"incident": identity, "kind": str(kind), "team": incident.team}
     for channel in wanted:
-        if kind != Kind.RESOLVED or channel in told:
-            message = _mail(incident, kind) if channel == "email" else _wording(incident, kind)
-            record = channels.operation(channel).start(
+        if kind != Kind.RESOLVED or channel.name in told:
+            message = _mail(incident, kind) if channel.to_people else _wording(incident, kind)
+            record = channels.operation(channel.name).start(
                 f"{identity}/{kind}/{incident.level}", {**about, **message}
             )
-            incident.alerts.create(operation=record, kind=kind, channel=channel, created_at=now)
+            incident.alerts.create(operation=record, kind=kind, channel=channel.name, created_at=now)
 
 
 def _wording(incident: Incident, kind: str, counted: bool = True) -> dict[str, str]:
@@ -76,9 +74,8 @@ def _wording(incident: Incident, kind: str, counted: bool = True) -> dict[str, s
     count = incident.cases.open().count() if counted else 0
     text = _("Incident %(id)s, team %(team)s.") % {"id": incident.id, "team": incident.team}
     if count:
-        text += " " + ngettext("%(count)s open case so far.", "%(count)s open cases so far.", count) % {
-            "count": f"{count:,}"
-        }
+        so_far = ngettext("%(count)s open case so far.", "%(count)s open cases so far.", count)
+        text += " " + so_far % {"count": f"{count:,}"}
     where = "" if conf.options().production else f" {conf.options().environment}"
     return {"title": f"[Reconcile{where}] {title}", "text": text, "link": link(incident)}
 
@@ -93,10 +90,10 @@ def link(incident: Incident) -> str:
 
 def _mail(incident: Incident, kind: str) -> dict[str, Any]:
     """The count spans tenants, so it is left out if a reader is limited to some."""
-    stated, field = conf.alerts(), get_user_model().get_email_field_name()
-    readers = _readers(incident) if stated.email else []
-    to = {*stated.of(incident.team, "EMAIL_TO"), *(getattr(each, field, "") for each in readers)}
-    counted = all(permissions.sees(each, None) for each in readers)
+    options, field = conf.alerts(), get_user_model().get_email_field_name()
+    readers = _readers(incident) if options.email else []
+    to = {*(options.of(incident.team, "EMAIL_TO") or ()), *(getattr(user, field, "") for user in readers)}
+    counted = all(permissions.sees(user, None) for user in readers)
     return {**_wording(incident, kind, counted), "to": sorted(filter(None, to))}
 
 
@@ -104,8 +101,8 @@ def _readers(incident: Incident) -> list[User]:
     people = [incident.owner_id, *incident.cases.values_list("owner_id", flat=True).distinct()[:MAX_OWNERS]]
     if incident.level > 1:
         people += Team.objects.filter(name=incident.team).values_list("on_call", "escalate_to").first() or ()
-    users = get_user_model()._default_manager.filter(pk__in=[each for each in people if each is not None])
-    return [each for each in users if each.is_active]
+    users = get_user_model()._default_manager.filter(pk__in=[pk for pk in people if pk is not None])
+    return [user for user in users if user.is_active]
 
 
 def observe(changes: list[StageChange], now: datetime) -> None:

@@ -1,10 +1,11 @@
-"""Email, Slack and PagerDuty, each an operation of the engine's own.
+"""The channels that carry alerts. To add one, write a subclass of `Channel` here: nothing else lists them.
 
-An alert's input names its team. The webhook URL or routing key is read from the settings when it is sent.
+Each channel is an internal operation, so an alert is retried and recorded like any other work.
 """
 
+import html
 import smtplib
-from collections.abc import Callable
+from abc import ABC, abstractmethod
 from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
@@ -13,109 +14,146 @@ import httpx
 from django.core import mail
 
 from reconcile import Done, Operation, Provider, Rejected, Retry, conf
+from reconcile.conf.people import channel_keys, check_url
 from reconcile.core import redaction, registry
 from reconcile.core.calls import Call
 from reconcile.outcomes import Outcome
 
-_GONE = Rejected("The channel is no longer set up for this team.")
+CHANNELS: dict[str, "Channel"] = {}
 
 
-class _Channel(Provider):
+class Channel(ABC):
+    name: str  # It is stored with each alert, in at most 12 characters.
+    setting: str  # The key of RECONCILE["ALERTS"], or of a team there, that turns it on and says where to.
+    dedupes_for: float | None = None  # For how many seconds the service recognises a repeat.
+    rate: str | None = None
+    to_people: bool = False  # Its alerts also have `to`, the addresses of those who own the trouble.
+
+    def __init_subclass__(cls) -> None:
+        CHANNELS[cls.name] = cls()
+        channel_keys[cls.setting] = CHANNELS[cls.name].check
+
+    @abstractmethod
+    def send(self, call: Call, destination: Any) -> Outcome:
+        """`call.input` has `title`, `text`, `link`, `team`, `incident` and `kind` (an `Alert.Kind`)."""
+
+    def check(self, destination: Any) -> None:
+        """Raise `ValueError` if the setting is wrong. The message must leave out its value, a secret."""
+        if not isinstance(destination, str):
+            raise ValueError(f"{self.setting} must be text.")
+
+    def secrets(self, destination: Any) -> list[str]:
+        """What must never appear in a log or in stored evidence."""
+        return [destination]
+
+    def is_on(self, team: str) -> bool:
+        return bool(conf.alerts().of(team, self.setting))
+
+    def deliver(self, call: Call) -> Outcome:
+        """The destination is read only now, so that it is never stored with the alert."""
+        destination = conf.alerts().of(call.input["team"], self.setting)
+        if destination or self.to_people:
+            return self.send(call, destination)
+        return Rejected("The channel is no longer set up for this team.")
+
+
+class Email(Channel):
+    name, setting, to_people = "email", "EMAIL_TO", True
+
+    def send(self, call: Call, destination: Any) -> Outcome:
+        alert = call.input
+        if not alert["to"]:
+            return Rejected("The owner has no email address, and EMAIL_TO is empty.")
+        connection = mail.get_connection(timeout=call.time_left)
+        try:
+            connection.open()
+        except OSError as error:
+            return Retry(reason=f"No connection to the mail server was made: {type(error).__name__}.")
+        try:
+            body = "\n\n".join(filter(None, [alert["title"], alert["text"], alert["link"]]))
+            sent = mail.EmailMessage(alert["title"], body, to=alert["to"], connection=connection).send()
+        except smtplib.SMTPRecipientsRefused as refusal:
+            return self._refused(min(code for code, _ in refusal.recipients.values()))
+        except smtplib.SMTPResponseException as refusal:
+            return self._refused(refusal.smtp_code)
+        finally:
+            with suppress(OSError):
+                connection.close()
+        return Done() if sent else Rejected("The mail backend did not take it.")
+
+    def _refused(self, code: int) -> Outcome:
+        reason = f"The mail server answered {code}."
+        return Retry(reason=reason) if code < 500 else Rejected(reason)
+
+    def check(self, destination: Any) -> None:
+        if destination and not isinstance(destination, list | tuple):
+            raise ValueError("EMAIL_TO must be a list of addresses.")
+
+    def secrets(self, destination: Any) -> list[str]:
+        return []
+
+    def is_on(self, team: str) -> bool:
+        return conf.alerts().email or super().is_on(team)
+
+
+class Slack(Channel):
+    name, setting = "slack", "SLACK_WEBHOOK_URL"
+    rate = "1/s"  # An incoming webhook takes no more.
+
+    def send(self, call: Call, destination: str) -> Outcome:
+        alert = call.input
+        text = html.escape(f"{alert['title']}\n{alert['text']}", quote=False)
+        call.http.post(destination, json={"text": f"{text}\n<{alert['link']}>" if alert["link"] else text})
+        return Done()
+
+    def check(self, destination: Any) -> None:
+        if destination != "":
+            check_url(destination, self.setting)
+
+    def secrets(self, destination: str) -> list[str]:
+        return [destination, urlsplit(destination).path]
+
+
+class PagerDuty(Channel):
+    name, setting = "pagerduty", "PAGERDUTY_ROUTING_KEY"
+    dedupes_for = 3600  # By `dedup_key`.
+
+    def send(self, call: Call, destination: str) -> Outcome:
+        alert = call.input
+        event = {"routing_key": destination, "dedup_key": alert["incident"], "event_action": "resolve"}
+        if alert["kind"] != "resolved":
+            event["event_action"] = "trigger"
+            event["payload"] = {
+                "summary": alert["title"][:1024],
+                "source": "reconcile",
+                "severity": "critical" if alert["kind"] == "escalated" else "error",
+                "group": alert["team"],
+            }
+            if alert["link"]:
+                event["links"] = [{"href": alert["link"], "text": "Open the incident"}]
+        call.http.post(conf.alerts().pagerduty_url, json=event)
+        return Done()
+
+
+class _AlertProvider(Provider):
     throttling_is_free = True
 
     def classify(self, error: Exception) -> Outcome | None:
-        """Other work waits for a refused key. An alert must end as undelivered, where it is seen."""
+        """Other work waits when its key is refused. An alert must end as undelivered, so that it is seen."""
         if isinstance(error, httpx.HTTPStatusError) and error.response.status_code == 401:
             return Rejected("The provider answered 401.")
         return None
 
 
-def _email(call: Call) -> Outcome:
-    alert = call.input
-    if not alert["to"]:
-        return Rejected("The owner has no email address, and EMAIL_TO is empty.")
-    connection = mail.get_connection(timeout=call.time_left)
-    try:
-        connection.open()
-    except OSError as error:
-        return Retry(reason=f"No connection to the mail server was made: {type(error).__name__}.")
-    try:
-        body = "\n\n".join(filter(None, [alert["title"], alert["text"], alert["link"]]))
-        sent = mail.EmailMessage(alert["title"], body, to=alert["to"], connection=connection).send()
-    except smtplib.SMTPRecipientsRefused as refusal:
-        return _refusal(min(code for code, _ in refusal.recipients.values()))
-    except smtplib.SMTPResponseException as refusal:
-        return _refusal(refusal.smtp_code)
-    finally:
-        with suppress(OSError):
-            connection.close()
-    return Done() if sent else Rejected("The mail backend did not take it.")
-
-
-def _refusal(code: int) -> Outcome:
-    reason = f"The mail server answered {code}."
-    return Retry(reason=reason) if code < 500 else Rejected(reason)
-
-
-def _slack(call: Call) -> Outcome:
-    alert = call.input
-    if not (url := conf.alerts().of(alert["team"], "SLACK_WEBHOOK_URL")):
-        return _GONE
-    text = (
-        f"{alert['title']}\n{alert['text']}".replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-    )
-    call.http.post(url, json={"text": f"{text}\n<{alert['link']}>" if alert["link"] else text})
-    return Done()
-
-
-def _pagerduty(call: Call) -> Outcome:
-    alert, stated = call.input, conf.alerts()
-    if not (key := stated.of(alert["team"], "PAGERDUTY_ROUTING_KEY")):
-        return _GONE
-    event: dict[str, Any] = {"routing_key": key, "dedup_key": alert["incident"], "event_action": "resolve"}
-    if alert["kind"] != "resolved":
-        event["event_action"] = "trigger"
-        event["payload"] = {
-            "summary": alert["title"][:1024],
-            "source": "reconcile",
-            "severity": "critical" if alert["kind"] == "escalated" else "error",
-            "group": alert["team"],
-        }
-        if alert["link"]:
-            event["links"] = [{"href": alert["link"], "text": "Open the incident"}]
-    call.http.post(stated.pagerduty_url, json=event)
-    return Done()
-
-
-# Each with the option that turns it on, and how long it knows a repeat. PagerDuty does by `dedup_key`.
-_CHANNELS: dict[str, tuple[Callable[[Call], Outcome], str, float | None]] = {
-    "email": (_email, "EMAIL_TO", None),
-    "slack": (_slack, "SLACK_WEBHOOK_URL", None),
-    "pagerduty": (_pagerduty, "PAGERDUTY_ROUTING_KEY", 3600),
-}
-
-
-def configured(team: str | None = None) -> list[str]:
-    """The channels of one team, or of any."""
-    stated = conf.alerts()
-    return [
-        name
-        for name, (_, key, _) in _CHANNELS.items()
-        if (stated.every(key) if team is None else stated.of(team, key)) or (name == "email" and stated.email)
-    ]
-
-
-def operation(channel: str) -> Operation:
-    name = f"reconcile.alert.{channel}"
-    if isinstance(known := registry.latest(name), Operation):
-        return known
-    send, _, dedupes_for = _CHANNELS[channel]
-    # No breaker: an alert that cannot be sent must end as undelivered, not wait out of sight.
-    provider = _Channel(
+def operation(channel_name: str) -> Operation:
+    name, channel = f"reconcile.alert.{channel_name}", CHANNELS[channel_name]
+    if isinstance(declared := registry.latest(name), Operation):
+        return declared
+    provider = _AlertProvider(
         name,
-        dedupes_for=dedupes_for,
-        rate="1/s" if channel == "slack" else None,  # All that an incoming webhook takes.
-        trip_after=None,
+        dedupes_for=channel.dedupes_for,
+        rate=channel.rate,
+        trip_after=None,  # Behind an open breaker, an alert would wait where nobody sees it.
         attempts=6,
         backoff=2,
         max_retry_after=300,
@@ -123,14 +161,13 @@ def operation(channel: str) -> Operation:
         internal=True,
     )
     declared = Operation(name, masked=["to"], internal=True, urgent=True)
-    declared.stage(send, provider=provider, name="send")
+    declared.stage(channel.deliver, provider=provider, name="send")
     return declared
 
 
 def declare() -> None:
-    stated = conf.alerts()
-    for url in stated.every("SLACK_WEBHOOK_URL"):
-        redaction.protect(url, urlsplit(url).path)
-    redaction.protect(*stated.every("PAGERDUTY_ROUTING_KEY"))
-    for channel in _CHANNELS:  # One that is no longer set up may still have alerts to end.
-        operation(channel)
+    """Declare every channel, because one that is no longer set up may still have alerts to end."""
+    for channel in CHANNELS.values():
+        for destination in conf.alerts().every(channel.setting):
+            redaction.protect(*channel.secrets(destination))
+        operation(channel.name)

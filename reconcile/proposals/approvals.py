@@ -8,7 +8,8 @@ from django.db.models import Exists, OuterRef, QuerySet
 from django.utils.translation import gettext as _
 
 from reconcile.access import permissions, roles
-from reconcile.access.permissions import Denial, User
+from reconcile.access.permissions import User
+from reconcile.access.refusals import ALLOWED, Refusal
 from reconcile.cases import locks, notes, wording
 from reconcile.db import clock
 from reconcile.errors import Refused
@@ -25,29 +26,29 @@ def inbox(user: User) -> QuerySet[Proposal]:
     return permissions.scope(user, found.exclude(proposer_id=user.pk)).order_by("submitted_at")
 
 
-def _why_not_decide(user: User, proposal: Proposal) -> str:
+def _why_not_decide(user: User, proposal: Proposal) -> Refusal:
     if why := rights.why_not_on(user, "view", proposal):
         return why
     if proposal.proposer_id == user.pk and proposal.state == State.PENDING:
-        return Denial(_("You proposed this, so someone else must decide on it."))
+        sentence = _("You proposed this, so someone else must decide on it.")
+        return Refusal("own_proposal", sentence, forbidden=True)
     return permissions.why_not(user, "approve") or (
-        "" if proposal.state == State.PENDING else wording.proposal_state(proposal)
+        ALLOWED if proposal.state == State.PENDING else wording.wrong_state(proposal)
     )
 
 
-def why_not_approve(user: User, proposal: Proposal) -> str:
+def why_not_approve(user: User, proposal: Proposal) -> Refusal:
     if why := _why_not_decide(user, proposal):
         return why
     if proposal.expires_at and proposal.expires_at <= clock.now():
-        return wording.why("lapsed")
+        return wording.refusal("lapsed")
     if proposal.approvals.filter(approver_id=user.pk).exists():
-        return _("You have approved it already. It waits for someone else.")
+        return Refusal("approved_already", _("You have approved it already. It waits for someone else."))
     groups = {group for _count, group in rights.unmet(proposal)}
     if groups and "" not in groups and not groups & roles.groups_of(user):
-        return Denial(
-            _("It needs an approver from the group %(groups)s.") % {"groups": ", ".join(sorted(groups))}
-        )
-    return ""
+        sentence = _("It needs an approver from the group %(groups)s.")
+        return Refusal("other_group", sentence % {"groups": ", ".join(sorted(groups))}, forbidden=True)
+    return ALLOWED
 
 
 def approve(user: User, proposal: Proposal, digest: str = "", acknowledgement: str = "") -> Proposal:
@@ -56,40 +57,41 @@ def approve(user: User, proposal: Proposal, digest: str = "", acknowledgement: s
     with transaction.atomic():
         proposal = locks.proposal(proposal)
         void = _approve(user, proposal, digest, acknowledgement, clock.now())
-    permissions.require(void)  # Only now, so that the voiding is kept.
+    permissions.require(void)
     return Proposal.objects.get(id=proposal.id)
 
 
-def _approve(user: User, proposal: Proposal, digest: str, typed: str, now: datetime) -> str:
+def _approve(user: User, proposal: Proposal, digest: str, typed: str, now: datetime) -> Refusal:
+    """A refusal that voids the proposal is returned, because raising it would undo the voiding."""
     if proposal.state in (State.PENDING, State.RUNNING, State.DONE) and proposal.proposer_id != user.pk:
         permissions.require(permissions.why_not(user, "approve"))
         if proposal.approved_at or proposal.approvals.filter(approver_id=user.pk).exists():
-            return ""
+            return ALLOWED
     permissions.require(why_not_approve(user, proposal))
     if why := execution.edited(proposal) or rights.proposer_obstacle(proposal) or _outdated(proposal):
         execution.end(proposal, State.VOID, why, now)
-        return wording.proposal_state(proposal)
+        return wording.wrong_state(proposal)
     if digest and digest != proposal.digest:
         raise Refused(_("The facts have changed since you saw this. Look at it again."))
     permissions.require(policy.why_not_acknowledged(proposal, typed))
     name = permissions.name_of(user)
     proposal.approvals.create(approver_id=user.pk, approver_name=name, digest=proposal.digest, at=now)
-    proposing.record(user, "approve", proposal, risk=proposal.risk)
+    proposing.audit(user, "approve", proposal, risk=proposal.risk)
     if not rights.unmet(proposal):
         execution.start(proposal, now)
         proposal.refresh_from_db()
-    return wording.proposal_state(proposal) if proposal.state == State.VOID else ""
+    return wording.wrong_state(proposal) if proposal.state == State.VOID else ALLOWED
 
 
 def _outdated(proposal: Proposal) -> str:
     if proposal.action in actions.ON_STAGES:
-        return ""  # The observer has kept it up to date.
+        return ""  # `receipts.observe` has kept it up to date.
     if proposal.action not in actions.registered:
         raise Refused(wording.why("unknown_action"))
     return str(actions.registered[proposal.action].changed(proposal))
 
 
-def why_not_reject(user: User, proposal: Proposal) -> str:
+def why_not_reject(user: User, proposal: Proposal) -> Refusal:
     return _why_not_decide(user, proposal)
 
 
@@ -97,31 +99,32 @@ def reject(user: User, proposal: Proposal, reason: str = "") -> Proposal:
     return _end(user, proposal, reason, "reject", State.REJECTED, why_not_reject)
 
 
-def why_not_revoke(user: User, proposal: Proposal) -> str:
+def why_not_revoke(user: User, proposal: Proposal) -> Refusal:
     """Its proposer may withdraw it, and so may anyone who has approved it. A draft is anyone's to dismiss."""
     if why := rights.why_not_on(user, "view", proposal):
         return why
     if not proposal.is_open:
-        return wording.proposal_state(proposal)
+        return wording.wrong_state(proposal)
     if proposal.state == State.DRAFT:
         return permissions.why_not(user, "propose")
     if proposal.proposer_id == user.pk or proposal.approvals.filter(approver_id=user.pk).exists():
-        return ""
-    return Denial(_("Only its proposer, or someone who has approved it, can revoke it."))
+        return ALLOWED
+    sentence = _("Only its proposer, or someone who has approved it, can revoke it.")
+    return Refusal("not_theirs", sentence, forbidden=True)
 
 
 def revoke(user: User, proposal: Proposal, reason: str = "") -> Proposal:
     return _end(user, proposal, reason, "revoke", State.REVOKED, why_not_revoke)
 
 
-def why_not_stop(user: User, proposal: Proposal) -> str:
+def why_not_stop(user: User, proposal: Proposal) -> Refusal:
     if why := rights.why_not_on(user, "pause", proposal):
         return why
-    return "" if proposal.state == State.RUNNING else wording.proposal_state(proposal)
+    return ALLOWED if proposal.state == State.RUNNING else wording.wrong_state(proposal)
 
 
 def stop(user: User, proposal: Proposal, reason: str = "") -> Proposal:
-    """Recall all that has not left. It needs no approval."""
+    """Recall every stage that has not been sent. Stopping needs no approval."""
     return _end(user, proposal, reason, "stop", State.STOPPED, why_not_stop)
 
 
@@ -132,12 +135,12 @@ def _end(
     reason: str,
     verb: str,
     state: str,
-    why_not: Callable[[User, Proposal], str],
+    why_not: Callable[[User, Proposal], Refusal],
 ) -> Proposal:
     proposal = locks.proposal(proposal)
     permissions.require(why_not(user, proposal))
     execution.end(
         proposal, state, f"{verb}_by_person", clock.now(), permissions.name_of(user), notes.checked(reason)
     )
-    proposing.record(user, verb, proposal)
+    proposing.audit(user, verb, proposal)
     return proposal

@@ -20,7 +20,7 @@ from reconcile.proposals import actions, items, preview, rights, rulings
 from reconcile.proposals.items import Status
 
 State = Proposal.State
-_UNCARRIED = (Status.FAILED, Status.DROPPED)
+_CAME_TO_NOTHING = (Status.FAILED, Status.DROPPED)
 
 
 def start(proposal: Proposal, now: datetime) -> None:
@@ -41,7 +41,7 @@ def start(proposal: Proposal, now: datetime) -> None:
 
 
 def end(proposal: Proposal, state: str, why: str, now: datetime, by: str = "", note: str = "") -> None:
-    """Nothing more is sent. What has left is followed to its receipt."""
+    """Nothing more is sent. A stage that has been sent is still followed to its receipt."""
     proposal.state, proposal.ended_at, proposal.ended_why = state, now, why[:500]
     proposal.ended_by, proposal.ended_note = by, note
     proposal.save()
@@ -51,7 +51,7 @@ def end(proposal: Proposal, state: str, why: str, now: datetime, by: str = "", n
 def drop(proposal: Proposal, why: str, now: datetime, by: str = "", only: list[int] | None = None) -> int:
     """Take out its stages, or `only` some, and recall their grants. Returns how many were still unsent."""
     unsent = proposal.items.filter(status__in=items.UNSENT)
-    # All of them: `advance` may need any next, and to lock it then would be out of order.
+    # Lock them all now: `advance` may need any of them next, which would then break the lock order.
     locks.operations(unsent.values("operation_id"))
     if only is not None:
         unsent = unsent.filter(stage_id__in=only)
@@ -67,7 +67,7 @@ def drop(proposal: Proposal, why: str, now: datetime, by: str = "", only: list[i
 def stranded() -> QuerySet[Item]:
     """Granted stages of an operation in which another stage of the proposal came to nothing."""
     fallen = Item.objects.filter(
-        proposal=OuterRef("proposal"), operation=OuterRef("operation"), status__in=_UNCARRIED
+        proposal=OuterRef("proposal"), operation=OuterRef("operation"), status__in=_CAME_TO_NOTHING
     )
     return Item.objects.filter(Exists(fallen), status=Status.GRANTED).exclude(stage__after="")
 
@@ -78,20 +78,20 @@ def advance(proposal: Proposal, now: datetime) -> bool:
     tally = proposal.items.aggregate(
         waiting=Count("id", filter=Q(status=Status.WAITING)),
         unsent=Count("id", filter=Q(status__in=items.UNSENT)),
-        flying=Count("id", filter=Q(status__in=items.IN_FLIGHT)),
+        in_flight=Count("id", filter=Q(status__in=items.IN_FLIGHT)),
         begun=Count("id", filter=Q(granted_at__isnull=False)),
         good=Count("id", filter=Q(status__in=[Status.DONE, Status.ACCEPTED, Status.RECORDED])),
         troubles=Count("id", filter=Q(trouble=True)),
         duplicates=Count("id", filter=Q(trouble=True, why=Concern.DUPLICATE)),
     )
-    stated = conf.approvals()
-    trial = tally["good"] < stated.first_batch and proposal.action == actions.REDO
-    too_many = tally["duplicates"] or tally["troubles"] >= (1 if trial else stated.stop_after)
+    options = conf.approvals()
+    in_first_batch = tally["good"] < options.first_batch and proposal.action == actions.REDO
+    too_many = tally["duplicates"] or tally["troubles"] >= (1 if in_first_batch else options.stop_after)
     if tally["unsent"] and too_many and not proposal.operation_id:
         lost = rights.obstacle(proposal)
-        end(proposal, State.STOPPED, lost or ("first_batch_failed" if trial else "trouble"), now)
+        end(proposal, State.STOPPED, lost or ("first_batch_failed" if in_first_batch else "trouble"), now)
         return False
-    room, paced = _room(proposal, tally, trial, now)
+    room, paced = _room(proposal, tally, in_first_batch, now)
     if tally["waiting"] and room > 0:
         if why := rights.obstacle(proposal) or edited(proposal):
             end(proposal, State.STOPPED if tally["begun"] else State.VOID, why, now)
@@ -105,16 +105,19 @@ def edited(proposal: Proposal) -> str:
     return "edited" if items.digest(proposal) != proposal.digest else ""
 
 
-def _room(proposal: Proposal, tally: dict[str, int], trial: bool, now: datetime) -> tuple[int, bool]:
+def _room(proposal: Proposal, tally: dict[str, int], in_first_batch: bool, now: datetime) -> tuple[int, bool]:
     """How many more stages may begin, and whether only the pace holds them back."""
-    stated, flying = conf.approvals(), tally["flying"]
-    if trial:
-        return (0 if flying else stated.first_batch - tally["good"]), False
-    if flying > stated.chunk // 2:
+    options, in_flight = conf.approvals(), tally["in_flight"]
+    if in_first_batch:
+        return (0 if in_flight else options.first_batch - tally["good"]), False
+    if in_flight > options.chunk // 2:
         return 0, False
     assert proposal.approved_at
-    earned = (now - proposal.approved_at).total_seconds() * stated.per_second
-    allowed, room = int(stated.first_batch + stated.chunk + earned) - tally["begun"], stated.chunk - flying
+    earned = (now - proposal.approved_at).total_seconds() * options.per_second
+    allowed, room = (
+        int(options.first_batch + options.chunk + earned) - tally["begun"],
+        options.chunk - in_flight,
+    )
     return (room, False) if allowed >= min(room, tally["waiting"]) else (0, True)
 
 
@@ -123,7 +126,7 @@ def _drop_blocked(proposal: Proposal, now: datetime) -> None:
     stages = [item.stage for item in found if item.stage]
     siblings = preview.siblings_of(stages)
     if blocked := [
-        each.id for each in stages if preview.is_blocked(each, siblings[each.operation_id], set())
+        stage.id for stage in stages if preview.is_blocked(stage, siblings[stage.operation_id], set())
     ]:
         drop(proposal, "blocked", now, only=blocked)
 
@@ -143,17 +146,16 @@ def _carry_out(proposal: Proposal, room: int, now: datetime) -> None:
             for item in chunk
             if not item.stage_id or batch.stages[item.stage_id].revision != item.revision
         }
-        for item in sorted(
-            chunk, key=lambda each: batch.stages[each.stage_id].position if each.stage_id else 0
-        ):
-            step = partial(_grant, assessor) if proposal.action == actions.REDO else _record
+        step = partial(_grant, assessor) if proposal.action == actions.REDO else _record
+        positions = {stage.id: stage.position for stage in stages}
+        for item in sorted(chunk, key=lambda item: positions.get(item.stage_id or 0, 0)):
             if code := stale.get(item.id) or step(batch, proposal, item):
                 items.end(item, Status.DROPPED, "changed" if code == "stale" else code, now)
             else:
                 item.granted_at = now
             if item.ended_at and item.stage_id:
                 item.state_after = batch.stages[item.stage_id].state
-        items.save(chunk)  # Before the batch is flushed, so that the observer finds them as they now are.
+        items.save(chunk)  # Before the batch is flushed, so that `receipts` finds them as they now are.
 
 
 def _grant(assessor: redo.Assessor, batch: StageBatch, proposal: Proposal, item: Item) -> str:

@@ -35,12 +35,12 @@ _DECLARATIONS = {
 
 
 @dataclass(frozen=True)
-class Line:
+class Sentence:
     text: str
     operation_id: int | None = None  # The operation to link to.
 
 
-def sentences(items: list[Item]) -> list[Line]:
+def sentences(items: list[Item]) -> list[Sentence]:
     declared = dict.fromkeys(
         _(_DECLARATIONS[ground["on"]])
         % {
@@ -52,21 +52,21 @@ def sentences(items: list[Item]) -> list[Line]:
         for ground in item.grounds
         if ground["on"] in _DECLARATIONS and (item.provider or ground["on"] == "replaceable")
     )
-    return [*map(Line, declared), *_first(_rulings(items)), *_first(_later_work(items))]
+    return [*map(Sentence, declared), *_first(_rulings(items)), *_first(_later_work(items))]
 
 
-def _first(lines: list[Line]) -> list[Line]:
-    more = Line(_("And %(count)s more of that kind.") % {"count": f"{len(lines) - SHOWN:,}"})
-    return lines if len(lines) <= SHOWN else [*lines[:SHOWN], more]
+def _first(said: list[Sentence]) -> list[Sentence]:
+    more = Sentence(_("And %(count)s more of that kind.") % {"count": f"{len(said) - SHOWN:,}"})
+    return said if len(said) <= SHOWN else [*said[:SHOWN], more]
 
 
-def _rulings(items: list[Item]) -> list[Line]:
+def _rulings(items: list[Item]) -> list[Sentence]:
     ruled = {
         item.stage_id: item for item in items if any(ground["on"] == "ruling" for ground in item.grounds)
     }
     found = Evidence.objects.filter(stage_id__in=ruled, source=Source.PERSON, kind__in=["absent", "rejected"])
-    lines = []
-    for ruling in {line.stage_id: line for line in found.order_by("id")}.values():
+    said = []
+    for ruling in {row.stage_id: row for row in found.order_by("id")}.values():
         item = ruled[ruling.stage_id]
         values = {"name": ruling.actor, "what": f"{item.operation.key} / {item.stage_name}"}
         sentence = (
@@ -74,15 +74,15 @@ def _rulings(items: list[Item]) -> list[Line]:
             if ruling.kind == "absent"
             else _("The ruling by %(name)s that %(what)s failed: “%(reason)s”")
         )
-        lines.append(Line(sentence % {**values, "reason": Mask(item.operation).text(ruling.reason)}))
-    return lines
+        said.append(Sentence(sentence % {**values, "reason": Mask(item.operation).text(ruling.reason)}))
+    return said
 
 
-def _later_work(items: list[Item]) -> list[Line]:
+def _later_work(items: list[Item]) -> list[Sentence]:
     ids = {other for item in items for ground in item.grounds for other in ground.get("operations", ())}
     sentence = _("Later work on the same subject: %(name)s %(key)s.")
     return [
-        Line(sentence % {"name": name, "key": key}, operation_id)
+        Sentence(sentence % {"name": name, "key": key}, operation_id)
         for operation_id, name, key in OperationRecord.objects.filter(id__in=ids)
         .order_by("id")
         .values_list("id", "name", "key")

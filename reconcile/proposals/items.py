@@ -1,4 +1,4 @@
-"""A proposal's rows: making them, summing them up, and ending them. The operations must be locked."""
+"""A proposal's items: making them, summing them up, and ending them. The operations must be locked."""
 
 import hashlib
 import json
@@ -19,7 +19,7 @@ Status = Item.Status
 UNSENT = (Status.WAITING, Status.GRANTED)
 IN_FLIGHT = (Status.GRANTED, Status.SENT)
 _TOKEN = "proposal-"
-_BOUND = ("operation_id", "stage_name", "revision", "risk", "amount", "currency")
+_IN_THE_DIGEST = ("operation_id", "stage_name", "revision", "risk", "amount", "currency")
 
 
 def token_of(proposal_id: int) -> str:
@@ -48,12 +48,6 @@ def item_for(stage: Stage, risk: str, risk_why: str, grounds: Iterable[Ground] =
     )
 
 
-def taken(stage_ids: list[int]) -> set[int | None]:
-    """Those that are in a proposal already. A draft of the engine's gives way."""
-    held = Item.objects.filter(stage_id__in=stage_ids, ended_at=None).exclude(proposal__state="draft")
-    return set(held.values_list("stage_id", flat=True))
-
-
 def totals(items: Iterable[Item]) -> dict[str, int]:
     """Money moved in each currency. Signs are ignored, so that opposite amounts cannot hide each other."""
     sums: dict[str, int] = {}
@@ -75,11 +69,11 @@ def sum_up(proposal: Proposal, items: list[Item]) -> Proposal:
 
 
 def digest(proposal: Proposal, items: Iterable[Item] | None = None) -> str:
-    """Over the exact action, stages and evidence. Dropped rows stay in it, so shrinking keeps it."""
+    """A hash of the action, stages and evidence. Dropped items count, so taking one out keeps approvals."""
     if items is None:
-        bound = list(proposal.items.values_list(*_BOUND))
+        bound = list(proposal.items.values_list(*_IN_THE_DIGEST))
     else:
-        bound = [tuple(getattr(item, name) for name in _BOUND) for item in items]
+        bound = [tuple(getattr(item, name) for name in _IN_THE_DIGEST) for item in items]
     action = [proposal.action, proposal.params, proposal.key, proposal.tenant, proposal.operation_names]
     shown = [proposal.count, proposal.totals, proposal.risk]
     return hashlib.sha256(json.dumps([action, shown, sorted(bound)], sort_keys=True).encode()).hexdigest()
@@ -94,7 +88,7 @@ def save(items: Iterable[Item]) -> None:
 
 
 def spent(proposals: QuerySet[Proposal]) -> QuerySet[Proposal]:
-    """Those that are open although all their stages have their receipts."""
+    """The proposals that are open although all their stages have their receipts."""
     theirs = Item.objects.filter(proposal=OuterRef("pk"))
     left = theirs.filter(status__in=[*UNSENT, Status.SENT])
     return proposals.filter(~Exists(left), state__in=Proposal.OPEN_STATES, action__in=actions.ON_STAGES)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from django.utils.translation import gettext as _
 
 from reconcile import conf
+from reconcile.access.refusals import ALLOWED, Refusal
 from reconcile.conf.people import Rule
 from reconcile.core import registry
 from reconcile.models.proposals import Proposal
@@ -26,32 +27,25 @@ def requirements(proposal: Proposal, moved: dict[str, int]) -> list[list[int | s
 
 def _matches(rule: Rule, proposal: Proposal, moved: dict[str, int]) -> bool:
     here, there = conf.options(), conf.Options(rule.environment)
+    in_this_environment = there.environment.strip().lower() in ("*", here.environment.strip().lower())
+    large_enough = any(moved.get(code.upper(), 0) >= least for code, least in rule.amount.items())
     return (
-        (
-            _plain(there.environment) in ("*", _plain(here.environment))
-            or (there.production and here.production)
-        )
+        (in_this_environment or (there.production and here.production))
         and rule.operation in ("", *proposal.operation_names)
         and rule.action in ("", proposal.action)
         and rule.risk in ("", proposal.risk)
-        and (
-            not rule.amount or any(moved.get(code.upper(), 0) >= least for code, least in rule.amount.items())
-        )
+        and (large_enough or not rule.amount)
     )
 
 
-def _plain(environment: str) -> str:
-    return environment.strip().lower()
-
-
 def idle_rules() -> Iterator[str]:
-    """A misspelt name would silently switch its rule off."""
-    known = {
-        "operation": {each.name for each in registry.definitions()},
+    """A warning for each rule that can never apply, since a misspelt name would switch it off unseen."""
+    existing = {
+        "operation": {operation.name for operation in registry.definitions()},
         "action": {*actions.ON_STAGES, *actions.registered},
     }
     for rule in conf.approvals().parsed_rules:
-        for key, names in known.items():
+        for key, names in existing.items():
             if (name := getattr(rule, key)) and name not in names:
                 yield f"An approval rule names the {key} {name!r}, which does not exist, so it never applies."
 
@@ -59,7 +53,8 @@ def idle_rules() -> Iterator[str]:
 def unmet(requires: Iterable[Requirement], approvers: list[set[str]]) -> list[tuple[int, str]]:
     """How many more are needed from each group. An approver is given as the names of their groups."""
     short = [
-        (count - sum(not group or group in each for each in approvers), group) for count, group in requires
+        (count - sum(not group or group in theirs for theirs in approvers), group)
+        for count, group in requires
     ]
     return [(count, group) for count, group in short if count > 0]
 
@@ -69,10 +64,9 @@ def acknowledgement() -> str:
     return _("may duplicate")
 
 
-def why_not_acknowledged(proposal: Proposal, typed: str) -> str:
+def why_not_acknowledged(proposal: Proposal, typed: str) -> Refusal:
     accepted = ("may duplicate", acknowledgement().casefold())
     if proposal.risk != "may_duplicate" or " ".join(typed.casefold().split()).strip("\"'“”.") in accepted:
-        return ""
-    return _('This may cause a second effect. Type "%(phrase)s" to accept that.') % {
-        "phrase": acknowledgement()
-    }
+        return ALLOWED
+    sentence = _('This may cause a second effect. Type "%(phrase)s" to accept that.')
+    return Refusal("unacknowledged", sentence % {"phrase": acknowledgement()})

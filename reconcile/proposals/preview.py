@@ -8,7 +8,7 @@ from django.utils.translation import gettext as _
 from reconcile import conf
 from reconcile.access import permissions
 from reconcile.access.permissions import User
-from reconcile.cases import controls, locks, wording
+from reconcile.cases import controls, locks, triage, wording
 from reconcile.core.identity import checked_text
 from reconcile.core.proofs import Assessment
 from reconcile.core.states import Risk, State
@@ -46,7 +46,7 @@ class Preview:
 
     @property
     def needs_acknowledgement(self) -> bool:
-        """Whether the proposer must type it, there being no approver to."""
+        """With no approver to accept the risk of a duplicate, the proposer must."""
         return self.proposal.risk == Risk.MAY_DUPLICATE and not self.proposal.requires
 
     def __getattr__(self, name: str) -> Any:
@@ -78,7 +78,7 @@ def obstacle(stage: Stage, siblings: Siblings, action: str, params: dict[str, An
 
 
 def is_blocked(stage: Stage, siblings: Siblings, coming: set[int]) -> bool:
-    """Whether it waits for an earlier stage that nothing is going to finish. `coming` will be redone."""
+    """Whether the stage waits for one that nothing will finish. The ids in `coming` will be redone."""
     for earlier in (siblings[name] for name in stage.after.split()):
         if earlier.state == State.DONE:
             continue
@@ -90,10 +90,8 @@ def is_blocked(stage: Stage, siblings: Siblings, coming: set[int]) -> bool:
 
 def siblings_of(stages: list[Stage]) -> dict[int, Siblings]:
     found: dict[int, Siblings] = {stage.operation_id: {} for stage in stages}
-    for stage in stages:
-        found[stage.operation_id][stage.name] = stage
-    known = {stage.id for stage in stages}
-    for stage in Stage.objects.filter(operation_id__in=list(found)).exclude(id__in=known):
+    others = Stage.objects.filter(operation_id__in=list(found)).exclude(id__in=locks.ids_of(stages))
+    for stage in [*stages, *others]:
         found[stage.operation_id][stage.name] = stage
     return found
 
@@ -107,9 +105,9 @@ def preview(
     found = controls.visible_stages(user, ids, limit)
     if params.get("provider_ref") and len(found) > 1:
         raise Refused(_("A provider's id names one effect, so it can be recorded for one stage only."))
-    siblings, held, time = siblings_of(found), items.taken(ids), clock.time_now()
+    siblings, held, time = siblings_of(found), triage.in_a_proposal(ids), clock.time_now()
     chosen: dict[int, Item] = {}
-    excluded = [Exclusion(each, None, "gone") for each in sorted(set(ids) - {stage.id for stage in found})]
+    excluded = [Exclusion(gone, None, "gone") for gone in sorted(set(ids) - {stage.id for stage in found})]
     coming: set[int] = set()
     assessor = redo.Assessor(found if action == actions.REDO else (), time)
     for stage in found:  # Earlier stages come first.

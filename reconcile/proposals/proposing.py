@@ -10,8 +10,9 @@ from django.utils.translation import gettext as _
 
 from reconcile import conf
 from reconcile.access import audit_trail, permissions
-from reconcile.access.permissions import Denial, User
-from reconcile.cases import locks, notes, wording
+from reconcile.access.permissions import User
+from reconcile.access.refusals import ALLOWED, Refusal
+from reconcile.cases import locks, notes, triage, wording
 from reconcile.core.states import Risk
 from reconcile.db import clock
 from reconcile.errors import Refused
@@ -35,7 +36,7 @@ def digest_of(proposal: Proposal) -> str:
     return items.digest(proposal)
 
 
-def record(user: User | str, action: str, proposal: Proposal, **details: Any) -> None:
+def audit(user: User | str, action: str, proposal: Proposal, **details: Any) -> None:
     links = {"proposal_id": proposal.id, "operation_id": proposal.operation_id, "tenant": proposal.tenant}
     audit_trail.record(user, action, **links, proposed=proposal.action, digest=proposal.digest, **details)
 
@@ -46,17 +47,17 @@ def why_not_propose(
     action: str = actions.REDO,
     params: dict[str, Any] | None = None,
     siblings: dict[str, Stage] | None = None,
-) -> str:
+) -> Refusal:
     """For this stage alone. `siblings` are all the stages of its operation by name, if they are at hand."""
     if why := permissions.why_not_in(user, "propose", stage.tenant):
         return why
-    if stage.state not in ("waiting", "ready") and items.taken([stage.id]):
-        return wording.why("in_proposal")
+    if stage.state not in ("waiting", "ready") and triage.in_a_proposal([stage.id]):
+        return wording.refusal("in_proposal")
     siblings = siblings or preview.siblings_of([stage])[stage.operation_id]
     code = preview.obstacle(stage, siblings, action, params or {}, clock.time_now())
     if not code and action == actions.REDO and preview.is_blocked(stage, siblings, set()):
         code = "blocked"
-    return wording.why(code)
+    return wording.refusal(code)
 
 
 @transaction.atomic
@@ -79,11 +80,11 @@ def propose(
     found, now = preview.preview(user, ids, action, params), clock.now()
     _require_as_shown(found, digest)
     drafts.discard(found.stage_ids, "superseded", now)
-    # An operation has one draft, and the engine's may still hold other stages of it.
-    proposal, operation_id = found.proposal, found.proposal.operation_id
+    # Items can be added only to a draft. An operation may have only one, and the engine's may still
+    # hold other stages, so this one gets its operation only when it is submitted.
+    proposal = found.proposal
     proposal.state, proposal.created_at, proposal.operation_id = State.DRAFT, now, None
     proposal.save()
-    proposal.operation_id = operation_id
     return _submit(user, _fill(proposal, found), reason, acknowledgement, now)
 
 
@@ -113,15 +114,15 @@ def _submit(
     proposal.submitted_at = now
     proposal.expires_at = now + timedelta(seconds=conf.approvals().expires_after)
     proposal.save()
-    record(user, "propose", proposal, count=proposal.count, risk=str(proposal.risk))
+    audit(user, "propose", proposal, count=proposal.count, risk=str(proposal.risk))
     if not proposal.requires:
         execution.start(proposal, now)
     return Proposal.objects.get(id=proposal.id)
 
 
-def why_not_submit(user: User, draft: Proposal) -> str:
+def why_not_submit(user: User, draft: Proposal) -> Refusal:
     return rights.why_not_on(user, "propose", draft) or (
-        "" if draft.state == State.DRAFT else wording.proposal_state(draft)
+        ALLOWED if draft.state == State.DRAFT else wording.wrong_state(draft)
     )
 
 
@@ -172,7 +173,7 @@ def propose_action(
     now, reason = clock.now(), notes.checked(reason)
     proposal = Proposal(action=name, params=params, key=key, tenant=tenant, state=State.DRAFT, created_at=now)
     proposal.count, proposal.operation_names, proposal.risk = count, sorted(operation_names), str(risk)
-    proposal.totals = {code.upper(): abs(each) for code, each in (totals or {}).items()}
+    proposal.totals = {code.upper(): abs(amount) for code, amount in (totals or {}).items()}
     proposal.reason = reason
     try:
         with transaction.atomic():
@@ -184,20 +185,21 @@ def propose_action(
         if proposal.state != State.DRAFT:
             return proposal
     if isinstance(user, str) and policy.requirements(proposal, proposal.totals):
-        record(user, "draft", proposal)
+        audit(user, "draft", proposal)
         return proposal
     return _submit(user, proposal, reason, acknowledgement, now)
 
 
-def why_not_shrink(user: User, proposal: Proposal) -> str:
+def why_not_shrink(user: User, proposal: Proposal) -> Refusal:
     permission = "approve" if permissions.can(user, "approve") else "propose"
     if why := rights.why_not_on(user, permission, proposal):
         return why
     if proposal.state not in (State.PENDING, State.RUNNING):
-        return wording.proposal_state(proposal)
+        return wording.wrong_state(proposal)
     if permission == "propose" and proposal.proposer_id != user.pk:
-        return Denial(_("Only its proposer or an approver can take stages out."))
-    return ""
+        sentence = _("Only its proposer or an approver can take stages out.")
+        return Refusal("not_theirs", sentence, forbidden=True)
+    return ALLOWED
 
 
 @transaction.atomic
@@ -206,7 +208,7 @@ def shrink(user: User, proposal: Proposal, stages: locks.Selection) -> int:
     proposal, now = locks.proposal(proposal), clock.now()
     permissions.require(why_not_shrink(user, proposal))
     count = execution.drop(proposal, "removed", now, permissions.name_of(user), only=locks.ids_of(stages))
-    record(user, "shrink", proposal, count=count)
+    audit(user, "shrink", proposal, count=count)
     if proposal.state == State.RUNNING:
         execution.advance(proposal, now)
     items.finish(Proposal.objects.filter(id=proposal.id), now)

@@ -60,7 +60,7 @@ def _follow(item: Item, change: StageChange, now: datetime) -> bool:
 
 
 def _conclude(ended: list[Item], now: datetime) -> list[Stage]:
-    """For proposals on one operation, which is locked. Returns the unchanged stages of those now void."""
+    """End proposals on one operation that are over. Returns the stages that a void one has let go."""
     freed: list[Stage] = []
     if not ended:
         return freed
@@ -79,11 +79,11 @@ def _conclude(ended: list[Item], now: datetime) -> list[Stage]:
 
 
 def _nudge(ended: list[Item]) -> None:
-    """For bulk proposals. Their rows are locked before operations, so only the sweep may touch them."""
+    """Have the sweep move bulk proposals on. To lock them here, after operations, would break the order."""
     if not ended:
         return
-    flying = Item.objects.filter(
+    in_flight = Item.objects.filter(
         proposal_id__in={item.proposal_id for item in ended}, status__in=items.IN_FLIGHT
     )
-    if any(item.trouble for item in ended) or flying.count() <= conf.approvals().chunk // 2:
+    if any(item.trouble for item in ended) or in_flight.count() <= conf.approvals().chunk // 2:
         wake.sweep()

@@ -5,41 +5,39 @@ from django.db import DatabaseError
 from reconcile import conf, logs
 from reconcile.access import permissions, roles
 from reconcile.access.permissions import User
+from reconcile.access.refusals import ALLOWED, Refusal
 from reconcile.cases import wording
 from reconcile.models.proposals import Approval, Proposal
 from reconcile.proposals import items, policy
 
 
-def why_not_on(user: User, permission: str, proposal: Proposal) -> str:
+def why_not_on(user: User, permission: str, proposal: Proposal) -> Refusal:
     """The user must have access to every tenant in it."""
     if proposal.tenant is not None or permissions.sees(user, None):
         return permissions.why_not_in(user, permission, proposal.tenant)
     tenants: list[str | None] = [*proposal.items.values_list("tenant", flat=True).distinct()] or [None]
-    return next(filter(None, (permissions.why_not_in(user, permission, each) for each in tenants)), "")
+    return next(filter(None, (permissions.why_not_in(user, permission, name) for name in tenants)), ALLOWED)
 
 
 def standing(proposal: Proposal) -> list[Approval]:
     """The approvals that count now."""
     return [
-        each
-        for each in proposal.approvals.select_related("approver").order_by("id")
-        if each.digest == proposal.digest
-        and each.approver_id != proposal.proposer_id
-        and not why_not_on(each.approver, "approve", proposal)
+        approval
+        for approval in proposal.approvals.select_related("approver").order_by("id")
+        if approval.digest == proposal.digest
+        and approval.approver_id != proposal.proposer_id
+        and not why_not_on(approval.approver, "approve", proposal)
     ]
 
 
 def unmet(proposal: Proposal) -> list[tuple[int, str]]:
-    """By the policy as it was when the proposal was submitted, and as it is now."""
-    requires = dict.fromkeys(
-        map(tuple, [*proposal.requires, *policy.requirements(proposal, proposal.totals)])
-    )
-    if not requires:
+    """The approvers still needed, by the policy as it was at submission and as it is now."""
+    then_and_now = [*proposal.requires, *policy.requirements(proposal, proposal.totals)]
+    if not (requires := dict.fromkeys(map(tuple, then_and_now))):
         return []
     by_group = any(group for _, group in requires)
-    return policy.unmet(
-        requires, [roles.groups_of(each.approver) if by_group else set() for each in standing(proposal)]
-    )
+    approvers = [approval.approver for approval in standing(proposal)]
+    return policy.unmet(requires, [roles.groups_of(user) if by_group else set() for user in approvers])
 
 
 def proposer_obstacle(proposal: Proposal) -> str:
@@ -64,10 +62,10 @@ def _checked(proposal: Proposal) -> str:
 
 
 def check_grants(tokens: list[str]) -> dict[str, str]:
-    """For the engine, in the transaction that would commit the marker."""
+    """Why each redo must not be sent. The engine asks in the transaction that would commit its marker."""
     ids = {token: found for token in set(tokens) if (found := items.proposal_of(token))}
     running = (
         Proposal.objects.filter(state=Proposal.State.RUNNING).select_related("proposer").in_bulk(ids.values())
     )
-    codes = {token: _checked(running[each]) if each in running else "stopped" for token, each in ids.items()}
+    codes = {token: _checked(running[pk]) if pk in running else "stopped" for token, pk in ids.items()}
     return {token: wording.in_english(code) for token, code in codes.items() if code}

@@ -36,15 +36,15 @@ class Summary:
     untouched: list[str] = field(default_factory=list)
     risk: str = Risk.SAFE
     risk_reasons: list[str] = field(default_factory=list)
-    rests_on: list[grounds.Line] = field(default_factory=list)
+    rests_on: list[grounds.Sentence] = field(default_factory=list)
     changes: list[str] = field(default_factory=list)
     approval: str = ""
 
 
 def progress(proposal: Proposal) -> dict[str, int]:
     counts = dict(proposal.items.values_list("status").annotate(Count("id")))
-    total, left = sum(counts.values()), sum(counts.get(each, 0) for each in (*items.UNSENT, Status.SENT))
-    return {**{each.value: counts.get(each, 0) for each in Status}, "total": total, "ended": total - left}
+    total, left = sum(counts.values()), sum(counts.get(status, 0) for status in (*items.UNSENT, Status.SENT))
+    return {**{code: counts.get(code, 0) for code in Status.values}, "total": total, "ended": total - left}
 
 
 def summarise(subject: Proposal | Preview) -> Summary:
@@ -61,7 +61,7 @@ def summarise(subject: Proposal | Preview) -> Summary:
         _describe(summary, proposal, live)
     else:
         action = actions.registered.get(proposal.action)
-        told = [str(each) for each in action.describe(proposal)] if action else []
+        told = [str(sentence) for sentence in action.describe(proposal)] if action else []
         summary.headline, summary.sends = (told or [proposal.action])[0], told[1:]
     if proposal.state == Proposal.State.VOID and not summary.changes:
         summary.changes = [wording.why(proposal.ended_why)]
@@ -93,11 +93,9 @@ def _describe(summary: Summary, proposal: Proposal, live: list[Item]) -> None:
         sentence = ngettext(
             "Record %(count)s stage as %(outcome)s.", "Record %(count)s stages as %(outcome)s.", count
         )
-        summary.headline = sentence % {
-            **values,
-            "outcome": wording.label(proposal.params.get("outcome", "")).lower(),
-        }
-        summary.sends = [wording.recording(proposal.params.get("outcome", ""))]
+        outcome = proposal.params.get("outcome", "")
+        summary.headline = sentence % {**values, "outcome": wording.label(outcome).lower()}
+        summary.sends = [wording.recording(outcome)]
     else:
         plain = ngettext("Redo %(count)s stage.", "Redo %(count)s stages.", count)
         moving = ngettext(
@@ -126,15 +124,12 @@ def _describe(summary: Summary, proposal: Proposal, live: list[Item]) -> None:
 def _counted(sentence: str, number: int, of: int) -> str:
     if number == of:
         return sentence
-    return _("%(count)s of %(all)s: %(sentence)s") % {
-        "count": f"{number:,}",
-        "all": f"{of:,}",
-        "sentence": sentence,
-    }
+    values = {"count": f"{number:,}", "all": f"{of:,}", "sentence": sentence}
+    return _("%(count)s of %(all)s: %(sentence)s") % values
 
 
 def _recipient(item: Item) -> tuple[str, str] | None:
-    """As it may be shown, and as it is."""
+    """The recipient as it may be shown, and unmasked, which tells masked recipients apart."""
     definition = item.stage.definition if item.stage else None
     if not definition or not definition.recipient:
         return None
@@ -185,12 +180,12 @@ def _changes(rows: list[Item]) -> list[str]:
             else _("%(count)s × %(what)s went from %(before)s to %(after)s.")
         )
         % {
-            "count": f"{n:,}",
+            "count": f"{number:,}",
             "what": what,
             "before": wording.label(before).lower(),
             "after": wording.label(after).lower(),
         }
-        for (what, before, after), n in kinds.items()
+        for (what, before, after), number in kinds.items()
     ]
 
 
@@ -202,17 +197,13 @@ def _approval(proposal: Proposal) -> str:
         needed = rights.unmet(proposal)
     else:
         needed = policy.unmet(policy.requirements(proposal, proposal.totals), [])
-    sentences = [
-        (
-            ngettext(
-                "It needs %(count)s approver from %(group)s.",
-                "It needs %(count)s approvers from %(group)s.",
-                count,
-            )
-            if group
-            else ngettext("It needs %(count)s approver.", "It needs %(count)s approvers.", count)
+    sentences = []
+    for count, group in needed:
+        anyone = ngettext("It needs %(count)s approver.", "It needs %(count)s approvers.", count)
+        of_the_group = ngettext(
+            "It needs %(count)s approver from %(group)s.",
+            "It needs %(count)s approvers from %(group)s.",
+            count,
         )
-        % {"count": count, "group": group}
-        for count, group in needed
-    ]
+        sentences.append((of_the_group if group else anyone) % {"count": count, "group": group})
     return " ".join(sentences) or _("It needs no second person here, and runs at once.")

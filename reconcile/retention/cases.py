@@ -1,4 +1,4 @@
-"""What purging and erasure do here. The audit trail holds no content, and is never touched."""
+"""What purging and erasure do to cases, notes and proposals. The audit trail holds no content to erase."""
 
 from collections.abc import Iterable
 
@@ -14,27 +14,25 @@ from reconcile.models.proposals import Item, Proposal
 def held() -> Q:
     """A condition on `OperationRecord`: it has an open case, or is in an open proposal."""
     theirs = Q(operation=OuterRef("pk"))
-    return Q(Exists(Case.objects.open().filter(theirs))) | Q(
-        Exists(Item.objects.filter(theirs, ended_at=None))
-    )
+    in_a_case, in_a_proposal = Case.objects.open().filter(theirs), Item.objects.filter(theirs, ended_at=None)
+    return Q(Exists(in_a_case)) | Q(Exists(in_a_proposal))
 
 
 @transaction.atomic
 def erase(operation_ids: Iterable[int]) -> None:
-    """Blank what people wrote about these operations, in bulk proposals too. Lock those first."""
+    """Blank what people wrote about these operations, in bulk proposals too. The caller has locked both."""
     ids = locks.ids_of(operation_ids)
     Note.objects.filter(operation_id__in=ids).update(text="")
     Case.objects.filter(operation_id__in=ids).update(summary="", details={})
     Pause.objects.filter(scope=Pause.Scope.RECORD, target__in=map(str, ids)).update(reason="")
     involved = Item.objects.filter(operation_id__in=ids).values("proposal_id")
-    Proposal.objects.filter(id__in=involved).exclude(reason="", ended_note="").update(
-        reason="", ended_note=""
-    )
+    blank = {"reason": "", "ended_note": ""}
+    Proposal.objects.filter(id__in=involved).exclude(**blank).update(**blank)
 
 
 @transaction.atomic
 def release(operation_ids: Iterable[int]) -> None:
-    """Before their stages are deleted. Cases and receipts stay, with the names that they copied."""
+    """Unlink stages that are about to be deleted. Cases and receipts stay, with the names they copied."""
     ids = locks.ids_of(operation_ids)
     erase(ids)
     for model in (Case, Item):

@@ -12,7 +12,7 @@ from django.db import transaction
 from django.db.models import CharField, QuerySet
 
 from reconcile import signals
-from reconcile.access import journal
+from reconcile.access import audit_trail
 from reconcile.core.identity import checked_text, field_of
 from reconcile.db import clock
 from reconcile.errors import InvalidInput, Refused
@@ -41,21 +41,21 @@ def with_key(among: QuerySet[OperationRecord], key: str) -> Iterator[int]:
 
 
 def with_value(among: QuerySet[OperationRecord], value: str, path: str = "") -> Iterator[int]:
-    """Those whose key, or any whole value of whose input (or of the field at `path`), is this in any case."""
+    """The operations whose key or input, or field at `path`, holds the whole value in any letter case."""
     wanted, last = value.strip().casefold(), 0
     if not wanted:
         raise InvalidInput("The value is empty.")
     rows = among.order_by("id").values_list("id", "key", "input")
     while chunk := list(rows.filter(id__gt=last)[:2000]):
         last = chunk[-1][0]
-        for each, key, input in chunk:
+        for operation_id, key, input in chunk:
             if _holds(field_of(input, path) if path else [key, input], wanted):
-                yield each
+                yield operation_id
 
 
 def _holds(value: Any, wanted: str) -> bool:
     if isinstance(value, dict | list):
-        return any(_holds(each, wanted) for each in (value.values() if isinstance(value, dict) else value))
+        return any(_holds(inner, wanted) for inner in (value.values() if isinstance(value, dict) else value))
     if value is None or isinstance(value, bool):
         return False
     return (value if isinstance(value, str) else json.dumps(value)).strip().casefold() == wanted
@@ -72,29 +72,28 @@ def erase_operations(ids: Iterable[int], actor: str, *, dry_run: bool = False, k
         if not dry_run:
             with transaction.atomic():
                 if count := erasure.erase(erasure.finished(), finished, keys=keys):
-                    journal.write(
-                        "operations_erased", actor, f"{count} operations, ids {chunk[0]} to {chunk[-1]}."
-                    )
+                    summary = f"{count} operations, ids {chunk[0]} to {chunk[-1]}."
+                    audit_trail.record_upkeep("operations_erased", actor, summary)
             finished = set(erased.filter(id__in=finished).values_list("id", flat=True))
         result.count += len(finished)
-        result.still_open += [each for each in chunk if each not in finished]
+        result.still_open += [pk for pk in chunk if pk not in finished]
     return result
 
 
 def copies_of(value: str, tenant: str | None) -> list[signals.Copies]:
     answers: Any = signals.value_sought.send(sender=None, value=value.strip(), tenant=tenant)
-    return [each for _, found in answers for each in found or ()]
+    return [copies for _, found in answers for copies in found or ()]
 
 
 def erase_copies(copies: signals.Copies, actor: str, *, dry_run: bool = False) -> None:
-    """Raises `Refused` while they are needed. Their operations keep their keys, which name nobody."""
+    """Raises `Refused` while the copies are needed. Their operations keep their keys, naming nobody."""
     needed_by = erase_operations(copies.operations, actor, dry_run=dry_run, keys=False).still_open
     if needed_by:
         raise Refused(f"Operation {needed_by[0]} is open, or in an open case or proposal.")
     if not dry_run:
         with transaction.atomic():
             copies.erase()
-            journal.write("copies_erased", actor, copies.what)
+            audit_trail.record_upkeep("copies_erased", actor, copies.what)
 
 
 def find_user(username: str) -> Any:
@@ -115,11 +114,12 @@ def erase_user(user: Any, actor: str) -> str:
         erase_operations(with_value(alerts, address, "to"), actor, keys=False)
     with transaction.atomic():
         # First, because the triggers on history accept only a pseudonym that is on this record.
-        journal.write("user_erased", actor, f"User {user.pk} is now {pseudonym}.", target=pseudonym)
-        AuditEntry.objects.filter(actor_pk=str(user.pk)).exclude(actor=pseudonym).update(actor=pseudonym)
-        AuditEntry.objects.filter(target=name).exclude(action__regex=NOT_ABOUT_A_USER).update(
-            target=pseudonym
+        audit_trail.record_upkeep(
+            "user_erased", actor, f"User {user.pk} is now {pseudonym}.", target=pseudonym
         )
+        AuditEntry.objects.filter(actor_pk=str(user.pk)).exclude(actor=pseudonym).update(actor=pseudonym)
+        about_them = AuditEntry.objects.filter(target=name).exclude(action__regex=NOT_ABOUT_A_USER)
+        about_them.update(target=pseudonym)
         for model, column in _name_columns():
             model.objects.filter(**{column: name}).update(**{column: pseudonym})
         for own in (Profile, Preference, Membership):
@@ -130,7 +130,7 @@ def erase_user(user: Any, actor: str) -> str:
         Token.objects.filter(owner=user, revoked_at=None).update(revoked_at=clock.now())
         blank = {user.get_email_field_name(): "", "first_name": "", "last_name": ""}
         shut = {"is_active": False, "is_staff": False, "is_superuser": False, "last_login": None}
-        columns = {each.name for each in user._meta.concrete_fields}
+        columns = {column.name for column in user._meta.concrete_fields}
         for column, value in {**blank, **shut, user.USERNAME_FIELD: pseudonym}.items():
             if column in columns:
                 setattr(user, column, value)

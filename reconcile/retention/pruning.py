@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from reconcile import conf
 from reconcile.db import clock
@@ -21,14 +21,14 @@ Batch = tuple[str, int]  # What was done, and to how many rows.
 
 @dataclass(frozen=True)
 class Content:
-    """Rows of a layer above whose content is kept no longer than an operation's."""
+    """A kind of row, such as statements, whose content is kept no longer than an operation's."""
 
     older_than: Callable[[datetime], QuerySet[Any]]
     erase: Callable[[QuerySet[Any]], int]  # Given one row, to lock and check again.
     keep_for: Callable[[], float]  # Its own limit in seconds, which holds even with no age set here.
 
 
-contents: dict[str, Content] = {}  # By what `prune` calls it.
+contents: dict[str, Content] = {}  # By the name that `prune` prints. `startup.py` fills it.
 
 
 def due() -> dict[str, QuerySet[Any]]:
@@ -44,14 +44,12 @@ def due() -> dict[str, QuerySet[Any]]:
         found["operations purged"] = finished.filter(
             settled_at__lt=now - timedelta(seconds=ages.purge_after), purged_at=None
         )
-    for what, each in contents.items():
-        age = min(each.keep_for(), ages.erase_after or ages.purge_after or math.inf)
-        found[what] = each.older_than(now - timedelta(seconds=age))
+    for what, content in contents.items():
+        age = min(content.keep_for(), ages.erase_after or ages.purge_after or math.inf)
+        found[what] = content.older_than(now - timedelta(seconds=age))
     if ages.webhooks_after:
         old = WebhookEvent.objects.filter(received_at__lt=now - timedelta(seconds=ages.webhooks_after))
-        found["webhook events deleted"] = old.filter(retry_at=None).exclude(
-            status=WebhookEvent.Status.PENDING
-        )
+        found["webhook events deleted"] = old.filter(~Q(status=WebhookEvent.Status.PENDING), retry_at=None)
     found["request counts deleted"] = Allowance.objects.filter(ends__lt=now.timestamp())
     return found
 
@@ -71,13 +69,13 @@ def batches() -> Iterator[Batch]:
 def _oldest_first(rows: QuerySet[OperationRecord], act: Callable[..., int]) -> Iterator[int]:
     ahead = rows
     while batch := list(ahead.order_by("settled_at").values_list("id", "settled_at")[: erasure.BATCH]):
-        yield act(rows, [each for each, _ in batch])
+        yield act(rows, [pk for pk, _ in batch])
         ahead = rows.filter(settled_at__gte=batch[-1][1])  # What must be kept is passed over only once.
 
 
 def _one_by_one(rows: QuerySet[Any], content: Content) -> Iterator[int]:
-    for each in list(rows.values_list("pk", flat=True)):
-        yield content.erase(rows.filter(pk=each))
+    for pk in list(rows.values_list("pk", flat=True)):
+        yield content.erase(rows.filter(pk=pk))
 
 
 def _deleted(rows: QuerySet[Any]) -> Iterator[int]:

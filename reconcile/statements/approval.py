@@ -1,4 +1,4 @@
-"""Applying a statement, as an action that the cases layer proposes, approves and runs."""
+"""Applying a statement, as an action that is proposed, approved and then run."""
 
 from django.db.models import QuerySet
 from django.utils.translation import gettext as _
@@ -23,35 +23,35 @@ def open_proposal(statement: Statement) -> Proposal | None:
 
 def effects(statement: Statement) -> list[str]:
     """What applying does, in plain words."""
-    lines = statement.summary["plan"]["lines"]
+    rows = statement.summary["plan"]["lines"]
     sentences = {
         Group.SETTLES: ngettext(
             "%d stage gets the outcome that the provider gives.",
             "%d stages get the outcome that the provider gives.",
-            lines[Group.SETTLES],
+            rows[Group.SETTLES],
         ),
         Group.DIFFERS: ngettext(
             "%d row that differs is recorded, and goes to a person where needed.",
             "%d rows that differ are recorded, and go to a person where needed.",
-            lines[Group.DIFFERS],
+            rows[Group.DIFFERS],
         ),
         Group.TWICE: ngettext(
             "%d row of a duplicate is recorded, with a case for its stage.",
             "%d rows of duplicates are recorded, with a case for each stage.",
-            lines[Group.TWICE],
+            rows[Group.TWICE],
         ),
         Group.ONLY_PROVIDER: ngettext(
             "%d row that no stage made gets a case.",
             "%d rows that no stage made get a case each.",
-            lines[Group.ONLY_PROVIDER],
+            rows[Group.ONLY_PROVIDER],
         ),
         Group.ONLY_HERE: ngettext(
             "%d stage that is not listed is flagged, and keeps its state.",
             "%d stages that are not listed are flagged, and keep their states.",
-            lines[Group.ONLY_HERE],
+            rows[Group.ONLY_HERE],
         ),
     }
-    said = [sentence % lines[group] for group, sentence in sentences.items() if lines[group]]
+    said = [sentence % rows[group] for group, sentence in sentences.items() if rows[group]]
     return [*said, _("Nothing is sent again. A stage that turns out done lets the stages after it run.")]
 
 
@@ -72,8 +72,8 @@ def changed(proposal: Proposal) -> str:
 
 
 def run(proposal: Proposal) -> None:
-    """In the approving transaction."""
-    from reconcile.statements import applying
+    """Called in the approving transaction."""
+    from reconcile.statements import applying  # Imported late, to keep start-up quick.
 
     statement = _as_proposed(proposal).select_for_update().first()
     if statement is None:

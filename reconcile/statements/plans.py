@@ -1,4 +1,4 @@
-"""What applying a line does: evidence for the engine, a finding for a person, or both.
+"""What applying a row does: evidence for the engine, a finding for a person, or both.
 
 Tokens and keys come from what a row says, never from which file it is in. That is why the same or an
 overlapping file changes nothing when it is applied again.
@@ -38,110 +38,96 @@ def _digest(*values: object) -> str:
     return "statement:" + hashlib.sha256(json.dumps(values).encode()).hexdigest()[:40]
 
 
-def token_of(line: MatchedRow) -> str:
-    money = abs(line.amount or 0), line.currency
-    return _digest(line.our_reference, line.provider_ref, line.meaning, *money)
+def token_of(row: MatchedRow) -> str:
+    return _digest(row.our_reference, row.provider_ref, row.meaning, abs(row.amount or 0), row.currency)
 
 
-def key_of(statement: Statement, line: MatchedRow) -> str:
-    if line.stage and line.group != Group.ONLY_PROVIDER:
-        return _digest(statement.provider, line.stage, line.our_reference, line.verdict, line.provider_ref)
-    identity = line.provider_ref or (line.reference, line.at)
-    return _digest(statement.provider, statement.tenant, identity, line.amount, line.currency)
+def key_of(statement: Statement, row: MatchedRow) -> str:
+    if row.stage and row.group != Group.ONLY_PROVIDER:
+        return _digest(statement.provider, row.stage, row.our_reference, row.verdict, row.provider_ref)
+    identity = row.provider_ref or (row.reference, row.at)
+    return _digest(statement.provider, statement.tenant, identity, row.amount, row.currency)
 
 
-def news(statement: Statement, lines: Sequence[MatchedRow]) -> list[MatchedRow]:
-    """The lines that no earlier statement has already brought."""
-    stages = among([line.stage for line in lines if line.stage], "bigint")
+def news(statement: Statement, rows: Sequence[MatchedRow]) -> list[MatchedRow]:
+    """The rows that no earlier statement has already brought."""
+    stages = among([row.stage for row in rows if row.stage], "bigint")
     told = Evidence.objects.filter(stage_id__in=stages, source=Source.STATEMENT)
     tokens = set(told.values_list("stage_id", "token"))
-    keys = [key_of(statement, line) if VERDICTS[line.verdict].case else "" for line in lines]
+    keys = [key_of(statement, row) if VERDICTS[row.verdict].case else "" for row in rows]
     opened = {"", *Case.objects.filter(key__in=among(keys)).exclude(key="").values_list("key", flat=True)}
     return [
-        line
-        for line, key in zip(lines, keys, strict=True)
-        if key not in opened
-        or (VERDICTS[line.verdict].evidence and (line.stage, token_of(line)) not in tokens)
+        row
+        for row, key in zip(rows, keys, strict=True)
+        if key not in opened or (VERDICTS[row.verdict].evidence and (row.stage, token_of(row)) not in tokens)
     ]
 
 
-def stages_listed(lines: Sequence[MatchedRow]) -> list[int]:
-    """Those whose effect may exist, by these lines."""
-    standing = [line for line in lines if line.row and line.meaning != FAILED]
-    return [line.stage for line in standing if line.stage and line.group != Group.ONLY_PROVIDER]
+def stages_listed(rows: Sequence[MatchedRow]) -> list[int]:
+    """The stages whose effect may exist, according to these rows."""
+    standing = [row for row in rows if row.row and row.meaning != FAILED]
+    return [row.stage for row in standing if row.stage and row.group != Group.ONLY_PROVIDER]
 
 
-def apply(statement: Statement, lines: Sequence[MatchedRow]) -> Counter[str]:
-    """Counts the `evidence` added, the `findings` opened, and the lines `left_out` as out of date."""
+def apply(statement: Statement, rows: Sequence[MatchedRow]) -> Counter[str]:
+    """Counts the `evidence` added, the `findings` opened, and the rows `left_out` as out of date."""
     with transaction.atomic(), translation.override(None):
         with locked_batch() as batch:
-            batch.lock_stages({line.stage for line in lines if line.stage})
-            fresh = [
-                line for line in lines if not line.stage or _still_holds(line, batch.stages.get(line.stage))
-            ]
-            reports = [_report(statement, line) for line in fresh if VERDICTS[line.verdict].evidence]
+            batch.lock_stages({row.stage for row in rows if row.stage})
+            fresh = [row for row in rows if not row.stage or _still_holds(row, batch.stages.get(row.stage))]
+            reports = [_report(statement, row) for row in fresh if VERDICTS[row.verdict].evidence]
             taken = evidence.take_locked(batch, reports)
-        opened = findings.open_many(
-            _finding(statement, line) for line in fresh if VERDICTS[line.verdict].case
-        )
+        opened = findings.open_many(_finding(statement, row) for row in fresh if VERDICTS[row.verdict].case)
     added, repeats = taken.count(evidence.Taken.TAKEN), taken.count(evidence.Taken.REPEAT)
-    return Counter(
-        evidence=added, findings=len(opened), left_out=len(lines) - len(fresh) + len(taken) - added - repeats
-    )
+    left_out = len(rows) - len(fresh) + len(taken) - added - repeats
+    return Counter(evidence=added, findings=len(opened), left_out=left_out)
 
 
-def _still_holds(line: MatchedRow, stage: Stage | None) -> bool:
+def _still_holds(row: MatchedRow, stage: Stage | None) -> bool:
     """That an effect exists stays true. That a try failed, or is not listed, may have been overtaken."""
     if stage is None:
         return False
-    if line.group == Group.ONLY_HERE:
-        return (stage.state, stage.reference) == (line.our_state, line.our_reference)
-    if line.meaning == FAILED and VERDICTS[line.verdict].evidence:
-        return judge(line._replace(our_state=stage.state), stage.facts, False) == line.verdict
+    if row.group == Group.ONLY_HERE:
+        return (stage.state, stage.reference) == (row.our_state, row.our_reference)
+    if row.meaning == FAILED and VERDICTS[row.verdict].evidence:
+        return judge(row._replace(our_state=stage.state), stage.facts, False) == row.verdict
     return True
 
 
-def _report(statement: Statement, line: MatchedRow) -> evidence.Report:
-    provider_ref = line.provider_ref or None
+def _report(statement: Statement, row: MatchedRow) -> evidence.Report:
+    provider_ref = row.provider_ref or None
     outcome: Outcome
-    if line.group == Group.ONLY_HERE:
+    if row.group == Group.ONLY_HERE:
         outcome = Unknown("")  # Never `Absent`: a file may be filtered, late or incomplete.
         reason = f"Statement {statement.id} does not list it, which proves nothing."
-    elif line.meaning == FAILED:
-        reason = f"Statement {statement.id}, row {line.row}, says that it failed."
+    elif row.meaning == FAILED:
+        reason = f"Statement {statement.id}, row {row.row}, says that it failed."
         outcome = Rejected(reason, provider_ref=provider_ref)
     else:
-        sign = -1 if (line.our_amount or 0) < 0 else 1
-        amount = None if line.amount is None else sign * abs(line.amount)
-        kind = Done if line.meaning == DONE else Accepted
-        outcome = kind(provider_ref=provider_ref, amount=amount, currency=line.currency or None)
-        reason = f"Statement {statement.id}, row {line.row}, lists it."
-    return evidence.Report(
-        line.stage or 0,
-        outcome,
-        Source.STATEMENT,
-        statement.applied_by,
-        token_of(line),
-        line.our_reference,
-        reason,
-    )
+        sign = -1 if (row.our_amount or 0) < 0 else 1
+        amount = None if row.amount is None else sign * abs(row.amount)
+        kind = Done if row.meaning == DONE else Accepted
+        outcome = kind(provider_ref=provider_ref, amount=amount, currency=row.currency or None)
+        reason = f"Statement {statement.id}, row {row.row}, lists it."
+    actor, token = statement.applied_by, token_of(row)
+    return evidence.Report(row.stage or 0, outcome, Source.STATEMENT, actor, token, row.our_reference, reason)
 
 
-def _finding(statement: Statement, line: MatchedRow) -> findings.Finding:
-    amount, currency = (line.amount, line.currency) if line.row else (line.our_amount, line.our_currency)
-    name = line.provider_ref or line.reference or line.our_provider_ref or line.our_reference
-    place = f"Statement {statement.id}" + (f", row {line.row}" if line.row else "")
+def _finding(statement: Statement, row: MatchedRow) -> findings.Finding:
+    amount, currency = (row.amount, row.currency) if row.row else (row.our_amount, row.our_currency)
+    name = row.provider_ref or row.reference or row.our_provider_ref or row.our_reference
+    place = f"Statement {statement.id}" + (f", row {row.row}" if row.row else "")
     return findings.Finding(
-        key_of(statement, line),
-        _REASONS[line.group],
-        summary=f"{place}{f' ({name[:200]})' if name else ''}: {VERDICTS[line.verdict].text}",
+        key_of(statement, row),
+        _REASONS[row.group],
+        summary=f"{place}{f' ({name[:200]})' if name else ''}: {VERDICTS[row.verdict].text}",
         tenant=statement.tenant,
-        team="" if line.stage else routing.team_of_provider(statement.provider),
+        team="" if row.stage else routing.team_of_provider(statement.provider),
         provider=statement.provider,
-        stage_id=line.stage,
+        stage_id=row.stage,
         amount=amount and abs(amount),
         currency=currency if amount is not None else "",
-        details={"statement": statement.id, "row": line.row, "verdict": line.verdict},
+        details={"statement": statement.id, "row": row.row, "verdict": row.verdict},
     )
 
 

@@ -77,9 +77,9 @@ def _match(ids: list[int], now: datetime) -> None:
             .filter(id__in=ids, retry_at__lte=now)
             .order_by("id")
         )
-        known, matched = _known_names(events), []
+        ours, matched = _our_names(events), []
         for row in events:
-            if row.outcome and known.isdisjoint((row.reference, row.provider_ref)):
+            if row.outcome and ours.isdisjoint((row.reference, row.provider_ref)):
                 _unmatched(row, _NO_STAGE, now)
             elif report := report_of(row, now):
                 matched.append((row, report))
@@ -88,15 +88,15 @@ def _match(ids: list[int], now: datetime) -> None:
         WebhookEvent.objects.bulk_update(events, ["status", "note", "retry_at", "stage_id"])
 
 
-def _known_names(events: list[WebhookEvent]) -> set[str]:
-    """Three queries for a chunk, since on a shared account most events are of other systems."""
+def _our_names(events: list[WebhookEvent]) -> set[str]:
+    """The references and ids that are ours, in three queries. On a shared account most events are not."""
     names = {name for row in events for name in (row.reference, row.provider_ref) if name}
     stages = Stage.objects.filter(provider__in={row.provider for row in events})
-    known = set(Alias.objects.filter(value__in=names).values_list("value", flat=True))
+    ours = set(Alias.objects.filter(value__in=names).values_list("value", flat=True))
     for column in ("reference", "provider_ref"):
         named = stages.filter(**{f"{column}__in": names}).exclude(**{column: ""})
-        known.update(named.values_list(column, flat=True))
-    return known
+        ours.update(named.values_list(column, flat=True))
+    return ours
 
 
 def _apply(matched: list[tuple[WebhookEvent, Report]], now: datetime) -> None:
@@ -157,9 +157,9 @@ def report_of(row: WebhookEvent, now: datetime) -> Report | None:
         return None
     found = evidence.find_stages(row.provider, row.reference, row.provider_ref)
     if len(found) > 1 and outcome.tenant is not None:
-        own = Stage.objects.filter(id__in=[each for each, _ in found], tenant=outcome.tenant)
+        own = Stage.objects.filter(id__in=[stage_id for stage_id, _ in found], tenant=outcome.tenant)
         own_ids = set(own.values_list("id", flat=True))
-        found = [each for each in found if each[0] in own_ids]
+        found = [(stage_id, reference) for stage_id, reference in found if stage_id in own_ids]
     if len(found) != 1:
         _unmatched(row, "It names several stages." if found else _NO_STAGE, now)
         return None

@@ -14,7 +14,7 @@ from reconcile.providers.events import Event, Trouble
 Status = WebhookEvent.Status
 
 # A callback cannot prove that something did not happen.
-_KINDS: dict[str, type[Outcome]] = {each.kind: each for each in (Done, Accepted, Rejected, Mismatch, Unknown)}
+_KINDS: dict[str, type[Outcome]] = {cls.kind: cls for cls in (Done, Accepted, Rejected, Mismatch, Unknown)}
 
 
 def store(provider: str, events: list[Event]) -> None:
@@ -55,18 +55,18 @@ def store_unreadable(provider: str, body: bytes, error: Exception) -> None:
 
 
 def _short(value: object) -> str:
-    """Two long ids that begin alike must stay two."""
+    """A long value ends in its hash, so that two ids which begin alike stay different."""
     text = scrub(str(value or ""))
     return text if len(text) <= 200 else text[:135] + hashlib.sha256(text.encode()).hexdigest()
 
 
 def _as_on_a_stage(name: object) -> str:
-    """Stored in any other way, it would find no stage."""
+    """Sealed and cut as a stage stores it, because otherwise the two would not match."""
     return "" if name is None else seal(str(name))[:200]
 
 
 def _dump(outcome: Outcome, trouble: Trouble | None) -> dict[str, Any]:
-    values = {each.name: getattr(outcome, each.name) for each in fields(outcome) if each.name != "after"}
+    values = {part.name: getattr(outcome, part.name) for part in fields(outcome) if part.name != "after"}
     values |= {"trouble": asdict(trouble)} if trouble else {}
     return scrub_json({"kind": outcome.kind, **values}, hide=seal)
 
@@ -76,8 +76,8 @@ def trouble_of(row: WebhookEvent) -> Trouble | None:
 
 
 def outcome_of(row: WebhookEvent) -> Outcome | None:
-    """None once its content has been erased."""
+    """None once the event's content has been erased."""
     kind = _KINDS.get(row.outcome.get("kind", ""))
     if kind is None:
         return None
-    return kind(**{each.name: row.outcome[each.name] for each in fields(kind) if each.name in row.outcome})
+    return kind(**{part.name: row.outcome[part.name] for part in fields(kind) if part.name in row.outcome})

@@ -1,4 +1,4 @@
-"""Events that were answered and not yet read. A redo must not overtake them."""
+"""Events that are stored and not yet applied. The engine reads them before it allows a redo."""
 
 from django.db.models import Q
 
@@ -10,7 +10,7 @@ from reconcile.webhooks.matching import report_of
 
 
 def reports_about(stages: list[Stage]) -> list[Report]:
-    """The events stay as they are. Their tokens make the sweep's own reading a harmless repeat."""
+    """The events stay pending. When the sweep applies one later, its token marks it as a repeat."""
     ids = {stage.id for stage in stages}
     aliases = Alias.objects.filter(stage_id__in=ids).values("value")
     ours = Q(reference__in={stage.reference for stage in stages}) | Q(reference__in=aliases)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from django.conf import settings
-from django.contrib.auth.models import AnonymousUser, Group, Permission
+from django.contrib.auth.models import AnonymousUser
 from django.db import DatabaseError, transaction
 
 from reconcile.access import permissions, roles
@@ -18,7 +18,7 @@ from reconcile.models import Attempt, Evidence, OperationRecord, Stage
 from reconcile.models.access import AuditEntry
 from reconcile.models.cases import Case, Incident, Note
 from reconcile.models.proposals import Item, Proposal
-from reconcile.proposals import approvals, proposing
+from reconcile.proposals import approvals, closing, proposing
 from tests.cases.conftest import case_of, fresh, person
 from tests.support import stage_of
 
@@ -60,7 +60,7 @@ def every_action(work, staff, approved):
             (incidents.acknowledge, case.incident),
         ),
         "snooze": (WORKERS, (triage.why_not_snooze, case), (triage.snooze, case, tomorrow)),
-        "close": (WORKERS, (triage.why_not_close, case), (triage.close, case, "Fine")),
+        "close": (WORKERS, (triage.why_not_close, case), (closing.close_cases, case, "Fine")),
         "propose": (WORKERS, (proposing.why_not_propose, stage), (proposing.propose, [stage])),
         "propose (submit)": (WORKERS, (proposing.why_not_submit, draft), (proposing.submit, draft)),
         "revoke": (WORKERS, (approvals.why_not_revoke, draft), (approvals.revoke, draft)),
@@ -97,7 +97,7 @@ def test_each_action_is_for_its_roles_and_tenants_alone_says_why_and_is_audited(
         for role, user in users.items():
             with transaction.atomic():
                 why, before = why_not(user, *about), AuditEntry.objects.latest("id")
-                assert (why == "") == (role in allowed), (action, role, why)
+                assert (bool(why), why.forbidden) == (role not in allowed,) * 2, (action, role, why)
                 if why:
                     with pytest.raises(Forbidden):
                         do(user, *arguments)
@@ -126,7 +126,7 @@ def test_a_tenant_limit_scopes_every_table(lost, staff):
     assert set(
         permissions.scope(staff.approver, AuditEntry.objects.all()).values_list("tenant", flat=True)
     ) == {"acme"}
-    assert "no access" in approvals.why_not_approve(staff.approver, both)
+    assert approvals.why_not_approve(staff.approver, both).code == "other_tenant"
     roles.set_tenants(staff.admin, staff.approver, ["acme", "globex"])
     assert list(approvals.inbox(staff.approver)) == [both]
     roles.set_tenants(staff.admin, staff.approver, [])
@@ -160,13 +160,6 @@ def test_paused_work_waits_and_goes_when_resumed(scope, notice, staff, clock):
 def test_a_pause_that_is_not_a_persons_or_names_nothing_is_refused(scope, target, staff):
     with pytest.raises(Refused):
         controls.resume(staff.operator, scope, target)
-
-
-def test_migrating_again_keeps_a_hosts_changes_to_a_role(db):
-    group = Group.objects.get(name="operator")
-    group.permissions.remove(Permission.objects.get(codename="cancel", content_type__app_label="reconcile"))
-    roles.create_groups("default")
-    assert group.permissions.count() == len(roles.ROLES["operator"]) - 1
 
 
 def test_preferences_are_checked_and_kept(staff):

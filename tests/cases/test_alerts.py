@@ -11,6 +11,7 @@ from django.core.management.base import SystemCheckError
 from reconcile import Done, Rejected
 from reconcile.access import roles
 from reconcile.cases import incidents, teams
+from reconcile.conf.people import channel_keys
 from reconcile.core import registry
 from reconcile.core.states import Source
 from reconcile.engine import evidence
@@ -202,7 +203,7 @@ def test_whoever_owns_an_incident_gets_its_cases_now_and_later(lost, staff, cloc
     roles.set_tenants(staff.admin, staff.operator, ["acme"])
     assert incidents.assign(staff.operator, incident, staff.operator) == 1
     assert fresh(incident).owner == staff.on_call
-    assert "no access" in incidents.why_not_assign(staff.on_call, incident, staff.operator)
+    assert "no access" in str(incidents.why_not_assign(staff.on_call, incident, staff.operator))
     colleague = person("colleague", "operator")
     assert incidents.assign(staff.on_call, incident, colleague) == 2
     work.account.script("drop_request")
@@ -210,7 +211,7 @@ def test_whoever_owns_an_incident_gets_its_cases_now_and_later(lost, staff, cloc
     clock.settle(within=60)
     assert list(Case.objects.values_list("owner", flat=True)) == [colleague.pk] * 3
     assert incidents.acknowledge(staff.on_call, incident) == 3
-    assert "already" in incidents.why_not_acknowledge(staff.on_call, fresh(incident))
+    assert "already" in str(incidents.why_not_acknowledge(staff.on_call, fresh(incident)))
 
 
 @pytest.mark.parametrize(
@@ -295,3 +296,32 @@ def test_an_alert_takes_the_environments_proxy_only_if_asked_to(trust_env, confi
     provider = channels.operation("slack").stages["send"].provider
     proxy = network.proxy_for(provider, httpx.URL("https://hooks.example/services"))
     assert proxy == ("http://127.0.0.1:3128" if trust_env else None)
+
+
+@pytest.fixture
+def chat():
+    """A new channel, written as its author would write it."""
+    sent = []
+
+    class Chat(channels.Channel):
+        name, setting = "chat", "CHAT_ROOM"
+
+        def send(self, call, destination):
+            sent.append((destination, call.input["title"]))
+            return Done()
+
+    yield sent
+    del channels.CHANNELS["chat"], channel_keys["CHAT_ROOM"]
+
+
+def test_one_class_is_a_whole_channel_with_its_own_setting(chat, lost, staff, configure):
+    configure(ALERTS={"CHAT_ROOM": 7})
+    with pytest.raises(SystemCheckError, match="CHAT_ROOM must be text"):
+        call_command("check", "--tag", "reconcile")
+    configure(
+        ALERTS={"CHAT_ROOM": "dummy-lobby-room", "TEAMS": {"payments": {"CHAT_ROOM": "dummy-pay-room"}}}
+    )
+    assert not any("No alert channel" in warning for warning in teams.warnings())
+    lost(kind="neither", operation={"team": "payments"})
+    assert chat == [("dummy-pay-room", "[Reconcile] Outcome unknown: notice")]
+    assert list(Alert.objects.values_list("channel", "status")) == [("chat", "delivered")]

@@ -6,7 +6,7 @@ from django.db import IntegrityError, connection, transaction
 from django.test.utils import CaptureQueriesContext
 
 from reconcile import Absent, Done, Operation, Provider, Rejected
-from reconcile.access import roles
+from reconcile.access import groups, roles
 from reconcile.cases import (
     controls,
     escalation,
@@ -19,7 +19,8 @@ from reconcile.cases import (
     wording,
 )
 from reconcile.cases.findings import Finding
-from reconcile.core.states import Source
+from reconcile.cases.reasons import REASONS, NextAction
+from reconcile.core.states import Concern, Source
 from reconcile.db import clock as time
 from reconcile.engine import evidence, listeners
 from reconcile.errors import Refused
@@ -28,7 +29,7 @@ from reconcile.models.access import AuditEntry
 from reconcile.models.cases import Case, Incident, Note
 from reconcile.models.proposals import Item, Proposal
 from reconcile.notifications import alerts
-from reconcile.proposals import receipts
+from reconcile.proposals import closing, receipts
 from reconcile.retention import cases
 from reconcile.testing.postgres import free_port
 from reconcile.worker import sweep, tasks
@@ -107,7 +108,7 @@ def test_a_case_stays_open_through_a_redo_and_closes_when_the_stage_is_done(lost
     clock.settle(within=10)
     case = case_of(work.record)
     assert (case.state, case.closed_at, case.next_action) == ("accepted", None, "wait")
-    assert "still working" in triage.why_not_close(staff.operator, case)
+    assert "still working" in str(triage.why_not_close(staff.operator, case))
     work.account.set_status(work.account.effects()[0]["id"], "delivered")
     clock.settle()
     assert (fresh(case).resolution, Case.objects.count()) == ("done", 1)
@@ -130,7 +131,7 @@ def test_cancelling_closes_the_case_only_if_nothing_is_in_doubt(lost, staff):
         controls.cancel(staff.operator, record, "Not wanted.")
     assert (case_of(absent).resolution, case_of(unknown).closed_at) == ("cancelled", None)
     assert not Proposal.objects.filter(state="draft").exists()
-    assert "already" in controls.why_not_cancel(staff.operator, unknown)
+    assert "already" in str(controls.why_not_cancel(staff.operator, unknown))
 
 
 @pytest.mark.parametrize("reason", ["missing", "mismatch"])
@@ -145,7 +146,7 @@ def test_work_that_expires_under_its_case_is_no_longer_offered_a_redo(reason, lo
     assert (case.reason, case.closed_at) == (reason, None)
     assert "cannot be redone" in wording.next_action(case)
     assert not Proposal.objects.filter(state="draft").exists()
-    assert triage.close(staff.operator, case, "Sent by hand.") == 1
+    assert closing.close_cases(staff.operator, case, "Sent by hand.") == 1
 
 
 @pytest.mark.parametrize("ending", ["expired", "cancelled"])
@@ -168,7 +169,7 @@ def test_a_case_about_our_own_set_up_closes_when_that_is_put_right(notice, clock
     sweep.flag_unserved()
     assert case_of(record).reason == "no_worker"
     with pytest.raises(Refused, match="still held up"):
-        triage.close(staff.operator, case_of(record), "Seen.")
+        closing.close_cases(staff.operator, case_of(record), "Seen.")
     clock.settle(within=10)
     assert (stage_of(record).state, case_of(record).resolution) == ("accepted", "cleared")
 
@@ -187,8 +188,8 @@ def test_a_case_about_a_failing_on_change_stays_one_case_and_closes_when_it_work
 def test_accepted_unknown_leaves_the_state_and_reopens_only_on_news(lost, staff, clock):
     work = lost(lookup_lag=None)
     with pytest.raises(Refused, match="Say why"):
-        triage.close(staff.operator, case_of(work.record), " ")
-    triage.close(staff.operator, case_of(work.record), "The buyer does not mind.")
+        closing.close_cases(staff.operator, case_of(work.record), " ")
+    closing.close_cases(staff.operator, case_of(work.record), "The buyer does not mind.")
     controls.look_up_now(staff.operator, work.stages)
     clock.settle()
     case = case_of(work.record)
@@ -202,14 +203,14 @@ def test_accepted_unknown_leaves_the_state_and_reopens_only_on_news(lost, staff,
     tell(work.record, Done(provider_ref="b"))
     duplicate = case_of(work.record)
     assert (duplicate.reason, duplicate.closed_at) == ("duplicate", None)
-    triage.close(staff.operator, duplicate, "Refunded the second.")
+    closing.close_cases(staff.operator, duplicate, "Refunded the second.")
     assert (fresh(duplicate).resolution, stage_of(work.record).state) == ("reviewed", "done")
 
 
 def test_closing_a_case_ends_its_draft_but_waits_for_a_submitted_proposal(lost, staff, approved):
     work = lost(2)
     approved(work.stages[:1])
-    assert triage.close(staff.operator, Case.objects.all(), "Let it go.") == 1
+    assert closing.close_cases(staff.operator, Case.objects.all(), "Let it go.") == 1
     assert Proposal.objects.get(operation=work.records[1]).ended_why == "case_closed"
     assert case_of(work.record).closed_at is None
 
@@ -264,6 +265,25 @@ def test_healthy_work_and_an_idle_sweep_cost_next_to_nothing(
         escalation.relieve_deactivated()
 
 
+def test_cases_that_nobody_can_own_cost_the_sweep_little_until_somebody_can(
+    lost, django_assert_max_num_queries
+):
+    case = case_of(lost().record)
+    with django_assert_max_num_queries(2):
+        sweep_on_demand()
+    customer = person("customer")
+    with CaptureQueriesContext(connection) as queries:
+        sweep_on_demand()
+    assert [query for query in queries if "UPDATE" in query["sql"]] == []
+    customer.groups.add(groups.of_roles()["operator"])  # As a host does, with no signal of ours.
+    sweep_on_demand()
+    assert (fresh(case).owner, fresh(case.incident).owner) == (customer, customer)
+
+
+def test_every_concern_is_a_reason_with_a_next_action_of_its_own():
+    assert [code for code in Concern if REASONS[code].next_action == NextAction.INVESTIGATE] == []
+
+
 def test_a_finding_opens_one_case_ever_and_outlives_its_stage_being_well(notice, clock, staff):
     record = notice()[0].start("k", {}, "acme")
     clock.settle()
@@ -275,7 +295,7 @@ def test_a_finding_opens_one_case_ever_and_outlives_its_stage_being_well(notice,
     tell(record, Done())
     case = fresh(case)
     assert (case.tenant, case.operation, case.owner, case.closed_at) == ("acme", record, staff.on_call, None)
-    triage.close(staff.operator, case, "It is in the next file.")
+    closing.close_cases(staff.operator, case, "It is in the next file.")
     assert (findings.open_many(found), Case.objects.open().get().key) == ([], "a")
 
 

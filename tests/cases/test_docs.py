@@ -6,6 +6,7 @@ from django.conf import settings
 from django.core.checks import run_checks
 
 from reconcile import conf
+from reconcile.conf.people import channel_keys
 
 
 @pytest.mark.parametrize(
@@ -17,6 +18,6 @@ def test_the_manuals_settings_are_valid_and_it_names_every_option(page, shapes, 
     exec(example, names)
     configure(**names["RECONCILE"])
     assert run_checks(tags=["reconcile"]) == []
-    assert [
-        each.name for shape in shapes for each in fields(shape) if f"`{each.name.upper()}`" not in text
-    ] == []
+    keys = [option.name.upper() for shape in shapes for option in fields(shape)]
+    keys += channel_keys if conf.Alerts in shapes else []
+    assert [key for key in keys if f"`{key}`" not in text] == []

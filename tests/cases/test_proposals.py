@@ -103,7 +103,7 @@ def test_an_approved_redo_makes_one_effect_and_is_used_once(kind, lost, approved
     clock.settle()
     assert (len(work.account.effects()), proposal.state, proposal.approvals.count()) == (1, "done", 1)
     assert proposal.risk == ("may_duplicate" if kind == "neither" else "safe")
-    assert proposing.why_not_propose(staff.operator, stage_of(work.record)) == "The stage is done."
+    assert str(proposing.why_not_propose(staff.operator, stage_of(work.record))) == "The stage is done."
 
 
 def test_the_last_lookup_finds_a_late_effect_and_nothing_is_sent(lost, approved, run_out):
@@ -178,7 +178,7 @@ def test_a_proposal_that_has_ended_sends_nothing_and_frees_its_stage(ending, los
     elif ending != "expired":
         approvals.approve(staff.approver, proposal)
     if ending == "revoked":
-        assert "Only its proposer" in approvals.why_not_revoke(staff.second, fresh(proposal))
+        assert "Only its proposer" in str(approvals.why_not_revoke(staff.second, fresh(proposal)))
         approvals.revoke(staff.approver, proposal)
     elif ending == "stopped":
         approvals.stop(staff.on_call, proposal)
@@ -188,7 +188,7 @@ def test_a_proposal_that_has_ended_sends_nothing_and_frees_its_stage(ending, los
     with pytest.raises(Refused):
         approvals.approve(staff.second, proposal)
     assert (fresh(proposal).state, work.account.effects()) == (ending.partition("_")[0], [])
-    assert proposing.why_not_propose(staff.operator, stage_of(work.record)) == ""
+    assert not proposing.why_not_propose(staff.operator, stage_of(work.record))
     assert case_of(work.record).next_action == "redo"
 
 

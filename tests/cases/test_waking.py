@@ -3,9 +3,10 @@
 import pytest
 
 from reconcile import startup
-from reconcile.cases import triage, waking
+from reconcile.cases import waking
 from reconcile.core import registry
 from reconcile.models import Stage
+from reconcile.proposals import closing
 from reconcile.worker import tasks
 from tests.cases.conftest import case_of
 from tests.support import new_task, stage_of
@@ -64,7 +65,7 @@ def test_a_stage_that_has_used_its_calls_is_not_woken_again_and_again(asleep):
 
 def test_a_closed_case_an_unknown_stage_and_a_later_format_are_left_alone(asleep, staff):
     work = asleep(3)
-    triage.close(staff.operator, case_of(work.record), "The buyer has it.")
+    closing.close_cases(staff.operator, case_of(work.record), "The buyer has it.")
     Stage.objects.filter(operation=work.records[1]).update(handler="gone")
     Stage.objects.filter(operation=work.records[2]).update(format=99)
     before = list(work.stages.values())

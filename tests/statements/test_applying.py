@@ -4,7 +4,6 @@ from collections import Counter
 
 import pytest
 
-from reconcile.cases import triage
 from reconcile.core.states import Source
 from reconcile.engine import evidence
 from reconcile.errors import Refused
@@ -13,7 +12,7 @@ from reconcile.models.cases import Case
 from reconcile.models.proposals import Proposal
 from reconcile.models.statements import Statement
 from reconcile.outcomes import Done
-from reconcile.proposals import approvals, proposing
+from reconcile.proposals import approvals, closing, proposing
 from reconcile.retention import pruning
 from reconcile.statements import applying, plans, previews, service, storage
 from reconcile.statements.finder import Scope
@@ -107,7 +106,7 @@ def test_the_same_or_an_overlapping_file_changes_nothing_even_after_its_cases_ar
     operator = person("operator")
     waiting = upload(operator, shop.file(*rows[::-1]))
     shop.apply(*rows)
-    triage.close(operator, Case.objects.exclude(key=""), "Checked with the provider.")
+    closing.close_cases(operator, Case.objects.exclude(key=""), "Checked with the provider.")
     before = everything()
     for again in (rows, [*rows[::-1], shop.row(status="failed", provider_ref="re_new")], rows[:5]):
         assert shop.apply(*again)["applied"]["state"] == "nothing_new"

@@ -10,7 +10,7 @@ from django.db.models import F
 
 from reconcile import Done, KeyConflict, Rejected, signals
 from reconcile.access import roles
-from reconcile.cases import controls, notes, triage
+from reconcile.cases import controls, notes
 from reconcile.core.states import Source
 from reconcile.db import clock as engine_clock
 from reconcile.engine import cancel, evidence
@@ -19,7 +19,7 @@ from reconcile.models.access import AuditEntry
 from reconcile.models.cases import Case
 from reconcile.models.console import Allowance
 from reconcile.models.webhooks import WebhookEvent
-from reconcile.proposals import proposing
+from reconcile.proposals import closing, proposing
 from reconcile.providers.events import Event
 from reconcile.restores import detection
 from reconcile.retention import erasure, pruning
@@ -63,7 +63,7 @@ def troubled(notice, clock, operator):
     tell(record, Done(provider_ref=message, details={"delivered_to": BUYER}))
     tell(record, Rejected(f"{BUYER} bounced", provider_ref=message))
     notes.add(operator, record, f"I wrote to {BUYER}.")
-    triage.close(operator, Case.objects.all(), f"{BUYER} has left.")
+    closing.close_cases(operator, Case.objects.all(), f"{BUYER} has left.")
     assert tables_with(BUYER) >= {"OperationRecord", "Stage", "Evidence", "Note"}
     return operation, account, record
 
@@ -106,7 +106,7 @@ def test_open_work_and_work_in_a_case_or_a_proposal_is_never_pruned(notice, ages
     for key, fault in [("unknown", "drop_reply"), ("proposed", "reject")]:
         account.script(fault)
         operation.run(key)
-    triage.close(operator, Case.objects.all(), "Seen.")
+    closing.close_cases(operator, Case.objects.all(), "Seen.")
     proposing.propose(operator, [stage_of(operation.get("proposed"))], reason="Try again.")
     account.script("reject")
     for key in ("in a case", "done"):

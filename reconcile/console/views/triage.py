@@ -17,6 +17,7 @@ from reconcile.db import clock
 from reconcile.errors import Refused
 from reconcile.models import OperationRecord
 from reconcile.models.cases import Case, Incident
+from reconcile.proposals import closing
 
 SNOOZES = {"snooze-hour": timedelta(hours=1), "snooze-4": timedelta(hours=4), "snooze-day": timedelta(days=1)}
 ACTIONS = ("take", "assign", "acknowledge", "snooze", *SNOOZES, "wake", "close", "look-up")
@@ -46,7 +47,7 @@ def _perform(request: HttpRequest, action: str, cases: Any) -> tuple[str, int]:
     elif action == "wake":
         message, count = _("Cases woken: %(count)s."), triage.snooze(user, cases, None)
     elif action == "close":
-        count = triage.close(user, cases, request.POST.get("note", ""))
+        count = closing.close_cases(user, cases, request.POST.get("note", ""))
         message = _("Cases closed: %(count)s. No stage’s state was changed.")
     elif action == "look-up":
         stages = list(cases.exclude(stage=None).values_list("stage_id", flat=True))
