@@ -1,5 +1,6 @@
 """Opening and closing cases, in the transaction that changes their stages."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from operator import attrgetter
 
@@ -42,9 +43,7 @@ def observe(changes: list[StageChange], now: datetime) -> None:
                 regrouped.append(case)
         elif _is_news(change):
             new.append(case_about(change.stage, now))
-    _assign(new, now)
-    _join_incidents([*new, *regrouped], now)
-    Case.objects.bulk_create(new)
+    open_cases(new, now, regrouped)
     save_alike(changed, _FOLLOW_THE_STAGE)
     save_alike(regrouped, _RESET_BY_A_NEW_CAUSE)
     if regrouped or any(case.closed_at for case in changed):
@@ -101,20 +100,16 @@ def case_about(stage: Stage, now: datetime) -> Case:
     )
 
 
-def open_cases(new: list[Case], now: datetime) -> None:
-    _assign(new, now)
-    _join_incidents(new, now)
-    Case.objects.bulk_create(new)
-
-
-def _assign(new: list[Case], now: datetime) -> None:
-    """Give each new case its team, its owner and its deadline."""
+def open_cases(new: list[Case], now: datetime, regrouped: Sequence[Case] = ()) -> None:
+    """Save each with a team, an owner, a deadline and an incident. `regrouped` need only a new incident."""
     router = routing.Router()
     for case in new:
         case.team = routing.team_name(case.team)
         owner, case.routing = router.route(case.team, case.tenant)
         case.owner_id = owner and owner.pk
         case.opened_at, case.deadline = now, now + conf.cases().time_for(case.reason)
+    _join_incidents([*new, *regrouped], now)
+    Case.objects.bulk_create(new)
 
 
 def _join_incidents(cases: list[Case], now: datetime) -> None:

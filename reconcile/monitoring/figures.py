@@ -18,8 +18,9 @@ from reconcile.core import registry
 from reconcile.core.states import WORKER_LANES, Source, State
 from reconcile.db import clock
 from reconcile.models import Evidence, Gate, Pause, Stage, Worker
-from reconcile.models.cases import Alert, Case
+from reconcile.models.cases import Case
 from reconcile.models.webhooks import WebhookEvent
+from reconcile.notifications import alerts
 
 WINDOW = timedelta(minutes=5)
 MOST_EVIDENCE = 20_000
@@ -88,10 +89,8 @@ def _cases(now: datetime) -> Metrics:
     for name, (meaning, cases) in kinds.items():
         counts = dict(cases.values_list("team").annotate(Count("id")))
         yield _gauge(f"cases_{name}", meaning, "team", teams | counts)
-    lost = Alert.objects.filter(status=Alert.Status.UNDELIVERED, incident__resolved_at=None)
-    yield _gauge(
-        "alerts_undelivered", "Alerts of open incidents that nobody may have got.", "", {(): lost.count()}
-    )
+    lost = alerts.undelivered().count()
+    yield _gauge("alerts_undelivered", "Alerts of open incidents that nobody may have got.", "", {(): lost})
     unmatched = WebhookEvent.objects.filter(_UNMATCHED).values_list("provider").annotate(Count("id"))
     yield _gauge("webhooks_unmatched", "Verified events that match no stage.", "provider", dict(unmatched))
 

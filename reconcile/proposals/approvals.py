@@ -26,7 +26,7 @@ def inbox(user: User) -> QuerySet[Proposal]:
     return permissions.scope(user, found.exclude(proposer_id=user.pk)).order_by("submitted_at")
 
 
-def _why_not_decide(user: User, proposal: Proposal) -> Refusal:
+def why_not_reject(user: User, proposal: Proposal) -> Refusal:
     if why := rights.why_not_on(user, "view", proposal):
         return why
     if proposal.proposer_id == user.pk and proposal.state == State.PENDING:
@@ -38,7 +38,7 @@ def _why_not_decide(user: User, proposal: Proposal) -> Refusal:
 
 
 def why_not_approve(user: User, proposal: Proposal) -> Refusal:
-    if why := _why_not_decide(user, proposal):
+    if why := why_not_reject(user, proposal):
         return why
     if proposal.expires_at and proposal.expires_at <= clock.now():
         return wording.refusal("lapsed")
@@ -89,10 +89,6 @@ def _outdated(proposal: Proposal) -> str:
     if proposal.action not in actions.registered:
         raise Refused(wording.why("unknown_action"))
     return str(actions.registered[proposal.action].changed(proposal))
-
-
-def why_not_reject(user: User, proposal: Proposal) -> Refusal:
-    return _why_not_decide(user, proposal)
 
 
 def reject(user: User, proposal: Proposal, reason: str = "") -> Proposal:

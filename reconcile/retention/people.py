@@ -7,12 +7,12 @@ from itertools import islice
 from typing import Any
 
 from django.apps import apps
-from django.contrib.auth import get_user_model
 from django.db import transaction
 from django.db.models import CharField, QuerySet
 
 from reconcile import signals
 from reconcile.access import audit_trail
+from reconcile.cases import routing
 from reconcile.core.identity import checked_text, field_of
 from reconcile.db import clock
 from reconcile.errors import InvalidInput, Refused
@@ -97,9 +97,7 @@ def erase_copies(copies: signals.Copies, actor: str, *, dry_run: bool = False) -
 
 
 def find_user(username: str) -> Any:
-    users: Any = get_user_model()
-    user = users._default_manager.filter(**{users.USERNAME_FIELD: username}).first()
-    if user is None:
+    if (user := routing.user_named(username)) is None:
         raise Refused(f"There is no user {username!r}.")
     return user
 
