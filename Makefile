@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: run test lint release-check bench soak simulate
+.PHONY: run test lint docs release-check bench soak simulate
 
 run: $(VENV)/.core
 	$(BIN)/reconcile demo $(ARGS)
@@ -16,6 +16,10 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
 	$(BIN)/mypy
+
+# The manual as a searchable site, in build/docs. A broken link or anchor fails it.
+docs: $(VENV)/.docs
+	$(BIN)/zensical build --strict --clean
 
 # Everything in CI, and the longer proofs. ARGS may name phases of .ci/run.
 release-check:
@@ -38,6 +42,6 @@ $(VENV)/.core: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
 	@touch $@
 
-$(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(BIN)/python
+$(VENV)/.dev $(VENV)/.bench $(VENV)/.docs: $(VENV)/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[$*]'
 	@touch $@ $(VENV)/.core

@@ -3,30 +3,31 @@
 import inspect
 import pkgutil
 import re
-from dataclasses import fields
+import tomllib
+from dataclasses import asdict
+from importlib import import_module
 
 import pytest
 from django.conf import settings
 
+import reconcile
 from reconcile import Operation, Provider, commands, conf
+from reconcile.core.states import Concern, State, Status
+from tests.manual import PAGES, examples, page
 from tests.support import stage_of, wait_for_state
 from tests.webhooks.conftest import NEW
 
-PAGES = [settings.ROOT / "README.md", *sorted((settings.ROOT / "docs").glob("*.md"))]
-
-
-def page(name):
-    return (settings.ROOT / name).read_text()
+UNITS = {"hour": 3600, "day": 86_400, "KiB": 2**10, "MiB": 2**20}
 
 
 def run_examples(name, url):
     names = {}
-    for block in re.findall(r"```python\n(.*?)```", page(name), re.DOTALL):
-        exec(block.replace("https://mail.example", url), names)
+    for example in examples(name):
+        exec(example.replace("https://mail.example", url), names)
     return names
 
 
-@pytest.mark.parametrize("name", ["README.md", "docs/operations.md"])
+@pytest.mark.parametrize("name", ["README.md", "operations.md"])
 def test_the_first_example_survives_a_lost_reply(name, new_account, clock):
     account = new_account()
     account.script("drop_reply")
@@ -40,7 +41,7 @@ def test_the_webhook_example_takes_the_sandboxs_events(new_account, live_server,
     hook = f"{live_server.url.replace('localhost', '127.0.0.1')}/ops/webhooks/mailer"
     account = new_account(deliver_after=None, webhook_url=hook, webhook_secret=NEW)
     operation = Operation("notice")
-    operation.stage(print, provider=run_examples("docs/webhooks.md", account.url)["mailer"])
+    operation.stage(print, provider=run_examples("webhooks.md", account.url)["mailer"])
     message = account.plant("messages", "N-1", status="accepted")
     record = operation.adopt("k", references={"print": "N-1"})
     workers.in_thread()
@@ -50,32 +51,70 @@ def test_the_webhook_example_takes_the_sandboxs_events(new_account, live_server,
     assert wait_for_state(record, "failed").concern == "reversed"
 
 
-def test_every_option_is_listed_with_its_default():
-    listed = dict(re.findall(r"^\| `([A-Z_]+)` \| `(.+?)` \|", page("docs/settings.md"), re.MULTILINE))
-    assert {name: eval(text) for name, text in listed.items()} == {
-        each.name.upper(): each.default for each in fields(conf.Options)
-    }
+def stated_default(cell):
+    """A Python literal in backticks, or a quantity such as "4 hours"."""
+    if cell.startswith("`"):
+        return eval(cell.strip("`"))
+    number, unit = cell.split()
+    return int(number) * UNITS[unit.removesuffix("s")]
 
 
-def test_every_argument_check_and_command_is_listed():
-    declaring = page("docs/operations.md")
+@pytest.mark.parametrize("section", ["General", *conf.SECTIONS])
+def test_every_option_is_listed_with_its_default(section):
+    table = page("settings.md").partition(f"## {section}\n")[2].partition("\n## ")[0]
+    listed = re.findall(r"^\| `([A-Z_]+)` \| (.+?) \|", table, re.MULTILINE)
+    shape = conf.Options if section == "General" else getattr(conf, section.title())
+    assert {name.lower(): stated_default(cell) for name, cell in listed} == asdict(shape())
+
+
+def unmentioned(names, page_name):
+    return [name for name in names if not re.search(rf"`{name}[`(]", page(page_name))]
+
+
+def test_every_argument_name_state_and_command_is_listed():
     for function in (Provider.__init__, Operation.__init__, Operation.stage):
-        names = set(inspect.signature(function).parameters) - {"self", "function", "remote"}
-        assert {name for name in names if f"`{name}`" not in declaring} == set()
-    for check in re.findall(r'"reconcile\.([EW]\d+)"', page("reconcile/checks.py")):
-        assert f"`{check}`" in page("docs/settings.md")
-    for module in pkgutil.iter_modules(commands.__path__):
-        assert f"`{module.name.replace('_', '-')}`" in page("docs/commands.md")
+        arguments = set(inspect.signature(function).parameters) - {"self", "function", "remote"}
+        assert unmentioned(arguments, "operations.md") == []
+    assert unmentioned(reconcile.__all__, "python-api.md") == []
+    assert unmentioned([*State, *Status, *Concern], "states.md") == []
+    modules = pkgutil.iter_modules(commands.__path__)
+    assert unmentioned([module.name.replace("_", "-") for module in modules], "commands.md") == []
 
 
-def test_every_link_leads_somewhere_and_every_page_is_in_the_readme():
-    for each in PAGES:
-        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", each.read_text()):
-            assert (each.parent / target).exists(), f"{each.name} links to {target}"
-    assert [each.name for each in PAGES[1:] if f"docs/{each.name}" not in page("README.md")] == []
+def test_the_public_modules_hold_what_the_reference_says():
+    rows = re.findall(r"^\| `(reconcile\.\w+)` \| (.+)", page("python-api.md"), re.MULTILINE)
+    assert len(rows) > 5
+    for path, contents in rows:
+        module = import_module(path)
+        assert [name for name in re.findall(r"`(\w+)\(", contents) if not hasattr(module, name)] == []
 
 
-def test_every_test_named_among_the_guarantees_exists():
-    named = re.findall(r"`(tests/\S+?\.py)::(\w+)`", page("docs/guarantees.md"))
+def test_every_link_leads_to_a_file():
+    """`make docs` checks anchors too, but it does not read the README or CONTRIBUTING."""
+    for path in PAGES:
+        for target in re.findall(r'(?:\]\(|src=")(?!https?:|#)([^)#"]+)', path.read_text()):
+            assert (path.parent / target).exists(), f"{path.name} links to {target}"
+
+
+def test_every_page_is_in_the_contents_and_in_the_sites_menu():
+    docs = settings.ROOT / "docs"
+    pages = sorted(str(path.relative_to(docs)) for path in docs.rglob("*.md") if path.name != "index.md")
+    home, *parts = tomllib.loads((settings.ROOT / "zensical.toml").read_text())["project"]["nav"]
+    assert home == {"Contents": "index.md"}
+    assert sorted(name for part in parts for names in part.values() for name in names) == pages
+    assert sorted(re.findall(r"\]\((.+?)\)", page("index.md"))) == pages
+
+
+def test_every_source_path_that_the_manual_names_exists():
+    folders = "reconcile|operations|tests|benchmarks|deploy|docs|templates"
+    named = {
+        found for path in PAGES for found in re.findall(rf"`((?:{folders})/[\w./-]*)[`:]", path.read_text())
+    }
+    assert len(named) > 60
+    assert sorted(path for path in named if not (settings.ROOT / path).exists()) == []
+
+
+def test_every_test_named_among_the_promises_exists():
+    named = re.findall(r"`(tests/\S+?\.py)::(\w+)`", page("promises.md"))
     assert len(named) > 20
-    assert [test for path, test in named if f"def {test}(" not in page(path)] == []
+    assert [test for path, test in named if f"def {test}(" not in (settings.ROOT / path).read_text()] == []

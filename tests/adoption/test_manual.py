@@ -1,28 +1,26 @@
-"""Runs the examples of docs/lookups.md and docs/existing-project.md from the pages themselves."""
+"""Runs the examples of the pages on lookups, `on_change`, running in a view, and adopting."""
 
 import json
 import shlex
+import sys
 from io import StringIO
+from types import SimpleNamespace
 
 import pytest
-from django.conf import settings
 from django.core.management import call_command
+from django.db import connection, models
+from django.test.utils import isolate_apps
 
 from reconcile.signals import operation_settled
 from reconcile.testing.proxy import HttpProxy
-from tests.adoption.test_tutorial import BLOCK
+from tests.manual import examples, session
 from tests.support import stage_of
 
 REFUND = {"amount": 500, "currency": "EUR"}
 
 
-def blocks(page, language):
-    found = BLOCK.findall((settings.ROOT / "docs" / page).read_text())
-    return [text for kind, _, text in found if kind == language]
-
-
 def example_refund(url):
-    (code,) = blocks("lookups.md", "python")
+    (code,) = examples("lookups.md")
     exec(code.replace("https://pay.example.com", url).replace('"payments"', '"example"'), names := {})
     return names["refund"]
 
@@ -61,7 +59,7 @@ def test_the_example_lookup_reads_past_a_page_of_other_refunds(new_account, cloc
 
 def test_the_example_view_and_receiver_work(notice, transactional_db, rf, capsys):
     names = {"receipt": notice(name="receipt")[0]}
-    for code in blocks("existing-project.md", "python"):
+    for code in (*examples("existing-project.md"), examples("on-change.md")[1]):
         exec(code, names)
     try:
         assert json.loads(names["send_receipt"](rf.post("/"), 7).content) == {"status": "done"}
@@ -70,10 +68,44 @@ def test_the_example_view_and_receiver_work(notice, transactional_db, rf, capsys
     assert capsys.readouterr().out == "order-7 done\n"
 
 
+@pytest.fixture
+def orders(transactional_db, monkeypatch):
+    with isolate_apps("tests.host"):
+
+        class Order(models.Model):
+            key, receipt_status = models.TextField(), models.TextField()
+
+            class Meta:
+                app_label = "host"
+
+    monkeypatch.setitem(sys.modules, "shop.models", SimpleNamespace(Order=Order))
+    with connection.schema_editor() as editor:
+        editor.create_model(Order)
+    yield Order.objects
+    with connection.schema_editor() as editor:
+        editor.delete_model(Order)
+
+
+def test_the_example_on_change_keeps_the_orders_in_step(orders, notice, clock):
+    receipt, account = notice(name="receipt")
+    exec(examples("on-change.md")[0], {"notify": receipt.stages["notify"]})
+    account.script("drop_reply", match="reply-lost")
+    account.script("drop_request", match="request-lost")
+    for key in ("reply-lost", "request-lost"):
+        orders.create(key=key)
+        receipt.run(key, {"to": key}, wait=0)
+        assert orders.get(key=key).receipt_status == "processing"
+        clock.settle()
+    assert dict(orders.values_list("key", "receipt_status")) == {
+        "reply-lost": "sent",
+        "request-lost": "not sent",
+    }
+
+
 def test_the_example_backlog_is_read(notice, db, tmp_path, monkeypatch):
     notice(name="receipt")
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "stuck.csv").write_text(*blocks("existing-project.md", "csv"))
-    command, printed = blocks("existing-project.md", "console")[0].splitlines()
+    (tmp_path / "stuck.csv").write_text(*examples("adopting.md", "csv"))
+    [(command, printed)] = session(*examples("adopting.md", "console"))
     call_command(*shlex.split(command)[3:], stdout=(out := StringIO()))
-    assert out.getvalue().splitlines()[0] == printed
+    assert out.getvalue().startswith(printed)

@@ -1,4 +1,4 @@
-"""Runs the examples of docs/monitoring.md and docs/production.md, and the recipes that they name."""
+"""Runs the examples of the pages on monitoring and deploying, and the recipes that they name."""
 
 import io
 import os
@@ -14,7 +14,7 @@ from django.conf import settings
 from opentelemetry import trace
 from opentelemetry.sdk.trace.export import ConsoleSpanExporter
 
-from tests.adoption.test_manual import blocks
+from tests.manual import examples, page
 from tests.monitoring.conftest import TOKEN
 from tests.site import running
 from tests.support import wait_for
@@ -29,9 +29,9 @@ systemctl() { for unit; do [[ $unit != reconcile-* ]] || echo "$unit"; done; }
 
 def test_the_example_token_and_request_get_the_metrics(live_server, configure, monkeypatch):
     monkeypatch.setenv("METRICS_TOKEN", f"{TOKEN}\n")  # As when it is read from a file.
-    exec(blocks("monitoring.md", "python")[0], names := {})
+    exec(examples("monitoring.md")[0], names := {})
     configure(**names["RECONCILE"])
-    (line,) = blocks("monitoring.md", "sh")
+    (line,) = examples("monitoring.md", "sh")
     here = {**os.environ, "METRICS_TOKEN": TOKEN, "no_proxy": "*"}
     line = line.replace("https://shop.example.com", live_server.url)
     assert "reconcile_workers{" in subprocess.check_output(line, shell=True, text=True, env=here)
@@ -44,7 +44,7 @@ def test_the_example_set_up_prints_a_stages_span(notice, clock, monkeypatch):
     monkeypatch.setattr(
         "opentelemetry.sdk.trace.export.ConsoleSpanExporter", lambda: ConsoleSpanExporter(out=printed)
     )
-    exec(blocks("monitoring.md", "python")[1], {"receipt": notice(name="receipt")[0]})
+    exec(examples("monitoring.md")[1], {"receipt": notice(name="receipt")[0]})
     clock.settle()
     assert re.findall(r'"name": "(.+)"', printed.getvalue()) == ["checkout", "receipt.notify send"]
     assert len(set(re.findall(r'"trace_id": "(.+)"', printed.getvalue()))) == 1
@@ -52,13 +52,13 @@ def test_the_example_set_up_prints_a_stages_span(notice, clock, monkeypatch):
 
 def install_under(root):
     """The settings that the page's commands install, and the arguments of each unit that they start."""
-    (script,) = blocks("production.md", "sh")
+    (script,) = examples("production.md", "sh")
     (root / "etc/systemd/system").mkdir(parents=True)
     script = re.sub(r"(?<= )/(?=etc|opt)", f"{root}/", script)
     started = subprocess.check_output(["bash", "-ec", STAND_INS + script], cwd=settings.ROOT, text=True)
     units = [(root / f"etc/systemd/system/{name}.service").read_text() for name in started.split()]
     (file,) = {re.search(r"EnvironmentFile=/(.+)", unit)[1] for unit in units}
-    given = dict(each.split("=", 1) for each in shlex.split((root / file).read_text(), comments=True))
+    given = dict(pair.split("=", 1) for pair in shlex.split((root / file).read_text(), comments=True))
     return given, [
         re.search(r"ExecStart=/opt/reconcile/bin/reconcile (.+)", unit)[1].split() for unit in units
     ]
@@ -71,20 +71,18 @@ def test_the_recipes_commands_bring_up_a_site_that_its_probes_and_its_scrape_job
     for arguments in (migrate, ["check", "--deploy", "--fail-level", "WARNING"]):
         done = running.run(tmp_path, *arguments, **given)
         assert done.returncode == 0, done.stderr
-    routes = re.findall(
-        r"^\| `(health/\w+)`", (settings.ROOT / "docs/monitoring.md").read_text(), re.MULTILINE
-    )
+    routes = re.findall(r"^\| `(health/\w+)`", page("monitoring.md"), re.MULTILINE)
     probe = re.search(r'\[CMD, python, -c, "(.+)"\]', (DEPLOY / "container/compose.yml").read_text())[1]
     scraped = re.search(r"metrics_path: (.+)", (DEPLOY / "prometheus/scrape.yml").read_text())[1]
 
-    serve = [each.replace("8000", "0") for each in serve]
+    serve = [word.replace("8000", "0") for word in serve]
     with (
         running.Running(tmp_path, *serve, until="http://", **given) as site,
         httpx.Client(base_url=site.url, trust_env=False, timeout=60) as client,
         subprocess.Popen([*running.PROGRAM, *worker], cwd=tmp_path, env=running.environment(**given)) as crew,
     ):
         try:
-            wait_for(lambda: [client.get(each).status_code for each in routes] == [200] * 3, "the probes")
+            wait_for(lambda: [client.get(route).status_code for route in routes] == [200] * 3, "the probes")
             probe = probe.replace("http://127.0.0.1:8000", site.url)
             subprocess.run([sys.executable, "-c", probe], check=True, env=running.environment())
             assert (

@@ -1,18 +1,14 @@
 """The examples run as written, but with each adapter pointed at a server on loopback."""
 
-import re
 from functools import partial
 
 import pytest
-from django.conf import settings
 
 from reconcile.providers import postmark, s3, smtp, stripe, twilio
 from reconcile.providers.matrix import matrix
+from tests.manual import examples, page
 from tests.providers.deliveries import SECRET
 from tests.providers.stand_ins import POSTMARK_TOKEN, TWILIO
-
-MANUAL = (settings.ROOT / "docs/providers.md").read_text()
-STRIPE, FILES, MESSAGES, BANK, SUITE = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
 
 
 @pytest.fixture
@@ -24,8 +20,8 @@ def point(monkeypatch):
 
 @pytest.fixture
 def follow(clock):
-    def follow(example, operation, input, **names):
-        exec(example, names)
+    def follow(name, operation, input, **names):
+        exec(*examples(name), names)
         record = names[operation].start("k", input)
         clock.settle()
         assert set(record.states().values()) == {"done"}
@@ -34,15 +30,15 @@ def follow(clock):
 
 
 def test_the_matrix_is_current():
-    assert matrix() in MANUAL, (
-        "Paste the output of `python -m reconcile.providers.matrix` into docs/providers.md."
+    assert matrix() in page("providers.md"), (
+        "Paste the output of `python -m reconcile.providers.matrix` into providers.md."
     )
 
 
 def test_the_stripe_example_refunds(point, follow, localstripe):
     point(stripe, "Stripe", base_url=localstripe.url)
     asked = {"payment": localstripe.payment(), "amount": 500, "currency": "EUR"}
-    follow(STRIPE, "goodwill", asked, STRIPE_KEY=localstripe.key, STRIPE_WEBHOOK_SECRET=SECRET)
+    follow("stripe.md", "goodwill", asked, STRIPE_KEY=localstripe.key, STRIPE_WEBHOOK_SECRET=SECRET)
     assert len(localstripe.all("refunds", payment_intent=asked["payment"])) == 1
 
 
@@ -50,7 +46,7 @@ def test_the_s3_example_stores(point, follow, weed):
     point(s3, "S3", endpoint=weed.url)
     made = weed.bucket()
     follow(
-        FILES,
+        "s3.md",
         "archive",
         {"text": "Due"},
         BUCKET=made["bucket"],
@@ -60,25 +56,40 @@ def test_the_s3_example_stores(point, follow, weed):
     assert weed.content(made["bucket"], "invoices/k.txt") == b"Due"
 
 
-def test_the_mail_and_sms_example_sends_one_of_each(point, follow, start_smtpd, postmark_api, twilio_api):
+def test_the_smtp_example_sends_one_mail(point, follow, start_smtpd):
     server = start_smtpd(auth_require_tls=False, auth_callback=lambda *login: True)
     point(smtp, "Smtp", port=server.port, security="none")
+    follow("smtp.md", "packing", {}, SMTP_HOST="127.0.0.1", SMTP_PASSWORD="dummy-password")
+    assert len(server.mails) == 1
+
+
+def test_the_postmark_example_sends_one_mail(point, follow, postmark_api):
     point(postmark, "Postmark", base_url=postmark_api.url)
+    follow("postmark.md", "shipped", {"email": "buyer@example.com"}, POSTMARK_TOKEN=POSTMARK_TOKEN)
+    assert len(postmark_api.messages) == 1
+
+
+def test_the_twilio_example_sends_one_text(point, follow, twilio_api):
     point(twilio, "Twilio", base_url=twilio_api.url)
-    names = {"SMTP_HOST": "127.0.0.1", "SMTP_PASSWORD": "dummy-password", "POSTMARK_TOKEN": POSTMARK_TOKEN}
-    names.update(TWILIO_SID=TWILIO["account_sid"], TWILIO_TOKEN=TWILIO["auth_token"])
-    follow(MESSAGES, "shipped", {"email": "buyer@example.com", "phone": "+15005550006"}, **names)
-    assert len(server.mails) == len(postmark_api.messages) == len(twilio_api.messages) == 1
+    names = {"TWILIO_SID": TWILIO["account_sid"], "TWILIO_TOKEN": TWILIO["auth_token"]}
+    follow("twilio.md", "arrived", {"phone": "+15005550006"}, **names)
+    assert len(twilio_api.messages) == 1
 
 
 def test_the_json_example_finds_its_lost_payout(follow, new_account):
     account = new_account()
     account.script("drop_reply")
-    follow(BANK, "payout", {"amount": 500, "currency": "EUR"}, BANK_URL=account.url, BANK_KEY="dummy-key")
+    follow(
+        "json-api.md",
+        "payout",
+        {"amount": 500, "currency": "EUR"},
+        BANK_URL=account.url,
+        BANK_KEY="dummy-key",
+    )
     assert len(account.effects()) == 1
 
 
-exec(SUITE, _example := {"__name__": __name__})
+exec(*examples("providers.md"), _example := {"__name__": __name__})
 
 
 class TestTheManualsAdapter:

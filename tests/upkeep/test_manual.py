@@ -1,4 +1,4 @@
-"""Runs the examples of docs/restores.md and docs/retention.md from the pages themselves."""
+"""Runs the examples of the pages on restores and retention."""
 
 import re
 import shlex
@@ -6,7 +6,6 @@ import sys
 from types import SimpleNamespace
 
 import pytest
-from django.conf import settings
 from django.core.management import CommandError
 from django.db import connection, models
 from django.test.utils import isolate_apps
@@ -14,16 +13,16 @@ from django.test.utils import isolate_apps
 from reconcile import signals
 from reconcile.db import clock as engine_clock
 from reconcile.models import OperationRecord
-from tests.adoption.test_manual import blocks
+from tests.manual import examples, page
 from tests.support import stage_of
 
 BUYER = "buyer@example.com"
 DAY = 86_400
 
 
-def commands(page):
-    found = re.findall(r"`reconcile ([^`]+)`", (settings.ROOT / "docs" / page).read_text())
-    return [shlex.split(each) for each in found]
+def commands(name):
+    found = re.findall(r"`reconcile ([^`]+)`", page(name))
+    return [shlex.split(line) for line in found]
 
 
 def test_the_commands_for_a_restore_a_move_and_a_copy(notice, clock, backups, command, configure):
@@ -36,7 +35,7 @@ def test_the_commands_for_a_restore_a_move_and_a_copy(notice, clock, backups, co
     command(*declare)
     with pytest.raises(CommandError, match="held"):
         command(*status)
-    command(*[each.replace("2026-03-01T02:00Z", f"{began:%Y-%m-%dT%H:%MZ}") for each in confirm])
+    command(*[word.replace("2026-03-01T02:00Z", f"{began:%Y-%m-%dT%H:%MZ}") for word in confirm])
     clock.settle()
     assert (stage_of(record).state, len(account.effects())) == ("done", 1)
 
@@ -49,7 +48,7 @@ def test_the_commands_for_a_restore_a_move_and_a_copy(notice, clock, backups, co
 
 
 def test_the_example_ages_erase_and_then_purge(notice, clock, command, configure):
-    exec(blocks("retention.md", "python")[0], names := {})
+    exec(examples("retention.md")[0], names := {})
     configure(**names["RECONCILE"])
     prune = commands("retention.md")[0]
     notice()[0].run("k")
@@ -86,7 +85,7 @@ def letters(transactional_db, monkeypatch):
     monkeypatch.setitem(sys.modules, "shop.models", SimpleNamespace(Letter=Letter))
     with connection.schema_editor() as editor:
         editor.create_model(Letter)
-    exec(blocks("retention.md", "python")[1], names := {})
+    exec(examples("retention.md")[1], names := {})
     yield Letter.objects
     signals.operations_erased.disconnect(names["drop_letters"])
     signals.value_sought.disconnect(names["find_letters"])
