@@ -1,7 +1,6 @@
 """Holds the manual to the product: its examples run, and what it names exists."""
 
 import inspect
-import pkgutil
 import re
 import tomllib
 from dataclasses import asdict
@@ -12,7 +11,9 @@ from django.conf import settings
 
 import reconcile
 from reconcile import Operation, Provider, commands, conf
-from reconcile.core.states import Concern, State, Status
+from reconcile.cases.reasons import REASONS
+from reconcile.core.states import State, Status
+from reconcile.testing.drills.results import NAMES as DRILLS
 from tests.manual import PAGES, examples, page
 from tests.support import stage_of, wait_for_state
 from tests.webhooks.conftest import NEW
@@ -62,7 +63,7 @@ def stated_default(cell):
 @pytest.mark.parametrize("section", ["General", *conf.SECTIONS])
 def test_every_option_is_listed_with_its_default(section):
     table = page("settings.md").partition(f"## {section}\n")[2].partition("\n## ")[0]
-    listed = re.findall(r"^\| `([A-Z_]+)` \| (.+?) \|", table, re.MULTILINE)
+    listed = re.findall(r"^\| `([A-Z_]+)` \| ([^|]+) \|", table, re.MULTILINE)
     shape = conf.Options if section == "General" else getattr(conf, section.title())
     assert {name.lower(): stated_default(cell) for name, cell in listed} == asdict(shape())
 
@@ -76,9 +77,9 @@ def test_every_argument_name_state_and_command_is_listed():
         arguments = set(inspect.signature(function).parameters) - {"self", "function", "remote"}
         assert unmentioned(arguments, "operations.md") == []
     assert unmentioned(reconcile.__all__, "python-api.md") == []
-    assert unmentioned([*State, *Status, *Concern], "states.md") == []
-    modules = pkgutil.iter_modules(commands.__path__)
-    assert unmentioned([module.name.replace("_", "-") for module in modules], "commands.md") == []
+    assert unmentioned([*State, *Status, *REASONS], "states.md") == []
+    assert unmentioned([*DRILLS, *DRILLS.values()], "drills.md") == []
+    assert unmentioned(commands.SUBCOMMANDS, "commands.md") == []
 
 
 def test_the_public_modules_hold_what_the_reference_says():
@@ -96,13 +97,13 @@ def test_every_link_leads_to_a_file():
             assert (path.parent / target).exists(), f"{path.name} links to {target}"
 
 
-def test_every_page_is_in_the_contents_and_in_the_sites_menu():
+def test_every_page_is_in_the_readme_and_in_the_sites_menu():
     docs = settings.ROOT / "docs"
     pages = sorted(str(path.relative_to(docs)) for path in docs.rglob("*.md") if path.name != "index.md")
     home, *parts = tomllib.loads((settings.ROOT / "zensical.toml").read_text())["project"]["nav"]
-    assert home == {"Contents": "index.md"}
+    assert home == {"Home": "index.md"}
     assert sorted(name for part in parts for names in part.values() for name in names) == pages
-    assert sorted(re.findall(r"\]\((.+?)\)", page("index.md"))) == pages
+    assert sorted(re.findall(r"\]\(docs/(.+?)\)", page("README.md").partition("## Manual")[2])) == pages
 
 
 def test_every_source_path_that_the_manual_names_exists():
