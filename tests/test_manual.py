@@ -64,6 +64,7 @@ def stated_default(cell):
 def test_every_option_is_listed_with_its_default(section):
     table = page("settings.md").partition(f"## {section}\n")[2].partition("\n## ")[0]
     listed = re.findall(r"^\| `([A-Z_]+)` \| ([^|]+) \|", table, re.MULTILINE)
+    # An alert channel's key has no default, and is no field of its section.
     shape = conf.Options if section == "General" else getattr(conf, section.title())
     assert {name.lower(): stated_default(cell) for name, cell in listed} == asdict(shape())
 

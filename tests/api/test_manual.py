@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from reconcile.api.problems import Kind
-from reconcile.remote import declarations
+from reconcile.remote import schema
 from tests.manual import examples, page
 from tests.support import stage_of
 
@@ -36,5 +36,6 @@ def test_every_route_problem_and_key_is_on_the_page(client):
     paths = client.get("/ops/api/v1/openapi.json").json()["paths"]
     names = {f"{method.upper()} {path}" for path, methods in paths.items() for method in methods}
     names |= {kind.uri.rpartition(":")[2] for kind in Kind}
-    names |= {*declarations._PROVIDER, *declarations._OPERATION, *declarations._STAGE} - {"stages"}
+    tables = (schema.ProviderTable, schema.OperationTable, schema.StageTable)
+    names |= {key for table in tables for key in table.model_fields} - {"stages"}
     assert names - set(re.findall(r"`([^`\n]+)`", page("api.md"))) == set()
