@@ -15,7 +15,7 @@ from reconcile.cases.reasons import REASONS
 from reconcile.core.states import State, Status
 from reconcile.testing.drills.results import NAMES as DRILLS
 from tests.manual import PAGES, examples, page
-from tests.support import stage_of, wait_for_state
+from tests.support import outcome_of, stage_of, wait_for_state
 from tests.webhooks.conftest import NEW
 
 UNITS = {"hour": 3600, "day": 86_400, "KiB": 2**10, "MiB": 2**20}
@@ -42,10 +42,15 @@ def test_the_webhook_example_takes_the_sandboxs_events(new_account, live_server,
     hook = f"{live_server.url.replace('localhost', '127.0.0.1')}/ops/webhooks/mailer"
     account = new_account(deliver_after=None, webhook_url=hook, webhook_secret=NEW)
     operation = Operation("notice")
-    operation.stage(print, provider=run_examples("webhooks.md", account.url)["mailer"])
-    message = account.plant("messages", "N-1", status="accepted")
-    record = operation.adopt("k", references={"print": "N-1"})
+
+    @operation.stage(provider=run_examples("webhooks.md", account.url)["mailer"])
+    def send(call):
+        return outcome_of(call.http.post("/messages", json={"ref": call.reference}).json())
+
+    record = operation.start("k")
     workers.in_thread()
+    wait_for_state(record, "accepted")
+    (message,) = account.effects()
     account.set_status(message["id"], "delivered")
     wait_for_state(record, "done")
     account.set_status(message["id"], "failed")

@@ -107,5 +107,5 @@ def test_the_example_backlog_is_read(notice, db, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "stuck.csv").write_text(*examples("adopting.md", "csv"))
     [(command, printed)] = session(*examples("adopting.md", "console"))
-    call_command(*shlex.split(command)[3:], stdout=(out := StringIO()))
+    call_command(*shlex.split(command)[2:], stdout=(out := StringIO()))
     assert out.getvalue().startswith(printed)

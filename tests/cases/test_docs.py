@@ -1,12 +1,17 @@
 import pytest
 from django.core.checks import run_checks
 
-from tests.manual import examples
+from reconcile.conf.people import channel_keys
+from tests.manual import examples, page
 
 
-@pytest.mark.parametrize("page", ["cases.md", "approvals.md"])
-def test_the_manuals_settings_are_valid(page, configure):
-    (example,) = examples(page)
+@pytest.mark.parametrize("name", ["cases.md", "approvals.md"])
+def test_the_manuals_settings_are_valid(name, configure):
+    (example,) = examples(name)
     exec(example, names := {})
     configure(**names["RECONCILE"])
     assert run_checks(tags=["reconcile"]) == []
+
+
+def test_the_manual_names_the_setting_of_each_alert_channel():
+    assert [key for key in channel_keys if f"`{key}`" not in page("settings.md")] == []
