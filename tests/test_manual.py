@@ -18,6 +18,7 @@ from tests.manual import PAGES, examples, page
 from tests.support import outcome_of, stage_of, wait_for_state
 from tests.webhooks.conftest import NEW
 
+OUR_OWN_ARGUMENTS = {"self", "function", "remote", "stored_provider"}
 UNITS = {"hour": 3600, "day": 86_400, "KiB": 2**10, "MiB": 2**20}
 
 
@@ -80,7 +81,7 @@ def unmentioned(names, page_name):
 
 def test_every_argument_name_state_and_command_is_listed():
     for function in (Provider.__init__, Operation.__init__, Operation.stage):
-        arguments = set(inspect.signature(function).parameters) - {"self", "function", "remote"}
+        arguments = set(inspect.signature(function).parameters) - OUR_OWN_ARGUMENTS
         assert unmentioned(arguments, "operations.md") == []
     assert unmentioned(reconcile.__all__, "python-api.md") == []
     assert unmentioned([*State, *Status, *REASONS], "states.md") == []
