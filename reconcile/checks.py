@@ -1,6 +1,5 @@
 """System checks: live keys outside production, and settings under which a promise would not hold."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from ipaddress import ip_address
@@ -11,9 +10,9 @@ from django.apps import apps
 from django.conf import settings
 from django.core.checks import CheckMessage, Error, Warning
 from django.core.exceptions import ImproperlyConfigured
-from django.db import DEFAULT_DB_ALIAS, connections, router
+from django.db import DEFAULT_DB_ALIAS, router
 
-from reconcile import conf
+from reconcile import conf, db
 from reconcile.core import registry
 from reconcile.core.definitions import Provider
 from reconcile.models import Stage
@@ -21,7 +20,6 @@ from reconcile.proposals import policy
 from reconcile.remote import callbacks
 from reconcile.restores import detection
 
-_NEVER_SYNCS = re.compile(r"""synchronous\s*[=(]\s*['"]?(off|0|no|false)\b""", re.IGNORECASE)
 _SECTIONS: dict[str, Callable[[], object]] = {
     "reconcile.E020": conf.cases,
     "reconcile.E021": conf.approvals,
@@ -43,7 +41,7 @@ def check(**_: Any) -> list[CheckMessage]:
     found += [*_project(), *_stages(options)]
     for provider in registry.providers.values():
         found += _provider(provider, options)
-    with suppress(ImproperlyConfigured):  # It is among those found already.
+    with suppress(ImproperlyConfigured):  # A section that cannot be read is reported above.
         found += callbacks.faults()
     with suppress(ImproperlyConfigured):
         found += [Warning(sentence, id="reconcile.W020") for sentence in policy.idle_rules()]
@@ -68,10 +66,7 @@ def _project() -> Iterator[CheckMessage]:
     if not apps.is_installed("django_tables2"):
         yield Error('Add "django_tables2" to INSTALLED_APPS.', id="reconcile.E002")
     database = settings.DATABASES.get(DEFAULT_DB_ALIAS, {})
-    chosen: Any = database.get("OPTIONS", {})
-    vendor = connections[DEFAULT_DB_ALIAS].vendor
-    if vendor not in ("sqlite", "postgresql"):
-        yield Error("The default database must be PostgreSQL or SQLite.", id="reconcile.E003")
+    yield from db.dialect().check_options(database.get("OPTIONS", {}))
     if router.db_for_write(Stage) != DEFAULT_DB_ALIAS or router.db_for_read(Stage) != DEFAULT_DB_ALIAS:
         yield Error(
             "A router sends Reconcile's tables away from the default database.",
@@ -82,15 +77,6 @@ def _project() -> Iterator[CheckMessage]:
         yield Error(
             "AUTOCOMMIT is off, so a marker would not be committed before its call.", id="reconcile.E005"
         )
-    if vendor == "sqlite" and str(chosen.get("transaction_mode", "IMMEDIATE")).upper() not in (
-        "IMMEDIATE",
-        "EXCLUSIVE",
-    ):
-        yield Error('SQLite needs "transaction_mode": "IMMEDIATE" beside workers.', id="reconcile.E006")
-    if vendor == "sqlite" and _NEVER_SYNCS.search(chosen.get("init_command", "")):
-        yield Error("With synchronous off, SQLite can forget a marker after its call.", id="reconcile.E007")
-    if vendor == "postgresql" and int(chosen.get("isolation_level", 2)) > 2:
-        yield Error("Workers need PostgreSQL's default isolation, READ COMMITTED.", id="reconcile.E008")
     if not settings.USE_TZ:
         yield Error(
             "USE_TZ must be on: without it, leases break when the clocks change.", id="reconcile.E009"
@@ -113,9 +99,8 @@ def _provider(provider: Provider, options: conf.Options) -> Iterator[CheckMessag
         yield Error(f"{of} does not verify TLS certificates.", id="reconcile.E011")
     if options.production and provider.base_url.startswith("http:") and not _is_local(provider.base_url):
         yield Warning(f"{of} is called without TLS.", id="reconcile.W001")
-    if provider.dedupes_for is not None and provider.dedupes_for <= provider.deadline + (
-        provider.lookup_lag or 0
-    ):
+    may_land_after = provider.deadline + (provider.lookup_lag or 0)
+    if provider.dedupes_for is not None and provider.dedupes_for <= may_land_after:
         yield Warning(
             f"{of} forgets a key within its deadline and lag, so it gets no resend.", id="reconcile.W002"
         )

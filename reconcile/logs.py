@@ -9,15 +9,16 @@ from reconcile.core.redaction import describe_error, scrub
 
 logger = logging.getLogger("reconcile")
 
+# True during a stage's call. A logging filter reads it from inside a library, so it cannot be an argument.
 calling: ContextVar[bool] = ContextVar("reconcile_calling", default=False)
 
 
 def event(name: str, level: int = logging.INFO, **fields: object) -> None:
     """One line of `name key=value`. The same fields are on the record as `record.reconcile`."""
     if logger.isEnabledFor(level):
-        known = {key: value for key, value in fields.items() if value is not None and value != ""}
-        text = " ".join(f"{key}={json.dumps(value, default=str)}" for key, value in known.items())
-        logger.log(level, "%s %s", name, text, extra={"reconcile": {"event": name, **known}})
+        given = {key: value for key, value in fields.items() if value is not None and value != ""}
+        text = " ".join(f"{key}={json.dumps(value, default=str)}" for key, value in given.items())
+        logger.log(level, "%s %s", name, text, extra={"reconcile": {"event": name, **given}})
 
 
 def failure(name: str, error: BaseException, **fields: object) -> None:
@@ -38,12 +39,12 @@ class JsonFormatter(logging.Formatter):
     """One JSON object a line. An exception is given by kind and place, because its text may hold content."""
 
     def format(self, record: logging.LogRecord) -> str:
-        line: dict[str, object] = {
+        entry: dict[str, object] = {
             "at": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
             "logger": record.name,
         }
-        line.update(getattr(record, "reconcile", None) or {"message": scrub(record.getMessage())})
+        entry.update(getattr(record, "reconcile", None) or {"message": scrub(record.getMessage())})
         if record.exc_info and record.exc_info[1]:
-            line["error"] = describe_error(record.exc_info[1])
-        return json.dumps(line, default=str)
+            entry["error"] = describe_error(record.exc_info[1])
+        return json.dumps(entry, default=str)

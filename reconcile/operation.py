@@ -1,4 +1,7 @@
-"""The declared operation's verbs. The engine is imported late, so declaring needs no database."""
+"""What a project can do with an operation that it has declared.
+
+This module alone imports the engine late, so that declaring an operation needs no Django set-up.
+"""
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime

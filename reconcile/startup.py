@@ -13,10 +13,9 @@ from django.db.backends.signals import connection_created
 from django.db.models.signals import post_migrate, post_save, pre_migrate
 from django.utils.module_loading import autodiscover_modules
 
-from reconcile import checks, conf, signals
+from reconcile import checks, conf, db, signals
 from reconcile.access import roles
 from reconcile.cases import escalation, grouping, lifecycle, waking
-from reconcile.db import sqlite
 from reconcile.engine import listeners
 from reconcile.engine.capacity import limits
 from reconcile.models import guards
@@ -68,7 +67,7 @@ def periodic_tasks() -> list[Task | OnDemand]:
         Task("check_owners", escalation.check_owners, every=HOUR / 4),
         OnDemand("move_proposals", timers.move_on, [timers.movable]),
         OnDemand("withdraw_offers", timers.withdraw_offers, [timers.expired_offers]),
-        OnDemand("rewind_limits", clock_correction.gates, [clock_correction.gates_ahead]),
+        OnDemand("rewind_limits", clock_correction.rewind_limits, [clock_correction.limits_ahead]),
         OnDemand("rewind_cases", escalation.rewind, [escalation.cases_ahead, escalation.incidents_ahead]),
         OnDemand("close_idle_breakers", limits.close_idle, [limits.awaiting_a_send]),
         OnDemand("group_cases", lifecycle.group_the_rest, [grouping.ungrouped]),
@@ -89,7 +88,8 @@ def periodic_tasks() -> list[Task | OnDemand]:
 
 
 def _listen_to_django(app: AppConfig) -> None:
-    connection_created.connect(sqlite.prepare)
+    connection_created.connect(db.configure)
+    connection_created.connect(guards.let_flush_through)
     pre_migrate.connect(guards.lift, sender=app)
     post_migrate.connect(guards.after_migrating, sender=app)
     post_migrate.connect(roles.create_groups, sender=app)

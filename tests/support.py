@@ -15,10 +15,12 @@ from django.conf import settings
 from django.db import connection
 
 from reconcile import Absent, Accepted, Done, Operation, Provider, Rejected, startup
+from reconcile.db import clock
 from reconcile.models import Stage
 from reconcile.testing.clock import Clock as Clock
-from reconcile.worker import lane as service
 from reconcile.worker import tasks
+from reconcile.worker.lane import serve
+from reconcile.worker.runner import Runner
 
 KINDS = {
     "both": {"dedupes": True, "looks_up": True},
@@ -98,11 +100,25 @@ def declare_notice(
         found = call.http.get("/messages", params={"ref": call.reference}).json()["messages"]
         return [outcome_of(message) for message in found] or Absent()
 
-    for index, each in enumerate(stages):
-        made = declared.stage(send, provider=mailer, name=each, after=stages[:index][-1:], **(stage or {}))
+    for index, stage_name in enumerate(stages):
+        made = declared.stage(
+            send, provider=mailer, name=stage_name, after=stages[:index][-1:], **(stage or {})
+        )
         if looks_up:
             made.lookup(find)
     return declared
+
+
+def one_stage(name, send, operation=None, **provider):
+    declared = Operation(name, **(operation or {}))
+    made = Provider(name, **{"dedupes_for": None, **provider})
+    return declared, declared.stage(send, provider=made, name="send")
+
+
+def drain():
+    """Run the interactive lane in this thread until it is idle."""
+    end = clock.ticks() + 10
+    Runner("interactive").run(lambda: clock.ticks() > end, until_idle=True)
 
 
 def database_url():
@@ -152,9 +168,7 @@ class Workers:
 
     def in_thread(self, lane="interactive", sweeps=True):
         """A lane's service in this process. Far cheaper, where the test kills nothing."""
-        thread = threading.Thread(
-            target=service.serve, args=(lane, self._stopped.is_set), kwargs={"sweeps": sweeps}
-        )
+        thread = threading.Thread(target=serve, args=(lane, self._stopped.is_set), kwargs={"sweeps": sweeps})
         thread.start()
         self._threads.append(thread)
 

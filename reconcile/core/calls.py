@@ -47,22 +47,22 @@ class Call(Work):
     @property
     def http(self) -> "httpx.Client":
         """httpx with the provider's address, credentials, timeouts and limits. It raises on all but 2xx."""
-        return self._line().client()
+        return self._limits().client()
 
     def permit(self) -> None:
         """Call this before each request that you make with an SDK, so that limits and the lease hold."""
-        self._line().permit()
+        self._limits().permit()
 
     @property
     def time_left(self) -> float:
         """Seconds until the deadline of this attempt."""
-        return self._line().time_left()
+        return self._limits().time_left()
 
     def asking_for(self, reference: str) -> "Call":
         """The same lookup, by this reference alone."""
         return replace(self, reference=reference, provider_ref="", results={**self.results, self.stage: {}})
 
-    def _line(self) -> CallLimits:
+    def _limits(self) -> CallLimits:
         if self.line is None:
             raise DefinitionError(
                 f"Stage {self.stage!r} is local and runs inside a transaction, so it cannot call out. "

@@ -18,7 +18,7 @@ def handler_name(operation: str, version: int, stage: str, provider: str) -> str
 
 
 def latest(name: str) -> "OperationDefinition | None":
-    versions = [version for known, version in operations if known == name]
+    versions = [version for declared, version in operations if declared == name]
     return operations[name, max(versions)] if versions else None
 
 
@@ -39,7 +39,8 @@ def urgent_names() -> set[str]:
 
 
 def internal_providers() -> set[str]:
-    return {name for name, provider in providers.items() if provider.internal}
+    stored = {stage.stored_provider for stage in handlers.values() if stage.stored_provider}
+    return stored | {name for name, provider in providers.items() if provider.internal}
 
 
 @contextmanager

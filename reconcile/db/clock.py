@@ -5,7 +5,9 @@ from datetime import UTC, datetime
 from typing import Protocol
 
 from django.conf import settings
-from django.db import connection
+
+from reconcile.db import dialect
+from reconcile.db.base import Opening
 
 
 class Clock(Protocol):
@@ -15,17 +17,25 @@ class Clock(Protocol):
 
 override: Clock | None = None  # Set by tests and the simulation.
 
-NOW_SQL = "extract(epoch FROM clock_timestamp())::float8"
+
+def is_real() -> bool:
+    """False under a test's clock, which timers and other threads cannot follow."""
+    return override is None
 
 
-def time_now() -> float:
-    if override:
-        return override.time()
-    if connection.vendor != "postgresql":
-        return time.time()  # SQLite has no server, so this machine's clock is the database's.
-    with connection.cursor() as cursor:
-        cursor.execute(f"SELECT {NOW_SQL}")
-        return cursor.fetchone()[0]
+def time_now(database_time: float | None = None) -> float:
+    """`database_time` saves a query, where one that was just made has asked for `Dialect.NOW`."""
+    return override.time() if override else database_time or dialect().time_now()
+
+
+def local_time() -> float:
+    """This machine's time, which costs no query. It is only for showing to people."""
+    return (override or time).time()
+
+
+def open_worker_transaction() -> Opening:
+    """A test's transaction outlasts the worker's, so it is not given the worker's settings."""
+    return Opening(override.time()) if override else dialect().open_worker_transaction()
 
 
 def now() -> datetime:

@@ -1,23 +1,200 @@
-"""The first statement of a worker's transaction on PostgreSQL: its settings, the time, and any trouble."""
+"""PostgreSQL. `base.py` says what each method is for."""
 
-from reconcile.db import clock, prepared, transactions
+import json
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime
+from typing import Any
 
-# A queue's table changes faster than its statistics, so the planner is kept on the indexes. A frozen
-# worker loses its locks, and a marker is on disk before the call whatever the server's default.
-_WORKER_SETTINGS = (
-    "set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true), "
-    "set_config('enable_sort', 'off', true), set_config('jit', 'off', true), "
-    f"{transactions.LIMITS_SQL}, set_config('statement_timeout', '30s', true), "
-    "set_config('plan_cache_mode', 'force_generic_plan', true), "
-    "CASE current_setting('synchronous_commit') WHEN 'off' "
-    "THEN set_config('synchronous_commit', 'on', true) END"
-)
-_QUIET = (
-    "NOT EXISTS (SELECT FROM reconcile_pause), NOT EXISTS (SELECT FROM reconcile_gate WHERE failures > 0 "
-    "OR ramp > 0 OR opened_at IS NOT NULL OR hold_until > extract(epoch FROM now()))"
-)
+from django.core.checks import Error
+from django.core.serializers.json import DjangoJSONEncoder
+from django.db import DatabaseError, connection, transaction
+from django.db.models import DateTimeField, JSONField
+from psycopg.pq import TransactionStatus
+
+from reconcile.db import django_internals
+from reconcile.db.base import Dialect, M, Marks, Opening, Row, converted_fields
+from reconcile.guard import Guard
+
+CHANNEL = "reconcile"
+NOW = "extract(epoch FROM clock_timestamp())::float8"
+
+# Settings are made for each transaction, because a pooler may give each another session.
+LIMITS = """
+    set_config('lock_timeout', '5s', true), set_config('idle_in_transaction_session_timeout', '15s', true)
+"""
+LIMIT_STATEMENTS = """
+SELECT set_config('statement_timeout', %s, true), set_config('idle_in_transaction_session_timeout', %s, true)
+"""
+OPEN_WORKER_TRANSACTION = f"""
+SELECT {NOW},
+    NOT EXISTS (SELECT FROM reconcile_pause),
+    NOT EXISTS (SELECT FROM reconcile_gate
+        WHERE failures > 0 OR ramp > 0 OR opened_at IS NOT NULL OR hold_until > extract(epoch FROM now())),
+    -- A queue changes faster than its statistics, so the planner is kept on the indexes.
+    set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
+    set_config('enable_sort', 'off', true), set_config('jit', 'off', true),
+    -- A frozen worker loses its locks.
+    {LIMITS}, set_config('statement_timeout', '30s', true),
+    -- A marker is on disk before its call, whatever the server's default.
+    CASE current_setting('synchronous_commit') WHEN 'off'
+        THEN set_config('synchronous_commit', 'on', true) END
+"""
+INSERT = """
+INSERT INTO {table} ({columns}) SELECT {columns} FROM jsonb_populate_recordset(NULL::{table}, %s::jsonb)
+"""
+# Listing the keys as well keeps the planner on the primary key.
+UPDATE = """
+UPDATE {table} t SET {changes} FROM jsonb_populate_recordset(NULL::{table}, %s::jsonb) v
+WHERE t.{key} = v.{key} AND t.{key} = ANY(%s)
+"""
+TRIGGER_FUNCTION = """
+CREATE OR REPLACE FUNCTION {guard.name}() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+    IF NOT ({guard.unless}) THEN RAISE '{guard.message}' USING ERRCODE = '23000'; END IF;
+    RETURN {row};
+END $$
+"""
+TRIGGER = """
+CREATE OR REPLACE TRIGGER {guard.name} BEFORE {guard.action} ON {guard.table}
+FOR EACH ROW EXECUTE FUNCTION {guard.name}()
+"""
+
+MARKS = {
+    "server": "(SELECT system_identifier FROM pg_control_system())",
+    "database": "(SELECT oid FROM pg_database WHERE datname = current_database())",
+    "tables": "'reconcile_installation'::regclass::oid",
+    "timeline": "left(pg_walfile_name(pg_current_wal_lsn()), 8)",
+    # For a host that withholds the log's position. Until the first checkpoint after a promotion, only the
+    # end of the recovery is on the new timeline. That checkpoint clears it, so it is read first.
+    "saved_timeline": "greatest((SELECT min_recovery_end_timeline FROM pg_control_recovery()), "
+    "(SELECT timeline_id FROM pg_control_checkpoint()))",
+    # Neon stays on timeline 1, and gives each restore or branch an id of its own. Elsewhere this is null.
+    "branch": "nullif(current_setting('neon.timeline_id', true), '')",
+}
+# Without one of these marks, some kind of restore leaves no sign. Each is given with its source.
+_NEEDED = {"server": "pg_control_system()", "database": "pg_database", "timeline": "pg_current_wal_lsn()"}
 
 
-def run() -> tuple[float, bool, bool]:
-    """The time, whether nothing is paused, and whether every gate is at peace."""
-    return prepared.run(f"SELECT {clock.NOW_SQL}, {_QUIET}, {_WORKER_SETTINGS}")[:3]
+class Postgres(Dialect):
+    NOW = NOW
+
+    def check_options(self, options: dict[str, Any]) -> Iterator[Error]:
+        if int(options.get("isolation_level", 2)) > 2:
+            yield Error("Workers need PostgreSQL's default isolation, READ COMMITTED.", id="reconcile.E008")
+
+    def time_now(self) -> float:
+        return _run(f"SELECT {NOW}")[0][0]
+
+    def open_worker_transaction(self) -> Opening:
+        return Opening(*_run(OPEN_WORKER_TRANSACTION)[0][:3])
+
+    def limit_waits(self, execute: Callable[..., Any], sql: Any, *arguments: Any) -> Any:
+        driver = django_internals.driver_connection()
+        if sql is OPEN_WORKER_TRANSACTION or driver.pgconn.transaction_status != TransactionStatus.IDLE:
+            return execute(sql, *arguments)
+        if not driver.autocommit:  # This statement is the first of a transaction.
+            with django_internals.driver_errors():
+                driver.execute(f"SELECT {LIMITS}")
+        elif str(sql).lstrip().startswith(("INSERT", "UPDATE", "DELETE")):  # A lone write can wait too.
+            with transaction.atomic():
+                return self.limit_waits(execute, sql, *arguments)
+        return execute(sql, *arguments)
+
+    def limit_statements(self, seconds: float) -> None:
+        _run(LIMIT_STATEMENTS, [str(max(round(seconds * 1000), 1))] * 2)
+
+    def is_aborted(self) -> bool:
+        return django_internals.driver_connection().pgconn.transaction_status == TransactionStatus.INERROR
+
+    def one_of(self, values: list[Any]) -> tuple[str, Any]:
+        return "= ANY(%s)", values
+
+    def row_lock(self, table: str, *, wait: bool) -> str:
+        return f"FOR NO KEY UPDATE OF {table}" + ("" if wait else " SKIP LOCKED")
+
+    def select(self, model: type[M], sql: str, values: Sequence[Any]) -> list[M]:
+        """The rows come as one JSON text, which is far quicker to read than the driver's rows."""
+        rows = json.loads(_run(f"SELECT json_agg(q)::text FROM ({sql}) q", values)[0][0] or "[]")
+        for field in converted_fields(model):
+            if not isinstance(field, JSONField):
+                parse = datetime.fromisoformat if isinstance(field, DateTimeField) else field.to_python
+                for row in rows:
+                    if row[field.attname] is not None:
+                        row[field.attname] = parse(row[field.attname])
+        return [django_internals.as_loaded(model, row) for row in rows]
+
+    def write(self, updates: dict[type[M], list[Row]], inserts: dict[type[M], list[Row]]) -> None:
+        """All in one statement."""
+        statements = [_update(*rows) for rows in updates.items()] + [
+            _insert(*rows) for rows in inserts.items()
+        ]
+        *first, last = [sql for sql, _ in statements]
+        parts = ", ".join(f"w{index} AS ({sql})" for index, sql in enumerate(first))
+        _run(f"WITH {parts} {last}" if first else last, [value for _, some in statements for value in some])
+
+    def insert_new(self, model: type[M], rows: list[Row], unique: str) -> dict[Any, int]:
+        sql, values = _insert(model, rows)
+        return dict(_run(f'{sql} ON CONFLICT ("{unique}") DO NOTHING RETURNING "{unique}", id', values))
+
+    def create_trigger(self, guard: Guard) -> list[str]:
+        row = "OLD" if guard.action == "DELETE" else "NEW"
+        return [TRIGGER_FUNCTION.format(guard=guard, row=row), TRIGGER.format(guard=guard)]
+
+    def notify(self, message: str) -> None:
+        _run("SELECT pg_notify(%s, %s)", [CHANNEL, message])
+
+    def listen(self, heard: Callable[[str], None], stopped: threading.Event) -> None:
+        with django_internals.connect_outside_pool(autocommit=True) as listener:
+            listener.execute(f"LISTEN {CHANNEL}")
+            heard("")  # For whatever was said while nobody listened.
+            while not stopped.is_set():
+                for message in listener.notifies(timeout=0.5):
+                    heard(message.payload)
+
+    def readable_marks(self) -> list[str]:
+        return list(MARKS) if self._can_read(*MARKS) else [name for name in MARKS if self._can_read(name)]
+
+    def read_marks(self, names: list[str]) -> Marks:
+        (values,) = _run(f"SELECT {', '.join(MARKS[name] for name in names)}") if names else [()]
+        return {name: str(value) for name, value in zip(names, values, strict=True) if value is not None}
+
+    def withheld_marks(self) -> list[str]:
+        if self._can_read(*_NEEDED):
+            return []
+        return [source for name, source in _NEEDED.items() if not self._can_read(name)]
+
+    def _can_read(self, *names: str) -> bool:
+        try:
+            with transaction.atomic():
+                self.read_marks(list(names))
+        except DatabaseError:
+            if not django_internals.is_usable():
+                raise
+            return False
+        return True
+
+
+def _run(sql: str, values: Sequence[Any] = ()) -> list[Any]:
+    with connection.cursor() as cursor:
+        cursor.execute(sql, list(values) or None)
+        return cursor.fetchall() if cursor.description else []
+
+
+def _as_text(value: Any) -> str:
+    """Django's encoder would cut a time to milliseconds."""
+    return value.isoformat() if hasattr(value, "isoformat") else DjangoJSONEncoder().default(value)
+
+
+_encode = json.JSONEncoder(default=_as_text, separators=(",", ":"), check_circular=False).encode
+
+
+def _insert(model: type[M], rows: list[Row]) -> tuple[str, list[Any]]:
+    columns = ", ".join(f'"{column}"' for column in rows[0])
+    return INSERT.format(table=model._meta.db_table, columns=columns), [_encode(rows)]
+
+
+def _update(model: type[M], rows: list[Row]) -> tuple[str, list[Any]]:
+    key = model._meta.pk.attname
+    changes = ", ".join(f'"{column}" = v."{column}"' for column in rows[0] if column != key)
+    sql = UPDATE.format(table=model._meta.db_table, changes=changes, key=key)
+    return sql, [_encode(rows), [row[key] for row in rows]]

@@ -1,80 +1,179 @@
-"""What the engine needs of each database, so that a host project has nothing to set."""
+"""SQLite, where timers and files beside the database do a server's work. `base.py` has the interface."""
 
+import json
+import math
+import os
+import re
 import sqlite3
-from contextlib import suppress
-from functools import wraps
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
-from django.db import DEFAULT_DB_ALIAS, OperationalError, connections
-from django.db.transaction import TransactionManagementError
-from psycopg.pq import TransactionStatus
+from django.core.checks import Error
+from django.db import DEFAULT_DB_ALIAS, OperationalError, connection, connections, transaction
 
-from reconcile.errors import InsideTransaction
-from reconcile.models import guards
+from reconcile.db import django_internals
+from reconcile.db.base import Dialect, M, Marks, Row, TimeLimit, converted_fields
+from reconcile.guard import Guard
 
-SQLITE_BUSY_MS = 30_000
+BUSY_MS = 30_000
+FILE_POLL = 0.02
+STEPS_BETWEEN_CHECKS = 100_000
+_NEVER_SYNCS = re.compile(r"""synchronous\s*[=(]\s*['"]?(off|0|no|false)\b""", re.IGNORECASE)
+# A worker is woken by touching one of these files. Only the call for a sweep has a file of its own.
+_WAKE_FILES = {"": "wake", "sweep": "sweep"}
 
-
-def prepare(connection: Any, **_: Any) -> None:
-    """Make a new SQLite connection safe beside other processes, where the host has not chosen otherwise."""
-    if connection.vendor != "sqlite":
-        return
-    _let_flush_through(connection)
-    if connection.alias != DEFAULT_DB_ALIAS:
-        return
-    chosen = connection.settings_dict["OPTIONS"]
-    if "transaction_mode" not in chosen:
-        connection.transaction_mode = "IMMEDIATE"
-    if "timeout" not in chosen:
-        connection.connection.execute(f"PRAGMA busy_timeout = {SQLITE_BUSY_MS}")
-    if "journal_mode" not in chosen.get("init_command", "").lower():
-        # Busy or read-only: the next connection tries again.
-        with suppress(sqlite3.OperationalError, OperationalError):
-            connection.connection.execute("PRAGMA journal_mode = WAL")
+TRIGGER = """
+CREATE TRIGGER {guard.name} BEFORE {guard.action} ON {guard.table}
+FOR EACH ROW WHEN NOT ({guard.unless}) BEGIN SELECT RAISE(ABORT, '{guard.message}'); END
+"""
+# When the installation was last recorded, and how many send markers have ever been made.
+COUNT_MARKERS = """
+SELECT CAST(julianday(recorded_at) * 86400000 AS INTEGER),
+    (SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'reconcile_attempt')
+FROM reconcile_installation
+"""
 
 
-def _let_flush_through(connection: Any) -> None:
-    """Django empties a SQLite test database with DELETE, which the guards would refuse."""
-    flush = connection.ops.execute_sql_flush
-    if hasattr(flush, "__wrapped__"):
-        return
+class Sqlite(Dialect):
+    TRIGGERS_BLOCK_REBUILDS = True
 
-    @wraps(flush)
-    def unguarded(statements: list[str]) -> None:
-        guards.lift(connection.alias)
+    def configure(self, connection: Any) -> None:
+        if connection.alias != DEFAULT_DB_ALIAS:
+            return
+        chosen, driver = connection.settings_dict["OPTIONS"], django_internals.driver_connection(connection)
+        if "transaction_mode" not in chosen:
+            django_internals.begin_immediately(connection)
+        if "timeout" not in chosen:
+            driver.execute(f"PRAGMA busy_timeout = {BUSY_MS}")
+        if "journal_mode" not in chosen.get("init_command", "").lower():
+            # If the file is busy or read-only, the next connection tries again.
+            with suppress(sqlite3.OperationalError, OperationalError):
+                driver.execute("PRAGMA journal_mode = WAL")
+
+    def check_options(self, options: dict[str, Any]) -> Iterator[Error]:
+        if str(options.get("transaction_mode", "IMMEDIATE")).upper() not in ("IMMEDIATE", "EXCLUSIVE"):
+            yield Error('SQLite needs "transaction_mode": "IMMEDIATE" beside workers.', id="reconcile.E006")
+        if _NEVER_SYNCS.search(options.get("init_command", "")):
+            message = "With synchronous off, SQLite can forget a marker after its call."
+            yield Error(message, id="reconcile.E007")
+
+    @contextmanager
+    def rolling_back_at(self, limit: TimeLimit) -> Iterator[None]:
+        driver, ended = django_internals.driver_connection(), False
+
+        def roll_back() -> None:
+            with limit.lock, suppress(sqlite3.ProgrammingError):  # The host's code may have closed it.
+                if not ended:
+                    limit.ends_at = -math.inf
+                    driver.rollback()
+
+        def should_interrupt() -> bool:
+            return limit.is_up() and threading.current_thread() is not timer
+
+        timer = threading.Timer(limit.seconds, roll_back)
+        timer.daemon = True
+        driver.set_progress_handler(should_interrupt, STEPS_BETWEEN_CHECKS)
+        timer.start()
         try:
-            flush(statements)
+            yield
         finally:
-            guards.install(connection.alias)
+            with limit.lock:
+                ended = True
+            timer.cancel()
+            with suppress(sqlite3.ProgrammingError):
+                driver.set_progress_handler(None, 0)
 
-    connection.ops.execute_sql_flush = unguarded
+    def one_of(self, values: list[Any]) -> tuple[str, Any]:
+        return "IN (SELECT value FROM json_each(%s))", json.dumps(values)
+
+    def write(self, updates: dict[type[M], list[Row]], inserts: dict[type[M], list[Row]]) -> None:
+        with connection.cursor() as cursor:
+            for model, rows in updates.items():
+                key = model._meta.pk.attname
+                columns = [column for column in rows[0] if column != key]
+                changes = ", ".join(f'"{column}" = %s' for column in columns)
+                sql = f"UPDATE {model._meta.db_table} SET {changes} WHERE {key} = %s"
+                cursor.executemany(sql, _stored(model, rows, [*columns, key]))
+            for model, rows in inserts.items():
+                cursor.executemany(*_insert(model, rows))
+
+    def insert_new(self, model: type[M], rows: list[Row], unique: str) -> dict[Any, int]:
+        (sql, stored), made = _insert(model, rows), {}
+        with connection.cursor() as cursor:
+            for values in stored:
+                cursor.execute(f'{sql} ON CONFLICT ("{unique}") DO NOTHING RETURNING "{unique}", id', values)
+                made.update(cursor.fetchall())
+        return made
+
+    def create_trigger(self, guard: Guard) -> list[str]:
+        return [f"DROP TRIGGER IF EXISTS {guard.name}", TRIGGER.format(guard=guard)]
+
+    def notify(self, message: str) -> None:
+        os.utime(_beside(_WAKE_FILES.get(message, "wake")))  # The file exists only where a worker has run.
+
+    def listen(self, heard: Callable[[str], None], stopped: threading.Event) -> None:
+        paths = {message: _beside(suffix) for message, suffix in _WAKE_FILES.items()}
+        for path in paths.values():
+            path.open("a").close()
+        touched = dict.fromkeys(paths, 0)
+        while not stopped.wait(FILE_POLL):
+            for message, path in paths.items():
+                if (at := path.stat().st_mtime_ns) != touched[message]:
+                    touched[message] = at
+                    heard(message)
+
+    def read_marks(self, names: list[str]) -> Marks:
+        """The file's inode, but not its device, whose number a reboot may change."""
+        if not django_internals.is_in_memory():
+            with suppress(OSError):
+                return {"file": str(os.stat(connection.settings_dict["NAME"]).st_ino)}
+        return {}
+
+    def note_markers(self) -> None:
+        transaction.on_commit(self.has_lost_markers, robust=True)
+
+    def has_lost_markers(self) -> bool:
+        """A backup that is copied over the file keeps its inode, so only a note outside the file can tell.
+
+        Asking keeps the note up to date. A note from before the installation was last recorded is stale.
+        """
+        if django_internals.is_in_memory():
+            return False
+        note, noted = _beside("sends"), (0, 0)
+        with suppress(OSError, ValueError):  # Read before the database, which can only move on meanwhile.
+            recorded_at, count = note.read_text().split()
+            noted = (int(recorded_at), int(count))
+        with connection.cursor() as cursor:
+            cursor.execute(COUNT_MARKERS)
+            found = cursor.fetchone() or noted
+        if found > noted:
+            with suppress(OSError):
+                draft = Path(f"{note}.{threading.get_native_id()}")
+                draft.write_text(f"{found[0]} {found[1]}\n")
+                draft.replace(note)
+        return found < noted
+
+    def forget_markers(self) -> None:
+        with suppress(OSError):
+            _beside("sends").unlink()
 
 
-def refuse_transaction(what: str) -> None:
-    """A call inside a transaction could outlive a rollback of its own marker."""
-    for each in connections.all(initialized_only=True):
-        real_blocks = [block for block in each.atomic_blocks if not getattr(block, "_from_testcase", False)]
-        manual = each.connection is not None and not each.in_atomic_block and not each.autocommit
-        if real_blocks or manual:
-            raise InsideTransaction(
-                f"{what} cannot run inside a database transaction. Use start(), which joins the transaction, "
-                "or leave the atomic block first. Under ATOMIC_REQUESTS, mark the view non_atomic_requests."
-            )
+def _beside(suffix: str) -> Path:
+    return Path(f"{connection.settings_dict['NAME']}-{suffix}")
 
 
-def require_intact() -> None:
-    """Django leaves a block whose connection was closed or aborted as if it had committed."""
-    connection: Any = connections[DEFAULT_DB_ALIAS]
-    if connection.needs_rollback or (
-        connection.vendor == "postgresql"
-        and connection.connection.pgconn.transaction_status == TransactionStatus.INERROR
-    ):
-        raise TransactionManagementError("The transaction was closed or aborted before its commit.")
+def _insert(model: type[M], rows: list[Row]) -> tuple[str, list[list[Any]]]:
+    columns = list(rows[0])
+    names, places = ", ".join(f'"{column}"' for column in columns), ", ".join(["%s"] * len(columns))
+    return f"INSERT INTO {model._meta.db_table} ({names}) VALUES ({places})", _stored(model, rows, columns)
 
 
-def disconnect() -> None:
-    """Drop this thread's connections. The next query makes a new one."""
-    for each in connections.all(initialized_only=True):
-        if not each.in_atomic_block:
-            with suppress(Exception):
-                each.close()
+def _stored(model: type[M], rows: list[Row], columns: list[str]) -> list[list[Any]]:
+    link, fields = connections[DEFAULT_DB_ALIAS], {field.attname: field for field in converted_fields(model)}
+    return [
+        [fields[name].get_db_prep_save(row[name], link) if name in fields else row[name] for name in columns]
+        for row in rows
+    ]

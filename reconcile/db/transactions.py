@@ -1,83 +1,63 @@
 """Limits on our own transactions, so that a worker which freezes or hangs keeps no lock for long."""
 
-import sqlite3
-import threading
-import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
-from django.db import DEFAULT_DB_ALIAS, DatabaseError, connections, transaction
-from psycopg.pq import TransactionStatus
+from django.db import DatabaseError, connection, connections, transaction
 
-from reconcile.db import clock
-from reconcile.errors import ReconcileError
+from reconcile.db import clock, dialect, django_internals
+from reconcile.db.base import TimeLimit
+from reconcile.errors import InsideTransaction, ReconcileError
 
-LOCK_WAIT = 5
-IDLE = 15
-# They are set for each transaction, because a pooler may give each another session.
-LIMITS_SQL = (
-    f"set_config('lock_timeout', '{LOCK_WAIT}s', true), "
-    f"set_config('idle_in_transaction_session_timeout', '{IDLE}s', true)"
-)
-_SQLITE_STEPS_BETWEEN_CHECKS = 100_000
-
-_limited: ContextVar[bool] = ContextVar("reconcile_limited", default=False)
-_timed: ContextVar[bool] = ContextVar("reconcile_timed", default=False)
+IDLE = 15  # Seconds. PostgreSQL is told the same in `postgres.LIMITS`.
 
 
 class TooLate(ReconcileError, DatabaseError):
     """The transaction has outlived its time."""
 
 
+def refuse_open(what: str) -> None:
+    """A call inside a transaction could outlive a rollback of its own marker."""
+    if any(map(django_internals.is_in_real_transaction, connections.all(initialized_only=True))):
+        raise InsideTransaction(
+            f"{what} cannot run inside a database transaction. Use start(), which joins the transaction, "
+            "or leave the atomic block first. Under ATOMIC_REQUESTS, mark the view non_atomic_requests."
+        )
+
+
+def require_intact() -> None:
+    """Django leaves a block whose connection was closed or aborted as if it had committed."""
+    if transaction.get_rollback() or dialect().is_aborted():
+        raise transaction.TransactionManagementError(
+            "The transaction was closed or aborted before its commit."
+        )
+
+
 @contextmanager
 def limited() -> Iterator[None]:
     """Give lock and idle limits to each transaction that this thread begins. A host's own is left alone."""
-    connection = connections[DEFAULT_DB_ALIAS]
-    if _limited.get() or connection.in_atomic_block:
+    leave_alone = _is_limited() or django_internals.is_in_atomic()
+    with nullcontext() if leave_alone else connection.execute_wrapper(dialect().limit_waits):
         yield
-        return
-    token = _limited.set(True)
-    try:
-        with connection.execute_wrapper(_set_limits_first):
-            yield
-    finally:
-        _limited.reset(token)
 
 
-def _set_limits_first(execute: Callable[..., Any], sql: Any, values: Any, many: bool, context: Any) -> Any:
-    connection = context["connection"]
-    link = connection.connection
-    if connection.vendor != "postgresql" or link.pgconn.transaction_status != TransactionStatus.IDLE:
-        return execute(sql, values, many, context)
-    if not link.autocommit:
-        with connection.wrap_database_errors:
-            link.execute(f"SELECT {LIMITS_SQL}")
-    elif str(sql).startswith(("INSERT", "UPDATE", "DELETE")):  # On its own, it too can wait for a row.
-        with transaction.atomic():
-            return _set_limits_first(execute, sql, values, many, context)
-    return execute(sql, values, many, context)
+def _is_limited() -> bool:
+    return dialect().limit_waits in django_internals.execute_wrappers()
 
 
 def can_be_timed() -> bool:
     """Whether the open transaction is ours alone, and has no time limit yet."""
-    return _limited.get() and not _timed.get()
+    is_timed = any(isinstance(wrapper, _Refusing) for wrapper in django_internals.execute_wrappers())
+    return _is_limited() and not is_timed
 
 
 @contextmanager
 def until_deadline(deadline: float, span: float) -> Iterator[None]:
     """For a local stage, inside its transaction. `deadline` is in local ticks, and `span` is as declared."""
-    connection = connections[DEFAULT_DB_ALIAS]
-    if connection.vendor == "postgresql":
-        with connection.cursor() as cursor:
-            cursor.execute(
-                "SELECT set_config('statement_timeout', %s, true), "
-                "set_config('idle_in_transaction_session_timeout', %s, true)",
-                [str(max(round(span * 1000), 1))] * 2,
-            )
-    # A test's transaction is not ours to end, and its clock is not the timer's.
-    if clock.override or len(connection.atomic_blocks) > 1:
+    dialect().limit_statements(span)
+    # A test's transaction is not ours to end, and a timer cannot follow a test's clock.
+    if not clock.is_real() or django_internals.atomic_depth() > 1:
         yield
         return
     with ended_after(deadline - clock.ticks(), f"It ran past its deadline of {span:g} s, and was undone."):
@@ -86,57 +66,27 @@ def until_deadline(deadline: float, span: float) -> Iterator[None]:
 
 @contextmanager
 def ended_after(seconds: float, message: str) -> Iterator[None]:
-    """Around the host's code. Once the time is up, the open transaction can do nothing more, nor commit.
-
-    PostgreSQL ends an idle transaction by itself. SQLite has no server, so a timer rolls it back.
-    """
-    connection = connections[DEFAULT_DB_ALIAS]
-    limit = _TimeLimit(seconds, message, connection.connection if connection.vendor == "sqlite" else None)
-    token = _timed.set(True)
+    """Around the host's code. Once the time is up, the open transaction can do nothing more, nor commit."""
+    limit = _Refusing(seconds, message)
     try:
-        with connection.execute_wrapper(limit.execute):
+        with dialect().rolling_back_at(limit), connection.execute_wrapper(limit):
             yield
     finally:
-        _timed.reset(token)
-        limit.lift()
+        limit.refuse_if_up()
 
 
-class _TimeLimit:
-    def __init__(self, seconds: float, message: str, sqlite: sqlite3.Connection | None) -> None:
-        self._ends_at, self._message, self._sqlite = time.monotonic() + seconds, message, sqlite
-        # Held for each statement: one that ran just after the rollback would commit by itself.
-        self._lock = threading.RLock()
-        self._lifted = self._rolled_back = False
-        if sqlite:
-            sqlite.set_progress_handler(self._should_interrupt, _SQLITE_STEPS_BETWEEN_CHECKS)
-            self._timer = threading.Timer(seconds, self._roll_back, [sqlite])
-            self._timer.daemon = True
-            self._timer.start()
+class _Refusing(TimeLimit):
+    """An execute wrapper that refuses every statement once the time is up."""
 
-    def _is_up(self) -> bool:
-        return self._rolled_back or time.monotonic() >= self._ends_at
+    def __init__(self, seconds: float, message: str) -> None:
+        super().__init__(seconds)
+        self._message = message
 
-    def _should_interrupt(self) -> bool:
-        return self._is_up() and threading.current_thread() is not self._timer
-
-    def execute(self, execute: Callable[..., Any], *arguments: Any) -> Any:
-        with self._lock:
-            if self._is_up():
-                raise TooLate(self._message)
+    def __call__(self, execute: Callable[..., Any], *arguments: Any) -> Any:
+        with self.lock:
+            self.refuse_if_up()
             return execute(*arguments)
 
-    def _roll_back(self, sqlite: sqlite3.Connection) -> None:
-        with self._lock, suppress(sqlite3.ProgrammingError):  # The host's code may have closed it.
-            if not self._lifted:
-                self._rolled_back = True
-                sqlite.rollback()
-
-    def lift(self) -> None:
-        with self._lock:
-            self._lifted = True
-        if self._sqlite:
-            self._timer.cancel()
-            with suppress(sqlite3.ProgrammingError):
-                self._sqlite.set_progress_handler(None, 0)
-        if self._is_up():
+    def refuse_if_up(self) -> None:
+        if self.is_up():
             raise TooLate(self._message)

@@ -6,26 +6,25 @@ A commit may hold send markers, whose deadlines are running, so such code waits 
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import partial
-from typing import Any
 
-from django.db import DEFAULT_DB_ALIAS, connections
-
-from reconcile import logs
-from reconcile.db import clock, sqlite
+from reconcile import db, logs
+from reconcile.db import clock, django_internals
 
 Callback = Callable[[], object]
 
 BACKLOG = 32  # With so many waiting, a worker claims no more, so that it can still stop in good time.
-IDLE_FOR = 1.0  # Then the thread ends, so that no callback meets a connection that has gone stale.
+IDLE_FOR = 1.0  # An idle thread then ends, so that no callback meets a connection that has gone stale.
 
+# Who runs this thread's callbacks. It cannot be an argument, because the host's code and Django's commit lie
+# between the worker that sets it and the callback that needs it.
 _taker: ContextVar[Callable[[Callback], None] | None] = ContextVar("reconcile_callbacks", default=None)
 
 
 def run(callback: Callback) -> None:
-    """Now, unless this thread hands its callbacks on."""
+    """Call it now, unless this thread hands its callbacks on."""
     (_taker.get() or _call)(callback)
 
 
@@ -43,16 +42,9 @@ def raise_if_interrupt(error: BaseException) -> None:
         raise error
 
 
-@contextmanager
-def shielded() -> Iterator[None]:
+def shielded() -> AbstractContextManager[None]:
     """What the host's code adds with `on_commit` in this block goes through `run`."""
-    connection: Any = connections[DEFAULT_DB_ALIAS]
-    before = len(connection.run_on_commit)
-    yield
-    added = connection.run_on_commit[before:]
-    connection.run_on_commit[before:] = [
-        (savepoints, partial(run, callback), *rest) for savepoints, callback, *rest in added
-    ]
+    return django_internals.wrapping_on_commit(lambda callback: partial(run, callback))
 
 
 @contextmanager
@@ -65,7 +57,7 @@ def handed_to(taker: Callable[[Callback], None]) -> Iterator[None]:
 
 
 @contextmanager
-def put_off() -> Iterator[None]:
+def deferred() -> Iterator[None]:
     """Run this block's callbacks when it ends. It goes around a claim and its call."""
     waiting: list[Callback] = []
     lock, ended = threading.Lock(), False
@@ -116,7 +108,7 @@ class CallbackThread:
                 self._start()
 
     def leave_behind_after(self, seconds: float) -> None:
-        """One that hangs must not hold up the rest for ever."""
+        """A callback that hangs must not hold up the rest for ever."""
         with self._changed:
             if self._busy_since is not None and clock.ticks() - self._busy_since > seconds:
                 logs.failure("on_commit_failed", TimeoutError())
@@ -137,9 +129,9 @@ class CallbackThread:
     def _work(self) -> None:
         while callback := self._next():
             _call(callback)
-            if connections[DEFAULT_DB_ALIAS].errors_occurred:
-                sqlite.disconnect()
-        sqlite.disconnect()
+            if django_internals.has_seen_errors():
+                db.disconnect()
+        db.disconnect()
 
     def _next(self) -> Callback | None:
         with self._changed:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 from django.db import transaction
 
 from reconcile.core.states import Source, State
+from reconcile.db import queries
 from reconcile.engine.batch import EvidenceKind, StageBatch, locked_batch
 from reconcile.engine.capacity import pauses
 from reconcile.models import OperationRecord, Stage
@@ -19,7 +20,7 @@ def cancel(
     """Cancel the named stages, or all that can be, of each operation. Returns how many were told to stop."""
     with locked_batch() as batch:
         batch.lock(operation_ids)
-        return sum(_cancel(batch, each.values(), stages, actor, reason) for each in batch.stages_of.values())
+        return sum(_cancel(batch, own.values(), stages, actor, reason) for own in batch.stages_of.values())
 
 
 def _cancel(
@@ -34,28 +35,21 @@ def _cancel(
         and stage.state != State.DONE
         and not stage.facts.cancelled
     ]
+    source = Source.PERSON if actor else Source.ENGINE
     for stage in chosen:
         batch.edit(stage).cancelled = True
-        batch.add_evidence(
-            stage,
-            EvidenceKind.CANCELLED,
-            Source.PERSON if actor else Source.ENGINE,
-            reason,
-            actor=actor[:200],
-        )
+        batch.add_evidence(stage, EvidenceKind.CANCELLED, source, reason, actor=actor[:200])
     return len(chosen)
 
 
 def cancel_batch(operation: str, batch: str, *, actor: str = "", reason: str = "") -> None:
-    """Paused first, so that sending stops at once and stays stopped if this is cut short."""
+    """The batch is paused first, so that sending stops at once and stays stopped if this is cut short."""
     if not batch:
         return
     scope = pauses.scope_of(operation, batch)
     pauses.pause(*scope, actor=actor, reason=reason)
     remaining = OperationRecord.objects.filter(name=operation, batch=batch, settled_at=None).exclude(batch="")
-    last = 0
-    while ids := list(remaining.filter(id__gt=last).order_by("id").values_list("id", flat=True)[:CHUNK]):
+    for ids in queries.id_chunks(remaining, CHUNK):
         cancel(ids, actor=actor, reason=reason)
-        last = ids[-1]
     with transaction.atomic():
         pauses.resume(*scope)

@@ -18,13 +18,14 @@ from reconcile.engine.due import Queue, handlers_by_provider
 from reconcile.engine.redo import doubt_restored
 from reconcile.engine.situations import calls_left
 from reconcile.engine.steps import ClaimedStep
+from reconcile.engine.timeouts import apply_timeouts
 from reconcile.engine.unended_sends import worker_name
 from reconcile.errors import ReconcileError
 from reconcile.models import Stage
 
 
 def prepare() -> None:
-    """Before each transaction that may claim."""
+    """Call this before each transaction that may claim."""
     if not listeners.observers:
         raise ReconcileError(
             "No listener is installed, so unknown work would get no case. Run django.setup()."
@@ -33,41 +34,34 @@ def prepare() -> None:
         check()
 
 
-def pauses_of(batch: StageBatch) -> Pauses:
-    return Pauses(()) if batch.nothing_paused else Pauses.load()
-
-
 def claim_from(
-    batch: StageBatch, queue: Queue, gates: ProviderLimits, pauses: Pauses, allowed: Capacity
+    batch: StageBatch, queue: Queue, limits: ProviderLimits, pauses: Pauses, allowed: Capacity
 ) -> list[ClaimedStep]:
-    """Up to the allowance: first what this transaction has itself made due, then what is waiting."""
-    claimer = Claimer(batch, gates, pauses, queue.lane, worker_name(), allowed.probe)
-    jobs: list[ClaimedStep] = []
+    """Up to the capacity: first what this transaction has itself made due, then what is waiting."""
+    claimer = Claimer(batch, limits, pauses, queue.lane, worker_name(), allowed.probe)
+    claimed: list[ClaimedStep] = []
     if allowed.probe:
-        jobs = claimer.claim(probes.lock_next(batch, queue, gates.rows[queue.provider], pauses), 1)
-    at_hand = queue.admit(
-        change.stage for change in batch.changes.values() if change.stage.handler in queue.handlers
-    )
-    jobs += claimer.claim(at_hand, allowed.count - len(jobs))
-    if (room := allowed.count - len(jobs)) > 0:
-        jobs += claimer.claim([batch.stages[each] for each in queue.lock_next(batch, pauses, room)], room)
-    return jobs
+        claimed = claimer.claim(probes.lock_next(batch, queue, limits.rows[queue.provider], pauses), 1)
+    at_hand = queue.admit(stage for stage in batch.changed_stages() if stage.handler in queue.handlers)
+    claimed += claimer.claim(at_hand, allowed.count - len(claimed))
+    if (room := allowed.count - len(claimed)) > 0:
+        claimed += claimer.claim(queue.lock_next(batch, pauses, room), room)
+    return claimed
 
 
 def claim_stage(
-    stage_id: int, *, step: str = "", remote: bool = False, worker: str = ""
+    stage_id: int, *, step: str = "", remote: bool = False, worker: str = "", skip_on_change: bool = False
 ) -> ClaimedStep | float | None:
     """Claim one stage's next step in a transaction of its own, under the same limits as a worker.
 
-    Returns the job; or the seconds until it is worth asking again; or None if there is no such step.
+    Returns the step; or the seconds until it is worth asking again; or None if there is no such step.
     """
     prepare()
-    with locked_batch(worker=True) as batch:
+    with locked_batch(worker=True, skip_on_change=skip_on_change) as batch:
         stage = next(iter(batch.lock_stages([stage_id])), None)
         if stage is None or stage.handler not in handlers_by_provider().get(stage.provider, ()):
             return None
-        assert stage.definition is not None
-        batch.apply_timeouts(stage)
+        apply_timeouts(batch, stage)
         if stage.due_at is None or (step and stage.step != step) or remote != (stage.lane == Lane.REMOTE):
             return None
         pauses = Pauses.load()
@@ -75,13 +69,13 @@ def claim_stage(
             return conf.options().poll_interval
         if stage.due_at > batch.now:
             return (stage.due_at - batch.now).total_seconds()
-        gates = ProviderLimits([stage.provider], stage.operation.lane, (), wait=True)
+        limits = ProviderLimits([stage.provider], stage.operation.lane, (), wait=True)
         batch.read_clock()
-        allowed = gates.allowance(stage.definition.provider, 1, batch.time)
-        claimer = Claimer(batch, gates, pauses, stage.lane, worker or worker_name(), allowed.probe, step)
-        jobs = claimer.claim([stage], allowed.count)
-        gates.save()
-        return jobs[0] if jobs else allowed.again_in
+        allowed = limits.capacity(stage.provider, 1, batch.time)
+        claimer = Claimer(batch, limits, pauses, stage.lane, worker or worker_name(), allowed.probe, step)
+        claimed = claimer.claim([stage], allowed.count)
+        limits.save()
+        return claimed[0] if claimed else allowed.again_in
 
 
 def _is_a_repeat(batch: StageBatch, stage: Stage) -> bool:
@@ -94,34 +88,36 @@ def _id_may_be_of_another_try(stage: Situation) -> bool:
 
 
 class Claimer:
+    """Claims stages that a batch holds. With `step`, it claims only steps of that kind."""
+
     def __init__(
         self,
         batch: StageBatch,
-        gates: ProviderLimits,
+        limits: ProviderLimits,
         pauses: Pauses,
         lane: str,
         worker: str,
         probe: bool,
         step: str = "",
     ) -> None:
-        self.batch, self.gates, self.pauses = batch, gates, pauses
+        self.batch, self.limits, self.pauses = batch, limits, pauses
         self.lane, self.worker, self.probe, self.step = lane, worker[:100], probe, step
 
     def claim(self, candidates: Iterable[Stage], room: int) -> list[ClaimedStep]:
         stages = [stage for stage in candidates if self._is_due(stage)][: max(room, 0)]
         # Decided afresh: a key's window, an expiry and an approval are all checked when sending.
         rounds.check_again(self.batch, [stage for stage in stages if stage.facts.grant])
-        jobs = []
+        claimed = []
         for stage in stages:
-            self.batch.apply_timeouts(stage)
+            apply_timeouts(self.batch, stage)
             if stage.step == Step.SEND and not stage.facts.restored and self.pauses.must_look_first(stage):
                 doubt_restored(self.batch, stage, self.pauses.rows["look_first", ""].since.timestamp())
             if self._is_due(stage):
-                jobs.append(self._begin(stage))
-        return jobs
+                claimed.append(self._begin(stage))
+        return claimed
 
     def _is_due(self, stage: Stage) -> bool:
-        if stage.due_at is None or stage.due_at > self.batch.now or stage.lane != self.lane:
+        if not stage.is_due(self.batch.now) or stage.lane != self.lane:
             return False
         return self.step in ("", stage.step) and not self.pauses.holding(stage)
 
@@ -130,16 +126,16 @@ class Claimer:
         assert definition is not None
         facts, siblings = batch.edit(stage), batch.stages_of[stage.operation_id]
         span = min(definition.policy.deadline, conf.options().max_run_time)
-        slot = self.gates.take(definition.provider, batch.time, span)
+        slot = self.limits.take(definition.provider, batch.time, span)
         by_a_person = facts.grant is not None or facts.look_now
         budget = definition.provider.max_requests if definition.provider else 0
         if not by_a_person:
             budget = min(budget, calls_left(stage, siblings))
 
-        next_reference, hides_id, known_keys = "", False, None
+        next_reference, hides_id, allowed_keys = "", False, None
         if step == Step.SEND:
             self._mark(stage, slot + span)
-            known_keys = tuple(facts.own_keys or [""]) if _is_a_repeat(batch, stage) else None
+            allowed_keys = tuple(facts.own_keys or [""]) if _is_a_repeat(batch, stage) else None
         else:
             next_reference = rounds.forgotten_reference(stage) if facts.restored else ""
             hides_id = _id_may_be_of_another_try(batch.situation(stage))
@@ -170,7 +166,7 @@ class Claimer:
             probe=self.probe,
             next_reference=next_reference,
             by_reference=hides_id or not (stage.provider_ref or stage.result),
-            known_keys=known_keys,
+            allowed_keys=allowed_keys,
             trace=record.trace,
         )
 

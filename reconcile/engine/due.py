@@ -1,4 +1,4 @@
-"""The queries that find work: what is due, whose turn it is, and when to look again."""
+"""Finding work: what is due, which tenant's turn it is, and when to look again."""
 
 import math
 from collections import defaultdict
@@ -8,21 +8,14 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from django.db import connection
-from django.utils import timezone
-
-from reconcile import conf
+from reconcile import conf, db
 from reconcile.core import registry
 from reconcile.core.facts import FORMAT
-from reconcile.db import bulk, clock
+from reconcile.db import clock, django_internals, queries
 from reconcile.engine.batch import StageBatch
 from reconcile.engine.capacity.pauses import Pauses
 from reconcile.engine.suspects import Suspects, is_suspect
 from reconcile.models import OperationRecord, Stage
-
-_JOIN = "reconcile_stage s JOIN reconcile_operation o ON o.id = s.operation_id"
-_SELECT = f"SELECT o.*, s.id AS due_stage FROM {_JOIN}"
-_READABLE = f"s.format <= {FORMAT}"  # What a later release has written is left for that release.
 
 
 def handlers_by_provider() -> dict[str, list[str]]:
@@ -43,18 +36,18 @@ class Queue:
     handlers: list[str]
     suspects: Suspects | None = None
     passed_on_at: float = -math.inf  # When it last passed a suspect on, in local ticks.
-    backlog: bool = False
-    tenant: str | None = None  # Whose turn it was last.
-    turns: int = 0
+    has_backlog: bool = False
+    last_tenant: str | None = None
+    claims: int = 0
 
-    def where(self, pauses: Pauses) -> tuple[str, list[Any]]:
-        paused, values = pauses.filter()
-        sql = f"s.lane = %s AND s.provider = %s AND s.handler IN ({bulk.marks(self.handlers)}){paused}"
-        others, ids = _without(self.suspects.passed_on if self.suspects else ())
-        return f"{sql} AND {_READABLE}{others}", [self.lane, self.provider, *self.handlers, *values, *ids]
+    def values(self, pauses: Pauses, skipped: Iterable[int] = ()) -> dict[str, Any]:
+        """What every query about this queue is given."""
+        skipped = [*skipped, *(self.suspects.passed_on if self.suspects else ())]
+        ours = {"handlers": self.handlers, "format": FORMAT, "skipped": skipped}
+        return {"lane": self.lane, "provider": self.provider, **ours, **pauses.query_values}
 
     def admit(self, stages: Iterable[Stage]) -> list[Stage]:
-        """Those that this process may claim. Suspects are passed on instead."""
+        """The stages that this process may claim. Suspects are passed on instead."""
         admitted = []
         for stage in stages:
             suspect = False
@@ -67,144 +60,97 @@ class Queue:
                 self.passed_on_at = clock.ticks()
         return admitted
 
-    def _due(
-        self, select: str, pauses: Pauses, now: datetime, count: int, ending: str, more: Sequence[Any]
-    ) -> tuple[str, list[Any]]:
-        """The one query for due work. `ending` has any further conditions, and the order."""
-        where, values = self.where(pauses)
-        return f"{select} WHERE {where} AND s.due_at <= %s{ending} LIMIT %s", [
-            *values,
-            bulk.moment(now),
-            *more,
-            count,
-        ]
-
     def peek(
-        self, pauses: Pauses, now: datetime, count: int, **only: Sequence[str] | None
+        self,
+        pauses: Pauses,
+        now: datetime,
+        count: int,
+        step: Sequence[str] | None = None,
+        tenant: Sequence[str] | None = None,
     ) -> list[tuple[Any, int, str]]:
-        """The time, id and step of the stages that are first, with no lock. `only` narrows it by column."""
-        chosen = {column: values for column, values in only.items() if values is not None}
-        tests = "".join(
-            f" AND s.{column} IN ({bulk.marks(values) or 'NULL'})" for column, values in chosen.items()
-        )
-        more = [value for values in chosen.values() for value in values]
-        select = f"SELECT s.due_at, s.id, s.step FROM {_JOIN}"
-        with connection.cursor() as cursor:
-            cursor.execute(*self._due(select, pauses, now, count, f"{tests} ORDER BY s.due_at", more))
-            return cursor.fetchall()
+        """The time, id and step of the first stages, among these steps and tenants. It takes no lock."""
+        values = self.values(pauses) | {"any_step": step is None, "steps": step or ()}
+        values |= {"any_tenant": tenant is None, "tenants": tenant or ()}
+        return queries.rows(*queries.bind(queries.PEEK, now=now, count=count, **values))
 
-    def lock_unflagged(self, batch: StageBatch, pauses: Pauses, late: datetime, count: int) -> list[int]:
+    def lock_unflagged(self, batch: StageBatch, pauses: Pauses, late: datetime, count: int) -> list[Stage]:
         """Stages that were due by `late` and have no concern yet."""
-        ending = " AND s.concern = '' AND s.changed_at <= %s ORDER BY s.due_at"
-        return _hold(batch, *self._due(_SELECT, pauses, late, count, ending, [bulk.moment(late)]))
+        return _lock(batch, queries.DUE_UNFLAGGED, now=late, count=count, **self.values(pauses))
 
-    def lock_next(self, batch: StageBatch, pauses: Pauses, count: int, step: str = "") -> list[int]:
-        """Lock and load the operations of up to `count` due stages. Returns the stages' ids."""
-        found = [batch.stages[each] for each in self._lock_in_turn(batch, pauses, count, step)]
-        return [stage.id for stage in self.admit(found)]
-
-    def _lock_in_turn(self, batch: StageBatch, pauses: Pauses, count: int, step: str) -> list[int]:
+    def lock_next(self, batch: StageBatch, pauses: Pauses, count: int, step: str = "") -> list[Stage]:
+        """Lock and load the operations of up to `count` due stages."""
         if step:
-            return self._lock(batch, pauses, count, " AND s.step = %s ORDER BY s.due_at", step)
-        self.turns += 1
-        found: list[int] = []
-        if self.backlog and self.turns % 2:
-            # Every other claim goes round the tenants, so that the oldest backlog cannot starve the rest.
-            by_turn = " ORDER BY s.tenant, s.due_at"
-            if self.tenant is not None:
-                found = self._lock(batch, pauses, count, f" AND s.tenant > %s{by_turn}", self.tenant)
-            found = found or self._lock(batch, pauses, count, by_turn)
-            self.tenant = batch.stages[found[-1]].tenant if found else None
+            return self.admit(self._lock(batch, pauses, queries.OLDEST_DUE_OF_STEP, count=count, step=step))
+        self.claims += 1
+        # Every other claim goes round the tenants, so that the oldest backlog cannot starve the rest.
+        found = self._lock_by_tenant(batch, pauses, count) if self.has_backlog and self.claims % 2 else []
         if len(found) < count:
-            found = list(dict.fromkeys(found + self._lock(batch, pauses, count, " ORDER BY s.due_at")))[
-                :count
-            ]
-        self.backlog = len(found) == count
+            oldest = self._lock(batch, pauses, queries.OLDEST_DUE, count=count)
+            found = list(dict.fromkeys(found + oldest))[:count]
+        self.has_backlog = len(found) == count
+        return self.admit(found)
+
+    def _lock_by_tenant(self, batch: StageBatch, pauses: Pauses, count: int) -> list[Stage]:
+        found = []
+        if self.last_tenant is not None:
+            found = self._lock(
+                batch, pauses, queries.DUE_OF_NEXT_TENANTS, count=count, tenant=self.last_tenant
+            )
+        found = found or self._lock(batch, pauses, queries.DUE_OF_FIRST_TENANTS, count=count)
+        self.last_tenant = found[-1].tenant if found else None
         return found
 
-    def lock_other_send(self, batch: StageBatch, pauses: Pauses, stage_id: int) -> list[int]:
+    def lock_other_send(self, batch: StageBatch, pauses: Pauses, stage_id: int) -> list[Stage]:
         """Like `lock_next`, for one send of the tenant and handler whose turn comes after this stage's."""
-        sends, by_turn = " AND s.step = 'send'", " ORDER BY s.tenant, s.handler, s.due_at"
-        later = " AND (s.tenant, s.handler) > (SELECT tenant, handler FROM reconcile_stage WHERE id = %s)"
-        found = self._lock(batch, pauses, 1, sends + later + by_turn, stage_id)
-        found = found or self._lock(batch, pauses, 1, sends + by_turn)
-        return [stage.id for stage in self.admit(batch.stages[each] for each in found)]
+        found = self._lock(batch, pauses, queries.SEND_AFTER_STAGE, stage_id=stage_id)
+        return self.admit(found or self._lock(batch, pauses, queries.FIRST_SEND))
 
-    def _lock(self, batch: StageBatch, pauses: Pauses, count: int, order: str, *more: str | int) -> list[int]:
-        # This transaction has not yet written what it did with these.
-        others, ids = _without(
-            [each for each, change in batch.changes.items() if change.stage.provider == self.provider]
-        )
-        return _hold(batch, *self._due(_SELECT, pauses, batch.now, count, others + order, [*ids, *more]))
+    def _lock(self, batch: StageBatch, pauses: Pauses, query: str, **values: Any) -> list[Stage]:
+        # The batch has not yet written its changes to these, so the database may still show them as due.
+        changed = [stage.id for stage in batch.changed_stages() if stage.provider == self.provider]
+        return _lock(batch, query, now=batch.now, **values, **self.values(pauses, changed))
 
 
-def _without(stage_ids: Collection[int]) -> tuple[str, list[str]]:
-    if not stage_ids:
-        return "", []
-    among, values = bulk.among("s.id", stage_ids)
-    return f" AND NOT ({among})", values
-
-
-def _hold(batch: StageBatch, sql: str, values: list[Any]) -> list[int]:
-    found: list[Any] = bulk.select(OperationRecord, sql + bulk.locking("o", wait=False), values)
+def _lock(batch: StageBatch, query: str, **values: Any) -> list[Stage]:
+    found: list[Any] = queries.instances(OperationRecord, query, lock="skip", **values)
     batch.hold(found)
-    return [each.due_stage for each in found if each.due_stage in batch.stages]
+    return [batch.stages[record.due_stage] for record in found if record.due_stage in batch.stages]
 
 
-def lock_timed_out(batch: StageBatch, count: int, spare: Collection[int] = ()) -> list[int]:
-    """Likewise for stages whose lease has run out or whose review is due."""
-    handlers, found = list(registry.handlers), []
-    others, ids = _without(spare)
-    for column in ("leased_until", "review_at") if handlers else ():
-        sql = (
-            f"{_SELECT} WHERE s.{column} <= %s AND {_READABLE}{others} "
-            f"AND s.handler IN ({bulk.marks(handlers)}) ORDER BY s.{column} LIMIT {count}"
-        )
-        found += _hold(batch, sql, [bulk.moment(batch.now), *ids, *handlers])
-    return found
+def lock_timed_out(batch: StageBatch, count: int, skipped: Collection[int] = ()) -> list[Stage]:
+    """Stages whose lease has run out, or that time has changed in another way."""
+    values = {"now": batch.now, "count": count, **_every_handler(skipped)}
+    return [stage for query in queries.TIMED_OUT for stage in _lock(batch, query, **values)]
+
+
+def _every_handler(skipped: Collection[int] = ()) -> dict[str, Any]:
+    return {"handlers": registry.handlers, "format": FORMAT, "skipped": skipped}
 
 
 @dataclass
-class Survey:
-    """Seconds until each provider's next step and the next review. Where there is none, it is left out."""
+class Poll:
+    """Seconds until each provider's next step and until the next timeout, where there is one."""
 
     due_in: dict[str, float]
-    review_in: float | None
-    pauses: tuple[int, int]
+    timeout_in: float | None
+    pauses_signature: tuple[int, int]
 
 
-def survey(queues: list[Queue], pauses: Pauses) -> Survey:
+def poll(queues: Iterable[Queue], pauses: Pauses) -> Poll:
     """One query, which is all that an idle worker makes."""
     queues = [queue for queue in queues if not pauses.of_provider(queue.provider)]
-    tables = _JOIN if pauses.filter()[0] else "reconcile_stage s"
-    handlers = list(registry.handlers) or [""]
-    parts, values = ["(SELECT count(*) FROM reconcile_pause)", "(SELECT max(id) FROM reconcile_pause)"], []
-    for column in ("leased_until", "review_at"):
-        where = f"s.{column} IS NOT NULL AND {_READABLE} AND s.handler IN ({bulk.marks(handlers)})"
-        parts.append(f"(SELECT s.{column} FROM reconcile_stage s WHERE {where} ORDER BY s.{column} LIMIT 1)")
-        values += handlers
-    for queue in queues:
-        where, more = queue.where(pauses)
-        parts.append(
-            f"(SELECT s.due_at FROM {tables} WHERE {where} AND s.due_at IS NOT NULL "
-            "ORDER BY s.due_at LIMIT 1)"
-        )
-        values += more
-    own_clock = connection.vendor == "postgresql" and not clock.override
-    with connection.cursor() as cursor:
-        cursor.execute(f"SELECT {clock.NOW_SQL if own_clock else 'NULL'}, {', '.join(parts)}", values)
-        time, pause_count, last_pause, *moments = cursor.fetchone()
-    time = time or clock.time_now()
-    waits = [None if each is None else _seconds(each) - time for each in moments]
-    return Survey(
-        {queue.provider: wait for queue, wait in zip(queues, waits[2:], strict=True) if wait is not None},
-        min((wait for wait in waits[:2] if wait is not None), default=None),
-        (pause_count, last_pause or 0),
+    next_due = queries.NEXT_UNPAUSED_DUE if pauses.query_values else queries.NEXT_DUE
+    time, pause_count, last_pause, *moments = queries.one_value_each(
+        [
+            *((sql, []) for sql in (db.dialect().NOW, *queries.PAUSES_SIGNATURE)),
+            *(queries.bind(query, **_every_handler()) for query in queries.NEXT_TIMEOUTS),
+            *(queries.bind(next_due, **queue.values(pauses)) for queue in queues),
+        ]
     )
-
-
-def _seconds(value: datetime | str) -> float:
-    moment = datetime.fromisoformat(value) if isinstance(value, str) else value
-    if moment.tzinfo is None and connection.timezone:
-        moment = timezone.make_aware(moment, connection.timezone)
-    return moment.timestamp()
+    time = clock.time_now(time)
+    lease, other, *due = [moment and django_internals.as_timestamp(moment) - time for moment in moments]
+    return Poll(
+        {queue.provider: wait for queue, wait in zip(queues, due, strict=True) if wait is not None},
+        min((wait for wait in (lease, other) if wait is not None), default=None),
+        (pause_count, last_pause),
+    )

@@ -56,8 +56,8 @@ def take_many(reports: Iterable[Report]) -> list[Taken]:
 
 
 def take_locked(batch: StageBatch, reports: list[Report]) -> list[Taken]:
-    """For stages that the batch holds."""
-    seen = _tokens_seen(reports) | {(line["stage_id"], line["token"]) for line in batch.evidence}
+    """Like `take_many`, for stages that the batch already holds."""
+    seen = _tokens_seen(reports) | {(row["stage_id"], row.get("token", "")) for row in batch.evidence}
     return [_take(batch, report, seen) for report in reports]
 
 
@@ -142,9 +142,9 @@ def compared(stage: Stage, outcome: Outcome) -> Outcome:
 
 def apply(batch: StageBatch, stage: Stage, outcome: Outcome, source: str, **how: Any) -> None:
     """Take in one outcome, and move the stage to where its facts now put it."""
-    line = learn(batch, stage, outcome, source, **how)
+    row = learn(batch, stage, outcome, source, **how)
     batch.advance(stage, Cause.RULING if source == Source.PERSON else Cause.EVIDENCE)
-    line["state_after"] = stage.state
+    row["state_after"] = stage.state
 
 
 def learn(
@@ -160,7 +160,7 @@ def learn(
     present: bool = False,
     **columns: object,
 ) -> Row:
-    """Take in one outcome, and return its line of evidence. Follow with `StageBatch.advance`."""
+    """Take in one outcome, and return its row of evidence. Follow with `StageBatch.advance`."""
     if why := foreign(stage, outcome):
         outcome = Unknown(f"The answer is not about this stage. {why}", request_id=outcome.request_id)
     outcome = compared(stage, outcome)

@@ -28,67 +28,67 @@ class Observed:
     repeated: bool = False  # The step was reported before, so its requests have been counted.
 
 
-def interpret(job: ClaimedStep, seen: Observed) -> StepResult:
-    result = StepResult(job, unwanted=seen.unwanted, free=seen.held_back or seen.unwanted)
+def interpret(claimed: ClaimedStep, seen: Observed) -> StepResult:
+    result = StepResult(claimed, unwanted=seen.unwanted, free=seen.held_back or seen.unwanted)
     said, exchanges = seen.said[0], seen.exchanges
     key_refused = isinstance(said, KeyRefused)
-    if job.step == Step.SEND:
+    if claimed.step == Step.SEND:
         judged = writes.judge_send(said, seen.raised, exchanges)
-        result.outcomes = [(job.call.reference, judged)]
+        result.outcomes = [(claimed.call.reference, judged)]
         result.several_writes = writes.has_several_writes(exchanges)
         result.sighted = isinstance(judged, Unknown) and writes.a_write_succeeded(exchanges)
         answered = any(exchange.is_write and exchange.status for exchange in exchanges)
         result.turned_away = isinstance(judged, Retry) and answered
         result.keys = {exchange.key for exchange in exchanges if exchange.key is not None}
     else:
-        result.outcomes = _findings(job, seen)
-    if request_id := next((each.request_id for each in reversed(exchanges) if each.status), ""):
+        result.outcomes = _findings(claimed, seen)
+    if request_id := next((reply.request_id for reply in reversed(exchanges) if reply.status), ""):
         result.outcomes = [
             (reference, replace(outcome, request_id=outcome.request_id or request_id))
             for reference, outcome in result.outcomes
         ]
-    provider, outcome = job.definition.provider, result.outcomes[0][1]
+    provider, outcome = claimed.definition.provider, result.outcomes[0][1]
     if not seen.ran or provider is None:
         return result
 
     if any(isinstance(found, Retry | Unknown) for _, found in result.outcomes):
         key_refused = key_refused or writes.key_was_refused(exchanges)
-    waits_for_key = key_refused and (job.step == Step.LOOKUP or isinstance(outcome, KeyRefused))
-    throttled = job.step == Step.SEND and isinstance(outcome, Retry) and outcome.throttled
+    waits_for_key = key_refused and (claimed.step == Step.LOOKUP or isinstance(outcome, KeyRefused))
+    throttled = claimed.step == Step.SEND and isinstance(outcome, Retry) and outcome.throttled
     result.free = result.free or waits_for_key or (throttled and provider.throttling_is_free)
     if not seen.repeated and not waits_for_key:  # Or waiting for the key would use up `max_calls`.
         result.requests = max(sum(not exchange.stopped for exchange in exchanges), 1)
     if not seen.late and not seen.repeated:
         result.took_ms, result.key_refused = seen.took_ms, key_refused
-        result.healthy = None if key_refused else _health(job, seen)
+        result.healthy = None if key_refused else _health(claimed, seen)
         failures = [exchange.failure for exchange in exchanges if exchange.failure]
-        result.hold = max(_hold(provider, each) for each in [said, *failures])
+        result.hold = max(_hold(provider, heard) for heard in [said, *failures])
     return result
 
 
-def _findings(job: ClaimedStep, seen: Observed) -> list[tuple[str, Outcome]]:
-    reference = job.call.reference
+def _findings(claimed: ClaimedStep, seen: Observed) -> list[tuple[str, Outcome]]:
+    reference = claimed.call.reference
     if seen.raised is not None:
         meaning = seen.said[0]
         reason = getattr(meaning, "reason", "") or type(seen.raised).__name__
         return [(reference, Unknown(f"The lookup failed: {reason}", request_id=meaning.request_id))]
     found = [(reference, writes.judge_finding(said, seen.exchanges)) for said in seen.said]
-    if job.next_reference:
+    if claimed.next_reference:
         unasked = Unknown("The service did not say what is under next_reference.")
         there = [writes.judge_finding(said, seen.exchanges) for said in seen.said_of_next] or [unasked]
         # A wrong result that is there to be replaced must not spoil the key of its replacement.
-        skipped = Absent | Mismatch if job.definition.replaceable else Absent
-        found += [(job.next_reference, outcome) for outcome in there if not isinstance(outcome, skipped)]
+        skipped = Absent | Mismatch if claimed.definition.replaceable else Absent
+        found += [(claimed.next_reference, outcome) for outcome in there if not isinstance(outcome, skipped)]
     if any(isinstance(outcome, Unknown | Retry) for _, outcome in found):
         return [(under, outcome) for under, outcome in found if not isinstance(outcome, Absent)]
     return found
 
 
-def _health(job: ClaimedStep, seen: Observed) -> bool | None:
-    """By the replies where we saw them, and otherwise by the outcome."""
-    if visible := [each for each in seen.exchanges if not (each.by_sdk or each.stopped or each.outlived)]:
+def _health(claimed: ClaimedStep, seen: Observed) -> bool | None:
+    """Whether the provider is well: by its replies where we saw them, and otherwise by the outcome."""
+    if visible := [made for made in seen.exchanges if not (made.by_sdk or made.stopped or made.outlived)]:
         last_write = [exchange for exchange in visible if exchange.is_write][-1:]
-        if any(not each.answered or (each.status or 0) >= 500 for each in [*last_write, visible[-1]]):
+        if any(not last.answered or (last.status or 0) >= 500 for last in [*last_write, visible[-1]]):
             return False
         return None if visible[-1].status == 429 else True
     said = seen.said[0]
@@ -98,7 +98,7 @@ def _health(job: ClaimedStep, seen: Observed) -> bool | None:
         return None if said.throttled or said.after is not None else False
     if isinstance(said, Unknown):
         # A lookup that ran and could not tell is no sign of an outage.
-        return False if job.step == Step.SEND or seen.raised is not None else None
+        return False if claimed.step == Step.SEND or seen.raised is not None else None
     return True
 
 

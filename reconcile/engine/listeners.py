@@ -1,11 +1,19 @@
-"""What the layers above do inside the engine's transactions. `startup.py` fills these lists."""
+"""Who hears of changes: the layers above, through lists that `startup.py` fills; signals; logs; workers."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
-from reconcile.models import Stage
+from django.db import transaction
+from django.dispatch import Signal
+
+from reconcile import logs, signals
+from reconcile.core.states import SETTLED
+from reconcile.engine import after_commit, wake
+from reconcile.models import OperationRecord, Stage
 
 if TYPE_CHECKING:
     from reconcile.engine.evidence import Report
@@ -48,3 +56,39 @@ unapplied: list[Callable[[list[Stage]], set[int]]] = []
 
 # Called before every transaction that may claim. It may pause. It must be cheap when all is well.
 before_claims: list[Callable[[], None]] = []
+
+
+def announce(
+    changes: list[StageChange], settled: list[OperationRecord], now: datetime, served_lane: str
+) -> None:
+    for observer in observers:
+        observer(changes, now)
+    for lane in {change.stage.lane for change in changes if change.stage.step} - {served_lane}:
+        wake.lane(lane)
+    for change in changes:
+        stage = change.stage
+        if stage.concern and stage.concern != change.concern_before:
+            fields = {"operation_id": stage.operation_id, "stage": stage.name, "reason": stage.concern}
+            transaction.on_commit(partial(logs.event, "needs_a_person", logging.WARNING, **fields))
+        if signals.stage_settled.receivers and stage.state != change.state_before and stage.state in SETTLED:
+            _after_commit(partial(_send, signals.stage_settled, stage.operation, stage=stage))
+    if signals.operation_settled.receivers:
+        for record in settled:
+            _after_commit(partial(_send, signals.operation_settled, record))
+
+
+def _after_commit(callback: after_commit.Callback) -> None:
+    transaction.on_commit(partial(after_commit.run, callback))
+
+
+def _send(signal: Signal, record: OperationRecord, **arguments: Any) -> None:
+    token = logs.calling.set(True)  # Django would log a receiver's exception with its text.
+    try:
+        for _, error in signal.send_robust(sender=record.definition, record=record, **arguments):
+            if isinstance(error, Exception):
+                logs.failure("receiver_failed", error, operation_id=record.id)
+    finally:
+        logs.calling.reset(token)
+
+
+logs.hush("django.dispatch")

@@ -10,6 +10,7 @@ from reconcile.core.situation import Situation
 from reconcile.core.states import REDOABLE, Risk, Source, State
 from reconcile.engine import evidence, listeners, subjects
 from reconcile.engine.batch import EvidenceKind, StageBatch, locked_batch
+from reconcile.engine.timeouts import apply_timeouts, expire_lease
 from reconcile.models import Stage
 
 
@@ -87,7 +88,7 @@ def grant_redo(
     `revision` and `risk` are those that were approved. A `token` is good for one send of this stage.
     """
     if stage.definition is not None:
-        batch.apply_timeouts(stage)
+        apply_timeouts(batch, stage)
     if stage.revision != revision:
         return "stale"
     redo = (assessor or Assessor([stage], batch.time)).redo(stage)
@@ -138,7 +139,7 @@ def look_up_now(stage_ids: Iterable[int], *, actor: str = "") -> int:
 
 
 def stop_polling(stage_ids: Iterable[int]) -> None:
-    """For stages whose case a person has closed. New evidence starts it again."""
+    """Stop looking up stages whose case a person has closed. New evidence starts the lookups again."""
     polled = Stage.objects.filter(id__in=list(stage_ids)).exclude(due_at=None, review_at=None)
     with locked_batch() as batch:
         for stage in batch.lock_stages(polled.values_list("id", flat=True)):
@@ -156,7 +157,7 @@ def doubt_restored(batch: StageBatch, stage: Stage, since: float) -> None:
         return
     facts = batch.edit(stage)
     batch.drop_grant(stage, "The database was restored after the approval.")
-    batch.expire_lease(stage, "The database was restored while it was being sent.")
+    expire_lease(batch, stage, "The database was restored while it was being sent.")
     earliest = min(since, facts.restored.at) if facts.restored else since
     keyed = stage.definition.policy.dedupes_for is not None
     facts.restored = PossibleSend(earliest, batch.time, AttemptResult.LAPSED, facts.round, keyed)

@@ -1,6 +1,7 @@
-"""Recording what came of a job."""
+"""Recording what came of a claimed step."""
 
 import random
+from collections.abc import Collection
 from datetime import timedelta
 
 from reconcile.core import proofs
@@ -13,47 +14,50 @@ from reconcile.engine.batch import EvidenceKind, StageBatch, locked_batch
 from reconcile.engine.capacity import breaker
 from reconcile.engine.capacity.limits import ProviderLimits
 from reconcile.engine.steps import StepResult
+from reconcile.engine.timeouts import expire_lease
 from reconcile.models import OperationRecord, Stage
 from reconcile.outcomes import Absent, Accepted, Done, Outcome, Rejected, Retry, Unknown, Unsendable
 
-PATIENT_FOR = 25  # Requests. After so many, a throttled lookup counts, so that a person is called.
-MOST_FOUND = 100  # Of one lookup's outcomes. More means that the provider ignored the filter.
+PATIENT_FOR = 25  # After so many requests a throttled lookup counts, so that a person is called.
+MOST_FOUND = 100  # A lookup with more outcomes than this has had its filter ignored by the provider.
 _KEPT_FIRST = ("done", "accepted", "mismatch", "unknown", "retry", "rejected", "absent")
 LONGEST_WAIT = 10 * 365 * 86_400.0
 
 jitter = random.Random()  # The simulation seeds it.
 
 
-def report(result: StepResult) -> None:
+def report(result: StepResult, *, skip_on_change: bool = False) -> None:
     """Record one result in a transaction of its own. Recording it again changes no state."""
     if result.recorded:
         return
-    with transactions.limited(), locked_batch() as batch:
-        batch.lock([result.job.call.operation_id])
+    with transactions.limited(), locked_batch(skip_on_change=skip_on_change) as batch:
+        batch.lock([result.operation_id])
         record(batch, result)
-        gates = ProviderLimits([result.job.definition.provider_name], result.job.lane, [result], wait=True)
-        gates.observe(result, batch.time)
-        gates.save()
+        limits = ProviderLimits((), result.claimed.lane, [result], wait=True)
+        limits.observe(result, batch.time)
+        limits.save()
 
 
 def record(batch: StageBatch, result: StepResult) -> None:
-    """The job's operation must be locked."""
-    stage = batch.stages.get(result.job.stage_id)
-    if stage is not None and _is_about(result, stage):  # None: it was purged while its worker slept.
+    """The batch must hold the step's operation."""
+    stage = batch.stages.get(result.claimed.stage_id)
+    if stage is not None and _is_about(result, stage):  # It may have been purged while its worker slept.
         batch.edit(stage).requests += result.requests
-        (_sent if result.job.step == Step.SEND else _looked_up)(batch, stage, result)
+        (_sent if result.claimed.step == Step.SEND else _looked_up)(batch, stage, result)
 
 
-def without_orphans(waiting: list[StepResult]) -> list[StepResult]:
-    """Leaves out those whose operation a failover has lost."""
-    wanted = {each.job.call.operation_id for each in waiting}
-    there = set(OperationRecord.objects.filter(id__in=wanted).values_list("id", flat=True))
-    return [each for each in waiting if each.job.call.operation_id in there]
+def orphans(waiting: Collection[StepResult]) -> list[StepResult]:
+    """The results whose operation a failover has lost."""
+    if not waiting:
+        return []
+    records = OperationRecord.objects.filter(id__in={result.operation_id for result in waiting})
+    there = set(records.values_list("id", flat=True))
+    return [result for result in waiting if result.operation_id not in there]
 
 
 def _is_about(result: StepResult, stage: Stage) -> bool:
     """A failover that loses commits gives their ids to other work."""
-    call, record = result.job.call, stage.operation
+    call, record = result.claimed.call, stage.operation
     if call.reference == stage.reference or record.erased_at:
         return True
     same_work = (call.operation, call.tenant, call.key) == (record.name, record.tenant, record.key)
@@ -61,13 +65,12 @@ def _is_about(result: StepResult, stage: Stage) -> bool:
 
 
 def _sent(batch: StageBatch, stage: Stage, result: StepResult) -> None:
-    job, facts = result.job, stage.facts
-    number, facts.send_lapses = job.call.attempt, 0
+    claimed, facts = result.claimed, stage.facts
+    number, facts.send_lapses = claimed.call.attempt, 0
     if result.overran:
         if number == len(facts.sends):
-            batch.expire_lease(
-                stage, f"There was no answer within the deadline of {job.definition.policy.deadline:g} s."
-            )
+            span = claimed.definition.policy.deadline
+            expire_lease(batch, stage, f"There was no answer within the deadline of {span:g} s.")
         return
     ((reference, outcome),) = result.outcomes
     if number > len(facts.sends):
@@ -75,9 +78,9 @@ def _sent(batch: StageBatch, stage: Stage, result: StepResult) -> None:
     elif number == len(facts.sends):
         send = facts.sends[-1]
         breaker.blame_refusal(stage, result)
-        send.free = isinstance(outcome, Retry) and (result.free or job.probe)
+        send.free = isinstance(outcome, Retry) and (result.free or claimed.probe)
         facts.ended_at = batch.time
-        if job.known_keys is not None and not result.keys <= set(job.known_keys):
+        if claimed.allowed_keys is not None and not result.keys <= set(claimed.allowed_keys):
             send.keyed = False  # The stage's keys change, so the provider cannot know a repeat.
         elif facts.own_keys or any(result.keys):
             facts.own_keys = sorted({*facts.own_keys, *result.keys})
@@ -104,7 +107,7 @@ def asked_wait(outcome: Outcome) -> float | None:
 
 
 def _wait(stage: Stage, result: StepResult, outcome: Outcome) -> float:
-    definition, facts = result.job.definition, stage.facts
+    definition, facts = result.claimed.definition, stage.facts
     policy, asked = definition.policy, asked_wait(outcome)
     if asked is not None:
         # A provider's Retry-After is capped. A wait that the stage itself asks for is not.
@@ -118,13 +121,13 @@ def _wait(stage: Stage, result: StepResult, outcome: Outcome) -> float:
 
 
 def _looked_up(batch: StageBatch, stage: Stage, result: StepResult) -> None:
-    job, facts = result.job, stage.facts
+    claimed, facts = result.claimed, stage.facts
     facts.lookup_lapses = 0
     outcomes = result.outcomes or [
-        (job.call.reference, Unknown("The lookup did not answer within its deadline."))
+        (claimed.call.reference, Unknown("The lookup did not answer within its deadline."))
     ]
-    is_awaited = facts.looking_until == job.lease
-    lines = _learn_answer(batch, stage, result, outcomes, present=is_awaited and not facts.lookup_overtaken)
+    is_awaited = facts.looking_until == claimed.lease
+    rows = _learn_answer(batch, stage, result, outcomes, present=is_awaited and not facts.lookup_overtaken)
     if is_awaited:
         inconclusive = any(
             isinstance(outcome, Unknown | Retry) or evidence.foreign(stage, outcome)
@@ -134,34 +137,34 @@ def _looked_up(batch: StageBatch, stage: Stage, result: StepResult) -> None:
         if was_held_back and not (facts.look_now or facts.grant):
             # A limit or a refused key stopped it, so it is asked again.
             facts.lookups = max(facts.lookups - 1, 0)
-        if facts.grant and job.began >= facts.grant.at:
+        if facts.grant and claimed.began >= facts.grant.at:
             if inconclusive and proofs.needs_a_last_lookup(batch.situation(stage)):
-                facts.grant.failed_checks += not job.probe
+                facts.grant.failed_checks += not claimed.probe
             else:
-                facts.grant.checked_at = job.began
+                facts.grant.checked_at = claimed.began
         facts.looking_until, facts.look_now, facts.lookup_overtaken = 0, False, False
     batch.advance(stage, Cause.EVIDENCE)
-    for line in lines:
-        line["state_after"] = stage.state
+    for row in rows:
+        row["state_after"] = stage.state
 
 
 def _learn_answer(
     batch: StageBatch, stage: Stage, result: StepResult, outcomes: list[tuple[str, Outcome]], present: bool
 ) -> list[Row]:
     """A lookup's list is one answer, so no part of it overrules another."""
-    job, facts = result.job, stage.facts
+    claimed, facts = result.claimed, stage.facts
     if len(outcomes) > MOST_FOUND:  # What stands comes first, since leaving it out could hide an effect.
         outcomes = sorted(outcomes, key=lambda found: _KEPT_FIRST.index(found[1].kind))[:MOST_FOUND]
     failed = {str(found.provider_ref or "") for _, found in outcomes if isinstance(found, Rejected)}
     standing = {str(found.provider_ref or "") for _, found in outcomes if isinstance(found, Done | Accepted)}
     contradicts_itself = bool(failed and standing) and bool(failed & standing or "" in failed | standing)
     # An absence under a key that a redo has since replaced says nothing of the present one.
-    is_outdated = job.call.reference != stage.reference
-    if job.by_reference and not is_outdated and all(_is_a_failure(stage, found) for _, found in outcomes):
-        facts.only_failures_at = max(facts.only_failures_at, job.began)
+    is_outdated = claimed.call.reference != stage.reference
+    if claimed.by_reference and not is_outdated and all(_is_a_failure(stage, found) for _, found in outcomes):
+        facts.only_failures_at = max(facts.only_failures_at, claimed.began)
     # A lookup that lags may still show the failure that came before a "done".
-    settled_from = max(facts.check_at, facts.done_at) + (job.definition.policy.lookup_lag or 0)
-    is_too_early = bool(facts.done_at) and not standing and job.began < settled_from
+    settled_from = max(facts.check_at, facts.done_at) + (claimed.definition.policy.lookup_lag or 0)
+    is_too_early = bool(facts.done_at) and not standing and claimed.began < settled_from
     return [
         evidence.learn(
             batch,
@@ -169,7 +172,7 @@ def _learn_answer(
             outcome,
             Source.LOOKUP,
             reference=reference,
-            observed=job.began,
+            observed=claimed.began,
             present=present and not contradicts_itself and not is_too_early,
             took_ms=result.took_ms,
         )

@@ -31,7 +31,7 @@ def situation_of(stage: Stage, siblings: dict[str, Stage], time: float) -> Situa
 def calls_left(stage: Stage, siblings: dict[str, Stage]) -> int:
     if stage.definition is None:
         return 1  # Only a release that knows the operation knows its cap.
-    return stage.definition.operation.max_calls - sum([each.facts.requests for each in siblings.values()])
+    return stage.definition.operation.max_calls - sum([other.facts.requests for other in siblings.values()])
 
 
 def derived_reference(identity: str, input_digest: str, stage: str, fresh_keys: int = 0) -> str:

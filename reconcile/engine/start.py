@@ -15,7 +15,7 @@ from reconcile.core.definitions import OperationDefinition, StageDefinition
 from reconcile.core.facts import AttemptResult, PossibleSend
 from reconcile.core.identity import canonical, checked_text, checked_time, digest_of, field_of, identity_of
 from reconcile.core.states import WORKER_LANES, Lane, Source, State, Status, Step
-from reconcile.db import bulk, clock
+from reconcile.db import bulk, clock, django_internals
 from reconcile.engine import subjects, wake
 from reconcile.engine.batch import EvidenceKind, locked_batch
 from reconcile.engine.capacity import depth
@@ -43,10 +43,10 @@ def start(
     with transaction.atomic():
         (row,), made = _insert(definition, [request], lane or definition.lane, batch)
         if made and request.references is not None:
-            _doubt(made[row["identity"]], request)
+            _mark_adopted(made[row["identity"]], request)
         if made and request.references is None:
-            record = OperationRecord(id=made[row["identity"]], **row)
-            record._state.adding, record._state.db = False, "default"
+            (whole,) = bulk.with_defaults(OperationRecord, [{"id": made[row["identity"]], **row}])
+            record = django_internals.as_loaded(OperationRecord, whole)
         else:
             record = OperationRecord.objects.get(identity=row["identity"])
     record.created = bool(made)  # type: ignore[attr-defined]
@@ -56,7 +56,7 @@ def start(
 def start_many(
     definition: OperationDefinition, items: Iterable[Mapping[str, Any]], *, tenant: Any, lane: str, batch: str
 ) -> int:
-    """All of them or none."""
+    """Starts every item, or none if one is refused. Returns how many were new."""
     limit = conf.options().max_batch
     too_many = LimitExceeded(f"A batch may hold at most {limit:,} operations (MAX_BATCH).", "MAX_BATCH")
     if isinstance(items, Sized) and len(items) > limit:
@@ -166,14 +166,7 @@ def _stage_rows(
             "reference": checked_text(references[name], f"reference of {name}", required=True)
             if name in references
             else derived_reference(row["identity"], row["input_digest"], name),
-            "provider_ref": "",
             "state": State.WAITING if stage.after else State.READY,
-            "concern": "",
-            "troubled": False,
-            "revision": 0,
-            "known": {},
-            "result": {},
-            "last_error": "",
             "changed_at": row["created_at"],
             "lane": Lane.REMOTE if Step.SEND in stage.remote else row["lane"],
             "step": "" if stage.after else Step.SEND,
@@ -186,7 +179,7 @@ def _stage_rows(
 
 def _money(stage: StageDefinition, value: Any) -> bulk.Row:
     if not stage.amount:
-        return {"amount": None, "currency": ""}
+        return {}
     amount, currency = field_of(value, stage.amount), field_of(value, stage.currency)
     if isinstance(amount, bool) or not isinstance(amount, int) or abs(amount) >= 2**53:
         raise InvalidInput(f"input[{stage.amount!r}] must be a whole number of minor units, such as cents.")
@@ -208,7 +201,8 @@ def _refuse_conflicts(repeats: list[bulk.Row]) -> None:
             )
 
 
-def _doubt(operation_id: int, request: Request) -> None:
+def _mark_adopted(operation_id: int, request: Request) -> None:
+    """Other code may have sent any of its stages, so each begins in doubt."""
     since = checked_time(request.started_at, "started_at")
     with locked_batch() as batch:
         batch.lock([operation_id])

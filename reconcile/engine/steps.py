@@ -18,21 +18,21 @@ class ClaimedStep:
     call: Call
     lane: str
     began: float  # On the database's clock.
-    lease: float  # Likewise. It tells this lookup from a later one.
+    lease: float  # When a lookup's lease ends, on that clock. It tells this lookup from a later one.
     slot: float  # In local ticks: when its permit lets it call.
     deadline: float  # In local ticks.
     max_requests: int
     probe: bool = False
     next_reference: str = ""  # A lookup also looks here, where a forgotten redo would have used it.
     by_reference: bool = False  # A lookup that is given no provider's id, so it lists every try.
-    known_keys: tuple[str, ...] | None = None  # In a repeat: the only keys that it may use.
+    allowed_keys: tuple[str, ...] | None = None  # In a repeat: the only keys that it may use.
     trace: str = ""
     on_database: Callable[[Callable[[], Any]], Any] = operator.call  # Runs a query needed in mid-call.
 
 
 @dataclass(eq=False, slots=True)
 class StepResult:
-    job: ClaimedStep
+    claimed: ClaimedStep
     outcomes: list[tuple[str, Outcome]] = field(default_factory=list)  # Each under its reference.
     took_ms: int | None = None
     requests: int = 0
@@ -46,4 +46,8 @@ class StepResult:
     keys: set[str] = field(default_factory=set)  # Of its writes, as in `Exchange.key`.
     unwanted: bool = False
     overran: bool = False  # The function is still running, past its deadline.
-    recorded: bool = False  # A local stage records its own result.
+    recorded: bool = False  # An atomic stage records its own result.
+
+    @property
+    def operation_id(self) -> int:
+        return self.claimed.call.operation_id

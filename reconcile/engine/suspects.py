@@ -37,7 +37,7 @@ class Suspects:
                 os.write(self._writing, _ID.pack(stage_id))
 
     def forget_taken(self) -> bool:
-        """Once the pipe is empty, any that are still due should be found again. True if there may be some."""
+        """Once the pipe is empty, let queries find the suspects that are still due. True if it did so."""
         if not self.passed_on or clock.ticks() - self._passed_at < PASS_AGAIN_AFTER or self.are_waiting():
             return False
         self.passed_on.clear()

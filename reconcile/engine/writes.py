@@ -75,7 +75,7 @@ def _speaks_for(
 ) -> bool:
     """Whether "it had no effect" can be the stage's reading of what this write was told."""
     if isinstance(said, Unsendable) or (isinstance(said, Retry) and said.provider_ref):
-        return False  # The one is about no request. In the other, the provider has made something.
+        return False  # `Unsendable` is about no request, and an id shows that something was made.
     # With threads, a request that began earlier may still be what the stage is speaking of.
     threaded = any(exchange.in_other_thread for exchange in exchanges)
     since = exchanges if threaded else exchanges[exchanges.index(write) :]
@@ -83,7 +83,7 @@ def _speaks_for(
         return False
     if write.by_sdk:
         about_another = raised is not None and any(exchange.error is raised for exchange in exchanges)
-        return not about_another and not write.in_other_thread  # There, it may still be under way.
+        return not about_another and not write.in_other_thread  # In a thread it may still be under way.
     if raised is not None or write.classified or not write.answered or write.status is None:
         return False
     went_on = write is not exchanges[-1]

@@ -24,7 +24,7 @@ class Gate(models.Model):
     failed_sends = models.PositiveIntegerField(default=0, db_default=0)  # How many of `failures` were sends.
     lookups_work_since = models.FloatField(default=0, db_default=0)  # While sends keep the breaker open.
     key_refused_at = models.FloatField(default=0, db_default=0)  # Set while `failures` are such refusals.
-    key_worked_at = models.FloatField(default=0, db_default=0)  # Of the last send to end such refusals.
+    key_worked_at = models.FloatField(default=0, db_default=0)  # When a send last ended such refusals.
     refused_stage = models.BigIntegerField(default=0, db_default=0)  # The id of the last send so refused.
     written_at = models.FloatField(default=0, db_default=0)  # Never goes back, so it shows a clock that did.
 
@@ -36,7 +36,7 @@ class Gate(models.Model):
 
     @property
     def sends_in_a_row(self) -> int:
-        """That failed. A worker of an earlier release resets `failures` alone."""
+        """How many sends in a row have failed. A worker of an earlier release resets `failures` alone."""
         return min(self.failed_sends, self.failures)
 
 

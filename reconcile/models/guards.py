@@ -4,12 +4,16 @@ They are put back after every migration rather than made by one, because SQLite 
 triggers whenever Django rebuilds it.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from django.apps import apps
 from django.db import connections, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
 
+from reconcile import db
+from reconcile.db import django_internals
 from reconcile.guard import Guard
 
 
@@ -20,31 +24,19 @@ def _of_operation(column: str) -> str:
     )
 
 
-_KEPT = (
-    "id",
-    "stage_id",
-    "at",
-    "source",
-    "kind",
-    "attempt",
-    "reference",
-    "actor",
-    "state_before",
-    "state_after",
+def _unchanged(*columns: str) -> str:
+    return " AND ".join(f"NEW.{column} = OLD.{column}" for column in columns)
+
+
+_KEPT = _unchanged(
+    "id", "stage_id", "at", "source", "kind", "attempt", "reference", "state_before", "state_after"
 )
-_ERASURE = " AND ".join(
-    [
-        _of_operation("erased_at"),
-        "NEW.reason = ''",
-        "NEW.details = '{}'",
-        *(f"NEW.{c} = OLD.{c}" for c in _KEPT),
-    ]
+_ERASURE = (
+    f"{_of_operation('erased_at')} AND NEW.reason = '' AND NEW.details = '{{}}' AND {_unchanged('actor')}"
 )
-_RENAMING = " AND ".join(
-    [
-        "NEW.actor IN (SELECT target FROM reconcile_upkeepentry WHERE action = 'user_erased')",
-        *(f"NEW.{c} = OLD.{c}" for c in (*_KEPT, "reason", "details", "provider_ref") if c != "actor"),
-    ]
+_RENAMING = (
+    "NEW.actor IN (SELECT target FROM reconcile_upkeepentry WHERE action = 'user_erased') "
+    f"AND {_unchanged('reason', 'details', 'provider_ref')}"
 )
 _PURGED = (
     "EXISTS (SELECT 1 FROM reconcile_operation o WHERE o.id = OLD.operation_id AND o.purged_at IS NOT NULL)"
@@ -68,7 +60,7 @@ _ENGINE = [
         "reconcile_evidence",
         "UPDATE",
         "Evidence cannot be changed, only have its content erased.",
-        f"({_ERASURE}) OR ({_RENAMING})",
+        f"{_KEPT} AND (({_ERASURE}) OR ({_RENAMING}))",
     ),
     Guard(
         "reconcile_evidence",
@@ -89,7 +81,7 @@ def _guards(connection: BaseDatabaseWrapper) -> list[Guard]:
 
 def _own(model: Any) -> list[Guard]:
     listed = vars(model).get("guards")  # A host's model may use the name for something else.
-    return [each for each in listed if isinstance(each, Guard)] if isinstance(listed, list | tuple) else []
+    return [item for item in listed if isinstance(item, Guard)] if isinstance(listed, list | tuple) else []
 
 
 def after_migrating(using: str, **signal: Any) -> None:
@@ -101,26 +93,29 @@ def install(using: str) -> None:
     connection = connections[using]
     with transaction.atomic(using), connection.cursor() as cursor:
         for guard in _guards(connection):
-            head = f"{guard.name} BEFORE {guard.action} ON {guard.table} FOR EACH ROW"
-            if connection.vendor == "sqlite":
-                cursor.execute(f"DROP TRIGGER IF EXISTS {guard.name}")
-                cursor.execute(
-                    f"CREATE TRIGGER {head} WHEN NOT ({guard.unless}) "
-                    f"BEGIN SELECT RAISE(ABORT, '{guard.message}'); END"
-                )
-            elif connection.vendor == "postgresql":
-                cursor.execute(
-                    f"CREATE OR REPLACE FUNCTION {guard.name}() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN "
-                    f"IF NOT ({guard.unless}) THEN RAISE '{guard.message}' USING ERRCODE = '23000'; END IF; "
-                    f"RETURN {'OLD' if guard.action == 'DELETE' else 'NEW'}; END $$"
-                )
-                cursor.execute(f"CREATE OR REPLACE TRIGGER {head} EXECUTE FUNCTION {guard.name}()")
+            for statement in db.dialect(connection).create_trigger(guard):
+                cursor.execute(statement)
 
 
 def lift(using: str, **_: Any) -> None:
     """On SQLite, a trigger that names another table gets in the way of rebuilding or flushing it."""
     connection = connections[using]
-    if connection.vendor == "sqlite":
+    if db.dialect(connection).TRIGGERS_BLOCK_REBUILDS:
         with transaction.atomic(using), connection.cursor() as cursor:
             for guard in _guards(connection):
                 cursor.execute(f"DROP TRIGGER IF EXISTS {guard.name}")
+
+
+def let_flush_through(connection: BaseDatabaseWrapper, **_: Any) -> None:
+    """Django empties a SQLite test database with DELETE, which the guards would refuse."""
+
+    @contextmanager
+    def lifted() -> Iterator[None]:
+        lift(connection.alias)
+        try:
+            yield
+        finally:
+            install(connection.alias)
+
+    if db.dialect(connection).TRIGGERS_BLOCK_REBUILDS:
+        django_internals.wrap_flush(connection, lifted)

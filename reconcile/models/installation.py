@@ -10,7 +10,7 @@ class Installation(models.Model):
 
     id = models.PositiveSmallIntegerField(primary_key=True, default=1)
     environment = models.CharField(max_length=200)
-    marks = models.JSONField()  # See `reconcile.upkeep.fingerprint`.
+    marks = models.JSONField()  # See `reconcile.restores.fingerprint`.
     recorded_at = models.DateTimeField()
 
     class Meta:

@@ -1,5 +1,6 @@
 """Operations and their stages. Only the engine writes them."""
 
+from datetime import datetime
 from functools import cached_property
 from typing import Any
 
@@ -42,9 +43,8 @@ class OperationRecord(models.Model):
     settled_at = models.DateTimeField(null=True, blank=True)
     erased_at = models.DateTimeField(null=True, blank=True)
     purged_at = models.DateTimeField(null=True, blank=True)
-    was_partial = models.BooleanField(
-        default=False, db_default=False
-    )  # Set at the purge, which removes its stages.
+    # Set at the purge, which removes the stages that would tell.
+    was_partial = models.BooleanField(default=False, db_default=False)
 
     objects = OperationQuerySet.as_manager()
 
@@ -55,7 +55,7 @@ class OperationRecord(models.Model):
         constraints = [
             models.UniqueConstraint(fields=["identity"], name="reconcile_one_identity"),
             models.CheckConstraint(
-                condition=Q(status__in=[each.value for each in Status]), name="reconcile_known_status"
+                condition=Q(status__in=[status.value for status in Status]), name="reconcile_known_status"
             ),
             models.CheckConstraint(
                 condition=Q(purged_at=None) | Q(settled_at__isnull=False), name="reconcile_open_work_is_kept"
@@ -103,6 +103,17 @@ class OperationRecord(models.Model):
 
 
 class Stage(models.Model):
+    """One effect of an operation.
+
+    A new column needs only its field here and a migration: the engine saves every column that is not `FIXED`.
+    Give it a `db_default` or allow null, so that the last release can still insert rows during a deploy.
+    """
+
+    FIXED = (
+        *("id", "operation", "name", "position", "after", "handler", "provider", "account", "tenant"),
+        *("amount", "currency"),
+    )
+
     operation = models.ForeignKey(OperationRecord, models.PROTECT, related_name="stages", db_index=False)
     name = models.CharField(max_length=60)
     position = models.PositiveSmallIntegerField()
@@ -139,7 +150,7 @@ class Stage(models.Model):
         constraints = [
             models.UniqueConstraint(fields=["operation", "name"], name="reconcile_one_stage"),
             models.CheckConstraint(
-                condition=Q(state__in=[each.value for each in State]), name="reconcile_known_state"
+                condition=Q(state__in=[state.value for state in State]), name="reconcile_known_state"
             ),
             models.CheckConstraint(
                 condition=~Q(state=State.SENDING.value) | Q(leased_until__isnull=False),
@@ -203,9 +214,12 @@ class Stage(models.Model):
     def facts(self) -> Facts:
         return Facts.load(self.known, self.known_extra)
 
+    def is_due(self, at: datetime) -> bool:
+        return self.due_at is not None and self.due_at <= at
+
     @property
     def has_had_effect(self) -> bool:
-        """One that its user would notice. Other local stages keep our own books, as a hold does."""
+        """Whether its user would notice an effect. A local stage with no amount only keeps our books."""
         if not self.provider and self.amount is None:
             return False
         is_harmless = self.definition is not None and self.definition.replaceable
@@ -224,7 +238,7 @@ class Stage(models.Model):
 
     @property
     def usable_provider_ref(self) -> str:
-        """Likewise. The column holds only the start of a long id."""
+        """The provider's whole id, for later steps. The column holds only the start of a long one."""
         whole = str(self.result.get("provider_ref", ""))
         is_cut = len(self.provider_ref) == MAX_TEXT and whole.startswith(self.provider_ref)
         return redaction.unseal(whole if is_cut else self.provider_ref) or ""

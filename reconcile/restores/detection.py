@@ -9,8 +9,8 @@ from weakref import WeakKeyDictionary
 
 from django.db import DEFAULT_DB_ALIAS, connections, transaction
 
-from reconcile import conf, logs
-from reconcile.db import clock
+from reconcile import conf, db, logs
+from reconcile.db import clock, django_internals
 from reconcile.engine.capacity import pauses
 from reconcile.engine.listeners import StageChange
 from reconcile.models import Pause
@@ -25,7 +25,7 @@ ADVICE = "After every restore, run `reconcile restore declare` before a worker s
 
 @dataclass
 class _Checked:
-    link: Any
+    driver: Any
     readable: list[str]
     marks: fingerprint.Marks
     at: float
@@ -43,21 +43,21 @@ def check() -> None:
     """Stop every call if this is not the database that was recorded."""
     wrapper, now = connections[DEFAULT_DB_ALIAS], time.monotonic()
     last = _checked.get(wrapper)
-    if last and last.link is wrapper.connection:
+    if last and last.driver is django_internals.driver_connection(wrapper):
         if now - last.at < RECHECK_AFTER:
             return
-        if fingerprint.read(last.readable) == last.marks and not fingerprint.went_back():
+        if fingerprint.read(last.readable) == last.marks and not db.dialect().has_lost_markers():
             last.at = now
             return
     _checked.pop(wrapper, None)
-    readable = fingerprint.readable()
+    readable = db.dialect().readable_marks()
     marks = fingerprint.read(readable)
     recorded = Installation.objects.first()
     if recorded and not signs(recorded, marks):
         if marks.keys() - recorded.marks.keys():  # An earlier release, or another role, read fewer.
             same = Installation.objects.filter(recorded_at=recorded.recorded_at)
             same.update(marks=marks | recorded.marks)
-        _checked[wrapper] = _Checked(wrapper.connection, readable, marks, now)
+        _checked[wrapper] = _Checked(django_internals.driver_connection(wrapper), readable, marks, now)
     else:
         _record_or_stop(marks)
 
@@ -70,9 +70,9 @@ def warning() -> str:
 
 
 def note_markers(changes: list[StageChange], now: datetime) -> None:
-    """On SQLite, the note beside the file learns of each marker before its call is made."""
-    if connections[DEFAULT_DB_ALIAS].vendor == "sqlite" and any(each.stage.facts.running for each in changes):
-        transaction.on_commit(fingerprint.went_back, robust=True)
+    """Where the database keeps a note of its markers, the note learns of each before its call is made."""
+    if any(change.stage.facts.running for change in changes):
+        db.dialect().note_markers()
 
 
 def _record_or_stop(marks: fingerprint.Marks) -> None:
@@ -82,7 +82,7 @@ def _record_or_stop(marks: fingerprint.Marks) -> None:
             id=1, defaults=_here(marks)
         )
         if created:
-            fingerprint.forget_sends()
+            db.dialect().forget_markers()
         elif (found := signs(recorded, marks)) and not pauses.is_paused(Pause.Scope.RESTORE):
             pauses.pause(Pause.Scope.RESTORE, reason=" ".join(found))
             logs.event("restore_noticed", logging.ERROR, reason=" ".join(found))
@@ -93,15 +93,15 @@ def signs(recorded: Installation, marks: fingerprint.Marks) -> list[str]:
     found = fingerprint.differences(recorded.marks, marks)
     if recorded.environment != environment():
         found.append(f"It belongs to {recorded.environment!r}, and ENVIRONMENT is {environment()!r}.")
-    if not found and fingerprint.went_back():
+    if not found and db.dialect().has_lost_markers():
         found.append("It has fewer send markers than it once had.")
     return found
 
 
 def record() -> None:
     """From now on, this database in this environment is the original."""
-    Installation.objects.update_or_create(id=1, defaults=_here(fingerprint.read(fingerprint.readable())))
-    transaction.on_commit(fingerprint.forget_sends)
+    Installation.objects.update_or_create(id=1, defaults=_here(fingerprint.read()))
+    transaction.on_commit(db.dialect().forget_markers)
 
 
 def _here(marks: fingerprint.Marks) -> dict[str, Any]:

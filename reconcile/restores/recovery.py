@@ -3,10 +3,8 @@
 Each confirmation lifts the hold last, so one that is cut short is simply run again.
 """
 
-from collections.abc import Iterator
 from datetime import datetime, timedelta
 from itertools import chain
-from typing import Any
 
 from django.db import transaction
 from django.db.models import Q, QuerySet
@@ -14,10 +12,11 @@ from django.db.models import Q, QuerySet
 from reconcile.access import journal
 from reconcile.core import registry
 from reconcile.core.states import Source, State
-from reconcile.db import clock
+from reconcile.db import clock, queries
 from reconcile.engine import redo
 from reconcile.engine.batch import EvidenceKind, locked_batch
 from reconcile.engine.capacity import pauses
+from reconcile.engine.timeouts import expire_lease
 from reconcile.errors import Refused
 from reconcile.models import Attempt, OperationRecord, Pause, Stage
 from reconcile.models.cases import Case
@@ -37,7 +36,7 @@ def hold() -> Pause | None:
 
 
 def refuse_while_held() -> None:
-    """Before what cannot be undone. An unconfirmed copy may still share its original's files."""
+    """Call this before any erasure. An unconfirmed copy may still share its original's files."""
     if hold():
         raise Refused("Nothing is erased while a restore or a copy waits. See `reconcile restore status`.")
 
@@ -65,15 +64,15 @@ def confirm_restore(
     since, earlier = backup_at or _last_known_send(), looking_first()
     if earlier and earlier.until and earlier.until > since:
         since = min(since, earlier.since)
-    count = 0
-    for ids in chain(_chunks(_could_have_been_sent()), _chunks(_cancelled_since(since))):
+    count, in_doubt = 0, (_could_have_been_sent(), _cancelled_since(since))
+    for ids in chain(*(queries.id_chunks(found, CHUNK) for found in in_doubt)):
         with locked_batch() as batch:
             for stage in batch.lock_stages(ids):
                 if stage.definition and stage.state != State.DONE:
                     redo.doubt_restored(batch, stage, since.timestamp())
                     count += 1
     with transaction.atomic():
-        # It stays for ever: older work that is sent at any later time, such as a redo, is looked up too.
+        # The pause stays for ever: older work that is sent later, such as a redo, is looked up too.
         Pause.objects.filter(scope=Pause.Scope.LOOK_FIRST).delete()
         until = clock.now() + look_first_for
         if earlier and earlier.until:  # What an earlier restore forgot may still be started again.
@@ -99,17 +98,17 @@ def confirm_copy(actor: str) -> int:
             'A copy of production needs an ENVIRONMENT of its own, such as "staging". Set it first.'
         )
     count, why = 0, f"This is a copy of {origin!r}. The stage is never sent or looked up here."
-    for ids in _chunks(Stage.objects.exclude(handler=COPIED)):
+    for ids in queries.id_chunks(Stage.objects.exclude(handler=COPIED), CHUNK):
         stages = Stage.objects.filter(id__in=ids)
         with transaction.atomic():
             with locked_batch() as batch:
                 for stage in batch.lock_stages(stages.exclude(state=State.DONE).values_list("id", flat=True)):
                     batch.drop_grant(stage, why)
-                    batch.expire_lease(stage, why)
+                    expire_lease(batch, stage, why)
                     if stage.definition:
                         batch.add_evidence(stage, EvidenceKind.RESTORED, Source.ENGINE, why)
             count += stages.update(handler=COPIED, step="", due_at=None, review_at=None)
-            # One that this release does not know is still `sending`, and so must keep its lease.
+            # A stage that this release does not know is still `sending`, and so must keep its lease.
             stages.exclude(state=State.SENDING).update(leased_until=None)
     with transaction.atomic():
         Stage.objects.filter(handler=COPIED, due_at__isnull=False).update(step="", due_at=None)
@@ -149,19 +148,11 @@ def _could_have_been_sent() -> QuerySet[Stage]:
     in_a_case = Case.objects.open().values("stage_id")
     redoable = Q(state=State.FAILED) & (Q(known__has_key="restored") | Q(id__in=in_a_case))
     found = Stage.objects.filter(is_open | redoable).exclude(provider="").exclude(state=State.DONE)
-    found = found.exclude(
-        operation__name__in=registry.urgent_names()
-    )  # An alert is better repeated than lost.
+    # An alert is better repeated than lost.
+    found = found.exclude(operation__name__in=registry.urgent_names())
     return found.exclude(state=State.CANCELLED, known__has_key="cancelled")
 
 
 def _cancelled_since(backup_at: datetime) -> QuerySet[Stage]:
     """The hold stops calls alone, so work that was open at the backup may have expired or been cancelled."""
     return Stage.objects.filter(state=State.CANCELLED, changed_at__gte=backup_at).exclude(provider="")
-
-
-def _chunks(found: QuerySet[Any]) -> Iterator[list[int]]:
-    last = 0
-    while ids := list(found.filter(id__gt=last).order_by("id").values_list("id", flat=True)[:CHUNK]):
-        yield ids
-        last = ids[-1]

@@ -1,18 +1,15 @@
 """Large statements are matched and applied by the engine, in the bulk lane.
 
-The work runs as a call to a provider of its own, because a local stage would hold one transaction
-throughout: no progress could be seen, and on SQLite nothing else could write.
+The stage is not atomic, because within one transaction no progress could be seen, and on SQLite nothing else
+could write.
 """
-
-from datetime import timedelta
 
 from django.core.exceptions import ImproperlyConfigured
 from django.db import transaction
 from django.db.models import QuerySet
 
-from reconcile import Absent, Done, Operation, Provider, conf
+from reconcile import Absent, Done, Operation, conf
 from reconcile.core.calls import Call
-from reconcile.db import sqlite
 from reconcile.errors import LimitExceeded
 from reconcile.models.statements import Statement
 from reconcile.outcomes import Outcome
@@ -27,17 +24,6 @@ def _deadline() -> float:
         return conf.Statements().deadline  # The system checks say what is wrong, if start-up gets that far.
 
 
-_workers = Provider(
-    "reconcile.statements",
-    dedupes_for=timedelta(days=365),  # Running it again is harmless.
-    deadline=_deadline(),
-    attempts=3,
-    lookup_after=[1],
-    lookup_lag=0,
-    concurrency=2,
-    trip_after=None,
-    internal=True,
-)
 operation = Operation("reconcile.statement", lane="bulk", internal=True)
 
 
@@ -50,7 +36,13 @@ def queue(statement: Statement) -> None:
     )
 
 
-@operation.stage(provider=_workers, description="Match or apply a large statement")
+@operation.stage(
+    description="Match or apply a large statement",
+    atomic=False,
+    deadline=_deadline(),
+    attempts=3,
+    stored_provider="reconcile.statements",  # Work from earlier releases is stored under it.
+)
 def process(call: Call) -> Outcome:
     from reconcile.statements import (  # A worker that never meets a statement need not load them.
         applying,
@@ -62,25 +54,19 @@ def process(call: Call) -> Outcome:
             raise LimitExceeded('Matching took longer than RECONCILE["STATEMENTS"]["DEADLINE"].', "DEADLINE")
 
     enough = max(call.time_left - SLICE, call.time_left / 2)
-    try:
-        if call.input["state"] == Statement.State.MATCHING:
-            if _in_hand(call).exists():
-                previews.match(call.input["statement"], in_time)
-        elif not applying.carry_out(call.input["statement"], lambda: call.time_left > enough):
-            with transaction.atomic():
-                for statement in _in_hand(call).select_for_update():
-                    queue(statement)
-    finally:
-        sqlite.disconnect()
+    if call.input["state"] == Statement.State.MATCHING:
+        if _in_hand(call).exists():
+            previews.match(call.input["statement"], in_time)
+    elif not applying.carry_out(call.input["statement"], lambda: call.time_left > enough):
+        with transaction.atomic():
+            for statement in _in_hand(call).select_for_update():
+                queue(statement)
     return Done()
 
 
 @process.lookup
 def find(call: Call) -> Outcome:
-    try:
-        return Absent() if _in_hand(call).exists() else Done()
-    finally:
-        sqlite.disconnect()
+    return Absent() if _in_hand(call).exists() else Done()
 
 
 def _in_hand(call: Call) -> "QuerySet[Statement]":

@@ -38,10 +38,10 @@ class Clock:
                 pause = first_pause
                 continue
             moments, now = stages.values_list("due_at", "leased_until", "review_at"), self.time()
-            ahead = [each.timestamp() for row in moments for each in row if each]
+            ahead = [moment.timestamp() for row in moments for moment in row if moment]
             if not ahead or max(min(ahead), now) >= end:
                 return
-            until = min([each + 0.001 for each in ahead if each > now], default=end)
+            until = min([at + 0.001 for at in ahead if at > now], default=end)
             if min(ahead) <= now:  # Held back by a limit or a pause, which does not say for how long.
                 until, pause = min(until, now + pause), min(pause * 2, first_pause * 16)
             self.sleep(min(until, end) - now)

@@ -1,23 +1,27 @@
-"""One job's line to its provider: it holds every request to the permits, the caps and the lease."""
+"""Holds every request of one step to the provider's permits, the caps on requests, and the lease."""
 
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
+from typing import NoReturn
 
 import httpx
 from django.db import Error as DatabaseError
 
 from reconcile.core.states import Step
-from reconcile.db import clock, sqlite
+from reconcile.db import clock, transactions
 from reconcile.engine.capacity import limits
 from reconcile.engine.steps import ClaimedStep
-from reconcile.errors import LimitExceeded, ReconcileError
+from reconcile.errors import DefinitionError, LimitExceeded, ReconcileError
 from reconcile.outcomes import Outcome
 from reconcile.providers.http import client, replies
 from reconcile.providers.http.exchanges import Exchange, Record
 
-_this_thread = threading.local()  # Not a context variable, which a pool's threads may inherit and keep.
+# The guard of the step that this thread runs. The host's code lies between, so it cannot be an argument. It
+# is no context variable, because the threads of a host's pool would inherit that and keep it.
+_this_thread = threading.local()
 
 
 class HeldBack(ReconcileError):
@@ -25,29 +29,29 @@ class HeldBack(ReconcileError):
 
 
 class CallGuard:
-    def __init__(self, job: ClaimedStep) -> None:
-        assert job.definition.provider is not None
-        self.job, self.provider = job, job.definition.provider
+    def __init__(self, claimed: ClaimedStep) -> None:
+        assert claimed.definition.provider is not None
+        self.claimed, self.provider = claimed, claimed.definition.provider
         self.idempotency_key = (
-            job.call.reference if job.step == Step.SEND and self.provider.dedupes_for else ""
+            claimed.call.reference if claimed.step == Step.SEND and self.provider.dedupes_for else ""
         )
         self.record = Record()
         self.held_back = False
         self.began: float | None = None
         self._one_at_a_time = threading.RLock()  # The provider's `concurrency` counts attempts.
-        self._slot: float | None = job.slot  # The permit in hand.
-        self._paced = limits.is_paced(self.provider, job.lane)
+        self._slot: float | None = claimed.slot  # The permit in hand.
+        self._paced = limits.is_paced(self.provider, claimed.lane)
         self._requests = 0
         self._client: httpx.Client | None = None
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
         """Around the stage's function. Once this has ended, no write of `call.http` is under way."""
-        outer, _this_thread.line = getattr(_this_thread, "line", None), self
+        outer, _this_thread.guard = getattr(_this_thread, "guard", None), self
         try:
             yield
         finally:
-            _this_thread.line = outer
+            _this_thread.guard = outer
             self.record.end()
 
     def client(self) -> httpx.Client:
@@ -56,7 +60,7 @@ class CallGuard:
         return self._client
 
     def time_left(self) -> float:
-        return self.job.deadline - clock.ticks()
+        return self.claimed.deadline - clock.ticks()
 
     def wait_for_slot(self) -> None:
         if self._slot is not None:
@@ -88,19 +92,19 @@ class CallGuard:
 
     def _refuse_other_attempts(self) -> None:
         """The request would leave under this attempt's key, and be missing from its own attempt's record."""
-        running: CallGuard | None = getattr(_this_thread, "line", None)
+        running: CallGuard | None = getattr(_this_thread, "guard", None)
         if running is not None and running is not self:
             error = ReconcileError("call.http or call.permit() belongs to another attempt. Do not keep them.")
             running.record.add_stopped(error, str(error))
             raise error
 
     def _admit(self, exchange: Exchange) -> None:
-        sqlite.refuse_transaction("A call to a provider")
-        known = self.job.known_keys
-        if known is not None and exchange.key not in (None, *known):
+        transactions.refuse_open("A call to a provider")
+        keys = self.claimed.allowed_keys
+        if keys is not None and exchange.key not in (None, *keys):
             raise ReconcileError("A repeat must carry the idempotency key of the first send.")
-        if self._requests >= self.job.max_requests:
-            message = f"This attempt may make {self.job.max_requests} requests (max_requests, max_calls)."
+        if self._requests >= self.claimed.max_requests:
+            message = f"This attempt may make {self.claimed.max_requests} requests (max_requests, max_calls)."
             raise LimitExceeded(message, "max_requests")
         self._ready()
         self._slot = None
@@ -112,10 +116,10 @@ class CallGuard:
             # The first may have gone stale while the function worked. After that, the machine is slow.
             late = clock.ticks() - self._slot if missed_one and self._slot else 0
             ask = partial(
-                limits.extra_permit, self.provider, self.job.lane, self.job.deadline, self._slot, late
+                limits.extra_permit, self.provider, self.claimed.lane, self.claimed.deadline, self._slot, late
             )
             try:
-                self._slot, missed_one = self.job.on_database(ask), True
+                self._slot, missed_one = self.claimed.on_database(ask), True
             except DatabaseError:
                 self._slot = None
             if self._slot is None:
@@ -127,7 +131,7 @@ class CallGuard:
             raise HeldBack("The deadline passed before the request could leave.")
 
     def meaning_of(self, error: BaseException) -> Outcome | None:
-        """Of the one request that raised, if our own client or the provider's `classify` can tell."""
+        """The outcome of the request that raised, if our own client or the provider's `classify` can tell."""
         failed = {id(exchange.error): exchange for exchange in self.record.exchanges if exchange.failure}
         if id(error) in failed:
             return failed[id(error)].failure
@@ -137,3 +141,19 @@ class CallGuard:
         if declared and wrapped and wrapped.failure:
             wrapped.fail(error, wrapped.failure, declared)
         return declared
+
+
+@dataclass
+class LocalLimits:
+    """For a stage with `atomic=False`, which has a deadline and no provider."""
+
+    claimed: ClaimedStep
+
+    def time_left(self) -> float:
+        return self.claimed.deadline - clock.ticks()
+
+    def client(self) -> NoReturn:
+        stage = self.claimed.call.stage
+        raise DefinitionError(f"Stage {stage!r} is local, so it cannot call out. Give it a provider.")
+
+    permit = client

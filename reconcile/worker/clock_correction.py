@@ -14,14 +14,14 @@ _TIMES = ("next_slot", "next_bulk_slot", "hold_until", "probe_at")
 _PAST_TIMES = ("key_refused_at", "key_worked_at", "lookups_work_since")
 
 
-def gates_ahead(now: datetime) -> QuerySet[Gate]:
+def limits_ahead(now: datetime) -> QuerySet[Gate]:
     return Gate.objects.filter(written_at__gt=(now + SKEW).timestamp())
 
 
 @transaction.atomic
-def gates(now: datetime) -> None:
+def rewind_limits(now: datetime) -> None:
     """Each wait keeps the length that it had when the row was written."""
-    for gate in gates_ahead(now).select_for_update(no_key=True, skip_locked=True):
+    for gate in limits_ahead(now).select_for_update(no_key=True, skip_locked=True):
         time = clock.time_now()  # A sweep may have been slow, and `now` long past.
         ahead = max(gate.written_at - time, 0)
         for column in _TIMES:

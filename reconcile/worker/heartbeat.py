@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from datetime import timedelta
 
 from reconcile.db import clock
-from reconcile.engine.claims import worker_name
 from reconcile.engine.due import handlers_by_provider
+from reconcile.engine.unended_sends import worker_name
 from reconcile.models import Worker
 
 BEAT_EVERY = 15.0
@@ -23,7 +23,7 @@ def beat(
     """`name` and `handlers` are for a service that polls the API. They default to this process's."""
     now, name = clock.now(), _row_name(lane, name)
     if handlers is None:
-        handlers = [handler for each in handlers_by_provider().values() for handler in each]
+        handlers = [handler for own in handlers_by_provider().values() for handler in own]
     seen = {"seen_at": now, "alive_until": now + timedelta(seconds=alive_for), "handlers": sorted(handlers)}
     if swept:
         seen["swept_at"] = now

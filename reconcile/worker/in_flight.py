@@ -1,4 +1,4 @@
-"""The jobs that one process has begun: which are running, and which hang past their deadline."""
+"""The steps that one process has begun: which are running, and which hang past their deadline."""
 
 import logging
 from collections import Counter, deque
@@ -19,44 +19,45 @@ class InFlight:
         self.running: dict[ClaimedStep, float] = {}  # Each with the tick at which it overruns.
         self.hung: set[ClaimedStep] = set()
         self.by_provider: Counter[str] = Counter()
-        self.inbox: deque[StepResult] = deque()  # The jobs' threads add to it.
+        self.inbox: deque[StepResult] = deque()  # The steps' threads add to it.
 
-    def begin(self, job: ClaimedStep) -> None:
-        # One whose time ran out before it began needs a moment to say that it sent nothing.
-        self.running[job] = max(job.deadline, clock.ticks()) + OVERRUN
-        self.by_provider[job.definition.provider_name] += 1
+    def begin(self, claimed: ClaimedStep) -> None:
+        # A step whose time ran out before it began needs a moment to say that it sent nothing.
+        self.running[claimed] = max(claimed.deadline, clock.ticks()) + OVERRUN
+        self.by_provider[claimed.definition.provider_name] += 1
 
     def collect(self) -> list[StepResult]:
-        """What has come in, and a result for each job that has just overrun."""
+        """What has come in, and a result for each step that has just overrun."""
         ended = []
         while self.inbox:
             result = self.inbox.popleft()
-            if result.job in self.hung:
-                self.hung.discard(result.job)
+            if result.claimed in self.hung:
+                self.hung.discard(result.claimed)
                 result.healthy = None  # It was counted when it overran.
             ended.append(self._end(result))
         ticks = clock.ticks()
-        for job in [job for job, overruns_at in self.running.items() if overruns_at < ticks]:
-            self.hung.add(job)
-            ended.append(self._end(StepResult(job, healthy=False, overran=True)))
-            names = {"operation_id": job.call.operation_id, "stage": job.call.stage}
+        for claimed in [claimed for claimed, overruns_at in self.running.items() if overruns_at < ticks]:
+            self.hung.add(claimed)
+            ended.append(self._end(StepResult(claimed, healthy=False, overran=True)))
+            names = {"operation_id": claimed.call.operation_id, "stage": claimed.call.stage}
             logs.event("overran", logging.WARNING, **names, outcome="unknown")
         return ended
 
     def _end(self, result: StepResult) -> StepResult:
-        if self.running.pop(result.job, None) is not None:
-            self.by_provider[result.job.definition.provider_name] -= 1
+        if self.running.pop(result.claimed, None) is not None:
+            self.by_provider[result.claimed.definition.provider_name] -= 1
         return result
 
     def needs_a_new_process(self) -> bool:
         if not self.hung:
             return False
         long_ago = clock.ticks() - LATE_ANSWER
-        # A local stage has no answer to wait for, since it has been undone. It can wait for a lull.
+        # An atomic stage has been undone, so no answer is awaited. The restart waits only for other calls.
         return len(self.hung) >= HUNG_BEFORE_RETIRING or any(
-            job.deadline < long_ago or not (job.definition.provider or self.running) for job in self.hung
+            claimed.deadline < long_ago or (claimed.definition.atomic and not self.running)
+            for claimed in self.hung
         )
 
     def may_still_answer(self) -> bool:
         long_ago = clock.ticks() - LATE_ANSWER
-        return any(job.definition.provider and job.deadline >= long_ago for job in self.hung)
+        return any(not claimed.definition.atomic and claimed.deadline >= long_ago for claimed in self.hung)

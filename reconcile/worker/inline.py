@@ -4,23 +4,21 @@ import contextvars
 import threading
 from typing import Any
 
-from django.db import connection
-
-from reconcile import logs
+from reconcile import db, logs
 from reconcile.core.definitions import OperationDefinition
 from reconcile.core.states import Lane
-from reconcile.db import clock, sqlite
+from reconcile.db import clock, django_internals, transactions
 from reconcile.engine import after_commit, claims, results, start
 from reconcile.engine.steps import ClaimedStep, StepResult
 from reconcile.models import OperationRecord, Stage
+from reconcile.worker.in_flight import OVERRUN
 from reconcile.worker.perform import perform
-from reconcile.worker.runner import OVERRUN
 
 
 def start_and_run(
     definition: OperationDefinition, key: Any, input: Any, tenant: Any, wait: float
 ) -> OperationRecord:
-    sqlite.refuse_transaction("run()")
+    transactions.refuse_open("run()")
     record = start.start(definition, start.Request(key, input, tenant))
     run_due(record.id, wait)
     record.refresh_from_db()
@@ -32,7 +30,7 @@ def run_due(operation_id: int, wait: float = 0) -> int:
 
     A stage that a worker has claimed first is waited for likewise. Returns how many steps it took.
     """
-    sqlite.refuse_transaction("An external stage")
+    transactions.refuse_open("An external stage")
     steps = 0
     while True:
         stages = (
@@ -61,35 +59,35 @@ def run_due(operation_id: int, wait: float = 0) -> int:
 
 def _take_step(stage_id: int) -> ClaimedStep | float | None:
     """Returns what the claim gave."""
-    with after_commit.put_off():
+    with after_commit.deferred():
         claimed = claims.claim_stage(stage_id)
         if isinstance(claimed, ClaimedStep):
             _report(_perform(claimed))
     return claimed
 
 
-def _perform(job: ClaimedStep) -> StepResult:
-    """In a thread, so that the deadline holds against an SDK that hangs."""
-    if not job.definition.provider or connection.in_atomic_block or clock.override:
-        return perform(job)  # A test's transaction and clock are not to be shared with another thread.
+def _perform(claimed: ClaimedStep) -> StepResult:
+    """It runs in a thread, so that the deadline holds against an SDK that hangs."""
+    if claimed.definition.atomic or django_internals.is_in_atomic() or not clock.is_real():
+        return perform(claimed)  # A test's transaction and clock are not to be shared with another thread.
     finished: list[StepResult] = []
     lock, abandoned = threading.Lock(), threading.Event()
 
     def work() -> None:
-        result = perform(job)
+        result = perform(claimed)
         with lock:
             finished.append(result)
         if abandoned.is_set():
             _report(result)
-        sqlite.disconnect()
+        db.disconnect()
 
     thread = threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True)
     thread.start()
-    thread.join(job.deadline + OVERRUN - clock.ticks())
+    thread.join(claimed.deadline + OVERRUN - clock.ticks())
     with lock:
         if not finished:
             abandoned.set()
-        return finished[0] if finished else StepResult(job, healthy=False, overran=True)
+        return finished[0] if finished else StepResult(claimed, healthy=False, overran=True)
 
 
 def _report(result: StepResult) -> None:
@@ -98,7 +96,7 @@ def _report(result: StepResult) -> None:
             return results.report(result)
         except Exception as error:
             # The marker stands, so the lease runs out and the stage is looked up.
-            logs.failure("result_not_recorded", error, operation_id=result.job.call.operation_id)
-            sqlite.disconnect()
+            logs.failure("result_not_recorded", error, operation_id=result.operation_id)
+            db.disconnect()
             if last_try:
                 raise

@@ -8,10 +8,10 @@ from functools import partial
 
 from django.db import reset_queries
 
-from reconcile import conf, logs
+from reconcile import conf, db, logs
 from reconcile.core.redaction import describe_error
 from reconcile.core.states import WORKER_LANES
-from reconcile.db import clock, sqlite, transactions
+from reconcile.db import clock, transactions
 from reconcile.engine import after_commit, wake
 from reconcile.engine.suspects import Suspects
 from reconcile.errors import ReconcileError
@@ -21,7 +21,7 @@ from reconcile.worker.pulse import Pulse, Silence
 from reconcile.worker.runner import Runner
 
 SWEEP_AGAIN = 0.25
-TURN_STUCK_AFTER = 35.0  # Longer than SQLite waits for its lock.
+COMMIT_STUCK_AFTER = 35.0  # Longer than SQLite waits for its lock.
 SWEEP_STUCK_AFTER = 300.0
 CRON_ALIVE_FOR = 600.0
 CRON_SWEEPS = 20  # A task may stay unfinished because it waits for a step, so it is not run without end.
@@ -35,24 +35,24 @@ def serve(
     suspects: Suspects | None = None,
     pulse: Pulse | None = None,
 ) -> None:
-    """Returns when told to stop, or when the process is worn out and should be replaced."""
+    """Returns when told to stop, or when the process has hung threads and should be replaced."""
     runner = Runner(lane, suspects)
-    keeper = _Housekeeper(runner, sweeps)
+    sweeper = _HeartbeatAndSweep(runner, sweeps)
 
     def heard(message: str) -> None:
         addressee, *providers = message.split(",")
         if addressee == wake.SWEEP and sweeps:
-            keeper.sweep_now.set()
+            sweeper.sweep_now.set()
         elif addressee in (lane, wake.EVERYONE):
             runner.wake(providers)
 
-    threads = [_start("listen", partial(wake.listen, heard, keeper.stopped)), _start("sweep", keeper.run)]
+    threads = [_start("listen", partial(wake.listen, heard, sweeper.stopped)), _start("sweep", sweeper.run)]
     logs.event("worker_started", lane=lane)
     try:
-        _watch(runner, should_stop, pulse, keeper)
+        _watch(runner, should_stop, pulse, sweeper)
     finally:
-        keeper.stopped.set()
-        keeper.sweep_now.set()
+        sweeper.stopped.set()
+        sweeper.sweep_now.set()
         for thread in threads:
             thread.join(timeout=5)
         runner.callbacks.close(patience=5)  # The sweep's last ones.
@@ -60,7 +60,7 @@ def serve(
 
 
 def serve_suspects(lane: str, should_stop: Callable[[], bool], suspects: Suspects, pulse: Pulse) -> None:
-    """Returns when there are none left. Alone, a call may keep the interpreter for its whole deadline."""
+    """Returns when no suspect is left. A lone call may keep the interpreter for its whole deadline."""
     runner = LoneRunner(lane, suspects, pulse.allow)
     _watch(runner, lambda: should_stop() or runner.has_run_dry, pulse)
 
@@ -72,7 +72,7 @@ def _start(name: str, work: Callable[[], None]) -> threading.Thread:
         except BaseException as error:
             logs.failure("worker_failed", error, thread=name)
         finally:
-            sqlite.disconnect()
+            db.disconnect()
 
     thread = threading.Thread(target=work_and_disconnect, name=f"reconcile-{name}", daemon=True)
     thread.start()
@@ -80,30 +80,31 @@ def _start(name: str, work: Callable[[], None]) -> threading.Thread:
 
 
 def _watch(
-    runner: Runner, should_stop: Callable[[], bool], pulse: Pulse | None, keeper: "_Housekeeper | None" = None
+    runner: Runner,
+    should_stop: Callable[[], bool],
+    pulse: Pulse | None,
+    sweeper: "_HeartbeatAndSweep | None" = None,
 ) -> None:
     """This thread runs none of the host's code, so it is free to see that the others make progress."""
-    turns = _start("turns", partial(runner.run, should_stop))
-    turns_silent, sweep_silent = Silence(), Silence()
-    while turns.is_alive():
-        if turns_silent.measure(runner.rounds) > TURN_STUCK_AFTER:
+    commits = _start("commits", partial(runner.run, should_stop))
+    commits_silent, sweep_silent = Silence(), Silence()
+    while commits.is_alive():
+        if commits_silent.measure(runner.rounds) > COMMIT_STUCK_AFTER:
             # Killing the process would lose the results that have come in, so a new thread records them.
             logs.event("turn_stuck", logging.ERROR, lane=runner.lane)
-            runner.retiring = True
-            turns, turns_silent = _start("turns", partial(runner.run, should_stop)), Silence()
-        if keeper and not runner.retiring and sweep_silent.measure(keeper.rounds) > SWEEP_STUCK_AFTER:
+            runner.needs_restart = True
+            commits, commits_silent = _start("commits", partial(runner.run, should_stop)), Silence()
+        if sweeper and not runner.needs_restart and sweep_silent.measure(sweeper.rounds) > SWEEP_STUCK_AFTER:
             logs.event("sweep_stuck", logging.ERROR, lane=runner.lane)
-            runner.retiring = True
+            runner.needs_restart = True
         if pulse:
             pulse.beat(runner.calls_end_at)
-            if runner.retiring:
+            if runner.needs_restart:
                 pulse.retire()
-        turns.join(0.5)
+        commits.join(0.5)
 
 
-class _Housekeeper:
-    """The heartbeat and the sweep."""
-
+class _HeartbeatAndSweep:
     def __init__(self, runner: Runner, sweeps: bool) -> None:
         self._runner, self._sweeps = runner, sweeps
         self.sweep_now, self.stopped = threading.Event(), threading.Event()
@@ -130,7 +131,7 @@ class _Housekeeper:
                     swept = False
                 except Exception as error:
                     logs.failure("heartbeat_failed", error)
-                    sqlite.disconnect()
+                    db.disconnect()
                     beat_at = clock.ticks() + 1
             if sweeps and (asked or sweep_at <= clock.ticks()):
                 unfinished, swept = tasks.run(), True

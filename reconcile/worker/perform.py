@@ -1,51 +1,54 @@
-"""Running a job's function, and saying what its return or its exception means. It never raises."""
+"""Running a step's function, and saying what its return or its exception means. It never raises."""
 
 import logging
 from typing import Any
 
 from django.db import transaction
 
-from reconcile import logs
+from reconcile import db, logs
 from reconcile.core import tracing
 from reconcile.core.redaction import describe_error
 from reconcile.core.states import Step
-from reconcile.db import clock, sqlite, transactions
+from reconcile.db import clock, transactions
 from reconcile.engine import after_commit, results, unended_sends
 from reconcile.engine.batch import locked_batch
 from reconcile.engine.interpret import Observed, interpret
 from reconcile.engine.steps import ClaimedStep, StepResult
 from reconcile.errors import ReconcileError
 from reconcile.outcomes import Absent, Done, Mismatch, Outcome, Rejected, Retry, Unknown
-from reconcile.worker.call_guard import CallGuard
+from reconcile.worker.call_guard import CallGuard, LocalLimits
+
+LEASE_RAN_OUT = "Not run: its lease had run out."
 
 
-def perform(job: ClaimedStep) -> StepResult:
-    call, provider = job.call, job.definition.provider
+def perform(claimed: ClaimedStep) -> StepResult:
+    call, definition = claimed.call, claimed.definition
     names: dict[str, Any] = {
         "operation": call.operation,
         "operation_id": call.operation_id,
         "stage": call.stage,
     }
-    token, send = logs.calling.set(True), (job.stage_id, call.attempt) if job.step == Step.SEND else None
+    send = (claimed.stage_id, call.attempt) if claimed.step == Step.SEND else None
+    token = logs.calling.set(True)
     if send:
         unended_sends.calls.add(send)
     try:
-        with tracing.span(job.trace, f"{call.operation}.{call.stage} {job.step}", **names) as label:
-            result = _external(job) if provider else _local(job)
+        with tracing.span(claimed.trace, f"{call.operation}.{call.stage} {claimed.step}", **names) as label:
+            result = _external(claimed) if definition.provider else _local(claimed)
             outcome = result.outcomes[0][1]
             label("outcome", outcome.kind)
     except Exception as error:  # A malformed outcome, say.
         outcome = Unknown(f"What the stage reported could not be read: {describe_error(error)}")
-        result = StepResult(job, [(call.reference, outcome)])
+        result = StepResult(claimed, [(call.reference, outcome)])
     finally:
         logs.calling.reset(token)
         if send:
             unended_sends.calls.discard(send)
     logs.event(
-        job.step,
+        claimed.step,
         logging.WARNING if isinstance(outcome, Unknown) else logging.INFO,
         **names,
-        provider=job.definition.provider_name,
+        provider=definition.provider_name,
         attempt=call.attempt,
         outcome=outcome.kind,
         request_id=outcome.request_id,
@@ -54,125 +57,146 @@ def perform(job: ClaimedStep) -> StepResult:
     return result
 
 
-def _external(job: ClaimedStep) -> StepResult:
-    job.call.line = line = CallGuard(job)
-    with line.in_use():
-        seen = _send(job, line) if job.step == Step.SEND else _look(job, line)
-    seen.exchanges, seen.held_back, seen.ran = line.record.exchanges, line.held_back, line.began is not None
-    if line.began is not None:
-        seen.took_ms = round((clock.ticks() - line.began) * 1000)
-    return interpret(job, seen)
+def _external(claimed: ClaimedStep) -> StepResult:
+    claimed.call.line = guard = CallGuard(claimed)
+    with guard.in_use():
+        seen = _send(claimed, guard) if claimed.step == Step.SEND else _look(claimed, guard)
+    seen.exchanges, seen.held_back = guard.record.exchanges, guard.held_back
+    seen.ran = guard.began is not None
+    if guard.began is not None:
+        seen.took_ms = _ms_since(guard.began)
+    return interpret(claimed, seen)
 
 
-def ask_if_wanted(job: ClaimedStep) -> Observed | None:
+def ask_if_wanted(claimed: ClaimedStep) -> Observed | None:
     """What to record in place of the send, or None if it is to go ahead."""
-    wanted, had_time = job.definition.operation.still_wanted_function, clock.ticks() < job.deadline
+    wanted, had_time = claimed.definition.operation.still_wanted_function, clock.ticks() < claimed.deadline
     if wanted is None:
         return None
     try:
-        if not wanted(job.call):
+        if not wanted(claimed.call):
             return Observed(
                 [Retry(reason="Not sent: the work was no longer wanted.")], ran=False, unwanted=True
             )
     except BaseException as error:
         return Observed([Retry(reason=f"Not sent: {_explain(error)}")], ran=False)
-    if had_time and clock.ticks() >= job.deadline:
-        reason = f"Not sent: still_wanted ran past the deadline of {job.definition.policy.deadline:g} s."
+    if had_time and clock.ticks() >= claimed.deadline:
+        reason = f"Not sent: still_wanted ran past the deadline of {claimed.definition.policy.deadline:g} s."
         return Observed([Retry(reason=reason)], ran=False)
     return None
 
 
-def _send(job: ClaimedStep, line: CallGuard) -> Observed:
+def _send(claimed: ClaimedStep, guard: CallGuard) -> Observed:
     try:
-        sqlite.refuse_transaction("An external stage")
-        line.wait_for_slot()
-        if instead := ask_if_wanted(job):
+        transactions.refuse_open("An external stage")
+        guard.wait_for_slot()
+        if instead := ask_if_wanted(claimed):
             return instead
-        line.begin()
+        guard.begin()
     except BaseException as error:
         return Observed([Retry(reason=f"Not sent: {_explain(error)}")])
     try:
-        outcome = job.definition.send(job.call)
+        outcome = claimed.definition.send(claimed.call)
     except BaseException as error:
-        return _raised(error, line)
+        return _raised(error, guard)
     if not isinstance(outcome, Outcome) or isinstance(outcome, Absent):
         outcome = Unknown(f"The stage returned {type(outcome).__name__}, which is not the outcome of a send.")
     return Observed([outcome])
 
 
-def _look(job: ClaimedStep, line: CallGuard | None) -> Observed:
+def _look(claimed: ClaimedStep, guard: CallGuard | None) -> Observed:
     try:
-        if line:
-            sqlite.refuse_transaction("A lookup")
-            line.wait_for_slot()
-            line.begin()
-        found = _found(job, job.call.reference)
-        return Observed(found, _found(job, job.next_reference) if job.next_reference else [])
+        if guard:
+            transactions.refuse_open("A lookup")
+            guard.wait_for_slot()
+            guard.begin()
+        found = _found(claimed, claimed.call.reference)
+        return Observed(found, _found(claimed, claimed.next_reference) if claimed.next_reference else [])
     except BaseException as error:
-        return _raised(error, line)
+        return _raised(error, guard)
 
 
-def _found(job: ClaimedStep, reference: str) -> list[Outcome]:
-    assert job.definition.lookup_function is not None
-    answer = job.definition.lookup_function(
-        job.call if reference == job.call.reference else job.call.asking_for(reference)
+def _found(claimed: ClaimedStep, reference: str) -> list[Outcome]:
+    assert claimed.definition.lookup_function is not None
+    answer = claimed.definition.lookup_function(
+        claimed.call if reference == claimed.call.reference else claimed.call.asking_for(reference)
     )
     found = list(answer) if isinstance(answer, list | tuple) else [answer]
-    if not found or not all(isinstance(each, Outcome) for each in found):
+    if not found or not all(isinstance(outcome, Outcome) for outcome in found):
         return [Unknown(f"The lookup returned {type(answer).__name__}, not an outcome or a list of them.")]
     return found
 
 
-def _raised(error: BaseException, line: CallGuard | None) -> Observed:
-    meaning = line.meaning_of(error) if line else None
+def _raised(error: BaseException, guard: CallGuard | None) -> Observed:
+    meaning = guard.meaning_of(error) if guard else None
     return Observed([meaning or Unknown(_explain(error), status=_status_of(error))], raised=error)
 
 
-def _local(job: ClaimedStep) -> StepResult:
-    began = clock.ticks()
-    result = StepResult(job)
-    if job.step == Step.LOOKUP:
-        result = interpret(job, _look(job, None))
-        if isinstance(result.outcomes[0][1], Unknown):
-            sqlite.disconnect()  # The connection may be what failed.
-        return result
+def _local(claimed: ClaimedStep) -> StepResult:
+    if not claimed.definition.atomic:
+        claimed.call.line = LocalLimits(claimed)
+    if claimed.step == Step.SEND:
+        return _atomic(claimed) if claimed.definition.atomic else _repeatable(claimed)
+    result = interpret(claimed, _look(claimed, None))
+    if isinstance(result.outcomes[0][1], Unknown):
+        db.disconnect()  # The connection may be what failed.
+    return result
+
+
+def _atomic(claimed: ClaimedStep) -> StepResult:
+    """The stage's writes and its result are committed together, or not at all."""
+    call, began, result = claimed.call, clock.ticks(), StepResult(claimed)
+    span = claimed.definition.policy.deadline
     try:
-        with (
-            locked_batch() as batch,
-            transactions.until_deadline(job.deadline, job.definition.policy.deadline),
-        ):
-            batch.lock([job.call.operation_id])
-            facts = batch.stages[job.stage_id].facts
+        with locked_batch() as batch, transactions.until_deadline(claimed.deadline, span):
+            batch.lock([call.operation_id])
+            facts = batch.stages[claimed.stage_id].facts
             # The lock is a true fence here: a lease that was given up cannot commit.
-            ours = facts.running is not None and len(facts.sends) == job.call.attempt
-            outcome = _run_local(job) if ours else Retry(reason="Not run: its lease had run out.")
-            result.outcomes, result.took_ms = (
-                [(job.call.reference, outcome)],
-                round((clock.ticks() - began) * 1000),
-            )
+            ours = facts.running is not None and len(facts.sends) == call.attempt
+            outcome = _run_in_savepoint(claimed) if ours else Retry(reason=LEASE_RAN_OUT)
+            result.outcomes, result.took_ms = [(call.reference, outcome)], _ms_since(began)
             if ours:
                 results.report(result)
         result.recorded = True
     except BaseException as error:
-        result.outcomes = [(job.call.reference, Retry(reason=_explain(error)))]
-        sqlite.disconnect()
+        result.outcomes = [(call.reference, Retry(reason=_explain(error)))]
+        db.disconnect()
     return result
 
 
-def _run_local(job: ClaimedStep) -> Outcome:
+def _run_in_savepoint(claimed: ClaimedStep) -> Outcome:
     with transaction.atomic(), after_commit.shielded():
-        outcome = job.definition.send(job.call)
-        outcome = Done() if outcome is None else outcome
-        if not isinstance(outcome, Done | Rejected | Retry | Mismatch):
-            raise ReconcileError(
-                f"A local stage returns Done, Rejected, Retry or None, not {type(outcome).__name__}."
-            )
-        if clock.ticks() > job.deadline:
-            raise ReconcileError(
-                f"It ran past its deadline of {job.definition.policy.deadline:g} s, and was undone."
-            )
+        outcome = _run_local(claimed)
+        if clock.ticks() > claimed.deadline:
+            span = claimed.definition.policy.deadline
+            raise ReconcileError(f"It ran past its deadline of {span:g} s, and was undone.")
         transaction.set_rollback(not isinstance(outcome, Done))
     return outcome
+
+
+def _repeatable(claimed: ClaimedStep) -> StepResult:
+    """A stage with `atomic=False`. Nothing undoes its work, so an exception leaves it in doubt."""
+    reference, began = claimed.call.reference, clock.ticks()
+    if began >= claimed.deadline:
+        return StepResult(claimed, [(reference, Retry(reason=LEASE_RAN_OUT))], free=True)
+    try:
+        outcome = _run_local(claimed)
+    except BaseException as error:
+        outcome = Unknown(_explain(error))
+    return StepResult(claimed, [(reference, outcome)], took_ms=_ms_since(began))
+
+
+def _run_local(claimed: ClaimedStep) -> Outcome:
+    outcome = claimed.definition.send(claimed.call)
+    if not isinstance(outcome, Done | Rejected | Retry | Mismatch | None):
+        raise ReconcileError(
+            f"A local stage returns Done, Rejected, Retry or None, not {type(outcome).__name__}."
+        )
+    return Done() if outcome is None else outcome
+
+
+def _ms_since(began: float) -> int:
+    return round((clock.ticks() - began) * 1000)
 
 
 def _explain(error: BaseException) -> str:

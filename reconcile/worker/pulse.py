@@ -32,12 +32,12 @@ class Pulse:
             self._renew()
 
     def allow(self, seconds: float) -> None:
-        """Be this much more patient from now on."""
+        """From now on, the supervisor allows this much more silence."""
         self.shared.allowed = SILENCE + seconds
         self._renew()
 
     def retire(self) -> None:
-        """It claims no more, so its replacement can start while it finishes its calls."""
+        """The process claims no more, so its replacement can start while it finishes its calls."""
         self.shared.retiring = True
 
     def _renew(self) -> None:

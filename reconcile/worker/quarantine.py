@@ -7,12 +7,12 @@ from typing import TypeVar
 
 from django.db import InterfaceError, OperationalError, transaction
 
-from reconcile import logs
+from reconcile import db, logs
 from reconcile.core.facts import Facts
 from reconcile.core.redaction import describe_error
 from reconcile.core.states import Concern
-from reconcile.db import clock, sqlite
-from reconcile.engine import listeners, on_change
+from reconcile.db import clock
+from reconcile.engine import listeners
 from reconcile.engine.listeners import StageChange
 from reconcile.models import OperationRecord, Stage
 
@@ -22,26 +22,23 @@ OUTAGE = (OperationalError, InterfaceError)  # The database's fault, not the row
 PARKED_FOR = timedelta(seconds=60)
 
 
-def alone(stage_id: int, action: Callable[[], T]) -> T | None:
-    """Try as usual; then as if `on_change` had raised, since its writes can fail at the commit; then park."""
-    for broken in (False, True):
-        token = on_change.hooks_broken.set(broken)
+def alone(stage_id: int, action: Callable[..., T]) -> T | None:
+    """Try the action, then try it without `on_change`, whose writes can fail at the commit, then park."""
+    for skip_on_change in (False, True):
         try:
-            return action()
+            return action(skip_on_change=skip_on_change)
         except Exception as error:
-            sqlite.disconnect()
-            if broken and isinstance(error, OUTAGE):
+            db.disconnect()
+            if skip_on_change and isinstance(error, OUTAGE):
                 raise
             logs.failure("stage_failed", error, stage_id=stage_id)
             why = describe_error(error)
-        finally:
-            on_change.hooks_broken.reset(token)
     _park(stage_id, why)
     return None
 
 
 def _park(stage_id: int, why: str) -> None:
-    """Out of the queue until its next review, with a person. Its state and its facts are left alone."""
+    """Take the stage out of the queue for a while, and call a person. Its state and facts are left alone."""
     with transaction.atomic():
         found = Stage.objects.filter(id=stage_id)
         list(OperationRecord.objects.select_for_update().filter(id__in=found.values("operation_id")))
@@ -54,11 +51,11 @@ def _park(stage_id: int, why: str) -> None:
 
 
 def flag_unread(stage: Stage, concern: str, now: datetime) -> None:
-    """Like `Unit.flag`, where the facts can be neither read nor written. A case needs none of them."""
+    """Like `StageBatch.flag`, where the facts can be neither read nor written. A case needs none of them."""
     change = StageChange(stage, stage.state, stage.concern, stage.revision)
     stage.concern, stage.troubled = concern, True
     stage.save(update_fields=["concern", "troubled"])
     stage.facts = Facts()
     for observer in listeners.observers:
-        with suppress(Exception), transaction.atomic():  # It may be what failed.
+        with suppress(Exception), transaction.atomic():  # This observer may be what failed.
             observer([change], now)

@@ -3,14 +3,13 @@
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from django.db import connection, transaction
 from django.db.models import Q
 
 from reconcile import conf
 from reconcile.core import registry
 from reconcile.core.definitions import Provider
 from reconcile.core.states import WORKER_LANES, Concern
-from reconcile.db import clock
+from reconcile.db import clock, queries
 from reconcile.engine import due
 from reconcile.engine.batch import locked_batch
 from reconcile.engine.capacity import limits
@@ -22,7 +21,7 @@ CHUNK = 200
 IN_USE_FOR = 5.0  # A rate limit whose last permit is this recent is being used up by other work.
 
 CLOCK_JUMPED = "The provider's next permit is further ahead than its limits explain. A clock may have jumped."
-GATE_LOCKED = "Another database transaction holds the provider's limits, so no call can begin."
+LIMITS_LOCKED = "Another database transaction holds the provider's limits, so no call can begin."
 NOT_TAKEN = (
     "Workers that know this stage are running, and none has taken it. Look for turn_failed in their logs."
 )
@@ -54,18 +53,18 @@ class StallCheck:
 
 
 def _served_queues(now: datetime) -> list[due.Queue]:
-    """Those with work due that a running worker knows. A sweep from cron may just not have come round."""
+    """The queues that a running worker serves. Work that waits for the next run of cron has not stalled."""
     waiting = Stage.objects.filter(lane__in=WORKER_LANES, due_at__lte=now)
     if not waiting.exists():
         return []
     recently = now - timedelta(seconds=heartbeat.BEAT_EVERY * 3)
     running = Worker.objects.alive(now).filter(seen_at__gt=recently, lane__in=WORKER_LANES)
-    known = {(lane, each) for lane, handlers in running.values_list("lane", "handlers") for each in handlers}
+    runs = {(lane, name) for lane, handlers in running.values_list("lane", "handlers") for name in handlers}
     return [
         due.Queue(lane, provider, served)
         for lane in WORKER_LANES
         for provider, handlers in due.handlers_by_provider().items()
-        if (served := [handler for handler in handlers if (lane, handler) in known])
+        if (served := [handler for handler in handlers if (lane, handler) in runs])
     ]
 
 
@@ -86,7 +85,7 @@ def _cause(queue: due.Queue, now: datetime) -> str:
         return CLOCK_JUMPED
     if ahead > -IN_USE_FOR:
         return ""
-    return GATE_LOCKED if _is_locked(gate) else NOT_TAKEN
+    return LIMITS_LOCKED if _is_locked(gate) else NOT_TAKEN
 
 
 def _longest_wait(provider: Provider) -> float:
@@ -94,16 +93,13 @@ def _longest_wait(provider: Provider) -> float:
 
 
 def _is_locked(gate: Gate) -> bool:
-    if connection.vendor != "postgresql":
-        return False
-    with transaction.atomic():
-        return not Gate.objects.filter(pk=gate.pk).select_for_update(skip_locked=True, no_key=True).exists()
+    return not queries.instances(Gate, queries.GATES, providers=[gate.provider], lock="skip")
 
 
 def _flag(queue: due.Queue, pauses: Pauses, late: datetime, cause: str) -> bool:
     with locked_batch() as batch:
-        stages = [batch.stages[each] for each in queue.lock_unflagged(batch, pauses, late, CHUNK)]
+        stages = queue.lock_unflagged(batch, pauses, late, CHUNK)
         for stage in stages:
-            if stage.due_at and stage.due_at <= late and not stage.concern:  # As it is now that it is locked.
+            if stage.is_due(late) and not stage.concern:  # It may have changed before it was locked.
                 batch.flag(stage, Concern.STALLED, cause)
     return len(stages) == CHUNK

@@ -18,21 +18,20 @@ from multiprocessing.process import BaseProcess
 from typing import Any, NoReturn
 
 import psutil
-from django.db import connections
 
 from reconcile import logs
-from reconcile.db import clock
+from reconcile.db import clock, django_internals
+from reconcile.engine import stuck_on_change
 from reconcile.engine.suspects import Suspects
-from reconcile.worker import lane as service
-from reconcile.worker import stuck_on_change
+from reconcile.worker.lane import serve, serve_suspects
 from reconcile.worker.pulse import Pulse, Silence
 from reconcile.worker.runner import RETIRE_PATIENCE
 
 LOOK_EVERY = 0.1
 STOP_GRACE = 90.0  # After its last call, for the last results and the host's receivers.
 LONE_PROCESSES = 8  # For each lane, while there are suspects.
-RETIRING_PROCESSES = 4  # For each one at work. With so many still finishing, a replacement has to wait.
-SHORTEST_LIFE = 1.0  # One that ends sooner is not replaced until then.
+RETIRING_PROCESSES = 4  # So many may still be finishing for each process at work. Then a replacement waits.
+SHORTEST_LIFE = 1.0  # A process that ends sooner is not replaced until then.
 
 
 @dataclass(eq=False)
@@ -61,10 +60,7 @@ class Supervisor:
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._ask_to_stop)
         stuck_on_change.share_with_children()
-        for connection in connections.all(initialized_only=True):
-            connection.close()
-            if getattr(connection, "pool", None):
-                connection.close_pool()  # type: ignore[attr-defined]  # Its threads would not survive a fork.
+        django_internals.close_before_fork()
         gc.freeze()  # What is imported stays shared between the processes, and out of their collections.
         try:
             while not self._asked:
@@ -127,10 +123,10 @@ class Supervisor:
         status = 1
         try:
             if lone:
-                service.serve_suspects(lane, should_stop, self._suspects[lane], pulse)
+                serve_suspects(lane, should_stop, self._suspects[lane], pulse)
             else:
                 sweeps = lane == next(iter(self._processes))
-                service.serve(lane, should_stop, sweeps=sweeps, suspects=self._suspects[lane], pulse=pulse)
+                serve(lane, should_stop, sweeps=sweeps, suspects=self._suspects[lane], pulse=pulse)
             status = 0
         except BaseException as error:
             logs.failure("worker_failed", error, lane=lane)
@@ -154,7 +150,7 @@ def _kill_descendants(pid: int | None) -> None:
     with suppress(psutil.Error):
         for descendant in psutil.Process(pid).children(recursive=True):
             with suppress(psutil.Error, OSError):
-                if os.getsid(descendant.pid) == os.getsid(0):  # One with its own session was meant to stay.
+                if os.getsid(descendant.pid) == os.getsid(0):  # A session of its own means to stay.
                     descendant.kill()
 
 

@@ -6,56 +6,57 @@ from functools import partial
 
 from django.db.models import Q
 
-from reconcile import conf
+from reconcile import conf, db
 from reconcile.core.facts import FORMAT
 from reconcile.core.states import Concern, Lane
-from reconcile.db import clock, sqlite
+from reconcile.db import clock
 from reconcile.engine import due
 from reconcile.engine.batch import locked_batch
+from reconcile.engine.timeouts import apply_timeouts
 from reconcile.models import Stage, Worker
 from reconcile.worker import quarantine
 
 CHUNK = 200
 
 
-def expire_due(spare: Collection[int] = ()) -> bool:
-    """End the leases that have run out, and the like, but not those in `spare`. True if there may be more."""
-    found: list[int] = []
+def expire_due(skipped: Collection[int] = ()) -> bool:
+    """Apply the timeouts that are due, except to the stages with these ids. True if there may be more."""
+    found: list[Stage] = []
     try:
         with locked_batch(worker=True) as batch:
-            found = due.lock_timed_out(batch, CHUNK, spare)
-            for stage_id in found:
-                batch.apply_timeouts(batch.stages[stage_id])
+            found = due.lock_timed_out(batch, CHUNK, skipped)
+            for stage in found:
+                apply_timeouts(batch, stage)
     except Exception as error:
         # A slow `on_change` gets its transaction ended, so a seeming outage may be one stage's fault.
         if not found and isinstance(error, quarantine.OUTAGE):
             raise
-        sqlite.disconnect()
-        for stage_id in found:
-            quarantine.alone(stage_id, partial(_review_one, stage_id))
+        db.disconnect()
+        for stage in found:
+            quarantine.alone(stage.id, partial(_expire_one, stage.id))
         return False
     return len(found) >= CHUNK
 
 
-def _review_one(stage_id: int) -> None:
-    with locked_batch() as batch:
+def _expire_one(stage_id: int, *, skip_on_change: bool) -> None:
+    with locked_batch(skip_on_change=skip_on_change) as batch:
         for stage in batch.lock_stages([stage_id]):
-            batch.apply_timeouts(stage)
+            apply_timeouts(batch, stage)
 
 
 def flag_unserved() -> bool:
     """Give a case to work that has waited long for a worker that knows it. The work is left as it is."""
     now = clock.now()
-    known: dict[str, set[str]] = {}
+    served: dict[str, set[str]] = {}
     for lane, handlers in Worker.objects.alive(now).values_list("lane", "handlers"):
-        known.setdefault(lane, set()).update(handlers)
-    everywhere = set().union(*(handlers for lane, handlers in known.items() if lane != Lane.REMOTE))
+        served.setdefault(lane, set()).update(handlers)
+    everywhere = set().union(*(handlers for lane, handlers in served.items() if lane != Lane.REMOTE))
     late = now - timedelta(seconds=conf.options().no_worker_after)
     too_new = Q(format__gt=FORMAT)
     unserved = (Q(leased_until__lt=late) | Q(review_at__lt=late)) & (~Q(handler__in=everywhere) | too_new)
     for lane in Lane:
-        unknown = ~Q(handler__in=known.get(lane, ())) | too_new
-        unserved |= Q(lane=lane, due_at__lt=late, changed_at__lt=late) & unknown
+        has_no_worker = ~Q(handler__in=served.get(lane, ())) | too_new
+        unserved |= Q(lane=lane, due_at__lt=late, changed_at__lt=late) & has_no_worker
     found = Stage.objects.filter(unserved, concern="")
     ids = list(found.values_list("id", flat=True)[:CHUNK])
     if ids:

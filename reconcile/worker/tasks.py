@@ -1,15 +1,14 @@
-"""Running the periodic tasks that `startup.py` lists. Every worker's sweep runs them, so also at once."""
+"""Running the periodic tasks that `startup.py` lists. Several workers may run one at the same time."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from django.db import connection
 from django.db.models import QuerySet
 
-from reconcile import logs
-from reconcile.db import clock, sqlite
+from reconcile import db, logs
+from reconcile.db import clock, django_internals, queries
 from reconcile.engine import after_commit
 
 Question = Callable[[datetime], QuerySet[Any, Any]]
@@ -18,7 +17,7 @@ _ENDED = object()
 
 @dataclass(eq=False)
 class Task:
-    """Its function returns true if it has more to do. A generator is advanced once in each turn."""
+    """Its function returns true if it has more to do. A generator is advanced once in each run."""
 
     name: str
     function: Callable[[], object]
@@ -29,7 +28,7 @@ class Task:
     def run(self) -> bool:
         if self.ended_at is not None and 0 <= clock.ticks() - self.ended_at < self.every:
             return False
-        # One that fails waits its interval too.
+        # A task that fails waits its interval too.
         steps, self._steps, self.ended_at = self._steps, None, clock.ticks()
         more = steps or self.function()
         if isinstance(more, Iterator):
@@ -70,15 +69,13 @@ def run(tasks: Sequence[Task | OnDemand] | None = None) -> list[Task | OnDemand]
         except BaseException as error:  # A task may run the host's code, and must not hold up the others.
             after_commit.raise_if_interrupt(error)
             logs.failure("sweep_failed", error, task=task.name)
-            sqlite.disconnect()
+            db.disconnect()
     return unfinished
 
 
 def _ask(tasks: Sequence[Task | OnDemand]) -> tuple[datetime, set[OnDemand]]:
     now = clock.now()
     asked = [(task, question) for task in tasks if isinstance(task, OnDemand) for question in task.questions]
-    parts = [question(now).order_by().values("pk").query.sql_with_params() for _, question in asked]
-    with connection.cursor() as cursor:
-        sql = "SELECT " + ", ".join(f"EXISTS ({text})" for text, _ in parts)
-        cursor.execute(sql, [value for _, values in parts for value in values])
-        return now, {task for (task, _), found in zip(asked, cursor.fetchone(), strict=True) if found}
+    parts = [django_internals.sql_of(question(now).order_by().values("pk")) for _, question in asked]
+    answers = queries.one_value_each([(f"SELECT EXISTS ({sql})", list(values)) for sql, values in parts])
+    return now, {task for (task, _), found in zip(asked, answers, strict=True) if found}

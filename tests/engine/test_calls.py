@@ -3,19 +3,28 @@
 import gzip
 import threading
 from email.utils import formatdate
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler, HTTPServer, ThreadingHTTPServer
 from itertools import pairwise
 
 import httpx
 import pytest
 from django.db import transaction
 
-from reconcile import Absent, Done, InsideTransaction, Operation, Provider, Rejected, Retry
+from reconcile import (
+    Absent,
+    Done,
+    InsideTransaction,
+    Operation,
+    Provider,
+    Rejected,
+    Retry,
+    Unknown,
+)
 from reconcile.models import Gate
 from reconcile.providers.http.replies import retry_after
 from reconcile.testing.postgres import free_port
 from reconcile.worker import inline
-from tests.support import KINDS, declare_notice, stage_of, wait_for, wait_for_state
+from tests.support import KINDS, declare_notice, one_stage, stage_of, wait_for, wait_for_state
 
 
 @pytest.fixture
@@ -361,3 +370,58 @@ def test_the_cap_on_a_reply_holds_after_decompression_and_nothing_rides_on_to_th
         (True, False),
         *[(False, False)] * 2,
     ]
+
+
+def test_a_declared_error_on_a_read_does_not_excuse_the_write_before_it(clock):
+    posts = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def answer(self, status):
+            self.send_response(status)
+            self.send_header("Content-Length", "0")
+            self.end_headers()
+
+        def do_POST(self):
+            posts.append(self.path)
+            self.answer(200)
+
+        def do_GET(self):
+            self.answer(503)
+
+    class Careful(Provider):
+        def classify(self, error):
+            if isinstance(error, httpx.HTTPStatusError) and error.response.status_code == 503:
+                return Retry(reason="Its 503 means that the request was not processed.")
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        operation = Operation("pay")
+
+        @operation.stage(provider=Careful("pay", f"http://127.0.0.1:{server.server_port}", dedupes_for=None))
+        def send(call):
+            call.http.post("/payments")
+            call.http.get("/payments/1")
+            return Done()
+
+        record = operation.start("k")
+        clock.settle()
+        server.shutdown()
+    assert (len(posts), stage_of(record).state) == (1, "unknown")
+
+
+def test_a_provider_with_no_base_url_is_told_so(clock):
+    operation, _ = one_stage("post", lambda call: call.http.post("/messages"), attempts=1)
+    record = operation.start("k")
+    clock.settle()
+    assert (stage_of(record).state, stage_of(record).last_error) == (
+        "failed",
+        "Not sent: The URL needs http:// or https:// and a host. Is base_url set?",
+    )
+
+
+def test_a_malformed_outcome_is_unknown(clock):
+    operation, stage = one_stage("post", lambda call: Unknown(), lookup_after=[1])
+    stage.lookup(lambda call: Unknown(ValueError()))
+    record = operation.start("k")
+    clock.settle()
+    assert stage_of(record).concern == "unknown"

@@ -63,7 +63,7 @@ CRASH_BEFORE_THE_WAKE = """
 import django, os
 django.setup()
 from django.db import transaction
-from reconcile import registry
+from reconcile.core import registry
 with transaction.atomic():
     transaction.on_commit(lambda: os.kill(os.getpid(), 9))
     for kind in {kinds}:

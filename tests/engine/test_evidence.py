@@ -14,7 +14,10 @@ from reconcile.engine import evidence
 from reconcile.engine.evidence import Report
 from reconcile.engine.redo import assess_redo
 from reconcile.models import Attempt, Evidence, OperationRecord, Stage
-from tests.support import stage_of
+from reconcile.providers.events import Event
+from reconcile.webhooks import matching, storing
+from reconcile.worker import inline
+from tests.support import one_stage, stage_of
 
 ids = st.sampled_from([None, "p1", "p2"])
 effects = st.one_of(
@@ -150,3 +153,36 @@ def test_the_database_refuses_to_forget_or_rewrite_a_send(sql, in_doubt):
     with pytest.raises(IntegrityError), transaction.atomic(), connection.cursor() as cursor:
         cursor.execute(sql)
     assert [model.objects.count() for model in (OperationRecord, Stage, Attempt, Evidence)] == [1] * 4
+
+
+@pytest.mark.parametrize("how", ["expiry", "cancel"])
+def test_a_reversal_opens_a_case_though_the_work_expired_or_was_cancelled_after_its_send(how, clock):
+    options = {"expires_after": 60} if how == "expiry" else {}
+    operation, stage = one_stage("pay", lambda call: Accepted(provider_ref="r1"), options, lookup_after=[100])
+    said = [Done(provider_ref="r1")]
+    stage.lookup(lambda call: said[-1])
+    record = operation.start("k")
+    inline.run_due(record.id)
+    if how == "cancel":
+        operation.cancel("k")
+    clock.settle()
+    assert stage_of(record).state == "done"
+    said.append(Rejected("Failed.", provider_ref="r1"))
+    evidence.take(evidence.Report(stage_of(record).id, said[-1], Source.WEBHOOK))
+    assert stage_of(record).state == "unknown"
+    clock.settle()
+    assert (stage_of(record).state, stage_of(record).cases.get().reason) == ("failed", "reversed")
+
+
+def test_a_webhook_may_name_the_account_that_is_also_the_user_name(clock):
+    operation, _ = one_stage(
+        "sms",
+        lambda call: Accepted(provider_ref="m1"),
+        auth=("acct_123456", "s3cret-token"),
+        account="acct_123456",
+    )
+    record = operation.start("k")
+    inline.run_due(record.id)
+    storing.store("sms", [Event("e1", "delivered", Done(provider_ref="m1", account="acct_123456"))])
+    matching.match_events()
+    assert stage_of(record).state == "done"

@@ -4,9 +4,10 @@ from bisect import bisect_left
 
 import pytest
 
+from reconcile import Done
 from reconcile.core import registry
 from reconcile.models import Attempt, Worker
-from tests.support import wait_for, wait_for_state
+from tests.support import one_stage, stage_of, wait_for, wait_for_state
 
 PATIENT = {"deadline": 60, "read_timeout": 60}
 
@@ -108,3 +109,18 @@ def test_ext_5_a_provider_that_hangs_takes_no_thread_from_another(notice, worker
     assert account.counts()["held"] == 3
     account.clear_script()
     account.release()
+
+
+def test_a_stage_that_works_before_its_request_is_sent_under_a_slow_rate(clock):
+    sent = []
+
+    def send(call):
+        clock.sleep(0.1)  # Rendering the message.
+        call.permit()
+        sent.append(call.reference)
+        return Done()
+
+    operation, _ = one_stage("slow", send, rate="5/m")
+    record = operation.start("k")
+    clock.settle(within=200)
+    assert (len(sent), stage_of(record).attempts.count()) == (1, 1)

@@ -1,13 +1,16 @@
 """Stages and `on_change` functions that write the host's own tables."""
 
+import threading
+
 import pytest
 from django.contrib.auth.models import Group
 
 from reconcile import DefinitionError, Done, Operation, Provider, Rejected, Retry
+from reconcile.db import clock as engine_clock
 from reconcile.engine import claims, results
-from reconcile.worker import sweep
+from reconcile.worker import lane, sweep
 from reconcile.worker.perform import perform
-from tests.support import stage_of, wait_for
+from tests.support import one_stage, stage_of, wait_for
 
 
 def books():
@@ -110,9 +113,42 @@ async def asynchronous(call):
         (lambda: [Operation("twice"), Operation("twice")], "declared twice"),
         (lambda: Operation("o").stage(print, after=["later"]), "not an earlier stage"),
         (lambda: Operation("o").stage(asynchronous), "plain function"),
+        (
+            lambda: Operation("o").stage(print, atomic=False, provider=Provider("p", dedupes_for=None)),
+            "leave atomic out",
+        ),
+        (lambda: Operation("o").stage(print, atomic="no"), "atomic is True or False"),
+        (lambda: Operation("o").stage(print, atomic=False, stored_provider="p"), "Reconcile's own"),
         (lambda: Operation("o").start("k"), "no stages"),
     ],
 )
 def test_a_wrong_declaration_is_refused_with_its_cause(declare, words, db):
     with pytest.raises(DefinitionError, match=words):
         declare()
+
+
+def test_a_local_stage_that_overran_once_does_not_stop_the_lane_behind_a_long_call(transactional_db):
+    release, overran = threading.Event(), threading.Event()
+    long, _ = one_stage("long", lambda call: release.wait(60) and Done(), deadline=60)
+    other, _ = one_stage("other", lambda call: Done())
+    books = Operation("books")
+
+    @books.stage(deadline=0.5, attempts=1)
+    def write(call):
+        engine_clock.sleep(1.5)
+        overran.set()
+
+    long.start("k")
+    stop = threading.Event()
+    thread = threading.Thread(target=lane.serve, args=("interactive", stop.is_set), kwargs={"sweeps": False})
+    thread.start()
+    try:
+        wait_for(lambda: stage_of(long.get("k")).state == "sending")
+        books.start("k")
+        assert overran.wait(20)
+        record = other.start("k")
+        wait_for(lambda: stage_of(record).state == "done" or not thread.is_alive(), timeout=6)
+    finally:
+        release.set()
+        stop.set()
+        thread.join()

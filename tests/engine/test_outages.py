@@ -3,13 +3,20 @@ from datetime import timedelta
 import pytest
 from django.db import OperationalError
 
-from reconcile import Done
+from reconcile import Accepted, Done
 from reconcile.db import bulk
 from reconcile.db import clock as engine_clock
+from reconcile.engine import claims, results
+from reconcile.engine.batch import locked_batch
 from reconcile.engine.capacity import pauses
+from reconcile.engine.capacity.limits import ProviderLimits
+from reconcile.engine.capacity.pauses import Pauses
+from reconcile.engine.due import Queue, handlers_by_provider
 from reconcile.models import Attempt, Gate, Stage
 from reconcile.testing.sandbox import Sandbox
-from tests.support import declare_notice, stage_of, wait_for, wait_for_state
+from reconcile.worker import inline
+from reconcile.worker.perform import perform
+from tests.support import declare_notice, one_stage, stage_of, wait_for, wait_for_state
 
 
 @pytest.fixture
@@ -137,3 +144,45 @@ def test_a_result_that_cannot_be_written_causes_no_further_send(notice, workers,
     workers.in_thread()
     wait_for_state(record, "done")
     assert (refusals, len(account.requests())) == ([1] * 5, 1)
+
+
+def take_a_workers_turn(provider):
+    """Unlike `clock.settle`, it chooses a breaker's probe as a worker does. Returns the steps taken."""
+    queue = Queue("interactive", provider, handlers_by_provider()[provider])
+    with locked_batch() as batch:
+        limits = ProviderLimits([provider], "interactive", (), wait=True)
+        allowed = limits.capacity(provider, 1, batch.time)
+        steps = claims.claim_from(batch, queue, limits, Pauses(()), allowed)
+        limits.save()
+    for claimed in steps:
+        results.report(perform(claimed))
+    return [claimed.step for claimed in steps]
+
+
+def test_a_provider_whose_lookups_alone_are_broken_is_probed_with_a_send(clock):
+    operation, stage = one_stage("post", lambda call: Accepted(), lookup_after=[5, 30])
+    stage.lookup(lambda call: 1 / 0)
+    records = [operation.start(n) for n in range(30)]
+    for record in records:
+        inline.run_due(record.id)
+    clock.sleep(6)
+    for record in records:
+        inline.run_due(record.id)
+    assert Gate.objects.get().opened_at
+    operation.start("new")
+    steps = []
+    for _ in range(8):
+        clock.sleep(61)
+        steps += take_a_workers_turn("post")
+    assert "send" in steps
+
+
+def test_lookups_that_stay_inconclusive_reach_a_person_though_they_open_the_breaker(clock):
+    operation, stage = one_stage("post", lambda call: 1 / 0, lookup_after=[1, 1, 1])
+    stage.lookup(lambda call: 1 / 0)
+    records = [operation.start(n) for n in range(3)]
+    for _ in range(60):
+        take_a_workers_turn("post")
+        clock.sleep(1)
+    assert Gate.objects.get(provider="post").opened_at
+    assert [stage_of(record).concern for record in records] == ["unknown"] * 3

@@ -1,11 +1,13 @@
 import json
 import logging
 
+import httpx
 import pytest
 from django.apps import apps
 from django.core import checks
+from django.core.exceptions import ImproperlyConfigured
 
-from reconcile import Done, Operation, Provider, Rejected, signals
+from reconcile import Done, Operation, Provider, Rejected, conf, signals
 from reconcile.errors import Refused
 from reconcile.models import OperationRecord
 from reconcile.worker import inline
@@ -119,3 +121,29 @@ def test_unsafe_settings_are_refused(settings, configure):
     }
     configure(ENVIROMENT="staging")
     assert "Did you mean 'ENVIRONMENT'" in checks.run_checks(tags=["reconcile"])[0].msg
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"base_url": "https://sk_live_abcdef:@pay.example"},
+        {"base_url": "https://pay.example/?key=sk_live_abcdef"},
+        {"auth": httpx.BasicAuth("sk_live_abcdef", "")},
+        {"secrets": "sk_live_abcdef"},
+    ],
+)
+def test_ext_7_a_live_key_is_recognised_wherever_it_is_given(options):
+    assert Provider("pay", dedupes_for=None, **options).live
+
+
+@pytest.mark.parametrize("name", ["live", "prod-eu", "production2", "prd", "city", "eu-staging", ""])
+def test_an_environment_that_may_be_production_is_refused(name, configure):
+    configure(ENVIRONMENT=name)
+    with pytest.raises(ImproperlyConfigured, match="could be either"):
+        conf.options()
+
+
+@pytest.mark.parametrize("name", ["Staging", "staging-eu", "dev2", "preview/41"])
+def test_another_environment_may_have_a_suffix(name, configure):
+    configure(ENVIRONMENT=name)
+    assert not conf.options().production

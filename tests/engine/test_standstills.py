@@ -8,16 +8,19 @@ from django.contrib.auth.models import Group
 from django.db import OperationalError, connection, transaction
 
 from reconcile import Done, Operation, Provider, signals
+from reconcile.core import registry
 from reconcile.core.facts import FORMAT
-from reconcile.db import transactions
-from reconcile.engine import claims, listeners, results
+from reconcile.db import postgres, transactions
+from reconcile.engine import claims, results
+from reconcile.engine.batch import StageBatch
 from reconcile.engine.capacity import limits, pauses
+from reconcile.errors import ReconcileError
 from reconcile.models import Attempt, Gate, Stage
 from reconcile.models.cases import Case
-from reconcile.worker import heartbeat, tasks
+from reconcile.worker import heartbeat, lane, tasks
 from reconcile.worker.perform import perform
 from reconcile.worker.runner import Runner
-from tests.support import stage_of, wait_for, wait_for_state
+from tests.support import drain, one_stage, stage_of, wait_for, wait_for_state
 
 
 def limits_now():
@@ -57,8 +60,8 @@ def test_a_workers_turns_permits_and_sweeps_all_have_limits(notice, workers, mon
         with transaction.atomic():
             seen[threading.current_thread().name.partition("_")[0]] = limits_now()
 
-    monkeypatch.setattr(listeners, "sweeps", [note])
-    monkeypatch.setattr(limits.ProviderLimits, "save", lambda gates: (note(), save(gates)))
+    monkeypatch.setattr(tasks, "installed", [tasks.Task("note", note)])
+    monkeypatch.setattr(limits.ProviderLimits, "save", lambda held: (note(), save(held)))
     operation, _ = notice(rate="100/s", deadline=30)
     stage = operation.stages["notify"]
     send = stage.send
@@ -71,7 +74,7 @@ def test_a_workers_turns_permits_and_sweeps_all_have_limits(notice, workers, mon
 
 @pytest.mark.postgres
 def test_a_lone_write_gives_up_on_a_lock_and_the_limits_end_with_it(transactional_db, monkeypatch):
-    monkeypatch.setattr(transactions, "LIMITS_SQL", transactions.LIMITS_SQL.replace("'5s'", "'50ms'"))
+    monkeypatch.setattr(postgres, "LIMITS", postgres.LIMITS.replace("'5s'", "'50ms'"))
     Gate.objects.create(provider="p")
     with held_elsewhere(Gate.objects.all()), transactions.limited():
         with pytest.raises(OperationalError, match="lock timeout"):
@@ -95,8 +98,8 @@ def test_a_hung_local_stage_loses_its_locks_at_its_deadline_and_can_write_no_mor
             release.wait(60)
             connection.cursor().execute("INSERT INTO auth_group (name) VALUES ('book after')")
 
-    job = claims.claim_stage(stage_of(operation.start("k")).id)
-    thread = threading.Thread(target=lambda: (perform(job), connection.close()))
+    claimed = claims.claim_stage(stage_of(operation.start("k")).id)
+    thread = threading.Thread(target=lambda: (perform(claimed), connection.close()))
     thread.start()
     try:
         assert inside.wait(60)
@@ -250,3 +253,35 @@ def test_a_row_of_a_later_release_is_left_as_it_is_and_gets_a_case(notice, trans
     assert list(Stage.objects.order_by("id").values("state", "known", "known_extra", "format")) == before
     assert {case.operation_id for case in Case.objects.filter(reason="no_worker")} == {due.id, leased.id}
     assert Attempt.objects.count() == 1
+
+
+def test_a_stage_whose_row_cannot_be_read_goes_to_a_person_and_stalls_nobody_else(transactional_db):
+    operation, _ = one_stage("post", lambda call: Done())
+    broken, whole = operation.start("broken"), operation.start("whole")
+    broken.stages.update(known={"sends": [1]})
+    drain()
+    assert (stage_of(whole).state, stage_of(broken).state) == ("done", "ready")
+    assert "TypeError" in stage_of(broken).last_error
+    assert stage_of(broken).cases.filter(closed_at=None).exists()
+
+
+def test_a_reply_is_kept_when_its_operation_is_busy_at_first_and_then_claimed_from(
+    transactional_db, monkeypatch
+):
+    operation, _ = one_stage("pair", lambda call: Done())
+    operation.stage(lambda call: Done(), name="other", provider=registry.providers["pair"])
+    record, runner, lock = operation.start("k"), Runner("interactive"), StageBatch.lock
+    runner._finished(perform(claims.claim_stage(stage_of(record).id)))
+    monkeypatch.setattr(StageBatch, "lock", lambda *_, **__: monkeypatch.setattr(StageBatch, "lock", lock))
+    runner.run(lambda: False, until_idle=True)
+    assert record.states() == {"send": "done", "other": "done"}
+
+
+def test_a_round_that_cannot_take_a_turn_fails_and_leaves_the_work_waiting(
+    transactional_db, clock, monkeypatch
+):
+    record = one_stage("stuck", lambda call: Done())[0].start("k")
+    monkeypatch.setattr(claims, "prepare", lambda: connection.cursor().execute("SELECT * FROM gone"))
+    with pytest.raises(ReconcileError, match="interactive lane kept failing"):
+        lane.one_round(50)
+    assert stage_of(record).state == "ready"

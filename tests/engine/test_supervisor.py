@@ -24,7 +24,7 @@ WAITS = {
     "silence": (pulse, "SILENCE"),
     "unwatched": (pulse, "UNWATCHED_SILENCE"),
     "late_answer": (in_flight, "LATE_ANSWER"),
-    "stuck_turn": (lane, "TURN_STUCK_AFTER"),
+    "stuck_commit": (lane, "COMMIT_STUCK_AFTER"),
     "idle": (transactions, "IDLE"),
     "stop_grace": (supervisor, "STOP_GRACE"),
 }
@@ -151,7 +151,7 @@ def test_a_send_that_kills_its_process_gets_the_only_case(notice, declare, start
 @pytest.mark.sqlite
 def test_a_lookup_that_kills_its_process_lets_other_lookups_answer(notice, declare, start):
     operation, account = notice("looks_up", deadline=2, lookup_after=[0.05, 0.05], trip_after=None)
-    declare(poison_the_notice, role="find")
+    declare(poison_the_notice, role="lookup_function")
     keys = ["poison", *map(str, range(4))]
     for key in keys:
         account.plant("messages", f"N-{key}")
@@ -180,7 +180,7 @@ def test_a_local_stage_that_kills_its_process_uses_up_only_its_own_attempts(decl
     wait_for(lambda: all(stage_of(each).state == "done" for each in neighbours))
 
 
-def hook_the_notice(trouble, on):
+def give_the_notice_an_on_change(trouble, on):
     @registry.latest("notice").stages["notify"].on_change
     def books(change):
         if (change.key, change.state) == ("poison", on):
@@ -190,7 +190,7 @@ def hook_the_notice(trouble, on):
 @pytest.mark.sqlite
 def test_an_on_change_that_kills_its_process_is_left_out_after_the_second_time(notice, declare, start):
     operation, account = notice("neither", deadline=30)
-    declare(hook_the_notice, trouble="dies", on="sending")
+    declare(give_the_notice_an_on_change, trouble="dies", on="sending")
     records = [operation.start(key) for key in ("poison", "k")]
     start()
     wait_for(lambda: all(stage_of(each).state == "done" for each in records))
@@ -200,9 +200,9 @@ def test_an_on_change_that_kills_its_process_is_left_out_after_the_second_time(n
 @pytest.mark.sqlite
 def test_an_on_change_that_hangs_loses_no_result_and_gets_a_case(notice, declare, start):
     operation, account = notice("neither", deadline=30)
-    declare(hook_the_notice, trouble="waits for a pool", on="done")
+    declare(give_the_notice_an_on_change, trouble="waits for a pool", on="done")
     poisoned, neighbour = [operation.start(key) for key in ("poison", "k")]
-    start(idle=0.5, stuck_turn=2)
+    start(idle=0.5, stuck_commit=2)
     wait_for(lambda: stage_of(poisoned).concern == "hook_failed")
     assert [stage_of(each).state for each in (poisoned, neighbour)] == ["done", "done"]
     assert len(account.effects()) == 2

@@ -10,6 +10,7 @@ from reconcile.core.states import Source, State, Step
 from reconcile.core.transitions import Cause, allows
 from reconcile.engine import batch, evidence, redo
 from reconcile.engine.batch import not_allowed
+from reconcile.engine.timeouts import apply_timeouts
 from reconcile.models import Stage
 from tests.support import stage_of
 
@@ -45,7 +46,7 @@ def test_a_change_that_the_table_refuses_goes_to_a_person_and_sends_nothing(noti
     monkeypatch.setattr(batch, "not_allowed", not_allowed)
     monkeypatch.setattr(batch, "decide", lambda stage: Decision(State.READY, step=Step.SEND))
     with batch.locked_batch() as work:
-        work.catch_up(*work.lock_stages([stage_of(record).id]))
+        apply_timeouts(work, *work.lock_stages([stage_of(record).id]))
     stage = stage_of(record)
     assert (stage.state, stage.step, stage.cases.get().reason) == ("unknown", "", "contradiction")
     monkeypatch.setattr(batch, "decide", decide)

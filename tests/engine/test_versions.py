@@ -1,8 +1,10 @@
 """JOB-3: releases side by side."""
 
+from reconcile import Accepted, Done, Retry
 from reconcile.core import registry
 from reconcile.models import Attempt, OperationRecord, Worker
-from tests.support import declare_notice, stage_of, wait_for, wait_for_state
+from reconcile.worker import inline
+from tests.support import declare_notice, one_stage, stage_of, wait_for, wait_for_state
 
 
 def release(url, number):
@@ -82,3 +84,24 @@ def test_work_is_never_sent_to_another_account_than_it_began_with(notice, clock)
     registry.providers["notice"].account = "first"
     clock.settle()
     assert stage_of(record).state == "done"
+
+
+def test_an_accepted_stage_that_no_release_knows_gets_a_case(clock):
+    with registry.scratch():
+        operation, _ = one_stage("post", lambda call: Accepted(), lookup_after=[5])
+        record = operation.start("k")
+        inline.run_due(record.id)
+    clock.settle(within=3600)
+    assert stage_of(record).concern
+
+
+def test_a_cancel_holds_though_this_release_does_not_know_the_stage(clock):
+    sent = []
+    operation, _ = one_stage("post", lambda call: Retry() if call.attempt == 1 else sent.append(1) or Done())
+    record = operation.start("k")
+    inline.run_due(record.id)
+    with registry.scratch():
+        registry.handlers.clear()
+        operation.cancel("k")
+    clock.settle()
+    assert (sent, stage_of(record).state) == ([], "cancelled")

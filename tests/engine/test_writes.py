@@ -313,7 +313,7 @@ def test_an_auth_flow_sees_its_401_and_only_the_stages_request_bears_the_key(flo
     auth = httpx.DigestAuth("user", "digest-word") if flow == "digest" else Refresh(f"{far.url}/token")
     outcome, result = send_once(declare(acting("POST guarded", Done()), auth=auth, dedupes_for=60))
     assert (outcome.kind, result.several_writes, result.key_refused) == ("done", False, False)
-    assert [key for _, path, key in far.heard if path == "/guarded"] == [result.job.call.reference] * 2
+    assert [key for _, path, key in far.heard if path == "/guarded"] == [result.claimed.call.reference] * 2
     assert [key for _, path, key in far.heard if path == "/token"] == [None] * (flow == "token")
 
 

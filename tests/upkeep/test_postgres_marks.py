@@ -18,7 +18,7 @@ def marks(monkeypatch, django_db_blocker):
         own, connections["default"] = connections["default"], other
         try:
             with django_db_blocker.unblock():
-                return fingerprint.read(fingerprint.readable())
+                return fingerprint.read()
         finally:
             other.close()
             connections["default"] = own

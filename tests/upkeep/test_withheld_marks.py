@@ -32,4 +32,4 @@ def test_the_checks_and_the_console_warn_and_the_timeline_is_read_another_way(db
     assert "withholds pg_current_wal_lsn(), so a restore may go unnoticed" in warning.msg
     assert "restore declare" in warning.hint
     assert "withholds pg_current_wal_lsn(), so a restore may go unnoticed" in overview()
-    assert {"timeline", "saved_timeline"} & set(fingerprint.readable()) == {"saved_timeline"}
+    assert {"timeline", "saved_timeline"} & set(fingerprint.read()) == {"saved_timeline"}

@@ -3,7 +3,7 @@ from typing import Any
 
 from reconcile.core import registry
 from reconcile.core.definitions.names import checked_name
-from reconcile.core.definitions.providers import Provider
+from reconcile.core.definitions.providers import Provider, flag
 from reconcile.core.definitions.stages import Function, StageDefinition, checked_function
 from reconcile.core.quantities import Duration, count, optional_seconds
 from reconcile.core.states import WORKER_LANES
@@ -36,7 +36,7 @@ class OperationDefinition:
             raise DefinitionError(f'{of}lane is "interactive" or "bulk", not {lane!r}.')
         self.team = team
         self.version = count(version, f"{of}version")
-        self.versions = sorted({version, *(count(each, f"{of}each of reads") for each in reads)})
+        self.versions = sorted({version, *(count(read, f"{of}each of reads") for read in reads)})
         self.lane = lane
         self.subject = subject
         self.masked = frozenset([masked] if isinstance(masked, str) else masked)
@@ -49,12 +49,12 @@ class OperationDefinition:
         self.stages: dict[str, StageDefinition] = {}
         self.still_wanted_function: Callable[..., Any] | None = None
         self.checks: list[Callable[[], Iterable[str]]] = []
-        for each in self.versions:
-            if (name, each) in registry.operations:
+        for number in self.versions:
+            if (name, number) in registry.operations:
                 raise DefinitionError(
-                    f"{of}version {each} is declared twice. Rename one, or raise its version."
+                    f"{of}version {number} is declared twice. Rename one, or raise its version."
                 )
-        registry.operations.update({(name, each): self for each in self.versions})
+        registry.operations.update({(name, number): self for number in self.versions})
 
     def __repr__(self) -> str:
         return f"<Operation {self.name} v{self.version}>"
@@ -75,9 +75,15 @@ class OperationDefinition:
         attempts: int | None = None,
         deadline: Duration | None = None,
         settles_within: Duration | None = None,
+        atomic: bool = True,
         remote: Iterable[str] = (),
+        stored_provider: str = "",
     ) -> Any:
-        """Declare a stage. Without a provider it is local, and runs in the transaction that records it."""
+        """Declare a stage. Without a provider it is local, and runs in the transaction that records it.
+
+        With `atomic=False` a local stage runs outside any transaction, and must be safe to run again.
+        `stored_provider` is for Reconcile's own such stages: it is the provider's name in their rows.
+        """
 
         def declare(send: Callable[..., Any]) -> StageDefinition:
             stage_name = checked_name(name or getattr(send, "__name__", ""), "A stage")
@@ -86,6 +92,13 @@ class OperationDefinition:
                 raise DefinitionError(f"{of} is declared twice.")
             if provider is not None and not isinstance(provider, Provider):
                 raise DefinitionError(f"{of}: provider must be a Provider, not {provider!r}.")
+            if not flag(atomic, f"{of}: atomic") and provider is not None:
+                raise DefinitionError(
+                    f"{of}: atomic=False is for local work that is safe to repeat. "
+                    "A stage with a provider already runs outside a transaction, so leave atomic out."
+                )
+            if stored_provider and (atomic or not self.internal):
+                raise DefinitionError(f"{of}: stored_provider is for Reconcile's own stages. Use provider.")
             if bool(amount) != bool(currency):
                 raise DefinitionError(f"{of}: name the input fields of both amount and currency, or neither.")
             stage = StageDefinition(
@@ -93,6 +106,8 @@ class OperationDefinition:
                 name=stage_name,
                 send=checked_function(send, of),
                 provider=provider,
+                atomic=atomic and provider is None,
+                stored_provider=stored_provider,
                 after=self._earlier(after, of),
                 description=description,
                 amount=amount,
@@ -116,10 +131,10 @@ class OperationDefinition:
         self, after: Iterable[StageDefinition | str] | StageDefinition | str, of: str
     ) -> tuple[str, ...]:
         names = []
-        for each in [after] if isinstance(after, StageDefinition | str) else after:
-            stage = self.stages.get(each) if isinstance(each, str) else each
+        for given in [after] if isinstance(after, StageDefinition | str) else after:
+            stage = self.stages.get(given) if isinstance(given, str) else given
             if not isinstance(stage, StageDefinition) or stage.operation is not self:
-                raise DefinitionError(f"{of}: after names {each!r}, which is not an earlier stage of it.")
+                raise DefinitionError(f"{of}: after names {given!r}, which is not an earlier stage of it.")
             names.append(stage.name)
         return tuple(names)
 
@@ -129,6 +144,6 @@ class OperationDefinition:
         return function
 
     def check(self, function: Function) -> Function:
-        """Declare a read-only check of your own books for `reconcile audit`. It yields a sentence a break."""
+        """Declare a read-only check of your own books for `reconcile audit`. It yields what is wrong."""
         self.checks.append(function)
         return function

@@ -24,7 +24,7 @@ _FILLERS = ("x-oauth-basic", "api_token", "api_key", "apikey", "password", "unus
 def _in_login(user: Any, password: Any) -> list[str]:
     """A user name is often the account's name, and so is in ids and links. Alone, it is the API key."""
     user, password = (
-        each.decode("latin-1") if isinstance(each, bytes) else str(each or "") for each in (user, password)
+        part.decode("latin-1") if isinstance(part, bytes) else str(part or "") for part in (user, password)
     )
     is_filler = len(password) < _SHORTEST_PASSWORD or len(set(password)) == 1
     if password.lower() in _FILLERS:
@@ -49,7 +49,7 @@ def _in_url(url: str | None) -> list[str]:
     return [*_in_login(unquote(parts.username or ""), unquote(parts.password or "")), *named]
 
 
-def _flag(value: Any, name: str) -> bool:
+def flag(value: Any, name: str) -> bool:
     if not isinstance(value, bool):
         raise DefinitionError(f"{name} is True or False, not {value!r}.")
     return value
@@ -130,8 +130,8 @@ class Provider:
         self.lookup_lag = optional_seconds(lookup_lag, f"{of}lookup_lag")
         self.retention = optional_seconds(retention, f"{of}retention", positive=True)
         self.settles_within = optional_seconds(settles_within, f"{of}settles_within", positive=True)
-        self.errors_stay_open = _flag(errors_stay_open, f"{of}errors_stay_open")
-        self.failures_are_final = _flag(failures_are_final, f"{of}failures_are_final")
+        self.errors_stay_open = flag(errors_stay_open, f"{of}errors_stay_open")
+        self.failures_are_final = flag(failures_are_final, f"{of}failures_are_final")
         self.connect_timeout = seconds(connect_timeout, f"{of}connect_timeout", positive=True)
         self.read_timeout = seconds(read_timeout, f"{of}read_timeout", positive=True)
         self.deadline = seconds(deadline, f"{of}deadline", positive=True)
@@ -151,7 +151,7 @@ class Provider:
         self.auth = auth
         self.verify = verify
         self.proxy = proxy
-        self.trust_env = _flag(trust_env, f"{of}trust_env")
+        self.trust_env = flag(trust_env, f"{of}trust_env")
         self.transport = transport
         self.account = account
         self.dashboard = dashboard
@@ -160,10 +160,10 @@ class Provider:
         credentials = [secrets] if isinstance(secrets, str) else list(secrets)
         credentials += [value for key, value in self.headers.items() if _SECRET_NAME.search(key)]
         credentials += [
-            each for each in _in_auth(auth) + _in_url(base_url) + _in_url(proxy) if each != account
+            text for text in _in_auth(auth) + _in_url(base_url) + _in_url(proxy) if text != account
         ]
         redaction.protect(*credentials)
-        self.live = True if any(_LIVE_KEY.search(str(each)) for each in credentials) else live
+        self.live = True if any(_LIVE_KEY.search(str(text)) for text in credentials) else live
         registry.providers[name] = self
 
     def __repr__(self) -> str:

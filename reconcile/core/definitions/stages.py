@@ -15,6 +15,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 LOCAL_DEADLINE = 30.0
 LOCAL_LOOKUP_AFTER = (1.0, 5.0, 30.0)
+# Work that is safe to repeat is judged like a call whose key is never forgotten.
+FOR_EVER = 100 * 365 * 86_400.0
 
 
 def checked_function(function: Function, what: str) -> Function:
@@ -33,9 +35,11 @@ class StageDefinition:
     name: str
     send: Callable[..., Any]
     provider: Provider | None = None
+    atomic: bool = False  # It runs in the transaction that records it. Never true with a provider.
+    stored_provider: str = ""  # See `OperationDefinition.stage`.
     after: tuple[str, ...] = ()
     description: str = ""
-    amount: str = ""  # This and the next two name fields of the input.
+    amount: str = ""  # `amount`, `currency` and `recipient` each name a field of the input.
     currency: str = ""
     recipient: str = ""
     replaceable: bool = False
@@ -69,7 +73,7 @@ class StageDefinition:
 
     @property
     def provider_name(self) -> str:
-        return self.provider.name if self.provider else ""
+        return self.provider.name if self.provider else self.stored_provider
 
     @cached_property
     def policy(self) -> Policy:
@@ -77,6 +81,7 @@ class StageDefinition:
         has_lookup = self.lookup_function is not None or "lookup" in self.remote
         if provider is None:
             return Policy(
+                dedupes_for=None if self.atomic else FOR_EVER,
                 lookup_lag=0,
                 deadline=self.deadline or LOCAL_DEADLINE,
                 attempts=self.attempts or 5,

@@ -24,7 +24,7 @@ def is_failure(result: StepResult) -> bool:
 
 def observe(provider: Provider, gate: Gate, result: StepResult, time: float) -> None:
     """Count a call for or against its provider. While the breaker is open, only a probe counts."""
-    if gate.opened_at and not result.job.probe:
+    if gate.opened_at and not result.claimed.probe:
         return
     if is_failure(result):
         _failed(provider, gate, result, time)
@@ -35,16 +35,16 @@ def observe(provider: Provider, gate: Gate, result: StepResult, time: float) -> 
 
 
 def _failed(provider: Provider, gate: Gate, result: StepResult, time: float) -> None:
-    is_send = result.job.step == Step.SEND
+    is_send = result.claimed.step == Step.SEND
     if not gate.failures:
-        gate.key_refused_at = 0  # A worker of an earlier release leaves it behind.
+        gate.key_refused_at = 0  # A worker of an earlier release resets `failures` and not this.
     gate.failed_sends = gate.sends_in_a_row + is_send
     gate.failures += 1
     gate.lookups_work_since = 0
-    if result.key_refused and not result.job.definition.operation.urgent:
+    if result.key_refused and not result.claimed.definition.operation.urgent:
         gate.key_refused_at = gate.key_refused_at or time
         if is_send:
-            gate.refused_stage = result.job.stage_id
+            gate.refused_stage = result.claimed.stage_id
     elif is_send or not gate.failed_sends:
         gate.key_refused_at = 0
 
@@ -68,11 +68,11 @@ def _is_too_many(provider: Provider, failures: int) -> bool:
 
 
 def _succeeded(provider: Provider, gate: Gate, result: StepResult, time: float) -> None:
-    if result.job.step == Step.LOOKUP:
+    if result.claimed.step == Step.LOOKUP:
         gate.failures = gate.failed_sends = gate.sends_in_a_row
-    elif result.job.began >= gate.key_refused_at or gate.opened_at:
+    elif result.claimed.began >= gate.key_refused_at or gate.opened_at:
         if gate.key_refused_at and gate.failed_sends:
-            gate.key_worked_at = result.job.began
+            gate.key_worked_at = result.claimed.began
         gate.failures = gate.failed_sends = 0
     else:
         return  # It was on its way before the credentials were refused, so it says nothing of them now.
@@ -112,7 +112,7 @@ def blame_refusal(stage: Stage, result: StepResult) -> None:
     tenant's token has expired. The stage then backs off, and reaches a person when its attempts run out.
     An alert never waits for credentials, because nobody would hear that it waits.
     """
-    if not result.key_refused or result.job.probe:
+    if not result.key_refused or result.claimed.probe:
         return
     facts = stage.facts
     turned_away = [send.at for send in facts.sends[:-1] if send.free and send.round == facts.round]

@@ -15,7 +15,7 @@ RECOUNT_WHEN_FULL = 1.0
 class _Count:
     at: float = -RECOUNT_AFTER
     found: int = 0
-    added: int = 0  # By this process since then. It may have been rolled back.
+    added: int = 0  # What this process has started since then, which may have been rolled back.
     sure: bool = False  # Nothing was added just before, so `found` held none of our own uncommitted work.
 
 

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache, partial
@@ -16,7 +16,7 @@ from reconcile.core import registry
 from reconcile.core.definitions import Provider
 from reconcile.core.quantities import Rate
 from reconcile.core.states import Lane
-from reconcile.db import bulk, clock, transactions
+from reconcile.db import bulk, clock, queries, transactions
 from reconcile.engine import wake
 from reconcile.engine.capacity import breaker
 from reconcile.engine.steps import StepResult
@@ -31,7 +31,6 @@ LATE = 0.06
 HORIZON = {Lane.BULK.value: 0.04}
 DEFAULT_HORIZON = 0.1
 
-COOLDOWN_GROWTH = breaker.COOLDOWN_GROWTH
 CROWDED_RETRY = 0.05
 
 _COLUMNS = [field.name for field in Gate._meta.fields if not field.primary_key]
@@ -66,69 +65,60 @@ class Capacity:
 
 
 class ProviderLimits:
-    """The gates that one transaction uses. A healthy provider with no limits costs no lock."""
+    """The limits of the providers in one transaction. A healthy provider that has none costs no lock."""
 
     def __init__(
         self,
         names: Iterable[str],
         lane: str,
-        results: Iterable[StepResult],
+        results: Collection[StepResult],
         *,
         wait: bool,
-        all_well: bool = False,
-        turn: float = 0,
+        healthy: bool = False,
+        lag: float = 0,
     ) -> None:
-        """`all_well` says that no gate has a failure, a hold or a ramp, which can save reading them.
+        """For the providers that are named, and for those of the results that will be observed.
 
-        `turn` is how long such transactions have lately taken. On a slow machine permits are set that much
+        `healthy` says that no provider has a failure, a hold or a ramp, which can save reading their rows.
+        `lag` is how long such transactions have lately taken. On a slow machine permits are set that much
         further ahead, or they would be stale by the commit.
         """
         self.lane = lane
-        self._lead = max(1.5 * turn - LATE / 2, 0)
-        self._horizon = HORIZON.get(lane, DEFAULT_HORIZON) + 2 * turn
-        wanted = {name for name in names if name}
-        troubled = {
-            each.job.definition.provider_name for each in results if breaker.is_failure(each) or each.hold
-        }
-        contested = {
-            name for name in wanted if name in troubled or self._is_limited(registry.providers[name])
-        }
-        self.rows = {} if all_well and not contested else {gate.provider: gate for gate in self._read(wanted)}
-        contested |= {
-            name for name, gate in self.rows.items() if gate.failures or gate.opened_at or gate.ramp
-        }
-        if missing := contested - self.rows.keys():
+        self._lead = max(1.5 * lag - LATE / 2, 0)
+        self._horizon = HORIZON.get(lane, DEFAULT_HORIZON) + 2 * lag
+        called = [(result.claimed.definition.provider_name, result) for result in results]
+        wanted = {*names, *(name for name, _ in called)} - {""}
+        troubled = {name for name, result in called if breaker.is_failure(result) or result.hold}
+        to_lock = {name for name in wanted if name in troubled or self._is_limited(name)}
+        self.rows = {} if healthy and not to_lock else _read(wanted)
+        to_lock |= {name for name, gate in self.rows.items() if gate.failures or gate.opened_at or gate.ramp}
+        if missing := to_lock - self.rows.keys():
             Gate.objects.bulk_create([Gate(name) for name in sorted(missing)], ignore_conflicts=True)
-        locked = {gate.provider: gate for gate in self._read(contested, bulk.locking("g", wait))}
-        self.busy = contested - locked.keys()  # Another transaction has them.
+        locked = _read(to_lock, "wait" if wait else "skip")
+        self.busy = to_lock - locked.keys()  # Another transaction has their rows.
         self.rows = {name: self.rows.get(name) or Gate(name) for name in wanted} | locked
         self._locked = set(locked)
         self._changed: set[str] = set()
 
-    @staticmethod
-    def _read(names: set[str], lock: str = "") -> Iterable[Gate]:
-        ordered = sorted(names)
-        sql = f"SELECT * FROM reconcile_gate g WHERE provider IN ({bulk.marks(ordered)}) ORDER BY provider"
-        return bulk.select(Gate, sql + lock, ordered) if names else ()
+    def _is_limited(self, name: str) -> bool:
+        provider = registry.providers.get(name)
+        return provider is None or bool(provider.concurrency) or is_paced(provider, self.lane)
 
-    def _is_limited(self, provider: Provider) -> bool:
-        return bool(provider.concurrency) or is_paced(provider, self.lane)
-
-    def allowance(self, provider: Provider | None, room: int, time: float, freed: int = 0) -> Capacity:
+    def capacity(self, name: str, room: int, time: float, freed: int = 0) -> Capacity:
         """How many calls may begin. `freed` is leases that this transaction has ended but not yet written."""
-        if provider is None:
+        if not name:
             return Capacity(room)
-        if provider.name in self.busy:
+        if name in self.busy:
             return Capacity(0, 0.005)
-        gate = self.rows[provider.name]
+        provider, gate = registry.providers.get(name), self.rows[name]
+        if provider is None:  # Local stages that have a `stored_provider` run one at a time.
+            return _at_most(1, name, Capacity(room), freed)
         if (closed_until := max(gate.hold_until, gate.probe_at if gate.opened_at else 0)) > time:
             # A probe in flight elsewhere may close the breaker sooner.
             return Capacity(0, min(closed_until - time, conf.options().poll_interval))
         allowed = Capacity(1, CROWDED_RETRY, probe=True) if gate.opened_at else Capacity(room)
         if limit := self._concurrency(provider, gate):
-            leased = Stage.objects.filter(provider=provider.name, leased_until__isnull=False).count() - freed
-            if limit - leased < allowed.count:
-                allowed.count, allowed.again_in = max(limit - leased, 0), CROWDED_RETRY
+            allowed = _at_most(limit, name, allowed, freed)
         if is_paced(provider, self.lane):
             horizon, first = self._lead + self._horizon, self._next_slot(gate, time + self._lead)
             gap = bulk_spacing(provider) if self.lane == Lane.BULK else spacing(provider)
@@ -177,8 +167,8 @@ class ProviderLimits:
             gate.next_bulk_slot = min(gate.next_bulk_slot, slot)
 
     def observe(self, result: StepResult, time: float) -> bool:
-        """Count a call for or against its provider. False if the gate is busy: offer it again."""
-        provider = result.job.definition.provider
+        """Count a call for or against its provider. False if its row is busy: offer it again."""
+        provider = result.claimed.definition.provider
         if provider is None:
             return True
         if provider.name in self.busy:
@@ -201,6 +191,17 @@ class ProviderLimits:
 
     def save(self) -> None:
         bulk.update(Gate, [self.rows[name] for name in self._changed], _COLUMNS)
+
+
+def _read(names: set[str], lock: str = "") -> dict[str, Gate]:
+    found = queries.instances(Gate, queries.GATES, providers=names, lock=lock) if names else ()
+    return {gate.provider: gate for gate in found}
+
+
+def _at_most(limit: int, provider: str, allowed: Capacity, freed: int) -> Capacity:
+    """Keep the provider's calls in flight, in every process, within the limit."""
+    free = limit + freed - Stage.objects.filter(provider=provider, leased_until__isnull=False).count()
+    return allowed if free >= allowed.count else Capacity(max(free, 0), CROWDED_RETRY, allowed.probe)
 
 
 def _announce(gate: Gate) -> None:
@@ -229,18 +230,18 @@ def close_idle(now: datetime) -> None:
 def extra_permit(
     provider: Provider, lane: str, deadline: float, unused: float | None, late: float
 ) -> float | None:
-    """A permit that a job's claim did not give it, or None if there is none before the deadline.
+    """A permit beyond the one that came with a step's claim, or None if there is none before the deadline.
 
-    Times are local ticks. `unused` is a permit that it let go stale. `late` is how slow the machine has
-    been to wake it, so that it can make this one.
+    Times are local ticks. `unused` is a permit that the step let go stale. `late` is how slow the machine has
+    been to wake the step's thread: the new permit is set that much further ahead.
     """
     with transactions.limited(), transaction.atomic():
-        gates = ProviderLimits([provider.name], lane, (), wait=True, turn=min(late, 1))
+        limits = ProviderLimits([provider.name], lane, (), wait=True, lag=min(late, 1))
         ticks, time = clock.ticks(), clock.time_now()
         if unused is not None:
-            gates.give_back(provider, time + unused - ticks)
-        slot = ticks + gates.take(provider, time) - time
+            limits.give_back(provider, time + unused - ticks)
+        slot = ticks + limits.take(provider, time) - time
         if slot >= deadline:
             return None
-        gates.save()
+        limits.save()
     return slot

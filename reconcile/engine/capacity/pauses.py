@@ -1,11 +1,12 @@
 """Holding work back. Stopping never needs approval."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 from reconcile.core.redaction import scrub
 from reconcile.core.states import Step
-from reconcile.db import bulk, clock
+from reconcile.db import clock, queries
 from reconcile.engine import wake
 from reconcile.models import Pause, Stage
 
@@ -38,12 +39,12 @@ class Pauses:
     """The pauses in force, asked about one stage or turned into a query's filter."""
 
     def __init__(self, found: Iterable[Pause]) -> None:
-        self.rows = {(each.scope, each.target): each for each in found}
-        self.signature = (len(self.rows), max((each.id for each in self.rows.values()), default=0))
+        self.rows = {(row.scope, row.target): row for row in found}
+        self.signature = (len(self.rows), max((row.id for row in self.rows.values()), default=0))
 
     @classmethod
     def load(cls) -> "Pauses":
-        return cls(bulk.select(Pause, "SELECT * FROM reconcile_pause"))
+        return cls(queries.instances(Pause, queries.PAUSES))
 
     def of_provider(self, provider: str) -> Pause | None:
         return self.rows.get((Scope.RESTORE, "")) or self.rows.get((Scope.PROVIDER, provider))
@@ -69,13 +70,13 @@ class Pauses:
         # People must hear of the cases that a restore opens, even at the risk of hearing twice.
         return not stage.is_urgent
 
-    def filter(self) -> tuple[str, list[Any]]:
-        """A condition on a stage `s` and its operation `o`, or "" if no sends are paused."""
-        columns = {Scope.OPERATION: "o.name", Scope.BATCH: "o.name || '/' || o.batch", Scope.RECORD: "o.id"}
-        tests: list[str] = []
-        values: list[Any] = []
-        for scope, column in columns.items():
-            if targets := [target for each, target in self.rows if each == scope]:
-                tests.append(f"{column} IN ({bulk.marks(targets)})")
-                values += map(int, targets) if scope == Scope.RECORD else targets
-        return (f" AND NOT (s.step = 'send' AND ({' OR '.join(tests)}))", values) if tests else ("", [])
+    @cached_property
+    def query_values(self) -> dict[str, Any]:
+        """What makes a query of `db/queries.py` leave out paused sends. Empty if no sends are paused."""
+        operations, batches, records = (
+            [target for scope, target in self.rows if scope == wanted]
+            for wanted in (Scope.OPERATION, Scope.BATCH, Scope.RECORD)
+        )
+        paused: dict[str, Any] = {"paused_operations": operations, "paused_batches": batches}
+        paused["paused_records"] = [int(target) for target in records]
+        return {"unpaused": queries.UNPAUSED, **paused} if any(paused.values()) else {}

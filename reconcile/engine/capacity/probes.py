@@ -13,7 +13,5 @@ def lock_next(batch: StageBatch, queue: Queue, gate: Gate, pauses: Pauses) -> li
     step = breaker.probe_step(gate)
     if gate.key_refused_at and step == Step.SEND:
         # One tenant or one endpoint may be all that is refused, and its backlog must not hold the others.
-        found = queue.lock_other_send(batch, pauses, gate.refused_stage)
-    else:
-        found = queue.lock_next(batch, pauses, 1, step)
-    return [batch.stages[stage_id] for stage_id in found]
+        return queue.lock_other_send(batch, pauses, gate.refused_stage)
+    return queue.lock_next(batch, pauses, 1, step)

@@ -1,7 +1,7 @@
 """`on_change` functions that hang, or kill their process.
 
-They run before the commit, so the database never learns of it. A worker's processes note each call in
-memory that they share, and do not repeat for a while one that never came back in time.
+Such a function runs before the commit, so the database never learns that it was called. A worker's processes
+therefore note each call in shared memory, and for a while do not repeat a call that never came back.
 """
 
 import ctypes
@@ -51,7 +51,7 @@ def is_barred(stage_id: int) -> bool:
 
 @contextmanager
 def watched(stage_id: int) -> Iterator[None]:
-    """Around one call. In a worker, one that takes too long ends the whole transaction."""
+    """Around one call. In a worker, a call that takes too long ends the whole transaction."""
     if not transactions.can_be_timed():
         yield
         return

@@ -1,0 +1,107 @@
+"""The engine's hand-written queries, by name. They are on its hot path, where the ORM costs too much.
+
+`:name` is a value and `IN :name` a list. `{lock}` is the database's clause for locking the rows read, and
+`{unpaused}` is `UNPAUSED` while any sends are paused. A stage is `s`, and the table to lock is `o`.
+"""
+
+import re
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+from django.db import connection
+from django.db.models import QuerySet
+
+from reconcile.db import dialect, django_internals
+from reconcile.db.base import M
+
+LOCK_OPERATIONS = "SELECT * FROM reconcile_operation o WHERE id IN :ids ORDER BY id {lock}"
+STAGES_OF_OPERATIONS = "SELECT * FROM reconcile_stage WHERE operation_id IN :ids"
+GATES = "SELECT * FROM reconcile_gate o WHERE provider IN :providers ORDER BY provider {lock}"
+PAUSES = "SELECT * FROM reconcile_pause"
+
+UNPAUSED = """AND NOT (s.step = 'send' AND (o.name IN :paused_operations
+    OR o.name || '/' || o.batch IN :paused_batches OR o.id IN :paused_records))"""
+
+_JOINED = "reconcile_stage s JOIN reconcile_operation o ON o.id = s.operation_id"
+# A stage whose handler this release lacks, or that a later release has written, is left for that release.
+_OURS = "s.handler IN :handlers AND s.format <= :format AND NOT (s.id IN :skipped)"
+_IN_QUEUE = f"s.lane = :lane AND s.provider = :provider AND {_OURS} {{unpaused}}"
+_DUE = f"SELECT o.*, s.id AS due_stage FROM {_JOINED} WHERE {_IN_QUEUE} AND s.due_at <= :now"
+
+# Each of these locks the operations of a queue's next stages.
+OLDEST_DUE = _DUE + " ORDER BY s.due_at LIMIT :count {lock}"
+OLDEST_DUE_OF_STEP = _DUE + " AND s.step = :step ORDER BY s.due_at LIMIT :count {lock}"
+DUE_OF_FIRST_TENANTS = _DUE + " ORDER BY s.tenant, s.due_at LIMIT :count {lock}"
+DUE_OF_NEXT_TENANTS = _DUE + " AND s.tenant > :tenant ORDER BY s.tenant, s.due_at LIMIT :count {lock}"
+DUE_UNFLAGGED = _DUE + " AND s.concern = '' AND s.changed_at <= :now ORDER BY s.due_at LIMIT :count {lock}"
+FIRST_SEND = _DUE + " AND s.step = 'send' ORDER BY s.tenant, s.handler, s.due_at LIMIT 1 {lock}"
+SEND_AFTER_STAGE = f"""{_DUE} AND s.step = 'send'
+    AND (s.tenant, s.handler) > (SELECT tenant, handler FROM reconcile_stage WHERE id = :stage_id)
+ORDER BY s.tenant, s.handler, s.due_at LIMIT 1 {{lock}}"""
+
+PEEK = f"""
+SELECT s.due_at, s.id, s.step FROM {_JOINED}
+WHERE {_IN_QUEUE} AND s.due_at <= :now
+    AND (:any_step OR s.step IN :steps) AND (:any_tenant OR s.tenant IN :tenants)
+ORDER BY s.due_at LIMIT :count"""
+
+# For each column at whose time a stage changes by itself: lock those that are late, and find the next.
+_TIMEOUTS = ("s.leased_until", "s.review_at")
+TIMED_OUT = [
+    f"SELECT o.*, s.id AS due_stage FROM {_JOINED} WHERE {at} <= :now AND {_OURS} "
+    f"ORDER BY {at} LIMIT :count {{lock}}"
+    for at in _TIMEOUTS
+]
+NEXT_TIMEOUTS = [
+    f"SELECT {at} FROM reconcile_stage s WHERE {at} IS NOT NULL AND {_OURS} ORDER BY {at} LIMIT 1"
+    for at in _TIMEOUTS
+]
+_FIRST_IN_QUEUE = f"WHERE {_IN_QUEUE} AND s.due_at IS NOT NULL ORDER BY s.due_at LIMIT 1"
+NEXT_DUE = f"SELECT s.due_at FROM reconcile_stage s {_FIRST_IN_QUEUE}"
+NEXT_UNPAUSED_DUE = f"SELECT s.due_at FROM {_JOINED} {_FIRST_IN_QUEUE}"
+PAUSES_SIGNATURE = [
+    "SELECT count(*) FROM reconcile_pause",
+    "SELECT coalesce(max(id), 0) FROM reconcile_pause",
+]
+
+_PLACE = re.compile(r"(IN )?:(\w+)")
+Bound = tuple[str, list[Any]]
+
+
+def bind(query: str, *, lock: str = "", unpaused: str = "", **values: Any) -> Bound:
+    """The query as the database takes it. `lock` is "wait", or "skip" to leave out rows that others hold."""
+    database, parameters = dialect(), []
+
+    def place(found: re.Match[str]) -> str:
+        sql, value = database.one_of(list(values[found[2]])) if found[1] else ("%s", values[found[2]])
+        parameters.append(django_internals.as_parameter(value) if isinstance(value, datetime) else value)
+        return sql
+
+    clause = database.row_lock("o", wait=lock == "wait") if lock else ""
+    return _PLACE.sub(place, query.format(lock=clause, unpaused=unpaused)), parameters
+
+
+def instances(model: type[M], query: str, **values: Any) -> list[M]:
+    """For a query of all the model's columns. Any other column becomes an attribute."""
+    return dialect().select(model, *bind(query, **values))
+
+
+def rows(sql: str, parameters: list[Any]) -> list[Any]:
+    with connection.cursor() as cursor:
+        cursor.execute(sql, parameters)
+        return cursor.fetchall()
+
+
+def one_value_each(queries: list[Bound]) -> tuple[Any, ...]:
+    """Ask several queries, each of one value, in one statement."""
+    sql = "SELECT " + ", ".join(f"({text})" for text, _ in queries)
+    return rows(sql, [value for _, parameters in queries for value in parameters])[0]
+
+
+def id_chunks(found: QuerySet[Any], size: int) -> Iterator[list[int]]:
+    """Each chunk is read when it is wanted, so the rows may be changed in between."""
+    last = 0
+    while ids := list(found.filter(id__gt=last).order_by("id").values_list("id", flat=True)[:size]):
+        yield ids
+        last = ids[-1]
