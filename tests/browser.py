@@ -17,6 +17,7 @@ OFFLINE = [
     "--no-proxy-server",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1",
 ]
+LIGHT = ["--disable-gpu", "--disable-software-rasterizer"]  # An emulated GPU only costs processor time.
 WIDE, PHONE = {"width": 1360, "height": 860}, {"width": 390, "height": 800}
 
 
@@ -28,7 +29,7 @@ def _launch(config):
     playwright = api.sync_playwright().start()
     loop = asyncio.get_running_loop()
     try:
-        chromium = playwright.chromium.launch(executable_path=program, args=OFFLINE)
+        chromium = playwright.chromium.launch(executable_path=program, args=[*OFFLINE, *LIGHT])
     finally:
         asyncio._set_running_loop(None)
     api.expect.set_options(timeout=60_000)

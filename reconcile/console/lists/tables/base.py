@@ -10,6 +10,7 @@ class Column(django_tables2.Column):
     """`cell` is a function of the row's record, or the name of a template in `reconcile/cells/`.
 
     A function's result is escaped. A template sees the page's context and the `record`.
+    With `names_row`, the template's output is the row's header.
     """
 
     empty_values = ()
