@@ -72,5 +72,5 @@ def _queue_url(column: str, since: datetime, until: datetime) -> str:
 
 
 def stamp(moment: datetime, earlier: timedelta = timedelta()) -> str:
-    """A time for a URL, which means the same to every viewer."""
+    """A time for a URL. It is in UTC, so that the link means the same to every viewer."""
     return f"{(times.local(moment).astimezone(UTC) - earlier):%Y-%m-%dT%H:%M:%SZ}"

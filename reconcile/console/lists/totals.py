@@ -3,13 +3,13 @@
 from collections import Counter
 from typing import Any
 
-from django.db.models import Count, Min, Q, QuerySet, Sum
+from django.db.models import Count, Q, QuerySet, Sum
 
 from reconcile.models.cases import Case
 
 
 def by_reason(cases: QuerySet[Case]) -> list[dict[str, Any]]:
-    groups = cases.order_by().values("reason").annotate(count=Count("id"), oldest=Min("opened_at"))
+    groups = cases.order_by().values("reason").annotate(count=Count("id"))
     return sorted(groups, key=lambda group: -group["count"])  # type: ignore[arg-type]
 
 

@@ -8,20 +8,20 @@ from django.contrib.auth.views import redirect_to_login
 from django.forms import model_to_dict
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import redirect
-from django.urls import reverse
 from django.utils.translation import gettext_lazy as _
 
 from reconcile import conf, throttle
 from reconcile.access import permissions, roles
 from reconcile.console.web import viewer
+from reconcile.console.web.links import url
 from reconcile.console.web.pages import done, host_signs_in, page, render, way_back
 from reconcile.models.console import Preference
 
 
 @page(public=True)
 def sign_in(request: HttpRequest) -> HttpResponse:
-    onward = way_back(request) if "next" in request.GET or "next" in request.POST else ""
-    onward = onward or reverse("reconcile:overview")
+    has_next = "next" in request.GET or "next" in request.POST
+    onward = way_back(request) if has_next else url("overview")
     if host_signs_in():
         # Our own form would bypass the host's sign-in rules, such as a second factor.
         return redirect_to_login(onward)
@@ -71,5 +71,5 @@ def preferences(request: HttpRequest) -> HttpResponse:
             user_id=kept.user_id, defaults={"theme": given["theme"], "shortcuts": given["shortcuts"]}
         )
         with viewer.as_seen_by(request):
-            return done(request, str(_("Your preferences are saved.")), reverse("reconcile:preferences"))
+            return done(request, str(_("Your preferences are saved.")), url("preferences"))
     return render(request, "reconcile/preferences.html", {"form": form})

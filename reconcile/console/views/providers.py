@@ -35,16 +35,14 @@ class PauseOffer:
     target: str
     pause: Pause | None
     why: str
-
-    @property
-    def definition(self) -> Any:
-        return registry.latest(self.target) if self.scope == Scope.OPERATION else None
+    definition: Any  # The operation's, if the target is an operation that this release declares.
 
 
 def pause_offer(user: User, pauses: Pauses, kind: str, target: str) -> PauseOffer:
     pause = pauses.rows.get((kind, target))
     why_not = controls.why_not_resume if pause else controls.why_not_pause
-    return PauseOffer(kind, target, pause, why_not(user, kind, target))
+    definition = registry.latest(target) if kind == Scope.OPERATION else None
+    return PauseOffer(kind, target, pause, why_not(user, kind, target), definition)
 
 
 @page(methods=("GET",))

@@ -35,8 +35,8 @@ COLUMNS: downloads.Columns = {
     **downloads.attributes("currency", "team"),
     "owner": lambda case: name_of(case.owner),
     "incident": lambda case: case.incident_id,
-    **downloads.attributes("opened_at", "deadline", "acknowledged_at", "snoozed_until", "closed_at"),
-    "resolution": lambda case: case.resolution,
+    **downloads.attributes("opened_at", "deadline", "acknowledged_at", "snoozed_until"),
+    **downloads.attributes("closed_at", "resolution"),
 }
 
 

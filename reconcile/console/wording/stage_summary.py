@@ -38,11 +38,7 @@ class Story:
     comparison: list[Difference]
     dashboard: str
     likely: list[dict[str, str]]
-
-    @property
-    def description(self) -> str:
-        given = self.stage.definition.description if self.stage.definition else ""
-        return given and _(given)
+    description: str
 
 
 def tell(
@@ -70,6 +66,7 @@ def tell(
         comparison=compare(entry.details, mask) if entry and entry.kind == "mismatch" else [],
         dashboard=dashboard(stage, stage.provider_ref),
         likely=list(_likely(stage, evidence, mask)),
+        description=_(stage.definition.description) if stage.definition else "",
     )
 
 
