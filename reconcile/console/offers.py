@@ -1,14 +1,15 @@
-"""Which buttons a person may press. Each value says why its button is disabled, or is empty."""
+"""Which buttons a person may press. A refusal says why its button is disabled."""
 
 from typing import Any
 
 from reconcile.access import permissions, roles
 from reconcile.access.permissions import User
+from reconcile.access.refusals import Refusal
 from reconcile.cases import teams, triage
 from reconcile.models.cases import Case
 
 
-def for_case(user: User, case: Case) -> dict[str, str]:
+def for_case(user: User, case: Case) -> dict[str, Refusal]:
     return {
         "take": triage.why_not_assign(user, case, user),
         "assign": triage.why_not_assign(user, case),
@@ -18,7 +19,7 @@ def for_case(user: User, case: Case) -> dict[str, str]:
     }
 
 
-def for_many(user: User) -> dict[str, str]:
+def for_many(user: User) -> dict[str, Refusal]:
     """Before any row is chosen, only the role can be judged."""
     return {
         **dict.fromkeys(("take", "acknowledge", "snooze", "close"), permissions.why_not(user, "triage")),

@@ -49,7 +49,7 @@ def frame(context: template.Context) -> dict[str, Any]:
 
 
 @register.simple_tag(takes_context=True)
-def button(context: template.Context, label: Any, why: str = "", *, href: str = "", **attributes: Any) -> str:
+def button(context: template.Context, label: Any, why: Any = "", *, href: str = "", **attributes: Any) -> str:
     """A button, or with `href` a link that looks like one. With `why` it is disabled and says so beside it.
 
     Buttons of one `group` that are disabled for one reason give it once. `key` is a keyboard shortcut.
@@ -65,7 +65,7 @@ def button(context: template.Context, label: Any, why: str = "", *, href: str = 
     return format_html('<button class="{}"{}>{}</button>', style, flatatt(attributes), label)
 
 
-def _disabled_button(context: template.Context, label: Any, why: str, group: str | None) -> str:
+def _disabled_button(context: template.Context, label: Any, why: Any, group: str | None) -> str:
     whole_page: Any = context.render_context.dicts[0]  # Included templates share only this outermost layer.
     used_ids = whole_page.setdefault("reconcile_reason_ids", [])
     reason_id = f"why-{zlib.crc32(f'{group or len(used_ids)} {why}'.encode()):x}"

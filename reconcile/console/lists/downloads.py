@@ -27,13 +27,9 @@ def major_amount(row: Any) -> Any:
     return None if row.amount is None else to_major(row.amount, row.currency)
 
 
-def check_rate(request: HttpRequest) -> None:
-    throttle.check("console-export", request, conf.console().export_rate)
-
-
 def download(request: HttpRequest, name: str, rows: QuerySet[Any, Any], columns: Columns) -> Any:
     """A list over the limit is refused, because a file cut short would pass for the whole."""
-    check_rate(request)
+    throttle.check("console-export", request, conf.console().export_rate)
     cap = conf.console().max_export_rows
     ids = list(rows.values_list("id", flat=True)[: cap + 1])
     if len(ids) > cap:

@@ -5,6 +5,7 @@ from django.utils.translation import gettext as _
 
 from reconcile import conf
 from reconcile.access.permissions import User, scope
+from reconcile.access.refusals import ALLOWED, Refusal
 from reconcile.cases import controls, notes
 from reconcile.console import offers
 from reconcile.console.lists import choosing
@@ -70,14 +71,14 @@ def operation(request: HttpRequest, pk: int) -> HttpResponse:
     return render(request, "reconcile/operation.html", context | offers.assignees())
 
 
-def _offers(user: User, stage: Stage, siblings: dict[str, Stage]) -> dict[str, str]:
+def _offers(user: User, stage: Stage, siblings: dict[str, Stage]) -> dict[str, Refusal]:
     to_record = [
         proposing.why_not_propose(user, stage, "record", {"outcome": name}, siblings) for name in OUTCOMES
     ]
     return {
         "look_up": controls.why_not_look_up(user, stage),
         "redo": proposing.why_not_propose(user, stage, siblings=siblings),
-        "record": to_record[0] if all(to_record) else "",
+        "record": to_record[0] if all(to_record) else ALLOWED,
     }
 
 

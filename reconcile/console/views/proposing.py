@@ -60,7 +60,7 @@ def propose(request: HttpRequest) -> HttpResponse:
     only_safe = action == "safe" or request.POST.get("only", request.GET.get("only")) == "safe"
     found, included, excluded = _rows(request, ids, only_safe)
     if action == "download":
-        downloads.check_rate(request)
+        throttle.check("console-export", request, conf.console().export_rate)
         audit_trail.record(request.user, "download", target="preview", rows=len(included) + len(excluded))
         return downloads.as_csv("preview", [*included, *excluded], COLUMNS)  # type: ignore[return-value]
     context = {

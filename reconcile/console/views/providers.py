@@ -10,6 +10,7 @@ from django.utils.translation import gettext as _
 
 from reconcile.access import permissions
 from reconcile.access.permissions import User, scope
+from reconcile.access.refusals import Refusal
 from reconcile.cases import controls
 from reconcile.console import health
 from reconcile.console.lists import choosing, paging
@@ -34,7 +35,7 @@ class PauseOffer:
     scope: str
     target: str
     pause: Pause | None
-    why: str
+    why: Refusal
     definition: Any  # The operation's, if the target is an operation that this release declares.
 
 

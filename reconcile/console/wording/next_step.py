@@ -11,6 +11,7 @@ from django.utils.translation import ngettext
 
 from reconcile.access import permissions
 from reconcile.access.permissions import User
+from reconcile.access.refusals import ALLOWED, Refusal
 from reconcile.cases import grouping, wording
 from reconcile.console.lists.choosing import MOST
 from reconcile.console.web.links import url
@@ -27,11 +28,11 @@ LEAD_TO_A_RECORD = ("ask_provider", "contradiction")
 
 @dataclass
 class Card:
-    """One stage on its operation's page. `why` holds the reason that each button is disabled, or ""."""
+    """One stage on its operation's page. `why` says for each button whether it is refused."""
 
     story: Story
     case: Case | None
-    why: dict[str, str]
+    why: dict[str, Refusal]
 
     @property
     def id(self) -> str:
@@ -51,14 +52,14 @@ class Step:
     label: str = ""
     href: str = ""
     look_up: str = ""
-    why: str = ""
+    why: Refusal = ALLOWED
     calm: bool = False
 
 
-def for_all_cases(cards: list[Card]) -> dict[str, str]:
+def for_all_cases(cards: list[Card]) -> dict[str, Refusal]:
     """A button for all of an operation's cases works if it does for any."""
     whys = {name: [card.why[name] for card in cards if card.case] for name in ("take", "acknowledge")}
-    return {name: reasons[0] if reasons and all(reasons) else "" for name, reasons in whys.items()}
+    return {name: refusals[0] if refusals and all(refusals) else ALLOWED for name, refusals in whys.items()}
 
 
 def _of_proposals(proposals: Sequence[Proposal]) -> Step | None:
