@@ -163,4 +163,5 @@ def test_a_misspelt_name_in_the_file_is_refused_with_the_right_one(tmp_path):
 
 
 def test_the_manual_names_every_setting():
-    assert [name for name in NAMES if f"`{name}`" not in MANUAL.read_text()] == []
+    page = MANUAL.with_name("settings.md").read_text()
+    assert [name for name in NAMES if f"`{name}`" not in page] == []
