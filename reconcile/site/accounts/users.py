@@ -22,6 +22,7 @@ from reconcile.errors import ReconcileError
 from reconcile.models.access import Profile
 from reconcile.site.accounts.forms import UserForm
 from reconcile.site.accounts.lockout import key_of
+from reconcile.site.accounts.tables import UserTable
 from reconcile.site.conf import settings
 
 PERMISSION = "reconcile.administer"
@@ -51,7 +52,7 @@ def users(request: Any) -> HttpResponse:
         }
         for user in shown
     ]
-    return render(request, "site/users.html", {"rows": rows, "page": shown, "text": text})
+    return render(request, "site/users.html", {"table": UserTable(rows), "page": shown, "text": text})
 
 
 def _administered(request: Any, pk: int | None) -> User:
