@@ -14,6 +14,7 @@ test: $(VENV)/.dev
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/djlint reconcile/templates templates operations/templates --check --lint --quiet
 	$(BIN)/lint-imports
 	$(BIN)/mypy
 

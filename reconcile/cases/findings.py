@@ -50,10 +50,6 @@ def open_many(findings: Iterable[Finding]) -> list[Case]:
         return _open(by_key)
 
 
-def open_one(finding: Finding) -> Case:
-    return open_many([finding])[0]
-
-
 def _stored_key(key: str) -> str:
     if not key:
         raise InvalidInput("A finding needs a key, so that it opens only one case.")

@@ -8,8 +8,6 @@ from django.core.management.base import CommandError, OutputWrapper
 from reconcile.review import printing, releases, report, saved
 from reconcile.review.risks import SEVERITIES
 
-PREPARES = False  # Setting up a database would be a write.
-
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON, which --baseline reads")

@@ -2,7 +2,7 @@ from argparse import ArgumentParser, Namespace
 
 from django.core.management.base import CommandError, OutputWrapper
 
-from reconcile.access import journal
+from reconcile.access import audit_trail
 from reconcile.errors import ReconcileError
 from reconcile.models import OperationRecord
 from reconcile.restores import recovery
@@ -22,7 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--operation", metavar="NAME", help="only operations of this name")
     parser.add_argument("--tenant", help="only operations of this tenant")
     parser.add_argument("--yes", action="store_true", help="do it; this cannot be undone")
-    parser.add_argument("--actor", default=journal.shell_user(), help="who to record")
+    parser.add_argument("--actor", default=audit_trail.shell_user(), help="who to record")
 
 
 def run(options: Namespace, out: OutputWrapper) -> None:

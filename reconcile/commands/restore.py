@@ -3,7 +3,7 @@ from datetime import datetime, timedelta
 
 from django.core.management.base import CommandError, OutputWrapper
 
-from reconcile.access import journal
+from reconcile.access import audit_trail
 from reconcile.db import clock
 from reconcile.models.installation import UpkeepEntry
 from reconcile.restores import detection, recovery
@@ -29,7 +29,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="N",
         help="how long new work may repeat forgotten work, so is looked up before it is sent (default 1)",
     )
-    parser.add_argument("--actor", default=journal.shell_user(), help="who to record")
+    parser.add_argument("--actor", default=audit_trail.shell_user(), help="who to record")
 
 
 def _moment(text: str) -> datetime:
@@ -51,7 +51,7 @@ def _hours(text: str) -> timedelta:
 def run(options: Namespace, out: OutputWrapper) -> None:
     if options.action != "confirm" and (options.backup_time or options.nothing_lost or options.copy):
         raise CommandError("--backup-time, --nothing-lost and --copy go with `restore confirm`.")
-    actor = options.actor or journal.shell_user()
+    actor = options.actor or audit_trail.shell_user()
     if options.action == "status":
         _status(out)
     elif options.action == "declare":

@@ -23,8 +23,6 @@ from reconcile.statements.verdicts import Group, verdicts_in
 from reconcile.tabular import Unreadable
 from reconcile.worker import inline
 
-CHECKS = False  # No provider is called, and reading needs no database.
-
 
 def add_arguments(parser: ArgumentParser) -> None:
     actions = parser.add_subparsers(dest="action", required=True)

@@ -19,7 +19,7 @@ def carry_out(statement_id: int, may_go_on: Callable[[], bool] = lambda: True) -
             found = Statement.objects.select_for_update().filter(id=statement_id, state=State.APPLYING)
             if not (statement := found.first()):
                 return True
-            counts = plans.apply(statement, storage.lines_in(statement, storage.PLAN, statement.done))
+            counts = plans.apply(statement, storage.rows_in(statement, storage.PLAN, statement.done))
             statement.applied = Counter(statement.applied) + counts
             statement.done += 1
             if statement.done >= statement.total:

@@ -22,7 +22,6 @@ from reconcile.models.cases import Case
 from reconcile.models.statements import Statement
 from reconcile.outcomes import Accepted, Done, Outcome, Rejected, Unknown
 from reconcile.statements.judging import judge
-from reconcile.statements.sets import among
 from reconcile.statements.verdicts import VERDICTS, Group, MatchedRow
 from reconcile.tabular.statuses import DONE, FAILED
 
@@ -51,22 +50,16 @@ def key_of(statement: Statement, row: MatchedRow) -> str:
 
 def news(statement: Statement, rows: Sequence[MatchedRow]) -> list[MatchedRow]:
     """The rows that no earlier statement has already brought."""
-    stages = among([row.stage for row in rows if row.stage], "bigint")
+    stages = [row.stage for row in rows if row.stage]
     told = Evidence.objects.filter(stage_id__in=stages, source=Source.STATEMENT)
     tokens = set(told.values_list("stage_id", "token"))
     keys = [key_of(statement, row) if VERDICTS[row.verdict].case else "" for row in rows]
-    opened = {"", *Case.objects.filter(key__in=among(keys)).exclude(key="").values_list("key", flat=True)}
+    opened = {"", *Case.objects.filter(key__in=keys).exclude(key="").values_list("key", flat=True)}
     return [
         row
         for row, key in zip(rows, keys, strict=True)
         if key not in opened or (VERDICTS[row.verdict].evidence and (row.stage, token_of(row)) not in tokens)
     ]
-
-
-def stages_listed(rows: Sequence[MatchedRow]) -> list[int]:
-    """The stages whose effect may exist, according to these rows."""
-    standing = [row for row in rows if row.row and row.meaning != FAILED]
-    return [row.stage for row in standing if row.stage and row.group != Group.ONLY_PROVIDER]
 
 
 def apply(statement: Statement, rows: Sequence[MatchedRow]) -> Counter[str]:

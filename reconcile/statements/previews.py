@@ -105,7 +105,7 @@ def keep(statement: Statement, found: Match, progress: Callable[[int], None] = l
     for number, row in enumerate(found.rows(), 1):
         for kind in kinds[row.verdict]:
             waiting[kind].append(row)
-            if len(waiting[kind]) == storage.LINES:
+            if len(waiting[kind]) == storage.PART_ROWS:
                 flush(kind)
         if number % 10_000 == 0:
             progress(number)

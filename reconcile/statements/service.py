@@ -11,6 +11,7 @@ from django.utils.translation import gettext as _
 from reconcile import conf
 from reconcile.access import audit_trail, permissions
 from reconcile.access.permissions import User
+from reconcile.access.refusals import ALLOWED, Refusal
 from reconcile.db import clock
 from reconcile.errors import Refused
 from reconcile.models.proposals import Proposal
@@ -33,31 +34,33 @@ def visible_to(user: User) -> "QuerySet[Statement]":
     return found if permissions.tenants_of(user) is None else found.exclude(tenant="")
 
 
-def why_not_handle(user: User, tenant: str) -> str:
+def why_not_handle(user: User, tenant: str) -> Refusal:
     return permissions.why_not_in(user, PERMISSION, tenant or None)
 
 
-def why_not_change(user: User, statement: Statement) -> str:
+def why_not_change(user: User, statement: Statement) -> Refusal:
     if why := why_not_handle(user, statement.tenant):
         return why
     if statement.state in (State.APPLYING, State.APPLIED):
-        return _("This statement has been applied, so it is kept as it is.")
+        return Refusal("statement_applied", _("This statement has been applied, so it is kept as it is."))
     proposal = approval.open_proposal(statement)
     if proposal and proposal.params["statement"] == statement.id:
-        return _("A proposal to apply this statement is open. Revoke it first.")
-    return ""
+        return Refusal(
+            "statement_proposed", _("A proposal to apply this statement is open. Revoke it first.")
+        )
+    return ALLOWED
 
 
-def why_not_apply(user: User | str, statement: Statement) -> str:
+def why_not_apply(user: User | str, statement: Statement) -> Refusal:
     if not isinstance(user, str) and (why := why_not_change(user, statement)):
         return why
     if statement.state != State.PREVIEW or statement.pruned:
-        return _("Only a statement with a preview can be applied.")
+        return Refusal("no_preview", _("Only a statement with a preview can be applied."))
     if approval.open_proposal(statement):
-        return _("A proposal to apply the same rows is already open.")
+        return Refusal("same_rows_proposed", _("A proposal to apply the same rows is already open."))
     if not statement.summary["plan"]["parts"]:
-        return _("Applying it would change nothing.")
-    return ""
+        return Refusal("nothing_to_apply", _("Applying it would change nothing."))
+    return ALLOWED
 
 
 def receive(

@@ -14,7 +14,7 @@ from reconcile.statements.verdicts import Group, MatchedRow
 FILE = "file"
 PLAN = "plan"  # The rows that applying acts on.
 LISTED = "listed"  # The ids of the stages whose effect the plan would report.
-LINES = 500  # Rows in one part.
+PART_ROWS = 500
 
 
 def put(statement: Statement, kind: str, number: int, data: bytes) -> None:
@@ -43,19 +43,19 @@ def encode(rows: list[MatchedRow]) -> bytes:
     return json.dumps(rows, separators=(",", ":")).encode()
 
 
-def lines_in(statement: Statement, kind: str, number: int) -> list[MatchedRow]:
+def rows_in(statement: Statement, kind: str, number: int) -> list[MatchedRow]:
     return [MatchedRow.load(row) for row in json.loads(get(statement, kind, number) or "[]")]
 
 
-def lines_of(statement: Statement, groups: Iterable[Group] = Group) -> Iterator[MatchedRow]:
+def rows_of(statement: Statement, groups: Iterable[Group] = Group) -> Iterator[MatchedRow]:
     for group in groups:
         for number in count():
-            if not (rows := lines_in(statement, group, number)):
+            if not (rows := rows_in(statement, group, number)):
                 break
             yield from rows
 
 
-class StoredLines:
+class StoredRows:
     """One group's rows as a sequence, for a paginator. A slice reads only the parts that it needs."""
 
     def __init__(self, statement: Statement, group: Group) -> None:
@@ -66,6 +66,6 @@ class StoredLines:
 
     def __getitem__(self, wanted: slice) -> list[MatchedRow]:
         start, stop, _ = wanted.indices(len(self))
-        numbers = range(start // LINES, (stop - 1) // LINES + 1)
-        rows = [row for number in numbers for row in lines_in(self.statement, self.group, number)]
-        return rows[start % LINES :][: stop - start]
+        numbers = range(start // PART_ROWS, (stop - 1) // PART_ROWS + 1)
+        rows = [row for number in numbers for row in rows_in(self.statement, self.group, number)]
+        return rows[start % PART_ROWS :][: stop - start]

@@ -15,7 +15,7 @@ from django.db import connection
 from django.test import Client
 from standardwebhooks import Webhook
 
-from reconcile import Operation, registry
+from reconcile import Operation
 from reconcile.testing.sandbox import Sandbox
 from tests.compatibility import shop as declarations
 
@@ -34,6 +34,7 @@ def build(accounts, clock):
 
     from operations.refund.models import Payment
     from operations.refund.stages import refund
+    from reconcile import registry
     from reconcile.cases import approvals, controls, findings, notes, proposals, roles, teams, triage
     from reconcile.engine import claims, perform, presence
     from reconcile.models import OperationRecord

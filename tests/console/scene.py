@@ -5,12 +5,12 @@ from types import SimpleNamespace
 from django.contrib.auth.models import User
 
 from reconcile.access import roles
-from reconcile.cases import controls, findings, notes, teams, triage
+from reconcile.cases import controls, findings, notes, teams
 from reconcile.db import clock
 from reconcile.models.cases import Alert
 from reconcile.models.proposals import Proposal
 from reconcile.models.webhooks import WebhookEvent
-from reconcile.proposals import approvals, preview, proposing
+from reconcile.proposals import approvals, closing, preview, proposing
 from reconcile.statements import service
 from reconcile.statements.finder import Scope
 
@@ -33,8 +33,8 @@ def build(world, suffix=""):
     free, *taken = world.exhausted([f"{text}-{n}" for n in range(4)])
     world.receipt.start(f"{text}-batch", {}, "acme", batch=text)
     finding = world.finding(text, summary=text)
-    closed = findings.open_one(findings.Finding(f"{text}-closed", "differs", text, "acme"))
-    triage.close(operator, closed, text)
+    closed = findings.open_many([findings.Finding(f"{text}-closed", "differs", text, "acme")])[0]
+    closing.close_cases(operator, closed, text)
     case = world.case_of(free)
     for about in (report, finding, case.incident):
         notes.add(operator, about, text)

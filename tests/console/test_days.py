@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 from django.core import mail
 
-from reconcile.cases import controls, triage
+from reconcile.cases import controls
 from reconcile.models.cases import Case, Team
 from reconcile.models.proposals import Proposal
-from reconcile.proposals import approvals
+from reconcile.proposals import approvals, closing
 from tests.support import stage_of
 
 expect = pytest.importorskip("playwright.sync_api", reason="needs playwright").expect
@@ -149,7 +149,7 @@ def test_an_on_call_persons_day(browser, world):
     picture(page, "queue")
 
     # One selected case leaves the list, and a new one arrives.
-    triage.close(operator, [world.case_of(records[1])], "Not wanted.")
+    closing.close_cases(operator, [world.case_of(records[1])], "Not wanted.")
     world.exhausted(["late"])
     refresh(page)
     expect(page.get_by_role("link", name="receipt late")).to_be_visible()

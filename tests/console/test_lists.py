@@ -12,6 +12,7 @@ from reconcile.db import clock
 from reconcile.models import Evidence
 from reconcile.models.cases import Case
 from reconcile.models.proposals import Proposal
+from reconcile.proposals import closing
 from tests.support import stage_of
 
 
@@ -29,12 +30,12 @@ def field(response, name):
 
 def test_every_figure_on_the_overview_links_to_exactly_its_rows(world, client_of):
     [closed, *_] = world.exhausted(["a", "b", "c"])
-    triage.close(world.users["operator"], [world.case_of(closed)], "Not wanted.")
+    closing.close_cases(world.users["operator"], [world.case_of(closed)], "Not wanted.")
     world.clock.sleep(26 * 3600)
     world.unknown_payout("P-1"), world.unknown_payout("P-2", currency="EUR")
     world.clock.sleep(2 * 3600)
     [late] = world.exhausted(["d"])
-    triage.close(world.users["operator"], [world.case_of(late)], "Not wanted.")
+    closing.close_cases(world.users["operator"], [world.case_of(late)], "Not wanted.")
     world.unknown_payout("P-3")
     roles.set_preferences(world.users["operator"], time_zone="Asia/Kathmandu")
     client = client_of("operator")
@@ -55,7 +56,7 @@ def test_each_view_and_filter_of_the_queue_holds_its_own_cases_and_so_does_its_d
     world.unknown_payout("small", 5, tenant="globex"), world.unknown_payout("large", 900)
     triage.assign(operator, [mine], operator)
     triage.snooze(operator, [asleep], clock.as_datetime(clock.time_now() + 600))
-    triage.close(operator, [closed], "Not wanted.")
+    closing.close_cases(operator, [closed], "Not wanted.")
     expected = {
         "view=mine": ["mine"],
         "view=team&sort=-amount": ["large", "small"],

@@ -108,7 +108,7 @@ class World:
             "amount": 4_990,
             "currency": "EUR",
         }
-        return findings.open_one(findings.Finding(key, "only_at_provider", summary, **about))
+        return findings.open_many([findings.Finding(key, "only_at_provider", summary, **about)])[0]
 
     def proposed(self, *records, **options):
         stages = Stage.objects.filter(operation__in=records).exclude(concern="")

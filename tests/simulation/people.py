@@ -7,12 +7,12 @@ from math import inf
 from django.contrib.auth import get_user_model
 
 from reconcile.access import roles
-from reconcile.cases import controls, teams, triage
+from reconcile.cases import controls, teams
 from reconcile.errors import Refused
 from reconcile.models import OperationRecord
 from reconcile.models.cases import Case
 from reconcile.models.proposals import Proposal
-from reconcile.proposals import approvals, policy, proposing
+from reconcile.proposals import approvals, closing, policy, proposing
 
 TEAM = "payments"
 
@@ -133,4 +133,4 @@ class People:
 
     def close(self):
         with suppress(Refused):
-            triage.close(self.users[0], Case.objects.open(), "Seen.")
+            closing.close_cases(self.users[0], Case.objects.open(), "Seen.")

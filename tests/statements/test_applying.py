@@ -177,7 +177,7 @@ def test_what_is_applied_is_the_preview_that_was_seen(shop, person):
 def large(shop, configure, monkeypatch):
     """Seven unknowns, with limits so low that their file is large."""
     configure(STATEMENTS={"QUEUE_ABOVE_BYTES": 100})
-    monkeypatch.setattr(storage, "LINES", 2)
+    monkeypatch.setattr(storage, "PART_ROWS", 2)
     return shop.file(*(shop.row(shop.refund(n, "drop_reply")) for n in range(7)))
 
 
@@ -230,7 +230,7 @@ def test_a_match_that_is_overtaken_leaves_the_later_ones_result(shop, large, per
 
     previews.match(statement.id, overtake)
     statement.refresh_from_db()
-    assert (len(calls), statement.state, len(list(storage.lines_of(statement)))) == (1, "preview", 7)
+    assert (len(calls), statement.state, len(list(storage.rows_of(statement)))) == (1, "preview", 7)
 
 
 def test_cap_2_a_real_worker_matches_a_queued_file(notice, workers, configure, person, save):

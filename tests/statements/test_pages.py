@@ -72,7 +72,7 @@ def test_a_person_uploads_maps_previews_and_applies_in_a_browser(shop, person, b
 
 
 def test_groups_are_paged_and_the_report_holds_every_line(shop, person, client, monkeypatch):
-    monkeypatch.setattr(storage, "LINES", 7)
+    monkeypatch.setattr(storage, "PART_ROWS", 7)
     monkeypatch.setattr(statements, "PAGE_SIZE", 10)
     client.force_login(person("operator"))
     rows = [shop.row(provider_ref=f"<b>{n}</b>") for n in range(23)]

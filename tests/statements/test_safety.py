@@ -2,12 +2,11 @@
 
 import pytest
 
-from reconcile.cases import triage
 from reconcile.core.states import Source
 from reconcile.engine import evidence
 from reconcile.models.cases import Case
 from reconcile.outcomes import Done, Rejected
-from reconcile.proposals import preview
+from reconcile.proposals import closing, preview
 
 from .files import HEADER, as_csv
 from .shop import open_cases
@@ -125,5 +124,7 @@ def test_a_row_that_only_opened_a_case_blocks_a_safe_redo_until_it_is_closed(sho
     shop.apply(*(shop.row(listed, provider_ref="re_1", **cells) for cells in rows), failure)
     assert ("other", "differs") in open_cases()
     assert (risk(listed), risk(other)) == (["unread"], ["refused"])
-    triage.close(person("operator"), Case.objects.exclude(key=""), "The provider says that it never paid.")
+    closing.close_cases(
+        person("operator"), Case.objects.exclude(key=""), "The provider says that it never paid."
+    )
     assert risk(listed) == ["refused"]

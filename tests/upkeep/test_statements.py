@@ -71,7 +71,7 @@ def test_an_applied_statement_loses_the_lines_that_hold_the_value(upload, operat
     statement = upload(as_csv(rows(reference=BUYER)).encode())
     service.apply(operator, statement, statement.digest)
     statement.refresh_from_db()
-    assert (statement.has_file, [each.reference for each in storage.lines_of(statement)]) == (False, [BUYER])
+    assert (statement.has_file, [each.reference for each in storage.rows_of(statement)]) == (False, [BUYER])
     command("erase", "--value", BUYER, "--yes")
     assert kept() == set()
 

@@ -66,7 +66,7 @@ def _preview(request: HttpRequest, statement: Statement) -> dict[str, Any]:
     summary = statement.summary
     counts, totals = summary["counts"], summary["totals"]
     group = _group(request) or next((group for group in _BY_URGENCY if counts[group]), Group.AGREED)
-    rows: Any = storage.StoredLines(statement, group)
+    rows: Any = storage.StoredRows(statement, group)
     shown = Paginator(rows, PAGE_SIZE).get_page(request.GET.get("page"))
 
     def sums(name: str) -> list[tuple[int, str]]:
@@ -142,7 +142,7 @@ def report(request: HttpRequest, id: int) -> StreamingHttpResponse:
     throttle.check("statement report", request, REPORT_RATE)
     name = f"statement-{id}{f'-{group}' if group else ''}.csv"
     return StreamingHttpResponse(
-        reports.report(storage.lines_of(statement, [group] if group else _BY_URGENCY)),
+        reports.report(storage.rows_of(statement, [group] if group else _BY_URGENCY)),
         content_type="text/csv; charset=utf-8",
         headers={"Content-Disposition": f'attachment; filename="{name}"'},
     )

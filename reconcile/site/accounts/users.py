@@ -15,7 +15,7 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 from django.views.decorators.debug import sensitive_post_parameters
 
-from reconcile.access import audit_trail, permissions, roles
+from reconcile.access import audit_trail, groups, permissions, roles
 from reconcile.cases import wording
 from reconcile.console.web.pages import done, page, render
 from reconcile.errors import ReconcileError
@@ -42,11 +42,13 @@ def users(request: Any) -> HttpResponse:
     found = found.order_by("-is_active", "username").prefetch_related("groups", "merchants")
     shown = Paginator(found, 50).get_page(request.GET.get("page"))
     limits = dict(Profile.objects.filter(user__in=list(shown)).values_list("user_id", "tenants"))
-    locked = _locked_names()
+    locked, role_groups = _locked_names(), groups.of_roles()
     rows = [
         {
             "user": user,
-            "roles": [wording.label(group.name) for group in user.groups.all() if group.name in roles.ROLES],
+            "roles": [
+                wording.label(role) for role, group in role_groups.items() if group in user.groups.all()
+            ],
             "tenants": limits.get(user.pk),
             "locked": key_of(user.username) in locked,
         }
