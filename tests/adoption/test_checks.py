@@ -8,8 +8,9 @@ from django.core.checks import run_checks
 from django.core.exceptions import ImproperlyConfigured
 
 from reconcile import checks, conf, startup
+from tests.manual import page
 
-MANUAL = (settings.ROOT / "docs/settings.md").read_text()
+MANUAL = page("checks.md")
 
 
 @pytest.mark.parametrize(

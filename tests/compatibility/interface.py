@@ -69,7 +69,7 @@ def signature_of(thing):
 
 def names():
     """Of a class's members, those that the manual's code names are public, and so are a model's fields."""
-    manual = "".join(page.read_text() for page in (settings.ROOT / "docs").glob("*.md"))
+    manual = "".join(page.read_text() for page in (settings.ROOT / "docs").rglob("*.md"))
     documented = set(re.findall(r"\w+", " ".join(re.findall(r"```.*?```|`[^`\n]+`", manual, re.DOTALL))))
     for path, listed in PUBLIC.items():
         module = import_module(path)

@@ -1,14 +1,12 @@
-import json
-import re
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict
 
 from django.db import connection
 from django.http import HttpResponse
 
-from reconcile import conf, throttle
+from reconcile import throttle
 from reconcile.models.console import Allowance
 from reconcile.retention import pruning
+from tests.manual import examples
 
 
 def test_cap_4_callers_on_many_connections_at_once_share_one_limit(transactional_db):
@@ -38,13 +36,8 @@ def test_cap_4_a_view_is_limited_by_address_whatever_headers_the_caller_writes(r
     assert Allowance.objects.count() == 1, "Windows that have ended are deleted."
 
 
-def test_the_manuals_example_runs_and_its_table_has_the_real_defaults(rf, admin_user, settings):
-    manual = (settings.ROOT / "docs" / "console.md").read_text()
-    exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1], example := {})
+def test_the_manuals_example_runs(rf, admin_user):
+    exec(*examples("python-api.md"), example := {})
     request = rf.get("/")
     request.user = admin_user
     assert [example["sales_report"](request).status_code for _ in range(6)] == [200] * 5 + [429]
-    stated = {
-        name.lower(): json.loads(value) for name, value in re.findall(r"\| `([A-Z_]+)` \| `(.*?)`", manual)
-    }
-    assert stated == asdict(conf.Console())

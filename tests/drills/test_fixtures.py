@@ -14,12 +14,11 @@ from reconcile.testing import Sample, drills
 from reconcile.testing.drills.results import Finding
 from reconcile.testing.factories import CaseFactory, OperationFactory, UserFactory
 from tests.drills import planted
+from tests.manual import examples
 
 pytest_plugins = ["reconcile.testing.plugin"]
 
-EXAMPLES = "\n".join(
-    re.findall(r"```python\n(.*?)```", (settings.ROOT / "docs/testing.md").read_text(), re.S)
-)
+EXAMPLES = "\n".join([*examples("drills.md"), *examples("testing.md")])
 
 
 @pytest.mark.parametrize("name", re.findall(r"def (test_\w+)", EXAMPLES))

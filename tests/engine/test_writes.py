@@ -1,6 +1,5 @@
 """What a stage says is judged by the requests that it made, and checked here on the provider's ledger."""
 
-import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -9,7 +8,6 @@ import httpx
 import pytest
 import respx
 import vcr
-from django.conf import settings
 
 from reconcile import (
     Absent,
@@ -30,6 +28,7 @@ from reconcile.providers.direct import asking
 from reconcile.testing.clock import run_to_rest
 from reconcile.testing.postgres import free_port
 from reconcile.worker.perform import perform
+from tests.manual import examples
 from tests.support import stage_of, wait_for
 
 
@@ -441,7 +440,7 @@ def test_the_hosts_transport_carries_every_request_and_no_job_closes_it(declare,
 
 def test_the_manuals_examples_run(clock):
     names = {}
-    for block in re.findall(r"```python\n(.*?)```", (settings.ROOT / "docs/calls.md").read_text(), re.DOTALL):
+    for block in examples("calls.md"):
         exec(block.replace("bank.example", "127.0.0.1:1"), names)
     names["test_a_declined_transfer_fails"](run_to_rest)
     courier = names["Courier"]("courier", dedupes_for=None)

@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from django.conf import settings
 
+from tests.manual import page
+
 DEPLOY = settings.ROOT / "deploy"
 
 
@@ -21,7 +23,7 @@ def test_the_alert_rules_and_the_manual_name_the_metrics_that_are_served(scrape)
     scrape()
     served = {family.name for family in scrape.families}
     assert set(re.findall(r"reconcile_\w+", (DEPLOY / "prometheus/alerts.yml").read_text())) <= served
-    assert set(re.findall(r"`(reconcile_\w+)`", (settings.ROOT / "docs/monitoring.md").read_text())) == served
+    assert set(re.findall(r"`(reconcile_\w+)`", page("monitoring.md"))) == served
 
 
 def test_the_alert_rules_fire_on_trouble_and_only_then():

@@ -1,7 +1,4 @@
-import re
-
 import pytest
-from django.conf import settings
 from django.urls import reverse
 
 from operations.merchants import Merchant
@@ -11,6 +8,7 @@ from operations.refund.models import Payment
 from operations.refund.stages import payments, refund
 from reconcile.worker import inline
 from tests.browser import browser  # noqa: F401
+from tests.manual import examples
 from tests.operations.refunds import new_payment, totals
 
 
@@ -80,9 +78,7 @@ def test_another_merchants_payment_is_neither_shown_nor_refunded(ask, client):
 
 
 def test_the_manuals_example_refunds(bank, clock):
-    (example,) = re.findall(
-        r"```python\n(.*?)```", (settings.ROOT / "docs/refunds.md").read_text(), re.DOTALL
-    )
+    (example,) = examples("refunds.md")
     exec(example, {})
     clock.settle()
     assert totals(Payment.objects.get()) == (0, 2500)

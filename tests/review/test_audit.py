@@ -24,10 +24,11 @@ from reconcile.review import coverage, live, source
 from reconcile.testing import Sample, drills
 from reconcile.testing.drills.results import Finding
 from reconcile.testing.factories import CaseFactory, OperationFactory, TeamFactory, UserFactory
+from tests import manual
 from tests.drills import planted
 
 MONEY = {"amount": "amount", "currency": "currency"}
-MANUAL = (settings.ROOT / "docs/audit.md").read_text()
+MANUAL = manual.page("audit.md")
 
 
 def risks(report, subject=None):

@@ -16,9 +16,8 @@ from reconcile.commands import SUBCOMMANDS
 from reconcile.site.apps import SiteConfig
 from reconcile.site.configuration import site_settings
 from reconcile.site.environment import NAMES, Environment
+from tests.manual import examples
 from tests.site.running import PROGRAM, environment, run
-
-MANUAL = settings.ROOT / "docs" / "site.md"
 
 
 def settings_from(folder, **environ):
@@ -75,7 +74,7 @@ def test_a_database_that_is_in_use_is_never_migrated_unasked(tmp_path):
 
 @pytest.mark.sqlite
 def test_the_manuals_settings_file_loads_the_users_stages_and_check_deploy_is_clean(tmp_path):
-    (tmp_path / "site.toml").write_text(re.search(r"```toml\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1])
+    (tmp_path / "site.toml").write_text(*examples("site.md", "toml"))
     (tmp_path / "shop_stages.py").write_text("open('imported', 'w').close()\n")
     manage = [sys.executable, str(settings.ROOT / "manage.py")]
     checked = run(tmp_path, "check", "--deploy", program=manage, RECONCILE_CONFIG="site.toml")

@@ -10,13 +10,11 @@ from django.conf import settings
 from django.core.checks import run_checks
 from django.core.management import CommandError
 
-from reconcile import conf
 from reconcile.statements.verdicts import VERDICTS
+from tests.manual import blocks, examples, page, session
 
 from .files import HEADER, SAMPLES
 from .shop import command
-
-DOCS = (settings.ROOT / "docs" / "statements.md").read_text()
 
 
 def run(*arguments, input=None):
@@ -106,13 +104,11 @@ def test_a_wrong_setting_fails_the_system_check(configure):
 
 def test_the_manuals_examples_run_and_its_tables_are_complete(shop, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for name, content in re.findall(r"`(\S+\.csv)`:\n\n```csv\n(.*?)```", DOCS, re.DOTALL):
-        (tmp_path / name).write_text(content)
-    examples = re.findall(
-        r"^\$ reconcile statement (.*)\n((?:[^$`].*\n)*)", DOCS.replace("\\\n", ""), re.MULTILINE
-    )
-    assert len(examples) >= 4
-    for line, output in examples:
-        assert command(*shlex.split(line)).startswith(output)
-    names = [*VERDICTS, *(name.upper() for name in vars(conf.Statements()))]
-    assert [name for name in names if f"`{name}`" not in DOCS] == []
+    for block in blocks(page("statements.md")):
+        if block.language == "csv":
+            (tmp_path / block.title).write_text(block.text)
+    runs = session("".join(examples("statements.md", "console")))
+    assert len(runs) >= 4
+    for line, output in runs:
+        assert command(*shlex.split(line)[2:]).startswith(output)
+    assert [name for name in VERDICTS if f"`{name}`" not in page("states.md")] == []

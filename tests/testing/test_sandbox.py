@@ -1,7 +1,6 @@
 import base64
 import http.server
 import queue
-import re
 import socket
 import subprocess
 import sys
@@ -16,6 +15,7 @@ import pytest
 from standardwebhooks import Webhook
 
 from reconcile.testing.sandbox import Account, Sandbox, SandboxError
+from tests.manual import examples
 
 ROOT = Path(__file__).parents[2]
 SECRET = "whsec_" + base64.b64encode(b"a secret for tests alone").decode()
@@ -355,9 +355,8 @@ def test_the_server_needs_no_django_and_exits_when_its_parent_dies(tmp_path):
 
 
 def test_the_manuals_examples_run():
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/sandbox.md").read_text(), re.DOTALL)
-    assert len(examples) == 2
-    for example in examples:
+    assert len(examples("sandbox.md")) == 2
+    for example in examples("sandbox.md"):
         exec(example, {})
 
 
