@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
-from django.contrib.auth.models import Group
+from django.contrib.auth.models import Group, Permission
 from django.db import DatabaseError, connection, connections, transaction
 
 from reconcile.db import django_internals as internals
@@ -30,13 +30,14 @@ def test_every_function_has_a_test_here():
     assert [name for name in ours if f"internals.{name}(" not in Path(__file__).read_text()] == []
 
 
-def test_an_instance_made_from_a_row_is_like_one_that_django_read(db):
-    read = Group.objects.get(id=Group.objects.create(name="g").id)
-    made = internals.as_loaded(Group, {"id": read.id, "name": "g"})
-    assert (vars(made).keys(), vars(made._state)) == (vars(read).keys(), vars(read._state))
-    made.name = "h"
+def test_an_instance_made_from_a_row_behaves_like_one_that_django_read(db):
+    read = Permission.objects.earliest("id")
+    made = internals.as_loaded(Permission, {"id": read.id, "content_type_id": read.content_type_id})
+    assert (made._state.adding, made._state.db) == (read._state.adding, read._state.db)
+    assert (made.content_type, made.codename) == (read.content_type, read.codename)
+    made.name = "renamed"
     made.save()
-    assert Group.objects.get(id=read.id).name == "h"
+    assert Permission.objects.get(id=read.id).name == "renamed"
 
 
 def test_an_attached_object_is_given_without_a_query():

@@ -9,9 +9,12 @@ from django.contrib.auth.models import Group
 
 from reconcile import Absent, Done, Operation, Rejected, Retry
 from reconcile.core.states import Risk
+from reconcile.db.clock import as_datetime
 from reconcile.engine import claims, redo, results
-from reconcile.models import Stage
-from reconcile.statements import jobs
+from reconcile.models import Gate, Stage
+from reconcile.models.statements import Statement
+from reconcile.statements import jobs, service
+from reconcile.statements.finder import Scope
 from reconcile.worker.perform import perform
 from tests.support import stage_of, wait_for, wait_for_state
 
@@ -114,3 +117,27 @@ def test_statement_work_is_stored_under_the_released_names_and_runs_one_at_a_tim
     results.report(perform(claimed))
     clock.settle()
     assert set(Stage.objects.values_list("state", flat=True)) == {"done"}
+
+
+@pytest.mark.parametrize("ending", ["killed", "raised"])
+def test_statement_work_that_the_released_provider_began_is_finished(
+    ending, notice, clock, configure, admin_user
+):
+    notice(name="refunds")
+    configure(STATEMENTS={"QUEUE_ABOVE_BYTES": 1})
+    service.receive(admin_user, "march.csv", [b"provider_ref,status\nre_1,paid\n"], Scope("refunds"))
+    at, killed = clock.time(), ending == "killed"
+    as_released = {
+        "known": {"sends": [[at, at + 900, "" if killed else "unclear", 0, True, False]]},
+        "format": 1,
+    }
+    if killed:
+        Stage.objects.update(
+            **as_released, state="sending", step="", due_at=None, leased_until=as_datetime(at + 901)
+        )
+    else:
+        Stage.objects.update(**as_released, state="unknown", step="lookup")
+        Gate.objects.create(provider="reconcile.statements", failures=1)
+    clock.settle()
+    assert (Stage.objects.get().state, Statement.objects.get().state) == ("done", "preview")
+    assert Gate.objects.get().failures == 0

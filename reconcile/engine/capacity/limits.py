@@ -112,6 +112,9 @@ class ProviderLimits:
             return Capacity(0, 0.005)
         provider, gate = registry.providers.get(name), self.rows[name]
         if provider is None:  # Local stages that have a `stored_provider` run one at a time.
+            if gate.failures:  # An earlier release counted them, and no call would ever clear them.
+                gate.failures = 0
+                self._change(gate, time)
             return _at_most(1, name, Capacity(room), freed)
         if (closed_until := max(gate.hold_until, gate.probe_at if gate.opened_at else 0)) > time:
             # A probe in flight elsewhere may close the breaker sooner.
