@@ -14,6 +14,7 @@ from reconcile.guard import Guard
 
 M = TypeVar("M", bound=models.Model)
 Row = dict[str, Any]  # Values by column.
+RowsByModel = dict[type[models.Model], list[Row]]
 Marks = dict[str, str]  # See `restores/fingerprint.py`.
 
 _PLAIN = (models.CharField, models.TextField, models.IntegerField, models.FloatField, models.BooleanField)
@@ -90,7 +91,7 @@ class Dialect:
     def select(self, model: type[M], sql: str, values: Sequence[Any]) -> list[M]:
         return list(model._default_manager.raw(sql, values))
 
-    def write(self, updates: dict[type[M], list[Row]], inserts: dict[type[M], list[Row]]) -> None:
+    def write(self, updates: RowsByModel, inserts: RowsByModel) -> None:
         """The rows of one model all have the same columns. Those of an update include the primary key."""
         raise NotImplementedError
 

@@ -11,14 +11,15 @@ from django.db.models import NOT_PROVIDED, Model
 
 from reconcile.db import dialect
 from reconcile.db.base import Row as Row
+from reconcile.db.base import RowsByModel
 
 
 class Writes:
     """Updates and inserts to run together. No two may touch the same row."""
 
     def __init__(self) -> None:
-        self._updates: dict[type[Model], list[Row]] = {}
-        self._inserts: dict[type[Model], list[Row]] = {}
+        self._updates: RowsByModel = {}
+        self._inserts: RowsByModel = {}
 
     def insert(self, model: type[Model], rows: list[Row]) -> None:
         if rows:

@@ -13,7 +13,7 @@ from django.db.models import DateTimeField, JSONField
 from psycopg.pq import TransactionStatus
 
 from reconcile.db import django_internals
-from reconcile.db.base import Dialect, M, Marks, Opening, Row, converted_fields
+from reconcile.db.base import Dialect, M, Marks, Opening, Row, RowsByModel, converted_fields
 from reconcile.guard import Guard
 
 CHANNEL = "reconcile"
@@ -107,7 +107,7 @@ class Postgres(Dialect):
         return django_internals.driver_connection().pgconn.transaction_status == TransactionStatus.INERROR
 
     def one_of(self, values: list[Any]) -> tuple[str, Any]:
-        return "= ANY(%s)", values
+        return "= ANY(%s)", _array(values)
 
     def row_lock(self, table: str, *, wait: bool) -> str:
         return f"FOR NO KEY UPDATE OF {table}" + ("" if wait else " SKIP LOCKED")
@@ -123,11 +123,10 @@ class Postgres(Dialect):
                         row[field.attname] = parse(row[field.attname])
         return [django_internals.as_loaded(model, row) for row in rows]
 
-    def write(self, updates: dict[type[M], list[Row]], inserts: dict[type[M], list[Row]]) -> None:
+    def write(self, updates: RowsByModel, inserts: RowsByModel) -> None:
         """All in one statement."""
-        statements = [_update(*rows) for rows in updates.items()] + [
-            _insert(*rows) for rows in inserts.items()
-        ]
+        statements = [_update(model, rows) for model, rows in updates.items()]
+        statements += [_insert(model, rows) for model, rows in inserts.items()]
         *first, last = [sql for sql, _ in statements]
         parts = ", ".join(f"w{index} AS ({sql})" for index, sql in enumerate(first))
         _run(f"WITH {parts} {last}" if first else last, [value for _, some in statements for value in some])
@@ -180,6 +179,12 @@ def _run(sql: str, values: Sequence[Any] = ()) -> list[Any]:
         return cursor.fetchall() if cursor.description else []
 
 
+def _array(values: list[Any]) -> Any:
+    """Ids are written out here, because psycopg is slow to adapt a list."""
+    are_ids = all(isinstance(value, int) for value in values)
+    return "{" + ",".join(map(str, values)) + "}" if are_ids else values
+
+
 def _as_text(value: Any) -> str:
     """Django's encoder would cut a time to milliseconds."""
     return value.isoformat() if hasattr(value, "isoformat") else DjangoJSONEncoder().default(value)
@@ -197,4 +202,4 @@ def _update(model: type[M], rows: list[Row]) -> tuple[str, list[Any]]:
     key = model._meta.pk.attname
     changes = ", ".join(f'"{column}" = v."{column}"' for column in rows[0] if column != key)
     sql = UPDATE.format(table=model._meta.db_table, changes=changes, key=key)
-    return sql, [_encode(rows), [row[key] for row in rows]]
+    return sql, [_encode(rows), _array([row[key] for row in rows])]

@@ -15,7 +15,7 @@ from django.core.checks import Error
 from django.db import DEFAULT_DB_ALIAS, OperationalError, connection, connections, transaction
 
 from reconcile.db import django_internals
-from reconcile.db.base import Dialect, M, Marks, Row, TimeLimit, converted_fields
+from reconcile.db.base import Dialect, M, Marks, Row, RowsByModel, TimeLimit, converted_fields
 from reconcile.guard import Guard
 
 BUSY_MS = 30_000
@@ -89,7 +89,7 @@ class Sqlite(Dialect):
     def one_of(self, values: list[Any]) -> tuple[str, Any]:
         return "IN (SELECT value FROM json_each(%s))", json.dumps(values)
 
-    def write(self, updates: dict[type[M], list[Row]], inserts: dict[type[M], list[Row]]) -> None:
+    def write(self, updates: RowsByModel, inserts: RowsByModel) -> None:
         with connection.cursor() as cursor:
             for model, rows in updates.items():
                 key = model._meta.pk.attname

@@ -91,7 +91,7 @@ class Queue:
         return self.admit(found)
 
     def _lock_by_tenant(self, batch: StageBatch, pauses: Pauses, count: int) -> list[Stage]:
-        found = []
+        found: list[Stage] = []
         if self.last_tenant is not None:
             found = self._lock(
                 batch, pauses, queries.DUE_OF_NEXT_TENANTS, count=count, tenant=self.last_tenant
@@ -119,7 +119,7 @@ def _lock(batch: StageBatch, query: str, **values: Any) -> list[Stage]:
 
 def lock_timed_out(batch: StageBatch, count: int, skipped: Collection[int] = ()) -> list[Stage]:
     """Stages whose lease has run out, or that time has changed in another way."""
-    values = {"now": batch.now, "count": count, **_every_handler(skipped)}
+    values: dict[str, Any] = {"now": batch.now, "count": count, **_every_handler(skipped)}
     return [stage for query in queries.TIMED_OUT for stage in _lock(batch, query, **values)]
 
 
@@ -148,7 +148,7 @@ def poll(queues: Iterable[Queue], pauses: Pauses) -> Poll:
         ]
     )
     time = clock.time_now(time)
-    lease, other, *due = [moment and django_internals.as_timestamp(moment) - time for moment in moments]
+    lease, other, *due = [django_internals.as_timestamp(at) - time if at else None for at in moments]
     return Poll(
         {queue.provider: wait for queue, wait in zip(queues, due, strict=True) if wait is not None},
         min((wait for wait in (lease, other) if wait is not None), default=None),

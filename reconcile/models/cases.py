@@ -113,7 +113,7 @@ class Case(models.Model):
     key = models.CharField(max_length=200, blank=True)
     incident = models.ForeignKey(Incident, models.SET_NULL, null=True, blank=True, related_name="cases")
     reason = models.CharField(max_length=40)
-    next_action = models.CharField(max_length=40)  # A code. See `cases.words.next_action`.
+    next_action = models.CharField(max_length=40)  # A code. See `cases.wording.next_action`.
     summary = models.CharField(max_length=500, blank=True)  # Of a finding.
     details = models.JSONField(default=dict)
 

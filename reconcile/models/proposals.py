@@ -47,7 +47,7 @@ class Proposal(models.Model):
     expires_at = models.DateTimeField(null=True, blank=True)
     ended_at = models.DateTimeField(null=True, blank=True)
     ended_by = models.CharField(max_length=200, blank=True)
-    ended_why = models.CharField(max_length=500, blank=True)  # A code. See `cases.words.why`.
+    ended_why = models.CharField(max_length=500, blank=True)  # A code. See `cases.wording.why`.
     ended_note = models.TextField(blank=True)
 
     class Meta:
@@ -97,10 +97,10 @@ class Item(models.Model):
     state_before = models.CharField(max_length=12)
     risk = models.CharField(max_length=16)
     risk_why = models.CharField(max_length=20, blank=True)
-    grounds = models.JSONField(default=list, db_default=[])  # What its risk rests on. See `cases.grounds`.
+    grounds = models.JSONField(default=list, db_default=[])  # What its risk rests on. See `proposals.grounds`.
 
     status = models.CharField(max_length=12, choices=Status)
-    why = models.CharField(max_length=500, blank=True)  # A code. See `cases.words.why`.
+    why = models.CharField(max_length=500, blank=True)  # A code. See `cases.wording.why`.
     state_after = models.CharField(max_length=12, blank=True)
     trouble = models.BooleanField(default=False)  # It counts towards stopping the proposal.
     granted_at = models.DateTimeField(null=True, blank=True)

@@ -79,7 +79,7 @@ def test_job_5_a_refused_connection_is_retried_with_backoff_until_exhausted(kind
     stage = stage_of(record)
     assert (stage.state, stage.concern) == ("failed", "exhausted")
     assert set(stage.evidence.values_list("source", "kind")) == {("reply", "retry")}
-    times = [each.started_at.timestamp() for each in stage.attempts.order_by("number")]
+    times = [attempt.started_at.timestamp() for attempt in stage.attempts.order_by("number")]
     waits = [later - earlier for earlier, later in pairwise(times)]
     assert [wait >= 8 * 2**n for n, wait in enumerate(waits)] == [True] * 3
     assert len({round(wait / 2**n, 1) for n, wait in enumerate(waits)} - {10.0}) > 0
@@ -118,9 +118,9 @@ def test_an_error_cached_under_the_key_is_settled_by_lookup_not_replayed_for_eve
     account.script("cached_error", commit=commit)
     record = operation.start("k")
     clock.settle()
-    sends = [each for each in account.requests() if each["method"] == "POST"]
+    sends = [request for request in account.requests() if request["method"] == "POST"]
     assert (stage_of(record).state, len(sends)) == (state, 1 if commit else 3)
-    assert {each["key"] for each in sends} == {stage_of(record).reference}
+    assert {request["key"] for request in sends} == {stage_of(record).reference}
 
 
 def test_not_found_counts_only_after_the_lag(notice, clock):
@@ -302,7 +302,7 @@ def test_ext_2_retry_after_holds_back_every_call_and_is_bounded(status, asked, w
     assert len(account.requests()) == 1
     assert stage_of(records[1]).attempts.count() == 0
     clock.settle(within=20)
-    assert [stage_of(each).state for each in records] == ["done", "done"]
+    assert [stage_of(started).state for started in records] == ["done", "done"]
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -320,7 +320,7 @@ def test_ext_t1_slow_then_failing_then_429_sends_nothing_twice(kind, notice, wor
         assert len(account.effects(stage.reference)) == (name != "failing" or state == "done")
         assert stage.operation.user_status == ("done" if state == "done" else "processing")
     assert stage_of(records["slow"]).evidence.order_by("id")[0].kind in ("unknown", "lapsed")
-    first, second = (each["at"] for each in account.requests() if each["ref"] == stage.reference)
+    first, second = (request["at"] for request in account.requests() if request["ref"] == stage.reference)
     assert second - first >= 1
     assert Gate.objects.get().hold_until > first
     wait_for(lambda: not operation.records().filter(stages__leased_until__isnull=False).exists())
@@ -365,8 +365,8 @@ def test_the_cap_on_a_reply_holds_after_decompression_and_nothing_rides_on_to_th
     operation, _ = custom(send, max_response_bytes=10_000)
     records = [operation.start(size) for size in (10, 20, 1_000_000)]
     clock.settle()
-    assert [stage_of(each).state for each in records] == ["done", "done", "unknown"]
-    assert [("X-Tenant" in each, "Cookie" in each) for each in served] == [
+    assert [stage_of(started).state for started in records] == ["done", "done", "unknown"]
+    assert [("X-Tenant" in headers, "Cookie" in headers) for headers in served] == [
         (True, False),
         *[(False, False)] * 2,
     ]

@@ -56,7 +56,7 @@ def test_job_t1_work_offered_to_several_workers_and_replayed_has_one_result(four
     assert workers.run("sweep").stdout == "Took 0 steps.\n"
     assert Attempt.objects.count() == 60
     for _, account in declared.values():
-        assert len(account.requests()) == len({each["ref"] for each in account.effects()}) == 15
+        assert len(account.requests()) == len({effect["ref"] for effect in account.effects()}) == 15
 
 
 CRASH_BEFORE_THE_WAKE = """

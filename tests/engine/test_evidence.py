@@ -90,7 +90,7 @@ def in_doubt(notice, clock):
     ],
 )
 def test_evidence_is_compared_with_the_stage(outcomes, state, concern, in_doubt):
-    evidence.take_many([Report(in_doubt.id, each, Source.STATEMENT) for each in outcomes])
+    evidence.take_many([Report(in_doubt.id, outcome, Source.STATEMENT) for outcome in outcomes])
     in_doubt.refresh_from_db()
     assert (in_doubt.state, in_doubt.concern) == (state, concern)
 
@@ -113,7 +113,7 @@ def test_a_persons_ruling_of_failure_yields_to_what_the_provider_reports_later(
         ([Rejected("No.")], Source.PERSON),
         (after, Source.WEBHOOK),
     ):
-        evidence.take_many([Report(in_doubt.id, each, source) for each in outcomes])
+        evidence.take_many([Report(in_doubt.id, outcome, source) for outcome in outcomes])
     assert stage_of(in_doubt.operation).state == state
 
 

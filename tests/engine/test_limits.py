@@ -13,7 +13,7 @@ PATIENT = {"deadline": 60, "read_timeout": 60}
 
 
 def busiest_second(requests):
-    times = sorted(each["at"] for each in requests)
+    times = sorted(request["at"] for request in requests)
     return max(bisect_left(times, at + 1) - index for index, at in enumerate(times))
 
 
@@ -58,9 +58,9 @@ def test_ext_t2_bulk_leaves_a_share_of_the_rate_and_interactive_work_goes_ahead_
     for key in range(10):
         wait_for_state(operation.start(f"interactive-{key}"), "done")
     workers.stop_all()
-    bulk = {each["ref"] for each in account.effects() if each["body"].get("bulk")}
+    bulk = {effect["ref"] for effect in account.effects() if effect["body"].get("bulk")}
     assert len(bulk) < 1000
-    assert busiest_second([each for each in account.requests() if each["ref"] in bulk]) <= 10
+    assert busiest_second([request for request in account.requests() if request["ref"] in bulk]) <= 10
     assert busiest_second(account.requests()) <= 20
 
 
@@ -94,7 +94,7 @@ def test_one_tenants_backlog_does_not_starve_anothers(small, notice, workers, co
     record = operation.start("late", tenant=small)
     workers.in_thread()
     stage = wait_for_state(record, "done")
-    assert [each["ref"] for each in account.effects()].index(stage.reference) < 40
+    assert [effect["ref"] for effect in account.effects()].index(stage.reference) < 40
 
 
 def test_ext_5_a_provider_that_hangs_takes_no_thread_from_another(notice, workers, configure):

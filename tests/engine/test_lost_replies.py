@@ -27,7 +27,7 @@ def test_job_4_a_lost_request_is_sent_again_only_under_a_key(kind, state, effect
     record = operation.start("k")
     clock.settle()
     assert (stage_of(record).state, len(account.effects())) == (state, effects)
-    assert {each["ref"] for each in account.requests()} == {stage_of(record).reference}
+    assert {request["ref"] for request in account.requests()} == {stage_of(record).reference}
 
 
 def test_real_workers_settle_a_backlog_with_lost_replies(notice, workers):
@@ -37,4 +37,4 @@ def test_real_workers_settle_a_backlog_with_lost_replies(notice, workers):
     operation.start_many([{"key": n} for n in range(20, 40)])
     workers.start()
     wait_for(lambda: operation.records().filter(status="done").count() == 40, timeout=30)
-    assert len({each["ref"] for each in account.effects()}) == len(account.effects()) == 120
+    assert len({effect["ref"] for effect in account.effects()}) == len(account.effects()) == 120

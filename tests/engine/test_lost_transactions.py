@@ -22,7 +22,7 @@ def test_an_on_change_that_closes_the_connection_causes_no_send_without_a_marker
     records = [noisy.start("k"), other.start("k")]
     noisy.stages["notify"].on_change(lambda change: close_old_connections())
     runner = Runner("interactive")
-    runner.run(lambda: runner.calls > 2 or all(stage_of(each).state == "done" for each in records))
+    runner.run(lambda: runner.calls > 2 or all(stage_of(started).state == "done" for started in records))
     assert (len(account.effects()), len(other_account.effects()), Attempt.objects.count()) == (1, 1, 2)
 
 

@@ -34,7 +34,7 @@ def test_ext_5_an_open_breaker_makes_work_wait_without_using_attempts(own_sandbo
     unaffected = other.start("k")
     clock.settle(within=3600)
     assert Gate.objects.get(provider="down").opened_at
-    assert {(stage_of(each).state, operation.get(each.key).user_status) for each in records} == {
+    assert {(stage_of(started).state, operation.get(started.key).user_status) for started in records} == {
         ("ready", "processing")
     }
     assert 4 < Attempt.objects.filter(stage__provider="down").count() < 25
@@ -42,7 +42,7 @@ def test_ext_5_an_open_breaker_makes_work_wait_without_using_attempts(own_sandbo
 
     sandbox.start()
     clock.settle()
-    assert ({stage_of(each).state for each in records}, len(account.effects())) == ({"done"}, 12)
+    assert ({stage_of(effect).state for effect in records}, len(account.effects())) == ({"done"}, 12)
     assert Gate.objects.get(provider="down").opened_at is None
 
 
@@ -75,7 +75,7 @@ def test_work_that_expires_during_an_outage_is_cancelled_and_the_rest_is_sent(no
     clock.settle()
     assert (operation.get("code").status, operation.get("receipt").status) == ("cancelled", "done")
     assert not Attempt.objects.filter(stage__operation=code).exists()
-    assert {each["ref"] for each in account.requests()} == set(
+    assert {request["ref"] for request in account.requests()} == set(
         receipt.stages.values_list("reference", flat=True)
     )
 
@@ -90,7 +90,7 @@ def test_cancelling_invents_no_outcome_for_a_stage_in_doubt(fault, state, notice
     assert record.states() == {"a": "unknown", "b": "cancelled"}
     clock.settle()
     assert record.states() == {"a": state, "b": "cancelled"}
-    assert [each["method"] for each in account.requests()] == ["POST", "GET"]
+    assert [request["method"] for request in account.requests()] == ["POST", "GET"]
 
 
 def test_cancelling_leaves_the_local_stage_that_books_a_possible_effect(notice, clock):

@@ -81,7 +81,7 @@ def test_ext_8_logs_hold_ids_and_outcomes_and_no_content_or_secret(new_account, 
 
 
 def problems():
-    return [each.id for each in checks.run_checks(tags=["reconcile"])]
+    return [message.id for message in checks.run_checks(tags=["reconcile"])]
 
 
 @pytest.mark.parametrize(
@@ -111,7 +111,7 @@ def test_unsafe_settings_are_refused(settings, configure):
     Operation("slow").stage(print, provider=provider)
     Operation("empty")
     settings.USE_TZ = False
-    assert {each[-4:] for each in set(problems()) - before} == {
+    assert {check_id[-4:] for check_id in set(problems()) - before} == {
         "E009",
         "E011",
         "E012",

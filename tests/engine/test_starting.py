@@ -173,7 +173,7 @@ def test_adopted_work_is_looked_up_and_never_sent(kind, notice, clock):
         ("unknown", "unknown"),
         ("unknown", "overdue"),
     ]
-    assert {each["method"] for each in account.requests()} == {"GET"}
+    assert {request["method"] for request in account.requests()} == {"GET"}
 
 
 def test_adopted_work_is_not_sent_even_where_the_provider_deduplicates(notice, clock):

@@ -142,10 +142,12 @@ def test_a_send_that_kills_its_process_gets_the_only_case(notice, declare, start
     declare(poison_the_notice, role="send")
     poisoned, *neighbours = [operation.start(key) for key in ["poison", *range(10)]]
     start()
-    wait_for(lambda: all(stage_of(each).state == "done" for each in neighbours) and Case.objects.exists())
+    wait_for(
+        lambda: all(stage_of(started).state == "done" for started in neighbours) and Case.objects.exists()
+    )
     assert [case.operation_id for case in Case.objects.all()] == [poisoned.id]
     assert len(account.effects()) == 10
-    assert {stage_of(each).attempts.count() for each in neighbours} == {2}
+    assert {stage_of(started).attempts.count() for started in neighbours} == {2}
 
 
 @pytest.mark.sqlite
@@ -157,7 +159,7 @@ def test_a_lookup_that_kills_its_process_lets_other_lookups_answer(notice, decla
         account.plant("messages", f"N-{key}")
     _, *neighbours = [operation.adopt(key, references={"notify": f"N-{key}"}) for key in keys]
     start()
-    wait_for(lambda: all(stage_of(each).state == "done" for each in neighbours))
+    wait_for(lambda: all(stage_of(started).state == "done" for started in neighbours))
 
 
 def declare_local():
@@ -177,7 +179,7 @@ def test_a_local_stage_that_kills_its_process_uses_up_only_its_own_attempts(decl
     poisoned, *neighbours = [operation.start(key) for key in ["poison", *range(3)]]
     start()
     wait_for_state(poisoned, "failed")
-    wait_for(lambda: all(stage_of(each).state == "done" for each in neighbours))
+    wait_for(lambda: all(stage_of(started).state == "done" for started in neighbours))
 
 
 def give_the_notice_an_on_change(trouble, on):
@@ -193,7 +195,7 @@ def test_an_on_change_that_kills_its_process_is_left_out_after_the_second_time(n
     declare(give_the_notice_an_on_change, trouble="dies", on="sending")
     records = [operation.start(key) for key in ("poison", "k")]
     start()
-    wait_for(lambda: all(stage_of(each).state == "done" for each in records))
+    wait_for(lambda: all(stage_of(started).state == "done" for started in records))
     assert len(account.effects()) == 2
 
 
@@ -204,7 +206,7 @@ def test_an_on_change_that_hangs_loses_no_result_and_gets_a_case(notice, declare
     poisoned, neighbour = [operation.start(key) for key in ("poison", "k")]
     start(idle=0.5, stuck_commit=2)
     wait_for(lambda: stage_of(poisoned).concern == "hook_failed")
-    assert [stage_of(each).state for each in (poisoned, neighbour)] == ["done", "done"]
+    assert [stage_of(started).state for started in (poisoned, neighbour)] == ["done", "done"]
     assert len(account.effects()) == 2
 
 

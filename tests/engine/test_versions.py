@@ -47,14 +47,14 @@ def test_job_3_two_versions_run_side_by_side_and_roll_back_with_nothing_lost(new
     stranded = start(2, ["stranded"]) + start(2, ["stranded"], "new")
     start(1, ["after the rollback"])
     all_done(41)
-    wait_for(lambda: [stage_of(each).concern for each in stranded] == ["no_worker"] * 2)
-    assert [stage_of(each).state for each in stranded] == ["ready"] * 2
+    wait_for(lambda: [stage_of(started).concern for started in stranded] == ["no_worker"] * 2)
+    assert [stage_of(started).state for started in stranded] == ["ready"] * 2
     assert not Attempt.objects.filter(stage__operation__in=stranded).exists()
 
     run(2)
     all_done(43)
-    assert [stage_of(each).concern for each in stranded] == [""] * 2
-    assert len({each["ref"] for each in account.effects()}) == len(account.requests()) == 21 + 21 * 2 + 1
+    assert [stage_of(started).concern for started in stranded] == [""] * 2
+    assert len({effect["ref"] for effect in account.effects()}) == len(account.requests()) == 21 + 21 * 2 + 1
 
 
 def test_job_3_adding_or_removing_a_stage_leaves_work_in_flight_whole(new_account, workers, configure):

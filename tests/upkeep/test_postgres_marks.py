@@ -36,9 +36,9 @@ def test_each_kind_of_restore_changes_a_mark_and_a_restart_or_crash_changes_none
     if not find_binaries():
         pytest.skip("needs initdb")
     with Postgres(settings={"fsync": "off"}) as server, Postgres(settings={"fsync": "off"}) as second:
-        for each in (server, second):
+        for machine in (server, second):
             execute(
-                each.create_database("shop"),
+                machine.create_database("shop"),
                 "CREATE ROLE shop LOGIN",
                 "CREATE TABLE reconcile_installation ()",
             )
