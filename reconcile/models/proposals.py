@@ -97,7 +97,7 @@ class Item(models.Model):
     state_before = models.CharField(max_length=12)
     risk = models.CharField(max_length=16)
     risk_why = models.CharField(max_length=20, blank=True)
-    grounds = models.JSONField(default=list, db_default=[])  # What its risk rests on. See `proposals.grounds`.
+    grounds = models.JSONField(default=list, db_default=[])  # Its risk rests on these: `proposals.grounds`.
 
     status = models.CharField(max_length=12, choices=Status)
     why = models.CharField(max_length=500, blank=True)  # A code. See `cases.wording.why`.
