@@ -10,7 +10,7 @@ from django.apps import apps
 from django.conf import settings
 from django.core.checks import CheckMessage, Error, Warning
 from django.core.exceptions import ImproperlyConfigured
-from django.db import DEFAULT_DB_ALIAS, router
+from django.db import DEFAULT_DB_ALIAS, connections, router
 
 from reconcile import conf, db
 from reconcile.core import registry
@@ -66,7 +66,7 @@ def _project() -> Iterator[CheckMessage]:
     if not apps.is_installed("django_tables2"):
         yield Error('Add "django_tables2" to INSTALLED_APPS.', id="reconcile.E002")
     database = settings.DATABASES.get(DEFAULT_DB_ALIAS, {})
-    yield from db.dialect().check_options(database.get("OPTIONS", {}))
+    yield from db.dialect(connections[DEFAULT_DB_ALIAS]).check_options(database.get("OPTIONS", {}))
     if router.db_for_write(Stage) != DEFAULT_DB_ALIAS or router.db_for_read(Stage) != DEFAULT_DB_ALIAS:
         yield Error(
             "A router sends Reconcile's tables away from the default database.",
