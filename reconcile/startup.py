@@ -14,7 +14,7 @@ from django.db.models.signals import post_migrate, post_save, pre_migrate
 from django.utils.module_loading import autodiscover_modules
 
 from reconcile import checks, conf, db, signals
-from reconcile.access import roles
+from reconcile.access import groups, roles
 from reconcile.cases import escalation, grouping, lifecycle, waking
 from reconcile.engine import listeners
 from reconcile.engine.capacity import limits
@@ -92,7 +92,7 @@ def _listen_to_django(app: AppConfig) -> None:
     connection_created.connect(guards.let_flush_through)
     pre_migrate.connect(guards.lift, sender=app)
     post_migrate.connect(guards.after_migrating, sender=app)
-    post_migrate.connect(roles.create_groups, sender=app)
+    post_migrate.connect(groups.create, sender=app)
     post_save.connect(escalation.user_saved, sender=settings.AUTH_USER_MODEL)
     roles.access_changed.connect(escalation.access_changed)
     signals.value_sought.connect(statement_erasure.copies)

@@ -55,6 +55,7 @@ def hold(call: Call) -> Outcome:
     amount="amount",
     currency="currency",
     recipient="payment",
+    refund=True,
 )
 def pay(call: Call) -> Outcome:
     row = _row(call)

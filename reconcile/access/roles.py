@@ -19,7 +19,6 @@ from reconcile.core.identity import checked_text
 from reconcile.errors import Refused
 from reconcile.models.access import Profile
 
-create_groups = groups.create
 access_changed = Signal()  # With `user`. Cases may now have an owner, or have lost theirs.
 
 

@@ -11,7 +11,7 @@ from reconcile.cases import locks, routing
 from reconcile.cases.reasons import KEY_REFUSED, OUTAGE, reason_for
 from reconcile.core import registry
 from reconcile.core.states import Concern
-from reconcile.db import advisory_locks
+from reconcile.db import dialect
 from reconcile.engine import wake
 from reconcile.models import Gate
 from reconcile.models.cases import Case, Incident
@@ -64,7 +64,7 @@ def _collecting(new: Incident, now: datetime) -> Incident | None:
     while True:
         incident = found.select_for_update(no_key=True, skip_locked=True).first()
         if incident is None:
-            if not advisory_locks.may_create(f"incident/{new.cause}") or found.exists():
+            if not dialect().may_create(f"incident/{new.cause}") or found.exists():
                 return None
             Incident.objects.bulk_create([new], ignore_conflicts=True)
             wake.sweep()

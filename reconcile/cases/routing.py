@@ -16,7 +16,7 @@ from reconcile.access.permissions import User
 from reconcile.access.refusals import ALLOWED, Refusal
 from reconcile.cases import locks
 from reconcile.core import registry
-from reconcile.db import advisory_locks
+from reconcile.db import dialect
 from reconcile.models.cases import Case, Incident, Membership, Team
 
 
@@ -90,7 +90,7 @@ class Router:
     def team(self, name: str) -> Team:
         if name not in self._teams:
             found = Team.objects.select_related("on_call", "escalate_to").filter(name=name)
-            if not (team := found.first()) and advisory_locks.may_create(f"team/{name}"):
+            if not (team := found.first()) and dialect().may_create(f"team/{name}"):
                 Team.objects.bulk_create([Team(name=name)], ignore_conflicts=True)
                 team = found.get()
             self._teams[name] = team or Team(name=name)  # Another transaction is making it.

@@ -93,7 +93,6 @@ class EvidenceFacts(Effects):
     several_writes: list[int] = field(default_factory=list)  # Attempts that made more than one.
     turned_away: bool = False  # An attempt reached the provider, which answered that it did nothing.
     unnamed_try: bool = False  # A report with no id may speak of any of several tries under this key.
-    exhausted_rounds: list[int] = field(default_factory=list)  # Raising a limit must not send these again.
     later_work: list[int] = field(default_factory=list)  # Erased operations on the same subject, by id.
     own_keys: list[str] = field(default_factory=list)  # Digests of idempotency keys that the stage chose.
     sighted: bool = False  # The provider mentioned the effect, with a status that could not be read.
@@ -104,11 +103,12 @@ class RedoFacts:
     """What people have approved."""
 
     round: int = 0
-    key: int = 0  # How many fresh keys were earned.
+    key_generation: int = 0  # How many fresh keys were earned.
     key_start: int = 0  # The first of `sends` under the present key.
     risks: int = 0  # How many second effects people have accepted.
     risked: bool = False  # Whether this round is one of those.
     waived: list[str] = field(default_factory=list)  # Effects that this round was approved in spite of.
+    rounds_failed: int = 0  # Once a round has failed, raising `attempts` must not send it again.
     grant: Grant | None = None
 
 
@@ -128,8 +128,8 @@ class ScheduleFacts:
     send_lapses: int = 0  # This and the next: steps in a row that ended with no word from their worker.
     lookup_lapses: int = 0
     requests: int = 0
-    hooked: str = ""
-    hook_failures: int = 0
+    last_notified: str = ""  # The state and concern that `on_change` was last told of.
+    on_change_failures: int = 0
 
 
 @dataclass(kw_only=True)
@@ -160,8 +160,6 @@ class Facts(EvidenceFacts, RedoFacts, ScheduleFacts):
             if ruled:
                 self.rule(outcome, reference, provider_ref, at)
             else:
-                if isinstance(outcome, Rejected) and not (provider_ref or present) and self._tried_twice:
-                    self.unnamed_try, final = True, False
                 self.report(outcome, reference, provider_ref, at, present=present, final=final)
             if present or ruled:
                 self.sighted = False
@@ -178,16 +176,12 @@ class Facts(EvidenceFacts, RedoFacts, ScheduleFacts):
             self.absent_at = max(self.absent_at, at)
         elif isinstance(outcome, Absent) and ruled:
             self.ruled_absent_at, self.sighted = max(self.ruled_absent_at, at), False
-        if attempt > self.key_start + 1 and isinstance(outcome, Done | Accepted) and not provider_ref:
-            self.unnamed_try = True
+        if not provider_ref:
+            is_later_effect = isinstance(outcome, Done | Accepted) and attempt > self.key_start + 1
+            is_loose_failure = isinstance(outcome, Rejected) and not (attempt or ruled or present)
+            self.unnamed_try |= is_later_effect or (is_loose_failure and len(self.sends) > self.key_start + 1)
         if attempt:
             self._conclude(attempt, verdict, at)
-
-    @property
-    def _tried_twice(self) -> bool:
-        """Whether more than one request under the present key may have reached the provider."""
-        sends = self.sends[self.key_start :]
-        return sum(self.turned_away or send.verdict != AttemptResult.NOT_SENT for send in sends) > 1
 
     def _note_report(self, reference: str, at: float) -> None:
         self.lookup_overtaken = bool(self.looking_until)
@@ -240,7 +234,7 @@ class Facts(EvidenceFacts, RedoFacts, ScheduleFacts):
 
     def dump(self) -> dict[str, Any]:
         """For `Stage.known`: the facts of format 1."""
-        stored = {name: value for name in _FORMAT_1 if (value := getattr(self, name))}
+        stored = {name: value for name in _FORMAT_1 if (value := getattr(self, _FIELD_OF[name]))}
         if self.sends:
             stored["sends"] = [send.dump() for send in self.sends]
         for name in ("adopted", "restored", "grant"):
@@ -255,7 +249,9 @@ class Facts(EvidenceFacts, RedoFacts, ScheduleFacts):
     @classmethod
     def load(cls, known: dict[str, Any], extra: dict[str, Any] | None = None) -> Self:
         extra = extra or {}
-        facts = cls(**{name: value for name, value in (known | extra).items() if name in _NAMES})
+        facts = cls(
+            **{_FIELD_OF[name]: value for name, value in (known | extra).items() if name in _FIELD_OF}
+        )
         facts.sends = [PossibleSend.load(send) for send in known.get("sends", ())]
         facts.adopted = PossibleSend.load(known["adopted"]) if "adopted" in known else None
         facts.restored = PossibleSend.load(known["restored"]) if "restored" in known else None
@@ -265,14 +261,17 @@ class Facts(EvidenceFacts, RedoFacts, ScheduleFacts):
 
 
 def _unread(stored: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in stored.items() if name not in _NAMES}
+    return {name: value for name, value in stored.items() if name not in _FIELD_OF}
 
 
-_NAMES = frozenset(part.name for part in fields(Facts)) - {"unread"}
+_STORED_AS = {"key_generation": "key", "last_notified": "hooked", "on_change_failures": "hook_failures"}
+_FIELD_OF = {
+    _STORED_AS.get(part.name, part.name): part.name for part in fields(Facts) if part.name != "unread"
+}
 _FORMAT_1 = (
     *("sends", "adopted", "unreferenced", "restored", "effects", "mismatched", "present_at", "done_at"),
     *("absent_at", "ruled_done_at", "ruled_absent_at", "ruled_failed", "cancelled", "round", "key"),
     *("key_start", "risks", "risked", "waived", "grant", "retry_at", "ended_at", "lookups", "looked_at"),
     *("looking_until", "look_now", "requests", "hooked", "hook_failures"),
 )
-_LATER = sorted(_NAMES.difference(_FORMAT_1))
+_LATER = sorted(_FIELD_OF.keys() - _FORMAT_1)

@@ -119,7 +119,7 @@ class Situation:
     @property
     def is_out_of_attempts(self) -> bool:
         used_all = sum(not send.free for send in self.sends) >= self.policy.attempts
-        return used_all or self.capped or self.facts.round in self.facts.exhausted_rounds
+        return used_all or self.capped or self.facts.round < self.facts.rounds_failed
 
     # What is in doubt.
 
@@ -127,7 +127,7 @@ class Situation:
     def sends_under_key(self) -> list[PossibleSend]:
         """Everything that may have reached the provider under the present key."""
         facts = self.facts
-        inherited = [facts.adopted if not facts.key else None, facts.restored]
+        inherited = [facts.adopted if not facts.key_generation else None, facts.restored]
         return [*facts.sends[facts.key_start :], *(send for send in inherited if send)]
 
     @cached_property
@@ -175,7 +175,7 @@ class Situation:
         if facts.unreferenced and sends == [facts.adopted]:
             return False  # No report can name its reference, so each one was tied to it on purpose.
         forgotten = facts.restored is not None and facts.restored.verdict != AttemptResult.NOT_SENT
-        return forgotten or (facts.adopted is not None and not facts.key)
+        return forgotten or (facts.adopted is not None and not facts.key_generation)
 
     def is_doubted(self, send: PossibleSend | None) -> bool:
         return any(send is doubt for doubt in self.doubts)

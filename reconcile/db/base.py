@@ -88,6 +88,13 @@ class Dialect:
         """The clause that locks the rows read. SQLite needs none: a transaction holds its one write lock."""
         return ""
 
+    def may_create(self, name: str) -> bool:
+        """Take the right to insert the row so named, until the commit. False if another transaction has it.
+
+        An insert would wait for another transaction's uncommitted row, which no query can see or skip.
+        """
+        return True
+
     def select(self, model: type[M], sql: str, values: Sequence[Any]) -> list[M]:
         return list(model._default_manager.raw(sql, values))
 

@@ -112,6 +112,9 @@ class Postgres(Dialect):
     def row_lock(self, table: str, *, wait: bool) -> str:
         return f"FOR NO KEY UPDATE OF {table}" + ("" if wait else " SKIP LOCKED")
 
+    def may_create(self, name: str) -> bool:
+        return _run("SELECT pg_try_advisory_xact_lock(hashtextextended(%s, 0))", [f"reconcile/{name}"])[0][0]
+
     def select(self, model: type[M], sql: str, values: Sequence[Any]) -> list[M]:
         """The rows come as one JSON text, which is far quicker to read than the driver's rows."""
         rows = json.loads(_run(f"SELECT json_agg(q)::text FROM ({sql}) q", values)[0][0] or "[]")

@@ -152,6 +152,8 @@ class StageBatch:
             # This release cannot judge its history, so it is left for a worker that can.
             stage.step, stage.due_at, stage.review_at = "", None, self.now
             return
+        if stage.state == State.FAILED and not facts.running:
+            facts.rounds_failed = facts.round + 1
         substance = facts.substance()
         learnt = substance != self._substance[stage.id]
         facts.unwatched = facts.unwatched and not learnt

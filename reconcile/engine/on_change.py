@@ -55,9 +55,9 @@ def mark_as_told(stages: list[Stage]) -> list[tuple[Stage, str]]:
     due = []
     for stage in stages:
         definition, news = stage.definition, f"{stage.state} {stage.concern}"
-        if definition and definition.on_change_function and stage.facts.hooked != news:
-            due.append((stage, stage.facts.hooked))
-            stage.facts.hooked = news
+        if definition and definition.on_change_function and stage.facts.last_notified != news:
+            due.append((stage, stage.facts.last_notified))
+            stage.facts.last_notified = news
     return due
 
 
@@ -74,11 +74,11 @@ def tell(
             names = {"operation_id": stage.operation_id, "stage": stage.name}
             logs.event("on_change_failed", logging.ERROR, error=failure, **names)
             facts = stage.facts
-            facts.hooked = told
-            facts.hook_failures += 1
-            again = clock.as_datetime(time + 2 ** min(facts.hook_failures - 1, 10))
+            facts.last_notified = told
+            facts.on_change_failures += 1
+            again = clock.as_datetime(time + 2 ** min(facts.on_change_failures - 1, 10))
             stage.review_at = min(again, stage.review_at or again)
-            if facts.hook_failures >= FAILURES_BEFORE_A_CASE and not stage.concern:
+            if facts.on_change_failures >= FAILURES_BEFORE_A_CASE and not stage.concern:
                 stage.concern, stage.troubled = Concern.HOOK_FAILED, True
             failed.append((stage, f"on_change raised {failure}"))
     return failed

@@ -31,12 +31,16 @@ def check_again(batch: StageBatch, stages: list[Stage]) -> None:
 
 def next_reference(batch: StageBatch, stage: Stage) -> str:
     """The reference that a redo would take, or "" if it would keep the present one."""
-    return _reference(stage, stage.facts.key + 1) if proofs.earns_fresh_key(batch.situation(stage)) else ""
+    return (
+        _reference(stage, stage.facts.key_generation + 1)
+        if proofs.earns_fresh_key(batch.situation(stage))
+        else ""
+    )
 
 
 def forgotten_reference(stage: Stage) -> str:
     """Where a redo that a restore has lost would be: under the first later key with no failure known."""
-    key = stage.facts.key + 1
+    key = stage.facts.key_generation + 1
     while _has_only_failures(stage, _reference(stage, key)):
         key += 1
     return _reference(stage, key)
@@ -63,7 +67,7 @@ def open_round(batch: StageBatch, stage: Stage) -> str:
     facts.close_rulings()
     if fresh_reference:
         batch.add_alias(stage, stage.reference, stage.reference)
-        facts.key, facts.key_start = facts.key + 1, len(facts.sends)
+        facts.key_generation, facts.key_start = facts.key_generation + 1, len(facts.sends)
         facts.unnamed_try, facts.own_keys = False, []
         facts.present_at = facts.done_at = facts.absent_at = facts.only_failures_at = 0
         if facts.restored:

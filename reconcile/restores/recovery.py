@@ -9,7 +9,7 @@ from itertools import chain
 from django.db import transaction
 from django.db.models import Q, QuerySet
 
-from reconcile.access import journal
+from reconcile.access import audit_trail
 from reconcile.core import registry
 from reconcile.core.states import Source, State
 from reconcile.db import clock, queries
@@ -49,7 +49,7 @@ def declare(actor: str) -> None:
     """For a restore that leaves no sign, such as a snapshot of the disk."""
     with transaction.atomic():
         pauses.pause(Pause.Scope.RESTORE, actor=actor, reason="A restore was declared.")
-        journal.write("restore_declared", actor, "All calls are held.")
+        audit_trail.record_upkeep("restore_declared", actor, "All calls are held.")
 
 
 def confirm_restore(
@@ -133,7 +133,7 @@ def _held(*, same_environment: bool) -> Pause:
 def _lift(action: str, actor: str, summary: str) -> None:
     detection.record()
     pauses.resume(Pause.Scope.RESTORE)
-    journal.write(action, actor, summary)
+    audit_trail.record_upkeep(action, actor, summary)
 
 
 def _last_known_send() -> datetime:

@@ -49,7 +49,7 @@ def _in_its_source(stage: StageDefinition) -> Iterator[Risk]:
         summary = _("It retries by itself, so one attempt can send twice.")
         fix = _("Remove the retry. The engine retries what is safe.")
         yield _risk(stage, "own_retries", HIGH, summary, fix, places)
-    in_transaction = (None if stage.provider else stage.send, stage.on_change_function)
+    in_transaction = (stage.send if stage.atomic else None, stage.on_change_function)
     if places := source.found_in(source.network_calls, *in_transaction):
         summary = _("It calls out inside a database transaction, and calls again after a rollback.")
         fix = _("Move the call to a stage with a provider.")

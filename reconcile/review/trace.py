@@ -166,7 +166,9 @@ def _call(stage: StageDefinition) -> str:
 def _completion(stage: StageDefinition) -> str:
     policy = stage.policy
     if stage.provider is None:
-        ways = [_("Recorded in the transaction that does it.")]
+        ways = [
+            _("Recorded in the transaction that does it.") if stage.atomic else _("Recorded when it ends.")
+        ]
     elif policy.has_lookup:
         looks = {"span": span(sum(policy.lookup_after))}
         ways = [_("By its reply, or by lookups for %(span)s.") % looks]

@@ -55,7 +55,7 @@ def _table(summary: dict[str, Any]) -> Iterator[str]:
 
 
 def _row(described: Described) -> str:
-    row, stage = described.line, described.stage
+    row, stage = described.row, described.stage
     theirs = f"Row {row.row} " + _words(
         row.provider_ref or row.reference, row.status, row.amount, row.currency
     )

@@ -18,9 +18,8 @@ _REVERSAL = re.compile("reversal|dispute|charge.?back|storno|rückbuchung", re.I
 
 def is_refund_stage(handler: str) -> bool:
     """A stage that does not declare `refund` is one if its name or its operation's name has that word."""
-    declared: bool | None = getattr(registry.handlers.get(handler), "refund", None)
-    names = handler.rpartition(":")[0]
-    return "refund" in names.lower() if declared is None else declared
+    stage, names = registry.handlers.get(handler), handler.rpartition(":")[0]
+    return "refund" in names.lower() if stage is None or stage.refund is None else stage.refund
 
 
 def gives_back(kind: str) -> bool:

@@ -39,20 +39,20 @@ class Named(NamedTuple):
 
 @dataclass(frozen=True)
 class Described:
-    line: MatchedRow
+    row: MatchedRow
     stage: Named | None
     lookalikes: list[Named]
 
     @property
     def finding(self) -> str:
-        return str(VERDICTS[self.line.verdict].text)
+        return str(VERDICTS[self.row.verdict].text)
 
     @property
     def at(self) -> datetime | None:
-        return None if self.line.at is None else to_datetime(self.line.at)
+        return None if self.row.at is None else to_datetime(self.row.at)
 
     def as_json(self) -> dict[str, Any]:
-        row = self.line
+        row = self.row
         ours = self.stage and {
             **self.stage.as_json(),
             "reference": row.our_reference,
@@ -96,11 +96,11 @@ def describe(rows: Iterable[MatchedRow]) -> Iterator[Described]:
 def report(rows: Iterable[MatchedRow]) -> Iterator[bytes]:
     """Amounts are in major units, so that a spreadsheet can add them up."""
     texts = {name: (str(TITLES[verdict.group]), str(verdict.text)) for name, verdict in VERDICTS.items()}
-    return csv_lines(HEADER, ((*texts[shown.line.verdict], *_cells(shown)) for shown in describe(rows)))
+    return csv_lines(HEADER, ((*texts[shown.row.verdict], *_cells(shown)) for shown in describe(rows)))
 
 
 def _cells(described: Described) -> tuple[object, ...]:
-    row, stage = described.line, described.stage
+    row, stage = described.row, described.stage
     return (
         *(row.row, row.reference, row.provider_ref, row.status),
         None if row.amount is None else to_major(row.amount, row.currency),

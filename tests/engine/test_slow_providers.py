@@ -6,9 +6,9 @@ import pytest
 
 from reconcile import Accepted, Done, Operation, Provider, Rejected, Retry
 from reconcile.access import roles
-from reconcile.cases import triage
 from reconcile.engine import results
 from reconcile.models.cases import Case
+from reconcile.proposals import closing
 from tests.support import stage_of
 
 DAY = 86_400
@@ -75,7 +75,7 @@ def test_polling_ends_when_a_person_closes_the_case(debit, clock, django_user_mo
     record, account = debit()
     spend(clock, DAY)
     operator = roles.give(django_user_model.objects.create(username="operator"), "operator")
-    triage.close(operator, Case.objects.all(), "The bank will write to us.")
+    closing.close_cases(operator, Case.objects.all(), "The bank will write to us.")
     asked = len(account.requests())
     spend(clock, 30 * DAY)
     assert (stage_of(record).state, len(account.requests())) == ("unknown", asked)

@@ -34,7 +34,7 @@ def test_a_repeat_is_not_sent_if_it_could_land_after_its_key_is_forgotten():
 def test_a_wrong_effect_under_an_earlier_key_still_stands(replaceable, expected):
     facts = Facts(sends=[PossibleSend(1000, 1010)])
     facts.learn(Mismatch("Another amount."), Source.REPLY, "first key", 1001, attempt=1)
-    facts.round = facts.key = facts.key_start = 1
+    facts.round = facts.key_generation = facts.key_start = 1
     facts.sends.append(PossibleSend(1100, 1110, round=1))
     facts.learn(Rejected("No."), Source.REPLY, "second key", 1101, attempt=2)
     assert label(facts, Policy(replaceable=replaceable), "second key") == expected

@@ -63,7 +63,7 @@ class BatchWorker(Worker):
     def restart(self):
         super().restart()
         self.runner = Runner("interactive")
-        self.runner._external = self.runner._local = self
+        self.runner._pool = self.runner._atomic_pool = self
 
     def run(self, job):
         self.jobs.append(job)
@@ -72,15 +72,15 @@ class BatchWorker(Worker):
         while self.results:
             self.runner._finished(self.results.pop())
         self.runner._collect()
-        self.runner._survey_at = 0  # Its poll. No message ever wakes it.
+        self.runner._schedule.poll_at = 0  # Its poll. No message ever wakes it.
         try:
-            self.runner._step(stopping=False)
+            self.runner._start(self.runner._commit(stopping=False))
         except Cut as error:
             self.runner._recover(error)
 
     @property
     def has_news(self):
-        return bool(self.results or self.runner._unrecorded)
+        return bool(self.results or self.runner._committer.unrecorded)
 
 
 class InlineWorker(Worker):

@@ -16,7 +16,7 @@ from reconcile.commands import SUBCOMMANDS
 from reconcile.site.apps import SiteConfig
 from reconcile.site.configuration import site_settings
 from reconcile.site.environment import NAMES, Environment
-from tests.manual import examples
+from tests.manual import examples, page
 from tests.site.running import PROGRAM, environment, run
 
 
@@ -162,5 +162,5 @@ def test_a_misspelt_name_in_the_file_is_refused_with_the_right_one(tmp_path):
 
 
 def test_the_manual_names_every_setting():
-    page = MANUAL.with_name("settings.md").read_text()
-    assert [name for name in NAMES if f"`{name}`" not in page] == []
+    settings_page = page("settings.md")
+    assert [name for name in NAMES if f"`{name}`" not in settings_page] == []

@@ -229,7 +229,7 @@ def test_a_stored_row_of_an_earlier_or_a_later_release_is_read(shop):
     (row,) = shop.lines(shop.row(shop.refund("a")))
     assert MatchedRow.load([*row, "from a later release"]) == row
     only_the_stages_id = MatchedRow.load([*row[:11], "", "", "", None, "", []])
-    assert [described.line for described in reports.describe([only_the_stages_id])] == [row]
+    assert [described.row for described in reports.describe([only_the_stages_id])] == [row]
 
 
 @pytest.mark.parametrize(

@@ -23,16 +23,16 @@ def test_a_result_from_before_a_failover_is_not_taken_for_new_work_with_the_same
     operation, account = notice()
     result = lose_a_call(operation, backups)
     new = operation.start("new")
-    assert stage_of(new).id == result.job.stage_id
+    assert stage_of(new).id == result.claimed.stage_id
     results.report(result)
     assert (stage_of(new).state, account.effects(stage_of(new).reference)) == ("ready", [])
 
 
 def test_a_worker_lets_go_of_a_result_whose_operation_was_lost(notice, backups):
     runner = Runner("interactive")
-    runner._unrecorded.append(lose_a_call(notice()[0], backups))
-    runner._turn(stopping=True)
-    assert runner._unrecorded == []
+    runner._committer.unrecorded.append(lose_a_call(notice()[0], backups))
+    runner._commit(stopping=True)
+    assert runner._committer.unrecorded == []
 
 
 def test_people_are_alerted_to_the_cases_that_a_restore_opens(notice, clock, command, configure, mailoutbox):

@@ -1,6 +1,5 @@
 """How a state, a time, an amount or a number looks on a page. Templates have these as filters."""
 
-import time
 from datetime import datetime
 from typing import Any
 
@@ -44,9 +43,7 @@ def day_and_time(moment: datetime) -> str:
 
 def ago(moment: datetime | None) -> str:
     """Such as "5 min ago" or "in 2 h". That is too coarse to be worth a query for the database's clock."""
-    return (
-        _with_exact_time(moment, times.relative(moment, (clock.override or time).time())) if moment else "–"
-    )
+    return _with_exact_time(moment, times.relative(moment, clock.local_time())) if moment else "–"
 
 
 def _with_exact_time(moment: datetime, text: str) -> str:

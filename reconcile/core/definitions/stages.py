@@ -43,6 +43,7 @@ class StageDefinition:
     currency: str = ""
     recipient: str = ""
     replaceable: bool = False
+    refund: bool | None = None  # Whether it gives money back. See `statements/refunds.py`.
     attempts: int | None = None
     deadline: float | None = None
     settles_within: float | None = None

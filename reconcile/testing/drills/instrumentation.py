@@ -83,7 +83,7 @@ def install(stages: list[StageDefinition], journal: Path, host: str, port: int, 
         stage.on_change_function = stage.on_change_function and _mark_transaction(
             stage.on_change_function, "Its on_change function"
         )
-        if not stage.provider:
+        if stage.atomic:
             stage.send = _mark_transaction(stage.send, "It")
     client.Watched.handle_request = _in_any_thread(client.Watched.handle_request)  # type: ignore[method-assign]
     httpx.HTTPTransport.handle_request = _by_way_of_the_proxy(httpx.HTTPTransport.handle_request)  # type: ignore[method-assign]

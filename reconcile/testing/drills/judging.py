@@ -106,7 +106,7 @@ def _mistakes(harness: Harness, stage: Stage, trial: Trial) -> Iterator[str]:
 
 
 def _left_unattended(stage: Stage, trial: Trial) -> Iterator[str]:
-    if stage.facts.hook_failures:
+    if stage.facts.on_change_failures:
         yield "Its on_change function raised."
     if stage.state in (State.READY, State.SENDING, State.ACCEPTED):
         yield f"It was left {stage.state}."

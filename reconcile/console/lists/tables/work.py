@@ -63,10 +63,10 @@ class StatementTable(Table):
 
 
 class MatchTable(Table):
-    row = Column(_("Row"), lambda match: number(match.line.row or "–"), "num muted")
+    row = Column(_("Row"), lambda match: number(match.row.row or "–"), "num muted")
     theirs = Column(_("At the provider"), "statements/at_provider", "nowrap")
     status = Column(_("Status"), "statements/status")
-    amount = Column(_("Amount"), lambda match: money(match.line.amount, match.line.currency), "num")
+    amount = Column(_("Amount"), lambda match: money(match.row.amount, match.row.currency), "num")
     ours = Column(_("Here"), "statements/here", "nowrap")
     our_state = Column(_("State when matched"), "statements/our_state")
     our_amount = Column(_("Our amount"), "statements/our_amount", "num")
