@@ -23,27 +23,28 @@ _accounts = itertools.count()
 #   sqlite  On SQLite alone: it is about SQLite, brings its own database, or needs none.
 #   long    Only in `make release-check`, with --long, or when its file is named.
 MARKS = {
-    "tests/adoption/test_new_project.py": "sqlite",
-    "tests/api/test_claims.py": "both",
     "tests/benchmarks/test_runs.py": "long",
-    "tests/cases/test_bulk.py": "both",
     "tests/compatibility/test_rolling_deploy.py": "long",
     "tests/compatibility/test_stored_data.py": "both",
     "tests/console/test_days.py": "sqlite",
     "tests/console/test_lists.py": "both",
-    "tests/drills/test_drill.py::test_rev_1_the_shipped_operations_pass": "long",
+    "tests/db/": "both",
     "tests/engine/": "both",
-    "tests/engine/test_calls.py": "",
-    "tests/engine/test_connection.py": "",
     "tests/engine/test_privacy.py": "",
+    "tests/installing/test_new_project.py": "sqlite",
     "tests/monitoring/test_metrics.py": "both",
     "tests/operations/test_refund_races.py": "both",
-    "tests/site/test_installing.py::test_installed_from_a_git_url": "long",
+    "tests/proposals/test_bulk.py": "both",
+    "tests/remote/test_claims.py": "both",
+    "tests/restores/": "both",
+    "tests/retention/": "both",
     "tests/statements/test_applying.py": "both",
     "tests/statements/test_matching.py": "both",
+    "tests/tabular/": "sqlite",
     "tests/testing/test_proxy.py": "sqlite",
     "tests/testing/test_sandbox.py": "sqlite",
-    "tests/upkeep/": "both",
+    "tests/worker/": "both",
+    "tests/worker/test_calls.py": "",
 }
 
 # Each file goes whole to one runner, so a long file that began last would keep the others waiting.

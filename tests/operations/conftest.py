@@ -3,8 +3,8 @@ import pytest
 from operations.providers import Service, mail
 from reconcile.core import registry
 from tests.operations.shops import Shop
+from tests.restores.conftest import command  # noqa: F401
 from tests.support import KINDS
-from tests.upkeep.conftest import command  # noqa: F401
 
 QUICK = {"lookup_lag": 0, "deadline": 2, "backoff": 0.05, "attempts": 3, "lookup_after": [0.05, 0.1, 0.2]}
 

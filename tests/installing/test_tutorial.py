@@ -7,8 +7,8 @@ import shutil
 import pytest
 
 from reconcile.testing.postgres import free_port
-from tests.adoption.projects import Project, wait_for_port
 from tests.browser import browser  # noqa: F401
+from tests.installing.projects import Project, wait_for_port
 from tests.manual import blocks, page, session
 
 

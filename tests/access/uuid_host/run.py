@@ -18,7 +18,7 @@ settings.configure(
         "reconcile",
         "django.contrib.auth",
         "django.contrib.contenttypes",
-        "tests.cases.uuid_host",
+        "tests.access.uuid_host",
     ],
     MIGRATION_MODULES=dict.fromkeys(["reconcile", "auth", "contenttypes"]),
     AUTH_USER_MODEL="uuid_host.Member",
@@ -34,7 +34,7 @@ def main():
     from reconcile.cases import reports, teams, triage
     from reconcile.proposals import approvals, proposing
     from reconcile.worker import inline, tasks
-    from tests.cases.uuid_host.models import Member
+    from tests.access.uuid_host.models import Member
 
     operator, approver = (
         Member.objects.create(address=f"{role}@example.com") for role in ("operator", "approver")

@@ -12,7 +12,7 @@ import psycopg
 import pytest
 
 from reconcile.testing.postgres import free_port
-from tests.adoption.projects import APPS, Project, wait_for_port
+from tests.installing.projects import APPS, Project, wait_for_port
 from tests.support import wait_for
 
 PREFIX = "/staff/tools/reconcile"

@@ -7,7 +7,7 @@ import json
 
 import pytest
 
-from tests.adoption.projects import APPS, Project
+from tests.installing.projects import APPS, Project
 from tests.support import wait_for
 
 EXAMPLE = (APPS / "plain/example.txt").read_text()

@@ -5,7 +5,7 @@ from django.core import checks
 
 from reconcile.testing.postgres import free_port
 from tests.api.conftest import SECRET
-from tests.api.test_claims import grant
+from tests.remote.test_claims import grant
 from tests.support import stage_of
 
 

@@ -1,0 +1,1 @@
+from tests.api.conftest import api, load, payout, service  # noqa: F401

@@ -1,0 +1,1 @@
+from tests.restores.conftest import _nothing_checked_yet, backups, command  # noqa: F401

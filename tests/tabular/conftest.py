@@ -1,0 +1,1 @@
+from tests.statements.conftest import read, save  # noqa: F401
