@@ -5,9 +5,8 @@ import pytest
 from reconcile.access import roles
 from reconcile.models.access import Profile
 from tests.browser import browser  # noqa: F401
-
-from .files import Read
-from .shop import Shop
+from tests.statements.files import Read
+from tests.statements.shop import Shop
 
 
 @pytest.fixture

@@ -13,9 +13,8 @@ from reconcile.models.statements import Statement
 from reconcile.statements.finder import Scope
 from reconcile.statements.matching import Match
 from reconcile.tabular import Reader
+from tests.statements.files import HEADER, as_csv
 from tests.support import stage_of
-
-from .files import HEADER, as_csv
 
 
 class Shop:

@@ -16,9 +16,8 @@ from reconcile.proposals import approvals, closing, proposing
 from reconcile.retention import pruning
 from reconcile.statements import applying, plans, previews, service, storage
 from reconcile.statements.finder import Scope
+from tests.statements.shop import command, everything, open_cases
 from tests.support import wait_for
-
-from .shop import command, everything, open_cases
 
 
 def upload(user, path, tenant=""):

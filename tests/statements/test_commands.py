@@ -12,9 +12,8 @@ from django.core.management import CommandError
 
 from reconcile.statements.verdicts import VERDICTS
 from tests.manual import blocks, examples, page, session
-
-from .files import HEADER, SAMPLES
-from .shop import command
+from tests.statements.files import HEADER, SAMPLES
+from tests.statements.shop import command
 
 
 def run(*arguments, input=None):

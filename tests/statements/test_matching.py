@@ -11,8 +11,7 @@ from reconcile.outcomes import Done, Rejected
 from reconcile.statements import finder, matching, reports
 from reconcile.statements.verdicts import MatchedRow
 from reconcile.tabular import tables
-
-from .shop import open_cases
+from tests.statements.shop import open_cases
 
 FAULTS = {"done": None, "unknown": "drop_reply", "failed": "reject"}
 

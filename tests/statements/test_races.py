@@ -9,9 +9,8 @@ from reconcile.models.cases import Incident
 from reconcile.outcomes import Rejected
 from tests.cases.conftest import at_once
 from tests.cases.test_races import hold_the_first_incident
+from tests.statements.shop import open_cases
 from tests.support import sweep_on_demand
-
-from .shop import open_cases
 
 pytestmark = [pytest.mark.postgres, pytest.mark.django_db(transaction=True)]
 

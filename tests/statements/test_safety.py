@@ -7,9 +7,8 @@ from reconcile.engine import evidence
 from reconcile.models.cases import Case
 from reconcile.outcomes import Done, Rejected
 from reconcile.proposals import closing, preview
-
-from .files import HEADER, as_csv
-from .shop import open_cases
+from tests.statements.files import HEADER, as_csv
+from tests.statements.shop import open_cases
 
 STRIPE = "balance_transaction_id,currency,gross,reporting_category,source_id"
 

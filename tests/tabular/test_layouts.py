@@ -5,8 +5,7 @@ import csv
 import pytest
 
 from reconcile.tabular import Unreadable
-
-from .files import SAMPLES, Read, as_csv, as_xlsx, table
+from tests.statements.files import SAMPLES, Read, as_csv, as_xlsx, table
 
 FIRST, SECOND = "2026-03-04T10:00:00Z", "2026-03-14T11:30:05Z"
 EXPECTED = {

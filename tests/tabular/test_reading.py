@@ -8,8 +8,7 @@ import pytest
 
 from reconcile.tabular import Limits, Options, Unreadable, encodings
 from reconcile.tabular.tables import BATCH_ROWS
-
-from .files import HEADER, Read, as_csv, as_xlsx
+from tests.statements.files import HEADER, Read, as_csv, as_xlsx
 
 
 def row(reference="rc_1", provider_ref="re_1", amount="1.00", currency="EUR", date="2026-03-04"):
