@@ -2,6 +2,7 @@
 
 from reconcile.core.calls import Call, Change
 from reconcile.core.definitions import Provider
+from reconcile.core.reasons import Reason
 from reconcile.errors import (
     DefinitionError,
     InsideTransaction,
@@ -29,6 +30,7 @@ __all__ = [
     "Operation",
     "Outcome",
     "Provider",
+    "Reason",
     "ReconcileError",
     "Rejected",
     "Retry",

@@ -14,7 +14,7 @@ from django.utils.translation import gettext_noop
 
 from operations.export import orders
 from operations.export.storage import NotStored, store
-from reconcile import Absent, Call, Done, Mismatch, Outcome, Retry, money, spreadsheet
+from reconcile import Absent, Call, Done, Mismatch, Outcome, Reason, Retry, money, spreadsheet
 
 HEADER = ("merchant", "order", "placed_at", "status", "customer", "amount", "currency")
 MAX_MANIFEST_BYTES = 4096
@@ -86,7 +86,7 @@ def write(call: Call) -> Outcome:
     except (OSError, NotStored) as error:
         if store.size(name, call) is not None:
             raise
-        return Retry(reason=gettext_noop("No file was stored.") + f" {_cause(error)}")
+        return Retry(reason=Reason(gettext_noop("No file was stored. %(reason)s"), reason=_cause(error)))
     return _compare(name, manifest, call)
 
 

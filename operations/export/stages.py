@@ -9,7 +9,7 @@ from operations.export import files, links, sampling
 from operations.export.models import Export
 from operations.export.storage import store
 from operations.providers import mail
-from reconcile import Absent, Call, Change, Done, Operation, Outcome, Rejected, Retry, Unknown
+from reconcile import Absent, Call, Change, Done, Operation, Outcome, Reason, Rejected, Retry, Unknown
 
 export = Operation("export", team="exports", masked=["to", "link", "url"], samples=sampling.samples)
 
@@ -65,7 +65,7 @@ def download(call: Call) -> Outcome:
     try:
         links.check(record, call)
     except links.WrongBytes as error:
-        return Retry(reason=gettext_noop("The link was not opened.") + f" {error}")
+        return Retry(reason=Reason(gettext_noop("The link was not opened. %(reason)s"), reason=error))
     links.renew(record)
     return Done(details={"checked_sha256": record.file["sha256"]})
 
@@ -79,7 +79,8 @@ def find_download(call: Call) -> Outcome:
     try:
         links.check(record, call)
     except links.WrongBytes as error:
-        return Unknown(gettext_noop("The link is open, but serves nothing yet.") + f" {error}")
+        sentence = gettext_noop("The link is open, but serves nothing yet. %(reason)s")
+        return Unknown(Reason(sentence, reason=error))
     return Done(details={"checked_sha256": record.file["sha256"]})
 
 
@@ -94,7 +95,8 @@ def notify(call: Call) -> Outcome:
             return Retry(after=30, reason=gettext_noop("Not sent: storage does not hold the verified file."))
         links.renew(record)
     except Exception as error:
-        return Retry(after=30, reason=f"Not sent: the link could not be checked ({type(error).__name__}).")
+        sentence = gettext_noop("Not sent: the link could not be checked (%(error)s).")
+        return Retry(after=30, reason=Reason(sentence, error=type(error).__name__))
     return mail.send(
         call,
         "messages",

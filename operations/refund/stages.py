@@ -12,7 +12,7 @@ from django.utils.translation import gettext_noop
 from operations.providers import mail
 from operations.refund import books, checking, gateway
 from operations.refund.models import Payment, Refund
-from reconcile import Absent, Call, Change, Done, InvalidInput, Operation, Outcome, Rejected, Retry
+from reconcile import Absent, Call, Change, Done, InvalidInput, Operation, Outcome, Reason, Rejected, Retry
 from reconcile.money import format_money
 from reconcile.signals import Copies, operations_erased, value_sought
 
@@ -73,9 +73,8 @@ def post(call: Call) -> Outcome:
     try:
         books.move(_row(call) or _new_row(call), Status.SETTLED, call.results["pay"].get("provider_ref", ""))
     except (InvalidInput, books.NoRoom) as error:
-        return Rejected(
-            gettext_noop("The provider made this refund, but the books cannot take it.") + f" {error}"
-        )
+        sentence = gettext_noop("The provider made this refund, but the books cannot take it. %(reason)s")
+        return Rejected(Reason(sentence, reason=error))
     return Done()
 
 

@@ -36,10 +36,10 @@ class Forbidden(Refused, PermissionDenied):
     """Refused because of who is asking, not because of how things stand."""
 
 
-def require(refusal: Refusal | str) -> None:
-    """Raise the refusal, if it is one. A bare sentence is about how things stand."""
+def require(refusal: Refusal) -> None:
+    """Raise the refusal, if it is one."""
     if refusal:
-        raise (Forbidden if isinstance(refusal, Refusal) and refusal.forbidden else Refused)(str(refusal))
+        raise (Forbidden if refusal.forbidden else Refused)(str(refusal))
 
 
 def name_of(user: User) -> str:

@@ -10,6 +10,7 @@ from django.db import IntegrityError, transaction
 
 from reconcile.cases import lifecycle
 from reconcile.cases.reasons import NextAction
+from reconcile.core import reasons
 from reconcile.core.identity import checked_text
 from reconcile.core.redaction import scrub, scrub_json
 from reconcile.db import clock
@@ -70,11 +71,13 @@ def _open(findings: dict[str, Finding]) -> list[Case]:
 
 def _case(key: str, finding: Finding, stage: Stage | None, now: datetime) -> Case:
     """Its `stage` stays empty, because that column is for the case that follows the stage's own concern."""
+    summary, summary_code = reasons.dump(finding.summary)
     case = Case(
         key=key,
         reason=finding.reason[:40],
         next_action=NextAction.INVESTIGATE,
-        summary=scrub(finding.summary)[:500],
+        summary=summary,
+        summary_code=summary_code,
         details=scrub_json(finding.details),
         tenant=checked_text(finding.tenant, "tenant"),
         team=finding.team,

@@ -55,15 +55,6 @@ _WHY = {
     "unknown_action": gettext_noop("This release does not know that action."),
 }
 
-# The engine's reasons for dropping a grant are stored as sentences. They are here to be translated.
-_OF_THE_ENGINE = (
-    gettext_noop("New evidence arrived after the approval."),
-    gettext_noop("The approval expired before the redo could be sent."),
-    gettext_noop("The lookup just before the redo kept failing."),
-    gettext_noop("The redo was approved as safe, and now may duplicate."),
-    gettext_noop("The database was restored after the approval."),
-)
-
 _RISKS = {
     "no_effect": gettext_noop("No attempt left an effect that stands."),  # Stored by format 1.
     "not_sent": gettext_noop("No request left this machine, or the provider turned each away unread."),

@@ -5,18 +5,17 @@ from typing import Any
 
 from django import forms
 from django.template.defaultfilters import filesizeformat
-from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from reconcile import conf
 from reconcile.access import permissions
+from reconcile.console.wording.stored import translated
 from reconcile.core import registry
 from reconcile.errors import InvalidInput
 from reconcile.models.statements import Statement
 from reconcile.statements.finder import Scope, provider_names
 from reconcile.statements.matching import Period
 from reconcile.tabular import Options, Unreadable
-from reconcile.tabular.messages import dump, render
 
 COLUMNS = {
     "reference": _("Our reference"),
@@ -90,7 +89,7 @@ class UploadForm(forms.Form):
             self.scope = Scope(given["provider"], given["tenant"], given["operation"]).checked()
             Period.between(given["start"], given["end"], 0)
         except InvalidInput as error:
-            raise forms.ValidationError(render(dump(error.args[0]), gettext)) from None
+            raise forms.ValidationError(translated(str(error))) from None
 
 
 class MappingForm(forms.Form):
@@ -169,4 +168,4 @@ class MappingForm(forms.Form):
             self.options = Options(columns=columns, statuses=statuses, **plain)
         except Unreadable as problem:
             field = problem.option if problem.option in self.fields else None
-            self.add_error(field, render(dump(problem.message), gettext))
+            self.add_error(field, translated(problem.message))

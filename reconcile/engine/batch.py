@@ -12,10 +12,10 @@ from typing import Any
 from django.db import transaction
 
 from reconcile import logs
-from reconcile.core import proofs
+from reconcile.core import proofs, reasons
 from reconcile.core.decisions import decide
 from reconcile.core.facts import FORMAT, Facts
-from reconcile.core.redaction import scrub
+from reconcile.core.reasons import _
 from reconcile.core.rules import Decision
 from reconcile.core.situation import Situation
 from reconcile.core.states import REDOABLE, Concern, Risk, Source, State, Status, status_of
@@ -29,7 +29,7 @@ from reconcile.engine.situations import situation_of
 from reconcile.models import Alias, Attempt, Evidence, OperationRecord, Stage
 
 FAILED_CHECKS_BEFORE_GIVING_UP = 3
-RISKIER = "The redo was approved as safe, and now may duplicate."
+RISKIER = _("The redo was approved as safe, and now may duplicate.")
 
 
 class EvidenceKind(StrEnum):
@@ -130,13 +130,15 @@ class StageBatch:
         row["state_after"] = stage.state
 
     def evidence_row(self, stage: Stage, kind: str, source: str, reason: str, **columns: Any) -> bulk.Row:
+        text, code = reasons.dump(reason) if reason else ("", None)
         row = {
             "stage_id": stage.id,
             "at": self.now,
             "source": source,
             "kind": kind,
             "reference": stage.reference,
-            "reason": scrub(reason)[:500] if reason else "",
+            "reason": text,
+            "reason_code": code,
             "state_before": stage.state,
             "state_after": stage.state,
             **columns,
@@ -191,11 +193,11 @@ class StageBatch:
         grant = stage.facts.grant
         assert grant is not None
         if grant.revision != stage.revision or stage.state not in REDOABLE:
-            return "New evidence arrived after the approval."
+            return _("New evidence arrived after the approval.")
         if self.time >= grant.expires:
-            return "The approval expired before the redo could be sent."
+            return _("The approval expired before the redo could be sent.")
         if grant.failed_checks >= FAILED_CHECKS_BEFORE_GIVING_UP:
-            return "The lookup just before the redo kept failing."
+            return _("The lookup just before the redo kept failing.")
         if grant.risk == Risk.SAFE and proofs.assess(situation).risk != Risk.SAFE:
             return RISKIER
         return ""
@@ -213,7 +215,8 @@ class StageBatch:
         """Call a person about our own set-up. It lasts until the stage is next decided."""
         self.edit(stage)
         stage.concern, stage.troubled = concern, True
-        stage.last_error = error[:500] or stage.last_error
+        if error:
+            stage.last_error, stage.last_error_code = reasons.dump(error)
 
     def add_alias(self, stage: Stage, value: str, reference: str) -> None:
         self.aliases.append({"stage_id": stage.id, "value": value, "reference": reference})

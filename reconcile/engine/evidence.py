@@ -8,7 +8,9 @@ from itertools import islice
 from typing import Any
 
 from reconcile import conf
+from reconcile.core import reasons
 from reconcile.core.identity import MAX_TEXT
+from reconcile.core.reasons import _
 from reconcile.core.redaction import scrub, scrub_json, seal
 from reconcile.core.states import Source
 from reconcile.core.transitions import Cause
@@ -108,14 +110,14 @@ def _take(batch: StageBatch, report: Report, seen: set[tuple[int, str]]) -> Take
 def foreign(stage: Stage, outcome: Outcome) -> str:
     """Why the outcome cannot be about this stage, or ""."""
     if outcome.tenant is not None and str(outcome.tenant) != stage.tenant:
-        return "It belongs to another tenant."
+        return _("It belongs to another tenant.")
     if outcome.account is not None and stage.account and outcome.account != stage.account:
-        return "It belongs to another account."
+        return _("It belongs to another account.")
     if outcome.live is not None:
         provider = stage.definition.provider if stage.definition else None
         live = provider.live if provider and provider.live is not None else conf.options().production
         if outcome.live != live:
-            return f"It comes from {'live' if outcome.live else 'test'} mode."
+            return _("It comes from live mode.") if outcome.live else _("It comes from test mode.")
     return ""
 
 
@@ -131,7 +133,7 @@ def compared(stage: Stage, outcome: Outcome) -> Outcome:
     if found == expected:
         return outcome
     return Mismatch(
-        "The provider reports another amount or currency.",
+        _("The provider reports another amount or currency."),
         expected=expected,
         found=found,
         provider_ref=outcome.provider_ref,
@@ -162,7 +164,8 @@ def learn(
 ) -> Row:
     """Take in one outcome, and return its row of evidence. Follow with `StageBatch.advance`."""
     if why := foreign(stage, outcome):
-        outcome = Unknown(f"The answer is not about this stage. {why}", request_id=outcome.request_id)
+        why = _("The answer is not about this stage. %(reason)s", reason=why)
+        outcome = Unknown(why, request_id=outcome.request_id)
     outcome = compared(stage, outcome)
     whole_id = seal(str(outcome.provider_ref)) if outcome.provider_ref is not None else ""
     provider_ref = whole_id[:MAX_TEXT]
@@ -195,7 +198,7 @@ def learn(
     elif isinstance(outcome, Accepted):
         stage.result = {**result, **stage.result}
     elif reason and (attempt or isinstance(outcome, Rejected | Mismatch)):
-        stage.last_error = scrub(reason)[:500]
+        stage.last_error, stage.last_error_code = reasons.dump(reason)
     return batch.evidence_row(
         stage,
         outcome.kind,

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from reconcile.core.definitions import Provider
+from reconcile.core.reasons import _
 from reconcile.core.states import Step
 from reconcile.engine import writes
 from reconcile.engine.results import asked_wait
@@ -70,11 +71,12 @@ def _findings(claimed: ClaimedStep, seen: Observed) -> list[tuple[str, Outcome]]
     reference = claimed.call.reference
     if seen.raised is not None:
         meaning = seen.said[0]
-        reason = getattr(meaning, "reason", "") or type(seen.raised).__name__
-        return [(reference, Unknown(f"The lookup failed: {reason}", request_id=meaning.request_id))]
+        why = getattr(meaning, "reason", "") or type(seen.raised).__name__
+        reason = _("The lookup failed: %(reason)s", reason=why)
+        return [(reference, Unknown(reason, request_id=meaning.request_id))]
     found = [(reference, writes.judge_finding(said, seen.exchanges)) for said in seen.said]
     if claimed.next_reference:
-        unasked = Unknown("The service did not say what is under next_reference.")
+        unasked = Unknown(_("The service did not say what is under next_reference."))
         there = [writes.judge_finding(said, seen.exchanges) for said in seen.said_of_next] or [unasked]
         # A wrong result that is there to be replaced must not spoil the key of its replacement.
         skipped = Absent | Mismatch if claimed.definition.replaceable else Absent

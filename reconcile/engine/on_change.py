@@ -9,6 +9,7 @@ from django.db import IntegrityError, transaction
 
 from reconcile import logs
 from reconcile.core.calls import Change
+from reconcile.core.reasons import _
 from reconcile.core.redaction import describe_error
 from reconcile.core.states import Concern
 from reconcile.db import clock
@@ -80,7 +81,7 @@ def tell(
             stage.review_at = min(again, stage.review_at or again)
             if facts.on_change_failures >= FAILURES_BEFORE_A_CASE and not stage.concern:
                 stage.concern, stage.troubled = Concern.HOOK_FAILED, True
-            failed.append((stage, f"on_change raised {failure}"))
+            failed.append((stage, _("on_change raised %(error)s", error=failure)))
     return failed
 
 

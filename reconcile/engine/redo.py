@@ -6,6 +6,7 @@ from datetime import datetime
 
 from reconcile.core import proofs
 from reconcile.core.facts import AttemptResult, Grant, PossibleSend
+from reconcile.core.reasons import _
 from reconcile.core.situation import Situation
 from reconcile.core.states import REDOABLE, Risk, Source, State
 from reconcile.engine import evidence, listeners, subjects
@@ -156,12 +157,12 @@ def doubt_restored(batch: StageBatch, stage: Stage, since: float) -> None:
     if not stage.provider or stage.state == State.DONE or stage.definition is None:
         return
     facts = batch.edit(stage)
-    batch.drop_grant(stage, "The database was restored after the approval.")
-    expire_lease(batch, stage, "The database was restored while it was being sent.")
+    batch.drop_grant(stage, _("The database was restored after the approval."))
+    expire_lease(batch, stage, _("The database was restored while it was being sent."))
     earliest = min(since, facts.restored.at) if facts.restored else since
     keyed = stage.definition.policy.dedupes_for is not None
     facts.restored = PossibleSend(earliest, batch.time, AttemptResult.LAPSED, facts.round, keyed)
     facts.lookups, facts.looking_until = 0, 0
     batch.add_evidence(
-        stage, EvidenceKind.RESTORED, Source.ENGINE, "It may have been sent since the backup was taken."
+        stage, EvidenceKind.RESTORED, Source.ENGINE, _("It may have been sent since the backup was taken.")
     )

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from datetime import timedelta
 
 from reconcile.core import proofs
+from reconcile.core.reasons import _
 from reconcile.core.states import Source, Step
 from reconcile.core.transitions import Cause
 from reconcile.db import transactions
@@ -70,7 +71,8 @@ def _sent(batch: StageBatch, stage: Stage, result: StepResult) -> None:
     if result.overran:
         if number == len(facts.sends):
             span = claimed.definition.policy.deadline
-            expire_lease(batch, stage, f"There was no answer within the deadline of {span:g} s.")
+            reason = _("There was no answer within the deadline of %(seconds)s s.", seconds=f"{span:g}")
+            expire_lease(batch, stage, reason)
         return
     ((reference, outcome),) = result.outcomes
     if number > len(facts.sends):
@@ -94,7 +96,7 @@ def _sent(batch: StageBatch, stage: Stage, result: StepResult) -> None:
         facts.check_at = batch.time
     if result.unwanted and not facts.cancelled:
         facts.cancelled = True
-        batch.add_evidence(stage, EvidenceKind.CANCELLED, Source.ENGINE, "The work was no longer wanted.")
+        batch.add_evidence(stage, EvidenceKind.CANCELLED, Source.ENGINE, _("The work was no longer wanted."))
     evidence.apply(
         batch, stage, outcome, Source.REPLY, reference=reference, attempt=number, took_ms=result.took_ms
     )
@@ -124,7 +126,7 @@ def _looked_up(batch: StageBatch, stage: Stage, result: StepResult) -> None:
     claimed, facts = result.claimed, stage.facts
     facts.lookup_lapses = 0
     outcomes = result.outcomes or [
-        (claimed.call.reference, Unknown("The lookup did not answer within its deadline."))
+        (claimed.call.reference, Unknown(_("The lookup did not answer within its deadline.")))
     ]
     is_awaited = facts.looking_until == claimed.lease
     rows = _learn_answer(batch, stage, result, outcomes, present=is_awaited and not facts.lookup_overtaken)

@@ -14,6 +14,7 @@ from reconcile.core import registry, tracing
 from reconcile.core.definitions import OperationDefinition, StageDefinition
 from reconcile.core.facts import AttemptResult, PossibleSend
 from reconcile.core.identity import canonical, checked_text, checked_time, digest_of, field_of, identity_of
+from reconcile.core.reasons import _
 from reconcile.core.states import WORKER_LANES, Lane, Source, State, Status, Step
 from reconcile.db import bulk, clock, django_internals
 from reconcile.engine import subjects, wake
@@ -211,7 +212,7 @@ def _mark_adopted(operation_id: int, request: Request) -> None:
             facts = batch.edit(stage)
             facts.adopted = PossibleSend(min(since, batch.time), batch.time, AttemptResult.LAPSED)
             facts.unreferenced = bool(stage.provider) and stage.name not in (request.references or {})
-            reason = "No original reference was given, so not finding it proves nothing."
+            reason = _("No original reference was given, so not finding it proves nothing.")
             batch.add_evidence(
                 stage, EvidenceKind.ADOPTED, Source.ENGINE, reason if facts.unreferenced else ""
             )

@@ -13,6 +13,7 @@ from typing import Any
 
 import psutil
 
+from reconcile.core.reasons import _
 from reconcile.db import clock, transactions
 
 BARRED_FOR = 600.0
@@ -60,7 +61,8 @@ def watched(stage_id: int) -> Iterator[None]:
     if noted:
         tries = earlier.tries + 1 if earlier else 1
         _calls[stage_id % _PLACES] = _Call(stage_id, os.getpid(), tries, clock.ticks())
-    with transactions.ended_after(transactions.IDLE, f"on_change took over {transactions.IDLE} s."):
+    too_slow = _("on_change took over %(seconds)s s.", seconds=transactions.IDLE)
+    with transactions.ended_after(transactions.IDLE, too_slow):
         yield
     if noted:
         _calls[stage_id % _PLACES].tries = 0

@@ -1,6 +1,8 @@
 """What time alone does to a stage: its lease runs out, a silent send is seen to end, or the work expires."""
 
+from reconcile.core import reasons
 from reconcile.core.facts import AttemptResult
+from reconcile.core.reasons import _
 from reconcile.core.situation import MOST_LAPSES
 from reconcile.core.states import Lane, Source, State
 from reconcile.engine import unended_sends
@@ -17,7 +19,7 @@ def apply_timeouts(batch: StageBatch, stage: Stage) -> None:
     expired = record.expires_at and record.expires_at <= batch.now
     if expired and stage.provider and stage.state != State.DONE and not facts.cancelled:
         facts.cancelled = True
-        batch.add_evidence(stage, EvidenceKind.CANCELLED, Source.ENGINE, "The work expired.")
+        batch.add_evidence(stage, EvidenceKind.CANCELLED, Source.ENGINE, _("The work expired."))
     batch.advance(stage)
 
 
@@ -25,7 +27,7 @@ def _end_lease(batch: StageBatch, stage: Stage) -> None:
     facts = stage.facts
     if facts.running:
         facts.send_lapses += 1
-        expire_lease(batch, stage, "The worker did not report before its lease ran out.")
+        expire_lease(batch, stage, _("The worker did not report before its lease ran out."))
     elif facts.looking_until:
         facts.looking_until, facts.lookup_lapses = 0, facts.lookup_lapses + 1
         facts.requests += 1
@@ -45,7 +47,8 @@ def expire_lease(batch: StageBatch, stage: Stage, reason: str) -> None:
         # A local stage that is not atomic is told from it by its sends, which count as keyed.
         may_have_acted = stage.provider or send.keyed
         send.conclude(AttemptResult.LAPSED if may_have_acted else AttemptResult.NOT_SENT)
-        facts.ended_at, stage.last_error = batch.time, reason
+        facts.ended_at = batch.time
+        stage.last_error, stage.last_error_code = reasons.dump(reason)
         # Another service's process cannot be seen. It has promised not to send after its deadline.
         if may_have_acted and stage.lane != Lane.REMOTE:
             marker = Attempt.objects.filter(stage_id=stage.id, number=number)

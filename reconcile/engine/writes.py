@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import fields, replace
 from typing import Any
 
+from reconcile.core.reasons import Reason, _
 from reconcile.outcomes import (
     Absent,
     Accepted,
@@ -16,6 +17,7 @@ from reconcile.outcomes import (
     Unsendable,
 )
 from reconcile.providers.http.exchanges import Exchange
+from reconcile.providers.http.replies import answered
 
 _NOT_FOUND = (404, 410)
 _TAKEN = (201, 202)
@@ -29,9 +31,10 @@ def judge_send(said: Outcome, raised: BaseException | None, exchanges: Sequence[
         if effects and not (len(effects) == 1 and _speaks_for(effects[0], said, raised, exchanges)):
             outcome = _doubted(said, _why_not_refused(said, raised, effects))
         elif not effects and key_was_refused(exchanges) and not isinstance(said, KeyRefused):
-            outcome = KeyRefused(reason=said.reason or f"The provider answered {exchanges[-1].status}.")
+            outcome = KeyRefused(reason=said.reason or answered(exchanges[-1].status))
     elif isinstance(said, Done | Accepted) and not _is_confirmed(exchanges):
-        outcome = _doubted(said, f"The stage reported {said.kind}, but no reply to its write said so.")
+        reason = _("The stage reported %(outcome)s, but no reply to its write said so.", outcome=said.kind)
+        outcome = _doubted(said, reason)
     errors = [write.status for write in effects if write.status and write.status >= 500]
     if errors and isinstance(outcome, Unknown) and not (outcome.status and outcome.status >= 500):
         return replace(outcome, status=errors[-1])
@@ -45,14 +48,14 @@ def judge_finding(said: Outcome, exchanges: Sequence[Exchange]) -> Outcome:
     if any(
         exchange.outlived or (exchange.went_wrong and not _found_nothing(exchange)) for exchange in exchanges
     ):
-        reason = f"The lookup reported {said.kind} after a request that failed."
+        sentence = _("The lookup reported %(outcome)s after a request that failed.")
     elif any(exchange.may_be_partial for exchange in exchanges):
-        reason = f"The lookup reported {said.kind} after a reply that may have been cut short."
+        sentence = _("The lookup reported %(outcome)s after a reply that may have been cut short.")
     elif exchanges and exchanges[-1].status == 202:
-        reason = f"The lookup reported {said.kind} while the provider was still working on its answer."
+        sentence = _("The lookup reported %(outcome)s while the provider was still working on its answer.")
     else:
         return said
-    return Unknown(reason, details={"overruled": said.kind})
+    return Unknown(Reason(sentence.code, outcome=said.kind), details={"overruled": said.kind})
 
 
 def has_several_writes(exchanges: Sequence[Exchange]) -> bool:
@@ -114,10 +117,11 @@ def _found_nothing(exchange: Exchange) -> bool:
 
 def _why_not_refused(said: Retry | Rejected, raised: BaseException | None, effects: list[Exchange]) -> str:
     if raised is not None:
-        return f"An earlier request of this attempt was sent. Then: {said.reason}"
+        return _("An earlier request of this attempt was sent. Then: %(reason)s", reason=said.reason)
     if any(write.outlived or not (write.answered or write.by_sdk) for write in effects):
-        return f"The stage reported {said.kind} after a request that got no answer."
-    return f"The stage reported {said.kind} after a write that may have had an effect. {said.reason}".strip()
+        return _("The stage reported %(outcome)s after a request that got no answer.", outcome=said.kind)
+    doubt = _("The stage reported %(outcome)s after a write that may have had an effect.", outcome=said.kind)
+    return _("%(doubt)s %(reason)s", doubt=doubt, reason=said.reason) if said.reason else doubt
 
 
 def _doubted(said: Outcome, reason: str) -> Unknown:

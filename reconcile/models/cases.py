@@ -115,6 +115,7 @@ class Case(models.Model):
     reason = models.CharField(max_length=40)
     next_action = models.CharField(max_length=40)  # A code. See `cases.wording.next_action`.
     summary = models.CharField(max_length=500, blank=True)  # Of a finding.
+    summary_code = models.JSONField(null=True, blank=True)  # See `core.reasons.dump`.
     details = models.JSONField(default=dict)
 
     # Copies, so that lists and totals need no join.
@@ -184,6 +185,7 @@ class Alert(models.Model):
     channel = models.CharField(max_length=12)
     status = models.CharField(max_length=12, choices=Status, default=Status.SENDING)
     error = models.CharField(max_length=500, blank=True)
+    error_code = models.JSONField(null=True, blank=True)  # See `core.reasons.dump`.
     created_at = models.DateTimeField()
 
     class Meta:

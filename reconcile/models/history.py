@@ -41,6 +41,7 @@ class Evidence(models.Model):
     provider_ref = models.CharField(max_length=200, blank=True)
     request_id = models.CharField(max_length=200, blank=True)
     reason = models.CharField(max_length=500, blank=True)
+    reason_code = models.JSONField(null=True, blank=True)  # See `core.reasons.dump`.
     details = models.JSONField(default=dict)
     actor = models.CharField(max_length=200, blank=True)
     token = models.CharField(max_length=200, blank=True)  # Evidence with a token is taken once.

@@ -100,7 +100,7 @@ class Item(models.Model):
     grounds = models.JSONField(default=list, db_default=[])  # Its risk rests on these: `proposals.grounds`.
 
     status = models.CharField(max_length=12, choices=Status)
-    why = models.CharField(max_length=500, blank=True)  # A code. See `cases.wording.why`.
+    why = models.CharField(max_length=500, blank=True)  # A code, or a reason that has no values.
     state_after = models.CharField(max_length=12, blank=True)
     trouble = models.BooleanField(default=False)  # It counts towards stopping the proposal.
     granted_at = models.DateTimeField(null=True, blank=True)

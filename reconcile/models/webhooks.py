@@ -21,6 +21,7 @@ class WebhookEvent(models.Model):
     outcome = models.JSONField(default=dict)
     status = models.CharField(max_length=12, choices=Status)
     note = models.CharField(max_length=200, blank=True)
+    note_code = models.JSONField(null=True, blank=True)  # See `core.reasons.dump`.
     stage = models.ForeignKey(Stage, models.SET_NULL, null=True, blank=True, related_name="webhook_events")
     received_at = models.DateTimeField(db_index=True)
     retry_at = models.DateTimeField(null=True, blank=True)

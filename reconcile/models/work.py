@@ -137,6 +137,7 @@ class Stage(models.Model):
     format = models.PositiveSmallIntegerField(default=1, db_default=1)  # Older releases leave it alone.
     result = models.JSONField(default=dict)
     last_error = models.CharField(max_length=500, blank=True)
+    last_error_code = models.JSONField(null=True, blank=True)  # See `core.reasons.dump`.
     changed_at = models.DateTimeField()
 
     lane = models.CharField(max_length=12)

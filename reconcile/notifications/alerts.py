@@ -109,10 +109,12 @@ def observe(changes: list[StageChange], now: datetime) -> None:
     """Keep each alert's status in step with the stage that delivers it."""
     for stage in (change.stage for change in changes if change.stage.is_urgent):
         if stage.state == State.DONE:
-            status, error = Status.DELIVERED, ""
+            status, error, code = Status.DELIVERED, "", None
         elif stage.concern or stage.state == State.CANCELLED:
-            status, error = Status.UNDELIVERED, stage.last_error
+            status, error, code = Status.UNDELIVERED, stage.last_error, stage.last_error_code
         else:
             continue
-        Alert.objects.filter(operation_id=stage.operation_id).update(status=status, error=error)
+        Alert.objects.filter(operation_id=stage.operation_id).update(
+            status=status, error=error, error_code=code
+        )
         wake.sweep()  # A resolution may be waiting for it.

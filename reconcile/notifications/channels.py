@@ -17,7 +17,9 @@ from reconcile import Done, Operation, Provider, Rejected, Retry, conf
 from reconcile.conf.people import channel_keys, check_url
 from reconcile.core import redaction, registry
 from reconcile.core.calls import Call
+from reconcile.core.reasons import _
 from reconcile.outcomes import Outcome
+from reconcile.providers.http import replies
 
 CHANNELS: dict[str, "Channel"] = {}
 
@@ -54,7 +56,7 @@ class Channel(ABC):
         destination = conf.alerts().of(call.input["team"], self.setting)
         if destination or self.to_people:
             return self.send(call, destination)
-        return Rejected("The channel is no longer set up for this team.")
+        return Rejected(_("The channel is no longer set up for this team."))
 
 
 class Email(Channel):
@@ -63,12 +65,14 @@ class Email(Channel):
     def send(self, call: Call, destination: Any) -> Outcome:
         alert = call.input
         if not alert["to"]:
-            return Rejected("The owner has no email address, and EMAIL_TO is empty.")
+            return Rejected(_("The owner has no email address, and EMAIL_TO is empty."))
         connection = mail.get_connection(timeout=call.time_left)
         try:
             connection.open()
         except OSError as error:
-            return Retry(reason=f"No connection to the mail server was made: {type(error).__name__}.")
+            return Retry(
+                reason=_("No connection to the mail server was made: %(error)s.", error=type(error).__name__)
+            )
         try:
             body = "\n\n".join(filter(None, [alert["title"], alert["text"], alert["link"]]))
             sent = mail.EmailMessage(alert["title"], body, to=alert["to"], connection=connection).send()
@@ -79,10 +83,10 @@ class Email(Channel):
         finally:
             with suppress(OSError):
                 connection.close()
-        return Done() if sent else Rejected("The mail backend did not take it.")
+        return Done() if sent else Rejected(_("The mail backend did not take it."))
 
     def _refused(self, code: int) -> Outcome:
-        reason = f"The mail server answered {code}."
+        reason = _("The mail server answered %(status)s.", status=code)
         return Retry(reason=reason) if code < 500 else Rejected(reason)
 
     def check(self, destination: Any) -> None:
@@ -141,7 +145,7 @@ class _AlertProvider(Provider):
     def classify(self, error: Exception) -> Outcome | None:
         """Other work waits when its key is refused. An alert must end as undelivered, so that it is seen."""
         if isinstance(error, httpx.HTTPStatusError) and error.response.status_code == 401:
-            return Rejected("The provider answered 401.")
+            return Rejected(replies.answered(401))
         return None
 
 

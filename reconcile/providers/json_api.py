@@ -13,6 +13,7 @@ import httpx
 
 from reconcile.core.calls import Call
 from reconcile.core.definitions import Provider
+from reconcile.core.reasons import _, not_sent
 from reconcile.errors import DefinitionError, InvalidInput
 from reconcile.outcomes import Absent, Accepted, Done, Mismatch, Outcome, Unknown, Unsendable
 from reconcile.providers import paging, reading
@@ -100,7 +101,7 @@ class JsonApi(Provider):
         if self._fetch and call.provider_ref:
             return self.fields.read(at(parsed(call.http.get(_filled(self._fetch, call)).content), self._item))
         if not self._lookup:
-            raise reading.UnreadableReply("This provider has no lookup by our reference.")
+            raise reading.UnreadableReply(_("This provider has no lookup by our reference."))
         if self._items is None:
             return self._find_one(call)
         listing = paging.read_list(
@@ -115,7 +116,7 @@ class JsonApi(Provider):
             raise reading.UnreadableReply(listing.doubt)
         if len(ours) < len(listing.rows) and not listing.ended and self._next_page is not False:
             raise reading.UnreadableReply(
-                "The list does not say that it ends. If it is never cut short, set next_page=False."
+                _("The list does not say that it ends. If it is never cut short, set next_page=False.")
             )
         return found or Absent()
 
@@ -126,9 +127,12 @@ class JsonApi(Provider):
         references = [self.fields.reference_of(row) for row in rows]
         readable = all if "{reference}" in self._lookup else any
         if rows and not readable(references):
-            raise reading.UnreadableReply(f"The provider's object has no {self.fields.reference!r}.")
+            path = repr(self.fields.reference)
+            raise reading.UnreadableReply(_("The provider's object has no %(path)s.", path=path))
         if any(_is_altered(theirs, call.reference) for theirs in references):
-            raise reading.UnreadableReply("The provider lists our reference in another case, or cut short.")
+            raise reading.UnreadableReply(
+                _("The provider lists our reference in another case, or cut short.")
+            )
         return [row for row, theirs in zip(rows, references, strict=True) if theirs == call.reference]
 
     def _find_one(self, call: Call) -> Outcome | list[Outcome]:
@@ -141,7 +145,7 @@ class JsonApi(Provider):
             raise
         one = at(parsed(reply.content), self._item)
         if self.fields.reference and self.fields.reference_of(one) != call.reference:
-            raise reading.UnreadableReply("The provider's answer does not bear our reference.")
+            raise reading.UnreadableReply(_("The provider's answer does not bear our reference."))
         return [self.fields.read(one)]
 
     def read_event(self, payload: Any) -> tuple[str, Outcome] | None:
@@ -150,16 +154,18 @@ class JsonApi(Provider):
             return None
         # A refund carries its payment's reference, and its failure is not the payment's.
         if not self._event_types and _GIVES_BACK.search(kind) and not _GIVES_BACK.search(self._send):
-            reason = f"The event may be about something else ({reading.code(kind)}). Set event_types."
+            code = reading.code(kind)
+            reason = _("The event may be about something else (%(code)s). Set event_types.", code=code)
             return self.fields.reference_of(item), Unknown(reason)
         return self.fields.reference_of(item), self.fields.read(item)
 
     def classify(self, error: Exception) -> Outcome | None:
         if isinstance(error, _BadPath):
-            return Unsendable(f"Not sent: {error}")
+            return Unsendable(not_sent(error))
         if isinstance(error, httpx.HTTPStatusError) and error.response.status_code in (400, 402, 403, 422):
             for code in filter(_HAS_IT_ALREADY.search, reading.codes_in(reading.error_body(error))):
-                return Unknown(f"The provider refused it as something that it has already ({code}).")
+                reason = _("The provider refused it as something that it has already (%(code)s).", code=code)
+                return Unknown(reason)
         return None
 
 
@@ -199,7 +205,7 @@ def _filled(path: str, call: Call) -> str:
         known = {"reference": call.reference, "provider_ref": call.provider_ref, "input": call.input}
         found = at(known, placeholder[1])
         if not isinstance(found, str | int) or found in ("", ".", ".."):
-            raise _BadPath(f"The path needs a name or number at {placeholder[1]}.")
+            raise _BadPath(_("The path needs a name or number at %(path)s.", path=placeholder[1]))
         return quote(str(found), safe="")
 
     return _PLACEHOLDER.sub(value, path)

@@ -7,6 +7,7 @@ from decimal import Decimal, InvalidOperation
 from typing import Any
 
 from reconcile import money
+from reconcile.core.reasons import _
 from reconcile.errors import DefinitionError
 from reconcile.outcomes import Accepted, Done, Mismatch, Outcome, Rejected, Unknown
 from reconcile.providers import reading
@@ -36,7 +37,7 @@ def at(value: Any, path: str) -> Any:
 
 def placed(body: dict[str, Any], path: str, value: Any) -> dict[str, Any]:
     """A copy of the body with the value at a dotted path."""
-    name, _, rest = path.partition(".")
+    name, _dot, rest = path.partition(".")
     return {**body, name: placed(body.get(name) or {}, rest, value) if rest else value}
 
 
@@ -87,23 +88,23 @@ class Fields:
         }
         for path in (*paths.values(), self.status, self.amount, self.live):
             if path and not isinstance(at(item, path), str | int | float | Decimal):
-                return Unknown(
-                    f"The provider's object has no value at {path!r}.", provider_ref=self._id_of(item)
-                )
+                reason = _("The provider's object has no value at %(path)s.", path=repr(path))
+                return Unknown(reason, provider_ref=self._id_of(item))
         facts: dict[str, Any] = {name: str(at(item, path)) for name, path in paths.items() if path}
         if self.live:
             facts["live"] = _spelt(at(item, self.live)) in ("true", "1", "live", "production")
         status = _spelt(at(item, self.status)) if self.status else ""
         if status in self.failed:
-            return Rejected(f"The provider reports the status {reading.code(status)}.", **facts)
+            reason = _("The provider reports the status %(status)s.", status=reading.code(status))
+            return Rejected(reason, **facts)
         if self.status and status not in (*self.done, *self.accepted):
-            return Unknown(
-                f"The status {reading.code(status)} has no meaning in this provider's fields.", **facts
-            )
+            code = reading.code(status)
+            reason = _("The status %(status)s has no meaning in this provider's fields.", status=code)
+            return Unknown(reason, **facts)
         if self.amount:
             if (amount := self._minor_units(at(item, self.amount), facts.get("currency", ""))) is None:
                 found = {"amount": reading.code(str(at(item, self.amount)))}
-                return Mismatch("The amount is not a whole number of minor units.", found=found, **facts)
+                return Mismatch(_("The amount is not a whole number of minor units."), found=found, **facts)
             facts["amount"] = amount
         return (Accepted if status in self.accepted else Done)(**facts)
 

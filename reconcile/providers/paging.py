@@ -11,6 +11,7 @@ from typing import Any
 
 import httpx
 
+from reconcile.core.reasons import _
 from reconcile.providers import reading
 from reconcile.providers.json_fields import at, parsed
 
@@ -72,7 +73,7 @@ def read_list(
         listing.rows += rows
         fields = [*_fields_of(page, rows), *_header_fields(reply)]
         if fault := next((field.name for field in _fields_of(page, rows) if _tells_of_a_fault(field)), ""):
-            listing.doubt = f"The list came with word of an error ({reading.code(fault)})."
+            listing.doubt = _("The list came with word of an error (%(sign)s).", sign=reading.code(fault))
             return listing
         said_no_more = any(part.flag is False and part.words & {"more", "next"} for part in fields)
         given = at(page, next_page) if next_page else None
@@ -85,10 +86,10 @@ def read_list(
         if there is None or (said_no_more and onward is not None and cursor):
             break
         if (there.scheme, there.netloc) != (here.scheme, here.netloc):
-            listing.doubt = "The next page is on another host, which must not get our key."
+            listing.doubt = _("The next page is on another host, which must not get our key.")
             return listing
         if there in visited:
-            listing.doubt = "The list leads back to a page that was read."
+            listing.doubt = _("The list leads back to a page that was read.")
             return listing
         url = there
 
@@ -106,9 +107,13 @@ def read_list(
         signs += [part.name for part in (*fields, *asked) if _is_full(part, len(rows))]
     if signs or (reply.status_code == 206 and not listing.ended):
         sign = reading.code(signs[0].lstrip("@$") if signs else 206)
-        listing.doubt = f"The list may have more pages ({sign}). Set next_page and cursor to reach them."
+        listing.doubt = _(
+            "The list may have more pages (%(sign)s). Set next_page and cursor to reach them.", sign=sign
+        )
     elif next_page and not listing.ended and any(not part.is_empty for part in _fields_of(page, rows)):
-        listing.doubt = f"The reply has nothing at next_page ({next_page}), and does not say that it ends."
+        listing.doubt = _(
+            "The reply has nothing at next_page (%(path)s), and does not say that it ends.", path=next_page
+        )
     return listing
 
 

@@ -12,6 +12,7 @@ import httpx
 
 from reconcile.core.calls import Call
 from reconcile.core.definitions import Provider
+from reconcile.core.reasons import _
 from reconcile.errors import DefinitionError
 from reconcile.outcomes import (
     Absent,
@@ -116,7 +117,9 @@ class Postmark(Provider):
         """`fields` go to Postmark as they are, such as `Tag`, `Attachments` or `TemplateAlias`."""
         # If one of several bounced, the stage would be failed, and its redo would reach the rest twice.
         if not isinstance(to, str) or len(getaddresses([to])) != 1 or fields.get("Cc") or fields.get("Bcc"):
-            return Unsendable("Not sent: a stage sends to one recipient, so that a bounce has one meaning.")
+            return Unsendable(
+                _("Not sent: a stage sends to one recipient, so that a bounce has one meaning.")
+            )
         given = {
             "From": sender or self.sender,
             "To": to,
@@ -129,7 +132,7 @@ class Postmark(Provider):
         path = "/email/withTemplate" if {"TemplateId", "TemplateAlias"} & fields.keys() else "/email"
         reply = call.http.post(path, json=message).json()
         if reply.get("ErrorCode") or not reply.get("MessageID"):  # While delayed, Postmark omits ErrorCode.
-            return Unknown("Postmark answered 200 without taking the message under an id.")
+            return Unknown(_("Postmark answered 200 without taking the message under an id."))
         return self._taken(provider_ref=reply["MessageID"])
 
     def find(self, call: Call) -> Outcome | list[Outcome]:
@@ -146,7 +149,7 @@ class Postmark(Provider):
             for message_id in dict.fromkeys(filter(None, [call.provider_ref, *ids]))
         ]
         if page["TotalCount"] > len(messages) and all(isinstance(outcome, Rejected) for outcome in found):
-            raise reading.UnreadableReply("The search found more messages than its first page holds.")
+            raise reading.UnreadableReply(_("The search found more messages than its first page holds."))
         return found or Absent()
 
     def _story(self, call: Call, message_id: str) -> Outcome:
@@ -170,13 +173,13 @@ class Postmark(Provider):
             if kind in FINAL_BOUNCES or (kind == SOFT_BOUNCE and not delivered):
                 return _bounced(kind, facts)
         if SOFT_BOUNCE in bounces:
-            return Unknown("Postmark reports both a delivery and a soft bounce.", **facts)
+            return Unknown(_("Postmark reports both a delivery and a soft bounce."), **facts)
         return (Done if delivered else self._taken)(**facts)
 
     def classify(self, error: Exception) -> Outcome | None:
         number = reading.error_body(error).get("ErrorCode")
         if number and isinstance(error, httpx.HTTPStatusError) and error.response.status_code in (401, 422):
-            reason = f"Postmark refused it with error code {reading.code(number)}."
+            reason = _("Postmark refused it with error code %(code)s.", code=reading.code(number))
             if number == _BAD_TOKEN or error.response.status_code == 401:
                 return KeyRefused(reason=reason)
             return Retry(reason=reason) if number == _MAINTENANCE else Rejected(reason)
@@ -190,7 +193,7 @@ class PostmarkWebhook:
         self._expected = reading.secrets_from(base64.b64encode(login.encode()).decode() for login in logins)
 
     def verify(self, delivery: Delivery) -> None:
-        scheme, _, offered = delivery.headers.get("authorization", "").partition(" ")
+        scheme, _space, offered = delivery.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "basic" or not reading.any_equal(self._expected, [offered.strip()]):
             raise BadSignature("The user or password is missing or wrong.")
 
@@ -204,7 +207,8 @@ class PostmarkWebhook:
         if kind == "Bounce" and event["Type"] in FINAL_BOUNCES:
             outcome = _bounced(event["Type"], facts)
         elif kind == "Bounce" and event["Type"] not in _HARMLESS_BOUNCES:
-            outcome = Unknown(f"Postmark reports a bounce ({reading.code(event['Type'])}).", **facts)
+            reason = _("Postmark reports a bounce (%(code)s).", code=reading.code(event["Type"]))
+            outcome = Unknown(reason, **facts)
         name = f"{kind}:{message_id}:{event.get('ID', '')}"
         return [event_from(name, kind, outcome and (_reference_of(event), outcome))]
 
@@ -215,7 +219,7 @@ def _kind_of(event: Mapping[str, Any]) -> str:
 
 
 def _bounced(kind: str, facts: dict[str, Any]) -> Outcome:
-    return Rejected(f"The mail bounced ({kind}).", **facts)
+    return Rejected(_("The mail bounced (%(code)s).", code=kind), **facts)
 
 
 def _reference_of(message: Mapping[str, Any]) -> str:

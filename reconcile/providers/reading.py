@@ -9,6 +9,7 @@ from typing import Any
 import httpx
 
 from reconcile.core import redaction
+from reconcile.core.reasons import _
 from reconcile.errors import DefinitionError, ReconcileError
 
 MOST_LIKELY = 10
@@ -45,7 +46,7 @@ def error_body(error: Exception) -> dict[str, Any]:
 def listed(value: Any, what: str) -> list[Any]:
     """A missing list must not pass for an empty one: that would prove absence."""
     if not isinstance(value, list):
-        raise UnreadableReply(f"The reply has no list at {what!r}.")
+        raise UnreadableReply(_("The reply has no list at %(path)s.", path=repr(what)))
     return value
 
 

@@ -15,6 +15,7 @@ import httpx
 
 from reconcile.core.calls import Call
 from reconcile.core.definitions import Provider
+from reconcile.core.reasons import _, not_sent
 from reconcile.errors import DefinitionError, InvalidInput, ReconcileError
 from reconcile.outcomes import (
     Absent,
@@ -122,9 +123,10 @@ class S3(Provider):
         file = io.BytesIO(content) if isinstance(content, bytes) else content
         size = file.seek(0, os.SEEK_END)
         if problem := key_problem(key):
-            return Unsendable(f"Not sent: {problem}")
+            return Unsendable(not_sent(problem))
         if size > (limit := self.part_size * max(min(self.max_requests - _OTHER_REQUESTS, 10_000), 1)):
-            return Unsendable(f"Not sent: the file is over {limit:,} bytes. Raise part_size.")
+            reason = _("Not sent: the file is over %(limit)s bytes. Raise part_size.", limit=f"{limit:,}")
+            return Unsendable(reason)
         file.seek(0)
         digest = sha256_of(iter(lambda: file.read(MIB), b""))
         condition = {"IfNoneMatch": "*"} if self.conditional_writes else {}
@@ -187,19 +189,19 @@ class S3(Provider):
         if (there := self.head(call, key)) is None:
             return Absent()
         if not sha256 and there.metadata.get(REFERENCE, call.reference) != call.reference:
-            return Mismatch("Other work stored the object under this key.", provider_ref=key)
+            return Mismatch(_("Other work stored the object under this key."), provider_ref=key)
         if not (expected := sha256 or there.metadata.get(SHA256)):
-            return Unknown("An object is there, with no checksum to compare its content with.")
+            return Unknown(_("An object is there, with no checksum to compare its content with."))
         return self._judge(call, there, expected)
 
     def _judge(self, call: Call, there: Stored, expected: str) -> Outcome:
         if there.metadata.get(TENANT, call.tenant) != call.tenant:
-            return Mismatch("The object under this key is another tenant's.", provider_ref=there.key)
+            return Mismatch(_("The object under this key is another tenant's."), provider_ref=there.key)
         # An ETag is no hash of a multipart or encrypted object.
         digest = there.checksum or sha256_of(self.read(call, there))
         found = {"size": there.size, "sha256": digest}
         if digest != expected.lower():
-            reason = "The object's content is not what was to be stored."
+            reason = _("The object's content is not what was to be stored.")
             return Mismatch(reason, expected={"sha256": expected}, found=found, provider_ref=there.key)
         return Done(provider_ref=there.key, details={"key": there.key, **found})
 
@@ -246,11 +248,11 @@ class S3(Provider):
 
     def classify(self, error: Exception) -> Outcome | None:
         if s3_client.lacks_credentials(error):
-            return KeyRefused(reason="Not sent: the boto3 session could not get its credentials.")
+            return KeyRefused(reason=_("Not sent: the boto3 session could not get its credentials."))
         if not isinstance(error, httpx.HTTPStatusError):
             return None
         status, code = error.response.status_code, s3_client.error_code(error.response)
-        reason = f"The storage answered {status} {code}".strip() + "."
+        reason = _("The storage answered %(status)s.", status=f"{status} {code}".strip())
         if code == "SlowDown":
             return Unknown(reason, after=replies.retry_after(error.response.headers) or self.backoff)
         if status == 401 or code in _KEY_ERRORS:
@@ -258,5 +260,5 @@ class S3(Provider):
         if code in ("RequestTimeout", "RequestTimeTooSkewed", "BadDigest", "IncompleteBody"):
             return Retry(reason=reason)
         if status == 301:
-            return Rejected(f"{reason} The bucket is in another region.")
+            return Rejected(_("%(reason)s The bucket is in another region.", reason=reason))
         return Rejected(reason) if status in replies.REFUSALS else None

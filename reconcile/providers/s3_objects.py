@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from reconcile.core.reasons import _
+
 
 @dataclass(frozen=True)
 class Stored:
@@ -37,8 +39,8 @@ def summed(body: bytes, *, with_sha256: bool) -> dict[str, Any]:
 
 def key_problem(key: str) -> str:
     if not 0 < len(key.encode()) <= 1024:
-        return "An object's key has 1 to 1,024 bytes."
+        return _("An object's key has 1 to 1,024 bytes.")
     # HTTP clients and many servers fold these away, which would name another object.
     if {"", ".", ".."} & set(key.split("/")):
-        return 'An object\'s key may have no empty, "." or ".." segment.'
+        return _('An object\'s key may have no empty, "." or ".." segment.')
     return ""

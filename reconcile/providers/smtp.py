@@ -13,6 +13,7 @@ from typing import Any
 
 from reconcile.core.calls import Call
 from reconcile.core.definitions import Provider
+from reconcile.core.reasons import _
 from reconcile.errors import DefinitionError
 from reconcile.outcomes import Done, KeyRefused, Outcome, Rejected, Retry, Unknown, Unsendable
 from reconcile.providers.about import About
@@ -79,7 +80,7 @@ class Smtp(Provider):
             message["From"], message["Subject"] = sender or self.sender, subject
             message["To"] = to if isinstance(to, str) else ", ".join(to)
         except (ValueError, IndexError, AttributeError):  # The parser meets bad addresses with the last two.
-            return Unsendable("Not sent: a header holds a line break or an address that cannot be read.")
+            return Unsendable(_("Not sent: a header holds a line break or an address that cannot be read."))
         message.set_content(text)
         if html:
             message.add_alternative(html, subtype="html")
@@ -94,7 +95,7 @@ class Smtp(Provider):
         sender = parseaddr(str(message["Sender"] or message["From"] or ""))[1]
         to = list(dict.fromkeys(address for _, address in getaddresses(list(recipients) or named)))
         if not to or not all(re.fullmatch(r"[^\0-\x1f<>]+@[^\s<>@]+", address) for address in [sender, *to]):
-            return Unsendable("Not sent: the sender or a recipient is missing, or is not an address.")
+            return Unsendable(_("Not sent: the sender or a recipient is missing, or is not an address."))
         international = not "".join([sender, *to]).isascii()
         message_id = f"{call.reference}@{sender.rpartition('@')[2].encode('idna').decode()}"
         del message["Bcc"], message["Message-ID"]
@@ -229,7 +230,7 @@ def _status(code: int, text: bytes | str) -> str:
 def _meaning_of(error: Exception, dot_sent: bool) -> Outcome:
     # smtplib reports a reply that it cannot read as a 500 of its own, with text in place of bytes.
     if isinstance(error, smtplib.SMTPResponseException) and isinstance(error.smtp_error, bytes):
-        reason = f"The mail server answered {_status(error.smtp_code, error.smtp_error)}."
+        reason = _("The mail server answered %(status)s.", status=_status(error.smtp_code, error.smtp_error))
         if 400 <= error.smtp_code < 500 or isinstance(error, _TryLater):
             return Retry(reason=reason)
         if 500 <= error.smtp_code < 600:
@@ -238,9 +239,11 @@ def _meaning_of(error: Exception, dot_sent: bool) -> Outcome:
                 return KeyRefused(reason=reason)
             return Rejected(reason)
     if dot_sent:
-        return Unknown("The whole message was sent, and the mail server gave no clear answer.")
+        return Unknown(_("The whole message was sent, and the mail server gave no clear answer."))
     if isinstance(error, smtplib.SMTPNotSupportedError | UnicodeError):
-        return Rejected("Not sent: the mail server lacks STARTTLS, AUTH or SMTPUTF8, which this mail needs.")
+        return Rejected(
+            _("Not sent: the mail server lacks STARTTLS, AUTH or SMTPUTF8, which this mail needs.")
+        )
     if isinstance(error, ssl.SSLCertVerificationError):
-        return Retry(reason="Not sent: the mail server's certificate is not trusted.")
-    return Retry(reason="Not sent: the connection failed before the end of the message.")
+        return Retry(reason=_("Not sent: the mail server's certificate is not trusted."))
+    return Retry(reason=_("Not sent: the connection failed before the end of the message."))

@@ -14,6 +14,7 @@ import httpx
 
 from reconcile.core.calls import Call
 from reconcile.core.definitions import Provider
+from reconcile.core.reasons import _
 from reconcile.errors import DefinitionError
 from reconcile.outcomes import (
     Absent,
@@ -140,10 +141,13 @@ class Stripe(Provider):
     def _create(self, call: Call, kind: str, amount: int, currency: str, params: dict[str, Any]) -> Outcome:
         # Stripe takes a refund without an amount as one of everything.
         if isinstance(amount, bool) or not isinstance(amount, int) or amount <= 0:
-            return Unsendable("Not sent: the amount must be a positive whole number of minor units.")
+            return Unsendable(_("Not sent: the amount must be a positive whole number of minor units."))
         units = amount * _SCALE.get(currency.upper(), Fraction(1))
         if units.denominator != 1:
-            return Unsendable(f"Not sent: Stripe takes no fraction of a whole {currency.upper()}.")
+            reason = _(
+                "Not sent: Stripe takes no fraction of a whole %(currency)s.", currency=currency.upper()
+            )
+            return Unsendable(reason)
         metadata = {**params.get("metadata", {}), REFERENCE: call.reference}
         form = dict(_flattened({**params, "amount": int(units), "metadata": metadata}))
         return self._read(call.http.post(f"/v1/{kind}", data=form).json())
@@ -160,10 +164,13 @@ class Stripe(Provider):
         if ours or not unmarked:
             return ours or Absent()
         likely = [
-            reading.likely(thing["id"], thing["status"], thing["created"], "It bears no reference.")
+            reading.likely(thing["id"], thing["status"], thing["created"], _("It bears no reference."))
             for thing in unmarked[: reading.MOST_LIKELY]
         ]
-        reason = f"Nothing bears our reference, but {len(unmarked)} made by other code may be this one."
+        count = len(unmarked)
+        reason = _(
+            "Nothing bears our reference, but %(count)s made by other code may be this one.", count=count
+        )
         return Unknown(reason, details={"likely": likely})
 
     def _list(self, call: Call, kind: str, filters: dict[str, Any]) -> Iterator[Any]:
@@ -185,14 +192,15 @@ class Stripe(Provider):
         if not isinstance(problem, dict) or not isinstance(error, httpx.HTTPStatusError):
             return None
         status, word = error.response.status_code, problem.get("decline_code") or problem.get("code")
-        reason = f"Stripe answered {status}{f' ({reading.code(word)})' if word else ''}."
+        answer = f"{status} ({reading.code(word)})" if word else status
+        reason = _("Stripe answered %(status)s.", status=answer)
         if status == 401 or (status == 403 and word in _KEY_ERRORS):
             return KeyRefused(reason=reason)
         # Under a key, a repeat of our own request gets the first answer, so this refusal is not of a repeat.
         if word in _HAS_IT_ALREADY and not error.request.headers.get(self.idempotency_header):
             return Unknown(reason)
         if problem.get("type") == "idempotency_error" or word == "idempotency_key_in_use":
-            return Unknown("Stripe has seen this reference before, in another request.", status=status)
+            return Unknown(_("Stripe has seen this reference before, in another request."), status=status)
         if status == 400 and word == "rate_limit":
             return Retry(reason=reason, throttled=True)
         if status not in replies.REFUSALS:
@@ -250,7 +258,7 @@ class StripeWebhook:
 
 def _thin_event(event: Mapping[str, Any], kind: str) -> Event:
     """It names an object and holds nothing of it."""
-    reason = f"Stripe has news of it ({reading.code(kind)})."
+    reason = _("Stripe has news of it (%(code)s).", code=reading.code(kind))
     outcome = Unknown(reason, provider_ref=event["related_object"]["id"], live=bool(event.get("livemode")))
     troubles = {
         "charge.disputed": Trouble("disputed"),
@@ -263,7 +271,11 @@ def _dispute_event(event: Mapping[str, Any], dispute: Mapping[str, Any], facts: 
     """The charge was made, and stays done. As a failure it would make charging again look safe."""
     status = dispute["status"]
     outcome = Unknown(
-        f"Stripe reports a dispute ({reading.code(status)}, {reading.code(dispute.get('reason'))}).",
+        _(
+            "Stripe reports a dispute (%(status)s, %(code)s).",
+            status=reading.code(status),
+            code=reading.code(dispute.get("reason")),
+        ),
         provider_ref=_id_of(dispute["charge"]),
         details={"dispute": dispute["id"]},
         **facts,
@@ -308,11 +320,13 @@ def outcome_of(thing: Mapping[str, Any], **facts: Any) -> Outcome:
         facts["provider_ref"] = _id_of(charge) or (thing["id"] if failed else None)
         facts["details"] = {"payment_intent": thing["id"]}
     if failed:
-        return Rejected(f"Stripe reports that the {noun} failed ({reading.code(why or status)}).", **facts)
+        code = reading.code(why or status)
+        reason = _("Stripe reports that the %(noun)s failed (%(code)s).", noun=noun, code=code)
+        return Rejected(reason, **facts)
     amount = thing["amount"] / _SCALE.get(currency, Fraction(1))
     if amount.denominator != 1:
         found = {"amount": float(amount), "currency": currency}
-        return Mismatch("Stripe reports a fraction of a minor unit.", found=found, **facts)
+        return Mismatch(_("Stripe reports a fraction of a minor unit."), found=found, **facts)
     return (Done if done else Accepted)(amount=int(amount), currency=currency, **facts)
 
 

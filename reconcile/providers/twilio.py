@@ -13,6 +13,7 @@ import httpx
 
 from reconcile.core.calls import Call
 from reconcile.core.definitions import Provider
+from reconcile.core.reasons import _
 from reconcile.errors import DefinitionError
 from reconcile.outcomes import Accepted, Done, KeyRefused, Outcome, Rejected, Unknown
 from reconcile.providers import reading
@@ -107,9 +108,14 @@ class Twilio(Provider):
         page = call.http.get(f"{self._messages}.json", params=filters).json()
         likely = list(_alike(reading.listed(page.get("messages"), "messages"), call.started_at, text))
         if not likely:
-            return Unknown("Twilio cannot be searched by our reference, and lists no message like this one.")
+            return Unknown(
+                _("Twilio cannot be searched by our reference, and lists no message like this one.")
+            )
         return Unknown(
-            f"Twilio cannot be searched by our reference. {len(likely)} of its messages may be this one.",
+            _(
+                "Twilio cannot be searched by our reference. %(count)s of its messages may be this one.",
+                count=len(likely),
+            ),
             details={"likely": likely[: reading.MOST_LIKELY]},
         )
 
@@ -121,7 +127,8 @@ class Twilio(Provider):
         number = reading.error_body(error).get("code")
         if not number or not isinstance(error, httpx.HTTPStatusError):
             return None
-        status, reason = error.response.status_code, f"Twilio refused it with error {reading.code(number)}."
+        status = error.response.status_code
+        reason = _("Twilio refused it with error %(code)s.", code=reading.code(number))
         if status == 401 or (status == 403 and number == _BAD_CREDENTIALS):
             return KeyRefused(reason=reason)
         return Rejected(reason) if status in replies.REFUSALS else None
@@ -173,7 +180,7 @@ def _form(delivery: Delivery) -> list[tuple[str, str]]:
 def _outcome(status: str, error: Any, done_when: str, facts: dict[str, Any]) -> Outcome:
     if status in _FAILED:
         why = f" (error {reading.code(error)})" if error else ""
-        return Rejected(f"Twilio reports the message as {status}{why}.", **facts)
+        return Rejected(_("Twilio reports the message as %(status)s.", status=status + why), **facts)
     return (Done if status in _DONE[done_when] else Accepted)(**facts)
 
 
@@ -185,7 +192,11 @@ def _alike(messages: list[Any], since: float, text: str) -> Iterator[dict[str, s
         # Twilio may add to the text, as on a trial account, or have redacted it.
         same_text = bool(text) and text in (message.get("body") or "")
         if same_text or not (text and message.get("body")):
-            why = "Same recipient and text." if same_text else "Same recipient; the text was not compared."
+            why = (
+                _("Same recipient and text.")
+                if same_text
+                else _("Same recipient; the text was not compared.")
+            )
             yield reading.likely(message["sid"], message["status"], created, why)
 
 

@@ -16,6 +16,7 @@ from django.core.checks import CheckMessage, Error, Warning
 from reconcile import conf
 from reconcile.core import redaction, registry
 from reconcile.core.calls import Call
+from reconcile.core.reasons import _, not_sent
 from reconcile.core.states import Step
 from reconcile.errors import DefinitionError, InvalidInput
 from reconcile.outcomes import Outcome, Retry, Unknown
@@ -50,14 +51,15 @@ class Callbacks:
         try:
             request = self._signed(call, role, Step.SEND)
         except DefinitionError as error:
-            return Retry(reason=f"Not sent: {error}")
+            return Retry(reason=not_sent(error))
         try:
             reply = call.http.post(**request)
         except httpx.HTTPStatusError as error:
             if error.response.status_code == httpx.codes.TOO_MANY_REQUESTS:
                 raise
             # The status is the service's and not the provider's, so even a 400 may follow an effect.
-            return Unknown(f"The {role} callback answered {error.response.status_code}.")
+            status = error.response.status_code
+            return Unknown(_("The %(role)s callback answered %(status)s.", role=role, status=status))
         return _outcomes(reply, Step.SEND)[0]
 
     def look_up(self, call: Call) -> list[Outcome]:
@@ -103,7 +105,7 @@ def _outcomes(reply: "httpx.Response", step: str) -> list[Outcome]:
     try:
         return reports.parse(reply.content).outcomes(step)
     except InvalidInput as error:
-        return [Unknown(f"The callback's reply is not an outcome. {error}")]
+        return [Unknown(_("The callback's reply is not an outcome. %(error)s", error=error))]
 
 
 def faults() -> Iterator[CheckMessage]:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from reconcile.core.reasons import _
 from reconcile.core.states import Step
 from reconcile.errors import InvalidInput
 from reconcile.outcomes import Absent, Accepted, Done, KeyRefused, Mismatch, Outcome, Rejected, Retry, Unknown
@@ -49,9 +50,9 @@ class Finding(Strict):
             case "absent":
                 return Absent(**shared)
             case "rejected":
-                return Rejected(reason or "The service reported a refusal.", **shared)
+                return Rejected(reason or _("The service reported a refusal."), **shared)
             case "mismatch":
-                return Mismatch(reason or "The service reported a mismatch.", **shared)
+                return Mismatch(reason or _("The service reported a mismatch."), **shared)
             case "retry":
                 kind = KeyRefused if self.key_refused else Retry
                 return kind(self.retry_after, reason, throttled=self.throttled, **shared)

@@ -11,6 +11,7 @@ from django.db.models import Q, QuerySet
 
 from reconcile.access import audit_trail
 from reconcile.core import registry
+from reconcile.core.reasons import _
 from reconcile.core.states import Source, State
 from reconcile.db import clock, queries
 from reconcile.engine import redo
@@ -97,7 +98,8 @@ def confirm_copy(actor: str) -> int:
         raise Refused(
             'A copy of production needs an ENVIRONMENT of its own, such as "staging". Set it first.'
         )
-    count, why = 0, f"This is a copy of {origin!r}. The stage is never sent or looked up here."
+    why = _("This is a copy of %(name)s. The stage is never sent or looked up here.", name=repr(origin))
+    count = 0
     for ids in queries.id_chunks(Stage.objects.exclude(handler=COPIED), CHUNK):
         stages = Stage.objects.filter(id__in=ids)
         with transaction.atomic():

@@ -23,7 +23,7 @@ def erase(operation_ids: Iterable[int]) -> None:
     """Blank what people wrote about these operations, in bulk proposals too. The caller has locked both."""
     ids = locks.ids_of(operation_ids)
     Note.objects.filter(operation_id__in=ids).update(text="")
-    Case.objects.filter(operation_id__in=ids).update(summary="", details={})
+    Case.objects.filter(operation_id__in=ids).update(summary="", summary_code=None, details={})
     Pause.objects.filter(scope=Pause.Scope.RECORD, target__in=map(str, ids)).update(reason="")
     involved = Item.objects.filter(operation_id__in=ids).values("proposal_id")
     blank = {"reason": "", "ended_note": ""}

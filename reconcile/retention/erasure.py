@@ -88,7 +88,9 @@ def _erase(batch: StageBatch, ids: list[int]) -> None:
             erased_at=batch.now, input={}, subject=""
         )
     stages = _stage_ids(batch, ids)
-    Stage.objects.filter(id__in=stages).exclude(result={}, last_error="").update(result={}, last_error="")
-    Evidence.objects.filter(stage_id__in=stages).exclude(reason="", details={}).update(reason="", details={})
+    with_content = Stage.objects.filter(id__in=stages).exclude(result={}, last_error="")
+    with_content.update(result={}, last_error="", last_error_code=None)
+    evidence = Evidence.objects.filter(stage_id__in=stages).exclude(reason="", details={})
+    evidence.update(reason="", reason_code=None, details={})
     WebhookEvent.objects.filter(stage_id__in=stages).update(outcome={})
     cases.erase(ids)

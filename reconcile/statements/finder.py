@@ -8,13 +8,13 @@ from django.db.models import QuerySet
 
 from reconcile.core import registry
 from reconcile.core.facts import Facts
+from reconcile.core.reasons import _
 from reconcile.core.states import State
 from reconcile.db.clock import as_datetime
 from reconcile.errors import InvalidInput
 from reconcile.models import Alias, Stage
 from reconcile.statements.verdicts import StageSummary
 from reconcile.tabular import Row
-from reconcile.tabular.messages import say
 from reconcile.tabular.statuses import OTHER
 
 COLUMNS = StageSummary._fields
@@ -46,7 +46,7 @@ class Scope:
             raise InvalidInput(f"No operation is named {self.operation!r}.")
         if self.tenant and not self.stages().exists():
             raise InvalidInput(
-                say(
+                _(
                     "Tenant %(tenant)s has no work with the provider %(provider)s.",
                     tenant=repr(self.tenant),
                     provider=repr(self.provider),

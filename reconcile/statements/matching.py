@@ -7,6 +7,7 @@ from datetime import datetime
 from itertools import islice
 from typing import Any, Self
 
+from reconcile.core.reasons import _
 from reconcile.core.states import State
 from reconcile.errors import InvalidInput
 from reconcile.models import Stage
@@ -16,7 +17,6 @@ from reconcile.statements.spool import Spool
 from reconcile.statements.verdicts import VERDICTS, Group, MatchedRow
 from reconcile.tabular import Reader, Row, Unreadable
 from reconcile.tabular.dates import DAY, to_iso
-from reconcile.tabular.messages import say
 from reconcile.tabular.problems import quoted
 
 STAGES_AT_ONCE = 1800
@@ -33,7 +33,7 @@ class Period:
     @classmethod
     def between(cls, start: datetime | None, end: datetime | None, edge: float) -> Self:
         if start and end and start >= end:
-            raise InvalidInput(say("The period must begin before it ends."))
+            raise InvalidInput(_("The period must begin before it ends."))
         return cls(start.timestamp() if start else None, end.timestamp() if end else None, edge)
 
 
@@ -53,7 +53,7 @@ class Match:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, *_error: object) -> None:
         self._spool.close()
 
     def run(self, progress: Callable[[int], None] = lambda rows: None) -> Self:
@@ -82,7 +82,7 @@ class Match:
         for verdict, number in self._spool.counts.items():
             groups[VERDICTS[verdict].group] += number
         totals = {}
-        for currency in sorted({code for _, code in self._spool.totals} | set(self.reader.totals)):
+        for currency in sorted({code for _group, code in self._spool.totals} | set(self.reader.totals)):
             by_group = {group.value: self._spool.totals[group, currency] for group in Group}
             in_file = self.reader.totals[currency]
             stated = self.reader.stated_totals.get(currency, in_file)
@@ -101,7 +101,7 @@ class Match:
     def _find_stages(self, rows: list[Row]) -> None:
         if not self.reader.ids:
             raise Unreadable(
-                say(
+                _(
                     "The file has no column of references or provider ids, so nothing can be matched. "
                     "Export it with one, or choose the column."
                 ),
@@ -135,13 +135,13 @@ class Match:
     def _note_what_is_not_compared(self) -> None:
         reader = self.reader
         if not reader.has_statuses:
-            reader.notes.add(say("The file has no statuses, so a row counts as something that happened."))
+            reader.notes.add(_("The file has no statuses, so a row counts as something that happened."))
         if not reader.has_amounts:
-            reader.notes.add(say("The file has no amounts, so none were compared."))
+            reader.notes.add(_("The file has no amounts, so none were compared."))
         if reader.unclear:
             words = ", ".join(map(quoted, sorted(reader.unclear)[:20]))
             reader.notes.add(
-                say(
+                _(
                     "These statuses are not known: %(names)s. Say what each means, and match again.",
                     names=words,
                 )
@@ -154,7 +154,7 @@ class Match:
         end = last if period.end is None else period.end
         if start is None or end is None:
             notes.add(
-                say('The file has no dates, so nothing was looked for "only here". Give its period to do so.')
+                _('The file has no dates, so nothing was looked for "only here". Give its period to do so.')
             )
             return
         # With dates alone, the export may have begun at any time of its first day.
@@ -162,7 +162,7 @@ class Match:
         if inner[0] < inner[1]:
             self._covered = inner
         else:
-            notes.add(say('The file covers too short a time for anything to count as "only here".'))
+            notes.add(_('The file covers too short a time for anything to count as "only here".'))
         self._lookalikes = lookalikes.Lookalikes(has_times)
         reach = lookalikes.WITH_AMOUNT + self._lookalikes.slack
         for stages in finder.unlisted(self.scope, self._spool.is_listed, start - reach, end + reach):
@@ -171,7 +171,7 @@ class Match:
             progress()
         if self._lookalikes.count > lookalikes.MAX_CANDIDATES:
             notes.add(
-                say(
+                _(
                     "Lookalikes were sought among only %(limit)s of our stages.",
                     limit=f"{lookalikes.MAX_CANDIDATES:,}",
                 )

@@ -14,6 +14,7 @@ from django.utils import translation
 
 from reconcile.cases import findings, routing
 from reconcile.core import registry
+from reconcile.core.reasons import _
 from reconcile.core.states import Source
 from reconcile.engine import evidence
 from reconcile.engine.batch import locked_batch
@@ -92,28 +93,33 @@ def _report(statement: Statement, row: MatchedRow) -> evidence.Report:
     outcome: Outcome
     if row.group == Group.ONLY_HERE:
         outcome = Unknown("")  # Never `Absent`: a file may be filtered, late or incomplete.
-        reason = f"Statement {statement.id} does not list it, which proves nothing."
+        reason = _("Statement %(number)s does not list it, which proves nothing.", number=statement.id)
     elif row.meaning == FAILED:
-        reason = f"Statement {statement.id}, row {row.row}, says that it failed."
+        reason = _(
+            "Statement %(number)s, row %(row)s, says that it failed.", number=statement.id, row=row.row
+        )
         outcome = Rejected(reason, provider_ref=provider_ref)
     else:
         sign = -1 if (row.our_amount or 0) < 0 else 1
         amount = None if row.amount is None else sign * abs(row.amount)
         kind = Done if row.meaning == DONE else Accepted
         outcome = kind(provider_ref=provider_ref, amount=amount, currency=row.currency or None)
-        reason = f"Statement {statement.id}, row {row.row}, lists it."
+        reason = _("Statement %(number)s, row %(row)s, lists it.", number=statement.id, row=row.row)
     actor, token = statement.applied_by, token_of(row)
     return evidence.Report(row.stage or 0, outcome, Source.STATEMENT, actor, token, row.our_reference, reason)
 
 
 def _finding(statement: Statement, row: MatchedRow) -> findings.Finding:
     amount, currency = (row.amount, row.currency) if row.row else (row.our_amount, row.our_currency)
-    name = row.provider_ref or row.reference or row.our_provider_ref or row.our_reference
-    place = f"Statement {statement.id}" + (f", row {row.row}" if row.row else "")
+    place = _("Statement %(number)s", number=statement.id)
+    if row.row:
+        place = _("%(place)s, row %(row)s", place=place, row=row.row)
+    if name := row.provider_ref or row.reference or row.our_provider_ref or row.our_reference:
+        place = _("%(place)s (%(name)s)", place=place, name=name[:200])
     return findings.Finding(
         key_of(statement, row),
         _REASONS[row.group],
-        summary=f"{place}{f' ({name[:200]})' if name else ''}: {VERDICTS[row.verdict].text}",
+        summary=_("%(place)s: %(reason)s", place=place, reason=VERDICTS[row.verdict].text),
         tenant=statement.tenant,
         team="" if row.stage else routing.team_of_provider(statement.provider),
         provider=statement.provider,

@@ -17,7 +17,6 @@ from reconcile.statements.matching import Match, Period
 from reconcile.statements.verdicts import VERDICTS, Group, MatchedRow
 from reconcile.tabular import Options, Reader, Unreadable
 from reconcile.tabular.columns import suggest_columns
-from reconcile.tabular.messages import dump
 from reconcile.tabular.problems import Notes
 
 State = Statement.State
@@ -48,7 +47,7 @@ def match(statement_id: int, check: Callable[[], None] = lambda: None) -> None:
                 _match(statement, reader, check)
             except Unreadable as problem:
                 details = {
-                    "text": dump(problem.message),
+                    "text": storage.dump_reason(problem.message),
                     "option": problem.option,
                     "choices": problem.choices,
                 }
@@ -119,7 +118,8 @@ def keep(statement: Statement, found: Match, progress: Callable[[int], None] = l
         "totals": +money,
     }
     summary = found.summary()
-    summary |= {"plan": plan, "layout": dump(summary["layout"]), "notes": list(map(dump, summary["notes"]))}
+    layout, *notes = map(storage.dump_reason, [summary["layout"], *summary["notes"]])
+    summary |= {"plan": plan, "layout": layout, "notes": notes}
     header = _header_of(found.reader)
     _update(
         statement, state=State.PREVIEW, summary=summary, digest=digest.hexdigest(), header=header, problem={}

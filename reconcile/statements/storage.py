@@ -7,7 +7,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
+from typing import Any
 
+from reconcile.core.reasons import Reason
 from reconcile.models.statements import Statement, StatementPart
 from reconcile.statements.verdicts import Group, MatchedRow
 
@@ -41,6 +43,19 @@ def file_of(statement: Statement) -> Iterator[Path]:
 
 def encode(rows: list[MatchedRow]) -> bytes:
     return json.dumps(rows, separators=(",", ":")).encode()
+
+
+def dump_reason(text: str) -> Any:
+    """A problem or a note has no column of English text, so its values are stored with its code."""
+    if not isinstance(text, Reason):
+        return text
+    return {"pattern": text.code, "values": {name: dump_reason(value) for name, value in text.values.items()}}
+
+
+def load_reason(stored: Any) -> str:
+    if isinstance(stored, str):
+        return stored
+    return Reason(stored["pattern"], **{name: load_reason(value) for name, value in stored["values"].items()})
 
 
 def rows_in(statement: Statement, kind: str, number: int) -> list[MatchedRow]:

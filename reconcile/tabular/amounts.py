@@ -5,10 +5,10 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
+from reconcile.core.reasons import _
 from reconcile.money import digits
 from reconcile.tabular.cells import Number, convert
 from reconcile.tabular.currencies import currencies_of
-from reconcile.tabular.messages import say
 from reconcile.tabular.options import DECIMAL_MARKS
 from reconcile.tabular.problems import Convention, Notes, Unreadable, quoted
 
@@ -22,8 +22,8 @@ _PLAIN = re.compile(r"(-?\d{1,14})(?:([.,])(\d\d?))?")
 _ALL_CENTS = {mark: re.compile(rf"(?:-?[0-9]{{1,15}}+[{mark}][0-9][0-9]\n)++") for mark in ".,"}
 _MARKS = {".": "point", ",": "comma"}
 _ASSUMED = {
-    "point": say("No amount shows the decimal mark for certain. It was read as a point."),
-    "comma": say("No amount shows the decimal mark for certain. It was read as a comma."),
+    "point": _("No amount shows the decimal mark for certain. It was read as a point."),
+    "comma": _("No amount shows the decimal mark for certain. It was read as a comma."),
 }
 
 
@@ -43,7 +43,7 @@ def take_apart(text: str) -> Written | None:
         return None
     parts = _PARTS.fullmatch(tidy) if len(tidy) < 60 else None
     if not parts:
-        raise Unreadable(say("%(cell)s is not an amount.", cell=quoted(text)))
+        raise Unreadable(_("%(cell)s is not an amount.", cell=quoted(text)))
     before, after = parts[1].upper(), re.sub(r"^[.,]-+", "", parts[4].upper())  # 12,- is twelve
     side = re.search(r"\b(CR|DR)$", after)
     around = f"{before} {after[: side.start()] if side else after}"
@@ -53,10 +53,10 @@ def take_apart(text: str) -> Written | None:
     signs = around.count("-") + around.count("+") + bracketed + bool(side)
     units = around.replace("-", " ").replace("+", " ").split()
     if signs > 1 or len(units) > 2 or not all(map(currencies_of, units)):
-        raise Unreadable(say("%(cell)s is not an amount.", cell=quoted(text)))
+        raise Unreadable(_("%(cell)s is not an amount.", cell=quoted(text)))
     units.sort(key=lambda unit: len(currencies_of(unit)))
     if len(units) == 2 and currencies_of(units[0])[0] not in currencies_of(units[1]):
-        raise Unreadable(say("%(cell)s names two currencies.", cell=quoted(text)))
+        raise Unreadable(_("%(cell)s names two currencies.", cell=quoted(text)))
     negative = bracketed or "-" in around or bool(side and side[1] == "DR")
     return Written(negative, parts[2], int(parts[3] or 0), units[0] if units else "")
 
@@ -113,17 +113,17 @@ class Amounts:
             return None, currency
         currency = self._currency(text, written.unit, currency)
         mark = "." if self._mark(text, written, currency) == "point" else ","
-        whole, _, fraction = written.figures.partition(mark)
+        whole, _mark, fraction = written.figures.partition(mark)
         if (
             not (whole.isdecimal() or not whole or _GROUPED.fullmatch(whole))
             or not f"{fraction}0".isdecimal()
         ):
             raise Unreadable(
-                say("%(cell)s is not an amount: its marks are in the wrong places.", cell=quoted(text))
+                _("%(cell)s is not an amount: its marks are in the wrong places.", cell=quoted(text))
             )
         if written.exponent > 10 and not isinstance(text, Number):
             raise Unreadable(
-                say("%(cell)s has lost digits in a spreadsheet. Use the original file.", cell=quoted(text))
+                _("%(cell)s has lost digits in a spreadsheet. Use the original file.", cell=quoted(text))
             )
         value = int(re.sub(r"\D", "", whole) + fraction)
         value = self._scale(text, value, written.exponent - len(fraction), currency)
@@ -137,21 +137,21 @@ class Amounts:
             value, rest = divmod(value, 10**-exponent)
             if rest:
                 raise Unreadable(
-                    say(
+                    _(
                         "%(cell)s is not a whole number of the minor units of %(currency)s.",
                         cell=quoted(text),
                         currency=currency,
                     )
                 )
         if abs(value) > MAX_AMOUNT:
-            raise Unreadable(say("%(cell)s is too large for an amount.", cell=quoted(text)))
+            raise Unreadable(_("%(cell)s is too large for an amount.", cell=quoted(text)))
         return value
 
     def _currency(self, text: str, unit: str, stated: str) -> str:
         possible = currencies_of(unit)
         if stated and possible and stated not in possible:
             raise Unreadable(
-                say(
+                _(
                     "%(cell)s is not in %(currency)s, the currency of its row.",
                     cell=quoted(text),
                     currency=stated,
@@ -164,9 +164,7 @@ class Amounts:
         if self.currency and (not possible or self.currency in possible):
             return self.currency
         raise Unreadable(
-            say(
-                "The file does not say which currency %(cell)s is in. Choose the currency.", cell=quoted(text)
-            ),
+            _("The file does not say which currency %(cell)s is in. Choose the currency.", cell=quoted(text)),
             option="currency",
             choices=possible[:3],
         )
@@ -189,7 +187,7 @@ class Amounts:
             return usual
         whole, fraction = figures[:-4], figures[-3:]
         raise Unreadable(
-            say(
+            _(
                 "%(cell)s could be %(thousands)s %(currency)s or %(whole)s and %(fraction)s "
                 "thousandths, and no other amount tells which. Choose the decimal mark.",
                 cell=quoted(text),

@@ -3,27 +3,27 @@
 import re
 from functools import reduce
 
+from reconcile.core.reasons import _
 from reconcile.tabular import layouts
 from reconcile.tabular.cells import word
 from reconcile.tabular.headers import Header
 from reconcile.tabular.layouts import Layout
-from reconcile.tabular.messages import say
 from reconcile.tabular.options import Options
 from reconcile.tabular.problems import Notes, quoted
 from reconcile.tabular.statuses import MEANINGS
 from reconcile.tabular.zones import split_zone
 
 _FIELDS: dict[str, str] = {
-    "reference": say("reference"),
-    "status": say("status"),
-    "amount": say("amount"),
-    "currency": say("currency"),
-    "date": say("date"),
+    "reference": _("reference"),
+    "status": _("status"),
+    "amount": _("amount"),
+    "currency": _("currency"),
+    "date": _("date"),
 }
 
 
 def _either(one: object, other: object) -> str:
-    return say("%(one)s or the %(other)s", one=one, other=other)
+    return _("%(one)s or the %(other)s", one=one, other=other)
 
 
 def layout_of(header: Header) -> Layout:
@@ -81,7 +81,7 @@ def _check(header: Header, found: dict[str, int], chosen: dict[str, str], notes:
         repeated = header.label(index).startswith("#") or (len(rivals) > 1 and field == "amount")
         if repeated and field not in chosen and field != "kind":
             raise header.problem(
-                say(
+                _(
                     "More than one column could be the %(field)s: %(name)s.",
                     field=_FIELDS.get(field, field),
                     name=quoted(header.names[index]),
@@ -90,26 +90,26 @@ def _check(header: Header, found: dict[str, int], chosen: dict[str, str], notes:
     if layout_of(header) is not layouts.PLAIN:
         return
     if "reference" not in found and "provider_ref" not in found:
-        raise header.problem(say("No column is known to hold our reference or the provider's id."))
+        raise header.problem(_("No column is known to hold our reference or the provider's id."))
     if "status" not in found and "status" not in chosen:
         # Without a status every row counts as done, the failed ones too.
         for index, name in enumerate(header.names):
             is_unread = index not in found.values() or index == found.get("kind")
             if is_unread and _may_hold_statuses(header, index):
-                raise header.problem(say("The column %(name)s may hold the status.", name=quoted(name)))
+                raise header.problem(_("The column %(name)s may hold the status.", name=quoted(name)))
     unused = [name for index, name in enumerate(header.names) if name and index not in found.values()]
     missing = [field for field in ("status", "amount", "date") if field not in found and field not in chosen]
     if "amount" in missing and ("debit" in found or "credit" in found):
         missing.remove("amount")
     if unused and missing:
-        cause = say(
+        cause = _(
             "No column is known to hold the %(field)s.",
             field=reduce(_either, [_FIELDS[field] for field in missing]),
         )
         if not chosen and (len(missing) == 3 or ("amount" in missing and "currency" in found)):
             raise header.problem(cause)
         notes.add(
-            say(
+            _(
                 "%(cause)s These columns were not read: %(names)s.",
                 cause=cause,
                 names=", ".join(map(quoted, unused[:20])),
@@ -135,7 +135,7 @@ def _metadata(header: Header, pattern: str, notes: Notes) -> int | None:
     if keys:
         names = ", ".join(quoted(header.names[index]) for index in keys)
         notes.add(
-            say(
+            _(
                 "Our reference could be in any of %(names)s. None was read: choose its column.",
                 names=names,
             )

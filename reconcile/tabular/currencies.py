@@ -3,8 +3,8 @@
 import unicodedata
 from functools import lru_cache
 
+from reconcile.core.reasons import _
 from reconcile.money import is_currency
-from reconcile.tabular.messages import say
 from reconcile.tabular.problems import Unreadable, quoted
 
 # The currencies that a symbol may stand for. One that has several needs a currency column or a choice.
@@ -61,5 +61,5 @@ def parse_currency(text: str) -> str:
     unit = unicodedata.normalize("NFKC", text).strip(" \t\x00").upper()
     codes = currencies_of(unit)
     if unit and len(codes) != 1:
-        raise Unreadable(say("%(cell)s is not an ISO 4217 currency code, such as USD.", cell=quoted(text)))
+        raise Unreadable(_("%(cell)s is not an ISO 4217 currency code, such as USD.", cell=quoted(text)))
     return codes[0] if unit else ""

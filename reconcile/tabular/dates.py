@@ -8,8 +8,8 @@ from functools import cache, lru_cache
 from itertools import repeat
 from operator import sub
 
+from reconcile.core.reasons import _
 from reconcile.tabular.cells import convert, word
-from reconcile.tabular.messages import say
 from reconcile.tabular.problems import Convention, Notes, Unreadable, quoted
 from reconcile.tabular.zones import ABBREVIATIONS, AMBIGUOUS, parse_zone
 
@@ -29,11 +29,11 @@ _NUMERIC = re.compile(r"(\d{1,4}) ?([-/. ]) ?(\d\d?) ?\2 ?(\d{1,4})\.?")
 _FILLER = frozenset(re.findall(r"\S+", "st nd rd th er of at de den le feira um a 年 月 日 년 월 일"))
 _SHAPE = bytes.maketrans(b"0123456789T", b"0000000000 ")
 _ISO_SHAPE = re.compile(rb"0000-00-00 00:00(?::00(?:\.0{1,6})?)?(Z|[+-]00:00)?\n")
-_SERIALS = say("Dates are spreadsheet serial numbers. They were counted from 1900.")
-_AS_UTC = say("Dates without a time zone were read as UTC.")
+_SERIALS = _("Dates are spreadsheet serial numbers. They were counted from 1900.")
+_AS_UTC = _("Dates without a time zone were read as UTC.")
 _MONTHS = (
-    *(say("January"), say("February"), say("March"), say("April"), say("May"), say("June")),
-    *(say("July"), say("August"), say("September"), say("October"), say("November"), say("December")),
+    *(_("January"), _("February"), _("March"), _("April"), _("May"), _("June")),
+    *(_("July"), _("August"), _("September"), _("October"), _("November"), _("December")),
 )
 
 
@@ -116,7 +116,7 @@ class Dates:
         except Unreadable:
             raise
         except (ValueError, OverflowError):
-            raise Unreadable(say("%(cell)s is not a date.", cell=quoted(text))) from None
+            raise Unreadable(_("%(cell)s is not a date.", cell=quoted(text))) from None
         return float(local - self._offset(zone, local // 900))
 
     def _parse_day(self, text: str) -> int:
@@ -140,13 +140,13 @@ class Dates:
         if len(parts[4]) == 2 and not self.order.chosen:
             if parts[2] == "-" and second <= 12:
                 raise _which_year(parts[0])
-            self.notes.add(say("Years have two digits. They were read as the last part of each date."))
+            self.notes.add(_("Years have two digits. They were read as the last part of each date."))
         if order := _revealed_order(first, second):
             self.order.shown(order, parts[0])
         elif first != second:
             order = self.order.needed()
             if not order and parts[2] == ".":
-                self.notes.add(say("Dates with points were read as day.month.year."))
+                self.notes.add(_("Dates with points were read as day.month.year."))
             elif order not in ("dmy", "mdy"):
                 raise _which_month(parts[0], first, second)
         return (last, first, second) if order == "mdy" else (last, second, first)
@@ -163,7 +163,7 @@ class Dates:
             return zone
         if self.chosen_zone:
             self.notes.add(
-                say("The time zone %(name)s was read as %(zone)s.", name=quoted(label), zone=self.chosen_zone)
+                _("The time zone %(name)s was read as %(zone)s.", name=quoted(label), zone=self.chosen_zone)
             )
             return self.chosen_zone
         raise _which_zone(label)
@@ -174,7 +174,7 @@ class Dates:
         offset = zone.utcoffset(local) or timedelta()
         if offset != zone.utcoffset(local.replace(fold=1)):
             self.notes.add(
-                say("The clocks change on %(day)s. Times in that hour may be an hour off.", day=local.date())
+                _("The clocks change on %(day)s. Times in that hour may be an hour off.", day=local.date())
             )
         if not name.strip() and not self.chosen_zone and self.stated_zone in ABBREVIATIONS:
             region = ABBREVIATIONS[self.stated_zone][1]
@@ -233,7 +233,7 @@ def _names() -> tuple[dict[str, int], set[str]]:
 
 
 def _which_year(text: str) -> Unreadable:
-    cause = say(
+    cause = _(
         "%(cell)s could begin or end with its year, and no other date tells which. Choose the date order.",
         cell=quoted(text),
     )
@@ -243,7 +243,7 @@ def _which_year(text: str) -> Unreadable:
 def _which_month(text: str, first: int, second: int) -> Unreadable:
     if not first or not second:
         raise ValueError  # It is not a date either way.
-    cause = say(
+    cause = _(
         "%(cell)s could be %(day)s %(month)s or %(other_day)s %(other_month)s, "
         "and no other date tells which. Choose the date order.",
         cell=quoted(text),
@@ -257,14 +257,14 @@ def _which_month(text: str, first: int, second: int) -> Unreadable:
 
 def _which_zone(label: str) -> Unreadable:
     if label in AMBIGUOUS:
-        cause = say("%(zone)s is the name of several time zones. Choose the time zone.", zone=quoted(label))
+        cause = _("%(zone)s is the name of several time zones. Choose the time zone.", zone=quoted(label))
     else:
-        cause = say("%(zone)s is not a known time zone. Choose the time zone.", zone=quoted(label))
+        cause = _("%(zone)s is not a known time zone. Choose the time zone.", zone=quoted(label))
     return Unreadable(cause, option="timezone", choices=AMBIGUOUS.get(label, ()))
 
 
 def _zone_out_of_season(zone: str, region: str, day: date) -> Unreadable:
-    cause = say(
+    cause = _(
         "The header says %(zone)s, which %(region)s does not use on %(day)s. Choose the time zone.",
         zone=zone,
         region=region,

@@ -7,11 +7,11 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
+from reconcile.core.reasons import _
 from reconcile.money import is_currency
 from reconcile.tabular import layouts
 from reconcile.tabular.cells import tidy, word
 from reconcile.tabular.currencies import currencies_of
-from reconcile.tabular.messages import say
 from reconcile.tabular.options import Options
 from reconcile.tabular.problems import Unreadable, quoted
 from reconcile.tabular.tables import Rows, Table
@@ -71,15 +71,15 @@ class Header:
         if len(found) != 1:
             if found:
                 raise self.problem(
-                    say("%(count)s columns are named %(name)s.", count=len(found), name=quoted(label))
+                    _("%(count)s columns are named %(name)s.", count=len(found), name=quoted(label))
                 )
-            raise self.problem(say("No column is named %(name)s.", name=quoted(label)))
+            raise self.problem(_("No column is named %(name)s.", name=quoted(label)))
         return found[0]
 
     def problem(self, cause: str) -> Unreadable:
         listed = ", ".join(quoted(name) for name in self.names[:40] if name)
         return Unreadable(
-            say("%(cause)s Choose the columns among %(names)s.", cause=cause, names=listed), option="columns"
+            _("%(cause)s Choose the columns among %(names)s.", cause=cause, names=listed), option="columns"
         ).at(self.row)
 
     def stated_zone(self, columns: dict[str, int]) -> str:
@@ -97,18 +97,18 @@ class Header:
 def find_header(tables: list[Table], options: Options) -> Header:
     best = [found for table in tables if (found := _best_row(table, options))]
     if not best:
-        raise Unreadable(say("No row of column names was found in the first 100 rows."), option="header_row")
+        raise Unreadable(_("No row of column names was found in the first 100 rows."), option="header_row")
     best.sort(key=lambda found: found[0], reverse=True)
     score, header = best[0]
     sheets = [other.table.sheet for rank, other in best if other.table.sheet and rank[0] >= min(score[0], 3)]
     if len(sheets) > 1:
-        cause = say(
+        cause = _(
             "The statement could be on any of %(names)s. Choose the sheet.",
             names=", ".join(map(quoted, sheets)),
         )
         raise Unreadable(cause, option="sheet", choices=sheets)
     if len(header.names) > MAX_COLUMNS:
-        raise Unreadable(say("The file has more than %(limit)s columns.", limit=MAX_COLUMNS)).at(header.row)
+        raise Unreadable(_("The file has more than %(limit)s columns.", limit=MAX_COLUMNS)).at(header.row)
     return header
 
 

@@ -3,8 +3,8 @@
 import re
 import string
 
+from reconcile.core.reasons import _
 from reconcile.tabular.cells import Number, convert, tidy
-from reconcile.tabular.messages import say
 from reconcile.tabular.problems import Notes, Unreadable, quoted
 
 MAX_LENGTH = 500
@@ -14,8 +14,8 @@ _ORDINARY = (string.ascii_letters + string.digits + "_-:/").encode()
 _EXPONENT = re.compile(r"\d(?:[.,]\d+[eE]\+?|[eE]\+)\d+")
 _AS_AMOUNT = re.compile(r"\d{1,3}([, \xa0\u202f])\d{3}(?:\1\d{3})+(?:[.,]0+)?|\d{1,3}(?:\.\d{3}){4,}")
 _ERROR = re.compile(r"#(?:N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!|#+)")
-_ADVICE = say("Use the provider's original file, or import the column as text.")
-_AS_NUMBERS = say("Some ids were saved as numbers, such as 12.0. They were read without the .0.")
+_ADVICE = _("Use the provider's original file, or import the column as text.")
+_AS_NUMBERS = _("Some ids were saved as numbers, such as 12.0. They were read without the .0.")
 
 
 class Identifiers:
@@ -42,7 +42,7 @@ class Identifiers:
         value = value.removeprefix("'")
         if len(value) > MAX_LENGTH:
             raise Unreadable(
-                say(
+                _(
                     "%(cell)s is too long for an id. The limit is %(limit)s characters.",
                     cell=quoted(value),
                     limit=MAX_LENGTH,
@@ -50,7 +50,7 @@ class Identifiers:
             )
         if _ERROR.fullmatch(value):
             raise Unreadable(
-                say(
+                _(
                     "%(cell)s is a spreadsheet's error, not an id. %(advice)s",
                     cell=quoted(value),
                     advice=_ADVICE,
@@ -59,7 +59,7 @@ class Identifiers:
         if not self.exact:
             if _EXPONENT.fullmatch(value) or _AS_AMOUNT.fullmatch(value):
                 raise Unreadable(
-                    say(
+                    _(
                         "A spreadsheet has turned this id into the number %(cell)s. %(advice)s",
                         cell=quoted(value),
                         advice=_ADVICE,
@@ -68,7 +68,7 @@ class Identifiers:
             if whole := re.fullmatch(r"(\d+)[.,]0+", value):
                 if len(whole[1]) > SPREADSHEET_DIGITS:
                     raise Unreadable(
-                        say(
+                        _(
                             "%(cell)s was saved as a number and may be rounded. %(advice)s",
                             cell=quoted(value),
                             advice=_ADVICE,
@@ -78,7 +78,7 @@ class Identifiers:
                 value = whole[1]
         if self.unsure_encoding and not value.isascii():
             raise Unreadable(
-                say(
+                _(
                     "The file is not UTF-8, and %(cell)s is a guess at this id. Choose the encoding.",
                     cell=quoted(value),
                 ),
@@ -98,7 +98,7 @@ class Identifiers:
         if numeric or (len(zeroed) == len(long) and len(set(zeroed)) >= 4):
             example = (numeric or zeroed)[0]
             raise Unreadable(
-                say(
+                _(
                     "%(cell)s seems to have lost its last digits: a spreadsheet keeps only 15 of a "
                     "number. %(advice)s If the ids do end in zeros, confirm that they are exact.",
                     cell=quoted(example),
@@ -109,4 +109,4 @@ class Identifiers:
         if len(zeroed) < len(long):
             self._whole = not any(isinstance(text, Number) for text in long)
         elif zeroed:
-            self.notes.add(say("Every long numeric id ends in 0. A spreadsheet may have rounded them."))
+            self.notes.add(_("Every long numeric id ends in 0. A spreadsheet may have rounded them."))

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass, field
 
+from reconcile.core.reasons import _
 from reconcile.tabular.cells import word
-from reconcile.tabular.messages import say
 
 
 def _any(names: str) -> tuple[str, ...]:
@@ -37,7 +37,7 @@ class Layout:
 
 
 STRIPE_BALANCE = Layout(
-    say("Stripe balance report"),
+    _("Stripe balance report"),
     _columns(
         provider_ref="source_id|source",
         amount="gross|amount",
@@ -56,7 +56,7 @@ STRIPE_BALANCE = Layout(
     bookkeeping="fee$|^payout|^tax|^topup|reserve|^networkcost|adjustment|^contribution|^climate",
 )
 STRIPE_DASHBOARD = Layout(
-    say("Stripe dashboard export"),
+    _("Stripe dashboard export"),
     _columns(
         provider_ref="id", status="status", amount="amount", currency="currency", date="created date|created"
     ),
@@ -65,7 +65,7 @@ STRIPE_DASHBOARD = Layout(
     metadata={"reference": r"(.+)metadata"},
 )
 PAYPAL = Layout(
-    say("PayPal activity"),
+    _("PayPal activity"),
     _columns(
         reference="Invoice Number|Invoice ID|Rechnungsnummer|Numéro de facture|Número de factura"
         "|Numero fattura|Factuurnummer",
@@ -86,7 +86,7 @@ PAYPAL = Layout(
     "|autorisation|virement|suspension|retencion|retirada|blocco|prelievo|omrekening|opname",
 )
 ADYEN = Layout(
-    say("Adyen settlement details"),
+    _("Adyen settlement details"),
     _columns(
         reference="Merchant Reference",
         provider_ref="Psp Reference",
@@ -105,7 +105,7 @@ ADYEN = Layout(
     bookkeeping="fee$|payout|^balancetransfer|^invoice|^deposit|^reserve|^misccosts|^paymentcost|correct",
 )
 TWILIO = Layout(
-    say("Twilio message log"),
+    _("Twilio message log"),
     _columns(
         provider_ref="Sid|Message Sid", status="Status", date="SentDate|DateSent|Date", kind="Direction"
     ),
@@ -114,7 +114,7 @@ TWILIO = Layout(
     bookkeeping="^inbound|^incoming",
 )
 PLAIN = Layout(
-    say("Plain headers"),
+    _("Plain headers"),
     _columns(
         reference="reference|our reference|ref|our ref|merchant reference|client reference"
         "|external reference|idempotency key|Referenz|referencia",

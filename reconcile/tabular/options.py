@@ -4,8 +4,8 @@ import io
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from reconcile.core.reasons import _
 from reconcile.money import is_currency
-from reconcile.tabular.messages import say
 from reconcile.tabular.problems import Unreadable, quoted
 from reconcile.tabular.zones import parse_zone
 
@@ -52,24 +52,24 @@ class Options:
             _one_of(self.decimal_mark, DECIMAL_MARKS, "decimal_mark")
         if self.currency and not is_currency(self.currency):
             raise Unreadable(
-                say("%(currency)s is not an ISO 4217 currency.", currency=quoted(self.currency)),
+                _("%(currency)s is not an ISO 4217 currency.", currency=quoted(self.currency)),
                 option="currency",
             )
         if self.timezone and parse_zone(self.timezone) is None:
             raise Unreadable(
-                say(
+                _(
                     "%(zone)s is not a time zone such as Europe/Berlin, UTC or +02:00.",
                     zone=quoted(self.timezone),
                 ),
                 option="timezone",
             )
         if self.header_row < 0:
-            raise Unreadable(say("Rows are numbered from 1."), option="header_row")
+            raise Unreadable(_("Rows are numbered from 1."), option="header_row")
         try:
             io.TextIOWrapper(io.BytesIO(), encoding=self.encoding or "utf-8")
         except (LookupError, ValueError):
             raise Unreadable(
-                say("%(encoding)s is not a text encoding.", encoding=quoted(self.encoding)), option="encoding"
+                _("%(encoding)s is not a text encoding.", encoding=quoted(self.encoding)), option="encoding"
             ) from None
 
     def chosen(self) -> dict[str, Any]:
@@ -87,6 +87,6 @@ class Options:
 def _one_of(value: str, allowed: tuple[str, ...], option: str) -> None:
     if value not in allowed:
         raise Unreadable(
-            say("%(cell)s is not one of %(names)s.", cell=quoted(value), names=", ".join(allowed)),
+            _("%(cell)s is not one of %(names)s.", cell=quoted(value), names=", ".join(allowed)),
             option=option,
         )

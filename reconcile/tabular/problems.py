@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from reconcile.tabular.messages import say
+from reconcile.core.reasons import _
 
 MAX_NOTES = 30
 
@@ -27,9 +27,9 @@ class Unreadable(ValueError):
         if self.row is None:
             return self.cause
         if not self.column:
-            return say("Row %(row)s: %(cause)s", row=self.row, cause=self.cause)
+            return _("Row %(row)s: %(cause)s", row=self.row, cause=self.cause)
         column = quoted(self.column)
-        return say("Row %(row)s, column %(column)s: %(cause)s", row=self.row, column=column, cause=self.cause)
+        return _("Row %(row)s, column %(column)s: %(cause)s", row=self.row, column=column, cause=self.cause)
 
     def __str__(self) -> str:
         return str(self.message)
@@ -51,15 +51,15 @@ class Notes:
     def add(self, text: str) -> None:
         self._said[text] = None
 
-    def about_row(self, pattern: str, **values: object) -> None:
+    def about_row(self, text: str) -> None:
         """A note of which a long file may have thousands. Past a limit they are only counted."""
         if len(self._said) < MAX_NOTES:
-            self.add(say(pattern, **values))
+            self.add(text)
         else:
             self._left_out += 1
 
     def all(self) -> list[str]:
-        more = say("There are %(count)s more notes about single rows.", count=self._left_out)
+        more = _("There are %(count)s more notes about single rows.", count=self._left_out)
         return [*self._said, more] if self._left_out else [*self._said]
 
 
@@ -81,7 +81,7 @@ class Convention:
         """Notes a cell, `example`, that can be read only with this habit."""
         if self.chosen and habit != self.chosen:
             raise Unreadable(
-                say(
+                _(
                     "%(cell)s does not fit the %(habit)s, which was given as %(chosen)s.",
                     cell=quoted(example),
                     habit=self._name,
@@ -109,13 +109,13 @@ class Convention:
 
     @property
     def _name(self) -> str:
-        return say("date order") if self.option == "date_order" else say("decimal mark")
+        return _("date order") if self.option == "date_order" else _("decimal mark")
 
     def _check(self) -> None:
         if self._relied_on and len(self._examples) > 1:
             first, second = map(quoted, list(self._examples.values())[:2])
             raise Unreadable(
-                say(
+                _(
                     "The column has no single %(habit)s: it holds both %(first)s and %(second)s, and "
                     "cells that could be either. Export the file again, or write them all one way.",
                     habit=self._name,

@@ -9,6 +9,7 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from reconcile.core.reasons import _
 from reconcile.money import to_major
 from reconcile.tabular import layouts, statuses
 from reconcile.tabular.amounts import Amounts
@@ -18,7 +19,6 @@ from reconcile.tabular.currencies import parse_currency
 from reconcile.tabular.dates import Dates, to_iso
 from reconcile.tabular.headers import find_header, split_currency
 from reconcile.tabular.identifiers import Identifiers
-from reconcile.tabular.messages import say
 from reconcile.tabular.options import Limits, Options
 from reconcile.tabular.problems import Notes, Unreadable, quoted
 from reconcile.tabular.row_filter import RowFilter
@@ -71,7 +71,7 @@ class Reader:
         self.header = find_header(open_tables(path, self.options, self.limits), self.options)
         if saved and (merged := self.options.over(saved(self.header.signature))) != self.options:
             self.options = merged
-            self.notes.add(say("The choices saved for files with these headers were used."))
+            self.notes.add(_("The choices saved for files with these headers were used."))
         self.table = self.header.table
         self.layout = layout_of(self.header)
         self.columns: dict[str, int] = {}
@@ -82,7 +82,7 @@ class Reader:
 
     @property
     def title(self) -> str:
-        return say("Mapped columns") if self.is_plain and self.options.columns else self.layout.title
+        return _("Mapped columns") if self.is_plain and self.options.columns else self.layout.title
 
     @property
     def is_plain(self) -> bool:
@@ -154,10 +154,10 @@ class Reader:
         }
         self.meanings = statuses.MEANINGS | {word(name): to for name, to in options.statuses.items()}
         if encoding.guessed:
-            notes.add(say("The file is not UTF-8. It was read as %(encoding)s.", encoding=encoding.name))
+            notes.add(_("The file is not UTF-8. It was read as %(encoding)s.", encoding=encoding.name))
         if any(cell.strip() for row in self.header.above for cell in row):
             notes.add(
-                say(
+                _(
                     "The header is in row %(row)s. What is above it was not read as data.",
                     row=self.header.row,
                 )
@@ -175,7 +175,7 @@ class Reader:
 
     def _survey(self, *fields: str) -> Iterator[str]:
         indexes = [self.columns[field] for field in fields if field in self.columns]
-        for rows, _ in self._raw():
+        for rows, _first in self._raw():
             yield from dict.fromkeys(row[index] for row in rows for index in indexes if index < len(row))
 
     def _convert(self, rows: Rows, numbers: Sequence[int]) -> list[Row]:
@@ -252,7 +252,7 @@ class Reader:
     def _check_rows(self, count: int) -> None:
         if count > self.limits.max_rows:
             raise Unreadable(
-                say(
+                _(
                     "The file has more than %(limit)s rows. Export a shorter period.",
                     limit=f"{self.limits.max_rows:,}",
                 )
@@ -261,7 +261,7 @@ class Reader:
     def _unless_total(self, row: Row) -> Iterator[list[Row]]:
         if self.rows and row.amount == self.totals.get(row.currency):
             self.notes.add(
-                say("Row %(row)s is the sum of the rows above it, so it was not read as data.", row=row.row)
+                _("Row %(row)s is the sum of the rows above it, so it was not read as data.", row=row.row)
             )
         else:
             yield self._counted([row])
@@ -282,7 +282,7 @@ class Reader:
             self.stated_totals[currency] = stated
             if stated != self.totals[currency]:
                 self.notes.add(
-                    say(
+                    _(
                         "Row %(row)s gives a total of %(stated)s %(currency)s, but the rows add up to "
                         "%(sum)s. Rows may be missing.",
                         row=number,

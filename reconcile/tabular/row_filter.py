@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from operator import itemgetter
 
+from reconcile.core.reasons import _
 from reconcile.tabular.cells import word
 from reconcile.tabular.headers import Header
-from reconcile.tabular.messages import say
 from reconcile.tabular.problems import Notes, Unreadable, quoted
 from reconcile.tabular.tables import Rows
 
@@ -65,28 +65,30 @@ class RowFilter:
         count = len(row)
         row.extend([""] * (self.width - count))
         if _TOTAL.fullmatch(filled[0]) and self._is_total(row, filled[0]):
-            self.notes.about_row("Row %(row)s is a total, so it was not read as data.", row=number)
+            self.notes.about_row(_("Row %(row)s is a total, so it was not read as data.", row=number))
             self.totals = [*self.totals[-50:], (number, row)]
             return False
         names = self.header.names
         if word(row[self.needed - 1]) == word(names[self.needed - 1]) and self._is_header(row):
-            self.notes.about_row("Row %(row)s repeats the header, so it was not read as data.", row=number)
+            self.notes.about_row(_("Row %(row)s repeats the header, so it was not read as data.", row=number))
             return False
         if len(filled) == 1 and self.fields > 2 and re.match(r"```|#|[-=_]{3}|[^\W\d]{2,}:? \S", filled[0]):
             self.notes.about_row(
-                "Row %(row)s holds only %(cell)s, so it was not read as data.",
-                row=number,
-                cell=quoted(filled[0]),
+                _(
+                    "Row %(row)s holds only %(cell)s, so it was not read as data.",
+                    row=number,
+                    cell=quoted(filled[0]),
+                )
             )
             return False
         if number == self.header.row + 1 and self.date is not None and all(map(_is_unit, filled)):
-            self.notes.about_row("Row %(row)s holds only units, so it was not read as data.", row=number)
+            self.notes.about_row(_("Row %(row)s holds only units, so it was not read as data.", row=number))
             return False
         if not self.header.table.separator:
             return True  # The cells of a sheet cannot slip into the next column.
         if any(cell.strip() for cell in row[self.width :]):
             raise Unreadable(
-                say(
+                _(
                     "The row has %(count)s cells and the header has %(width)s. A cell that holds "
                     "%(separator)s must be in quotation marks.",
                     count=count,
@@ -95,7 +97,7 @@ class RowFilter:
                 )
             ).at(number)
         if count < self.needed:
-            cause = say(
+            cause = _(
                 "The row ends after %(count)s of %(width)s cells. The file may be cut short.",
                 count=count,
                 width=self.width,
@@ -103,10 +105,12 @@ class RowFilter:
             raise Unreadable(cause).at(number, names[count])
         if any(names[count:]):
             self.notes.about_row(
-                "Row %(row)s ends after %(count)s of %(width)s cells.",
-                row=number,
-                count=count,
-                width=self.width,
+                _(
+                    "Row %(row)s ends after %(count)s of %(width)s cells.",
+                    row=number,
+                    count=count,
+                    width=self.width,
+                )
             )
         return True
 

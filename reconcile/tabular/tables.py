@@ -9,8 +9,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Protocol
 
+from reconcile.core.reasons import _
 from reconcile.tabular import encodings
-from reconcile.tabular.messages import say
 from reconcile.tabular.options import Limits, Options
 from reconcile.tabular.problems import Unreadable
 
@@ -20,13 +20,13 @@ TOP_ROWS = 100
 SEPARATORS = ",;\t|"
 
 _OTHER_FORMATS = {
-    b"\xd0\xcf\x11\xe0": say("an old Excel file (.xls), or a workbook with a password"),
-    b"%PDF": say("a PDF"),
-    b"\x1f\x8b": say("compressed with gzip"),
-    b"\x89PNG": say("a picture"),
-    b"\xff\xd8\xff": say("a picture"),
+    b"\xd0\xcf\x11\xe0": _("an old Excel file (.xls), or a workbook with a password"),
+    b"%PDF": _("a PDF"),
+    b"\x1f\x8b": _("compressed with gzip"),
+    b"\x89PNG": _("a picture"),
+    b"\xff\xd8\xff": _("a picture"),
 }
-_NOT_TEXT = say("The file is not text. Export the statement as CSV, TSV or XLSX.")
+_NOT_TEXT = _("The file is not text. Export the statement as CSV, TSV or XLSX.")
 Rows = list[list[str]]
 
 
@@ -50,16 +50,16 @@ def open_tables(path: Path, options: Options, limits: Limits) -> list[Table]:
         check_size(path.stat().st_size, limits)
         start = next(_blocks(path), b"")
     except OSError as error:
-        raise Unreadable(say("Cannot open %(path)s: %(error)s.", path=path, error=error.strerror)) from None
+        raise Unreadable(_("Cannot open %(path)s: %(error)s.", path=path, error=error.strerror)) from None
     if not start.strip(b" \t\r\n\x00\xef\xbb\xbf\xff\xfe"):
-        raise Unreadable(say("The file is empty."))
+        raise Unreadable(_("The file is empty."))
     if start.startswith(b"PK\x03\x04"):
         from reconcile.tabular.workbooks import open_sheets
 
         return list(open_sheets(path, options.sheet, limits))
     for signature, kind in _OTHER_FORMATS.items():
         if start.startswith(signature):
-            raise Unreadable(say("The file is %(kind)s. Save it as CSV, TSV or XLSX.", kind=kind))
+            raise Unreadable(_("The file is %(kind)s. Save it as CSV, TSV or XLSX.", kind=kind))
     encoding = encodings.detect(path, options.encoding)
     if encoding is None:
         raise Unreadable(_NOT_TEXT, option="encoding")
@@ -68,12 +68,10 @@ def open_tables(path: Path, options: Options, limits: Limits) -> list[Table]:
             head = file.read(2**18).lstrip("\ufeff")
     except UnicodeError:
         raise Unreadable(
-            say("The file is not %(encoding)s text.", encoding=encoding.name), option="encoding"
+            _("The file is not %(encoding)s text.", encoding=encoding.name), option="encoding"
         ) from None
     if re.match(r'\s*(<[!?a-zA-Z]|\{\s*"|\[\s*\{)', head):
-        raise Unreadable(
-            say("The file is a web page, XML or JSON. Export the statement as CSV, TSV or XLSX.")
-        )
+        raise Unreadable(_("The file is a web page, XML or JSON. Export the statement as CSV, TSV or XLSX."))
     if len(re.findall(r"[\x01-\x08\x0e-\x1a]", head[:2000])) > 40:
         raise Unreadable(_NOT_TEXT)
     declared = re.match(r'"?sep=([^\r\n"])', head, re.IGNORECASE)
@@ -84,7 +82,7 @@ def open_tables(path: Path, options: Options, limits: Limits) -> list[Table]:
 def check_size(size: int, limits: Limits) -> None:
     if size > limits.max_bytes:
         raise Unreadable(
-            say(
+            _(
                 "The file has %(size)s bytes, and the limit is %(limit)s. Export a shorter period.",
                 size=f"{size:,}",
                 limit=f"{limits.max_bytes:,}",
@@ -103,7 +101,7 @@ def _count_lines(path: Path) -> int:
     for block in _blocks(path):
         count = block.count(b"\n") or block.count(b"\r")
         if not count and len(block) == BLOCK:
-            raise Unreadable(say("The file has a line of more than 1 MiB, so it is not a table."))
+            raise Unreadable(_("The file has a line of more than 1 MiB, so it is not a table."))
         lines += count
     return lines
 
@@ -138,12 +136,12 @@ class Text:
                 try:
                     rows.extend(islice(reader, BATCH_ROWS))
                 except csv.Error as error:
-                    cause = say(
+                    cause = _(
                         "A quotation mark is not closed, or a cell is too long (%(error)s).", error=error
                     )
                     raise Unreadable(cause).at(done + len(rows) + 1) from None
                 except UnicodeError:
-                    cause = say(
+                    cause = _(
                         "The file is not %(encoding)s throughout, or is cut short.",
                         encoding=self.encoding.name,
                     )

@@ -12,9 +12,9 @@ from typing import Any
 
 import openpyxl
 
+from reconcile.core.reasons import _
 from reconcile.tabular.cells import Number
 from reconcile.tabular.encodings import Encoding
-from reconcile.tabular.messages import say
 from reconcile.tabular.options import Limits
 from reconcile.tabular.problems import Unreadable, quoted
 from reconcile.tabular.tables import BATCH_ROWS, TOP_ROWS, Rows
@@ -27,12 +27,10 @@ def open_sheets(path: Path, chosen: str, limits: Limits) -> list["Sheet"]:
         # zipfile stops at a member's declared size, so a false one cannot get past this check.
         unpacked = sum(member.file_size for member in archive.infolist())
         if not any(name.endswith("workbook.xml") for name in archive.namelist()):
-            raise Unreadable(
-                say("The file is an archive or a document, not a workbook. Use CSV, TSV or XLSX.")
-            )
+            raise Unreadable(_("The file is an archive or a document, not a workbook. Use CSV, TSV or XLSX."))
     if unpacked > limits.max_unpacked_bytes:
         raise Unreadable(
-            say(
+            _(
                 "The workbook unpacks to %(size)s bytes, and the limit is %(limit)s. Save it as CSV.",
                 size=f"{unpacked:,}",
                 limit=f"{limits.max_unpacked_bytes:,}",
@@ -42,7 +40,7 @@ def open_sheets(path: Path, chosen: str, limits: Limits) -> list["Sheet"]:
         names = [sheet.title for sheet in book.worksheets]
         if chosen and chosen not in names:
             raise Unreadable(
-                say("There is no sheet named %(name)s.", name=quoted(chosen)), option="sheet", choices=names
+                _("There is no sheet named %(name)s.", name=quoted(chosen)), option="sheet", choices=names
             )
         return [
             Sheet(path, sheet.title, sheet.max_row or 0, list(islice(_rows(sheet), TOP_ROWS)))
@@ -78,7 +76,7 @@ def _damage_reported() -> Iterator[None]:
         raise
     except Exception as error:  # openpyxl lets through whatever its zip and XML readers raise.
         raise Unreadable(
-            say("The workbook is damaged or cut short (%(error)s).", error=type(error).__name__)
+            _("The workbook is damaged or cut short (%(error)s).", error=type(error).__name__)
         ) from error
 
 
@@ -96,7 +94,7 @@ def _rows(sheet: Any) -> Iterator[list[str]]:
     for number, row in enumerate(sheet.iter_rows(values_only=True), 1):
         if number > MAX_SHEET_ROWS:
             raise Unreadable(
-                say("The sheet has more than %(limit)s rows. Save it as CSV.", limit=f"{MAX_SHEET_ROWS:,}")
+                _("The sheet has more than %(limit)s rows. Save it as CSV.", limit=f"{MAX_SHEET_ROWS:,}")
             )
         cells = list(map(_text, row))
         while cells and not cells[-1]:

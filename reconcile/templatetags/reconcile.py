@@ -13,12 +13,11 @@ from reconcile.access import permissions
 from reconcile.cases import wording
 from reconcile.console.web import assets, navigation, viewer
 from reconcile.console.web.pages import FLASHES
-from reconcile.console.wording import markup, stored
+from reconcile.console.wording import markup
 
 register = template.Library()
 register.simple_tag(markup.badge)
 register.filter("clock", markup.day_and_time)
-register.filter("translated", stored.translated)
 for _name in ("state", "standing", "risk", "when", "ago", "money", "number"):
     register.filter(_name, getattr(markup, _name))
 for _name in ("reason", "next_action", "why", "incident_title", "audit_action", "label", "receipt"):

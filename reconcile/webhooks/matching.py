@@ -7,6 +7,7 @@ from django.db import InterfaceError, OperationalError, transaction
 
 from reconcile import conf, logs
 from reconcile.cases import findings
+from reconcile.core.reasons import _
 from reconcile.core.states import Source, State
 from reconcile.db import clock
 from reconcile.engine import evidence, redo
@@ -23,11 +24,11 @@ CHUNK = 100
 NEW_AT_ONCE = 20 * CHUNK
 SOON = timedelta(seconds=2)
 
-_NO_STAGE = "No stage has its reference or id."
+_NO_STAGE = _("No stage has its reference or id.")
 _NOTES = {
-    Taken.FOREIGN: "It is of another account, mode or tenant.",
-    Taken.UNREADABLE: "No running release knows its stage.",
-    Taken.GONE: "Its operation has been purged.",
+    Taken.FOREIGN: _("It is of another account, mode or tenant."),
+    Taken.UNREADABLE: _("No running release knows its stage."),
+    Taken.GONE: _("Its operation has been purged."),
 }
 
 
@@ -64,7 +65,7 @@ def _match_alone(row_id: int, now: datetime) -> None:
     except Exception as error:
         logs.failure("webhook_failed", error, event_id=row_id)
         row = WebhookEvent.objects.get(id=row_id)
-        _unmatched(row, "It could not be applied. The log has the cause.", now)
+        _unmatched(row, _("It could not be applied. The log has the cause."), now)
         row.save()
 
 
@@ -126,12 +127,12 @@ def _follow_up(taken_in: list[tuple[WebhookEvent, Report]], stages: dict[int, St
             continue
         obstacle = redo.lookup_obstacle(stage)
         if stage.facts.running or stage.facts.looking_until:  # Its answer may be older than this news.
-            _unmatched(row, "It waits for a call to end, so that its stage can be looked up.", now)
+            _unmatched(row, _("It waits for a call to end, so that its stage can be looked up."), now)
         elif not obstacle:
             to_look_up.append(stage.id)
         elif obstacle != "under_way" and not calls_a_person:
             _unmatched(
-                row, "It does not say what happened, and its stage cannot be looked up.", now, again=False
+                row, _("It does not say what happened, and its stage cannot be looked up."), now, again=False
             )
     if to_look_up:
         redo.look_up_now(to_look_up)
@@ -153,7 +154,7 @@ def _finding(row: WebhookEvent, report: Report) -> findings.Finding:
 def report_of(row: WebhookEvent, now: datetime) -> Report | None:
     outcome = outcome_of(row)
     if outcome is None:
-        _unmatched(row, "Its content was erased before it found a stage.", now, again=False)
+        _unmatched(row, _("Its content was erased before it found a stage."), now, again=False)
         return None
     found = evidence.find_stages(row.provider, row.reference, row.provider_ref)
     if len(found) > 1 and outcome.tenant is not None:
@@ -161,7 +162,7 @@ def report_of(row: WebhookEvent, now: datetime) -> Report | None:
         own_ids = set(own.values_list("id", flat=True))
         found = [(stage_id, reference) for stage_id, reference in found if stage_id in own_ids]
     if len(found) != 1:
-        _unmatched(row, "It names several stages." if found else _NO_STAGE, now)
+        _unmatched(row, _("It names several stages.") if found else _NO_STAGE, now)
         return None
     token = hashlib.sha256(f"webhook {row.event_id}".encode()).hexdigest()
     return Report(found[0][0], outcome, Source.WEBHOOK, token=token, reference=found[0][1])

@@ -4,6 +4,8 @@ import hashlib
 from dataclasses import asdict, fields
 from typing import Any
 
+from reconcile.core import reasons
+from reconcile.core.reasons import _
 from reconcile.core.redaction import describe_error, scrub, scrub_json, seal
 from reconcile.db import clock
 from reconcile.engine import wake
@@ -23,7 +25,7 @@ def store(provider: str, events: list[Event]) -> None:
         outcome = event.outcome
         if outcome and outcome.kind not in _KINDS:
             outcome = Unknown(
-                "A webhook cannot prove that it did not happen.", provider_ref=outcome.provider_ref
+                _("A webhook cannot prove that it did not happen."), provider_ref=outcome.provider_ref
             )
         rows.append(
             WebhookEvent(
@@ -44,11 +46,13 @@ def store(provider: str, events: list[Event]) -> None:
 
 
 def store_unreadable(provider: str, body: bytes, error: Exception) -> None:
+    note, code = reasons.dump(_("It could not be read: %(error)s", error=describe_error(error)), limit=200)
     row = WebhookEvent(
         provider=provider,
         event_id=f"unreadable-{hashlib.sha256(body).hexdigest()[:32]}",
         status=Status.UNMATCHED,
-        note=f"It could not be read: {describe_error(error)}"[:200],
+        note=note,
+        note_code=code,
         received_at=clock.now(),
     )
     WebhookEvent.objects.bulk_create([row], ignore_conflicts=True)
@@ -68,7 +72,10 @@ def _as_on_a_stage(name: object) -> str:
 def _dump(outcome: Outcome, trouble: Trouble | None) -> dict[str, Any]:
     values = {part.name: getattr(outcome, part.name) for part in fields(outcome) if part.name != "after"}
     values |= {"trouble": asdict(trouble)} if trouble else {}
-    return scrub_json({"kind": outcome.kind, **values}, hide=seal)
+    stored = scrub_json({"kind": outcome.kind, **values}, hide=seal)
+    if isinstance(reason := values.get("reason"), reasons.Reason):
+        stored["reason_code"] = reasons.dump(reason, seal)[1]
+    return stored
 
 
 def trouble_of(row: WebhookEvent) -> Trouble | None:
@@ -80,4 +87,7 @@ def outcome_of(row: WebhookEvent) -> Outcome | None:
     kind = _KINDS.get(row.outcome.get("kind", ""))
     if kind is None:
         return None
-    return kind(**{part.name: row.outcome[part.name] for part in fields(kind) if part.name in row.outcome})
+    values = {part.name: row.outcome[part.name] for part in fields(kind) if part.name in row.outcome}
+    if "reason_code" in row.outcome:
+        values["reason"] = reasons.load(values["reason"], row.outcome["reason_code"])
+    return kind(**values)

@@ -10,6 +10,7 @@ from typing import NoReturn
 import httpx
 from django.db import Error as DatabaseError
 
+from reconcile.core.reasons import _
 from reconcile.core.states import Step
 from reconcile.db import clock, transactions
 from reconcile.engine.capacity import limits
@@ -22,6 +23,7 @@ from reconcile.providers.http.exchanges import Exchange, Record
 # The guard of the step that this thread runs. The host's code lies between, so it cannot be an argument. It
 # is no context variable, because the threads of a host's pool would inherit that and keep it.
 _this_thread = threading.local()
+_KEPT_TOO_LONG = _("call.http or call.permit() belongs to another attempt. Do not keep them.")
 
 
 class HeldBack(ReconcileError):
@@ -94,7 +96,7 @@ class CallGuard:
         """The request would leave under this attempt's key, and be missing from its own attempt's record."""
         running: CallGuard | None = getattr(_this_thread, "guard", None)
         if running is not None and running is not self:
-            error = ReconcileError("call.http or call.permit() belongs to another attempt. Do not keep them.")
+            error = ReconcileError(_KEPT_TOO_LONG)
             running.record.add_stopped(error, str(error))
             raise error
 
@@ -102,9 +104,9 @@ class CallGuard:
         transactions.refuse_open("A call to a provider")
         keys = self.claimed.allowed_keys
         if keys is not None and exchange.key not in (None, *keys):
-            raise ReconcileError("A repeat must carry the idempotency key of the first send.")
-        if self._requests >= self.claimed.max_requests:
-            message = f"This attempt may make {self.claimed.max_requests} requests (max_requests, max_calls)."
+            raise ReconcileError(_("A repeat must carry the idempotency key of the first send."))
+        if self._requests >= (limit := self.claimed.max_requests):
+            message = _("This attempt may make %(limit)s requests (max_requests, max_calls).", limit=limit)
             raise LimitExceeded(message, "max_requests")
         self._ready()
         self._slot = None
@@ -124,11 +126,11 @@ class CallGuard:
                 self._slot = None
             if self._slot is None:
                 self.held_back = True
-                raise HeldBack("No permit of the rate limit was to be had in time.")
+                raise HeldBack(_("No permit of the rate limit was to be had in time."))
             self.wait_for_slot()
         if self.time_left() <= 0:
             self.held_back = self.began is None  # Later, it is the function that was slow.
-            raise HeldBack("The deadline passed before the request could leave.")
+            raise HeldBack(_("The deadline passed before the request could leave."))
 
     def meaning_of(self, error: BaseException) -> Outcome | None:
         """The outcome of the request that raised, if our own client or the provider's `classify` can tell."""

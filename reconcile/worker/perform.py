@@ -7,6 +7,7 @@ from django.db import transaction
 
 from reconcile import db, logs
 from reconcile.core import tracing
+from reconcile.core.reasons import _, not_sent, ran_past
 from reconcile.core.redaction import describe_error
 from reconcile.core.states import Step
 from reconcile.db import clock, transactions
@@ -18,7 +19,7 @@ from reconcile.errors import ReconcileError
 from reconcile.outcomes import Absent, Done, Mismatch, Outcome, Rejected, Retry, Unknown
 from reconcile.worker.call_guard import CallGuard, LocalLimits
 
-LEASE_RAN_OUT = "Not run: its lease had run out."
+LEASE_RAN_OUT = _("Not run: its lease had run out.")
 
 
 def perform(claimed: ClaimedStep) -> StepResult:
@@ -38,7 +39,8 @@ def perform(claimed: ClaimedStep) -> StepResult:
             outcome = result.outcomes[0][1]
             label("outcome", outcome.kind)
     except Exception as error:  # A malformed outcome, say.
-        outcome = Unknown(f"What the stage reported could not be read: {describe_error(error)}")
+        reason = _("What the stage reported could not be read: %(error)s", error=describe_error(error))
+        outcome = Unknown(reason)
         result = StepResult(claimed, [(call.reference, outcome)])
     finally:
         logs.calling.reset(token)
@@ -75,13 +77,13 @@ def ask_if_wanted(claimed: ClaimedStep) -> Observed | None:
         return None
     try:
         if not wanted(claimed.call):
-            return Observed(
-                [Retry(reason="Not sent: the work was no longer wanted.")], ran=False, unwanted=True
-            )
+            reason = _("Not sent: the work was no longer wanted.")
+            return Observed([Retry(reason=reason)], ran=False, unwanted=True)
     except BaseException as error:
-        return Observed([Retry(reason=f"Not sent: {_explain(error)}")], ran=False)
+        return Observed([Retry(reason=not_sent(_explain(error)))], ran=False)
     if had_time and clock.ticks() >= claimed.deadline:
-        reason = f"Not sent: still_wanted ran past the deadline of {claimed.definition.policy.deadline:g} s."
+        seconds = f"{claimed.definition.policy.deadline:g}"
+        reason = _("Not sent: still_wanted ran past the deadline of %(seconds)s s.", seconds=seconds)
         return Observed([Retry(reason=reason)], ran=False)
     return None
 
@@ -94,13 +96,14 @@ def _send(claimed: ClaimedStep, guard: CallGuard) -> Observed:
             return instead
         guard.begin()
     except BaseException as error:
-        return Observed([Retry(reason=f"Not sent: {_explain(error)}")])
+        return Observed([Retry(reason=not_sent(_explain(error)))])
     try:
         outcome = claimed.definition.send(claimed.call)
     except BaseException as error:
         return _raised(error, guard)
     if not isinstance(outcome, Outcome) or isinstance(outcome, Absent):
-        outcome = Unknown(f"The stage returned {type(outcome).__name__}, which is not the outcome of a send.")
+        kind = type(outcome).__name__
+        outcome = Unknown(_("The stage returned %(type)s, which is not the outcome of a send.", type=kind))
     return Observed([outcome])
 
 
@@ -123,7 +126,8 @@ def _found(claimed: ClaimedStep, reference: str) -> list[Outcome]:
     )
     found = list(answer) if isinstance(answer, list | tuple) else [answer]
     if not found or not all(isinstance(outcome, Outcome) for outcome in found):
-        return [Unknown(f"The lookup returned {type(answer).__name__}, not an outcome or a list of them.")]
+        kind = type(answer).__name__
+        return [Unknown(_("The lookup returned %(type)s, not an outcome or a list of them.", type=kind))]
     return found
 
 
@@ -168,8 +172,7 @@ def _run_in_savepoint(claimed: ClaimedStep) -> Outcome:
     with transaction.atomic(), after_commit.shielded():
         outcome = _run_local(claimed)
         if clock.ticks() > claimed.deadline:
-            span = claimed.definition.policy.deadline
-            raise ReconcileError(f"It ran past its deadline of {span:g} s, and was undone.")
+            raise ReconcileError(ran_past(claimed.definition.policy.deadline))
         transaction.set_rollback(not isinstance(outcome, Done))
     return outcome
 

@@ -8,7 +8,9 @@ from typing import TypeVar
 from django.db import InterfaceError, OperationalError, transaction
 
 from reconcile import db, logs
+from reconcile.core import reasons
 from reconcile.core.facts import Facts
+from reconcile.core.reasons import _
 from reconcile.core.redaction import describe_error
 from reconcile.core.states import Concern
 from reconcile.db import clock
@@ -45,8 +47,10 @@ def _park(stage_id: int, why: str) -> None:
         stage, now = found.select_related("operation").get(), clock.now()
         stage.step, stage.due_at, stage.review_at = "", None, now + PARKED_FOR
         stage.leased_until = stage.leased_until and max(stage.leased_until, now + PARKED_FOR)
-        stage.last_error = f"The engine could not move this stage on: {why}"
-        stage.save(update_fields=["step", "due_at", "review_at", "leased_until", "last_error"])
+        error = _("The engine could not move this stage on: %(reason)s", reason=why)
+        stage.last_error, stage.last_error_code = reasons.dump(error)
+        scheduling = ["step", "due_at", "review_at", "leased_until"]
+        stage.save(update_fields=[*scheduling, "last_error", "last_error_code"])
         flag_unread(stage, stage.concern or Concern.HOOK_FAILED, now)
 
 

@@ -8,6 +8,7 @@ from django.db.models import Q
 from reconcile import conf
 from reconcile.core import registry
 from reconcile.core.definitions import Provider
+from reconcile.core.reasons import _
 from reconcile.core.states import WORKER_LANES, Concern
 from reconcile.db import clock, queries
 from reconcile.engine import due
@@ -20,9 +21,11 @@ from reconcile.worker import heartbeat
 CHUNK = 200
 IN_USE_FOR = 5.0  # A rate limit whose last permit is this recent is being used up by other work.
 
-CLOCK_JUMPED = "The provider's next permit is further ahead than its limits explain. A clock may have jumped."
-LIMITS_LOCKED = "Another database transaction holds the provider's limits, so no call can begin."
-NOT_TAKEN = (
+CLOCK_JUMPED = _(
+    "The provider's next permit is further ahead than its limits explain. A clock may have jumped."
+)
+LIMITS_LOCKED = _("Another database transaction holds the provider's limits, so no call can begin.")
+NOT_TAKEN = _(
     "Workers that know this stage are running, and none has taken it. Look for turn_failed in their logs."
 )
 

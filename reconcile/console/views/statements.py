@@ -14,10 +14,10 @@ from reconcile.console.lists.tables.work import MatchTable, StatementTable
 from reconcile.console.statement_forms import MappingForm, UploadForm
 from reconcile.console.web.links import url
 from reconcile.console.web.pages import done, page, render
+from reconcile.console.wording.stored import translated
 from reconcile.models.statements import Statement
 from reconcile.statements import approval, jobs, reports, service, storage
 from reconcile.statements.verdicts import TITLES, Group
-from reconcile.tabular import messages
 
 State = Statement.State
 PAGE_SIZE = 50
@@ -149,7 +149,7 @@ def report(request: HttpRequest, id: int) -> StreamingHttpResponse:
 
 
 def _translated(stored: Any) -> str:
-    return messages.render(stored, _)
+    return translated(storage.load_reason(stored))
 
 
 def _find(request: HttpRequest, id: int) -> Statement:

@@ -56,13 +56,14 @@ def tell(
         how = sentence(entry)
     else:
         how = _("See the older history.") if stage.facts.sends[1:] else _("Nothing has been heard of it yet.")
+    error = stored.translated(stage.last_error, stage.last_error_code, mask)
     return Story(
         stage,
         str(terms.CONCERN_MEANINGS.get(stage.concern) or terms.STATE_MEANINGS[stage.state]),
         how,
         entry.at if entry else None,
         *_next(stage, siblings, pauses, gate, now),
-        error="" if stage.state == State.DONE else stored.translated(mask.text(stage.last_error)),
+        error="" if stage.state == State.DONE else error,
         comparison=compare(entry.details, mask) if entry and entry.kind == "mismatch" else [],
         dashboard=dashboard(stage, stage.provider_ref),
         likely=list(_likely(stage, evidence, mask)),
@@ -83,7 +84,7 @@ def _likely(stage: Stage, evidence: list[Evidence], mask: Mask) -> Iterator[dict
         if isinstance(match, dict) and match.get("provider_ref"):
             provider_ref = str(match["provider_ref"])
             hints = [str(match[name]) for name in ("status", "at", "why") if match.get(name)]
-            about = " · ".join(stored.translated(mask.text(hint)) for hint in hints)
+            about = " · ".join(stored.translated(hint, mask=mask) for hint in hints)
             yield {"provider_ref": provider_ref, "about": about, "dashboard": dashboard(stage, provider_ref)}
 
 

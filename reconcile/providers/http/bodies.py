@@ -7,6 +7,7 @@ from typing import Any
 
 import httpx
 
+from reconcile.core.reasons import _
 from reconcile.errors import LimitExceeded
 
 _GZIP, _ZLIB, _RAW_DEFLATE = zlib.MAX_WBITS | 16, zlib.MAX_WBITS, -zlib.MAX_WBITS
@@ -101,4 +102,5 @@ def _inflate(packed: bytes, wrapping: int, cap: int) -> bytes:
 
 def _check_size(size: int, cap: int) -> None:
     if size > cap:
-        raise LimitExceeded(f"The reply is over {cap:,} bytes (max_response_bytes).", "max_response_bytes")
+        reason = _("The reply is over %(limit)s bytes (max_response_bytes).", limit=f"{cap:,}")
+        raise LimitExceeded(reason, "max_response_bytes")

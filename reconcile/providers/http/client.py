@@ -13,6 +13,7 @@ import httpx
 
 from reconcile import logs
 from reconcile.core.definitions import Provider
+from reconcile.core.reasons import not_sent
 from reconcile.errors import ReconcileError
 from reconcile.outcomes import KeyRefused, Outcome, Rejected, Retry, Unknown
 from reconcile.providers.http import bodies, network, replies
@@ -116,9 +117,7 @@ class Client(httpx.Client):
             last.fail(error, last.failure, declared or (last.failure if last.classified else None))
         elif flow.exchanges == flow.others:
             why = replies.describe(error)
-            self._watcher.record.add_stopped(error, why).fail(
-                error, Retry(reason=f"Not sent: {why}"), declared
-            )
+            self._watcher.record.add_stopped(error, why).fail(error, Retry(reason=not_sent(why)), declared)
 
 
 def _add_key(request: httpx.Request, watcher: Watcher) -> None:
@@ -132,7 +131,7 @@ def _key_of(request: httpx.Request, watcher: Watcher) -> str:
 
 
 def _status_error(response: httpx.Response) -> httpx.HTTPStatusError:
-    message = f"The provider answered {response.status_code}."
+    message = replies.answered(response.status_code)
     return httpx.HTTPStatusError(message, request=response.request, response=response)
 
 
@@ -231,5 +230,5 @@ class Watched(httpx.BaseTransport):
         if for_token and isinstance(meaning, Rejected):
             meaning = KeyRefused(reason=meaning.reason)
         elif for_token and isinstance(meaning, Unknown):
-            meaning = Retry(meaning.after, f"Not sent: {meaning.reason}")
+            meaning = Retry(meaning.after, not_sent(meaning.reason))
         exchange.fail(error, meaning, None if for_token else replies.declared(self._provider, error))

@@ -3,13 +3,14 @@
 import threading
 from dataclasses import dataclass
 
+from reconcile.core.reasons import _, not_sent
 from reconcile.errors import ReconcileError
 from reconcile.outcomes import Outcome, Rejected, Retry
 
 
 class AttemptEnded(ReconcileError):
     def __init__(self) -> None:
-        super().__init__("call.http or call.permit() was used after its attempt had ended.")
+        super().__init__(_("call.http or call.permit() was used after its attempt had ended."))
 
 
 @dataclass(eq=False, slots=True)
@@ -41,7 +42,7 @@ class Exchange:
 
     def stop(self, error: BaseException, why: str) -> None:
         self.stopped = True
-        self.fail(error, Retry(reason=f"Not sent: {why}"))
+        self.fail(error, Retry(reason=not_sent(why)))
 
     @property
     def may_have_effect(self) -> bool:

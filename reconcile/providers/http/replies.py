@@ -11,6 +11,7 @@ from email.utils import parsedate_to_datetime
 import httpx
 
 from reconcile.core.definitions import Provider
+from reconcile.core.reasons import _, not_sent
 from reconcile.errors import ReconcileError
 from reconcile.outcomes import Absent, KeyRefused, Outcome, Rejected, Retry, Unknown
 
@@ -33,18 +34,22 @@ _NUMBER = re.compile(r"(\d+(?:\.\d+)?)\s*(ms|s|secs?|seconds?)?", re.IGNORECASE)
 _AN_EPOCH = 1e9  # No server asks for a wait of thirty years.
 
 _BREAKS: list[tuple[type[Exception], str]] = [
-    (httpx.UnsupportedProtocol, "The URL needs http:// or https:// and a host. Is base_url set?"),
-    (httpx.ConnectTimeout, "The connection timed out."),
-    (httpx.ConnectError, "The connection was refused or could not be made."),
-    (httpx.TimeoutException, "The request timed out."),
-    (httpx.RemoteProtocolError, "The connection closed without a whole reply."),
-    (httpx.NetworkError, "The connection broke."),
+    (httpx.UnsupportedProtocol, _("The URL needs http:// or https:// and a host. Is base_url set?")),
+    (httpx.ConnectTimeout, _("The connection timed out.")),
+    (httpx.ConnectError, _("The connection was refused or could not be made.")),
+    (httpx.TimeoutException, _("The request timed out.")),
+    (httpx.RemoteProtocolError, _("The connection closed without a whole reply.")),
+    (httpx.NetworkError, _("The connection broke.")),
 ]
+
+
+def answered(status: int | None) -> str:
+    return _("The provider answered %(status)s.", status=status)
 
 
 def meaning_of(status: int, headers: Mapping[str, str]) -> Outcome:
     """For a status other than 2xx."""
-    reason = f"The provider answered {status}."
+    reason = answered(status)
     if status == 429:
         return Retry(retry_after(headers), reason, throttled=True)
     if status in KEY_REFUSALS:
@@ -59,8 +64,8 @@ def meaning_of_break(error: BaseException, left: bool, tunnel_status: int | None
     if left:
         return Unknown(describe(error))
     if tunnel_status in KEY_REFUSALS:
-        return KeyRefused(reason=f"Not sent: The proxy answered {tunnel_status}.")
-    return Retry(reason=f"Not sent: {describe(error)}")
+        return KeyRefused(reason=not_sent(_("The proxy answered %(status)s.", status=tunnel_status)))
+    return Retry(reason=not_sent(describe(error)))
 
 
 def declared(provider: Provider, error: BaseException) -> Outcome | None:

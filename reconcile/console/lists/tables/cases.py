@@ -18,14 +18,18 @@ from reconcile.console.web.links import url
 from reconcile.console.wording.markup import ago, badge, number
 from reconcile.console.wording.masking import Mask
 from reconcile.console.wording.stored import translated
+from reconcile.core import reasons
 from reconcile.db import clock
 from reconcile.models.cases import Case
 
 
 def last_error(case: Case) -> str:
     """The stage's last error, or a finding's summary, with masked values hidden."""
-    text = case.stage.last_error if case.stage else case.summary
-    return Mask(case.operation).text(text) if text and case.operation else text
+    if case.stage:
+        text = reasons.load(case.stage.last_error, case.stage.last_error_code)
+    else:
+        text = reasons.load(case.summary, case.summary_code)
+    return reasons.redacted(text, Mask(case.operation).text) if text and case.operation else text
 
 
 def _title(case: Case) -> str:
@@ -94,7 +98,9 @@ class IncidentTable(Table):
 class AlertTable(Table):
     incident = Column(_("Incident"), "incidents/alert", "main")
     channel = Column(_("Channel"), lambda alert: alert.channel)
-    error = Column(_("Last error"), lambda alert: translated(alert.error) or "–", "wide-only main")
+    error = Column(
+        _("Last error"), lambda alert: translated(alert.error, alert.error_code) or "–", "wide-only main"
+    )
     when = Column(_("When"), lambda alert: ago(alert.created_at), "muted")
 
 
