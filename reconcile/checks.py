@@ -74,13 +74,11 @@ def _project() -> Iterator[CheckMessage]:
             id="reconcile.E004",
         )
     if not database.get("AUTOCOMMIT", True):
-        yield Error(
-            "AUTOCOMMIT is off, so a marker would not be committed before its call.", id="reconcile.E005"
-        )
+        message = "AUTOCOMMIT is off, so a marker would not be committed before its call."
+        yield Error(message, id="reconcile.E005")
     if not settings.USE_TZ:
-        yield Error(
-            "USE_TZ must be on: without it, leases break when the clocks change.", id="reconcile.E009"
-        )
+        message = "USE_TZ must be on: without it, leases break when the clocks change."
+        yield Error(message, id="reconcile.E009")
 
 
 def _provider(provider: Provider, options: conf.Options) -> Iterator[CheckMessage]:
@@ -92,18 +90,16 @@ def _provider(provider: Provider, options: conf.Options) -> Iterator[CheckMessag
             id="reconcile.E010",
         )
     if options.production and getattr(provider, "test_mode", False):
-        yield Warning(
-            f"{of} has a test key in production, so its answers will not count.", id="reconcile.W003"
-        )
+        message = f"{of} has a test key in production, so its answers will not count."
+        yield Warning(message, id="reconcile.W003")
     if options.production and provider.verify is False:
         yield Error(f"{of} does not verify TLS certificates.", id="reconcile.E011")
     if options.production and provider.base_url.startswith("http:") and not _is_local(provider.base_url):
         yield Warning(f"{of} is called without TLS.", id="reconcile.W001")
     may_land_after = provider.deadline + (provider.lookup_lag or 0)
     if provider.dedupes_for is not None and provider.dedupes_for <= may_land_after:
-        yield Warning(
-            f"{of} forgets a key within its deadline and lag, so it gets no resend.", id="reconcile.W002"
-        )
+        message = f"{of} forgets a key within its deadline and lag, so it gets no resend."
+        yield Warning(message, id="reconcile.W002")
 
 
 def _is_local(url: str) -> bool:

@@ -6,12 +6,11 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
-from django.db import connection
 from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext
 
 from reconcile.core.quantities import Rate
-from reconcile.db import clock
+from reconcile.db import clock, queries
 from reconcile.errors import LimitExceeded
 
 __all__ = ["Throttled", "caller_of", "check", "throttled"]
@@ -56,9 +55,7 @@ def check(scope: str, caller: HttpRequest | str, rate: str) -> None:
     who = caller if isinstance(caller, str) else caller_of(caller)
     digest = hashlib.sha256(f"{scope}\0{who}".encode(errors="replace")).hexdigest()
     now = clock.time_now()
-    with connection.cursor() as cursor:
-        cursor.execute(_TAKE, {"caller": digest, "now": now, "ends": now + limit.period})
-        [(used, ends)] = cursor.fetchall()
+    [(used, ends)] = queries.rows(_TAKE, {"caller": digest, "now": now, "ends": now + limit.period})
     if used > limit.count:
         raise Throttled(scope, rate, max(1, math.ceil(ends - now)))
 

@@ -13,7 +13,7 @@ import reconcile
 from reconcile import Operation, Provider, commands, conf
 from reconcile.cases.reasons import REASONS
 from reconcile.core.states import State, Status
-from reconcile.testing.drills.results import NAMES as DRILLS
+from reconcile.review.coverage import NAMES as DRILLS
 from tests.manual import PAGES, examples, page
 from tests.support import outcome_of, stage_of, wait_for_state
 from tests.webhooks.conftest import NEW

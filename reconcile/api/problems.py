@@ -73,7 +73,8 @@ def _as_problem(error: Exception) -> Problem:
         case ninja.ValidationError():
             return _invalid(error.errors)
         case ninja.HttpError():
-            return Problem(Kind.MALFORMED, f"The body cannot be read as JSON. {_why_not_json(error)}")
+            why = error.__cause__ if isinstance(error.__cause__, ValueError) else "It is nested too deeply"
+            return Problem(Kind.MALFORMED, f"The body cannot be read as JSON. {why}.")
         case RequestDataTooBig():
             return Problem(Kind.TOO_LARGE, "The body is over this site's DATA_UPLOAD_MAX_MEMORY_SIZE.")
         case TooManyFieldsSent():
@@ -96,11 +97,6 @@ def _as_problem(error: Exception) -> Problem:
     if isinstance(error, OperationalError | InterfaceError):
         return Problem(Kind.UNAVAILABLE, "The database is busy or away. Repeat the request.", retry_after=1)
     return Problem(Kind.INTERNAL, "The cause is in the server's log. The request is safe to repeat.")
-
-
-def _why_not_json(error: Exception) -> str:
-    cause = error.__cause__
-    return f"{cause}." if isinstance(cause, ValueError) else "It is nested too deeply."
 
 
 def _invalid(found: list[dict[str, Any]]) -> Problem:

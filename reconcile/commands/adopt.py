@@ -1,5 +1,3 @@
-"""Take in a backlog of stuck work from a table or JSON lines. It is looked up, and nothing is sent."""
-
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -57,9 +55,8 @@ def run(options: Namespace, out: OutputWrapper) -> None:
 def _choices(options: Namespace) -> Choices:
     if not all("=" in choice for choice in options.column):
         raise CommandError('--column takes HEADING=MEANING, such as "Order ID=key".')
-    columns = {
-        name.strip(): meant.strip() for name, meant in (choice.rsplit("=", 1) for choice in options.column)
-    }
+    pairs = (choice.rsplit("=", 1) for choice in options.column)
+    columns = {heading.strip(): meaning.strip() for heading, meaning in pairs}
     try:
         reading = Options(**{name: getattr(options, name) for name in _READING})
     except Unreadable as problem:

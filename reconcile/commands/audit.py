@@ -1,5 +1,3 @@
-"""Review every operation for lost or repeated work. It only reads, so it is safe in production."""
-
 import json
 from argparse import ArgumentParser, Namespace
 
@@ -22,11 +20,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace, out: OutputWrapper) -> None:
-    review = report.review(
-        baseline=None if options.baseline is None else saved.baseline(options.baseline),
-        drill=None if options.drill is None else saved.drill(options.drill),
-        data=not options.no_data,
-    )
+    baseline = saved.read(options.baseline, "audit", saved.Baseline)
+    drill = saved.read(options.drill, "drill", saved.Drill)
+    review = report.review(baseline=baseline, drill=drill, data=not options.no_data)
     out.write(json.dumps(review.as_json(), indent=2) if options.json else printing.as_text(review))
     severe = SEVERITIES[: SEVERITIES.index(options.fail_on) + 1] if options.fail_on else ()
     always = {*releases.CODES, "data_unread"}

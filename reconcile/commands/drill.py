@@ -6,8 +6,8 @@ from argparse import ArgumentParser, Namespace
 
 from django.core.management.base import CommandError, OutputWrapper
 
+from reconcile.review.coverage import NAMES
 from reconcile.testing import drills
-from reconcile.testing.drills.results import NAMES
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -27,11 +27,8 @@ def run(options: Namespace, out: OutputWrapper) -> None:
     finally:
         if in_main_thread:
             signal.signal(signal.SIGTERM, earlier)
-    out.write(
-        json.dumps(report.as_json(), indent=2)
-        if options.json
-        else report.as_text(everything=options.evidence)
-    )
+    text = report.as_text(everything=options.evidence)
+    out.write(json.dumps(report.as_json(), indent=2) if options.json else text)
     if report.failed:
         failed = ", ".join(f"{result.operation} {result.test_name}" for result in report.failed)
         raise CommandError(f"Failed: {failed}.")

@@ -35,9 +35,8 @@ def run(options: Namespace, out: OutputWrapper) -> None:
     if options.user is not None:
         user = people.find_user(options.user)
         if options.yes:
-            out.write(
-                f"The account is shut, and is called {people.erase_user(user, options.actor)} everywhere."
-            )
+            name = people.erase_user(user, options.actor)
+            out.write(f"The account is shut, and is called {name} everywhere.")
         else:
             out.write(f"User {user.pk} would be shut and renamed everywhere. Add --yes to do it.")
         return
@@ -47,9 +46,8 @@ def run(options: Namespace, out: OutputWrapper) -> None:
     else:
         ids = people.with_value(among, options.value, options.field)
     result = people.erase_operations(ids, options.actor, dry_run=not options.yes)
-    out.write(
-        f"{result.count:,} operations {'erased.' if options.yes else 'would be erased. Add --yes to do it.'}"
-    )
+    outcome = "erased." if options.yes else "would be erased. Add --yes to do it."
+    out.write(f"{result.count:,} operations {outcome}")
     left = []
     if waiting := result.still_open:
         shown = ", ".join(map(str, waiting[:SHOWN])) + "..." * (len(waiting) > SHOWN)

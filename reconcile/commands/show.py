@@ -19,14 +19,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def _find(name: str, key: str, tenant: str | None) -> OperationRecord:
-    records = OperationRecord.objects
+    records, found = OperationRecord.objects, []
     if tenant is None:
-        found = list(
-            records.filter(name=name, key=checked_text(key, "key")).order_by("tenant")[:_MAX_TENANTS]
-        )
-        found = found or list(records.identified(name, key))  # Erasure may have blanked the key.
-    else:
-        found = list(records.identified(name, key, tenant))
+        with_key = records.filter(name=name, key=checked_text(key, "key"))
+        found = list(with_key.order_by("tenant")[:_MAX_TENANTS])
+    found = found or list(records.identified(name, key, tenant))  # Erasure may have blanked the key.
     if not found:
         where = "" if tenant is None else f" in tenant {tenant!r}"
         raise CommandError(f"There is no {name!r} operation with the key {key!r}{where}.")

@@ -1,5 +1,3 @@
-"""Read a provider's statement, or match it against our records."""
-
 import json
 import os
 import sys
@@ -110,15 +108,10 @@ def _apply(match: Match, user: permissions.User | str, name: str) -> dict[str, A
         if not queued or not inline.run_due(queued.id):
             break
         statement.refresh_from_db()
-    state = (
-        "nothing_new" if not statement else "proposed" if statement.state == "preview" else statement.state
-    )
-    counts = {
-        name: statement.applied.get(name, 0) if statement else 0
-        for name in ("evidence", "findings", "left_out")
-    }
+    state, counts = (statement.state, statement.applied) if statement else ("nothing_new", {})
     about = {"statement": statement and statement.id, "proposal": proposal and proposal.id}
-    return {"applied": {"state": state, **about, **counts}}
+    about |= {name: counts.get(name, 0) for name in ("evidence", "findings", "left_out")}
+    return {"applied": {"state": "proposed" if state == "preview" else state, **about}}
 
 
 def _progress(total: int) -> Callable[[int], None]:

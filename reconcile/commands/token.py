@@ -7,10 +7,10 @@ from typing import Any
 from django.core.management.base import CommandError, OutputWrapper
 
 from reconcile.api import tokens
-from reconcile.cases import routing
 from reconcile.db import clock
 from reconcile.models.api import Token
 from reconcile.remote import declarations
+from reconcile.retention import people
 
 MAX_DAYS = 36_500
 
@@ -29,9 +29,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     create.add_argument("--tenant", action="extend", nargs="+", help="only these tenants (default: all)")
     create.add_argument("--owner", metavar="USERNAME", help="the person for whom it acts on cases")
     create.add_argument("--days", type=int, metavar="N", help="expire after this long (default: never)")
-    actions.add_parser("list", help="show every token, never its secret").add_argument(
-        "--json", action="store_true"
-    )
+    listing = actions.add_parser("list", help="show every token, never its secret")
+    listing.add_argument("--json", action="store_true")
     actions.add_parser("revoke", help="refuse a token from its next request on").add_argument("name")
 
 
@@ -50,20 +49,16 @@ def run(options: Namespace, out: OutputWrapper) -> None:
 def _create(options: Namespace, out: OutputWrapper) -> None:
     declared = declarations.host_operations()
     if unknown := [name for name in options.operation or () if name not in declared]:
-        raise CommandError(
-            f"No operation is named {unknown[0]!r}. Declared: {', '.join(declared) or 'none'}."
-        )
+        names = ", ".join(declared) or "none"
+        raise CommandError(f"No operation is named {unknown[0]!r}. Declared: {names}.")
     if options.days is not None and not 1 <= options.days <= MAX_DAYS:
         raise CommandError(f"--days must be from 1 to {MAX_DAYS:,}.")
-    owner = routing.user_named(options.owner) if options.owner else None
-    if options.owner and owner is None:
-        raise CommandError(f"There is no user {options.owner!r}.")
     token, secret = tokens.create(
         options.name,
         scopes=options.scope,
         operations=options.operation,
         tenants=options.tenant,
-        owner=owner,
+        owner=people.find_user(options.owner) if options.owner else None,
         lasts=timedelta(days=options.days) if options.days else None,
     )
     out.write(secret)  # Alone on stdout, for a script to capture.

@@ -2,27 +2,28 @@
 
 import difflib
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import fields
 from datetime import timedelta
+from functools import cache
 from typing import Any, TypeVar
 
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.core.signals import setting_changed
+from django.dispatch import receiver
 
 from reconcile.core.quantities import FOR_EVER, is_too_large
 
 Section = TypeVar("Section")
 
-_sections: dict[str, Any] = {}
+sections: dict[str, Any] = {}  # The function that gives each section, by the section's name.
 
 
-def section(name: str, shape: type[Section], leave_out: Collection[str] = ()) -> Section:
-    """The keys in `leave_out` are allowed in the section, and are no fields of `shape`."""
-    if name not in _sections:
-        _sections[name] = _build(shape, name, leave_out)
-    return _sections[name]
+def section(name: str, shape: type[Section], leave_out: Collection[str] = ()) -> Callable[[], Section]:
+    """A function that reads the section once. Keys in `leave_out` are allowed, but no fields of `shape`."""
+    sections[name] = cache(lambda: _build(shape, name, leave_out))
+    return sections[name]
 
 
 def given(name: str) -> Mapping[str, Any]:
@@ -71,9 +72,8 @@ def _typed(value: Any, kind: Any, where: str) -> Any:
     return value
 
 
+@receiver(setting_changed)
 def _forget(setting: str, **_: Any) -> None:
     if setting == "RECONCILE":
-        _sections.clear()
-
-
-setting_changed.connect(_forget)
+        for read in sections.values():
+            read.cache_clear()

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from django.core.checks import Error
@@ -16,6 +17,7 @@ M = TypeVar("M", bound=models.Model)
 Row = dict[str, Any]  # Values by column.
 RowsByModel = dict[type[models.Model], list[Row]]
 Marks = dict[str, str]  # See `restores/fingerprint.py`.
+Database = dict[str, Any]  # One entry of the DATABASES setting.
 
 _PLAIN = (models.CharField, models.TextField, models.IntegerField, models.FloatField, models.BooleanField)
 
@@ -47,6 +49,7 @@ class TimeLimit:
 class Dialect:
     NOW = "NULL"  # SQL for the server's time in seconds, or NULL where there is no server.
     TRIGGERS_BLOCK_REBUILDS = False  # Whether triggers must be dropped for a migration or a flush.
+    HAS_SERVER = True  # A server that is down may come back. A file that cannot be opened will not.
 
     # Connections and transactions.
 
@@ -108,6 +111,19 @@ class Dialect:
 
     def create_trigger(self, guard: Guard) -> list[str]:
         return []
+
+    # Making databases ready.
+
+    def setup_lock(self) -> AbstractContextManager[None]:
+        """Lets one process at a time set the database up."""
+        return nullcontext()
+
+    def empty_database(self, like: Any, path: Path, own_server: Any) -> AbstractContextManager[Database]:
+        """A drill's stand-in for the connection `like`. For an unsupported kind, it refuses queries.
+
+        A file is kept at `path`. A server's takes its name from `path`, and `own_server(name)` may make it.
+        """
+        return nullcontext({})
 
     # Waking workers.
 

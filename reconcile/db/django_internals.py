@@ -7,12 +7,15 @@ from functools import wraps
 from typing import Any, TypeVar
 
 import django.db
+from django.conf import settings
 from django.db import DEFAULT_DB_ALIAS, connections
+from django.db.migrations.executor import MigrationExecutor
 from django.db.models import Model, QuerySet
 from django.db.models.base import ModelState
 
 M = TypeVar("M", bound=Model)
 _default: Any = django.db.connection
+_inherited: list[Any] = []  # Never closed, since that would end the parent process's sessions.
 
 
 def as_loaded(model: type[M], row: dict[str, Any]) -> M:
@@ -97,6 +100,30 @@ def driver_errors() -> AbstractContextManager[None]:
 
 def connect_outside_pool(**options: Any) -> Any:
     return _default.Database.connect(**_default.get_connection_params(), **options)
+
+
+def second_connection() -> Any:
+    return _default.copy()
+
+
+def execute_on_server(connection: Any, sql: str) -> None:
+    """Outside the connection's own database, as creating or dropping a database needs."""
+    with connection._nodb_cursor() as cursor:
+        cursor.execute(sql)
+
+
+def switch_databases(databases: dict[str, Any]) -> None:
+    """Have a forked process use these, in place of the DATABASES setting, from now on."""
+    for wrapper in connections.all(initialized_only=True):
+        _inherited.append(wrapper)
+        del connections[wrapper.alias]
+    settings.DATABASES = completed = connections.configure_settings(databases)
+    connections.__dict__.update(settings=completed, _settings=completed)
+
+
+def has_migrations_due(app: str | None = None) -> bool:
+    executor = MigrationExecutor(_default)
+    return bool(executor.migration_plan(executor.loader.graph.leaf_nodes(app)))
 
 
 def close_before_fork() -> None:

@@ -3,7 +3,9 @@
 import json
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 from django.core.checks import Error
@@ -13,10 +15,12 @@ from django.db.models import DateTimeField, JSONField
 from psycopg.pq import TransactionStatus
 
 from reconcile.db import django_internals
-from reconcile.db.base import Dialect, M, Marks, Opening, Row, RowsByModel, converted_fields
+from reconcile.db.base import Database, Dialect, M, Marks, Opening, Row, RowsByModel, converted_fields
+from reconcile.errors import Refused
 from reconcile.guard import Guard
 
 CHANNEL = "reconcile"
+SETUP_LOCK = 0x7265636F6E  # Any number that no other application takes.
 NOW = "extract(epoch FROM clock_timestamp())::float8"
 
 # Settings are made for each transaction, because a pooler may give each another session.
@@ -141,6 +145,33 @@ class Postgres(Dialect):
     def create_trigger(self, guard: Guard) -> list[str]:
         row = "OLD" if guard.action == "DELETE" else "NEW"
         return [TRIGGER_FUNCTION.format(guard=guard, row=row), TRIGGER.format(guard=guard)]
+
+    @contextmanager
+    def setup_lock(self) -> Iterator[None]:
+        """A transaction's lock, on a connection of its own, also holds through a pooler."""
+        with closing(django_internals.second_connection()) as holder, holder.cursor() as cursor:
+            cursor.execute("BEGIN")
+            cursor.execute("SELECT pg_advisory_xact_lock(%s)", [SETUP_LOCK])
+            yield
+
+    @contextmanager
+    def empty_database(self, like: Any, path: Path, own_server: Any) -> Iterator[Database]:
+        configured, name, options = like.settings_dict, path.name, like.settings_dict["OPTIONS"]
+        if own_server:
+            yield {"ENGINE": configured["ENGINE"], **own_server(name)}
+            return
+        options = {key: value for key, value in options.items() if key not in ("pool", "dbname")}
+        try:
+            django_internals.execute_on_server(like, f"CREATE DATABASE {name}")
+        except DatabaseError as error:
+            raise Refused(
+                "The drill needs a database of its own. Put PostgreSQL's initdb on PATH, "
+                f"or let the configured role create databases: {' '.join(str(error).split())}"
+            ) from None
+        try:
+            yield {**configured, "NAME": name, "OPTIONS": options}
+        finally:
+            django_internals.execute_on_server(like, f"DROP DATABASE {name} WITH (FORCE)")
 
     def notify(self, message: str) -> None:
         _run("SELECT pg_notify(%s, %s)", [CHANNEL, message])

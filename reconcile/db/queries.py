@@ -5,7 +5,7 @@
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
@@ -87,7 +87,7 @@ def instances(model: type[M], query: str, **values: Any) -> list[M]:
     return dialect().select(model, *bind(query, **values))
 
 
-def rows(sql: str, parameters: Sequence[Any]) -> list[Any]:
+def rows(sql: str, parameters: Any) -> list[Any]:
     with connection.cursor() as cursor:
         cursor.execute(sql, parameters)
         return cursor.fetchall()

@@ -1,5 +1,6 @@
 """SQLite, where timers and files beside the database do a server's work. `base.py` has the interface."""
 
+import fcntl
 import json
 import math
 import os
@@ -15,7 +16,7 @@ from django.core.checks import Error
 from django.db import DEFAULT_DB_ALIAS, OperationalError, connection, connections, transaction
 
 from reconcile.db import django_internals
-from reconcile.db.base import Dialect, M, Marks, Row, RowsByModel, TimeLimit, converted_fields
+from reconcile.db.base import Database, Dialect, M, Marks, Row, RowsByModel, TimeLimit, converted_fields
 from reconcile.guard import Guard
 
 BUSY_MS = 30_000
@@ -39,6 +40,7 @@ FROM reconcile_installation
 
 class Sqlite(Dialect):
     TRIGGERS_BLOCK_REBUILDS = True
+    HAS_SERVER = False
 
     def configure(self, connection: Any) -> None:
         if connection.alias != DEFAULT_DB_ALIAS:
@@ -110,6 +112,19 @@ class Sqlite(Dialect):
 
     def create_trigger(self, guard: Guard) -> list[str]:
         return [f"DROP TRIGGER IF EXISTS {guard.name}", TRIGGER.format(guard=guard)]
+
+    @contextmanager
+    def setup_lock(self) -> Iterator[None]:
+        with _beside("setup").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+
+    @contextmanager
+    def empty_database(self, like: Any, path: Path, own_server: Any) -> Iterator[Database]:
+        options = dict(like.settings_dict["OPTIONS"])
+        # A drill kills only processes, so nothing need reach the disk.
+        options["init_command"] = f"{options.get('init_command', '')}; PRAGMA synchronous = OFF"
+        yield {**like.settings_dict, "NAME": f"{path}.sqlite3", "OPTIONS": options}
 
     def notify(self, message: str) -> None:
         os.utime(_beside(_WAKE_FILES.get(message, "wake")))  # The file exists only where a worker has run.

@@ -129,10 +129,9 @@ def _controls(now: datetime) -> Metrics:
     scopes = {scope.value: 0 for scope in Pause.Scope if scope != Pause.Scope.LOOK_FIRST}
     scopes |= dict(Pause.objects.filter(scope__in=scopes).values_list("scope").annotate(Count("id")))
     yield _gauge("pauses", "Pauses in force. That of a restore holds every call.", "scope", scopes)
-    alive = Worker.objects.alive(now).values_list("lane").annotate(Count("name"))
-    yield _gauge(
-        "workers", "Live worker processes.", "lane", {lane.value: 0 for lane in WORKER_LANES} | dict(alive)
-    )
+    alive = {lane.value: 0 for lane in WORKER_LANES}
+    alive |= dict(Worker.objects.alive(now).values_list("lane").annotate(Count("name")))
+    yield _gauge("workers", "Live worker processes.", "lane", alive)
     swept = Worker.objects.last_sweep(now)
     age = (now - swept).total_seconds() if swept else float("inf")
     yield _gauge("sweep_age_seconds", "Since the sweep last ran. +Inf if it never has.", "", {(): age})

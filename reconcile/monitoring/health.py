@@ -2,12 +2,11 @@
 
 from datetime import timedelta
 
-from django.db import DatabaseError, connection
-from django.db.migrations.executor import MigrationExecutor
+from django.db import DatabaseError
 
 from reconcile import conf
 from reconcile.core.states import WORKER_LANES
-from reconcile.db import clock
+from reconcile.db import clock, django_internals
 from reconcile.engine.capacity import pauses
 from reconcile.models import Pause, Worker
 
@@ -21,11 +20,10 @@ def not_ready() -> str:
     """Readiness ignores providers and workers, because without them work is still accepted and waits."""
     global _migrated
     try:
-        if not _migrated:  # Reading the migrations is slow, and once they are applied they stay so.
-            executor = MigrationExecutor(connection)
-            if executor.migration_plan(executor.loader.graph.leaf_nodes("reconcile")):
-                return "Migrations are waiting."
-            _migrated = True
+        # Reading the migrations is slow, and once they are applied they stay so.
+        if not _migrated and django_internals.has_migrations_due("reconcile"):
+            return "Migrations are waiting."
+        _migrated = True
         Pause.objects.exists()
     except DatabaseError:
         return NO_DATABASE

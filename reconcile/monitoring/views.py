@@ -22,23 +22,17 @@ def _text(words: str, status: int, **headers: str) -> HttpResponse:
     return HttpResponse(f"{words}\n", "text/plain; charset=utf-8", status=status, headers=headers)
 
 
-def _verdict(trouble: str) -> HttpResponse:
-    return _text(trouble, 503) if trouble else _text("ok", 200)
+def _probe(find_trouble: Callable[[], str]) -> View:
+    def view(request: HttpRequest) -> HttpResponse:
+        trouble = find_trouble()
+        return _text(trouble, 503) if trouble else _text("ok", 200)
+
+    return _for_machines(view)
 
 
-@_for_machines
-def live(request: HttpRequest) -> HttpResponse:
-    return _verdict("")
-
-
-@_for_machines
-def ready(request: HttpRequest) -> HttpResponse:
-    return _verdict(health.not_ready())
-
-
-@_for_machines
-def workers(request: HttpRequest) -> HttpResponse:
-    return _verdict(health.not_working())
+live = _probe(lambda: "")
+ready = _probe(health.not_ready)
+workers = _probe(health.not_working)
 
 
 @_for_machines
@@ -55,4 +49,4 @@ def metrics(request: HttpRequest) -> HttpResponse:
     try:
         return HttpResponse(figures.exposition(), "text/plain; version=0.0.4; charset=utf-8")
     except DatabaseError:
-        return _verdict(health.NO_DATABASE)
+        return _text(health.NO_DATABASE, 503)

@@ -66,22 +66,16 @@ def _operation(name: str, table: Any, providers: dict[str, Provider]) -> Operati
             stages[stage] = schema.StageTable.read(tables[stage])
             if undeclared := set(stages[stage].get("after", ())) - tables.keys():
                 raise DefinitionError(f"after names {min(undeclared)!r}, which is not a stage of {name!r}.")
-    with _at(f"[operations.{name}]"):
-        order = _in_order({stage: stages[stage].get("after", []) for stage in stages})
+    try:  # Tools that rewrite TOML may sort its tables, so each stage is put after those that it waits for.
+        earlier = {stage: stages[stage].get("after", []) for stage in stages}
+        order = list(TopologicalSorter(earlier).static_order())
+    except CycleError as error:
+        cycle = ", ".join(error.args[1][1:])
+        raise DefinitionError(f"[operations.{name}] has stages that wait for each other: {cycle}.") from None
     for stage in order:
         with _at(f"[operations.{name}.stages.{stage}]"):
             _stage(operation, stage, stages[stage], providers, secret_env)
     return operation
-
-
-def _in_order(earlier: dict[str, list[str]]) -> list[str]:
-    """Each stage after those that it waits for, since tools that rewrite TOML may sort its tables."""
-    try:
-        return list(TopologicalSorter(earlier).static_order())
-    except CycleError as error:
-        raise DefinitionError(
-            f"has stages that wait for each other: {', '.join(error.args[1][1:])}."
-        ) from None
 
 
 def _stage(

@@ -1,7 +1,8 @@
-"""The seven named tests, which of them apply to a stage, and what a drill's result is about."""
+"""The seven named tests, which of them apply to a stage, and the result that a drill gives."""
 
 import hashlib
 import inspect
+from dataclasses import dataclass
 
 from django.utils.translation import gettext as _
 
@@ -9,16 +10,51 @@ from reconcile.core import registry
 from reconcile.core.definitions import OperationDefinition, StageDefinition
 from reconcile.review import source
 
-TESTS = {
-    "JOB-T1": "Delivered twice at once, then replayed",
-    "JOB-T2": "Killed before the enqueue, after the provider accepted, and before recording",
-    "JOB-T3": "Late and repeated callbacks",
-    "JOB-T4": "Retries used up",
-    "JOB-T5": "The largest request allowed, and one over",
-    "EXT-T1": "A slow, failing and throttling provider",
-    "EXT-T2": "A bulk job beside interactive work",
-}
 PASSED, FAILED, NOT_APPLICABLE = "passed", "failed", "not_applicable"
+
+# Each drill's name and description, by the id under which its results are saved.
+TESTS = {
+    "JOB-T1": ("duplicate-start", "Delivered twice at once, then replayed"),
+    "JOB-T2": ("crash", "Killed before the enqueue, after the provider accepted, and before recording"),
+    "JOB-T3": ("late-webhook", "Late and repeated callbacks"),
+    "JOB-T4": ("out-of-retries", "Retries used up"),
+    "JOB-T5": ("size-limit", "The largest request allowed, and one over"),
+    "EXT-T1": ("slow-provider", "A slow, failing and throttling provider"),
+    "EXT-T2": ("bulk-load", "A bulk job beside interactive work"),
+}
+NAMES = {test: name for test, (name, _description) in TESTS.items()}
+
+
+@dataclass
+class Finding:
+    stage: str  # Blank where it is about the whole operation.
+    status: str
+    text: str
+
+
+@dataclass
+class Result:
+    operation: str
+    version: int
+    fingerprint: str
+    test: str  # The drill's id.
+    findings: list[Finding]
+
+    @property
+    def test_name(self) -> str:
+        return NAMES.get(self.test, self.test)  # A later release may have saved a drill that this one lacks.
+
+    @property
+    def status(self) -> str:
+        return worst({finding.status for finding in self.findings})
+
+    def said(self, status: str) -> list[str]:
+        chosen = (finding for finding in self.findings if finding.status == status)
+        return [f"{finding.stage}: {finding.text}" if finding.stage else finding.text for finding in chosen]
+
+
+def worst(statuses: set[str]) -> str:
+    return next((status for status in (FAILED, PASSED) if status in statuses), NOT_APPLICABLE)
 
 
 def host_operations() -> list[OperationDefinition]:
@@ -36,15 +72,16 @@ def why_not_drilled(operation: OperationDefinition) -> str:
 
 
 def tests_for(stage: StageDefinition) -> list[str]:
-    """JOB-T5 is left out: only running the samples would tell whether they hold a `Limit`."""
+    """size-limit is left out: only running the samples would tell whether they hold a `Limit`."""
     provider = stage.provider
     applies = {
-        "JOB-T3": provider and provider.webhook,
-        "JOB-T5": False,
-        "EXT-T1": provider,
-        "EXT-T2": provider and provider.rate,
+        "late-webhook": provider and provider.webhook,
+        "size-limit": False,
+        "slow-provider": provider,
+        "bulk-load": provider and provider.rate,
     }
-    return [] if why_not_drilled(stage.operation) else [test for test in TESTS if applies.get(test, True)]
+    tests = [test for test, name in NAMES.items() if applies.get(name, True)]
+    return [] if why_not_drilled(stage.operation) else tests
 
 
 def fingerprint(operation: OperationDefinition) -> str:

@@ -67,10 +67,8 @@ def _in_its_promises(stage: StageDefinition) -> Iterator[Risk]:
     weight = HIGH if stage.amount else MEDIUM
     if not policy.has_lookup and not policy.dedupes_for:
         summary = _("It has no lookup and no key, so each lost reply is left for a person to settle.")
-        fix = _("Add a lookup, or set dedupes_for if %(provider)s honours keys.") % {
-            "provider": provider.name
-        }
-        yield _risk(stage, "cannot_settle", weight, summary, fix)
+        fix = _("Add a lookup, or set dedupes_for if %(provider)s honours keys.")
+        yield _risk(stage, "cannot_settle", weight, summary, fix % {"provider": provider.name})
     elif not policy.has_lookup:
         summary = _("It has no lookup, so a doubt that outlasts its key or its attempts needs a person.")
         yield _risk(stage, "no_lookup", LOW, summary, _("Add a lookup."))
@@ -82,13 +80,11 @@ def _in_its_promises(stage: StageDefinition) -> Iterator[Risk]:
     if policy.dedupes_for and policy.dedupes_for < (retries := trace.retry_span(stage)):
         spans = {"window": span(policy.dedupes_for), "retries": span(retries)}
         summary = _("Its key is honoured for %(window)s, which its retries (%(retries)s) can outlast.")
-        yield _risk(
-            stage, "key_window", weight, summary % spans, _("Lower attempts, backoff or the deadline.")
-        )
+        fix = _("Lower attempts, backoff or the deadline.")
+        yield _risk(stage, "key_window", weight, summary % spans, fix)
     if policy.has_lookup and policy.retention and policy.retention < sum(policy.lookup_after):
-        summary = _("Its last lookups come after the provider has forgotten, at %(span)s.") % {
-            "span": span(policy.retention)
-        }
+        spans = {"span": span(policy.retention)}
+        summary = _("Its last lookups come after the provider has forgotten, at %(span)s.") % spans
         yield _risk(stage, "lookup_too_late", LOW, summary, _("Shorten lookup_after."))
 
 
@@ -98,9 +94,8 @@ def _in_its_limits(stage: StageDefinition) -> Iterator[Risk]:
         return
     if bulk and not provider.rate:
         summary = _("It is bulk work on a provider with no rate, so no quota is kept for interactive work.")
-        yield _risk(
-            stage, "no_rate", MEDIUM, summary, _("Set rate on %(provider)s.") % {"provider": provider.name}
-        )
+        fix = _("Set rate on %(provider)s.") % {"provider": provider.name}
+        yield _risk(stage, "no_rate", MEDIUM, summary, fix)
     if not bulk and (provider.connect_timeout > CONNECT_AT_MOST or provider.read_timeout > READ_AT_MOST):
         spans = {"connect": span(provider.connect_timeout), "read": span(provider.read_timeout)}
         summary = _("It is interactive, and may wait %(connect)s to connect and %(read)s to read.") % spans
@@ -117,23 +112,17 @@ def _in_its_drills(operation: OperationDefinition, drill: Drill | None, places: 
     elif drill and all(result.status == coverage.NOT_APPLICABLE for result in results):
         yield Risk("not_drilled", LOW, name, _("The saved drill left it out."), places, again)
     elif any(result.fingerprint != coverage.fingerprint(operation) for result in results):
-        yield Risk(
-            "not_drilled", LOW, name, _("Its stages have changed since the saved drill."), places, again
-        )
+        summary = _("Its stages have changed since the saved drill.")
+        yield Risk("not_drilled", LOW, name, summary, places, again)
     else:
         applying = {test for stage in operation.stages.values() for test in coverage.tests_for(stage)}
         if drill and (missed := applying - {result.test for result in results}):
-            summary = _("The saved drill did not run %(tests)s.") % {"tests": ", ".join(sorted(missed))}
+            tests = ", ".join(sorted(coverage.NAMES[test] for test in missed))
+            summary = _("The saved drill did not run %(tests)s.") % {"tests": tests}
             yield Risk("not_drilled", LOW, name, summary, places, again)
         for result in results:
-            if result.status != coverage.FAILED:
-                continue
-            failures = [finding for finding in result.findings if finding.status == coverage.FAILED]
-            stages = [
-                operation.stages[finding.stage] for finding in failures if finding.stage in operation.stages
-            ]
-            evidence = list(dict.fromkeys(source.place(stage.send) for stage in stages)) or places
-            summary = _("It failed %(test)s.") % {"test": result.test} + "".join(
-                f" {finding.text}" for finding in failures[:1]
-            )
-            yield Risk("drill_failed", HIGH, name, summary, evidence, _("Mend the stage.") + f" {again}")
+            if failures := [finding for finding in result.findings if finding.status == coverage.FAILED]:
+                stages = filter(None, (operation.stages.get(finding.stage) for finding in failures))
+                evidence = list(dict.fromkeys(source.place(stage.send) for stage in stages)) or places
+                summary = _("It failed %(test)s.") % {"test": result.test_name} + f" {failures[0].text}"
+                yield Risk("drill_failed", HIGH, name, summary, evidence, _("Mend the stage.") + f" {again}")

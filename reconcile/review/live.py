@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 from django.contrib.auth import get_user_model
 from django.db import connections
@@ -37,6 +37,7 @@ _INERT = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/""", re.DOTALL)
 _WRITES = re.compile(r"\bINTO\b|\bDELETE\s+FROM\b|\bUPDATE\b[^()]*\bSET\b|\bSETVAL\s*\(")
 
 Tenants = list[str] | None  # None for all.
+Rows = TypeVar("Rows", bound=QuerySet[Any])
 
 
 class BadCheck(ReconcileError):
@@ -67,13 +68,18 @@ def only_reading() -> Iterator[None]:
         yield
 
 
-def _scan(rows: QuerySet[Any], tenants: Tenants, *columns: str) -> list[Any]:
-    chosen = rows if tenants is None else rows.filter(tenant__in=tenants)
-    return list(chosen.values_list(*columns, named=True)[:SCAN])
+def _within(rows: Rows, tenants: Tenants) -> Rows:
+    return rows if tenants is None else rows.filter(tenant__in=tenants)
 
 
-def _counted(some: list[Any], scanned: list[Any]) -> str:
-    return _("at least %(count)s") % {"count": f"{len(some):,}"} if len(scanned) == SCAN else f"{len(some):,}"
+def _groups(rows: Iterable[tuple[Any, ...]]) -> Iterator[tuple[Any, list[int], str]]:
+    """Groups rows that begin with an id by their other columns. Gives those, the ids and how many."""
+    scanned, groups = list(islice(rows, SCAN)), defaultdict(list)
+    for row_id, *columns in scanned:
+        groups[tuple(columns)].append(row_id)
+    for key, ids in groups.items():
+        count = f"{len(ids):,}"
+        yield key, ids, _("at least %(count)s") % {"count": count} if len(scanned) == SCAN else count
 
 
 def _named(what: str, ids: Iterable[int]) -> list[str]:
@@ -88,20 +94,11 @@ def stuck_work(tenants: Tenants) -> Iterator[Risk]:
     paused = Pause.objects.exclude(scope=Pause.Scope.LOOK_FIRST).exists()
     # One scan for each lane, so that a bulk backlog cannot hide an interactive stage.
     scans = [Stage.objects.filter(lane=lane, due_at__isnull=False, due_at__lt=late) for lane in Lane]
-    for rows in [*scans, Stage.objects.filter(leased_until__isnull=False, leased_until__lt=late)]:
-        found = _scan(
-            rows.exclude(
-                handler__in=[name for name, stage in registry.handlers.items() if stage.operation.internal]
-            ),
-            tenants,
-            "operation_id",
-            "handler",
-            "lane",
-        )
-        groups = defaultdict(list)
-        for row in found:
-            groups[row.handler, row.lane].append(row.operation_id)
-        for (handler, lane), ids in groups.items():
+    scans.append(Stage.objects.filter(leased_until__isnull=False, leased_until__lt=late))
+    internal = [name for name, stage in registry.handlers.items() if stage.operation.internal]
+    for scan in scans:
+        rows = _within(scan.exclude(handler__in=internal), tenants)[:SCAN]
+        for (handler, lane), ids, count in _groups(rows.values_list("operation_id", "handler", "lane")):
             served = handler in alive[lane]
             if not served:
                 fix = _("No live worker of the %(lane)s lane knows it. Start one that does.") % {"lane": lane}
@@ -109,18 +106,10 @@ def stuck_work(tenants: Tenants) -> Iterator[Risk]:
                 fix = _("See whether it is paused, on the Providers page.")
             else:
                 fix = _("See whether its provider is down or at its rate limit. If not, add workers.")
-            summary = _("Stages due for over %(span)s: %(count)s.") % {
-                "span": span(STUCK_AFTER.total_seconds()),
-                "count": _counted(ids, found),
-            }
-            yield Risk(
-                "stuck",
-                MEDIUM if served else HIGH,
-                subject_of(handler),
-                summary,
-                _named("operation", ids),
-                fix,
-            )
+            values = {"span": span(STUCK_AFTER.total_seconds()), "count": count}
+            summary = _("Stages due for over %(span)s: %(count)s.") % values
+            severity = MEDIUM if served else HIGH
+            yield Risk("stuck", severity, subject_of(handler), summary, _named("operation", ids), fix)
 
 
 def subject_of(handler: str) -> str:
@@ -137,8 +126,7 @@ def unfinished(handler: str) -> list[str]:
 
 
 def cases(tenants: Tenants) -> Iterator[Risk]:
-    opened = Case.objects.open()
-    opened = opened if tenants is None else opened.filter(tenant__in=tenants)
+    opened = _within(Case.objects.open(), tenants)
     owners = opened.exclude(owner=None).order_by("owner").values_list("owner", flat=True).distinct()[:SCAN]
     orphaned = [opened.filter(owner=None)]
     for user in get_user_model()._default_manager.filter(pk__in=list(owners)):
@@ -146,45 +134,28 @@ def cases(tenants: Tenants) -> Iterator[Risk]:
             orphaned.append(opened.filter(owner=user))
         elif (theirs := permissions.tenants_of(user)) is not None:
             orphaned.append(opened.filter(owner=user).exclude(tenant__in=theirs))
-    found = list(islice((row for rows in orphaned for row in _scan(rows, None, "id", "team")), SCAN))
-    for team, ids in _by_team(found):
-        summary = _("This team's open cases with no active owner: %(count)s.") % {
-            "count": _counted(ids, found)
-        }
+    unowned = (row for rows in orphaned for row in rows.values_list("id", "team")[:SCAN])
+    for (team,), ids, count in sorted(_groups(unowned)):
+        summary = _("This team's open cases with no active owner: %(count)s.") % {"count": count}
         fix = _("Assign them, and put someone on call for %(team)s.") % {"team": team}
         yield Risk("no_active_owner", HIGH, team, summary, _named("case", ids), fix)
-    found = _scan(opened.overdue(clock.now()).order_by("deadline"), None, "id", "team")
-    for team, ids in _by_team(found):
-        summary = _("This team's open cases past their deadline: %(count)s.") % {
-            "count": _counted(ids, found)
-        }
-        yield Risk(
-            "case_overdue", MEDIUM, team, summary, _named("case", ids), _("Settle them, oldest first.")
-        )
-
-
-def _by_team(rows: list[Any]) -> Iterable[tuple[str, list[int]]]:
-    groups = defaultdict(list)
-    for row in rows:
-        groups[row.team].append(row.id)
-    return sorted(groups.items())
+    overdue = opened.overdue(clock.now()).order_by("deadline").values_list("id", "team")[:SCAN]
+    for (team,), ids, count in sorted(_groups(overdue)):
+        summary = _("This team's open cases past their deadline: %(count)s.") % {"count": count}
+        fix = _("Settle them, oldest first.")
+        yield Risk("case_overdue", MEDIUM, team, summary, _named("case", ids), fix)
 
 
 def teams(operations: list[OperationDefinition]) -> Iterator[Risk]:
     places: dict[str, list[str]] = defaultdict(list)
     for operation in operations:
-        places[routing.team_name(operation.team)] += [
-            source.place(stage.send) for stage in operation.stages.values()
-        ][:1]
-    on_call = {
-        team.name: team.on_call for team in Team.objects.filter(name__in=places).select_related("on_call")
-    }
-    for name in sorted(places):
-        if not permissions.can_own(on_call.get(name)):
-            summary = _("Nobody is on call for this team, so its cases go to whoever can be found.")
-            yield Risk(
-                "nobody_on_call", MEDIUM, name, summary, places[name], _("Hand over on the Teams page.")
-            )
+        own = [source.place(stage.send) for stage in operation.stages.values()]
+        places[routing.team_name(operation.team)] += own[:1]
+    found = Team.objects.filter(name__in=places).select_related("on_call")
+    covered = {team.name for team in found if permissions.can_own(team.on_call)}
+    for name in sorted(places.keys() - covered):
+        summary = _("Nobody is on call for this team, so its cases go to whoever can be found.")
+        yield Risk("nobody_on_call", MEDIUM, name, summary, places[name], _("Hand over on the Teams page."))
 
 
 def breaks_of(check: Callable[[], Any]) -> Iterator[str]:
@@ -203,14 +174,8 @@ def ledger_breaks(operation: OperationDefinition) -> Iterator[Risk]:
         except Exception as error:
             why = str(error) if isinstance(error, BadCheck) else describe_error(error)
             summary = _("A check of its books did not finish, so breaks may be hidden.")
-            yield Risk(
-                "check_failed",
-                HIGH,
-                operation.name,
-                summary,
-                [place, why],
-                _("Mend the check. It may only read."),
-            )
+            fix = _("Mend the check. It may only read.")
+            yield Risk("check_failed", HIGH, operation.name, summary, [place, why], fix)
         if breaks:
             count = _("over %(count)d") % {"count": MAX_BREAKS} if len(breaks) > MAX_BREAKS else len(breaks)
             summary = _("Breaks in its books: %(count)s.") % {"count": count}

@@ -1,9 +1,9 @@
 """The review as text for a terminal."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+from reconcile.review.coverage import NAMES
 from reconcile.review.report import Review
 
 
@@ -13,10 +13,12 @@ def as_text(review: Review) -> str:
 
 
 def by_status(stage: dict[str, Any]) -> dict[str, list[str]]:
-    groups = defaultdict(list)
+    """The names of the stage's drills, for each status that any of them has."""
+    groups: dict[str, list[str]] = {"failed": [], "passed": [], "not_run": []}
     for test, status in stage["drills"].items():
-        groups[status].append(test)
-    return {status: groups[status] for status in ("failed", "passed", "not_run") if status in groups}
+        if status in groups:
+            groups[status].append(NAMES.get(test, test))
+    return {status: names for status, names in groups.items() if names}
 
 
 def _lines(review: Review) -> Iterator[str]:
@@ -25,10 +27,8 @@ def _lines(review: Review) -> Iterator[str]:
         for stage in operation["stages"]:
             yield f"  {stage['name']}  ({stage['place']})"
             yield from (f"    {step:<11} {text}" for step, text in stage["trace"].items())
-            said = [
-                f"{status.replace('_', ' ')}: {', '.join(tests)}"
-                for status, tests in by_status(stage).items()
-            ]
+            drills = by_status(stage)
+            said = [f"{status.replace('_', ' ')}: {', '.join(drills[status])}" for status in drills]
             yield f"    {'drills':<11} {'; '.join(said) or 'none applies'}"
         yield ""
     for risk in review.risks:

@@ -27,29 +27,16 @@ def risks(old: Baseline, new: Baseline, unfinished: Callable[[str], list[str]]) 
         if handler not in old_reads:
             summary = _("The last release cannot run it: %(why)s. After a rollback it would wait for ever.")
             fix = _("Declare it in one release, with reads=[...] for a version, and start it in the next.")
-            why = {"why": _difference(old, operation, stage)}
-            yield Risk(
-                "old_workers_cannot_read",
-                HIGH,
-                subject_of(handler),
-                summary % why,
-                [stage.place, handler],
-                fix,
-            )
+            why, evidence = {"why": _difference(old, operation, stage)}, [stage.place, handler]
+            yield Risk("old_workers_cannot_read", HIGH, subject_of(handler), summary % why, evidence, fix)
     was_queued = _handlers(old, queued=True)
     for handler, (_operation, stage) in old_reads.items():
         # A version that the last release only read may go, once no such work is left.
         if handler not in new_reads and ((waiting := unfinished(handler)) or handler in was_queued):
             summary = _("This release cannot run it, so work that is queued for it would wait for ever.")
             fix = _("Keep the old version declared, or list it in reads=[...], until that work has finished.")
-            yield Risk(
-                "new_workers_cannot_read",
-                HIGH,
-                subject_of(handler),
-                summary,
-                [stage.place, handler, *waiting],
-                fix,
-            )
+            evidence = [stage.place, handler, *waiting]
+            yield Risk("new_workers_cannot_read", HIGH, subject_of(handler), summary, evidence, fix)
     before = {(earlier.name, earlier.version): earlier.sample_fields for earlier in old.operations}
     for operation in new.operations:
         fields = before.get((operation.name, operation.version))
@@ -57,14 +44,8 @@ def risks(old: Baseline, new: Baseline, unfinished: Callable[[str], list[str]]) 
             summary = _("The fields of its samples changed, and its version did not: %(fields)s.")
             places = [stage.place for stage in operation.stages[:1]]
             fix = _("Raise its version, so that no worker gets input that it does not understand.")
-            yield Risk(
-                "input_changed",
-                HIGH,
-                operation.name,
-                summary % {"fields": ", ".join(sorted(changed))},
-                places,
-                fix,
-            )
+            which = {"fields": ", ".join(sorted(changed))}
+            yield Risk("input_changed", HIGH, operation.name, summary % which, places, fix)
 
 
 def _difference(old: Baseline, operation: SavedOperation, stage: SavedStage) -> str:

@@ -7,6 +7,7 @@ from django.db import DatabaseError, connection
 from django.utils.translation import gettext as _
 
 from reconcile import conf
+from reconcile.core.definitions import OperationDefinition
 from reconcile.review import coverage, declared, live, releases, trace
 from reconcile.review.risks import HIGH, SEVERITIES, Risk
 from reconcile.review.saved import Baseline, Drill
@@ -40,7 +41,7 @@ def review(
         found.left_out.append(_("No operation is declared. Is the app that holds stages.py installed?"))
     with live.only_reading():
         if data:
-            data = _read_data(found, tenants)
+            data = _read_data(found, operations, tenants)
         else:
             found.left_out.append(_("The database was not read."))
         if baseline:
@@ -50,8 +51,7 @@ def review(
     return found
 
 
-def _read_data(found: Review, tenants: live.Tenants) -> bool:
-    operations = coverage.host_operations()
+def _read_data(found: Review, operations: list[OperationDefinition], tenants: live.Tenants) -> bool:
     try:
         found.risks += [*live.stuck_work(tenants), *live.cases(tenants), *live.teams(operations)]
     except DatabaseError as error:

@@ -1,14 +1,15 @@
 """Reading the JSON that an earlier `audit` or `drill` printed."""
 
 import json
-from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from reconcile.errors import InvalidInput
+from reconcile.review.coverage import Result
 
 MAX_BYTES = 20_000_000
+Shape = TypeVar("Shape", bound=BaseModel)
 
 
 class SavedStage(BaseModel):
@@ -29,45 +30,24 @@ class Baseline(BaseModel):
     operations: list[SavedOperation]
 
 
-class SavedFinding(BaseModel):
-    stage: str
-    status: str
-    text: str
-
-
-class SavedResult(BaseModel):
-    operation: str
-    version: int
-    fingerprint: str
-    test: str
-    status: str
-    findings: list[SavedFinding]
-
-
 class Drill(BaseModel):
-    results: list[SavedResult]
+    results: list[Result]
 
 
-def baseline(path: str) -> Baseline:
-    return _read(path, "audit", Baseline)
-
-
-def drill(path: str) -> Drill:
-    return _read(path, "drill", Drill)
-
-
-def _read(path: str, kind: str, shape: type[BaseModel]) -> Any:
+def read(path: str | None, kind: str, shape: type[Shape]) -> Shape | None:
+    """`kind` is the subcommand that printed the file."""
+    if path is None:
+        return None
     wrong = f"{path} is not the output of `reconcile {kind} --json`"
     try:
-        with Path(path).open("rb") as file:
+        with open(path, "rb") as file:
             content = file.read(MAX_BYTES + 1)
-        if len(content) > MAX_BYTES:
-            raise InvalidInput(f"{wrong}: it is over {MAX_BYTES:,} bytes.")
-        found = json.loads(content)  # From bytes, which also reads the UTF-16 that PowerShell saves.
     except OSError as error:
         raise InvalidInput(f"{path} cannot be read: {error.strerror}.") from None
-    except InvalidInput:
-        raise
+    if len(content) > MAX_BYTES:
+        raise InvalidInput(f"{wrong}: it is over {MAX_BYTES:,} bytes.")
+    try:
+        found = json.loads(content)  # From bytes, which also reads the UTF-16 that PowerShell saves.
     except (ValueError, RecursionError):
         raise InvalidInput(f"{wrong}: it is not JSON.") from None
     if not isinstance(found, dict) or found.get("report") != kind:

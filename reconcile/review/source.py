@@ -13,26 +13,11 @@ from typing import Any
 
 DEPTH = 3  # How far calls into the project's own functions are followed.
 
-_FRESH = (
-    *(
-        "uuid.uuid1",
-        "uuid.uuid4",
-        "uuid.uuid7",
-        "uuid4",
-        "secrets.",
-        "random.",
-        "os.urandom",
-        "posix.urandom",
-    ),
-    *(
-        "time.time",
-        "time.monotonic",
-        "datetime.datetime.now",
-        "datetime.datetime.utcnow",
-        "datetime.date.today",
-    ),
-    *("django.utils.crypto.get_random_string", "django.utils.timezone.now"),
-)
+_UUIDS = ("uuid.uuid1", "uuid.uuid4", "uuid.uuid7", "uuid4")
+_RANDOM = ("secrets.", "random.", "os.urandom", "posix.urandom", "django.utils.crypto.get_random_string")
+_CLOCKS = ("time.time", "time.monotonic", "django.utils.timezone.now")
+_DATES = ("datetime.datetime.now", "datetime.datetime.utcnow", "datetime.date.today")
+_FRESH = _UUIDS + _RANDOM + _CLOCKS + _DATES
 _KEY_WORDS = ("idempoten", "dedup", "request_id", "request-id", "clienttoken", "client_token")
 _SENDS = (".post", ".put", ".patch", ".request", ".create")
 _VERBS = ("get", "post", "put", "patch", "delete", "head", "request")
@@ -90,9 +75,8 @@ class Body:
             found = inspect.getattr_static(found, name, None)  # A property must not be run.
         if type(found) is not FunctionType or not inspect.isfunction(found := unwrapped(found)):
             return None
-        return (
-            _body_of(found) if _package(found) == _package(self.function) or not _is_library(found) else None
-        )
+        is_the_projects = _package(found) == _package(self.function) or not _is_library(found)
+        return _body_of(found) if is_the_projects else None
 
     def _named(self, name: str) -> Any:
         """What a name refers to. A lazy object is left out, since even asking for its class evaluates it."""
@@ -209,15 +193,14 @@ def fresh_keys(body: Body) -> Iterator[ast.AST]:
 def absent_on_error(body: Body) -> Iterator[ast.AST]:
     """An `Absent()` that any error leads to: in a broad `except`, or after one that lets the error go."""
     absences = [node for node, name in body.calls() if name.split(".")[-1] == "Absent"]
+    last_absence = max((absence.lineno for absence in absences), default=0)
     for node in ast.walk(body.tree):
         if isinstance(node, ast.ExceptHandler) and _is_broad(node.type) and not _tells_errors_apart(node):
             if inside := [inner for inner in ast.walk(node) if inner in absences]:
                 yield from inside
-            elif _falls_through(node) and any(absence.lineno > node.lineno for absence in absences):
+            elif _falls_through(node) and last_absence > node.lineno:
                 yield node
-        elif isinstance(node, ast.With) and any(
-            absence.lineno > (node.end_lineno or 0) for absence in absences
-        ):
+        elif isinstance(node, ast.With) and last_absence > (node.end_lineno or 0):
             calls = (call for item in node.items for call in body.calls(item))
             if any(name == "contextlib.suppress" and any(map(_is_broad, call.args)) for call, name in calls):
                 yield node
@@ -261,12 +244,10 @@ def own_retries(body: Body) -> Iterator[ast.AST]:
     """A retry decorator, or a counted loop that swallows the error of a write."""
     for node in ast.walk(body.tree):
         if isinstance(node, ast.FunctionDef):
-            words = ("retry", "on_exception")
-            named = (
-                (decorator, ast.unparse(getattr(decorator, "func", decorator)).lower())
-                for decorator in node.decorator_list
-            )
-            yield from (decorator for decorator, name in named if name.endswith(words))
+            for decorator in node.decorator_list:
+                name = ast.unparse(getattr(decorator, "func", decorator)).lower()
+                if name.endswith(("retry", "on_exception")):
+                    yield decorator
         counted = isinstance(node, ast.For) and _COUNTED.match(ast.unparse(node.iter))
         for attempt in ast.walk(node) if counted or isinstance(node, ast.While) else ():
             if isinstance(attempt, ast.Try) and attempt.handlers:

@@ -10,7 +10,7 @@ from reconcile.cases import routing
 from reconcile.core.definitions import OperationDefinition, StageDefinition
 from reconcile.review import coverage, source
 from reconcile.review.risks import span
-from reconcile.review.saved import Drill, SavedResult
+from reconcile.review.saved import Drill
 
 JITTER = 1.2
 
@@ -26,13 +26,9 @@ def retry_span(stage: StageDefinition) -> float:
     return policy.attempts * policy.deadline + sum(max(wait, look) for wait in waits)
 
 
-def drilled(operation: OperationDefinition, drill: Drill | None) -> list[SavedResult]:
-    results = drill.results if drill else []
-    return [
-        result
-        for result in results
-        if (result.operation, result.version) == (operation.name, operation.version)
-    ]
+def drilled(operation: OperationDefinition, drill: Drill | None) -> list[coverage.Result]:
+    results, wanted = drill.results if drill else [], (operation.name, operation.version)
+    return [result for result in results if (result.operation, result.version) == wanted]
 
 
 def _fields(value: Any) -> Iterator[str]:
@@ -59,8 +55,10 @@ def of_operation(operation: OperationDefinition, drill: Drill | None) -> dict[st
     }
 
 
-def _of_stage(stage: StageDefinition, results: list[SavedResult]) -> dict[str, Any]:
+def _of_stage(stage: StageDefinition, results: list[coverage.Result]) -> dict[str, Any]:
     provider, policy = stage.provider, stage.policy
+    lookup_place = source.place(stage.lookup_function) if stage.lookup_function else None
+    lookup = {"place": lookup_place, "after": list(policy.lookup_after), "lag": policy.lookup_lag}
     return {
         "name": stage.name,
         "provider": stage.provider_name,
@@ -85,31 +83,23 @@ def _of_stage(stage: StageDefinition, results: list[SavedResult]) -> dict[str, A
         },
         "rate": f"{provider.rate.count}/{provider.rate.period:g}s" if provider and provider.rate else None,
         "concurrency": provider and provider.concurrency,
-        "lookup": {
-            "place": source.place(stage.lookup_function) if stage.lookup_function else None,
-            "after": list(policy.lookup_after),
-            "lag": policy.lookup_lag,
-        }
-        if policy.has_lookup
-        else None,
+        "lookup": lookup if policy.has_lookup else None,
         "key_window": policy.dedupes_for,
         "owner": routing.team_name(stage.operation.team),
         "drills": _drills(stage, results),
     }
 
 
-def _drills(stage: StageDefinition, results: list[SavedResult]) -> dict[str, str]:
+def _drills(stage: StageDefinition, results: list[coverage.Result]) -> dict[str, str]:
     """A saved drill's word on this stage, or else "not_run" for each test that applies."""
     applies = coverage.tests_for(stage)
     found = {test: "not_run" if test in applies else coverage.NOT_APPLICABLE for test in coverage.TESTS}
     for result in results:
         own = {finding.status for finding in result.findings if finding.stage == stage.name}
         whole = {finding.status for finding in result.findings if not finding.stage}
-        said = own | (whole if result.test in ("JOB-T1", "JOB-T5") else whole & {coverage.FAILED})
-        found[result.test] = next(
-            (status for status in (coverage.FAILED, coverage.PASSED) if status in said),
-            coverage.NOT_APPLICABLE,
-        )
+        covers_every_stage = result.test_name in ("duplicate-start", "size-limit")
+        said = own | (whole if covers_every_stage else whole & {coverage.FAILED})
+        found[result.test] = coverage.worst(said)
     return found
 
 
@@ -127,10 +117,8 @@ def _queue(stage: StageDefinition) -> str:
     else:
         text = _("The %(lane)s lane, read from the table.") % {"lane": lane}
     if provider and provider.rate:
-        text += " " + _("At most %(count)d calls in %(span)s.") % {
-            "count": provider.rate.count,
-            "span": span(provider.rate.period),
-        }
+        rate = {"count": provider.rate.count, "span": span(provider.rate.period)}
+        text += " " + _("At most %(count)d calls in %(span)s.") % rate
     elif provider and lane == "bulk" and conf.options().bulk_rate:
         text += " " + _("Paced at %(rate)s.") % {"rate": conf.options().bulk_rate}
     elif provider:
@@ -142,39 +130,31 @@ def _queue(stage: StageDefinition) -> str:
 
 def _call(stage: StageDefinition) -> str:
     provider, policy = stage.provider, stage.policy
-    tries = _("Up to %(count)d attempts over %(span)s.") % {
-        "count": policy.attempts,
-        "span": span(retry_span(stage)),
-    }
+    retries = {"count": policy.attempts, "span": span(retry_span(stage))}
+    tries = _("Up to %(count)d attempts over %(span)s.") % retries
+    values = {"provider": stage.provider_name, "deadline": span(policy.deadline)}
     if provider is None:
-        return _("Local, within %(deadline)s.") % {"deadline": span(policy.deadline)} + f" {tries}"
+        return _("Local, within %(deadline)s.") % values + f" {tries}"
+    values |= {"connect": span(provider.connect_timeout), "read": span(provider.read_timeout)}
     limits = _(
         "%(provider)s, after its marker commits: connect %(connect)s, read %(read)s, %(deadline)s in all."
-    ) % {
-        "provider": provider.name,
-        "connect": span(provider.connect_timeout),
-        "read": span(provider.read_timeout),
-        "deadline": span(policy.deadline),
-    }
+    )
     if policy.dedupes_for:
         key = _("Its key is honoured for %(span)s.") % {"span": span(policy.dedupes_for)}
     else:
         key = _("It has no key, so it is never sent again while in doubt.")
-    return f"{limits} {tries} {key}"
+    return f"{limits % values} {tries} {key}"
 
 
 def _completion(stage: StageDefinition) -> str:
     policy = stage.policy
     if stage.provider is None:
-        ways = [
-            _("Recorded in the transaction that does it.") if stage.atomic else _("Recorded when it ends.")
-        ]
+        text = _("Recorded in the transaction that does it.") if stage.atomic else _("Recorded when it ends.")
     elif policy.has_lookup:
-        looks = {"span": span(sum(policy.lookup_after))}
-        ways = [_("By its reply, or by lookups for %(span)s.") % looks]
+        text = _("By its reply, or by lookups for %(span)s.") % {"span": span(sum(policy.lookup_after))}
     else:
-        ways = [_("By its reply. It has no lookup.")]
+        text = _("By its reply. It has no lookup.")
     if stage.provider and stage.provider.webhook:
-        ways.append(_("Webhooks count too."))
+        text += " " + _("Webhooks count too.")
     team = routing.team_name(stage.operation.team)
-    return " ".join([*ways, _("Otherwise a case goes to %(team)s.") % {"team": team}])
+    return text + " " + _("Otherwise a case goes to %(team)s.") % {"team": team}

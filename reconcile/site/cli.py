@@ -3,14 +3,14 @@
 import os
 import sys
 from argparse import ArgumentParser
-from importlib import import_module, metadata
+from importlib import metadata
 
 import django
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line
 from django.db import DatabaseError
 
-from reconcile.commands import SUBCOMMANDS
+from reconcile.commands import SUBCOMMANDS, load
 from reconcile.errors import DefinitionError
 from reconcile.site.environment import DEMO_FILE, data_folder
 
@@ -63,7 +63,7 @@ def _version() -> str:
 
 def _demo(arguments: list[str]) -> None:
     """The demo makes settings of its own, so Django is not set up first."""
-    demo = import_module(SUBCOMMANDS["demo"].module)
+    demo = load("demo")
     parser = ArgumentParser("reconcile demo", description=SUBCOMMANDS["demo"].help)
     demo.add_arguments(parser)
     demo.run(parser.parse_args(arguments), sys.stdout)

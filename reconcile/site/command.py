@@ -7,10 +7,9 @@ from django.apps import apps
 from django.core.management import call_command
 from django.core.management.base import CommandError, CommandParser
 from django.db import OperationalError, connection
-from django.db.migrations.executor import MigrationExecutor
 
 from reconcile.commands import SUBCOMMANDS
-from reconcile.db import provisioning
+from reconcile.db import dialect, django_internals
 from reconcile.management.commands import reconcile
 
 
@@ -41,7 +40,7 @@ class Command(reconcile.Command):
             if is_standalone and self.has_database and subcommand.sets_up_database:
                 _set_up_database()
         except OperationalError:
-            if not (subcommand.starts_without_database and provisioning.has_server()):
+            if not (subcommand.starts_without_database and dialect().HAS_SERVER):
                 raise
             connection.close()
         super().handle(*args, **options)
@@ -49,15 +48,10 @@ class Command(reconcile.Command):
 
 def _set_up_database() -> None:
     """Only an empty database is migrated. Changing one that is in use is left to `migrate`."""
-    if not _migrations_due():
+    if not django_internals.has_migrations_due():
         return
-    with provisioning.setup_lock():
+    with dialect().setup_lock():
         if not connection.introspection.table_names():
             call_command("migrate", verbosity=0, skip_checks=True)
-        elif _migrations_due():
+        elif django_internals.has_migrations_due():
             raise CommandError("The database's tables are not up to date. Run: reconcile migrate")
-
-
-def _migrations_due() -> bool:
-    executor = MigrationExecutor(connection)
-    return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))

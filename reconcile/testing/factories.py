@@ -19,7 +19,7 @@ from reconcile.models import OperationRecord
 from reconcile.models.cases import Case, Team
 from reconcile.outcomes import Unsendable
 from reconcile.testing.clock import run_to_rest, skipping
-from reconcile.testing.drills.sampling import samples_of
+from reconcile.testing.samples import samples_of
 from reconcile.worker.perform import perform
 
 
@@ -155,8 +155,7 @@ def _reply(record: OperationRecord, operation: Operation, replies: dict[str, Out
                 outcome = left.pop(stage.name, None)
                 if type(outcome) is Rejected:  # No request was made, so there is nothing to look up.
                     outcome = Unsendable(**vars(outcome))
-                results.report(
-                    StepResult(step, [(step.call.reference, outcome)]) if outcome else perform(step)
-                )
+                result = StepResult(step, [(step.call.reference, outcome)]) if outcome else perform(step)
+                results.report(result)
     if left:
         raise Refused(f"{min(left)!r} is not ready to send. Give its earlier external stages a Done reply.")

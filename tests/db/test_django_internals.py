@@ -1,7 +1,10 @@
 """One test for each private part of Django that we use, so that a new Django names what it broke."""
 
 import inspect
-from contextlib import contextmanager, suppress
+import os
+import secrets
+import sqlite3
+from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -12,6 +15,7 @@ from django.db import DatabaseError, connection, connections, transaction
 from reconcile.db import django_internals as internals
 from reconcile.db import queries
 from reconcile.models import OperationRecord, Pause, Stage
+from reconcile.testing.drills.processes import fork
 
 MOMENT = datetime(2030, 1, 2, 3, 4, 5, 678901, UTC)
 
@@ -168,3 +172,40 @@ def test_sqlite_takes_its_write_lock_when_a_transaction_begins(transactional_db)
     with connection.execute_wrapper(lambda run, sql, *more: (heard.append(sql), run(sql, *more))[1]):
         transaction.atomic(lambda: None)()
     assert heard == ["BEGIN IMMEDIATE"]
+
+
+def test_a_second_connection_has_a_transaction_of_its_own(db):
+    Group.objects.create(name="uncommitted")
+    with closing(internals.second_connection()) as second, second.cursor() as cursor:
+        cursor.execute("SELECT count(*) FROM auth_group WHERE name = 'uncommitted'")
+        assert cursor.fetchone() == (0,)
+
+
+@pytest.mark.postgres
+def test_a_database_is_created_and_dropped_even_from_inside_a_transaction(db):
+    name = f"made_beside_{secrets.token_hex(4)}"
+    internals.execute_on_server(connection, f"CREATE DATABASE {name}")
+    made = queries.rows("SELECT datname FROM pg_database WHERE datname = %s", [name])
+    internals.execute_on_server(connection, f"DROP DATABASE {name}")
+    assert made == [(name,)]
+    assert queries.rows("SELECT datname FROM pg_database WHERE datname = %s", [name]) == []
+
+
+def test_a_forked_process_switches_databases_and_leaves_its_parents_connection_open(db, tmp_path):
+    def switch():
+        other = {"ENGINE": "django.db.backends.sqlite3", "NAME": str(tmp_path / "other")}
+        internals.switch_databases({"default": other})
+        connection.cursor().execute("CREATE TABLE switched (id integer)")
+
+    Group.objects.create(name="uncommitted")
+    assert os.waitpid(fork(switch), 0)[1] == 0
+    with closing(sqlite3.connect(tmp_path / "other")) as other:
+        assert other.execute("SELECT name FROM sqlite_master").fetchall() == [("switched",)]
+    assert Group.objects.filter(name="uncommitted").exists()
+
+
+def test_migrations_that_are_due_are_told_by_app(db):
+    assert not internals.has_migrations_due()
+    connection.cursor().execute("DELETE FROM django_migrations WHERE app = 'sessions'")
+    assert internals.has_migrations_due() and internals.has_migrations_due("sessions")
+    assert not internals.has_migrations_due("reconcile")

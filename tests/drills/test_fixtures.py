@@ -10,8 +10,8 @@ from operations.refund.models import Refund
 from reconcile import DefinitionError, Done, Unknown
 from reconcile.access import roles
 from reconcile.errors import Refused
+from reconcile.review.coverage import Finding
 from reconcile.testing import Sample, drills
-from reconcile.testing.drills.results import Finding
 from reconcile.testing.factories import CaseFactory, OperationFactory, UserFactory
 from tests.drills import planted
 from tests.manual import examples

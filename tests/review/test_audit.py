@@ -21,8 +21,8 @@ from reconcile.access import roles
 from reconcile.core import registry
 from reconcile.models.access import Profile
 from reconcile.review import coverage, live, source
+from reconcile.review.coverage import Finding
 from reconcile.testing import Sample, drills
-from reconcile.testing.drills.results import Finding
 from reconcile.testing.factories import CaseFactory, OperationFactory, TeamFactory, UserFactory
 from tests import manual
 from tests.drills import planted
@@ -313,7 +313,12 @@ def test_a_saved_drill_counts_only_while_the_stages_are_as_they_were(audit, tmp_
         return {test: stage["drills"][test] for test in said}, list(risks(report, "notice"))
 
     assert review() == (said, ["drill_failed", "not_drilled"])
-    assert "did not run JOB-T1, JOB-T4." in str(audit("--no-data", "--drill", path)["risks"])
+    text = io.StringIO()
+    call_command("reconcile", "audit", "--no-data", "--drill", str(path), stdout=text)
+    assert "failed: slow-provider; passed: crash; not run: duplicate-start, out-of-retries" in text.getvalue()
+    assert "did not run duplicate-start, out-of-retries." in text.getvalue()
+    assert "It failed slow-provider. Sent twice." in text.getvalue()
+    assert not re.search("JOB-T|EXT-T", text.getvalue())
     notice.stages["post"].send = planted.send_and_hope
     assert review() == (dict.fromkeys(said, "not_run"), ["not_drilled"])
 

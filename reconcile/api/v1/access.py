@@ -10,6 +10,7 @@ from reconcile import conf, throttle
 from reconcile.api import tokens
 from reconcile.api.problems import Kind, Problem
 from reconcile.core import registry
+from reconcile.db.base import M
 from reconcile.models import OperationRecord, Stage
 from reconcile.models.api import Token
 
@@ -43,9 +44,13 @@ def records(token: Token) -> QuerySet[OperationRecord]:
 
 
 def record(token: Token, operation_id: int) -> OperationRecord:
-    found = records(token).filter(id=operation_id).first()
+    return by_id(records(token), operation_id, "operation")
+
+
+def by_id(reachable: QuerySet[M], id: int, what: str) -> M:
+    found = reachable.filter(id=id).first()
     if found is None:
-        raise Problem(Kind.NOT_FOUND, f"There is no operation {operation_id} within this token's reach.")
+        raise Problem(Kind.NOT_FOUND, f"There is no {what} {id} within this token's reach.")
     return found
 
 

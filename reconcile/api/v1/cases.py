@@ -97,24 +97,9 @@ def _owner(token: Token) -> Any:
 
 def _cases(token: Token) -> QuerySet[Any]:
     held = tables.Item.objects.filter(stage=OuterRef("stage"), ended_at=None).values("proposal_id")
-    found = permissions.scope(
-        _owner(token), cases.Case.objects.filter(token.reach("operation_name", "tenant"))
-    )
+    mine = cases.Case.objects.filter(token.reach("operation_name", "tenant"))
+    found = permissions.scope(_owner(token), mine)
     return found.select_related("owner", "operation").annotate(proposal_id=Subquery(held[:1]))
-
-
-def _case(token: Token, case_id: int) -> cases.Case:
-    found = _cases(token).filter(id=case_id).first()
-    if found is None:
-        raise Problem(Kind.NOT_FOUND, f"There is no case {case_id} within this token's reach.")
-    return found
-
-
-def _user(name: str) -> Any:
-    user = routing.user_named(name)
-    if user is None:
-        raise InvalidInput(f"There is no user {name!r}.")
-    return user
 
 
 def _shown(case: Any) -> dict[str, Any]:
@@ -163,27 +148,30 @@ def list_cases(request: HttpRequest, search: Query[CaseSearch]) -> Any:
 @router.get("/cases/{id}", response=Case, operation_id="getCase")
 def read_a_case(request: HttpRequest, id: Id) -> Any:
     """Scope: cases."""
-    return _shown(_case(access.token_of(request), id))
+    return _shown(access.by_id(_cases(access.token_of(request)), id, "case"))
 
 
 @router.post("/cases/{id}/assign", response=Case, operation_id="assign")
 def assign_a_case(request: HttpRequest, id: Id, body: Assign) -> Any:
     """Scope: cases."""
     token = access.token_of(request)
-    case = _case(token, id)
+    case = access.by_id(_cases(token), id, "case")
     if not (body.owner or body.team):
         raise InvalidInput("Give an owner, a team or both.")
+    owner = routing.user_named(body.owner) if body.owner else None
+    if body.owner and owner is None:
+        raise InvalidInput(f"There is no user {body.owner!r}.")
     with transaction.atomic():
-        triage.assign(token.owner, [case], _user(body.owner) if body.owner else None, body.team)
+        triage.assign(token.owner, [case], owner, body.team)
         _note_token(token, case)
-    return _shown(_case(token, id))
+    return _shown(access.by_id(_cases(token), id, "case"))
 
 
 @router.post("/cases/{id}/proposals", response={201: Proposal}, operation_id="propose")
 def propose_on_a_case(request: HttpRequest, id: Id, body: Propose) -> Any:
     """In production it then waits for someone other than the token's owner to approve it. Scope: cases."""
     token = access.token_of(request)
-    case = _case(token, id)
+    case = access.by_id(_cases(token), id, "case")
     if case.closed_at or case.stage_id is None:
         raise Refused("The case is closed." if case.closed_at else "The case is not about a stage.")
     if (body.action == "record") != (body.outcome is not None):
@@ -206,7 +194,5 @@ def read_a_proposal(request: HttpRequest, id: Id) -> Any:
     """One that is about a single operation. Scope: cases."""
     token = access.token_of(request)
     mine = tables.Proposal.objects.filter(token.reach("operation__name", "operation__tenant"))
-    found = permissions.scope(_owner(token), mine).filter(id=id, operation__isnull=False).first()
-    if found is None:
-        raise Problem(Kind.NOT_FOUND, f"There is no proposal {id} within this token's reach.")
-    return _shown_proposal(found)
+    reachable = permissions.scope(_owner(token), mine).filter(operation__isnull=False)
+    return _shown_proposal(access.by_id(reachable, id, "proposal"))

@@ -2,14 +2,13 @@ import os
 import sys
 from argparse import ArgumentParser, Namespace
 from contextlib import suppress
-from importlib import import_module
 from typing import Any
 
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 from django.db import Error, OperationalError, ProgrammingError, connection
 
-from reconcile.commands import SUBCOMMANDS
+from reconcile.commands import SUBCOMMANDS, load
 from reconcile.errors import ReconcileError
 from reconcile.models import Stage
 
@@ -17,14 +16,14 @@ from reconcile.models import Stage
 class _LazyParser(CommandParser):
     """Imports its subcommand only when chosen, so that a worker does not load what a statement needs."""
 
-    def __init__(self, module: str = "", **options: Any) -> None:
+    def __init__(self, subcommand: str = "", **options: Any) -> None:
         super().__init__(**options)
-        self._module = module
+        self._subcommand = subcommand
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
-        if self._module:
-            import_module(self._module).add_arguments(self)
-            self._module = ""
+        if self._subcommand:
+            load(self._subcommand).add_arguments(self)
+            self._subcommand = ""
         return super().parse_known_args(args, namespace)
 
 
@@ -37,8 +36,7 @@ class Command(BaseCommand):
             dest="subcommand", required=True, parser_class=_LazyParser, metavar="SUB"
         )
         for name, subcommand in SUBCOMMANDS.items():
-            text = subcommand.help
-            choices.add_parser(name, module=subcommand.module, help=text, description=text)
+            choices.add_parser(name, subcommand=name, help=subcommand.help, description=subcommand.help)
 
     def handle(self, *args: Any, **options: Any) -> None:
         subcommand = SUBCOMMANDS[options["subcommand"]]
@@ -47,7 +45,7 @@ class Command(BaseCommand):
                 self.check(tags=["reconcile"])
             if subcommand.retries_database:
                 _refuse_without_tables()
-            import_module(subcommand.module).run(Namespace(**options), self.stdout)
+            load(options["subcommand"]).run(Namespace(**options), self.stdout)
         except (ReconcileError, ImproperlyConfigured) as error:
             raise CommandError(str(error)) from None
         except (OperationalError, ProgrammingError) as error:

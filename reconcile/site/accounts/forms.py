@@ -30,13 +30,13 @@ class UserForm(forms.ModelForm):
         choices=lambda: [(name, wording.label(name)) for name in roles.ROLES],
         widget=forms.CheckboxSelectMultiple,
     )
+    every_tenant = forms.BooleanField(label=_("Sees every tenant"), required=False)
     tenants = forms.CharField(
         label=_("Only these tenants"),
         required=False,
         widget=forms.Textarea({"rows": 2}),
         help_text=_("One on each line."),
     )
-    every_tenant = forms.BooleanField(label=_("Sees every tenant"), required=False)
     merchants = forms.ModelMultipleChoiceField(
         Merchant.objects.all(),
         label=_("Acts for these merchants"),
@@ -44,17 +44,6 @@ class UserForm(forms.ModelForm):
         help_text=_("They can use the merchant portal for these, with or without a role."),
     )
     active = forms.BooleanField(label=_("Can sign in"), required=False)
-
-    field_order = [
-        "username",
-        "email",
-        "new_password",
-        "roles",
-        "every_tenant",
-        "tenants",
-        "merchants",
-        "active",
-    ]
 
     class Meta:
         model = User
@@ -89,9 +78,8 @@ class UserForm(forms.ModelForm):
 
     def clean_new_password(self) -> str:
         if password := self.cleaned_data["new_password"]:
-            validate_password(
-                password, User(username=self.cleaned_data.get("username", self.instance.username))
-            )
+            username = self.cleaned_data.get("username", self.instance.username)
+            validate_password(password, User(username=username))
         return password
 
     def clean_tenants(self) -> list[str]:
@@ -113,9 +101,8 @@ class UserForm(forms.ModelForm):
             user.merchants.set(given["merchants"])
         if new or changed & {"email", "merchants"}:
             fields = sorted(changed & {"email", "merchants"})
-            audit_trail.record(
-                by, "create_user" if new else "change_user", target=user.username, fields=fields
-            )
+            action = "create_user" if new else "change_user"
+            audit_trail.record(by, action, target=user.username, fields=fields)
         if given["new_password"]:
             audit_trail.record(by, "set_password", target=user.username)
             reset(username=key_of(user.username))

@@ -1,6 +1,6 @@
 """Single sign-on through mozilla-django-oidc. It signs in users who already exist, and creates none."""
 
-from functools import cache
+from functools import cache, partial
 from typing import Any
 from urllib.parse import quote_plus
 
@@ -46,11 +46,9 @@ def _discovered(issuer: str) -> dict[str, Any]:
 class _Discovering:
     @staticmethod
     def get_settings(name: str, *default: Any) -> Any:
-        return (
-            _discovered(settings.OIDC_ISSUER)[name]
-            if name in _ENDPOINTS
-            else getattr(settings, name, *default)
-        )
+        if name in _ENDPOINTS:
+            return _discovered(settings.OIDC_ISSUER)[name]
+        return getattr(settings, name, *default)
 
 
 class Backend(_Discovering, auth.OIDCAuthenticationBackend):
@@ -88,9 +86,8 @@ class Backend(_Discovering, auth.OIDCAuthenticationBackend):
         """The library checks the signature and the nonce, but not who the token is from or for."""
         claims = super().verify_token(token, **options)
         audience = claims["aud"] if isinstance(claims.get("aud"), list) else [claims.get("aud")]
-        if claims.get("iss") != _discovered(settings.OIDC_ISSUER)["issuer"] or (
-            self.OIDC_RP_CLIENT_ID not in audience
-        ):
+        issuer = _discovered(settings.OIDC_ISSUER)["issuer"]
+        if claims.get("iss") != issuer or self.OIDC_RP_CLIENT_ID not in audience:
             raise SuspiciousOperation("The token is from another issuer, or for another client.")
         return claims
 
@@ -127,9 +124,4 @@ def _answer(view: Any, request: HttpRequest) -> HttpResponse:
         return error_page(502, _("Single sign-on did not sign you in"), message)
 
 
-def begin(request: HttpRequest) -> HttpResponse:
-    return _answer(Begin, request)
-
-
-def callback(request: HttpRequest) -> HttpResponse:
-    return _answer(Callback, request)
+begin, callback = partial(_answer, Begin), partial(_answer, Callback)

@@ -6,8 +6,7 @@ import os
 import signal
 import socket
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -61,7 +60,7 @@ def run(data: Path, port: int | None) -> None:
 
 def _run(stack: ExitStack, data: Path, port: int | None) -> None:
     listener = stack.enter_context(_listen(port))
-    stack.enter_context(_lock_folder(data))
+    _lock_folder(stack, data)
     url = server.url_of(listener)
     sandbox = Sandbox(data / "sandbox")
     stack.callback(sandbox.stop)
@@ -98,23 +97,18 @@ def _listen(port: int | None) -> socket.socket:
         return server.listen("127.0.0.1", 0)
 
 
-@contextmanager
-def _lock_folder(data: Path) -> Iterator[None]:
-    with ExitStack() as stack:
-        try:
-            # Once a folder has the demo's file, every command uses the demo's settings for it.
-            if any((data / name).exists() for name in SITE_FILES) and not (data / DEMO_FILE).exists():
-                raise CommandError(f"{data} holds a site that is not the demo's. Choose another with --data.")
-            data.mkdir(mode=0o700, parents=True, exist_ok=True)
-            # Unlike flock, this lock is not inherited, so it ends with this process.
-            fcntl.lockf(stack.enter_context(open(data / "lock", "w")), fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise CommandError(
-                f"Another demo is using {data}. Stop it, or choose another with --data."
-            ) from None
-        except OSError as error:
-            raise CommandError(f"The demo cannot keep its data in {data}: {error.strerror}.") from None
-        yield
+def _lock_folder(stack: ExitStack, data: Path) -> None:
+    try:
+        # Once a folder has the demo's file, every command uses the demo's settings for it.
+        if any((data / name).exists() for name in SITE_FILES) and not (data / DEMO_FILE).exists():
+            raise CommandError(f"{data} holds a site that is not the demo's. Choose another with --data.")
+        data.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # Unlike flock, this lock is not inherited, so it ends with this process.
+        fcntl.lockf(stack.enter_context((data / "lock").open("w")), fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise CommandError(f"Another demo is using {data}. Stop it, or choose another with --data.") from None
+    except OSError as error:
+        raise CommandError(f"The demo cannot keep its data in {data}: {error.strerror}.") from None
 
 
 def _announce(url: str, passwords: dict[str, str], data: Path) -> None:

@@ -76,9 +76,8 @@ class HttpConformance(Conformance):
         bench.strike_write("drop_request")
         stage = bench.run()
         assert _states(stage)[0] == "unknown"
-        assert (
-            bench.effects() == bool(_TAKEN & set(_states(stage))) <= (bench.provider.dedupes_for is not None)
-        )
+        was_taken = bool(_TAKEN & set(_states(stage)))
+        assert bench.effects() == was_taken <= (bench.provider.dedupes_for is not None)
 
     @pytest.mark.parametrize("status", [429, 500, 503])
     def test_nothing_retries_behind_the_engine(self, bench: Bench, status: int) -> None:
@@ -153,8 +152,7 @@ class WebhookConformance(_Suite):
         if bench.adapter.signs_body:
             altered = replace(delivery, body=delivery.body.replace(stage.provider_ref.encode(), b"other"))
         else:
-            altered = replace(
-                delivery, headers={name: value[:-2] for name, value in delivery.headers.items()}
-            )
+            cut_short = {name: value[:-2] for name, value in delivery.headers.items()}
+            altered = replace(delivery, headers=cut_short)
         with pytest.raises(BadSignature):
             bench.provider.webhook.verify(altered)

@@ -20,8 +20,7 @@ from reconcile.testing.drills.instrumentation import Faults
 from reconcile.testing.drills.processes import KILLED, ForkServer, Stuck
 from reconcile.testing.drills.proxy import DrillProxy, count_effects
 from reconcile.testing.drills.results import NotApplicable
-from reconcile.testing.drills.sampling import samples_of
-from reconcile.testing.samples import Sample
+from reconcile.testing.samples import Sample, samples_of
 
 LONGEST_LAG = 120.0
 

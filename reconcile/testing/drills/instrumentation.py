@@ -80,9 +80,8 @@ def install(stages: list[StageDefinition], journal: Path, host: str, port: int, 
     for stage in stages:
         stage.send = _journalled(stage, stage.send, "send")
         stage.lookup_function = stage.lookup_function and _journalled(stage, stage.lookup_function, "lookup")
-        stage.on_change_function = stage.on_change_function and _mark_transaction(
-            stage.on_change_function, "Its on_change function"
-        )
+        if stage.on_change_function:
+            stage.on_change_function = _mark_transaction(stage.on_change_function, "Its on_change function")
         if stage.atomic:
             stage.send = _mark_transaction(stage.send, "It")
     client.Watched.handle_request = _in_any_thread(client.Watched.handle_request)  # type: ignore[method-assign]
@@ -223,9 +222,8 @@ def _divert_requests() -> None:
     def diverted(adapter: Any, request: Any, **options: Any) -> Any:
         timeout = options.get("timeout")
         read = timeout[1] if isinstance(timeout, tuple) else getattr(timeout, "_read", timeout)
-        if not (
-            labelled := _label(request.method, request.url, read if isinstance(read, int | float) else None)
-        ):
+        seconds = read if isinstance(read, int | float) else None
+        if not (labelled := _label(request.method, request.url, seconds)):
             return send(adapter, request, **options)
         copy = request.copy()
         copy.url = urlsplit(request.url)._replace(scheme="http", netloc=f"{_proxy[0]}:{_proxy[1]}").geturl()

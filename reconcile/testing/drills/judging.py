@@ -6,11 +6,10 @@ from itertools import islice
 from reconcile.core.states import Concern, State
 from reconcile.models import Stage
 from reconcile.models.cases import Case
-from reconcile.review.coverage import FAILED, PASSED
+from reconcile.review.coverage import FAILED, PASSED, Finding
 from reconcile.review.live import breaks_of
 from reconcile.testing.drills.harness import Harness, Trial
 from reconcile.testing.drills.proxy import SeenRequest
-from reconcile.testing.drills.results import Finding
 
 MAX_BREAKS = 1000
 
@@ -73,6 +72,7 @@ def _mistakes(harness: Harness, stage: Stage, trial: Trial) -> Iterator[str]:
     expected, made = harness.baselines[trial.sample][stage.name].effects, harness.effects(stage)
     allowed, fell_short = max(expected, 1), made < expected
     recorded_as_no_effect = stage.state in (State.MISSING, State.FAILED)
+    unknown_in_part = stage.state == State.UNKNOWN and stage.facts.several_writes and fell_short
     if made > allowed:
         told = ", then ".join(str(write) for write in writes if write.took_effect)
         yield f"It had {made} effects, not {allowed}: {told or 'it ran again'}."
@@ -87,9 +87,7 @@ def _mistakes(harness: Harness, stage: Stage, trial: Trial) -> Iterator[str]:
         yield "It reported done, though the provider never got the request. Let the error rise."
     if recorded_as_no_effect and made >= allowed:
         yield f"It is recorded as {stage.state}, though it had its effect. A redo would repeat it."
-    elif recorded_as_no_effect or (
-        stage.state == State.UNKNOWN and stage.facts.several_writes and fell_short
-    ):
+    elif recorded_as_no_effect or unknown_in_part:
         yield from _done_in_part(stage, writes)
 
     lookups = [seen for seen in requests if seen.step == "lookup"]
@@ -97,9 +95,8 @@ def _mistakes(harness: Harness, stage: Stage, trial: Trial) -> Iterator[str]:
         yield "Its lookup made the stage's own write again. A lookup may only read."
     for who, what in {call["who"]: call["what"] for call in journal.runs(stage, "call_out")}.items():
         yield f"{who} calls out inside a transaction ({what}), and would again after a rollback."
-    if guesses := [
-        run for run in journal.runs(stage, "lookup") if run["faults"] and "absent" in run["kinds"]
-    ]:
+    guesses = [run for run in journal.runs(stage, "lookup") if run["faults"] and "absent" in run["kinds"]]
+    if guesses:
         met = "was answered 500" if guesses[0]["faults"][0] == "500" else "got no answer"
         yield f"Its lookup reported absent after a request that {met}. Let the error rise."
     yield from _left_unattended(stage, trial)

@@ -17,12 +17,12 @@ from reconcile.core import registry
 from reconcile.db import clock
 from reconcile.errors import InvalidInput, ReconcileError, Refused
 from reconcile.review import coverage
-from reconcile.review.coverage import FAILED, NOT_APPLICABLE
+from reconcile.review.coverage import FAILED, NAMES, NOT_APPLICABLE, Finding, Result
 from reconcile.testing.drills import instrumentation, judging, provider_drills, throwaway, work_drills
 from reconcile.testing.drills.harness import Harness, Journal
 from reconcile.testing.drills.processes import ForkServer, fork
 from reconcile.testing.drills.proxy import DrillProxy
-from reconcile.testing.drills.results import NAMES, Finding, NotApplicable, Report, Result
+from reconcile.testing.drills.results import NotApplicable, Report
 from reconcile.testing.drills.worker import SharedClock
 from reconcile.testing.keys import refuse_live
 

@@ -8,13 +8,13 @@ from reconcile.core.definitions import Provider, StageDefinition
 from reconcile.core.quantities import Rate
 from reconcile.core.states import State
 from reconcile.models import OperationRecord, Stage
-from reconcile.review.coverage import FAILED, NOT_APPLICABLE, PASSED
+from reconcile.review.coverage import FAILED, NOT_APPLICABLE, PASSED, Finding
 from reconcile.testing.drills import worker
 from reconcile.testing.drills.harness import Harness, Trial
 from reconcile.testing.drills.judging import judge
 from reconcile.testing.drills.processes import Stuck
 from reconcile.testing.drills.proxy import RETRY_AFTER, SeenRequest
-from reconcile.testing.drills.results import Finding, NotApplicable
+from reconcile.testing.drills.results import NotApplicable
 
 UNSEEN = "No write of it passes the proxy, which carries call.http, httpx and requests."
 

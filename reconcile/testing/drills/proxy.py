@@ -145,11 +145,8 @@ class DrillProxy(HttpProxy):
 
     def _forward(self, request: ProxiedRequest) -> Answer | None:
         seen = self._of[id(request)]
-        tls = (
-            network.tls_context(registry.providers[seen.provider].verify)
-            if seen.origin.startswith("https")
-            else None
-        )
+        verify = registry.providers[seen.provider].verify
+        tls = network.tls_context(verify) if seen.origin.startswith("https") else None
         answer = HttpProxy(seen.origin, keep_host=True, tls=tls)._forward(request)
         if answer and seen.is_write and answer[0] < 300:
             with suppress(ValueError, AttributeError):

@@ -1,56 +1,16 @@
 """What a drill found."""
 
 from collections import Counter
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from itertools import groupby
 from operator import attrgetter
 from typing import Any
 
-from reconcile.review.coverage import FAILED, NOT_APPLICABLE, PASSED, TESTS
-
-# Each drill's name, by the id under which its results are saved.
-NAMES = {
-    "JOB-T1": "duplicate-start",
-    "JOB-T2": "crash",
-    "JOB-T3": "late-webhook",
-    "JOB-T4": "out-of-retries",
-    "JOB-T5": "size-limit",
-    "EXT-T1": "slow-provider",
-    "EXT-T2": "bulk-load",
-}
+from reconcile.review.coverage import FAILED, NOT_APPLICABLE, PASSED, TESTS, Result
 
 
 class NotApplicable(Exception):
     """The drill does not apply to the operation. The message says why."""
-
-
-@dataclass
-class Finding:
-    stage: str  # Blank where it is about the whole operation.
-    status: str
-    text: str
-
-
-@dataclass
-class Result:
-    operation: str
-    version: int
-    fingerprint: str
-    test: str  # The drill's id.
-    findings: list[Finding] = field(default_factory=list)
-
-    @property
-    def test_name(self) -> str:
-        return NAMES[self.test]
-
-    @property
-    def status(self) -> str:
-        found = {finding.status for finding in self.findings}
-        return next((status for status in (FAILED, PASSED) if status in found), NOT_APPLICABLE)
-
-    def said(self, status: str) -> list[str]:
-        chosen = (finding for finding in self.findings if finding.status == status)
-        return [f"{finding.stage}: {finding.text}" if finding.stage else finding.text for finding in chosen]
 
 
 @dataclass
@@ -80,7 +40,8 @@ class Report:
             for result in results:
                 word = result.status.replace("_", " ")
                 word = word.upper() if result.status == FAILED else word
-                lines.append(f"  {result.test_name:<15}  {word:<15} {TESTS[result.test]}")
+                test_name, description = TESTS[result.test]
+                lines.append(f"  {test_name:<15}  {word:<15} {description}")
                 said = result.said(FAILED) + (result.said(PASSED) if everything else [])
                 lines += [f"          {text}" for text in said]
                 left_out = "" if result.status == NOT_APPLICABLE else "Left out: "

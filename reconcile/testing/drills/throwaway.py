@@ -1,5 +1,6 @@
 """Databases, files, mail and caches that last as long as one drill."""
 
+import secrets
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
@@ -14,10 +15,11 @@ from django.db.models import FileField
 from django.test import override_settings
 
 from reconcile import conf
-from reconcile.db import provisioning
+from reconcile.db import dialect, django_internals
+from reconcile.db.base import Database
 from reconcile.testing.postgres import Postgres, find_binaries
 
-Databases = dict[str, provisioning.Database]
+Databases = dict[str, Database]
 
 
 @contextmanager
@@ -29,24 +31,24 @@ def databases(folder: Path) -> Iterator[Databases]:
         def server() -> Postgres:
             return stack.enter_context(Postgres(settings={"fsync": "off"}))
 
-        def on_own_server(name: str) -> provisioning.Database:
+        def on_own_server(name: str) -> Database:
             server().create_database(name)
             return {"NAME": name, "HOST": "127.0.0.1", "PORT": server().port, "USER": "postgres"}
 
         create = on_own_server if find_binaries() else None
-        mirrors = {alias: connections.settings[alias]["TEST"]["MIRROR"] for alias in connections}
-        made = {
-            alias: stack.enter_context(provisioning.empty_database(alias, folder, create))
-            for alias in connections
-            if not mirrors[alias]
-        }
+        mirrors = {link.alias: link.settings_dict["TEST"]["MIRROR"] for link in connections.all()}
+        made = {}
+        for link in connections.all():
+            if not mirrors[link.alias]:
+                path = folder / f"reconcile_drill_{secrets.token_hex(6)}"
+                made[link.alias] = stack.enter_context(dialect(link).empty_database(link, path, create))
         yield made | {alias: dict(made[mirrored]) for alias, mirrored in mirrors.items() if mirrored}
 
 
 def switch_to(made: Databases, folder: Path) -> None:
     """Points this forked process away from everything that is configured, for good."""
     supported = [alias for alias, database in made.items() if database]
-    provisioning.switch_to(made)
+    django_internals.switch_databases(made)
     local = "django.core.files.storage.FileSystemStorage"
     storages = {
         alias: {"BACKEND": local, "OPTIONS": {"location": str(folder / "files" / alias)}}

@@ -3,6 +3,7 @@
 import secrets
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
@@ -14,13 +15,12 @@ from reconcile.models import OperationRecord, Stage
 from reconcile.models.cases import Case
 from reconcile.models.webhooks import WebhookEvent
 from reconcile.providers.events import Event
-from reconcile.review.coverage import FAILED, NOT_APPLICABLE, PASSED
+from reconcile.review.coverage import FAILED, NOT_APPLICABLE, PASSED, Finding
 from reconcile.testing.drills import instrumentation, worker
 from reconcile.testing.drills.harness import Harness, Trial
 from reconcile.testing.drills.judging import judge, lookup_mistake
-from reconcile.testing.drills.results import Finding, NotApplicable
-from reconcile.testing.drills.sampling import limits_of
-from reconcile.testing.samples import Limit
+from reconcile.testing.drills.results import NotApplicable
+from reconcile.testing.samples import Limit, limits_of
 from reconcile.webhooks import matching, storing
 
 NOT_KILLED = "The worker never got to the point where it was to be killed."
@@ -54,9 +54,8 @@ def duplicate_start(harness: Harness) -> Iterator[Finding]:
             harness.wait_for(pid)
         starts = [entry for pid in pids for entry in harness.journal.entries(pid=pid) if "record" in entry]
         record = operation.start(sample.key, sample.input, sample.tenant)
-        trial = Trial(
-            f"Sample {index + 1} was started and run by two workers at once, then again", index, record
-        )
+        what = f"Sample {index + 1} was started and run by two workers at once, then again"
+        trial = Trial(what, index, record)
         harness.work()
         before = _activity(harness, record)
         again = operation.run(sample.key, sample.input, sample.tenant, wait=0)
@@ -72,16 +71,13 @@ def duplicate_start(harness: Harness) -> Iterator[Finding]:
 
 def crash(harness: Harness) -> Iterator[Finding]:
     operation, sample = harness.operation, harness.sample(0)
-    died = harness.wait_for(
-        harness.processes.start(worker.die_before_the_enqueue, operation.name, operation.version, sample)
-    )
+    pid = harness.processes.start(worker.die_before_the_enqueue, operation.name, operation.version, sample)
+    died, what = harness.wait_for(pid), "Killed between the commit and the enqueue"
     if record := operation.get(sample.key, sample.tenant):
         harness.work()
-        yield judge(
-            harness, Trial("Killed between the commit and the enqueue", 0, record), "" if died else NOT_KILLED
-        )
+        yield judge(harness, Trial(what, 0, record), "" if died else NOT_KILLED)
     else:
-        yield Finding("", FAILED, "Killed between the commit and the enqueue. The record was lost.")
+        yield Finding("", FAILED, f"{what}. The record was lost.")
     for stage in _reached(harness):
         points = {"kill": "Killed after the provider accepted"} if harness.baseline(stage).writes else {}
         points[instrumentation.KILL_BEFORE_RECORDING] = "Killed before the outcome was recorded"
@@ -108,22 +104,18 @@ def late_webhook(harness: Harness) -> Iterator[Finding]:
         theirs = stage.provider_ref or None
         done = Event(f"{name}-done", outcome=Done(provider_ref=theirs), reference=stage.reference)
         older = Event(f"{name}-older", outcome=Accepted(provider_ref=theirs), reference=stage.reference)
-        by_their_id = Event(
-            f"{name}-again", outcome=done.outcome, reference="" if theirs else stage.reference
-        )
+        by_their_id = replace(done, id=f"{name}-again", reference="" if theirs else stage.reference)
         _deliver(harness, stage, done)
         before = _activity(harness, trial.record)
         _deliver(harness, stage, done, by_their_id, older)
-        found = list(
-            WebhookEvent.objects.filter(event_id__startswith=name).values_list("stage_id", flat=True)
-        )
-        settled = (
-            _activity(harness, trial.record) == before and trial.record.states()[stage.name] == State.DONE
-        )
+        matched = WebhookEvent.objects.filter(event_id__startswith=name).values_list("stage_id", flat=True)
+        all_matched = list(matched) == [stage.id] * 3
+        is_done = trial.record.states()[stage.name] == State.DONE
+        settled = is_done and _activity(harness, trial.record) == before
         yield judge(
             harness,
             trial,
-            "" if found == [stage.id] * 3 else "Not every event found its stage. Is its provider_ref unique?",
+            "" if all_matched else "Not every event found its stage. Is its provider_ref unique?",
             "" if settled else "A late event changed a state or ran a stage.",
         )
     yield Finding("", NOT_APPLICABLE, "Signatures and parsing, since only the provider can make a delivery.")
@@ -177,19 +169,16 @@ def _largest(harness: Harness, limit: Limit) -> Iterator[Finding]:
     pid = harness.processes.start(worker.work, {})
     died = harness.wait_for(pid)
     grew = 0 if died else harness.journal.entries(pid=pid)[-1]["grew_mb"]
-    unfinished = (
-        Stage.objects.filter(operation__in=started).exclude(state=State.DONE).exclude(concern="overdue")
-    )
+    stages = Stage.objects.filter(operation__in=started)
+    unfinished = stages.exclude(state=State.DONE).exclude(concern="overdue")
     what = f"The largest ({limit.description})"
     if died or not started.exists():
         yield Finding("", FAILED, f"{what} {'got its worker killed' if died else 'started no operation'}.")
     elif first := unfinished.order_by("id").first():
         yield Finding("", FAILED, f"{what} left {first.name} {first.state}. {first.last_error}")
     else:
-        status = PASSED if grew <= limit.memory_mb else FAILED
-        yield Finding(
-            "", status, f"{what} finished. Its worker grew by {grew:.0f} MB of {limit.memory_mb:g} allowed."
-        )
+        text = f"{what} finished. Its worker grew by {grew:.0f} MB of {limit.memory_mb:g} allowed."
+        yield Finding("", PASSED if grew <= limit.memory_mb else FAILED, text)
     yield from (judge(harness, trial) for trial in beside)
 
 

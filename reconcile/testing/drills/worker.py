@@ -113,11 +113,6 @@ def serve(rates: dict[str, Rate]) -> None:
     """Serves both lanes at once in real time, until killed."""
     for name, rate in rates.items():
         registry.providers[name].rate = rate
-    threads = [
-        threading.Thread(target=lane.serve, args=(name, lambda: False), kwargs={"sweeps": False})
-        for name in WORKER_LANES
-    ]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
+    for name in WORKER_LANES:
+        threading.Thread(target=lane.serve, args=(name, lambda: False), kwargs={"sweeps": False}).start()
+    threading.Event().wait()

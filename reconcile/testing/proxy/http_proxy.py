@@ -94,7 +94,6 @@ class HttpProxy(Listener):
             raise ValueError(f"The upstream must be an http:// or https:// URL, not {upstream!r}.")
         self._keep_host = keep_host
         self._tls = (tls or ssl.create_default_context()) if self._upstream.scheme == "https" else None
-        self._script: list[Rule] = []
         self._log: list[ProxiedRequest] = []
         self._holds: list[threading.Event] = []
 
@@ -125,10 +124,6 @@ class HttpProxy(Listener):
 
         with self._lock:
             self._script.append(Rule(fault, times, chooses, FAULTS[fault] | options))
-
-    def clear_script(self) -> None:
-        with self._lock:
-            self._script.clear()
 
     def reset(self) -> None:
         """Forgets the script and the log, and releases what is held."""

@@ -5,7 +5,7 @@ import socket
 import threading
 from abc import ABC, abstractmethod
 from contextlib import suppress
-from typing import Self
+from typing import Any, Self
 
 
 def hang_up(*ends: socket.socket) -> None:
@@ -21,6 +21,7 @@ class Listener(ABC):
     def __init__(self, port: int) -> None:
         self.port = port
         self._lock = threading.Condition()
+        self._script: list[Any] = []  # The faults that are planned, in order.
         self._clients: set[socket.socket] = set()
         self._socket: socket.socket | None = None
         self._accepting: tuple[threading.Thread, socket.socket] | None = None
@@ -51,6 +52,10 @@ class Listener(ABC):
             clients, self._clients = self._clients, set()
             hang_up(*clients)
         return len(clients)
+
+    def clear_script(self) -> None:
+        with self._lock:
+            self._script.clear()
 
     def stop(self) -> None:
         if self._accepting:

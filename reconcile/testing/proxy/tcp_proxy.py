@@ -2,6 +2,7 @@
 
 import socket
 import threading
+from contextlib import suppress
 from dataclasses import dataclass
 
 from reconcile.testing.proxy.listener import Listener, hang_up
@@ -23,7 +24,6 @@ class TcpProxy(Listener):
         self.upstream = upstream_host, upstream_port
         self.connections = 0
         self.cuts = 0
-        self._script: list[Cut] = []
 
     def cut(self, *, before: bytes = b"", after: bytes = b"", times: int | None = 1) -> None:
         """Cuts a connection when its client sends these bytes.
@@ -36,10 +36,6 @@ class TcpProxy(Listener):
             raise ValueError(f"Give either before or after, as 1 to {LONGEST_MARKER} bytes.")
         with self._lock:
             self._script.append(Cut(marker, bool(after), times))
-
-    def clear_script(self) -> None:
-        with self._lock:
-            self._script.clear()
 
     def _serve(self, client: socket.socket) -> None:
         with self._lock:
@@ -96,9 +92,7 @@ class TcpProxy(Listener):
 
     @staticmethod
     def _pass_answers(server: socket.socket, client: socket.socket, muted: threading.Event) -> None:
-        try:
+        with suppress(OSError):  # Either end has gone, which is what this proxy is for.
             while (data := server.recv(65536)) and not muted.is_set():
                 client.sendall(data)
-        except OSError:
-            pass  # either end has gone, which is what this proxy is for
         hang_up(client)

@@ -62,6 +62,7 @@ def check_effect(fields: Record) -> None:
         raise ValueError(f"currency must be a code such as 'EUR', not {fields['currency']!r}.")
     if fields["status"] not in STATUSES:
         raise ValueError(f"status must be one of {', '.join(STATUSES)}, not {fields['status']!r}.")
+    require_number("at", fields["at"], most=1e11)
 
 
 class AccountState:
@@ -167,7 +168,6 @@ class AccountState:
         if "status" in own:
             effect["deliver_at"] = None
         check_effect(effect)
-        require_number("at", effect["at"], most=1e11)
         if effect["id"] in self.ledger.effects:
             raise ValueError(f"This account already has an effect {effect['id']!r}.")
         self.ledger.write(effect=effect)
@@ -179,7 +179,6 @@ class AccountState:
             raise ValueError(f"Only amount, currency and at can be amended, not {min(unknown)!r}.")
         effect = self._effect(id) | fields
         check_effect(effect)
-        require_number("at", effect["at"], most=1e11)
         self.ledger.write(effect=effect)
         return self._entry(effect)
 

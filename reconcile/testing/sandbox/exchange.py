@@ -4,11 +4,19 @@ import asyncio
 import hashlib
 import json
 import time
+from contextlib import suppress
 from urllib.parse import parse_qs
 
 from reconcile.testing.sandbox.account import AccountState, check_effect, new_id, shown
 from reconcile.testing.sandbox.ledger import Record
 from reconcile.testing.sandbox.wire import Connection, Reply, Request
+
+
+def _json_object(body: bytes) -> Record:
+    with suppress(ValueError, RecursionError):
+        if isinstance(content := json.loads(body), dict):
+            return content
+    return {}
 
 
 class Exchange:
@@ -20,16 +28,8 @@ class Exchange:
         self.kind, _, self.id = path.partition("/")
         self.sending = request.method == "POST"
         self.key = request.headers.get("idempotency-key")
-        self.content: Record = {}
-        if self.sending:
-            try:
-                content = json.loads(request.body)
-            except (ValueError, RecursionError):
-                content = None
-            self.content = content if isinstance(content, dict) else {}
-            ref = self.content.get("ref")
-        else:
-            ref = parse_qs(query).get("ref", [None])[0]
+        self.content = _json_object(request.body) if self.sending else {}
+        ref = self.content.get("ref") if self.sending else parse_qs(query).get("ref", [None])[0]
         self.ref = ref if isinstance(ref, str) else None
         on = "send" if self.sending else "lookup"
         rule = next((rule for rule in account.rules if rule.strikes(on, self.ref, request.body)), None)
@@ -60,7 +60,7 @@ class Exchange:
         try:
             reply = self._turn_away() or await self._work()
             if reply is None or self.fault in ("drop_reply", "drop_request"):
-                self.connection.close()
+                self.connection.writer.close()
             else:
                 await self._answer(reply)
         finally:
@@ -106,9 +106,8 @@ class Exchange:
         if not self.current:
             return None
         reply = self._send(key) if self.sending else self._look_up()
-        if wait := self.account.settings["latency"] + (
-            self.options["seconds"] if self.fault == "slow" else 0
-        ):
+        slowness = self.options["seconds"] if self.fault == "slow" else 0
+        if wait := self.account.settings["latency"] + slowness:
             await asyncio.sleep(wait)
         if self.fault == "hang" and self.options["commit"] and not await self._hold():
             return None
@@ -206,4 +205,4 @@ class Exchange:
             self.connection.write(b" " * size)
             left -= size
             await asyncio.sleep(0)
-            await self.connection.writable.wait()
+            await self.connection.writer.drain()

@@ -28,9 +28,8 @@ class Server:
         elif account is None:
             connection.send(Reply.error(404, "no_account", f"The sandbox has no account {name!r}."))
         elif rest == "statement.csv":
-            connection.send(
-                Reply(200, account.do_statement().encode(), content_type="text/csv; charset=utf-8")
-            )
+            statement = account.do_statement().encode()
+            connection.send(Reply(200, statement, content_type="text/csv; charset=utf-8"))
         elif not rest:
             connection.send(Reply.error(404, "not_found", "Name a kind of object, such as /messages."))
         else:

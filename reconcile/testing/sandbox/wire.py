@@ -3,11 +3,13 @@
 import asyncio
 import json
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from http.client import responses
-from typing import Any, cast
+from typing import Any
 
+END_OF_HEAD = b"\r\n\r\n"
 MAX_HEAD = 64 * 1024
 MAX_BODY = 16 * 1024 * 1024
 
@@ -50,92 +52,56 @@ class Malformed(Exception):
         self.reply = Reply.error(status, "malformed_request", message)
 
 
-class Connection(asyncio.Protocol):
+async def read_request(reader: asyncio.StreamReader) -> Request:
+    try:
+        head = await reader.readuntil(END_OF_HEAD)
+    except asyncio.LimitOverrunError:
+        raise Malformed(431, f"The headers are longer than {MAX_HEAD} bytes.") from None
+    first, *lines = head.removesuffix(END_OF_HEAD).decode("latin-1").split("\r\n")
+    headers = {name.lower(): value.strip() for name, _, value in (line.partition(":") for line in lines)}
+    words, length = first.split(" "), headers.get("content-length", "0")
+    if len(words) != 3 or not length.isdecimal():
+        raise Malformed(400, "This is not an HTTP request.")
+    if "transfer-encoding" in headers:
+        raise Malformed(411, "Send a Content-Length; chunked bodies are not read.")
+    if len(length) > 12 or int(length) > MAX_BODY:
+        raise Malformed(413, f"The body is longer than {MAX_BODY} bytes.")
+    return Request(words[0], words[1], headers, await reader.readexactly(int(length)), time.time())
+
+
+class Connection(asyncio.StreamReaderProtocol):
     """Hands requests to the handler one at a time. A handler runs to its end even if the client leaves."""
 
-    def __init__(self, handler: Callable[[Request, "Connection"], Coroutine[Any, Any, None]]) -> None:
+    def __init__(self, handler: Callable[[Request, "Connection"], Awaitable[None]]) -> None:
+        super().__init__(asyncio.StreamReader(MAX_HEAD - len(END_OF_HEAD)), self._serve)
         self.handler = handler
-        self.buffer = bytearray()
-        self.task: asyncio.Task[None] | None = None
         self.gone: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self.writable = asyncio.Event()
-        self.writable.set()
 
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self.transport = cast(asyncio.Transport, transport)  # asyncio has set TCP_NODELAY
+    def eof_received(self) -> bool:
+        return False  # A client that has stopped writing has left, so the connection is closed.
 
     def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(None)  # Given the error, the reader would drop a request that arrived whole.
         self.gone.set_result(None)
-        self.writable.set()
-
-    def pause_writing(self) -> None:
-        self.writable.clear()
-
-    def resume_writing(self) -> None:
-        self.writable.set()
-
-    def data_received(self, data: bytes) -> None:
-        self.buffer += data
-        if self.task is None:
-            self._start_next()
 
     @property
     def open(self) -> bool:
-        return not self.transport.is_closing()
+        return not self.writer.is_closing()
 
     def write(self, data: bytes) -> None:
         if self.open:
-            self.transport.write(data)
+            self.writer.write(data)
 
     def send(self, reply: Reply) -> None:
         self.write(reply.head() + reply.body)
 
-    def close(self) -> None:
-        self.transport.close()
-
-    def _start_next(self) -> None:
-        try:
-            request = self._take_request()
-        except Malformed as error:
-            self.send(error.reply)
-            self.close()
-            return
-        if request:
-            self.task = asyncio.create_task(self._run(request))
-
-    async def _run(self, request: Request) -> None:
-        try:
-            await self.handler(request, self)
-        except BaseException:
-            self.close()
-            raise
-        self.task = None
-        if request.headers.get("connection", "").lower() == "close":
-            self.close()
-        elif self.buffer and self.open:
-            self._start_next()
-
-    def _take_request(self) -> Request | None:
-        end = self.buffer.find(b"\r\n\r\n", 0, MAX_HEAD)
-        if end < 0:
-            if len(self.buffer) >= MAX_HEAD:
-                raise Malformed(431, f"The headers are longer than {MAX_HEAD} bytes.")
-            return None
-        first, *lines = self.buffer[:end].decode("latin-1").split("\r\n")
-        headers = {}
-        for line in lines:
-            name, _, value = line.partition(":")
-            headers[name.lower()] = value.strip()
-        words, length = first.split(" "), headers.get("content-length", "0")
-        if len(words) != 3 or not length.isdecimal():
-            raise Malformed(400, "This is not an HTTP request.")
-        if "transfer-encoding" in headers:
-            raise Malformed(411, "Send a Content-Length; chunked bodies are not read.")
-        if len(length) > 12 or int(length) > MAX_BODY:
-            raise Malformed(413, f"The body is longer than {MAX_BODY} bytes.")
-        stop = end + 4 + int(length)
-        if len(self.buffer) < stop:
-            return None
-        body = bytes(self.buffer[end + 4 : stop])
-        del self.buffer[:stop]
-        return Request(words[0], words[1], headers, body, time.time())
+    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self.writer = writer
+        with closing(writer), suppress(asyncio.IncompleteReadError, ConnectionError):
+            try:
+                while True:
+                    await self.handler(request := await read_request(reader), self)
+                    if not self.open or request.headers.get("connection", "").lower() == "close":
+                        return
+            except Malformed as error:
+                self.send(error.reply)
