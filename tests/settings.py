@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 import dj_database_url
+import django
 
 gc.set_threshold(50_000)  # The default spends a tenth of the suite's time collecting.
 
@@ -63,6 +64,12 @@ TEMPLATES = [
         },
     }
 ]
+
+_in_memory = "django.core.mail.backends.locmem.EmailBackend"  # For the processes that tests start, too.
+if django.VERSION >= (6, 1):
+    MAILERS = {"default": {"BACKEND": _in_memory}}
+else:
+    EMAIL_BACKEND = _in_memory
 
 RECONCILE = {"LEASE_GRACE": 1, "POLL_INTERVAL": 0.5, "SWEEP_INTERVAL": 1}
 globals().update(json.loads(os.environ.get("TEST_SETTINGS", "{}")))

@@ -8,6 +8,7 @@ from reconcile.outcomes import Accepted, Done, Rejected
 ACCEPTED, DONE, REVERSED = 1, 2, 4
 RULED = 8  # It was a person, not the provider, who said that it was reversed.
 DISPUTED = 16  # Reported both done and failed, in no known order. It is worked out, never stored.
+FINAL = 32  # The provider never takes a failure back, so any "done" came before it.
 
 UNNAMED = ""  # A report that gives no provider's id.
 
@@ -38,7 +39,7 @@ class Effects:
         said = self._flag_for(outcome, at)
         before = self._merged(reference).get(name) or self._only_effect(reference, name)
         ids = self.effects.setdefault(reference, {})
-        ids[name] = ids.get(name, 0) | said
+        ids[name] = ids.get(name, 0) | said | (FINAL if final and said == REVERSED else 0)
         if before & RULED:
             # A ruling outweighs the reports that its author could see, and gives way to new ones.
             is_news = not before & (ACCEPTED | DONE) if said == ACCEPTED else present or not before & DONE
@@ -48,10 +49,6 @@ class Effects:
                 self._reopen(reference, name)
         elif present:
             self._settle(reference, name, said)
-        elif final and ids[name] & REVERSED and ids[name] & DONE:
-            ids[name] = ACCEPTED | REVERSED
-        elif final and (before | said) & REVERSED and (before | said) & DONE:
-            self._settle(reference, name, REVERSED)  # One of the two reports gave no id.
 
     def rule(self, outcome: Done | Accepted | Rejected, reference: str, name: str, at: float) -> None:
         """Take in a person's ruling, which covers every effect that has been reported so far."""
@@ -99,7 +96,7 @@ class Effects:
         name = name or next(iter(found))
         flags = found[name]
         if said == REVERSED:
-            found[name] = REVERSED | (ACCEPTED if flags & (ACCEPTED | DONE) else 0)
+            found[name] = REVERSED | flags & FINAL | (ACCEPTED if flags & (ACCEPTED | DONE) else 0)
         elif flags & (REVERSED | DISPUTED):
             found[name] = said
             self.ruled_failed.pop(reference, None)
@@ -138,7 +135,7 @@ class Effects:
                 name: flags if flags & REVERSED else flags | REVERSED | RULED
                 for name, flags in (found or {UNNAMED: 0}).items()
             }
-        return {name: ACCEPTED | DISPUTED if _is_disputed(flags) else flags for name, flags in found.items()}
+        return {name: _prevailing(flags) for name, flags in found.items()}
 
     def close_rulings(self) -> None:
         """Before a redo, pin each ruling to the effects that it covers, so that it covers no new one."""
@@ -164,5 +161,8 @@ class Effects:
         return self.mismatched.get(reference, 0) > self.ruled_done_at
 
 
-def _is_disputed(flags: int) -> bool:
-    return not flags & RULED and bool(flags & DISPUTED or (flags & DONE and flags & REVERSED))
+def _prevailing(flags: int) -> int:
+    is_contradicted = flags & DONE and flags & REVERSED
+    if flags & RULED or not (is_contradicted or flags & DISPUTED):
+        return flags & ~FINAL
+    return ACCEPTED | (REVERSED if flags & FINAL and not flags & DISPUTED else DISPUTED)

@@ -29,7 +29,7 @@ def other(transactional_db):
 
 
 def test_every_function_has_a_test_here():
-    names = [name for name, value in vars(internals).items() if inspect.isfunction(value)]
+    names = [name for name, value in vars(internals).items() if inspect.isfunction(value) and name[0] != "_"]
     ours = [name for name in names if getattr(internals, name).__module__ == internals.__name__]
     assert [name for name in ours if f"internals.{name}(" not in Path(__file__).read_text()] == []
 

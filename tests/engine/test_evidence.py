@@ -1,3 +1,6 @@
+from functools import partial
+from itertools import combinations, permutations
+
 import pytest
 from django.db import IntegrityError, connection, transaction
 from django.utils import timezone
@@ -65,6 +68,22 @@ def test_any_order_and_repetition_of_evidence_gives_the_same_state(policy, found
 
     repeats = data.draw(st.lists(st.sampled_from(found), max_size=4)) if found else []
     assert judge(data.draw(st.permutations(found + repeats))) == judge(found)
+
+
+@pytest.mark.parametrize("final", [True, False])
+def test_any_three_reports_with_or_without_ids_leave_the_same_facts_in_any_order(final):
+    kinds = (Done, Accepted, partial(Rejected, "no"))
+    reports = [kind(provider_ref=name) for kind in kinds for name in (None, "p1", "p2")]
+
+    def effects(ordered):
+        facts = Facts()
+        for outcome in ordered:
+            facts.learn(outcome, Source.WEBHOOK, "ref", 1000, final=final)
+        return frozenset(facts.effects_under("ref").items())
+
+    assert [
+        three for three in combinations(reports, 3) if len(set(map(effects, permutations(three)))) > 1
+    ] == []
 
 
 @pytest.fixture

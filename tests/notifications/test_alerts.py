@@ -100,11 +100,18 @@ def test_many_cases_of_one_cause_make_one_alert_one_escalation_and_one_resolutio
     assert not any(secret in stored + caplog.text for secret in ("dummy-hook-secret", ROUTING_KEY))
 
 
+def send_mail_to(settings, port):
+    if hasattr(settings, "MAILERS"):
+        settings.MAILERS = {"default": {"OPTIONS": {"host": "127.0.0.1", "port": port}}}
+    else:
+        settings.EMAIL_BACKEND = "django.core.mail.backends.smtp.EmailBackend"
+        settings.EMAIL_HOST, settings.EMAIL_PORT = "127.0.0.1", port
+
+
 def test_when_the_alerts_own_mail_is_down_it_shows_others_go_and_nothing_loops(
     hooks, lost, staff, clock, settings
 ):
-    settings.EMAIL_BACKEND = "django.core.mail.backends.smtp.EmailBackend"
-    settings.EMAIL_HOST, settings.EMAIL_PORT = "127.0.0.1", free_port()
+    send_mail_to(settings, free_port())
     hooks.script("answer", path="/v2/enqueue", status=500)
     hooks.answer()
     lost(kind="neither")
@@ -135,8 +142,7 @@ def test_email_goes_through_a_real_mail_server_that_first_says_to_try_later(lost
             return "451 Later" if len(self.received) == 1 else "250 OK"
 
     server = Controller(Handler(), hostname="127.0.0.1", port=free_port(), ready_timeout=60)
-    settings.EMAIL_BACKEND = "django.core.mail.backends.smtp.EmailBackend"
-    settings.EMAIL_HOST, settings.EMAIL_PORT = "127.0.0.1", server.port
+    send_mail_to(settings, server.port)
     configure(
         ALERTS={"EMAIL_TO": ["all@example.com"], "TEAMS": {"payments": {"EMAIL_TO": ["pay@example.com"]}}}
     )

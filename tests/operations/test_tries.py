@@ -9,7 +9,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from django.core.management import call_command
-from django.db import transaction
+from django.db import connection
 
 from operations.providers import mail
 from operations.refund.requesting import history, request_refund
@@ -118,7 +118,7 @@ def webhook(record, outcome):
 
 
 def restore(backup, taken_at):
-    transaction.savepoint_rollback(backup)
+    connection.savepoint_rollback(backup)
     recovery.declare("operator")
     recovery.confirm_restore("operator", engine_clock.as_datetime(taken_at))
 
@@ -235,7 +235,7 @@ def test_what_an_adapter_will_not_send_does_not_clear_an_earlier_write(bank, clo
 def test_after_a_restore_a_forgotten_redo_is_looked_for_before_any_repeat(bank, clock):
     bank.script = [400]
     record = payout(bank, dedupes_for=DAY, lookup_lag=10).start("k", MONEY)
-    backup = transaction.savepoint(), clock.time()
+    backup = connection.savepoint(), clock.time()
     clock.settle(600)
     redo_safely(record, clock)
     restore(*backup)
@@ -247,7 +247,7 @@ def test_after_a_restore_the_search_goes_on_past_a_forgotten_redo_that_failed(ba
     bank.script = ["fail", "fail"]
     record = payout(bank, lookup_lag=10, failures_are_final=True).start("k", MONEY)
     clock.settle(600)
-    backup = transaction.savepoint(), clock.time()
+    backup = connection.savepoint(), clock.time()
     redo_safely(record, clock)
     redo_safely(record, clock)
     restore(*backup)
@@ -325,7 +325,7 @@ def test_the_failure_of_a_redo_and_of_one_adopted_try_does_not_explain_the_other
 
 def test_the_failure_of_a_try_that_a_restore_forgot_does_not_explain_the_next(bank, clock):
     record = payout(bank, lookup_lag=10, failures_are_final=True).start("k", MONEY)
-    restore(transaction.savepoint(), clock.time())
+    restore(connection.savepoint(), clock.time())
     evidence.take(evidence.Report(stage_of(record).id, Absent(), Source.PERSON))
     bank.script, bank.listing = ["lose the reply"], lambda page: (500, {})
     clock.settle(600)

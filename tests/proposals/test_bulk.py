@@ -15,7 +15,6 @@ from tests.cases.conftest import fresh
 from tests.support import declare_notice, sweep_on_demand, wait_for
 
 OUTAGE_STAGES = int(os.environ.get("OUTAGE_STAGES", 90))
-LOCMEM = "django.core.mail.backends.locmem.EmailBackend"
 
 
 @pytest.fixture(autouse=True)
@@ -162,7 +161,7 @@ def test_one_outage_is_one_incident_and_one_approval_repairs_it_across_a_kill(
         proposal = proposing.propose(staff.operator, list(stages))
         middle = Stage.objects.get(operation__key=size // 2).reference
         account.script("hang", match=middle)
-        first = workers.start(EMAIL_BACKEND=LOCMEM)
+        first = workers.start()
         approvals.approve(staff.approver, proposal)
         wait_for(lambda: account.counts()["held"], "half of them to be sent", patience)
         workers.kill(first)
@@ -170,7 +169,7 @@ def test_one_outage_is_one_incident_and_one_approval_repairs_it_across_a_kill(
         assert Item.objects.filter(status="sent").exists()
         account.release()
 
-        workers.start(EMAIL_BACKEND=LOCMEM)
+        workers.start()
         wait_for(lambda: not fresh(proposal).is_open, "the proposal to end", patience)
         wait_for(lambda: Alert.objects.filter(status="delivered").count() == 2, "the resolution")
     counts = account.counts()

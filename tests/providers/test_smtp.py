@@ -54,7 +54,7 @@ def test_a_connection_lost_after_the_final_dot_stays_unknown_with_an_owner(
     assert Case.objects.open().get(stage=stage).owner == on_call
 
 
-@pytest.mark.parametrize("where", [b"ehlo", b"mail FROM", b"rcpt TO", b"DATA\r\n", b"Subject:"])
+@pytest.mark.parametrize("where", [b"ehlo", b"mail ", b"rcpt ", b"DATA\r\n", b"Subject:"])
 def test_a_connection_lost_before_the_final_dot_is_sent_again(where, send, smtpd, proxy):
     proxy.cut(before=where)
     # Larger than the sockets' buffers, so that a cut in the body is noticed before its end.
