@@ -7,9 +7,9 @@ BIN = $(VENV)/bin
 run: $(VENV)/.core
 	$(BIN)/reconcile demo $(ARGS)
 
-# On SQLite, or on the PostgreSQL that DATABASE_URL names.
+# On SQLite, or on the PostgreSQL that DATABASE_URL names. Tests often wait on processes, so each core gets two runners.
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest -n $$((2 * $$(getconf _NPROCESSORS_ONLN))) --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

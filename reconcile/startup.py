@@ -97,7 +97,7 @@ def _listen_to_django(app: AppConfig) -> None:
     roles.access_changed.connect(escalation.access_changed)
     signals.value_sought.connect(statement_erasure.copies)
     register(checks.check, "reconcile")
-    register(checks.check_database, "reconcile", Tags.database)
+    register(checks.check_database, Tags.database)
 
 
 def declare_operations() -> None:

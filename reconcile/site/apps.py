@@ -12,7 +12,7 @@ class SiteConfig(AppConfig):
     label = "reconcile_site"
 
     def ready(self) -> None:
-        redaction.protect(settings.EMAIL_HOST_PASSWORD, getattr(settings, "OIDC_RP_CLIENT_SECRET", ""))
+        redaction.protect(getattr(settings, "OIDC_RP_CLIENT_SECRET", ""))
         for module in settings.SITE_STAGES:
             if module.startswith(".") or module.endswith(".py") or "/" in module:
                 raise ImproperlyConfigured(

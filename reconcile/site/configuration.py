@@ -9,8 +9,10 @@ from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import dj_database_url
+import django
 from django.core.exceptions import ImproperlyConfigured
 
+from reconcile.core import redaction
 from reconcile.site.environment import Environment, split_url
 
 Settings = dict[str, Any]
@@ -189,16 +191,21 @@ def _oidc(env: Environment) -> Settings:
 def _mail(env: Environment) -> Settings:
     if env.flag("EMAIL_USE_TLS") and env.flag("EMAIL_USE_SSL"):  # Django would say so at the first alert.
         raise ImproperlyConfigured("Set EMAIL_USE_TLS or EMAIL_USE_SSL, and not both.")
-    return {
-        "EMAIL_HOST": env.text("EMAIL_HOST", "localhost"),
-        "EMAIL_PORT": env.number("EMAIL_PORT", 25),
-        "EMAIL_HOST_USER": env.text("EMAIL_HOST_USER"),
-        "EMAIL_HOST_PASSWORD": env.text("EMAIL_HOST_PASSWORD"),
-        "EMAIL_USE_TLS": env.flag("EMAIL_USE_TLS"),
-        "EMAIL_USE_SSL": env.flag("EMAIL_USE_SSL"),
-        "EMAIL_TIMEOUT": 10,
-        "DEFAULT_FROM_EMAIL": env.text("DEFAULT_FROM_EMAIL", "reconcile@localhost"),
+    server = {
+        "host": env.text("EMAIL_HOST", "localhost"),
+        "port": env.number("EMAIL_PORT", 25),
+        "timeout": 10,
     }
+    server |= {"use_tls": env.flag("EMAIL_USE_TLS"), "use_ssl": env.flag("EMAIL_USE_SSL")}
+    user, password = env.text("EMAIL_HOST_USER"), env.text("EMAIL_HOST_PASSWORD")
+    redaction.protect(password)
+    found: Settings = {"DEFAULT_FROM_EMAIL": env.text("DEFAULT_FROM_EMAIL", "reconcile@localhost")}
+    if django.VERSION >= (6, 1):
+        return found | {
+            "MAILERS": {"default": {"OPTIONS": {**server, "username": user, "password": password}}}
+        }
+    server |= {"host_user": user, "host_password": password}
+    return found | {f"EMAIL_{name.upper()}": value for name, value in server.items()}
 
 
 def _logging(env: Environment) -> Settings:

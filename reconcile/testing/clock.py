@@ -4,6 +4,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from django.db.models import QuerySet
+
 from reconcile.core import registry
 from reconcile.db import clock
 from reconcile.models import OperationRecord, Stage
@@ -33,8 +35,7 @@ class Clock:
         while True:
             sweep.expire_due()
             tasks.run()
-            due = stages.filter(due_at__lte=clock.now()).values_list("operation_id", flat=True)
-            if sum([_run_due(operation_id) for operation_id in sorted(set(due))]):
+            if _take_due_steps(stages):
                 pause = first_pause
                 continue
             moments, now = stages.values_list("due_at", "leased_until", "review_at"), self.time()
@@ -45,13 +46,16 @@ class Clock:
             if min(ahead) <= now:  # Held back by a limit or a pause, which does not say for how long.
                 until, pause = min(until, now + pause), min(pause * 2, first_pause * 16)
             self.sleep(min(until, end) - now)
+            if _take_due_steps(stages):  # Before the sweep, which is slow and must follow them anyway.
+                pause = first_pause
 
 
-def _run_due(operation_id: int) -> int:
+def _take_due_steps(stages: QuerySet[Stage]) -> int:
+    due = sorted(set(stages.filter(due_at__lte=clock.now()).values_list("operation_id", flat=True)))
     if any(provider.live for provider in registry.providers.values()):
-        names = Stage.objects.filter(operation_id=operation_id).values_list("provider", flat=True)
+        names = stages.filter(operation_id__in=due).values_list("provider", flat=True)
         refuse_live(map(registry.providers.get, names))
-    return inline.run_due(operation_id)
+    return sum(map(inline.run_due, due))
 
 
 @contextmanager

@@ -56,11 +56,13 @@ def switch_to(made: Databases, folder: Path) -> None:
         if alias != "staticfiles"
     }
     options = {key: value for key, value in getattr(settings, "RECONCILE", {}).items() if key != "ALERTS"}
+    mail = "reconcile.testing.drills.instrumentation.Mail"
+    mailers = {"MAILERS": {alias: {"BACKEND": mail} for alias in getattr(settings, "MAILERS", ())}}
     override_settings(
         DEBUG=False,
         MEDIA_ROOT=str(folder / "files" / "default"),
         STORAGES={**settings.STORAGES, **storages},
-        EMAIL_BACKEND="reconcile.testing.drills.instrumentation.Mail",
+        **(mailers if hasattr(settings, "MAILERS") else {"EMAIL_BACKEND": mail}),
         CACHES={
             alias: {"BACKEND": "django.core.cache.backends.locmem.LocMemCache"} for alias in settings.CACHES
         },
