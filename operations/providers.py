@@ -14,6 +14,7 @@ from reconcile import (
     Done,
     Outcome,
     Provider,
+    Reason,
     ReconcileError,
     Rejected,
     Retry,
@@ -51,7 +52,8 @@ class Service(Provider):
         return [outcome_of(effect) for effect in listing.rows] or Absent()
 
     def classify(self, error: Exception) -> Outcome | None:
-        return Retry(reason=f"Not sent: {error}") if isinstance(error, NotConfigured) else None
+        reason = Reason(gettext_noop("Not sent: %(reason)s"), reason=error)
+        return Retry(reason=reason) if isinstance(error, NotConfigured) else None
 
     def _require_address(self) -> None:
         if not self.base_url:
@@ -63,7 +65,7 @@ class Service(Provider):
 def outcome_of(effect: dict[str, Any]) -> Outcome:
     facts = {"provider_ref": effect["id"], "amount": effect.get("amount"), "currency": effect.get("currency")}
     if effect["status"] == "failed":
-        return Rejected("The provider reports that it failed.", **facts)
+        return Rejected(gettext_noop("The provider reports that it failed."), **facts)
     return Done(**facts) if effect["delivered"] else Accepted(**facts)
 
 

@@ -57,9 +57,8 @@ class Refund(models.Model):
     amount = models.PositiveBigIntegerField()
     status = models.CharField(max_length=8, choices=Status, default=Status.RELEASED)
     postings = models.PositiveIntegerField(default=0)
-    disputed = models.CharField(
-        max_length=200, blank=True
-    )  # The first reference with a wrong refund under it.
+    # The first reference with a wrong refund under it.
+    disputed = models.CharField(max_length=200, blank=True)
     changed_at = models.DateTimeField(default=timezone.now, db_index=True)
 
     class Meta:

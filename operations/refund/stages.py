@@ -180,7 +180,8 @@ def _refusal_for_overdraft(row: Refund) -> Outcome | None:
     has_effect = Q(stages__state__in=["accepted", "unknown", "done"]) | Q(stages__concern="mismatch")
     unheld = refund.records().filter(has_effect, stages__name="pay", id__in=released.values("operation_id"))
     if other := unheld.values_list("id", flat=True).first():
-        return Rejected(f"Not sent: operation {other} may have refunded this payment without a hold.")
+        sentence = gettext_noop("Not sent: operation %(id)s may have refunded this payment without a hold.")
+        return Rejected(Reason(sentence, id=other))
     return _refusal_for_excess(row)
 
 
@@ -193,5 +194,6 @@ def _refusal_for_excess(row: Refund) -> Outcome | None:
         stage = record.stages.get(name="pay")
         needed += (stage.amount or 0) * (len(stage.facts.standing(stage.reference)) - 1)
         if stage.concern == "mismatch" or needed > Payment.objects.get(id=row.payment_id).refundable:
-            return Rejected(f"Not sent: operation {record.id} may have refunded more than the books show.")
+            sentence = gettext_noop("Not sent: operation %(id)s may have refunded more than the books show.")
+            return Rejected(Reason(sentence, id=record.id))
     return None

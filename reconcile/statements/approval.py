@@ -2,7 +2,7 @@
 
 from django.db.models import QuerySet
 from django.utils.translation import gettext as _
-from django.utils.translation import ngettext
+from django.utils.translation import gettext_noop, ngettext
 
 from reconcile.access import audit_trail
 from reconcile.errors import Refused
@@ -66,14 +66,15 @@ def describe(proposal: Proposal) -> list[str]:
 
 
 def changed(proposal: Proposal) -> str:
+    """In English, because it is stored as the reason that the proposal is void."""
     if _as_proposed(proposal).exists():
         return ""
-    return _("The statement was matched again, applied or deleted after this was proposed.")
+    return gettext_noop("The statement was matched again, applied or deleted after this was proposed.")
 
 
 def run(proposal: Proposal) -> None:
     """Called in the approving transaction."""
-    from reconcile.statements import applying  # Imported late, to keep start-up quick.
+    from reconcile.statements import plans  # Imported late, to keep start-up quick.
 
     statement = _as_proposed(proposal).select_for_update().first()
     if statement is None:
@@ -86,7 +87,7 @@ def run(proposal: Proposal) -> None:
     if statement.total > AT_ONCE:
         jobs.queue(statement)
     else:
-        applying.carry_out(statement.id)
+        plans.carry_out(statement.id)
 
 
 def _as_proposed(proposal: Proposal) -> "QuerySet[Statement]":

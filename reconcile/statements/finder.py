@@ -45,13 +45,12 @@ class Scope:
         if self.operation and not registry.latest(self.operation):
             raise InvalidInput(f"No operation is named {self.operation!r}.")
         if self.tenant and not self.stages().exists():
-            raise InvalidInput(
-                _(
-                    "Tenant %(tenant)s has no work with the provider %(provider)s.",
-                    tenant=repr(self.tenant),
-                    provider=repr(self.provider),
-                )
+            cause = _(
+                "Tenant %(tenant)s has no work with the provider %(provider)s.",
+                tenant=repr(self.tenant),
+                provider=repr(self.provider),
             )
+            raise InvalidInput(cause)
         return self
 
     def stages(self) -> "QuerySet[Stage]":

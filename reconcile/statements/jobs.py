@@ -44,10 +44,7 @@ def queue(statement: Statement) -> None:
     stored_provider="reconcile.statements",  # Work from earlier releases is stored under it.
 )
 def process(call: Call) -> Outcome:
-    from reconcile.statements import (  # A worker that never meets a statement need not load them.
-        applying,
-        previews,
-    )
+    from reconcile.statements import plans, previews  # Late, since many workers never meet a statement.
 
     def in_time() -> None:
         if call.time_left <= 0:
@@ -57,7 +54,7 @@ def process(call: Call) -> Outcome:
     if call.input["state"] == Statement.State.MATCHING:
         if _in_hand(call).exists():
             previews.match(call.input["statement"], in_time)
-    elif not applying.carry_out(call.input["statement"], lambda: call.time_left > enough):
+    elif not plans.carry_out(call.input["statement"], lambda: call.time_left > enough):
         with transaction.atomic():
             for statement in _in_hand(call).select_for_update():
                 queue(statement)

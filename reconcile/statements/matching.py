@@ -100,13 +100,11 @@ class Match:
 
     def _find_stages(self, rows: list[Row]) -> None:
         if not self.reader.ids:
-            raise Unreadable(
-                _(
-                    "The file has no column of references or provider ids, so nothing can be matched. "
-                    "Export it with one, or choose the column."
-                ),
-                option="columns",
+            cause = _(
+                "The file has no column of references or provider ids, so nothing can be matched. "
+                "Export it with one, or choose the column."
             )
+            raise Unreadable(cause, option="columns")
         for row, stage in zip(rows, self._finder.stages_of(rows), strict=True):
             if stage is None:
                 self._spool.add_judged(MatchedRow.of(row, verdict=judging.judge_unmatched(row.meaning)))
@@ -140,12 +138,10 @@ class Match:
             reader.notes.add(_("The file has no amounts, so none were compared."))
         if reader.unclear:
             words = ", ".join(map(quoted, sorted(reader.unclear)[:20]))
-            reader.notes.add(
-                _(
-                    "These statuses are not known: %(names)s. Say what each means, and match again.",
-                    names=words,
-                )
+            note = _(
+                "These statuses are not known: %(names)s. Say what each means, and match again.", names=words
             )
+            reader.notes.add(note)
 
     def _find_unlisted(self, progress: Callable[[], None]) -> None:
         period, has_times, notes = self.period, self.reader.dates.has_times, self.reader.notes
@@ -153,9 +149,10 @@ class Match:
         start = first if period.start is None else period.start
         end = last if period.end is None else period.end
         if start is None or end is None:
-            notes.add(
-                _('The file has no dates, so nothing was looked for "only here". Give its period to do so.')
+            note = _(
+                'The file has no dates, so nothing was looked for "only here". Give its period to do so.'
             )
+            notes.add(note)
             return
         # With dates alone, the export may have begun at any time of its first day.
         inner = start + period.edge + (0 if has_times or period.start is not None else DAY), end - period.edge
@@ -170,12 +167,11 @@ class Match:
                 self._judge_unlisted(stage, *inner)
             progress()
         if self._lookalikes.count > lookalikes.MAX_CANDIDATES:
-            notes.add(
-                _(
-                    "Lookalikes were sought among only %(limit)s of our stages.",
-                    limit=f"{lookalikes.MAX_CANDIDATES:,}",
-                )
+            note = _(
+                "Lookalikes were sought among only %(limit)s of our stages.",
+                limit=f"{lookalikes.MAX_CANDIDATES:,}",
             )
+            notes.add(note)
 
     def _judge_unlisted(self, stage: StoredStage, start: float, end: float) -> None:
         ours, facts = stage.summary, stage.facts

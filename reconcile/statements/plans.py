@@ -7,7 +7,7 @@ overlapping file changes nothing when it is applied again.
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from django.db import transaction
 from django.utils import translation
@@ -16,12 +16,14 @@ from reconcile.cases import findings, routing
 from reconcile.core import registry
 from reconcile.core.reasons import _
 from reconcile.core.states import Source
+from reconcile.db import clock
 from reconcile.engine import evidence
 from reconcile.engine.batch import locked_batch
 from reconcile.models import Evidence, Stage
 from reconcile.models.cases import Case
 from reconcile.models.statements import Statement
 from reconcile.outcomes import Accepted, Done, Outcome, Rejected, Unknown
+from reconcile.statements import storage
 from reconcile.statements.judging import judge
 from reconcile.statements.verdicts import VERDICTS, Group, MatchedRow
 from reconcile.tabular.statuses import DONE, FAILED
@@ -61,6 +63,26 @@ def news(statement: Statement, rows: Sequence[MatchedRow]) -> list[MatchedRow]:
         for row, key in zip(rows, keys, strict=True)
         if key not in opened or (VERDICTS[row.verdict].evidence and (row.stage, token_of(row)) not in tokens)
     ]
+
+
+def carry_out(statement_id: int, may_go_on: Callable[[], bool] = lambda: True) -> bool:
+    """A part in each transaction, so that it resumes after a crash. False if it stopped with parts to do."""
+    while True:
+        with transaction.atomic():
+            found = Statement.objects.select_for_update().filter(id=statement_id)
+            if not (statement := found.filter(state=Statement.State.APPLYING).first()):
+                return True
+            counts = apply(statement, storage.rows_in(statement, storage.PLAN, statement.done))
+            statement.applied = Counter(statement.applied) + counts
+            statement.done += 1
+            if statement.done >= statement.total:
+                # The file may hold personal data that was never read, and is of no more use.
+                statement.state, statement.applied_at = Statement.State.APPLIED, clock.now()
+                statement.has_file, statement.header = False, {}
+                statement.parts.filter(kind=storage.FILE).delete()
+            statement.save()
+        if statement.state == Statement.State.APPLYING and not may_go_on():
+            return False
 
 
 def apply(statement: Statement, rows: Sequence[MatchedRow]) -> Counter[str]:

@@ -118,13 +118,11 @@ class Amounts:
             not (whole.isdecimal() or not whole or _GROUPED.fullmatch(whole))
             or not f"{fraction}0".isdecimal()
         ):
-            raise Unreadable(
-                _("%(cell)s is not an amount: its marks are in the wrong places.", cell=quoted(text))
-            )
+            cause = _("%(cell)s is not an amount: its marks are in the wrong places.", cell=quoted(text))
+            raise Unreadable(cause)
         if written.exponent > 10 and not isinstance(text, Number):
-            raise Unreadable(
-                _("%(cell)s has lost digits in a spreadsheet. Use the original file.", cell=quoted(text))
-            )
+            cause = _("%(cell)s has lost digits in a spreadsheet. Use the original file.", cell=quoted(text))
+            raise Unreadable(cause)
         value = int(re.sub(r"\D", "", whole) + fraction)
         value = self._scale(text, value, written.exponent - len(fraction), currency)
         return -value if written.negative else value, currency
@@ -136,13 +134,12 @@ class Amounts:
         else:
             value, rest = divmod(value, 10**-exponent)
             if rest:
-                raise Unreadable(
-                    _(
-                        "%(cell)s is not a whole number of the minor units of %(currency)s.",
-                        cell=quoted(text),
-                        currency=currency,
-                    )
+                cause = _(
+                    "%(cell)s is not a whole number of the minor units of %(currency)s.",
+                    cell=quoted(text),
+                    currency=currency,
                 )
+                raise Unreadable(cause)
         if abs(value) > MAX_AMOUNT:
             raise Unreadable(_("%(cell)s is too large for an amount.", cell=quoted(text)))
         return value
@@ -150,24 +147,22 @@ class Amounts:
     def _currency(self, text: str, unit: str, stated: str) -> str:
         possible = currencies_of(unit)
         if stated and possible and stated not in possible:
-            raise Unreadable(
-                _(
-                    "%(cell)s is not in %(currency)s, the currency of its row.",
-                    cell=quoted(text),
-                    currency=stated,
-                )
+            cause = _(
+                "%(cell)s is not in %(currency)s, the currency of its row.",
+                cell=quoted(text),
+                currency=stated,
             )
+            raise Unreadable(cause)
         if stated:
             return stated
         if len(possible) == 1:
             return possible[0]
         if self.currency and (not possible or self.currency in possible):
             return self.currency
-        raise Unreadable(
-            _("The file does not say which currency %(cell)s is in. Choose the currency.", cell=quoted(text)),
-            option="currency",
-            choices=possible[:3],
+        cause = _(
+            "The file does not say which currency %(cell)s is in. Choose the currency.", cell=quoted(text)
         )
+        raise Unreadable(cause, option="currency", choices=possible[:3])
 
     def _mark(self, text: str, written: Written, currency: str) -> str:
         figures = written.figures
@@ -186,19 +181,16 @@ class Amounts:
             self.notes.add(_ASSUMED[usual])
             return usual
         whole, fraction = figures[:-4], figures[-3:]
-        raise Unreadable(
-            _(
-                "%(cell)s could be %(thousands)s %(currency)s or %(whole)s and %(fraction)s "
-                "thousandths, and no other amount tells which. Choose the decimal mark.",
-                cell=quoted(text),
-                thousands=whole + fraction,
-                currency=currency,
-                whole=whole,
-                fraction=fraction,
-            ),
-            option="decimal_mark",
-            choices=DECIMAL_MARKS,
+        cause = _(
+            "%(cell)s could be %(thousands)s %(currency)s or %(whole)s and %(fraction)s "
+            "thousandths, and no other amount tells which. Choose the decimal mark.",
+            cell=quoted(text),
+            thousands=whole + fraction,
+            currency=currency,
+            whole=whole,
+            fraction=fraction,
         )
+        raise Unreadable(cause, option="decimal_mark", choices=DECIMAL_MARKS)
 
     def _usual_mark(self, figures: str, places: int) -> str:
         """Decides 1,234 only where both the currency and the file's separator point the same way."""

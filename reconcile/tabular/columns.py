@@ -80,13 +80,12 @@ def _check(header: Header, found: dict[str, int], chosen: dict[str, str], notes:
         rivals = [name for name, other in zip(header.names, header.words, strict=True) if other == bare]
         repeated = header.label(index).startswith("#") or (len(rivals) > 1 and field == "amount")
         if repeated and field not in chosen and field != "kind":
-            raise header.problem(
-                _(
-                    "More than one column could be the %(field)s: %(name)s.",
-                    field=_FIELDS.get(field, field),
-                    name=quoted(header.names[index]),
-                )
+            cause = _(
+                "More than one column could be the %(field)s: %(name)s.",
+                field=_FIELDS.get(field, field),
+                name=quoted(header.names[index]),
             )
+            raise header.problem(cause)
     if layout_of(header) is not layouts.PLAIN:
         return
     if "reference" not in found and "provider_ref" not in found:
@@ -108,13 +107,12 @@ def _check(header: Header, found: dict[str, int], chosen: dict[str, str], notes:
         )
         if not chosen and (len(missing) == 3 or ("amount" in missing and "currency" in found)):
             raise header.problem(cause)
-        notes.add(
-            _(
-                "%(cause)s These columns were not read: %(names)s.",
-                cause=cause,
-                names=", ".join(map(quoted, unused[:20])),
-            )
+        note = _(
+            "%(cause)s These columns were not read: %(names)s.",
+            cause=cause,
+            names=", ".join(map(quoted, unused[:20])),
         )
+        notes.add(note)
 
 
 def _may_hold_statuses(header: Header, index: int) -> bool:
@@ -134,10 +132,6 @@ def _metadata(header: Header, pattern: str, notes: Notes) -> int | None:
             return indexes[0]
     if keys:
         names = ", ".join(quoted(header.names[index]) for index in keys)
-        notes.add(
-            _(
-                "Our reference could be in any of %(names)s. None was read: choose its column.",
-                names=names,
-            )
-        )
+        note = _("Our reference could be in any of %(names)s. None was read: choose its column.", names=names)
+        notes.add(note)
     return None

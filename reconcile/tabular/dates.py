@@ -162,9 +162,10 @@ class Dates:
         if zone := (self.chosen_zone if loose else None) or parse_zone(label):
             return zone
         if self.chosen_zone:
-            self.notes.add(
-                _("The time zone %(name)s was read as %(zone)s.", name=quoted(label), zone=self.chosen_zone)
+            note = _(
+                "The time zone %(name)s was read as %(zone)s.", name=quoted(label), zone=self.chosen_zone
             )
+            self.notes.add(note)
             return self.chosen_zone
         raise _which_zone(label)
 
@@ -173,9 +174,8 @@ class Dates:
         zone = self._zone(name)
         offset = zone.utcoffset(local) or timedelta()
         if offset != zone.utcoffset(local.replace(fold=1)):
-            self.notes.add(
-                _("The clocks change on %(day)s. Times in that hour may be an hour off.", day=local.date())
-            )
+            note = _("The clocks change on %(day)s. Times in that hour may be an hour off.", day=local.date())
+            self.notes.add(note)
         if not name.strip() and not self.chosen_zone and self.stated_zone in ABBREVIATIONS:
             region = ABBREVIATIONS[self.stated_zone][1]
             if local.replace(tzinfo=parse_zone(region)).utcoffset() != offset:

@@ -70,9 +70,8 @@ class Header:
         found = [index for index, name in enumerate(self.names) if word(name) == word(label)]
         if len(found) != 1:
             if found:
-                raise self.problem(
-                    _("%(count)s columns are named %(name)s.", count=len(found), name=quoted(label))
-                )
+                cause = _("%(count)s columns are named %(name)s.", count=len(found), name=quoted(label))
+                raise self.problem(cause)
             raise self.problem(_("No column is named %(name)s.", name=quoted(label)))
         return found[0]
 

@@ -41,50 +41,41 @@ class Identifiers:
             value = value[2:-1]
         value = value.removeprefix("'")
         if len(value) > MAX_LENGTH:
-            raise Unreadable(
-                _(
-                    "%(cell)s is too long for an id. The limit is %(limit)s characters.",
-                    cell=quoted(value),
-                    limit=MAX_LENGTH,
-                )
+            cause = _(
+                "%(cell)s is too long for an id. The limit is %(limit)s characters.",
+                cell=quoted(value),
+                limit=MAX_LENGTH,
             )
+            raise Unreadable(cause)
         if _ERROR.fullmatch(value):
-            raise Unreadable(
-                _(
-                    "%(cell)s is a spreadsheet's error, not an id. %(advice)s",
+            cause = _(
+                "%(cell)s is a spreadsheet's error, not an id. %(advice)s", cell=quoted(value), advice=_ADVICE
+            )
+            raise Unreadable(cause)
+        if not self.exact:
+            if _EXPONENT.fullmatch(value) or _AS_AMOUNT.fullmatch(value):
+                cause = _(
+                    "A spreadsheet has turned this id into the number %(cell)s. %(advice)s",
                     cell=quoted(value),
                     advice=_ADVICE,
                 )
-            )
-        if not self.exact:
-            if _EXPONENT.fullmatch(value) or _AS_AMOUNT.fullmatch(value):
-                raise Unreadable(
-                    _(
-                        "A spreadsheet has turned this id into the number %(cell)s. %(advice)s",
+                raise Unreadable(cause)
+            if whole := re.fullmatch(r"(\d+)[.,]0+", value):
+                if len(whole[1]) > SPREADSHEET_DIGITS:
+                    cause = _(
+                        "%(cell)s was saved as a number and may be rounded. %(advice)s",
                         cell=quoted(value),
                         advice=_ADVICE,
                     )
-                )
-            if whole := re.fullmatch(r"(\d+)[.,]0+", value):
-                if len(whole[1]) > SPREADSHEET_DIGITS:
-                    raise Unreadable(
-                        _(
-                            "%(cell)s was saved as a number and may be rounded. %(advice)s",
-                            cell=quoted(value),
-                            advice=_ADVICE,
-                        )
-                    )
+                    raise Unreadable(cause)
                 self.notes.add(_AS_NUMBERS)
                 value = whole[1]
         if self.unsure_encoding and not value.isascii():
-            raise Unreadable(
-                _(
-                    "The file is not UTF-8, and %(cell)s is a guess at this id. Choose the encoding.",
-                    cell=quoted(value),
-                ),
-                option="encoding",
-                choices=[self.unsure_encoding],
+            cause = _(
+                "The file is not UTF-8, and %(cell)s is a guess at this id. Choose the encoding.",
+                cell=quoted(value),
             )
+            raise Unreadable(cause, option="encoding", choices=[self.unsure_encoding])
         return Number(value) if isinstance(text, Number) else value
 
     def _check_last_digits(self, cells: list[str]) -> None:
@@ -97,15 +88,13 @@ class Identifiers:
         numeric = [text for text in zeroed if isinstance(text, Number)]
         if numeric or (len(zeroed) == len(long) and len(set(zeroed)) >= 4):
             example = (numeric or zeroed)[0]
-            raise Unreadable(
-                _(
-                    "%(cell)s seems to have lost its last digits: a spreadsheet keeps only 15 of a "
-                    "number. %(advice)s If the ids do end in zeros, confirm that they are exact.",
-                    cell=quoted(example),
-                    advice=_ADVICE,
-                ),
-                option="exact_ids",
-            ).at(cells.index(example))
+            cause = _(
+                "%(cell)s seems to have lost its last digits: a spreadsheet keeps only 15 of a "
+                "number. %(advice)s If the ids do end in zeros, confirm that they are exact.",
+                cell=quoted(example),
+                advice=_ADVICE,
+            )
+            raise Unreadable(cause, option="exact_ids").at(cells.index(example))
         if len(zeroed) < len(long):
             self._whole = not any(isinstance(text, Number) for text in long)
         elif zeroed:

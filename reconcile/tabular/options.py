@@ -51,26 +51,21 @@ class Options:
         if self.decimal_mark:
             _one_of(self.decimal_mark, DECIMAL_MARKS, "decimal_mark")
         if self.currency and not is_currency(self.currency):
-            raise Unreadable(
-                _("%(currency)s is not an ISO 4217 currency.", currency=quoted(self.currency)),
-                option="currency",
-            )
+            cause = _("%(currency)s is not an ISO 4217 currency.", currency=quoted(self.currency))
+            raise Unreadable(cause, option="currency")
         if self.timezone and parse_zone(self.timezone) is None:
-            raise Unreadable(
-                _(
-                    "%(zone)s is not a time zone such as Europe/Berlin, UTC or +02:00.",
-                    zone=quoted(self.timezone),
-                ),
-                option="timezone",
+            cause = _(
+                "%(zone)s is not a time zone such as Europe/Berlin, UTC or +02:00.",
+                zone=quoted(self.timezone),
             )
+            raise Unreadable(cause, option="timezone")
         if self.header_row < 0:
             raise Unreadable(_("Rows are numbered from 1."), option="header_row")
         try:
             io.TextIOWrapper(io.BytesIO(), encoding=self.encoding or "utf-8")
         except (LookupError, ValueError):
-            raise Unreadable(
-                _("%(encoding)s is not a text encoding.", encoding=quoted(self.encoding)), option="encoding"
-            ) from None
+            cause = _("%(encoding)s is not a text encoding.", encoding=quoted(self.encoding))
+            raise Unreadable(cause, option="encoding") from None
 
     def chosen(self) -> dict[str, Any]:
         """The choices that were made, as JSON. `Options(**chosen)` reads them back."""
@@ -86,7 +81,5 @@ class Options:
 
 def _one_of(value: str, allowed: tuple[str, ...], option: str) -> None:
     if value not in allowed:
-        raise Unreadable(
-            _("%(cell)s is not one of %(names)s.", cell=quoted(value), names=", ".join(allowed)),
-            option=option,
-        )
+        cause = _("%(cell)s is not one of %(names)s.", cell=quoted(value), names=", ".join(allowed))
+        raise Unreadable(cause, option=option)

@@ -80,16 +80,13 @@ class Convention:
     def shown(self, habit: str, example: str) -> None:
         """Notes a cell, `example`, that can be read only with this habit."""
         if self.chosen and habit != self.chosen:
-            raise Unreadable(
-                _(
-                    "%(cell)s does not fit the %(habit)s, which was given as %(chosen)s.",
-                    cell=quoted(example),
-                    habit=self._name,
-                    chosen=repr(self.chosen),
-                ),
-                option=self.option,
-                choices=[habit],
+            cause = _(
+                "%(cell)s does not fit the %(habit)s, which was given as %(chosen)s.",
+                cell=quoted(example),
+                habit=self._name,
+                chosen=repr(self.chosen),
             )
+            raise Unreadable(cause, option=self.option, choices=[habit])
         if habit not in self._examples:
             self._examples[habit] = example
             self._check()
@@ -114,12 +111,11 @@ class Convention:
     def _check(self) -> None:
         if self._relied_on and len(self._examples) > 1:
             first, second = map(quoted, list(self._examples.values())[:2])
-            raise Unreadable(
-                _(
-                    "The column has no single %(habit)s: it holds both %(first)s and %(second)s, and "
-                    "cells that could be either. Export the file again, or write them all one way.",
-                    habit=self._name,
-                    first=first,
-                    second=second,
-                )
+            cause = _(
+                "The column has no single %(habit)s: it holds both %(first)s and %(second)s, and "
+                "cells that could be either. Export the file again, or write them all one way.",
+                habit=self._name,
+                first=first,
+                second=second,
             )
+            raise Unreadable(cause)

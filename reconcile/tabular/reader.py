@@ -156,12 +156,10 @@ class Reader:
         if encoding.guessed:
             notes.add(_("The file is not UTF-8. It was read as %(encoding)s.", encoding=encoding.name))
         if any(cell.strip() for row in self.header.above for cell in row):
-            notes.add(
-                _(
-                    "The header is in row %(row)s. What is above it was not read as data.",
-                    row=self.header.row,
-                )
+            note = _(
+                "The header is in row %(row)s. What is above it was not read as data.", row=self.header.row
             )
+            notes.add(note)
 
     def _raw(self) -> Iterator[tuple[Rows, int]]:
         """The rows below the header, with the number of each batch's first."""
@@ -251,18 +249,16 @@ class Reader:
 
     def _check_rows(self, count: int) -> None:
         if count > self.limits.max_rows:
-            raise Unreadable(
-                _(
-                    "The file has more than %(limit)s rows. Export a shorter period.",
-                    limit=f"{self.limits.max_rows:,}",
-                )
+            cause = _(
+                "The file has more than %(limit)s rows. Export a shorter period.",
+                limit=f"{self.limits.max_rows:,}",
             )
+            raise Unreadable(cause)
 
     def _unless_total(self, row: Row) -> Iterator[list[Row]]:
         if self.rows and row.amount == self.totals.get(row.currency):
-            self.notes.add(
-                _("Row %(row)s is the sum of the rows above it, so it was not read as data.", row=row.row)
-            )
+            note = _("Row %(row)s is the sum of the rows above it, so it was not read as data.", row=row.row)
+            self.notes.add(note)
         else:
             yield self._counted([row])
 
@@ -281,16 +277,15 @@ class Reader:
         for currency, (number, stated) in last.items():
             self.stated_totals[currency] = stated
             if stated != self.totals[currency]:
-                self.notes.add(
-                    _(
-                        "Row %(row)s gives a total of %(stated)s %(currency)s, but the rows add up to "
-                        "%(sum)s. Rows may be missing.",
-                        row=number,
-                        stated=to_major(stated, currency),
-                        currency=currency,
-                        sum=to_major(self.totals[currency], currency),
-                    )
+                note = _(
+                    "Row %(row)s gives a total of %(stated)s %(currency)s, but the rows add up to "
+                    "%(sum)s. Rows may be missing.",
+                    row=number,
+                    stated=to_major(stated, currency),
+                    currency=currency,
+                    sum=to_major(self.totals[currency], currency),
                 )
+                self.notes.add(note)
 
 
 def _label(text: str) -> str:

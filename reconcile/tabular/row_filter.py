@@ -73,13 +73,12 @@ class RowFilter:
             self.notes.about_row(_("Row %(row)s repeats the header, so it was not read as data.", row=number))
             return False
         if len(filled) == 1 and self.fields > 2 and re.match(r"```|#|[-=_]{3}|[^\W\d]{2,}:? \S", filled[0]):
-            self.notes.about_row(
-                _(
-                    "Row %(row)s holds only %(cell)s, so it was not read as data.",
-                    row=number,
-                    cell=quoted(filled[0]),
-                )
+            note = _(
+                "Row %(row)s holds only %(cell)s, so it was not read as data.",
+                row=number,
+                cell=quoted(filled[0]),
             )
+            self.notes.about_row(note)
             return False
         if number == self.header.row + 1 and self.date is not None and all(map(_is_unit, filled)):
             self.notes.about_row(_("Row %(row)s holds only units, so it was not read as data.", row=number))
@@ -87,15 +86,14 @@ class RowFilter:
         if not self.header.table.separator:
             return True  # The cells of a sheet cannot slip into the next column.
         if any(cell.strip() for cell in row[self.width :]):
-            raise Unreadable(
-                _(
-                    "The row has %(count)s cells and the header has %(width)s. A cell that holds "
-                    "%(separator)s must be in quotation marks.",
-                    count=count,
-                    width=self.width,
-                    separator=repr(self.header.table.separator),
-                )
-            ).at(number)
+            cause = _(
+                "The row has %(count)s cells and the header has %(width)s. A cell that holds "
+                "%(separator)s must be in quotation marks.",
+                count=count,
+                width=self.width,
+                separator=repr(self.header.table.separator),
+            )
+            raise Unreadable(cause).at(number)
         if count < self.needed:
             cause = _(
                 "The row ends after %(count)s of %(width)s cells. The file may be cut short.",
@@ -104,14 +102,13 @@ class RowFilter:
             )
             raise Unreadable(cause).at(number, names[count])
         if any(names[count:]):
-            self.notes.about_row(
-                _(
-                    "Row %(row)s ends after %(count)s of %(width)s cells.",
-                    row=number,
-                    count=count,
-                    width=self.width,
-                )
+            note = _(
+                "Row %(row)s ends after %(count)s of %(width)s cells.",
+                row=number,
+                count=count,
+                width=self.width,
             )
+            self.notes.about_row(note)
         return True
 
     def _is_header(self, row: list[str]) -> bool:

@@ -67,9 +67,8 @@ def open_tables(path: Path, options: Options, limits: Limits) -> list[Table]:
         with encoding.open(path, "replace") as file:
             head = file.read(2**18).lstrip("\ufeff")
     except UnicodeError:
-        raise Unreadable(
-            _("The file is not %(encoding)s text.", encoding=encoding.name), option="encoding"
-        ) from None
+        cause = _("The file is not %(encoding)s text.", encoding=encoding.name)
+        raise Unreadable(cause, option="encoding") from None
     if re.match(r'\s*(<[!?a-zA-Z]|\{\s*"|\[\s*\{)', head):
         raise Unreadable(_("The file is a web page, XML or JSON. Export the statement as CSV, TSV or XLSX."))
     if len(re.findall(r"[\x01-\x08\x0e-\x1a]", head[:2000])) > 40:
@@ -81,13 +80,12 @@ def open_tables(path: Path, options: Options, limits: Limits) -> list[Table]:
 
 def check_size(size: int, limits: Limits) -> None:
     if size > limits.max_bytes:
-        raise Unreadable(
-            _(
-                "The file has %(size)s bytes, and the limit is %(limit)s. Export a shorter period.",
-                size=f"{size:,}",
-                limit=f"{limits.max_bytes:,}",
-            )
+        cause = _(
+            "The file has %(size)s bytes, and the limit is %(limit)s. Export a shorter period.",
+            size=f"{size:,}",
+            limit=f"{limits.max_bytes:,}",
         )
+        raise Unreadable(cause)
 
 
 def _blocks(path: Path) -> Iterator[bytes]:

@@ -29,19 +29,17 @@ def open_sheets(path: Path, chosen: str, limits: Limits) -> list["Sheet"]:
         if not any(name.endswith("workbook.xml") for name in archive.namelist()):
             raise Unreadable(_("The file is an archive or a document, not a workbook. Use CSV, TSV or XLSX."))
     if unpacked > limits.max_unpacked_bytes:
-        raise Unreadable(
-            _(
-                "The workbook unpacks to %(size)s bytes, and the limit is %(limit)s. Save it as CSV.",
-                size=f"{unpacked:,}",
-                limit=f"{limits.max_unpacked_bytes:,}",
-            )
+        cause = _(
+            "The workbook unpacks to %(size)s bytes, and the limit is %(limit)s. Save it as CSV.",
+            size=f"{unpacked:,}",
+            limit=f"{limits.max_unpacked_bytes:,}",
         )
+        raise Unreadable(cause)
     with _opened(path) as book:
         names = [sheet.title for sheet in book.worksheets]
         if chosen and chosen not in names:
-            raise Unreadable(
-                _("There is no sheet named %(name)s.", name=quoted(chosen)), option="sheet", choices=names
-            )
+            cause = _("There is no sheet named %(name)s.", name=quoted(chosen))
+            raise Unreadable(cause, option="sheet", choices=names)
         return [
             Sheet(path, sheet.title, sheet.max_row or 0, list(islice(_rows(sheet), TOP_ROWS)))
             for sheet in book.worksheets
@@ -75,9 +73,8 @@ def _damage_reported() -> Iterator[None]:
     except Unreadable:
         raise
     except Exception as error:  # openpyxl lets through whatever its zip and XML readers raise.
-        raise Unreadable(
-            _("The workbook is damaged or cut short (%(error)s).", error=type(error).__name__)
-        ) from error
+        cause = _("The workbook is damaged or cut short (%(error)s).", error=type(error).__name__)
+        raise Unreadable(cause) from error
 
 
 @contextmanager
@@ -93,9 +90,8 @@ def _rows(sheet: Any) -> Iterator[list[str]]:
     sheet.reset_dimensions()  # Some writers state them wrongly, and openpyxl would stop early.
     for number, row in enumerate(sheet.iter_rows(values_only=True), 1):
         if number > MAX_SHEET_ROWS:
-            raise Unreadable(
-                _("The sheet has more than %(limit)s rows. Save it as CSV.", limit=f"{MAX_SHEET_ROWS:,}")
-            )
+            cause = _("The sheet has more than %(limit)s rows. Save it as CSV.", limit=f"{MAX_SHEET_ROWS:,}")
+            raise Unreadable(cause)
         cells = list(map(_text, row))
         while cells and not cells[-1]:
             cells.pop()

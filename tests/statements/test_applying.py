@@ -14,7 +14,7 @@ from reconcile.models.statements import Statement
 from reconcile.outcomes import Done
 from reconcile.proposals import approvals, closing, proposing
 from reconcile.retention import pruning
-from reconcile.statements import applying, plans, previews, service, storage
+from reconcile.statements import plans, previews, service, storage
 from reconcile.statements.finder import Scope
 from tests.statements.shop import command, everything, open_cases
 from tests.support import wait_for
@@ -210,8 +210,8 @@ def test_cap_2_a_large_file_is_queued_and_a_failure_while_applying_loses_and_rep
 
 
 def test_a_long_plan_is_applied_in_slices_and_the_command_needs_no_worker(shop, large, monkeypatch):
-    carry_out = applying.carry_out
-    monkeypatch.setattr(applying, "carry_out", lambda id, may_go_on: carry_out(id, lambda: False))
+    carry_out = plans.carry_out
+    monkeypatch.setattr(plans, "carry_out", lambda id, may_go_on: carry_out(id, lambda: False))
     assert shop.match(large, "--apply")["applied"]["evidence"] == 7
     assert (
         list(OperationRecord.objects.filter(name="reconcile.statement").values_list("status"))
