@@ -59,7 +59,7 @@ def create(using: str = DEFAULT_DB_ALIAS, **signal: Any) -> None:
             if held.isdisjoint(ours):
                 group.permissions.add(*(allowed for allowed in ours if allowed.codename in codenames))
             elif group.name == role and held.difference(ours) and signal.get("verbosity"):
-                signal.get("stdout", sys.stdout).write(_SHARED.format(role=role, prefix=PREFIX))
+                (signal.get("stdout") or sys.stdout).write(_SHARED.format(role=role, prefix=PREFIX))
 
 
 def _new_group(role: str, using: str) -> Group:

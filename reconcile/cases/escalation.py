@@ -41,7 +41,7 @@ def escalate(now: datetime) -> bool:
 
     # Cases that opened together pass their deadlines over many sweeps, and that is one escalation.
     quiet = Q(escalated_at=None) | Q(escalated_at__lte=now - conf.cases().time_for(""))
-    ids = {case.incident_id for case in late} | set(locks.ids_of(late_outages(now)))
+    ids = {case.incident_id for case in late if case.incident_id} | set(locks.ids_of(late_outages(now)))
     incidents = Incident.objects.filter(quiet, id__in=ids.intersection(held), resolved_at=None)
     incidents.update(escalated_at=now, level=F("level") + 1, alert_due=True)
     return len(found) == CHUNK

@@ -96,6 +96,7 @@ class EvidenceFacts(Effects):
     later_work: list[int] = field(default_factory=list)  # Erased operations on the same subject, by id.
     own_keys: list[str] = field(default_factory=list)  # Digests of idempotency keys that the stage chose.
     sighted: bool = False  # The provider mentioned the effect, with a status that could not be read.
+    sighted_at: float = 0
 
 
 @dataclass(kw_only=True)
@@ -171,7 +172,8 @@ class Facts(EvidenceFacts, RedoFacts, ScheduleFacts):
             verdict = AttemptResult.NOT_SENT
         elif isinstance(outcome, Unknown):
             verdict = AttemptResult.UNCLEAR if outcome.status is None else AttemptResult.ERRORED
-            self.sighted |= bool(provider_ref) or source == Source.WEBHOOK
+            if provider_ref or source == Source.WEBHOOK:
+                self.sighted, self.sighted_at = True, max(self.sighted_at, at)
         elif isinstance(outcome, Absent) and source == Source.LOOKUP:
             self.absent_at = max(self.absent_at, at)
         elif isinstance(outcome, Absent) and ruled:

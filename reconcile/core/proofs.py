@@ -66,7 +66,7 @@ COMMON: tuple[Condition, ...] = (
     no_later_work,
     one_write_each,
 )
-_WITHOUT = {
+_WITHOUT: dict[Condition, str] = {
     nothing_wrong_stands: "mismatch",
     nothing_stands: "provider_has_it",
     every_send_has_ended: "still_running",
@@ -155,9 +155,9 @@ def assess(stage: Situation) -> Assessment:
 
 def needs_a_last_lookup(stage: Situation) -> bool:
     """Whether the redo waits for a lookup that answers, because its proof may have gone out of date."""
-    why = assess(stage).why
-    may_have_changed = not stage.policy.failures_are_final or stage.facts.restored is not None
-    return why == "proven_absent" or (why == "failed" and may_have_changed)
+    found = assess(stage)
+    after_a_failure = found.risk == Risk.SAFE and stage.facts.effects.keys() - {stage.reference}
+    return found.why in ("proven_absent", "failed") or bool(after_a_failure)
 
 
 def earns_fresh_key(stage: Situation) -> bool:

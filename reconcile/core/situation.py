@@ -148,13 +148,15 @@ class Situation:
     @property
     def stray_failures(self) -> int:
         """How many of the provider's failures may be of other tries than those that are in doubt."""
-        if not self.unidentified_doubts:
+        if not (unidentified := self.unidentified_doubts):
             return 0
         reported = sum(not flags & RULED for flags in self.failed_effects)
         if self.has_unseen_tries:
             return reported
         ruled_out = [send for send in self.sends_under_key if not self.is_doubted(send)]
-        return min(len(ruled_out), reported)
+        # A provider may free a key when a try fails, so each resend may be a try of its own.
+        resends = len(unidentified) - len({send.round for send in unidentified})
+        return min(len(ruled_out) + resends, reported)
 
     @property
     def unidentified_doubts(self) -> list[PossibleSend]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from django.db import DatabaseError, connection, connections, transaction
 
+from reconcile.core.reasons import ran_past
 from reconcile.db import clock, dialect, django_internals
 from reconcile.db.base import TimeLimit
 from reconcile.errors import InsideTransaction, ReconcileError
@@ -60,7 +61,7 @@ def until_deadline(deadline: float, span: float) -> Iterator[None]:
     if not clock.is_real() or django_internals.atomic_depth() > 1:
         yield
         return
-    with ended_after(deadline - clock.ticks(), f"It ran past its deadline of {span:g} s, and was undone."):
+    with ended_after(deadline - clock.ticks(), ran_past(span)):
         yield
 
 

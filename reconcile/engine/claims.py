@@ -165,6 +165,7 @@ class Claimer:
             max_requests=budget,
             probe=self.probe,
             next_reference=next_reference,
+            failed_references=rounds.failed_references(stage) if step == Step.LOOKUP and by_a_person else (),
             by_reference=hides_id or not (stage.provider_ref or stage.result),
             allowed_keys=allowed_keys,
             trace=record.trace,

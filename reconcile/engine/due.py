@@ -69,7 +69,7 @@ class Queue:
         tenant: Sequence[str] | None = None,
     ) -> list[tuple[Any, int, str]]:
         """The time, id and step of the first stages, among these steps and tenants. It takes no lock."""
-        values = self.values(pauses) | {"any_step": step is None, "steps": step or ()}
+        values: dict[str, Any] = self.values(pauses) | {"any_step": step is None, "steps": step or ()}
         values |= {"any_tenant": tenant is None, "tenants": tenant or ()}
         return queries.rows(*queries.bind(queries.PEEK, now=now, count=count, **values))
 

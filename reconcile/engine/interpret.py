@@ -9,7 +9,7 @@ from reconcile.core.states import Step
 from reconcile.engine import writes
 from reconcile.engine.results import asked_wait
 from reconcile.engine.steps import ClaimedStep, StepResult
-from reconcile.outcomes import Absent, KeyRefused, Mismatch, Outcome, Retry, Unknown
+from reconcile.outcomes import Absent, KeyRefused, Mismatch, Outcome, Rejected, Retry, Unknown
 from reconcile.providers.http.exchanges import Exchange
 
 
@@ -18,7 +18,7 @@ class Observed:
     """What was seen of one step, before anything is made of it."""
 
     said: list[Outcome]  # What its function returned, or what its exception means.
-    said_of_next: list[Outcome] = field(default_factory=list)  # From a lookup, under `next_reference`.
+    said_of_others: dict[str, list[Outcome]] = field(default_factory=dict)  # By `other_references`.
     raised: BaseException | None = None
     exchanges: Sequence[Exchange] = ()
     ran: bool = True  # Its function began.
@@ -77,10 +77,16 @@ def _findings(claimed: ClaimedStep, seen: Observed) -> list[tuple[str, Outcome]]
     found = [(reference, writes.judge_finding(said, seen.exchanges)) for said in seen.said]
     if claimed.next_reference:
         unasked = Unknown(_("The service did not say what is under next_reference."))
-        there = [writes.judge_finding(said, seen.exchanges) for said in seen.said_of_next] or [unasked]
+        there = [
+            writes.judge_finding(said, seen.exchanges)
+            for said in seen.said_of_others.get(claimed.next_reference, [unasked])
+        ]
         # A wrong result that is there to be replaced must not spoil the key of its replacement.
         skipped = Absent | Mismatch if claimed.definition.replaceable else Absent
         found += [(claimed.next_reference, outcome) for outcome in there if not isinstance(outcome, skipped)]
+    for earlier in claimed.failed_references:
+        there = [writes.judge_finding(said, seen.exchanges) for said in seen.said_of_others[earlier]]
+        found += [(earlier, outcome) for outcome in there if not isinstance(outcome, Absent | Rejected)]
     if any(isinstance(outcome, Unknown | Retry) for _, outcome in found):
         return [(under, outcome) for under, outcome in found if not isinstance(outcome, Absent)]
     return found

@@ -66,7 +66,7 @@ def tell(
     due: list[tuple[Stage, str]], stages_of: dict[int, dict[str, Stage]], time: float, *, skip: bool
 ) -> list[tuple[Stage, str]]:
     """Returns the stages whose function failed. What happened still stands, and it is called again later."""
-    failed = []
+    failed: list[tuple[Stage, str]] = []
     for stage, told in due:
         assert stage.definition and stage.definition.on_change_function
         work = work_of(stage, stages_of[stage.operation_id])

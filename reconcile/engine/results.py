@@ -90,7 +90,8 @@ def _sent(batch: StageBatch, stage: Stage, result: StepResult) -> None:
             facts.retry_at = batch.time + _wait(stage, result, outcome)
     if result.several_writes and number not in facts.several_writes:
         facts.several_writes.append(number)
-    facts.sighted |= result.sighted
+    is_booked_elsewhere = isinstance(outcome, Done | Accepted) and bool(evidence.foreign(stage, outcome))
+    facts.sighted |= result.sighted or is_booked_elsewhere
     facts.turned_away |= result.turned_away
     if isinstance(outcome, Rejected) and not isinstance(outcome, Unsendable) and stage.provider:
         facts.check_at = batch.time
@@ -164,9 +165,10 @@ def _learn_answer(
     is_outdated = claimed.call.reference != stage.reference
     if claimed.by_reference and not is_outdated and all(_is_a_failure(stage, found) for _, found in outcomes):
         facts.only_failures_at = max(facts.only_failures_at, claimed.began)
-    # A lookup that lags may still show the failure that came before a "done".
-    settled_from = max(facts.check_at, facts.done_at) + (claimed.definition.policy.lookup_lag or 0)
-    is_too_early = bool(facts.done_at) and not standing and claimed.began < settled_from
+    # A lookup that lags may still show the failure that came before a "done" or other news.
+    news_at = max(facts.done_at, facts.sighted_at if facts.sighted else 0)
+    settled_from = max(facts.check_at, news_at) + (claimed.definition.policy.lookup_lag or 0)
+    is_too_early = bool(news_at) and not standing and claimed.began < settled_from
     return [
         evidence.learn(
             batch,

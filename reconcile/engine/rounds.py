@@ -46,6 +46,12 @@ def forgotten_reference(stage: Stage) -> str:
     return _reference(stage, key)
 
 
+def failed_references(stage: Stage) -> tuple[str, ...]:
+    """The stage's other references under which the provider has reported only failures."""
+    others = stage.facts.effects.keys() - {stage.reference} - stage.facts.mismatched.keys()
+    return tuple(other for other in sorted(others) if _has_only_failures(stage, other))
+
+
 def _has_only_failures(stage: Stage, reference: str) -> bool:
     found = stage.facts.effects_under(reference).values()
     return bool(found) and all(flags & REVERSED for flags in found)

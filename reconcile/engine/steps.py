@@ -24,10 +24,17 @@ class ClaimedStep:
     max_requests: int
     probe: bool = False
     next_reference: str = ""  # A lookup also looks here, where a forgotten redo would have used it.
+    failed_references: tuple[
+        str, ...
+    ] = ()  # And here, where an earlier try failed and may have succeeded since.
     by_reference: bool = False  # A lookup that is given no provider's id, so it lists every try.
     allowed_keys: tuple[str, ...] | None = None  # In a repeat: the only keys that it may use.
     trace: str = ""
     on_database: Callable[[Callable[[], Any]], Any] = operator.call  # Runs a query needed in mid-call.
+
+    @property
+    def other_references(self) -> list[str]:
+        return [reference for reference in (self.next_reference, *self.failed_references) if reference]
 
 
 @dataclass(eq=False, slots=True)

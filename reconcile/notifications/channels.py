@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
+import django
 import httpx
 from django.core import mail
 
@@ -66,7 +67,8 @@ class Email(Channel):
         alert = call.input
         if not alert["to"]:
             return Rejected(_("The owner has no email address, and EMAIL_TO is empty."))
-        connection = mail.get_connection(timeout=call.time_left)
+        connection: Any = mail.mailers.default if django.VERSION >= (6, 1) else mail.get_connection()
+        connection.timeout = call.time_left
         try:
             connection.open()
         except OSError as error:
@@ -75,7 +77,7 @@ class Email(Channel):
             )
         try:
             body = "\n\n".join(filter(None, [alert["title"], alert["text"], alert["link"]]))
-            sent = mail.EmailMessage(alert["title"], body, to=alert["to"], connection=connection).send()
+            sent = connection.send_messages([mail.EmailMessage(alert["title"], body, to=alert["to"])])
         except smtplib.SMTPRecipientsRefused as refusal:
             return self._refused(min(code for code, _ in refusal.recipients.values()))
         except smtplib.SMTPResponseException as refusal:

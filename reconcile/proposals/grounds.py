@@ -1,6 +1,7 @@
 """What a redo's risk rests on, in words for its approver: declarations, rulings and later work."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_noop
@@ -61,7 +62,7 @@ def _first(said: list[Sentence]) -> list[Sentence]:
 
 
 def _rulings(items: list[Item]) -> list[Sentence]:
-    ruled = {
+    ruled: dict[Any, Item] = {
         item.stage_id: item for item in items if any(ground["on"] == "ruling" for ground in item.grounds)
     }
     found = Evidence.objects.filter(stage_id__in=ruled, source=Source.PERSON, kind__in=["absent", "rejected"])

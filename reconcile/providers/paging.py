@@ -27,7 +27,7 @@ _MONEY = {"amount", "sum", "price", "fee", "fees", "balance", "cents"}
 _WENT_WELL = {"success", "successful", "ok"}
 _FAULTS = {"error", "errors", "fault", "timed", "timeout"}
 _PAGING_HEADER = re.compile(r"pag(e|in)|cursor|continuation|next|more|truncated|total|count$")
-_EMPTY = (None, "", "0", 0, "false", [], {})
+_EMPTY: tuple[Any, ...] = (None, "", "0", 0, "false", [], {})
 
 
 @dataclass
@@ -79,7 +79,7 @@ def read_list(
         given = at(page, next_page) if next_page else None
         onward = None if given in _EMPTY else given
         if onward is not None and cursor:
-            there = here.copy_set_param(cursor, str(onward))
+            there: httpx.URL | None = here.copy_set_param(cursor, str(onward))
         else:
             link = onward or _next_link(fields)
             there = here.join(link) if _is_address(link) else None

@@ -210,7 +210,7 @@ class PostmarkWebhook:
             reason = _("Postmark reports a bounce (%(code)s).", code=reading.code(event["Type"]))
             outcome = Unknown(reason, **facts)
         name = f"{kind}:{message_id}:{event.get('ID', '')}"
-        return [event_from(name, kind, outcome and (_reference_of(event), outcome))]
+        return [event_from(name, kind, (_reference_of(event), outcome) if outcome else None)]
 
 
 def _kind_of(event: Mapping[str, Any]) -> str:

@@ -123,20 +123,10 @@ class Stripe(Provider):
         since = {"created[gte]": int(call.started_at) - CLOCK_SLACK} if call.started_at else {}
         filters = {**since, **({"customer": customer} if customer else {})}
         if call.reference.startswith(("ch_", "py_")):
-            return self._find_adopted_charge(call, filters)
+            # Work was adopted by a charge's id, which no list of intents holds.
+            adopted = self._read(call.http.get(f"/v1/charges/{quote(call.reference, safe='')}").json())
+            return self._find(call, "charges", filters) if isinstance(adopted, Rejected) else adopted
         return self._find(call, "payment_intents", filters)
-
-    def _find_adopted_charge(self, call: Call, filters: dict[str, Any]) -> list[Outcome]:
-        """No list of intents holds a charge's id. Its intent may have been paid later by another charge."""
-        charge = call.http.get(f"/v1/charges/{quote(call.reference, safe='')}").json()
-        intents = [
-            intent
-            for intent in self._list(call, "payment_intents", filters)
-            if _reference_of(intent) == call.reference
-        ]
-        if intent_id := _id_of(charge.get("payment_intent")):
-            intents.append(call.http.get(f"/v1/payment_intents/{quote(intent_id, safe='')}").json())
-        return [self._read(thing) for thing in (charge, *intents)]
 
     def _create(self, call: Call, kind: str, amount: int, currency: str, params: dict[str, Any]) -> Outcome:
         # Stripe takes a refund without an amount as one of everything.
@@ -161,7 +151,9 @@ class Stripe(Provider):
         ]
         # Adopted work was sent by code that may have left no reference, so any unmarked one could be it.
         unmarked = [] if call.started_at else [thing for thing in things if not _reference_of(thing)]
-        if ours or not unmarked:
+        if ours:  # If ours failed, that code may have tried again.
+            unmarked = [thing for thing in unmarked if not isinstance(self._read(thing), Rejected)]
+        if not unmarked or not all(isinstance(outcome, Rejected) for outcome in ours):
             return ours or Absent()
         likely = [
             reading.likely(thing["id"], thing["status"], thing["created"], _("It bears no reference."))
@@ -171,7 +163,7 @@ class Stripe(Provider):
         reason = _(
             "Nothing bears our reference, but %(count)s made by other code may be this one.", count=count
         )
-        return Unknown(reason, details={"likely": likely})
+        return [*ours, Unknown(reason, details={"likely": likely})]
 
     def _list(self, call: Call, kind: str, filters: dict[str, Any]) -> Iterator[Any]:
         """To the last page. Search is never used: it lags, so its "not found" would prove nothing."""

@@ -111,7 +111,7 @@ def _observed(claimed: ClaimedStep, said: "Report", repeated: bool) -> Observed:
     took = clock.time_now() - claimed.began
     return Observed(
         said.outcomes(claimed.step),
-        [said.next_outcome.as_outcome()] if said.next_outcome else [],
+        {claimed.next_reference: [said.next_outcome.as_outcome()]} if said.next_outcome else {},
         exchanges=[Exchange(is_write=True, by_sdk=True, left=True)],  # A claim is a permit for one request.
         took_ms=max(round(took * 1000), 0),
         late=took > claimed.definition.policy.deadline + conf.options().lease_grace,

@@ -1,6 +1,7 @@
 """Running a step's function, and saying what its return or its exception means. It never raises."""
 
 import logging
+from dataclasses import replace
 from typing import Any
 
 from django.db import transaction
@@ -114,7 +115,7 @@ def _look(claimed: ClaimedStep, guard: CallGuard | None) -> Observed:
             guard.wait_for_slot()
             guard.begin()
         found = _found(claimed, claimed.call.reference)
-        return Observed(found, _found(claimed, claimed.next_reference) if claimed.next_reference else [])
+        return Observed(found, {other: _found(claimed, other) for other in claimed.other_references})
     except BaseException as error:
         return _raised(error, guard)
 
@@ -133,7 +134,10 @@ def _found(claimed: ClaimedStep, reference: str) -> list[Outcome]:
 
 def _raised(error: BaseException, guard: CallGuard | None) -> Observed:
     meaning = guard.meaning_of(error) if guard else None
-    return Observed([meaning or Unknown(_explain(error), status=_status_of(error))], raised=error)
+    meaning = meaning or Unknown(_explain(error))
+    if isinstance(meaning, Unknown) and meaning.status is None:
+        meaning = replace(meaning, status=_status_of(error))
+    return Observed([meaning], raised=error)
 
 
 def _local(claimed: ClaimedStep) -> StepResult:
@@ -209,5 +213,6 @@ def _explain(error: BaseException) -> str:
 
 def _status_of(error: BaseException) -> int | None:
     """The HTTP status on an SDK's exception, under the names that they commonly use."""
-    statuses = (getattr(error, name, None) for name in ("http_status", "status_code", "status"))
-    return next((status for status in statuses if isinstance(status, int)), None)
+    holders, names = (error, getattr(error, "response", None)), ("http_status", "status_code", "status")
+    statuses = (getattr(holder, name, None) for holder in holders for name in names)
+    return next((status for status in statuses if isinstance(status, int) and status >= 400), None)

@@ -80,7 +80,7 @@ def _refusal(request: HttpRequest, permission: str) -> HttpResponse | None:
     if not permissions.can(user, "view"):
         return problem(request, 403, _("Your account has no role here. Ask an administrator for one."))
     if permission and (why := permissions.why_not(user, permission)):
-        return problem(request, 403, why)
+        return problem(request, 403, str(why))
     return None
 
 

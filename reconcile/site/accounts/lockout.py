@@ -1,6 +1,6 @@
 """What django-axes asks of the site: who is trying, and what a locked-out person sees."""
 
-from ipaddress import ip_address, ip_network
+from ipaddress import IPv4Address, ip_address, ip_network
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
@@ -19,7 +19,7 @@ def address_of(request: HttpRequest) -> str | None:
             address = ip_address(text.strip().partition("%")[0])
         except ValueError:
             continue
-        if address.version == 4 or address.ipv4_mapped:
+        if isinstance(address, IPv4Address) or address.ipv4_mapped:
             return str(address)
         return str(ip_network((address, 64), strict=False).network_address)  # One home has a whole /64.
     return None

@@ -1,0 +1,154 @@
+"""Effects that a reply, a lookup or an adapter could hide. None may be followed by a safe redo."""
+
+from urllib.parse import parse_qsl
+
+import httpx
+import pytest
+
+from reconcile import Absent, Done, Operation, Provider, Unknown
+from reconcile.engine import redo
+from reconcile.providers.stripe import Stripe
+from tests.operations.bank import DAY, MONEY, Teller, label, payout, redo_safely, webhook
+from tests.support import stage_of
+
+
+def with_lookup(send, provider):
+    def find(call):
+        rows = call.http.get("/pay", params={"ref": call.reference}).json()["pay"]
+        return [Done(provider_ref=row["id"]) for row in rows] or Absent()
+
+    operation = Operation("payout")
+    operation.stage(send, name="pay", provider=provider).lookup(find)
+    return operation
+
+
+def test_a_5xx_that_another_client_raises_stays_open(bank, clock):
+    def send(call):
+        call.permit()
+        httpx.post(f"{bank.url}/pay", json={"ref": call.reference}, trust_env=False).raise_for_status()
+
+    bank.script, bank.lag = [500], DAY
+    provider = Provider("bank", bank.url, dedupes_for=None, lookup_lag=60, errors_stay_open=True)
+    record = with_lookup(send, provider).start("k")
+    clock.settle(600)
+    assert (label(record), bank.paid()) == ("may_duplicate: error_open", 1)
+
+
+class FreesKeys(Teller):
+    def answer(self, status, body):
+        if status == 500:
+            body["status"] = "failed"
+            del self.server.keys[self.headers["Idempotency-Key"]]
+        super().answer(status, {} if status == 500 else body)
+
+
+@pytest.mark.parametrize("final", [True, False])
+def test_one_failure_does_not_explain_a_resend_under_a_key_that_it_freed(bank, clock, final):
+    bank.RequestHandlerClass, bank.script, bank.lag = FreesKeys, [500, "lose the reply"], 8
+    promises = {"dedupes_for": DAY, "lookup_lag": 60, "failures_are_final": final}
+    record = payout(bank, fetch="/pay/{provider_ref}", **promises).start("k", MONEY)
+    clock.settle(3600)
+    assert (stage_of(record).state, bank.paid()) == ("done", 1)
+
+
+def test_the_last_lookup_of_a_second_redo_also_asks_about_the_first_try(bank, clock):
+    bank.script = ["fail", "fail"]
+    record = payout(bank, lookup_lag=10).start("k", MONEY)
+    clock.settle(600)
+    redo_safely(record, clock)
+    bank.ledger[0][1]["status"] = "paid"
+    redo_safely(record, clock)
+    assert (stage_of(record).state, bank.paid()) == ("done", 1)
+
+
+def test_a_lookup_that_may_lag_does_not_clear_news_that_could_not_be_read(bank, clock):
+    bank.script = ["fail"]
+    record = payout(bank, lookup_lag=3600).start("k", MONEY)
+    clock.settle(DAY)
+    webhook(record, Unknown("News.", provider_ref="p1"))
+    for wait, risk in ((0, "may_duplicate: sighted"), (3600, "safe: failed")):
+        clock.sleep(wait)
+        redo.look_up_now([stage_of(record).id])
+        clock.settle(60)
+        assert label(record) == risk
+
+
+def test_a_success_that_was_booked_to_another_account_is_not_forgotten(bank, clock):
+    def send(call):
+        return Done(
+            provider_ref=call.http.post("/pay", json={"ref": call.reference}).json()["id"], account="b"
+        )
+
+    bank.listing = lambda page: (200, {"pay": []})
+    provider = Provider("bank", bank.url, dedupes_for=None, lookup_lag=60, account="a")
+    record = with_lookup(send, provider).start("k")
+    clock.settle(600)
+    assert (label(record), bank.paid()) == ("may_duplicate: sighted", 1)
+
+
+class Declines(Teller):
+    """Stripe's shapes. Each intent is declined while the script lasts."""
+
+    def do_POST(self):
+        form = dict(parse_qsl(self.rfile.read(int(self.headers["Content-Length"])).decode()))
+        number, metadata = len(self.server.things), {"reconcile_ref": form["metadata[reconcile_ref]"]}
+        intent = thing("payment_intent", f"pi_{number}", metadata=metadata, latest_charge=f"ch_{number}")
+        self.server.things.append(intent)
+        if not self.server.script:
+            return self.answer(200, intent)
+        error = {"type": "card_error", "code": self.server.script.pop(), "charge": f"ch_{number}"}
+        intent |= {"status": "requires_payment_method", "last_payment_error": error}
+        return self.answer(402, {"error": error})
+
+    def do_GET(self):
+        named = [made for made in self.server.things if self.path.endswith(f"/{made['id']}")]
+        self.answer(
+            *self.server.listing(named[0] if named else {"data": self.server.things, "has_more": False})
+        )
+
+
+def thing(kind, name, status="succeeded", **fields):
+    return {"object": kind, "id": name, "status": status, "created": 1, **MONEY, **fields}
+
+
+@pytest.fixture
+def stripe(bank):
+    bank.RequestHandlerClass, bank.things = Declines, []
+    bank.paid = lambda: sum(made["status"] == "succeeded" for made in bank.things)
+    return Stripe("stripe", api_key="sk_test_dummy", base_url=bank.url)
+
+
+def on_stripe(stripe, kind):
+    operation, about = Operation("payout"), {"customer": "cus_1"} if kind == "charge" else {"payment": "pi_1"}
+    send, find = getattr(stripe, kind), getattr(stripe, f"find_{kind}")
+    money = {"amount": "amount", "currency": "currency"}
+    pay = operation.stage(lambda call: send(call, **about, **MONEY), name="pay", provider=stripe, **money)
+    pay.lookup(lambda call: find(call, **about))
+    return operation
+
+
+@pytest.mark.parametrize(("kind", "prefix"), [("refund", "re"), ("charge", "ch")])
+@pytest.mark.parametrize(("retry", "state"), [("succeeded", "unknown"), ("failed", "failed")])
+def test_an_adopted_failure_does_not_hide_the_old_codes_retry(
+    bank, clock, stripe, kind, prefix, retry, state
+):
+    bank.things += [thing(kind, f"{prefix}_1", "failed"), thing(kind, f"{prefix}_2", retry)]
+    record = on_stripe(stripe, kind).adopt("k", MONEY, {"pay": f"{prefix}_1"})
+    clock.settle(3600)
+    assert stage_of(record).state == state
+
+
+@pytest.mark.parametrize(("declines", "lookup_works"), [(1, True), (1, False), (2, True), (2, False)])
+def test_a_declined_intent_that_was_paid_since_is_not_charged_again(
+    bank, clock, stripe, declines, lookup_works
+):
+    bank.script = ["card_declined"] * declines
+    record = on_stripe(stripe, "charge").start("k", MONEY)
+    clock.settle(600)
+    if declines == 2:
+        redo_safely(record, clock)
+    bank.things[0] |= {"status": "succeeded", "latest_charge": "ch_new", "last_payment_error": None}
+    if not lookup_works:
+        bank.listing = lambda page: (500, {})
+    redo_safely(record, clock)
+    assert (stage_of(record).state, bank.paid()) == ("done" if lookup_works else "failed", 1)
