@@ -9,7 +9,7 @@ from typing import Any
 from django.db import IntegrityError, transaction
 
 from reconcile.cases import lifecycle
-from reconcile.cases.reasons import NextAction
+from reconcile.cases.reasons import reason_for
 from reconcile.core import reasons
 from reconcile.core.identity import checked_text
 from reconcile.core.redaction import scrub, scrub_json
@@ -75,7 +75,7 @@ def _case(key: str, finding: Finding, stage: Stage | None, now: datetime) -> Cas
     case = Case(
         key=key,
         reason=finding.reason[:40],
-        next_action=NextAction.INVESTIGATE,
+        next_action=reason_for(finding.reason).next_action,
         summary=summary,
         summary_code=summary_code,
         details=scrub_json(finding.details),

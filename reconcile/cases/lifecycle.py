@@ -113,7 +113,7 @@ def open_cases(new: list[Case], now: datetime, regrouped: Sequence[Case] = ()) -
 
 
 def _join_incidents(cases: list[Case], now: datetime) -> None:
-    """Set each case's incident, for the caller to save. Whoever has claimed the incident gets the case."""
+    """Set each case's incident, for the caller to save. A person who took the incident gets the case."""
     inherited: dict[User, list[Case]] = {}
     for case, incident in grouping.join(cases, now):
         case.incident_id = incident.id

@@ -1,7 +1,7 @@
 """Every reason for which a case opens, and what it asks a person to do next.
 
 A new reason gets a line in `REASONS`. If the engine finds it in a stage, its code is also a `Concern`
-(`core/states.py`) that a rule in `core/rules.py` gives. Anything else opens its case as a `Finding`.
+(`core/states.py`) that a rule in `core/rules.py` gives or `StageBatch.flag` sets. Any other is a `Finding`.
 """
 
 from typing import NamedTuple

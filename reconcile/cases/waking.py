@@ -1,4 +1,4 @@
-"""Having stages looked up again that an earlier release stopped looking up once they had a case."""
+"""After an upgrade, restarts the lookups of stages with open cases, which older releases stopped."""
 
 from collections.abc import Iterator
 

@@ -93,7 +93,7 @@ channel_keys: dict[str, Callable[[Any], None]] = {}
 
 def check_url(url: Any, key: str) -> None:
     if not isinstance(url, str) or not url.startswith(("https://", "http://")):
-        raise ValueError(f"{key} must begin with https://.")
+        raise ValueError(f"{key} must begin with https:// or http://.")
 
 
 @dataclass(frozen=True, repr=False)

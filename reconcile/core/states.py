@@ -28,7 +28,7 @@ class Status(StrEnum):
 
 
 class Concern(StrEnum):
-    """Why a stage needs a person. It becomes the reason of a case, which `cases/wording.py` words."""
+    """Why a stage needs a person. It becomes the reason of a case, as listed in `cases/reasons.py`."""
 
     UNKNOWN = "unknown"
     OVERDUE = "overdue"

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from reconcile.core.definitions import Provider
 from reconcile.core.reasons import _
 from reconcile.core.states import Step
-from reconcile.engine import writes
+from reconcile.engine import judging
 from reconcile.engine.results import asked_wait
 from reconcile.engine.steps import ClaimedStep, StepResult
 from reconcile.outcomes import Absent, KeyRefused, Mismatch, Outcome, Rejected, Retry, Unknown
@@ -34,15 +34,15 @@ def interpret(claimed: ClaimedStep, seen: Observed) -> StepResult:
     said, exchanges = seen.said[0], seen.exchanges
     key_refused = isinstance(said, KeyRefused)
     if claimed.step == Step.SEND:
-        judged = writes.judge_send(said, seen.raised, exchanges)
+        judged = judging.judge_send(said, seen.raised, exchanges)
         result.outcomes = [(claimed.call.reference, judged)]
-        result.several_writes = writes.has_several_writes(exchanges)
-        result.sighted = isinstance(judged, Unknown) and writes.a_write_succeeded(exchanges)
+        result.several_writes = judging.has_several_writes(exchanges)
+        result.sighted = isinstance(judged, Unknown) and judging.a_write_succeeded(exchanges)
         answered = any(exchange.is_write and exchange.status for exchange in exchanges)
         result.turned_away = isinstance(judged, Retry) and answered
         result.keys = {exchange.key for exchange in exchanges if exchange.key is not None}
     else:
-        result.outcomes = _findings(claimed, seen)
+        result.outcomes = _lookup_outcomes(claimed, seen)
     if request_id := next((reply.request_id for reply in reversed(exchanges) if reply.status), ""):
         result.outcomes = [
             (reference, replace(outcome, request_id=outcome.request_id or request_id))
@@ -53,7 +53,7 @@ def interpret(claimed: ClaimedStep, seen: Observed) -> StepResult:
         return result
 
     if any(isinstance(found, Retry | Unknown) for _, found in result.outcomes):
-        key_refused = key_refused or writes.key_was_refused(exchanges)
+        key_refused = key_refused or judging.key_was_refused(exchanges)
     waits_for_key = key_refused and (claimed.step == Step.LOOKUP or isinstance(outcome, KeyRefused))
     throttled = claimed.step == Step.SEND and isinstance(outcome, Retry) and outcome.throttled
     result.free = result.free or waits_for_key or (throttled and provider.throttling_is_free)
@@ -67,25 +67,25 @@ def interpret(claimed: ClaimedStep, seen: Observed) -> StepResult:
     return result
 
 
-def _findings(claimed: ClaimedStep, seen: Observed) -> list[tuple[str, Outcome]]:
+def _lookup_outcomes(claimed: ClaimedStep, seen: Observed) -> list[tuple[str, Outcome]]:
     reference = claimed.call.reference
     if seen.raised is not None:
         meaning = seen.said[0]
         why = getattr(meaning, "reason", "") or type(seen.raised).__name__
         reason = _("The lookup failed: %(reason)s", reason=why)
         return [(reference, Unknown(reason, request_id=meaning.request_id))]
-    found = [(reference, writes.judge_finding(said, seen.exchanges)) for said in seen.said]
+    found = [(reference, judging.judge_lookup(said, seen.exchanges)) for said in seen.said]
     if claimed.next_reference:
         unasked = Unknown(_("The service did not say what is under next_reference."))
         there = [
-            writes.judge_finding(said, seen.exchanges)
+            judging.judge_lookup(said, seen.exchanges)
             for said in seen.said_of_others.get(claimed.next_reference, [unasked])
         ]
         # A wrong result that is there to be replaced must not spoil the key of its replacement.
         skipped = Absent | Mismatch if claimed.definition.replaceable else Absent
         found += [(claimed.next_reference, outcome) for outcome in there if not isinstance(outcome, skipped)]
     for earlier in claimed.failed_references:
-        there = [writes.judge_finding(said, seen.exchanges) for said in seen.said_of_others[earlier]]
+        there = [judging.judge_lookup(said, seen.exchanges) for said in seen.said_of_others[earlier]]
         found += [(earlier, outcome) for outcome in there if not isinstance(outcome, Absent | Rejected)]
     if any(isinstance(outcome, Unknown | Retry) for _, outcome in found):
         return [(under, outcome) for under, outcome in found if not isinstance(outcome, Absent)]

@@ -1,4 +1,4 @@
-"""Operations and their stages. Only the engine writes them."""
+"""Operations and their stages. Only the engine changes a stage's state."""
 
 from datetime import datetime
 from functools import cached_property
@@ -131,10 +131,11 @@ class Stage(models.Model):
     concern = models.CharField(max_length=20, blank=True)
     troubled = models.BooleanField(default=False)  # It has needed a person at some time.
     revision = models.PositiveIntegerField(default=0)  # Rises with everything that would void an approval.
-    # Its facts. Workers of format 1 erase what they do not know in `known`, so later facts have a column.
+    # `Facts`, as JSON. Workers of format 1 drop unknown keys from `known`, so newer keys go in `known_extra`.
     known = models.JSONField(default=dict)
     known_extra = models.JSONField(default=dict, db_default={})
-    format = models.PositiveSmallIntegerField(default=1, db_default=1)  # Older releases leave it alone.
+    # The version of those facts. A release does not run a stage whose format is newer than its own.
+    format = models.PositiveSmallIntegerField(default=1, db_default=1)
     result = models.JSONField(default=dict)
     last_error = models.CharField(max_length=500, blank=True)
     last_error_code = models.JSONField(null=True, blank=True)  # See `core.reasons.dump`.

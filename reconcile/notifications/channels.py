@@ -28,9 +28,9 @@ CHANNELS: dict[str, "Channel"] = {}
 class Channel(ABC):
     name: str  # It is stored with each alert, in at most 12 characters.
     setting: str  # The key of RECONCILE["ALERTS"], or of a team there, that turns it on and says where to.
-    dedupes_for: float | None = None  # For how many seconds the service recognises a repeat.
+    dedupes_for: float | None = None  # Seconds in which it ignores a repeat. Without, no timeout is retried.
     rate: str | None = None
-    to_people: bool = False  # Its alerts also have `to`, the addresses of those who own the trouble.
+    to_people: bool = False  # If true, `call.input["to"]` lists recipients, and it needs no destination.
 
     def __init_subclass__(cls) -> None:
         CHANNELS[cls.name] = cls()
@@ -38,7 +38,10 @@ class Channel(ABC):
 
     @abstractmethod
     def send(self, call: Call, destination: Any) -> Outcome:
-        """`call.input` has `title`, `text`, `link`, `team`, `incident` and `kind` (an `Alert.Kind`)."""
+        """`call.input` has `title`, `text`, `link`, `team`, `kind` (an `Alert.Kind`) and `incident`.
+
+        The last is a digest that names the incident. `call.http` raises on any status but 2xx.
+        """
 
     def check(self, destination: Any) -> None:
         """Raise `ValueError` if the setting is wrong. The message must leave out its value, a secret."""

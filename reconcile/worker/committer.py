@@ -130,7 +130,7 @@ class Committer:
     def _adjust_pace(self, took: float, claimed: list[ClaimedStep]) -> None:
         if claimed:
             self._commit_takes += (min(took, SLOWEST_COMMIT) - self._commit_takes) / 4
-            # Slow `on_change` functions run before the commit, on the calls' time. They may have a quarter.
+            # `on_change` delays the commit, so claim few enough that it uses at most a quarter of a deadline.
             spare = min(step.deadline - step.slot for step in claimed) / 4
             is_slow = took > SLOWEST_COMMIT
             self._most_claims = max(len(claimed) * spare / took, 1) if is_slow else self._most_claims * 2

@@ -89,12 +89,12 @@ def _watch(
     commits = _start("commits", partial(runner.run, should_stop))
     commits_silent, sweep_silent = Silence(), Silence()
     while commits.is_alive():
-        if commits_silent.measure(runner.rounds) > COMMIT_STUCK_AFTER:
+        if commits_silent.measure(runner.turns) > COMMIT_STUCK_AFTER:
             # Killing the process would lose the results that have come in, so a new thread records them.
             logs.event("turn_stuck", logging.ERROR, lane=runner.lane)
             runner.needs_restart = True
             commits, commits_silent = _start("commits", partial(runner.run, should_stop)), Silence()
-        if sweeper and not runner.needs_restart and sweep_silent.measure(sweeper.rounds) > SWEEP_STUCK_AFTER:
+        if sweeper and not runner.needs_restart and sweep_silent.measure(sweeper.turns) > SWEEP_STUCK_AFTER:
             logs.event("sweep_stuck", logging.ERROR, lane=runner.lane)
             runner.needs_restart = True
         if pulse:
@@ -108,7 +108,7 @@ class _HeartbeatAndSweep:
     def __init__(self, runner: Runner, sweeps: bool) -> None:
         self._runner, self._sweeps = runner, sweeps
         self.sweep_now, self.stopped = threading.Event(), threading.Event()
-        self.rounds = 0
+        self.turns = 0
 
     def run(self) -> None:
         with transactions.limited(), after_commit.handed_to(self._runner.callbacks.add):
@@ -121,7 +121,7 @@ class _HeartbeatAndSweep:
         unfinished: list = []
         swept, sweeps = False, self._sweeps
         while not self.stopped.is_set():
-            self.rounds += 1
+            self.turns += 1
             asked = self.sweep_now.is_set()
             self.sweep_now.clear()
             if beat_at <= clock.ticks():

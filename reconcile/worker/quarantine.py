@@ -51,10 +51,10 @@ def _park(stage_id: int, why: str) -> None:
         stage.last_error, stage.last_error_code = reasons.dump(error)
         scheduling = ["step", "due_at", "review_at", "leased_until"]
         stage.save(update_fields=[*scheduling, "last_error", "last_error_code"])
-        flag_unread(stage, stage.concern or Concern.HOOK_FAILED, now)
+        flag_unreadable(stage, stage.concern or Concern.HOOK_FAILED, now)
 
 
-def flag_unread(stage: Stage, concern: str, now: datetime) -> None:
+def flag_unreadable(stage: Stage, concern: str, now: datetime) -> None:
     """Like `StageBatch.flag`, where the facts can be neither read nor written. A case needs none of them."""
     change = StageChange(stage, stage.state, stage.concern, stage.revision)
     stage.concern, stage.troubled = concern, True

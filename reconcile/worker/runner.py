@@ -26,10 +26,10 @@ TRIES_BEFORE_DOUBT = 3
 
 class Runner:
     def __init__(self, lane: str, suspects: Suspects | None = None) -> None:
-        """Without `suspects` to pass them to, it runs them like any other stage."""
+        """`suspects` takes the stages that may have crashed a worker. Without it, they run here."""
         self.lane = lane
         self.calls = 0
-        self.rounds = 0  # It rises for as long as the loop is not stuck.
+        self.turns = 0  # It rises for as long as the loop is not stuck.
         self.needs_restart = False  # The process should be replaced, so it claims no more.
         self.gave_up_on: Exception | None = None  # Only with `until_idle`. A worker tries for ever.
         self._wake_event = threading.Event()
@@ -81,7 +81,7 @@ class Runner:
         self._wake_event.set()
 
     def _collect(self) -> None:
-        self.rounds += 1
+        self.turns += 1
         self._wake_event.clear()
         self._committer.take(self._in_flight.collect())
         self.callbacks.leave_behind_after(LATE_ANSWER)
@@ -119,7 +119,7 @@ class Runner:
             self._wake_event.wait(seconds)
 
     def _time_to_wait(self, stopping: bool) -> float:
-        if self._committer.has_results:  # Their rows were in other hands.
+        if self._committer.has_results:  # Another transaction had their rows locked.
             return SHORT_WAIT
         if stopping:
             return LONGEST_WAIT if self._in_flight.running else SHORT_WAIT
@@ -145,7 +145,7 @@ class Runner:
         if doubted and self._thread in (0, threading.get_ident()):
             with suppress(*quarantine.OUTAGE):
                 for claimed in self._committer.one_at_a_time():
-                    self.rounds += 1
+                    self.turns += 1
                     self._start(claimed)
         if may_give_up and self._failures > TRIES_BEFORE_DOUBT:
             self.gave_up_on = error

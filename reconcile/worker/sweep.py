@@ -65,7 +65,7 @@ def flag_unserved() -> bool:
             for stage_id in found.filter(id__in=ids).values_list("id", flat=True):
                 stage = batch.stages[stage_id]
                 if stage.format > FORMAT:
-                    quarantine.flag_unread(stage, Concern.NO_WORKER, batch.now)
+                    quarantine.flag_unreadable(stage, Concern.NO_WORKER, batch.now)
                 else:
                     batch.flag(stage, Concern.NO_WORKER)
     return len(ids) == CHUNK

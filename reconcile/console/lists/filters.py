@@ -14,10 +14,10 @@ from django.utils.translation import gettext_lazy as _
 
 from reconcile.access.permissions import name_of, scope
 from reconcile.cases import teams, wording
+from reconcile.cases.reasons import KEY_REFUSED, OUTAGE, REASONS
 from reconcile.console.lists.paging import LARGEST_ID
 from reconcile.console.wording import times
 from reconcile.core import registry
-from reconcile.core.states import Concern
 from reconcile.db import clock
 from reconcile.models.cases import Case
 
@@ -134,7 +134,7 @@ class CaseFilters(Filters):
         return rows.filter(**{f"owner__{get_user_model().USERNAME_FIELD}": value})
 
     def fill(self, people: list[Any], team_names: list[str]) -> None:
-        reasons = [*Concern, "only_at_provider", "only_here", "twice_at_provider", "differs"]
+        reasons = [reason for reason in REASONS if reason not in (OUTAGE, KEY_REFUSED)]
         self.offer("reason", ((str(reason), wording.reason(reason)) for reason in reasons))
         self.offer("operation", operation_names())
         self.offer("provider", sorted(registry.providers))

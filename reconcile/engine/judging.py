@@ -41,7 +41,7 @@ def judge_send(said: Outcome, raised: BaseException | None, exchanges: Sequence[
     return outcome
 
 
-def judge_finding(said: Outcome, exchanges: Sequence[Exchange]) -> Outcome:
+def judge_lookup(said: Outcome, exchanges: Sequence[Exchange]) -> Outcome:
     """A lookup shows that no effect stands only if it read everything that it asked for."""
     if not isinstance(said, Absent | Rejected):
         return said
