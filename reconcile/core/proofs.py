@@ -156,8 +156,8 @@ def assess(stage: Situation) -> Assessment:
 def needs_a_last_lookup(stage: Situation) -> bool:
     """Whether the redo waits for a lookup that answers, because its proof may have gone out of date."""
     found = assess(stage)
-    after_a_failure = found.risk == Risk.SAFE and stage.facts.effects.keys() - {stage.reference}
-    return found.why in ("proven_absent", "failed") or bool(after_a_failure)
+    has_earlier_tries = stage.policy.lookup_lag is not None and stage.facts.effects.keys() - {stage.reference}
+    return found.why in ("proven_absent", "failed") or (found.risk == Risk.SAFE and bool(has_earlier_tries))
 
 
 def earns_fresh_key(stage: Situation) -> bool:

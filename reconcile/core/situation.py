@@ -155,18 +155,21 @@ class Situation:
             return reported
         ruled_out = [send for send in self.sends_under_key if not self.is_doubted(send)]
         # A provider may free a key when a try fails, so each resend may be a try of its own.
-        resends = len(unidentified) - len({send.round for send in unidentified})
+        rounds = {send.round for send in unidentified}
+        resends = sum(send.round in rounds for send in self.doubts) - len(rounds)
         return min(len(ruled_out) + resends, reported)
 
     @property
     def unidentified_doubts(self) -> list[PossibleSend]:
         """The doubts for which neither a reply nor a lookup has shown which effect, if any, they made."""
         facts = self.facts
-        answered = {send.round for send in self.doubts if send.verdict == AttemptResult.EFFECT}
+        answered = [send for send in self.doubts if send.verdict == AttemptResult.EFFECT]
+        # An accepted resend speaks for its whole round. A declined one may have been declined as a repeat.
+        accepted_rounds = {send.round for send in answered} if self.was_reversed else set()
         return [
             send
             for send in self.doubts
-            if (facts.unnamed_try or send.round not in answered)
+            if (facts.unnamed_try or not (send in answered or send.round in accepted_rounds))
             and not self.lookup_covers(facts.only_failures_at, send.at, send.until)
         ]
 
@@ -193,7 +196,14 @@ class Situation:
     @property
     def may_send(self) -> bool:
         stopped = self.is_unwanted or self.is_adopted or self.was_refused or self.is_out_of_attempts
-        return not stopped and not self.failed_effects and (not self.is_a_repeat or self.window_is_open)
+        has_news = self.failed_effects or self.has_new_wrong_effect
+        return not stopped and not has_news and (not self.is_a_repeat or self.window_is_open)
+
+    @property
+    def has_new_wrong_effect(self) -> bool:
+        """It was found after this round began, so nobody approved the round in spite of it."""
+        began = self.sends[0].at if self.sends else 0
+        return self.left_a_wrong_effect and max(self.facts.mismatched.values()) > began
 
     @property
     def is_in_doubt(self) -> bool:

@@ -84,6 +84,10 @@ def _lookup_outcomes(claimed: ClaimedStep, seen: Observed) -> list[tuple[str, Ou
         # A wrong result that is there to be replaced must not spoil the key of its replacement.
         skipped = Absent | Mismatch if claimed.definition.replaceable else Absent
         found += [(claimed.next_reference, outcome) for outcome in there if not isinstance(outcome, skipped)]
+        if all(isinstance(outcome, Rejected) for outcome in there):
+            found.append(
+                (reference, Unknown(_("A forgotten redo failed, and another may have followed it.")))
+            )
     for earlier in claimed.failed_references:
         there = [judging.judge_lookup(said, seen.exchanges) for said in seen.said_of_others[earlier]]
         found += [(earlier, outcome) for outcome in there if not isinstance(outcome, Absent | Rejected)]

@@ -47,9 +47,12 @@ def forgotten_reference(stage: Stage) -> str:
 
 
 def failed_references(stage: Stage) -> tuple[str, ...]:
-    """The stage's other references under which the provider has reported only failures."""
-    others = stage.facts.effects.keys() - {stage.reference} - stage.facts.mismatched.keys()
-    return tuple(other for other in sorted(others) if _has_only_failures(stage, other))
+    """Those under which only failures are known, if the stage's lookup can search by reference."""
+    assert stage.definition is not None
+    if stage.definition.policy.lookup_lag is None:
+        return ()
+    references = sorted(stage.facts.effects.keys() - stage.facts.mismatched.keys())
+    return tuple(reference for reference in references if _has_only_failures(stage, reference))
 
 
 def _has_only_failures(stage: Stage, reference: str) -> bool:

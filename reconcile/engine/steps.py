@@ -26,7 +26,7 @@ class ClaimedStep:
     next_reference: str = ""  # A lookup also looks here, where a forgotten redo would have used it.
     failed_references: tuple[
         str, ...
-    ] = ()  # And here, where an earlier try failed and may have succeeded since.
+    ] = ()  # And here, where a try failed, and it or another may have succeeded since.
     by_reference: bool = False  # A lookup that is given no provider's id, so it lists every try.
     allowed_keys: tuple[str, ...] | None = None  # In a repeat: the only keys that it may use.
     trace: str = ""

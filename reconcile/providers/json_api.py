@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from typing import Any, Literal
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import httpx
 
@@ -94,7 +94,13 @@ class JsonApi(Provider):
         sent = dict(call.input if body is None else body)
         if self.fields.reference:
             sent = placed(sent, self.fields.reference, call.reference)
-        reply = call.http.request(self._method, _filled(self._send, call), json=sent)
+        path = _filled(self._send, call)
+        is_sent = self.dedupes_for or call.reference in f"{unquote(path)} {sent}"
+        if self._lookup and not is_sent:
+            return Unsendable(
+                not_sent(_("The request does not hold our reference, so no lookup could find it."))
+            )
+        reply = call.http.request(self._method, path, json=sent)
         return self.fields.read(at(parsed(reply.content), self._item))
 
     def find(self, call: Call) -> Outcome | list[Outcome]:
@@ -140,7 +146,8 @@ class JsonApi(Provider):
         try:
             reply = call.http.get(_filled(self._lookup, call))
         except httpx.HTTPStatusError as error:
-            if error.response.status_code == 404:
+            is_a_web_page = "html" in error.response.headers.get("content-type", "")  # As a gateway sends.
+            if error.response.status_code == 404 and not is_a_web_page:
                 return Absent()
             raise
         one = at(parsed(reply.content), self._item)

@@ -166,31 +166,33 @@ def _next_link(fields: list[_Field]) -> str:
     return min(links, default="")
 
 
-def _has_more(each: _Field, rows_read: int, pages_read: int) -> bool | None:
+def _has_more(part: _Field, rows_read: int, pages_read: int) -> bool | None:
     """None if it does not say."""
-    if each.words & _BACKWARDS:
+    if part.words & _BACKWARDS and "next" not in part.words:
         return None
-    if each.path_words & _GOES_ON and not each.path_words & {"rate", "quota"}:
+    if part.path_words & _GOES_ON and not part.path_words & {"rate", "quota"}:
         # That a list was not cut short, or that a link has no title, does not say that it ends.
-        return (False if each.words & {"next", "more", "truncated"} else None) if each.is_empty else True
-    if each.words & _HAS_ENDED and each.flag is not None:
-        return not each.flag
-    if each.number is None or each.words & _MONEY:
+        return (False if part.words & {"next", "more", "truncated"} else None) if part.is_empty else True
+    if part.words & _HAS_ENDED and part.flag is not None:
+        return not part.flag
+    if part.number is None or part.words & _MONEY:
         return None
-    if "pages" in each.words or ("page" in each.words and each.words & {"total", "count", "last"}):
-        return each.number > pages_read
-    if each.words & _COUNTS or ("total" in each.path_words and "value" in each.words):
+    if "pages" in part.words or ("page" in part.words and part.words & {"total", "count", "last"}):
+        return part.number > pages_read
+    if part.words & _COUNTS or ("total" in part.path_words and "value" in part.words):
         # A count may be of this page alone, so only a total can show the end.
-        return each.number > rows_read or (False if "total" in each.path_words else None)
+        return part.number > rows_read or (False if "total" in part.path_words else None)
     return None
 
 
-def _may_be_paging(each: _Field) -> bool:
+def _may_be_paging(part: _Field) -> bool:
     """A place in the list, which may be this page's or the next one's."""
-    if each.is_empty or each.path_words & _BACKWARDS:
+    if part.is_empty or part.path_words & _BACKWARDS:
         return False
-    return bool(each.path_words & _PLACES or (each.path_words & _PAGING and each.number is None))
+    names_a_row = "last" in part.path_words and part.path_words & {"key", "id"}
+    is_token = names_a_row or "token" in part.words
+    return bool(is_token or part.path_words & _PLACES or (part.path_words & _PAGING and part.number is None))
 
 
-def _is_full(each: _Field, rows_on_page: int) -> bool:
-    return bool(each.words & _SIZES) and 0 < (each.number or 0) <= rows_on_page
+def _is_full(part: _Field, rows_on_page: int) -> bool:
+    return bool(part.words & _SIZES) and 0 < (part.number or 0) <= rows_on_page

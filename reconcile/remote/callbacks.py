@@ -32,7 +32,7 @@ def work_of(call: Call, step: str, seconds_left: float) -> dict[str, Any]:
     """What a service is told about a step, whether it claims it or is called."""
     names = ("operation", "operation_id", "tenant", "key", "version", "stage", "reference", "provider_ref")
     return {
-        "step": step,
+        "step": str(step),
         **{name: getattr(call, name) for name in (*names, "attempt", "redo", "input", "results")},
         "seconds_left": round(max(seconds_left, 0), 3),
     }

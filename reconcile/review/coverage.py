@@ -2,7 +2,7 @@
 
 import hashlib
 import inspect
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from django.utils.translation import gettext as _
 
@@ -38,7 +38,7 @@ class Result:
     version: int
     fingerprint: str
     test: str  # The drill's id.
-    findings: list[Finding]
+    findings: list[Finding] = field(default_factory=list)
 
     @property
     def test_name(self) -> str:

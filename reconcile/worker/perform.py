@@ -8,6 +8,7 @@ from django.db import transaction
 
 from reconcile import db, logs
 from reconcile.core import tracing
+from reconcile.core.calls import Call
 from reconcile.core.reasons import _, not_sent, ran_past
 from reconcile.core.redaction import describe_error
 from reconcile.core.states import Step
@@ -114,17 +115,17 @@ def _look(claimed: ClaimedStep, guard: CallGuard | None) -> Observed:
             transactions.refuse_open("A lookup")
             guard.wait_for_slot()
             guard.begin()
-        found = _found(claimed, claimed.call.reference)
-        return Observed(found, {other: _found(claimed, other) for other in claimed.other_references})
+        others = map(claimed.call.asking_for, claimed.other_references)
+        return Observed(
+            _found(claimed, claimed.call), {call.reference: _found(claimed, call) for call in others}
+        )
     except BaseException as error:
         return _raised(error, guard)
 
 
-def _found(claimed: ClaimedStep, reference: str) -> list[Outcome]:
+def _found(claimed: ClaimedStep, call: Call) -> list[Outcome]:
     assert claimed.definition.lookup_function is not None
-    answer = claimed.definition.lookup_function(
-        claimed.call if reference == claimed.call.reference else claimed.call.asking_for(reference)
-    )
+    answer = claimed.definition.lookup_function(call)
     found = list(answer) if isinstance(answer, list | tuple) else [answer]
     if not found or not all(isinstance(outcome, Outcome) for outcome in found):
         kind = type(answer).__name__

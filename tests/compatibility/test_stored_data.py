@@ -18,6 +18,7 @@ from operations.refund.models import Payment
 from operations.refund.stages import payments, refund
 from reconcile import KeyConflict
 from reconcile.core.states import Source, State
+from reconcile.db import dialect
 from reconcile.models import Alias, Evidence, OperationRecord, Stage
 from reconcile.models.cases import Case, Incident
 from reconcile.models.proposals import Proposal
@@ -63,6 +64,7 @@ def site(upgraded, clock, new_account, connect):  # noqa: F811
             else:
                 accounts[name].plant(**effect)
     declared = shop.declare(accounts)
+    dialect().forget_markers()  # The last test was rolled back, which would look like another restore.
     scene.command("restore", "declare")
     scene.command("restore", "confirm", "--nothing-lost")
 

@@ -75,7 +75,7 @@ def bank(clock):
 
 
 def payout(bank, *, looks_up=True, subject=None, **promises):
-    fields = Fields(reference="ref", done=["paid"], failed=["failed"])
+    fields = Fields(reference="ref", done=["paid"], failed=["failed"], amount="amount")
     lookup = {"lookup": "/pay?ref={reference}", "items": "pay"} if looks_up else {}
     provider = JsonApi(
         "bank", bank.url, send="/pay", fields=fields, **{"dedupes_for": None} | lookup | promises

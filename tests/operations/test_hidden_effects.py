@@ -4,11 +4,13 @@ from urllib.parse import parse_qsl
 
 import httpx
 import pytest
+from django.db import connection
 
 from reconcile import Absent, Done, Operation, Provider, Unknown
 from reconcile.engine import redo
+from reconcile.providers.json_api import Fields, JsonApi
 from reconcile.providers.stripe import Stripe
-from tests.operations.bank import DAY, MONEY, Teller, label, payout, redo_safely, webhook
+from tests.operations.bank import DAY, MONEY, Teller, label, payout, redo_safely, restore, webhook
 from tests.support import stage_of
 
 
@@ -84,6 +86,64 @@ def test_a_success_that_was_booked_to_another_account_is_not_forgotten(bank, clo
     record = with_lookup(send, provider).start("k")
     clock.settle(600)
     assert (label(record), bank.paid()) == ("may_duplicate: sighted", 1)
+
+
+@pytest.mark.parametrize(("redos", "state"), [(["overpay"], "missing"), (["fail", "pay"], "done")])
+def test_after_a_restore_nothing_is_sent_past_the_trace_of_a_forgotten_redo(bank, clock, redos, state):
+    bank.script = [400, *redos]
+    record = payout(bank, dedupes_for=DAY, lookup_lag=10).start("k", MONEY)
+    backup = connection.savepoint(), clock.time()
+    clock.settle(600)
+    for _ in redos:
+        redo_safely(record, clock)
+    restore(*backup)
+    clock.settle(3600)
+    assert (stage_of(record).state, bank.paid()) == (state, 1)
+
+
+class DeclinesRepeats(Teller):
+    def answer(self, status, body):
+        if self.command == "POST":  # The first reply is lost, so this is the repeat.
+            body = {**body, "id": "p2", "status": "failed"}
+            self.server.ledger.append((self.server.clock.time(), body))
+        super().answer(status, body)
+
+
+@pytest.mark.parametrize(
+    ("lookup", "state"),
+    [({"looks_up": False}, "unknown"), ({"lookup_lag": 60, "fetch": "/pay/{provider_ref}"}, "done")],
+)
+def test_a_repeat_that_is_declined_does_not_explain_the_lost_first_send(bank, clock, lookup, state):
+    bank.RequestHandlerClass, bank.script, bank.lag = DeclinesRepeats, ["lose the reply"], 20
+    record = payout(bank, dedupes_for=DAY, failures_are_final=True, **lookup).start("k", MONEY)
+    clock.settle(600)
+    assert (stage_of(record).state, len(bank.ledger), bank.paid()) == (state, 2, 1)
+
+
+def test_the_last_lookup_finds_a_try_that_the_provider_made_under_a_new_id(bank, clock):
+    bank.script = ["fail"]
+    record = payout(bank, lookup_lag=10, fetch="/pay/{provider_ref}").start("k", MONEY)
+    clock.settle(600)
+    bank.ledger.append((clock.time(), {**bank.ledger[0][1], "id": "p2", "status": "paid"}))
+    redo_safely(record, clock)
+    assert (stage_of(record).state, bank.paid()) == ("done", 1)
+
+
+def test_a_second_redo_is_sent_where_the_lookup_can_ask_only_by_id(bank, clock):
+    bank.script = ["fail", "fail"]
+    record = payout(bank, lookup="", fetch="/pay/{provider_ref}").start("k", MONEY)
+    clock.settle(600)
+    redo_safely(record, clock)
+    redo_safely(record, clock)
+    assert (stage_of(record).state, bank.paid()) == ("done", 1)
+
+
+def test_a_request_that_no_lookup_could_find_is_not_sent(bank, clock):
+    fields = Fields(reference="", done=["paid"])
+    api = JsonApi("bank", bank.url, send="/pay", lookup="/pay/{reference}", fields=fields, dedupes_for=None)
+    record = with_lookup(api.send, api).start("k", MONEY)
+    clock.settle(600)
+    assert ("does not hold our reference" in stage_of(record).last_error, bank.ledger) == (True, [])
 
 
 class Declines(Teller):

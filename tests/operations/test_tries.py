@@ -299,6 +299,9 @@ def test_a_user_is_not_told_failed_while_the_first_of_two_writes_stands(bank, cl
         {"listing": lambda page: (200, {**page, "pay": [], "errors": [{"code": "BACKEND"}]})},
         {"listing": lambda page: (200, {**page, "pay": [], "timed_out": True})},
         {"listing": lambda page: (200, {**page, "pay": [], "status": "error"})},
+        {"listing": lambda page: (200, {"pay": [], "next_starting_after": "c2"})},
+        {"listing": lambda page: (200, {"pay": [], "next_start": 100})},
+        {"listing": lambda page: (200, {"pay": [], "LastEvaluatedKey": {"id": "1042"}})},
         {"listing": lambda page: (202, {**page, "pay": []})},
     ],
 )
