@@ -118,8 +118,8 @@ def every_send_is_ruled_out(stage: Situation) -> bool:
 
 
 def window_is_open(stage: Situation) -> bool:
-    """A fresh key has no window."""
-    return stage.window_is_open and not earns_fresh_key(stage)
+    """A fresh key has no window, and a redo that a restore forgot may have used one."""
+    return stage.window_is_open and not earns_fresh_key(stage) and not stage.is_doubted(stage.facts.restored)
 
 
 def no_error_is_open(stage: Situation) -> bool:

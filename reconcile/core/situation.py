@@ -142,45 +142,32 @@ class Situation:
 
     @property
     def has_unexplained_send(self) -> bool:
-        """A round makes one effect at most, so each effect that failed accounts for one round."""
-        return len({send.round for send in self.doubts}) > len(self.failed_effects) - self.stray_failures
+        """Each effect that failed accounts for one round, if it cannot be the failure of some other try."""
+        failures = self.failed_effects
+        if self.had_several_tries and not all(map(self.is_identified, self.doubts)):
+            failures = [flags for flags in failures if flags & RULED]
+        return len({send.round for send in self.doubts}) > len(failures)
 
     @property
-    def stray_failures(self) -> int:
-        """How many of the provider's failures may be of other tries than those that are in doubt."""
-        if not (unidentified := self.unidentified_doubts):
-            return 0
-        reported = sum(not flags & RULED for flags in self.failed_effects)
-        if self.has_unseen_tries:
-            return reported
-        ruled_out = [send for send in self.sends_under_key if not self.is_doubted(send)]
-        # A provider may free a key when a try fails, so each resend may be a try of its own.
-        rounds = {send.round for send in unidentified}
-        resends = sum(send.round in rounds for send in self.doubts) - len(rounds)
-        return min(len(ruled_out) + resends, reported)
-
-    @property
-    def unidentified_doubts(self) -> list[PossibleSend]:
-        """The doubts for which neither a reply nor a lookup has shown which effect, if any, they made."""
-        facts = self.facts
-        answered = [send for send in self.doubts if send.verdict == AttemptResult.EFFECT]
-        # An accepted resend speaks for its whole round. A declined one may have been declined as a repeat.
-        accepted_rounds = {send.round for send in answered} if self.was_reversed else set()
-        return [
-            send
-            for send in self.doubts
-            if (facts.unnamed_try or not (send in answered or send.round in accepted_rounds))
-            and not self.lookup_covers(facts.only_failures_at, send.at, send.until)
-        ]
-
-    @property
-    def has_unseen_tries(self) -> bool:
+    def had_several_tries(self) -> bool:
         """Before an adoption or a restore, any number of tries may have been made under this reference."""
         facts, sends = self.facts, self.sends_under_key
         if facts.unreferenced and sends == [facts.adopted]:
             return False  # No report can name its reference, so each one was tied to it on purpose.
-        forgotten = facts.restored is not None and facts.restored.verdict != AttemptResult.NOT_SENT
-        return forgotten or (facts.adopted is not None and not facts.key_generation)
+        return len(sends) > 1 or any(send is facts.adopted or send is facts.restored for send in sends)
+
+    def is_identified(self, send: PossibleSend) -> bool:
+        """Whether a reply or a lookup has shown which effect, if any, this send made."""
+        facts = self.facts
+        if self.can_be_looked_for(send) and self.lookup_covers(facts.only_failures_at, send.at, send.until):
+            return True
+        if facts.unnamed_try or send is facts.restored or self.is_open_error(send):
+            return False
+        # An accepted resend speaks for its whole round. A declined one may have been declined as a repeat.
+        speakers = (
+            [other for other in self.doubts if other.round == send.round] if self.was_reversed else [send]
+        )
+        return any(speaker.verdict == AttemptResult.EFFECT for speaker in speakers)
 
     def is_doubted(self, send: PossibleSend | None) -> bool:
         return any(send is doubt for doubt in self.doubts)
@@ -215,12 +202,15 @@ class Situation:
 
     def found_absent(self, send: PossibleSend) -> bool:
         facts = self.facts
-        cannot_be_found = (send is facts.adopted and facts.unreferenced) or self.made_several_writes(send)
-        may_yet_land = bool(facts.unended) or self.is_open_error(send)
-        if cannot_be_found or may_yet_land or facts.sighted:
+        if facts.sighted or self.made_several_writes(send) or not self.can_be_looked_for(send):
             return False
         lookups = (facts.absent_at, facts.only_failures_at)
         return any(self.lookup_covers(began, send.at, send.until) for began in lookups)
+
+    def can_be_looked_for(self, send: PossibleSend) -> bool:
+        facts = self.facts
+        may_yet_land = bool(facts.unended) or self.is_open_error(send)
+        return not may_yet_land and not (send is facts.adopted and facts.unreferenced)
 
     def made_several_writes(self, send: PossibleSend) -> bool:
         """A lookup finds one write, so "not found" leaves the attempt's other writes in doubt."""
@@ -245,7 +235,9 @@ class Situation:
         facts = self.facts
         if not self.policy.has_lookup or not self.is_doubted(facts.restored):
             return False
-        return facts.restored is not None and facts.absent_at < facts.restored.until
+        return facts.restored is not None and facts.absent_at < facts.restored.until + (
+            self.policy.lookup_lag or 0
+        )
 
     @property
     def window_is_open(self) -> bool:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
@@ -92,6 +92,11 @@ def _body_of(function: Any) -> Body | None:
     function = unwrapped(function)
     if not inspect.isfunction(function) or _package(function) == "reconcile":
         return None
+    return _parsed(function)
+
+
+@cache
+def _parsed(function: Any) -> Body | None:
     try:
         text = inspect.getsource(function)
         if not text[:1].isspace():

@@ -32,22 +32,31 @@ class Clock:
         end = self.time() + within
         stages = Stage.objects.filter(operation=only) if only else Stage.objects.all()
         pause = first_pause = max(1, within / 200)
+        learnt_nothing = False
         while True:
             sweep.expire_due()
-            tasks.run()
+            if (
+                not learnt_nothing
+            ):  # A sweep after each of a day's fruitless lookups would take most of the time.
+                tasks.run()
             if _take_due_steps(stages):
-                pause = first_pause
+                pause, learnt_nothing = first_pause, False
                 continue
             moments, now = stages.values_list("due_at", "leased_until", "review_at"), self.time()
             ahead = [moment.timestamp() for row in moments for moment in row if moment]
             if not ahead or max(min(ahead), now) >= end:
-                return
+                if not learnt_nothing:
+                    return
+                learnt_nothing = False
+                continue
             until = min([at + 0.001 for at in ahead if at > now], default=end)
             if min(ahead) <= now:  # Held back by a limit or a pause, which does not say for how long.
                 until, pause = min(until, now + pause), min(pause * 2, first_pause * 16)
             self.sleep(min(until, end) - now)
-            if _take_due_steps(stages):  # Before the sweep, which is slow and must follow them anyway.
-                pause = first_pause
+            progress = stages.values_list("id", "revision", "concern")
+            before, taken = set(progress), _take_due_steps(stages)
+            learnt_nothing = bool(taken) and before == set(progress.all())
+            pause = first_pause if taken else pause
 
 
 def _take_due_steps(stages: QuerySet[Stage]) -> int:

@@ -9,6 +9,8 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 from reconcile.models.api import Claim
 from reconcile.models.cases import Case
 from reconcile.models.proposals import Proposal
@@ -26,6 +28,8 @@ CHECKS = [
 ]
 
 
+@pytest.mark.long
+@pytest.mark.sqlite  # So that it meets the newest Schemathesis. The one that suits the oldest pytest errs.
 def test_schemathesis_finds_no_server_error_or_schema_mismatch(
     payout, live_server, admin_user, configure, tmp_path
 ):

@@ -133,6 +133,7 @@ def test_from_an_alert_a_proposal_takes_three_clicks_and_its_approval_two(
     assert world.mailer.counts()["effects"] == 3
 
 
+@pytest.mark.long
 def test_an_on_call_persons_day(browser, world):
     records = world.exhausted([f"order-{n}" for n in range(1040, 1049)])
     world.unknown_payout(), world.wrong_charge(), world.half_done_report()
@@ -186,6 +187,7 @@ def test_an_on_call_persons_day(browser, world):
     assert {case.owner for case in Case.objects.filter(team="payments")} == {operator}
 
 
+@pytest.mark.long
 def test_an_approvers_day_on_a_phone(browser, world):
     risky = world.proposed(world.unknown_payout(), reason="The bank says that it never arrived.")
     unwanted = world.proposed(*world.exhausted(["order-1"]))
@@ -217,6 +219,7 @@ def test_an_approvers_day_on_a_phone(browser, world):
     assert (len(world.bank.effects()), len(world.mailer.effects())) == (2, 0)
 
 
+@pytest.mark.long
 def test_a_reader_can_press_nothing_and_long_text_fits_a_phone(browser, world):
     record, finding = world.wrong_charge("x" * 200), world.finding(summary="y" * 400)
     world.proposed(record)

@@ -4,6 +4,7 @@ import os
 import time
 from contextlib import contextmanager
 
+import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
@@ -90,6 +91,7 @@ def work_done():
         work.append(cursor.execute(sql).fetchone()[0] - before)
 
 
+@pytest.mark.long
 def test_cap_1_no_page_reads_more_when_there_is_ten_times_the_history(world, client_of, configure):
     configure(CONSOLE={**GENEROUS, "MAX_SCAN": ROWS // 2})
     settled = world.receipt.start("settled", {}, "acme")

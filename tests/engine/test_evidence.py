@@ -88,7 +88,9 @@ def test_any_three_reports_with_or_without_ids_leave_the_same_facts_in_any_order
 
 @pytest.fixture
 def in_doubt(notice, clock):
-    operation, account = notice("neither", stage={"amount": "amount", "currency": "currency"}, settles_within=3600)
+    operation, account = notice(
+        "neither", stage={"amount": "amount", "currency": "currency"}, settles_within=3600
+    )
     account.script("drop_reply")
     record = operation.start("k", {"amount": 500, "currency": "jpy"}, "acme")
     clock.settle()

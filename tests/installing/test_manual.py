@@ -87,7 +87,7 @@ def orders(transactional_db, monkeypatch):
 
 
 def test_the_example_on_change_keeps_the_orders_in_step(orders, notice, clock):
-    receipt, account = notice(name="receipt")
+    receipt, account = notice(name="receipt", lookup_after=[30])
     exec(examples("on-change.md")[0], {"notify": receipt.stages["notify"]})
     account.script("drop_reply", match="reply-lost")
     account.script("drop_request", match="request-lost")

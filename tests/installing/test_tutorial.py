@@ -109,6 +109,7 @@ def test_the_first_tutorial_ends_at_an_approved_redo_with_each_mail_sent_once(tm
 
 
 @pytest.mark.sqlite
+@pytest.mark.long
 def test_the_celery_page_turns_two_mails_into_one_by_changing_at_most_15_lines(tmp_path):
     if not shutil.which("redis-server"):
         pytest.skip("needs redis-server")

@@ -65,6 +65,7 @@ def install_under(root):
 
 
 @pytest.mark.sqlite
+@pytest.mark.long
 def test_the_recipes_commands_bring_up_a_site_that_its_probes_and_its_scrape_job_reach(tmp_path):
     given, (migrate, serve, worker) = install_under(tmp_path)
     given |= {"DATABASE_URL": "", "RECONCILE": given["RECONCILE"].replace('""', f'"{TOKEN}"')}

@@ -6,11 +6,12 @@ import httpx
 import pytest
 from django.db import connection
 
-from reconcile import Absent, Done, Operation, Provider, Unknown
+from reconcile import Absent, Done, Operation, Provider, Rejected, Unknown
 from reconcile.engine import redo
 from reconcile.providers.json_api import Fields, JsonApi
 from reconcile.providers.stripe import Stripe
 from tests.operations.bank import DAY, MONEY, Teller, label, payout, redo_safely, restore, webhook
+from tests.operations.refunds import approve_redo
 from tests.support import stage_of
 
 
@@ -99,6 +100,53 @@ def test_after_a_restore_nothing_is_sent_past_the_trace_of_a_forgotten_redo(bank
     restore(*backup)
     clock.settle(3600)
     assert (stage_of(record).state, bank.paid()) == (state, 1)
+
+
+@pytest.mark.parametrize("lookup_works", [True, False])
+def test_after_a_restore_the_old_key_does_not_make_a_repeat_safe(bank, clock, lookup_works):
+    bank.script, bank.lag = [400], 1800
+    record = payout(bank, dedupes_for=DAY, lookup_lag=3600).start("k", MONEY)
+    backup = connection.savepoint(), clock.time()
+    clock.settle(600)
+    redo_safely(record, clock)
+    restore(*backup)
+    if not lookup_works:
+        bank.listing = lambda page: (500, {})
+    clock.settle(5000)
+    assert (label(record), bank.paid()) == ("not_redoable" if lookup_works else "may_duplicate: unproven", 1)
+
+
+def test_after_a_restore_a_reversal_does_not_explain_a_forgotten_redo(bank, clock):
+    bank.lag = 1800
+    record = payout(bank, lookup_lag=3600, failures_are_final=True).start("k", MONEY)
+    clock.settle(60)
+    bank.ledger[0][1]["status"] = "failed"
+    webhook(record, Rejected("It failed.", provider_ref="p1"))
+    clock.sleep(4000)
+    backup = connection.savepoint(), clock.time()
+    redo_safely(record, clock)
+    restore(*backup)
+    clock.settle(60)
+    assert (label(record)[:13], bank.paid()) == ("may_duplicate", 1)
+
+
+def test_an_earlier_failure_does_not_close_an_open_error(bank, clock):
+    bank.script, bank.listing = [429, 500], lambda page: (200, {**page, "pay": page["pay"][:1]})
+    record = payout(bank, lookup_lag=10, errors_stay_open=True, failures_are_final=True).start("k", MONEY)
+    clock.settle(600)
+    assert (stage_of(record).state, label(record), bank.paid()) == ("unknown", "may_duplicate: error_open", 1)
+
+
+@pytest.mark.parametrize("adopted", [True, False])
+def test_two_failures_of_a_risky_redo_do_not_explain_what_it_was_risked_for(bank, clock, adopted):
+    operation = payout(bank, looks_up=adopted, lookup_lag=10, failures_are_final=True)
+    bank.script = [429, "fail"] if adopted else ["lose the reply", "fail"]
+    record = operation.adopt("k", MONEY, {}) if adopted else operation.start("k", MONEY)
+    clock.settle(600)
+    approve_redo(record, "pay")
+    clock.settle(600)
+    webhook(record, Rejected("It failed.", provider_ref="p3"))
+    assert (stage_of(record).state, label(record)) == ("unknown", "may_duplicate: unproven")
 
 
 class DeclinesRepeats(Teller):

@@ -19,7 +19,7 @@ from tests.support import wait_for
 CAPTURED = 10_000
 
 
-@pytest.mark.parametrize("kind", ["looks_up", "neither"])
+@pytest.mark.parametrize("kind", ["looks_up", pytest.param("neither", marks=pytest.mark.long)])
 def test_rev_2_fifty_racing_refunds_with_timeouts_and_kills_stay_within_the_payment(
     kind, connect, workers, settings
 ):

@@ -42,6 +42,7 @@ def test_the_stripe_example_refunds(point, follow, localstripe):
     assert len(localstripe.all("refunds", payment_intent=asked["payment"])) == 1
 
 
+@pytest.mark.long
 def test_the_s3_example_stores(point, follow, weed):
     point(s3, "S3", endpoint=weed.url)
     made = weed.bucket()

@@ -354,6 +354,7 @@ def test_cap_4_the_page_is_rate_limited(db, client, configure):
     assert [client.get(reverse("reconcile:review")).status_code for _ in range(2)] == [200, 429]
 
 
+@pytest.mark.long
 def test_the_page_is_accessible_wide_and_on_a_phone(browser, scene):
     user = UserFactory()
     for phone in (False, True):

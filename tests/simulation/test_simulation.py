@@ -35,10 +35,12 @@ def test_seeded_histories_keep_every_invariant_and_come_to_rest():
 
 
 @pytest.mark.timeout(900)
+@pytest.mark.long
 def test_each_guard_that_is_removed_makes_a_history_fail():
     assert re.search(r"^(\d+) of \1 removed guards were noticed", simulate("--remove-guards"), re.MULTILINE)
 
 
+@pytest.mark.long
 def test_a_history_replays_from_its_seed_alone():
     first, second = (simulate("--replay", "7", hash_seed=each) for each in "12")
     assert first == second

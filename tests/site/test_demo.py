@@ -108,6 +108,7 @@ def test_e_42_is_repaired_by_two_people_in_a_browser_with_one_file_and_one_messa
     expect_stages(operator, notify="Done")
 
 
+@pytest.mark.long
 def test_the_merchants_and_administrators_pages_pass_axe(demo, browser):
     merchant = sign_in(browser, demo, "merchant", phone=True)
     merchant.goto("/shop/campaigns/")
@@ -122,6 +123,7 @@ def test_the_merchants_and_administrators_pages_pass_axe(demo, browser):
         browser.check(admin, schemes=("light",))
 
 
+@pytest.mark.long
 def test_each_fault_that_a_visitor_can_choose_ends_as_it_should(demo):
     fine, operator = "done done done done 1", demo.visitor("operator")
     expected = dict.fromkeys(FAULTS, fine) | {

@@ -63,6 +63,7 @@ def assert_it_has_its_styles(demo):
         assert styles.content == (settings.ROOT / "reconcile/static/reconcile/console.css").read_bytes()
 
 
+@pytest.mark.long
 def test_installed_from_a_wheel_the_demo_runs_with_its_styles_and_ctrl_c_stops_it(source, tmp_path):
     call(sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path, cwd=source)
     with Demo(tmp_path, **install(tmp_path, *tmp_path.glob("*.whl"))) as demo:
