@@ -32,14 +32,12 @@ def record(user: User | str, action: str, **about: Any) -> None:
 def record_many(user: User | str, action: str, abouts: Iterable[dict[str, Any]]) -> None:
     pk = "" if isinstance(user, str) else str(user.pk)
     shared = {"at": clock.now(), "actor": actor_name(user), "actor_pk": pk, "action": action}
-    AuditEntry.objects.bulk_create(
-        AuditEntry(
-            **shared,
-            **{name: value for name, value in about.items() if name in _COLUMNS},
-            details={name: value for name, value in about.items() if name not in _COLUMNS},
-        )
-        for about in abouts
-    )
+    entries = []
+    for about in abouts:
+        columns = {name: value for name, value in about.items() if name in _COLUMNS}
+        details = {name: value for name, value in about.items() if name not in _COLUMNS}
+        entries.append(AuditEntry(**shared, **columns, details=details))
+    AuditEntry.objects.bulk_create(entries)
 
 
 def record_upkeep(action: str, actor: str, summary: str, target: str = "") -> None:

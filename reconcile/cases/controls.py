@@ -19,6 +19,7 @@ from reconcile.errors import Refused
 from reconcile.models import OperationRecord, Pause, Stage
 
 Scope = Pause.Scope
+PAUSABLE = (Scope.PROVIDER, Scope.OPERATION, Scope.BATCH, Scope.RECORD)
 CHUNK = 500
 
 
@@ -27,18 +28,16 @@ def visible_stages(user: User, selection: locks.Selection, limit: int) -> list[S
     ids = locks.ids_of(selection, limit + 1)
     if len(ids) > limit:
         raise Refused(_("At most %(limit)s stages can be selected at once.") % {"limit": f"{limit:,}"})
-    stages = list(
-        Stage.objects.filter(id__in=ids).select_related("operation").order_by("operation_id", "position")
-    )
+    found = Stage.objects.filter(id__in=ids).select_related("operation")
+    stages = list(found.order_by("operation_id", "position"))
     for tenant in {stage.tenant for stage in stages}:
         permissions.require(permissions.why_not_in(user, "view", tenant))
     return stages
 
 
 def why_not_look_up(user: User, stage: Stage) -> Refusal:
-    return permissions.why_not_in(user, "look_up", stage.tenant) or wording.refusal(
-        redo.lookup_obstacle(stage)
-    )
+    forbidden = permissions.why_not_in(user, "look_up", stage.tenant)
+    return forbidden or wording.refusal(redo.lookup_obstacle(stage))
 
 
 @transaction.atomic
@@ -51,18 +50,16 @@ def look_up_now(user: User, stages: locks.Selection) -> int:
         raise Refused(str(why_not_look_up(user, found[0])) if found else wording.why("nothing"))
     ids, actor = [stage.id for stage in able], permissions.name_of(user)
     asked = sum(redo.look_up_now(ids[at : at + CHUNK], actor=actor) for at in range(0, len(ids), CHUNK))
-    audit_trail.record_many(
-        user, "look_up", [{**notes.links_to(stage.operation), "stage": stage.name} for stage in able]
-    )
+    entries = [{**notes.links_to(stage.operation), "stage": stage.name} for stage in able]
+    audit_trail.record_many(user, "look_up", entries)
     return asked
 
 
 def _about(scope: str, target: object) -> dict[str, Any]:
     """The columns by which the audit trail names what is paused or resumed."""
-    if scope not in (Scope.PROVIDER, Scope.OPERATION, Scope.BATCH, Scope.RECORD):
-        raise Refused(
-            _("Only a provider, an operation, a batch or one record can be paused or resumed here.")
-        )
+    if scope not in PAUSABLE:
+        message = _("Only a provider, an operation, a batch or one record can be paused or resumed here.")
+        raise Refused(message)
     if scope != Scope.RECORD:
         if not str(target) or len(str(target)) > 270 or "\0" in str(target):
             raise Refused(_("Name what is to be paused or resumed."))
@@ -95,9 +92,8 @@ def why_not_resume(user: User, scope: str, target: object) -> Refusal:
 def pause(user: User, scope: str, target: object, reason: str = "") -> None:
     """For a record, `target` is the record or its id. Pausing twice is harmless."""
     permissions.require(why_not_pause(user, scope, target))
-    pauses.pause(
-        scope, getattr(target, "pk", target), actor=permissions.name_of(user), reason=notes.checked(reason)
-    )
+    actor = permissions.name_of(user)
+    pauses.pause(scope, getattr(target, "pk", target), actor=actor, reason=notes.checked(reason))
     audit_trail.record(user, "pause", scope=str(scope), **_about(scope, target))
 
 
@@ -125,12 +121,10 @@ def why_not_cancel(user: User, record: OperationRecord, stages: Iterable[Stage] 
 def cancel(user: User, record: OperationRecord, reason: str = "", stages: Collection[str] = ()) -> int:
     """Send no more of the operation, or of the named stages. What is in doubt stays in doubt."""
     permissions.require(why_not_cancel(user, record))
-    count = cancel_operations(
-        [record.id], actor=permissions.name_of(user), reason=notes.checked(reason), stages=stages
-    )
+    actor = permissions.name_of(user)
+    count = cancel_operations([record.id], actor=actor, reason=notes.checked(reason), stages=stages)
     if not count:
-        raise Refused(
-            _("Nothing can be cancelled: what is left must follow an effect that may have been made.")
-        )
+        message = _("Nothing can be cancelled: what is left must follow an effect that may have been made.")
+        raise Refused(message)
     audit_trail.record(user, "cancel", stages=list(stages), **notes.links_to(record))
     return count

@@ -5,7 +5,7 @@ from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 
 from reconcile.access import audit_trail, permissions
-from reconcile.access.permissions import User
+from reconcile.access.permissions import User, name_of
 from reconcile.access.refusals import ALLOWED, Refusal
 from reconcile.cases import locks, routing, triage
 from reconcile.db import clock
@@ -51,13 +51,10 @@ def assign(user: User, incident: Incident, owner: User) -> int:
     permissions.require(why_not_assign(user, incident, owner or user))
     owner = owner or user
     seen = clock.now() if owner.pk == user.pk else None
-    moved = routing.give(
-        locks.cases(cases_of(user, incident)), owner, Case.Routing.PERSON, acknowledged_at=seen
-    )
+    cases = locks.cases(cases_of(user, incident))
+    moved = routing.give(cases, owner, Case.Routing.PERSON, acknowledged_at=seen)
     _whole(user, incident).update(owner=owner, claimed=True, acknowledged_at=seen)
-    audit_trail.record(
-        user, "assign", incident_id=incident.id, target=permissions.name_of(owner), count=moved
-    )
+    audit_trail.record(user, "assign", incident_id=incident.id, target=name_of(owner), count=moved)
     return moved
 
 

@@ -24,21 +24,14 @@ def stream(records: QuerySet[OperationRecord], limit: int | None = None) -> Iter
 
 
 def describe(records: list[OperationRecord]) -> list[Report]:
-    reports: dict[int, Report] = {
-        record.id: {
-            "operation": record.name,
-            "tenant": record.tenant,
-            "key": record.key,
-            "status": record.status,
-            "stages": {},
-        }
-        for record in records
-    }
+    reports: dict[int, Report] = {}
+    for record in records:
+        identity = {"operation": record.name, "tenant": record.tenant, "key": record.key}
+        reports[record.id] = {**identity, "status": record.status, "stages": {}}
     stages: dict[int, Report] = {}
     found = Stage.objects.filter(operation_id__in=list(reports)).order_by("position")
-    for stage_id, operation_id, name, state, reference in found.values_list(
-        "id", "operation_id", "name", "state", "reference"
-    ):
+    rows = found.values_list("id", "operation_id", "name", "state", "reference")
+    for stage_id, operation_id, name, state, reference in rows:
         stages[stage_id] = {"state": state, "reference": reference, "attempts": [], "case": None}
         reports[operation_id]["stages"][name] = stages[stage_id]
     _add_attempts(stages)
@@ -58,24 +51,20 @@ def describe(records: list[OperationRecord]) -> list[Report]:
 
 def _add_attempts(stages: dict[int, Report]) -> None:
     replies = Evidence.objects.filter(stage_id__in=list(stages), attempt__gt=0).order_by("id")
-    ends = {
-        row[:2]: row[2:] for row in replies.values_list("stage_id", "attempt", "kind", "reason", "request_id")
-    }
-    markers = Attempt.objects.filter(stage_id__in=list(stages)).order_by("number")
-    for stage_id, number, started_at, reference in markers.values_list(
-        "stage_id", "number", "started_at", "reference"
-    ):
-        kind, reason, request_id = ends.get((stage_id, number), (None, "", ""))
-        stages[stage_id]["attempts"].append(
-            {
-                "number": number,
-                "started_at": started_at.isoformat(),
-                "reference": reference,
-                "outcome": "unknown" if kind == "lapsed" else kind,
-                "error": reason or None,
-                "request_id": request_id or None,
-            }
-        )
+    rows = replies.values_list("stage_id", "attempt", "kind", "reason", "request_id")
+    ends = {row[:2]: row[2:] for row in rows}
+    attempts = Attempt.objects.filter(stage_id__in=list(stages)).order_by("number")
+    for attempt in attempts.values_list("stage_id", "number", "started_at", "reference", named=True):
+        kind, reason, request_id = ends.get((attempt.stage_id, attempt.number), (None, "", ""))
+        report = {
+            "number": attempt.number,
+            "started_at": attempt.started_at.isoformat(),
+            "reference": attempt.reference,
+            "outcome": "unknown" if kind == "lapsed" else kind,
+            "error": reason or None,
+            "request_id": request_id or None,
+        }
+        stages[attempt.stage_id]["attempts"].append(report)
 
 
 def _mask_errors(reports: dict[int, Report]) -> None:

@@ -142,19 +142,16 @@ def warnings() -> list[str]:
     found, options, router = [], conf.cases(), routing.Router()
     teams = {team.name: team for team in Team.objects.select_related("on_call")}
     for name in sorted(_declared() | set(Case.objects.open().values_list("team", flat=True).distinct())):
-        if name not in teams or not permissions.can_own(teams[name].on_call):
-            owner = router.fallback(name, None)
-            sentence = (
-                _("Nobody is on call for %(team)s, so its cases go to %(owner)s.")
-                if owner
-                else _("Nobody is on call for %(team)s, and no user has a role that could take its cases.")
-            )
-            found.append(sentence % {"team": name, "owner": permissions.name_of(owner)})
+        if name in teams and permissions.can_own(teams[name].on_call):
+            continue
+        if owner := router.fallback(name, None):
+            sentence = _("Nobody is on call for %(team)s, so its cases go to %(owner)s.")
+        else:
+            sentence = _("Nobody is on call for %(team)s, and no user has a role that could take its cases.")
+        found.append(sentence % {"team": name, "owner": permissions.name_of(owner)})
     if options.default_owner and not permissions.can_own(routing.default_owner()):
-        found.append(
-            _("The default owner, %(name)s, is not an active user who can work on cases.")
-            % {"name": options.default_owner}
-        )
+        sentence = _("The default owner, %(name)s, is not an active user who can work on cases.")
+        found.append(sentence % {"name": options.default_owner})
     if not conf.alerts().has_a_channel:
         found.append(_("No alert channel is set up, so nobody is told of a new incident."))
     elif not conf.options().base_url:

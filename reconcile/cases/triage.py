@@ -58,16 +58,16 @@ def _audit(user: User, action: str, cases: list[Case], **details: Any) -> int:
 def why_not_give(user: User, owner: User, tenant: str | None) -> Refusal:
     if owner.pk != user.pk and (why := permissions.why_not(user, "assign")):
         return why
-    return routing.why_not_own(owner) or (
-        ALLOWED if permissions.sees(owner, tenant) else routing.no_access(owner)
-    )
+    if why := routing.why_not_own(owner):
+        return why
+    return ALLOWED if permissions.sees(owner, tenant) else routing.no_access(owner)
 
 
 def why_not_assign(user: User, case: Case, owner: User = None) -> Refusal:
     """Without an `owner`, whether the user may choose any."""
-    return _why_not(user, case) or (
-        why_not_give(user, owner, case.tenant) if owner else permissions.why_not(user, "assign")
-    )
+    if why := _why_not(user, case):
+        return why
+    return why_not_give(user, owner, case.tenant) if owner else permissions.why_not(user, "assign")
 
 
 @transaction.atomic

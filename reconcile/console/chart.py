@@ -59,9 +59,8 @@ def last_day(cases: QuerySet[Any], now: datetime) -> Chart:
 def _bars(cases: QuerySet[Any], column: str, edges: list[datetime]) -> list[Bar]:
     spans = {f"hour{n}": span for n, span in enumerate(pairwise(edges))}
     since, until = f"{column}_at__gte", f"{column}_at__lt"
-    hourly = {
-        name: Count("id", filter=Q(**{since: start, until: end})) for name, (start, end) in spans.items()
-    }
+    within = {name: Q(**{since: start, until: end}) for name, (start, end) in spans.items()}
+    hourly = {name: Count("id", filter=condition) for name, condition in within.items()}
     counts = cases.filter(**{since: edges[0]}).exclude(**{f"{column}_at": None}).aggregate(**hourly)
     return [Bar(counts[name], _queue_url(column, *span)) for name, span in spans.items()]
 

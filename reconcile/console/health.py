@@ -55,17 +55,13 @@ def of_providers(user: User, pauses: Pauses, now: datetime) -> list[Health]:
     cases = Counter(dict(by_provider))
     paused = {target for kind, target in pauses.rows if kind == Scope.PROVIDER}
     declared = set(filter(belongs_to_host, registry.providers))
-    return [
-        Health(
-            name,
-            registry.providers.get(name),
-            pauses.rows.get((Scope.PROVIDER, name)),
-            cases[name],
-            *_judge(gates.get(name) or Gate(name), pauses.of_provider(name), now.timestamp()),
-            key_refused=bool(name in gates and gates[name].key_refused_at),
-        )
-        for name in sorted(declared | paused | (cases.keys() & registry.providers.keys()))
-    ]
+    found = []
+    for name in sorted(declared | paused | (cases.keys() & registry.providers.keys())):
+        gate, pause = gates.get(name) or Gate(name), pauses.rows.get((Scope.PROVIDER, name))
+        verdict = _judge(gate, pauses.of_provider(name), now.timestamp())
+        provider, refused = registry.providers.get(name), bool(gate.key_refused_at)
+        found.append(Health(name, provider, pause, cases[name], *verdict, key_refused=refused))
+    return found
 
 
 def _judge(gate: Gate, pause: Pause | None, now: float) -> tuple[str, str, str, datetime | None]:

@@ -36,6 +36,12 @@ _MEANINGS = {
     "failed": _("It failed"),
 }
 _FROM_FILE = ("", _("Work it out from the file"))
+_DATE_ORDERS = {
+    "dmy": _("Day first: 03/04 is 3 April"),
+    "mdy": _("Month first: 03/04 is 4 March"),
+    "ymd": _("Year first"),
+}
+_DECIMAL_MARKS = {"point": _("Point: 1,234.50"), "comma": _("Comma: 1.234,50")}
 
 
 def _choices(names: Iterable[str]) -> list[tuple[str, str]]:
@@ -44,6 +50,10 @@ def _choices(names: Iterable[str]) -> list[tuple[str, str]]:
 
 def _text(label: Any, max_length: int, help_text: Any) -> forms.CharField:
     return forms.CharField(label=label, required=False, max_length=max_length, help_text=help_text)
+
+
+def _menu(label: Any, choices: Any = (), initial: Any = None) -> forms.ChoiceField:
+    return forms.ChoiceField(label=label, required=False, choices=choices, initial=initial)
 
 
 def _moment(label: Any) -> forms.DateTimeField:
@@ -55,7 +65,7 @@ class UploadForm(forms.Form):
     file = forms.FileField(label=_("File"), widget=forms.FileInput({"accept": ".csv,.tsv,.txt,.xlsx"}))
     provider = forms.ChoiceField(label=_("Provider"))
     tenant = _text(_("Tenant"), 200, _("Empty for all."))
-    operation = forms.ChoiceField(label=_("The file lists"), required=False)
+    operation = _menu(_("The file lists"))
     start = _moment(_("Complete from"))
     end = _moment(_("Complete until"))
 
@@ -93,21 +103,8 @@ class UploadForm(forms.Form):
 
 
 class MappingForm(forms.Form):
-    date_order = forms.ChoiceField(
-        label=_("Date order"),
-        required=False,
-        choices=[
-            _FROM_FILE,
-            ("dmy", _("Day first: 03/04 is 3 April")),
-            ("mdy", _("Month first: 03/04 is 4 March")),
-            ("ymd", _("Year first")),
-        ],
-    )
-    decimal_mark = forms.ChoiceField(
-        label=_("Decimal mark"),
-        required=False,
-        choices=[_FROM_FILE, ("point", _("Point: 1,234.50")), ("comma", _("Comma: 1.234,50"))],
-    )
+    date_order = _menu(_("Date order"), [_FROM_FILE, *_DATE_ORDERS.items()])
+    decimal_mark = _menu(_("Decimal mark"), [_FROM_FILE, *_DECIMAL_MARKS.items()])
     timezone = _text(
         _("Time zone, where the file names none"), 60, _("Such as Europe/Berlin. Empty for UTC.")
     )
@@ -134,14 +131,10 @@ class MappingForm(forms.Form):
         super().__init__(data, initial=self.chosen)
         columns = [("", _("None")), *_choices(self.labels)]
         for name, label in COLUMNS.items() if self.labels else ():
-            self.fields[f"column_{name}"] = forms.ChoiceField(
-                label=label, required=False, choices=columns, initial=self.shown.get(name, "")
-            )
+            self.fields[f"column_{name}"] = _menu(label, columns, self.shown.get(name, ""))
         for number, word in enumerate(self.words):
             meaning = self.chosen.get("statuses", {}).get(word)
-            self.fields[f"status_{number}"] = forms.ChoiceField(
-                label=f"“{word}”", required=False, choices=_MEANINGS, initial=meaning
-            )
+            self.fields[f"status_{number}"] = _menu(f"“{word}”", _MEANINGS, meaning)
         if (option := statement.problem.get("option")) in self.fields:
             field = self.fields[option]
             field.widget.attrs["autofocus"] = True

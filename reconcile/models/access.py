@@ -4,6 +4,7 @@ from django.conf import settings
 from django.db import models
 
 from reconcile.guard import Guard
+from reconcile.models.base import Table
 
 _PSEUDONYMS = "(SELECT target FROM reconcile_upkeepentry WHERE action = 'user_erased')"
 # The one change that the trail allows: the name of an erased user gives way to their pseudonym.
@@ -20,14 +21,13 @@ _RENAMED = " AND ".join(
 )
 
 
-class Profile(models.Model):
+class Profile(Table):
     user = models.OneToOneField(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
     time_zone = models.CharField(max_length=64, blank=True)
     language = models.CharField(max_length=16, blank=True)
     tenants = models.JSONField(null=True, blank=True)  # None is every tenant. An empty list is none.
 
-    class Meta:
-        default_permissions = ()
+    class Meta(Table.Meta):
         permissions = [
             ("view", "Can see operations, cases, proposals and the audit trail"),
             ("note", "Can write notes"),
@@ -47,7 +47,7 @@ class Profile(models.Model):
         return f"profile of user {self.user_id}"
 
 
-class AuditEntry(models.Model):
+class AuditEntry(Table):
     """One human action. It holds ids and codes and no free text, so erasing content leaves it whole."""
 
     at = models.DateTimeField()
@@ -69,8 +69,7 @@ class AuditEntry(models.Model):
         Guard("reconcile_auditentry", "DELETE", "The audit trail cannot be deleted."),
     ]
 
-    class Meta:
-        default_permissions = ()
+    class Meta(Table.Meta):
         verbose_name_plural = "audit entries"
         indexes = [
             models.Index(fields=["at"], name="reconcile_audit_at"),

@@ -2,10 +2,12 @@
 
 from django.conf import settings
 from django.db import models
-from django.db.models import Q
+from django.db.models import Q, UniqueConstraint
+
+from reconcile.models.base import Table
 
 
-class Token(models.Model):
+class Token(Table):
     """Only a hash of the secret is kept. It does not depend on SECRET_KEY, so it outlives a rotation."""
 
     class Scope(models.TextChoices):
@@ -28,21 +30,17 @@ class Token(models.Model):
     revoked_at = models.DateTimeField(null=True, blank=True)
     used_at = models.DateTimeField(null=True, blank=True)
 
-    class Meta:
-        default_permissions = ()
+    class Meta(Table.Meta):
         constraints = [
-            models.UniqueConstraint(
-                fields=["name"], condition=Q(revoked_at=None), name="reconcile_one_token_name"
-            )
+            UniqueConstraint(fields=["name"], condition=Q(revoked_at=None), name="reconcile_one_token_name")
         ]
 
     def __str__(self) -> str:
         return f"token {self.name}"
 
     def covers(self, operation: str, tenant: str) -> bool:
-        return (self.operations is None or operation in self.operations) and (
-            self.tenants is None or tenant in self.tenants
-        )
+        covers_operation = self.operations is None or operation in self.operations
+        return covers_operation and (self.tenants is None or tenant in self.tenants)
 
     def reach(self, operation: str, tenant: str) -> Q:
         """`covers` as a filter, given the paths to a row's operation name and tenant."""
@@ -50,7 +48,7 @@ class Token(models.Model):
         return Q(**{f"{path}__in": only for path, only in limits.items() if only is not None})
 
 
-class Claim(models.Model):
+class Claim(Table):
     """A step handed to another service: what is needed to record its outcome, however late it comes."""
 
     id = models.CharField(primary_key=True, max_length=40)
@@ -63,9 +61,6 @@ class Claim(models.Model):
     lease = models.FloatField()
     probe = models.BooleanField(default=False)
     reports = models.JSONField(default=list)  # A digest of each, so that a repeat is recorded once.
-
-    class Meta:
-        default_permissions = ()
 
     def __str__(self) -> str:
         return self.id

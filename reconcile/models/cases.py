@@ -5,15 +5,16 @@ from typing import Self
 
 from django.conf import settings
 from django.db import models
-from django.db.models import Q
+from django.db.models import CheckConstraint, Index, Q, UniqueConstraint
 
+from reconcile.models.base import Table
 from reconcile.models.work import OperationRecord, Stage
 
 _USER = settings.AUTH_USER_MODEL
 _OPEN = Q(closed_at=None)
 
 
-class Team(models.Model):
+class Team(Table):
     """Operations and cases name their team. Its row is made when it is first needed."""
 
     name = models.CharField(max_length=100, unique=True)
@@ -21,27 +22,25 @@ class Team(models.Model):
     on_call_since = models.DateTimeField(null=True, blank=True)
     escalate_to = models.ForeignKey(_USER, models.SET_NULL, null=True, blank=True, related_name="+")
 
-    class Meta:
-        default_permissions = ()
+    class Meta(Table.Meta):
         ordering = ["name"]
 
     def __str__(self) -> str:
         return self.name
 
 
-class Membership(models.Model):
+class Membership(Table):
     team = models.ForeignKey(Team, models.CASCADE, related_name="memberships")
     user = models.ForeignKey(_USER, models.CASCADE, related_name="+")
 
-    class Meta:
-        default_permissions = ()
-        constraints = [models.UniqueConstraint(fields=["team", "user"], name="reconcile_one_membership")]
+    class Meta(Table.Meta):
+        constraints = [UniqueConstraint(fields=["team", "user"], name="reconcile_one_membership")]
 
     def __str__(self) -> str:
         return f"user {self.user_id} in team {self.team_id}"
 
 
-class Incident(models.Model):
+class Incident(Table):
     """The cases of one cause, which may be a single case, or an outage with none. Alerts are about these."""
 
     cause = models.CharField(max_length=200)
@@ -62,16 +61,13 @@ class Incident(models.Model):
     level = models.PositiveIntegerField(default=1)  # Each level is one alert on each channel.
     alert_due = models.BooleanField(default=True)
 
-    class Meta:
-        default_permissions = ()
+    class Meta(Table.Meta):
         constraints = [
-            models.UniqueConstraint(
-                fields=["cause"], condition=Q(collecting=True), name="reconcile_one_incident"
-            ),
+            UniqueConstraint(fields=["cause"], condition=Q(collecting=True), name="reconcile_one_incident")
         ]
         indexes = [
-            models.Index(fields=["opened_at"], condition=Q(resolved_at=None), name="reconcile_incident_open"),
-            models.Index(fields=["id"], condition=Q(alert_due=True), name="reconcile_incident_alert"),
+            Index(fields=["opened_at"], condition=Q(resolved_at=None), name="reconcile_incident_open"),
+            Index(fields=["id"], condition=Q(alert_due=True), name="reconcile_incident_alert"),
         ]
 
     def __str__(self) -> str:
@@ -92,7 +88,7 @@ class CaseQuerySet(models.QuerySet["Case"]):
         return self.open().filter(acknowledged_at=None)
 
 
-class Case(models.Model):
+class Case(Table):
     """Something that needs a person: a stage with a concern, or a finding that has a `key` instead."""
 
     class Routing(models.TextChoices):
@@ -141,32 +137,31 @@ class Case(models.Model):
 
     objects = CaseQuerySet.as_manager()
 
-    class Meta:
-        default_permissions = ()
+    class Meta(Table.Meta):
         constraints = [
-            models.UniqueConstraint(fields=["stage"], condition=_OPEN, name="reconcile_one_open_case"),
-            models.UniqueConstraint(fields=["key"], condition=~Q(key=""), name="reconcile_one_finding"),
-            models.CheckConstraint(condition=~Q(team=""), name="reconcile_case_has_team"),
-            models.CheckConstraint(
+            UniqueConstraint(fields=["stage"], condition=_OPEN, name="reconcile_one_open_case"),
+            UniqueConstraint(fields=["key"], condition=~Q(key=""), name="reconcile_one_finding"),
+            CheckConstraint(condition=~Q(team=""), name="reconcile_case_has_team"),
+            CheckConstraint(
                 condition=Q(closed_at=None, resolution="") | Q(closed_at__isnull=False) & ~Q(resolution=""),
                 name="reconcile_closed_says_how",
             ),
         ]
         indexes = [
-            models.Index(fields=["deadline"], condition=_OPEN, name="reconcile_case_deadline"),
-            models.Index(fields=["owner", "deadline"], condition=_OPEN, name="reconcile_case_owner"),
-            models.Index(fields=["team", "deadline"], condition=_OPEN, name="reconcile_case_team"),
-            models.Index(fields=["tenant", "deadline"], condition=_OPEN, name="reconcile_case_tenant"),
-            models.Index(fields=["incident"], condition=_OPEN, name="reconcile_case_incident"),
-            models.Index(fields=["opened_at"], name="reconcile_case_opened"),
-            models.Index(fields=["closed_at"], condition=~_OPEN, name="reconcile_case_closed"),
+            Index(fields=["deadline"], condition=_OPEN, name="reconcile_case_deadline"),
+            Index(fields=["owner", "deadline"], condition=_OPEN, name="reconcile_case_owner"),
+            Index(fields=["team", "deadline"], condition=_OPEN, name="reconcile_case_team"),
+            Index(fields=["tenant", "deadline"], condition=_OPEN, name="reconcile_case_tenant"),
+            Index(fields=["incident"], condition=_OPEN, name="reconcile_case_incident"),
+            Index(fields=["opened_at"], name="reconcile_case_opened"),
+            Index(fields=["closed_at"], condition=~_OPEN, name="reconcile_case_closed"),
         ]
 
     def __str__(self) -> str:
         return f"case {self.id}"
 
 
-class Alert(models.Model):
+class Alert(Table):
     """One message about an incident on one channel. `operation` is the engine's work of sending it."""
 
     class Kind(models.TextChoices):
@@ -188,14 +183,11 @@ class Alert(models.Model):
     error_code = models.JSONField(null=True, blank=True)  # See `core.reasons.dump`.
     created_at = models.DateTimeField()
 
-    class Meta:
-        default_permissions = ()
-
     def __str__(self) -> str:
         return f"{self.channel} alert for incident {self.incident_id}"
 
 
-class Note(models.Model):
+class Note(Table):
     """A person's words. They may hold personal data, so they live here and the audit trail points to them."""
 
     operation = models.ForeignKey(OperationRecord, models.PROTECT, null=True, related_name="notes")
@@ -206,9 +198,6 @@ class Note(models.Model):
     author = models.CharField(max_length=200)
     at = models.DateTimeField()
     text = models.TextField(blank=True)  # Blank once erased.
-
-    class Meta:
-        default_permissions = ()
 
     def __str__(self) -> str:
         return f"note {self.id}"

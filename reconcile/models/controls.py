@@ -5,11 +5,13 @@ from typing import Self
 
 from django.db import models
 
+from reconcile.models.base import Table
+
 # A time that was written further ahead of the present than this came from a clock that was wrong.
 SKEW = timedelta(seconds=10)
 
 
-class Gate(models.Model):
+class Gate(Table):
     """One provider's permits and breaker. Plain numbers are seconds on the database's clock."""
 
     provider = models.CharField(max_length=60, primary_key=True)
@@ -28,9 +30,6 @@ class Gate(models.Model):
     refused_stage = models.BigIntegerField(default=0, db_default=0)  # The id of the last send so refused.
     written_at = models.FloatField(default=0, db_default=0)  # Never goes back, so it shows a clock that did.
 
-    class Meta:
-        default_permissions = ()
-
     def __str__(self) -> str:
         return self.provider
 
@@ -40,7 +39,7 @@ class Gate(models.Model):
         return min(self.failed_sends, self.failures)
 
 
-class Pause(models.Model):
+class Pause(Table):
     class Scope(models.TextChoices):
         PROVIDER = "provider"  # Every call to it.
         OPERATION = "operation"  # Sends, by the operation's name.
@@ -56,8 +55,7 @@ class Pause(models.Model):
     since = models.DateTimeField()
     until = models.DateTimeField(null=True, blank=True)
 
-    class Meta:
-        default_permissions = ()
+    class Meta(Table.Meta):
         constraints = [models.UniqueConstraint(fields=["scope", "target"], name="reconcile_one_pause")]
 
     def __str__(self) -> str:
@@ -74,7 +72,7 @@ class WorkerQuerySet(models.QuerySet["Worker"]):
         return self.filter(swept_at__lte=now + SKEW).aggregate(last=models.Max("swept_at"))["last"]
 
 
-class Worker(models.Model):
+class Worker(Table):
     """The heartbeat of one process that drains one lane, or of a sweep run from cron."""
 
     name = models.CharField(max_length=100, primary_key=True)
@@ -86,9 +84,6 @@ class Worker(models.Model):
     swept_at = models.DateTimeField(null=True, blank=True)
 
     objects = WorkerQuerySet.as_manager()
-
-    class Meta:
-        default_permissions = ()
 
     def __str__(self) -> str:
         return self.name

@@ -38,7 +38,8 @@ _RENAMING = (
     "NEW.actor IN (SELECT target FROM reconcile_upkeepentry WHERE action = 'user_erased') "
     f"AND {_unchanged('reason', 'details', 'provider_ref')}"
 )
-_PURGED = (
+_PURGED = _of_operation("purged_at")
+_STAGE_PURGED = (
     "EXISTS (SELECT 1 FROM reconcile_operation o WHERE o.id = OLD.operation_id AND o.purged_at IS NOT NULL)"
 )
 
@@ -48,33 +49,22 @@ _ENGINE = [
         "DELETE",
         "An operation is never deleted: its identity must go on refusing its key.",
     ),
-    Guard("reconcile_stage", "DELETE", "A stage goes only when its operation is purged.", _PURGED),
+    Guard("reconcile_stage", "DELETE", "A stage goes only when its operation is purged.", _STAGE_PURGED),
     Guard("reconcile_attempt", "UPDATE", "A send marker cannot be changed."),
-    Guard(
-        "reconcile_attempt",
-        "DELETE",
-        "A marker goes only when its operation is purged.",
-        _of_operation("purged_at"),
-    ),
+    Guard("reconcile_attempt", "DELETE", "A marker goes only when its operation is purged.", _PURGED),
     Guard(
         "reconcile_evidence",
         "UPDATE",
         "Evidence cannot be changed, only have its content erased.",
         f"{_KEPT} AND (({_ERASURE}) OR ({_RENAMING}))",
     ),
-    Guard(
-        "reconcile_evidence",
-        "DELETE",
-        "Evidence goes only when its operation is purged.",
-        _of_operation("purged_at"),
-    ),
+    Guard("reconcile_evidence", "DELETE", "Evidence goes only when its operation is purged.", _PURGED),
 ]
 
 
 def _guards(connection: BaseDatabaseWrapper) -> list[Guard]:
     """A model adds its own with a `guards` attribute."""
-    models = apps.get_models()
-    guards = _ENGINE + [guard for model in models for guard in _own(model)]
+    guards = _ENGINE + [guard for model in apps.get_models() for guard in _own(model)]
     tables = set(connection.introspection.table_names())
     return [guard for guard in guards if guard.table in tables]
 

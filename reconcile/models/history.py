@@ -1,12 +1,13 @@
 """What was sent and what was learnt. The database keeps these rows from being changed."""
 
 from django.db import models
-from django.db.models import Q
+from django.db.models import Index, Q, UniqueConstraint
 
+from reconcile.models.base import Table
 from reconcile.models.work import Stage
 
 
-class Attempt(models.Model):
+class Attempt(Table):
     """A send marker, committed before the call. Its outcome is the evidence that bears its number."""
 
     stage = models.ForeignKey(Stage, models.PROTECT, related_name="attempts", db_index=False)
@@ -16,11 +17,10 @@ class Attempt(models.Model):
     worker = models.CharField(max_length=100)
     grant = models.CharField(max_length=100, blank=True)  # The token of the approval that it used up.
 
-    class Meta:
-        default_permissions = ()
+    class Meta(Table.Meta):
         constraints = [
-            models.UniqueConstraint(fields=["stage", "number"], name="reconcile_one_marker"),
-            models.UniqueConstraint(
+            UniqueConstraint(fields=["stage", "number"], name="reconcile_one_marker"),
+            UniqueConstraint(
                 fields=["stage", "grant"], condition=~Q(grant=""), name="reconcile_grant_used_once"
             ),
         ]
@@ -29,7 +29,7 @@ class Attempt(models.Model):
         return f"attempt {self.number} of stage {self.stage_id}"
 
 
-class Evidence(models.Model):
+class Evidence(Table):
     """`kind` is an outcome's, or one of the engine's own: see `engine.batch.EvidenceKind`."""
 
     stage = models.ForeignKey(Stage, models.PROTECT, related_name="evidence")
@@ -49,34 +49,28 @@ class Evidence(models.Model):
     state_before = models.CharField(max_length=12)
     state_after = models.CharField(max_length=12)
 
-    class Meta:
-        default_permissions = ()
+    class Meta(Table.Meta):
         verbose_name_plural = "evidence"
         constraints = [
-            models.UniqueConstraint(
+            UniqueConstraint(
                 fields=["stage", "token"], condition=~Q(token=""), name="reconcile_evidence_taken_once"
             ),
         ]
         indexes = [
-            models.Index(fields=["at"], name="reconcile_evidence_at"),
-            models.Index(
-                fields=["request_id"], condition=~Q(request_id=""), name="reconcile_evidence_request"
-            ),
+            Index(fields=["at"], name="reconcile_evidence_at"),
+            Index(fields=["request_id"], condition=~Q(request_id=""), name="reconcile_evidence_request"),
         ]
 
     def __str__(self) -> str:
         return f"{self.kind} by {self.source} on stage {self.stage_id}"
 
 
-class Alias(models.Model):
+class Alias(Table):
     """A reference or provider's id that a stage has had besides its present one, so late news finds it."""
 
     stage = models.ForeignKey(Stage, models.PROTECT, related_name="aliases")
     value = models.CharField(max_length=200, db_index=True)
     reference = models.CharField(max_length=200)  # The reference that it belongs under.
-
-    class Meta:
-        default_permissions = ()
 
     def __str__(self) -> str:
         return self.value

@@ -3,9 +3,10 @@
 from django.db import models
 
 from reconcile.guard import Guard
+from reconcile.models.base import Table
 
 
-class Installation(models.Model):
+class Installation(Table):
     """One row, written by the first worker and again whenever a restore is confirmed."""
 
     id = models.PositiveSmallIntegerField(primary_key=True, default=1)
@@ -13,15 +14,14 @@ class Installation(models.Model):
     marks = models.JSONField()  # See `reconcile.restores.fingerprint`.
     recorded_at = models.DateTimeField()
 
-    class Meta:
-        default_permissions = ()
+    class Meta(Table.Meta):
         constraints = [models.CheckConstraint(condition=models.Q(id=1), name="reconcile_one_installation")]
 
     def __str__(self) -> str:
         return self.environment
 
 
-class UpkeepEntry(models.Model):
+class UpkeepEntry(Table):
     """Who declared or confirmed a restore, or erased someone's data. It never holds what was erased."""
 
     at = models.DateTimeField()
@@ -35,8 +35,7 @@ class UpkeepEntry(models.Model):
         for action in ("UPDATE", "DELETE")
     ]
 
-    class Meta:
-        default_permissions = ()
+    class Meta(Table.Meta):
         verbose_name_plural = "upkeep entries"
 
     def __str__(self) -> str:

@@ -2,15 +2,16 @@
 
 from django.conf import settings
 from django.db import models
-from django.db.models import Q
+from django.db.models import CheckConstraint, Index, Q, UniqueConstraint
 
 from reconcile.guard import Guard
+from reconcile.models.base import Table
 from reconcile.models.work import OperationRecord, Stage
 
 _OPEN_STATES = ("draft", "pending", "running")
 
 
-class Proposal(models.Model):
+class Proposal(Table):
     class State(models.TextChoices):
         DRAFT = "draft"  # The engine's. A person must submit it.
         PENDING = "pending"
@@ -50,19 +51,16 @@ class Proposal(models.Model):
     ended_why = models.CharField(max_length=500, blank=True)  # A code. See `cases.wording.why`.
     ended_note = models.TextField(blank=True)
 
-    class Meta:
-        default_permissions = ()
+    class Meta(Table.Meta):
         constraints = [
-            models.UniqueConstraint(
-                fields=["operation"], condition=Q(state="draft"), name="reconcile_one_draft"
-            ),
-            models.UniqueConstraint(
+            UniqueConstraint(fields=["operation"], condition=Q(state="draft"), name="reconcile_one_draft"),
+            UniqueConstraint(
                 fields=["action", "key"],
                 condition=Q(state__in=_OPEN_STATES) & ~Q(key=""),
                 name="reconcile_one_open_action",
             ),
         ]
-        indexes = [models.Index(fields=["state", "expires_at"], name="reconcile_proposal_state")]
+        indexes = [Index(fields=["state", "expires_at"], name="reconcile_proposal_state")]
 
     def __str__(self) -> str:
         return f"proposal {self.id}"
@@ -72,7 +70,7 @@ class Proposal(models.Model):
         return self.state in _OPEN_STATES
 
 
-class Item(models.Model):
+class Item(Table):
     """One stage of a proposal, as it was when proposed, and its receipt."""
 
     class Status(models.TextChoices):
@@ -122,25 +120,24 @@ class Item(models.Model):
         ),
     ]
 
-    class Meta:
-        default_permissions = ()
+    class Meta(Table.Meta):
         constraints = [
-            models.UniqueConstraint(
+            UniqueConstraint(
                 fields=["stage"], condition=Q(ended_at=None), name="reconcile_one_open_proposal"
             ),
-            models.CheckConstraint(
+            CheckConstraint(
                 condition=Q(ended_at=None, status__in=["waiting", "granted", "sent"])
                 | Q(ended_at__isnull=False) & ~Q(status__in=["waiting", "granted", "sent"]),
                 name="reconcile_item_ends_with_receipt",
             ),
         ]
-        indexes = [models.Index(fields=["proposal", "status", "operation"], name="reconcile_item_status")]
+        indexes = [Index(fields=["proposal", "status", "operation"], name="reconcile_item_status")]
 
     def __str__(self) -> str:
         return f"{self.stage_name} of operation {self.operation_id} in proposal {self.proposal_id}"
 
 
-class Approval(models.Model):
+class Approval(Table):
     proposal = models.ForeignKey(Proposal, models.CASCADE, related_name="approvals", db_index=False)
     approver = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
     approver_name = models.CharField(max_length=200)
@@ -158,11 +155,8 @@ class Approval(models.Model):
         for action in ("INSERT", "UPDATE")
     ]
 
-    class Meta:
-        default_permissions = ()
-        constraints = [
-            models.UniqueConstraint(fields=["proposal", "approver"], name="reconcile_one_approval_each")
-        ]
+    class Meta(Table.Meta):
+        constraints = [UniqueConstraint(fields=["proposal", "approver"], name="reconcile_one_approval_each")]
 
     def __str__(self) -> str:
         return f"approval of proposal {self.proposal_id} by {self.approver_name}"

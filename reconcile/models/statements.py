@@ -1,11 +1,13 @@
 """Statements that were uploaded or applied, and the choices saved for reading the next one."""
 
 from django.db import models
-from django.db.models import Q
+from django.db.models import Index, Q, UniqueConstraint
 from django.utils.translation import gettext_lazy as _
 
+from reconcile.models.base import Table
 
-class Statement(models.Model):
+
+class Statement(Table):
     class State(models.TextChoices):
         RECEIVING = "receiving", _("Receiving")
         MATCHING = "matching", _("Matching")
@@ -40,17 +42,14 @@ class Statement(models.Model):
     applied_at = models.DateTimeField(null=True, blank=True)
     pruned = models.BooleanField(default=False)
 
-    class Meta:
-        default_permissions = ()
-        indexes = [
-            models.Index(fields=["created_at"], condition=Q(pruned=False), name="reconcile_statement_kept")
-        ]
+    class Meta(Table.Meta):
+        indexes = [Index(fields=["created_at"], condition=Q(pruned=False), name="reconcile_statement_kept")]
 
     def __str__(self) -> str:
         return self.name
 
 
-class StatementPart(models.Model):
+class StatementPart(Table):
     """A compressed piece of the file, or of one group's lines. In the database, so any worker can read it."""
 
     statement = models.ForeignKey(Statement, models.CASCADE, related_name="parts", db_index=False)
@@ -59,10 +58,9 @@ class StatementPart(models.Model):
     number = models.PositiveIntegerField()
     data = models.BinaryField()
 
-    class Meta:
-        default_permissions = ()
+    class Meta(Table.Meta):
         constraints = [
-            models.UniqueConstraint(
+            UniqueConstraint(
                 fields=["statement", "kind", "run", "number"], name="reconcile_one_statement_part"
             )
         ]
@@ -71,17 +69,16 @@ class StatementPart(models.Model):
         return f"{self.kind} {self.number} of statement {self.statement_id}"
 
 
-class SavedMapping(models.Model):
+class SavedMapping(Table):
     provider = models.CharField(max_length=60)
     tenant = models.CharField(max_length=200, blank=True)
     signature = models.CharField(max_length=64)  # Of the file's headers.
     options = models.JSONField()
     saved_by = models.CharField(max_length=200)
 
-    class Meta:
-        default_permissions = ()
+    class Meta(Table.Meta):
         constraints = [
-            models.UniqueConstraint(fields=["provider", "tenant", "signature"], name="reconcile_one_mapping")
+            UniqueConstraint(fields=["provider", "tenant", "signature"], name="reconcile_one_mapping")
         ]
 
     def __str__(self) -> str:

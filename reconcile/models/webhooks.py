@@ -1,10 +1,11 @@
 from django.db import models
-from django.db.models import Q
+from django.db.models import Index, Q, UniqueConstraint
 
+from reconcile.models.base import Table
 from reconcile.models.work import Stage
 
 
-class WebhookEvent(models.Model):
+class WebhookEvent(Table):
     """What a verified event said. Its body is not kept, since that may hold content."""
 
     class Status(models.TextChoices):
@@ -26,14 +27,11 @@ class WebhookEvent(models.Model):
     received_at = models.DateTimeField(db_index=True)
     retry_at = models.DateTimeField(null=True, blank=True)
 
-    class Meta:
-        default_permissions = ()
-        constraints = [models.UniqueConstraint(fields=["provider", "event_id"], name="reconcile_one_event")]
+    class Meta(Table.Meta):
+        constraints = [UniqueConstraint(fields=["provider", "event_id"], name="reconcile_one_event")]
         indexes = [
-            models.Index(
-                fields=["retry_at"], condition=Q(retry_at__isnull=False), name="reconcile_event_due"
-            ),
-            models.Index(
+            Index(fields=["retry_at"], condition=Q(retry_at__isnull=False), name="reconcile_event_due"),
+            Index(
                 fields=["provider", "received_at"],
                 condition=Q(status="unmatched"),
                 name="reconcile_event_unmatched",

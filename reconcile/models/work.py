@@ -5,23 +5,28 @@ from functools import cached_property
 from typing import Any
 
 from django.db import models
-from django.db.models import Q
+from django.db.models import CheckConstraint, Index, Q, UniqueConstraint
 
 from reconcile.core import redaction, registry
 from reconcile.core.definitions import OperationDefinition, StageDefinition
 from reconcile.core.facts import FORMAT, Facts
 from reconcile.core.identity import MAX_TEXT, checked_text, identity_of
 from reconcile.core.states import State, Status, Step
+from reconcile.models.base import Table
+
+_SETTLED = Q(settled_at__isnull=False)
+_SCHEDULED = Q(due_at__isnull=False)
+_LEASED = Q(leased_until__isnull=False)
+_MAY_SEND = Q(state__in=[state.value for state in (State.READY, State.UNKNOWN, State.MISSING, State.FAILED)])
 
 
 class OperationQuerySet(models.QuerySet["OperationRecord"]):
     def identified(self, name: str, key: Any, tenant: Any = None) -> "OperationQuerySet":
-        return self.filter(
-            identity=identity_of(name, checked_text(tenant, "tenant"), checked_text(key, "key"))
-        )
+        identity = identity_of(name, checked_text(tenant, "tenant"), checked_text(key, "key"))
+        return self.filter(identity=identity)
 
 
-class OperationRecord(models.Model):
+class OperationRecord(Table):
     """One piece of work. The row is never deleted: once purged, it is the tombstone that refuses its key."""
 
     identity = models.CharField(max_length=40)
@@ -48,34 +53,25 @@ class OperationRecord(models.Model):
 
     objects = OperationQuerySet.as_manager()
 
-    class Meta:
+    class Meta(Table.Meta):
         db_table = "reconcile_operation"
         verbose_name = "operation"
-        default_permissions = ()
         constraints = [
-            models.UniqueConstraint(fields=["identity"], name="reconcile_one_identity"),
-            models.CheckConstraint(
+            UniqueConstraint(fields=["identity"], name="reconcile_one_identity"),
+            CheckConstraint(
                 condition=Q(status__in=[status.value for status in Status]), name="reconcile_known_status"
             ),
-            models.CheckConstraint(
-                condition=Q(purged_at=None) | Q(settled_at__isnull=False), name="reconcile_open_work_is_kept"
-            ),
+            CheckConstraint(condition=Q(purged_at=None) | _SETTLED, name="reconcile_open_work_is_kept"),
         ]
         indexes = [
-            models.Index(fields=["key"], name="reconcile_op_key"),
-            models.Index(fields=["status"], condition=Q(settled_at=None), name="reconcile_op_open"),
-            models.Index(
-                fields=["settled_at"],
-                condition=Q(settled_at__isnull=False, purged_at=None),
-                name="reconcile_op_settled",
+            Index(fields=["key"], name="reconcile_op_key"),
+            Index(fields=["status"], condition=Q(settled_at=None), name="reconcile_op_open"),
+            Index(fields=["settled_at"], condition=Q(purged_at=None) & _SETTLED, name="reconcile_op_settled"),
+            Index(
+                fields=["settled_at"], condition=Q(erased_at=None) & _SETTLED, name="reconcile_op_unerased"
             ),
-            models.Index(
-                fields=["settled_at"],
-                condition=Q(settled_at__isnull=False, erased_at=None),
-                name="reconcile_op_unerased",
-            ),
-            models.Index(fields=["batch", "id"], condition=~Q(batch=""), name="reconcile_op_batch"),
-            models.Index(fields=["subject"], condition=~Q(subject=""), name="reconcile_op_subject"),
+            Index(fields=["batch", "id"], condition=~Q(batch=""), name="reconcile_op_batch"),
+            Index(fields=["subject"], condition=~Q(subject=""), name="reconcile_op_subject"),
         ]
 
     def __str__(self) -> str:
@@ -102,7 +98,7 @@ class OperationRecord(models.Model):
         return dict(self.stages.order_by("position").values_list("name", "state"))
 
 
-class Stage(models.Model):
+class Stage(Table):
     """One effect of an operation.
 
     A new column needs only its field here and a migration: the engine saves every column that is not `FIXED`.
@@ -147,62 +143,41 @@ class Stage(models.Model):
     leased_until = models.DateTimeField(null=True, blank=True)
     review_at = models.DateTimeField(null=True, blank=True)  # When time alone will change something.
 
-    class Meta:
-        default_permissions = ()
+    class Meta(Table.Meta):
         constraints = [
-            models.UniqueConstraint(fields=["operation", "name"], name="reconcile_one_stage"),
-            models.CheckConstraint(
+            UniqueConstraint(fields=["operation", "name"], name="reconcile_one_stage"),
+            CheckConstraint(
                 condition=Q(state__in=[state.value for state in State]), name="reconcile_known_state"
             ),
-            models.CheckConstraint(
-                condition=~Q(state=State.SENDING.value) | Q(leased_until__isnull=False),
-                name="reconcile_sending_has_lease",
+            CheckConstraint(
+                condition=~Q(state=State.SENDING.value) | _LEASED, name="reconcile_sending_has_lease"
             ),
-            models.CheckConstraint(
+            CheckConstraint(
                 condition=Q(step="", due_at=None)
                 | (~Q(step="") & Q(due_at__isnull=False, leased_until=None)),
                 name="reconcile_step_is_due_and_free",
             ),
-            models.CheckConstraint(
-                condition=~Q(step=Step.SEND.value)
-                | Q(
-                    state__in=[
-                        State.READY.value,
-                        State.UNKNOWN.value,
-                        State.MISSING.value,
-                        State.FAILED.value,
-                    ]
-                ),
-                name="reconcile_no_send_after_effect",
+            CheckConstraint(
+                condition=~Q(step=Step.SEND.value) | _MAY_SEND, name="reconcile_no_send_after_effect"
             ),
         ]
         indexes = [
-            models.Index(
-                fields=["lane", "provider", "due_at"],
-                condition=Q(due_at__isnull=False),
-                name="reconcile_stage_due",
-            ),
-            models.Index(
+            Index(fields=["lane", "provider", "due_at"], condition=_SCHEDULED, name="reconcile_stage_due"),
+            Index(
                 fields=["lane", "provider", "tenant", "due_at"],
-                condition=Q(due_at__isnull=False),
+                condition=_SCHEDULED,
                 name="reconcile_stage_turn",
             ),
-            models.Index(
-                fields=["leased_until"], condition=Q(leased_until__isnull=False), name="reconcile_stage_lease"
-            ),
-            models.Index(
-                fields=["review_at"], condition=Q(review_at__isnull=False), name="reconcile_stage_review"
-            ),
-            models.Index(fields=["reference"], name="reconcile_stage_reference"),
-            models.Index(
-                fields=["provider_ref"], condition=~Q(provider_ref=""), name="reconcile_stage_their_ref"
-            ),
-            models.Index(
+            Index(fields=["leased_until"], condition=_LEASED, name="reconcile_stage_lease"),
+            Index(fields=["review_at"], condition=Q(review_at__isnull=False), name="reconcile_stage_review"),
+            Index(fields=["reference"], name="reconcile_stage_reference"),
+            Index(fields=["provider_ref"], condition=~Q(provider_ref=""), name="reconcile_stage_their_ref"),
+            Index(
                 fields=["state", "changed_at"],
                 condition=Q(state__in=["accepted", "unknown", "missing", "failed"]),
                 name="reconcile_stage_unsettled",
             ),
-            models.Index(fields=["concern"], condition=~Q(concern=""), name="reconcile_stage_concern"),
+            Index(fields=["concern"], condition=~Q(concern=""), name="reconcile_stage_concern"),
         ]
 
     def __str__(self) -> str:
@@ -225,9 +200,8 @@ class Stage(models.Model):
         if not self.provider and self.amount is None:
             return False
         is_harmless = self.definition is not None and self.definition.replaceable
-        return self.state == State.DONE or (
-            bool(self.facts.mismatched or self.facts.several_writes) and not is_harmless
-        )
+        left_something = bool(self.facts.mismatched or self.facts.several_writes)
+        return self.state == State.DONE or (left_something and not is_harmless)
 
     @property
     def is_urgent(self) -> bool:

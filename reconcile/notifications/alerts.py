@@ -58,13 +58,12 @@ def _send(incident: Incident, now: datetime) -> None:
     here, opened = conf.options(), incident.opened_at.timestamp()
     # After a restore an id can be used again, so the time tells the two incidents apart.
     identity = digest_of(f"{here.environment}/{here.namespace}/{incident.id}/{opened}")
+    key = f"{identity}/{kind}/{incident.level}"
     about = {"incident": identity, "kind": str(kind), "team": incident.team}
     for channel in wanted:
         if kind != Kind.RESOLVED or channel.name in told:
             message = _mail(incident, kind) if channel.to_people else _wording(incident, kind)
-            record = channels.operation(channel.name).start(
-                f"{identity}/{kind}/{incident.level}", {**about, **message}
-            )
+            record = channels.operation(channel.name).start(key, {**about, **message})
             incident.alerts.create(operation=record, kind=kind, channel=channel.name, created_at=now)
 
 
@@ -114,7 +113,6 @@ def observe(changes: list[StageChange], now: datetime) -> None:
             status, error, code = Status.UNDELIVERED, stage.last_error, stage.last_error_code
         else:
             continue
-        Alert.objects.filter(operation_id=stage.operation_id).update(
-            status=status, error=error, error_code=code
-        )
+        alert = Alert.objects.filter(operation_id=stage.operation_id)
+        alert.update(status=status, error=error, error_code=code)
         wake.sweep()  # A resolution may be waiting for it.

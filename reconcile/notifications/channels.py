@@ -75,9 +75,8 @@ class Email(Channel):
         try:
             connection.open()
         except OSError as error:
-            return Retry(
-                reason=_("No connection to the mail server was made: %(error)s.", error=type(error).__name__)
-            )
+            reason = _("No connection to the mail server was made: %(error)s.", error=type(error).__name__)
+            return Retry(reason=reason)
         try:
             body = "\n\n".join(filter(None, [alert["title"], alert["text"], alert["link"]]))
             sent = connection.send_messages([mail.EmailMessage(alert["title"], body, to=alert["to"])])

@@ -68,9 +68,8 @@ def _disabled_button(context: template.Context, label: Any, why: Any, group: str
     whole_page: Any = context.render_context.dicts[0]  # Included templates share only this outermost layer.
     used_ids = whole_page.setdefault("reconcile_reason_ids", [])
     reason_id = f"why-{zlib.crc32(f'{group or len(used_ids)} {why}'.encode()):x}"
-    reason = (
-        "" if reason_id in used_ids else format_html('<span class="why" id="{}">{}</span>', reason_id, why)
-    )
+    is_first = reason_id not in used_ids
+    reason = format_html('<span class="why" id="{}">{}</span>', reason_id, why) if is_first else ""
     used_ids.append(reason_id)
     pattern = '<button disabled aria-describedby="{}" title="{}">{}</button>{}'
     return format_html(pattern, reason_id, why, label, reason)

@@ -104,9 +104,8 @@ class Filters(filters.FilterSet):
 
     def offer(self, name: str, choices: Iterable[Any]) -> None:
         """Fill a menu. A value from the URL is kept as a choice, even if nothing declares it any more."""
-        pairs: dict[Any, Any] = dict(
-            choice if isinstance(choice, tuple) else (choice, choice) for choice in choices
-        )
+        labelled = (choice if isinstance(choice, tuple) else (choice, choice) for choice in choices)
+        pairs: dict[Any, Any] = dict(labelled)
         if asked := self.data.get(name):
             pairs.setdefault(asked, asked)
         self.form.fields[name].widget.choices = [("", _("Any")), *pairs.items()]

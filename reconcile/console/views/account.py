@@ -1,5 +1,8 @@
 """Signing in and out, and preferences."""
 
+from collections.abc import Callable, Iterable
+from typing import Any
+
 from django import forms
 from django.conf import settings
 from django.contrib import auth
@@ -43,20 +46,15 @@ def sign_out(request: HttpRequest) -> HttpResponse:
     return redirect(settings.LOGOUT_REDIRECT_URL or "reconcile:sign-out")
 
 
-class PreferenceForm(forms.Form):
-    _follow = ("", _("As my browser says"))
+def _menu(label: Any, choices: Callable[[], Iterable[tuple[str, Any]]]) -> forms.ChoiceField:
+    follow = ("", _("As my browser says"))
+    return forms.ChoiceField(label=label, required=False, choices=lambda: [follow, *choices()])
 
-    time_zone = forms.ChoiceField(
-        label=_("Time zone"),
-        required=False,
-        choices=lambda: [PreferenceForm._follow, *((name, name) for name in sorted(viewer.zone_names()))],
-    )
-    language = forms.ChoiceField(
-        label=_("Language"), required=False, choices=[_follow, *viewer.LANGUAGES.items()]
-    )
-    theme = forms.ChoiceField(
-        label=_("Theme"), required=False, choices=[_follow, ("light", _("Light")), ("dark", _("Dark"))]
-    )
+
+class PreferenceForm(forms.Form):
+    time_zone = _menu(_("Time zone"), lambda: [(name, name) for name in sorted(viewer.zone_names())])
+    language = _menu(_("Language"), viewer.LANGUAGES.items)
+    theme = _menu(_("Theme"), lambda: [("light", _("Light")), ("dark", _("Dark"))])
     shortcuts = forms.BooleanField(label=_("Use single-key shortcuts"), required=False)
 
 
@@ -67,9 +65,8 @@ def preferences(request: HttpRequest) -> HttpResponse:
     if form.is_valid():
         given = form.cleaned_data
         roles.set_preferences(request.user, time_zone=given["time_zone"], language=given["language"])
-        Preference.objects.update_or_create(
-            user_id=kept.user_id, defaults={"theme": given["theme"], "shortcuts": given["shortcuts"]}
-        )
+        looks = {"theme": given["theme"], "shortcuts": given["shortcuts"]}
+        Preference.objects.update_or_create(user_id=kept.user_id, defaults=looks)
         with viewer.as_seen_by(request):
             return done(request, str(_("Your preferences are saved.")), url("preferences"))
     return render(request, "reconcile/preferences.html", {"form": form})

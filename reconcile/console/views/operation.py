@@ -45,7 +45,7 @@ def operation(request: HttpRequest, pk: int) -> HttpResponse:
         cards.append(next_step.Card(story, case, why))
     open_proposals = list(scope(user, proposing.open_for(record)))
     events, older = timeline.events(user, record, names, evidence, cases, mask, most)
-    is_due = any(stage.due_at and stage.due_at <= now for stage in stages.values())
+    is_due = any(stage.is_due(now) for stage in stages.values())
     batch = f"{record.name}/{record.batch}"
     context = {
         "record": record,

@@ -25,8 +25,6 @@ from reconcile.models import Pause
 from reconcile.models.cases import Case
 from reconcile.models.webhooks import WebhookEvent
 
-PAUSABLE = (Scope.PROVIDER, Scope.OPERATION, Scope.BATCH, Scope.RECORD)
-
 
 @dataclass
 class PauseOffer:
@@ -76,7 +74,7 @@ def index(request: HttpRequest) -> HttpResponse:
 def pause(request: HttpRequest) -> HttpResponse:
     action = choosing.asked(request, "pause", "resume")
     kind, target = request.POST.get("scope", ""), request.POST.get("target", "")
-    if kind not in PAUSABLE:
+    if kind not in controls.PAUSABLE:
         raise BadRequest(_("Only a provider, an operation, a batch or one piece of work can be paused."))
     if action == "resume":
         controls.resume(request.user, kind, target)

@@ -37,9 +37,8 @@ class RecordForm(forms.Form):
 def record_outcome(request: HttpRequest, pk: int) -> HttpResponse:
     stage = choosing.visible(request, Stage.objects.select_related("operation"), pk)
     provider_ref = request.GET.get("provider_ref", stage.provider_ref)
-    form = RecordForm(
-        request.POST or None, initial={"provider_ref": provider_ref, "revision": stage.revision}
-    )
+    initial = {"provider_ref": provider_ref, "revision": stage.revision}
+    form = RecordForm(request.POST or None, initial=initial)
     if form.is_valid():
         try:
             return _propose(request, stage, form.cleaned_data)

@@ -36,11 +36,9 @@ def index(request: HttpRequest) -> HttpResponse:
         throttle.check("statement", request, MATCH_RATE)
         if form.is_valid():
             given = form.cleaned_data
-            blocks = iter(lambda: given["file"].read(2**20), b"")
-            made = service.receive(
-                request.user, given["file"].name, blocks, form.scope, given["start"], given["end"]
-            )
-            return _to_next_step(made)
+            file, period = given["file"], (given["start"], given["end"])
+            blocks = iter(lambda: file.read(2**20), b"")
+            return _to_next_step(service.receive(request.user, file.name, blocks, form.scope, *period))
     statements = service.visible_to(request.user).defer("header").order_by("-id")
     shown = Paginator(statements, PAGE_SIZE).get_page(request.GET.get("page"))
     context = {"form": form, "why_not": why_not, "page": shown, "table": StatementTable(shown)}
@@ -101,11 +99,8 @@ def mapping(request: HttpRequest, id: int) -> HttpResponse:
         throttle.check("statement", request, MATCH_RATE)
         matched = service.match_again(request.user, statement, form.options, form.cleaned_data["save"])
         return _to_next_step(matched)
-    context = {
-        "statement": statement,
-        "form": form,
-        "problem": _translated(statement.problem.get("text", "")),
-    }
+    problem = _translated(statement.problem.get("text", ""))
+    context = {"statement": statement, "form": form, "problem": problem}
     return render(request, "reconcile/statements/mapping.html", context, 400 if posted else 200)
 
 

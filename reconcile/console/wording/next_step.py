@@ -87,16 +87,12 @@ def of_operation(
     ]
     if safe and (permissions.why_not(user, "propose") or not all(card.why["redo"] for card in safe)):
         stages = [card.story.stage for card in safe]
-        exhausted = any(stage.concern == "exhausted" for stage in stages)
-        return Step(
-            _("Next: redo %s") % ", ".join(stage.name for stage in stages),
-            _("Fix the cause of the last error first. A redo cannot duplicate anything.")
-            if exhausted
-            else _("A redo cannot duplicate anything. The other stages are left alone."),
-            _("Preview the redo"),
-            url("propose", stage=",".join(str(stage.id) for stage in stages), only="safe"),
-            why=permissions.why_not(user, "propose"),
-        )
+        text = _("A redo cannot duplicate anything. The other stages are left alone.")
+        if any(stage.concern == "exhausted" for stage in stages):
+            text = _("Fix the cause of the last error first. A redo cannot duplicate anything.")
+        title = _("Next: redo %s") % ", ".join(stage.name for stage in stages)
+        href = url("propose", stage=",".join(str(stage.id) for stage in stages), only="safe")
+        return Step(title, text, _("Preview the redo"), href, why=permissions.why_not(user, "propose"))
     if asking:
         return _of_case(*asking[0])
     if record.settled_at:
@@ -132,15 +128,12 @@ def of_incident(user: User, incident: Incident, cases: QuerySet[Case], proposals
     if not counts:
         return Step(_("Nothing to do"), _("No case is open."), calm=True)
     if count := sum(counts[action] for action in LEAD_TO_A_REDO):
-        return Step(
-            ngettext("Next: redo %s stage", "Next: redo %s stages", count) % f"{count:,}",
-            wording.next_action(Case(next_action="exhausted"))
-            if counts["exhausted"]
-            else _("The preview holds only the stages that cannot duplicate."),
-            _("Preview the redo"),
-            url("propose", incident=incident.id, only="safe"),
-            why=permissions.why_not(user, "propose"),
-        )
+        text = _("The preview holds only the stages that cannot duplicate.")
+        if counts["exhausted"]:
+            text = wording.next_action(Case(next_action="exhausted"))
+        title = ngettext("Next: redo %s stage", "Next: redo %s stages", count) % f"{count:,}"
+        href = url("propose", incident=incident.id, only="safe")
+        return Step(title, text, _("Preview the redo"), href, why=permissions.why_not(user, "propose"))
     [(commonest, _count)] = counts.most_common(1)
     text, alike = wording.next_action(Case(next_action=commonest)), cases.filter(next_action=commonest)
     if commonest == "look_up":

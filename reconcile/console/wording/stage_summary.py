@@ -16,6 +16,8 @@ from reconcile.money import format_money, is_currency
 
 # These kinds of evidence say nothing of whether the effect happened.
 _REQUESTS = ("lookup_asked", "redo_granted", "redo_dropped", "later_work")
+_KIND_BY_CONCERN: dict[str, str] = {Concern.MISMATCH: "mismatch", Concern.OVERDUE: "accepted"}
+_KIND_BY_STATE = {"done": "done", "accepted": "accepted", "missing": "absent", "failed": "rejected"}
 
 
 @dataclass
@@ -97,14 +99,8 @@ def sentence(entry: Evidence) -> str:
 def decisive(stage: Stage, evidence: list[Evidence]) -> Evidence | None:
     """The evidence that the state rests on. It is shown even if a failed lookup came after it."""
     telling = [entry for entry in evidence if entry.kind not in _REQUESTS]
-    if stage.concern == Concern.MISMATCH:
-        kinds = ["mismatch"]
-    elif stage.concern == Concern.OVERDUE:
-        kinds = ["accepted"]
-    else:
-        by_state = {"done": ["done"], "accepted": ["accepted"], "missing": ["absent"], "failed": ["rejected"]}
-        kinds = by_state.get(stage.state, [])
-    return next((entry for entry in telling if entry.kind in kinds), telling[0] if telling else None)
+    kind = _KIND_BY_CONCERN.get(stage.concern) or _KIND_BY_STATE.get(stage.state)
+    return next((entry for entry in telling if entry.kind == kind), telling[0] if telling else None)
 
 
 def _next(

@@ -12,9 +12,8 @@ from reconcile.models import OperationRecord
 
 def _stages(record: OperationRecord) -> str:
     pattern = '<span class="badge bare is-{1}" title="{0}">{2}<span class="unseen">: {0}</span></span>'
-    return format_html_join(
-        " ", pattern, ((*STATES[stage.state], stage.name) for stage in record.stages.all())
-    )
+    badges = [(*STATES[stage.state], stage.name) for stage in record.stages.all()]
+    return format_html_join(" ", pattern, badges)
 
 
 class OperationTable(Table):
