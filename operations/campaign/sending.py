@@ -26,9 +26,8 @@ def launch(merchant: Merchant, key: str, subject: str, text: str, recipients: It
             merchant=merchant, key=key, defaults={"subject": subject, "text": text}
         )
         if (campaign.subject, campaign.text) != (subject, text):
-            raise KeyConflict(
-                _("That form was already used for another campaign. Send it again for a new one.")
-            )
+            message = _("That form was already used for another campaign. Send it again for a new one.")
+            raise KeyConflict(message)
         if campaign.cancelled_at:
             return campaign
         notices = (

@@ -55,8 +55,7 @@ def campaign(request: Any, pk: int) -> HttpResponse:
         context = {"campaign": found, "progress": sending.progress(found)}
         return render(request, "operations/campaign/detail.html", context)
     if (action := ACTIONS.get(request.POST.get("action"))) is None:
-        return HttpResponseBadRequest(
-            _("The action is pause, resume or cancel."), "text/plain; charset=utf-8"
-        )
+        message = _("The action is pause, resume or cancel.")
+        return HttpResponseBadRequest(message, "text/plain; charset=utf-8")
     action(found, request.user.get_username())
     return redirect("operations:campaign", pk)

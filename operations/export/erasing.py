@@ -28,9 +28,8 @@ def delete_files(records: list[Any], **_: Any) -> None:
     try:
         store.delete([*names, *map(files.manifest_name, names)])
     except Exception as error:
-        raise ReconcileError(
-            f"Export files could not be deleted, so their erasure was undone: {error}"
-        ) from error
+        message = f"Export files could not be deleted, so their erasure was undone: {error}"
+        raise ReconcileError(message) from error
 
 
 @receiver(value_sought, dispatch_uid="operations.export")

@@ -35,9 +35,8 @@ def is_stored(export: Export, call: Call | None = None) -> bool:
 
 def check(export: Export, call: Call | None = None, copy_to: IO[bytes] | None = None) -> None:
     """Raises `WrongBytes` unless storage gives exactly the bytes that were verified."""
-    if not is_stored(export, call) or not (
-        fingerprint(store.read(export.file["name"], call), copy_to).items() <= export.file.items()
-    ):
+    stored = is_stored(export, call) and fingerprint(store.read(export.file["name"], call), copy_to)
+    if not (stored and stored.items() <= export.file.items()):
         raise WrongBytes(gettext_noop("Storage does not hold the verified file."))
 
 

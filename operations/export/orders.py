@@ -33,9 +33,8 @@ def save(merchant: Merchant, orders: Iterable[Mapping[str, Any]] = (), removed: 
 def matching(merchant: str, filters: Mapping[str, str], version: int) -> QuerySet[Order]:
     """`filters` may hold `status`, and `from` and `to`, which are days in UTC and are both included."""
     merchant_id = Merchant.objects.values_list("id", flat=True).get(slug=merchant)
-    found = Order.objects.filter(
-        Q(until=None) | Q(until__gt=version), merchant_id=merchant_id, since__lte=version
-    )
+    not_replaced = Q(until=None) | Q(until__gt=version)
+    found = Order.objects.filter(not_replaced, merchant_id=merchant_id, since__lte=version)
     if "status" in filters:
         found = found.filter(status=filters["status"])
     if "from" in filters:

@@ -25,11 +25,9 @@ def of(exports: list[Export]) -> list[Progress]:
     records = export.records().filter(key__in=[asked.key for asked in exports])
     records = records.filter(tenant__in={asked.merchant.slug for asked in exports})
     statuses = {(record.tenant, record.key): record.status for record in records}
-    # Only a finished operation is ever purged, and that can take its key with it.
-    return [
-        Progress(
-            asked,
-            statuses.get((asked.merchant.slug, asked.key), "done" if asked.completed_at else "cancelled"),
-        )
-        for asked in exports
-    ]
+    rows = []
+    for asked in exports:
+        # Only a finished operation is ever purged, and that can take its key with it.
+        if_purged = "done" if asked.completed_at else "cancelled"
+        rows.append(Progress(asked, statuses.get((asked.merchant.slug, asked.key), if_purged)))
+    return rows

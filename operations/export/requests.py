@@ -54,13 +54,8 @@ def adopt_export(
     """`file` and `notice` are the original references, and `link` the token in the link that was sent."""
     record, _made = _record(merchant, user, filters, key, link)
     references = {"file": file, "download": link, "notify": notice}
-    export.adopt(
-        key,
-        inputs.of(record, input_version, user.email, base_url),
-        references,
-        merchant.slug,
-        started_at=started_at,
-    )
+    input = inputs.of(record, input_version, user.email, base_url)
+    export.adopt(key, input, references, merchant.slug, started_at=started_at)
     if started_at:
         record.requested_at = started_at
         record.save(update_fields=["requested_at"])
@@ -74,9 +69,8 @@ def _record(
         raise InvalidInput(_("Your account has no email address to send the link to."))
     if strange := filters.keys() - {"from", "to", "status"}:
         raise InvalidInput(f"There is no filter {min(strange)!r}. Use from, to and status.")
-    record, made = Export.objects.get_or_create(
-        merchant=merchant, key=key, defaults={"user": user, "filters": dict(filters), "link": link}
-    )
+    defaults = {"user": user, "filters": dict(filters), "link": link}
+    record, made = Export.objects.get_or_create(merchant=merchant, key=key, defaults=defaults)
     if (record.user_id, record.filters) != (user.pk, filters):
         raise KeyConflict(_("That form was already used for another export. Send it again for a new one."))
     return record, made

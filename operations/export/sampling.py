@@ -29,9 +29,8 @@ def samples() -> list[Any]:
 def _merchant_with(rows: int) -> Merchant:
     merchant = Merchant.objects.create(slug=f"sample-{secrets.token_hex(8)}", name="Sample")
     order = {"placed_at": timezone.now(), "status": "paid", "customer": "buyer@example.com"}
-    orders.save(
-        merchant, ({**order, "number": n + 1, "amount": 1000, "currency": "EUR"} for n in range(rows))
-    )
+    order |= {"amount": 1000, "currency": "EUR"}
+    orders.save(merchant, ({**order, "number": n + 1} for n in range(rows)))
     return merchant
 
 
@@ -41,8 +40,7 @@ def _ask(rows: int, cap: int) -> None:
     from operations.export.requests import request_export  # It imports the stages, which import this.
 
     merchant, model = _merchant_with(rows), get_user_model()
-    user = model._default_manager.create(
-        **{model.USERNAME_FIELD: merchant.slug, "email": f"{merchant.slug}@example.com"}
-    )
+    account = {model.USERNAME_FIELD: merchant.slug, "email": f"{merchant.slug}@example.com"}
+    user = model._default_manager.create(**account)
     with override_settings(OPERATIONS={**given(), "EXPORT_MAX_ROWS": cap}):
         request_export(merchant, user, {}, key="sample")

@@ -23,18 +23,16 @@ def exports_of(work: Call | Change) -> QuerySet[Export]:
 @export.stage(provider=store.provider, replaceable=True, description=gettext_noop("Store the CSV"))
 def file(call: Call) -> Outcome:
     if not exports_of(call).exists():
-        return Rejected(
-            gettext_noop("Its input names no export of this tenant. Start one with request_export().")
-        )
+        reason = gettext_noop("Its input names no export of this tenant. Start one with request_export().")
+        return Rejected(reason)
     return files.write(call)
 
 
 @file.lookup
 def find_file(call: Call) -> Outcome:
     if not exports_of(call).exists():
-        return Unknown(
-            gettext_noop("Its input names no export of this tenant. Take one in with adopt_export().")
-        )
+        reason = gettext_noop("Its input names no export of this tenant. Take one in with adopt_export().")
+        return Unknown(reason)
     return files.judge(call)
 
 
@@ -97,13 +95,8 @@ def notify(call: Call) -> Outcome:
     except Exception as error:
         sentence = gettext_noop("Not sent: the link could not be checked (%(error)s).")
         return Retry(after=30, reason=Reason(sentence, error=type(error).__name__))
-    return mail.send(
-        call,
-        "messages",
-        to=call.input["to"],
-        subject=_("Your export is ready"),
-        text=_("Download your orders at %(url)s") % {"url": call.input["url"]},
-    )
+    text = _("Download your orders at %(url)s") % {"url": call.input["url"]}
+    return mail.send(call, "messages", to=call.input["to"], subject=_("Your export is ready"), text=text)
 
 
 @notify.lookup

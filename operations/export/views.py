@@ -26,10 +26,9 @@ def exports(request: Any) -> HttpResponse:
     if form.is_valid():
         throttle.check("operations.export", request, option("EXPORT_RATE"))
         merchant, key = form.cleaned_data["merchant"], form.cleaned_data["key"]
+        base_url = request.build_absolute_uri("/")
         try:
-            request_export(
-                merchant, request.user, form.filters, key=key, base_url=request.build_absolute_uri("/")
-            )
+            request_export(merchant, request.user, form.filters, key=key, base_url=base_url)
         except ReconcileError as error:
             form.refuse(error)
         else:
@@ -50,9 +49,8 @@ def download(request: Any, link: str) -> HttpResponseBase:
     if export.link_expires_at and not export.link_is_live:
         return _not_now(request, 410, _("This link has expired. Ask for a new export."))
     if not export.downloadable:
-        return _not_now(
-            request, 409, _("Your export is still processing. This link will work once it is ready.")
-        )
+        message = _("Your export is still processing. This link will work once it is ready.")
+        return _not_now(request, 409, message)
     throttle.check("operations.download", request, option("DOWNLOAD_RATE"))
     try:
         copy = links.checked_copy(export)
@@ -61,9 +59,8 @@ def download(request: Any, link: str) -> HttpResponseBase:
         if isinstance(error, links.WrongBytes):  # So that a case opens.
             operation.look_up(export.key, export.merchant.slug, stages=["file"])
         return _not_now(request, 503, _("Your file cannot be served right now. Please try again later."))
-    return FileResponse(
-        copy, as_attachment=True, filename=f"orders-{export.key}.csv", content_type="text/csv; charset=utf-8"
-    )
+    filename = f"orders-{export.key}.csv"
+    return FileResponse(copy, as_attachment=True, filename=filename, content_type="text/csv; charset=utf-8")
 
 
 def _not_now(request: Any, status: int, message: str) -> HttpResponse:

@@ -111,6 +111,5 @@ class _Adopter:
             held = set(record.stages.values_list("name", "reference"))
             held |= set(Alias.objects.filter(stage__operation=record).values_list("stage__name", "value"))
             if others := set(references.items()) - held:
-                raise InvalidInput(
-                    f"It was adopted with another reference for {min(others)[0]}, which stands."
-                )
+                stage = min(others)[0]
+                raise InvalidInput(f"It was adopted with another reference for {stage}, which stands.")

@@ -33,9 +33,8 @@ class Choices:
     def definition(self, named: Any) -> OperationDefinition:
         name = self._agreed("operation", self.operation, named)
         if not name:
-            raise Unreadable(
-                "No operation is named. Give one here, or for the whole file.", option="operation"
-            )
+            cause = "No operation is named. Give one here, or for the whole file."
+            raise Unreadable(cause, option="operation")
         definition = registry.latest(str(name))
         if definition is None or definition.internal:
             declared = ", ".join(declarations.host_operations()) or "none"

@@ -40,7 +40,12 @@ def _column(cell: str, choices: Choices) -> Column:
 
 
 def read(path: Path, choices: Choices) -> Iterator[Entry | Unreadable]:
-    yield from _Sheet(*_find_header(open_tables(path, choices.reading, Limits()), choices), choices).entries()
+    table, row, columns = _find_header(open_tables(path, choices.reading, Limits()), choices)
+    try:
+        _check(columns, choices)
+    except Unreadable as problem:
+        raise problem.at(row) from None
+    yield from _Sheet(table, row, columns, choices).entries()
 
 
 def _find_header(tables: list[Table], choices: Choices) -> tuple[Table, int, list[Column]]:
@@ -54,16 +59,10 @@ def _find_header(tables: list[Table], choices: Choices) -> tuple[Table, int, lis
     if not found:
         raise Unreadable('No column is headed "key". Name it, as in --column "Order ID=key".')
     if len(sheets := [table.sheet for table, _, _ in found if table.sheet]) > 1:
-        raise Unreadable(
-            f"Several sheets have a key column: {', '.join(map(quoted, sheets))}.", option="sheet"
-        )
+        names = ", ".join(map(quoted, sheets))
+        raise Unreadable(f"Several sheets have a key column: {names}.", option="sheet")
     # The right separator gives the most columns.
-    table, row, columns = max(found, key=lambda candidate: len(candidate[-1]))
-    try:
-        _check(columns, choices)
-    except Unreadable as problem:
-        raise problem.at(row) from None
-    return table, row, columns
+    return max(found, key=lambda candidate: len(candidate[-1]))
 
 
 def _check(columns: list[Column], choices: Choices) -> None:
@@ -90,11 +89,8 @@ class _Sheet:
         reading = choices.reading
         if table.encoding.guessed:
             choices.notes.add(f"The file is not UTF-8. It was read as {table.encoding.name}.")
-        self.ids = {
-            index: Identifiers(exact=reading.exact_ids, notes=choices.notes)
-            for index, column in enumerate(columns)
-            if column.role in _IDS
-        }
+        id_indexes = [index for index, column in enumerate(columns) if column.role in _IDS]
+        self.ids = {index: Identifiers(exact=reading.exact_ids, notes=choices.notes) for index in id_indexes}
         self.dates = Dates(
             date_order=reading.date_order, timezone=reading.timezone, survey=self._times, notes=choices.notes
         )
@@ -136,12 +132,8 @@ class _Sheet:
         filled = [index for index, cell in enumerate(cells) if cell.strip()]
         if any(index >= len(self.columns) or not self.columns[index].recognised for index in filled):
             raise Unreadable("A cell has no heading. Is there a separator in a cell without quotation marks?")
-        named = [
-            tidy(cell)
-            for column, cell in zip(self.columns, cells, strict=False)
-            if column.role == "operation"
-        ]
-        definition = self.choices.definition(named[0] if named else "")
+        by_role = {column.role: cell for column, cell in zip(self.columns, cells, strict=False)}
+        definition = self.choices.definition(tidy(by_role.get("operation", "")))
         entry = Entry(row, definition, "", self.choices.tenant, {}, {}, None)
         for index, column in enumerate(self.columns):
             try:

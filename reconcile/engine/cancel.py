@@ -28,13 +28,8 @@ def _cancel(
 ) -> int:
     # Local stages keep our own books. They must still follow an effect that was, or may have been, made.
     untouched = all(stage.state in _NO_EFFECT for stage in stages if stage.provider)
-    chosen = [
-        stage
-        for stage in stages
-        if (stage.name in named if named else stage.provider or untouched)
-        and stage.state != State.DONE
-        and not stage.facts.cancelled
-    ]
+    meant = [stage for stage in stages if (stage.name in named if named else stage.provider or untouched)]
+    chosen = [stage for stage in meant if stage.state != State.DONE and not stage.facts.cancelled]
     source = Source.PERSON if actor else Source.ENGINE
     for stage in chosen:
         batch.edit(stage).cancelled = True

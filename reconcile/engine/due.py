@@ -92,10 +92,8 @@ class Queue:
 
     def _lock_by_tenant(self, batch: StageBatch, pauses: Pauses, count: int) -> list[Stage]:
         found: list[Stage] = []
-        if self.last_tenant is not None:
-            found = self._lock(
-                batch, pauses, queries.DUE_OF_NEXT_TENANTS, count=count, tenant=self.last_tenant
-            )
+        if (tenant := self.last_tenant) is not None:
+            found = self._lock(batch, pauses, queries.DUE_OF_NEXT_TENANTS, count=count, tenant=tenant)
         found = found or self._lock(batch, pauses, queries.DUE_OF_FIRST_TENANTS, count=count)
         self.last_tenant = found[-1].tenant if found else None
         return found

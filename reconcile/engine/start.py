@@ -25,6 +25,7 @@ from reconcile.errors import DefinitionError, InvalidInput, KeyConflict, LimitEx
 from reconcile.models import OperationRecord, Stage
 
 CHUNK = 500
+NO_REFERENCE = _("No original reference was given, so not finding it proves nothing.")
 
 
 @dataclass(frozen=True)
@@ -74,11 +75,8 @@ def start_many(
 
 
 def _request_from(item: Mapping[str, Any], number: int, tenant: Any) -> Request:
-    if (
-        not isinstance(item, Mapping)
-        or "key" not in item
-        or item.keys() - {"key", "input", "tenant", "expires_at"}
-    ):
+    allowed = {"key", "input", "tenant", "expires_at"}
+    if not isinstance(item, Mapping) or "key" not in item or item.keys() - allowed:
         raise InvalidInput(
             f'Item {number} must be a dict of "key" and any of "input", "tenant" and "expires_at".'
         )
@@ -129,6 +127,7 @@ def _operation_row(definition: OperationDefinition, request: Request, time: floa
     if not expires and definition.expires_after:
         expires = min(checked_time(request.started_at, "started_at") or time, time) + definition.expires_after
     subject = field_of(value, definition.subject) if definition.subject else ""
+    subject_label = f"subject, input[{definition.subject!r}],"
     return {
         "identity": identity_of(definition.name, tenant, key),
         "name": definition.name,
@@ -139,9 +138,7 @@ def _operation_row(definition: OperationDefinition, request: Request, time: floa
         "input_digest": digest_of(text),
         "status": Status.PENDING,
         "team": definition.team,
-        "subject": checked_text(
-            subject, f"subject, input[{definition.subject!r}],", required=bool(definition.subject)
-        ),
+        "subject": checked_text(subject, subject_label, required=bool(definition.subject)),
         "adopted": request.references is not None,
         "created_at": clock.as_datetime(time),
         "expires_at": clock.as_datetime(expires) if expires else None,
@@ -207,12 +204,9 @@ def _mark_adopted(operation_id: int, request: Request) -> None:
     since = checked_time(request.started_at, "started_at")
     with locked_batch() as batch:
         batch.lock([operation_id])
-        stages = list(batch.stages.values())
-        for stage in stages:
+        for stage in list(batch.stages.values()):
             facts = batch.edit(stage)
             facts.adopted = PossibleSend(min(since, batch.time), batch.time, AttemptResult.LAPSED)
             facts.unreferenced = bool(stage.provider) and stage.name not in (request.references or {})
-            reason = _("No original reference was given, so not finding it proves nothing.")
-            batch.add_evidence(
-                stage, EvidenceKind.ADOPTED, Source.ENGINE, reason if facts.unreferenced else ""
-            )
+            reason = NO_REFERENCE if facts.unreferenced else ""
+            batch.add_evidence(stage, EvidenceKind.ADOPTED, Source.ENGINE, reason)

@@ -78,9 +78,8 @@ def note_markers(changes: list[StageChange], now: datetime) -> None:
 def _record_or_stop(marks: fingerprint.Marks) -> None:
     with transaction.atomic():
         # Locked, so that a confirmation which commits just now is not undone.
-        recorded, created = Installation.objects.select_for_update().get_or_create(
-            id=1, defaults=_here(marks)
-        )
+        locked = Installation.objects.select_for_update()
+        recorded, created = locked.get_or_create(id=1, defaults=_here(marks))
         if created:
             db.dialect().forget_markers()
         elif (found := signs(recorded, marks)) and not pauses.is_paused(Pause.Scope.RESTORE):

@@ -21,15 +21,9 @@ BATCH = 200
 
 def finished() -> QuerySet[OperationRecord]:
     """Settled, with nothing scheduled, and in no open case or proposal."""
-    return OperationRecord.objects.filter(
-        ~Exists(
-            Stage.objects.filter(operation=OuterRef("pk")).exclude(
-                due_at=None, leased_until=None, review_at=None
-            )
-        ),
-        ~cases.held(),
-        settled_at__isnull=False,
-    )
+    stages = Stage.objects.filter(operation=OuterRef("pk"))
+    scheduled = stages.exclude(due_at=None, leased_until=None, review_at=None)
+    return OperationRecord.objects.filter(~Exists(scheduled), ~cases.held(), settled_at__isnull=False)
 
 
 def erase(candidates: QuerySet[OperationRecord], ids: Iterable[int], *, keys: bool = False) -> int:
@@ -84,9 +78,8 @@ def _stage_ids(batch: StageBatch, ids: list[int]) -> list[int]:
 def _erase(batch: StageBatch, ids: list[int]) -> None:
     if whole := [batch.operations[id] for id in ids if not batch.operations[id].erased_at]:
         signals.operations_erased.send(sender=None, records=whole)
-        OperationRecord.objects.filter(id__in=[record.id for record in whole]).update(
-            erased_at=batch.now, input={}, subject=""
-        )
+        records = OperationRecord.objects.filter(id__in=[record.id for record in whole])
+        records.update(erased_at=batch.now, input={}, subject="")
     stages = _stage_ids(batch, ids)
     with_content = Stage.objects.filter(id__in=stages).exclude(result={}, last_error="")
     with_content.update(result={}, last_error="", last_error_code=None)

@@ -64,9 +64,8 @@ def _holds(value: Any, wanted: str) -> bool:
 def erase_operations(ids: Iterable[int], actor: str, *, dry_run: bool = False, keys: bool = True) -> Erased:
     """Open work is left whole, because it cannot be settled without its input."""
     result, remaining = Erased(), iter(ids)
-    erased = (
-        OperationRecord.objects.filter(key="") if keys else OperationRecord.objects.exclude(erased_at=None)
-    )
+    records = OperationRecord.objects
+    erased = records.filter(key="") if keys else records.exclude(erased_at=None)
     while chunk := list(islice(remaining, erasure.BATCH)):
         finished = set(erasure.finished().filter(id__in=chunk).values_list("id", flat=True))
         if not dry_run:
@@ -112,9 +111,8 @@ def erase_user(user: Any, actor: str) -> str:
         erase_operations(with_value(alerts, address, "to"), actor, keys=False)
     with transaction.atomic():
         # First, because the triggers on history accept only a pseudonym that is on this record.
-        audit_trail.record_upkeep(
-            "user_erased", actor, f"User {user.pk} is now {pseudonym}.", target=pseudonym
-        )
+        summary = f"User {user.pk} is now {pseudonym}."
+        audit_trail.record_upkeep("user_erased", actor, summary, target=pseudonym)
         AuditEntry.objects.filter(actor_pk=str(user.pk)).exclude(actor=pseudonym).update(actor=pseudonym)
         about_them = AuditEntry.objects.filter(target=name).exclude(action__regex=NOT_ABOUT_A_USER)
         about_them.update(target=pseudonym)

@@ -37,19 +37,17 @@ def due() -> dict[str, QuerySet[Any]]:
     finished = erasure.finished()
     found: dict[str, QuerySet[Any]] = {}
     if ages.erase_after:
-        found["operations erased"] = finished.filter(
-            settled_at__lt=now - timedelta(seconds=ages.erase_after), erased_at=None
-        )
+        old = finished.filter(settled_at__lt=now - timedelta(seconds=ages.erase_after))
+        found["operations erased"] = old.filter(erased_at=None)
     if ages.purge_after:
-        found["operations purged"] = finished.filter(
-            settled_at__lt=now - timedelta(seconds=ages.purge_after), purged_at=None
-        )
+        old = finished.filter(settled_at__lt=now - timedelta(seconds=ages.purge_after))
+        found["operations purged"] = old.filter(purged_at=None)
     for what, content in contents.items():
         age = min(content.keep_for(), ages.erase_after or ages.purge_after or math.inf)
         found[what] = content.older_than(now - timedelta(seconds=age))
     if ages.webhooks_after:
-        old = WebhookEvent.objects.filter(received_at__lt=now - timedelta(seconds=ages.webhooks_after))
-        found["webhook events deleted"] = old.filter(~Q(status=WebhookEvent.Status.PENDING), retry_at=None)
+        events = WebhookEvent.objects.filter(received_at__lt=now - timedelta(seconds=ages.webhooks_after))
+        found["webhook events deleted"] = events.filter(~Q(status=WebhookEvent.Status.PENDING), retry_at=None)
     found["request counts deleted"] = Allowance.objects.filter(ends__lt=now.timestamp())
     return found
 

@@ -114,10 +114,8 @@ class Amounts:
         currency = self._currency(text, written.unit, currency)
         mark = "." if self._mark(text, written, currency) == "point" else ","
         whole, _mark, fraction = written.figures.partition(mark)
-        if (
-            not (whole.isdecimal() or not whole or _GROUPED.fullmatch(whole))
-            or not f"{fraction}0".isdecimal()
-        ):
+        is_well_grouped = whole.isdecimal() or not whole or _GROUPED.fullmatch(whole)
+        if not is_well_grouped or not f"{fraction}0".isdecimal():
             cause = _("%(cell)s is not an amount: its marks are in the wrong places.", cell=quoted(text))
             raise Unreadable(cause)
         if written.exponent > 10 and not isinstance(text, Number):
@@ -134,11 +132,8 @@ class Amounts:
         else:
             value, rest = divmod(value, 10**-exponent)
             if rest:
-                cause = _(
-                    "%(cell)s is not a whole number of the minor units of %(currency)s.",
-                    cell=quoted(text),
-                    currency=currency,
-                )
+                about = {"cell": quoted(text), "currency": currency}
+                cause = _("%(cell)s is not a whole number of the minor units of %(currency)s.", **about)
                 raise Unreadable(cause)
         if abs(value) > MAX_AMOUNT:
             raise Unreadable(_("%(cell)s is too large for an amount.", cell=quoted(text)))
@@ -146,22 +141,18 @@ class Amounts:
 
     def _currency(self, text: str, unit: str, stated: str) -> str:
         possible = currencies_of(unit)
-        if stated and possible and stated not in possible:
-            cause = _(
-                "%(cell)s is not in %(currency)s, the currency of its row.",
-                cell=quoted(text),
-                currency=stated,
-            )
-            raise Unreadable(cause)
-        if stated:
+        if stated and (not possible or stated in possible):
             return stated
+        if stated:
+            cell = quoted(text)
+            cause = _("%(cell)s is not in %(currency)s, the currency of its row.", cell=cell, currency=stated)
+            raise Unreadable(cause)
         if len(possible) == 1:
             return possible[0]
         if self.currency and (not possible or self.currency in possible):
             return self.currency
-        cause = _(
-            "The file does not say which currency %(cell)s is in. Choose the currency.", cell=quoted(text)
-        )
+        cell = quoted(text)
+        cause = _("The file does not say which currency %(cell)s is in. Choose the currency.", cell=cell)
         raise Unreadable(cause, option="currency", choices=possible[:3])
 
     def _mark(self, text: str, written: Written, currency: str) -> str:

@@ -60,11 +60,8 @@ def choose_columns(header: Header, options: Options, notes: Notes) -> dict[str, 
         index = header.index(label) if label else None
         if index != found.get(field):
             dropped = {field, f"refund_{field}", f"second_{field}"}
-            found = {
-                other: place
-                for other, place in found.items()
-                if other not in dropped and (place != index or other in chosen)
-            }
+            dropped |= {other for other, place in found.items() if place == index and other not in chosen}
+            found = {other: place for other, place in found.items() if other not in dropped}
             found |= {} if index is None else {field: index}
     if "amount" in found:
         sides = {"debit", "credit"}
@@ -80,11 +77,8 @@ def _check(header: Header, found: dict[str, int], chosen: dict[str, str], notes:
         rivals = [name for name, other in zip(header.names, header.words, strict=True) if other == bare]
         repeated = header.label(index).startswith("#") or (len(rivals) > 1 and field == "amount")
         if repeated and field not in chosen and field != "kind":
-            cause = _(
-                "More than one column could be the %(field)s: %(name)s.",
-                field=_FIELDS.get(field, field),
-                name=quoted(header.names[index]),
-            )
+            label, name = _FIELDS.get(field, field), quoted(header.names[index])
+            cause = _("More than one column could be the %(field)s: %(name)s.", field=label, name=name)
             raise header.problem(cause)
     if layout_of(header) is not layouts.PLAIN:
         return
@@ -101,18 +95,12 @@ def _check(header: Header, found: dict[str, int], chosen: dict[str, str], notes:
     if "amount" in missing and ("debit" in found or "credit" in found):
         missing.remove("amount")
     if unused and missing:
-        cause = _(
-            "No column is known to hold the %(field)s.",
-            field=reduce(_either, [_FIELDS[field] for field in missing]),
-        )
+        fields = reduce(_either, [_FIELDS[field] for field in missing])
+        cause = _("No column is known to hold the %(field)s.", field=fields)
         if not chosen and (len(missing) == 3 or ("amount" in missing and "currency" in found)):
             raise header.problem(cause)
-        note = _(
-            "%(cause)s These columns were not read: %(names)s.",
-            cause=cause,
-            names=", ".join(map(quoted, unused[:20])),
-        )
-        notes.add(note)
+        names = ", ".join(map(quoted, unused[:20]))
+        notes.add(_("%(cause)s These columns were not read: %(names)s.", cause=cause, names=names))
 
 
 def _may_hold_statuses(header: Header, index: int) -> bool:
@@ -122,11 +110,8 @@ def _may_hold_statuses(header: Header, index: int) -> bool:
 
 
 def _metadata(header: Header, pattern: str, notes: Notes) -> int | None:
-    keys = {
-        index: match[match.lastindex or 0]
-        for index, name in enumerate(header.names)
-        if (match := re.fullmatch(pattern, word(name)))
-    }
+    matches = [re.fullmatch(pattern, word(name)) for name in header.names]
+    keys = {index: match[match.lastindex or 0] for index, match in enumerate(matches) if match}
     for likely in ("^reconcile", "^(our)?ref(erence)?$", "ref(erence)?(id)?$", ""):
         if len(indexes := [index for index, key in keys.items() if re.search(likely, key)]) == 1:
             return indexes[0]

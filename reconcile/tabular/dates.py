@@ -161,13 +161,14 @@ class Dates:
         loose = not name.strip() and label in ABBREVIATIONS
         if zone := (self.chosen_zone if loose else None) or parse_zone(label):
             return zone
-        if self.chosen_zone:
-            note = _(
-                "The time zone %(name)s was read as %(zone)s.", name=quoted(label), zone=self.chosen_zone
-            )
-            self.notes.add(note)
-            return self.chosen_zone
-        raise _which_zone(label)
+        if zone := self.chosen_zone:
+            self.notes.add(_("The time zone %(name)s was read as %(zone)s.", name=quoted(label), zone=zone))
+            return zone
+        if label in AMBIGUOUS:
+            cause = _("%(zone)s is the name of several time zones. Choose the time zone.", zone=quoted(label))
+        else:
+            cause = _("%(zone)s is not a known time zone. Choose the time zone.", zone=quoted(label))
+        raise Unreadable(cause, option="timezone", choices=AMBIGUOUS.get(label, ()))
 
     def _find_offset(self, name: str, quarter_hour: float) -> float:
         local = EPOCH + timedelta(minutes=15 * quarter_hour)
@@ -253,14 +254,6 @@ def _which_month(text: str, first: int, second: int) -> Unreadable:
         other_month=_MONTHS[first - 1],
     )
     return Unreadable(cause, option="date_order", choices=("dmy", "mdy"))
-
-
-def _which_zone(label: str) -> Unreadable:
-    if label in AMBIGUOUS:
-        cause = _("%(zone)s is the name of several time zones. Choose the time zone.", zone=quoted(label))
-    else:
-        cause = _("%(zone)s is not a known time zone. Choose the time zone.", zone=quoted(label))
-    return Unreadable(cause, option="timezone", choices=AMBIGUOUS.get(label, ()))
 
 
 def _zone_out_of_season(zone: str, region: str, day: date) -> Unreadable:

@@ -18,12 +18,8 @@ from reconcile.tabular.tables import Rows, Table
 from reconcile.tabular.zones import names_a_zone, split_zone
 
 MAX_COLUMNS = 1000
-_KNOWN = {
-    name
-    for layout in (*layouts.PROVIDERS, layouts.PLAIN)
-    for names in layout.columns.values()
-    for name in names
-}
+_LAYOUTS = (*layouts.PROVIDERS, layouts.PLAIN)
+_KNOWN = {name for layout in _LAYOUTS for names in layout.columns.values() for name in names}
 
 
 def split_currency(header: str) -> tuple[str, str]:
@@ -68,18 +64,17 @@ class Header:
         if re.fullmatch(r"#[1-9]\d{0,3}", label) and int(label[1:]) <= len(self.names):
             return int(label[1:]) - 1
         found = [index for index, name in enumerate(self.names) if word(name) == word(label)]
-        if len(found) != 1:
-            if found:
-                cause = _("%(count)s columns are named %(name)s.", count=len(found), name=quoted(label))
-                raise self.problem(cause)
+        if not found:
             raise self.problem(_("No column is named %(name)s.", name=quoted(label)))
+        if len(found) > 1:
+            cause = _("%(count)s columns are named %(name)s.", count=len(found), name=quoted(label))
+            raise self.problem(cause)
         return found[0]
 
     def problem(self, cause: str) -> Unreadable:
         listed = ", ".join(quoted(name) for name in self.names[:40] if name)
-        return Unreadable(
-            _("%(cause)s Choose the columns among %(names)s.", cause=cause, names=listed), option="columns"
-        ).at(self.row)
+        advice = _("%(cause)s Choose the columns among %(names)s.", cause=cause, names=listed)
+        return Unreadable(advice, option="columns").at(self.row)
 
     def stated_zone(self, columns: dict[str, int]) -> str:
         """The zone in the header of the date or time, or in a line such as "Time zone: UTC" above it."""
@@ -101,10 +96,8 @@ def find_header(tables: list[Table], options: Options) -> Header:
     score, header = best[0]
     sheets = [other.table.sheet for rank, other in best if other.table.sheet and rank[0] >= min(score[0], 3)]
     if len(sheets) > 1:
-        cause = _(
-            "The statement could be on any of %(names)s. Choose the sheet.",
-            names=", ".join(map(quoted, sheets)),
-        )
+        names = ", ".join(map(quoted, sheets))
+        cause = _("The statement could be on any of %(names)s. Choose the sheet.", names=names)
         raise Unreadable(cause, option="sheet", choices=sheets)
     if len(header.names) > MAX_COLUMNS:
         raise Unreadable(_("The file has more than %(limit)s columns.", limit=MAX_COLUMNS)).at(header.row)

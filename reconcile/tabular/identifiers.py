@@ -48,28 +48,19 @@ class Identifiers:
             )
             raise Unreadable(cause)
         if _ERROR.fullmatch(value):
-            cause = _(
-                "%(cell)s is a spreadsheet's error, not an id. %(advice)s", cell=quoted(value), advice=_ADVICE
-            )
+            cell = quoted(value)
+            cause = _("%(cell)s is a spreadsheet's error, not an id. %(advice)s", cell=cell, advice=_ADVICE)
             raise Unreadable(cause)
-        if not self.exact:
-            if _EXPONENT.fullmatch(value) or _AS_AMOUNT.fullmatch(value):
-                cause = _(
-                    "A spreadsheet has turned this id into the number %(cell)s. %(advice)s",
-                    cell=quoted(value),
-                    advice=_ADVICE,
-                )
-                raise Unreadable(cause)
-            if whole := re.fullmatch(r"(\d+)[.,]0+", value):
-                if len(whole[1]) > SPREADSHEET_DIGITS:
-                    cause = _(
-                        "%(cell)s was saved as a number and may be rounded. %(advice)s",
-                        cell=quoted(value),
-                        advice=_ADVICE,
-                    )
-                    raise Unreadable(cause)
-                self.notes.add(_AS_NUMBERS)
-                value = whole[1]
+        if not self.exact and (_EXPONENT.fullmatch(value) or _AS_AMOUNT.fullmatch(value)):
+            about = {"cell": quoted(value), "advice": _ADVICE}
+            cause = _("A spreadsheet has turned this id into the number %(cell)s. %(advice)s", **about)
+            raise Unreadable(cause)
+        if not self.exact and (whole := re.fullmatch(r"(\d+)[.,]0+", value)):
+            if len(whole[1]) > SPREADSHEET_DIGITS:
+                about = {"cell": quoted(value), "advice": _ADVICE}
+                raise Unreadable(_("%(cell)s was saved as a number and may be rounded. %(advice)s", **about))
+            self.notes.add(_AS_NUMBERS)
+            value = whole[1]
         if self.unsure_encoding and not value.isascii():
             cause = _(
                 "The file is not UTF-8, and %(cell)s is a guess at this id. Choose the encoding.",

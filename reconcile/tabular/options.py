@@ -54,10 +54,8 @@ class Options:
             cause = _("%(currency)s is not an ISO 4217 currency.", currency=quoted(self.currency))
             raise Unreadable(cause, option="currency")
         if self.timezone and parse_zone(self.timezone) is None:
-            cause = _(
-                "%(zone)s is not a time zone such as Europe/Berlin, UTC or +02:00.",
-                zone=quoted(self.timezone),
-            )
+            zone = quoted(self.timezone)
+            cause = _("%(zone)s is not a time zone such as Europe/Berlin, UTC or +02:00.", zone=zone)
             raise Unreadable(cause, option="timezone")
         if self.header_row < 0:
             raise Unreadable(_("Rows are numbered from 1."), option="header_row")

@@ -1,6 +1,7 @@
 """What the reader says when it cannot go on, and what it says when it had to assume."""
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
 
 from reconcile.core.reasons import _
 
@@ -72,6 +73,7 @@ class Convention:
     def __init__(self, option: str, chosen: str, survey: Callable[[], Iterable[tuple[str, str]]]) -> None:
         self.option = option
         self.chosen = chosen
+        self._name = _("date order") if option == "date_order" else _("decimal mark")
         self._survey = survey
         self._surveyed = False
         self._relied_on = False
@@ -97,16 +99,10 @@ class Convention:
             return self.chosen
         if not self._examples and not self._surveyed:
             self._surveyed = True
-            for habit, example in self._survey():
-                self._examples[habit] = example
-                break
+            self._examples.update(islice(self._survey(), 1))
         self._relied_on = True
         self._check()
         return next(iter(self._examples), "")
-
-    @property
-    def _name(self) -> str:
-        return _("date order") if self.option == "date_order" else _("decimal mark")
 
     def _check(self) -> None:
         if self._relied_on and len(self._examples) > 1:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
+from functools import partial
 from itertools import takewhile
 from operator import itemgetter
 from pathlib import Path
@@ -147,19 +148,14 @@ class Reader:
             notes=notes,
         )
         unsure = encoding.name if encoding.doubtful else ""
-        self.ids = {
-            field: Identifiers(exact=options.exact_ids, unsure_encoding=unsure, notes=notes)
-            for field in _IDS
-            if field in self.columns
-        }
+        id_reader = partial(Identifiers, exact=options.exact_ids, unsure_encoding=unsure, notes=notes)
+        self.ids = {field: id_reader() for field in _IDS if field in self.columns}
         self.meanings = statuses.MEANINGS | {word(name): to for name, to in options.statuses.items()}
         if encoding.guessed:
             notes.add(_("The file is not UTF-8. It was read as %(encoding)s.", encoding=encoding.name))
         if any(cell.strip() for row in self.header.above for cell in row):
-            note = _(
-                "The header is in row %(row)s. What is above it was not read as data.", row=self.header.row
-            )
-            notes.add(note)
+            number = self.header.row
+            notes.add(_("The header is in row %(row)s. What is above it was not read as data.", row=number))
 
     def _raw(self) -> Iterator[tuple[Rows, int]]:
         """The rows below the header, with the number of each batch's first."""
@@ -202,13 +198,12 @@ class Reader:
         reference, provider_ref = self._own_ids(ids, kind, blank)
         second = ids.get("second_reference", blank)
         meaning = self._meanings(status, kind)
-        return list(
-            map(Row, numbers, reference, provider_ref, status, amount, currency, at, meaning, kind, second)
-        )
+        columns = (numbers, reference, provider_ref, status, amount, currency, at, meaning, kind, second)
+        return list(map(Row, *columns))
 
     def _own_ids(self, ids: dict[str, list[str]], kind: list[str], blank: list[str]) -> list[list[str]]:
         """A refund's row carries its payment's ids too, and must not be taken for the payment."""
-        refunds = {name for name in set(kind) if self.layout.kind_is(self.layout.refunds, name)}
+        refunds = self._kinds(self.layout.refunds, kind)
         own = []
         for field in ("reference", "provider_ref"):
             column = ids.get(field, blank)
@@ -220,23 +215,21 @@ class Reader:
             own.append(column if self.table.separator else list(map(str, column)))
         return own
 
+    def _kinds(self, pattern: str, kind: list[str]) -> set[str]:
+        return {name for name in set(kind) if self.layout.kind_is(pattern, name)}
+
     def _meanings(self, status: list[str], kind: list[str]) -> list[str]:
         if "status" in self.columns:
             meaning = convert_repeating(lambda name: self.meanings.get(word(name), statuses.UNCLEAR), status)
         else:
             meaning = [statuses.DONE] * len(status)  # A ledger lists only what happened.
-        by_kind = {
-            name: statuses.OTHER for name in set(kind) if self.layout.kind_is(self.layout.bookkeeping, name)
-        }
-        by_kind |= {
-            name: statuses.FAILED for name in set(kind) if self.layout.kind_is(self.layout.reversals, name)
-        }
+        by_kind = dict.fromkeys(self._kinds(self.layout.bookkeeping, kind), statuses.OTHER)
+        by_kind |= dict.fromkeys(self._kinds(self.layout.reversals, kind), statuses.FAILED)
         if by_kind:
             meaning = [by_kind.get(*pair) for pair in zip(kind, meaning, strict=True)]
         if len(self.unclear) < 20 and statuses.UNCLEAR in meaning:
-            self.unclear |= {
-                name for name, its in zip(status, meaning, strict=True) if its == statuses.UNCLEAR and name
-            }
+            pairs = zip(status, meaning, strict=True)
+            self.unclear |= {name for name, its in pairs if its == statuses.UNCLEAR and name}
         return meaning
 
     def _counted(self, rows: list[Row]) -> list[Row]:
@@ -249,10 +242,8 @@ class Reader:
 
     def _check_rows(self, count: int) -> None:
         if count > self.limits.max_rows:
-            cause = _(
-                "The file has more than %(limit)s rows. Export a shorter period.",
-                limit=f"{self.limits.max_rows:,}",
-            )
+            limit = f"{self.limits.max_rows:,}"
+            cause = _("The file has more than %(limit)s rows. Export a shorter period.", limit=limit)
             raise Unreadable(cause)
 
     def _unless_total(self, row: Row) -> Iterator[list[Row]]:
@@ -289,9 +280,7 @@ class Reader:
 
 
 def _label(text: str) -> str:
-    if len(text) > 200:
-        return quoted(text)
-    return str(tidy(text))
+    return quoted(text) if len(text) > 200 else str(tidy(text))
 
 
 def _less_debit(credit: int | None, debit: int | None) -> int | None:

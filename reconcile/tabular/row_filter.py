@@ -38,7 +38,6 @@ class RowFilter:
         self.date = columns.get("date")
         self.ids = [columns[field] for field in ("reference", "provider_ref") if field in columns]
         self.amounts = {columns[field] for field in ("amount", "debit", "credit") if field in columns}
-        self.currency = columns.get("currency")
         self.status = columns.get("status")
         self.fields = len(columns)
         self.totals: list[tuple[int, list[str]]] = []
@@ -73,11 +72,8 @@ class RowFilter:
             self.notes.about_row(_("Row %(row)s repeats the header, so it was not read as data.", row=number))
             return False
         if len(filled) == 1 and self.fields > 2 and re.match(r"```|#|[-=_]{3}|[^\W\d]{2,}:? \S", filled[0]):
-            note = _(
-                "Row %(row)s holds only %(cell)s, so it was not read as data.",
-                row=number,
-                cell=quoted(filled[0]),
-            )
+            cell = quoted(filled[0])
+            note = _("Row %(row)s holds only %(cell)s, so it was not read as data.", row=number, cell=cell)
             self.notes.about_row(note)
             return False
         if number == self.header.row + 1 and self.date is not None and all(map(_is_unit, filled)):
@@ -85,29 +81,20 @@ class RowFilter:
             return False
         if not self.header.table.separator:
             return True  # The cells of a sheet cannot slip into the next column.
+        sizes = {"count": count, "width": self.width}
         if any(cell.strip() for cell in row[self.width :]):
             cause = _(
                 "The row has %(count)s cells and the header has %(width)s. A cell that holds "
                 "%(separator)s must be in quotation marks.",
-                count=count,
-                width=self.width,
+                **sizes,
                 separator=repr(self.header.table.separator),
             )
             raise Unreadable(cause).at(number)
         if count < self.needed:
-            cause = _(
-                "The row ends after %(count)s of %(width)s cells. The file may be cut short.",
-                count=count,
-                width=self.width,
-            )
+            cause = _("The row ends after %(count)s of %(width)s cells. The file may be cut short.", **sizes)
             raise Unreadable(cause).at(number, names[count])
         if any(names[count:]):
-            note = _(
-                "Row %(row)s ends after %(count)s of %(width)s cells.",
-                row=number,
-                count=count,
-                width=self.width,
-            )
+            note = _("Row %(row)s ends after %(count)s of %(width)s cells.", row=number, **sizes)
             self.notes.about_row(note)
         return True
 

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Generator, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -80,10 +81,9 @@ def open_tables(path: Path, options: Options, limits: Limits) -> list[Table]:
 
 def check_size(size: int, limits: Limits) -> None:
     if size > limits.max_bytes:
+        sizes = {"size": f"{size:,}", "limit": f"{limits.max_bytes:,}"}
         cause = _(
-            "The file has %(size)s bytes, and the limit is %(limit)s. Export a shorter period.",
-            size=f"{size:,}",
-            limit=f"{limits.max_bytes:,}",
+            "The file has %(size)s bytes, and the limit is %(limit)s. Export a shorter period.", **sizes
         )
         raise Unreadable(cause)
 
@@ -115,13 +115,9 @@ class Text:
 
     def top(self) -> Rows:
         rows: Rows = []
-        reader = csv.reader(
-            io.StringIO(self.head, newline=""), delimiter=self.separator, skipinitialspace=True
-        )
-        try:
-            rows.extend(islice(reader, TOP_ROWS))
-        except csv.Error:
-            return rows  # The wrong separator, or a fault that `batches` reports with its row.
+        head = io.StringIO(self.head, newline="")
+        with suppress(csv.Error):  # The wrong separator, or a fault that `batches` reports with its row.
+            rows.extend(islice(csv.reader(head, delimiter=self.separator, skipinitialspace=True), TOP_ROWS))
         return rows
 
     def batches(self) -> Generator[Rows, None, None]:
@@ -129,22 +125,19 @@ class Text:
             # Strict, because a stray quote would otherwise swallow the rows that follow it.
             reader = csv.reader(file, delimiter=self.separator, skipinitialspace=True, strict=True)
             done = 0
-            while True:
-                rows: Rows = []
-                try:
-                    rows.extend(islice(reader, BATCH_ROWS))
-                except csv.Error as error:
-                    cause = _(
-                        "A quotation mark is not closed, or a cell is too long (%(error)s).", error=error
-                    )
-                    raise Unreadable(cause).at(done + len(rows) + 1) from None
-                except UnicodeError:
-                    cause = _(
-                        "The file is not %(encoding)s throughout, or is cut short.",
-                        encoding=self.encoding.name,
-                    )
-                    raise Unreadable(cause, option="encoding") from None
-                if not rows:
-                    return
+            while rows := _next_batch(reader, done, self.encoding.name):
                 done += len(rows)
                 yield rows
+
+
+def _next_batch(reader: Iterator[list[str]], done: int, encoding: str) -> Rows:
+    rows: Rows = []
+    try:
+        rows.extend(islice(reader, BATCH_ROWS))
+    except csv.Error as error:
+        cause = _("A quotation mark is not closed, or a cell is too long (%(error)s).", error=error)
+        raise Unreadable(cause).at(done + len(rows) + 1) from None
+    except UnicodeError:
+        cause = _("The file is not %(encoding)s throughout, or is cut short.", encoding=encoding)
+        raise Unreadable(cause, option="encoding") from None
+    return rows

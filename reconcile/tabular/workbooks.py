@@ -29,10 +29,9 @@ def open_sheets(path: Path, chosen: str, limits: Limits) -> list["Sheet"]:
         if not any(name.endswith("workbook.xml") for name in archive.namelist()):
             raise Unreadable(_("The file is an archive or a document, not a workbook. Use CSV, TSV or XLSX."))
     if unpacked > limits.max_unpacked_bytes:
+        sizes = {"size": f"{unpacked:,}", "limit": f"{limits.max_unpacked_bytes:,}"}
         cause = _(
-            "The workbook unpacks to %(size)s bytes, and the limit is %(limit)s. Save it as CSV.",
-            size=f"{unpacked:,}",
-            limit=f"{limits.max_unpacked_bytes:,}",
+            "The workbook unpacks to %(size)s bytes, and the limit is %(limit)s. Save it as CSV.", **sizes
         )
         raise Unreadable(cause)
     with _opened(path) as book:

@@ -65,14 +65,8 @@ class Committer:
 
             providers = self._providers_to_claim(batch) if claiming else []
             to_count = self._uncounted + recorded
-            limits = ProviderLimits(
-                providers,
-                self._lane,
-                to_count,
-                wait=False,
-                healthy=batch.providers_healthy,
-                lag=self._commit_takes,
-            )
+            healthy, lag = batch.providers_healthy, self._commit_takes
+            limits = ProviderLimits(providers, self._lane, to_count, wait=False, healthy=healthy, lag=lag)
             uncounted = [result for result in to_count if not limits.observe(result, batch.time)]
             if providers:
                 self._locked = batch.stages

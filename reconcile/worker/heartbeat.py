@@ -29,9 +29,8 @@ def beat(
         seen["swept_at"] = now
     if not Worker.objects.filter(name=name).update(**seen):
         Worker.objects.filter(alive_until__lt=now - FORGET_AFTER).delete()
-        Worker.objects.bulk_create(
-            [Worker(name=name, lane=lane, started_at=now, **seen)], ignore_conflicts=True
-        )
+        worker = Worker(name=name, lane=lane, started_at=now, **seen)
+        Worker.objects.bulk_create([worker], ignore_conflicts=True)
 
 
 def leave(lane: str) -> None:

@@ -33,11 +33,9 @@ def run_due(operation_id: int, wait: float = 0) -> int:
     transactions.refuse_open("An external stage")
     steps = 0
     while True:
-        stages = (
-            Stage.objects.filter(operation_id=operation_id).exclude(lane=Lane.REMOTE).order_by("position")
-        )
+        stages = Stage.objects.filter(operation_id=operation_id).exclude(lane=Lane.REMOTE)
         waits, before, now = [], steps, clock.now()
-        for stage in stages:
+        for stage in stages.order_by("position"):
             if stage.due_at and stage.due_at > now:
                 waits.append((stage.due_at - now).total_seconds())
                 continue

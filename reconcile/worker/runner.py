@@ -58,15 +58,15 @@ class Runner:
                 if stopping and self._may_end(asked):
                     return self._close()
                 try:
-                    claimed = self._commit(stopping)
-                    self._start(claimed)
+                    self._start(self._commit(stopping))
                 except Exception as error:
                     clock.sleep(self._recover(error, may_give_up=until_idle))
                     continue
                 self._failures = 0
                 if until_idle and self._is_idle():
                     return self._close()
-                self._wait(stopping)
+                if (seconds := self._time_to_wait(stopping)) > 0:
+                    self._wake_event.wait(seconds)
 
     def wake(self, providers: Sequence[str] = ()) -> None:
         self._schedule.wake(providers)
@@ -113,10 +113,6 @@ class Runner:
             self._in_flight.begin(claimed)
             (self._atomic_pool if claimed.definition.atomic else self._pool).run(claimed)
         self.calls += len(steps)
-
-    def _wait(self, stopping: bool) -> None:
-        if (seconds := self._time_to_wait(stopping)) > 0:
-            self._wake_event.wait(seconds)
 
     def _time_to_wait(self, stopping: bool) -> float:
         if self._committer.has_results:  # Another transaction had their rows locked.

@@ -7,7 +7,6 @@ from django.db.models import Q
 
 from reconcile import conf
 from reconcile.core import registry
-from reconcile.core.definitions import Provider
 from reconcile.core.reasons import _
 from reconcile.core.states import WORKER_LANES, Concern
 from reconcile.db import clock, queries
@@ -84,19 +83,13 @@ def _cause(queue: due.Queue, now: datetime) -> str:
     if provider is None or gate is None:
         return NOT_TAKEN
     ahead = max(gate.next_slot, gate.next_bulk_slot, gate.hold_until) - now.timestamp()
-    if ahead > _longest_wait(provider):
+    longest_wait = max(limits.bulk_spacing(provider), provider.max_retry_after) + conf.options().max_run_time
+    if ahead > longest_wait:
         return CLOCK_JUMPED
     if ahead > -IN_USE_FOR:
         return ""
-    return LIMITS_LOCKED if _is_locked(gate) else NOT_TAKEN
-
-
-def _longest_wait(provider: Provider) -> float:
-    return max(limits.bulk_spacing(provider), provider.max_retry_after) + conf.options().max_run_time
-
-
-def _is_locked(gate: Gate) -> bool:
-    return not queries.instances(Gate, queries.GATES, providers=[gate.provider], lock="skip")
+    is_free = queries.instances(Gate, queries.GATES, providers=[gate.provider], lock="skip")
+    return NOT_TAKEN if is_free else LIMITS_LOCKED
 
 
 def _flag(queue: due.Queue, pauses: Pauses, late: datetime, cause: str) -> bool:

@@ -13,7 +13,6 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 from multiprocessing.process import BaseProcess
 from typing import Any, NoReturn
 
@@ -110,9 +109,8 @@ class Supervisor:
 
     def _start(self, lane: str, lone: bool) -> None:
         pulse = Pulse()
-        process = multiprocessing.get_context("fork").Process(
-            target=partial(self._be_child, lane, lone, pulse), name=f"reconcile-{lane}"
-        )
+        fork = multiprocessing.get_context("fork")
+        process = fork.Process(target=self._be_child, args=(lane, lone, pulse), name=f"reconcile-{lane}")
         process.start()
         self._children.append(Child(process, lane, lone, pulse))
 

@@ -159,9 +159,8 @@ class Provider:
 
         credentials = [secrets] if isinstance(secrets, str) else list(secrets)
         credentials += [value for key, value in self.headers.items() if _SECRET_NAME.search(key)]
-        credentials += [
-            text for text in _in_auth(auth) + _in_url(base_url) + _in_url(proxy) if text != account
-        ]
+        in_logins = _in_auth(auth) + _in_url(base_url) + _in_url(proxy)
+        credentials += [text for text in in_logins if text != account]
         redaction.protect(*credentials)
         self.live = True if any(_LIVE_KEY.search(str(text)) for text in credentials) else live
         registry.providers[name] = self

@@ -116,8 +116,6 @@ def blame_refusal(stage: Stage, result: StepResult) -> None:
         return
     facts = stage.facts
     turned_away = [send.at for send in facts.sends[:-1] if send.free and send.round == facts.round]
-    if stage.is_urgent or (
-        turned_away
-        and Gate.objects.filter(provider=stage.provider, key_worked_at__gt=turned_away[0]).exists()
-    ):
+    gate = Gate.objects.filter(provider=stage.provider)
+    if stage.is_urgent or (turned_away and gate.filter(key_worked_at__gt=turned_away[0]).exists()):
         result.key_refused, result.free, result.healthy = False, False, None

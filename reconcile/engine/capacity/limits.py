@@ -139,9 +139,8 @@ class ProviderLimits:
         return min(limit, gate.ramp) if limit and gate.ramp else limit or gate.ramp
 
     def _next_slot(self, gate: Gate, time: float) -> float:
-        return max(
-            time, gate.hold_until, gate.next_slot, gate.next_bulk_slot if self.lane == Lane.BULK else 0
-        )
+        bulk_slot = gate.next_bulk_slot if self.lane == Lane.BULK else 0
+        return max(time, gate.hold_until, gate.next_slot, bulk_slot)
 
     def take(self, provider: Provider | None, time: float, deadline: float = 0) -> float:
         """Take one permit, and return the time from which it may be used."""
