@@ -137,8 +137,14 @@ class Situation:
             send
             for send in self.sends_under_key
             if send.verdict == AttemptResult.EFFECT
+            or self.was_sighted_though_turned_away(send)
             or (send.verdict in DOUBTFUL and not self.ruled_absent(send) and not self.found_absent(send))
         ]
+
+    def was_sighted_though_turned_away(self, send: PossibleSend) -> bool:
+        facts = self.facts
+        was_turned_away = facts.turned_away and send.verdict == AttemptResult.NOT_SENT
+        return was_turned_away and facts.sighted and facts.sighted_at >= send.at
 
     @property
     def has_unexplained_send(self) -> bool:

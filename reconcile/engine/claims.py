@@ -110,8 +110,13 @@ class Claimer:
         claimed = []
         for stage in stages:
             apply_timeouts(self.batch, stage)
-            if stage.step == Step.SEND and not stage.facts.restored and self.pauses.must_look_first(stage):
-                doubt_restored(self.batch, stage, self.pauses.rows["look_first", ""].since.timestamp())
+            if stage.step == Step.SEND and self.pauses.must_look_first(stage):
+                backup_at, doubted = (
+                    self.pauses.rows["look_first", ""].since.timestamp(),
+                    stage.facts.restored,
+                )
+                if not doubted or doubted.until < backup_at:  # That doubt was about an earlier restore.
+                    doubt_restored(self.batch, stage, backup_at)
             if self._is_due(stage):
                 claimed.append(self._begin(stage))
         return claimed

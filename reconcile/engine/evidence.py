@@ -164,6 +164,7 @@ def learn(
 ) -> Row:
     """Take in one outcome, and return its row of evidence. Follow with `StageBatch.advance`."""
     if why := foreign(stage, outcome):
+        batch.edit(stage).sighted |= isinstance(outcome, Done | Accepted)  # It came under our reference.
         why = _("The answer is not about this stage. %(reason)s", reason=why)
         outcome = Unknown(why, request_id=outcome.request_id)
     outcome = compared(stage, outcome)

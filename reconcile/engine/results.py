@@ -90,8 +90,7 @@ def _sent(batch: StageBatch, stage: Stage, result: StepResult) -> None:
             facts.retry_at = batch.time + _wait(stage, result, outcome)
     if result.several_writes and number not in facts.several_writes:
         facts.several_writes.append(number)
-    is_booked_elsewhere = isinstance(outcome, Done | Accepted) and bool(evidence.foreign(stage, outcome))
-    facts.sighted |= result.sighted or is_booked_elsewhere
+    facts.sighted |= result.sighted
     facts.turned_away |= result.turned_away
     if isinstance(outcome, Rejected) and not isinstance(outcome, Unsendable) and stage.provider:
         facts.check_at = batch.time
@@ -160,7 +159,9 @@ def _learn_answer(
         outcomes = sorted(outcomes, key=lambda found: _KEPT_FIRST.index(found[1].kind))[:MOST_FOUND]
     failed = {str(found.provider_ref or "") for _, found in outcomes if isinstance(found, Rejected)}
     standing = {str(found.provider_ref or "") for _, found in outcomes if isinstance(found, Done | Accepted)}
-    contradicts_itself = bool(failed and standing) and bool(failed & standing or "" in failed | standing)
+    contradicts_itself = bool(failed & standing - {""})
+    if standing and "" in failed | standing:  # With no id, a failed row would be merged with a live one.
+        outcomes = [(reference, found) for reference, found in outcomes if not isinstance(found, Rejected)]
     # An absence under a key that a redo has since replaced says nothing of the present one.
     is_outdated = claimed.call.reference != stage.reference
     if claimed.by_reference and not is_outdated and all(_is_a_failure(stage, found) for _, found in outcomes):

@@ -26,6 +26,7 @@ __all__ = ["Fields", "JsonApi"]
 
 _SHORTEST_CUT = 12  # Characters. A shorter start of a reference could be shared by chance.
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
+_EVENT_TYPE_KEYS = ("event_type", "eventType", "event_name", "eventName", "event", "topic", "type")
 _GIVES_BACK = re.compile("refund|revers|dispute|chargeback", re.IGNORECASE)
 _HAS_IT_ALREADY = re.compile(r"already|duplicate|idempoten|(?<!not_)(?<!not)exists|conflict", re.IGNORECASE)
 
@@ -156,7 +157,8 @@ class JsonApi(Provider):
         return [self.fields.read(one)]
 
     def read_event(self, payload: Any) -> tuple[str, Outcome] | None:
-        item, kind = at(payload, self._event_item), str(at(payload, "type") or at(payload, "event") or "")
+        item = at(payload, self._event_item)
+        kind = next((text for key in _EVENT_TYPE_KEYS if isinstance(text := at(payload, key), str)), "")
         if self._event_types and not any(fnmatchcase(kind, pattern) for pattern in self._event_types):
             return None
         # A refund carries its payment's reference, and its failure is not the payment's.
@@ -200,7 +202,7 @@ class SignedBody:
 
 def _is_altered(theirs: str, ours: str) -> bool:
     same_start = theirs.casefold() == ours.casefold()[: max(len(theirs), _SHORTEST_CUT)]
-    return theirs != ours and same_start
+    return theirs != ours and (same_start or ours.casefold() in theirs.casefold())
 
 
 class _BadPath(InvalidInput):

@@ -25,7 +25,7 @@ _SIZES = {"limit", "per", "size", "max", "top", "take"}
 _COUNTS = {"total", "count", "found", "hits", "matched"}
 _MONEY = {"amount", "sum", "price", "fee", "fees", "balance", "cents"}
 _WENT_WELL = {"success", "successful", "ok"}
-_FAULTS = {"error", "errors", "fault", "timed", "timeout"}
+_FAULTS = {"error", "errors", "fault", "fail", "failed", "failure", "timed", "timeout"}
 _PAGING_HEADER = re.compile(r"pag(e|in)|cursor|continuation|next|more|truncated|total|count$")
 _EMPTY: tuple[Any, ...] = (None, "", "0", 0, "false", [], {})
 
@@ -120,7 +120,8 @@ def read_list(
 def _tells_of_a_fault(field: _Field) -> bool:
     if field.words & _WENT_WELL:
         return field.flag is False
-    is_a_status = field.words & {"status", "result"} and str(field.value).lower() in _FAULTS
+    says_fault = str(field.value).lower() in _FAULTS or 400 <= (field.number or 0) < 600
+    is_a_status = field.words & {"status", "result", "code"} and says_fault and not field.words & _COUNTS
     return bool(is_a_status or (field.path_words & _FAULTS and not field.is_empty))
 
 

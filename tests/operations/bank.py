@@ -74,8 +74,8 @@ def bank(clock):
         server.shutdown()
 
 
-def payout(bank, *, looks_up=True, subject=None, **promises):
-    fields = Fields(reference="ref", done=["paid"], failed=["failed"], amount="amount")
+def payout(bank, *, looks_up=True, subject=None, paths=None, **promises):
+    fields = Fields(reference="ref", done=["paid"], failed=["failed"], amount="amount", **paths or {})
     lookup = {"lookup": "/pay?ref={reference}", "items": "pay"} if looks_up else {}
     provider = JsonApi(
         "bank", bank.url, send="/pay", fields=fields, **{"dedupes_for": None} | lookup | promises

@@ -7,7 +7,8 @@ import pytest
 from django.db import connection
 
 from reconcile import Absent, Done, Operation, Provider, Rejected, Unknown
-from reconcile.engine import redo
+from reconcile.core.states import Source
+from reconcile.engine import evidence, redo
 from reconcile.providers.json_api import Fields, JsonApi
 from reconcile.providers.stripe import Stripe
 from tests.operations.bank import DAY, MONEY, Teller, label, payout, redo_safely, restore, webhook
@@ -147,6 +148,47 @@ def test_two_failures_of_a_risky_redo_do_not_explain_what_it_was_risked_for(bank
     clock.settle(600)
     webhook(record, Rejected("It failed.", provider_ref="p3"))
     assert (stage_of(record).state, label(record)) == ("unknown", "may_duplicate: unproven")
+
+
+def test_without_ids_a_failed_row_does_not_hide_a_paid_one(bank, clock):
+    bank.script = ["fail unheard"]
+    record = payout(bank, paths={"id": ""}, lookup_lag=30, failures_are_final=True).start("k", MONEY)
+    clock.settle(0.1)
+    bank.ledger.append((clock.time(), {**bank.ledger[0][1], "status": "paid"}))
+    clock.settle(600)
+    assert stage_of(record).state == "done"
+
+
+def test_a_refused_payment_that_is_listed_for_another_tenant_is_not_safe_to_redo(bank, clock):
+    bank.script, bank.garble = [422], lambda row: {"org": "other"}
+    record = payout(bank, paths={"tenant": "org"}, lookup_lag=30).start("k", MONEY, "acme")
+    clock.settle(600)
+    assert (label(record), bank.paid()) == ("may_duplicate: sighted", 1)
+
+
+def test_news_of_a_request_that_was_turned_away_stops_its_retry(bank, clock):
+    bank.script = [429]
+    record = payout(bank, looks_up=False, backoff=60).start("k", MONEY)
+    clock.settle(0.5)
+    webhook(record, Unknown("An unfamiliar status.", provider_ref="p1"))
+    clock.settle(600)
+    assert (stage_of(record).concern, len(bank.ledger)) == ("unknown", 1)
+
+
+def test_a_stage_that_went_through_one_restore_is_doubted_again_after_the_next(bank, clock):
+    record = payout(bank, looks_up=False, failures_are_final=True).start("k", MONEY)
+    restore(connection.savepoint(), clock.time())
+    evidence.take(evidence.Report(stage_of(record).id, Absent(), Source.PERSON))
+    clock.settle(600)
+    clock.sleep(DAY)
+    backup, bank.ledger[0][1]["status"] = (connection.savepoint(), clock.time()), "failed"
+    for is_restored in (False, True):
+        if is_restored:
+            restore(*backup)
+        webhook(record, Rejected("Returned.", provider_ref="p1"))
+        approve_redo(record, "pay")
+        clock.settle(600)
+    assert (stage_of(record).state, bank.paid()) == ("unknown", 1)
 
 
 class DeclinesRepeats(Teller):

@@ -302,6 +302,10 @@ def test_a_user_is_not_told_failed_while_the_first_of_two_writes_stands(bank, cl
         {"listing": lambda page: (200, {"pay": [], "next_starting_after": "c2"})},
         {"listing": lambda page: (200, {"pay": [], "next_start": 100})},
         {"listing": lambda page: (200, {"pay": [], "LastEvaluatedKey": {"id": "1042"}})},
+        {"garble": lambda row: {"ref": row["ref"].ljust(64)}},
+        {"garble": lambda row: {"ref": f"acme:{row['ref']}"}},
+        {"listing": lambda page: (200, {"pay": [], "status": "FAILED"})},
+        {"listing": lambda page: (200, {"pay": [], "code": 500})},
         {"listing": lambda page: (202, {**page, "pay": []})},
     ],
 )

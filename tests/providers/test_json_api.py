@@ -162,7 +162,9 @@ def test_an_event_about_something_else_under_our_reference_does_not_fail_the_sta
 ):
     provider = connect(webhook_secret="dummy-secret", signature_header="X-Signature", event_types=event_types)
     stage = run(provider, provider.send, input={"shop": 1}, within=1)
-    body = json.dumps({"type": kind, "data": payout(stage.reference, "void")}).encode()
+    body = json.dumps(
+        {"event_type" if event_types else "type": kind, "data": payout(stage.reference, "void")}
+    ).encode()
     signed = {"x-signature": hmac.new(b"dummy-secret", body, "sha256").hexdigest()}
     assert deliver(provider, Delivery("", signed, body)) == 200
     assert stage_of(stage.operation).state == state
