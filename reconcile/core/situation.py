@@ -158,8 +158,6 @@ class Situation:
     def had_several_tries(self) -> bool:
         """Before an adoption or a restore, any number of tries may have been made under this reference."""
         facts, sends = self.facts, self.sends_under_key
-        if facts.unreferenced and sends == [facts.adopted]:
-            return False  # No report can name its reference, so each one was tied to it on purpose.
         return len(sends) > 1 or any(send is facts.adopted or send is facts.restored for send in sends)
 
     def is_identified(self, send: PossibleSend) -> bool:

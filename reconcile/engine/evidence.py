@@ -184,8 +184,6 @@ def learn(
             batch.add_alias(stage, provider_ref, reference)
     at = observed if observed and isinstance(outcome, Absent) else batch.time
     final = stage.definition is not None and stage.definition.policy.failures_are_final
-    # Erased work can be neither looked up nor ruled on, so nothing could settle a dispute.
-    final = final or (stage.operation.erased_at is not None and isinstance(outcome, Rejected))
     facts.learn(outcome, source, reference, at, attempt, present=present, final=final)
 
     details, result = _details(outcome, scrub), _details(outcome, seal)

@@ -2,9 +2,9 @@
 
 import base64
 import json
+import re
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
-from email.utils import getaddresses
 from typing import Any
 from urllib.parse import quote
 
@@ -49,6 +49,7 @@ _HARMLESS_BOUNCES = frozenset(
         *("SpamNotification", "SpamComplaint", "OpenRelayTest"),
     }
 )
+_QUOTED_NAME = re.compile('"[^"]*"')
 
 
 class Postmark(Provider):
@@ -116,7 +117,8 @@ class Postmark(Provider):
     ) -> Outcome:
         """`fields` go to Postmark as they are, such as `Tag`, `Attachments` or `TemplateAlias`."""
         # If one of several bounced, the stage would be failed, and its redo would reach the rest twice.
-        if not isinstance(to, str) or len(getaddresses([to])) != 1 or fields.get("Cc") or fields.get("Bcc"):
+        others = [name for name, value in fields.items() if value and name.lower() in ("to", "cc", "bcc")]
+        if others or not isinstance(to, str) or _QUOTED_NAME.sub("", to).count("@") > 1:
             return Unsendable(
                 _("Not sent: a stage sends to one recipient, so that a bounce has one meaning.")
             )

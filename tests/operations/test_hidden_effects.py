@@ -11,6 +11,7 @@ from reconcile.core.states import Source
 from reconcile.engine import evidence, redo
 from reconcile.providers.json_api import Fields, JsonApi
 from reconcile.providers.stripe import Stripe
+from reconcile.retention import erasure
 from tests.operations.bank import DAY, MONEY, Teller, label, payout, redo_safely, restore, webhook
 from tests.operations.refunds import approve_redo
 from tests.support import stage_of
@@ -189,6 +190,22 @@ def test_a_stage_that_went_through_one_restore_is_doubted_again_after_the_next(b
         approve_redo(record, "pay")
         clock.settle(600)
     assert (stage_of(record).state, bank.paid()) == ("unknown", 1)
+
+
+def test_a_failure_that_may_be_stale_does_not_undo_work_that_was_erased(bank, clock):
+    record = payout(bank, lookup_lag=10).start("k", MONEY)
+    clock.settle(600)
+    assert erasure.erase(erasure.finished(), [record.id]) == 1
+    webhook(record, Rejected("It failed.", provider_ref="p1"))
+    clock.settle(600)
+    stage = stage_of(record)
+    assert (stage.state, stage.concern, stage.facts.looked_at) == ("unknown", "contradiction", 0)
+
+
+def test_one_failure_does_not_explain_work_that_was_adopted_without_a_reference(bank, clock):
+    record = payout(bank, looks_up=False, failures_are_final=True).adopt("k", MONEY, {})
+    webhook(record, Rejected("It failed.", provider_ref="p1"))
+    assert (stage_of(record).state, label(record)) == ("unknown", "may_duplicate: unproven")
 
 
 class DeclinesRepeats(Teller):

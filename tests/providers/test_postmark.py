@@ -112,7 +112,14 @@ def test_maintenance_is_waited_out_and_a_200_needs_an_id(status, body, kind, sen
 
 
 @pytest.mark.parametrize(
-    "fields", [{"to": "a@example.com, b@example.com"}, {"to": ["a@example.com"]}, {"Bcc": "b@example.com"}]
+    "fields",
+    [
+        {"to": "a@example.com, b@example.com"},
+        {"to": ["a@example.com"]},
+        {"Bcc": "b@example.com"},
+        {"cc": "b@example.com"},
+        {"to": "a@example.com; b@example.com,"},
+    ],
 )
 def test_more_than_one_recipient_is_refused_unsent(fields, send, proxy):
     assert (send(**fields).state, proxy.requests()) == ("failed", [])

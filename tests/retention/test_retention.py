@@ -266,7 +266,7 @@ def test_a_late_webhook_does_not_bring_erased_content_back(
     storing.store("notice", [Event(id="e1", type="bounce", reference=stage.reference, outcome=bounce)])
     with django_capture_on_commit_callbacks(execute=True):
         matching.match_events()
-    assert (stage_of(stage.operation).state, tables_with(BUYER)) == ("failed", set())
+    assert (stage_of(stage.operation).state, tables_with(BUYER)) == ("unknown", set())
 
 
 def test_nothing_is_pruned_or_erased_in_what_may_be_productions_database(

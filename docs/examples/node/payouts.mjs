@@ -30,7 +30,7 @@ async function send(work, signal) {
   if (reply.ok) return finding(await reply.json());
   const reason = `The bank answered ${reply.status}.`;
   if (reply.status === 429) return { outcome: "retry", throttled: true, reason };
-  return { outcome: reply.status === 422 ? "rejected" : "unknown", reason };
+  return { outcome: reply.status === 422 ? "rejected" : "unknown", status: reply.status, reason };
 }
 
 async function lookUp(work, signal) {

@@ -38,6 +38,7 @@ def main() -> None:
             except BlockingIOError:
                 sys.exit(f"Another sandbox is using {options.data}.")
             asyncio.run(serve(options.data, options.port, options.parent))
+        print("The sandbox has stopped, because the process that started it has ended.", file=sys.stderr)
     except OSError as error:
         sys.exit(f"The sandbox cannot start: {error}")
 
