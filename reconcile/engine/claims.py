@@ -11,7 +11,7 @@ from reconcile.core.transitions import Cause
 from reconcile.db import clock
 from reconcile.engine import listeners, on_change, rounds
 from reconcile.engine.batch import StageBatch, locked_batch
-from reconcile.engine.capacity import probes
+from reconcile.engine.capacity import breaker
 from reconcile.engine.capacity.limits import Capacity, ProviderLimits
 from reconcile.engine.capacity.pauses import Pauses
 from reconcile.engine.due import Queue, handlers_by_provider
@@ -21,7 +21,7 @@ from reconcile.engine.steps import ClaimedStep
 from reconcile.engine.timeouts import apply_timeouts
 from reconcile.engine.unended_sends import worker_name
 from reconcile.errors import ReconcileError
-from reconcile.models import Stage
+from reconcile.models import Gate, Stage
 
 
 def prepare() -> None:
@@ -41,7 +41,7 @@ def claim_from(
     claimer = Claimer(batch, limits, pauses, queue.lane, worker_name(), allowed.probe)
     claimed: list[ClaimedStep] = []
     if allowed.probe:
-        claimed = claimer.claim(probes.lock_next(batch, queue, limits.rows[queue.provider], pauses), 1)
+        claimed = claimer.claim(_lock_probe(batch, queue, limits.rows[queue.provider], pauses), 1)
     at_hand = queue.admit(stage for stage in batch.changed_stages() if stage.handler in queue.handlers)
     claimed += claimer.claim(at_hand, allowed.count - len(claimed))
     if (room := allowed.count - len(claimed)) > 0:
@@ -76,6 +76,15 @@ def claim_stage(
         claimed = claimer.claim([stage], allowed.count)
         limits.save()
         return claimed[0] if claimed else allowed.again_in
+
+
+def _lock_probe(batch: StageBatch, queue: Queue, gate: Gate, pauses: Pauses) -> list[Stage]:
+    """The best stage with which an open breaker can probe, or none if no step of the best kind is due."""
+    step = breaker.probe_step(gate)
+    if gate.key_refused_at and step == Step.SEND:
+        # One tenant or one endpoint may be all that is refused, and its backlog must not hold the others.
+        return queue.lock_other_send(batch, pauses, gate.refused_stage)
+    return queue.lock_next(batch, pauses, 1, step)
 
 
 def _is_a_repeat(batch: StageBatch, stage: Stage) -> bool:

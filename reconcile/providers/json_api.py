@@ -15,7 +15,7 @@ from reconcile.core.calls import Call
 from reconcile.core.definitions import Provider
 from reconcile.core.reasons import _, not_sent
 from reconcile.errors import DefinitionError, InvalidInput
-from reconcile.outcomes import Absent, Accepted, Done, Mismatch, Outcome, Unknown, Unsendable
+from reconcile.outcomes import Absent, Accepted, Done, Mismatch, Outcome, Rejected, Unknown, Unsendable
 from reconcile.providers import paging, reading
 from reconcile.providers.about import About
 from reconcile.providers.events import BadSignature, Delivery, Event, Webhook, event_from
@@ -161,12 +161,17 @@ class JsonApi(Provider):
         kind = next((text for key in _EVENT_TYPE_KEYS if isinstance(text := at(payload, key), str)), "")
         if self._event_types and not any(fnmatchcase(kind, pattern) for pattern in self._event_types):
             return None
-        # A refund carries its payment's reference, and its failure is not the payment's.
-        if not self._event_types and _GIVES_BACK.search(kind) and not _GIVES_BACK.search(self._send):
+        reference, outcome = self.fields.reference_of(item), self.fields.read(item)
+        # A refund or a notice carries its payment's reference, and its failure is not the payment's.
+        noun = re.match(r"[A-Za-z][a-z]*(?=[^a-z])", kind)
+        is_refund = _GIVES_BACK.search(kind) and not _GIVES_BACK.search(self._send)
+        fails_another = isinstance(outcome, Rejected) and noun and noun[0].lower() not in self._send.lower()
+        if not self._event_types and (is_refund or fails_another):
             code = reading.code(kind)
-            reason = _("The event may be about something else (%(code)s). Set event_types.", code=code)
-            return self.fields.reference_of(item), Unknown(reason)
-        return self.fields.reference_of(item), self.fields.read(item)
+            outcome = Unknown(
+                _("The event may be about something else (%(code)s). Set event_types.", code=code)
+            )
+        return reference, outcome
 
     def classify(self, error: Exception) -> Outcome | None:
         if isinstance(error, _BadPath):

@@ -23,6 +23,18 @@ _PLACES = {"cursor", "cursors", "continuation", "continue", "marker", "bookmark"
 _PAGING = {"page", "pages", "paging", "pagination", "offset", "token", "last"}
 _SIZES = {"limit", "per", "size", "max", "top", "take"}
 _COUNTS = {"total", "count", "found", "hits", "matched"}
+_FILLERS = "has is url uri link href odata id key value items results records rows entries elements x of"
+# Only a name made of these can end a list. `total_pending` and `next_payout_date` are about something else.
+_ABOUT_A_LIST = {
+    *_FILLERS.split(),
+    *_GOES_ON,
+    *_HAS_ENDED,
+    *_PLACES,
+    *_PAGING,
+    *_SIZES,
+    *_COUNTS,
+    *_BACKWARDS,
+}
 _MONEY = {"amount", "sum", "price", "fee", "fees", "balance", "cents"}
 _WENT_WELL = {"success", "successful", "ok"}
 _FAULTS = {"error", "errors", "fault", "fail", "failed", "failure", "timed", "timeout"}
@@ -97,7 +109,8 @@ def read_list(
         fields = [part for part in fields if part.value != onward]
     verdicts = {part.name: _has_more(part, len(listing.rows), len(visited)) for part in fields}
     named = any(part.name == next_page and part.is_empty for part in fields)
-    listing.ended = False in verdicts.values() or named or (len(visited) > 1 and onward is None)
+    said_ended = any(verdicts[part.name] is False and part.words <= _ABOUT_A_LIST for part in fields)
+    listing.ended = said_ended or named or (len(visited) > 1 and onward is None)
     signs = [name for name, more in verdicts.items() if more]
     if there is None and onward is not None:
         signs.append(next_page)
@@ -182,7 +195,8 @@ def _has_more(part: _Field, rows_read: int, pages_read: int) -> bool | None:
         return part.number > pages_read
     if part.words & _COUNTS or ("total" in part.path_words and "value" in part.words):
         # A count may be of this page alone, so only a total can show the end.
-        return part.number > rows_read or (False if "total" in part.path_words else None)
+        is_reached = "total" in part.path_words and part.number == rows_read
+        return part.number > rows_read or (False if is_reached else None)
     return None
 
 

@@ -306,6 +306,8 @@ def test_a_user_is_not_told_failed_while_the_first_of_two_writes_stands(bank, cl
         {"garble": lambda row: {"ref": f"acme:{row['ref']}"}},
         {"listing": lambda page: (200, {"pay": [], "status": "FAILED"})},
         {"listing": lambda page: (200, {"pay": [], "code": 500})},
+        {"listing": lambda page: (200, {"pay": [], "cursor": "c2", "total_pending": 0})},
+        {"listing": lambda page: (200, {"pay": [], "cursor": "c2", "next_settlement_date": None})},
         {"listing": lambda page: (202, {**page, "pay": []})},
     ],
 )

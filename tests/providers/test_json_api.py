@@ -153,6 +153,7 @@ def test_a_webhook_signed_over_its_body_is_taken(connect, run):
     [
         ((), "payout.failed", "failed"),
         ((), "refund.failed", "accepted"),
+        ((), "notification.failed", "accepted"),
         ("payout.*", "payout.failed", "failed"),
         ("payout.*", "fee.failed", "accepted"),
     ],
