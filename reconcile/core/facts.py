@@ -97,6 +97,7 @@ class EvidenceFacts(Effects):
     own_keys: list[str] = field(default_factory=list)  # Digests of idempotency keys that the stage chose.
     sighted: bool = False  # The provider mentioned the effect, with a status that could not be read.
     sighted_at: float = 0
+    sighted_ids: list[str] = field(default_factory=list)  # News of one effect does not clear up another.
 
 
 @dataclass(kw_only=True)
@@ -163,7 +164,8 @@ class Facts(EvidenceFacts, RedoFacts, ScheduleFacts):
             else:
                 self.report(outcome, reference, provider_ref, at, present=present, final=final)
             if present or ruled:
-                self.sighted = False
+                self.sighted_ids = [] if ruled else [id for id in self.sighted_ids if id != provider_ref]
+                self.sighted = bool(self.sighted_ids)
             elif not is_a_check:  # A check that settles nothing must not call for another at once.
                 self._note_report(reference, at)
         elif isinstance(outcome, Mismatch):
@@ -174,10 +176,11 @@ class Facts(EvidenceFacts, RedoFacts, ScheduleFacts):
             verdict = AttemptResult.UNCLEAR if outcome.status is None else AttemptResult.ERRORED
             if provider_ref or source == Source.WEBHOOK:
                 self.sighted, self.sighted_at = True, max(self.sighted_at, at)
+                self.sighted_ids = sorted({*self.sighted_ids, provider_ref} - {""})
         elif isinstance(outcome, Absent) and source == Source.LOOKUP:
             self.absent_at = max(self.absent_at, at)
         elif isinstance(outcome, Absent) and ruled:
-            self.ruled_absent_at, self.sighted = max(self.ruled_absent_at, at), False
+            self.ruled_absent_at, self.sighted, self.sighted_ids = max(self.ruled_absent_at, at), False, []
         if not provider_ref:
             is_later_effect = isinstance(outcome, Done | Accepted) and attempt > self.key_start + 1
             is_loose_failure = isinstance(outcome, Rejected) and not (attempt or ruled or present)

@@ -56,8 +56,8 @@ class Situation:
 
     @property
     def left_a_wrong_effect(self) -> bool:
-        """Every key counts, because a redo takes a fresh key and leaves the wrong effect where it is."""
-        return not self.policy.replaceable and any(map(self.facts.is_mismatched, self.facts.mismatched))
+        """Neither a redo nor a ruling of "done" takes it away. Only a ruling that it failed does."""
+        return not self.policy.replaceable and bool(self.facts.mismatched)
 
     @cached_property
     def standing(self) -> dict[str, int]:

@@ -208,6 +208,29 @@ def test_one_failure_does_not_explain_work_that_was_adopted_without_a_reference(
     assert (stage_of(record).state, label(record)) == ("unknown", "may_duplicate: unproven")
 
 
+@pytest.mark.parametrize("script", [["overpay", "lose the reply"], [429, "overpay"]])
+def test_a_ruling_of_done_and_another_trys_failure_do_not_remove_a_wrong_payment(bank, clock, script):
+    bank.script, is_redone = list(script), script[0] == "overpay"
+    record = payout(bank, looks_up=False, failures_are_final=True).start("k", MONEY)
+    clock.settle(600)
+    if is_redone:
+        approve_redo(record, "pay")
+        clock.settle(600)
+    evidence.take(evidence.Report(stage_of(record).id, Done(), Source.PERSON))
+    webhook(record, Rejected("It failed.", provider_ref="p2" if is_redone else "p1"))
+    assert (stage_of(record).state, label(record)) == ("missing", "may_duplicate: mismatch")
+
+
+def test_fetching_one_id_does_not_clear_up_news_of_another(bank, clock):
+    bank.script = ["fail"]
+    record = payout(bank, fetch="/pay/{provider_ref}").start("k", MONEY)
+    clock.settle(600)
+    webhook(record, Unknown("An unfamiliar status.", provider_ref="p2"))
+    redo.look_up_now([stage_of(record).id])
+    clock.settle(600)
+    assert label(record) == "may_duplicate: sighted"
+
+
 class DeclinesRepeats(Teller):
     def answer(self, status, body):
         if self.command == "POST":  # The first reply is lost, so this is the repeat.

@@ -386,11 +386,18 @@ def test_rev_2_a_refund_that_took_more_than_its_hold_leaves_less_room(
     assert sum(each["amount"] for each in bank.effects()) <= payment.captured
 
 
-def test_an_erased_refund_loses_its_address_and_is_still_reversed_if_it_fails(bank, run, payment, clock):
+@pytest.mark.parametrize(
+    ("final", "settled", "reason"), [(True, 0, "reversed"), (False, 6000, "contradiction")]
+)
+def test_an_erased_refund_loses_its_address_and_is_still_reversed_by_a_final_failure(
+    connect, run, payment, clock, final, settled, reason
+):
+    connect(mail)
+    connect(payments, "looks_up", failures_are_final=final)
     record = run("r", 6000)
     assert people.erase_operations(iter([record.id]), "operator").count == 1
     assert (totals(payment), payment.email) == ((0, 6000), "")
     stage = stage_of(record, "pay")
     evidence.take(Report(stage.id, Rejected("It failed.", provider_ref=stage.provider_ref), "webhook"))
     clock.settle(within=600)
-    assert (totals(payment), Case.objects.open().get().reason, breaks()) == ((0, 0), "reversed", [])
+    assert (totals(payment), Case.objects.open().get().reason, breaks()) == ((0, settled), reason, [])
