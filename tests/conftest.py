@@ -20,7 +20,7 @@ _accounts = itertools.count()
 # Where CI runs a test that has no such mark of its own. The longest prefix of its id decides.
 #   (none)  On PostgreSQL alone.
 #   both    On SQLite too, because the SQL or the locking differs.
-#   sqlite  On SQLite alone: it is about SQLite, brings its own database, or needs none.
+#   sqlite  On SQLite alone: it is about SQLite, brings its own database, or does not depend on one.
 #   long    Only in `make release-check`, with --long, or when its file is named.
 MARKS = {
     "tests/benchmarks/test_runs.py": "long",
@@ -29,31 +29,48 @@ MARKS = {
     "tests/console/test_days.py": "sqlite",
     "tests/console/test_lists.py": "both",
     "tests/db/": "both",
-    "tests/engine/": "both",
-    "tests/engine/test_privacy.py": "",
+    "tests/engine/test_extreme_input.py": "both",
+    "tests/engine/test_limits.py": "both",
+    "tests/engine/test_lost_replies.py": "both",
+    "tests/engine/test_lost_transactions.py": "both",
+    "tests/engine/test_starting.py": "both",
+    "tests/engine/test_versions.py": "both",
     "tests/installing/test_new_project.py": "sqlite",
     "tests/monitoring/test_metrics.py": "both",
+    "tests/operations/test_hidden_effects.py": "sqlite",
     "tests/operations/test_refund_races.py": "both",
+    "tests/operations/test_tries.py": "sqlite",
     "tests/proposals/test_bulk.py": "both",
+    "tests/providers/": "sqlite",
     "tests/remote/test_claims.py": "both",
     "tests/restores/": "both",
     "tests/retention/": "both",
+    "tests/review/test_source.py": "sqlite",
     "tests/statements/test_applying.py": "both",
     "tests/statements/test_matching.py": "both",
     "tests/tabular/": "sqlite",
     "tests/testing/test_proxy.py": "sqlite",
     "tests/testing/test_sandbox.py": "sqlite",
-    "tests/worker/": "both",
-    "tests/worker/test_calls.py": "",
+    "tests/worker/test_crashes.py": "both",
+    "tests/worker/test_local_stages.py": "both",
+    "tests/worker/test_long_local_stages.py": "both",
+    "tests/worker/test_standstills.py": "both",
+    "tests/worker/test_supervisor.py": "sqlite",
+    "tests/worker/test_writes.py": "sqlite",
 }
 
 # Each file goes whole to one runner, so a long file that began last would keep the others waiting.
 LONGEST_FIRST = (
     "tests/compatibility/test_rolling_deploy.py",
-    "tests/simulation/test_simulation.py",
     "tests/drills/test_drill.py",
+    "tests/providers/test_conformance.py",
+    "tests/operations/test_export_crashes.py",
+    "tests/worker/test_supervisor.py",
+    "tests/providers/test_s3.py",
+    "tests/operations/test_refund_races.py",
     "tests/site/test_demo.py",
-    "tests/console/test_days.py",
+    "tests/worker/test_crashes.py",
+    "tests/worker/test_calls.py",
 )
 
 _seconds = Counter()

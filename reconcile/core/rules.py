@@ -128,7 +128,9 @@ def failed(stage: Situation) -> Decision | None:
 
 def missing(stage: Situation) -> Decision | None:
     """It was in doubt, and is now known not to have happened."""
-    return Decision(State.MISSING, Concern.MISSING) if stage.had_unclear_send or stage.is_adopted else None
+    return (
+        Decision(State.MISSING, Concern.MISSING) if stage.had_unclear_send or stage.needs_a_proposal else None
+    )
 
 
 def refused(stage: Situation) -> Decision | None:

@@ -109,8 +109,9 @@ class Situation:
         return self.any_send_was(AttemptResult.REJECTED)
 
     @property
-    def is_adopted(self) -> bool:
-        return self.facts.adopted is not None and self.facts.round == 0
+    def needs_a_proposal(self) -> bool:
+        """Adopted or replaced work is sent only when a person decides so."""
+        return (self.facts.adopted is not None or self.facts.replaced) and self.facts.round == 0
 
     @property
     def is_unwanted(self) -> bool:
@@ -186,7 +187,7 @@ class Situation:
 
     @property
     def may_send(self) -> bool:
-        stopped = self.is_unwanted or self.is_adopted or self.was_refused or self.is_out_of_attempts
+        stopped = self.is_unwanted or self.needs_a_proposal or self.was_refused or self.is_out_of_attempts
         has_news = self.failed_effects or self.has_new_wrong_effect
         return not stopped and not has_news and (not self.is_a_repeat or self.window_is_open)
 

@@ -6,11 +6,11 @@ from reconcile import conf
 from reconcile.core.calls import Call
 from reconcile.core.facts import PossibleSend
 from reconcile.core.situation import Situation
-from reconcile.core.states import Lane, Step
+from reconcile.core.states import Lane, Source, Step
 from reconcile.core.transitions import Cause
 from reconcile.db import clock
-from reconcile.engine import listeners, on_change, rounds
-from reconcile.engine.batch import StageBatch, locked_batch
+from reconcile.engine import listeners, on_change, rounds, subjects
+from reconcile.engine.batch import EvidenceKind, StageBatch, locked_batch
 from reconcile.engine.capacity import breaker
 from reconcile.engine.capacity.limits import Capacity, ProviderLimits
 from reconcile.engine.capacity.pauses import Pauses
@@ -118,6 +118,9 @@ class Claimer:
         rounds.check_again(self.batch, [stage for stage in stages if stage.facts.grant])
         claimed = []
         for stage in stages:
+            if subjects.was_replaced(stage, self.batch.stages_of[stage.operation_id].values()):
+                self.batch.edit(stage).replaced = True
+                self.batch.add_evidence(stage, EvidenceKind.LATER_WORK, Source.ENGINE)
             apply_timeouts(self.batch, stage)
             if stage.step == Step.SEND and self.pauses.must_look_first(stage):
                 backup_at, doubted = (

@@ -83,6 +83,14 @@ def later_work(records: Iterable[OperationRecord]) -> dict[int, tuple[int, ...]]
     return found
 
 
+def was_replaced(stage: Stage, siblings: Iterable[Stage]) -> bool:
+    """Whether its operation failed before its first send, and later work may have taken its place."""
+    is_first_send = stage.provider and not (stage.facts.sends or stage.facts.grant)
+    if not is_first_send or not any(other.facts.rounds_failed for other in siblings):
+        return False
+    return bool(later_work([stage.operation]).get(stage.operation_id))
+
+
 def followed_by(operation_ids: Collection[int]) -> dict[int, set[int]]:
     """The operations that have some of these as later work, each with those that it has."""
     found = {}
@@ -122,7 +130,9 @@ def _came_after(stages: list[Stage], earlier: list[Stage]) -> bool:
         return True
     may_stand = (State.READY, State.SENDING, State.ACCEPTED, State.UNKNOWN, State.DONE)
     return any(
-        stage.troubled and stage.state in may_stand and stage.changed_at.timestamp() >= began
+        stage.troubled
+        and (stage.state in may_stand or stage.facts.mismatched)
+        and stage.changed_at.timestamp() >= began
         for stage in stages
     )
 

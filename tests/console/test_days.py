@@ -43,6 +43,7 @@ def refresh(page):
         page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
 
 
+@pytest.mark.long
 def test_an_operators_day(browser, world, configure):
     configure(ALERTS={"EMAIL_TO": ["ops@example.com"]}, BASE_URL="https://ops.example.com")
     world.exhausted([f"order-{n}" for n in range(1040, 1046)])

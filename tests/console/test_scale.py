@@ -26,6 +26,7 @@ def label(visit):
     return f"{visit.name} {visit.args} {visit.data}"
 
 
+@pytest.mark.long
 def test_no_page_makes_more_queries_when_it_has_more_rows(world, client_of, configure):
     configure(CONSOLE=GENEROUS)
     client, pages = client_of("on-call"), pages_of(world)

@@ -127,6 +127,7 @@ def test_the_api_works_under_the_prefix_and_atomic_requests(host):
     assert reported.json()["state"] == "done"
 
 
+@pytest.mark.long
 def test_the_hosts_cluster_and_the_worker_each_do_their_own_work_alone(host):
     def jobs():
         log = host.folder / "jobs.log"
@@ -200,6 +201,7 @@ def test_rotating_secret_key_loses_no_work_claim_or_token(host):
     assert host.api.post(f"/claims/{claim['id']}/outcome", json={"outcome": "done"}).json()["state"] == "done"
 
 
+@pytest.mark.long
 def test_people_with_uuid_keys_take_a_case_from_proposal_to_approval_in_the_console(host):
     def open_cases():
         return host.api.get("/cases", params={"operation": "receipt"}).json()["items"]

@@ -62,6 +62,7 @@ def test_the_project_passes_its_checks_and_needs_no_migration_of_its_own(project
 
 
 @pytest.mark.parametrize("program", [["python", "manage.py", "reconcile"], ["reconcile"]])
+@pytest.mark.long
 def test_the_projects_own_app_named_operations_is_used_and_not_our_example(project, program):
     create = ["token", "create", "t", "--scope", "read", "--operation", "refund"]
     refused = project.run("env", "DJANGO_SETTINGS_MODULE=config.settings", *program, *create, check=False)
@@ -79,6 +80,7 @@ def test_the_example_is_sent_by_a_sweep_from_cron(project, mailer):
     assert [each["body"]["to"] for each in mailer.effects()] == ["buyer-1@example.com"]
 
 
+@pytest.mark.long
 def test_job_4_the_example_survives_a_lost_reply_under_a_worker_with_no_q_cluster(project, mailer):
     def requests():
         return [each for each in mailer.requests() if each["ref"] == sent["ref"] and each["status"] == 200]

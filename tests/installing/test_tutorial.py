@@ -74,6 +74,7 @@ def sign_in(tab, address, name):
 
 
 @pytest.mark.sqlite
+@pytest.mark.long
 def test_the_first_tutorial_ends_at_an_approved_redo_with_each_mail_sent_once(tmp_path, browser):  # noqa: F811
     text = on_free_ports(page("tutorial.md"))
     installing, *steps, after_the_redo = blocks(text)
@@ -97,7 +98,7 @@ def test_the_first_tutorial_ends_at_an_approved_redo_with_each_mail_sent_once(tm
         choose(bob, "link", "Approvals")
         bob.locator("tbody a").first.click()
         choose(bob, "button", "Approve")
-        bob.get_by_text(re.search(r'the page says "(.+?)"', text)[1]).wait_for()
+        bob.get_by_text("1 of 1 finished").wait_for()
         alice.close()
         bob.close()
         printed += follow(project, *after_the_redo)

@@ -231,6 +231,35 @@ def test_fetching_one_id_does_not_clear_up_news_of_another(bank, clock):
     assert label(record) == "may_duplicate: sighted"
 
 
+@pytest.mark.parametrize("asked_again", [True, False])
+def test_failed_work_that_turns_up_does_not_go_on_to_pay_after_its_replacement(bank, clock, asked_again):
+    fields = Fields(reference="ref", done=["paid"])
+    lookup = {"lookup": "/pay?ref={reference}", "items": "pay", "lookup_lag": 60}
+    api = JsonApi("bank", bank.url, send="/pay", fields=fields, dedupes_for=None, **lookup)
+    operation, order = Operation("payout", subject="order"), {**MONEY, "order": "o1"}
+    operation.stage(lambda call: api.send(call, {}), provider=api, name="payee").lookup(api.find)
+    operation.stage(api.send, provider=api, name="pay", after="payee", amount="amount", currency="currency")
+    bank.script = [422]  # It makes the payee, and refuses.
+    first = operation.start("a", order)
+    clock.settle(1)
+    if asked_again:
+        operation.start("b", order)
+    clock.settle(600)
+    assert sum("amount" in made for _, made in bank.ledger) == 1
+    assert label(first) == ("may_duplicate: later_work" if asked_again else "not_redoable")
+
+
+def test_a_wrong_payment_of_earlier_work_counts_against_a_redo_of_later_work(bank, clock):
+    bank.script, operation = [400, 400, "overpay"], payout(bank, subject="order", lookup_lag=60)
+    records = []
+    for key in "ab":
+        records.append(operation.start(key, {**MONEY, "order": "o1"}))
+        clock.settle(600)
+    approve_redo(records[0], "pay")
+    clock.settle(600)
+    assert label(records[1]) == "may_duplicate: later_work"
+
+
 class DeclinesRepeats(Teller):
     def answer(self, status, body):
         if self.command == "POST":  # The first reply is lost, so this is the repeat.

@@ -85,6 +85,7 @@ def test_the_manuals_example_refunds(bank, clock):
 
 
 @pytest.mark.parametrize("phone", [False, True])
+@pytest.mark.long
 def test_a_merchant_refunds_in_a_browser(phone, browser, owner, bank, tmp_path):  # noqa: F811
     demo.seed(bank, None, "acme")
     page = browser.open(owner, phone=phone)

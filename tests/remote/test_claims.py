@@ -21,12 +21,12 @@ def lapse(clock):
     sweep.expire_due()
 
 
-def grant(operation_id):
+def grant(operation_id, risk="safe"):
     with locked_batch() as batch:
         batch.lock([operation_id])
         (stage,) = batch.stages.values()
         terms = {
-            "risk": "safe",
+            "risk": risk,
             "expires_at": batch.now + timedelta(hours=1),
             "token": "t",
             "actor": "approver",
@@ -301,7 +301,7 @@ def test_after_a_restore_a_redo_needs_an_answer_about_the_reference_that_may_hav
         redo.doubt_restored(batch, *batch.stages.values(), batch.time - 1)
     while lookup := api.poll(steps=["lookup"]):
         api.report(lookup, "absent")
-    grant(started)
+    grant(started, risk="may_duplicate")
     check = api.poll()
     assert check["next_reference"] not in ("", check["reference"])
     api.report(check, "absent", next_outcome={"outcome": "done", "provider_ref": "t2"})

@@ -61,6 +61,7 @@ def payouts(live_server, new_account, workers, monkeypatch):
         workers.stop_all()
 
 
+@pytest.mark.long
 def test_job_t2_a_node_script_killed_before_its_report_is_settled_by_its_lookup_callback(payouts, workers):
     payouts.proxy.script("drop_request", path="/outcome", times=None)
     script = payouts.pay()

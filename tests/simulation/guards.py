@@ -110,7 +110,7 @@ GUARDS = [
         "an unclear reply is unknown", PossibleSend, "conclude", _taken_as_unsent(AttemptResult.UNCLEAR)
     ),
     _replaced("the last check of the lease", CallGuard, "time_left", lambda line: 1.0, _saw("overtaken")),
-    _replaced("adopted work needs a proposal", Situation, "is_adopted", False, _saw("adoption")),
+    _replaced("adopted work needs a proposal", Situation, "needs_a_proposal", False, _saw("adoption")),
     _replaced("each concern has a case", lifecycle, "_is_news", lambda change: False),
     _replaced("a withdrawn proposal ends", execution, "end", lambda *_, **__: None, _saw("withdraw")),
     _replaced("a restore puts open work in doubt", redo, "doubt_restored", lambda *_: None, _saw("restore")),

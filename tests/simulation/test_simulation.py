@@ -27,8 +27,13 @@ def simulate(*arguments, hash_seed="0"):
     return done.stdout
 
 
-@pytest.mark.timeout(900)
 def test_seeded_histories_keep_every_invariant_and_come_to_rest():
+    assert "50 histories, 0 failed" in simulate("--histories", "50")
+
+
+@pytest.mark.long
+@pytest.mark.timeout(900)
+def test_the_histories_reach_every_kind_of_fault():
     report = simulate("--histories", "120")
     assert "120 histories, 0 failed" in report
     assert [event for event in REACHED if not re.search(rf"[:,] {event} \d", report)] == []

@@ -165,6 +165,7 @@ def test_it_refuses_a_folder_that_is_in_use_or_is_a_real_sites(demo, tmp_path, m
         (tmp_path / name).unlink()
 
 
+@pytest.mark.long
 def test_it_stays_on_loopback_stops_whole_and_starts_again_on_the_same_data(demo):
     assert demo.listening_on() == {"127.0.0.1"}
     wait_for(lambda: tour(demo.visitor("operator"))["E-43"] == "done done done done 1", "the last export")

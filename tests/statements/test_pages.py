@@ -25,6 +25,7 @@ def downloaded(response):
     return list(csv.DictReader(io.StringIO(b"".join(response.streaming_content).decode("utf-8-sig"))))
 
 
+@pytest.mark.long
 def test_a_person_uploads_maps_previews_and_applies_in_a_browser(shop, person, browser, save):
     lost, done = shop.refund("lost", "drop_reply"), shop.refund("done")
     rows = f"{lost.reference};re_7;10,00;bezahlt;03/04/2026\n{done.reference};;10,00;bezahlt;03/04/2026\n"
