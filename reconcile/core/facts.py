@@ -93,7 +93,7 @@ class EvidenceFacts(Effects):
     several_writes: list[int] = field(default_factory=list)  # Attempts that made more than one.
     turned_away: bool = False  # An attempt reached the provider, which answered that it did nothing.
     unnamed_try: bool = False  # A report with no id may speak of any of several tries under this key.
-    replaced: bool = False  # Later work on its subject began while its operation had failed.
+    rounds_replaced: int = 0  # Later work on its subject began after its operation had failed.
     later_work: list[int] = field(default_factory=list)  # Erased operations on the same subject, by id.
     own_keys: list[str] = field(default_factory=list)  # Digests of idempotency keys that the stage chose.
     sighted: bool = False  # The provider mentioned the effect, with a status that could not be read.

@@ -111,7 +111,7 @@ class Situation:
     @property
     def needs_a_proposal(self) -> bool:
         """Adopted or replaced work is sent only when a person decides so."""
-        return (self.facts.adopted is not None or self.facts.replaced) and self.facts.round == 0
+        return self.facts.round < max(self.facts.adopted is not None, self.facts.rounds_replaced)
 
     @property
     def is_unwanted(self) -> bool:
@@ -159,7 +159,8 @@ class Situation:
     def had_several_tries(self) -> bool:
         """Before an adoption or a restore, any number of tries may have been made under this reference."""
         facts, sends = self.facts, self.sends_under_key
-        return len(sends) > 1 or any(send is facts.adopted or send is facts.restored for send in sends)
+        is_inherited = any(send is facts.adopted or send is facts.restored for send in sends)
+        return len(sends) > 1 or is_inherited or facts.unnamed_try
 
     def is_identified(self, send: PossibleSend) -> bool:
         """Whether a reply or a lookup has shown which effect, if any, this send made."""

@@ -119,7 +119,7 @@ class Claimer:
         claimed = []
         for stage in stages:
             if subjects.was_replaced(stage, self.batch.stages_of[stage.operation_id].values()):
-                self.batch.edit(stage).replaced = True
+                self.batch.edit(stage).rounds_replaced = stage.facts.round + 1
                 self.batch.add_evidence(stage, EvidenceKind.LATER_WORK, Source.ENGINE)
             apply_timeouts(self.batch, stage)
             if stage.step == Step.SEND and self.pauses.must_look_first(stage):

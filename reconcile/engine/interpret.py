@@ -37,6 +37,9 @@ def interpret(claimed: ClaimedStep, seen: Observed) -> StepResult:
         judged = judging.judge_send(said, seen.raised, exchanges)
         result.outcomes = [(claimed.call.reference, judged)]
         result.several_writes = judging.has_several_writes(exchanges)
+        result.several_tries = (
+            sum(made.is_write and made.left and made.status not in (401, 407) for made in exchanges) > 1
+        )
         result.sighted = isinstance(judged, Unknown) and judging.a_write_succeeded(exchanges)
         answered = any(exchange.is_write and exchange.status for exchange in exchanges)
         result.turned_away = isinstance(judged, Retry) and answered

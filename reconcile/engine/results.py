@@ -84,13 +84,14 @@ def _sent(batch: StageBatch, stage: Stage, result: StepResult) -> None:
         facts.ended_at = batch.time
         if claimed.allowed_keys is not None and not result.keys <= set(claimed.allowed_keys):
             send.keyed = False  # The stage's keys change, so the provider cannot know a repeat.
-        elif facts.own_keys or any(result.keys):
+        elif (facts.own_keys or any(result.keys)) and not isinstance(outcome, Retry):
             facts.own_keys = sorted({*facts.own_keys, *result.keys})
         if isinstance(outcome, Retry | Unknown):
             facts.retry_at = batch.time + _wait(stage, result, outcome)
     if result.several_writes and number not in facts.several_writes:
         facts.several_writes.append(number)
     facts.sighted |= result.sighted
+    facts.unnamed_try |= result.several_tries
     facts.turned_away |= result.turned_away
     if isinstance(outcome, Rejected) and not isinstance(outcome, Unsendable) and stage.provider:
         facts.check_at = batch.time

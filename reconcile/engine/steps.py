@@ -48,6 +48,7 @@ class StepResult:
     free: bool = False  # It was stopped by our own limits, so uses no attempt.
     key_refused: bool = False  # The provider refused our credentials.
     several_writes: bool = False  # A write that may have had an effect was followed by another.
+    several_tries: bool = False  # More than one write reached the provider, though some were refused.
     sighted: bool = False  # A write succeeded, and the stage ended in doubt all the same.
     turned_away: bool = False  # A write was answered, and only that answer says that it had no effect.
     keys: set[str] = field(default_factory=set)  # Of its writes, as in `Exchange.key`.

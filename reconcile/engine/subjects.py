@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from django.db.models import Q, QuerySet
 
 from reconcile.core.facts import DOUBTFUL
-from reconcile.core.states import REDOABLE, Source, State, Status
+from reconcile.core.states import REDOABLE, Source, State, Status, Step
 from reconcile.engine.batch import EvidenceKind, StageBatch, locked_batch
 from reconcile.errors import SubjectInDoubt
 from reconcile.models import OperationRecord, Stage
@@ -84,9 +84,11 @@ def later_work(records: Iterable[OperationRecord]) -> dict[int, tuple[int, ...]]
 
 
 def was_replaced(stage: Stage, siblings: Iterable[Stage]) -> bool:
-    """Whether its operation failed before its first send, and later work may have taken its place."""
-    is_first_send = stage.provider and not (stage.facts.sends or stage.facts.grant)
-    if not is_first_send or not any(other.facts.rounds_failed for other in siblings):
+    """Whether another of its stages once failed, and later work may have taken the operation's place."""
+    is_unapproved = (
+        stage.provider and stage.step == Step.SEND and not (stage.facts.grant or stage.facts.risked)
+    )
+    if not is_unapproved or not any(other.facts.rounds_failed for other in siblings if other is not stage):
         return False
     return bool(later_work([stage.operation]).get(stage.operation_id))
 

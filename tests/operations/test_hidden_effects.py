@@ -1,18 +1,19 @@
 """Effects that a reply, a lookup or an adapter could hide. None may be followed by a safe redo."""
 
+from contextlib import suppress
 from urllib.parse import parse_qsl
 
 import httpx
 import pytest
 from django.db import connection
 
-from reconcile import Absent, Done, Operation, Provider, Rejected, Unknown
+from reconcile import Absent, Accepted, Done, Operation, Provider, Rejected, Retry, Unknown
 from reconcile.core.states import Source
 from reconcile.engine import evidence, redo
 from reconcile.providers.json_api import Fields, JsonApi
 from reconcile.providers.stripe import Stripe
 from reconcile.retention import erasure
-from tests.operations.bank import DAY, MONEY, Teller, label, payout, redo_safely, restore, webhook
+from tests.operations.bank import DAY, MONEY, Teller, by_hand, label, payout, redo_safely, restore, webhook
 from tests.operations.refunds import approve_redo
 from tests.support import stage_of
 
@@ -258,6 +259,62 @@ def test_a_wrong_payment_of_earlier_work_counts_against_a_redo_of_later_work(ban
     approve_redo(records[0], "pay")
     clock.settle(600)
     assert label(records[1]) == "may_duplicate: later_work"
+
+
+def test_the_failure_of_an_attempts_first_write_does_not_explain_its_second(bank, clock):
+    def send(call):
+        with suppress(httpx.HTTPStatusError):
+            call.http.post("/pay", json={"ref": call.reference, "card": "main"})
+        call.http.post("/pay", json={"ref": call.reference, "card": "spare"})
+
+    bank.script = [402, "lose the reply"]
+    record = by_hand(bank, send, dedupes_for=None, failures_are_final=True).start("k")
+    clock.settle(600)
+    webhook(record, Rejected("It failed.", provider_ref="p1"))
+    assert (stage_of(record).state, label(record), bank.paid()) == ("unknown", "may_duplicate: unproven", 1)
+
+
+def test_a_repeat_may_not_use_the_key_of_a_try_that_was_turned_away(bank, clock):
+    def send(call):
+        bank.keys.pop("key-1", None)  # A 429 does not use its key up.
+        call.http.post(
+            "/pay", json={"ref": call.reference}, headers={"Idempotency-Key": f"key-{call.attempt % 2}"}
+        )
+
+    bank.script = [429, "lose the reply"]
+    record = by_hand(bank, send, dedupes_for=DAY).start("k")
+    clock.settle(600)
+    assert (stage_of(record).state, bank.paid()) == ("unknown", 1)
+
+
+def test_a_throttled_payment_is_not_retried_after_its_operation_was_replaced(bank, clock):
+    api = JsonApi(
+        "bank", bank.url, send="/pay", fields=Fields(reference="ref", done=["paid"]), dedupes_for=None
+    )
+    operation, order = Operation("payout", subject="order"), {**MONEY, "order": "o1"}
+    operation.stage(
+        lambda call: Accepted() if call.key == "a" else Done(), provider=api, name="payee", settles_within=DAY
+    )
+    operation.stage(
+        lambda call: Retry(after=300) if call.attempt < 2 else api.send(call),
+        provider=api,
+        name="pay",
+        after="payee",
+        amount="amount",
+        currency="currency",
+    )
+    first = operation.start("a", order)
+
+    def report(outcome, source=Source.WEBHOOK):
+        clock.settle(1)
+        evidence.take(evidence.Report(stage_of(first, "payee").id, outcome, source))
+
+    report(Done(), Source.PERSON)
+    report(Rejected("No."), Source.PERSON)
+    operation.start("b", order)
+    report(Done(), Source.PERSON)
+    clock.settle(600)
+    assert (label(first), bank.paid()) == ("may_duplicate: later_work", 1)
 
 
 class DeclinesRepeats(Teller):
