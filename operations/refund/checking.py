@@ -35,9 +35,8 @@ def _totals() -> Iterator[str]:
     for status in (Status.HELD, Status.SETTLED):
         counted = Payment.objects.annotate(total=_sum("refunds__amount", Q(refunds__status=status)))
         for payment in counted.exclude(total=F(status)).iterator():
-            own, total = (
-                format_money(int(x), payment.currency) for x in (getattr(payment, status), payment.total)
-            )
+            own = format_money(int(getattr(payment, status)), payment.currency)
+            total = format_money(int(payment.total), payment.currency)
             yield f"Payment {payment} shows {own} {status}, and its refunds come to {total}."
 
 
@@ -66,12 +65,9 @@ def _evidence(operation: Operation) -> Iterator[str]:
     for row in rows.filter(state__isnull=False).iterator():
         if row.status not in _allowed(row):
             yield f"{_named(row)} is {row.status} in the books, and {row.state} at the provider."
-    unbooked = operation.records().filter(
-        stages__name="pay", stages__state__in=["accepted", "unknown", "done"]
-    )
-    for operation_id in unbooked.exclude(id__in=Refund.objects.values("operation_id")).values_list(
-        "id", flat=True
-    ):
+    sent = operation.records().filter(stages__name="pay", stages__state__in=["accepted", "unknown", "done"])
+    unbooked = sent.exclude(id__in=Refund.objects.values("operation_id"))
+    for operation_id in unbooked.values_list("id", flat=True):
         yield f"Operation {operation_id} has or may have refunded, and is not in the books."
 
 
@@ -109,14 +105,8 @@ def at_the_provider(operation: Operation, provider: gateway.Gateway, since: date
 def _owners(operation: Operation, rows: QuerySet[Refund]) -> dict[str, int]:
     """Each reference that these refunds have gone under, with its operation's id."""
     stages = operation.records().filter(id__in=rows.values("operation_id"), stages__name="pay")
-    return {
-        reference: operation_id
-        for operation_id, *references in stages.values_list(
-            "id", "stages__reference", "stages__attempts__reference"
-        )
-        for reference in references
-        if reference
-    }
+    found = stages.values_list("id", "stages__reference", "stages__attempts__reference")
+    return {reference: owner for owner, *references in found for reference in references if reference}
 
 
 def _compare(
@@ -134,10 +124,8 @@ def _compare(
     can_ask = {*owners.values(), *standing}
     for row in rows:
         theirs = standing[row.operation_id]
-        right = all(
-            (outcome.amount, str(outcome.currency).upper()) == (row.amount, payment.currency)
-            for outcome in theirs
-        )
+        booked = (row.amount, payment.currency)
+        right = all((outcome.amount, str(outcome.currency).upper()) == booked for outcome in theirs)
         counts = {Status.SETTLED: (1,), Status.HELD: (0, 1), Status.RELEASED: (0,)}[Status(row.status)]
         if row.operation_id in can_ask and not (right and len(theirs) in counts):
             yield f"{_named(row)} is {row.status}, and the provider has {_told(theirs)}."

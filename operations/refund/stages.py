@@ -25,9 +25,8 @@ def _samples() -> list[dict[str, Any]]:
     for amount, currency in ((2500, "EUR"), (500, "JPY"), (1250, "KWD")):
         name = f"pi_sample_{secrets.token_hex(8)}"
         Payment.objects.create(provider_ref=name, captured=amount * 100, currency=currency)
-        samples.append(
-            {"payment": name, "amount": amount, "currency": currency, "email": "buyer@example.com"}
-        )
+        sample = {"payment": name, "amount": amount, "currency": currency, "email": "buyer@example.com"}
+        samples.append(sample)
     return samples
 
 
@@ -60,9 +59,8 @@ def hold(call: Call) -> Outcome:
 def pay(call: Call) -> Outcome:
     row = _row(call)
     if row is None or row.status == Status.RELEASED:
-        return Rejected(
-            gettext_noop("Not sent: its hold was released, and the payment no longer has room for it.")
-        )
+        sentence = gettext_noop("Not sent: its hold was released, and the payment no longer has room for it.")
+        return Rejected(sentence)
     return _refusal_for_overdraft(row) or gateway.send(payments, call)
 
 

@@ -58,13 +58,11 @@ def payment(request: Any, pk: int) -> HttpResponse:
             return redirect("operations:payment", pk)
         except SubjectInDoubt as error:
             earlier = requesting.key_of(error.operation_id)
-            form.add_error(
-                None, _("Refund %s is still processing. Wait for it before you ask again.") % earlier
-            )
+            sentence = _("Refund %s is still processing. Wait for it before you ask again.")
+            form.add_error(None, sentence % earlier)
         except KeyConflict:
-            form.add_error(
-                None, _("This form has already started a refund. Check the list, then send it again.")
-            )
+            sentence = _("This form has already started a refund. Check the list, then send it again.")
+            form.add_error(None, sentence)
             form.data = {**request.POST.dict(), "key": form.initial["key"]}
         except ReconcileError as error:
             form.add_error(None, str(error))

@@ -135,8 +135,7 @@ def _end(
 ) -> Proposal:
     proposal = locks.proposal(proposal)
     permissions.require(why_not(user, proposal))
-    execution.end(
-        proposal, state, f"{verb}_by_person", clock.now(), permissions.name_of(user), notes.checked(reason)
-    )
+    why = f"{verb}_by_person"
+    execution.end(proposal, state, why, clock.now(), permissions.name_of(user), notes.checked(reason))
     proposing.audit(user, verb, proposal)
     return proposal

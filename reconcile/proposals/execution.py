@@ -114,10 +114,8 @@ def _room(proposal: Proposal, tally: dict[str, int], in_first_batch: bool, now: 
         return 0, False
     assert proposal.approved_at
     earned = (now - proposal.approved_at).total_seconds() * options.per_second
-    allowed, room = (
-        int(options.first_batch + options.chunk + earned) - tally["begun"],
-        options.chunk - in_flight,
-    )
+    allowed = int(options.first_batch + options.chunk + earned) - tally["begun"]
+    room = options.chunk - in_flight
     return (room, False) if allowed >= min(room, tally["waiting"]) else (0, True)
 
 
@@ -125,9 +123,8 @@ def _drop_blocked(proposal: Proposal, now: datetime) -> None:
     found = list(stranded().filter(proposal=proposal).select_related("stage"))
     stages = [item.stage for item in found if item.stage]
     siblings = preview.siblings_of(stages)
-    if blocked := [
-        stage.id for stage in stages if preview.is_blocked(stage, siblings[stage.operation_id], set())
-    ]:
+    blocked = [stage.id for stage in stages if preview.is_blocked(stage, siblings[stage.operation_id], set())]
+    if blocked:
         drop(proposal, "blocked", now, only=blocked)
 
 

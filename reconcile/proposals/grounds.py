@@ -70,11 +70,10 @@ def _rulings(items: list[Item]) -> list[Sentence]:
     for ruling in {row.stage_id: row for row in found.order_by("id")}.values():
         item = ruled[ruling.stage_id]
         values = {"name": ruling.actor, "what": f"{item.operation.key} / {item.stage_name}"}
-        sentence = (
-            _("The ruling by %(name)s that %(what)s never happened: “%(reason)s”")
-            if ruling.kind == "absent"
-            else _("The ruling by %(name)s that %(what)s failed: “%(reason)s”")
-        )
+        if ruling.kind == "absent":
+            sentence = _("The ruling by %(name)s that %(what)s never happened: “%(reason)s”")
+        else:
+            sentence = _("The ruling by %(name)s that %(what)s failed: “%(reason)s”")
         said.append(Sentence(sentence % {**values, "reason": Mask(item.operation).text(ruling.reason)}))
     return said
 
@@ -82,9 +81,5 @@ def _rulings(items: list[Item]) -> list[Sentence]:
 def _later_work(items: list[Item]) -> list[Sentence]:
     ids = {other for item in items for ground in item.grounds for other in ground.get("operations", ())}
     sentence = _("Later work on the same subject: %(name)s %(key)s.")
-    return [
-        Sentence(sentence % {"name": name, "key": key}, operation_id)
-        for operation_id, name, key in OperationRecord.objects.filter(id__in=ids)
-        .order_by("id")
-        .values_list("id", "name", "key")
-    ]
+    later = OperationRecord.objects.filter(id__in=ids).order_by("id").values_list("id", "name", "key")
+    return [Sentence(sentence % {"name": name, "key": key}, pk) for pk, name, key in later]

@@ -100,13 +100,9 @@ def finish(proposals: QuerySet[Proposal], now: datetime) -> None:
     if not ids:
         return
     found, theirs = Proposal.objects.filter(id__in=ids), Item.objects.filter(proposal=OuterRef("pk"))
-    found.filter(Exists(theirs.exclude(status=Status.DROPPED))).update(
-        state=Proposal.State.DONE, ended_at=now
-    )
-    found.filter(ended_at=None, expires_at__lte=now).update(
-        state=Proposal.State.EXPIRED, ended_at=now, ended_why="lapsed"
-    )
-    first_why = theirs.order_by("ended_at", "id").values("why")[:1]
-    found.filter(ended_at=None).update(
-        state=Proposal.State.VOID, ended_at=now, ended_why=Coalesce(Subquery(first_why), Value("changed"))
-    )
+    carried_out = found.filter(Exists(theirs.exclude(status=Status.DROPPED)))
+    carried_out.update(state=Proposal.State.DONE, ended_at=now)
+    lapsed = found.filter(ended_at=None, expires_at__lte=now)
+    lapsed.update(state=Proposal.State.EXPIRED, ended_at=now, ended_why="lapsed")
+    first_why = Coalesce(Subquery(theirs.order_by("ended_at", "id").values("why")[:1]), Value("changed"))
+    found.filter(ended_at=None).update(state=Proposal.State.VOID, ended_at=now, ended_why=first_why)

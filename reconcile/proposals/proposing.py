@@ -25,10 +25,8 @@ State = Proposal.State
 
 def open_for(record: OperationRecord) -> QuerySet[Proposal]:
     """The open proposals that hold any of its stages, bulk ones included."""
-    held = Item.objects.filter(operation=record, ended_at=None)
-    return Proposal.objects.filter(
-        id__in=held.values("proposal_id"), state__in=Proposal.OPEN_STATES
-    ).order_by("id")
+    holders = Item.objects.filter(operation=record, ended_at=None).values("proposal_id")
+    return Proposal.objects.filter(id__in=holders, state__in=Proposal.OPEN_STATES).order_by("id")
 
 
 def digest_of(proposal: Proposal) -> str:

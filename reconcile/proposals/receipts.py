@@ -82,8 +82,7 @@ def _nudge(ended: list[Item]) -> None:
     """Have the sweep move bulk proposals on. To lock them here, after operations, would break the order."""
     if not ended:
         return
-    in_flight = Item.objects.filter(
-        proposal_id__in={item.proposal_id for item in ended}, status__in=items.IN_FLIGHT
-    )
+    proposal_ids = {item.proposal_id for item in ended}
+    in_flight = Item.objects.filter(proposal_id__in=proposal_ids, status__in=items.IN_FLIGHT)
     if any(item.trouble for item in ended) or in_flight.count() <= conf.approvals().chunk // 2:
         wake.sweep()

@@ -64,8 +64,7 @@ def _checked(proposal: Proposal) -> str:
 def check_grants(tokens: list[str]) -> dict[str, str]:
     """Why each redo must not be sent. The engine asks in the transaction that would commit its marker."""
     ids = {token: found for token in set(tokens) if (found := items.proposal_of(token))}
-    running = (
-        Proposal.objects.filter(state=Proposal.State.RUNNING).select_related("proposer").in_bulk(ids.values())
-    )
+    proposals = Proposal.objects.select_related("proposer")
+    running = proposals.filter(state=Proposal.State.RUNNING).in_bulk(ids.values())
     codes = {token: _checked(running[pk]) if pk in running else "stopped" for token, pk in ids.items()}
     return {token: wording.in_english(code) for token, code in codes.items() if code}

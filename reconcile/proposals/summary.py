@@ -70,10 +70,8 @@ def summarise(subject: Proposal | Preview) -> Summary:
 
 
 def _items(proposal: Proposal) -> list[Item]:
-    found = proposal.items.select_related("stage", "operation").defer(
-        "stage__known", "stage__known_extra", "stage__result"
-    )
-    return list(found.order_by("id"))
+    found = proposal.items.select_related("stage", "operation").order_by("id")
+    return list(found.defer("stage__known", "stage__known_extra", "stage__result"))
 
 
 def _formatted(totals: dict[str, int]) -> list[str]:
@@ -103,11 +101,10 @@ def _describe(summary: Summary, proposal: Proposal, live: list[Item]) -> None:
         )
         summary.headline = (moving if summary.totals else plain) % values
         for (what, provider), number in Counter((_what(item), item.provider) for item in live).items():
-            sentence = (
-                _("%(count)s × %(what)s, sent through %(provider)s.")
-                if provider
-                else _("%(count)s × %(what)s, in our own database.")
-            )
+            if provider:
+                sentence = _("%(count)s × %(what)s, sent through %(provider)s.")
+            else:
+                sentence = _("%(count)s × %(what)s, in our own database.")
             summary.sends.append(sentence % {"count": f"{number:,}", "what": what, "provider": provider})
     everyone = list(dict.fromkeys(found for item in live if (found := _recipient(item))))
     summary.recipients = list(dict.fromkeys(shown for shown, _identity in everyone[:SHOWN]))
@@ -152,14 +149,10 @@ def _describe_others(summary: Summary, live: list[Item]) -> None:
     others = Stage.objects.filter(operation_id__in={item.operation_id for item in live})
     others = others.exclude(id__in=[item.stage_id for item in live if item.stage_id])
     kinds: Any = others.values_list("operation__name", "position", "name", "state", "currency")
-    for operation, _position, name, state, currency, number, amount in sorted(
-        kinds.annotate(number=Count("id"), moved=Sum(Abs("amount")))
-    ):
-        values = {
-            "count": f"{number:,}",
-            "what": f"{operation} / {name}",
-            "state": wording.label(state).lower(),
-        }
+    counted = kinds.annotate(number=Count("id"), moved=Sum(Abs("amount")))
+    for operation, _position, name, state, currency, number, amount in sorted(counted):
+        label = wording.label(state).lower()
+        values = {"count": f"{number:,}", "what": f"{operation} / {name}", "state": label}
         if state != "waiting":
             summary.untouched.append(_("%(count)s × %(what)s, which is %(state)s.") % values)
             continue
@@ -173,20 +166,14 @@ def _changes(rows: list[Item]) -> list[str]:
     kinds = Counter(
         (_what(item), item.state_before, item.state_after or item.state_before) for item in changed
     )
-    return [
-        (
-            _("%(count)s × %(what)s had new evidence, and is still %(after)s.")
-            if before == after
-            else _("%(count)s × %(what)s went from %(before)s to %(after)s.")
-        )
-        % {
-            "count": f"{number:,}",
-            "what": what,
-            "before": wording.label(before).lower(),
-            "after": wording.label(after).lower(),
-        }
-        for (what, before, after), number in kinds.items()
-    ]
+    stayed = _("%(count)s × %(what)s had new evidence, and is still %(after)s.")
+    moved = _("%(count)s × %(what)s went from %(before)s to %(after)s.")
+    sentences = []
+    for (what, before, after), number in kinds.items():
+        states = {"before": wording.label(before).lower(), "after": wording.label(after).lower()}
+        sentence = stayed if before == after else moved
+        sentences.append(sentence % {"count": f"{number:,}", "what": what, **states})
+    return sentences
 
 
 def _approval(proposal: Proposal) -> str:

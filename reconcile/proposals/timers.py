@@ -19,10 +19,8 @@ CHUNK = 500
 def movable(now: datetime) -> QuerySet[Proposal]:
     expired = Q(state=State.PENDING, expires_at__lte=now)
     emptied = items.spent(Proposal.objects.filter(state=State.PENDING))
-    return Proposal.objects.filter(
-        Q(state=State.RUNNING) | expired | Q(id__in=emptied.values("id")),
-        state__in=[State.PENDING, State.RUNNING],
-    )
+    due = Q(state=State.RUNNING) | expired | Q(id__in=emptied.values("id"))
+    return Proposal.objects.filter(due, state__in=[State.PENDING, State.RUNNING])
 
 
 def move_on(now: datetime) -> bool:

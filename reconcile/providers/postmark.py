@@ -84,9 +84,7 @@ class Postmark(Provider):
         self.test_mode = server_token == TEST_TOKEN
         # Under the test token nothing is kept or delivered, so there is nothing to wait for.
         self._taken = Done if done_when == "accepted" or self.test_mode else Accepted
-        page = (
-            f"https://account.postmarkapp.com/servers/{server_id}/streams/{stream}/messages/{{provider_ref}}"
-        )
+        messages = f"https://account.postmarkapp.com/servers/{server_id}/streams/{stream}/messages"
         defaults: dict[str, Any] = {
             "base_url": "https://api.postmarkapp.com",
             "dedupes_for": None,
@@ -98,7 +96,7 @@ class Postmark(Provider):
             "account": str(server_id),
             # A token does not say whether its server is a sandbox, so it is live unless told otherwise.
             "live": None if self.test_mode or "base_url" in options else True,
-            "dashboard": page if server_id else "",
+            "dashboard": messages + "/{provider_ref}" if server_id else "",
             "webhook": PostmarkWebhook(logins) if logins else None,
         }
         headers = {"Accept": "application/json", "X-Postmark-Server-Token": server_token}
@@ -119,16 +117,10 @@ class Postmark(Provider):
         # If one of several bounced, the stage would be failed, and its redo would reach the rest twice.
         others = [name for name, value in fields.items() if value and name.lower() in ("to", "cc", "bcc")]
         if others or not isinstance(to, str) or _QUOTED_NAME.sub("", to).count("@") > 1:
-            return Unsendable(
-                _("Not sent: a stage sends to one recipient, so that a bounce has one meaning.")
-            )
-        given = {
-            "From": sender or self.sender,
-            "To": to,
-            "Subject": subject,
-            "TextBody": text,
-            "HtmlBody": html,
-        }
+            reason = _("Not sent: a stage sends to one recipient, so that a bounce has one meaning.")
+            return Unsendable(reason)
+        sender = sender or self.sender
+        given = {"From": sender, "To": to, "Subject": subject, "TextBody": text, "HtmlBody": html}
         message = {"MessageStream": self.stream, **{k: v for k, v in given.items() if v}, **fields}
         message["Metadata"] = {**fields.get("Metadata", {}), REFERENCE: call.reference}
         path = "/email/withTemplate" if {"TemplateId", "TemplateAlias"} & fields.keys() else "/email"
@@ -140,16 +132,12 @@ class Postmark(Provider):
     def find(self, call: Call) -> Outcome | list[Outcome]:
         """Search lags and forgets, so `Absent` proves nothing here: there is no `lookup_lag`."""
         search: dict[str, Any] = {"count": _PAGE, "offset": 0, "messagestream": self.stream}
-        reply = call.http.get(
-            "/messages/outbound", params={**search, f"metadata_{REFERENCE}": call.reference}
-        )
-        page = reply.json()
+        search[f"metadata_{REFERENCE}"] = call.reference
+        page = call.http.get("/messages/outbound", params=search).json()
         messages = reading.listed(page.get("Messages"), "Messages")
         ids = [message["MessageID"] for message in messages if _reference_of(message) == call.reference]
-        found = [
-            self._story(call, message_id)
-            for message_id in dict.fromkeys(filter(None, [call.provider_ref, *ids]))
-        ]
+        distinct = dict.fromkeys(filter(None, [call.provider_ref, *ids]))
+        found = [self._story(call, message_id) for message_id in distinct]
         if page["TotalCount"] > len(messages) and all(isinstance(outcome, Rejected) for outcome in found):
             raise reading.UnreadableReply(_("The search found more messages than its first page holds."))
         return found or Absent()

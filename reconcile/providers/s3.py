@@ -101,7 +101,6 @@ class S3(Provider):
                     self._session or boto3.Session(**self._keys, region_name=self.region),
                     self.base_url,
                     self.region,
-                    path_style=bool(self.base_url),
                     verify=self.verify if isinstance(self.verify, bool | str) else None,
                     connect_timeout=self.connect_timeout,
                     read_timeout=self.read_timeout,
@@ -230,10 +229,8 @@ class S3(Provider):
         """The content, a part at a time. It raises if the object is replaced meanwhile."""
         for start in range(0, stored.size, self.part_size):
             span = f"bytes={start}-{min(start + self.part_size, stored.size) - 1}"
-            part = self._ask(
-                call, "get_object", Key=stored.key, Range=span, IfMatch=stored.etag, **_AS_STORED
-            )
-            yield part["Body"].read()
+            wanted = {"Key": stored.key, "Range": span, "IfMatch": stored.etag}
+            yield self._ask(call, "get_object", **wanted, **_AS_STORED)["Body"].read()
 
     def open(self, key: str) -> IO[bytes]:
         """A stream of the content, for a view. It is no part of a call, so no rate limit holds it."""

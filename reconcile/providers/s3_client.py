@@ -31,14 +31,13 @@ class _Body(io.BytesIO):
         yield self.read()
 
 
-def make_client(session: Any, endpoint: str, region: str, path_style: bool, **options: Any) -> Any:
+def make_client(session: Any, endpoint: str, region: str, verify: bool | str | None, **options: Any) -> Any:
     from botocore.config import Config
 
-    verify = options.pop("verify")
     config = Config(
         signature_version="s3v4",
         retries={"mode": "standard", "total_max_attempts": 1},
-        s3={"addressing_style": "path" if path_style else "auto"},
+        s3={"addressing_style": "path" if endpoint else "auto"},
         # We give each checksum ourselves. The default sends one as a trailer, which many servers refuse.
         request_checksum_calculation="when_required",
         response_checksum_validation="when_required",

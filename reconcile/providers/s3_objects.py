@@ -31,10 +31,8 @@ def summed(body: bytes, *, with_sha256: bool) -> dict[str, Any]:
     sums = {"ContentMD5": hashlib.md5(body, usedforsecurity=False)}
     if with_sha256:
         sums["ChecksumSHA256"] = hashlib.sha256(body)
-    return {
-        "Body": body,
-        **{name: base64.b64encode(checksum.digest()).decode() for name, checksum in sums.items()},
-    }
+    encoded = {name: base64.b64encode(checksum.digest()).decode() for name, checksum in sums.items()}
+    return {"Body": body, **encoded}
 
 
 def key_problem(key: str) -> str:

@@ -47,10 +47,9 @@ class Smtp(Provider):
         sender: str = "",
         **options: Any,
     ) -> None:
+        of = f"Provider {name!r}: "
         if not host or security not in PORTS:
-            raise DefinitionError(
-                f'Provider {name!r}: give a host, and "starttls", "tls" or "none" as security.'
-            )
+            raise DefinitionError(f'{of}give a host, and "starttls", "tls" or "none" as security.')
         self.host, self.port, self.security = host, port or PORTS[security], security
         self.sender, self._login = sender, (username, password)
         defaults: dict[str, Any] = {
@@ -148,9 +147,8 @@ class _Conversation:
     def open(self) -> None:
         provider, timeout = self.provider, self._bounded(self.provider.connect_timeout)
         if provider.security == "tls":
-            self._server = smtplib.SMTP_SSL(
-                provider.host, provider.port, timeout=timeout, context=self._tls()
-            )
+            context = self._tls()
+            self._server = smtplib.SMTP_SSL(provider.host, provider.port, timeout=timeout, context=context)
         else:
             self._server = smtplib.SMTP(provider.host, provider.port, timeout=timeout)
         if provider.security == "starttls":
@@ -181,12 +179,8 @@ class _Conversation:
             reply = self.server.rcpt(address)
             if reply[0] == _TOO_MANY_RECIPIENTS:
                 raise _TryLater(*reply)
-            if (
-                partial
-                and reply[0] not in _LOGIN_REFUSED
-                and 500 <= reply[0] < 600
-                and len(refused) + 1 < len(to)
-            ):
+            refused_for_good = reply[0] not in _LOGIN_REFUSED and 500 <= reply[0] < 600
+            if partial and refused_for_good and len(refused) + 1 < len(to):
                 refused.append({"recipient": place, "status": _status(*reply)})
             else:
                 _expect(reply, 250, 251)
@@ -197,9 +191,8 @@ class _Conversation:
         content = re.sub(rb"(?m)^\.", b"..", content.removesuffix(b"\r\n")) + b"\r\n"
         for start in range(0, len(content), _PIECE):
             self.server.send(content[start : start + _PIECE])
-        server = (
-            self.server
-        )  # Past the deadline this raises, so a worker that stalled never ends the message.
+        # Past the deadline this raises, so a worker that stalled never ends the message.
+        server = self.server
         self.dot_sent = True
         server.send(b".\r\n")
         server.sock.settimeout(max(min(self.provider.read_timeout, self.call.time_left), 1))  # type: ignore[union-attr]
@@ -241,9 +234,8 @@ def _meaning_of(error: Exception, dot_sent: bool) -> Outcome:
     if dot_sent:
         return Unknown(_("The whole message was sent, and the mail server gave no clear answer."))
     if isinstance(error, smtplib.SMTPNotSupportedError | UnicodeError):
-        return Rejected(
-            _("Not sent: the mail server lacks STARTTLS, AUTH or SMTPUTF8, which this mail needs.")
-        )
+        reason = _("Not sent: the mail server lacks STARTTLS, AUTH or SMTPUTF8, which this mail needs.")
+        return Rejected(reason)
     if isinstance(error, ssl.SSLCertVerificationError):
         return Retry(reason=_("Not sent: the mail server's certificate is not trusted."))
     return Retry(reason=_("Not sent: the connection failed before the end of the message."))

@@ -66,10 +66,9 @@ class Stripe(Provider):
         api_version: str = API_VERSION,
         **options: Any,
     ) -> None:
+        of = f"Provider {name!r}: "
         if not re.fullmatch(r"[sr]k_\w+", api_key or ""):
-            raise DefinitionError(
-                f"Provider {name!r}: api_key must be a secret (sk_) or restricted (rk_) key."
-            )
+            raise DefinitionError(f"{of}api_key must be a secret (sk_) or restricted (rk_) key.")
         self.test_mode = "_live_" not in api_key
         headers = {"Authorization": f"Bearer {api_key}", "Stripe-Version": api_version}
         if connected_account:
@@ -101,17 +100,13 @@ class Stripe(Provider):
 
     def refunds_of(self, call: Call, *, payment: str) -> list[tuple[str, Outcome]]:
         """Every refund of the payment, each after our reference, or after "" if it was made elsewhere."""
-        return [
-            (_reference_of(refund), self._read(refund))
-            for refund in self._list(call, "refunds", _payment(payment))
-        ]
+        refunds = self._list(call, "refunds", _payment(payment))
+        return [(_reference_of(refund), self._read(refund)) for refund in refunds]
 
     def charge(self, call: Call, *, amount: int, currency: str, **params: Any) -> Outcome:
         """Create and confirm a payment intent, given its `customer`, `payment_method` and the like."""
-        fixed = {"currency": currency.lower(), "confirm": True}
-        return self._create(
-            call, "payment_intents", amount, currency, {"off_session": True, **params, **fixed}
-        )
+        params = {"off_session": True, **params, "currency": currency.lower(), "confirm": True}
+        return self._create(call, "payment_intents", amount, currency, params)
 
     def find_charge(self, call: Call, *, customer: str = "") -> Outcome | list[Outcome]:
         """Name the `customer` where there is one: without, every intent since the start must be read."""
@@ -132,11 +127,10 @@ class Stripe(Provider):
         # Stripe takes a refund without an amount as one of everything.
         if isinstance(amount, bool) or not isinstance(amount, int) or amount <= 0:
             return Unsendable(_("Not sent: the amount must be a positive whole number of minor units."))
-        units = amount * _SCALE.get(currency.upper(), Fraction(1))
+        currency = currency.upper()
+        units = amount * _SCALE.get(currency, Fraction(1))
         if units.denominator != 1:
-            reason = _(
-                "Not sent: Stripe takes no fraction of a whole %(currency)s.", currency=currency.upper()
-            )
+            reason = _("Not sent: Stripe takes no fraction of a whole %(currency)s.", currency=currency)
             return Unsendable(reason)
         metadata = {**params.get("metadata", {}), REFERENCE: call.reference}
         form = dict(_flattened({**params, "amount": int(units), "metadata": metadata}))
@@ -217,9 +211,8 @@ class StripeWebhook:
         self._secrets, self._account = secrets, account
 
     def verify(self, delivery: Delivery) -> None:
-        pairs = [
-            part.strip().partition("=") for part in delivery.headers.get("stripe-signature", "").split(",")
-        ]
+        header = delivery.headers.get("stripe-signature", "")
+        pairs = [part.strip().partition("=") for part in header.split(",")]
         stamp = next((value for name, _, value in pairs if name == "t"), "")
         if not re.fullmatch(r"[0-9]{1,12}", stamp):
             raise BadSignature("Stripe-Signature is missing or has no time.")
@@ -262,16 +255,10 @@ def _thin_event(event: Mapping[str, Any], kind: str) -> Event:
 def _dispute_event(event: Mapping[str, Any], dispute: Mapping[str, Any], facts: dict[str, Any]) -> Event:
     """The charge was made, and stays done. As a failure it would make charging again look safe."""
     status = dispute["status"]
-    outcome = Unknown(
-        _(
-            "Stripe reports a dispute (%(status)s, %(code)s).",
-            status=reading.code(status),
-            code=reading.code(dispute.get("reason")),
-        ),
-        provider_ref=_id_of(dispute["charge"]),
-        details={"dispute": dispute["id"]},
-        **facts,
-    )
+    code = reading.code(dispute.get("reason"))
+    reason = _("Stripe reports a dispute (%(status)s, %(code)s).", status=reading.code(status), code=code)
+    charge = _id_of(dispute["charge"])
+    outcome = Unknown(reason, provider_ref=charge, details={"dispute": dispute["id"]}, **facts)
     # An inquiry that becomes a chargeback, and a chargeback that is lost, are news though a case was closed.
     phase = "inquiry" if status.startswith("warning_") else "lost" if status == "lost" else "open"
     trouble = None if status in ("won", "warning_closed") else Trouble("disputed", f"{dispute['id']} {phase}")
@@ -280,9 +267,8 @@ def _dispute_event(event: Mapping[str, Any], dispute: Mapping[str, Any], facts: 
 
 def _returned(event: Mapping[str, Any], thing: Mapping[str, Any]) -> Trouble | None:
     """When the bank sends a refund back, it waits for the customer again, as it may have when it was new."""
-    if (thing["object"], thing["status"]) != ("refund", "requires_action") or event[
-        "type"
-    ] == "refund.created":
+    is_waiting = (thing["object"], thing["status"]) == ("refund", "requires_action")
+    if not is_waiting or event["type"] == "refund.created":
         return None
     before = (event["data"].get("previous_attributes") or {}).get("status")
     waits_until = ((thing.get("next_action") or {}).get("display_details") or {}).get("expires_at")

@@ -95,29 +95,23 @@ class Twilio(Provider):
     def find(self, call: Call, *, to: str, text: str = "", sender: str = "") -> Outcome:
         """Without Twilio's id there is no proof either way, only messages that look like ours."""
         if call.provider_ref:
-            return self._read(
-                call.http.get(f"{self._messages}/{quote(call.provider_ref, safe='')}.json").json()
-            )
+            reply = call.http.get(f"{self._messages}/{quote(call.provider_ref, safe='')}.json")
+            return self._read(reply.json())
         sender = sender or self.sender
         # No filter by date: that is the date sent, which a queued message lacks. The newest come first.
-        filters: dict[str, Any] = {
-            "To": to,
-            "PageSize": 200,
-            **({"From": sender} if sender and not _is_service(sender) else {}),
-        }
+        filters: dict[str, Any] = {"To": to, "PageSize": 200}
+        if sender and not _is_service(sender):
+            filters["From"] = sender
         page = call.http.get(f"{self._messages}.json", params=filters).json()
         likely = list(_alike(reading.listed(page.get("messages"), "messages"), call.started_at, text))
         if not likely:
-            return Unknown(
-                _("Twilio cannot be searched by our reference, and lists no message like this one.")
-            )
-        return Unknown(
-            _(
-                "Twilio cannot be searched by our reference. %(count)s of its messages may be this one.",
-                count=len(likely),
-            ),
-            details={"likely": likely[: reading.MOST_LIKELY]},
+            reason = _("Twilio cannot be searched by our reference, and lists no message like this one.")
+            return Unknown(reason)
+        reason = _(
+            "Twilio cannot be searched by our reference. %(count)s of its messages may be this one.",
+            count=len(likely),
         )
+        return Unknown(reason, details={"likely": likely[: reading.MOST_LIKELY]})
 
     def _read(self, message: Mapping[str, Any]) -> Outcome:
         facts = {"provider_ref": message["sid"], "account": message["account_sid"]}
@@ -190,14 +184,11 @@ def _alike(messages: list[Any], since: float, text: str) -> Iterator[dict[str, s
         if message["direction"] == "inbound" or created < since - CLOCK_SLACK:
             continue
         # Twilio may add to the text, as on a trial account, or have redacted it.
-        same_text = bool(text) and text in (message.get("body") or "")
-        if same_text or not (text and message.get("body")):
-            why = (
-                _("Same recipient and text.")
-                if same_text
-                else _("Same recipient; the text was not compared.")
-            )
+        if not text or not message.get("body"):
+            why = _("Same recipient; the text was not compared.")
             yield reading.likely(message["sid"], message["status"], created, why)
+        elif text in message["body"]:
+            yield reading.likely(message["sid"], message["status"], created, _("Same recipient and text."))
 
 
 def _is_service(sender: str) -> bool:

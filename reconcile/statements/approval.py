@@ -56,9 +56,7 @@ def effects(statement: Statement) -> list[str]:
 
 
 def describe(proposal: Proposal) -> list[str]:
-    statement = Statement.objects.filter(
-        id=proposal.params["statement"], digest=proposal.params["digest"]
-    ).first()
+    statement = _named_by(proposal).first()
     if statement is None:
         return [_("Apply statement %(id)d.") % {"id": proposal.params["statement"]}]
     about = {"id": statement.id, "name": statement.name, "provider": statement.provider}
@@ -90,10 +88,9 @@ def run(proposal: Proposal) -> None:
         plans.carry_out(statement.id)
 
 
+def _named_by(proposal: Proposal) -> "QuerySet[Statement]":
+    return Statement.objects.filter(id=proposal.params["statement"], digest=proposal.params["digest"])
+
+
 def _as_proposed(proposal: Proposal) -> "QuerySet[Statement]":
-    return Statement.objects.filter(
-        id=proposal.params["statement"],
-        digest=proposal.params["digest"],
-        state=Statement.State.PREVIEW,
-        pruned=False,
-    )
+    return _named_by(proposal).filter(state=Statement.State.PREVIEW, pruned=False)

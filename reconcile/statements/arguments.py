@@ -69,9 +69,8 @@ def moment(text: str) -> datetime:
     try:
         found = datetime.fromisoformat(text)
     except ValueError:
-        raise ArgumentTypeError(
-            f"{text!r} is not a time such as 2026-03-04 or 2026-03-04T10:00+01:00"
-        ) from None
+        problem = f"{text!r} is not a time such as 2026-03-04 or 2026-03-04T10:00+01:00"
+        raise ArgumentTypeError(problem) from None
     return found if found.tzinfo else found.replace(tzinfo=UTC)
 
 
@@ -81,10 +80,8 @@ def path_of(name: str) -> Iterator[Path]:
     if name != "-" and not Path(name).is_fifo():
         yield Path(name)
         return
-    with (
-        tempfile.NamedTemporaryFile() as copy,
-        open(sys.stdin.fileno() if name == "-" else name, "rb") as pipe,
-    ):
+    source = sys.stdin.fileno() if name == "-" else name
+    with tempfile.NamedTemporaryFile() as copy, open(source, "rb") as pipe:
         while copy.tell() <= conf.statements().max_bytes and (block := pipe.read(2**20)):
             copy.write(block)
         copy.flush()

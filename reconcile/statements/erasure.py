@@ -60,9 +60,8 @@ def copies(value: str, tenant: str | None, **_: Any) -> list[Copies]:
         kept = kept.filter(tenant__in=[tenant, ""])  # A blank tenant means all of them.
     # The value as a text file, a workbook's XML and stored JSON spell it, but not inside a longer address.
     spellings = {value, html.escape(value, quote=False), json.dumps(value)[1:-1]}
-    word = re.compile(
-        rf"(?<![\w.@+-])(?:{'|'.join(map(re.escape, spellings))})(?![\w@-]|\.\w)", re.IGNORECASE
-    )
+    any_spelling = "|".join(map(re.escape, spellings))
+    word = re.compile(rf"(?<![\w.@+-])(?:{any_spelling})(?![\w@-]|\.\w)", re.IGNORECASE)
     return [
         Copies(f"the file and lines of statement {statement.id}", partial(_erase_one, statement.id))
         for statement in kept

@@ -80,11 +80,9 @@ class Finder:
             with_reference, with_id = by_reference.get(row.reference), by_id.get(row.provider_ref)
             if _confirms(row, with_reference) or (with_reference and with_id is SEVERAL):
                 return with_reference
-            with_other_name = next(
-                (by_other_name[name] for name in _names(row) if name in by_other_name), None
-            )
+            with_other_names = (by_other_name[name] for name in _names(row) if name in by_other_name)
             # A provider's id that we recorded outranks a reference, which others may copy.
-            return with_id or with_reference or with_other_name
+            return with_id or with_reference or next(with_other_names, None)
 
         return [_unless_bookkeeping(row, stage_of(row)) for row in rows]
 

@@ -31,9 +31,8 @@ def queue(statement: Statement) -> None:
     """Call it in the transaction that makes the statement `matching` or `applying`."""
     statement.job = f"{statement.id}/{statement.state}/{statement.run}/{statement.done}"
     Statement.objects.filter(id=statement.id).update(job=statement.job)
-    operation.start(
-        statement.job, {"statement": statement.id, "state": statement.state}, statement.tenant or None
-    )
+    work = {"statement": statement.id, "state": statement.state}
+    operation.start(statement.job, work, statement.tenant or None)
 
 
 @operation.stage(

@@ -155,11 +155,8 @@ def _judge_own_rows(
 
 def _direction(rows: Sequence[MatchedRow]) -> int:
     """The sign of the stage's own amount: that of the row with our id, or else of the first in time."""
-    first = min(
-        (row for row in rows if row.amount),
-        key=lambda row: (row.provider_ref != row.our_provider_ref, row.at or 0),
-        default=None,
-    )
+    signed = (row for row in rows if row.amount)
+    first = min(signed, key=lambda row: (row.provider_ref != row.our_provider_ref, row.at or 0), default=None)
     return 0 if first is None or first.amount is None else 1 if first.amount > 0 else -1
 
 

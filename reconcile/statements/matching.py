@@ -45,9 +45,8 @@ class Match:
         self._spool = Spool()
         self._finder = finder.Finder(scope, self._spool.add_ambiguous)
         self._times: list[float] = []  # The earliest and the latest in the file.
-        self._covered: tuple[float, float] | None = (
-            None  # When a stage must have been sent to be "only here".
-        )
+        # When a stage must have been sent to be "only here".
+        self._covered: tuple[float, float] | None = None
         self._lookalikes = lookalikes.Lookalikes(has_times=True)
 
     def __enter__(self) -> Self:
@@ -121,12 +120,9 @@ class Match:
             verdicts = {row.row: judging.judge_unmatched(row.meaning) for row in rows}
         else:
             rows = [row.beside(stage.summary) for row in rows]
-            borrowed = {
-                row.row
-                for row in rows
-                if refunds.may_be_borrowed(row, stage.facts, stage.handler, self.reader)
-            }
-            verdicts = judging.judge_stage(rows, stage.facts, self.reader.has_amounts, borrowed)
+            facts, reader = stage.facts, self.reader
+            borrowed = {row.row for row in rows if refunds.may_be_borrowed(row, facts, stage.handler, reader)}
+            verdicts = judging.judge_stage(rows, facts, reader.has_amounts, borrowed)
         for row in rows:
             self._spool.add_judged(row._replace(verdict=verdicts[row.row]))
 
@@ -167,11 +163,8 @@ class Match:
                 self._judge_unlisted(stage, *inner)
             progress()
         if self._lookalikes.count > lookalikes.MAX_CANDIDATES:
-            note = _(
-                "Lookalikes were sought among only %(limit)s of our stages.",
-                limit=f"{lookalikes.MAX_CANDIDATES:,}",
-            )
-            notes.add(note)
+            limit = f"{lookalikes.MAX_CANDIDATES:,}"
+            notes.add(_("Lookalikes were sought among only %(limit)s of our stages.", limit=limit))
 
     def _judge_unlisted(self, stage: StoredStage, start: float, end: float) -> None:
         ours, facts = stage.summary, stage.facts

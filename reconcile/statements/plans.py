@@ -154,6 +154,5 @@ def _finding(statement: Statement, row: MatchedRow) -> findings.Finding:
 
 def definitions_on(provider: str) -> list[str]:
     """The names of the operations that call this provider."""
-    return sorted(
-        {stage.operation.name for stage in registry.handlers.values() if stage.provider_name == provider}
-    )
+    stages = registry.handlers.values()
+    return sorted({stage.operation.name for stage in stages if stage.provider_name == provider})

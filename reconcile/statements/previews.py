@@ -4,6 +4,7 @@ import hashlib
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from django.db import transaction
@@ -34,26 +35,19 @@ def scope_of(statement: Statement) -> Scope:
 def match(statement_id: int, check: Callable[[], None] = lambda: None) -> None:
     """Safe to run twice, even at once: the later run wins. `check` may raise to end it."""
     with transaction.atomic():
-        if not Statement.objects.filter(id=statement_id, state=State.MATCHING).update(
-            run=F("run") + 1, done=0
-        ):
+        matching = Statement.objects.filter(id=statement_id, state=State.MATCHING)
+        if not matching.update(run=F("run") + 1, done=0):
             return
         statement = Statement.objects.get(id=statement_id)
-    try:
-        with storage.file_of(statement) as path:
-            reader = None
-            try:
-                reader = mappings.open_reader(path, Options(**statement.options), scope_of(statement))
-                _match(statement, reader, check)
-            except Unreadable as problem:
-                details = {
-                    "text": storage.dump_reason(problem.message),
-                    "option": problem.option,
-                    "choices": problem.choices,
-                }
-                _update(statement, state=State.STOPPED, problem=details, header=_header_of(reader))
-    except Overtaken:
-        return
+    with suppress(Overtaken), storage.file_of(statement) as path:
+        reader = None
+        try:
+            reader = mappings.open_reader(path, Options(**statement.options), scope_of(statement))
+            _match(statement, reader, check)
+        except Unreadable as problem:
+            text = storage.dump_reason(problem.message)
+            details = {"text": text, "option": problem.option, "choices": problem.choices}
+            _update(statement, state=State.STOPPED, problem=details, header=_header_of(reader))
 
 
 def _match(statement: Statement, reader: Reader, check: Callable[[], None]) -> None:
@@ -112,11 +106,8 @@ def keep(statement: Statement, found: Match, progress: Callable[[int], None] = l
         flush(kind)
     for number, data in unapplied.encode(listed):
         put(storage.LISTED, number, data)
-    plan = {
-        "parts": numbers[storage.PLAN],
-        "lines": {group: planned[group] for group in Group},
-        "totals": +money,
-    }
+    by_group = {group: planned[group] for group in Group}
+    plan = {"parts": numbers[storage.PLAN], "lines": by_group, "totals": +money}
     summary = found.summary()
     layout, *notes = map(storage.dump_reason, [summary["layout"], *summary["notes"]])
     summary |= {"plan": plan, "layout": layout, "notes": notes}
@@ -128,9 +119,8 @@ def keep(statement: Statement, found: Match, progress: Callable[[int], None] = l
 
 
 def _update(statement: Statement, **changes: Any) -> None:
-    if not Statement.objects.filter(id=statement.id, run=statement.run, state=State.MATCHING).update(
-        **changes
-    ):
+    this_run = Statement.objects.filter(id=statement.id, run=statement.run, state=State.MATCHING)
+    if not this_run.update(**changes):
         raise Overtaken
     for name, value in changes.items():
         setattr(statement, name, value)

@@ -47,19 +47,15 @@ def _table(summary: dict[str, Any]) -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for title, *cells in rows:
         yield "  ".join([title.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
-    yield from (
-        f"The total in {code} does not tie out to the file."
-        for code in totals
-        if not totals[code]["ties_out"]
-    )
+    for code in totals:
+        if not totals[code]["ties_out"]:
+            yield f"The total in {code} does not tie out to the file."
 
 
 def _row(described: Described) -> str:
     row, stage = described.row, described.stage
-    theirs = f"Row {row.row} " + _words(
-        row.provider_ref or row.reference, row.status, row.amount, row.currency
-    )
-    sides = [theirs] if row.row else []
+    theirs = _words(row.provider_ref or row.reference, row.status, row.amount, row.currency)
+    sides = [f"Row {row.row} {theirs}"] if row.row else []
     if stage:
         name = f"{stage.operation} {stage.key}/{stage.stage}"
         sides.append("ours " + _words(name, row.our_state, row.our_amount, row.our_currency))

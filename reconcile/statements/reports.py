@@ -29,12 +29,8 @@ class Named(NamedTuple):
     stage: str
 
     def as_json(self) -> dict[str, Any]:
-        return {
-            "operation": self.operation,
-            "tenant": self.tenant or None,
-            "key": self.key,
-            "stage": self.stage,
-        }
+        tenant = self.tenant or None
+        return {"operation": self.operation, "tenant": tenant, "key": self.key, "stage": self.stage}
 
 
 @dataclass(frozen=True)

@@ -45,9 +45,8 @@ def why_not_change(user: User, statement: Statement) -> Refusal:
         return Refusal("statement_applied", _("This statement has been applied, so it is kept as it is."))
     proposal = approval.open_proposal(statement)
     if proposal and proposal.params["statement"] == statement.id:
-        return Refusal(
-            "statement_proposed", _("A proposal to apply this statement is open. Revoke it first.")
-        )
+        sentence = _("A proposal to apply this statement is open. Revoke it first.")
+        return Refusal("statement_proposed", sentence)
     return ALLOWED
 
 
@@ -79,7 +78,7 @@ def receive(
         statement.size += len(block)
     statement.has_file = True
     with transaction.atomic():
-        audit_trail.record(user, "statement.upload", tenant=scope.tenant or None, target=str(statement.id))
+        _audit(user, "statement.upload", statement)
         _begin_matching(statement)
     return _finish_if_small(statement)
 
@@ -97,9 +96,7 @@ def match_again(
         if options is not None and save and statement.header:
             scope = previews.scope_of(statement)
             mappings.save(scope, statement.header["signature"], options, permissions.name_of(user))
-            audit_trail.record(
-                user, "statement.mapping", tenant=scope.tenant or None, target=str(statement.id)
-            )
+            _audit(user, "statement.mapping", statement)
         _begin_matching(statement)
     return _finish_if_small(statement)
 
@@ -142,10 +139,12 @@ def delete(user: User, statement: Statement) -> None:
     with transaction.atomic():
         statement = _locked(statement)
         permissions.require(why_not_change(user, statement))
-        audit_trail.record(
-            user, "statement.delete", tenant=statement.tenant or None, target=str(statement.id)
-        )
+        _audit(user, "statement.delete", statement)
         statement.delete()
+
+
+def _audit(user: User, action: str, statement: Statement) -> None:
+    audit_trail.record(user, action, tenant=statement.tenant or None, target=str(statement.id))
 
 
 def _new(actor: str, name: str, scope: Scope, **more: object) -> Statement:

@@ -21,9 +21,8 @@ PART_ROWS = 500
 
 def put(statement: Statement, kind: str, number: int, data: bytes) -> None:
     run = 0 if kind == FILE else statement.run
-    StatementPart.objects.create(
-        statement=statement, kind=kind, run=run, number=number, data=zlib.compress(data, 1)
-    )
+    packed = zlib.compress(data, 1)
+    StatementPart.objects.create(statement=statement, kind=kind, run=run, number=number, data=packed)
 
 
 def get(statement: Statement, kind: str, number: int) -> bytes:

@@ -54,8 +54,5 @@ def _in_a_preview(stages: list[Stage]) -> set[int]:
         number__in={stage.id // SPAN for stage in stages},
     )
     ids = {stage.id for stage in stages}
-    return {
-        stage_id
-        for data in found.values_list("data", flat=True)
-        for stage_id in ids.intersection(json.loads(zlib.decompress(data)))
-    }
+    parts = (json.loads(zlib.decompress(data)) for data in found.values_list("data", flat=True))
+    return {stage_id for part in parts for stage_id in ids.intersection(part)}

@@ -73,11 +73,8 @@ def _match(ids: list[int], now: datetime) -> None:
     if not ids:
         return
     with transaction.atomic():
-        events = list(
-            WebhookEvent.objects.select_for_update(skip_locked=True)
-            .filter(id__in=ids, retry_at__lte=now)
-            .order_by("id")
-        )
+        due = WebhookEvent.objects.filter(id__in=ids, retry_at__lte=now).order_by("id")
+        events = list(due.select_for_update(skip_locked=True))
         ours, matched = _our_names(events), []
         for row in events:
             if row.outcome and ours.isdisjoint((row.reference, row.provider_ref)):
@@ -131,9 +128,8 @@ def _follow_up(taken_in: list[tuple[WebhookEvent, Report]], stages: dict[int, St
         elif not obstacle:
             to_look_up.append(stage.id)
         elif obstacle != "under_way" and not calls_a_person:
-            _unmatched(
-                row, _("It does not say what happened, and its stage cannot be looked up."), now, again=False
-            )
+            note = _("It does not say what happened, and its stage cannot be looked up.")
+            _unmatched(row, note, now, again=False)
     if to_look_up:
         redo.look_up_now(to_look_up)
     findings.open_many(found)

@@ -24,9 +24,8 @@ def store(provider: str, events: list[Event]) -> None:
     for event in events:
         outcome = event.outcome
         if outcome and outcome.kind not in _KINDS:
-            outcome = Unknown(
-                _("A webhook cannot prove that it did not happen."), provider_ref=outcome.provider_ref
-            )
+            reason = _("A webhook cannot prove that it did not happen.")
+            outcome = Unknown(reason, provider_ref=outcome.provider_ref)
         rows.append(
             WebhookEvent(
                 provider=provider,

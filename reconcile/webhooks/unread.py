@@ -15,8 +15,7 @@ def reports_about(stages: list[Stage]) -> list[Report]:
     aliases = Alias.objects.filter(stage_id__in=ids).values("value")
     ours = Q(reference__in={stage.reference for stage in stages}) | Q(reference__in=aliases)
     theirs = Q(provider_ref__in={stage.provider_ref for stage in stages} - {""}) | Q(provider_ref__in=aliases)
-    waiting = WebhookEvent.objects.filter(
-        retry_at__isnull=False, provider__in={stage.provider for stage in stages}
-    )
+    providers = {stage.provider for stage in stages}
+    waiting = WebhookEvent.objects.filter(retry_at__isnull=False, provider__in=providers)
     reports = [report_of(event, clock.now()) for event in waiting.filter(ours | theirs).order_by("id")]
     return [report for report in reports if report and report.stage_id in ids]

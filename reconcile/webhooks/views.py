@@ -25,9 +25,8 @@ def receive(request: HttpRequest, provider: str) -> HttpResponse:
     declared = request.headers.get("content-length", "")
     if (declared.isdecimal() and int(declared[:20]) > limit) or len(body := request.read(limit + 1)) > limit:
         return _refuse(provider, 413, f"The body is over {limit:,} bytes (WEBHOOKS MAX_BYTES).")
-    delivery = Delivery(
-        _public_url(request), {name.lower(): value for name, value in request.headers.items()}, body
-    )
+    headers = {name.lower(): value for name, value in request.headers.items()}
+    delivery = Delivery(_public_url(request), headers, body)
     try:
         webhook.verify(delivery)
     except BadSignature as error:
