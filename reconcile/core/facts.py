@@ -184,7 +184,7 @@ class Facts(EvidenceFacts, RedoFacts, ScheduleFacts):
             self.ruled_absent_at, self.sighted, self.sighted_ids = max(self.ruled_absent_at, at), False, []
         if not provider_ref:
             is_later_effect = isinstance(outcome, Done | Accepted) and attempt > self.key_start + 1
-            is_loose_failure = isinstance(outcome, Rejected) and not (attempt or ruled or present)
+            is_loose_failure = isinstance(outcome, Rejected) and not (attempt or ruled)
             self.unnamed_try |= is_later_effect or (is_loose_failure and len(self.sends) > self.key_start + 1)
         if attempt:
             self._conclude(attempt, verdict, at)

@@ -173,6 +173,9 @@ def learn(
     if provider_ref != (outcome.provider_ref or ""):
         outcome = replace(outcome, provider_ref=provider_ref)
     reference, facts = reference or stage.reference, batch.edit(stage)
+    known_under = [under for under, ids in facts.effects.items() if provider_ref and provider_ref in ids]
+    if isinstance(outcome, Rejected) and not attempt and known_under and reference not in known_under:
+        reference = known_under[0]  # An earlier try's failure must not be counted again for a redo.
     if provider_ref and provider_ref != stage.provider_ref:
         if (
             not stage.provider_ref

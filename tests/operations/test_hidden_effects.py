@@ -317,6 +317,27 @@ def test_a_throttled_payment_is_not_retried_after_its_operation_was_replaced(ban
     assert (label(first), bank.paid()) == ("may_duplicate: later_work", 1)
 
 
+def test_a_lagging_lookups_failure_with_no_id_does_not_reverse_a_later_try(bank, clock):
+    def send(call):
+        return Accepted(provider_ref=call.http.post("/pay", json={"ref": call.reference}).json()["id"])
+
+    bank.script, operation = [429], Operation("payout")
+    provider = Provider("bank", bank.url, dedupes_for=None, lookup_lag=3600)
+    operation.stage(send, name="pay", provider=provider).lookup(lambda call: Rejected("Declined."))
+    record = operation.start("k")
+    clock.settle(600)
+    assert (stage_of(record).state, bank.paid()) == ("unknown", 1)
+
+
+def test_the_failure_of_the_first_reference_is_not_counted_again_for_the_redo(bank, clock):
+    bank.script = ["fail", "lose the reply"]
+    record = payout(bank, looks_up=False, failures_are_final=True).start("k", MONEY)
+    clock.settle(600)
+    redo_safely(record, clock)
+    webhook(record, Rejected("It failed.", provider_ref="p1"))
+    assert (stage_of(record).state, label(record), bank.paid()) == ("unknown", "may_duplicate: unproven", 1)
+
+
 class DeclinesRepeats(Teller):
     def answer(self, status, body):
         if self.command == "POST":  # The first reply is lost, so this is the repeat.

@@ -286,6 +286,8 @@ def test_a_user_is_not_told_failed_while_the_first_of_two_writes_stands(bank, cl
     record = by_hand(bank, send, dedupes_for=None).start("k")
     clock.settle(600)
     webhook(record, Rejected("It failed.", provider_ref="p2"))
+    assert stage_of(record).state == "unknown"
+    evidence.take(evidence.Report(stage_of(record).id, Rejected("No.", provider_ref="p2"), Source.PERSON))
     record.refresh_from_db()
     assert (record.status, record.user_status, bank.paid()) == ("failed", "partial", 1)
 
