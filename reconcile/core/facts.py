@@ -85,6 +85,7 @@ class EvidenceFacts(Effects):
     adopted: PossibleSend | None = None
     unreferenced: bool = False  # Adopted without its reference, so "not found" proves nothing.
     restored: PossibleSend | None = None
+    restored_since_ruling: bool = False  # No ruling can speak of what the restore forgot.
     absent_at: float = 0
     only_failures_at: float = 0  # When a lookup by our reference began that listed nothing but failures.
     ruled_absent_at: float = 0
@@ -155,6 +156,7 @@ class Facts(EvidenceFacts, RedoFacts, ScheduleFacts):
         `present` marks the provider's present word, and `final` a provider whose failures are final.
         """
         provider_ref, ruled = str(outcome.provider_ref or ""), source == Source.PERSON
+        self.restored_since_ruling &= not ruled
         verdict = AttemptResult.EFFECT
         if isinstance(outcome, Rejected) and attempt and not provider_ref:
             verdict = AttemptResult.REJECTED  # It speaks of this request, not of an earlier one.

@@ -98,11 +98,6 @@ def still_mismatched(stage: Situation) -> Decision | None:
     return _looking(State.MISSING, Concern.MISMATCH, stage.check_due(stage.policy.lookup_lag or 0))
 
 
-def reversed_later(stage: Situation) -> Decision | None:
-    """The provider had it, and it has since failed. Someone must hear of that, wanted or not."""
-    return Decision(State.FAILED, Concern.REVERSED) if stage.was_reversed else None
-
-
 def refusal_unchecked(stage: Situation) -> Decision | None:
     """A request to move money was refused, which can mean "I have it already". It is looked up first."""
     applies = (
@@ -111,6 +106,14 @@ def refusal_unchecked(stage: Situation) -> Decision | None:
     if applies and (stage.check_due() is not None or stage.awaits_lookup):
         return _looking(State.UNKNOWN, "", stage.check_due())
     return None
+
+
+def reversed_later(stage: Situation) -> Decision | None:
+    """The provider had it, and it has since failed. Someone must hear of that, wanted or not."""
+    if not stage.was_reversed:
+        return None
+    due = stage.check_due(stage.policy.lookup_lag or 0) if stage.was_refused else None
+    return _looking(State.FAILED, Concern.REVERSED, due)
 
 
 def cancelled(stage: Situation) -> Decision | None:
@@ -165,8 +168,8 @@ RULES: list[Callable[[Situation], Decision | None]] = [
     look_up,
     unknown,
     still_mismatched,
-    reversed_later,
     refusal_unchecked,
+    reversed_later,
     cancelled,
     failed,
     missing,

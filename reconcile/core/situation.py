@@ -150,6 +150,8 @@ class Situation:
     @property
     def has_unexplained_send(self) -> bool:
         """Each effect that failed accounts for one round, if it cannot be the failure of some other try."""
+        if self.facts.restored_since_ruling and self.is_doubted(self.facts.restored):
+            return True
         failures = self.failed_effects
         if self.had_several_tries and not all(map(self.is_identified, self.doubts)):
             failures = [flags for flags in failures if flags & RULED]

@@ -44,8 +44,8 @@ TRANSITIONS: dict[Cause, set[tuple[State, State]]] = {
         | _moves("done", "accepted unknown")
     ),
     Cause.TIME: (
-        # A lease ran out. Only a local stage is then known to have had no effect.
-        _moves("sending", f"unknown {_UNSENT} failed cancelled")
+        # A lease ran out. It had no effect if the stage is local, or if its failure was reported.
+        _moves("sending", f"unknown {_UNSENT} {_NO_EFFECT}")
         # A result became overdue, or a key's window closed on work that is known to be absent.
         | _moves("accepted", "unknown")
         | _moves("unknown", _NO_EFFECT)

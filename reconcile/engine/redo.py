@@ -162,6 +162,7 @@ def doubt_restored(batch: StageBatch, stage: Stage, since: float) -> None:
     earliest = min(since, facts.restored.at) if facts.restored else since
     keyed = stage.definition.policy.dedupes_for is not None
     facts.restored = PossibleSend(earliest, batch.time, AttemptResult.LAPSED, facts.round, keyed)
+    facts.restored_since_ruling = True
     facts.lookups, facts.looking_until = 0, 0
     batch.add_evidence(
         stage, EvidenceKind.RESTORED, Source.ENGINE, _("It may have been sent since the backup was taken.")

@@ -26,7 +26,9 @@ STEPS = (4, 7, 10, 14, 24)
 CALM_TURNS = 200
 UNBROKEN = ("restore", "backup", "overtaken", "work goes on", "hurried repair", "news")
 
-_COLUMNS = "id operation_id name after provider state concern step due_at leased_until review_at"
+_COLUMNS = (
+    "id operation_id name after provider state concern step due_at leased_until review_at known known_extra"
+)
 Row = namedtuple("Row", f"{_COLUMNS} name_in_ledger")
 _STAGES = (
     f"SELECT s.{', s.'.join(_COLUMNS.split())}, o.key "

@@ -64,6 +64,7 @@ class Judge:
                 not can_ask
                 or send.took_a_refusal_for_a_retry
                 or self.records.looked_up_at[effect.stage] > effect.at
+                or self.records.lookups_given_up_at[effect.stage] > effect.at
             ):
                 untrue.add("provider_word")
         return untrue

@@ -1,9 +1,11 @@
 """What has reached our database, and when: markers, rulings, and the providers' words."""
 
+import json
 from collections import defaultdict
 from copy import copy
 from math import inf
 
+from reconcile.core.situation import MOST_LAPSES
 from tests.simulation.ledger import UNFAMILIAR, Round, Send
 
 
@@ -15,6 +17,7 @@ class Records:
         self.rulings = defaultdict(list)  # For each stage, when each was recorded and what it said.
         self.started_at = {}  # By key.
         self.looked_up_at = defaultdict(lambda: -inf)  # When a lookup of each stage last ended.
+        self.lookups_given_up_at = defaultdict(lambda: -inf)  # Too many in a row lost their worker.
         self.forgotten = set()  # Keys of operations that a backup had never heard of.
         self.refused = set()  # Stages whose function has reported a refusal.
         self._told = {}
@@ -28,6 +31,9 @@ class Records:
         now, names = self.world.clock.now, {stage.id: stage.name_in_ledger for stage in self.world.stages}
         for key, _ in names.values():
             self.started_at.setdefault(key, now)
+        for stage in self.world.stages:
+            if json.loads(stage.known_extra or "{}").get("lookup_lapses", 0) >= MOST_LAPSES:
+                self.lookups_given_up_at[stage.name_in_ledger] = now
         markers = 'SELECT id, stage_id, number, "grant" FROM reconcile_attempt WHERE id > ? ORDER BY id'
         for self._attempt, stage_id, number, grant in self.sql(markers, self._attempt):  # noqa: B020
             name = names[stage_id]

@@ -1,5 +1,6 @@
 """The shipped refund, with its own stages, hook and books. Only its two providers are models."""
 
+import json
 from contextlib import suppress
 
 from operations.refund import checking, gateway, stages
@@ -10,6 +11,12 @@ from tests.simulation.provider import KINDS, ModelProvider
 from tests.simulation.stages import Sdk
 
 CAPTURED = 100
+
+
+def _books_refuse(stage):
+    """Its `on_change` has failed, and has not yet taken the present state."""
+    known = json.loads(stage.known)
+    return known.get("hook_failures") and known.get("hooked") != f"{stage.state} {stage.concern}"
 
 
 class Refunds:
@@ -82,6 +89,6 @@ class Refunds:
 
     def check_at_rest(self):
         """The refund's own ledger check must find nothing that has no case."""
-        if not any(stage.concern == "hook_failed" for stage in self.world.stages):
+        if not any(stage.concern and _books_refuse(stage) for stage in self.world.stages):
             for words in checking.in_the_books(stages.refund):
                 self.world.judge.fail(6, words)

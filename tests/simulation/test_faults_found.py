@@ -1,18 +1,20 @@
 """Faults that the simulation found in the engine, each as a direct test."""
 
 from contextlib import suppress
+from datetime import timedelta
 
 import httpx
 import pytest
 
-from reconcile import Absent, Accepted, Done, Mismatch, Operation, Provider, Rejected, Retry
+from reconcile import Absent, Accepted, Done, Mismatch, Operation, Provider, Rejected, Retry, Unknown
 from reconcile.core import proofs
 from reconcile.core.decisions import decide
 from reconcile.core.facts import AttemptResult, Facts, PossibleSend
 from reconcile.core.situation import MOST_LAPSES, Policy, Situation
 from reconcile.core.states import Source
-from reconcile.engine import claims, results
+from reconcile.engine import claims, evidence, results, rounds
 from reconcile.engine import redo as remedies
+from reconcile.engine.batch import locked_batch
 from reconcile.worker.perform import perform
 from tests.support import stage_of
 
@@ -113,3 +115,74 @@ def test_a_redo_after_a_refusal_taken_for_a_retry_rests_on_the_providers_word(st
     clock.settle(within=100)
     redo = remedies.assess_redo(stage_of(record), clock.time())
     assert (redo.why, [ground["on"] for ground in redo.grounds]) == ("not_sent", grounds)
+
+
+def payment(send, find):
+    operation = Operation("payment")
+    bank = Provider("bank", dedupes_for=None, lookup_lag=30, deadline=10)
+    stage = operation.stage(send, name="pay", provider=bank, amount="amount", currency="currency")
+    stage.lookup(find)
+    return operation.start("k", {"amount": 100, "currency": "USD"})
+
+
+def tell(record, outcome, source):
+    with locked_batch() as batch:
+        evidence.apply(batch, *batch.lock_stages([stage_of(record).id]), outcome, source)
+
+
+@pytest.mark.parametrize("named", ["p-1", ""])
+@pytest.mark.parametrize("was_redone", [True, False])
+def test_a_ruling_of_failure_does_not_cover_a_redo_that_a_later_restore_forgot(named, was_redone, clock):
+    ledger = set()
+    record = payment(lambda call: Unknown(), lambda call: Done() if call.reference in ledger else Absent())
+    results.report(perform(claims.claim_stage(stage_of(record).id)))
+    tell(record, Rejected("It failed.", provider_ref=named), Source.PERSON)
+    assert remedies.assess_redo(stage_of(record), clock.time()).why == "ruled_failed"
+
+    backup_at = clock.time()
+    if was_redone:
+        ledger.add(rounds.forgotten_reference(stage_of(record)))
+    clock.sleep(60)
+    with locked_batch() as batch:
+        remedies.doubt_restored(batch, *batch.lock_stages([stage_of(record).id]), backup_at)
+    assert stage_of(record).state == "unknown"
+    assert remedies.assess_redo(stage_of(record), clock.time()).risk == "may_duplicate"
+
+    clock.settle(within=100)
+    assert stage_of(record).state == ("done" if was_redone else "failed")
+
+
+def test_a_ruling_of_failure_after_a_restore_covers_what_it_forgot(clock):
+    record = payment(lambda call: Unknown(), lambda call: Unknown())
+    with locked_batch() as batch:
+        remedies.doubt_restored(batch, *batch.lock_stages([stage_of(record).id]), clock.time() - 60)
+    tell(record, Rejected("It failed."), Source.PERSON)
+    assert stage_of(record).state == "failed"
+
+
+@pytest.mark.parametrize(("looked_at", "state"), [(1050, "unknown"), (1102, "failed")])
+def test_a_refused_redo_is_looked_up_though_the_first_effect_has_since_failed(looked_at, state):
+    facts = Facts(sends=[PossibleSend(1000, 1010)])
+    facts.learn(Accepted(provider_ref="p-1"), Source.REPLY, "r", 1001, attempt=1)
+    facts.round = 1
+    facts.sends.append(PossibleSend(1100, 1110, round=1))
+    facts.learn(Rejected("I have it already."), Source.REPLY, "r", 1101, attempt=2)
+    facts.learn(Rejected("Returned.", provider_ref="p-1"), Source.WEBHOOK, "r", 1102)
+    facts.check_at, facts.looked_at = 1101, looked_at
+    decision = decide(Situation(facts, Policy(moves_money=True, has_lookup=True, lookup_lag=30), "r", 1103))
+    assert (decision.state, decision.step) == (state, "lookup")
+
+
+def test_a_redo_that_fails_and_loses_its_worker_leaves_the_wrong_effect_for_a_person(clock):
+    record = payment(lambda call: Done(amount=99, currency="USD"), lambda call: Absent())
+    clock.settle(within=100)
+    with locked_batch() as batch:
+        (stage,) = batch.lock_stages([stage_of(record).id])
+        approval = {"risk": "may_duplicate", "token": "t", "actor": "approver"}
+        until = batch.now + timedelta(hours=1)
+        assert not remedies.grant_redo(batch, stage, revision=stage.revision, expires_at=until, **approval)
+    results.report(perform(claims.claim_stage(stage.id)))
+    assert claims.claim_stage(stage.id).step == "send"
+    tell(record, Rejected("Declined.", provider_ref="p-2"), Source.WEBHOOK)
+    clock.settle(within=100)
+    assert (stage_of(record).state, stage_of(record).concern) == ("missing", "mismatch")
