@@ -65,6 +65,7 @@ _RISKS = {
     "sighted": _("The provider has spoken of it, in words that settle nothing."),
     "unread": _("The provider has sent news of it that has not been read yet."),
     "later_work": _("Later work on the same subject may have done the same thing."),
+    "restored": _("A restore may have forgotten a redo of it. Look it up first, if you can."),
     "several_writes": _("An earlier attempt made a write that no evidence rules out."),
     "error_open": _("The provider answered with an error, and may still carry that request out."),
     "proven_absent": _(

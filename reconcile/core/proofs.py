@@ -52,6 +52,10 @@ def no_later_work(stage: Situation) -> bool:
     return not stage.later_work
 
 
+def no_restore_is_unchecked(stage: Situation) -> bool:
+    return not stage.unchecked_restore
+
+
 def one_write_each(stage: Situation) -> bool:
     """Evidence speaks of one effect, so it cannot rule out the other writes of an attempt."""
     return stage.policy.replaceable or not stage.facts.several_writes
@@ -64,6 +68,7 @@ COMMON: tuple[Condition, ...] = (
     nothing_was_sighted,
     nothing_is_unread,
     no_later_work,
+    no_restore_is_unchecked,
     one_write_each,
 )
 _WITHOUT: dict[Condition, str] = {
@@ -73,6 +78,7 @@ _WITHOUT: dict[Condition, str] = {
     nothing_was_sighted: "sighted",
     nothing_is_unread: "unread",
     no_later_work: "later_work",
+    no_restore_is_unchecked: "restored",
     one_write_each: "several_writes",
 }
 

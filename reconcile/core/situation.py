@@ -47,6 +47,7 @@ class Situation:
     others_stand: bool = False  # Another stage has had an effect that the user would notice.
     unread: bool = False  # Evidence about it is stored, and has not been read. Only proofs ask.
     later_work: tuple[int, ...] = ()  # Operations on its subject that may replace it. Only proofs ask.
+    unchecked_restore: bool = False  # A restore may have forgotten a send, and the facts do not say so yet.
 
     # What the provider has.
 

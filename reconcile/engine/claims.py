@@ -122,13 +122,9 @@ class Claimer:
                 self.batch.edit(stage).rounds_replaced = stage.facts.round + 1
                 self.batch.add_evidence(stage, EvidenceKind.LATER_WORK, Source.ENGINE)
             apply_timeouts(self.batch, stage)
-            if stage.step == Step.SEND and self.pauses.must_look_first(stage):
-                backup_at, doubted = (
-                    self.pauses.rows["look_first", ""].since.timestamp(),
-                    stage.facts.restored,
-                )
-                if not doubted or doubted.until < backup_at:  # That doubt was about an earlier restore.
-                    doubt_restored(self.batch, stage, backup_at)
+            backup_at = self.pauses.unchecked_backup(stage)
+            if backup_at is not None and (stage.step == Step.SEND or stage.facts.look_now):
+                doubt_restored(self.batch, stage, backup_at)
             if self._is_due(stage):
                 claimed.append(self._begin(stage))
         return claimed

@@ -11,6 +11,7 @@ from reconcile.core.situation import Situation
 from reconcile.core.states import REDOABLE, Risk, Source, State
 from reconcile.engine import evidence, listeners, subjects
 from reconcile.engine.batch import EvidenceKind, StageBatch, locked_batch
+from reconcile.engine.capacity.pauses import Pauses
 from reconcile.engine.timeouts import apply_timeouts, expire_lease
 from reconcile.models import Stage
 
@@ -34,6 +35,7 @@ class Assessor:
         self._unread = {report.stage_id for report in evidence.unread(redoable)}
         self._unread.update(*(source(redoable) for source in listeners.unapplied if redoable))
         self._later_work = subjects.later_work(stage.operation for stage in redoable)
+        self._pauses = Pauses.load() if redoable else Pauses([])
 
     def risk(self, stage: Stage) -> proofs.Assessment:
         assert stage.definition is not None
@@ -44,6 +46,7 @@ class Assessor:
             self.time,
             unread=stage.id in self._unread,
             later_work=self._later_work.get(stage.operation_id, ()),
+            unchecked_restore=self._pauses.unchecked_backup(stage) is not None,
         )
         return proofs.assess(situation)
 
@@ -120,7 +123,7 @@ def lookup_obstacle(stage: Stage) -> str:
         return "no_lookup"
     if stage.operation.erased_at:
         return "erased"
-    if not (stage.facts.sends or stage.facts.adopted or stage.facts.restored):
+    if not (stage.facts.sends or stage.facts.adopted or stage.facts.restored or stage.facts.effects):
         return "never_sent"
     if stage.facts.running:
         return "in_flight"
@@ -157,7 +160,7 @@ def doubt_restored(batch: StageBatch, stage: Stage, since: float) -> None:
     if not stage.provider or stage.state == State.DONE or stage.definition is None:
         return
     facts = batch.edit(stage)
-    batch.drop_grant(stage, _("The database was restored after the approval."))
+    batch.drop_grant(stage, _("A restore may have forgotten a send, so the approval is void."))
     expire_lease(batch, stage, _("The database was restored while it was being sent."))
     earliest = min(since, facts.restored.at) if facts.restored else since
     keyed = stage.definition.policy.dedupes_for is not None

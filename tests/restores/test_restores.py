@@ -6,11 +6,15 @@ from django.core.management import CommandError
 from django.db import IntegrityError, connection, transaction
 from django.test.utils import CaptureQueriesContext
 
+from reconcile import Rejected
+from reconcile.cases import triage
+from reconcile.core.states import Source
 from reconcile.db import clock as engine_clock
-from reconcile.engine import claims, redo
+from reconcile.engine import claims, evidence, redo, rounds
 from reconcile.engine.batch import locked_batch
 from reconcile.engine.capacity import pauses
 from reconcile.models import Attempt, Pause, Stage
+from reconcile.models.cases import Case
 from reconcile.models.installation import UpkeepEntry
 from reconcile.restores import detection, recovery
 from tests.support import KINDS, stage_of, wait_for
@@ -183,6 +187,54 @@ def test_a_redo_that_the_backup_forgot_is_not_made_again(notice, clock, backups,
     command("restore", "confirm", "--look-first-hours", "0")
     clock.sleep(86_400)
     grant(record)
+    clock.settle()
+    assert (stage_of(record).state, len(account.effects())) == ("done", 1)
+
+
+def declare_and_confirm(command):
+    command("restore", "declare")
+    command("restore", "confirm", "--backup-time", (engine_clock.now() - timedelta(hours=1)).isoformat())
+
+
+def risk_of(record):
+    found = redo.assess_redo(stage_of(record), engine_clock.now().timestamp())
+    return found.risk, found.why
+
+
+@pytest.mark.parametrize("was_redone", [True, False])
+def test_a_redo_of_closed_work_is_not_safe_after_a_restore_until_it_is_looked_up(
+    was_redone, notice, clock, backups, command, admin_user
+):
+    operation, account = notice()
+    account.script("reject")
+    record = operation.run("k")
+    triage.close(admin_user, list(Case.objects.all()), "The customer no longer wants it.")
+    backups.take()
+    if was_redone:
+        assert grant(record) == ""
+        clock.settle()
+    backups.restore()
+    declare_and_confirm(command)
+    clock.settle()
+    assert (stage_of(record).state, risk_of(record)) == ("failed", ("may_duplicate", "restored"))
+
+    assert redo.look_up_now([stage_of(record).id]) == 1
+    clock.settle()
+    assert stage_of(record).state == ("done" if was_redone else "failed")
+    assert was_redone or risk_of(record) == ("safe", "proven_absent")
+    assert len(account.effects()) == was_redone
+
+
+def test_a_failure_that_overtakes_restarted_work_does_not_make_a_redo_safe(notice, clock, command):
+    operation, account = notice()
+    declare_and_confirm(command)
+    record = operation.start("k")
+    failure = Rejected("Returned.", provider_ref="p-1")
+    evidence.take(evidence.Report(stage_of(record).id, failure, Source.WEBHOOK))
+    assert risk_of(record) == ("may_duplicate", "restored")
+
+    account.plant("messages", rounds.forgotten_reference(stage_of(record)))
+    assert redo.look_up_now([stage_of(record).id]) == 1
     clock.settle()
     assert (stage_of(record).state, len(account.effects())) == ("done", 1)
 

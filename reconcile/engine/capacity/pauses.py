@@ -63,12 +63,16 @@ class Pauses:
         """The pause that keeps the stage's next step from being taken."""
         return self.of_provider(stage.provider) or (self.of_sends(stage) if stage.step == Step.SEND else None)
 
-    def must_look_first(self, stage: Stage) -> bool:
-        pause = self.rows.get((Scope.LOOK_FIRST, ""))
-        if not (pause and pause.until and stage.operation.created_at < pause.until):
-            return False
+    def unchecked_backup(self, stage: Stage) -> float | None:
+        """The time of a restored backup that may have forgotten a send, if the stage is not yet in doubt."""
+        pause, doubt = self.rows.get((Scope.LOOK_FIRST, "")), stage.facts.restored
+        if not (pause and pause.until and stage.provider and stage.operation.created_at < pause.until):
+            return None
         # People must hear of the cases that a restore opens, even at the risk of hearing twice.
-        return not stage.is_urgent
+        if stage.is_urgent:
+            return None
+        backup_at = pause.since.timestamp()
+        return None if doubt and doubt.until >= backup_at else backup_at
 
     @cached_property
     def query_values(self) -> dict[str, Any]:
