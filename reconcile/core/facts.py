@@ -86,6 +86,7 @@ class EvidenceFacts(Effects):
     unreferenced: bool = False  # Adopted without its reference, so "not found" proves nothing.
     restored: PossibleSend | None = None
     restored_since_ruling: bool = False  # No ruling can speak of what the restore forgot.
+    late_since_ruling: bool = False  # An attempt under an earlier key ended in doubt after its redo began.
     absent_at: float = 0
     only_failures_at: float = 0  # When a lookup by our reference began that listed nothing but failures.
     ruled_absent_at: float = 0
@@ -113,6 +114,7 @@ class RedoFacts:
     risked: bool = False  # Whether this round is one of those.
     waived: list[str] = field(default_factory=list)  # Effects that this round was approved in spite of.
     rounds_failed: int = 0  # Once a round has failed, raising `attempts` must not send it again.
+    followed_a_ruling: bool = False  # A redo did, so every later proof rests on that ruling too.
     grant: Grant | None = None
 
 
@@ -156,7 +158,8 @@ class Facts(EvidenceFacts, RedoFacts, ScheduleFacts):
         `present` marks the provider's present word, and `final` a provider whose failures are final.
         """
         provider_ref, ruled = str(outcome.provider_ref or ""), source == Source.PERSON
-        self.restored_since_ruling &= not ruled
+        if ruled:
+            self.restored_since_ruling = self.late_since_ruling = False
         verdict = AttemptResult.EFFECT
         if isinstance(outcome, Rejected) and attempt and not provider_ref:
             verdict = AttemptResult.REJECTED  # It speaks of this request, not of an earlier one.
@@ -209,6 +212,11 @@ class Facts(EvidenceFacts, RedoFacts, ScheduleFacts):
         send.until = max(send.until, at)
         if self.silent.pop(str(attempt), None):
             self.ruled_absent_at, self.ruled_failed = 0, {}
+            self.late_since_ruling |= attempt <= self.key_start
+
+    def close_rulings(self) -> None:
+        self.followed_a_ruling |= bool(self.ruled_absent_at or self.ruled_failed)
+        super().close_rulings()
 
     @property
     def running(self) -> PossibleSend | None:

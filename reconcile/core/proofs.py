@@ -56,9 +56,10 @@ def no_restore_is_unchecked(stage: Situation) -> bool:
     return not stage.unchecked_restore
 
 
-def one_write_each(stage: Situation) -> bool:
-    """Evidence speaks of one effect, so it cannot rule out the other writes of an attempt."""
-    return stage.policy.replaceable or not stage.facts.several_writes
+def no_write_is_hidden(stage: Situation) -> bool:
+    """Evidence speaks of one effect under the present key, so it cannot rule out any other write."""
+    facts = stage.facts
+    return not facts.late_since_ruling and (stage.policy.replaceable or not facts.several_writes)
 
 
 COMMON: tuple[Condition, ...] = (
@@ -69,7 +70,7 @@ COMMON: tuple[Condition, ...] = (
     nothing_is_unread,
     no_later_work,
     no_restore_is_unchecked,
-    one_write_each,
+    no_write_is_hidden,
 )
 _WITHOUT: dict[Condition, str] = {
     nothing_wrong_stands: "mismatch",
@@ -79,7 +80,7 @@ _WITHOUT: dict[Condition, str] = {
     nothing_is_unread: "unread",
     no_later_work: "later_work",
     no_restore_is_unchecked: "restored",
-    one_write_each: "several_writes",
+    no_write_is_hidden: "several_writes",
 }
 
 
@@ -214,7 +215,8 @@ def _grounds(stage: Situation, proof: str) -> list[Ground]:
         or facts.turned_away
         or any(send.verdict == AttemptResult.REJECTED for send in sends),
         "restore": facts.restored is not None and bool(facts.round or facts.effects),
-        "ruling": bool(facts.ruled_absent_at or facts.ruled_failed or any(said & RULED for said in flags)),
+        "ruling": bool(facts.ruled_absent_at or facts.ruled_failed or facts.followed_a_ruling)
+        or any(said & RULED for said in flags),
     }
     seconds = {
         name: {"seconds": getattr(policy, name)} for name in ("dedupes_for", "lookup_lag", "retention")

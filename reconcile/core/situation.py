@@ -151,7 +151,8 @@ class Situation:
     @property
     def has_unexplained_send(self) -> bool:
         """Each effect that failed accounts for one round, if it cannot be the failure of some other try."""
-        if self.facts.restored_since_ruling and self.is_doubted(self.facts.restored):
+        facts = self.facts
+        if facts.late_since_ruling or (facts.restored_since_ruling and self.is_doubted(facts.restored)):
             return True
         failures = self.failed_effects
         if self.had_several_tries and not all(map(self.is_identified, self.doubts)):

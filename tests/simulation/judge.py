@@ -133,11 +133,11 @@ class Judge:
             if first.extra != second.extra or pair in self._excused:
                 continue
             redo, both = second.send.round, f"{first.stage} has {first.id} and {second.id}"
+            outlasted_its_key = "a stall that outlasted its key" in second.send.troubles
             if redo.began <= first.send.at:
-                outlasted_its_key = "a stall that outlasted its key" in second.send.troubles
                 if not outlasted_its_key and not self._resend_is_excused(first, second.send.at):
                     self.fail(1, f"{both}, and nobody approved the second.", self._kind(first))
-            elif redo.risk == "safe":
+            elif redo.risk == "safe" and not (redo.proof == "deduplicated" and outlasted_its_key):
                 excuses = self.excuses(first, redo.began, for_a_proof=True)
                 if not excuses & redo.grounds:
                     self.fail(

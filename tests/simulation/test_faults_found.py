@@ -186,3 +186,39 @@ def test_a_redo_that_fails_and_loses_its_worker_leaves_the_wrong_effect_for_a_pe
     tell(record, Rejected("Declined.", provider_ref="p-2"), Source.WEBHOOK)
     clock.settle(within=100)
     assert (stage_of(record).state, stage_of(record).concern) == ("missing", "mismatch")
+
+
+def redo_under_a_fresh_key(facts):
+    facts.close_rulings()
+    facts.round = facts.key_generation = facts.key_start = 1
+    facts.sends.append(PossibleSend(1100, 1110, round=1, keyed=True))
+
+
+@pytest.mark.parametrize("answer", [Rejected("Declined.", provider_ref="p-2"), Rejected("No."), Unknown()])
+def test_an_attempt_that_ends_in_doubt_after_its_redo_took_a_fresh_key_needs_a_new_ruling(answer):
+    policy = Policy(dedupes_for=100_000, attempts=1)
+    facts = Facts(sends=[PossibleSend(1000, 1010, AttemptResult.LAPSED)], silent={"1": "a worker"})
+    facts.learn(Rejected("It failed."), Source.PERSON, "first key", 1050)
+    redo_under_a_fresh_key(facts)
+    facts.learn(answer, Source.REPLY, "second key", 1101, attempt=2)
+    facts.learn(Unknown(), Source.REPLY, "first key", 1200, attempt=1)
+    assert decide(Situation(facts, policy, "second key", 1201)).state == "unknown"
+    assert label(facts, policy, "second key")[0] == "may_duplicate"
+
+    facts.learn(Rejected("Both failed."), Source.PERSON, "second key", 1300)
+    assert decide(Situation(facts, policy, "second key", 1301)).state == "failed"
+    assert label(facts, policy, "second key")[0] == "safe"
+
+
+@pytest.mark.parametrize("ruling", [Rejected("It failed."), Absent()])
+def test_a_later_proof_still_names_the_ruling_that_allowed_an_earlier_redo(ruling):
+    facts = Facts(sends=[PossibleSend(1000, 1010, AttemptResult.ERRORED)])
+    facts.learn(ruling, Source.PERSON, "first key", 1050)
+    redo_under_a_fresh_key(facts)
+    facts.sends[1].verdict, facts.silent = AttemptResult.LAPSED, {"2": "a worker"}
+    facts.end_send(2, 1150)
+    found = proofs.assess(Situation(facts, Policy(dedupes_for=100_000), "second key", 1200))
+    assert (found.why, [ground["on"] for ground in found.grounds]) == (
+        "deduplicated",
+        ["dedupes_for", "ruling"],
+    )
