@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from typing import Any, Self
 
-from reconcile.core.effects import Effects
+from reconcile.core.effects import FINAL, Effects
 from reconcile.core.states import Source
 from reconcile.outcomes import Absent, Accepted, Done, Mismatch, Outcome, Rejected, Retry, Unknown
 
@@ -193,6 +193,13 @@ class Facts(EvidenceFacts, RedoFacts, ScheduleFacts):
             self.unnamed_try |= is_later_effect or (is_loose_failure and len(self.sends) > self.key_start + 1)
         if attempt:
             self._conclude(attempt, verdict, at)
+
+    def question_final_failures(self, reference: str, at: float) -> None:
+        """A lookup that may be stale says "done". If that contradicts a failure, another must settle it."""
+        ids = self.effects.get(reference, {})
+        if not self.standing(reference) and any(flags & FINAL for flags in ids.values()):
+            self.effects[reference] = {name: flags & ~FINAL for name, flags in ids.items()}
+            self.check_at = at
 
     def _note_report(self, reference: str, at: float) -> None:
         self.lookup_overtaken = bool(self.looking_until)

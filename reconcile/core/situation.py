@@ -58,7 +58,9 @@ class Situation:
     @property
     def left_a_wrong_effect(self) -> bool:
         """Neither a redo nor a ruling of "done" takes it away. Only a ruling that it failed does."""
-        return not self.policy.replaceable and bool(self.facts.mismatched)
+        # After a redo that may duplicate, a right effect may stand beside the wrong one.
+        is_harmless = self.policy.replaceable and not self.facts.risks
+        return not is_harmless and bool(self.facts.mismatched)
 
     @cached_property
     def standing(self) -> dict[str, int]:

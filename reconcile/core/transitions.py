@@ -49,6 +49,8 @@ TRANSITIONS: dict[Cause, set[tuple[State, State]]] = {
         # A result became overdue, or a key's window closed on work that is known to be absent.
         | _moves("accepted", "unknown")
         | _moves("unknown", _NO_EFFECT)
+        # An earlier attempt was seen to end after the ruling that had ruled it out.
+        | _moves(_UNSENT, "unknown")
         # The operation ran out of calls.
         | _moves("ready", "failed missing")
         # A deploy changed what the provider promises, or brought a worker that knows the stage.

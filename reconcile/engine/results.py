@@ -171,7 +171,7 @@ def _learn_answer(
     news_at = max(facts.done_at, facts.sighted_at if facts.sighted else 0)
     settled_from = max(facts.check_at, news_at) + (claimed.definition.policy.lookup_lag or 0)
     is_too_early = bool(news_at) and not standing and claimed.began < settled_from
-    return [
+    rows = [
         evidence.learn(
             batch,
             stage,
@@ -186,6 +186,10 @@ def _learn_answer(
         for reference, outcome in sorted(outcomes, key=lambda found: isinstance(found[1], Unknown))
         if not (is_outdated and isinstance(outcome, Absent))
     ]
+    if not present and not contradicts_itself:
+        for reference in {reference for reference, outcome in outcomes if isinstance(outcome, Done)}:
+            facts.question_final_failures(reference, batch.time)
+    return rows
 
 
 def _is_a_failure(stage: Stage, outcome: Outcome) -> bool:

@@ -199,7 +199,7 @@ class Stage(Table):
         """Whether its user would notice an effect. A local stage with no amount only keeps our books."""
         if not self.provider and self.amount is None:
             return False
-        is_harmless = self.definition is not None and self.definition.replaceable
+        is_harmless = self.definition is not None and self.definition.replaceable and not self.facts.risks
         left_something = bool(self.facts.mismatched or self.facts.several_writes)
         return self.state == State.DONE or (left_something and not is_harmless)
 

@@ -7,7 +7,7 @@ import httpx
 import pytest
 
 from reconcile import Absent, Accepted, Done, Mismatch, Operation, Provider, Rejected, Retry, Unknown
-from reconcile.core import proofs
+from reconcile.core import proofs, transitions
 from reconcile.core.decisions import decide
 from reconcile.core.facts import AttemptResult, Facts, PossibleSend
 from reconcile.core.situation import MOST_LAPSES, Policy, Situation
@@ -117,9 +117,9 @@ def test_a_redo_after_a_refusal_taken_for_a_retry_rests_on_the_providers_word(st
     assert (redo.why, [ground["on"] for ground in redo.grounds]) == ("not_sent", grounds)
 
 
-def payment(send, find):
+def payment(send, find, **promises):
     operation = Operation("payment")
-    bank = Provider("bank", dedupes_for=None, lookup_lag=30, deadline=10)
+    bank = Provider("bank", dedupes_for=None, lookup_lag=30, deadline=10, **promises)
     stage = operation.stage(send, name="pay", provider=bank, amount="amount", currency="currency")
     stage.lookup(find)
     return operation.start("k", {"amount": 100, "currency": "USD"})
@@ -222,3 +222,46 @@ def test_a_later_proof_still_names_the_ruling_that_allowed_an_earlier_redo(rulin
         "deduplicated",
         ["dedupes_for", "ruling"],
     )
+
+
+@pytest.mark.parametrize("first", [Accepted(provider_ref="p-1"), Unknown()])
+def test_a_wrong_result_is_not_safe_to_replace_beside_what_an_earlier_round_may_have_left(first):
+    facts = Facts(sends=[PossibleSend(1000, 1010), PossibleSend(1100, 1110, round=1)], round=1, risks=1)
+    facts.learn(first, Source.REPLY, "r", 1001, attempt=1)
+    facts.learn(Mismatch("Another amount.", provider_ref="p-2"), Source.REPLY, "r", 1101, attempt=2)
+    assert label(facts, Policy(replaceable=True))[0] == "may_duplicate"
+
+
+@pytest.mark.parametrize(
+    ("news", "state"), [(Done(provider_ref="p-1"), "done"), (Rejected("No.", provider_ref="p-1"), "failed")]
+)
+def test_a_lookup_that_says_done_is_asked_again_if_news_overtook_it_though_failures_are_final(
+    news, state, clock
+):
+    answers = iter([Done(provider_ref="p-1")])
+    record = payment(
+        lambda call: Rejected("Declined.", provider_ref="p-1"),
+        lambda call: next(answers, news),
+        failures_are_final=True,
+    )
+    results.report(perform(claims.claim_stage(stage_of(record).id)))
+    remedies.look_up_now([stage_of(record).id])
+    overtaken = perform(claims.claim_stage(stage_of(record).id))
+    tell(record, news, Source.WEBHOOK)
+    results.report(overtaken)
+    assert stage_of(record).state == "unknown"
+    clock.settle(within=100)
+    assert stage_of(record).state == state
+
+
+def test_a_redo_waiting_to_be_sent_may_become_unknown_when_an_earlier_attempt_is_seen_to_end():
+    sends = [
+        PossibleSend(1000, 1010, AttemptResult.LAPSED),
+        PossibleSend(1100, 1110, AttemptResult.NOT_SENT, 1),
+    ]
+    facts = Facts(sends=sends, silent={"1": "a worker"}, ruled_absent_at=1050, round=1, risked=True)
+    before = decide(Situation(facts, Policy(), "r", 1200)).state
+    facts.end_send(1, 1200)
+    after = decide(Situation(facts, Policy(), "r", 1200)).state
+    assert (before, after) == ("ready", "unknown")
+    assert transitions.allows([transitions.Cause.TIME], before, after)
