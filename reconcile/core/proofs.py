@@ -91,6 +91,10 @@ def is_mismatched(stage: Situation) -> bool:
     return stage.is_mismatched
 
 
+def no_redo_was_forgotten(stage: Situation) -> bool:
+    return not stage.is_doubted(stage.facts.restored)
+
+
 def none_could_have_acted(stage: Situation) -> bool:
     return not _possible_sends(stage) and not stage.failed_effects
 
@@ -126,7 +130,7 @@ def every_send_is_ruled_out(stage: Situation) -> bool:
 
 def window_is_open(stage: Situation) -> bool:
     """A fresh key has no window, and a redo that a restore forgot may have used one."""
-    return stage.window_is_open and not earns_fresh_key(stage) and not stage.is_doubted(stage.facts.restored)
+    return stage.window_is_open and not earns_fresh_key(stage) and no_redo_was_forgotten(stage)
 
 
 def no_error_is_open(stage: Situation) -> bool:
@@ -134,7 +138,7 @@ def no_error_is_open(stage: Situation) -> bool:
 
 
 PROOFS = [
-    Proof("replaceable", (is_mismatched,)),
+    Proof("replaceable", (is_mismatched, no_redo_was_forgotten)),
     Proof("refused", (none_could_have_acted, was_refused)),
     Proof("not_sent", (none_could_have_acted,)),
     Proof("failed", (provider_says_it_failed, failures_explain_every_send)),

@@ -265,3 +265,11 @@ def test_a_redo_waiting_to_be_sent_may_become_unknown_when_an_earlier_attempt_is
     after = decide(Situation(facts, Policy(), "r", 1200)).state
     assert (before, after) == ("ready", "unknown")
     assert transitions.allows([transitions.Cause.TIME], before, after)
+
+
+def test_a_wrong_result_is_not_safe_to_replace_if_a_restore_may_have_forgotten_that_it_was():
+    facts = Facts(sends=[PossibleSend(1000, 1010)])
+    facts.learn(Mismatch("Another amount."), Source.REPLY, "r", 1001, attempt=1)
+    assert label(facts, Policy(replaceable=True)) == ("safe", "replaceable")
+    facts.restored = PossibleSend(1100, 1200, AttemptResult.LAPSED)
+    assert label(facts, Policy(replaceable=True)) == ("may_duplicate", "unproven")
