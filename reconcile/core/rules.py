@@ -68,13 +68,11 @@ def sending(stage: Situation) -> Decision | None:
 
 def send_again(stage: Situation) -> Decision | None:
     """A send is in doubt and another can do no harm. Where there is a lookup, it is asked first."""
-    if not (stage.is_in_doubt and stage.may_send):
+    if not (stage.is_in_doubt and stage.may_send and stage.unblocked):
         return None
     can_look_first = stage.policy.has_lookup and stage.policy.lookup_after and not stage.facts.lookups
     if stage.is_a_repeat and (can_look_first or stage.may_have_forgotten_a_redo):
         return None
-    if not stage.unblocked:
-        return Decision(State.UNKNOWN)
     return Decision(State.UNKNOWN, step=Step.SEND, due=stage.facts.retry_at)
 
 

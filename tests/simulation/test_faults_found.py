@@ -273,3 +273,10 @@ def test_a_wrong_result_is_not_safe_to_replace_if_a_restore_may_have_forgotten_t
     assert label(facts, Policy(replaceable=True)) == ("safe", "replaceable")
     facts.restored = PossibleSend(1100, 1200, AttemptResult.LAPSED)
     assert label(facts, Policy(replaceable=True)) == ("may_duplicate", "unproven")
+
+
+@pytest.mark.parametrize(("unblocked", "expected"), [(True, ("", "send")), (False, ("unknown", ""))])
+def test_a_doubt_whose_resend_waits_for_an_earlier_stage_has_a_case(unblocked, expected):
+    facts = Facts(sends=[PossibleSend(1000, 1010, AttemptResult.UNCLEAR, keyed=True)])
+    decision = decide(Situation(facts, Policy(dedupes_for=100_000), "r", 1100, unblocked=unblocked))
+    assert (decision.state, decision.concern, decision.step) == ("unknown", *expected)
