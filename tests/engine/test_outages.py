@@ -28,7 +28,8 @@ def own_sandbox(tmp_path):
 def test_ext_5_an_open_breaker_makes_work_wait_without_using_attempts(own_sandbox, notice, clock):
     sandbox, account = own_sandbox, own_sandbox.account("down")
     sandbox.kill()
-    operation = declare_notice(account.url, name="down", trip_after=4, attempts=2, cooldown=30)
+    # The clock also runs in real time, so a short backoff could use both attempts before the breaker opens.
+    operation = declare_notice(account.url, name="down", trip_after=4, attempts=2, cooldown=30, backoff=20)
     other, _ = notice()
     records = [operation.start(key) for key in range(12)]
     unaffected = other.start("k")
