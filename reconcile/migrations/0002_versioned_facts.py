@@ -8,16 +8,6 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.AddField(
-            model_name="item",
-            name="grounds",
-            field=models.JSONField(db_default=[], default=list),
-        ),
-        migrations.AddField(
-            model_name="operationrecord",
-            name="was_partial",
-            field=models.BooleanField(db_default=False, default=False),
-        ),
-        migrations.AddField(
             model_name="stage",
             name="format",
             field=models.PositiveSmallIntegerField(db_default=1, default=1),
@@ -26,5 +16,10 @@ class Migration(migrations.Migration):
             model_name="stage",
             name="known_extra",
             field=models.JSONField(db_default={}, default=dict),
+        ),
+        migrations.AddField(
+            model_name="stage",
+            name="last_error_code",
+            field=models.JSONField(blank=True, null=True),
         ),
     ]
