@@ -114,7 +114,7 @@ class RedoFacts:
     risked: bool = False  # Whether this round is one of those.
     waived: list[str] = field(default_factory=list)  # Effects that this round was approved in spite of.
     rounds_failed: int = 0  # Once a round has failed, raising `attempts` must not send it again.
-    followed_a_ruling: bool = False  # A redo did, so every later proof rests on that ruling too.
+    rests_on_a_ruling: bool = False  # One allowed a redo or cleared a wrong effect, so later proofs name it.
     grant: Grant | None = None
 
 
@@ -166,6 +166,7 @@ class Facts(EvidenceFacts, RedoFacts, ScheduleFacts):
         elif isinstance(outcome, Done | Accepted | Rejected):
             is_a_check = source == Source.LOOKUP and self.is_disputed(reference)
             if ruled:
+                self.rests_on_a_ruling |= isinstance(outcome, Rejected) and bool(self.mismatched)
                 self.rule(outcome, reference, provider_ref, at)
             else:
                 self.report(outcome, reference, provider_ref, at, present=present, final=final)
@@ -222,7 +223,7 @@ class Facts(EvidenceFacts, RedoFacts, ScheduleFacts):
             self.late_since_ruling |= attempt <= self.key_start
 
     def close_rulings(self) -> None:
-        self.followed_a_ruling |= bool(self.ruled_absent_at or self.ruled_failed)
+        self.rests_on_a_ruling |= bool(self.ruled_absent_at or self.ruled_failed)
         super().close_rulings()
 
     @property

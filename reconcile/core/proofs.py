@@ -219,7 +219,7 @@ def _grounds(stage: Situation, proof: str) -> list[Ground]:
         or facts.turned_away
         or any(send.verdict == AttemptResult.REJECTED for send in sends),
         "restore": facts.restored is not None and bool(facts.round or facts.effects),
-        "ruling": bool(facts.ruled_absent_at or facts.ruled_failed or facts.followed_a_ruling)
+        "ruling": bool(facts.ruled_absent_at or facts.ruled_failed or facts.rests_on_a_ruling)
         or any(said & RULED for said in flags),
     }
     seconds = {

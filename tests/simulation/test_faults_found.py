@@ -280,3 +280,12 @@ def test_a_doubt_whose_resend_waits_for_an_earlier_stage_has_a_case(unblocked, e
     facts = Facts(sends=[PossibleSend(1000, 1010, AttemptResult.UNCLEAR, keyed=True)])
     decision = decide(Situation(facts, Policy(dedupes_for=100_000), "r", 1100, unblocked=unblocked))
     assert (decision.state, decision.concern, decision.step) == ("unknown", *expected)
+
+
+def test_a_proof_names_the_ruling_that_cleared_a_wrong_effect():
+    facts = Facts(sends=[PossibleSend(1000, 1010)])
+    facts.learn(Mismatch("Another amount.", provider_ref="p-1"), Source.REPLY, "r", 1001, attempt=1)
+    facts.learn(Rejected("Returned.", provider_ref="p-1"), Source.WEBHOOK, "r", 1050)
+    facts.learn(Rejected("It failed."), Source.PERSON, "r", 1100)
+    found = proofs.assess(Situation(facts, Policy(), "r", 1200))
+    assert [ground["on"] for ground in found.grounds] == ["provider_word", "ruling"]
