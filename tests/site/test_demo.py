@@ -6,6 +6,7 @@ import re
 import signal
 import sys
 import time
+from contextlib import suppress
 
 import pytest
 from django.conf import settings
@@ -58,6 +59,7 @@ def expect_stages(page, **states):
 
 
 def test_e_42_is_repaired_by_two_people_in_a_browser_with_one_file_and_one_message(demo, browser):
+    from playwright.sync_api import TimeoutError as BrowserTimeout
     from playwright.sync_api import expect
 
     [file] = stored("F-42*.csv", demo.data)
@@ -103,8 +105,17 @@ def test_e_42_is_repaired_by_two_people_in_a_browser_with_one_file_and_one_messa
 
     operator.goto("/demo/")
     operator.get_by_role("button", name="Have the provider deliver N-42").click()
-    operator.goto(e_42)
-    operator.locator("section[aria-label=notify]").get_by_role("button", name="Look up now").click()
+
+    def is_found():
+        operator.goto(e_42)
+        notify = operator.locator("section[aria-label=notify]")
+        if notify.locator(".badge").first.text_content().strip() == "Done":
+            return True
+        with suppress(BrowserTimeout):  # A scheduled lookup disables the button, and may settle it first.
+            notify.get_by_role("button", name="Look up now").click(timeout=3000)
+        return False
+
+    wait_for(is_found, "the delivery to be found")
     expect_stages(operator, notify="Done")
 
 
