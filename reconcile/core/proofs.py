@@ -92,7 +92,7 @@ def is_mismatched(stage: Situation) -> bool:
 
 
 def no_redo_was_forgotten(stage: Situation) -> bool:
-    return not stage.is_doubted(stage.facts.restored)
+    return not stage.restore_is_in_doubt
 
 
 def none_could_have_acted(stage: Situation) -> bool:
@@ -116,7 +116,7 @@ def person_says_it_failed(stage: Situation) -> bool:
 def failures_explain_every_send(stage: Situation) -> bool:
     """A restore may have forgotten a redo, which only a lookup under the next key can rule out."""
     can_see_forgotten_redo = stage.policy.has_lookup and stage.policy.lookup_lag is not None
-    forgotten = stage.is_doubted(stage.facts.restored) and not can_see_forgotten_redo
+    forgotten = stage.restore_is_in_doubt and not can_see_forgotten_redo
     return not stage.has_unexplained_send and not forgotten
 
 

@@ -154,7 +154,7 @@ class Situation:
     def has_unexplained_send(self) -> bool:
         """Each effect that failed accounts for one round, if it cannot be the failure of some other try."""
         facts = self.facts
-        if facts.late_since_ruling or (facts.restored_since_ruling and self.is_doubted(facts.restored)):
+        if facts.late_since_ruling or (facts.restored_since_ruling and self.restore_is_in_doubt):
             return True
         failures = self.failed_effects
         if self.had_several_tries and not all(map(self.is_identified, self.doubts)):
@@ -183,6 +183,11 @@ class Situation:
 
     def is_doubted(self, send: PossibleSend | None) -> bool:
         return any(send is doubt for doubt in self.doubts)
+
+    @property
+    def restore_is_in_doubt(self) -> bool:
+        """A restore may have forgotten a send, and nothing has ruled that out."""
+        return self.is_doubted(self.facts.restored)
 
     @property
     def is_a_repeat(self) -> bool:
@@ -245,7 +250,7 @@ class Situation:
     def may_have_forgotten_a_redo(self) -> bool:
         """Since a restore, no lookup has shown that there is nothing under the next key."""
         facts = self.facts
-        if not self.policy.has_lookup or not self.is_doubted(facts.restored):
+        if not self.policy.has_lookup or not self.restore_is_in_doubt:
             return False
         return facts.restored is not None and facts.absent_at < facts.restored.until + (
             self.policy.lookup_lag or 0
