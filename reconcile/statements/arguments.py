@@ -46,6 +46,7 @@ def add_file(parser: ArgumentParser) -> None:
     add("sheet", "of a workbook with several")
     add("header_row", "the row of column names, counted from 1", type=int)
     choices.add_argument("--minor-units", action="store_true", help="1250 means 12.50")
+    choices.add_argument("--reverse-signs", action="store_true", help="money that left is positive")
     choices.add_argument("--exact-ids", action="store_true", help="ids that look rounded are not")
 
 

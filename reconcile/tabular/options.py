@@ -40,6 +40,7 @@ class Options:
     encoding: str = ""
     sheet: str = ""
     header_row: int = 0
+    reverse_signs: bool = False
 
     def __post_init__(self) -> None:
         for name in self.columns:

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple, TypeVar
 
 from reconcile.core.reasons import _
 from reconcile.money import to_major
-from reconcile.tabular import layouts, statuses
+from reconcile.tabular import categories, layouts, statuses
 from reconcile.tabular.amounts import Amounts
+from reconcile.tabular.categories import IN, OUT
 from reconcile.tabular.cells import convert_repeating, tidy, word
 from reconcile.tabular.columns import choose_columns, layout_of
 from reconcile.tabular.currencies import parse_currency
@@ -41,8 +42,14 @@ class Row(NamedTuple):
     currency: str
     at: float | None
     meaning: str
-    kind: str
+    kind: str  # The file's own word.
     second_reference: str
+    category: str = ""  # One of `CATEGORIES`, if the file tells.
+    direction: str = ""  # `IN` or `OUT` of the merchant's account, if the file tells.
+    own_amount: int | None = None  # In the payment's own currency, where `amount` is what was settled.
+    own_currency: str = ""
+    text: str = ""  # Free text, in which a reference may sit.
+    entry: str = ""  # The id of this line alone, which tells one part of an effect from another.
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -80,6 +87,7 @@ class Reader:
         self.unclear: set[str] = set()  # Some of the statuses whose meaning is not known.
         self.totals: Counter[str] = Counter()
         self.stated_totals: dict[str, int] = {}  # What the file's own total rows say.
+        self.may_be_minor_units = False  # Every amount is a whole number, and nothing says of which unit.
 
     @property
     def title(self) -> str:
@@ -189,6 +197,8 @@ class Reader:
             if field in cells:
                 values, currency = read(field, lambda column: self.amounts.column(column, currency))  # noqa: B023
                 amount = values if field != "debit" else list(map(_less_debit, amount, values))
+        if self.options.reverse_signs:
+            amount = [value and -value for value in amount]
         at: list[float | None] = [None] * len(rows)
         if "date" in cells:
             if "time" in cells:
@@ -199,7 +209,23 @@ class Reader:
         second = ids.get("second_reference", blank)
         meaning = self._meanings(status, kind)
         columns = (numbers, reference, provider_ref, status, amount, currency, at, meaning, kind, second)
-        return list(map(Row, *columns))
+        category = convert_repeating(self._category, kind)
+        direction = [
+            OUT if (value or 0) < 0 else "" if self.is_plain or not value else IN for value in amount
+        ]
+        return list(map(Row, *columns, category, direction))
+
+    def _category(self, kind: str) -> str:
+        layout = self.layout
+        patterns = {
+            categories.REVERSAL: layout.reversals or "revers",
+            categories.DISPUTE: "dispute|chargeback",
+            categories.REFUND: "refund",
+            categories.FEE: "fee$",
+            categories.TRANSFER: layout.bookkeeping,
+        }
+        known = (name for name, pattern in patterns.items() if layout.kind_is(pattern, kind))
+        return next(known, "" if self.is_plain else categories.PAYMENT)
 
     def _own_ids(self, ids: dict[str, list[str]], kind: list[str], blank: list[str]) -> list[list[str]]:
         """A refund's row carries its payment's ids too, and must not be taken for the payment."""
