@@ -39,3 +39,19 @@ class InsideTransaction(ReconcileError):
 
 class Refused(ReconcileError):
     """The action is not allowed as things stand."""
+
+
+class Unfinished(ReconcileError):
+    """A function under `at_most_once` is not done. Operation `operation_id` has it, in this `state`."""
+
+    def __init__(self, message: str, operation_id: int = 0, state: str = "") -> None:
+        super().__init__(message)
+        self.operation_id, self.state = operation_id, state
+
+
+class InDoubt(Unfinished):
+    """It may or may not have had its effect."""
+
+
+class NotDone(Unfinished):
+    """It has had no effect that stands. In the state "ready", it will still be run."""
