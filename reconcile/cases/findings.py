@@ -11,6 +11,7 @@ from django.db import IntegrityError, transaction
 from reconcile.cases import lifecycle
 from reconcile.cases.reasons import reason_for
 from reconcile.core import reasons
+from reconcile.core.definitions.names import LONGEST_PATH
 from reconcile.core.identity import checked_text
 from reconcile.core.redaction import scrub, scrub_json
 from reconcile.db import clock
@@ -83,7 +84,7 @@ def _case(key: str, finding: Finding, stage: Stage | None, now: datetime) -> Cas
         team=finding.team,
         provider=finding.provider[:60],
         operation_id=finding.operation_id,
-        operation_name=finding.operation_name[:60],
+        operation_name=finding.operation_name[:LONGEST_PATH],
         amount=finding.amount,
         currency=finding.currency.upper()[:3],
     )

@@ -10,6 +10,7 @@ from reconcile import conf
 from reconcile.cases import locks, routing
 from reconcile.cases.reasons import KEY_REFUSED, OUTAGE, reason_for
 from reconcile.core import registry
+from reconcile.core.identity import MAX_TEXT
 from reconcile.core.states import Concern
 from reconcile.db import dialect
 from reconcile.engine import wake
@@ -28,7 +29,7 @@ def cause_of(about: Case | Incident) -> str:
         return f"provider/{about.provider}"
     if about.reason == Concern.NO_WORKER:
         return about.reason
-    return f"{about.reason}/{about.operation_name}/{about.provider}"
+    return f"{about.reason}/{about.operation_name}/{about.provider}"[:MAX_TEXT]
 
 
 def join(cases: Iterable[Case], now: datetime) -> list[tuple[Case, Incident]]:

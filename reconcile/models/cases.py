@@ -7,6 +7,7 @@ from django.conf import settings
 from django.db import models
 from django.db.models import CheckConstraint, Index, Q, UniqueConstraint
 
+from reconcile.core.definitions.names import LONGEST_PATH
 from reconcile.models.base import Table
 from reconcile.models.work import OperationRecord, Stage
 
@@ -47,7 +48,7 @@ class Incident(Table):
     collecting = models.BooleanField(default=True)  # New cases of its cause join it.
     reason = models.CharField(max_length=40)  # That of its first case, "outage" or "key_refused".
     provider = models.CharField(max_length=60, blank=True)
-    operation_name = models.CharField(max_length=60, blank=True)
+    operation_name = models.CharField(max_length=LONGEST_PATH, blank=True)
     breaker_open = models.BooleanField(default=False)
     team = models.CharField(max_length=100)
     owner = models.ForeignKey(_USER, models.SET_NULL, null=True, blank=True, related_name="+")
@@ -116,7 +117,7 @@ class Case(Table):
 
     # Copies, so that lists and totals need no join.
     tenant = models.CharField(max_length=200, blank=True)
-    operation_name = models.CharField(max_length=60, blank=True)
+    operation_name = models.CharField(max_length=LONGEST_PATH, blank=True)
     stage_name = models.CharField(max_length=60, blank=True)
     state = models.CharField(max_length=12, blank=True)
     provider = models.CharField(max_length=60, blank=True)

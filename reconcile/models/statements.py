@@ -4,6 +4,7 @@ from django.db import models
 from django.db.models import Index, Q, UniqueConstraint
 from django.utils.translation import gettext_lazy as _
 
+from reconcile.core.definitions.names import LONGEST_PATH
 from reconcile.models.base import Table
 
 
@@ -19,7 +20,7 @@ class Statement(Table):
     name = models.CharField(max_length=200)
     provider = models.CharField(max_length=60)
     tenant = models.CharField(max_length=200, blank=True)  # Blank for every tenant.
-    operation = models.CharField(max_length=60, blank=True)
+    operation = models.CharField(max_length=LONGEST_PATH, blank=True)
     period_start = models.DateTimeField(null=True, blank=True)
     period_end = models.DateTimeField(null=True, blank=True)
     options = models.JSONField(default=dict)

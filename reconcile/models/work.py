@@ -9,6 +9,7 @@ from django.db.models import CheckConstraint, Index, Q, UniqueConstraint
 
 from reconcile.core import redaction, registry
 from reconcile.core.definitions import OperationDefinition, StageDefinition
+from reconcile.core.definitions.names import LONGEST_PATH
 from reconcile.core.facts import FORMAT, Facts
 from reconcile.core.identity import MAX_TEXT, checked_text, identity_of
 from reconcile.core.states import State, Status, Step
@@ -30,7 +31,7 @@ class OperationRecord(Table):
     """One piece of work. The row is never deleted: once purged, it is the tombstone that refuses its key."""
 
     identity = models.CharField(max_length=40)
-    name = models.CharField(max_length=60)
+    name = models.CharField(max_length=LONGEST_PATH)
     version = models.PositiveIntegerField()
     tenant = models.CharField(max_length=200, blank=True)
     key = models.CharField(max_length=200)

@@ -1,4 +1,4 @@
-"""The host's side of a queue: declaring jobs, queueing them, and a process that calls functions for a test."""
+"""The host's side of a queue: declaring jobs, queueing them, and a process that calls a test's functions."""
 
 import json
 import os

@@ -2,12 +2,14 @@ import re
 
 from reconcile.errors import DefinitionError
 
-_NAME = re.compile(r"\w[\w.-]{0,59}", re.ASCII)
+# Of an operation that is named by a dotted path. With one stage and a provider, it fits `Stage.handler`.
+LONGEST_PATH = 130
+_NAME = re.compile(r"\w[\w.-]*", re.ASCII)
 
 
-def checked_name(name: str, what: str) -> str:
-    if not isinstance(name, str) or not _NAME.fullmatch(name):
+def checked_name(name: str, what: str, longest: int = 60) -> str:
+    if not isinstance(name, str) or not _NAME.fullmatch(name) or len(name) > longest:
         raise DefinitionError(
-            f"{what}'s name is 1 to 60 letters, digits, dots, dashes or underscores, not {name!r}."
+            f"{what}'s name is 1 to {longest} letters, digits, dots, dashes or underscores, not {name!r}."
         )
     return name

@@ -13,6 +13,8 @@ from reconcile.errors import DefinitionError
 class OperationDefinition:
     """A kind of work, made of stages that are each judged on their own evidence."""
 
+    longest_name = 60
+
     def __init__(
         self,
         name: str,
@@ -30,7 +32,7 @@ class OperationDefinition:
         internal: bool = False,
         urgent: bool = False,
     ) -> None:
-        self.name = checked_name(name, "An operation")
+        self.name = checked_name(name, "An operation", self.longest_name)
         of = f"Operation {name!r}: "
         if lane not in WORKER_LANES:
             raise DefinitionError(f'{of}lane is "interactive" or "bulk", not {lane!r}.')
