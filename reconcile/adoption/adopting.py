@@ -16,7 +16,7 @@ from reconcile.engine import start
 from reconcile.errors import InvalidInput, KeyConflict, LimitExceeded
 from reconcile.models import Alias
 from reconcile.tabular import Limits, Unreadable, encodings
-from reconcile.tabular.tables import check_size
+from reconcile.tabular.files import check_size
 
 CHUNK = 100  # Rows in one transaction. Workers on SQLite wait for each.
 MAX_PROBLEMS = 20

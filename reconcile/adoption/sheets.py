@@ -12,9 +12,10 @@ from reconcile.core.definitions import OperationDefinition
 from reconcile.tabular import Limits, Unreadable
 from reconcile.tabular.cells import tidy, word
 from reconcile.tabular.dates import Dates, to_datetime
+from reconcile.tabular.files import open_tables
 from reconcile.tabular.identifiers import Identifiers
 from reconcile.tabular.problems import quoted
-from reconcile.tabular.tables import Table, open_tables
+from reconcile.tabular.tables import Table
 
 _PLAIN = {word(role): role for role in ("operation", "key", "tenant", "started_at", "input", "reference")}
 _PART = re.compile(r"(input|reference)s?\.([^:.]+(?:\.[^:.]+)*?)(:json)?", re.IGNORECASE)

@@ -1,6 +1,8 @@
 """The RETENTION and STATEMENTS sections of the `RECONCILE` setting."""
 
-from dataclasses import dataclass, fields
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any
 
 DAY = 86_400
 
@@ -34,9 +36,14 @@ class Statements:
     edge: float = 3600.0
     deadline: float = 900.0
     keep_for: float = 90.0 * DAY
+    layouts: Sequence[Any] = field(default_factory=list)
 
     may_be_zero = ("max_bytes", "max_rows", "max_unpacked_bytes", "queue_above_bytes", "edge", "keep_for")
 
     def __post_init__(self) -> None:
         if self.keep_for > 36_500 * DAY:
             raise ValueError("KEEP_FOR must be at most 100 years.")
+        if not isinstance(self.layouts, list | tuple) or not all(
+            hasattr(each, "fits") for each in self.layouts
+        ):
+            raise ValueError("LAYOUTS must be a list of reconcile.tabular.Layout.")

@@ -29,7 +29,7 @@ _FLAGS = {
 
 
 def add_file(parser: ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="a CSV, TSV or XLSX file, or - for standard input")
+    parser.add_argument("file", metavar="FILE", help="a table or a bank statement, or - for standard input")
     choices = parser.add_argument_group("choices, for what the file leaves open")
 
     def add(name: str, help: str, **more: object) -> None:

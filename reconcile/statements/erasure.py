@@ -21,7 +21,7 @@ from reconcile.models.proposals import Proposal
 from reconcile.models.statements import Statement
 from reconcile.signals import Copies
 from reconcile.statements import approval, storage
-from reconcile.tabular import encodings
+from reconcile.tabular import encodings, files
 
 State = Statement.State
 BLOCK = 2**20
@@ -93,6 +93,8 @@ def _holds(statement: Statement, word: re.Pattern[str]) -> bool:
 
 def _texts(path: Path, statement: Statement, word: re.Pattern[str]) -> Iterator[IO[str]]:
     """The file as text, or each member of a workbook, so that hidden sheets and comments count too."""
+    if not files.is_plain_text_inside(path):
+        raise ValueError
     if not zipfile.is_zipfile(path):
         encoding = encodings.detect(path, statement.options.get("encoding", ""))
         if encoding is None or (encoding.guessed and not word.pattern.isascii()):

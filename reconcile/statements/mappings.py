@@ -18,7 +18,8 @@ def limits() -> Limits:
 
 
 def open_reader(path: Path, options: Options, scope: Scope | None = None) -> Reader:
-    return Reader(path, options, limits(), (lambda signature: saved(scope, signature)) if scope else None)
+    choices = (lambda signature: saved(scope, signature)) if scope else None
+    return Reader(path, options, limits(), choices, conf.statements().layouts)
 
 
 def saved(scope: Scope, signature: str) -> dict[str, Any]:

@@ -98,7 +98,7 @@ class Match:
         }
 
     def _find_stages(self, rows: list[Row]) -> None:
-        if not self.reader.ids:
+        if not self.reader.can_be_matched:
             cause = _(
                 "The file has no column of references or provider ids, so nothing can be matched. "
                 "Export it with one, or choose the column."

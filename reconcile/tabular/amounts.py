@@ -79,25 +79,37 @@ class Amounts:
         *,
         decimal_mark: str = "",
         currency: str = "",
+        usual_currency: str = "",
         minor_units: bool = False,
+        hundredths: bool = False,
         separator: str = "",
         survey: Callable[[], Iterable[str]] = tuple,
         notes: Notes | None = None,
     ) -> None:
         self.currency = currency.upper()
-        self.minor_units = minor_units
+        self.usual_currency = usual_currency.upper()
+        self.minor_units = minor_units and not hundredths
+        self.hundredths = hundredths  # Of any currency, even one that has none.
+        self._has_whole = self._has_fraction = False
         self.separator = separator
         self.notes = notes or Notes()
         self.mark = Convention("decimal_mark", decimal_mark, lambda: _clues(survey()))
 
+    @property
+    def are_all_whole(self) -> bool:
+        """Whether the amounts so far could as well be in minor units."""
+        return self._has_whole and not self._has_fraction and not self.minor_units
+
     def column(self, cells: list[str], currencies: list[str]) -> tuple[list[int | None], list[str]]:
         """Each cell's amount and currency. A column of plain cents, the usual case, is read in one go."""
-        if not self.minor_units and all(code and digits(code) == 2 for code in set(currencies)):
+        is_major = not self.minor_units and not self.hundredths
+        if is_major and all(code and digits(code) == 2 for code in set(currencies)):
             joined = "\n".join(cells) + "\n"
             for mark, pattern in _ALL_CENTS.items():
                 if not self.mark.chosen and pattern.fullmatch(joined) and joined.count("\n") == len(cells):
                     if self.separator:
                         self.mark.shown(_MARKS[mark], cells[0])
+                    self._has_fraction = True
                     return list(map(int, joined.replace(mark, "").split())), currencies
         parsed = convert(self.parse, cells, currencies)
         return [amount for amount, _ in parsed], [code for _, code in parsed]
@@ -111,6 +123,8 @@ class Amounts:
         written = take_apart(text)
         if written is None:
             return None, currency
+        if not (currency or written.unit or self.currency or written.figures.strip("0.,")):
+            return 0, self.usual_currency  # Nothing is the same in every currency.
         currency = self._currency(text, written.unit, currency)
         mark = "." if self._mark(text, written, currency) == "point" else ","
         whole, _mark, fraction = written.figures.partition(mark)
@@ -126,7 +140,9 @@ class Amounts:
         return -value if written.negative else value, currency
 
     def _scale(self, text: str, value: int, exponent: int, currency: str) -> int:
-        exponent += 0 if self.minor_units else digits(currency)
+        self._has_fraction |= exponent < 0
+        self._has_whole |= bool(value and digits(currency))
+        exponent += 0 if self.minor_units else digits(currency) - 2 * self.hundredths
         if exponent >= 0:
             value *= 10**exponent
         else:
@@ -151,6 +167,11 @@ class Amounts:
             return possible[0]
         if self.currency and (not possible or self.currency in possible):
             return self.currency
+        usual = "" if self.currency else self.usual_currency
+        if usual and (not possible or usual in possible):
+            note = _("The file does not name its currency. It was read as %(currency)s.", currency=usual)
+            self.notes.add(note)
+            return usual
         cell = quoted(text)
         cause = _("The file does not say which currency %(cell)s is in. Choose the currency.", cell=cell)
         raise Unreadable(cause, option="currency", choices=possible[:3])
@@ -168,7 +189,7 @@ class Amounts:
             return _MARKS[figures[-4]]
         if mark := self.mark.needed():
             return mark
-        if usual := self._usual_mark(figures, 0 if self.minor_units else digits(currency)):
+        if usual := self._usual_mark(figures, 0 if self.minor_units or self.hundredths else digits(currency)):
             self.notes.add(_ASSUMED[usual])
             return usual
         whole, fraction = figures[:-4], figures[-3:]

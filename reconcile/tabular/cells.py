@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import TypeVar
 
 from reconcile.tabular.problems import Unreadable
@@ -14,7 +15,7 @@ class Number(str):
     """A workbook's numeric cell: its point is a decimal point in every locale."""
 
 
-def convert(parse: Callable[..., T], *columns: Sequence[str]) -> list[T]:
+def convert(parse: Callable[..., T], *columns: Sequence[object]) -> list[T]:
     """Parses each cell. A failure's `row` is the cell's place in the column, which the reader corrects."""
     results: list[T] = []
     try:
@@ -44,3 +45,10 @@ def word(text: str) -> str:
 
 def tidy(text: str) -> str:
     return unicodedata.normalize("NFC", text.replace("\x00", "")).strip().strip("\u200b\u200e\u200f\ufeff")
+
+
+@cache
+def wildcards(listed: str) -> re.Pattern[str]:
+    """For "refund|*fee", a pattern that fits "refund" and all that ends in "fee", as `word` leaves them."""
+    choices = [".*".join(map(word, choice.split("*"))) for choice in listed.split("|") if choice]
+    return re.compile("|".join(choices) or "(?!)")

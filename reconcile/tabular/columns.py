@@ -2,17 +2,23 @@
 
 import re
 from functools import reduce
+from operator import itemgetter
 
 from reconcile.core.reasons import _
-from reconcile.tabular import layouts
+from reconcile.tabular import exports, shapes
+from reconcile.tabular.categories import DIRECTIONS
 from reconcile.tabular.cells import word
 from reconcile.tabular.headers import Header
-from reconcile.tabular.layouts import Layout
 from reconcile.tabular.options import Options
 from reconcile.tabular.problems import Notes, quoted
 from reconcile.tabular.statuses import MEANINGS
 from reconcile.tabular.zones import split_zone
 
+ID_FIELDS = ("reference", "provider_ref", "second_reference")
+MONEY_FIELDS = ("amount", "debit", "credit")
+TEXT_FIELDS = ("text", "second_text", "third_text")
+
+_MAY_NAME_AN_ID = re.compile(r"ref|order|invoice|(?:transaction|txn|payment)(?:id|no|num)|单号")
 _FIELDS: dict[str, str] = {
     "reference": _("reference"),
     "status": _("status"),
@@ -26,31 +32,53 @@ def _either(one: object, other: object) -> str:
     return _("%(one)s or the %(other)s", one=one, other=other)
 
 
-def layout_of(header: Header) -> Layout:
-    present = {*header.words, *map(word, header.names)}
-    if "providerref" not in present and "reference" not in present:
-        for layout in layouts.PROVIDERS:
-            marked = not layout.marks or present.intersection(layout.marks)
-            if marked and all(present.intersection(layout.columns[name]) for name in layout.needs):
-                return layout
-    return layouts.PLAIN
-
-
 def suggest_columns(header: Header, notes: Notes) -> dict[str, int]:
     """The column of each field that the layout recognises."""
-    layout, found = layout_of(header), {}
-    for field, names in layout.columns.items():
+    if not header.has_names:
+        return _by_content(header)
+    layout, found = header.layout, {}
+    for field, names in layout.headers.items():
         for name in names:
             if indexes := [index for index, bare in enumerate(header.words) if bare == name]:
                 # Stripe gives each time twice, and only `created_utc` says in which zone.
                 found[field] = max(indexes, key=lambda index: bool(split_zone(header.names[index])[1]))
                 break
+    texts = [header.words.index(name) for name in layout.headers.get("text", ()) if name in header.words]
+    found |= zip(TEXT_FIELDS, texts, strict=False)
     for field, pattern in layout.metadata.items():
         if (index := _metadata(header, pattern, notes)) is not None:
             found[field] = index
     if "date" not in found and "time" in found:
         found["date"] = found.pop("time")
+    if found.get("time") == found.get("date"):
+        found.pop("time", None)
     return found
+
+
+def _by_content(header: Header) -> dict[str, int]:
+    """For a file with no header. A field that two columns could hold is left for a person to choose."""
+    by_shape = shapes.of_columns([row for row in header.below if shapes.is_data(row)])
+    found = {shape: places[0] for shape, places in by_shape.items() if len(places) == 1 or shape == "date"}
+    texts = by_shape.get("text", []) + ([] if "reference" in found else by_shape.get("reference", []))
+    return found | dict(zip(TEXT_FIELDS, texts, strict=False))
+
+
+def _direction_column(header: Header, found: dict[str, int]) -> int | None:
+    """In a file with no signs, a column that holds nothing but words such as Debit and Credit."""
+    if any(re.search(r"[-−(]", cell) for cell in _sample(header, found["amount"])):
+        return None
+    for index, name in enumerate(header.words):
+        cells = set(map(word, _sample(header, index))) - {""}
+        is_free = index not in found.values() or index == found.get("kind")
+        is_of_card = re.search("card|fund|method|account|source", name)
+        is_clear = name == "direction" or all(len(cell) > 1 for cell in cells)  # "C" may be anything.
+        if cells and is_free and is_clear and not is_of_card and all(map(DIRECTIONS.get, cells)):
+            return index
+    return None
+
+
+def _sample(header: Header, index: int) -> list[str]:
+    return [row[index] for row in header.below if index < len(row)]
 
 
 def choose_columns(header: Header, options: Options, notes: Notes) -> dict[str, int]:
@@ -59,7 +87,7 @@ def choose_columns(header: Header, options: Options, notes: Notes) -> dict[str, 
     for field, label in chosen.items():
         index = header.index(label) if label else None
         if index != found.get(field):
-            dropped = {field, f"refund_{field}", f"second_{field}"}
+            dropped = {field, f"refund_{field}", f"second_{field}", f"third_{field}"}
             dropped |= {other for other, place in found.items() if place == index and other not in chosen}
             found = {other: place for other, place in found.items() if other not in dropped}
             found |= {} if index is None else {field: index}
@@ -67,8 +95,23 @@ def choose_columns(header: Header, options: Options, notes: Notes) -> dict[str, 
         sides = {"debit", "credit"}
         unwanted = {"amount"} if any(map(chosen.get, sides)) and not chosen.get("amount") else sides
         found = {field: index for field, index in found.items() if field not in unwanted}
-    _check(header, found, chosen, notes)
+    if header.layout is exports.PLAIN and "amount" in found and "direction" not in found | chosen:
+        index = _direction_column(header, found)
+        if index is not None:
+            found["direction"] = index
+            notes.add(_("The column %(name)s was read as the direction.", name=quoted(header.names[index])))
+    if header.has_names:
+        _check(header, found, chosen, notes)
+    else:
+        _check_places(header, found, chosen, notes)
     return found
+
+
+def _check_places(header: Header, found: dict[str, int], chosen: dict[str, str], notes: Notes) -> None:
+    if "amount" not in chosen and found.keys().isdisjoint(MONEY_FIELDS):
+        raise header.problem(_("The file has no header, and several columns could be the amount."))
+    places = ", ".join(f"#{index + 1} {field}" for field, index in sorted(found.items(), key=itemgetter(1)))
+    notes.add(_("The file has no header. Its columns were read as %(names)s.", names=places))
 
 
 def _check(header: Header, found: dict[str, int], chosen: dict[str, str], notes: Notes) -> None:
@@ -76,14 +119,17 @@ def _check(header: Header, found: dict[str, int], chosen: dict[str, str], notes:
         bare = header.words[index]
         rivals = [name for name, other in zip(header.names, header.words, strict=True) if other == bare]
         repeated = header.label(index).startswith("#") or (len(rivals) > 1 and field == "amount")
-        if repeated and field not in chosen and field != "kind":
+        if repeated and field not in chosen and field not in ("kind", *TEXT_FIELDS):
             label, name = _FIELDS.get(field, field), quoted(header.names[index])
             cause = _("More than one column could be the %(field)s: %(name)s.", field=label, name=name)
             raise header.problem(cause)
-    if layout_of(header) is not layouts.PLAIN:
+    if header.layout is not exports.PLAIN:
         return
     if "reference" not in found and "provider_ref" not in found:
-        raise header.problem(_("No column is known to hold our reference or the provider's id."))
+        # A bank's table has only text, in which the reference sits.
+        unread = (name for index, name in enumerate(header.words) if index not in found.values())
+        if "text" not in found or ("text" not in chosen and any(map(_MAY_NAME_AN_ID.search, unread))):
+            raise header.problem(_("No column is known to hold our reference or the provider's id."))
     if "status" not in found and "status" not in chosen:
         # Without a status every row counts as done, the failed ones too.
         for index, name in enumerate(header.names):
@@ -104,8 +150,8 @@ def _check(header: Header, found: dict[str, int], chosen: dict[str, str], notes:
 
 
 def _may_hold_statuses(header: Header, index: int) -> bool:
-    cells = {word(row[index]) for row in header.below if index < len(row)} - {""}
-    named = header.words[index].endswith(("status", "outcome", "result"))
+    cells = set(map(word, _sample(header, index))) - {""}
+    named = header.words[index].endswith(("status", "outcome", "result", "状态"))
     return bool(cells) and (named or cells <= MEANINGS.keys())
 
 

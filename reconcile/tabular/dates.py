@@ -55,6 +55,7 @@ class Dates:
         self,
         *,
         date_order: str = "",
+        usual_order: str = "",
         timezone: str = "",
         stated_zone: str = "",
         survey: Callable[[], Iterable[str]] = tuple,
@@ -64,6 +65,7 @@ class Dates:
         self.stated_zone = stated_zone.upper()
         self.notes = notes or Notes()
         self.order = Convention("date_order", date_order, lambda: _clues(survey()))
+        self.usual_order = usual_order
         self.has_times = False
         self._day = lru_cache(maxsize=4096)(self._parse_day)
         self._offset = lru_cache(maxsize=4096)(self._find_offset)
@@ -133,18 +135,18 @@ class Dates:
 
     def _numeric(self, parts: re.Match[str]) -> tuple[int, int, int]:
         first, second, last = int(parts[1]), int(parts[3]), int(parts[4])
-        if len(parts[1]) == 4 or (self.order.chosen == "ymd" and len(parts[4]) <= 2):
+        if len(parts[1]) == 4 or ((self.order.chosen or self.usual_order) == "ymd" and len(parts[4]) <= 2):
             return first, second, last
         if len(parts[4]) not in (2, 4) or min(first, second) > 12 or not 0 < max(first, second) <= 31:
             raise ValueError
-        if len(parts[4]) == 2 and not self.order.chosen:
+        if len(parts[4]) == 2 and not self.order.chosen and not self.usual_order:
             if parts[2] == "-" and second <= 12:
                 raise _which_year(parts[0])
             self.notes.add(_("Years have two digits. They were read as the last part of each date."))
         if order := _revealed_order(first, second):
             self.order.shown(order, parts[0])
         elif first != second:
-            order = self.order.needed()
+            order = self.order.needed() or self.usual_order
             if not order and parts[2] == ".":
                 self.notes.add(_("Dates with points were read as day.month.year."))
             elif order not in ("dmy", "mdy"):

@@ -1,8 +1,8 @@
 """Opens a text file in the encoding that was chosen, or else in the one that charset-normalizer finds."""
 
 import codecs
-from pathlib import Path
-from typing import IO, NamedTuple
+import io
+from typing import IO, Literal, NamedTuple, Protocol
 
 from charset_normalizer import from_bytes
 
@@ -12,17 +12,23 @@ _UNICODE = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 _CODE_PAGES = ["cp1252", "gb18030"]
 
 
+class Source(Protocol):
+    """A path, or a file in an archive."""
+
+    def open(self, mode: Literal["rb"]) -> IO[bytes]: ...
+
+
 class Encoding(NamedTuple):
     name: str
     guessed: bool = False
     doubtful: bool = False  # The guess is good enough for the columns that are not read, but not for an id.
 
-    def open(self, path: Path, errors: str = "strict") -> IO[str]:
+    def open(self, path: Source, errors: str = "strict", newline: str | None = "") -> IO[str]:
         codec = "utf-8-sig" if self.name == "utf-8" else self.name  # It skips a byte-order mark.
-        return path.open(encoding=codec, errors="replace" if self.guessed else errors, newline="")
+        return io.TextIOWrapper(path.open("rb"), codec, "replace" if self.guessed else errors, newline)
 
 
-def detect(path: Path, chosen: str = "") -> Encoding | None:
+def detect(path: Source, chosen: str = "") -> Encoding | None:
     """None if the file is not text in any of the usual encodings."""
     if chosen:
         return Encoding(codecs.lookup(chosen).name)
@@ -39,7 +45,7 @@ def detect(path: Path, chosen: str = "") -> Encoding | None:
     return Encoding(name, guessed, doubtful=guessed and (name != "cp1252" or best.chaos > 0))
 
 
-def _sample(path: Path) -> bytes:
+def _sample(path: Source) -> bytes:
     """The start of the file. It is cut after a separator or line end, so that no character is split."""
     with path.open("rb") as file:
         start = file.read(SAMPLE)

@@ -2,6 +2,8 @@
 
 import re
 import string
+from collections.abc import Callable, Iterable
+from functools import cached_property
 
 from reconcile.core.reasons import _
 from reconcile.tabular.cells import Number, convert, tidy
@@ -13,6 +15,7 @@ SPREADSHEET_DIGITS = 15
 _ORDINARY = (string.ascii_letters + string.digits + "_-:/").encode()
 _EXPONENT = re.compile(r"\d(?:[.,]\d+[eE]\+?|[eE]\+)\d+")
 _AS_AMOUNT = re.compile(r"\d{1,3}([, \xa0\u202f])\d{3}(?:\1\d{3})+(?:[.,]0+)?|\d{1,3}(?:\.\d{3}){4,}")
+_POINT_ZERO = re.compile(r"(\d+)[.,]0+")
 _ERROR = re.compile(r"#(?:N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!|#+)")
 _ADVICE = _("Use the provider's original file, or import the column as text.")
 _AS_NUMBERS = _("Some ids were saved as numbers, such as 12.0. They were read without the .0.")
@@ -21,8 +24,18 @@ _AS_NUMBERS = _("Some ids were saved as numbers, such as 12.0. They were read wi
 class Identifiers:
     """Reads one column of ids."""
 
-    def __init__(self, *, exact: bool = False, unsure_encoding: str = "", notes: Notes | None = None) -> None:
+    def __init__(
+        self,
+        *,
+        exact: bool = False,
+        keep_points: bool = False,
+        survey: Callable[[], Iterable[str]] = tuple,
+        unsure_encoding: str = "",
+        notes: Notes | None = None,
+    ) -> None:
         self.exact = exact
+        self.keep_points = keep_points
+        self.survey = survey
         self.unsure_encoding = unsure_encoding
         self.notes = notes or Notes()
         self._whole = exact
@@ -55,7 +68,7 @@ class Identifiers:
             about = {"cell": quoted(value), "advice": _ADVICE}
             cause = _("A spreadsheet has turned this id into the number %(cell)s. %(advice)s", **about)
             raise Unreadable(cause)
-        if not self.exact and (whole := re.fullmatch(r"(\d+)[.,]0+", value)):
+        if not self.exact and (whole := _POINT_ZERO.fullmatch(value)) and self._are_numbers:
             if len(whole[1]) > SPREADSHEET_DIGITS:
                 about = {"cell": quoted(value), "advice": _ADVICE}
                 raise Unreadable(_("%(cell)s was saved as a number and may be rounded. %(advice)s", **about))
@@ -68,6 +81,14 @@ class Identifiers:
             )
             raise Unreadable(cause, option="encoding", choices=[self.unsure_encoding])
         return Number(value) if isinstance(text, Number) else value
+
+    @cached_property
+    def _are_numbers(self) -> bool:
+        """A program that takes ids for numbers gives them all a .0. Beside 12.1, it is part of the id."""
+        if self.keep_points:
+            self.notes.add(_("Some ids end in .0. They were read as they are."))
+            return False
+        return not any(re.fullmatch(r"\d+[.,]0*[1-9]\d*", tidy(text)) for text in self.survey())
 
     def _check_last_digits(self, cells: list[str]) -> None:
         """A spreadsheet keeps 15 digits and writes zeros for the rest.

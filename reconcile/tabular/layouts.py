@@ -1,136 +1,90 @@
-"""The exports that are recognised by their headers. Headers are compared as `cells.word` leaves them."""
+"""How an export is declared. Ours are in `exports.py`, and a host's are written in the same way."""
 
-import re
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
 
-from reconcile.core.reasons import _
-from reconcile.tabular.cells import word
+from reconcile.tabular import categories
+from reconcile.tabular.cells import wildcards, word
+from reconcile.tabular.options import FIELDS, Options
+
+REFUND_FIELDS = ("reference", "provider_ref", "status", "amount")
+LAYOUT_FIELDS = (
+    *FIELDS,
+    *("second_reference", "own_amount", "own_currency", "entry"),
+    *(f"refund_{name}" for name in REFUND_FIELDS),
+)
+UNITS = ("major", "minor", "hundredths")
 
 
-def _any(names: str) -> tuple[str, ...]:
-    return tuple(word(name) for name in names.split("|"))
-
-
-def _columns(**names: str) -> dict[str, tuple[str, ...]]:
-    return {name: _any(headers) for name, headers in names.items()}
+def words(listed: str) -> tuple[str, ...]:
+    return tuple(word(name) for name in listed.split("|") if name)
 
 
 @dataclass(frozen=True)
 class Layout:
-    """Besides the fields that a person can map, a layout may name these columns:
-
-    `refund_reference` and `refund_provider_ref` replace the payment's ids in the rows whose kind matches
-    `refunds`. `second_reference` is another place where our reference may be.
+    """Lists are written with "|". Case, accents, spaces and punctuation do not count, and "*" in a kind
+    stands for any text.
     """
 
     title: str
-    columns: dict[str, tuple[str, ...]]  # for each field its headers, the best first
-    needs: tuple[str, ...] = ()  # the fields without which it is not this export
-    marks: tuple[str, ...] = ()  # and one of these headers
-    metadata: dict[str, str] = field(default_factory=dict)  # a pattern whose group is a metadata key
-    refunds: str = ""  # this and the next two are patterns for a row's kind
-    reversals: str = ""
-    bookkeeping: str = ""
+    _: KW_ONLY
+    columns: dict[str, str]  # For each field its headers, the best first.
+    needs: str = ""  # The fields without which a file is not this export. By default, all.
+    marks: str = ""  # It must also have one of these headers,
+    unless: str = ""  # and none of these.
+    metadata: dict[str, str] = field(default_factory=dict)  # For a field, a regex whose group is a key.
+    kinds: dict[str, str] = field(default_factory=categories.USUAL_KINDS.copy)  # By category, in order.
+    refunds: str = ""  # The kinds that use the `refund_` columns. By default, those of refunds.
+    failures: str = ""  # The kinds which say that the effect with the row's id failed.
+    outgoing: str = ""  # The kinds whose money went out, whatever their sign.
+    statuses: dict[str, str] = field(default_factory=dict)
+    units: str = "major"
+    currency: str = ""
+    timezone: str = ""
+    date_order: str = ""
+    blank: str = ""  # What the export writes in place of an id that it does not have.
+    only: dict[str, str] = field(default_factory=dict)  # A row is data if these columns hold these values.
+    summary: dict[str, str] = field(default_factory=dict)  # The "credit" and "debit" of a table at the foot.
 
-    def kind_is(self, pattern: str, kind: str) -> bool:
-        return bool(pattern and re.search(pattern, word(kind)))
+    def __post_init__(self) -> None:
+        self._check("columns", self.columns, LAYOUT_FIELDS)
+        self._check("metadata", self.metadata, LAYOUT_FIELDS)
+        self._check("needs", self.needed, self.columns)
+        self._check("kinds", self.kinds, categories.CATEGORIES)
+        self._check("units", [self.units], UNITS)
+        self._check("summary", self.summary, ("credit", "debit"))
+        lists = [*self.columns.values(), *self.kinds.values(), *self.summary.values(), self.marks]
+        if not self.needed or not all(isinstance(listed, str) for listed in lists):
+            raise ValueError(f'Layout {self.title!r} needs columns, with each list written as "one|other".')
+        Options(  # It checks them.
+            statuses=self.statuses, currency=self.currency, timezone=self.timezone, date_order=self.date_order
+        )
+
+    def _check(self, what: str, given: Iterable[str], allowed: Collection[str]) -> None:
+        for name in given:
+            if name not in allowed:
+                raise ValueError(f"Layout {self.title!r}: {name!r} in {what} is not one of {list(allowed)}.")
+
+    @cached_property
+    def needed(self) -> list[str]:
+        return self.needs.split("|") if self.needs else [name for name in self.columns if self.columns[name]]
+
+    @cached_property
+    def headers(self) -> dict[str, tuple[str, ...]]:
+        return {name: words(listed) for name, listed in self.columns.items()}
+
+    def fits(self, present: set[str]) -> bool:
+        marked = not self.marks or present.intersection(words(self.marks))
+        complete = all(present.intersection(self.headers[name]) for name in self.needed)
+        return bool(marked) and complete and present.isdisjoint(words(self.unless))
+
+    def category(self, kind: str) -> str:
+        return categories.of_word(kind, self.kinds)
+
+    def uses_refund_columns(self, kind: str) -> bool:
+        return is_among(kind, self.refunds) if self.refunds else self.category(kind) == categories.REFUND
 
 
-STRIPE_BALANCE = Layout(
-    _("Stripe balance report"),
-    _columns(
-        provider_ref="source_id|source",
-        amount="gross|amount",
-        currency="currency",
-        date="created|created date",
-        kind="reporting_category|type",
-    ),
-    needs=("amount", "kind"),
-    marks=_any("balance_transaction_id|reporting_category|available on"),
-    metadata={
-        "reference": r"(?:paymentmetadata(.+)|(.+)metadata)",
-        "refund_reference": r"refundmetadata(.+)",
-    },
-    refunds="refund",
-    reversals="failure",
-    bookkeeping="fee$|^payout|^tax|^topup|reserve|^networkcost|adjustment|^contribution|^climate",
-)
-STRIPE_DASHBOARD = Layout(
-    _("Stripe dashboard export"),
-    _columns(
-        provider_ref="id", status="status", amount="amount", currency="currency", date="created date|created"
-    ),
-    needs=("provider_ref", "amount", "date"),
-    marks=("createddateutc", "createdutc", "amountrefunded", "convertedamount"),
-    metadata={"reference": r"(.+)metadata"},
-)
-PAYPAL = Layout(
-    _("PayPal activity"),
-    _columns(
-        reference="Invoice Number|Invoice ID|Rechnungsnummer|Numéro de facture|Número de factura"
-        "|Numero fattura|Factuurnummer",
-        second_reference="Custom Number|Custom Field|Zollnummer|Numéro de client|Número personalizado",
-        provider_ref="Transaction ID|Transaktionscode|Numéro de transaction|Id. de transacción"
-        "|Codice transazione|Transactiereferentie",
-        status="Status|État|Estado|Stato",
-        amount="Gross|Brutto|Avant commission|Brut|Bruto|Lordo|Amount|Betrag|Montant|Importe|Importo|Bedrag",
-        currency="Currency|Währung|Devise|Divisa|Valuta",
-        date="Date|Datum|Fecha|Data",
-        time="Time|Uhrzeit|Heure|Hora|Orario|Ora|Tijd",
-        timezone="TimeZone|Zeitzone|Fuseau horaire|Zona horaria|Fuso orario|Tijdzone",
-        kind="Type|Typ|Tipo|Description|Beschreibung",
-    ),
-    needs=("provider_ref", "amount", "date", "time", "kind"),
-    bookkeeping="hold|conversion|withdrawal|authori[sz]ation|deposit|cartitem|reserve|fee$|^invoice(sent|rec)"
-    "|einbehalt|umrechnung|abbuchung|autorisierung|bankgutschrift|warenkorbartikel"
-    "|autorisation|virement|suspension|retencion|retirada|blocco|prelievo|omrekening|opname",
-)
-ADYEN = Layout(
-    _("Adyen settlement details"),
-    _columns(
-        reference="Merchant Reference",
-        provider_ref="Psp Reference",
-        refund_reference="Modification Merchant Reference",
-        refund_provider_ref="Modification Reference",
-        debit="Gross Debit (GC)|Gross Debit",
-        credit="Gross Credit (GC)|Gross Credit",
-        currency="Gross Currency",
-        date="Creation Date",
-        timezone="TimeZone",
-        kind="Type|Journal Type",
-    ),
-    needs=("provider_ref", "debit", "credit", "kind"),
-    refunds="refund|chargeback",
-    reversals="^(refunded|settled|paidout)reversed|failed$",
-    bookkeeping="fee$|payout|^balancetransfer|^invoice|^deposit|^reserve|^misccosts|^paymentcost|correct",
-)
-TWILIO = Layout(
-    _("Twilio message log"),
-    _columns(
-        provider_ref="Sid|Message Sid", status="Status", date="SentDate|DateSent|Date", kind="Direction"
-    ),
-    needs=("provider_ref", "status"),
-    marks=_any("From|To|SentDate|PriceUnit"),
-    bookkeeping="^inbound|^incoming",
-)
-PLAIN = Layout(
-    _("Plain headers"),
-    _columns(
-        reference="reference|our reference|ref|our ref|merchant reference|client reference"
-        "|external reference|idempotency key|Referenz|referencia",
-        provider_ref="provider_ref|provider reference|provider id|psp reference|transaction id|refund id"
-        "|message id|id",
-        status="status|state|État|estado",
-        amount="amount|amount minor|amount cents|amount in cents|amount minor units|gross|gross amount"
-        "|Betrag|montant|importe",
-        debit="debit",
-        credit="credit",
-        currency="currency|currency code|ccy|Währung|devise|moneda",
-        date="date|at|datetime|timestamp|created|created at|created date|transaction date|Datum|fecha",
-        time="time",
-        timezone="timezone|tz",
-        kind="kind|type|transaction type|transaction kind|entry type|record type|event type|event|object"
-        "|category|Typ|tipo",
-    ),
-)
-PROVIDERS = (ADYEN, STRIPE_BALANCE, PAYPAL, TWILIO, STRIPE_DASHBOARD)
+def is_among(kind: str, listed: str) -> bool:
+    return bool(wildcards(listed).fullmatch(word(kind)))

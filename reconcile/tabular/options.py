@@ -11,7 +11,7 @@ from reconcile.tabular.zones import parse_zone
 
 FIELDS = (
     *("reference", "provider_ref", "status", "amount", "debit", "credit"),
-    *("currency", "date", "time", "timezone", "kind"),
+    *("currency", "date", "time", "timezone", "kind", "direction", "text"),
 )
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 DECIMAL_MARKS = ("point", "comma")

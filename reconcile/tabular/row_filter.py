@@ -1,4 +1,4 @@
-"""Separates the data from what surrounds it: blank rows, totals, footers and repeated headers."""
+"""Separates the data from what surrounds it: blank rows, totals, balances, footers and repeated headers."""
 
 import re
 from collections.abc import Sequence
@@ -7,16 +7,24 @@ from operator import itemgetter
 from reconcile.core.reasons import _
 from reconcile.tabular.cells import word
 from reconcile.tabular.headers import Header
+from reconcile.tabular.layouts import words
 from reconcile.tabular.problems import Notes, Unreadable, quoted
 from reconcile.tabular.tables import Rows
 
 _LABELS = (
-    "total totals subtotal sum summe gesamt gesamtsumme zwischensumme totaal totale totaux 合計 合计 итого"
+    "total totals subtotal sum summe gesamt gesamtsumme zwischensumme totaal totale totaux итого"
+    " 合計 合计 总计 小计"
 )
 _LABEL = rf"(?i:(?:grand |sub-|net )?(?:{'|'.join(_LABELS.split())}))"
 _TOTAL = re.compile(rf"\W*(?:[A-Z]{{3}} )?{_LABEL}(?:[ :(].*|\W*)")
 _COUNT = re.compile(r"\(?(?:[^\W\d]+: )?\d[\d,.]*(?: [^\W\d]+)?\)?")  # "2 rows", "Count: 2"
 _QUALIFIED = re.compile(rf"(?:[A-Z]{{3}} )?{_LABEL}(?::? (?:[A-Z]{{3}}|\(.*\)))?:?")  # "Total EUR"
+_BALANCE = re.compile(
+    r"\W*(?:(?:opening|closing|starting|beginning|ending|previous|new|account|ancien|nouveau) )?"
+    r"(?:balance|(?:anfangs|end|begin|eind)?saldo|solde|(?:alter |neuer )?kontostand|(?:期初|期末)?余额)"
+    r"(?: (?:at|as|on|brought|carried|forward|au|am|vom|per|inicial|final|initial|anterior)\b.*|[\W\d]*)",
+    re.IGNORECASE,
+)
 _SPELLINGS = frozenset(
     case(label) + end
     for label in (*_LABELS.split(), "grand total")
@@ -40,11 +48,16 @@ class RowFilter:
         self.amounts = {columns[field] for field in ("amount", "debit", "credit") if field in columns}
         self.status = columns.get("status")
         self.fields = len(columns)
+        self.text = columns.get("text")
+        only = {word(name): value for name, value in header.layout.only.items()}
+        self.only = {index: only[name] for index, name in enumerate(header.words) if name in only}
         self.totals: list[tuple[int, list[str]]] = []
+        self.summary: tuple[int, str, str] | None = None  # Its row's number, credit and debit.
+        self._summary_header: list[str] = []
 
     def data(self, rows: Rows, first: int) -> tuple[Rows, Sequence[int]]:
         """The rows that hold data, with their numbers in the file."""
-        if self._all_data(rows):
+        if self.header.is_from_bank or self._all_data(rows):
             return rows, range(first, first + len(rows))
         kept = [(number, row) for number, row in enumerate(rows, first) if self._keep(row, number)]
         return [row for _, row in kept], [number for number, _ in kept]
@@ -52,6 +65,10 @@ class RowFilter:
     def _all_data(self, rows: Rows) -> bool:
         """The usual batch, in which every row is whole and dated, needs no look at each row."""
         if self.date is None or set(map(len, rows)) != {self.width}:
+            return False
+        if self._summary_header or any(row[at] != value for at, value in self.only.items() for row in rows):
+            return False
+        if self.text is not None and not self.ids and any(_BALANCE.fullmatch(row[self.text]) for row in rows):
             return False
         dates = list(map(itemgetter(self.date), rows))
         dated = min(dates)[:1].isdecimal() and max(dates)[:1] <= "9"
@@ -63,6 +80,11 @@ class RowFilter:
             return False
         count = len(row)
         row.extend([""] * (self.width - count))
+        if self._is_footer(row, filled):
+            note = _("Row %(row)s is a balance or a summary, so it was not read as data.", row=number)
+            self.notes.about_row(note)
+            self._read_summary(row, number)
+            return False
         if _TOTAL.fullmatch(filled[0]) and self._is_total(row, filled[0]):
             self.notes.about_row(_("Row %(row)s is a total, so it was not read as data.", row=number))
             self.totals = [*self.totals[-50:], (number, row)]
@@ -97,6 +119,31 @@ class RowFilter:
             note = _("Row %(row)s ends after %(count)s of %(width)s cells.", row=number, **sizes)
             self.notes.about_row(note)
         return True
+
+    def _is_footer(self, row: list[str], filled: list[str]) -> bool:
+        if self.only:
+            return any(row[index].strip() != value for index, value in self.only.items())
+        if self._summary_header or self._names_a_summary(row):
+            return True
+        if any(row[index].strip() and not _BALANCE.fullmatch(row[index]) for index in self.ids):
+            return False
+        labels = [filled[0]] if self.text is None or self.ids else [filled[0], row[self.text]]
+        return any(_BALANCE.fullmatch(label.strip()) for label in labels)
+
+    def _names_a_summary(self, row: list[str]) -> bool:
+        listed = "|".join(self.header.layout.summary.values())
+        is_named = bool(listed) and not row[0][:1].isdecimal() and not self._is_header(row)
+        return is_named and not set(words(listed)).isdisjoint(map(word, row))
+
+    def _read_summary(self, row: list[str], number: int) -> None:
+        """The summary is a row of names and a row of figures."""
+        if not self._summary_header:
+            self._summary_header = list(map(word, row)) if self._names_a_summary(row) else []
+            return
+        figures, self._summary_header = dict(zip(self._summary_header, row, strict=False)), []
+        sides = (words(self.header.layout.summary.get(side, "")) for side in ("credit", "debit"))
+        credit, debit = (next((figures[name] for name in names if name in figures), "") for names in sides)
+        self.summary = number, credit, debit
 
     def _is_header(self, row: list[str]) -> bool:
         return list(map(word, row[: self.width])) == list(map(word, self.header.names))

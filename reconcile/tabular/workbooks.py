@@ -1,49 +1,95 @@
-"""The sheets of an XLSX file, streamed as rows of text."""
+"""The sheets of an XLSX or XLS file, as rows of text."""
 
+import io
+import re
 import warnings
 import zipfile
-from collections.abc import Generator, Iterator
-from contextlib import closing, contextmanager
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from xml.parsers.expat import ExpatError
 
 import openpyxl
+import xlrd
 
 from reconcile.core.reasons import _
+from reconcile.tabular import markup
 from reconcile.tabular.cells import Number
 from reconcile.tabular.encodings import Encoding
-from reconcile.tabular.options import Limits
 from reconcile.tabular.problems import Unreadable, quoted
 from reconcile.tabular.tables import BATCH_ROWS, TOP_ROWS, Rows
 
 MAX_SHEET_ROWS = 2**20  # Excel's own limit
 
 
-def open_sheets(path: Path, chosen: str, limits: Limits) -> list["Sheet"]:
-    with _damage_reported(), zipfile.ZipFile(path) as archive:
-        # zipfile stops at a member's declared size, so a false one cannot get past this check.
-        unpacked = sum(member.file_size for member in archive.infolist())
-        if not any(name.endswith("workbook.xml") for name in archive.namelist()):
-            raise Unreadable(_("The file is an archive or a document, not a workbook. Use CSV, TSV or XLSX."))
-    if unpacked > limits.max_unpacked_bytes:
-        sizes = {"size": f"{unpacked:,}", "limit": f"{limits.max_unpacked_bytes:,}"}
-        cause = _(
-            "The workbook unpacks to %(size)s bytes, and the limit is %(limit)s. Save it as CSV.", **sizes
-        )
-        raise Unreadable(cause)
+def open_sheets(path: Path, chosen: str) -> list["Sheet"]:
+    _check_parts(path)
     with _opened(path) as book:
-        names = [sheet.title for sheet in book.worksheets]
-        if chosen and chosen not in names:
-            cause = _("There is no sheet named %(name)s.", name=quoted(chosen))
-            raise Unreadable(cause, option="sheet", choices=names)
+        _check_chosen(chosen, [sheet.title for sheet in book.worksheets])
         return [
             Sheet(path, sheet.title, sheet.max_row or 0, list(islice(_rows(sheet), TOP_ROWS)))
             for sheet in book.worksheets
             if (sheet.title == chosen if chosen else sheet.sheet_state == "visible")
         ]
+
+
+def open_old_sheets(path: Path, chosen: str) -> list["OldSheet"]:
+    """The format has at most 65,536 rows to a sheet, and its library reads them all at once."""
+    with _damage_reported():
+        book = xlrd.open_workbook(path, logfile=io.StringIO(), ragged_rows=True)
+    _check_chosen(chosen, book.sheet_names())
+    return [
+        OldSheet(sheet, sheet.name, sheet.nrows)
+        for sheet in book.sheets()
+        if (sheet.name == chosen if chosen else not sheet.visibility)
+    ]
+
+
+def _check_chosen(chosen: str, names: list[str]) -> None:
+    if chosen and chosen not in names:
+        cause = _("There is no sheet named %(name)s.", name=quoted(chosen))
+        raise Unreadable(cause, option="sheet", choices=names)
+
+
+def _check_parts(path: Path) -> None:
+    """openpyxl builds a tree of whatever is not a row or a text, however deep or wide it is."""
+    with zipfile.ZipFile(path) as archive:
+        for name in archive.namelist():
+            # It does not read the parts that are left out here, and reports damage to the others itself.
+            if not re.search("calcChain|pivotCache|externalLink", name):
+                with archive.open(name) as part, suppress(ExpatError):
+                    deque(markup.records(part, ("row", "si")), maxlen=0)
+
+
+@dataclass
+class OldSheet:
+    cells: Any
+    sheet: str
+    size: int
+    separator: str = ""
+    encoding: Encoding = Encoding("utf-8")  # noqa: RUF009
+
+    def top(self) -> Rows:
+        return next(self.batches(), [])[:TOP_ROWS]
+
+    def batches(self) -> Generator[Rows, None, None]:
+        rows = (_texts(map(self._value, row)) for row in self.cells.get_rows())
+        with _damage_reported():
+            while batch := list(islice(rows, BATCH_ROWS)):
+                yield batch
+
+    def _value(self, cell: Any) -> object:
+        if cell.ctype == xlrd.XL_CELL_DATE:
+            moment = xlrd.xldate_as_datetime(cell.value, self.cells.book.datemode)
+            return moment.time() if cell.value < 1 else moment
+        if cell.ctype == xlrd.XL_CELL_ERROR:
+            return xlrd.error_text_from_code[cell.value]
+        return bool(cell.value) if cell.ctype == xlrd.XL_CELL_BOOLEAN else cell.value
 
 
 @dataclass
@@ -71,8 +117,10 @@ def _damage_reported() -> Iterator[None]:
         yield
     except Unreadable:
         raise
-    except Exception as error:  # openpyxl lets through whatever its zip and XML readers raise.
-        cause = _("The workbook is damaged or cut short (%(error)s).", error=type(error).__name__)
+    except Exception as error:  # The libraries let through whatever their zip and XML readers raise.
+        cause = _(
+            "The workbook is damaged or cut short, or has a password (%(error)s).", error=type(error).__name__
+        )
         raise Unreadable(cause) from error
 
 
@@ -91,10 +139,14 @@ def _rows(sheet: Any) -> Iterator[list[str]]:
         if number > MAX_SHEET_ROWS:
             cause = _("The sheet has more than %(limit)s rows. Save it as CSV.", limit=f"{MAX_SHEET_ROWS:,}")
             raise Unreadable(cause)
-        cells = list(map(_text, row))
-        while cells and not cells[-1]:
-            cells.pop()
-        yield cells
+        yield _texts(row)
+
+
+def _texts(values: Iterable[object]) -> list[str]:
+    cells = list(map(_text, values))
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
 
 
 def _text(value: object) -> str:

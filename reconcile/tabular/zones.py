@@ -1,4 +1,4 @@
-"""Time zones as exports spell them: Europe/Berlin, UTC+2, -07:00, PDT."""
+"""Time zones as exports spell them: Europe/Berlin, UTC+2, -07:00, PDT, Pacific Time (US & Canada)."""
 
 import re
 import unicodedata
@@ -53,11 +53,17 @@ _REGIONS = {
     "MT": "America/Denver",
     "CT": "America/Chicago",
     "ET": "America/New_York",
-    "PACIFIC TIME": "America/Los_Angeles",
-    "MOUNTAIN TIME": "America/Denver",
-    "CENTRAL TIME": "America/Chicago",
-    "EASTERN TIME": "America/New_York",
+    "BEIJING": "Asia/Shanghai",
+    "北京时间": "Asia/Shanghai",
+    "中国标准时间": "Asia/Shanghai",
+    "JAPAN TIME": "Asia/Tokyo",
+    "MUMBAI": "Asia/Kolkata",
+    "NEW DELHI": "Asia/Kolkata",
+    "ARIZONA": "America/Phoenix",
+    "ALASKA": "America/Anchorage",
+    "HAWAII": "Pacific/Honolulu",
 }
+_CITY = r"(?:Africa|America|Asia|Australia|Europe|Pacific)/(?!(?:ACT|LHI|NSW|North|South|West)$)"
 _OFFSET = re.compile(r"(?:UTC|GMT)? ?([+-])(\d\d?)(?::?([0-5]\d))?")
 
 
@@ -65,14 +71,16 @@ _OFFSET = re.compile(r"(?:UTC|GMT)? ?([+-])(\d\d?)(?::?([0-5]\d))?")
 def parse_zone(text: str) -> tzinfo | None:
     """The zone, or None if the text names none or several."""
     name = text.strip().upper().replace("−", "-")
-    if name in ("Z", "UTC", "GMT", "UT"):
+    if name in ("Z", "UTC", "GMT", "UT", "COORDINATED UNIVERSAL TIME", "GREENWICH MEAN TIME"):
         return UTC
     if name in ABBREVIATIONS:
         return timezone(timedelta(hours=ABBREVIATIONS[name][0]))
     if match := _OFFSET.fullmatch(name):
         offset = timedelta(hours=int(match[2]), minutes=int(match[3] or 0))
         return timezone(-offset if match[1] == "-" else offset) if offset <= timedelta(hours=14) else None
-    key = _REGIONS.get(name) or ("/" in name and _region_names().get(name.replace(" ", "_")))
+    # Windows puts the winter's offset first, and lists cities: "(UTC+01:00) Amsterdam, Berlin, Rome".
+    name = re.sub(r"^\((?:UTC|GMT)[^)]*\) *| \((?:US & )?CANADA\)$|,.*", "", name)
+    key = _region_names().get(_without_season(name))
     return ZoneInfo(key) if key else None
 
 
@@ -91,6 +99,16 @@ def split_zone(header: str) -> tuple[str, str]:
     return header, ""
 
 
+def _without_season(name: str) -> str:
+    return re.sub(" (?:STANDARD|DAYLIGHT|SUMMER) TIME", " TIME", name.upper().replace("_", " "))
+
+
 @cache
 def _region_names() -> dict[str, str]:
-    return {key.upper(): key for key in available_timezones()}
+    from babel.core import get_global
+
+    keys = available_timezones()
+    cities = {key.rpartition("/")[2]: key for key in sorted(keys) if re.match(_CITY, key)}
+    windows = {name: key for name, key in get_global("windows_zone_mapping").items() if key in keys}
+    names = cities | windows | {key: key for key in keys if "/" in key} | _REGIONS
+    return {_without_season(name): key for name, key in names.items()}

@@ -196,7 +196,7 @@ def test_a_reference_called_total_is_data(read):
     [
         (b"", "empty"),
         (b"%PDF-1.7", "a PDF"),
-        (b"\xd0\xcf\x11\xe0\xa1", "old Excel file"),
+        (b"\xd0\xcf\x11\xe0\xa1", "damaged or cut short, or has a password"),
         ("<!doctype html><title>Sign in</title>", "web page"),
         (as_xlsx(Data=[["a"]])[:300], "damaged or cut short"),
         ("1,2,3\n4,5,6\n", "No row of column names"),
@@ -239,7 +239,7 @@ def test_a_workbook_that_unpacks_past_the_limit_is_not_unpacked(read):
     data = io.BytesIO(as_xlsx(Data=[HEADER.split(","), row()]))
     with zipfile.ZipFile(data, "a", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/filler.xml", b"0" * 2_000_000)
-    with pytest.raises(Unreadable, match=r"unpacks to 2,0.* the limit is 1,000,000"):
+    with pytest.raises(Unreadable, match="unpacks to more than 1,000,000 bytes"):
         read(data.getvalue(), limits=Limits(max_unpacked_bytes=1_000_000))
 
 
