@@ -267,17 +267,26 @@ class History:
         granted, waits = () if patrols else self._granted(), []
         for stage in self.stages:
             patrolled = not patrols and stage.concern and stage.id not in granted
+            # An approved redo may wait for an earlier stage until its approval expires, which is no patrol.
+            polled = patrolled or (self.calm and stage.id in granted and self._is_blocked(stage))
             # A hook that keeps failing is tried for ever, and has a case meanwhile.
             hook_may_pass = stage.concern == "hook_failed" and self.seen["hook failed"] <= 3
             for moment, is_patrol in (
                 (stage.leased_until, False),
-                (stage.due_at, patrolled and stage.step == "lookup"),
+                (stage.due_at, polled and stage.step == "lookup"),
                 (stage.review_at, patrolled and not hook_may_pass),
             ):
                 wait = moment and moment.replace(tzinfo=UTC).timestamp() - self.clock.now
                 if moment and not (is_patrol and wait > 0):
                     waits.append(wait)
         return min(waits, default=None)
+
+    def _is_blocked(self, stage):
+        return any(
+            earlier.state != "done"
+            for earlier in self.stages
+            if earlier.operation_id == stage.operation_id and earlier.name in stage.after.split()
+        )
 
     def _start(self):
         self.work.start(self.random.choice(self.work.keys))
