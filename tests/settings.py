@@ -27,8 +27,12 @@ PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 _database = dj_database_url.config(default=f"sqlite:///{_scratch}.sqlite3")
 _sqlite = "sqlite" in _database["ENGINE"]
 _database["TEST"] = {"NAME": f"{_scratch}.sqlite3" if _sqlite else f"reconcile_test_{os.getpid()}"}
-if _sqlite:  # Tests kill processes, not the machine, so need not wait for the disk.
-    _database["OPTIONS"] = {"init_command": "PRAGMA synchronous = NORMAL"}
+if _sqlite:
+    _pragmas = (
+        "PRAGMA synchronous = NORMAL",  # Tests kill processes, not the machine, so need not wait for the disk.
+        "PRAGMA reverse_unordered_selects = ON",  # Code that counts on an order it did not ask for then fails.
+    )
+    _database["OPTIONS"] = {"init_command": "; ".join(_pragmas)}
 DATABASES = {"default": _database}
 
 INSTALLED_APPS = [

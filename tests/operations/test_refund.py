@@ -298,7 +298,7 @@ def test_the_demo_runs_each_refund_against_its_fault(connect, post, clock):
     for _ in range(2):
         demo.seed(bank, post, "acme")
     clock.settle()
-    states = {record.key: record.states()["pay"] for record in refund.records()}
+    states = {record.key: record.states()["pay"] for record in refund.records().order_by("id")}
     assert list(states.values()) == ["done", "unknown", "unknown", "done", "failed", "done", "waiting"]
     assert [each["status"] for each in bank.effects()] == ["delivered"] * 3 + ["failed"]
     assert (Refund.objects.filter(status="held").count(), breaks()) == (2, [])

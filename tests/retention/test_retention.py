@@ -193,7 +193,7 @@ def test_a_customer_is_erased_by_a_value_and_nobody_else_is(troubled, command):
     signals.operations_erased.connect(listen)
     assert "2 operations erased" in command("erase", "--value", BUYER, "--yes")
     assert list(OperationRecord.objects.filter(erased_at=None)) == [other]
-    assert told == [record.input, {}]
+    assert sorted(told, key=len) == [{}, record.input]
     command("erase", "--key", "order-2", "--yes")
     assert tables_with(BUYER) == set()
     assert list(AuditEntry.objects.values()) == audit
