@@ -29,8 +29,8 @@ _sqlite = "sqlite" in _database["ENGINE"]
 _database["TEST"] = {"NAME": f"{_scratch}.sqlite3" if _sqlite else f"reconcile_test_{os.getpid()}"}
 if _sqlite:
     _pragmas = (
-        "PRAGMA synchronous = NORMAL",  # Tests kill processes, not the machine, so need not wait for the disk.
-        "PRAGMA reverse_unordered_selects = ON",  # Code that counts on an order it did not ask for then fails.
+        "PRAGMA synchronous = NORMAL",  # Tests kill processes, not the machine, so need not await the disk.
+        "PRAGMA reverse_unordered_selects = ON",  # Counting on an order that was not asked for then fails.
     )
     _database["OPTIONS"] = {"init_command": "; ".join(_pragmas)}
 DATABASES = {"default": _database}
