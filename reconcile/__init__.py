@@ -5,15 +5,20 @@ from reconcile.core.definitions import Provider
 from reconcile.core.reasons import Reason
 from reconcile.errors import (
     DefinitionError,
+    InDoubt,
     InsideTransaction,
     InvalidInput,
     KeyConflict,
     LimitExceeded,
+    NotDone,
     ReconcileError,
     SubjectInDoubt,
+    Unfinished,
 )
 from reconcile.operation import Operation
 from reconcile.outcomes import Absent, Accepted, Done, Mismatch, Outcome, Rejected, Retry, Unknown
+from reconcile.protection.body import current_call
+from reconcile.protection.decorator import at_most_once
 
 __all__ = [
     "Absent",
@@ -22,11 +27,13 @@ __all__ = [
     "Change",
     "DefinitionError",
     "Done",
+    "InDoubt",
     "InsideTransaction",
     "InvalidInput",
     "KeyConflict",
     "LimitExceeded",
     "Mismatch",
+    "NotDone",
     "Operation",
     "Outcome",
     "Provider",
@@ -35,5 +42,8 @@ __all__ = [
     "Rejected",
     "Retry",
     "SubjectInDoubt",
+    "Unfinished",
     "Unknown",
+    "at_most_once",
+    "current_call",
 ]

@@ -21,6 +21,7 @@ from reconcile.engine.capacity import limits
 from reconcile.models import guards
 from reconcile.notifications import alerts, channels
 from reconcile.proposals import actions, receipts, rights, timers
+from reconcile.protection import discovery
 from reconcile.remote import declarations, steps
 from reconcile.restores import detection
 from reconcile.retention import erasure, pruning
@@ -106,3 +107,4 @@ def declare_operations() -> None:
     for path in conf.api().files():
         declarations.load(path)
     autodiscover_modules("stages")
+    discovery.import_protected()

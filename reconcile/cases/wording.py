@@ -67,6 +67,7 @@ _RISKS = {
     "later_work": _("Later work on the same subject may have done the same thing."),
     "restored": _("A restore may have forgotten a redo of it. Look it up first, if you can."),
     "several_writes": _("An earlier attempt made a write that no evidence rules out."),
+    "other_effects": _("The function has run, and may have done things that no lookup or reply shows."),
     "error_open": _("The provider answered with an error, and may still carry that request out."),
     "proven_absent": _(
         "A complete lookup, begun after every attempt had ended, found nothing. "

@@ -62,6 +62,13 @@ def no_write_is_hidden(stage: Situation) -> bool:
     return not facts.late_since_ruling and (stage.policy.replaceable or not facts.several_writes)
 
 
+def nothing_else_was_done(stage: Situation) -> bool:
+    """A function that may have several effects can have had some, whatever the provider says of its own."""
+    return stage.policy.one_effect or all(
+        send.verdict == AttemptResult.NOT_SENT or stage.ruled_absent(send) for send in _all_sends(stage)
+    )
+
+
 COMMON: tuple[Condition, ...] = (
     nothing_wrong_stands,
     nothing_stands,
@@ -71,6 +78,7 @@ COMMON: tuple[Condition, ...] = (
     no_later_work,
     no_restore_is_unchecked,
     no_write_is_hidden,
+    nothing_else_was_done,
 )
 _WITHOUT: dict[Condition, str] = {
     nothing_wrong_stands: "mismatch",
@@ -81,6 +89,7 @@ _WITHOUT: dict[Condition, str] = {
     no_later_work: "later_work",
     no_restore_is_unchecked: "restored",
     no_write_is_hidden: "several_writes",
+    nothing_else_was_done: "other_effects",
 }
 
 
@@ -180,11 +189,14 @@ def earns_fresh_key(stage: Situation) -> bool:
     if stage.failed_effects:
         return True
     verdicts = {send.verdict for send in stage.facts.sends[stage.facts.key_start :]}
-    may_replay_an_error = stage.policy.dedupes_for and verdicts & {
-        AttemptResult.REJECTED,
-        AttemptResult.ERRORED,
-    }
+    remembers_keys = stage.policy.dedupes_for or stage.policy.replays_errors
+    may_replay_an_error = remembers_keys and verdicts & {AttemptResult.REJECTED, AttemptResult.ERRORED}
     return bool(may_replay_an_error) and AttemptResult.LAPSED not in verdicts
+
+
+def _all_sends(stage: Situation) -> list[PossibleSend]:
+    facts = stage.facts
+    return [send for send in (*facts.sends, facts.adopted, facts.restored) if send]
 
 
 def _possible_sends(stage: Situation) -> list[PossibleSend]:
@@ -199,7 +211,7 @@ def _grounds(stage: Situation, proof: str) -> list[Ground]:
     """Everything that would have to be false for this redo to make a second effect."""
     policy, facts = stage.policy, stage.facts
     # The sends under earlier keys were ruled out too, by evidence of the same kinds.
-    sends = [send for send in (*facts.sends, facts.adopted, facts.restored) if send]
+    sends = _all_sends(stage)
     unclear = [send for send in sends if send.verdict in DOUBTFUL]
     looked_for = [send for send in unclear if not stage.ruled_absent(send) and policy.lookup_lag is not None]
     if proof == "deduplicated":
@@ -208,6 +220,9 @@ def _grounds(stage: Situation, proof: str) -> list[Ground]:
     provider_failed = any(not said & RULED for said in flags) and proof != "replaceable"
     rests_on = {
         "replaceable": policy.replaceable and bool(facts.mismatched or facts.several_writes),
+        "one_effect": policy.hides_calls and policy.one_effect,
+        "returned_retry": policy.hides_calls
+        and any(send.verdict == AttemptResult.NOT_SENT for send in sends),
         "dedupes_for": policy.dedupes_for is not None
         and (proof == "deduplicated" or (len(sends) > 1 and bool(unclear))),
         "lookup_lag": bool(looked_for),

@@ -16,6 +16,7 @@ class Policy:
     """What the provider promises, and how patient to be with it."""
 
     dedupes_for: float | None = None
+    replays_errors: bool = False  # The provider remembers keys, though the stage may not rely on that.
     lookup_lag: float | None = None
     retention: float | None = None
     settles_within: float | None = None
@@ -29,6 +30,8 @@ class Policy:
     lookup_after: tuple[float, ...] = ()
     has_lookup: bool = False
     replaceable: bool = False
+    hides_calls: bool = False  # This and the next are as in `StageDefinition`.
+    one_effect: bool = True
 
 
 @dataclass

@@ -34,7 +34,10 @@ def interpret(claimed: ClaimedStep, seen: Observed) -> StepResult:
     said, exchanges = seen.said[0], seen.exchanges
     key_refused = isinstance(said, KeyRefused)
     if claimed.step == Step.SEND:
-        judged = judging.judge_send(said, seen.raised, exchanges)
+        judged, definition = said, claimed.definition
+        if definition.hides_calls and seen.raised is not None:
+            judged = judging.judge_error(said, seen.raised, exchanges, definition.one_effect)
+        judged = judging.judge_send(judged, seen.raised, exchanges)
         result.outcomes = [(claimed.call.reference, judged)]
         result.several_writes = judging.has_several_writes(exchanges)
         result.several_tries = (

@@ -41,6 +41,18 @@ def judge_send(said: Outcome, raised: BaseException | None, exchanges: Sequence[
     return outcome
 
 
+def judge_error(
+    said: Outcome, raised: BaseException, exchanges: Sequence[Exchange], one_effect: bool
+) -> Outcome:
+    """For a function that hides its calls. An error speaks of one request, and others may have come first."""
+    last = exchanges[-1] if exchanges else None
+    is_of_its_write = last is not None and last.is_write and (last.by_sdk or last.error is raised)
+    if isinstance(said, Unknown) or (one_effect and is_of_its_write):
+        return said
+    why = getattr(said, "reason", "") or type(raised).__name__
+    return _doubted(said, _("The function may have had an effect before this: %(reason)s", reason=why))
+
+
 def judge_lookup(said: Outcome, exchanges: Sequence[Exchange]) -> Outcome:
     """A lookup shows that no effect stands only if it read everything that it asked for."""
     if not isinstance(said, Absent | Rejected):

@@ -39,11 +39,16 @@ class Request:
 
 
 def start(
-    definition: OperationDefinition, request: Request, *, lane: str | None = None, batch: str = ""
+    definition: OperationDefinition,
+    request: Request,
+    *,
+    lane: str | None = None,
+    batch: str = "",
+    waking: bool = True,
 ) -> OperationRecord:
     """The record's `created` attribute says whether this call made it."""
     with transaction.atomic():
-        (row,), made = _insert(definition, [request], lane or definition.lane, batch)
+        (row,), made = _insert(definition, [request], lane or definition.lane, batch, waking)
         if made and request.references is not None:
             _mark_adopted(made[row["identity"]], request)
         if made and request.references is None:

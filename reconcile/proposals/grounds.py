@@ -30,6 +30,10 @@ _DECLARATIONS = {
         "The declaration that %(provider)s never completes what it has called failed (failures_are_final)."
     ),
     "replaceable": gettext_noop("The declaration that doing %(stage)s again does no harm (replaceable)."),
+    "one_effect": gettext_noop(
+        "The declaration that the function's only effect is one write to %(provider)s (one_effect)."
+    ),
+    "returned_retry": gettext_noop("The function's word, if it returned Retry, that it had done nothing."),
     "restore": gettext_noop("The assumption that the restore lost no more than one redo of %(stage)s."),
     "provider_word": gettext_noop("The word of %(provider)s that it was refused or failed, and stays so."),
 }

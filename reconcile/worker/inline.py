@@ -60,11 +60,11 @@ def _take_step(stage_id: int) -> ClaimedStep | float | None:
     with after_commit.deferred():
         claimed = claims.claim_stage(stage_id)
         if isinstance(claimed, ClaimedStep):
-            _report(_perform(claimed))
+            report(within_deadline(claimed))
     return claimed
 
 
-def _perform(claimed: ClaimedStep) -> StepResult:
+def within_deadline(claimed: ClaimedStep) -> StepResult:
     """It runs in a thread, so that the deadline holds against an SDK that hangs."""
     if claimed.definition.atomic or django_internals.is_in_atomic() or not clock.is_real():
         return perform(claimed)  # A test's transaction and clock are not to be shared with another thread.
@@ -76,7 +76,7 @@ def _perform(claimed: ClaimedStep) -> StepResult:
         with lock:
             finished.append(result)
         if abandoned.is_set():
-            _report(result)
+            report(result)
         db.disconnect()
 
     thread = threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True)
@@ -88,7 +88,7 @@ def _perform(claimed: ClaimedStep) -> StepResult:
         return finished[0] if finished else StepResult(claimed, healthy=False, overran=True)
 
 
-def _report(result: StepResult) -> None:
+def report(result: StepResult) -> None:
     for last_try in (False, True):
         try:
             return results.report(result)

@@ -115,12 +115,15 @@ def test_the_celery_page_turns_two_mails_into_one_by_changing_at_most_15_lines(t
     if not shutil.which("redis-server"):
         pytest.skip("needs redis-server")
     text = on_free_ports(page("celery.md"))
-    before, after = map(blocks, text.split("## 3. Protect it"))
+    before, after = map(blocks, text.split("### 3. Protect it"))
     with Project(tmp_path) as project:
         unsafe = "".join(follow(project, *block) for block in before)
         code = code_of(project)
         safe = "".join(follow(project, *block) for block in after)
         changed = lines_changed(code, code_of(project))
     assert re.findall(r"Mails sent: (\d+)", unsafe) == ["2"]
-    assert re.findall(r"Mails sent: (\d+)", safe) == ["1", "1"] and "returned: done" in safe
+    assert re.findall(r"Mails sent: (\d+)", safe) == ["1", "1"] and re.findall(r"gave: (\w+)", safe) == [
+        "InDoubt",
+        "201",
+    ]
     assert changed <= 15 and f"changing {changed} lines" in text

@@ -8,7 +8,7 @@ from pydantic import AwareDatetime, BaseModel, BeforeValidator, Field
 from reconcile.core.states import State, Status
 from reconcile.remote.reports import SAFE_INTEGER, Strict, Text
 
-NAME = r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,59}$"
+NAME = r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,129}$"
 
 
 def _written_out(value: Any) -> Any:

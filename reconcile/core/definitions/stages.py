@@ -48,6 +48,8 @@ class StageDefinition:
     deadline: float | None = None
     settles_within: float | None = None
     remote: frozenset[str] = field(default_factory=frozenset)  # Of "send", "redo" and "lookup".
+    hides_calls: bool = False  # Its function was not written as a stage, so may make calls that are not seen.
+    one_effect: bool = True  # Its function does nothing that matters beside one write to the provider.
     lookup_function: Callable[..., Any] | None = None
     on_change_function: Callable[..., Any] | None = None
 
@@ -91,7 +93,10 @@ class StageDefinition:
                 replaceable=self.replaceable,
             )
         return Policy(
-            dedupes_for=provider.dedupes_for,
+            dedupes_for=None if self.hides_calls else provider.dedupes_for,  # The key may not be sent.
+            replays_errors=provider.dedupes_for is not None,
+            hides_calls=self.hides_calls,
+            one_effect=self.one_effect,
             lookup_lag=provider.lookup_lag,
             retention=provider.retention,
             settles_within=self.settles_within or provider.settles_within,

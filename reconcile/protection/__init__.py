@@ -1,0 +1,1 @@
+"""`at_most_once`: a plain function as an operation of one stage."""
