@@ -36,6 +36,7 @@ MARKS = {
     "tests/engine/test_starting.py": "both",
     "tests/engine/test_versions.py": "both",
     "tests/installing/test_new_project.py": "sqlite",
+    "tests/mcp/": "sqlite",
     "tests/monitoring/test_metrics.py": "both",
     "tests/operations/test_hidden_effects.py": "sqlite",
     "tests/operations/test_refund_races.py": "both",

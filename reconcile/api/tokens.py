@@ -36,8 +36,11 @@ def create(
     """Returns the token and its secret, which is not stored and cannot be shown again."""
     if not scopes or set(scopes) - set(Token.Scope.values):
         raise InvalidInput(f"A token has one or more of these scopes: {', '.join(Token.Scope.values)}.")
-    if Token.Scope.CASES in scopes and owner is None:
-        raise InvalidInput("A token with the scope cases needs an owner, who answers for what it proposes.")
+    for scope in (Token.Scope.CASES, Token.Scope.DRAFT):
+        if scope in scopes and owner is None:
+            raise InvalidInput(
+                f"A token with the scope {scope} needs an owner, who answers for what it does."
+            )
     secret, now = PREFIX + secrets.token_urlsafe(32), clock.now()
     try:
         with transaction.atomic():

@@ -27,7 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     reach.add_argument("--operation", action="extend", nargs="+", metavar="NAME")
     reach.add_argument("--all-operations", action="store_true")
     create.add_argument("--tenant", action="extend", nargs="+", help="only these tenants (default: all)")
-    create.add_argument("--owner", metavar="USERNAME", help="the person for whom it acts on cases")
+    create.add_argument("--owner", metavar="USERNAME", help="the person for whom it acts on cases and drafts")
     create.add_argument("--days", type=int, metavar="N", help="expire after this long (default: never)")
     listing = actions.add_parser("list", help="show every token, never its secret")
     listing.add_argument("--json", action="store_true")

@@ -15,6 +15,7 @@ class Token(Table):
         START = "start", "start and cancel operations"
         WORK = "work", "claim steps and report outcomes"
         CASES = "cases", "list, assign and propose on cases"
+        DRAFT = "draft", "draft a redo for a person to submit"
 
     name = models.CharField(max_length=60)
     digest = models.CharField(max_length=64, unique=True)

@@ -13,7 +13,7 @@ _OPEN_STATES = ("draft", "pending", "running")
 
 class Proposal(Table):
     class State(models.TextChoices):
-        DRAFT = "draft"  # The engine's. A person must submit it.
+        DRAFT = "draft"  # The engine's, or a token's. A person must submit it.
         PENDING = "pending"
         RUNNING = "running"
         DONE = "done"  # It ran to its end. Its items say how each went.

@@ -1,4 +1,4 @@
-"""The engine's own proposals: one draft for each operation, holding its missing stages."""
+"""Drafts. An operation has at most one, in which the engine keeps its missing stages."""
 
 from datetime import datetime
 
@@ -70,7 +70,13 @@ def _rewrite(stale: list[Item], new: list[Item], why: str, now: datetime) -> Non
         Proposal.objects.filter(id__in=emptied).update(state=Proposal.State.VOID, ended_at=now, ended_why=why)
     drafts = {draft.operation_id: draft for draft in old if draft.operation_id in items_of}
     kept = [items.sum_up(draft, items_of[operation_id]) for operation_id, draft in drafts.items()]
-    Proposal.objects.bulk_update(kept, ["count", "totals", "risk"])
+    came_or_went = {(item.operation_id, item.stage_id) for item in stale} ^ {
+        (item.operation_id, item.stage_id) for item in new
+    }
+    for operation_id in drafts.keys() & {operation_id for operation_id, _ in came_or_went}:
+        # Whoever drafted it gave their reason for other stages.
+        drafts[operation_id].proposer_name = drafts[operation_id].reason = ""
+    Proposal.objects.bulk_update(kept, ["count", "totals", "risk", "proposer_name", "reason"])
     begun = Proposal.objects.bulk_create(
         items.sum_up(Proposal(action=actions.REDO, state=_DRAFT, created_at=now), held)
         for operation_id, held in items_of.items()

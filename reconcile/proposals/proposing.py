@@ -1,4 +1,4 @@
-"""Proposing: a person's own proposal, the submission of a draft, and taking stages out."""
+"""Proposing: a person's own proposal, writing and submitting a draft, and taking stages out."""
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
@@ -15,7 +15,7 @@ from reconcile.access.refusals import ALLOWED, Refusal
 from reconcile.cases import locks, notes, triage, wording
 from reconcile.core.states import Risk
 from reconcile.db import clock
-from reconcile.errors import Refused
+from reconcile.errors import InvalidInput, Refused
 from reconcile.models import OperationRecord, Stage
 from reconcile.models.proposals import Item, Proposal
 from reconcile.proposals import actions, drafts, execution, items, policy, preview, rights
@@ -84,6 +84,38 @@ def propose(
     proposal.state, proposal.created_at, proposal.operation_id = State.DRAFT, now, None
     proposal.save()
     return _submit(user, _fill(proposal, found), reason, acknowledgement, now)
+
+
+@transaction.atomic
+def draft_redo(user: User, record: OperationRecord, names: list[str], reason: str, by: str) -> Proposal:
+    """Replace the operation's draft with a redo of exactly these stages, which must all be safe.
+
+    `by` names the program that drafts within the user's rights. The user does not become the proposer.
+    """
+    permissions.require(permissions.why_not_in(user, "propose", record.tenant))
+    reason, stages = notes.checked(reason), dict(record.stages.values_list("name", "id"))
+    if strangers := set(names) - stages.keys():
+        raise InvalidInput(f"The operation has no stage {min(strangers)!r}.")
+    locks.operations([record.id])
+    found, now = preview.preview(user, [stages[name] for name in names]), clock.now()
+    obstacles = [f"{left.stage.name}: {left.why}" for left in found.excluded if left.stage] + [
+        f"{item.stage_name}: {wording.risk_reason(item.risk_why)} Only a person can propose that."
+        for item in found.items
+        if item.risk != Risk.SAFE
+    ]
+    if obstacles:
+        raise Refused(" ".join(["Nothing was drafted.", *obstacles]))
+    _require_as_shown(found, "")
+    if old := record.proposals.filter(state=State.DRAFT).first():
+        if (old.proposer_name, old.reason, items.digest(old)) == (by, reason, found.digest):
+            return old
+        # It gets a new id, so that nobody submits a reason that they did not read.
+        drafts.discard(list(stages.values()), "superseded", now)
+    draft = found.proposal
+    draft.state, draft.created_at, draft.proposer_name, draft.reason = State.DRAFT, now, by, reason
+    draft.save()
+    audit(user, "draft", _fill(draft, found), target=by)
+    return draft
 
 
 def _require_as_shown(found: preview.Preview, digest: str) -> None:

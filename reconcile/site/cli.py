@@ -73,6 +73,8 @@ def _needs_database(arguments: list[str]) -> bool:
     if not arguments or {"-h", "--help"} & set(arguments):
         return False
     lacks_subcommand = arguments[0] == "reconcile" and SUBCOMMANDS.keys().isdisjoint(arguments)
+    if arguments[:2] == ["reconcile", "mcp"]:
+        return False
     return not lacks_subcommand and arguments[:3] != ["reconcile", "statement", "read"]
 
 

@@ -35,7 +35,7 @@ def test_schemathesis_finds_no_server_error_or_schema_mismatch(
 ):
     configure(API={"LIST_RATE": "100000/s"})
     payout()
-    caller = Caller(["read", "start", "work", "cases"], owner=admin_user)
+    caller = Caller(["read", "start", "work", "cases", "draft"], owner=admin_user)
     for key in range(8):  # Rows for it to find: cases, drafts, a running claim, and steps to claim.
         started = caller.start(f"k{key}", input={"iban": "DE02120300000000202051"})
         if key < 4:
@@ -46,6 +46,8 @@ def test_schemathesis_finds_no_server_error_or_schema_mismatch(
     proposal = caller.post(f"/cases/{Case.objects.last().id}/proposals").json()
     known = {
         "getOperation": {"path.id": started},
+        "listEvidence": {"path.id": case.operation_id},
+        "draft": {"path.id": case.operation_id},
         "cancel": {"path.id": started},
         "claim": {"path.id": started - 1, "path.stage": "transfer"},
         "report": {"path.claim": claim["id"]},
@@ -77,7 +79,7 @@ def test_schemathesis_finds_no_server_error_or_schema_mismatch(
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     print(done.stdout, done.stderr)
     assert done.returncode == 0
-    assert re.search(r"Tested: 12\b", done.stdout)
+    assert re.search(r"Tested: 14\b", done.stdout)
     # It got past validation, into the engine and the cases.
     assert Claim.objects.get(id=claim["id"]).reports and Claim.objects.count() > 4
     assert Proposal.objects.filter(operation=case.operation, state="pending").exists()

@@ -1,4 +1,4 @@
-"""Listing, assigning and proposing on cases. No route approves: that stays with people.
+"""Listing, assigning and proposing on cases, and drafting. No route approves: that stays with people.
 
 A token acts as its owner, within both their limits. So the owner is the proposer, and cannot approve.
 """
@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 from django.db import transaction
 from django.db.models import OuterRef, QuerySet, Subquery
 from django.http import HttpRequest
+from django.urls import reverse
 from ninja import Query, Router, Status
 from pydantic import BaseModel, Field
 
@@ -52,6 +53,11 @@ class Propose(Strict):
     acknowledgement: Text = Field("", description="For a redo that may duplicate and needs no approver.")
 
 
+class DraftRedo(Strict):
+    stages: list[shapes.Name] = Field(min_length=1, max_length=50)
+    reason: Annotated[shapes.Note, Field(description="For the person who will submit it.")] = ""
+
+
 class Case(BaseModel):
     id: int
     operation: str
@@ -87,6 +93,10 @@ class Proposal(BaseModel):
     proposer: str
     approvers: list[str]
     expires_at: datetime | None
+
+
+class Draft(Proposal):
+    url: str = Field(description="The page on which a person can submit it.")
 
 
 def _owner(token: Token) -> Any:
@@ -187,6 +197,18 @@ def propose_on_a_case(request: HttpRequest, id: Id, body: Propose) -> Any:
         )
         _note_token(token, case, proposal_id=proposal.id)
     return Status(201, _shown_proposal(proposal))
+
+
+@router.post(
+    "/operations/{id}/draft", auth=access.Bearer(Token.Scope.DRAFT), response=Draft, operation_id="draft"
+)
+def draft_a_redo(request: HttpRequest, id: Id, body: DraftRedo) -> Any:
+    """It replaces the operation's draft, and does nothing until a person submits it. Scope: draft."""
+    token = access.token_of(request)
+    record = access.by_id(permissions.scope(_owner(token), access.records(token)), id, "operation")
+    draft = proposing.draft_redo(token.owner, record, body.stages, body.reason, by=str(token))
+    url = request.build_absolute_uri(reverse("reconcile:proposal", args=[draft.id]))
+    return {**_shown_proposal(draft), "url": url}
 
 
 @router.get("/proposals/{id}", response=Proposal, operation_id="getProposal")

@@ -1,5 +1,6 @@
 """Starting, reading and cancelling operations."""
 
+from functools import partial
 from typing import Annotated, Any
 
 from django.db.models import Q
@@ -7,12 +8,13 @@ from django.http import HttpRequest
 from ninja import Path, Query, Router, Status
 from pydantic import Field
 
+from reconcile.access.masking import Mask
 from reconcile.api.problems import Kind, Problem
 from reconcile.api.v1 import access, shapes, showing
 from reconcile.core import registry, states
 from reconcile.engine import cancel, start
 from reconcile.errors import SubjectInDoubt
-from reconcile.models import Stage
+from reconcile.models import Evidence, Stage
 from reconcile.models.api import Token
 from reconcile.remote.reports import SAFE_INTEGER, Text
 
@@ -75,6 +77,16 @@ def list_operations(request: HttpRequest, search: Query[Search]) -> Any:
 def read_an_operation(request: HttpRequest, id: Id) -> Any:
     """Scope: read."""
     return showing.operation(access.record(access.token_of(request), id))
+
+
+@router.get(
+    "/operations/{id}/evidence", auth=_reading, response=shapes.EvidenceList, operation_id="listEvidence"
+)
+def list_evidence(request: HttpRequest, id: Id, paging: Query[shapes.Paging]) -> Any:
+    """Of all its stages, newest first. Scope: read."""
+    record = access.record(access.token_of(request), id)
+    found = Evidence.objects.filter(stage__operation=record).select_related("stage")
+    return showing.page(found, paging, partial(showing.evidence, mask=Mask(record)))
 
 
 @router.post("/operations/{id}/cancel", auth=_starting, response=shapes.Operation, operation_id="cancel")

@@ -89,6 +89,27 @@ class Operations(BaseModel):
     next: int | None
 
 
+class Evidence(BaseModel):
+    id: int
+    stage: str
+    at: datetime
+    source: str
+    kind: str = Field(description="An outcome, or something that the engine did.")
+    attempt: int = Field(description="The attempt that it answers, or 0.")
+    reference: str
+    provider_ref: str
+    request_id: str
+    reason: str
+    details: dict[str, Any]
+    state_before: str
+    state_after: str
+
+
+class EvidenceList(BaseModel):
+    items: list[Evidence]
+    next: int | None
+
+
 class Work(BaseModel):
     step: StepName
     operation: str

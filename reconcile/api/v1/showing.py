@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 from reconcile.access.masking import Mask
 from reconcile.api.v1 import shapes
 from reconcile.core.states import Lane
-from reconcile.models import OperationRecord, Stage
+from reconcile.models import Evidence, OperationRecord, Stage
 
 
 def stage(row: Stage, mask: Mask) -> dict[str, Any]:
@@ -30,6 +30,16 @@ def operation(record: OperationRecord) -> dict[str, Any]:
         "operation": record.name,
         "input": mask.input,
         "stages": {row.name: stage(row, mask) for row in record.stages.all()},
+    }
+
+
+def evidence(row: Evidence, mask: Mask) -> dict[str, Any]:
+    ours = ("id", "at", "source", "kind", "attempt", "state_before", "state_after")
+    return {
+        **{name: getattr(row, name) for name in (*ours, "reference", "provider_ref", "request_id")},
+        "stage": row.stage.name,
+        "reason": mask.text(row.reason),
+        "details": mask.json(row.details),
     }
 
 

@@ -1,0 +1,32 @@
+import os
+import re
+from argparse import ArgumentParser, Namespace
+from importlib.util import find_spec
+
+from django.core.management.base import CommandError, OutputWrapper
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.epilog = (
+        "It speaks on standard input and output. RECONCILE_API_URL is the address of your site's api/v1, "
+        "and RECONCILE_API_TOKEN is a token with the scopes read and draft."
+    )
+
+
+def run(options: Namespace, out: OutputWrapper) -> None:
+    if not find_spec("mcp"):
+        raise CommandError("This needs the mcp extra. Run: pip install 'reconcile-console[mcp]'")
+    from reconcile.mcp import server
+    from reconcile.mcp.api_client import ApiClient
+
+    server.build(ApiClient(*_site())).run()
+
+
+def _site() -> tuple[str, str]:
+    url, token = (os.environ.get(f"RECONCILE_API_{name}", "").strip() for name in ("URL", "TOKEN"))
+    # A name and password in the address would replace the token.
+    if not re.fullmatch(r"https?://([\w.-]+|\[[\da-f:]+\])(:\d+)?(/[^\s?#]*)?/api/v1/?", url):
+        raise CommandError("Set RECONCILE_API_URL to an address such as https://ops.example/api/v1.")
+    if not re.fullmatch(r"[\w-]+", token, re.ASCII):
+        raise CommandError("Set RECONCILE_API_TOKEN to a secret from `reconcile token create`.")
+    return url, token

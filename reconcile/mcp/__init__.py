@@ -1,0 +1,1 @@
+"""`reconcile mcp`: tools for a coding agent."""

@@ -1,0 +1,26 @@
+"""Marking text from providers and users, so that an agent can tell it from Reconcile's own words."""
+
+from typing import Any
+
+# Fields that Reconcile or a declaration fills. Any other is marked, including one that a later API adds.
+_OURS = {
+    *("id", "operation", "operation_id", "status", "user_status", "created_at", "settled_at"),
+    *("name", "state", "concern", "attempts", "next", "step", "due_at", "claimable"),
+    *("stage", "at", "source", "kind", "attempt", "state_before", "state_after"),
+    *("action", "risk", "expires_at", "url"),
+}
+
+
+def marked(shown: dict[str, Any]) -> dict[str, Any]:
+    """Takes any answer of the API."""
+    return {name: _field(name, value) for name, value in shown.items()}
+
+
+def _field(name: str, value: Any) -> Any:
+    if name == "items":
+        return [marked(item) for item in value]
+    if name == "stages":  # A proposal has only a status for each.
+        return {stage: marked(about) if isinstance(about, dict) else about for stage, about in value.items()}
+    if name in _OURS or value in (None, "", [], {}):
+        return value
+    return {"untrusted": value}
