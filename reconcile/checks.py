@@ -12,7 +12,7 @@ from django.core.checks import CheckMessage, Error, Warning
 from django.core.exceptions import ImproperlyConfigured
 from django.db import DEFAULT_DB_ALIAS, connections, router
 
-from reconcile import conf, db
+from reconcile import conf, db, run_on
 from reconcile.core import registry
 from reconcile.core.definitions import Provider
 from reconcile.models import Stage
@@ -76,6 +76,8 @@ def _project() -> Iterator[CheckMessage]:
     if not database.get("AUTOCOMMIT", True):
         message = "AUTOCOMMIT is off, so a marker would not be committed before its call."
         yield Error(message, id="reconcile.E005")
+    if fault := run_on.fault():
+        yield Error(fault, id="reconcile.E014")
     if not settings.USE_TZ:
         message = "USE_TZ must be on: without it, leases break when the clocks change."
         yield Error(message, id="reconcile.E009")

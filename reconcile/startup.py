@@ -13,10 +13,10 @@ from django.db.backends.signals import connection_created
 from django.db.models.signals import post_migrate, post_save, pre_migrate
 from django.utils.module_loading import autodiscover_modules
 
-from reconcile import checks, conf, db, signals
+from reconcile import checks, conf, db, run_on, signals
 from reconcile.access import groups, roles
 from reconcile.cases import escalation, grouping, lifecycle, waking
-from reconcile.engine import listeners
+from reconcile.engine import listeners, wake
 from reconcile.engine.capacity import limits
 from reconcile.models import guards
 from reconcile.notifications import alerts, channels
@@ -47,6 +47,7 @@ def install(app: AppConfig) -> None:
 
 def _listen_to_the_engine() -> None:
     """`engine/listeners.py` says when each list is called."""
+    wake.messengers[:] = [run_on.tell]
     listeners.before_claims[:] = [detection.check]
     listeners.unread[:] = [unread.reports_about]
     listeners.unapplied[:] = [unapplied.listed]
@@ -94,6 +95,8 @@ def _listen_to_django(app: AppConfig) -> None:
     pre_migrate.connect(guards.lift, sender=app)
     post_migrate.connect(guards.after_migrating, sender=app)
     post_migrate.connect(groups.create, sender=app)
+    post_migrate.connect(run_on.schedule, sender=app)
+    run_on.schedule_when_started()
     post_save.connect(escalation.user_saved, sender=settings.AUTH_USER_MODEL)
     roles.access_changed.connect(escalation.access_changed)
     signals.value_sought.connect(statement_erasure.copies)

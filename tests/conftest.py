@@ -43,6 +43,8 @@ MARKS = {
     "tests/operations/test_tries.py": "sqlite",
     "tests/proposals/test_bulk.py": "both",
     "tests/providers/": "sqlite",
+    "tests/queues/test_protected_jobs.py": "long",
+    "tests/queues/test_qcluster_alone.py": "long",
     "tests/remote/test_claims.py": "both",
     "tests/restores/": "both",
     "tests/retention/": "both",

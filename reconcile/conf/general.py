@@ -1,9 +1,10 @@
 """The keys of `RECONCILE` that are in no section."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from reconcile.core.quantities import Rate
+from reconcile.core.states import WORKER_LANES
 
 OTHER_ENVIRONMENTS = (
     *("staging", "development", "dev", "testing", "test", "demo"),
@@ -25,6 +26,8 @@ class Options:
     sweep_interval: float = 15.0
     no_worker_after: float = 120.0
     listen: bool = True
+    run_on: str = ""
+    run_on_queues: dict[str, str] = field(default_factory=dict)
     max_input_bytes: int = 65_536
     max_input_depth: int = 16
     max_batch: int = 1_000_000
@@ -40,6 +43,12 @@ class Options:
             )
         if self.bulk_rate is not None:
             Rate.parse(self.bulk_rate, "BULK_RATE")
+        if self.run_on not in ("", "django_q", "celery", "rq", "tasks"):
+            raise ValueError(f'RUN_ON is "django_q", "celery", "rq" or "tasks", not {self.run_on!r}.')
+        if not isinstance(self.run_on_queues, dict) or not all(
+            lane in WORKER_LANES and isinstance(name, str) for lane, name in self.run_on_queues.items()
+        ):
+            raise ValueError('RUN_ON_QUEUES maps "interactive" or "bulk" to the name of a queue.')
 
     @property
     def production(self) -> bool:

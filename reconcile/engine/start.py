@@ -117,7 +117,8 @@ def _insert(
         bulk.insert(Stage, stages)
         subjects.admit(on_subjects)
         if waking:
-            wake.lane(lane, {stage["provider"] for stage in stages if stage["step"]})
+            only = stages[0]["operation_id"] if len(requests) == 1 else 0
+            wake.lane(lane, {stage["provider"] for stage in stages if stage["step"]}, only)
     return wanted, made
 
 

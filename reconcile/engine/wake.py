@@ -8,16 +8,20 @@ from functools import partial
 from django.db import DatabaseError, transaction
 
 from reconcile import conf, db, logs
+from reconcile.engine import after_commit
 
 SWEEP = "sweep"
 EVERYONE = ""
 
 _RECONNECT = 1.0
 
+# Under RUN_ON, each is told the addressee, and the operation's id or 0. `startup.py` fills it.
+messengers: list[Callable[[str, int], None]] = []
 
-def lane(name: str, providers: Iterable[str] = ()) -> None:
+
+def lane(name: str, providers: Iterable[str] = (), operation_id: int = 0) -> None:
     """Naming the providers that have work due now saves the worker a query."""
-    transaction.on_commit(partial(_send, ",".join([name, *providers])))
+    transaction.on_commit(partial(_send, name, providers, operation_id))
 
 
 def everyone() -> None:
@@ -29,10 +33,13 @@ def sweep() -> None:
     lane(SWEEP)
 
 
-def _send(message: str) -> None:
+def _send(name: str, providers: Iterable[str], operation_id: int) -> None:
     if conf.options().listen:
         with suppress(DatabaseError, OSError):
-            db.dialect().notify(message)
+            db.dialect().notify(",".join([name, *providers]))
+    if conf.options().run_on:
+        for messenger in messengers:  # A broker may be slow, and this commit may hold markers.
+            after_commit.run(partial(messenger, name, operation_id))
 
 
 def listen(heard: Callable[[str], None], stopped: threading.Event) -> None:

@@ -68,6 +68,9 @@ class WorkerQuerySet(models.QuerySet["Worker"]):
     def alive(self, now: datetime) -> Self:
         return self.filter(alive_until__gt=now, seen_at__lte=now + SKEW)
 
+    def gone(self, now: datetime) -> Self:
+        return self.exclude(alive_until__gt=now, seen_at__lte=now + SKEW)
+
     def last_sweep(self, now: datetime) -> datetime | None:
         return self.filter(swept_at__lte=now + SKEW).aggregate(last=models.Max("swept_at"))["last"]
 

@@ -24,7 +24,6 @@ SWEEP_AGAIN = 0.25
 COMMIT_STUCK_AFTER = 35.0  # Longer than SQLite waits for its lock.
 SWEEP_STUCK_AFTER = 300.0
 CRON_ALIVE_FOR = 600.0
-CRON_SWEEPS = 20  # A task may stay unfinished because it waits for a step, so it is not run without end.
 
 
 def serve(
@@ -40,11 +39,9 @@ def serve(
     sweeper = _HeartbeatAndSweep(runner, sweeps)
 
     def heard(message: str) -> None:
-        addressee, *providers = message.split(",")
-        if addressee == wake.SWEEP and sweeps:
+        if message == wake.SWEEP and sweeps:
             sweeper.sweep_now.set()
-        elif addressee in (lane, wake.EVERYONE):
-            runner.wake(providers)
+        runner.hear(message)
 
     threads = [_start("listen", partial(wake.listen, heard, sweeper.stopped)), _start("sweep", sweeper.run)]
     logs.event("worker_started", lane=lane)
@@ -155,20 +152,19 @@ def one_round(seconds: float) -> int:
             heartbeat.beat(lane, alive_for=CRON_ALIVE_FOR)
         suspects = {lane: stack.enter_context(closing(Suspects())) for lane in WORKER_LANES}
         while clock.ticks() < end:
-            before, unfinished = steps, tasks.run()
-            for _ in range(CRON_SWEEPS):
-                unfinished = tasks.run(unfinished)
+            before = steps
+            tasks.finish(tasks.installed)
             # There is only this process, so suspects come last, when nothing else is in flight.
             for kind in (Runner, LoneRunner):
                 for lane in WORKER_LANES:
-                    steps += _run_until_idle(kind(lane, suspects[lane]), end)
+                    steps += run_until_idle(kind(lane, suspects[lane]), end)
             if steps == before:
                 break
         heartbeat.beat(WORKER_LANES[0], swept=True, alive_for=CRON_ALIVE_FOR)
     return steps
 
 
-def _run_until_idle(runner: Runner, end: float) -> int:
+def run_until_idle(runner: Runner, end: float) -> int:
     runner.run(lambda: clock.ticks() > end, until_idle=True)
     if error := runner.gave_up_on:
         raise ReconcileError(

@@ -8,7 +8,7 @@ from contextlib import suppress
 from reconcile import conf, db, logs
 from reconcile.core.states import Lane
 from reconcile.db import clock, transactions
-from reconcile.engine import after_commit
+from reconcile.engine import after_commit, wake
 from reconcile.engine.steps import ClaimedStep, StepResult
 from reconcile.engine.suspects import Suspects
 from reconcile.worker import quarantine, sweep
@@ -25,9 +25,12 @@ TRIES_BEFORE_DOUBT = 3
 
 
 class Runner:
-    def __init__(self, lane: str, suspects: Suspects | None = None) -> None:
-        """`suspects` takes the stages that may have crashed a worker. Without it, they run here."""
-        self.lane = lane
+    def __init__(self, lane: str, suspects: Suspects | None = None, *, waits: float = 0) -> None:
+        """`suspects` takes the stages that may have crashed a worker. Without it, they run here.
+
+        It is not idle while a step will be due within `waits` seconds.
+        """
+        self.lane, self._waits = lane, waits
         self.calls = 0
         self.turns = 0  # It rises for as long as the loop is not stuck.
         self.needs_restart = False  # The process should be replaced, so it claims no more.
@@ -67,6 +70,12 @@ class Runner:
                     return self._close()
                 if (seconds := self._time_to_wait(stopping)) > 0:
                     self._wake_event.wait(seconds)
+
+    def hear(self, message: str) -> None:
+        """One from `engine/wake.py`."""
+        addressee, *providers = message.split(",")
+        if addressee in (self.lane, wake.EVERYONE):
+            self.wake(providers)
 
     def wake(self, providers: Sequence[str] = ()) -> None:
         self._schedule.wake(providers)
@@ -151,7 +160,7 @@ class Runner:
         return bool(self._in_flight.running or self._committer.unrecorded) or not self.callbacks.is_idle
 
     def _is_idle(self) -> bool:
-        return not (self._is_busy() or self._schedule.has_work())
+        return not (self._is_busy() or self._schedule.has_work(self._waits))
 
     def _may_end(self, asked: bool) -> bool:
         if self._in_flight.running:

@@ -75,8 +75,9 @@ class Schedule:
         soonest = min(self.next_claim(room), self.poll_at, self.timeout_at)
         return 0 if self._must_poll else min(soonest - clock.ticks(), LONGEST_WAIT)
 
-    def has_work(self) -> bool:
+    def has_work(self, within: float = 0) -> bool:
         """Whether a poll is about to be made, or anything is due that its limits allow within a second."""
         ticks = clock.ticks()
-        is_due = any(at <= ticks and self.not_before[name] < ticks + 1 for name, at in self.due_at.items())
+        soon = ticks + within
+        is_due = any(at <= soon and self.not_before[name] < soon + 1 for name, at in self.due_at.items())
         return is_due or self.poll_at <= ticks + SHORT_WAIT

@@ -13,6 +13,7 @@ from reconcile.engine import after_commit
 
 Question = Callable[[datetime], QuerySet[Any, Any]]
 _ENDED = object()
+MOST_RUNS = 21  # A task may stay unfinished because it waits for a step, so it is not run without end.
 
 
 @dataclass(eq=False)
@@ -71,6 +72,12 @@ def run(tasks: Sequence[Task | OnDemand] | None = None) -> list[Task | OnDemand]
             logs.failure("sweep_failed", error, task=task.name)
             db.disconnect()
     return unfinished
+
+
+def finish(tasks: Sequence[Task | OnDemand]) -> None:
+    """For a sweep that will not be here to run them again soon."""
+    for _ in range(MOST_RUNS):
+        tasks = run(tasks)
 
 
 def _ask(tasks: Sequence[Task | OnDemand]) -> tuple[datetime, set[OnDemand]]:

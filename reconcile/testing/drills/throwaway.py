@@ -69,6 +69,7 @@ def switch_to(made: Databases, folder: Path) -> None:
         # Time is skipped, which would otherwise look like a long wait for a worker.
         RECONCILE={
             **options,
+            "RUN_ON": "",  # The host's queue is not the drill's to use.
             "NO_WORKER_AFTER": 10**9,
             "POLL_INTERVAL": min(conf.options().poll_interval, 0.2),
         },
