@@ -33,6 +33,12 @@ class SubjectInDoubt(ReconcileError):
         self.operation_id = operation_id
 
 
+class NoSuchStage(ReconcileError, KeyError):
+    """A stage asked for the result or reference of one that its operation does not have."""
+
+    __str__ = ReconcileError.__str__  # A KeyError would put its text in quotes.
+
+
 class InsideTransaction(ReconcileError):
     """An external call was about to be made inside a database transaction."""
 

@@ -25,20 +25,27 @@ class Operation(OperationDefinition):
         lane: str | None = None,
         batch: str = "",
         expires_at: datetime | None = None,
+        run_at: datetime | None = None,
     ) -> "OperationRecord":
         """Record the work in the caller's transaction. Repeating it returns the existing record."""
         from reconcile.engine import start
 
-        request = start.Request(key, input, tenant, expires_at)
+        request = start.Request(key, input, tenant, expires_at, run_at=run_at)
         return start.start(self, request, lane=lane, batch=batch)
 
     def start_many(
-        self, items: Iterable[Mapping[str, Any]], *, tenant: Any = None, lane: str = "bulk", batch: str = ""
+        self,
+        items: Iterable[Mapping[str, Any]],
+        *,
+        tenant: Any = None,
+        lane: str = "bulk",
+        batch: str = "",
+        run_at: datetime | None = None,
     ) -> int:
         """Start one for each `{"key", "input"}`, in bounded memory. Returns how many were new."""
         from reconcile.engine import start
 
-        return start.start_many(self, items, tenant=tenant, lane=lane, batch=batch)
+        return start.start_many(self, items, tenant=tenant, lane=lane, batch=batch, run_at=run_at)
 
     def adopt(
         self,

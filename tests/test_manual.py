@@ -35,7 +35,7 @@ def test_the_first_example_survives_a_lost_reply(name, new_account, clock):
     account.script("drop_reply")
     receipt = run_examples(name, account.url)["receipt"]
     clock.settle()
-    assert (stage_of(receipt.records().get()).state, len(account.effects())) == ("done", 1)
+    assert (stage_of(receipt.records().get(run_at=None)).state, len(account.effects())) == ("done", 1)
 
 
 def test_the_webhook_example_takes_the_sandboxs_events(new_account, live_server, workers, monkeypatch):

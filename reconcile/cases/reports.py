@@ -17,7 +17,7 @@ Report = dict[str, Any]
 def stream(records: QuerySet[OperationRecord], limit: int | None = None) -> Iterator[Report]:
     """Oldest first, in bounded memory, with no cursor held open between chunks."""
     last, left = 0, limit
-    records = records.only("name", "tenant", "key", "status").order_by("id")
+    records = records.only("name", "tenant", "key", "status", "run_at").order_by("id")
     while left != 0 and (chunk := list(records.filter(id__gt=last)[: min(CHUNK, left or CHUNK)])):
         yield from describe(chunk)
         last, left = chunk[-1].id, left and left - len(chunk)
@@ -27,7 +27,7 @@ def describe(records: list[OperationRecord]) -> list[Report]:
     reports: dict[int, Report] = {}
     for record in records:
         identity = {"operation": record.name, "tenant": record.tenant, "key": record.key}
-        reports[record.id] = {**identity, "status": record.status, "stages": {}}
+        reports[record.id] = {**identity, "status": record.status, **_extras(record), "stages": {}}
     stages: dict[int, Report] = {}
     found = Stage.objects.filter(operation_id__in=list(reports)).order_by("position")
     rows = found.values_list("id", "operation_id", "name", "state", "reference")
@@ -47,6 +47,12 @@ def describe(records: list[OperationRecord]) -> list[Report]:
                 "next_action": wording.next_action(case),
             }
     return list(reports.values())
+
+
+def _extras(record: OperationRecord) -> Report:
+    """Keys that only the operations which use them have."""
+    extras = {"run_at": record.run_at and record.run_at.isoformat()}
+    return {name: value for name, value in extras.items() if value}
 
 
 def _add_attempts(stages: dict[int, Report]) -> None:

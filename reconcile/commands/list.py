@@ -10,6 +10,7 @@ from django.db.models import QuerySet
 from reconcile.cases import reports
 from reconcile.core import registry
 from reconcile.core.states import State, Status
+from reconcile.db import clock
 from reconcile.models import OperationRecord, Stage
 from reconcile.models.cases import Case
 
@@ -40,6 +41,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--state", action="append", choices=[*map(str, State)], help="with a stage in this state"
     )
     parser.add_argument("--provider", help="with a stage at this provider")
+    parser.add_argument("--scheduled", action="store_true", help="whose run_at has not come")
     parser.add_argument("--cases", action="store_true", help="with an open case")
     parser.add_argument("--reason", help="with an open case for this reason")
     parser.add_argument("--team", help="with an open case of this team")
@@ -57,6 +59,8 @@ def _chosen(options: Namespace) -> QuerySet[OperationRecord]:
         **_given(name=options.operation, tenant=options.tenant, batch=options.batch),
         **_given(status__in=options.status, created_at__gte=options.since),
     )
+    if options.scheduled:
+        found = found.scheduled(clock.now())
     if options.operation is None:
         found = found.exclude(name__in=registry.internal_names())
     if of_a_stage := _given(state__in=options.state, provider=options.provider):

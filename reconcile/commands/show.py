@@ -40,6 +40,8 @@ def run(options: Namespace, out: OutputWrapper) -> None:
         return
     tenant = f" of {printable(report['tenant'])}" if report["tenant"] else ""
     out.write(f"{report['operation']} {printable(report['key'])}{tenant}: {report['status']}")
+    if "run_at" in report:
+        out.write(f"scheduled for {report['run_at'][:19]}Z")
     for name, stage in report["stages"].items():
         out.write(f"\n{name}: {stage['state']}\n  reference {printable(stage['reference'])}")
         for attempt in stage["attempts"]:

@@ -1,12 +1,29 @@
 """What the functions of a stage are given."""
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-from reconcile.errors import DefinitionError
+from reconcile.core.reasons import _
+from reconcile.errors import DefinitionError, NoSuchStage
 
 if TYPE_CHECKING:
     import httpx
+
+
+Value = TypeVar("Value")
+
+
+class ByStage(dict[str, Value]):
+    """Work in flight keeps the stages that it began with, so newer code may ask for one that it lacks."""
+
+    def __missing__(self, name: str) -> Value:
+        raise NoSuchStage(
+            _(
+                "This operation was started without a stage named %(name)s. If that stage is new, "
+                "let the code that reads it do without it, with call.results.get().",
+                name=repr(name),
+            )
+        )
 
 
 class CallLimits(Protocol):
@@ -60,7 +77,8 @@ class Call(Work):
 
     def asking_for(self, reference: str) -> "Call":
         """The same lookup, by this reference alone."""
-        return replace(self, reference=reference, provider_ref="", results={**self.results, self.stage: {}})
+        results = ByStage({**self.results, self.stage: {}})
+        return replace(self, reference=reference, provider_ref="", results=results)
 
     def _limits(self) -> CallLimits:
         if self.line is None:

@@ -8,12 +8,13 @@ from typing import Any
 from django.db import IntegrityError, transaction
 
 from reconcile import logs
-from reconcile.core.calls import Change
+from reconcile.core.calls import ByStage, Change
 from reconcile.core.reasons import _
 from reconcile.core.redaction import describe_error
 from reconcile.core.states import Concern
 from reconcile.db import clock
 from reconcile.engine import after_commit, stuck_on_change
+from reconcile.errors import NoSuchStage
 from reconcile.models import Stage
 
 FAILURES_BEFORE_A_CASE = 3
@@ -32,8 +33,8 @@ def work_of(stage: Stage, siblings: dict[str, Stage]) -> dict[str, Any]:
         "stage": stage.name,
         "reference": stage.reference,
         "provider_ref": stage.usable_provider_ref,
-        "references": {name: sibling.reference for name, sibling in siblings.items()},
-        "results": {name: _result_of(sibling) for name, sibling in siblings.items()},
+        "references": ByStage({name: sibling.reference for name, sibling in siblings.items()}),
+        "results": ByStage({name: _result_of(sibling) for name, sibling in siblings.items()}),
     }
 
 
@@ -97,5 +98,5 @@ def _call(stage_id: int, function: Callable[[], object], skip: bool) -> str:
                 function()
         except BaseException as error:
             after_commit.raise_if_interrupt(error)
-            return describe_error(error)
+            return str(error) if isinstance(error, NoSuchStage) else describe_error(error)
     return ""

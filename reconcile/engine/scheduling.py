@@ -21,7 +21,7 @@ def schedule(stage: Stage, decision: Decision, time: float) -> None:
     if decision.step:
         due_at = clock.as_datetime(decision.due or time)
         # Work under way goes ahead of work that was started later.
-        stage.due_at = due_at if decision.due else min(record.created_at, due_at)
+        stage.due_at = due_at if decision.due else min(record.run_at or record.created_at, due_at)
         role = "redo" if decision.step == Step.SEND and (facts.grant or facts.round) else decision.step
         if definition:
             stage.lane = Lane.REMOTE if role in definition.remote else record.lane

@@ -36,6 +36,7 @@ class Request:
     expires_at: datetime | None = None
     references: Mapping[str, Any] | None = None  # Given, even empty, for work that is adopted.
     started_at: datetime | None = None
+    run_at: datetime | None = None
 
 
 def start(
@@ -61,14 +62,21 @@ def start(
 
 
 def start_many(
-    definition: OperationDefinition, items: Iterable[Mapping[str, Any]], *, tenant: Any, lane: str, batch: str
+    definition: OperationDefinition,
+    items: Iterable[Mapping[str, Any]],
+    *,
+    tenant: Any,
+    lane: str,
+    batch: str,
+    run_at: datetime | None = None,
 ) -> int:
     """Starts every item, or none if one is refused. Returns how many were new."""
     limit = conf.options().max_batch
     too_many = LimitExceeded(f"A batch may hold at most {limit:,} operations (MAX_BATCH).", "MAX_BATCH")
     if isinstance(items, Sized) and len(items) > limit:
         raise too_many
-    requests = (_request_from(item, number, tenant) for number, item in enumerate(items, 1))
+    shared = {"tenant": tenant, "run_at": run_at}
+    requests = (_request_from(item, number, shared) for number, item in enumerate(items, 1))
     seen = new = 0
     with transaction.atomic():
         while chunk := list(islice(requests, CHUNK)):
@@ -79,13 +87,13 @@ def start_many(
     return new
 
 
-def _request_from(item: Mapping[str, Any], number: int, tenant: Any) -> Request:
-    allowed = {"key", "input", "tenant", "expires_at"}
+def _request_from(item: Mapping[str, Any], number: int, shared: dict[str, Any]) -> Request:
+    allowed = {"key", "input", "tenant", "expires_at", "run_at"}
     if not isinstance(item, Mapping) or "key" not in item or item.keys() - allowed:
         raise InvalidInput(
-            f'Item {number} must be a dict of "key" and any of "input", "tenant" and "expires_at".'
+            f'Item {number} must be a dict of "key" and any of "input", "tenant", "expires_at" and "run_at".'
         )
-    return Request(**{"tenant": tenant, **item})
+    return Request(**{**shared, **item})
 
 
 def _insert(
@@ -113,7 +121,8 @@ def _insert(
     _refuse_conflicts(repeats)
     if made:
         if not definition.urgent:  # A full lane is when an alert matters most.
-            depth.make_room(lane, sum(bool(stage["step"]) for stage in stages))
+            now = clock.as_datetime(time)
+            depth.make_room(lane, sum(stage["due_at"] == now for stage in stages))
         bulk.insert(Stage, stages)
         subjects.admit(on_subjects)
         if waking:
@@ -130,8 +139,13 @@ def _operation_row(definition: OperationDefinition, request: Request, time: floa
     )
     value = json.loads(text)
     expires = checked_time(request.expires_at, "expires_at")
+    run_at = checked_time(request.run_at, "run_at")
+    run_at = run_at if run_at > time else 0
+    if run_at and expires and expires <= run_at:
+        raise InvalidInput("expires_at is not later than run_at, so the work could never be sent.")
     if not expires and definition.expires_after:
-        expires = min(checked_time(request.started_at, "started_at") or time, time) + definition.expires_after
+        began = run_at or min(checked_time(request.started_at, "started_at") or time, time)
+        expires = began + definition.expires_after
     subject = field_of(value, definition.subject) if definition.subject else ""
     subject_label = f"subject, input[{definition.subject!r}],"
     return {
@@ -148,6 +162,7 @@ def _operation_row(definition: OperationDefinition, request: Request, time: floa
         "adopted": request.references is not None,
         "created_at": clock.as_datetime(time),
         "expires_at": clock.as_datetime(expires) if expires else None,
+        "run_at": clock.as_datetime(run_at) if run_at else None,
     }
 
 
@@ -174,7 +189,8 @@ def _stage_rows(
             "changed_at": row["created_at"],
             "lane": Lane.REMOTE if Step.SEND in stage.remote else row["lane"],
             "step": "" if stage.after else Step.SEND,
-            "due_at": None if stage.after else row["created_at"],
+            "due_at": None if stage.after else row["run_at"] or row["created_at"],
+            "known": {"retry_at": row["run_at"].timestamp()} if row["run_at"] and not stage.after else {},
             "review_at": row["expires_at"] if stage.provider else None,
         }
         for position, (name, stage) in enumerate(definition.stages.items())

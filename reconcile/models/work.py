@@ -26,6 +26,9 @@ class OperationQuerySet(models.QuerySet["OperationRecord"]):
         identity = identity_of(name, checked_text(tenant, "tenant"), checked_text(key, "key"))
         return self.filter(identity=identity)
 
+    def scheduled(self, now: datetime) -> "OperationQuerySet":
+        return self.filter(status=Status.PENDING, settled_at=None, run_at__gt=now)
+
 
 class OperationRecord(Table):
     """One piece of work. The row is never deleted: once purged, it is the tombstone that refuses its key."""
@@ -45,6 +48,7 @@ class OperationRecord(Table):
     adopted = models.BooleanField(default=False)
     trace = models.CharField(max_length=60, blank=True)
     created_at = models.DateTimeField()
+    run_at = models.DateTimeField(null=True, blank=True)  # No stage is sent before then.
     expires_at = models.DateTimeField(null=True, blank=True)
     settled_at = models.DateTimeField(null=True, blank=True)
     erased_at = models.DateTimeField(null=True, blank=True)
@@ -94,6 +98,9 @@ class OperationRecord(Table):
             return self.status
         partial = self.was_partial or any(stage.has_had_effect for stage in self.stages.all())
         return "partial" if partial else self.status
+
+    def is_scheduled(self, now: datetime) -> bool:
+        return self.status == Status.PENDING and self.run_at is not None and self.run_at > now
 
     def states(self) -> dict[str, str]:
         return dict(self.stages.order_by("position").values_list("name", "state"))

@@ -150,6 +150,7 @@ def _could_have_been_sent() -> QuerySet[Stage]:
     in_a_case = Case.objects.open().values("stage_id")
     redoable = Q(state=State.FAILED) & (Q(known__has_key="restored") | Q(id__in=in_a_case))
     found = Stage.objects.filter(is_open | redoable).exclude(provider="").exclude(state=State.DONE)
+    found = found.exclude(operation__in=OperationRecord.objects.filter(run_at__gt=clock.now()))
     # An alert is better repeated than lost.
     found = found.exclude(operation__name__in=registry.urgent_names())
     return found.exclude(state=State.CANCELLED, known__has_key="cancelled")

@@ -105,6 +105,7 @@ def main():
     parser.add_argument(
         "--seed", type=int, default=0, metavar="S", help="the first history's; then S+1, S+2..."
     )
+    parser.add_argument("--flows", action="store_true", help="the histories of tests/simulation/flows.py")
     parser.add_argument("--only", type=int, nargs="+", metavar="SEED", help="run just these histories")
     parser.add_argument("--processes", type=int, default=1, metavar="N")
     parser.add_argument("--replay", type=int, metavar="SEED", help="tell one history step by step")
@@ -114,7 +115,7 @@ def main():
     )
     parser.add_argument("--find-seeds", **some_guards, help="for guards whose seed no longer shows them")
     parser.add_argument(
-        "--invariants", type=int, nargs="+", default=range(1, 10), metavar="N", help="judge only these"
+        "--invariants", type=int, nargs="+", default=range(1, 14), metavar="N", help="judge only these"
     )
     options = parser.parse_args()
     if options.histories is None:
@@ -123,10 +124,12 @@ def main():
         parser.error("--histories and --processes must be at least 1.")
     os.environ["DJANGO_SETTINGS_MODULE"] = "tests.simulation.settings"
     django.setup()
+    from tests.simulation.flows import FIRST_FLOW
     from tests.simulation.running import Simulation
 
     simulation = Simulation(options.invariants)
-    seeds = options.only or range(options.seed, options.seed + options.histories)
+    first = options.seed + FIRST_FLOW * options.flows
+    seeds = options.only or range(first, first + options.histories)
     if options.replay is not None:
         return replay(options.replay)
     word = options.remove_guards if options.find_seeds is None else options.find_seeds

@@ -16,7 +16,7 @@ from reconcile.cases import lifecycle
 from reconcile.core import proofs, rules
 from reconcile.core.facts import AttemptResult, Facts, PossibleSend
 from reconcile.core.situation import Situation
-from reconcile.engine import redo
+from reconcile.engine import redo, start
 from reconcile.proposals import execution
 from reconcile.worker.call_guard import CallGuard
 
@@ -89,6 +89,11 @@ def _release_when_unknown(change):
     refund.follow_provider(replace(change, state="failed") if change.state == "unknown" else change)
 
 
+def _forgetting_run_at():
+    rows = start._stage_rows
+    return lambda *arguments: [row | {"known": {}} for row in rows(*arguments)]
+
+
 def _replaced(name, owner, attribute, stand_in, suits=None):
     return Guard(name, partial(patch.object, owner, attribute, stand_in), suits=suits)
 
@@ -121,6 +126,7 @@ GUARDS = [
         _release_when_unknown,
         _saw("refund"),
     ),
+    _replaced("flows: scheduled work stays scheduled", start, "_stage_rows", _forgetting_run_at()),
 ]
 
 

@@ -14,6 +14,7 @@ from reconcile.restores import recovery
 from reconcile.webhooks import matching, storing
 from reconcile.worker import sweep, tasks
 from tests.simulation.database import FAULTS, Killed
+from tests.simulation.flows import FIRST_FLOW, Flows
 from tests.simulation.judge import Judge, Violation
 from tests.simulation.people import People
 from tests.simulation.records import Records
@@ -69,7 +70,8 @@ class History:
         results.jitter.seed(seed)
         self.records = Records(self)
         self.judge, self.people = Judge(self, invariants), People(self, users)
-        self.work = (Refunds if self.random.random() < 0.1 else Orders)(self)
+        work = Flows if seed >= FIRST_FLOW else Refunds if self.random.random() < 0.1 else Orders
+        self.work = work(self)
         kinds = self.random.choice(
             [[BatchWorker], [InlineWorker], [BatchWorker] * 2, [BatchWorker, InlineWorker]]
         )

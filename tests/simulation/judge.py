@@ -1,4 +1,4 @@
-"""The nine invariants, judged on the providers' ledgers and on what people were seen to approve."""
+"""The invariants, judged on the providers' ledgers and on what people were seen to approve."""
 
 from itertools import combinations
 from math import inf
@@ -181,6 +181,7 @@ class Judge:
         )
         if not marker or self.world.database.in_transaction:
             self.fail(2, f"a request of {call.stage} left with no committed marker.")
+        self.world.work.leaving(visit)
 
     # Invariant 3.
 
@@ -273,6 +274,7 @@ class Judge:
     def marked(self, send):
         if send.stage[0] in self.world.work.adopted and not send.round.risk:
             self.fail(5, f"adopted {send.stage} was sent with no proposal.")
+        self.world.work.marked(send)
 
     # Invariant 8.
 

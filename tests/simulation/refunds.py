@@ -9,6 +9,7 @@ from reconcile import SubjectInDoubt
 from reconcile.core import registry
 from tests.simulation.provider import KINDS, ModelProvider
 from tests.simulation.stages import Sdk
+from tests.simulation.work import Work
 
 CAPTURED = 100
 
@@ -19,7 +20,7 @@ def _books_refuse(stage):
     return known.get("hook_failures") and known.get("hooked") != f"{stage.state} {stage.concern}"
 
 
-class Refunds:
+class Refunds(Work):
     """Two refunds of one payment, which may not have room for both."""
 
     may_ask_anew = False

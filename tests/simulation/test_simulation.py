@@ -31,6 +31,10 @@ def test_seeded_histories_keep_every_invariant_and_come_to_rest():
     assert "50 histories, 0 failed" in simulate("--histories", "50")
 
 
+def test_seeded_flows_keep_every_invariant_and_come_to_rest():
+    assert "15 histories, 0 failed" in simulate("--flows", "--histories", "15")
+
+
 @pytest.mark.long
 @pytest.mark.timeout(900)
 def test_the_histories_reach_every_kind_of_fault():

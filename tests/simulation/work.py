@@ -19,7 +19,17 @@ HTTP_SENDS = ["plain"] * 5 + ["two_writes", "catches_errors", "two_writes_and_ca
 HTTP_LOOKUPS = ["find"] * 3 + ["find_in_report", "find_and_catch_errors"]
 
 
-class Orders:
+class Work:
+    """What a history asks of its operations, where most have nothing to say."""
+
+    def marked(self, send):
+        """A marker has been committed."""
+
+    def leaving(self, visit):
+        """A request is leaving."""
+
+
+class Orders(Work):
     """One to three stages in a row, on providers of any kind, some local. It is started or adopted.
 
     Where it has a subject, its user may ask for the same thing anew, under a second key.

@@ -12,6 +12,7 @@ from reconcile.access.masking import Mask
 from reconcile.api.problems import Kind, Problem
 from reconcile.api.v1 import access, shapes, showing
 from reconcile.core import registry, states
+from reconcile.db import clock
 from reconcile.engine import cancel, start
 from reconcile.errors import SubjectInDoubt
 from reconcile.models import Evidence, Stage
@@ -30,6 +31,7 @@ class Search(shapes.Paging):
     key: Text | None = None
     batch: Text | None = None
     status: states.Status | None = None
+    scheduled: bool = Field(False, description="Only work whose `run_at` has not come.")
     reference: Text | None = Field(None, description="Ours or the provider's, of any stage.")
 
 
@@ -48,7 +50,7 @@ def start_an_operation(request: HttpRequest, body: shapes.Start) -> Any:
     if definition is None or definition.internal:
         raise Problem(Kind.NOT_FOUND, f"No operation named {body.operation!r} is declared.")
     try:
-        wanted = start.Request(body.key, body.input, body.tenant, body.expires_at)
+        wanted = start.Request(body.key, body.input, body.tenant, body.expires_at, run_at=body.run_at)
         record: Any = start.start(definition, wanted, batch=body.batch)
     except SubjectInDoubt as error:
         # The error's own text names the subject, which may be masked, and work that may be out of reach.
@@ -66,6 +68,8 @@ def list_operations(request: HttpRequest, search: Query[Search]) -> Any:
     given = {"name": search.operation, **search.model_dump(include={"tenant", "key", "batch", "status"})}
     found = access.records(access.token_of(request))
     found = found.filter(**{name: value for name, value in given.items() if value is not None})
+    if search.scheduled:
+        found = found.scheduled(clock.now())  # type: ignore[attr-defined]
     if search.reference is not None:
         theirs = Q(provider_ref=search.reference) & ~Q(provider_ref="")
         stages = Stage.objects.filter(Q(reference=search.reference) | theirs)

@@ -30,6 +30,7 @@ class Start(Strict):
     input: Any = Field(None, description="Any JSON. It is frozen, and compared by meaning on a repeat.")
     batch: Text = ""
     expires_at: Moment | None = Field(None, description="Nothing is sent after this.")
+    run_at: Moment | None = Field(None, description="Nothing is sent before this.")
 
 
 class Cancel(Strict):
@@ -80,6 +81,9 @@ class Operation(BaseModel):
     user_status: Literal["processing", "done", "partial", "failed", "cancelled"]
     input: Any = Field(description="Masked fields read `[hidden]`.")
     created_at: datetime
+    run_at: datetime | None = Field(
+        description="When it was scheduled for, if that was later than its start."
+    )
     settled_at: datetime | None
     stages: dict[str, Stage]
 

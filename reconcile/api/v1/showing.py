@@ -24,7 +24,7 @@ def stage(row: Stage, mask: Mask) -> dict[str, Any]:
 
 def operation(record: OperationRecord) -> dict[str, Any]:
     mask = Mask(record)
-    plain = ("id", "tenant", "key", "status", "user_status", "created_at", "settled_at")
+    plain = ("id", "tenant", "key", "status", "user_status", "created_at", "run_at", "settled_at")
     return {
         **{name: getattr(record, name) for name in plain},
         "operation": record.name,

@@ -14,10 +14,14 @@ from reconcile.console.lists.tables.work import OperationTable
 from reconcile.console.web.links import url
 from reconcile.console.web.pages import page, render
 from reconcile.console.wording.terms import STATES
+from reconcile.db import clock
 from reconcile.models import OperationRecord, Stage
 
 UNSETTLED = ("unknown", "incomplete", "pending")
-VIEWS = {"all": _("All"), **{name: STATES[name][0] for name in (*UNSETTLED, "failed", "cancelled", "done")}}
+VIEWS = {
+    "all": _("All"),
+    **{name: STATES[name][0] for name in (*UNSETTLED, "scheduled", "failed", "cancelled", "done")},
+}
 LONGEST_ID = 200
 
 COLUMNS: downloads.Columns = {
@@ -39,9 +43,11 @@ def _asked_for(request: HttpRequest) -> tuple[str, OperationFilters, Any, int]:
     view = request.GET.get("view") or "all"
     if view not in VIEWS:
         raise Http404
-    records = _records(request) if view == "all" else _records(request).filter(status=view)
+    records = _records(request)
+    if view != "all":
+        records = records.scheduled(clock.now()) if view == "scheduled" else records.filter(status=view)
     filters = OperationFilters(request, records.filter(settled_at=None) if view in UNSETTLED else records)
-    indexed = view in UNSETTLED or "batch" in filters.given
+    indexed = view in (*UNSETTLED, "scheduled") or "batch" in filters.given
     return view, filters, *paging.window(request, filters.rows, indexed)
 
 

@@ -15,6 +15,7 @@ from reconcile.access.refusals import ALLOWED, Refusal
 from reconcile.cases import grouping, wording
 from reconcile.console.lists.choosing import MOST
 from reconcile.console.web.links import url
+from reconcile.console.wording import times
 from reconcile.console.wording.stage_summary import Story
 from reconcile.core.states import Risk
 from reconcile.engine import redo
@@ -95,6 +96,9 @@ def of_operation(
         return Step(title, text, _("Preview the redo"), href, why=permissions.why_not(user, "propose"))
     if asking:
         return _of_case(*asking[0])
+    if record.run_at and record.is_scheduled(now):
+        text = _("Nothing is sent before %s. Until then it can be cancelled.") % times.exact(record.run_at)
+        return Step(_("Scheduled"), text, calm=True)
     if record.settled_at:
         return Step(_("Nothing to do"), _("This work is settled."), calm=True)
     if any(card.story.stage.concern and card.story.stage.state != "done" for card in cards):

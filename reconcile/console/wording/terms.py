@@ -14,6 +14,7 @@ STATES = {
     "failed": (pgettext_lazy("state", "Failed"), "bad"),
     "cancelled": (pgettext_lazy("state", "Cancelled"), "off"),
     "pending": (pgettext_lazy("state", "Pending"), "busy"),
+    "scheduled": (pgettext_lazy("state", "Scheduled"), "idle"),
     "incomplete": (pgettext_lazy("state", "Incomplete"), "gap"),
 }
 

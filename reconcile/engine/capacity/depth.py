@@ -23,6 +23,9 @@ _counted: dict[tuple[str, int], _Count] = {}
 
 
 def make_room(lane: str, more: int) -> None:
+    """Only work that is due counts, so work for next month cannot crowd out today's."""
+    if not more:
+        return
     limit = conf.options().max_queue_depth
     count = _counted.get((lane, limit), _Count())
     if count.found + count.added + more <= limit:
@@ -30,7 +33,7 @@ def make_room(lane: str, more: int) -> None:
     else:
         good_for = RECOUNT_WHEN_FULL if count.sure and not count.added else 0
     if not 0 <= clock.ticks() - count.at < good_for:
-        found = Stage.objects.filter(lane=lane, due_at__isnull=False)[:limit].count()
+        found = Stage.objects.filter(lane=lane, due_at__lte=clock.now())[:limit].count()
         count = _counted[lane, limit] = _Count(clock.ticks(), found, sure=not count.added)
     if count.found + count.added + more > limit:
         raise LimitExceeded(

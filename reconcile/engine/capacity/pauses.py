@@ -68,6 +68,9 @@ class Pauses:
         pause, doubt = self.rows.get((Scope.LOOK_FIRST, "")), stage.facts.restored
         if not (pause and pause.until and stage.provider and stage.operation.created_at < pause.until):
             return None
+        record = stage.operation
+        if record.run_at and record.run_at > pause.until and record.created_at <= pause.since:
+            return None  # The backup knew of it, and it was not due until after the restore.
         # People must hear of the cases that a restore opens, even at the risk of hearing twice.
         if stage.is_urgent:
             return None

@@ -1,12 +1,13 @@
 """The lists of operations, and of the proposals and statements that settle them."""
 
-from django.utils.html import format_html_join
+from django.utils.html import format_html, format_html_join
 from django.utils.translation import gettext_lazy as _
 from django_tables2 import Table
 
 from reconcile.console.lists.tables.base import Column
 from reconcile.console.wording.markup import ago, money, number, risk, standing, state
 from reconcile.console.wording.terms import STATES
+from reconcile.db import clock
 from reconcile.models import OperationRecord
 
 
@@ -16,9 +17,15 @@ def _stages(record: OperationRecord) -> str:
     return format_html_join(" ", pattern, badges)
 
 
+def _status(record: OperationRecord) -> str:
+    if record.run_at and record.is_scheduled(clock.now()):
+        return format_html("{} <small>{}</small>", state("scheduled"), ago(record.run_at))
+    return state(record.status)
+
+
 class OperationTable(Table):
     operation = Column(_("Operation"), "operations/title", "main")
-    status = Column(_("Status"), lambda record: state(record.status))
+    status = Column(_("Status"), _status)
     stages = Column(_("Stages"), _stages, "wide-only")
     tenant = Column(_("Tenant"), lambda record: record.tenant or "–", "wide-only clip")
     started = Column(_("Started"), lambda record: ago(record.created_at), "muted")
