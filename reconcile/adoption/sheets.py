@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,8 @@ from reconcile.tabular.tables import Table
 
 _PLAIN = {word(role): role for role in ("operation", "key", "tenant", "started_at", "input", "reference")}
 _PART = re.compile(r"(input|reference)s?\.([^:.]+(?:\.[^:.]+)*?)(:json)?", re.IGNORECASE)
+# 1205, 1205.0 or 1,205. Not 12.00, which is more likely in major units.
+_WHOLE = re.compile(r"(-?(?:[0-9]{1,15}|[1-9][0-9]{0,2}(?:[,. '\xa0\u202f][0-9]{3}){1,4}))(?:[.,]0)?")
 _IDS = ("key", "tenant", "reference")
 
 
@@ -153,24 +155,40 @@ class _Sheet:
         elif column.role == "tenant":
             entry.tenant = self.choices.tenant_of(text)
         elif column.role == "reference" and text:
-            entry.references[column.part or only_external_stage(entry.definition)] = text
+            entry.references[_stage_of(column, entry.definition)] = text
         elif column.role == "started_at" and (seconds := self.dates.parse(text)):
             entry.started_at = to_datetime(seconds)
         elif column.role == "input" and not column.part:
-            entry.input = _value(column, text, entry.definition)
+            entry.input = _value(column, "", text, entry.definition)
         elif column.role == "input":
-            *parents, name = column.part.split(".")
+            stages = entry.definition.stages.values()
+            declared = {name for stage in stages for name in (stage.amount, stage.currency)}
+            field = _as_declared(column.part, declared - {each.part for each in self.columns})
+            *parents, name = field.split(".")
             target = entry.input
             for parent in parents:
                 target = target.setdefault(parent, {})
-            target[name] = _value(column, text, entry.definition)
+            target[name] = _value(column, field, text, entry.definition)
 
 
-def _value(column: Column, text: str, definition: OperationDefinition) -> Any:
-    if column.part and any(column.part == stage.amount for stage in definition.stages.values()):
-        if not re.fullmatch(r"-?[0-9]{1,15}", text):
+def _as_declared(name: str, declared: Collection[str]) -> str:
+    """Spreadsheets and people capitalise headings."""
+    alike = [each for each in declared if each.casefold() == name.casefold()]
+    return alike[0] if len(alike) == 1 else name
+
+
+def _stage_of(column: Column, definition: OperationDefinition) -> str:
+    name = _as_declared(column.part, definition.stages) if column.part else only_external_stage(definition)
+    if name not in definition.stages:
+        raise Unreadable(f"No stage is named {quoted(name)}. Choose among: {', '.join(definition.stages)}.")
+    return name
+
+
+def _value(column: Column, field: str, text: str, definition: OperationDefinition) -> Any:
+    if field and any(field == stage.amount for stage in definition.stages.values()):
+        if not (whole := _WHOLE.fullmatch(text)):
             raise Unreadable(f"{quoted(text)} is not a whole number of minor units, such as 1250 for 12.50.")
-        return int(text)
+        return int(re.sub(r"[^-0-9]", "", whole[1]))
     if not column.is_json:
         return str(text)
     try:

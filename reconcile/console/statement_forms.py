@@ -62,7 +62,7 @@ def _moment(label: Any) -> forms.DateTimeField:
 
 
 class UploadForm(forms.Form):
-    file = forms.FileField(label=_("File"), widget=forms.FileInput({"accept": ".csv,.tsv,.txt,.xlsx"}))
+    file = forms.FileField(label=_("File"))
     provider = forms.ChoiceField(label=_("Provider"))
     tenant = _text(_("Tenant"), 200, _("Empty for all."))
     operation = _menu(_("The file lists"))
@@ -79,7 +79,9 @@ class UploadForm(forms.Form):
         operations = sorted({stage.operation.name for stage in stages})
         fields["operation"].choices = [("", _("Every operation")), *_choices(operations)]
         size, rows = filesizeformat(conf.statements().max_bytes), f"{conf.statements().max_rows:,}"
-        help_text = _("CSV, TSV or XLSX, up to %(size)s and %(rows)s rows. You can drop it here.")
+        help_text = _(
+            "CSV, Excel, CAMT, MT940 or OFX, up to %(size)s and %(rows)s rows. You can drop it here."
+        )
         fields["file"].help_text = help_text % {"size": size, "rows": rows}
         if (tenants := permissions.tenants_of(user)) is not None:
             fields["tenant"] = forms.ChoiceField(label=_("Tenant"), choices=_choices(filter(None, tenants)))

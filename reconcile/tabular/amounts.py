@@ -1,4 +1,4 @@
-"""Amounts as people write them, to signed integer minor units. Never through a float, never rounded."""
+"""Amounts as people write them, to signed integer minor units. Never through a float."""
 
 import re
 import unicodedata
@@ -19,7 +19,10 @@ _PARTS = re.compile(r"(\D*?)((?:\d[\d.,' ]*|(?<![^\W\d])[.,])?\d)(?:[eE]([+-]?\d
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:([.,' ])\d{3})(?:\1\d{3})*|[1-9]\d?(?:,\d\d)+,\d{3}")
 _EITHER = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _PLAIN = re.compile(r"(-?\d{1,14})(?:([.,])(\d\d?))?")
-_ALL_CENTS = {mark: re.compile(rf"(?:-?[0-9]{{1,15}}+[{mark}][0-9][0-9]\n)++") for mark in ".,"}
+_ALL_CENTS = {
+    ".": re.compile(r"(?:-?(?:\d{1,15}|[1-9]\d{0,2}(?:,\d{3}){1,4})\.\d\d\n)++", re.ASCII),
+    ",": re.compile(r"(?:-?(?:\d{1,15}|[1-9]\d{0,2}(?:\.\d{3}){1,4}),\d\d\n)++", re.ASCII),
+}
 _MARKS = {".": "point", ",": "comma"}
 _ASSUMED = {
     "point": _("No amount shows the decimal mark for certain. It was read as a point."),
@@ -82,6 +85,7 @@ class Amounts:
         usual_currency: str = "",
         minor_units: bool = False,
         hundredths: bool = False,
+        rounded: bool = False,
         separator: str = "",
         survey: Callable[[], Iterable[str]] = tuple,
         notes: Notes | None = None,
@@ -90,7 +94,8 @@ class Amounts:
         self.usual_currency = usual_currency.upper()
         self.minor_units = minor_units and not hundredths
         self.hundredths = hundredths  # Of any currency, even one that has none.
-        self._has_whole = self._has_fraction = False
+        self.rounded = rounded
+        self.has_any = self._has_whole = self._has_fraction = False
         self.separator = separator
         self.notes = notes or Notes()
         self.mark = Convention("decimal_mark", decimal_mark, lambda: _clues(survey()))
@@ -109,8 +114,8 @@ class Amounts:
                 if not self.mark.chosen and pattern.fullmatch(joined) and joined.count("\n") == len(cells):
                     if self.separator:
                         self.mark.shown(_MARKS[mark], cells[0])
-                    self._has_fraction = True
-                    return list(map(int, joined.replace(mark, "").split())), currencies
+                    self.has_any = self._has_fraction = True
+                    return list(map(int, joined.replace(".", "").replace(",", "").split())), currencies
         parsed = convert(self.parse, cells, currencies)
         return [amount for amount, _ in parsed], [code for _, code in parsed]
 
@@ -123,6 +128,7 @@ class Amounts:
         written = take_apart(text)
         if written is None:
             return None, currency
+        self.has_any = True
         if not (currency or written.unit or self.currency or written.figures.strip("0.,")):
             return 0, self.usual_currency  # Nothing is the same in every currency.
         currency = self._currency(text, written.unit, currency)
@@ -140,11 +146,15 @@ class Amounts:
         return -value if written.negative else value, currency
 
     def _scale(self, text: str, value: int, exponent: int, currency: str) -> int:
+        self.has_any = True
         self._has_fraction |= exponent < 0
         self._has_whole |= bool(value and digits(currency))
         exponent += 0 if self.minor_units else digits(currency) - 2 * self.hundredths
         if exponent >= 0:
             value *= 10**exponent
+        elif self.rounded and value % 10**-exponent:
+            self.notes.add(_("Some amounts have fractions of a minor unit. They were rounded."))
+            value = round(value, exponent) // 10**-exponent
         else:
             value, rest = divmod(value, 10**-exponent)
             if rest:
@@ -189,7 +199,8 @@ class Amounts:
             return _MARKS[figures[-4]]
         if mark := self.mark.needed():
             return mark
-        if usual := self._usual_mark(figures, 0 if self.minor_units or self.hundredths else digits(currency)):
+        places = 0 if self.minor_units or self.hundredths else 3 if self.rounded else digits(currency)
+        if usual := self._usual_mark(figures, places):
             self.notes.add(_ASSUMED[usual])
             return usual
         whole, fraction = figures[:-4], figures[-3:]

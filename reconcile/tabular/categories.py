@@ -22,8 +22,10 @@ USUAL_KINDS = {
     PAYMENT: "*payment*|charge|sale|capture|purchase|Zahlung|paiement|pago|交易|支付|消费",
 }
 _DIRECTIONS = {
-    IN: "in inbound incoming income inflow received c cr crdt credit h haben bij abono 收入 收 贷 入账 入金",
-    OUT: "out outbound outgoing expense outflow sent d db dr dbit debit s soll af cargo 支出 支 借 出账 出金",
+    IN: "in inbound incoming income inflow received c cr crdt credit h haben eingang bij abono"
+    " 收入 收 贷 贷cr 贷方 入账 入金",
+    OUT: "out outbound outgoing expense outflow sent d db dr dbit debit s soll ausgang af cargo"
+    " 支出 支 借 借dr 借方 出账 出金",
     "": "/ memo 不计收支 中性交易 其他",
 }
 DIRECTIONS = {word(name): direction for direction, names in _DIRECTIONS.items() for name in names.split()}

@@ -1,14 +1,15 @@
 """Decides which column holds which field."""
 
 import re
+import string
 from functools import reduce
-from operator import itemgetter
 
 from reconcile.core.reasons import _
-from reconcile.tabular import exports, shapes
+from reconcile.tabular import shapes
 from reconcile.tabular.categories import DIRECTIONS
 from reconcile.tabular.cells import word
-from reconcile.tabular.headers import Header
+from reconcile.tabular.currencies import currencies_of
+from reconcile.tabular.headers import Header, split_currency
 from reconcile.tabular.options import Options
 from reconcile.tabular.problems import Notes, quoted
 from reconcile.tabular.statuses import MEANINGS
@@ -16,9 +17,9 @@ from reconcile.tabular.zones import split_zone
 
 ID_FIELDS = ("reference", "provider_ref", "second_reference")
 MONEY_FIELDS = ("amount", "debit", "credit")
-TEXT_FIELDS = ("text", "second_text", "third_text")
+TEXT_FIELDS = ("text", *(f"text_{number}" for number in range(2, 17)))
 
-_MAY_NAME_AN_ID = re.compile(r"ref|order|invoice|(?:transaction|txn|payment)(?:id|no|num)|单号")
+_MAY_NAME_AN_ID = re.compile(r"ref(?!und|usal)|order|invoice|(?:transaction|txn|payment)(?:id|no|num)|单号")
 _FIELDS: dict[str, str] = {
     "reference": _("reference"),
     "status": _("status"),
@@ -43,7 +44,11 @@ def suggest_columns(header: Header, notes: Notes) -> dict[str, int]:
                 # Stripe gives each time twice, and only `created_utc` says in which zone.
                 found[field] = max(indexes, key=lambda index: bool(split_zone(header.names[index])[1]))
                 break
-    texts = [header.words.index(name) for name in layout.headers.get("text", ()) if name in header.words]
+    # A bank may spread its text over "Description 1", "Description 2" and so on.
+    unnumbered = [name.rstrip(string.digits) for name in header.words]
+    texts = [
+        at for name in layout.headers.get("text", ()) for at, bare in enumerate(unnumbered) if bare == name
+    ]
     found |= zip(TEXT_FIELDS, texts, strict=False)
     for field, pattern in layout.metadata.items():
         if (index := _metadata(header, pattern, notes)) is not None:
@@ -87,7 +92,8 @@ def choose_columns(header: Header, options: Options, notes: Notes) -> dict[str, 
     for field, label in chosen.items():
         index = header.index(label) if label else None
         if index != found.get(field):
-            dropped = {field, f"refund_{field}", f"second_{field}", f"third_{field}"}
+            dropped = {field, f"refund_{field}", f"second_{field}", *(TEXT_FIELDS if field == "text" else ())}
+            dropped |= {"own_amount"} if field == "amount" else set()
             dropped |= {other for other, place in found.items() if place == index and other not in chosen}
             found = {other: place for other, place in found.items() if other not in dropped}
             found |= {} if index is None else {field: index}
@@ -95,11 +101,13 @@ def choose_columns(header: Header, options: Options, notes: Notes) -> dict[str, 
         sides = {"debit", "credit"}
         unwanted = {"amount"} if any(map(chosen.get, sides)) and not chosen.get("amount") else sides
         found = {field: index for field, index in found.items() if field not in unwanted}
-    if header.layout is exports.PLAIN and "amount" in found and "direction" not in found | chosen:
+    if header.layout.is_plain and "amount" in found and "direction" not in found | chosen:
         index = _direction_column(header, found)
         if index is not None:
             found["direction"] = index
             notes.add(_("The column %(name)s was read as the direction.", name=quoted(header.names[index])))
+    if header.layout.is_plain and "amount" in found and "currency" not in chosen:
+        _prefer_currency_of_amount(header, found, notes)
     if header.has_names:
         _check(header, found, chosen, notes)
     else:
@@ -107,10 +115,26 @@ def choose_columns(header: Header, options: Options, notes: Notes) -> dict[str, 
     return found
 
 
+def _prefer_currency_of_amount(header: Header, found: dict[str, int], notes: Notes) -> None:
+    """A file may have several amounts. "Net amount" is in "Net currency", and "Amount (USD)" in dollars."""
+    amount = header.words[found["amount"]]
+    partner = amount.replace("amount", "currency").replace("金额", "币种")
+    if partner != amount and partner in header.words:
+        found["currency"] = header.words.index(partner)
+    named = split_currency(header.names[found["amount"]])[1]
+    if named and "currency" in found:
+        listed = {code for cell in _sample(header, found["currency"]) for code in currencies_of(cell.upper())}
+        if listed - {named}:
+            name = quoted(header.names[found.pop("currency")])
+            note = _("The amounts are in %(currency)s, so %(name)s was not read.", currency=named, name=name)
+            notes.add(note)
+
+
 def _check_places(header: Header, found: dict[str, int], chosen: dict[str, str], notes: Notes) -> None:
     if "amount" not in chosen and found.keys().isdisjoint(MONEY_FIELDS):
         raise header.problem(_("The file has no header, and several columns could be the amount."))
-    places = ", ".join(f"#{index + 1} {field}" for field, index in sorted(found.items(), key=itemgetter(1)))
+    in_order = sorted((index, "text" if field in TEXT_FIELDS else field) for field, index in found.items())
+    places = ", ".join(f"#{index + 1} {field}" for index, field in in_order)
     notes.add(_("The file has no header. Its columns were read as %(names)s.", names=places))
 
 
@@ -123,13 +147,34 @@ def _check(header: Header, found: dict[str, int], chosen: dict[str, str], notes:
             label, name = _FIELDS.get(field, field), quoted(header.names[index])
             cause = _("More than one column could be the %(field)s: %(name)s.", field=label, name=name)
             raise header.problem(cause)
-    if header.layout is not exports.PLAIN:
-        return
+    if header.layout.is_plain:
+        _check_ids(header, found, chosen, notes)
+        _check_sides(header, found, chosen)
+        _check_unread(header, found, chosen, notes)
+
+
+def _check_ids(header: Header, found: dict[str, int], chosen: dict[str, str], notes: Notes) -> None:
+    unread = [name for index, name in enumerate(header.names) if index not in found.values()]
+    likely = [name for name in unread if _MAY_NAME_AN_ID.search(word(name))]
     if "reference" not in found and "provider_ref" not in found:
         # A bank's table has only text, in which the reference sits.
-        unread = (name for index, name in enumerate(header.words) if index not in found.values())
-        if "text" not in found or ("text" not in chosen and any(map(_MAY_NAME_AN_ID.search, unread))):
+        if "text" not in found or ("text" not in chosen and likely):
             raise header.problem(_("No column is known to hold our reference or the provider's id."))
+    elif likely and "reference" not in found and "reference" not in chosen:
+        notes.add(_unread_references(likely))
+
+
+def _check_sides(header: Header, found: dict[str, int], chosen: dict[str, str]) -> None:
+    """With only one of debit and credit, the rows of the other would have no amount."""
+    sides = {"debit", "credit"}
+    if len(known := sides & found.keys()) == 1 and sides.isdisjoint(chosen):
+        (side,) = known
+        rows = [row for row in header.below if len(row) > found[side] and shapes.is_data(row)]
+        if not all(re.search("[1-9]", row[found[side]]) for row in rows):
+            raise header.problem(_("No column is known to hold the %(field)s.", field=_FIELDS["amount"]))
+
+
+def _check_unread(header: Header, found: dict[str, int], chosen: dict[str, str], notes: Notes) -> None:
     if "status" not in found and "status" not in chosen:
         # Without a status every row counts as done, the failed ones too.
         for index, name in enumerate(header.names):
@@ -143,7 +188,8 @@ def _check(header: Header, found: dict[str, int], chosen: dict[str, str], notes:
     if unused and missing:
         fields = reduce(_either, [_FIELDS[field] for field in missing])
         cause = _("No column is known to hold the %(field)s.", field=fields)
-        if not chosen and (len(missing) == 3 or ("amount" in missing and "currency" in found)):
+        is_about_money = "currency" in found or found.keys().isdisjoint(ID_FIELDS)
+        if not chosen and (len(missing) == 3 or ("amount" in missing and is_about_money)):
             raise header.problem(cause)
         names = ", ".join(map(quoted, unused[:20]))
         notes.add(_("%(cause)s These columns were not read: %(names)s.", cause=cause, names=names))
@@ -162,7 +208,10 @@ def _metadata(header: Header, pattern: str, notes: Notes) -> int | None:
         if len(indexes := [index for index, key in keys.items() if re.search(likely, key)]) == 1:
             return indexes[0]
     if keys:
-        names = ", ".join(quoted(header.names[index]) for index in keys)
-        note = _("Our reference could be in any of %(names)s. None was read: choose its column.", names=names)
-        notes.add(note)
+        notes.add(_unread_references([header.names[index] for index in keys]))
     return None
+
+
+def _unread_references(headers: list[str]) -> str:
+    names = ", ".join(map(quoted, headers[:20]))
+    return _("Our reference could be in any of %(names)s. None was read: choose its column.", names=names)

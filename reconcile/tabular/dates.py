@@ -57,11 +57,13 @@ class Dates:
         date_order: str = "",
         usual_order: str = "",
         timezone: str = "",
+        usual_zone: str = "",
         stated_zone: str = "",
         survey: Callable[[], Iterable[str]] = tuple,
         notes: Notes | None = None,
     ) -> None:
         self.chosen_zone = parse_zone(timezone) if timezone else None
+        self.usual_zone = usual_zone  # A guess, for want of any other.
         self.stated_zone = stated_zone.upper()
         self.notes = notes or Notes()
         self.order = Convention("date_order", date_order, lambda: _clues(survey()))
@@ -123,6 +125,9 @@ class Dates:
 
     def _parse_day(self, text: str) -> int:
         text = text.strip(" ,")
+        if re.fullmatch(r"[3-7]\d{4}", text):  # Its time was in another column.
+            self.notes.add(_SERIALS)
+            return (int(text) - _SERIAL_1970) * DAY
         if re.fullmatch(r"\d{8}", text):
             year, month, day = int(text[:4]), int(text[4:6]), int(text[6:])
         elif numeric := _NUMERIC.fullmatch(text):
@@ -155,10 +160,12 @@ class Dates:
 
     def _zone(self, name: str) -> tzinfo:
         label = name.strip().upper() or self.stated_zone
+        if not label and self.chosen_zone:
+            return self.chosen_zone
         if not label:
-            if not self.chosen_zone:
-                self.notes.add(_AS_UTC)
-            return self.chosen_zone or UTC
+            usual = _("Dates without a time zone were read as %(zone)s.", zone=self.usual_zone)
+            self.notes.add(usual if self.usual_zone else _AS_UTC)
+            return parse_zone(self.usual_zone or "UTC") or UTC
         # In a header, "CET" often means the region's time, summer included. A choice settles that.
         loose = not name.strip() and label in ABBREVIATIONS
         if zone := (self.chosen_zone if loose else None) or parse_zone(label):

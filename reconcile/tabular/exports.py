@@ -1,5 +1,7 @@
 """The exports that are recognised by their headers."""
 
+from dataclasses import replace
+
 from reconcile.core.reasons import _
 from reconcile.tabular.categories import USUAL_KINDS
 from reconcile.tabular.layouts import Layout
@@ -29,7 +31,8 @@ STRIPE_BALANCE = Layout(
     kinds={
         "fee": "*fee|tax*|network_cost*|contribution*|climate*",
         "dispute": "dispute*|adjustment",  # The older history calls a chargeback an adjustment.
-        "transfer": "payout*|topup*|*reserve*|*adjustment*|advance*|anticipation*|currency_conversion",
+        "transfer": "payout*|topup*|*reserve*|*adjustment*|advance*|anticipation*|currency_conversion"
+        "|*hold|*release|*unreconciled*|obligation*",
         "reversal": "*failure*|*reversal|transfer_refund|transfer_cancel",
         "refund": "*refund",
         "payment": "*",
@@ -52,6 +55,7 @@ STRIPE_DASHBOARD = Layout(
     unless=_OUR_OWN,
     metadata={"reference": r"(.+)metadata"},
     statuses={"uncaptured": "accepted"},
+    signed=False,  # Refunds and payouts are exported with the same headers, and are positive too.
 )
 PAYPAL = Layout(
     _("PayPal activity"),
@@ -78,6 +82,7 @@ PAYPAL = Layout(
         "fee": "*fee|fee*|*Gebühr*|frais*|tarifa*|comisión*|tariffa*|*kosten",
         "transfer": "*hold*|*release*|*conversion*|*withdraw*|*authorization*|*authorisation*|*deposit*"
         "|*cart item*|*reserve*|invoice sent|invoice received|request*|order|*transfer to*|auto-sweep"
+        "|add funds*|charge from*"
         "|*Einbehalt*|*Freigabe*|*Umrechnung*|*Abbuchung*|*Autorisierung*|*Bankgutschrift*|*Warenkorb*"
         "|*autorisation*|*virement*|*suspension*|*retrait*|*blocage*|*approvisionnement*"
         "|*retención*|*liberación*|*retirada*|*autorización*"
@@ -142,6 +147,7 @@ ADYEN = Layout(
     },
     refunds="*Refund*|*Chargeback*",
     failures="RefundedReversed|SettledReversed|PaidOutReversed|*Failed",
+    blank="<auto>",
 )
 # It has a row for each step of a payment. The one that sends it for settlement stands for the payment.
 ADYEN_ACCOUNTING = Layout(
@@ -172,6 +178,7 @@ ADYEN_ACCOUNTING = Layout(
     refunds="*Refund*|*Chargeback*",
     failures="Refused|RefundedReversed|SettledReversed|*Failed",
     outgoing="SentForRefund|Refunded|Chargeback|SecondChargeback|CaptureFailed|SettledReversed",
+    blank="<auto>",
 )
 BRAINTREE = Layout(
     _("Braintree transactions"),
@@ -236,6 +243,7 @@ CHECKOUT_ACTIONS = Layout(
     },
     needs="provider_ref|amount|kind",
     kinds=_CHECKOUT_KINDS,
+    rounded=True,
 )
 CHECKOUT_SETTLEMENT = Layout(
     _("Checkout.com settlement breakdown"),
@@ -251,6 +259,7 @@ CHECKOUT_SETTLEMENT = Layout(
     },
     needs="provider_ref|amount|kind",
     kinds=_CHECKOUT_KINDS,
+    rounded=True,
 )
 WECHAT_TRADES = Layout(
     _("WeChat Pay trade bill"),
@@ -370,6 +379,7 @@ ALIPAY_WALLET = Layout(
         "kind": "交易分类",
     },
     needs="provider_ref|amount|direction",
+    marks="商品说明|交易来源地",
     kinds={"refund": "退款", "transfer": "投资理财|账户存取"},
     statuses={"等待确认收货": "accepted", "等待对方发货": "accepted"},
     currency="CNY",
@@ -394,33 +404,48 @@ PROVIDERS = (
     *(STRIPE_BALANCE, PAYPAL, TWILIO, STRIPE_DASHBOARD),
 )
 
+_CHINESE_AMOUNT = "交易金额|订单金额|金额|发生额|交易金额(分)|订单金额(分)|金额(分)"
+_CHINESE_DEBIT = "支出金额|取出金额|转出金额|借方金额|借方发生额|支出"
+_CHINESE_CREDIT = "收入金额|存入金额|转入金额|贷方金额|贷方发生额|收入|存入"
+
 # Any other table.
 PLAIN = Layout(
     _("Plain headers"),
     columns={
         "reference": "reference|our reference|ref|our ref|merchant reference|client reference"
-        "|external reference|idempotency key|end to end id|payment reference|merchant order id|Referenz"
-        "|Kundenreferenz (End-to-End)|referencia|商户订单号|商家订单号|商户单号|订单号|参考号",
+        "|external reference|external identifier|idempotency key|end to end id|payment reference"
+        "|merchant order id|Referenz|Kundenreferenz (End-to-End)|referencia"
+        "|商户订单号|商家订单号|商户单号|商家单号|订单号|参考号",
         "provider_ref": "provider_ref|provider reference|provider id|psp reference|transaction id|refund id"
-        "|message id|id|payment id|交易单号|交易号|交易订单号|交易流水号|流水号",
+        "|message id|id|payment id|N° de transaction|交易单号|交易号|交易订单号|交易流水号|流水号",
         "status": "status|state|État|estado|交易状态|支付状态|订单状态|当前状态|状态",
         "amount": "amount|amount minor|amount cents|amount in cents|amount minor units|gross|gross amount"
-        "|transaction amount|Betrag|montant|importe|importo|bedrag|交易金额|订单金额|金额|发生额",
-        "debit": "debit|debit amount|money out|paid out|withdrawal|withdrawals|Soll|支出|支出金额|借方金额"
-        "|借方发生额",
-        "credit": "credit|credit amount|money in|paid in|deposit|deposits|Haben|收入|收入金额|贷方金额"
-        "|贷方发生额",
+        "|transaction amount|amount (total)|billing amount|Betrag|montant|importe|importo|bedrag"
+        f"|{_CHINESE_AMOUNT}",
+        "debit": f"debit|debit amount|money out|paid out|withdrawal|withdrawals|Soll|{_CHINESE_DEBIT}",
+        "credit": f"credit|credit amount|money in|paid in|deposit|deposits|Haben|{_CHINESE_CREDIT}",
         "direction": "debit/credit|credit/debit|debit or credit|credit debit indicator|dr/cr|cr/dr|d/c|c/d"
         "|Soll/Haben|Af Bij|收/支|收支类型|借贷标志|借/贷|收支方向",
-        "currency": "currency|currency code|ccy|Währung|devise|moneda|divisa|币种|货币|货币种类",
-        "date": "date|at|datetime|timestamp|created|created at|created date|transaction date|booking date"
-        "|posting date|posted date|Buchungstag|Buchungsdatum|Datum|fecha|交易日期|记账日期|日期|交易时间"
-        "|完成时间|支付时间|创建时间",
-        "time": "time|交易时间|时间",
+        "currency": "currency|currency code|ccy|Währung|devise|monnaie|Monn.|moneda|divisa"
+        "|币种|币别|货币|货币种类",
+        "date": "date|at|datetime|timestamp|created|created at|created date|creation date|transaction date"
+        "|booking date|posting date|posted date|date posted|value date|Buchungstag|Buchungsdatum|Datum"
+        "|date de valeur|fecha|交易日期|交易日|记账日期|日期|交易时间|完成时间|交易成功时间"
+        "|支付时间|创建时间",
+        "time": "time|transaction time|Uhrzeit|heure|hora|交易时间|记账时间|时间",
         "timezone": "timezone|tz|时区",
         "kind": "kind|type|transaction type|transaction kind|entry type|record type|event type|event|object"
         "|category|Typ|tipo|业务类型|交易类型|类型",
-        "text": "description|transaction description|narrative|details|memo|label|remittance information"
-        "|Verwendungszweck|libellé|concepto|descrizione|causale|omschrijving|mededelingen|摘要|附言|备注",
+        "text": "description|desc|transaction description|narrative|details|memo|label|reason|note|notes"
+        "|remittance information|Verwendungszweck|VWZ|libellé|concepto|descrizione|causale|omschrijving"
+        "|mededelingen|摘要|交易摘要|客户摘要|附言|交易附言|交易描述|交易说明|交易详情|用途|备注",
     },
+    signed=False,
+    is_plain=True,
+)
+PLAIN_CHINESE = replace(
+    PLAIN,
+    marks=f"{_CHINESE_AMOUNT}|{_CHINESE_DEBIT}|{_CHINESE_CREDIT}",
+    currency="CNY",
+    timezone="Asia/Shanghai",
 )

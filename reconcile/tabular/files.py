@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -19,8 +20,10 @@ from reconcile.tabular.tables import Table, text_tables
 
 ZIP, GZIP, OLD_EXCEL = b"PK\x03\x04", b"\x1f\x8b", b"\xd0\xcf\x11\xe0"
 MAX_MEMBERS = 400
+MAX_PARTS = 5000  # Of a workbook.
 
 _OTHER_FORMATS = {b"%PDF": _("a PDF"), b"\x89PNG": _("a picture"), b"\xff\xd8\xff": _("a picture")}
+_TOO_MANY = _("The archive has more than %(limit)s files.", limit=MAX_MEMBERS)
 _NOT_TEXT = _("The file is not text. Export the statement as CSV, TSV or XLSX.")
 
 
@@ -40,13 +43,24 @@ def open_statement(path: Path, options: Options, limits: Limits) -> list[Table]:
     with _damage_reported():
         if start.startswith(GZIP):
             return _open_gzip(path, options, limits)
-        with zipfile.ZipFile(path) as archive:
-            members = archive.infolist()
-        # zipfile stops at a member's declared size, so a false one cannot get past this check.
-        _check_unpacked(sum(member.file_size for member in members), limits)
+        members = _list_members(path, limits)
         if _is_workbook(member.filename for member in members):
             return list(workbooks.open_sheets(path, options.sheet))
         return _open_members(path, [member.filename for member in members if member.file_size], options)
+
+
+def _list_members(path: Path, limits: Limits) -> list[zipfile.ZipInfo]:
+    # zipfile loads the whole directory before it can be counted, so count the marks of its entries.
+    with path.open("rb") as file:
+        if sum(block.count(b"PK\x01\x02") for block in iter(partial(file.read, 2**20), b"")) > MAX_PARTS:
+            raise Unreadable(_TOO_MANY)
+    with zipfile.ZipFile(path) as archive:
+        members = archive.infolist()
+    # With these two methods zipfile stops at a member's declared size, so a false one does no harm.
+    if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members):
+        raise Unreadable(_("The archive is packed in an unusual way, or has a password. Unpack it first."))
+    _check_unpacked(sum(member.file_size for member in members), limits)
+    return members
 
 
 def open_tables(path: Path, options: Options, limits: Limits) -> list[Table]:
@@ -95,7 +109,7 @@ def _start(source: Source) -> bytes:
 def _damage_reported() -> Iterator[None]:
     try:
         yield
-    except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+    except (OSError, EOFError, RuntimeError, UnicodeError, zipfile.BadZipFile, zlib.error) as error:
         cause = _(
             "The archive is damaged or cut short, or has a password (%(error)s).", error=type(error).__name__
         )
@@ -133,7 +147,7 @@ def _open_members(path: Path, names: list[str], options: Options) -> list[Table]
     if {"[Content_Types].xml", "mimetype"}.intersection(names):
         raise Unreadable(_("The file is a document, not a workbook. Use CSV, TSV or XLSX."))
     if len(names) > MAX_MEMBERS:
-        raise Unreadable(_("The archive has more than %(limit)s files.", limit=MAX_MEMBERS))
+        raise Unreadable(_TOO_MANY)
     names = [name for name in names if not re.search(r"(?:^|/)\.|\.pdf$", name, re.IGNORECASE)]
     if options.sheet and options.sheet not in names:
         cause = _("There is no sheet named %(name)s.", name=quoted(options.sheet))

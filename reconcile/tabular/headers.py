@@ -100,19 +100,26 @@ class Header:
                 return line[1].strip()
         return ""
 
+    def stated_currency(self) -> str:
+        """The one currency that lines such as "Currency: EUR" give above the header."""
+        lines = "\n".join(map(" ".join, self.above))
+        named = re.findall(r"(?i:currency|währung|devise|币种|币别)[ :：\[]+(\w+)", lines)
+        codes = {code for name in named for code in currencies_of(name)}
+        return codes.pop() if len(codes) == 1 else ""
+
 
 def find_header(tables: list[Table], options: Options, own_layouts: Sequence[Layout] = ()) -> Header:
     if tables and isinstance(tables[0], banks.BankTable):
         names = list(banks.LAYOUT.columns)
         return Header(tables[0], 0, names, [], tables[0].top(), list(map(word, names)), banks.LAYOUT)
-    layouts = (*own_layouts, *exports.PROVIDERS, exports.PLAIN)
+    layouts = (*own_layouts, *exports.PROVIDERS, exports.PLAIN_CHINESE, exports.PLAIN)
     known = {name for layout in layouts for names in layout.headers.values() for name in names}
     best = [found for table in tables if (found := _best_row(table, options, known))]
     for _score, header in best:
         present = {*header.words, *map(word, header.names)}
-        header.layout = next((layout for layout in layouts if layout.fits(present)), exports.PLAIN)
+        header.layout = next(layout for layout in layouts if layout.fits(present))
     # An export may come with a summary, on another sheet or in another file of its archive.
-    best = [found for found in best if found[1].layout is not exports.PLAIN] or best
+    best = [found for found in best if not found[1].layout.is_plain] or best
     best.sort(key=lambda found: found[0], reverse=True)
     if not options.header_row and not (best and best[0][0][0] > 1):
         best = _without_names(tables, best[0][1] if best else None) or best

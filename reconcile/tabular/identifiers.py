@@ -4,6 +4,7 @@ import re
 import string
 from collections.abc import Callable, Iterable
 from functools import cached_property
+from itertools import islice
 
 from reconcile.core.reasons import _
 from reconcile.tabular.cells import Number, convert, tidy
@@ -15,6 +16,9 @@ SPREADSHEET_DIGITS = 15
 _ORDINARY = (string.ascii_letters + string.digits + "_-:/").encode()
 _EXPONENT = re.compile(r"\d(?:[.,]\d+[eE]\+?|[eE]\+)\d+")
 _AS_AMOUNT = re.compile(r"\d{1,3}([, \xa0\u202f])\d{3}(?:\1\d{3})+(?:[.,]0+)?|\d{1,3}(?:\.\d{3}){4,}")
+# 1234.1 with a decimal comma or marks for thousands, or anything with the wide digits of a Chinese keyboard.
+_RETYPED = re.compile(r"\d+,\d+|\d{1,3}(?:[,. \xa0\u202f]\d{3})+(?:[.,]\d+)?|.*[０-９].*")
+_WITH_FRACTION = re.compile(r"\d+\.\d+")
 _POINT_ZERO = re.compile(r"(\d+)[.,]0+")
 _ERROR = re.compile(r"#(?:N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!|#+)")
 _ADVICE = _("Use the provider's original file, or import the column as text.")
@@ -39,11 +43,15 @@ class Identifiers:
         self.unsure_encoding = unsure_encoding
         self.notes = notes or Notes()
         self._whole = exact
+        self._has_doubted = False
 
     def column(self, cells: list[str]) -> list[str]:
         odd = "".join(cells).encode(errors="replace").translate(None, _ORDINARY)
         if odd or max(map(len, cells)) > MAX_LENGTH:
             cells = convert(self.parse, cells)
+        if b"." in odd and not self.exact and any(map(_WITH_FRACTION.fullmatch, cells)):
+            for whole in islice(filter(str.isdecimal, cells), 1):  # Beside 12.1, it may have been 12.0.
+                self._doubt(whole)
         if not self._whole:
             self._check_last_digits(cells)
         return cells
@@ -74,6 +82,8 @@ class Identifiers:
                 raise Unreadable(_("%(cell)s was saved as a number and may be rounded. %(advice)s", **about))
             self.notes.add(_AS_NUMBERS)
             value = whole[1]
+        if not self.exact and _RETYPED.fullmatch(value):
+            self._doubt(value)
         if self.unsure_encoding and not value.isascii():
             cause = _(
                 "The file is not UTF-8, and %(cell)s is a guess at this id. Choose the encoding.",
@@ -81,6 +91,12 @@ class Identifiers:
             )
             raise Unreadable(cause, option="encoding", choices=[self.unsure_encoding])
         return Number(value) if isinstance(text, Number) else value
+
+    def _doubt(self, value: str) -> None:
+        if not self._has_doubted:
+            note = _("A spreadsheet may have changed ids such as %(cell)s. Check them.", cell=quoted(value))
+            self.notes.add(note)
+        self._has_doubted = True
 
     @cached_property
     def _are_numbers(self) -> bool:

@@ -1,5 +1,6 @@
 """How an export is declared. Ours are in `exports.py`, and a host's are written in the same way."""
 
+import re
 from collections.abc import Collection, Iterable
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
@@ -38,14 +39,17 @@ class Layout:
     refunds: str = ""  # The kinds that use the `refund_` columns. By default, those of refunds.
     failures: str = ""  # The kinds which say that the effect with the row's id failed.
     outgoing: str = ""  # The kinds whose money went out, whatever their sign.
+    signed: bool = True  # A positive amount came in. If not, it may have gone either way.
     statuses: dict[str, str] = field(default_factory=dict)
     units: str = "major"
+    rounded: bool = False  # Amounts may have fractions of a minor unit, which are rounded.
     currency: str = ""
     timezone: str = ""
     date_order: str = ""
     blank: str = ""  # What the export writes in place of an id that it does not have.
     only: dict[str, str] = field(default_factory=dict)  # A row is data if these columns hold these values.
     summary: dict[str, str] = field(default_factory=dict)  # The "credit" and "debit" of a table at the foot.
+    is_plain: bool = False  # It is no one provider's, and its headers are only the usual names of fields.
 
     def __post_init__(self) -> None:
         self._check("columns", self.columns, LAYOUT_FIELDS)
@@ -55,8 +59,10 @@ class Layout:
         self._check("units", [self.units], UNITS)
         self._check("summary", self.summary, ("credit", "debit"))
         lists = [*self.columns.values(), *self.kinds.values(), *self.summary.values(), self.marks]
-        if not self.needed or not all(isinstance(listed, str) for listed in lists):
+        if not any(self.columns.values()) or not all(isinstance(listed, str) for listed in lists):
             raise ValueError(f'Layout {self.title!r} needs columns, with each list written as "one|other".')
+        for pattern in self.metadata.values():
+            re.compile(pattern)
         Options(  # It checks them.
             statuses=self.statuses, currency=self.currency, timezone=self.timezone, date_order=self.date_order
         )
@@ -68,7 +74,9 @@ class Layout:
 
     @cached_property
     def needed(self) -> list[str]:
-        return self.needs.split("|") if self.needs else [name for name in self.columns if self.columns[name]]
+        if self.needs or self.is_plain:
+            return list(filter(None, self.needs.split("|")))
+        return [name for name in self.columns if self.columns[name]]
 
     @cached_property
     def headers(self) -> dict[str, tuple[str, ...]]:

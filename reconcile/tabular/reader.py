@@ -1,15 +1,14 @@
 """Streams a statement as batches of rows, and checks them against the file's own totals."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
-from itertools import takewhile
+from itertools import accumulate, takewhile
 from pathlib import Path
 from typing import Any
 
 from reconcile.core.reasons import _
 from reconcile.money import to_major
-from reconcile.tabular import exports
 from reconcile.tabular.banks import BankTable
 from reconcile.tabular.cells import word
 from reconcile.tabular.columns import choose_columns
@@ -18,12 +17,13 @@ from reconcile.tabular.files import open_statement
 from reconcile.tabular.headers import find_header
 from reconcile.tabular.layouts import Layout
 from reconcile.tabular.options import Limits, Options
-from reconcile.tabular.problems import Notes, Unreadable
+from reconcile.tabular.problems import Notes, Unreadable, quoted
 from reconcile.tabular.row_filter import RowFilter
 from reconcile.tabular.rows import Row, RowParser
 from reconcile.tabular.tables import TOP_ROWS, Rows
 
 MAX_TOTALS = 50
+MAX_LINES_TO_A_ROW = 4  # On average, counting blank ones.
 
 
 class Reader:
@@ -60,7 +60,7 @@ class Reader:
 
     @property
     def is_plain(self) -> bool:
-        return self.layout is exports.PLAIN
+        return self.layout.is_plain
 
     @property
     def can_be_matched(self) -> bool:
@@ -89,7 +89,9 @@ class Reader:
         self._prepare()
         # The count of lines is only a hint, but it lets a file that is far too long fail before any work.
         if self.table.separator and self.table.size > self.limits.max_rows + TOP_ROWS:
-            self._check_rows(sum(sum(map(any, rows)) for rows, _ in self._raw()) - TOP_ROWS)
+            self._check_rows(self.table.size // MAX_LINES_TO_A_ROW - TOP_ROWS)
+            for count in accumulate(sum(map(any, rows)) for rows, _first in self._raw()):
+                self._check_rows(count - TOP_ROWS)
         for raw, first in self._raw():
             rows, numbers = self.row_filter.data(raw, first)
             # A file in several currencies ends with a total for each.
@@ -99,7 +101,7 @@ class Reader:
                 yield self._counted(self._parser.parse(rows[:end], numbers[:end]))
             for total, number in zip(rows[end:], numbers[end:], strict=True):
                 yield from self._unless_total(self._parser.parse([total], [number])[0])
-        self._note_whole_amounts()
+        self._note_doubtful_amounts()
         self._compare_stated_totals()
         if isinstance(self.table, BankTable):
             self._compare_balances(self.table)
@@ -135,9 +137,10 @@ class Reader:
     def _counted(self, rows: list[Row]) -> list[Row]:
         self.rows += len(rows)
         self._check_rows(self.rows)
+        totals: defaultdict[str, int] = defaultdict(int)  # It is quicker than a Counter.
         for row in rows:
-            if row.currency:
-                self.totals[row.currency] += row.amount or 0
+            totals[row.currency] += row.amount or 0
+        self.totals.update({currency: total for currency, total in totals.items() if currency})
         return rows
 
     def _check_rows(self, count: int) -> None:
@@ -153,7 +156,10 @@ class Reader:
         else:
             yield self._counted([row])
 
-    def _note_whole_amounts(self) -> None:
+    def _note_doubtful_amounts(self) -> None:
+        if self.is_plain and self.rows and "amount" in self.columns and not self.amounts.has_any:
+            name = quoted(self.header.names[self.columns["amount"]])
+            self.notes.add(_("The column %(name)s was read as the amount, but it is empty.", name=name))
         self.may_be_minor_units = self.is_plain and self.amounts.are_all_whole
         if self.may_be_minor_units:
             note = _(

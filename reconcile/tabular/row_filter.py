@@ -6,6 +6,7 @@ from operator import itemgetter
 
 from reconcile.core.reasons import _
 from reconcile.tabular.cells import word
+from reconcile.tabular.columns import TEXT_FIELDS
 from reconcile.tabular.headers import Header
 from reconcile.tabular.layouts import words
 from reconcile.tabular.problems import Notes, Unreadable, quoted
@@ -15,7 +16,7 @@ _LABELS = (
     "total totals subtotal sum summe gesamt gesamtsumme zwischensumme totaal totale totaux итого"
     " 合計 合计 总计 小计"
 )
-_LABEL = rf"(?i:(?:grand |sub-|net )?(?:{'|'.join(_LABELS.split())}))"
+_LABEL = rf"(?i:(?:grand |sub-|net |[一-龥]{{1,6}}(?=[合总小]计))?(?:{'|'.join(_LABELS.split())}))"
 _TOTAL = re.compile(rf"\W*(?:[A-Z]{{3}} )?{_LABEL}(?:[ :(].*|\W*)")
 _COUNT = re.compile(r"\(?(?:[^\W\d]+: )?\d[\d,.]*(?: [^\W\d]+)?\)?")  # "2 rows", "Count: 2"
 _QUALIFIED = re.compile(rf"(?:[A-Z]{{3}} )?{_LABEL}(?::? (?:[A-Z]{{3}}|\(.*\)))?:?")  # "Total EUR"
@@ -42,13 +43,15 @@ class RowFilter:
         self.header = header
         self.notes = notes
         self.width = len(header.names)
-        self.needed = max(columns.values()) + 1
+        vital = [index for field, index in columns.items() if field not in TEXT_FIELDS]
+        self.needed = max(vital or columns.values()) + 1
         self.date = columns.get("date")
         self.ids = [columns[field] for field in ("reference", "provider_ref") if field in columns]
         self.amounts = {columns[field] for field in ("amount", "debit", "credit") if field in columns}
         self.status = columns.get("status")
         self.fields = len(columns)
-        self.text = columns.get("text")
+        self.read = set(columns.values())
+        self.text = columns.get("text") if header.layout.is_plain else None
         only = {word(name): value for name, value in header.layout.only.items()}
         self.only = {index: only[name] for index, name in enumerate(header.words) if name in only}
         self.totals: list[tuple[int, list[str]]] = []
@@ -68,8 +71,10 @@ class RowFilter:
             return False
         if self._summary_header or any(row[at] != value for at, value in self.only.items() for row in rows):
             return False
-        if self.text is not None and not self.ids and any(_BALANCE.fullmatch(row[self.text]) for row in rows):
-            return False
+        if self.text is not None:
+            unnamed = (row for row in rows if not self.ids or not row[self.ids[-1]])
+            if any(_BALANCE.fullmatch(row[self.text].strip()) for row in unnamed):
+                return False
         dates = list(map(itemgetter(self.date), rows))
         dated = min(dates)[:1].isdecimal() and max(dates)[:1] <= "9"
         return dated and _SPELLINGS.isdisjoint(map(itemgetter(0), rows))
@@ -93,7 +98,7 @@ class RowFilter:
         if word(row[self.needed - 1]) == word(names[self.needed - 1]) and self._is_header(row):
             self.notes.about_row(_("Row %(row)s repeats the header, so it was not read as data.", row=number))
             return False
-        if len(filled) == 1 and self.fields > 2 and re.match(r"```|#|[-=_]{3}|[^\W\d]{2,}:? \S", filled[0]):
+        if self._is_remark(row, filled, count):
             cell = quoted(filled[0])
             note = _("Row %(row)s holds only %(cell)s, so it was not read as data.", row=number, cell=cell)
             self.notes.about_row(note)
@@ -120,14 +125,24 @@ class RowFilter:
             self.notes.about_row(note)
         return True
 
+    def _is_remark(self, row: list[str], filled: list[str], count: int) -> bool:
+        if self.fields <= 2:
+            return False
+        if len(filled) == 1 and re.match(r"``|#|[-=_]{3}|[^\W\d]{2,}:? \S", filled[0]):
+            return True
+        if count < self.needed:  # Its commas have split a comment.
+            return bool(re.match(r"#[^\W\d]+[:：]", row[0]))
+        return not any(row[index].strip() for index in self.read)
+
     def _is_footer(self, row: list[str], filled: list[str]) -> bool:
         if self.only:
-            return any(row[index].strip() != value for index, value in self.only.items())
+            return any(word(row[index]) != word(value) for index, value in self.only.items())
         if self._summary_header or self._names_a_summary(row):
             return True
-        if any(row[index].strip() and not _BALANCE.fullmatch(row[index]) for index in self.ids):
+        ids = [cell for index in self.ids if (cell := row[index].strip())]
+        if any(not _BALANCE.fullmatch(cell) or " " not in cell for cell in ids):  # "balance-12" is an id.
             return False
-        labels = [filled[0]] if self.text is None or self.ids else [filled[0], row[self.text]]
+        labels = [filled[0], *(row[index] for index in (self.date, self.text) if index is not None)]
         return any(_BALANCE.fullmatch(label.strip()) for label in labels)
 
     def _names_a_summary(self, row: list[str]) -> bool:

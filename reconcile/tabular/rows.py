@@ -7,7 +7,7 @@ from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
 
 from reconcile.core.reasons import _
-from reconcile.tabular import exports, statuses
+from reconcile.tabular import statuses
 from reconcile.tabular.amounts import Amounts
 from reconcile.tabular.categories import DIRECTIONS, FEE, IN, OUT, PAYMENT, TRANSFER
 from reconcile.tabular.cells import convert, convert_repeating, tidy, word
@@ -68,17 +68,18 @@ class RowParser:
         survey: Callable[..., Iterator[str]],
     ) -> None:
         self.header, self.columns, self.options, self.layout = header, columns, options, header.layout
-        layout, encoding = header.layout, header.table.encoding
-        self.is_plain = layout is exports.PLAIN
+        layout, encoding, self.notes = header.layout, header.table.encoding, notes
+        self.is_plain = layout.is_plain
         self.unclear: set[str] = set()  # Some of the statuses whose meaning is not known.
         money = [header.names[columns[field]] for field in MONEY_FIELDS if field in columns]
         says_minor = any(re.search("minor|cents|[(（]分", name.lower()) for name in money)
         self.amounts = Amounts(
             decimal_mark=options.decimal_mark,
             currency=next((split_currency(name)[1] for name in money), "") or options.currency,
-            usual_currency=layout.currency,
+            usual_currency=header.stated_currency() or layout.currency,
             minor_units=options.minor_units or says_minor or layout.units == "minor",
             hundredths=layout.units == "hundredths",
+            rounded=layout.rounded,
             separator=header.table.separator,
             survey=lambda: survey(*MONEY_FIELDS),
             notes=notes,
@@ -86,7 +87,8 @@ class RowParser:
         self.dates = Dates(
             date_order=options.date_order,
             usual_order=layout.date_order,
-            timezone=options.timezone or layout.timezone,
+            timezone=options.timezone or ("" if self.is_plain else layout.timezone),
+            usual_zone=layout.timezone,
             stated_zone=header.stated_zone(columns),
             survey=lambda: survey("date"),
             notes=notes,
@@ -155,11 +157,11 @@ class RowParser:
             if field in cells:
                 values, currency = cells.read(field, partial(self.amounts.column, currencies=currency))
                 amount = values if field != "debit" else list(map(_less_debit, amount, values))
-        # A plain file may leave out every sign, so a positive amount alone says nothing.
-        is_signed = not self.is_plain or "debit" in cells or "credit" in cells
+        is_signed = self.layout.signed or "debit" in cells or "credit" in cells
         stated = [IN if is_signed else ""] * len(kind)
         if "direction" in cells:
             stated = cells.read("direction", lambda column: convert(_direction, column, amount))
+            amount = list(map(self._as_directed, amount, stated, cells.numbers))
         if outgoing := {name for name in set(kind) if is_among(name, self.layout.outgoing)}:
             stated = [OUT if name in outgoing else way for name, way in zip(kind, stated, strict=True)]
         if OUT in stated:
@@ -169,6 +171,14 @@ class RowParser:
             amount, stated = [value and -value for value in amount], [IN] * len(kind)
         pairs = zip(amount, stated, strict=True)
         return amount, currency, [(OUT if value < 0 else way) if value else "" for value, way in pairs]
+
+    def _as_directed(self, amount: int | None, direction: str, number: int) -> int | None:
+        """A card's statement gives money that came in as a negative credit."""
+        if not amount or amount > 0 or direction != IN:
+            return amount
+        note = _("Row %(row)s is negative, but says that the money came in. It was read so.", row=number)
+        self.notes.about_row(note)
+        return -amount
 
     def _own_money(self, cells: "_Cells", settled: list[int | None]) -> tuple[list[int | None], list[str]]:
         if "own_amount" not in cells or "own_currency" not in cells:
@@ -237,7 +247,7 @@ def _label(text: str) -> str:
 def _texts(cells: _Cells) -> list[str]:
     columns = [cells[field] for field in TEXT_FIELDS if field in cells]
     texts = map(" ".join, zip(*columns, strict=True))
-    return [text[:MAX_TEXT].replace("\0", "").strip() for text in texts] if columns else cells.blank
+    return [text.replace("\0", "").strip()[:MAX_TEXT] for text in texts] if columns else cells.blank
 
 
 def _direction(text: str, amount: int | None) -> str:
@@ -254,8 +264,12 @@ def _less_debit(credit: int | None, debit: int | None) -> int | None:
 
 
 def _with_time(day: str, time: str) -> str:
+    if time[2:3] == ":" and len(time) <= 11 and ":" not in day:  # The usual case.
+        return f"{day} {time}"
     if not time.strip():
         return day
+    if re.fullmatch(r"\d{5,6}", time := time.strip()):  # 091500, which a spreadsheet shortens.
+        time = f"{time[:-4]}:{time[-4:-2]}:{time[-2:]}"
     if ":" in day:  # A spreadsheet may write a date alone as its midnight.
         day = re.sub(r"[ T](?:0?0:00(?::00(?:\.0+)?)?|12:00(?::00)? AM)$", "", day.strip())
     if re.search(r"\d{4}", time) and ":" in time and re.search("[-/年]", time[:5]):

@@ -3,11 +3,13 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable
-from itertools import zip_longest
+from itertools import pairwise, permutations, zip_longest
 
 from reconcile.money import is_currency
+from reconcile.tabular.amounts import Amounts
 from reconcile.tabular.categories import DIRECTIONS
 from reconcile.tabular.cells import Number, word
+from reconcile.tabular.problems import Unreadable
 from reconcile.tabular.statuses import MEANINGS
 from reconcile.tabular.tables import Rows
 
@@ -48,4 +50,19 @@ def of_columns(rows: Rows) -> dict[str, list[int]]:
     for index, column in enumerate(zip_longest(*rows, fillvalue="")):
         if cells := [cell if isinstance(cell, Number) else cell.strip() for cell in column if cell.strip()]:
             found[next(field for field, fits in _SHAPES.items() if all(map(fits, cells)))].append(index)
-    return found
+    if len(found["amount"]) == 2:
+        pairs = permutations(found["amount"])
+        found["amount"] = next(([one] for one, other in pairs if _moves(rows, one, other)), found["amount"])
+    return {field: places for field, places in found.items() if places}
+
+
+def _moves(rows: Rows, amount: int, balance: int) -> bool:
+    """Whether one column is the running balance of the other, with the oldest row first or last."""
+    try:
+        changes, sums = (
+            [Amounts().parse(row[at], "EUR")[0] or 0 for row in rows] for at in (amount, balance)
+        )
+    except (Unreadable, IndexError):
+        return False
+    steps = [later - earlier for earlier, later in pairwise(sums)]
+    return any(steps) and (steps == changes[1:] or steps == [-change for change in changes[:-1]])

@@ -10,9 +10,9 @@ _WORDS = {
     DONE: """
         done ok success successful succeeded complete completed paid settled captured cleared processed
         refunded partially_refunded delivered read opened posted booked
-        abgeschlossen erfolgreich terminé effectué completado completada completato completata voltooid
-        concluído
-        成功 交易成功 支付成功 付款成功 退款成功 转账成功 已完成 已支付 已退款 已到账
+        abgeschlossen erfolgreich gebucht terminé effectué completado completada completato completata
+        voltooid concluído
+        成功 交易成功 支付成功 付款成功 退款成功 转账成功 充值成功 已完成 已支付 已退款 已到账
     """,
     ACCEPTED: """
         accepted pending processing in_progress in_transit requires_action queued scheduled sending sent
@@ -21,8 +21,8 @@ _WORDS = {
         处理中 退款中 退款处理中 支付中
     """,
     FAILED: """
-        failed failure rejected refused declined denied canceled cancelled voided expired reversed returned
-        bounced undelivered undeliverable
+        fail failed failure rejected refused declined denied canceled cancelled voided expired reversed
+        returned bounced undelivered undeliverable
         fehlgeschlagen abgelehnt storniert refusé annulé échoué rechazado denegado cancelado rifiutato
         annullato geweigerd geannuleerd recusado
         失败 交易失败 支付失败 付款失败 退款失败 转账失败 已取消

@@ -6,8 +6,9 @@ import re
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
-from typing import Protocol
+from functools import partial
+from itertools import chain, islice
+from typing import IO, Protocol
 
 from reconcile.core.reasons import _
 from reconcile.tabular.encodings import Encoding, Source
@@ -18,7 +19,6 @@ BATCH_ROWS = 5000
 TOP_ROWS = 100
 SEPARATORS = ",;\t|"
 
-_PADDING = re.compile(r'"[ \t]|\t"')
 Rows = list[list[str]]
 
 
@@ -80,12 +80,19 @@ class Text:
                 yield rows
 
 
-def _split(lines: Iterable[str], separator: str, strict: bool = False) -> Iterator[list[str]]:
+def _split(file: IO[str], separator: str, strict: bool = False) -> Iterator[list[str]]:
     """Some exports pad a cell outside its quotation marks, which `csv` takes for a mark left open."""
     mark, pad = re.escape(separator), " " if separator == "\t" else "[ \t]"
     padded = re.compile(rf'(?:^|(?<={mark})){pad}*+("(?:[^"]++|"")*+"){pad}*+(?={mark}|[\r\n]|$)')
-    tight = (padded.sub(r"\1", line) if '"' in line and _PADDING.search(line) else line for line in lines)
-    return csv.reader(tight, delimiter=separator, skipinitialspace=True, strict=strict)
+    signs = ('" ',) if separator == "\t" else ('" ', '"\t', '\t"')
+
+    def tightened(lines: list[str]) -> Iterable[str]:
+        text = "".join(lines)
+        is_padded = '"' in text and any(sign in text for sign in signs)
+        return map(partial(padded.sub, r"\1"), lines) if is_padded else lines
+
+    lines = chain.from_iterable(map(tightened, iter(partial(file.readlines, 2**16), [])))
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
 def _next_batch(reader: Iterator[list[str]], done: int, encoding: str) -> Rows:

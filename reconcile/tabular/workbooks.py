@@ -4,7 +4,6 @@ import io
 import re
 import warnings
 import zipfile
-from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
@@ -25,6 +24,7 @@ from reconcile.tabular.problems import Unreadable, quoted
 from reconcile.tabular.tables import BATCH_ROWS, TOP_ROWS, Rows
 
 MAX_SHEET_ROWS = 2**20  # Excel's own limit
+MAX_CELLS = 30_000_000  # Counting the empty ones to the left of each, which take no room in the file.
 
 
 def open_sheets(path: Path, chosen: str) -> list["Sheet"]:
@@ -63,7 +63,7 @@ def _check_parts(path: Path) -> None:
             # It does not read the parts that are left out here, and reports damage to the others itself.
             if not re.search("calcChain|pivotCache|externalLink", name):
                 with archive.open(name) as part, suppress(ExpatError):
-                    deque(markup.records(part, ("row", "si")), maxlen=0)
+                    markup.check(part, ("row", "si"))
 
 
 @dataclass
@@ -135,7 +135,10 @@ def _opened(path: Path) -> Iterator[Any]:
 
 def _rows(sheet: Any) -> Iterator[list[str]]:
     sheet.reset_dimensions()  # Some writers state them wrongly, and openpyxl would stop early.
+    cells = 0
     for number, row in enumerate(sheet.iter_rows(values_only=True), 1):
+        if (cells := cells + len(row)) > MAX_CELLS:
+            raise Unreadable(markup.TOO_LARGE)
         if number > MAX_SHEET_ROWS:
             cause = _("The sheet has more than %(limit)s rows. Save it as CSV.", limit=f"{MAX_SHEET_ROWS:,}")
             raise Unreadable(cause)
@@ -143,15 +146,15 @@ def _rows(sheet: Any) -> Iterator[list[str]]:
 
 
 def _texts(values: Iterable[object]) -> list[str]:
-    cells = list(map(_text, values))
+    cells = ["" if value is None else _text(value) for value in values]
     while cells and not cells[-1]:
         cells.pop()
     return cells
 
 
 def _text(value: object) -> str:
-    if value is None or isinstance(value, str):
-        return value or ""
+    if isinstance(value, str):
+        return value
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, int):

@@ -70,7 +70,7 @@ _OFFSET = re.compile(r"(?:UTC|GMT)? ?([+-])(\d\d?)(?::?([0-5]\d))?")
 @lru_cache(maxsize=256)
 def parse_zone(text: str) -> tzinfo | None:
     """The zone, or None if the text names none or several."""
-    name = text.strip().upper().replace("−", "-")
+    name = unicodedata.normalize("NFKC", text).strip().upper().replace("−", "-")
     if name in ("Z", "UTC", "GMT", "UT", "COORDINATED UNIVERSAL TIME", "GREENWICH MEAN TIME"):
         return UTC
     if name in ABBREVIATIONS:

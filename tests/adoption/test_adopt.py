@@ -119,7 +119,7 @@ MANY = "".join(f"k{n},r{n}\n" for n in range(120))
         ("key\n" + "".join(f"12345678901234{n}000\n" for n in range(1, 6)), "Row 2.*lost its last digits"),
         ("key,reference\na,1,2\n", "Row 2: A cell has no heading"),
         ('key,reference\na,"1\nb,2\n', "Row 2: A quotation mark is not closed"),
-        ("key,reference.mail\na,1\n", "Row 2: .* among: notify"),
+        ("key,reference.mail\na,1\n", "Row 2, column .* among: notify"),
         ("key,input\na,{to}\n", 'Row 2, column "input": The cell is not JSON'),
         ("key,started_at\na,03/04/2020\n", "Row 2.*--date-order"),
         ("key,started_at\na,2150-01-01\n", "Row 2: started_at is in the future"),
@@ -168,3 +168,14 @@ def test_work_that_was_started_here_is_pointed_out(notice, adopt):
 def test_a_missing_file_is_named(db):
     with pytest.raises(CommandError, match=r"Cannot open nowhere\.csv"):
         call_command("reconcile", "adopt", "nowhere.csv")
+
+
+@pytest.mark.parametrize(("cell", "amount"), [("700.0", 700), ("1,205", 1205), ("-1.205.000", -1205000)])
+def test_capitalised_headings_and_a_spreadsheets_whole_numbers_are_read(cell, amount, notice, adopt):
+    operation, _account = notice(stage={"amount": "cents", "currency": "currency"})
+    headings = "Key;Input.Cents;Input.Currency;Reference.Notify\n"
+    adopt(f"{headings}a;{cell};EUR;old-1\n", "--operation", "notice")
+    record = operation.records().get()
+    assert (record.input, stage_of(record).reference) == ({"cents": amount, "currency": "EUR"}, "old-1")
+    with pytest.raises(CommandError, match="not a whole number of minor units"):
+        adopt(f"{headings}b;700.00;EUR;old-2\n", "--operation", "notice")

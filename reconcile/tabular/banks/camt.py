@@ -1,6 +1,7 @@
 """ISO 20022 statements (camt.053), reports (camt.052) and notifications (camt.054), in any version."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from decimal import Decimal, InvalidOperation
 from typing import IO
@@ -43,7 +44,12 @@ def _entries(entry: Element) -> Iterator[Entry]:
         return
     parts = [_money(_amount_of(detail), _text(detail, "CdtDbtInd") or _side(entry)) for detail in details]
     if _add_up(parts, whole):
-        yield from (_entry(entry, detail, part) for detail, part in zip(details, parts, strict=True))
+        shared = Element(entry.tag)  # Without what speaks of the whole batch.
+        shared.extend(child for child in entry if child.tag not in ("NtryDtls", "AddtlNtryInf"))
+        payments = [_entry(shared, detail, part) for detail, part in zip(details, parts, strict=True)]
+        uses = Counter(payment.provider_ref for payment in payments)
+        for payment in payments:  # With the batch's id, each would seem to repeat the others.
+            yield payment._replace(provider_ref="") if uses[payment.provider_ref] > 1 else payment
     else:  # It is no one payment's amount, so it gets no one payment's reference.
         yield _entry(entry, Element(""), whole)
 

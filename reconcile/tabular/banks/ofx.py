@@ -10,18 +10,18 @@ from reconcile.tabular.banks.entries import CUT_SHORT, Entry, given
 from reconcile.tabular.markup import BLOCK, MAX_TOKEN, TOO_LARGE
 from reconcile.tabular.problems import Unreadable
 
-MAX_FIELDS = 200
 _TIME = re.compile(r"(\d{4})(\d\d)(\d\d)(\d\d)(\d\d)(\d\d)?(?:[.:]\d+)? ?(?:\[([+-]?[\d.]*)(?::.*)?\])?")
 
 
 def parse(file: IO[str]) -> Iterator[Entry]:
-    parser = _Transactions()
+    parser, since_an_entry = _Transactions(), 0
     while block := file.read(BLOCK):
         try:
             parser.feed(block)
         except AssertionError as error:  # It is how the parser refuses a malformed declaration.
             raise Unreadable(_("The XML is damaged or cut short (%(error)s).", error="OFX")) from error
-        if len(parser.rawdata) > MAX_TOKEN:
+        since_an_entry = 0 if parser.entries else since_an_entry + len(block)
+        if since_an_entry > MAX_TOKEN:
             raise Unreadable(TOO_LARGE)
         yield from parser.entries
         parser.entries.clear()
@@ -50,8 +50,6 @@ class _Transactions(HTMLParser):
             self.fields = {}
         elif self.fields is not None:
             self.fields[tag] = ""
-            if len(self.fields) > MAX_FIELDS:
-                raise Unreadable(TOO_LARGE)
 
     def handle_data(self, data: str) -> None:
         if self.tag == "curdef":
@@ -85,7 +83,7 @@ def _entry(fields: dict[str, str], currency: str) -> Entry:
         currency=fields.get("cursym") or currency if "currency" in fields else currency,
         date=_moment(fields.get("dtposted", "")),
         kind="fee" if kind in ("FEE", "SRVCHG") else kind,
-        text=" ".join(fields.get(tag, "") for tag in ("name", "extdname", "memo")),
+        text=" ".join(filter(None, map(fields.get, ("name", "extdname", "memo")))),
     )
 
 
