@@ -48,6 +48,7 @@ MARKS = {
     "tests/remote/test_claims.py": "both",
     "tests/restores/": "both",
     "tests/retention/": "both",
+    "tests/review/code/": "sqlite",
     "tests/review/test_source.py": "sqlite",
     "tests/statements/test_applying.py": "both",
     "tests/statements/test_matching.py": "both",

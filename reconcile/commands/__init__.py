@@ -52,6 +52,11 @@ SUBCOMMANDS = {
         'Erase and purge what RECONCILE["RETENTION"] says is old enough. Workers also do this, every hour.'
     ),
     "restore": Subcommand("Stop all calls after the database was restored or copied, and go on safely."),
+    "review": Subcommand(
+        "Review any project's code, or a change to it, for lost or repeated work. It runs none of that code.",
+        runs_checks=False,
+        sets_up_database=False,
+    ),
     "serve": Subcommand(
         "Serve the site with gunicorn, on loopback unless told otherwise.",
         module="reconcile.site.server",

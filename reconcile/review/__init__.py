@@ -1,1 +1,1 @@
-"""The read-only review behind `reconcile audit` and its console page."""
+"""The read-only reviews: `reconcile audit` of the declared operations, and in `code`, of any source."""

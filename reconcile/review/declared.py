@@ -1,5 +1,6 @@
 """Risks that show in the declarations and in the stages' source."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from django.utils.translation import gettext as _
@@ -7,6 +8,8 @@ from django.utils.translation import gettext as _
 from reconcile.cases import routing
 from reconcile.core.definitions import OperationDefinition, StageDefinition
 from reconcile.review import coverage, source, trace
+from reconcile.review.code import faults
+from reconcile.review.code.rules.timeout_as_failure import ABSENT
 from reconcile.review.risks import HIGH, LOW, MEDIUM, Risk, span
 from reconcile.review.saved import Drill
 
@@ -14,9 +17,11 @@ from reconcile.review.saved import Drill
 CONNECT_AT_MOST, READ_AT_MOST = 2, 5
 
 
-def risks(operation: OperationDefinition, drill: Drill | None) -> Iterator[Risk]:
+def risks(
+    operation: OperationDefinition, drill: Drill | None, project: source.RunningProject
+) -> Iterator[Risk]:
     for stage in operation.stages.values():
-        yield from _in_its_source(stage)
+        yield from _in_its_source(stage, project)
         yield from _in_its_promises(stage)
         yield from _in_its_limits(stage)
     places = [source.place(stage.send) for stage in operation.stages.values()][:1]
@@ -35,26 +40,36 @@ def _risk(
     stage: StageDefinition, code: str, severity: str, summary: str, fix: str, places: list[str] | None = None
 ) -> Risk:
     subject = f"{stage.operation.name}.{stage.name}"
-    return Risk(code, severity, subject, summary, places or [source.place(stage.send)], fix)
+    return Risk(
+        code, severity, subject, summary, list(dict.fromkeys(places or [source.place(stage.send)])), fix
+    )
 
 
-def _in_its_source(stage: StageDefinition) -> Iterator[Risk]:
-    if stage.provider and (places := source.found_in(source.fresh_keys, stage.send)):
+def _in_its_source(stage: StageDefinition, project: source.RunningProject) -> Iterator[Risk]:
+    found = defaultdict(list)
+    for fault in project.faults(stage):
+        code = "absent_on_error" if fault.cause and fault.cause.text == ABSENT else fault.rule
+        # A retry or a handler is mended where it stands, and not at the call inside it.
+        blamed = fault.cause.code if fault.cause and fault.is_mended_at_cause else fault.code
+        found[code].append(faults.place(blamed))
+    if stage.provider and (places := found["fresh_key"]):
         summary = _("It makes a fresh key or reference for each attempt, so a repeat is a second effect.")
         yield _risk(stage, "fresh_key", HIGH, summary, _("Use call.reference."), places)
-    if stage.lookup_function and (places := source.found_in(source.absent_on_error, stage.lookup_function)):
+    if places := found["absent_on_error"]:
         summary = _("Its lookup reports absent on an error, which would clear a redo of work that was done.")
         yield _risk(stage, "absent_on_error", HIGH, summary, _("Let the error rise."), places)
-    if stage.provider and (places := source.found_in(source.own_retries, stage.send)):
+    if stage.provider and (places := found["timeout_as_failure"]):
+        summary = _("It catches the timeout of a write, so an unknown outcome passes for a known one.")
+        yield _risk(stage, "timeout_as_failure", HIGH, summary, _("Let the error rise."), places)
+    if stage.provider and (places := found["unsafe_retry"]):
         summary = _("It retries by itself, so one attempt can send twice.")
         fix = _("Remove the retry. The engine retries what is safe.")
         yield _risk(stage, "own_retries", HIGH, summary, fix, places)
-    in_transaction = (stage.send if stage.atomic else None, stage.on_change_function)
-    if places := source.found_in(source.network_calls, *in_transaction):
+    if places := found["call_in_transaction"]:
         summary = _("It calls out inside a database transaction, and calls again after a rollback.")
         fix = _("Move the call to a stage with a provider.")
         yield _risk(stage, "call_in_transaction", HIGH, summary, fix, places)
-    if places := source.found_in(source.calls_without_timeout, stage.send, stage.lookup_function):
+    if places := found["no_timeout"]:
         summary = _("It makes a request with no timeout, which can arrive long after its attempt has ended.")
         fix = _("Use call.http, or pass timeout=call.time_left.")
         yield _risk(stage, "no_timeout", HIGH, summary, fix, places)

@@ -8,7 +8,7 @@ from django.utils.translation import gettext as _
 
 from reconcile import conf
 from reconcile.core.definitions import OperationDefinition
-from reconcile.review import coverage, declared, live, releases, trace
+from reconcile.review import coverage, declared, live, releases, source, trace
 from reconcile.review.risks import HIGH, SEVERITIES, Risk
 from reconcile.review.saved import Baseline, Drill
 
@@ -36,7 +36,8 @@ def review(
 ) -> Review:
     operations = coverage.host_operations()
     found = Review([trace.of_operation(operation, drill) for operation in operations])
-    found.risks += [risk for operation in operations for risk in declared.risks(operation, drill)]
+    project = source.RunningProject()
+    found.risks += [risk for operation in operations for risk in declared.risks(operation, drill, project)]
     if not operations:
         found.left_out.append(_("No operation is declared. Is the app that holds stages.py installed?"))
     with live.only_reading():

@@ -1,6 +1,7 @@
 """`reconcile SUB`, which is `manage.py reconcile SUB` on the standalone site."""
 
 import os
+import signal
 import sys
 from argparse import ArgumentParser
 from importlib import metadata
@@ -8,6 +9,7 @@ from importlib import metadata
 import django
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line
+from django.core.management.base import CommandError, OutputWrapper
 from django.db import DatabaseError
 
 from reconcile.commands import SUBCOMMANDS, load
@@ -39,6 +41,8 @@ def manage(argv: list[str], program_epilog: str = "") -> None:
     """Runs a command line that has the form of manage.py's."""
     if argv[1:3] == ["reconcile", "demo"]:
         return _demo(argv[3:])
+    if argv[1:3] == ["reconcile", "review"]:
+        return _review(argv[3:])
     # With a project's own settings, its folder comes first as under its manage.py, so that a package
     # named `operations` is the project's and not our example.
     in_a_project = "DJANGO_SETTINGS_MODULE" in os.environ and os.path.exists("manage.py")
@@ -67,6 +71,21 @@ def _demo(arguments: list[str]) -> None:
     parser = ArgumentParser("reconcile demo", description=SUBCOMMANDS["demo"].help)
     demo.add_arguments(parser)
     demo.run(parser.parse_args(arguments), sys.stdout)
+
+
+def _review(arguments: list[str]) -> None:
+    """Setting Django up could import the very project that is to be read and not run."""
+    review = load("review")
+    parser = ArgumentParser("reconcile review", description=SUBCOMMANDS["review"].help)
+    review.add_arguments(parser)
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # As when `head` has read enough.
+    try:
+        review.run(parser.parse_args(arguments), OutputWrapper(sys.stdout))
+    except CommandError as error:
+        print(f"reconcile: {error}", file=sys.stderr)
+        sys.exit(error.returncode)
+    except KeyboardInterrupt:
+        sys.exit(130)
 
 
 def _needs_database(arguments: list[str]) -> bool:

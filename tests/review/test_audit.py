@@ -20,7 +20,7 @@ from reconcile import Absent, Done, Operation, Provider, Unknown
 from reconcile.access import roles
 from reconcile.core import registry
 from reconcile.models.access import Profile
-from reconcile.review import coverage, live, source
+from reconcile.review import coverage, live
 from reconcile.review.coverage import Finding
 from reconcile.testing import Sample, drills
 from reconcile.testing.factories import CaseFactory, OperationFactory, TeamFactory, UserFactory
@@ -119,6 +119,7 @@ def test_rev_1_a_stage_is_traced_with_its_limits(audit):
     ("code", "options"),
     [
         ("own_retries", {"send": planted.send_with_its_own_retries}),
+        ("timeout_as_failure", {"send": planted.send_and_hope}),
         ("no_timeout", {"send": planted.through_an_sdk("")}),
         ("cannot_settle", {"find": None}),
         ("no_lookup", {"find": None, "dedupes_for": 86_400}),
@@ -147,7 +148,7 @@ def test_a_call_in_a_local_stage_is_found_in_the_helper_that_makes_it(audit):
     assert "httpx.post" in line_at(risks(audit("--no-data"))["call_in_transaction"]["evidence"][0])
 
 
-def test_a_lookup_that_tells_not_found_from_an_error_is_no_risk():
+def test_a_lookup_that_tells_not_found_from_an_error_is_no_risk(audit):
     def find(call):
         try:
             return Done(provider_ref=call.http.get("/one").json()["id"])
@@ -158,7 +159,8 @@ def test_a_lookup_that_tells_not_found_from_an_error_is_no_risk():
                 return Absent()
             raise
 
-    assert source.found_in(source.absent_on_error, find) == []
+    planted.declare("notice", "", find=find)
+    assert risks(audit("--no-data"), "notice.post") == {}
 
 
 def test_a_check_that_writes_is_stopped_and_an_endless_one_is_cut_short(db, audit):

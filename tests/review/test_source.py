@@ -5,14 +5,14 @@ import textwrap
 
 import pytest
 
-from reconcile.review import source
+from reconcile import Operation, Provider
+from reconcile.review import declared, source
 
 MODULE = """
 import time, uuid
 from contextlib import suppress
 from datetime import datetime
 from urllib.request import urlopen
-from django.db.transaction import atomic as retry
 from django.utils import timezone
 from reconcile import Absent, Done, Unknown
 
@@ -22,15 +22,15 @@ def new_key():
 def stamped(call):
     return {"ref": call.reference, "at": time.time()}
 
-@retry
-def post_it(call):
-    return call.http.post("/")
+class Gateway:
+    def post_it(self, call):
+        return call.http.post("/", timeout=5)
 
 def declare():
     def stage(call):
 # At the margin.
 """
-KEY, ABSENT, RETRIES = source.fresh_keys, source.absent_on_error, source.own_retries
+KEY, ABSENT, RETRIES = "fresh_key", "absent_on_error", "own_retries"
 TRY = "try:\n found = call.http.get('/')\nexcept Exception as error:\n "
 
 
@@ -53,10 +53,15 @@ TRY = "try:\n found = call.http.get('/')\nexcept Exception as error:\n "
         (ABSENT, TRY + "return Unknown('It failed.')\nreturn found or Absent()", None),
         (ABSENT, TRY + "if error.status != 404: raise\n found = []\nreturn found or Absent()", None),
         (ABSENT, "with suppress(IndexError):\n return found[0]\nreturn Absent()", None),
-        (RETRIES, "return post_it(call)", "@retry"),
-        (RETRIES, "for wait in (1, 2):\n try: call.http.post('/')\n except OSError: pass", "for wait"),
-        (source.calls_without_timeout, "urlopen(url, data)", "urlopen"),
-        (source.calls_without_timeout, "urlopen(url, data, 5)", None),
+        (RETRIES, "while True:\n with suppress(Exception):\n  return Gateway().post_it(call)", "while"),
+        (
+            RETRIES,
+            "for wait in (1, 2):\n try: return call.http.post('/')\n except Exception: pass",
+            "for wait",
+        ),
+        ("no_timeout", "urlopen(url, data)", "urlopen"),
+        ("no_timeout", "urlopen(url, data, 5)", None),
+        ("no_timeout", "urlopen(url)  # reconcile: ignore[no_timeout] It is a local file.", None),
     ],
 )
 def test_a_mistake_is_found_at_its_line_and_sound_code_is_left_alone(tmp_path, folder, look, code, blamed):
@@ -65,5 +70,22 @@ def test_a_mistake_is_found_at_its_line_and_sound_code_is_left_alone(tmp_path, f
     (path := tmp_path / folder / "stages.py").write_text(text)
     spec = importlib.util.spec_from_file_location("shop.stages", path)
     spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
-    lines = [int(place.rpartition(":")[2]) for place in source.found_in(look, module.declare())]
+    operation, function = Operation("notice"), module.declare()
+    stage = operation.stage(
+        print if look == ABSENT else function, provider=Provider("post", dedupes_for=None)
+    )
+    stage.lookup(function if look == ABSENT else print)
+    risks = [each for each in declared.risks(operation, None, source.RunningProject()) if each.code == look]
+    lines = [int(place.rpartition(":")[2]) for each in risks for place in each.evidence]
     assert [blamed in text.splitlines()[each - 1] for each in lines] == ([True] if blamed else [])
+
+
+def test_a_module_that_a_stage_imports_late_is_read_and_not_imported(tmp_path, monkeypatch):
+    (package := tmp_path / "late_shop").mkdir()
+    (package / "__init__.py").write_text("def send(call):\n    from .client import post\n    post()\n")
+    (package / "client.py").write_text("import requests\n1 / 0\ndef post():\n    requests.post('/')\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    operation = Operation("notice")
+    operation.stage(importlib.import_module("late_shop").send, provider=Provider("post", dedupes_for=None))
+    risks = {each.code: each.evidence for each in declared.risks(operation, None, source.RunningProject())}
+    assert risks["no_timeout"] == [f"{package}/client.py:4"]

@@ -1,0 +1,1 @@
+"""The analyser behind `reconcile review`. It reads source files, and imports and runs none of them."""
