@@ -15,7 +15,7 @@ from django.utils.module_loading import autodiscover_modules
 
 from reconcile import checks, conf, db, run_on, signals
 from reconcile.access import groups, roles
-from reconcile.cases import escalation, grouping, lifecycle, waking
+from reconcile.cases import escalation, grouping, lifecycle, siblings, waking
 from reconcile.engine import listeners, wake
 from reconcile.engine.capacity import limits
 from reconcile.models import guards
@@ -81,6 +81,7 @@ def periodic_tasks() -> list[Task | OnDemand]:
         ),
         OnDemand("escalate", escalation.escalate, [escalation.late_cases, escalation.late_outages]),
         OnDemand("send_alerts", alerts.send_due, [alerts.due]),
+        Task("unite_cases", siblings.unite_all, every=HOUR),
         Task("wake_stages", waking.wake_all, every=HOUR),
         Task("match_webhooks", matching.match_events),
         Task("forget_claims", steps.forget_old_claims, every=HOUR),

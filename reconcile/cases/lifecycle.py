@@ -1,16 +1,16 @@
 """Opening and closing cases, in the transaction that changes their stages."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from operator import attrgetter
 
 from django.db import transaction
 
 from reconcile import conf
 from reconcile.access.permissions import User
-from reconcile.cases import grouping, locks, routing
+from reconcile.cases import grouping, locks, routing, siblings
 from reconcile.cases.reasons import OFFER_A_REDO, NextAction, reason_for
-from reconcile.core.states import OF_OUR_SET_UP, State
+from reconcile.core.states import OF_OUR_SET_UP, Concern, State
 from reconcile.db.updates import save_alike
 from reconcile.engine import wake
 from reconcile.engine.listeners import StageChange
@@ -19,7 +19,7 @@ from reconcile.models.cases import Case
 
 CHUNK = 500
 _FOLLOW_THE_STAGE = ("reason", "next_action", "state", "closed_at", "resolution")
-_RESET_BY_A_NEW_CAUSE = ("incident_id", "deadline", "acknowledged_at", "snoozed_until", "escalated_at")
+_SET_BY_A_NEW_CAUSE = ("incident_id", "deadline", "acknowledged_at", "snoozed_until", "escalated_at")
 
 
 def observe(changes: list[StageChange], now: datetime) -> None:
@@ -43,9 +43,8 @@ def observe(changes: list[StageChange], now: datetime) -> None:
                 regrouped.append(case)
         elif _is_news(change):
             new.append(case_about(change.stage, now))
-    open_cases(new, now, regrouped)
     save_alike(changed, _FOLLOW_THE_STAGE)
-    save_alike(regrouped, _RESET_BY_A_NEW_CAUSE)
+    open_cases(new, now, regrouped)
     if regrouped or any(case.closed_at for case in changed):
         grouping.resolve_emptied(now, incidents_before)
 
@@ -101,7 +100,7 @@ def case_about(stage: Stage, now: datetime) -> Case:
 
 
 def open_cases(new: list[Case], now: datetime, regrouped: Sequence[Case] = ()) -> None:
-    """Save each with a team, an owner, a deadline and an incident. `regrouped` need only a new incident."""
+    """Save each with a team, an owner, a deadline and an incident. `regrouped` have a new cause."""
     router = routing.Router()
     for case in new:
         case.team = routing.team_name(case.team)
@@ -110,23 +109,48 @@ def open_cases(new: list[Case], now: datetime, regrouped: Sequence[Case] = ()) -
         case.opened_at, case.deadline = now, now + conf.cases().time_for(case.reason)
     _join_incidents([*new, *regrouped], now)
     Case.objects.bulk_create(new)
+    save_alike(regrouped, _SET_BY_A_NEW_CAUSE)
+    siblings.unite(siblings.of([*new, *regrouped]))
 
 
 def _join_incidents(cases: list[Case], now: datetime) -> None:
-    """Set each case's incident, for the caller to save. A person who took the incident gets the case."""
+    """Set each case's incident, for the caller to save. One operation's trouble raises one alert."""
+    recently = now - timedelta(seconds=conf.cases().group_within)
+    told = siblings.of(cases).exclude(incident=None).exclude(id__in=[case.id for case in cases if case.id])
+    first_of = {case.operation_id: case for case in told.filter(opened_at__gte=recently).reverse()}
+    leading, following = [], []
+    for case in cases:
+        # A second effect is harm done, so it is told of whatever else is wrong.
+        if case.stage_id and case.reason != Concern.DUPLICATE:
+            first = first_of.setdefault(case.operation_id, case)
+            if first is not case:
+                following.append((case, first))
+                continue
+        leading.append(case)
+    _join_by_cause(leading, now)
+    for case, first in following:
+        case.incident_id = first.incident_id
+        if first.opened_at == case.opened_at:
+            case.acknowledged_at = first.acknowledged_at
+    if any(case.id is None and case.incident_id is None for case in cases):
+        wake.sweep()  # It runs `group_the_rest`.
+
+
+def _join_by_cause(cases: list[Case], now: datetime) -> None:
+    """A person who took the incident gets the case. If its owner acknowledged it, that covers the case."""
     inherited: dict[User, list[Case]] = {}
     for case, incident in grouping.join(cases, now):
         case.incident_id = incident.id
-        if not (incident.claimed and routing.may_own(incident.owner, case.tenant)):
-            continue
-        if case.id is None:
-            case.owner_id, case.routing = incident.owner_id, Case.Routing.PERSON
-        elif case.routing != Case.Routing.PERSON:
-            inherited.setdefault(incident.owner, []).append(case)
+        if incident.claimed and routing.may_own(incident.owner, case.tenant):
+            if case.id and case.routing != Case.Routing.PERSON:
+                inherited.setdefault(incident.owner, []).append(case)
+            if case.id is None or case.routing != Case.Routing.PERSON:
+                case.owner_id, case.routing = incident.owner_id, Case.Routing.PERSON
+                case.acknowledged_at = None
+        if incident.acknowledged_at and case.owner_id == incident.owner_id:
+            case.acknowledged_at = case.acknowledged_at or now
     for owner, theirs in inherited.items():
         routing.give(theirs, owner, Case.Routing.PERSON)
-    if any(case.id is None and case.incident_id is None for case in cases):
-        wake.sweep()  # It runs `group_the_rest`.
 
 
 @transaction.atomic
@@ -139,6 +163,7 @@ def group_the_rest(now: datetime) -> bool:
         cases = [case for case in found if case.incident_id is None]
         _join_incidents(cases, now)
         joined = [case for case in cases if case.incident_id]
-        save_alike(joined, ["incident_id"])
+        save_alike(joined, ["incident_id", "acknowledged_at"])
+        siblings.unite(siblings.of(joined))
         more = more or len(joined) == CHUNK
     return more

@@ -50,11 +50,18 @@ def operations(ids: Any) -> None:
     list(found.order_by("pk").values_list("pk"))
 
 
-def cases(rows: QuerySet[Case]) -> list[Case]:
-    """Lock the cases, after their operations, and return those that are still open."""
-    found = Case.objects.filter(id__in=ids_of(rows)).open()
+def cases(rows: QuerySet[Case], whole: bool = True) -> list[Case]:
+    """Lock the cases, after their operations, and return those that are still open.
+
+    With `whole`, a stage's case brings those of its operation's other stages.
+    """
+    ids = ids_of(rows)
+    found = Case.objects.filter(id__in=ids).open()
     operations(found.values("operation_id"))
-    return list(found.select_for_update(no_key=True).order_by("pk"))
+    if whole:
+        of_stages = Case.objects.open().exclude(stage=None)
+        ids += ids_of(of_stages.filter(operation_id__in=of_stages.filter(id__in=ids).values("operation_id")))
+    return list(Case.objects.filter(id__in=set(ids)).open().select_for_update(no_key=True).order_by("pk"))
 
 
 def incidents(rows: QuerySet[Incident]) -> list[Incident]:

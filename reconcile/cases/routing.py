@@ -1,6 +1,6 @@
 """Choosing a case's team and owner."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import tee
 from typing import Any
 
@@ -14,7 +14,7 @@ from reconcile import conf, logs
 from reconcile.access import permissions, roles
 from reconcile.access.permissions import User
 from reconcile.access.refusals import ALLOWED, Refusal
-from reconcile.cases import locks
+from reconcile.cases import locks, siblings
 from reconcile.core import registry
 from reconcile.db import dialect
 from reconcile.models.cases import Case, Incident, Membership, Team
@@ -119,11 +119,12 @@ class Router:
         yield from anyone
 
 
-def give(cases: Iterable[Case], owner: User, routing: str, **more: Any) -> int:
+def give(cases: list[Case], owner: User, routing: str, **more: Any) -> int:
     """The cases must be locked. A new owner has not acknowledged anything yet."""
     found = Case.objects.filter(id__in=[case.id for case in cases])
     (found.exclude(owner=owner) if owner else found).update(acknowledged_at=None)
-    return found.update(owner=owner, routing=routing, **more)
+    found.update(owner=owner, routing=routing, **more)
+    return len(siblings.grouped(cases))
 
 
 def reroute(cases: QuerySet[Case], incidents: QuerySet[Incident] | None = None, without: User = None) -> int:

@@ -12,7 +12,7 @@ from reconcile import conf
 from reconcile.access import audit_trail, permissions
 from reconcile.access.permissions import User
 from reconcile.access.refusals import ALLOWED, Refusal
-from reconcile.cases import grouping, locks, notes, routing, wording
+from reconcile.cases import grouping, locks, notes, routing, siblings, wording
 from reconcile.cases.reasons import NextAction
 from reconcile.core.states import OF_OUR_SET_UP, State
 from reconcile.db import clock
@@ -29,7 +29,9 @@ def _why_not(user: User, case: Case) -> Refusal:
     return permissions.why_not_in(user, "triage", case.tenant) or closed
 
 
-def _take(user: User, selection: locks.Selection, why_not: Callable[[Case], Refusal]) -> list[Case]:
+def _take(
+    user: User, selection: locks.Selection, why_not: Callable[[Case], Refusal], whole: bool = True
+) -> list[Case]:
     """Lock the cases that the action applies to. If it applies to none, say why."""
     permissions.require(permissions.why_not(user, "triage"))
     ids = locks.ids_of(selection, MAX_AT_ONCE + 1)
@@ -38,7 +40,7 @@ def _take(user: User, selection: locks.Selection, why_not: Callable[[Case], Refu
     found = Case.objects.filter(id__in=ids)
     for tenant in found.values_list("tenant", flat=True).distinct():
         permissions.require(permissions.why_not_in(user, "triage", tenant))
-    cases = locks.cases(found)
+    cases = locks.cases(found, whole)
     if able := [case for case in cases if not why_not(case)]:
         return able
     first = cases[0] if cases else found.first()
@@ -51,8 +53,10 @@ def _rows(cases: list[Case]) -> QuerySet[Case]:
 
 
 def _audit(user: User, action: str, cases: list[Case], **details: Any) -> int:
-    audit_trail.record_many(user, action, [{**notes.links_to(case), **details} for case in cases])
-    return len(cases)
+    """One entry for each operation or finding. Returns how many."""
+    firsts = [group[0] for group in siblings.grouped(cases).values()]
+    audit_trail.record_many(user, action, [{**notes.links_to(case), **details} for case in firsts])
+    return len(firsts)
 
 
 def why_not_give(user: User, owner: User, tenant: str | None) -> Refusal:
@@ -105,13 +109,20 @@ def why_not_snooze(user: User, case: Case) -> Refusal:
     return _why_not(user, case)
 
 
+def why_not_wake(user: User, case: Case, now: datetime) -> Refusal:
+    is_asleep = case.snoozed_until and case.snoozed_until > now
+    return _why_not(user, case) or (ALLOWED if is_asleep else Refusal("awake", _("It is not snoozed.")))
+
+
 @transaction.atomic
 def snooze(user: User, cases: locks.Selection, until: datetime | None) -> int:
     """A snoozed case does not escalate until it wakes. None wakes it now."""
-    taken, now = _take(user, cases, lambda case: why_not_snooze(user, case)), clock.now()
+    now = clock.now()
     if until is None:
-        _rows(taken).update(snoozed_until=None)
-        return _audit(user, "wake", taken)
+        asleep = _take(user, cases, lambda case: why_not_wake(user, case, now))
+        _rows(asleep).update(snoozed_until=None)
+        return _audit(user, "wake", asleep)
+    taken = _take(user, cases, lambda case: why_not_snooze(user, case))
     longest = conf.cases().max_snooze
     if not 0 < until.timestamp() - now.timestamp() <= longest:
         raise Refused(_("Snooze until a time within the next %(days)g days.") % {"days": longest / 86_400})
@@ -141,7 +152,7 @@ def in_a_proposal(stage_ids: list[int]) -> set[int | None]:
 @transaction.atomic
 def close(user: User, cases: locks.Selection, note: str) -> list[Case]:
     """Returns the cases closed, whose drafts `proposals.closing` then discards. No stage's state changes."""
-    taken, now = _take(user, cases, lambda case: why_not_close(user, case)), clock.now()
+    taken, now = _take(user, cases, lambda case: why_not_close(user, case), whole=False), clock.now()
     text, name = notes.checked(note, _("Say why the case can be closed.")), permissions.name_of(user)
     proposed = in_a_proposal([case.stage_id for case in taken if case.stage_id])
     if not (taken := [case for case in taken if case.stage_id not in proposed]):
@@ -150,7 +161,8 @@ def close(user: User, cases: locks.Selection, note: str) -> list[Case]:
         alike = [case for case in taken if bool(case.stage_id and case.state == State.UNKNOWN) == unknown]
         _rows(alike).update(closed_at=now, closed_by=name, resolution=resolution)
         _audit(user, "close", alike, resolution=str(resolution))
-    Note.objects.bulk_create(Note(author=name, at=now, text=text, **notes.links_to(case)) for case in taken)
+    firsts = [group[0] for group in siblings.grouped(taken).values()]
+    Note.objects.bulk_create(Note(author=name, at=now, text=text, **notes.links_to(case)) for case in firsts)
     redo.stop_polling(case.stage_id for case in taken if case.stage_id)
     grouping.resolve_emptied(now, [case.incident_id for case in taken])
     return taken

@@ -4,7 +4,6 @@ from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
 
-from django.db.models import Count
 from django.utils.translation import gettext as _
 
 from reconcile.access.permissions import User, scope
@@ -15,7 +14,7 @@ from reconcile.core.states import WORKER_LANES
 from reconcile.db import clock
 from reconcile.engine.capacity.pauses import Pauses, Scope
 from reconcile.models import Gate, Pause, Worker
-from reconcile.models.cases import Case
+from reconcile.models.cases import Case, count_cases
 
 
 @dataclass
@@ -51,7 +50,7 @@ def belongs_to_host(name: str) -> bool:
 
 def of_providers(user: User, pauses: Pauses, now: datetime) -> list[Health]:
     gates = {gate.provider: gate for gate in Gate.objects.all()}
-    by_provider = scope(user, Case.objects.open()).values_list("provider").annotate(Count("id"))
+    by_provider = scope(user, Case.objects.open()).values_list("provider").annotate(count=count_cases())
     cases = Counter(dict(by_provider))
     paused = {target for kind, target in pauses.rows if kind == Scope.PROVIDER}
     declared = set(filter(belongs_to_host, registry.providers))

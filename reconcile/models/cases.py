@@ -5,7 +5,7 @@ from typing import Self
 
 from django.conf import settings
 from django.db import models
-from django.db.models import CheckConstraint, Index, Q, UniqueConstraint
+from django.db.models import CheckConstraint, Count, Exists, F, Index, OuterRef, Q, UniqueConstraint, When
 
 from reconcile.core.definitions.names import LONGEST_PATH
 from reconcile.models.base import Table
@@ -13,6 +13,7 @@ from reconcile.models.work import OperationRecord, Stage
 
 _USER = settings.AUTH_USER_MODEL
 _OPEN = Q(closed_at=None)
+_ID = models.BigIntegerField()
 
 
 class Team(Table):
@@ -75,6 +76,12 @@ class Incident(Table):
         return f"incident {self.id}"
 
 
+def count_cases(only: Q | None = None) -> Count:
+    """Counts as people do: the rows of one operation's stages are one case."""
+    work = models.Case(When(stage=None, then=-F("id")), default=F("operation_id"), output_field=_ID)
+    return Count(work, filter=only, distinct=True)
+
+
 class CaseQuerySet(models.QuerySet["Case"]):
     def open(self) -> Self:
         return self.filter(_OPEN)
@@ -88,9 +95,25 @@ class CaseQuerySet(models.QuerySet["Case"]):
     def unacknowledged(self) -> Self:
         return self.open().filter(acknowledged_at=None)
 
+    def ended(self) -> Self:
+        """Closed, along with every other stage of the operation."""
+        goes_on = Case.objects.open().exclude(stage=None).filter(operation=OuterRef("operation"))
+        return self.filter(~_OPEN, Q(stage=None) | ~Exists(goes_on))
+
+    def one_each(self) -> Self:
+        """One row for each operation, that of its first stage among these, and each finding."""
+        earlier = Q(stage__lt=OuterRef("stage")) | Q(stage=OuterRef("stage"), id__gt=OuterRef("id"))
+        return self.filter(~Exists(self.filter(earlier, operation=OuterRef("operation"))))
+
+    def tally(self) -> int:
+        return self.order_by().aggregate(count=count_cases())["count"]
+
 
 class Case(Table):
-    """Something that needs a person: a stage with a concern, or a finding that has a `key` instead."""
+    """Something that needs a person: a stage with a concern, or a finding that has a `key` instead.
+
+    The open rows of one operation's stages are one case to people. `cases.siblings` keeps them alike.
+    """
 
     class Routing(models.TextChoices):
         PERSON = "person"

@@ -70,7 +70,7 @@ def _send(incident: Incident, now: datetime) -> None:
 def _wording(incident: Incident, kind: str, counted: bool = True) -> dict[str, str]:
     titles = {Kind.ESCALATED.value: _("Escalated: %(title)s"), Kind.RESOLVED.value: _("Resolved: %(title)s")}
     title = titles.get(kind, "%(title)s") % {"title": wording.incident_title(incident)}
-    count = incident.cases.open().count() if counted else 0
+    count = incident.cases.open().tally() if counted else 0
     text = _("Incident %(id)s, team %(team)s.") % {"id": incident.id, "team": incident.team}
     if count:
         so_far = ngettext("%(count)s open case so far.", "%(count)s open cases so far.", count)
@@ -80,9 +80,10 @@ def _wording(incident: Incident, kind: str, counted: bool = True) -> dict[str, s
 
 
 def link(incident: Incident) -> str:
+    """It leads to the operation's own page if, when it is followed, the incident is about no other."""
     base = conf.options().base_url
     try:
-        return urljoin(base, reverse("reconcile:incident", args=[incident.id])) if base else ""
+        return urljoin(base, reverse("reconcile:incident", args=[incident.id]) + "?alert") if base else ""
     except NoReverseMatch:  # A worker's URLconf need not include the console.
         return base
 

@@ -10,8 +10,10 @@ from django.shortcuts import get_object_or_404
 from django.utils.translation import gettext as _
 
 from reconcile.access.permissions import User, scope
+from reconcile.cases import locks, siblings
 from reconcile.console.lists.paging import whole_number
 from reconcile.errors import LimitExceeded, Refused
+from reconcile.models.cases import Case, CaseQuerySet
 
 MOST = 10_000
 
@@ -42,6 +44,16 @@ def chosen(request: HttpRequest, rows: QuerySet[Any, Any], name: str) -> QuerySe
     if found.count() != len(ids):
         raise Http404
     return found
+
+
+def chosen_cases(request: HttpRequest) -> CaseQuerySet:
+    return whole(chosen(request, Case.objects.all(), "case"))
+
+
+def whole(rows: QuerySet[Case]) -> CaseQuerySet:
+    """A row of the queue stands for the open cases of all its operation's stages."""
+    others = siblings.of(rows.only("stage_id", "operation_id"))
+    return Case.objects.filter(id__in={*locks.ids_of(rows), *locks.ids_of(others)})
 
 
 def person(request: HttpRequest, name: str) -> User | None:

@@ -16,6 +16,7 @@ from reconcile.access.permissions import name_of, scope
 from reconcile.cases import teams, wording
 from reconcile.cases.reasons import KEY_REFUSED, OUTAGE, REASONS
 from reconcile.console.lists.paging import LARGEST_ID
+from reconcile.console.lists.totals import IN_DOUBT
 from reconcile.console.wording import times
 from reconcile.core import registry
 from reconcile.db import clock
@@ -40,7 +41,7 @@ def queue_view(request: HttpRequest, name: str) -> Rows:
     """A view's cases. Those closed long ago are on their operations' pages, and not in a list."""
     user, now = request.user, clock.now()
     cases = scope(user, Case.objects.all())
-    closed = cases.exclude(closed_at=None).filter(closed_at__gte=now - timedelta(days=CLOSED_DAYS))
+    closed = cases.ended().filter(closed_at__gte=now - timedelta(days=CLOSED_DAYS))
     views = {
         "open": cases.open,
         "mine": lambda: cases.awake(now).filter(owner_id=user.pk),
@@ -99,6 +100,7 @@ class Filters(filters.FilterSet):
                 for parameter in (name, "page", "before"):
                     rest.pop(parameter, None)
                 shown = times.exact(value) if hasattr(value, "tzinfo") else value
+                shown = _("In doubt") if (name, value) == ("money", "in-doubt") else shown
                 chips.append((f"{field.label}: {shown}", f"?{rest.urlencode()}"))
         return chips
 
@@ -120,12 +122,16 @@ class CaseFilters(Filters):
     tenant = filters.CharFilter(label=_("Tenant"))
     state = filters.CharFilter(label=_("State"), widget=forms.HiddenInput)
     currency = filters.CharFilter(label=_("Currency"), lookup_expr="iexact", widget=forms.HiddenInput)
+    money = filters.CharFilter(label=_("Money"), method="in_doubt", widget=forms.HiddenInput)
     handler = filters.CharFilter("stage__handler", label=_("Stage"), widget=forms.HiddenInput)
     incident = Id("incident_id", label=_("Incident"))
     opened_from = _moment("opened_at", "gte", _("Opened from"))
     opened_before = _moment("opened_at", "lt", _("Opened before"))
     closed_from = _moment("closed_at", "gte", _("Closed from"))
     closed_before = _moment("closed_at", "lt", _("Closed before"))
+
+    def in_doubt(self, rows: Rows, name: str, value: str) -> Rows:
+        return rows.filter(IN_DOUBT) if value == "in-doubt" else rows.none()
 
     def by_owner(self, rows: Rows, name: str, value: str) -> Rows:
         if value == "-":

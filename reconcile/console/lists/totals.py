@@ -1,24 +1,34 @@
-"""Sums over cases."""
+"""Sums over cases. The stages of one operation count as one case."""
 
 from collections import Counter
 from typing import Any
 
-from django.db.models import Count, Q, QuerySet, Sum
+from django.db.models import Q, QuerySet, Sum
+from django.db.models.functions import Abs
 
-from reconcile.models.cases import Case
+from reconcile.core.states import Concern, State
+from reconcile.models.cases import Case, count_cases
+
+# Money that was refused, or is proven not to have moved, is not in doubt.
+IN_DOUBT = (
+    Q(stage=None)
+    | Q(state__in=(State.UNKNOWN, State.ACCEPTED, State.SENDING))
+    | Q(reason__in=(Concern.MISMATCH, Concern.DUPLICATE, Concern.CONTRADICTION))
+)
 
 
 def by_reason(cases: QuerySet[Case]) -> list[dict[str, Any]]:
-    groups = cases.order_by().values("reason").annotate(count=Count("id"))
-    return sorted(groups, key=lambda group: -group["count"])  # type: ignore[arg-type]
+    groups = cases.order_by().values("reason").annotate(count=count_cases())
+    return sorted(groups, key=lambda group: (-group["count"], group["reason"]))  # type: ignore[arg-type]
 
 
 def counts_by(field: str, cases: QuerySet[Case], subset: Q) -> tuple[Counter[Any], Counter[Any]]:
     """For each value of `field`, the number of cases, and the number of those that are in `subset`."""
-    rows = cases.values_list(field).annotate(whole=Count("id"), part=Count("id", filter=subset))
+    rows = cases.values_list(field).annotate(whole=count_cases(), part=count_cases(subset))
     return Counter({key: whole for key, whole, _ in rows}), Counter({key: part for key, _, part in rows})
 
 
 def by_currency(cases: QuerySet[Case]) -> list[dict[str, Any]]:
-    with_money = cases.exclude(amount=None).exclude(currency="").order_by("currency")
-    return list(with_money.values("currency").annotate(count=Count("id"), total=Sum("amount")))  # type: ignore[arg-type]
+    """The money in doubt. Signs are ignored, so that opposite amounts cannot hide each other."""
+    with_money = cases.filter(IN_DOUBT).exclude(amount=None).exclude(currency="").order_by("currency")
+    return list(with_money.values("currency").annotate(count=count_cases(), total=Sum(Abs("amount"))))  # type: ignore[arg-type]

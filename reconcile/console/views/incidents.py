@@ -1,14 +1,14 @@
 """Cases with one cause, owned and acted on as one, and the alerts about them."""
 
 from django.db.models import Q
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.utils.translation import gettext as _
 
 from reconcile.access.permissions import name_of, scope
 from reconcile.cases import incidents, notes
 from reconcile.console import health, offers
 from reconcile.console.lists import choosing, paging, totals
-from reconcile.console.lists.tables.cases import AlertTable, CaseTable, IncidentTable
+from reconcile.console.lists.tables.cases import AlertTable, CaseTable, IncidentTable, page_of
 from reconcile.console.views.providers import pause_offer
 from reconcile.console.views.triage import owner_in
 from reconcile.console.web.pages import done, page, render
@@ -43,13 +43,16 @@ def incident(request: HttpRequest, pk: int) -> HttpResponse:
     cases, pauses = scope(user, found.cases.open()), Pauses.load()
     items = Item.objects.filter(stage__in=cases.values("stage"), ended_at=None)
     under_way = Proposal.objects.filter(id__in=items.values("proposal"), state__in=("pending", "running"))
-    reasons = totals.by_reason(cases)
+    if "alert" in request.GET and not found.breaker_open:
+        first_two = list(cases.one_each()[:2])
+        if len(first_two) == 1:
+            return HttpResponseRedirect(page_of(first_two[0]))
     providers = {provider.name: provider for provider in health.of_providers(user, pauses, now)}
     context = {
         "incident": found,
         "now": now,
-        "count": sum(group["count"] for group in reasons),
-        "reasons": reasons,
+        "count": cases.tally(),
+        "reasons": totals.by_reason(cases),
         "currencies": totals.by_currency(cases),
         "provider": providers.get(found.provider),
         "pause": found.provider and pause_offer(user, pauses, Scope.PROVIDER, found.provider),

@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 from typing import Any
 
-from django.db.models import Count, Min, Q, QuerySet
+from django.db.models import Min, Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext_lazy as _
 
@@ -17,7 +17,7 @@ from reconcile.console.web.links import url
 from reconcile.console.web.pages import page, render
 from reconcile.db import clock
 from reconcile.engine.capacity.pauses import Pauses, Scope
-from reconcile.models.cases import Case, Incident
+from reconcile.models.cases import Case, Incident, count_cases
 from reconcile.models.proposals import Proposal
 from reconcile.notifications import alerts
 from reconcile.restores import fingerprint
@@ -33,10 +33,10 @@ def overview(request: HttpRequest) -> HttpResponse:
     cases = scope(user, Case.objects.all())
     awake = Q(snoozed_until=None) | Q(snoozed_until__lte=now)
     counts = cases.open().aggregate(
-        open=Count("id"),
+        open=count_cases(),
         since=Min("opened_at"),
-        overdue=Count("id", filter=awake & Q(deadline__lte=now)),
-        unacknowledged=Count("id", filter=awake & Q(acknowledged_at=None)),
+        overdue=count_cases(awake & Q(deadline__lte=now)),
+        unacknowledged=count_cases(awake & Q(acknowledged_at=None)),
     )
     providers = health.of_providers(user, pauses, now)
     context = {
@@ -64,9 +64,9 @@ def _by_reason_and_age(cases: QuerySet[Case], now: datetime) -> list[dict[str, A
     tests, links = {}, {}
     for index, (_label, least, most) in enumerate(AGES):
         bounds = [("opened_before", "opened_at__lt", least), ("opened_from", "opened_at__gte", most)]
-        tests[f"age{index}"] = Count("id", filter=Q(**{test: now - age for _n, test, age in bounds if age}))
+        tests[f"age{index}"] = count_cases(Q(**{test: now - age for _n, test, age in bounds if age}))
         links[f"age{index}"] = {name: chart.stamp(now, age) for name, _test, age in bounds if age}
-    groups: Any = cases.values("reason").annotate(count=Count("id"), oldest=Min("opened_at"), **tests)
+    groups: Any = cases.values("reason").annotate(count=count_cases(), oldest=Min("opened_at"), **tests)
     rows = list(groups.order_by("-count", "reason"))
     for row in rows:
         row["cells"] = [(row[age], url("queue", reason=row["reason"], **links[age])) for age in links]

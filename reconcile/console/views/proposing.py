@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext as _
 
@@ -85,7 +86,7 @@ def propose(request: HttpRequest) -> HttpResponse:
 def _stages(request: HttpRequest) -> tuple[list[int], int]:
     """The stages asked for, and how many of an incident's must wait for another proposal."""
     if "case" in request.POST:
-        cases = choosing.chosen(request, Case.objects.all(), "case")
+        cases: QuerySet[Case] = choosing.chosen_cases(request)
     elif request.method == "GET" and "incident" in request.GET:
         pk = whole_number(request.GET["incident"], "incident")
         cases = incidents.cases_of(request.user, choosing.visible(request, Incident.objects.all(), pk))

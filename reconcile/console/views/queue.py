@@ -70,14 +70,14 @@ def download(request: HttpRequest) -> HttpResponse:
 def selection(request: HttpRequest) -> HttpResponse:
     """Every case of a view, frozen: an action from here covers these and none that arrive later."""
     if request.method == "POST":
-        cases = choosing.chosen(request, Case.objects.all(), "case")
+        cases = choosing.chosen_cases(request)
         return downloads.download(request, "cases", CaseTable(request, cases).cases, COLUMNS)
     throttle.check("console-report", request, conf.console().report_rate)
     _view, filters, table = _asked_for(request)
     filters.require_valid()
-    ids = list(table.cases.values_list("id", flat=True)[: choosing.MOST + 1])
+    ids = list(table.cases.one_each().values_list("id", flat=True)[: choosing.MOST + 1])
     choosing.within_limit(len(ids))
-    cases = Case.objects.filter(id__in=ids)
+    cases = choosing.whole(Case.objects.filter(id__in=ids))
     table.show(paging.in_chunks(Case.objects.select_related("operation", "stage", "owner"), ids[:LISTED]))
     context = {
         "ids": ",".join(map(str, ids)),

@@ -15,7 +15,7 @@ from reconcile.console.web.pages import done, page
 from reconcile.console.wording import times
 from reconcile.db import clock
 from reconcile.errors import Refused
-from reconcile.models import OperationRecord
+from reconcile.models import OperationRecord, Stage
 from reconcile.models.cases import Case, Incident
 from reconcile.proposals import closing
 
@@ -26,12 +26,15 @@ ACTIONS = ("take", "assign", "acknowledge", "snooze", *SNOOZES, "wake", "close",
 @page(methods=("POST",))
 def act(request: HttpRequest) -> HttpResponse:
     action = choosing.asked(request, *ACTIONS)
-    cases = choosing.chosen(request, Case.objects.all(), "case")
-    total = cases.count()
+    cases = choosing.chosen_cases(request)
+    total = cases.tally()
     message, count = _perform(request, action, cases)
     if count == total:
         return done(request, message)
-    left = _("Left as they were, because it did not apply to them: %s.") % f"{total - count:,}"
+    if action == "close" and (still_open := cases.open().tally()):
+        left = _("Still open, because a stage is under way or in a proposal: %s.") % f"{still_open:,}"
+    else:
+        left = _("Left as they were, because it did not apply to them: %s.") % f"{total - count:,}"
     return done(request, f"{message} {left}" if count else left, tone="warn")
 
 
@@ -47,11 +50,15 @@ def _perform(request: HttpRequest, action: str, cases: Any) -> tuple[str, int]:
     elif action == "wake":
         message, count = _("Cases woken: %(count)s."), triage.snooze(user, cases, None)
     elif action == "close":
-        count = closing.close_cases(user, cases, request.POST.get("note", ""))
+        were_open = cases.open().tally()
+        closing.close_cases(user, cases, request.POST.get("note", ""))
+        count = were_open - cases.open().tally()
         message = _("Cases closed: %(count)s. No stage’s state was changed.")
     elif action == "look-up":
-        stages = list(cases.exclude(stage=None).values_list("stage_id", flat=True))
-        message, count = _("Lookups asked for: %(count)s."), controls.look_up_now(user, stages)
+        stages = Stage.objects.filter(id__in=cases.values("stage_id")).select_related("operation")
+        able = {stage.operation_id for stage in stages if not controls.why_not_look_up(user, stage)}
+        values = {"lookups": f"{controls.look_up_now(user, stages):,}"}
+        message, count = _("Lookups asked for: %(lookups)s."), len(able)
     else:
         until = clock.now() + SNOOZES[action] if action in SNOOZES else _until(request)
         count = triage.snooze(user, cases, until)

@@ -10,7 +10,8 @@ class Column(django_tables2.Column):
     """`cell` is a function of the row's record, or the name of a template in `reconcile/cells/`.
 
     A function's result is escaped. A template sees the page's context and the `record`.
-    With `names_row`, the template's output is the row's header.
+    With `names_row`, the template's output is the row's header. On a phone, a table with `as_cards` shows
+    every column, and those whose style has "labelled" show their heading too.
     """
 
     empty_values = ()

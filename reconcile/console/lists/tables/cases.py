@@ -3,19 +3,21 @@
 from collections.abc import Iterable
 from typing import Any
 
-from django.db.models import QuerySet
+from django.contrib.auth import get_user_model
+from django.db.models import QuerySet, TextField
+from django.db.models.functions import Cast, Lower
 from django.http import HttpRequest
-from django.utils.html import format_html
+from django.utils.html import format_html, format_html_join
 from django.utils.translation import gettext_lazy as _
 from django_tables2 import Table
 from django_tables2.rows import BoundRows
 
 from reconcile.access.permissions import name_of
-from reconcile.cases import wording
+from reconcile.cases import siblings, wording
 from reconcile.console.lists import paging
 from reconcile.console.lists.tables.base import Column
 from reconcile.console.web.links import url
-from reconcile.console.wording.markup import ago, badge, number
+from reconcile.console.wording.markup import ago, badge, money, number, state
 from reconcile.console.wording.masking import Mask
 from reconcile.console.wording.stored import translated
 from reconcile.core import reasons
@@ -32,12 +34,26 @@ def last_error(case: Case) -> str:
     return reasons.redacted(text, Mask(case.operation).text) if text and case.operation else text
 
 
-def _title(case: Case) -> str:
-    href = url("operation", case.operation_id) if case.stage_id and case.operation else url("case", case.id)
+def page_of(case: Case) -> str:
+    return url("operation", case.operation_id) if case.stage_id else url("case", case.id)
+
+
+def _title(case: Any) -> str:
     key = case.operation.key if case.operation else _("Case %d") % case.id
-    name, stage = case.operation_name or case.provider, case.stage_name if case.stage_id else ""
+    name, stages = case.operation_name or case.provider, [part.stage_name for part in case.parts]
     pattern = '<a class="title" href="{}" data-open><span class="muted">{}</span> {}</a> <small>{}</small>'
-    return format_html(pattern, href, name, key, stage)
+    return format_html(pattern, page_of(case), name, key, ", ".join(stages) if case.stage_id else "")
+
+
+def _states(case: Any) -> str:
+    states = dict.fromkeys(part.state for part in case.parts)
+    badges = [state(name) if name else badge(_("Finding"), "warn") for name in states]
+    return format_html_join(" ", "{}", zip(badges))
+
+
+def _amount(case: Any) -> str:
+    first = next((part for part in case.parts if part.currency), case)
+    return money(first.amount, first.currency)
 
 
 def _owner(case: Case) -> str:
@@ -45,62 +61,68 @@ def _owner(case: Case) -> str:
     return format_html('<span title="{}">{}</span>', _("Team %s") % case.team, name)
 
 
-def _reason(case: Case) -> str:
+def _reason(case: Any) -> str:
     cause = translated(last_error(case))
     hint = "\n".join(filter(None, [cause, "" if case.closed_at else wording.next_action(case)]))
+    titles = dict.fromkeys(wording.reason(part.reason) for part in case.parts)
     pattern = '<span class="clipped" title="{}">{} <small>{}</small></span>'
-    return format_html(pattern, hint, wording.reason(case.reason), cause)
+    return format_html(pattern, hint, " · ".join(titles), cause)
 
 
 class CaseTable(Table):
-    case = Column(_("Case"), _title, "main", sort=("operation_name",))
-    state = Column(_("State"), "cases/state", sort=("state",))
-    reason = Column(_("Reason"), _reason, "wide-only main", sort=("reason",))
-    tenant = Column(_("Tenant"), lambda case: case.tenant or "–", "wide-only clip", sort=("tenant",))
-    amount = Column(
-        _("Amount"),
-        "cases/amount",
-        "num wide-only",
-        sort=("currency", "amount"),
-        initial_sort_descending=True,
-    )
-    owner = Column(_("Owner"), _owner, "wide-only clip", sort=("owner_id",))
+    """One row for each operation. `cases` still has one for each of its stages, as downloads give them."""
+
+    as_cards = True
+
+    case = Column(_("Case"), _title, "main", sort=("operation_name", "operation__key"))
+    state = Column(_("State"), _states, "nowrap", sort=("state",))
+    reason = Column(_("Reason"), _reason, "main", sort=("reason",))
+    tenant = Column(_("Tenant"), lambda case: case.tenant or "–", "clip labelled", sort=("tenant",))
+    amount = Column(_("Amount"), _amount, "num", sort=("currency", "amount"), initial_sort_descending=True)
+    owner = Column(_("Owner"), _owner, "clip labelled", sort=("owner_name",))
     opened = Column(_("Opened"), lambda case: ago(case.opened_at), "wide-only muted", sort=("opened_at",))
-    deadline = Column(_("Deadline"), "cases/deadline", sort=("deadline",))
+    deadline = Column(_("Deadline"), "cases/deadline", "nowrap labelled", sort=("deadline",))
 
     def __init__(self, request: HttpRequest, cases: QuerySet[Case], default_sort: str = "deadline") -> None:
-        super().__init__(cases.select_related("operation", "stage", "owner"))
+        owner_name = Lower(Cast(f"owner__{get_user_model().USERNAME_FIELD}", TextField()))
+        super().__init__(cases.alias(owner_name=owner_name).select_related("operation", "stage", "owner"))
         self.order_by = request.GET.get("sort", "")  # The library drops any name that is not a column's.
         self.order_by = self.order_by[:1] or default_sort
         self.cases, self.now = self.data.data, clock.now()
 
     def show(self, cases: Iterable[Case]) -> None:
         """The library's own paging would count every case, so the rows are chosen outside it."""
-        self.rows = BoundRows(list(cases), self)
+        rows: list[Any] = list(cases)
+        parts = siblings.grouped(siblings.of(rows).order_by("stage_id"))
+        for case in rows:
+            case.parts = parts.get(siblings.work_of(case), [case])
+        self.rows = BoundRows(rows, self)
 
     def paged(self, request: HttpRequest) -> dict[str, Any]:
         """The context that `parts/cases.html` needs."""
-        shown = paging.numbered(request, self.cases)
+        shown = paging.numbered(request, self.cases.one_each())
         self.show(shown.rows)
         return {"table": self, "shown": shown}
 
 
 class IncidentTable(Table):
+    as_cards = True
+
     incident = Column(_("Incident"), "incidents/title", "main")
     state = Column(_("State"), "incidents/state")
-    open_cases = Column(_("Open cases"), lambda incident: number(incident.open_count), "num")
-    all_cases = Column(_("Cases"), lambda incident: number(incident.case_count), "num")
-    owner = Column(_("Owner"), lambda incident: name_of(incident.owner) or _("Nobody"), "wide-only clip")
-    team = Column(_("Team"), lambda incident: incident.team, "wide-only clip")
-    opened = Column(_("Opened"), lambda incident: ago(incident.opened_at), "wide-only muted")
+    open_cases = Column(_("Open cases"), lambda incident: number(incident.open_count), "num labelled")
+    all_cases = Column(_("Cases"), lambda incident: number(incident.case_count), "num labelled")
+    owner = Column(_("Owner"), lambda incident: name_of(incident.owner) or _("Nobody"), "clip labelled")
+    team = Column(_("Team"), lambda incident: incident.team, "clip labelled")
+    opened = Column(_("Opened"), lambda incident: ago(incident.opened_at), "muted labelled")
 
 
 class AlertTable(Table):
+    as_cards = True
+
     incident = Column(_("Incident"), "incidents/alert", "main")
     channel = Column(_("Channel"), lambda alert: alert.channel)
-    error = Column(
-        _("Last error"), lambda alert: translated(alert.error, alert.error_code) or "–", "wide-only main"
-    )
+    error = Column(_("Last error"), lambda alert: translated(alert.error, alert.error_code) or "–", "main")
     when = Column(_("When"), lambda alert: ago(alert.created_at), "muted")
 
 
