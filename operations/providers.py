@@ -1,5 +1,6 @@
 """The outside services that these operations share. They speak the sandbox's API."""
 
+from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlencode
 
@@ -66,7 +67,11 @@ def outcome_of(effect: dict[str, Any]) -> Outcome:
     facts = {"provider_ref": effect["id"], "amount": effect.get("amount"), "currency": effect.get("currency")}
     if effect["status"] == "failed":
         return Rejected(gettext_noop("The provider reports that it failed."), **facts)
-    return Done(**facts) if effect["delivered"] else Accepted(**facts)
+    if effect["delivered"]:
+        return Done(**facts)
+    if "at" in effect:
+        facts["details"] = {"accepted_at": datetime.fromtimestamp(float(effect["at"]), UTC).isoformat()}
+    return Accepted(**facts)
 
 
 mail = Service("mail", "MAIL")

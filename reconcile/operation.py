@@ -56,11 +56,17 @@ class Operation(OperationDefinition):
         *,
         started_at: datetime | None = None,
         lane: str | None = None,
+        reason: str = "",
     ) -> "OperationRecord":
-        """Take in work that other code may have done in part. It is looked up, and nothing is sent."""
+        """Take in work that other code may have done in part. It is looked up, and nothing is sent.
+
+        `reason` is what went wrong there, for the console to show.
+        """
         from reconcile.engine import start
 
-        request = start.Request(key, input, tenant, references=references or {}, started_at=started_at)
+        request = start.Request(
+            key, input, tenant, references=references or {}, started_at=started_at, reason=reason
+        )
         return start.start(self, request, lane=lane)
 
     def run(self, key: Any, input: Any = None, tenant: Any = None, *, wait: float = 1) -> "OperationRecord":

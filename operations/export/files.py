@@ -110,7 +110,7 @@ def _compare(name: str, expected: dict[str, Any], call: Call) -> Outcome:
     claimed = _stored_manifest(name, call)
     if claimed == expected and content.items() <= expected.items():
         kept = {field: expected[field] for field in ("rows", "bytes", "sha256")}
-        return Done(details={"name": name, **kept})
+        return Done(details={"name": name, **kept, "expected": expected, "found": {**claimed, **content}})
 
     found = {**{field: (claimed or {}).get(field) for field in expected}, **content}
     owner = _first_rows_merchant(name, call)

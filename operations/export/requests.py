@@ -49,13 +49,14 @@ def adopt_export(
     link: str,
     notice: str,
     started_at: datetime | None = None,
+    reason: str = "",
     base_url: str = "",
 ) -> Export:
     """`file` and `notice` are the original references, and `link` the token in the link that was sent."""
     record, _made = _record(merchant, user, filters, key, link)
     references = {"file": file, "download": link, "notify": notice}
     input = inputs.of(record, input_version, user.email, base_url)
-    export.adopt(key, input, references, merchant.slug, started_at=started_at)
+    export.adopt(key, input, references, merchant.slug, started_at=started_at, reason=reason)
     if started_at:
         record.requested_at = started_at
         record.save(update_fields=["requested_at"])

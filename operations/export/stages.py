@@ -14,13 +14,25 @@ from reconcile import Absent, Call, Change, Done, Operation, Outcome, Reason, Re
 export = Operation("export", team="exports", masked=["to", "link", "url"], samples=sampling.samples)
 
 
+NOT_KNOWN_DELIVERED = gettext_noop("Message {provider_ref} was accepted, and is not known to be delivered.")
+
+
 def exports_of(work: Call | Change) -> QuerySet[Export]:
     """The export's own record. Input cannot name one of another tenant."""
     named = Export.objects.filter(link=work.input.get("link"), merchant__slug=work.input.get("merchant"))
     return named.filter(merchant__slug=work.tenant) if work.tenant else named
 
 
-@export.stage(provider=store.provider, replaceable=True, description=gettext_noop("Store the CSV"))
+@export.stage(
+    provider=store.provider,
+    replaceable=True,
+    description=gettext_noop("Store the CSV"),
+    wording={
+        "done": gettext_noop("File {reference} is in storage, and is this export’s."),
+        "missing": gettext_noop("File {reference} is not in storage."),
+        "mismatch": gettext_noop("File {reference} is in storage, but is not the right file."),
+    },
+)
 def file(call: Call) -> Outcome:
     if not exports_of(call).exists():
         reason = gettext_noop("Its input names no export of this tenant. Start one with request_export().")
@@ -40,10 +52,18 @@ def find_file(call: Call) -> Outcome:
 def offer_only_a_verified_file(change: Change) -> None:
     found = change.results["file"]  # A person's word that it is done brings no checksum to serve it by.
     verified = change.state == "done" and not change.concern and "sha256" in found
-    exports_of(change).update(file=found if verified else {})
+    kept = {name: value for name, value in found.items() if name not in ("expected", "found")}
+    exports_of(change).update(file=kept if verified else {})
 
 
-@export.stage(after=file, description=gettext_noop("Mark the export done"))
+@export.stage(
+    after=file,
+    description=gettext_noop("Mark the export done"),
+    wording={
+        "done": gettext_noop("The export is marked as done."),
+        "missing": gettext_noop("The export is still marked as pending."),
+    },
+)
 def completion(call: Call) -> Outcome:
     record = exports_of(call).get()
     record.completed_at = record.completed_at or timezone.now()
@@ -57,7 +77,15 @@ def find_completion(call: Call) -> Outcome:
 
 
 # It reads the whole file, which must not happen inside a transaction, so it is not a local stage.
-@export.stage(provider=store.provider, after=[file, completion], description=gettext_noop("Open the link"))
+@export.stage(
+    provider=store.provider,
+    after=[file, completion],
+    description=gettext_noop("Open the link"),
+    wording={
+        "done": gettext_noop("The link was opened, and served the right file."),
+        "missing": gettext_noop("The link does not work."),
+    },
+)
 def download(call: Call) -> Outcome:
     record = exports_of(call).get()
     try:
@@ -83,7 +111,15 @@ def find_download(call: Call) -> Outcome:
 
 
 @export.stage(
-    provider=mail, after=[file, download], recipient="to", description=gettext_noop("Email the link")
+    provider=mail,
+    after=[file, download],
+    recipient="to",
+    description=gettext_noop("Email the link"),
+    wording={
+        "done": gettext_noop("Message {provider_ref} was delivered."),
+        "accepted": NOT_KNOWN_DELIVERED,
+        "overdue": NOT_KNOWN_DELIVERED,
+    },
 )
 def notify(call: Call) -> Outcome:
     # The notice may have waited out an outage, and must not carry a dead link.

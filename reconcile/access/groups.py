@@ -12,7 +12,7 @@ from django.db.models import Q, QuerySet
 _OPERATOR = ("view", "note", "look_up", "pause", "resume", "cancel", "triage", "propose")
 ROLES = {
     "operator": _OPERATOR,
-    "on-call": (*_OPERATOR, "assign", "hand_over"),
+    "on-call": (*_OPERATOR, "assign", "hand_over", "reveal"),
     "approver": ("view", "note", "look_up", "pause", "approve"),
     "read-only": ("view",),
     "administrator": ("view", "hand_over", "administer"),

@@ -27,6 +27,7 @@ _LACKS = {
     "assign": gettext_lazy("Only the on-call role can assign cases to others."),
     "propose": gettext_lazy("Only an operator or someone on call can propose."),
     "approve": gettext_lazy("Only an approver can approve or reject."),
+    "reveal": gettext_lazy("Your role cannot reveal a masked field."),
     "hand_over": gettext_lazy("Only the on-call role can change who is on call."),
     "administer": gettext_lazy("Only an administrator can manage users and teams."),
 }

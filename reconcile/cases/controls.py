@@ -14,6 +14,7 @@ from reconcile.cases import locks, notes, wording
 from reconcile.core.states import State
 from reconcile.engine import redo
 from reconcile.engine.cancel import cancel as cancel_operations
+from reconcile.engine.cancel import cancellable
 from reconcile.engine.capacity import pauses
 from reconcile.errors import Refused
 from reconcile.models import OperationRecord, Pause, Stage
@@ -105,26 +106,38 @@ def resume(user: User, scope: str, target: object) -> None:
     audit_trail.record(user, "resume", scope=str(scope), **about)
 
 
-def why_not_cancel(user: User, record: OperationRecord, stages: Iterable[Stage] | None = None) -> Refusal:
+def _nothing_to_cancel() -> str:
+    return _("Nothing can be cancelled: what is left must follow an effect that may have been made.")
+
+
+def why_not_cancel(
+    user: User, record: OperationRecord, stages: Iterable[Stage] | None = None, named: Collection[str] = ()
+) -> Refusal:
     """With the record's `stages` at hand it makes no query."""
     if why := permissions.why_not_in(user, "cancel", record.tenant):
         return why
-    left = [stage for stage in stages or record.stages.all() if stage.state != State.DONE]
-    if not left:
+    stages = list(stages or record.stages.all())
+    if all(stage.state == State.DONE for stage in stages):
         return Refusal("finished", _("It is finished, so there is nothing to cancel."))
-    if all(stage.facts.cancelled or stage.state == State.CANCELLED for stage in left):
-        return Refusal("cancelled", _("It has been cancelled already."))
+    if all(stage.state == State.CANCELLED and not stage.concern for stage in cancellable(stages, named)):
+        if any(stage.facts.cancelled or stage.state == State.CANCELLED for stage in stages):
+            return Refusal("cancelled", _("It has been cancelled already."))
+        return Refusal("must_follow", _nothing_to_cancel())
     return ALLOWED
+
+
+def reason_to_cancel(text: str) -> str:
+    """The console asks for one, because cancelling cannot be undone."""
+    return notes.checked(text, _("Say why the work is no longer wanted."))
 
 
 @transaction.atomic
 def cancel(user: User, record: OperationRecord, reason: str = "", stages: Collection[str] = ()) -> int:
     """Send no more of the operation, or of the named stages. What is in doubt stays in doubt."""
-    permissions.require(why_not_cancel(user, record))
+    permissions.require(why_not_cancel(user, record, named=stages))
     actor = permissions.name_of(user)
     count = cancel_operations([record.id], actor=actor, reason=notes.checked(reason), stages=stages)
     if not count:
-        message = _("Nothing can be cancelled: what is left must follow an effect that may have been made.")
-        raise Refused(message)
+        raise Refused(_nothing_to_cancel())
     audit_trail.record(user, "cancel", stages=list(stages), **notes.links_to(record))
     return count

@@ -1,5 +1,6 @@
 """What people write on operations, cases and incidents."""
 
+from datetime import timedelta
 from typing import Any
 
 from django.db import transaction
@@ -8,6 +9,7 @@ from django.utils.translation import gettext as _
 from reconcile.access import audit_trail, permissions
 from reconcile.access.permissions import User
 from reconcile.access.refusals import Refusal
+from reconcile.cases import locks
 from reconcile.core.redaction import scrub
 from reconcile.db import clock
 from reconcile.errors import Refused
@@ -15,11 +17,12 @@ from reconcile.models import OperationRecord
 from reconcile.models.cases import Case, Incident, Note
 
 MAX_LENGTH = 5000
+SAME_NOTE_WITHIN = timedelta(minutes=1)
 
 
 def checked(text: str, if_empty: str = "") -> str:
     """The text as it will be stored. `if_empty` makes it required, and is the sentence that says so."""
-    text = scrub(str(text or "")).strip()
+    text = scrub(str(text or "")).replace("\r\n", "\n").strip()
     if if_empty and not text:
         raise Refused(if_empty)
     if len(text) > MAX_LENGTH:
@@ -39,7 +42,14 @@ def why_not_add(user: User, about: OperationRecord | Case | Incident) -> Refusal
 def add(user: User, about: OperationRecord | Case | Incident, text: str) -> Note:
     permissions.require(why_not_add(user, about))
     text, links = checked(text, _("Write something in the note.")), links_to(about)
-    note = Note.objects.create(author=permissions.name_of(user), at=clock.now(), text=text, **links)
+    # Held, so that the second request of a double click waits, and then finds the first one's note.
+    if isinstance(about, Case):
+        locks.operations([about.operation_id] if about.operation_id else [])
+    list(type(about).objects.filter(id=about.id).select_for_update(no_key=True).values_list("id"))
+    author, now = permissions.name_of(user), clock.now()
+    if repeated := about.notes.filter(author=author, text=text, at__gte=now - SAME_NOTE_WITHIN).first():
+        return repeated
+    note = Note.objects.create(author=author, at=now, text=text, **links)
     audit_trail.record(user, "note", note=note.id, **links)
     return note
 

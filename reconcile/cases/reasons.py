@@ -76,7 +76,7 @@ REASONS: dict[str, CaseReason] = {
     Concern.MISSING: CaseReason(_("Did not happen"), NextAction.REDO, from_outage=True),
     Concern.MISMATCH: CaseReason(_("Not what was expected"), NextAction.COMPARE),
     Concern.EXHAUSTED: CaseReason(_("Out of attempts"), NextAction.FIX_ERROR, from_outage=True),
-    Concern.REJECTED: CaseReason(_("Refused by the provider"), NextAction.READ_REFUSAL),
+    Concern.REJECTED: CaseReason(_("Refused"), NextAction.READ_REFUSAL),
     Concern.REVERSED: CaseReason(_("Reversed by the provider"), NextAction.TRACE_REVERSAL),
     Concern.DUPLICATE: CaseReason(_("Happened twice"), NextAction.UNDO_DUPLICATE),
     Concern.CONTRADICTION: CaseReason(_("Evidence disagrees"), NextAction.CHECK_EVIDENCE),

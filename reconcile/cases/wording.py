@@ -159,6 +159,7 @@ _AUDIT_ACTIONS = {
     "change_user": _("Changed a user"),
     "set_password": _("Set a password"),
     "unlock_user": _("Unlocked a user"),
+    "reveal": _("Revealed a masked field"),
     "download": _("Downloaded a list"),
     "create_token": _("Created a token"),
     "revoke_token": _("Revoked a token"),
@@ -197,6 +198,8 @@ def audit_actions() -> dict[str, str]:
 
 
 def next_action(case: Case) -> str:
+    if case.next_action == NextAction.READ_REFUSAL and case.stage_id and not case.provider:
+        return gettext("Read why our own code refused it. Then propose a redo, or cancel the work.")
     return _said(dict(NextAction.choices), case.next_action)
 
 

@@ -23,13 +23,18 @@ def cancel(
         return sum(_cancel(batch, own.values(), stages, actor, reason) for own in batch.stages_of.values())
 
 
-def _cancel(
-    batch: StageBatch, stages: Collection[Stage], named: Collection[str], actor: str, reason: str
-) -> int:
+def cancellable(stages: Collection[Stage], named: Collection[str] = ()) -> list[Stage]:
+    """Those of one operation's stages that cancelling would tell to stop. Makes no query."""
     # Local stages keep our own books. They must still follow an effect that was, or may have been, made.
     untouched = all(stage.state in _NO_EFFECT for stage in stages if stage.provider)
     meant = [stage for stage in stages if (stage.name in named if named else stage.provider or untouched)]
-    chosen = [stage for stage in meant if stage.state != State.DONE and not stage.facts.cancelled]
+    return [stage for stage in meant if stage.state != State.DONE and not stage.facts.cancelled]
+
+
+def _cancel(
+    batch: StageBatch, stages: Collection[Stage], named: Collection[str], actor: str, reason: str
+) -> int:
+    chosen = cancellable(stages, named)
     source = Source.PERSON if actor else Source.ENGINE
     for stage in chosen:
         batch.edit(stage).cancelled = True

@@ -15,6 +15,7 @@ from reconcile.core.definitions import OperationDefinition, StageDefinition
 from reconcile.core.facts import AttemptResult, PossibleSend
 from reconcile.core.identity import canonical, checked_text, checked_time, digest_of, field_of, identity_of
 from reconcile.core.reasons import _
+from reconcile.core.redaction import scrub
 from reconcile.core.states import WORKER_LANES, Lane, Source, State, Status, Step
 from reconcile.db import bulk, clock, django_internals
 from reconcile.engine import subjects, wake
@@ -35,6 +36,7 @@ class Request:
     tenant: Any = None
     expires_at: datetime | None = None
     references: Mapping[str, Any] | None = None  # Given, even empty, for work that is adopted.
+    reason: str = ""  # Why it was adopted.
     started_at: datetime | None = None
     run_at: datetime | None = None
 
@@ -223,7 +225,7 @@ def _refuse_conflicts(repeats: list[bulk.Row]) -> None:
 
 def _mark_adopted(operation_id: int, request: Request) -> None:
     """Other code may have sent any of its stages, so each begins in doubt."""
-    since = checked_time(request.started_at, "started_at")
+    since, why = checked_time(request.started_at, "started_at"), scrub(str(request.reason or ""))[:500]
     with locked_batch() as batch:
         batch.lock([operation_id])
         for stage in list(batch.stages.values()):
@@ -231,4 +233,5 @@ def _mark_adopted(operation_id: int, request: Request) -> None:
             facts.adopted = PossibleSend(min(since, batch.time), batch.time, AttemptResult.LAPSED)
             facts.unreferenced = bool(stage.provider) and stage.name not in (request.references or {})
             reason = NO_REFERENCE if facts.unreferenced else ""
-            batch.add_evidence(stage, EvidenceKind.ADOPTED, Source.ENGINE, reason)
+            details = {"why": why} if why and not stage.position else {}
+            batch.add_evidence(stage, EvidenceKind.ADOPTED, Source.ENGINE, reason, details=details)

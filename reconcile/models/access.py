@@ -39,6 +39,7 @@ class Profile(Table):
             ("assign", "Can assign cases to others"),
             ("propose", "Can propose a repair"),
             ("approve", "Can approve and reject proposals"),
+            ("reveal", "Can reveal a masked field"),
             ("hand_over", "Can change who is on call"),
             ("administer", "Can manage users, roles and teams"),
         ]

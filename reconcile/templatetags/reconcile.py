@@ -24,6 +24,11 @@ for _name in ("reason", "next_action", "why", "incident_title", "audit_action", 
     register.filter(_name, getattr(wording, _name))
 
 
+@register.filter
+def differs(comparison: list[Any]) -> bool:
+    return any(row.differs for row in comparison)
+
+
 @register.simple_tag
 def asset(name: str) -> str:
     return assets.url_of(name.strip())  # strip() turns a SafeString into the plain str that pathlib needs.

@@ -51,7 +51,7 @@ def _park(stage_id: int, why: str) -> None:
         stage.last_error, stage.last_error_code = reasons.dump(error)
         scheduling = ["step", "due_at", "review_at", "leased_until"]
         stage.save(update_fields=[*scheduling, "last_error", "last_error_code"])
-        flag_unreadable(stage, stage.concern or Concern.HOOK_FAILED, now)
+        flag_unreadable(stage, stage.concern or Concern.STALLED, now)
 
 
 def flag_unreadable(stage: Stage, concern: str, now: datetime) -> None:

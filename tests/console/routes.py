@@ -64,7 +64,7 @@ def visits(s):
     lists = ("overview", "queue-csv", "selection", "incidents", "alerts", "operations", "operations-csv")
     lists += ("providers", "teams", "audit", "audit-csv", "preferences", "statements", "review")
     tomorrow = f"{clock.now() + timedelta(days=1):%Y-%m-%dT%H:%M}"
-    plain = ("take", "acknowledge", "snooze-hour", "snooze-4", "snooze-day", "wake", "look-up")
+    plain = ("take", "acknowledge", "snooze-hour", "snooze-4", "snooze-day", "look-up")
     return [
         *(get(name, who=EVERY_TENANT) for name in lists),
         *(get("queue", who=EVERY_TENANT, view=view) for view in QUEUE_VIEWS),
@@ -92,6 +92,7 @@ def visits(s):
             for do in plain
         ),
         post("triage", who=OPERATORS, do="snooze", case=s.case.id, until=tomorrow),
+        post("triage", who=OPERATORS, do="wake", case=s.finding.id),
         post("triage", who=OPERATORS, do="close", case=s.case.id, note="Told by phone."),
         post("triage", who=("on-call",), do="assign", case=s.case.id, owner=people["on-call"]),
         post("case-note", s.finding.id, who=ACTORS, text="Seen."),
@@ -100,7 +101,9 @@ def visits(s):
         *(post("incident", s.incident.id, who=OPERATORS, do=do) for do in ("take", "acknowledge")),
         post("incident", s.incident.id, who=("on-call",), do="assign", owner=people["on-call"]),
         post("operation", s.stage.operation_id, who=ACTORS, do="look-up", stage=s.stage.id),
-        post("operation", s.stage.operation_id, who=OPERATORS, do="cancel"),
+        post("operation", s.stage.operation_id, who=OPERATORS, do="cancel", reason="Withdrawn."),
+        post("operation", s.stage.operation_id, who=OPERATORS, do="close", case=s.case.id, note="Told."),
+        post("operation", s.payout.id, who=("on-call",), do="reveal", field="card"),
         post(
             "record",
             payout_stage.id,

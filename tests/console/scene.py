@@ -1,11 +1,12 @@
 """One of everything that a route can be about. All of it belongs to the tenant acme."""
 
+from datetime import timedelta
 from types import SimpleNamespace
 
 from django.contrib.auth.models import User
 
 from reconcile.access import roles
-from reconcile.cases import controls, findings, notes, teams
+from reconcile.cases import controls, findings, notes, teams, triage
 from reconcile.db import clock
 from reconcile.models.cases import Alert
 from reconcile.models.proposals import Proposal
@@ -33,6 +34,7 @@ def build(world, suffix=""):
     free, *taken = world.exhausted([f"{text}-{n}" for n in range(4)])
     world.receipt.start(f"{text}-batch", {}, "acme", batch=text)
     finding = world.finding(text, summary=text)
+    triage.snooze(operator, finding, clock.now() + timedelta(hours=1))
     closed = findings.open_many([findings.Finding(f"{text}-closed", "differs", text, "acme")])[0]
     closing.close_cases(operator, closed, text)
     case = world.case_of(free)

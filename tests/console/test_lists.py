@@ -13,19 +13,12 @@ from reconcile.models import Evidence
 from reconcile.models.cases import Case
 from reconcile.models.proposals import Proposal
 from reconcile.proposals import closing
+from tests.console.reading import field, keys_in
 from tests.support import stage_of
-
-
-def keys_in(response):
-    return re.findall(r'data-open>\s*<span class="muted">[^<]*</span>\s+([^<]*?)\s*</a>', response.text)
 
 
 def rows_of(response):
     return list(csv.DictReader(io.StringIO(response.getvalue().decode("utf-8-sig"))))
-
-
-def field(response, name):
-    return html.unescape(re.search(rf'name="{name}"\s+value="([^"]*)"', response.text)[1])
 
 
 def test_every_figure_on_the_overview_links_to_exactly_its_rows(world, client_of):

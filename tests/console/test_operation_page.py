@@ -1,19 +1,19 @@
 import re
+from datetime import timedelta
 
-from django.utils.html import strip_tags
+import pytest
 
-from reconcile import Mismatch, Provider, Unknown
-from reconcile.cases import controls
+from reconcile import DefinitionError, Done, Mismatch, Operation, Provider, Rejected, Unknown
+from reconcile.cases import controls, notes, triage
 from reconcile.core import registry
 from reconcile.core.states import Source
 from reconcile.engine import evidence
+from reconcile.models.access import AuditEntry
 from reconcile.models.proposals import Proposal
+from reconcile.proposals import approvals, closing, proposing
+from tests.console.reading import text_at, text_of, told
 from tests.console.world import CARD
 from tests.support import stage_of
-
-
-def text_at(client, path):
-    return " ".join(strip_tags(client.get(f"/ops/{path}").text.replace("<", " <")).split())
 
 
 def test_the_page_says_what_happens_next_and_what_holds_it_up(world, client_of):
@@ -42,8 +42,10 @@ def test_an_open_breaker_shows_on_the_overview_the_providers_page_and_the_waitin
 def test_the_next_step_is_never_a_redo_that_may_duplicate(world, client_of):
     client = client_of("operator")
     for record in (world.unknown_payout(), world.wrong_charge()):
-        assert "Preview the redo" not in text_at(client, f"operations/{record.id}/")
-    assert "Next: redo completion, download" in text_at(client, f"operations/{world.half_done_report().id}/")
+        assert "Next: redo" not in text_at(client, f"operations/{record.id}/")
+    assert "Next: redo completion and download" in text_at(
+        client, f"operations/{world.half_done_report().id}/"
+    )
 
 
 def test_a_masked_field_stays_hidden_where_a_provider_echoes_it(world, client_of):
@@ -98,3 +100,126 @@ def test_a_proposal_whose_facts_changed_says_what_changed_and_offers_no_approval
     world.settle()
     page = text_at(client_of("approver"), f"approvals/{proposal.id}/")
     assert "completion went from missing to done" in page and "Approve " not in page
+
+
+def test_the_page_leads_with_what_happened_and_with_what_the_redo_rests_on(world, client_of):
+    page = text_at(client_of("operator"), f"operations/{world.half_done_report().id}/")
+    assert "file is done; completion and download are missing; notify is accepted but not confirmed." in page
+    assert "A complete lookup, begun after every attempt had ended, found nothing." in page
+    assert "It rests on: The declaration that files shows an effect within 0 s" in page
+    assert "Propose a redo" not in page and "cannot duplicate anything" not in page
+
+
+def test_a_stage_gives_its_own_wording_and_facts_as_text(world, client_of):
+    filing = Operation("filing", masked=["secret"])
+    seen = {"owner": "<b>", "secret": "hunter22"}
+    details = {"expected": seen, "found": seen, "filed_at": "2026-01-02T03:04:05+00:00", "odd_at": "soon"}
+    filing.stage(
+        lambda call: Done(details=details), name="file", wording={"done": "{reference} is 100% {ok}."}
+    )
+    record = filing.run("F-1", {"secret": "hunter22"})
+    page = text_at(client_of("operator"), f"operations/{record.id}/")
+    assert f"{stage_of(record).reference} is 100% {{ok}}." in page
+    assert "owner <b> Matches secret •••••• Matches" in page and "hunter22" not in page
+    assert "filed_at 2026-01-02 03:04:05 UTC" in page and "odd_at soon" in page
+    with pytest.raises(DefinitionError, match="'finished', which is not a state"):
+        filing.stage(print, wording={"finished": "Filed."})
+
+
+def test_a_stages_own_wording_is_not_put_in_the_mouth_of_a_ruling(world, client_of):
+    world.payout.stages["pay"].wording["done"] = "The bank's books have it."
+    record = world.unknown_payout()
+    ruling = world.proposed(record, action="record", params={"outcome": "done"}, reason="By phone.")
+    approvals.approve(world.users["approver"], ruling)
+    page = text_at(client_of("operator"), f"operations/{record.id}/")
+    assert "It happened. operator confirmed" in page and "books have it" not in page
+
+
+def test_a_local_refusal_is_not_blamed_on_a_provider(world, client_of):
+    holding = Operation("holding")
+    holding.stage(lambda call: Rejected("More than is left."), name="hold")
+    record, client = holding.run("H-1"), client_of("operator")
+    assert "Our own code refused it" in text_at(client, f"operations/{record.id}/")
+    for path in (f"operations/{record.id}/", "queue/", "incidents/", ""):
+        assert not re.search("Refused by the provider|provider refused", text_at(client, path))
+
+
+def test_only_what_can_be_done_is_offered(world, client_of):
+    record, client = world.unknown_payout(), client_of("on-call")
+    path = f"operations/{record.id}/"
+    assert "Look up now" not in text_at(client, path)
+    assert 'value="take"' not in client.get(f"/ops/{path}").text
+    assert 'value="take"' in client_of("operator").get(f"/ops/{path}").text
+    assert told(client, path, do="cancel", reason=" ") == "Say why the work is no longer wanted."
+    assert "Nothing more will be sent" in told(client, path, do="cancel", reason="Withdrawn.")
+    assert 'value="cancel"' not in client.get(f"/ops/{path}").text
+
+
+def test_an_approved_redo_says_that_it_waits_for_an_earlier_stage(world, client_of):
+    record, client = world.half_done_report(), client_of("operator")
+    stages = record.stages.filter(state="missing")
+    approvals.approve(world.users["approver"], proposing.propose(world.users["operator"], stages))
+    assert "The redo is approved, and waits until completion is done." in text_at(
+        client, f"operations/{record.id}/"
+    )
+
+
+def test_other_work_on_the_subject_is_listed_within_the_tenant(world, client_of):
+    booking = Operation("booking", subject="room")
+    booking.stage(lambda call: None, name="book")
+    started = {"B-1": (7, "acme"), "B-2": (7, "acme"), "B-3": (8, "acme"), "B-4": (7, "globex")}
+    first, *_ = (booking.run(key, {"room": room}, tenant) for key, (room, tenant) in started.items())
+    page = text_at(client_of("operator"), f"operations/{first.id}/")
+    assert set(re.findall(r"B-\d", page)) == {"B-1", "B-2"}
+
+
+def test_a_masked_field_is_revealed_once_to_someone_who_may_and_that_is_audited(world, client_of):
+    record, client = world.unknown_payout(), client_of("on-call")
+    path = f"/ops/operations/{record.id}/"
+    assert "Reveal" not in client_of("operator").get(path).text
+    assert client_of("operator").post(path, {"do": "reveal", "field": "card"}).status_code == 403
+    assert "no masked field" in told(client, f"operations/{record.id}/", do="reveal", field="amount")
+    assert f"card {CARD}" in text_of(client.post(path, {"do": "reveal", "field": "card"}))
+    assert CARD not in client.get(path).text + str(dict(client.session))
+    entries = AuditEntry.objects.filter(action="reveal").values_list("actor", "target", "operation_id")
+    assert list(entries) == [("on-call", "card", record.id)]
+
+
+def test_the_timeline_says_who_when_and_why_and_links_to_bulk_proposals(world, client_of):
+    operator, approver = world.users["operator"], world.users["approver"]
+    record, other = world.exhausted(["a", "b"])
+    rejected = approvals.reject(approver, world.proposed(record, other, reason="Mail is back."), "Not yet.")
+    until = world.now().replace(microsecond=0) + timedelta(hours=2)
+    triage.snooze(operator, world.case_of(record), until)
+    closing.close_cases(operator, world.case_of(record), "Told by phone.")
+    approved = approvals.approve(approver, world.proposed(record, other))
+    controls.cancel(operator, record, "Order withdrawn.")
+    response = client_of("read-only").get(f"/ops/operations/{record.id}/")
+    page = text_of(response)
+    for event in (
+        f"notify operator made proposal {rejected.id}: Redo. Mail is back.",
+        f"notify approver rejected proposal {rejected.id}. Not yet.",
+        f"notify approver approved proposal {approved.id}.",
+        f"operator snoozed the case until {until:%Y-%m-%d %H:%M:%S} UTC.",
+        "notify operator closed the case: Reviewed. Told by phone.",
+    ):
+        assert event in page
+    assert re.search(r"notify operator cancelled it\. (Cancelled )?Order withdrawn\.", page)
+    assert f'href="/ops/approvals/{approved.id}/"' in response.text
+
+
+def test_the_timeline_keeps_back_the_words_of_a_proposal_that_reaches_other_tenants(world, client_of):
+    [theirs], [other] = world.exhausted(["a"], "globex"), world.exhausted(["b"])
+    proposal = world.proposed(theirs, other, reason="Acme asked for it.")
+    body = client_of("outsider").get(f"/ops/operations/{theirs.id}/").text
+    assert "operator made proposal" in body
+    assert "Acme asked" not in body and f"/ops/approvals/{proposal.id}/" not in body
+
+
+def test_a_double_click_makes_one_note_and_a_line_break_counts_once(world):
+    record, operator = world.unknown_payout(), world.users["operator"]
+    text = "x\r\n" * (notes.MAX_LENGTH // 2)
+    assert notes.add(operator, record, text) == notes.add(operator, record, text)
+    world.clock.sleep(120)
+    notes.add(operator, record, text)
+    assert record.notes.count() == 2

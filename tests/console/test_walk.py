@@ -133,7 +133,11 @@ def test_no_answer_shows_another_tenants_data_or_a_masked_field(walk):
 
     strangers = [answer for answer in walk.answers if answer.person in ("outsider", "no role", None)]
     assert [answer for answer in strangers if leaks(answer)] == []
-    assert [answer for answer in walk.answers if CARD in answer.body] == []
+    assert [answer for answer in walk.answers if CARD in answer.body] == [
+        answer
+        for answer in walk.answers
+        if (answer.person, answer.visit.data.get("do")) == ("on-call", "reveal")
+    ]
 
 
 def test_what_people_wrote_stays_text_in_pages_and_downloads(walk):

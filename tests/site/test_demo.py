@@ -68,7 +68,12 @@ def test_e_42_is_repaired_by_two_people_in_a_browser_with_one_file_and_one_messa
     browser.check(operator)
     operator.get_by_role("link", name="Open E-42").click()
     expect_stages(operator, file="Done", completion="Missing", download="Missing", notify="Unknown")
-    expect(operator.locator("section[aria-label=notify]")).to_contain_text(re.compile(r"Owner\s*on-call"))
+    expect(operator.get_by_role("form", name="Case")).to_contain_text(re.compile(r"Owner\s*on-call"))
+    expect(operator.locator(".headline")).to_contain_text("Attempt J-42 timed out.")
+    for field in ("merchant", "filters", "input_version", "sha256"):
+        expect(operator.get_by_role("row", name=field)).to_contain_text("Matches")
+    told = re.compile(r"N-42 was accepted, and is not known to be delivered.*accepted_at.*2 h ago", re.DOTALL)
+    expect(operator.locator("section[aria-label=notify]")).to_contain_text(told)
     e_42 = operator.url
     expect(operator.get_by_role("navigation").get_by_role("link", name="Demo")).to_be_visible()
     if os.environ.get("SCREENSHOTS"):
@@ -112,6 +117,7 @@ def test_e_42_is_repaired_by_two_people_in_a_browser_with_one_file_and_one_messa
         if notify.locator(".badge").first.text_content().strip() == "Done":
             return True
         with suppress(BrowserTimeout):  # A scheduled lookup disables the button, and may settle it first.
+            notify.get_by_text("Ids and actions").click(timeout=3000)
             notify.get_by_role("button", name="Look up now").click(timeout=3000)
         return False
 

@@ -111,7 +111,7 @@ def _evidence(proposal: Proposal) -> Iterator[dict[str, Any]]:
     newest = list(Evidence.objects.filter(stage__in=ids).order_by("-id")[:200])
     for stage in Stage.objects.filter(id__in=ids).select_related("operation"):
         entry = stage_summary.decisive(stage, [entry for entry in newest if entry.stage_id == stage.id])
-        text = stage_summary.sentence(entry) if entry else ""
+        text = stage_summary.sentence(entry, stage) if entry else ""
         detail = stored.reason_of(entry, Mask(stage.operation)) if entry else ""
         yield {"stage": stage, "text": text, "at": entry and entry.at, "detail": detail}
 

@@ -1,36 +1,41 @@
-"""One operation: its stages side by side, the one safe next step, and what a person can do to it."""
+"""One operation: what happened, the one safe next step, its case, and the evidence for each stage."""
 
 from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext as _
 
 from reconcile import conf
+from reconcile.access import permissions
 from reconcile.access.permissions import User, scope
 from reconcile.access.refusals import ALLOWED, Refusal
-from reconcile.cases import controls, notes
-from reconcile.console import offers
+from reconcile.cases import controls, notes, triage
+from reconcile.console import offers, revealing
 from reconcile.console.lists import choosing
 from reconcile.console.views.providers import pause_offer
 from reconcile.console.views.ruling import OUTCOMES
 from reconcile.console.web.links import outside
 from reconcile.console.web.pages import done, page, render
-from reconcile.console.wording import next_step, stage_summary, timeline
+from reconcile.console.wording import headline, next_step, stage_summary, timeline
 from reconcile.console.wording.masking import Mask
 from reconcile.db import clock
 from reconcile.engine.capacity.pauses import Pauses, Scope
 from reconcile.models import Evidence, Gate, OperationRecord, Stage
-from reconcile.proposals import proposing
+from reconcile.proposals import closing, proposing
+
+RELATED = 20
 
 
 @page()
 def operation(request: HttpRequest, pk: int) -> HttpResponse:
-    user, now = request.user, clock.now()
     record = choosing.visible(request, OperationRecord.objects.all(), pk)
-    if request.method == "POST":
-        return _act(request, record)
+    return _act(request, record) if request.method == "POST" else _show(request, record)
+
+
+def _show(request: HttpRequest, record: OperationRecord, revealed: str | None = None) -> HttpResponse:
+    user, now = request.user, clock.now()
     stages = {stage.name: stage for stage in record.stages.order_by("position")}
-    names = {stage.id: name for name, stage in stages.items()}
+    by_id = {stage.id: stage for stage in stages.values()}
     most = conf.console().max_rows if "history" in request.GET else timeline.MOST
-    evidence = list(Evidence.objects.filter(stage_id__in=names).order_by("-id")[:most])
+    evidence = list(Evidence.objects.filter(stage_id__in=by_id).order_by("-id")[:most])
     cases = list(record.cases.select_related("owner").order_by("-id")[:most])
     open_cases = {case.stage_id: case for case in cases if case.stage_id and not case.closed_at}
     gates = Gate.objects.in_bulk({stage.provider for stage in stages.values()})
@@ -41,10 +46,10 @@ def operation(request: HttpRequest, pk: int) -> HttpResponse:
         own = [entry for entry in evidence if entry.stage_id == stage.id]
         story = stage_summary.tell(stage, stages, own, pauses, gates.get(stage.provider), mask, now)
         case = open_cases.get(stage.id)
-        why = _offers(user, stage, stages) | (offers.for_case(user, case) if case else {})
+        why = _offers(user, stage, stages) | ({"close": triage.why_not_close(user, case)} if case else {})
         cards.append(next_step.Card(story, case, why))
     open_proposals = list(scope(user, proposing.open_for(record)))
-    events, older = timeline.events(user, record, names, evidence, cases, mask, most)
+    events, older = timeline.events(user, record, by_id, evidence, cases, mask, most)
     is_due = any(stage.is_due(now) for stage in stages.values())
     batch = f"{record.name}/{record.batch}"
     context = {
@@ -53,12 +58,17 @@ def operation(request: HttpRequest, pk: int) -> HttpResponse:
         "cards": cards,
         "busy": is_due or any(stage.leased_until for stage in stages.values()),
         "step": next_step.of_operation(user, record, cards, open_proposals, now),
-        "case_ids": ",".join(str(case.id) for case in open_cases.values()),
-        "all_cases": next_step.for_all_cases(cards),
+        "headline": headline.of(stages.values()),
+        "why_adopted": timeline.why_adopted(evidence, mask),
+        "case": min(open_cases.values(), key=lambda case: case.deadline, default=None),
+        "why": offers.for_case(user, *open_cases.values()) if open_cases else {},
+        "several_cases": len(open_cases) > 1,
+        "related": _on_the_same_subject(record),
+        "may_reveal": permissions.can(user, "reveal"),
         "findings": [case for case in cases if not case.stage_id and not case.closed_at],
         "events": events,
         "older": older,
-        "input": [] if mask.everything else mask.fields(record.input),
+        "input": revealing.fields(record, mask, revealed),
         "masks_everything": mask.everything,
         "subject": mask.text(record.subject),
         "runbook": outside(record.definition.runbook) if record.definition else "",
@@ -69,6 +79,13 @@ def operation(request: HttpRequest, pk: int) -> HttpResponse:
         "batch_pause": record.batch and pause_offer(user, pauses, Scope.BATCH, batch),
     }
     return render(request, "reconcile/operation.html", context | offers.assignees())
+
+
+def _on_the_same_subject(record: OperationRecord) -> list[OperationRecord]:
+    if not record.subject:
+        return []
+    found = OperationRecord.objects.filter(tenant=record.tenant, subject=record.subject).exclude(subject="")
+    return list(found.exclude(id=record.id).defer("input").order_by("-id")[:RELATED])
 
 
 def _offers(user: User, stage: Stage, siblings: dict[str, Stage]) -> dict[str, Refusal]:
@@ -83,9 +100,18 @@ def _offers(user: User, stage: Stage, siblings: dict[str, Stage]) -> dict[str, R
 
 
 def _act(request: HttpRequest, record: OperationRecord) -> HttpResponse:
-    if choosing.asked(request, "look-up", "cancel") == "look-up":
+    action = choosing.asked(request, "look-up", "close", "reveal", "cancel")
+    if action == "reveal":  # It is shown in this reply alone, so that no session or address holds it.
+        revealing.reveal(request.user, record, name := request.POST.get("field", ""))
+        return _show(request, record, name)
+    if action == "close":
+        case = choosing.chosen(request, record.cases.all(), "case")
+        closing.close_cases(request.user, case, request.POST.get("note", ""))
+        return done(request, _("Closed for that stage. Its state was not changed."), request.path)
+    if action == "look-up":
         controls.look_up_now(request.user, choosing.chosen(request, record.stages.all(), "stage"))
         return done(request, _("A worker will look it up now. This page shows the answer."), request.path)
-    controls.cancel(request.user, record, request.POST.get("reason", ""))
+    permissions.require(controls.why_not_cancel(request.user, record))
+    controls.cancel(request.user, record, controls.reason_to_cancel(request.POST.get("reason", "")))
     message = _("Nothing more will be sent. What is in doubt stays in doubt, and is still looked up.")
     return done(request, message, request.path)

@@ -27,8 +27,7 @@ class RecordForm(forms.Form):
     evidence = forms.CharField(
         label=_("Evidence"),
         help_text=_("Where you looked and what you saw, so that an approver can check it."),
-        max_length=2000,
-        widget=forms.Textarea({"rows": 4}),
+        widget=forms.Textarea({"rows": 4, "maxlength": 2000}),  # `max_length` would count a line break twice.
     )
     revision = forms.IntegerField(widget=forms.HiddenInput)
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from django.db.models import Count, QuerySet
@@ -13,15 +13,17 @@ from reconcile.access import permissions
 from reconcile.access.permissions import User
 from reconcile.access.refusals import ALLOWED, Refusal
 from reconcile.cases import grouping, wording
+from reconcile.cases.reasons import OFFER_A_REDO, NextAction
 from reconcile.console.lists.choosing import MOST
 from reconcile.console.web.links import url
 from reconcile.console.wording import times
-from reconcile.console.wording.stage_summary import Story
+from reconcile.console.wording.stage_summary import Story, listed
 from reconcile.core.states import Risk
 from reconcile.engine import redo
-from reconcile.models import OperationRecord
+from reconcile.models import OperationRecord, Stage
 from reconcile.models.cases import Case, Incident
-from reconcile.models.proposals import Proposal
+from reconcile.models.proposals import Item, Proposal
+from reconcile.proposals import grounds, items, preview
 
 LEAD_TO_A_REDO = ("redo", "exhausted", "mismatch")
 LEAD_TO_A_RECORD = ("ask_provider", "contradiction")
@@ -43,6 +45,16 @@ class Card:
     def redo_url(self) -> str:
         return url("propose", stage=self.story.stage.id)
 
+    @property
+    def advice(self) -> str:
+        """What its case asks for, unless that is a redo which cannot be proposed by itself."""
+        if not self.case or self.case.next_action == NextAction.WAIT:
+            return ""
+        why = self.why["redo"]
+        if self.case.next_action in OFFER_A_REDO and why and not why.forbidden:
+            return str(why) if why.code != "blocked" else _("It can be redone only with its earlier stages.")
+        return wording.next_action(self.case)
+
 
 @dataclass
 class Step:
@@ -55,12 +67,8 @@ class Step:
     look_up: str = ""
     why: Refusal = ALLOWED
     calm: bool = False
-
-
-def for_all_cases(cards: list[Card]) -> dict[str, Refusal]:
-    """A button for all of an operation's cases works if it does for any."""
-    whys = {name: [card.why[name] for card in cards if card.case] for name in ("take", "acknowledge")}
-    return {name: refusals[0] if refusals and all(refusals) else ALLOWED for name, refusals in whys.items()}
+    stage_ids: Sequence[int | None] = ()  # The stages that it speaks for.
+    rests_on: Sequence[grounds.Sentence] = ()
 
 
 def _of_proposals(proposals: Sequence[Proposal]) -> Step | None:
@@ -80,25 +88,16 @@ def of_operation(
     if step := _of_proposals(proposals):
         return step
     asking = [(card, card.case) for card in cards if card.case and card.case.next_action != "wait"]
-    safe = [
-        card
-        for card, case in asking
-        if case.next_action in LEAD_TO_A_REDO
-        and redo.assess_redo(card.story.stage, now.timestamp()).risk == Risk.SAFE
-    ]
-    if safe and (permissions.why_not(user, "propose") or not all(card.why["redo"] for card in safe)):
-        stages = [card.story.stage for card in safe]
-        text = _("A redo cannot duplicate anything. The other stages are left alone.")
-        if any(stage.concern == "exhausted" for stage in stages):
-            text = _("Fix the cause of the last error first. A redo cannot duplicate anything.")
-        title = _("Next: redo %s") % ", ".join(stage.name for stage in stages)
-        href = url("propose", stage=",".join(str(stage.id) for stage in stages), only="safe")
-        return Step(title, text, _("Preview the redo"), href, why=permissions.why_not(user, "propose"))
+    stages = [card.story.stage for card, case in asking if case.next_action in LEAD_TO_A_REDO]
+    if stages and (safe := _safe_to_redo(stages, cards, now)):
+        return _of_redo(user, safe)
     if asking:
-        return _of_case(*asking[0])
+        return replace(_of_case(*asking[0]), stage_ids=[asking[0][1].stage_id])
     if record.run_at and record.is_scheduled(now):
         text = _("Nothing is sent before %s. Until then it can be cancelled.") % times.exact(record.run_at)
         return Step(_("Scheduled"), text, calm=True)
+    if any(card.case for card in cards):
+        return Step(_("Nothing to do"), wording.next_action(Case(next_action=NextAction.WAIT)), calm=True)
     if record.settled_at:
         return Step(_("Nothing to do"), _("This work is settled."), calm=True)
     if any(card.story.stage.concern and card.story.stage.state != "done" for card in cards):
@@ -108,8 +107,35 @@ def of_operation(
     return Step(_("Nothing to do"), text, calm=True)
 
 
+def _safe_to_redo(stages: list[Stage], cards: list[Card], now: datetime) -> list[Item]:
+    """Those that can be redone together, each with its proof."""
+    assessor = redo.Assessor(stages, now.timestamp())
+    safe: dict[int, Item] = {}
+    siblings = {card.story.stage.name: card.story.stage for card in cards}
+    for stage in stages:
+        proof = assessor.redo(stage)
+        if proof.risk == Risk.SAFE and not preview.is_blocked(stage, siblings, set(safe)):
+            safe[stage.id] = items.item_for(stage, proof.risk, proof.why, proof.grounds)
+    return list(safe.values())
+
+
+def _of_redo(user: User, safe: list[Item]) -> Step:
+    sentences = list(dict.fromkeys(wording.risk_reason(item.risk_why) for item in safe))
+    if any(item.stage and item.stage.concern == "exhausted" for item in safe):
+        sentences.insert(0, _("Fix the cause of the last error first."))
+    return Step(
+        _("Next: redo %s") % listed([item.stage_name for item in safe]),
+        " ".join(sentences),
+        _("Preview the redo"),
+        url("propose", stage=",".join(str(item.stage_id) for item in safe), only="safe"),
+        why=permissions.why_not(user, "propose"),
+        stage_ids=[item.stage_id for item in safe],
+        rests_on=grounds.sentences(safe),
+    )
+
+
 def _of_case(card: Card, case: Case) -> Step:
-    stage, text = card.story.stage, wording.next_action(case)
+    stage, text = card.story.stage, card.advice
     if case.next_action == "look_up":
         title = _("Next: look up %s") % stage.name
         return Step(title, text, _("Look up now"), look_up=str(case.id), why=card.why["look_up"])

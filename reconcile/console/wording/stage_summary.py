@@ -1,15 +1,20 @@
 """A stage in plain words: what is known, how we know, and what happens next."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
+from babel.lists import format_list
+from django.utils.translation import get_language, ngettext, to_locale
 from django.utils.translation import gettext as _
 
 from reconcile.console.web.links import outside
-from reconcile.console.wording import stored, terms
+from reconcile.console.wording import stored, terms, times
 from reconcile.console.wording.masking import Mask, printable
 from reconcile.core.states import SETTLED, Concern, Lane, Source, State, Step
+from reconcile.db import clock
 from reconcile.engine.capacity.pauses import Pauses
 from reconcile.models import Evidence, Gate, Stage
 from reconcile.money import format_money, is_currency
@@ -41,6 +46,7 @@ class Story:
     dashboard: str
     likely: list[dict[str, str]]
     description: str
+    facts: list[tuple[str, str]]  # What came with the evidence that the state rests on.
 
 
 def tell(
@@ -54,23 +60,57 @@ def tell(
 ) -> Story:
     """`evidence` is the stage's own, newest first."""
     entry = decisive(stage, evidence)
-    if entry:
-        how = sentence(entry)
-    else:
-        how = _("See the older history.") if stage.facts.sends[1:] else _("Nothing has been heard of it yet.")
+    unshown = _("See the older history.") if stage.facts.sends[1:] else ""
+    how = sentence(entry, stage) if entry else unshown
     error = stored.translated(stage.last_error, stage.last_error_code, mask)
     return Story(
         stage,
-        str(terms.CONCERN_MEANINGS.get(stage.concern) or terms.STATE_MEANINGS[stage.state]),
+        _own_meaning(stage, entry, mask) or _meaning(stage),
         how,
         entry.at if entry else None,
         *_next(stage, siblings, pauses, gate, now),
         error="" if stage.state == State.DONE else error,
-        comparison=compare(entry.details, mask) if entry and entry.kind == "mismatch" else [],
+        comparison=compare(entry.details, mask) if entry else [],
         dashboard=dashboard(stage, stage.provider_ref),
         likely=list(_likely(stage, evidence, mask)),
         description=_(stage.definition.description) if stage.definition else "",
+        facts=list(_facts(entry.details, mask)) if entry else [],
     )
+
+
+def condition(stage: Stage) -> str:
+    """Its concern where that says more of the effect, and otherwise its state."""
+    return stage.concern if stage.concern in terms.CONCERN_MEANINGS else stage.state
+
+
+def _meaning(stage: Stage) -> str:
+    if stage.concern == Concern.REJECTED and not stage.provider:
+        return str(terms.REFUSED_HERE)
+    return str(terms.CONCERN_MEANINGS.get(stage.concern) or terms.STATE_MEANINGS[stage.state])
+
+
+def _own_meaning(stage: Stage, entry: Evidence | None, mask: Mask) -> str:
+    """The stage's own sentence. It speaks of what its code checks, which a person's ruling does not."""
+    own = stage.definition.wording.get(condition(stage)) if stage.definition else None
+    is_ruled = entry is not None and entry.source == Source.PERSON and entry.kind != "cancelled"
+    if not own or is_ruled or ("{provider_ref}" in own and not stage.provider_ref):
+        return ""
+    ids = {"{reference}": stage.reference, "{provider_ref}": stage.provider_ref}
+    return re.sub("|".join(map(re.escape, ids)), lambda found: mask.text(ids[found[0]]), _(own))
+
+
+def _facts(details: dict[str, object], mask: Mask) -> Iterator[tuple[str, str]]:
+    """The plain values, less those that the comparison shows. The timeline has them all."""
+    compared = details.get("found")
+    for name, value in details.items():
+        if isinstance(value, dict | list) or (isinstance(compared, dict) and name in compared):
+            continue
+        [(name, shown)] = mask.fields({name: value})
+        if name.endswith("_at"):
+            with suppress(ValueError, OverflowError):
+                moment = datetime.fromisoformat(shown)
+                shown = f"{times.exact(moment)} ({times.relative(moment, clock.local_time())})"
+        yield name, shown
 
 
 def dashboard(stage: Stage, provider_ref: str) -> str:
@@ -90,8 +130,10 @@ def _likely(stage: Stage, evidence: list[Evidence], mask: Mask) -> Iterator[dict
             yield {"provider_ref": provider_ref, "about": about, "dashboard": dashboard(stage, provider_ref)}
 
 
-def sentence(entry: Evidence) -> str:
+def sentence(entry: Evidence, stage: Stage) -> str:
     source = entry.actor if entry.source == Source.PERSON and entry.actor else terms.SOURCES.get(entry.source)
+    if entry.source == Source.REPLY and not stage.provider:
+        source = _("Our own code")
     pattern = str(terms.EVIDENCE.get(entry.kind, "%(source)s: %(kind)s"))
     return pattern % {"source": source, "kind": entry.kind}
 
@@ -103,6 +145,23 @@ def decisive(stage: Stage, evidence: list[Evidence]) -> Evidence | None:
     return next((entry for entry in telling if entry.kind == kind), telling[0] if telling else None)
 
 
+def listed(names: Sequence[str]) -> str:
+    return format_list(names, locale=to_locale(get_language() or "en"))
+
+
+def waits_for(stage: Stage, siblings: dict[str, Stage]) -> list[str]:
+    return [name for name in stage.after.split() if siblings[name].state != State.DONE]
+
+
+def approved_but_waiting(earlier: list[str]) -> str:
+    pattern = ngettext(
+        "The redo is approved, and waits until %s is done.",
+        "The redo is approved, and waits until %s are done.",
+        len(earlier),
+    )
+    return pattern % listed(earlier)
+
+
 def _next(
     stage: Stage, siblings: dict[str, Stage], pauses: Pauses, gate: Gate | None, now: datetime
 ) -> tuple[str, datetime | None]:
@@ -112,14 +171,17 @@ def _next(
         return _("A worker is making the call. Its result is due"), stage.leased_until
     if stage.step:
         return _scheduled(stage, pauses, gate, now)
-    earlier = [name for name in stage.after.split() if siblings[name].state != State.DONE]
-    if earlier and (stage.state == State.WAITING or stage.facts.grant):
-        return _("It runs once %s is done.") % ", ".join(earlier), None
+    earlier = waits_for(stage, siblings)
+    if earlier and stage.facts.grant:
+        return approved_but_waiting(earlier), None
+    if earlier and stage.state == State.WAITING:
+        pattern = ngettext("It runs once %s is done.", "It runs once %s are done.", len(earlier))
+        return pattern % listed(earlier), None
     if stage.concern:
-        return _("Nothing happens by itself. A person decides."), None
+        return "", None  # Its case says what a person is to do.
     if stage.state == State.ACCEPTED and stage.review_at:
         return _("We wait to hear from the provider. Without news it goes to a person"), stage.review_at
-    return (_("Nothing more.") if stage.state in SETTLED else _("Nothing is scheduled.")), None
+    return ("" if stage.state in SETTLED else _("Nothing is scheduled.")), None
 
 
 def _scheduled(stage: Stage, pauses: Pauses, gate: Gate | None, now: datetime) -> tuple[str, datetime | None]:

@@ -73,6 +73,9 @@ STATE_MEANINGS = {
     "cancelled": _("It is no longer wanted, and no effect stands."),
 }
 
+# Who refused, where it was not the provider.
+REFUSED_HERE = _("Our own code refused it, so it did not happen.")
+
 # These replace the state's sentence, because the concern is more exact.
 CONCERN_MEANINGS = {
     "overdue": _("The provider accepted it. We do not know whether it was completed."),

@@ -1,22 +1,36 @@
 """Everything that happened to one operation, newest first."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from datetime import datetime
+from itertools import groupby
 
 from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 
+from reconcile.access.audit_trail import COMMAND_LINE
 from reconcile.access.permissions import User, scope
 from reconcile.cases import wording
 from reconcile.console.web.links import url
+from reconcile.console.wording import times
 from reconcile.console.wording.masking import Mask
 from reconcile.console.wording.stage_summary import sentence
-from reconcile.console.wording.stored import reason_of
-from reconcile.models import Attempt, Evidence, OperationRecord
+from reconcile.console.wording.stored import reason_of, translated
+from reconcile.core.states import Source
+from reconcile.models import Attempt, Evidence, OperationRecord, Stage
 from reconcile.models.access import AuditEntry
 from reconcile.models.cases import Case
+from reconcile.models.proposals import Item, Proposal
 
 MOST = 200  # How many events are shown until the viewer asks for more.
+
+# Evidence, cases and proposals tell of these actions too, with the stage and the reason.
+_TOLD_BETTER = ("look_up", "cancel", "close", "propose", "approve", "reject", "revoke", "stop")
+_ENDINGS = {
+    "rejected": gettext_lazy("%(name)s rejected proposal %(id)s."),
+    "revoked": gettext_lazy("%(name)s revoked proposal %(id)s."),
+    "stopped": gettext_lazy("%(name)s stopped proposal %(id)s."),
+}
 
 
 @dataclass
@@ -29,31 +43,57 @@ class Event:
     facts: list[tuple[str, str]] = field(default_factory=list)
     link: str = ""
     id: str = ""  # So that details stay open through a refresh.
+    is_lookup: bool = False
+    count: int = 1
+    first_at: datetime | None = None  # If it happened several times in a row.
 
 
 def events(
     user: User,
     record: OperationRecord,
-    names: dict[int, str],
+    stages: dict[int, Stage],
     evidence: list[Evidence],
-    cases: Iterable[Case],
+    cases: list[Case],
     mask: Mask,
     most: int,
 ) -> tuple[list[Event], bool]:
-    """`names` are those of its stages, by id. The flag says that older events were left out."""
-    attempts = Attempt.objects.filter(stage_id__in=names).order_by("-id")[:most]
-    entries = scope(user, record.audit.order_by("-id"))[:most]
+    """`stages` are by id. The flag says that older events were left out."""
+    attempts = Attempt.objects.filter(stage_id__in=stages).order_by("-id")[:most]
+    entries = scope(user, record.audit.exclude(action__in=_TOLD_BETTER).order_by("-id"))[:most]
     beginning = _("The operation was adopted.") if record.adopted else _("The operation began.")
+    telling = [entry for entry in evidence if entry.kind != "adopted" or entry.reason]
     # Effects are listed before their causes, because events of the same moment keep this order.
     found = [
-        *(event for case in cases for event in _of_case(case)),
-        *(_of_evidence(entry, names[entry.stage_id], mask) for entry in evidence),
-        *(_of_attempt(attempt, names[attempt.stage_id]) for attempt in attempts),
+        *_of_cases(user, record, cases),
+        *(_of_evidence(entry, stages[entry.stage_id], mask) for entry in telling),
+        *(_of_attempt(attempt, stages[attempt.stage_id].name) for attempt in attempts),
+        *_of_proposals(user, record, mask, most),
         *map(_of_audit_entry, entries),
-        Event(record.created_at, beginning),
+        Event(record.created_at, beginning, detail=why_adopted(evidence, mask)),
     ]
     found.sort(key=lambda event: event.at, reverse=True)
-    return found[:most], len(found) > most
+    return _without_repeats(found[:most]), len(found) > most
+
+
+def _without_repeats(found: list[Event]) -> list[Event]:
+    """A run of lookups that all said the same is one event."""
+    kept = []
+    for (is_lookup, *_said), run in groupby(found, _what_it_says):
+        newest, *earlier = run
+        if is_lookup and earlier:
+            kept.append(replace(newest, count=1 + len(earlier), first_at=earlier[-1].at))
+        else:
+            kept += [newest, *earlier]
+    return kept
+
+
+def _what_it_says(event: Event) -> tuple[object, ...]:
+    return event.is_lookup, event.text, event.stage, event.state, event.detail
+
+
+def why_adopted(evidence: list[Evidence], mask: Mask) -> str:
+    given = (entry.details.get("why") for entry in evidence if entry.kind == "adopted")
+    return translated(next(filter(None, given), ""), mask=mask)
 
 
 def _of_attempt(attempt: Attempt, stage: str) -> Event:
@@ -63,21 +103,68 @@ def _of_attempt(attempt: Attempt, stage: str) -> Event:
 
 
 def _of_audit_entry(entry: AuditEntry) -> Event:
-    text = f"{entry.actor}: {wording.audit_action(entry.action)}"
+    values, details = {"name": entry.actor}, entry.details
     link = url("proposal", entry.proposal_id) if entry.proposal_id else ""
+    if entry.action == "assign" and (owner := entry.target or details.get("team")):
+        return Event(entry.at, _("%(name)s assigned the case to %(owner)s.") % {**values, "owner": owner})
+    if entry.action == "snooze":
+        until = times.exact(datetime.fromisoformat(details["until"]))
+        return Event(entry.at, _("%(name)s snoozed the case until %(time)s.") % {**values, "time": until})
+    text = f"{entry.actor}: {wording.audit_action(entry.action)}"
     return Event(entry.at, text, detail=entry.target, link=link)
 
 
-def _of_case(case: Case) -> Iterator[Event]:
-    if case.closed_at:
-        resolution = wording.label(case.resolution)
-        yield Event(case.closed_at, _("The case was closed: %s.") % resolution, case.stage_name)
-    if case.escalated_at:
-        yield Event(case.escalated_at, _("The case passed its deadline and was escalated."), case.stage_name)
-    yield Event(case.opened_at, _("A case was opened: %s.") % wording.reason(case.reason), case.stage_name)
+def _of_cases(user: User, record: OperationRecord, cases: list[Case]) -> Iterator[Event]:
+    by_hand = [case.closed_at for case in cases if case.closed_at and case.closed_by]
+    reasons = dict(scope(user, record.notes.filter(at__in=by_hand)).values_list("at", "text"))
+    for case in cases:
+        values = {"name": case.closed_by, "how": wording.label(case.resolution)}
+        if case.closed_at and case.closed_by:
+            text = _("%(name)s closed the case: %(how)s.") % values
+            yield Event(case.closed_at, text, case.stage_name, detail=reasons.get(case.closed_at, ""))
+        elif case.closed_at:
+            yield Event(case.closed_at, _("The case was closed: %s.") % values["how"], case.stage_name)
+        opened = _("A case was opened: %s.") % wording.reason(case.reason)
+        yield Event(case.opened_at, opened, case.stage_name)
+    for at in {case.escalated_at for case in cases if case.escalated_at}:
+        yield Event(at, _("The case passed its deadline and was escalated."))
 
 
-def _of_evidence(entry: Evidence, stage: str, mask: Mask) -> Event:
+def _of_proposals(user: User, record: OperationRecord, mask: Mask, most: int) -> Iterator[Event]:
+    """Bulk ones too. One that reaches tenants which the user may not see gives no words and no link."""
+    names: dict[int, list[str]] = {}
+    held = Item.objects.filter(operation=record, proposal__submitted_at__isnull=False).order_by("-id")
+    for proposal_id, name in held.values_list("proposal_id", "stage_name")[:most]:
+        names.setdefault(proposal_id, []).insert(0, name)
+    own = record.proposals.exclude(submitted_at=None).order_by("-id").values_list("id", flat=True)[:most]
+    found = Proposal.objects.filter(id__in={*names, *own})
+    visible = set(scope(user, found).values_list("id", flat=True))
+    for proposal in found.prefetch_related("approvals"):
+        link, stages = url("proposal", proposal.id), ", ".join(names.get(proposal.id, ()))
+        for at, text, words in _steps_of(proposal):
+            if proposal.id in visible:
+                yield Event(at, text, stages, detail=mask.text(words), link=link)
+            else:
+                yield Event(at, text, stages)
+
+
+def _steps_of(proposal: Proposal) -> Iterator[tuple[datetime, str, str]]:
+    values = {"id": proposal.id, "action": wording.label(proposal.action)}
+    if proposal.ended_at and proposal.ended_why:
+        by_a_person = _ENDINGS.get(proposal.state) if proposal.ended_by else None
+        pattern = by_a_person or _("Proposal %(id)s ended. %(why)s")
+        text = pattern % {**values, "name": proposal.ended_by, "why": wording.why(proposal.ended_why)}
+        yield proposal.ended_at, text, proposal.ended_note
+    for approval in proposal.approvals.all():
+        text = _("%(name)s approved proposal %(id)s.") % {**values, "name": approval.approver_name}
+        yield approval.at, text, ""
+    if proposal.submitted_at:
+        name = proposal.proposer_name or COMMAND_LINE
+        text = _("%(name)s made proposal %(id)s: %(action)s.") % {**values, "name": name}
+        yield proposal.submitted_at, text, proposal.reason
+
+
+def _of_evidence(entry: Evidence, stage: Stage, mask: Mask) -> Event:
     facts = [
         (_("Provider’s id"), entry.provider_ref),
         (_("Request id"), entry.request_id),
@@ -86,4 +173,5 @@ def _of_evidence(entry: Evidence, stage: str, mask: Mask) -> Event:
     ]
     moved = entry.state_after if entry.state_after != entry.state_before else ""
     given = [fact for fact in facts if fact[1]]
-    return Event(entry.at, sentence(entry), stage, moved, reason_of(entry, mask), given, id=f"e{entry.id}")
+    text, detail, is_lookup = sentence(entry, stage), reason_of(entry, mask), entry.source == Source.LOOKUP
+    return Event(entry.at, text, stage.name, moved, detail, given, id=f"e{entry.id}", is_lookup=is_lookup)

@@ -1,10 +1,10 @@
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from reconcile.core import registry
 from reconcile.core.definitions.names import checked_name
 from reconcile.core.definitions.providers import Provider, flag
-from reconcile.core.definitions.stages import Function, StageDefinition, checked_function
+from reconcile.core.definitions.stages import Function, StageDefinition, checked_function, checked_wording
 from reconcile.core.quantities import Duration, count, optional_seconds
 from reconcile.core.states import WORKER_LANES
 from reconcile.errors import DefinitionError
@@ -70,6 +70,7 @@ class OperationDefinition:
         after: Iterable[StageDefinition | str] | StageDefinition | str = (),
         name: str = "",
         description: str = "",
+        wording: Mapping[str, str] | None = None,
         amount: str = "",
         currency: str = "",
         recipient: str = "",
@@ -113,6 +114,7 @@ class OperationDefinition:
                 stored_provider=stored_provider,
                 after=self._earlier(after, of),
                 description=description,
+                wording=checked_wording(wording, of),
                 amount=amount,
                 currency=currency,
                 recipient=recipient,

@@ -1,11 +1,12 @@
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from reconcile.core.definitions.providers import Provider
 from reconcile.core.situation import Policy
+from reconcile.core.states import Concern, State
 from reconcile.errors import DefinitionError
 
 if TYPE_CHECKING:
@@ -27,6 +28,17 @@ def checked_function(function: Function, what: str) -> Function:
     return function
 
 
+def checked_wording(wording: Mapping[str, str] | None, of: str) -> dict[str, str]:
+    if not isinstance(wording, Mapping | None):
+        raise DefinitionError(f"{of}: wording is a dict of sentences, by state or reason.")
+    for name, sentence in (wording or {}).items():
+        if name not in (*State, *Concern):
+            raise DefinitionError(f"{of}: wording names {name!r}, which is not a state or a case's reason.")
+        if not isinstance(sentence, str):
+            raise DefinitionError(f"{of}: wording[{name!r}] must be a string. Mark it with gettext_noop.")
+    return dict(wording or {})
+
+
 @dataclass(eq=False, repr=False)
 class StageDefinition:
     """One effect of an operation. Calling it calls the function that it was declared with."""
@@ -39,6 +51,7 @@ class StageDefinition:
     stored_provider: str = ""  # See `OperationDefinition.stage`.
     after: tuple[str, ...] = ()
     description: str = ""
+    wording: dict[str, str] = field(default_factory=dict)  # The console's sentence for a state or concern.
     amount: str = ""  # `amount`, `currency` and `recipient` each name a field of the input.
     currency: str = ""
     recipient: str = ""

@@ -10,6 +10,7 @@ from django.contrib.auth.models import User
 from django.db import transaction
 from django.urls import reverse
 from django.utils import timezone
+from django.utils.translation import gettext_noop
 
 from operations.export import files, orders
 from operations.export.models import Order
@@ -103,6 +104,7 @@ def _adopt_e_42() -> None:
         link=link,
         notice="J-42",
         started_at=began,
+        reason=gettext_noop("Attempt J-42 timed out."),
     )
 
 

@@ -8,9 +8,8 @@
   const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
   if (zone) document.cookie = `reconcile_zone=${encodeURIComponent(zone)}; path=/; max-age=31536000; samesite=lax`;
 
-  // On a phone the menu scrolls sideways.
-  const here = one(".side [aria-current]");
-  if (here) here.parentNode.scrollLeft = here.offsetLeft - innerWidth / 2 + here.offsetWidth / 2;
+  // On a phone, filters that are not in use are folded away.
+  if (matchMedia("(max-width: 46rem)").matches) one("[data-fold]")?.removeAttribute("open");
 
   // Selection
   const boxes = () => all("input[data-select]");
@@ -42,6 +41,45 @@
   });
   addEventListener("pageshow", showSelection);
   showSelection();
+
+  // Enter in a dialog's field presses that dialog's own button, and not the first one of the form around it.
+  document.addEventListener("keydown", (event) => {
+    const dialog = event.target.matches("input, select") && event.target.closest("[popover]");
+    if (event.key !== "Enter" || event.isComposing || !dialog) return;
+    event.preventDefault();
+    one(".primary, .danger", dialog)?.click();
+  });
+
+  // What was typed and selected is put back if the form is refused, or if a sign-in comes in between.
+  const KEPT = `reconcile ${settings.user}`;
+  const typed = (form) => all("textarea[id], [popover] input[id]", form).filter((field) => field.value);
+  document.addEventListener("submit", ({ target }) => {
+    if (target.method !== "post" || !settings.user) return;
+    const rows = all("tbody tr[id]");
+    sessionStorage[KEPT] = JSON.stringify({
+      path: location.pathname,
+      text: Object.fromEntries(typed(target).map((field) => [field.id, field.value])),
+      selected: chosen().map((box) => box.value),
+      row: cursor()?.id,
+      place: rows.indexOf(cursor()),
+    });
+    if (target.matches(".me form")) sessionStorage.removeItem(KEPT);
+  });
+
+  function putBack() {
+    const kept = JSON.parse(sessionStorage[KEPT] ?? "null");
+    sessionStorage.removeItem(KEPT);
+    if (kept?.path !== location.pathname) return;
+    const rows = all("tbody tr[id]");
+    const row = rows.find(({ id }) => id === kept.row) ?? rows[Math.min(kept.place, rows.length - 1)];
+    if (row) one("[data-open]", row)?.focus();
+    if (one("[data-flash]:not(.is-bad)")) return;
+    select(boxes().filter((box) => kept.selected.includes(box.value)), true);
+    for (const [id, value] of Object.entries(kept.text)) {
+      const field = document.getElementById(id);
+      if (field && !field.value) edited.add(Object.assign(field, { value }));
+    }
+  }
 
   // Blank filters are left out of the URL, so that it stays short enough to share.
   document.addEventListener("formdata", ({ target, formData }) => {
@@ -178,4 +216,6 @@
     if (!going && Object.hasOwn(KEYS, key)) KEYS[key]();
     else if (!event.repeat && press(going ? `g ${key}` : key)) event.preventDefault();
   });
+
+  putBack();
 })();

@@ -38,6 +38,7 @@ def shown(effect: Record) -> Record:
         "delivered": status == "delivered",
         "amount": effect["amount"],
         "currency": effect["currency"],
+        "at": effect["at"],
     }
 
 
@@ -122,7 +123,7 @@ class AccountState:
 
     @staticmethod
     def _entry(effect: Record) -> Record:
-        return shown(effect) | {name: effect[name] for name in ("kind", "body", "at")}
+        return shown(effect) | {name: effect[name] for name in ("kind", "body")}
 
     def do_configure(self, **changes: Any) -> Record:
         self.ledger.write(settings=checked_settings(self.settings | changes))

@@ -41,8 +41,9 @@ def page_of(case: Case) -> str:
 def _title(case: Any) -> str:
     key = case.operation.key if case.operation else _("Case %d") % case.id
     name, stages = case.operation_name or case.provider, [part.stage_name for part in case.parts]
+    which = stages[0] if len(stages) == 1 else _("%d stages") % len(stages)
     pattern = '<a class="title" href="{}" data-open><span class="muted">{}</span> {}</a> <small>{}</small>'
-    return format_html(pattern, page_of(case), name, key, ", ".join(stages) if case.stage_id else "")
+    return format_html(pattern, page_of(case), name, key, which if case.stage_id else "")
 
 
 def _states(case: Any) -> str:

@@ -1,0 +1,56 @@
+"""What happened to an operation, in one sentence."""
+
+from collections.abc import Iterable
+
+from django.utils.html import format_html
+from django.utils.translation import ngettext_lazy, pgettext
+
+from reconcile.console.wording.stage_summary import condition, listed
+from reconcile.models import Stage
+
+_UNDER_WAY = ngettext_lazy("%(names)s is under way", "%(names)s are under way", "n")
+_CLAUSES = {
+    "waiting": ngettext_lazy("%(names)s has not started", "%(names)s have not started", "n"),
+    "ready": ngettext_lazy("%(names)s is still to run", "%(names)s are still to run", "n"),
+    "sending": _UNDER_WAY,
+    "accepted": _UNDER_WAY,
+    "unknown": ngettext_lazy("%(names)s has an unknown outcome", "%(names)s have unknown outcomes", "n"),
+    "overdue": ngettext_lazy(
+        "%(names)s is accepted but not confirmed", "%(names)s are accepted but not confirmed", "n"
+    ),
+    "done": ngettext_lazy("%(names)s is done", "%(names)s are done", "n"),
+    "missing": ngettext_lazy("%(names)s is missing", "%(names)s are missing", "n"),
+    "mismatch": ngettext_lazy(
+        "%(names)s is not what was expected", "%(names)s are not what was expected", "n"
+    ),
+    "failed": ngettext_lazy("%(names)s has failed", "%(names)s have failed", "n"),
+    "exhausted": ngettext_lazy(
+        "%(names)s has run out of attempts", "%(names)s have run out of attempts", "n"
+    ),
+    "rejected": ngettext_lazy("%(names)s was refused", "%(names)s were refused", "n"),
+    "reversed": ngettext_lazy("%(names)s was reversed", "%(names)s were reversed", "n"),
+    "duplicate": ngettext_lazy(
+        "%(names)s has happened more than once", "%(names)s have happened more than once", "n"
+    ),
+    "contradiction": ngettext_lazy(
+        "%(names)s has conflicting evidence", "%(names)s have conflicting evidence", "n"
+    ),
+    "cancelled": ngettext_lazy("%(names)s was cancelled", "%(names)s were cancelled", "n"),
+}
+
+
+def of(stages: Iterable[Stage]) -> str:
+    """Such as "file is done; notify has an unknown outcome.", with the stages' names marked up."""
+    names: dict[str, list[str]] = {}
+    for stage in stages:
+        kind = condition(stage) if condition(stage) in _CLAUSES else stage.state
+        names.setdefault(kind, []).append(stage.name)
+    clauses = [_clause(kind, alike) for kind, alike in names.items()]
+    marked = (format_html("<strong>{}</strong>", name) for alike in names.values() for name in alike)
+    sentence = pgettext("between clauses", "; ").join(clauses) + pgettext("full stop", ".")
+    return format_html(sentence, *marked) if clauses else ""
+
+
+def _clause(kind: str, names: list[str]) -> str:
+    """With a place for each name."""
+    return _CLAUSES[kind] % {"n": len(names), "names": listed(["{}"] * len(names))}
