@@ -82,6 +82,19 @@ def _direction_column(header: Header, found: dict[str, int]) -> int | None:
     return None
 
 
+def _add_direction(header: Header, found: dict[str, int], notes: Notes) -> None:
+    if (index := _direction_column(header, found)) is None:
+        return
+    name = quoted(header.label(index))
+    if all("".join(row[index : index + 1]).strip() for row in header.below if shapes.is_data(row)):
+        found["direction"] = index
+        notes.add(_("The column %(name)s was read as the direction.", name=name))
+    else:
+        notes.add(
+            _("The column %(name)s gives a direction for only some rows, so it was not read.", name=name)
+        )
+
+
 def _sample(header: Header, index: int) -> list[str]:
     return [row[index] for row in header.below if index < len(row)]
 
@@ -102,10 +115,7 @@ def choose_columns(header: Header, options: Options, notes: Notes) -> dict[str, 
         unwanted = {"amount"} if any(map(chosen.get, sides)) and not chosen.get("amount") else sides
         found = {field: index for field, index in found.items() if field not in unwanted}
     if header.layout.is_plain and "amount" in found and "direction" not in found | chosen:
-        index = _direction_column(header, found)
-        if index is not None:
-            found["direction"] = index
-            notes.add(_("The column %(name)s was read as the direction.", name=quoted(header.names[index])))
+        _add_direction(header, found, notes)
     if header.layout.is_plain and "amount" in found and "currency" not in chosen:
         _prefer_currency_of_amount(header, found, notes)
     if header.has_names:
@@ -143,7 +153,7 @@ def _check(header: Header, found: dict[str, int], chosen: dict[str, str], notes:
         bare = header.words[index]
         rivals = [name for name, other in zip(header.names, header.words, strict=True) if other == bare]
         repeated = header.label(index).startswith("#") or (len(rivals) > 1 and field == "amount")
-        if repeated and field not in chosen and field not in ("kind", *TEXT_FIELDS):
+        if repeated and field not in chosen and field not in ("kind", "direction", *TEXT_FIELDS):
             label, name = _FIELDS.get(field, field), quoted(header.names[index])
             cause = _("More than one column could be the %(field)s: %(name)s.", field=label, name=name)
             raise header.problem(cause)

@@ -426,7 +426,7 @@ PLAIN = Layout(
         "credit": f"credit|credit amount|money in|paid in|deposit|deposits|Haben|{_CHINESE_CREDIT}",
         "direction": "debit/credit|credit/debit|debit or credit|credit debit indicator|dr/cr|cr/dr|d/c|c/d"
         "|Soll/Haben|Af Bij|收/支|收支类型|借贷标志|借/贷|收支方向",
-        "currency": "currency|currency code|ccy|Währung|devise|monnaie|Monn.|moneda|divisa"
+        "currency": "currency|currency code|ccy|Währung|devise|monnaie|Monn.|moneda|divisa|Munt"
         "|币种|币别|货币|货币种类",
         "date": "date|at|datetime|timestamp|created|created at|created date|creation date|transaction date"
         "|booking date|posting date|posted date|date posted|value date|Buchungstag|Buchungsdatum|Datum"

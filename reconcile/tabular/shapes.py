@@ -13,6 +13,8 @@ from reconcile.tabular.problems import Unreadable
 from reconcile.tabular.statuses import MEANINGS
 from reconcile.tabular.tables import Rows
 
+MAX_FIGURES = 6  # Columns among which a running balance is looked for.
+
 _DATE = re.compile(
     r"(?:\d{1,4}([-/.])\d\d?\1\d{2,4}|\d\d?[ -][^\W\d]{3,9}[ -]\d{2,4}|20\d\d[01]\d[0-3]\d)(?:[ T]\d.*)?"
 )
@@ -39,7 +41,7 @@ _SHAPES: dict[str, Callable[[str], object]] = {
 
 def is_data(row: list[str]) -> bool:
     """Whether it has a date and an amount, as no header has."""
-    cells = [cell if isinstance(cell, Number) else cell.strip() for cell in row]
+    cells = list(map(_stripped, row))
     others = [cell for cell in cells if not _DATE.fullmatch(cell)]
     return len(cells) > max(2, len(others)) and any(map(_is_amount, others))
 
@@ -47,22 +49,45 @@ def is_data(row: list[str]) -> bool:
 def of_columns(rows: Rows) -> dict[str, list[int]]:
     """For each field, the columns that could hold it."""
     found = defaultdict(list)
-    for index, column in enumerate(zip_longest(*rows, fillvalue="")):
-        if cells := [cell if isinstance(cell, Number) else cell.strip() for cell in column if cell.strip()]:
-            found[next(field for field, fits in _SHAPES.items() if all(map(fits, cells)))].append(index)
-    if len(found["amount"]) == 2:
-        pairs = permutations(found["amount"])
-        found["amount"] = next(([one] for one, other in pairs if _moves(rows, one, other)), found["amount"])
-    return {field: places for field, places in found.items() if places}
+    columns = [list(map(_stripped, column)) for column in zip_longest(*rows, fillvalue="")]
+    for index, column in enumerate(columns):
+        if cells := list(filter(None, column)):
+            field = next(field for field, fits in _SHAPES.items() if all(map(fits, cells)))
+            is_account = field == "reference" and len(cells) > 1 and len(set(cells)) == 1
+            found["text" if is_account else field].append(index)
+    amounts = found.pop("amount", [])
+    return found | (_by_balance({index: columns[index] for index in amounts}) or {"amount": amounts})
 
 
-def _moves(rows: Rows, amount: int, balance: int) -> bool:
-    """Whether one column is the running balance of the other, with the oldest row first or last."""
+def _by_balance(columns: dict[int, list[str]]) -> dict[str, list[int]]:
+    """The amount, or the debit and credit, of which another column is the running balance."""
+    if len(columns) > MAX_FIGURES:
+        return {}
     try:
-        changes, sums = (
-            [Amounts().parse(row[at], "EUR")[0] or 0 for row in rows] for at in (amount, balance)
-        )
-    except (Unreadable, IndexError):
-        return False
-    steps = [later - earlier for earlier, later in pairwise(sums)]
-    return any(steps) and (steps == changes[1:] or steps == [-change for change in changes[:-1]])
+        values = {index: list(map(_cents, cells)) for index, cells in columns.items()}
+    except Unreadable:
+        return {}
+    for balance, amount in permutations(values, 2):
+        if _moves(values[amount], values[balance]):
+            return {"amount": [amount]}
+    for balance, debit, credit in permutations(values, 3):
+        changes = [came - abs(went) for went, came in zip(values[debit], values[credit], strict=True)]
+        if _moves(changes, values[balance]):
+            return {"debit": [debit], "credit": [credit]}
+    return {}
+
+
+def _cents(cell: str) -> int:
+    figures = cell if isinstance(cell, Number) else re.sub(r"[^-+().,\d]", "", cell)
+    return Amounts().parse(figures, "EUR")[0] or 0
+
+
+def _moves(changes: list[int], balances: list[int]) -> bool:
+    """The oldest row may be the first or the last. One step alone could fit by chance."""
+    steps = [later - earlier for earlier, later in pairwise(balances)]
+    fits = steps in (changes[1:], [-change for change in changes[:-1]])
+    return fits and sum(map(bool, steps)) > 1
+
+
+def _stripped(cell: str) -> str:
+    return cell if isinstance(cell, Number) else cell.strip()

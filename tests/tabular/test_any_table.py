@@ -22,6 +22,12 @@ def test_a_cards_funding_is_not_a_direction(rows):
     assert rows("reference,amount,currency,card funding\na,1.00,EUR,debit\n").of("amount") == [100]
 
 
+def test_a_column_that_marks_only_some_rows_is_not_taken_for_the_direction(rows):
+    found = rows("date,memo,amount,\n2026-03-14,Tea,£6.00,\n2026-03-15,Refund,£2.00,CR\n")
+    assert found.of("amount direction") == [(600, ""), (200, "")]
+    assert '"#4" gives a direction for only some rows' in found.notes
+
+
 def test_a_direction_outranks_a_sign_and_an_unknown_one_is_a_question(rows):
     found = rows("reference,amount,currency,D/C\na,-15.00,EUR,C\n")
     assert (found.of("amount"), "Row 2 is negative" in found.notes) == ([1500], True)
@@ -74,6 +80,15 @@ def test_a_table_with_no_header_is_read_by_the_look_of_its_cells(rows):
 def test_with_no_header_a_running_balance_is_not_taken_for_the_amount(rows, order):
     lines = ["2026-03-14,92.00,-8.00,Rent", "2026-03-15,104.00,12.00,Tea", "2026-03-16,103.00,-1.00,Bus"]
     assert rows("\n".join(lines[::order]), currency="EUR").of("amount") == [-800, 1200, -100][::order]
+
+
+def test_with_no_header_the_balance_tells_debit_from_credit_and_an_account_is_no_reference(rows):
+    lines = [
+        "2026-03-14,A-77,,£500.00,£500.00",
+        "2026-03-15,A-77,£20.00,,£480.00",
+        "2026-03-16,A-77,,£1.00,£481.00",
+    ]
+    assert rows("\n".join(lines)).of("reference amount") == [("", 50000), ("", -2000), ("", 100)]
 
 
 def test_with_no_header_two_amounts_are_a_question(rows):

@@ -130,6 +130,8 @@ def test_camt_tells_what_is_pending_returned_or_in_another_currency(rows):
         ("D8,00NTRFrc0123456789abcdef0123\nSmith", "Rent", ("rc0123456789abcdef0123", -800, "")),
         ("D8,00NTRFord-1           Smith", "Rent", ("ord-1", -800, "")),
         ("C8,00NTRFNONREF", "159?00RETOURE?20EREF+ord-1?34914", ("ord-1", 800, "reversal")),
+        ("D0008.25NTRFord-1.5", "Rent", ("ord-1.5", -825, "")),
+        ("D8,00NONREF", "Rent", ("", -800, "")),
         ("RC8,00NTRFord-1", "Rent", ("ord-1", -800, "reversal")),
         ("D8,00NCHGNONREF", "Charges", ("", -800, "fee")),
     ],

@@ -12,6 +12,9 @@ from reconcile.tabular.problems import Unreadable, quoted
 MAX_LINE, MAX_LINES = 10_000, 500
 MAX_GAP = 20_000  # Lines from one entry to the next. A day with no entries takes five or so.
 _STARTS_A_PART = re.compile(r":(?:2[0158][A-Z]?|13D?|34F|6[01245][FM]?|90[CD]):")
+# The library would stop reading an amount at a point, and take the start of NONREF for a kind.
+_POINT = re.compile(r"^(:61:[\d ]+[A-Za-z]{1,3} ?\d+|:6[02][FM]?:[CD]\d{6}[A-Z]{3}\d+)\.")
+_NO_KIND = re.compile(r"^(:61:[\d ]+[A-Za-z]{1,3} ?[\d,]+)(?=NONREF)")
 _END_TO_END = re.compile(r"/EREF/([^/]+)|EREF[+:] ?(.{1,36}?)(?= ?(?:[A-Z]{4}|BIC)[+:]|\?|$)")
 # German banks begin the text with a code, of which these are for money sent back. Dutch ones give a reason.
 _RETURNED = re.compile(r"^(?:108|109|159|181|184)\?|/RTRN/")
@@ -28,6 +31,7 @@ def parse(file: IO[str]) -> Iterator[Entry | Balance]:
             raise Unreadable(TOO_LARGE)
         if tag not in ("34", "60", "61", "62"):
             continue
+        first = _NO_KIND.sub(r"\1NMSC", _POINT.sub(r"\1,", lines[0]))
         # The structured text differs from bank to bank, so it is kept as it is.
         part = mt940.models.Transactions(
             {"post_transaction_details": []},
@@ -35,7 +39,7 @@ def parse(file: IO[str]) -> Iterator[Entry | Balance]:
             options=mt940.Options.all(),
         )
         try:
-            entries = part.parse("\n".join(lines if tag == "61" else lines[:1]))
+            entries = part.parse("\n".join([first, *lines[1:]]) if tag == "61" else first)
         except (RuntimeError, ValueError, ArithmeticError):
             raise _invalid(number, lines) from None
         if entries:
@@ -76,7 +80,7 @@ def _entry(data: dict[str, Any], currency: str) -> Entry:
     unwrapped = re.sub(r"\?(?:2[1-9]|6[0-3])", "", wrapped.replace("\n", ""))
     joined = " ".join(re.sub(r"\?[0-9]{2}", " ", unwrapped).split())
     spaced = " ".join(re.sub(r"\?[0-9]{2}", " ", wrapped).split())
-    ours, _padding, name = (data.get("customer_reference") or "").partition("  ")
+    ours, _padding, name = (data.get("customer_reference") or "").replace("\xa0", " ").partition("  ")
     extra = f"{name} {data.get('extra_details') or ''}".strip()
     end_to_end = _END_TO_END.search(unwrapped)
     is_reversal = (
