@@ -17,6 +17,7 @@ from reconcile.core import registry
 from reconcile.core.definitions import Provider
 from reconcile.models import Stage
 from reconcile.proposals import policy
+from reconcile.queues import jobs
 from reconcile.remote import callbacks
 from reconcile.restores import detection
 
@@ -29,6 +30,7 @@ _SECTIONS: dict[str, Callable[[], object]] = {
     "reconcile.E050": conf.metrics,
     "reconcile.E060": conf.statements,
     "reconcile.E070": conf.retention,
+    "reconcile.E080": conf.watching,
 }
 
 
@@ -45,6 +47,8 @@ def check(**_: Any) -> list[CheckMessage]:
         found += callbacks.faults()
     with suppress(ImproperlyConfigured):
         found += [Warning(sentence, id="reconcile.W020") for sentence in policy.idle_rules()]
+    with suppress(ImproperlyConfigured):
+        found += _watched_queues()
     return found
 
 
@@ -81,6 +85,14 @@ def _project() -> Iterator[CheckMessage]:
     if not settings.USE_TZ:
         message = "USE_TZ must be on: without it, leases break when the clocks change."
         yield Error(message, id="reconcile.E009")
+
+
+def _watched_queues() -> Iterator[CheckMessage]:
+    for queue in conf.watching().watch:
+        try:
+            jobs.module_for(queue)
+        except ImportError as error:
+            yield Error(f"WATCH names {queue!r}, which cannot be loaded: {error}", id="reconcile.E081")
 
 
 def _provider(provider: Provider, options: conf.Options) -> Iterator[CheckMessage]:

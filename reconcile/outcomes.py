@@ -74,6 +74,21 @@ class Unknown(Outcome):
 
 
 @dataclass(frozen=True)
+class Queued(Outcome):
+    """A watched job is back on its queue. It should begin within so many seconds."""
+
+    kind = "queued"
+    within: float
+
+
+@dataclass(frozen=True)
+class Failed(Retry):
+    """A watched job raised an error, and was not seen to write anywhere."""
+
+    kind = "failed"
+
+
+@dataclass(frozen=True)
 class Absent(Outcome):
     """A lookup read the provider's whole answer and the effect was not in it."""
 

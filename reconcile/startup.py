@@ -27,6 +27,7 @@ from reconcile.restores import detection
 from reconcile.retention import erasure, pruning
 from reconcile.statements import approval, unapplied
 from reconcile.statements import erasure as statement_erasure
+from reconcile.watching import messages, reruns, review, watcher
 from reconcile.webhooks import matching, unread
 from reconcile.worker import clock_correction, stalls, sweep, tasks
 from reconcile.worker.tasks import OnDemand, Task
@@ -43,6 +44,7 @@ def install(app: AppConfig) -> None:
         statement_erasure.older_than, statement_erasure.erase, lambda: conf.statements().keep_for
     )
     declare_operations()
+    watch_queues()
 
 
 def _listen_to_the_engine() -> None:
@@ -58,11 +60,13 @@ def _listen_to_the_engine() -> None:
         lifecycle.observe,  # Every stage that needs a person gets its case here.
         detection.note_markers,
         erasure.blank_late_events,
+        watcher.note_own_operation,
     ]
 
 
 def periodic_tasks() -> list[Task | OnDemand]:
     return [
+        Task("review_watched_jobs", review.sweep),
         Task("flag_unserved", sweep.flag_unserved),
         Task("flag_stalled", stalls.StallCheck()),
         Task("relieve_deactivated", escalation.relieve_deactivated),
@@ -101,8 +105,17 @@ def _listen_to_django(app: AppConfig) -> None:
     post_save.connect(escalation.user_saved, sender=settings.AUTH_USER_MODEL)
     roles.access_changed.connect(escalation.access_changed)
     signals.value_sought.connect(statement_erasure.copies)
+    signals.operations_erased.connect(messages.erase)
     register(checks.check, "reconcile")
     register(checks.check_database, Tags.database)
+
+
+def watch_queues() -> None:
+    with suppress(ImproperlyConfigured):  # The system checks report both.
+        for queue in conf.watching().watch:
+            reruns.declare(queue)
+            with suppress(ImportError):
+                watcher.listen(queue)
 
 
 def declare_operations() -> None:

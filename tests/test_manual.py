@@ -72,7 +72,8 @@ def test_every_option_is_listed_with_its_default(section):
     listed = re.findall(r"^\| `([A-Z_]+)` \| ([^|]+) \|", table, re.MULTILINE)
     # An alert channel's key has no default, and is no field of its section.
     shape = conf.Options if section == "General" else getattr(conf, section.title())
-    assert {name.lower(): stated_default(cell) for name, cell in listed} == asdict(shape())
+    defaults = asdict(shape()) | (asdict(conf.queues.Watching()) if section == "General" else {})
+    assert {name.lower(): stated_default(cell) for name, cell in listed} == defaults
 
 
 def unmentioned(names, page_name):

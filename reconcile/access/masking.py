@@ -15,7 +15,7 @@ class Mask:
     hidden = MASK
 
     def __init__(self, record: OperationRecord) -> None:
-        definition = record.definition
+        definition = record.declared
         # A release that does not know the operation cannot know what it masks.
         self.everything = definition is None
         paths = [path.split(".") for path in definition.masked] if definition else []

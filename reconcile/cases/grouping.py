@@ -25,7 +25,8 @@ _KEY_WORKS_AFTER = timedelta(seconds=30)
 
 def cause_of(about: Case | Incident) -> str:
     """Cases with the same cause share an incident."""
-    if about.provider and reason_for(about.reason).from_outage:
+    is_queue = getattr(registry.providers.get(about.provider), "is_queue", False)  # Its tasks are unrelated.
+    if about.provider and reason_for(about.reason).from_outage and not is_queue:
         return f"provider/{about.provider}"
     if about.reason == Concern.NO_WORKER:
         return about.reason

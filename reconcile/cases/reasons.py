@@ -54,13 +54,21 @@ class NextAction(TextChoices):
             "Finish the work or undo it, then close the case."
         ),
     )
+    FIX_JOB = (
+        "job_failed",
+        _("Read the traceback and fix the cause. Then propose a redo, or cancel the work."),
+    )
+    CHECK_TWICE = (
+        "possibly_twice",
+        _("Check what each attempt did, and undo anything that was done twice. Then close the case."),
+    )
     INVESTIGATE = "investigate", _("Find the cause, put it right, and close the case with a note.")
 
 
 # Their sentences offer a redo, so `NO_REDO` takes their place once it is too late for one.
 OFFER_A_REDO = (
     *(NextAction.REDO, NextAction.COMPARE, NextAction.FIX_ERROR),
-    *(NextAction.READ_REFUSAL, NextAction.TRACE_REVERSAL),
+    *(NextAction.READ_REFUSAL, NextAction.TRACE_REVERSAL, NextAction.FIX_JOB),
 )
 
 
@@ -85,6 +93,8 @@ REASONS: dict[str, CaseReason] = {
     Concern.NO_WORKER: CaseReason(_("No worker knows this work"), NextAction.START_WORKER),
     Concern.STALLED: CaseReason(_("Due, but not moving"), NextAction.UNBLOCK),
     Concern.HALF_DONE: CaseReason(_("Left half done"), NextAction.FINISH_OR_UNDO),
+    Concern.JOB_FAILED: CaseReason(_("The job failed"), NextAction.FIX_JOB),
+    Concern.POSSIBLY_TWICE: CaseReason(_("Possibly done twice"), NextAction.CHECK_TWICE),
     OUTAGE: CaseReason(_("Provider outage"), from_outage=True),
     KEY_REFUSED: CaseReason(_("The provider refuses our credentials"), from_outage=True),
     # Findings of webhooks.

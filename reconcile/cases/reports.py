@@ -7,10 +7,12 @@ from django.db.models import QuerySet
 
 from reconcile.access.masking import Mask
 from reconcile.cases import routing, wording
+from reconcile.core import attempt_logs
 from reconcile.models import Attempt, Evidence, OperationRecord, Stage
 from reconcile.models.cases import Case
 
 CHUNK = 500
+_LOG = f"details__{attempt_logs.KEY}"
 Report = dict[str, Any]
 
 
@@ -57,11 +59,11 @@ def _extras(record: OperationRecord) -> Report:
 
 def _add_attempts(stages: dict[int, Report]) -> None:
     replies = Evidence.objects.filter(stage_id__in=list(stages), attempt__gt=0).order_by("id")
-    rows = replies.values_list("stage_id", "attempt", "kind", "reason", "request_id")
+    rows = replies.values_list("stage_id", "attempt", "kind", "reason", "request_id", _LOG)
     ends = {row[:2]: row[2:] for row in rows}
     attempts = Attempt.objects.filter(stage_id__in=list(stages)).order_by("number")
     for attempt in attempts.values_list("stage_id", "number", "started_at", "reference", named=True):
-        kind, reason, request_id = ends.get((attempt.stage_id, attempt.number), (None, "", ""))
+        kind, reason, request_id, log = ends.get((attempt.stage_id, attempt.number), (None, "", "", None))
         report = {
             "number": attempt.number,
             "started_at": attempt.started_at.isoformat(),
@@ -70,6 +72,8 @@ def _add_attempts(stages: dict[int, Report]) -> None:
             "error": reason or None,
             "request_id": request_id or None,
         }
+        if log:
+            report |= {"traceback": log["traceback"] or None, "requests": log["requests"]}
         stages[attempt.stage_id]["attempts"].append(report)
 
 
@@ -84,6 +88,8 @@ def _mask_errors(reports: dict[int, Report]) -> None:
         mask = Mask(record)
         for attempt in erring[record.id]:
             attempt["error"] = mask.text(attempt["error"])
+            if attempt.get("traceback"):
+                attempt["traceback"] = mask.text(attempt["traceback"])
 
 
 def printable(text: str) -> str:

@@ -18,7 +18,8 @@ from reconcile.models.cases import Case, Incident, Membership, Note, Team
 
 
 def _declared() -> set[str]:
-    return {routing.team_name(operation.team) for operation in registry.hosts_definitions()}
+    teams = {operation.team for operation in registry.hosts_definitions()} | conf.watching().teams
+    return set(map(routing.team_name, teams))
 
 
 def all_teams() -> QuerySet[Team]:

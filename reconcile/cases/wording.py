@@ -23,6 +23,8 @@ _WHY = {
     "expired": _("The work has expired."),
     "in_flight": _("It is being sent right now."),
     "already_granted": _("An approved redo is waiting to be sent."),
+    "no_message": _("Its arguments could not be kept, so it cannot be run again from here."),
+    "queue_retries": _("Its queue is going to retry it."),
     "no_lookup": _("This stage has no lookup."),
     "never_sent": _("It has not been sent, so there is nothing to look up."),
     "under_way": _("A lookup is under way."),
@@ -79,6 +81,8 @@ _RISKS = {
     "mismatch": _("The provider has something else under this reference, and a redo does not undo that."),
     "provider_has_it": _("The provider has accepted it already, and may still carry it out."),
     "unproven": _("Nothing proves that it did not happen, and the provider would not recognise a repeat."),
+    "watched": _("The task is not declared safe to repeat, and it may have done things that were not seen."),
+    "safe_to_repeat": _("The task is declared safe to repeat."),
     "by_hand": _("It rests on a person's evidence alone."),
 }
 

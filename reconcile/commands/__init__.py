@@ -30,6 +30,7 @@ SUBCOMMANDS = {
         "Review every operation for lost or repeated work. It only reads, so it is safe in production.",
         sets_up_database=False,
     ),
+    "backfill": Subcommand("Take in the failed jobs that a watched queue already holds. Nothing is run."),
     "demo": Subcommand(
         "Run everything on loopback and SQLite, with real faults injected. Prints the URL and sign-ins.",
         module="reconcile.site.demo.command",

@@ -17,10 +17,10 @@ from reconcile.models.cases import Case
 _LINE = "{:<20} {:<16} {:<28} {:<10} {}"
 
 
-def _moment(text: str) -> datetime:
+def moment(text: str) -> datetime:
     try:
-        moment = datetime.fromisoformat(text)
-        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+        given = datetime.fromisoformat(text)
+        return given.astimezone(UTC) if given.tzinfo else given.replace(tzinfo=UTC)
     except (ValueError, OverflowError):
         raise ArgumentTypeError(f"{text!r} is not a date or time such as 2026-03-01T09:00") from None
 
@@ -46,7 +46,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--reason", help="with an open case for this reason")
     parser.add_argument("--team", help="with an open case of this team")
     parser.add_argument("--owner", help="with an open case of this user")
-    parser.add_argument("--since", type=_moment, help="started at or after this time, in UTC unless it says")
+    parser.add_argument("--since", type=moment, help="started at or after this time, in UTC unless it says")
     parser.add_argument("--limit", type=_count, help="at most this many")
 
 

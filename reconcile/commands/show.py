@@ -48,6 +48,10 @@ def run(options: Namespace, out: OutputWrapper) -> None:
             error = f". {printable(attempt['error'])}" if attempt["error"] else ""
             outcome = attempt["outcome"] or "no outcome yet"
             out.write(f"  attempt {attempt['number']} at {attempt['started_at'][:19]}Z: {outcome}{error}")
+            for request in attempt.get("requests", ()):
+                reply = request["status"] or ("no reply" if request["sent"] else "not sent")
+                line = f"{request['method']} {request['host']}: {reply} {request['request_id']}"
+                out.write(f"    {printable(line.strip())}")
         if case := stage["case"]:
             owner = printable(case["owner"])
             out.write(f"  case: {case['reason']}, with {owner} in {printable(case['team'])}")

@@ -1,6 +1,6 @@
 """The `RECONCILE` setting. Each function gives one section, whose fields are its keys in lower case."""
 
-from reconcile.conf import reader
+from reconcile.conf import queues, reader
 from reconcile.conf.data import Retention, Statements
 from reconcile.conf.general import Options
 from reconcile.conf.people import Alerts, Approvals, Cases, channel_keys
@@ -17,4 +17,5 @@ statements = reader.section("STATEMENTS", Statements)
 webhooks = reader.section("WEBHOOKS", Webhooks)
 
 SECTIONS = tuple(reader.sections)
-options = reader.section("", Options, leave_out=SECTIONS)  # The keys that are in no section.
+options = reader.section("", Options, leave_out=(*SECTIONS, *queues.KEYS))  # Keys in no section.
+watching = reader.keys(queues.Watching)

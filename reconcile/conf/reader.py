@@ -26,6 +26,13 @@ def section(name: str, shape: type[Section], leave_out: Collection[str] = ()) ->
     return sections[name]
 
 
+def keys(shape: type[Section]) -> Callable[[], Section]:
+    """Likewise for some keys of `RECONCILE` itself. It passes over all the others."""
+    own = {option.name.upper() for option in fields(shape)}  # type: ignore[arg-type]
+    sections[shape.__name__] = cache(lambda: _build(shape, "", given("").keys() - own))
+    return sections[shape.__name__]
+
+
 def given(name: str) -> Mapping[str, Any]:
     """`RECONCILE[name]` as the host wrote it, or `RECONCILE` itself where the name is empty."""
     found = given("").get(name, {}) if name else getattr(settings, "RECONCILE", {})

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from reconcile.core.effects import FINAL, Effects
 from reconcile.core.states import Source
-from reconcile.outcomes import Absent, Accepted, Done, Mismatch, Outcome, Rejected, Retry, Unknown
+from reconcile.outcomes import Absent, Accepted, Done, Mismatch, Outcome, Queued, Rejected, Retry, Unknown
 
 FORMAT = 2  # Raise it when a release that does not know a new fact could do harm.
 
@@ -139,7 +139,19 @@ class ScheduleFacts:
 
 
 @dataclass(kw_only=True)
-class Facts(EvidenceFacts, RedoFacts, ScheduleFacts):
+class WatchedFacts:
+    """Only a watched job has these."""
+
+    runs: dict[str, int] = field(default_factory=dict)  # The attempt of each run, by the run's id.
+    repeated_failures: list[int] = field(default_factory=list)  # Attempts that failed like the one before.
+    unlisted_runs: int = 0
+    queued_until: float = 0
+    queue_retries_by: float = 0
+    no_message: bool = False  # Its arguments could not be kept, so it cannot be run again.
+
+
+@dataclass(kw_only=True)
+class Facts(EvidenceFacts, RedoFacts, ScheduleFacts, WatchedFacts):
     unread: tuple[dict[str, Any], dict[str, Any]] = ({}, {})  # A later release's keys, kept as they came.
 
     def learn(
@@ -177,6 +189,8 @@ class Facts(EvidenceFacts, RedoFacts, ScheduleFacts):
                 self._note_report(reference, at)
         elif isinstance(outcome, Mismatch):
             self.mismatched[reference] = max(self.mismatched.get(reference, 0), at)
+        elif isinstance(outcome, Queued):
+            verdict, self.queued_until = AttemptResult.LAPSED, at + outcome.within  # Its run will say more.
         elif isinstance(outcome, Retry):
             verdict = AttemptResult.NOT_SENT
         elif isinstance(outcome, Unknown):
@@ -240,13 +254,20 @@ class Facts(EvidenceFacts, RedoFacts, ScheduleFacts):
         }
 
     @property
+    def awaiting_runs(self) -> list[int]:
+        """The attempts that may have put a watched job on its queue, and whose run has not been seen."""
+        unseen = set(range(1, len(self.sends) + 1)) - set(self.runs.values())
+        unsent = (AttemptResult.NOT_SENT, AttemptResult.REJECTED)
+        return sorted(number for number in unseen if self.sends[number - 1].verdict not in unsent)
+
+    @property
     def lapses(self) -> int:
         return self.send_lapses + self.lookup_lapses
 
     def substance(self) -> tuple[Any, ...]:
         """The facts that an approval rests on. A lookup that learns nothing new does not change them."""
         return (
-            [send.verdict for send in self.sends],
+            [send.verdict for n, send in enumerate(self.sends, 1) if n not in self.repeated_failures],
             {reference: self.effects_under(reference) for reference in self.effects},
             set(self.mismatched),
             set(self.ruled_failed),

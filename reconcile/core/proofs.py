@@ -159,6 +159,10 @@ PROOFS = [
 
 
 def assess(stage: Situation) -> Assessment:
+    if stage.policy.watched:  # A job can write in ways that are not seen, so no evidence is a proof.
+        if stage.safe_to_repeat:
+            return Assessment(Risk.SAFE, "safe_to_repeat", [{"on": "safe_to_repeat"}])
+        return Assessment(Risk.MAY_DUPLICATE, "watched")
     named: list[Ground] = (
         [{"on": "later_work", "operations": list(stage.later_work)}] if stage.later_work else []
     )

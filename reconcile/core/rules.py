@@ -4,8 +4,9 @@ Each is a function, and its docstring is its sentence. It returns None where it 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from reconcile.core import watched
 from reconcile.core.effects import DISPUTED, DONE
 from reconcile.core.situation import Situation
 from reconcile.core.states import Concern, State, Step
@@ -179,7 +180,16 @@ RULES: list[Callable[[Situation], Decision | None]] = [
 
 
 def judge(stage: Situation) -> Decision:
-    return next(decision for rule in RULES if (decision := rule(stage)))
+    decision = next(decision for rule in RULES if (decision := rule(stage)))
+    return _of_watched_job(stage, decision) if stage.policy.watched else decision
+
+
+def _of_watched_job(stage: Situation, decision: Decision) -> Decision:
+    if decision.state == State.UNKNOWN and watched.is_queued(stage):
+        return Decision(State.ACCEPTED, due=stage.facts.queued_until)
+    if decision.state in (State.DONE, State.UNKNOWN) and watched.may_have_run_twice(stage):
+        return replace(decision, concern=Concern.POSSIBLY_TWICE)
+    return replace(decision, concern=Concern.JOB_FAILED) if decision.state == State.FAILED else decision
 
 
 def _looking(state: State, concern: str, due: float | None) -> Decision:

@@ -30,6 +30,7 @@ class Policy:
     lookup_after: tuple[float, ...] = ()
     has_lookup: bool = False
     replaceable: bool = False
+    watched: bool = False  # It is a job of the host's own queue.
     hides_calls: bool = False  # This and the next are as in `StageDefinition`.
     one_effect: bool = True
 
@@ -51,6 +52,7 @@ class Situation:
     unread: bool = False  # Evidence about it is stored, and has not been read. Only proofs ask.
     later_work: tuple[int, ...] = ()  # Operations on its subject that may replace it. Only proofs ask.
     unchecked_restore: bool = False  # A restore may have forgotten a send, and the facts do not say so yet.
+    safe_to_repeat: bool = False  # The host has declared so of this watched task.
 
     # What the provider has.
 

@@ -44,6 +44,8 @@ class Concern(StrEnum):
     NO_WORKER = "no_worker"
     STALLED = "stalled"
     HALF_DONE = "half_done"
+    JOB_FAILED = "job_failed"
+    POSSIBLY_TWICE = "possibly_twice"
 
 
 class Source(StrEnum):
@@ -55,6 +57,7 @@ class Source(StrEnum):
     STATEMENT = "statement"
     PERSON = "person"
     ENGINE = "engine"
+    QUEUE = "queue"  # What was seen of a watched job.
 
 
 class Step(StrEnum):

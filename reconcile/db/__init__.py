@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
-from django.db import connection, connections
+from django.db import DEFAULT_DB_ALIAS, connection, connections
 
 from reconcile.db import django_internals
 from reconcile.db.base import Dialect
@@ -21,6 +21,14 @@ def dialect(of: Any = connection) -> Dialect:
 def configure(connection: Any, **_: Any) -> None:
     """Receives `connection_created`."""
     dialect(connection).configure(connection)
+
+
+def unpooled_connection() -> Any:
+    """A new one to the default database. It starts no pool, which a forked child would inherit."""
+    made: Any = connections.create_connection(DEFAULT_DB_ALIAS)
+    options = dialect(made).unpooled_options(made.settings_dict["OPTIONS"])
+    made.settings_dict = {**made.settings_dict, "OPTIONS": options}
+    return made
 
 
 def disconnect() -> None:

@@ -48,6 +48,7 @@ class TimeLimit:
 
 class Dialect:
     NOW = "NULL"  # SQL for the server's time in seconds, or NULL where there is no server.
+    UNSYNCED = "NULL"  # SQL that lets its statement commit without waiting for the disk.
     TRIGGERS_BLOCK_REBUILDS = False  # Whether triggers must be dropped for a migration or a flush.
     HAS_SERVER = True  # A server that is down may come back. A file that cannot be opened will not.
 
@@ -59,6 +60,10 @@ class Dialect:
     def check_options(self, options: dict[str, Any]) -> Iterator[Error]:
         """The host's database `OPTIONS` under which a promise would not hold."""
         yield Error("The default database must be PostgreSQL or SQLite.", id="reconcile.E003")
+
+    def unpooled_options(self, options: dict[str, Any]) -> dict[str, Any]:
+        """The host's `OPTIONS`, for a connection that one thread keeps for its small writes."""
+        return options
 
     def time_now(self) -> float:
         return time.time()

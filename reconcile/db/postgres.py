@@ -81,10 +81,14 @@ _NEEDED = {"server": "pg_control_system()", "database": "pg_database", "timeline
 
 class Postgres(Dialect):
     NOW = NOW
+    UNSYNCED = "set_config('synchronous_commit', 'off', true)"
 
     def check_options(self, options: dict[str, Any]) -> Iterator[Error]:
         if int(options.get("isolation_level", 2)) > 2:
             yield Error("Workers need PostgreSQL's default isolation, READ COMMITTED.", id="reconcile.E008")
+
+    def unpooled_options(self, options: dict[str, Any]) -> dict[str, Any]:
+        return {"connect_timeout": 5, "tcp_user_timeout": 15_000, **options, "pool": False}
 
     def time_now(self) -> float:
         return _run(f"SELECT {NOW}")[0][0]

@@ -20,6 +20,22 @@ STAGES_OF_OPERATIONS = "SELECT * FROM reconcile_stage WHERE operation_id IN :ids
 GATES = "SELECT * FROM reconcile_gate o WHERE provider IN :providers ORDER BY provider {lock}"
 PAUSES = "SELECT * FROM reconcile_pause"
 
+# A queue's worker makes these for every watched job. `{unsynced}` is the dialect's `UNSYNCED`.
+_RUN_PROGRESS = """log = :log, has_own_operation = :has_own_operation, ending = :ending, seen_at = :seen_at,
+    retry_in = :retry_in, patience = :patience, review_at = :review_at"""
+_RUN_VALUES = """:id, :job, :queue, :task, :key, :key_may_be_reused, :tenant, :arguments, :message, :worker,
+    :started_at, :succeeded_before, :protected, :log, :has_own_operation, :ending, :seen_at, :retry_in,
+    :patience, :review_at"""
+INSERT_RUN = f"""INSERT INTO reconcile_run ({_RUN_VALUES.replace(":", "")}) VALUES ({_RUN_VALUES})
+    ON CONFLICT (id) DO UPDATE SET {_RUN_PROGRESS} RETURNING {{unsynced}}"""
+UPDATE_RUN = f"UPDATE reconcile_run SET {_RUN_PROGRESS} WHERE id = :id RETURNING {{unsynced}}"
+# A success is kept for the sweep if the job has other runs or an operation, or may be a rerun with a new id.
+FORGET_RUN = """DELETE FROM reconcile_run WHERE id = :id
+    AND NOT EXISTS (SELECT 1 FROM reconcile_run WHERE job = :job AND id <> :id)
+    AND NOT EXISTS (SELECT 1 FROM reconcile_alias WHERE value = :job)
+    AND NOT EXISTS (SELECT 1 FROM reconcile_stage WHERE leased_until IS NOT NULL AND provider = :provider)
+    RETURNING {unsynced}"""
+
 UNPAUSED = """AND NOT (s.step = 'send' AND (o.name IN :paused_operations
     OR o.name || '/' || o.batch IN :paused_batches OR o.id IN :paused_records))"""
 

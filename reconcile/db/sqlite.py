@@ -62,6 +62,9 @@ class Sqlite(Dialect):
             message = "With synchronous off, SQLite can forget a marker after its call."
             yield Error(message, id="reconcile.E007")
 
+    def unpooled_options(self, options: dict[str, Any]) -> dict[str, Any]:
+        return {**options, "init_command": f"{options.get('init_command', '')}; PRAGMA synchronous = NORMAL"}
+
     @contextmanager
     def rolling_back_at(self, limit: TimeLimit) -> Iterator[None]:
         driver, ended = django_internals.driver_connection(), False

@@ -8,7 +8,8 @@ from itertools import islice
 from typing import Any
 
 from reconcile import conf
-from reconcile.core import reasons
+from reconcile.core import attempt_logs, reasons
+from reconcile.core.attempt_logs import AttemptLog
 from reconcile.core.identity import MAX_TEXT
 from reconcile.core.reasons import _
 from reconcile.core.redaction import scrub, scrub_json, seal
@@ -160,6 +161,7 @@ def learn(
     observed: float = 0,
     attempt: int = 0,
     present: bool = False,
+    log: AttemptLog | None = None,
     **columns: object,
 ) -> Row:
     """Take in one outcome, and return its row of evidence. Follow with `StageBatch.advance`."""
@@ -190,6 +192,8 @@ def learn(
     facts.learn(outcome, source, reference, at, attempt, present=present, final=final)
 
     details, result = _details(outcome, scrub), _details(outcome, seal)
+    if log:
+        details[attempt_logs.KEY] = log.dump()
     if whole_id != provider_ref:
         result["provider_ref"] = whole_id
     reason = reason or str(getattr(outcome, "reason", ""))

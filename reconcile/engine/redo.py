@@ -47,6 +47,7 @@ class Assessor:
             unread=stage.id in self._unread,
             later_work=self._later_work.get(stage.operation_id, ()),
             unchecked_restore=self._pauses.unchecked_backup(stage) is not None,
+            safe_to_repeat=stage.operation.is_safe_to_repeat,
         )
         return proofs.assess(situation)
 
@@ -71,6 +72,8 @@ def redo_obstacle(stage: Stage, time: float) -> str:
         "cancelled": facts.cancelled,
         "expired": bool(stage.provider and record.expires_at and record.expires_at.timestamp() <= time),
         "in_flight": facts.running is not None,
+        "no_message": facts.no_message,
+        "queue_retries": facts.queue_retries_by > time,
         "already_granted": facts.grant is not None,
     }
     return next((name for name, applies in obstacles.items() if applies), "")

@@ -25,6 +25,7 @@ def situation_of(stage: Stage, siblings: dict[str, Stage], time: float) -> Situa
         has_spare_calls=definition is not None and calls > definition.operation.max_calls / 2,
         is_settling=stage.state in (State.ACCEPTED, State.UNKNOWN) and stage.concern in ("", *OF_OUR_SET_UP),
         others_stand=stage.facts.cancelled and any(other.has_had_effect for other in siblings.values()),
+        safe_to_repeat=stage.operation.is_safe_to_repeat,
     )
 
 

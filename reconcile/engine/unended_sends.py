@@ -32,15 +32,23 @@ def has_ended(worker: str, stage_id: int, attempt: int, began: float, now: float
     """True only if this process can see that it has. Another machine's process may just be frozen."""
     if worker == worker_name():
         return (stage_id, attempt) not in calls
+    return is_running(worker, began, now) is False
+
+
+def is_running(worker: str, began: float, now: float) -> bool | None:
+    """Of the process that had this name when it `began` some work. None if it is stopped, or out of sight."""
     host, _, pid = worker.rpartition(":")
     if host != _host() or not pid.isdigit():
-        return False
+        return None
     try:
         process = psutil.Process(int(pid))
         # The database's clock may differ from this machine's, or have jumped, so both readings must agree.
         took_over_the_id = process.create_time() - CLOCK_SLACK > max(began, time.time() - (now - began))
-        return took_over_the_id or process.status() == psutil.STATUS_ZOMBIE
+        status = process.status()
     except psutil.NoSuchProcess:
-        return True
-    except psutil.AccessDenied:
         return False
+    except psutil.AccessDenied:
+        return None
+    if took_over_the_id or status == psutil.STATUS_ZOMBIE:
+        return False
+    return None if status == psutil.STATUS_STOPPED else True

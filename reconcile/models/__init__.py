@@ -1,7 +1,17 @@
 """The tables. Those of the engine are named here; the others are imported from their modules."""
 
 # These are imported so that Django finds their models.
-from reconcile.models import access, api, cases, console, installation, proposals, statements, webhooks  # noqa: F401
+from reconcile.models import (  # noqa: F401
+    access,
+    api,
+    cases,
+    console,
+    installation,
+    proposals,
+    statements,
+    watching,
+    webhooks,
+)
 from reconcile.models.controls import Gate, Pause, Worker
 from reconcile.models.history import Alias, Attempt, Evidence
 from reconcile.models.work import OperationRecord, Stage

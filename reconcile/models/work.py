@@ -7,7 +7,9 @@ from typing import Any
 from django.db import models
 from django.db.models import CheckConstraint, Index, Q, UniqueConstraint
 
-from reconcile.core import redaction, registry
+from reconcile import conf
+from reconcile.conf.queues import WatchedTask
+from reconcile.core import redaction, registry, watched
 from reconcile.core.definitions import OperationDefinition, StageDefinition
 from reconcile.core.definitions.names import LONGEST_PATH
 from reconcile.core.facts import FORMAT, Facts
@@ -85,6 +87,21 @@ class OperationRecord(Table):
     @property
     def definition(self) -> OperationDefinition | None:
         return registry.operations.get((self.name, self.version))
+
+    @property
+    def is_watched(self) -> bool:
+        return self.version == watched.VERSION
+
+    @property
+    def declared(self) -> OperationDefinition | WatchedTask | None:
+        """Its definition, or for a watched job what the settings say of its task."""
+        if self.is_watched and conf.watching().watch:
+            return conf.watching().task(self.name)
+        return self.definition
+
+    @property
+    def is_safe_to_repeat(self) -> bool:
+        return self.is_watched and conf.watching().task(self.name).safe_to_repeat
 
     @property
     def user_status(self) -> str:

@@ -34,6 +34,9 @@ _DECLARATIONS = {
         "The declaration that the function's only effect is one write to %(provider)s (one_effect)."
     ),
     "returned_retry": gettext_noop("The function's word, if it returned Retry, that it had done nothing."),
+    "safe_to_repeat": gettext_noop(
+        "The declaration that running the task again does no harm (safe_to_repeat)."
+    ),
     "restore": gettext_noop("The assumption that the restore lost no more than one redo of %(stage)s."),
     "provider_word": gettext_noop("The word of %(provider)s that it was refused or failed, and stays so."),
 }

@@ -44,6 +44,8 @@ def idle_rules() -> Iterator[str]:
         "operation": {operation.name for operation in registry.definitions()},
         "action": {*actions.ON_STAGES, *actions.registered},
     }
+    if conf.watching().watch:
+        del existing["operation"]  # It may be a watched task, and those are not declared.
     for rule in conf.approvals().parsed_rules:
         for key, names in existing.items():
             if (name := getattr(rule, key)) and name not in names:

@@ -45,7 +45,8 @@ def _follow(item: Item, change: StageChange, now: datetime) -> bool:
         # Without a concern the engine is settling it by itself, as after a crash. That is no trouble.
         if stage.concern not in _NOT_ABOUT_THE_EFFECT:
             items.end(item, Status.FAILED, stage.concern, now, trouble=True)
-        elif stage.state in _PRESENT:
+        elif stage.state == State.DONE or (stage.state in _PRESENT and not stage.operation.is_watched):
+            # A watched job that is merely back on its queue has not shown that the repair works.
             items.end(item, stage.state, "", now)
         elif stage.state == State.CANCELLED:
             items.end(item, Status.FAILED, "cancelled", now)

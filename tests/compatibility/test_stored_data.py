@@ -108,7 +108,7 @@ def test_the_data_holds_every_kind_of_thing_that_the_release_stored(upgraded, db
         *("unknown", "overdue", "missing", "mismatch", "exhausted", "rejected", "reversed", "duplicate"),
         *("contradiction", "account_changed", "hook_failed", "no_worker"),
     }
-    assert values(Evidence, "source") == set(Source)
+    assert values(Evidence, "source") == set(Source) - {Source.QUEUE}
     assert values(Proposal, "state") >= {"draft", "pending", "running", "done"}
     assert values(WebhookEvent, "status") >= {"pending", "applied", "unmatched"}
     assert values(Statement, "state") == {"preview", "applied"}

@@ -125,6 +125,34 @@ def test_e_42_is_repaired_by_two_people_in_a_browser_with_one_file_and_one_messa
     expect_stages(operator, notify="Done")
 
 
+def test_a_django_q2_task_that_was_killed_in_mid_call_is_triaged_in_a_browser(demo, browser):
+    from playwright.sync_api import expect
+
+    [charge] = ledger(demo, "billing").effects()
+    operator = sign_in(browser, demo, "operator")
+    operator.get_by_role("link", name="Open the job").click()
+    expect_stages(operator, run="Unknown")
+    expect(operator.get_by_role("form", name="Case")).to_contain_text(re.compile(r"Owner\s*on-call"))
+    expect(operator.locator("#attempts")).to_contain_text("It sent a POST to 127.0.0.1 and got no reply.")
+    assert "4242424242424242" not in operator.content()
+    browser.check(operator)
+    job = operator.url
+    if os.environ.get("SCREENSHOTS"):
+        operator.screenshot(path=settings.ROOT / "docs/images/killed-job.png")
+
+    operator.get_by_role("link", name="Record an outcome").first.click()
+    operator.locator("input[name=outcome][value=done]").check()
+    operator.locator("textarea").fill(f"The provider lists {charge['id']}.")
+    operator.get_by_role("button", name="Submit").click()
+    operator.wait_for_url("**/approvals/*/")
+    approver = sign_in(browser, demo, "approver")
+    approver.goto(operator.url)
+    approver.get_by_role("button", name="Approve").click()
+    operator.goto(job)
+    expect_stages(operator, run="Done")
+    assert len(ledger(demo, "billing").effects()) == 1
+
+
 @pytest.mark.long
 def test_the_merchants_and_administrators_pages_pass_axe(demo, browser):
     merchant = sign_in(browser, demo, "merchant", phone=True)

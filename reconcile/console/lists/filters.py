@@ -12,6 +12,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 
+from reconcile import conf
 from reconcile.access.permissions import name_of, scope
 from reconcile.cases import teams, wording
 from reconcile.cases.reasons import KEY_REFUSED, OUTAGE, REASONS
@@ -168,4 +169,7 @@ class AuditFilters(Filters):
 
 
 def operation_names() -> list[str]:
-    return sorted({definition.name for definition in registry.definitions()})
+    names = {definition.name for definition in registry.definitions()}
+    if conf.watching().watch:  # A task's name is known only once one of its jobs has needed a person.
+        names.update(Case.objects.open().values_list("operation_name", flat=True).distinct())
+    return sorted(names - {""})

@@ -14,7 +14,7 @@ from reconcile.console.views.providers import pause_offer
 from reconcile.console.views.ruling import OUTCOMES
 from reconcile.console.web.links import outside
 from reconcile.console.web.pages import done, page, render
-from reconcile.console.wording import headline, next_step, stage_summary, timeline
+from reconcile.console.wording import attempts, headline, next_step, stage_summary, timeline
 from reconcile.console.wording.masking import Mask
 from reconcile.db import clock
 from reconcile.engine.capacity.pauses import Pauses, Scope
@@ -66,12 +66,14 @@ def _show(request: HttpRequest, record: OperationRecord, revealed: str | None = 
         "related": _on_the_same_subject(record),
         "may_reveal": permissions.can(user, "reveal"),
         "findings": [case for case in cases if not case.stage_id and not case.closed_at],
+        "attempts": attempts.with_logs(evidence, stages.values(), mask),
+        "unlisted_runs": sum(stage.facts.unlisted_runs for stage in stages.values()),
         "events": events,
         "older": older,
         "input": revealing.fields(record, mask, revealed),
         "masks_everything": mask.everything,
         "subject": mask.text(record.subject),
-        "runbook": outside(record.definition.runbook) if record.definition else "",
+        "runbook": outside(record.declared.runbook) if record.declared else "",
         "notes": scope(user, record.notes.order_by("-id"))[:100],
         "why_not_note": notes.why_not_add(user, record),
         "why_not_cancel": controls.why_not_cancel(user, record, list(stages.values())),

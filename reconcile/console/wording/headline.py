@@ -3,9 +3,11 @@
 from collections.abc import Iterable
 
 from django.utils.html import format_html
-from django.utils.translation import ngettext_lazy, pgettext
+from django.utils.translation import gettext, ngettext_lazy, pgettext
 
+from reconcile.console.wording import terms
 from reconcile.console.wording.stage_summary import condition, listed
+from reconcile.core.states import Concern, State
 from reconcile.models import Stage
 
 _UNDER_WAY = ngettext_lazy("%(names)s is under way", "%(names)s are under way", "n")
@@ -43,12 +45,21 @@ def of(stages: Iterable[Stage]) -> str:
     """Such as "file is done; notify has an unknown outcome.", with the stages' names marked up."""
     names: dict[str, list[str]] = {}
     for stage in stages:
+        if stage.operation.is_watched:  # Its one stage is the job itself.
+            return _of_job(stage)
         kind = condition(stage) if condition(stage) in _CLAUSES else stage.state
         names.setdefault(kind, []).append(stage.name)
     clauses = [_clause(kind, alike) for kind, alike in names.items()]
     marked = (format_html("<strong>{}</strong>", name) for alike in names.values() for name in alike)
     sentence = pgettext("between clauses", "; ").join(clauses) + pgettext("full stop", ".")
     return format_html(sentence, *marked) if clauses else ""
+
+
+def _of_job(stage: Stage) -> str:
+    if stage.state == State.UNKNOWN and stage.concern != Concern.POSSIBLY_TWICE:
+        return gettext("The job may or may not have done its work.")
+    sentence = terms.JOB_MEANINGS.get(stage.concern or stage.state)
+    return str(sentence or terms.STATE_MEANINGS[stage.state])
 
 
 def _clause(kind: str, names: list[str]) -> str:

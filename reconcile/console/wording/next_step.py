@@ -9,6 +9,7 @@ from django.db.models import Count, QuerySet
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
+from reconcile import conf
 from reconcile.access import permissions
 from reconcile.access.permissions import User
 from reconcile.access.refusals import ALLOWED, Refusal
@@ -25,7 +26,7 @@ from reconcile.models.cases import Case, Incident
 from reconcile.models.proposals import Item, Proposal
 from reconcile.proposals import grounds, items, preview
 
-LEAD_TO_A_REDO = ("redo", "exhausted", "mismatch")
+LEAD_TO_A_REDO = ("redo", "exhausted", "mismatch", "job_failed")
 LEAD_TO_A_RECORD = ("ask_provider", "contradiction")
 
 
@@ -121,7 +122,7 @@ def _safe_to_redo(stages: list[Stage], cards: list[Card], now: datetime) -> list
 
 def _of_redo(user: User, safe: list[Item]) -> Step:
     sentences = list(dict.fromkeys(wording.risk_reason(item.risk_why) for item in safe))
-    if any(item.stage and item.stage.concern == "exhausted" for item in safe):
+    if any(item.stage and item.stage.concern in ("exhausted", "job_failed") for item in safe):
         sentences.insert(0, _("Fix the cause of the last error first."))
     return Step(
         _("Next: redo %s") % listed([item.stage_name for item in safe]),
@@ -139,7 +140,9 @@ def _of_case(card: Card, case: Case) -> Step:
     if case.next_action == "look_up":
         title = _("Next: look up %s") % stage.name
         return Step(title, text, _("Look up now"), look_up=str(case.id), why=card.why["look_up"])
-    title = _("Next: check %s") % stage.name
+    title = (
+        _("Next: check what the job did") if stage.operation.is_watched else _("Next: check %s") % stage.name
+    )
     if case.next_action in LEAD_TO_A_RECORD:
         return Step(title, text, _("Record an outcome"), url("record", stage.id), why=card.why["record"])
     return Step(title, text)
@@ -157,6 +160,8 @@ def of_incident(user: User, incident: Incident, cases: QuerySet[Case], proposals
     counts = Counter(dict(cases.values_list("next_action").annotate(Count("id"))))
     if not counts:
         return Step(_("Nothing to do"), _("No case is open."), calm=True)
+    if counts["job_failed"] and not conf.watching().task(incident.operation_name).safe_to_repeat:
+        return Step(_("Next step"), wording.next_action(Case(next_action="job_failed")))
     if count := sum(counts[action] for action in LEAD_TO_A_REDO):
         text = _("The preview holds only the stages that cannot duplicate.")
         if counts["exhausted"]:

@@ -84,6 +84,8 @@ def condition(stage: Stage) -> str:
 
 
 def _meaning(stage: Stage) -> str:
+    if stage.operation.is_watched and (of_a_job := terms.JOB_MEANINGS.get(stage.concern or stage.state)):
+        return str(of_a_job)
     if stage.concern == Concern.REJECTED and not stage.provider:
         return str(terms.REFUSED_HERE)
     return str(terms.CONCERN_MEANINGS.get(stage.concern) or terms.STATE_MEANINGS[stage.state])
@@ -131,6 +133,8 @@ def _likely(stage: Stage, evidence: list[Evidence], mask: Mask) -> Iterator[dict
 
 
 def sentence(entry: Evidence, stage: Stage) -> str:
+    if entry.source == Source.QUEUE:
+        return str(terms.RUN_EVIDENCE.get(entry.kind, entry.kind))
     source = entry.actor if entry.source == Source.PERSON and entry.actor else terms.SOURCES.get(entry.source)
     if entry.source == Source.REPLY and not stage.provider:
         source = _("Our own code")
@@ -177,6 +181,8 @@ def _next(
     if earlier and stage.state == State.WAITING:
         pattern = ngettext("It runs once %s is done.", "It runs once %s are done.", len(earlier))
         return pattern % listed(earlier), None
+    if stage.operation.is_watched and stage.state == State.ACCEPTED:
+        return _("Its result comes back here. Without one it goes to a person"), stage.review_at
     if stage.concern:
         return "", None  # Its case says what a person is to do.
     if stage.state == State.ACCEPTED and stage.review_at:

@@ -49,6 +49,7 @@ EVIDENCE = {
     "unknown": _("%(source)s gave no definite answer."),
     "absent": _("%(source)s did not find it."),
     "mismatch": _("%(source)s found something other than was expected."),
+    "queued": _("It was put back on its queue."),
     "lapsed": _("The call ended with no outcome recorded."),
     "adopted": _("It was taken over from other code, which may have done it."),
     "restored": _("The database was restored from a backup."),
@@ -59,6 +60,20 @@ EVIDENCE = {
     "ended": _("The process that made the attempt was seen to have ended."),
     "later_work": _("More work was started on the same subject."),
     "hook_failed": _("The application’s on_change function failed."),
+}
+
+# Of a watched job's run.
+RUN_EVIDENCE = {
+    "done": _("The job ran to its end."),
+    "failed": _("The job ended with an error."),
+    "unknown": _("The job began, and was not seen to finish its work."),
+}
+
+# A watched job may have done part of its work, so these replace the sentences of the state and the concern.
+JOB_MEANINGS = {
+    "accepted": _("It is back on its queue."),
+    "job_failed": _("The job failed. It may have done part of its work."),
+    "possibly_twice": _("Its queue ran it again after a run that may have had an effect."),
 }
 
 STATE_MEANINGS = {

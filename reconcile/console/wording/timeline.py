@@ -16,6 +16,7 @@ from reconcile.console.wording import times
 from reconcile.console.wording.masking import Mask
 from reconcile.console.wording.stage_summary import sentence
 from reconcile.console.wording.stored import reason_of, translated
+from reconcile.core import attempt_logs
 from reconcile.core.states import Source
 from reconcile.models import Attempt, Evidence, OperationRecord, Stage
 from reconcile.models.access import AuditEntry
@@ -169,7 +170,7 @@ def _of_evidence(entry: Evidence, stage: Stage, mask: Mask) -> Event:
         (_("Provider’s id"), entry.provider_ref),
         (_("Request id"), entry.request_id),
         (_("Took"), "" if entry.took_ms is None else f"{entry.took_ms:,} ms"),
-        *mask.fields(entry.details),
+        *mask.fields({name: value for name, value in entry.details.items() if name != attempt_logs.KEY}),
     ]
     moved = entry.state_after if entry.state_after != entry.state_before else ""
     given = [fact for fact in facts if fact[1]]

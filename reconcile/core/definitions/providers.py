@@ -66,6 +66,7 @@ class Provider:
 
     request_id_headers: tuple[str, ...] = ("request-id", "x-request-id")
     idempotency_header = "Idempotency-Key"
+    is_queue = False  # If true, it stands for a watched queue, and its stages are that queue's jobs.
     throttling_is_free = False  # If true, a throttled send uses no attempt. `max_calls` still bounds it.
 
     def __init__(

@@ -121,6 +121,7 @@ class StageDefinition:
             backoff=provider.backoff,
             max_backoff=provider.max_backoff,
             lookup_after=provider.lookup_after,
+            watched=provider.is_queue,
             has_lookup=has_lookup,
             replaceable=self.replaceable,
         )

@@ -1,4 +1,4 @@
-"""Starts the sandbox, a worker and the web server, and stops them all together."""
+"""Starts the sandbox, a worker, a django-q2 cluster and the web server, and stops them all together."""
 
 import fcntl
 import json
@@ -67,10 +67,11 @@ def _run(stack: ExitStack, data: Path, port: int | None) -> None:
     sandbox.start()
     sandbox.account("mail", deliver_after=0.5)
     sandbox.account("payments", lookup=False)
+    sandbox.account("billing")
     (data / DEMO_FILE).write_text(json.dumps({"url": url, "sandbox": sandbox.url}))
     os.environ.update(RECONCILE_DATA=str(data), DJANGO_SETTINGS_MODULE="reconcile.site.demo.settings")
     django.setup()
-    from reconcile.site.demo import seed
+    from reconcile.site.demo import killed_job, seed
 
     call_command("migrate", verbosity=0, skip_checks=True)
     passwords = seed.people()
@@ -78,10 +79,12 @@ def _run(stack: ExitStack, data: Path, port: int | None) -> None:
     children.start("web server", lambda: server.serve(listener, workers=1, threads=8, graceful_timeout=2))
     listener.close()
     seed.work()
+    killed_job.enqueue()
+    children.start("django-q2 cluster", lambda: call_command("qcluster", skip_checks=True))
     children.start("worker", lambda: call_command("reconcile", "worker"))
 
     deadline = time.monotonic() + CASES_WAIT
-    while not seed.first_cases_are_open() and time.monotonic() < deadline:
+    while not (killed_job.kill_in_mid_call() and seed.first_cases_are_open()) and time.monotonic() < deadline:
         children.watch(0.1, data / "log")
     _announce(url, passwords, data)
     while True:
@@ -118,7 +121,7 @@ def _announce(url: str, passwords: dict[str, str], data: Path) -> None:
         f"  {'Username':<10}  Password",
         *(f"  {name:<10}  {password}" for name, password in passwords.items()),
         "",
-        f"Sign in as operator and open E-42. Data and log: {data}",
+        f"Sign in as operator, and open the killed job or E-42. Data and log: {data}",
         "Press Ctrl-C to stop.",
     ]
     print("\n".join(lines), flush=True)

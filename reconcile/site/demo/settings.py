@@ -29,7 +29,11 @@ RECONCILE = {
     "POLL_INTERVAL": 1,
     "SWEEP_INTERVAL": 1,
     "CONSOLE": {"REFRESH_EVERY": 2},
+    "WATCH": ["django_q"],
+    "WATCH_TASKS": {"*.renewals.*": {"tenant": "customer", "masked": ["card"]}},
 }
+# It never delivers a message again, so the killed job waits for the visitor.
+Q_CLUSTER = {"orm": "default", "workers": 1, "poll": 0.5, "timeout": 300, "retry": 10**9, "scheduler": False}
 
 _quick = {"read_timeout": 3, "deadline": 4, "attempts": 3, "backoff": 0.2, "lookup_after": [1, 2, 4]}
 OPERATIONS = {

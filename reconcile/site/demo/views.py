@@ -13,7 +13,7 @@ from django.utils.translation import gettext_lazy as _
 
 from operations.export.stages import export
 from reconcile.console.web.pages import done, page, render
-from reconcile.site.demo import faults, seed
+from reconcile.site.demo import faults, killed_job, seed
 
 _STORIES = {
     "E-42": _("Older code timed out half-way, and the export was adopted"),
@@ -60,6 +60,8 @@ def tour(request: Any) -> HttpResponse:
         "form": form,
         "rows": rows,
         "has_role": has_role,
+        "job": killed_job.record(),
+        "charges": faults.account("billing").effects(),
         "e_42": export.get("E-42", faults.MERCHANT),
         "undelivered": any(effect["id"] == "N-42" and not effect["delivered"] for effect in ledger),
     }

@@ -1,0 +1,1 @@
+"""The project in which `benchmarks.watching` runs each queue."""
