@@ -15,6 +15,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     names = ", ".join(NAMES.values())
     parser.add_argument("--test", action="append", default=[], help=f"run this only: {names}")
     parser.add_argument("--evidence", action="store_true", help="show the evidence for passes too")
+    parser.add_argument("--strict", action="store_true", help="fail if a drill is unverified")
     parser.add_argument("--json", action="store_true", help="print JSON, which `audit --drill` reads")
 
 
@@ -30,7 +31,12 @@ def run(options: Namespace, out: OutputWrapper) -> None:
     text = report.as_text(everything=options.evidence)
     out.write(json.dumps(report.as_json(), indent=2) if options.json else text)
     if report.failed:
-        failed = ", ".join(f"{result.operation} {result.test_name}" for result in report.failed)
-        raise CommandError(f"Failed: {failed}.")
-    if not report.passed:
+        raise CommandError(f"Failed: {_named(report.failed)}.")
+    if report.unverified and options.strict:
+        raise CommandError(f"Unverified: {_named(report.unverified)}.")
+    if not report.passed and not report.unverified:
         raise CommandError("No test applied, so nothing was shown to be safe.")
+
+
+def _named(results: list[drills.Result]) -> str:
+    return ", ".join(f"{result.operation} {result.test_name}" for result in results)

@@ -11,6 +11,7 @@ from reconcile.core.definitions import OperationDefinition, StageDefinition
 from reconcile.review import source
 
 PASSED, FAILED, NOT_APPLICABLE = "passed", "failed", "not_applicable"
+UNVERIFIED = "unverified"  # Nothing went wrong in sight, but some traffic was out of it.
 
 # Each drill's name and description, by the id under which its results are saved.
 TESTS = {
@@ -54,7 +55,7 @@ class Result:
 
 
 def worst(statuses: set[str]) -> str:
-    return next((status for status in (FAILED, PASSED) if status in statuses), NOT_APPLICABLE)
+    return next((status for status in (FAILED, UNVERIFIED, PASSED) if status in statuses), NOT_APPLICABLE)
 
 
 def host_operations() -> list[OperationDefinition]:

@@ -43,7 +43,7 @@ def reconcile_sandbox(tmp_path_factory: pytest.TempPathFactory) -> Iterator["San
 
 @pytest.fixture
 def drill(django_db_blocker: Any) -> Callable[..., "Report"]:
-    """`drill(operation, "crash")` fails the test, with the evidence, unless the drills pass."""
+    """`drill(operation, "crash")` fails or skips the test, with the evidence, unless the drills pass."""
     from reconcile.testing import drills
 
     def run(operation: Any, *tests: str, check: bool = True) -> "Report":
@@ -51,7 +51,7 @@ def drill(django_db_blocker: Any) -> Callable[..., "Report"]:
             report = drills.run([operation], tests)
         if check and report.failed:
             pytest.fail(report.as_text(), pytrace=False)
-        if check and not report.passed:
+        if check and (report.unverified or not report.passed):
             pytest.skip(report.as_text())
         return report
 

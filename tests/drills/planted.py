@@ -10,6 +10,7 @@ import httpx
 import requests
 from django.contrib.auth.models import Group
 from django.core.mail import send_mail
+from django.db import transaction
 
 from reconcile import Absent, Done, LimitExceeded, Operation, Provider
 from reconcile.providers.standard_webhooks import StandardWebhooks
@@ -74,6 +75,43 @@ def out_of_sight(url):
             return outcome_of(json.load(reply))
 
     return send_through_urllib
+
+
+def partly_out_of_sight(url, *, in_a_thread=False):
+    def send_one_of_two_in_sight(call):
+        hidden = out_of_sight(url)
+        with ThreadPoolExecutor() as pool:
+            pool.submit(hidden, call).result() if in_a_thread else hidden(call)
+        return send(call)
+
+    return send_one_of_two_in_sight
+
+
+def mail(call):
+    send_mail("Posted", "", None, ["buyer@example.com"])
+    return Done()
+
+
+def send_and_mail(call):
+    mail(call)
+    return send(call)
+
+
+def through_httpx(url):
+    return lambda call: outcome_of(httpx.post(f"{url}/messages", json={"ref": call.reference}).json())
+
+
+def in_atomic(function):
+    return lambda call: transaction.atomic(function)(call)
+
+
+def after_atomic(url):
+    def send_once_committed(call):
+        with transaction.atomic():
+            Group.objects.exists()
+        return through_httpx(url)(call)
+
+    return send_once_committed
 
 
 def calling_out_in_transactions(name, url):

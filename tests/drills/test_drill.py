@@ -25,7 +25,7 @@ pytestmark = pytest.mark.timeout(900)
 TESTING = {"ENVIRONMENT": "test"}
 # Each planted operation takes seconds to drill. These are drilled in every run, and the rest in a long one.
 QUICK = {"own_retries", "wrong_lookup", "unreachable", "unseen", "no_samples", "polled"}
-QUICK |= {"scan", "hooked", "capped", "refused"}
+QUICK |= {"scan", "hooked", "capped", "refused", "atomic_httpx", "half_seen"}
 
 
 def long_unless_quick(*rows):
@@ -57,9 +57,13 @@ def test_rev_1_the_shipped_operations_pass_and_nothing_configured_is_touched(
         passed[result["operation"]] += [result["test"]] * (result["status"] == "passed")
     assert passed == {
         "campaign": ["JOB-T1", "JOB-T2", "JOB-T4", "EXT-T1"],
-        "export": ["JOB-T1", "JOB-T2", "JOB-T4", "JOB-T5", "EXT-T1"],
+        "export": [],
         "refund": ["JOB-T1", "JOB-T2", "JOB-T4", "EXT-T1", "EXT-T2"],
     }
+    unverified = [
+        (each["operation"], each["test"]) for each in report["results"] if each["status"] == "unverified"
+    ]
+    assert unverified == [("export", test) for test in ("JOB-T1", "JOB-T2", "JOB-T4", "JOB-T5", "EXT-T1")]
     assert (len(report["results"]), report["database"]) == (21, connection.display_name)
     for account in (mail, payments):  # The provider's own ledger agrees with the count at the proxy.
         assert account.counts()["effects"] > 10 and account.counts()["duplicates"] == 0
@@ -100,10 +104,27 @@ def drilled(request, sandbox, held_folder, django_db_blocker):
         )
         keyed, sdk = {"dedupes_for": 3600}, url("sdk")
         unseen = url("unseen")
+
+        def sending(name, make):
+            address = url(name)
+            return planted.declare(name, address, send=make(address))
+
         polled = Operation("polled", samples=[{}])
         polled.stage(planted.send, provider=Provider("polled", dedupes_for=None), remote=["send"])
         plan = {
-            "job-t1": [scan],
+            "job-t1": [
+                scan,
+                sending("atomic_httpx", lambda at: planted.in_atomic(planted.through_httpx(at))),
+                sending("atomic_urllib", lambda at: planted.in_atomic(planted.out_of_sight(at))),
+                plant("atomic_ours", send=planted.in_atomic(planted.send)),
+                plant("atomic_thread", send=planted.in_atomic(planted.send_from_a_thread)),
+                plant("atomic_mail", send=planted.in_atomic(planted.mail)),
+                sending("after_atomic", planted.after_atomic),
+                plant("half_seen", send=planted.partly_out_of_sight(unseen)),
+                plant("half_threaded", send=planted.partly_out_of_sight(unseen, in_a_thread=True)),
+                plant("mails", send=planted.send_and_mail),
+                plant("no_traffic", send=lambda call: Done()),
+            ],
             "slow-provider": [
                 plant("fresh_key", keyed, send=planted.send_with_a_fresh_key, **keyed),
                 plant("absent_on_error", find=planted.find_absent_on_error),
@@ -139,6 +160,7 @@ def drilled(request, sandbox, held_folder, django_db_blocker):
         }
         tests = {each: [test] for test, operations in plan.items() for each in operations}
         tests[registry.latest("sdk")].append("bulk-load")
+        tests[registry.latest("unseen")].append("slow-provider")
         report = drills.run({operation: tests[operation] for operation in tests if operation.name in wanted})
     return {(each.operation, each.test_name): each for each in report.results}, accounts, report
 
@@ -165,6 +187,11 @@ def drilled(request, sandbox, held_folder, django_db_blocker):
         ("two_effects", "slow-provider", "Give each effect a stage of its own", False),
         ("calls_out", "crash", "It calls out inside a transaction (POST /", True),
         ("calls_out", "crash", "on_change function calls out inside a transaction (an email)", True),
+        ("atomic_httpx", "duplicate-start", "It calls out inside a transaction (POST /", False),
+        ("atomic_urllib", "duplicate-start", "inside a transaction (a connection to 127.0.0.1:", False),
+        ("atomic_ours", "duplicate-start", "cannot run inside a database transaction", False),
+        ("atomic_thread", "duplicate-start", "Leave the atomic block first", False),
+        ("atomic_mail", "duplicate-start", "inside a transaction (an email)", False),
         ("books", "crash", "was booked twice", False),
         ("greedy", "size-limit", "of 60 allowed", None),
         ("greedy", "size-limit", "was not refused", None),
@@ -186,6 +213,7 @@ def test_rev_1_a_planted_mistake_fails_with_evidence(drilled, operation, test, e
         ("hooked", "late-webhook"),
         ("refused", "out-of-retries"),
         ("capped", "size-limit"),
+        ("after_atomic", "duplicate-start"),
         ("lagging", "crash"),
         ("keyed_lagging", "crash"),
     ),
@@ -199,9 +227,29 @@ def test_a_drill_may_be_asked_for_by_its_id_and_the_json_gives_the_id_and_the_na
     assert (saved["test"], saved["test_name"]) == ("JOB-T1", "duplicate-start")
 
 
-def test_a_pass_on_the_stages_own_word_says_so_unasked(drilled):
-    text = drills.Report("SQLite", [drilled[0]["unseen", "crash"]]).as_text()
-    assert re.search("crash +passed", text) and "Left out: post: Counting its effects" in text
+@pytest.mark.parametrize(
+    ("operation", "test", "why"),
+    long_unless_quick(
+        ("unseen", "crash", "The proxy did not carry a connection to 127.0.0.1:"),
+        ("unseen", "slow-provider", "The proxy did not carry a connection"),
+        ("half_seen", "duplicate-start", "The proxy did not carry a connection"),
+        ("half_threaded", "duplicate-start", "The proxy did not carry a connection"),
+        ("mails", "duplicate-start", "The proxy did not carry an email"),
+        ("no_traffic", "duplicate-start", "No write of it passed the proxy"),
+    ),
+)
+def test_traffic_that_was_not_seen_is_unverified_and_never_passed(drilled, operation, test, why):
+    report = drills.Report("SQLite", [result := drilled[0][operation, test]])
+    assert {finding.status for finding in result.findings} == {"unverified"} and not report.passed
+    assert re.search(f"{test} +unverified .*\n +post: {why}", report.as_text())
+    assert "0 passed, 0 failed, 0 not applicable, 1 unverified" in report.as_text()
+
+
+def test_an_unverified_drill_fails_the_command_only_when_strict(drilled, monkeypatch):
+    monkeypatch.setattr(drills, "run", lambda *_: drills.Report("SQLite", [drilled[0]["unseen", "crash"]]))
+    call_command("reconcile", "drill")
+    with pytest.raises(CommandError, match="Unverified: unseen crash"):
+        call_command("reconcile", "drill", "--strict")
 
 
 @pytest.mark.parametrize(

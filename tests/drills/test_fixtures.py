@@ -41,7 +41,12 @@ def test_run_to_rest_takes_retries_and_lookups_and_leaves_other_work_be(run_to_r
 
 
 @pytest.mark.parametrize(
-    ("status", "raised"), [("failed", pytest.fail.Exception), ("not_applicable", pytest.skip.Exception)]
+    ("status", "raised"),
+    [
+        ("failed", pytest.fail.Exception),
+        ("not_applicable", pytest.skip.Exception),
+        ("unverified", pytest.skip.Exception),
+    ],
 )
 def test_the_drill_fixture_never_passes_what_did_not_pass(drill, monkeypatch, status, raised):
     result = drills.Result("notice", 1, "", "JOB-T2", [Finding("post", status, "The evidence.")])

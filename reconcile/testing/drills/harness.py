@@ -112,6 +112,15 @@ class Harness:
     def baseline(self, stage: StageDefinition) -> Baseline:
         return self.baselines[self._sample_for(stage)][stage.name]
 
+    def why_unseen(self, stage: StageDefinition) -> str:
+        """Why the proxy's count may not be all that the stage did, or ""."""
+        own = {"operation": self.operation.name, "version": self.operation.version, "stage": stage.name}
+        if found := self.journal.entries(step="unseen", **own):
+            return f"The proxy did not carry {found[0]['what']}, so a repeat there would go unnoticed."
+        if stage.provider and self.baseline(stage).ran and not self.baseline(stage).writes:
+            return "No write of it passed the proxy, so its effects were counted from what it returned."
+        return ""
+
     def trial(
         self, what: str, stage: StageDefinition, send: str = "", lookup: str = "", lane: str | None = None
     ) -> Trial:

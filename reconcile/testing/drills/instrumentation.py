@@ -3,7 +3,9 @@
 import json
 import os
 import signal
-from collections.abc import Callable
+import socket
+import sys
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from importlib.util import find_spec
@@ -13,12 +15,13 @@ from urllib.parse import urlsplit
 
 import httpx
 from django.core.mail.backends import dummy
+from django.db import connections
 
 from reconcile import Call, Outcome, Retry, logs
 from reconcile.core import registry
 from reconcile.core.calls import Work
 from reconcile.core.definitions import StageDefinition
-from reconcile.db import clock
+from reconcile.db import clock, django_internals
 from reconcile.providers.http import client, network, replies
 
 SHORT_TIMEOUT = 0.5  # In place of the read timeout, for the one request that is never answered.
@@ -47,6 +50,7 @@ class Run:
     planned: Faults
     writes: int = 0
     faults: list[str] = field(default_factory=list)
+    databases: Sequence[Any] = field(default_factory=connections.all)  # Its own thread's connections.
 
     def fault_for(self, method: str) -> str:
         if self.step == "lookup":
@@ -88,6 +92,7 @@ def install(stages: list[StageDefinition], journal: Path, host: str, port: int, 
     httpx.HTTPTransport.handle_request = _by_way_of_the_proxy(httpx.HTTPTransport.handle_request)  # type: ignore[method-assign]
     if find_spec("requests"):
         _divert_requests()
+    sys.addaudithook(_watch_sockets)
     logs.logger.disabled = True  # The faults are on purpose, and must alarm nobody.
 
 
@@ -104,15 +109,44 @@ def _mark_transaction(function: Callable[..., Any], who: str) -> Callable[..., A
     return run
 
 
-def _note_if_in_transaction(what: str) -> None:
-    if inside := _in_transaction.get():
-        work, who = inside
-        note(operation_id=work.operation_id, stage=work.stage, step="call_out", who=who, what=what)
+def _note_about(work: Work, step: str, **entry: Any) -> None:
+    note(operation_id=work.operation_id, stage=work.stage, step=step, **entry)
+
+
+def _note_if_in_transaction(what: str, *, is_write: bool) -> None:
+    inside, run = _in_transaction.get(), _run.get()
+    if inside and is_write:
+        _note_about(inside[0], "call_out", who=inside[1], what=what)
+    elif run and run.definition.provider:
+        databases = [*run.databases, *connections.all(initialized_only=True)]
+        if any(map(django_internals.is_in_real_transaction, databases)):
+            _note_about(run.call, "in_atomic", who="Its lookup" if run.step == "lookup" else "It", what=what)
+
+
+def _watch_sockets(event: str, arguments: tuple[Any, ...]) -> None:
+    """Notes each connection that goes round the proxy, whichever library makes it."""
+    if event != "socket.connect" or arguments[0].family not in (socket.AF_INET, socket.AF_INET6):
+        return
+    host, port = arguments[1][:2]
+    if (host, port) == _proxy[:2]:
+        return
+    what, inside, run = f"a connection to {host}:{port}", _in_transaction.get(), _run.get()
+    _note_if_in_transaction(what, is_write=False)
+    # A thread that a stage began has no context, so it may belong to any stage that is running.
+    suspects = [run] if run else list(_run_by_guard.values())
+    for work in [inside[0]] if inside else [suspect.call for suspect in suspects]:
+        _note_unseen(work, what)
+
+
+def _note_unseen(work: Work, what: str) -> None:
+    _note_about(work, "unseen", operation=work.operation, version=work.version, what=what)
 
 
 class Mail(dummy.EmailBackend):
     def send_messages(self, email_messages: Any) -> int:
-        _note_if_in_transaction("an email")
+        _note_if_in_transaction("an email", is_write=True)
+        if run := _run.get():
+            _note_unseen(run.call, "an email")
         return super().send_messages(email_messages)
 
 
@@ -168,8 +202,7 @@ def _label(method: str, url: str, timeout: float | None) -> tuple[dict[str, str]
     """The headers and read timeout to use, for a request that an external stage is making."""
     run, parts = _run.get(), urlsplit(url)
     provider = run and run.definition.provider
-    if method not in replies.READS:
-        _note_if_in_transaction(f"{method} {parts.path}")
+    _note_if_in_transaction(f"{method} {parts.path}", is_write=method not in replies.READS)
     if not run or not provider or parts.scheme not in ("http", "https"):
         return None
     if provider.transport or network.proxy_for(provider, httpx.URL(url)):

@@ -6,7 +6,7 @@ from itertools import islice
 from reconcile.core.states import Concern, State
 from reconcile.models import Stage
 from reconcile.models.cases import Case
-from reconcile.review.coverage import FAILED, PASSED, Finding
+from reconcile.review.coverage import FAILED, PASSED, UNVERIFIED, Finding, tests_for
 from reconcile.review.live import breaks_of
 from reconcile.testing.drills.harness import Harness, Trial
 from reconcile.testing.drills.proxy import SeenRequest
@@ -25,7 +25,18 @@ def judge(harness: Harness, trial: Trial, *more: str) -> Finding:
         return Finding(trial.stage, FAILED, f"{trial.what}. {' '.join(mistakes)}")
     shown = [stage for stage in stages if trial.stage in ("", stage.name)]
     endings = [_ending(harness, stage, named=not trial.stage) for stage in shown]
-    return Finding(trial.stage, PASSED, f"{trial.what}. Ended {'; '.join(endings)}.")
+    is_unseen = any(harness.why_unseen(harness.operation.stages[stage.name]) for stage in shown)
+    return Finding(
+        trial.stage, UNVERIFIED if is_unseen else PASSED, f"{trial.what}. Ended {'; '.join(endings)}."
+    )
+
+
+def unseen_stages(harness: Harness, test: str, findings: list[Finding]) -> Iterator[Finding]:
+    """Says why, for each stage that the test concerns and could not watch."""
+    for stage in harness.operation.stages.values():
+        is_concerned = test in tests_for(stage) or any(finding.stage == stage.name for finding in findings)
+        if is_concerned and (why := harness.why_unseen(stage)):
+            yield Finding(stage.name, UNVERIFIED, why)
 
 
 def lookup_mistake(harness: Harness, trial: Trial) -> str:
@@ -95,6 +106,11 @@ def _mistakes(harness: Harness, stage: Stage, trial: Trial) -> Iterator[str]:
         yield "Its lookup made the stage's own write again. A lookup may only read."
     for who, what in {call["who"]: call["what"] for call in journal.runs(stage, "call_out")}.items():
         yield f"{who} calls out inside a transaction ({what}), and would again after a rollback."
+    for who, what in {call["who"]: call["what"] for call in journal.runs(stage, "in_atomic")}.items():
+        yield (
+            f"{who} calls out inside a transaction ({what}). The locks are held while it waits, "
+            "and a rollback cannot undo the call. Leave the atomic block first."
+        )
     guesses = [run for run in journal.runs(stage, "lookup") if run["faults"] and "absent" in run["kinds"]]
     if guesses:
         met = "was answered 500" if guesses[0]["faults"][0] == "500" else "got no answer"

@@ -128,6 +128,8 @@ def _drill(harness: Harness, tests: list[str]) -> Iterator[tuple[str, list[Findi
         findings = obstacles or _collect(_DRILLS[NAMES[test]], harness)
         if not obstacles and any(finding.status != NOT_APPLICABLE for finding in findings):
             findings += _collect(judging.own_checks, harness)
+        if not obstacles:
+            findings += list(judging.unseen_stages(harness, test, findings))
         yield test, findings
 
 

@@ -8,15 +8,13 @@ from reconcile.core.definitions import Provider, StageDefinition
 from reconcile.core.quantities import Rate
 from reconcile.core.states import State
 from reconcile.models import OperationRecord, Stage
-from reconcile.review.coverage import FAILED, NOT_APPLICABLE, PASSED, Finding
+from reconcile.review.coverage import FAILED, NOT_APPLICABLE, PASSED, UNVERIFIED, Finding
 from reconcile.testing.drills import worker
 from reconcile.testing.drills.harness import Harness, Trial
 from reconcile.testing.drills.judging import judge
 from reconcile.testing.drills.processes import Stuck
 from reconcile.testing.drills.proxy import RETRY_AFTER, SeenRequest
 from reconcile.testing.drills.results import NotApplicable
-
-UNSEEN = "No write of it passes the proxy, which carries call.http, httpx and requests."
 
 # What the send meets, what its lookups meet, and how to say it.
 _FAULTS = [
@@ -38,9 +36,8 @@ def _proxied_stages(harness: Harness) -> list[StageDefinition]:
 
 
 def slow_provider(harness: Harness) -> Iterator[Finding]:
-    external = [stage for stage in harness.operation.stages.values() if stage.provider]
     stages = _proxied_stages(harness)
-    if not external:
+    if not any(stage.provider for stage in harness.operation.stages.values()):
         raise NotApplicable("It has no external stage.")
     trials = [
         harness.trial(what, stage, send, lookup)
@@ -57,7 +54,6 @@ def slow_provider(harness: Harness) -> Iterator[Finding]:
         told = shown.get(trial.record.id, "processing")
         guess = "" if told == "processing" else f'While it was in doubt, its user was told "{told}".'
         yield judge(harness, trial, guess, _mishandled(harness, trial))
-    yield from (Finding(stage.name, NOT_APPLICABLE, UNSEEN) for stage in external if stage not in stages)
 
 
 def _mishandled(harness: Harness, trial: Trial) -> str:
@@ -99,6 +95,8 @@ def bulk_load(harness: Harness) -> Iterator[Finding]:
             yield from (verdict for verdict in judged if verdict.status == FAILED)
             if finding.status == PASSED:
                 break
+        if finding.status == PASSED and harness.why_unseen(stage):
+            finding.status = UNVERIFIED
         yield finding
 
 

@@ -6,7 +6,7 @@ from itertools import groupby
 from operator import attrgetter
 from typing import Any
 
-from reconcile.review.coverage import FAILED, NOT_APPLICABLE, PASSED, TESTS, Result
+from reconcile.review.coverage import FAILED, NOT_APPLICABLE, PASSED, TESTS, UNVERIFIED, Result
 
 
 class NotApplicable(Exception):
@@ -26,6 +26,10 @@ class Report:
     def passed(self) -> list[Result]:
         return [result for result in self.results if result.status == PASSED]
 
+    @property
+    def unverified(self) -> list[Result]:
+        return [result for result in self.results if result.status == UNVERIFIED]
+
     def as_json(self) -> dict[str, Any]:
         results = [
             {**asdict(result), "test_name": result.test_name, "status": result.status}
@@ -42,10 +46,20 @@ class Report:
                 word = word.upper() if result.status == FAILED else word
                 test_name, description = TESTS[result.test]
                 lines.append(f"  {test_name:<15}  {word:<15} {description}")
-                said = result.said(FAILED) + (result.said(PASSED) if everything else [])
+                rest = (
+                    result.said(PASSED) + result.said(UNVERIFIED) if everything else _why_unverified(result)
+                )
+                said = result.said(FAILED) + rest
                 lines += [f"          {text}" for text in said]
                 left_out = "" if result.status == NOT_APPLICABLE else "Left out: "
                 lines += [f"          {left_out}{text}" for text in result.said(NOT_APPLICABLE)]
         counts = Counter(result.status for result in self.results)
         total = f"{counts[PASSED]} passed, {counts[FAILED]} failed, {counts[NOT_APPLICABLE]} not applicable"
+        total += f", {counts[UNVERIFIED]} unverified" if counts[UNVERIFIED] else ""
         return "\n".join([*lines, "", f"{total}, on a throwaway {self.database} database."])
+
+
+def _why_unverified(result: Result) -> list[str]:
+    """A stage's last such finding says why."""
+    last = {finding.stage: finding.text for finding in result.findings if finding.status == UNVERIFIED}
+    return [f"{stage}: {text}" for stage, text in last.items() if stage]

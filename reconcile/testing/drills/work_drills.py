@@ -24,7 +24,6 @@ from reconcile.testing.samples import Limit, limits_of
 from reconcile.webhooks import matching, storing
 
 NOT_KILLED = "The worker never got to the point where it was to be killed."
-OWN_WORD = "Counting its effects. No write of it passes the proxy, so what it returned was believed."
 
 
 def _reached(harness: Harness) -> list[StageDefinition]:
@@ -87,8 +86,6 @@ def crash(harness: Harness) -> Iterator[Finding]:
             harness.settle(trial)
             lookup = lookup_mistake(harness, trial) if fault == instrumentation.KILL_BEFORE_RECORDING else ""
             yield judge(harness, trial, "" if died else NOT_KILLED, lookup)
-        if stage.provider and not harness.baseline(stage).writes:
-            yield Finding(stage.name, NOT_APPLICABLE, OWN_WORD)
     yield from _unreached(harness)
 
 
