@@ -46,7 +46,7 @@ SUBCOMMANDS = {
     "first-user": Subcommand("Create the first administrator, who adds everyone else in the console."),
     "list": Subcommand("List operations, oldest first, with the state of each stage."),
     "mcp": Subcommand(
-        "Serve a coding agent over MCP. It can read and draft a redo, and cannot approve or send.",
+        "Serve a coding agent over MCP. It can review, read and draft, and cannot approve or send.",
         runs_checks=False,  # It reaches the site through the HTTP API, and needs no database.
     ),
     "prune": Subcommand(

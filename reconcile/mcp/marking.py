@@ -9,6 +9,7 @@ _OURS = {
     *("stage", "at", "source", "kind", "attempt", "state_before", "state_after"),
     *("action", "risk", "expires_at", "url"),
 }
+_OURS_IN_A_REVIEW = {"rule", "requirement", "line"}  # The rest may quote the code, which anyone can propose.
 
 
 def marked(shown: dict[str, Any]) -> dict[str, Any]:
@@ -21,6 +22,12 @@ def _field(name: str, value: Any) -> Any:
         return [marked(item) for item in value]
     if name == "stages":  # A proposal has only a status for each.
         return {stage: marked(about) if isinstance(about, dict) else about for stage, about in value.items()}
-    if name in _OURS or value in (None, "", [], {}):
-        return value
-    return {"untrusted": value}
+    return value if name in _OURS else _untrusted(value)
+
+
+def marked_review(row: dict[str, Any]) -> dict[str, Any]:
+    return {name: value if name in _OURS_IN_A_REVIEW else _untrusted(value) for name, value in row.items()}
+
+
+def _untrusted(value: Any) -> Any:
+    return value if value in (None, "", [], {}) else {"untrusted": value}
