@@ -21,7 +21,8 @@ class Mask:
         paths = [path.split(".") for path in definition.masked] if definition else []
         # Every ending of a path, because a field's own name may hold a dot.
         self._names = {".".join(path[start:]) for path in paths for start in range(len(path))}
-        values = _texts(record.input) if self.everything else self._masked_texts(record.input)
+        inputs = [record.input_after(count) for count in range(record.times_amended + 1)]
+        values = _texts(inputs) if self.everything else self._masked_texts(inputs)
         self._values = sorted(set(values), key=lambda text: (-len(text), text))
         self._input = record.input
 

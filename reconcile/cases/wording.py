@@ -54,6 +54,15 @@ _WHY = {
     "proposer_lost_access": _("The proposer no longer has the right to propose this."),
     "approver_lost_access": _("Its approvals no longer meet the policy."),
     "rights_unchecked": _("The rights of its proposer and approvers could not be checked."),
+    "not_amendable": _("This operation declares no field that may be corrected."),
+    "nothing_to_amend": _("No stage is left that could safely run with other input."),
+    "no_difference": _("Nothing differs from the present input."),
+    "may_stand": _("Nothing proves that it has had no effect."),
+    "amended": _(
+        "The input has been corrected since it was sent. Use “Correct the input” to run it with that."
+    ),
+    "will_have_it": _("It has the corrected input, and runs when its turn comes."),
+    "all_or_none": _("A correction covers all of its stages or none."),
     "unknown_action": _("This release does not know that action."),
 }
 
@@ -127,6 +136,7 @@ _LABELS = {
     "resolved": _("Resolved"),
     "redo": _("Redo"),
     "record": _("Record an outcome"),
+    "amend": _("Correct the input"),
     "operator": _("Operator"),
     "on-call": _("On-call"),
     "approver": _("Approver"),

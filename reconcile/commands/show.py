@@ -42,6 +42,8 @@ def run(options: Namespace, out: OutputWrapper) -> None:
     out.write(f"{report['operation']} {printable(report['key'])}{tenant}: {report['status']}")
     if "run_at" in report:
         out.write(f"scheduled for {report['run_at'][:19]}Z")
+    if "amendments" in report:
+        out.write(f"amendments to its input: {report['amendments']}")
     for name, stage in report["stages"].items():
         out.write(f"\n{name}: {stage['state']}\n  reference {printable(stage['reference'])}")
         for attempt in stage["attempts"]:

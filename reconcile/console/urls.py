@@ -2,6 +2,7 @@ from django.urls import path
 
 from reconcile.console.views import (
     account,
+    amending,
     approvals,
     audit,
     incidents,
@@ -40,6 +41,7 @@ urlpatterns = [
     path("operations/csv/", operations.download, name="operations-csv"),
     path("operations/<int:pk>/", operation.operation, name="operation"),
     path("operations/<int:pk>/notes/", triage.note, {"about": "operation"}, name="operation-note"),
+    path("operations/<int:pk>/amend/", amending.amend, name="amend"),
     path("operations/stages/<int:pk>/record/", ruling.record_outcome, name="record"),
     path("approvals/", approvals.index, name="approvals"),
     path("approvals/new/", proposing.propose, name="propose"),

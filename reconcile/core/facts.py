@@ -116,6 +116,9 @@ class RedoFacts:
     rounds_failed: int = 0  # Once a round has failed, raising `attempts` must not send it again.
     rests_on_a_ruling: bool = False  # One allowed a redo or cleared a wrong effect, so later proofs name it.
     grant: Grant | None = None
+    amendments: int = 0  # How many of its operation's amendments its input has.
+    granted_amendments: int = 0  # How many it will have once its grant is used, if that changes them.
+    earlier_input: list[str] = field(default_factory=list)  # The references that other input was sent under.
 
 
 @dataclass(kw_only=True)
@@ -259,6 +262,11 @@ class Facts(EvidenceFacts, RedoFacts, ScheduleFacts, WatchedFacts):
         unseen = set(range(1, len(self.sends) + 1)) - set(self.runs.values())
         unsent = (AttemptResult.NOT_SENT, AttemptResult.REJECTED)
         return sorted(number for number in unseen if self.sends[number - 1].verdict not in unsent)
+
+    @property
+    def has_history(self) -> bool:
+        """A request may have left for it, or the provider has spoken of it."""
+        return bool(self.sends or self.adopted or self.restored or self.effects or self.mismatched)
 
     @property
     def lapses(self) -> int:

@@ -24,6 +24,11 @@ class Assessment:
     why: str  # The proof's name, or a word for what stands in the way of one.
     grounds: list[Ground] = field(default_factory=list)
 
+    @property
+    def shows_no_effect(self) -> bool:
+        """A redo that is safe as `deduplicated` may follow an effect, so it must be the same request."""
+        return self.risk == Risk.SAFE and self.why != "deduplicated"
+
 
 # What every proof needs.
 
@@ -186,7 +191,7 @@ def needs_a_last_lookup(stage: Situation) -> bool:
 
 def earns_fresh_key(stage: Situation) -> bool:
     """A redo keeps the old key, which stops a late request, unless that key would replay a failure."""
-    if stage.is_mismatched:
+    if stage.is_mismatched or stage.facts.granted_amendments:
         return True
     if stage.standing or stage.has_unexplained_send:
         return False

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 providers: dict[str, "Provider"] = {}
 operations: dict[tuple[str, int], "OperationDefinition"] = {}  # By name and each version that it reads.
 handlers: dict[str, "StageDefinition"] = {}
+FENCE = "+"  # It ends the second name of a handler. See `engine/fence.py`.
 
 
 def handler_name(operation: str, version: int, stage: str, provider: str) -> str:

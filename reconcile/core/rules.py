@@ -205,4 +205,5 @@ def _oddity(stage: Situation) -> str:
     """What a person must look at, although an effect stands."""
     if sum(not flags & DISPUTED for flags in stage.standing.values()) > 1 + stage.facts.risks:
         return Concern.DUPLICATE
-    return Concern.CONTRADICTION if stage.is_disputed or stage.was_not_found_after_all else ""
+    disagrees = stage.is_disputed or stage.was_not_found_after_all or stage.stands_with_earlier_input
+    return Concern.CONTRADICTION if disagrees else ""

@@ -98,6 +98,12 @@ class Situation:
         is_news = facts.absent_at > facts.ruled_done_at
         return is_news and self.lookup_covers(facts.absent_at, facts.present_at, facts.present_at)
 
+    @property
+    def stands_with_earlier_input(self) -> bool:
+        return any(
+            name.startswith(f"{under} ") for under in self.facts.earlier_input for name in self.standing
+        )
+
     # What we have sent.
 
     @cached_property

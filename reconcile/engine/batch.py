@@ -45,6 +45,7 @@ class EvidenceKind(StrEnum):
     ON_CHANGE_FAILED = "hook_failed"
     ENDED = "ended"
     LATER_WORK = "later_work"
+    AMENDED = "amended"
 
 
 _CAUSES: dict[str, Cause] = {EvidenceKind.ADOPTED: Cause.TAKEOVER, EvidenceKind.RESTORED: Cause.TAKEOVER}
@@ -206,7 +207,7 @@ class StageBatch:
         facts = self.edit(stage)
         if facts.grant:
             self.changes[stage.id].grant_ended = (facts.grant.token, why)
-            facts.grant = None
+            facts.grant, facts.granted_amendments = None, 0
             self.evidence_row(
                 stage, EvidenceKind.REDO_DROPPED, Source.PERSON if actor else Source.ENGINE, why, actor=actor
             )

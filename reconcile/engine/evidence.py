@@ -169,7 +169,8 @@ def learn(
         batch.edit(stage).sighted |= isinstance(outcome, Done | Accepted)  # It came under our reference.
         why = _("The answer is not about this stage. %(reason)s", reason=why)
         outcome = Unknown(why, request_id=outcome.request_id)
-    outcome = compared(stage, outcome)
+    if reference not in stage.facts.earlier_input:  # Such an effect gets a case, whatever its amount.
+        outcome = compared(stage, outcome)
     whole_id = seal(str(outcome.provider_ref)) if outcome.provider_ref is not None else ""
     provider_ref = whole_id[:MAX_TEXT]
     if provider_ref != (outcome.provider_ref or ""):

@@ -29,7 +29,7 @@ def work_of(stage: Stage, siblings: dict[str, Stage]) -> dict[str, Any]:
         "tenant": record.tenant,
         "key": record.key,
         "version": record.version,
-        "input": _copy(record.input),
+        "input": _copy(stage.input),
         "stage": stage.name,
         "reference": stage.reference,
         "provider_ref": stage.usable_provider_ref,

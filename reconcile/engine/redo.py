@@ -1,6 +1,6 @@
 """What people may ask of the engine. Who may ask is the business of the layers above."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -29,8 +29,8 @@ class Redo:
 class Assessor:
     """Assesses redos of these stages. What a proof needs from other rows is read once for them all."""
 
-    def __init__(self, stages: Iterable[Stage], time: float) -> None:
-        redoable = [stage for stage in stages if stage.state in REDOABLE]
+    def __init__(self, stages: Iterable[Stage], time: float, states: Collection[str] = REDOABLE) -> None:
+        redoable = [stage for stage in stages if stage.state in states]
         self.time = time
         self._unread = {report.stage_id for report in evidence.unread(redoable)}
         self._unread.update(*(source(redoable) for source in listeners.unapplied if redoable))
@@ -89,10 +89,12 @@ def grant_redo(
     expires_at: datetime,
     token: str,
     actor: str,
+    amendments: int = 0,
 ) -> str:
     """Allow one more round, after a last lookup. Returns the obstacle, or "" once granted.
 
     `revision` and `risk` are those that were approved. A `token` is good for one send of this stage.
+    With `amendments`, it is sent with so many of its operation's, under a fresh key.
     """
     if stage.definition is not None:
         apply_timeouts(batch, stage)
@@ -104,6 +106,7 @@ def grant_redo(
     if risk == Risk.SAFE and redo.risk != Risk.SAFE:
         return "riskier"
     batch.edit(stage).grant = Grant(batch.time, expires_at.timestamp(), risk, revision, token)
+    stage.facts.granted_amendments = amendments
     details = {"risk": risk, "grant": token, "why": redo.why}
     batch.add_evidence(stage, EvidenceKind.REDO_GRANTED, Source.PERSON, actor=actor[:200], details=details)
     return ""

@@ -3,11 +3,11 @@
 from reconcile.core import proofs
 from reconcile.core.effects import REVERSED
 from reconcile.core.facts import AttemptResult
-from reconcile.core.states import Risk
+from reconcile.core.states import Risk, Source
 from reconcile.engine import evidence, listeners
-from reconcile.engine.batch import RISKIER, StageBatch
+from reconcile.engine.batch import RISKIER, EvidenceKind, StageBatch
 from reconcile.engine.redo import Assessor
-from reconcile.engine.situations import derived_reference
+from reconcile.engine.situations import derived_reference, money_of
 from reconcile.models import Stage
 
 
@@ -74,15 +74,35 @@ def open_round(batch: StageBatch, stage: Stage) -> str:
     if stage.provider_ref:
         batch.add_alias(stage, stage.provider_ref, stage.reference)
     facts.close_rulings()
+    if facts.granted_amendments:
+        take_input(batch, stage, facts.granted_amendments, Source.ENGINE)
     if fresh_reference:
-        batch.add_alias(stage, stage.reference, stage.reference)
-        facts.key_generation, facts.key_start = facts.key_generation + 1, len(facts.sends)
-        facts.unnamed_try, facts.own_keys = False, []
-        facts.present_at = facts.done_at = facts.absent_at = facts.only_failures_at = 0
-        if facts.restored:
-            facts.restored.verdict, facts.restored.keyed = AttemptResult.NOT_SENT, True
-        stage.reference = fresh_reference
+        take_fresh_key(batch, stage)
     stage.provider_ref, stage.result = "", {}
     facts.round, facts.grant, facts.retry_at = facts.round + 1, None, 0
     batch.changes[stage.id].grant_ended = (granted.token, listeners.SENT)
     return granted.token
+
+
+def take_fresh_key(batch: StageBatch, stage: Stage) -> None:
+    facts = stage.facts
+    batch.add_alias(stage, stage.reference, stage.reference)
+    facts.key_generation, facts.key_start = facts.key_generation + 1, len(facts.sends)
+    facts.unnamed_try, facts.own_keys = False, []
+    facts.present_at = facts.done_at = facts.absent_at = facts.only_failures_at = 0
+    if facts.restored:
+        facts.restored.verdict, facts.restored.keyed = AttemptResult.NOT_SENT, True
+    stage.reference = _reference(stage, facts.key_generation)
+
+
+def take_input(batch: StageBatch, stage: Stage, amendments: int, source: str, actor: str = "") -> None:
+    """Follow with `take_fresh_key`, unless the stage has no history."""
+    facts = stage.facts
+    assert stage.definition is not None
+    if facts.has_history:
+        facts.earlier_input = sorted({*facts.earlier_input, *facts.effects, stage.reference})
+    facts.amendments, facts.granted_amendments = amendments, 0
+    if money := money_of(stage.definition, stage.input):
+        vars(stage).update(money)
+        Stage.objects.filter(id=stage.id).update(**money)
+    batch.evidence_row(stage, EvidenceKind.AMENDED, source, "", actor=actor[:200])

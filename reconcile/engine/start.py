@@ -9,9 +9,9 @@ from typing import Any
 
 from django.db import transaction
 
-from reconcile import conf, money
+from reconcile import conf
 from reconcile.core import registry, tracing
-from reconcile.core.definitions import OperationDefinition, StageDefinition
+from reconcile.core.definitions import OperationDefinition
 from reconcile.core.facts import AttemptResult, PossibleSend
 from reconcile.core.identity import canonical, checked_text, checked_time, digest_of, field_of, identity_of
 from reconcile.core.reasons import _
@@ -21,7 +21,7 @@ from reconcile.db import bulk, clock, django_internals
 from reconcile.engine import subjects, wake
 from reconcile.engine.batch import EvidenceKind, locked_batch
 from reconcile.engine.capacity import depth
-from reconcile.engine.situations import derived_reference
+from reconcile.engine.situations import derived_reference, money_of
 from reconcile.errors import DefinitionError, InvalidInput, KeyConflict, LimitExceeded
 from reconcile.models import OperationRecord, Stage
 
@@ -183,7 +183,7 @@ def _stage_rows(
             "provider": stage.provider_name,
             "account": stage.provider.account if stage.provider else "",
             "tenant": row["tenant"],
-            **_money(stage, row["input"]),
+            **money_of(stage, row["input"]),
             "reference": checked_text(references[name], f"reference of {name}", required=True)
             if name in references
             else derived_reference(row["identity"], row["input_digest"], name),
@@ -197,17 +197,6 @@ def _stage_rows(
         }
         for position, (name, stage) in enumerate(definition.stages.items())
     ]
-
-
-def _money(stage: StageDefinition, value: Any) -> bulk.Row:
-    if not stage.amount:
-        return {}
-    amount, currency = field_of(value, stage.amount), field_of(value, stage.currency)
-    if isinstance(amount, bool) or not isinstance(amount, int) or abs(amount) >= 2**53:
-        raise InvalidInput(f"input[{stage.amount!r}] must be a whole number of minor units, such as cents.")
-    if not isinstance(currency, str) or not money.is_currency(currency.upper()):
-        raise InvalidInput(f"input[{stage.currency!r}] must be an ISO 4217 currency code, such as USD.")
-    return {"amount": amount, "currency": currency.upper()}
 
 
 def _refuse_conflicts(repeats: list[bulk.Row]) -> None:

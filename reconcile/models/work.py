@@ -10,6 +10,7 @@ from django.db.models import CheckConstraint, Index, Q, UniqueConstraint
 from reconcile import conf
 from reconcile.conf.queues import WatchedTask
 from reconcile.core import redaction, registry, watched
+from reconcile.core.amendments import amended
 from reconcile.core.definitions import OperationDefinition, StageDefinition
 from reconcile.core.definitions.names import LONGEST_PATH
 from reconcile.core.facts import FORMAT, Facts
@@ -40,7 +41,8 @@ class OperationRecord(Table):
     version = models.PositiveIntegerField()
     tenant = models.CharField(max_length=200, blank=True)
     key = models.CharField(max_length=200)
-    input = models.JSONField()
+    input = models.JSONField()  # As it was started. `current_input` has the amendments too.
+    amendments = models.JSONField(null=True, blank=True)  # A list, oldest first: see `core.amendments`.
     input_digest = models.CharField(max_length=40)
     status = models.CharField(max_length=12)
     team = models.CharField(max_length=100, blank=True)
@@ -115,6 +117,17 @@ class OperationRecord(Table):
             return self.status
         partial = self.was_partial or any(stage.has_had_effect for stage in self.stages.all())
         return "partial" if partial else self.status
+
+    @property
+    def times_amended(self) -> int:
+        return len(self.amendments or ())
+
+    @property
+    def current_input(self) -> Any:
+        return self.input_after(self.times_amended)
+
+    def input_after(self, amendments: int) -> Any:
+        return amended(self.input, (self.amendments or ())[:amendments]) if amendments else self.input
 
     def is_scheduled(self, now: datetime) -> bool:
         return self.status == Status.PENDING and self.run_at is not None and self.run_at > now
@@ -215,6 +228,11 @@ class Stage(Table):
     @cached_property
     def facts(self) -> Facts:
         return Facts.load(self.known, self.known_extra)
+
+    @property
+    def input(self) -> Any:
+        """What it was sent with, or will be."""
+        return self.operation.input_after(self.facts.amendments)
 
     def is_due(self, at: datetime) -> bool:
         return self.due_at is not None and self.due_at <= at

@@ -1,12 +1,12 @@
-"""What a proposal can ask for: a redo, an outcome recorded by hand, or one that `startup.py` names."""
+"""What a proposal can ask for: a redo, a ruling, an amendment, or one that `startup.py` names."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from reconcile.models.proposals import Proposal
 
-REDO, RECORD = "redo", "record"
-ON_STAGES = (REDO, RECORD)
+REDO, RECORD, AMEND = "redo", "record", "amend"
+ON_STAGES = (REDO, RECORD, AMEND)
 
 
 @dataclass(frozen=True)

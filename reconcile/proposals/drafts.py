@@ -4,7 +4,7 @@ from datetime import datetime
 
 from reconcile.cases import lifecycle
 from reconcile.core.states import Concern, Risk, State
-from reconcile.engine import redo
+from reconcile.engine import amend, redo
 from reconcile.engine.listeners import StageChange
 from reconcile.models import Stage
 from reconcile.models.proposals import Item, Proposal
@@ -18,7 +18,7 @@ def _could_be_drafted(stage: Stage, now: datetime) -> bool:
         return False
     if not stage.definition or stage.facts.grant or lifecycle.is_past_redoing(stage, now):
         return False
-    return not stage.is_urgent
+    return not stage.is_urgent and not amend.is_behind(stage, now.timestamp())
 
 
 def _safe_items(stages: list[Stage], now: datetime) -> list[Item]:

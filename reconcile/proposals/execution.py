@@ -16,7 +16,7 @@ from reconcile.engine import evidence, redo, wake
 from reconcile.engine.batch import StageBatch, locked_batch
 from reconcile.errors import Refused
 from reconcile.models.proposals import Item, Proposal
-from reconcile.proposals import actions, items, preview, rights, rulings
+from reconcile.proposals import actions, amending, items, preview, rights, rulings
 from reconcile.proposals.items import Status
 
 State = Proposal.State
@@ -137,6 +137,10 @@ def _carry_out(proposal: Proposal, room: int, now: datetime) -> None:
         chunk = list(waiting.filter(operation_id__in=operation_ids))
         stages = [batch.stages[item.stage_id] for item in chunk if item.stage_id]
         evidence.take_locked(batch, evidence.unread(stages))
+        if proposal.action == actions.AMEND and chunk:
+            amending.carry_out(batch, proposal, chunk)
+            items.save(chunk)
+            return
         assessor = redo.Assessor(stages, batch.time)
         stale = {
             item.id: "changed" if item.stage_id else "gone"

@@ -26,11 +26,11 @@ def requirements(proposal: Proposal, moved: dict[str, int]) -> list[list[int | s
 
 
 def _matches(rule: Rule, proposal: Proposal, moved: dict[str, int]) -> bool:
-    here, there = conf.options(), conf.Options(rule.environment)
-    in_this_environment = there.environment.strip().lower() in ("*", here.environment.strip().lower())
+    here, there = conf.options(), rule.environment.strip().lower()
+    in_this_environment = there in ("*", here.environment.strip().lower())
     large_enough = any(moved.get(code.upper(), 0) >= least for code, least in rule.amount.items())
     return (
-        (in_this_environment or (there.production and here.production))
+        (in_this_environment or (here.production and conf.Options(there).production))
         and rule.operation in ("", *proposal.operation_names)
         and rule.action in ("", proposal.action)
         and rule.risk in ("", proposal.risk)

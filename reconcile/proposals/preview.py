@@ -13,7 +13,7 @@ from reconcile.core.identity import checked_text
 from reconcile.core.proofs import Assessment
 from reconcile.core.states import Risk, State
 from reconcile.db import clock
-from reconcile.engine import redo
+from reconcile.engine import amend, redo
 from reconcile.errors import Refused
 from reconcile.models import Stage
 from reconcile.models.proposals import Item, Proposal
@@ -56,7 +56,7 @@ class Preview:
 
 
 def checked_params(action: str, params: dict[str, Any] | None) -> dict[str, Any]:
-    if action not in actions.ON_STAGES:
+    if action not in (actions.REDO, actions.RECORD):
         raise Refused(_("A proposal on stages is to redo them, or to record their outcome."))
     if action == actions.REDO:
         return {}
@@ -74,6 +74,8 @@ def obstacle(stage: Stage, siblings: Siblings, action: str, params: dict[str, An
     code = redo.redo_obstacle(stage, time)
     if code == "not_redoable" and stage.state == State.DONE:
         return "is_done"
+    if not code and amend.is_behind(stage, time):
+        return "amended"
     return code or ("" if stage.concern else "settling")
 
 

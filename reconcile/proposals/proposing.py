@@ -18,7 +18,7 @@ from reconcile.db import clock
 from reconcile.errors import InvalidInput, Refused
 from reconcile.models import OperationRecord, Stage
 from reconcile.models.proposals import Item, Proposal
-from reconcile.proposals import actions, drafts, execution, items, policy, preview, rights
+from reconcile.proposals import actions, amending, drafts, execution, items, policy, preview, rights
 
 State = Proposal.State
 
@@ -75,8 +75,26 @@ def propose(
     ids = locks.ids_of(stages, limit + 1)
     if len(ids) <= limit:
         locks.operations(Stage.objects.filter(id__in=ids).values("operation_id"))
-    found, now = preview.preview(user, ids, action, params), clock.now()
+    found = preview.preview(user, ids, action, params)
     _require_as_shown(found, digest)
+    return _propose(user, found, reason, acknowledgement)
+
+
+@transaction.atomic
+def propose_amendment(
+    user: User, record: OperationRecord, input: Any, reason: str = "", needed: Iterable[int] = ()
+) -> Proposal:
+    """`input` has the fields to change. It is refused unless the stages in `needed` can run with it."""
+    reason = notes.checked(reason)
+    locks.operations([record.id])
+    found = amending.preview(user, OperationRecord.objects.get(id=record.id), input)
+    if left_out := [each for each in found.excluded if each.stage_id in needed]:
+        raise Refused(left_out[0].why)
+    return _propose(user, found, reason, "")
+
+
+def _propose(user: User, found: preview.Preview, reason: str, acknowledgement: str) -> Proposal:
+    now = clock.now()
     drafts.discard(found.stage_ids, "superseded", now)
     # Items can be added only to a draft. An operation may have only one, and the engine's may still
     # hold other stages, so this one gets its operation only when it is submitted.
@@ -226,6 +244,8 @@ def why_not_shrink(user: User, proposal: Proposal) -> Refusal:
         return why
     if proposal.state not in (State.PENDING, State.RUNNING):
         return wording.wrong_state(proposal)
+    if proposal.action == actions.AMEND:
+        return wording.refusal("all_or_none")
     if permission == "propose" and proposal.proposer_id != user.pk:
         sentence = _("Only its proposer or an approver can take stages out.")
         return Refusal("not_theirs", sentence, forbidden=True)

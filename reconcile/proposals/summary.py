@@ -17,7 +17,7 @@ from reconcile.core.redaction import MASK
 from reconcile.core.states import Risk
 from reconcile.models import Stage
 from reconcile.models.proposals import Item, Proposal
-from reconcile.proposals import actions, grounds, items, policy, rights
+from reconcile.proposals import actions, amending, grounds, items, policy, rights
 from reconcile.proposals.items import Status
 from reconcile.proposals.preview import Preview
 
@@ -38,6 +38,7 @@ class Summary:
     risk_reasons: list[str] = field(default_factory=list)
     rests_on: list[grounds.Sentence] = field(default_factory=list)
     changes: list[str] = field(default_factory=list)
+    differences: list[amending.Difference] = field(default_factory=list)
     approval: str = ""
 
 
@@ -100,13 +101,15 @@ def _describe(summary: Summary, proposal: Proposal, live: list[Item]) -> None:
             "Redo %(count)s stage, moving %(money)s.", "Redo %(count)s stages, moving %(money)s.", count
         )
         summary.headline = (moving if summary.totals else plain) % values
+        if proposal.action == actions.AMEND and live:
+            _describe_amendment(summary, proposal, live)
         for (what, provider), number in Counter((_what(item), item.provider) for item in live).items():
             if provider:
                 sentence = _("%(count)s × %(what)s, sent through %(provider)s.")
             else:
                 sentence = _("%(count)s × %(what)s, in our own database.")
             summary.sends.append(sentence % {"count": f"{number:,}", "what": what, "provider": provider})
-    everyone = list(dict.fromkeys(found for item in live if (found := _recipient(item))))
+    everyone = list(dict.fromkeys(found for item in live if (found := _recipient(item, proposal))))
     summary.recipients = list(dict.fromkeys(shown for shown, _identity in everyone[:SHOWN]))
     summary.more_recipients = len(everyone) - len(summary.recipients)
     risks = Counter((item.risk, item.risk_why) for item in live)
@@ -118,6 +121,17 @@ def _describe(summary: Summary, proposal: Proposal, live: list[Item]) -> None:
     _describe_others(summary, live)
 
 
+def _describe_amendment(summary: Summary, proposal: Proposal, live: list[Item]) -> None:
+    sentence = ngettext(
+        "Correct the input, and run %(count)s stage with it.",
+        "Correct the input, and run %(count)s stages with it.",
+        len(live),
+    )
+    summary.headline = sentence % {"count": len(live)}
+    proposed = amending.as_proposed(proposal, live[0].operation)
+    summary.differences = amending.differences(proposed, proposal.params.get("shown_from", 0))
+
+
 def _counted(sentence: str, number: int, of: int) -> str:
     if number == of:
         return sentence
@@ -125,18 +139,23 @@ def _counted(sentence: str, number: int, of: int) -> str:
     return _("%(count)s of %(all)s: %(sentence)s") % values
 
 
-def _recipient(item: Item) -> tuple[str, str] | None:
+def _recipient(item: Item, proposal: Proposal) -> tuple[str, str] | None:
     """The recipient as it may be shown, and unmasked, which tells masked recipients apart."""
     definition = item.stage.definition if item.stage else None
     if not definition or not definition.recipient:
         return None
-    value = field_of(item.operation.input, definition.recipient)
+    record = item.operation
+    if proposal.action == actions.AMEND:
+        record = amending.as_proposed(proposal, record)
+        input = record.current_input
+    else:
+        input = record.input_after(item.stage.facts.amendments if item.stage and record.amendments else 0)
+    value = field_of(input, definition.recipient)
     if value is None:
         return None
     if not definition.operation.masked:
         return _as_text(value)[:200], _as_text(value)
-    mask = Mask(item.operation)
-    shown = field_of(mask.input, definition.recipient)  # None if a field above it is masked.
+    shown = field_of(Mask(record).json(input), definition.recipient)  # None if a field above it is masked.
     return (MASK if shown is None else _as_text(shown)[:200]), _as_text(value)
 
 

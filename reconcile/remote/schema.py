@@ -138,6 +138,7 @@ class OperationTable(Table):
     reads: OneOrMore[int] | None = None
     max_calls: int | None = None
     masked: OneOrMore[str] | None = None
+    amendable: OneOrMore[str] | None = None
     samples: OneOrMore[dict[str, Any]] | None = None
     expires_after: Duration | None = None
     secret_env: Annotated[str, AfterValidator(_variable_name)] | None = None

@@ -9,6 +9,7 @@ from reconcile.cases import locks
 from reconcile.models import Pause
 from reconcile.models.cases import Case, Note
 from reconcile.models.proposals import Item, Proposal
+from reconcile.proposals import actions
 
 
 def held() -> Q:
@@ -28,6 +29,7 @@ def erase(operation_ids: Iterable[int]) -> None:
     involved = Item.objects.filter(operation_id__in=ids).values("proposal_id")
     blank = {"reason": "", "ended_note": ""}
     Proposal.objects.filter(id__in=involved).exclude(**blank).update(**blank)
+    Proposal.objects.filter(operation_id__in=ids, action=actions.AMEND).update(params={})
 
 
 @transaction.atomic

@@ -79,7 +79,7 @@ def _erase(batch: StageBatch, ids: list[int]) -> None:
     if whole := [batch.operations[id] for id in ids if not batch.operations[id].erased_at]:
         signals.operations_erased.send(sender=None, records=whole)
         records = OperationRecord.objects.filter(id__in=[record.id for record in whole])
-        records.update(erased_at=batch.now, input={}, subject="")
+        records.update(erased_at=batch.now, input={}, amendments=None, subject="")
     stages = _stage_ids(batch, ids)
     with_content = Stage.objects.filter(id__in=stages).exclude(result={}, last_error="")
     with_content.update(result={}, last_error="", last_error_code=None)

@@ -1,6 +1,7 @@
 """Erasing one person: a customer's operations, or a user of the console."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
@@ -13,6 +14,7 @@ from django.db.models import CharField, QuerySet
 from reconcile import signals
 from reconcile.access import audit_trail
 from reconcile.cases import routing
+from reconcile.core.amendments import Amendment, amended
 from reconcile.core.identity import checked_text, field_of
 from reconcile.db import clock
 from reconcile.errors import InvalidInput, Refused
@@ -22,6 +24,8 @@ from reconcile.models.api import Token
 from reconcile.models.cases import Alert, Membership
 from reconcile.models.console import Preference
 from reconcile.models.installation import UpkeepEntry
+from reconcile.models.proposals import Proposal
+from reconcile.proposals import actions
 from reconcile.retention import erasure
 
 # In any of our tables, a text column of such a name, or one that ends in "_by", records a user by name.
@@ -46,11 +50,26 @@ def with_value(among: QuerySet[OperationRecord], value: str, path: str = "") -> 
     if not wanted:
         raise InvalidInput("The value is empty.")
     rows = among.order_by("id").values_list("id", "key", "input")
+    proposed = _amendments(among)
     while chunk := list(rows.filter(id__gt=last)[:2000]):
         last = chunk[-1][0]
         for operation_id, key, input in chunk:
-            if _holds(field_of(input, path) if path else [key, input], wanted):
+            later = [_at(changes, path) for changes in proposed.get(operation_id, ())]
+            if _holds([field_of(input, path) if path else [key, input], later], wanted):
                 yield operation_id
+
+
+def _amendments(among: QuerySet[OperationRecord]) -> dict[int, list[Amendment]]:
+    """Every amendment was proposed first, and one that was never approved holds its values too."""
+    found = defaultdict(list)
+    proposals = Proposal.objects.filter(action=actions.AMEND, operation__in=among)
+    for operation_id, params in proposals.values_list("operation_id", "params"):
+        found[operation_id].append(params.get("changes", {}))
+    return found
+
+
+def _at(changes: Amendment, path: str) -> Any:
+    return field_of(amended({}, [changes]), path) if path else changes
 
 
 def _holds(value: Any, wanted: str) -> bool:

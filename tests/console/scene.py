@@ -33,6 +33,8 @@ def build(world, suffix=""):
     charge = world.wrong_charge(f"{text}-charge")
     free, *taken = world.exhausted([f"{text}-{n}" for n in range(4)])
     world.receipt.start(f"{text}-batch", {}, "acme", batch=text)
+    tomorrow = clock.now() + timedelta(days=1)
+    order = world.order.start(f"{text}-order", {"to": text}, "acme", run_at=tomorrow)
     finding = world.finding(text, summary=text)
     triage.snooze(operator, finding, clock.now() + timedelta(hours=1))
     closed = findings.open_many([findings.Finding(f"{text}-closed", "differs", text, "acme")])[0]
@@ -59,6 +61,7 @@ def build(world, suffix=""):
         report=report,
         payout=payout,
         charge=charge,
+        order=order,
         stage=free.stages.get(),
         digest=preview.preview(operator, free.stages.all()).digest,
         case=case,

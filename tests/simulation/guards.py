@@ -16,7 +16,7 @@ from reconcile.cases import lifecycle
 from reconcile.core import proofs, rules
 from reconcile.core.facts import AttemptResult, Facts, PossibleSend
 from reconcile.core.situation import Situation
-from reconcile.engine import redo, start
+from reconcile.engine import redo, rounds, start
 from reconcile.proposals import execution
 from reconcile.worker.call_guard import CallGuard
 
@@ -127,6 +127,12 @@ GUARDS = [
         _saw("refund"),
     ),
     _replaced("flows: scheduled work stays scheduled", start, "_stage_rows", _forgetting_run_at()),
+    _replaced(
+        "flows: other input takes a fresh key", rounds, "take_fresh_key", lambda *_: None, _saw("amend")
+    ),
+    _replaced(
+        "flows: other input needs no effect", proofs.Assessment, "shows_no_effect", True, _saw("amend")
+    ),
 ]
 
 

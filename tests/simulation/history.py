@@ -25,7 +25,7 @@ from tests.simulation.workers import BatchWorker, InlineWorker
 EPOCH = datetime(2030, 1, 1, tzinfo=UTC)
 STEPS = (4, 7, 10, 14, 24)
 CALM_TURNS = 200
-UNBROKEN = ("restore", "backup", "overtaken", "work goes on", "hurried repair", "news")
+UNBROKEN = ("restore", "backup", "overtaken", "work goes on", "hurried repair", "hurried amend", "news")
 
 _COLUMNS = (
     "id operation_id name after provider state concern step due_at leased_until review_at known known_extra"
@@ -150,6 +150,7 @@ class History:
             (0.2 * needed, "close cases", people.close),
             (3 * (self.restores and not self._backup), "backup", self._take_backup),
             (1.2 * bool(self._backup and not self._stalled), "restore", self._restore),
+            *self.work.choices(),
         ]
         always = ("time passes", "propose", "approve", "work goes on", "hurried repair")
         choices = [
@@ -218,6 +219,13 @@ class History:
         if is_forgotten and self._backup:
             self._take("restore", self._restore)
             self._take("propose", partial(self.people.propose, redo=1))
+
+    def hurry(self, name, propose):
+        """Like `_repair`, for another kind of proposal."""
+        for step, action in ((name, propose), ("approve", self.people.approve)):
+            self._take(step, action)
+            self._interrupt()
+        self._work_goes_on(6, self._interrupt)
 
     def _interrupt(self):
         events = {

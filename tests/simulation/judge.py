@@ -249,7 +249,8 @@ class Judge:
         for seen in reversed(self.world.people.seen.values()):
             seconded = any(user != seen.proposer for user in seen.approved_by)
             usable = seconded and not seen.withdrawn and name not in seen.used
-            if usable and seen.proposal.action == action and name in seen.labels:
+            allows = seen.proposal.action == action or (seen.proposal.action, action) == ("amend", "redo")
+            if usable and allows and name in seen.labels:
                 seen.used.add(name)
                 return seen
         return self.fail(5, f"a {action} of {name} has no approval that is in force.")

@@ -59,7 +59,7 @@ class People:
                 stage = chosen[0]
                 reading = {"outcome": outcome, "provider_ref": ""} if outcome else self._reading(stage)
                 proposal = proposing.propose(user, [stage.id], "record", reading, **said)
-            self._open_page(proposal, user, is_fresh=not draft)
+            self.open_page(proposal, user, is_fresh=not draft)
 
     def _reading(self, stage):
         """What the provider's own dashboard shows just now. It cannot show a request that is on its way."""
@@ -75,7 +75,7 @@ class People:
         named = shown and (found or outcome == "failed") and self.random.random() < 0.4
         return {"outcome": outcome, "provider_ref": shown.id if named else ""}
 
-    def _open_page(self, proposal, user, is_fresh):
+    def open_page(self, proposal, user, is_fresh):
         names = {stage.id: stage.name_in_ledger for stage in self.world.stages}
         labels = {
             names[item.stage_id]: (
@@ -85,8 +85,10 @@ class People:
             )
             for item in proposal.items.filter(ended_at=None)
         }
+        unsent = [stage.name_in_ledger for stage in self.world.stages if stage.state in ("ready", "waiting")]
         for name, (risk, proof, grounds) in labels.items():
-            if proposal.action == "redo" and risk == "safe" and is_fresh:  # A draft was labelled earlier.
+            is_a_redo = proposal.action == "redo" or (proposal.action == "amend" and name not in unsent)
+            if is_a_redo and risk == "safe" and is_fresh:  # A draft was labelled earlier.
                 self.world.judge.shown(name, proof, grounds)
         seen = Seen(proposal, user, proposing.digest_of(proposal), labels)
         self.seen[proposal.id] = seen

@@ -22,6 +22,10 @@ HTTP_LOOKUPS = ["find"] * 3 + ["find_in_report", "find_and_catch_errors"]
 class Work:
     """What a history asks of its operations, where most have nothing to say."""
 
+    def choices(self):
+        """More that could happen next, each with its weight and name."""
+        return []
+
     def marked(self, send):
         """A marker has been committed."""
 

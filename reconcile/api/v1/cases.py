@@ -20,7 +20,7 @@ from reconcile.api.v1 import access, shapes, showing
 from reconcile.api.v1.operations import Id
 from reconcile.cases import routing, triage, wording
 from reconcile.errors import InvalidInput, Refused
-from reconcile.models import Stage, cases
+from reconcile.models import OperationRecord, Stage, cases
 from reconcile.models import proposals as tables
 from reconcile.models.api import Token
 from reconcile.proposals import proposing, summary
@@ -45,10 +45,13 @@ class Assign(Strict):
 
 
 class Propose(Strict):
-    action: Literal["redo", "record"] = "redo"
+    action: Literal["redo", "record", "amend"] = "redo"
     also: list[shapes.Name] = Field([], max_length=50, description="Other stages of the same operation.")
     outcome: Literal["done", "absent", "failed"] | None = Field(None, description="What to record.")
     provider_ref: Text = ""
+    input: dict[str, Any] | None = Field(
+        None, description="To amend: the fields to change, and their values."
+    )
     reason: Annotated[shapes.Note, Field(description="To record an outcome, the evidence for it.")] = ""
     acknowledgement: Text = Field("", description="For a redo that may duplicate and needs no approver.")
 
@@ -89,6 +92,7 @@ class Proposal(BaseModel):
     operation_id: int
     stages: dict[str, str] = Field(description="How far each has got, by name.")
     summary: str
+    differences: list[dict[str, str]] = Field(description="Of an amendment: `field`, `before` and `after`.")
     risk: str
     proposer: str
     approvers: list[str]
@@ -125,10 +129,12 @@ def _shown(case: Any) -> dict[str, Any]:
 
 
 def _shown_proposal(proposal: tables.Proposal) -> dict[str, Any]:
+    told = summary.summarise(proposal)
     return {
         **{name: getattr(proposal, name) for name in ("id", "action", "state", "operation_id", "risk")},
         "stages": dict(proposal.items.values_list("stage_name", "status")),
-        "summary": summary.summarise(proposal).headline,
+        "summary": told.headline,
+        "differences": [vars(difference) for difference in told.differences],
         "proposer": proposal.proposer_name,
         "approvers": list(proposal.approvals.values_list("approver_name", flat=True)),
         "expires_at": proposal.expires_at,
@@ -186,17 +192,23 @@ def propose_on_a_case(request: HttpRequest, id: Id, body: Propose) -> Any:
         raise Refused("The case is closed." if case.closed_at else "The case is not about a stage.")
     if (body.action == "record") != (body.outcome is not None):
         raise InvalidInput('An outcome goes with the action "record", which needs one.')
+    if (body.action == "amend") != (body.input is not None):
+        raise InvalidInput('An input goes with the action "amend", which needs one.')
     names = {case.stage_name, *body.also}
     stages = dict(Stage.objects.filter(operation=case.operation, name__in=names).values_list("name", "id"))
     if strangers := names - stages.keys():
         raise InvalidInput(f"The operation has no stage {min(strangers)!r}.")
-    params = body.model_dump(include={"outcome", "provider_ref"})
     with transaction.atomic():
-        proposal = proposing.propose(
-            token.owner, list(stages.values()), body.action, params, body.reason, "", body.acknowledgement
-        )
+        proposal = _propose(token.owner, case.operation, list(stages.values()), body)
         _note_token(token, case, proposal_id=proposal.id)
     return Status(201, _shown_proposal(proposal))
+
+
+def _propose(user: Any, record: OperationRecord, stages: list[int], body: Propose) -> tables.Proposal:
+    if body.action == "amend":
+        return proposing.propose_amendment(user, record, body.input, body.reason, needed=stages)
+    params = body.model_dump(include={"outcome", "provider_ref"})
+    return proposing.propose(user, stages, body.action, params, body.reason, "", body.acknowledgement)
 
 
 @router.post(

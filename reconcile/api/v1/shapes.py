@@ -79,7 +79,8 @@ class Operation(BaseModel):
     key: str
     status: Status
     user_status: Literal["processing", "done", "partial", "failed", "cancelled"]
-    input: Any = Field(description="Masked fields read `[hidden]`.")
+    input: Any = Field(description="As it was started. Masked fields read `[hidden]`.")
+    current_input: Any = Field(description="The same, with its amendments.")
     created_at: datetime
     run_at: datetime | None = Field(
         description="When it was scheduled for, if that was later than its start."

@@ -8,7 +8,7 @@ from reconcile.access import permissions
 from reconcile.access.permissions import User, scope
 from reconcile.access.refusals import ALLOWED, Refusal
 from reconcile.cases import controls, notes, triage
-from reconcile.console import offers, revealing
+from reconcile.console import flows, offers, revealing
 from reconcile.console.lists import choosing
 from reconcile.console.views.providers import pause_offer
 from reconcile.console.views.ruling import OUTCOMES
@@ -71,6 +71,7 @@ def _show(request: HttpRequest, record: OperationRecord, revealed: str | None = 
         "events": events,
         "older": older,
         "input": revealing.fields(record, mask, revealed),
+        "flow": flows.Flow(user, record),
         "masks_everything": mask.everything,
         "subject": mask.text(record.subject),
         "runbook": outside(record.declared.runbook) if record.declared else "",

@@ -20,11 +20,11 @@ from reconcile.console.web.links import url
 from reconcile.console.wording import times
 from reconcile.console.wording.stage_summary import Story, listed
 from reconcile.core.states import Risk
-from reconcile.engine import redo
+from reconcile.engine import amend, redo
 from reconcile.models import OperationRecord, Stage
 from reconcile.models.cases import Case, Incident
 from reconcile.models.proposals import Item, Proposal
-from reconcile.proposals import grounds, items, preview
+from reconcile.proposals import amending, grounds, items, preview
 
 LEAD_TO_A_REDO = ("redo", "exhausted", "mismatch", "job_failed")
 LEAD_TO_A_RECORD = ("ask_provider", "contradiction")
@@ -90,8 +90,11 @@ def of_operation(
         return step
     asking = [(card, card.case) for card in cards if card.case and card.case.next_action != "wait"]
     stages = [card.story.stage for card, case in asking if case.next_action in LEAD_TO_A_REDO]
+    stages = [stage for stage in stages if not amend.is_behind(stage, now.timestamp())]
     if stages and (safe := _safe_to_redo(stages, cards, now)):
         return _of_redo(user, safe)
+    if asking and (step := _of_amendment(user, record, *asking[0])):
+        return step
     if asking:
         return replace(_of_case(*asking[0]), stage_ids=[asking[0][1].stage_id])
     if record.run_at and record.is_scheduled(now):
@@ -133,6 +136,18 @@ def _of_redo(user: User, safe: list[Item]) -> Step:
         stage_ids=[item.stage_id for item in safe],
         rests_on=grounds.sentences(safe),
     )
+
+
+def _of_amendment(user: User, record: OperationRecord, card: Card, case: Case) -> Step | None:
+    stage = card.story.stage
+    may_help = case.next_action == NextAction.READ_REFUSAL or card.why["redo"].code == "amended"
+    if not (may_help and record.definition and record.definition.amendable):
+        return None
+    if (why := amending.why_not_amend(user, record)) and not why.forbidden:
+        return None
+    title, href = _("Next: check %s") % stage.name, url("amend", record.id)
+    text = _("If it was sent with wrong input, correct that. A plain redo would send the same again.")
+    return Step(title, text, _("Correct the input…"), href, why=why, stage_ids=[stage.id])
 
 
 def _of_case(card: Card, case: Case) -> Step:

@@ -20,7 +20,7 @@ from reconcile.models import Evidence, Gate, Stage
 from reconcile.money import format_money, is_currency
 
 # These kinds of evidence say nothing of whether the effect happened.
-_REQUESTS = ("lookup_asked", "redo_granted", "redo_dropped", "later_work")
+_REQUESTS = ("amended", "lookup_asked", "redo_granted", "redo_dropped", "later_work")
 _KIND_BY_CONCERN: dict[str, str] = {Concern.MISMATCH: "mismatch", Concern.OVERDUE: "accepted"}
 _KIND_BY_STATE = {"done": "done", "accepted": "accepted", "missing": "absent", "failed": "rejected"}
 

@@ -55,6 +55,7 @@ EVIDENCE = {
     "restored": _("The database was restored from a backup."),
     "cancelled": _("%(source)s cancelled it."),
     "lookup_asked": _("%(source)s asked for a lookup."),
+    "amended": _("It was given the corrected input."),
     "redo_granted": _("A redo was allowed."),
     "redo_dropped": _("The allowed redo was dropped."),
     "ended": _("The process that made the attempt was seen to have ended."),

@@ -10,6 +10,16 @@ from reconcile.core.states import WORKER_LANES
 from reconcile.errors import DefinitionError
 
 
+def _checked_amendable(given: Iterable[str], subject: str, of: str) -> frozenset[str]:
+    paths = [given] if isinstance(given, str) else list(given)
+    for path in paths:
+        if not isinstance(path, str) or not all(path.split(".")):
+            raise DefinitionError(f"{of}amendable takes the names of input fields, not {path!r}.")
+        if f"{subject}.".startswith(f"{path}."):
+            raise DefinitionError(f"{of}{path!r} holds the subject, so it cannot be amendable.")
+    return frozenset(paths)
+
+
 class OperationDefinition:
     """A kind of work, made of stages that are each judged on their own evidence."""
 
@@ -25,6 +35,7 @@ class OperationDefinition:
         lane: str = "interactive",
         subject: str = "",
         masked: Iterable[str] = (),
+        amendable: Iterable[str] = (),
         expires_after: Duration | None = None,
         max_calls: int = 1000,
         runbook: str = "",
@@ -42,6 +53,7 @@ class OperationDefinition:
         self.lane = lane
         self.subject = subject
         self.masked = frozenset([masked] if isinstance(masked, str) else masked)
+        self.amendable = _checked_amendable(amendable, subject, of)
         self.expires_after = optional_seconds(expires_after, f"{of}expires_after", positive=True)
         self.max_calls = count(max_calls, f"{of}max_calls")
         self.runbook = runbook
@@ -126,12 +138,18 @@ class OperationDefinition:
                 remote=frozenset(remote),
             )
             self.stages[stage_name] = stage
-            for version in self.versions:
-                handler = registry.handler_name(self.name, version, stage_name, stage.provider_name)
-                registry.handlers[handler] = stage
+            self._register()
             return stage
 
         return declare if function is None else declare(function)
+
+    def _register(self) -> None:
+        for stage in self.stages.values():
+            for version in self.versions:
+                handler = registry.handler_name(self.name, version, stage.name, stage.provider_name)
+                registry.handlers[handler] = stage
+                if self.amendable:
+                    registry.handlers[handler + registry.FENCE] = stage
 
     def _earlier(
         self, after: Iterable[StageDefinition | str] | StageDefinition | str, of: str
