@@ -16,7 +16,7 @@ from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 
 from operations.refund.models import Payment
-from reconcile import Absent, Done, Operation, Provider, Unknown
+from reconcile import Absent, Done, Operation, Provider, Unknown, at_most_once
 from reconcile.access import roles
 from reconcile.core import registry
 from reconcile.models.access import Profile
@@ -146,6 +146,14 @@ def test_a_call_in_a_local_stage_is_found_in_the_helper_that_makes_it(audit):
         tell_the_warehouse()
 
     assert "httpx.post" in line_at(risks(audit("--no-data"))["call_in_transaction"]["evidence"][0])
+
+
+def test_the_body_of_a_protected_function_is_read(audit):
+    @at_most_once(key="order-{order_id}", provider=Provider("cards", dedupes_for=None), name="charge")
+    def charge(order_id):
+        httpx.post("http://127.0.0.1/never-called", timeout=None)
+
+    assert "httpx.post" in line_at(risks(audit("--no-data"))["no_timeout"]["evidence"][0])
 
 
 def test_a_lookup_that_tells_not_found_from_an_error_is_no_risk(audit):

@@ -1,11 +1,11 @@
 """Everything that the rules ask about: the calls, the entry points, and what leads to what."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from reconcile.review.code import constants, entries
 from reconcile.review.code.entries import Entry, EntryFinder
@@ -13,11 +13,13 @@ from reconcile.review.code.graph import Graph, Site
 from reconcile.review.code.names import Names
 from reconcile.review.code.project import Project
 from reconcile.review.code.queues import Queues
-from reconcile.review.code.routes import Route, Routes
+from reconcile.review.code.routes import MAX_CALLS, Route, Routes
 from reconcile.review.code.scopes import Scope
 from reconcile.review.code.settings import Settings
 from reconcile.review.code.signals import Signals
 from reconcile.review.code.values import Code, Frame
+
+Question = TypeVar("Question", bound=Callable[..., Any])
 
 
 class Analysis:
@@ -31,6 +33,7 @@ class Analysis:
         self.graph = Graph(self.names, self.settings, self.queues, self.signals)
         self.routes = Routes(self.graph)
         self.entries: dict[Frame, Entry] = {}
+        self.answers: dict[Any, Any] = {}  # For `remembered`.
 
     def explore_everything(self) -> None:
         found = list(EntryFinder(self.names, self.settings, self.queues, self.signals).all())
@@ -81,7 +84,7 @@ class Analysis:
         for frame, route in waiting:
             found += [(*route, site) for site in self.graph.leaving.get(frame, ())]
             for site, callee in self.graph.callees.get(frame, ()):
-                if callee in self.leading_outside and callee not in seen:
+                if callee in self.leading_outside and callee not in seen and len(route) < MAX_CALLS:
                     seen.add(callee)
                     waiting.append((callee, (*route, site)))
         return found
@@ -110,6 +113,18 @@ class Analysis:
             found |= above
             waiting += above
         return found
+
+
+def remembered(question: Question) -> Question:
+    """Like `functools.cache`, for a function of an analysis, but the answers go when the analysis does."""
+
+    @wraps(question)
+    def ask(analysis: Analysis, *arguments: Any) -> Any:
+        if (key := (question, arguments)) not in analysis.answers:
+            analysis.answers[key] = question(analysis, *arguments)
+        return analysis.answers[key]
+
+    return cast(Question, ask)
 
 
 def route_in(reached: dict[Frame, Site | None], frame: Frame) -> Route:

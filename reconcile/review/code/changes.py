@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable
 
 from reconcile.review.code.faults import Fault
-from reconcile.review.code.syntax import last_name
+from reconcile.review.code.syntax import as_written, last_name
 
 
 def introduced(before: list[Fault], after: list[Fault]) -> list[Fault]:
@@ -28,7 +28,7 @@ def _unmatched(these: list[Fault], others: list[Fault], likeness: Callable[[Faul
 
 def _text(fault: Fault) -> str:
     node = fault.code.node
-    return ast.dump(node) if isinstance(node, ast.expr) else type(node).__name__
+    return as_written(node) if isinstance(node, ast.expr) else type(node).__name__
 
 
 def _functions(fault: Fault) -> tuple[str, str]:

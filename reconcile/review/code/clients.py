@@ -50,6 +50,7 @@ URLLIB = Client(
     None,
     (_SOCKET_TIMEOUT, "HTTPError URLError OSError IOError"),
 )
+HTTP_CLIENT = Client("http.client", r"http\.client\.HTTPS?Connection\(\)\.request", None, (_SOCKET_TIMEOUT,))
 SMTP = Client("smtplib", r"smtplib\.SMTP(_SSL)?\(\)\.(sendmail|send_message)", None, _SMTP_ERRORS, r"\w+")
 MAIL = Client(
     "mail",
@@ -100,9 +101,22 @@ SOME_HTTP = Client(
 )
 _CLIENTS = [
     (re.compile(each.calls), each)
-    for each in (REQUESTS, HTTPX, AIOHTTP, URLLIB, SMTP, MAIL, BOTO3, STRIPE, TWILIO, OURS, SOME_HTTP)
+    for each in (
+        REQUESTS,
+        HTTPX,
+        AIOHTTP,
+        URLLIB,
+        HTTP_CLIENT,
+        SMTP,
+        MAIL,
+        BOTO3,
+        STRIPE,
+        TWILIO,
+        OURS,
+        SOME_HTTP,
+    )
 ]
-SPEAK_HTTP = (REQUESTS, HTTPX, AIOHTTP, URLLIB, OURS, SOME_HTTP)
+SPEAK_HTTP = (REQUESTS, HTTPX, AIOHTTP, URLLIB, HTTP_CLIENT, OURS, SOME_HTTP)
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ from reconcile.review.code.scopes import Scope
 from reconcile.review.code.settings import Settings
 from reconcile.review.code.signals import DELETING, SAVING, Signals
 from reconcile.review.code.syntax import argument, inside, is_none, last_name, words
-from reconcile.review.code.values import Code, Frame
+from reconcile.review.code.values import Code, Frame, Value
 
-JOB, VIEW, RECEIVER, COMMAND = "job", "view", "receiver", "command"
+JOB, VIEW, RECEIVER, COMMAND, ADMIN = "job", "view", "receiver", "command", "the admin runs"
 STAGE, LOCAL_STAGE, LOOKUP, ON_CHANGE = "stage", "local stage", "lookup", "on_change"
 
 STARTS = re.compile(r"reconcile\.(operation\.)?Operation\(\)\.(start|run|start_many)")
@@ -91,6 +91,8 @@ class EntryFinder:
     def _methods(self, of: Scope) -> Iterator[Entry]:
         bases = self._names.library_bases(of)
         is_command = any(base.startswith("django.core.management.") for base in bases)
+        for decorator in of.decorators:
+            yield from self._edited_in_admin(Code(decorator, Frame(of).outer), of)
         if not is_command and not any(map(_VIEW_CLASS.search, bases)):
             return
         classes = [each for each in self._names.ancestors(of) if isinstance(each, Scope)]
@@ -105,6 +107,18 @@ class EntryFinder:
             elif name in _VIEW_METHODS or "action" in map(last_name, method.scope.decorators):
                 yield self._view(method)
 
+    def _edited_in_admin(self, registration: Code, page: Value) -> Iterator[Entry]:
+        node, frame = registration
+        name = self._names.library_name(getattr(node, "func", None), frame)
+        if not re.fullmatch(r"django\.contrib\.admin\.(site\.)?register", name) or not node.args:
+            return
+        classes = self._names.ancestors(page) if isinstance(page, Scope) and page.kind == "class" else []
+        may_be_read_only = any(
+            isinstance(each, Scope) and "has_change_permission" in each.bindings for each in classes
+        )
+        if isinstance(model := self._names.value(node.args[0], frame), Scope) and not may_be_read_only:
+            yield from (Entry(each, ADMIN, BY_ADMIN) for each in self._signals.saving(model))
+
     def _registered_by(self, call: Code) -> Iterator[Entry]:
         node, frame = call
         if last_name(node) in ("path", "re_path", "url") and (route := argument(node, "view", 1)):
@@ -112,6 +126,8 @@ class EntryFinder:
                 view = self._names.value(each, frame)
                 if isinstance(view, Frame) and view.scope.parameters[:1] == ["request"]:
                     yield self._view(view, route)
+        elif last_name(node) == "register" and last_name(getattr(node.func, "value", None)) == "site":
+            yield from self._edited_in_admin(call, self._names.value(argument(node, "admin_class", 1), frame))
         elif node.args and last_name(node) in ("stage", "lookup", "on_change"):
             function = self._names.function(node.args[0], frame)
             yield from self._part_of_operation(function, call) if function else ()

@@ -2,10 +2,10 @@
 
 import ast
 import re
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from reconcile.review.code import entries, retries
-from reconcile.review.code.analysis import Analysis
+from reconcile.review.code.analysis import Analysis, remembered
 from reconcile.review.code.graph import Layer, Site
 from reconcile.review.code.retries import Error, Retry
 from reconcile.review.code.routes import Route
@@ -17,48 +17,53 @@ from reconcile.review.code.values import Code
 _TELLS_APART = re.compile(r"isinstance|status|\bcode\b|errno|response|retryable|transient")
 
 
-@dataclass
-class Fate:
-    handlers: list[Code] = field(default_factory=list)  # Each `except` or `suppress` that it meets.
+class Fate(NamedTuple):
+    error: Error | None = None  # What the callers above the route see, if anything.
+    handlers: tuple[Code, ...] = ()  # Each `except` or `suppress` that it meets.
     retry: Retry | None = None
-    is_over: bool = False  # No caller above the route sees it.
+
+    @property
+    def is_over(self) -> bool:
+        return self.error is None
 
 
 def of_timeout(analysis: Analysis, route: Route) -> Fate:
     assert route[-1].outside
-    return _follow(analysis, route, frozenset(route[-1].outside.client.errors[0].split()))
+    return _follow(analysis, route, route[-1].outside.client.errors[0])
 
 
 def of_each_error(analysis: Analysis, route: Route) -> list[Fate]:
     assert route[-1].outside
-    return [_follow(analysis, route, frozenset(each.split())) for each in route[-1].outside.client.errors]
+    return [_follow(analysis, route, each) for each in route[-1].outside.client.errors]
 
 
-def _follow(analysis: Analysis, route: Route, error: Error) -> Fate:
-    fate = Fate(is_over=True)
-    for site in reversed(route):
-        layers = analysis.graph.layers(site)
-        for index, layer in enumerate(layers):
-            if layer.part == "decorator" and last_name(layer.node) == "at_most_once":
-                return fate
-            if layer.part in ("decorator", "loop") and (retry := retries.by_library(analysis, layer, error)):
-                fate.retry = retry
-                return fate
-            if not (handler := _handler(analysis, layer, error)):
-                continue
-            fate.handlers.append(Code(handler, layer.frame))
-            body = getattr(handler, "body", [ast.Pass()])
-            fate.retry = _retry_in(analysis, body, layer) or _next_turn(analysis, body, layers[index:], site)
-            if fate.retry or not isinstance(body[-1], ast.Raise):
-                return fate
-            error = _raised(analysis, Code(body[-1], layer.frame), handler, error)
-        if analysis.kind_of(site.frame) == entries.STAGE:
-            return fate
-        if (job := analysis.queues.job_of(site.frame)) and (retry := retries.by_queue(analysis, job, error)):
-            fate.retry = retry
-            return fate
-    fate.is_over = False
-    return fate
+@remembered
+def _follow(analysis: Analysis, route: Route, classes: str) -> Fate:
+    below = _follow(analysis, route[1:], classes) if len(route) > 1 else Fate(frozenset(classes.split()))
+    return below if below.error is None else _through(analysis, route[0], below.error, below.handlers)
+
+
+def _through(analysis: Analysis, site: Site, error: Error, met: tuple[Code, ...]) -> Fate:
+    """From one call to the edge of its function."""
+    layers = analysis.graph.layers(site)
+    for index, layer in enumerate(layers):
+        if layer.part == "decorator" and last_name(layer.node) == "at_most_once":
+            return Fate(None, met)
+        if layer.part in ("decorator", "loop") and (retry := retries.by_library(analysis, layer, error)):
+            return Fate(None, met, retry)
+        if not (handler := _handler(analysis, layer, error)):
+            continue
+        met += (Code(handler, layer.frame),)
+        body = getattr(handler, "body", [ast.Pass()])
+        retry = _retry_in(analysis, body, layer) or _next_turn(analysis, body, layers[index:], site)
+        if retry or not isinstance(body[-1], ast.Raise):
+            return Fate(None, met, retry)
+        error = _raised(analysis, Code(body[-1], layer.frame), handler, error)
+    if analysis.kind_of(site.frame) == entries.STAGE:
+        return Fate(None, met)
+    job = analysis.queues.job_of(site.frame)
+    retry = retries.by_queue(analysis, job, error) if job else None
+    return Fate(None if retry else error, met, retry)
 
 
 def _handler(analysis: Analysis, layer: Layer, error: Error) -> ast.AST | None:

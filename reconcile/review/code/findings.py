@@ -3,6 +3,7 @@
 import ast
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import groupby
 
 from reconcile.review.code import files
 from reconcile.review.code.analysis import Analysis, route_in
@@ -45,7 +46,7 @@ def _finding(analysis: Analysis, faults: list[Fault]) -> Finding:
     first = faults[0]
     requirement = first.requirement or RULES[first.rule].requirement
     path, line = files.shown(first.code.frame.scope.path), first.code.node.lineno
-    chain, *others = ([_step(*each) for each in _chain(analysis, fault)] for fault in faults)
+    chain, *others = (_steps(_chain(analysis, fault)) for fault in faults)
     return Finding(first.rule, requirement, path, line, first.message, first.fix, chain, others)
 
 
@@ -53,7 +54,7 @@ def _chain(analysis: Analysis, fault: Fault) -> list[tuple[Code, str]]:
     """From the nearest entry point, where one is seen, to the call."""
     top = fault.route[0].frame if fault.route else fault.code.frame
     above = route_in(analysis.reachable, top)
-    chain = [(site.code, _what(site)) for site in fault.route] or [(fault.code, "is at fault")]
+    chain = [(site.code, _what(site)) for site in fault.route] or [(fault.code, "is where the fault stands")]
     if fault.cause:
         holders = (n for n, site in enumerate(fault.route) if _holds(site.frame, fault.cause.code))
         chain.insert(next(holders, 0), fault.cause)
@@ -89,6 +90,11 @@ def called(site: Site) -> str:
     return getattr(node, "id", "(...)") + "".join(reversed(names))
 
 
-def _step(code: Code, text: str) -> Step:
-    scope = code.frame.scope
-    return Step(files.shown(scope.path), code.node.lineno, scope.name, text)
+def _steps(chain: list[tuple[Code, str]]) -> list[Step]:
+    """One for each line."""
+    lines = groupby(chain, lambda each: (each[0].frame.scope.path, each[0].node.lineno))
+    found = []
+    for (path, line), said in lines:
+        codes, texts = zip(*said, strict=True)
+        found.append(Step(files.shown(path), line, codes[-1].frame.scope.name, "; ".join(texts)))
+    return found

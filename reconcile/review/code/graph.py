@@ -14,7 +14,7 @@ from reconcile.review.code.queues import Enqueue, Queues
 from reconcile.review.code.scopes import Around, Part, Scope
 from reconcile.review.code.settings import Settings
 from reconcile.review.code.signals import Signals
-from reconcile.review.code.syntax import argument, arguments, last_name
+from reconcile.review.code.syntax import arguments, last_name
 from reconcile.review.code.values import Code, Frame, Instance, Library
 
 # Mail backends that only store a message, for something else to send.
@@ -98,7 +98,8 @@ class Graph:
         self.limits_all_sockets |= last_name(site.node) == "setdefaulttimeout"
         function = self._function(called, site)
         if function:
-            self._link(site, function)
+            for each in (function, *self._implementations(function)):
+                self._link(site, each)
         elif not isinstance(called, Scope):
             self.unfollowed.append(site)
         for receiver in self._signals.set_off_by(site.code):
@@ -121,6 +122,13 @@ class Graph:
                 called = None if only[0].parent is site.frame.owner else Frame.of(only[0])
         return called if isinstance(called, Frame) else None
 
+    def _implementations(self, method: Frame) -> list[Frame]:
+        """What may run in place of an abstract method."""
+        if not method.owner or not method.scope.is_abstract:
+            return []
+        named = map(Frame.of, self.methods.get(method.scope.short_name, ()))
+        return [each for each in named if each.owner and method.owner in self.names.ancestors(each.owner)[1:]]
+
     def _follow_arguments(self, site: Site, helper: Frame | None) -> None:
         for given in arguments(site.node):
             is_partial = isinstance(given, ast.Call) and last_name(given) == "partial" and given.args
@@ -134,7 +142,7 @@ class Graph:
             outside = clients.recognise(function) if isinstance(function, Library) else None
             if not outside and not isinstance(function, Frame):
                 continue
-            inner = self._around_argument(site, helper, given)
+            inner = () if last_name(site.node) == "map" else self._around_argument(site, helper, given)
             handed = replace(site, direct=False, later=inner is None, inner=inner or ())
             if isinstance(function, Frame):
                 self._link(handed, function)
@@ -150,7 +158,9 @@ class Graph:
         """What a helper puts around the function that it is given. None if it is not seen to call it."""
         if not helper or not depth:
             return None
-        name = next((each for each in helper.scope.bindings if passed(site, helper, each) is given), "")
+        name = next(
+            (each for each in helper.scope.bindings if helper.scope.argument(site.node, each) is given), ""
+        )
         if (found := self._around_parameter(helper, name)) is not None:
             return found
         for call, around in helper.scope.calls:
@@ -206,12 +216,3 @@ class Graph:
                         *decorators,
                     )
         return None
-
-
-def passed(site: Site, callee: Frame, parameter: str) -> ast.expr | None:
-    """The argument that a call gives for a parameter."""
-    positional = callee.scope.parameters
-    is_bound = positional[:1] in (["self"], ["cls"])
-    by_position = dict(zip(positional[is_bound:], site.node.args, strict=False))
-    found = argument(site.node, parameter) or by_position.get(parameter)
-    return None if isinstance(found, ast.Starred) else found

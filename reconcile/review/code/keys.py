@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator, Sequence
 
 from reconcile.review.code import constants, parts
-from reconcile.review.code.analysis import Analysis
+from reconcile.review.code.analysis import Analysis, remembered
 from reconcile.review.code.graph import Site
 from reconcile.review.code.routes import Route, argument_for
-from reconcile.review.code.syntax import arguments, inside, last_name, words
+from reconcile.review.code.syntax import arguments, as_written, inside, last_name, words
 from reconcile.review.code.values import Code
 
 # X-Request-Id is not among these, because it only traces.
@@ -30,8 +30,10 @@ _COUNTS_ATTEMPTS = re.compile(
 )
 ATTEMPT_NAME = re.compile(r"_*(n_|num_)?(attempts?|retry|retries|tries|try)(_?(count|number|num|no|n))?_*")
 _STEPS = 8
+_PURE = {"str", "int", "round", "repr", "hash", "format", "join", "force_str", "force_bytes"}
 
 
+@remembered
 def of_call(analysis: Analysis, site: Site, label: re.Pattern[str] = KEY) -> list[Code]:
     named = (pair for part in parts.of_call(analysis, site) for pair in parts.labelled(analysis, part))
     return [value for name, value in named if label.search(name)]
@@ -69,7 +71,7 @@ def _kind(analysis: Analysis, code: Code) -> str:
         name = analysis.names.library_name(node.func, frame)
         return next((kind for kind, pattern in _SOURCES.items() if pattern.fullmatch(name)), "")
     if isinstance(node, ast.Attribute):
-        return ATTEMPT if _COUNTS_ATTEMPTS.search(ast.unparse(node)) else ""
+        return ATTEMPT if _COUNTS_ATTEMPTS.search(as_written(node)) else ""
     if isinstance(node, ast.Name) and ATTEMPT_NAME.fullmatch(node.id):
         counters = constants.assigned(analysis.names, code, ("iterated", "assigned"))
         is_counted = any(
@@ -96,9 +98,6 @@ def _operands(analysis: Analysis, code: Code) -> list[Code]:
         entries = constants.entries(analysis.names, Code(node.value, frame))
         return [entries[name] for name in [node.slice.value] if name in entries]
     return [Code(each, frame) for each in found]
-
-
-_PURE = {"str", "int", "round", "repr", "hash", "format", "join", "force_str", "force_bytes"}
 
 
 def _origins(analysis: Analysis, code: Code) -> Iterator[tuple[Code, Route]]:

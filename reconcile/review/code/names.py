@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
+from reconcile.review.code.callers import Callers
 from reconcile.review.code.project import Project
 from reconcile.review.code.scopes import Binding, Scope
 from reconcile.review.code.syntax import argument, inside, last_name
@@ -19,8 +20,9 @@ _MORE_ROWS |= {"select_related", "prefetch_related", "select_for_update", "using
 
 
 class Names:
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, from_callers: bool = True) -> None:
         self.project = project
+        self._callers = Callers(project, Names(project, from_callers=False).value) if from_callers else None
         self._values: dict[Any, Value] = {}
         self._ancestors: dict[Scope, list[Scope | Library]] = {}
         self._depth = 0
@@ -98,7 +100,19 @@ class Names:
     def _parameter(self, parameter: ast.arg, frame: Frame) -> Value:
         if frame.owner and parameter.arg in ("self", "cls"):
             return Instance(frame.owner) if parameter.arg == "self" else frame.owner
-        return self._annotated(parameter.annotation, frame)
+        return self._annotated(parameter.annotation, frame) or self._once(
+            parameter, self._passed, parameter, frame
+        )
+
+    def _passed(self, parameter: ast.arg, frame: Frame) -> Value:
+        """The object that a function is given, if most of its callers show it and none shows another."""
+        if not self._callers or frame.scope.kind != "function":
+            return None
+        given = [self.value(*each) for each in self._callers.arguments(frame.scope, parameter.arg)]
+        known = [
+            each for each in given if isinstance(each, Instance) or (isinstance(each, Library) and each.calls)
+        ]
+        return known[0] if len(set(known)) == 1 and 2 * len(known) >= len(given) else None
 
     def _annotated(self, annotation: Any, frame: Frame) -> Value:
         match annotation:
@@ -130,7 +144,11 @@ class Names:
     def attribute(self, of: Value, name: str) -> Value:
         match of:
             case Library():
-                return Rows(None) if name == "objects" else replace(of, name=f"{of.name}.{name}")
+                return (
+                    Rows(None)
+                    if name == "objects" and not of.calls
+                    else replace(of, name=f"{of.name}.{name}")
+                )
             case Package():
                 return self.imported(f"{of.name}.{name}")
             case Scope(kind="module"):

@@ -1,11 +1,11 @@
 """What a value is put together from, such as the headers of a request or the options of a session."""
 
 import ast
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator
 
 from reconcile.review.code import constants
-from reconcile.review.code.analysis import Analysis
+from reconcile.review.code.analysis import Analysis, remembered
 from reconcile.review.code.graph import Site
 from reconcile.review.code.syntax import arguments, last_name, root_name
 from reconcile.review.code.values import Code, Frame
@@ -46,7 +46,7 @@ def _behind(analysis: Analysis, code: Code) -> Iterator[Code]:
         # A reply is not made of what was sent.
         yield from (each for each in assigned if not analysis.graph.goes_outside(each))
         for home in dict.fromkeys([frame, *(each.frame for each in assigned)]):
-            yield from _changes(home, last_name(node))
+            yield from _changes(analysis, home).get(last_name(node), ())
     called = analysis.names.function(node.func if isinstance(node, ast.Call) else node, frame)
     if called and (isinstance(node, ast.Call) or called.scope.is_property):
         yield from (Code(each, called) for each in called.scope.returns if not _passes_on(each))
@@ -57,14 +57,16 @@ def _passes_on(returned: ast.expr) -> bool:
     return isinstance(returned, ast.Call) and any(isinstance(each, ast.Starred) for each in returned.args)
 
 
-def _changes(frame: Frame, name: str) -> Iterator[Code]:
-    """Assignments to the items and attributes of what has this name, and calls that add to it."""
+@remembered
+def _changes(analysis: Analysis, frame: Frame) -> dict[str, list[Code]]:
+    """By the name of an object: assignments to its items and attributes, and calls that add to it."""
+    found = defaultdict(list)
     for store in frame.scope.stores:
-        if root_name(store.targets[0]) == name:
-            yield Code(store, frame)
+        found[root_name(store.targets[0])].append(Code(store, frame))
     for call, _ in frame.scope.calls:
-        if last_name(call) in _CHANGE_THEIR_OBJECT and root_name(call.func) == name:
-            yield Code(call, frame)
+        if last_name(call) in _CHANGE_THEIR_OBJECT:
+            found[root_name(call.func)].append(Code(call, frame))
+    return found
 
 
 def labelled(analysis: Analysis, code: Code) -> Iterator[tuple[str, Code]]:

@@ -9,7 +9,7 @@ from reconcile.review.code import constants
 from reconcile.review.code.names import Names
 from reconcile.review.code.scopes import Scope
 from reconcile.review.code.settings import Settings
-from reconcile.review.code.syntax import argument, is_none, last_name, words
+from reconcile.review.code.syntax import argument, as_written, is_none, last_name, words
 from reconcile.review.code.values import Code, Frame, Instance
 
 CELERY, DJANGO_Q, RQ, TASKS, DRAMATIQ, HUEY = "Celery", "django-q2", "RQ", "django.tasks", "Dramatiq", "Huey"
@@ -87,7 +87,7 @@ class Queues:
             for declaration in (decorator, *self._used_by(decorator)):
                 node, frame = declaration
                 name = self._names.library_name(getattr(node, "func", node), frame).removesuffix("()")
-                is_apps = not name and re.search(r"app\.task$", ast.unparse(getattr(node, "func", node)))
+                is_apps = not name and re.search(r"app\.task$", as_written(getattr(node, "func", node)))
                 if queue := _matching(_DECORATORS, name) or (CELERY if is_apps else ""):
                     options = constants.entries(self._names, declaration) | constants.entries(
                         self._names, decorator
@@ -138,10 +138,14 @@ class Queues:
             if "q_options" in options:
                 options |= constants.entries(self._names, options["q_options"])
             return Enqueue(queue, self._given_job(queue, Code(call, frame), options), name, options)
+        if re.fullmatch(r"celery\.(canvas\.)?(chain|group|chord)\(\)", name):
+            return Enqueue(CELERY, None, "")
         if not isinstance(function, ast.Attribute):
             return None
         task = constants.written_out(self._names, Code(function.value, frame)).node
         task = task if last_name(task) in _SIGNATURES else function.value
+        while isinstance(task, ast.BinOp):  # A chain, written with `|`.
+            task = task.left
         while isinstance(task, ast.Call) and isinstance(task.func, ast.Attribute):
             if task.func.attr not in _SIGNATURES:
                 break

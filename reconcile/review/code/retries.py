@@ -5,12 +5,21 @@ import re
 from typing import Any, NamedTuple
 
 from reconcile.review.code import clients, constants, parts, queues
-from reconcile.review.code.analysis import Analysis
+from reconcile.review.code.analysis import Analysis, remembered
 from reconcile.review.code.graph import Layer, Site
 from reconcile.review.code.keys import ATTEMPT_NAME
 from reconcile.review.code.queues import Job
 from reconcile.review.code.routes import is_parameter
-from reconcile.review.code.syntax import argument, arguments, elements, inside, is_none, last_name, words
+from reconcile.review.code.syntax import (
+    argument,
+    arguments,
+    as_written,
+    elements,
+    inside,
+    is_none,
+    last_name,
+    words,
+)
 from reconcile.review.code.values import Code, Frame
 
 # A class of error and its bases, by their last names.
@@ -67,7 +76,7 @@ def by_library(analysis: Analysis, layer: Layer, error: Error) -> Retry | None:
     endless = all(is_none(each.node) or last_name(each.node) == "stop_never" for each in limits)
     if name.startswith("stamina"):  # It has two limits by default.
         endless &= len(limits) == 2
-    if any(analysis.literal(*each) == 1 or ast.unparse(each.node).endswith("attempt(1)") for each in limits):
+    if any(analysis.literal(*each) == 1 or as_written(each.node).endswith("attempt(1)") for each in limits):
         return None
     is_open = len(given) > position + 1 or any(not each.arg for each in getattr(node, "keywords", []))
     return Retry(Code(layer.node, layer.frame), name, endless and not is_open)
@@ -91,7 +100,13 @@ def by_loop(analysis: Analysis, layer: Layer, site: Site) -> Retry | None:
 
 
 def _while_repeats(loop: ast.While, site: Site) -> bool:
-    if not isinstance(loop.test, ast.Constant) and not _UNTIL_IT_WORKS.search(words(loop.test)):
+    counted = {
+        last_name(each.target) for each in inside(loop.body, ast.AugAssign) if as_written(each.value) == "1"
+    }
+    counts_turns = bool(counted & {*words(loop.test).split()} - _used_by(site)) and "len" not in words(
+        loop.test
+    )
+    if not (isinstance(loop.test, ast.Constant) or counts_turns or _UNTIL_IT_WORKS.search(words(loop.test))):
         return False
     # One that fetches the next piece of work in each turn sends something else each time.
     earlier = (each for each in inside(loop.body, ast.Assign) if each.end_lineno < site.node.lineno)
@@ -170,6 +185,7 @@ def by_call(analysis: Analysis, call: ast.Call, frame: Frame) -> Retry | None:
     )
 
 
+@remembered
 def by_client(analysis: Analysis, site: Site) -> Retry | None:
     """Stripe's SDK adds a key of its own to what it retries, and httpx retries only connecting."""
     assert site.outside

@@ -7,27 +7,30 @@ from itertools import takewhile
 from typing import Any
 
 from reconcile.review.code import constants
-from reconcile.review.code.graph import Graph, Site, passed
+from reconcile.review.code.graph import Graph, Site
 from reconcile.review.code.syntax import argument, has_unpacking, is_none, last_name, words
 from reconcile.review.code.values import Code, Frame
 
 # Calls that lead to one another, the outermost first.
 Route = tuple[Site, ...]
 
-MAX_CALLS = 40  # In one route.
+MAX_CALLS = 20  # In one route, unless a rule asks for more.
+_ARGUMENTS_REACH = 8  # How many calls down an argument is followed to a condition.
 
 
 class Routes:
     def __init__(self, graph: Graph) -> None:
         self._graph, self._names = graph, graph.names
 
-    def to(self, site: Site, stop: Callable[[Route], Any] = lambda route: False) -> Iterator[Route]:
+    def to(
+        self, site: Site, stop: Callable[[Route], Any] = lambda route: False, limit: float = MAX_CALLS
+    ) -> Iterator[Route]:
         """The shortest route from each call that leads to this one. None goes above one that `stop` holds."""
         waiting: deque[Route] = deque([(site,)] if self._is_possible((site,)) else [])
         seen = {site}
         while waiting:
             yield (route := waiting.popleft())
-            if len(route) < MAX_CALLS and not stop(route):
+            if len(route) < limit and not stop(route):
                 for longer in self.longer(route):
                     if longer[0] not in seen:
                         seen.add(longer[0])
@@ -36,7 +39,7 @@ class Routes:
     def longer(self, route: Route) -> Iterator[Route]:
         """The route with each call that runs its first function there and then."""
         for caller in self._graph.callers.get(route[0].frame, ()):
-            if not caller.later and self._is_possible((caller, *route)):
+            if not caller.later and self._is_possible((caller, *route[:_ARGUMENTS_REACH])):
                 yield (caller, *route)
 
     def given(self, route: Route, code: Code) -> Code:
@@ -111,7 +114,7 @@ def is_parameter(code: Code) -> bool:
 
 def argument_for(caller: Site, callee: Frame, parameter: str) -> Code | None:
     """What a call gives for a parameter, or else its default."""
-    if given := passed(caller, callee, parameter):
+    if given := callee.scope.argument(caller.node, parameter):
         return Code(given, caller.frame)
     default = None if has_unpacking(caller.node) else callee.scope.default_of(parameter)
     return Code(default, callee.outer) if default else None

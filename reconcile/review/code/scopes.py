@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from reconcile.review.code.syntax import last_name
+from reconcile.review.code.syntax import argument, last_name
 
 Part = Literal["with", "try", "except", "loop", "if", "else", "decorator", "call"]
 # The statements around a call, innermost first.
@@ -70,6 +70,17 @@ class Scope:
                 if last_name(getattr(store.targets[0], "value", None)) == "self":
                     found[last_name(store.targets[0])].append((method, store.value))
         return found
+
+    @property
+    def is_abstract(self) -> bool:
+        last = self.node.body[-1] if isinstance(self.node.body, list) else None
+        is_marked = "abstractmethod" in map(last_name, self.decorators)
+        return is_marked or last_name(getattr(last, "exc", None)) == "NotImplementedError"
+
+    def argument(self, call: ast.Call, parameter: str) -> ast.expr | None:
+        """What a call of this function gives for a parameter."""
+        positional = self.parameters[self.parameters[:1] in (["self"], ["cls"]) :]
+        return argument(call, parameter, positional.index(parameter) if parameter in positional else None)
 
     def default_of(self, name: str) -> ast.expr | None:
         arguments = self.node.args
@@ -211,7 +222,7 @@ class _Reader:
 
 _READERS: dict[type, Any] = {
     **dict.fromkeys((ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef), _Reader.definition),
-    **dict.fromkeys((ast.Assign, ast.AnnAssign, ast.NamedExpr), _Reader.assignment),
+    **dict.fromkeys((ast.Assign, ast.AnnAssign, ast.AugAssign, ast.NamedExpr), _Reader.assignment),
     **dict.fromkeys((ast.With, ast.AsyncWith), _Reader.with_block),
     **dict.fromkeys((ast.Try, ast.TryStar), _Reader.try_block),
     **dict.fromkeys((ast.For, ast.AsyncFor), _Reader.for_loop),

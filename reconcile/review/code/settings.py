@@ -80,7 +80,10 @@ class Settings:
 
 def _has_settings(module: Scope, root: Path) -> bool:
     parts = module.path.relative_to(root).with_suffix("").parts[-2:]
-    return any(map(_HOLDS_SETTINGS.search, parts)) or not _SURE_SIGNS.isdisjoint(module.bindings)
+    makes_celery = any(last_name(call) == "Celery" for call, _ in module.calls)
+    return (
+        makes_celery or any(map(_HOLDS_SETTINGS.search, parts)) or not _SURE_SIGNS.isdisjoint(module.bindings)
+    )
 
 
 def _path_of(target: ast.expr) -> str:

@@ -67,3 +67,11 @@ def root_name(node: Any) -> str:
 def split_words(name: str) -> list[str]:
     """In lower case, from snake case, camel case or a path."""
     return [each.lower() for each in re.findall(r"[A-Z]+\d*(?![a-z])|[A-Za-z][a-z\d]*", name)]
+
+
+def as_written(node: ast.AST) -> str:
+    """Blank for an expression that parses, but is nested too deeply to be written back."""
+    try:
+        return ast.unparse(node)
+    except RecursionError:
+        return ""

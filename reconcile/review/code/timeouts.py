@@ -13,6 +13,9 @@ from reconcile.review.code.syntax import argument, elements, last_name, words
 from reconcile.review.code.values import Code
 
 _NOT_GIVEN: Any = object()
+_USE_PLAIN_SOCKETS = (clients.URLLIB, clients.HTTP_CLIENT, clients.SMTP)
+_LIMITS = ("read", "sock_read", "timeout", "total")
+_SMTP_BACKEND = "django.core.mail.backends.smtp.EmailBackend"
 _POSITIONS = {"urlopen": 2, "open": 2, "SMTP": 3}
 
 
@@ -37,7 +40,7 @@ def on(analysis: Analysis, route: Route) -> Any:
         if not made_by or _is_limited_elsewhere(analysis, site):
             return UNKNOWN
         found = _NOT_GIVEN if client is clients.REQUESTS else _given(analysis, route, made_by[0])
-    if found is _NOT_GIVEN and client in (clients.URLLIB, clients.SMTP) and analysis.graph.limits_all_sockets:
+    if found is _NOT_GIVEN and client in _USE_PLAIN_SOCKETS and analysis.graph.limits_all_sockets:
         return UNKNOWN
     return client.default_timeout if found is _NOT_GIVEN else found
 
@@ -80,9 +83,6 @@ def _seconds(analysis: Analysis, route: Route, code: Code) -> Any:
         return analysis.literal(last[0], frame) if last else UNKNOWN
     # A None that comes from a setting or an attribute is likely to be set somewhere else.
     return analysis.literal(node, frame) or UNKNOWN
-
-
-_LIMITS = ("read", "sock_read", "timeout", "total")
 
 
 def _is_limited_elsewhere(analysis: Analysis, site: Site) -> bool:
@@ -139,6 +139,3 @@ def _of_mail(analysis: Analysis, site: Site) -> Any:
     backend = settings.get("EMAIL_BACKEND", _SMTP_BACKEND if settings.code("EMAIL_HOST") else UNKNOWN)
     has_its_own = "connection" in words(site.frame.scope.node) or analysis.graph.limits_all_sockets
     return None if backend == _SMTP_BACKEND and not has_its_own else UNKNOWN
-
-
-_SMTP_BACKEND = "django.core.mail.backends.smtp.EmailBackend"

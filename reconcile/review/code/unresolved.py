@@ -23,7 +23,7 @@ _SOUNDS_OUTSIDE = {
     "delay",
     "enqueue",
 }
-_CLIENTS_NOT_READ = ("http.client.", "urllib3.", "ftplib.", "imaplib.", "xmlrpc.", "socket.create_connection")
+_CLIENTS_NOT_READ = ("urllib3.", "ftplib.", "imaplib.", "xmlrpc.", "socket.create_connection")
 _EVERY_OBJECTS = {*dir(dict), *dir(list), *dir(str), *dir(set), "save", "delete", "create", "filter", "all"}
 
 

@@ -4,7 +4,7 @@ import ast
 import re
 
 from reconcile.review.code import clients
-from reconcile.review.code.analysis import Analysis
+from reconcile.review.code.analysis import Analysis, remembered
 from reconcile.review.code.routes import Route, is_parameter
 from reconcile.review.code.syntax import argument, inside, is_none, last_name, split_words
 from reconcile.review.code.values import Code
@@ -12,12 +12,17 @@ from reconcile.review.code.values import Code
 # A POST to an address with such a word, or from a function that is so named, is taken for a question.
 _QUESTIONS = {"oauth", "oauth2", "authenticate", "token", "login", "search", "query", "graphql", "lookup"}
 _QUESTIONS |= {"verify", "siteverify", "validate", "captcha", "recaptcha", "introspect", "translate"}
-_QUESTIONS |= {"purge", "preview", "render", "convert", "ping", "heartbeat", "embeddings", "completions"}
+_QUESTIONS |= {"purge", "preview", "render", "convert", "embeddings", "completions"}
+# Nor does it matter if one of these is repeated or lost.
+_SIGNS_OF_LIFE = {"ping", "heartbeat", "snitch", "healthcheck", "stats", "metrics", "telemetry", "analytics"}
 _ASKING_VERBS = {"get", "fetch", "list", "check", "is", "has", "find", "load", "download", "refresh", "test"}
 
 
+@remembered
 def is_write(analysis: Analysis, route: Route) -> bool | None:
     """None where it depends on a caller above the route."""
+    if len(route) > 1 and (known := is_write(analysis, route[1:])) is not None:
+        return known
     site = route[-1]
     assert site.outside
     client, method = site.outside.client, site.outside.function
@@ -40,7 +45,7 @@ def is_write(analysis: Analysis, route: Route) -> bool | None:
         return None
     name = split_words(site.frame.scope.short_name)
     is_asking = site.frame not in analysis.entries and not _ASKING_VERBS.isdisjoint(name[:1])
-    return not is_asking and _QUESTIONS.isdisjoint([*words, *name])
+    return not is_asking and (_QUESTIONS | _SIGNS_OF_LIFE).isdisjoint([*words, *name])
 
 
 def _method(analysis: Analysis, route: Route, node: ast.expr | None) -> str:

@@ -218,3 +218,18 @@ def test_a_review_that_cannot_be_made_says_why_and_exits_with_2(write, arguments
     write({"app.py": "", "notes.txt": ""})
     printed, status = review(*arguments)
     assert message in printed and status == 2
+
+
+def test_a_transaction_is_found_however_deep_the_call(write):
+    chain = "".join(f"def f{n}(): f{n + 1}()\n" for n in range(1500)) + "def f1500(): httpx.get('/')"
+    write({"app.py": f"import django, httpx\n@django.db.transaction.atomic\n{chain}"})
+    (finding,) = report.review(".").findings
+    assert (finding.rule, len(finding.chain)) == ("call_in_transaction", 1502)
+
+
+@pytest.mark.parametrize("terms", [250, 300, 350])
+def test_a_very_long_expression_is_reviewed_or_its_file_is_named(write, terms):
+    test = "+".join(["x"] * terms)
+    write({"app.py": f"import requests\nfor _ in range(2):\n  requests.post('/')\n  if {test}: break"})
+    found = report.review(".")
+    assert len(found.findings) + len(found.skipped) == 1

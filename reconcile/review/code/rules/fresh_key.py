@@ -8,7 +8,7 @@ from reconcile.review.code.faults import Cause, Fault
 from reconcile.review.code.graph import Site
 from reconcile.review.code.routes import Route
 from reconcile.review.code.rules import unsafe_retry
-from reconcile.review.code.syntax import argument, inside, last_name
+from reconcile.review.code.syntax import argument, as_written, inside, last_name
 from reconcile.review.code.values import Code
 
 _KEY_OR_REFERENCE = re.compile(rf"{keys.KEY.pattern}|^(ref|reference|request[-_]id)$")
@@ -42,7 +42,7 @@ def _fault(key: Code, kind: str, source: Code, route: Route, fix: str = _FIX) ->
 
 
 def _in_a_stage(analysis: Analysis, site: Site) -> Iterator[Fault]:
-    if "objects" in ast.unparse(site.node.func):
+    if "objects" in as_written(site.node.func):
         return
     for key in keys.of_call(analysis, site, _KEY_OR_REFERENCE):
         for kind, source, route in keys.fresh_sources(analysis, key, (site,)):
@@ -103,14 +103,14 @@ def _in_our_key(analysis: Analysis, site: Site) -> Iterator[Fault]:
 def _of_key(analysis: Analysis, site: Site, key: Code) -> Iterator[Fault]:
     template = analysis.literal(*key)
     fields = re.findall(r"\{([\w.]+)", template) if isinstance(template, str) else []
-    written = ast.unparse(analysis.routes.given((), key).node)
+    written = as_written(analysis.routes.given((), key).node)
     if "self.request.id" in written or any(
         keys.ATTEMPT_NAME.fullmatch(each.split(".")[-1]) for each in fields
     ):
         yield _fault(key, keys.ATTEMPT, key, (site,))
     for kind, source, route in keys.fresh_sources(analysis, key, (site,)):
         if kind != keys.CLOCK or not _PERIOD.search(
-            written + ast.unparse(source.node)
+            written + as_written(source.node)
         ):  # "Once a day" is sound.
             yield _fault(key, kind, source, route)
             break

@@ -11,6 +11,7 @@ _FIXES = {
     clients.HTTPX: "Replace None with httpx.Timeout(5, connect=2).",
     clients.AIOHTTP: "Pass timeout=aiohttp.ClientTimeout(total=30).",
     clients.URLLIB: "Call urlopen with timeout=5.",
+    clients.HTTP_CLIENT: "Pass timeout=5 where the connection is made.",
     clients.SMTP: "Pass timeout=10 where the connection is made.",
     clients.BOTO3: "Give the client's Config a read_timeout.",
     clients.TWILIO: "Make the client with http_client=TwilioHttpClient(timeout=10).",

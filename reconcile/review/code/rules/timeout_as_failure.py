@@ -7,11 +7,20 @@ from reconcile.review.code.analysis import Analysis, route_in
 from reconcile.review.code.faults import Cause, Fault, place
 from reconcile.review.code.routes import Route
 from reconcile.review.code.rules.advice import protect
-from reconcile.review.code.syntax import arguments, elements, inside, last_name, split_words, words
+from reconcile.review.code.syntax import (
+    arguments,
+    as_written,
+    elements,
+    inside,
+    is_none,
+    last_name,
+    split_words,
+    words,
+)
 from reconcile.review.code.values import Code
 
 _FAILED = {"fail", "failed", "failure", "error", "errored", "declined", "rejected", "cancelled", "canceled"}
-_IN_DOUBT = re.compile(r"unknown|uncertain|doubt|unconfirmed|indeterminate|ambiguous|reconcil|pending|review")
+_IN_DOUBT = re.compile(r"unknown|uncertain|doubt|unconfirmed|indeterminate|ambiguous|reconcil|review|verif")
 _LOGS = re.compile(
     r"(?<![a-z])(log|logger|logging|print|warn|warnings|sentry|capture|stderr|stdout|traceback|report)"
 )
@@ -46,7 +55,7 @@ def _what_it_does(analysis: Analysis, handler: Code, route: Route) -> str:
     )
     if _IN_DOUBT.search(words(body)) or fates.tells_errors_apart(body) or (is_broad and distance > _NEAR):
         return ""
-    if any(map(_records_failure, inside(body, ast.Assign | ast.Call))):
+    if any(map(_records_failure, inside(body, ast.Assign | ast.Call | ast.Return))):
         return "records the timeout as a failure"
     in_a_stage = route[-1].frame in analysis.in_stages
     if in_a_stage and any(last_name(each.value) in ("Retry", "Done") for each in inside(body, ast.Return)):
@@ -65,16 +74,22 @@ def _only_logs(statement: ast.stmt) -> bool:
 
 
 def _does_nothing(statement: ast.stmt) -> bool:
+    if isinstance(statement, ast.Assign):
+        return isinstance(statement.targets[0], ast.Name) and is_none(statement.value)
     if isinstance(statement, ast.Return):
-        return statement.value is None or ast.unparse(statement.value) in ("None", "False", "{}", "[]")
-    return isinstance(statement, ast.Pass | ast.Continue) or ast.unparse(statement) == "..."
+        return statement.value is None or as_written(statement.value) in ("None", "False", "{}", "[]")
+    return isinstance(statement, ast.Pass | ast.Continue) or as_written(statement) == "..."
 
 
-def _records_failure(node: ast.Assign | ast.Call) -> bool:
+def _records_failure(node: ast.Assign | ast.Call | ast.Return) -> bool:
+    if isinstance(node, ast.Return):
+        returned = node.value.values if isinstance(node.value, ast.Dict) else [node.value]
+        return any(each and "failed" in _said(each) and len(_said(each)) < 3 for each in returned)
     if isinstance(node, ast.Assign):
-        return any(
-            isinstance(each, ast.Attribute) and _is_failure(each.attr, node.value) for each in node.targets
-        )
+        fields = [
+            each for each in node.targets if isinstance(each, ast.Attribute) or last_name(each) == "status"
+        ]
+        return any(_is_failure(last_name(each), node.value) for each in fields)
     name = split_words(last_name(node))
     if last_name(node) == "Rejected" or name == ["fail"]:
         return True
@@ -90,9 +105,18 @@ def _is_failure(field: str, value: ast.expr) -> bool:
     named = {*split_words(field)}
     if isinstance(value, ast.Constant) and isinstance(value.value, bool):
         return bool(named & ({"failed"} if value.value else {"success", "succeeded", "paid", "sent"}))
-    said = split_words(str(value.value) if isinstance(value, ast.Constant) else last_name(value))
-    is_constant = not isinstance(value, ast.Name) or value.id.isupper()
-    return bool(named & {"status", "state", "result", "outcome"} and {*said} & _FAILED and is_constant)
+    return bool(named & {"status", "state", "result", "outcome"} and _FAILED & {*_said(value)})
+
+
+def _said(value: ast.expr) -> list[str]:
+    """The words of a string, or of a constant's name."""
+    if isinstance(value, ast.Constant):
+        return split_words(str(value.value))
+    return (
+        split_words(last_name(value))
+        if isinstance(value, ast.Attribute) or last_name(value).isupper()
+        else []
+    )
 
 
 def _fault(analysis: Analysis, route: Route, cause: Cause) -> Fault:
@@ -146,5 +170,5 @@ def _falls_through(handler: ast.ExceptHandler) -> bool:
     """Whether it goes on, and leaves nothing by which later code could tell that it ran."""
     last = handler.body[-1]
     if isinstance(last, ast.Assign):
-        return ast.unparse(last.value) in ("[]", "()", "{}", "None", "False")
+        return as_written(last.value) in ("[]", "()", "{}", "None", "False")
     return isinstance(last, ast.Pass | ast.Expr)

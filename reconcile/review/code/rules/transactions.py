@@ -1,9 +1,10 @@
 """`call_in_transaction` and `enqueue_before_commit`."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Container, Iterator
 
 from reconcile.review.code import entries, queues
-from reconcile.review.code.analysis import Analysis
+from reconcile.review.code.analysis import Analysis, remembered
 from reconcile.review.code.faults import Cause, Fault, place
 from reconcile.review.code.graph import Layer, Site
 from reconcile.review.code.routes import Route
@@ -58,11 +59,20 @@ def _transactions(analysis: Analysis, site: Site) -> Iterator[tuple[Route, Cause
     """The nearest transaction on each route to the call."""
 
     def ends(route: Route) -> bool:
-        return _checks_for_one(route[0]) or bool(_around(analysis, route[0]))
+        cause = _around(analysis, route[0])
+        is_nearest = bool(cause and cause.text == _BY_CODE)
+        return is_nearest or route[0].frame not in _below_transactions(analysis) or _checks_for_one(route[0])
 
-    for route in analysis.routes.to(site, stop=ends):
+    for route in analysis.routes.to(site, stop=ends, limit=math.inf):
         if not _checks_for_one(route[0]) and (cause := _around(analysis, route[0])):
             yield route, cause
+
+
+@remembered
+def _below_transactions(analysis: Analysis) -> Container[Frame]:
+    """The frames that some transaction leads to. Above any other there is none to look for."""
+    links = (link for frame in analysis.leading_outside for link in analysis.graph.callees.get(frame, ()))
+    return analysis.reached_from(callee for site, callee in links if _around(analysis, site))
 
 
 def _checks_for_one(site: Site) -> bool:
@@ -70,6 +80,7 @@ def _checks_for_one(site: Site) -> bool:
     return any(each in words(tests) for each in ("in_atomic_block", "get_autocommit"))
 
 
+@remembered
 def _around(analysis: Analysis, site: Site) -> Cause | None:
     for layer in analysis.graph.layers(site):
         if _is_transaction(analysis, layer):

@@ -3,12 +3,13 @@ import re
 from collections.abc import Iterator
 
 from reconcile.review.code import fates, queues
-from reconcile.review.code.analysis import Analysis
+from reconcile.review.code.analysis import Analysis, remembered
 from reconcile.review.code.faults import Cause, Fault, place
 from reconcile.review.code.graph import Layer, Site
 from reconcile.review.code.queues import Job
 from reconcile.review.code.routes import Route
-from reconcile.review.code.syntax import inside, last_name, words
+from reconcile.review.code.scopes import Scope
+from reconcile.review.code.syntax import argument, inside, last_name, words
 from reconcile.review.code.values import Code, Rows
 
 _PACES = re.compile(r"sleep|rate_?limit|throttl|limiter|\blimits\b|\bpace|\bpermit\b")
@@ -71,8 +72,7 @@ def _for_each_row(analysis: Analysis, site: Site) -> Iterator[Fault]:
     assert site.outside
 
     def is_paced(route: Route) -> bool:
-        scope = route[0].frame.scope
-        return bool(_PACES.search(words([*scope.decorators, *(call.func for call, _ in scope.calls)])))
+        return _paces(analysis, route[0].frame.scope)
 
     for route in analysis.routes.to(site, stop=lambda route: len(route) == _NEAR or is_paced(route)):
         loop = next(
@@ -88,12 +88,21 @@ def _for_each_row(analysis: Analysis, site: Site) -> Iterator[Fault]:
             yield Fault("unbounded", site.code, message, fix, route, cause, "EXT-4", is_mended_at_cause=True)
 
 
+@remembered
+def _paces(analysis: Analysis, scope: Scope) -> bool:
+    return bool(_PACES.search(words([*scope.decorators, *(call.func for call, _ in scope.calls)])))
+
+
+@remembered
 def _is_over_all_rows(analysis: Analysis, layer: Layer) -> bool:
     if not isinstance(layer.node, ast.For | ast.AsyncFor) or any(
         inside(layer.node.body, ast.Break | ast.Return)
     ):
         return False
-    rows = analysis.names.value(layer.node.iter, layer.frame)
+    over = layer.node.iter
+    rows = analysis.names.value(
+        argument(over, "iterable", 0) if last_name(over) == "enumerate" else over, layer.frame
+    )
     if not isinstance(rows, Rows) or rows.sliced:
         return False
     if rows.model and _SMALL_TABLE.search(rows.model.short_name):

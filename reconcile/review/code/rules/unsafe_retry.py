@@ -3,13 +3,14 @@ import re
 from collections.abc import Iterator
 
 from reconcile.review.code import constants, entries, fates, keys, retries, writes
-from reconcile.review.code.analysis import Analysis
+from reconcile.review.code.analysis import Analysis, remembered
 from reconcile.review.code.faults import Cause, Fault, place
 from reconcile.review.code.graph import Layer, Site
 from reconcile.review.code.retries import Retry
 from reconcile.review.code.routes import Route
 from reconcile.review.code.rules.advice import protect
-from reconcile.review.code.syntax import inside, last_name, words
+from reconcile.review.code.syntax import as_written, inside, last_name, words
+from reconcile.review.code.values import Frame
 
 _LATE = "acks_late, if the worker dies"
 _IN_A_STAGE = "Remove the retry. The engine retries what is safe."
@@ -91,36 +92,56 @@ def _after_a_later_error(analysis: Analysis, route: Route) -> Retry | None:
         return None
     if any(part in ("if", "else", "except") for site in route for part, _ in site.around):
         return None  # The condition may be that it is not done yet.
-    for later in analysis.routes_from(first.frame):
-        if later[-1].outside and later[0].node.lineno > (first.node.end_lineno or 0):
-            for fate in fates.of_each_error(analysis, later):
-                if fate.retry and fate.retry.job and fate.retry.job.frame == first.frame:
-                    return fate.retry
-    return None
+    later = (
+        retry for line, retry in _retried_calls(analysis, first.frame) if line > (first.node.end_lineno or 0)
+    )
+    return next(later, None)
+
+
+@remembered
+def _retried_calls(analysis: Analysis, job: Frame) -> list[tuple[int, Retry]]:
+    """The lines of a job at which an outside call's error has the job run again."""
+    return [
+        (route[0].node.lineno, fate.retry)
+        for route in analysis.routes_from(job)
+        for fate in (fates.of_each_error(analysis, route) if route[-1].outside else ())
+        if fate.retry and fate.retry.job and fate.retry.job.frame == job
+    ]
 
 
 def _after_a_bad_reply(analysis: Analysis, route: Route) -> Retry | None:
     """A 500 does not say that nothing was done. A 429 does."""
     site = route[0]
-    if _is_protected(analysis, route[1:]):
-        return None
-    for call, around in site.frame.scope.calls:
-        tests = (ast.unparse(test) for part, test in around if part in ("if", "else"))
-        if call.lineno > site.node.lineno and (retry := retries.by_call(analysis, call, site.frame)):
-            is_in_handler = any(part == "except" for part, _ in around)
-            if not is_in_handler and any(map(_BAD_REPLY.search, tests)):
-                return None if retry.job and _is_protected(analysis, route) else retry
+    later = (
+        each for each in _retries_by_reply(analysis, site.frame) if each.code.node.lineno > site.node.lineno
+    )
+    retry = next(later, None) or _by_loop_around(analysis, site)
+    return None if retry and _is_protected(analysis, route if retry.job else route[1:]) else retry
+
+
+@remembered
+def _retries_by_reply(analysis: Analysis, frame: Frame) -> list[Retry]:
+    found = []
+    for call, around in frame.scope.calls:
+        retry = retries.by_call(analysis, call, frame) if around else None
+        tests = (as_written(test) for part, test in around if part in ("if", "else"))
+        if retry and all(part != "except" for part, _ in around) and any(map(_BAD_REPLY.search, tests)):
+            found.append(retry)
+    return found
+
+
+@remembered
+def _by_loop_around(analysis: Analysis, site: Site) -> Retry | None:
     loop = next((each for each in analysis.graph.layers(site) if each.part == "loop"), None)
-    for branch in inside(loop.node.body, ast.If) if loop else ():
-        decides = any(inside(branch, ast.Break | ast.Return | ast.Continue))
-        if (
-            loop
-            and decides
-            and _BAD_REPLY.search(ast.unparse(branch.test))
-            and "429" not in ast.unparse(loop.node)
-        ):
-            return retries.by_loop(analysis, loop, site) if "page" not in words(loop.node) else None
-    return None
+    if not loop or re.search("429|page", as_written(loop.node).lower()):
+        return None
+    deciding = (
+        each
+        for each in inside(loop.node.body, ast.If)
+        if any(inside(each, ast.Break | ast.Return | ast.Continue))
+    )
+    is_by_reply = any(_BAD_REPLY.search(as_written(each.test)) for each in deciding)
+    return retries.by_loop(analysis, loop, site) if is_by_reply else None
 
 
 def _fault(analysis: Analysis, route: Route, retry: Retry) -> Fault:
@@ -136,5 +157,5 @@ def _fault(analysis: Analysis, route: Route, retry: Retry) -> Fault:
         fix = _IN_A_STAGE
     else:
         fix = "Send an idempotency key made from the record's id, or retry only a failure to connect."
-    cause = Cause(retry.code, "repeats the call")
+    cause = Cause(retry.code, "is acknowledged late" if retry.how == _LATE else "repeats the call")
     return Fault("unsafe_retry", site.code, message, fix, route, cause, is_mended_at_cause=retry.how != _LATE)
