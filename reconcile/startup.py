@@ -20,12 +20,12 @@ from reconcile.engine import listeners, wake
 from reconcile.engine.capacity import limits
 from reconcile.models import guards
 from reconcile.notifications import alerts, channels
-from reconcile.proposals import actions, receipts, rights, timers
+from reconcile.proposals import actions, receipts, rights, timers, withdrawn_rulings
 from reconcile.protection import discovery
 from reconcile.remote import declarations, steps
 from reconcile.restores import detection
 from reconcile.retention import erasure, pruning
-from reconcile.statements import approval, unapplied
+from reconcile.statements import approval, daily, unapplied, withdrawing
 from reconcile.statements import erasure as statement_erasure
 from reconcile.watching import messages, reruns, review, watcher
 from reconcile.webhooks import matching, unread
@@ -39,7 +39,8 @@ def install(app: AppConfig) -> None:
     _listen_to_the_engine()
     tasks.installed[:] = periodic_tasks()
     _listen_to_django(app)
-    actions.registered[approval.ACTION] = actions.Action(approval.run, approval.describe, approval.changed)
+    for action in (approval, withdrawing, withdrawn_rulings):
+        actions.registered[action.ACTION] = actions.Action(action.run, action.describe, action.changed)
     pruning.contents["statements erased"] = pruning.Content(
         statement_erasure.older_than, statement_erasure.erase, lambda: conf.statements().keep_for
     )
@@ -89,6 +90,7 @@ def periodic_tasks() -> list[Task | OnDemand]:
         Task("wake_stages", waking.wake_all, every=HOUR),
         Task("match_webhooks", matching.match_events),
         Task("forget_claims", steps.forget_old_claims, every=HOUR),
+        Task("fetch_statements", daily.start_due, every=HOUR),
         Task("check_for_restore", detection.check),
         Task("prune", pruning.prune_unless_restored, every=HOUR),
     ]

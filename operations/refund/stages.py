@@ -117,6 +117,9 @@ def follow_provider(change: Change) -> None:
     again until there is.
     """
     row, state = _row(change), change.state
+    if row and change.withdrawn and row.disputed == change.reference and change.concern != "mismatch":
+        row.disputed = ""  # There was no wrong refund after all.
+        row.save(update_fields=["disputed"])
     if state in ("ready", "sending"):
         with suppress(books.NoRoom, InvalidInput):  # `pay` will refuse to send it.
             row = row or _new_row(change)
@@ -135,7 +138,7 @@ def follow_provider(change: Change) -> None:
         # `post` runs once. After a reversal and a redo, the new refund is posted here.
         posted = state == "done" and _states(change)["post"] == "done"
         # A report of failure that is still disputed may be stale, so it reverses nothing yet.
-        posted = posted or (state == "unknown" and row.status == Status.SETTLED)
+        posted = posted or (state == "unknown" and row.status == Status.SETTLED and not change.withdrawn)
         books.move(row, Status.SETTLED if posted else Status.HELD, change.provider_ref)
 
 

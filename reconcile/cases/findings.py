@@ -7,8 +7,10 @@ from datetime import datetime
 from typing import Any
 
 from django.db import IntegrityError, transaction
+from django.db.models import CharField, QuerySet, Value
+from django.db.models.functions import Cast, Concat
 
-from reconcile.cases import lifecycle
+from reconcile.cases import grouping, lifecycle, locks
 from reconcile.cases.reasons import reason_for
 from reconcile.core import reasons
 from reconcile.core.definitions.names import LONGEST_PATH
@@ -50,6 +52,29 @@ def open_many(findings: Iterable[Finding]) -> list[Case]:
         return _open(by_key) if by_key else []
     except IntegrityError:  # Another transaction has just opened some of them.
         return _open(by_key)
+
+
+def correct(case: Case, finding: Finding) -> None:
+    """Have an open case say what is now known. It keeps its owner, its deadline and its notes."""
+    right = _case(_stored_key(finding.key), finding, None, clock.now())
+    money = ("amount", "currency") if finding.amount is not None else ()
+    columns = ("key", "reason", "summary", "summary_code", "details", *money)
+    Case.objects.open().filter(id=case.id).update(**{name: getattr(right, name) for name in columns})
+
+
+@transaction.atomic
+def clear(cases: "QuerySet[Case]", by: str = "") -> int:
+    """Close findings whose cause is gone. They give up their keys, so that the same can be found again."""
+    closed, now = locks.cases(cases), clock.now()
+    Case.objects.filter(id__in=[case.id for case in closed]).update(
+        key=Concat(Value("cleared:"), Cast("id", CharField())),
+        closed_at=now,
+        closed_by=by,
+        resolution=Case.Resolution.CLEARED,
+    )
+    if closed:
+        grouping.resolve_emptied(now, [case.incident_id for case in closed])
+    return len(closed)
 
 
 def _stored_key(key: str) -> str:

@@ -106,6 +106,8 @@ REASONS: dict[str, CaseReason] = {
     "only_here": CaseReason(_("Not in the provider's statement")),
     "twice_at_provider": CaseReason(_("Twice at the provider")),
     "differs": CaseReason(_("The statement differs")),
+    "statement_waits": CaseReason(_("A fetched statement needs a person")),
+    "withdrawn": CaseReason(_("Rested on withdrawn evidence")),
 }
 
 

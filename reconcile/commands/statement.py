@@ -3,8 +3,8 @@ import os
 import sys
 import tempfile
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable
-from itertools import islice
+from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,13 @@ from django.core.management.base import CommandError, OutputWrapper
 from reconcile import conf
 from reconcile.access import audit_trail, permissions
 from reconcile.cases import routing
+from reconcile.core.redaction import describe_error
 from reconcile.models.statements import Statement
-from reconcile.statements import arguments, jobs, mappings, printing, reports, service
+from reconcile.statements import arguments, daily, jobs, mappings, printing, reports, service, undoing
 from reconcile.statements.finder import Scope
-from reconcile.statements.matching import Match, Period
+from reconcile.statements.matching import Match, Period, matched
 from reconcile.statements.verdicts import Group, verdicts_in
-from reconcile.tabular import Unreadable
+from reconcile.tabular import Reader, Unreadable
 from reconcile.worker import inline
 
 
@@ -40,9 +41,23 @@ def add_arguments(parser: ArgumentParser) -> None:
     match.add_argument("--save-mapping", action="store_true", help="keep the choices for files like this one")
     match.add_argument("--apply", action="store_true", help="apply it; in production, propose to")
     match.add_argument("--as", dest="user", metavar="USERNAME", help="who applies or proposes it")
+    match.add_argument("--no-mapping", action="store_true", help="ignore the choices that were saved")
+    withdraw = actions.add_parser(
+        "withdraw", help="take back an applied statement; in production, propose to"
+    )
+    withdraw.add_argument("id", type=int, metavar="ID", help="the statement's number")
+    withdraw.add_argument("--reason", default="", help="what was wrong with it")
+    withdraw.add_argument("--dry-run", action="store_true", help="only show what it would do")
+    withdraw.add_argument("--as", dest="user", metavar="USERNAME", help="who withdraws or proposes it")
+    fetch = actions.add_parser("fetch", help="fetch and match one day's statement now")
+    fetch.add_argument("--provider", required=True, help="whose statement it is")
+    fetch.add_argument("--day", required=True, type=date.fromisoformat, help="in UTC, such as 2026-03-04")
 
 
 def run(options: Namespace, out: OutputWrapper) -> None:
+    if options.action in ("withdraw", "fetch"):
+        (_withdraw if options.action == "withdraw" else _fetch)(options, out)
+        return
     try:
         with arguments.path_of(options.file) as path:
             (_read if options.action == "read" else _match)(path, options, out)
@@ -71,12 +86,12 @@ def _match(path: Path, options: Namespace, out: OutputWrapper) -> None:
     scope = Scope(options.provider, options.tenant, options.operation).checked()
     user = _user(options.user)
     period = Period.between(options.start, options.end, conf.statements().edge)
-    reader = mappings.open_reader(path, arguments.options_of(options), scope)
+    read = partial(mappings.open_reader, path, scope=None if options.no_mapping else scope)
     limit = max(0, (100 if options.json else 10) if options.limit is None else options.limit)
-    with Match(reader, scope, period) as match:
-        summary = match.run(_progress(reader.table.size)).summary()
+    with matched(read, arguments.options_of(options), scope, period, _progress) as match:
+        summary, reader = match.summary(), match.reader
         shown = {
-            group: list(reports.describe(islice(match.rows(*verdicts_in(group)), limit))) for group in Group
+            group: list(reports.describe(match.rows(*verdicts_in(group), limit=limit))) for group in Group
         }
         if options.report:
             _write_report(match, options.report, path)
@@ -102,24 +117,56 @@ def _user(name: str | None) -> permissions.User | str:
 
 def _apply(match: Match, user: permissions.User | str, name: str) -> dict[str, Any]:
     statement, proposal = service.apply_match(user, name, match)
-    # A long plan is queued, so that it survives this process. It need not wait for a worker.
-    while statement and statement.state == Statement.State.APPLYING:
-        queued = jobs.operation.get(statement.job, statement.tenant or None)
-        if not queued or not inline.run_due(queued.id):
-            break
-        statement.refresh_from_db()
+    if statement:
+        _work_on(statement)
     state, counts = (statement.state, statement.applied) if statement else ("nothing_new", {})
     about = {"statement": statement and statement.id, "proposal": proposal and proposal.id}
     about |= {name: counts.get(name, 0) for name in ("evidence", "findings", "left_out")}
     return {"applied": {"state": "proposed" if state == "preview" else state, **about}}
 
 
-def _progress(total: int) -> Callable[[int], None]:
-    def show(rows: int) -> None:
-        if total > 50_000 and sys.stderr.isatty():
-            print(f"{rows:,} of about {total:,} rows", end="\r", file=sys.stderr)
+def _work_on(statement: Statement) -> None:
+    """A long plan is queued, so that it survives this process. It need not wait for a worker."""
+    while statement.state in (Statement.State.APPLYING, Statement.State.WITHDRAWING):
+        queued = jobs.operation.get(statement.job, statement.tenant or None)
+        if not queued or not inline.run_due(queued.id):
+            break
+        statement.refresh_from_db()
 
-    return show
+
+def _withdraw(options: Namespace, out: OutputWrapper) -> None:
+    user, statement = _user(options.user), Statement.objects.filter(id=options.id).first()
+    if statement is None:
+        raise CommandError(f"No statement has the number {options.id}.")
+    permissions.require(service.why_not_withdraw(user, statement))
+    out.write("\n".join(printing.forecast(undoing.forecast(statement))))
+    if options.dry_run:
+        out.write("This is a preview, and changed nothing.")
+        return
+    proposal = service.withdraw(user, statement, options.reason)
+    statement.refresh_from_db()
+    _work_on(statement)
+    out.write(printing.withdrawn(statement, proposal.id))
+
+
+def _fetch(options: Namespace, out: OutputWrapper) -> None:
+    import httpx
+
+    try:
+        statement = daily.fetch(options.provider, options.day)
+    except httpx.HTTPError as error:
+        raise CommandError(f"The statement could not be fetched: {describe_error(error)}") from None
+    ending = (
+        "brings nothing new"
+        if statement.state == Statement.State.AGREED
+        else "needs a person, and has a case"
+    )
+    out.write(f"Statement {statement.id} {ending}.")
+
+
+def _progress(reader: Reader) -> None:
+    if reader.table.size > 50_000 and sys.stderr.isatty():
+        print(f"{reader.rows:,} of about {reader.table.size:,} rows", end="\r", file=sys.stderr)
 
 
 def _write_report(match: Match, target: Path, source: Path) -> None:

@@ -36,9 +36,20 @@ class Statements:
     edge: float = 3600.0
     deadline: float = 900.0
     keep_for: float = 90.0 * DAY
+    fetch_days: int = 7
+    fetch_after: float = 2 * 3600.0
     layouts: Sequence[Any] = field(default_factory=list)
 
-    may_be_zero = ("max_bytes", "max_rows", "max_unpacked_bytes", "queue_above_bytes", "edge", "keep_for")
+    may_be_zero = (
+        "max_bytes",
+        "max_rows",
+        "max_unpacked_bytes",
+        "queue_above_bytes",
+        "edge",
+        "keep_for",
+        "fetch_days",
+        "fetch_after",
+    )
 
     def __post_init__(self) -> None:
         if self.keep_for > 36_500 * DAY:

@@ -28,8 +28,11 @@ COLUMNS = {
     "timezone": _("Time zone"),
     "debit": _("Debit, in place of an amount"),
     "credit": _("Credit, in place of an amount"),
+    "direction": _("Direction: in or out"),
+    "kind": _("Kind, such as refund or fee"),
+    "text": _("Text that may hold our reference"),
 }
-_MEANINGS = {
+MEANINGS = {
     "": _("Not known"),
     "done": _("It happened"),
     "accepted": _("Still under way"),
@@ -117,9 +120,12 @@ class MappingForm(forms.Form):
         label=_("Row of column names"), required=False, min_value=1, max_value=100
     )
     minor_units = forms.BooleanField(label=_("Amounts are in minor units: 1250 is 12.50"), required=False)
+    reverse_signs = forms.BooleanField(label=_("Money that went out is positive"), required=False)
     exact_ids = forms.BooleanField(label=_("Ids that look rounded are exact"), required=False)
     save = forms.BooleanField(
-        label=_("Use these choices for the next file with these headers"), required=False, initial=True
+        label=_("Once it is applied, use these choices for the next file with these headers"),
+        required=False,
+        initial=True,
     )
 
     def __init__(self, statement: Statement, data: Any = None) -> None:
@@ -130,13 +136,13 @@ class MappingForm(forms.Form):
         # A column that was chosen stays chosen even while another choice stops the reading.
         self.shown = header.get("columns", {}) | self.chosen.get("columns", {})
         self.words = [*dict.fromkeys([*header.get("unclear", []), *self.chosen.get("statuses", {})])]
-        super().__init__(data, initial=self.chosen)
+        super().__init__(data, initial=self.chosen | {"save": statement.save_options is not False})
         columns = [("", _("None")), *_choices(self.labels)]
         for name, label in COLUMNS.items() if self.labels else ():
             self.fields[f"column_{name}"] = _menu(label, columns, self.shown.get(name, ""))
         for number, word in enumerate(self.words):
             meaning = self.chosen.get("statuses", {}).get(word)
-            self.fields[f"status_{number}"] = _menu(f"“{word}”", _MEANINGS, meaning)
+            self.fields[f"status_{number}"] = _menu(f"“{word}”", MEANINGS, meaning)
         if (option := statement.problem.get("option")) in self.fields:
             field = self.fields[option]
             field.widget.attrs["autofocus"] = True

@@ -17,6 +17,7 @@ from reconcile.console.views import (
     statements,
     teams,
     triage,
+    withdrawing,
 )
 from reconcile.console.web import assets
 
@@ -43,6 +44,7 @@ urlpatterns = [
     path("operations/<int:pk>/notes/", triage.note, {"about": "operation"}, name="operation-note"),
     path("operations/<int:pk>/amend/", amending.amend, name="amend"),
     path("operations/stages/<int:pk>/record/", ruling.record_outcome, name="record"),
+    path("operations/rulings/<int:pk>/withdraw/", withdrawing.ruling, name="withdraw-ruling"),
     path("approvals/", approvals.index, name="approvals"),
     path("approvals/new/", proposing.propose, name="propose"),
     path("approvals/<int:pk>/", approvals.proposal, name="proposal"),
@@ -60,6 +62,8 @@ urlpatterns = [
     path("statements/<int:id>/mapping/", statements.mapping, name="statement-mapping"),
     path("statements/<int:id>/match/", statements.match_again, name="statement-match"),
     path("statements/<int:id>/apply/", statements.apply, name="statement-apply"),
+    path("statements/<int:id>/withdraw/", withdrawing.statement, name="statement-withdraw"),
+    path("statements/mappings/<int:id>/delete/", statements.forget, name="statement-forget"),
     path("statements/<int:id>/delete/", statements.delete, name="statement-delete"),
     path("statements/<int:id>/report.csv", statements.report, name="statement-report"),
 ]

@@ -96,3 +96,4 @@ class Change(Work):
     state: str
     previous: str
     concern: str = ""
+    withdrawn: bool = False  # Evidence was withdrawn, so `previous` may never have been true.

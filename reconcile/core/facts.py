@@ -156,6 +156,8 @@ class WatchedFacts:
 @dataclass(kw_only=True)
 class Facts(EvidenceFacts, RedoFacts, ScheduleFacts, WatchedFacts):
     unread: tuple[dict[str, Any], dict[str, Any]] = ({}, {})  # A later release's keys, kept as they came.
+    # What `core.replay` must know of the latest change, beside its outcome. It goes on the row of evidence.
+    weighing: dict[str, Any] = field(default_factory=dict, compare=False)
 
     def learn(
         self,
@@ -173,7 +175,10 @@ class Facts(EvidenceFacts, RedoFacts, ScheduleFacts, WatchedFacts):
         `present` marks the provider's present word, and `final` a provider whose failures are final.
         """
         provider_ref, ruled = str(outcome.provider_ref or ""), source == Source.PERSON
+        if source == Source.LOOKUP and not present and isinstance(outcome, Done | Accepted | Rejected):
+            self.weighing["stale"] = True
         if ruled:
+            self.weighing["doubts"] = self.doubts()
             self.restored_since_ruling = self.late_since_ruling = False
         verdict = AttemptResult.EFFECT
         if isinstance(outcome, Rejected) and attempt and not provider_ref:
@@ -212,12 +217,18 @@ class Facts(EvidenceFacts, RedoFacts, ScheduleFacts, WatchedFacts):
         if attempt:
             self._conclude(attempt, verdict, at)
 
+    def doubts(self) -> dict[str, Any]:
+        """Those that a ruling clears."""
+        names = ("sighted", "sighted_ids", "restored_since_ruling", "late_since_ruling")
+        return {name: value for name in names if (value := getattr(self, name))}
+
     def question_final_failures(self, reference: str, at: float) -> None:
         """A lookup that may be stale says "done". If that contradicts a failure, another must settle it."""
         ids = self.effects.get(reference, {})
         if not self.standing(reference) and any(flags & FINAL for flags in ids.values()):
             self.effects[reference] = {name: flags & ~FINAL for name, flags in ids.items()}
             self.check_at = at
+            self.weighing.setdefault("questions", []).append(reference)
 
     def _note_report(self, reference: str, at: float) -> None:
         self.lookup_overtaken = bool(self.looking_until)
@@ -237,7 +248,12 @@ class Facts(EvidenceFacts, RedoFacts, ScheduleFacts, WatchedFacts):
         send.until = max(send.until, at)
         if self.silent.pop(str(attempt), None):
             self.ruled_absent_at, self.ruled_failed = 0, {}
+            self.weighing["voids_rulings"] = True
             self.late_since_ruling |= attempt <= self.key_start
+
+    def take_weighing(self) -> dict[str, Any]:
+        taken, self.weighing = self.weighing, {}
+        return taken
 
     def close_rulings(self) -> None:
         self.rests_on_a_ruling |= bool(self.ruled_absent_at or self.ruled_failed)
@@ -319,7 +335,9 @@ def _unread(stored: dict[str, Any]) -> dict[str, Any]:
 
 _STORED_AS = {"key_generation": "key", "last_notified": "hooked", "on_change_failures": "hook_failures"}
 _FIELD_OF = {
-    _STORED_AS.get(part.name, part.name): part.name for part in fields(Facts) if part.name != "unread"
+    _STORED_AS.get(part.name, part.name): part.name
+    for part in fields(Facts)
+    if part.name not in ("unread", "weighing")
 }
 _FORMAT_1 = (
     *("sends", "adopted", "unreferenced", "restored", "effects", "mismatched", "present_at", "done_at"),

@@ -15,6 +15,7 @@ class Cause(StrEnum):
     CANCEL = "cancel"
     EARLIER_STAGE = "earlier_stage"
     TAKEOVER = "takeover"  # Work was adopted, or the database was restored.
+    WITHDRAWAL = "withdrawal"
 
 
 def _moves(befores: str, afters: str) -> set[tuple[State, State]]:
@@ -40,6 +41,8 @@ TRANSITIONS: dict[Cause, set[tuple[State, State]]] = {
         # It never happened, or it failed.
         | _moves("unknown", f"{_UNSENT} {_NO_EFFECT}")
         | _moves("accepted done missing", "failed cancelled")
+        # It happened, with another amount.
+        | _moves("accepted done failed cancelled", "missing")
         # One of several effects failed.
         | _moves("done", "accepted unknown")
     ),
@@ -66,6 +69,8 @@ TRANSITIONS: dict[Cause, set[tuple[State, State]]] = {
         | _moves("failed", "waiting")
     ),
     Cause.TAKEOVER: _moves(f"{_UNSENT} {_NO_EFFECT}", "unknown"),
+    # It goes back to wherever the rest of its evidence puts it.
+    Cause.WITHDRAWAL: set(product(State, State)),
 }
 
 

@@ -46,6 +46,7 @@ class EvidenceKind(StrEnum):
     ENDED = "ended"
     LATER_WORK = "later_work"
     AMENDED = "amended"
+    WITHDRAWN = "withdrawn"
 
 
 _CAUSES: dict[str, Cause] = {EvidenceKind.ADOPTED: Cause.TAKEOVER, EvidenceKind.RESTORED: Cause.TAKEOVER}
@@ -142,6 +143,7 @@ class StageBatch:
             "reason_code": code,
             "state_before": stage.state,
             "state_after": stage.state,
+            "weighing": stage.facts.take_weighing() or None,
             **columns,
         }
         self.evidence.append(row)
@@ -155,7 +157,7 @@ class StageBatch:
             # This release cannot judge its history, so it is left for a worker that can.
             stage.step, stage.due_at, stage.review_at = "", None, self.now
             return
-        if stage.state == State.FAILED and not facts.running:
+        if stage.state == State.FAILED and not facts.running and cause != Cause.WITHDRAWAL:
             facts.rounds_failed = facts.round + 1
         substance = facts.substance()
         learnt = substance != self._substance[stage.id]

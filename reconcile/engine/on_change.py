@@ -18,6 +18,7 @@ from reconcile.errors import NoSuchStage
 from reconcile.models import Stage
 
 FAILURES_BEFORE_A_CASE = 3
+_WITHDRAWN = "withdrawn"  # In `last_notified`, in place of a concern.
 
 
 def work_of(stage: Stage, siblings: dict[str, Stage]) -> dict[str, Any]:
@@ -52,6 +53,12 @@ def _copy(value: Any) -> Any:
     return [_copy(item) for item in value] if isinstance(value, list) else value
 
 
+def note_withdrawal(stage: Stage) -> None:
+    """Its function is told, even if the state stays, and is told again if it fails."""
+    if told := stage.facts.last_notified:
+        stage.facts.last_notified = f"{told.partition(' ')[0]} {_WITHDRAWN}"
+
+
 def mark_as_told(stages: list[Stage]) -> list[tuple[Stage, str]]:
     """Returns the stages whose `on_change` has news, each with what that function was last told."""
     due = []
@@ -71,7 +78,11 @@ def tell(
     for stage, told in due:
         assert stage.definition and stage.definition.on_change_function
         work = work_of(stage, stages_of[stage.operation_id])
-        change = Change(**work, state=stage.state, previous=told.partition(" ")[0], concern=stage.concern)
+        previous, _space, note = told.partition(" ")
+        withdrawn = note == _WITHDRAWN
+        change = Change(
+            **work, state=stage.state, previous=previous, concern=stage.concern, withdrawn=withdrawn
+        )
         if failure := _call(stage.id, partial(stage.definition.on_change_function, change), skip):
             names = {"operation_id": stage.operation_id, "stage": stage.name}
             logs.event("on_change_failed", logging.ERROR, error=failure, **names)

@@ -189,6 +189,8 @@ def _learn_answer(
     if not present and not contradicts_itself:
         for reference in {reference for reference, outcome in outcomes if isinstance(outcome, Done)}:
             facts.question_final_failures(reference, batch.time)
+        if facts.weighing:
+            rows[-1]["weighing"] = (rows[-1]["weighing"] or {}) | facts.take_weighing()
     return rows
 
 

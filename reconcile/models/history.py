@@ -48,6 +48,7 @@ class Evidence(Table):
     took_ms = models.PositiveIntegerField(null=True, blank=True)
     state_before = models.CharField(max_length=12)
     state_after = models.CharField(max_length=12)
+    weighing = models.JSONField(null=True, blank=True)  # See `Facts.weighing`.
 
     class Meta(Table.Meta):
         verbose_name_plural = "evidence"

@@ -16,6 +16,9 @@ class Statement(Table):
         PREVIEW = "preview", _("Preview")
         APPLYING = "applying", _("Applying")
         APPLIED = "applied", _("Applied")
+        AGREED = "agreed", _("Agreed")  # It was fetched, and had nothing to apply.
+        WITHDRAWING = "withdrawing", _("Withdrawing")
+        WITHDRAWN = "withdrawn", _("Withdrawn")
 
     name = models.CharField(max_length=200)
     provider = models.CharField(max_length=60)
@@ -24,6 +27,9 @@ class Statement(Table):
     period_start = models.DateTimeField(null=True, blank=True)
     period_end = models.DateTimeField(null=True, blank=True)
     options = models.JSONField(default=dict)
+    # Whether applying saves `options`. None until a person has chosen, and only then do saved choices count.
+    save_options = models.BooleanField(null=True, blank=True)
+    day = models.DateField(null=True, blank=True)  # Set if it was fetched from the provider.
     size = models.BigIntegerField(default=0)
     has_file = models.BooleanField(default=False)
     created_by = models.CharField(max_length=200)
@@ -41,6 +47,9 @@ class Statement(Table):
     applied = models.JSONField(default=dict)
     applied_by = models.CharField(max_length=200, blank=True)
     applied_at = models.DateTimeField(null=True, blank=True)
+    withdrawn = models.JSONField(default=dict, db_default={})
+    withdrawn_by = models.CharField(max_length=200, blank=True, db_default="")
+    withdrawn_at = models.DateTimeField(null=True, blank=True)
     pruned = models.BooleanField(default=False)
 
     class Meta(Table.Meta):

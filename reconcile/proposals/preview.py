@@ -64,7 +64,10 @@ def checked_params(action: str, params: dict[str, Any] | None) -> dict[str, Any]
     if outcome not in OUTCOMES:
         raise Refused(_("Choose the outcome to record: done, absent or failed."))
     provider_ref = "" if outcome == "absent" else checked_text(provider_ref, "provider's id").strip()
-    return {"outcome": outcome, "provider_ref": provider_ref}
+    amount = (params or {}).get("amount")
+    if amount is not None and (outcome != "done" or type(amount) is not int):
+        raise Refused(_("An amount goes only with something that happened, and is in minor units."))
+    return {"outcome": outcome, "provider_ref": provider_ref} | ({} if amount is None else {"amount": amount})
 
 
 def obstacle(stage: Stage, siblings: Siblings, action: str, params: dict[str, Any], time: float) -> str:

@@ -208,6 +208,7 @@ def propose_action(
     risk: str = Risk.SAFE,
     reason: str = "",
     acknowledgement: str = "",
+    as_draft: bool = False,
 ) -> Proposal:
     """Propose a registered action. While one with the same `key` is open, that one is returned.
 
@@ -232,7 +233,7 @@ def propose_action(
             permissions.require(rights.why_not_on(user, "propose", proposal))
         if proposal.state != State.DRAFT:
             return proposal
-    if isinstance(user, str) and policy.requirements(proposal, proposal.totals):
+    if as_draft or (isinstance(user, str) and policy.requirements(proposal, proposal.totals)):
         audit(user, "draft", proposal)
         return proposal
     return _submit(user, proposal, reason, acknowledgement, now)

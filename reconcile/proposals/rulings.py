@@ -14,7 +14,7 @@ from reconcile.outcomes import Absent, Done, Outcome, Rejected
 def outcome_of(params: dict[str, Any], reason: str = "") -> Outcome:
     provider_ref = params.get("provider_ref") or None
     outcomes: dict[str, Outcome] = {
-        "done": Done(provider_ref=provider_ref),
+        "done": Done(provider_ref=provider_ref, amount=params.get("amount")),
         "absent": Absent(),
         "failed": Rejected(reason, provider_ref=provider_ref),
     }
@@ -25,13 +25,15 @@ def obstacle(stage: Stage, siblings: dict[str, Stage], params: dict[str, Any], t
     """Without an outcome in `params`, only what stands in the way of them all. Makes no query."""
     facts, outcome = stage.facts, params.get("outcome", "")
     present = bool(facts.standing(stage.reference)) or facts.is_mismatched(stage.reference)
+    is_settled = stage.state == State.DONE and stage.concern != Concern.CONTRADICTION
     obstacles = {
         "unreadable": stage.definition is None,
         "erased": stage.operation.erased_at is not None,
         "in_flight": facts.running is not None,
         "already_granted": facts.grant is not None,
         "not_started": stage.state in (State.WAITING, State.READY),
-        "is_done": outcome == "done" and stage.state == State.DONE and stage.concern != Concern.CONTRADICTION,
+        "no_amount": "amount" in params and stage.amount is None,
+        "is_done": outcome == "done" and is_settled and not _found_other_money(stage, params),
         "is_present": outcome == "absent" and present,
         "not_in_doubt": outcome == "absent" and stage.state != State.UNKNOWN,
         "is_failed": outcome == "failed" and stage.state in (State.FAILED, State.CANCELLED),
@@ -41,8 +43,14 @@ def obstacle(stage: Stage, siblings: dict[str, Stage], params: dict[str, Any], t
     return "unsettled" if outcome and not _takes_effect(stage, siblings, params, time) else ""
 
 
+def _found_other_money(stage: Stage, params: dict[str, Any]) -> bool:
+    return params.get("amount", stage.amount) != stage.amount
+
+
 def _takes_effect(stage: Stage, siblings: dict[str, Stage], params: dict[str, Any], time: float) -> bool:
     """Tried on a copy of the facts."""
+    if _found_other_money(stage, params):
+        return True
     before = situation_of(stage, siblings, time)
     after = replace(before, facts=deepcopy(stage.facts), is_settling=False)
     after.facts.learn(outcome_of(params), Source.PERSON, stage.reference, time)

@@ -5,7 +5,7 @@ import json
 import re
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from datetime import timedelta
+from datetime import datetime, timedelta
 from fractions import Fraction
 from typing import Any
 from urllib.parse import quote
@@ -32,14 +32,12 @@ from reconcile.providers import reading
 from reconcile.providers.about import About
 from reconcile.providers.events import BadSignature, Delivery, Event, Trouble
 from reconcile.providers.http import replies
+from reconcile.providers.stripe_statement import REFERENCE, SCALE, report
 
 API_VERSION = "2026-12-16.endive"
-REFERENCE = "reconcile_ref"  # The key in an object's metadata.
 TOLERANCE = 300
 CLOCK_SLACK = 600  # How far Stripe's clock may be from the database's.
 
-# Stripe's units in one ISO 4217 minor unit, where they differ.
-_SCALE = {"ISK": Fraction(100), "UGX": Fraction(100), "MGA": Fraction(1, 100)}
 _OWN = "own"  # The account of the key itself, which events do not name.
 _KEY_ERRORS = ("api_key_expired", "platform_api_key_expired", "secret_key_required")
 _HAS_IT_ALREADY = ("charge_already_refunded", "charge_already_captured", "resource_already_exists")
@@ -86,6 +84,7 @@ class Stripe(Provider):
             "deadline": 40,
             "lookup_after": (5, 30, 300, 3600, 6 * 3600, 24 * 3600),
             "account": account,
+            "statement": self.balance_report,
             "webhook": StripeWebhook(secrets, _OWN if connected_account else account) if secrets else None,
         }
         headers.update(options.pop("headers", {}))
@@ -123,12 +122,17 @@ class Stripe(Provider):
             return self._find(call, "charges", filters) if isinstance(adopted, Rejected) else adopted
         return self._find(call, "payment_intents", filters)
 
+    def balance_report(self, call: Call, start: datetime, end: datetime) -> Iterator[str]:
+        """The balance transactions of a period, as a statement."""
+        period = {"created[gte]": int(start.timestamp()), "created[lt]": int(end.timestamp())}
+        return report(self._list(call, "balance_transactions", {**period, "expand[]": "data.source"}))
+
     def _create(self, call: Call, kind: str, amount: int, currency: str, params: dict[str, Any]) -> Outcome:
         # Stripe takes a refund without an amount as one of everything.
         if isinstance(amount, bool) or not isinstance(amount, int) or amount <= 0:
             return Unsendable(_("Not sent: the amount must be a positive whole number of minor units."))
         currency = currency.upper()
-        units = amount * _SCALE.get(currency, Fraction(1))
+        units = amount * SCALE.get(currency, Fraction(1))
         if units.denominator != 1:
             reason = _("Not sent: Stripe takes no fraction of a whole %(currency)s.", currency=currency)
             return Unsendable(reason)
@@ -301,7 +305,7 @@ def outcome_of(thing: Mapping[str, Any], **facts: Any) -> Outcome:
         code = reading.code(why or status)
         reason = _("Stripe reports that the %(noun)s failed (%(code)s).", noun=noun, code=code)
         return Rejected(reason, **facts)
-    amount = thing["amount"] / _SCALE.get(currency, Fraction(1))
+    amount = thing["amount"] / SCALE.get(currency, Fraction(1))
     if amount.denominator != 1:
         found = {"amount": float(amount), "currency": currency}
         return Mismatch(_("Stripe reports a fraction of a minor unit."), found=found, **facts)

@@ -6,10 +6,11 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, Q
 
 from reconcile.cases import locks
-from reconcile.models import Pause
+from reconcile.core.states import Source
+from reconcile.models import Evidence, Pause
 from reconcile.models.cases import Case, Note
 from reconcile.models.proposals import Item, Proposal
-from reconcile.proposals import actions
+from reconcile.proposals import actions, withdrawn_rulings
 
 
 def held() -> Q:
@@ -30,6 +31,9 @@ def erase(operation_ids: Iterable[int]) -> None:
     blank = {"reason": "", "ended_note": ""}
     Proposal.objects.filter(id__in=involved).exclude(**blank).update(**blank)
     Proposal.objects.filter(operation_id__in=ids, action=actions.AMEND).update(params={})
+    by_people = Evidence.objects.filter(stage__operation_id__in=ids, source=Source.PERSON)
+    if rulings := list(map(str, by_people.values_list("id", flat=True))):
+        Proposal.objects.filter(action=withdrawn_rulings.ACTION, key__in=rulings).update(**blank)
 
 
 @transaction.atomic

@@ -5,7 +5,9 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_noop, ngettext
 
 from reconcile.access import audit_trail
+from reconcile.cases import findings
 from reconcile.errors import Refused
+from reconcile.models.cases import Case
 from reconcile.models.proposals import Proposal
 from reconcile.models.statements import Statement
 from reconcile.statements import jobs
@@ -60,7 +62,13 @@ def describe(proposal: Proposal) -> list[str]:
     if statement is None:
         return [_("Apply statement %(id)d.") % {"id": proposal.params["statement"]}]
     about = {"id": statement.id, "name": statement.name, "provider": statement.provider}
-    return [_("Apply statement %(id)d, %(name)s, from %(provider)s.") % about, *effects(statement)]
+    headline = _("Apply statement %(id)d, %(name)s, from %(provider)s.") % about
+    doubts = (
+        [_("Its preview warns that it was probably read wrongly.")]
+        if statement.summary.get("warnings")
+        else []
+    )
+    return [headline, *doubts, *effects(statement)]
 
 
 def changed(proposal: Proposal) -> str:
@@ -72,7 +80,7 @@ def changed(proposal: Proposal) -> str:
 
 def run(proposal: Proposal) -> None:
     """Called in the approving transaction."""
-    from reconcile.statements import plans  # Imported late, to keep start-up quick.
+    from reconcile.statements import mappings, plans  # Imported late, to keep start-up quick.
 
     statement = _as_proposed(proposal).select_for_update().first()
     if statement is None:
@@ -82,10 +90,22 @@ def run(proposal: Proposal) -> None:
     statement.save()
     about = {"tenant": statement.tenant or None, "target": str(statement.id), "proposal_id": proposal.id}
     audit_trail.record(proposal.proposer or proposal.proposer_name, "statement.apply", **about)
+    mappings.save_choices_of(statement, proposal.proposer_name)
+    close_case_of(statement)
     if statement.total > AT_ONCE:
         jobs.queue(statement)
     else:
         plans.carry_out(statement.id)
+
+
+def case_key(statement: Statement) -> str:
+    """Of the case that calls a person to a fetched statement."""
+    return f"fetched:{statement.id}"
+
+
+def close_case_of(statement: Statement) -> None:
+    if statement.day:
+        findings.clear(Case.objects.filter(key=case_key(statement)))
 
 
 def _named_by(proposal: Proposal) -> "QuerySet[Statement]":

@@ -25,13 +25,14 @@ from reconcile.tabular import encodings, files
 
 State = Statement.State
 BLOCK = 2**20
+_ENDED = (State.APPLIED, State.AGREED, State.WITHDRAWN)
 
 
 def _at_rest() -> Q:
     proposed = Proposal.objects.filter(
         action=approval.ACTION, key=OuterRef("digest"), state__in=Proposal.OPEN_STATES
     )
-    return Q(state__in=[State.STOPPED, State.APPLIED]) | Q(~Exists(proposed), state=State.PREVIEW)
+    return Q(state__in=[State.STOPPED, *_ENDED]) | Q(~Exists(proposed), state=State.PREVIEW)
 
 
 def older_than(moment: datetime) -> "QuerySet[Statement]":
@@ -44,12 +45,12 @@ def erase(chosen: "QuerySet[Statement]") -> int:
     list(chosen.select_for_update().values_list("id"))
     found = list(chosen)  # Read again, to see a proposal that was made while we waited for the lock.
     for statement in found:
-        if statement.state not in (State.PREVIEW, State.APPLIED):  # It has no totals.
+        if statement.state not in (State.PREVIEW, *_ENDED):  # It has no totals.
             statement.delete()
             continue
         statement.parts.all().delete()
         statement.pruned, statement.has_file, statement.header = True, False, {}
-        statement.summary["notes"] = []  # They may quote the file.
+        statement.summary |= {"notes": [], "warnings": [], "mapping": None}  # They may quote the file.
         statement.save()
     return len(found)
 

@@ -13,8 +13,11 @@ from reconcile.core.states import State
 from reconcile.db.clock import as_datetime
 from reconcile.errors import InvalidInput
 from reconcile.models import Alias, Stage
+from reconcile.statements import mentions
+from reconcile.statements.kinds import is_bookkeeping
 from reconcile.statements.verdicts import StageSummary
 from reconcile.tabular import Row
+from reconcile.tabular.categories import FEE
 from reconcile.tabular.statuses import OTHER
 
 COLUMNS = StageSummary._fields
@@ -25,7 +28,6 @@ SCAN = 20_000  # Stage ids are searched in ranges of this length, so that the pr
 
 class StoredStage(NamedTuple):
     summary: StageSummary
-    handler: str
     facts: Facts
 
 
@@ -86,6 +88,26 @@ class Finder:
 
         return [_unless_bookkeeping(row, stage_of(row)) for row in rows]
 
+    def stages_mentioned_in(self, rows: list[Row]) -> list[StageSummary | None]:
+        """The stage that each row's text names. A word that may be there by chance needs the amount too."""
+        named = [(mentions.our_references(row), mentions.other_names(row)) for row in rows]
+        ours, others = ({name for names in named for name in names[side]} for side in (0, 1))
+        known = self._by_alias(ours | others) | self._by("provider_ref", others)
+        known |= self._by("reference", ours | others)
+
+        def stage_of(row: Row, references: list[str], words: list[str]) -> StageSummary | None:
+            found = [known[name] for name in references if name in known]
+            found = found or [
+                known[name] for name in words if name in known and _same_money(row, known[name])
+            ]
+            if len({stage.id for stage in found}) > 1:
+                for stage in found:
+                    self.note_ambiguous(stage.id)
+                return SEVERAL
+            return found[0] if found else None
+
+        return [stage_of(row, *names) for row, names in zip(rows, named, strict=True)]
+
     def _by(self, field: str, names: Iterable[str]) -> dict[str, StageSummary]:
         # Leaving out the blanks lets the database use the partial index on provider_ref.
         stages = self.scope.stages().exclude(**{field: ""})
@@ -123,11 +145,18 @@ def _confirms(row: Row, stage: StageSummary | None) -> bool:
 
 def _unless_bookkeeping(row: Row, stage: StageSummary | None) -> StageSummary | None:
     """A hold or fee copies the ids of its payment. A payout that one of our stages made is ours."""
-    if stage is None or row.meaning != OTHER:
+    if stage is None or not is_bookkeeping(row):
         return stage
+    if row.meaning != OTHER:  # A plain file calls it a fee, and the stage may be one that charges a fee.
+        return stage if _same_money(row, stage) else None
     same_id = bool(row.provider_ref) and row.provider_ref == stage.provider_ref
-    same_money = (abs(row.amount or 0), row.currency) == (stage.amount, stage.currency)
-    return stage if same_id and same_money and stage.state == State.DONE else None
+    is_ours = same_id and _same_money(row, stage) and stage.state == State.DONE
+    return stage if is_ours and row.category != FEE else None
+
+
+def _same_money(row: Row, stage: StageSummary) -> bool:
+    theirs = {(abs(row.amount or 0), row.currency), (abs(row.own_amount or 0), row.own_currency)}
+    return stage.amount is not None and (abs(stage.amount), stage.currency) in theirs
 
 
 def values_where(table: "QuerySet[Any]", field: str, values: Iterable[Any], *columns: str) -> Iterator[Any]:
@@ -140,13 +169,13 @@ def values_where(table: "QuerySet[Any]", field: str, values: Iterable[Any], *col
 
 def load(ids: Iterable[int], stages: "QuerySet[Stage]") -> dict[int, StoredStage]:
     """Those of `stages` that have these ids, as they are now."""
-    found = values_where(stages.order_by("id"), "id", ids, "handler", "known", *COLUMNS)
-    loaded = (StoredStage(StageSummary(*rest), handler, Facts.load(facts)) for handler, facts, *rest in found)
+    found = values_where(stages.order_by("id"), "id", ids, "known", *COLUMNS)
+    loaded = (StoredStage(StageSummary(*rest), Facts.load(facts)) for facts, *rest in found)
     return {stage.summary.id: stage for stage in loaded}
 
 
 def unlisted(
-    scope: Scope, is_listed: Callable[[int], bool], start: float, end: float
+    scope: Scope, listed_between: Callable[[int, int], set[int]], start: float, end: float
 ) -> Iterator[list[StoredStage]]:
     """The stages that may have had an effect in a period and that no row names, some at a time."""
     states = [State.DONE, State.ACCEPTED, State.UNKNOWN, State.MISSING]
@@ -158,6 +187,6 @@ def unlisted(
     while first := recent.filter(id__gt=last).values_list("id", flat=True).first():
         last = first + SCAN
         ids = recent.filter(id__range=(first, last)).values_list("id", flat=True)
-        missed = [stage_id for stage_id in ids if not is_listed(stage_id)]
+        missed = sorted(set(ids) - listed_between(first, last))
         for offset in range(0, len(missed), MAX_PARAMETERS):
             yield list(load(missed[offset : offset + MAX_PARAMETERS], expected).values())

@@ -1,4 +1,4 @@
-"""Large statements are matched and applied by the engine, in the bulk lane.
+"""Large statements are matched, applied and withdrawn by the engine, in the bulk lane.
 
 The stage is not atomic, because within one transaction no progress could be seen, and on SQLite nothing else
 could write.
@@ -17,7 +17,7 @@ from reconcile.outcomes import Outcome
 SLICE = 60.0  # Seconds of applying, after which the rest is queued behind other work.
 
 
-def _deadline() -> float:
+def deadline() -> float:
     try:
         return min(conf.statements().deadline, conf.options().max_run_time)
     except ImproperlyConfigured:
@@ -28,7 +28,7 @@ operation = Operation("reconcile.statement", lane="bulk", internal=True)
 
 
 def queue(statement: Statement) -> None:
-    """Call it in the transaction that makes the statement `matching` or `applying`."""
+    """Call it in the transaction that makes the statement `matching`, `applying` or `withdrawing`."""
     statement.job = f"{statement.id}/{statement.state}/{statement.run}/{statement.done}"
     Statement.objects.filter(id=statement.id).update(job=statement.job)
     work = {"statement": statement.id, "state": statement.state}
@@ -38,22 +38,23 @@ def queue(statement: Statement) -> None:
 @operation.stage(
     description="Match or apply a large statement",
     atomic=False,
-    deadline=_deadline(),
+    deadline=deadline(),
     attempts=3,
     stored_provider="reconcile.statements",  # Work from earlier releases is stored under it.
 )
 def process(call: Call) -> Outcome:
-    from reconcile.statements import plans, previews  # Late, since many workers never meet a statement.
+    from reconcile.statements import plans, previews, undoing  # Late: many workers never meet a statement.
 
     def in_time() -> None:
         if call.time_left <= 0:
             raise LimitExceeded('Matching took longer than RECONCILE["STATEMENTS"]["DEADLINE"].', "DEADLINE")
 
     enough = max(call.time_left - SLICE, call.time_left / 2)
+    carry_out = undoing.carry_out if call.input["state"] == Statement.State.WITHDRAWING else plans.carry_out
     if call.input["state"] == Statement.State.MATCHING:
         if _in_hand(call).exists():
             previews.match(call.input["statement"], in_time)
-    elif not plans.carry_out(call.input["statement"], lambda: call.time_left > enough):
+    elif not carry_out(call.input["statement"], lambda: call.time_left > enough):
         with transaction.atomic():
             for statement in _in_hand(call).select_for_update():
                 queue(statement)

@@ -6,9 +6,10 @@ from collections.abc import Container, Sequence
 from reconcile.core import effects as flags
 from reconcile.core.facts import Facts
 from reconcile.core.states import State
-from reconcile.statements.refunds import gives_back, has_our_id
+from reconcile.statements import parts
+from reconcile.statements.kinds import gives_back, has_our_id, is_bookkeeping
 from reconcile.statements.verdicts import MatchedRow
-from reconcile.tabular.statuses import ACCEPTED, DONE, FAILED, OTHER, UNCLEAR
+from reconcile.tabular.statuses import ACCEPTED, DONE, FAILED, UNCLEAR
 
 _IN_DOUBT = (State.UNKNOWN, State.SENDING)
 _MAY_HAVE_EFFECT = (*_IN_DOUBT, State.ACCEPTED, State.DONE)
@@ -16,19 +17,36 @@ _MAY_HAVE_EFFECT = (*_IN_DOUBT, State.ACCEPTED, State.DONE)
 Verdicts = dict[int | None, str]  # By row number.
 
 
-def judge_unmatched(meaning: str) -> str:
-    return {OTHER: "bookkeeping", FAILED: "no_effect"}.get(meaning, "unrecorded")
+def judge_unmatched(row: MatchedRow) -> MatchedRow:
+    verdict = "no_effect" if row.meaning == FAILED else "bookkeeping" if is_bookkeeping(row) else "unrecorded"
+    return row._replace(stage=None, our_reference="", verdict=verdict)
 
 
 def judge_stage(
-    rows: Sequence[MatchedRow], facts: Facts, has_amounts: bool, borrowed: Container[int | None]
-) -> Verdicts:
-    """Judges all the rows that name one stage. `borrowed` holds those that may be of its refund."""
+    rows: Sequence[MatchedRow],
+    facts: Facts,
+    has_amounts: bool,
+    borrowed: Container[int | None],
+    of_other_effects: Verdicts,
+) -> list[MatchedRow]:
+    """Gives a verdict to each row that names one stage. `borrowed` holds those that may be of its refund."""
     if len(rows) == 1:
-        return {rows[0].row: judge(rows[0], facts, has_amounts, rows[0].row in borrowed)}
-    verdicts = _set_aside(rows, facts, borrowed)
-    own_rows = [row for row in rows if row.row not in verdicts]
-    return verdicts | _judge_own_rows(own_rows, facts, has_amounts, some_set_aside=bool(verdicts))
+        (row,) = rows
+        verdict = of_other_effects.get(row.row) or judge(row, facts, has_amounts, row.row in borrowed)
+        return [row._replace(verdict=verdict)]
+    rest = [row for row in rows if row.row not in of_other_effects]
+    verdicts = of_other_effects | (_set_aside(rest, facts, borrowed) if rest else {})
+    own = {row.row: row for row in rest if row.row not in verdicts}
+    whole, other_parts = parts.joined([*own.values()]) or (None, [])
+    for part in other_parts:
+        del own[part.row]
+    if whole:
+        own[whole.row] = whole
+    verdicts |= _judge_own_rows([*own.values()], facts, has_amounts, some_set_aside=bool(verdicts))
+    if whole:
+        verdict = "agreed" if verdicts[whole.row] == "agreed" else "part"
+        verdicts |= {part.row: verdict for part in other_parts}
+    return [own.get(row.row, row)._replace(verdict=verdicts[row.row]) for row in rows]
 
 
 def judge(row: MatchedRow, facts: Facts, has_amounts: bool, borrowed: bool = False) -> str:
@@ -53,14 +71,17 @@ def _compare_money(row: MatchedRow, has_amounts: bool) -> str:
     """The verdict if the money differs, or else ""."""
     if row.our_amount is None:
         return ""
-    if row.amount is None:
+    amount, currency = row.money
+    if amount is None:
         return "no_amount" if has_amounts and row.meaning != FAILED else ""
     # Files sign an amount by its direction, and stages do not.
-    if (abs(row.amount), row.currency) == (abs(row.our_amount), row.our_currency):
+    if (abs(amount), currency) == (abs(row.our_amount), row.our_currency):
         return ""
     if row.meaning == FAILED:
         return "failed_otherwise"
-    return "amount" if row.currency == row.our_currency else "currency"
+    if row.our_state == State.DONE and parts.is_instalment(row):
+        return "instalment"
+    return "amount" if currency == row.our_currency else "currency"
 
 
 def _judge_success(row: MatchedRow, effects: dict[str, int]) -> str:
@@ -101,7 +122,7 @@ def _standing_ids(effects: dict[str, int]) -> set[str]:
 
 
 def _is_refund_with_another_id(row: MatchedRow, effects: dict[str, int]) -> bool:
-    return bool(row.provider_ref) and row.provider_ref not in effects and gives_back(row.kind)
+    return bool(row.provider_ref) and row.provider_ref not in effects and gives_back(row)
 
 
 def _set_aside(rows: Sequence[MatchedRow], facts: Facts, borrowed: Container[int | None]) -> Verdicts:
@@ -109,8 +130,8 @@ def _set_aside(rows: Sequence[MatchedRow], facts: Facts, borrowed: Container[int
     effects, direction = facts.effects_under(rows[0].our_reference), _direction(rows)
     ours_is_unlisted = _standing_ids(effects) and not any(row.provider_ref in effects for row in rows)
     # If the stage's own row is a refund too, a second refund is its duplicate.
-    is_payment = ours_is_unlisted or any(not gives_back(row.kind) for row in rows)
-    is_refund = any(gives_back(row.kind) and has_our_id(row, effects) for row in rows)
+    is_payment = ours_is_unlisted or any(not gives_back(row) for row in rows)
+    is_refund = any(gives_back(row) and has_our_id(row, effects) for row in rows)
     verdicts = {}
     for row in rows:
         if (row.amount or 0) * direction < 0 and row.meaning != FAILED:

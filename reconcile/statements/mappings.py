@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from reconcile import conf
-from reconcile.models.statements import SavedMapping
+from reconcile.models.statements import SavedMapping, Statement
 from reconcile.statements.finder import Scope
 from reconcile.tabular import Limits, Options, Reader
 
@@ -29,14 +29,33 @@ def saved(scope: Scope, signature: str) -> dict[str, Any]:
     return mapping.options if mapping else {}
 
 
-def save(scope: Scope, signature: str, options: Options, actor: str) -> None:
-    # A column chosen by its place may be elsewhere in the next file with the same headers.
+def lasting(options: Options) -> dict[str, Any]:
+    """The choices that are worth saving."""
     chosen = {name: value for name, value in options.chosen().items() if name not in _NOT_SAVED}
-    if "columns" in chosen:
+    if "columns" in chosen:  # One chosen by its place may be elsewhere in the next file with these headers.
         chosen["columns"] = {field: name for field, name in options.columns.items() if name[:1] != "#"}
+    return chosen
+
+
+def save_choices_of(statement: Statement, actor: str) -> None:
+    if statement.save_options and statement.header:
+        scope = Scope(statement.provider, statement.tenant)
+        save(scope, statement.header["signature"], Options(**statement.options), actor)
+
+
+def forget_choices_of(statement: Statement) -> None:
+    """They would misread the next file as they did this one."""
+    if used := statement.summary.get("mapping"):
+        found = SavedMapping.objects.filter(provider=statement.provider, tenant=statement.tenant)
+        for mapping in found.filter(signature=used["signature"]):
+            if mapping.options == used["options"]:
+                mapping.delete()
+
+
+def save(scope: Scope, signature: str, options: Options, actor: str) -> None:
     SavedMapping.objects.update_or_create(
         provider=scope.provider,
         tenant=scope.tenant,
         signature=signature,
-        defaults={"options": chosen, "saved_by": actor[:200]},
+        defaults={"options": lasting(options), "saved_by": actor[:200]},
     )

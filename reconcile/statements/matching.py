@@ -2,24 +2,39 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import islice
 from typing import Any, Self
 
+from reconcile.core import registry
+from reconcile.core.facts import PossibleSend
 from reconcile.core.reasons import _
 from reconcile.core.states import State
 from reconcile.errors import InvalidInput
 from reconcile.models import Stage
-from reconcile.statements import finder, judging, lookalikes, refunds
+from reconcile.statements import finder, judging, lookalikes
 from reconcile.statements.finder import SEVERAL, Scope, StoredStage
+from reconcile.statements.kinds import Kinds, is_bookkeeping
+from reconcile.statements.misreadings import Signs
 from reconcile.statements.spool import Spool
-from reconcile.statements.verdicts import VERDICTS, Group, MatchedRow
-from reconcile.tabular import Reader, Row, Unreadable
-from reconcile.tabular.dates import DAY, to_iso
+from reconcile.statements.verdicts import VERDICTS, Group, MatchedRow, StageSummary
+from reconcile.tabular import Options, Reader, Row, Unreadable
+from reconcile.tabular.cells import word
+from reconcile.tabular.dates import DAY, to_datetime, to_iso
 from reconcile.tabular.problems import quoted
+from reconcile.tabular.statuses import ACCEPTED, DONE, MEANINGS
 
 STAGES_AT_ONCE = 1800
+MOST_NAMED = 20
+MOST_DAYS = 400
+WHY_NOT_EXPECTED = {
+    "no_period": _("The file has no dates."),
+    "before": _("It was sent before the file begins."),
+    "after": _("It was sent after the file ends."),
+    "edge": _("It was sent so near an end of the file that its row could be in the next one."),
+}
 
 
 @dataclass(frozen=True)
@@ -44,6 +59,11 @@ class Match:
         self.reader, self.scope, self.period = reader, scope, period or Period()
         self._spool = Spool()
         self._finder = finder.Finder(scope, self._spool.add_ambiguous)
+        self._kinds = Kinds(reader)
+        self.signs = Signs(reader, scope, self._kinds)
+        self._differences: Counter[int] = Counter()  # By the number of the day, counted from 1970 in UTC.
+        self._span: tuple[float, float] | None = None  # From when until when the file is complete.
+        self._not_expected: dict[str, Any] = {"count": 0, "stages": []}
         self._times: list[float] = []  # The earliest and the latest in the file.
         # When a stage must have been sent to be "only here".
         self._covered: tuple[float, float] | None = None
@@ -55,24 +75,25 @@ class Match:
     def __exit__(self, *_error: object) -> None:
         self._spool.close()
 
-    def run(self, progress: Callable[[int], None] = lambda rows: None) -> Self:
+    def run(self, progress: Callable[[Reader], None] = lambda reader: None) -> Self:
         """Finds each row's stage, judges each stage with all of its rows, then looks for unlisted stages."""
         for rows in self.reader:
             self._find_stages(rows)
-            progress(self.reader.rows)
+            progress(self.reader)
         self._note_what_is_not_compared()
         waiting = self._spool.waiting_by_stage()
         while rows_by_stage := dict(islice(waiting, STAGES_AT_ONCE)):
             stages = finder.load(rows_by_stage, Stage.objects.all())
-            for stage_id, its_rows in rows_by_stage.items():
-                self._judge(its_rows, stages.get(stage_id))
-            progress(self.reader.rows)
-        self._find_unlisted(lambda: progress(self.reader.rows))
+            judged = (self._judge(rows, stages.get(stage_id)) for stage_id, rows in rows_by_stage.items())
+            self._keep([row for rows in judged for row in rows])
+            progress(self.reader)
+        self._find_unlisted(lambda: progress(self.reader))
+        self._name_unknowns_not_expected()
         return self
 
-    def rows(self, *verdicts: str) -> Iterator[MatchedRow]:
+    def rows(self, *verdicts: str, limit: int | None = None) -> Iterator[MatchedRow]:
         """The rows with these verdicts (default: all) in the file's order, then the stages only here."""
-        for row in self._spool.judged(verdicts or VERDICTS):
+        for row in self._spool.judged(verdicts or VERDICTS, limit):
             yield row._replace(lookalikes=self._lookalikes.of(row)) if row.verdict == "unrecorded" else row
 
     def summary(self) -> dict[str, Any]:
@@ -88,6 +109,7 @@ class Match:
             ties_out = sum(by_group.values()) - by_group[Group.ONLY_HERE] == in_file == stated
             totals[currency] = {"file": in_file, **by_group, "ties_out": ties_out}
         return {
+            "warnings": [vars(misreading) for misreading in self.signs.misreadings()],
             "layout": self.reader.title,
             "rows": self.reader.rows,
             "period": self._covered and {"from": to_iso(self._covered[0]), "to": to_iso(self._covered[1])},
@@ -95,7 +117,20 @@ class Match:
             "verdicts": dict(self._spool.counts),
             "totals": totals,
             "notes": self.reader.notes.all(),
+            "not_expected": self._not_expected,
+            "days": self._days(),
         }
+
+    def _days(self) -> dict[str, int]:
+        """The days that the file covers whole, each with how many of its rows differ."""
+        start, end = self._span or (0, 0)
+        days = range(max(-int(-start // DAY), int(end // DAY) - MOST_DAYS), int(end // DAY))
+        undated = self._differences[0]
+        return {to_datetime(day * DAY).date().isoformat(): self._differences[day] + undated for day in days}
+
+    def _keep(self, judged: list[MatchedRow]) -> None:
+        self._spool.add_judged(judged)
+        self._differences.update(int((row.at or 0) // DAY) for row in judged if VERDICTS[row.verdict].acts)
 
     def _find_stages(self, rows: list[Row]) -> None:
         if not self.reader.can_be_matched:
@@ -104,32 +139,62 @@ class Match:
                 "Export it with one, or choose the column."
             )
             raise Unreadable(cause, option="columns")
-        for row, stage in zip(rows, self._finder.stages_of(rows), strict=True):
+        found = list(zip(rows, self._finder.stages_of(rows), strict=True))
+        unfound = [row for row, stage in found if stage is None and not is_bookkeeping(row)]
+        in_text = dict(
+            zip((row.row for row in unfound), self._finder.stages_mentioned_in(unfound), strict=True)
+        )
+        judged, waiting = [], []
+        for row, named in found:
+            stage = named or in_text.get(row.row)
+            self._kinds.learn(row, named)
             if stage is None:
-                self._spool.add_judged(MatchedRow.of(row, verdict=judging.judge_unmatched(row.meaning)))
+                judged.append(judging.judge_unmatched(MatchedRow.of(row)))
+                self.signs.add_unmatched(judged[-1])
             elif stage is SEVERAL:
-                self._spool.add_judged(MatchedRow.of(row, verdict="several"))
+                judged.append(MatchedRow.of(row, verdict="several"))
             else:
-                self._spool.add_waiting(MatchedRow.of(row, stage=stage.id, our_reference=stage.reference))
+                waiting.append(self._with_stage(row, stage, found_in_text=named is None))
+        self._keep(judged)
+        self._spool.add_waiting(waiting)
         if times := [row.at for row in rows if row.at] + self._times:
             self._times = [min(times), max(times)]
 
-    def _judge(self, rows: list[MatchedRow], stage: StoredStage | None) -> None:
+    def _with_stage(self, row: Row, stage: StageSummary, found_in_text: bool) -> MatchedRow:
+        matched = MatchedRow.of(row, stage=stage.id, our_reference=stage.reference)
+        if found_in_text:
+            matched = matched._replace(reference=stage.reference, found_in_text=True)
+        # A bank numbers its own entries. Taken for the effect's id, such a number would make it a duplicate.
+        if (found_in_text or self.reader.header.is_from_bank) and row.provider_ref != stage.provider_ref:
+            return matched._replace(provider_ref="", entry=row.entry or row.provider_ref)
+        return matched
+
+    def _judge(self, rows: list[MatchedRow], stage: StoredStage | None) -> list[MatchedRow]:
         if stage is None:  # Retention deleted it while the file was being read.
-            rows = [row._replace(stage=None, our_reference="") for row in rows]
-            verdicts = {row.row: judging.judge_unmatched(row.meaning) for row in rows}
-        else:
-            rows = [row.beside(stage.summary) for row in rows]
-            facts, reader = stage.facts, self.reader
-            borrowed = {row.row for row in rows if refunds.may_be_borrowed(row, facts, stage.handler, reader)}
-            verdicts = judging.judge_stage(rows, facts, reader.has_amounts, borrowed)
-        for row in rows:
-            self._spool.add_judged(row._replace(verdict=verdicts[row.row]))
+            return list(map(judging.judge_unmatched, rows))
+        facts, handler, kinds = stage.facts, stage.summary.handler, self._kinds
+        rows = [self._as_far_as_it_shows(row.beside(stage.summary), handler) for row in rows]
+        borrowed = {row.row for row in rows if kinds.may_be_borrowed(row, facts, handler)}
+        others = kinds.of_other_effects(rows, facts, handler)
+        judged = judging.judge_stage(rows, facts, self.reader.has_amounts, borrowed, others)
+        for row in judged:
+            self.signs.add(row, handler)
+        return judged
+
+    def _as_far_as_it_shows(self, row: MatchedRow, handler: str) -> MatchedRow:
+        """A ledger lists a bank debit when it is submitted, so a row with no status may yet fail."""
+        if row.our_state == State.DONE or row.meaning != DONE or "status" in self.reader.columns:
+            return row
+        if MEANINGS.get(word(row.kind)) == DONE:  # Such as "Settled".
+            return row
+        stage = registry.handlers.get(handler)
+        ends_later = stage is not None and bool(stage.policy.has_lookup or stage.policy.settles_within)
+        return row._replace(meaning=ACCEPTED) if ends_later or row.our_state == State.ACCEPTED else row
 
     def _note_what_is_not_compared(self) -> None:
         reader = self.reader
         if not reader.has_statuses:
-            reader.notes.add(_("The file has no statuses, so a row counts as something that happened."))
+            reader.notes.add(_("The file has no statuses, so a row shows that the provider has it."))
         if not reader.has_amounts:
             reader.notes.add(_("The file has no amounts, so none were compared."))
         if reader.unclear:
@@ -150,6 +215,7 @@ class Match:
             )
             notes.add(note)
             return
+        self._span = start, end + (0 if has_times or period.end is not None else DAY)
         # With dates alone, the export may have begun at any time of its first day.
         inner = start + period.edge + (0 if has_times or period.start is not None else DAY), end - period.edge
         if inner[0] < inner[1]:
@@ -158,7 +224,7 @@ class Match:
             notes.add(_('The file covers too short a time for anything to count as "only here".'))
         self._lookalikes = lookalikes.Lookalikes(has_times)
         reach = lookalikes.WITH_AMOUNT + self._lookalikes.slack
-        for stages in finder.unlisted(self.scope, self._spool.is_listed, start - reach, end + reach):
+        for stages in finder.unlisted(self.scope, self._spool.listed_between, start - reach, end + reach):
             for stage in stages:
                 self._judge_unlisted(stage, *inner)
             progress()
@@ -176,4 +242,46 @@ class Match:
             self._lookalikes.add(ours, earliest)
         if is_expected and not self._spool.is_ambiguous(ours.id):
             verdict = "still_unknown" if ours.state == State.UNKNOWN else "unlisted"
-            self._spool.add_judged(MatchedRow(at=earliest, verdict=verdict).beside(ours))
+            self._keep([MatchedRow(at=earliest, verdict=verdict).beside(ours)])
+
+    def _name_unknowns_not_expected(self) -> None:
+        """People match a file to settle these, and must not take its silence for an answer."""
+        stages = self.scope.stages().filter(state=State.UNKNOWN)
+        if self.scope.operation:
+            stages = stages.filter(operation__name=self.scope.operation)
+        for stage in stages.select_related("operation").order_by("-id").iterator():
+            sends = [send for send in (*stage.facts.sends, stage.facts.adopted, stage.facts.restored) if send]
+            is_named = self._spool.listed_between(stage.id, stage.id) or self._spool.is_ambiguous(stage.id)
+            if sends and not is_named and (why := self._why_not_expected(sends)):
+                self._not_expected["count"] += 1
+                if self._not_expected["count"] <= MOST_NAMED:
+                    self._not_expected["stages"].append({"stage": stage.id, "why": why})
+
+    def _why_not_expected(self, sends: list[PossibleSend]) -> str:
+        earliest, latest = min(send.at for send in sends), max(send.until for send in sends)
+        if self._span is None:
+            return "no_period"
+        if self._covered and self._covered[0] <= earliest and latest <= self._covered[1]:
+            return ""
+        return "before" if latest < self._span[0] else "after" if earliest > self._span[1] else "edge"
+
+
+@contextmanager
+def matched(
+    read: Callable[[Options], Reader],
+    options: Options,
+    scope: Scope,
+    period: Period,
+    progress: Callable[[Reader], None],
+    *,
+    may_choose_units: bool = True,
+) -> Iterator[Match]:
+    """A match that has run. A file of whole numbers is read again if our amounts show them to be cents."""
+    with Match(read(options), scope, period) as match:
+        if not (match.run(progress).signs.are_all_in_minor_units and may_choose_units):
+            yield match
+            return
+    reader = read(replace(options, minor_units=True))
+    reader.notes.add(_("The amounts were read as minor units, because they then agree with ours."))
+    with Match(reader, scope, period) as match:
+        yield match.run(progress)

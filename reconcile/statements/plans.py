@@ -1,67 +1,64 @@
 """What applying a row does: evidence for the engine, a finding for a person, or both.
 
-Tokens and keys come from what a row says, never from which file it is in. That is why the same or an
+A token's digest comes from what its row says, never from which file it is in. That is why the same or an
 overlapping file changes nothing when it is applied again.
 """
 
-import hashlib
-import json
+import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Sequence
 
 from django.db import transaction
 from django.utils import translation
 
-from reconcile.cases import findings, routing
 from reconcile.core import registry
 from reconcile.core.reasons import _
-from reconcile.core.states import Source
+from reconcile.core.states import Source, State
 from reconcile.db import clock
-from reconcile.engine import evidence
-from reconcile.engine.batch import locked_batch
+from reconcile.engine import evidence, redo, withdrawal
+from reconcile.engine.batch import StageBatch, locked_batch
 from reconcile.models import Evidence, Stage
-from reconcile.models.cases import Case
 from reconcile.models.statements import Statement
 from reconcile.outcomes import Accepted, Done, Outcome, Rejected, Unknown
-from reconcile.statements import storage
+from reconcile.statements import row_findings, storage
 from reconcile.statements.judging import judge
-from reconcile.statements.verdicts import VERDICTS, Group, MatchedRow
+from reconcile.statements.verdicts import OF_MONEY, Group, MatchedRow, digest_of
 from reconcile.tabular.statuses import DONE, FAILED
 
-_REASONS = {
-    Group.DIFFERS: "differs",
-    Group.TWICE: "twice_at_provider",
-    Group.ONLY_PROVIDER: "only_at_provider",
-    Group.ONLY_HERE: "only_here",
-}
-
-
-def _digest(*values: object) -> str:
-    return "statement:" + hashlib.sha256(json.dumps(values).encode()).hexdigest()[:40]
+_DIGEST_LENGTH = len(digest_of())
 
 
 def token_of(row: MatchedRow) -> str:
-    return _digest(row.our_reference, row.provider_ref, row.meaning, abs(row.amount or 0), row.currency)
+    """The evidence's token is this, and then the statement's id."""
+    amount, currency = row.money
+    return digest_of(row.our_reference, row.provider_ref, row.meaning, abs(amount or 0), currency)
 
 
-def key_of(statement: Statement, row: MatchedRow) -> str:
-    if row.stage and row.group != Group.ONLY_PROVIDER:
-        return _digest(statement.provider, row.stage, row.our_reference, row.verdict, row.provider_ref)
-    identity = row.provider_ref or (row.reference, row.at)
-    return _digest(statement.provider, statement.tenant, identity, row.amount, row.currency)
+def statement_id_of(token: str, reason: str) -> int | None:
+    """Which statement gave this evidence. The first release said so only in the reason."""
+    named = re.fullmatch(r":(\d+)", token[_DIGEST_LENGTH:]) or re.match(r"Statement (\d+)", reason)
+    return int(named[1]) if named else None
+
+
+def evidence_on(stage_ids: Collection[int]) -> list[Evidence]:
+    """What statements have said of these stages, and has not been withdrawn."""
+    found = Evidence.objects.filter(stage_id__in=stage_ids, source=Source.STATEMENT).order_by("id")
+    return withdrawal.still_counting(list(found))
+
+
+def _told(rows: Iterable[MatchedRow], but: Container[int] = ()) -> set[tuple[int | None, str]]:
+    said = evidence_on({row.stage for row in rows if row.stage and row.gives_evidence})
+    return {(each.stage_id, each.token[:_DIGEST_LENGTH]) for each in said if each.id not in but}
 
 
 def news(statement: Statement, rows: Sequence[MatchedRow]) -> list[MatchedRow]:
     """The rows that no earlier statement has already brought."""
-    stages = [row.stage for row in rows if row.stage]
-    told = Evidence.objects.filter(stage_id__in=stages, source=Source.STATEMENT)
-    tokens = set(told.values_list("stage_id", "token"))
-    keys = [key_of(statement, row) if VERDICTS[row.verdict].case else "" for row in rows]
-    opened = {"", *Case.objects.filter(key__in=keys).exclude(key="").values_list("key", flat=True)}
+    told = _told(rows)
+    unreported = row_findings.news(statement, [row for row in rows if row.opens_a_case])
     return [
         row
-        for row, key in zip(rows, keys, strict=True)
-        if key not in opened or (VERDICTS[row.verdict].evidence and (row.stage, token_of(row)) not in tokens)
+        for row in rows
+        if row in unreported or (row.gives_evidence and (row.stage, token_of(row)) not in told)
     ]
 
 
@@ -76,13 +73,17 @@ def carry_out(statement_id: int, may_go_on: Callable[[], bool] = lambda: True) -
             statement.applied = Counter(statement.applied) + counts
             statement.done += 1
             if statement.done >= statement.total:
-                # The file may hold personal data that was never read, and is of no more use.
-                statement.state, statement.applied_at = Statement.State.APPLIED, clock.now()
-                statement.has_file, statement.header = False, {}
-                statement.parts.filter(kind=storage.FILE).delete()
+                finish(statement, Statement.State.APPLIED)
             statement.save()
         if statement.state == Statement.State.APPLYING and not may_go_on():
             return False
+
+
+def finish(statement: Statement, state: str) -> None:
+    """The file may hold personal data that was never read, and is of no more use. The caller saves."""
+    statement.state, statement.applied_at = state, clock.now()
+    statement.has_file, statement.header = False, {}
+    statement.parts.filter(kind=storage.FILE).delete()
 
 
 def apply(statement: Statement, rows: Sequence[MatchedRow]) -> Counter[str]:
@@ -90,13 +91,23 @@ def apply(statement: Statement, rows: Sequence[MatchedRow]) -> Counter[str]:
     with transaction.atomic(), translation.override(None):
         with locked_batch() as batch:
             batch.lock_stages({row.stage for row in rows if row.stage})
-            fresh = [row for row in rows if not row.stage or _still_holds(row, batch.stages.get(row.stage))]
-            reports = [_report(statement, row) for row in fresh if VERDICTS[row.verdict].evidence]
-            taken = evidence.take_locked(batch, reports)
-        opened = findings.open_many(_finding(statement, row) for row in fresh if VERDICTS[row.verdict].case)
+            holding = [row for row in rows if not row.stage or _still_holds(row, batch.stages.get(row.stage))]
+            fresh = [_as_of_now(row, batch.stages.get(row.stage or 0)) for row in holding]
+            taken = give_evidence(batch, statement, fresh)
+        redo.look_up_now({row.stage for row in fresh if row.stage and row.verdict == "taken"})
+        opened = row_findings.open_for(statement, [row for row in fresh if row.opens_a_case])
     added, repeats = taken.count(evidence.Taken.TAKEN), taken.count(evidence.Taken.REPEAT)
     left_out = len(rows) - len(fresh) + len(taken) - added - repeats
-    return Counter(evidence=added, findings=len(opened), left_out=left_out)
+    return Counter(evidence=added, findings=opened, left_out=left_out)
+
+
+def give_evidence(
+    batch: StageBatch, statement: Statement, rows: Sequence[MatchedRow], withdrawn: Container[int] = ()
+) -> list[evidence.Taken]:
+    """`withdrawn` holds the ids of evidence that this batch has just withdrawn."""
+    told = _told(rows, but=withdrawn)
+    new = [row for row in rows if row.gives_evidence and (row.stage, token_of(row)) not in told]
+    return evidence.take_locked(batch, [_report(statement, row) for row in new])
 
 
 def _still_holds(row: MatchedRow, stage: Stage | None) -> bool:
@@ -105,9 +116,20 @@ def _still_holds(row: MatchedRow, stage: Stage | None) -> bool:
         return False
     if row.group == Group.ONLY_HERE:
         return (stage.state, stage.reference) == (row.our_state, row.our_reference)
-    if row.meaning == FAILED and VERDICTS[row.verdict].evidence:
+    if row.meaning == FAILED and row.gives_evidence:
         return judge(row._replace(our_state=stage.state), stage.facts, False) == row.verdict
     return True
+
+
+def _as_of_now(row: MatchedRow, stage: Stage | None) -> MatchedRow:
+    """The provider may have given its own answer since the preview, and that outranks the row's money."""
+    if (
+        stage
+        and (row.verdict in OF_MONEY or row.group == Group.TWICE)
+        and stage.facts.standing(stage.reference)
+    ):
+        return row._replace(our_state=State.DONE if stage.state == State.DONE else State.ACCEPTED)
+    return row
 
 
 def _report(statement: Statement, row: MatchedRow) -> evidence.Report:
@@ -122,34 +144,13 @@ def _report(statement: Statement, row: MatchedRow) -> evidence.Report:
         )
         outcome = Rejected(reason, provider_ref=provider_ref)
     else:
-        sign = -1 if (row.our_amount or 0) < 0 else 1
-        amount = None if row.amount is None else sign * abs(row.amount)
+        amount, currency = (None, "") if row.our_state in (State.DONE, State.ACCEPTED) else row.money
+        signed = amount and abs(amount) * (-1 if (row.our_amount or 0) < 0 else 1)
         kind = Done if row.meaning == DONE else Accepted
-        outcome = kind(provider_ref=provider_ref, amount=amount, currency=row.currency or None)
+        outcome = kind(provider_ref=provider_ref, amount=signed, currency=currency or None)
         reason = _("Statement %(number)s, row %(row)s, lists it.", number=statement.id, row=row.row)
-    actor, token = statement.applied_by, token_of(row)
+    actor, token = statement.applied_by, f"{token_of(row)}:{statement.id}"
     return evidence.Report(row.stage or 0, outcome, Source.STATEMENT, actor, token, row.our_reference, reason)
-
-
-def _finding(statement: Statement, row: MatchedRow) -> findings.Finding:
-    amount, currency = (row.amount, row.currency) if row.row else (row.our_amount, row.our_currency)
-    place = _("Statement %(number)s", number=statement.id)
-    if row.row:
-        place = _("%(place)s, row %(row)s", place=place, row=row.row)
-    if name := row.provider_ref or row.reference or row.our_provider_ref or row.our_reference:
-        place = _("%(place)s (%(name)s)", place=place, name=name[:200])
-    return findings.Finding(
-        key_of(statement, row),
-        _REASONS[row.group],
-        summary=_("%(place)s: %(reason)s", place=place, reason=VERDICTS[row.verdict].text),
-        tenant=statement.tenant,
-        team="" if row.stage else routing.team_of_provider(statement.provider),
-        provider=statement.provider,
-        stage_id=row.stage,
-        amount=amount and abs(amount),
-        currency=currency if amount is not None else "",
-        details={"statement": statement.id, "row": row.row, "verdict": row.verdict},
-    )
 
 
 def definitions_on(provider: str) -> list[str]:

@@ -5,6 +5,7 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from django.db import transaction
@@ -14,7 +15,7 @@ from reconcile import conf
 from reconcile.models.statements import Statement
 from reconcile.statements import mappings, plans, storage, unapplied
 from reconcile.statements.finder import Scope
-from reconcile.statements.matching import Match, Period
+from reconcile.statements.matching import Match, Period, matched
 from reconcile.statements.verdicts import VERDICTS, Group, MatchedRow
 from reconcile.tabular import Options, Reader, Unreadable
 from reconcile.tabular.columns import suggest_columns
@@ -40,27 +41,40 @@ def match(statement_id: int, check: Callable[[], None] = lambda: None) -> None:
             return
         statement = Statement.objects.get(id=statement_id)
     with suppress(Overtaken), storage.file_of(statement) as path:
-        reader = None
+        readers: list[Reader] = []
+
+        def read(options: Options) -> Reader:
+            # What a person chose for this file is complete, so an unticked box overrules a saved tick.
+            saved_for = scope_of(statement) if statement.save_options is None else None
+            readers.append(mappings.open_reader(path, options, saved_for))
+            return readers[-1]
+
         try:
-            reader = mappings.open_reader(path, Options(**statement.options), scope_of(statement))
-            _match(statement, reader, check)
+            _match(statement, read, check)
         except Unreadable as problem:
             text = storage.dump_reason(problem.message)
             details = {"text": text, "option": problem.option, "choices": problem.choices}
-            _update(statement, state=State.STOPPED, problem=details, header=_header_of(reader))
+            header = _header_of(readers[-1]) if readers else {}
+            _update(statement, state=State.STOPPED, problem=details, header=header)
 
 
-def _match(statement: Statement, reader: Reader, check: Callable[[], None]) -> None:
-    # Reading is the first half of the progress bar, and storing is the second.
-    size = max(reader.table.size, 1)
-
-    def progress(rows: int, before: int = 0) -> None:
+def _match(statement: Statement, read: Callable[[Options], Reader], check: Callable[[], None]) -> None:
+    def progress(reader: Reader, stored: int = 0) -> None:
+        """Reading is the first half of the bar, and storing is the second."""
         check()
-        _update(statement, done=before + min(rows, size), total=2 * size)
+        size = max(reader.table.size, 1)
+        _update(statement, done=min(reader.rows, size) + min(stored, size), total=2 * size)
 
     period = Period.between(statement.period_start, statement.period_end, conf.statements().edge)
-    with Match(reader, scope_of(statement), period) as found:
-        keep(statement, found.run(progress), lambda rows: progress(rows, size))
+    options, scope, is_open = (
+        Options(**statement.options),
+        scope_of(statement),
+        statement.save_options is None,
+    )
+    with matched(read, options, scope, period, progress, may_choose_units=is_open) as found:
+        keep(statement, found, partial(progress, found.reader))
+    if statement.save_options and not (statement.summary["plan"]["parts"] or statement.summary["warnings"]):
+        mappings.save_choices_of(statement, statement.created_by)  # All agrees, so it will not be applied.
 
 
 def keep(statement: Statement, found: Match, progress: Callable[[int], None] = lambda rows: None) -> None:
@@ -110,7 +124,9 @@ def keep(statement: Statement, found: Match, progress: Callable[[int], None] = l
     plan = {"parts": numbers[storage.PLAN], "lines": by_group, "totals": +money}
     summary = found.summary()
     layout, *notes = map(storage.dump_reason, [summary["layout"], *summary["notes"]])
-    summary |= {"plan": plan, "layout": layout, "notes": notes}
+    warnings = [warning | {"text": storage.dump_reason(warning["text"])} for warning in summary["warnings"]]
+    mapping = {"signature": found.reader.header.signature, "options": mappings.lasting(found.reader.options)}
+    summary |= {"plan": plan, "layout": layout, "notes": notes, "warnings": warnings, "mapping": mapping}
     header = _header_of(found.reader)
     _update(
         statement, state=State.PREVIEW, summary=summary, digest=digest.hexdigest(), header=header, problem={}
@@ -126,10 +142,8 @@ def _update(statement: Statement, **changes: Any) -> None:
         setattr(statement, name, value)
 
 
-def _header_of(reader: Reader | None) -> dict[str, Any]:
+def _header_of(reader: Reader) -> dict[str, Any]:
     """What the mapping step shows: the columns, a few rows, and the choices now in force."""
-    if reader is None:
-        return {}
     header = reader.header
     labels = [header.label(index) for index in range(len(header.names))]
     columns = reader.columns or suggest_columns(header, Notes())

@@ -1,14 +1,22 @@
 """A match as text for a terminal."""
 
+import shlex
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from reconcile.models.statements import Statement
 from reconcile.money import to_major
+from reconcile.statements import reports, withdrawing
+from reconcile.statements.matching import WHY_NOT_EXPECTED
 from reconcile.statements.reports import Described
+from reconcile.statements.undoing import Forecast
 from reconcile.statements.verdicts import TITLES, Group
 
 
 def as_text(summary: dict[str, Any], shown: dict[Group, list[Described]]) -> Iterator[str]:
+    for warning in summary["warnings"]:
+        yield " ".join(filter(None, ["Warning:", warning["text"], _advice(warning["fix"])]))
     yield f"{summary['layout']}, {summary['rows']:,} rows."
     if period := summary["period"]:
         yield f'"Only here" counts from {period["from"]} to {period["to"]}.'
@@ -22,6 +30,45 @@ def as_text(summary: dict[str, Any], shown: dict[Group, list[Described]]) -> Ite
             yield from ("  " + "".join(filter(str.isprintable, _row(described))) for described in rows)
             if more := summary["counts"][group] - len(rows):
                 yield f"  ... and {more:,} more. --report FILE writes them all."
+    if unknown := reports.not_expected(summary):
+        yield ""
+        yield f"Unknown stages that this file says nothing of ({summary['not_expected']['count']:,}):"
+        for stage, why in unknown:
+            line = f"  {stage.operation} {stage.key}/{stage.stage}: {WHY_NOT_EXPECTED[why]}"
+            yield "".join(filter(str.isprintable, line))
+
+
+def _advice(fix: dict[str, Any]) -> str:
+    for name, value in fix.items():
+        flag = {"columns": "--column", "statuses": "--status"}.get(name, "--" + name.replace("_", "-"))
+        if value is False:
+            return f"Leave out {flag}, and give --no-mapping if it was saved."
+        values = [f"{left}={right}" for left, right in value.items()] if isinstance(value, dict) else [value]
+        return (
+            "Use "
+            + " ".join(flag if each is True else f"{flag} {shlex.quote(each)}" for each in values)
+            + "."
+        )
+    return ""
+
+
+def forecast(found: Forecast) -> Iterator[str]:
+    yield from (f"Warning: {sentence}" for sentence in found.warnings())
+    for stage, _cause in found.named:
+        yield "".join(filter(str.isprintable, f"  {stage.operation}/{stage.name}"))
+    yield from withdrawing.effects(found)
+
+
+def withdrawn(statement: Statement, proposal_id: int) -> str:
+    if statement.state == Statement.State.APPLIED:
+        return f"Nothing has changed yet. Proposal {proposal_id} needs approval in the console."
+    if statement.state == Statement.State.WITHDRAWING:
+        return f"Statement {statement.id} is being withdrawn by the workers."
+    counts = Counter(statement.withdrawn)
+    return (
+        f"Statement {statement.id} is withdrawn. Evidence withdrawn: {counts['evidence']:,}. "
+        f"Findings closed: {counts['findings']:,}. Cases opened: {counts['cases']:,}."
+    )
 
 
 def ending(outcome: dict[str, Any]) -> str:

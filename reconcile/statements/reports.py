@@ -89,6 +89,13 @@ def describe(rows: Iterable[MatchedRow]) -> Iterator[Described]:
             yield Described(row, names.get(row.stage), alike)
 
 
+def not_expected(summary: dict[str, Any]) -> list[tuple[Named, str]]:
+    """The unknown stages that a file says nothing of, each with its key in `WHY_NOT_EXPECTED`."""
+    why = {each["stage"]: each["why"] for each in summary.get("not_expected", {}).get("stages", ())}
+    found = sorted(values_where(Stage.objects.all(), "id", why, "id", *_NAMES))
+    return [(Named(*columns), why[stage_id]) for stage_id, *columns in found]
+
+
 def report(rows: Iterable[MatchedRow]) -> Iterator[bytes]:
     """Amounts are in major units, so that a spreadsheet can add them up."""
     texts = {name: (str(TITLES[verdict.group]), str(verdict.text)) for name, verdict in VERDICTS.items()}

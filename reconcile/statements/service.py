@@ -1,4 +1,4 @@
-"""What people do with a statement: upload it, say how to read it, apply it, delete it."""
+"""What people do with a statement: upload it, say how to read it, apply it, withdraw it, delete it."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -15,9 +15,9 @@ from reconcile.access.refusals import ALLOWED, Refusal
 from reconcile.db import clock
 from reconcile.errors import Refused
 from reconcile.models.proposals import Proposal
-from reconcile.models.statements import Statement
+from reconcile.models.statements import SavedMapping, Statement
 from reconcile.proposals import proposing
-from reconcile.statements import approval, jobs, mappings, plans, previews, storage
+from reconcile.statements import approval, jobs, plans, previews, storage, undoing, withdrawing
 from reconcile.statements.finder import Scope
 from reconcile.tabular import Options
 
@@ -41,7 +41,7 @@ def why_not_handle(user: User, tenant: str) -> Refusal:
 def why_not_change(user: User, statement: Statement) -> Refusal:
     if why := why_not_handle(user, statement.tenant):
         return why
-    if statement.state in (State.APPLYING, State.APPLIED):
+    if statement.state in (State.APPLYING, State.APPLIED, State.AGREED, State.WITHDRAWING, State.WITHDRAWN):
         return Refusal("statement_applied", _("This statement has been applied, so it is kept as it is."))
     proposal = approval.open_proposal(statement)
     if proposal and proposal.params["statement"] == statement.id:
@@ -59,6 +59,16 @@ def why_not_apply(user: User | str, statement: Statement) -> Refusal:
         return Refusal("same_rows_proposed", _("A proposal to apply the same rows is already open."))
     if not statement.summary["plan"]["parts"]:
         return Refusal("nothing_to_apply", _("Applying it would change nothing."))
+    return ALLOWED
+
+
+def why_not_withdraw(user: User | str, statement: Statement) -> Refusal:
+    if not isinstance(user, str) and (why := why_not_handle(user, statement.tenant)):
+        return why
+    if statement.state != State.APPLIED or not statement.summary["plan"]["parts"]:
+        return Refusal("not_applied", _("Only a statement that has been applied can be withdrawn."))
+    if statement.pruned:
+        return Refusal("pruned", _("The lines of this statement are no longer kept."))
     return ALLOWED
 
 
@@ -84,21 +94,32 @@ def receive(
 
 
 def match_again(
-    user: User, statement: Statement, options: Options | None = None, save: bool = False
+    user: User, statement: Statement, options: Options | None = None, save: bool = False, provider: str = ""
 ) -> Statement:
+    """`options` take the place of any that are saved. With `save`, applying the statement saves them."""
     with transaction.atomic():
         statement = _locked(statement)
         permissions.require(why_not_change(user, statement))
         if not statement.has_file:
             raise Refused(_("The file is no longer kept. Upload it again."))
         if options is not None:
-            statement.options = options.chosen()
-        if options is not None and save and statement.header:
-            scope = previews.scope_of(statement)
-            mappings.save(scope, statement.header["signature"], options, permissions.name_of(user))
+            statement.options, statement.save_options = options.chosen(), save
             _audit(user, "statement.mapping", statement)
+        if provider:
+            statement.provider, statement.operation = Scope(provider, statement.tenant).checked().provider, ""
         _begin_matching(statement)
     return _finish_if_small(statement)
+
+
+def fix(user: User, statement: Statement, code: str) -> Statement:
+    """Match it again as the warning with this code suggests."""
+    fixes = {warning["code"]: warning["fix"] for warning in statement.summary.get("warnings", ())}
+    if not (change := fixes.get(code)):
+        raise Refused(_("The statement was matched again after you opened it. Check the new preview."))
+    if "provider" in change:
+        return match_again(user, statement, provider=change["provider"])
+    options = Options(**statement.header.get("options", {}) | change)
+    return match_again(user, statement, options, save=statement.save_options is not False)
 
 
 def apply_match(user: User | str, name: str, found: "Match") -> tuple[Statement | None, Proposal | None]:
@@ -115,7 +136,7 @@ def apply_match(user: User | str, name: str, found: "Match") -> tuple[Statement 
     return Statement.objects.get(id=proposal.params["statement"]) if proposal else None, proposal
 
 
-def apply(user: User | str, statement: Statement, digest: str) -> Proposal:
+def apply(user: User | str, statement: Statement, digest: str, *, as_draft: bool = False) -> Proposal:
     """Proposes it, and runs the proposal if it needs no approval. The command line is a `str` user."""
     with transaction.atomic():
         statement = _locked(statement)
@@ -132,7 +153,37 @@ def apply(user: User | str, statement: Statement, digest: str) -> Proposal:
             count=sum(plan["lines"].values()),
             totals=plan["totals"],
             operation_names=plans.definitions_on(statement.provider),
+            as_draft=as_draft,
         )
+
+
+def withdraw(user: User | str, statement: Statement, reason: str = "") -> Proposal:
+    """Proposes it, like `apply`."""
+    permissions.require(why_not_withdraw(user, statement))
+    found = undoing.forecast(statement)
+    return proposing.propose_action(
+        user,
+        withdrawing.ACTION,
+        {"statement": statement.id, "sent": found.sent},
+        key=str(statement.id),
+        tenant=statement.tenant or None,
+        count=sum(statement.summary["plan"]["lines"].values()),
+        totals=statement.summary["plan"]["totals"],
+        operation_names=plans.definitions_on(statement.provider),
+        reason=reason,
+    )
+
+
+def mappings_visible_to(user: User) -> "QuerySet[SavedMapping]":
+    found = permissions.scope(user, SavedMapping.objects.order_by("provider", "tenant", "id"))
+    return found if permissions.tenants_of(user) is None else found.exclude(tenant="")
+
+
+@transaction.atomic
+def forget(user: User, mapping: SavedMapping) -> None:
+    permissions.require(why_not_handle(user, mapping.tenant))
+    audit_trail.record(user, "statement.forget", tenant=mapping.tenant or None, target=mapping.provider)
+    mapping.delete()
 
 
 def delete(user: User, statement: Statement) -> None:
@@ -140,6 +191,7 @@ def delete(user: User, statement: Statement) -> None:
         statement = _locked(statement)
         permissions.require(why_not_change(user, statement))
         _audit(user, "statement.delete", statement)
+        approval.close_case_of(statement)
         statement.delete()
 
 

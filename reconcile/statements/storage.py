@@ -61,7 +61,7 @@ def rows_in(statement: Statement, kind: str, number: int) -> list[MatchedRow]:
     return [MatchedRow.load(row) for row in json.loads(get(statement, kind, number) or "[]")]
 
 
-def rows_of(statement: Statement, groups: Iterable[Group] = Group) -> Iterator[MatchedRow]:
+def rows_of(statement: Statement, groups: Iterable[str] = Group) -> Iterator[MatchedRow]:
     for group in groups:
         for number in count():
             if not (rows := rows_in(statement, group, number)):

@@ -4,10 +4,14 @@ import json
 import zlib
 from collections.abc import Iterable, Iterator
 from itertools import groupby
+from typing import Any
+
+from django.db.models import Q
 
 from reconcile.models import Stage
 from reconcile.models.cases import Case
 from reconcile.models.statements import Statement, StatementPart
+from reconcile.proposals import withdrawals
 from reconcile.statements import finder, storage
 from reconcile.statements.verdicts import MatchedRow
 from reconcile.tabular.statuses import FAILED
@@ -32,16 +36,18 @@ def listed(stages: list[Stage]) -> set[int]:
     return _in_a_preview(stages) | _in_an_open_case(stages)
 
 
+def shows_an_effect(details: dict[str, Any]) -> bool:
+    """Of a finding, given its details."""
+    return details.get("verdict") not in _LIST_NO_EFFECT
+
+
 def _in_an_open_case(stages: list[Stage]) -> set[int]:
     """A row that only opens a case changes no fact, so it counts until a person closes the case."""
-    cases = Case.objects.open().filter(key__startswith="statement:")
+    prefixes = ["statement:", *(f"{withdrawals.KEY}{cause}:" for cause in withdrawals.BLOCK_A_SAFE_REDO)]
+    cases = Case.objects.open().filter(Q(*(("key__startswith", each) for each in prefixes), _connector=Q.OR))
     operation_ids = (stage.operation_id for stage in stages)
     found = finder.values_where(cases, "operation_id", operation_ids, "operation_id", "stage_name", "details")
-    doubted = {
-        (operation, name)
-        for operation, name, details in found
-        if details.get("verdict") not in _LIST_NO_EFFECT
-    }
+    doubted = {(operation, name) for operation, name, details in found if shows_an_effect(details)}
     return {stage.id for stage in stages if (stage.operation_id, stage.name) in doubted}
 
 
@@ -49,7 +55,7 @@ def _in_a_preview(stages: list[Stage]) -> set[int]:
     """An earlier match of the file counts until the next has ended."""
     waiting = Statement.objects.filter(provider__in={stage.provider for stage in stages}, pruned=False)
     found = StatementPart.objects.filter(
-        statement__in=waiting.exclude(state=Statement.State.APPLIED),
+        statement__in=waiting.exclude(state__in=[Statement.State.APPLIED, Statement.State.WITHDRAWN]),
         kind=storage.LISTED,
         number__in={stage.id // SPAN for stage in stages},
     )

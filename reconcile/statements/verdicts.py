@@ -1,10 +1,14 @@
 """The groups, the verdicts within them, and what applying each verdict does."""
 
+import hashlib
+import json
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from django.utils.translation import gettext_lazy as _
+
+from reconcile.core.states import State
 
 if TYPE_CHECKING:
     from django_stubs_ext import StrOrPromise
@@ -21,6 +25,7 @@ class StageSummary(NamedTuple):
     state: str
     amount: int | None
     currency: str
+    handler: str = ""
 
 
 class Group(StrEnum):
@@ -57,6 +62,8 @@ class MatchVerdict:
 VERDICTS = {
     "agreed": MatchVerdict(Group.AGREED, _("Both sides agree.")),
     "earlier": MatchVerdict(Group.AGREED, _("An earlier status, or a try that failed. Another row decides.")),
+    "part": MatchVerdict(Group.AGREED, _("A part of one effect. Another row stands for their sum.")),
+    "instalment": MatchVerdict(Group.AGREED, _("An instalment. Other files have the rest.")),
     "happened": MatchVerdict(Group.SETTLES, _("It happened."), evidence=True),
     "taken": MatchVerdict(Group.SETTLES, _("The provider has it, with no final result yet."), evidence=True),
     "refused": MatchVerdict(Group.SETTLES, _("It failed at the provider."), evidence=True),
@@ -96,6 +103,9 @@ VERDICTS = {
     "refund_of": MatchVerdict(
         Group.ONLY_PROVIDER, _("It is a refund or dispute with our reference and another id."), case=True
     ),
+    "gives_back": MatchVerdict(
+        Group.ONLY_PROVIDER, _("It refunds, disputes or reverses the payment whose id it bears."), case=True
+    ),
     "no_effect": MatchVerdict(Group.ONLY_PROVIDER, _("It is not ours, and it failed.")),
     "bookkeeping": MatchVerdict(
         Group.ONLY_PROVIDER, _("A fee, payout, hold or other entry that no stage makes.")
@@ -109,6 +119,14 @@ VERDICTS = {
 }
 
 
+OF_MONEY = ("amount", "currency")  # The verdicts.
+
+
+def digest_of(*values: object) -> str:
+    """For the token of a row's evidence, or the key of its finding."""
+    return "statement:" + hashlib.sha256(json.dumps(values).encode()).hexdigest()[:40]
+
+
 def verdicts_in(group: Group) -> list[str]:
     return [name for name, verdict in VERDICTS.items() if verdict.group == group]
 
@@ -116,7 +134,7 @@ def verdicts_in(group: Group) -> list[str]:
 class MatchedRow(NamedTuple):
     """A row of the file, one of our stages, or both, with the verdict.
 
-    It is stored as a JSON list, so a new field goes at the end. The first release fails on a longer list.
+    It is stored as a JSON list, so a new field goes at the end, and has a default.
     """
 
     row: int | None = None
@@ -136,18 +154,26 @@ class MatchedRow(NamedTuple):
     our_amount: int | None = None
     our_currency: str = ""
     lookalikes: tuple[int, ...] = ()
+    own_amount: int | None = None  # Of the whole effect, in its own currency, if `amount` is not.
+    own_currency: str = ""
+    entry: str = ""
+    category: str = ""
+    direction: str = ""
+    found_in_text: bool = False
 
     @classmethod
     def of(cls, row: "Row", **ours: Any) -> "MatchedRow":
         """The two begin with the same fields, in the same order."""
-        from_file: Any = row[: cls._fields.index("verdict")]
+        from_file: Any = row[:_SHARED_WITH_THE_FILE]
+        ours.update(own_amount=row.own_amount, own_currency=row.own_currency, entry=row.entry)
+        ours.update(category=row.category, direction=row.direction)
         return cls(*from_file, **ours)
 
     @classmethod
     def load(cls, stored: list[Any]) -> "MatchedRow":
         """Items that a later release has added are ignored."""
-        *plain, lookalikes = stored[: len(cls._fields)]
-        return cls._make([*plain, tuple(lookalikes)])
+        row = cls(*stored[: len(cls._fields)])
+        return row._replace(lookalikes=tuple(row.lookalikes))
 
     def beside(self, ours: StageSummary) -> "MatchedRow":
         """With our side filled in. A reference that it already has is kept, as it may be an earlier one."""
@@ -163,3 +189,27 @@ class MatchedRow(NamedTuple):
     @property
     def group(self) -> Group:
         return VERDICTS[self.verdict].group
+
+    @property
+    def money(self) -> tuple[int | None, str]:
+        """What to compare with ours: the payment's own amount, unless ours is in the settled currency."""
+        is_ours_settled = self.own_currency != self.our_currency == self.currency
+        if self.own_currency and not is_ours_settled:
+            return self.own_amount, self.own_currency
+        return self.amount, self.currency
+
+    @property
+    def is_outranked(self) -> bool:
+        """The provider's own answer has given the money, and a file is weaker evidence than that."""
+        return self.verdict in OF_MONEY and self.our_state in (State.DONE, State.ACCEPTED)
+
+    @property
+    def gives_evidence(self) -> bool:
+        return VERDICTS[self.verdict].evidence and not self.is_outranked
+
+    @property
+    def opens_a_case(self) -> bool:
+        return VERDICTS[self.verdict].case or self.is_outranked
+
+
+_SHARED_WITH_THE_FILE = MatchedRow._fields.index("verdict")

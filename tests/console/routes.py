@@ -151,4 +151,10 @@ def visits(s):
         post("statement-match", s.statement.id, who=OPERATORS),
         post("statement-apply", s.statement.id, who=OPERATORS, digest=s.statement.digest),
         post("statement-delete", s.statement.id, who=OPERATORS),
+        get("statement", s.applied.id),
+        get("statement-withdraw", s.applied.id, who=OPERATORS),
+        post("statement-withdraw", s.applied.id, who=OPERATORS, reason="Misread."),
+        post("statement-forget", s.mapping.id, who=OPERATORS),
+        get("withdraw-ruling", s.ruling.id, who=OPERATORS),
+        post("withdraw-ruling", s.ruling.id, who=OPERATORS, reason="Mistaken."),
     ]

@@ -10,6 +10,7 @@ from reconcile.cases import controls, findings, notes, teams, triage
 from reconcile.db import clock
 from reconcile.models.cases import Alert
 from reconcile.models.proposals import Proposal
+from reconcile.models.statements import SavedMapping
 from reconcile.models.webhooks import WebhookEvent
 from reconcile.proposals import approvals, closing, preview, proposing
 from reconcile.statements import service
@@ -28,6 +29,13 @@ def statement_of(*references):
 def build(world, suffix=""):
     users, text = world.users, PRIVATE + suffix
     operator = users["operator"]
+    listed, ruled = (world.unknown_payout(f"{text}-{name}").stages.get() for name in ("listed", "ruled"))
+    file = statement_of(listed.reference).replace(b"po_", listed.reference.encode())
+    applied = service.receive(operator, f"{text}.csv", [file], Scope("bank", tenant="acme"))
+    approvals.approve(users["approver"], service.apply(operator, applied, applied.digest))
+    approvals.approve(
+        users["approver"], proposing.propose(operator, ruled, "record", {"outcome": "done"}, text)
+    )
     report = world.half_done_report(f"{text}-report")
     payout = world.unknown_payout(f"{text}-payout", to=text)
     charge = world.wrong_charge(f"{text}-charge")
@@ -54,6 +62,7 @@ def build(world, suffix=""):
     Alert.objects.create(incident=case.incident, operation=free, created_at=clock.now(), **alert)
     file = statement_of(payout.stages.get().reference)
     statement = service.receive(operator, f"{text}.csv", [file], Scope("bank", tenant="acme"))
+    choices = {"signature": text, "options": {"columns": {"reference": text}}, "saved_by": text}
     draft = Proposal.objects.get(operation=report, state="draft")
     return SimpleNamespace(
         users=users,
@@ -72,4 +81,7 @@ def build(world, suffix=""):
         pending=pending,
         running=running,
         statement=statement,
+        applied=applied,
+        ruling=ruled.evidence.get(source="person"),
+        mapping=SavedMapping.objects.create(provider="bank", tenant="acme", **choices),
     )

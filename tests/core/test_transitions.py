@@ -31,11 +31,11 @@ from tests.support import stage_of
     ],
 )
 def test_only_these_causes_make_the_change(before, after, causes):
-    assert {cause for cause in Cause if allows([cause], before, after)} == causes
+    assert {cause for cause in Cause if allows([cause], before, after)} == {*causes, Cause.WITHDRAWAL}
 
 
-def test_only_evidence_or_a_ruling_makes_or_unmakes_done():
-    others = set(Cause) - {Cause.EVIDENCE, Cause.RULING}
+def test_only_evidence_a_ruling_or_their_withdrawal_makes_or_unmakes_done():
+    others = set(Cause) - {Cause.EVIDENCE, Cause.RULING, Cause.WITHDRAWAL}
     assert not any(allows(others, state, "done") or allows(others, "done", state) for state in State)
 
 

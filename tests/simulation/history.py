@@ -19,6 +19,7 @@ from tests.simulation.judge import Judge, Violation
 from tests.simulation.people import People
 from tests.simulation.records import Records
 from tests.simulation.refunds import Refunds
+from tests.simulation.withdrawals import Withdrawals
 from tests.simulation.work import Orders
 from tests.simulation.workers import BatchWorker, InlineWorker
 
@@ -68,7 +69,7 @@ class History:
         self.delivered = []  # The words that webhooks have brought.
         self.clock = clock.override = Clock(self)
         results.jitter.seed(seed)
-        self.records = Records(self)
+        self.records, self.withdrawals = Records(self), Withdrawals(self)
         self.judge, self.people = Judge(self, invariants), People(self, users)
         work = Flows if seed >= FIRST_FLOW else Refunds if self.random.random() < 0.1 else Orders
         self.work = work(self)
@@ -104,11 +105,14 @@ class History:
             self._do("start", self._start, faults=True)
         for _ in range(self.length):
             self._step()
+            if self.withdrawals.is_due():
+                self._do("evidence is withdrawn", self.withdrawals.withdraw)
             finished = all(stage.state in ("done", "cancelled") for stage in self.stages)
             if finished and not self._backup and self.random.random() < 0.3:
                 break
         self._settle()
         self.work.check_at_rest()
+        self.withdrawals.check_histories()
         self.judge.check()
 
     def _step(self):
@@ -394,6 +398,7 @@ class History:
     def _settle(self):
         self.calm = True
         self.say("faults stop")
+        self.withdrawals.resume()
         if not any(isinstance(worker, BatchWorker) for worker in self.workers):
             self.workers.append(BatchWorker(self, "BatchWorker 2"))
         idle = 0

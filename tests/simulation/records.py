@@ -21,6 +21,7 @@ class Records:
         self.forgotten = set()  # Keys of operations that a backup had never heard of.
         self.refused = set()  # Stages whose function has reported a refusal.
         self._told = {}
+        self._read_as = {}  # By the id of its evidence: a word, and when it was read.
         self._attempt = self._evidence = 0
 
     def tell(self, request_id, word):
@@ -66,10 +67,16 @@ class Records:
             self.refused.add(name)
         word = self._told.get((request_id, provider_ref))
         if word and (kind != "unknown" or word.status == UNFAMILIAR):
-            word.read_at = min(word.read_at, now)
+            word.read_at, self._read_as[self._evidence] = min(word.read_at, now), (word, now)
             self.world.saw(f"word by {source}")
             if source == "lookup":
                 word.looked_up_at = min(word.looked_up_at, now)
+
+    def forget(self, evidence_id):
+        """That evidence was withdrawn, so it no longer counts as having told us."""
+        word, _ = self._read_as.pop(evidence_id, (None, None))
+        if word:
+            word.read_at = min((at for other, at in self._read_as.values() if other is word), default=inf)
 
     def backup(self):
         return self.world.clock.now, copy(self.rounds), self._attempt, self._evidence
@@ -78,6 +85,7 @@ class Records:
         taken_at, self.rounds, self._attempt, self._evidence = backup
         self.forgotten = {key for key in self.world.work.keys if self.started_at.get(key, inf) > taken_at}
         self.world.delivered.clear()
+        self._read_as.clear()
         for send in self.sends.values():
             send.forgotten |= send.at > taken_at
             if send.reported_at > taken_at:

@@ -38,6 +38,24 @@ def shop(notice, clock, configure, save, request):
 
 
 @pytest.fixture
+def sell(shop, notice):
+    """Turns the shop to a new operation and provider, and gives a function that applies rows to it."""
+
+    def declare(kind="neither", name="pay", stage=None, **options):
+        money = {"amount": "amount", "currency": "currency"}
+        shop.operation, shop.account = notice(kind, name=name, stage=money | (stage or {}), **options)
+        shop.provider = name
+        return shop.apply
+
+    return declare
+
+
+@pytest.fixture
+def operator(person):
+    return person("operator")
+
+
+@pytest.fixture
 def person(django_user_model):
     def make(name, *given, tenants=None):
         user = django_user_model.objects.create_user(name)

@@ -20,6 +20,7 @@ from tests.support import stage_of
 class Shop:
     def __init__(self, operation, account, clock, save):
         self.operation, self.account, self.clock, self.save = operation, account, clock, save
+        self.provider = "refunds"
 
     def refund(self, key, fault=None, amount=1000, tenant=None):
         if fault:
@@ -60,7 +61,7 @@ class Shop:
         return [line.verdict for line in self.lines(*rows, **scope)]
 
     def match(self, path, *arguments):
-        return json.loads(command("match", path, "--provider", "refunds", "--json", *arguments))
+        return json.loads(command("match", path, "--provider", self.provider, "--json", *arguments))
 
     def apply(self, *rows):
         return self.match(self.file(*rows), "--apply")

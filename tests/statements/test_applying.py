@@ -54,15 +54,16 @@ def test_job_4_after_a_faulty_run_the_statement_settles_what_happened_and_finds_
     states = dict(Stage.objects.values_list("reference", "state"))
     assert {states[reference] for reference in unknown & happened} == {"done"}
     assert {states[reference] for reference in unknown - happened} == {"unknown"}
-    assert states[changed.reference] == "missing"
+    assert states[changed.reference] == "done"
     cases = Case.objects.open()
     assert Counter(cases.values_list("reason", flat=True)) == {
         "unknown": len(unknown - happened),
         "duplicate": 1,
-        "mismatch": 1,
+        "differs": 1,
         "only_at_provider": 1,
     }
-    assert (cases.get(reason="duplicate").stage, cases.get(reason="mismatch").stage) == (twice, changed)
+    assert cases.get(reason="duplicate").stage == twice
+    assert cases.get(reason="differs").operation == changed.operation
     assert cases.filter(reason="only_at_provider", amount=7777, currency="EUR", team="payments").exists()
     assert (account.effects(), len(account.requests())) == (ledger, requests)
 
@@ -91,7 +92,7 @@ def test_applying_adds_evidence_and_opens_cases(shop, rows):
     assert shop.apply(*rows)["applied"]["state"] == "applied"
     assert open_cases() == [
         ("", "only_at_provider"),
-        ("changed", "mismatch"),
+        ("changed", "differs"),
         ("never sent", "unknown"),
         ("twice", "twice_at_provider"),
         ("unlisted", "only_here"),

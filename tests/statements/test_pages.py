@@ -62,9 +62,10 @@ def test_a_person_uploads_maps_previews_and_applies_in_a_browser(shop, person, b
     browser.check(page)
     assert shop.stage("lost").state == "unknown"
 
-    send()  # The next file with these headers needs no step.
     page.get_by_role("button", name="Apply").click()
     page.get_by_text("Evidence added").wait_for()
+    send()  # The next file with these headers needs no step.
+    page.get_by_text("Applying it would change nothing.").wait_for()
     assert (shop.stage("lost").state, shop.stage("lost").provider_ref) == ("done", "re_7")
     page.set_viewport_size({"width": 390, "height": 800})
     browser.check(page, ["light"])

@@ -12,7 +12,7 @@ from reconcile.console.lists.filters import CLOSED_DAYS, QUEUE_VIEWS, CaseFilter
 from reconcile.console.lists.tables.cases import CaseTable, last_error
 from reconcile.console.web.links import outside, url
 from reconcile.console.web.pages import page, render
-from reconcile.console.wording import stage_summary, stored
+from reconcile.console.wording import stage_summary, statements, stored
 from reconcile.console.wording.masking import Mask, printable
 from reconcile.db import clock
 from reconcile.models.cases import Case
@@ -101,6 +101,8 @@ def case(request: HttpRequest, pk: int) -> HttpResponse:
     mask = Mask(found.operation) if found.operation else None
     comparison = stage_summary.compare(found.details, mask)
     details = mask.json(found.details) if mask else found.details
+    shown_apart = ("link", *(("expected", "found") if comparison else ()))
+    others = [(name, printable(value)) for name, value in details.items() if name not in shown_apart]
     context = {
         "title": _("Case %d") % found.id,
         "case": found,
@@ -108,11 +110,7 @@ def case(request: HttpRequest, pk: int) -> HttpResponse:
         "summary": stored.translated(last_error(found)),
         "link": outside(str(found.details.get("link", ""))),
         "comparison": comparison,
-        "details": [
-            (name, printable(value))
-            for name, value in details.items()
-            if name not in ("link", "statement") and not (comparison and name in ("expected", "found"))
-        ],
+        "details": statements.row_of(details) if "statement" in details else others,
         "why": offers.for_case(request.user, found),
         "notes": scope(request.user, found.notes.order_by("-id"))[:100],
         "why_not_note": notes.why_not_add(request.user, found),

@@ -12,6 +12,7 @@ from reconcile.console.web.pages import page, render
 from reconcile.console.wording import stage_summary
 from reconcile.errors import Refused
 from reconcile.models import Stage
+from reconcile.money import digits
 from reconcile.proposals import proposing
 
 OUTCOMES = {
@@ -24,6 +25,9 @@ OUTCOMES = {
 class RecordForm(forms.Form):
     outcome = forms.ChoiceField(label=_("What did you find?"), choices=OUTCOMES, widget=forms.RadioSelect)
     provider_ref = forms.CharField(label=_("Provider’s id, if it has one"), max_length=200, required=False)
+    amount = forms.DecimalField(
+        label=_("Amount that you found, if it differs"), min_value=0, max_digits=18, required=False
+    )
     evidence = forms.CharField(
         label=_("Evidence"),
         help_text=_("Where you looked and what you saw, so that an approver can check it."),
@@ -31,13 +35,28 @@ class RecordForm(forms.Form):
     )
     revision = forms.IntegerField(widget=forms.HiddenInput)
 
+    def __init__(self, stage: Stage, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.stage = stage
+        if stage.amount is None:
+            del self.fields["amount"]
+
+    def clean_amount(self) -> int | None:
+        """In minor units, with the sign of the stage's own."""
+        if (major := self.cleaned_data["amount"]) is None:
+            return None
+        minor = major.scaleb(digits(self.stage.currency))
+        if minor != int(minor):
+            raise forms.ValidationError(_("The currency has fewer decimals than that."))
+        return int(minor) * (-1 if (self.stage.amount or 0) < 0 else 1)
+
 
 @page("propose")
 def record_outcome(request: HttpRequest, pk: int) -> HttpResponse:
     stage = choosing.visible(request, Stage.objects.select_related("operation"), pk)
     provider_ref = request.GET.get("provider_ref", stage.provider_ref)
     initial = {"provider_ref": provider_ref, "revision": stage.revision}
-    form = RecordForm(request.POST or None, initial=initial)
+    form = RecordForm(stage, request.POST or None, initial=initial)
     if form.is_valid():
         try:
             return _propose(request, stage, form.cleaned_data)
@@ -53,6 +72,10 @@ def _propose(request: HttpRequest, stage: Stage, given: dict[str, Any]) -> HttpR
     if given["revision"] != stage.revision:
         message = _("New evidence arrived while you were writing. Check the state above, then submit again.")
         raise Refused(str(message))
-    params = {"outcome": given["outcome"], "provider_ref": given["provider_ref"]}
+    params = {
+        "outcome": given["outcome"],
+        "provider_ref": given["provider_ref"],
+        "amount": given.get("amount"),
+    }
     proposal = proposing.propose(request.user, [stage.id], "record", params, reason=given["evidence"])
     return submitted(request, proposal)

@@ -14,9 +14,10 @@ from reconcile.console.lists.tables.work import MatchTable, StatementTable
 from reconcile.console.statement_forms import MappingForm, UploadForm
 from reconcile.console.web.links import url
 from reconcile.console.web.pages import done, page, render
-from reconcile.console.wording.stored import translated
+from reconcile.console.wording import statements as words
 from reconcile.models.statements import Statement
-from reconcile.statements import approval, jobs, reports, service, storage
+from reconcile.statements import approval, days, finder, jobs, reports, service, storage, withdrawing
+from reconcile.statements.matching import WHY_NOT_EXPECTED
 from reconcile.statements.verdicts import TITLES, Group
 
 State = Statement.State
@@ -42,6 +43,11 @@ def index(request: HttpRequest) -> HttpResponse:
     statements = service.visible_to(request.user).defer("header").order_by("-id")
     shown = Paginator(statements, PAGE_SIZE).get_page(request.GET.get("page"))
     context = {"form": form, "why_not": why_not, "page": shown, "table": StatementTable(shown)}
+    every_tenant = permissions.tenants_of(request.user) is None
+    accounts = days.recent(service.visible_to(request.user), finder.provider_names(), every_tenant)
+    context["accounts"] = [words.account(each) for each in accounts if any(day.state for day in each.days)]
+    saved = service.mappings_visible_to(request.user)
+    context["mappings"] = [(mapping, list(words.choices(mapping.options))) for mapping in saved]
     return render(request, "reconcile/statements/index.html", context, 400 if posted else 200)
 
 
@@ -50,10 +56,10 @@ def detail(request: HttpRequest, id: int) -> HttpResponse:
     statement = _find(request, id)
     context: dict[str, Any] = {
         "statement": statement,
-        "problem": _translated(statement.problem.get("text", "")),
+        "problem": words.stored(statement.problem.get("text", "")),
         "why_not_change": service.why_not_change(request.user, statement),
     }
-    if statement.job and statement.state in (State.MATCHING, State.APPLYING):
+    if statement.job and statement.state in (State.MATCHING, State.APPLYING, State.WITHDRAWING):
         context["operation"] = jobs.operation.get(statement.job, statement.tenant or None)
     if _has_preview(statement):
         context |= _preview(request, statement)
@@ -74,8 +80,12 @@ def _preview(request: HttpRequest, statement: Statement) -> dict[str, Any]:
         "groups": [
             {"name": name, "title": TITLES[name], "count": counts[name], "sums": sums(name)} for name in Group
         ],
-        "layout": _translated(summary["layout"]),
-        "notes": list(map(_translated, summary["notes"])),
+        "warnings": list(map(words.warning, summary.get("warnings", ()))),
+        "not_expected": [
+            (stage, words.stored(WHY_NOT_EXPECTED[why])) for stage, why in reports.not_expected(summary)
+        ],
+        "layout": words.stored(summary["layout"]),
+        "notes": list(map(words.stored, summary["notes"])),
         "file_sums": sums("file"),
         "ties_out": all(total["ties_out"] for total in totals.values()),
         "period": summary["period"]
@@ -87,6 +97,8 @@ def _preview(request: HttpRequest, statement: Statement) -> dict[str, Any]:
         "effects": approval.effects(statement),
         "proposal": approval.open_proposal(statement),
         "why_not_apply": service.why_not_apply(request.user, statement),
+        "why_not_withdraw": service.why_not_withdraw(request.user, statement),
+        "withdrawal": withdrawing.open_proposal(statement),
     }
 
 
@@ -99,7 +111,7 @@ def mapping(request: HttpRequest, id: int) -> HttpResponse:
         throttle.check("statement", request, MATCH_RATE)
         matched = service.match_again(request.user, statement, form.options, form.cleaned_data["save"])
         return _to_next_step(matched)
-    problem = _translated(statement.problem.get("text", ""))
+    problem = words.stored(statement.problem.get("text", ""))
     context = {"statement": statement, "form": form, "problem": problem}
     return render(request, "reconcile/statements/mapping.html", context, 400 if posted else 200)
 
@@ -107,7 +119,10 @@ def mapping(request: HttpRequest, id: int) -> HttpResponse:
 @page(methods=("POST",))
 def match_again(request: HttpRequest, id: int) -> HttpResponse:
     throttle.check("statement", request, MATCH_RATE)
-    return _to_next_step(service.match_again(request.user, _find(request, id)))
+    statement, fix = _find(request, id), request.POST.get("fix")
+    if fix:
+        return _to_next_step(service.fix(request.user, statement, fix))
+    return _to_next_step(service.match_again(request.user, statement))
 
 
 @page(methods=("POST",))
@@ -129,6 +144,12 @@ def delete(request: HttpRequest, id: int) -> HttpResponse:
     return done(request, _("The statement was deleted."), to=url("statements"))
 
 
+@page(methods=("POST",))
+def forget(request: HttpRequest, id: int) -> HttpResponse:
+    service.forget(request.user, get_object_or_404(service.mappings_visible_to(request.user), id=id))
+    return done(request, _("The saved choices were deleted."), to=url("statements"))
+
+
 @page(methods=("GET",))
 def report(request: HttpRequest, id: int) -> StreamingHttpResponse:
     statement, group = _find(request, id), _group(request)
@@ -143,10 +164,6 @@ def report(request: HttpRequest, id: int) -> StreamingHttpResponse:
     )
 
 
-def _translated(stored: Any) -> str:
-    return translated(storage.load_reason(stored))
-
-
 def _find(request: HttpRequest, id: int) -> Statement:
     return get_object_or_404(service.visible_to(request.user), id=id)
 
@@ -156,7 +173,7 @@ def _group(request: HttpRequest) -> Group | None:
 
 
 def _has_preview(statement: Statement) -> bool:
-    return statement.state in (State.PREVIEW, State.APPLYING, State.APPLIED)
+    return statement.state not in (State.RECEIVING, State.MATCHING, State.STOPPED)
 
 
 def _to_next_step(statement: Statement) -> HttpResponse:

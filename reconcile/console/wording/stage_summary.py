@@ -15,12 +15,13 @@ from reconcile.console.wording import stored, terms, times
 from reconcile.console.wording.masking import Mask, printable
 from reconcile.core.states import SETTLED, Concern, Lane, Source, State, Step
 from reconcile.db import clock
+from reconcile.engine import withdrawal
 from reconcile.engine.capacity.pauses import Pauses
 from reconcile.models import Evidence, Gate, Stage
 from reconcile.money import format_money, is_currency
 
 # These kinds of evidence say nothing of whether the effect happened.
-_REQUESTS = ("amended", "lookup_asked", "redo_granted", "redo_dropped", "later_work")
+_REQUESTS = ("amended", "lookup_asked", "redo_granted", "redo_dropped", "later_work", "withdrawn")
 _KIND_BY_CONCERN: dict[str, str] = {Concern.MISMATCH: "mismatch", Concern.OVERDUE: "accepted"}
 _KIND_BY_STATE = {"done": "done", "accepted": "accepted", "missing": "absent", "failed": "rejected"}
 
@@ -144,7 +145,8 @@ def sentence(entry: Evidence, stage: Stage) -> str:
 
 def decisive(stage: Stage, evidence: list[Evidence]) -> Evidence | None:
     """The evidence that the state rests on. It is shown even if a failed lookup came after it."""
-    telling = [entry for entry in evidence if entry.kind not in _REQUESTS]
+    withdrawn = set(map(withdrawal.withdrawn_id, evidence))
+    telling = [entry for entry in evidence if entry.kind not in _REQUESTS and entry.id not in withdrawn]
     kind = _KIND_BY_CONCERN.get(stage.concern) or _KIND_BY_STATE.get(stage.state)
     return next((entry for entry in telling if entry.kind == kind), telling[0] if telling else None)
 

@@ -12,6 +12,7 @@ from reconcile.models import Evidence
 
 # Sentences that are no longer written, and that old rows still hold. A reworded one goes here too.
 RETIRED = (
+    gettext_noop("The file has no statuses, so a row counts as something that happened."),
     gettext_noop("The list has more pages. Set next_page to reach them."),
     gettext_noop("The lookup reported absent after a request that failed."),
 )
@@ -34,6 +35,6 @@ def translated(text: str, code: Any = None, mask: Mask | None = None) -> str:
 
 def reason_of(entry: Evidence, mask: Mask) -> str:
     """What a person wrote stays in their own words."""
-    if entry.source == Source.PERSON:
+    if entry.source == Source.PERSON and not entry.reason_code:
         return mask.text(entry.reason)
     return translated(entry.reason, entry.reason_code, mask)

@@ -60,6 +60,7 @@ EVIDENCE = {
     "redo_dropped": _("The allowed redo was dropped."),
     "ended": _("The process that made the attempt was seen to have ended."),
     "later_work": _("More work was started on the same subject."),
+    "withdrawn": _("%(source)s withdrew earlier evidence."),
     "hook_failed": _("The application’s on_change function failed."),
 }
 

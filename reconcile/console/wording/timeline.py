@@ -9,7 +9,7 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
 from reconcile.access.audit_trail import COMMAND_LINE
-from reconcile.access.permissions import User, scope
+from reconcile.access.permissions import User, can, scope
 from reconcile.cases import wording
 from reconcile.console.web.links import url
 from reconcile.console.wording import times
@@ -18,6 +18,7 @@ from reconcile.console.wording.stage_summary import sentence
 from reconcile.console.wording.stored import reason_of, translated
 from reconcile.core import attempt_logs
 from reconcile.core.states import Source
+from reconcile.engine import withdrawal
 from reconcile.models import Attempt, Evidence, OperationRecord, Stage
 from reconcile.models.access import AuditEntry
 from reconcile.models.cases import Case
@@ -47,6 +48,8 @@ class Event:
     is_lookup: bool = False
     count: int = 1
     first_at: datetime | None = None  # If it happened several times in a row.
+    withdrawn: bool = False
+    withdraw_link: str = ""
 
 
 def events(
@@ -66,7 +69,7 @@ def events(
     # Effects are listed before their causes, because events of the same moment keep this order.
     found = [
         *_of_cases(user, record, cases),
-        *(_of_evidence(entry, stages[entry.stage_id], mask) for entry in telling),
+        *_of_all_evidence(user, telling, stages, mask),
         *(_of_attempt(attempt, stages[attempt.stage_id].name) for attempt in attempts),
         *_of_proposals(user, record, mask, most),
         *map(_of_audit_entry, entries),
@@ -163,6 +166,18 @@ def _steps_of(proposal: Proposal) -> Iterator[tuple[datetime, str, str]]:
         name = proposal.proposer_name or COMMAND_LINE
         text = _("%(name)s made proposal %(id)s: %(action)s.") % {**values, "name": name}
         yield proposal.submitted_at, text, proposal.reason
+
+
+def _of_all_evidence(
+    user: User, evidence: list[Evidence], stages: dict[int, Stage], mask: Mask
+) -> Iterator[Event]:
+    withdrawn = set(map(withdrawal.withdrawn_id, evidence))
+    for entry in evidence:
+        event = _of_evidence(entry, stages[entry.stage_id], mask)
+        event.withdrawn = entry.id in withdrawn
+        if withdrawal.is_ruling(entry) and can(user, "propose"):
+            event.withdraw_link = url("withdraw-ruling", entry.id)
+        yield event
 
 
 def _of_evidence(entry: Evidence, stage: Stage, mask: Mask) -> Event:

@@ -88,6 +88,7 @@ class OperationDefinition:
         recipient: str = "",
         replaceable: bool = False,
         refund: bool | None = None,
+        direction: str = "",
         attempts: int | None = None,
         deadline: Duration | None = None,
         settles_within: Duration | None = None,
@@ -117,6 +118,8 @@ class OperationDefinition:
                 raise DefinitionError(f"{of}: stored_provider is for Reconcile's own stages. Use provider.")
             if bool(amount) != bool(currency):
                 raise DefinitionError(f"{of}: name the input fields of both amount and currency, or neither.")
+            if direction not in ("", "in", "out"):
+                raise DefinitionError(f'{of}: direction is "in" or "out", not {direction!r}.')
             stage = StageDefinition(
                 operation=self,
                 name=stage_name,
@@ -132,6 +135,7 @@ class OperationDefinition:
                 recipient=recipient,
                 replaceable=replaceable,
                 refund=refund,
+                direction=direction,
                 attempts=None if attempts is None else count(attempts, f"{of}: attempts"),
                 deadline=optional_seconds(deadline, f"{of}: deadline", positive=True),
                 settles_within=optional_seconds(settles_within, f"{of}: settles_within", positive=True),

@@ -1,6 +1,6 @@
 import base64
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
@@ -106,6 +106,7 @@ class Provider:
         live: bool | None = None,
         dashboard: str = "",
         webhook: Any = None,
+        statement: Callable[..., Any] | None = None,
         internal: bool = False,
     ) -> None:
         self.name, self.internal = checked_name(name, "A provider"), internal
@@ -122,6 +123,8 @@ class Provider:
             raise DefinitionError(
                 f"{of}a transport makes its own connections, so give proxy and verify to it."
             )
+        if statement is not None and not callable(statement):
+            raise DefinitionError(f"{of}statement is a function of a call, a start and an end, or None.")
         if not 0 <= reserve < 1:
             raise DefinitionError(f"{of}reserve is a share from 0 up to 1, not {reserve!r}.")
         if not isinstance(lookup_after, Iterable):
@@ -157,6 +160,7 @@ class Provider:
         self.account = account
         self.dashboard = dashboard
         self.webhook = webhook
+        self.statement = statement
 
         credentials = [secrets] if isinstance(secrets, str) else list(secrets)
         credentials += [value for key, value in self.headers.items() if _SECRET_NAME.search(key)]

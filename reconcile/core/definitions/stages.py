@@ -56,7 +56,8 @@ class StageDefinition:
     currency: str = ""
     recipient: str = ""
     replaceable: bool = False
-    refund: bool | None = None  # Whether it gives money back. See `statements/refunds.py`.
+    refund: bool | None = None  # Whether it gives money back. See `statements/kinds.py`.
+    direction: str = ""  # Whether its money comes "in" or goes "out", if that is declared.
     attempts: int | None = None
     deadline: float | None = None
     settles_within: float | None = None

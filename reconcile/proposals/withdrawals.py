@@ -1,0 +1,124 @@
+"""What a withdrawal cannot take back. People are shown it beforehand, and afterwards each has a case."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from django.utils.translation import gettext
+
+from reconcile.cases import findings, wording
+from reconcile.core import proofs
+from reconcile.core.reasons import _
+from reconcile.core.states import REDOABLE, Risk
+from reconcile.db import clock
+from reconcile.engine import withdrawal
+from reconcile.engine.batch import StageBatch
+from reconcile.engine.withdrawal import Withdrawal
+from reconcile.models import OperationRecord, Stage
+from reconcile.proposals import drafts
+
+REASON = "withdrawn"
+# The key of each case begins with this, its cause, and a colon.
+KEY = "withdrawn:"
+CAUSES = {
+    "later_sent": _("It ran because evidence that is withdrawn said that an earlier stage was done."),
+    "sent_again": _("It was sent again because of evidence that is withdrawn, and may have happened twice."),
+    "held": _("Without the evidence it would be sent, so its operation is paused until a person resumes it."),
+    "listed": _("The withdrawn statement listed it, so no redo is safe until this case is closed."),
+    "unjudged": _("Its history cannot be weighed again, so it keeps its state. Record its true outcome."),
+}
+SENT = ("later_sent", "sent_again")
+BLOCK_A_SAFE_REDO = ("listed", "unjudged")
+MOST_NAMED = 20
+
+
+class Leftover(NamedTuple):
+    stage: Stage
+    cause: str
+
+
+@dataclass
+class Forecast:
+    moves: Counter[tuple[str, str]] = field(default_factory=Counter)  # By the states before and after.
+    causes: Counter[str] = field(default_factory=Counter)
+    named: list[Leftover] = field(default_factory=list)  # The first few.
+    totals: Counter[str] = field(default_factory=Counter)  # The money of the stages that change.
+
+    def add(self, batch: StageBatch, results: list[Withdrawal], listed: Collection[int] = ()) -> None:
+        for result in results:
+            stage = result.stage
+            if result.state_before != stage.state:
+                self.moves[result.state_before, stage.state] += 1
+            if result.changed and stage.currency:
+                self.totals[stage.currency] += abs(stage.amount or 0)
+        found = leftovers(batch, results, withdrawal.sends_set_free(batch, results), listed)
+        self.causes.update(leftover.cause for leftover in found)
+        self.named = [*self.named, *found][:MOST_NAMED]
+
+    @property
+    def sent(self) -> int:
+        return sum(self.causes[cause] for cause in SENT)
+
+    def changes(self) -> list[str]:
+        sentence = gettext("Stages that go from %(before)s back to %(after)s: %(count)s.")
+        return [
+            sentence % {"count": f"{number:,}", "before": _state(before), "after": _state(after)}
+            for (before, after), number in sorted(self.moves.items())
+        ]
+
+    def warnings(self) -> list[str]:
+        sentence = gettext("%(reason)s Stages that get a case for this: %(count)s.")
+        counted = sorted(self.causes.items())
+        return [sentence % {"count": f"{n:,}", "reason": gettext(CAUSES[cause])} for cause, n in counted]
+
+
+def _state(code: str) -> str:
+    return wording.label(code).lower()
+
+
+def trial_batch(stage_ids: Iterable[int]) -> StageBatch:
+    """A batch that holds no lock, and must not be flushed."""
+    batch = StageBatch(worker=False, skip_on_change=True)
+    operations = Stage.objects.filter(id__in=list(stage_ids)).values("operation_id")
+    batch.hold(OperationRecord.objects.filter(id__in=operations))
+    return batch
+
+
+def leftovers(
+    batch: StageBatch, results: list[Withdrawal], held: list[Stage], listed: Collection[int] = ()
+) -> list[Leftover]:
+    """`listed` are the ids of stages whose effect the withdrawn rows showed."""
+    found = [Leftover(stage, "held") for stage in held]
+    for result in results:
+        stage = result.stage
+        if stage.state != "done":
+            found += [Leftover(later, "later_sent") for later in result.later_sent]
+        if result.sent_again:
+            found.append(Leftover(stage, "sent_again"))
+        if not result.judged and result.had_weight and not stage.operation.erased_at:
+            found.append(Leftover(stage, "unjudged"))
+    stages = (batch.stages[stage_id] for stage_id in sorted(listed) if stage_id in batch.stages)
+    found += [Leftover(stage, "listed") for stage in stages if _is_taken_for_absent(batch, stage)]
+    return list(dict.fromkeys(found))
+
+
+def _is_taken_for_absent(batch: StageBatch, stage: Stage) -> bool:
+    """A row that was misread in one column may be right that the effect exists."""
+    if stage.state not in REDOABLE or stage.definition is None:
+        return False
+    proof = proofs.assess(batch.situation(stage))
+    return proof.risk == Risk.SAFE and proof.why != "deduplicated"
+
+
+def open_cases(found: list[Leftover], source: str, details: dict[str, int]) -> int:
+    """After the batch is flushed. `source` names what was withdrawn."""
+    doubted = [stage.id for stage, cause in found if cause in BLOCK_A_SAFE_REDO]
+    drafts.discard(doubted, "changed", clock.now())
+    cases = (
+        findings.Finding(
+            f"{KEY}{cause}:{source}:{stage.id}", REASON, CAUSES[cause], stage_id=stage.id, details=details
+        )
+        for stage, cause in found
+    )
+    return len(findings.open_many(cases))

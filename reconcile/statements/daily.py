@@ -1,0 +1,152 @@
+"""Each day's statement is fetched from the providers that declare how, and matched without a person."""
+
+from collections.abc import Iterable, Iterator
+from datetime import UTC, date, datetime, time, timedelta
+
+from django.db import transaction
+
+from reconcile import Absent, Done, Operation, Retry, conf
+from reconcile.cases import findings, routing
+from reconcile.core import registry
+from reconcile.core.calls import Call
+from reconcile.core.reasons import _
+from reconcile.core.redaction import describe_error
+from reconcile.db import clock
+from reconcile.errors import InvalidInput, LimitExceeded
+from reconcile.models import Stage
+from reconcile.models.statements import Statement
+from reconcile.outcomes import Outcome
+from reconcile.statements import approval, jobs
+
+State = Statement.State
+ACTOR = "Reconcile"
+DAY = timedelta(days=1)
+RETRY_AFTER = timedelta(minutes=30)
+BLOCK = 2**20
+
+operation = Operation("reconcile.fetch_statement", lane="bulk", internal=True)
+
+
+def start_due() -> None:
+    """A provider's day is one operation, so it is fetched once however many workers ask."""
+    options = conf.statements()
+    providers = [name for name, provider in registry.providers.items() if provider.statement]
+    if not providers or not options.fetch_days:
+        return
+    last = (clock.now() - timedelta(seconds=options.edge + options.fetch_after)).astimezone(UTC).date() - DAY
+    days = [last - back * DAY for back in reversed(range(options.fetch_days))]
+    for name in providers:
+        work = (
+            Stage.objects.filter(provider=name).order_by("id").values_list("operation__created_at", flat=True)
+        )
+        first = work.first()
+        operation.start_many(
+            {"key": f"{name}/{day}", "input": {"provider": name, "day": day.isoformat()}}
+            for day in days
+            if first and first.astimezone(UTC).date() <= day
+        )
+
+
+@operation.stage(
+    description="Fetch and match a day's statement", atomic=False, deadline=jobs.deadline(), attempts=8
+)
+def fetch_and_match(call: Call) -> Outcome:
+    import httpx  # Late, to keep start-up quick.
+
+    try:
+        statement = fetch(call.input["provider"], date.fromisoformat(call.input["day"]), call)
+    except httpx.HTTPError as error:
+        reason = _("The statement could not be fetched: %(error)s", error=describe_error(error))
+        return Retry(after=RETRY_AFTER, reason=reason)
+    return Done(details={"statement": statement.id})
+
+
+@fetch_and_match.lookup
+def find(call: Call) -> Outcome:
+    """A statement gets its `job` in the transaction that concludes it."""
+    concluded = Statement.objects.filter(provider=call.input["provider"], day=call.input["day"])
+    return (
+        Done() if concluded.exclude(state__in=[State.RECEIVING, State.MATCHING]).exclude(job="") else Absent()
+    )
+
+
+def fetch(provider_name: str, day: date, call: Call | None = None) -> Statement:
+    """It reaches `EDGE` past each end of the day, so that every stage of the day is expected in it."""
+    from reconcile.providers import direct
+    from reconcile.statements import previews, storage
+
+    def in_time() -> None:
+        if call and call.time_left <= 0:
+            raise LimitExceeded('Fetching took longer than RECONCILE["STATEMENTS"]["DEADLINE"].', "DEADLINE")
+
+    provider = registry.providers.get(provider_name)
+    if provider is None or provider.statement is None:
+        raise InvalidInput(f"The provider {provider_name!r} does not declare how to fetch a statement.")
+    midnight, edge = datetime.combine(day, time(), UTC), timedelta(seconds=conf.statements().edge)
+    start, end = midnight - edge, midnight + DAY + edge
+    if end > clock.now():
+        raise InvalidInput(f"The statement of {day} is not complete until {end:%Y-%m-%d %H:%M} UTC.")
+    about = {"provider": provider_name, "day": day, "period_start": start, "period_end": end}
+    _delete_unfinished(provider_name, day)
+    statement = Statement.objects.create(
+        name=f"{provider_name} {day}", created_by=ACTOR, created_at=clock.now(), has_file=True, **about
+    )
+    with direct.asking(provider) as asking:
+        for number, block in enumerate(_blocks(provider.statement(asking, start, end))):
+            in_time()
+            storage.put(statement, storage.FILE, number, block)
+            statement.size += len(block)
+            if statement.size > conf.statements().max_bytes:
+                break  # The reader says that it is too large.
+    statement.state = State.MATCHING
+    statement.save()
+    previews.match(statement.id, in_time)
+    return _conclude(statement.id)
+
+
+def _delete_unfinished(provider: str, day: date) -> None:
+    """What an attempt that died has left."""
+    unfinished = [State.RECEIVING, State.MATCHING, State.PREVIEW, State.STOPPED]
+    Statement.objects.filter(provider=provider, day=day, state__in=unfinished, job="", run__lte=1).delete()
+
+
+def _blocks(file: str | bytes | Iterable[str | bytes]) -> Iterator[bytes]:
+    block = bytearray()
+    for piece in [file] if isinstance(file, str | bytes) else file:
+        block += piece.encode() if isinstance(piece, str) else piece
+        while len(block) >= BLOCK:
+            yield bytes(block[:BLOCK])
+            del block[:BLOCK]
+    yield bytes(block)
+
+
+@transaction.atomic
+def _conclude(statement_id: int) -> Statement:
+    from reconcile.statements import plans, service
+
+    statement = Statement.objects.select_for_update().get(id=statement_id)
+    statement.job = f"{statement.provider}/{statement.day}"
+    is_read = statement.state == State.PREVIEW
+    has_news = is_read and statement.summary["plan"]["parts"]
+    if is_read and not has_news and all(total["ties_out"] for total in statement.summary["totals"].values()):
+        plans.finish(statement, State.AGREED)
+        statement.save()
+        return statement
+    statement.save()
+    if has_news and not approval.open_proposal(statement):
+        service.apply(ACTOR, statement, statement.digest, as_draft=True)
+    about = {"provider": statement.provider, "day": statement.day}
+    if is_read:
+        summary = _("The statement of %(provider)s for %(day)s differs from our records.", **about)
+    else:
+        summary = _("The statement of %(provider)s for %(day)s could not be read.", **about)
+    team, details = routing.team_of_provider(statement.provider), {"statement": statement.id}
+    key = approval.case_key(statement)
+    findings.open_many(
+        [
+            findings.Finding(
+                key, "statement_waits", summary, team=team, provider=statement.provider, details=details
+            )
+        ]
+    )
+    return statement

@@ -1,0 +1,88 @@
+"""When a statement is withdrawn, the same rows in other statements count in its place."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from django.db.models import Q, QuerySet
+
+from reconcile.engine.batch import StageBatch
+from reconcile.models import Evidence, Stage
+from reconcile.models.statements import Statement
+from reconcile.statements import plans, row_findings, storage
+from reconcile.statements.judging import judge
+from reconcile.statements.verdicts import Group, MatchedRow, StageSummary
+from reconcile.tabular.statuses import ACCEPTED, DONE
+
+_IN_FORCE = (Statement.State.APPLIED, Statement.State.AGREED)
+_SHOW_THE_EFFECT = ("happened", "taken", "status", "other_id", "duplicate", "repeated")  # Verdicts.
+
+
+def since(statement: Statement, corrected: Iterable[int] = ()) -> "QuerySet[Statement]":
+    """Those applied since, and the earlier ones whose findings it corrected."""
+    applied = Statement.objects.filter(provider=statement.provider, state__in=_IN_FORCE, pruned=False)
+    chosen = applied.filter(Q(applied_at__gte=statement.applied_at) | Q(id__in=set(corrected)))
+    return chosen.exclude(id=statement.id).order_by("applied_at", "id")
+
+
+class SameRows:
+    """Rows that added nothing when they were applied, only because this statement had said the same."""
+
+    def __init__(self, statement: Statement) -> None:
+        # Both are by the id of the other statement.
+        self._of_stages: defaultdict[int, list[MatchedRow]] = defaultdict(list)
+        self._of_findings: defaultdict[int, list[MatchedRow]] = defaultdict(list)
+        self._locked: list[Statement] = []
+        cases = dict(row_findings.open_of(statement).values_list("key", "details"))
+        corrected = (number for details in cases.values() for number in details.get("earlier", ()))
+        found = list(since(statement, corrected))
+        stage_ids = (
+            {row.stage for row in storage.rows_of(statement, [storage.PLAN]) if row.stage} if found else ()
+        )
+        for other in found:
+            for row in storage.rows_of(other):
+                # A failure is not brought back: it would make a redo look safe, and nobody previewed that.
+                shows_it = row.meaning in (DONE, ACCEPTED) and (row.verdict == "agreed" or row.gives_evidence)
+                if row.stage in stage_ids and shows_it:
+                    self._of_stages[other.id].append(row)
+                if row.opens_a_case and row_findings.shares_a_key(other, row, cases):
+                    self._of_findings[other.id].append(row)
+
+    def lock(self) -> None:
+        """In each transaction, before any operation. One of them may have been withdrawn meanwhile."""
+        ids = {*self._of_stages, *self._of_findings}
+        found = Statement.objects.filter(id__in=ids, state__in=_IN_FORCE, pruned=False)
+        self._locked = list(found.select_for_update().order_by("id"))
+
+    def give_evidence(self, batch: StageBatch, stage_ids: set[int], withdrawn: list[Evidence]) -> None:
+        gone = {each.id for each in withdrawn}
+        for other in self._locked:
+            given = []
+            for stored in self._of_stages[other.id]:
+                if stored.stage and stored.stage in stage_ids:
+                    row = _judged_again(stored, batch.stages[stored.stage])
+                    if row.verdict in _SHOW_THE_EFFECT and plans.give_evidence(batch, other, [row], gone):
+                        given.append(row)
+            _add_to_plan(other, given)
+
+    def open_findings(self, keys: set[str]) -> None:
+        for other in self._locked:
+            rows = [row for row in self._of_findings[other.id] if row_findings.shares_a_key(other, row, keys)]
+            row_findings.open_for(other, rows)
+            _add_to_plan(other, rows)
+
+
+def _judged_again(row: MatchedRow, stage: Stage) -> MatchedRow:
+    row = row.beside(StageSummary(*(getattr(stage, name) for name in StageSummary._fields)))
+    return (
+        row if row.group == Group.TWICE else row._replace(verdict=judge(row, stage.facts, has_amounts=False))
+    )
+
+
+def _add_to_plan(statement: Statement, rows: list[MatchedRow]) -> None:
+    """So that they are taken back if that statement is withdrawn in its turn."""
+    if rows:
+        plan = statement.summary["plan"]
+        storage.put(statement, storage.PLAN, plan["parts"], storage.encode(rows))
+        plan["parts"] += 1
+        statement.state = Statement.State.APPLIED
+        statement.save(update_fields=["summary", "state"])
