@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from django.db import transaction
+from django.db.models import Prefetch, QuerySet
 from django.utils.translation import gettext as _
 
 from reconcile import conf
@@ -129,6 +130,26 @@ def why_not_cancel(
 def reason_to_cancel(text: str) -> str:
     """The console asks for one, because cancelling cannot be undone."""
     return notes.checked(text, _("Say why the work is no longer wanted."))
+
+
+def with_stages(records: QuerySet[OperationRecord]) -> QuerySet[OperationRecord]:
+    in_order = Stage.objects.order_by("position")
+    return records.defer("input").prefetch_related(Prefetch("stages", in_order)).order_by("id")
+
+
+def cancel_many(user: User, records: locks.Selection, reason: str) -> int:
+    """Returns how many were cancelled. Each chunk commits by itself, so that no worker waits for them all."""
+    permissions.require(permissions.why_not(user, "cancel"))
+    ids, reason, count = sorted(locks.ids_of(records)), reason_to_cancel(reason), 0
+    for at in range(0, len(ids), CHUNK):
+        with transaction.atomic():
+            locks.operations(ids[at : at + CHUNK])
+            found = with_stages(OperationRecord.objects.filter(id__in=ids[at : at + CHUNK]))
+            able = [record for record in found if not why_not_cancel(user, record)]
+            cancel_operations(locks.ids_of(able), actor=permissions.name_of(user), reason=reason)
+            audit_trail.record_many(user, "cancel", [{**notes.links_to(one), "stages": []} for one in able])
+        count += len(able)
+    return count
 
 
 @transaction.atomic

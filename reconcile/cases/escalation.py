@@ -5,7 +5,7 @@ from typing import Any
 
 from django.contrib.auth import get_user_model
 from django.db import connection, transaction
-from django.db.models import Exists, F, Q, QuerySet
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
 from reconcile import conf
 from reconcile.access import permissions
@@ -59,6 +59,10 @@ def _pass_upwards(cases: list[Case]) -> None:
             moves.setdefault((owner, how), []).append(case)
     for (owner, how), theirs in moves.items():
         routing.give(theirs, owner, how)
+        # An incident, which the caller holds, goes with the last of its owner's cases.
+        kept = Case.objects.open().filter(incident=OuterRef("pk"), owner=OuterRef("owner"))
+        left = Incident.objects.filter(~Exists(kept), id__in={case.incident_id or 0 for case in theirs})
+        left.update(owner=owner, claimed=False, acknowledged_at=None)
 
 
 def cases_ahead(now: datetime) -> QuerySet[Case]:

@@ -36,13 +36,16 @@ def why_not_assign(user: User, incident: Incident, owner: User = None) -> Refusa
     return next(filter(None, (triage.why_not_give(user, owner, tenant) for tenant in tenants)), ALLOWED)
 
 
+def sees_whole(user: User, incident: Incident) -> bool:
+    if (tenants := permissions.tenants_of(user)) is None:
+        return True
+    return not (incident.breaker_open or incident.cases.open().exclude(tenant__in=tenants).exists())
+
+
 def _whole(user: User, incident: Incident) -> QuerySet[Incident]:
     """The incident's own row, unless some of it is hidden from the user."""
-    tenants, found = permissions.tenants_of(user), Incident.objects.filter(id=incident.id)
-    if tenants is None:
-        return found
-    partly_hidden = incident.breaker_open or incident.cases.open().exclude(tenant__in=tenants).exists()
-    return found.none() if partly_hidden else found
+    found = Incident.objects.filter(id=incident.id)
+    return found if sees_whole(user, incident) else found.none()
 
 
 @transaction.atomic
@@ -61,7 +64,8 @@ def assign(user: User, incident: Incident, owner: User) -> int:
 def why_not_acknowledge(user: User, incident: Incident) -> Refusal:
     if why := _why_not(user, incident):
         return why
-    if incident.acknowledged_at and not cases_of(user, incident).filter(acknowledged_at=None).exists():
+    covered = incident.acknowledged_at or not sees_whole(user, incident)
+    if covered and not cases_of(user, incident).filter(acknowledged_at=None).exists():
         return Refusal("acknowledged", _("It has been acknowledged already."))
     return ALLOWED
 

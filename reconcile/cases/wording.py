@@ -16,6 +16,10 @@ _WHY = {
     "is_failed": _("The stage is already known to have had no effect."),
     "is_present": _("The provider is known to have it, and absence never overrides that."),
     "no_amount": _("The stage declares no amount."),
+    "seen_missing": _(
+        "Its lookup shows that it has not happened, and a ruling cannot overrule that. Look it up again, "
+        "or redo it. If it was made by hand at the provider, give the provider's id."
+    ),
     "not_in_doubt": _("The stage is not in doubt."),
     "not_started": _("The stage is still to be sent."),
     "settling": _("The engine is still settling it by itself."),
@@ -267,6 +271,8 @@ def incident_title(incident: Incident) -> str:
     """The title names no tenant and no key, because alerts carry it outside."""
     of_a_provider = incident.cause.startswith("provider/")
     where = incident.provider if of_a_provider else incident.operation_name or incident.provider
+    if not of_a_provider and incident.operation_name and incident.provider:
+        where = f"{where} ({incident.provider})"
     if not where or incident.reason == "no_worker":
         return reason(incident.reason)
     return gettext("%(reason)s: %(where)s") % {"reason": reason(incident.reason), "where": where}

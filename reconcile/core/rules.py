@@ -22,7 +22,13 @@ class Decision:
 
 def mismatched(stage: Situation) -> Decision | None:
     """The provider has something under our reference that is not the right thing."""
-    return Decision(State.MISSING, Concern.MISMATCH) if stage.is_mismatched else None
+    if not stage.is_mismatched:
+        return None
+    # A wrong thing that does no harm, such as a file, need not keep cancelled work open.
+    is_at_rest = not (stage.left_a_wrong_effect or stage.standing or stage.facts.running)
+    if stage.facts.cancelled and stage.policy.replaceable and is_at_rest:
+        return cancelled(stage)
+    return Decision(State.MISSING, Concern.MISMATCH)
 
 
 def done(stage: Situation) -> Decision | None:

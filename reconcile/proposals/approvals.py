@@ -11,10 +11,11 @@ from reconcile.access import permissions, roles
 from reconcile.access.permissions import User
 from reconcile.access.refusals import ALLOWED, Refusal
 from reconcile.cases import locks, notes, wording
+from reconcile.core.states import Risk
 from reconcile.db import clock
 from reconcile.errors import Refused
 from reconcile.models.proposals import Approval, Proposal
-from reconcile.proposals import actions, execution, policy, proposing, rights
+from reconcile.proposals import actions, execution, policy, proposing, results, rights
 
 State = Proposal.State
 
@@ -73,7 +74,8 @@ def _approve(user: User, proposal: Proposal, digest: str, typed: str, now: datet
         return wording.wrong_state(proposal)
     if digest and digest != proposal.digest:
         raise Refused(_("The facts have changed since you saw this. Look at it again."))
-    permissions.require(policy.why_not_acknowledged(proposal, typed))
+    if results.present_risk(proposal) != Risk.SAFE:
+        permissions.require(policy.why_not_acknowledged(proposal, typed))
     name = permissions.name_of(user)
     proposal.approvals.create(approver_id=user.pk, approver_name=name, digest=proposal.digest, at=now)
     proposing.audit(user, "approve", proposal, risk=proposal.risk)

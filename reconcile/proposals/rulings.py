@@ -34,6 +34,7 @@ def obstacle(stage: Stage, siblings: dict[str, Stage], params: dict[str, Any], t
         "not_started": stage.state in (State.WAITING, State.READY),
         "no_amount": "amount" in params and stage.amount is None,
         "is_done": outcome == "done" and is_settled and not _found_other_money(stage, params),
+        "seen_missing": outcome == "done" and _is_seen_to_be_missing(stage, params),
         "is_present": outcome == "absent" and present,
         "not_in_doubt": outcome == "absent" and stage.state != State.UNKNOWN,
         "is_failed": outcome == "failed" and stage.state in (State.FAILED, State.CANCELLED),
@@ -45,6 +46,15 @@ def obstacle(stage: Stage, siblings: dict[str, Stage], params: dict[str, Any], t
 
 def _found_other_money(stage: Stage, params: dict[str, Any]) -> bool:
     return params.get("amount", stage.amount) != stage.amount
+
+
+def _is_seen_to_be_missing(stage: Stage, params: dict[str, Any]) -> bool:
+    """Whether its own lookup says otherwise. That cannot speak for an effect made under another reference."""
+    if stage.state != State.MISSING or not (stage.definition and stage.definition.policy.has_lookup):
+        return False
+    if stage.concern == Concern.MISMATCH:
+        return stage.definition.replaceable  # A wrong payment may have to be accepted. A wrong file need not.
+    return bool(stage.facts.absent_at) and not (stage.provider and params.get("provider_ref"))
 
 
 def _takes_effect(stage: Stage, siblings: dict[str, Stage], params: dict[str, Any], time: float) -> bool:

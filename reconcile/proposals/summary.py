@@ -104,7 +104,10 @@ def _describe(summary: Summary, proposal: Proposal, live: list[Item]) -> None:
         moving = ngettext(
             "Redo %(count)s stage, moving %(money)s.", "Redo %(count)s stages, moving %(money)s.", count
         )
-        summary.headline = (moving if summary.totals else plain) % values
+        summary.headline = (moving if summary.totals and not proposal.ended_at else plain) % values
+        sent = sum(item.status != Status.DROPPED for item in live)
+        if 0 < sent < count:
+            summary.headline = _("Redo %(sent)s of %(count)s stages.") % {**values, "sent": f"{sent:,}"}
         if proposal.action == actions.AMEND and live:
             _describe_amendment(summary, proposal, live)
         for (what, provider), number in Counter((_what(item), item.provider) for item in live).items():

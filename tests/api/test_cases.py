@@ -87,7 +87,7 @@ def test_the_tokens_owner_is_the_proposer_so_only_another_person_can_approve(cas
 
 
 def test_recording_an_outcome_through_the_api_waits_for_approval_too(case, bot):
-    record = {"action": "record", "outcome": "done"}
+    record = {"action": "record", "outcome": "done", "provider_ref": "made-by-hand"}
     assert problem(bot.post(f"{case['url']}/proposals", **record)) == (409, "refused")
     assert (
         bot.post(f"{case['url']}/proposals", **record, reason="Seen in the log").json()["state"] == "pending"

@@ -1,9 +1,11 @@
 """Each role's day in a real browser. SCREENSHOTS=docs/images renews the manual's pictures."""
 
 import os
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
+from django.contrib.sessions.models import Session
 from django.core import mail
 
 from reconcile.cases import controls
@@ -234,3 +236,88 @@ def test_a_reader_can_press_nothing_and_long_text_fits_a_phone(browser, world):
     page.context.clear_cookies()
     refresh(page), refresh(page)
     expect(page.get_by_text("stopped refreshing")).to_be_visible()
+
+
+@pytest.mark.long
+def test_one_alert_is_one_click_from_the_page_and_three_from_a_proposal(
+    browser, world, configure, live_server
+):
+    configure(ALERTS={"EMAIL_TO": ["ops@example.com"]}, BASE_URL=live_server.url)
+    world.half_done_report()
+    [alert] = mail.outbox
+    link = next(word for word in alert.body.split() if word.startswith(live_server.url))
+    page = browser.open(world.users["operator"], phone=True)
+    page.set_content(f'<a href="{link}">The alert</a>')
+    follow(page, "The alert")
+    expect(page.get_by_role("heading", level=1)).to_contain_text("R-42")
+    expect(page.get_by_role("link", name="Preview the redo")).to_be_in_viewport()
+    browser.check(page)
+    follow(page, "Preview the redo")
+    press(page, "Submit for approval")
+    assert Proposal.objects.get(state="pending").count == 2
+
+
+@pytest.mark.long
+def test_keys_do_what_their_field_says_and_a_refusal_loses_nothing(browser, world):
+    records = world.exhausted(["a", "b", "c"])
+    page = browser.open(world.users["operator"])
+    page.goto("/ops/queue/?sort=case")
+    type_keys(page, "j", "j", "a")
+    expect(page.locator("tr[data-cursor]")).to_contain_text("receipt b")
+    page.keyboard.press("j")
+    page.keyboard.press("x")
+    page.locator("[data-select]:checked").press("Enter")
+
+    page.get_by_role("button", name="Snooze…").click()
+    page.get_by_label("Or until").fill("2020-01-01T09:00")
+    type_keys(page, "Enter")
+    expect(page.get_by_role("alert")).to_contain_text("Snooze until a time within")
+    expect(page.locator("tr:has([data-select]:checked)")).to_contain_text("receipt c")
+    page.get_by_role("button", name="Snooze…").click()
+    page.get_by_label("Or until").fill(f"{world.now() + timedelta(days=2):%Y-%m-%d}T09:00")
+    type_keys(page, "Enter")
+    expect(page.locator("[data-select]:checked")).to_have_count(0)
+    assert Case.objects.get(snoozed_until__hour=9).operation == records[2]
+    assert not Case.objects.filter(owner=world.users["operator"]).exists()
+
+    page.get_by_label("Select every row").check()
+    press(page, "Cancel the work…")
+    browser.check(page)
+    page.get_by_label("Why is it no longer wanted?").fill("The sale is over.")
+    press(page, "Cancel the work")
+    expect(page.get_by_text("Operations cancelled: 3.")).to_be_visible()
+
+
+@pytest.mark.long
+def test_a_note_outlasts_an_expired_sign_in(browser, world):
+    record, user = world.unknown_payout(), world.users["operator"]
+    user.set_password("a long password")
+    user.save()
+    page = browser.open(user)
+    page.goto(f"/ops/operations/{record.id}/")
+    page.get_by_label("New note").fill("The bank will call back.")
+    Session.objects.all().delete()
+    press(page, "Add note")
+    page.get_by_label("Username").fill("operator")
+    page.get_by_label("Password").fill("a long password")
+    press(page, "Sign in")
+    expect(page.get_by_label("New note")).to_have_value("The bank will call back.")
+    press(page, "Add note")
+    expect(page.get_by_label("New note")).to_have_value("")
+    assert record.notes.count() == 1
+
+
+@pytest.mark.long
+def test_a_phone_hides_no_link_and_no_column(browser, world):
+    world.unknown_payout()
+    page = browser.open(world.users["operator"], phone=True)
+    page.goto("/ops/queue/")
+    browser.check(page)
+    for text in ("acme", "on-call", "Outcome unknown", "$1,250.00"):
+        expect(page.locator("tbody").get_by_text(text)).to_be_in_viewport()
+    page.get_by_role("button", name="Menu").click()
+    for link in page.get_by_role("navigation", name="Console").get_by_role("link").all():
+        expect(link).to_be_in_viewport(ratio=1)
+    follow(page, "Incidents")
+    expect(page.locator("tbody").get_by_text("on-call")).to_be_in_viewport()
+    browser.check(page)

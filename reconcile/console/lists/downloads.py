@@ -1,6 +1,7 @@
 """Any list as a CSV file."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import islice
 from operator import attrgetter
 from typing import Any
 
@@ -43,10 +44,11 @@ def as_csv(name: str, rows: Iterable[Any], columns: Columns) -> StreamingHttpRes
     language = translation.get_language()
 
     def cells() -> Iterator[list[Any]]:
-        for row in rows:
+        remaining = iter(rows)
+        while chunk := list(islice(remaining, 500)):
             with translation.override(language):  # Rows are streamed after the view has returned.
-                values = [read(row) for read in columns.values()]
-            yield values
+                values = [[read(row) for read in columns.values()] for row in chunk]
+            yield from values
 
     headers = {"Content-Disposition": f'attachment; filename="{name}.csv"'}
     return StreamingHttpResponse(csv_lines(columns, cells()), "text/csv; charset=utf-8", headers=headers)

@@ -14,12 +14,12 @@ from reconcile.console.lists import choosing, downloads, paging
 from reconcile.console.lists.tables.work import ItemTable, ProposalTable
 from reconcile.console.views.proposing import decision, submitted
 from reconcile.console.web.pages import done, page, render
-from reconcile.console.wording import stage_summary, stored
+from reconcile.console.wording import earlier, stage_summary, stored
 from reconcile.console.wording.masking import Mask
 from reconcile.core.states import Risk
 from reconcile.models import Evidence, Stage
 from reconcile.models.proposals import Item, Proposal
-from reconcile.proposals import approvals, policy, proposing, summary
+from reconcile.proposals import actions, approvals, policy, preview, proposing, results, summary
 
 State = Proposal.State
 VIEWS = {
@@ -61,6 +61,9 @@ def index(request: HttpRequest) -> HttpResponse:
         rows = scope(user, Proposal.objects.filter(state=view))
     rows = rows.select_related("operation").defer("operation__input")
     shown = paging.newest(*paging.window(request, rows, indexed=view != "ended"))
+    figures = results.Results(shown.rows)
+    for row in shown.rows:
+        row.present = figures.present(row)
     table = ProposalTable(shown.rows, exclude=["risk" if view == "ended" else "state"])
     context = {"view": view, "views": views, "shown": shown, "table": table}
     return render(request, "reconcile/approvals.html", context)
@@ -78,22 +81,32 @@ def proposal(request: HttpRequest, pk: int) -> HttpResponse:
         return _decide(request, found)
     status = request.GET.get("status", "")
     shown = paging.numbered(request, _items(found).filter(status=status) if status else _items(found))
-    progress = summary.progress(found)
+    progress, figures = summary.progress(found), results.Results([found])
+    _note_what_waits(shown.rows)
     # The summary reads every row, which is too much to repeat every few seconds.
     only_progress = found.state == State.RUNNING and "X-Refresh" in request.headers
     starts_on_submit = found.state == State.DRAFT and not policy.requirements(found, found.totals)
     decides = found.state == State.PENDING or starts_on_submit
+    is_risky = figures.present(found).risk == Risk.MAY_DUPLICATE
+    undecided = found.state in (State.DRAFT, State.PENDING)
+    operation_ids = (
+        list(found.items.filter(ended_at=None).values_list("operation_id", flat=True)) if undecided else []
+    )
     context = {
         "proposal": found,
         "summary": None if only_progress else summary.summarise(found),
         "digest": proposing.digest_of(found) if found.state == State.DRAFT else found.digest,
-        "phrase": policy.acknowledgement() if decides and found.risk == Risk.MAY_DUPLICATE else "",
+        "phrase": policy.acknowledgement() if decides and is_risky else "",
         "progress": progress,
+        "finished": progress["ended"] - progress[Item.Status.DROPPED],
+        "under_way": bool(found.approved_at) and (found.is_open or progress["ended"] < progress["total"]),
+        "figures": _figures(found, figures),
+        "earlier": operation_ids and earlier.about(user, operation_ids),
         "statuses": [(name, progress[name]) for name in Item.Status.values if progress[name]],
         "status": status,
         "shown": shown,
         "table": ItemTable(shown.rows, exclude=["risk" if found.approved_at or found.ended_at else "result"]),
-        "evidence": list(_evidence(found)) if found.state in (State.DRAFT, State.PENDING) else [],
+        "evidence": list(_evidence(found)) if undecided else [],
         "why": {
             "submit": proposing.why_not_submit(user, found),
             "approve": approvals.why_not_approve(user, found),
@@ -104,6 +117,26 @@ def proposal(request: HttpRequest, pk: int) -> HttpResponse:
         },
     }
     return render(request, "reconcile/proposal.html", context)
+
+
+def _figures(found: Proposal, figures: results.Results) -> list[tuple[str, results.Figures]]:
+    if found.action == actions.RECORD:
+        return []
+    return [
+        (_("Proposed"), figures.of(found)),
+        (_("Sent"), figures.of(found, results.SENT)),
+        (_("Done"), figures.of(found, [Item.Status.DONE])),
+    ]
+
+
+def _note_what_waits(items: list[Any]) -> None:
+    granted = [
+        item for item in items if item.status == Item.Status.GRANTED and item.stage and item.stage.after
+    ]
+    siblings = preview.siblings_of([item.stage for item in granted])
+    for item in granted:
+        if names := stage_summary.waits_for(item.stage, siblings[item.operation_id]):
+            item.waits = stage_summary.approved_but_waiting(names)
 
 
 def _evidence(proposal: Proposal) -> Iterator[dict[str, Any]]:
@@ -122,9 +155,8 @@ def _decide(request: HttpRequest, found: Proposal) -> HttpResponse:
     if action == "submit":
         return submitted(request, proposing.submit(user, found, reason, **decision(request)))
     if action == "approve":
-        waits = approvals.approve(user, found, **decision(request)).state == State.PENDING
-        message = _("Approved. It still needs another approver.") if waits else _("Approved, and started.")
-    elif action == "shrink":
+        return _approve(request, found)
+    if action == "shrink":
         stages = choosing.chosen(request, Stage.objects.filter(items__proposal=found), "stage")
         message = _("Stages taken out: %s.") % proposing.shrink(user, found, stages)
     elif action == "reject":
@@ -132,8 +164,21 @@ def _decide(request: HttpRequest, found: Proposal) -> HttpResponse:
         message = _("Rejected. Nothing is sent.")
     else:
         (approvals.revoke if action == "revoke" else approvals.stop)(user, found, reason)
-        message = _("No more stages will start. Those under way still finish, retries included.")
+        message = _("Nothing more is sent.")
+        if found.items.filter(status=Item.Status.SENT).exists():
+            message = _("No more stages will start. Those under way still finish, retries included.")
     return done(request, message, request.path)
+
+
+def _approve(request: HttpRequest, found: Proposal) -> HttpResponse:
+    """The page says how it then goes, which may have changed by the time that it is shown."""
+    found = approvals.approve(request.user, found, **decision(request))
+    if not found.approvals.filter(approver_id=request.user.pk).exists():
+        message = _("It was approved already, so your approval is not recorded.")
+        return done(request, message, request.path, "warn")
+    if found.state == State.PENDING:
+        return done(request, _("Approved. It still needs another approver."), request.path)
+    return done(request, _("Your approval is recorded."), request.path)
 
 
 @page(methods=("GET",))

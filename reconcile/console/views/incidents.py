@@ -6,7 +6,7 @@ from django.utils.translation import gettext as _
 
 from reconcile.access.permissions import name_of, scope
 from reconcile.cases import incidents, notes
-from reconcile.console import health, offers
+from reconcile.console import health, offers, standing
 from reconcile.console.lists import choosing, paging, totals
 from reconcile.console.lists.tables.cases import AlertTable, CaseTable, IncidentTable, page_of
 from reconcile.console.views.providers import pause_offer
@@ -27,7 +27,9 @@ def index(request: HttpRequest) -> HttpResponse:
     shown = paging.newest(*paging.window(request, rows.select_related("owner"), indexed=not resolved))
     cases = scope(request.user, Case.objects.filter(incident__in=shown.rows))
     case_counts, open_counts = totals.counts_by("incident", cases, Q(closed_at=None))
+    standings = standing.of(request.user, shown.rows)
     for row in shown.rows:
+        row.standing = standings[row.id]
         row.case_count, row.open_count = case_counts[row.id], open_counts[row.id]
     table = IncidentTable(shown.rows, exclude=["open_cases" if resolved else "all_cases"])
     context = {"view": "resolved" if resolved else "open", "shown": shown, "table": table}
@@ -47,10 +49,12 @@ def incident(request: HttpRequest, pk: int) -> HttpResponse:
         first_two = list(cases.one_each()[:2])
         if len(first_two) == 1:
             return HttpResponseRedirect(page_of(first_two[0]))
+    found.standing = standing.of(user, [found])[found.id]
     providers = {provider.name: provider for provider in health.of_providers(user, pauses, now)}
     context = {
         "incident": found,
         "now": now,
+        "is_mine": found.standing.owners == [name_of(user)],
         "count": cases.tally(),
         "reasons": totals.by_reason(cases),
         "currencies": totals.by_currency(cases),
@@ -74,11 +78,18 @@ def incident(request: HttpRequest, pk: int) -> HttpResponse:
 def _act(request: HttpRequest, found: Incident) -> HttpResponse:
     action = choosing.asked(request, "take", "assign", "acknowledge")
     if action == "acknowledge":
-        incidents.acknowledge(request.user, found)
-        return done(request, _("The incident and its cases are acknowledged."), request.path)
-    owner = request.user if action == "take" else owner_in(request)
-    incidents.assign(request.user, found, owner)
-    return done(request, _("The incident and its cases are assigned to %s.") % name_of(owner), request.path)
+        values = {"count": f"{incidents.acknowledge(request.user, found):,}"}
+        whole = _("The incident is acknowledged. Cases acknowledged with it: %(count)s.")
+        part = _("Cases acknowledged: %(count)s.")
+    else:
+        owner = request.user if action == "take" else owner_in(request)
+        values = {"count": f"{incidents.assign(request.user, found, owner):,}", "name": name_of(owner)}
+        whole = _("The incident is assigned to %(name)s. Cases assigned with it: %(count)s.")
+        part = _("Cases assigned to %(name)s: %(count)s.")
+    if incidents.sees_whole(request.user, found):
+        return done(request, whole % values, request.path)
+    rest = _("The rest of the incident is beyond your tenants, and is left as it was.")
+    return done(request, f"{part % values} {rest}", request.path, "warn")
 
 
 @page(methods=("GET",))

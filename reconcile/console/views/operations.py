@@ -7,7 +7,7 @@ from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.utils.translation import gettext_lazy as _
 
 from reconcile import conf, throttle
-from reconcile.access.permissions import scope
+from reconcile.access.permissions import can, scope
 from reconcile.console.lists import downloads, paging, search
 from reconcile.console.lists.filters import OperationFilters, operation_names
 from reconcile.console.lists.tables.work import OperationTable
@@ -39,7 +39,7 @@ def _records(request: HttpRequest) -> Any:
     return scope(request.user, records)
 
 
-def _asked_for(request: HttpRequest) -> tuple[str, OperationFilters, Any, int]:
+def asked_for(request: HttpRequest) -> tuple[str, OperationFilters, Any, int]:
     view = request.GET.get("view") or "all"
     if view not in VIEWS:
         raise Http404
@@ -53,19 +53,21 @@ def _asked_for(request: HttpRequest) -> tuple[str, OperationFilters, Any, int]:
 
 @page(methods=("GET",))
 def index(request: HttpRequest) -> HttpResponse:
-    view, filters, rows, floor = _asked_for(request)
+    view, filters, rows, floor = asked_for(request)
     if filters.given:
         throttle.check("console-search", request, conf.console().search_rate)
     filters.offer("operation", operation_names())
     shown = paging.newest(rows, floor)
     table = OperationTable(shown.rows)
     context = {"view": view, "views": VIEWS, "filters": filters, "shown": shown, "table": table}
+    is_narrowed = filters.given or view != "all"
+    context["may_cancel"] = is_narrowed and view not in ("done", "cancelled") and can(request.user, "cancel")
     return render(request, "reconcile/operations.html", context, 200 if filters.is_valid() else 400)
 
 
 @page(methods=("GET",))
 def download(request: HttpRequest) -> HttpResponse:
-    _view, filters, rows, floor = _asked_for(request)
+    _view, filters, rows, floor = asked_for(request)
     filters.require_valid()
     return downloads.download(request, f"operations-from-{floor}" if floor else "operations", rows, COLUMNS)
 

@@ -14,6 +14,7 @@ from reconcile.console.lists.paging import whole_number
 from reconcile.console.lists.tables.work import PreviewTable
 from reconcile.console.web.links import url
 from reconcile.console.web.pages import done, page, render, way_back
+from reconcile.console.wording import earlier
 from reconcile.core.states import Risk
 from reconcile.errors import Refused
 from reconcile.models import Stage
@@ -67,6 +68,7 @@ def propose(request: HttpRequest) -> HttpResponse:
     context = {
         "preview": found,
         "summary": summary.summarise(found),
+        "earlier": earlier.about(request.user, [row.stage.operation_id for row in included]),
         "asked": ",".join(map(str, ids)),
         "shown_ids": ",".join(map(str, found.stage_ids)),
         "only_safe": only_safe,
@@ -129,6 +131,9 @@ def decision(request: HttpRequest) -> dict[str, Any]:
 
 
 def submitted(request: HttpRequest, proposal: Proposal) -> HttpResponse:
-    waits = proposal.state == Proposal.State.PENDING
-    message = _("Submitted. Nothing happens until it is approved.") if waits else _("Submitted, and started.")
+    """The page says how it then goes, which may have changed by the time that it is shown."""
+    if proposal.state == Proposal.State.PENDING:
+        message = _("Submitted. Nothing happens until it is approved.")
+    else:
+        message = _("Submitted. It needed no approval here.")
     return done(request, message, url("proposal", proposal.id))

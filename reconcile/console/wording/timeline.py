@@ -28,7 +28,7 @@ MOST = 200  # How many events are shown until the viewer asks for more.
 
 # Evidence, cases and proposals tell of these actions too, with the stage and the reason.
 _TOLD_BETTER = ("look_up", "cancel", "close", "propose", "approve", "reject", "revoke", "stop")
-_ENDINGS = {
+ENDINGS = {
     "rejected": gettext_lazy("%(name)s rejected proposal %(id)s."),
     "revoked": gettext_lazy("%(name)s revoked proposal %(id)s."),
     "stopped": gettext_lazy("%(name)s stopped proposal %(id)s."),
@@ -155,7 +155,7 @@ def _of_proposals(user: User, record: OperationRecord, mask: Mask, most: int) ->
 def _steps_of(proposal: Proposal) -> Iterator[tuple[datetime, str, str]]:
     values = {"id": proposal.id, "action": wording.label(proposal.action)}
     if proposal.ended_at and proposal.ended_why:
-        by_a_person = _ENDINGS.get(proposal.state) if proposal.ended_by else None
+        by_a_person = ENDINGS.get(proposal.state) if proposal.ended_by else None
         pattern = by_a_person or _("Proposal %(id)s ended. %(why)s")
         text = pattern % {**values, "name": proposal.ended_by, "why": wording.why(proposal.ended_why)}
         yield proposal.ended_at, text, proposal.ended_note

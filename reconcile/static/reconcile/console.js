@@ -53,8 +53,8 @@
   // What was typed and selected is put back if the form is refused, or if a sign-in comes in between.
   const KEPT = `reconcile ${settings.user}`;
   const typed = (form) => all("textarea[id], [popover] input[id]", form).filter((field) => field.value);
-  document.addEventListener("submit", ({ target }) => {
-    if (target.method !== "post" || !settings.user) return;
+  document.addEventListener("submit", ({ target, submitter }) => {
+    if (target.method !== "post" || submitter?.formMethod === "dialog" || !settings.user) return;
     const rows = all("tbody tr[id]");
     sessionStorage[KEPT] = JSON.stringify({
       path: location.pathname,

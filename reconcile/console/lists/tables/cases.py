@@ -76,7 +76,7 @@ class CaseTable(Table):
     as_cards = True
 
     case = Column(_("Case"), _title, "main", sort=("operation_name", "operation__key"))
-    state = Column(_("State"), _states, "nowrap", sort=("state",))
+    state = Column(_("State"), _states, "snug", sort=("state",))
     reason = Column(_("Reason"), _reason, "main", sort=("reason",))
     tenant = Column(_("Tenant"), lambda case: case.tenant or "–", "clip labelled", sort=("tenant",))
     amount = Column(_("Amount"), _amount, "num", sort=("currency", "amount"), initial_sort_descending=True)
@@ -113,7 +113,9 @@ class IncidentTable(Table):
     state = Column(_("State"), "incidents/state")
     open_cases = Column(_("Open cases"), lambda incident: number(incident.open_count), "num labelled")
     all_cases = Column(_("Cases"), lambda incident: number(incident.case_count), "num labelled")
-    owner = Column(_("Owner"), lambda incident: name_of(incident.owner) or _("Nobody"), "clip labelled")
+    owner = Column(
+        _("Owner"), lambda incident: ", ".join(incident.standing.owners) or _("Nobody"), "clip labelled"
+    )
     team = Column(_("Team"), lambda incident: incident.team, "clip labelled")
     opened = Column(_("Opened"), lambda incident: ago(incident.opened_at), "muted labelled")
 

@@ -31,11 +31,20 @@ class OperationTable(Table):
     started = Column(_("Started"), lambda record: ago(record.created_at), "muted")
 
 
+class CancelTable(Table):
+    as_cards = True
+
+    operation = Column(_("Operation"), "operations/title", "main")
+    status = Column(_("Status"), lambda record: state(record.status))
+    stages = Column(_("Stages"), _stages)
+    why = Column(_("Why"), lambda record: str(record.why_left_out))
+
+
 class ProposalTable(Table):
     proposal = Column(_("Proposal"), "proposals/title", "main")
     state = Column(_("State"), lambda proposal: standing(proposal.state))
-    risk = Column(_("Risk"), lambda proposal: risk(proposal.risk))
-    count = Column(_("Rows"), lambda proposal: number(proposal.count), "num wide-only")
+    risk = Column(_("Risk"), lambda proposal: risk(proposal.present.risk))
+    count = Column(_("Rows"), lambda proposal: number(proposal.present.count), "num wide-only")
     money = Column(_("Money"), "proposals/money", "num")
     by = Column(_("Proposed by"), lambda proposal: proposal.proposer_name or "Reconcile", "wide-only clip")
     when = Column(_("When"), "proposals/when", "wide-only muted")

@@ -1,0 +1,46 @@
+"""How incidents stand. It is read from their open cases, so that the two cannot disagree."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from django.contrib.auth import get_user_model
+from django.db.models import Min, Q
+
+from reconcile.access.permissions import User, name_of, scope
+from reconcile.models.cases import Case, Incident, count_cases
+
+
+@dataclass
+class Standing:
+    state: str  # "new", "escalated", "acknowledged" or "resolved".
+    owners: list[str]
+    deadline: datetime
+
+
+def of(user: User, incidents: list[Incident]) -> dict[int, Standing]:
+    unseen, owner = Q(acknowledged_at=None), f"owner__{get_user_model().USERNAME_FIELD}"
+    cases: Any = scope(user, Case.objects.open().filter(incident__in=incidents)).values("incident_id", owner)
+    groups = cases.annotate(
+        unseen=count_cases(unseen), late=count_cases(unseen & ~Q(escalated_at=None)), due=Min("deadline")
+    )
+    by_incident: dict[int, list[dict[str, Any]]] = {incident.id: [] for incident in incidents}
+    for group in groups:
+        by_incident[group["incident_id"]].append({**group, "owner": str(group[owner] or "")})
+    return {incident.id: _standing(incident, by_incident[incident.id]) for incident in incidents}
+
+
+def _standing(incident: Incident, groups: list[dict[str, Any]]) -> Standing:
+    """An outage, or an incident with no cases, also counts as if it were a case."""
+    if incident.breaker_open or not groups:
+        unseen = not incident.acknowledged_at
+        own = {"owner": name_of(incident.owner), "unseen": unseen, "due": incident.deadline}
+        groups = [*groups, {**own, "late": unseen and incident.escalated_at}]
+    if incident.resolved_at:
+        state = "resolved"
+    elif any(group["late"] for group in groups):
+        state = "escalated"
+    else:
+        state = "new" if any(group["unseen"] for group in groups) else "acknowledged"
+    owners = sorted({group["owner"] for group in groups} - {""})
+    return Standing(state, owners, min(group["due"] for group in groups))

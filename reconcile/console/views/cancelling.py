@@ -1,0 +1,88 @@
+"""Cancelling many operations: a preview, and then exactly those that it showed."""
+
+from collections import Counter
+from typing import Any
+
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.utils.translation import gettext as _
+
+from reconcile import conf, throttle
+from reconcile.cases import controls
+from reconcile.console.lists import choosing, paging
+from reconcile.console.lists.tables.work import CancelTable
+from reconcile.console.views import operations
+from reconcile.console.web.links import url
+from reconcile.console.web.pages import done, page, render, way_back
+from reconcile.core.states import State, Status
+from reconcile.engine.cancel import cancellable
+from reconcile.errors import Refused
+from reconcile.models import OperationRecord, Stage
+
+LISTED = 200
+
+
+@page("cancel")
+def cancel(request: HttpRequest) -> HttpResponse:
+    """A GET takes the filters of the list of operations, and a POST the rows of the queue."""
+    throttle.check("console-report", request, conf.console().report_rate)
+    if request.method != "POST":
+        _view, filters, rows, floor = operations.asked_for(request)
+        filters.require_valid()
+        unfinished = rows.exclude(status__in=[Status.DONE, Status.CANCELLED])
+        return _preview(request, unfinished, f"{url('operations')}?{request.GET.urlencode()}", bool(floor))
+    if choosing.asked(request, "preview", "cancel") == "preview":
+        ids = choosing.chosen_cases(request).exclude(stage=None).values("operation_id")
+        return _preview(request, OperationRecord.objects.filter(id__in=ids), way_back(request))
+    records = choosing.chosen(request, OperationRecord.objects.all(), "operation")
+    try:
+        reason = controls.reason_to_cancel(request.POST.get("reason", ""))
+    except Refused as refusal:
+        return _preview(request, records, way_back(request), error=str(refusal))
+    count = controls.cancel_many(request.user, records, reason)
+    message = _("Operations cancelled: %s.") % f"{count:,}"
+    if left := records.count() - count:
+        message += " " + _("Finished or cancelled since the preview: %s.") % f"{left:,}"
+    return done(request, message, tone="warn" if left else "good")
+
+
+def _preview(
+    request: HttpRequest, rows: QuerySet[Any], back: str, partial: bool = False, error: str = ""
+) -> HttpResponse:
+    ids = list(rows.values_list("id", flat=True)[: choosing.MOST + 1])
+    choosing.within_limit(len(ids))
+    included: list[OperationRecord] = []
+    excluded: list[OperationRecord] = []
+    stopped, staying = Counter[tuple[str, str]](), Counter[str]()
+    money = Counter[str]()
+    for record in paging.in_chunks(controls.with_stages(OperationRecord.objects.all()), ids):
+        record.why_left_out = controls.why_not_cancel(request.user, record)
+        (excluded if record.why_left_out else included).append(record)
+        if record.why_left_out:
+            continue
+        chosen = cancellable(record.stages.all())
+        for stage in record.stages.all():
+            if stage.state == State.DONE or _may_have_happened(stage):
+                staying["done" if stage.state == State.DONE else "doubtful"] += 1
+            elif stage in chosen:
+                stopped[record.name, stage.name] += 1
+                money.update({stage.currency: abs(stage.amount)} if stage.amount else {})
+    context = {
+        "count": len(included),
+        "ids": ",".join(str(record.id) for record in included),
+        "stopped": [(f"{name} / {stage}", count) for (name, stage), count in sorted(stopped.items())],
+        "money": sorted(money.items()),
+        "staying": staying,
+        "included": CancelTable(included[:LISTED], exclude=["why"]),
+        "excluded": CancelTable(excluded[:LISTED], exclude=["stages"]),
+        "excluded_count": len(excluded),
+        "listed": LISTED,
+        "partial": partial,
+        "error": error,
+        "back": back,
+    }
+    return render(request, "reconcile/cancel.html", context, 400 if error else 200)
+
+
+def _may_have_happened(stage: Stage) -> bool:
+    return stage.state in (State.SENDING, State.ACCEPTED, State.UNKNOWN) or stage.has_had_effect
