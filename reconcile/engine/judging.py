@@ -53,6 +53,27 @@ def judge_error(
     return _doubted(said, _("The function may have had an effect before this: %(reason)s", reason=why))
 
 
+def writes_of_function(exchanges: Sequence[Exchange], noticed: Sequence[Exchange]) -> list[Exchange]:
+    """An SDK's permit is left out, since its request is among those noticed, or cannot be seen."""
+    return [*(made for made in exchanges if made.is_write and not made.by_sdk and not made.handled), *noticed]
+
+
+def judge_function(said: Outcome, raised: BaseException | None, writes: Sequence[Exchange]) -> Outcome:
+    """A function that was not written as a stage may catch an error, or ignore a status, and go on."""
+    effects = [write for write in writes if write.may_have_effect]
+    if isinstance(said, Retry | Rejected) and effects:
+        is_its_reading = len(writes) == 1 and raised is None and _gave_news(writes[0])
+        if not (is_its_reading and isinstance(said, Rejected)):
+            return _doubted(said, _why_not_refused(said, raised, effects))
+    # A side call that fails, such as one to a chat, does not put the provider's answer in doubt.
+    main = [write for write in writes if not write.elsewhere] or writes
+    is_unclear = any(write.may_have_effect and not _gave_news(write) for write in main)
+    if isinstance(said, Done | Accepted) and main and (is_unclear or not any(map(_gave_news, main))):
+        said = _doubted(said, _("The function returned, but a write of it failed or got no answer."))
+    errors = [write.status for write in effects if write.status and write.status >= 500]
+    return replace(said, status=errors[-1]) if errors and isinstance(said, Unknown) else said
+
+
 def judge_lookup(said: Outcome, exchanges: Sequence[Exchange]) -> Outcome:
     """A lookup shows that no effect stands only if it read everything that it asked for."""
     if not isinstance(said, Absent | Rejected):

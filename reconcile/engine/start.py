@@ -128,7 +128,7 @@ def _insert(
         bulk.insert(Stage, stages)
         subjects.admit(on_subjects)
         if waking:
-            only = stages[0]["operation_id"] if len(requests) == 1 else 0
+            only = stages[0]["operation_id"] if len(requests) == 1 and not wanted[0]["run_at"] else 0
             wake.lane(lane, {stage["provider"] for stage in stages if stage["step"]}, only)
     return wanted, made
 

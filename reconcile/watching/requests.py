@@ -22,7 +22,6 @@ REQUEST_ID_HEADERS = (
 )
 _NO_EFFECT = {429, *replies.REFUSALS, *replies.KEY_REFUSALS}
 _QUEUED_AS = re.compile(rb"(?:queued as|id=)\s*([\w.-]+)")
-_OPEN = "_reconcile_request"
 
 
 class Notes(Protocol):
@@ -69,6 +68,8 @@ def _effect(is_possible: bool) -> dict[str, Any]:
 
 
 def _watch_http_client(notes: Notes) -> None:
+    under_way = f"_reconcile_request_{id(notes)}"  # Protected functions install notes of their own.
+
     @_wrap(http.client.HTTPConnection, "putrequest")
     def putrequest(original: Any, connection: Any, method: str, url: str, *args: Any, **kwargs: Any) -> Any:
         def describe() -> tuple[str, str, bool]:
@@ -77,7 +78,7 @@ def _watch_http_client(notes: Notes) -> None:
             return _http(method, named or getattr(connection, "_tunnel_host", None) or connection.host)
 
         result = original(connection, method, url, *args, **kwargs)
-        setattr(connection, _OPEN, notes.sending(describe))
+        setattr(connection, under_way, notes.sending(describe))
         return result
 
     @_wrap(http.client.HTTPConnection, "endheaders")
@@ -85,12 +86,12 @@ def _watch_http_client(notes: Notes) -> None:
         try:
             return original(connection, *args, **kwargs)
         except Exception:
-            notes.ended(getattr(connection, _OPEN, None), lambda: _broken(connection.sock is not None))
+            notes.ended(getattr(connection, under_way, None), lambda: _broken(connection.sock is not None))
             raise
 
     @_wrap(http.client.HTTPConnection, "getresponse")
     def getresponse(original: Any, connection: Any, *args: Any, **kwargs: Any) -> Any:
-        request = vars(connection).pop(_OPEN, None)
+        request = vars(connection).pop(under_way, None)
         try:
             response = original(connection, *args, **kwargs)
         except Exception:

@@ -38,6 +38,7 @@ class CallGuard:
             claimed.call.reference if claimed.step == Step.SEND and self.provider.dedupes_for else ""
         )
         self.record = Record()
+        self.noticed: list[Exchange] = []  # The writes that a protected function's own clients made.
         self.held_back = False
         self.began: float | None = None
         self._one_at_a_time = threading.RLock()  # The provider's `concurrency` counts attempts.

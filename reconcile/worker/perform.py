@@ -66,6 +66,7 @@ def _external(claimed: ClaimedStep) -> StepResult:
     with guard.in_use():
         seen = _send(claimed, guard) if claimed.step == Step.SEND else _look(claimed, guard)
     seen.exchanges, seen.held_back = guard.record.exchanges, guard.held_back
+    seen.noticed = list(guard.noticed)
     seen.ran = guard.began is not None
     if guard.began is not None:
         seen.took_ms = _ms_since(guard.began)

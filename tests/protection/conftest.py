@@ -1,3 +1,4 @@
+from contextvars import Context
 from types import SimpleNamespace
 
 import pytest
@@ -40,5 +41,9 @@ def shop(new_account):
         return at_most_once(**{"key": "order-{order_id}", "provider": provider, **options})
 
     return SimpleNamespace(
-        account=account, provider=provider, protect=protect, post=lambda **body: post(account.url, **body)
+        account=account,
+        provider=provider,
+        protect=protect,
+        post=lambda **body: post(account.url, **body),
+        post_unseen=lambda: Context().run(account.plant, "charges", current_call().reference),
     )

@@ -5,10 +5,12 @@ import enum
 import threading
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
+from importlib import import_module
 from pprint import pformat
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
+import django
 import pytest
 from asgiref.sync import async_to_sync
 from celery import Celery
@@ -129,6 +131,17 @@ def test_a_bound_celery_task_is_redone_with_its_task(shop, runs, redo):
         with pytest.raises(TypeError, match="order_id"):
             charge.delay()
         assert (redo(charge, 1).state, runs) == ("done", [(charge.name, 1)] * 2)
+
+
+def with_context(context, order_id):
+    return context.attempt
+
+
+def test_a_django_task_may_take_its_context(shop, db):
+    tasks = import_module("django.tasks" if django.VERSION >= (6,) else "django_tasks")
+    task = tasks.task(takes_context=True)(shop.protect()(with_context))
+    assert [task.enqueue(1).return_value for _ in range(2)] == [1, 1]
+    assert OperationRecord.objects.get().input == {"order_id": 1}
 
 
 @pytest.mark.parametrize("value", [threading.Lock(), [Group()]], ids=["lock", "unsaved"])

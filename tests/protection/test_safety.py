@@ -1,13 +1,23 @@
 """A body may do things that Reconcile cannot see. No retry and no "safe" may forget that."""
 
 import contextlib
+import json
+from urllib.request import urlopen
 
 import httpx
 import pytest
+import requests
 
 from reconcile import InDoubt, NotDone, Provider, Rejected, Retry, Unfinished, current_call
 from reconcile.proposals import preview, summary
 from tests.protection.conftest import find_charge, redo_of, stage_for
+
+CLIENTS = {
+    "call.http": lambda url, body: current_call().http.post(url, json=body),
+    "requests": lambda url, body: requests.post(url, json=body, timeout=30),
+    "httpx": lambda url, body: httpx.post(url, json=body, timeout=30, verify=False),
+    "urllib": lambda url, body: urlopen(url, json.dumps(body).encode(), timeout=30),
+}
 
 
 def visible_post():
@@ -49,7 +59,7 @@ def test_an_error_after_an_unseen_write_is_never_retried(shop, clock, monkeypatc
 
     @shop.protect(name="charge", one_effect=one_effect)
     def charge(order_id):
-        shop.post()
+        shop.post_unseen()
         if later == "read":
             current_call().http.get("/charges", params={"ref": "other"})
         raise ConnectionRefusedError
@@ -89,27 +99,81 @@ def test_with_one_effect_a_missing_write_is_safe_to_redo_and_the_approver_reads_
     assert any("only effect is one write to cards" in sentence.text for sentence in said.rests_on)
 
 
-def test_one_effect_is_not_believed_against_two_writes_that_were_seen(shop, clock):
+@pytest.mark.parametrize("charge_with", ["call.http", "requests"])
+@pytest.mark.parametrize("mail_with", ["call.http", "requests"])
+def test_one_effect_is_not_believed_against_two_writes(shop, clock, mail_with, charge_with):
+    shop.account.script("rate_limit", match="cents")
+
     @shop.protect(name="charge", one_effect=True, lookup=find_charge)
     def charge(order_id):
-        current_call().http.post("/mails", json={"ref": "mail"})
-        shop.account.script("rate_limit")
-        visible_post()
+        CLIENTS[mail_with](f"{shop.account.url}/mails", {"ref": "mail"})
+        CLIENTS[charge_with](f"{shop.account.url}/charges", {"ref": "r", "cents": 1}).raise_for_status()
 
     assert (call_and_settle(charge, clock).state, len(shop.account.effects())) == ("unknown", 1)
     assert redo_of(charge).risk == "may_duplicate"
 
 
-@pytest.mark.parametrize("answer", [None, Retry(), Rejected("No.")])
-def test_a_body_that_catches_a_lost_reply_is_not_believed(shop, clock, answer):
+def test_a_lookup_cannot_rule_out_a_write_that_was_seen_to_succeed(shop, clock):
+    @shop.protect(name="charge", one_effect=True, lookup=find_charge)
+    def charge(order_id):
+        shop.post(ref="not the call's reference")
+        raise ValueError
+
+    assert (call_and_settle(charge, clock).state, redo_of(charge).why) == ("unknown", "sighted")
+
+
+@pytest.mark.parametrize("client", CLIENTS)
+@pytest.mark.parametrize("answer", [None, Retry(), Rejected("No.")], ids=["None", "Retry", "Rejected"])
+def test_a_body_that_catches_a_lost_reply_is_not_believed(shop, clock, answer, client):
     @shop.protect(name="charge", one_effect=True)
     def charge(order_id):
-        with contextlib.suppress(httpx.HTTPError):
-            visible_post()
+        with contextlib.suppress(httpx.HTTPError, OSError):
+            CLIENTS[client](f"{shop.account.url}/charges", {"ref": "r"})
         return answer
 
     shop.account.script("drop_reply")
     assert (call_and_settle(charge, clock).state, len(shop.account.effects())) == ("unknown", 1)
+
+
+@pytest.mark.parametrize(
+    ("fault", "state"), [("fail", "unknown"), ("rate_limit", "unknown"), ("reject", "done")]
+)
+def test_a_body_that_ignores_the_status_is_done_only_if_the_provider_gave_its_answer(
+    shop, clock, fault, state
+):
+    @shop.protect(name="charge")
+    def charge(order_id):
+        return requests.post(f"{shop.account.url}/charges", json={"ref": "r"}, timeout=30).status_code
+
+    shop.account.script(fault)
+    assert call_and_settle(charge, clock).state == state
+
+
+@pytest.mark.parametrize(("lost", "state"), [("chat", "done"), ("charge", "unknown")])
+def test_only_the_providers_answer_counts_beside_a_side_call(shop, clock, lost, state):
+    @shop.protect(name="charge")
+    def charge(order_id):
+        for ref, url in (
+            ("charge", shop.account.url),
+            ("chat", shop.account.url.replace("127.0.0.1", "localhost")),
+        ):
+            with contextlib.suppress(OSError):
+                CLIENTS["requests"](f"{url}/messages", {"ref": ref})
+
+    shop.account.script("drop_reply", match=lost)
+    assert call_and_settle(charge, clock).state == state
+
+
+def test_with_one_effect_an_sdks_write_under_a_permit_is_retried(shop, clock, monkeypatch):
+    monkeypatch.setattr(shop.provider, "classify", lambda error: Retry())
+    shop.account.script("rate_limit")
+
+    @shop.protect(name="charge", one_effect=True)
+    def charge(order_id):
+        current_call().permit()
+        shop.post()
+
+    assert (call_and_settle(charge, clock).state, len(shop.account.effects())) == ("done", 1)
 
 
 def test_a_refusal_does_not_make_the_rest_of_the_body_safe_to_repeat(shop, clock):

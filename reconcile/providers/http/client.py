@@ -77,6 +77,11 @@ def _body(request: httpx.Request) -> bytes:
 _flow: ContextVar[_Flow | None] = ContextVar("reconcile_http_flow", default=None)
 
 
+def is_sending() -> bool:
+    """Whether the request under way in this context is one of `call.http`."""
+    return _flow.get() is not None
+
+
 class Client(httpx.Client):
     """Each attempt has its own, so no header or cookie passes to the next. Connections are shared."""
 
