@@ -7,6 +7,7 @@ from urllib.request import urlopen
 import httpx
 import pytest
 import requests
+from django.urls import reverse
 
 from reconcile import InDoubt, NotDone, Provider, Rejected, Retry, Unfinished, current_call
 from reconcile.proposals import preview, summary
@@ -179,6 +180,17 @@ def test_with_one_effect_an_sdks_write_under_a_permit_is_retried(shop, clock, mo
 def test_a_refusal_does_not_make_the_rest_of_the_body_safe_to_repeat(shop, clock):
     charge = shop.protect(name="charge")(lambda order_id: Rejected("Declined."))
     assert (call_and_settle(charge, clock).state, redo_of(charge).risk) == ("failed", "may_duplicate")
+
+
+@pytest.mark.parametrize("one_effect", [False, True])
+def test_the_console_says_when_a_missing_function_may_have_run_in_part(
+    shop, clock, client, staff, one_effect
+):
+    charge = shop.protect(name="charge", lookup=find_charge, one_effect=one_effect)(lambda order_id: 1 / 0)
+    stage = call_and_settle(charge, clock)
+    client.force_login(staff.operator)
+    text = client.get(reverse("reconcile:operation", args=[stage.operation_id])).text
+    assert ("It has not happened." in text, "part of its work" in text) == (one_effect, not one_effect)
 
 
 def test_a_run_under_an_earlier_reference_still_counts(shop, clock, approved, run_out):

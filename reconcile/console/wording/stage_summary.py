@@ -13,6 +13,7 @@ from django.utils.translation import gettext as _
 from reconcile.console.web.links import outside
 from reconcile.console.wording import stored, terms, times
 from reconcile.console.wording.masking import Mask, printable
+from reconcile.core.facts import AttemptResult
 from reconcile.core.states import SETTLED, Concern, Lane, Source, State, Step
 from reconcile.db import clock
 from reconcile.engine import withdrawal
@@ -87,9 +88,19 @@ def condition(stage: Stage) -> str:
 def _meaning(stage: Stage) -> str:
     if stage.operation.is_watched and (of_a_job := terms.JOB_MEANINGS.get(stage.concern or stage.state)):
         return str(of_a_job)
+    if _may_have_run_in_part(stage):
+        return _("Its effect does not stand, but the function has run, and may have done part of its work.")
     if stage.concern == Concern.REJECTED and not stage.provider:
         return str(terms.REFUSED_HERE)
     return str(terms.CONCERN_MEANINGS.get(stage.concern) or terms.STATE_MEANINGS[stage.state])
+
+
+def _may_have_run_in_part(stage: Stage) -> bool:
+    """Of a protected function that has no `one_effect`."""
+    if stage.definition is None or stage.definition.one_effect or stage.concern == Concern.MISMATCH:
+        return False
+    has_run = any(send.verdict != AttemptResult.NOT_SENT for send in stage.facts.sends)
+    return has_run and stage.state in (State.MISSING, State.FAILED, State.CANCELLED)
 
 
 def _own_meaning(stage: Stage, entry: Evidence | None, mask: Mask) -> str:
