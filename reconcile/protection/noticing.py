@@ -12,9 +12,9 @@ from urllib.parse import urlsplit
 
 from reconcile.core.calls import Call
 from reconcile.outcomes import Rejected, Retry
+from reconcile.providers import other_clients
 from reconcile.providers.http import client, replies
 from reconcile.providers.http.exchanges import Exchange
-from reconcile.watching import requests
 from reconcile.worker.call_guard import CallGuard
 
 _TURNED_AWAY = (None, 429, *replies.KEY_REFUSALS)
@@ -33,7 +33,7 @@ def writes_of(call: Call) -> Iterator[None]:
 
 @cache
 def _install() -> None:
-    requests.install(_Notes())
+    other_clients.install(_Notes())
 
 
 class _Notes:

@@ -16,9 +16,10 @@ from reconcile.core.attempt_logs import RequestLog
 from reconcile.core.redaction import scrub
 from reconcile.db import clock, django_internals
 from reconcile.engine.listeners import StageChange
+from reconcile.providers import other_clients
 from reconcile.queues import jobs
 from reconcile.queues.jobs import Failure, Job, Success
-from reconcile.watching import journal, requests
+from reconcile.watching import journal
 from reconcile.watching.relay import Relay
 from reconcile.watching.runs import RunRecord, is_wanted
 
@@ -158,7 +159,7 @@ class _RequestNotes:
 @cache
 def _watch_requests() -> None:
     """Only a process that runs jobs has its libraries wrapped."""
-    requests.install(_RequestNotes())
+    other_clients.install(_RequestNotes())
 
 
 def note_own_operation(changes: list[StageChange], now: datetime) -> None:

@@ -1,4 +1,4 @@
-"""Noting the requests that a job makes. No path, query, header or body is kept, and no call is changed.
+"""Noting the requests of a job or a protected function. No path, header or body is kept, nor a call changed.
 
 None of these libraries has a hook that covers every client and sees the reply, so their methods are wrapped.
 requests, urllib3 and urllib all go through http.client.
@@ -28,7 +28,7 @@ class Notes(Protocol):
     """No method raises, except to pass on the queue's own timeout."""
 
     def sending(self, describe: Callable[[], tuple[str, str, bool]]) -> Any:
-        """Given the method, the host and whether it writes. Returns None outside a watched job."""
+        """Given the method, the host and whether it writes. Returns None if it is of no interest."""
 
     def ended(self, request: Any, describe: Callable[[], dict[str, Any]]) -> None:
         """Given what `sending` returned, and the fields of its `RequestLog` that have changed."""
