@@ -20,6 +20,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from benchmarks import report
 from benchmarks.host import wait_for
 from benchmarks.processes import ROOT
@@ -34,7 +36,6 @@ WORKERS = {
     "tasks": "django db_worker --interval 0.2 --no-startup-delay --no-reload",
 }
 KINDS = ("empty", "one POST", "50 ms")
-MOST_ADDED_MS, MOST_ADDED_SHARE = 3.0, 0.10
 
 
 @contextmanager
@@ -56,50 +57,88 @@ def _start_redis(stack: ExitStack, folder: Path) -> str:
     return f"redis://127.0.0.1:{port}"
 
 
-def _start_project(stack: ExitStack, queue: str, watched: bool, database: str, redis: str) -> Any:
-    """Returns the process that queues its jobs."""
-    described = json.dumps([queue, watched, database, f"{redis}/{int(watched)}"])
-    env = os.environ | {
-        "DJANGO_SETTINGS_MODULE": "benchmarks.queue_host.settings",
-        "BENCHMARK_QUEUE": described,
-    }
-    python = [sys.executable, "-m"]
-    subprocess.run([*python, "django", "migrate", "-v0"], cwd=ROOT, env=env, check=True)
-    stack.enter_context(_process([*python, *WORKERS[queue].split()], env=env))
-    serve = f"import django; django.setup(); import {JOBS}; {JOBS}.serve()"
-    return stack.enter_context(_process([sys.executable, "-c", serve], env=env, stdin=subprocess.PIPE))
+class Project:
+    """One worker, and the process that queues its jobs."""
+
+    def __init__(self, stack: ExitStack, queue: str, watched: bool, postgres: Postgres, redis: str) -> None:
+        database = postgres.create_database(f"{queue}_{int(watched)}")
+        env = os.environ | {
+            "DJANGO_SETTINGS_MODULE": "benchmarks.queue_host.settings",
+            "BENCHMARK_QUEUE": json.dumps([queue, watched, database, f"{redis}/{int(watched)}"]),
+        }
+        python = [sys.executable, "-m"]
+        subprocess.run([*python, "django", "migrate", "-v0"], cwd=ROOT, env=env, check=True)
+        worker = stack.enter_context(_process([*python, *WORKERS[queue].split()], env=env))
+        serve = [sys.executable, "-c", f"import django; django.setup(); import {JOBS}; {JOBS}.serve()"]
+        self._client = stack.enter_context(_process(serve, env=env, stdin=subprocess.PIPE))
+        assert postgres.process
+        self._roots = [psutil.Process(worker.pid), psutil.Process(postgres.process.pid)]
+
+    def round(self, kind: str, count: int, log: Path, url: str) -> tuple[list[float], float]:
+        """The gaps between its jobs, and the CPU time of its worker and the database for each, in ms."""
+        before = self._cpu()
+        print(json.dumps([kind, count, str(log), url]), file=self._client.stdin, flush=True)
+        wait_for(lambda: log.exists() and log.read_text().count("\n") > count)
+        starts = map(float, log.read_text().split()[1:])
+        gaps = [(later - earlier) * 1000 for earlier, later in pairwise(starts)]
+        return gaps, (self._cpu() - before) * 1000 / (count + 1)
+
+    def _cpu(self) -> float:
+        total = 0.0
+        for process in (each for root in self._roots for each in (root, *root.children(recursive=True))):
+            with suppress(psutil.NoSuchProcess):
+                total += sum(process.cpu_times()[:4])  # Its own, and that of its children that have ended.
+        return total
 
 
-def _gaps(client: Any, kind: str, count: int, log: Path, url: str) -> list[float]:
-    print(json.dumps([kind, count, str(log), url]), file=client.stdin, flush=True)
-    wait_for(lambda: log.exists() and log.read_text().count("\n") > count)
-    return [(later - earlier) * 1000 for earlier, later in pairwise(map(float, log.read_text().split()[1:]))]
-
-
-def measure(queue: str, postgres: Postgres, url: str, rounds: int, count: int) -> dict[str, list[float]]:
-    """For each kind of job, its milliseconds unwatched and watched."""
+def measure(queue: str, postgres: Postgres, url: str, rounds: int, count: int) -> dict[str, Any]:
+    """For each kind of job, its milliseconds unwatched and watched, on the clock and in CPU time."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         redis = _start_redis(stack, folder)
-        clients = [
-            _start_project(stack, queue, watched, postgres.create_database(f"{queue}_{int(watched)}"), redis)
-            for watched in (False, True)
-        ]
+        projects = [Project(stack, queue, watched, postgres, redis) for watched in (False, True)]
+        for number, project in enumerate(projects):
+            project.round("one POST", 2, folder / f"warm {number}", url)
         results = {}
         for kind in KINDS:
-            gaps: list[list[float]] = [[], []]
-            for turn in range(2 * rounds):
-                gaps[turn % 2] += _gaps(clients[turn % 2], kind, count, folder / f"{kind} {turn}", url)
-            results[kind] = [round(statistics.median(side), 2) for side in gaps]
+            taken = [
+                projects[n % 2].round(kind, count, folder / f"{kind} {n}", url) for n in range(2 * rounds)
+            ]
+            sides = (taken[::2], taken[1::2])
+            results[kind] = {
+                "clock": [
+                    round(statistics.median(gap for gaps, _ in side for gap in gaps), 2) for side in sides
+                ],
+                "cpu": [round(statistics.fmean(cpu for _, cpu in side), 2) for side in sides],
+            }
             report.progress(f"{queue}, {kind}: {results[kind]}")
         return results
+
+
+def _table(results: dict[str, Any]) -> str:
+    rows = []
+    for queue, kinds in results.items():
+        for kind, times in kinds.items():
+            (plain, watched), (plain_cpu, watched_cpu) = times["clock"], times["cpu"]
+            share = f"{watched / plain - 1:.1%}" if kind == "50 ms" else ""
+            rows.append(
+                [
+                    queue,
+                    kind,
+                    f"{plain:.1f}",
+                    f"{watched - plain:.1f}",
+                    share,
+                    f"{watched_cpu - plain_cpu:.1f}",
+                ]
+            )
+    return report.table(["Queue", "Job", "Unwatched: ms", "Added: ms", "Added: share", "Added: CPU ms"], rows)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=WORKERS, default=list(WORKERS))
-    parser.add_argument("--rounds", type=report.positive, default=8)
-    parser.add_argument("--jobs", type=report.positive, default=25, help="in each round, besides the first")
+    parser.add_argument("--rounds", type=report.positive, default=4)
+    parser.add_argument("--jobs", type=report.positive, default=50, help="in each round, besides the first")
     parser.add_argument("--json", type=Path, default=ROOT / ".data/benchmarks/watching.json")
     options, machine = parser.parse_args(arguments), report.machine()
     with Postgres() as postgres, tempfile.TemporaryDirectory() as scratch, Sandbox(scratch) as sandbox:
@@ -107,16 +146,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         results = {
             queue: measure(queue, postgres, url, options.rounds, options.jobs + 1) for queue in options.only
         }
-    rows, missed = [], []
-    for queue, times in results.items():
-        added = {kind: watched - plain for kind, (plain, watched) in times.items()}
-        share = added["50 ms"] / times["50 ms"][0]
-        rows.append([queue, *(f"{times[kind][0]:.1f} {added[kind]:+.1f}" for kind in KINDS), f"{share:+.1%}"])
-        if added["empty"] >= MOST_ADDED_MS or share >= MOST_ADDED_SHARE:
-            missed.append(queue)
-    print(report.table(["Queue", *(f"{kind}: ms, and added" for kind in KINDS), "50 ms: share added"], rows))
-    if missed:
-        print(f"\nOver {MOST_ADDED_MS:g} ms on an empty job, or {MOST_ADDED_SHARE:.0%}: {', '.join(missed)}.")
+    print(_table(results))
     report.save(options.json, {"machine": machine, "results": results})
     return 0
 

@@ -55,7 +55,9 @@ def of_providers(user: User, pauses: Pauses, now: datetime) -> list[Health]:
     paused = {target for kind, target in pauses.rows if kind == Scope.PROVIDER}
     declared = set(filter(belongs_to_host, registry.providers))
     found = []
-    for name in sorted(declared | paused | (cases.keys() & registry.providers.keys())):
+    # A watched queue is left out: we see none of its errors, and a pause would not stop it.
+    called = {name for name, provider in registry.providers.items() if not provider.is_queue}
+    for name in sorted(declared | paused | (cases.keys() & called)):
         gate, pause = gates.get(name) or Gate(name), pauses.rows.get((Scope.PROVIDER, name))
         verdict = _judge(gate, pauses.of_provider(name), now.timestamp())
         provider, refused = registry.providers.get(name), bool(gate.key_refused_at)

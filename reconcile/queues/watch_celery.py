@@ -46,6 +46,12 @@ def listen(watcher: Watcher) -> None:
         else:
             watcher.end(task_id, partial(_failure, task, retval if state else sys.exception()))
 
+    def unknown(sender: Any, name: str, id: str, message: Any, **_: Any) -> None:
+        """No worker code has this task, so Celery drops the job."""
+        watcher.begin(partial(_unregistered, sender.app, name, id, message))
+        watcher.end(id, lambda: Failure(f"NotRegistered: {name}"))
+
+    signals.task_unknown.connect(unknown, weak=False, dispatch_uid=__name__)
     signals.task_prerun.connect(before, weak=False, dispatch_uid=__name__)
     signals.task_failure.connect(failed, weak=False, dispatch_uid=__name__)
     signals.task_retry.connect(retried, weak=False, dispatch_uid=__name__)
@@ -66,6 +72,19 @@ def _running(task: Any) -> Job | None:
         pack=lambda: _pack(task.app, task.signature_from_request(request), task.serializer),
         key_may_be_reused=not is_redelivered,
     )
+
+
+def _unregistered(app: Any, name: str, task_id: str, message: Any) -> Job:
+    args, kwargs, embedded = message.decode()
+    route = {part: message.delivery_info.get(part) for part in ("exchange", "routing_key")}
+    links = {"chain": embedded.get("chain"), "link": embedded.get("callbacks")}
+    options = {
+        "task_id": task_id,
+        **links,
+        **(route if route["exchange"] else {"queue": route["routing_key"]}),
+    }
+    signature = {"task": name, "args": args, "kwargs": kwargs, "options": options}
+    return Job(name, task_id, args, kwargs, pack=partial(_pack, app, signature, app.conf.task_serializer))
 
 
 def _pack(app: Any, signature: dict[str, Any], serializer: str) -> bytes:

@@ -6,7 +6,6 @@ So no row rides on a job's transaction, and a job never waits long for a databas
 import json
 import math
 import os
-import signal
 import threading
 from dataclasses import dataclass
 from queue import Empty, SimpleQueue
@@ -56,8 +55,6 @@ class Journal:
             self._is_behind = True
 
     def _serve(self) -> None:
-        # A queue stops a job with a signal, which must interrupt the job's own thread.
-        signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGALRM, signal.SIGUSR1, signal.SIGTERM))
         self._connection = connections[DEFAULT_DB_ALIAS] = db.unpooled_connection()
         self._connection.inc_thread_sharing()  # For `before_fork`.
         while True:

@@ -1,4 +1,4 @@
-"""A host's tasks, which know nothing of Reconcile, and what tests call in the host's processes."""
+"""A host's tasks, and what tests call in the host's processes."""
 
 import os
 import signal
@@ -9,6 +9,7 @@ import httpx
 from django.contrib.auth.models import Group
 from django.db import transaction
 
+from reconcile import Provider, at_most_once
 from tests.queues.client import QUEUE, job
 
 RETRYING = {"autoretry_for": (Exception,), "max_retries": 2, "default_retry_delay": 0}
@@ -77,6 +78,20 @@ def rolls_back(script, url):
         Group.objects.create(name="never")
         _follow(script, url)
         raise ValueError("After the call")
+
+
+if QUEUE:  # The test's own process must not keep the declaration.
+
+    @job(**RETRYING, **REDELIVERED)
+    @at_most_once(key="{ref}", provider=Provider("cards", dedupes_for=None, deadline=100), wait=0)
+    def protected(script, url, ref):
+        _follow(script, url, ref)
+
+
+def queue_unregistered(script):
+    from celery import current_app
+
+    return current_app.send_task("tests.watching.jobs.plain", [script], queue="other").id
 
 
 def queue_odd(script, queue):

@@ -358,3 +358,47 @@ def test_other_work_under_the_same_id_does_not_close_the_case(watched):
     watched.sweep()
     watched.wait("nightly", "done", None)
     assert (len(jobs.runs_of(failing)), len(jobs.runs_of(other))) == (2, 1)
+
+
+@only("celery")
+def test_a_job_that_no_worker_knows_gets_a_case_and_runs_after_the_next_deploy(watched):
+    script, watched.queue.jobs = watched.script("pass"), []
+    worker = watched.queue.start()
+    key = watched.queue.call(jobs.queue_unregistered, script)
+    assert "NotRegistered" in watched.wait(key, "failed", "job_failed")["attempts"][0]["error"]
+    wait_for(lambda: not watched.queue.call(jobs.waiting, watched.name))
+    watched.queue.workers.kill(worker)
+    watched.approve(key)
+    watched.sweep()
+    assert watched.queue.call(jobs.waiting_on_other, watched.name) == 1
+    watched.queue.jobs = [jobs.__name__]
+    watched.queue.start()
+    watched.wait(key, "done", None)
+
+
+def test_a_protected_task_that_is_in_doubt_or_killed_has_only_its_own_operation(watched, new_account):
+    redeliver_soon(watched, retry=5, max_attempts=2)
+    account, options = new_account(), watched.choose(rq={"retry": 1})
+    account.script("drop_reply", match="lost")
+    scripts = {"lost": watched.script("post"), "killed": watched.script("die")}
+    watched.queue.start()
+    for ref, script in scripts.items():
+        watched.queue.enqueue("tests.watching.jobs.protected", script, account.url, ref, options=options)
+    for script in scripts.values():
+        watched.wait_for_runs(script, 1)
+    watched.wait_until_idle()
+    assert sorted(OperationRecord.objects.values_list("key", flat=True)) == ["killed", "lost"]
+    assert ([case.operation.key for case in Case.objects.all()], len(account.effects())) == (["lost"], 2)
+
+
+@only("django_q")
+def test_with_run_on_the_cluster_alone_opens_the_case_and_runs_the_rerun(watched, configure):
+    configure(RUN_ON="django_q")
+    script = watched.script("raise", "pass")
+    watched.queue.start()
+    key = watched.queue.enqueue(jobs.plain, script, options=ONCE["django_q"])
+    wait_for(lambda: standing(key) == ("failed", "job_failed"), timeout=150)
+    configure(RUN_ON="")  # This process has no broker, so the schedule finds the approval.
+    watched.approve(key)
+    wait_for(lambda: standing(key) == ("done", None), timeout=150)
+    assert (len(jobs.runs_of(script)), OperationRecord.objects.count()) == (2, 1)

@@ -56,7 +56,9 @@ def of(stages: Iterable[Stage]) -> str:
 
 
 def _of_job(stage: Stage) -> str:
-    if stage.state == State.UNKNOWN and stage.concern != Concern.POSSIBLY_TWICE:
+    if stage.concern == Concern.POSSIBLY_TWICE:
+        return gettext("The job may have done its work twice.")
+    if stage.state == State.UNKNOWN:
         return gettext("The job may or may not have done its work.")
     sentence = terms.JOB_MEANINGS.get(stage.concern or stage.state)
     return str(sentence or terms.STATE_MEANINGS[stage.state])
