@@ -27,6 +27,7 @@ class Relay:
         """In the child. False if it must write for itself."""
         if self._is_broken or os.getppid() != self._parent:
             return False
+        wait = wait and not row["ending"]  # The parent outlives this process, so it does that waiting.
         try:
             self._childs_end.sendall(pickle.dumps((row, wait)))
         except OSError:
@@ -50,7 +51,7 @@ class Relay:
             while True:
                 row, wait = pickle.load(notes)
                 latest[row["id"]] = row
-                self._journal.note(row, wait)
+                self._journal.note(row, wait or bool(row["ending"]))
                 if wait:
                     self._parents_end.sendall(b".")
         for row in latest.values():

@@ -121,11 +121,8 @@ class _Review:
             self._put_off(ended, now + self.options.watch_lost_after)
         elif (kept_until := verdicts.kept_until(ended[-1])) > now:
             self._put_off(ended, kept_until)
-        elif is_retrying:
-            # Nothing would ever make a case of these, however often the queue repeats them.
-            idle = [run for run in ended[:-1] if run.has_own_operation]
-            self.finished += idle
-            self._put_off([run for run in ended if run not in idle], verdicts.retry_by(ended[-1]))
+        elif is_retrying and not verdicts.is_left_to_its_operation(ended[-1]):
+            self._put_off(ended, verdicts.retry_by(ended[-1]))
         else:
             self.finished += ended
 

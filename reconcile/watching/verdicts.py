@@ -33,6 +33,11 @@ def retry_by(run: Run) -> float:
     return 0 if run.retry_in is None else run.seen_at + run.retry_in + RETRY_GRACE
 
 
+def is_left_to_its_operation(run: Run) -> bool:
+    """Nothing of it need be remembered, however often its queue repeats it."""
+    return run.has_own_operation and not _may_have_acted(run)
+
+
 def kept_until(run: Run) -> float:
     """A success is kept for a moment where a second delivery may follow it."""
     return run.seen_at + run.retry_in if run.ending == Ending.SUCCEEDED and run.retry_in else 0
