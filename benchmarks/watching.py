@@ -1,8 +1,9 @@
 """What watching adds to a job, on each queue.
 
 Two workers, one watched and one not, each take one job at a time from a backlog of their own. They take
-turns. A job's time is the median gap between the starts of two jobs, so it includes the queue's own
-work. Reconcile's tables are in PostgreSQL. The broker is Redis, except for django.tasks.
+turns. A job's time is the gap between the starts of two jobs, so it includes the queue's own work. On a busy
+machine the median is mostly waiting for a core, and the 10th percentile is nearer to an idle one's. CPU time
+is the worker's and PostgreSQL's. The broker is Redis, except for django.tasks.
 """
 
 import argparse
@@ -105,10 +106,12 @@ def measure(queue: str, postgres: Postgres, url: str, rounds: int, count: int) -
                 projects[n % 2].round(kind, count, folder / f"{kind} {n}", url) for n in range(2 * rounds)
             ]
             sides = (taken[::2], taken[1::2])
+            deciles = [
+                statistics.quantiles([gap for gaps, _ in side for gap in gaps], n=10) for side in sides
+            ]
             results[kind] = {
-                "clock": [
-                    round(statistics.median(gap for gaps, _ in side for gap in gaps), 2) for side in sides
-                ],
+                "median": [round(side[4], 2) for side in deciles],
+                "fastest": [round(side[0], 2) for side in deciles],
                 "cpu": [round(statistics.fmean(cpu for _, cpu in side), 2) for side in sides],
             }
             report.progress(f"{queue}, {kind}: {results[kind]}")
@@ -116,22 +119,15 @@ def measure(queue: str, postgres: Postgres, url: str, rounds: int, count: int) -
 
 
 def _table(results: dict[str, Any]) -> str:
-    rows = []
-    for queue, kinds in results.items():
-        for kind, times in kinds.items():
-            (plain, watched), (plain_cpu, watched_cpu) = times["clock"], times["cpu"]
-            share = f"{watched / plain - 1:.1%}" if kind == "50 ms" else ""
-            rows.append(
-                [
-                    queue,
-                    kind,
-                    f"{plain:.1f}",
-                    f"{watched - plain:.1f}",
-                    share,
-                    f"{watched_cpu - plain_cpu:.1f}",
-                ]
-            )
-    return report.table(["Queue", "Job", "Unwatched: ms", "Added: ms", "Added: share", "Added: CPU ms"], rows)
+    def added(plain: float, watched: float) -> str:
+        return f"{plain:.1f} + {watched - plain:.1f} ({watched / max(plain, 0.01) - 1:.0%})"
+
+    rows = [
+        [queue, kind, *(added(*times[measure]) for measure in ("median", "fastest", "cpu"))]
+        for queue, kinds in results.items()
+        for kind, times in kinds.items()
+    ]
+    return report.table(["Queue", "Job", "Median: ms", "10th percentile: ms", "CPU: ms"], rows)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -40,7 +40,7 @@ def test_lost_replies_become_duplicates_on_a_plain_queue_and_cases_in_reconcile(
 def test_the_cost_of_watching_is_measured_on_each_queue(run):
     results = run(watching, "--rounds 1 --jobs 2")
     assert list(results) == list(watching.WORKERS)
-    assert all(min(times["50 ms"]["clock"]) >= 50 for times in results.values())
+    assert all(min(times["50 ms"]["median"]) >= 50 for times in results.values())
 
 
 def test_a_small_soak_of_every_fault_has_no_duplicate_and_loses_nothing(run):
