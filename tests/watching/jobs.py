@@ -88,6 +88,15 @@ if QUEUE:  # The test's own process must not keep the declaration.
         _follow(script, url, ref)
 
 
+def queue_chain(queue, first, second):
+    if queue == "celery":
+        return (plain.si(first) | plain.si(second)).delay().parent.id
+    from django_q.tasks import async_task
+
+    path = "tests.watching.jobs.plain"
+    return async_task(path, first, chain=[(path, (second,))], group="g", cached=False, sync=False)
+
+
 def queue_unregistered(script):
     from celery import current_app
 

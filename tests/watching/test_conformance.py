@@ -402,3 +402,19 @@ def test_with_run_on_the_cluster_alone_opens_the_case_and_runs_the_rerun(watched
     watched.approve(key)
     wait_for(lambda: standing(key) == ("done", None), timeout=150)
     assert (len(jobs.runs_of(script)), OperationRecord.objects.count()) == (2, 1)
+
+
+@only("celery", "django_q")
+def test_the_rest_of_a_chain_runs_once_however_its_queue_treats_a_failure(watched):
+    watched.queue.q_cluster = {"ack_failures": True}
+    first, second = watched.script("raise", "pass"), watched.script("pass")
+    watched.queue.start(*watched.choose(celery=("--pool", "threads")))
+    key = watched.queue.call(jobs.queue_chain, watched.name, first, second)
+    watched.wait(key, "failed", "job_failed")
+    watched.wait_until_idle()
+    watched.approve(key)
+    watched.sweep()
+    watched.wait(key, "done", None)
+    watched.wait_for_runs(second, 1)
+    watched.wait_until_idle()
+    assert (len(jobs.runs_of(first)), len(jobs.runs_of(second))) == (2, 1)
