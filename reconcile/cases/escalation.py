@@ -62,7 +62,7 @@ def _pass_upwards(cases: list[Case]) -> None:
         # An incident, which the caller holds, goes with the last of its owner's cases.
         kept = Case.objects.open().filter(incident=OuterRef("pk"), owner=OuterRef("owner"))
         left = Incident.objects.filter(~Exists(kept), id__in={case.incident_id or 0 for case in theirs})
-        left.update(owner=owner, claimed=False, acknowledged_at=None)
+        left.filter(acknowledged_at=None).update(owner=owner, claimed=False)
 
 
 def cases_ahead(now: datetime) -> QuerySet[Case]:

@@ -59,8 +59,8 @@ def cases(rows: QuerySet[Case], whole: bool = True) -> list[Case]:
     found = Case.objects.filter(id__in=ids).open()
     operations(found.values("operation_id"))
     if whole:
-        of_stages = Case.objects.open().exclude(stage=None)
-        ids += ids_of(of_stages.filter(operation_id__in=of_stages.filter(id__in=ids).values("operation_id")))
+        operation_ids = set(found.exclude(stage=None).values_list("operation_id", flat=True))
+        ids += ids_of(Case.objects.open().exclude(stage=None).filter(operation_id__in=operation_ids))
     return list(Case.objects.filter(id__in=set(ids)).open().select_for_update(no_key=True).order_by("pk"))
 
 

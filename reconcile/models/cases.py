@@ -5,7 +5,8 @@ from typing import Self
 
 from django.conf import settings
 from django.db import models
-from django.db.models import CheckConstraint, Count, Exists, F, Index, OuterRef, Q, UniqueConstraint, When
+from django.db.models import CheckConstraint, Count, F, Index, Max, Min, Q, UniqueConstraint, When
+from django.db.models.functions import Coalesce
 
 from reconcile.core.definitions.names import LONGEST_PATH
 from reconcile.models.base import Table
@@ -13,7 +14,9 @@ from reconcile.models.work import OperationRecord, Stage
 
 _USER = settings.AUTH_USER_MODEL
 _OPEN = Q(closed_at=None)
-_ID = models.BigIntegerField()
+_WORK = models.Case(
+    When(stage=None, then=-F("id")), default=F("operation_id"), output_field=models.BigIntegerField()
+)
 
 
 class Team(Table):
@@ -78,8 +81,7 @@ class Incident(Table):
 
 def count_cases(only: Q | None = None) -> Count:
     """Counts as people do: the rows of one operation's stages are one case."""
-    work = models.Case(When(stage=None, then=-F("id")), default=F("operation_id"), output_field=_ID)
-    return Count(work, filter=only, distinct=True)
+    return Count(_WORK, filter=only, distinct=True)
 
 
 class CaseQuerySet(models.QuerySet["Case"]):
@@ -97,13 +99,16 @@ class CaseQuerySet(models.QuerySet["Case"]):
 
     def ended(self) -> Self:
         """Closed, along with every other stage of the operation."""
-        goes_on = Case.objects.open().exclude(stage=None).filter(operation=OuterRef("operation"))
-        return self.filter(~_OPEN, Q(stage=None) | ~Exists(goes_on))
+        going_on = Case.objects.open().exclude(stage=None).values("operation_id")
+        return self.filter(~_OPEN, Q(stage=None) | ~Q(operation_id__in=going_on))
 
-    def one_each(self) -> Self:
-        """One row for each operation, that of its first stage among these, and each finding."""
-        earlier = Q(stage__lt=OuterRef("stage")) | Q(stage=OuterRef("stage"), id__gt=OuterRef("id"))
-        return self.filter(~Exists(self.filter(earlier, operation=OuterRef("operation"))))
+    def one_each(self) -> "CaseQuerySet":
+        """A new queryset with each finding, and each operation's first open row, or else its last.
+
+        It groups. Comparing each row with its siblings takes minutes when an outage outruns the statistics.
+        """
+        groups = self.order_by().values(work=_WORK).annotate(row=Coalesce(Min("id", filter=_OPEN), Max("id")))
+        return Case.objects.filter(id__in=groups.values("row"))
 
     def tally(self) -> int:
         return self.order_by().aggregate(count=count_cases())["count"]

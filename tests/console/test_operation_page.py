@@ -11,6 +11,7 @@ from reconcile.engine import evidence
 from reconcile.models.access import AuditEntry
 from reconcile.models.proposals import Proposal
 from reconcile.proposals import approvals, closing, proposing
+from reconcile.worker import quarantine
 from tests.console.reading import text_at, text_of, told
 from tests.console.world import CARD
 from tests.support import stage_of
@@ -223,3 +224,11 @@ def test_a_double_click_makes_one_note_and_a_line_break_counts_once(world):
     world.clock.sleep(120)
     notes.add(operator, record, text)
     assert record.notes.count() == 2
+
+
+def test_a_stage_that_the_engine_sets_aside_is_not_blamed_on_on_change(world, client_of):
+    record = world.receipt.start("order-1", {}, "acme")
+    quarantine._park(stage_of(record).id, "ZeroDivisionError")
+    page = text_at(client_of("operator"), f"operations/{record.id}/")
+    assert world.case_of(record).reason == "stalled"
+    assert "The engine could not move this stage on: ZeroDivisionError" in page and "on_change" not in page

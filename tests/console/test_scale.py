@@ -126,3 +126,22 @@ def test_cap_1_no_page_reads_more_when_there_is_ten_times_the_history(world, cli
     assert {
         name: (small[name], cost) for name, cost in large.items() if cost[0] > 1.2 * small[name][0] + 50
     } == {}
+
+
+@pytest.mark.both
+def test_the_queues_work_grows_in_step_with_a_sudden_outage(world, client_of):
+    [record], client = world.exhausted(["a"]), client_of("on-call")
+    if connection.vendor == "postgresql":
+        connection.cursor().execute("ANALYZE reconcile_case")  # The planner now believes in one case.
+
+    def cost_with(first, last):
+        copy(record, first, last, identity="'i' || n", key="'k' || n")
+        copy(record.stages.get(), first, last, operation_id="n", reference="'r' || n")
+        copy(record.cases.get(), first, last, operation_id="n", stage_id="n")
+        with work_done() as work:
+            for query in ("view=mine", "view=all&tenant=acme"):
+                assert client.get(f"/ops/queue/?{query}").status_code == 200
+        return sum(work)
+
+    few = cost_with(1_000_001, 1_000_200)
+    assert cost_with(1_000_201, 1_001_000) < 8 * few

@@ -75,7 +75,7 @@ def selection(request: HttpRequest) -> HttpResponse:
     throttle.check("console-report", request, conf.console().report_rate)
     _view, filters, table = _asked_for(request)
     filters.require_valid()
-    ids = list(table.cases.one_each().values_list("id", flat=True)[: choosing.MOST + 1])
+    ids = list(table.one_each.values_list("id", flat=True)[: choosing.MOST + 1])
     choosing.within_limit(len(ids))
     cases = choosing.whole(Case.objects.filter(id__in=ids))
     table.show(paging.in_chunks(Case.objects.select_related("operation", "stage", "owner"), ids[:LISTED]))

@@ -71,7 +71,7 @@ def tell(
         how,
         entry.at if entry else None,
         *_next(stage, siblings, pauses, gate, now),
-        error="" if stage.state == State.DONE else error,
+        error="" if stage.state == State.DONE and stage.concern != Concern.STALLED else error,
         comparison=compare(entry.details, mask) if entry else [],
         dashboard=dashboard(stage, stage.provider_ref),
         likely=list(_likely(stage, evidence, mask)),

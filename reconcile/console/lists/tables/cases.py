@@ -70,6 +70,11 @@ def _reason(case: Any) -> str:
     return format_html(pattern, hint, " · ".join(titles), cause)
 
 
+def _sortable(cases: QuerySet[Case]) -> QuerySet[Case]:
+    owner_name = Lower(Cast(f"owner__{get_user_model().USERNAME_FIELD}", TextField()))
+    return cases.alias(owner_name=owner_name).select_related("operation", "stage", "owner")
+
+
 class CaseTable(Table):
     """One row for each operation. `cases` still has one for each of its stages, as downloads give them."""
 
@@ -84,12 +89,12 @@ class CaseTable(Table):
     opened = Column(_("Opened"), lambda case: ago(case.opened_at), "wide-only muted", sort=("opened_at",))
     deadline = Column(_("Deadline"), "cases/deadline", "nowrap labelled", sort=("deadline",))
 
-    def __init__(self, request: HttpRequest, cases: QuerySet[Case], default_sort: str = "deadline") -> None:
-        owner_name = Lower(Cast(f"owner__{get_user_model().USERNAME_FIELD}", TextField()))
-        super().__init__(cases.alias(owner_name=owner_name).select_related("operation", "stage", "owner"))
+    def __init__(self, request: HttpRequest, cases: Any, default_sort: str = "deadline") -> None:
+        super().__init__(_sortable(cases))
         self.order_by = request.GET.get("sort", "")  # The library drops any name that is not a column's.
         self.order_by = self.order_by[:1] or default_sort
         self.cases, self.now = self.data.data, clock.now()
+        self.one_each = _sortable(cases.one_each()).order_by(*self.cases.query.order_by)
 
     def show(self, cases: Iterable[Case]) -> None:
         """The library's own paging would count every case, so the rows are chosen outside it."""
@@ -101,7 +106,7 @@ class CaseTable(Table):
 
     def paged(self, request: HttpRequest) -> dict[str, Any]:
         """The context that `parts/cases.html` needs."""
-        shown = paging.numbered(request, self.cases.one_each())
+        shown = paging.numbered(request, self.one_each)
         self.show(shown.rows)
         return {"table": self, "shown": shown}
 
