@@ -49,6 +49,7 @@ class Entry:
 class EntryFinder:
     def __init__(self, names: Names, settings: Settings, queues: Queues, signals: Signals) -> None:
         self._names, self._queues, self._signals = names, queues, signals
+        self._has_admin = settings.has_admin
         self._atomic_requests = settings.get(ATOMIC_REQUESTS) is True
 
     def all(self) -> Iterator[Entry]:
@@ -116,7 +117,11 @@ class EntryFinder:
         may_be_read_only = any(
             isinstance(each, Scope) and "has_change_permission" in each.bindings for each in classes
         )
-        if isinstance(model := self._names.value(node.args[0], frame), Scope) and not may_be_read_only:
+        if (
+            isinstance(model := self._names.value(node.args[0], frame), Scope)
+            and self._has_admin
+            and not may_be_read_only
+        ):
             yield from (Entry(each, ADMIN, BY_ADMIN) for each in self._signals.saving(model))
 
     def _registered_by(self, call: Code) -> Iterator[Entry]:

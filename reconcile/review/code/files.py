@@ -39,7 +39,8 @@ def on_disk(root: Path) -> list[Path]:
     for folder, folders, names in os.walk(root):
         folders[:] = [name for name in folders if not _is_left_out(Path(folder, name))]
         found += [Path(folder, name) for name in names if name.endswith(".py")]
-    return [each for each in found if os.path.isfile(each)]  # Reading a pipe would never end.
+    regular = {each for each in found if os.path.isfile(each)}  # Reading a pipe would never end.
+    return sorted(each for each in regular if not (each.is_symlink() and each.resolve() in regular))
 
 
 def _is_left_out(folder: Path) -> bool:

@@ -37,7 +37,9 @@ def of(analysis: Analysis, faults: list[Fault]) -> list[Finding]:
     """A call that is under several transactions, say, is one finding with several chains."""
     groups = defaultdict(list)
     for fault in sorted(faults, key=lambda each: (len(each.route), each.message)):
-        groups[fault.rule, fault.code.node, fault.is_mended_at_cause and id(fault)].append(fault)
+        groups[fault.rule, fault.requirement, fault.code.node, fault.is_mended_at_cause and id(fault)].append(
+            fault
+        )
     found = [_finding(analysis, each) for each in groups.values()]
     return sorted(found, key=lambda each: (each.path, each.line, each.rule, each.message))
 

@@ -14,13 +14,11 @@ from reconcile.review.code.queues import Enqueue, Queues
 from reconcile.review.code.scopes import Around, Part, Scope
 from reconcile.review.code.settings import Settings
 from reconcile.review.code.signals import Signals
-from reconcile.review.code.syntax import arguments, last_name
+from reconcile.review.code.syntax import argument, arguments, last_name
 from reconcile.review.code.values import Code, Frame, Instance, Library
 
 # Mail backends that only store a message, for something else to send.
-_QUEUES_MAIL = re.compile(
-    r"^(mailer|post_office|django_yubin)\.|celery|django_q|\.(locmem|dummy|filebased)\."
-)
+_QUEUES_MAIL = re.compile(r"^(mailer|post_office|django_yubin)\.|celery|django_q")
 _RUN_ELSEWHERE = {"submit", "to_thread", "run_in_executor"}
 
 
@@ -173,8 +171,13 @@ class Graph:
                     return (*found, Layer("call", call, helper), *(Layer(*each, helper) for each in around))
         return None
 
+    def _only_stores_mail(self, site: Site) -> bool:
+        return self._mail_is_queued and not any(
+            argument(call, "connection") for call, _ in site.frame.scope.calls
+        )
+
     def _note(self, site: Site) -> None:
-        if site.outside and site.outside.client is clients.MAIL and self._mail_is_queued:
+        if site.outside and site.outside.client is clients.MAIL and self._only_stores_mail(site):
             site.outside = None
         else:
             (self.outside_calls if site.outside else self.enqueues).append(site)

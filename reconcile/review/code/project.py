@@ -10,6 +10,7 @@ from reconcile.review.code import files, scopes
 from reconcile.review.code.scopes import Scope
 
 MAX_BYTES = 5_000_000
+_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 
 # A file named like one of these, such as a project's celery.py, does not stand for the library.
 KNOWN_LIBRARIES = sys.stdlib_module_names | {
@@ -55,7 +56,11 @@ class Project:
                 self.modules[path] = scopes.parse(path, name, source)
         except SyntaxError as error:
             self.skipped.append(
-                Skipped(files.shown(path), error.lineno or 1, f"The file does not parse: {error.msg}.")
+                Skipped(
+                    files.shown(path),
+                    error.lineno or 1,
+                    f"The file does not parse as Python {_PYTHON}: {error.msg.rstrip('.?')}.",
+                )
             )
         except (RecursionError, MemoryError):
             self.skipped.append(Skipped(files.shown(path), 1, "The file is nested too deeply."))

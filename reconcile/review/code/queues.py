@@ -10,7 +10,7 @@ from reconcile.review.code.names import Names
 from reconcile.review.code.scopes import Scope
 from reconcile.review.code.settings import Settings
 from reconcile.review.code.syntax import argument, as_written, is_none, last_name, words
-from reconcile.review.code.values import Code, Frame, Instance
+from reconcile.review.code.values import Code, Frame, Instance, Library
 
 CELERY, DJANGO_Q, RQ, TASKS, DRAMATIQ, HUEY = "Celery", "django-q2", "RQ", "django.tasks", "Dramatiq", "Huey"
 
@@ -42,6 +42,7 @@ class Job:
     frame: Frame
     queue: str
     options: dict[str, Code] = field(default_factory=dict)
+    declared_by: str = ""  # The decorator's full name.
     waits_for_commit: bool = False  # Its decorator or its class puts off the enqueue.
     bases: list[Scope] = field(default_factory=list)  # The project's own task classes.
 
@@ -67,12 +68,30 @@ class Queues:
     def __init__(self, names: Names, settings: Settings) -> None:
         self._names, self._settings = names, settings
         self._jobs: dict[Scope, Job | None] = {}
+        self._made_by: dict[ast.Call, Job] = {}  # As by `send_job = job(send)`.
+        for frame in map(Frame, list(names.project.modules.values())):
+            for call, _ in frame.scope.calls:
+                self._note_if_made(Code(call, frame))
+
+    def _note_if_made(self, call: Code) -> None:
+        node, frame = call
+        function = self._names.function(node.args[0], frame) if node.args else None
+        declaration = Code(node.func, frame) if isinstance(node.func, ast.Call) else call
+        # Calling a Huey job queues it, which could then not be told from calling the plain function.
+        if (
+            function
+            and (job := self._by_declaration(function, declaration, declaration))
+            and job.queue != HUEY
+        ):
+            self._jobs[function.scope] = self._made_by[node] = job
 
     @property
     def jobs(self) -> list[Job]:
         return [job for job in self._jobs.values() if job]
 
     def job_of(self, function: Any) -> Job | None:
+        if isinstance(function, Library) and function.calls and function.name.endswith("()"):
+            return self._made_by.get(function.calls[-1].node)
         if isinstance(function, Instance):  # A Celery task written as a class.
             function = self._names.attribute(function, "run")
         if not isinstance(function, Frame):
@@ -82,24 +101,26 @@ class Queues:
         return self._jobs[function.scope]
 
     def _declared(self, function: Frame) -> Job | None:
-        outer = function.outer
-        for decorator in (Code(each, outer) for each in function.scope.decorators):
+        for decorator in (Code(each, function.outer) for each in function.scope.decorators):
             for declaration in (decorator, *self._used_by(decorator)):
-                node, frame = declaration
-                name = self._names.library_name(getattr(node, "func", node), frame).removesuffix("()")
-                is_apps = not name and re.search(r"app\.task$", as_written(getattr(node, "func", node)))
-                if queue := _matching(_DECORATORS, name) or (CELERY if is_apps else ""):
-                    options = constants.entries(self._names, declaration) | constants.entries(
-                        self._names, decorator
-                    )
-                    job = Job(function, queue, options, waits_for_commit="on_commit" in name)
-                    return self._inheriting(job, self._base_class(job))
+                if job := self._by_declaration(function, declaration, decorator):
+                    return job
         bases = self._names.library_bases(function.owner) if function.owner else []
         if function.scope.short_name == "run" and any(
             re.fullmatch(r"celery\..*Task", each) for each in bases
         ):
             return self._inheriting(Job(function, CELERY), function.owner)
         return None
+
+    def _by_declaration(self, function: Frame, declaration: Code, decorator: Code) -> Job | None:
+        called = getattr(declaration.node, "func", declaration.node)
+        name = self._names.library_name(called, declaration.frame).removesuffix("()")
+        is_some_apps = not name and as_written(called).endswith("app.task")
+        if not (queue := _matching(_DECORATORS, name) or (CELERY if is_some_apps else "")):
+            return None
+        options = constants.entries(self._names, declaration) | constants.entries(self._names, decorator)
+        job = Job(function, queue, options, name, waits_for_commit="on_commit" in name)
+        return self._inheriting(job, self._base_class(job))
 
     def _used_by(self, decorator: Code) -> list[Code]:
         """The decorators and calls inside one of the project's own decorators, which may make the job."""
@@ -190,9 +211,7 @@ class Queues:
             is_written_out = settings.code("Q_CLUSTER") is not None
             return is_written_out and not in_the_database and not enqueue.through.endswith("schedule")
         if enqueue.queue == RQ:
-            decorators = enqueue.job.frame.scope.decorators if enqueue.job else []
-            outer = enqueue.job and enqueue.job.frame.outer
-            used = [enqueue.through, *(self._names.library_name(each, outer) for each in decorators if outer)]
+            used = [enqueue.through, enqueue.job.declared_by if enqueue.job else ""]
             if not any(name.startswith("django_rq.") for name in used):
                 return True
             return settings.get("RQ.COMMIT_MODE") == "auto" or settings.get("RQ.AUTOCOMMIT") is True

@@ -56,12 +56,13 @@ def _without_collections() -> Iterator[None]:
 @_without_collections()
 def review(path: str | Path, diff: str | None = None) -> Report:
     if not os.path.exists(path):
-        raise ReviewError(f"{path} does not exist.")
+        raise ReviewError(f"{str(path)!r} does not exist.")
     target = Path(path).resolve()
     root = files.root_of(target)
     paths = files.on_disk(root)
-    if not any(each.is_relative_to(target) for each in paths):
-        raise ReviewError(f"{path} has no Python file.")
+    chosen = (each for each in paths if each.is_relative_to(target))
+    if all(files.is_test(each.relative_to(root)) and each != target for each in chosen):
+        raise ReviewError(f"{str(path)!r} has no Python file, other than tests.")
     earlier = None if diff is None else files.in_commit(root, diff)
     if earlier is not None:
         paths = files.not_ignored(root, paths)

@@ -26,7 +26,7 @@ class Routes:
         self, site: Site, stop: Callable[[Route], Any] = lambda route: False, limit: float = MAX_CALLS
     ) -> Iterator[Route]:
         """The shortest route from each call that leads to this one. None goes above one that `stop` holds."""
-        waiting: deque[Route] = deque([(site,)] if self._is_possible((site,)) else [])
+        waiting: deque[Route] = deque([(site,)] if self._runs_in_production(site) else [])
         seen = {site}
         while waiting:
             yield (route := waiting.popleft())
@@ -50,6 +50,13 @@ class Routes:
                 found = argument_for(caller, site.frame, code.node.id)
                 code = constants.written_out(self._names, found) if found else code
         return code
+
+    def _runs_in_production(self, site: Site) -> bool:
+        """A plain helper does not if each call of it stands under a condition such as `settings.DEBUG`."""
+        callers = () if site.frame.scope.decorators else self._graph.callers.get(site.frame, ())
+        return self._is_possible((site,)) and (
+            not callers or any(self._is_possible((each,)) for each in callers)
+        )
 
     def _is_possible(self, route: Route) -> bool:
         """It is not where, for one, `save(notify=False)` leads to a call under `if notify:`."""

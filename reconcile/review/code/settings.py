@@ -8,7 +8,7 @@ from typing import Any
 from reconcile.review.code import constants
 from reconcile.review.code.names import Names
 from reconcile.review.code.scopes import Scope
-from reconcile.review.code.syntax import last_name
+from reconcile.review.code.syntax import inside, last_name
 from reconcile.review.code.values import Code, Frame
 
 _HOLDS_SETTINGS = re.compile(r"settings|celery|^conf(ig)?$")
@@ -31,6 +31,7 @@ class Settings:
         scopes = [each for each in scopes if not _NOT_FOR_PRODUCTION.search(each.name.lower())] or scopes
         for scope in sorted(scopes, key=lambda scope: "prod" in scope.name.lower()):
             self._read(scope)
+        self.has_admin = _has_admin([module.node for module in modules])
 
     def code(self, name: str) -> Code | None:
         return self._found.get(name)
@@ -76,6 +77,14 @@ class Settings:
     def _note_entries(self, holder: str, code: Code) -> None:
         for key, value in constants.entries(self._names, code).items():
             self._note(f"{holder}.{key}" if holder else key, value)
+
+
+def _has_admin(modules: list[ast.Module]) -> bool:
+    """An admin that is installed only under a condition is taken to be off."""
+    named = {
+        each for each in inside(modules, ast.Constant) if str(each.value).startswith("django.contrib.admin")
+    }
+    return not named or bool(named - set(inside(list(inside(modules, ast.If)), ast.Constant)))
 
 
 def _has_settings(module: Scope, root: Path) -> bool:

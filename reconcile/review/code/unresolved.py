@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import re
 from collections.abc import Iterator
 
 from reconcile.review.code.analysis import Analysis
@@ -24,6 +25,10 @@ _SOUNDS_OUTSIDE = {
     "enqueue",
 }
 _CLIENTS_NOT_READ = ("urllib3.", "ftplib.", "imaplib.", "xmlrpc.", "socket.create_connection")
+_MAKE_NO_CALLS = re.compile(
+    r"django_\w+|drf_\w+|rest_\w+|structlog|pydantic|packaging|dateutil|pytz|yaml|jinja2|markdown|bleach|bs4|lxml"
+    r"|PIL|numpy|pandas|openpyxl|cryptography|jwt|pyotp|six|attr|attrs|click|tqdm|more_itertools|orjson|ninja"
+)
 _EVERY_OBJECTS = {*dir(dict), *dir(list), *dir(str), *dir(set), "save", "delete", "create", "filter", "all"}
 
 
@@ -44,7 +49,8 @@ def calls(analysis: Analysis) -> Iterator[tuple[Site, str]]:
         library = called.name.partition(".")[0]
         is_known = library in KNOWN_LIBRARIES and not called.name.startswith(_CLIENTS_NOT_READ)
         is_listed = (library, site.frame.scope.path) in libraries  # Once for each file is enough.
-        if not is_known and not is_listed and not last_name(site.node)[:1].isupper():
+        is_local = called.subclass or last_name(site.node)[:1].isupper() or _MAKE_NO_CALLS.fullmatch(library)
+        if not is_known and not is_listed and not is_local:
             libraries.add((library, site.frame.scope.path))
             yield site, f"It goes into {library}, which was not read."
 

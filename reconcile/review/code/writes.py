@@ -12,7 +12,16 @@ from reconcile.review.code.values import Code
 # A POST to an address with such a word, or from a function that is so named, is taken for a question.
 _QUESTIONS = {"oauth", "oauth2", "authenticate", "token", "login", "search", "query", "graphql", "lookup"}
 _QUESTIONS |= {"verify", "siteverify", "validate", "captcha", "recaptcha", "introspect", "translate"}
-_QUESTIONS |= {"purge", "preview", "render", "convert", "embeddings", "completions"}
+_QUESTIONS |= {
+    "purge",
+    "revalidate",
+    "invalidate",
+    "preview",
+    "render",
+    "convert",
+    "embeddings",
+    "completions",
+}
 # Nor does it matter if one of these is repeated or lost.
 _SIGNS_OF_LIFE = {"ping", "heartbeat", "snitch", "healthcheck", "stats", "metrics", "telemetry", "analytics"}
 _ASKING_VERBS = {"get", "fetch", "list", "check", "is", "has", "find", "load", "download", "refresh", "test"}

@@ -181,6 +181,7 @@ def test_files_that_cannot_be_read_are_named_and_the_rest_is_reviewed(write, tmp
     (tmp_path / "latin.py").write_bytes(f"# coding: latin-1\r\n# é\r\n{NO_TIMEOUT}".encode("latin-1"))
     (tmp_path / "marked.py").write_text(NO_TIMEOUT, "utf-8-sig")
     (tmp_path / "loop").symlink_to(tmp_path)
+    (tmp_path / "again.py").symlink_to("marked.py")
     os.mkfifo(tmp_path / "pipe.py")
     found = report.as_json(".")
     assert [(each["path"], each["line"]) for each in found["findings"]] == [("latin.py", 4), ("marked.py", 2)]
@@ -208,14 +209,15 @@ def test_definitions_that_go_round_in_circles_come_to_an_end(write):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["missing"], "missing does not exist"),
-        (["notes.txt"], "notes.txt has no Python file"),
+        (["missing"], "'missing' does not exist"),
+        (["notes.txt"], "'notes.txt' has no Python file"),
+        (["checks"], "other than tests"),
         (["--diff", "main"], "git cannot give the earlier files"),
         (["--diff=--output=x"], "is not a git commit"),
     ],
 )
 def test_a_review_that_cannot_be_made_says_why_and_exits_with_2(write, arguments, message):
-    write({"app.py": "", "notes.txt": ""})
+    write({"app.py": "", "notes.txt": "", "checks/test_app.py": ""})
     printed, status = review(*arguments)
     assert message in printed and status == 2
 

@@ -5,7 +5,7 @@ from reconcile.review.code.analysis import Analysis
 from reconcile.review.code.faults import Cause, Fault
 from reconcile.review.code.routes import Route
 
-_HARM = "If the other side stalls, it holds its worker for ever."
+_HARM = "If the other side stalls, the call ties up its worker for as long as that lasts."
 _FIXES = {
     clients.REQUESTS: "Pass timeout=(2, 5): the seconds to connect, and to wait for the reply.",
     clients.HTTPX: "Replace None with httpx.Timeout(5, connect=2).",

@@ -2,7 +2,7 @@ import ast
 import re
 from collections.abc import Iterator
 
-from reconcile.review.code import fates, queues
+from reconcile.review.code import fates, queues, writes
 from reconcile.review.code.analysis import Analysis, remembered
 from reconcile.review.code.faults import Cause, Fault, place
 from reconcile.review.code.graph import Layer, Site
@@ -78,14 +78,15 @@ def _for_each_row(analysis: Analysis, site: Site) -> Iterator[Fault]:
         loop = next(
             (each for each in analysis.graph.layers(route[0]) if _is_over_all_rows(analysis, each)), None
         )
-        if loop and not is_paced(route):
+        matters = route[0].frame in analysis.reachable or writes.is_write(analysis, route)
+        if loop and matters and not is_paced(route):
             message = (
                 f"{site.outside.name} is called for each row of the query at {place(loop.code)}, with no "
                 "limit on their number or rate. As the table grows, it uses up the provider's quota."
             )
             fix = "Take a limited batch in each run, or queue a job for each row under a rate limit."
             cause = Cause(loop.code, "loops over an unbounded query")
-            yield Fault("unbounded", site.code, message, fix, route, cause, "EXT-4", is_mended_at_cause=True)
+            yield Fault("unbounded", site.code, message, fix, route, cause, "EXT-4")
 
 
 @remembered
