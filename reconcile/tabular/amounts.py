@@ -20,8 +20,8 @@ _GROUPED = re.compile(r"[1-9]\d{0,2}(?:([.,' ])\d{3})(?:\1\d{3})*|[1-9]\d?(?:,\d
 _EITHER = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _PLAIN = re.compile(r"(-?\d{1,14})(?:([.,])(\d\d?))?")
 _ALL_CENTS = {
-    ".": re.compile(r"(?:-?(?:\d{1,15}|[1-9]\d{0,2}(?:,\d{3}){1,4})\.\d\d\n)++", re.ASCII),
-    ",": re.compile(r"(?:-?(?:\d{1,15}|[1-9]\d{0,2}(?:\.\d{3}){1,4}),\d\d\n)++", re.ASCII),
+    ".": re.compile(r"(?:-?(?:\d{1,15}+|[1-9]\d{0,2}(?:,\d{3}){1,4})\.\d\d\n)++", re.ASCII),
+    ",": re.compile(r"(?:-?(?:\d{1,15}+|[1-9]\d{0,2}(?:\.\d{3}){1,4}),\d\d\n)++", re.ASCII),
 }
 _MARKS = {".": "point", ",": "comma"}
 _ASSUMED = {

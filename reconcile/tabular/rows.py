@@ -56,6 +56,9 @@ class Row(NamedTuple):
         }
 
 
+_as_row = partial(tuple.__new__, Row)  # As `Row._make`, in half the time.
+
+
 class RowParser:
     """Parses the rows of one file. `survey` gives all cells of some fields, for what one leaves open."""
 
@@ -130,7 +133,7 @@ class RowParser:
         meaning = self._meanings(status, kind, category)
         entry = list(map(str.strip, cells["entry"])) if "entry" in cells else cells.blank
         first = (numbers, reference, provider_ref, status, amount, currency, at, meaning, kind, second)
-        return list(map(Row, *first, category, direction, *own, _texts(cells), entry))
+        return list(map(_as_row, zip(*first, category, direction, *own, _texts(cells), entry, strict=True)))
 
     def _use_refund_columns(self, cells: "_Cells", kind: list[str]) -> None:
         """A refund's row carries its payment's ids too, and must not be taken for the payment."""

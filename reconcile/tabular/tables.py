@@ -15,7 +15,7 @@ from reconcile.tabular.encodings import Encoding, Source
 from reconcile.tabular.problems import Unreadable
 
 BLOCK = 2**20
-BATCH_ROWS = 5000
+BATCH_ROWS = 900  # Larger batches are slower, to read and to match.
 TOP_ROWS = 100
 SEPARATORS = ",;\t|"
 
