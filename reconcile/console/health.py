@@ -84,8 +84,8 @@ def _judge(gate: Gate, pause: Pause | None, now: float) -> tuple[str, str, str, 
         return _("Failing"), "warn", _failures(gate), None
     if gate.ramp:
         return _("Recovering"), "busy", _("Up to %d calls at once, and rising.") % gate.ramp, None
-    # The breaker records only failures, so "Healthy" would be a guess.
-    return _("No errors"), "good", "", None
+    # The breaker records only failures, and a 429 is none. So "Healthy" or "No errors" would be a guess.
+    return _("No outage"), "good", "", None
 
 
 def _failures(gate: Gate) -> str:

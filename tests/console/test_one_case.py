@@ -15,8 +15,6 @@ from reconcile.proposals import proposing
 from tests.console.reading import keys_in, text_at, told
 from tests.support import stage_of
 
-pytestmark = pytest.mark.both
-
 
 def shared(record, *names):
     """The one value that all its open cases have."""
@@ -24,6 +22,7 @@ def shared(record, *names):
     return values
 
 
+@pytest.mark.both
 def test_it_is_one_row_one_incident_and_one_alert_that_leads_to_its_page(world, client_of, configure):
     configure(ALERTS={"EMAIL_TO": ["ops@example.com"]}, BASE_URL="https://ops.example.com")
     record, client = world.half_done_report(), client_of("operator")
@@ -41,6 +40,7 @@ def test_it_is_one_row_one_incident_and_one_alert_that_leads_to_its_page(world, 
     assert keys_in(client.get(link)) == ["R-42", "R-43"]
 
 
+@pytest.mark.both
 def test_an_action_on_its_row_covers_every_stage_and_counts_once(world, client_of):
     record, client = world.half_done_report(), client_of("operator")
     act = {"case": world.case_of(record, "notify").id}
@@ -93,6 +93,7 @@ def test_cases_that_an_older_release_gave_to_several_people_are_united(world):
     assert shared(record, "owner", "routing", "deadline") == (operator.pk, "person", soon)
 
 
+@pytest.mark.both
 def test_the_queue_sorts_by_key_and_by_the_owners_name(world, client_of):
     records, on_call = world.exhausted(["b", "c", "a"]), world.users["on-call"]
     triage.assign(on_call, world.case_of(records[0]), world.users["operator"])

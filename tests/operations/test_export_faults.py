@@ -17,6 +17,8 @@ from operations.export.models import Export
 from operations.export.requests import adopt_export
 from operations.export.stages import export
 from operations.export.storage import WriteOnceStorage, store
+from reconcile.errors import Refused
+from reconcile.proposals import proposing
 from tests.operations.shops import approve_redo, look_again, rows_of, stored
 from tests.support import stage_of
 
@@ -54,6 +56,21 @@ def test_e_42_is_judged_stage_by_stage_and_its_repair_revives_the_link_that_was_
         (before.st_ino, before.st_mtime)
     ]
     assert (len(account.effects()), sends(account)) == (1, [])
+
+
+def test_e_42_raises_one_alert_whose_link_opens_its_page_and_no_ruling_can_settle_it(
+    shop, account, clock, configure, mailoutbox, admin_client, admin_user
+):
+    configure(ALERTS={"EMAIL_TO": ["ops@example.com"]}, BASE_URL="https://ops.example.com")
+    files.Content("acme", {}, 1).store_as(NAME)
+    record = adopt_e_42(shop, account)
+    clock.settle(within=600)
+    [alert] = mailoutbox
+    link = alert.body.partition("https://ops.example.com")[2].split()[0]
+    assert admin_client.get(link).url == f"/ops/operations/{record.id}/"
+    for name in ("completion", "download"):
+        with pytest.raises(Refused, match="a ruling cannot overrule that"):
+            proposing.propose(admin_user, stage_of(record, name), "record", {"outcome": "done"}, "Trust me.")
 
 
 def test_an_adopted_link_that_has_expired_is_missing_and_is_repaired_in_place(shop, account, clock):
