@@ -31,6 +31,7 @@ from typing import Any
 
 START = 1_772_000_000
 SPAN = 30 * 86400
+HANDLER = "refund@1/refund:payments"
 MARGIN = 0.1  # Nothing is left out of the file this near its ends.
 TARGETS = {"time": 12.0, "memory": 1.5}  # For ten times the rows.
 HEADERS = {
@@ -105,14 +106,9 @@ def fill(url: str, count: int) -> None:
 
     from reconcile.core.effects import DONE
     from reconcile.core.facts import AttemptResult, Facts, PossibleSend
-    from reconcile.db import bulk
     from reconcile.models import OperationRecord, Stage
 
     call_command("migrate", verbosity=0, skip_checks=True)
-    blank = {
-        model: {field.attname: field.get_default() for field in model._meta.fields}
-        for model in (OperationRecord, Stage)
-    }
     if connection.vendor == "sqlite":
         connection.cursor().execute("PRAGMA cache_size = -400000")
     items = (item for item in plan(count) if item["group"] != "only_provider")
@@ -133,26 +129,34 @@ def fill(url: str, count: int) -> None:
                         {item["reference"]: {item["provider_ref"]: DONE}},
                         at + 1,
                     )
-                record = {"identity": f"{id:040}", "name": "refund", "version": 1, "key": f"order-{id}"}
-                operations.append(
-                    blank[OperationRecord]
-                    | record
-                    | {"id": id, "input": {}, "status": state, "created_at": moment}
-                )
+                stored_at = connection.ops.adapt_datetimefield_value(moment)
+                record = {"id": id, "identity": f"{id:040}", "key": f"order-{id}"}
+                operations.append(record | {"status": state, "created_at": stored_at})
                 stages.append(
-                    blank[Stage]
-                    | {name: item[name] for name in ("id", "reference", "amount", "currency")}
-                    | {"operation_id": id, "name": "refund", "position": 0, "provider": "payments"}
-                    | {"handler": "refund@1/refund:payments", "lane": "interactive", "state": state}
-                    | {
-                        "provider_ref": item["provider_ref"] * done,
-                        "known": facts.dump(),
-                        "changed_at": moment,
-                    }
+                    {name: item[name] for name in ("id", "reference", "amount", "currency")}
+                    | {"operation_id": id, "state": state, "provider_ref": item["provider_ref"] * done}
+                    | {"known": json.dumps(facts.dump()), "changed_at": stored_at}
                 )
-            bulk.insert(OperationRecord, operations)
-            bulk.insert(Stage, stages)
+            insert(OperationRecord(name="refund", version=1, input={}), operations)
+            insert(Stage(name="refund", position=0, provider="payments", handler=HANDLER), stages)
     connection.cursor().execute("VACUUM ANALYZE" if connection.vendor == "postgresql" else "PRAGMA optimize")
+
+
+def insert(like: Any, rows: list[dict[str, Any]]) -> None:
+    """Each row gives the columns in which it differs from `like`, as the database takes them."""
+    from django.db import connection
+
+    shared = [field for field in like._meta.fields if field.attname not in rows[0]]
+    values = [field.get_db_prep_save(getattr(like, field.attname), connection) for field in shared]
+    given = {
+        field.attname: value
+        for field, value in zip(shared, values, strict=True)
+        if not hasattr(value, "as_sql")
+    }
+    names = ", ".join(map(connection.ops.quote_name, [*given, *rows[0]]))
+    places = ", ".join(["%s"] * (len(given) + len(rows[0])))
+    query = f"INSERT INTO {like._meta.db_table} ({names}) VALUES ({places})"
+    connection.cursor().executemany(query, [(*given.values(), *row.values()) for row in rows])
 
 
 def measure(path: str, url: str = "") -> dict[str, Any]:
