@@ -75,5 +75,10 @@ if django.VERSION >= (6, 1):
 else:
     EMAIL_BACKEND = _in_memory
 
-RECONCILE = {"LEASE_GRACE": 1, "POLL_INTERVAL": 0.5, "SWEEP_INTERVAL": 1}
+RECONCILE = {
+    "STATEMENTS": {"FETCH_DAYS": 0},  # Whether a test skips past midnight depends on when it runs.
+    "LEASE_GRACE": 1,
+    "POLL_INTERVAL": 0.5,
+    "SWEEP_INTERVAL": 1,
+}
 globals().update(json.loads(os.environ.get("TEST_SETTINGS", "{}")))

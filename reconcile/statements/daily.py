@@ -5,13 +5,14 @@ from datetime import UTC, date, datetime, time, timedelta
 
 from django.db import transaction
 
-from reconcile import Absent, Done, Operation, Retry, conf
+from reconcile import Absent, Done, Operation, Provider, Retry, conf
 from reconcile.cases import findings, routing
 from reconcile.core import registry
 from reconcile.core.calls import Call
 from reconcile.core.reasons import _
 from reconcile.core.redaction import describe_error
 from reconcile.db import clock
+from reconcile.engine.capacity import pauses
 from reconcile.errors import InvalidInput, LimitExceeded
 from reconcile.models import Stage
 from reconcile.models.statements import Statement
@@ -27,10 +28,16 @@ BLOCK = 2**20
 operation = Operation("reconcile.fetch_statement", lane="bulk", internal=True)
 
 
+def _obstacle(provider: Provider | None) -> str:
+    if provider is None or provider.statement is None:
+        return "does not declare how to fetch a statement"
+    return "is live, and this is not production" if provider.live and not conf.options().production else ""
+
+
 def start_due() -> None:
     """A provider's day is one operation, so it is fetched once however many workers ask."""
     options = conf.statements()
-    providers = [name for name, provider in registry.providers.items() if provider.statement]
+    providers = [name for name, provider in registry.providers.items() if not _obstacle(provider)]
     if not providers or not options.fetch_days:
         return
     last = (clock.now() - timedelta(seconds=options.edge + options.fetch_after)).astimezone(UTC).date() - DAY
@@ -39,7 +46,7 @@ def start_due() -> None:
         work = (
             Stage.objects.filter(provider=name).order_by("id").values_list("operation__created_at", flat=True)
         )
-        first = work.first()
+        first = None if pauses.is_paused(pauses.Scope.PROVIDER, name) else work.first()
         operation.start_many(
             {"key": f"{name}/{day}", "input": {"provider": name, "day": day.isoformat()}}
             for day in days
@@ -63,7 +70,7 @@ def fetch_and_match(call: Call) -> Outcome:
 
 @fetch_and_match.lookup
 def find(call: Call) -> Outcome:
-    """A statement gets its `job` in the transaction that concludes it."""
+    """`_conclude` sets `job`, so a statement without one was left by an attempt that died."""
     concluded = Statement.objects.filter(provider=call.input["provider"], day=call.input["day"])
     return (
         Done() if concluded.exclude(state__in=[State.RECEIVING, State.MATCHING]).exclude(job="") else Absent()
@@ -80,8 +87,9 @@ def fetch(provider_name: str, day: date, call: Call | None = None) -> Statement:
             raise LimitExceeded('Fetching took longer than RECONCILE["STATEMENTS"]["DEADLINE"].', "DEADLINE")
 
     provider = registry.providers.get(provider_name)
-    if provider is None or provider.statement is None:
-        raise InvalidInput(f"The provider {provider_name!r} does not declare how to fetch a statement.")
+    if why := _obstacle(provider):
+        raise InvalidInput(f"The provider {provider_name!r} {why}.")
+    assert provider is not None and provider.statement is not None
     midnight, edge = datetime.combine(day, time(), UTC), timedelta(seconds=conf.statements().edge)
     start, end = midnight - edge, midnight + DAY + edge
     if end > clock.now():

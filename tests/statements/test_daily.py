@@ -7,6 +7,7 @@ from django.core.management import CommandError
 
 from reconcile import Done, Operation
 from reconcile.core import registry
+from reconcile.engine.capacity import pauses
 from reconcile.models import OperationRecord
 from reconcile.models.cases import Case
 from reconcile.models.proposals import Proposal
@@ -23,8 +24,9 @@ DAY = 86_400
 
 
 @pytest.fixture
-def rows(shop):
+def rows(shop, configure):
     """What the provider lists. The clock is at noon."""
+    configure(STATEMENTS={})
     listed = []
 
     def statement(_call, start, end):
@@ -87,6 +89,18 @@ def test_a_day_with_no_statement_is_missing_until_one_is_uploaded(shop, rows, co
     assert states() == ["reconciled", "missing"]
     command("withdraw", applied["statement"])
     assert states() == ["missing"] * 2
+
+
+def test_a_provider_that_is_paused_or_live_outside_production_is_not_asked(shop, rows):
+    shop.refund("a")
+    pauses.pause("provider", "refunds")
+    next_day(shop)
+    pauses.resume("provider", "refunds")
+    registry.providers["refunds"].live = True
+    daily.start_due()
+    with pytest.raises(CommandError, match="is live, and this is not production"):
+        command("fetch", "--provider", "refunds", "--day", "2026-03-04")
+    assert OperationRecord.objects.count() == 1
 
 
 def test_a_file_that_cannot_be_read_gets_a_case(shop, rows):

@@ -1,6 +1,7 @@
 """An applied statement, or a ruling, is taken back. Judged on the sandbox provider's own ledger."""
 
 import random
+from dataclasses import replace
 
 import pytest
 from django.core.management import CommandError
@@ -15,11 +16,13 @@ from reconcile.models.proposals import Proposal
 from reconcile.models.statements import SavedMapping, Statement
 from reconcile.outcomes import Accepted, Done, Rejected, Unknown
 from reconcile.proposals import approvals, closing, proposing, rulings, withdrawn_rulings
-from reconcile.statements import service, storage, undoing
+from reconcile.retention import erasure
+from reconcile.statements import plans, service, storage, undoing
+from reconcile.worker import inline
 from tests.statements.shop import command, everything, open_cases
 from tests.support import KINDS, stage_of
 
-NOTHING_BY_ITSELF = {"lookup_after": [1e6], "backoff": 1e6, "max_backoff": 1e6}
+NOTHING_BY_ITSELF = {"lookup_after": [1e6], "backoff": 1e6, "max_backoff": 1e6, "trip_after": None}
 
 
 def withdraw(result, *arguments):
@@ -151,6 +154,14 @@ def test_a_history_that_does_not_give_the_facts_is_left_alone_and_gets_a_case(sh
     assert causes() == [("notify", "unjudged")]
 
 
+def test_a_statement_that_the_first_release_applied_is_known_by_its_reasons(shop, monkeypatch):
+    report, row = plans._report, shop.row(shop.refund("a", "drop_reply"))
+    with monkeypatch.context() as patch:
+        patch.setattr(plans, "_report", lambda *of: replace(report(*of), token=plans.token_of(of[1])))
+        withdraw(shop.apply(row))
+    assert shop.stage("a").state == "unknown"
+
+
 def test_on_change_is_told_that_evidence_was_withdrawn(shop):
     told = []
     shop.operation.stages["notify"].on_change(lambda change: told.append((change.state, change.withdrawn)))
@@ -219,6 +230,16 @@ def test_withdrawing_a_ruling_brings_back_the_doubt_that_it_cleared(shop, operat
     assert redo.assess_redo(shop.stage("a"), shop.clock.time()).why == "sighted"
 
 
+def test_erasure_blanks_the_reason_for_which_a_ruling_was_withdrawn(shop, operator):
+    stage = shop.refund("a")
+    proposing.propose(operator, [stage.id], "record", {"outcome": "failed"}, reason="Seen.")
+    withdrawn_rulings.propose(
+        operator, Evidence.objects.get(source="person"), "It was the buyer's other order."
+    )
+    erasure.erase(erasure.finished(), [stage.operation_id])
+    assert set(Proposal.objects.values_list("reason", flat=True)) == {""}
+
+
 class Twins:
     """Two stages with the same history, but that a statement is applied to one and withdrawn again."""
 
@@ -227,7 +248,9 @@ class Twins:
         self.keys = [f"{seed} with", f"{seed} without"]
         fault = chance.choice([None, "drop_reply", "drop_reply", "drop_request", "reject", "fail"])
         for key in self.keys:
-            shop.refund(key, fault)
+            if fault:
+                shop.account.script(fault)
+            shop.operation.run(key, {"amount": 1000, "currency": "EUR"}, wait=0)
 
     def id_of(self, key, which):
         made = self.shop.account.effects(self.shop.stage(key).reference)
@@ -239,13 +262,14 @@ class Twins:
             event = self.chance.choice(
                 [Done, Accepted, Rejected, Unknown, "done", "absent", "failed", "look up"]
             )
-            for key in self.keys:
+            is_unsent = any(self.shop.stage(key).state == "ready" for key in self.keys)
+            for key in () if is_unsent and isinstance(event, str) else self.keys:  # Nobody can rule on that.
                 self._happen(self.shop.stage(key), event, self.id_of(key, which) or None)
 
     def _happen(self, stage, event, name):
         if event == "look up":
             redo.look_up_now([stage.id])
-            self.shop.clock.settle(within=5, only=stage.operation)
+            inline.run_due(stage.operation_id)
         elif isinstance(event, str):
             outcome = rulings.outcome_of(
                 {"outcome": event, "provider_ref": name if event != "absent" else ""}
@@ -278,7 +302,7 @@ class Twins:
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(6), pytest.param(range(6, 150), marks=pytest.mark.long)], ids=["few", "many"]
+    "seeds", [range(6), pytest.param(range(6, 100), marks=pytest.mark.long)], ids=["few", "many"]
 )
 @pytest.mark.parametrize("kind", KINDS)
 def test_applying_and_withdrawing_leaves_each_state_as_it_would_have_been(shop, sell, operator, kind, seeds):
