@@ -116,7 +116,7 @@ def _origins(analysis: Analysis, code: Code) -> Iterator[tuple[Code, Route]]:
         bindings, home = analysis.names.bindings(node, frame)
         if home.scope.kind == "function" and [each.how for each in bindings] == ["parameter"]:
             for caller in analysis.graph.callers.get(home, ()):
-                if caller.direct and (given := argument_for(caller, home, node.id)):
+                if given := argument_for(caller, home, node.id):
                     yield given, (caller,)
 
 

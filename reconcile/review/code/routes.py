@@ -8,7 +8,7 @@ from typing import Any
 
 from reconcile.review.code import constants
 from reconcile.review.code.graph import Graph, Site
-from reconcile.review.code.syntax import argument, has_unpacking, is_none, last_name, words
+from reconcile.review.code.syntax import argument, has_unpacking, is_none, last_name, root_name, words
 from reconcile.review.code.values import Code, Frame
 
 # Calls that lead to one another, the outermost first.
@@ -46,10 +46,16 @@ class Routes:
         """The expression behind a name, following parameters to the arguments on this route."""
         code = constants.written_out(self._names, code)
         for caller, site in zip(route[-2::-1], route[::-1], strict=False):
-            if site.frame == code.frame and is_parameter(code) and caller.direct:
+            if site.frame == code.frame and is_parameter(code):
                 found = argument_for(caller, site.frame, code.node.id)
                 code = constants.written_out(self._names, found) if found else code
         return code
+
+    def is_taken_by_default(self, route: Route) -> bool:
+        """Whether it can be taken when its first function is given no option."""
+        top = route[0].frame
+        bare = Site(ast.Call(ast.Name(top.scope.short_name), [], []), top.outer, ())
+        return self._is_possible((bare, *route[:_ARGUMENTS_REACH]))
 
     def _runs_in_production(self, site: Site) -> bool:
         """A plain helper does not if each call of it stands under a condition such as `settings.DEBUG`."""
@@ -91,12 +97,38 @@ class Routes:
             case ast.Name() if is_parameter(test):
                 given = self.given(route, test).node
                 return bool(given.value) if isinstance(given, ast.Constant) else None
+            case ast.Compare(ast.Call(ast.Name("len"), [listed]), [ast.Gt()], [ast.Constant(0)]):
+                return self._truth(route, Code(listed, frame))
+            case ast.Name() if self._stays_empty(route, test):
+                return False
             case ast.Compare(ops=[op], comparators=[ast.Constant() as other]):
                 left = Code(node.left, frame)
                 given = self.given(route, left).node if is_parameter(left) else None
                 if isinstance(given, ast.Constant) and (is_none(other) or isinstance(op, ast.Eq | ast.NotEq)):
                     return (given.value == other.value) == isinstance(op, ast.Eq | ast.Is)
         return None
+
+    def _stays_empty(self, route: Route, name: Code) -> bool:
+        """A list that is added to only under options that this route rules out."""
+        node, frame = name
+        bindings = frame.scope.bindings.get(node.id, [])
+        if len(bindings) != 1 or not isinstance(bindings[0].source, ast.List) or bindings[0].source.elts:
+            return False
+        adding = [around for call, around in frame.scope.calls if root_name(call.func) == node.id]
+        return bool(adding) and all(
+            any(
+                part == "if"
+                and is_parameter(Code(each, frame))
+                and self._truth(route, Code(each, frame)) is False
+                for part, test in around
+                for each in _all_of(test)
+            )
+            for around in adding
+        )
+
+
+def _all_of(test: Any) -> list[Any]:
+    return test.values if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And) else [test]
 
 
 def _save(route: Route, receiver: Frame) -> Any:
@@ -121,7 +153,9 @@ def is_parameter(code: Code) -> bool:
 
 def argument_for(caller: Site, callee: Frame, parameter: str) -> Code | None:
     """What a call gives for a parameter, or else its default."""
-    if given := callee.scope.argument(caller.node, parameter):
+    if caller.direct and (given := callee.scope.argument(caller.node, parameter)):
         return Code(given, caller.frame)
-    default = None if has_unpacking(caller.node) else callee.scope.default_of(parameter)
+    # Django's `create()` calls `save()` with none of a model's own options.
+    takes_default = not has_unpacking(caller.node) if caller.direct else callee.scope.short_name == "save"
+    default = callee.scope.default_of(parameter) if takes_default else None
     return Code(default, callee.outer) if default else None

@@ -64,7 +64,11 @@ def _transactions(analysis: Analysis, site: Site) -> Iterator[tuple[Route, Cause
         return is_nearest or route[0].frame not in _below_transactions(analysis) or _checks_for_one(route[0])
 
     for route in analysis.routes.to(site, stop=ends, limit=math.inf):
-        if not _checks_for_one(route[0]) and (cause := _around(analysis, route[0])):
+        cause = None if _checks_for_one(route[0]) else _around(analysis, route[0])
+        is_admins_save = (
+            cause and cause.text == entries.BY_ADMIN and analysis.kind_of(route[0].frame) == entries.ADMIN
+        )
+        if cause and (not is_admins_save or analysis.routes.is_taken_by_default(route)):
             yield route, cause
 
 
