@@ -26,9 +26,9 @@ from reconcile import (
 from reconcile.engine import results
 from reconcile.models import OperationRecord
 from reconcile.retention import pruning
+from reconcile.worker import sweep
 from tests.cases.conftest import at_once
 from tests.protection.conftest import find_charge, stage_for
-from tests.support import wait_for
 
 
 def test_a_repeat_returns_the_first_result_and_does_not_run_the_body(shop, db):
@@ -146,12 +146,13 @@ def test_callers_at_once_share_one_run(shop, workers):
     assert len(threads) == 1 and "reconcile" not in threads[0]
 
 
-def test_a_body_that_outlasts_its_deadline_is_in_doubt_until_it_returns(shop, workers):
-    @shop.protect(deadline=0.5, wait=0)
+def test_a_body_that_outlasts_its_deadline_is_in_doubt_until_it_returns(shop, clock):
+    @shop.protect()
     def charge(order_id):
         shop.post()
-        workers.in_thread()
-        wait_for(lambda: stage_for(charge).state == "unknown")
+        clock.sleep(60)
+        sweep.expire_due()
+        assert stage_for(charge).state == "unknown"
         with pytest.raises(InDoubt):
             charge(order_id)
         return "paid"

@@ -10,6 +10,7 @@ from django.db import transaction
 from reconcile import run_on
 from reconcile.db import clock
 from reconcile.models import OperationRecord, Worker
+from reconcile.models.watching import Run
 from reconcile.monitoring import health
 from reconcile.queues import running as libraries
 from reconcile.worker import turns
@@ -65,7 +66,7 @@ def test_job_2_a_message_follows_the_commit_and_holds_only_an_id(broker, notice)
 
 @pytest.mark.both
 def test_messages_alone_carry_work_through_retries_and_lookups(broker, notice):
-    operation, account = notice(stages=("first", "second"))
+    operation, account = notice(stages=("first", "second"), deadline=30)
     account.script("rate_limit", retry_after="0")
     account.script("drop_reply")
     operation.start("k")
@@ -110,12 +111,13 @@ def test_one_worker_at_a_time_has_a_lanes_turn_and_a_killed_one_loses_it(broker,
 
 def test_a_long_batch_gives_the_worker_back_between_turns(broker, notice, monkeypatch):
     monkeypatch.setattr(turns, "TURN", 0.2)
-    operation, account = notice(rate="20/s")
-    operation.start_many({"key": n} for n in range(16))
+    operation, account = notice(rate="20/s", deadline=30)
+    operation.start_many({"key": n} for n in range(32))
     run_on.drain(broker.messages.pop()[1])
-    assert len(account.effects()) < 16 and ("drain", "bulk") in broker.messages
+    assert len(account.effects()) < 32 and ("drain", "bulk") in broker.messages
+    monkeypatch.setattr(turns, "TURN", 10)
     broker.deliver()
-    assert len(account.effects()) == 16
+    assert len(account.effects()) == 32
 
 
 def test_the_sweep_tells_the_health_check_that_both_lanes_are_served(broker):
@@ -182,11 +184,12 @@ def test_lost_late_and_repeated_messages_are_harmless(queue, notice):
 @pytest.mark.long
 def test_a_worker_killed_in_mid_call_sends_nothing_twice(queue, notice):
     operation, account = notice(deadline=5)
-    running.use(queue)
+    running.use(queue, WATCH=[queue.name])
     account.script("hang")
     queue.start()
     (operation_id,) = queue.call(running.start, "k")
     account.wait_held()
+    assert not Run.objects.exists(), "Our own message is watched as if it were the host's job."
     running.kill_the_worker_of(record := operation.get("k"))
     if queue.name == "tasks":  # The others replace a dead worker themselves.
         queue.start()
