@@ -33,6 +33,7 @@ class Job:
     instance: str = ""  # Tells jobs apart that were given the same key.
     key_may_be_reused: bool = False  # After a success, this may be new work rather than a second delivery.
     succeeded_before: bool = False
+    has_followers: Callable[[], bool] = bool  # Other jobs run only once it has succeeded.
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """Watching Celery. `jobs.py` says what each name is for."""
 
 import base64
+import inspect
 import sys
 import traceback
 from collections.abc import Iterator
@@ -68,10 +69,17 @@ def _running(task: Any) -> Job | None:
         request.id,
         request.args or (),
         request.kwargs or {},
-        task.run,
+        _function(task),
         pack=lambda: _pack(task.app, task.signature_from_request(request), task.serializer),
         key_may_be_reused=not is_redelivered,
+        has_followers=lambda: bool(request.chain or request.callbacks or request.chord),
     )
+
+
+def _function(task: Any) -> Any:
+    """`autoretry_for` wraps a bound method in a function, which may inherit a signature that has `self`."""
+    inner = getattr(task.run, "__wrapped__", None)
+    return inner if inspect.ismethod(inner) else task.run
 
 
 def _unregistered(app: Any, name: str, task_id: str, message: Any) -> Job:
@@ -152,7 +160,7 @@ def _past(task_id: str, meta: dict[str, Any]) -> PastFailure:
     """Without `result_extended`, a result has no name and no arguments."""
     job = Job(meta.get("name") or UNNAMED, task_id, meta.get("args") or (), meta.get("kwargs") or {})
     if task := current_app.tasks.get(job.task):
-        job.function = task.run
+        job.function = _function(task)
     if meta.get("name") and meta.get("queue"):
         options = {"task_id": task_id, "queue": meta["queue"], "retries": meta.get("retries") or 0}
         signature = {"task": job.task, "args": job.args, "kwargs": job.kwargs, "options": options}

@@ -56,7 +56,7 @@ def _job(job: RqJob) -> Job:
     # People often choose an id themselves and use it again, and a repeating job keeps its id.
     instance = str(int(job.created_at.timestamp() * 1000))
     described = Job("rq.unreadable", job.id, instance=instance, key_may_be_reused=True)
-    described.pack = partial(_pack, job)
+    described.pack, described.has_followers = partial(_pack, job), lambda: bool(job.dependent_ids)
     with suppress(DeserializationError):
         described.task, described.args, described.kwargs = job.func_name or "", job.args, job.kwargs
         if job.instance is not None:

@@ -43,7 +43,10 @@ class RunRecord:
     ) -> None:
         arguments, function = Arguments(job, task.masked), job.function
         self.key, self.task, self.log, self._hidden = job.key, task, AttemptLog(), arguments.hidden
-        self.own_operation = getattr(function, "operation", None)  # `at_most_once` sets it.
+        operation = getattr(function, "operation", None)  # `at_most_once` sets it.
+        protected = isinstance(operation, OperationDefinition)
+        # Settling that operation would not run the jobs that wait for this one.
+        self.own_operation = operation if protected and not job.has_followers() else None
         try:
             message = messages.seal(queue, job.pack()) if job.pack else ""
         except timeouts:
@@ -64,7 +67,7 @@ class RunRecord:
             "worker": worker_name()[:100],
             "started_at": at,
             "succeeded_before": job.succeeded_before,
-            "protected": isinstance(self.own_operation, OperationDefinition),
+            "protected": protected,
             "has_own_operation": False,
             "ending": "",
             "seen_at": at,
@@ -83,9 +86,9 @@ class RunRecord:
             self.columns |= {"ending": Ending.SUCCEEDED.value, "seen_at": at, "retry_in": how.keep_for}
             return
         self.log = self.log.with_traceback(how.traceback, self._hidden)
-        if last_error(how.traceback)[0] in _HAVE_AN_OPERATION:
-            self.columns["has_own_operation"] = True
         ending = Ending.LOST if how.lost else Ending.TIMED_OUT if how.timed_out else Ending.RAISED
+        if self.own_operation and ending == Ending.RAISED:  # Any other error arose outside the function.
+            self.columns["has_own_operation"] = last_error(how.traceback)[0] in _HAVE_AN_OPERATION
         self.columns |= {
             "ending": ending.value,
             "seen_at": at,

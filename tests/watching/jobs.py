@@ -97,6 +97,16 @@ def queue_chain(queue, first, second):
     return async_task(path, first, chain=[(path, (second,))], group="g", cached=False, sync=False)
 
 
+def queue_after_protected(queue, arguments, second):
+    if queue == "celery":
+        return (protected.si(*arguments) | plain.si(second)).delay().parent.id
+    import django_rq
+
+    first = django_rq.enqueue(protected, *arguments)
+    django_rq.enqueue(plain, second, depends_on=first)
+    return first.id
+
+
 def queue_unregistered(script):
     from celery import current_app
 
