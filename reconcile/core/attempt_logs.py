@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
-from reconcile.core.redaction import MASK, scrub
+from reconcile.core.redaction import MASK, hide_logins, scrub
 
 KEY = "attempt_log"
 MAX_REQUESTS, MAX_MESSAGE, MAX_TRACEBACK = 30, 1000, 8000
@@ -17,7 +17,7 @@ _HEADING = "Traceback (most recent call last):\n"
 _ERROR = re.compile(r"^(?:  \| )?([A-Za-z_][\w.<>]*)(?::\s|:?$)", re.MULTILINE)
 # HTTP libraries put the whole address in their errors.
 _QUERY = re.compile(r"(?<=[\w/])\?[^\s'\"?=]*=[^\s'\"]*")
-_LOGIN = re.compile(r"(?<=://)[^\s/'\"]+@")
+_PATH = re.compile(r"(https?://[^\s/'\"]+|url: )/[^\s'\"]+")  # A webhook's path is its password.
 
 
 @dataclass
@@ -59,7 +59,7 @@ class AttemptLog:
         """`text` is as Python prints it. The `hidden` values are taken out before anything is cut."""
         for value in sorted(hidden, key=len, reverse=True):
             text = text.replace(value, MASK)
-        text = _LOGIN.sub(f"{MASK}@", _QUERY.sub(f"?{MASK}", scrub(text))).strip()
+        text = hide_logins(_QUERY.sub(f"?{MASK}", _PATH.sub(rf"\1/{MASK}", scrub(text)))).strip()
         error, message = last_error(text)
         if len(text) > MAX_TRACEBACK:
             text = text.removesuffix(message) + message[:MAX_MESSAGE]

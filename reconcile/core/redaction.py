@@ -11,7 +11,13 @@ from typing import Any
 MASK = "[hidden]"
 _SHORTEST_SECRET = 6  # Anything shorter would match ordinary words.
 _SEALED = re.compile(rf"{re.escape(MASK)}#[0-9a-f]{{8}}")
+_LOGIN = re.compile(r"(?<=://)[^\s/'\"]+@")
 _secrets: list[str] = []
+
+SECRET_NAME = re.compile(
+    r"passw|passphrase|secret|token|(api|access|private)[-_]?key|authorization|credential|cookie",
+    re.IGNORECASE,
+)
 
 
 def protect(*values: object) -> None:
@@ -29,6 +35,11 @@ def scrub(text: str) -> str:
     for secret in _secrets:
         text = text.replace(secret, MASK)
     return _storable(text)
+
+
+def hide_logins(text: str) -> str:
+    """The text without the user and password of any address in it."""
+    return _LOGIN.sub(f"{MASK}@", text)
 
 
 def seal(text: str) -> str:

@@ -14,6 +14,7 @@ from reconcile.core.definitions import Provider
 from reconcile.core.definitions.names import LONGEST_PATH
 from reconcile.core.definitions.providers import flag
 from reconcile.core.quantities import Duration, seconds
+from reconcile.core.redaction import SECRET_NAME
 from reconcile.errors import DefinitionError
 from reconcile.operation import Operation
 from reconcile.protection import body, keys
@@ -87,6 +88,7 @@ def at_most_once(
 
         path = arguments.path.replace(".<locals>", "")
         operation = _FunctionsOperation(name or path, **chosen(_OF_THE_OPERATION))
+        operation.masked |= set(filter(SECRET_NAME.search, parameters))
 
         @wraps(function)  # So that the audit reads the host's code.
         def send(call: Any) -> Any:

@@ -159,6 +159,14 @@ def test_arguments_are_the_input_so_they_can_be_masked_and_name_an_amount(shop, 
     assert (stage.amount, Mask(stage.operation).input["card"]) == (500, "[hidden]")
 
 
+@pytest.mark.parametrize("options", [{}, {"masked": "card"}, {"masked": ["card"]}])
+def test_a_parameter_that_is_named_like_a_secret_is_masked(shop, db, options):
+    charge = shop.protect(name="charge", **options)(lambda order_id, card, api_key: None)
+    charge(1, "4242", "sk-abcdef")
+    card = "[hidden]" if options else "4242"
+    assert Mask(stage_for(charge).operation).input == {"order_id": 1, "card": card, "api_key": "[hidden]"}
+
+
 def test_every_process_finds_the_functions_in_an_apps_modules(tmp_path, monkeypatch, settings):
     app = tmp_path / "tills"
     (app / "tasks").mkdir(parents=True)

@@ -182,12 +182,15 @@ def test_a_write_still_counts_once_later_requests_have_pushed_it_off_the_list(at
         ),
         ("  + Exception Group Traceback (most recent call last):\n  |   x\n  | G: two", "G", "two"),
         ("Work-horse terminated", "", "Work-horse terminated"),
+        ("E: url: https://h.example/bot1:KEY/send", "E", "url: https://h.example/[hidden]"),
+        ("E: retries exceeded with url: /hooks/KEY (why)", "E", "retries exceeded with url: /[hidden] (why)"),
+        ("E: 'https://h.example?key=1' /app/x.py", "E", "'https://h.example?[hidden]' /app/x.py"),
         ("E: for url https://ann:pw@h.example/x?key=1&b=2 (why?)", "E", None),
     ],
 )
 def test_the_last_error_is_read_from_a_traceback_without_the_secrets_of_an_address(text, error, message):
     log = AttemptLog().with_traceback(text)
-    without_secrets = "for url https://[hidden]@h.example/x?[hidden] (why?)"
+    without_secrets = "for url https://[hidden]@h.example/[hidden] (why?)"
     assert (log.error, log.message) == (error, without_secrets if message is None else message)
 
 
