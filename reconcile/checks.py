@@ -128,7 +128,7 @@ def _stages(options: conf.Options) -> Iterator[CheckMessage]:
     for operation in registry.definitions():
         if not operation.stages:
             yield Error(f"Operation {operation.name!r} has no stages.", id="reconcile.E012")
-        for stage in operation.stages.values():
+        for stage in operation.every_stage:
             if stage.policy.deadline > options.max_run_time:
                 yield Error(
                     f"The deadline of {operation.name}.{stage.name} is over "

@@ -101,6 +101,17 @@ class Operation(OperationDefinition):
         if record := self.get(key, tenant):
             cancel.cancel([record.id], actor=actor, reason=reason)
 
+    def abandon(
+        self, key: Any, tenant: Any = None, *, actor: str = "", reason: str = ""
+    ) -> "OperationRecord | None":
+        """Send no more of it, and have workers undo what was done. None if there is no such work."""
+        from reconcile.engine import abandon
+
+        if record := self.get(key, tenant):
+            abandon.abandon(record.id, actor=actor, reason=reason)
+            record.refresh_from_db()
+        return record
+
     def cancel_batch(self, batch: str, *, actor: str = "", reason: str = "") -> None:
         from reconcile.engine import cancel
 

@@ -20,7 +20,7 @@ from reconcile.engine import listeners, wake
 from reconcile.engine.capacity import limits
 from reconcile.models import guards
 from reconcile.notifications import alerts, channels
-from reconcile.proposals import actions, receipts, rights, timers, withdrawn_rulings
+from reconcile.proposals import abandoning, actions, receipts, rights, timers, withdrawn_rulings
 from reconcile.protection import discovery
 from reconcile.remote import declarations, steps
 from reconcile.restores import detection
@@ -41,6 +41,9 @@ def install(app: AppConfig) -> None:
     _listen_to_django(app)
     for action in (approval, withdrawing, withdrawn_rulings):
         actions.registered[action.ACTION] = actions.Action(action.run, action.describe, action.changed)
+    actions.registered[abandoning.ACTION] = actions.Action(
+        abandoning.run, abandoning.describe, abandoning.changed
+    )
     pruning.contents["statements erased"] = pruning.Content(
         statement_erasure.older_than, statement_erasure.erase, lambda: conf.statements().keep_for
     )

@@ -77,9 +77,8 @@ def next_action(stage: Stage, now: datetime) -> NextAction:
 
 
 def is_past_redoing(stage: Stage, now: datetime) -> bool:
-    operation = stage.operation
-    expired = stage.provider and operation.expires_at and operation.expires_at <= now
-    return bool(expired or stage.facts.cancelled or operation.erased_at)
+    expired = stage.expires_at and stage.expires_at <= now
+    return bool(expired or stage.facts.cancelled or stage.operation.erased_at)
 
 
 def case_about(stage: Stage, now: datetime) -> Case:

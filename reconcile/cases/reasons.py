@@ -62,6 +62,13 @@ class NextAction(TextChoices):
         "possibly_twice",
         _("Check what each attempt did, and undo anything that was done twice. Then close the case."),
     )
+    UNDO_BY_HAND = (
+        "not_undone",
+        _(
+            "Nothing before it is undone while it may stand. If it has been reversed, record that it failed. "
+            "Otherwise put right what is needed by hand, then close the case."
+        ),
+    )
     INVESTIGATE = "investigate", _("Find the cause, put it right, and close the case with a note.")
 
 
@@ -95,6 +102,7 @@ REASONS: dict[str, CaseReason] = {
     Concern.HALF_DONE: CaseReason(_("Left half done"), NextAction.FINISH_OR_UNDO),
     Concern.JOB_FAILED: CaseReason(_("The job failed"), NextAction.FIX_JOB),
     Concern.POSSIBLY_TWICE: CaseReason(_("Possibly done twice"), NextAction.CHECK_TWICE),
+    Concern.NOT_UNDONE: CaseReason(_("Cannot be undone"), NextAction.UNDO_BY_HAND),
     OUTAGE: CaseReason(_("Provider outage"), from_outage=True),
     KEY_REFUSED: CaseReason(_("The provider refuses our credentials"), from_outage=True),
     # Findings of webhooks.

@@ -19,7 +19,9 @@ Report = dict[str, Any]
 def stream(records: QuerySet[OperationRecord], limit: int | None = None) -> Iterator[Report]:
     """Oldest first, in bounded memory, with no cursor held open between chunks."""
     last, left = 0, limit
-    records = records.only("name", "tenant", "key", "status", "run_at", "amendments").order_by("id")
+    records = records.only(
+        "name", "tenant", "key", "status", "run_at", "amendments", "abandoned_at"
+    ).order_by("id")
     while left != 0 and (chunk := list(records.filter(id__gt=last)[: min(CHUNK, left or CHUNK)])):
         yield from describe(chunk)
         last, left = chunk[-1].id, left and left - len(chunk)
@@ -53,7 +55,11 @@ def describe(records: list[OperationRecord]) -> list[Report]:
 
 def _extras(record: OperationRecord) -> Report:
     """Keys that only the operations which use them have."""
-    extras = {"run_at": record.run_at and record.run_at.isoformat(), "amendments": record.times_amended}
+    extras = {
+        "run_at": record.run_at and record.run_at.isoformat(),
+        "amendments": record.times_amended,
+        "abandoned_at": record.abandoned_at and record.abandoned_at.isoformat(),
+    }
     return {name: value for name, value in extras.items() if value}
 
 

@@ -68,6 +68,9 @@ _WHY = {
     ),
     "will_have_it": _("It has the corrected input, and runs when its turn comes."),
     "all_or_none": _("A correction covers all of its stages or none."),
+    "abandoned": _("The work was abandoned."),
+    "no_undo": _("This operation declares no undo."),
+    "too_late": _("It has had an effect that cannot be undone, so nothing before that would be."),
     "unknown_action": _("This release does not know that action."),
 }
 
@@ -144,6 +147,7 @@ _LABELS = {
     "amend": _("Correct the input"),
     "withdraw_ruling": _("Withdraw a recorded outcome"),
     "withdraw_statement": _("Withdraw a statement"),
+    "abandon": _("Abandon and undo"),
     "operator": _("Operator"),
     "on-call": _("On-call"),
     "approver": _("Approver"),

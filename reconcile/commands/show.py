@@ -44,6 +44,8 @@ def run(options: Namespace, out: OutputWrapper) -> None:
         out.write(f"scheduled for {report['run_at'][:19]}Z")
     if "amendments" in report:
         out.write(f"amendments to its input: {report['amendments']}")
+    if "abandoned_at" in report:
+        out.write(f"abandoned at {report['abandoned_at'][:19]}Z")
     for name, stage in report["stages"].items():
         out.write(f"\n{name}: {stage['state']}\n  reference {printable(stage['reference'])}")
         for attempt in stage["attempts"]:

@@ -1,4 +1,4 @@
-"""What an operation's page shows of its amendments. Operations that have none cost no query."""
+"""What an operation's page shows of amending and abandoning. Operations that declare neither cost none."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,7 +6,7 @@ from functools import cached_property
 from reconcile.access.permissions import User
 from reconcile.access.refusals import Refusal
 from reconcile.models import OperationRecord
-from reconcile.proposals import amending
+from reconcile.proposals import abandoning, amending
 
 
 @dataclass
@@ -21,6 +21,14 @@ class Flow:
     @cached_property
     def why_not_amend(self) -> Refusal:
         return amending.why_not_amend(self.user, self.record)
+
+    @property
+    def can_undo(self) -> bool:
+        return bool(self.record.definition and self.record.definition.can_undo)
+
+    @cached_property
+    def why_not_abandon(self) -> Refusal:
+        return abandoning.why_not_abandon(self.user, self.record)
 
     @cached_property
     def differences(self) -> list[amending.Difference]:

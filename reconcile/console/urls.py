@@ -1,6 +1,7 @@
 from django.urls import path
 
 from reconcile.console.views import (
+    abandoning,
     account,
     amending,
     approvals,
@@ -45,6 +46,7 @@ urlpatterns = [
     path("operations/<int:pk>/", operation.operation, name="operation"),
     path("operations/<int:pk>/notes/", triage.note, {"about": "operation"}, name="operation-note"),
     path("operations/<int:pk>/amend/", amending.amend, name="amend"),
+    path("operations/<int:pk>/abandon/", abandoning.abandon, name="abandon"),
     path("operations/stages/<int:pk>/record/", ruling.record_outcome, name="record"),
     path("operations/rulings/<int:pk>/withdraw/", withdrawing.ruling, name="withdraw-ruling"),
     path("approvals/", approvals.index, name="approvals"),

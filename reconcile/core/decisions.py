@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from reconcile.core import abandoned
 from reconcile.core.facts import Grant
 from reconcile.core.rules import Decision, judge
 from reconcile.core.situation import Situation
@@ -14,6 +15,8 @@ CHECK_IS_FRESH_FOR = 120.0
 def decide(stage: Situation) -> Decision:
     """The rules give the state. A running lease, or what a person has asked for, changes the next step."""
     facts, decision = stage.facts, judge(stage)
+    if stage.undoing:
+        decision = abandoned.reconsider(stage, decision)
     if facts.running or facts.looking_until:
         return Decision(decision.state, decision.concern)
     if facts.look_now and stage.policy.has_lookup:

@@ -116,6 +116,7 @@ class RedoFacts:
     rounds_failed: int = 0  # Once a round has failed, raising `attempts` must not send it again.
     rests_on_a_ruling: bool = False  # One allowed a redo or cleared a wrong effect, so later proofs name it.
     grant: Grant | None = None
+    undoes: str = ""  # The name of the stage that this one is the undo of.
     amendments: int = 0  # How many of its operation's amendments its input has.
     granted_amendments: int = 0  # How many it will have once its grant is used, if that changes them.
     earlier_input: list[str] = field(default_factory=list)  # The references that other input was sent under.

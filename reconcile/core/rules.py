@@ -125,7 +125,7 @@ def cancelled(stage: Situation) -> Decision | None:
     """It is no longer wanted, and nothing stands or is in doubt. Work left half done needs a person."""
     if not stage.is_unwanted:
         return None
-    half_done = stage.others_stand and not stage.abandoned
+    half_done = stage.others_stand and not stage.called_off
     return Decision(State.CANCELLED, Concern.HALF_DONE if half_done else "")
 
 

@@ -35,6 +35,15 @@ class Policy:
     one_effect: bool = True
 
 
+@dataclass(frozen=True, slots=True)
+class Undoing:
+    """How a stage of an abandoned operation is to be undone."""
+
+    is_declared: bool
+    may_stay: bool
+    was_sent: bool
+
+
 @dataclass
 class Situation:
     """Its answers are cached, so make a new one after the facts change."""
@@ -44,7 +53,8 @@ class Situation:
     reference: str
     now: float
     unblocked: bool = True  # Every earlier stage is done.
-    abandoned: bool = False  # An earlier stage was cancelled.
+    called_off: bool = False  # An earlier stage was cancelled, or the operation was abandoned.
+    undoing: Undoing | None = None  # Only where the operation was abandoned, and this is not an undo.
     capped: bool = False  # The operation has made all the calls that it may.
     has_spare_calls: bool = True  # Polling must leave enough of them for the other stages.
     is_settling: bool = False  # The stage was accepted or unknown before this decision, with no concern.
@@ -129,7 +139,7 @@ class Situation:
 
     @property
     def is_unwanted(self) -> bool:
-        return self.facts.cancelled or self.abandoned
+        return self.facts.cancelled or self.called_off
 
     @property
     def is_out_of_attempts(self) -> bool:

@@ -25,6 +25,7 @@ class Status(StrEnum):
     FAILED = "failed"
     CANCELLED = "cancelled"
     DONE = "done"
+    UNDONE = "undone"  # It was abandoned, and nothing is left to undo.
 
 
 class Concern(StrEnum):
@@ -46,6 +47,7 @@ class Concern(StrEnum):
     HALF_DONE = "half_done"
     JOB_FAILED = "job_failed"
     POSSIBLY_TWICE = "possibly_twice"
+    NOT_UNDONE = "not_undone"
 
 
 class Source(StrEnum):
@@ -78,6 +80,7 @@ class Lane(StrEnum):
 
 WORKER_LANES = (Lane.INTERACTIVE, Lane.BULK)
 SETTLED = frozenset({State.DONE, State.FAILED, State.CANCELLED})
+SETTLED_STATUSES = frozenset({Status.DONE, Status.FAILED, Status.CANCELLED, Status.UNDONE})
 REDOABLE = frozenset({State.MISSING, State.FAILED, State.UNKNOWN})
 # These concerns are about our own set-up, not the effect, so their cases close once the set-up is mended.
 OF_OUR_SET_UP = (Concern.NO_WORKER, Concern.STALLED, Concern.HOOK_FAILED, Concern.ACCOUNT_CHANGED)

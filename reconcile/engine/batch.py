@@ -18,14 +18,14 @@ from reconcile.core.facts import FORMAT, Facts
 from reconcile.core.reasons import _
 from reconcile.core.rules import Decision
 from reconcile.core.situation import Situation
-from reconcile.core.states import REDOABLE, Concern, Risk, Source, State, Status, status_of
+from reconcile.core.states import REDOABLE, SETTLED_STATUSES, Concern, Risk, Source, State, status_of
 from reconcile.core.transitions import Cause, allows
 from reconcile.db import bulk, clock, django_internals, queries, transactions
 from reconcile.db.base import Opening
-from reconcile.engine import listeners, on_change
+from reconcile.engine import listeners, on_change, undos
 from reconcile.engine.listeners import StageChange
 from reconcile.engine.scheduling import schedule
-from reconcile.engine.situations import situation_of
+from reconcile.engine.situations import situation_of, undo_row
 from reconcile.models import Alias, Attempt, Evidence, OperationRecord, Stage
 
 FAILED_CHECKS_BEFORE_GIVING_UP = 3
@@ -47,6 +47,7 @@ class EvidenceKind(StrEnum):
     LATER_WORK = "later_work"
     AMENDED = "amended"
     WITHDRAWN = "withdrawn"
+    ABANDONED = "abandoned"
 
 
 _CAUSES: dict[str, Cause] = {EvidenceKind.ADOPTED: Cause.TAKEOVER, EvidenceKind.RESTORED: Cause.TAKEOVER}
@@ -76,6 +77,7 @@ class StageBatch:
         self.aliases: list[bulk.Row] = []
         self.served_lane = ""  # The lane whose worker runs this batch, and so needs no waking.
         self._skip_on_change = skip_on_change
+        self._undoing: set[int] = set()
         self._substance: dict[int, tuple[Any, ...]] = {}
         self.ticks = clock.ticks()  # Read first, so that a local deadline errs on the early side.
         opening = clock.open_worker_transaction() if worker else Opening(clock.time_now())
@@ -184,11 +186,40 @@ class StageBatch:
                 is_cancelled = other.state == State.CANCELLED and other is not stage
                 if is_cancelled or stage.name in other.after.split():
                     self._follow(other)
+        if stage.operation.abandoned_at and stage.operation_id not in self._undoing:
+            self._follow_undos(stage.operation_id)
+
+    @contextmanager
+    def undoing_afterwards(self, operation_id: int) -> Iterator[None]:
+        """No undo is made until every stage that the block changes has been decided."""
+        self._undoing.add(operation_id)
+        yield
+        self._follow_undos(operation_id)
+
+    def _follow_undos(self, operation_id: int) -> None:
+        """An undo's turn depends on every other stage, and on their lookups as well as their states."""
+        self._undoing.add(operation_id)
+        for stage in reversed(undos.forward(self.stages_of[operation_id])):
+            siblings = self.stages_of[operation_id]
+            undo = undos.undo_of(stage, siblings)
+            if undo is None and undos.is_due(stage, siblings):
+                undo = self._add_undo(stage)
+            if undo and undo.state != State.DONE:
+                self.advance(undo, Cause.EARLIER_STAGE)
+        self._undoing.discard(operation_id)
+
+    def _add_undo(self, stage: Stage) -> Stage:
+        undo, siblings = undo_row(stage, self.now), self.stages_of[stage.operation_id]
+        undo.position = len(siblings)
+        undo.save()
+        # A new dict, because a caller may be going through the old one.
+        self.stages[undo.id], self.stages_of[stage.operation_id] = undo, {**siblings, undo.name: undo}
+        return undo
 
     def _follow(self, later: Stage) -> None:
         if later.state == State.WAITING:
             situation = self.situation(later)
-            if not situation.unblocked and not situation.abandoned:
+            if not situation.unblocked and not situation.called_off:
                 return
         self.advance(later, Cause.EARLIER_STAGE)
 
@@ -233,8 +264,17 @@ class StageBatch:
         for stage, error in on_change.tell(with_news, self.stages_of, self.time, skip=self._skip_on_change):
             self.evidence_row(stage, EvidenceKind.ON_CHANGE_FAILED, Source.ENGINE, error)
             self._write([stage])
+        if with_news:
+            self._read_again([stage for stage in self.changed_stages() if stage.concern])
         listeners.announce(changes, settled, self.now, self.served_lane)
         self.changes = {}
+
+    def _read_again(self, stages: list[Stage]) -> None:
+        """`on_change` may have cancelled or abandoned the work. No case must then open for what is past."""
+        found = Stage.objects.filter(id__in=[stage.id for stage in stages])
+        for stage_id, revision in found.values_list("id", "revision"):
+            if revision != self.stages[stage_id].revision:
+                self.stages[stage_id].refresh_from_db()
 
     def _write(self, stages: list[Stage]) -> list[OperationRecord]:
         """Returns the operations that are now settled."""
@@ -250,10 +290,13 @@ class StageBatch:
         changed = []
         for operation_id in {stage.operation_id for stage in stages}:
             record = self.operations[operation_id]
-            status = status_of(stage.state for stage in self.stages_of[operation_id].values())
+            siblings = self.stages_of[operation_id]
+            if record.abandoned_at:
+                status = undos.status_of(siblings)
+            else:
+                status = status_of(stage.state for stage in siblings.values())
             if status != record.status:
-                is_settled = status in (Status.DONE, Status.FAILED, Status.CANCELLED)
-                record.status, record.settled_at = status, self.now if is_settled else None
+                record.status, record.settled_at = status, self.now if status in SETTLED_STATUSES else None
                 changed.append(record)
         writes.update(OperationRecord, changed, ("status", "settled_at"))
         writes.run()

@@ -33,13 +33,14 @@ def schedule(stage: Stage, decision: Decision, time: float) -> None:
 
 def _timeouts(stage: Stage, decision: Decision, time: float) -> list[float]:
     """When the stage must be decided again, though nothing has happened to it."""
-    facts, expires_at = stage.facts, stage.operation.expires_at
+    facts, expires_at = stage.facts, stage.expires_at
     times = [decision.due] if decision.due and not decision.step else []
     if facts.grant:
         times.append(facts.grant.expires)
-    if facts.silent and stage.state in REDOABLE and not facts.unwatched and facts.unended:
+    waits_for_its_end = stage.state in REDOABLE or stage.concern == Concern.NOT_UNDONE
+    if facts.silent and waits_for_its_end and not facts.unwatched and facts.unended:
         silent_for = time - facts.sends[max(facts.unended) - 1].until
         times.append(time + min(max(silent_for / 4, 1), 3600))
-    if expires_at and stage.provider and stage.state in (State.READY, State.WAITING):
+    if expires_at and stage.state in (State.READY, State.WAITING):
         times.append(expires_at.timestamp())
     return times

@@ -88,7 +88,9 @@ def was_replaced(stage: Stage, siblings: Iterable[Stage]) -> bool:
     is_unapproved = (
         stage.provider and stage.step == Step.SEND and not (stage.facts.grant or stage.facts.risked)
     )
-    if not is_unapproved or not any(other.facts.rounds_failed for other in siblings if other is not stage):
+    if not is_unapproved or stage.is_undo:
+        return False
+    if not any(other.facts.rounds_failed for other in siblings if other is not stage):
         return False
     return bool(later_work([stage.operation]).get(stage.operation_id))
 
@@ -125,6 +127,8 @@ def _came_after(stages: list[Stage], earlier: list[Stage]) -> bool:
     adopted_at = [stage.facts.adopted.at for stage in earlier if stage.facts.adopted]
     began = min(adopted_at, default=record.created_at.timestamp())
     if other.id == record.id:
+        return False
+    if other.status == Status.UNDONE:
         return False
     if other.status == Status.CANCELLED and not any(stage.has_had_effect for stage in stages):
         return False

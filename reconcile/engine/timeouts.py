@@ -11,13 +11,12 @@ from reconcile.models import Attempt, Stage
 
 
 def apply_timeouts(batch: StageBatch, stage: Stage) -> None:
-    facts, record = batch.edit(stage), stage.operation
+    facts, expires_at = batch.edit(stage), stage.expires_at
     if stage.leased_until and stage.leased_until <= batch.now:
         _end_lease(batch, stage)
     if facts.silent and _end_silent_sends(stage, batch.time):
         batch.add_evidence(stage, EvidenceKind.ENDED, Source.ENGINE)
-    expired = record.expires_at and record.expires_at <= batch.now
-    if expired and stage.provider and stage.state != State.DONE and not facts.cancelled:
+    if expires_at and expires_at <= batch.now and stage.state != State.DONE and not facts.cancelled:
         facts.cancelled = True
         batch.add_evidence(stage, EvidenceKind.CANCELLED, Source.ENGINE, _("The work expired."))
     batch.advance(stage)

@@ -54,6 +54,7 @@ class OperationRecord(Table):
     created_at = models.DateTimeField()
     run_at = models.DateTimeField(null=True, blank=True)  # No stage is sent before then.
     expires_at = models.DateTimeField(null=True, blank=True)
+    abandoned_at = models.DateTimeField(null=True, blank=True)
     settled_at = models.DateTimeField(null=True, blank=True)
     erased_at = models.DateTimeField(null=True, blank=True)
     purged_at = models.DateTimeField(null=True, blank=True)
@@ -113,7 +114,7 @@ class OperationRecord(Table):
         """
         if not self.settled_at:
             return "processing"
-        if self.status == Status.DONE:
+        if self.status in (Status.DONE, Status.UNDONE):
             return self.status
         partial = self.was_partial or any(stage.has_had_effect for stage in self.stages.all())
         return "partial" if partial else self.status
@@ -233,6 +234,15 @@ class Stage(Table):
     def input(self) -> Any:
         """What it was sent with, or will be."""
         return self.operation.input_after(self.facts.amendments)
+
+    @property
+    def is_undo(self) -> bool:
+        return self.operation.abandoned_at is not None and bool(self.facts.undoes)
+
+    @property
+    def expires_at(self) -> datetime | None:
+        """Only calls to a provider expire, and what was done must be undone however late that is."""
+        return self.operation.expires_at if self.provider and not self.is_undo else None
 
     def is_due(self, at: datetime) -> bool:
         return self.due_at is not None and self.due_at <= at

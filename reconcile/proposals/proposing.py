@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from django.db import IntegrityError, transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils.translation import gettext as _
 
 from reconcile import conf
@@ -26,7 +26,8 @@ State = Proposal.State
 def open_for(record: OperationRecord) -> QuerySet[Proposal]:
     """The open proposals that hold any of its stages, bulk ones included."""
     holders = Item.objects.filter(operation=record, ended_at=None).values("proposal_id")
-    return Proposal.objects.filter(id__in=holders, state__in=Proposal.OPEN_STATES).order_by("id")
+    found = Proposal.objects.filter(Q(id__in=holders) | Q(operation=record), state__in=Proposal.OPEN_STATES)
+    return found.order_by("id")
 
 
 def digest_of(proposal: Proposal) -> str:
@@ -209,6 +210,7 @@ def propose_action(
     reason: str = "",
     acknowledgement: str = "",
     as_draft: bool = False,
+    operation_id: int | None = None,
 ) -> Proposal:
     """Propose a registered action. While one with the same `key` is open, that one is returned.
 
@@ -236,6 +238,7 @@ def propose_action(
     if as_draft or (isinstance(user, str) and policy.requirements(proposal, proposal.totals)):
         audit(user, "draft", proposal)
         return proposal
+    proposal.operation_id = operation_id  # Only now, because an operation may have only one draft.
     return _submit(user, proposal, reason, acknowledgement, now)
 
 

@@ -51,7 +51,7 @@ def _move(proposal: Proposal, now: datetime) -> bool:
 def expired_offers(now: datetime) -> QuerySet[Case]:
     """Cases that offer a redo of work that has since expired. Expiry changes no stage, so none is told."""
     found = Case.objects.open().filter(next_action__in=OFFER_A_REDO, operation__expires_at__lte=now)
-    return found.exclude(provider="")
+    return found.exclude(provider="").filter(operation__abandoned_at=None)  # An undo never expires.
 
 
 @transaction.atomic

@@ -111,7 +111,7 @@ def _outcomes(reply: "httpx.Response", step: str) -> list[Outcome]:
 def faults() -> Iterator[CheckMessage]:
     """The system check of callbacks' secrets and URLs."""
     for operation in registry.definitions():
-        for stage in operation.stages.values():
+        for stage in operation.every_stage:
             callbacks = getattr(stage.send, "__self__", None)
             if not isinstance(callbacks, Callbacks) or not callbacks.urls:
                 continue

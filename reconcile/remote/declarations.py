@@ -1,14 +1,15 @@
 """Operations declared in TOML. Another service makes their calls."""
 
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any
 
 from reconcile.core import registry
-from reconcile.core.definitions import Provider
+from reconcile.core.definitions import Provider, StageDefinition
 from reconcile.errors import DefinitionError
 from reconcile.operation import Operation
 from reconcile.remote.callbacks import POLL, Callbacks
@@ -74,13 +75,24 @@ def _operation(name: str, table: Any, providers: dict[str, Provider]) -> Operati
         raise DefinitionError(f"[operations.{name}] has stages that wait for each other: {cycle}.") from None
     for stage in order:
         with _at(f"[operations.{name}.stages.{stage}]"):
-            _stage(operation, stage, stages[stage], providers, secret_env)
+            undo, provider = stages[stage].pop("undo", None), stages[stage]["provider"]
+            made = _stage(
+                operation, partial(operation.stage, name=stage), stages[stage], providers, secret_env
+            )
+        if undo is not None:
+            with _at(f"[operations.{name}.stages.{stage}.undo]"):
+                settings = {"provider": provider, **schema.UndoTable.read(undo)}
+                _stage(operation, made.undo, settings, providers, secret_env)
     return operation
 
 
 def _stage(
-    operation: Operation, name: str, settings: dict[str, Any], providers: dict[str, Provider], secret_env: str
-) -> None:
+    operation: Operation,
+    declare: Callable[..., StageDefinition],
+    settings: dict[str, Any],
+    providers: dict[str, Provider],
+    secret_env: str,
+) -> StageDefinition:
     wanted = settings.pop("provider")
     if wanted not in providers:
         raise DefinitionError(f"provider is {wanted!r}, and this file has no [providers.{wanted}] table.")
@@ -94,6 +106,7 @@ def _stage(
         )
     callbacks = Callbacks(urls, secret_env, providers[wanted].connect_timeout)
     remote = [role for role, route in routes.items() if route == POLL]
-    stage = operation.stage(callbacks.send, name=name, provider=providers[wanted], remote=remote, **settings)
+    stage = declare(callbacks.send, provider=providers[wanted], remote=remote, **settings)
     if "lookup" in urls:
         stage.lookup(callbacks.look_up)
+    return stage

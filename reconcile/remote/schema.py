@@ -157,6 +157,20 @@ class StageTable(Table):
     currency: str | None = None
     recipient: str | None = None
     replaceable: bool | None = None
+    may_stay: bool | None = None
+    undo: dict[str, Any] | None = None
+    attempts: int | None = None
+    deadline: Duration | None = None
+    settles_within: Duration | None = None
+
+
+class UndoTable(Table):
+    lookup: OrFalse[Route] = Field(description=StageTable.model_fields["lookup"].description)
+    provider: str | None = None
+    send: Route | None = None
+    redo: Route | None = None
+    description: str | None = None
+    same_amount: bool | None = None
     attempts: int | None = None
     deadline: Duration | None = None
     settles_within: Duration | None = None

@@ -17,7 +17,8 @@ def held() -> Q:
     """A condition on `OperationRecord`: it has an open case, or is in an open proposal."""
     theirs = Q(operation=OuterRef("pk"))
     in_a_case, in_a_proposal = Case.objects.open().filter(theirs), Item.objects.filter(theirs, ended_at=None)
-    return Q(Exists(in_a_case)) | Q(Exists(in_a_proposal))
+    as_a_whole = Proposal.objects.filter(theirs, state__in=Proposal.OPEN_STATES)
+    return Q(Exists(in_a_case)) | Q(Exists(in_a_proposal)) | Q(Exists(as_a_whole))
 
 
 @transaction.atomic
@@ -30,6 +31,7 @@ def erase(operation_ids: Iterable[int]) -> None:
     involved = Item.objects.filter(operation_id__in=ids).values("proposal_id")
     blank = {"reason": "", "ended_note": ""}
     Proposal.objects.filter(id__in=involved).exclude(**blank).update(**blank)
+    Proposal.objects.filter(operation_id__in=ids).exclude(**blank).update(**blank)
     Proposal.objects.filter(operation_id__in=ids, action=actions.AMEND).update(params={})
     by_people = Evidence.objects.filter(stage__operation_id__in=ids, source=Source.PERSON)
     if rulings := list(map(str, by_people.values_list("id", flat=True))):

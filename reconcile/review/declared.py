@@ -20,7 +20,7 @@ CONNECT_AT_MOST, READ_AT_MOST = 2, 5
 def risks(
     operation: OperationDefinition, drill: Drill | None, project: source.RunningProject
 ) -> Iterator[Risk]:
-    for stage in operation.stages.values():
+    for stage in operation.every_stage:
         yield from _in_its_source(stage, project)
         yield from _in_its_promises(stage)
         yield from _in_its_limits(stage)

@@ -76,7 +76,7 @@ def _external(claimed: ClaimedStep) -> StepResult:
 def ask_if_wanted(claimed: ClaimedStep) -> Observed | None:
     """What to record in place of the send, or None if it is to go ahead."""
     wanted, had_time = claimed.definition.operation.still_wanted_function, clock.ticks() < claimed.deadline
-    if wanted is None:
+    if wanted is None or claimed.definition.undoes:
         return None
     try:
         if not wanted(claimed.call):

@@ -84,6 +84,8 @@ def visits(s):
         get("receipt", s.pending.id),
         get("amend", s.order.id, who=OPERATORS),
         post("amend", s.order.id, who=OPERATORS, seen=0, reason="Wrong.", **{"input.to": "other"}),
+        get("abandon", s.order.id, who=OPERATORS),
+        post("abandon", s.order.id, who=OPERATORS, reason="Unwanted."),
         get("record", payout_stage.id, who=OPERATORS),
         get("propose", who=OPERATORS, stage=s.stage.id),
         get("propose", who=OPERATORS, incident=s.incident.id),

@@ -60,7 +60,7 @@ class World:
         self.charge = Operation("charge", "payments", masked=["card"])
         self.charge.stage(_send, name="charge", provider=providers["payments"], **money).lookup(_find)
         self.order = Operation("order", "payments", amendable=["to"])
-        self.order.stage(_send, name="ship", provider=providers["mailer"])
+        self.order.stage(_send, name="ship", provider=providers["mailer"]).undo(_send)
         self.report = Operation("report", "messaging", runbook="https://wiki.example.com/report")
         for name, after in {"file": [], "completion": ["file"], "download": ["completion"]}.items():
             self.report.stage(_send, name=name, provider=providers["storage"], after=after).lookup(_find)

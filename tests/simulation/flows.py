@@ -1,14 +1,16 @@
-"""Work that is scheduled or amended. These histories have seeds of their own, so they shift no other."""
+"""Work that is scheduled, amended or abandoned. These histories have their own seeds, and shift no other."""
 
 from collections import defaultdict
 from contextlib import suppress
+from functools import partial
 
 from reconcile import Operation
 from reconcile.db import clock
 from reconcile.errors import Refused
-from reconcile.models import OperationRecord
 from reconcile.proposals import proposing
 from tests.simulation.people import TEAM
+from tests.simulation.provider import KINDS, ModelProvider
+from tests.simulation.undoing import Undoing, any_record
 from tests.simulation.work import GIVEN, Orders
 
 FIRST_FLOW = 1_000_000
@@ -26,45 +28,77 @@ class Flows(Orders):
         expires_after = self.random.choice([None] * 7 + [120])
         self.operation = Operation("work", TEAM, amendable=AMENDABLE, expires_after=expires_after)
         self.amending = Amending(world)
-        shape = self.random.choice(["a", "ab", "La"])
+        self.undoing = Undoing(world)
+        self.amends, self.abandons = self.random.choice([(1, 0), (0, 1), (0, 1), (1, 1)])
+        shape = self.random.choice(["ab", "ab", "abc", "Lab"] if self.abandons else ["a", "ab", "La"])
         for index, name in enumerate(shape):
-            self._declare(name, list(shape[:index][-1:]))
+            beside = self.random.random() < 0.15
+            self._declare_with_undo(name, [] if beside else list(shape[:index][-1:]))
+        trouble = self.random.choice([0.1, 0.3, 0.65])
+        for name, model in world.providers.items():  # The first stage must often succeed, to have an undo.
+            model.trouble = trouble if name in ("a", "undo_a") else self.random.choice([0.3, 0.8])
+
+    def _declare_with_undo(self, name, after):
+        kind = self.random.choice(["undo"] * (8 if name == "a" else 3) + ["final"] * 3 + ["may stay"])
+        self._declare(name, after, **{"may_stay": True} if kind == "may stay" else {})
+        stage = self.operation.stages[name]
+        self.undoing.declared(stage, "may stay" if name == "L" else kind)
+        if kind == "undo" and name != "L":
+            model = ModelProvider(self.world, f"undo_{name}", self.random.choice([*KINDS, "looks_up"]))
+            self.world.providers[model.name], model.moves_money = model, bool(stage.amount)
+            provider, send, find = (self._by_http if self.random.random() < 0.5 else self._by_sdk)(model)
+            undo = stage.undo(send, provider=provider)
+            if model.looks_up:
+                undo.lookup(find)
 
     def start(self, key):
         self.operation.start(key, FIRST_INPUT, run_at=clock.as_datetime(self.run_at))
+        self.undoing.repeat_after_a_restore()
+
+    def begin(self):
+        if self.abandons and self.random.random() < 0.8:
+            self.world.go_calmly(
+                lambda: any(each.name == "a" and each.state == "done" for each in self.world.stages)
+            )
 
     def twin_of(self, key):
         """Nothing is asked for twice."""
 
     def choices(self):
-        needed = any(stage.concern for stage in self.world.stages)
+        world = self.world
+        needed = any(stage.concern for stage in world.stages)
+        has_begun = any(stage.state == "done" and stage.provider for stage in world.stages)
+        abandons = self.abandons * (0.1 + 2 * has_begun + 2 * needed) * (0.1 if self.undoing.abandoned else 1)
         return [
-            (0.7 + 3 * needed, "amend", self.amending.propose),
-            (6 * needed, "hurried amend", self._amend),
+            (self.amends * (0.7 + 3 * needed), "amend", self.amending.propose),
+            (self.amends * 6 * needed, "hurried amend", partial(world.hurry, "amend", self.amending.propose)),
+            (abandons, "abandon", self.undoing.by_the_host),
+            (abandons / 3, "propose to abandon", self.undoing.propose),
+            (abandons, "hurried abandon", partial(world.hurry, "propose to abandon", self.undoing.propose)),
         ]
 
-    def _amend(self):
-        self.world.hurry("amend", self.amending.propose)
+    def is_waiting(self, stage):
+        """An undo waits for other stages, and invariant 12 sees that one of those is looked after."""
+        return stage.name.startswith("undo_") and not stage.due_at
 
     def marked(self, send):
         if send.at < self.run_at:
             self.world.judge.fail(10, f"{send.stage} was sent {self.run_at - send.at:.0f} s before its time.")
         self.amending.marked(send)
+        self.undoing.marked(send)
 
     def leaving(self, visit):
         self.amending.leaving(visit)
 
     def check(self):
+        self.undoing.check()
         if self.world.clock.now < self.run_at and not self.world.seen["restore"]:
             for stage in self.world.stages:
                 if stage.concern and stage.state in ("ready", "waiting"):
                     self.world.judge.fail(10, f"{stage.name_in_ledger} is {stage.concern} while it waits.")
 
-    check_at_rest = check
-
-
-def any_record(world):
-    return OperationRecord.objects.get(id=world.random.choice(world.stages).operation_id)
+    def check_at_rest(self):
+        self.undoing.check_at_rest()
 
 
 class Amending:
@@ -95,6 +129,11 @@ class Amending:
         if not self.world.seen["restore"]:  # It gives the ids of proposals out again.
             self.owed[send] = max(self.addresses.get(each, 0) for each in (send.round.proposal, *proposals))
 
+    def _fail_unless_ruled(self, name):
+        undone = name[0], name[1].removeprefix("undo_")
+        if not self.world.records.rulings[undone]:
+            self.world.judge.fail(11, f"{name} was sent with other input than what it undoes.")
+
     def leaving(self, visit):
         world, call, name = self.world, visit.call, visit.send.stage
         address, earlier = call.input["address"], self.sent[call.reference]
@@ -105,7 +144,11 @@ class Amending:
         earlier.append(call.input)
         if address < self.owed[visit.send]:
             world.judge.fail(11, f"{name} was sent with input that had been corrected.")
-        if address:
+        if name[1].startswith("undo_"):
+            done = self.world.judge.effects((name[0], name[1].removeprefix("undo_")))
+            if done and not any(call.input in self.sent[effect.reference] for effect in done):
+                self._fail_unless_ruled(name)
+        elif address:
             world.saw("sent with corrected input")
             approved = [
                 self.addresses[proposal]

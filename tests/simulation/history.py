@@ -26,7 +26,16 @@ from tests.simulation.workers import BatchWorker, InlineWorker
 EPOCH = datetime(2030, 1, 1, tzinfo=UTC)
 STEPS = (4, 7, 10, 14, 24)
 CALM_TURNS = 200
-UNBROKEN = ("restore", "backup", "overtaken", "work goes on", "hurried repair", "hurried amend", "news")
+UNBROKEN = (
+    "restore",
+    "backup",
+    "overtaken",
+    "work goes on",
+    "hurried repair",
+    "hurried amend",
+    "hurried abandon",
+    "news",
+)
 
 _COLUMNS = (
     "id operation_id name after provider state concern step due_at leased_until review_at known known_extra"
@@ -103,6 +112,7 @@ class History:
             self._do("backup", self._take_backup)
         while not self.stages:
             self._do("start", self._start, faults=True)
+        self.work.begin()
         for _ in range(self.length):
             self._step()
             if self.withdrawals.is_due():
@@ -224,6 +234,16 @@ class History:
             self._take("restore", self._restore)
             self._take("propose", partial(self.people.propose, redo=1))
 
+    def go_calmly(self, is_far_enough):
+        """No fault strikes until then, so that the history's steps are spent on what comes after."""
+        self.calm = True
+        for _ in range(16):
+            if not is_far_enough():
+                self._work_goes_on(1)
+                for model in self.providers.values():
+                    model.finish()
+        self.calm = False
+
     def hurry(self, name, propose):
         """Like `_repair`, for another kind of proposal."""
         for step, action in ((name, propose), ("approve", self.people.approve)):
@@ -296,7 +316,7 @@ class History:
         return min(waits, default=None)
 
     def _is_blocked(self, stage):
-        return any(
+        return self.work.is_waiting(stage) or any(
             earlier.state != "done"
             for earlier in self.stages
             if earlier.operation_id == stage.operation_id and earlier.name in stage.after.split()

@@ -192,6 +192,7 @@ class Judge:
             each.name: each.state for each in self.world.stages if each.operation_id == stage.operation_id
         }
         blocked = any(siblings[name] not in ("done", "cancelled") for name in stage.after.split())
+        blocked = blocked or self.world.work.is_waiting(stage)
         if not stage.concern and (stage.state in ("done", "cancelled") or scheduled or blocked):
             return
         if not any(self._cases("stage_id", stage.id)[-1:]):
@@ -302,7 +303,7 @@ class Judge:
                 half_done = any(stage.state == "done" and stage.provider for stage in stages)
                 words = f"the user of {effect.stage[0]} is told {told}, and we know that {effect.id} stands."
                 self.fail(8, words, "half-done work" if half_done else self._kind(effect))
-            elif told != "processing" and not any(self._cases("operation_id", operation_id)):
+            elif told not in ("processing", "undone") and not any(self._cases("operation_id", operation_id)):
                 self.fail(8, f"{effect.stage[0]} is half done, and has no case.", "half-done work")
 
     # Invariant 9.

@@ -76,6 +76,7 @@ class ModelProvider:
         self.effects, self.in_flight, self.words = [], [], []
         self.forgotten_early = set()  # References.
         self.key_is_back_at = 0
+        self.trouble = 0.65  # The chance that a write meets a fault.
         self._keys = {}
         world.say(f"provider {name}: {kind} {self.promises}, false: {self.untrue or 'nothing'}")
 
@@ -84,7 +85,7 @@ class ModelProvider:
         world, send = self.world, visit.send
         # A failure that hides an earlier effect is otherwise rare.
         faults = WRITE_FAULTS | ({"declined": 30} if send.round.risk == "may_duplicate" else {})
-        fault = world.fault(faults, 0.3 if extra else 0.65) if fault is None else fault
+        fault = world.fault(faults, 0.3 if extra else self.trouble) if fault is None else fault
         world.say(f"  {'an extra' if extra else 'a'} write under {reference[-6:]}: {fault or 'ok'}")
         if fault == "no connection":
             raise httpx.ConnectError("Refused.")
@@ -203,6 +204,11 @@ class ModelProvider:
             and len(effect.words) < MOST_WORDS
             and (effect.stands or takes_failures_back)
         ]
+
+    def finish(self):
+        for effect in self.effects:
+            if effect.stands and effect.status != "done":
+                self.change(effect, "done")
 
     def move(self, effect):
         if effect.status == "failed":

@@ -22,12 +22,18 @@ HTTP_LOOKUPS = ["find"] * 3 + ["find_in_report", "find_and_catch_errors"]
 class Work:
     """What a history asks of its operations, where most have nothing to say."""
 
+    def begin(self):
+        """It has just been started."""
+
     def choices(self):
         """More that could happen next, each with its weight and name."""
         return []
 
     def marked(self, send):
         """A marker has been committed."""
+
+    def is_waiting(self, stage):
+        """Whether it waits for something other than the stages that its `after` names."""
 
     def leaving(self, visit):
         """A request is leaving."""
@@ -56,7 +62,7 @@ class Orders(Work):
         if self.random.random() < 0.12:
             self._half_done_elsewhere("k")
 
-    def _declare(self, name, after):
+    def _declare(self, name, after, **options):
         if name == "L":
             self.operation.stage(self._write, name=name, after=after).lookup(self._read)
             self.local.add(name)
@@ -72,7 +78,7 @@ class Orders(Work):
         self.world.saw(style)
         money = {"amount": "amount", "currency": "currency"} if model.moves_money else {}
         stage = self.operation.stage(
-            send, name=name, after=after, provider=provider, replaceable=model.replaceable, **money
+            send, name=name, after=after, provider=provider, replaceable=model.replaceable, **money, **options
         )
         if model.looks_up:
             stage.lookup(find)

@@ -23,7 +23,7 @@ from reconcile.errors import InvalidInput, Refused
 from reconcile.models import OperationRecord, Stage, cases
 from reconcile.models import proposals as tables
 from reconcile.models.api import Token
-from reconcile.proposals import proposing, summary
+from reconcile.proposals import abandoning, proposing, summary
 from reconcile.remote.reports import SAFE_INTEGER, Strict, Text
 
 router = Router(tags=["cases"], auth=access.Bearer(Token.Scope.CASES))
@@ -45,7 +45,7 @@ class Assign(Strict):
 
 
 class Propose(Strict):
-    action: Literal["redo", "record", "amend"] = "redo"
+    action: Literal["redo", "record", "amend", "abandon"] = "redo"
     also: list[shapes.Name] = Field([], max_length=50, description="Other stages of the same operation.")
     outcome: Literal["done", "absent", "failed"] | None = Field(None, description="What to record.")
     provider_ref: Text = ""
@@ -207,6 +207,8 @@ def propose_on_a_case(request: HttpRequest, id: Id, body: Propose) -> Any:
 def _propose(user: Any, record: OperationRecord, stages: list[int], body: Propose) -> tables.Proposal:
     if body.action == "amend":
         return proposing.propose_amendment(user, record, body.input, body.reason, needed=stages)
+    if body.action == "abandon":
+        return abandoning.propose(user, record, body.reason)
     params = body.model_dump(include={"outcome", "provider_ref"})
     return proposing.propose(user, stages, body.action, params, body.reason, "", body.acknowledgement)
 

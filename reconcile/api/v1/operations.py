@@ -1,4 +1,4 @@
-"""Starting, reading and cancelling operations."""
+"""Starting, reading, cancelling and abandoning operations."""
 
 from functools import partial
 from typing import Annotated, Any
@@ -13,7 +13,7 @@ from reconcile.api.problems import Kind, Problem
 from reconcile.api.v1 import access, shapes, showing
 from reconcile.core import registry, states
 from reconcile.db import clock
-from reconcile.engine import cancel, start
+from reconcile.engine import abandon, cancel, start
 from reconcile.errors import SubjectInDoubt
 from reconcile.models import Evidence, Stage
 from reconcile.models.api import Token
@@ -98,4 +98,12 @@ def cancel_an_operation(request: HttpRequest, id: Id, body: shapes.Cancel = shap
     """Send no more of it. What is in doubt is still looked up. Scope: start."""
     token = access.token_of(request)
     cancel.cancel([access.record(token, id).id], actor=str(token), reason=body.reason)
+    return showing.operation(access.record(token, id))
+
+
+@router.post("/operations/{id}/abandon", auth=_starting, response=shapes.Operation, operation_id="abandon")
+def abandon_an_operation(request: HttpRequest, id: Id, body: shapes.Cancel = shapes.Cancel()) -> Any:  # noqa: B008
+    """Send no more of it, and undo what was done. Scope: start."""
+    token = access.token_of(request)
+    abandon.abandon(access.record(token, id).id, actor=str(token), reason=body.reason)
     return showing.operation(access.record(token, id))

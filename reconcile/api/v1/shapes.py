@@ -78,13 +78,14 @@ class Operation(BaseModel):
     tenant: str
     key: str
     status: Status
-    user_status: Literal["processing", "done", "partial", "failed", "cancelled"]
+    user_status: Literal["processing", "done", "partial", "failed", "cancelled", "undone"]
     input: Any = Field(description="As it was started. Masked fields read `[hidden]`.")
     current_input: Any = Field(description="The same, with its amendments.")
     created_at: datetime
     run_at: datetime | None = Field(
         description="When it was scheduled for, if that was later than its start."
     )
+    abandoned_at: datetime | None
     settled_at: datetime | None
     stages: dict[str, Stage]
 

@@ -20,7 +20,7 @@ from reconcile.models import OperationRecord, Stage
 UNSETTLED = ("unknown", "incomplete", "pending")
 VIEWS = {
     "all": _("All"),
-    **{name: STATES[name][0] for name in (*UNSETTLED, "scheduled", "failed", "cancelled", "done")},
+    **{name: STATES[name][0] for name in (*UNSETTLED, "scheduled", "failed", "cancelled", "undone", "done")},
 }
 LONGEST_ID = 200
 

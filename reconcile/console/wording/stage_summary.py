@@ -17,6 +17,7 @@ from reconcile.core.facts import AttemptResult
 from reconcile.core.states import SETTLED, Concern, Lane, Source, State, Step
 from reconcile.db import clock
 from reconcile.engine import withdrawal
+from reconcile.engine import undos
 from reconcile.engine.capacity.pauses import Pauses
 from reconcile.models import Evidence, Gate, Stage
 from reconcile.money import format_money, is_currency
@@ -188,6 +189,8 @@ def _next(
         return _("A worker is making the call. Its result is due"), stage.leased_until
     if stage.step:
         return _scheduled(stage, pauses, gate, now)
+    if stage.operation.abandoned_at and (waiting := _undo_waits(stage, siblings)):
+        return waiting, None
     earlier = waits_for(stage, siblings)
     if earlier and stage.facts.grant:
         return approved_but_waiting(earlier), None
@@ -201,6 +204,19 @@ def _next(
     if stage.state == State.ACCEPTED and stage.review_at:
         return _("We wait to hear from the provider. Without news it goes to a person"), stage.review_at
     return ("" if stage.state in SETTLED else _("Nothing is scheduled.")), None
+
+
+def _undo_waits(stage: Stage, siblings: dict[str, Stage]) -> str:
+    """What becomes of a stage of abandoned work, or of its undo, where that is not plain from its state."""
+    done = siblings[stage.facts.undoes or stage.name]
+    undo = undos.undo_of(done, siblings)
+    if undo and undo.state == State.DONE:
+        return "" if stage is undo else _("It has been undone by %s.") % undo.name
+    if done.state != State.DONE or not (done.definition and done.definition.undo_stage):
+        return ""
+    if names := [other.name for other in undos.in_the_way(done, siblings)]:
+        return _("It is undone once nothing stands of %s.") % ", ".join(names)
+    return _("It is being undone by %s.") % undo.name if undo and stage is done else ""
 
 
 def _scheduled(stage: Stage, pauses: Pauses, gate: Gate | None, now: datetime) -> tuple[str, datetime | None]:

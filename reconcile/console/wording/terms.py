@@ -15,6 +15,7 @@ STATES = {
     "cancelled": (pgettext_lazy("state", "Cancelled"), "off"),
     "pending": (pgettext_lazy("state", "Pending"), "busy"),
     "scheduled": (pgettext_lazy("state", "Scheduled"), "idle"),
+    "undone": (pgettext_lazy("state", "Undone"), "off"),
     "incomplete": (pgettext_lazy("state", "Incomplete"), "gap"),
 }
 
@@ -56,6 +57,7 @@ EVIDENCE = {
     "cancelled": _("%(source)s cancelled it."),
     "lookup_asked": _("%(source)s asked for a lookup."),
     "amended": _("It was given the corrected input."),
+    "abandoned": _("%(source)s abandoned the work."),
     "redo_granted": _("A redo was allowed."),
     "redo_dropped": _("The allowed redo was dropped."),
     "ended": _("The process that made the attempt was seen to have ended."),
@@ -101,6 +103,7 @@ CONCERN_MEANINGS = {
     "rejected": _("It was refused, so it did not happen."),
     "reversed": _("The provider took it, then reversed it."),
     "half_done": _("It was cancelled, although another stage has had its effect."),
+    "not_undone": _("The work was abandoned, and this may stand with nothing to undo it."),
     "duplicate": _("The provider has it more than once."),
     "contradiction": _("The evidence disagrees about whether it happened."),
 }

@@ -4,7 +4,13 @@ from typing import Any
 from reconcile.core import registry
 from reconcile.core.definitions.names import checked_name
 from reconcile.core.definitions.providers import Provider, flag
-from reconcile.core.definitions.stages import Function, StageDefinition, checked_function, checked_wording
+from reconcile.core.definitions.stages import (
+    UNDO,
+    Function,
+    StageDefinition,
+    checked_function,
+    checked_wording,
+)
 from reconcile.core.quantities import Duration, count, optional_seconds
 from reconcile.core.states import WORKER_LANES
 from reconcile.errors import DefinitionError
@@ -61,6 +67,9 @@ class OperationDefinition:
         self.internal = internal  # It is Reconcile's own, so lists, the API and drills leave it out.
         self.urgent = urgent  # It is an alert: no pause or full lane holds it, and it raises no other alert.
         self.stages: dict[str, StageDefinition] = {}
+        self.undos: dict[
+            str, StageDefinition
+        ] = {}  # They are not in `stages`, since work begins without them.
         self.still_wanted_function: Callable[..., Any] | None = None
         self.checks: list[Callable[[], Iterable[str]]] = []
         for number in self.versions:
@@ -87,6 +96,7 @@ class OperationDefinition:
         currency: str = "",
         recipient: str = "",
         replaceable: bool = False,
+        may_stay: bool = False,
         refund: bool | None = None,
         direction: str = "",
         attempts: int | None = None,
@@ -105,7 +115,7 @@ class OperationDefinition:
         def declare(send: Callable[..., Any]) -> StageDefinition:
             stage_name = checked_name(name or getattr(send, "__name__", ""), "A stage")
             of = f"Stage {stage_name!r} of {self.name!r}"
-            if stage_name in self.stages:
+            if stage_name in self.stages or stage_name in self.undos:
                 raise DefinitionError(f"{of} is declared twice.")
             if provider is not None and not isinstance(provider, Provider):
                 raise DefinitionError(f"{of}: provider must be a Provider, not {provider!r}.")
@@ -134,6 +144,7 @@ class OperationDefinition:
                 currency=currency,
                 recipient=recipient,
                 replaceable=replaceable,
+                may_stay=flag(may_stay, f"{of}: may_stay"),
                 refund=refund,
                 direction=direction,
                 attempts=None if attempts is None else count(attempts, f"{of}: attempts"),
@@ -147,12 +158,39 @@ class OperationDefinition:
 
         return declare if function is None else declare(function)
 
+    def declare_undo(
+        self, done: StageDefinition, send: Callable[..., Any], same_amount: bool, options: dict[str, Any]
+    ) -> StageDefinition:
+        """For `StageDefinition.undo`."""
+        of = f"The undo of {done.name!r} of {self.name!r}"
+        if done.undoes or done.may_stay:
+            why = "is an undo itself" if done.undoes else "may stay"
+            raise DefinitionError(f"{of} would never run, because that stage {why}.")
+        if fixed := options.keys() & {"name", "after", "amount", "currency", "may_stay"}:
+            raise DefinitionError(f"{of} takes no {min(fixed)}, which follows from the stage.")
+        inherited: dict[str, Any] = {"provider": done.provider, "recipient": done.recipient}
+        if done.amount and flag(same_amount, f"{of}: same_amount"):
+            inherited |= {"amount": done.amount, "currency": done.currency, "refund": not done.refund}
+        undo: StageDefinition = self.stage(send, name=UNDO + done.name, after=done, **inherited | options)
+        self.undos[undo.name] = done.undo_stage = self.stages.pop(undo.name)
+        undo.undoes = done
+        self._register()
+        return undo
+
+    @property
+    def every_stage(self) -> list[StageDefinition]:
+        return [*self.stages.values(), *self.undos.values()]
+
+    @property
+    def can_undo(self) -> bool:
+        return bool(self.undos)
+
     def _register(self) -> None:
-        for stage in self.stages.values():
+        for stage in self.every_stage:
             for version in self.versions:
                 handler = registry.handler_name(self.name, version, stage.name, stage.provider_name)
                 registry.handlers[handler] = stage
-                if self.amendable:
+                if self.amendable or self.can_undo:
                     registry.handlers[handler + registry.FENCE] = stage
 
     def _earlier(
@@ -161,7 +199,7 @@ class OperationDefinition:
         names = []
         for given in [after] if isinstance(after, StageDefinition | str) else after:
             stage = self.stages.get(given) if isinstance(given, str) else given
-            if not isinstance(stage, StageDefinition) or stage.operation is not self:
+            if not isinstance(stage, StageDefinition) or stage.operation is not self or stage.undoes:
                 raise DefinitionError(f"{of}: after names {given!r}, which is not an earlier stage of it.")
             names.append(stage.name)
         return tuple(names)

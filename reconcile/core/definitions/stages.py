@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+UNDO = "undo_"  # It begins the name of an undo.
 LOCAL_DEADLINE = 30.0
 LOCAL_LOOKUP_AFTER = (1.0, 5.0, 30.0)
 # Work that is safe to repeat is judged like a call whose key is never forgotten.
@@ -64,6 +65,9 @@ class StageDefinition:
     remote: frozenset[str] = field(default_factory=frozenset)  # Of "send", "redo" and "lookup".
     hides_calls: bool = False  # Its function was not written as a stage, so may make calls that are not seen.
     one_effect: bool = True  # Its function does nothing that matters beside one write to the provider.
+    may_stay: bool = False
+    undo_stage: "StageDefinition | None" = None
+    undoes: "StageDefinition | None" = None
     lookup_function: Callable[..., Any] | None = None
     on_change_function: Callable[..., Any] | None = None
 
@@ -87,6 +91,24 @@ class StageDefinition:
         """Declare what keeps your own tables in step. It runs in the transaction that changes the state."""
         self.on_change_function = checked_function(function, "on_change")
         return function
+
+    def undo(
+        self, function: Callable[..., Any] | None = None, /, *, same_amount: bool = True, **options: Any
+    ) -> Any:
+        """Declare the stage that takes this one's effect back, if the operation is abandoned.
+
+        It has this stage's provider and money, unless `options`, which are those of a stage, say otherwise.
+        """
+
+        def declare(send: Callable[..., Any]) -> "StageDefinition":
+            return self.operation.declare_undo(self, send, same_amount, options)
+
+        return declare if function is None else declare(function)
+
+    @property
+    def must_be_undone(self) -> bool:
+        """A local stage with no amount only keeps our books, so it may stay unless it has an undo."""
+        return self.undo_stage is not None or (bool(self.provider or self.amount) and not self.may_stay)
 
     @property
     def provider_name(self) -> str:

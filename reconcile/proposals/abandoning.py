@@ -1,0 +1,147 @@
+"""A proposal to abandon an operation. It is bound to no evidence, since each undo waits for its own."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from django.db import transaction
+from django.db.models import Count, QuerySet, Sum
+from django.db.models.functions import Abs
+from django.utils.translation import get_language
+from django.utils.translation import gettext as _
+
+from reconcile import money
+from reconcile.access import permissions
+from reconcile.access.permissions import User
+from reconcile.access.refusals import Refusal
+from reconcile.cases import locks, wording
+from reconcile.core import registry
+from reconcile.core.definitions import StageDefinition
+from reconcile.core.states import State
+from reconcile.engine import abandon
+from reconcile.models import OperationRecord, Stage
+from reconcile.models.proposals import Proposal
+from reconcile.proposals import proposing
+
+ACTION = "abandon"
+_UNDER_WAY = (State.SENDING, State.ACCEPTED, State.UNKNOWN)
+
+
+@dataclass(frozen=True)
+class Part:
+    """Stages that are alike in their declaration, state and currency."""
+
+    definition: StageDefinition | None
+    name: str
+    state: str
+    count: int
+    amount: int
+    currency: str
+
+    @property
+    def may_stand(self) -> bool:
+        matters = self.definition is None or self.definition.must_be_undone
+        return matters and self.state in (State.DONE, *_UNDER_WAY)
+
+    @property
+    def has_undo(self) -> bool:
+        return self.definition is not None and self.definition.undo_stage is not None
+
+    @property
+    def is_final(self) -> bool:
+        return self.may_stand and self.state == State.DONE and not self.has_undo
+
+
+def parts_of(records: QuerySet[OperationRecord]) -> Iterator[Part]:
+    """In the order of undoing."""
+    found = Stage.objects.filter(operation__in=records).values_list(
+        "position", "operation__name", "name", "handler", "state", "currency"
+    )
+    rows = sorted(found.annotate(number=Count("id"), moved=Sum(Abs("amount"))), key=lambda row: row[:6])
+    for _position, operation, name, handler, state, currency, number, moved in reversed(rows):
+        definition = registry.handlers.get(handler)
+        yield Part(definition, f"{operation} / {name}", state, number, int(moved or 0), currency)
+
+
+def plan(record: OperationRecord) -> list[Part]:
+    return list(parts_of(OperationRecord.objects.filter(id=record.id)))
+
+
+def obstacle(record: OperationRecord) -> str:
+    if record.abandoned_at or record.erased_at:
+        return "abandoned" if record.abandoned_at else "erased"
+    if not (record.definition and record.definition.can_undo):
+        return "no_undo"
+    last = next((part for part in plan(record) if part.is_final or (part.may_stand and part.has_undo)), None)
+    return "too_late" if last and last.is_final else ""
+
+
+def why_not_abandon(user: User, record: OperationRecord) -> Refusal:
+    return permissions.why_not_in(user, "propose", record.tenant) or wording.refusal(obstacle(record))
+
+
+def totals(parts: list[Part]) -> dict[str, int]:
+    """The most that may be moved back, since a stage can be sent while the proposal waits."""
+    sums: dict[str, int] = {}
+    for part in parts:
+        if part.has_undo and part.currency:
+            sums[part.currency] = sums.get(part.currency, 0) + part.amount
+    return sums
+
+
+@transaction.atomic
+def propose(user: User, record: OperationRecord, reason: str = "") -> Proposal:
+    locks.operations([record.id])
+    record = OperationRecord.objects.get(id=record.id)
+    permissions.require(why_not_abandon(user, record))
+    parts = plan(record)
+    return proposing.propose_action(
+        user,
+        ACTION,
+        {},
+        key=str(record.id),
+        tenant=record.tenant,
+        totals=totals(parts),
+        operation_names={record.name, *(part.definition.operation.name for part in parts if part.definition)},
+        reason=reason,
+        operation_id=record.id,
+    )
+
+
+def run(proposal: Proposal) -> None:
+    abandon.abandon(int(proposal.key), actor=proposal.proposer_name, reason=proposal.reason)
+
+
+def changed(proposal: Proposal) -> str:
+    record = OperationRecord.objects.get(id=int(proposal.key))
+    is_more = any(amount > proposal.totals.get(code, 0) for code, amount in totals(plan(record)).items())
+    return obstacle(record) or ("changed" if is_more else "")
+
+
+def describe(proposal: Proposal) -> list[str]:
+    record = OperationRecord.objects.get(id=int(proposal.key))
+    headline = _("Abandon %(work)s, and undo what was done.") % {"work": record}
+    return [headline, *(sentences(plan(record)) if proposal.is_open and not record.abandoned_at else ())]
+
+
+def sentences(parts: list[Part]) -> list[str]:
+    said = []
+    for part in parts:
+        what = part.name if part.count == 1 else f"{part.count:,} × {part.name}"
+        if part.currency:
+            what += f" ({money.format_money(part.amount, part.currency, get_language() or 'en')})"
+        said.append(_sentence(part) % {"what": what})
+    return [*said, _("They are undone in this order. From then on nothing else can be sent or redone.")]
+
+
+def _sentence(part: Part) -> str:
+    if part.state not in (State.DONE, *_UNDER_WAY):
+        return _("%(what)s is stopped.")
+    if not part.may_stand:
+        return _("%(what)s may stay as it is.")
+    if part.is_final:
+        return _("%(what)s cannot be undone, so nothing before it is. It gets a case.")
+    if part.state == State.DONE:
+        return _("%(what)s is undone.")
+    if part.has_undo:
+        return _("%(what)s is settled first, and is undone if it happened.")
+    return _("%(what)s is settled first. If it happened, it cannot be undone, and nothing before it is.")
