@@ -43,6 +43,10 @@ def _find(call: Call) -> list[Done] | Absent:
     return [Done(provider_ref=each["id"]) for each in found] or Absent()
 
 
+def _children(call: Call) -> list[dict[str, str]]:
+    return [{"key": f"{call.key}/{number}"} for number in range(call.input["size"])]
+
+
 def _declare(name: str, provider: Provider, stages: str = "a") -> None:
     operation = Operation(name, team="benchmark")
     for index, stage in enumerate(stages):
@@ -83,6 +87,7 @@ def configure() -> None:
     _declare("settle", provider("settle", rate=f"{SETTLE_RATE}/s"))
     _declare("three", plain := provider("plain", lookup_after=[0]), "abc")
     _declare("one", plain)
+    Operation("parent", team="benchmark").children(operation("one"), name="all")(_children)
 
 
 @contextmanager

@@ -10,6 +10,9 @@ from django.core.exceptions import ImproperlyConfigured
 DEFAULTS: dict[str, Any] = {
     "MAIL": {},
     "PAYMENTS": {},
+    "WAREHOUSE": {},
+    "CARDS": {},
+    "CARRIER": {},
     "STRIPE": {},
     "STORAGE": {},
     "S3": {},

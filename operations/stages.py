@@ -2,5 +2,5 @@
 
 from importlib import import_module
 
-for _name in ("export.stages", "export.erasing", "campaign.stages", "refund.stages"):
+for _name in ("export.stages", "export.erasing", "campaign.stages", "refund.stages", "fulfilment.stages"):
     import_module(f"operations.{_name}")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import Count, QuerySet
 
 from reconcile.access.masking import Mask
 from reconcile.cases import routing, wording
@@ -19,9 +19,7 @@ Report = dict[str, Any]
 def stream(records: QuerySet[OperationRecord], limit: int | None = None) -> Iterator[Report]:
     """Oldest first, in bounded memory, with no cursor held open between chunks."""
     last, left = 0, limit
-    records = records.only(
-        "name", "tenant", "key", "status", "run_at", "amendments", "abandoned_at"
-    ).order_by("id")
+    records = records.defer("input").prefetch_related("parent").order_by("id")
     while left != 0 and (chunk := list(records.filter(id__gt=last)[: min(CHUNK, left or CHUNK)])):
         yield from describe(chunk)
         last, left = chunk[-1].id, left and left - len(chunk)
@@ -38,6 +36,11 @@ def describe(records: list[OperationRecord]) -> list[Report]:
     for stage_id, operation_id, name, state, reference in rows:
         stages[stage_id] = {"state": state, "reference": reference, "attempts": [], "case": None}
         reports[operation_id]["stages"][name] = stages[stage_id]
+    children = OperationRecord.objects.filter(parent_id__in=list(reports))
+    counts = children.values_list("parent_id", "parent_stage", "status").annotate(Count("id"))
+    for parent_id, name, status, count in counts.order_by("status"):
+        if stage := reports[parent_id]["stages"].get(name):
+            stage.setdefault("children", {})[status] = count
     _add_attempts(stages)
     _mask_errors(reports)
     # A stage's own case has no key, so it comes last and wins over a finding about that stage.
@@ -59,6 +62,7 @@ def _extras(record: OperationRecord) -> Report:
         "run_at": record.run_at and record.run_at.isoformat(),
         "amendments": record.times_amended,
         "abandoned_at": record.abandoned_at and record.abandoned_at.isoformat(),
+        "parent": record.parent and {"operation": record.parent.name, "key": record.parent.key},
     }
     return {name: value for name, value in extras.items() if value}
 

@@ -71,6 +71,7 @@ _WHY = {
     "abandoned": _("The work was abandoned."),
     "no_undo": _("This operation declares no undo."),
     "too_late": _("It has had an effect that cannot be undone, so nothing before that would be."),
+    "has_children": _("Its state follows its children, so act on those."),
     "unknown_action": _("This release does not know that action."),
 }
 

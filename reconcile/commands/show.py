@@ -46,6 +46,8 @@ def run(options: Namespace, out: OutputWrapper) -> None:
         out.write(f"amendments to its input: {report['amendments']}")
     if "abandoned_at" in report:
         out.write(f"abandoned at {report['abandoned_at'][:19]}Z")
+    if parent := report.get("parent"):
+        out.write(f"child of {parent['operation']} {printable(parent['key'])}")
     for name, stage in report["stages"].items():
         out.write(f"\n{name}: {stage['state']}\n  reference {printable(stage['reference'])}")
         for attempt in stage["attempts"]:
@@ -56,6 +58,8 @@ def run(options: Namespace, out: OutputWrapper) -> None:
                 reply = request["status"] or ("no reply" if request["sent"] else "not sent")
                 line = f"{request['method']} {request['host']}: {reply} {request['request_id']}"
                 out.write(f"    {printable(line.strip())}")
+        if children := stage.get("children"):
+            out.write(f"  children: {', '.join(f'{count:,} {status}' for status, count in children.items())}")
         if case := stage["case"]:
             owner = printable(case["owner"])
             out.write(f"  case: {case['reason']}, with {owner} in {printable(case['team'])}")

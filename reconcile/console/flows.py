@@ -1,12 +1,42 @@
-"""What an operation's page shows of amending and abandoning. Operations that declare neither cost none."""
+"""What an operation's page shows of amending, abandoning and children. What is not declared costs nothing."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
+from django.db.models import Count
+
 from reconcile.access.permissions import User
 from reconcile.access.refusals import Refusal
+from reconcile.core.states import Status
 from reconcile.models import OperationRecord
 from reconcile.proposals import abandoning, amending
+
+SHOWN = 10
+_WORST_FIRST = (Status.UNKNOWN, Status.INCOMPLETE, Status.FAILED, Status.PENDING, Status.CANCELLED)
+
+
+@dataclass
+class Group:
+    """The children of one stage."""
+
+    stage: str
+    counts: list[tuple[str, int]]
+    total: int
+    first: list[OperationRecord]
+
+
+def _group(record: OperationRecord, stage: str) -> Group:
+    children = record.children.filter(parent_stage=stage)
+    found = dict(children.values_list("status").annotate(Count("id")))
+    counts = [
+        (str(status), found[status]) for status in dict.fromkeys([*_WORST_FIRST, *Status]) if status in found
+    ]
+    first: list[OperationRecord] = []
+    for status, _count in counts:
+        first += (
+            children.filter(status=status).only("name", "key", "status").order_by("id")[: SHOWN - len(first)]
+        )
+    return Group(stage, counts, sum(found.values()), first)
 
 
 @dataclass
@@ -29,6 +59,12 @@ class Flow:
     @cached_property
     def why_not_abandon(self) -> Refusal:
         return abandoning.why_not_abandon(self.user, self.record)
+
+    @cached_property
+    def children(self) -> list[Group]:
+        stages = self.record.definition.stages.values() if self.record.definition else ()
+        groups = [_group(self.record, stage.name) for stage in stages if stage.child]
+        return [group for group in groups if group.total]
 
     @cached_property
     def differences(self) -> list[amending.Difference]:

@@ -23,8 +23,8 @@ class Field:
 def fields(record: OperationRecord, mask: Mask, revealed: str | None = None) -> list[Field]:
     if mask.everything:
         return []
-    found = []
-    for name, value in (record.input if isinstance(record.input, dict) else {"": record.input}).items():
+    found, input = [], record.current_input
+    for name, value in (input if isinstance(input, dict) else {"": input}).items():
         [(shown_name, shown)] = mask.fields({name: value})
         whole = printable(value)
         if shown_name == revealed and shown != whole:

@@ -15,6 +15,8 @@ from reconcile.core.states import Concern, State, Step
 def reconsider(stage: Situation, decision: Decision) -> Decision:
     undoing = stage.undoing
     assert undoing is not None
+    if stage.facts.children:
+        return decision  # Each child is abandoned too, and answers for itself.
     if decision.concern == Concern.REVERSED and not undoing.was_sent:
         decision = Decision(State.CANCELLED)  # The provider has done what an undo would.
     if undoing.may_stay:

@@ -96,6 +96,8 @@ class EvidenceFacts(Effects):
     turned_away: bool = False  # An attempt reached the provider, which answered that it did nothing.
     unnamed_try: bool = False  # A report with no id may speak of any of several tries under this key.
     rounds_replaced: int = 0  # Later work on its subject began after its operation had failed.
+    children: str = ""  # A `Children`, once the stage has started them.
+    holds_children: bool = False  # They are abandoned, and wait for later stages to be undone first.
     later_work: list[int] = field(default_factory=list)  # Erased operations on the same subject, by id.
     own_keys: list[str] = field(default_factory=list)  # Digests of idempotency keys that the stage chose.
     sighted: bool = False  # The provider mentioned the effect, with a status that could not be read.

@@ -9,7 +9,10 @@ from dataclasses import dataclass, replace
 from reconcile.core import watched
 from reconcile.core.effects import DISPUTED, DONE
 from reconcile.core.situation import Situation
-from reconcile.core.states import Concern, State, Step
+from reconcile.core.states import Children, Concern, State, Step
+
+# Children tell their parent when they end. Counting them again only guards against an older release.
+COUNT_AGAIN_AFTER: dict[str, float] = {Children.OPEN: 6 * 3600, Children.UNREAD: 5}
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +21,17 @@ class Decision:
     concern: str = ""
     step: str = ""
     due: float = 0  # When to take the step. With no step, when to decide again.
+
+
+def children_not_done(stage: Situation) -> Decision | None:
+    """It has started children, and they are not all done. A child that needs a person has its own case."""
+    children = stage.facts.children
+    if children in ("", Children.DONE):
+        return None
+    if children in COUNT_AGAIN_AFTER:
+        return Decision(State.ACCEPTED, due=stage.now + COUNT_AGAIN_AFTER[children])
+    half_done = stage.others_stand and not stage.undoing
+    return Decision(State.CANCELLED, Concern.HALF_DONE if half_done else "")
 
 
 def mismatched(stage: Situation) -> Decision | None:
@@ -163,6 +177,7 @@ def ready(stage: Situation) -> Decision:
 
 
 RULES: list[Callable[[Situation], Decision | None]] = [
+    children_not_done,
     mismatched,
     done,
     disputed,

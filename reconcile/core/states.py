@@ -28,6 +28,17 @@ class Status(StrEnum):
     UNDONE = "undone"  # It was abandoned, and nothing is left to undo.
 
 
+class Children(StrEnum):
+    """How the children that a stage started stand, taken together."""
+
+    OPEN = "open"
+    DONE = "done"
+    STOPPED = "stopped"  # All have ended, and some will never be done. None has had an effect that stands.
+    PARTIAL = "partial"  # The same, but some have.
+    UNDONE = "undone"  # The parent was abandoned, and all are undone.
+    UNREAD = "unread"  # They seem undone, but there is news of one that has not been read.
+
+
 class Concern(StrEnum):
     """Why a stage needs a person. It becomes the reason of a case, as listed in `cases/reasons.py`."""
 

@@ -14,6 +14,7 @@ class Cause(StrEnum):
     TIME = "time"  # It may go with any other cause.
     CANCEL = "cancel"
     EARLIER_STAGE = "earlier_stage"
+    CHILDREN = "children"
     TAKEOVER = "takeover"  # Work was adopted, or the database was restored.
     WITHDRAWAL = "withdrawal"
 
@@ -68,6 +69,8 @@ TRANSITIONS: dict[Cause, set[tuple[State, State]]] = {
         | _moves("waiting", "failed")
         | _moves("failed", "waiting")
     ),
+    # Children end, and one that had ended may be put in doubt or redone.
+    Cause.CHILDREN: _moves("accepted done cancelled", "accepted done cancelled"),
     Cause.TAKEOVER: _moves(f"{_UNSENT} {_NO_EFFECT}", "unknown"),
     # It goes back to wherever the rest of its evidence puts it.
     Cause.WITHDRAWAL: set(product(State, State)),

@@ -37,7 +37,8 @@ FORGET_RUN = """DELETE FROM reconcile_run WHERE id = :id
     RETURNING {unsynced}"""
 
 UNPAUSED = """AND NOT (s.step = 'send' AND (o.name IN :paused_operations
-    OR o.name || '/' || o.batch IN :paused_batches OR o.id IN :paused_records))"""
+    OR o.name || '/' || o.batch IN :paused_batches OR o.id IN :paused_records
+    OR coalesce(o.parent_id, 0) IN :paused_records))"""
 
 _JOINED = "reconcile_stage s JOIN reconcile_operation o ON o.id = s.operation_id"
 # A stage whose handler this release lacks, or that a later release has written, is left for that release.

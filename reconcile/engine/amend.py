@@ -31,6 +31,8 @@ def is_behind(stage: Stage, time: float) -> bool:
     """It could have the corrected input, and a plain redo would send the earlier one."""
     if stage.facts.amendments >= stage.operation.times_amended or stage.state not in REDOABLE:
         return False
+    if stage.is_undo:
+        return False
     assert stage.definition is not None
     situation = Situation(stage.facts, stage.definition.policy, stage.reference, time)
     return proofs.assess(situation).shows_no_effect

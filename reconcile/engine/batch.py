@@ -22,7 +22,7 @@ from reconcile.core.states import REDOABLE, SETTLED_STATUSES, Concern, Risk, Sou
 from reconcile.core.transitions import Cause, allows
 from reconcile.db import bulk, clock, django_internals, queries, transactions
 from reconcile.db.base import Opening
-from reconcile.engine import listeners, on_change, undos
+from reconcile.engine import family, listeners, on_change, undos, wake
 from reconcile.engine.listeners import StageChange
 from reconcile.engine.scheduling import schedule
 from reconcile.engine.situations import situation_of, undo_row
@@ -63,7 +63,21 @@ def locked_batch(*, worker: bool = False, skip_on_change: bool = False) -> Itera
         batch = StageBatch(worker, skip_on_change)
         yield batch
         batch.flush()
+        if batch.children_moved and (missed := tell_parents(batch.children_moved, skip_on_change)):
+            OperationRecord.objects.filter(id__in=missed).update(parent_is_behind=True)
+            wake.sweep()
         transactions.require_intact()
+
+
+def tell_parents(children: list[OperationRecord], skip_on_change: bool = False) -> set[int]:
+    """Returns the ids of the children whose parent another transaction holds. Children never queue for it."""
+    with locked_batch(skip_on_change=skip_on_change) as batch:
+        batch.lock({child.parent_id for child in children if child.parent_id}, wait=False)
+        for parent_id, name in {(child.parent_id, child.parent_stage): None for child in children}:
+            stage = batch.stages_of.get(parent_id or 0, {}).get(name)
+            if stage and stage.facts.children != family.tally(stage):
+                batch.advance(stage)
+    return {child.id for child in children if child.parent_id not in batch.operations}
 
 
 class StageBatch:
@@ -75,6 +89,10 @@ class StageBatch:
         self.attempts: list[bulk.Row] = []
         self.evidence: list[bulk.Row] = []
         self.aliases: list[bulk.Row] = []
+        self.children_moved: list[
+            OperationRecord
+        ] = []  # Their status has changed in a way that parents heed.
+        self.is_a_trial = False  # It only shows what would happen, and is never flushed.
         self.served_lane = ""  # The lane whose worker runs this batch, and so needs no waking.
         self._skip_on_change = skip_on_change
         self._undoing: set[int] = set()
@@ -161,12 +179,16 @@ class StageBatch:
             return
         if stage.state == State.FAILED and not facts.running and cause != Cause.WITHDRAWAL:
             facts.rounds_failed = facts.round + 1
+        if stage.has_children:
+            facts.children = family.tally(stage)
         substance = facts.substance()
         learnt = substance != self._substance[stage.id]
         facts.unwatched = facts.unwatched and not learnt
         situation = self.situation(stage)
         decision = decide(situation)
         causes = [cause, Cause.TIME, *([Cause.CANCEL] if situation.is_unwanted else [])]
+        if facts.children:
+            causes.append(Cause.CHILDREN)
         refused = decision.state != stage.state and not allows(causes, stage.state, decision.state)
         if refused:
             decision = not_allowed(stage, decision)
@@ -211,7 +233,10 @@ class StageBatch:
     def _add_undo(self, stage: Stage) -> Stage:
         undo, siblings = undo_row(stage, self.now), self.stages_of[stage.operation_id]
         undo.position = len(siblings)
-        undo.save()
+        if self.is_a_trial:
+            undo.id = -stage.id
+        else:
+            undo.save()
         # A new dict, because a caller may be going through the old one.
         self.stages[undo.id], self.stages_of[stage.operation_id] = undo, {**siblings, undo.name: undo}
         return undo
@@ -264,8 +289,8 @@ class StageBatch:
         for stage, error in on_change.tell(with_news, self.stages_of, self.time, skip=self._skip_on_change):
             self.evidence_row(stage, EvidenceKind.ON_CHANGE_FAILED, Source.ENGINE, error)
             self._write([stage])
-        if with_news:
-            self._read_again([stage for stage in self.changed_stages() if stage.concern])
+        if with_news and (troubled := [stage for stage in self.changed_stages() if stage.concern]):
+            self._read_again(troubled)
         listeners.announce(changes, settled, self.now, self.served_lane)
         self.changes = {}
 
@@ -296,6 +321,8 @@ class StageBatch:
             else:
                 status = status_of(stage.state for stage in siblings.values())
             if status != record.status:
+                if record.parent_id and (record.settled_at or status in SETTLED_STATUSES):
+                    self.children_moved.append(record)
                 record.status, record.settled_at = status, self.now if status in SETTLED_STATUSES else None
                 changed.append(record)
         writes.update(OperationRecord, changed, ("status", "settled_at"))

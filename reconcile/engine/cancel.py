@@ -1,11 +1,13 @@
 """Cancelling work that is no longer wanted. What is in doubt stays in doubt, and is still looked up."""
 
 from collections.abc import Collection, Iterable
+from itertools import chain
 
 from django.db import transaction
 
 from reconcile.core.states import Source, State
 from reconcile.db import queries
+from reconcile.engine import family
 from reconcile.engine.batch import EvidenceKind, StageBatch, locked_batch
 from reconcile.engine.capacity import pauses
 from reconcile.models import OperationRecord, Stage
@@ -14,32 +16,39 @@ CHUNK = 200
 _NO_EFFECT = (State.WAITING, State.READY, State.FAILED, State.CANCELLED)
 
 
+@transaction.atomic
 def cancel(
     operation_ids: Iterable[int], *, actor: str = "", reason: str = "", stages: Collection[str] = ()
 ) -> int:
     """Cancel the named stages, or all that can be, of each operation. Returns how many were told to stop."""
     with locked_batch() as batch:
         batch.lock(operation_ids)
-        return sum(_cancel(batch, own.values(), stages, actor, reason) for own in batch.stages_of.values())
+        told = [_cancel(batch, own.values(), stages, actor, reason) for own in list(batch.stages_of.values())]
+    for stage in chain(*told):  # After the parent is written, because each chunk of children tells it.
+        if stage.facts.children:
+            for ids in queries.id_chunks(family.children_of(stage), CHUNK):
+                cancel(ids, actor=actor)
+    return sum(map(len, told))
 
 
 def cancellable(stages: Collection[Stage], named: Collection[str] = ()) -> list[Stage]:
     """Those of one operation's stages that cancelling would tell to stop. Makes no query."""
     # Local stages keep our own books. They must still follow an effect that was, or may have been, made.
-    untouched = all(stage.state in _NO_EFFECT for stage in stages if stage.provider)
-    meant = [stage for stage in stages if (stage.name in named if named else stage.provider or untouched)]
+    outward = [stage for stage in stages if stage.provider or (stage.definition and stage.definition.child)]
+    untouched = all(stage.state in _NO_EFFECT for stage in outward)
+    meant = [stage for stage in stages if (stage.name in named if named else stage in outward or untouched)]
     return [stage for stage in meant if stage.state != State.DONE and not stage.facts.cancelled]
 
 
 def _cancel(
     batch: StageBatch, stages: Collection[Stage], named: Collection[str], actor: str, reason: str
-) -> int:
+) -> list[Stage]:
     chosen = cancellable(stages, named)
     source = Source.PERSON if actor else Source.ENGINE
     for stage in chosen:
         batch.edit(stage).cancelled = True
         batch.add_evidence(stage, EvidenceKind.CANCELLED, source, reason, actor=actor[:200])
-    return len(chosen)
+    return chosen
 
 
 def cancel_batch(operation: str, batch: str, *, actor: str = "", reason: str = "") -> None:

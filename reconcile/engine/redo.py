@@ -161,10 +161,9 @@ def stop_polling(stage_ids: Iterable[int]) -> None:
 def doubt_restored(batch: StageBatch, stage: Stage, since: float) -> None:
     """The stage may have been sent at any time from `since` until now, and the database have forgotten.
 
-    It is unknown until found, proven absent, or safe to send again under its key. A local stage was
-    restored along with its effect, so is in no doubt.
+    It is unknown until found, proven absent, or safe to send again under its key.
     """
-    if not stage.provider or stage.state == State.DONE or stage.definition is None:
+    if not stage.may_outlast_a_restore or stage.state == State.DONE or stage.definition is None:
         return
     facts = batch.edit(stage)
     batch.drop_grant(stage, _("A restore may have forgotten a send, so the approval is void."))

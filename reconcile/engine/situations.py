@@ -38,7 +38,8 @@ def situation_of(stage: Stage, siblings: dict[str, Stage], time: float) -> Situa
         capped=stage.operation.erased_at is not None or calls <= 0,
         has_spare_calls=definition is not None and calls > definition.operation.max_calls / 2,
         is_settling=stage.state in (State.ACCEPTED, State.UNKNOWN) and stage.concern in ("", *OF_OUR_SET_UP),
-        others_stand=stage.facts.cancelled and any(other.has_had_effect for other in siblings.values()),
+        others_stand=bool(stage.facts.cancelled or stage.facts.children)
+        and any(other.has_had_effect for other in siblings.values()),
         safe_to_repeat=stage.operation.is_safe_to_repeat,
     )
 

@@ -71,6 +71,7 @@ def start_many(
     lane: str,
     batch: str,
     run_at: datetime | None = None,
+    parent: bulk.Row | None = None,
 ) -> int:
     """Starts every item, or none if one is refused. Returns how many were new."""
     limit = conf.options().max_batch
@@ -85,7 +86,7 @@ def start_many(
             seen += len(chunk)
             if seen > limit:
                 raise too_many
-            new += len(_insert(definition, chunk, lane, batch, waking=not new)[1])
+            new += len(_insert(definition, chunk, lane, batch, waking=not new, parent=parent)[1])
     return new
 
 
@@ -99,7 +100,12 @@ def _request_from(item: Mapping[str, Any], number: int, shared: dict[str, Any]) 
 
 
 def _insert(
-    definition: OperationDefinition, requests: list[Request], lane: str, batch: str, waking: bool = True
+    definition: OperationDefinition,
+    requests: list[Request],
+    lane: str,
+    batch: str,
+    waking: bool = True,
+    parent: bulk.Row | None = None,
 ) -> tuple[list[bulk.Row], dict[str, int]]:
     if not definition.stages:
         raise DefinitionError(
@@ -108,7 +114,12 @@ def _insert(
     if lane not in WORKER_LANES:
         raise InvalidInput(f'The lane is "interactive" or "bulk", not {lane!r}.')
     time = clock.time_now()
-    shared = {"lane": lane, "batch": checked_text(batch, "batch"), "trace": tracing.current()}
+    shared = {
+        "lane": lane,
+        "batch": checked_text(batch, "batch"),
+        "trace": tracing.current(),
+        **(parent or {}),
+    }
     wanted = [{**_operation_row(definition, request, time), **shared} for request in requests]
     made = bulk.insert_new(OperationRecord, wanted, "identity")
 
@@ -173,13 +184,15 @@ def _stage_rows(
 ) -> list[bulk.Row]:
     if not isinstance(references, Mapping) or references.keys() - definition.stages.keys():
         raise InvalidInput(f"references must be a dict whose keys are among: {', '.join(definition.stages)}.")
+    fence = registry.FENCE if "parent_id" in row else ""
     return [
         {
             "operation_id": operation_id,
             "name": name,
             "position": position,
             "after": " ".join(stage.after),
-            "handler": registry.handler_name(definition.name, definition.version, name, stage.provider_name),
+            "handler": registry.handler_name(definition.name, definition.version, name, stage.provider_name)
+            + fence,
             "provider": stage.provider_name,
             "account": stage.provider.account if stage.provider else "",
             "tenant": row["tenant"],

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from reconcile.core import states
 from reconcile.core.definitions.stages import UNDO
 from reconcile.core.situation import Undoing
-from reconcile.core.states import OF_OUR_SET_UP, Concern, State, Status
+from reconcile.core.states import OF_OUR_SET_UP, Children, Concern, State, Status
 from reconcile.models import Stage
 
 Siblings = dict[str, Stage]  # All the stages of one operation, by name.
@@ -25,11 +25,14 @@ def undo_of(stage: Stage, siblings: Siblings) -> Stage | None:
 
 def undoing(stage: Stage, siblings: Siblings) -> Undoing:
     undo = undo_of(stage, siblings)
-    return Undoing(_has_undo(stage), _may_stay(stage), was_sent=bool(undo and undo.facts.sends))
+    return Undoing(has_undo(stage), _may_stay(stage), was_sent=bool(undo and undo.facts.sends))
 
 
-def _has_undo(stage: Stage) -> bool:
-    return stage.definition is not None and stage.definition.undo_stage is not None
+def has_undo(stage: Stage) -> bool:
+    definition = stage.definition
+    if definition and definition.child:  # With no children here, a person has ruled that other code did it.
+        return bool(stage.facts.children)
+    return definition is not None and definition.undo_stage is not None
 
 
 def _may_stay(stage: Stage) -> bool:
@@ -38,22 +41,33 @@ def _may_stay(stage: Stage) -> bool:
 
 def is_due(stage: Stage, siblings: Siblings) -> bool:
     """Whether its undo may be sent now."""
-    is_sure = stage.state == State.DONE and _is_quiet(stage) and _doubt(stage) in ("", Concern.NOT_UNDONE)
-    return is_sure and _has_undo(stage) and not any(in_the_way(stage, siblings))
+    if stage.facts.children:
+        is_needed = stage.facts.holds_children
+    else:
+        is_sure = _is_quiet(stage) and _doubt(stage) in ("", Concern.NOT_UNDONE)
+        is_needed = stage.state == State.DONE and is_sure
+    return is_needed and has_undo(stage) and not must_wait(stage, siblings)
+
+
+def must_wait(stage: Stage, siblings: Siblings) -> bool:
+    return stage.operation.undo_waits or any(in_the_way(stage, siblings))
 
 
 def is_called_off(stage: Stage, siblings: Siblings) -> bool:
     """Whether only news or a ruling could make its undo due."""
-    if stage.state in (State.CANCELLED, State.FAILED):
+    if stage.state in (State.CANCELLED, State.FAILED) and not stage.facts.children:
         return True
-    return any(other.concern == Concern.NOT_UNDONE for other in in_the_way(stage, siblings))
+    return any(
+        other.concern == Concern.NOT_UNDONE or other.facts.children in (Children.STOPPED, Children.PARTIAL)
+        for other in in_the_way(stage, siblings)
+    )
 
 
 def in_the_way(stage: Stage, siblings: Siblings) -> Iterator[Stage]:
     """Stages declared after it go first. One beside it that has no undo must have had no effect."""
     earlier = _ancestors(stage, siblings)
     for other in forward(siblings):
-        comes_first = other.position > stage.position or not (other.name in earlier or _has_undo(other))
+        comes_first = other.position > stage.position or not (other.name in earlier or has_undo(other))
         if other is not stage and comes_first and not is_clear(other, siblings):
             yield other
 
@@ -68,6 +82,8 @@ def _ancestors(stage: Stage, siblings: Siblings) -> set[str]:
 
 def is_clear(stage: Stage, siblings: Siblings) -> bool:
     """Nothing of it that matters stands or is in doubt."""
+    if stage.facts.children:
+        return stage.facts.children == Children.UNDONE
     if _may_stay(stage):
         return True
     if not _is_quiet(stage) or _doubt(stage) not in ("", Concern.REVERSED):

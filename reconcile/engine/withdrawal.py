@@ -95,6 +95,7 @@ def sends_set_free(batch: StageBatch, results: Iterable[Withdrawal]) -> list[Sta
     for result in results:
         if result.changed:
             later = _later_stages(batch, result.stage) if result.state_before != State.DONE else []
+            later += [stage for stage in batch.stages_of[result.stage.operation_id].values() if stage.is_undo]
             freed |= {stage.id: stage for stage in (result.stage, *later) if _would_be_sent(batch, stage)}
     return list(freed.values())
 

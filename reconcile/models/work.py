@@ -13,9 +13,9 @@ from reconcile.core import redaction, registry, watched
 from reconcile.core.amendments import amended
 from reconcile.core.definitions import OperationDefinition, StageDefinition
 from reconcile.core.definitions.names import LONGEST_PATH
-from reconcile.core.facts import FORMAT, Facts
+from reconcile.core.facts import FORMAT, AttemptResult, Facts
 from reconcile.core.identity import MAX_TEXT, checked_text, identity_of
-from reconcile.core.states import State, Status, Step
+from reconcile.core.states import Children, State, Status, Step
 from reconcile.models.base import Table
 
 _SETTLED = Q(settled_at__isnull=False)
@@ -49,6 +49,13 @@ class OperationRecord(Table):
     lane = models.CharField(max_length=12)
     batch = models.CharField(max_length=200, blank=True)
     subject = models.CharField(max_length=200, blank=True)
+    parent = models.ForeignKey(
+        "self", models.PROTECT, null=True, blank=True, related_name="children", db_index=False
+    )
+    parent_stage = models.CharField(max_length=60, blank=True, default="", db_default="")
+    # Its status changed while another transaction held its parent, so the sweep must pass that on.
+    parent_is_behind = models.BooleanField(default=False, db_default=False)
+    undo_waits = models.BooleanField(default=False, db_default=False)  # For its parent's later stages.
     adopted = models.BooleanField(default=False)
     trace = models.CharField(max_length=60, blank=True)
     created_at = models.DateTimeField()
@@ -82,6 +89,12 @@ class OperationRecord(Table):
             ),
             Index(fields=["batch", "id"], condition=~Q(batch=""), name="reconcile_op_batch"),
             Index(fields=["subject"], condition=~Q(subject=""), name="reconcile_op_subject"),
+            Index(
+                fields=["parent", "parent_stage", "status"],
+                condition=Q(parent__isnull=False),
+                name="reconcile_op_children",
+            ),
+            Index(fields=["id"], condition=Q(parent_is_behind=True), name="reconcile_op_behind"),
         ]
 
     def __str__(self) -> str:
@@ -236,6 +249,23 @@ class Stage(Table):
         return self.operation.input_after(self.facts.amendments)
 
     @property
+    def has_children(self) -> bool:
+        """Whether it has started them, though there may have been none to start."""
+        if self.provider or not (self.definition and self.definition.child):
+            return False
+        return any(send.verdict == AttemptResult.EFFECT for send in self.facts.sends)
+
+    @property
+    def may_outlast_a_restore(self) -> bool:
+        """A local stage is restored along with its effect, unless that was to start children.
+
+        Those are looked up when they are started again, which they never are once the work is abandoned.
+        """
+        if self.provider or not self.operation.abandoned_at:
+            return bool(self.provider)
+        return bool(self.definition and self.definition.child) and not self.facts.children
+
+    @property
     def is_undo(self) -> bool:
         return self.operation.abandoned_at is not None and bool(self.facts.undoes)
 
@@ -251,7 +281,7 @@ class Stage(Table):
     def has_had_effect(self) -> bool:
         """Whether its user would notice an effect. A local stage with no amount only keeps our books."""
         if not self.provider and self.amount is None:
-            return False
+            return self.facts.children in (Children.DONE, Children.PARTIAL)
         is_harmless = self.definition is not None and self.definition.replaceable and not self.facts.risks
         left_something = bool(self.facts.mismatched or self.facts.several_writes)
         return self.state == State.DONE or (left_something and not is_harmless)

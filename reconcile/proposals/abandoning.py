@@ -52,13 +52,23 @@ class Part:
 
 
 def parts_of(records: QuerySet[OperationRecord]) -> Iterator[Part]:
-    """In the order of undoing."""
+    """In the order of undoing. A stage that has children is given as their stages."""
     found = Stage.objects.filter(operation__in=records).values_list(
         "position", "operation__name", "name", "handler", "state", "currency"
     )
     rows = sorted(found.annotate(number=Count("id"), moved=Sum(Abs("amount"))), key=lambda row: row[:6])
+    met: set[StageDefinition] = set()
     for _position, operation, name, handler, state, currency, number, moved in reversed(rows):
         definition = registry.handlers.get(handler)
+        if definition and definition.child:
+            children = OperationRecord.objects.filter(
+                parent__in=records, parent_stage=name, abandoned_at=None
+            )
+            if definition not in met and children.exists():
+                met.add(definition)
+                yield from parts_of(children)
+            if definition in met:
+                continue
         yield Part(definition, f"{operation} / {name}", state, number, int(moved or 0), currency)
 
 
@@ -130,18 +140,18 @@ def sentences(parts: list[Part]) -> list[str]:
         if part.currency:
             what += f" ({money.format_money(part.amount, part.currency, get_language() or 'en')})"
         said.append(_sentence(part) % {"what": what})
-    return [*said, _("They are undone in this order. From then on nothing else can be sent or redone.")]
+    return [*said, _("They will be undone in this order. From then on nothing else can be sent or redone.")]
 
 
 def _sentence(part: Part) -> str:
     if part.state not in (State.DONE, *_UNDER_WAY):
-        return _("%(what)s is stopped.")
+        return _("%(what)s will be stopped.")
     if not part.may_stand:
         return _("%(what)s may stay as it is.")
     if part.is_final:
         return _("%(what)s cannot be undone, so nothing before it is. It gets a case.")
     if part.state == State.DONE:
-        return _("%(what)s is undone.")
+        return _("%(what)s will be undone.")
     if part.has_undo:
-        return _("%(what)s is settled first, and is undone if it happened.")
-    return _("%(what)s is settled first. If it happened, it cannot be undone, and nothing before it is.")
+        return _("%(what)s will be settled first, and undone if it happened.")
+    return _("%(what)s will be settled first. If it happened, neither it nor anything before it is undone.")

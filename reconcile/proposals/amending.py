@@ -41,6 +41,8 @@ def why_not_amend(user: User, record: OperationRecord) -> Refusal:
         return why
     if not (record.definition and record.definition.amendable):
         return wording.refusal("not_amendable")
+    if record.abandoned_at:
+        return wording.refusal("abandoned")
     stages = stages_of(record)
     if triage.in_a_proposal([stage.id for stage in stages]):
         return wording.refusal("in_proposal")
@@ -71,6 +73,8 @@ def assess(stages: list[Stage]) -> tuple[dict[Stage, Assessment], list[Exclusion
 def _obstacle(stage: Stage, assessor: redo.Assessor) -> str:
     if stage.definition is None or stage.state == State.DONE:
         return "is_done" if stage.definition else "unreadable"
+    if stage.operation.abandoned_at:  # An undo keeps the input of what it undoes.
+        return "abandoned"
     if stage.facts.cancelled or stage.state == State.CANCELLED:
         return "cancelled"
     if stage.state in REDOABLE and (code := redo.redo_obstacle(stage, assessor.time)):

@@ -29,6 +29,7 @@ def obstacle(stage: Stage, siblings: dict[str, Stage], params: dict[str, Any], t
     obstacles = {
         "unreadable": stage.definition is None,
         "erased": stage.operation.erased_at is not None,
+        "has_children": bool(facts.children),
         "in_flight": facts.running is not None,
         "already_granted": facts.grant is not None,
         "not_started": stage.state in (State.WAITING, State.READY),

@@ -80,6 +80,7 @@ def _state(code: str) -> str:
 def trial_batch(stage_ids: Iterable[int]) -> StageBatch:
     """A batch that holds no lock, and must not be flushed."""
     batch = StageBatch(worker=False, skip_on_change=True)
+    batch.is_a_trial = True
     operations = Stage.objects.filter(id__in=list(stage_ids)).values("operation_id")
     batch.hold(OperationRecord.objects.filter(id__in=operations))
     return batch

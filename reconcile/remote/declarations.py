@@ -9,9 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from reconcile.core import registry
+from reconcile.core.calls import Call
 from reconcile.core.definitions import Provider, StageDefinition
+from reconcile.core.identity import field_of
+from reconcile.core.reasons import _
 from reconcile.errors import DefinitionError
 from reconcile.operation import Operation
+from reconcile.outcomes import Rejected
 from reconcile.remote.callbacks import POLL, Callbacks
 
 
@@ -32,7 +36,11 @@ def load(path: Path) -> list[Operation]:
                 providers[name] = Provider(name, **schema.ProviderTable.read(table))
         if not top.get("operations"):
             raise DefinitionError("declares no operation. Add an [operations.NAME] table.")
-        return [_operation(name, table, providers) for name, table in top["operations"].items()]
+        declared = {name: _operation(name, table) for name, table in top["operations"].items()}
+        operations = {name: operation for name, (operation, _tables, _secret) in declared.items()}
+        for operation, tables, secret_env in declared.values():
+            _stages(operation, tables, providers, operations, secret_env)
+        return list(operations.values())
 
 
 @contextmanager
@@ -54,17 +62,30 @@ def _parse(path: Path) -> dict[str, Any]:
         raise DefinitionError(f"is not valid TOML: {error}.") from None
 
 
-def _operation(name: str, table: Any, providers: dict[str, Provider]) -> Operation:
+def _operation(name: str, table: Any) -> tuple[Operation, dict[str, Any], str]:
+    """Returns it with the tables of its stages, and its `secret_env`."""
     from reconcile.remote import schema
 
     with _at(f"[operations.{name}]"):
         settings = schema.OperationTable.read(table)
         tables, secret_env = settings.pop("stages"), settings.pop("secret_env", "")
-        operation = Operation(name, **settings)
-    stages = {}
+        return Operation(name, **settings), tables, secret_env
+
+
+def _stages(
+    operation: Operation,
+    tables: dict[str, Any],
+    providers: dict[str, Provider],
+    operations: dict[str, Operation],
+    secret_env: str,
+) -> None:
+    from reconcile.remote import schema
+
+    name, stages = operation.name, {}
     for stage in tables:
         with _at(f"[operations.{name}.stages.{stage}]"):
-            stages[stage] = schema.StageTable.read(tables[stage])
+            has_children = isinstance(tables[stage], dict) and "children" in tables[stage]
+            stages[stage] = (schema.ChildrenTable if has_children else schema.StageTable).read(tables[stage])
             if undeclared := set(stages[stage].get("after", ())) - tables.keys():
                 raise DefinitionError(f"after names {min(undeclared)!r}, which is not a stage of {name!r}.")
     try:  # Tools that rewrite TOML may sort its tables, so each stage is put after those that it waits for.
@@ -75,6 +96,9 @@ def _operation(name: str, table: Any, providers: dict[str, Provider]) -> Operati
         raise DefinitionError(f"[operations.{name}] has stages that wait for each other: {cycle}.") from None
     for stage in order:
         with _at(f"[operations.{name}.stages.{stage}]"):
+            if "children" in stages[stage]:
+                _children(operation, stage, stages[stage], operations)
+                continue
             undo, provider = stages[stage].pop("undo", None), stages[stage]["provider"]
             made = _stage(
                 operation, partial(operation.stage, name=stage), stages[stage], providers, secret_env
@@ -83,7 +107,24 @@ def _operation(name: str, table: Any, providers: dict[str, Provider]) -> Operati
             with _at(f"[operations.{name}.stages.{stage}.undo]"):
                 settings = {"provider": provider, **schema.UndoTable.read(undo)}
                 _stage(operation, made.undo, settings, providers, secret_env)
-    return operation
+
+
+def _children(
+    operation: Operation, name: str, settings: dict[str, Any], others: dict[str, Operation]
+) -> None:
+    child, path = settings.pop("children"), settings.pop("each")
+    if child not in others:
+        raise DefinitionError(f"children is {child!r}, and this file has no [operations.{child}] table.")
+    if path.partition(".")[0] not in ("input", "results"):
+        raise DefinitionError('each must begin with "input" or "results".')
+
+    def listed(call: Call) -> Any:
+        inputs = field_of({"input": call.input, "results": call.results}, path)
+        if not isinstance(inputs, list):
+            return Rejected(_("There is no list at %(path)s.", path=path))
+        return [{"key": f"{call.key}/{name}/{n}", "input": each} for n, each in enumerate(inputs)]
+
+    operation.children(others[child], name=name, **settings)(listed)
 
 
 def _stage(

@@ -164,6 +164,17 @@ class StageTable(Table):
     settles_within: Duration | None = None
 
 
+class ChildrenTable(Table):
+    children: str = Field(description="the name of one of this file's operations")
+    each: str = Field(
+        description='where the list of inputs is, such as "input.parcels" or "results.pack.parcels"'
+    )
+    after: OneOrMore[str] | None = None
+    description: str | None = None
+    limit: int | None = None
+    deadline: Duration | None = None
+
+
 class UndoTable(Table):
     lookup: OrFalse[Route] = Field(description=StageTable.model_fields["lookup"].description)
     provider: str | None = None

@@ -23,7 +23,10 @@ def finished() -> QuerySet[OperationRecord]:
     """Settled, with nothing scheduled, and in no open case or proposal."""
     stages = Stage.objects.filter(operation=OuterRef("pk"))
     scheduled = stages.exclude(due_at=None, leased_until=None, review_at=None)
-    return OperationRecord.objects.filter(~Exists(scheduled), ~cases.held(), settled_at__isnull=False)
+    # An open parent may yet be abandoned, and its children are undone with their input.
+    open_parent = OperationRecord.objects.filter(id=OuterRef("parent_id"), settled_at=None)
+    settled = OperationRecord.objects.filter(settled_at__isnull=False)
+    return settled.filter(~Exists(scheduled), ~cases.held(), ~Exists(open_parent))
 
 
 def erase(candidates: QuerySet[OperationRecord], ids: Iterable[int], *, keys: bool = False) -> int:

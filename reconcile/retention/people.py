@@ -17,6 +17,7 @@ from reconcile.cases import routing
 from reconcile.core.amendments import Amendment, amended
 from reconcile.core.identity import checked_text, field_of
 from reconcile.db import clock
+from reconcile.engine import family
 from reconcile.errors import InvalidInput, Refused
 from reconcile.models import OperationRecord
 from reconcile.models.access import AuditEntry, Profile
@@ -80,9 +81,20 @@ def _holds(value: Any, wanted: str) -> bool:
     return (value if isinstance(value, str) else json.dumps(value)).strip().casefold() == wanted
 
 
+def _with_children(ids: Iterator[int]) -> Iterator[int]:
+    """Children hold copies of their parent's input, and their keys are made from its key."""
+    met: set[int] = set()
+    while chunk := list(islice(ids, erasure.BATCH)):
+        yield from (pk for pk in chunk if pk not in met)
+        for records in family.generations(OperationRecord.objects.filter(parent_id__in=chunk)):
+            children = set(records.values_list("id", flat=True)) - met
+            met |= children
+            yield from sorted(children.difference(chunk))
+
+
 def erase_operations(ids: Iterable[int], actor: str, *, dry_run: bool = False, keys: bool = True) -> Erased:
     """Open work is left whole, because it cannot be settled without its input."""
-    result, remaining = Erased(), iter(ids)
+    result, remaining = Erased(), _with_children(iter(ids))
     records = OperationRecord.objects
     erased = records.filter(key="") if keys else records.exclude(erased_at=None)
     while chunk := list(islice(remaining, erasure.BATCH)):

@@ -3,8 +3,10 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import reduce
+from operator import or_
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from reconcile.core import registry
 from reconcile.db import clock
@@ -30,7 +32,7 @@ class Clock:
     def settle(self, within: float = DAY, *, only: OperationRecord | None = None) -> None:
         """Run all work and the sweep in this thread, skipping the waits, for up to `within` seconds."""
         end = self.time() + within
-        stages = Stage.objects.filter(operation=only) if only else Stage.objects.all()
+        stages = _stages_of_family(only) if only else Stage.objects.all()
         pause = first_pause = max(1, within / 200)
         learnt_nothing = False
         while True:
@@ -57,6 +59,12 @@ class Clock:
             before, taken = set(progress), _take_due_steps(stages)
             learnt_nothing = bool(taken) and before == set(progress.all())
             pause = first_pause if taken else pause
+
+
+def _stages_of_family(record: OperationRecord) -> QuerySet[Stage]:
+    generations = len(record.definition.descendants) if record.definition else 0
+    paths = [{"operation" + "__parent" * depth: record} for depth in range(generations + 1)]
+    return Stage.objects.filter(reduce(or_, (Q(**path) for path in paths)))
 
 
 def _take_due_steps(stages: QuerySet[Stage]) -> int:

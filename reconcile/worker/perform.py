@@ -13,7 +13,7 @@ from reconcile.core.reasons import _, not_sent, ran_past
 from reconcile.core.redaction import describe_error
 from reconcile.core.states import Step
 from reconcile.db import clock, transactions
-from reconcile.engine import after_commit, results, unended_sends
+from reconcile.engine import abandon, after_commit, children, results, unended_sends
 from reconcile.engine.batch import locked_batch
 from reconcile.engine.interpret import Observed, interpret
 from reconcile.engine.steps import ClaimedStep, StepResult
@@ -196,7 +196,12 @@ def _repeatable(claimed: ClaimedStep) -> StepResult:
 
 
 def _run_local(claimed: ClaimedStep) -> Outcome:
-    outcome = claimed.definition.send(claimed.call)
+    definition = claimed.definition
+    if definition.child:
+        return children.start_all(definition, claimed.call)
+    if definition.undoes and definition.undoes.child:
+        abandon.release_children(claimed.call.operation_id, definition.undoes.name)
+    outcome = definition.send(claimed.call)
     if not isinstance(outcome, Done | Rejected | Retry | Mismatch | None):
         raise ReconcileError(
             f"A local stage returns Done, Rejected, Retry or None, not {type(outcome).__name__}."

@@ -26,7 +26,7 @@ from tests.support import stage_of
         ("ready", "done", {Cause.EVIDENCE}),
         ("done", "failed", {Cause.EVIDENCE, Cause.RULING}),
         ("done", "ready", {Cause.EVIDENCE}),
-        ("accepted", "cancelled", {Cause.EVIDENCE, Cause.RULING}),
+        ("accepted", "cancelled", {Cause.EVIDENCE, Cause.RULING, Cause.CHILDREN}),
         ("failed", "ready", set()),
     ],
 )
@@ -34,8 +34,8 @@ def test_only_these_causes_make_the_change(before, after, causes):
     assert {cause for cause in Cause if allows([cause], before, after)} == {*causes, Cause.WITHDRAWAL}
 
 
-def test_only_evidence_a_ruling_or_their_withdrawal_makes_or_unmakes_done():
-    others = set(Cause) - {Cause.EVIDENCE, Cause.RULING, Cause.WITHDRAWAL}
+def test_only_evidence_a_ruling_their_withdrawal_or_children_make_or_unmake_done():
+    others = set(Cause) - {Cause.EVIDENCE, Cause.RULING, Cause.WITHDRAWAL, Cause.CHILDREN}
     assert not any(allows(others, state, "done") or allows(others, "done", state) for state in State)
 
 

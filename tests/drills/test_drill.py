@@ -51,20 +51,22 @@ def test_rev_1_the_shipped_operations_pass_and_nothing_configured_is_touched(
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     report = json.loads(done.stdout)
-    passed = {name: [] for name in ("campaign", "export", "refund")}
+    passed = {name: [] for name in ("campaign", "export", "refund", "shop.fulfilment", "shop.parcel")}
     for result in report["results"]:
         assert result["findings"]
         passed[result["operation"]] += [result["test"]] * (result["status"] == "passed")
     assert passed == {
         "campaign": ["JOB-T1", "JOB-T2", "JOB-T4", "EXT-T1"],
         "export": [],
+        "shop.fulfilment": [],  # Its providers have no address here.
+        "shop.parcel": [],
         "refund": ["JOB-T1", "JOB-T2", "JOB-T4", "EXT-T1", "EXT-T2"],
     }
     unverified = [
         (each["operation"], each["test"]) for each in report["results"] if each["status"] == "unverified"
     ]
     assert unverified == [("export", test) for test in ("JOB-T1", "JOB-T2", "JOB-T4", "JOB-T5", "EXT-T1")]
-    assert (len(report["results"]), report["database"]) == (21, connection.display_name)
+    assert (len(report["results"]), report["database"]) == (35, connection.display_name)
     for account in (mail, payments):  # The provider's own ledger agrees with the count at the proxy.
         assert account.counts()["effects"] > 10 and account.counts()["duplicates"] == 0
     assert not OperationRecord.objects.exists() and not Merchant.objects.exists()

@@ -6,12 +6,14 @@ from django.core.management import call_command
 from reconcile import DefinitionError, Operation, Rejected
 from reconcile.core.states import Source
 from reconcile.db import clock as engine_clock
-from reconcile.engine import claims, evidence, results
+from reconcile.engine import claims, evidence, results, withdrawal
+from reconcile.engine.batch import locked_batch
+from reconcile.engine.situations import derived_reference
 from reconcile.errors import Refused
 from reconcile.models.cases import Case
 from reconcile.models.proposals import Proposal
 from reconcile.outcomes import Done
-from reconcile.proposals import abandoning, approvals, proposing, summary
+from reconcile.proposals import abandoning, approvals, proposing, summary, withdrawals
 from reconcile.providers.events import Event
 from reconcile.remote import declarations
 from reconcile.restores import recovery
@@ -105,6 +107,17 @@ def test_nothing_is_undone_while_a_later_stage_is_in_doubt(shop, started, abando
     assert (len(shop.made("undo_charge")), len(shop.made("ship"))) == (refunds, 1 - refunds)
 
 
+def test_a_refusal_that_no_lookup_bears_out_holds_the_refund_for_a_person(
+    shop, started, abandoned, approved, clock
+):
+    shop.account.script("fail", on="lookup", times=None)
+    record = abandoned(started())
+    assert (shop.ledger(), reasons()) == (SOLD, [("ship", "unknown")])
+    approved([stage_of(record, "ship").id], "record", {"outcome": "absent"}, "The carrier has none.")
+    clock.settle(within=5)
+    assert fresh(record).status == "undone"
+
+
 def test_a_stage_that_is_being_sent_is_undone_once_it_is_done(shop, clock):
     order = Operation("order")
     shop.add(order, "charge", undo=True)
@@ -133,6 +146,22 @@ def test_an_effect_that_turns_up_after_the_undo_is_a_case(started, abandoned):
     assert (fresh(record).user_status, reasons()) == ("partial", [("ship", "not_undone")])
 
 
+def test_a_withdrawal_that_frees_the_refund_pauses_it(shop, started, abandoned, clock):
+    record = started()
+    ship = stage_of(record, "ship")
+    evidence.take(evidence.Report(ship.id, Done(provider_ref="misread"), Source.STATEMENT))
+    abandoned(record)
+    rows = list(ship.evidence.filter(source="statement"))
+    trial = withdrawals.trial_batch([ship.id])
+    freed = withdrawal.sends_set_free(trial, withdrawal.withdraw(trial, rows, "", ""))
+    assert [stage.name for stage in freed] == ["undo_charge"] and "undo_charge" not in record.states()
+    with locked_batch() as batch:
+        batch.lock([record.id])
+        withdrawal.finish(batch, withdrawal.withdraw(batch, rows, "operator", "Misread."), "operator")
+    clock.settle(within=600)
+    assert (record.states()["undo_charge"], shop.ledger()) == ("ready", SOLD)
+
+
 def test_an_undo_that_fails_is_a_case_and_is_redone_though_the_work_expired(
     shop, started, abandoned, approved, clock
 ):
@@ -155,7 +184,11 @@ def test_the_refund_is_of_the_amount_that_was_charged(shop, started, abandoned, 
     record = started()
     shop.fault("reject", "ship")
     approve(proposing.propose_amendment(staff.operator, record, {"amount": 9000}))
+    shop.fault("reject", "undo_charge")
     abandoned(record)
+    with pytest.raises(Refused, match="was abandoned"):
+        proposing.propose_amendment(staff.operator, record, {"amount": 5})
+    approve(proposing.propose(staff.operator, [stage_of(record, "undo_charge").id]))
     assert [effect.amount for effect in shop.made("undo_charge")] == [1000]
 
 
@@ -173,7 +206,7 @@ def test_on_change_may_abandon_and_then_no_case_opens(shop, clock):
 def test_an_undo_that_a_restore_forgot_is_found_and_not_sent_again(shop, started, abandoned):
     record = started()
     backup_at = engine_clock.now() - timedelta(seconds=1)
-    reference = claims.rounds.derived_reference(record.identity, record.input_digest, "undo_charge")
+    reference = derived_reference(record.identity, record.input_digest, "undo_charge")
     shop.account.plant("messages", reference, stage="<undo_charge>", status="delivered")
     recovery.declare("operator")
     record.definition.abandon("k")
@@ -190,7 +223,7 @@ def test_a_person_needs_an_approval_and_sees_what_will_be_undone(shop, started, 
         client.post(url, {"reason": "The buyer rang."})
     proposal = Proposal.objects.get(action="abandon")
     assert (proposal.state, proposal.totals, fresh(record).abandoned_at) == ("pending", {"EUR": 1000}, None)
-    assert "order / charge (€10.00) is undone." in summary.summarise(proposal).sends
+    assert "order / charge (€10.00) will be undone." in summary.summarise(proposal).sends
     assert approve(proposal).state == "done" and fresh(record).status == "undone"
     assert "It has been undone by undo_charge." in client.get(f"/ops/operations/{record.id}/").text
     call_command("reconcile", "erase", "--key", "k", "--yes")

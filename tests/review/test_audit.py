@@ -101,7 +101,8 @@ def test_rev_1_rev_2_six_planted_risks_are_named_on_a_read_only_connection(trans
 def test_the_shipped_operations_have_no_high_risk_and_no_sample_is_made(db, audit):
     report = audit("--fail-on", "high")
     assert not report["failed"] and not Payment.objects.exists()
-    assert [each["name"] for each in report["operations"]] == ["campaign", "export", "refund"]
+    names = [each["name"] for each in report["operations"]]
+    assert names == ["campaign", "export", "refund", "shop.fulfilment", "shop.parcel"]
 
 
 def test_rev_1_a_stage_is_traced_with_its_limits(audit):

@@ -1,4 +1,4 @@
-"""Work that is scheduled, amended or abandoned. These histories have their own seeds, and shift no other."""
+"""Work that is scheduled, amended, abandoned or has children. Its seeds are its own, and shift no other."""
 
 from collections import defaultdict
 from contextlib import suppress
@@ -6,8 +6,11 @@ from functools import partial
 
 from reconcile import Operation
 from reconcile.db import clock
+from reconcile.engine.situations import derived_reference
 from reconcile.errors import Refused
+from reconcile.models import Stage
 from reconcile.proposals import proposing
+from tests.simulation.family import Family
 from tests.simulation.people import TEAM
 from tests.simulation.provider import KINDS, ModelProvider
 from tests.simulation.undoing import Undoing, any_record
@@ -26,17 +29,38 @@ class Flows(Orders):
         self.local, self.adopted, self.keys = set(), set(), ["k"]
         self.run_at = world.clock.now + self.random.choice([0, 0, 0, 0, 20, 300, 5000])
         expires_after = self.random.choice([None] * 7 + [120])
-        self.operation = Operation("work", TEAM, amendable=AMENDABLE, expires_after=expires_after)
+        self.operation = self.parent = Operation(
+            "work", TEAM, amendable=AMENDABLE, expires_after=expires_after
+        )
         self.amending = Amending(world)
-        self.undoing = Undoing(world)
+        self.undoing, self.family = Undoing(world), Family(world)
         self.amends, self.abandons = self.random.choice([(1, 0), (0, 1), (0, 1), (1, 1)])
         shape = self.random.choice(["ab", "ab", "abc", "Lab"] if self.abandons else ["a", "ab", "La"])
+        if self.random.random() < 0.4:
+            shape = self.random.choice(["aP", "aP", "aPb"])
         for index, name in enumerate(shape):
-            beside = self.random.random() < 0.15
-            self._declare_with_undo(name, [] if beside else list(shape[:index][-1:]))
-        trouble = self.random.choice([0.1, 0.3, 0.65])
-        for name, model in world.providers.items():  # The first stage must often succeed, to have an undo.
-            model.trouble = trouble if name in ("a", "undo_a") else self.random.choice([0.3, 0.8])
+            after = list(shape[:index][-1:])
+            if name == "P":
+                self._declare_children(after)
+            else:
+                self._declare_with_undo(
+                    name, [] if "P" not in shape and self.random.random() < 0.15 else after
+                )
+        for name, model in world.providers.items():
+            model.keeps_its_word = self.random.random() < 0.7
+            model.trouble = self.random.choice([0.1, 0.5] if name.startswith("undo_") else [0.1, 0.9, 0.9])
+            if not name.startswith("undo_"):  # Only work that fails is amended, or undone in full.
+                model.favoured = {"refused": 25, "declined": 25, "has it already": 8}
+
+    def _declare_children(self, after):
+        self.operation = child = Operation("part", TEAM, amendable=AMENDABLE)
+        shape = self.random.choice(["x", "x", "xy"])
+        for index, name in enumerate(shape):
+            self._declare_with_undo(name, list(shape[:index]))
+        self.operation, self.family.size = self.parent, self.random.choice([1, 2, 2])
+        self.undoing.declared(
+            self.parent.children(child, name="P", after=after)(self.family.listed), "children"
+        )
 
     def _declare_with_undo(self, name, after):
         kind = self.random.choice(["undo"] * (8 if name == "a" else 3) + ["final"] * 3 + ["may stay"])
@@ -56,10 +80,15 @@ class Flows(Orders):
         self.undoing.repeat_after_a_restore()
 
     def begin(self):
-        if self.abandons and self.random.random() < 0.8:
-            self.world.go_calmly(
-                lambda: any(each.name == "a" and each.state == "done" for each in self.world.stages)
-            )
+        world = self.world
+        if (self.abandons or self.family.size) and self.random.random() < 0.85:
+            world.go_calmly(lambda: any((each.name, each.state) == ("a", "done") for each in world.stages))
+        if self.random.random() < 0.6:
+            world.go_on(self.random.choice([2, 6, 12]))
+            if self.abandons and not (self.amends and self.random.random() < 0.5):
+                world.hurry("abandon", self.undoing.by_the_host)
+            elif self.amends:
+                world.hurry("amend", self.amending.propose)
 
     def twin_of(self, key):
         """Nothing is asked for twice."""
@@ -81,6 +110,24 @@ class Flows(Orders):
         """An undo waits for other stages, and invariant 12 sees that one of those is looked after."""
         return stage.name.startswith("undo_") and not stage.due_at
 
+    def was_lost_with_its_key(self, effect):
+        if not (
+            effect.send.forgotten and any(sent["address"] for sent in self.amending.sent[effect.reference])
+        ):
+            return False
+        model = self.world.providers[effect.stage[1]]
+        stage = Stage.objects.filter(operation__key=effect.stage[0], name=effect.stage[1]).first()
+        if stage is None:
+            return True
+        can_look = model.looks_up and model.promises["lookup_lag"] is not None
+        work = stage.operation.identity, stage.operation.input_digest, stage.name
+        keys = range(stage.facts.key_generation + 1 + can_look)  # A lookup also tries the next.
+        return effect.reference not in [derived_reference(*work, key) for key in keys]
+
+    def has_case_elsewhere(self, key):
+        """A parent and a child answer for each other, and invariants 12 and 13 see that one of them does."""
+        return self.family.size and (key in self.undoing.abandoned or key == "k")
+
     def marked(self, send):
         if send.at < self.run_at:
             self.world.judge.fail(10, f"{send.stage} was sent {self.run_at - send.at:.0f} s before its time.")
@@ -92,6 +139,7 @@ class Flows(Orders):
 
     def check(self):
         self.undoing.check()
+        self.family.check()
         if self.world.clock.now < self.run_at and not self.world.seen["restore"]:
             for stage in self.world.stages:
                 if stage.concern and stage.state in ("ready", "waiting"):
@@ -99,6 +147,7 @@ class Flows(Orders):
 
     def check_at_rest(self):
         self.undoing.check_at_rest()
+        self.family.check_at_rest()
 
 
 class Amending:

@@ -16,7 +16,7 @@ from reconcile.cases import lifecycle
 from reconcile.core import abandoned, proofs, rules
 from reconcile.core.facts import AttemptResult, Facts, PossibleSend
 from reconcile.core.situation import Situation
-from reconcile.engine import abandon, redo, rounds, start, undos
+from reconcile.engine import batch, family, redo, rounds, start, undos
 from reconcile.proposals import execution
 from reconcile.worker.call_guard import CallGuard
 
@@ -133,17 +133,7 @@ GUARDS = [
     _replaced(
         "flows: other input needs no effect", proofs.Assessment, "shows_no_effect", True, _saw("amend")
     ),
-    _replaced("flows: later stages are undone first", undos, "in_the_way", lambda *_: (), _saw("undo")),
-    _replaced(
-        "flows: a refusal is confirmed",
-        abandoned,
-        "refusal_is_unconfirmed",
-        lambda _: False,
-        _saw("has it already"),
-    ),
-    _replaced(
-        "flows: an undo reads stored webhooks", abandon, "check_before_undo", lambda *_: None, _saw("webhook")
-    ),
+    _replaced("flows: later stages are undone first", undos, "in_the_way", lambda *_: (), _saw("abandoned")),
     _replaced(
         "flows: what is not undone has a case",
         abandoned,
@@ -151,6 +141,10 @@ GUARDS = [
         lambda _, decision: decision,
         _saw("abandoned"),
     ),
+    _replaced(
+        "flows: a parent waits for its children", family, "tally", lambda stage: "done", _saw("children")
+    ),
+    _replaced("flows: a child tells its parent", batch, "tell_parents", lambda *_: set(), _saw("children")),
 ]
 
 

@@ -249,7 +249,10 @@ class History:
         for step, action in ((name, propose), ("approve", self.people.approve)):
             self._take(step, action)
             self._interrupt()
-        self._work_goes_on(6, self._interrupt)
+        self.go_on(6)
+
+    def go_on(self, turns):
+        self._work_goes_on(turns, self._interrupt)
 
     def _interrupt(self):
         events = {
@@ -300,7 +303,8 @@ class History:
         """Patrols are the lookups and reviews that go on for as long as a stage has a case."""
         granted, waits = () if patrols else self._granted(), []
         for stage in self.stages:
-            patrolled = not patrols and stage.concern and stage.id not in granted
+            has_children = stage.state == "accepted" and '"children": "open"' in stage.known_extra
+            patrolled = not patrols and (stage.concern or has_children) and stage.id not in granted
             # An approved redo may wait for an earlier stage until its approval expires, which is no patrol.
             polled = patrolled or (self.calm and stage.id in granted and self._is_blocked(stage))
             # A hook that keeps failing is tried for ever, and has a case meanwhile.

@@ -53,6 +53,8 @@ class Judge:
             untrue.add("dedupes_for")
         if self._ruled_out_at(effect, moment) > -inf:
             untrue.add("ruling")
+        if self.world.work.was_lost_with_its_key(effect):
+            untrue.add("restore")
         reported = send.reported_at <= moment
         if "an error finished late" in effect.troubles and not reported:
             untrue.add("lookup_lag")  # Nobody saw the error, so it is a request that landed late.
@@ -152,7 +154,7 @@ class Judge:
     def _resend_is_excused(self, effect, moment):
         """What a restore forgot is sent as new once a lookup or a ruling says that it never happened."""
         wrongly_ruled_out = self.excuses(effect, moment) & {"lookup_lag", "retention", "ruling"}
-        excuses = {"dedupes_for"}
+        excuses = {"dedupes_for", "restore"}
         if effect.send.took_a_refusal_for_a_retry:
             excuses.add("provider_word")
         return excuses & self.untrue(effect, moment) or (effect.send.forgotten and wrongly_ruled_out)
@@ -303,6 +305,8 @@ class Judge:
                 half_done = any(stage.state == "done" and stage.provider for stage in stages)
                 words = f"the user of {effect.stage[0]} is told {told}, and we know that {effect.id} stands."
                 self.fail(8, words, "half-done work" if half_done else self._kind(effect))
+            elif self.world.work.has_case_elsewhere(effect.stage[0]):
+                continue
             elif told not in ("processing", "undone") and not any(self._cases("operation_id", operation_id)):
                 self.fail(8, f"{effect.stage[0]} is half done, and has no case.", "half-done work")
 

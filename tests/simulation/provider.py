@@ -77,6 +77,8 @@ class ModelProvider:
         self.forgotten_early = set()  # References.
         self.key_is_back_at = 0
         self.trouble = 0.65  # The chance that a write meets a fault.
+        self.favoured = {}  # Other weights for some faults.
+        self.keeps_its_word = False  # Whether what it has finished is never reversed.
         self._keys = {}
         world.say(f"provider {name}: {kind} {self.promises}, false: {self.untrue or 'nothing'}")
 
@@ -85,6 +87,7 @@ class ModelProvider:
         world, send = self.world, visit.send
         # A failure that hides an earlier effect is otherwise rare.
         faults = WRITE_FAULTS | ({"declined": 30} if send.round.risk == "may_duplicate" else {})
+        faults |= self.favoured
         fault = world.fault(faults, 0.3 if extra else self.trouble) if fault is None else fault
         world.say(f"  {'an extra' if extra else 'a'} write under {reference[-6:]}: {fault or 'ok'}")
         if fault == "no connection":
@@ -202,6 +205,7 @@ class ModelProvider:
             for effect in self.effects
             if not (effect.extra or effect.replaced)
             and len(effect.words) < MOST_WORDS
+            and not (self.keeps_its_word and effect.status == "done")
             and (effect.stands or takes_failures_back)
         ]
 

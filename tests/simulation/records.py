@@ -84,6 +84,7 @@ class Records:
     def restore(self, backup):
         taken_at, self.rounds, self._attempt, self._evidence = backup
         self.forgotten = {key for key in self.world.work.keys if self.started_at.get(key, inf) > taken_at}
+        self.forgotten |= {key for key, at in self.started_at.items() if at > taken_at}  # Children.
         self.world.delivered.clear()
         self._read_as.clear()
         for send in self.sends.values():

@@ -17,7 +17,8 @@ def any_record(world):
 class Undoing:
     def __init__(self, world):
         self.world, self.sql = world, world.database.sql
-        self.kinds = {}  # By stage, in the order of declaration: "undo", "final" or "may stay".
+        self.kinds = {}  # By stage, in the order of declaration: "undo", "final", "may stay" or "children".
+        self.stages_of = {"work": [], "part": []}
         self.earlier = {}  # By stage: all those that it waits for.
         self.asked = set()  # The keys that the host has abandoned.
         self.abandoned = {}  # By key: when the database first showed it.
@@ -25,6 +26,7 @@ class Undoing:
 
     def declared(self, stage, kind):
         self.kinds[stage.name] = kind
+        self.stages_of[stage.operation.name].append(stage.name)
         self.earlier[stage.name] = {
             *stage.after,
             *(name for each in stage.after for name in self.earlier[each]),
@@ -33,6 +35,8 @@ class Undoing:
 
     def by_the_host(self):
         record = any_record(self.world)
+        if self.world.random.random() < 0.7:
+            record = record.parent or record
         self.asked.add(record.key)
         record.definition.abandon(record.key)
 
@@ -52,12 +56,12 @@ class Undoing:
     def marked(self, send):
         (key, name), judge = send.stage, self.world.judge
         if not name.startswith("undo_"):
-            if key in self.abandoned:
+            if key in self.abandoned or "k" in self.abandoned:
                 judge.fail(12, f"{send.stage} was sent after its work was abandoned.")
             return
         self.world.saw("undo")
         self.undos.append(send)
-        if not self._was_done((key, name.removeprefix("undo_")), inf):
+        if name != "undo_P" and not self._was_done((key, name.removeprefix("undo_")), inf):
             judge.fail(12, f"{send.stage} was sent, and there was nothing to undo.")
 
     def _was_done(self, stage, moment):
@@ -96,9 +100,19 @@ class Undoing:
 
     def _first(self, key, name):
         """The stages that must be clear before this one is undone, by key."""
-        names = list(self.kinds)
+        names = self._stages(key)
         beside = [each for each in names if self.kinds[each] == "final" and each not in self.earlier[name]]
-        return {key: {*names[names.index(name) + 1 :], *beside}}
+        first = self._with_children(key, {*names[names.index(name) + 1 :], *beside})
+        if key != "k" and not self._was_asked_for(key, itself=True):
+            first |= self._first("k", "P")
+        return first
+
+    def _stages(self, key):
+        return self.stages_of["work" if key == "k" else "part"]
+
+    def _with_children(self, key, names):
+        children = self.world.work.family.keys if "P" in names else ()
+        return {key: names, **{child: set(self._stages(child)) for child in children}}
 
     def check(self):
         world, now = self.world, self.world.clock.now
@@ -110,7 +124,10 @@ class Undoing:
                     world.judge.fail(12, f"{key} was abandoned with no approval.")
             if status == "undone":
                 world.saw("undone")
-                for effect in self._left_standing(key, self.kinds, now):
+                family = self._with_children(key, self._stages(key))
+                for effect in [
+                    each for of in family for each in self._left_standing(of, sorted(family[of]), now)
+                ]:
                     if not self._is_yet_to_be_read(effect):
                         world.judge.fail(12, f"{key} is undone, and {effect.id} stands.")
         for send in self.undos:
@@ -127,7 +144,7 @@ class Undoing:
         """A status follows what has been read. Only the sending of an undo waits for what is stored."""
         return self.world.judge.excuses(effect, self.world.clock.now)
 
-    def _was_asked_for(self, key):
+    def _was_asked_for(self, key, itself=False):
         approved = [
             seen.proposal.operation.key
             for seen in self.world.people.seen.values()
@@ -135,7 +152,7 @@ class Undoing:
             and set(seen.approved_by) - {seen.proposer}
             and not seen.withdrawn
         ]
-        return any(key.startswith(each) for each in (*self.asked, *approved))
+        return any(each == key or (each == "k" and not itself) for each in (*self.asked, *approved))
 
     def check_at_rest(self):
         for _, key, status, abandoned_at in self.sql(_OPERATIONS):

@@ -35,6 +35,12 @@ class Work:
     def is_waiting(self, stage):
         """Whether it waits for something other than the stages that its `after` names."""
 
+    def was_lost_with_its_key(self, effect):
+        """Whether a restore forgot an amendment's fresh key, which no lookup could then find."""
+
+    def has_case_elsewhere(self, key):
+        """Whether it may be half done with no case of its own."""
+
     def leaving(self, visit):
         """A request is leaving."""
 

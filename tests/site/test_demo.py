@@ -153,6 +153,53 @@ def test_a_django_q2_task_that_was_killed_in_mid_call_is_triaged_in_a_browser(de
     assert len(ledger(demo, "billing").effects()) == 1
 
 
+def order_of(page, key):
+    """Its row on the demo's page: its status, and the providers' own counts."""
+    page.goto("/demo/")
+    return " ".join(page.get_by_role("row", name=key).locator("td").all_inner_texts()[1:])
+
+
+def propose_and_approve(operator, approver, browser, reason, shown):
+    from playwright.sync_api import expect
+
+    browser.check(operator, schemes=("light",))
+    operator.get_by_label(reason).fill("The buyer rang.")
+    operator.get_by_role("button", name="Submit").click()
+    expect(operator.get_by_role("button", name="Approve")).to_be_disabled()
+    approver.goto(operator.url)
+    expect(approver.get_by_role("region", name="Summary")).to_contain_text(re.compile(shown, re.DOTALL))
+    browser.check(approver, schemes=("light",))
+    approver.get_by_role("button", name="Approve").click()
+
+
+@pytest.mark.long
+def test_in_a_browser_one_order_is_corrected_and_ships_and_another_is_refunded_once(demo, browser):
+    from playwright.sync_api import expect
+
+    operator, approver = sign_in(browser, demo, "operator"), sign_in(browser, demo, "approver", phone=True)
+    operator.get_by_role("link", name="O-1").click()
+    operator.get_by_role("link", name="Open the child").click()
+    operator.get_by_role("link", name="Correct the input").first.click()
+    operator.get_by_label("address.zip").fill("53111")
+    propose_and_approve(operator, approver, browser, "Why is it being corrected?", "ZZ-000.*53111")
+
+    operator.goto("/demo/")
+    operator.get_by_role("link", name="O-2").click()
+    expect(operator.get_by_role("link", name="Open the child")).to_be_visible()
+    browser.check(operator, schemes=("light",))
+    operator.get_by_role("link", name="Abandon and undo").click()
+    undone = r"label will be undone.*charge \(€1,890.00\) will be undone.*reserve will be undone"
+    propose_and_approve(operator, approver, browser, "Why is it no longer wanted?", undone)
+
+    for key, row in {"O-1": "Done 1 1 0", "O-2": "Undone 1 0 1", "O-3": "Done 1 2 0"}.items():
+        wait_for(lambda: order_of(operator, key) == row, f"{key} to be {row}", 180)  # noqa: B023
+    labels = [each["body"] for each in ledger(demo, "carrier").effects() if each["kind"] == "labels"]
+    assert [each["address"]["zip"] for each in labels if each["parcel"] == "O-1/1"] == ["53111"]
+    assert "drop_reply" in {each["fault"] for each in ledger(demo, "cards").requests()}
+    operator.get_by_role("link", name="O-3").click()
+    expect(operator.get_by_role("button", name="Abandon and undo")).to_be_disabled()
+
+
 @pytest.mark.long
 def test_the_merchants_and_administrators_pages_pass_axe(demo, browser):
     merchant = sign_in(browser, demo, "merchant", phone=True)

@@ -31,6 +31,7 @@ class Search(shapes.Paging):
     key: Text | None = None
     batch: Text | None = None
     status: states.Status | None = None
+    parent_id: int | None = Field(None, ge=1, le=SAFE_INTEGER, description="The children of this operation.")
     scheduled: bool = Field(False, description="Only work whose `run_at` has not come.")
     reference: Text | None = Field(None, description="Ours or the provider's, of any stage.")
 
@@ -65,7 +66,10 @@ def start_an_operation(request: HttpRequest, body: shapes.Start) -> Any:
 def list_operations(request: HttpRequest, search: Query[Search]) -> Any:
     """Newest first. Every filter is an exact match. Scope: read."""
     access.throttle_lists(request)
-    given = {"name": search.operation, **search.model_dump(include={"tenant", "key", "batch", "status"})}
+    given = {
+        "name": search.operation,
+        **search.model_dump(include={"tenant", "key", "batch", "status", "parent_id"}),
+    }
     found = access.records(access.token_of(request))
     found = found.filter(**{name: value for name, value in given.items() if value is not None})
     if search.scheduled:

@@ -85,6 +85,7 @@ class Operation(BaseModel):
     run_at: datetime | None = Field(
         description="When it was scheduled for, if that was later than its start."
     )
+    parent_id: int | None = Field(description="The operation that started it as a child.")
     abandoned_at: datetime | None
     settled_at: datetime | None
     stages: dict[str, Stage]

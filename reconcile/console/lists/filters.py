@@ -152,6 +152,7 @@ class OperationFilters(Filters):
     operation = _menu("name", _("Operation"))
     tenant = filters.CharFilter(label=_("Tenant"))
     batch = filters.CharFilter(label=_("Batch"), method="by_batch")
+    parent = Id("parent_id", label=_("Parent"))
 
     def by_batch(self, rows: Rows, name: str, value: str) -> Rows:
         return rows.filter(batch=value).exclude(batch="")  # Repeats the condition of the partial index.

@@ -47,7 +47,7 @@ def asked_for(request: HttpRequest) -> tuple[str, OperationFilters, Any, int]:
     if view != "all":
         records = records.scheduled(clock.now()) if view == "scheduled" else records.filter(status=view)
     filters = OperationFilters(request, records.filter(settled_at=None) if view in UNSETTLED else records)
-    indexed = view in (*UNSETTLED, "scheduled") or "batch" in filters.given
+    indexed = view in (*UNSETTLED, "scheduled") or bool(filters.given.keys() & {"batch", "parent"})
     return view, filters, *paging.window(request, filters.rows, indexed)
 
 

@@ -7,7 +7,7 @@ from django.utils.translation import gettext, ngettext_lazy, pgettext
 
 from reconcile.console.wording import terms
 from reconcile.console.wording.stage_summary import condition, listed
-from reconcile.core.states import Concern, State
+from reconcile.core.states import Children, Concern, State
 from reconcile.models import Stage
 
 _UNDER_WAY = ngettext_lazy("%(names)s is under way", "%(names)s are under way", "n")
@@ -37,6 +37,7 @@ _CLAUSES = {
     "contradiction": ngettext_lazy(
         "%(names)s has conflicting evidence", "%(names)s have conflicting evidence", "n"
     ),
+    "undone": ngettext_lazy("%(names)s has been undone", "%(names)s have been undone", "n"),
     "cancelled": ngettext_lazy("%(names)s was cancelled", "%(names)s were cancelled", "n"),
 }
 
@@ -44,10 +45,16 @@ _CLAUSES = {
 def of(stages: Iterable[Stage]) -> str:
     """Such as "file is done; notify has an unknown outcome.", with the stages' names marked up."""
     names: dict[str, list[str]] = {}
+    stages = list(stages)
+    undone = {stage.facts.undoes for stage in stages if stage.is_undo and condition(stage) == State.DONE}
     for stage in stages:
         if stage.operation.is_watched:  # Its one stage is the job itself.
             return _of_job(stage)
         kind = condition(stage) if condition(stage) in _CLAUSES else stage.state
+        if stage.is_undo and stage.facts.undoes in undone:
+            continue
+        if (kind == State.DONE and stage.name in undone) or stage.facts.children == Children.UNDONE:
+            kind = "undone"
         names.setdefault(kind, []).append(stage.name)
     clauses = [_clause(kind, alike) for kind, alike in names.items()]
     marked = (format_html("<strong>{}</strong>", name) for alike in names.values() for name in alike)

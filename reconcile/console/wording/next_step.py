@@ -24,7 +24,7 @@ from reconcile.engine import amend, redo
 from reconcile.models import OperationRecord, Stage
 from reconcile.models.cases import Case, Incident
 from reconcile.models.proposals import Item, Proposal
-from reconcile.proposals import amending, grounds, items, preview
+from reconcile.proposals import abandoning, amending, grounds, items, preview
 
 LEAD_TO_A_REDO = ("redo", "exhausted", "mismatch", "job_failed")
 LEAD_TO_A_RECORD = ("ask_provider", "contradiction")
@@ -77,6 +77,9 @@ def _of_proposals(proposals: Sequence[Proposal]) -> Step | None:
         href = url("proposal", proposal.id)
         if proposal.state == Proposal.State.PENDING:
             text = _("Proposed by %s. Nothing is sent until it is approved.") % proposal.proposer_name
+            if proposal.action == abandoning.ACTION:
+                text = _("%s proposed to abandon it. The work goes on until that is approved.")
+                text %= proposal.proposer_name
             return Step(_("Waiting for approval"), text, _("Open the proposal"), href)
         if proposal.state == Proposal.State.RUNNING:
             return Step(_("The approved repair is running"), "", _("See its progress"), href)
@@ -97,6 +100,8 @@ def of_operation(
         return step
     if asking:
         return replace(_of_case(*asking[0]), stage_ids=[asking[0][1].stage_id])
+    if any(card.story.stage.facts.children for card in cards) and (step := _of_children(record)):
+        return step
     if record.run_at and record.is_scheduled(now):
         text = _("Nothing is sent before %s. Until then it can be cancelled.") % times.exact(record.run_at)
         return Step(_("Scheduled"), text, calm=True)
@@ -135,6 +140,17 @@ def _of_redo(user: User, safe: list[Item]) -> Step:
         why=permissions.why_not(user, "propose"),
         stage_ids=[item.stage_id for item in safe],
         rests_on=grounds.sentences(safe),
+    )
+
+
+def _of_children(record: OperationRecord) -> Step | None:
+    cases = Case.objects.open().filter(operation__parent=record).exclude(next_action=NextAction.WAIT)
+    case = cases.select_related("operation").order_by("deadline", "id").first()
+    if case is None:
+        return None
+    title, href = _("Next: check %s") % case.operation, url("operation", case.operation_id)
+    return Step(
+        title, _("A child needs a person: %s.") % wording.reason(case.reason), _("Open the child"), href
     )
 
 

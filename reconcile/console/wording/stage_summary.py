@@ -16,8 +16,7 @@ from reconcile.console.wording.masking import Mask, printable
 from reconcile.core.facts import AttemptResult
 from reconcile.core.states import SETTLED, Concern, Lane, Source, State, Step
 from reconcile.db import clock
-from reconcile.engine import withdrawal
-from reconcile.engine import undos
+from reconcile.engine import undos, withdrawal
 from reconcile.engine.capacity.pauses import Pauses
 from reconcile.models import Evidence, Gate, Stage
 from reconcile.money import format_money, is_currency
@@ -62,8 +61,8 @@ def tell(
     now: datetime,
 ) -> Story:
     """`evidence` is the stage's own, newest first."""
-    entry = decisive(stage, evidence)
-    unshown = _("See the older history.") if stage.facts.sends[1:] else ""
+    entry = None if stage.facts.children else decisive(stage, evidence)  # Theirs is what counts.
+    unshown = _("See the older history.") if stage.facts.sends[1:] and not stage.facts.children else ""
     how = sentence(entry, stage) if entry else unshown
     error = stored.translated(stage.last_error, stage.last_error_code, mask)
     return Story(
@@ -91,6 +90,8 @@ def _meaning(stage: Stage) -> str:
         return str(of_a_job)
     if _may_have_run_in_part(stage):
         return _("Its effect does not stand, but the function has run, and may have done part of its work.")
+    if stage.facts.children:
+        return str(terms.CHILDREN_MEANINGS[stage.facts.children])
     if stage.concern == Concern.REJECTED and not stage.provider:
         return str(terms.REFUSED_HERE)
     return str(terms.CONCERN_MEANINGS.get(stage.concern) or terms.STATE_MEANINGS[stage.state])
@@ -146,6 +147,8 @@ def _likely(stage: Stage, evidence: list[Evidence], mask: Mask) -> Iterator[dict
 
 
 def sentence(entry: Evidence, stage: Stage) -> str:
+    if stage.facts.children and entry.kind == "done":
+        return _("It started its children.")
     if entry.source == Source.QUEUE:
         return str(terms.RUN_EVIDENCE.get(entry.kind, entry.kind))
     source = entry.actor if entry.source == Source.PERSON and entry.actor else terms.SOURCES.get(entry.source)
@@ -189,6 +192,8 @@ def _next(
         return _("A worker is making the call. Its result is due"), stage.leased_until
     if stage.step:
         return _scheduled(stage, pauses, gate, now)
+    if stage.facts.children and stage.state == State.ACCEPTED:
+        return _("It waits for its children. One that needs a person has its own case."), None
     if stage.operation.abandoned_at and (waiting := _undo_waits(stage, siblings)):
         return waiting, None
     earlier = waits_for(stage, siblings)
@@ -210,12 +215,16 @@ def _undo_waits(stage: Stage, siblings: dict[str, Stage]) -> str:
     """What becomes of a stage of abandoned work, or of its undo, where that is not plain from its state."""
     done = siblings[stage.facts.undoes or stage.name]
     undo = undos.undo_of(done, siblings)
+    if done.facts.children and not (done.facts.holds_children and undos.must_wait(done, siblings)):
+        return ""
     if undo and undo.state == State.DONE:
         return "" if stage is undo else _("It has been undone by %s.") % undo.name
-    if done.state != State.DONE or not (done.definition and done.definition.undo_stage):
+    if not (done.facts.children or done.state == State.DONE) or not undos.has_undo(done):
         return ""
+    if done.operation.undo_waits:
+        return _("It is undone once the later stages of its parent are.")
     if names := [other.name for other in undos.in_the_way(done, siblings)]:
-        return _("It is undone once nothing stands of %s.") % ", ".join(names)
+        return _("It is undone once nothing stands of %s.") % listed(names)
     return _("It is being undone by %s.") % undo.name if undo and stage is done else ""
 
 

@@ -107,3 +107,13 @@ CONCERN_MEANINGS = {
     "duplicate": _("The provider has it more than once."),
     "contradiction": _("The evidence disagrees about whether it happened."),
 }
+
+# For a stage that has started children, in place of its state's sentence.
+CHILDREN_MEANINGS = {
+    "open": _("Its children have started, and have not all ended."),
+    "unread": _("Its children seem undone, but news of one has not been read yet."),
+    "done": _("Every child is done."),
+    "stopped": _("Some of its children will never be done. None has had an effect."),
+    "partial": _("Some of its children are not done, and some have had an effect."),
+    "undone": _("Every child is undone."),
+}

@@ -1,4 +1,6 @@
 from collections.abc import Callable, Iterable, Mapping
+from functools import wraps
+from inspect import isgeneratorfunction
 from typing import Any
 
 from reconcile.core import registry
@@ -14,6 +16,12 @@ from reconcile.core.definitions.stages import (
 from reconcile.core.quantities import Duration, count, optional_seconds
 from reconcile.core.states import WORKER_LANES
 from reconcile.errors import DefinitionError
+
+MOST_CHILDREN = 10_000
+
+
+def _abandon_children(call: Any) -> None:
+    """The undo of a stage with children. The worker has let them be undone by the time it calls this."""
 
 
 def _checked_amendable(given: Iterable[str], subject: str, of: str) -> frozenset[str]:
@@ -70,6 +78,7 @@ class OperationDefinition:
         self.undos: dict[
             str, StageDefinition
         ] = {}  # They are not in `stages`, since work begins without them.
+        self.is_child = False
         self.still_wanted_function: Callable[..., Any] | None = None
         self.checks: list[Callable[[], Iterable[str]]] = []
         for number in self.versions:
@@ -158,11 +167,50 @@ class OperationDefinition:
 
         return declare if function is None else declare(function)
 
+    def children(
+        self,
+        child: "OperationDefinition",
+        /,
+        *,
+        after: Iterable[StageDefinition | str] | StageDefinition | str = (),
+        name: str = "",
+        description: str = "",
+        limit: int = MOST_CHILDREN,
+        deadline: Duration | None = None,
+    ) -> Callable[[Callable[..., Any]], StageDefinition]:
+        """Declare a stage that starts a `child` for each `{"key", "input"}` that its function returns.
+
+        It is done when every child is.
+        """
+        of = f"The children of {self.name!r}"
+        if not isinstance(child, OperationDefinition):
+            raise DefinitionError(f"{of} must be another Operation, not {child!r}.")
+        if child is self or self in child.descendants:
+            raise DefinitionError(f"{of} cannot be {child.name!r}, which would make it its own descendant.")
+        count(limit, f"{of}: limit")
+
+        def declare(function: Callable[..., Any]) -> StageDefinition:
+            send = wraps(function)(lambda call: function(call)) if isgeneratorfunction(function) else function
+            stage = self.stage(send, after=after, name=name, description=description, deadline=deadline)
+            stage.undo(_abandon_children, deadline=deadline)
+            stage.child, stage.limit, child.is_child = child, limit, True
+            child._register()
+            return stage
+
+        return declare
+
+    @property
+    def descendants(self) -> list["OperationDefinition"]:
+        children = [stage.child for stage in self.stages.values() if stage.child]
+        return [each for child in children for each in (child, *child.descendants)]
+
     def declare_undo(
         self, done: StageDefinition, send: Callable[..., Any], same_amount: bool, options: dict[str, Any]
     ) -> StageDefinition:
         """For `StageDefinition.undo`."""
         of = f"The undo of {done.name!r} of {self.name!r}"
+        if done.child:
+            raise DefinitionError(f"{of} is to abandon its children. Declare undos on {done.child.name!r}.")
         if done.undoes or done.may_stay:
             why = "is an undo itself" if done.undoes else "may stay"
             raise DefinitionError(f"{of} would never run, because that stage {why}.")
@@ -171,6 +219,7 @@ class OperationDefinition:
         inherited: dict[str, Any] = {"provider": done.provider, "recipient": done.recipient}
         if done.amount and flag(same_amount, f"{of}: same_amount"):
             inherited |= {"amount": done.amount, "currency": done.currency, "refund": not done.refund}
+            inherited["direction"] = {"in": "out", "out": "in"}.get(done.direction, "")
         undo: StageDefinition = self.stage(send, name=UNDO + done.name, after=done, **inherited | options)
         self.undos[undo.name] = done.undo_stage = self.stages.pop(undo.name)
         undo.undoes = done
@@ -183,14 +232,17 @@ class OperationDefinition:
 
     @property
     def can_undo(self) -> bool:
-        return bool(self.undos)
+        """Whether the project has declared an undo for it, or for its children."""
+        return any(
+            stage.child.can_undo if stage.child else stage.undo_stage for stage in self.stages.values()
+        )
 
     def _register(self) -> None:
         for stage in self.every_stage:
             for version in self.versions:
                 handler = registry.handler_name(self.name, version, stage.name, stage.provider_name)
                 registry.handlers[handler] = stage
-                if self.amendable or self.can_undo:
+                if self.amendable or self.undos or self.is_child:
                     registry.handlers[handler + registry.FENCE] = stage
 
     def _earlier(

@@ -66,6 +66,8 @@ class StageDefinition:
     hides_calls: bool = False  # Its function was not written as a stage, so may make calls that are not seen.
     one_effect: bool = True  # Its function does nothing that matters beside one write to the provider.
     may_stay: bool = False
+    child: "OperationDefinition | None" = None  # Then `send` returns the children to start, up to `limit`.
+    limit: int = 0
     undo_stage: "StageDefinition | None" = None
     undoes: "StageDefinition | None" = None
     lookup_function: Callable[..., Any] | None = None

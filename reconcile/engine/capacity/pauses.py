@@ -57,6 +57,7 @@ class Pauses:
             self.rows.get((Scope.OPERATION, record.name))
             or self.rows.get((Scope.BATCH, f"{record.name}/{record.batch}"))
             or self.rows.get((Scope.RECORD, str(record.id)))
+            or self.rows.get((Scope.RECORD, str(record.parent_id)))
         )
 
     def holding(self, stage: Stage) -> Pause | None:
@@ -66,9 +67,9 @@ class Pauses:
     def unchecked_backup(self, stage: Stage) -> float | None:
         """The time of a restored backup that may have forgotten a send, if the stage is not yet in doubt."""
         pause, doubt = self.rows.get((Scope.LOOK_FIRST, "")), stage.facts.restored
-        if not (pause and pause.until and stage.provider and stage.operation.created_at < pause.until):
-            return None
         record = stage.operation
+        if not (pause and pause.until and stage.may_outlast_a_restore and record.created_at < pause.until):
+            return None
         if record.run_at and record.run_at > pause.until and record.created_at <= pause.since:
             return None  # The backup knew of it, and it was not due until after the restore.
         # People must hear of the cases that a restore opens, even at the risk of hearing twice.

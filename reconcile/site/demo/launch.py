@@ -68,6 +68,8 @@ def _run(stack: ExitStack, data: Path, port: int | None) -> None:
     sandbox.account("mail", deliver_after=0.5)
     sandbox.account("payments", lookup=False)
     sandbox.account("billing")
+    for name, delay in (("warehouse", 0), ("cards", 0), ("carrier", 2)):
+        sandbox.account(name, deliver_after=delay)
     (data / DEMO_FILE).write_text(json.dumps({"url": url, "sandbox": sandbox.url}))
     os.environ.update(RECONCILE_DATA=str(data), DJANGO_SETTINGS_MODULE="reconcile.site.demo.settings")
     django.setup()

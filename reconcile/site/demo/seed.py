@@ -16,6 +16,7 @@ from operations.export import files, orders
 from operations.export.models import Order
 from operations.export.requests import adopt_export
 from operations.export.stages import export
+from operations.fulfilment import demo as fulfilments
 from operations.merchants import Merchant
 from operations.refund import demo as refunds
 from reconcile import conf
@@ -80,6 +81,7 @@ def work() -> None:
         start_export(key, fault)
     payments = account("payments")
     refunds.seed(payments, account("mail"), MERCHANT)
+    fulfilments.seed(account("cards"), account("carrier"), MERCHANT)
     if not payments.effects(BY_HAND):
         payments.plant("refunds", BY_HAND, amount=1500, currency="EUR")
 

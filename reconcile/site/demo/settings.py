@@ -39,6 +39,10 @@ _quick = {"read_timeout": 3, "deadline": 4, "attempts": 3, "backoff": 0.2, "look
 OPERATIONS = {
     "MAIL": {**_quick, "base_url": f"{DEMO['sandbox']}/mail", "lookup_lag": 1},
     "PAYMENTS": {**_quick, "base_url": f"{DEMO['sandbox']}/payments", "lookup_after": [0.5, 1]},
+    **{
+        name.upper(): {**_quick, "base_url": f"{DEMO['sandbox']}/{name}", "lookup_lag": 1}
+        for name in ("warehouse", "cards", "carrier")
+    },
     "STORAGE": {**_quick, "deadline": 6, "attempts": 5, "backoff": 1},
     "EXPORT_RATE": "60/m",
 }

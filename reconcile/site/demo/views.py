@@ -12,6 +12,7 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from operations.export.stages import export
+from operations.fulfilment import demo as fulfilments
 from reconcile.console.web.pages import done, page, render
 from reconcile.site.demo import faults, killed_job, seed
 
@@ -59,6 +60,7 @@ def tour(request: Any) -> HttpResponse:
     context = {
         "form": form,
         "rows": rows,
+        "orders": fulfilments.at_the_providers(faults.account("cards"), faults.account("carrier")),
         "has_role": has_role,
         "job": killed_job.record(),
         "charges": faults.account("billing").effects(),
