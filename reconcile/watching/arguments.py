@@ -50,8 +50,11 @@ class Arguments:
         self._masked = {path.rpartition(".")[2] for path in masked}
         self._room = ROOM
         self.named = by_name(job)
-        # Without the function, any positional argument may be a masked one.
-        self._unnamed_are_secret = job.function is None and bool(self._masked)
+        # Without the function, any positional argument may be a masked one, or be all of them as one text.
+        texts = (value for value in job.args if type(value) is str)
+        self._unnamed_are_secret = job.function is None and bool(
+            self._masked or any(map(_SECRET.search, texts))
+        )
         self.shown = self._plain(self.named, 0)
 
     def text_at(self, path: str) -> str:

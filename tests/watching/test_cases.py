@@ -8,6 +8,7 @@ from django.core import checks
 from django.core.management import call_command
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
+from django.utils.functional import SimpleLazyObject
 
 from reconcile import InDoubt, Provider, at_most_once
 from reconcile.cases import triage
@@ -22,6 +23,7 @@ from reconcile.proposals import approvals, proposing
 from reconcile.queues.jobs import Job, Success
 from reconcile.retention import people
 from reconcile.watching import reruns, review, verdicts, watcher
+from reconcile.watching.arguments import Arguments
 from tests.api.conftest import Caller
 from tests.cases.conftest import fresh
 from tests.manual import examples
@@ -260,6 +262,21 @@ def test_patterns_choose_team_tenant_masking_and_what_to_ignore(fake, configure,
     assert client.get(url("incident", Incident.objects.get().id)).status_code == 200
     (listed,) = Caller().get("/operations", operation="shop.tasks.charge", key=KEY).json()["items"]
     assert (listed["stages"]["run"]["state"], listed["input"]["customer"]) == ("failed", "[hidden]")
+
+
+@pytest.mark.parametrize(("given", "masked"), [("{'password': 'hunter2'}", []), ("4242", ["card"])])
+def test_arguments_that_no_function_names_are_hidden_if_any_may_be_secret(given, masked):
+    assert Arguments(Job("gone", KEY, [given]), masked).shown == {"args": "[hidden]"}
+    assert Arguments(Job("gone", KEY, ["plain"]), []).shown == {"args": ["plain"]}
+
+
+def test_showing_arguments_evaluates_nothing():
+    lazy = {"rows": Stage.objects.all(), "user": SimpleLazyObject(broken), "stage": Stage(id=3)}
+    assert Arguments(Job("task", KEY, kwargs=lazy), ["rows", "user"]).shown == {
+        "rows": "<QuerySet>",
+        "user": "<SimpleLazyObject>",
+        "stage": {"model": "reconcile.Stage", "pk": 3},
+    }
 
 
 def test_the_manuals_settings_do_what_it_says(fake, configure):
