@@ -79,7 +79,9 @@ def _stage_row(batch: StageBatch, run: Run, handler: str, operation_id: int) -> 
 
 def take_runs(batch: StageBatch, stage: Stage, runs: Sequence[Run], retry_by: float) -> None:
     """Runs that have ended, oldest first. Until `retry_by`, a rerun would race the queue's own retry."""
-    batch.edit(stage).queue_retries_by = retry_by
+    facts = batch.edit(stage)
+    if all(send.at <= runs[-1].started_at for send in facts.sends):  # An earlier run's retry has happened.
+        facts.queue_retries_by = retry_by
     rows = [row for run in runs if (row := _learn(batch, stage, run))]
     batch.advance(stage, Cause.EVIDENCE)
     for row in rows[-1:]:

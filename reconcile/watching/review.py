@@ -115,7 +115,11 @@ class _Review:
         # A rerun has retries of its own, and a person need not hear of each.
         is_retrying = not verdicts.has_succeeded(ended) and verdicts.retry_by(ended[-1]) > now
         has_news = stage is not None and not (is_retrying and stage.state == State.ACCEPTED)
-        if has_news or verdicts.needs_a_person(ended, task.safe_to_repeat, now):
+        # Celery queues a retry before the failed run has ended, so the retry may end first.
+        is_early = all(run.ending == Ending.RAISED for run in ended) and any(
+            run.started_at < ended[-1].started_at for run in live
+        )
+        if not is_early and (has_news or verdicts.needs_a_person(ended, task.safe_to_repeat, now)):
             self.taken.append(ended)
         elif live:
             self._put_off(ended, now + self.options.watch_lost_after)

@@ -20,7 +20,7 @@ from reconcile.models import Evidence, OperationRecord, Stage
 from reconcile.models.cases import Case, Incident
 from reconcile.models.watching import JobMessage, Run
 from reconcile.proposals import approvals, proposing
-from reconcile.queues.jobs import Job, Success
+from reconcile.queues.jobs import Failure, Job, Success
 from reconcile.retention import people
 from reconcile.watching import reruns, review, verdicts, watcher
 from reconcile.watching.arguments import Arguments
@@ -69,6 +69,18 @@ def test_a_failure_waits_for_its_retry_and_gets_a_case_if_that_never_comes(fake,
     assert swept() is None
     clock.sleep(60)
     assert swept() == ("failed", "job_failed")
+
+
+@pytest.mark.parametrize("silence", [0, 45])
+def test_a_retry_that_ends_before_the_run_that_queued_it_leaves_no_retry_expected(fake, clock, silence):
+    begin_elsewhere(fake)
+    fake.run(broken)
+    assert swept() is None
+    clock.sleep(silence)
+    swept()
+    fake.watcher.end(KEY, lambda: Failure("KeyError: 1", retry_in=0))
+    assert (swept(), outcomes(KEY)) == (("failed", "job_failed"), ["failed", "failed"])
+    assert redo.redo_obstacle(Stage.objects.get(), clock.time()) == ""
 
 
 def test_a_silent_run_is_unknown_and_its_late_success_closes_the_case(fake, clock):
