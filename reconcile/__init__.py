@@ -1,5 +1,8 @@
 """Reconcile: for work whose outcome is unknown."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from reconcile.core.calls import Call, Change
 from reconcile.core.definitions import Provider
 from reconcile.core.reasons import Reason
@@ -18,8 +21,10 @@ from reconcile.errors import (
 )
 from reconcile.operation import Operation
 from reconcile.outcomes import Absent, Accepted, Done, Mismatch, Outcome, Rejected, Retry, Unknown
-from reconcile.protection.body import current_call
-from reconcile.protection.decorator import at_most_once
+
+if TYPE_CHECKING:
+    from reconcile.protection.body import current_call
+    from reconcile.protection.decorator import at_most_once
 
 __all__ = [
     "Absent",
@@ -49,3 +54,15 @@ __all__ = [
     "at_most_once",
     "current_call",
 ]
+
+# These load Django, which the sandbox and the code review do without.
+_ON_FIRST_USE = {
+    "at_most_once": "reconcile.protection.decorator",
+    "current_call": "reconcile.protection.body",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _ON_FIRST_USE:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_ON_FIRST_USE[name]), name)
