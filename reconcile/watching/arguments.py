@@ -2,7 +2,6 @@
 
 import dataclasses
 import inspect
-import re
 from collections.abc import Iterable, Mapping
 from datetime import date, time, timedelta
 from decimal import Decimal
@@ -14,15 +13,12 @@ from uuid import UUID
 
 from django.db.models import Model
 
-from reconcile.core.redaction import MASK, scrub
+from reconcile.core.redaction import MASK, SECRET_NAME, hide_logins, scrub
 from reconcile.queues.jobs import Job
 
 ROOM, LONGEST_TEXT, MOST_ITEMS, DEEPEST = 8000, 500, 50, 6
 UNNAMED, CUT = "args", "…"
 _SHORTEST_ECHO = 4
-_SECRET = re.compile(
-    r"passw|secret|token|api_?key|private_?key|authorization|credential|cookie", re.IGNORECASE
-)
 _HAVE_PLAIN_TEXT = (Decimal, UUID, date, time, timedelta, PurePath, float)
 
 
@@ -50,11 +46,10 @@ class Arguments:
         self._masked = {path.rpartition(".")[2] for path in masked}
         self._room = ROOM
         self.named = by_name(job)
-        # Without the function, any positional argument may be a masked one, or be all of them as one text.
+        # Where none is named, any positional argument may be a masked one, or be all of them as one text.
         texts = (value for value in job.args if type(value) is str)
-        self._unnamed_are_secret = job.function is None and bool(
-            self._masked or any(map(_SECRET.search, texts))
-        )
+        none_is_named = UNNAMED not in job.kwargs and len(self.named.get(UNNAMED, ())) == len(job.args)
+        self._unnamed_are_secret = none_is_named and bool(self._masked or any(map(SECRET_NAME.search, texts)))
         self.shown = self._plain(self.named, 0)
 
     def text_at(self, path: str) -> str:
@@ -99,7 +94,7 @@ class Arguments:
     def _member(self, key: Any, value: Any, depth: int) -> tuple[str, Any]:
         name = scrub(key[:100]) if type(key) is str else str(self._plain(key, DEEPEST))
         self._room -= len(name)
-        is_secret = _SECRET.search(name) or (self._unnamed_are_secret and not depth and name == UNNAMED)
+        is_secret = SECRET_NAME.search(name) or (self._unnamed_are_secret and not depth and name == UNNAMED)
         if is_secret or name in self._masked:
             self._hide(value, depth)
         return name, MASK if is_secret else self._plain(value, depth + 1)
@@ -108,7 +103,7 @@ class Arguments:
         most = LONGEST_TEXT if self._room > 0 else 40
         self._room -= min(len(text), most)
         # Scrubbed before it is cut, so that no half of a credential is left.
-        return scrub(text[: 2 * LONGEST_TEXT])[:most] + CUT * (len(text) > most)
+        return hide_logins(scrub(text[: 2 * LONGEST_TEXT]))[:most] + CUT * (len(text) > most)
 
     def _hide(self, value: Any, depth: int) -> None:
         if type(value) is str and len(value) >= _SHORTEST_ECHO:

@@ -282,6 +282,18 @@ def test_arguments_that_no_function_names_are_hidden_if_any_may_be_secret(given,
     assert Arguments(Job("gone", KEY, ["plain"]), []).shown == {"args": ["plain"]}
 
 
+def test_arguments_are_hidden_behind_a_decorator_that_hides_their_names():
+    assert Arguments(Job("task", KEY, ["4242"], function=fine), ["card"]).shown == {"args": "[hidden]"}
+
+
+def test_a_secret_in_a_header_or_an_address_is_not_shown():
+    given = {"headers": {"X-Api-Key": "abcdef"}, "source": "sftp://ann:hunter2@h.example/in"}
+    assert Arguments(Job("task", KEY, kwargs=given), []).shown == {
+        "headers": {"X-Api-Key": "[hidden]"},
+        "source": "sftp://[hidden]@h.example/in",
+    }
+
+
 def test_showing_arguments_evaluates_nothing():
     lazy = {"rows": Stage.objects.all(), "user": SimpleLazyObject(broken), "stage": Stage(id=3)}
     assert Arguments(Job("task", KEY, kwargs=lazy), ["rows", "user"]).shown == {
