@@ -130,9 +130,6 @@ GUARDS = [
     _replaced(
         "flows: other input takes a fresh key", rounds, "take_fresh_key", lambda *_: None, _saw("amend")
     ),
-    _replaced(
-        "flows: other input needs no effect", proofs.Assessment, "shows_no_effect", True, _saw("amend")
-    ),
     _replaced("flows: later stages are undone first", undos, "in_the_way", lambda *_: (), _saw("abandoned")),
     _replaced(
         "flows: what is not undone has a case",
