@@ -62,6 +62,7 @@ def test_a_worker_of_the_first_release_has_no_handler_for_amended_work(refused, 
     assert known_then.isdisjoint(record.stages.values_list("handler", flat=True))
 
 
+@pytest.mark.long
 def test_rules_and_evidence_use_the_new_amount(shop, refused, staff, approve, configure):
     configure(APPROVALS={"RULES": [{"environment": "*", "amount": {"EUR": 5000}, "approvers": 2}]})
     record = refused("charge")
@@ -83,6 +84,7 @@ def test_rules_and_evidence_use_the_new_amount(shop, refused, staff, approve, co
         (ORDER, Refused, "Nothing differs"),
     ],
 )
+@pytest.mark.long
 def test_a_correction_that_cannot_be_made_says_why(refused, staff, given, error, words):
     record = refused("charge")
     with pytest.raises(error, match=words):
@@ -119,6 +121,7 @@ def test_a_stage_in_doubt_keeps_its_input_though_a_repeat_of_it_is_safe(
     ]
 
 
+@pytest.mark.long
 def test_the_last_lookup_can_find_the_first_try_and_then_nothing_is_sent_again(shop, refused, staff, approve):
     record = refused()
     proposal = proposing.propose_amendment(staff.operator, record, GOOD)
@@ -138,6 +141,7 @@ def test_an_effect_of_the_earlier_input_that_turns_up_late_is_a_case(shop, refus
     assert case_of(record, "label").reason == "contradiction"
 
 
+@pytest.mark.long
 def test_a_stage_that_missed_the_correction_is_not_redone_with_the_old_input(shop, refused, staff, approve):
     record = refused()
     proposal = approvals.approve(staff.approver, proposing.propose_amendment(staff.operator, record, GOOD))
@@ -161,6 +165,7 @@ def test_a_change_to_any_of_its_stages_voids_it_whole(shop, refused, staff):
     assert fresh(record).current_input == ORDER
 
 
+@pytest.mark.long
 def test_masking_and_erasure_cover_corrections_even_if_rejected(refused, staff, approve, client):
     record = refused(masked=["email"])
     never = proposing.propose_amendment(staff.operator, record, {"email": "never@example.com"})

@@ -139,6 +139,7 @@ def test_a_cancel_reaches_the_children_even_while_they_are_being_started(shop, o
     assert reasons() == [("early", "parcels", "half_done"), ("late", "parcels", "half_done")]
 
 
+@pytest.mark.long
 def test_pausing_the_parent_holds_its_children(shop, order, settled, staff):
     record = order.run("k", ORDER, wait=0)
     controls.pause(staff.operator, "record", record)
@@ -179,6 +180,7 @@ def test_an_unread_webhook_about_a_child_stops_the_refund(shop, order, settled):
     assert settled(record).user_status == "partial" and shop.made("undo_charge") == []
 
 
+@pytest.mark.long
 def test_children_that_a_restore_may_have_forgotten_keep_the_order_from_being_refunded(
     shop, order, settled, approved
 ):
@@ -193,6 +195,7 @@ def test_children_that_a_restore_may_have_forgotten_keep_the_order_from_being_re
     assert settled(record).status == "undone"
 
 
+@pytest.mark.long
 def test_children_and_grandchildren_wait_for_the_parents_later_stages(shop, settled):
     item, box, order = Operation("item"), Operation("box"), Operation("order")
     shop.add(item, "pick", undo=True)
@@ -219,6 +222,7 @@ def test_a_child_does_not_wait_for_its_parents_lock_and_the_sweep_tells_the_pare
     assert fresh(record).status == "done" and not record.children.get().parent_is_behind
 
 
+@pytest.mark.long
 def test_a_child_costs_the_same_queries_however_many_there_are(clock):
     child, parent, counts = Operation("child"), Operation("parent"), []
     child.stage(lambda call: None, name="only")

@@ -98,6 +98,7 @@ def test_a_parcel_that_has_left_is_not_refunded_until_it_is_back(shop, started, 
 
 
 @pytest.mark.parametrize(("fault", "refunds"), [("drop_reply", 0), ("drop_request", 1)])
+@pytest.mark.long
 def test_nothing_is_undone_while_a_later_stage_is_in_doubt(shop, started, abandoned, clock, fault, refunds):
     shop.account.script("fail", on="lookup", times=None)
     record = abandoned(started(fault))
@@ -140,12 +141,14 @@ def test_a_webhook_that_is_stored_and_unread_stops_the_refund(shop, started, clo
     assert shop.made("undo_charge") == [] and reasons() == [("ship", "not_undone")]
 
 
+@pytest.mark.long
 def test_an_effect_that_turns_up_after_the_undo_is_a_case(started, abandoned):
     record = abandoned(started())
     evidence.take(evidence.Report(stage_of(record, "ship").id, Done(provider_ref="late"), Source.WEBHOOK))
     assert (fresh(record).user_status, reasons()) == ("partial", [("ship", "not_undone")])
 
 
+@pytest.mark.long
 def test_a_withdrawal_that_frees_the_refund_pauses_it(shop, started, abandoned, clock):
     record = started()
     ship = stage_of(record, "ship")
@@ -162,6 +165,7 @@ def test_a_withdrawal_that_frees_the_refund_pauses_it(shop, started, abandoned, 
     assert (record.states()["undo_charge"], shop.ledger()) == ("ready", SOLD)
 
 
+@pytest.mark.long
 def test_an_undo_that_fails_is_a_case_and_is_redone_though_the_work_expired(
     shop, started, abandoned, approved, clock
 ):
@@ -203,6 +207,7 @@ def test_on_change_may_abandon_and_then_no_case_opens(shop, clock):
     assert not Case.objects.exists()
 
 
+@pytest.mark.long
 def test_an_undo_that_a_restore_forgot_is_found_and_not_sent_again(shop, started, abandoned):
     record = started()
     backup_at = engine_clock.now() - timedelta(seconds=1)
@@ -230,6 +235,7 @@ def test_a_person_needs_an_approval_and_sees_what_will_be_undone(shop, started, 
     assert fresh(proposal).reason == "" and fresh(record).erased_at
 
 
+@pytest.mark.long
 def test_a_proposal_is_void_if_the_parcel_leaves_while_it_waits(started, staff, approve):
     record = started()
     proposal = abandoning.propose(staff.operator, record)
@@ -239,6 +245,7 @@ def test_a_proposal_is_void_if_the_parcel_leaves_while_it_waits(started, staff, 
     assert (fresh(proposal).state, fresh(record).status) == ("void", "done")
 
 
+@pytest.mark.long
 def test_erased_work_cannot_be_abandoned(started):
     record = started(fault="")
     call_command("reconcile", "erase", "--key", "k", "--yes")

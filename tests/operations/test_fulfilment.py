@@ -10,7 +10,8 @@ DAY = 86_400
 
 
 @pytest.mark.parametrize(
-    ("end", "status", "refunds"), [("delivered", "cancelled", 0), ("failed", "undone", 1)]
+    ("end", "status", "refunds"),
+    [pytest.param("delivered", "cancelled", 0, marks=pytest.mark.long), ("failed", "undone", 1)],
 )
 def test_an_order_abandoned_with_the_carrier_is_refunded_only_if_it_never_arrives(
     connect, clock, end, status, refunds

@@ -32,7 +32,16 @@ def test_seeded_histories_keep_every_invariant_and_come_to_rest():
 
 
 def test_seeded_flows_keep_every_invariant_and_come_to_rest():
-    assert "15 histories, 0 failed" in simulate("--flows", "--histories", "15")
+    assert "8 histories, 0 failed" in simulate("--flows", "--histories", "8")
+
+
+@pytest.mark.long
+@pytest.mark.timeout(900)
+def test_the_flows_reach_amendments_undos_and_children():
+    report = simulate("--flows", "--histories", "400")
+    assert "400 histories, 0 failed" in report
+    reached = ("sent with corrected input", "undo", "undone", "children done")
+    assert [event for event in reached if not re.search(rf", {event} \d", report)] == []
 
 
 @pytest.mark.long
