@@ -4,10 +4,12 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 
 from django.db.models import QuerySet
+from django.db.models.functions import TruncHour
 
 from reconcile.core.states import Source
+from reconcile.core.states import State as StageState
 from reconcile.db import clock
-from reconcile.models import Evidence, OperationRecord
+from reconcile.models import Attempt, Evidence, OperationRecord
 from reconcile.models.cases import Case
 from reconcile.models.statements import Statement
 from reconcile.statements import plans
@@ -15,6 +17,7 @@ from reconcile.statements import plans
 State = Statement.State
 RECONCILED, DIFFERS, MISSING = "reconciled", "differs", "missing"
 SHOWN = 28
+_IN_FORCE = (State.PREVIEW, State.APPLYING, State.APPLIED, State.AGREED)
 
 
 @dataclass(frozen=True)
@@ -41,38 +44,78 @@ def recent(statements: "QuerySet[Statement]", providers: list[str], every_tenant
     first = OperationRecord.objects.order_by("id").values_list("created_at", flat=True).first()
     began = first.astimezone(UTC).date() if first else today
     found: dict[tuple[str, str], dict[str, Day]] = {(name, ""): {} for name in providers if every_tenant}
-    whole = statements.filter(
-        state__in=[State.PREVIEW, State.APPLYING, State.APPLIED, State.AGREED],
-        operation="",
-        created_at__gte=datetime.combine(dates[0], time(), UTC),
+    since = datetime.combine(dates[0], time(), UTC)
+    read = statements.filter(
+        state__in=[*_IN_FORCE, State.WITHDRAWING, State.WITHDRAWN], created_at__gte=since
     )
-    troubled = _with_open_cases()
-    for statement in whole.defer("header").order_by("id"):
-        if _is_believed(statement):
-            _add(found.setdefault((statement.provider, statement.tenant), {}), statement, troubled)
+    kept, with_cases = list(read.defer("header").order_by("id")), _with_open_cases()
+    troubled = [each for each in kept if each.id in with_cases and each.state in _IN_FORCE]
+    withdrawn = [each for each in kept if each.state not in _IN_FORCE]
+    unknown = _with_unknown_stages(since)
+    for statement in filter(_speaks_of_whole_days, kept):  # The latest statement of a day decides.
+        account = (statement.provider, statement.tenant)
+        days = found.setdefault(account, {})
+        for day in _days_of(statement):
+            if not any(_has_leaned_on(statement, other, day) for other in withdrawn):
+                cause = next((other for other in troubled if _also_differs(statement, other, day)), None)
+                differs = cause or (*account, day) in unknown or _differs(statement, day)
+                state = DIFFERS if differs else RECONCILED
+                days[day] = Day(date.fromisoformat(day), state, (cause or statement).id)
     return [
         Account(*key, [days.get(str(day)) or Day(day, MISSING if day >= began else "") for day in dates])
         for key, days in sorted(found.items())
     ]
 
 
-def _is_believed(statement: Statement) -> bool:
+def _speaks_of_whole_days(statement: Statement) -> bool:
     """An upload that was probably misread says nothing of its days."""
-    return bool(statement.day or statement.state != State.PREVIEW or not statement.summary.get("warnings"))
+    is_doubted = not statement.day and statement.state == State.PREVIEW and statement.summary.get("warnings")
+    return statement.state in _IN_FORCE and not statement.operation and not is_doubted
 
 
-def _add(days: dict[str, Day], statement: Statement, troubled: set[int | None]) -> None:
-    """The latest statement of a day decides, but an earlier one's open cases still count."""
+def _days_of(statement: Statement) -> dict[str, int]:
+    """Each has the number of its differences. A fetched one answers for its rows of the days beside it."""
+    days: dict[str, int] = statement.summary.get("days", {})
+    if statement.day:
+        return {str(statement.day): days.get(str(statement.day)) or statement.summary["plan"]["parts"]}
+    return days
+
+
+def _differs(statement: Statement, day: str) -> bool:
     summary = statement.summary
     is_waiting = statement.state in (State.PREVIEW, State.APPLYING) and summary["plan"]["parts"]
     ties_out = all(total["ties_out"] for total in summary["totals"].values())
-    differences = summary.get("days", {})
-    if statement.day:  # Its rows reach a little way into the days on either side.
-        differences = {str(statement.day): summary["plan"]["parts"]}
-    for day, count in differences.items():
-        differs = not ties_out or (count and (is_waiting or statement.id in troubled))
-        if differs or day not in days or days[day].state != DIFFERS or days[day].statement not in troubled:
-            days[day] = Day(date.fromisoformat(day), DIFFERS if differs else RECONCILED, statement.id)
+    return not ties_out or bool(is_waiting and _days_of(statement)[day])
+
+
+def _also_differs(statement: Statement, other: Statement, day: str) -> bool:
+    """Whether the other found a difference on this day. It need not cover all of the day."""
+    is_same_account = not other.tenant or statement.tenant in ("", other.tenant)
+    if other.provider != statement.provider or not is_same_account:
+        return False
+    differing = other.summary.get("differing_days", ())
+    may_be_undated = "" in differing and _days_of(statement)[day]
+    return bool(day in differing or may_be_undated or _days_of(other).get(day))
+
+
+def _has_leaned_on(statement: Statement, withdrawn: Statement, day: str) -> bool:
+    """A preview leaves out what is already applied, and unlike an applied statement is not weighed again."""
+    matched = statement.summary.get("matched_at", 0)
+    ended = withdrawn.withdrawn_at.timestamp() if withdrawn.withdrawn_at else matched
+    began = withdrawn.created_at.timestamp()
+    is_meanwhile = statement.state == State.PREVIEW and began <= matched <= ended
+    return is_meanwhile and not _differs(statement, day) and _also_differs(statement, withdrawn, day)
+
+
+def _with_unknown_stages(since: datetime) -> set[tuple[str, str, str]]:
+    """Each provider, tenant and day on which such a stage was sent. A blank tenant stands for any."""
+    sent = Attempt.objects.filter(stage__state=StageState.UNKNOWN, started_at__gte=since).order_by()
+    hours = sent.values_list("stage__provider", "stage__tenant", TruncHour("started_at", tzinfo=UTC))
+    return {
+        (provider, name, str(hour.astimezone(UTC).date()))
+        for provider, tenant, hour in hours.distinct()
+        for name in (tenant, "")
+    }
 
 
 def _with_open_cases() -> set[int | None]:

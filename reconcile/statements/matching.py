@@ -124,9 +124,17 @@ class Match:
     def _days(self) -> dict[str, int]:
         """The days that the file covers whole, each with how many of its rows differ."""
         start, end = self._span or (0, 0)
+        if not self.reader.dates.has_times:  # The export may have begun or ended at any time of day.
+            start += DAY if self.period.start is None else 0
+            end -= DAY if self.period.end is None else 0
         days = range(max(-int(-start // DAY), int(end // DAY) - MOST_DAYS), int(end // DAY))
         undated = self._differences[0]
-        return {to_datetime(day * DAY).date().isoformat(): self._differences[day] + undated for day in days}
+        return {_date_of(day): self._differences[day] + undated for day in days}
+
+    def differing_days(self) -> list[str]:
+        """The latest days that have a difference, whole or not. A blank stands for rows with no date."""
+        latest = sorted(filter(None, self._differences))[-MOST_DAYS:]
+        return [*([""] if self._differences[0] else []), *map(_date_of, latest)]
 
     def _keep(self, judged: list[MatchedRow]) -> None:
         self._spool.add_judged(judged)
@@ -264,6 +272,10 @@ class Match:
         if self._covered and self._covered[0] <= earliest and latest <= self._covered[1]:
             return ""
         return "before" if latest < self._span[0] else "after" if earliest > self._span[1] else "edge"
+
+
+def _date_of(day: int) -> str:
+    return to_datetime(day * DAY).date().isoformat()
 
 
 @contextmanager

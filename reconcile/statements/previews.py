@@ -12,6 +12,7 @@ from django.db import transaction
 from django.db.models import F
 
 from reconcile import conf
+from reconcile.db import clock
 from reconcile.models.statements import Statement
 from reconcile.statements import mappings, plans, storage, unapplied
 from reconcile.statements.finder import Scope
@@ -127,6 +128,7 @@ def keep(statement: Statement, found: Match, progress: Callable[[int], None] = l
     warnings = [warning | {"text": storage.dump_reason(warning["text"])} for warning in summary["warnings"]]
     mapping = {"signature": found.reader.header.signature, "options": mappings.lasting(found.reader.options)}
     summary |= {"plan": plan, "layout": layout, "notes": notes, "warnings": warnings, "mapping": mapping}
+    summary |= {"differing_days": found.differing_days(), "matched_at": clock.time_now()}
     header = _header_of(found.reader)
     _update(
         statement, state=State.PREVIEW, summary=summary, digest=digest.hexdigest(), header=header, problem={}

@@ -14,7 +14,8 @@ from reconcile.models.proposals import Proposal
 from reconcile.models.statements import Statement
 from reconcile.proposals import closing, proposing
 from reconcile.providers.stripe import Stripe
-from reconcile.statements import daily, days
+from reconcile.statements import daily, days, service
+from reconcile.statements.finder import Scope
 from tests.manual import examples
 from tests.providers.stand_ins import serving
 from tests.statements.files import HEADER, as_csv
@@ -175,3 +176,49 @@ def test_stripes_balance_is_compared_in_each_payments_own_currency(shop, rows):
     statement = Statement.objects.get()
     assert (statement.state, statement.summary["verdicts"]) == ("agreed", {"agreed": 3, "bookkeeping": 2})
     assert api.asked == [("/v1/balance_transactions", "data.source")] * 3
+
+
+def upload(operator, path):
+    return service.receive(operator, path.name, [path.read_bytes()], Scope("refunds"))
+
+
+@pytest.mark.parametrize("cells", [{"amount": "7.00"}, {"provider_ref": "re_other"}])
+@pytest.mark.parametrize("is_dated", [True, False])
+def test_a_day_differs_while_a_case_from_a_part_of_it_is_open(shop, rows, cells, is_dated):
+    rows.append(shop.row(shop.refund("a"), **cells))
+    shop.apply(rows[0] if is_dated else [*rows[0][:-1], ""])
+    next_day(shop)
+    assert (Statement.objects.exclude(day=None).get().state, states()) == ("agreed", ["differs"])
+    Case.objects.update(closed_at=datetime.now(UTC))
+    assert states() == ["reconciled"]
+
+
+def test_a_preview_that_leaned_on_a_withdrawn_statement_counts_once_matched_again(shop, rows, operator):
+    edges = [shop.row(hours=hours, status="failed") for hours in (-14, 14)]
+    path = shop.file(shop.row(shop.refund("a"), amount="7.00"), *edges)
+    shop.clock.sleep(DAY)
+    applied = shop.match(path, "--apply")["applied"]
+    again = upload(operator, path)
+    command("withdraw", applied["statement"])
+    assert states() == ["missing"]
+    service.match_again(operator, again)
+    assert states() == ["differs"]
+
+
+def test_a_file_of_dates_alone_says_nothing_of_its_first_and_last_days(shop, rows, operator):
+    for key in "abc":
+        rows.append(shop.row(shop.refund(key)))
+        rows[-1][-1] = rows[-1][-1][:10]
+        shop.clock.sleep(DAY)
+    upload(operator, shop.file(*rows))
+    assert states() == ["missing", "reconciled", "missing"]
+
+
+def test_a_day_differs_while_a_stage_that_was_sent_on_it_is_unknown(shop, rows, operator):
+    start = datetime.fromtimestamp(shop.clock.time() // DAY * DAY, UTC)
+    path = shop.file(shop.row(shop.refund("a")))
+    shop.clock.sleep(11.5 * 3600)
+    shop.refund("late", "drop_request")
+    shop.clock.sleep(DAY / 2)
+    service.receive(operator, "day", [path.read_bytes()], Scope("refunds"), start, start + daily.DAY)
+    assert states() == ["differs"]
