@@ -13,7 +13,6 @@ from django.core.management.base import CommandError, OutputWrapper
 from reconcile import conf
 from reconcile.access import audit_trail, permissions
 from reconcile.cases import routing
-from reconcile.core.redaction import describe_error
 from reconcile.models.statements import Statement
 from reconcile.statements import arguments, daily, jobs, mappings, printing, reports, service, undoing
 from reconcile.statements.finder import Scope
@@ -150,12 +149,10 @@ def _withdraw(options: Namespace, out: OutputWrapper) -> None:
 
 
 def _fetch(options: Namespace, out: OutputWrapper) -> None:
-    import httpx
-
     try:
         statement = daily.fetch(options.provider, options.day)
-    except httpx.HTTPError as error:
-        raise CommandError(f"The statement could not be fetched: {describe_error(error)}") from None
+    except daily.NotFetched as error:
+        raise CommandError(f"The statement could not be fetched: {error}") from None
     ending = (
         "brings nothing new"
         if statement.state == Statement.State.AGREED

@@ -1,6 +1,7 @@
 """Each day's statement is fetched from the providers that declare how, and matched without a person."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
 from datetime import UTC, date, datetime, time, timedelta
 
 from django.db import transaction
@@ -13,7 +14,7 @@ from reconcile.core.reasons import _
 from reconcile.core.redaction import describe_error
 from reconcile.db import clock
 from reconcile.engine.capacity import pauses
-from reconcile.errors import InvalidInput, LimitExceeded
+from reconcile.errors import InvalidInput, LimitExceeded, ReconcileError
 from reconcile.models import Stage
 from reconcile.models.statements import Statement
 from reconcile.outcomes import Outcome
@@ -26,6 +27,10 @@ RETRY_AFTER = timedelta(minutes=30)
 BLOCK = 2**20
 
 operation = Operation("reconcile.fetch_statement", lane="bulk", internal=True)
+
+
+class NotFetched(ReconcileError):
+    """The provider's `statement` function raised an error."""
 
 
 def _obstacle(provider: Provider | None) -> str:
@@ -58,12 +63,10 @@ def start_due() -> None:
     description="Fetch and match a day's statement", atomic=False, deadline=jobs.deadline(), attempts=8
 )
 def fetch_and_match(call: Call) -> Outcome:
-    import httpx  # Late, to keep start-up quick.
-
     try:
         statement = fetch(call.input["provider"], date.fromisoformat(call.input["day"]), call)
-    except httpx.HTTPError as error:
-        reason = _("The statement could not be fetched: %(error)s", error=describe_error(error))
+    except NotFetched as error:
+        reason = _("The statement could not be fetched: %(error)s", error=str(error))
         return Retry(after=RETRY_AFTER, reason=reason)
     return Done(details={"statement": statement.id})
 
@@ -78,8 +81,10 @@ def find(call: Call) -> Outcome:
 
 
 def fetch(provider_name: str, day: date, call: Call | None = None) -> Statement:
-    """It reaches `EDGE` past each end of the day, so that every stage of the day is expected in it."""
-    from reconcile.providers import direct
+    """It reaches `EDGE` past each end of the day, so that every stage of the day is expected in it.
+
+    It begins another `EDGE` earlier, for a stage whose send began before midnight and ended after it.
+    """
     from reconcile.statements import previews, storage
 
     def in_time() -> None:
@@ -89,9 +94,9 @@ def fetch(provider_name: str, day: date, call: Call | None = None) -> Statement:
     provider = registry.providers.get(provider_name)
     if why := _obstacle(provider):
         raise InvalidInput(f"The provider {provider_name!r} {why}.")
-    assert provider is not None and provider.statement is not None
+    assert provider is not None
     midnight, edge = datetime.combine(day, time(), UTC), timedelta(seconds=conf.statements().edge)
-    start, end = midnight - edge, midnight + DAY + edge
+    start, end = midnight - 2 * edge, midnight + DAY + edge
     if end > clock.now():
         raise InvalidInput(f"The statement of {day} is not complete until {end:%Y-%m-%d %H:%M} UTC.")
     about = {"provider": provider_name, "day": day, "period_start": start, "period_end": end}
@@ -99,8 +104,8 @@ def fetch(provider_name: str, day: date, call: Call | None = None) -> Statement:
     statement = Statement.objects.create(
         name=f"{provider_name} {day}", created_by=ACTOR, created_at=clock.now(), has_file=True, **about
     )
-    with direct.asking(provider) as asking:
-        for number, block in enumerate(_blocks(provider.statement(asking, start, end))):
+    with closing(_download(provider, start, end)) as blocks:
+        for number, block in enumerate(blocks):
             in_time()
             storage.put(statement, storage.FILE, number, block)
             statement.size += len(block)
@@ -116,6 +121,19 @@ def _delete_unfinished(provider: str, day: date) -> None:
     """What an attempt that died has left."""
     unfinished = [State.RECEIVING, State.MATCHING, State.PREVIEW, State.STOPPED]
     Statement.objects.filter(provider=provider, day=day, state__in=unfinished, job="", run__lte=1).delete()
+
+
+def _download(provider: Provider, start: datetime, end: datetime) -> Generator[bytes, None, None]:
+    from reconcile.providers import direct
+
+    assert provider.statement is not None
+    with direct.asking(provider) as asking:
+        try:
+            yield from _blocks(provider.statement(asking, start, end))
+        except (
+            Exception
+        ) as error:  # It is the host's code, and a report that is not ready may raise anything.
+            raise NotFetched(describe_error(error)) from error
 
 
 def _blocks(file: str | bytes | Iterable[str | bytes]) -> Iterator[bytes]:
@@ -141,7 +159,12 @@ def _conclude(statement_id: int) -> Statement:
         statement.save()
         return statement
     statement.save()
-    if has_news and not approval.open_proposal(statement):
+    if has_news and (proposal := approval.open_proposal(statement)):
+        same_day = Statement.objects.filter(provider=statement.provider, day=statement.day)
+        if earlier := same_day.filter(id=proposal.params["statement"]).first():
+            statement.delete()  # The same differences already wait for a person.
+            return earlier
+    elif has_news:
         service.apply(ACTOR, statement, statement.digest, as_draft=True)
     about = {"provider": statement.provider, "day": statement.day}
     if is_read:

@@ -14,7 +14,7 @@ from django.db.models import F
 from reconcile import conf
 from reconcile.db import clock
 from reconcile.models.statements import Statement
-from reconcile.statements import mappings, plans, storage, unapplied
+from reconcile.statements import approval, mappings, plans, storage, unapplied
 from reconcile.statements.finder import Scope
 from reconcile.statements.matching import Match, Period, matched
 from reconcile.statements.verdicts import VERDICTS, Group, MatchedRow
@@ -67,15 +67,17 @@ def _match(statement: Statement, read: Callable[[Options], Reader], check: Calla
         _update(statement, done=min(reader.rows, size) + min(stored, size), total=2 * size)
 
     period = Period.between(statement.period_start, statement.period_end, conf.statements().edge)
-    options, scope, is_open = (
-        Options(**statement.options),
-        scope_of(statement),
-        statement.save_options is None,
-    )
+    options, scope = Options(**statement.options), scope_of(statement)
+    # The provider may really have moved 100 times too much, and nobody reads a fetched file's notes.
+    is_open = statement.save_options is None and not statement.day
     with matched(read, options, scope, period, progress, may_choose_units=is_open) as found:
         keep(statement, found, partial(progress, found.reader))
-    if statement.save_options and not (statement.summary["plan"]["parts"] or statement.summary["warnings"]):
-        mappings.save_choices_of(statement, statement.created_by)  # All agrees, so it will not be applied.
+    summary = statement.summary
+    if not (summary["plan"]["parts"] or summary["warnings"]):  # All agrees, so it will not be applied.
+        mappings.save_choices_of(statement, statement.created_by)
+        if all(total["ties_out"] for total in summary["totals"].values()):
+            with transaction.atomic():
+                approval.close_case_of(statement)
 
 
 def keep(statement: Statement, found: Match, progress: Callable[[int], None] = lambda rows: None) -> None:

@@ -16,7 +16,7 @@ from reconcile.db import clock
 from reconcile.errors import Refused
 from reconcile.models.proposals import Proposal
 from reconcile.models.statements import SavedMapping, Statement
-from reconcile.proposals import proposing
+from reconcile.proposals import approvals, proposing
 from reconcile.statements import approval, jobs, plans, previews, storage, undoing, withdrawing
 from reconcile.statements.finder import Scope
 from reconcile.tabular import Options
@@ -44,7 +44,7 @@ def why_not_change(user: User, statement: Statement) -> Refusal:
     if statement.state in (State.APPLYING, State.APPLIED, State.AGREED, State.WITHDRAWING, State.WITHDRAWN):
         return Refusal("statement_applied", _("This statement has been applied, so it is kept as it is."))
     proposal = approval.open_proposal(statement)
-    if proposal and proposal.params["statement"] == statement.id:
+    if proposal and proposal.params["statement"] == statement.id and proposal != _own_draft(statement):
         sentence = _("A proposal to apply this statement is open. Revoke it first.")
         return Refusal("statement_proposed", sentence)
     return ALLOWED
@@ -97,6 +97,7 @@ def match_again(
     user: User, statement: Statement, options: Options | None = None, save: bool = False, provider: str = ""
 ) -> Statement:
     """`options` take the place of any that are saved. With `save`, applying the statement saves them."""
+    _dismiss_own_draft(user, statement)
     with transaction.atomic():
         statement = _locked(statement)
         permissions.require(why_not_change(user, statement))
@@ -187,12 +188,27 @@ def forget(user: User, mapping: SavedMapping) -> None:
 
 
 def delete(user: User, statement: Statement) -> None:
+    _dismiss_own_draft(user, statement)
     with transaction.atomic():
         statement = _locked(statement)
         permissions.require(why_not_change(user, statement))
         _audit(user, "statement.delete", statement)
         approval.close_case_of(statement)
         statement.delete()
+
+
+def _own_draft(statement: Statement) -> Proposal | None:
+    """The draft that came with a fetched statement. Nobody made it, so it stands in nobody's way."""
+    found = approval.open_proposal(statement) if statement.day else None
+    is_its_own = found and found.state == Proposal.State.DRAFT and found.params["statement"] == statement.id
+    return found if is_its_own else None
+
+
+def _dismiss_own_draft(user: User, statement: Statement) -> None:
+    """Before the statement is locked, because submitting the draft locks the proposal first."""
+    if draft := _own_draft(statement):
+        permissions.require(why_not_change(user, statement))
+        approvals.revoke(user, draft)
 
 
 def _audit(user: User, action: str, statement: Statement) -> None:

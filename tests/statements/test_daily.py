@@ -8,7 +8,7 @@ from django.core.management import CommandError
 from reconcile import Done, Operation
 from reconcile.core import registry
 from reconcile.engine.capacity import pauses
-from reconcile.models import OperationRecord
+from reconcile.models import OperationRecord, Stage
 from reconcile.models.cases import Case
 from reconcile.models.proposals import Proposal
 from reconcile.models.statements import Statement
@@ -222,3 +222,52 @@ def test_a_day_differs_while_a_stage_that_was_sent_on_it_is_unknown(shop, rows, 
     shop.clock.sleep(DAY / 2)
     service.receive(operator, "day", [path.read_bytes()], Scope("refunds"), start, start + daily.DAY)
     assert states() == ["differs"]
+
+
+def test_a_stage_that_was_sent_across_midnight_is_expected_the_next_day(shop, rows):
+    rows.append(shop.row(shop.refund("a")))
+    shop.clock.sleep(DAY - shop.clock.time() % DAY - 60)
+    stage = shop.refund("unlisted")
+    stage.facts.sends[0].until += 120
+    Stage.objects.filter(id=stage.id).update(known=stage.facts.dump())
+    shop.clock.sleep(DAY / 2)
+    next_day(shop)
+    assert states() == ["reconciled", "differs"]
+
+
+def test_a_person_chooses_the_unit_of_a_fetched_file_and_that_closes_its_case(shop, rows, operator):
+    """The provider may really have paid 100 times too much, and nobody would see a note."""
+    rows.append(shop.row(shop.refund("a"), amount="1000"))
+    next_day(shop)
+    assert (open_cases(), states()) == ([("", "statement_waits")], ["differs"])
+    service.fix(operator, Statement.objects.get(), "too_large")
+    assert (open_cases(), states()) == ([], ["reconciled"])
+    assert not Proposal.objects.filter(state__in=Proposal.OPEN_STATES).exists()
+    rows.append(shop.row(shop.refund("b"), amount="1000"))
+    next_day(shop)
+    assert (open_cases(), states()) == ([], ["reconciled"] * 2)
+
+
+def test_fetching_a_day_again_leaves_one_draft_and_one_case(shop, rows, operator):
+    rows.append(shop.row(shop.refund("a", "drop_reply")))
+    next_day(shop)
+    command("fetch", "--provider", "refunds", "--day", Statement.objects.get().day)
+    proposing.submit(operator, Proposal.objects.get(state="draft"))
+    assert (open_cases(), states()) == ([], ["reconciled"])
+
+
+def test_any_error_of_the_providers_function_is_tried_again_after_half_an_hour(shop, rows):
+    asked = []
+
+    def statement(_call, start, _end):
+        asked.append(start)
+        yield HEADER
+        raise KeyError("report_url")
+
+    registry.providers["refunds"].statement = statement
+    shop.refund("a")
+    next_day(shop)
+    shop.clock.settle(within=1200)
+    assert len(asked) == 1
+    with pytest.raises(CommandError, match="could not be fetched: KeyError"):
+        command("fetch", "--provider", "refunds", "--day", (asked[0] + daily.DAY).date())
