@@ -51,14 +51,14 @@ def recent(statements: "QuerySet[Statement]", providers: list[str], every_tenant
     kept, with_cases = list(read.defer("header").order_by("id")), _with_open_cases()
     troubled = [each for each in kept if each.id in with_cases and each.state in _IN_FORCE]
     withdrawn = [each for each in kept if each.state not in _IN_FORCE]
-    unknown = _with_unknown_stages(since)
+    in_doubt = _with_stages_in_doubt(since)
     for statement in filter(_speaks_of_whole_days, kept):  # The latest statement of a day decides.
         account = (statement.provider, statement.tenant)
         days = found.setdefault(account, {})
         for day in _days_of(statement):
             if not any(_has_leaned_on(statement, other, day) for other in withdrawn):
                 cause = next((other for other in troubled if _also_differs(statement, other, day)), None)
-                differs = cause or (*account, day) in unknown or _differs(statement, day)
+                differs = cause or (*account, day) in in_doubt or _differs(statement, day)
                 state = DIFFERS if differs else RECONCILED
                 days[day] = Day(date.fromisoformat(day), state, (cause or statement).id)
     return [
@@ -107,21 +107,27 @@ def _has_leaned_on(statement: Statement, withdrawn: Statement, day: str) -> bool
     return is_meanwhile and not _differs(statement, day) and _also_differs(statement, withdrawn, day)
 
 
-def _with_unknown_stages(since: datetime) -> set[tuple[str, str, str]]:
+def _with_stages_in_doubt(since: datetime) -> set[tuple[str, str, str]]:
     """Each provider, tenant and day on which such a stage was sent. A blank tenant stands for any."""
-    sent = Attempt.objects.filter(stage__state=StageState.UNKNOWN, started_at__gte=since).order_by()
+    sent = Attempt.objects.filter(started_at__gte=since).order_by()
     hours = sent.values_list("stage__provider", "stage__tenant", TruncHour("started_at", tzinfo=UTC))
+    unknown = hours.filter(stage__state=StageState.UNKNOWN)
+    questioned = hours.filter(stage__in=_said_of_open_cases().values("stage_id"))
     return {
         (provider, name, str(hour.astimezone(UTC).date()))
-        for provider, tenant, hour in hours.distinct()
+        for provider, tenant, hour in (*unknown.distinct(), *questioned.distinct())
         for name in (tenant, "")
     }
+
+
+def _said_of_open_cases() -> "QuerySet[Evidence]":
+    return Evidence.objects.filter(source=Source.STATEMENT, stage__in=Case.objects.open().values("stage_id"))
 
 
 def _with_open_cases() -> set[int | None]:
     """The ids of the statements that have an open finding, or gave evidence on a stage with an open case."""
     findings = Case.objects.open().filter(key__startswith="statement:")
-    said = Evidence.objects.filter(source=Source.STATEMENT, stage__in=Case.objects.open().values("stage_id"))
+    said = _said_of_open_cases()
     return {
         *findings.order_by().values_list("details__statement", flat=True).distinct(),
         *(plans.statement_id_of(token, reason) for token, reason in said.values_list("token", "reason")),

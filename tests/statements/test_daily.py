@@ -184,12 +184,12 @@ def upload(operator, path):
 
 @pytest.mark.parametrize("cells", [{"amount": "7.00"}, {"provider_ref": "re_other"}])
 @pytest.mark.parametrize("is_dated", [True, False])
-def test_a_day_differs_while_a_case_from_a_part_of_it_is_open(shop, rows, cells, is_dated):
+def test_a_day_differs_while_a_case_from_a_part_of_it_is_open(shop, rows, operator, cells, is_dated):
     rows.append(shop.row(shop.refund("a"), **cells))
     shop.apply(rows[0] if is_dated else [*rows[0][:-1], ""])
     next_day(shop)
     assert (Statement.objects.exclude(day=None).get().state, states()) == ("agreed", ["differs"])
-    Case.objects.update(closed_at=datetime.now(UTC))
+    closing.close_cases(operator, Case.objects.open(), "Checked.")
     assert states() == ["reconciled"]
 
 
