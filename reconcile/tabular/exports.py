@@ -431,7 +431,7 @@ PLAIN = Layout(
         "date": "date|at|datetime|timestamp|created|created at|created date|creation date|transaction date"
         "|booking date|posting date|posted date|date posted|value date|Buchungstag|Buchungsdatum|Datum"
         "|date de valeur|fecha|交易日期|交易日|记账日期|日期|交易时间|完成时间|交易成功时间"
-        "|支付时间|创建时间",
+        "|支付时间|创建时间|created on|started date|date started|date opération|date d'opération",
         "time": "time|transaction time|Uhrzeit|heure|hora|交易时间|记账时间|时间",
         "timezone": "timezone|tz|时区",
         "kind": "kind|type|transaction type|transaction kind|entry type|record type|event type|event|object"

@@ -18,6 +18,12 @@ def test_a_direction_column_gives_each_amount_its_sign(rows, header, out, into):
     assert found.of("amount direction") == [(-3150, "out"), (1200, "in")]
 
 
+@pytest.mark.parametrize("header", ["Started Date", "Date started (UTC)", "Created on", "Date opération"])
+def test_a_date_is_found_under_the_names_that_banks_give_it(rows, header):
+    (row,) = rows(f"reference,amount,currency,{header}\nord-1,1.50,EUR,2026-03-14\n")
+    assert row.at == "2026-03-14T00:00:00Z"
+
+
 def test_a_cards_funding_is_not_a_direction(rows):
     assert rows("reference,amount,currency,card funding\na,1.00,EUR,debit\n").of("amount") == [100]
 
