@@ -53,11 +53,14 @@ class Signs:
             self._failures[row.status, row.our_state == State.DONE] += 1
         if row.meaning in (FAILED, OTHER):
             return
+        self._rows["with_both_ids"] += bool(row.provider_ref and row.our_provider_ref)
+        self._rows["other_id"] += row.verdict == "other_id"
         self._add_direction(row, handler)
         theirs, currency = row.money
         if theirs and row.our_amount:
             theirs, ours, unit = abs(theirs), abs(row.our_amount), 10 ** digits(currency)
             self._rows["compared"] += unit > 1
+            self._rows["equal"] += unit > 1 and theirs == ours
             self._rows["too_large"] += unit > 1 and theirs == ours * unit
             self._rows["too_small"] += unit > 1 and theirs * unit == ours
             if theirs == ours and currency != row.our_currency:
@@ -78,14 +81,30 @@ class Signs:
         return self.reader.may_be_minor_units and 0 < self._rows["too_large"] == self._rows["compared"]
 
     def misreadings(self) -> list[Misreading]:
-        return [*self._of_ids(), *self._of_amounts(), *self._of_statuses()]
+        return [*self._of_ids(), *self._of_other_ids(), *self._of_amounts(), *self._of_statuses()]
+
+    def _of_other_ids(self) -> Iterator[Misreading]:
+        """A column called "id" may number the rows, and would make a duplicate of every stage."""
+        rows, reader = self._rows, self.reader
+        if rows["other_id"] >= max(2, MOST * rows["with_both_ids"]) and "provider_ref" in reader.columns:
+            text = _(
+                "The ids in the column %(column)s are not those that the provider gave us, "
+                "so these stages would look like duplicates.",
+                column=quoted(reader.header.label(reader.columns["provider_ref"])),
+            )
+            yield Misreading("other_ids", text, {"columns": reader.options.columns | {"provider_ref": ""}})
+
+    def _most_amounts_are(self, fault: str) -> bool:
+        """Some may really differ, so half are enough if none agrees."""
+        rows = self._rows
+        return rows[fault] >= (MOST if rows["equal"] else 0.5) * rows["compared"] > 0
 
     def _of_amounts(self) -> Iterator[Misreading]:
         rows, options = self._rows, self.reader.options
-        if rows["too_large"] >= MOST * rows["compared"] > 0:
+        if self._most_amounts_are("too_large"):
             text = _("The amounts are 100 times ours, so the file is probably in minor units, such as cents.")
             yield Misreading("too_large", text, {"minor_units": True})
-        elif rows["too_small"] >= MOST * rows["compared"] > 0:
+        elif self._most_amounts_are("too_small"):
             text = _("The amounts are a hundredth of ours, so the file is probably not in minor units.")
             yield Misreading("too_small", text, {"minor_units": False} if options.minor_units else {})
         # A lone row that goes the wrong way is more likely a finding than a fault of the whole file.

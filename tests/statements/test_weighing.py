@@ -214,6 +214,7 @@ def test_rows_that_only_look_alike_have_a_case_each(shop):
         ({"amount": "-10.00"}, {"reverse_signs": True}, "signs"),
         ({"currency": ""}, {"currency": "USD"}, "currency"),
         ({"status": "closed"}, {"statuses": {"closed": "failed"}}, "status"),
+        ({"provider_ref": "line-1"}, {}, "other_ids"),
         ({"provider_ref": ""}, {"columns": {"reference": "status", "status": ""}}, "few_match"),
     ],
 )
@@ -243,6 +244,11 @@ def test_whole_numbers_are_settled_by_the_amounts_on_record(shop):
     result = shop.match(shop.file(shop.row(shop.refund("a"), amount="1000")))
     assert (result["verdicts"], result["warnings"]) == ({"agreed": 1}, [])
     assert "read as minor units" in " ".join(result["notes"])
+
+
+def test_cents_are_noticed_though_one_amount_really_differs(shop):
+    rows = [shop.row(shop.refund(key), amount=amount) for key, amount in (("a", "1000"), ("b", "1100"))]
+    assert [warning["fix"] for warning in shop.match(shop.file(*rows))["warnings"]] == [{"minor_units": True}]
 
 
 def test_the_form_overrules_saved_choices_which_are_saved_on_applying_and_can_be_deleted(

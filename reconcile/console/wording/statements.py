@@ -41,6 +41,7 @@ def stored(text: Any) -> str:
 
 def warning(found: dict[str, Any]) -> dict[str, Any]:
     offer = next((_OFFERS[name] for name in found["fix"]), "")
+    offer = _("Ignore that column") if found["code"] == "other_ids" else offer
     return {"code": found["code"], "text": stored(found["text"]), "offer": offer}
 
 
