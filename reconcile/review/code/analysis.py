@@ -25,7 +25,7 @@ Question = TypeVar("Question", bound=Callable[..., Any])
 class Analysis:
     def __init__(self, project: Project, root: Path | None = None) -> None:
         """Settings are read from the files under `root`."""
-        self.project = project
+        self.project, self.root = project, root
         self.names = Names(project)
         self.settings = Settings(self.names, root)
         self.queues = Queues(self.names, self.settings)

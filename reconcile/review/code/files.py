@@ -1,6 +1,7 @@
 """Finding a project's Python files, on disk or in a git commit."""
 
 import os
+import re
 import subprocess
 from collections.abc import Iterable
 from contextlib import suppress
@@ -10,7 +11,7 @@ from pathlib import Path
 from reconcile.errors import ReconcileError
 
 _NOT_THE_PROJECTS = {"node_modules", "site-packages", "__pycache__", "venv"}
-_TEST_FOLDERS = {"test", "tests"}
+_TEST_FOLDER = re.compile(r"test|e2e|(\w+[-_])?tests")
 
 
 class ReviewError(ReconcileError):
@@ -103,7 +104,7 @@ def _git(root: Path, *arguments: str, lines: Iterable[str] = ()) -> bytes:
 def is_test(relative: Path) -> bool:
     name = relative.stem
     named_so = name in ("tests", "conftest") or name.startswith("test_") or name.endswith(("_test", "_tests"))
-    return named_so or not _TEST_FOLDERS.isdisjoint(relative.parts[:-1])
+    return named_so or any(map(_TEST_FOLDER.fullmatch, relative.parts[:-1]))
 
 
 def shown(path: Path) -> str:

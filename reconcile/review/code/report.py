@@ -67,13 +67,16 @@ def review(path: str | Path, diff: str | None = None) -> Report:
     if earlier is not None:
         paths = files.not_ignored(root, paths)
     now = _Version(Project(), root, paths, target)
+    read = sum(each.is_relative_to(target) for each in now.analysis.project.modules)
+    if not read:
+        raise ReviewError(f"No file in {str(path)!r} could be reviewed. {now.why_nothing_was_read()}")
     faults = now.faults
     if earlier is not None:
         faults = changes.introduced(
             _Version(Project(earlier.__getitem__), root, list(earlier), target).faults, faults
         )
     return Report(
-        files=sum(each.is_relative_to(target) for each in now.analysis.project.modules),
+        files=read,
         findings=findings.of(now.analysis, faults),
         jobs=[trace for frame, trace in jobs.traces(now.analysis, now.tests) if now.holds(frame)],
         unfollowed=now.unfollowed(),
@@ -101,6 +104,13 @@ class _Version:
 
     def _touches(self, fault: Fault) -> bool:
         return any(self.holds(code.frame) for code in fault.places)
+
+    def why_nothing_was_read(self) -> str:
+        skipped = self.analysis.project.skipped
+        first = next(
+            (each for each in skipped if Path(each.path).absolute().is_relative_to(self._target)), None
+        )
+        return f"{first.path!r}, line {first.line}: {first.reason}" if first else "Git ignores them all."
 
     def unfollowed(self) -> list[dict[str, Any]]:
         found = {

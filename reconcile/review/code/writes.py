@@ -21,9 +21,11 @@ _QUESTIONS |= {
     "convert",
     "embeddings",
     "completions",
+    "shorten",
 }
 # Nor does it matter if one of these is repeated or lost.
 _SIGNS_OF_LIFE = {"ping", "heartbeat", "snitch", "healthcheck", "stats", "metrics", "telemetry", "analytics"}
+_SIGNS_OF_LIFE |= {"track"}
 _ASKING_VERBS = {"get", "fetch", "list", "check", "is", "has", "find", "load", "download", "refresh", "test"}
 
 

@@ -212,12 +212,14 @@ def test_definitions_that_go_round_in_circles_come_to_an_end(write):
         (["missing"], "'missing' does not exist"),
         (["notes.txt"], "'notes.txt' has no Python file"),
         (["checks"], "other than tests"),
+        (["old"], "could be reviewed. 'old/app.py', line 1: The file does not parse"),
+        (["old/app.py"], "No file in 'old/app.py' could be reviewed"),
         (["--diff", "main"], "git cannot give the earlier files"),
         (["--diff=--output=x"], "is not a git commit"),
     ],
 )
 def test_a_review_that_cannot_be_made_says_why_and_exits_with_2(write, arguments, message):
-    write({"app.py": "", "notes.txt": "", "checks/test_app.py": ""})
+    write({"app.py": "", "notes.txt": "", "checks/test_app.py": "", "old/app.py": "print 'a'"})
     printed, status = review(*arguments)
     assert message in printed and status == 2
 
@@ -232,6 +234,11 @@ def test_a_transaction_is_found_however_deep_the_call(write):
 @pytest.mark.parametrize("terms", [250, 300, 350])
 def test_a_very_long_expression_is_reviewed_or_its_file_is_named(write, terms):
     test = "+".join(["x"] * terms)
-    write({"app.py": f"import requests\nfor _ in range(2):\n  requests.post('/')\n  if {test}: break"})
+    write(
+        {
+            "app.py": f"import requests\nfor _ in range(2):\n  requests.post('/')\n  if {test}: break",
+            "other.py": "",
+        }
+    )
     found = report.review(".")
     assert len(found.findings) + len(found.skipped) == 1

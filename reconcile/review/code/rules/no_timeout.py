@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from reconcile.review.code import clients, timeouts
 from reconcile.review.code.analysis import Analysis
 from reconcile.review.code.faults import Cause, Fault
+from reconcile.review.code.graph import Site
 from reconcile.review.code.routes import Route
 
 _HARM = "If the other side stalls, the call ties up its worker for as long as that lasts."
@@ -20,6 +21,8 @@ _FIXES = {
 
 def find(analysis: Analysis) -> Iterator[Fault]:
     for site in analysis.graph.outside_calls:
+        if _is_in_a_script(analysis, site):
+            continue
 
         def is_known(route: Route) -> bool:
             return len(route) > 3 or timeouts.on(analysis, route) is not timeouts.UNKNOWN
@@ -27,6 +30,17 @@ def find(analysis: Analysis) -> Iterator[Fault]:
         for route in analysis.routes.to(site, stop=is_known):
             if timeouts.on(analysis, route) is None:
                 yield _fault(analysis, route)
+
+
+def _is_in_a_script(analysis: Analysis, site: Site) -> bool:
+    """A developer's script, which no entry point leads to, holds no worker."""
+    folder = site.frame.scope.path.parent
+    is_apart = folder.name in ("scripts", "bin", "tools") and folder != analysis.root
+    return (
+        is_apart
+        and folder / "__init__.py" not in analysis.project.modules
+        and site.frame not in analysis.reachable
+    )
 
 
 def _fault(analysis: Analysis, route: Route) -> Fault:

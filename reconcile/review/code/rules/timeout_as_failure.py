@@ -62,6 +62,8 @@ def _what_it_does(analysis: Analysis, handler: Code, route: Route) -> str:
         return "reports an outcome that it does not know"
     if not all(map(_does_nothing, body)):
         return ""
+    if any(as_written(each.func) == "self.stderr.write" for each in inside(handler.node, ast.Call)):
+        return ""  # A command tells the person who runs it.
     # Mail and notices that are given up with a line in the log are taken as meant to be.
     is_logged = len(body) < len(getattr(handler.node, "body", []))
     is_mail = route[-1].outside.client in (clients.MAIL, clients.SMTP)

@@ -1,10 +1,12 @@
 """`call_in_transaction` and `enqueue_before_commit`."""
 
 import math
+import re
 from collections.abc import Container, Iterator
 
 from reconcile.review.code import entries, queues
 from reconcile.review.code.analysis import Analysis, remembered
+from reconcile.review.code.constants import is_number
 from reconcile.review.code.faults import Cause, Fault, place
 from reconcile.review.code.graph import Layer, Site
 from reconcile.review.code.routes import Route
@@ -13,6 +15,10 @@ from reconcile.review.code.values import Code, Frame, Instance, Rows
 
 _ATOMIC = "django.db.transaction.atomic"
 _BY_CODE = "opens a transaction"
+_LONGER_THAN_A_TRANSACTION = 10  # Seconds.
+_MAY_WRITE_ROWS = re.compile(
+    r"save|create|update|delete|destroy|execute|log_?(in|out)|^a?(add|remove|set|clear)(_|$)"
+)
 
 
 def find_calls(analysis: Analysis) -> Iterator[Fault]:
@@ -35,9 +41,11 @@ def find_calls(analysis: Analysis) -> Iterator[Fault]:
 def find_enqueues(analysis: Analysis) -> Iterator[Fault]:
     for site in analysis.graph.enqueues:
         assert site.enqueue
-        if site.later or not analysis.queues.leaves_at_once(site.enqueue):
+        if site.later or not analysis.queues.leaves_at_once(site.enqueue) or _is_put_off(analysis, site):
             continue
         for route, cause in _transactions(analysis, site):
+            if cause.text == entries.BY_REQUEST and not _may_write_rows(analysis, route[0].frame):
+                continue
             job = site.enqueue.job.name if site.enqueue.job else "A job"
             message = (
                 f"{job} is queued inside {_named(cause)}, which {site.enqueue.queue} does not share. A "
@@ -47,6 +55,29 @@ def find_enqueues(analysis: Analysis) -> Iterator[Fault]:
             if site.enqueue.queue == queues.CELERY:
                 fix = "Use delay_on_commit(), or queue it with transaction.on_commit(lambda: ...)."
             yield Fault("enqueue_before_commit", site.code, message, fix, route, cause)
+
+
+def _is_put_off(analysis: Analysis, site: Site) -> bool:
+    """Whether the job is told to wait until the transaction must be over."""
+    assert site.enqueue
+    given = argument(site.node, "countdown") or argument(site.node, "delay")
+    if site.enqueue.through.endswith("enqueue_in"):
+        given = argument(site.node, "time_delta", 0)
+    elif site.enqueue.through not in ("apply_async", "send_with_options", "schedule"):
+        return False  # The other ways hand every keyword to the job.
+    wait = analysis.literal(given, site.frame)
+    units_in_a_second = (
+        1000 if site.enqueue.queue == queues.DRAMATIQ and last_name(given) != "timedelta" else 1
+    )
+    return is_number(wait) and wait >= _LONGER_THAN_A_TRANSACTION * units_in_a_second
+
+
+@remembered
+def _may_write_rows(analysis: Analysis, view: Frame) -> bool:
+    """A request that writes nothing has nothing for a job to miss, or to roll back."""
+    names = (last_name(call) for frame in analysis.reached_from([view]) for call, _ in frame.scope.calls)
+    is_hook = view.scope.short_name.startswith(("form_valid", "perform_"))  # Its library writes around it.
+    return is_hook or any(name == "super" or _MAY_WRITE_ROWS.search(name) for name in names)
 
 
 def _named(cause: Cause) -> str:

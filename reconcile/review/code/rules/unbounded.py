@@ -109,8 +109,15 @@ def _is_over_all_rows(analysis: Analysis, layer: Layer) -> bool:
     if rows.model and _SMALL_TABLE.search(rows.model.short_name):
         return False
     filters = [call for call in rows.calls if last_name(call) == "filter"]
-    conditions = (each for call in filters for each in inside(call, ast.keyword) if each in _own(call))
-    return not any(map(_picks_a_few, conditions))
+    conditions = [each for call in filters for each in _own(call)]
+    return not any(map(_picks_a_few, conditions)) and not _is_one_period(conditions)
+
+
+def _is_one_period(conditions: list[ast.keyword]) -> bool:
+    """A field that has both a lower and an upper limit."""
+    lookups = [(each.arg or "").rpartition("__") for each in conditions]
+    lower = {field for field, _, test in lookups if test in ("gt", "gte", "range")}
+    return any(field in lower and test in ("lt", "lte", "range") for field, _, test in lookups)
 
 
 def _own(call: ast.Call) -> list[ast.keyword]:
