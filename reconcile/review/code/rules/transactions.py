@@ -111,7 +111,8 @@ def _below_transactions(analysis: Analysis) -> Container[Frame]:
 
 
 def _checks_for_one(site: Site) -> bool:
-    tests = [test for part, test in site.around if part in ("if", "else")]
+    around = [*site.around, *((layer.part, layer.node) for layer in site.inner)]
+    tests = [test for part, test in around if part in ("if", "else")]
     return any(each in words(tests) for each in ("in_atomic_block", "get_autocommit"))
 
 
@@ -147,7 +148,8 @@ def _is_transaction(analysis: Analysis, layer: Layer, depth: int = 3) -> bool:
     if last_name(node) in ("method_decorator", "enter_context"):
         node = argument(node, "decorator", 0)
     if analysis.names.library_name(node, layer.frame).removesuffix("()") == _ATOMIC:
-        return True
+        database = argument(node, "using", 0)
+        return not database or "replica" not in words(database)  # One there only reads.
     made = analysis.names.value(node, layer.frame)
     if isinstance(made, Instance):
         return "django.db.transaction.Atomic" in analysis.names.library_bases(made.of)
