@@ -8,7 +8,7 @@ from reconcile.core.redaction import scrub
 from reconcile.core.states import Step
 from reconcile.db import clock, queries
 from reconcile.engine import wake
-from reconcile.models import Pause, Stage
+from reconcile.models import OperationRecord, Pause, Stage
 
 Scope = Pause.Scope
 
@@ -33,6 +33,16 @@ def resume(scope: str, target: object = "") -> None:
 
 def is_paused(scope: str, target: object = "") -> bool:
     return Pause.objects.filter(scope=scope, target=str(target)).exists()
+
+
+def _may_have_run(record: OperationRecord, look_first: Pause) -> bool:
+    """In the time that a restore lost. A child may be started again long after its parent was."""
+    if not look_first.until:
+        return False
+    if record.created_at >= look_first.until:
+        return record.parent is not None and _may_have_run(record.parent, look_first)
+    # The backup knew of it, and it was not due until after the restore.
+    return not (record.run_at and record.run_at > look_first.until and record.created_at <= look_first.since)
 
 
 class Pauses:
@@ -67,11 +77,8 @@ class Pauses:
     def unchecked_backup(self, stage: Stage) -> float | None:
         """The time of a restored backup that may have forgotten a send, if the stage is not yet in doubt."""
         pause, doubt = self.rows.get((Scope.LOOK_FIRST, "")), stage.facts.restored
-        record = stage.operation
-        if not (pause and pause.until and stage.may_outlast_a_restore and record.created_at < pause.until):
+        if not (pause and stage.may_outlast_a_restore and _may_have_run(stage.operation, pause)):
             return None
-        if record.run_at and record.run_at > pause.until and record.created_at <= pause.since:
-            return None  # The backup knew of it, and it was not due until after the restore.
         # People must hear of the cases that a restore opens, even at the risk of hearing twice.
         if stage.is_urgent:
             return None
