@@ -27,7 +27,7 @@ def reconsider(stage: Situation, decision: Decision) -> Decision:
     if decision.state not in (State.CANCELLED, State.FAILED):
         return decision
     check = stage.check_due(stage.policy.lookup_lag or 0)
-    if refusal_is_unconfirmed(stage):
+    if refusal_is_unconfirmed(stage) or last_lookup_failed(stage):
         due = stage.next_lookup if check is None else check
         if due is not None or stage.awaits_lookup:
             return _with_lookup(Decision(State.UNKNOWN), due)
@@ -49,6 +49,15 @@ def refusal_is_unconfirmed(stage: Situation) -> bool:
         return False
     visible_at = facts.check_at + (stage.policy.lookup_lag or 0)
     return facts.absent_at < visible_at and facts.ruled_absent_at < facts.check_at
+
+
+def last_lookup_failed(stage: Situation) -> bool:
+    """As for a redo, a proof that may have gone out of date needs a lookup that answers, or a ruling."""
+    facts = stage.facts
+    is_under_way = facts.last_lookup == "asked" and (facts.look_now or facts.looking_until)
+    if not facts.last_lookup or is_under_way or facts.ruled_absent_at or facts.ruled_failed:
+        return False
+    return proofs.needs_a_last_lookup(stage)
 
 
 def left_nothing(stage: Situation) -> bool:

@@ -134,6 +134,7 @@ class ScheduleFacts:
     looked_at: float = 0
     looking_until: float = 0
     look_now: bool = False
+    last_lookup: str = ""  # "asked" or "failed", from when its work is abandoned until a lookup answers.
     check_at: float = 0  # When a refusal or a dispute came, which a later lookup must check.
     lookup_overtaken: bool = False  # A report came during the lookup, whose answer may be older.
     unwatched: bool = False  # A person closed its case, so it is no longer polled.

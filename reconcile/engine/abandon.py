@@ -59,7 +59,9 @@ def _abandon(batch: StageBatch, record: OperationRecord, pauses: Pauses, actor: 
         for stage in stages:
             if (backup_at := pauses.unchecked_backup(stage)) is not None:
                 redo.doubt_restored(batch, stage, backup_at)
-            stage.facts.look_now |= _needs_a_last_lookup(stage)
+            if _needs_a_last_lookup(stage):
+                stage.facts.last_lookup = "asked"
+                stage.facts.look_now |= not stage.facts.looking_until
             said = "" if stage.position else reason
             batch.add_evidence(stage, EvidenceKind.ABANDONED, source, said, actor=actor[:200])
 
@@ -67,7 +69,7 @@ def _abandon(batch: StageBatch, record: OperationRecord, pauses: Pauses, actor: 
 def _needs_a_last_lookup(stage: Stage) -> bool:
     """As before a redo: what the provider said of it may be long out of date."""
     matters = stage.provider and stage.definition and stage.definition.must_be_undone
-    return bool(matters) and stage.state != State.DONE and not redo.lookup_obstacle(stage)
+    return bool(matters) and stage.state != State.DONE and redo.lookup_obstacle(stage) in ("", "under_way")
 
 
 def check_before_undo(batch: StageBatch, undo: Stage) -> None:

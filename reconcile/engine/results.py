@@ -145,6 +145,8 @@ def _looked_up(batch: StageBatch, stage: Stage, result: StepResult) -> None:
                 facts.grant.failed_checks += not claimed.probe
             else:
                 facts.grant.checked_at = claimed.began
+        if facts.last_lookup:
+            facts.last_lookup = "failed" if inconclusive else ""
         facts.looking_until, facts.look_now, facts.lookup_overtaken = 0, False, False
     batch.advance(stage, Cause.EVIDENCE)
     for row in rows:
