@@ -14,7 +14,7 @@ from django.db import DEFAULT_DB_ALIAS, connections, router
 
 from reconcile import conf, db, run_on
 from reconcile.core import registry
-from reconcile.core.definitions import Provider
+from reconcile.core.definitions import OperationDefinition, Provider
 from reconcile.models import Stage
 from reconcile.proposals import policy
 from reconcile.queues import jobs
@@ -128,10 +128,30 @@ def _stages(options: conf.Options) -> Iterator[CheckMessage]:
     for operation in registry.definitions():
         if not operation.stages:
             yield Error(f"Operation {operation.name!r} has no stages.", id="reconcile.E012")
+        yield from _undos_beside_children(operation)
         for stage in operation.every_stage:
             if stage.policy.deadline > options.max_run_time:
                 yield Error(
                     f"The deadline of {operation.name}.{stage.name} is over "
                     f"{options.max_run_time:g} s (MAX_RUN_TIME).",
                     id="reconcile.E013",
+                )
+
+
+def _undos_beside_children(operation: OperationDefinition) -> Iterator[CheckMessage]:
+    """A stage that is declared later is undone first, so nothing that those children did could stop it."""
+    waits_for: dict[str, set[str]] = {}
+    for name, stage in operation.stages.items():
+        earlier = set(stage.after).union(*(waits_for[each] for each in stage.after))
+        beside = [operation.stages[each] for each in waits_for if each not in earlier]
+        waits_for[name] = earlier
+        child = stage.child
+        can_be_undone = child.can_undo and not child.final_stages if child else stage.undo_stage
+        for other in beside:
+            if can_be_undone and other.child and (final := other.child.final_stages):
+                yield Error(
+                    f"Stage {name!r} of {operation.name!r} could be undone after a child of {other.name!r} "
+                    f"has done {final[0].name!r}, which has no undo.",
+                    hint=f"Declare it before {other.name!r}, or make one wait for the other with after.",
+                    id="reconcile.E015",
                 )

@@ -237,6 +237,12 @@ class OperationDefinition:
             stage.child.can_undo if stage.child else stage.undo_stage for stage in self.stages.values()
         )
 
+    @property
+    def final_stages(self) -> list[StageDefinition]:
+        """Its own and its descendants' stages whose effect matters, and cannot be undone."""
+        stages = [stage for each in (self, *self.descendants) for stage in each.stages.values()]
+        return [stage for stage in stages if stage.must_be_undone and not stage.undo_stage]
+
     def _register(self) -> None:
         for stage in self.every_stage:
             for version in self.versions:
