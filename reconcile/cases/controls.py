@@ -127,6 +127,11 @@ def why_not_cancel(
     return ALLOWED
 
 
+def why_not_cancel_with_others(user: User, record: OperationRecord) -> Refusal:
+    """An undo is stopped only on its own operation's page."""
+    return why_not_cancel(user, record) or wording.refusal("abandoned" if record.abandoned_at else "")
+
+
 def reason_to_cancel(text: str) -> str:
     """The console asks for one, because cancelling cannot be undone."""
     return notes.checked(text, _("Say why the work is no longer wanted."))
@@ -145,7 +150,7 @@ def cancel_many(user: User, records: locks.Selection, reason: str) -> int:
         with transaction.atomic():
             locks.operations(ids[at : at + CHUNK])
             found = with_stages(OperationRecord.objects.filter(id__in=ids[at : at + CHUNK]))
-            able = [record for record in found if not why_not_cancel(user, record)]
+            able = [record for record in found if not why_not_cancel_with_others(user, record)]
             cancel_operations(locks.ids_of(able), actor=permissions.name_of(user), reason=reason)
             audit_trail.record_many(user, "cancel", [{**notes.links_to(one), "stages": []} for one in able])
         count += len(able)

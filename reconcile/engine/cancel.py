@@ -18,16 +18,25 @@ _NO_EFFECT = (State.WAITING, State.READY, State.FAILED, State.CANCELLED)
 
 @transaction.atomic
 def cancel(
-    operation_ids: Iterable[int], *, actor: str = "", reason: str = "", stages: Collection[str] = ()
+    operation_ids: Iterable[int],
+    *,
+    actor: str = "",
+    reason: str = "",
+    stages: Collection[str] = (),
+    spare_undos: bool = False,
 ) -> int:
-    """Cancel the named stages, or all that can be, of each operation. Returns how many were told to stop."""
+    """Cancel the named stages, or all that can be, of each operation. Returns how many were told to stop.
+
+    `spare_undos` is for work that was not chosen one by one, because a cancelled undo can never be sent.
+    """
     with locked_batch() as batch:
         batch.lock(operation_ids)
-        told = [_cancel(batch, own.values(), stages, actor, reason) for own in list(batch.stages_of.values())]
+        chosen = [id for id, record in batch.operations.items() if not (spare_undos and record.abandoned_at)]
+        told = [_cancel(batch, batch.stages_of[id].values(), stages, actor, reason) for id in chosen]
     for stage in chain(*told):  # After the parent is written, because each chunk of children tells it.
         if stage.facts.children:
             for ids in queries.id_chunks(family.children_of(stage), CHUNK):
-                cancel(ids, actor=actor)
+                cancel(ids, actor=actor, spare_undos=True)
     return sum(map(len, told))
 
 
@@ -59,6 +68,6 @@ def cancel_batch(operation: str, batch: str, *, actor: str = "", reason: str = "
     pauses.pause(*scope, actor=actor, reason=reason)
     remaining = OperationRecord.objects.filter(name=operation, batch=batch, settled_at=None).exclude(batch="")
     for ids in queries.id_chunks(remaining, CHUNK):
-        cancel(ids, actor=actor, reason=reason)
+        cancel(ids, actor=actor, reason=reason, spare_undos=True)
     with transaction.atomic():
         pauses.resume(*scope)

@@ -56,7 +56,7 @@ def _preview(
     stopped, staying = Counter[tuple[str, str]](), Counter[str]()
     money = Counter[str]()
     for record in paging.in_chunks(controls.with_stages(OperationRecord.objects.all()), ids):
-        record.why_left_out = controls.why_not_cancel(request.user, record)
+        record.why_left_out = controls.why_not_cancel_with_others(request.user, record)
         (excluded if record.why_left_out else included).append(record)
         if record.why_left_out:
             continue
