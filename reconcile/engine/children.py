@@ -47,7 +47,10 @@ def _start(definition: StageDefinition, call: Call, items: list[Any]) -> Outcome
     if any(isinstance(item, Mapping) and "tenant" in item for item in items):
         raise InvalidInput("A child has its parent's tenant, so it cannot name one.")
     parent = {"parent_id": call.operation_id, "parent_stage": call.stage}
-    new = start.start_many(child, items, tenant=call.tenant, lane=child.lane, batch="", parent=parent)
+    expires_by = OperationRecord.objects.values_list("expires_at", flat=True).get(id=call.operation_id)
+    new = start.start_many(
+        child, items, tenant=call.tenant, lane=child.lane, batch="", parent=parent, expires_by=expires_by
+    )
     if new < len(items):
         raise KeyConflict(
             f"Each {child.name} needs a key that no other has, and {len(items) - new:,} lack one."

@@ -72,6 +72,7 @@ def start_many(
     batch: str,
     run_at: datetime | None = None,
     parent: bulk.Row | None = None,
+    expires_by: datetime | None = None,
 ) -> int:
     """Starts every item, or none if one is refused. Returns how many were new."""
     limit = conf.options().max_batch
@@ -86,7 +87,7 @@ def start_many(
             seen += len(chunk)
             if seen > limit:
                 raise too_many
-            new += len(_insert(definition, chunk, lane, batch, waking=not new, parent=parent)[1])
+            new += len(_insert(definition, chunk, lane, batch, not new, parent, expires_by)[1])
     return new
 
 
@@ -106,6 +107,7 @@ def _insert(
     batch: str,
     waking: bool = True,
     parent: bulk.Row | None = None,
+    expires_by: datetime | None = None,
 ) -> tuple[list[bulk.Row], dict[str, int]]:
     if not definition.stages:
         raise DefinitionError(
@@ -121,6 +123,9 @@ def _insert(
         **(parent or {}),
     }
     wanted = [{**_operation_row(definition, request, time), **shared} for request in requests]
+    if expires_by:
+        for row in wanted:
+            row["expires_at"] = min(row["expires_at"] or expires_by, expires_by)
     made = bulk.insert_new(OperationRecord, wanted, "identity")
 
     unclaimed, stages, repeats, on_subjects = dict(made), [], [], {}
