@@ -18,7 +18,7 @@ from reconcile.core.facts import FORMAT, Facts
 from reconcile.core.reasons import _
 from reconcile.core.rules import Decision
 from reconcile.core.situation import Situation
-from reconcile.core.states import REDOABLE, SETTLED_STATUSES, Concern, Risk, Source, State, status_of
+from reconcile.core.states import REDOABLE, SETTLED_STATUSES, Concern, Risk, Source, State, Status, status_of
 from reconcile.core.transitions import Cause, allows
 from reconcile.db import bulk, clock, django_internals, queries, transactions
 from reconcile.db.base import Opening
@@ -141,6 +141,13 @@ class StageBatch:
             self.changes[stage.id] = StageChange(stage, stage.state, stage.concern, stage.revision)
             self._substance[stage.id] = stage.facts.substance()
         return stage.facts
+
+    def status_of(self, operation_id: int) -> Status:
+        """As its stages now stand. The record has it once the batch is flushed."""
+        siblings = self.stages_of[operation_id]
+        if self.operations[operation_id].abandoned_at:
+            return undos.status_of(siblings)
+        return status_of(stage.state for stage in siblings.values())
 
     def situation(self, stage: Stage) -> Situation:
         return situation_of(stage, self.stages_of[stage.operation_id], self.time)
@@ -315,11 +322,7 @@ class StageBatch:
         changed = []
         for operation_id in {stage.operation_id for stage in stages}:
             record = self.operations[operation_id]
-            siblings = self.stages_of[operation_id]
-            if record.abandoned_at:
-                status = undos.status_of(siblings)
-            else:
-                status = status_of(stage.state for stage in siblings.values())
+            status = self.status_of(operation_id)
             if status != record.status:
                 if record.parent_id and (record.settled_at or status in SETTLED_STATUSES):
                     self.children_moved.append(record)

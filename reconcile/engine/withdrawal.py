@@ -8,7 +8,7 @@ from typing import TypeVar
 from reconcile.core import replay
 from reconcile.core.reasons import _
 from reconcile.core.replay import Heard, History, NewRound
-from reconcile.core.states import Source, State
+from reconcile.core.states import Source, State, Status
 from reconcile.core.transitions import Cause
 from reconcile.engine import on_change
 from reconcile.engine.batch import EvidenceKind, StageBatch
@@ -100,12 +100,25 @@ def sends_set_free(batch: StageBatch, results: Iterable[Withdrawal]) -> list[Sta
     return list(freed.values())
 
 
+def children_set_free(batch: StageBatch, results: Iterable[Withdrawal]) -> list[Stage]:
+    """The stages whose operation would now let its parent go on, with its later stages or its undos."""
+    freed = []
+    for stage in (result.stage for result in results if result.changed and result.stage.operation.parent_id):
+        status = batch.status_of(stage.operation_id)
+        if status in (Status.DONE, Status.UNDONE) and status != stage.operation.status:
+            freed.append(stage)
+    return freed
+
+
 def finish(batch: StageBatch, results: list[Withdrawal], actor: str) -> list[Stage]:
     """Pause each operation in which something would now be sent. Returns the stages that this holds."""
     for result in results:
         if result.lost_ids:
             Alias.objects.filter(stage=result.stage, value__in=result.lost_ids).delete()
     held, why = sends_set_free(batch, results), _("Evidence about it was withdrawn.")
+    for stage in children_set_free(batch, results):
+        for record in stage.operation.ancestors():
+            pauses.pause(pauses.Scope.RECORD, record.id, actor=actor, reason=why)
     for stage in held:
         pauses.pause(pauses.Scope.RECORD, stage.operation_id, actor=actor, reason=why)
         batch.drop_grant(stage, why)

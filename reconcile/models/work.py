@@ -146,6 +146,10 @@ class OperationRecord(Table):
     def is_scheduled(self, now: datetime) -> bool:
         return self.status == Status.PENDING and self.run_at is not None and self.run_at > now
 
+    def ancestors(self) -> list["OperationRecord"]:
+        """Its parent first."""
+        return [self.parent, *self.parent.ancestors()] if self.parent else []
+
     def states(self) -> dict[str, str]:
         return dict(self.stages.order_by("position").values_list("name", "state"))
 

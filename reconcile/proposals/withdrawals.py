@@ -25,6 +25,9 @@ CAUSES = {
     "later_sent": _("It ran because evidence that is withdrawn said that an earlier stage was done."),
     "sent_again": _("It was sent again because of evidence that is withdrawn, and may have happened twice."),
     "held": _("Without the evidence it would be sent, so its operation is paused until a person resumes it."),
+    "parent_held": _(
+        "Without the evidence its parent would go on, so that is paused until a person resumes it."
+    ),
     "listed": _("The withdrawn statement listed it, so no redo is safe until this case is closed."),
     "unjudged": _("Its history cannot be weighed again, so it keeps its state. Record its true outcome."),
 }
@@ -91,6 +94,7 @@ def leftovers(
 ) -> list[Leftover]:
     """`listed` are the ids of stages whose effect the withdrawn rows showed."""
     found = [Leftover(stage, "held") for stage in held]
+    found += [Leftover(stage, "parent_held") for stage in withdrawal.children_set_free(batch, results)]
     for result in results:
         stage = result.stage
         if stage.state != "done":
