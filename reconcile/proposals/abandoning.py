@@ -103,7 +103,13 @@ def propose(user: User, record: OperationRecord, reason: str = "") -> Proposal:
     locks.operations([record.id])
     record = OperationRecord.objects.get(id=record.id)
     permissions.require(why_not_abandon(user, record))
+    assert record.definition is not None
     parts = plan(record)
+    # Children may start while the proposal waits, so their approval rules count from the first.
+    kinds = [
+        *record.definition.descendants,
+        *(part.definition.operation for part in parts if part.definition),
+    ]
     return proposing.propose_action(
         user,
         ACTION,
@@ -111,7 +117,7 @@ def propose(user: User, record: OperationRecord, reason: str = "") -> Proposal:
         key=str(record.id),
         tenant=record.tenant,
         totals=totals(parts),
-        operation_names={record.name, *(part.definition.operation.name for part in parts if part.definition)},
+        operation_names={record.name, *(kind.name for kind in kinds)},
         reason=reason,
         operation_id=record.id,
     )
