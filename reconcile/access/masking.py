@@ -20,10 +20,15 @@ class Mask:
         self.everything = definition is None
         paths = [path.split(".") for path in definition.masked] if definition else []
         # Every ending of a path, because a field's own name may hold a dot.
-        self._names = {".".join(path[start:]) for path in paths for start in range(len(path))}
+        self._names: set[str] = {".".join(path[start:]) for path in paths for start in range(len(path))}
         inputs = [record.input_after(count) for count in range(record.times_amended + 1)]
+        copied = []
+        if record.parent:  # A child's input is made from its parent's, perhaps under other names.
+            above, own = Mask(record.parent), "\n".join(_texts(inputs))
+            self._names |= above._names
+            copied = [value for value in above._values if value in own]
         values = _texts(inputs) if self.everything else self._masked_texts(inputs)
-        self._values = sorted(set(values), key=lambda text: (-len(text), text))
+        self._values: list[str] = sorted({*values, *copied}, key=lambda text: (-len(text), text))
         self._input = record.input
 
     @property

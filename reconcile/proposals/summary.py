@@ -160,7 +160,7 @@ def _recipient(item: Item, proposal: Proposal) -> tuple[str, str] | None:
     value = field_of(input, definition.recipient)
     if value is None:
         return None
-    if not definition.operation.masked:
+    if not (definition.operation.masked or record.parent_id):
         return _as_text(value)[:200], _as_text(value)
     shown = field_of(Mask(record).json(input), definition.recipient)  # None if a field above it is masked.
     return (MASK if shown is None else _as_text(shown)[:200]), _as_text(value)
