@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from reconcile import signals
 from reconcile.cases import locks
+from reconcile.core import registry
 from reconcile.core.states import Status
 from reconcile.engine import subjects
 from reconcile.engine.batch import StageBatch, locked_batch
@@ -24,9 +25,11 @@ def finished() -> QuerySet[OperationRecord]:
     stages = Stage.objects.filter(operation=OuterRef("pk"))
     scheduled = stages.exclude(due_at=None, leased_until=None, review_at=None)
     # An open parent may yet be abandoned, and its children are undone with their input.
-    open_parent = OperationRecord.objects.filter(id=OuterRef("parent_id"), settled_at=None)
+    still_open = OperationRecord.objects.filter(Q(settled_at=None) | cases.held())
+    generations = max([1, *(operation.generations for operation in registry.definitions())])
+    above = [still_open.filter(id=OuterRef("parent__" * n + "parent_id")) for n in range(generations)]
     settled = OperationRecord.objects.filter(settled_at__isnull=False)
-    return settled.filter(~Exists(scheduled), ~cases.held(), ~Exists(open_parent))
+    return settled.filter(~Exists(scheduled), ~cases.held(), *(~Exists(found) for found in above))
 
 
 def erase(candidates: QuerySet[OperationRecord], ids: Iterable[int], *, keys: bool = False) -> int:

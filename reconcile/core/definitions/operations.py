@@ -204,6 +204,11 @@ class OperationDefinition:
         children = [stage.child for stage in self.stages.values() if stage.child]
         return [each for child in children for each in (child, *child.descendants)]
 
+    @property
+    def generations(self) -> int:
+        """How many there are below it."""
+        return max((stage.child.generations + 1 for stage in self.stages.values() if stage.child), default=0)
+
     def declare_undo(
         self, done: StageDefinition, send: Callable[..., Any], same_amount: bool, options: dict[str, Any]
     ) -> StageDefinition:
