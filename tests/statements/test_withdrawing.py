@@ -2,6 +2,7 @@
 
 import random
 from dataclasses import replace
+from itertools import pairwise
 
 import pytest
 from django.core.management import CommandError
@@ -23,6 +24,7 @@ from tests.statements.shop import command, everything, open_cases
 from tests.support import KINDS, stage_of
 
 NOTHING_BY_ITSELF = {"lookup_after": [1e6], "backoff": 1e6, "max_backoff": 1e6, "trip_after": None}
+PATIENT = {"deadline": 60, "connect_timeout": 60, "read_timeout": 60}  # A timeout would part the twins.
 
 
 def withdraw(result, *arguments):
@@ -302,11 +304,19 @@ class Twins:
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(6), pytest.param(range(6, 100), marks=pytest.mark.long)], ids=["few", "many"]
+    "seeds",
+    [
+        range(6),
+        *(pytest.param(range(*ends), marks=pytest.mark.long) for ends in pairwise([6, 28, 52, 76, 100])),
+    ],
+    ids=lambda seeds: f"from{seeds[0]}",
 )
 @pytest.mark.parametrize("kind", KINDS)
 def test_applying_and_withdrawing_leaves_each_state_as_it_would_have_been(shop, sell, operator, kind, seeds):
-    apply, moved = sell(kind, failures_are_final=kind in ("both", "dedupes"), **NOTHING_BY_ITSELF), 0
+    apply, moved = (
+        sell(kind, failures_are_final=kind in ("both", "dedupes"), **NOTHING_BY_ITSELF, **PATIENT),
+        0,
+    )
     for seed in seeds:
         twins = Twins(shop, operator, random.Random(f"{kind} {seed}"), seed)
         one, other = twins.keys
