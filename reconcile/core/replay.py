@@ -36,9 +36,10 @@ class Heard(NamedTuple):
 
 
 class NewRound(NamedTuple):
-    """The marker of an approved redo."""
+    """The marker of an approved redo, or of the first attempt under a key that an amendment gave."""
 
     reference: str
+    is_a_redo: bool = True
 
 
 History = list[Heard | NewRound]
@@ -60,10 +61,12 @@ def replay(history: History, present: Facts, final: bool, without: Container[int
     facts = result.facts
     for event in history:
         if isinstance(event, NewRound):
-            facts.close_rulings()
+            if event.is_a_redo:
+                facts.close_rulings()
+                result.provider_ref = ""
             if event.reference != reference:
                 facts.present_at = facts.done_at = 0
-            reference, result.provider_ref = event.reference, ""
+            reference = event.reference
             continue
         _doubt(facts, event.weighing.get("doubts", {}))
         if event.kind in _OUTCOMES and event.id not in without:

@@ -177,13 +177,18 @@ def _record(batch: StageBatch, result: Withdrawal, actor: str, reason: str) -> N
 def history_of(evidence: list[Evidence], attempts: list[Attempt]) -> History:
     """A marker is written after the evidence of its own transaction, and before its reply."""
     history: History = []
-    redos = [attempt for attempt in attempts if attempt.grant]
+    keys = [evidence[0].reference if evidence else "", *(attempt.reference for attempt in attempts)]
+    redos = [sent for sent, key in zip(attempts, keys, strict=False) if sent.grant or sent.reference != key]
     for row in evidence:
         while redos and (row.at > redos[0].started_at or row.attempt >= redos[0].number):
-            history.append(NewRound(redos.pop(0).reference))
+            history.append(_new_round(redos.pop(0)))
         about = (row.source, row.kind, row.attempt, row.reference, row.provider_ref)
         history.append(Heard(row.id, row.at.timestamp(), *about, row.weighing or {}))
-    return history + [NewRound(attempt.reference) for attempt in redos]
+    return history + list(map(_new_round, redos))
+
+
+def _new_round(attempt: Attempt) -> NewRound:
+    return NewRound(attempt.reference, is_a_redo=bool(attempt.grant))
 
 
 def _restore_last_error(stage: Stage, withdrawn: list[Evidence], standing: list[Evidence]) -> None:
