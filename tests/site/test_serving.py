@@ -114,7 +114,7 @@ def test_five_failures_lock_one_name_at_one_address_at_every_door_until_unlocked
 def test_an_administrator_sets_roles_and_tenants_and_deactivating_ends_the_session(site, admin, add_user):
     name, change = add_user(every_tenant="", tenants="globex\r\n acme \r\n")
     assert re.search(
-        r"Operator</td>\s*<td>acme, globex<", admin.get("/accounts/users/", params={"q": name}).text
+        r"Operator</td>\s*<td[^>]*>acme, globex<", admin.get("/accounts/users/", params={"q": name}).text
     )
     user = Visitor(site.url).signed_in(name, PASSWORD)
     assert user.get("/accounts/users/").status_code == 403
