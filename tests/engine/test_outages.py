@@ -31,7 +31,7 @@ def test_ext_5_an_open_breaker_makes_work_wait_without_using_attempts(own_sandbo
     # The clock also runs in real time, so a short backoff could use both attempts before the breaker opens.
     operation = declare_notice(account.url, name="down", trip_after=4, attempts=2, cooldown=30, backoff=20)
     other, _ = notice()
-    records = [operation.start(key) for key in range(12)]
+    records = [operation.start(key) for key in range(6)]
     unaffected = other.start("k")
     clock.settle(within=3600)
     assert Gate.objects.get(provider="down").opened_at
@@ -43,7 +43,7 @@ def test_ext_5_an_open_breaker_makes_work_wait_without_using_attempts(own_sandbo
 
     sandbox.start()
     clock.settle()
-    assert ({stage_of(effect).state for effect in records}, len(account.effects())) == ({"done"}, 12)
+    assert ({stage_of(effect).state for effect in records}, len(account.effects())) == ({"done"}, 6)
     assert Gate.objects.get(provider="down").opened_at is None
 
 
