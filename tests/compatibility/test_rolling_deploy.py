@@ -70,7 +70,9 @@ def database(django_db_setup, django_db_blocker, tmp_path):
 
 
 @pytest.fixture
-def releases(database, declare, tmp_path):
+def releases(database, declare, tmp_path, settings):
+    # The release refuses a setting that it does not know.
+    settings.RECONCILE = {name: value for name, value in settings.RECONCILE.items() if name != "STATEMENTS"}
     (tmp_path / "released").mkdir()
     old = Release(declare.made, tmp_path / "old", release.unpack(tmp_path / "released"))
     new = Release(declare.made, tmp_path / "new", release.ROOT)
