@@ -46,7 +46,6 @@ MARKS = {
     "tests/operations/test_tries.py": "sqlite",
     "tests/proposals/test_bulk.py::test_one_outage": "both",
     "tests/providers/": "sqlite",
-    "tests/providers/test_conformance.py::TestS3": "long",
     "tests/queues/test_protected_jobs.py": "long",
     "tests/queues/test_qcluster_alone.py": "long",
     "tests/remote/test_claims.py": "both",

@@ -306,8 +306,8 @@ class Twins:
 @pytest.mark.parametrize(
     "seeds",
     [
-        range(3),
-        *(pytest.param(range(*ends), marks=pytest.mark.long) for ends in pairwise([3, 28, 52, 76, 100])),
+        range(6),
+        *(pytest.param(range(*ends), marks=pytest.mark.long) for ends in pairwise([6, 28, 52, 76, 100])),
     ],
     ids=lambda seeds: f"from{seeds[0]}",
 )
