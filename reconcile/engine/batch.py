@@ -89,9 +89,8 @@ class StageBatch:
         self.attempts: list[bulk.Row] = []
         self.evidence: list[bulk.Row] = []
         self.aliases: list[bulk.Row] = []
-        self.children_moved: list[
-            OperationRecord
-        ] = []  # Their status has changed in a way that parents heed.
+        # Their status has changed in a way that parents heed.
+        self.children_moved: list[OperationRecord] = []
         self.is_a_trial = False  # It only shows what would happen, and is never flushed.
         self.served_lane = ""  # The lane whose worker runs this batch, and so needs no waking.
         self._skip_on_change = skip_on_change
