@@ -223,7 +223,9 @@ def test_a_child_does_not_wait_for_its_parents_lock_and_the_sweep_tells_the_pare
 
 
 @pytest.mark.long
-def test_a_child_costs_the_same_queries_however_many_there_are(clock):
+def test_a_child_costs_the_same_queries_however_many_there_are(clock, monkeypatch):
+    # The check for a restore would add a query whenever a second had passed.
+    monkeypatch.setattr("reconcile.restores.detection.RECHECK_AFTER", float("inf"))
     child, parent, counts = Operation("child"), Operation("parent"), []
     child.stage(lambda call: None, name="only")
     parent.children(child, name="all")(each_parcel)
