@@ -2,9 +2,9 @@
 
 from django.db import transaction
 
-from reconcile.core.states import Children, Source, State
+from reconcile.core.states import Source, State
 from reconcile.db import queries
-from reconcile.engine import evidence, family, fence, redo, undos
+from reconcile.engine import family, fence, redo, undos
 from reconcile.engine.batch import EvidenceKind, StageBatch, locked_batch
 from reconcile.engine.capacity.pauses import Pauses
 from reconcile.errors import Refused
@@ -70,13 +70,3 @@ def _needs_a_last_lookup(stage: Stage) -> bool:
     """As before a redo: what the provider said of it may be long out of date."""
     matters = stage.provider and stage.definition and stage.definition.must_be_undone
     return bool(matters) and stage.state != State.DONE and redo.lookup_obstacle(stage) in ("", "under_way")
-
-
-def check_before_undo(batch: StageBatch, undo: Stage) -> None:
-    """In the transaction that would send it: a webhook that is stored may say that the parcel has left."""
-    stages = list(batch.stages_of[undo.operation_id].values())
-    evidence.take_locked(batch, evidence.unread(stages))
-    for stage in stages:
-        if stage.facts.children == Children.UNDONE:
-            batch.edit(stage).children = Children.UNREAD  # Counting them again clears this, if it is not so.
-            batch.advance(stage)

@@ -9,7 +9,7 @@ from reconcile.core.situation import Situation
 from reconcile.core.states import Lane, Source, Step
 from reconcile.core.transitions import Cause
 from reconcile.db import clock
-from reconcile.engine import abandon, listeners, on_change, rounds, subjects
+from reconcile.engine import listeners, on_change, rounds, subjects, undo_check
 from reconcile.engine.batch import EvidenceKind, StageBatch, locked_batch
 from reconcile.engine.capacity import breaker
 from reconcile.engine.capacity.limits import Capacity, ProviderLimits
@@ -121,9 +121,9 @@ class Claimer:
             if subjects.was_replaced(stage, self.batch.stages_of[stage.operation_id].values()):
                 self.batch.edit(stage).rounds_replaced = stage.facts.round + 1
                 self.batch.add_evidence(stage, EvidenceKind.LATER_WORK, Source.ENGINE)
-            if stage.is_undo and stage.step == Step.SEND:
-                abandon.check_before_undo(self.batch, stage)
             apply_timeouts(self.batch, stage)
+            if stage.is_undo and stage.step == Step.SEND:
+                undo_check.check(self.batch, stage)
             backup_at = self.pauses.unchecked_backup(stage)
             if backup_at is not None and (stage.step == Step.SEND or stage.facts.look_now):
                 doubt_restored(self.batch, stage, backup_at)

@@ -25,7 +25,7 @@ def undo_of(stage: Stage, siblings: Siblings) -> Stage | None:
 
 def undoing(stage: Stage, siblings: Siblings) -> Undoing:
     undo = undo_of(stage, siblings)
-    return Undoing(has_undo(stage), _may_stay(stage), was_sent=bool(undo and undo.facts.sends))
+    return Undoing(has_undo(stage), may_stay(stage), was_sent=bool(undo and undo.facts.sends))
 
 
 def has_undo(stage: Stage) -> bool:
@@ -35,7 +35,7 @@ def has_undo(stage: Stage) -> bool:
     return definition is not None and definition.undo_stage is not None
 
 
-def _may_stay(stage: Stage) -> bool:
+def may_stay(stage: Stage) -> bool:
     return stage.definition is not None and not stage.definition.must_be_undone
 
 
@@ -89,7 +89,7 @@ def is_clear(stage: Stage, siblings: Siblings) -> bool:
     """Nothing of it that matters stands or is in doubt."""
     if stage.facts.children:
         return stage.facts.children == Children.UNDONE
-    if _may_stay(stage):
+    if may_stay(stage):
         return True
     if not _is_quiet(stage) or _doubt(stage) not in ("", Concern.REVERSED):
         return False

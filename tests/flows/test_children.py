@@ -180,6 +180,28 @@ def test_an_unread_webhook_about_a_child_stops_the_refund(shop, order, settled):
     assert settled(record).user_status == "partial" and shop.made("undo_charge") == []
 
 
+def test_a_webhook_about_the_parents_later_stage_stops_a_childs_undo(shop, settled):
+    parcel, order = Operation("parcel"), Operation("order")
+    shop.add(parcel, "label", undo=True)
+    shop.add(order, "ship", order.children(parcel, name="parcels")(each_parcel))
+    shop.fault("reject", "ship")
+    record = settled(order.start("k", {"parcels": 1}))
+    order.abandon("k")
+    inline.run_due(record.id)
+    child = record.children.get()
+    assert child.states()["undo_label"] == "ready"
+    storing.store(
+        "shop", [Event("e-1", "shipped", Done(provider_ref="late"), stage_of(record, "ship").reference)]
+    )
+    inline.run_due(child.id)
+    assert (shop.ledger(), reasons()) == (["label"], [("k/0", "undo_label", "stalled")])
+    settled(record), settled(record)
+    assert (shop.ledger(), reasons()) == (
+        ["label"],
+        [("k", "ship", "not_undone"), ("k/0", "undo_label", "stalled")],
+    )
+
+
 @pytest.mark.long
 def test_children_that_a_restore_may_have_forgotten_keep_the_order_from_being_refunded(
     shop, order, settled, approved

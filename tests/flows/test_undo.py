@@ -17,6 +17,8 @@ from reconcile.proposals import abandoning, approvals, proposing, summary, withd
 from reconcile.providers.events import Event
 from reconcile.remote import declarations
 from reconcile.restores import recovery
+from reconcile.statements import service
+from reconcile.statements.finder import Scope
 from reconcile.webhooks import storing
 from reconcile.worker import inline
 from reconcile.worker.perform import perform
@@ -286,3 +288,30 @@ def test_the_manuals_examples_are_undone(new_account, clock, tmp_path):
     assert (claim["stage"], claim["results"]["deposit"]["provider_ref"]) == ("undo_deposit", "d-1")
     caller.report(claim, "done")
     assert caller.get(f"/operations/{number}").json()["user_status"] == "undone"
+
+
+def upload_listing(user, stage):
+    rows = f"reference,id,status\n{stage.reference},late,succeeded\n"
+    return service.receive(user, "carrier.csv", [rows.encode()], Scope("shop"))
+
+
+@pytest.mark.parametrize(("then", "refunds"), [("deleted", 1), ("applied", 0)])
+def test_a_statement_that_lists_the_parcel_holds_the_refund(
+    shop, started, abandoned, staff, approve, clock, then, refunds
+):
+    record = started()
+    statement = upload_listing(staff.operator, stage_of(record, "ship"))
+    abandoned(record)
+    clock.settle(within=300)
+    assert (shop.ledger(), reasons()) == (SOLD, [("undo_charge", "stalled")])
+    assert Case.objects.filter(stage_name="undo_charge").count() == 1
+    assert "Apply or delete it" in stage_of(record, "undo_charge").last_error
+    if then == "deleted":
+        service.delete(staff.operator, statement)
+    else:
+        approve(service.apply(staff.operator, statement, fresh(statement).digest))
+    clock.settle(within=120)
+    assert (len(shop.made("undo_charge")), reasons()) == (
+        refunds,
+        [] if refunds else [("ship", "not_undone")],
+    )
