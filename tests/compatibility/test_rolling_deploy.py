@@ -12,6 +12,8 @@ import pytest
 from django.db import connection
 
 from reconcile.models import Attempt, Evidence, OperationRecord, Stage
+from reconcile.proposals import approvals, proposing
+from reconcile.testing.factories import UserFactory
 from tests import support
 from tests.compatibility import dumps, release, staff
 from tests.support import KINDS, wait_for
@@ -207,3 +209,27 @@ def test_a_rolling_deploy_and_a_rollback_repeat_nothing_and_lose_nothing(release
         assert lapsed & {(attempt.stage_id, attempt.number) for attempt in each.attempts()}
         assert each.errors() == []
     print(len(left), len(rewritten))
+
+
+def test_the_last_release_leaves_amended_work_to_todays(releases, notice):
+    old, new = releases
+    operation, account = notice(operation={"amendable": ["to"]})
+    old.declared = [(function, {**arguments, "operation": {}}) for function, arguments in new.declared]
+    new.python("-m", "django", "migrate")
+    amended = operation.start("amended", {"to": "wrong"})
+    proposal = proposing.propose_amendment(
+        UserFactory(roles=["operator"]), amended, {"to": "right"}, "A typo."
+    )
+    approvals.approve(UserFactory(roles=["approver"]), proposal)
+    operation.start("plain", {"to": "plain"})
+
+    def sent():
+        return [effect["body"]["to"] for effect in account.effects()]
+
+    old.up()
+    wait_for(lambda: operation.get("plain").status == "done", "the later work to be done")
+    old.down()
+    assert (sent(), old.errors()) == (["plain"], [])
+    new.up()
+    wait_for(lambda: operation.get("amended").status == "done", "the amended work to be done")
+    assert sent() == ["plain", "right"]
