@@ -144,7 +144,7 @@ def _printed(value: Any, path: amendments.Path, mask: Mask) -> str:
 
 def carry_out(batch: StageBatch, proposal: Proposal, held: list[Item]) -> None:
     """All of it or none: the approver judged the stages together."""
-    assert proposal.operation_id and proposal.expires_at
+    assert proposal.operation_id
     record, actor = batch.operations[proposal.operation_id], proposal.proposer_name
     stages = list(batch.stages_of[record.id].values())
     for stage in stages:
@@ -164,15 +164,5 @@ def carry_out(batch: StageBatch, proposal: Proposal, held: list[Item]) -> None:
             item.state_after = stage.state
             items.end(item, Status.RECORDED, "will_have_it", batch.now)
             continue
-        item.status = Status.GRANTED
-        if code := redo.grant_redo(
-            batch,
-            stage,
-            revision=item.revision,
-            risk=Risk.SAFE,
-            expires_at=proposal.expires_at,
-            token=items.token_of(proposal.id),
-            actor=actor,
-            amendments=record.times_amended,
-        ):
-            items.end(item, Status.DROPPED, "changed" if code == "stale" else code, batch.now)
+        if code := items.grant(batch, proposal, item, amendments=record.times_amended):
+            items.end(item, Status.DROPPED, code, batch.now)

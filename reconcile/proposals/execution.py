@@ -151,7 +151,7 @@ def _carry_out(proposal: Proposal, room: int, now: datetime) -> None:
         positions = {stage.id: stage.position for stage in stages}
         for item in sorted(chunk, key=lambda item: positions.get(item.stage_id or 0, 0)):
             if code := stale.get(item.id) or step(batch, proposal, item):
-                items.end(item, Status.DROPPED, "changed" if code == "stale" else code, now)
+                items.end(item, Status.DROPPED, code, now)
             else:
                 item.granted_at = now
             if item.ended_at and item.stage_id:
@@ -160,21 +160,11 @@ def _carry_out(proposal: Proposal, room: int, now: datetime) -> None:
 
 
 def _grant(assessor: redo.Assessor, batch: StageBatch, proposal: Proposal, item: Item) -> str:
-    assert item.stage_id and proposal.expires_at
+    assert item.stage_id
     stage = batch.stages[item.stage_id]
     if preview.is_blocked(stage, batch.stages_of[item.operation_id], set()):
         return "blocked"
-    item.status = Status.GRANTED
-    return redo.grant_redo(
-        batch,
-        stage,
-        assessor,
-        revision=item.revision,
-        risk=item.risk,
-        expires_at=proposal.expires_at,
-        token=items.token_of(proposal.id),
-        actor=proposal.proposer_name,
-    )
+    return items.grant(batch, proposal, item, assessor)
 
 
 def _record(batch: StageBatch, proposal: Proposal, item: Item) -> str:

@@ -1,4 +1,4 @@
-"""A proposal's items: making them, summing them up, and ending them. The operations must be locked."""
+"""A proposal's items: making, summing up, granting and ending them. The operations must be locked."""
 
 import hashlib
 import json
@@ -11,6 +11,8 @@ from django.db.models.functions import Coalesce
 from reconcile.core.proofs import Ground
 from reconcile.core.states import Risk
 from reconcile.db.updates import save_alike
+from reconcile.engine import redo
+from reconcile.engine.batch import StageBatch
 from reconcile.models import Stage
 from reconcile.models.proposals import Item, Proposal
 from reconcile.proposals import actions
@@ -77,6 +79,30 @@ def digest(proposal: Proposal, items: Iterable[Item] | None = None) -> str:
     action = [proposal.action, proposal.params, proposal.key, proposal.tenant, proposal.operation_names]
     shown = [proposal.count, proposal.totals, proposal.risk]
     return hashlib.sha256(json.dumps([action, shown, sorted(bound)], sort_keys=True).encode()).hexdigest()
+
+
+def grant(
+    batch: StageBatch,
+    proposal: Proposal,
+    item: Item,
+    assessor: redo.Assessor | None = None,
+    amendments: int = 0,
+) -> str:
+    """Let the engine redo its stage. Returns the obstacle, or ""."""
+    assert item.stage_id and proposal.expires_at
+    item.status = Status.GRANTED
+    obstacle = redo.grant_redo(
+        batch,
+        batch.stages[item.stage_id],
+        assessor,
+        revision=item.revision,
+        risk=item.risk,
+        expires_at=proposal.expires_at,
+        token=token_of(proposal.id),
+        actor=proposal.proposer_name,
+        amendments=amendments,
+    )
+    return "changed" if obstacle == "stale" else obstacle
 
 
 def end(item: Item, status: str, why: str, now: datetime, trouble: bool = False) -> None:
