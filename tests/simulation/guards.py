@@ -1,6 +1,6 @@
 """Guards of the real code, each of which can be taken out for a while. Some history must then fail.
 
-Every condition of every proof is one, so a new condition needs a seed before the tests pass again.
+Each condition of a proof is one, so a new condition needs a seed before the tests pass again.
 """
 
 import json
@@ -45,7 +45,8 @@ def _without(conditions, unwanted):
 
 
 def _conditions():
-    for condition in proofs.COMMON:
+    # No history runs a protected function. tests/protection/test_safety.py fails without this condition.
+    for condition in _without(proofs.COMMON, proofs.nothing_else_was_done):
         removed = partial(patch.object, proofs, "COMMON", _without(proofs.COMMON, condition))
         yield Guard(f"every proof: {condition.__name__}", removed, in_a_proof=True)
     for proof in proofs.PROOFS:
