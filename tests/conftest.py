@@ -69,6 +69,8 @@ MARKS = {
     "tests/worker/test_local_stages.py": "both",
     "tests/worker/test_long_local_stages.py": "both",
     "tests/worker/test_standstills.py": "both",
+    "tests/worker/test_oauth.py": "sqlite",
+    "tests/worker/test_other_clients.py": "sqlite",
     "tests/worker/test_supervisor.py": "sqlite",
     "tests/worker/test_writes.py": "sqlite",
 }

@@ -7,7 +7,7 @@ from reconcile.core.reasons import _
 from reconcile.errors import DefinitionError, NoSuchStage
 
 if TYPE_CHECKING:
-    import httpx
+    from reconcile.providers.http.client import Client
 
 
 Value = TypeVar("Value")
@@ -29,7 +29,7 @@ class ByStage(dict[str, Value]):
 class CallLimits(Protocol):
     """The engine's side of a call to a provider."""
 
-    def client(self) -> "httpx.Client": ...
+    def client(self) -> Any: ...
     def permit(self) -> None: ...
     def time_left(self) -> float: ...
 
@@ -62,7 +62,7 @@ class Call(Work):
     line: CallLimits | None = None
 
     @property
-    def http(self) -> "httpx.Client":
+    def http(self) -> "Client":
         """httpx with the provider's address, credentials, timeouts and limits. It raises on all but 2xx."""
         return self._limits().client()
 

@@ -21,7 +21,7 @@ class Observed:
     said_of_others: dict[str, list[Outcome]] = field(default_factory=dict)  # By `other_references`.
     raised: BaseException | None = None
     exchanges: Sequence[Exchange] = ()
-    noticed: Sequence[Exchange] = ()  # See `protection/noticing.py`.
+    noticed: Sequence[Exchange] = ()  # The writes of other clients. See `worker/noticing.py`.
     ran: bool = True  # Its function began.
     took_ms: int | None = None
     held_back: bool = False  # Our own limits stopped it.
@@ -39,6 +39,8 @@ def interpret(claimed: ClaimedStep, seen: Observed) -> StepResult:
         if definition.hides_calls and seen.raised is not None:
             judged = judging.judge_error(said, seen.raised, exchanges, definition.one_effect)
         judged = judging.judge_send(judged, seen.raised, exchanges)
+        if seen.raised is not None:
+            judged = judging.judge_noticed(judged, seen.raised, exchanges, seen.noticed)
         result.several_writes, writes = judging.has_several_writes(exchanges), exchanges
         if definition.hides_calls:
             writes = judging.writes_of_function(exchanges, seen.noticed)
@@ -49,7 +51,7 @@ def interpret(claimed: ClaimedStep, seen: Observed) -> StepResult:
             sum(made.is_write and made.left and made.status not in (401, 407) for made in exchanges) > 1
         )
         result.sighted = isinstance(judged, Unknown) and judging.a_write_succeeded(writes)
-        answered = any(exchange.is_write and exchange.status for exchange in exchanges)
+        answered = any(exchange.is_write and exchange.status for exchange in [*exchanges, *seen.noticed])
         result.turned_away = isinstance(judged, Retry) and answered
         result.keys = {exchange.key for exchange in exchanges if exchange.key is not None}
     else:

@@ -53,6 +53,21 @@ def judge_error(
     return _doubted(said, _("The function may have had an effect before this: %(reason)s", reason=why))
 
 
+def judge_noticed(
+    said: Outcome, raised: BaseException, exchanges: Sequence[Exchange], noticed: Sequence[Exchange]
+) -> Outcome:
+    """An error proves nothing of an earlier write, be it the stage's own or a library's first try."""
+    # A stage on `call.http` may well POST elsewhere to read, as it would for a secret.
+    is_ours = any(exchange.error is raised for exchange in exchanges)
+    effects = [write for write in noticed if write.may_have_effect and not (is_ours and write.elsewhere)]
+    if effects and isinstance(said, Retry | Rejected):
+        errors = [write.status for write in effects if write.status and write.status >= 500]
+        return replace(
+            _doubted(said, _why_not_refused(said, raised, effects)), status=max(errors, default=None)
+        )
+    return said
+
+
 def writes_of_function(exchanges: Sequence[Exchange], noticed: Sequence[Exchange]) -> list[Exchange]:
     """An SDK's permit is left out, since its request is among those noticed, or cannot be seen."""
     return [*(made for made in exchanges if made.is_write and not made.by_sdk and not made.handled), *noticed]

@@ -58,10 +58,8 @@ def with_stored(function: Callable[..., Any], arguments: Arguments, call: Call) 
 def with_given(
     function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], ran: Ran, call: Call
 ) -> Outcome:
-    from reconcile.protection import noticing  # It needs Django to be set up.
-
     try:
-        with _as_current(call), noticing.writes_of(call):
+        with _as_current(call):
             value = _blocking(function)(*args, **kwargs)
     except BaseException as error:
         ran.error = error

@@ -1,4 +1,4 @@
-"""Noting the requests of a job or a protected function. No path, header or body is kept, nor a call changed.
+"""Noting the requests of a job's or a stage's own clients. No path, header or body is kept, nor changed.
 
 None of these libraries has a hook that covers every client and sees the reply, so their methods are wrapped.
 requests, urllib3 and urllib all go through http.client.
@@ -7,6 +7,8 @@ requests, urllib3 and urllib all go through http.client.
 import http.client
 import re
 import smtplib
+import sys
+import threading
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, Protocol
@@ -14,6 +16,7 @@ from urllib.parse import urlsplit
 
 import httpx
 
+from reconcile.providers import other_errors
 from reconcile.providers.http import replies
 
 REQUEST_ID_HEADERS = (
@@ -22,6 +25,9 @@ REQUEST_ID_HEADERS = (
 )
 _NO_EFFECT = {429, *replies.REFUSALS, *replies.KEY_REFUSALS}
 _QUEUED_AS = re.compile(rb"(?:queued as|id=)\s*([\w.-]+)")
+_CONNECTION = http.client.HTTPConnection  # vcrpy puts another in its place for a while.
+_installed: set[tuple[object, object]] = set()
+_installing = threading.Lock()
 
 
 class Notes(Protocol):
@@ -34,10 +40,16 @@ class Notes(Protocol):
         """Given what `sending` returned, and the fields of its `RequestLog` that have changed."""
 
 
-def install(notes: Notes) -> None:
-    _watch_http_client(notes)
-    _watch_httpx(notes)
-    _watch_smtplib(notes)
+def install(notes: Notes) -> bool:
+    """Wraps each library once, and aiohttp only when the host has imported it. True if it wrapped any."""
+    watchers = [_watch_http_client, _watch_httpx, _watch_smtplib]
+    watchers += [_watch_aiohttp] if "aiohttp" in sys.modules else []
+    with _installing:
+        new = [watch for watch in watchers if (watch, notes) not in _installed]
+        for watch in new:
+            watch(notes)
+            _installed.add((watch, notes))
+    return bool(new)
 
 
 def _wrap(owner: type, name: str) -> Callable[[Callable[..., Any]], None]:
@@ -68,9 +80,9 @@ def _effect(is_possible: bool) -> dict[str, Any]:
 
 
 def _watch_http_client(notes: Notes) -> None:
-    under_way = f"_reconcile_request_{id(notes)}"  # Protected functions install notes of their own.
+    under_way = f"_reconcile_request_{id(notes)}"  # Stages install notes of their own.
 
-    @_wrap(http.client.HTTPConnection, "putrequest")
+    @_wrap(_CONNECTION, "putrequest")
     def putrequest(original: Any, connection: Any, method: str, url: str, *args: Any, **kwargs: Any) -> Any:
         def describe() -> tuple[str, str, bool]:
             # Behind a proxy, the connection's own host is the proxy.
@@ -81,7 +93,7 @@ def _watch_http_client(notes: Notes) -> None:
         setattr(connection, under_way, notes.sending(describe))
         return result
 
-    @_wrap(http.client.HTTPConnection, "endheaders")
+    @_wrap(_CONNECTION, "endheaders")
     def endheaders(original: Any, connection: Any, *args: Any, **kwargs: Any) -> Any:
         try:
             return original(connection, *args, **kwargs)
@@ -89,7 +101,7 @@ def _watch_http_client(notes: Notes) -> None:
             notes.ended(getattr(connection, under_way, None), lambda: _broken(connection.sock is not None))
             raise
 
-    @_wrap(http.client.HTTPConnection, "getresponse")
+    @_wrap(_CONNECTION, "getresponse")
     def getresponse(original: Any, connection: Any, *args: Any, **kwargs: Any) -> Any:
         request = vars(connection).pop(under_way, None)
         try:
@@ -103,7 +115,7 @@ def _watch_http_client(notes: Notes) -> None:
 
 def _watch_httpx(notes: Notes) -> None:
     def failed(noted: Any, error: Exception) -> None:
-        notes.ended(noted, lambda: _broken(not isinstance(error, replies.BEFORE_SENDING)))
+        notes.ended(noted, lambda: _broken(not other_errors.never_left(error)))
 
     @_wrap(httpx.HTTPTransport, "handle_request")
     def handle(original: Any, transport: Any, request: httpx.Request) -> httpx.Response:
@@ -126,6 +138,32 @@ def _watch_httpx(notes: Notes) -> None:
             raise
         notes.ended(noted, lambda: _reply(response.status_code, response.headers))
         return response
+
+
+def _watch_aiohttp(notes: Notes) -> None:
+    """Each try and each redirect is sent by itself, once it has a connection."""
+    from aiohttp import ClientRequest, ClientResponse
+
+    under_way = f"_reconcile_request_{id(notes)}"
+
+    @_wrap(ClientRequest, "send" if hasattr(ClientRequest, "send") else "_send")
+    async def send(original: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
+        is_tunnel = request.method == "CONNECT"
+        noted = None if is_tunnel else notes.sending(lambda: _http(request.method, request.url.host))
+        response = await original(request, *args, **kwargs)
+        setattr(response, under_way, noted)
+        return response
+
+    @_wrap(ClientResponse, "start")
+    async def start(original: Any, response: Any, *args: Any, **kwargs: Any) -> Any:
+        noted = vars(response).pop(under_way, None)
+        try:
+            started = await original(response, *args, **kwargs)
+        except Exception:
+            notes.ended(noted, dict)
+            raise
+        notes.ended(noted, lambda: _reply(response.status, response.headers))
+        return started
 
 
 def _watch_smtplib(notes: Notes) -> None:

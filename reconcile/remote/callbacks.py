@@ -20,6 +20,7 @@ from reconcile.core.reasons import _, not_sent
 from reconcile.core.states import Step
 from reconcile.errors import DefinitionError, InvalidInput
 from reconcile.outcomes import Outcome, Retry, Unknown
+from reconcile.remote.oauth import OAuthClient
 
 if TYPE_CHECKING:
     import httpx
@@ -43,6 +44,7 @@ class Callbacks:
     urls: dict[str, str]  # By "send", "redo" and "lookup".
     secret_env: str
     connect_timeout: float
+    oauth: OAuthClient | None = None
 
     def send(self, call: Call) -> Outcome:
         import httpx
@@ -55,10 +57,10 @@ class Callbacks:
         try:
             reply = call.http.post(**request)
         except httpx.HTTPStatusError as error:
-            if error.response.status_code == httpx.codes.TOO_MANY_REQUESTS:
+            status = error.response.status_code
+            if status == httpx.codes.TOO_MANY_REQUESTS or (self.oauth and status == httpx.codes.UNAUTHORIZED):
                 raise
             # The status is the service's and not the provider's, so even a 400 may follow an effect.
-            status = error.response.status_code
             return Unknown(_("The %(role)s callback answered %(status)s.", role=role, status=status))
         return _outcomes(reply, Step.SEND)[0]
 
@@ -81,7 +83,8 @@ class Callbacks:
             "webhook-signature": " ".join(Webhook(key).sign(message_id, now, body) for key in self.keys()),
         }
         timeout = httpx.Timeout(max(call.time_left, 0.001), connect=self.connect_timeout)
-        return {"url": self.urls[role], "content": body, "headers": headers, "timeout": timeout}
+        auth = self.oauth and self.oauth.auth()
+        return {"url": self.urls[role], "content": body, "headers": headers, "timeout": timeout, "auth": auth}
 
     def keys(self) -> list[bytes]:
         """The variable may hold several secrets, so that one can replace another without a gap."""
@@ -123,6 +126,17 @@ def faults() -> Iterator[CheckMessage]:
                 yield Error(f"{of} cannot be signed. {error}", hint=hint, id="reconcile.E701")
             if conf.options().production and any(map(_is_exposed, callbacks.urls.values())):
                 yield Warning(f"{of} carry its input without TLS.", id="reconcile.W701")
+            if callbacks.oauth:
+                yield from _faults_of_oauth(callbacks.oauth, of)
+
+
+def _faults_of_oauth(oauth: OAuthClient, of: str) -> Iterator[CheckMessage]:
+    try:
+        oauth.auth()
+    except DefinitionError as error:
+        yield Error(f"{of} cannot get a token. {error}", id="reconcile.E701")
+    if conf.options().production and _is_exposed(oauth.token_url):
+        yield Warning(f"{of} ask for their token without TLS.", id="reconcile.W701")
 
 
 def _is_exposed(url: str) -> bool:

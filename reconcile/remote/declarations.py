@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import partial
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from reconcile.core import registry
 from reconcile.core.calls import Call
@@ -17,6 +17,12 @@ from reconcile.errors import DefinitionError
 from reconcile.operation import Operation
 from reconcile.outcomes import Rejected
 from reconcile.remote.callbacks import POLL, Callbacks
+from reconcile.remote.oauth import OAuthClient
+
+
+class Credentials(NamedTuple):
+    secret_env: str
+    oauth: OAuthClient | None
 
 
 def host_operations() -> list[str]:
@@ -38,8 +44,8 @@ def load(path: Path) -> list[Operation]:
             raise DefinitionError("declares no operation. Add an [operations.NAME] table.")
         declared = {name: _operation(name, table) for name, table in top["operations"].items()}
         operations = {name: operation for name, (operation, _tables, _secret) in declared.items()}
-        for operation, tables, secret_env in declared.values():
-            _stages(operation, tables, providers, operations, secret_env)
+        for operation, tables, credentials in declared.values():
+            _stages(operation, tables, providers, operations, credentials)
         return list(operations.values())
 
 
@@ -62,14 +68,18 @@ def _parse(path: Path) -> dict[str, Any]:
         raise DefinitionError(f"is not valid TOML: {error}.") from None
 
 
-def _operation(name: str, table: Any) -> tuple[Operation, dict[str, Any], str]:
-    """Returns it with the tables of its stages, and its `secret_env`."""
+def _operation(name: str, table: Any) -> tuple[Operation, dict[str, Any], Credentials]:
+    """Returns it with the tables of its stages, and what its callbacks prove themselves with."""
     from reconcile.remote import schema
 
     with _at(f"[operations.{name}]"):
         settings = schema.OperationTable.read(table)
         tables, secret_env = settings.pop("stages"), settings.pop("secret_env", "")
-        return Operation(name, **settings), tables, secret_env
+        oauth = settings.pop("oauth", None)
+        operation = Operation(name, **settings)
+    with _at(f"[operations.{name}.oauth]"):
+        client = None if oauth is None else OAuthClient(**schema.OAuthTable.read(oauth))
+    return operation, tables, Credentials(secret_env, client)
 
 
 def _stages(
@@ -77,7 +87,7 @@ def _stages(
     tables: dict[str, Any],
     providers: dict[str, Provider],
     operations: dict[str, Operation],
-    secret_env: str,
+    credentials: Credentials,
 ) -> None:
     from reconcile.remote import schema
 
@@ -101,12 +111,12 @@ def _stages(
                 continue
             undo, provider = stages[stage].pop("undo", None), stages[stage]["provider"]
             made = _stage(
-                operation, partial(operation.stage, name=stage), stages[stage], providers, secret_env
+                operation, partial(operation.stage, name=stage), stages[stage], providers, credentials
             )
         if undo is not None:
             with _at(f"[operations.{name}.stages.{stage}.undo]"):
                 settings = {"provider": provider, **schema.UndoTable.read(undo)}
-                _stage(operation, made.undo, settings, providers, secret_env)
+                _stage(operation, made.undo, settings, providers, credentials)
 
 
 def _children(
@@ -132,7 +142,7 @@ def _stage(
     declare: Callable[..., StageDefinition],
     settings: dict[str, Any],
     providers: dict[str, Provider],
-    secret_env: str,
+    credentials: Credentials,
 ) -> StageDefinition:
     wanted = settings.pop("provider")
     if wanted not in providers:
@@ -140,12 +150,12 @@ def _stage(
     routes = {"send": settings.pop("send", POLL), "lookup": settings.pop("lookup")}
     routes["redo"] = settings.pop("redo", routes["send"])
     urls = {role: route for role, route in routes.items() if route not in (POLL, None)}
-    if urls and not secret_env:
+    if urls and not credentials.secret_env:
         raise DefinitionError(
             f"has a callback URL, so [operations.{operation.name}] needs secret_env: "
             "the name of the environment variable that holds the signing secret."
         )
-    callbacks = Callbacks(urls, secret_env, providers[wanted].connect_timeout)
+    callbacks = Callbacks(urls, credentials.secret_env, providers[wanted].connect_timeout, credentials.oauth)
     remote = [role for role, route in routes.items() if route == POLL]
     stage = declare(callbacks.send, provider=providers[wanted], remote=remote, **settings)
     if "lookup" in urls:

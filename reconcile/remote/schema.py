@@ -42,15 +42,17 @@ def _with_variables(text: str) -> str:
 
 
 def _poll_or_url(text: str) -> str:
-    if text == POLL:
-        return text
+    return text if text == POLL else _url(text, f'"{POLL}", or a URL')
+
+
+def _url(text: str, expected: str = "a URL") -> str:
     try:
         parts = urlsplit(text)
         is_url = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
     except ValueError:
         is_url = False
     if not is_url or re.search(r"\s", text):
-        raise ValueError(f'must be "{POLL}", or a URL that begins with https:// or http://.')
+        raise ValueError(f"must be {expected} that begins with https:// or http://.")
     if "@" in parts.netloc:
         raise ValueError("must not hold a user name or password. Callbacks are signed instead.")
     return text
@@ -126,6 +128,16 @@ class ProviderTable(Table):
     live: bool | None = None
 
 
+class OAuthTable(Table):
+    token_url: Annotated[Expanded, AfterValidator(_url)] = Field(description="the address that gives tokens")
+    client_id: Expanded = Field(description="the client's id")
+    client_secret_env: Annotated[str, AfterValidator(_variable_name)] = Field(
+        description="the name of the environment variable that holds the client's secret"
+    )
+    scope: str | None = None
+    audience: Expanded | None = None
+
+
 class OperationTable(Table):
     stages: dict[str, Any] = Field(
         min_length=1, description="at least one [operations.NAME.stages.NAME] table"
@@ -142,6 +154,7 @@ class OperationTable(Table):
     samples: OneOrMore[dict[str, Any]] | None = None
     expires_after: Duration | None = None
     secret_env: Annotated[str, AfterValidator(_variable_name)] | None = None
+    oauth: dict[str, Any] | None = None
 
 
 class StageTable(Table):

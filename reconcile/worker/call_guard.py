@@ -19,6 +19,7 @@ from reconcile.errors import DefinitionError, LimitExceeded, ReconcileError
 from reconcile.outcomes import Outcome
 from reconcile.providers.http import client, replies
 from reconcile.providers.http.exchanges import Exchange, Record
+from reconcile.worker.noticing import Noticed
 
 # The guard of the step that this thread runs. The host's code lies between, so it cannot be an argument. It
 # is no context variable, because the threads of a host's pool would inherit that and keep it.
@@ -38,7 +39,7 @@ class CallGuard:
             claimed.call.reference if claimed.step == Step.SEND and self.provider.dedupes_for else ""
         )
         self.record = Record()
-        self.noticed: list[Exchange] = []  # The writes that a protected function's own clients made.
+        self.noticed = Noticed(self.provider.base_url)
         self.held_back = False
         self.began: float | None = None
         self._one_at_a_time = threading.RLock()  # The provider's `concurrency` counts attempts.
@@ -52,7 +53,8 @@ class CallGuard:
         """Around the stage's function. Once this has ended, no write of `call.http` is under way."""
         outer, _this_thread.guard = getattr(_this_thread, "guard", None), self
         try:
-            yield
+            with self.noticed.in_use():
+                yield
         finally:
             _this_thread.guard = outer
             self.record.end()
@@ -134,7 +136,7 @@ class CallGuard:
             raise HeldBack(_("The deadline passed before the request could leave."))
 
     def meaning_of(self, error: BaseException) -> Outcome | None:
-        """The outcome of the request that raised, if our own client or the provider's `classify` can tell."""
+        """The outcome of the request that raised, if its client or the provider's declaration can tell."""
         failed = {id(exchange.error): exchange for exchange in self.record.exchanges if exchange.failure}
         if id(error) in failed:
             return failed[id(error)].failure
@@ -143,7 +145,9 @@ class CallGuard:
         wrapped = failed.get(id(error.__cause__ or error.__context__))
         if declared and wrapped and wrapped.failure:
             wrapped.fail(error, wrapped.failure, declared)
-        return declared
+            return declared
+        permit = any(exchange.by_sdk for exchange in self.record.exchanges)
+        return self.noticed.meaning_of(error, declared, permit=permit)
 
 
 @dataclass

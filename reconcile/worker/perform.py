@@ -19,6 +19,7 @@ from reconcile.engine.interpret import Observed, interpret
 from reconcile.engine.steps import ClaimedStep, StepResult
 from reconcile.errors import ReconcileError
 from reconcile.outcomes import Absent, Done, Mismatch, Outcome, Rejected, Retry, Unknown
+from reconcile.providers.other_errors import status_of
 from reconcile.worker.call_guard import CallGuard, LocalLimits
 
 LEASE_RAN_OUT = _("Not run: its lease had run out.")
@@ -66,7 +67,7 @@ def _external(claimed: ClaimedStep) -> StepResult:
     with guard.in_use():
         seen = _send(claimed, guard) if claimed.step == Step.SEND else _look(claimed, guard)
     seen.exchanges, seen.held_back = guard.record.exchanges, guard.held_back
-    seen.noticed = list(guard.noticed)
+    seen.noticed = guard.noticed.writes
     seen.ran = guard.began is not None
     if guard.began is not None:
         seen.took_ms = _ms_since(guard.began)
@@ -138,7 +139,7 @@ def _raised(error: BaseException, guard: CallGuard | None) -> Observed:
     meaning = guard.meaning_of(error) if guard else None
     meaning = meaning or Unknown(_explain(error))
     if isinstance(meaning, Unknown) and meaning.status is None:
-        meaning = replace(meaning, status=_status_of(error))
+        meaning = replace(meaning, status=status_of(error))
     return Observed([meaning], raised=error)
 
 
@@ -216,10 +217,3 @@ def _ms_since(began: float) -> int:
 def _explain(error: BaseException) -> str:
     own_words = type(error).__module__.startswith("reconcile.") and isinstance(error, ReconcileError)
     return str(error) if own_words else describe_error(error)
-
-
-def _status_of(error: BaseException) -> int | None:
-    """The HTTP status on an SDK's exception, under the names that they commonly use."""
-    holders, names = (error, getattr(error, "response", None)), ("http_status", "status_code", "status")
-    statuses = (getattr(holder, name, None) for holder in holders for name in names)
-    return next((status for status in statuses if isinstance(status, int) and status >= 400), None)

@@ -3,10 +3,13 @@ import base64
 import pytest
 from django.core import checks
 
+from reconcile import DefinitionError
 from reconcile.testing.postgres import free_port
 from tests.api.conftest import SECRET
 from tests.remote.test_claims import grant
 from tests.support import stage_of
+from tests.worker.far import SECRET as CLIENT_SECRET
+from tests.worker.far import step
 
 
 def test_job_4_silence_is_settled_by_a_signed_lookup_callback(payout, api, service, clock):
@@ -112,3 +115,28 @@ def test_without_a_good_secret_the_checks_fail_and_nothing_is_sent(
 def test_a_callback_without_tls_is_warned_of(url, warned, payout):
     payout(lookup=f'"{url}"')
     assert ("reconcile.W701" in [each.id for each in checks.run_checks(tags=["reconcile"])]) == warned
+
+
+def oauth_table(token_url):
+    return f'oauth = {{token_url = "{token_url}", client_id = "shop", client_secret_env = "CLIENT_SECRET"}}'
+
+
+def test_callbacks_pass_an_oauth_gateway_and_nothing_is_in_doubt_without_a_token(
+    payout, far, clock, monkeypatch
+):
+    far.tokens, far.token_status = set(), 500
+    operation = payout(operation=oauth_table(f"{far.url}/token"), stage=f'send = "{far.url}/callback"')
+    assert "CLIENT_SECRET is not set" in str(checks.run_checks())
+    monkeypatch.setenv("CLIENT_SECRET", CLIENT_SECRET)
+    assert (step(operation, "no token")[0].kind, far.paths()) == ("retry", ["/token"])
+    far.token_status = 200
+    assert step(operation, "first")[0].kind == "done"
+    far.tokens, far.heard = set(), []
+    assert (step(operation, "revoked")[0].kind, far.paths()) == ("done", ["/callback", "/token", "/callback"])
+    far.tokens, far.honours_tokens = set(), False
+    assert step(operation, "refused")[1].key_refused
+
+
+def test_a_fault_in_the_oauth_table_is_named(payout):
+    with pytest.raises(DefinitionError, match=r"\.oauth\] token_url must be a URL"):
+        payout(operation=oauth_table("login.example"))

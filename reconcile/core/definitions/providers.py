@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 from reconcile.core import redaction, registry
+from reconcile.core.definitions.errors import checked_errors
 from reconcile.core.definitions.names import checked_name
 from reconcile.core.quantities import Duration, Rate, count, optional_seconds, seconds
 from reconcile.errors import DefinitionError
@@ -40,7 +41,8 @@ def _in_auth(auth: Any) -> list[str]:
         return [packed, *_in_login(*base64.b64decode(packed).decode().split(":", 1))]
     if isinstance(password := getattr(auth, "_password", None), bytes):  # As httpx.DigestAuth does.
         return _in_login(getattr(auth, "_username", ""), password)
-    return []
+    secret = getattr(auth, "client_secret", None)  # As OAuth libraries do.
+    return [secret] if isinstance(secret, str) else []
 
 
 def _in_url(url: str | None) -> list[str]:
@@ -101,6 +103,7 @@ class Provider:
         proxy: str | None = None,
         trust_env: bool = False,
         transport: "httpx.BaseTransport | None" = None,
+        errors: Mapping[Any, Any] | None = None,
         secrets: Iterable[str] = (),
         account: str = "",
         live: bool | None = None,
@@ -157,6 +160,7 @@ class Provider:
         self.proxy = proxy
         self.trust_env = flag(trust_env, f"{of}trust_env")
         self.transport = transport
+        self.errors = checked_errors(errors, of)
         self.account = account
         self.dashboard = dashboard
         self.webhook = webhook

@@ -2,7 +2,8 @@
 
 import hashlib
 import time
-from contextlib import AbstractContextManager, closing
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -16,10 +17,13 @@ from reconcile.core.definitions import Provider
 from reconcile.core.reasons import not_sent
 from reconcile.errors import ReconcileError
 from reconcile.outcomes import KeyRefused, Outcome, Rejected, Retry, Unknown
+from reconcile.providers import other_errors
 from reconcile.providers.http import bodies, network, replies
 from reconcile.providers.http.exchanges import Exchange, Record
 
 logs.hush("httpx", *(f"httpcore.{name}" for name in ("connection", "http11", "http2", "proxy", "socks")))
+
+_EFFECT = "reconcile_effect"  # The extension of a request that holds its `effect=`.
 
 
 class Watcher(Protocol):
@@ -40,6 +44,7 @@ class _Flow:
     asked: httpx.Request
     exchanges: list[Exchange] = field(default_factory=list)
     others: list[Exchange] = field(default_factory=list)  # Those that were not the stage's own request.
+    of_auth: Exchange | None = None  # The last request that the auth made with a client of its own.
 
     def begin(self, request: httpx.Request) -> Exchange:
         """Fetching a token is no write. Where it is not plain that a request does so, it counts as one."""
@@ -49,7 +54,7 @@ class _Flow:
         if is_own:
             for other in self.others:
                 other.is_write = other.is_write and other.failure is not None
-        reads = request.method in replies.READS or self.asked.method in replies.READS
+        reads = not _has_effect(self.asked) or (request.method in replies.READS and not is_own)
         exchange = Exchange(is_write=not reads and not self.asks_for_token(request))
         self.exchanges.append(exchange)
         if not is_own:
@@ -63,11 +68,21 @@ class _Flow:
 
     def asks_for_token(self, request: httpx.Request) -> bool:
         """As OAuth 2 does."""
-        return not self.is_own(request) and b"grant_type" in _body(request) and not self.is_moved(request)
+        is_aside = self.has_no_effect or not (self.is_own(request) or self.is_moved(request))
+        return is_aside and b"grant_type" in _body(request)
+
+    @property
+    def has_no_effect(self) -> bool:
+        """As the stage has declared."""
+        return self.asked.extensions.get(_EFFECT) is False
 
     def is_moved(self, request: httpx.Request) -> bool:
         """The same body, sent to another path."""
         return request.stream is self.asked.stream or _body(request) == _body(self.asked)
+
+
+def _has_effect(request: httpx.Request) -> bool:
+    return request.extensions.get(_EFFECT, request.method not in replies.READS)
 
 
 def _body(request: httpx.Request) -> bytes:
@@ -82,51 +97,117 @@ def is_sending() -> bool:
     return _flow.get() is not None
 
 
-class Client(httpx.Client):
+def note_request_of_auth() -> Exchange | None:
+    """An auth may fetch its token with a client of its own. None if this request is our transport's."""
+    flow = _flow.get()
+    if flow is None or (flow.exchanges and not flow.exchanges[-1].finished):
+        return None
+    flow.of_auth = Exchange(is_write=False)
+    return flow.of_auth
+
+
+def _verb(method: str) -> Callable[..., Any]:
+    def request(self: Any, url: httpx.URL | str, **options: Any) -> Any:
+        return self.request(method, url, **options)
+
+    return request
+
+
+class Verbs:
+    """httpx's methods, which here also take `effect`. False says that the request is no write."""
+
+    get, head, options = _verb("GET"), _verb("HEAD"), _verb("OPTIONS")
+    post, put, patch, delete = _verb("POST"), _verb("PUT"), _verb("PATCH"), _verb("DELETE")
+
+    def request(self, method: str, url: httpx.URL | str, **options: Any) -> Any:
+        return super().request(method, url, **_with_effect(**options))  # type: ignore[misc]
+
+    def stream(self, method: str, url: httpx.URL | str, **options: Any) -> Any:
+        return super().stream(method, url, **_with_effect(**options))  # type: ignore[misc]
+
+    def build_request(self, method: str, url: httpx.URL | str, **options: Any) -> httpx.Request:
+        return super().build_request(method, url, **_with_effect(**options))  # type: ignore[misc]
+
+
+def _with_effect(effect: bool | None = None, **options: Any) -> dict[str, Any]:
+    if effect is None:
+        return options
+    if not isinstance(effect, bool):
+        raise TypeError(f"effect is True or False, not {effect!r}.")
+    return {**options, "extensions": {**(options.get("extensions") or {}), _EFFECT: effect}}
+
+
+class Client(Verbs, httpx.Client):  # type: ignore[misc]
     """Each attempt has its own, so no header or cookie passes to the next. Connections are shared."""
 
     def __init__(self, watcher: Watcher) -> None:
-        self._watcher, provider = watcher, watcher.provider
-        super().__init__(
-            base_url=provider.base_url,
-            headers={"Accept-Encoding": "identity", **provider.headers},
-            auth=provider.auth,
-            timeout=httpx.Timeout(provider.read_timeout, connect=provider.connect_timeout),
-            transport=Watched(watcher),
-            trust_env=False,
-        )
+        self._watcher = watcher
+        super().__init__(**options_for(watcher), transport=Watched(watcher))
 
     def send(self, request: httpx.Request, **options: Any) -> httpx.Response:
-        """Raises unless the last status, after any auth flow or redirect, is 2xx."""
-        _add_key(request, self._watcher)  # Before an auth flow signs or copies the request.
-        token = _flow.set(flow := _Flow(request))
-        try:
-            response = super().send(request, **options)
-        except Exception as error:
-            self._note(error, flow)
-            raise
-        finally:
-            _flow.reset(token)
+        with following(request, self._watcher) as checked:
+            return checked(super().send(request, **options))
+
+
+def options_for(watcher: Watcher) -> dict[str, Any]:
+    provider = watcher.provider
+    return {
+        "base_url": provider.base_url,
+        "headers": {"Accept-Encoding": "identity", **provider.headers},
+        "auth": provider.auth,
+        "timeout": httpx.Timeout(provider.read_timeout, connect=provider.connect_timeout),
+        "trust_env": False,
+    }
+
+
+@contextmanager
+def following(
+    request: httpx.Request, watcher: Watcher
+) -> Iterator[Callable[[httpx.Response], httpx.Response]]:
+    """Yields what raises unless the last status, after any auth flow or redirect, is 2xx."""
+
+    def checked(response: httpx.Response) -> httpx.Response:
         if response.is_success:
             return response
         noted = flow.exchanges[-1].error if flow.exchanges else None
         raise noted or _status_error(response)
 
-    def _note(self, error: Exception, flow: _Flow) -> None:
-        """An auth flow or an event hook may raise an error of its own."""
-        last = flow.exchanges[-1] if flow.exchanges else None
-        if isinstance(error, ReconcileError) or (last and last.error is error):
-            return
-        declared = replies.declared(self._watcher.provider, error)
-        if last and last.failure:
-            last.fail(error, last.failure, declared or (last.failure if last.classified else None))
-        elif flow.exchanges == flow.others:
-            why = replies.describe(error)
-            self._watcher.record.add_stopped(error, why).fail(error, Retry(reason=not_sent(why)), declared)
+    _add_key(request, watcher)  # Before an auth flow signs or copies the request.
+    token = _flow.set(flow := _Flow(request))
+    try:
+        yield checked
+    except Exception as error:
+        _note(error, flow, watcher)
+        raise
+    finally:
+        _flow.reset(token)
+
+
+def _note(error: Exception, flow: _Flow, watcher: Watcher) -> None:
+    """An auth flow or an event hook may raise an error of its own."""
+    last = flow.exchanges[-1] if flow.exchanges else None
+    if isinstance(error, ReconcileError) or (last and last.error is error):
+        return
+    declared = replies.declared(watcher.provider, error)
+    if last and last.failure:
+        last.fail(error, last.failure, declared or (last.failure if last.classified else None))
+    elif flow.exchanges == flow.others:
+        why, status = replies.describe(error), flow.of_auth and flow.of_auth.status
+        meaning = replies.meaning_of(status, {}) if status and status >= 400 else Unknown(why)
+        watcher.record.add_stopped(error, why).fail(error, _of_token(meaning), declared)
+
+
+def _of_token(meaning: Outcome) -> Outcome:
+    """What the failure of a request for a token means for the stage."""
+    return KeyRefused(reason=meaning.reason) if isinstance(meaning, Rejected) else _of_no_write(meaning)
+
+
+def _of_no_write(meaning: Outcome) -> Outcome:
+    return Retry(meaning.after, not_sent(meaning.reason)) if isinstance(meaning, Unknown) else meaning
 
 
 def _add_key(request: httpx.Request, watcher: Watcher) -> None:
-    if watcher.idempotency_key and request.method not in replies.READS:
+    if watcher.idempotency_key and _has_effect(request):
         request.headers.setdefault(watcher.provider.idempotency_header, watcher.idempotency_key)
 
 
@@ -144,96 +225,114 @@ class Watched(httpx.BaseTransport):
     """Closing it closes nothing, since the transport beneath is shared."""
 
     def __init__(self, watcher: Watcher) -> None:
-        self.watcher, self._provider = watcher, watcher.provider
+        self.watcher = watcher
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
-        flow, watcher = _flow.get() or _Flow(request), self.watcher
-        exchange = flow.begin(request)
-        if flow.is_own(request) or (_body(request) and flow.is_moved(request)):
+        provider = self.watcher.provider
+        trip = Trip(request, self.watcher, is_ours=provider.transport is None)
+        with self.watcher.turn(trip.exchange), trip.under_way(trip.progress.trace):
+            if provider.transport is not None:
+                return self._send(provider.transport, trip)
+            with network.borrowed(provider, request.url, trip.progress) as transport:
+                return self._send(transport, trip)
+
+    def _send(self, transport: httpx.BaseTransport, trip: "Trip") -> httpx.Response:
+        trip.hand_over()
+        with closing(transport.handle_request(trip.request)) as response:
+            trip.heard(response)
+            body = bodies.read(response, self.watcher.provider.max_response_bytes, trip.time_left)
+        return trip.reply(response, body)
+
+
+class Trip:
+    """One request, from the transport's side: all that is noted and judged of it, and none of its I/O."""
+
+    def __init__(self, request: httpx.Request, watcher: Watcher, *, is_ours: bool) -> None:
+        """`is_ours` is false for the host's transport, whose bytes cannot be seen."""
+        self.request, self._provider, self._is_ours = request, watcher.provider, is_ours
+        flow = _flow.get() or _Flow(request)
+        self.exchange = exchange = flow.begin(request)
+        if not flow.has_no_effect and (flow.is_own(request) or (_body(request) and flow.is_moved(request))):
             _add_key(request, watcher)
             exchange.key = (
                 _key_of(request, watcher) if exchange.is_write and watcher.idempotency_key else None
             )
-        fail = partial(self._fail, exchange, flow.asks_for_token(request))
-        extensions = request.extensions
-        progress = network.Progress(
-            watcher.time_left, partial(watcher.record.let_leave, exchange), extensions.get("trace")
+        self._for_token, self._has_no_effect = flow.asks_for_token(request), flow.has_no_effect
+        self.progress = network.Progress(
+            watcher.time_left, partial(watcher.record.let_leave, exchange), request.extensions.get("trace")
         )
-        with watcher.turn(exchange):
-            request.extensions = {**extensions, "trace": progress.trace}
-            try:
-                began = time.perf_counter()
-                response = self._send(request, exchange, progress)
-                response.elapsed = timedelta(seconds=time.perf_counter() - began)
-                response.on_error = partial(self._unreadable, exchange)
-                if not response.is_success:
-                    response.read()
-                    fail(_status_error(response), replies.meaning_of(response.status_code, response.headers))
-                return response
-            except BaseException as error:
-                exchange.left = exchange.status is not None or self._may_have_left(error, progress)
-                fail(error, replies.meaning_of_break(error, exchange.left, progress.tunnel_status))
-                raise
-            finally:
-                request.extensions = extensions
+        # Our own sockets keep the deadline, and do not throw away a reply that has arrived.
+        self.time_left = None if is_ours else watcher.time_left
+        self._began = 0.0
 
-    def _send(self, request: httpx.Request, exchange: Exchange, progress: network.Progress) -> bodies.Reply:
-        if (transport := self._provider.transport) is None:
-            with network.borrowed(self._provider, request.url, progress) as transport:
-                progress.handed_over = True
-                return self._read(request, transport.handle_request(request), exchange, progress)
-        timeouts = request.extensions.get("timeout", {})
-        request.extensions["timeout"] = {
-            name: progress.within(timeouts.get(name), httpx.ConnectTimeout)
-            for name in ("connect", "read", "write", "pool")
-        }
-        progress.before_first_byte()
-        progress.handed_over = True
-        return self._read(request, transport.handle_request(request), exchange, progress)
+    @contextmanager
+    def under_way(self, trace: Callable[..., Any]) -> Iterator[None]:
+        request, exchange, extensions = self.request, self.exchange, self.request.extensions
+        request.extensions, self._began = {**extensions, "trace": trace}, time.perf_counter()
+        try:
+            yield
+        except BaseException as error:
+            exchange.left = exchange.status is not None or self._may_have_left(error)
+            self._fail(error, replies.meaning_of_break(error, exchange.left, self.progress.tunnel_status))
+            raise
+        finally:
+            request.extensions = extensions
 
-    def _read(
-        self, request: httpx.Request, response: httpx.Response, exchange: Exchange, progress: network.Progress
-    ) -> bodies.Reply:
-        provider, headers = self._provider, response.headers
-        with closing(response):
-            if progress.wrote and not progress.heard:  # httpcore kept it from the end of an earlier reply.
-                raise httpx.RemoteProtocolError("The reply was sent before the request.")
-            exchange.left, exchange.status = True, response.status_code
-            exchange.request_id = next(filter(None, map(headers.get, provider.request_id_headers)), "")
-            # Our own sockets keep the deadline, and do not throw away a reply that has arrived.
-            time_left = None if provider.transport is None else progress.time_left
-            body = bodies.read(response, provider.max_response_bytes, time_left)
+    def hand_over(self) -> None:
+        if not self._is_ours:
+            timeouts = self.request.extensions.get("timeout", {})
+            self.request.extensions["timeout"] = {
+                name: self.progress.within(timeouts.get(name), httpx.ConnectTimeout)
+                for name in ("connect", "read", "write", "pool")
+            }
+            self.progress.before_first_byte()
+        self.progress.handed_over = True
+
+    def heard(self, response: httpx.Response) -> None:
+        if self.progress.wrote and not self.progress.heard:  # httpcore kept it from an earlier reply's end.
+            raise httpx.RemoteProtocolError("The reply was sent before the request.")
+        exchange, names = self.exchange, self._provider.request_id_headers
+        exchange.left, exchange.status = True, response.status_code
+        exchange.request_id = next(filter(None, map(response.headers.get, names)), "")
+
+    def reply(self, response: httpx.Response, body: bytes) -> bodies.Reply:
+        request, exchange = self.request, self.exchange
         exchange.answered = True
         if response.is_success and request.method != "HEAD":
             unasked_part = response.status_code == 206 and "range" not in request.headers
             exchange.may_be_partial = unasked_part or (
-                progress.traced and not bodies.shows_its_end(response, body)
+                self.progress.traced and not bodies.shows_its_end(response, body)
             )
         reply = bodies.Reply(
             response.status_code,
-            headers=headers,
+            headers=response.headers,
             stream=httpx.ByteStream(body),
             request=request,
             extensions={
                 name: value for name, value in response.extensions.items() if name != "network_stream"
             },
         )
-        reply.cap = provider.max_response_bytes
+        reply.cap, reply.on_error = self._provider.max_response_bytes, self._unreadable
+        reply.elapsed = timedelta(seconds=time.perf_counter() - self._began)
+        if not reply.is_success:
+            reply.read()
+            self._fail(_status_error(reply), replies.meaning_of(reply.status_code, reply.headers))
         return reply
 
-    def _may_have_left(self, error: BaseException, progress: network.Progress) -> bool:
-        if not progress.handed_over or (self._provider.transport is None and progress.traced):
+    def _may_have_left(self, error: BaseException) -> bool:
+        progress = self.progress
+        if not progress.handed_over or (self._is_ours and progress.traced):
             return progress.wrote
         # A mock or the host's transport hides the bytes. The latter may also have tried more than once.
-        return progress.writing or not isinstance(error, replies.BEFORE_SENDING)
+        is_before_sending = isinstance(error, replies.BEFORE_SENDING) and other_errors.never_left(error)
+        return progress.writing or not is_before_sending
 
-    def _unreadable(self, exchange: Exchange, error: Exception) -> None:
-        exchange.answered = False
-        self._fail(exchange, False, error, Unknown(replies.describe(error)))
+    def _unreadable(self, error: Exception) -> None:
+        self.exchange.answered = False
+        self._fail(error, Unknown(replies.describe(error)))
 
-    def _fail(self, exchange: Exchange, for_token: bool, error: BaseException, meaning: Outcome) -> None:
-        if for_token and isinstance(meaning, Rejected):
-            meaning = KeyRefused(reason=meaning.reason)
-        elif for_token and isinstance(meaning, Unknown):
-            meaning = Retry(meaning.after, not_sent(meaning.reason))
-        exchange.fail(error, meaning, None if for_token else replies.declared(self._provider, error))
+    def _fail(self, error: BaseException, meaning: Outcome) -> None:
+        if self._for_token:
+            return self.exchange.fail(error, _of_token(meaning))
+        meaning = _of_no_write(meaning) if self._has_no_effect else meaning
+        self.exchange.fail(error, meaning, replies.declared(self._provider, error))

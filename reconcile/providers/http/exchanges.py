@@ -21,7 +21,7 @@ class Exchange:
     by_sdk: bool = False  # An SDK made the request, so only its permit was seen.
     key: str | None = None  # The digest of its idempotency key, or "" where that is our reference.
     in_other_thread: bool = False
-    elsewhere: bool = False  # It was noticed in a protected function, and is not to the provider's host.
+    elsewhere: bool = False  # It was made by a client of the stage's own, and is not to the provider's host.
     stopped: bool = False  # We did not let it go, so it says nothing of the provider.
     left: bool = False  # A byte of it may have reached the provider.
     status: int | None = None

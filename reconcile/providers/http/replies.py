@@ -11,6 +11,7 @@ from email.utils import parsedate_to_datetime
 import httpx
 
 from reconcile.core.definitions import Provider
+from reconcile.core.definitions.errors import meaning_in
 from reconcile.core.reasons import _, not_sent
 from reconcile.errors import ReconcileError
 from reconcile.outcomes import Absent, KeyRefused, Outcome, Rejected, Retry, Unknown
@@ -69,9 +70,11 @@ def meaning_of_break(error: BaseException, left: bool, tunnel_status: int | None
 
 
 def declared(provider: Provider, error: BaseException) -> Outcome | None:
-    """What the provider's `classify` makes of an error. One that fails has declared nothing."""
+    """What the provider's `errors` or `classify` make of an error. One that fails has declared nothing."""
+    if not isinstance(error, Exception):
+        return None
     try:
-        meaning = provider.classify(error) if isinstance(error, Exception) else None
+        meaning = meaning_in(provider.errors, error) or provider.classify(error)
     except Exception:
         return None
     if isinstance(meaning, Unknown) and not meaning.reason:

@@ -1,0 +1,1 @@
+from tests.worker.far import far  # noqa: F401
