@@ -15,7 +15,7 @@ from django.utils.module_loading import autodiscover_modules
 
 from reconcile import checks, conf, db, run_on, signals
 from reconcile.access import groups, roles
-from reconcile.cases import escalation, grouping, lifecycle, siblings, waking
+from reconcile.cases import duty, escalation, grouping, lifecycle, siblings, waking
 from reconcile.engine import children, listeners, wake
 from reconcile.engine.capacity import limits
 from reconcile.models import guards
@@ -75,6 +75,7 @@ def periodic_tasks() -> list[Task | OnDemand]:
         Task("flag_stalled", stalls.StallCheck()),
         Task("relieve_deactivated", escalation.relieve_deactivated),
         Task("check_owners", escalation.check_owners, every=HOUR / 4),
+        OnDemand("change_shifts", duty.change_shifts, [duty.due]),
         OnDemand("tell_parents", children.pass_on, [children.not_passed_on]),
         OnDemand("move_proposals", timers.move_on, [timers.movable]),
         OnDemand("withdraw_offers", timers.withdraw_offers, [timers.expired_offers]),

@@ -10,7 +10,7 @@ from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from reconcile import conf
 from reconcile.access import permissions
 from reconcile.access.permissions import User
-from reconcile.cases import locks, routing
+from reconcile.cases import duty, locks, routing
 from reconcile.db import clock
 from reconcile.models.cases import Case, Incident
 from reconcile.models.controls import SKEW
@@ -151,6 +151,7 @@ def access_changed(user: Any, **_: Any) -> None:
     """Moving cases takes locks from the top of the order, so it waits until this transaction has ended."""
 
     def move_cases() -> None:
+        duty.follow_all()  # First, so that the cases go straight to the next in a rotation.
         relieve(user)
         adopt_orphans()
 

@@ -72,20 +72,23 @@ def default_owner() -> User:
     return user_named(name) if name else None
 
 
-def _defaults() -> Iterator[User]:
+def _defaults(as_if: Team | None) -> Iterator[User]:
     yield default_owner()
     default = Team.objects.filter(name=conf.cases().default_team).select_related("on_call")
-    yield from (team.on_call for team in default)
+    yield from ((as_if if as_if and as_if == team else team).on_call for team in default)
 
 
 class Router:
-    """Finds owners for many cases, with queries for each team only. `without` is someone who is leaving."""
+    """Finds owners for many cases, with queries for each team only.
 
-    def __init__(self, without: User = None) -> None:
+    `without` is someone who is leaving, and `as_if` a team with changes that are not saved.
+    """
+
+    def __init__(self, without: User = None, as_if: Team | None = None) -> None:
         self._without = without.pk if without else None
-        self._teams: dict[str, Team] = {}
+        self._teams: dict[str, Team] = {as_if.name: as_if} if as_if else {}
         self._fallbacks: dict[str, Iterator[User]] = {}
-        self._defaults, self._anyone = _defaults(), roles.in_order_of_duty()
+        self._defaults, self._anyone = _defaults(as_if), roles.in_order_of_duty()
 
     def team(self, name: str) -> Team:
         if name not in self._teams:
@@ -103,9 +106,22 @@ class Router:
         return self.fallback(team, tenant), Case.Routing.FALLBACK
 
     def fallback(self, team: str, tenant: str | None) -> User:
+        return next((user for user in self._from_the_first(team) if self._fits(user, tenant)), None)
+
+    def stand_ins(self, team: str) -> list[User]:
+        """The fallback owners in order, up to the first who sees every tenant."""
+        found = []
+        for user in self._from_the_first(team):
+            if permissions.can_own(user) and user not in found:
+                found.append(user)
+                if permissions.sees(user, None):
+                    break
+        return found
+
+    def _from_the_first(self, team: str) -> Iterator[User]:
         # `tee` lets each search start from the first candidate, while each is read once and only if needed.
         self._fallbacks[team], candidates = tee(self._fallbacks.get(team) or self._candidates(team))
-        return next((user for user in candidates if self._fits(user, tenant)), None)
+        return candidates
 
     def _fits(self, user: User, tenant: str | None) -> bool:
         return bool(user) and user.pk != self._without and may_own(user, tenant)

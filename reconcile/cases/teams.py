@@ -10,10 +10,11 @@ from reconcile import conf
 from reconcile.access import audit_trail, permissions
 from reconcile.access.permissions import User
 from reconcile.access.refusals import ALLOWED, Refusal
-from reconcile.cases import notes, routing
+from reconcile.cases import cover, duty, locks, notes, routing
 from reconcile.core import registry
 from reconcile.db import clock
 from reconcile.errors import Refused
+from reconcile.models import OperationRecord
 from reconcile.models.cases import Case, Incident, Membership, Note, Team
 
 
@@ -43,13 +44,15 @@ def open_cases(user: User, team: Team | str) -> QuerySet[Case]:
     return permissions.scope(user, Case.objects.open().filter(team=str(team))).order_by("deadline", "id")
 
 
-def _get(team: Team | str) -> Team:
-    if found := all_teams().filter(name=str(team)).first():
+def locked(team: Team | str) -> Team:
+    """The team as it is now, held until the transaction ends."""
+    named = Q(id=team.id) if isinstance(team, Team) else Q(name=team)
+    if found := all_teams().select_related(None).filter(named).select_for_update(no_key=True).first():
         return found
     raise Refused(_("There is no team called %(name)s.") % {"name": team})
 
 
-def _enrol(team: Team, people: Iterable[User]) -> None:
+def enrol(team: Team, people: Iterable[User]) -> None:
     memberships = [Membership(team=team, user=user) for user in people]
     Membership.objects.bulk_create(memberships, ignore_conflicts=True)
 
@@ -59,16 +62,81 @@ def why_not_manage(user: User) -> Refusal:
     return permissions.why_not_in(user, permission, None)
 
 
-@transaction.atomic
-def create(user: User, name: str) -> Team:
-    permissions.require(why_not_manage(user))
+def _free_name(name: str, team: Team | None = None) -> str:
     name = name.strip()
     if not 0 < len(name) <= 100 or not name.isprintable():
         raise Refused(_("A team's name is 1 to 100 characters on one line."))
-    team, created = Team.objects.get_or_create(name=name)
+    for other in all_teams():
+        if other != team and other.name.casefold() == name.casefold():
+            raise Refused(_("There is a team called %(name)s already.") % {"name": other.name})
+    return name
+
+
+@transaction.atomic
+def create(user: User, name: str) -> Team:
+    permissions.require(why_not_manage(user))
+    team, created = Team.objects.get_or_create(name=_free_name(name))
     if created:
-        audit_trail.record(user, "create_team", target=name)
+        audit_trail.record(user, "create_team", target=team.name)
     return team
+
+
+def why_not_rename_or_remove(user: User, team: Team | str) -> Refusal:
+    if why := why_not_manage(user):
+        return why
+    if str(team) in {*_declared(), conf.cases().default_team, *conf.alerts().teams}:
+        sentence = _("An operation or a setting names this team. Change that first, or it would come back.")
+        return Refusal("declared", sentence)
+    return ALLOWED
+
+
+@transaction.atomic
+def rename(user: User, team: Team | str, name: str) -> None:
+    found = locked(team)
+    permissions.require(why_not_rename_or_remove(user, found))
+    name = _free_name(name, found)
+    Team.objects.filter(id=found.id).update(name=name)
+    _pass_work(found.name, name)
+    for model in (Case, Incident):  # Those that are closed follow a new name too.
+        model.objects.filter(team=found.name).update(team=name)
+    audit_trail.record(user, "rename_team", target=name, before=found.name)
+
+
+def has_work(team: Team | str) -> bool:
+    return any(rows.exists() for rows in _work_of(str(team)))
+
+
+def _work_of(name: str) -> tuple[QuerySet[OperationRecord], QuerySet[Case], QuerySet[Incident]]:
+    return (
+        OperationRecord.objects.filter(team=name, settled_at=None),
+        Case.objects.open().filter(team=name),
+        Incident.objects.filter(team=name, resolved_at=None),
+    )
+
+
+def _pass_work(name: str, to: str) -> tuple[list[int], list[int]]:
+    """Returns the ids of the open cases and incidents."""
+    operations, cases, incidents = _work_of(name)
+    locks.operations([*locks.ids_of(operations), *filter(None, cases.values_list("operation_id", flat=True))])
+    held = locks.ids_of(locks.cases(cases)), locks.ids_of(locks.incidents(incidents))
+    for rows in (operations, cases, incidents):
+        rows.update(team=to)
+    return held
+
+
+@transaction.atomic
+def remove(user: User, team: Team | str, into: str = "") -> None:
+    """Its open work goes to the team `into`, where only cases that a person assigned keep their owners."""
+    found = locked(team)
+    permissions.require(why_not_rename_or_remove(user, found))
+    if has_work(found):
+        if not all_teams().exclude(id=found.id).filter(name=into).exists():
+            raise Refused(_("Choose the team that takes over its open work."))
+        case_ids, incident_ids = _pass_work(found.name, into)
+        cases = Case.objects.filter(id__in=case_ids).exclude(routing=Case.Routing.PERSON)
+        routing.reroute(cases, Incident.objects.filter(id__in=incident_ids, claimed=False))
+    audit_trail.record(user, "remove_team", target=found.name, into=into)
+    found.delete()
 
 
 @transaction.atomic
@@ -76,7 +144,7 @@ def add_member(user: User, team: Team | str, member: User) -> None:
     permissions.require(why_not_manage(user))
     if not permissions.can(member, "view"):
         permissions.require(routing.no_access(member))
-    _enrol(_get(team), [member])
+    enrol(locked(team), [member])
     audit_trail.record(user, "add_member", target=permissions.name_of(member), team=str(team))
 
 
@@ -84,11 +152,11 @@ def add_member(user: User, team: Team | str, member: User) -> None:
 def remove_member(user: User, team: Team | str, member: User) -> int:
     """Their open cases in the team go to whoever is on call. Returns how many."""
     permissions.require(why_not_manage(user))
-    found = Team.objects.filter(id=_get(team).id)
-    Membership.objects.filter(team__name=str(team), user=member).delete()
-    found.filter(on_call=member).update(on_call=None, on_call_since=None)
-    found.filter(escalate_to=member).update(escalate_to=None)
-    theirs = Q(team=str(team), owner=member)
+    found = locked(team)
+    Membership.objects.filter(team=found, user=member).delete()
+    duty.release(found, member)
+    Team.objects.filter(id=found.id, escalate_to=member).update(escalate_to=None)
+    theirs = Q(team=found.name, owner=member)
     moved = routing.reroute(Case.objects.filter(theirs), Incident.objects.filter(theirs), without=member)
     audit_trail.record(user, "remove_member", target=permissions.name_of(member), team=str(team), count=moved)
     return moved
@@ -97,7 +165,7 @@ def remove_member(user: User, team: Team | str, member: User) -> int:
 @transaction.atomic
 def set_escalation(user: User, team: Team | str, to: User) -> None:
     permissions.require(why_not_manage(user) or (routing.why_not_own(to) if to else ALLOWED))
-    Team.objects.filter(id=_get(team).id).update(escalate_to=to)
+    Team.objects.filter(id=locked(team).id).update(escalate_to=to)
     audit_trail.record(user, "set_escalation", target=permissions.name_of(to), team=str(team))
 
 
@@ -106,50 +174,49 @@ def why_not_hand_over(user: User, team: Team | str, to: User = None) -> Refusal:
 
 
 @transaction.atomic
-def hand_over(user: User, team: Team | str, to: User, note: str = "", move_cases: bool = True) -> int:
-    """Put `to` on call. Cases that a person assigned stay where they are. Returns how many others moved."""
+def hand_over(
+    user: User,
+    team: Team | str,
+    to: User,
+    note: str = "",
+    move_cases: bool = True,
+    move_assigned: bool = False,
+) -> int:
+    """Put `to` on call. Returns how many cases moved.
+
+    `move_cases` moves those that came with being on call, and `move_assigned` the outgoing person's others.
+    """
     permissions.require(why_not_hand_over(user, team, to))
-    found = _get(team)
+    found = locked(team)
     if text := notes.checked(note):
         Note.objects.create(team=found, author=permissions.name_of(user), at=clock.now(), text=text)
-    moved = _put_on_call(found, to, move_cases)
+    enrol(found, [to] if to else [])
+    moved = duty.put_on_call(found, to, move_cases, move_assigned)
     audit_trail.record(user, "hand_over", target=permissions.name_of(to), team=found.name, count=moved)
     return moved
 
 
-def _put_on_call(team: Team, to: User, move_cases: bool) -> int:
-    _enrol(team, [to] if to else [])
-    Team.objects.filter(id=team.id).update(on_call=to, on_call_since=clock.now() if to else None)
-    moving = [Case.Routing.FALLBACK, *([Case.Routing.ON_CALL] if move_cases else [])]
-    incidents = Incident.objects.filter(team=team.name, claimed=False)
-    if team.on_call and not move_cases:
-        incidents = incidents.exclude(owner=team.on_call)
-    return routing.reroute(Case.objects.filter(team=team.name, routing__in=moving), incidents)
-
-
 @transaction.atomic
 def set_up(name: str, on_call: User = None, members: Iterable[User] = (), escalate_to: User = None) -> Team:
-    """For set-up scripts: it checks no permission and writes no audit entry."""
+    """For set-up scripts: it checks no permission and writes no audit entry. A rotation beats `on_call`."""
     changes = {"escalate_to": escalate_to} if escalate_to else {}
     team = Team.objects.update_or_create(name=name, defaults=changes)[0]
-    _enrol(team, members)
-    if on_call:
-        _put_on_call(team, on_call, True)
+    enrol(team, [*members, *([on_call] if on_call else [])])
+    if on_call and not duty.schedule_of(team):
+        duty.put_on_call(team, on_call, True)
     return Team.objects.get(name=name)
 
 
 def warnings() -> list[str]:
     """What would keep a case from reaching a person. It writes nothing."""
-    found, options, router = [], conf.cases(), routing.Router()
-    teams = {team.name: team for team in Team.objects.select_related("on_call")}
-    for name in sorted(_declared() | set(Case.objects.open().values_list("team", flat=True).distinct())):
-        if name in teams and permissions.can_own(teams[name].on_call):
-            continue
-        if owner := router.fallback(name, None):
-            sentence = _("Nobody is on call for %(team)s, so its cases go to %(owner)s.")
-        else:
-            sentence = _("Nobody is on call for %(team)s, and no user has a role that could take its cases.")
-        found.append(sentence % {"team": name, "owner": permissions.name_of(owner)})
+    found: list[str] = []
+    options, router = conf.cases(), routing.Router()
+    # Prefetched, the teams of one person share an object, whose permissions are read once.
+    teams = {team.name: team for team in Team.objects.prefetch_related("on_call", "escalate_to")}
+    in_use = _declared() | set(Case.objects.open().values_list("team", flat=True).distinct())
+    for name in sorted(in_use):
+        team = teams.get(name) or Team(name=name)
+        found += filter(None, (cover.on_call_gap(team, router), cover.escalation_gap(team)))
     if options.default_owner and not permissions.can_own(routing.default_owner()):
         sentence = _("The default owner, %(name)s, is not an active user who can work on cases.")
         found.append(sentence % {"name": options.default_owner})

@@ -8,6 +8,7 @@ from reconcile.models import (  # noqa: F401
     console,
     installation,
     proposals,
+    rotations,
     statements,
     watching,
     webhooks,

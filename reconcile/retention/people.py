@@ -32,7 +32,7 @@ from reconcile.retention import erasure
 # In any of our tables, a text column of such a name, or one that ends in "_by", records a user by name.
 NAME_COLUMNS = ("actor", "author", "approver_name", "proposer_name")
 # The audit trail's actions whose target is some other thing, which may bear a user's name by chance.
-NOT_ABOUT_A_USER = r"^(pause|resume|download|create_team|.*_token|statement\..*)$"
+NOT_ABOUT_A_USER = r"^(pause|resume|download|.*_team|.*_token|statement\..*)$"
 
 
 @dataclass

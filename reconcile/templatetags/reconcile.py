@@ -18,7 +18,7 @@ from reconcile.console.wording import markup
 register = template.Library()
 register.simple_tag(markup.badge)
 register.filter("clock", markup.day_and_time)
-for _name in ("state", "standing", "risk", "when", "ago", "money", "number"):
+for _name in ("state", "standing", "risk", "when", "ago", "money", "number", "unable"):
     register.filter(_name, getattr(markup, _name))
 for _name in ("reason", "next_action", "why", "incident_title", "audit_action", "label", "receipt"):
     register.filter(_name, getattr(wording, _name))

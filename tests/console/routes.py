@@ -64,6 +64,8 @@ def visits(s):
     lists = ("overview", "queue-csv", "selection", "incidents", "alerts", "operations", "operations-csv")
     lists += ("providers", "teams", "audit", "audit-csv", "preferences", "statements", "review")
     tomorrow = f"{clock.now() + timedelta(days=1):%Y-%m-%dT%H:%M}"
+    weekly = {"days": 7, "first_day": clock.now().date(), "changes_at": "09:00", "time_zone": "UTC"}
+    a_while = {"starts_at": f"{clock.now():%Y-%m-%dT%H:%M}", "ends_at": tomorrow}
     plain = ("take", "acknowledge", "snooze-hour", "snooze-4", "snooze-day", "look-up")
     return [
         *(get(name, who=EVERY_TENANT) for name in lists),
@@ -142,6 +144,14 @@ def visits(s):
             post("team", s.team.id, who=MANAGERS, do=do, person=people["operator"])
             for do in ("hand-over", "add", "remove", "escalate")
         ),
+        post("team", s.spare_team.id, who=MANAGERS, do="rename", name="renamed"),
+        post("team", s.spare_team.id, who=MANAGERS, do="delete"),
+        get("hand-over", s.team.id, who=MANAGERS, person=people["operator"], move_cases="on"),
+        get("rotation", s.spare_team.id, who=EVERY_TENANT),
+        post("rotation", s.team.id, who=MANAGERS, do="save", people=people["operator"], **weekly),
+        post("rotation", s.spare_team.id, who=MANAGERS, do="end"),
+        post("rotation", s.spare_team.id, who=MANAGERS, do="override", person=people["on-call"], **a_while),
+        post("rotation", s.spare_team.id, who=MANAGERS, do="remove-override", override=s.override.id),
         get("statement", s.statement.id),
         get("statement-report", s.statement.id),
         get("statement-mapping", s.statement.id, who=OPERATORS),

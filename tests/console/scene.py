@@ -1,15 +1,16 @@
 """One of everything that a route can be about. All of it belongs to the tenant acme."""
 
-from datetime import timedelta
+from datetime import time, timedelta
 from types import SimpleNamespace
 
 from django.contrib.auth.models import User
 
 from reconcile.access import roles
-from reconcile.cases import controls, findings, notes, teams, triage
+from reconcile.cases import controls, findings, notes, rotations, teams, triage
 from reconcile.db import clock
 from reconcile.models.cases import Alert
 from reconcile.models.proposals import Proposal
+from reconcile.models.rotations import Override
 from reconcile.models.statements import SavedMapping
 from reconcile.models.webhooks import WebhookEvent
 from reconcile.proposals import approvals, closing, preview, proposing
@@ -54,7 +55,10 @@ def build(world, suffix=""):
     approvals.approve(users["approver"], running)
     controls.pause(operator, "batch", f"receipt/{text}", text)
     controls.pause(operator, "provider", "files", SHARED)
-    teams.set_up(SHARED + suffix, on_call=roles.give(User.objects.create_user(SHARED + suffix), "operator"))
+    spare = teams.set_up(SHARED + suffix, roles.give(User.objects.create_user(SHARED + suffix), "operator"))
+    weekly = {"time_zone": "Asia/Tokyo", "first_day": clock.now().date(), "changes_at": time(9)}
+    rotations.save(users["on-call"], spare, [spare.on_call, operator], **weekly)
+    rotations.add_override(users["on-call"], spare, operator, tomorrow, tomorrow + timedelta(hours=1))
     teams.hand_over(users["on-call"], world.team, users["on-call"], text)
     event = {"event_id": text, "type": text, "reference": text, "note": text, "received_at": clock.now()}
     WebhookEvent.objects.create(provider="mailer", status="unmatched", **event)
@@ -67,6 +71,8 @@ def build(world, suffix=""):
     return SimpleNamespace(
         users=users,
         team=world.team,
+        spare_team=spare,
+        override=Override.objects.latest("id"),
         report=report,
         payout=payout,
         charge=charge,

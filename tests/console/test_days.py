@@ -185,6 +185,8 @@ def test_an_on_call_persons_day(browser, world):
     expect(page.get_by_text("In doubt, USD")).to_be_visible()
     page.get_by_label("Who is on call next").select_option(label="operator")
     browser.check(page)
+    press(page, "Preview the hand-over")
+    browser.check(page)
     press(page, "Hand over")
     assert Team.objects.get(name="payments").on_call == operator
     assert {case.owner for case in Case.objects.filter(team="payments")} == {operator}

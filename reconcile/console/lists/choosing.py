@@ -57,7 +57,7 @@ def whole(rows: QuerySet[Case]) -> CaseQuerySet:
 
 
 def person(request: HttpRequest, name: str) -> User | None:
-    if not (pk := request.POST.get(name)):
+    if not (pk := (request.POST if request.method == "POST" else request.GET).get(name)):
         return None
     model = get_user_model()
     try:

@@ -1,15 +1,18 @@
 """Teams, who is on call, and the hand-over."""
 
+from copy import copy
 from typing import Any
 
+from django.contrib.auth import get_user_model
+from django.db import transaction
 from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 from django.utils.translation import gettext as _
 
-from reconcile.access import roles
+from reconcile.access import permissions, roles
 from reconcile.access.permissions import name_of, scope
-from reconcile.cases import teams
+from reconcile.cases import cover, duty, routing, teams
 from reconcile.console import offers
 from reconcile.console.lists import choosing, totals
 from reconcile.console.lists.tables.cases import CaseTable, TeamTable
@@ -17,7 +20,11 @@ from reconcile.console.web.links import url
 from reconcile.console.web.pages import done, page, render
 from reconcile.db import clock
 from reconcile.errors import Refused
-from reconcile.models.cases import Case, Team
+from reconcile.models.cases import Case, Team, count_cases
+from reconcile.models.rotations import Rotation
+
+MOVES = ("move_cases", "move_assigned")
+LISTED = 30  # Of the cases that go the same way in a hand-over.
 
 
 @page()
@@ -30,8 +37,11 @@ def index(request: HttpRequest) -> HttpResponse:
     overdue = Q(deadline__lte=now) & (Q(snoozed_until=None) | Q(snoozed_until__lte=now))
     open_counts, overdue_counts = totals.counts_by("team", scope(user, Case.objects.open()), overdue)
     rows: list[Any] = list(teams.all_teams())
+    able = set(roles.people())  # Asking about each person would take queries for each.
+    schedules = duty.schedules(Rotation.objects.all(), able.__contains__)
     for row in rows:
         row.open_count, row.overdue_count = open_counts[row.name], overdue_counts[row.name]
+        row.following = schedule.next_change(now) if (schedule := schedules.get(row.id)) else None
     context = {
         "table": TeamTable(rows),
         "warnings": teams.warnings(),
@@ -45,7 +55,8 @@ def team(request: HttpRequest, pk: int) -> HttpResponse:
     user = request.user
     found = get_object_or_404(Team.objects.select_related("on_call", "escalate_to"), pk=pk)
     if request.method == "POST":
-        return done(request, _act(request, found), request.path)
+        with transaction.atomic():
+            return _act(request, teams.locked(found))
     cases, members = teams.open_cases(user, found), list(teams.members(found))
     context = {
         "team": found,
@@ -57,24 +68,101 @@ def team(request: HttpRequest, pk: int) -> HttpResponse:
         "why": offers.for_many(user),
         "why_not_manage": teams.why_not_manage(user),
         "why_not_hand_over": teams.why_not_hand_over(user, found),
+        "why_not_rename": teams.why_not_rename_or_remove(user, found),
+        "has_work": teams.has_work(found),
+        "is_covered": permissions.can_own(found.on_call),
+        "warnings": list(
+            filter(None, (cover.on_call_gap(found, routing.Router()), cover.escalation_gap(found)))
+        ),
     }
+    if schedule := duty.schedule_of(found):
+        now = clock.now()
+        is_behind = next(schedule.shifts_from(now)).person != found.on_call
+        context |= {
+            "rotation": schedule.rotation,
+            "following": schedule.next_change(now),
+            "is_behind": is_behind,
+        }
     context |= CaseTable(request, cases).paged(request) | offers.assignees()
     return render(request, "reconcile/team.html", context)
 
 
-def _act(request: HttpRequest, found: Team) -> str:
-    action = choosing.asked(request, "hand-over", "add", "remove", "escalate")
-    user, person = request.user, choosing.person(request, "person")
-    if action == "escalate":
-        teams.set_escalation(user, found, person)
-        return _("The escalation is saved.")
+@page("hand_over", methods=("GET",))
+def hand_over(request: HttpRequest, pk: int) -> HttpResponse:
+    """Where each open case would go."""
+    found = get_object_or_404(Team.objects.select_related("on_call"), pk=pk)
+    permissions.require(teams.why_not_hand_over(request.user, found))
+    person = _chosen(choosing.person(request, "person"))
+    permissions.require(routing.why_not_own(person))
+    choices = [name for name in MOVES if name in request.GET]
+    moves = cover.after_hand_over(found, person, *(name in choices for name in MOVES))
+    ids = [pk for move in moves for pk in move.case_ids[:LISTED]]
+    cases = Case.objects.select_related("operation").defer("operation__input").in_bulk(ids)
+    after, schedule = copy(found), duty.schedule_of(found)
+    after.on_call = person
+    context = {
+        "team": found,
+        "person": person,
+        "choices": choices,
+        "until": schedule and next(schedule.shifts_from(clock.now())).ends_at,
+        "warnings": []
+        if permissions.sees(person, None)
+        else [cover.limited(after, routing.Router(as_if=after))],
+        "moves": [
+            (move, [cases[pk] for pk in move.case_ids[:LISTED]], len(move.case_ids[LISTED:]))
+            for move in moves
+        ],
+    }
+    return render(request, "reconcile/hand_over.html", context)
+
+
+def _chosen(person: Any) -> Any:
     if person is None:
         raise Refused(_("Choose a person."))
-    if action == "hand-over":
-        teams.hand_over(user, found, person, request.POST.get("note", ""), "move_cases" in request.POST)
-        return _("%s is now on call.") % name_of(person)
-    if action == "add":
-        teams.add_member(user, found, person)
-        return _("%s is now in the team.") % name_of(person)
-    teams.remove_member(user, found, person)
-    return _("%s has left the team. Their cases go to whoever is on call.") % name_of(person)
+    return person
+
+
+def _require_seen(request: HttpRequest, present: Any, shown: str) -> None:
+    """Refuses a form that was opened before someone else changed what it changes."""
+    present = "" if present is None else str(present)
+    if request.POST.get("seen", present) != present:
+        message = _("Nothing was saved, because this has changed since you opened the page. It is now: %s.")
+        raise Refused(message % (shown or _("Nobody")))
+
+
+def _act(request: HttpRequest, found: Team) -> HttpResponse:
+    action = choosing.asked(request, "hand-over", "add", "remove", "escalate", "rename", "delete")
+    user, person = request.user, choosing.person(request, "person")
+    permissions.require(teams.why_not_manage(user))
+    if action == "delete":
+        teams.remove(user, found, request.POST.get("into", ""))
+        return done(request, _("The team %s is removed.") % found.name, url("teams"))
+    if action == "rename":
+        _require_seen(request, found.name, found.name)
+        teams.rename(user, found, request.POST.get("name", ""))
+        message = _("The team is renamed.")
+    elif action == "escalate":
+        _require_seen(request, found.escalate_to_id, name_of(found.escalate_to))
+        teams.set_escalation(user, found, person)
+        message = _("The escalation is saved.")
+    elif action == "hand-over":
+        _require_seen(request, found.on_call_id, name_of(found.on_call))
+        moves = (name in request.POST for name in MOVES)
+        teams.hand_over(user, found, _chosen(person), request.POST.get("note", ""), *moves)
+        message = _("%s is now on call.") % name_of(person) + _owners(found)
+    elif action == "add":
+        teams.add_member(user, found, _chosen(person))
+        message = _("%s is now in the team.") % name_of(person)
+    else:
+        teams.remove_member(user, found, _chosen(person))
+        message = _("%s has left the team.") % name_of(person) + _owners(found)
+    return done(request, message, request.path)
+
+
+def _owners(found: Team) -> str:
+    name = f"owner__{get_user_model().USERNAME_FIELD}"
+    counts = Case.objects.open().filter(team=found.name).values_list(name).annotate(count=count_cases())
+    owners = ", ".join(
+        f"{owner or _('Nobody')} {count:,}" for owner, count in counts.order_by("-count", name)
+    )
+    return " " + _("Open cases by owner: %s.") % owners if owners else ""

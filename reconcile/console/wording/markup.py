@@ -5,7 +5,9 @@ from typing import Any
 
 from django.utils.html import format_html
 from django.utils.translation import get_language
+from django.utils.translation import gettext as _
 
+from reconcile.access.permissions import User, can_own
 from reconcile.cases import wording
 from reconcile.console.wording import terms, times
 from reconcile.db import clock
@@ -15,6 +17,13 @@ from reconcile.money import format_money
 def badge(label: Any, shape: str = "idle") -> str:
     """A word with a shape: good, warn, bad, gap, busy, idle or off."""
     return format_html('<span class="badge is-{}">{}</span>', shape, label)
+
+
+def unable(person: User) -> str:
+    """A warning beside the name of someone who is down for a duty that they cannot do."""
+    if not person or can_own(person):
+        return ""
+    return badge(_("Cannot work on cases") if person.is_active else _("Deactivated"), "warn")
 
 
 def state(name: str) -> str:

@@ -17,7 +17,7 @@ from reconcile.cases import siblings, wording
 from reconcile.console.lists import paging
 from reconcile.console.lists.tables.base import Column
 from reconcile.console.web.links import url
-from reconcile.console.wording.markup import ago, badge, money, number, state
+from reconcile.console.wording.markup import ago, badge, money, number, state, unable
 from reconcile.console.wording.masking import Mask
 from reconcile.console.wording.stored import translated
 from reconcile.core import reasons
@@ -134,10 +134,21 @@ class AlertTable(Table):
     when = Column(_("When"), lambda alert: ago(alert.created_at), "muted")
 
 
+def _on_duty(person: Any) -> str:
+    if person and not person.is_active:
+        return format_html("{} {}", name_of(person), unable(person))
+    return name_of(person)
+
+
 class TeamTable(Table):
+    as_cards = True
+
     team = Column(_("Team"), "teams/title", "main")
-    on_call = Column(_("On call"), lambda team: name_of(team.on_call) or badge(_("Nobody"), "warn"), "clip")
-    since = Column(_("Since"), lambda team: ago(team.on_call_since), "wide-only muted")
-    escalation = Column(_("Escalates to"), lambda team: name_of(team.escalate_to) or "–", "wide-only clip")
-    open = Column(_("Open"), "teams/open", "num")
-    overdue = Column(_("Overdue"), "teams/overdue", "num")
+    on_call = Column(
+        _("On call"), lambda team: _on_duty(team.on_call) or badge(_("Nobody"), "warn"), "labelled"
+    )
+    since = Column(_("Since"), lambda team: ago(team.on_call_since), "muted labelled")
+    following = Column(_("Next on call"), "teams/following", "labelled")
+    escalation = Column(_("Escalates to"), lambda team: _on_duty(team.escalate_to) or "–", "labelled")
+    open = Column(_("Open"), "teams/open", "num labelled")
+    overdue = Column(_("Overdue"), "teams/overdue", "num labelled")
