@@ -30,6 +30,7 @@ MARKS = {
     "tests/console/test_lists.py": "both",
     "tests/console/test_walk.py": "sqlite",
     "tests/db/": "both",
+    "tests/debugging/test_in_a_browser.py": "long",
     "tests/engine/test_extreme_input.py": "both",
     "tests/engine/test_limits.py::test_ext_3": "both",
     "tests/engine/test_lost_replies.py": "both",

@@ -9,11 +9,11 @@ from django.contrib.auth.models import Group, Permission
 from django.db import DEFAULT_DB_ALIAS, router, transaction
 from django.db.models import Q, QuerySet
 
-_OPERATOR = ("view", "note", "look_up", "pause", "resume", "cancel", "triage", "propose")
+_OPERATOR = ("view", "note", "look_up", "pause", "resume", "cancel", "triage", "propose", "view_logs")
 ROLES = {
     "operator": _OPERATOR,
     "on-call": (*_OPERATOR, "assign", "hand_over", "reveal"),
-    "approver": ("view", "note", "look_up", "pause", "approve"),
+    "approver": ("view", "note", "look_up", "pause", "approve", "view_logs"),
     "read-only": ("view",),
     "administrator": ("view", "hand_over", "administer"),
 }

@@ -1,12 +1,10 @@
 """Keeping an operation's `masked` input out of what people and services are shown."""
 
-from collections.abc import Iterator
 from typing import Any
 
+from reconcile.core import attempt_logs, hiding
 from reconcile.core.redaction import MASK
 from reconcile.models import OperationRecord
-
-_SHORTEST_ECHO = 4  # Anything shorter would match ordinary words.
 
 
 class Mask:
@@ -18,16 +16,14 @@ class Mask:
         definition = record.declared
         # A release that does not know the operation cannot know what it masks.
         self.everything = definition is None
-        paths = [path.split(".") for path in definition.masked] if definition else []
-        # Every ending of a path, because a field's own name may hold a dot.
-        self._names: set[str] = {".".join(path[start:]) for path in paths for start in range(len(path))}
+        self._names: set[str] = hiding.names_in(definition.masked if definition else ())
         inputs = [record.input_after(count) for count in range(record.times_amended + 1)]
         copied = []
         if record.parent:  # A child's input is made from its parent's, perhaps under other names.
-            above, own = Mask(record.parent), "\n".join(_texts(inputs))
+            above, own = Mask(record.parent), "\n".join(hiding.texts_in(inputs))
             self._names |= above._names
             copied = [value for value in above._values if value in own]
-        values = _texts(inputs) if self.everything else self._masked_texts(inputs)
+        values = hiding.texts_in(inputs) if self.everything else hiding.texts_under(inputs, self._names)
         self._values: list[str] = sorted({*values, *copied}, key=lambda text: (-len(text), text))
         self._input = record.input
 
@@ -35,18 +31,23 @@ class Mask:
     def input(self) -> Any:
         return self.hidden if self.everything else self.json(self._input)
 
-    def _masked_texts(self, value: Any) -> Iterator[str]:
-        if isinstance(value, dict):
-            for name, inner in value.items():
-                yield from _texts(inner) if name in self._names else self._masked_texts(inner)
-        elif isinstance(value, list):
-            for inner in value:
-                yield from self._masked_texts(inner)
-
     def text(self, text: str) -> str:
         for value in self._values:
             text = text.replace(value, self.hidden)
         return text
+
+    def log(self, details: dict[str, Any], *, whole: bool) -> attempt_logs.AttemptLog | None:
+        """The log among an evidence's details. It is `whole` for those who may see logs."""
+        if (log := attempt_logs.stored_in(details)) is None:
+            return None
+        spellings = hiding.spellings(self._values)
+
+        def hide(text: str) -> str:
+            for spelling in spellings:
+                text = text.replace(spelling, self.hidden)
+            return text.replace(MASK, self.hidden)
+
+        return log.masked(hide, whole=whole)
 
     def json(self, value: Any) -> Any:
         if isinstance(value, dict):
@@ -59,11 +60,3 @@ class Mask:
         if isinstance(value, str):
             return self.text(value)
         return self.hidden if str(value) in self._values else value
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for inner in value.values() if isinstance(value, dict) else value:
-            yield from _texts(inner)
-    elif value is not None and not isinstance(value, bool) and len(str(value)) >= _SHORTEST_ECHO:
-        yield str(value)

@@ -11,6 +11,7 @@ from reconcile import conf
 from reconcile.access import permissions
 from reconcile.access.permissions import User
 from reconcile.cases import duty, locks, routing
+from reconcile.cases.reasons import time_for
 from reconcile.db import clock
 from reconcile.models.cases import Case, Incident
 from reconcile.models.controls import SKEW
@@ -77,16 +78,16 @@ def incidents_ahead(now: datetime) -> QuerySet[Incident]:
 @transaction.atomic
 def rewind(_: datetime) -> bool:
     """A clock that was ahead must not put off an escalation, or hide new trouble in an old incident."""
-    now, options = clock.now(), conf.cases()
+    now = clock.now()
     cases = locks.free_cases(cases_ahead(now)[:CHUNK])
     for case in cases:
-        case.opened_at, case.deadline = now, min(case.deadline, now + options.time_for(case.reason))
+        case.opened_at, case.deadline = now, min(case.deadline, now + time_for(case.reason))
     Case.objects.bulk_update(cases, ["opened_at", "deadline"])
     # An incident keeps its `opened_at`, by which PagerDuty knows it.
     for incident in incidents_ahead(now).select_for_update(no_key=True, skip_locked=True):
         incident.active_at = min(incident.active_at, now)
         incident.escalated_at = incident.escalated_at and min(incident.escalated_at, now)
-        incident.deadline = min(incident.deadline, now + options.time_for(incident.reason))
+        incident.deadline = min(incident.deadline, now + time_for(incident.reason))
         incident.save(update_fields=["active_at", "escalated_at", "deadline"])
     return len(cases) == CHUNK
 

@@ -8,7 +8,7 @@ from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
 from reconcile import conf
 from reconcile.cases import locks, routing
-from reconcile.cases.reasons import KEY_REFUSED, OUTAGE, reason_for
+from reconcile.cases.reasons import KEY_REFUSED, OUTAGE, reason_for, time_for
 from reconcile.core import registry
 from reconcile.core.identity import MAX_TEXT
 from reconcile.core.states import Concern
@@ -61,7 +61,7 @@ def _collecting(new: Incident, now: datetime) -> Incident | None:
     Returns None if another transaction holds the incident, or is making it.
     """
     options, new.cause = conf.cases(), cause_of(new)
-    new.opened_at, new.active_at, new.deadline = now, now, now + options.time_for(new.reason)
+    new.opened_at, new.active_at, new.deadline = now, now, now + time_for(new.reason)
     found = Incident.objects.filter(cause=new.cause, collecting=True)
     while True:
         incident = found.select_for_update(no_key=True, skip_locked=True).first()

@@ -9,7 +9,7 @@ from django.db import transaction
 from reconcile import conf
 from reconcile.access.permissions import User
 from reconcile.cases import grouping, locks, routing, siblings
-from reconcile.cases.reasons import OFFER_A_REDO, NextAction, reason_for
+from reconcile.cases.reasons import OFFER_A_REDO, NextAction, reason_for, time_for
 from reconcile.core.states import OF_OUR_SET_UP, Concern, State
 from reconcile.db.updates import save_alike
 from reconcile.engine import wake
@@ -39,7 +39,7 @@ def observe(changes: list[StageChange], now: datetime) -> None:
                 changed.append(case)
             if grouping.cause_of(case) != cause_before:
                 case.incident_id = case.acknowledged_at = case.snoozed_until = case.escalated_at = None
-                case.deadline = now + conf.cases().time_for(case.reason)
+                case.deadline = now + time_for(case.reason)
                 regrouped.append(case)
         elif _is_news(change):
             new.append(case_about(change.stage, now))
@@ -73,6 +73,8 @@ def next_action(stage: Stage, now: datetime) -> NextAction:
     action = reason_for(stage.concern).next_action
     if action == NextAction.LOOK_UP and not (stage.definition and stage.definition.policy.has_lookup):
         return NextAction.ASK_PROVIDER
+    if action == NextAction.READ_REFUSAL and stage.provider and stage.was_stopped_here:
+        action = NextAction.READ_OWN_REFUSAL
     return NextAction.NO_REDO if action in OFFER_A_REDO and is_past_redoing(stage, now) else action
 
 
@@ -105,7 +107,7 @@ def open_cases(new: list[Case], now: datetime, regrouped: Sequence[Case] = ()) -
         case.team = routing.team_name(case.team)
         owner, case.routing = router.route(case.team, case.tenant)
         case.owner_id = owner and owner.pk
-        case.opened_at, case.deadline = now, now + conf.cases().time_for(case.reason)
+        case.opened_at, case.deadline = now, now + time_for(case.reason)
     _join_incidents([*new, *regrouped], now)
     Case.objects.bulk_create(new)
     save_alike(regrouped, _SET_BY_A_NEW_CAUSE)
@@ -122,7 +124,9 @@ def _join_incidents(cases: list[Case], now: datetime) -> None:
         # A second effect is harm done, so it is told of whatever else is wrong.
         if case.stage_id and case.reason != Concern.DUPLICATE:
             first = first_of.setdefault(case.operation_id, case)
-            if first is not case:
+            if reason_for(first.reason).calm and not reason_for(case.reason).calm:
+                first_of[case.operation_id] = case  # It must not hide behind a quieter alert.
+            elif first is not case:
                 following.append((case, first))
                 continue
         leading.append(case)

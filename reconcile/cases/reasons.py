@@ -4,14 +4,17 @@ A new reason gets a line in `REASONS`. If the engine finds it in a stage, its co
 (`core/states.py`) that a rule in `core/rules.py` gives or `StageBatch.flag` sets. Any other is a `Finding`.
 """
 
+from datetime import timedelta
 from typing import NamedTuple
 
 from django.db.models import TextChoices
 from django.utils.translation import gettext_noop as _
 
+from reconcile import conf
 from reconcile.core.states import Concern
 
 OUTAGE, KEY_REFUSED = "outage", "key_refused"  # The reasons of an incident about an open breaker.
+CALM_FACTOR = 6  # How many times `DEADLINE` a calm case has: a day, by default.
 
 
 class NextAction(TextChoices):
@@ -30,6 +33,10 @@ class NextAction(TextChoices):
     )
     FIX_ERROR = "exhausted", _("Fix the cause of the last error. Then propose a redo, or cancel the work.")
     READ_REFUSAL = "rejected", _("Read why the provider refused it. Then propose a redo, or cancel the work.")
+    READ_OWN_REFUSAL = (
+        "own_refusal",
+        _("Read why our own code refused it. Then propose a redo, or cancel the work."),
+    )
     TRACE_REVERSAL = "reversed", _("Find out why it was reversed. Then propose a redo, or close the case.")
     NO_REDO = (
         "no_redo",
@@ -75,7 +82,7 @@ class NextAction(TextChoices):
 # Their sentences offer a redo, so `NO_REDO` takes their place once it is too late for one.
 OFFER_A_REDO = (
     *(NextAction.REDO, NextAction.COMPARE, NextAction.FIX_ERROR),
-    *(NextAction.READ_REFUSAL, NextAction.TRACE_REVERSAL, NextAction.FIX_JOB),
+    *(NextAction.READ_REFUSAL, NextAction.READ_OWN_REFUSAL, NextAction.TRACE_REVERSAL, NextAction.FIX_JOB),
 )
 
 
@@ -83,6 +90,7 @@ class CaseReason(NamedTuple):
     title: str
     next_action: NextAction = NextAction.INVESTIGATE
     from_outage: bool = False  # An outage leaves such cases behind, so they share the provider's incident.
+    calm: bool = False  # Nothing happened and nothing is in doubt, so nobody need be woken.
 
 
 REASONS: dict[str, CaseReason] = {
@@ -91,7 +99,8 @@ REASONS: dict[str, CaseReason] = {
     Concern.MISSING: CaseReason(_("Did not happen"), NextAction.REDO, from_outage=True),
     Concern.MISMATCH: CaseReason(_("Not what was expected"), NextAction.COMPARE),
     Concern.EXHAUSTED: CaseReason(_("Out of attempts"), NextAction.FIX_ERROR, from_outage=True),
-    Concern.REJECTED: CaseReason(_("Refused"), NextAction.READ_REFUSAL),
+    Concern.REJECTED: CaseReason(_("Refused"), NextAction.READ_REFUSAL, calm=True),
+    Concern.CODE_ERROR: CaseReason(_("Error in our own code"), NextAction.FIX_ERROR, calm=True),
     Concern.REVERSED: CaseReason(_("Reversed by the provider"), NextAction.TRACE_REVERSAL),
     Concern.DUPLICATE: CaseReason(_("Happened twice"), NextAction.UNDO_DUPLICATE),
     Concern.CONTRADICTION: CaseReason(_("Evidence disagrees"), NextAction.CHECK_EVIDENCE),
@@ -117,6 +126,19 @@ REASONS: dict[str, CaseReason] = {
     "statement_waits": CaseReason(_("A fetched statement needs a person")),
     "withdrawn": CaseReason(_("Rested on withdrawn evidence")),
 }
+
+
+def time_for(code: str) -> timedelta:
+    """From a case's opening to its escalation."""
+    options = conf.cases()
+    is_stretched = reason_for(code).calm and code not in options.deadlines
+    return options.time_for(code) * (CALM_FACTOR if is_stretched else 1)
+
+
+def severity_of(code: str, escalated: bool) -> str:
+    """In PagerDuty's words."""
+    levels = ("warning", "error") if reason_for(code).calm else ("error", "critical")
+    return levels[escalated]
 
 
 def reason_for(code: str) -> CaseReason:

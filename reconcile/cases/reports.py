@@ -1,6 +1,7 @@
 """Operations as `reconcile list` and `reconcile show` print them."""
 
 from collections.abc import Iterator
+from dataclasses import asdict
 from typing import Any
 
 from django.db.models import Count, QuerySet
@@ -8,6 +9,7 @@ from django.db.models import Count, QuerySet
 from reconcile.access.masking import Mask
 from reconcile.cases import routing, wording
 from reconcile.core import attempt_logs
+from reconcile.core.states import Source
 from reconcile.models import Attempt, Evidence, OperationRecord, Stage
 from reconcile.models.cases import Case
 
@@ -25,7 +27,8 @@ def stream(records: QuerySet[OperationRecord], limit: int | None = None) -> Iter
         last, left = chunk[-1].id, left and left - len(chunk)
 
 
-def describe(records: list[OperationRecord]) -> list[Report]:
+def describe(records: list[OperationRecord], *, logs: bool = False, whole: bool = True) -> list[Report]:
+    """`logs` adds those of attempts and lookups. A watched job's are always there."""
     reports: dict[int, Report] = {}
     for record in records:
         identity = {"operation": record.name, "tenant": record.tenant, "key": record.key}
@@ -41,8 +44,10 @@ def describe(records: list[OperationRecord]) -> list[Report]:
     for parent_id, name, status, count in counts.order_by("status"):
         if stage := reports[parent_id]["stages"].get(name):
             stage.setdefault("children", {})[status] = count
-    _add_attempts(stages)
-    _mask_errors(reports)
+    _add_attempts(stages, logs)
+    if logs:
+        _add_lookups(stages)
+    _mask(reports, whole)
     # A stage's own case has no key, so it comes last and wins over a finding about that stage.
     cases = Case.objects.open().filter(operation_id__in=list(reports))
     for case in cases.select_related("owner").order_by("-key"):
@@ -67,13 +72,14 @@ def _extras(record: OperationRecord) -> Report:
     return {name: value for name, value in extras.items() if value}
 
 
-def _add_attempts(stages: dict[int, Report]) -> None:
+def _add_attempts(stages: dict[int, Report], logs: bool) -> None:
     replies = Evidence.objects.filter(stage_id__in=list(stages), attempt__gt=0).order_by("id")
-    rows = replies.values_list("stage_id", "attempt", "kind", "reason", "request_id", _LOG)
+    rows = replies.values_list("stage_id", "attempt", "kind", "reason", "request_id", "source", _LOG)
     ends = {row[:2]: row[2:] for row in rows}
     attempts = Attempt.objects.filter(stage_id__in=list(stages)).order_by("number")
     for attempt in attempts.values_list("stage_id", "number", "started_at", "reference", named=True):
-        kind, reason, request_id, log = ends.get((attempt.stage_id, attempt.number), (None, "", "", None))
+        end = ends.get((attempt.stage_id, attempt.number), (None, "", "", "", None))
+        kind, reason, request_id, source, log = end
         report = {
             "number": attempt.number,
             "started_at": attempt.started_at.isoformat(),
@@ -82,24 +88,34 @@ def _add_attempts(stages: dict[int, Report]) -> None:
             "error": reason or None,
             "request_id": request_id or None,
         }
-        if log:
-            report |= {"traceback": log["traceback"] or None, "requests": log["requests"]}
+        if log and (logs or source == Source.QUEUE):
+            report[attempt_logs.KEY] = log
         stages[attempt.stage_id]["attempts"].append(report)
 
 
-def _mask_errors(reports: dict[int, Report]) -> None:
-    """A provider's error may repeat what it was sent. Only operations with an error have their input read."""
-    erring: dict[int, list[Report]] = {}
+def _add_lookups(stages: dict[int, Report]) -> None:
+    found = Evidence.objects.filter(source=Source.LOOKUP, details__has_key=attempt_logs.KEY).order_by("id")
+    for stage_id, stage in stages.items():
+        if last := found.filter(stage_id=stage_id).last():
+            said = {"at": last.at.isoformat(), "outcome": last.kind, "error": last.reason or None}
+            stage["last_lookup"] = {**said, attempt_logs.KEY: last.details[attempt_logs.KEY]}
+
+
+def _mask(reports: dict[int, Report], whole: bool) -> None:
+    """A provider's error may repeat what it was sent. Only operations with text have their input read."""
+    with_text: dict[int, list[Report]] = {}
     for operation_id, report in reports.items():
         for stage in report["stages"].values():
-            if attempts := [attempt for attempt in stage["attempts"] if attempt["error"]]:
-                erring.setdefault(operation_id, []).extend(attempts)
-    for record in OperationRecord.objects.filter(id__in=list(erring)):
+            for step in filter(None, [*stage["attempts"], stage.get("last_lookup")]):
+                if step["error"] or attempt_logs.KEY in step:
+                    with_text.setdefault(operation_id, []).append(step)
+    for record in OperationRecord.objects.filter(id__in=list(with_text)):
         mask = Mask(record)
-        for attempt in erring[record.id]:
-            attempt["error"] = mask.text(attempt["error"])
-            if attempt.get("traceback"):
-                attempt["traceback"] = mask.text(attempt["traceback"])
+        for step in with_text[record.id]:
+            step["error"] = step["error"] and mask.text(step["error"])
+            if log := mask.log(step, whole=whole):
+                step |= {"traceback": log.traceback or None, "requests": list(map(asdict, log.requests))}
+            step.pop(attempt_logs.KEY, None)
 
 
 def printable(text: str) -> str:

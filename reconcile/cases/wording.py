@@ -234,7 +234,7 @@ def audit_actions() -> dict[str, str]:
 
 def next_action(case: Case) -> str:
     if case.next_action == NextAction.READ_REFUSAL and case.stage_id and not case.provider:
-        return gettext("Read why our own code refused it. Then propose a redo, or cancel the work.")
+        return gettext(NextAction.READ_OWN_REFUSAL.label)
     return _said(dict(NextAction.choices), case.next_action)
 
 

@@ -3,7 +3,8 @@ from argparse import ArgumentParser, Namespace
 
 from django.core.management.base import CommandError, OutputWrapper
 
-from reconcile.cases import reports
+from reconcile.access import permissions
+from reconcile.cases import reports, routing
 from reconcile.cases.reports import printable
 from reconcile.core.identity import checked_text
 from reconcile.models import OperationRecord
@@ -15,7 +16,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("operation", metavar="OPERATION")
     parser.add_argument("key", metavar="KEY")
     parser.add_argument("--tenant", help="needed only if several tenants have this key")
+    parser.add_argument("--as", dest="user", metavar="USERNAME", help="show only what this user may see")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.add_argument("--logs", action="store_true", help="with --json, add tracebacks and requests")
 
 
 def _find(name: str, key: str, tenant: str | None) -> OperationRecord:
@@ -33,8 +36,32 @@ def _find(name: str, key: str, tenant: str | None) -> OperationRecord:
     return found[0]
 
 
+def _may_see_logs(username: str | None, record: OperationRecord) -> bool:
+    """Whoever runs a command can read the database, so only `--as` limits what is shown."""
+    if username is None:
+        return True
+    if (user := routing.user_named(username)) is None:
+        raise CommandError(f"There is no user {username!r}.")
+    permissions.require(permissions.why_not_in(user, "view", record.tenant))
+    return permissions.can(user, "view_logs")
+
+
+def _write_log(step: reports.Report, out: OutputWrapper) -> None:
+    lines = []
+    for request in step.get("requests", ()):
+        if request["method"]:
+            reply = request["status"] or ("no reply" if request["sent"] else "not sent")
+            asked = f"{request['method']} {request['host']}{request['path']}"
+            lines.append(f"{asked}: {reply} {request['request_id']}".strip())
+            lines += [f"  {line}" for line in request["body"].splitlines()]
+    for line in [*lines, *(step.get("traceback") or "").splitlines()]:
+        out.write(f"    {printable(line.expandtabs())}")
+
+
 def run(options: Namespace, out: OutputWrapper) -> None:
-    (report,) = reports.describe([_find(options.operation, options.key, options.tenant)])
+    record = _find(options.operation, options.key, options.tenant)
+    whole = _may_see_logs(options.user, record)
+    (report,) = reports.describe([record], logs=options.logs or not options.json, whole=whole)
     if options.json:
         out.write(json.dumps(report, indent=2))
         return
@@ -54,10 +81,11 @@ def run(options: Namespace, out: OutputWrapper) -> None:
             error = f". {printable(attempt['error'])}" if attempt["error"] else ""
             outcome = attempt["outcome"] or "no outcome yet"
             out.write(f"  attempt {attempt['number']} at {attempt['started_at'][:19]}Z: {outcome}{error}")
-            for request in attempt.get("requests", ()):
-                reply = request["status"] or ("no reply" if request["sent"] else "not sent")
-                line = f"{request['method']} {request['host']}: {reply} {request['request_id']}"
-                out.write(f"    {printable(line.strip())}")
+            _write_log(attempt, out)
+        if lookup := stage.get("last_lookup"):
+            error = f". {printable(lookup['error'])}" if lookup["error"] else ""
+            out.write(f"  last lookup at {lookup['at'][:19]}Z: {lookup['outcome']}{error}")
+            _write_log(lookup, out)
         if children := stage.get("children"):
             out.write(f"  children: {', '.join(f'{count:,} {status}' for status, count in children.items())}")
         if case := stage["case"]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
+from reconcile.core.attempt_logs import RequestLog
 from reconcile.core.reasons import _
 from reconcile.errors import DefinitionError, NoSuchStage
 
@@ -30,7 +31,7 @@ class CallLimits(Protocol):
     """The engine's side of a call to a provider."""
 
     def client(self) -> Any: ...
-    def permit(self) -> None: ...
+    def permit(self) -> RequestLog: ...
     def time_left(self) -> float: ...
 
 
@@ -66,9 +67,12 @@ class Call(Work):
         """httpx with the provider's address, credentials, timeouts and limits. It raises on all but 2xx."""
         return self._limits().client()
 
-    def permit(self) -> None:
-        """Call this before each request that you make with an SDK, so that limits and the lease hold."""
-        self._limits().permit()
+    def permit(self) -> RequestLog:
+        """Call this before each request that you make with an SDK, so that limits and the lease hold.
+
+        It returns the request's entry in the attempt's log, which you may fill in. That decides nothing.
+        """
+        return self._limits().permit()
 
     @property
     def time_left(self) -> float:

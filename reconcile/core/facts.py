@@ -94,6 +94,8 @@ class EvidenceFacts(Effects):
     silent: dict[str, str] = field(default_factory=dict)  # By attempt: a worker that may still be sending.
     several_writes: list[int] = field(default_factory=list)  # Attempts that made more than one.
     turned_away: bool = False  # An attempt reached the provider, which answered that it did nothing.
+    stopped_here: list[int] = field(default_factory=list)  # Attempts: see `StepResult.stopped_here`.
+    unsent_by_declaration: bool = False  # Only `effects_through_call` says that some attempt sent nothing.
     unnamed_try: bool = False  # A report with no id may speak of any of several tries under this key.
     rounds_replaced: int = 0  # Later work on its subject began after its operation had failed.
     children: str = ""  # A `Children`, once the stage has started them.
@@ -266,6 +268,10 @@ class Facts(EvidenceFacts, RedoFacts, ScheduleFacts, WatchedFacts):
     @property
     def running(self) -> PossibleSend | None:
         return self.sends[-1] if self.sends and not self.sends[-1].verdict else None
+
+    def was_stopped_here(self, reference: str) -> bool:
+        """The host's own code ended the latest attempt, and the provider has reported no failure."""
+        return len(self.sends) in self.stopped_here and not self.effects_under(reference)
 
     @property
     def unended(self) -> dict[int, str]:

@@ -4,13 +4,16 @@ import base64
 import hashlib
 import json
 import math
-from datetime import datetime
+from datetime import UTC, date, datetime
+from decimal import Decimal
 from typing import Any
+from uuid import UUID
 
 from reconcile.errors import InvalidInput, LimitExceeded
 
 MAX_TEXT = 200
-_TOO_LONG_FOR_JSON = 10**4300  # Python by default neither writes nor reads a longer number.
+_MOST_DIGITS = 4300  # Python by default neither writes nor reads a longer number.
+_TOO_LONG_FOR_JSON = 10**_MOST_DIGITS
 # A time zone can take a time in the first or last year past what a datetime holds.
 _FIRST_YEAR, _LAST_YEAR = 2, 9998
 
@@ -59,9 +62,12 @@ def _check_storable(text: str, what: str) -> None:
             ) from None
 
 
-def canonical(value: Any, max_bytes: int, max_depth: int) -> str:
-    """One spelling for each JSON value: keys sorted, and 1.0 the same as 1."""
-    plain = _Walk(max_bytes, max_depth).plain(value, "input", 0)
+def canonical(value: Any, max_bytes: int, max_depth: int, *, only_json: bool = False) -> str:
+    """One spelling for each JSON value: keys sorted, and 1.0 the same as 1.
+
+    A UUID, Decimal, date or datetime becomes text, unless `only_json` refuses it.
+    """
+    plain = _Walk(max_bytes, max_depth, only_json).plain(value, "input", 0)
     text = json.dumps(plain, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
     if len(text.encode()) > max_bytes:
         raise _too_large(max_bytes)
@@ -73,12 +79,23 @@ def _too_large(max_bytes: int) -> LimitExceeded:
     return LimitExceeded(message, "MAX_INPUT_BYTES")
 
 
+def _as_text(item: UUID | Decimal | date, path: str) -> str:
+    if isinstance(item, Decimal):
+        if not item.is_finite() or abs(item.adjusted()) > _MOST_DIGITS:
+            raise InvalidInput(f"{path} is a Decimal that is not finite, or has more than 4,300 digits.")
+        return format(item, "f")
+    if isinstance(item, datetime) and item.utcoffset() is not None:
+        checked_time(item, path)
+        item = item.astimezone(UTC)  # A database gives the same moment back in another zone.
+    return item.isoformat() if isinstance(item, date) else str(item)
+
+
 class _Walk:
     """Goes through one input, and stops as soon as it is too large or too deep."""
 
-    def __init__(self, max_bytes: int, max_depth: int) -> None:
+    def __init__(self, max_bytes: int, max_depth: int, only_json: bool) -> None:
         self.room = self.max_bytes = max_bytes
-        self.max_depth = max_depth
+        self.max_depth, self.only_json = max_depth, only_json
 
     def plain(self, item: Any, path: str, depth: int) -> Any:
         self.room -= len(item) + 1 if isinstance(item, str) else 1
@@ -95,6 +112,8 @@ class _Walk:
             if not math.isfinite(item):
                 raise InvalidInput(f"{path} is {item}, which JSON cannot hold.")
             return int(item) if item.is_integer() else item
+        if isinstance(item, UUID | Decimal | date) and not self.only_json:
+            return self.plain(_as_text(item, path), path, depth)
         if not isinstance(item, dict | list | tuple):
             raise InvalidInput(f"{path} is a {type(item).__name__}, which is not JSON. Pass it as text.")
         if depth >= self.max_depth:

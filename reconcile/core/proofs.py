@@ -227,7 +227,10 @@ def _grounds(stage: Situation, proof: str) -> list[Ground]:
         looked_for = [send for send in looked_for if not stage.is_doubted(send)]
     flags = [flags for reference in facts.effects for flags in facts.effects_under(reference).values()]
     provider_failed = any(not said & RULED for said in flags) and proof != "replaceable"
+    refusals = {n for n, send in enumerate(facts.sends, 1) if send.verdict == AttemptResult.REJECTED}
     rests_on = {
+        "effects_through_call": facts.unsent_by_declaration,
+        "own_refusal": not refusals.isdisjoint(facts.stopped_here),
         "replaceable": policy.replaceable and bool(facts.mismatched or facts.several_writes),
         "one_effect": policy.hides_calls and policy.one_effect,
         "returned_retry": policy.hides_calls
@@ -239,9 +242,7 @@ def _grounds(stage: Situation, proof: str) -> list[Ground]:
         "errors_end": any(send.verdict == AttemptResult.ERRORED for send in looked_for)
         and not policy.errors_stay_open,
         "failures_are_final": provider_failed and policy.failures_are_final,
-        "provider_word": provider_failed
-        or facts.turned_away
-        or any(send.verdict == AttemptResult.REJECTED for send in sends),
+        "provider_word": provider_failed or facts.turned_away or bool(refusals - set(facts.stopped_here)),
         "restore": facts.restored is not None and bool(facts.round or facts.effects),
         "ruling": bool(facts.ruled_absent_at or facts.ruled_failed or facts.rests_on_a_ruling)
         or any(said & RULED for said in flags),

@@ -30,6 +30,10 @@ def protect(*values: object) -> None:
     _secrets.sort(key=len, reverse=True)
 
 
+def protected() -> list[str]:
+    return list(_secrets)
+
+
 def scrub(text: str) -> str:
     """The text without credentials, and without what a database cannot hold."""
     for secret in _secrets:
@@ -100,12 +104,19 @@ def scrub_json(value: Any, depth: int = 12, *, hide: Callable[[str], str] = scru
     return hide(str(value))
 
 
+def is_in_library(path: str) -> bool:
+    return "-packages" in path or f"{os.sep}lib{os.sep}" in path
+
+
+def arose_in_library(error: BaseException) -> bool:
+    paths = [frame.f_code.co_filename for frame, _line in traceback.walk_tb(error.__traceback__)]
+    return bool(paths) and is_in_library(paths[-1])
+
+
 def describe_error(error: BaseException) -> str:
     """The kind of an exception and where it arose. Its text may hold content, so is left out."""
     frames = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
-    own = [
-        frame for frame in frames if "-packages" not in frame[0] and f"{os.sep}lib{os.sep}" not in frame[0]
-    ]
+    own = [frame for frame in frames if not is_in_library(frame[0])]
     if not frames:
         return type(error).__name__
     path, line = (own or frames)[-1]

@@ -163,7 +163,8 @@ def refused(stage: Situation) -> Decision | None:
 def exhausted(stage: Situation) -> Decision | None:
     """It has used its attempts, and none had an effect."""
     applies = stage.is_out_of_attempts and (stage.unblocked or stage.sends)
-    return Decision(State.FAILED, Concern.EXHAUSTED) if applies else None
+    concern = Concern.CODE_ERROR if stage.facts.was_stopped_here(stage.reference) else Concern.EXHAUSTED
+    return Decision(State.FAILED, concern) if applies else None
 
 
 def waiting(stage: Situation) -> Decision | None:

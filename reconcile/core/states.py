@@ -47,6 +47,7 @@ class Concern(StrEnum):
     MISSING = "missing"
     MISMATCH = "mismatch"
     EXHAUSTED = "exhausted"
+    CODE_ERROR = "code_error"
     REJECTED = "rejected"
     REVERSED = "reversed"
     DUPLICATE = "duplicate"

@@ -192,7 +192,7 @@ def learn(
     final = stage.definition is not None and stage.definition.policy.failures_are_final
     facts.learn(outcome, source, reference, at, attempt, present=present, final=final)
 
-    details, result = _details(outcome, scrub), _details(outcome, seal)
+    details, result = attempt_logs.without_log(_details(outcome, scrub)), _details(outcome, seal)
     if log:
         details[attempt_logs.KEY] = log.dump()
     if whole_id != provider_ref:

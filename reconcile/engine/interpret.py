@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from reconcile.core.definitions import Provider
 from reconcile.core.reasons import _
 from reconcile.core.states import Step
-from reconcile.engine import judging
+from reconcile.engine import judging, own_code
 from reconcile.engine.results import asked_wait
 from reconcile.engine.steps import ClaimedStep, StepResult
 from reconcile.outcomes import Absent, KeyRefused, Mismatch, Outcome, Rejected, Retry, Unknown
@@ -20,6 +20,8 @@ class Observed:
     said: list[Outcome]  # What its function returned, or what its exception means.
     said_of_others: dict[str, list[Outcome]] = field(default_factory=dict)  # By `other_references`.
     raised: BaseException | None = None
+    is_bug: bool = False  # Of that exception, or of the next.
+    raised_before: BaseException | None = None  # By `still_wanted`, so the function never began.
     exchanges: Sequence[Exchange] = ()
     noticed: Sequence[Exchange] = ()  # The writes of other clients. See `worker/noticing.py`.
     ran: bool = True  # Its function began.
@@ -33,11 +35,14 @@ class Observed:
 def interpret(claimed: ClaimedStep, seen: Observed) -> StepResult:
     result = StepResult(claimed, unwanted=seen.unwanted, free=seen.held_back or seen.unwanted)
     said, exchanges = seen.said[0], seen.exchanges
+    result.raised, result.is_bug = seen.raised_before if seen.raised is None else seen.raised, seen.is_bug
     key_refused = isinstance(said, KeyRefused)
     if claimed.step == Step.SEND:
         judged, definition = said, claimed.definition
         if definition.hides_calls and seen.raised is not None:
             judged = judging.judge_error(said, seen.raised, exchanges, definition.one_effect)
+        elif unsent := _before_any_write(claimed, seen):
+            judged, result.unsent_by_declaration = unsent, True
         judged = judging.judge_send(judged, seen.raised, exchanges)
         if seen.raised is not None:
             judged = judging.judge_noticed(judged, seen.raised, exchanges, seen.noticed)
@@ -47,6 +52,9 @@ def interpret(claimed: ClaimedStep, seen: Observed) -> StepResult:
             judged = judging.judge_function(judged, seen.raised, writes)
             result.several_writes |= len(writes) > 1 and any(write.may_have_effect for write in writes)
         result.outcomes = [(claimed.call.reference, judged)]
+        result.stopped_here = (result.unsent_by_declaration and seen.is_bug) or own_code.is_own_refusal(
+            judged, seen.raised, [*exchanges, *seen.noticed]
+        )
         result.several_tries = (
             sum(made.is_write and made.left and made.status not in (401, 407) for made in exchanges) > 1
         )
@@ -75,9 +83,18 @@ def interpret(claimed: ClaimedStep, seen: Observed) -> StepResult:
     if not seen.late and not seen.repeated:
         result.took_ms, result.key_refused = seen.took_ms, key_refused
         result.healthy = None if key_refused else _health(claimed, seen)
+        if result.stopped_here and not any(made.asked for made in exchanges):
+            result.healthy = None  # It says nothing of the provider.
         failures = [exchange.failure for exchange in exchanges if exchange.failure]
         result.hold = max(_hold(provider, heard) for heard in [said, *failures])
     return result
+
+
+def _before_any_write(claimed: ClaimedStep, seen: Observed) -> Retry | None:
+    provider = claimed.definition.provider
+    if seen.raised is None or provider is None or not provider.effects_through_call:
+        return None
+    return own_code.before_any_write(seen.said[0], seen.raised, seen.is_bug, [*seen.exchanges, *seen.noticed])
 
 
 def _lookup_outcomes(claimed: ClaimedStep, seen: Observed) -> list[tuple[str, Outcome]]:

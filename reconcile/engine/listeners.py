@@ -82,11 +82,15 @@ def _after_commit(callback: after_commit.Callback) -> None:
 
 
 def _send(signal: Signal, record: OperationRecord, **arguments: Any) -> None:
+    send(signal, record.definition, record.id, record=record, **arguments)
+
+
+def send(signal: Signal, sender: object, operation_id: int, /, **arguments: Any) -> None:
     token = logs.calling.set(True)  # Django would log a receiver's exception with its text.
     try:
-        for _, error in signal.send_robust(sender=record.definition, record=record, **arguments):
+        for _, error in signal.send_robust(sender=sender, **arguments):
             if isinstance(error, Exception):
-                logs.failure("receiver_failed", error, operation_id=record.id)
+                logs.failure("receiver_failed", error, operation_id=operation_id)
     finally:
         logs.calling.reset(token)
 

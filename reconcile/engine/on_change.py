@@ -35,15 +35,8 @@ def work_of(stage: Stage, siblings: dict[str, Stage]) -> dict[str, Any]:
         "reference": stage.reference,
         "provider_ref": stage.usable_provider_ref,
         "references": ByStage({name: sibling.reference for name, sibling in siblings.items()}),
-        "results": ByStage({name: _result_of(sibling) for name, sibling in siblings.items()}),
+        "results": ByStage({name: sibling.reported for name, sibling in siblings.items()}),
     }
-
-
-def _result_of(stage: Stage) -> dict[str, Any]:
-    result = stage.usable_result
-    if stage.provider_ref:
-        result.setdefault("provider_ref", stage.usable_provider_ref)
-    return result
 
 
 def _copy(value: Any) -> Any:

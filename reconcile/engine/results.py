@@ -90,6 +90,9 @@ def _sent(batch: StageBatch, stage: Stage, result: StepResult) -> None:
             facts.retry_at = batch.time + _wait(stage, result, outcome)
     if result.several_writes and number not in facts.several_writes:
         facts.several_writes.append(number)
+    if result.stopped_here and number and number not in facts.stopped_here:
+        facts.stopped_here.append(number)
+    facts.unsent_by_declaration |= result.unsent_by_declaration
     facts.sighted |= result.sighted
     facts.unnamed_try |= result.several_tries
     facts.turned_away |= result.turned_away
@@ -98,9 +101,8 @@ def _sent(batch: StageBatch, stage: Stage, result: StepResult) -> None:
     if result.unwanted and not facts.cancelled:
         facts.cancelled = True
         batch.add_evidence(stage, EvidenceKind.CANCELLED, Source.ENGINE, _("The work was no longer wanted."))
-    evidence.apply(
-        batch, stage, outcome, Source.REPLY, reference=reference, attempt=number, took_ms=result.took_ms
-    )
+    how = {"reference": reference, "attempt": number, "took_ms": result.took_ms, "log": result.log}
+    evidence.apply(batch, stage, outcome, Source.REPLY, **how)
 
 
 def asked_wait(outcome: Outcome) -> float | None:
@@ -173,6 +175,7 @@ def _learn_answer(
     news_at = max(facts.done_at, facts.sighted_at if facts.sighted else 0)
     settled_from = max(facts.check_at, news_at) + (claimed.definition.policy.lookup_lag or 0)
     is_too_early = bool(news_at) and not standing and claimed.began < settled_from
+    logs = iter([result.log])  # One row has it.
     rows = [
         evidence.learn(
             batch,
@@ -183,6 +186,7 @@ def _learn_answer(
             observed=claimed.began,
             present=present and not contradicts_itself and not is_too_early,
             took_ms=result.took_ms,
+            log=next(logs, None),
         )
         # What is not understood goes last, so that no other row clears it.
         for reference, outcome in sorted(outcomes, key=lambda found: isinstance(found[1], Unknown))

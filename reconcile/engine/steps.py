@@ -1,13 +1,15 @@
 """A claimed step, and what came of it. Neither touches the database."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from reconcile.core.attempt_logs import AttemptLog
 from reconcile.core.calls import Call
 from reconcile.core.definitions import StageDefinition
 from reconcile.outcomes import Outcome
+from reconcile.providers.http.exchanges import Exchange
 
 
 @dataclass(eq=False, slots=True)
@@ -55,6 +57,13 @@ class StepResult:
     unwanted: bool = False
     overran: bool = False  # The function is still running, past its deadline.
     recorded: bool = False  # An atomic stage records its own result.
+    stopped_here: bool = False  # It was the host's own code that refused it, or that failed before any write.
+    unsent_by_declaration: bool = False  # Only `effects_through_call` says that it had no effect.
+    log: AttemptLog | None = None  # `worker/debugging.py` makes it from the rest.
+    raised: BaseException | None = None
+    is_bug: bool = False
+    exchanges: Sequence[Exchange] = ()
+    traceback: str = ""  # As another service reported it.
 
     @property
     def operation_id(self) -> int:

@@ -40,6 +40,7 @@ class Profile(Table):
             ("propose", "Can propose a repair"),
             ("approve", "Can approve and reject proposals"),
             ("reveal", "Can reveal a masked field"),
+            ("view_logs", "Can see tracebacks, addresses and error replies"),
             ("hand_over", "Can change who is on call"),
             ("administer", "Can manage users, roles and teams"),
         ]

@@ -12,6 +12,7 @@ class Token(Table):
 
     class Scope(models.TextChoices):
         READ = "read", "read operations"
+        LOGS = "logs", "with read, see tracebacks, addresses and error replies"
         START = "start", "start and cancel operations"
         WORK = "work", "claim steps and report outcomes"
         CASES = "cases", "list, assign and propose on cases"

@@ -6,11 +6,13 @@ from typing import Any
 
 from django.db import models
 from django.db.models import CheckConstraint, Index, Q, UniqueConstraint
+from django.urls import reverse
 
 from reconcile import conf
 from reconcile.conf.queues import WatchedTask
 from reconcile.core import redaction, registry, watched
 from reconcile.core.amendments import amended
+from reconcile.core.calls import ByStage
 from reconcile.core.definitions import OperationDefinition, StageDefinition
 from reconcile.core.definitions.names import LONGEST_PATH
 from reconcile.core.facts import FORMAT, AttemptResult, Facts
@@ -99,6 +101,15 @@ class OperationRecord(Table):
 
     def __str__(self) -> str:
         return f"{self.name} {self.key}"
+
+    def get_absolute_url(self) -> str:
+        """The path of its page in the console."""
+        return reverse("reconcile:operation", args=[self.id])
+
+    @property
+    def results(self) -> dict[str, dict[str, Any]]:
+        """What each stage has reported, as `call.results` gives it."""
+        return ByStage({stage.name: stage.reported for stage in self.stages.order_by("position")})
 
     @property
     def definition(self) -> OperationDefinition | None:
@@ -298,6 +309,18 @@ class Stage(Table):
     def usable_result(self) -> dict[str, Any]:
         """A copy of `result` as the provider gave it, for later steps."""
         return redaction.unseal_json(self.result)
+
+    @property
+    def reported(self) -> dict[str, Any]:
+        """Its entry in `call.results`."""
+        result = self.usable_result
+        if self.provider_ref:
+            result.setdefault("provider_ref", self.usable_provider_ref)
+        return result
+
+    @property
+    def was_stopped_here(self) -> bool:
+        return self.facts.was_stopped_here(self.reference)
 
     @property
     def usable_provider_ref(self) -> str:

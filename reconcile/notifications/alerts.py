@@ -14,7 +14,7 @@ from django.utils.translation import ngettext
 from reconcile import conf
 from reconcile.access import permissions
 from reconcile.access.permissions import User
-from reconcile.cases import wording
+from reconcile.cases import reasons, wording
 from reconcile.core.identity import digest_of
 from reconcile.core.states import State
 from reconcile.engine import wake
@@ -60,6 +60,7 @@ def _send(incident: Incident, now: datetime) -> None:
     identity = digest_of(f"{here.environment}/{here.namespace}/{incident.id}/{opened}")
     key = f"{identity}/{kind}/{incident.level}"
     about = {"incident": identity, "kind": str(kind), "team": incident.team}
+    about["severity"] = reasons.severity_of(incident.reason, kind == Kind.ESCALATED)
     for channel in wanted:
         if kind != Kind.RESOLVED or channel.name in told:
             message = _mail(incident, kind) if channel.to_people else _wording(incident, kind)

@@ -134,7 +134,8 @@ class PagerDuty(Channel):
             event["payload"] = {
                 "summary": alert["title"][:1024],
                 "source": "reconcile",
-                "severity": "critical" if alert["kind"] == "escalated" else "error",
+                "severity": alert.get("severity")
+                or ("critical" if alert["kind"] == "escalated" else "error"),
                 "group": alert["team"],
             }
             if alert["link"]:

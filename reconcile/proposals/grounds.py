@@ -33,6 +33,10 @@ _DECLARATIONS = {
     "one_effect": gettext_noop(
         "The declaration that the function's only effect is one write to %(provider)s (one_effect)."
     ),
+    "effects_through_call": gettext_noop(
+        "The declaration that every effect at %(provider)s goes through the call (effects_through_call)."
+    ),
+    "own_refusal": gettext_noop("The word of our own code that it refused %(stage)s and sent nothing."),
     "returned_retry": gettext_noop("The function's word, if it returned Retry, that it had done nothing."),
     "safe_to_repeat": gettext_noop(
         "The declaration that running the task again does no harm (safe_to_repeat)."

@@ -94,7 +94,7 @@ def _as_current(call: Call) -> Iterator[None]:
 def _kept(value: Any) -> dict[str, Any]:
     """A repeat gets the very result or none, and never a rendering of it."""
     try:
-        canonical(value, MAX_RESULT_BYTES, MAX_RESULT_DEPTH)
+        canonical(value, MAX_RESULT_BYTES, MAX_RESULT_DEPTH, only_json=True)
     except ReconcileError:
         return {"left_out": f"The result was a {type(value).__name__} that is too large, or is not JSON."}
     return {} if value is None else {RESULT: value}

@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NoReturn
 
 import httpx
 
@@ -26,7 +27,7 @@ class _ReadOnlyLine:
     def client(self) -> httpx.Client:
         return self._client
 
-    def permit(self) -> None:
+    def permit(self) -> NoReturn:
         raise ReconcileError("Outside a stage only call.http may be used, since an SDK could write.")
 
     def time_left(self) -> float:

@@ -82,9 +82,11 @@ def host_of(error: BaseException) -> str | None:
 
 
 def _attributes(error: BaseException, *names: str) -> list[Any]:
-    return [
-        getattr(holder, name, None) for holder in (error, getattr(error, "response", None)) for name in names
-    ]
+    try:
+        holders = (error, getattr(error, "response", None))
+        return [getattr(holder, name, None) for holder in holders for name in names]
+    except Exception:  # Any of them may be a property that fails.
+        return []
 
 
 def _names(error: object) -> set[str]:

@@ -3,6 +3,7 @@
 import re
 import smtplib
 import ssl
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from copy import deepcopy
@@ -11,6 +12,7 @@ from email.message import EmailMessage, Message
 from email.utils import formatdate, getaddresses, parseaddr
 from typing import Any
 
+from reconcile.core.attempt_logs import RequestLog
 from reconcile.core.calls import Call
 from reconcile.core.definitions import Provider
 from reconcile.core.reasons import _
@@ -105,16 +107,21 @@ class Smtp(Provider):
             message.policy = policy.SMTPUTF8
         content = re.sub(rb"\r\n|\r|\n", b"\r\n", message.as_bytes())
 
-        call.permit()
+        logged, began = call.permit(), time.perf_counter()
+        logged.method, logged.host = "SMTP", f"{self.host}:{self.port}"
         talk = _Conversation(self, call)
         try:
             talk.open()
             refused = talk.address(sender, to, international, not content.isascii(), partial)
             queue_id = talk.deliver(content)
         except (OSError, UnicodeError) as error:  # smtplib's errors are OSErrors.
-            return _meaning_of(error, talk.dot_sent)
+            outcome = _meaning_of(error, talk.dot_sent)
+            _log_failure(logged, error, outcome)
+            return outcome
         finally:
+            logged.took_ms = round((time.perf_counter() - began) * 1000)
             talk.close()
+        logged.status, logged.request_id = 250, queue_id
         details = {"accepted": len(to) - len(refused), "refused": refused, "queue_id": queue_id}
         return Done(provider_ref=message_id, details=details)
 
@@ -218,6 +225,14 @@ def _status(code: int, text: bytes | str) -> str:
     """The numbers alone, as the words often repeat an address."""
     enhanced = _ENHANCED_STATUS.match(text) if isinstance(text, bytes) else None
     return f"{code} {enhanced[0].decode()}" if enhanced else str(code)
+
+
+def _log_failure(logged: RequestLog, error: Exception, outcome: Outcome) -> None:
+    logged.may_have_effect = isinstance(outcome, Unknown)
+    if isinstance(error, smtplib.SMTPResponseException) and isinstance(error.smtp_error, bytes):
+        logged.status, logged.body = error.smtp_code, error.smtp_error.decode(errors="replace")
+    else:
+        logged.sent, logged.body = logged.may_have_effect, f"{type(error).__name__}: {error}"
 
 
 def _meaning_of(error: Exception, dot_sent: bool) -> Outcome:

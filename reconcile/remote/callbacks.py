@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from ipaddress import ip_address
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 from urllib.parse import urlsplit
 
 from django.core.checks import CheckMessage, Error, Warning
@@ -62,10 +62,10 @@ class Callbacks:
                 raise
             # The status is the service's and not the provider's, so even a 400 may follow an effect.
             return Unknown(_("The %(role)s callback answered %(status)s.", role=role, status=status))
-        return _outcomes(reply, Step.SEND)[0]
+        return _outcomes(call, reply, Step.SEND)[0]
 
     def look_up(self, call: Call) -> list[Outcome]:
-        return _outcomes(call.http.post(**self._signed(call, "lookup", Step.LOOKUP)), Step.LOOKUP)
+        return _outcomes(call, call.http.post(**self._signed(call, "lookup", Step.LOOKUP)), Step.LOOKUP)
 
     def _signed(self, call: Call, role: str, step: str) -> dict[str, Any]:
         import httpx
@@ -102,11 +102,14 @@ class Callbacks:
         return keys
 
 
-def _outcomes(reply: "httpx.Response", step: str) -> list[Outcome]:
-    from reconcile.remote import reports  # Late, since it loads pydantic.
+def _outcomes(call: Call, reply: "httpx.Response", step: str) -> list[Outcome]:
+    from reconcile.remote import reported_logs, reports  # Late, since they load httpx and pydantic.
+    from reconcile.worker.call_guard import CallGuard
 
     try:
-        return reports.parse(reply.content).outcomes(step)
+        said = reports.parse(reply.content)
+        cast(CallGuard, call.line).reported = (reported_logs.exchanges(said), said.traceback or "")
+        return said.outcomes(step)
     except InvalidInput as error:
         return [Unknown(_("The callback's reply is not an outcome. %(error)s", error=error))]
 

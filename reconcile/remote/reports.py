@@ -63,7 +63,18 @@ class Finding(Strict):
 _SHARED = ("provider_ref", "request_id", "amount", "currency", "tenant", "account", "live")
 
 
+class Request(Strict):
+    method: Annotated[str, Field(pattern=r"^[A-Za-z]{1,20}$")]
+    url: str = Field(description="Whatever in it may be a secret is not kept.")
+    status: int | None = Field(None, ge=100, le=599)
+    took_ms: int | None = Field(None, ge=0, le=SAFE_INTEGER)
+    request_id: Text | None = None
+    body: str | None = Field(None, description="Of an error. The first 1,000 characters are kept.")
+
+
 class Report(Finding):
+    traceback: str | None = Field(None, description="For the attempt's log. It decides nothing.")
+    requests: list[Request] = Field([], max_length=100, description="Likewise.")
     others: list[Finding] = Field(
         [], max_length=20, description="From a lookup: every further effect under the same reference."
     )

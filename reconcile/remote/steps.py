@@ -20,6 +20,8 @@ from reconcile.errors import Refused
 from reconcile.models import Stage
 from reconcile.models.api import Claim, Token
 from reconcile.providers.http.exchanges import Exchange
+from reconcile.remote import reported_logs
+from reconcile.worker import debugging
 from reconcile.worker.perform import ask_if_wanted
 
 if TYPE_CHECKING:  # Every process imports this module, and most have no need of pydantic.
@@ -56,14 +58,15 @@ def claim(token: Token, stage_id: int, step: str) -> Claimed | float | None:
         )
     clock.sleep(claimed.slot - clock.ticks())  # The rate limit's permit may be a moment ahead.
     if claimed.step == Step.SEND and (instead := ask_if_wanted(claimed)):
-        results.report(interpret(claimed, instead))
+        results.report(debugging.explain(interpret(claimed, instead)))
         return None
     return Claimed(row.id, claimed)
 
 
 def report(claim_id: str, stage: Stage, said: "Report") -> None:
     """A report may come late, or twice. A repeat is dropped, and anything new is evidence."""
-    digest = hashlib.sha256(json.dumps(said.model_dump(), sort_keys=True).encode()).hexdigest()[:16]
+    told = said.model_dump(exclude={"traceback", "requests"})
+    digest = hashlib.sha256(json.dumps(told, sort_keys=True).encode()).hexdigest()[:16]
     with transaction.atomic():
         row = Claim.objects.select_for_update().get(id=claim_id)
         if digest in row.reports:
@@ -72,6 +75,7 @@ def report(claim_id: str, stage: Stage, said: "Report") -> None:
             raise Refused(f"This claim has had {MAX_REPORTS} different reports, which is the limit.")
         claimed = _claimed_step(row, stage)
         result = interpret(claimed, _observed(claimed, said, repeated=bool(row.reports)))
+        result.log = debugging.log_of(claimed, reported_logs.exchanges(said), said.traceback or "")
         results.report(result)
         row.reports.append(digest)
         row.save(update_fields=["reports"])

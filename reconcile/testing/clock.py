@@ -1,18 +1,22 @@
 """A clock that skips waits, and running work to rest on it without workers."""
 
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import reduce
 from operator import or_
+from typing import Any
 
 from django.db.models import Q, QuerySet
 
+from reconcile import signals
 from reconcile.core import registry
+from reconcile.core.calls import Call
 from reconcile.db import clock
 from reconcile.models import OperationRecord, Stage
 from reconcile.testing.keys import refuse_live
-from reconcile.worker import inline, sweep, tasks
+from reconcile.worker import debugging, inline, sweep, tasks
 
 DAY = 86_400
 
@@ -86,9 +90,26 @@ def skipping() -> Iterator[Clock]:
         clock.override = earlier
 
 
-def run_to_rest(record: OperationRecord, within: float = DAY) -> OperationRecord:
-    """Take each of the record's steps, retries and lookups included, and return it as it then is."""
-    with skipping() as skipper:
-        skipper.settle(within, only=record)
+def run_to_rest(record: OperationRecord, within: float = DAY, *, raise_bugs: bool = False) -> OperationRecord:
+    """Take each step of the record and its children, retries and lookups included, and return it as it is.
+
+    A bug's traceback is printed, where pytest shows it if the test fails. `raise_bugs` raises the first too.
+    """
+    bugs: dict[str, BaseException] = {}
+
+    def note(exception: BaseException, call: Call, step: str, bug: bool, **_: Any) -> None:
+        if bug:
+            heading = f"The {step} of {call.operation}.{call.stage} raised an error:"
+            bugs.setdefault(f"{heading}\n{debugging.traceback_of(exception)}", exception)
+
+    signals.stage_raised.connect(note)
+    try:
+        with skipping() as skipper:
+            skipper.settle(within, only=record)
+    finally:
+        signals.stage_raised.disconnect(note)
+        sys.stderr.writelines(bugs)
     record.refresh_from_db()
+    if bugs and raise_bugs:
+        raise next(iter(bugs.values()))
     return record

@@ -8,6 +8,7 @@ from reconcile import logs
 from reconcile.conf.queues import WatchedTask
 from reconcile.core.attempt_logs import AttemptLog, last_error
 from reconcile.core.definitions import OperationDefinition
+from reconcile.core.hiding import Hider
 from reconcile.core.identity import MAX_TEXT
 from reconcile.core.redaction import scrub
 from reconcile.core.watched import Ending
@@ -85,7 +86,7 @@ class RunRecord:
         if isinstance(how, Success):
             self.columns |= {"ending": Ending.SUCCEEDED.value, "seen_at": at, "retry_in": how.keep_for}
             return
-        self.log = self.log.with_traceback(how.traceback, self._hidden)
+        self.log = self.log.with_traceback(how.traceback, Hider(self._hidden))
         ending = Ending.LOST if how.lost else Ending.TIMED_OUT if how.timed_out else Ending.RAISED
         if self.own_operation and ending == Ending.RAISED:  # Any other error arose outside the function.
             self.columns["has_own_operation"] = last_error(how.traceback)[0] in _HAVE_AN_OPERATION

@@ -10,6 +10,7 @@ from typing import NoReturn
 import httpx
 from django.db import Error as DatabaseError
 
+from reconcile.core.attempt_logs import RequestLog
 from reconcile.core.reasons import _
 from reconcile.core.states import Step
 from reconcile.db import clock, transactions
@@ -40,6 +41,7 @@ class CallGuard:
         )
         self.record = Record()
         self.noticed = Noticed(self.provider.base_url)
+        self.reported: tuple[list[Exchange], str] = ([], "")  # A callback's own requests and traceback.
         self.held_back = False
         self.began: float | None = None
         self._one_at_a_time = threading.RLock()  # The provider's `concurrency` counts attempts.
@@ -76,9 +78,11 @@ class CallGuard:
         self._ready()
         self.began = clock.ticks()
 
-    def permit(self) -> None:
-        with self.turn(exchange := Exchange(is_write=True, by_sdk=True)):
+    def permit(self) -> RequestLog:
+        described = RequestLog("", "", may_have_effect=True)
+        with self.turn(exchange := Exchange(is_write=True, by_sdk=True, described=described)):
             self.record.let_leave(exchange)
+        return described
 
     @contextmanager
     def turn(self, exchange: Exchange) -> Iterator[None]:

@@ -1,5 +1,6 @@
 """The requests that a step makes with clients of its own, and what an error of such a client means."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -7,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 
+from reconcile.core.attempt_logs import RequestLog
 from reconcile.outcomes import Outcome, Rejected, Retry, Unknown
 from reconcile.providers import other_clients, other_errors
 from reconcile.providers.http import client, replies
@@ -81,14 +83,15 @@ class _Notes:
     def sending(self, describe: Callable[[], tuple[str, str, bool]]) -> Exchange | None:
         if client.is_sending():
             return client.note_request_of_auth()
-        host, is_write = "", True  # A request that cannot be described still counts.
+        method, host, is_write = "", "", True  # A request that cannot be described still counts.
         with suppress(AttributeError, OSError, ValueError):
-            _method, host, is_write = describe()
+            method, host, is_write = describe()
         noticed = _current.get()
         if noticed is None or not noticed.is_open:
             self.gaps += is_write  # A thread that a stage starts has no context, so it may be anybody's.
             return None
         request = Exchange(is_write=is_write, left=True, elsewhere=host.lower() != noticed.host)
+        request.described = RequestLog(method, host, may_have_effect=is_write)
         noticed.requests.append(request)
         return request
 
@@ -98,6 +101,8 @@ class _Notes:
         told = describe()
         request.status, request.answered = told.get("status"), "status" in told
         request.request_id = told.get("request_id", "")
+        if request.described:
+            vars(request.described).update(told, took_ms=round((time.perf_counter() - request.began) * 1000))
         if not told.get("may_have_effect", True):
             request.failure = (
                 Retry() if request.status in (None, 429, *replies.KEY_REFUSALS) else Rejected("")

@@ -4,6 +4,7 @@ import logging
 from dataclasses import replace
 from typing import Any
 
+from django.db import Error as DatabaseError
 from django.db import transaction
 
 from reconcile import db, logs
@@ -13,13 +14,14 @@ from reconcile.core.reasons import _, not_sent, ran_past
 from reconcile.core.redaction import describe_error
 from reconcile.core.states import Step
 from reconcile.db import clock, transactions
-from reconcile.engine import abandon, after_commit, children, results, unended_sends
+from reconcile.engine import abandon, after_commit, children, own_code, results, unended_sends
 from reconcile.engine.batch import locked_batch
 from reconcile.engine.interpret import Observed, interpret
 from reconcile.engine.steps import ClaimedStep, StepResult
 from reconcile.errors import ReconcileError
 from reconcile.outcomes import Absent, Done, Mismatch, Outcome, Rejected, Retry, Unknown
 from reconcile.providers.other_errors import status_of
+from reconcile.worker import debugging
 from reconcile.worker.call_guard import CallGuard, LocalLimits
 
 LEASE_RAN_OUT = _("Not run: its lease had run out.")
@@ -44,7 +46,7 @@ def perform(claimed: ClaimedStep) -> StepResult:
     except Exception as error:  # A malformed outcome, say.
         reason = _("What the stage reported could not be read: %(error)s", error=describe_error(error))
         outcome = Unknown(reason)
-        result = StepResult(claimed, [(call.reference, outcome)])
+        result = StepResult(claimed, [(call.reference, outcome)], raised=error, is_bug=True)
     finally:
         logs.calling.reset(token)
         if send:
@@ -59,7 +61,7 @@ def perform(claimed: ClaimedStep) -> StepResult:
         request_id=outcome.request_id,
         took_ms=result.took_ms,
     )
-    return result
+    return debugging.explain(result)
 
 
 def _external(claimed: ClaimedStep) -> StepResult:
@@ -71,7 +73,10 @@ def _external(claimed: ClaimedStep) -> StepResult:
     seen.ran = guard.began is not None
     if guard.began is not None:
         seen.took_ms = _ms_since(guard.began)
-    return interpret(claimed, seen)
+    result = interpret(claimed, seen)
+    reported, result.traceback = guard.reported
+    result.exchanges = [*seen.exchanges, *guard.noticed.requests, *reported]
+    return result
 
 
 def ask_if_wanted(claimed: ClaimedStep) -> Observed | None:
@@ -84,7 +89,8 @@ def ask_if_wanted(claimed: ClaimedStep) -> Observed | None:
             reason = _("Not sent: the work was no longer wanted.")
             return Observed([Retry(reason=reason)], ran=False, unwanted=True)
     except BaseException as error:
-        return Observed([Retry(reason=not_sent(_explain(error)))], ran=False)
+        unsent = Retry(reason=not_sent(_explain(error)))
+        return Observed([unsent], is_bug=own_code.is_bug(error), raised_before=error, ran=False)
     if had_time and clock.ticks() >= claimed.deadline:
         seconds = f"{claimed.definition.policy.deadline:g}"
         reason = _("Not sent: still_wanted ran past the deadline of %(seconds)s s.", seconds=seconds)
@@ -137,10 +143,11 @@ def _found(claimed: ClaimedStep, call: Call) -> list[Outcome]:
 
 def _raised(error: BaseException, guard: CallGuard | None) -> Observed:
     meaning = guard.meaning_of(error) if guard else None
+    is_bug = own_code.is_bug(error, has_meaning=meaning is not None)
     meaning = meaning or Unknown(_explain(error))
     if isinstance(meaning, Unknown) and meaning.status is None:
         meaning = replace(meaning, status=status_of(error))
-    return Observed([meaning], raised=error)
+    return Observed([meaning], raised=error, is_bug=is_bug)
 
 
 def _local(claimed: ClaimedStep) -> StepResult:
@@ -171,6 +178,8 @@ def _atomic(claimed: ClaimedStep) -> StepResult:
         result.recorded = True
     except BaseException as error:
         result.outcomes = [(call.reference, Retry(reason=_explain(error)))]
+        is_deadline = isinstance(error, DatabaseError | ReconcileError) and clock.ticks() >= claimed.deadline
+        result.raised, result.is_bug = error, own_code.is_bug(error, has_meaning=is_deadline)
         db.disconnect()
     return result
 
@@ -189,11 +198,13 @@ def _repeatable(claimed: ClaimedStep) -> StepResult:
     reference, began = claimed.call.reference, clock.ticks()
     if began >= claimed.deadline:
         return StepResult(claimed, [(reference, Retry(reason=LEASE_RAN_OUT))], free=True)
+    result = StepResult(claimed)
     try:
         outcome = _run_local(claimed)
     except BaseException as error:
-        outcome = Unknown(_explain(error))
-    return StepResult(claimed, [(reference, outcome)], took_ms=_ms_since(began))
+        outcome, result.raised, result.is_bug = Unknown(_explain(error)), error, own_code.is_bug(error)
+    result.outcomes, result.took_ms = [(reference, outcome)], _ms_since(began)
+    return result
 
 
 def _run_local(claimed: ClaimedStep) -> Outcome:

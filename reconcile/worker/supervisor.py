@@ -22,6 +22,7 @@ from reconcile import logs
 from reconcile.db import clock, django_internals
 from reconcile.engine import stuck_on_change
 from reconcile.engine.suspects import Suspects
+from reconcile.worker import sentry
 from reconcile.worker.lane import serve, serve_suspects
 from reconcile.worker.pulse import Pulse, Silence
 from reconcile.worker.runner import RETIRE_PATIENCE
@@ -133,6 +134,7 @@ class Supervisor:
                 _kill_descendants(os.getpid())
                 logging.shutdown()
                 sys.stdout.flush()
+                sentry.flush()
             os._exit(status)  # An ordinary exit would wait for threads that may never end.
 
     def _stop(self) -> None:

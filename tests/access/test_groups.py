@@ -114,7 +114,9 @@ def test_an_installation_of_the_release_keeps_its_groups(django_db_setup, django
         dumps.load((RECORDED / f"{connection.vendor}.sql").read_text(encoding="utf-8"))
         before = memberships()
         call_command("migrate", verbosity=0)
-        assert memberships() == before
+        view_logs = OURS.get(codename="view_logs").id
+        repairers = [row for row in before if row[1] in ("operator", "approver", "on-call")]
+        assert memberships() == before | {(id, name, view_logs, user) for id, name, _, user in repairers}
         for role in ("operator", "approver", "on-call"):
             user = User.objects.get(username=role)
             assert (roles.roles_of(user), has_rights(user)) == ([role], True)

@@ -1,9 +1,14 @@
 from django.db.migrations.loader import MigrationLoader
 
 
+def table_of(change):
+    """Code may touch any table, so it shares its migration with no other change."""
+    return getattr(change, "model_name", None) or getattr(change, "name", str(id(change))).lower()
+
+
 def test_each_upgrade_locks_one_table_so_that_it_cannot_deadlock_with_a_running_worker():
     tables = {
-        name: {getattr(change, "model_name", None) or change.name.lower() for change in migration.operations}
+        name: set(map(table_of, migration.operations))
         for (app, name), migration in MigrationLoader(None).disk_migrations.items()
         if app in ("reconcile", "operations") and not migration.initial
     }

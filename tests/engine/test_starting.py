@@ -85,7 +85,7 @@ def nested(depth):
         ({"key": None}, InvalidInput, "key is empty"),
         ({"key": "k" * 201}, InvalidInput, "limit is 200"),
         ({"key": "a\0"}, InvalidInput, "NUL"),
-        ({"input": {"a": [Decimal(1)]}}, InvalidInput, r"input\['a'\]\[0\] is a Decimal"),
+        ({"input": {"a": [Decimal("NaN")]}}, InvalidInput, r"input\['a'\]\[0\] is a Decimal"),
         ({"input": {"a": float("nan")}}, InvalidInput, "JSON cannot hold"),
         ({"input": {1: 2}}, InvalidInput, "key that is not text"),
         ({"input": {"a": "\ud800"}}, InvalidInput, "surrogate"),

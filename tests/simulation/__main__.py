@@ -106,6 +106,7 @@ def main():
         "--seed", type=int, default=0, metavar="S", help="the first history's; then S+1, S+2..."
     )
     parser.add_argument("--flows", action="store_true", help="the histories of tests/simulation/flows.py")
+    parser.add_argument("--bugs", action="store_true", help="the histories of tests/simulation/bugs.py")
     parser.add_argument("--only", type=int, nargs="+", metavar="SEED", help="run just these histories")
     parser.add_argument("--processes", type=int, default=1, metavar="N")
     parser.add_argument("--replay", type=int, metavar="SEED", help="tell one history step by step")
@@ -124,11 +125,12 @@ def main():
         parser.error("--histories and --processes must be at least 1.")
     os.environ["DJANGO_SETTINGS_MODULE"] = "tests.simulation.settings"
     django.setup()
+    from tests.simulation.bugs import FIRST_BUG
     from tests.simulation.flows import FIRST_FLOW
     from tests.simulation.running import Simulation
 
     simulation = Simulation(options.invariants)
-    first = options.seed + FIRST_FLOW * options.flows
+    first = options.seed + (FIRST_BUG if options.bugs else FIRST_FLOW * options.flows)
     seeds = options.only or range(first, first + options.histories)
     if options.replay is not None:
         return replay(options.replay)

@@ -16,7 +16,7 @@ from reconcile.cases import lifecycle
 from reconcile.core import abandoned, proofs, rules
 from reconcile.core.facts import AttemptResult, Facts, PossibleSend
 from reconcile.core.situation import Situation
-from reconcile.engine import batch, family, redo, rounds, start, undos
+from reconcile.engine import batch, family, own_code, redo, rounds, start, undos
 from reconcile.proposals import execution
 from reconcile.worker.call_guard import CallGuard
 
@@ -143,6 +143,7 @@ GUARDS = [
         "flows: a parent waits for its children", family, "tally", lambda stage: "done", _saw("children")
     ),
     _replaced("flows: a child tells its parent", batch, "tell_parents", lambda *_: set(), _saw("children")),
+    _replaced("bugs: no write has left", own_code, "no_write_left", lambda made: True, _saw("bug after")),
 ]
 
 

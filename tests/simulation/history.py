@@ -13,6 +13,7 @@ from reconcile.providers.events import Event
 from reconcile.restores import recovery
 from reconcile.webhooks import matching, storing
 from reconcile.worker import sweep, tasks
+from tests.simulation.bugs import FIRST_BUG, Bugs
 from tests.simulation.database import FAULTS, Killed
 from tests.simulation.flows import FIRST_FLOW, Flows
 from tests.simulation.judge import Judge, Violation
@@ -81,7 +82,7 @@ class History:
         self.records, self.withdrawals = Records(self), Withdrawals(self)
         self.judge, self.people = Judge(self, invariants), People(self, users)
         work = Flows if seed >= FIRST_FLOW else Refunds if self.random.random() < 0.1 else Orders
-        self.work = work(self)
+        self.work = (Bugs if seed >= FIRST_BUG else work)(self)
         kinds = self.random.choice(
             [[BatchWorker], [InlineWorker], [BatchWorker] * 2, [BatchWorker, InlineWorker]]
         )

@@ -19,6 +19,7 @@ from reconcile.restores import detection
 from reconcile.worker import perform
 from reconcile.worker.call_guard import HeldBack
 from tests.simulation import people
+from tests.simulation.bugs import Bug
 from tests.simulation.database import Cut, Database, Killed
 from tests.simulation.history import History
 from tests.simulation.judge import Violation
@@ -61,7 +62,7 @@ class Simulation:
             self._history.saw("local stage undone")
         elif isinstance(error, NoRoom):  # The refund's way of asking for a case.
             self._history.saw("hook failed")
-        elif not isinstance(error, EXPECTED):
+        elif not isinstance(error, (*EXPECTED, Bug)):
             self._history.failure = self._history.failure or self._describe(error)
         return type(error).__name__
 

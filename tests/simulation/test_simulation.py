@@ -35,6 +35,11 @@ def test_seeded_flows_keep_every_invariant_and_come_to_rest():
     assert "8 histories, 0 failed" in simulate("--flows", "--histories", "8")
 
 
+def test_seeded_bugs_keep_every_invariant_and_come_to_rest():
+    report = simulate("--bugs", "--histories", "10")
+    assert "10 histories, 0 failed" in report and "bug before" in report and "bug after" in report
+
+
 @pytest.mark.long
 @pytest.mark.timeout(900)
 def test_the_flows_reach_amendments_undos_and_children():

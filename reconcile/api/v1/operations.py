@@ -91,10 +91,11 @@ def read_an_operation(request: HttpRequest, id: Id) -> Any:
     "/operations/{id}/evidence", auth=_reading, response=shapes.EvidenceList, operation_id="listEvidence"
 )
 def list_evidence(request: HttpRequest, id: Id, paging: Query[shapes.Paging]) -> Any:
-    """Of all its stages, newest first. Scope: read."""
-    record = access.record(access.token_of(request), id)
+    """Of all its stages, newest first. Scope: read, and logs for the text in each `log`."""
+    record = access.record(token := access.token_of(request), id)
+    sees_logs = Token.Scope.LOGS in token.scopes
     found = Evidence.objects.filter(stage__operation=record).select_related("stage")
-    return showing.page(found, paging, partial(showing.evidence, mask=Mask(record)))
+    return showing.page(found, paging, partial(showing.evidence, mask=Mask(record), sees_logs=sees_logs))
 
 
 @router.post("/operations/{id}/cancel", auth=_starting, response=shapes.Operation, operation_id="cancel")

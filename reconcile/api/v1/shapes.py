@@ -96,6 +96,25 @@ class Operations(BaseModel):
     next: int | None
 
 
+class LoggedRequest(BaseModel):
+    method: str = Field(description="Empty if only an SDK's permit was seen.")
+    host: str
+    path: str = Field(description="Empty without the scope logs.")
+    sent: bool
+    status: int | None
+    took_ms: int | None
+    request_id: str
+    body: str = Field(description="The start of an error's body. Empty without the scope logs.")
+
+
+class Log(BaseModel):
+    error: str = Field(description="The exception's class.")
+    message: str = Field(description="Empty without the scope logs.")
+    traceback: str = Field(description="Empty without the scope logs.")
+    requests: list[LoggedRequest]
+    earlier_requests: int = Field(description="How many more there were.")
+
+
 class Evidence(BaseModel):
     id: int
     stage: str
@@ -108,6 +127,7 @@ class Evidence(BaseModel):
     request_id: str
     reason: str
     details: dict[str, Any]
+    log: Log | None = Field(description="What the send or lookup did.")
     state_before: str
     state_after: str
 

@@ -1,12 +1,14 @@
 """Rows as the API shows them, with masked fields hidden."""
 
 from collections.abc import Callable
+from dataclasses import asdict
 from typing import Any
 
 from django.db.models import QuerySet
 
 from reconcile.access.masking import Mask
 from reconcile.api.v1 import shapes
+from reconcile.core import attempt_logs
 from reconcile.core.states import Lane
 from reconcile.models import Evidence, OperationRecord, Stage
 
@@ -36,13 +38,15 @@ def operation(record: OperationRecord) -> dict[str, Any]:
     }
 
 
-def evidence(row: Evidence, mask: Mask) -> dict[str, Any]:
+def evidence(row: Evidence, mask: Mask, sees_logs: bool) -> dict[str, Any]:
+    log = mask.log(row.details, whole=sees_logs)
     ours = ("id", "at", "source", "kind", "attempt", "state_before", "state_after")
     return {
         **{name: getattr(row, name) for name in (*ours, "reference", "provider_ref", "request_id")},
         "stage": row.stage.name,
         "reason": mask.text(row.reason),
-        "details": mask.json(row.details),
+        "details": mask.json(attempt_logs.without_log(row.details)),
+        "log": log and asdict(log),
     }
 
 

@@ -52,6 +52,7 @@ def _show(request: HttpRequest, record: OperationRecord, revealed: str | None = 
     events, older = timeline.events(user, record, by_id, evidence, cases, mask, most)
     is_due = any(stage.is_due(now) for stage in stages.values())
     batch = f"{record.name}/{record.batch}"
+    why_no_logs = permissions.why_not(user, "view_logs")
     context = {
         "record": record,
         "now": now,
@@ -66,7 +67,8 @@ def _show(request: HttpRequest, record: OperationRecord, revealed: str | None = 
         "related": _on_the_same_subject(record),
         "may_reveal": permissions.can(user, "reveal"),
         "findings": [case for case in cases if not case.stage_id and not case.closed_at],
-        "attempts": attempts.with_logs(evidence, stages.values(), mask),
+        "attempts": attempts.with_logs(evidence, stages.values(), mask, whole=not why_no_logs),
+        "why_no_logs": why_no_logs,
         "unlisted_runs": sum(stage.facts.unlisted_runs for stage in stages.values()),
         "events": events,
         "older": older,

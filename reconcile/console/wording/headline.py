@@ -29,6 +29,9 @@ _CLAUSES = {
     "exhausted": ngettext_lazy(
         "%(names)s has run out of attempts", "%(names)s have run out of attempts", "n"
     ),
+    "code_error": ngettext_lazy(
+        "%(names)s was stopped by an error in our code", "%(names)s were stopped by errors in our code", "n"
+    ),
     "rejected": ngettext_lazy("%(names)s was refused", "%(names)s were refused", "n"),
     "reversed": ngettext_lazy("%(names)s was reversed", "%(names)s were reversed", "n"),
     "duplicate": ngettext_lazy(

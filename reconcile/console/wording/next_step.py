@@ -28,6 +28,8 @@ from reconcile.proposals import abandoning, amending, grounds, items, preview
 
 LEAD_TO_A_REDO = ("redo", "exhausted", "mismatch", "job_failed")
 LEAD_TO_A_RECORD = ("ask_provider", "contradiction")
+_HAVE_AN_ERROR = ("exhausted", "code_error", "job_failed")
+_REFUSALS = (NextAction.READ_REFUSAL, NextAction.READ_OWN_REFUSAL)
 
 
 @dataclass
@@ -130,7 +132,7 @@ def _safe_to_redo(stages: list[Stage], cards: list[Card], now: datetime) -> list
 
 def _of_redo(user: User, safe: list[Item]) -> Step:
     sentences = list(dict.fromkeys(wording.risk_reason(item.risk_why) for item in safe))
-    if any(item.stage and item.stage.concern in ("exhausted", "job_failed") for item in safe):
+    if any(item.stage and item.stage.concern in _HAVE_AN_ERROR for item in safe):
         sentences.insert(0, _("Fix the cause of the last error first."))
     return Step(
         _("Next: redo %s") % listed([item.stage_name for item in safe]),
@@ -156,7 +158,7 @@ def _of_children(record: OperationRecord) -> Step | None:
 
 def _of_amendment(user: User, record: OperationRecord, card: Card, case: Case) -> Step | None:
     stage = card.story.stage
-    may_help = case.next_action == NextAction.READ_REFUSAL or card.why["redo"].code == "amended"
+    may_help = case.next_action in _REFUSALS or card.why["redo"].code == "amended"
     if not (may_help and record.definition and record.definition.amendable):
         return None
     if (why := amending.why_not_amend(user, record)) and not why.forbidden:

@@ -94,6 +94,8 @@ def _meaning(stage: Stage) -> str:
         return str(terms.CHILDREN_MEANINGS[stage.facts.children])
     if stage.concern == Concern.REJECTED and not stage.provider:
         return str(terms.REFUSED_HERE)
+    if stage.concern == Concern.REJECTED and stage.was_stopped_here:
+        return str(terms.REFUSED_UNSENT)
     return str(terms.CONCERN_MEANINGS.get(stage.concern) or terms.STATE_MEANINGS[stage.state])
 
 
@@ -152,7 +154,7 @@ def sentence(entry: Evidence, stage: Stage) -> str:
     if entry.source == Source.QUEUE:
         return str(terms.RUN_EVIDENCE.get(entry.kind, entry.kind))
     source = entry.actor if entry.source == Source.PERSON and entry.actor else terms.SOURCES.get(entry.source)
-    if entry.source == Source.REPLY and not stage.provider:
+    if entry.source == Source.REPLY and (not stage.provider or entry.attempt in stage.facts.stopped_here):
         source = _("Our own code")
     pattern = str(terms.EVIDENCE.get(entry.kind, "%(source)s: %(kind)s"))
     return pattern % {"source": source, "kind": entry.kind}

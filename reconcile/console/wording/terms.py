@@ -94,12 +94,14 @@ STATE_MEANINGS = {
 
 # Who refused, where it was not the provider.
 REFUSED_HERE = _("Our own code refused it, so it did not happen.")
+REFUSED_UNSENT = _("Our own code refused it. No write to the provider was seen.")
 
 # These replace the state's sentence, because the concern is more exact.
 CONCERN_MEANINGS = {
     "overdue": _("The provider accepted it. We do not know whether it was completed."),
     "mismatch": _("Something is there, but it is not the right thing."),
     "exhausted": _("Every attempt was used. It did not happen."),
+    "code_error": _("An error in our own code stopped it. It did not happen."),
     "rejected": _("It was refused, so it did not happen."),
     "reversed": _("The provider took it, then reversed it."),
     "half_done": _("It was cancelled, although another stage has had its effect."),

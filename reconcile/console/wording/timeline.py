@@ -185,7 +185,7 @@ def _of_evidence(entry: Evidence, stage: Stage, mask: Mask) -> Event:
         (_("Provider’s id"), entry.provider_ref),
         (_("Request id"), entry.request_id),
         (_("Took"), "" if entry.took_ms is None else f"{entry.took_ms:,} ms"),
-        *mask.fields({name: value for name, value in entry.details.items() if name != attempt_logs.KEY}),
+        *mask.fields(attempt_logs.without_log(entry.details)),
     ]
     moved = entry.state_after if entry.state_after != entry.state_before else ""
     given = [fact for fact in facts if fact[1]]

@@ -82,6 +82,7 @@ class Provider:
         settles_within: Duration | None = None,
         errors_stay_open: bool = False,
         failures_are_final: bool = False,
+        effects_through_call: bool = False,
         connect_timeout: Duration = 2,
         read_timeout: Duration = 5,
         deadline: Duration = 10,
@@ -139,6 +140,7 @@ class Provider:
         self.settles_within = optional_seconds(settles_within, f"{of}settles_within", positive=True)
         self.errors_stay_open = flag(errors_stay_open, f"{of}errors_stay_open")
         self.failures_are_final = flag(failures_are_final, f"{of}failures_are_final")
+        self.effects_through_call = flag(effects_through_call, f"{of}effects_through_call")
         self.connect_timeout = seconds(connect_timeout, f"{of}connect_timeout", positive=True)
         self.read_timeout = seconds(read_timeout, f"{of}read_timeout", positive=True)
         self.deadline = seconds(deadline, f"{of}deadline", positive=True)

@@ -19,7 +19,7 @@ from reconcile.errors import ReconcileError
 from reconcile.outcomes import KeyRefused, Outcome, Rejected, Retry, Unknown
 from reconcile.providers import other_errors
 from reconcile.providers.http import bodies, network, replies
-from reconcile.providers.http.exchanges import Exchange, Record
+from reconcile.providers.http.exchanges import Asked, Exchange, Record
 
 logs.hush("httpx", *(f"httpcore.{name}" for name in ("connection", "http11", "http2", "proxy", "socks")))
 
@@ -56,6 +56,7 @@ class _Flow:
                 other.is_write = other.is_write and other.failure is not None
         reads = not _has_effect(self.asked) or (request.method in replies.READS and not is_own)
         exchange = Exchange(is_write=not reads and not self.asks_for_token(request))
+        exchange.asked = Asked.of(request)
         self.exchanges.append(exchange)
         if not is_own:
             self.others.append(exchange)

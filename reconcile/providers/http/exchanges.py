@@ -1,16 +1,37 @@
 """The record of one attempt's requests, each noted before it leaves, from whichever thread makes it."""
 
 import threading
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
 
+import httpx
+
+from reconcile.core.attempt_logs import RequestLog
 from reconcile.core.reasons import _, not_sent
 from reconcile.errors import ReconcileError
 from reconcile.outcomes import Outcome, Rejected, Retry
+
+_LARGEST_BODY_READ = 65_536
 
 
 class AttemptEnded(ReconcileError):
     def __init__(self) -> None:
         super().__init__(_("call.http or call.permit() was used after its attempt had ended."))
+
+
+class Asked(NamedTuple):
+    """As much of a request as its log needs. An upload's parts must not all stay in memory."""
+
+    method: str
+    url: httpx.URL
+    headers: httpx.Headers
+    body: bytes
+
+    @classmethod
+    def of(cls, request: httpx.Request) -> Self:
+        body = b"".join(request.stream) if isinstance(request.stream, httpx.ByteStream) else b""
+        return cls(request.method, request.url, request.headers, body[:_LARGEST_BODY_READ])
 
 
 @dataclass(eq=False, slots=True)
@@ -34,11 +55,19 @@ class Exchange:
     handled: bool = False  # An auth flow or a redirect went on from it, so the stage never saw it.
     finished: bool = False
     outlived: bool = False  # The stage's function ended first.
+    # The rest is only for the attempt's log.
+    asked: Asked | None = None
+    described: RequestLog | None = None  # In place of `asked`, where the request was not made by `call.http`.
+    error_reply: httpx.Response | None = None
+    began: float = field(default_factory=time.perf_counter)
+    took_ms: int | None = None
 
     def fail(self, error: BaseException, meaning: Outcome, declared: Outcome | None = None) -> None:
         # Not even the provider can know that a write had no effect, if it left and got no answer.
         if self.is_write and self.left and not self.answered and isinstance(declared, Retry | Rejected):
             declared = None
+        if isinstance(error, httpx.HTTPStatusError) and self.error_reply is None:
+            self.error_reply = error.response
         self.error, self.failure, self.classified = error, declared or meaning, declared is not None
 
     def stop(self, error: BaseException, why: str) -> None:
@@ -83,11 +112,11 @@ class Record:
         with self._changed:
             if self._ended:
                 raise AttemptEnded
-            exchange.left = True
+            exchange.left, exchange.began = True, time.perf_counter()
 
     def finish(self, exchange: Exchange) -> None:
         with self._changed:
-            exchange.finished = True
+            exchange.finished, exchange.took_ms = True, round((time.perf_counter() - exchange.began) * 1000)
             self._changed.notify_all()
 
     def end(self) -> None:

@@ -70,7 +70,7 @@ def _mishandled(harness: Harness, trial: Trial) -> str:
         waits = [seen.at - struck.at for seen in requests if seen.is_write]
         if early := [wait for wait in waits if 0 < wait < asked]:
             return f"It was told to wait {RETRY_AFTER} s, and sent again after {early[0]:.1f} s."
-        if stage.state == State.FAILED and stage.concern != "exhausted":
+        if stage.state == State.FAILED and stage.concern not in ("exhausted", "code_error"):
             return "It took a request to wait for a refusal."
     return ""
 

@@ -1,0 +1,81 @@
+"""A made-up `Call`, for testing a stage or a lookup alone, with no database."""
+
+import json
+import secrets
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import httpx
+
+from reconcile.core.attempt_logs import RequestLog
+from reconcile.core.calls import ByStage, Call
+from reconcile.core.definitions import StageDefinition
+from reconcile.core.identity import canonical
+from reconcile.errors import DefinitionError
+from reconcile.providers.http import client
+from reconcile.providers.http.exchanges import Exchange, Record
+from reconcile.testing.keys import refuse_live
+
+_MAX_BYTES, _MAX_DEPTH = 10_000_000, 100  # The project's own limits would need its settings.
+
+
+class _Line:
+    """`call.http` as a worker gives it, without the provider's rate limit."""
+
+    def __init__(self, stage: StageDefinition, reference: str) -> None:
+        assert stage.provider is not None
+        self.provider, self.record = stage.provider, Record()
+        self.idempotency_key = reference if self.provider.dedupes_for else ""
+        self._ends, self._one_at_a_time = time.monotonic() + stage.policy.deadline, threading.RLock()
+        self._client = client.Client(self)
+
+    def client(self) -> httpx.Client:
+        return self._client
+
+    def permit(self) -> RequestLog:
+        return RequestLog("", "")
+
+    def time_left(self) -> float:
+        return self._ends - time.monotonic()
+
+    @contextmanager
+    def turn(self, exchange: Exchange) -> Iterator[None]:
+        with self._one_at_a_time:
+            yield
+
+
+def call_for(
+    stage: StageDefinition,
+    input: Any = None,
+    *,
+    results: Mapping[str, dict[str, Any]] | None = None,
+    **fields: Any,
+) -> Call:
+    """`results` are the `details` of earlier stages, by name. Any other field of `Call` may be given too."""
+    if not isinstance(stage, StageDefinition):
+        raise DefinitionError(f"call_for takes a stage, then its input. It was given {type(stage).__name__}.")
+    refuse_live([stage.provider])
+    operation, given = stage.operation, dict(results or {})
+    # Not fixed, because a test provider remembers the references of earlier runs.
+    references = {each.name: f"rc{secrets.token_hex(14)}" for each in operation.every_stage}
+    if unknown := given.keys() - references.keys():
+        raise DefinitionError(f"{operation.name} has no stage {min(unknown)!r}.")
+    reference = references[stage.name] = fields.pop("reference", references[stage.name])
+    made_up: dict[str, Any] = {
+        "operation": operation.name,
+        "operation_id": 1,
+        "tenant": "",
+        "key": "test",
+        "version": operation.version,
+        "input": json.loads(canonical({} if input is None else input, _MAX_BYTES, _MAX_DEPTH)),
+        "stage": stage.name,
+        "reference": reference,
+        "references": ByStage(references),
+        "results": ByStage({name: given.get(name, {}) for name in references}),
+        "attempt": 1,
+        "line": _Line(stage, reference) if stage.provider else None,
+    }
+    return Call(**{**made_up, **fields})
