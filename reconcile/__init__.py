@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from reconcile.core.calls import Call, Change
-from reconcile.core.definitions import Provider
+from reconcile.core.definitions import Account, Provider
 from reconcile.core.reasons import Reason
 from reconcile.errors import (
     DefinitionError,
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Absent",
     "Accepted",
+    "Account",
     "Call",
     "Change",
     "DefinitionError",

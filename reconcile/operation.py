@@ -57,15 +57,23 @@ class Operation(OperationDefinition):
         started_at: datetime | None = None,
         lane: str | None = None,
         reason: str = "",
+        accounts: Mapping[str, Any] | None = None,
     ) -> "OperationRecord":
         """Take in work that other code may have done in part. It is looked up, and nothing is sent.
 
-        `reason` is what went wrong there, for the console to show.
+        `reason` is what went wrong there, for the console to show. `accounts` has, by provider, the id of
+        the account that it was sent to, if that may not be the tenant's present one.
         """
         from reconcile.engine import start
 
         request = start.Request(
-            key, input, tenant, references=references or {}, started_at=started_at, reason=reason
+            key,
+            input,
+            tenant,
+            references=references or {},
+            started_at=started_at,
+            reason=reason,
+            accounts=accounts,
         )
         return start.start(self, request, lane=lane)
 

@@ -15,7 +15,7 @@ from django.utils.module_loading import autodiscover_modules
 
 from reconcile import checks, conf, db, run_on, signals
 from reconcile.access import groups, roles
-from reconcile.cases import duty, escalation, grouping, lifecycle, siblings, waking
+from reconcile.cases import duty, escalation, grouping, held_accounts, lifecycle, siblings, waking
 from reconcile.engine import children, listeners, wake
 from reconcile.engine.capacity import limits
 from reconcile.models import guards
@@ -79,11 +79,22 @@ def periodic_tasks() -> list[Task | OnDemand]:
         OnDemand("tell_parents", children.pass_on, [children.not_passed_on]),
         OnDemand("move_proposals", timers.move_on, [timers.movable]),
         OnDemand("withdraw_offers", timers.withdraw_offers, [timers.expired_offers]),
-        OnDemand("rewind_limits", clock_correction.rewind_limits, [clock_correction.limits_ahead]),
+        OnDemand(
+            "rewind_limits",
+            clock_correction.rewind_limits,
+            [clock_correction.limits_ahead, clock_correction.accounts_ahead],
+        ),
         OnDemand("rewind_cases", escalation.rewind, [escalation.cases_ahead, escalation.incidents_ahead]),
-        OnDemand("close_idle_breakers", limits.close_idle, [limits.awaiting_a_send]),
+        OnDemand(
+            "close_idle_breakers",
+            limits.close_idle,
+            [limits.awaiting_a_send, limits.accounts_awaiting_a_send],
+        ),
         OnDemand("group_cases", lifecycle.group_the_rest, [grouping.ungrouped]),
         OnDemand("raise_outages", grouping.raise_outages, [grouping.new_outages]),
+        OnDemand(
+            "tell_of_accounts", held_accounts.tell, [held_accounts.untold, held_accounts.no_longer_throttled]
+        ),
         OnDemand("end_outages", grouping.end_outages, [grouping.ended_outages]),
         OnDemand("resolve_incidents", grouping.resolve_emptied, [grouping.emptied]),
         OnDemand(

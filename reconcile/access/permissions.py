@@ -110,7 +110,7 @@ def _within(model: Any, tenants: list[str], user: User) -> Q:
         return theirs | Q(Exists(items), ~Exists(items.exclude(theirs)), tenant=None)
     if model is Incident:
         has_their_case = Exists(Case.objects.filter(theirs, incident=OuterRef("pk")))
-        return Q(reason__in=("outage", "key_refused")) | Q(has_their_case)
+        return Q(reason__in=("outage", "key_refused"), account="") | Q(has_their_case)
     if model is Alert:
         return Q(incident__in=Incident.objects.filter(_within(Incident, tenants, user)))
     if model is AuditEntry:

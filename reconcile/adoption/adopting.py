@@ -82,7 +82,12 @@ class _Adopter:
                 "started_at is in the future. Is its time zone or its order of day and month wrong?"
             )
         request = start.Request(
-            entry.key, entry.input, entry.tenant, references=entry.references, started_at=entry.started_at
+            entry.key,
+            entry.input,
+            entry.tenant,
+            references=entry.references,
+            started_at=entry.started_at,
+            accounts=entry.accounts,
         )
         record: Any = start.start(entry.definition, request, lane=self.lane)
         if not isinstance(entry.references, dict):

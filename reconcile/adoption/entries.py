@@ -20,6 +20,7 @@ class Entry:
     input: Any
     references: Any
     started_at: datetime | None
+    accounts: Any = None
 
 
 @dataclass

@@ -11,7 +11,7 @@ from reconcile.tabular.dates import Dates, to_datetime
 from reconcile.tabular.encodings import Encoding
 from reconcile.tabular.problems import quoted
 
-FIELDS = ("operation", "key", "tenant", "input", "reference", "references", "started_at")
+FIELDS = ("operation", "key", "tenant", "input", "reference", "references", "accounts", "started_at")
 MAX_LINE = 2**20
 
 
@@ -66,4 +66,13 @@ def _entry(row: int, given: dict[str, Any], choices: Choices, dates: Dates) -> E
         references = {stage: value for stage, value in references.items() if value not in (None, "")}
     started = dates.parse(str(found.get("started_at") or ""))
     tenant, moment = choices.tenant_of(found.get("tenant")), to_datetime(started) if started else None
-    return Entry(row, definition, found.get("key"), tenant, found.get("input"), references, moment)
+    return Entry(
+        row,
+        definition,
+        found.get("key"),
+        tenant,
+        found.get("input"),
+        references,
+        moment,
+        found.get("accounts"),
+    )

@@ -18,17 +18,17 @@ from reconcile.tabular.problems import quoted
 from reconcile.tabular.tables import Table
 
 _PLAIN = {word(role): role for role in ("operation", "key", "tenant", "started_at", "input", "reference")}
-_PART = re.compile(r"(input|reference)s?\.([^:.]+(?:\.[^:.]+)*?)(:json)?", re.IGNORECASE)
+_PART = re.compile(r"(input|reference|account)s?\.([^:.]+(?:\.[^:.]+)*?)(:json)?", re.IGNORECASE)
 # 1205, 1205.0 or 1,205. Not 12.00, which is more likely in major units.
 _WHOLE = re.compile(r"(-?(?:[0-9]{1,15}|[1-9][0-9]{0,2}(?:[,. '\xa0\u202f][0-9]{3}){1,4}))(?:[.,]0)?")
-_IDS = ("key", "tenant", "reference")
+_IDS = ("key", "tenant", "reference", "account")
 
 
 @dataclass
 class Column:
     heading: str
     role: str  # One of _PLAIN's values, or "" if it is not read.
-    part: str = ""  # The input's field, or the reference's stage.
+    part: str = ""  # The input's field, the reference's stage, or the account's provider.
     is_json: bool = False
     recognised: bool = True
 
@@ -156,6 +156,8 @@ class _Sheet:
             entry.tenant = self.choices.tenant_of(text)
         elif column.role == "reference" and text:
             entry.references[_stage_of(column, entry.definition)] = text
+        elif column.role == "account" and text:
+            entry.accounts = {**(entry.accounts or {}), column.part: text}
         elif column.role == "started_at" and (seconds := self.dates.parse(text)):
             entry.started_at = to_datetime(seconds)
         elif column.role == "input" and not column.part:

@@ -13,7 +13,7 @@ from reconcile.access.permissions import User
 from reconcile.access.refusals import ALLOWED, Refusal
 from reconcile.cases import locks, notes, wording
 from reconcile.core.states import State
-from reconcile.engine import redo
+from reconcile.engine import accounts, redo
 from reconcile.engine.cancel import cancel as cancel_operations
 from reconcile.engine.cancel import cancellable
 from reconcile.engine.capacity import pauses
@@ -21,7 +21,7 @@ from reconcile.errors import Refused
 from reconcile.models import OperationRecord, Pause, Stage
 
 Scope = Pause.Scope
-PAUSABLE = (Scope.PROVIDER, Scope.OPERATION, Scope.BATCH, Scope.RECORD)
+PAUSABLE = (Scope.PROVIDER, Scope.ACCOUNT, Scope.OPERATION, Scope.BATCH, Scope.RECORD)
 CHUNK = 500
 
 
@@ -65,13 +65,23 @@ def _about(scope: str, target: object) -> dict[str, Any]:
     if scope != Scope.RECORD:
         if not str(target) or len(str(target)) > 270 or "\0" in str(target):
             raise Refused(_("Name what is to be paused or resumed."))
-        return {"tenant": None, "target": str(target)}
+        return {
+            "tenant": _only_tenant(str(target)) if scope == Scope.ACCOUNT else None,
+            "target": str(target),
+        }
     if not isinstance(target, OperationRecord):
         is_an_id = str(target).isdecimal() and len(str(target)) < 19
         target = OperationRecord.objects.filter(id=int(str(target))).first() if is_an_id else None
     if not isinstance(target, OperationRecord):
         raise Refused(_("There is no such operation."))
     return notes.links_to(target)
+
+
+def _only_tenant(key: str) -> str | None:
+    """None for an account that tenants share, as pausing it reaches beyond any one of them."""
+    provider, _slash, account = key.partition("/")
+    tenants = accounts.tenants_of(provider, account)
+    return tenants[0] if len(tenants) == 1 else None
 
 
 def _why_not_switch(user: User, action: str, scope: str, target: object) -> Refusal:

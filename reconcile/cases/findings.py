@@ -43,6 +43,7 @@ class Finding:
     currency: str = ""
     details: dict[str, Any] = field(default_factory=dict)
     stage_id: int | None = None
+    account: str = ""
 
 
 def open_many(findings: Iterable[Finding]) -> list[Case]:
@@ -108,6 +109,7 @@ def _case(key: str, finding: Finding, stage: Stage | None, now: datetime) -> Cas
         tenant=checked_text(finding.tenant, "tenant"),
         team=finding.team,
         provider=finding.provider[:60],
+        account=finding.account,
         operation_id=finding.operation_id,
         operation_name=finding.operation_name[:LONGEST_PATH],
         amount=finding.amount,

@@ -10,7 +10,7 @@ from reconcile import conf
 from reconcile.cases import locks, routing
 from reconcile.cases.reasons import KEY_REFUSED, OUTAGE, reason_for, time_for
 from reconcile.core import registry
-from reconcile.core.identity import MAX_TEXT
+from reconcile.core.identity import MAX_TEXT, digest_of
 from reconcile.core.states import Concern
 from reconcile.db import dialect
 from reconcile.engine import wake
@@ -21,12 +21,15 @@ from reconcile.models.cases import Case, Incident
 _SAME_TROUBLE = timedelta(minutes=10)
 # Where only one tenant's token is refused, the breaker opens again within moments. That is one incident.
 _KEY_WORKS_AFTER = timedelta(seconds=30)
+MOST_ACCOUNTS = 10  # So many of a provider's accounts get incidents of their own within `GROUP_WITHIN`.
 
 
 def cause_of(about: Case | Incident) -> str:
     """Cases with the same cause share an incident."""
     is_queue = getattr(registry.providers.get(about.provider), "is_queue", False)  # Its tasks are unrelated.
     if about.provider and reason_for(about.reason).from_outage and not is_queue:
+        if about.account:
+            return f"account/{about.provider}/{digest_of(about.account)}"
         return f"provider/{about.provider}"
     if about.reason == Concern.NO_WORKER:
         return about.reason
@@ -44,11 +47,24 @@ def join(cases: Iterable[Case], now: datetime) -> list[tuple[Case, Incident]]:
         if case.operation_name not in alert_names:  # An alert that fails must not cause another alert.
             by_cause.setdefault(cause_of(case), []).append(case)
     joined = []
-    for _cause, alike in sorted(by_cause.items()):
+    for cause, alike in sorted(by_cause.items()):
         copied = ("reason", "provider", "operation_name", "team", "owner_id")
-        if incident := _collecting(Incident(**{name: getattr(alike[0], name) for name in copied}), now):
+        new = Incident(**{name: getattr(alike[0], name) for name in copied})
+        if cause.startswith("account/") and not _is_one_of_many(cause, new.provider, now):
+            new.account = alike[0].account
+        if incident := _collecting(new, now):
             joined += [(case, incident) for case in alike]
     return joined
+
+
+def _is_one_of_many(cause: str, provider: str, now: datetime) -> bool:
+    """When many accounts fail together they share the provider's incident, and nobody is paged for each."""
+    if Incident.objects.filter(cause=cause, collecting=True).exists():
+        return False
+    since = now - timedelta(seconds=conf.cases().group_within)
+    recent = Incident.objects.filter(provider=provider, resolved_at=None, opened_at__gte=since)
+    is_down = _open_breakers().filter(provider=provider).exists()
+    return is_down or recent.exclude(account="").count() >= MOST_ACCOUNTS
 
 
 def ungrouped(_now: datetime | None = None) -> QuerySet[Case]:
@@ -70,12 +86,19 @@ def _collecting(new: Incident, now: datetime) -> Incident | None:
                 return None
             Incident.objects.bulk_create([new], ignore_conflicts=True)
             wake.sweep()
-        elif not incident.breaker_open and (now - incident.active_at).total_seconds() > options.group_within:
+        elif (now - incident.active_at).total_seconds() > options.group_within and not _goes_on(incident):
             found.update(collecting=False)  # New trouble must not hide in an old incident.
         else:
             # A time in the future is kept, so that `escalation.rewind` notices that a clock was ahead.
             found.update(active_at=max(now, incident.active_at))
             return incident
+
+
+def _goes_on(incident: Incident) -> bool:
+    """Its provider or account is still held."""
+    return incident.breaker_open or bool(
+        incident.account and incident.cases.open().filter(stage=None).exists()
+    )
 
 
 def emptied(now: datetime) -> QuerySet[Incident]:

@@ -94,6 +94,7 @@ def case_about(stage: Stage, now: datetime) -> Case:
         stage_name=stage.name,
         state=stage.state,
         provider=stage.provider,
+        account=stage.tenant_account or "",
         amount=stage.amount,
         currency=stage.currency,
         team=stage.operation.team,

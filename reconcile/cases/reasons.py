@@ -76,6 +76,14 @@ class NextAction(TextChoices):
             "Otherwise put right what is needed by hand, then close the case."
         ),
     )
+    MEND_ACCOUNT = (
+        "mend_account",
+        _("Mend the account's credentials or address. Its work waits, and then goes on by itself."),
+    )
+    AWAIT_ACCOUNT = (
+        "await_account",
+        _("Wait, or have the provider raise the account's limit. Its work goes on by itself."),
+    )
     INVESTIGATE = "investigate", _("Find the cause, put it right, and close the case with a note.")
 
 
@@ -113,7 +121,17 @@ REASONS: dict[str, CaseReason] = {
     Concern.POSSIBLY_TWICE: CaseReason(_("Possibly done twice"), NextAction.CHECK_TWICE),
     Concern.NOT_UNDONE: CaseReason(_("Cannot be undone"), NextAction.UNDO_BY_HAND),
     OUTAGE: CaseReason(_("Provider outage"), from_outage=True),
-    KEY_REFUSED: CaseReason(_("The provider refuses our credentials"), from_outage=True),
+    KEY_REFUSED: CaseReason(
+        _("The provider refuses our credentials"), NextAction.MEND_ACCOUNT, from_outage=True
+    ),
+    # Findings about one account. The fourth is KEY_REFUSED.
+    "account_failing": CaseReason(
+        _("An account's calls keep failing"), NextAction.MEND_ACCOUNT, from_outage=True
+    ),
+    "account_throttled": CaseReason(_("An account is throttled"), NextAction.AWAIT_ACCOUNT, from_outage=True),
+    "account_unusable": CaseReason(
+        _("A tenant has no usable account"), NextAction.MEND_ACCOUNT, from_outage=True
+    ),
     # Findings of webhooks.
     "disputed": CaseReason(_("Disputed by the payer")),
     "returned": CaseReason(_("Returned by the bank")),

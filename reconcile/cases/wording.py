@@ -5,6 +5,7 @@ from django.utils.translation import gettext_noop as _
 
 from reconcile.access.refusals import Refusal
 from reconcile.cases.reasons import REASONS, NextAction, reason_for
+from reconcile.core.definitions.accounts import is_unknown
 from reconcile.models.cases import Case, Incident
 from reconcile.models.proposals import Item, Proposal
 
@@ -280,8 +281,13 @@ def wrong_state(proposal: Proposal) -> Refusal:
 
 def incident_title(incident: Incident) -> str:
     """The title names no tenant and no key, because alerts carry it outside."""
-    of_a_provider = incident.cause.startswith("provider/")
+    of_a_provider = incident.cause.startswith(("provider/", "account/"))
     where = incident.provider if of_a_provider else incident.operation_name or incident.provider
+    if incident.account and not is_unknown(incident.account):
+        where = gettext("%(provider)s, account %(account)s") % {
+            "provider": where,
+            "account": incident.account,
+        }
     if not of_a_provider and incident.operation_name and incident.provider:
         where = f"{where} ({incident.provider})"
     if not where or incident.reason == "no_worker":

@@ -51,6 +51,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     fetch = actions.add_parser("fetch", help="fetch and match one day's statement now")
     fetch.add_argument("--provider", required=True, help="whose statement it is")
     fetch.add_argument("--day", required=True, type=date.fromisoformat, help="in UTC, such as 2026-03-04")
+    fetch.add_argument("--account", default="", help="its id, if each tenant has an account")
 
 
 def run(options: Namespace, out: OutputWrapper) -> None:
@@ -150,7 +151,7 @@ def _withdraw(options: Namespace, out: OutputWrapper) -> None:
 
 def _fetch(options: Namespace, out: OutputWrapper) -> None:
     try:
-        statement = daily.fetch(options.provider, options.day)
+        statement = daily.fetch(options.provider, options.day, account_id=options.account)
     except daily.NotFetched as error:
         raise CommandError(f"The statement could not be fetched: {error}") from None
     ending = (

@@ -8,6 +8,7 @@ from reconcile.core.reasons import _
 from reconcile.errors import DefinitionError, NoSuchStage
 
 if TYPE_CHECKING:
+    from reconcile.core.definitions import Account
     from reconcile.providers.http.client import Client
 
 
@@ -30,6 +31,8 @@ class ByStage(dict[str, Value]):
 class CallLimits(Protocol):
     """The engine's side of a call to a provider."""
 
+    @property
+    def account(self) -> "Account": ...
     def client(self) -> Any: ...
     def permit(self) -> RequestLog: ...
     def time_left(self) -> float: ...
@@ -46,6 +49,7 @@ class Work:
     stage: str
     reference: str
     provider_ref: str = ""
+    account_id: str = ""  # Of the account at its provider.
     references: dict[str, str] = field(default_factory=dict)  # Of every stage, by name.
     results: dict[str, dict[str, Any]] = field(default_factory=dict)  # The `details` of each stage so far.
 
@@ -66,6 +70,11 @@ class Call(Work):
     def http(self) -> "Client":
         """httpx with the provider's address, credentials, timeouts and limits. It raises on all but 2xx."""
         return self._limits().client()
+
+    @property
+    def account(self) -> "Account":
+        """The account that this call goes to, with whatever it takes from its provider."""
+        return self._limits().account
 
     def permit(self) -> RequestLog:
         """Call this before each request that you make with an SDK, so that limits and the lease hold.

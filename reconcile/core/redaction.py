@@ -4,7 +4,9 @@ import hashlib
 import os
 import re
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
@@ -13,6 +15,8 @@ _SHORTEST_SECRET = 6  # Anything shorter would match ordinary words.
 _SEALED = re.compile(rf"{re.escape(MASK)}#[0-9a-f]{{8}}")
 _LOGIN = re.compile(r"(?<=://)[^\s/'\"]+@")
 _secrets: list[str] = []
+_scoped: ContextVar[list[str] | None] = ContextVar("reconcile_secrets", default=None)
+_SEALED_FOR_GOOD = f"{MASK}#00000000"
 
 SECRET_NAME = re.compile(
     r"passw|passphrase|secret|token|(api|access|private)[-_]?key|authorization|credential|cookie",
@@ -22,12 +26,27 @@ SECRET_NAME = re.compile(
 
 def protect(*values: object) -> None:
     """Remember credentials, so that `scrub` removes them wherever a provider echoes them."""
+    kept = _secrets if (of_the_block := _scoped.get()) is None else of_the_block
     for value in values:
         text = value.decode("latin-1") if isinstance(value, bytes) else str(value or "")
         for secret in {text, text.rpartition(" ")[2]}:  # "Bearer x" also protects "x".
-            if len(secret) >= _SHORTEST_SECRET and secret not in _secrets:
-                _secrets.append(secret)
-    _secrets.sort(key=len, reverse=True)
+            if len(secret) >= _SHORTEST_SECRET and secret not in kept:
+                kept.append(secret)
+    kept.sort(key=len, reverse=True)
+
+
+@contextmanager
+def scoped(secrets: list[str]) -> Iterator[list[str]]:
+    """Within the block these are removed as well, and `protect` adds to them alone.
+
+    An account's secrets are kept so. Thousands then cost no time or memory, and a tenant's choice of
+    password cannot alter what is stored about another tenant.
+    """
+    token = _scoped.set(secrets)
+    try:
+        yield secrets
+    finally:
+        _scoped.reset(token)
 
 
 def protected() -> list[str]:
@@ -36,7 +55,7 @@ def protected() -> list[str]:
 
 def scrub(text: str) -> str:
     """The text without credentials, and without what a database cannot hold."""
-    for secret in _secrets:
+    for secret in (*(_scoped.get() or ()), *_secrets):
         text = text.replace(secret, MASK)
     return _storable(text)
 
@@ -51,6 +70,8 @@ def seal(text: str) -> str:
     for secret in _secrets:
         if secret in text:
             text = text.replace(secret, _seal_of(secret))
+    for secret in _scoped.get() or ():
+        text = text.replace(secret, _SEALED_FOR_GOOD)
     return _storable(text)
 
 

@@ -91,6 +91,9 @@ class Lane(StrEnum):
 
 
 WORKER_LANES = (Lane.INTERACTIVE, Lane.BULK)
+# Due work whose account may not be called now waits in one of these, where no search for work meets it.
+HELD_LANES: dict[str, str] = {Lane.INTERACTIVE: "held", Lane.BULK: "held-bulk", Lane.REMOTE: "held-remote"}
+REMOTE_LANES = (Lane.REMOTE, HELD_LANES[Lane.REMOTE])
 SETTLED = frozenset({State.DONE, State.FAILED, State.CANCELLED})
 SETTLED_STATUSES = frozenset({Status.DONE, Status.FAILED, Status.CANCELLED, Status.UNDONE})
 REDOABLE = frozenset({State.MISSING, State.FAILED, State.UNKNOWN})

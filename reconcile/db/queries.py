@@ -12,12 +12,14 @@ from typing import Any
 from django.db import connection
 from django.db.models import QuerySet
 
+from reconcile.core.states import HELD_LANES, Lane
 from reconcile.db import dialect, django_internals
 from reconcile.db.base import M
 
 LOCK_OPERATIONS = "SELECT * FROM reconcile_operation o WHERE id IN :ids ORDER BY id {lock}"
 STAGES_OF_OPERATIONS = "SELECT * FROM reconcile_stage WHERE operation_id IN :ids"
 GATES = "SELECT * FROM reconcile_gate o WHERE provider IN :providers ORDER BY provider {lock}"
+ACCOUNT_GATES = "SELECT * FROM reconcile_accountgate o WHERE key IN :keys ORDER BY key {lock}"
 PAUSES = "SELECT * FROM reconcile_pause"
 
 # A queue's worker makes these for every watched job. `{unsynced}` is the dialect's `UNSYNCED`.
@@ -56,6 +58,27 @@ FIRST_SEND = _DUE + " AND s.step = 'send' ORDER BY s.tenant, s.handler, s.due_at
 SEND_AFTER_STAGE = f"""{_DUE} AND s.step = 'send'
     AND (s.tenant, s.handler) > (SELECT tenant, handler FROM reconcile_stage WHERE id = :stage_id)
 ORDER BY s.tenant, s.handler, s.due_at LIMIT 1 {{lock}}"""
+
+# A tenant's due stages that are to be held, and an account's held stages: lookups first, or sends alone.
+DUE_OF_ACCOUNT = f"""SELECT s.id FROM {_JOINED}
+WHERE s.lane = :lane AND s.provider = :provider AND s.tenant = :tenant AND s.due_at <= :now
+    AND s.account || '' = :account
+ORDER BY s.due_at LIMIT :count {{lock}}"""
+# The list of lanes repeats the condition of the index, without which SQLite would not use it.
+_IS_HELD = f"""s.lane IN {tuple(HELD_LANES.values())} AND s.provider = :provider AND s.account = :account
+    AND s.lane = :lane AND s.step >= :first_step"""
+HELD = f"""SELECT o.*, s.id AS due_stage FROM {_JOINED} WHERE {_IS_HELD}
+ORDER BY s.step, s.due_at LIMIT :count {{lock}}"""
+ANY_HELD = f"SELECT 1 FROM reconcile_stage s WHERE {_IS_HELD} ORDER BY s.step, s.due_at LIMIT 1"
+# By lane: the accounts whose held work is worth asking about, and when the next will be.
+_HAS_HELD = "FROM reconcile_accountgate WHERE provider = :provider AND {0}_at IS NOT NULL"
+TO_RELEASE: dict[str, str] = {
+    lane: f"SELECT key {_HAS_HELD} AND {{0}}_at <= :time ORDER BY {{0}}_at LIMIT :count".format(lane)
+    for lane in Lane
+}
+NEXT_RELEASE: dict[str, str] = {
+    lane: f"SELECT {{0}}_at {_HAS_HELD} ORDER BY {{0}}_at LIMIT 1".format(lane) for lane in Lane
+}
 
 PEEK = f"""
 SELECT s.due_at, s.id, s.step FROM {_JOINED}

@@ -137,7 +137,8 @@ class StageBatch:
     def edit(self, stage: Stage) -> Facts:
         """The stage's facts, to change. Follow with `add_evidence` or `advance`."""
         if stage.id not in self.changes:
-            self.changes[stage.id] = StageChange(stage, stage.state, stage.concern, stage.revision)
+            before = (stage.state, stage.concern, stage.revision)
+            self.changes[stage.id] = StageChange(stage, *before, was_leased=bool(stage.leased_until))
             self._substance[stage.id] = stage.facts.substance()
         return stage.facts
 

@@ -1,6 +1,7 @@
 """Claiming a step: the permit, then the marker and the lease, all committed before any call."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 from reconcile import conf
 from reconcile.core.calls import Call
@@ -10,10 +11,12 @@ from reconcile.core.states import Lane, Source, Step
 from reconcile.core.transitions import Cause
 from reconcile.db import clock
 from reconcile.engine import listeners, on_change, rounds, subjects, undo_check
+from reconcile.engine.account_claims import AccountClaims
 from reconcile.engine.batch import EvidenceKind, StageBatch, locked_batch
-from reconcile.engine.capacity import breaker
+from reconcile.engine.capacity import breaker, held
 from reconcile.engine.capacity.limits import Capacity, ProviderLimits
 from reconcile.engine.capacity.pauses import Pauses
+from reconcile.engine.capacity.threads import Threads
 from reconcile.engine.due import Queue, handlers_by_provider
 from reconcile.engine.redo import doubt_restored
 from reconcile.engine.situations import calls_left
@@ -21,7 +24,8 @@ from reconcile.engine.steps import ClaimedStep
 from reconcile.engine.timeouts import apply_timeouts
 from reconcile.engine.unended_sends import worker_name
 from reconcile.errors import ReconcileError
-from reconcile.models import Gate, Stage
+from reconcile.models import Stage
+from reconcile.models.controls import BaseGate
 
 
 def prepare() -> None:
@@ -49,6 +53,45 @@ def claim_from(
     return claimed
 
 
+def claim_by_account(
+    batch: StageBatch,
+    queue: Queue,
+    limits: ProviderLimits,
+    pauses: Pauses,
+    allowed: Capacity,
+    threads: Threads,
+) -> list[ClaimedStep]:
+    """Like `claim_from`, for a provider that has `accounts`."""
+
+    def claim(stages: list[Stage], room: int, probe: bool) -> list[ClaimedStep]:
+        claimer = Claimer(batch, limits, pauses, queue.lane, worker_name(), probe or allowed.probe)
+        return claimer.claim(queue.admit(stage for stage in stages if stage.handler in queue.handlers), room)
+
+    accounts = AccountClaims(batch, limits, pauses, queue.lane, claim, threads)
+    at_hand = [stage for stage in batch.changed_stages() if stage.handler in queue.handlers]
+    sources: list[Callable[[int], list[ClaimedStep]]] = [
+        lambda room: accounts.from_due(queue.lock_next(batch, pauses, room), room),
+        lambda room: accounts.from_held(queue.provider, room),
+    ]
+    queue.held_goes_first = not queue.held_goes_first  # So that neither can starve the other.
+    claimed = accounts.from_due(at_hand, allowed.count)
+    for source in reversed(sources) if queue.held_goes_first else sources:
+        if (room := allowed.count - len(claimed)) > 0:
+            claimed += source(room)
+    if accounts.has_held:
+        queue.held_at = batch.ticks
+    return claimed
+
+
+def release_for_services(provider: str, lane: str, count: int) -> None:
+    """Put some held work back where a service that polls will find it."""
+    if held.keys_to_release(provider, Lane.REMOTE, clock.time_now(), 1):
+        with locked_batch(worker=True) as batch:
+            limits = ProviderLimits([provider], lane, (), wait=False)
+            AccountClaims(batch, limits, Pauses.load(), Lane.REMOTE, lambda *_: []).from_held(provider, count)
+            limits.save()
+
+
 def claim_stage(
     stage_id: int, *, step: str = "", remote: bool = False, worker: str = "", skip_on_change: bool = False
 ) -> ClaimedStep | float | None:
@@ -65,20 +108,26 @@ def claim_stage(
         if stage.due_at is None or (step and stage.step != step) or remote != (stage.lane == Lane.REMOTE):
             return None
         pauses = Pauses.load()
-        if pauses.holding(stage):
+        if (pause := pauses.holding(stage)) and pause.scope != pause.Scope.ACCOUNT:
             return conf.options().poll_interval
         if stage.due_at > batch.now:
             return (stage.due_at - batch.now).total_seconds()
-        limits = ProviderLimits([stage.provider], stage.operation.lane, (), wait=True)
+        limits = ProviderLimits([stage.provider, stage.gate_key], stage.operation.lane, (), wait=True)
         batch.read_clock()
         allowed = limits.capacity(stage.provider, 1, batch.time)
+        if allowed.count and stage.tenant_account is not None:
+            accounts = AccountClaims(batch, limits, pauses, stage.lane, lambda *_: [])
+            of_account = accounts.capacity(stage.gate_key, 1)
+            allowed = replace(of_account, probe=allowed.probe or of_account.probe)
+            if not allowed.count:
+                accounts.hold({stage.gate_key: [stage]})
         claimer = Claimer(batch, limits, pauses, stage.lane, worker or worker_name(), allowed.probe, step)
         claimed = claimer.claim([stage], allowed.count)
         limits.save()
         return claimed[0] if claimed else allowed.again_in
 
 
-def _lock_probe(batch: StageBatch, queue: Queue, gate: Gate, pauses: Pauses) -> list[Stage]:
+def _lock_probe(batch: StageBatch, queue: Queue, gate: BaseGate, pauses: Pauses) -> list[Stage]:
     """The best stage with which an open breaker can probe, or none if no step of the best kind is due."""
     step = breaker.probe_step(gate)
     if gate.key_refused_at and step == Step.SEND:
@@ -141,7 +190,7 @@ class Claimer:
         assert definition is not None
         facts, siblings = batch.edit(stage), batch.stages_of[stage.operation_id]
         span = min(definition.policy.deadline, conf.options().max_run_time)
-        slot = self.limits.take(definition.provider, batch.time, span)
+        slot = self.limits.take(definition.provider, stage.tenant_account, batch.time, span)
         by_a_person = facts.grant is not None or facts.look_now
         budget = definition.provider.max_requests if definition.provider else 0
         if not by_a_person:
@@ -184,6 +233,7 @@ class Claimer:
             by_reference=hides_id or not (stage.provider_ref or stage.result),
             allowed_keys=allowed_keys,
             trace=record.trace,
+            account_id=stage.tenant_account,
         )
 
     def _mark(self, stage: Stage, until: float) -> None:

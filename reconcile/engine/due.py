@@ -36,9 +36,15 @@ class Queue:
     handlers: list[str]
     suspects: Suspects | None = None
     passed_on_at: float = -math.inf  # When it last passed a suspect on, in local ticks.
+    held_at: float = -math.inf  # Likewise, when it last held or released an account's work.
+    held_goes_first: bool = False
     has_backlog: bool = False
     last_tenant: str | None = None
     claims: int = 0
+
+    @property
+    def has_accounts(self) -> bool:
+        return bool(getattr(registry.providers.get(self.provider), "accounts", None))
 
     def values(self, pauses: Pauses, skipped: Iterable[int] = ()) -> dict[str, Any]:
         """What every query about this queue is given."""
@@ -138,17 +144,27 @@ def poll(queues: Iterable[Queue], pauses: Pauses) -> Poll:
     """One query, which is all that an idle worker makes."""
     queues = [queue for queue in queues if not pauses.of_provider(queue.provider)]
     next_due = queries.NEXT_UNPAUSED_DUE if pauses.query_values else queries.NEXT_DUE
+    by_account = [queue for queue in queues if queue.has_accounts]
     time, pause_count, last_pause, *moments = queries.one_value_each(
         [
             *((sql, []) for sql in (db.dialect().NOW, *queries.PAUSES_SIGNATURE)),
             *(queries.bind(query, **_every_handler()) for query in queries.NEXT_TIMEOUTS),
             *(queries.bind(next_due, **queue.values(pauses)) for queue in queues),
+            *(
+                queries.bind(queries.NEXT_RELEASE[queue.lane], provider=queue.provider)
+                for queue in by_account
+            ),
         ]
     )
     time = clock.time_now(time)
+    moments, releases = moments[: 2 + len(queues)], moments[2 + len(queues) :]
     lease, other, *due = [django_internals.as_timestamp(at) - time if at else None for at in moments]
+    due_in = {queue.provider: wait for queue, wait in zip(queues, due, strict=True) if wait is not None}
+    for queue, at in zip(by_account, releases, strict=True):
+        if at is not None:
+            due_in[queue.provider] = min(due_in.get(queue.provider, math.inf), at - time)
     return Poll(
-        {queue.provider: wait for queue, wait in zip(queues, due, strict=True) if wait is not None},
+        due_in,
         min((wait for wait in (lease, other) if wait is not None), default=None),
         (pause_count, last_pause),
     )

@@ -232,9 +232,13 @@ def _details(outcome: Outcome, hide: Callable[[str], str]) -> dict[str, object]:
     return details
 
 
-def find_stages(provider: str, reference: str = "", provider_ref: str = "") -> list[tuple[int, str]]:
+def find_stages(
+    provider: str, reference: str = "", provider_ref: str = "", account: str | None = None
+) -> list[tuple[int, str]]:
     """The stages that our reference, or else the provider's id, names; each with the reference meant."""
     stages, aliases = Stage.objects.filter(provider=provider), Alias.objects.filter(stage__provider=provider)
+    if account is not None:
+        stages, aliases = stages.filter(account=account), aliases.filter(stage__account=account)
     for column, value in (("reference", reference), ("provider_ref", provider_ref)):
         if value and "\0" not in value:
             found = list(

@@ -1,7 +1,7 @@
 """Keeping the first release's workers away from an operation that they would misjudge.
 
-That release reads no format, and knows nothing of amendments, undos or children. It does leave alone a
-handler that it lacks.
+That release reads no format, and knows nothing of amendments, undos, children or tenants' accounts. It
+does leave alone a handler that it lacks.
 """
 
 from reconcile.core import registry

@@ -30,6 +30,7 @@ class StageChange:
     concern_before: str
     revision_before: int
     grant_ended: tuple[str, str] | None = None  # Its token, and SENT or why it was dropped.
+    was_leased: bool = False
     later_work: bool = False  # Its revision rose only because more work began on its subject.
 
     @property

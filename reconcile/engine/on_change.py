@@ -34,6 +34,7 @@ def work_of(stage: Stage, siblings: dict[str, Stage]) -> dict[str, Any]:
         "stage": stage.name,
         "reference": stage.reference,
         "provider_ref": stage.usable_provider_ref,
+        "account_id": stage.account,
         "references": ByStage({name: sibling.reference for name, sibling in siblings.items()}),
         "results": ByStage({name: sibling.reported for name, sibling in siblings.items()}),
     }

@@ -10,7 +10,7 @@ from reconcile.core.states import Source, Step
 from reconcile.core.transitions import Cause
 from reconcile.db import transactions
 from reconcile.db.bulk import Row
-from reconcile.engine import evidence
+from reconcile.engine import accounts, evidence
 from reconcile.engine.batch import EvidenceKind, StageBatch, locked_batch
 from reconcile.engine.capacity import breaker
 from reconcile.engine.capacity.limits import ProviderLimits
@@ -44,7 +44,11 @@ def record(batch: StageBatch, result: StepResult) -> None:
     stage = batch.stages.get(result.claimed.stage_id)
     if stage is not None and _is_about(result, stage):  # It may have been purged while its worker slept.
         batch.edit(stage).requests += result.requests
-        (_sent if result.claimed.step == Step.SEND else _looked_up)(batch, stage, result)
+        if account := result.claimed.account:
+            result.outcomes = [(under, account.in_its_mode(said)) for under, said in result.outcomes]
+        with result.claimed.hiding_secrets():
+            (_sent if result.claimed.step == Step.SEND else _looked_up)(batch, stage, result)
+        accounts.follow(batch, stage, result)
 
 
 def orphans(waiting: Collection[StepResult]) -> list[StepResult]:

@@ -8,6 +8,7 @@ from typing import Any
 from reconcile import conf, money
 from reconcile.core import registry
 from reconcile.core.definitions import StageDefinition
+from reconcile.core.definitions.accounts import unknown_id
 from reconcile.core.identity import field_of, reference_for
 from reconcile.core.situation import Policy, Situation
 from reconcile.core.states import OF_OUR_SET_UP, State
@@ -58,6 +59,9 @@ def undo_row(stage: Stage, now: datetime) -> Stage:
     assert stage.definition and stage.definition.undo_stage
     record, undo = stage.operation, stage.definition.undo_stage
     account = undo.provider.account if undo.provider else ""
+    if undo.provider and undo.provider.accounts:  # The host's code cannot be asked here.
+        others = Stage.objects.filter(operation=record, provider=undo.provider_name)
+        account = next(iter(others.values_list("account", flat=True)), unknown_id(stage.tenant))
     return Stage(
         operation=record,
         name=undo.name,

@@ -18,7 +18,7 @@ from reconcile.core.reasons import _
 from reconcile.core.redaction import scrub
 from reconcile.core.states import WORKER_LANES, Lane, Source, State, Status, Step
 from reconcile.db import bulk, clock, django_internals
-from reconcile.engine import subjects, wake
+from reconcile.engine import accounts, subjects, wake
 from reconcile.engine.batch import EvidenceKind, locked_batch
 from reconcile.engine.capacity import depth
 from reconcile.engine.situations import derived_reference, money_of
@@ -39,6 +39,7 @@ class Request:
     reason: str = ""  # Why it was adopted.
     started_at: datetime | None = None
     run_at: datetime | None = None
+    accounts: Mapping[str, Any] | None = None  # Those that adopted work was sent to, by provider.
 
 
 def start(
@@ -129,9 +130,13 @@ def _insert(
     made = bulk.insert_new(OperationRecord, wanted, "identity")
 
     unclaimed, stages, repeats, on_subjects = dict(made), [], [], {}
+    assigner, has_accounts = accounts.Assigner(), definition.has_accounts
     for request, row in zip(requests, wanted, strict=True):
         if operation_id := unclaimed.pop(row["identity"], 0):
-            stages += _stage_rows(definition, operation_id, row, request.references or {})
+            rows = _stage_rows(definition, operation_id, row, request.references or {})
+            if has_accounts or request.accounts:
+                assigner.assign(rows, _named_accounts(definition, request), row["adopted"])
+            stages += rows
             if row["subject"] and not row["adopted"]:
                 on_subjects[operation_id] = (row["tenant"], row["subject"])
         else:
@@ -142,11 +147,21 @@ def _insert(
             now = clock.as_datetime(time)
             depth.make_room(lane, sum(stage["due_at"] == now for stage in stages))
         bulk.insert(Stage, stages)
+        assigner.save()
         subjects.admit(on_subjects)
         if waking:
             only = stages[0]["operation_id"] if len(requests) == 1 and not wanted[0]["run_at"] else 0
             wake.lane(lane, {stage["provider"] for stage in stages if stage["step"]}, only)
     return wanted, made
+
+
+def _named_accounts(definition: OperationDefinition, request: Request) -> dict[str, str]:
+    named, providers = request.accounts or {}, (stage.provider for stage in definition.stages.values())
+    allowed = sorted({provider.name for provider in providers if provider and provider.accounts})
+    if not isinstance(named, Mapping) or named.keys() - allowed:
+        listed = ", ".join(allowed) or "it has none"
+        raise InvalidInput(f"accounts must be a dict whose keys are providers that have accounts: {listed}.")
+    return {name: checked_text(named[name], f"account at {name}", required=True) for name in named}
 
 
 def _operation_row(definition: OperationDefinition, request: Request, time: float) -> bulk.Row:
@@ -189,7 +204,7 @@ def _stage_rows(
 ) -> list[bulk.Row]:
     if not isinstance(references, Mapping) or references.keys() - definition.stages.keys():
         raise InvalidInput(f"references must be a dict whose keys are among: {', '.join(definition.stages)}.")
-    fence = registry.FENCE if "parent_id" in row else ""
+    fence = registry.FENCE if "parent_id" in row or definition.has_accounts else ""
     return [
         {
             "operation_id": operation_id,

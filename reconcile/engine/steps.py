@@ -2,12 +2,15 @@
 
 import operator
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
+from reconcile.core import redaction
 from reconcile.core.attempt_logs import AttemptLog
 from reconcile.core.calls import Call
-from reconcile.core.definitions import StageDefinition
+from reconcile.core.definitions import Account, StageDefinition
+from reconcile.core.definitions.accounts import key_of
 from reconcile.outcomes import Outcome
 from reconcile.providers.http.exchanges import Exchange
 
@@ -33,6 +36,17 @@ class ClaimedStep:
     allowed_keys: tuple[str, ...] | None = None  # In a repeat: the only keys that it may use.
     trace: str = ""
     on_database: Callable[[Callable[[], Any]], Any] = operator.call  # Runs a query needed in mid-call.
+    account_id: str | None = None  # The stage's, if its provider has `accounts`.
+    account_is_failing: bool = False
+    account: Account | None = None  # With its secrets, once the step's thread has asked the host for it.
+    secrets: list[str] = field(default_factory=list)
+
+    def hiding_secrets(self) -> AbstractContextManager[object]:
+        return redaction.scoped(self.secrets) if self.account_id is not None else nullcontext()
+
+    @property
+    def gate_key(self) -> str:
+        return key_of(self.definition.provider_name, self.account_id)
 
     @property
     def other_references(self) -> list[str]:
@@ -49,6 +63,11 @@ class StepResult:
     hold: float = 0  # How long the provider asked everyone to wait.
     free: bool = False  # It was stopped by our own limits, so uses no attempt.
     key_refused: bool = False  # The provider refused our credentials.
+    no_account: bool = False  # That, in effect: the tenant has no account that may be used.
+    account_now: str | None = (
+        None  # No call was made, because the tenant has this account and not the stage's.
+    )
+    account_is_left: bool = False  # And no other tenant has had the stage's.
     several_writes: bool = False  # A write that may have had an effect was followed by another.
     several_tries: bool = False  # More than one write reached the provider, though some were refused.
     sighted: bool = False  # A write succeeded, and the stage ended in doubt all the same.

@@ -13,8 +13,19 @@ from reconcile.models import (  # noqa: F401
     watching,
     webhooks,
 )
-from reconcile.models.controls import Gate, Pause, Worker
+from reconcile.models.controls import AccountGate, AccountTenant, Gate, Pause, Worker
 from reconcile.models.history import Alias, Attempt, Evidence
 from reconcile.models.work import OperationRecord, Stage
 
-__all__ = ["Alias", "Attempt", "Evidence", "Gate", "OperationRecord", "Pause", "Stage", "Worker"]
+__all__ = [
+    "AccountGate",
+    "AccountTenant",
+    "Alias",
+    "Attempt",
+    "Evidence",
+    "Gate",
+    "OperationRecord",
+    "Pause",
+    "Stage",
+    "Worker",
+]

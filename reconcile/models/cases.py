@@ -52,6 +52,7 @@ class Incident(Table):
     collecting = models.BooleanField(default=True)  # New cases of its cause join it.
     reason = models.CharField(max_length=40)  # That of its first case, "outage" or "key_refused".
     provider = models.CharField(max_length=60, blank=True)
+    account = models.CharField(max_length=200, blank=True, default="", db_default="")  # If it is about one.
     operation_name = models.CharField(max_length=LONGEST_PATH, blank=True)
     breaker_open = models.BooleanField(default=False)
     team = models.CharField(max_length=100)
@@ -149,6 +150,7 @@ class Case(Table):
     stage_name = models.CharField(max_length=60, blank=True)
     state = models.CharField(max_length=12, blank=True)
     provider = models.CharField(max_length=60, blank=True)
+    account = models.CharField(max_length=200, blank=True, default="", db_default="")  # Under `accounts`.
     amount = models.BigIntegerField(null=True, blank=True)
     currency = models.CharField(max_length=3, blank=True)
 

@@ -4,17 +4,21 @@ from datetime import datetime, timedelta
 from typing import Self
 
 from django.db import models
+from django.db.models import F, Index, Q
 
+from reconcile.core.states import Lane
 from reconcile.models.base import Table
 
 # A time that was written further ahead of the present than this came from a clock that was wrong.
 SKEW = timedelta(seconds=10)
 
 
-class Gate(Table):
-    """One provider's permits and breaker. Plain numbers are seconds on the database's clock."""
+class BaseGate(Table):
+    """Permits and a breaker. Plain numbers are seconds on the database's clock."""
 
-    provider = models.CharField(max_length=60, primary_key=True)
+    provider: str
+    account: str | None
+
     next_slot = models.FloatField(default=0)
     next_bulk_slot = models.FloatField(default=0)
     hold_until = models.FloatField(default=0)  # From Retry-After.
@@ -30,8 +34,15 @@ class Gate(Table):
     refused_stage = models.BigIntegerField(default=0, db_default=0)  # The id of the last send so refused.
     written_at = models.FloatField(default=0, db_default=0)  # Never goes back, so it shows a clock that did.
 
+    class Meta(Table.Meta):
+        abstract = True
+
     def __str__(self) -> str:
-        return self.provider
+        return str(self.pk)
+
+    @property
+    def closed_until(self) -> float:
+        return max(self.hold_until, self.probe_at if self.opened_at else 0)
 
     @property
     def sends_in_a_row(self) -> int:
@@ -39,9 +50,79 @@ class Gate(Table):
         return min(self.failed_sends, self.failures)
 
 
+class Gate(BaseGate):
+    """One provider's, and its default account's."""
+
+    provider = models.CharField(max_length=60, primary_key=True)
+    account = None
+
+
+class AccountGate(BaseGate):
+    """One account's, where a provider has `accounts`. It is made when there is first something to note."""
+
+    class Trouble(models.TextChoices):
+        """Why the account's work is held for so long that a person should know. Each is a case's reason."""
+
+        FAILING = "account_failing"
+        THROTTLED = "account_throttled"
+        KEY_REFUSED = "key_refused"
+        UNUSABLE = "account_unusable"
+
+    key = models.CharField(max_length=270, primary_key=True)  # "provider/account"
+    provider = models.CharField(max_length=60)
+    account = models.CharField(max_length=200, blank=True)
+    throttled_since = models.FloatField(default=0)  # No call has been taken since then.
+    trouble = models.CharField(max_length=20, choices=Trouble, blank=True)
+    told = models.CharField(max_length=20, blank=True)  # The trouble that its case was opened for.
+    # For each lane that has held work: when it is next worth asking whether some may go.
+    interactive_at = models.FloatField(null=True, blank=True)
+    bulk_at = models.FloatField(null=True, blank=True)
+    remote_at = models.FloatField(null=True, blank=True)
+
+    class Meta(Table.Meta):
+        indexes = [
+            *(
+                Index(
+                    fields=["provider", f"{lane}_at"],
+                    condition=Q(**{f"{lane}_at__isnull": False}),
+                    name=f"reconcile_held_{lane}",
+                )
+                for lane in Lane
+            ),
+            Index(fields=["key"], condition=~Q(trouble=F("told")), name="reconcile_account_news"),
+            Index(fields=["trouble", "hold_until"], name="reconcile_account_trouble"),
+            Index(fields=["lookups_work_since"], name="reconcile_account_lookups"),
+            Index(fields=["written_at"], name="reconcile_account_written"),
+        ]
+
+    def release_at(self, lane: str) -> float | None:
+        return getattr(self, f"{lane}_at")
+
+    def set_release(self, lane: str, time: float | None) -> None:
+        setattr(self, f"{lane}_at", time)
+
+
+class AccountTenant(Table):
+    """A tenant whose work has had this account. A pair may repeat, so that `start` waits for no lock."""
+
+    provider = models.CharField(max_length=60)
+    account = models.CharField(max_length=200, blank=True)
+    tenant = models.CharField(max_length=200, blank=True)
+
+    class Meta(Table.Meta):
+        indexes = [
+            Index(fields=["provider", "account", "tenant"], name="reconcile_account_tenants"),
+            Index(fields=["tenant", "provider"], name="reconcile_tenant_accounts"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.tenant} at {self.provider}/{self.account}"
+
+
 class Pause(Table):
     class Scope(models.TextChoices):
         PROVIDER = "provider"  # Every call to it.
+        ACCOUNT = "account"  # Every call to it, by "provider/account".
         OPERATION = "operation"  # Sends, by the operation's name.
         BATCH = "batch"  # Sends, by "operation/batch".
         RECORD = "record"  # Sends, by the operation's id.

@@ -23,6 +23,7 @@ class Statement(Table):
     name = models.CharField(max_length=200)
     provider = models.CharField(max_length=60)
     tenant = models.CharField(max_length=200, blank=True)  # Blank for every tenant.
+    account = models.CharField(max_length=200, blank=True, default="", db_default="")  # If fetched from one.
     operation = models.CharField(max_length=LONGEST_PATH, blank=True)
     period_start = models.DateTimeField(null=True, blank=True)
     period_end = models.DateTimeField(null=True, blank=True)

@@ -15,6 +15,8 @@ class WebhookEvent(Table):
         UNMATCHED = "unmatched"  # `note` says why. It is tried again while `retry_at` is set.
 
     provider = models.CharField(max_length=60)
+    # The one account whose stages it may speak of. None: any.
+    account = models.CharField(max_length=200, null=True, blank=True)  # noqa: DJ001
     event_id = models.CharField(max_length=200)
     type = models.CharField(max_length=200, blank=True)
     reference = models.CharField(max_length=200, blank=True)

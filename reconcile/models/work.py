@@ -14,10 +14,11 @@ from reconcile.core import redaction, registry, watched
 from reconcile.core.amendments import amended
 from reconcile.core.calls import ByStage
 from reconcile.core.definitions import OperationDefinition, StageDefinition
+from reconcile.core.definitions.accounts import key_of
 from reconcile.core.definitions.names import LONGEST_PATH
 from reconcile.core.facts import FORMAT, AttemptResult, Facts
 from reconcile.core.identity import MAX_TEXT, checked_text, identity_of
-from reconcile.core.states import Children, State, Status, Step
+from reconcile.core.states import HELD_LANES, Children, State, Status, Step
 from reconcile.models.base import Table
 
 _SETTLED = Q(settled_at__isnull=False)
@@ -235,6 +236,11 @@ class Stage(Table):
                 condition=_SCHEDULED,
                 name="reconcile_stage_turn",
             ),
+            Index(
+                fields=["provider", "account", "lane", "step", "due_at"],
+                condition=Q(lane__in=list(HELD_LANES.values())),
+                name="reconcile_stage_held",
+            ),
             Index(fields=["leased_until"], condition=_LEASED, name="reconcile_stage_lease"),
             Index(fields=["review_at"], condition=Q(review_at__isnull=False), name="reconcile_stage_review"),
             Index(fields=["reference"], name="reconcile_stage_reference"),
@@ -300,6 +306,16 @@ class Stage(Table):
         is_harmless = self.definition is not None and self.definition.replaceable and not self.facts.risks
         left_something = bool(self.facts.mismatched or self.facts.several_writes)
         return self.state == State.DONE or (left_something and not is_harmless)
+
+    @property
+    def tenant_account(self) -> str | None:
+        """The id of its account, or None unless its provider has `accounts`."""
+        provider = registry.providers.get(self.provider)
+        return self.account if provider and provider.accounts else None
+
+    @property
+    def gate_key(self) -> str:
+        return key_of(self.provider, self.tenant_account)
 
     @property
     def is_urgent(self) -> bool:

@@ -17,7 +17,7 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from reconcile.core import registry
 from reconcile.core.states import WORKER_LANES, Source, State
 from reconcile.db import clock
-from reconcile.models import Evidence, Gate, Pause, Stage, Worker
+from reconcile.models import AccountGate, Evidence, Gate, Pause, Stage, Worker
 from reconcile.models.cases import Case
 from reconcile.models.webhooks import WebhookEvent
 from reconcile.notifications import alerts
@@ -126,6 +126,13 @@ def _controls(now: datetime) -> Metrics:
     yield _gauge("breaker_open", "1 while the provider is only probed.", "provider", breakers)
     refused = well | {row.provider: 1 for row in opened if row.key_refused_at}
     yield _gauge("key_refused", "1 while that is because it refuses our credentials.", "provider", refused)
+    held = AccountGate.objects.filter(trouble__in=AccountGate.Trouble.values).values_list(
+        "provider", "trouble"
+    )
+    counts = {(name, trouble): count for name, trouble, count in held.annotate(Count("key"))}
+    with_accounts = [name for name, provider in registry.providers.items() if provider.accounts]
+    none = {(name, trouble): 0 for name in with_accounts for trouble in AccountGate.Trouble.values}
+    yield _gauge("accounts_held", "Accounts whose work is held.", "provider reason", none | counts)
     scopes = {scope.value: 0 for scope in Pause.Scope if scope != Pause.Scope.LOOK_FIRST}
     scopes |= dict(Pause.objects.filter(scope__in=scopes).values_list("scope").annotate(Count("id")))
     yield _gauge("pauses", "Pauses in force. That of a restore holds every call.", "scope", scopes)

@@ -9,8 +9,9 @@ from typing import NoReturn
 import httpx
 
 from reconcile import logs
+from reconcile.core import redaction
 from reconcile.core.calls import Call
-from reconcile.core.definitions import Provider
+from reconcile.core.definitions import Account, Provider
 from reconcile.errors import ReconcileError
 from reconcile.providers.http import client
 from reconcile.providers.http.exchanges import Exchange, Record
@@ -19,7 +20,8 @@ from reconcile.providers.http.exchanges import Exchange, Record
 class _ReadOnlyLine:
     idempotency_key = ""
 
-    def __init__(self, provider: Provider) -> None:
+    def __init__(self, provider: Provider, account: Account) -> None:
+        self.account = account
         self.provider, self.record, self._ends = provider, Record(), 0.0
         self._one_at_a_time = threading.RLock()
         self._client = client.Client(self)
@@ -45,14 +47,27 @@ class _ReadOnlyLine:
 
 
 @contextmanager
-def asking(provider: Provider, reference: str = "") -> Iterator[Call]:
-    """A `Call` for an adapter's lookup. What it finds is returned to you, and is not kept as evidence."""
-    line, token = _ReadOnlyLine(provider), logs.calling.set(True)
+def asking(
+    provider: Provider, reference: str = "", *, tenant: str | None = None, account: Account | None = None
+) -> Iterator[Call]:
+    """A `Call` for an adapter's lookup. What it finds is returned to you, and is not kept as evidence.
+
+    Where the provider has `accounts`, it asks the tenant's present one, or the one that is given.
+    """
+    if provider.accounts and tenant is None and account is None:
+        raise ReconcileError(
+            f"Each tenant has an account at {provider.name}, so name the tenant to ask about."
+        )
+    with redaction.scoped([]):
+        accounts = [account] if account else provider.accounts_of(tenant or "")
+    if not accounts:
+        raise ReconcileError(f"Tenant {tenant!r} has no account at {provider.name}.")
+    line, token = _ReadOnlyLine(provider, accounts[0]), logs.calling.set(True)
     try:
         yield Call(
             operation="",
             operation_id=0,
-            tenant="",
+            tenant=tenant or "",
             key="",
             version=0,
             input={},

@@ -5,14 +5,16 @@ import hashlib
 import hmac
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Any, Literal
 from urllib.parse import quote, unquote
 
 import httpx
 
+from reconcile.core import redaction
 from reconcile.core.calls import Call
-from reconcile.core.definitions import Provider
+from reconcile.core.definitions import Account, Provider
 from reconcile.core.reasons import _, not_sent
 from reconcile.errors import DefinitionError, InvalidInput
 from reconcile.outcomes import Absent, Accepted, Done, Mismatch, Outcome, Rejected, Unknown, Unsendable
@@ -44,7 +46,7 @@ class JsonApi(Provider):
     def __init__(
         self,
         name: str,
-        base_url: str,
+        base_url: str = "",
         *,
         send: str,
         fields: Fields | Mapping[str, Any],
@@ -81,14 +83,22 @@ class JsonApi(Provider):
         self.idempotency_header = idempotency_header
         if request_id_header:
             self.request_id_headers = (request_id_header.lower(),)
-        if secrets := reading.secrets_from(webhook_secret):
-            webhook: Webhook = (
-                SignedBody(secrets, signature_header, self)
-                if signature_header
-                else StandardWebhooks(secrets, self.read_event)
-            )
-            options.setdefault("webhook", webhook)
+        self._signature_header = signature_header
+        options.setdefault("webhook", self._webhook(webhook_secret))
         super().__init__(name, base_url, **options)
+
+    def make_account(self, id: str, *, webhook_secret: str | Iterable[str] = (), **options: Any) -> Account:
+        """For `accounts`. `options` are those of `Account`."""
+        with redaction.scoped([]) as hidden:
+            account = Account(id, **{"webhook": self._webhook(webhook_secret), **options})
+        return replace(account, secrets=[*account.secrets, *hidden])
+
+    def _webhook(self, secret: str | Iterable[str]) -> Webhook | None:
+        if not (secrets := reading.secrets_from(secret)):
+            return None
+        if self._signature_header:
+            return SignedBody(secrets, self._signature_header, self)
+        return StandardWebhooks(secrets, self.read_event)
 
     def send(self, call: Call, body: Mapping[str, Any] | None = None) -> Outcome:
         """The body is the operation's input unless given. Our reference is added to it."""

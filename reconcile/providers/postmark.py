@@ -10,8 +10,9 @@ from urllib.parse import quote
 
 import httpx
 
+from reconcile.core import redaction
 from reconcile.core.calls import Call
-from reconcile.core.definitions import Provider
+from reconcile.core.definitions import Account, Provider
 from reconcile.core.reasons import _
 from reconcile.errors import DefinitionError
 from reconcile.outcomes import (
@@ -31,6 +32,7 @@ from reconcile.providers.events import BadSignature, Delivery, Event, event_from
 
 REFERENCE = "reconcile_ref"  # The key in a message's metadata.
 TEST_TOKEN = "POSTMARK_API_TEST"
+_TOKEN = "X-Postmark-Server-Token"
 _PAGE = 50
 _BAD_TOKEN, _MAINTENANCE, _NO_SUCH_MESSAGE = 10, 100, 701
 
@@ -65,7 +67,7 @@ class Postmark(Provider):
         self,
         name: str,
         *,
-        server_token: str,
+        server_token: str = "",
         sender: str = "",
         stream: str = "outbound",
         server_id: int | str = "",
@@ -75,15 +77,12 @@ class Postmark(Provider):
     ) -> None:
         """`webhook_auth` is the "user:password" that the webhook's URL holds at Postmark."""
         of = f"Provider {name!r}: "
-        if not server_token or done_when not in ("delivered", "accepted"):
+        if not (server_token or options.get("accounts")) or done_when not in ("delivered", "accepted"):
             raise DefinitionError(f'{of}give a server_token, and "delivered" or "accepted" as done_when.')
-        logins = reading.secrets_from(webhook_auth)
-        if not all(login.partition(":")[2] for login in logins):
-            raise DefinitionError(f'{of}webhook_auth is "user:password".')
+        self._is_real = "base_url" not in options
         self.sender, self.stream = sender, stream
         self.test_mode = server_token == TEST_TOKEN
-        # Under the test token nothing is kept or delivered, so there is nothing to wait for.
-        self._taken = Done if done_when == "accepted" or self.test_mode else Accepted
+        self._taken = Done if done_when == "accepted" else Accepted
         messages = f"https://account.postmarkapp.com/servers/{server_id}/streams/{stream}/messages"
         defaults: dict[str, Any] = {
             "base_url": "https://api.postmarkapp.com",
@@ -95,12 +94,38 @@ class Postmark(Provider):
             "lookup_after": (30, 300, 3600, 6 * 3600),
             "account": str(server_id),
             # A token does not say whether its server is a sandbox, so it is live unless told otherwise.
-            "live": None if self.test_mode or "base_url" in options else True,
+            "live": True if server_token and self._is_real and not self.test_mode else None,
             "dashboard": messages + "/{provider_ref}" if server_id else "",
-            "webhook": PostmarkWebhook(logins) if logins else None,
+            "webhook": _webhook(webhook_auth, of),
         }
-        headers = {"Accept": "application/json", "X-Postmark-Server-Token": server_token}
+        headers = {"Accept": "application/json", **({_TOKEN: server_token} if server_token else {})}
         super().__init__(name, headers={**headers, **options.pop("headers", {})}, **{**defaults, **options})
+
+    def make_account(
+        self,
+        server_id: int | str,
+        *,
+        server_token: str,
+        sender: str = "",
+        stream: str = "",
+        webhook_auth: str | Iterable[str] = (),
+        live: bool | None = None,
+    ) -> Account:
+        """For `accounts`: one of Postmark's servers. Its events name it by this id."""
+        if not server_token:
+            raise DefinitionError("A Postmark account needs its server_token.")
+        with redaction.scoped([]) as hidden:
+            webhook = _webhook(webhook_auth)
+        if live is None and self._is_real:
+            live = server_token != TEST_TOKEN
+        options = {"sender": sender, "stream": stream}
+        headers = {_TOKEN: server_token}
+        return Account(
+            str(server_id), headers=headers, webhook=webhook, live=live, secrets=hidden, options=options
+        )
+
+    def _stream_of(self, call: Call) -> str:
+        return call.account.options.get("stream") or self.stream
 
     def send(
         self,
@@ -119,19 +144,21 @@ class Postmark(Provider):
         if others or not isinstance(to, str) or _QUOTED_NAME.sub("", to).count("@") > 1:
             reason = _("Not sent: a stage sends to one recipient, so that a bounce has one meaning.")
             return Unsendable(reason)
-        sender = sender or self.sender
+        sender = sender or call.account.options.get("sender") or self.sender
         given = {"From": sender, "To": to, "Subject": subject, "TextBody": text, "HtmlBody": html}
-        message = {"MessageStream": self.stream, **{k: v for k, v in given.items() if v}, **fields}
+        message = {"MessageStream": self._stream_of(call), **{k: v for k, v in given.items() if v}, **fields}
         message["Metadata"] = {**fields.get("Metadata", {}), REFERENCE: call.reference}
         path = "/email/withTemplate" if {"TemplateId", "TemplateAlias"} & fields.keys() else "/email"
         reply = call.http.post(path, json=message).json()
         if reply.get("ErrorCode") or not reply.get("MessageID"):  # While delayed, Postmark omits ErrorCode.
             return Unknown(_("Postmark answered 200 without taking the message under an id."))
-        return self._taken(provider_ref=reply["MessageID"])
+        # Under the test token nothing is kept or delivered, so there is nothing to wait for.
+        is_a_test = call.account.headers.get(_TOKEN) == TEST_TOKEN
+        return (Done if is_a_test else self._taken)(provider_ref=reply["MessageID"])
 
     def find(self, call: Call) -> Outcome | list[Outcome]:
         """Search lags and forgets, so `Absent` proves nothing here: there is no `lookup_lag`."""
-        search: dict[str, Any] = {"count": _PAGE, "offset": 0, "messagestream": self.stream}
+        search: dict[str, Any] = {"count": _PAGE, "offset": 0, "messagestream": self._stream_of(call)}
         search[f"metadata_{REFERENCE}"] = call.reference
         page = call.http.get("/messages/outbound", params=search).json()
         messages = reading.listed(page.get("Messages"), "Messages")
@@ -201,6 +228,13 @@ class PostmarkWebhook:
             outcome = Unknown(reason, **facts)
         name = f"{kind}:{message_id}:{event.get('ID', '')}"
         return [event_from(name, kind, (_reference_of(event), outcome) if outcome else None)]
+
+
+def _webhook(auth: str | Iterable[str], of: str = "") -> PostmarkWebhook | None:
+    logins = reading.secrets_from(auth)
+    if not all(login.partition(":")[2] for login in logins):
+        raise DefinitionError(f'{of}webhook_auth is "user:password".')
+    return PostmarkWebhook(logins) if logins else None
 
 
 def _kind_of(event: Mapping[str, Any]) -> str:

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import timedelta
+from functools import lru_cache
 from importlib.util import find_spec
 from typing import IO, Any
 from urllib.parse import quote, unquote
@@ -14,7 +15,7 @@ from urllib.parse import quote, unquote
 import httpx
 
 from reconcile.core.calls import Call
-from reconcile.core.definitions import Provider
+from reconcile.core.definitions import Account, Provider
 from reconcile.core.reasons import _, not_sent
 from reconcile.errors import DefinitionError, InvalidInput, ReconcileError
 from reconcile.outcomes import (
@@ -35,6 +36,7 @@ from reconcile.providers.s3_objects import Stored, key_problem, sha256_of, summe
 
 MIB = 1024 * 1024
 REFERENCE, TENANT, SHA256 = "reconcile-ref", "reconcile-tenant", "reconcile-sha256"
+_CLIENTS_KEPT = 32  # Each takes some hundreds of kilobytes.
 _OTHER_REQUESTS = 8  # Beside the parts: looking first, starting, completing and cleaning up.
 _AS_STORED = {"ResponseContentEncoding": "identity"}  # Or an object stored as gzip would be unpacked.
 _KEY_ERRORS = (
@@ -51,7 +53,7 @@ class S3(Provider):
         self,
         name: str,
         *,
-        bucket: str,
+        bucket: str = "",
         region: str,
         access_key: str = "",
         secret_key: str = "",
@@ -66,9 +68,11 @@ class S3(Provider):
         of = f"Provider {name!r}: "
         if find_spec("boto3") is None:
             raise DefinitionError(f"{of}S3 needs boto3. Install reconcile-console[s3].")
-        if session is None and not (access_key and secret_key):
+        has_accounts = bool(options.get("accounts"))
+        self._has_keys = session is not None or bool(access_key and secret_key)
+        if not (self._has_keys or has_accounts):
             raise DefinitionError(f"{of}give access_key and secret_key, or a boto3 Session as session.")
-        if not bucket or not region or part_size < 5 * MIB:
+        if not (bucket or has_accounts) or not region or part_size < 5 * MIB:
             raise DefinitionError(f"{of}give a bucket, a region, and a part_size of at least 5 MiB.")
         self.bucket, self.region, self.part_size = bucket, region, part_size
         self.conditional_writes = not endpoint if conditional_writes is None else conditional_writes
@@ -82,31 +86,53 @@ class S3(Provider):
             "max_requests": 1000,
             "max_response_bytes": part_size + MIB,
             "account": bucket,
-            "dashboard": "" if endpoint else page,
+            "dashboard": "" if endpoint or has_accounts else page,
             "secrets": [secret_key],
         }
         super().__init__(name, endpoint, **{**defaults, **options})
         self._keys = {"aws_access_key_id": access_key, "aws_secret_access_key": secret_key}
         self._session, self._lock = session, threading.Lock()
         self._clients: dict[int, Any] = {}  # By process: connections do not survive a fork.
+        self._client_with = lru_cache(_CLIENTS_KEPT)(self._make_client)
+
+    def make_account(
+        self,
+        bucket: str,
+        *,
+        access_key: str = "",
+        secret_key: str = "",
+        region: str = "",
+        live: bool | None = None,
+    ) -> Account:
+        """For `accounts`: a bucket at the provider's endpoint, reached with these keys or with its own."""
+        if bool(access_key) != bool(secret_key) or not (access_key or self._has_keys):
+            raise DefinitionError("An S3 account needs access_key and secret_key.")
+        options = {"bucket": bucket, "client": (region or self.region, access_key, secret_key)}
+        return Account(bucket, live=live, secrets=[secret_key], options=options)
 
     @property
     def client(self) -> Any:
         """The boto3 client, with its retries off. For use outside stages."""
         with self._lock:
             if os.getpid() not in self._clients:
-                import boto3
-
-                self._clients[os.getpid()] = s3_client.make_client(
-                    self._session or boto3.Session(**self._keys, region_name=self.region),
-                    self.base_url,
-                    self.region,
-                    verify=self.verify if isinstance(self.verify, bool | str) else None,
-                    connect_timeout=self.connect_timeout,
-                    read_timeout=self.read_timeout,
-                    proxies={"http": self.proxy, "https": self.proxy} if self.proxy else {},
-                )
+                self._clients[os.getpid()] = self._make_client(self.region)
             return self._clients[os.getpid()]
+
+    def _make_client(self, region: str, access_key: str = "", secret_key: str = "") -> Any:
+        """The caller holds the lock, since a session is not safe among threads."""
+        import boto3
+
+        self._session = self._session or boto3.Session(**self._keys, region_name=self.region)
+        return s3_client.make_client(
+            self._session,
+            self.base_url,
+            region,
+            verify=self.verify if isinstance(self.verify, bool | str) else None,
+            keys={"aws_access_key_id": access_key, "aws_secret_access_key": secret_key} if access_key else {},
+            connect_timeout=self.connect_timeout,
+            read_timeout=self.read_timeout,
+            proxies={"http": self.proxy, "https": self.proxy} if self.proxy else {},
+        )
 
     def upload(
         self,
@@ -240,8 +266,15 @@ class S3(Provider):
             raise FileNotFoundError(key) from None
 
     def _ask(self, call: Call, action: str, **arguments: Any) -> dict[str, Any]:
+        if "client" in (options := call.account.options):
+            with self._lock:  # Within a call it opens no connection, so it may outlive a fork.
+                client = self._client_with(*options["client"])
+        elif self._has_keys and self.bucket:
+            client = self.client
+        else:
+            raise DefinitionError(f"Make the accounts of {self.name} with its make_account.")
         with s3_client.during(call):
-            return getattr(self.client, action)(Bucket=self.bucket, **arguments)
+            return getattr(client, action)(Bucket=options.get("bucket", self.bucket), **arguments)
 
     def classify(self, error: Exception) -> Outcome | None:
         if s3_client.lacks_credentials(error):

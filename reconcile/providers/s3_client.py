@@ -31,7 +31,9 @@ class _Body(io.BytesIO):
         yield self.read()
 
 
-def make_client(session: Any, endpoint: str, region: str, verify: bool | str | None, **options: Any) -> Any:
+def make_client(
+    session: Any, endpoint: str, region: str, verify: bool | str | None, keys: dict[str, str], **options: Any
+) -> Any:
     from botocore.config import Config
 
     config = Config(
@@ -46,7 +48,7 @@ def make_client(session: Any, endpoint: str, region: str, verify: bool | str | N
         **options,
     )
     client = session.client(
-        "s3", endpoint_url=endpoint or None, region_name=region, config=config, verify=verify
+        "s3", endpoint_url=endpoint or None, region_name=region, config=config, verify=verify, **keys
     )
     client.meta.events.register("before-send.s3", _carry)
     return client

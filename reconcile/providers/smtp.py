@@ -14,10 +14,11 @@ from typing import Any
 
 from reconcile.core.attempt_logs import RequestLog
 from reconcile.core.calls import Call
-from reconcile.core.definitions import Provider
-from reconcile.core.reasons import _
+from reconcile.core.definitions import Account, Provider
+from reconcile.core.reasons import _, not_sent
 from reconcile.errors import DefinitionError
 from reconcile.outcomes import Done, KeyRefused, Outcome, Rejected, Retry, Unknown, Unsendable
+from reconcile.providers import addresses
 from reconcile.providers.about import About
 
 PORTS = {"starttls": 587, "tls": 465, "none": 25}
@@ -41,7 +42,7 @@ class Smtp(Provider):
         self,
         name: str,
         *,
-        host: str,
+        host: str = "",
         port: int | None = None,
         security: str = "starttls",
         username: str = "",
@@ -50,7 +51,7 @@ class Smtp(Provider):
         **options: Any,
     ) -> None:
         of = f"Provider {name!r}: "
-        if not host or security not in PORTS:
+        if not (host or options.get("accounts")) or security not in PORTS:
             raise DefinitionError(f'{of}give a host, and "starttls", "tls" or "none" as security.')
         self.host, self.port, self.security = host, port or PORTS[security], security
         self.sender, self._login = sender, (username, password)
@@ -65,6 +66,33 @@ class Smtp(Provider):
         }
         super().__init__(name, **{**defaults, **options})
 
+    def make_account(
+        self,
+        id: str,
+        *,
+        host: str = "",
+        port: int | None = None,
+        security: str = "starttls",
+        username: str = "",
+        password: str = "",
+        sender: str = "",
+        live: bool | None = None,
+    ) -> Account:
+        """For `accounts`: a login at the provider's server, or with `host` a server of the tenant's own."""
+        if not (host or self.host) or security not in PORTS:
+            raise DefinitionError(
+                'An SMTP account needs a host, and "starttls", "tls" or "none" as security.'
+            )
+        options: dict[str, Any] = {"sender": sender}
+        if host:
+            options["server"] = (host, port or PORTS[security], security)
+        if host or username:
+            options["login"] = (username, password)
+        return Account(id, live=live, secrets=[password], options=options)
+
+    def is_elsewhere(self, account: Account) -> bool:
+        return "server" in account.options
+
     def send(
         self,
         call: Call,
@@ -76,9 +104,10 @@ class Smtp(Provider):
         sender: str = "",
         partial: bool = False,
     ) -> Outcome:
+        sender = sender or call.account.options.get("sender") or self.sender
         message = EmailMessage(policy.SMTP.clone(cte_type="7bit"))
         try:
-            message["From"], message["Subject"] = sender or self.sender, subject
+            message["From"], message["Subject"] = sender, subject
             message["To"] = to if isinstance(to, str) else ", ".join(to)
         except (ValueError, IndexError, AttributeError):  # The parser meets bad addresses with the last two.
             return Unsendable(_("Not sent: a header holds a line break or an address that cannot be read."))
@@ -114,6 +143,8 @@ class Smtp(Provider):
             talk.open()
             refused = talk.address(sender, to, international, not content.isascii(), partial)
             queue_id = talk.deliver(content)
+        except addresses.PrivateAddress as error:
+            return Retry(reason=not_sent(error))
         except (OSError, UnicodeError) as error:  # smtplib's errors are OSErrors.
             outcome = _meaning_of(error, talk.dot_sent)
             _log_failure(logged, error, outcome)
@@ -153,16 +184,24 @@ class _Conversation:
 
     def open(self) -> None:
         provider, timeout = self.provider, self._bounded(self.provider.connect_timeout)
-        if provider.security == "tls":
-            context = self._tls()
-            self._server = smtplib.SMTP_SSL(provider.host, provider.port, timeout=timeout, context=context)
+        account = self.call.account
+        host, port, security = account.options.get(
+            "server", (provider.host, provider.port, provider.security)
+        )
+        if guarded := addresses.must_be_public(provider, account):
+            addresses.public(host, port)
+        if security == "tls":
+            self._server = smtplib.SMTP_SSL(host, port, timeout=timeout, context=self._tls())
         else:
-            self._server = smtplib.SMTP(provider.host, provider.port, timeout=timeout)
-        if provider.security == "starttls":
+            self._server = smtplib.SMTP(host, port, timeout=timeout)
+        # smtplib has looked the name up again, and has said nothing yet.
+        if guarded and not (self._server.sock and addresses.is_public(self._server.sock.getpeername()[0])):
+            raise addresses.PrivateAddress
+        if security == "starttls":
             self.server.starttls(context=self._tls())
         self.server.ehlo_or_helo_if_needed()
-        if provider._login[0]:
-            self.server.login(*provider._login)
+        if (login := account.options.get("login", provider._login))[0]:
+            self.server.login(*login)
 
     def _tls(self) -> ssl.SSLContext:
         verify = self.provider.verify

@@ -12,8 +12,9 @@ from urllib.parse import quote
 
 import httpx
 
+from reconcile.core import redaction
 from reconcile.core.calls import Call
-from reconcile.core.definitions import Provider
+from reconcile.core.definitions import Account, Provider
 from reconcile.core.reasons import _
 from reconcile.errors import DefinitionError
 from reconcile.outcomes import (
@@ -58,17 +59,18 @@ class Stripe(Provider):
         self,
         name: str,
         *,
-        api_key: str,
+        api_key: str = "",
         webhook_secret: str | Iterable[str] = (),
         connected_account: str = "",
         api_version: str = API_VERSION,
         **options: Any,
     ) -> None:
         of = f"Provider {name!r}: "
-        if not re.fullmatch(r"[sr]k_\w+", api_key or ""):
-            raise DefinitionError(f"{of}api_key must be a secret (sk_) or restricted (rk_) key.")
-        self.test_mode = "_live_" not in api_key
-        headers = {"Authorization": f"Bearer {api_key}", "Stripe-Version": api_version}
+        if connected_account and options.get("accounts"):
+            raise DefinitionError(f"{of}give connected_account or accounts, not both.")
+        self.test_mode = bool(api_key) and "_live_" not in api_key
+        login = _login(api_key, of) if api_key or not options.get("accounts") else {}
+        headers = {**login, "Stripe-Version": api_version}
         if connected_account:
             headers["Stripe-Account"] = connected_account
         account = connected_account or options.pop("account", "") or _OWN
@@ -89,6 +91,20 @@ class Stripe(Provider):
         }
         headers.update(options.pop("headers", {}))
         super().__init__(name, headers=headers, **{**defaults, **options})
+
+    def make_account(
+        self, id: str, *, api_key: str | None = None, webhook_secret: str | Iterable[str] = ()
+    ) -> Account:
+        """For `accounts`. Without a key of its own it is a connected account, reached with the platform's."""
+        with redaction.scoped([]) as hidden:
+            secrets = reading.secrets_from(webhook_secret)
+        return Account(
+            id,
+            headers={"Stripe-Account": id} if api_key is None else _login(api_key),
+            webhook=StripeWebhook(secrets, str(id)) if secrets else None,
+            live=None if api_key is None else "_live_" in api_key,
+            secrets=hidden,
+        )
 
     def refund(self, call: Call, *, payment: str, amount: int, currency: str, **params: Any) -> Outcome:
         """`payment` is a payment intent's id or a charge's. `params` go to Stripe as they are."""
@@ -243,6 +259,12 @@ class StripeWebhook:
             return [Event(event["id"], event["type"])]
         outcome = outcome_of({**thing, "status": "canceled"} if kind == "charge.expired" else thing, **facts)
         return [Event(event["id"], event["type"], outcome, _reference_of(thing), _returned(event, thing))]
+
+
+def _login(api_key: str, of: str = "") -> dict[str, str]:
+    if not re.fullmatch(r"[sr]k_\w+", api_key or ""):
+        raise DefinitionError(f"{of}api_key must be a secret (sk_) or restricted (rk_) key.")
+    return {"Authorization": f"Bearer {api_key}"}
 
 
 def _thin_event(event: Mapping[str, Any], kind: str) -> Event:

@@ -11,8 +11,9 @@ from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
 import httpx
 
+from reconcile.core import redaction
 from reconcile.core.calls import Call
-from reconcile.core.definitions import Provider
+from reconcile.core.definitions import Account, Provider
 from reconcile.core.reasons import _
 from reconcile.errors import DefinitionError
 from reconcile.outcomes import Accepted, Done, KeyRefused, Outcome, Rejected, Unknown
@@ -24,6 +25,7 @@ from reconcile.providers.http import replies
 REFERENCE = "reconcile_ref"  # The parameter in the status callback's URL.
 CLOCK_SLACK = 600  # How far Twilio's clock may be from the database's.
 RETRIES = "rc=5&rp=all"  # As the URL's fragment. Without it, a callback that gets a 4xx or 5xx is lost.
+_LOGS = "https://console.twilio.com/us1/monitor/logs/sms"
 _BAD_CREDENTIALS = 20003
 _HASHES = {"HMAC_SHA1": "sha1", "HMAC_SHA256": "sha256"}
 _FAILED = {"failed", "undelivered", "canceled"}
@@ -43,8 +45,8 @@ class Twilio(Provider):
         self,
         name: str,
         *,
-        account_sid: str,
-        auth_token: str,
+        account_sid: str = "",
+        auth_token: str = "",
         sender: str = "",
         callback_url: str = "",
         api_key: tuple[str, str] | None = None,
@@ -54,16 +56,12 @@ class Twilio(Provider):
     ) -> None:
         """`sender` is a number or a messaging service. `callback_url` is our public webhook URL."""
         of = f"Provider {name!r}: "
-        if not re.fullmatch(r"AC\w+", account_sid or "") or not auth_token:
-            raise DefinitionError(f"{of}give the account_sid, which begins with AC, and its auth_token.")
         if done_when not in _DONE:
             raise DefinitionError(f'{of}done_when is "delivered" or "sent", not {done_when!r}.')
         if callback_url and not re.match(r"https?://[^/]", callback_url):
             raise DefinitionError(f"{of}callback_url must begin with https:// and a host.")
         self.sender, self.callback_url, self.done_when = sender, callback_url, done_when
-        self._messages = f"/2010-04-01/Accounts/{account_sid}/Messages"
-        user, password = api_key or (account_sid, auth_token)
-        signers = [auth_token, *reading.secrets_from(webhook_secret)]
+        self._account_sid, self._is_real = account_sid, "base_url" not in options
         defaults: dict[str, Any] = {
             "base_url": "https://api.twilio.com",
             "dedupes_for": None,
@@ -71,38 +69,78 @@ class Twilio(Provider):
             "read_timeout": 15,
             "deadline": 30,
             "lookup_after": (10, 60, 600, 3600),
-            "auth": httpx.BasicAuth(user, password),
-            "secrets": [auth_token, password],
-            "account": account_sid,
-            # Test credentials look like real ones, so it is live unless told otherwise.
-            "live": None if "base_url" in options else True,
-            "dashboard": f"https://console.twilio.com/us1/monitor/logs/sms/{account_sid}/{{provider_ref}}",
-            "webhook": TwilioWebhook(signers, callback_url, done_when),
         }
+        if account_sid or auth_token or not options.get("accounts"):
+            defaults |= self._credentials(account_sid, auth_token, api_key, webhook_secret, callback_url, of)
+            defaults["account"] = account_sid
+        if not options.get("accounts"):
+            defaults["dashboard"] = f"{_LOGS}/{account_sid}/{{provider_ref}}"
         super().__init__(name, **{**defaults, **options})
+
+    def make_account(
+        self,
+        account_sid: str,
+        *,
+        auth_token: str,
+        sender: str = "",
+        api_key: tuple[str, str] | None = None,
+        webhook_secret: str | Iterable[str] = (),
+        live: bool | None = None,
+    ) -> Account:
+        """For `accounts`: an account or a subaccount. Its callbacks come to `callback_url` and its SID."""
+        url = urlsplit(self.callback_url)
+        own_url = url._replace(path=f"{url.path.rstrip('/')}/{account_sid}").geturl() if url.netloc else ""
+        with redaction.scoped([]):
+            made = self._credentials(account_sid, auth_token, api_key, webhook_secret, own_url)
+        made["live"] = made["live"] if live is None else live
+        return Account(account_sid, **made, options={"sender": sender, "callback_url": own_url})
+
+    def _credentials(
+        self,
+        account_sid: str,
+        auth_token: str,
+        api_key: tuple[str, str] | None,
+        webhook_secret: str | Iterable[str],
+        callback_url: str,
+        of: str = "",
+    ) -> dict[str, Any]:
+        if not re.fullmatch(r"AC\w+", account_sid or "") or not auth_token:
+            raise DefinitionError(f"{of}give the account_sid, which begins with AC, and its auth_token.")
+        user, password = api_key or (account_sid, auth_token)
+        signers = [auth_token, *reading.secrets_from(webhook_secret)]
+        return {
+            "auth": httpx.BasicAuth(user, password),
+            "secrets": [*signers, password],
+            # Test credentials look like real ones, so it is live unless told otherwise.
+            "live": True if self._is_real else None,
+            "webhook": TwilioWebhook(signers, callback_url, self.done_when),
+        }
+
+    def _messages(self, call: Call) -> str:
+        return f"/2010-04-01/Accounts/{call.account.id if self.accounts else self._account_sid}/Messages"
 
     def send(self, call: Call, *, to: str, text: str = "", sender: str = "", **fields: Any) -> Outcome:
         """`fields` go to Twilio as they are, such as `MediaUrl` or `ValidityPeriod`."""
-        sender = sender or self.sender
+        sender = sender or call.account.options.get("sender") or self.sender
         form = {"To": to, "MessagingServiceSid" if _is_service(sender) else "From": sender, "Body": text}
-        if self.callback_url:
-            url = urlsplit(self.callback_url)
+        if callback_url := call.account.options.get("callback_url", self.callback_url):
+            url = urlsplit(callback_url)
             query = "&".join(filter(None, [url.query, urlencode({REFERENCE: call.reference})]))
             form["StatusCallback"] = url._replace(query=query, fragment=url.fragment or RETRIES).geturl()
         form = {name: value for name, value in {**fields, **form}.items() if value != ""}
-        return self._read(call.http.post(f"{self._messages}.json", data=form).json())
+        return self._read(call.http.post(f"{self._messages(call)}.json", data=form).json())
 
     def find(self, call: Call, *, to: str, text: str = "", sender: str = "") -> Outcome:
         """Without Twilio's id there is no proof either way, only messages that look like ours."""
         if call.provider_ref:
-            reply = call.http.get(f"{self._messages}/{quote(call.provider_ref, safe='')}.json")
+            reply = call.http.get(f"{self._messages(call)}/{quote(call.provider_ref, safe='')}.json")
             return self._read(reply.json())
-        sender = sender or self.sender
+        sender = sender or call.account.options.get("sender") or self.sender
         # No filter by date: that is the date sent, which a queued message lacks. The newest come first.
         filters: dict[str, Any] = {"To": to, "PageSize": 200}
         if sender and not _is_service(sender):
             filters["From"] = sender
-        page = call.http.get(f"{self._messages}.json", params=filters).json()
+        page = call.http.get(f"{self._messages(call)}.json", params=filters).json()
         likely = list(_alike(reading.listed(page.get("messages"), "messages"), call.started_at, text))
         if not likely:
             reason = _("Twilio cannot be searched by our reference, and lists no message like this one.")

@@ -35,6 +35,7 @@ def work_of(call: Call, step: str, seconds_left: float) -> dict[str, Any]:
     return {
         "step": str(step),
         **{name: getattr(call, name) for name in (*names, "attempt", "redo", "input", "results")},
+        "account": call.account_id,
         "seconds_left": round(max(seconds_left, 0), 3),
     }
 

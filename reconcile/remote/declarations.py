@@ -16,6 +16,7 @@ from reconcile.core.reasons import _
 from reconcile.errors import DefinitionError
 from reconcile.operation import Operation
 from reconcile.outcomes import Rejected
+from reconcile.remote import accounts
 from reconcile.remote.callbacks import POLL, Callbacks
 from reconcile.remote.oauth import OAuthClient
 
@@ -39,7 +40,10 @@ def load(path: Path) -> list[Operation]:
         providers = {}
         for name, table in top.get("providers", {}).items():
             with _at(f"[providers.{name}]"):
-                providers[name] = Provider(name, **schema.ProviderTable.read(table))
+                settings = schema.ProviderTable.read(table)
+                if "accounts" in settings:
+                    settings["accounts"] = accounts.declared(settings["accounts"])
+                providers[name] = Provider(name, **settings)
         if not top.get("operations"):
             raise DefinitionError("declares no operation. Add an [operations.NAME] table.")
         declared = {name: _operation(name, table) for name, table in top["operations"].items()}

@@ -23,6 +23,7 @@ class OAuthClient:
     def auth(self) -> "httpx.Auth":
         if not (secret := os.environ.get(self.client_secret_env)):
             raise DefinitionError(f"The environment variable {self.client_secret_env} is not set.")
+        redaction.protect(secret)
         return _auth(self, secret)
 
 
@@ -30,6 +31,5 @@ class OAuthClient:
 def _auth(client: OAuthClient, secret: str) -> "httpx.Auth":
     from reconcile.providers.oauth import ClientCredentials  # It needs an extra.
 
-    redaction.protect(secret)
     more = {"audience": client.audience} if client.audience else {}
     return ClientCredentials(client.token_url, client.client_id, secret, scope=client.scope, **more)

@@ -6,10 +6,12 @@ from collections.abc import Collection
 
 from reconcile import conf
 from reconcile.core import registry
-from reconcile.core.states import Lane, Step
+from reconcile.core.states import HELD_LANES, Lane, Step
 from reconcile.db import clock
+from reconcile.engine import claims
 from reconcile.engine.capacity.pauses import Pauses
 from reconcile.engine.due import Queue, handlers_by_provider
+from reconcile.models import Stage
 from reconcile.models.api import Token
 from reconcile.remote.steps import Claimed, claim
 from reconcile.worker import heartbeat
@@ -26,23 +28,31 @@ def claim_next(
     pauses, waits = Pauses.load(), [conf.options().poll_interval]
     queues = _queues(token, operations, stages)
     _show_presence(token, [handler for queue in queues.values() for handler in queue.handlers], steps)
+    for (lane, provider), queue in queues.items():
+        if queue.has_accounts and not pauses.of_provider(provider):
+            claims.release_for_services(provider, lane, CANDIDATES)
     now, only = clock.now(), {"step": list(steps) or None, "tenant": token.tenants}
     due = [
-        (lane == Lane.BULK, found)
+        (lane == Lane.BULK, found, queue.has_accounts)
         for (lane, provider), queue in queues.items()
         if not pauses.of_provider(provider) and (found := queue.peek(pauses, now, CANDIDATES, **only))
     ]
-    for _, found in sorted(due):
+    for _, found, has_accounts in sorted(due):
         for _, stage_id, step in found:
             claimed = claim(token, stage_id, step)
             if isinstance(claimed, Claimed):
                 return claimed
-            if claimed is not None:  # The provider's limits hold back the rest of this queue as well.
+            if claimed is not None and not (has_accounts and _is_held(stage_id)):
+                # The provider's limits hold back the rest of this queue as well.
                 waits.append(claimed)
                 break
         else:
             waits.append(0)
     return min(waits)
+
+
+def _is_held(stage_id: int) -> bool:
+    return Stage.objects.filter(id=stage_id, lane=HELD_LANES[Lane.REMOTE]).exists()
 
 
 def _queues(

@@ -124,6 +124,7 @@ class ProviderTable(Table):
     trip_after: OrFalse[int] = None
     cooldown: Duration | None = None
     account: Expanded | None = None
+    accounts: str | None = None
     dashboard: Expanded | None = None
     live: bool | None = None
 

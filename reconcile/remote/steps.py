@@ -21,7 +21,7 @@ from reconcile.models import Stage
 from reconcile.models.api import Claim, Token
 from reconcile.providers.http.exchanges import Exchange
 from reconcile.remote import reported_logs
-from reconcile.worker import debugging
+from reconcile.worker import debugging, resolving
 from reconcile.worker.perform import ask_if_wanted
 
 if TYPE_CHECKING:  # Every process imports this module, and most have no need of pydantic.
@@ -57,6 +57,9 @@ def claim(token: Token, stage_id: int, step: str) -> Claimed | float | None:
             probe=claimed.probe,
         )
     clock.sleep(claimed.slot - clock.ticks())  # The rate limit's permit may be a moment ahead.
+    if not_made := resolving.resolve(claimed):
+        results.report(not_made)
+        return None
     if claimed.step == Step.SEND and (instead := ask_if_wanted(claimed)):
         results.report(debugging.explain(interpret(claimed, instead)))
         return None
@@ -108,6 +111,7 @@ def _claimed_step(row: Claim, stage: Stage) -> ClaimedStep:
         max_requests=0,
         probe=row.probe,
         next_reference=row.next_reference,
+        account_id=stage.tenant_account,
     )
 
 

@@ -6,16 +6,19 @@ from datetime import UTC, date, datetime, time, timedelta
 
 from django.db import transaction
 
-from reconcile import Absent, Done, Operation, Provider, Retry, conf
+from reconcile import Absent, Account, Done, Operation, Provider, Retry, conf
 from reconcile.cases import findings, routing
-from reconcile.core import registry
+from reconcile.core import redaction, registry
 from reconcile.core.calls import Call
+from reconcile.core.definitions.accounts import is_unknown, key_of
+from reconcile.core.identity import digest_of
 from reconcile.core.reasons import _
 from reconcile.core.redaction import describe_error
 from reconcile.db import clock
+from reconcile.engine import accounts
 from reconcile.engine.capacity import pauses
 from reconcile.errors import InvalidInput, LimitExceeded, ReconcileError
-from reconcile.models import Stage
+from reconcile.models import Attempt, Stage
 from reconcile.models.statements import Statement
 from reconcile.outcomes import Outcome
 from reconcile.statements import approval, jobs
@@ -48,6 +51,9 @@ def start_due() -> None:
     last = (clock.now() - timedelta(seconds=options.edge + options.fetch_after)).astimezone(UTC).date() - DAY
     days = [last - back * DAY for back in reversed(range(options.fetch_days))]
     for name in providers:
+        if registry.providers[name].accounts:
+            _start_by_account(name, days)
+            continue
         work = (
             Stage.objects.filter(provider=name).order_by("id").values_list("operation__created_at", flat=True)
         )
@@ -59,12 +65,29 @@ def start_due() -> None:
         )
 
 
+def _start_by_account(name: str, days: list[date]) -> None:
+    """Each account's own statement, for the days on which something was sent to it."""
+    paused = pauses.Pauses.load()
+    for day in days if not paused.of_provider(name) else ():
+        midnight = datetime.combine(day, time(), UTC)
+        sends = Attempt.objects.filter(stage__provider=name, started_at__range=(midnight, midnight + DAY))
+        operation.start_many(
+            {
+                "key": f"{name}/{digest_of(account)}/{day}",
+                "input": {"provider": name, "account": account, "day": day.isoformat()},
+            }
+            for account in sends.values_list("stage__account", flat=True).distinct()
+            if account and not is_unknown(account) and not paused.of_account(key_of(name, account))
+        )
+
+
 @operation.stage(
     description="Fetch and match a day's statement", atomic=False, deadline=jobs.deadline(), attempts=8
 )
 def fetch_and_match(call: Call) -> Outcome:
     try:
-        statement = fetch(call.input["provider"], date.fromisoformat(call.input["day"]), call)
+        day, account = date.fromisoformat(call.input["day"]), call.input.get("account", "")
+        statement = fetch(call.input["provider"], day, call, account)
     except NotFetched as error:
         reason = _("The statement could not be fetched: %(error)s", error=str(error))
         return Retry(after=RETRY_AFTER, reason=reason)
@@ -75,12 +98,13 @@ def fetch_and_match(call: Call) -> Outcome:
 def find(call: Call) -> Outcome:
     """`_conclude` sets `job`, so a statement without one was left by an attempt that died."""
     concluded = Statement.objects.filter(provider=call.input["provider"], day=call.input["day"])
+    concluded = concluded.filter(account=call.input.get("account", ""))
     return (
         Done() if concluded.exclude(state__in=[State.RECEIVING, State.MATCHING]).exclude(job="") else Absent()
     )
 
 
-def fetch(provider_name: str, day: date, call: Call | None = None) -> Statement:
+def fetch(provider_name: str, day: date, call: Call | None = None, account_id: str = "") -> Statement:
     """It reaches `EDGE` past each end of the day, so that every stage of the day is expected in it.
 
     It begins another `EDGE` earlier, for a stage whose send began before midnight and ended after it.
@@ -99,12 +123,15 @@ def fetch(provider_name: str, day: date, call: Call | None = None) -> Statement:
     start, end = midnight - 2 * edge, midnight + DAY + edge
     if end > clock.now():
         raise InvalidInput(f"The statement of {day} is not complete until {end:%Y-%m-%d %H:%M} UTC.")
+    account, tenants = _account(provider, account_id), accounts.tenants_of(provider_name, account_id)
     about = {"provider": provider_name, "day": day, "period_start": start, "period_end": end}
-    _delete_unfinished(provider_name, day)
+    about |= {"account": account_id, "tenant": tenants[0] if len(tenants) == 1 else ""}
+    _delete_unfinished(provider_name, account_id, day)
+    name = " ".join(filter(None, [provider_name, account_id[:120], str(day)]))
     statement = Statement.objects.create(
-        name=f"{provider_name} {day}", created_by=ACTOR, created_at=clock.now(), has_file=True, **about
+        name=name, created_by=ACTOR, created_at=clock.now(), has_file=True, **about
     )
-    with closing(_download(provider, start, end)) as blocks:
+    with closing(_download(provider, account, start, end)) as blocks:
         for number, block in enumerate(blocks):
             in_time()
             storage.put(statement, storage.FILE, number, block)
@@ -117,17 +144,36 @@ def fetch(provider_name: str, day: date, call: Call | None = None) -> Statement:
     return _conclude(statement.id)
 
 
-def _delete_unfinished(provider: str, day: date) -> None:
+def _account(provider: Provider, account_id: str) -> Account:
+    if bool(provider.accounts) != bool(account_id):
+        has = "has an account for each tenant, so name one" if provider.accounts else "has only one account"
+        raise InvalidInput(f"The provider {provider.name!r} {has}.")
+    try:
+        with redaction.scoped([]):
+            account = accounts.find(provider, account_id) if account_id else provider.default_account
+    except Exception as error:
+        raise NotFetched(describe_error(error)) from error
+    if account is None:
+        raise NotFetched(f"No tenant that has had work has the account {account_id!r}.")
+    if account.live and not conf.options().production:
+        raise NotFetched("The account is live, and this is not production.")
+    return account
+
+
+def _delete_unfinished(provider: str, account: str, day: date) -> None:
     """What an attempt that died has left."""
     unfinished = [State.RECEIVING, State.MATCHING, State.PREVIEW, State.STOPPED]
-    Statement.objects.filter(provider=provider, day=day, state__in=unfinished, job="", run__lte=1).delete()
+    of_the_day = Statement.objects.filter(provider=provider, account=account, day=day)
+    of_the_day.filter(state__in=unfinished, job="", run__lte=1).delete()
 
 
-def _download(provider: Provider, start: datetime, end: datetime) -> Generator[bytes, None, None]:
+def _download(
+    provider: Provider, account: Account, start: datetime, end: datetime
+) -> Generator[bytes, None, None]:
     from reconcile.providers import direct
 
     assert provider.statement is not None
-    with direct.asking(provider) as asking:
+    with direct.asking(provider, account=account) as asking:
         try:
             yield from _blocks(provider.statement(asking, start, end))
         except (
@@ -160,13 +206,15 @@ def _conclude(statement_id: int) -> Statement:
         return statement
     statement.save()
     if has_news and (proposal := approval.open_proposal(statement)):
-        same_day = Statement.objects.filter(provider=statement.provider, day=statement.day)
+        same_day = Statement.objects.filter(
+            provider=statement.provider, account=statement.account, day=statement.day
+        )
         if earlier := same_day.filter(id=proposal.params["statement"]).first():
             statement.delete()  # The same differences already wait for a person.
             return earlier
     elif has_news:
         service.apply(ACTOR, statement, statement.digest, as_draft=True)
-    about = {"provider": statement.provider, "day": statement.day}
+    about = {"provider": key_of(statement.provider, statement.account or None), "day": statement.day}
     if is_read:
         summary = _("The statement of %(provider)s for %(day)s differs from our records.", **about)
     else:
@@ -176,7 +224,13 @@ def _conclude(statement_id: int) -> Statement:
     findings.open_many(
         [
             findings.Finding(
-                key, "statement_waits", summary, team=team, provider=statement.provider, details=details
+                key,
+                "statement_waits",
+                summary,
+                statement.tenant,
+                team=team,
+                provider=statement.provider,
+                details=details,
             )
         ]
     )

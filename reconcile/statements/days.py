@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 
-from django.db.models import QuerySet
+from django.db.models import Count, Q, QuerySet
 from django.db.models.functions import TruncHour
 
 from reconcile.core.states import Source
@@ -16,6 +16,7 @@ from reconcile.statements import plans
 
 State = Statement.State
 RECONCILED, DIFFERS, MISSING = "reconciled", "differs", "missing"
+MOST_ACCOUNTS = 20
 SHOWN = 28
 _IN_FORCE = (State.PREVIEW, State.APPLYING, State.APPLIED, State.AGREED)
 
@@ -48,13 +49,18 @@ def recent(statements: "QuerySet[Statement]", providers: list[str], every_tenant
     read = statements.filter(
         state__in=[*_IN_FORCE, State.WITHDRAWING, State.WITHDRAWN], created_at__gte=since
     )
+    # Of thousands of accounts, those whose statements differed come first.
+    by_account = read.exclude(account="").values_list("account")
+    counted = by_account.annotate(differed=Count("id", filter=~Q(state=State.AGREED)))
+    shown = [account for account, _ in counted.order_by("-differed", "account")[:MOST_ACCOUNTS]]
+    read = read.filter(account__in=["", *shown])
     kept, with_cases = list(read.defer("header").order_by("id")), _with_open_cases()
     troubled = [each for each in kept if each.id in with_cases and each.state in _IN_FORCE]
     withdrawn = [each for each in kept if each.state not in _IN_FORCE]
     in_doubt = _with_stages_in_doubt(since)
     for statement in filter(_speaks_of_whole_days, kept):  # The latest statement of a day decides.
         account = (statement.provider, statement.tenant)
-        days = found.setdefault(account, {})
+        days = found.setdefault((statement.provider, statement.tenant or statement.account), {})
         for day in _days_of(statement):
             if not any(_has_leaned_on(statement, other, day) for other in withdrawn):
                 cause = next((other for other in troubled if _also_differs(statement, other, day)), None)
@@ -91,6 +97,7 @@ def _differs(statement: Statement, day: str) -> bool:
 def _also_differs(statement: Statement, other: Statement, day: str) -> bool:
     """Whether the other found a difference on this day. It need not cover all of the day."""
     is_same_account = not other.tenant or statement.tenant in ("", other.tenant)
+    is_same_account &= statement.account == other.account or not (statement.account and other.account)
     if other.provider != statement.provider or not is_same_account:
         return False
     differing = other.summary.get("differing_days", ())

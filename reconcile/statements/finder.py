@@ -38,6 +38,7 @@ class Scope:
     provider: str
     tenant: str = ""
     operation: str = ""  # Only this operation's stages are expected in the file.
+    account: str = ""
 
     def checked(self) -> "Scope":
         """A slip in a name would leave every row "only at the provider", so it is refused."""
@@ -57,6 +58,7 @@ class Scope:
 
     def stages(self) -> "QuerySet[Stage]":
         found = Stage.objects.filter(provider=self.provider)
+        found = found.filter(account=self.account) if self.account else found
         return found.filter(tenant=self.tenant) if self.tenant else found
 
 
@@ -118,6 +120,8 @@ class Finder:
         aliases = Alias.objects.filter(stage__provider=self.scope.provider)
         if self.scope.tenant:
             aliases = aliases.filter(stage__tenant=self.scope.tenant)
+        if self.scope.account:
+            aliases = aliases.filter(stage__account=self.scope.account)
         columns = [name if name == "reference" else f"stage__{name}" for name in COLUMNS]
         return self._keyed(values_where(aliases, "value", names, "value", *columns))
 

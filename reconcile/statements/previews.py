@@ -31,7 +31,7 @@ class Overtaken(Exception):
 
 
 def scope_of(statement: Statement) -> Scope:
-    return Scope(statement.provider, statement.tenant, statement.operation)
+    return Scope(statement.provider, statement.tenant, statement.operation, statement.account)
 
 
 def match(statement_id: int, check: Callable[[], None] = lambda: None) -> None:
@@ -82,7 +82,7 @@ def _match(statement: Statement, read: Callable[[Options], Reader], check: Calla
 
 def keep(statement: Statement, found: Match, progress: Callable[[int], None] = lambda rows: None) -> None:
     """Stores each group's rows, and apart from them the plan: the rows that applying would act on."""
-    digest = hashlib.sha256(f"{statement.provider}\0{statement.tenant}".encode())
+    digest = hashlib.sha256(f"{statement.provider}\0{statement.tenant or statement.account}".encode())
     numbers: Counter[str] = Counter()
     planned: Counter[str] = Counter()
     money: Counter[str] = Counter()

@@ -25,9 +25,15 @@ _MAX_BYTES, _MAX_DEPTH = 10_000_000, 100  # The project's own limits would need 
 class _Line:
     """`call.http` as a worker gives it, without the provider's rate limit."""
 
-    def __init__(self, stage: StageDefinition, reference: str) -> None:
+    def __init__(self, stage: StageDefinition, reference: str, tenant: str) -> None:
         assert stage.provider is not None
         self.provider, self.record = stage.provider, Record()
+        accounts = self.provider.accounts_of(tenant)
+        if not accounts or accounts[0].live:
+            raise DefinitionError(
+                f"Tenant {tenant!r} needs an account at {self.provider.name} that is not live."
+            )
+        self.account = accounts[0]
         self.idempotency_key = reference if self.provider.dedupes_for else ""
         self._ends, self._one_at_a_time = time.monotonic() + stage.policy.deadline, threading.RLock()
         self._client = client.Client(self)
@@ -76,6 +82,6 @@ def call_for(
         "references": ByStage(references),
         "results": ByStage({name: given.get(name, {}) for name in references}),
         "attempt": 1,
-        "line": _Line(stage, reference) if stage.provider else None,
+        "line": _Line(stage, reference, fields.get("tenant", "")) if stage.provider else None,
     }
     return Call(**{**made_up, **fields})

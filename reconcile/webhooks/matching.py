@@ -152,7 +152,7 @@ def report_of(row: WebhookEvent, now: datetime) -> Report | None:
     if outcome is None:
         _unmatched(row, _("Its content was erased before it found a stage."), now, again=False)
         return None
-    found = evidence.find_stages(row.provider, row.reference, row.provider_ref)
+    found = evidence.find_stages(row.provider, row.reference, row.provider_ref, row.account)
     if len(found) > 1 and outcome.tenant is not None:
         own = Stage.objects.filter(id__in=[stage_id for stage_id, _ in found], tenant=outcome.tenant)
         own_ids = set(own.values_list("id", flat=True))

@@ -4,7 +4,9 @@ import hashlib
 from dataclasses import asdict, fields
 from typing import Any
 
-from reconcile.core import reasons
+from reconcile.core import reasons, registry
+from reconcile.core.definitions import Account
+from reconcile.core.identity import digest_of
 from reconcile.core.reasons import _
 from reconcile.core.redaction import describe_error, scrub, scrub_json, seal
 from reconcile.db import clock
@@ -15,25 +17,31 @@ from reconcile.providers.events import Event, Trouble
 
 Status = WebhookEvent.Status
 
+_NO_TENANT = "\n"
 # A callback cannot prove that something did not happen.
 _KINDS: dict[str, type[Outcome]] = {cls.kind: cls for cls in (Done, Accepted, Rejected, Mismatch, Unknown)}
 
 
-def store(provider: str, events: list[Event]) -> None:
+def store(provider: str, events: list[Event], account: Account | None = None) -> None:
+    """`account` is the one whose secret verified them, unless that was the provider's own."""
     now, rows = clock.now(), []
     for event in events:
         outcome = event.outcome
         if outcome and outcome.kind not in _KINDS:
             reason = _("A webhook cannot prove that it did not happen.")
             outcome = Unknown(reason, provider_ref=outcome.provider_ref)
+        if outcome and account:
+            outcome = account.in_its_mode(outcome)
+        only = account.id if account else _default_account(provider, outcome)
         rows.append(
             WebhookEvent(
                 provider=provider,
-                event_id=_short(event.id),
+                account=only,
+                event_id=_short(f"{digest_of(account.id)[:12]} {event.id}" if account else event.id),
                 type=_short(event.type),
                 reference=_as_on_a_stage(event.reference),
                 provider_ref=_as_on_a_stage(outcome and outcome.provider_ref),
-                outcome=_dump(outcome, event.trouble) if outcome else {},
+                outcome=_dump(outcome, event.trouble, bool(account)) if outcome else {},
                 status=Status.PENDING if outcome else Status.IGNORED,
                 received_at=now,
                 retry_at=now if outcome else None,
@@ -42,6 +50,16 @@ def store(provider: str, events: list[Event]) -> None:
     WebhookEvent.objects.bulk_create(rows, ignore_conflicts=True)
     if any(row.retry_at for row in rows):
         wake.sweep()
+
+
+def _default_account(name: str, outcome: Outcome | None) -> str | None:
+    """The provider's own secret vouches for the account or tenant that an event names, and for no other."""
+    provider = registry.providers.get(name)
+    if provider is None or provider.accounts is None or outcome is None:
+        return None
+    if outcome.account is not None:
+        return _short(outcome.account)
+    return provider.account if outcome.tenant is None else None
 
 
 def store_unreadable(provider: str, body: bytes, error: Exception) -> None:
@@ -68,9 +86,11 @@ def _as_on_a_stage(name: object) -> str:
     return "" if name is None else seal(str(name))[:200]
 
 
-def _dump(outcome: Outcome, trouble: Trouble | None) -> dict[str, Any]:
+def _dump(outcome: Outcome, trouble: Trouble | None, of_an_account: bool) -> dict[str, Any]:
     values = {part.name: getattr(outcome, part.name) for part in fields(outcome) if part.name != "after"}
     values |= {"trouble": asdict(trouble)} if trouble else {}
+    if of_an_account:  # The first release reads no account, so it must take this for another tenant's.
+        values |= {"tenant": _NO_TENANT, "its_tenant": outcome.tenant}
     stored = scrub_json({"kind": outcome.kind, **values}, hide=seal)
     if isinstance(reason := values.get("reason"), reasons.Reason):
         stored["reason_code"] = reasons.dump(reason, seal)[1]
@@ -87,6 +107,8 @@ def outcome_of(row: WebhookEvent) -> Outcome | None:
     if kind is None:
         return None
     values = {part.name: row.outcome[part.name] for part in fields(kind) if part.name in row.outcome}
+    if "its_tenant" in row.outcome:
+        values["tenant"] = row.outcome["its_tenant"]
     if "reason_code" in row.outcome:
         values["reason"] = reasons.load(values["reason"], row.outcome["reason_code"])
     return kind(**values)

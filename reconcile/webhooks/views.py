@@ -8,8 +8,10 @@ from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_POST
 
 from reconcile import conf, logs
-from reconcile.core import registry
-from reconcile.providers.events import BadSignature, Delivery
+from reconcile.core import redaction, registry
+from reconcile.core.definitions import Account
+from reconcile.engine import accounts
+from reconcile.providers.events import BadSignature, Delivery, Webhook
 from reconcile.webhooks import storing
 
 
@@ -17,10 +19,25 @@ from reconcile.webhooks import storing
 @login_not_required
 @transaction.non_atomic_requests
 @require_POST
-def receive(request: HttpRequest, provider: str) -> HttpResponse:
-    webhook = getattr(registry.providers.get(provider), "webhook", None)
-    if webhook is None:
-        return _answer(404, "No provider of that name takes webhooks.")
+def receive(request: HttpRequest, provider: str, account: str | None = None) -> HttpResponse:
+    declared = registry.providers.get(provider)
+    if account is None:
+        if declared is None or declared.webhook is None:
+            return _answer(404, "No provider of that name takes webhooks.")
+        return _receive(request, provider, declared.webhook, None)
+    with redaction.scoped([]):
+        try:
+            found = declared and accounts.find(declared, account)
+        except Exception as error:
+            logs.failure("accounts_failed", error, provider=provider)
+            return _answer(503, "The account could not be read. Try again later.")
+        if not found or found.webhook is None:
+            return _refuse(provider, 404, "No account of that name has had work and takes webhooks.")
+        redaction.protect(*found.secrets)
+        return _receive(request, provider, found.webhook, found)
+
+
+def _receive(request: HttpRequest, provider: str, webhook: Webhook, account: Account | None) -> HttpResponse:
     limit = conf.webhooks().max_bytes
     declared = request.headers.get("content-length", "")
     if (declared.isdecimal() and int(declared[:20]) > limit) or len(body := request.read(limit + 1)) > limit:
@@ -41,7 +58,7 @@ def receive(request: HttpRequest, provider: str) -> HttpResponse:
         logs.failure("webhook_unreadable", error, provider=provider)
         storing.store_unreadable(provider, body, error)
         return _answer(422, "The event could not be read.")
-    storing.store(provider, events)
+    storing.store(provider, events, account)
     return _answer(200, "Stored.")
 
 

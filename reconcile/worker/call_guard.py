@@ -36,11 +36,13 @@ class CallGuard:
     def __init__(self, claimed: ClaimedStep) -> None:
         assert claimed.definition.provider is not None
         self.claimed, self.provider = claimed, claimed.definition.provider
+        assert claimed.account or claimed.account_id is None
+        self.account = claimed.account or self.provider.default_account
         self.idempotency_key = (
             claimed.call.reference if claimed.step == Step.SEND and self.provider.dedupes_for else ""
         )
         self.record = Record()
-        self.noticed = Noticed(self.provider.base_url)
+        self.noticed = Noticed(self.account.base_url)
         self.reported: tuple[list[Exchange], str] = ([], "")  # A callback's own requests and traceback.
         self.held_back = False
         self.began: float | None = None
@@ -124,9 +126,7 @@ class CallGuard:
         while self._paced and (self._slot is None or clock.ticks() - self._slot > limits.LATE):
             # The first may have gone stale while the function worked. After that, the machine is slow.
             late = clock.ticks() - self._slot if missed_one and self._slot else 0
-            ask = partial(
-                limits.extra_permit, self.provider, self.claimed.lane, self.claimed.deadline, self._slot, late
-            )
+            ask = partial(limits.extra_permit, self.claimed, self._slot, late)
             try:
                 self._slot, missed_one = self.claimed.on_database(ask), True
             except DatabaseError:
@@ -168,3 +168,7 @@ class LocalLimits:
         raise DefinitionError(f"Stage {stage!r} is local, so it cannot call out. Give it a provider.")
 
     permit = client
+
+    @property
+    def account(self) -> NoReturn:
+        self.client()

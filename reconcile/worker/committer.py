@@ -5,7 +5,7 @@ It waits for no lock, so a stuck worker elsewhere holds up only its own rows.
 
 import math
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from django.db import reset_queries
@@ -17,6 +17,7 @@ from reconcile.engine import claims, results
 from reconcile.engine.batch import StageBatch, locked_batch
 from reconcile.engine.capacity.limits import ProviderLimits
 from reconcile.engine.capacity.pauses import Pauses
+from reconcile.engine.capacity.threads import Threads
 from reconcile.engine.steps import ClaimedStep, StepResult
 from reconcile.models import Stage
 from reconcile.worker import quarantine
@@ -27,7 +28,8 @@ SUSPECTS_FIRST = 0.5  # How long a provider's scarce permits are left for suspec
 
 
 class Committer:
-    def __init__(self, schedule: Schedule, room: Room) -> None:
+    def __init__(self, schedule: Schedule, room: Room, threads: Callable[[str], Threads]) -> None:
+        self._threads_of = threads
         self.unrecorded: list[StepResult] = []
         self._schedule, self._lane, self._room = schedule, schedule.lane, room
         self._uncounted: list[StepResult] = []  # Recorded, but not yet counted by their provider's breaker.
@@ -87,8 +89,10 @@ class Committer:
     def _providers_to_claim(self, batch: StageBatch) -> list[str]:
         schedule = self._schedule
         made_due = {stage.provider for stage in batch.changed_stages() if stage.is_due(batch.now)}
-        for result in self.unrecorded:
+        for result in [*self.unrecorded, *self._uncounted]:
             provider = result.claimed.definition.provider
+            if provider and provider.accounts:
+                made_due.add(provider.name)  # Its account may have held work.
             if provider and not provider.rate and self._lane != Lane.BULK:
                 schedule.not_before[provider.name] = 0  # A call has ended, which may be what it waited for.
         return [
@@ -110,7 +114,14 @@ class Committer:
             schedule.not_before[name] = queue.passed_on_at + SUSPECTS_FIRST
             return []
         touched = len(batch.changes)
-        claimed = claims.claim_from(batch, queue, limits, schedule.pauses, allowed) if allowed.count else []
+        claimed = []
+        if allowed.count and queue.has_accounts:
+            threads = self._threads_of(name)
+            claimed = claims.claim_by_account(batch, queue, limits, schedule.pauses, allowed, threads)
+        elif allowed.count:
+            claimed = claims.claim_from(batch, queue, limits, schedule.pauses, allowed)
+        if queue.held_at >= batch.ticks:  # The poll says when some is released, and what lay behind it.
+            schedule.poll_at = batch.ticks
         if len(claimed) == allowed.count:
             schedule.not_before[name] = batch.ticks + allowed.again_in
         elif schedule.due_at[name] <= batch.ticks:

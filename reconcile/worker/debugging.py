@@ -65,7 +65,11 @@ def log_of(
 def _secrets(claimed: ClaimedStep, exchanges: Sequence[Exchange], shown: set[str]) -> list[str]:
     names, call = hiding.names_in(claimed.definition.operation.masked), claimed.call
     masked = hiding.texts_under([call.input, call.results], names, or_secret=True)
-    return [*masked, *(secret for made in exchanges for secret in request_logs.secrets_in(made, shown))]
+    return [
+        *masked,
+        *claimed.secrets,
+        *(secret for made in exchanges for secret in request_logs.secrets_in(made, shown)),
+    ]
 
 
 def _shown_values(claimed: ClaimedStep) -> set[str]:

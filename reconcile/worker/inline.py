@@ -6,7 +6,7 @@ from typing import Any
 
 from reconcile import db, logs
 from reconcile.core.definitions import OperationDefinition
-from reconcile.core.states import Lane
+from reconcile.core.states import REMOTE_LANES
 from reconcile.db import clock, django_internals, transactions
 from reconcile.engine import after_commit, claims, results, start
 from reconcile.engine.steps import ClaimedStep, StepResult
@@ -33,7 +33,7 @@ def run_due(operation_id: int, wait: float = 0) -> int:
     transactions.refuse_open("An external stage")
     steps = 0
     while True:
-        stages = Stage.objects.filter(operation_id=operation_id).exclude(lane=Lane.REMOTE)
+        stages = Stage.objects.filter(operation_id=operation_id).exclude(lane__in=REMOTE_LANES)
         waits, before, now = [], steps, clock.now()
         for stage in stages.order_by("position"):
             if stage.due_at and stage.due_at > now:

@@ -21,13 +21,18 @@ from reconcile.engine.steps import ClaimedStep, StepResult
 from reconcile.errors import ReconcileError
 from reconcile.outcomes import Absent, Done, Mismatch, Outcome, Rejected, Retry, Unknown
 from reconcile.providers.other_errors import status_of
-from reconcile.worker import debugging
+from reconcile.worker import debugging, resolving
 from reconcile.worker.call_guard import CallGuard, LocalLimits
 
 LEASE_RAN_OUT = _("Not run: its lease had run out.")
 
 
 def perform(claimed: ClaimedStep) -> StepResult:
+    with claimed.hiding_secrets():
+        return _perform(claimed)
+
+
+def _perform(claimed: ClaimedStep) -> StepResult:
     call, definition = claimed.call, claimed.definition
     names: dict[str, Any] = {
         "operation": call.operation,
@@ -65,6 +70,8 @@ def perform(claimed: ClaimedStep) -> StepResult:
 
 
 def _external(claimed: ClaimedStep) -> StepResult:
+    if instead := resolving.resolve(claimed):
+        return instead
     claimed.call.line = guard = CallGuard(claimed)
     with guard.in_use():
         seen = _send(claimed, guard) if claimed.step == Step.SEND else _look(claimed, guard)

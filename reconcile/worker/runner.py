@@ -9,6 +9,7 @@ from reconcile import conf, db, logs
 from reconcile.core.states import Lane
 from reconcile.db import clock, transactions
 from reconcile.engine import after_commit, wake
+from reconcile.engine.capacity.threads import Threads
 from reconcile.engine.steps import ClaimedStep, StepResult
 from reconcile.engine.suspects import Suspects
 from reconcile.worker import quarantine, sweep
@@ -41,7 +42,7 @@ class Runner:
         self._atomic_pool = Pool(self._finished, self.callbacks.add, keep_connections=True)
         self._in_flight = InFlight()
         self._schedule = Schedule(lane, suspects)
-        self._committer = Committer(self._schedule, self._room)
+        self._committer = Committer(self._schedule, self._room, self._threads_of)
         self._threads = conf.options().bulk_threads if lane == Lane.BULK else conf.options().threads
         self._failures = 0
         self._thread = 0
@@ -135,6 +136,10 @@ class Runner:
         if self.callbacks.is_behind:
             return 0
         return (self._threads if provider else LOCAL_THREADS) - self._in_flight.by_provider[provider]
+
+    def _threads_of(self, provider: str) -> Threads:
+        running = self._in_flight.running
+        return Threads(self._threads, (step for step in running if step.definition.provider_name == provider))
 
     def _recover(self, error: Exception, may_give_up: bool = False) -> float:
         """Results are kept through an outage. Any other failure is narrowed down to its stage.

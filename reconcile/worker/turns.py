@@ -8,9 +8,11 @@ from datetime import timedelta
 from django.db.models import QuerySet
 
 from reconcile import db
+from reconcile.core import registry
 from reconcile.core.states import Lane
 from reconcile.db import clock, transactions
 from reconcile.engine import wake
+from reconcile.engine.capacity import held
 from reconcile.engine.suspects import Suspects
 from reconcile.models import Stage, Worker
 from reconcile.worker import heartbeat, sweep, tasks
@@ -51,7 +53,11 @@ def take_turn(queue: str, lane: str) -> bool:
 
 
 def _has_work(lane: str) -> bool:
-    return Stage.objects.filter(lane=lane, due_at__lte=clock.now() + timedelta(seconds=TURN)).exists()
+    soon = clock.now() + timedelta(seconds=TURN)
+    with_accounts = [name for name, provider in registry.providers.items() if provider.accounts]
+    return Stage.objects.filter(lane=lane, due_at__lte=soon).exists() or any(
+        held.keys_to_release(name, lane, soon.timestamp(), 1) for name in with_accounts
+    )
 
 
 @contextmanager

@@ -65,6 +65,7 @@ class Stage(BaseModel):
     state: State
     reference: str
     provider_ref: str
+    account: str = Field(description="Its account at the provider. It begins with ? while none is known.")
     attempts: int
     concern: str = Field(description="Why it needs a person, or empty.")
     last_error: str
@@ -147,6 +148,7 @@ class Work(BaseModel):
     stage: str
     reference: str = Field(description="Give it to the provider, as its idempotency key and as metadata.")
     provider_ref: str
+    account: str = Field(description="The account at the provider. Make the call to no other.")
     attempt: int
     redo: bool
     input: Any

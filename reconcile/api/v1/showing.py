@@ -9,14 +9,15 @@ from django.db.models import QuerySet
 from reconcile.access.masking import Mask
 from reconcile.api.v1 import shapes
 from reconcile.core import attempt_logs
-from reconcile.core.states import Lane
+from reconcile.core.states import REMOTE_LANES
 from reconcile.models import Evidence, OperationRecord, Stage
 
 
 def stage(row: Stage, mask: Mask) -> dict[str, Any]:
-    step = {"step": row.step, "due_at": row.due_at, "claimable": row.lane == Lane.REMOTE}
+    step = {"step": row.step, "due_at": row.due_at, "claimable": row.lane in REMOTE_LANES}
     return {
         **{name: getattr(row, name) for name in ("name", "state", "reference", "provider_ref", "concern")},
+        "account": row.account,
         "attempts": len(row.facts.sends),
         "last_error": mask.text(row.last_error),
         "result": mask.json(row.result),

@@ -6,7 +6,7 @@ from django.utils.translation import gettext as _
 
 from reconcile.access.permissions import name_of, scope
 from reconcile.cases import incidents, notes
-from reconcile.console import health, offers, standing
+from reconcile.console import accounts, health, offers, standing
 from reconcile.console.lists import choosing, paging, totals
 from reconcile.console.lists.tables.cases import AlertTable, CaseTable, IncidentTable, page_of
 from reconcile.console.views.providers import pause_offer
@@ -45,7 +45,7 @@ def incident(request: HttpRequest, pk: int) -> HttpResponse:
     cases, pauses = scope(user, found.cases.open()), Pauses.load()
     items = Item.objects.filter(stage__in=cases.values("stage"), ended_at=None)
     under_way = Proposal.objects.filter(id__in=items.values("proposal"), state__in=("pending", "running"))
-    if "alert" in request.GET and not found.breaker_open:
+    if "alert" in request.GET and not (found.breaker_open or found.account):
         first_two = list(cases.one_each()[:2])
         if len(first_two) == 1:
             return HttpResponseRedirect(page_of(first_two[0]))
@@ -71,6 +71,9 @@ def incident(request: HttpRequest, pk: int) -> HttpResponse:
             "acknowledge": incidents.why_not_acknowledge(user, found),
         },
     }
+    if found.account:  # It takes the provider's place, which is well.
+        [account] = accounts.of(user, [(found.provider, found.account)], pauses, now)
+        context |= {"account": account, "pause": pause_offer(user, pauses, Scope.ACCOUNT, account.key)}
     context |= CaseTable(request, cases).paged(request) | offers.assignees()
     return render(request, "reconcile/incident.html", context)
 

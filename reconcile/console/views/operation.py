@@ -18,7 +18,7 @@ from reconcile.console.wording import attempts, headline, next_step, stage_summa
 from reconcile.console.wording.masking import Mask
 from reconcile.db import clock
 from reconcile.engine.capacity.pauses import Pauses, Scope
-from reconcile.models import Evidence, Gate, OperationRecord, Stage
+from reconcile.models import AccountGate, Evidence, Gate, OperationRecord, Stage
 from reconcile.proposals import closing, proposing
 
 RELATED = 20
@@ -39,12 +39,16 @@ def _show(request: HttpRequest, record: OperationRecord, revealed: str | None = 
     cases = list(record.cases.select_related("owner").order_by("-id")[:most])
     open_cases = {case.stage_id: case for case in cases if case.stage_id and not case.closed_at}
     gates = Gate.objects.in_bulk({stage.provider for stage in stages.values()})
+    of_accounts = AccountGate.objects.in_bulk(
+        {stage.gate_key for stage in stages.values()} - {stage.provider for stage in stages.values()}
+    )
     pauses, mask = Pauses.load(), Mask(record)
 
     cards = []
     for stage in stages.values():
         own = [entry for entry in evidence if entry.stage_id == stage.id]
-        story = stage_summary.tell(stage, stages, own, pauses, gates.get(stage.provider), mask, now)
+        gate = stage_summary.holding(of_accounts.get(stage.gate_key), gates.get(stage.provider))
+        story = stage_summary.tell(stage, stages, own, pauses, gate, mask, now)
         case = open_cases.get(stage.id)
         why = _offers(user, stage, stages) | ({"close": triage.why_not_close(user, case)} if case else {})
         cards.append(next_step.Card(story, case, why))

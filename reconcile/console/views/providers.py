@@ -1,6 +1,7 @@
 """Providers, pauses, workers, and webhooks that matched nothing."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from django.core.exceptions import BadRequest
@@ -12,9 +13,10 @@ from reconcile.access import permissions
 from reconcile.access.permissions import User, scope
 from reconcile.access.refusals import Refusal
 from reconcile.cases import controls
-from reconcile.console import health
+from reconcile.console import accounts, health
 from reconcile.console.lists import choosing, paging
 from reconcile.console.lists.filters import operation_names
+from reconcile.console.lists.tables.accounts import AccountTable
 from reconcile.console.lists.tables.system import PauseTable, WebhookTable, WorkerTable
 from reconcile.console.web.pages import done, page, render
 from reconcile.core import registry
@@ -61,6 +63,7 @@ def index(request: HttpRequest) -> HttpResponse:
             (provider, pause_offer(user, pauses, Scope.PROVIDER, provider.name))
             for provider in health.of_providers(user, pauses, now)
         ],
+        "accounts": _accounts(request, pauses, now) if accounts.are_declared() else None,
         "pause_table": PauseTable([pause_offer(user, pauses, *target) for target in targets]),
         "restore": pauses.rows.get((Scope.RESTORE, "")),
         "workers": workers,
@@ -68,6 +71,15 @@ def index(request: HttpRequest) -> HttpResponse:
         "unserved": unserved.values_list("stage__handler").annotate(Count("id")).order_by("stage__handler"),
     }
     return render(request, "reconcile/providers.html", context)
+
+
+def _accounts(request: HttpRequest, pauses: Pauses, now: datetime) -> dict[str, Any]:
+    user, sought = request.user, request.GET.get("account", "").strip()[:200]
+    found, count = (
+        (accounts.named(user, sought, pauses, now), 0) if sought else accounts.troubled(user, pauses, now)
+    )
+    rows = [(account, pause_offer(user, pauses, Scope.ACCOUNT, account.key)) for account in found]
+    return {"table": AccountTable(rows), "sought": sought, "more": max(count - len(rows), 0)}
 
 
 @page(methods=("POST",))

@@ -15,6 +15,7 @@ from reconcile.console.statement_forms import MappingForm, UploadForm
 from reconcile.console.web.links import url
 from reconcile.console.web.pages import done, page, render
 from reconcile.console.wording import statements as words
+from reconcile.core import registry
 from reconcile.models.statements import Statement
 from reconcile.statements import approval, days, finder, jobs, reports, service, storage, withdrawing
 from reconcile.statements.matching import WHY_NOT_EXPECTED
@@ -44,7 +45,8 @@ def index(request: HttpRequest) -> HttpResponse:
     shown = Paginator(statements, PAGE_SIZE).get_page(request.GET.get("page"))
     context = {"form": form, "why_not": why_not, "page": shown, "table": StatementTable(shown)}
     every_tenant = permissions.tenants_of(request.user) is None
-    accounts = days.recent(service.visible_to(request.user), finder.provider_names(), every_tenant)
+    with_one_account = [name for name in finder.provider_names() if not registry.providers[name].accounts]
+    accounts = days.recent(service.visible_to(request.user), with_one_account, every_tenant)
     context["accounts"] = [words.account(each) for each in accounts if any(day.state for day in each.days)]
     saved = service.mappings_visible_to(request.user)
     context["mappings"] = [(mapping, list(words.choices(mapping.options))) for mapping in saved]

@@ -193,6 +193,9 @@ def of_incident(user: User, incident: Incident, cases: QuerySet[Case], proposals
     counts = Counter(dict(cases.values_list("next_action").annotate(Count("id"))))
     if not counts:
         return Step(_("Nothing to do"), _("No case is open."), calm=True)
+    for action in ("mend_account", "await_account"):  # A redo would only wait with the rest.
+        if counts[action]:
+            return Step(_("Next step"), wording.next_action(Case(next_action=action)))
     if counts["job_failed"] and not conf.watching().task(incident.operation_name).safe_to_repeat:
         return Step(_("Next step"), wording.next_action(Case(next_action="job_failed")))
     if count := sum(counts[action] for action in LEAD_TO_A_REDO):

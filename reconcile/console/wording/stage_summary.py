@@ -14,11 +14,12 @@ from reconcile.console.web.links import outside
 from reconcile.console.wording import stored, terms, times
 from reconcile.console.wording.masking import Mask, printable
 from reconcile.core.facts import AttemptResult
-from reconcile.core.states import SETTLED, Concern, Lane, Source, State, Step
+from reconcile.core.states import REMOTE_LANES, SETTLED, Concern, Source, State, Step
 from reconcile.db import clock
 from reconcile.engine import undos, withdrawal
 from reconcile.engine.capacity.pauses import Pauses
-from reconcile.models import Evidence, Gate, Stage
+from reconcile.models import Evidence, Stage
+from reconcile.models.controls import BaseGate
 from reconcile.money import format_money, is_currency
 
 # These kinds of evidence say nothing of whether the effect happened.
@@ -56,7 +57,7 @@ def tell(
     siblings: dict[str, Stage],
     evidence: list[Evidence],
     pauses: Pauses,
-    gate: Gate | None,
+    gate: BaseGate | None,
     mask: Mask,
     now: datetime,
 ) -> Story:
@@ -186,7 +187,7 @@ def approved_but_waiting(earlier: list[str]) -> str:
 
 
 def _next(
-    stage: Stage, siblings: dict[str, Stage], pauses: Pauses, gate: Gate | None, now: datetime
+    stage: Stage, siblings: dict[str, Stage], pauses: Pauses, gate: BaseGate | None, now: datetime
 ) -> tuple[str, datetime | None]:
     if stage.concern == Concern.NO_WORKER:
         return _("It waits for a worker that knows %s.") % stage.handler, None
@@ -230,14 +231,27 @@ def _undo_waits(stage: Stage, siblings: dict[str, Stage]) -> str:
     return _("It is being undone by %s.") % undo.name if undo and stage is done else ""
 
 
-def _scheduled(stage: Stage, pauses: Pauses, gate: Gate | None, now: datetime) -> tuple[str, datetime | None]:
+def holding(of_account: BaseGate | None, of_provider: BaseGate | None) -> BaseGate | None:
+    """The gate that says why a stage waits."""
+    return of_provider if of_account is None or (of_provider and of_provider.opened_at) else of_account
+
+
+def _scheduled(
+    stage: Stage, pauses: Pauses, gate: BaseGate | None, now: datetime
+) -> tuple[str, datetime | None]:
     if pauses.holding(stage):
         return _("It is paused, and waits until someone resumes it."), None
+    if gate and gate.account is not None and (gate.key_refused_at or gate.opened_at):
+        return _(
+            "It waits for the tenant's account at %s to work, and uses no attempts."
+        ) % stage.provider, None
+    if gate and gate.account is not None and gate.hold_until > now.timestamp():
+        return _("The provider asked this account to wait. It goes on"), clock.as_datetime(gate.hold_until)
     if gate and gate.key_refused_at:
         return _("It waits for %s to accept our credentials, and uses no attempts.") % stage.provider, None
     if gate and gate.opened_at:
         return _("It waits for %s to recover, and uses no attempts.") % stage.provider, None
-    if stage.lane == Lane.REMOTE:
+    if stage.lane in REMOTE_LANES:
         return _("It waits for another service to claim it over the API."), None
     if stage.step == Step.LOOKUP:
         what = _("A last lookup before the redo") if stage.facts.grant else _("A lookup")

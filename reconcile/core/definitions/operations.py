@@ -248,12 +248,16 @@ class OperationDefinition:
         stages = [stage for each in (self, *self.descendants) for stage in each.stages.values()]
         return [stage for stage in stages if stage.must_be_undone and not stage.undo_stage]
 
+    @property
+    def has_accounts(self) -> bool:
+        return any(stage.provider and stage.provider.accounts for stage in self.every_stage)
+
     def _register(self) -> None:
         for stage in self.every_stage:
             for version in self.versions:
                 handler = registry.handler_name(self.name, version, stage.name, stage.provider_name)
                 registry.handlers[handler] = stage
-                if self.amendable or self.undos or self.is_child:
+                if self.amendable or self.undos or self.is_child or self.has_accounts:
                     registry.handlers[handler + registry.FENCE] = stage
 
     def _earlier(

@@ -1,10 +1,13 @@
 import base64
+import inspect
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 from reconcile.core import redaction, registry
+from reconcile.core.definitions.accounts import Account
 from reconcile.core.definitions.errors import checked_errors
 from reconcile.core.definitions.names import checked_name
 from reconcile.core.quantities import Duration, Rate, count, optional_seconds, seconds
@@ -49,6 +52,15 @@ def _in_url(url: str | None) -> list[str]:
     parts = urlsplit(url or "")
     named = [value for key, value in parse_qsl(parts.query) if _SECRET_NAME.search(key)]
     return [*_in_login(unquote(parts.username or ""), unquote(parts.password or "")), *named]
+
+
+def _secrets_of(account: Account) -> list[str]:
+    found = [*account.secrets, *(value for key, value in account.headers.items() if _SECRET_NAME.search(key))]
+    return found + [text for text in _in_auth(account.auth) + _in_url(account.base_url) if text != account.id]
+
+
+def _has_live_key(secrets: Iterable[str]) -> bool:
+    return any(_LIVE_KEY.search(str(text)) for text in secrets)
 
 
 def flag(value: Any, name: str) -> bool:
@@ -107,6 +119,8 @@ class Provider:
         errors: Mapping[Any, Any] | None = None,
         secrets: Iterable[str] = (),
         account: str = "",
+        accounts: Callable[[str], Account | Sequence[Account] | None] | None = None,
+        private_addresses: bool = False,
         live: bool | None = None,
         dashboard: str = "",
         webhook: Any = None,
@@ -129,6 +143,8 @@ class Provider:
             )
         if statement is not None and not callable(statement):
             raise DefinitionError(f"{of}statement is a function of a call, a start and an end, or None.")
+        if accounts is not None and (not callable(accounts) or inspect.iscoroutinefunction(accounts)):
+            raise DefinitionError(f"{of}accounts is a plain function from a tenant to its Account.")
         if not 0 <= reserve < 1:
             raise DefinitionError(f"{of}reserve is a share from 0 up to 1, not {reserve!r}.")
         if not isinstance(lookup_after, Iterable):
@@ -164,20 +180,71 @@ class Provider:
         self.transport = transport
         self.errors = checked_errors(errors, of)
         self.account = account
+        self.accounts = accounts
+        self.private_addresses = flag(private_addresses, f"{of}private_addresses")
         self.dashboard = dashboard
         self.webhook = webhook
         self.statement = statement
+        self.live = live
 
         credentials = [secrets] if isinstance(secrets, str) else list(secrets)
-        credentials += [value for key, value in self.headers.items() if _SECRET_NAME.search(key)]
-        in_logins = _in_auth(auth) + _in_url(base_url) + _in_url(proxy)
-        credentials += [text for text in in_logins if text != account]
+        credentials += _secrets_of(self.default_account)
+        credentials += [text for text in _in_url(proxy) if text != account]
         redaction.protect(*credentials)
-        self.live = True if any(_LIVE_KEY.search(str(text)) for text in credentials) else live
+        if _has_live_key(credentials):
+            self.live = True
         registry.providers[name] = self
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name}>"
+
+    @property
+    def default_account(self) -> Account:
+        """The one that its own arguments make. Without `accounts`, every tenant has it."""
+        return Account(
+            self.account,
+            headers=self.headers,
+            auth=self.auth,
+            base_url=self.base_url,
+            webhook=self.webhook,
+            live=self.live,
+        )
+
+    def accounts_of(self, tenant: str) -> list[Account]:
+        """The tenant's present account, and then any earlier ones. It runs the host's code."""
+        if self.accounts is None:
+            return [self.default_account]
+        given: Any = self.accounts(tenant)
+        found = list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
+        if not all(isinstance(account, Account) for account in found):
+            raise DefinitionError("accounts must return an Account, a list of them, or None.")
+        if any(not account.id and account.headers != self.headers for account in found[:1]):
+            raise DefinitionError("An account needs an id, or tenants would be taken to share it.")
+        return [self._completed(account) for account in found]
+
+    def _completed(self, account: Account) -> Account:
+        """Our credentials never go beside an account's own, nor to an address that it chose."""
+        secrets = _secrets_of(account)
+        has_credentials = account.auth is not None or any(map(_SECRET_NAME.search, account.headers))
+        inherits = not has_credentials and not self.is_elsewhere(account)
+        replaced = {name.lower() for name in account.headers}
+        ours = {
+            name: value
+            for name, value in self.headers.items()
+            if name.lower() not in replaced and (inherits or not _SECRET_NAME.search(name))
+        }
+        return replace(
+            account,
+            headers={**ours, **account.headers},
+            auth=self.auth if inherits else account.auth,
+            base_url=account.base_url or self.base_url,
+            live=_has_live_key(secrets) or (self.live if account.live is None else account.live),
+            secrets=secrets,
+        )
+
+    def is_elsewhere(self, account: Account) -> bool:
+        """Whether the account has an address of its own."""
+        return account.base_url not in ("", self.base_url)
 
     def classify(self, error: Exception) -> Outcome | None:
         """What an exception from a send means, if this provider can tell. None leaves it to the engine."""

@@ -7,7 +7,8 @@ from reconcile.core.definitions import Provider
 from reconcile.core.states import Step
 from reconcile.db import clock
 from reconcile.engine.steps import StepResult
-from reconcile.models import Gate, Stage
+from reconcile.models import AccountGate, Gate, Stage
+from reconcile.models.controls import BaseGate
 
 RAMP_DONE = 64
 COOLDOWN_GROWTH = 12  # The longest wait between probes, in cooldowns.
@@ -22,7 +23,7 @@ def is_failure(result: StepResult) -> bool:
     return result.key_refused or result.healthy is False
 
 
-def observe(provider: Provider, gate: Gate, result: StepResult, time: float) -> None:
+def observe(provider: Provider, gate: BaseGate, result: StepResult, time: float) -> None:
     """Count a call for or against its provider. While the breaker is open, only a probe counts."""
     if gate.opened_at and not result.claimed.probe:
         return
@@ -34,7 +35,7 @@ def observe(provider: Provider, gate: Gate, result: StepResult, time: float) -> 
         gate.probe_at = time
 
 
-def _failed(provider: Provider, gate: Gate, result: StepResult, time: float) -> None:
+def _failed(provider: Provider, gate: BaseGate, result: StepResult, time: float) -> None:
     is_send = result.claimed.step == Step.SEND
     if not gate.failures:
         gate.key_refused_at = 0  # A worker of an earlier release resets `failures` and not this.
@@ -57,7 +58,7 @@ def _failed(provider: Provider, gate: Gate, result: StepResult, time: float) -> 
         close(gate)
 
 
-def _trips(provider: Provider, gate: Gate, time: float) -> bool:
+def _trips(provider: Provider, gate: BaseGate, time: float) -> bool:
     if gate.key_refused_at and (gate.failures >= KEY_REFUSALS or time - gate.key_refused_at >= KEY_PATIENCE):
         return True
     return _is_too_many(provider, gate.failures)
@@ -67,7 +68,7 @@ def _is_too_many(provider: Provider, failures: int) -> bool:
     return provider.trip_after is not None and failures >= provider.trip_after
 
 
-def _succeeded(provider: Provider, gate: Gate, result: StepResult, time: float) -> None:
+def _succeeded(provider: Provider, gate: BaseGate, result: StepResult, time: float) -> None:
     if result.claimed.step == Step.LOOKUP:
         gate.failures = gate.failed_sends = gate.sends_in_a_row
     elif result.claimed.began >= gate.key_refused_at or gate.opened_at:
@@ -89,16 +90,16 @@ def _succeeded(provider: Provider, gate: Gate, result: StepResult, time: float) 
         close(gate)
 
 
-def close(gate: Gate) -> None:
+def close(gate: BaseGate) -> None:
     gate.opened_at, gate.lookups_work_since, gate.ramp = None, 0, 2
 
 
-def is_idle(provider: Provider, gate: Gate, time: float) -> bool:
+def is_idle(provider: Provider, gate: BaseGate, time: float) -> bool:
     """Whether lookups work and no send has come to probe with. Then the breaker has nothing to hold."""
     return 0 < gate.lookups_work_since <= time - IDLE_COOLDOWNS * provider.cooldown
 
 
-def probe_step(gate: Gate) -> str:
+def probe_step(gate: BaseGate) -> str:
     """A lookup is the harmless probe, but it cannot show that sends work, and may be what is broken."""
     # A send that is refused is harmless too, so there sends have the first turn and every other one.
     sends_turn = gate.probes % 2 == 0 if gate.key_refused_at else gate.probes % 4 == 3
@@ -116,6 +117,6 @@ def blame_refusal(stage: Stage, result: StepResult) -> None:
         return
     facts = stage.facts
     turned_away = [send.at for send in facts.sends[:-1] if send.free and send.round == facts.round]
-    gate = Gate.objects.filter(provider=stage.provider)
+    gate = (Gate if stage.tenant_account is None else AccountGate).objects.filter(pk=stage.gate_key)
     if stage.is_urgent or (turned_away and gate.filter(key_worked_at__gt=turned_away[0]).exists()):
         result.key_refused, result.free, result.healthy = False, False, None

@@ -1,4 +1,4 @@
-"""Each provider's rate limit, concurrency limit, Retry-After and breaker, shared through its `Gate` row."""
+"""Each account's rate limit, concurrency limit, Retry-After and breaker, shared through its gate's row."""
 
 import logging
 import math
@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache, partial
-from operator import attrgetter
+from typing import Any
 
 from django.db import transaction
 from django.db.models import QuerySet
@@ -14,13 +14,15 @@ from django.db.models import QuerySet
 from reconcile import conf, logs
 from reconcile.core import registry
 from reconcile.core.definitions import Provider
+from reconcile.core.definitions.accounts import key_of
 from reconcile.core.quantities import Rate
 from reconcile.core.states import Lane
-from reconcile.db import bulk, clock, queries, transactions
+from reconcile.db import bulk, clock, dialect, queries, transactions
 from reconcile.engine import wake
-from reconcile.engine.capacity import breaker
-from reconcile.engine.steps import StepResult
-from reconcile.models import Gate, Stage
+from reconcile.engine.capacity import account_health, breaker
+from reconcile.engine.steps import ClaimedStep, StepResult
+from reconcile.models import AccountGate, Gate, Stage
+from reconcile.models.controls import BaseGate
 
 # Permits are spaced as if the period were this much longer, so that a request which leaves a little late
 # cannot crowd the next window. One that is later than LATE gives its permit up and takes another.
@@ -33,8 +35,10 @@ DEFAULT_HORIZON = 0.1
 
 CROWDED_RETRY = 0.05
 
-_COLUMNS = [field.name for field in Gate._meta.fields if not field.primary_key]
-_values_of = attrgetter(*_COLUMNS)
+_COLUMNS: dict[type[BaseGate], list[str]] = {
+    model: [field.name for field in model._meta.fields if not field.primary_key]
+    for model in (Gate, AccountGate)
+}
 
 
 @cache
@@ -65,11 +69,15 @@ class Capacity:
 
 
 class ProviderLimits:
-    """The limits of the providers in one transaction. A healthy provider that has none costs no lock."""
+    """The limits of the providers and accounts in one transaction. A healthy one that has none costs no lock.
+
+    Each gate has a key, from `key_of`. Under `accounts` a call passes two: the provider's, which is then only
+    a breaker, and the account's.
+    """
 
     def __init__(
         self,
-        names: Iterable[str],
+        keys: Iterable[str],
         lane: str,
         results: Collection[StepResult],
         *,
@@ -77,138 +85,211 @@ class ProviderLimits:
         healthy: bool = False,
         lag: float = 0,
     ) -> None:
-        """For the providers that are named, and for those of the results that will be observed.
+        """For the gates that are named, and for those of the results that will be observed.
 
         `healthy` says that no provider has a failure, a hold or a ramp, which can save reading their rows.
         `lag` is how long such transactions have lately taken. On a slow machine permits are set that much
         further ahead, or they would be stale by the commit.
         """
-        self.lane = lane
+        self.lane, self._wait = lane, wait
         self._lead = max(1.5 * lag - LATE / 2, 0)
         self._horizon = HORIZON.get(lane, DEFAULT_HORIZON) + 2 * lag
-        called = [(result.claimed.definition.provider_name, result) for result in results]
-        wanted = {*names, *(name for name, _ in called)} - {""}
-        troubled = {name for name, result in called if breaker.is_failure(result) or result.hold}
-        to_lock = {name for name in wanted if name in troubled or self._is_limited(name)}
-        self.rows = {} if healthy and not to_lock else _read(wanted)
-        to_lock |= {name for name, gate in self.rows.items() if gate.failures or gate.opened_at or gate.ramp}
-        if missing := to_lock - self.rows.keys():
-            Gate.objects.bulk_create([Gate(name) for name in sorted(missing)], ignore_conflicts=True)
-        locked = _read(to_lock, "wait" if wait else "skip")
-        self.busy = to_lock - locked.keys()  # Another transaction has their rows.
-        self.rows = {name: self.rows.get(name) or Gate(name) for name in wanted} | locked
-        self._locked = set(locked)
+        self.rows: dict[str, BaseGate] = {}
+        self.busy: set[str] = set()  # Another transaction has their rows.
+        self._locked: set[str] = set()
         self._changed: set[str] = set()
+        wanted, troubled = set(keys), set()
+        for result in results:
+            name, key = result.claimed.definition.provider_name, result.claimed.gate_key
+            wanted |= {name, key}
+            if breaker.is_failure(result) or result.hold:
+                troubled.add(key)
+            if result.healthy is False and account_health.may_blame_provider(result):
+                troubled.add(name)
+        of_accounts = set(filter(_is_of_an_account, wanted))
+        self.load(wanted - of_accounts - {""}, troubled, healthy=healthy)
+        self.load(of_accounts, troubled)
 
-    def _is_limited(self, name: str) -> bool:
-        provider = registry.providers.get(name)
-        return provider is None or bool(provider.concurrency) or is_paced(provider, self.lane)
+    def load(self, keys: set[str], to_change: Collection[str] = (), *, healthy: bool = False) -> None:
+        """Read more gates, all of providers or all of accounts. Those that may change are locked."""
+        keys = {key for key in keys - self._locked - self.busy if key not in self.rows or key in to_change}
+        to_lock = {key for key in keys if key in to_change or self._is_limited(key)}
+        rows = {} if healthy and not to_lock else _read(keys)
+        to_lock |= {key for key, gate in rows.items() if self._is_in_use(gate)}
+        if missing := [_new(key) for key in sorted(to_lock - rows.keys()) if self._may_create(key)]:
+            type(missing[0])._default_manager.bulk_create(missing, ignore_conflicts=True)
+        locked = _read(to_lock, "wait" if self._wait else "skip")
+        self.busy |= to_lock - locked.keys()
+        self.rows |= {key: rows.get(key) or _new(key) for key in keys} | locked
+        self._locked |= locked.keys()
 
-    def capacity(self, name: str, room: int, time: float, freed: int = 0) -> Capacity:
+    def _may_create(self, key: str) -> bool:
+        """Accounts are met in no order, so two workers that waited for each other's rows could deadlock."""
+        return self._wait or not _is_of_an_account(key) or dialect().may_create(f"gate/{key}")
+
+    def _is_limited(self, key: str) -> bool:
+        provider = registry.providers.get(key.partition("/")[0])
+        if provider is None:
+            return True
+        return _has_the_limits(provider, key) and bool(provider.concurrency or is_paced(provider, self.lane))
+
+    def _is_in_use(self, gate: BaseGate) -> bool:
+        if isinstance(gate, AccountGate) and (gate.throttled_since or gate.release_at(self.lane) is not None):
+            return True
+        return bool(gate.failures or gate.opened_at or gate.ramp)
+
+    def capacity(self, key: str, room: int, time: float, freed: int = 0) -> Capacity:
         """How many calls may begin. `freed` is leases that this transaction has ended but not yet written."""
-        if not name:
+        if not key:
             return Capacity(room)
-        if name in self.busy:
+        if key in self.busy:
             return Capacity(0, 0.005)
-        provider, gate = registry.providers.get(name), self.rows[name]
+        gate = self.rows[key]
+        provider = registry.providers.get(gate.provider)
         if provider is None:  # Local stages that have a `stored_provider` run one at a time.
             if gate.failures:  # An earlier release counted them, and no call would ever clear them.
                 gate.failures = 0
-                self._change(gate, time)
-            return _at_most(1, name, Capacity(room), freed)
-        if (closed_until := max(gate.hold_until, gate.probe_at if gate.opened_at else 0)) > time:
-            # A probe in flight elsewhere may close the breaker sooner.
-            return Capacity(0, min(closed_until - time, conf.options().poll_interval))
-        allowed = Capacity(1, CROWDED_RETRY, probe=True) if gate.opened_at else Capacity(room)
+                self.change(gate, time)
+            return _at_most(1, gate, Capacity(room), freed)
+        # A provider is asked again meanwhile: a probe in flight elsewhere may close the breaker, or a clock
+        # may have been ahead. Accounts are too many for that, so whoever changes one says so on its row.
+        longest = conf.options().poll_interval if gate.account is None else math.inf
+        if gate.closed_until > time:
+            return Capacity(0, min(gate.closed_until - time, longest))
+        allowed = Capacity(min(room, 1), CROWDED_RETRY, probe=True) if gate.opened_at else Capacity(room)
         if limit := self._concurrency(provider, gate):
-            allowed = _at_most(limit, name, allowed, freed)
-        if is_paced(provider, self.lane):
+            allowed = _at_most(limit, gate, allowed, freed)
+        if self._is_paced(provider, gate):
             horizon, first = self._lead + self._horizon, self._next_slot(gate, time + self._lead)
             gap = bulk_spacing(provider) if self.lane == Lane.BULK else spacing(provider)
             slots = max(math.floor((time + horizon - first) / gap) + 1, 0)
             if slots < allowed.count:
                 wait = max(first + slots * gap - horizon * 0.7 - time, 0.002)
-                # Asked again meanwhile, in case the slots were written by a clock that was ahead.
-                allowed.count, allowed.again_in = slots, min(wait, conf.options().poll_interval)
+                allowed.count, allowed.again_in = slots, min(wait, longest)
         return allowed
 
-    def _concurrency(self, provider: Provider, gate: Gate) -> int:
-        limit = provider.concurrency or 0
+    def _is_paced(self, provider: Provider, gate: BaseGate) -> bool:
+        return _has_the_limits(provider, gate.pk) and is_paced(provider, self.lane)
+
+    def _concurrency(self, provider: Provider, gate: BaseGate) -> int:
+        limit = (provider.concurrency or 0) if _has_the_limits(provider, gate.pk) else 0
         if limit and self.lane == Lane.BULK:
             limit = max(math.floor(limit * (1 - provider.reserve)), 1)
         return min(limit, gate.ramp) if limit and gate.ramp else limit or gate.ramp
 
-    def _next_slot(self, gate: Gate, time: float) -> float:
+    def _next_slot(self, gate: BaseGate, time: float) -> float:
         bulk_slot = gate.next_bulk_slot if self.lane == Lane.BULK else 0
         return max(time, gate.hold_until, gate.next_slot, bulk_slot)
 
-    def take(self, provider: Provider | None, time: float, deadline: float = 0) -> float:
+    def take(self, provider: Provider | None, account: str | None, time: float, deadline: float = 0) -> float:
         """Take one permit, and return the time from which it may be used."""
         if provider is None:
             return time
-        gate = self.rows[provider.name]
-        paced = is_paced(provider, self.lane)
+        if account is not None and deadline:
+            time = self._take(provider, self.rows[provider.name], time, deadline)
+        return self._take(provider, self.rows[key_of(provider.name, account)], time, deadline)
+
+    def _take(self, provider: Provider, gate: BaseGate, time: float, deadline: float) -> float:
+        paced = self._is_paced(provider, gate)
         slot = self._next_slot(gate, time + self._lead * paced)
         if paced:
             if provider.rate:
                 gate.next_slot = slot + spacing(provider)
             if self.lane == Lane.BULK:
                 gate.next_bulk_slot = slot + bulk_spacing(provider)
-            self._change(gate, time)
+            self.change(gate, time)
         if gate.opened_at and deadline:
             gate.probe_at, gate.probes = slot + deadline + conf.options().lease_grace, gate.probes + 1
-            self._change(gate, time)
+            self.change(gate, time)
         return slot
 
-    def give_back(self, provider: Provider, slot: float) -> None:
+    def give_back(self, provider: Provider, account: str | None, slot: float) -> None:
         """Undo a permit that was not used, if nobody has taken a later one."""
-        gate = self.rows[provider.name]
+        gate = self.rows[key_of(provider.name, account)]
         if gate.next_slot < slot + 1.5 * spacing(provider):
             gate.next_slot = min(gate.next_slot, slot)
         if self.lane == Lane.BULK and gate.next_bulk_slot < slot + 1.5 * bulk_spacing(provider):
             gate.next_bulk_slot = min(gate.next_bulk_slot, slot)
 
     def observe(self, result: StepResult, time: float) -> bool:
-        """Count a call for or against its provider. False if its row is busy: offer it again."""
-        provider = result.claimed.definition.provider
+        """Count a call for or against its gates. False if a row is busy: offer it again."""
+        provider, key = result.claimed.definition.provider, result.claimed.gate_key
         if provider is None:
             return True
-        if provider.name in self.busy:
+        if provider.name in self.busy or key in self.busy:
             return False
-        gate = self.rows[provider.name]
+        if isinstance(gate := self.rows[key], AccountGate):
+            of_provider = account_health.for_provider(gate, result)
+            self._observe(provider, self.rows[provider.name], of_provider, time)
+        self._observe(provider, gate, result, time)
+        return True
+
+    def _observe(self, provider: Provider, gate: BaseGate, result: StepResult, time: float) -> None:
+        if gate.pk not in self._locked:  # All was well with it, and with this call.
+            return
         before, was_open = _values_of(gate), bool(gate.opened_at)
         if result.hold:
             gate.hold_until = max(gate.hold_until, time + result.hold)
-        if provider.name in self._locked:  # Otherwise all was well with it, and with this call.
-            breaker.observe(provider, gate, result, time)
+        breaker.observe(provider, gate, result, time)
+        if isinstance(gate, AccountGate):
+            account_health.observe(gate, result, time)
+            account_health.reconsider(gate, time)  # A call has ended, which may be what its work waits for.
+            if gate.trouble != gate.told:
+                wake.sweep()
         if before != _values_of(gate):
-            self._change(gate, time)
+            self.change(gate, time)
         if was_open != bool(gate.opened_at):
             _announce(gate)
-        return True
 
-    def _change(self, gate: Gate, time: float) -> None:
+    def change(self, gate: BaseGate, time: float) -> None:
         gate.written_at = max(gate.written_at, time)
-        self._changed.add(gate.provider)
+        self._changed.add(gate.pk)
 
     def save(self) -> None:
-        bulk.update(Gate, [self.rows[name] for name in self._changed], _COLUMNS)
+        writes, changed = bulk.Writes(), [self.rows[key] for key in self._changed]
+        for model, columns in _COLUMNS.items():
+            writes.update(model, [gate for gate in changed if isinstance(gate, model)], columns)
+        writes.run()
 
 
-def _read(names: set[str], lock: str = "") -> dict[str, Gate]:
-    found = queries.instances(Gate, queries.GATES, providers=names, lock=lock) if names else ()
-    return {gate.provider: gate for gate in found}
+def _values_of(gate: BaseGate) -> list[object]:
+    return [getattr(gate, column) for column in _COLUMNS[type(gate)]]
 
 
-def _at_most(limit: int, provider: str, allowed: Capacity, freed: int) -> Capacity:
-    """Keep the provider's calls in flight, in every process, within the limit."""
-    free = limit + freed - Stage.objects.filter(provider=provider, leased_until__isnull=False).count()
+def _is_of_an_account(key: str) -> bool:
+    return "/" in key
+
+
+def _has_the_limits(provider: Provider, key: str) -> bool:
+    """Whether `rate` and `concurrency` are kept at this gate."""
+    return provider.accounts is None or _is_of_an_account(key)
+
+
+def _new(key: str) -> BaseGate:
+    provider, slash, account = key.partition("/")
+    return AccountGate(key=key, provider=provider, account=account) if slash else Gate(provider=key)
+
+
+def _read(keys: set[str], lock: str = "") -> dict[str, BaseGate]:
+    found: Iterable[BaseGate] = ()
+    if any(map(_is_of_an_account, keys)):
+        found = queries.instances(AccountGate, queries.ACCOUNT_GATES, keys=keys, lock=lock)
+    elif keys:
+        found = queries.instances(Gate, queries.GATES, providers=keys, lock=lock)
+    return {gate.pk: gate for gate in found}
+
+
+def _at_most(limit: int, gate: BaseGate, allowed: Capacity, freed: int) -> Capacity:
+    """Keep the calls in flight, in every process, within the limit."""
+    leased = Stage.objects.filter(provider=gate.provider, leased_until__isnull=False)
+    free = limit + freed - (leased if gate.account is None else leased.filter(account=gate.account)).count()
     return allowed if free >= allowed.count else Capacity(max(free, 0), CROWDED_RETRY, allowed.probe)
 
 
-def _announce(gate: Gate) -> None:
+def _announce(gate: BaseGate) -> None:
     event = "breaker_opened" if gate.opened_at else "breaker_closed"
-    transaction.on_commit(partial(logs.event, event, logging.WARNING, provider=gate.provider))
+    names: dict[str, Any] = {"provider": gate.provider, "account": gate.account}
+    transaction.on_commit(partial(logs.event, event, logging.WARNING, **names))
     wake.sweep()
     wake.everyone()
 
@@ -218,32 +299,39 @@ def awaiting_a_send(_now: datetime | None = None) -> QuerySet[Gate]:
     return Gate.objects.filter(opened_at__isnull=False, lookups_work_since__gt=0)
 
 
+def accounts_awaiting_a_send(_now: datetime | None = None) -> QuerySet[AccountGate]:
+    return AccountGate.objects.filter(opened_at__isnull=False, lookups_work_since__gt=0)
+
+
 @transaction.atomic
 def close_idle(now: datetime) -> None:
     """The count of failed sends is kept, so one more failure opens the breaker again."""
-    for gate in awaiting_a_send().select_for_update(no_key=True, skip_locked=True):
-        provider = registry.providers.get(gate.provider)
-        if provider and breaker.is_idle(provider, gate, now.timestamp()):
-            breaker.close(gate)
-            gate.save()
-            _announce(gate)
+    for found in (awaiting_a_send(), accounts_awaiting_a_send()):
+        for gate in found.select_for_update(no_key=True, skip_locked=True):
+            provider = registry.providers.get(gate.provider)
+            if provider and breaker.is_idle(provider, gate, now.timestamp()):
+                breaker.close(gate)
+                if isinstance(gate, AccountGate):
+                    gate.trouble = ""
+                gate.save()
+                _announce(gate)
 
 
-def extra_permit(
-    provider: Provider, lane: str, deadline: float, unused: float | None, late: float
-) -> float | None:
+def extra_permit(claimed: ClaimedStep, unused: float | None, late: float) -> float | None:
     """A permit beyond the one that came with a step's claim, or None if there is none before the deadline.
 
     Times are local ticks. `unused` is a permit that the step let go stale. `late` is how slow the machine has
     been to wake the step's thread: the new permit is set that much further ahead.
     """
+    provider = claimed.definition.provider
+    assert provider is not None
     with transactions.limited(), transaction.atomic():
-        limits = ProviderLimits([provider.name], lane, (), wait=True, lag=min(late, 1))
+        limits = ProviderLimits([claimed.gate_key], claimed.lane, (), wait=True, lag=min(late, 1))
         ticks, time = clock.ticks(), clock.time_now()
         if unused is not None:
-            limits.give_back(provider, time + unused - ticks)
-        slot = ticks + limits.take(provider, time) - time
-        if slot >= deadline:
+            limits.give_back(provider, claimed.account_id, time + unused - ticks)
+        slot = ticks + limits.take(provider, claimed.account_id, time) - time
+        if slot >= claimed.deadline:
             return None
         limits.save()
     return slot

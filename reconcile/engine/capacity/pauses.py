@@ -4,11 +4,14 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
+from django.db import transaction
+
 from reconcile.core.redaction import scrub
 from reconcile.core.states import Step
 from reconcile.db import clock, queries
 from reconcile.engine import wake
-from reconcile.models import OperationRecord, Pause, Stage
+from reconcile.engine.capacity import account_health
+from reconcile.models import AccountGate, OperationRecord, Pause, Stage
 
 Scope = Pause.Scope
 
@@ -28,6 +31,11 @@ def pause(scope: str, target: object = "", *, actor: str = "", reason: str = "")
 
 def resume(scope: str, target: object = "") -> None:
     Pause.objects.filter(scope=scope, target=str(target)).delete()
+    if scope == Scope.ACCOUNT:
+        with transaction.atomic():
+            for gate in AccountGate.objects.filter(key=str(target)).select_for_update(no_key=True):
+                account_health.reconsider(gate, clock.time_now())
+                gate.save()
     wake.everyone()
 
 
@@ -59,6 +67,9 @@ class Pauses:
     def of_provider(self, provider: str) -> Pause | None:
         return self.rows.get((Scope.RESTORE, "")) or self.rows.get((Scope.PROVIDER, provider))
 
+    def of_account(self, key: str) -> Pause | None:
+        return self.rows.get((Scope.ACCOUNT, key))
+
     def of_sends(self, stage: Stage) -> Pause | None:
         if not self.rows:
             return None
@@ -72,7 +83,10 @@ class Pauses:
 
     def holding(self, stage: Stage) -> Pause | None:
         """The pause that keeps the stage's next step from being taken."""
-        return self.of_provider(stage.provider) or (self.of_sends(stage) if stage.step == Step.SEND else None)
+        if not self.rows:
+            return None
+        of_calls = self.of_provider(stage.provider) or self.of_account(stage.gate_key)
+        return of_calls or (self.of_sends(stage) if stage.step == Step.SEND else None)
 
     def unchecked_backup(self, stage: Stage) -> float | None:
         """The time of a restored backup that may have forgotten a send, if the stage is not yet in doubt."""

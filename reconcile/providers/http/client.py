@@ -13,11 +13,11 @@ from typing import Any, Protocol
 import httpx
 
 from reconcile import logs
-from reconcile.core.definitions import Provider
+from reconcile.core.definitions import Account, Provider
 from reconcile.core.reasons import not_sent
 from reconcile.errors import ReconcileError
 from reconcile.outcomes import KeyRefused, Outcome, Rejected, Retry, Unknown
-from reconcile.providers import other_errors
+from reconcile.providers import addresses, other_errors
 from reconcile.providers.http import bodies, network, replies
 from reconcile.providers.http.exchanges import Asked, Exchange, Record
 
@@ -28,6 +28,7 @@ _EFFECT = "reconcile_effect"  # The extension of a request that holds its `effec
 
 class Watcher(Protocol):
     provider: Provider
+    account: Account
     record: Record
     idempotency_key: str
 
@@ -151,11 +152,11 @@ class Client(Verbs, httpx.Client):  # type: ignore[misc]
 
 
 def options_for(watcher: Watcher) -> dict[str, Any]:
-    provider = watcher.provider
+    provider, account = watcher.provider, watcher.account
     return {
-        "base_url": provider.base_url,
-        "headers": {"Accept-Encoding": "identity", **provider.headers},
-        "auth": provider.auth,
+        "base_url": account.base_url,
+        "headers": {"Accept-Encoding": "identity", **account.headers},
+        "auth": account.auth,
         "timeout": httpx.Timeout(provider.read_timeout, connect=provider.connect_timeout),
         "trust_env": False,
     }
@@ -262,6 +263,7 @@ class Trip:
         self.progress = network.Progress(
             watcher.time_left, partial(watcher.record.let_leave, exchange), request.extensions.get("trace")
         )
+        self.progress.public_only = addresses.must_be_public(watcher.provider, watcher.account)
         # Our own sockets keep the deadline, and do not throw away a reply that has arrived.
         self.time_left = None if is_ours else watcher.time_left
         self._began = 0.0

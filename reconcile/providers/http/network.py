@@ -7,7 +7,7 @@ import os
 import ssl
 import urllib.request
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -17,6 +17,7 @@ import httpcore
 import httpx
 
 from reconcile.core.definitions import Provider
+from reconcile.providers import addresses
 
 # Shorter than servers keep a connection, since a request on one that is just closing ends unknown.
 KEEP_ALIVE = 1.5
@@ -31,6 +32,7 @@ class Progress:
     time_left: Callable[[], float]
     before_first_byte: Callable[[], None]
     other_trace: Callable[[str, dict[str, Any]], None] | None = None
+    public_only: bool = False  # See `addresses.py`.
     handed_over: bool = False  # To a transport.
     traced: bool = False  # It reached httpcore, and was not answered by a mock.
     writing: bool = False  # The request itself has begun: TLS and any tunnel are behind it.
@@ -60,8 +62,22 @@ class _Backend(httpcore.SyncBackend):
     def connect_tcp(
         self, host: str, port: int, timeout: float | None = None, *more: Any, **options: Any
     ) -> httpcore.NetworkStream:
+        *first, last = _public(host, port) if self.progress.public_only else [host]
+        for address in first:
+            with suppress(httpcore.ConnectError, httpcore.ConnectTimeout):
+                return self._connect(address, port, timeout, *more, **options)
+        return self._connect(last, port, timeout, *more, **options)
+
+    def _connect(self, host: str, port: int, timeout: float | None, *more: Any, **options: Any) -> "_Stream":
         timeout = self.progress.within(timeout, httpcore.ConnectTimeout)
         return _Stream(super().connect_tcp(host, port, timeout, *more, **options), self)
+
+
+def _public(host: str, port: int) -> list[str]:
+    try:
+        return addresses.public(host, port)
+    except OSError as error:
+        raise httpcore.ConnectError(error) from error
 
 
 class _Stream(httpcore.NetworkStream):
@@ -143,7 +159,8 @@ os.register_at_fork(after_in_child=_idle.clear)
 def borrowed(provider: Provider, url: httpx.URL, progress: Progress) -> Iterator[Transport]:
     """The transport used last, whose connection is the most likely to be open still."""
     route = tls_context(provider.verify) if url.scheme == "https" else None, proxy_for(provider, url)
-    idle = _idle.setdefault(provider, {}).setdefault(route, [])
+    progress.public_only = progress.public_only and route[1] is None  # A proxy chooses the address itself.
+    idle = _idle.setdefault(provider, {}).setdefault((*route, progress.public_only), [])
     try:
         transport = idle.pop()
     except IndexError:

@@ -1,0 +1,126 @@
+"""Which account a stage belongs to, where each tenant has its own.
+
+Its id is fixed when the work starts, and no call for the stage goes to any other. Only work that has
+never reached the provider follows its tenant to a new account.
+"""
+
+from collections.abc import Iterable, Mapping
+
+from django.db import transaction
+from django.db.models import Max
+
+from reconcile.core import redaction, registry
+from reconcile.core.definitions import Account, Provider
+from reconcile.core.definitions.accounts import is_unknown, unknown_id
+from reconcile.core.facts import AttemptResult
+from reconcile.db.bulk import Row
+from reconcile.engine import fence
+from reconcile.engine.batch import StageBatch
+from reconcile.engine.steps import StepResult
+from reconcile.errors import InvalidInput
+from reconcile.models import AccountTenant, Stage
+
+MOST_TENANTS = 20
+
+
+class Assigner:
+    """Gives new stages their accounts. The host is asked once about each tenant."""
+
+    def __init__(self) -> None:
+        self._present: dict[tuple[str, str], str] = {}
+        self._used: set[tuple[str, str, str]] = set()
+
+    def assign(self, stages: Iterable[Row], named: Mapping[str, str], adopted: bool) -> None:
+        """`named` has the ids of the accounts that adopted work was sent to, by provider."""
+        for stage in stages:
+            provider, tenant = registry.providers.get(stage["provider"]), stage["tenant"]
+            if provider is None or provider.accounts is None:
+                continue
+            if provider.name not in named and (provider.name, tenant) not in self._present:
+                self._present[provider.name, tenant] = _present_id(provider, tenant)
+            stage["account"] = named.get(provider.name) or self._present[provider.name, tenant]
+            if adopted and is_unknown(stage["account"]):
+                raise InvalidInput(
+                    f"The accounts function of {provider.name} gave no account for tenant {tenant!r}. "
+                    "Work can be adopted only with the account that it may have been sent to."
+                )
+            self._used.add((provider.name, stage["account"], tenant))
+
+    def save(self) -> None:
+        _note_tenants(self._used)
+
+
+def _present_id(provider: Provider, tenant: str) -> str:
+    """The work is recorded even if the host cannot say. Its first step asks again, and reports why not."""
+    try:
+        with transaction.atomic(), redaction.scoped([]):  # A failed query must not doom the caller's work.
+            return provider.accounts_of(tenant)[0].id
+    except Exception:
+        return unknown_id(tenant)
+
+
+def _note_tenants(used: set[tuple[str, str, str]]) -> None:
+    if not used:
+        return
+    providers, _accounts, tenants = map(set, zip(*used, strict=True))
+    known = AccountTenant.objects.filter(provider__in=providers, tenant__in=tenants)
+    new = used - set(known.values_list("provider", "account", "tenant"))
+    AccountTenant.objects.bulk_create(
+        AccountTenant(provider=provider, account=account, tenant=tenant)
+        for provider, account, tenant in sorted(new)
+    )
+
+
+def tenants_of(provider: str, account: str) -> list[str]:
+    """Those whose work has had the account. The last to begin using it comes first."""
+    found = AccountTenant.objects.filter(provider=provider, account=account).values_list("tenant")
+    return [tenant for tenant, _id in found.annotate(last=Max("id")).order_by("-last")[:MOST_TENANTS]]
+
+
+def find(provider: Provider, account_id: str) -> Account | None:
+    """An account by its id, through a tenant that has used it. It runs the host's code, which may raise."""
+    if provider.accounts is None or not account_id.isprintable():
+        return None
+    for name in dict.fromkeys([account_id, account_id.removesuffix("/")]):
+        for tenant in tenants_of(provider.name, name):
+            if found := [account for account in provider.accounts_of(tenant) if account.id == name]:
+                return found[0]
+    return None
+
+
+def follow(batch: StageBatch, stage: Stage, result: StepResult) -> None:
+    """After a step is recorded: move the stage to its tenant's new account, or have it wait for its own."""
+    facts = stage.facts
+    if result.claimed.account_id != stage.account:
+        return  # It was moved while the step ran.
+    if result.account_now is None:
+        if facts.account_gone_at and not (result.no_account or result.overran):
+            facts.account_gone_since = facts.account_gone_at = 0
+            batch.advance(stage)
+        return
+    result.account_is_left = len(tenants_of(stage.provider, stage.account)) <= 1
+    siblings = batch.stages_of[stage.operation_id].values()
+    alike = [other for other in siblings if other.gate_key == stage.gate_key]
+    if is_unknown(stage.account) or all(map(_never_arrived, alike)):
+        _move(batch, alike, result.account_now)
+    else:
+        facts.account_gone_since, facts.account_gone_at = facts.account_gone_since or batch.time, batch.time
+        batch.advance(stage)
+
+
+def _never_arrived(stage: Stage) -> bool:
+    facts = stage.facts
+    if facts.adopted or facts.restored or facts.effects or facts.mismatched or facts.sighted:
+        return False
+    return all(send.verdict == AttemptResult.NOT_SENT for send in facts.sends)
+
+
+def _move(batch: StageBatch, stages: list[Stage], account: str) -> None:
+    first = stages[0]
+    fence.put_up(batch, first.operation_id)  # An earlier release may have started it.
+    Stage.objects.filter(id__in=[stage.id for stage in stages]).update(account=account)
+    _note_tenants({(first.provider, account, first.tenant)})
+    for stage in stages:
+        stage.account, facts = account, batch.edit(stage)
+        facts.account_gone_since = facts.account_gone_at = 0
+        batch.advance(stage)
