@@ -91,7 +91,7 @@ def read_an_operation(request: HttpRequest, id: Id) -> Any:
     "/operations/{id}/evidence", auth=_reading, response=shapes.EvidenceList, operation_id="listEvidence"
 )
 def list_evidence(request: HttpRequest, id: Id, paging: Query[shapes.Paging]) -> Any:
-    """Of all its stages, newest first. Scope: read, and logs for the text in each `log`."""
+    """Of all its stages, newest first. The text in each `log` also needs the scope logs. Scope: read."""
     record = access.record(token := access.token_of(request), id)
     sees_logs = Token.Scope.LOGS in token.scopes
     found = Evidence.objects.filter(stage__operation=record).select_related("stage")
