@@ -25,8 +25,10 @@ from reconcile.protection import discovery
 from reconcile.remote import declarations, steps
 from reconcile.restores import detection
 from reconcile.retention import erasure, pruning
+from reconcile.search import index
 from reconcile.statements import approval, daily, unapplied, withdrawing
 from reconcile.statements import erasure as statement_erasure
+from reconcile.trends import counting
 from reconcile.watching import messages, reruns, review, watcher
 from reconcile.webhooks import matching, unread
 from reconcile.worker import clock_correction, stalls, sweep, tasks
@@ -108,6 +110,10 @@ def periodic_tasks() -> list[Task | OnDemand]:
         Task("forget_claims", steps.forget_old_claims, every=HOUR),
         Task("fetch_statements", daily.start_due, every=HOUR),
         Task("check_for_restore", detection.check),
+        OnDemand("index_work", index.catch_up, [index.new_operations, index.new_evidence, index.open_gaps]),
+        OnDemand("count_calls", counting.catch_up, [counting.new_evidence, counting.open_gaps]),
+        Task("forget_tallies", counting.forget_old, every=HOUR),
+        Task("follow_erasures", index.follow_erasures, every=HOUR),
         Task("prune", pruning.prune_unless_restored, every=HOUR),
     ]
 

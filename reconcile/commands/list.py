@@ -1,4 +1,5 @@
 import json
+import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -13,7 +14,9 @@ from reconcile.core.states import State, Status
 from reconcile.db import clock
 from reconcile.models import OperationRecord, Stage
 from reconcile.models.cases import Case
+from reconcile.search import finding
 
+MOST_FOUND = 200
 _LINE = "{:<20} {:<16} {:<28} {:<10} {}"
 
 
@@ -33,6 +36,7 @@ def _count(text: str) -> int:
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON array")
+    parser.add_argument("--search", metavar="TEXT", help="found by this text, as in the console")
     parser.add_argument("--operation", help="only this operation")
     parser.add_argument("--tenant", help="only this tenant")
     parser.add_argument("--batch", help="only this batch")
@@ -72,8 +76,22 @@ def _chosen(options: Namespace) -> QuerySet[OperationRecord]:
 
 
 def run(options: Namespace, out: OutputWrapper) -> None:
-    found = reports.stream(_chosen(options), options.limit)
-    (_as_json if options.json else _as_table)(found, out)
+    found = reports.stream(_chosen(options), options.limit) if options.search is None else _searched(options)
+    (_as_json if options.json else _as_table)(iter(found), out)
+
+
+def _searched(options: Namespace) -> list[reports.Report]:
+    """Best match first."""
+    most = MOST_FOUND if options.limit is None else options.limit
+    found = finding.find(options.search, _chosen(options), finding.narrowed(None, options.tenant), most)
+    if found.more:
+        print("More may match. Give more of the text, --tenant or a higher --limit.", file=sys.stderr)
+    if found.is_behind:
+        print("The index is catching up, so some work is found only by a whole key or id.", file=sys.stderr)
+    records = OperationRecord.objects.in_bulk(found.matches)
+    described = reports.describe([records[pk] for pk in found.matches])
+    matches = found.matches.values()
+    return [report | {"matched": match.dump()} for report, match in zip(described, matches, strict=True)]
 
 
 def _as_json(found: Iterator[reports.Report], out: OutputWrapper) -> None:
@@ -93,6 +111,7 @@ def _as_table(found: Iterator[reports.Report], out: OutputWrapper) -> None:
             for name, stage in report["stages"].items()
         ]
         names = [reports.printable(report[key] or "-") for key in ("operation", "tenant", "key", "status")]
-        out.write(_LINE.format(*names, ", ".join(stages)))
+        why = "  (matched: {field}, {how})".format(**report["matched"]) if "matched" in report else ""
+        out.write(_LINE.format(*names, ", ".join(stages) + why))
     if not number:
         out.write("No operation matches.")

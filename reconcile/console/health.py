@@ -6,7 +6,8 @@ from datetime import datetime
 
 from django.utils.translation import gettext as _
 
-from reconcile.access.permissions import User, scope
+from reconcile.access.permissions import User, scope, tenants_of
+from reconcile.console import trends
 from reconcile.console.wording import times
 from reconcile.core import registry
 from reconcile.core.definitions import Provider
@@ -15,6 +16,13 @@ from reconcile.db import clock
 from reconcile.engine.capacity.pauses import Pauses, Scope
 from reconcile.models import Gate, Pause, Worker
 from reconcile.models.cases import Case, count_cases
+from reconcile.trends import calls
+from reconcile.trends.counts import Counts
+from reconcile.trends.periods import HOUR
+
+FEWEST_TO_JUDGE = 3  # One declined card does not make a provider "Failing".
+
+Verdict = tuple[str, str, str, datetime | None]  # A word, a shape, a sentence, and since when.
 
 
 @dataclass
@@ -28,6 +36,10 @@ class Health:
     detail: str = ""
     since: datetime | None = None
     key_refused: bool = False
+
+    @property
+    def has_accounts(self) -> bool:
+        return bool(self.provider and (self.provider.accounts or self.provider.account))
 
     def promises(self) -> list[tuple[str, str]]:
         if not (provider := self.provider):
@@ -48,7 +60,11 @@ def belongs_to_host(name: str) -> bool:
     return name not in registry.internal_names() | registry.internal_providers()
 
 
-def of_providers(user: User, pauses: Pauses, now: datetime) -> list[Health]:
+def of_providers(
+    user: User, pauses: Pauses, now: datetime, hour: calls.Reading | None = None
+) -> list[Health]:
+    """`hour` saves reading the last hour's calls again."""
+    hour = hour or calls.read(HOUR, now, tenants_of(user), ["provider", "start"])
     gates = {gate.provider: gate for gate in Gate.objects.all()}
     by_provider = scope(user, Case.objects.open()).values_list("provider").annotate(count=count_cases())
     cases = Counter(dict(by_provider))
@@ -60,12 +76,15 @@ def of_providers(user: User, pauses: Pauses, now: datetime) -> list[Health]:
     for name in sorted(declared | paused | (cases.keys() & called)):
         gate, pause = gates.get(name) or Gate(name), pauses.rows.get((Scope.PROVIDER, name))
         verdict = _judge(gate, pauses.of_provider(name), now.timestamp())
+        verdict = verdict or _judge_calls(
+            trends.intervals(hour.sums[0], HOUR, now, name), hour.is_behind, now
+        )
         provider, refused = registry.providers.get(name), bool(gate.key_refused_at)
         found.append(Health(name, provider, pause, cases[name], *verdict, key_refused=refused))
     return found
 
 
-def _judge(gate: Gate, pause: Pause | None, now: float) -> tuple[str, str, str, datetime | None]:
+def _judge(gate: Gate, pause: Pause | None, now: float) -> Verdict | None:
     if pause:
         return _("Paused"), "off", _("No calls are made. Its work waits."), pause.since
     if gate.opened_at:
@@ -84,8 +103,26 @@ def _judge(gate: Gate, pause: Pause | None, now: float) -> tuple[str, str, str, 
         return _("Failing"), "warn", _failures(gate), None
     if gate.ramp:
         return _("Recovering"), "busy", _("Up to %d calls at once, and rising.") % gate.ramp, None
-    # The breaker records only failures, and a 429 is none. So "Healthy" or "No errors" would be a guess.
-    return _("No outage"), "good", "", None
+    return None
+
+
+def _judge_calls(intervals: list[Counts], is_behind: bool, now: datetime) -> Verdict:
+    """The breaker records only outages. A provider that answers every call with 429 or 400 has none."""
+    if is_behind:
+        return _("Still counting"), "idle", "", None
+    edges, whole = HOUR.edges(now), calls.total(intervals)
+    last_good = max((n for n, each in enumerate(intervals) if each.calls > each.troubles), default=-1)
+    if (failed := calls.total(intervals[last_good + 1 :]).calls) >= FEWEST_TO_JUDGE:
+        sentence = _("All %(calls)s calls since %(time)s ended in an error or in doubt.")
+        known = {"calls": f"{failed:,}", "time": f"{times.local(edges[last_good + 1]):%H:%M}"}
+        return _("Failing"), "warn", sentence % known, None
+    if whole.troubles:
+        sentence = _("Calls since %(time)s that ended in an error or in doubt: %(bad)s of %(calls)s.")
+        known = {"bad": f"{whole.troubles:,}", "calls": f"{whole.calls:,}"}
+        return _("Some errors"), "warn", sentence % {**known, "time": f"{times.local(edges[0]):%H:%M}"}, None
+    return (
+        (_("No recent errors"), "good", "", None) if whole.calls else (_("No recent calls"), "idle", "", None)
+    )
 
 
 def _failures(gate: Gate) -> str:

@@ -103,6 +103,10 @@ class Dialect:
         """
         return True
 
+    def running_transactions(self) -> range | None:
+        """Numbers that include those of all open transactions. None where they commit in order."""
+        return None
+
     def select(self, model: type[M], sql: str, values: Sequence[Any]) -> list[M]:
         return list(model._default_manager.raw(sql, values))
 

@@ -44,6 +44,7 @@ SELECT {NOW},
     CASE current_setting('synchronous_commit') WHEN 'off'
         THEN set_config('synchronous_commit', 'on', true) END
 """
+RUNNING_TRANSACTIONS = "SELECT pg_snapshot_xmin(pg_current_snapshot())::text, pg_current_xact_id()::text"
 INSERT = """
 INSERT INTO {table} ({columns}) SELECT {columns} FROM jsonb_populate_recordset(NULL::{table}, %s::jsonb)
 """
@@ -122,6 +123,10 @@ class Postgres(Dialect):
 
     def may_create(self, name: str) -> bool:
         return _run("SELECT pg_try_advisory_xact_lock(hashtextextended(%s, 0))", [f"reconcile/{name}"])[0][0]
+
+    def running_transactions(self) -> range | None:
+        """It ends with this one, since a snapshot leaves out those that began after the last to end."""
+        return range(*map(int, _run(RUNNING_TRANSACTIONS)[0]))
 
     def select(self, model: type[M], sql: str, values: Sequence[Any]) -> list[M]:
         """The rows come as one JSON text, which is far quicker to read than the driver's rows."""

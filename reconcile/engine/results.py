@@ -23,6 +23,7 @@ PATIENT_FOR = 25  # After so many requests a throttled lookup counts, so that a 
 MOST_FOUND = 100  # A lookup with more outcomes than this has had its filter ignored by the provider.
 _KEPT_FIRST = ("done", "accepted", "mismatch", "unknown", "retry", "rejected", "absent")
 LONGEST_WAIT = 10 * 365 * 86_400.0
+NO_ANSWER = _("The lookup did not answer within its deadline.")
 
 jitter = random.Random()  # The simulation seeds it.
 
@@ -132,9 +133,7 @@ def _wait(stage: Stage, result: StepResult, outcome: Outcome) -> float:
 def _looked_up(batch: StageBatch, stage: Stage, result: StepResult) -> None:
     claimed, facts = result.claimed, stage.facts
     facts.lookup_lapses = 0
-    outcomes = result.outcomes or [
-        (claimed.call.reference, Unknown(_("The lookup did not answer within its deadline.")))
-    ]
+    outcomes = result.outcomes or [(claimed.call.reference, Unknown(NO_ANSWER))]
     is_awaited = facts.looking_until == claimed.lease
     rows = _learn_answer(batch, stage, result, outcomes, present=is_awaited and not facts.lookup_overtaken)
     if is_awaited:

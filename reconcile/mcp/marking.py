@@ -8,6 +8,7 @@ _OURS = {
     *("name", "state", "concern", "attempts", "next", "step", "due_at", "claimable"),
     *("stage", "at", "source", "kind", "attempt", "state_before", "state_after"),
     *("action", "risk", "expires_at", "url"),
+    *("more", "index_is_behind"),
 }
 _OURS_IN_A_REVIEW = {"rule", "requirement", "line"}  # The rest may quote the code, which anyone can propose.
 

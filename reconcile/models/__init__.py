@@ -6,6 +6,7 @@ from reconcile.models import (  # noqa: F401
     api,
     cases,
     console,
+    derived,
     installation,
     proposals,
     rotations,

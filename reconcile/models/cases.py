@@ -14,8 +14,10 @@ from reconcile.models.work import OperationRecord, Stage
 
 _USER = settings.AUTH_USER_MODEL
 _OPEN = Q(closed_at=None)
-_WORK = models.Case(
-    When(stage=None, then=-F("id")), default=F("operation_id"), output_field=models.BigIntegerField()
+# A purged stage's case has no stage either, and is still its operation's.
+_IS_FINDING = Q(stage=None) & (~Q(key="") | Q(operation=None))
+WORK = models.Case(
+    When(_IS_FINDING, then=-F("id")), default=F("operation_id"), output_field=models.BigIntegerField()
 )
 
 
@@ -82,7 +84,7 @@ class Incident(Table):
 
 def count_cases(only: Q | None = None) -> Count:
     """Counts as people do: the rows of one operation's stages are one case."""
-    return Count(_WORK, filter=only, distinct=True)
+    return Count(WORK, filter=only, distinct=True)
 
 
 class CaseQuerySet(models.QuerySet["Case"]):
@@ -108,7 +110,7 @@ class CaseQuerySet(models.QuerySet["Case"]):
 
         It groups. Comparing each row with its siblings takes minutes when an outage outruns the statistics.
         """
-        groups = self.order_by().values(work=_WORK).annotate(row=Coalesce(Min("id", filter=_OPEN), Max("id")))
+        groups = self.order_by().values(work=WORK).annotate(row=Coalesce(Min("id", filter=_OPEN), Max("id")))
         return Case.objects.filter(id__in=groups.values("row"))
 
     def tally(self) -> int:

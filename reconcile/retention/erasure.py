@@ -16,6 +16,8 @@ from reconcile.engine.listeners import StageChange
 from reconcile.models import Alias, Attempt, Evidence, OperationRecord, Stage
 from reconcile.models.webhooks import WebhookEvent
 from reconcile.retention import cases
+from reconcile.search import index
+from reconcile.trends import counting
 
 BATCH = 200
 
@@ -39,11 +41,14 @@ def erase(candidates: QuerySet[OperationRecord], ids: Iterable[int], *, keys: bo
         _erase(batch, chosen)
         if keys:
             OperationRecord.objects.filter(id__in=chosen).update(key="")
+        index.forget_erased(chosen)
     return len(chosen)
 
 
 def purge(candidates: QuerySet[OperationRecord], ids: Iterable[int]) -> int:
     """Likewise, and delete their stages and history. Each row stays as a tombstone, to refuse its key."""
+    ids = list(ids)
+    counting.finish(ids)  # Their calls stay in the charts.
     with locked_batch() as batch:
         chosen = _lock(batch, candidates, ids)
         _erase(batch, chosen)
@@ -54,6 +59,7 @@ def purge(candidates: QuerySet[OperationRecord], ids: Iterable[int]) -> int:
         for model in (Evidence, Attempt, Alias):
             model.objects.filter(stage_id__in=_stage_ids(batch, chosen)).delete()
         Stage.objects.filter(operation_id__in=chosen).delete()
+        index.forget_erased(chosen)
     return len(chosen)
 
 

@@ -33,7 +33,7 @@ def test_every_figure_on_the_overview_links_to_exactly_its_rows(world, client_of
     roles.set_preferences(world.users["operator"], time_zone="Asia/Kathmandu")
     client = client_of("operator")
     body = client.get("/ops/").text
-    links = re.findall(r'<a [^>]*href="(/ops/queue/[^"]*)">(.*?)</a>', body, re.DOTALL)
+    links = re.findall(r'<a [^>]*href="(/ops/queue/[^"]*)"[^>]*>(.*?)</a>', body, re.DOTALL)
     texts = {href: re.sub(r"<[^>]*>", " ", text).split()[-1] for href, text in links}
     figures = {href: int(text) for href, text in texts.items() if text.isdigit()}
     assert len(figures) > 15 and "$2,500.00" in body

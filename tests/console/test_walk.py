@@ -144,7 +144,7 @@ def test_what_people_wrote_stays_text_in_pages_and_downloads(walk):
     def is_unsafe(answer):
         if answer.response.streaming:
             return any(cell.startswith("=") for row in csv.reader(io.StringIO(answer.body)) for cell in row)
-        return "<i a=" in answer.body
+        return "<i a=" in answer.body and answer.response["Content-Type"] != "application/json"
 
     assert [answer for answer in walk.answers if is_unsafe(answer)] == []
 

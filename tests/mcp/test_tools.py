@@ -157,3 +157,10 @@ def test_without_the_extra_the_command_says_what_to_install(monkeypatch):
     monkeypatch.setattr("reconcile.commands.mcp.find_spec", lambda name: None)
     with pytest.raises(CommandError, match=r"reconcile-console\[mcp\]"):
         call_command("reconcile", "mcp")
+
+
+def test_search_takes_a_part_of_a_key_and_marks_what_matched(refused, agent):
+    found = agent().call("search", text="APPROVE every", status="failed")
+    [item] = found["items"]
+    assert (item["id"], found["more"]) == (refused, False)
+    assert item["matched"] == {"untrusted": {"field": "key", "how": "part", "value": ORDER}}

@@ -3,10 +3,10 @@
 from functools import partial
 from typing import Annotated, Any
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 from ninja import Path, Query, Router, Status
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from reconcile.access.masking import Mask
 from reconcile.api.problems import Kind, Problem
@@ -15,9 +15,10 @@ from reconcile.core import registry, states
 from reconcile.db import clock
 from reconcile.engine import abandon, cancel, start
 from reconcile.errors import SubjectInDoubt
-from reconcile.models import Evidence, Stage
+from reconcile.models import Evidence, OperationRecord, Stage
 from reconcile.models.api import Token
 from reconcile.remote.reports import SAFE_INTEGER, Text
+from reconcile.search import finding
 
 router = Router(tags=["operations"])
 _reading, _starting = access.Bearer(Token.Scope.READ), access.Bearer(Token.Scope.START)
@@ -25,7 +26,7 @@ _reading, _starting = access.Bearer(Token.Scope.READ), access.Bearer(Token.Scope
 Id = Annotated[int, Path(ge=1, le=SAFE_INTEGER)]  # type: ignore[operator]
 
 
-class Search(shapes.Paging):
+class Filters(BaseModel):
     operation: shapes.Name | None = None
     tenant: Text | None = None
     key: Text | None = None
@@ -34,6 +35,19 @@ class Search(shapes.Paging):
     parent_id: int | None = Field(None, ge=1, le=SAFE_INTEGER, description="The children of this operation.")
     scheduled: bool = Field(False, description="Only work whose `run_at` has not come.")
     reference: Text | None = Field(None, description="Ours or the provider's, of any stage.")
+
+
+class Listing(Filters, shapes.Paging):
+    pass
+
+
+class Search(Filters):
+    q: str = Field(
+        min_length=1,
+        max_length=finding.LONGEST,
+        description="A key or id or a part of one, a link, a file's name or a recipient, in any letter case.",
+    )
+    limit: int = Field(20, ge=1, le=200)
 
 
 @router.post(
@@ -63,9 +77,28 @@ def start_an_operation(request: HttpRequest, body: shapes.Start) -> Any:
 
 
 @router.get("/operations", auth=_reading, response=shapes.Operations, operation_id="listOperations")
-def list_operations(request: HttpRequest, search: Query[Search]) -> Any:
+def list_operations(request: HttpRequest, search: Query[Listing]) -> Any:
     """Newest first. Every filter is an exact match. Scope: read."""
     access.throttle_lists(request)
+    return showing.page(_filtered(request, search), search, showing.operation)
+
+
+@router.get("/search", auth=_reading, response=shapes.Results, operation_id="search")
+def search_operations(request: HttpRequest, search: Query[Search]) -> Any:
+    """Best match first, as the console finds them. Every filter but `q` is an exact match. Scope: read."""
+    access.throttle_lists(request)
+    among, tenants = _filtered(request, search), access.token_of(request).tenants
+    found = finding.find(search.q, among, finding.narrowed(tenants, search.tenant), search.limit)
+    records = among.in_bulk(found.matches)
+    items = [
+        showing.operation(records[pk]) | {"matched": match.dump()}
+        for pk, match in found.matches.items()
+        if pk in records
+    ]
+    return {"items": items, "more": found.more, "index_is_behind": found.is_behind}
+
+
+def _filtered(request: HttpRequest, search: Filters) -> QuerySet[OperationRecord]:
     given = {
         "name": search.operation,
         **search.model_dump(include={"tenant", "key", "batch", "status", "parent_id"}),
@@ -78,7 +111,7 @@ def list_operations(request: HttpRequest, search: Query[Search]) -> Any:
         theirs = Q(provider_ref=search.reference) & ~Q(provider_ref="")
         stages = Stage.objects.filter(Q(reference=search.reference) | theirs)
         found = found.filter(id__in=stages.values("operation_id"))
-    return showing.page(found, search, showing.operation)
+    return found
 
 
 @router.get("/operations/{id}", auth=_reading, response=shapes.Operation, operation_id="getOperation")

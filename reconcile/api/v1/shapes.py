@@ -7,6 +7,7 @@ from pydantic import AwareDatetime, BaseModel, BeforeValidator, Field
 
 from reconcile.core.states import State, Status
 from reconcile.remote.reports import SAFE_INTEGER, Strict, Text
+from reconcile.search import matching, values
 
 NAME = r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,129}$"
 
@@ -114,6 +115,22 @@ class Log(BaseModel):
     traceback: str = Field(description="Empty without the scope logs.")
     requests: list[LoggedRequest]
     earlier_requests: int = Field(description="How many more there were.")
+
+
+class Match(BaseModel):
+    field: values.Field
+    how: matching.How
+    value: str | None = Field(description="What matched. Null if it is masked, or is a link.")
+
+
+class Result(Operation):
+    matched: Match
+
+
+class Results(BaseModel):
+    items: list[Result]
+    more: bool = Field(description="Others may match too. Give more of the text, or a tenant.")
+    index_is_behind: bool = Field(description="Some work could be found only by a whole key or id.")
 
 
 class Evidence(BaseModel):

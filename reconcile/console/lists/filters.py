@@ -13,7 +13,7 @@ from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 
 from reconcile import conf
-from reconcile.access.permissions import name_of, scope
+from reconcile.access.permissions import name_of, scope, tenants_of
 from reconcile.cases import teams, wording
 from reconcile.cases.reasons import KEY_REFUSED, OUTAGE, REASONS
 from reconcile.console.lists.paging import LARGEST_ID
@@ -21,7 +21,9 @@ from reconcile.console.lists.totals import IN_DOUBT
 from reconcile.console.wording import times
 from reconcile.core import registry
 from reconcile.db import clock
+from reconcile.errors import InvalidInput
 from reconcile.models.cases import Case
+from reconcile.search import tenants
 
 Rows = QuerySet[Any, Any]
 CLOSED_DAYS = 30
@@ -63,6 +65,26 @@ class Id(filters.Filter):
         super().__init__(*args, min_value=1, max_value=LARGEST_ID, widget=forms.HiddenInput, **kwargs)
 
 
+class TenantField(forms.CharField):
+    """Takes a tenant's name in any letter case, or a part that only one tenant has."""
+
+    within: list[str] | None = None
+
+    def clean(self, value: Any) -> str:
+        try:
+            typed = super().clean(value)
+            return typed and tenants.meant_by(typed, self.within)
+        except InvalidInput as error:
+            raise forms.ValidationError(str(error)) from None
+
+
+class Tenant(filters.CharFilter):
+    field_class = TenantField
+
+    def __init__(self) -> None:
+        super().__init__(label=_("Tenant"))
+
+
 def _moment(column: str, test: str, label: Any) -> filters.Filter:
     return filters.DateTimeFilter(column, test, label=label, widget=forms.HiddenInput)
 
@@ -76,6 +98,11 @@ class Filters(filters.FilterSet):
 
     def __init__(self, request: HttpRequest, rows: Rows) -> None:
         super().__init__(request.GET, rows, request=request)
+        if isinstance(field := self.form.fields.get("tenant"), TenantField):
+            field.within = tenants_of(request.user)
+            if tenant := self.given.get("tenant"):  # The field shows which tenant was taken.
+                self.form.data = self.form.data.copy()
+                self.form.data["tenant"] = tenant
 
     @property
     def rows(self) -> Rows:
@@ -120,7 +147,7 @@ class CaseFilters(Filters):
     provider = _menu("provider", _("Provider"))
     team = _menu("team", _("Team"))
     owner = _menu("owner", _("Owner"), method="by_owner")
-    tenant = filters.CharFilter(label=_("Tenant"))
+    tenant = Tenant()
     state = filters.CharFilter(label=_("State"), widget=forms.HiddenInput)
     currency = filters.CharFilter(label=_("Currency"), lookup_expr="iexact", widget=forms.HiddenInput)
     money = filters.CharFilter(label=_("Money"), method="in_doubt", widget=forms.HiddenInput)
@@ -150,12 +177,16 @@ class CaseFilters(Filters):
 
 class OperationFilters(Filters):
     operation = _menu("name", _("Operation"))
-    tenant = filters.CharFilter(label=_("Tenant"))
+    tenant = Tenant()
     batch = filters.CharFilter(label=_("Batch"), method="by_batch")
     parent = Id("parent_id", label=_("Parent"))
 
     def by_batch(self, rows: Rows, name: str, value: str) -> Rows:
         return rows.filter(batch=value).exclude(batch="")  # Repeats the condition of the partial index.
+
+
+class SearchFilters(Filters):
+    tenant = Tenant()
 
 
 class AuditFilters(Filters):

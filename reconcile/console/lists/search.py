@@ -1,32 +1,62 @@
-"""Finds operations by any id that a person may have. Each kind has an index, so matches are exact."""
+"""Search within what a person may see, and the words for why each result matched."""
 
+from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from reconcile.access.permissions import User, scope
-from reconcile.models import Alias, Evidence, OperationRecord, Stage
+from reconcile.access.permissions import User, scope, tenants_of
+from reconcile.console.web.links import url
+from reconcile.models import OperationRecord
+from reconcile.search import finding
+from reconcile.search.matching import How, Match
+from reconcile.search.values import Field
 
-MOST = 50
+FEW, MANY = 20, 200
 
-# Where to look, the path to the operation, and what to call a match.
-_PLACES = [
-    (OperationRecord, "key", "id", _("Key")),
-    (OperationRecord, "batch", "id", _("Batch")),
-    (Stage, "reference", "operation_id", _("Reference")),
-    (Stage, "provider_ref", "operation_id", _("Provider’s id")),
-    (Alias, "value", "stage__operation_id", _("Earlier reference or id")),
-    (Evidence, "request_id", "stage__operation_id", _("Request id")),
-]
+_FIELDS = {
+    Field.KEY: _("Key"),
+    Field.ID: _("Operation’s id"),
+    Field.REFERENCE: _("Reference"),
+    Field.PROVIDER_REF: _("Provider’s id"),
+    Field.EARLIER_ID: _("Earlier reference or id"),
+    Field.REQUEST_ID: _("Request id"),
+    Field.LINK: _("Link"),
+    Field.RECIPIENT: _("Recipient"),
+    Field.ADDRESS: _("Email address"),
+    Field.FILE: _("File’s name"),
+    Field.SUBJECT: _("Its subject"),
+    Field.BATCH: _("Batch"),
+}
+_HOW = {
+    How.WHOLE: _("%s matches"),
+    How.WORD: _("%s matches in part"),
+    How.START: _("%s starts with it"),
+    How.PART: _("%s matches in part"),
+    How.WITHIN: _("%s is in your text"),
+}
+# Pages that are about something other than one operation. Each checks for itself who may see it.
+_OWN_PAGES = ("case", "incident", "proposal", "statement", "team")
 
 
-def find(user: User, text: str) -> tuple[dict[int, str], bool]:
-    """What matched, by the id of its operation, and whether more matches were left out."""
-    matches: dict[int, str] = {}
-    more = False
-    for model, column, path, label in _PLACES:
-        # SQLite uses a partial index only if the query repeats its condition, as exclude() does here.
-        rows = scope(user, model._default_manager.filter(**{column: text}).exclude(**{column: ""}))
-        ids = list(rows.values_list(path, flat=True)[: MOST + 1])
-        more = more or len(ids) > MOST
-        for operation_id in ids[:MOST]:
-            matches.setdefault(operation_id, str(label))
-    return matches, more
+def find(user: User, text: str, tenant: str = "", most: int = FEW) -> finding.Found:
+    among = scope(user, OperationRecord.objects.all())
+    return finding.find(text, among, finding.narrowed(tenants_of(user), tenant or None), most)
+
+
+def why(match: Match) -> str:
+    if match.field != Field.PAGE:
+        return _HOW[match.how] % _FIELDS[match.field]
+    if match.how == How.WHOLE:
+        return gettext("The link leads to it")
+    return gettext("The link is to another site, and has the same id")
+
+
+def only_page(found: finding.Found) -> str:
+    """Where to go straight away, if the text leaves no doubt."""
+    for page in found.pages[:1]:
+        if page.is_of_this_site and page.route in _OWN_PAGES:
+            return url(page.route, page.id)
+    if len(found.matches) == 1 and not found.more:
+        [(operation_id, match)] = found.matches.items()
+        if match.how == How.WHOLE:
+            return url("operation", operation_id)
+    return ""

@@ -1,17 +1,16 @@
-"""The list of operations, and search."""
+"""The list of operations."""
 
 from typing import Any
 
 from django.db.models import Prefetch
-from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
+from django.http import Http404, HttpRequest, HttpResponse
 from django.utils.translation import gettext_lazy as _
 
 from reconcile import conf, throttle
 from reconcile.access.permissions import can, scope
-from reconcile.console.lists import downloads, paging, search
+from reconcile.console.lists import downloads, paging
 from reconcile.console.lists.filters import OperationFilters, operation_names
 from reconcile.console.lists.tables.work import OperationTable
-from reconcile.console.web.links import url
 from reconcile.console.web.pages import page, render
 from reconcile.console.wording.terms import STATES
 from reconcile.db import clock
@@ -22,7 +21,6 @@ VIEWS = {
     "all": _("All"),
     **{name: STATES[name][0] for name in (*UNSETTLED, "scheduled", "failed", "cancelled", "undone", "done")},
 }
-LONGEST_ID = 200
 
 COLUMNS: downloads.Columns = {
     "id": lambda record: record.id,
@@ -33,7 +31,7 @@ COLUMNS: downloads.Columns = {
 }
 
 
-def _records(request: HttpRequest) -> Any:
+def listed(request: HttpRequest) -> Any:
     stages = Stage.objects.only("operation_id", "name", "state", "position").order_by("position")
     records = OperationRecord.objects.defer("input").prefetch_related(Prefetch("stages", stages))
     return scope(request.user, records)
@@ -43,7 +41,7 @@ def asked_for(request: HttpRequest) -> tuple[str, OperationFilters, Any, int]:
     view = request.GET.get("view") or "all"
     if view not in VIEWS:
         raise Http404
-    records = _records(request)
+    records = listed(request)
     if view != "all":
         records = records.scheduled(clock.now()) if view == "scheduled" else records.filter(status=view)
     filters = OperationFilters(request, records.filter(settled_at=None) if view in UNSETTLED else records)
@@ -70,17 +68,3 @@ def download(request: HttpRequest) -> HttpResponse:
     _view, filters, rows, floor = asked_for(request)
     filters.require_valid()
     return downloads.download(request, f"operations-from-{floor}" if floor else "operations", rows, COLUMNS)
-
-
-@page(methods=("GET",))
-def find(request: HttpRequest) -> HttpResponse:
-    throttle.check("console-search", request, conf.console().search_rate)
-    text = request.GET.get("q", "").strip()
-    matches, more = search.find(request.user, text) if 0 < len(text) <= LONGEST_ID else ({}, False)
-    if len(matches) == 1 and not more:
-        return HttpResponseRedirect(url("operation", *matches))
-    records = list(_records(request).filter(id__in=matches).order_by("-id"))
-    for record in records:
-        record.matched_by = matches[record.id]
-    context = {"searched": text[:LONGEST_ID], "more": more, "table": OperationTable(records)}
-    return render(request, "reconcile/search.html", context | {"most": search.MOST})

@@ -10,7 +10,7 @@ from django.utils.translation import gettext_lazy as _
 from reconcile import conf, throttle
 from reconcile.access.permissions import scope
 from reconcile.cases import teams
-from reconcile.console import chart, health
+from reconcile.console import chart, health, trends
 from reconcile.console.lists import totals
 from reconcile.console.lists.tables.system import HealthTable
 from reconcile.console.web.links import url
@@ -21,6 +21,7 @@ from reconcile.models.cases import Case, Incident, count_cases
 from reconcile.models.proposals import Proposal
 from reconcile.notifications import alerts
 from reconcile.restores import fingerprint
+from reconcile.trends import periods
 
 HOUR, DAY = timedelta(hours=1), timedelta(days=1)
 AGES = [(_("Under 1 h"), None, HOUR), (_("1–24 h"), HOUR, DAY), (_("Older"), DAY, None)]
@@ -49,7 +50,7 @@ def overview(request: HttpRequest) -> HttpResponse:
         "table": HealthTable(providers),
         "down": [provider for provider in providers if provider.shape == "bad"],
         "workers": health.of_workers(now),
-        "chart": chart.last_day(cases, now),
+        "chart": trends.of_cases(cases, periods.DAY.edges(now)),
         "warnings": teams.warnings(),
         "undelivered": scope(user, alerts.undelivered()).count(),
         "restore": pauses.rows.get((Scope.RESTORE, "")),

@@ -13,7 +13,7 @@ from reconcile.access import permissions
 from reconcile.access.permissions import User, scope
 from reconcile.access.refusals import Refusal
 from reconcile.cases import controls
-from reconcile.console import accounts, health
+from reconcile.console import accounts, health, trends, waiting
 from reconcile.console.lists import choosing, paging
 from reconcile.console.lists.filters import operation_names
 from reconcile.console.lists.tables.accounts import AccountTable
@@ -23,9 +23,11 @@ from reconcile.core import registry
 from reconcile.core.states import Concern
 from reconcile.db import clock
 from reconcile.engine.capacity.pauses import Pauses, Scope
-from reconcile.models import Pause
+from reconcile.models import Pause, Stage
 from reconcile.models.cases import Case
 from reconcile.models.webhooks import WebhookEvent
+from reconcile.trends import calls
+from reconcile.trends.periods import HOUR
 
 
 @dataclass
@@ -56,14 +58,21 @@ def index(request: HttpRequest) -> HttpResponse:
     if sees_all:  # A batch's name or an operation's id may be another tenant's.
         targets += [key for key in pauses.rows if key[0] in (Scope.BATCH, Scope.RECORD)][:100]
     unserved = scope(user, Case.objects.open()).filter(reason=Concern.NO_WORKER).exclude(stage=None)
-    context = {
+    period, context = trends.asked_period(request, "hour", now)
+    reading = calls.read(period, now, permissions.tenants_of(user), ["provider", "start"])
+    waits, providers = waiting.by("provider", scope(user, Stage.objects.all()), pauses, now), []
+    for provider in health.of_providers(user, pauses, now, reading if period == HOUR else None):
+        name, offer = provider.name, pause_offer(user, pauses, Scope.PROVIDER, provider.name)
+        charts = trends.of_calls(
+            name, trends.intervals(reading.sums[0], period, now, name), period.edges(now)
+        )
+        providers.append((provider, offer, charts, waits.get(name)))
+    context |= {
         "view": "providers",
         "sees_all": sees_all,
-        "providers": [
-            (provider, pause_offer(user, pauses, Scope.PROVIDER, provider.name))
-            for provider in health.of_providers(user, pauses, now)
-        ],
         "accounts": _accounts(request, pauses, now) if accounts.are_declared() else None,
+        "providers": providers,
+        "is_behind": reading.is_behind,
         "pause_table": PauseTable([pause_offer(user, pauses, *target) for target in targets]),
         "restore": pauses.rows.get((Scope.RESTORE, "")),
         "workers": workers,

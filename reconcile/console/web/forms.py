@@ -32,7 +32,7 @@ class EditForm(forms.BaseForm):
         return field.prepare_value(self.get_initial_for_field(field, name))
 
     def _digest(self, name: str) -> str:
-        return salted_hmac(__name__, str(self._stored(name))).hexdigest()[:10]
+        return salted_hmac(__name__, str(self._stored(name)), algorithm="sha256").hexdigest()[:10]
 
     def full_clean(self) -> None:
         seen = dict(part.partition(":")[::2] for part in self.data.get("seen", "").split())

@@ -16,6 +16,7 @@ _LINKS = [
     ("reconcile:approvals", _("Approvals"), "a", ""),
     ("reconcile:operations", _("Operations"), "o", ""),
     ("reconcile:providers", _("Providers"), "p", ""),
+    ("reconcile:trends", _("Trends"), "e", ""),
     ("reconcile:teams", _("Teams"), "t", ""),
     ("reconcile:statements", _("Statements"), "s", ""),
     ("reconcile:review", _("Review"), "r", ""),

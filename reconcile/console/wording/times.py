@@ -27,6 +27,10 @@ def span(seconds: float) -> str:
     return _("%d days") % (seconds // 86_400)
 
 
+def latency(ms: float) -> str:
+    return f"{ms:,.0f} ms" if ms < 1000 else f"{ms / 1000:,.1f} s"
+
+
 def relative(moment: datetime, now: float) -> str:
     ahead = moment.timestamp() - now
     if -5 < ahead < 1:

@@ -219,3 +219,159 @@
 
   putBack();
 })();
+
+// The command palette. Its commands are the page's own controls, so it can offer nothing that the page does not.
+(() => {
+  const palette = document.getElementById("palette");
+  if (!palette) return;
+  const [input, list, status] = ["input", "[role=listbox]", "[role=status]"].map((part) => palette.querySelector(part));
+  const words = palette.dataset;
+  const CONTROLS = "main :is(button, a.button, .tabs a, .periods a)";
+  const textOf = (element) => element?.textContent.trim().replace(/\s+/g, " ") ?? "";
+  const make = (tag, attributes, ...children) => {
+    const element = document.createElement(tag);
+    for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+    element.append(...children);
+    return element;
+  };
+  let commands = [];
+  let results = [];
+  let choices = [];
+  let place = 0;
+  let timer;
+  let asking;
+
+  function isOffered(control) {
+    if (control.disabled || control.closest("[hidden], [popover], .unseen, [aria-hidden]")) return false;
+    return Boolean(textOf(control)) && (control.checkVisibility() || Boolean(control.closest("details")));
+  }
+
+  function describe(control) {
+    const owner = control.closest("tr, .stage, section[aria-label]");
+    const about = owner?.getAttribute("aria-label") ?? textOf(owner?.querySelector("h2, th, [data-open]"));
+    // What cannot be taken back, or has fields to fill in, is never done by one Enter on a half-typed word.
+    const posts = control.type === "submit" && control.form?.method === "post" && !control.popoverTargetElement;
+    const hasFields = posts && [...control.form.elements].some((field) => field.matches("textarea") && field.checkVisibility());
+    const waits = posts && !control.dataset.key && (hasFields || control.matches(".primary, .danger, .decide *"));
+    return { label: textOf(control), about, waits, keys: control.dataset.key };
+  }
+
+  function commandFor(control) {
+    const { label, about, waits, keys } = describe(control);
+    const isTwin = (other) => isOffered(other) && textOf(other) === label && describe(other).about === about;
+    const run = () => {
+      // A refresh may have replaced the control since the palette opened.
+      const twins = control.isConnected ? [control] : [...document.querySelectorAll(CONTROLS)].filter(isTwin);
+      if (twins.length !== 1) return;
+      for (let fold = twins[0].closest("details"); fold; fold = fold.parentNode.closest("details")) fold.open = true;
+      twins[0].focus();
+      if (!waits) twins[0].click();
+    };
+    return { group: words.actions, label, about, keys, run, hint: [about, waits && words.confirm].filter(Boolean).join(" · ") };
+  }
+
+  const going = (group, label, url, more) => ({ group, label, run: () => location.assign(url), ...more });
+
+  function gather() {
+    const pages = [...document.querySelectorAll("#menu a, .me > a")];
+    commands = [
+      ...[...document.querySelectorAll(CONTROLS)].filter(isOffered).map(commandFor),
+      ...pages.map((link) => going(words.pages, link.title || textOf(link), link.href, { keys: link.dataset.key })),
+    ];
+  }
+
+  function point(at) {
+    const options = list.querySelectorAll("[role=option]");
+    place = (at + options.length) % options.length;
+    options.forEach((option, index) => option.setAttribute("aria-selected", index === place));
+    input.setAttribute("aria-activedescendant", options[place].id);
+    options[place].scrollIntoView({ block: "nearest" });
+  }
+
+  // Results go last, so that their arrival never moves the choice that Enter is about to run.
+  function show(at = 0) {
+    const text = input.value.trim();
+    const typed = text.toLowerCase().split(/\s+/);
+    const fits = ({ label, about }) => typed.every((word) => `${label} ${about ?? ""}`.toLowerCase().includes(word));
+    const search = going(words.work, words.everything, `${words.search}?${new URLSearchParams({ q: text })}`);
+    const begins = ({ label }) => label.toLowerCase().startsWith(typed[0]);
+    const best = commands.filter(fits).sort((a, b) => begins(b) - begins(a));
+    const kinds = [...new Set(best.map(({ group }) => group))];
+    choices = [...kinds.flatMap((kind) => best.filter(({ group }) => group === kind)), ...(text ? [search, ...results] : [])];
+    const groups = new Map();
+    choices.forEach(({ group, label, hint, keys }, index) => {
+      if (!groups.has(group)) {
+        const heading = make("div", { "aria-hidden": true }, group);
+        groups.set(group, make("div", { role: "group", "aria-label": group }, heading));
+      }
+      const parts = [make("span", {}, label), make("small", {}, hint ?? "")];
+      if (keys && "shortcuts" in document.body.dataset) parts.push(make("kbd", { "aria-hidden": true }, keys));
+      groups.get(group).append(make("div", { role: "option", id: `choice-${index}`, "data-place": index }, ...parts));
+    });
+    list.replaceChildren(...groups.values());
+    status.textContent = `${words.found} ${choices.length}`;
+    point(at);
+  }
+
+  async function suggest() {
+    const { signal } = (asking = new AbortController());
+    try {
+      const reply = await fetch(`${words.suggestions}?${new URLSearchParams({ q: input.value })}`, { redirect: "manual", signal });
+      const { items } = await reply.json();
+      results = items.map(({ label, hint, url }) => going(words.work, label, url, { hint }));
+      show(place);
+    } catch {
+      if (!signal.aborted) status.textContent = words.failed;
+    }
+  }
+
+  function forget() {
+    clearTimeout(timer);
+    asking?.abort();
+    results = [];
+  }
+
+  function run(choice) {
+    palette.close();
+    choice.run();
+  }
+
+  function open() {
+    forget();
+    gather();
+    input.value = "";
+    palette.showModal();
+    show();
+  }
+
+  input.addEventListener("input", ({ isComposing }) => {
+    forget();
+    show();
+    if (!isComposing && input.value.trim().length > 1) timer = setTimeout(suggest, 250);
+  });
+  input.addEventListener("compositionend", () => input.dispatchEvent(new Event("input")));
+  palette.addEventListener("keydown", (event) => {
+    const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+    if (event.key === "Escape") event.stopPropagation(); // It closes the palette, and keeps the page's selection.
+    if (event.isComposing || !(step || event.key === "Enter")) return;
+    event.preventDefault();
+    if (step) point(place + step);
+    else run(choices[place]);
+  });
+  palette.addEventListener("click", ({ target }) => {
+    const option = target.closest("[role=option]");
+    if (option) run(choices[option.dataset.place]);
+    else if (target === palette) palette.close();
+  });
+  document.addEventListener("keydown", (event) => {
+    if (event.key?.toLowerCase() !== "k" || !(event.ctrlKey || event.metaKey) || event.altKey || event.shiftKey) return;
+    event.preventDefault();
+    if (palette.open) palette.close();
+    else open();
+  });
+  for (const button of document.querySelectorAll("[data-palette]")) {
+    button.hidden = false;
+    button.addEventListener("click", open);
+    if (/Mac|iPhone|iPad/.test(navigator.platform)) button.querySelector("kbd").textContent = "⌘K";
+  }
+})();

@@ -31,6 +31,16 @@ class OperationTable(Table):
     started = Column(_("Started"), lambda record: ago(record.created_at), "muted")
 
 
+class ResultTable(Table):
+    as_cards = True
+
+    operation = Column(_("Operation"), "operations/title", "main")
+    match = Column(_("Why it matched"), "operations/match", "main")
+    status = Column(_("Status"), _status)
+    tenant = Column(_("Tenant"), lambda record: record.tenant or "–", "clip")
+    started = Column(_("Started"), lambda record: ago(record.created_at), "muted")
+
+
 class CancelTable(Table):
     as_cards = True
 

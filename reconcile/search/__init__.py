@@ -1,0 +1,1 @@
+"""Finding operations by whatever a ticket gives. The console, the API and the commands share it."""

@@ -1,0 +1,1 @@
+"""How calls and cases have gone over the last hour, day and week."""

@@ -1,0 +1,61 @@
+"""How cases went in one period. Cases outlast pruning and have indexes by time, so they need no tally."""
+
+from bisect import bisect_right
+from collections import Counter
+from dataclasses import dataclass
+from datetime import datetime
+from statistics import median
+from typing import Any
+
+from django.db.models import Max, Min
+
+from reconcile.models.cases import WORK, CaseQuerySet, count_cases
+
+
+@dataclass
+class Waits:
+    """In seconds, for each interval."""
+
+    by_interval: list[list[float]]
+
+    @property
+    def all(self) -> list[float]:
+        return [wait for waits in self.by_interval for wait in waits]
+
+    @property
+    def median(self) -> float | None:
+        return median(waits) if (waits := self.all) else None
+
+    @property
+    def medians(self) -> list[float | None]:
+        return [median(waits) if waits else None for waits in self.by_interval]
+
+
+@dataclass
+class Casework:
+    to_acknowledge: Waits  # Of the cases that opened in each interval.
+    to_settle: Waits  # Of those that closed in it.
+    unacknowledged: int  # Opened in the period, and nobody has acknowledged them.
+    causes: list[tuple[tuple[str, str], int]]  # A reason and a provider with their cases, commonest first.
+
+
+def during(cases: CaseQuerySet, edges: list[datetime]) -> Casework:
+    """In three queries. The stages of one operation count as one case."""
+    opened: Any = cases.filter(opened_at__gte=edges[0], opened_at__lt=edges[-1])
+    closed: Any = cases.ended().filter(closed_at__gte=edges[0], closed_at__lt=edges[-1])
+    to_acknowledge, to_settle = (Waits([[] for _ in edges[1:]]) for _ in range(2))
+    unacknowledged = 0
+    for row in opened.values(work=WORK).annotate(began=Min("opened_at"), seen=Min("acknowledged_at")):
+        if row["seen"]:
+            _note(to_acknowledge, edges, row["began"], row["began"], row["seen"])
+        else:
+            unacknowledged += 1
+    for row in closed.values(work=WORK).annotate(began=Min("opened_at"), ended=Max("closed_at")):
+        _note(to_settle, edges, row["ended"], row["began"], row["ended"])
+    rows = opened.values_list("reason", "provider").annotate(count=count_cases())
+    causes = Counter({(reason, provider): count for reason, provider, count in sorted(rows)})
+    return Casework(to_acknowledge, to_settle, unacknowledged, causes.most_common())
+
+
+def _note(waits: Waits, edges: list[datetime], at: datetime, began: datetime, ended: datetime) -> None:
+    waits.by_interval[bisect_right(edges, at) - 1].append(max((ended - began).total_seconds(), 0))
