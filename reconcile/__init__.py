@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from reconcile.core.calls import Call, Change
+from reconcile.core.calls import AsyncCall, Call, Change
 from reconcile.core.definitions import Account, Provider
 from reconcile.core.reasons import Reason
 from reconcile.errors import (
@@ -30,6 +30,7 @@ __all__ = [
     "Absent",
     "Accepted",
     "Account",
+    "AsyncCall",
     "Call",
     "Change",
     "DefinitionError",

@@ -43,6 +43,10 @@ class InsideTransaction(ReconcileError):
     """An external call was about to be made inside a database transaction."""
 
 
+class Cancelled(ReconcileError):
+    """An async function was cancelled at its deadline."""
+
+
 class Refused(ReconcileError):
     """The action is not allowed as things stand."""
 

@@ -67,6 +67,7 @@ MARKS = {
     "tests/watching/test_duplicates.py": "long",
     "tests/watching/test_requests.py": "sqlite",
     "tests/watching/test_worker.py": "both",
+    "tests/worker/test_async.py": "sqlite",
     "tests/worker/test_crashes.py": "both",
     "tests/worker/test_local_stages.py": "both",
     "tests/worker/test_long_local_stages.py": "both",

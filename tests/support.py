@@ -80,6 +80,7 @@ def declare_notice(
     stages=("notify",),
     operation=None,
     stage=None,
+    asynchronous=False,
     **provider,
 ):
     """Stages in a row that each post the input to a sandbox account. The provider bears the same name."""
@@ -100,12 +101,24 @@ def declare_notice(
         found = call.http.get("/messages", params={"ref": call.reference}).json()["messages"]
         return [outcome_of(message) for message in found] or Absent()
 
+    async def send_async(call):
+        reply = await call.http.post("/messages", json={"ref": call.reference, **call.input})
+        return outcome_of(reply.json())
+
+    async def find_async(call):
+        found = (await call.http.get("/messages", params={"ref": call.reference})).json()["messages"]
+        return [outcome_of(message) for message in found] or Absent()
+
     for index, stage_name in enumerate(stages):
         made = declared.stage(
-            send, provider=mailer, name=stage_name, after=stages[:index][-1:], **(stage or {})
+            send_async if asynchronous else send,
+            provider=mailer,
+            name=stage_name,
+            after=stages[:index][-1:],
+            **(stage or {}),
         )
         if looks_up:
-            made.lookup(find)
+            made.lookup(find_async if asynchronous else find)
     return declared
 
 

@@ -20,6 +20,7 @@ class Options:
     base_url: str = ""
     threads: int = 32
     bulk_threads: int = 16
+    async_calls: int = 5000
     bulk_rate: str | None = "100/s"
     lease_grace: float = 5.0
     poll_interval: float = 3.0

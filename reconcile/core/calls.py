@@ -9,6 +9,7 @@ from reconcile.errors import DefinitionError, NoSuchStage
 
 if TYPE_CHECKING:
     from reconcile.core.definitions import Account
+    from reconcile.providers.http.async_client import AsyncClient
     from reconcile.providers.http.client import Client
 
 
@@ -34,7 +35,7 @@ class CallLimits(Protocol):
     @property
     def account(self) -> "Account": ...
     def client(self) -> Any: ...
-    def permit(self) -> RequestLog: ...
+    def permit(self) -> Any: ...
     def time_left(self) -> float: ...
 
 
@@ -100,6 +101,17 @@ class Call(Work):
                 "Give it a provider."
             )
         return self.line
+
+
+class AsyncCall(Call):
+    """For the annotation of an async function, in which `http` is an async client and `permit` is awaited."""
+
+    if TYPE_CHECKING:
+
+        @property
+        def http(self) -> "AsyncClient": ...  # type: ignore[override]
+
+        async def permit(self) -> RequestLog: ...  # type: ignore[override]
 
 
 @dataclass(kw_only=True, repr=False)

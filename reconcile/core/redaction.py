@@ -4,10 +4,11 @@ import hashlib
 import os
 import re
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
+from types import FrameType
 from typing import Any
 
 MASK = "[hidden]"
@@ -136,9 +137,15 @@ def arose_in_library(error: BaseException) -> bool:
 
 def describe_error(error: BaseException) -> str:
     """The kind of an exception and where it arose. Its text may hold content, so is left out."""
-    frames = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+    place = place_of(traceback.walk_tb(error.__traceback__))
+    return f"{type(error).__name__} at {place}" if place else type(error).__name__
+
+
+def place_of(stack: Iterable[tuple[FrameType, int]]) -> str:
+    """The innermost line that is not a library's, given the frames from the outermost."""
+    frames = [(frame.f_code.co_filename, line) for frame, line in stack]
     own = [frame for frame in frames if not is_in_library(frame[0])]
     if not frames:
-        return type(error).__name__
+        return ""
     path, line = (own or frames)[-1]
-    return f"{type(error).__name__} at {os.sep.join(path.split(os.sep)[-2:])}:{line}"
+    return f"{os.sep.join(path.split(os.sep)[-2:])}:{line}"

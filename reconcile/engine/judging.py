@@ -29,12 +29,12 @@ def judge_send(said: Outcome, raised: BaseException | None, exchanges: Sequence[
     outcome = said
     if isinstance(said, Retry | Rejected):
         if effects and not (len(effects) == 1 and _speaks_for(effects[0], said, raised, exchanges)):
-            outcome = _doubted(said, _why_not_refused(said, raised, effects))
+            outcome = doubted(said, _why_not_refused(said, raised, effects))
         elif not effects and key_was_refused(exchanges) and not isinstance(said, KeyRefused):
             outcome = KeyRefused(reason=said.reason or answered(exchanges[-1].status))
     elif isinstance(said, Done | Accepted) and not _is_confirmed(exchanges):
         reason = _("The stage reported %(outcome)s, but no reply to its write said so.", outcome=said.kind)
-        outcome = _doubted(said, reason)
+        outcome = doubted(said, reason)
     errors = [write.status for write in effects if write.status and write.status >= 500]
     if errors and isinstance(outcome, Unknown) and not (outcome.status and outcome.status >= 500):
         return replace(outcome, status=errors[-1])
@@ -50,7 +50,7 @@ def judge_error(
     if isinstance(said, Unknown) or (one_effect and is_of_its_write):
         return said
     why = getattr(said, "reason", "") or type(raised).__name__
-    return _doubted(said, _("The function may have had an effect before this: %(reason)s", reason=why))
+    return doubted(said, _("The function may have had an effect before this: %(reason)s", reason=why))
 
 
 def judge_noticed(
@@ -63,7 +63,7 @@ def judge_noticed(
     if effects and isinstance(said, Retry | Rejected):
         errors = [write.status for write in effects if write.status and write.status >= 500]
         return replace(
-            _doubted(said, _why_not_refused(said, raised, effects)), status=max(errors, default=None)
+            doubted(said, _why_not_refused(said, raised, effects)), status=max(errors, default=None)
         )
     return said
 
@@ -79,12 +79,12 @@ def judge_function(said: Outcome, raised: BaseException | None, writes: Sequence
     if isinstance(said, Retry | Rejected) and effects:
         is_its_reading = len(writes) == 1 and raised is None and _gave_news(writes[0])
         if not (is_its_reading and isinstance(said, Rejected)):
-            return _doubted(said, _why_not_refused(said, raised, effects))
+            return doubted(said, _why_not_refused(said, raised, effects))
     # A side call that fails, such as one to a chat, does not put the provider's answer in doubt.
     main = [write for write in writes if not write.elsewhere] or writes
     is_unclear = any(write.may_have_effect and not _gave_news(write) for write in main)
     if isinstance(said, Done | Accepted) and main and (is_unclear or not any(map(_gave_news, main))):
-        said = _doubted(said, _("The function returned, but a write of it failed or got no answer."))
+        said = doubted(said, _("The function returned, but a write of it failed or got no answer."))
     errors = [write.status for write in effects if write.status and write.status >= 500]
     return replace(said, status=errors[-1]) if errors and isinstance(said, Unknown) else said
 
@@ -172,7 +172,7 @@ def _why_not_refused(said: Retry | Rejected, raised: BaseException | None, effec
     return _("%(doubt)s %(reason)s", doubt=doubt, reason=said.reason) if said.reason else doubt
 
 
-def _doubted(said: Outcome, reason: str) -> Unknown:
+def doubted(said: Outcome, reason: str) -> Unknown:
     """Its ids and details are kept, for lookups, webhooks and people."""
     kept: dict[str, Any] = {field.name: getattr(said, field.name) for field in fields(Outcome)}
     return Unknown(reason, **kept)

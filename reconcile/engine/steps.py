@@ -11,6 +11,8 @@ from reconcile.core.attempt_logs import AttemptLog
 from reconcile.core.calls import Call
 from reconcile.core.definitions import Account, StageDefinition
 from reconcile.core.definitions.accounts import key_of
+from reconcile.core.definitions.stages import is_async
+from reconcile.core.states import Step
 from reconcile.outcomes import Outcome
 from reconcile.providers.http.exchanges import Exchange
 
@@ -36,6 +38,7 @@ class ClaimedStep:
     allowed_keys: tuple[str, ...] | None = None  # In a repeat: the only keys that it may use.
     trace: str = ""
     on_database: Callable[[Callable[[], Any]], Any] = operator.call  # Runs a query needed in mid-call.
+    on_begin: Callable[[], None] | None = None  # Told when its function is about to run.
     account_id: str | None = None  # The stage's, if its provider has `accounts`.
     account_is_failing: bool = False
     account: Account | None = None  # With its secrets, once the step's thread has asked the host for it.
@@ -47,6 +50,15 @@ class ClaimedStep:
     @property
     def gate_key(self) -> str:
         return key_of(self.definition.provider_name, self.account_id)
+
+    @property
+    def is_async(self) -> bool:
+        return is_async(self.definition.send if self.step == Step.SEND else self.definition.lookup_function)
+
+    @property
+    def runs_on_loop(self) -> bool:
+        """An async local stage keeps a thread all the same, for its transaction."""
+        return self.definition.provider is not None and self.is_async
 
     @property
     def other_references(self) -> list[str]:

@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import httpx
 from django.db import Error as DatabaseError
 
-from reconcile.core.attempt_logs import RequestLog
 from reconcile.core.reasons import _
 from reconcile.core.states import Step
 from reconcile.db import clock, transactions
@@ -20,6 +19,7 @@ from reconcile.errors import DefinitionError, LimitExceeded, ReconcileError
 from reconcile.outcomes import Outcome
 from reconcile.providers.http import client, replies
 from reconcile.providers.http.exchanges import Exchange, Record
+from reconcile.worker import waiting
 from reconcile.worker.noticing import Noticed
 
 # The guard of the step that this thread runs. The host's code lies between, so it cannot be an argument. It
@@ -33,7 +33,7 @@ class HeldBack(ReconcileError):
 
 
 class CallGuard:
-    def __init__(self, claimed: ClaimedStep) -> None:
+    def __init__(self, claimed: ClaimedStep, record: Record | None = None) -> None:
         assert claimed.definition.provider is not None
         self.claimed, self.provider = claimed, claimed.definition.provider
         assert claimed.account or claimed.account_id is None
@@ -41,7 +41,7 @@ class CallGuard:
         self.idempotency_key = (
             claimed.call.reference if claimed.step == Step.SEND and self.provider.dedupes_for else ""
         )
-        self.record = Record()
+        self.record = record or Record()
         self.noticed = Noticed(self.account.base_url)
         self.reported: tuple[list[Exchange], str] = ([], "")  # A callback's own requests and traceback.
         self.held_back = False
@@ -54,16 +54,30 @@ class CallGuard:
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        """Around the stage's function. Once this has ended, no write of `call.http` is under way."""
-        outer, _this_thread.guard = getattr(_this_thread, "guard", None), self
+        """Around the stage's function."""
+        with self._as_running(), self.noticed.in_use():
+            yield
+
+    @contextmanager
+    def _as_running(self) -> Iterator[None]:
+        outer, _this_thread.guard = self._running(), self
         try:
-            with self.noticed.in_use():
-                yield
+            yield
         finally:
             _this_thread.guard = outer
-            self.record.end()
 
-    def client(self) -> httpx.Client:
+    def _running(self) -> "CallGuard | None":
+        return getattr(_this_thread, "guard", None)
+
+    async def answer(self, returned: Any) -> Any:
+        """Of the stage's function, given what calling it returned."""
+        return returned
+
+    async def end(self) -> None:
+        """Once this has returned, no write of `call.http` is under way."""
+        self.record.end()
+
+    def client(self) -> Any:
         if self._client is None or self._client.is_closed:
             self._client = client.Client(self)
         return self._client
@@ -71,45 +85,56 @@ class CallGuard:
     def time_left(self) -> float:
         return self.claimed.deadline - clock.ticks()
 
-    def wait_for_slot(self) -> None:
+    async def wait_for_slot(self) -> None:
         if self._slot is not None:
-            clock.sleep(self._slot - clock.ticks())
+            await waiting.sleep(self._slot - clock.ticks())
 
-    def begin(self) -> None:
+    async def begin(self) -> None:
         """The last checks before the function runs, for one that calls an SDK and asks for no permit."""
-        self._ready()
+        await self._ready()
         self.began = clock.ticks()
+        if self.claimed.on_begin:
+            self.claimed.on_begin()
 
-    def permit(self) -> RequestLog:
-        described = RequestLog("", "", may_have_effect=True)
-        with self.turn(exchange := Exchange(is_write=True, by_sdk=True, described=described)):
+    def permit(self) -> Any:
+        with self.turn(exchange := Exchange.of_permit()):
             self.record.let_leave(exchange)
-        return described
+        return exchange.described
 
     @contextmanager
     def turn(self, exchange: Exchange) -> Iterator[None]:
+        with self._noted(exchange), self._one_at_a_time:
+            waiting.now(self._admit(exchange))
+            yield
+
+    @contextmanager
+    def _noted(self, exchange: Exchange) -> Iterator[None]:
         self._refuse_other_attempts()
         self.record.add(exchange)
         try:
-            with self._one_at_a_time:
-                try:
-                    self._admit(exchange)
-                except ReconcileError as error:
-                    exchange.stop(error, str(error))
-                    raise
-                yield
+            yield
         finally:
             self.record.finish(exchange)
 
     def _refuse_other_attempts(self) -> None:
         """The request would leave under this attempt's key, and be missing from its own attempt's record."""
-        running: CallGuard | None = getattr(_this_thread, "guard", None)
+        running = self._running()
         if running is not None and running is not self:
             error = ReconcileError(_KEPT_TOO_LONG)
             running.record.add_stopped(error, str(error))
             raise error
 
-    def _admit(self, exchange: Exchange) -> None:
+    async def _admit(self, exchange: Exchange) -> None:
+        try:
+            self._check(exchange)
+            await self._ready()
+        except ReconcileError as error:
+            exchange.stop(error, str(error))
+            raise
+        self._slot = None
+        self._requests += 1
+
+    def _check(self, exchange: Exchange) -> None:
         transactions.refuse_open("A call to a provider")
         keys = self.claimed.allowed_keys
         if keys is not None and exchange.key not in (None, *keys):
@@ -117,24 +142,21 @@ class CallGuard:
         if self._requests >= (limit := self.claimed.max_requests):
             message = _("This attempt may make %(limit)s requests (max_requests, max_calls).", limit=limit)
             raise LimitExceeded(message, "max_requests")
-        self._ready()
-        self._slot = None
-        self._requests += 1
 
-    def _ready(self) -> None:
+    async def _ready(self) -> None:
         missed_one = False
         while self._paced and (self._slot is None or clock.ticks() - self._slot > limits.LATE):
             # The first may have gone stale while the function worked. After that, the machine is slow.
             late = clock.ticks() - self._slot if missed_one and self._slot else 0
             ask = partial(limits.extra_permit, self.claimed, self._slot, late)
             try:
-                self._slot, missed_one = self.claimed.on_database(ask), True
+                self._slot, missed_one = await waiting.blocking(self.claimed.on_database, ask), True
             except DatabaseError:
                 self._slot = None
             if self._slot is None:
                 self.held_back = True
                 raise HeldBack(_("No permit of the rate limit was to be had in time."))
-            self.wait_for_slot()
+            await self.wait_for_slot()
         if self.time_left() <= 0:
             self.held_back = self.began is None  # Later, it is the function that was slow.
             raise HeldBack(_("The deadline passed before the request could leave."))

@@ -18,13 +18,19 @@ class InFlight:
     def __init__(self) -> None:
         self.running: dict[ClaimedStep, float] = {}  # Each with the tick at which it overruns.
         self.hung: set[ClaimedStep] = set()
-        self.by_provider: Counter[str] = Counter()
+        self.in_threads: Counter[str] = Counter()  # By provider.
+        self.on_loop: Counter[str] = Counter()
         self.inbox: deque[StepResult] = deque()  # The steps' threads add to it.
 
     def begin(self, claimed: ClaimedStep) -> None:
         # A step whose time ran out before it began needs a moment to say that it sent nothing.
         self.running[claimed] = max(claimed.deadline, clock.ticks()) + OVERRUN
-        self.by_provider[claimed.definition.provider_name] += 1
+        self._count(claimed, 1)
+
+    def _count(self, claimed: ClaimedStep, change: int) -> None:
+        (self.on_loop if claimed.runs_on_loop else self.in_threads)[claimed.definition.provider_name] += (
+            change
+        )
 
     def collect(self) -> list[StepResult]:
         """What has come in, and a result for each step that has just overrun."""
@@ -45,7 +51,7 @@ class InFlight:
 
     def _end(self, result: StepResult) -> StepResult:
         if self.running.pop(result.claimed, None) is not None:
-            self.by_provider[result.claimed.definition.provider_name] -= 1
+            self._count(result.claimed, -1)
         return result
 
     def needs_a_new_process(self) -> bool:

@@ -9,7 +9,6 @@ from django.db import transaction
 
 from reconcile import db, logs
 from reconcile.core import tracing
-from reconcile.core.calls import Call
 from reconcile.core.reasons import _, not_sent, ran_past
 from reconcile.core.redaction import describe_error
 from reconcile.core.states import Step
@@ -21,18 +20,26 @@ from reconcile.engine.steps import ClaimedStep, StepResult
 from reconcile.errors import ReconcileError
 from reconcile.outcomes import Absent, Done, Mismatch, Outcome, Rejected, Retry, Unknown
 from reconcile.providers.other_errors import status_of
-from reconcile.worker import debugging, resolving
+from reconcile.worker import awaiting, debugging, event_loop, resolving, waiting
+from reconcile.worker.async_guard import AsyncGuard
 from reconcile.worker.call_guard import CallGuard, LocalLimits
 
 LEASE_RAN_OUT = _("Not run: its lease had run out.")
 
 
 def perform(claimed: ClaimedStep) -> StepResult:
+    """It blocks, whatever the kind of function. The coroutines here serve both kinds: see `waiting.py`."""
+    to_its_end = event_loop.wait_for if claimed.runs_on_loop else waiting.now
     with claimed.hiding_secrets():
-        return _perform(claimed)
+        return debugging.explain(to_its_end(_perform(claimed)))
 
 
-def _perform(claimed: ClaimedStep) -> StepResult:
+async def perform_async(claimed: ClaimedStep) -> StepResult:
+    with claimed.hiding_secrets():
+        return debugging.explain(await _perform(claimed))
+
+
+async def _perform(claimed: ClaimedStep) -> StepResult:
     call, definition = claimed.call, claimed.definition
     names: dict[str, Any] = {
         "operation": call.operation,
@@ -45,7 +52,7 @@ def _perform(claimed: ClaimedStep) -> StepResult:
         unended_sends.calls.add(send)
     try:
         with tracing.span(claimed.trace, f"{call.operation}.{call.stage} {claimed.step}", **names) as label:
-            result = _external(claimed) if definition.provider else _local(claimed)
+            result = await (_external(claimed) if definition.provider else _local(claimed))
             outcome = result.outcomes[0][1]
             label("outcome", outcome.kind)
     except Exception as error:  # A malformed outcome, say.
@@ -66,15 +73,18 @@ def _perform(claimed: ClaimedStep) -> StepResult:
         request_id=outcome.request_id,
         took_ms=result.took_ms,
     )
-    return debugging.explain(result)
+    return result
 
 
-def _external(claimed: ClaimedStep) -> StepResult:
-    if instead := resolving.resolve(claimed):
+async def _external(claimed: ClaimedStep) -> StepResult:
+    if claimed.account_id is not None and (instead := await waiting.blocking(resolving.resolve, claimed)):
         return instead
-    claimed.call.line = guard = CallGuard(claimed)
+    claimed.call.line = guard = (AsyncGuard if event_loop.is_current() else CallGuard)(claimed)
     with guard.in_use():
-        seen = _send(claimed, guard) if claimed.step == Step.SEND else _look(claimed, guard)
+        try:
+            seen = await (_send(claimed, guard) if claimed.step == Step.SEND else _look(claimed, guard))
+        finally:
+            await guard.end()
     seen.exchanges, seen.held_back = guard.record.exchanges, guard.held_back
     seen.noticed = guard.noticed.writes
     seen.ran = guard.began is not None
@@ -105,17 +115,18 @@ def ask_if_wanted(claimed: ClaimedStep) -> Observed | None:
     return None
 
 
-def _send(claimed: ClaimedStep, guard: CallGuard) -> Observed:
+async def _send(claimed: ClaimedStep, guard: CallGuard) -> Observed:
     try:
         transactions.refuse_open("An external stage")
-        guard.wait_for_slot()
-        if instead := ask_if_wanted(claimed):
+        await guard.wait_for_slot()
+        may_be_unwanted = claimed.definition.operation.still_wanted_function is not None
+        if may_be_unwanted and (instead := await waiting.blocking(ask_if_wanted, claimed)):
             return instead
-        guard.begin()
+        await guard.begin()
     except BaseException as error:
         return Observed([Retry(reason=not_sent(_explain(error)))])
     try:
-        outcome = claimed.definition.send(claimed.call)
+        outcome = await guard.answer(claimed.definition.send(claimed.call))
     except BaseException as error:
         return _raised(error, guard)
     if not isinstance(outcome, Outcome) or isinstance(outcome, Absent):
@@ -124,23 +135,23 @@ def _send(claimed: ClaimedStep, guard: CallGuard) -> Observed:
     return Observed([outcome])
 
 
-def _look(claimed: ClaimedStep, guard: CallGuard | None) -> Observed:
+async def _look(claimed: ClaimedStep, guard: CallGuard | None) -> Observed:
+    look_up, found = claimed.definition.lookup_function, []
+    assert look_up is not None
     try:
         if guard:
             transactions.refuse_open("A lookup")
-            guard.wait_for_slot()
-            guard.begin()
-        others = map(claimed.call.asking_for, claimed.other_references)
-        return Observed(
-            _found(claimed, claimed.call), {call.reference: _found(claimed, call) for call in others}
-        )
+            await guard.wait_for_slot()
+            await guard.begin()
+        for call in [claimed.call, *map(claimed.call.asking_for, claimed.other_references)]:
+            returned = look_up(call)
+            found.append(_found(await guard.answer(returned) if guard else _local_answer(claimed, returned)))
+        return Observed(found[0], dict(zip(claimed.other_references, found[1:], strict=True)))
     except BaseException as error:
         return _raised(error, guard)
 
 
-def _found(claimed: ClaimedStep, call: Call) -> list[Outcome]:
-    assert claimed.definition.lookup_function is not None
-    answer = claimed.definition.lookup_function(call)
+def _found(answer: Any) -> list[Outcome]:
     found = list(answer) if isinstance(answer, list | tuple) else [answer]
     if not found or not all(isinstance(outcome, Outcome) for outcome in found):
         kind = type(answer).__name__
@@ -157,12 +168,12 @@ def _raised(error: BaseException, guard: CallGuard | None) -> Observed:
     return Observed([meaning], raised=error, is_bug=is_bug)
 
 
-def _local(claimed: ClaimedStep) -> StepResult:
+async def _local(claimed: ClaimedStep) -> StepResult:
     if not claimed.definition.atomic:
         claimed.call.line = LocalLimits(claimed)
     if claimed.step == Step.SEND:
         return _atomic(claimed) if claimed.definition.atomic else _repeatable(claimed)
-    result = interpret(claimed, _look(claimed, None))
+    result = interpret(claimed, await _look(claimed, None))
     if isinstance(result.outcomes[0][1], Unknown):
         db.disconnect()  # The connection may be what failed.
     return result
@@ -220,12 +231,16 @@ def _run_local(claimed: ClaimedStep) -> Outcome:
         return children.start_all(definition, claimed.call)
     if definition.undoes and definition.undoes.child:
         abandon.release_children(claimed.call.operation_id, definition.undoes.name)
-    outcome = definition.send(claimed.call)
+    outcome = _local_answer(claimed, definition.send(claimed.call))
     if not isinstance(outcome, Done | Rejected | Retry | Mismatch | None):
         raise ReconcileError(
             f"A local stage returns Done, Rejected, Retry or None, not {type(outcome).__name__}."
         )
     return Done() if outcome is None else outcome
+
+
+def _local_answer(claimed: ClaimedStep, returned: Any) -> Any:
+    return awaiting.from_thread(claimed, returned) if claimed.is_async else returned
 
 
 def _ms_since(began: float) -> int:

@@ -30,7 +30,7 @@ class Pool:
         self._idle = 0
         self._permit_executor = ThreadPoolExecutor(1, "reconcile-permits")
 
-    def _on_database(self, query: Callable[[], Any]) -> Any:
+    def on_database(self, query: Callable[[], Any]) -> Any:
         """All steps share one connection for their permits, rather than each opening its own."""
         try:
             return self._permit_executor.submit(query).result()
@@ -39,7 +39,7 @@ class Pool:
             raise
 
     def run(self, claimed: ClaimedStep) -> None:
-        claimed.on_database = self._on_database
+        claimed.on_database = self.on_database
         with self._lock:
             reuse = self._idle > 0
             self._idle -= reuse

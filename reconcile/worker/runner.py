@@ -13,6 +13,7 @@ from reconcile.engine.capacity.threads import Threads
 from reconcile.engine.steps import ClaimedStep, StepResult
 from reconcile.engine.suspects import Suspects
 from reconcile.worker import quarantine, sweep
+from reconcile.worker.async_pool import AsyncPool
 from reconcile.worker.committer import Committer
 from reconcile.worker.in_flight import LATE_ANSWER, InFlight
 from reconcile.worker.pool import Pool
@@ -44,6 +45,8 @@ class Runner:
         self._schedule = Schedule(lane, suspects)
         self._committer = Committer(self._schedule, self._room, self._threads_of)
         self._threads = conf.options().bulk_threads if lane == Lane.BULK else conf.options().threads
+        self._async_pool = AsyncPool(self._finished, self.callbacks.add, self._wake_event.set, self._threads)
+        self._async_calls = conf.options().async_calls
         self._failures = 0
         self._thread = 0
         self._drained_at = math.inf
@@ -94,6 +97,7 @@ class Runner:
         self.turns += 1
         self._wake_event.clear()
         self._committer.take(self._in_flight.collect())
+        self._async_pool.watch()
         self.callbacks.leave_behind_after(LATE_ANSWER)
         self.needs_restart = self.needs_restart or self._has_hung_threads()
 
@@ -121,7 +125,11 @@ class Runner:
     def _start(self, steps: list[ClaimedStep]) -> None:
         for claimed in steps:
             self._in_flight.begin(claimed)
-            (self._atomic_pool if claimed.definition.atomic else self._pool).run(claimed)
+            if claimed.runs_on_loop:
+                claimed.on_database = self._pool.on_database
+                self._async_pool.run(claimed)
+            else:
+                (self._atomic_pool if claimed.definition.atomic else self._pool).run(claimed)
         self.calls += len(steps)
 
     def _time_to_wait(self, stopping: bool) -> float:
@@ -132,14 +140,23 @@ class Runner:
         return self._schedule.idle_for(self._room)
 
     def _room(self, provider: str) -> int:
-        """Each provider has threads of its own, so one that hangs cannot take another's."""
+        """Each provider has threads of its own, so one that hangs cannot take another's.
+
+        An async step takes a thread's place until its function begins, so claims keep pace with the loop.
+        """
         if self.callbacks.is_behind:
             return 0
-        return (self._threads if provider else LOCAL_THREADS) - self._in_flight.by_provider[provider]
+        taken = self._in_flight.in_threads[provider] + len(self._async_pool.starting[provider])
+        room = (self._threads if provider else LOCAL_THREADS) - taken
+        if on_loop := self._in_flight.on_loop[provider]:
+            room = min(room, self._async_pool.room)
+        return min(room, self._async_calls - on_loop)
 
     def _threads_of(self, provider: str) -> Threads:
-        running = self._in_flight.running
-        return Threads(self._threads, (step for step in running if step.definition.provider_name == provider))
+        running = [step for step in self._in_flight.running if step.definition.provider_name == provider]
+        on_loop = {step for step in running if step.runs_on_loop}
+        in_threads = {*running} - on_loop | self._async_pool.starting[provider].copy()
+        return Threads(self._threads, in_threads, Threads(self._async_calls, on_loop) if on_loop else None)
 
     def _recover(self, error: Exception, may_give_up: bool = False) -> float:
         """Results are kept through an outage. Any other failure is narrowed down to its stage.
@@ -180,4 +197,5 @@ class Runner:
         self._committer.give_up()
         self._pool.close()
         self._atomic_pool.close()
+        self._async_pool.close()
         self.callbacks.close(LATE_ANSWER)

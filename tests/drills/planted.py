@@ -27,6 +27,22 @@ def find(call):
     return [outcome_of(each) for each in found] or Absent()
 
 
+async def send_async(call):
+    return outcome_of((await call.http.post("/messages", json={"ref": call.reference})).json())
+
+
+async def find_async(call):
+    found = (await call.http.get("/messages", params={"ref": call.reference})).json()["messages"]
+    return [outcome_of(each) for each in found] or Absent()
+
+
+async def send_async_with_its_own_retries(call):
+    try:
+        return await send_async(call)
+    except httpx.HTTPError:
+        return await send_async(call)
+
+
 def send_with_a_fresh_key(call):
     headers = {"Idempotency-Key": str(uuid.uuid4())}
     return outcome_of(call.http.post("/messages", json={"ref": call.reference}, headers=headers).json())

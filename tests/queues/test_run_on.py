@@ -65,8 +65,9 @@ def test_job_2_a_message_follows_the_commit_and_holds_only_an_id(broker, notice)
 
 
 @pytest.mark.both
-def test_messages_alone_carry_work_through_retries_and_lookups(broker, notice):
-    operation, account = notice(stages=("first", "second"), deadline=30)
+@pytest.mark.parametrize("asynchronous", [False, True])
+def test_messages_alone_carry_work_through_retries_and_lookups(asynchronous, broker, notice):
+    operation, account = notice(stages=("first", "second"), deadline=30, asynchronous=asynchronous)
     account.script("rate_limit", retry_after="0")
     account.script("drop_reply")
     operation.start("k")

@@ -112,7 +112,7 @@ async def asynchronous(call):
         (lambda: Provider("p", "mail.example", dedupes_for=None), "https://"),
         (lambda: [Operation("twice"), Operation("twice")], "declared twice"),
         (lambda: Operation("o").stage(print, after=["later"]), "not an earlier stage"),
-        (lambda: Operation("o").stage(asynchronous), "plain function"),
+        (lambda: Operation("o").still_wanted(asynchronous), "plain function"),
         (
             lambda: Operation("o").stage(print, atomic=False, provider=Provider("p", dedupes_for=None)),
             "leave atomic out",

@@ -11,6 +11,7 @@ from reconcile.core.definitions.stages import (
     Function,
     StageDefinition,
     checked_function,
+    checked_step,
     checked_wording,
 )
 from reconcile.core.quantities import Duration, count, optional_seconds
@@ -142,7 +143,7 @@ class OperationDefinition:
             stage = StageDefinition(
                 operation=self,
                 name=stage_name,
-                send=checked_function(send, of),
+                send=checked_step(send, of, provider),
                 provider=provider,
                 atomic=atomic and provider is None,
                 stored_provider=stored_provider,
@@ -191,6 +192,7 @@ class OperationDefinition:
 
         def declare(function: Callable[..., Any]) -> StageDefinition:
             send = wraps(function)(lambda call: function(call)) if isgeneratorfunction(function) else function
+            checked_function(send, of)
             stage = self.stage(send, after=after, name=name, description=description, deadline=deadline)
             stage.undo(_abandon_children, deadline=deadline)
             stage.child, stage.limit, child.is_child = child, limit, True

@@ -69,10 +69,10 @@ def flag(value: Any, name: str) -> bool:
     return value
 
 
-def _is_transport(transport: Any) -> bool:
+def _is_transport(transport: Any, kind: str = "BaseTransport") -> bool:
     import httpx  # Declaring a provider does not otherwise need it.
 
-    return isinstance(transport, httpx.BaseTransport)
+    return isinstance(transport, getattr(httpx, kind))
 
 
 class Provider:
@@ -116,6 +116,7 @@ class Provider:
         proxy: str | None = None,
         trust_env: bool = False,
         transport: "httpx.BaseTransport | None" = None,
+        async_transport: "httpx.AsyncBaseTransport | None" = None,
         errors: Mapping[Any, Any] | None = None,
         secrets: Iterable[str] = (),
         account: str = "",
@@ -137,7 +138,10 @@ class Provider:
             raise DefinitionError(f"{of}proxy must be an http:// address that accepts CONNECT.")
         if transport is not None and not _is_transport(transport):
             raise DefinitionError(f"{of}transport is an httpx.BaseTransport, not {type(transport).__name__}.")
-        if transport is not None and (proxy or verify is not True):
+        if async_transport is not None and not _is_transport(async_transport, "AsyncBaseTransport"):
+            kind = type(async_transport).__name__
+            raise DefinitionError(f"{of}async_transport is an httpx.AsyncBaseTransport, not {kind}.")
+        if (transport or async_transport) and (proxy or verify is not True):
             raise DefinitionError(
                 f"{of}a transport makes its own connections, so give proxy and verify to it."
             )
@@ -178,6 +182,8 @@ class Provider:
         self.proxy = proxy
         self.trust_env = flag(trust_env, f"{of}trust_env")
         self.transport = transport
+        serves_both = transport is not None and _is_transport(transport, "AsyncBaseTransport")
+        self.async_transport: Any = async_transport or (transport if serves_both else None)
         self.errors = checked_errors(errors, of)
         self.account = account
         self.accounts = accounts

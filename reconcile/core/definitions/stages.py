@@ -21,11 +21,30 @@ LOCAL_LOOKUP_AFTER = (1.0, 5.0, 30.0)
 FOR_EVER = 100 * 365 * 86_400.0
 
 
+def is_async(function: Any) -> bool:
+    if isinstance(function, StageDefinition):
+        return is_async(function.send)
+    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+
+
 def checked_function(function: Function, what: str) -> Function:
+    if is_async(function):
+        raise DefinitionError(
+            f"{what} must be a plain function. Only stages, lookups and undos may be async."
+        )
+    return checked_step(function, what, None)
+
+
+def checked_step(function: Function, what: str, provider: Provider | None) -> Function:
     if not callable(function):
         raise DefinitionError(f"{what} must be a function, not {function!r}.")
-    if inspect.iscoroutinefunction(function) or inspect.isgeneratorfunction(function):
-        raise DefinitionError(f"{what} must be a plain function: an async one or a generator would not run.")
+    if inspect.isasyncgenfunction(function) or inspect.isgeneratorfunction(function):
+        raise DefinitionError(f"{what} must be a plain function or an async one: a generator would not run.")
+    if is_async(function) and provider and provider.transport and not provider.async_transport:
+        raise DefinitionError(
+            f"{what} is async, so it would go round the transport of {provider.name!r}. "
+            "Give that provider an async_transport too."
+        )
     return function
 
 
@@ -85,7 +104,7 @@ class StageDefinition:
         """Declare how to ask whether this stage has happened."""
         if self.lookup_function is not None:
             raise DefinitionError(f"Stage {self.name!r} of {self.operation.name!r} already has a lookup.")
-        self.lookup_function = checked_function(function, "A lookup")
+        self.lookup_function = checked_step(function, "A lookup", self.provider)
         self.__dict__.pop("policy", None)
         return function
 

@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
 import httpx
@@ -22,18 +22,26 @@ class Reply(httpx.Response):
     _unpacked: bytes | None = None
 
     def iter_bytes(self, chunk_size: int | None = None) -> Iterator[bytes]:
+        body = self._keep(b"".join(self.iter_raw())) if self._unpacked is None else self._unpacked
+        step = chunk_size or max(len(body), 1)
+        for start in range(0, len(body), step):
+            yield body[start : start + step]
+
+    async def aiter_bytes(self, chunk_size: int | None = None) -> AsyncIterator[bytes]:
         if self._unpacked is None:
-            body = b"".join(self.iter_raw())
-            try:
-                for coding in reversed(_codings(self)):
-                    body = _unpack(body, coding, self.cap)
-            except (httpx.DecodingError, LimitExceeded) as error:
-                self.on_error(error)
-                raise
-            self._unpacked = body
-        step = chunk_size or max(len(self._unpacked), 1)
-        for start in range(0, len(self._unpacked), step):
-            yield self._unpacked[start : start + step]
+            self._keep(b"".join([part async for part in self.aiter_raw()]))
+        for part in self.iter_bytes(chunk_size):
+            yield part
+
+    def _keep(self, body: bytes) -> bytes:
+        try:
+            for coding in reversed(_codings(self)):
+                body = _unpack(body, coding, self.cap)
+        except (httpx.DecodingError, LimitExceeded) as error:
+            self.on_error(error)
+            raise
+        self._unpacked = body
+        return body
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "on_error"}
@@ -41,18 +49,42 @@ class Reply(httpx.Response):
 
 def read(response: httpx.Response, cap: int, time_left: Callable[[], float] | None) -> bytes:
     """The body as it was sent."""
+    if (whole := _in_memory(response, cap)) is not None:
+        return whole
     assert isinstance(response.stream, httpx.SyncByteStream)
-    parts: Any = response.stream
-    if response.is_stream_consumed and not isinstance(parts, httpx.ByteStream):
-        parts = [response.content]  # The host's transport has read and unpacked it.
-        response.headers.pop("content-encoding", None)
     body = bytearray()
-    for part in parts:
-        body += part
-        _check_size(len(body), cap)
-        if time_left and time_left() <= 0 and not isinstance(parts, httpx.ByteStream | list):
-            raise httpx.ReadTimeout("The deadline has passed.")
+    for part in response.stream:
+        _add(body, part, cap, time_left)
     return bytes(body)
+
+
+async def aread(response: httpx.Response, cap: int, time_left: Callable[[], float] | None) -> bytes:
+    if (whole := _in_memory(response, cap)) is not None:
+        return whole
+    assert isinstance(response.stream, httpx.AsyncByteStream)
+    body = bytearray()
+    async for part in response.stream:
+        _add(body, part, cap, time_left)
+    return bytes(body)
+
+
+def _in_memory(response: httpx.Response, cap: int) -> bytes | None:
+    if isinstance(response.stream, httpx.ByteStream):
+        body = b"".join(response.stream)
+    elif response.is_stream_consumed:  # The host's transport has read and unpacked it.
+        body = response.content
+        response.headers.pop("content-encoding", None)
+    else:
+        return None
+    _check_size(len(body), cap)
+    return body
+
+
+def _add(body: bytearray, part: bytes, cap: int, time_left: Callable[[], float] | None) -> None:
+    body += part
+    _check_size(len(body), cap)
+    if time_left and time_left() <= 0:
+        raise httpx.ReadTimeout("The deadline has passed.")
 
 
 def shows_its_end(response: httpx.Response, body: bytes) -> bool:

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, Generic, Protocol, TypeVar
 
 import httpx
 
@@ -22,6 +22,8 @@ from reconcile.providers.http import bodies, network, replies
 from reconcile.providers.http.exchanges import Asked, Exchange, Record
 
 logs.hush("httpx", *(f"httpcore.{name}" for name in ("connection", "http11", "http2", "proxy", "socks")))
+
+Result = TypeVar("Result")
 
 _EFFECT = "reconcile_effect"  # The extension of a request that holds its `effect=`.
 
@@ -108,20 +110,31 @@ def note_request_of_auth() -> Exchange | None:
     return flow.of_auth
 
 
-def _verb(method: str) -> Callable[..., Any]:
-    def request(self: Any, url: httpx.URL | str, **options: Any) -> Any:
-        return self.request(method, url, **options)
-
-    return request
-
-
-class Verbs:
+class Verbs(Generic[Result]):
     """httpx's methods, which here also take `effect`. False says that the request is no write."""
 
-    get, head, options = _verb("GET"), _verb("HEAD"), _verb("OPTIONS")
-    post, put, patch, delete = _verb("POST"), _verb("PUT"), _verb("PATCH"), _verb("DELETE")
+    def get(self, url: httpx.URL | str, **options: Any) -> Result:
+        return self.request("GET", url, **options)
 
-    def request(self, method: str, url: httpx.URL | str, **options: Any) -> Any:
+    def head(self, url: httpx.URL | str, **options: Any) -> Result:
+        return self.request("HEAD", url, **options)
+
+    def options(self, url: httpx.URL | str, **options: Any) -> Result:
+        return self.request("OPTIONS", url, **options)
+
+    def post(self, url: httpx.URL | str, **options: Any) -> Result:
+        return self.request("POST", url, **options)
+
+    def put(self, url: httpx.URL | str, **options: Any) -> Result:
+        return self.request("PUT", url, **options)
+
+    def patch(self, url: httpx.URL | str, **options: Any) -> Result:
+        return self.request("PATCH", url, **options)
+
+    def delete(self, url: httpx.URL | str, **options: Any) -> Result:
+        return self.request("DELETE", url, **options)
+
+    def request(self, method: str, url: httpx.URL | str, **options: Any) -> Result:
         return super().request(method, url, **_with_effect(**options))  # type: ignore[misc]
 
     def stream(self, method: str, url: httpx.URL | str, **options: Any) -> Any:
@@ -139,7 +152,7 @@ def _with_effect(effect: bool | None = None, **options: Any) -> dict[str, Any]:
     return {**options, "extensions": {**(options.get("extensions") or {}), _EFFECT: effect}}
 
 
-class Client(Verbs, httpx.Client):  # type: ignore[misc]
+class Client(Verbs[httpx.Response], httpx.Client):  # type: ignore[misc]
     """Each attempt has its own, so no header or cookie passes to the next. Connections are shared."""
 
     def __init__(self, watcher: Watcher) -> None:

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
@@ -41,7 +42,7 @@ class Exchange:
     is_write: bool
     by_sdk: bool = False  # An SDK made the request, so only its permit was seen.
     key: str | None = None  # The digest of its idempotency key, or "" where that is our reference.
-    in_other_thread: bool = False
+    in_other_thread: bool = False  # Or in another task.
     elsewhere: bool = False  # It was made by a client of the stage's own, and is not to the provider's host.
     stopped: bool = False  # We did not let it go, so it says nothing of the provider.
     left: bool = False  # A byte of it may have reached the provider.
@@ -61,6 +62,10 @@ class Exchange:
     error_reply: httpx.Response | None = None
     began: float = field(default_factory=time.perf_counter)
     took_ms: int | None = None
+
+    @classmethod
+    def of_permit(cls) -> Self:
+        return cls(is_write=True, by_sdk=True, described=RequestLog("", "", may_have_effect=True))
 
     def fail(self, error: BaseException, meaning: Outcome, declared: Outcome | None = None) -> None:
         # Not even the provider can know that a write had no effect, if it left and got no answer.
@@ -86,11 +91,11 @@ class Exchange:
 
 
 class Record:
-    """It is made in the thread that runs the stage's function."""
+    """It is made in the thread or the task that runs the stage's function, which `whose` names."""
 
-    def __init__(self) -> None:
+    def __init__(self, whose: Callable[[], object] = threading.get_ident) -> None:
         self.exchanges: list[Exchange] = []
-        self._thread = threading.get_ident()
+        self._whose, self._own = whose, whose()
         self._changed = threading.Condition()
         self._ended = False
 
@@ -98,7 +103,7 @@ class Record:
         with self._changed:
             if self._ended:
                 raise AttemptEnded
-            exchange.in_other_thread = threading.get_ident() != self._thread
+            exchange.in_other_thread = self._whose() != self._own
             self.exchanges.append(exchange)
 
     def add_stopped(self, error: BaseException, why: str) -> Exchange:
@@ -119,12 +124,19 @@ class Record:
             exchange.finished, exchange.took_ms = True, round((time.perf_counter() - exchange.began) * 1000)
             self._changed.notify_all()
 
-    def end(self) -> None:
-        """Nothing more may leave. This waits for writes that are under way, which may yet take effect."""
+    def close(self) -> None:
+        """Nothing more may leave."""
         with self._changed:
-            self._ended = True
-            for exchange in self.exchanges:
-                exchange.outlived = not exchange.finished
-            self._changed.wait_for(
-                lambda: all(exchange.finished for exchange in self.exchanges if exchange.is_write)
-            )
+            if not self._ended:
+                self._ended = True
+                for exchange in self.exchanges:
+                    exchange.outlived = not exchange.finished
+
+    def writes_have_ended(self) -> bool:
+        return all(exchange.finished for exchange in self.exchanges if exchange.is_write)
+
+    def end(self) -> None:
+        """Close it, and wait for writes that are under way, which may yet take effect."""
+        with self._changed:
+            self.close()
+            self._changed.wait_for(self.writes_have_ended)

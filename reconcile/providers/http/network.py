@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import httpcore
@@ -31,7 +31,7 @@ class Progress:
 
     time_left: Callable[[], float]
     before_first_byte: Callable[[], None]
-    other_trace: Callable[[str, dict[str, Any]], None] | None = None
+    other_trace: Callable[[str, dict[str, Any]], Any] | None = None
     public_only: bool = False  # See `addresses.py`.
     handed_over: bool = False  # To a transport.
     traced: bool = False  # It reached httpcore, and was not answered by a mock.
@@ -40,15 +40,30 @@ class Progress:
     heard: bool = False
     tunnel_status: int | None = None
 
-    def trace(self, event: str, info: dict[str, Any]) -> None:
+    def trace(self, event: str, info: dict[str, Any]) -> Any:
         self.traced = True
         if event.endswith(".send_request_headers.started") and info["request"].method != b"CONNECT":
             self.within(None, httpcore.ConnectTimeout)
             self.writing = True
         elif event == "http11.receive_response_headers.complete" and not self.writing:
             self.tunnel_status = info["return_value"][1]
-        if self.other_trace:
-            self.other_trace(event, info)
+        return self.other_trace(event, info) if self.other_trace else None
+
+    async def async_trace(self, event: str, info: dict[str, Any]) -> None:
+        if of_the_host := self.trace(event, info):
+            await of_the_host
+
+    def to_read(self, timeout: float | None) -> float:
+        """Call it just before. Returns the time allowed."""
+        self.heard = self.wrote
+        return self.within(timeout, httpcore.ReadTimeout)
+
+    def to_write(self, timeout: float | None) -> float:
+        allowed = self.within(timeout, httpcore.WriteTimeout)
+        if self.writing and not self.wrote:
+            self.before_first_byte()
+            self.wrote = True
+        return allowed
 
     def within(self, timeout: float | None, error: type[Exception]) -> float:
         if (left := self.time_left()) <= 0:
@@ -85,18 +100,11 @@ class _Stream(httpcore.NetworkStream):
         self._stream, self._backend = stream, backend
 
     def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
-        progress = self._backend.progress
-        progress.heard = progress.wrote
-        return self._stream.read(max_bytes, progress.within(timeout, httpcore.ReadTimeout))
+        return self._stream.read(max_bytes, self._backend.progress.to_read(timeout))
 
     def write(self, buffer: bytes, timeout: float | None = None) -> None:
-        progress = self._backend.progress
         for start in range(0, len(buffer), _PIECE):  # Or a slow reader could stretch one write for ever.
-            allowed = progress.within(timeout, httpcore.WriteTimeout)
-            if progress.writing and not progress.wrote:
-                progress.before_first_byte()
-                progress.wrote = True
-            self._stream.write(buffer[start : start + _PIECE], allowed)
+            self._stream.write(buffer[start : start + _PIECE], self._backend.progress.to_write(timeout))
 
     def start_tls(
         self, ssl_context: ssl.SSLContext, server_hostname: str | None = None, timeout: float | None = None
@@ -115,19 +123,37 @@ class _Stream(httpcore.NetworkStream):
         return self._stream.get_extra_info(info)
 
 
+class Route(NamedTuple):
+    """Only requests with the same one may share a connection."""
+
+    tls: ssl.SSLContext | None
+    proxy: str | None
+    public_only: bool
+
+
+def route_to(provider: Provider, url: httpx.URL, progress: Progress) -> Route:
+    proxy = proxy_for(provider, url)
+    progress.public_only = progress.public_only and proxy is None  # A proxy chooses the address itself.
+    return Route(tls_context(provider.verify) if url.scheme == "https" else None, proxy, progress.public_only)
+
+
+def pool_options(route: Route) -> dict[str, Any]:
+    proxy = httpx.Proxy(route.proxy) if route.proxy else None
+    return {
+        "ssl_context": route.tls,
+        "proxy": httpcore.Proxy(str(proxy.url), proxy.raw_auth) if proxy else None,
+        "max_connections": _HOSTS_KEPT,
+        "keepalive_expiry": KEEP_ALIVE,
+    }
+
+
 class Transport(httpx.HTTPTransport):
     """It serves one request at a time, as httpcore's work for a request grows with its pool's size."""
 
-    def __init__(self, tls: ssl.SSLContext | None, proxy_url: str | None) -> None:
+    def __init__(self, route: Route) -> None:
         # httpx's own constructor does nothing but make this pool, and takes no backend for it.
-        self.backend, proxy = _Backend(), httpx.Proxy(proxy_url) if proxy_url else None
-        self._pool = httpcore.ConnectionPool(
-            ssl_context=tls,
-            proxy=httpcore.Proxy(str(proxy.url), proxy.raw_auth) if proxy else None,
-            max_connections=_HOSTS_KEPT,
-            keepalive_expiry=KEEP_ALIVE,
-            network_backend=self.backend,
-        )
+        self.backend = _Backend()
+        self._pool = httpcore.ConnectionPool(**pool_options(route), network_backend=self.backend)
 
     def __del__(self) -> None:
         if hasattr(self, "_pool"):
@@ -151,20 +177,19 @@ def proxy_for(provider: Provider, url: httpx.URL) -> str | None:
     return proxy if "://" in proxy else f"http://{proxy}"
 
 
-_idle: WeakKeyDictionary[Provider, dict[tuple[Any, ...], list[Transport]]] = WeakKeyDictionary()
+_idle: WeakKeyDictionary[Provider, dict[Route, list[Transport]]] = WeakKeyDictionary()
 os.register_at_fork(after_in_child=_idle.clear)
 
 
 @contextmanager
 def borrowed(provider: Provider, url: httpx.URL, progress: Progress) -> Iterator[Transport]:
     """The transport used last, whose connection is the most likely to be open still."""
-    route = tls_context(provider.verify) if url.scheme == "https" else None, proxy_for(provider, url)
-    progress.public_only = progress.public_only and route[1] is None  # A proxy chooses the address itself.
-    idle = _idle.setdefault(provider, {}).setdefault((*route, progress.public_only), [])
+    route = route_to(provider, url, progress)
+    idle = _idle.setdefault(provider, {}).setdefault(route, [])
     try:
         transport = idle.pop()
     except IndexError:
-        transport = Transport(*route)
+        transport = Transport(route)
     transport.backend.progress = progress
     try:
         yield transport

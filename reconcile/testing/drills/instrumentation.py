@@ -5,7 +5,8 @@ import os
 import signal
 import socket
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from importlib.util import find_spec
@@ -21,8 +22,9 @@ from reconcile import Call, Outcome, Retry, logs
 from reconcile.core import registry
 from reconcile.core.calls import Work
 from reconcile.core.definitions import StageDefinition
+from reconcile.core.definitions.stages import is_async
 from reconcile.db import clock, django_internals
-from reconcile.providers.http import client, network, replies
+from reconcile.providers.http import async_network, client, network, replies
 
 SHORT_TIMEOUT = 0.5  # In place of the read timeout, for the one request that is never answered.
 
@@ -90,6 +92,9 @@ def install(stages: list[StageDefinition], journal: Path, host: str, port: int, 
             stage.send = _mark_transaction(stage.send, "It")
     client.Watched.handle_request = _in_any_thread(client.Watched.handle_request)  # type: ignore[method-assign]
     httpx.HTTPTransport.handle_request = _by_way_of_the_proxy(httpx.HTTPTransport.handle_request)  # type: ignore[method-assign]
+    httpx.AsyncHTTPTransport.handle_async_request = _by_way_of_the_proxy(  # type: ignore[method-assign]
+        httpx.AsyncHTTPTransport.handle_async_request
+    )
     if find_spec("requests"):
         _divert_requests()
     sys.addaudithook(_watch_sockets)
@@ -99,14 +104,33 @@ def install(stages: list[StageDefinition], journal: Path, host: str, port: int, 
 def _mark_transaction(function: Callable[..., Any], who: str) -> Callable[..., Any]:
     """Wraps a function that runs inside a transaction, where a rollback cannot undo a call."""
 
-    def run(work: Work) -> Any:
+    @contextmanager
+    def marked(work: Work) -> Iterator[list[Any]]:
         token = _in_transaction.set(_in_transaction.get() or (work, who))
         try:
-            return function(work)
+            yield []
         finally:
             _in_transaction.reset(token)
 
-    return run
+    return _around(function, marked)
+
+
+def _around(
+    function: Callable[..., Any], block: Callable[[Any], AbstractContextManager[list[Any]]]
+) -> Callable[..., Any]:
+    """A function of the same kind. The block yields a list for the answer, and may have filled it itself."""
+
+    def run(work: Work) -> Any:
+        with block(work) as answers:
+            answers += [] if answers else [function(work)]
+        return answers[0]
+
+    async def run_async(work: Work) -> Any:
+        with block(work) as answers:
+            answers += [] if answers else [await function(work)]
+        return answers[0]
+
+    return run_async if is_async(function) else run
 
 
 def _note_about(work: Work, step: str, **entry: Any) -> None:
@@ -151,22 +175,27 @@ class Mail(dummy.EmailBackend):
 
 
 def _journalled(stage: StageDefinition, function: Callable[..., Any], step: str) -> Callable[..., Any]:
-    def run(call: Call) -> Any:
+    @contextmanager
+    def noted(call: Call) -> Iterator[list[Any]]:
         if call.stage != stage.name or _run.get():  # One stage is calling another as a plain function.
-            return function(call)
+            yield []
+            return
         current = Run(stage, call, step, plan.get((call.operation_id, call.stage), Faults()))
         if step == "send" and current.planned.send == NEVER_SENT:
-            return Retry(reason="Not sent: the drill refused this attempt.")
-        token, answer, raised = _run.set(current), None, ""
+            yield [Retry(reason="Not sent: the drill refused this attempt.")]
+            return
+        answers: list[Any] = []
+        token, raised = _run.set(current), ""
         _run_by_guard[call.line] = current
         try:
-            answer = function(call)
+            yield answers
         except Exception as error:
             raised = type(error).__name__
             raise
         finally:
             _run.reset(token)
             _run_by_guard.pop(call.line, None)
+            answer = answers[0] if answers else None
             found = answer if isinstance(answer, list | tuple) else [answer]
             outcomes = [item for item in found if isinstance(item, Outcome)]
             note(
@@ -180,9 +209,8 @@ def _journalled(stage: StageDefinition, function: Callable[..., Any], step: str)
             )
         if step == "send" and current.planned.send == KILL_BEFORE_RECORDING and call.attempt == 1:
             os.kill(os.getpid(), signal.SIGKILL)
-        return answer
 
-    return run
+    return _around(function, noted)
 
 
 def _in_any_thread(handle: Callable[..., Any]) -> Callable[..., Any]:
@@ -205,7 +233,7 @@ def _label(method: str, url: str, timeout: float | None) -> tuple[dict[str, str]
     _note_if_in_transaction(f"{method} {parts.path}", is_write=method not in replies.READS)
     if not run or not provider or parts.scheme not in ("http", "https"):
         return None
-    if provider.transport or network.proxy_for(provider, httpx.URL(url)):
+    if provider.transport or provider.async_transport or network.proxy_for(provider, httpx.URL(url)):
         return None  # Only the host's own route may reach the provider.
     fault, host = run.fault_for(method), parts.netloc.rpartition("@")[2]
     run.faults += filter(None, [fault])
@@ -228,7 +256,7 @@ def _by_way_of_the_proxy(send: Callable[..., Any]) -> Callable[..., Any]:
     def diverted(transport: Any, request: httpx.Request) -> Any:
         timeouts, run = request.extensions.get("timeout", {}), _run.get()
         timeout = timeouts.get("read")
-        if run and timeout is None and isinstance(transport, network.Transport):
+        if run and timeout is None and isinstance(transport, network.Transport | async_network.Transport):
             timeout = run.definition.policy.deadline  # Our own client stops there in any case.
         if not (labelled := _label(request.method, str(request.url), timeout)):
             return send(transport, request)
