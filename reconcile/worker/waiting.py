@@ -6,7 +6,7 @@ instead, so it never suspends, and `now` runs it with no loop.
 
 import asyncio
 from collections.abc import Callable, Coroutine
-from concurrent.futures import Executor
+from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
@@ -20,7 +20,7 @@ from reconcile.worker import event_loop
 T = TypeVar("T")
 
 # A worker's threads for `blocking`. Without them, it uses the thread that waits for the step.
-threads: ContextVar[Executor | None] = ContextVar("reconcile_blocking_threads", default=None)
+threads: ContextVar[ThreadPoolExecutor | None] = ContextVar("reconcile_blocking_threads", default=None)
 
 
 def now(work: Coroutine[Any, Any, T]) -> T:
@@ -52,4 +52,4 @@ async def blocking(function: Callable[..., T], *arguments: Any) -> T:
         finally:
             db.disconnect()
 
-    return await sync_to_async(and_disconnect, thread_sensitive=False, executor=executor)()  # type: ignore[arg-type]
+    return await sync_to_async(and_disconnect, thread_sensitive=False, executor=executor)()

@@ -16,8 +16,9 @@ import pytest
 
 from reconcile import LimitExceeded, Provider
 from reconcile.outcomes import KeyRefused
-from reconcile.providers.http import client
+from reconcile.providers.http import async_client, client
 from reconcile.providers.http.exchanges import Record
+from reconcile.worker import event_loop
 
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
 
@@ -54,13 +55,14 @@ def serve():
 class Caller:
     """An attempt with no limit but its deadline."""
 
-    idempotency_key = ""
+    idempotency_key, kind = "", "plain"
 
     def __init__(self, provider=None, seconds=30, **options):
         name = f"far{os.urandom(4).hex()}"
         self.provider = provider or Provider(
             name, dedupes_for=None, **{"max_response_bytes": 1000, **options}
         )
+        self.account = self.provider.default_account
         self.record, self.ends = Record(), time.monotonic() + seconds
         self.client = client.Client(self)
 
@@ -72,11 +74,27 @@ class Caller:
         return nullcontext()
 
     def ask(self, address, method="GET", scheme="http", **options):
-        return self.client.request(method, f"{scheme}://{address}/", **options)
+        url = f"{scheme}://{address}/"
+        if self.kind == "plain":
+            return self.client.request(method, url, **options)
+        return event_loop.wait_for(async_client.AsyncClient(self).request(method, url, **options))
+
+    async_turn = turn
+
+    def expect(self, work):
+        return work
 
     @property
     def last(self):
         return self.record.exchanges[-1]
+
+
+@pytest.fixture(params=["plain", "async"], autouse=True)
+def kind(request, monkeypatch):
+    monkeypatch.setattr(Caller, "kind", request.param)
+
+
+only_plain = pytest.mark.parametrize("kind", ["plain"], indirect=True)
 
 
 def packed(coding, body):
@@ -150,6 +168,7 @@ def test_a_packed_reply_that_is_cut_short_or_over_the_cap_raises(coding, pack, s
         assert caller.last.went_wrong
 
 
+@only_plain
 def test_the_bytes_of_a_packed_reply_can_be_read_as_they_were_sent(serve):
     part = gzip.compress(b"stored packed")[:15]
     with Caller().client.stream("GET", f"http://{serve([packed(b'gzip', part)])[0]}") as reply:
@@ -177,8 +196,8 @@ def test_attempts_share_a_connection_until_the_server_closes_it(serve):
     address, heard, closed = serve([OK, OK], [OK])
     provider = Caller().provider
     for _ in range(2):
-        with Caller(provider).client as client:
-            client.get(f"http://{address}/")
+        with (caller := Caller(provider)).client:
+            caller.ask(address)
     assert closed.acquire(timeout=30)
     assert (Caller(provider).ask(address).text, len(heard), heard.count(b"")) == ("ok", 3, 0)
 
@@ -207,15 +226,27 @@ def test_text_cannot_break_out_of_its_place_in_a_request(options, serve):
     assert not caller.last.left
 
 
+def streamed(parts):
+    async def one_by_one():
+        for part in parts:
+            yield part
+
+    return iter(parts) if Caller.kind == "plain" else one_by_one()
+
+
 def test_a_streamed_body_arrives_whole(serve):
     address, heard, _ = serve([OK], until=b"\r\n0\r\n\r\n")
-    Caller().ask(address, "PUT", content=iter([b"a" * 70_000, b"", b"b"]))
+    Caller().ask(address, "PUT", content=streamed([b"a" * 70_000, b"", b"b"]))
     assert heard[0].partition(b"\r\n\r\n")[2] == b"11170\r\n%s\r\n1\r\nb\r\n0\r\n\r\n" % (b"a" * 70_000)
 
 
-@pytest.mark.parametrize("transport", [None, httpx.HTTPTransport(verify=False)], ids=["ours", "the host's"])
-def test_the_deadline_ends_a_request_that_is_never_read(transport):
-    caller = Caller(seconds=0.5, read_timeout=600, transport=transport)
+@pytest.mark.parametrize("whose", ["ours", "the host's"])
+def test_the_deadline_ends_a_request_that_is_never_read(whose):
+    given = {
+        "transport": httpx.HTTPTransport(verify=False),
+        "async_transport": httpx.AsyncHTTPTransport(verify=False),
+    }
+    caller = Caller(seconds=0.5, read_timeout=600, **({} if whose == "ours" else given))
     with socket.create_server(("127.0.0.1", 0)) as deaf, pytest.raises(httpx.WriteTimeout):
         caller.ask(f"127.0.0.1:{deaf.getsockname()[1]}", "PUT", content=bytes(20_000_000))
     assert caller.last.may_have_effect
@@ -223,11 +254,14 @@ def test_the_deadline_ends_a_request_that_is_never_read(transport):
 
 @pytest.mark.parametrize(("cap", "error"), [(1000, LimitExceeded), (10**12, httpx.ReadTimeout)])
 def test_the_cap_and_the_deadline_end_an_endless_reply_from_the_hosts_transport(cap, error):
-    endless = httpx.MockTransport(lambda request: httpx.Response(200, content=iter(lambda: b"x", None)))
+    endless = httpx.MockTransport(
+        lambda request: httpx.Response(200, content=streamed(iter(lambda: b"x", None)))
+    )
     with pytest.raises(error):
         Caller(seconds=0.5, transport=endless, max_response_bytes=cap).ask("127.0.0.1:1")
 
 
+@only_plain
 def test_a_transport_that_tries_again_cannot_hide_that_its_first_try_left(serve):
     class Again(httpx.HTTPTransport):
         def handle_request(self, request):

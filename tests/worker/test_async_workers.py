@@ -46,8 +46,7 @@ def test_more_calls_wait_than_there_are_threads_up_to_the_limit(workers, notice,
 
 def test_one_tenant_gets_its_share_of_the_async_calls_and_leaves_room(workers, notice, configure):
     configure(THREADS=8, ASYNC_CALLS=40)
-    operation, account = notice("neither", **PATIENT)
-    operation.stages["notify"].provider.accounts = lambda tenant: Account(tenant)
+    operation, account = notice("neither", **PATIENT, accounts=Account)
     account.script("hang", times=10)
     operation.start_many(({"key": n, "tenant": "busy"} for n in range(15)), lane="interactive")
     workers.in_thread()

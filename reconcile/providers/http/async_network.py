@@ -84,8 +84,7 @@ class Transport(httpx.AsyncHTTPTransport):
 
 _idle: dict[tuple[Provider, network.Route], deque[Transport]] = {}
 _closers: set[asyncio.Task[None]] = set()
-os.register_at_fork(after_in_child=lambda: _inherited.append((_idle.copy(), _idle.clear())))
-_inherited: list[Any] = []  # Never closed, since their loop is the parent's.
+os.register_at_fork(after_in_child=_idle.clear)  # Each closer's task keeps the parent's from being closed.
 
 
 @asynccontextmanager
