@@ -18,7 +18,7 @@ from django.core.management import call_command
 from django.db import connection
 
 from benchmarks.processes import ROOT
-from reconcile import Absent, Call, Done, Operation, Provider
+from reconcile import Absent, Account, Call, Done, Operation, Provider
 from reconcile.testing.postgres import Postgres
 from reconcile.testing.sandbox import Sandbox
 
@@ -87,6 +87,13 @@ def configure() -> None:
     _declare("settle", provider("settle", rate=f"{SETTLE_RATE}/s"))
     _declare("three", plain := provider("plain", lookup_after=[0]), "abc")
     _declare("one", plain)
+
+    def account_of(tenant: str) -> Account:
+        """Tenant "well-7" has an account of its own at the sandbox's "well"."""
+        address = f"{sandbox}/{tenant.partition('-')[0]}"
+        return Account(tenant, base_url=address, headers={"Authorization": f"Bearer key-of-{tenant}"})
+
+    _declare("each", Provider("each", dedupes_for=3600, accounts=account_of, private_addresses=True))
     Operation("parent", team="benchmark").children(operation("one"), name="all")(_children)
 
 

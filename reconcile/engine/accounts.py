@@ -108,11 +108,17 @@ def follow(batch: StageBatch, stage: Stage, result: StepResult) -> None:
         batch.advance(stage)
 
 
-def _never_arrived(stage: Stage) -> bool:
+def has_arrived(stage: Stage) -> bool:
+    """Whether it is known to have reached its account, so that it cannot have moved since."""
     facts = stage.facts
-    if facts.adopted or facts.restored or facts.effects or facts.mismatched or facts.sighted:
-        return False
-    return all(send.verdict == AttemptResult.NOT_SENT for send in facts.sends)
+    unsettled = (AttemptResult.NOT_SENT, AttemptResult.RUNNING, AttemptResult.LAPSED)
+    has_news = facts.adopted or facts.effects or facts.mismatched or facts.sighted
+    return bool(has_news) or any(send.verdict not in unsettled for send in facts.sends)
+
+
+def _never_arrived(stage: Stage) -> bool:
+    none_left = all(send.verdict == AttemptResult.NOT_SENT for send in stage.facts.sends)
+    return none_left and not (stage.facts.restored or has_arrived(stage))
 
 
 def _move(batch: StageBatch, stages: list[Stage], account: str) -> None:

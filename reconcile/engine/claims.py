@@ -10,7 +10,7 @@ from reconcile.core.situation import Situation
 from reconcile.core.states import Lane, Source, Step
 from reconcile.core.transitions import Cause
 from reconcile.db import clock
-from reconcile.engine import listeners, on_change, rounds, subjects, undo_check
+from reconcile.engine import accounts, listeners, on_change, rounds, subjects, undo_check
 from reconcile.engine.account_claims import AccountClaims
 from reconcile.engine.batch import EvidenceKind, StageBatch, locked_batch
 from reconcile.engine.capacity import breaker, held
@@ -67,18 +67,18 @@ def claim_by_account(
         claimer = Claimer(batch, limits, pauses, queue.lane, worker_name(), probe or allowed.probe)
         return claimer.claim(queue.admit(stage for stage in stages if stage.handler in queue.handlers), room)
 
-    accounts = AccountClaims(batch, limits, pauses, queue.lane, claim, threads)
+    by_account = AccountClaims(batch, limits, pauses, queue.lane, claim, threads)
     at_hand = [stage for stage in batch.changed_stages() if stage.handler in queue.handlers]
     sources: list[Callable[[int], list[ClaimedStep]]] = [
-        lambda room: accounts.from_due(queue.lock_next(batch, pauses, room), room),
-        lambda room: accounts.from_held(queue.provider, room),
+        lambda room: by_account.from_due(queue.lock_next(batch, pauses, room), room),
+        lambda room: by_account.from_held(queue.provider, room),
     ]
     queue.held_goes_first = not queue.held_goes_first  # So that neither can starve the other.
-    claimed = accounts.from_due(at_hand, allowed.count)
+    claimed = by_account.from_due(at_hand, allowed.count)
     for source in reversed(sources) if queue.held_goes_first else sources:
         if (room := allowed.count - len(claimed)) > 0:
             claimed += source(room)
-    if accounts.has_held:
+    if by_account.has_held:
         queue.held_at = batch.ticks
     return claimed
 
@@ -116,11 +116,11 @@ def claim_stage(
         batch.read_clock()
         allowed = limits.capacity(stage.provider, 1, batch.time)
         if allowed.count and stage.tenant_account is not None:
-            accounts = AccountClaims(batch, limits, pauses, stage.lane, lambda *_: [])
-            of_account = accounts.capacity(stage.gate_key, 1)
+            by_account = AccountClaims(batch, limits, pauses, stage.lane, lambda *_: [])
+            of_account = by_account.capacity(stage.gate_key, 1)
             allowed = replace(of_account, probe=allowed.probe or of_account.probe)
             if not allowed.count:
-                accounts.hold({stage.gate_key: [stage]})
+                by_account.hold({stage.gate_key: [stage]})
         claimer = Claimer(batch, limits, pauses, stage.lane, worker or worker_name(), allowed.probe, step)
         claimed = claimer.claim([stage], allowed.count)
         limits.save()
@@ -234,6 +234,7 @@ class Claimer:
             allowed_keys=allowed_keys,
             trace=record.trace,
             account_id=stage.tenant_account,
+            may_have_moved=bool(facts.restored) and not accounts.has_arrived(stage),
         )
 
     def _mark(self, stage: Stage, until: float) -> None:

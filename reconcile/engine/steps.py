@@ -41,6 +41,7 @@ class ClaimedStep:
     on_begin: Callable[[], None] | None = None  # Told when its function is about to run.
     account_id: str | None = None  # The stage's, if its provider has `accounts`.
     account_is_failing: bool = False
+    may_have_moved: bool = False  # A restore may have forgotten that it followed its tenant to a new account.
     account: Account | None = None  # With its secrets, once the step's thread has asked the host for it.
     secrets: list[str] = field(default_factory=list)
 

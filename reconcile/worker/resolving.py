@@ -84,7 +84,8 @@ def resolve(claimed: ClaimedStep) -> StepResult | None:
         return _unusable(claimed, TOO_SLOW)
     if not accounts:
         return _unusable(claimed, NO_ACCOUNT)
-    account = next((account for account in accounts if account.id == claimed.account_id), None)
+    usable = accounts[:1] if claimed.may_have_moved else accounts  # An earlier one could show it absent.
+    account = next((account for account in usable if account.id == claimed.account_id), None)
     if account is None:
         return replace(_not_made(claimed, Retry(0, not_sent(MOVED)), MOVED), account_now=accounts[0].id)
     if account.live and not (conf.options().production and clock.is_real()):  # A test moves the clock.

@@ -18,12 +18,12 @@ def account_of(tenant):
     return None if given is None else account(**{"id": tenant, **given})
 
 
-def declare(url, special=None, accepted=False, stages=("pay",), **options):
+def declare(url, special=None, accepted=False, stages=("pay",), name="payment", **options):
     tenants.clear()
     tenants.update(special or {})
     usual = {"dedupes_for": None, "lookup_lag": 0, "backoff": 0.05, "lookup_after": [1, 2, 3]}
     bank = Provider("bank", url, **{"accounts": account_of, "private_addresses": True, **usual, **options})
-    payment = Operation("payment")
+    payment = Operation(name)
 
     def pay(call):
         reply = call.http.post("/payments", json={"ref": call.reference}).json()
@@ -33,8 +33,8 @@ def declare(url, special=None, accepted=False, stages=("pay",), **options):
         found = call.http.get("/payments", params={"ref": call.reference}).json()["found"]
         return (Accepted if accepted else Done)() if found else Absent()
 
-    for index, name in enumerate(stages):
-        payment.stage(pay, provider=bank, name=name, after=stages[:index][-1:]).lookup(find)
+    for index, stage in enumerate(stages):
+        payment.stage(pay, provider=bank, name=stage, after=stages[:index][-1:]).lookup(find)
     return payment
 
 

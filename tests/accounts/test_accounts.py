@@ -12,7 +12,8 @@ from django.db import connection
 from reconcile import Account, DefinitionError, Done, InvalidInput, Provider
 from reconcile.cases import grouping, wording
 from reconcile.core import redaction, registry
-from reconcile.engine import claims
+from reconcile.engine import claims, redo
+from reconcile.engine.batch import locked_batch
 from reconcile.models import AccountGate, Gate, Stage
 from reconcile.models.cases import Case, Incident
 from reconcile.providers import addresses
@@ -174,6 +175,21 @@ def test_only_work_that_never_reached_the_old_account_follows_its_tenant(bank, c
     second = stage_of(begun, "again")
     assert (second.state, second.account, second.concern) == ("ready", "old", "account_changed")
     assert len(bank.paid("new")) == 2
+
+
+def test_after_a_restore_an_earlier_account_cannot_show_absent_what_may_have_moved(bank, clock):
+    payment = shop.declare(bank.url, {"one": {"id": "old"}})
+    record = payment.start("k", tenant="one")
+    bank.ledger.append(("new", stage_of(record).reference))  # In the time that the restore lost.
+    with locked_batch() as batch:
+        redo.doubt_restored(batch, *batch.lock_stages([stage_of(record).id]), batch.time)
+    shop.tenants["one"] = [{"id": "new"}, {"id": "old"}]
+    clock.settle(within=10)
+    assert (stage_of(record).state, stage_of(record).concern, bank.requests) == (
+        "unknown",
+        "account_changed",
+        [],
+    )
 
 
 def test_work_from_before_accounts_were_declared_can_keep_the_default_account(bank, clock):

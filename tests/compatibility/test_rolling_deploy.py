@@ -6,15 +6,20 @@ import subprocess
 import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import psutil
 import pytest
 from django.db import connection
+from django.utils import timezone
 
-from reconcile.models import Attempt, Evidence, OperationRecord, Stage
+from reconcile.models import Attempt, Evidence, OperationRecord, Stage, Worker
+from reconcile.models.cases import Incident
 from reconcile.proposals import approvals, proposing
 from reconcile.testing.factories import UserFactory
 from tests import support
+from tests.accounts import shop
+from tests.accounts.bank import Bank
 from tests.compatibility import dumps, release, staff
 from tests.support import KINDS, wait_for
 
@@ -233,3 +238,42 @@ def test_the_last_release_leaves_amended_work_to_todays(releases, notice):
     new.up()
     wait_for(lambda: operation.get("amended").status == "done", "the amended work to be done")
     assert sent() == ["plain", "right"]
+
+
+def test_the_last_release_leaves_tenants_accounts_and_their_incidents_alone(releases, declare, notice):
+    old, new = releases
+    plain, _ = notice()
+    with closing(Bank()) as bank:
+        payment = declare(shop.declare, url=bank.url, name="bank", trip_after=2, cooldown=0.2)
+        # Its code has the same operation, with one key for all tenants.
+        before = {
+            "url": bank.url,
+            "name": "bank",
+            "stages": ["pay"],
+            "headers": {"Authorization": "key-of-all"},
+        }
+        old.declared = [new.declared[0], ("tests.support.declare_notice", before)]
+        new.python("-m", "django", "migrate")
+        bank.expired.add("key-of-lapsed")
+        for tenant in ("lapsed", "well"):
+            shop.start(payment, tenant, 5)
+
+        def old_takes_its_turn(key):
+            swept = Worker.objects.last_sweep(timezone.now()) or timezone.now()
+            plain.start(key)
+            wait_for(lambda: plain.get(key).status == "done", "the old worker's own work")
+            wait_for(lambda: (Worker.objects.last_sweep(timezone.now()) or swept) > swept, "its sweep")
+
+        old.up()
+        old_takes_its_turn("first")
+        assert bank.requests == []
+        new.up()
+        wait_for(lambda: len(bank.paid("well")) == 5 and Incident.objects.exists(), "the key's incident")
+        new.down()
+        old_takes_its_turn("second")
+        old_takes_its_turn("third")
+        assert list(Incident.objects.values_list("account", "resolved_at")) == [("lapsed", None)]
+        bank.expired.clear()
+        new.up()
+        wait_for(lambda: not payment.records().exclude(status="done").exists(), "the held work")
+        assert (len(bank.ledger), bank.twice(), old.errors(), new.errors()) == (10, [], [], [])

@@ -107,6 +107,7 @@ def main():
     )
     parser.add_argument("--flows", action="store_true", help="the histories of tests/simulation/flows.py")
     parser.add_argument("--bugs", action="store_true", help="the histories of tests/simulation/bugs.py")
+    parser.add_argument("--accounts", action="store_true", help="those of tests/simulation/accounts.py")
     parser.add_argument("--only", type=int, nargs="+", metavar="SEED", help="run just these histories")
     parser.add_argument("--processes", type=int, default=1, metavar="N")
     parser.add_argument("--replay", type=int, metavar="SEED", help="tell one history step by step")
@@ -116,7 +117,7 @@ def main():
     )
     parser.add_argument("--find-seeds", **some_guards, help="for guards whose seed no longer shows them")
     parser.add_argument(
-        "--invariants", type=int, nargs="+", default=range(1, 14), metavar="N", help="judge only these"
+        "--invariants", type=int, nargs="+", default=range(1, 15), metavar="N", help="judge only these"
     )
     options = parser.parse_args()
     if options.histories is None:
@@ -125,12 +126,14 @@ def main():
         parser.error("--histories and --processes must be at least 1.")
     os.environ["DJANGO_SETTINGS_MODULE"] = "tests.simulation.settings"
     django.setup()
+    from tests.simulation.accounts import FIRST_ACCOUNT
     from tests.simulation.bugs import FIRST_BUG
     from tests.simulation.flows import FIRST_FLOW
     from tests.simulation.running import Simulation
 
     simulation = Simulation(options.invariants)
     first = options.seed + (FIRST_BUG if options.bugs else FIRST_FLOW * options.flows)
+    first = options.seed + FIRST_ACCOUNT if options.accounts else first
     seeds = options.only or range(first, first + options.histories)
     if options.replay is not None:
         return replay(options.replay)

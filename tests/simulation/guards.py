@@ -16,7 +16,7 @@ from reconcile.cases import lifecycle
 from reconcile.core import abandoned, proofs, rules
 from reconcile.core.facts import AttemptResult, Facts, PossibleSend
 from reconcile.core.situation import Situation
-from reconcile.engine import batch, family, own_code, redo, rounds, start, undos
+from reconcile.engine import accounts, batch, evidence, family, own_code, redo, rounds, start, undos
 from reconcile.proposals import execution
 from reconcile.worker.call_guard import CallGuard
 
@@ -95,6 +95,11 @@ def _forgetting_run_at():
     return lambda *arguments: [row | {"known": {}} for row in rows(*arguments)]
 
 
+def _in_any_account():
+    find = evidence.find_stages
+    return lambda *arguments: find(*arguments[:3])
+
+
 def _replaced(name, owner, attribute, stand_in, suits=None):
     return Guard(name, partial(patch.object, owner, attribute, stand_in), suits=suits)
 
@@ -144,6 +149,20 @@ GUARDS = [
     ),
     _replaced("flows: a child tells its parent", batch, "tell_parents", lambda *_: set(), _saw("children")),
     _replaced("bugs: no write has left", own_code, "no_write_left", lambda made: True, _saw("bug after")),
+    _replaced(
+        "accounts: only unsent work moves",
+        accounts,
+        "_never_arrived",
+        lambda stage: True,
+        _saw("account changes"),
+    ),
+    _replaced(
+        "accounts: an event stays in its account",
+        evidence,
+        "find_stages",
+        _in_any_account(),
+        _saw("another account's webhook"),
+    ),
 ]
 
 

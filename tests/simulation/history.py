@@ -13,6 +13,7 @@ from reconcile.providers.events import Event
 from reconcile.restores import recovery
 from reconcile.webhooks import matching, storing
 from reconcile.worker import sweep, tasks
+from tests.simulation.accounts import FIRST_ACCOUNT, Accounts
 from tests.simulation.bugs import FIRST_BUG, Bugs
 from tests.simulation.database import FAULTS, Killed
 from tests.simulation.flows import FIRST_FLOW, Flows
@@ -82,7 +83,7 @@ class History:
         self.records, self.withdrawals = Records(self), Withdrawals(self)
         self.judge, self.people = Judge(self, invariants), People(self, users)
         work = Flows if seed >= FIRST_FLOW else Refunds if self.random.random() < 0.1 else Orders
-        self.work = (Bugs if seed >= FIRST_BUG else work)(self)
+        self.work = (Accounts if seed >= FIRST_ACCOUNT else Bugs if seed >= FIRST_BUG else work)(self)
         kinds = self.random.choice(
             [[BatchWorker], [InlineWorker], [BatchWorker] * 2, [BatchWorker, InlineWorker]]
         )
@@ -352,7 +353,9 @@ class History:
         if self.random.random() < 0.75:
             self.say(f"  {word.id} ({word.status}) is stored")
             self.delivered.append(word)
-            storing.store(provider, [Event(word.id, "changed", outcome, effect.reference)])
+            storing.store(
+                provider, [Event(word.id, "changed", outcome, effect.reference)], self.work.account_of(effect)
+            )
             return
         self.say(f"  {word.id} ({word.status}) is in a statement")
         for stage_id, reference in evidence.find_stages(provider, effect.reference, effect.id):
@@ -424,6 +427,7 @@ class History:
         self.calm = True
         self.say("faults stop")
         self.withdrawals.resume()
+        self.work.calm_down()
         if not any(isinstance(worker, BatchWorker) for worker in self.workers):
             self.workers.append(BatchWorker(self, "BatchWorker 2"))
         idle = 0

@@ -50,8 +50,10 @@ class Records:
             self._evidence = row_id
             self._read(names[stage_id], now, *row)
         if unstored := {word.id: word for word in self.world.delivered if word.stored_at == inf}:
-            for (event_id,) in self.sql("SELECT event_id FROM reconcile_webhookevent"):
-                if event_id in unstored:
+            for (stored_id,) in self.sql("SELECT event_id FROM reconcile_webhookevent"):
+                if (
+                    event_id := stored_id.rpartition(" ")[2]
+                ) in unstored:  # An account's come after its mark.
                     unstored[event_id].stored_at = now
 
     def _read(self, name, now, source, kind, attempt, request_id, provider_ref):

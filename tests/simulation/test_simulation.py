@@ -35,6 +35,10 @@ def test_seeded_flows_keep_every_invariant_and_come_to_rest():
     assert "8 histories, 0 failed" in simulate("--flows", "--histories", "8")
 
 
+def test_seeded_changes_of_account_keep_every_invariant_and_come_to_rest():
+    assert "8 histories, 0 failed" in simulate("--accounts", "--histories", "8")
+
+
 def test_seeded_bugs_keep_every_invariant_and_come_to_rest():
     report = simulate("--bugs", "--histories", "10")
     assert "10 histories, 0 failed" in report and "bug before" in report and "bug after" in report

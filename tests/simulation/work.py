@@ -41,6 +41,12 @@ class Work:
     def has_case_elsewhere(self, key):
         """Whether it may be half done with no case of its own."""
 
+    def account_of(self, effect):
+        """The account whose webhooks tell of it, if the tenant has its own."""
+
+    def calm_down(self):
+        """The faults have stopped."""
+
     def leaving(self, visit):
         """A request is leaving."""
 

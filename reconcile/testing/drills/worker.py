@@ -14,10 +14,11 @@ from django.db import transaction
 from django.db.models import Max
 
 from reconcile.core import registry
+from reconcile.core.definitions.accounts import key_of
 from reconcile.core.quantities import Rate
-from reconcile.core.states import WORKER_LANES, State
+from reconcile.core.states import HELD_LANES, WORKER_LANES, State
 from reconcile.db import clock
-from reconcile.models import Evidence, Gate, Stage
+from reconcile.models import AccountGate, Evidence, Gate, Stage
 from reconcile.testing.drills import instrumentation
 from reconcile.testing.drills.processes import Stuck
 from reconcile.testing.samples import Sample
@@ -52,8 +53,9 @@ def work(plan: dict[tuple[int, str], instrumentation.Faults], to_rest: bool = Tr
     before, progress, since = _peak_mb(), None, time.monotonic()
     while True:
         sweep.expire_due()
-        for name in set(Stage.objects.filter(due_at__lte=clock.now()).values_list("lane", flat=True)):
-            if name in WORKER_LANES:
+        due = set(Stage.objects.filter(due_at__lte=clock.now()).values_list("lane", flat=True))
+        for name in WORKER_LANES:
+            if due & {name, HELD_LANES[name]}:
                 Runner(name).run(lambda: False, until_idle=True)
         if not to_rest or not (upcoming := _upcoming()):
             break
@@ -76,14 +78,16 @@ def work(plan: dict[tuple[int, str], instrumentation.Faults], to_rest: bool = Tr
 def _upcoming() -> list[tuple[float, bool]]:
     """When each stage next needs a worker, and whether it is waiting for its provider to finish."""
     holds = dict(Gate.objects.values_list("provider", "hold_until"))
+    holds |= dict(AccountGate.objects.values_list("key", "hold_until"))
     found = []
-    columns = ("provider", "state", "due_at", "leased_until", "review_at")
-    stages = Stage.objects.filter(lane__in=WORKER_LANES)
-    for provider, state, due, lease, review in stages.values_list(*columns):
+    columns = ("provider", "account", "state", "due_at", "leased_until", "review_at")
+    stages = Stage.objects.filter(lane__in=[*WORKER_LANES, *map(HELD_LANES.get, WORKER_LANES)])
+    for provider, account, state, due, lease, review in stages.values_list(*columns):
         accepted = state == State.ACCEPTED
         moment: datetime | None = due or lease or (review if accepted else None)
         if moment:
-            found.append((max(moment.timestamp(), holds.get(provider, 0) if due else 0), accepted))
+            hold = holds.get(key_of(provider, account)) or holds.get(provider, 0)
+            found.append((max(moment.timestamp(), hold if due else 0), accepted))
     return found
 
 
