@@ -17,7 +17,7 @@ from reconcile import checks, conf, db, run_on, signals
 from reconcile.access import groups, roles
 from reconcile.cases import duty, escalation, grouping, held_accounts, lifecycle, siblings, waking
 from reconcile.engine import children, listeners, wake
-from reconcile.engine.capacity import limits
+from reconcile.engine.capacity import held, limits
 from reconcile.models import guards
 from reconcile.notifications import alerts, channels
 from reconcile.proposals import abandoning, actions, receipts, rights, timers, withdrawn_rulings
@@ -73,6 +73,7 @@ def _listen_to_the_engine() -> None:
 def periodic_tasks() -> list[Task | OnDemand]:
     return [
         Task("review_watched_jobs", review.sweep),
+        Task("release_unserved", held.release_unserved, every=HOUR / 12),
         Task("flag_unserved", sweep.flag_unserved),
         Task("flag_stalled", stalls.StallCheck()),
         Task("relieve_deactivated", escalation.relieve_deactivated),

@@ -14,14 +14,15 @@ from reconcile.cases import grouping, wording
 from reconcile.core import redaction, registry
 from reconcile.engine import claims, redo
 from reconcile.engine.batch import locked_batch
+from reconcile.engine.capacity import pauses
 from reconcile.models import AccountGate, Gate, Stage
 from reconcile.models.cases import Case, Incident
 from reconcile.providers import addresses
 from reconcile.providers.direct import asking
-from reconcile.worker import inline
+from reconcile.worker import inline, tasks
 from tests.accounts import shop
 from tests.accounts.bank import Bank
-from tests.support import stage_of
+from tests.support import new_task, stage_of
 
 
 def titles():
@@ -293,6 +294,17 @@ def test_a_short_throttle_is_no_incident_and_a_long_one_ends_by_itself(bank, clo
     clock.settle(within=1)
     assert (titles(), set(AccountGate.objects.values_list("trouble", flat=True))) == ([], {""})
     assert set(Stage.objects.values_list("lane", flat=True)) == {"interactive"}
+
+
+def test_held_work_that_no_release_knows_any_more_gets_a_case(bank, clock):
+    with registry.scratch():
+        record = shop.declare(bank.url).start("k", tenant="one")
+        pauses.pause("account", "bank/one")
+        inline.run_due(record.id)
+    assert stage_of(record).lane == "held"
+    clock.sleep(3600)
+    tasks.run([new_task("release_unserved"), new_task("flag_unserved")])
+    assert (Case.objects.get().reason, AccountGate.objects.get().interactive_at) == ("no_worker", None)
 
 
 def test_asking_outside_a_stage_needs_the_tenant(bank):

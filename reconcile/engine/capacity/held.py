@@ -6,13 +6,19 @@ stage is forgotten. Any other change to a stage releases it too, and it is held 
 """
 
 from collections import Counter
+from functools import reduce
+from operator import or_
 
-from reconcile.core.states import HELD_LANES, Step
-from reconcile.db import queries
-from reconcile.engine.batch import StageBatch
+from django.db.models import Q
+
+from reconcile import conf
+from reconcile.core.states import HELD_LANES, Lane, Step
+from reconcile.db import clock, queries
+from reconcile.engine.batch import StageBatch, locked_batch
 from reconcile.models import AccountGate, OperationRecord, Stage
 
 CHUNK = 1000
+GATES_AT_ONCE = 100
 
 
 def hold(batch: StageBatch, lane: str, met: list[Stage]) -> None:
@@ -49,6 +55,22 @@ def release(batch: StageBatch, gate: AccountGate, lane: str, count: int, step: s
         if stage.lane == HELD_LANES[lane]:  # Otherwise the batch has just decided it afresh.
             stage.lane = lane
     return stages
+
+
+def release_unserved() -> bool:
+    """A sweep task. Work that no worker has come to release goes back to its lane, and so gets its case."""
+    late = clock.time_now() - conf.options().no_worker_after
+    overdue = AccountGate.objects.filter(reduce(or_, (Q(**{f"{lane}_at__lt": late}) for lane in Lane)))
+    if not overdue.exists():
+        return False
+    with locked_batch(worker=True) as batch:
+        for gate in overdue.select_for_update(no_key=True, skip_locked=True)[:GATES_AT_ONCE]:
+            for lane in Lane:
+                if (at := gate.release_at(lane)) is not None and at < late and len(batch.stages) < CHUNK:
+                    release(batch, gate, lane.value, CHUNK)
+                    gate.set_release(lane, at if has_any(gate, lane) else None)
+            gate.save()
+        return bool(batch.stages)
 
 
 def has_any(gate: AccountGate, lane: str) -> bool:
