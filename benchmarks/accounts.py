@@ -1,9 +1,10 @@
 """What troubled accounts, and many accounts, cost a healthy one. One worker runs on PostgreSQL.
 
-First a healthy tenant's 500 operations are timed alone, and beside three tenants with 2,000 each: one is
-throttled, one has an expired key, and one has an address that never answers. Then many accounts each send one
-operation, against a tenth as many. Then all of them are throttled with two more each, and the healthy
-tenant and the idle worker are measured again. Each time of the healthy tenant is the median of three.
+Three tenants have 2,000 operations each: one is throttled, one has an expired key, and one has an address
+that never answers. A fourth sends 200 at the same provider, and 200 at a provider that it has to itself. That
+is done five times in turn, and the ratio is of the medians. Then many accounts each send one operation,
+against a tenth as many. Then all of them are throttled with two more each, and the fourth tenant and the idle
+worker are measured again.
 """
 
 import argparse
@@ -20,31 +21,34 @@ from benchmarks import host, report
 from benchmarks.children import processor_time
 from reconcile.testing.sandbox import Account
 
-HEALTHY, BACKLOG, IDLE_FOR = 500, 2000, 15
+HEALTHY, BACKLOG, IDLE_FOR = 200, 2000, 15
 _keys = itertools.count()
 
 
-def start(tenants: list[str]) -> None:
+def start(tenants: list[str], name: str = "each") -> None:
     items = ({"key": next(_keys), "tenant": tenant} for tenant in tenants)
-    host.operation("each").start_many(items, lane="interactive")
+    host.operation(name).start_many(items, lane="interactive")
 
 
-def send(ledger: Account, tenants: list[str]) -> dict[str, float]:
+def send(ledger: Account, tenants: list[str], name: str = "each") -> dict[str, float]:
     """Seconds until the provider has one effect for each, and the host's processor time for each."""
     ledger.reset()
     began, used = time.monotonic(), processor_time()
-    start(tenants)
+    start(tenants, name)
     host.wait_for(lambda: ledger.counts()["effects"] >= len(tenants), every=0.05)
     took = {"seconds": time.monotonic() - began, "ms_each": (processor_time() - used) * 1000 / len(tenants)}
     if len({effect["ref"] for effect in ledger.effects()}) != ledger.counts()["effects"]:
         raise SystemExit("Something was sent twice.")
-    return {name: round(value, 2) for name, value in took.items()}
+    return {figure: round(value, 2) for figure, value in took.items()}
 
 
 def healthy(ledger: Account) -> dict[str, float]:
-    rounds = [send(ledger, ["well"] * HEALTHY) for _ in range(3)]
-    medians = {name: statistics.median(one[name] for one in rounds) for name in rounds[0]}
-    return {**medians, "first_seconds": rounds[0]["seconds"]}
+    pairs = [
+        [send(ledger, ["well"] * HEALTHY, name)["seconds"] for name in ("each", "calm")] for _ in range(5)
+    ]
+    beside, alone = map(statistics.median, zip(*pairs, strict=True))
+    first = pairs[0][0] / pairs[0][1]  # While the others' backlog is being moved aside.
+    return {"beside": beside, "alone": alone, "ratio": round(beside / alone, 2), "first": round(first, 2)}
 
 
 def worker() -> dict[str, int]:
@@ -94,7 +98,6 @@ def main() -> None:
         dead.script("hang", times=None, on="any", commit=False)
         send(well, ["well"] * 100)
         note("idle", idle())
-        note("alone", healthy(well))
         start(["busy", "lapsed", "dead"] * BACKLOG)
         note("beside three", healthy(well))
         host.wait_for(lambda: Incident.objects.count() == 3)

@@ -93,7 +93,8 @@ def configure() -> None:
         address = f"{sandbox}/{tenant.partition('-')[0]}"
         return Account(tenant, base_url=address, headers={"Authorization": f"Bearer key-of-{tenant}"})
 
-    _declare("each", Provider("each", dedupes_for=3600, accounts=account_of, private_addresses=True))
+    for name in ("each", "calm"):
+        _declare(name, Provider(name, dedupes_for=3600, accounts=account_of, private_addresses=True))
     Operation("parent", team="benchmark").children(operation("one"), name="all")(_children)
 
 

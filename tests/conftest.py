@@ -23,6 +23,7 @@ _accounts = itertools.count()
 #   sqlite  On SQLite alone: it is about SQLite, brings its own database, or does not depend on one.
 #   long    Only in `make release-check`, with --long, or when its file is named.
 MARKS = {
+    "tests/accounts/test_workers.py::test_a_paused": "both",
     "tests/benchmarks/test_runs.py": "long",
     "tests/compatibility/test_rolling_deploy.py": "long",
     "tests/compatibility/test_stored_data.py": "both",

@@ -138,6 +138,7 @@ class Poll:
     due_in: dict[str, float]
     timeout_in: float | None
     pauses_signature: tuple[int, int]
+    release_in: float = math.inf  # Until some account's limits let held work go.
 
 
 def poll(queues: Iterable[Queue], pauses: Pauses) -> Poll:
@@ -167,4 +168,5 @@ def poll(queues: Iterable[Queue], pauses: Pauses) -> Poll:
         due_in,
         min((wait for wait in (lease, other) if wait is not None), default=None),
         (pause_count, last_pause),
+        min((at - time for at in releases if at is not None), default=math.inf),
     )

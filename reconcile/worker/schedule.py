@@ -26,6 +26,7 @@ class Schedule:
         self.due_at = dict.fromkeys(handlers, 0.0)  # When each provider has work.
         self.not_before = dict.fromkeys(handlers, 0.0)  # When its limits are worth asking again.
         self.timeout_at = self.poll_at = 0.0
+        self._release_at = math.inf
         self._must_poll = False
         self._said_to_have_work: deque[str] = deque()
 
@@ -52,6 +53,7 @@ class Schedule:
         ticks = clock.ticks()
         self.poll_at = ticks + conf.options().poll_interval
         self.due_at = {name: ticks + found.due_in.get(name, math.inf) for name in self.due_at}
+        self._release_at = ticks + found.release_in
         if found.timeout_in is None or found.timeout_in > 0:
             self.timeout_at = ticks + (math.inf if found.timeout_in is None else found.timeout_in)
         elif self.timeout_at > ticks + LONGEST_WAIT:
@@ -80,4 +82,4 @@ class Schedule:
         ticks = clock.ticks()
         soon = ticks + within
         is_due = any(at <= soon and self.not_before[name] < soon + 1 for name, at in self.due_at.items())
-        return is_due or self.poll_at <= ticks + SHORT_WAIT
+        return is_due or ticks < self._release_at < soon + 1 or self.poll_at <= ticks + SHORT_WAIT

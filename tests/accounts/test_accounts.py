@@ -153,13 +153,14 @@ def test_a_stage_in_doubt_is_never_looked_up_in_its_tenants_new_account(bank, cl
     record = payment.start("k", tenant="one")
     inline.run_due(record.id)
     shop.tenants["one"] = {"id": "new"}
-    clock.settle(within=3600)
+    clock.settle(within=10)
     assert (stage_of(record).state, Case.objects.open().get().reason) == ("unknown", "account_changed")
     assert (bank.asked("old"), bank.asked("new")) == (["POST"], [])
 
     shop.tenants["one"] = [{"id": "new"}, {"id": "old"}]
     later = payment.start("later", tenant="one")
-    clock.settle(within=7200)
+    clock.sleep(60)
+    clock.settle(within=1)
     assert (stage_of(record).state, Case.objects.open().count()) == ("done", 0)
     assert (bank.asked("old"), bank.paid("new")) == (["POST", "GET"], [stage_of(later).reference])
 
@@ -259,6 +260,7 @@ def test_which_addresses_are_public():
     assert all(map(addresses.is_public, ["93.184.215.14", "2606:2800::1"]))
 
 
+@pytest.mark.long
 def test_many_accounts_that_fail_in_a_row_are_one_outage_of_the_provider(bank, clock):
     payment = shop.declare(bank.url, trip_after=4, dedupes_for=3600, attempts=20)
     bank.failing.update(map(str, range(12)))
@@ -271,6 +273,7 @@ def test_many_accounts_that_fail_in_a_row_are_one_outage_of_the_provider(bank, c
     assert (len(bank.ledger), bank.twice(), Gate.objects.get().opened_at) == (12, [], None)
 
 
+@pytest.mark.long
 def test_when_the_host_fails_for_every_tenant_nobody_is_paged_for_each(bank, clock, monkeypatch):
     monkeypatch.setattr(grouping, "MOST_ACCOUNTS", 2)
     payment = shop.declare(bank.url, dict.fromkeys("abcde", _raises), trip_after=1, cooldown=60)

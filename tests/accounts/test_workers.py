@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 
+import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
@@ -13,7 +14,6 @@ from reconcile.models import AccountGate, Gate, Stage
 from reconcile.models.cases import Case, Incident
 from reconcile.worker.runner import Runner
 from tests.accounts import shop
-from tests.accounts.bank import Bank
 from tests.support import drain, wait_for
 
 
@@ -25,9 +25,8 @@ def titles():
     return sorted(map(wording.incident_title, Incident.objects.filter(resolved_at=None)))
 
 
-def test_three_troubled_accounts_hold_up_no_fourth_and_each_is_one_incident(bank, workers):
-    (gone := Bank()).close()
-    special = {"moved": {"base_url": gone.url}}
+def test_three_troubled_accounts_hold_up_no_fourth_and_each_is_one_incident(bank, refusal, workers):
+    special = {"moved": {"base_url": refusal}}
     payment = shop.declare(bank.url, special, trip_after=3, cooldown=0.1, attempts=50)
     bank.throttled["busy"] = 3000
     bank.expired.add("key-of-lapsed")
@@ -78,6 +77,7 @@ def test_each_account_has_the_whole_rate_and_tenants_that_share_one_share_it(ban
     assert (len(bank.paid("one")), len(bank.paid("other"))) == (1, 1)
 
 
+@pytest.mark.long
 def test_a_backlog_drains_within_its_accounts_concurrency_in_both_lanes(bank, workers):
     payment, bank.latency = shop.declare(bank.url, concurrency=1, stages=("pay", "again")), 0.02
     shop.start(payment, "one", 5)
@@ -88,6 +88,13 @@ def test_a_backlog_drains_within_its_accounts_concurrency_in_both_lanes(bank, wo
     began = sorted(when for *_, when in bank.requests)
     assert min(later - earlier for earlier, later in pairwise(began)) >= bank.latency
     assert bank.twice() == []
+
+
+def test_a_sweep_from_cron_waits_for_an_accounts_next_permit(bank, transactional_db):
+    payment = shop.declare(bank.url, rate="5/s")
+    shop.start(payment, "one", 4)
+    Runner("interactive").run(lambda: False, until_idle=True)
+    assert len(bank.paid("one")) == 4
 
 
 def test_a_paused_account_waits_alone_and_goes_on_when_resumed(bank, transactional_db):
@@ -110,13 +117,13 @@ def test_held_work_is_out_of_the_queue_and_costs_an_idle_worker_nothing(bank, tr
         runner = Runner("interactive")
         with CaptureQueriesContext(connection) as queries:
             runner.run(lambda: False, until_idle=True)
-        return [query["sql"][:40] for query in queries if "reconcile_installation" not in query["sql"]]
+        return {query["sql"][:40] for query in queries if "reconcile_stage" in query["sql"]}
 
     before = statements_of_an_idle_turn()
     for number in range(6):
         AccountGate.objects.create(key=f"bank/{number}", provider="bank", account=number, hold_until=2**33)
         shop.start(payment, number, 60)
-    assert statements_of_an_idle_turn() == before
+    assert statements_of_an_idle_turn() == before and len(before) == 1
     assert set(Stage.objects.values_list("lane", flat=True)) == {"held"}
     queue = due.Queue("interactive", "bank", due.handlers_by_provider()["bank"])
     assert due.poll([queue], Pauses(())).due_in["bank"] > 3600

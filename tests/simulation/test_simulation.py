@@ -35,8 +35,9 @@ def test_seeded_flows_keep_every_invariant_and_come_to_rest():
     assert "8 histories, 0 failed" in simulate("--flows", "--histories", "8")
 
 
+@pytest.mark.long
 def test_seeded_changes_of_account_keep_every_invariant_and_come_to_rest():
-    assert "8 histories, 0 failed" in simulate("--accounts", "--histories", "8")
+    assert "100 histories, 0 failed" in simulate("--accounts", "--histories", "100")
 
 
 def test_seeded_bugs_keep_every_invariant_and_come_to_rest():
