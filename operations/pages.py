@@ -41,6 +41,21 @@ def merchant_page(view: Callable[..., Any]) -> Callable[..., Any]:
     return page
 
 
+def confirms_repeat(form: forms.Form, warning: str) -> bool:
+    """After Back, a browser fills a form in again under a new key, so what looks the same needs a yes."""
+    if warning and not form.data.get("again"):
+        form.fields["again"] = forms.BooleanField(label=_("Yes, do it again"), required=False)
+        form.add_error(None, warning)
+    return not form.errors
+
+
+class Text(forms.CharField):
+    """A browser counts a line break as one character, and then sends it as two."""
+
+    def to_python(self, value: Any) -> str:
+        return (super().to_python(value) or "").replace("\r\n", "\n")
+
+
 class MerchantForm(forms.Form):
     """Each showing of the form has a key of its own, so sending it twice starts the work once."""
 

@@ -8,9 +8,11 @@ from urllib.parse import urlsplit
 
 from django.apps import apps
 from django.conf import settings
+from django.contrib.auth.backends import ModelBackend
 from django.core.checks import CheckMessage, Error, Warning
 from django.core.exceptions import ImproperlyConfigured
 from django.db import DEFAULT_DB_ALIAS, connections, router
+from django.utils.module_loading import import_string
 
 from reconcile import conf, db, run_on
 from reconcile.core import registry
@@ -40,7 +42,7 @@ def check(**_: Any) -> list[CheckMessage]:
     if unreadable := _unreadable(conf.options, "reconcile.E001"):
         return [*unreadable, *found]
     options = conf.options()
-    found += [*_project(), *_stages(options)]
+    found += [*_project(), *_roles(), *_stages(options)]
     for provider in registry.providers.values():
         found += _provider(provider, options)
     with suppress(ImproperlyConfigured):  # A section that cannot be read is reported above.
@@ -85,6 +87,18 @@ def _project() -> Iterator[CheckMessage]:
     if not settings.USE_TZ:
         message = "USE_TZ must be on: without it, leases break when the clocks change."
         yield Error(message, id="reconcile.E009")
+
+
+def _roles() -> Iterator[CheckMessage]:
+    with suppress(ImportError):  # Django names such a backend at the first request.
+        if not any(
+            issubclass(import_string(path), ModelBackend) for path in settings.AUTHENTICATION_BACKENDS
+        ):
+            yield Warning(
+                "No authentication backend extends ModelBackend, so roles may give nobody any permission.",
+                hint='Add "reconcile.access.backends.RoleBackend", which signs nobody in, to the backends.',
+                id="reconcile.W021",
+            )
 
 
 def _watched_queues() -> Iterator[CheckMessage]:

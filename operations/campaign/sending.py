@@ -3,6 +3,8 @@
 import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import timedelta
+from email.utils import parseaddr
 
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
@@ -45,7 +47,7 @@ def _distinct(recipients: Iterable[str]) -> list[str]:
     addresses: dict[str, None] = {}
     cap = option("CAMPAIGN_MAX_RECIPIENTS")
     for recipient in recipients:
-        addresses[recipient.strip().lower()] = None
+        addresses[_address_in(recipient).lower()] = None
         if len(addresses) > cap:
             _hold_to_cap(len(addresses))
     if not addresses:
@@ -56,6 +58,23 @@ def _distinct(recipients: Iterable[str]) -> list[str]:
         except ValidationError:
             raise InvalidInput(_("“%(text)s” is not an email address.") % {"text": address[:80]}) from None
     return list(addresses)
+
+
+def _address_in(recipient: str) -> str:
+    """A mail program copies a recipient as `Jo Smith <jo@example.com>`."""
+    return (parseaddr(recipient)[1] if "<" in recipient else "") or recipient.strip()
+
+
+def sent_lately(merchant: Merchant, key: str, subject: str, text: str, recipients: Iterable[str]) -> int:
+    """How many of the recipients have this message from another campaign of the last day, or will have."""
+    own = Campaign.objects.filter(merchant=merchant)
+    if own.filter(key=key).exists():
+        return 0
+    digests: set[str] = set()
+    for earlier in own.filter(subject=subject, text=text, created_at__gt=timezone.now() - timedelta(days=1)):
+        keys = operation.records(earlier.batch).exclude(status="cancelled").values_list("key", flat=True)
+        digests.update(notice.rpartition("/")[2] for notice in keys)
+    return len(digests.intersection(map(_digest, _distinct(recipients))))
 
 
 def _hold_to_cap(recipients: int) -> None:
@@ -93,6 +112,10 @@ def progress(campaign: Campaign) -> Progress:
     return Progress(campaign.recipients, *settled, paused=operation.is_paused(campaign.batch))  # type: ignore[misc]
 
 
+def is_paused(campaign: Campaign) -> bool:
+    return operation.is_paused(campaign.batch) and progress(campaign).processing > 0
+
+
 def pause(campaign: Campaign, actor: str) -> None:
     operation.pause(campaign.batch, actor=actor, reason="Paused by the merchant.")
 
@@ -104,9 +127,9 @@ def resume(campaign: Campaign, actor: str) -> None:
         operation.resume(campaign.batch)
 
 
-def cancel(campaign: Campaign, actor: str) -> None:
+def cancel(campaign: Campaign, actor: str, reason: str = "") -> None:
     """Nothing more is sent. A notice that is in doubt is still looked up."""
     with transaction.atomic():
         Campaign.objects.filter(pk=campaign.pk, cancelled_at=None).update(cancelled_at=timezone.now())
         pause(campaign, actor)
-    operation.cancel_batch(campaign.batch, actor=actor, reason="Cancelled by the merchant.")
+    operation.cancel_batch(campaign.batch, actor=actor, reason=reason or "Cancelled by the merchant.")

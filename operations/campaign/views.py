@@ -11,17 +11,18 @@ from django.views.decorators.http import require_http_methods
 from operations.campaign import sending
 from operations.campaign.models import Campaign
 from operations.conf import option
-from operations.pages import MerchantForm, merchant_page
+from operations.pages import MerchantForm, Text, confirms_repeat, merchant_page
 from reconcile import ReconcileError, throttle
 
-ACTIONS = {"pause": sending.pause, "resume": sending.resume, "cancel": sending.cancel}
+# An address in angle brackets with the name before it, or else a word.
+RECIPIENT = re.compile(r"""(?:"[^"\n]{0,200}" *|[^,;<>@"\n]{0,200})<[^<>\s]{0,320}>|[^\s,;]+""")
 
 
 class CampaignForm(MerchantForm):
     key_prefix = "C"
 
     subject = forms.RegexField(r"\A[^\r\n]*\Z", label=_("Subject"), max_length=200, strip=True)
-    text = forms.CharField(label=_("Message"), max_length=2000, widget=forms.Textarea({"rows": 4}))
+    text = Text(label=_("Message"), max_length=2000, widget=forms.Textarea({"rows": 4}))
     recipients = forms.CharField(
         label=_("Recipients"),
         help_text=_("Email addresses, separated by lines, commas or semicolons. Each gets one notice."),
@@ -29,7 +30,16 @@ class CampaignForm(MerchantForm):
     )
 
     def clean_recipients(self) -> list[str]:
-        return re.findall(r"[^\s,;]+", self.cleaned_data["recipients"])
+        return RECIPIENT.findall(self.cleaned_data["recipients"])
+
+
+class CancelForm(forms.Form):
+    reason = Text(label=_("Why is it no longer wanted?"), max_length=500, widget=forms.Textarea({"rows": 2}))
+
+
+def _warning(repeats: int) -> str:
+    sentence = _("You sent this same message within the last day. Recipients who would get it twice: %s.")
+    return sentence % f"{repeats:,}" if repeats else ""
 
 
 @merchant_page
@@ -39,11 +49,13 @@ def campaigns(request: Any) -> HttpResponse:
     if form.is_valid():
         throttle.check("operations.campaign", request, option("CAMPAIGN_RATE"))
         try:
-            return redirect("operations:campaign", sending.launch(**form.cleaned_data).pk)
+            if confirms_repeat(form, _warning(sending.sent_lately(**form.cleaned_data))):
+                return redirect("operations:campaign", sending.launch(**form.cleaned_data).pk)
         except ReconcileError as error:
             form.refuse(error)
     own = Campaign.objects.filter(merchant__members=request.user).select_related("merchant")
-    context = {"form": form, "page": Paginator(own, 20).get_page(request.GET.get("page"))}
+    page = Paginator(own, 20).get_page(request.GET.get("page"))
+    context = {"form": form, "page": page, "paused": [each for each in page if sending.is_paused(each)]}
     return render(request, "operations/campaign/list.html", context, status=400 if form.errors else 200)
 
 
@@ -51,11 +63,18 @@ def campaigns(request: Any) -> HttpResponse:
 @require_http_methods(["GET", "HEAD", "POST"])
 def campaign(request: Any, pk: int) -> HttpResponse:
     found = get_object_or_404(Campaign, pk=pk, merchant__members=request.user)
-    if request.method != "POST":
-        context = {"campaign": found, "progress": sending.progress(found)}
-        return render(request, "operations/campaign/detail.html", context)
-    if (action := ACTIONS.get(request.POST.get("action"))) is None:
+    action, actor = request.POST.get("action"), request.user.get_username()
+    form = CancelForm(request.POST if action == "cancel" else None)
+    if request.method != "POST" or form.errors:
+        context = {"campaign": found, "progress": sending.progress(found), "form": form}
+        return render(request, "operations/campaign/detail.html", context, status=400 if form.errors else 200)
+    if action == "cancel":
+        sending.cancel(found, actor, form.cleaned_data["reason"])
+    elif action == "pause":
+        sending.pause(found, actor)
+    elif action == "resume":
+        sending.resume(found, actor)
+    else:
         message = _("The action is pause, resume or cancel.")
         return HttpResponseBadRequest(message, "text/plain; charset=utf-8")
-    action(found, request.user.get_username())
     return redirect("operations:campaign", pk)

@@ -99,9 +99,12 @@ def _cause(error: Exception) -> str:
 
 def judge(call: Call) -> Outcome:
     content, name = _asked_for(call)
-    if store.size(name, call) is None:
-        return Absent()
-    return _compare(name, content.manifest(call=call), call)
+    if store.size(name, call) is not None:
+        return _compare(name, content.manifest(call=call), call)
+    # "Not found" never overrules a file that was seen. This says that it is gone, so it can be stored again.
+    if call.results["file"].get("name") == name:
+        return Mismatch(gettext_noop("The file was stored, and is no longer there."))
+    return Absent()
 
 
 def _compare(name: str, expected: dict[str, Any], call: Call) -> Outcome:

@@ -1,6 +1,7 @@
 """What the person who asked for an export is told about it."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from operations.export.models import Export
 from operations.export.stages import export
@@ -10,24 +11,59 @@ from operations.export.stages import export
 class Progress:
     export: Export
     status: str  # The operation's.
+    file: str = "done"  # How the stages that make the file stand, and then the mail: see `_standing`.
+    mail: str = "done"
+    mail_is_due: bool = False
+
+    @property
+    def state(self) -> str:
+        """One of processing, ready, expired, cancelled and stopped."""
+        if self.export.downloadable:
+            return "processing" if self.mail in ("running", "owned") else "ready"
+        if self.file in ("cancelled", "stopped"):
+            return self.file
+        # The link is renewed just before the mail goes.
+        return "expired" if self.file == "done" and not self.mail_is_due else "processing"
 
     @property
     def processing(self) -> bool:
-        """Failed work too: it has an owner, who can still finish it."""
-        return self.status not in ("done", "cancelled")
+        return self.state == "processing"
+
+    @property
+    def has_ended(self) -> bool:
+        """No file will come of it."""
+        return self.state in ("expired", "cancelled", "stopped")
 
     @property
     def delayed(self) -> bool:
-        return self.status in ("failed", "incomplete")
+        return self.file == "owned"
+
+
+def _standing(stages: list[Any], with_a_case: set[int]) -> str:
+    """Work that needs a person is "owned" while its case is open, and "stopped" once that is closed."""
+    unfinished = [stage for stage in stages if stage.state != "done"]
+    if any(stage.state == "cancelled" or stage.facts.cancelled for stage in unfinished):
+        return "cancelled"
+    if troubled := {stage.id for stage in unfinished if stage.concern and not stage.facts.grant}:
+        return "owned" if troubled <= with_a_case else "stopped"
+    return "running" if unfinished else "done"
+
+
+def _of_record(asked: Export, record: Any) -> Progress:
+    stages = {stage.name: stage for stage in record.stages.all()} if record else {}
+    if not (notify := stages.pop("notify", None)):
+        # Only a finished operation is ever purged, and that can take its key with it.
+        status = "done" if asked.completed_at else "cancelled"
+        return Progress(asked, record.status if record else status, file=status)
+    with_a_case = {case.stage_id for case in record.cases.all() if not case.closed_at}
+    is_unsent = notify.state in ("failed", "cancelled") or notify.concern == "missing"
+    mail = "undelivered" if is_unsent else _standing([notify], with_a_case)
+    file = _standing(list(stages.values()), with_a_case)
+    return Progress(asked, record.status, file, mail, mail_is_due=notify.state in ("waiting", "ready"))
 
 
 def of(exports: list[Export]) -> list[Progress]:
     records = export.records().filter(key__in=[asked.key for asked in exports])
     records = records.filter(tenant__in={asked.merchant.slug for asked in exports})
-    statuses = {(record.tenant, record.key): record.status for record in records}
-    rows = []
-    for asked in exports:
-        # Only a finished operation is ever purged, and that can take its key with it.
-        if_purged = "done" if asked.completed_at else "cancelled"
-        rows.append(Progress(asked, statuses.get((asked.merchant.slug, asked.key), if_purged)))
-    return rows
+    by_key = {(record.tenant, record.key): record for record in records.prefetch_related("stages", "cases")}
+    return [_of_record(asked, by_key.get((asked.merchant.slug, asked.key))) for asked in exports]

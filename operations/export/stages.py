@@ -30,7 +30,7 @@ def exports_of(work: Call | Change) -> QuerySet[Export]:
     wording={
         "done": gettext_noop("File {reference} is in storage, and is this export’s."),
         "missing": gettext_noop("File {reference} is not in storage."),
-        "mismatch": gettext_noop("File {reference} is in storage, but is not the right file."),
+        "mismatch": gettext_noop("Storage does not hold the right file as {reference}."),
     },
 )
 def file(call: Call) -> Outcome:

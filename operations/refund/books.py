@@ -17,8 +17,8 @@ Status, Account = Refund.Status, LedgerEntry.Account
 class NoRoom(ReconcileError):
     """The payment has less left than the refund needs."""
 
-    def __init__(self, payment: Payment, amount: int) -> None:
-        amounts = {"amount": amount, "left": payment.refundable, "held": payment.held}
+    def __init__(self, payment: Payment, amount: int, excess: int = 0) -> None:
+        amounts = {"amount": amount, "left": max(payment.refundable - excess, 0), "held": payment.held}
         super().__init__(
             _("A refund of %(amount)s is more than the %(left)s left of this payment. %(held)s is on hold.")
             % {name: format_money(value, payment.currency) for name, value in amounts.items()}

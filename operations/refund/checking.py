@@ -9,7 +9,7 @@ import httpx
 from django.db.models import F, OuterRef, Q, QuerySet, Subquery, Sum
 from django.db.models.functions import Coalesce
 
-from operations.refund import gateway
+from operations.refund import excess, gateway
 from operations.refund.models import LedgerEntry, Payment, Refund
 from reconcile import Operation, Outcome, ReconcileError
 from reconcile.money import format_money
@@ -25,6 +25,13 @@ def in_the_books(operation: Operation) -> Iterator[str]:
     yield from _totals()
     yield from _entries()
     yield from _evidence(operation)
+
+
+def beyond_the_books(operation: Operation) -> Iterator[str]:
+    for found in excess.among(operation, Refund.objects.all()):
+        if found.amount:
+            more = format_money(found.amount, found.refund.payment.currency)
+            yield f"{_named(found.refund)} took {more} more at the provider than the books show."
 
 
 def _sum(field: str, only: Q) -> Coalesce:

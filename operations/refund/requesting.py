@@ -1,11 +1,16 @@
 """Asking for a refund, and what its payment's owner is shown of it."""
 
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
+from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
-from operations.refund import books, stages
-from operations.refund.models import Payment
+from operations.refund import books, excess, stages
+from operations.refund.models import Payment, Refund
+from reconcile import ReconcileError
 
 _SHOWN = {
     "done": (_("Refunded"), "good"),
@@ -13,14 +18,53 @@ _SHOWN = {
     "cancelled": (_("Cancelled"), "off"),
 }
 _PROCESSING = (_("Processing"), "busy")
+FROZEN = _(
+    "The provider reports another amount for one of these refunds. No more can be made until that is settled."
+)
+
+
+@dataclass
+class Room:
+    """What is left of a payment, allowing for what the provider refunded beyond the books."""
+
+    payment: Payment
+    excess: int = 0
+    is_frozen: bool = False
+
+    @property
+    def left(self) -> int:
+        return max(self.payment.refundable - self.excess, 0)
+
+
+def room_of(payments: Iterable[Payment]) -> list[Room]:
+    rooms = {payment.id: Room(payment) for payment in payments}
+    for found in excess.among(stages.refund, Refund.objects.filter(payment_id__in=rooms)):
+        rooms[found.refund.payment_id].excess += found.amount
+        rooms[found.refund.payment_id].is_frozen |= found.is_mismatch
+    return list(rooms.values())
+
+
+def asked_lately(payment: Payment, amount: int, key: str) -> str:
+    """The key of another refund of this amount from the last day, unless it failed or was cancelled."""
+    if stages.refund.get(key, payment.tenant):
+        return ""
+    since = timezone.now() - timedelta(days=1)
+    alike = (
+        shown for shown in history(payment) if abs(shown["amount"] or 0) == amount and shown["at"] > since
+    )
+    return next((shown["key"] for shown in alike if shown["tone"] in ("good", "busy")), "")
 
 
 def request_refund(payment: Payment, amount: int, key: str) -> Any:
     """Start the refund, or raise if it plainly cannot succeed. In a race it is the hold that decides."""
     asked = {"payment": payment.provider_ref, "amount": amount, "currency": payment.currency}
     current = books.payment_for(asked, payment.tenant)
-    if amount > current.refundable and stages.refund.get(key, payment.tenant) is None:
-        raise books.NoRoom(current, amount)
+    if stages.refund.get(key, payment.tenant) is None:
+        [room] = room_of([current])
+        if room.is_frozen:
+            raise ReconcileError(str(FROZEN))
+        if amount > room.left:
+            raise books.NoRoom(current, amount, room.excess)
     return stages.refund.start(key, {**asked, "email": payment.email}, payment.tenant)
 
 

@@ -10,7 +10,7 @@ from django.dispatch import receiver
 from django.utils.translation import gettext_noop
 
 from operations.providers import mail
-from operations.refund import books, checking, gateway
+from operations.refund import books, checking, excess, gateway
 from operations.refund.models import Payment, Refund
 from reconcile import Absent, Call, Change, Done, InvalidInput, Operation, Outcome, Reason, Rejected, Retry
 from reconcile.money import format_money
@@ -144,7 +144,8 @@ def follow_provider(change: Change) -> None:
 
 @refund.check
 def ledger() -> Iterator[str]:
-    return checking.in_the_books(refund)
+    yield from checking.in_the_books(refund)
+    yield from checking.beyond_the_books(refund)
 
 
 @receiver(operations_erased, dispatch_uid="operations.refund")
@@ -188,13 +189,11 @@ def _refusal_for_overdraft(row: Refund) -> Outcome | None:
 
 def _refusal_for_excess(row: Refund) -> Outcome | None:
     """A hold covers one refund of its own amount, so not a larger one or a second."""
-    others = Refund.objects.filter(payment_id=row.payment_id).exclude(id=row.id).values("operation_id")
+    others = Refund.objects.filter(payment_id=row.payment_id).exclude(id=row.id)
     needed = row.amount if row.status == Status.RELEASED else 0
-    troubled = Q(stages__name="pay", stages__concern__in=["mismatch", "duplicate"])
-    for record in refund.records().filter(troubled, id__in=others):
-        stage = record.stages.get(name="pay")
-        needed += (stage.amount or 0) * (len(stage.facts.standing(stage.reference)) - 1)
-        if stage.concern == "mismatch" or needed > Payment.objects.get(id=row.payment_id).refundable:
+    for other in excess.among(refund, others):
+        needed += other.amount
+        if other.is_mismatch or needed > Payment.objects.get(id=row.payment_id).refundable:
             sentence = gettext_noop("Not sent: operation %(id)s may have refunded more than the books show.")
-            return Rejected(Reason(sentence, id=record.id))
+            return Rejected(Reason(sentence, id=other.refund.operation_id))
     return None

@@ -10,7 +10,7 @@ from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_http_methods, require_safe
 
 from operations.conf import option
-from operations.pages import merchant_page
+from operations.pages import confirms_repeat, merchant_page
 from operations.refund import requesting
 from operations.refund.models import LedgerEntry, Payment
 from reconcile import KeyConflict, ReconcileError, SubjectInDoubt, money, throttle
@@ -39,11 +39,15 @@ def _payments_of(user: Any) -> QuerySet[Payment]:
     return Payment.objects.filter(tenant__in=user.merchants.values("slug")).order_by("-id")
 
 
+def _warning(earlier: str) -> str:
+    return _("Refund %s, of the same amount, was asked for within the last day.") % earlier if earlier else ""
+
+
 @merchant_page
 @require_safe
 def payments(request: Any) -> HttpResponse:
     page = Paginator(_payments_of(request.user), 50).get_page(request.GET.get("page"))
-    return render(request, "operations/refund/list.html", {"page": page})
+    return render(request, "operations/refund/list.html", {"page": page, "rooms": requesting.room_of(page)})
 
 
 @merchant_page
@@ -54,8 +58,9 @@ def payment(request: Any, pk: int) -> HttpResponse:
     if form.is_valid():
         throttle.check("operations.refund", request, option("REFUND_RATE"))
         try:
-            requesting.request_refund(found, **form.cleaned_data)
-            return redirect("operations:payment", pk)
+            if confirms_repeat(form, _warning(requesting.asked_lately(found, **form.cleaned_data))):
+                requesting.request_refund(found, **form.cleaned_data)
+                return redirect("operations:payment", pk)
         except SubjectInDoubt as error:
             earlier = requesting.key_of(error.operation_id)
             sentence = _("Refund %s is still processing. Wait for it before you ask again.")
@@ -69,6 +74,8 @@ def payment(request: Any, pk: int) -> HttpResponse:
     refunds = requesting.history(found)
     context = {
         "payment": found,
+        "room": requesting.room_of([found])[0],
+        "frozen": requesting.FROZEN,
         "form": form,
         "refunds": refunds,
         "processing": any(shown["tone"] == "busy" for shown in refunds),

@@ -188,8 +188,9 @@ def hand_over(
     """
     permissions.require(why_not_hand_over(user, team, to))
     found = locked(team)
-    if text := notes.checked(note):
-        Note.objects.create(team=found, author=permissions.name_of(user), at=clock.now(), text=text)
+    written, now = {"author": permissions.name_of(user), "text": notes.checked(note)}, clock.now()
+    if written["text"] and not found.notes.filter(at__gte=now - notes.SAME_NOTE_WITHIN, **written).exists():
+        Note.objects.create(team=found, at=now, **written)
     enrol(found, [to] if to else [])
     moved = duty.put_on_call(found, to, move_cases, move_assigned)
     audit_trail.record(user, "hand_over", target=permissions.name_of(to), team=found.name, count=moved)

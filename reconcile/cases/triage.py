@@ -34,10 +34,11 @@ def _take(
 ) -> list[Case]:
     """Lock the cases that the action applies to. If it applies to none, say why."""
     permissions.require(permissions.why_not(user, "triage"))
-    ids = locks.ids_of(selection, MAX_AT_ONCE + 1)
-    if len(ids) > MAX_AT_ONCE:
-        raise Refused(_("At most %(limit)s cases can be selected at once.") % {"limit": f"{MAX_AT_ONCE:,}"})
+    ids: Any = selection.values("pk") if isinstance(selection, QuerySet) else locks.ids_of(selection)
     found = Case.objects.filter(id__in=ids)
+    if found.tally() > MAX_AT_ONCE:  # An operation is one case, however many of its stages have one.
+        raise Refused(_("At most %(limit)s cases can be selected at once.") % {"limit": f"{MAX_AT_ONCE:,}"})
+    found = Case.objects.filter(id__in=locks.ids_of(found))
     for tenant in found.values_list("tenant", flat=True).distinct():
         permissions.require(permissions.why_not_in(user, "triage", tenant))
     cases = locks.cases(found, whole)

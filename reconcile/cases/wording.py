@@ -148,6 +148,7 @@ _LABELS = {
     "record": _("Record an outcome"),
     "amend": _("Correct the input"),
     "withdraw_ruling": _("Withdraw a recorded outcome"),
+    "statement": _("Apply a statement"),
     "withdraw_statement": _("Withdraw a statement"),
     "abandon": _("Abandon and undo"),
     "operator": _("Operator"),
@@ -156,6 +157,8 @@ _LABELS = {
     "read-only": _("Read-only"),
     "administrator": _("Administrator"),
 }
+
+_NEXT_ACTIONS = dict(NextAction.choices)
 
 _AUDIT_ACTIONS = {
     "look_up": _("Asked for a lookup"),
@@ -191,6 +194,9 @@ _AUDIT_ACTIONS = {
     "create_user": _("Created a user"),
     "change_user": _("Changed a user"),
     "set_password": _("Set a password"),
+    "sign_in": _("Signed in"),
+    "sign_out": _("Signed out"),
+    "locked_out": _("Was locked out after failed sign-ins"),
     "unlock_user": _("Unlocked a user"),
     "reveal": _("Revealed a masked field"),
     "download": _("Downloaded a list"),
@@ -236,7 +242,7 @@ def audit_actions() -> dict[str, str]:
 def next_action(case: Case) -> str:
     if case.next_action == NextAction.READ_REFUSAL and case.stage_id and not case.provider:
         return gettext(NextAction.READ_OWN_REFUSAL.label)
-    return _said(dict(NextAction.choices), case.next_action)
+    return _said(_NEXT_ACTIONS, case.next_action)
 
 
 def why(code: str) -> str:

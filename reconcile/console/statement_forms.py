@@ -9,6 +9,7 @@ from django.utils.translation import gettext_lazy as _
 
 from reconcile import conf
 from reconcile.access import permissions
+from reconcile.console.web.forms import EditForm
 from reconcile.console.wording.stored import translated
 from reconcile.core import registry
 from reconcile.errors import InvalidInput
@@ -107,7 +108,7 @@ class UploadForm(forms.Form):
             raise forms.ValidationError(translated(str(error))) from None
 
 
-class MappingForm(forms.Form):
+class MappingForm(EditForm, forms.Form):
     date_order = _menu(_("Date order"), [_FROM_FILE, *_DATE_ORDERS.items()])
     decimal_mark = _menu(_("Decimal mark"), [_FROM_FILE, *_DECIMAL_MARKS.items()])
     timezone = _text(

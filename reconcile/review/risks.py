@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from django.utils.translation import gettext as _
+
 HIGH, MEDIUM, LOW = SEVERITIES = ("high", "medium", "low")
 
 
@@ -16,7 +18,7 @@ class Risk:
 
 
 def span(seconds: float) -> str:
-    for unit, size in (("d", 86_400), ("h", 3600), ("min", 60)):
+    for pattern, size in ((_("%(count)g d"), 86_400), (_("%(count)g h"), 3600), (_("%(count)g min"), 60)):
         if seconds >= 2 * size:
-            return f"{round(seconds / size, 1):g} {unit}"
-    return f"{round(seconds, 2):g} s"
+            return pattern % {"count": round(seconds / size, 1)}
+    return _("%(count)g s") % {"count": round(seconds, 2)}

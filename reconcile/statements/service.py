@@ -12,8 +12,10 @@ from reconcile import conf
 from reconcile.access import audit_trail, permissions
 from reconcile.access.permissions import User
 from reconcile.access.refusals import ALLOWED, Refusal
+from reconcile.cases import notes
 from reconcile.db import clock
 from reconcile.errors import Refused
+from reconcile.models.cases import Note
 from reconcile.models.proposals import Proposal
 from reconcile.models.statements import SavedMapping, Statement
 from reconcile.proposals import approvals, proposing
@@ -187,12 +189,15 @@ def forget(user: User, mapping: SavedMapping) -> None:
     mapping.delete()
 
 
-def delete(user: User, statement: Statement) -> None:
+def delete(user: User, statement: Statement, reason: str = "") -> None:
+    reason = notes.checked(reason)
     _dismiss_own_draft(user, statement)
     with transaction.atomic():
         statement = _locked(statement)
         permissions.require(why_not_change(user, statement))
-        _audit(user, "statement.delete", statement)
+        about = {"author": permissions.name_of(user), "at": clock.now(), "tenant": statement.tenant or None}
+        why = {"reason": Note.objects.create(text=reason, **about).id} if reason else {}
+        _audit(user, "statement.delete", statement, **why)
         approval.close_case_of(statement)
         statement.delete()
 
@@ -211,8 +216,8 @@ def _dismiss_own_draft(user: User, statement: Statement) -> None:
         approvals.revoke(user, draft)
 
 
-def _audit(user: User, action: str, statement: Statement) -> None:
-    audit_trail.record(user, action, tenant=statement.tenant or None, target=str(statement.id))
+def _audit(user: User, action: str, statement: Statement, **details: object) -> None:
+    audit_trail.record(user, action, tenant=statement.tenant or None, target=str(statement.id), **details)
 
 
 def _new(actor: str, name: str, scope: Scope, **more: object) -> Statement:

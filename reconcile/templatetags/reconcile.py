@@ -44,6 +44,8 @@ def frame(context: template.Context) -> dict[str, Any]:
     return {
         "user": request.user,
         "links": list(navigation.links(request)) if has_role else [],
+        "home": navigation.url_if_installed("reconcile:overview" if has_role else "site:home"),
+        "account": navigation.url_if_installed("reconcile:preferences" if has_role else "site:password"),
         "flashes": request.session.pop(FLASHES) if shows_flashes else [],
         "preference": viewer.preference_of(request),
         "zone": timezone.get_current_timezone_name(),

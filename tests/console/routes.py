@@ -168,7 +168,7 @@ def visits(s):
         post("statement-mapping", s.statement.id, who=OPERATORS),
         post("statement-match", s.statement.id, who=OPERATORS),
         post("statement-apply", s.statement.id, who=OPERATORS, digest=s.statement.digest),
-        post("statement-delete", s.statement.id, who=OPERATORS),
+        post("statement-delete", s.statement.id, who=OPERATORS, reason="Wrong month."),
         get("statement", s.applied.id),
         get("statement-withdraw", s.applied.id, who=OPERATORS),
         post("statement-withdraw", s.applied.id, who=OPERATORS, reason="Misread."),

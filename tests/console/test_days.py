@@ -322,4 +322,5 @@ def test_a_phone_hides_no_link_and_no_column(browser, world):
         expect(link).to_be_in_viewport(ratio=1)
     follow(page, "Incidents")
     expect(page.locator("tbody").get_by_text("on-call")).to_be_in_viewport()
+    expect(page.locator("[data-label='Open cases']")).to_be_in_viewport()
     browser.check(page)

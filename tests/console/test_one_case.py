@@ -8,11 +8,13 @@ from django.core import mail
 
 from reconcile import Done
 from reconcile.cases import reports, siblings, teams, triage
+from reconcile.console.lists import choosing
 from reconcile.core.states import Source
 from reconcile.engine import evidence
 from reconcile.models.cases import Case, Incident
 from reconcile.proposals import proposing
 from tests.console.reading import keys_in, text_at, told
+from tests.manual import page
 from tests.support import stage_of
 
 
@@ -113,3 +115,15 @@ def test_counts_are_of_what_is_so(world, client_of):
     world.settle()
     assert world.case_of(refused).reason == "rejected"
     assert "Money in doubt Currency Cases Total USD 1 $7.00" in text_at(client, "")
+
+
+def test_the_limit_on_a_selection_counts_it_once(world, client_of, monkeypatch):
+    monkeypatch.setattr(triage, "MAX_AT_ONCE", 1)
+    first, second = (world.case_of(world.half_done_report(key)).id for key in ("R-1", "R-2"))
+    client = client_of("operator")
+    assert told(client, "queue/act/", do="take", case=[first, second]).startswith("At most 1 cases")
+    assert told(client, "queue/act/", do="take", case=first) == "Cases assigned to operator: 1."
+
+
+def test_the_manual_gives_the_consoles_limit_on_a_selection():
+    assert f"for up to {choosing.MOST:,}." in page("console.md") and choosing.MOST <= triage.MAX_AT_ONCE

@@ -128,6 +128,17 @@ def test_cap_1_no_page_reads_more_when_there_is_ten_times_the_history(world, cli
     } == {}
 
 
+def test_the_queues_download_makes_no_query_for_each_row(world, client_of):
+    record, client = world.unknown_payout(), client_of("on-call")
+    span = 1_000_001, 1_000_200
+    copy(record, *span, identity="'i' || n", key="'k' || n", parent_id=str(record.id))
+    copy(record.stages.get(), *span, operation_id="n", reference="'r' || n")
+    copy(record.cases.get(), *span, operation_id="n", stage_id="n")
+    with CaptureQueriesContext(connection) as queries:
+        assert len(client.get("/ops/queue/csv/").getvalue().splitlines()) == 202
+    assert len(queries) < 30
+
+
 @pytest.mark.both
 def test_the_queues_work_grows_in_step_with_a_sudden_outage(world, client_of):
     [record], client = world.exhausted(["a"]), client_of("on-call")

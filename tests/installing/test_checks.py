@@ -4,10 +4,13 @@ import re
 
 import pytest
 from django.conf import settings
+from django.contrib.auth import authenticate, get_user_model
+from django.contrib.auth.backends import BaseBackend
 from django.core.checks import run_checks
 from django.core.exceptions import ImproperlyConfigured
 
 from reconcile import checks, conf, startup
+from reconcile.access import roles
 from tests.manual import page
 
 MANUAL = page("checks.md")
@@ -70,3 +73,26 @@ def test_a_setting_that_is_not_a_dict_is_named_whichever_section_is_read_first(s
     settings.RECONCILE = "production"
     with pytest.raises(ImproperlyConfigured, match="RECONCILE must be a dict, not str"):
         conf.api()
+
+
+def test_without_a_model_backend_a_check_says_why_roles_fail_and_its_advice_works(
+    settings, client, db, django_user_model
+):
+    def opens_and_warnings():
+        client.force_login(user, settings.AUTHENTICATION_BACKENDS[0])
+        return client.get("/ops/").status_code, [
+            each for each in checks.check() if each.id == "reconcile.W021"
+        ]
+
+    user = roles.give(django_user_model.objects.create_user("ann", password="secret"), "operator")
+    settings.AUTHENTICATION_BACKENDS = [f"{__name__}.OwnBackend"]
+    status, [warning] = opens_and_warnings()
+    assert status == 403
+    settings.AUTHENTICATION_BACKENDS += [re.search(r'"(.+?)"', warning.hint)[1]]
+    assert opens_and_warnings() == (200, [])
+    assert authenticate(username="ann", password="secret") is None
+
+
+class OwnBackend(BaseBackend):
+    def get_user(self, user_id):
+        return get_user_model().objects.get(pk=user_id)

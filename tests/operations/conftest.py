@@ -2,6 +2,7 @@ import pytest
 
 from operations.providers import Service, mail
 from reconcile.core import registry
+from tests.browser import browser  # noqa: F401
 from tests.operations.bank import bank  # noqa: F401
 from tests.operations.shops import Shop
 from tests.restores.conftest import command  # noqa: F401

@@ -7,8 +7,9 @@ from operations.campaign import sending
 from operations.campaign.models import Campaign
 from operations.campaign.stages import campaign as operation
 from reconcile import LimitExceeded
-from reconcile.models import Stage
+from reconcile.models import Evidence, Stage
 from reconcile.worker import inline
+from tests.console.reading import text_of
 from tests.operations.shops import Shop, approve_redo
 
 PEOPLE = [f"buyer-{number}@example.com" for number in range(10)]
@@ -28,10 +29,9 @@ def post(shop, recipients, **fields):
     return shop.client.post(reverse("operations:campaigns"), {**form, "recipients": recipients})
 
 
-def press(shop, campaign, action):
-    return shop.client.post(
-        reverse("operations:campaign", args=[campaign.pk]), {"action": action}, follow=True
-    )
+def press(shop, campaign, action, reason="Wrong date."):
+    form = {"action": action, "reason": reason}
+    return shop.client.post(reverse("operations:campaign", args=[campaign.pk]), form, follow=True)
 
 
 def received(account):
@@ -72,6 +72,8 @@ def test_a_paused_campaign_sends_nothing_until_resumed_and_holds_no_other_back(s
     campaign = launch(shop)
     assert "Paused" in press(shop, campaign, "pause").text
     sending.launch(shop.merchant, "other", "News", "Hello.", ["other@example.com"])
+    listing = text_of(shop.client.get(reverse("operations:campaigns")))
+    assert "Sale Paused" in listing and "News Paused" not in listing
     clock.settle(within=30)
     assert received(account) == {"other@example.com": 1}
     press(shop, campaign, "resume")
@@ -91,6 +93,22 @@ def test_a_cancelled_campaign_sends_no_more_and_still_settles_what_was_in_doubt(
     assert sending.progress(campaign) == sending.Progress(9, 1, 0, 8, paused=False)
 
 
+def test_cancelling_the_rest_needs_a_reason_which_is_kept(shop):
+    campaign = launch(shop, PEOPLE[:1])
+    assert "Nothing was cancelled" in press(shop, campaign, "cancel", " ").text
+    assert sending.progress(campaign).processing == 1
+    press(shop, campaign, "cancel")
+    assert Evidence.objects.filter(reason="Wrong date.", actor="acme-user").exists()
+
+
+def test_recipients_are_read_as_a_mail_program_copies_them_and_a_line_break_counts_once(shop, account, clock):
+    pasted = 'Jo Smith <jo@example.com>, "Lee, Al" <AL@example.com>; 张伟<wei@example.com>\r\n'
+    pasted += "a@example.com Jo Q. O'Neil (Sales) <b@example.com> <jo@example.com>"
+    assert post(shop, pasted, text="x\r\n" * 999 + "xx").status_code == 302
+    clock.settle()
+    assert received(account) == {f"{name}@example.com": 1 for name in ("jo", "al", "wei", "a", "b")}
+
+
 def test_cap_3_fan_out_is_capped_by_name_also_across_retries(shop, set_options):
     set_options(CAMPAIGN_MAX_RECIPIENTS=5)
     assert "at most 5 recipients (CAMPAIGN_MAX_RECIPIENTS)" in post(shop, " ".join(PEOPLE[:6])).text
@@ -107,6 +125,7 @@ def test_cap_3_fan_out_is_capped_by_name_also_across_retries(shop, set_options):
     ("recipients", "fields", "message"),
     [
         ("a@example.com buyer.example.com", {}, "“buyer.example.com” is not an email address"),
+        ("Jo <jo.example.com>", {}, "“jo.example.com” is not an email address"),
         (", ;", {}, "no recipients"),
         ("a@example.com", {"subject": "Sale\r\nBcc: b@example.com"}, "valid value"),
     ],

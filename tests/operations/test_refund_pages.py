@@ -7,9 +7,10 @@ from operations.refund import demo
 from operations.refund.models import Payment
 from operations.refund.stages import payments, refund
 from reconcile.worker import inline
-from tests.browser import browser  # noqa: F401
+from tests.console.reading import text_of
 from tests.manual import examples
-from tests.operations.refunds import new_payment, totals
+from tests.operations.refunds import asked, look_again, new_payment, totals
+from tests.statements.shop import command
 
 
 @pytest.fixture
@@ -65,10 +66,43 @@ def test_a_refund_in_doubt_is_processing_and_holds_back_the_next(ask, bank, cloc
     bank.script("drop_reply")
     ask(payment, "10")
     clock.settle()
-    page = ask(payment, "10", key="R-2").text
+    page = ask(payment, "20", key="R-2").text
     assert "Refund R-1 is still processing" in page
     assert "Not refunded" not in page
     assert refund.records().count() == 1
+
+
+def test_a_refund_made_twice_or_for_more_is_a_break_in_the_ledger_and_leaves_less(
+    ask, connect, clock, client, configure, tmp_path
+):
+    def breaks():
+        clock.settle(within=600)
+        return [sentence.partition(") took ")[2][:6] for check in refund.checks for sentence in check()]
+
+    configure(ENVIRONMENT="staging")
+    connect(mail)
+    bank, twice, larger = connect(payments), new_payment(name="pi_twice"), new_payment(name="pi_larger")
+    for payment in (twice, larger):
+        ask(payment, "40", key=payment.provider_ref)
+        assert breaks() == []
+    first, second = bank.effects()
+    bank.plant("refunds", first["ref"], amount=4000, currency="EUR")
+    bank.amend(second["id"], amount=9000)
+    (tmp_path / "march.csv").write_text(bank.statement())
+    command("match", tmp_path / "march.csv", "--provider", "payments", "--apply")
+
+    assert breaks() == ["€40.00", "€50.00"]
+    listing = text_of(client.get(reverse("operations:refunds")))
+    assert "pi_larger €100.00 €40.00 €0.00 €10.00 pi_twice €100.00 €40.00 €0.00 €20.00" in listing
+    for payment, left in ((twice, "20"), (larger, "10")):
+        refused = text_of(ask(payment, f"{left}.01", key="R-3"))
+        assert f"more than the €{left}.00 left" in refused and f"Left €{left}.00" in refused
+    direct = refund.start("R-4", asked(larger, 1001), "acme")
+    assert (breaks(), direct.states()["hold"], len(bank.effects())) == (["€40.00", "€50.00"], "failed", 3)
+
+    look_again(refund.get("pi_larger", "acme"))
+    assert breaks() == ["€40.00", "€50.00"]
+    assert "No more can be made until that is settled." in ask(larger, "1", key="R-5").text
 
 
 def test_another_merchants_payment_is_neither_shown_nor_refunded(ask, client):
@@ -86,7 +120,7 @@ def test_the_manuals_example_refunds(bank, clock):
 
 @pytest.mark.parametrize("phone", [False, True])
 @pytest.mark.long
-def test_a_merchant_refunds_in_a_browser(phone, browser, owner, bank, tmp_path):  # noqa: F811
+def test_a_merchant_refunds_in_a_browser(phone, browser, owner, bank, tmp_path):
     demo.seed(bank, None, "acme")
     page = browser.open(owner, phone=phone)
     page.goto(reverse("operations:refunds"))

@@ -7,7 +7,7 @@ from operations.refund.models import Payment
 from operations.refund.stages import payments, refund
 from reconcile.access import roles
 from reconcile.models.cases import Case
-from tests.browser import PHONE, browser  # noqa: F401
+from tests.browser import PHONE
 from tests.operations.refunds import asked, new_payment, totals
 from tests.statements.shop import command
 
@@ -62,7 +62,7 @@ def test_the_books_are_put_right_when_a_statement_is_withdrawn(scene, clock):
 
 
 @pytest.mark.long
-def test_a_person_does_the_same_in_a_browser(browser, scene, clock, django_user_model):  # noqa: F811
+def test_a_person_does_the_same_in_a_browser(browser, scene, clock, django_user_model):
     bank, path = scene
     page = browser.open(roles.give(django_user_model.objects.create_user("operator"), "operator"))
 

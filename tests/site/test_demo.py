@@ -235,6 +235,32 @@ def test_each_fault_that_a_visitor_can_choose_ends_as_it_should(demo):
     assert (ledger(demo).counts()["duplicates"], list((demo.data / "faults").iterdir())) == (0, [])
 
 
+def test_another_merchant_and_an_operator_of_another_tenant_get_nothing_of_acmes(demo):
+    admin, password = demo.visitor("admin"), "a long enough phrase"
+    globex = re.search(r'value="(\d+)">Globex', admin.get("/accounts/users/new/").text)[1]
+    for name, access in {"buyer": {"merchants": globex}, "limited": {"roles": "operator"}}.items():
+        admin.submit(
+            "/accounts/users/new/",
+            username=name,
+            new_password=password,
+            active="on",
+            tenants="globex",
+            **access,
+        )
+        visitor = Visitor(demo.url).signed_in(name, password)
+        start = visitor.get("/demo/")
+        assert start.status_code == 200 and not re.search(r"E-42|/demo/|[Aa]cme", start.text)
+        replies = [visitor.submit(f"/demo/{path}", token="beef", fault="none") for path in ("", "deliver/")]
+        assert [each.status_code for each in (*replies, visitor.get("/demo/statement.csv"))] == [403] * 3
+
+
+def test_no_link_in_a_merchants_frame_leads_to_a_403(demo):
+    merchant = demo.visitor("merchant")
+    for path in ("/demo/", "/accounts/password/", "/queue/"):
+        links = re.findall(r'<a [^>]*href="(/[^"]*)"', merchant.get(path).text.partition("<main")[0])
+        assert [merchant.get(link).status_code for link in links] == [200, 200]
+
+
 def test_the_statement_that_it_offers_settles_a_refund(demo):
     path = demo.data.parent / "statement.csv"
     path.write_bytes(demo.visitor("operator").get("/demo/statement.csv").content)

@@ -8,6 +8,7 @@ import signal
 import pytest
 from django.core.management import CommandError, call_command
 
+from tests.console.reading import field, text_of
 from tests.site.running import Running, Visitor, run
 
 PASSWORD = "a long enough phrase"
@@ -109,6 +110,8 @@ def test_five_failures_lock_one_name_at_one_address_at_every_door_until_unlocked
     assert "Locked" in admin.get("/accounts/users/", params={"q": name}).text
     change("unlock/")
     visitor.signed_in(name, PASSWORD)
+    log = admin.get("/audit/csv/", params={"actor": name}).text
+    assert re.findall(r"sign_in|locked_out", log) == ["sign_in", "sign_in", "locked_out"]
 
 
 def test_an_administrator_sets_roles_and_tenants_and_deactivating_ends_the_session(site, admin, add_user):
@@ -122,6 +125,7 @@ def test_an_administrator_sets_roles_and_tenants_and_deactivating_ends_the_sessi
 
     change(roles=["administrator"])  # Limited to tenants, they could otherwise lift their own limit.
     assert user.get("/accounts/users/").status_code == 403
+    assert "/accounts/users/" not in user.get("/").text
     change(roles=["administrator"], every_tenant="on", tenants="")
     assert user.get("/accounts/users/").status_code == 200
     change(active="")
@@ -161,6 +165,48 @@ def test_a_user_changes_their_own_password(site, add_user):
     Visitor(site.url).signed_in(name, new)
 
 
+def page_of(admin, name):
+    return re.search(rf'href="([^"]+)">{name}<', admin.get("/accounts/users/", params={"q": name}).text)[1]
+
+
+def test_a_stale_user_form_is_refused_and_comes_back_with_the_present_values(admin, add_user):
+    name, change = add_user()
+    opened = field(admin.get(page_of(admin, name)), "seen")
+    assert "is saved" in change(seen=opened, active="", every_tenant="", tenants="acme").text
+    refused = change(seen=opened, email="new@example.com")
+    assert (
+        refused.status_code == 400
+        and "“Sees every tenant”, “Only these tenants”, “Can sign in”" in refused.text
+    )
+    assert field(refused, "email") == "new@example.com" and "acme</textarea>" in refused.text
+    for page in (refused, admin.get(page_of(admin, name))):
+        assert re.findall(r'name="(\w+)"[^>]* checked', page.text) == ["roles"]
+    assert "new@example.com" not in admin.get("/accounts/users/", params={"q": name}).text
+
+
+def test_an_administrator_who_sets_their_own_password_stays_signed_in(site, admin, add_user):
+    name = add_user(roles=["administrator"])[0]
+    user, form = Visitor(site.url).signed_in(name, PASSWORD), {"every_tenant": "on", "active": "on"}
+    reply = user.submit(
+        page_of(admin, name), roles=["administrator"], new_password="another long phrase", **form
+    )
+    assert reply.url.path == "/accounts/users/" and "Your password is changed" in reply.text
+
+
+def test_a_sign_in_form_left_open_goes_on_and_an_error_page_is_in_the_visitors_language(site):
+    visitor = Visitor(site.url, headers={"Accept-Language": "zh-CN"})
+    old = {"csrfmiddlewaretoken": field(visitor.get("/"), "csrfmiddlewaretoken"), "next": "/teams/"}
+    visitor.signed_in("admin", PASSWORD)
+    assert visitor.post("/accounts/sign-in/", data={**old, "username": "admin"}).url.path == "/teams/"
+    replies = [
+        visitor.post("/sign-out/", data=old),
+        visitor.get("/nothing"),
+        visitor.get("/", headers={"Host": "x"}),
+    ]
+    assert [each.status_code for each in replies] == [403, 404, 400]
+    assert [re.findall(r"\b[a-z]{3,}", text_of(each)) for each in replies] == [[]] * 3
+
+
 def single_sign_on(site, issuer, **claims):
     visitor = Visitor(site.url)
     visitor.put(f"{issuer}/users/someone", json=claims).raise_for_status()
@@ -172,6 +218,7 @@ def test_single_sign_on_signs_in_an_existing_user_until_they_are_deactivated(sit
     name, change = add_user()
     visitor, reply = single_sign_on(site, issuer, email=f"{name.upper()}@example.com", email_verified=True)
     assert (reply.status_code, reply.url.path, name in reply.text) == (200, "/", True)
+    assert "sign_in" in visitor.get("/audit/csv/", params={"actor": name}).text
     change(active="")
     assert visitor.get("/").url.path == "/accounts/sign-in/"
     assert (

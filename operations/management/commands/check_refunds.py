@@ -23,7 +23,7 @@ class Command(BaseCommand):
         since = timezone.now() - timedelta(days=days)
         asked = checking.at_the_provider(stages.refund, stages.payments, since) if days else ()
         breaks = 0
-        for sentence in chain(checking.in_the_books(stages.refund), asked):
+        for sentence in chain(stages.ledger(), asked):
             self.stdout.write(sentence)
             breaks += 1
         if breaks:

@@ -17,6 +17,7 @@ from reconcile.errors import LimitExceeded
 from reconcile.money import to_major
 from reconcile.spreadsheet import csv_lines
 
+Rows = QuerySet[Any, Any]
 Columns = Mapping[str, Callable[[Any], Any]]
 
 
@@ -28,8 +29,13 @@ def major_amount(row: Any) -> Any:
     return None if row.amount is None else to_major(row.amount, row.currency)
 
 
-def download(request: HttpRequest, name: str, rows: QuerySet[Any, Any], columns: Columns) -> Any:
-    """A list over the limit is refused, because a file cut short would pass for the whole."""
+def download(
+    request: HttpRequest, name: str, rows: Rows, columns: Columns, source: Rows | None = None
+) -> Any:
+    """A list over the limit is refused, because a file cut short would pass for the whole.
+
+    The chosen rows are read from `source`, if one is given, so that their filters are not run for each chunk.
+    """
     throttle.check("console-export", request, conf.console().export_rate)
     cap = conf.console().max_export_rows
     ids = list(rows.values_list("id", flat=True)[: cap + 1])
@@ -37,7 +43,7 @@ def download(request: HttpRequest, name: str, rows: QuerySet[Any, Any], columns:
         message = _("A download holds at most %(cap)s rows (MAX_EXPORT_ROWS). Narrow the filters.")
         raise LimitExceeded(message % {"cap": f"{cap:,}"}, "MAX_EXPORT_ROWS")
     audit_trail.record(request.user, "download", target=name, rows=len(ids))
-    return as_csv(name, in_chunks(rows, ids), columns)
+    return as_csv(name, in_chunks(rows if source is None else source, ids), columns)
 
 
 def as_csv(name: str, rows: Iterable[Any], columns: Columns) -> StreamingHttpResponse:

@@ -13,15 +13,17 @@ from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 
 from reconcile import conf
-from reconcile.access.permissions import name_of, scope, tenants_of
+from reconcile.access.permissions import name_of, scope, sees, tenants_of
 from reconcile.cases import teams, wording
 from reconcile.cases.reasons import KEY_REFUSED, OUTAGE, REASONS
+from reconcile.console.lists import audit_entries
 from reconcile.console.lists.paging import LARGEST_ID
 from reconcile.console.lists.totals import IN_DOUBT
 from reconcile.console.wording import times
 from reconcile.core import registry
 from reconcile.db import clock
 from reconcile.errors import InvalidInput
+from reconcile.models import OperationRecord
 from reconcile.models.cases import Case
 from reconcile.search import tenants
 
@@ -81,8 +83,8 @@ class TenantField(forms.CharField):
 class Tenant(filters.CharFilter):
     field_class = TenantField
 
-    def __init__(self) -> None:
-        super().__init__(label=_("Tenant"))
+    def __init__(self, **more: Any) -> None:
+        super().__init__(label=_("Tenant"), **more)
 
 
 def _moment(column: str, test: str, label: Any) -> filters.Filter:
@@ -192,12 +194,19 @@ class SearchFilters(Filters):
 class AuditFilters(Filters):
     actor = filters.CharFilter(label=_("Person"))
     action = _menu("action", _("Action"))
-    tenant = filters.CharFilter(label=_("Tenant"))
+    tenant = Tenant(method="by_tenant")
     until = filters.DateTimeFilter(
         "at", "lte", label=_("Up to"), widget=forms.DateTimeInput({"type": "datetime-local"})
     )
-    operation = Id("operation_id", label=_("Operation"))
+    operation = Id(label=_("Operation"), method="by_operation")
     proposal = Id("proposal_id", label=_("Proposal"))
+
+    def by_tenant(self, rows: Rows, name: str, value: str) -> Rows:
+        return rows.filter(audit_entries.of_tenant(value)) if sees(self.request.user, value) else rows.none()
+
+    def by_operation(self, rows: Rows, name: str, value: int) -> Rows:
+        record = scope(self.request.user, OperationRecord.objects.filter(id=value)).first()
+        return rows.filter(audit_entries.of_operation(record)) if record else rows.none()
 
 
 def operation_names() -> list[str]:

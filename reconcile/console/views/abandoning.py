@@ -7,15 +7,14 @@ from django.utils.translation import gettext_lazy as _
 from reconcile.access import permissions
 from reconcile.console.lists import choosing
 from reconcile.console.views.proposing import submitted
+from reconcile.console.web.forms import LongText
 from reconcile.console.web.pages import page, render
 from reconcile.models import OperationRecord
 from reconcile.proposals import abandoning
 
 
 class AbandonForm(forms.Form):
-    reason = forms.CharField(
-        label=_("Why is it no longer wanted?"), max_length=2000, widget=forms.Textarea({"rows": 2})
-    )
+    reason = LongText(label=_("Why is it no longer wanted?"), max_length=2000)
 
 
 @page("propose")

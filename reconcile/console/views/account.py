@@ -14,8 +14,10 @@ from django.shortcuts import redirect
 from django.utils.translation import gettext_lazy as _
 
 from reconcile import conf, throttle
-from reconcile.access import permissions, roles
+from reconcile.access import permissions, roles, sign_ins
+from reconcile.cases import routing
 from reconcile.console.web import viewer
+from reconcile.console.web.forms import EditForm
 from reconcile.console.web.links import url
 from reconcile.console.web.pages import done, host_signs_in, page, render, way_back
 from reconcile.models.console import Preference
@@ -30,10 +32,17 @@ def sign_in(request: HttpRequest) -> HttpResponse:
         return redirect_to_login(onward)
     form = AuthenticationForm(request, request.POST or None)
     if form.is_bound:
-        name = request.POST.get("username", "").strip().casefold()
-        throttle.check("sign-in", f"{throttle.caller_of(request)} {name}", conf.console().sign_in_rate)
+        typed = request.POST.get("username", "").replace("\0", "").strip()
+        try:
+            throttle.check(
+                "sign-in", f"{throttle.caller_of(request)} {typed.casefold()}", conf.console().sign_in_rate
+            )
+        except throttle.Throttled as refusal:
+            sign_ins.locked_out(routing.user_named(typed), refusal.retry_after)
+            raise
         if form.is_valid():
             auth.login(request, form.get_user())
+            sign_ins.signed_in(request.user)
             return HttpResponseRedirect(onward)
     return render(request, "reconcile/sign_in.html", {"form": form, "next": onward})
 
@@ -42,6 +51,7 @@ def sign_in(request: HttpRequest) -> HttpResponse:
 def sign_out(request: HttpRequest) -> HttpResponse:
     if request.method != "POST":
         return render(request, "reconcile/sign_out.html")
+    sign_ins.signed_out(request.user)
     auth.logout(request)
     return redirect(settings.LOGOUT_REDIRECT_URL or "reconcile:sign-out")
 
@@ -51,7 +61,7 @@ def _menu(label: Any, choices: Callable[[], Iterable[tuple[str, Any]]]) -> forms
     return forms.ChoiceField(label=label, required=False, choices=lambda: [follow, *choices()])
 
 
-class PreferenceForm(forms.Form):
+class PreferenceForm(EditForm, forms.Form):
     time_zone = _menu(_("Time zone"), lambda: [(name, name) for name in sorted(viewer.zone_names())])
     language = _menu(_("Language"), viewer.LANGUAGES.items)
     theme = _menu(_("Theme"), lambda: [("light", _("Light")), ("dark", _("Dark"))])

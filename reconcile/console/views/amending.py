@@ -11,6 +11,7 @@ from django.utils.translation import gettext_lazy as _
 from reconcile.access import permissions
 from reconcile.console.lists import choosing
 from reconcile.console.views.proposing import submitted
+from reconcile.console.web.forms import LongText
 from reconcile.console.web.pages import page, render
 from reconcile.console.wording.masking import Mask
 from reconcile.core.amendments import Path
@@ -34,9 +35,7 @@ class AmendForm(forms.Form):
         for name, (path, value) in self.leaves.items():
             is_hidden = value is not None and shown.get(path) != value
             self.fields[name] = _box(mask.text(".".join(path)), value, is_hidden)
-        self.fields["reason"] = forms.CharField(
-            label=_("Why is it being corrected?"), max_length=2000, widget=forms.Textarea({"rows": 2})
-        )
+        self.fields["reason"] = LongText(label=_("Why is it being corrected?"), max_length=2000)
         self.fields["seen"] = forms.IntegerField(widget=forms.HiddenInput)
 
     def corrected(self) -> Any:

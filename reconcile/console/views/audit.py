@@ -7,22 +7,22 @@ from django.http import HttpRequest, HttpResponse
 from reconcile import conf, throttle
 from reconcile.access.permissions import scope
 from reconcile.cases import wording
-from reconcile.console.lists import downloads, paging
+from reconcile.console.lists import audit_entries, downloads, paging
 from reconcile.console.lists.filters import AuditFilters
 from reconcile.console.lists.tables.system import AuditTable
 from reconcile.console.web.pages import page, render
 from reconcile.console.wording.masking import printable
 from reconcile.models.access import AuditEntry
+from reconcile.models.cases import Note
 
 COLUMNS: downloads.Columns = {
     **downloads.attributes("id", "at", "actor", "action", "tenant"),
     **downloads.attributes("operation_id", "case_id", "incident_id", "proposal_id", "target"),
-    "details": lambda entry: printable(entry.details),
 }
 
 
 def _asked_for(request: HttpRequest) -> tuple[AuditFilters, Any, int]:
-    filters = AuditFilters(request, scope(request.user, AuditEntry.objects.all()))
+    filters = AuditFilters(request, audit_entries.visible_to(request.user))
     top = None
     if until := filters.given.get("until"):
         earlier = AuditEntry.objects.filter(at__lte=until).order_by("-at", "-id")
@@ -31,12 +31,28 @@ def _asked_for(request: HttpRequest) -> tuple[AuditFilters, Any, int]:
     return filters, *paging.window(request, filters.rows, indexed, top)
 
 
+def _explain(request: HttpRequest, entries: list[AuditEntry]) -> None:
+    """A deleted statement has no page left on which to give the reason."""
+    notes = scope(request.user, Note.objects.all()).in_bulk(
+        [entry.details["reason"] for entry in entries if _is_explained(entry)]
+    )
+    for entry in entries:
+        entry.details = audit_entries.details_for(request.user, entry)
+        if _is_explained(entry) and (note := notes.get(entry.details["reason"])):
+            entry.details = {"reason": note.text}
+
+
+def _is_explained(entry: AuditEntry) -> bool:
+    return entry.action == "statement.delete" and "reason" in entry.details
+
+
 @page(methods=("GET",))
 def index(request: HttpRequest) -> HttpResponse:
     throttle.check("console-report", request, conf.console().report_rate)
     filters, rows, floor = _asked_for(request)
     filters.offer("action", sorted(wording.audit_actions().items(), key=lambda pair: pair[1]))
     shown = paging.newest(rows.select_related("operation").defer("operation__input"), floor)
+    _explain(request, shown.rows)
     context = {"filters": filters, "shown": shown, "table": AuditTable(shown.rows)}
     return render(request, "reconcile/audit.html", context, 200 if filters.is_valid() else 400)
 
@@ -45,4 +61,5 @@ def index(request: HttpRequest) -> HttpResponse:
 def download(request: HttpRequest) -> HttpResponse:
     filters, rows, floor = _asked_for(request)
     filters.require_valid()
-    return downloads.download(request, f"audit-from-{floor}" if floor else "audit", rows, COLUMNS)
+    columns = {**COLUMNS, "details": lambda entry: printable(audit_entries.details_for(request.user, entry))}
+    return downloads.download(request, f"audit-from-{floor}" if floor else "audit", rows, columns)

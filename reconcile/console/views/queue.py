@@ -40,6 +40,18 @@ COLUMNS: downloads.Columns = {
 }
 
 
+def _download(request: HttpRequest, table: CaseTable) -> HttpResponse:
+    of_stage = (f"stage__{name}" for name in ("reference", "provider_ref", "last_error", "last_error_code"))
+    of_operation = (
+        f"operation__{name}" for name in ("name", "version", "key", "input", "amendments", "parent")
+    )
+    own = (field.name for field in Case._meta.fields)
+    source = Case.objects.select_related("operation", "stage").only(*own, *of_stage, *of_operation)
+    return downloads.download(
+        request, "cases", table.cases, COLUMNS, source.prefetch_related("owner", "operation__parent")
+    )
+
+
 def _asked_for(request: HttpRequest) -> tuple[str, CaseFilters, CaseTable]:
     view = request.GET.get("view") or "open"
     if view not in QUEUE_VIEWS:
@@ -63,7 +75,7 @@ def queue(request: HttpRequest) -> HttpResponse:
 def download(request: HttpRequest) -> HttpResponse:
     _view, filters, table = _asked_for(request)
     filters.require_valid()
-    return downloads.download(request, "cases", table.cases, COLUMNS)
+    return _download(request, table)
 
 
 @page()
@@ -71,7 +83,7 @@ def selection(request: HttpRequest) -> HttpResponse:
     """Every case of a view, frozen: an action from here covers these and none that arrive later."""
     if request.method == "POST":
         cases = choosing.chosen_cases(request)
-        return downloads.download(request, "cases", CaseTable(request, cases).cases, COLUMNS)
+        return _download(request, CaseTable(request, cases))
     throttle.check("console-report", request, conf.console().report_rate)
     _view, filters, table = _asked_for(request)
     filters.require_valid()

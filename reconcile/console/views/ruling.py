@@ -8,6 +8,7 @@ from django.utils.translation import gettext_lazy as _
 
 from reconcile.console.lists import choosing
 from reconcile.console.views.proposing import submitted
+from reconcile.console.web.forms import LongText
 from reconcile.console.web.pages import page, render
 from reconcile.console.wording import stage_summary
 from reconcile.errors import Refused
@@ -28,10 +29,11 @@ class RecordForm(forms.Form):
     amount = forms.DecimalField(
         label=_("Amount that you found, if it differs"), min_value=0, max_digits=18, required=False
     )
-    evidence = forms.CharField(
+    evidence = LongText(
         label=_("Evidence"),
         help_text=_("Where you looked and what you saw, so that an approver can check it."),
-        widget=forms.Textarea({"rows": 4, "maxlength": 2000}),  # `max_length` would count a line break twice.
+        rows=4,
+        max_length=2000,
     )
     revision = forms.IntegerField(widget=forms.HiddenInput)
 

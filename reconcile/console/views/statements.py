@@ -10,6 +10,7 @@ from django.utils.translation import gettext as _
 
 from reconcile import conf, throttle
 from reconcile.access import permissions
+from reconcile.cases import notes
 from reconcile.console.lists.tables.work import MatchTable, StatementTable
 from reconcile.console.statement_forms import MappingForm, UploadForm
 from reconcile.console.web.links import url
@@ -142,7 +143,10 @@ def apply(request: HttpRequest, id: int) -> HttpResponse:
 
 @page(methods=("POST",))
 def delete(request: HttpRequest, id: int) -> HttpResponse:
-    service.delete(request.user, _find(request, id))
+    statement = _find(request, id)
+    permissions.require(service.why_not_change(request.user, statement))
+    reason = notes.checked(request.POST.get("reason", ""), _("Say why the statement is no longer wanted."))
+    service.delete(request.user, statement, reason)
     return done(request, _("The statement was deleted."), to=url("statements"))
 
 

@@ -11,6 +11,7 @@ from reconcile import conf, throttle
 from reconcile.access import permissions
 from reconcile.console.views.proposing import submitted
 from reconcile.console.views.statements import MATCH_RATE
+from reconcile.console.web.forms import LongText
 from reconcile.console.web.links import url
 from reconcile.console.web.pages import done, page, render
 from reconcile.models import Evidence
@@ -20,9 +21,7 @@ from reconcile.statements import service, undoing, withdrawing
 
 
 class WithdrawForm(forms.Form):
-    reason = forms.CharField(
-        label=_("What was wrong with it?"), max_length=500, widget=forms.Textarea({"rows": 2})
-    )
+    reason = LongText(label=_("What was wrong with it?"), max_length=500)
 
 
 @page("propose")

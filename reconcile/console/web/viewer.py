@@ -44,9 +44,14 @@ def zone_of(request: HttpRequest) -> tzinfo:
 
 
 def language_of(request: HttpRequest) -> str:
+    return language_asked(request, _profile(request).language)
+
+
+def language_asked(request: HttpRequest, preferred: str = "") -> str:
+    """It makes no query."""
     asked = [code for code, _ in parse_accept_lang_header(request.headers.get("Accept-Language", ""))]
     by_family = {code.partition("-")[0]: code for code in LANGUAGES}
-    families = (code.partition("-")[0] for code in [_profile(request).language, *asked])
+    families = (code.partition("-")[0] for code in [preferred, *asked])
     return next((by_family[family] for family in families if family in by_family), "en")
 
 

@@ -11,12 +11,13 @@ from django.utils.translation import gettext_lazy as _
 from operations.merchants import Merchant
 from reconcile.access import audit_trail, permissions, roles
 from reconcile.cases import wording
+from reconcile.console.web.forms import EditForm
 from reconcile.errors import Refused
 from reconcile.site.accounts import sessions
 from reconcile.site.accounts.lockout import key_of
 
 
-class UserForm(forms.ModelForm):
+class UserForm(EditForm, forms.ModelForm):
     new_password = forms.CharField(
         label=_("New password"),
         required=False,
@@ -58,7 +59,9 @@ class UserForm(forms.ModelForm):
             active=user.is_active, every_tenant=tenants is None, tenants="\n".join(tenants or ())
         )
         if user.pk:
-            self.initial.update(roles=list(roles.roles_of(user)), merchants=list(user.merchants.all()))
+            self.initial.update(
+                roles=list(roles.roles_of(user)), merchants=list(user.merchants.order_by("id"))
+            )
             del self.fields["username"]  # The audit trail knows people by it.
         if not Merchant.objects.exists():
             del self.fields["merchants"]

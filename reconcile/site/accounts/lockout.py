@@ -3,9 +3,12 @@
 from ipaddress import IPv4Address, ip_address, ip_network
 from typing import Any
 
+from django.contrib.auth.models import User
 from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext as _
 
+from reconcile.access import sign_ins
+from reconcile.console.web import viewer
 from reconcile.site.conf import settings
 from reconcile.site.errors import error_page
 
@@ -40,7 +43,11 @@ def key_of(username: str) -> str:
 
 def locked_out(request: HttpRequest, response: Any = None, credentials: Any = None) -> HttpResponse:
     seconds = int(settings.AXES_COOLOFF_TIME.total_seconds())
-    message = _("Try again in %(minutes)d minutes, or ask an administrator to unlock your account.")
-    page = error_page(429, _("Too many failed sign-ins"), message % {"minutes": seconds // 60})
+    sign_ins.locked_out(
+        User.objects.filter(username__iexact=name_tried(request, credentials)).first(), seconds
+    )
+    with viewer.as_seen_by(request):
+        message = _("Try again in %(minutes)d minutes, or ask an administrator to unlock your account.")
+        page = error_page(429, _("Too many failed sign-ins"), message % {"minutes": seconds // 60})
     page["Retry-After"] = str(seconds)
     return page

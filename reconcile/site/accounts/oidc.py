@@ -12,6 +12,8 @@ from django.utils.translation import gettext as _
 from mozilla_django_oidc import auth, views
 
 from reconcile import logs
+from reconcile.access import sign_ins
+from reconcile.console.web import viewer
 from reconcile.site.conf import settings
 from reconcile.site.errors import error_page
 
@@ -110,18 +112,23 @@ class Begin(_Discovering, views.OIDCAuthenticationRequestView):
 
 
 class Callback(_Discovering, views.OIDCAuthenticationCallbackView):
+    def login_success(self) -> HttpResponse:
+        sign_ins.signed_in(self.user)
+        return super().login_success()
+
     def login_failure(self) -> HttpResponse:
         message = _("It was cancelled, or no active user here has your verified email address.")
         return error_page(403, _("Single sign-on did not sign you in"), message)
 
 
 def _answer(view: Any, request: HttpRequest) -> HttpResponse:
-    try:
-        return view.as_view()(request)
-    except (requests.RequestException, jwt.PyJWTError, ValueError, KeyError) as error:
-        logs.failure("single_sign_on_failed", error)
-        message = _("The identity provider could not be reached, or its answer was not valid.")
-        return error_page(502, _("Single sign-on did not sign you in"), message)
+    with viewer.as_seen_by(request):
+        try:
+            return view.as_view()(request)
+        except (requests.RequestException, jwt.PyJWTError, ValueError, KeyError) as error:
+            logs.failure("single_sign_on_failed", error)
+            message = _("The identity provider could not be reached, or its answer was not valid.")
+            return error_page(502, _("Single sign-on did not sign you in"), message)
 
 
 begin, callback = partial(_answer, Begin), partial(_answer, Callback)

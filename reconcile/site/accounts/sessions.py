@@ -13,7 +13,7 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 from django.views.decorators.debug import sensitive_post_parameters
 
-from reconcile.access import audit_trail
+from reconcile.access import audit_trail, sign_ins
 from reconcile.console.web.pages import done, page, render, way_back
 from reconcile.site.conf import settings
 
@@ -27,6 +27,7 @@ def sign_in(request: Any) -> HttpResponse:
     form = AuthenticationForm(request, request.POST if request.method == "POST" else None)
     if form.is_valid():
         auth.login(request, form.get_user())
+        sign_ins.signed_in(request.user)
         return HttpResponseRedirect(onward)
     return render(request, "site/sign_in.html", {"form": form, "next": onward, "oidc": settings.OIDC_ISSUER})
 
@@ -52,5 +53,9 @@ def password(request: Any) -> HttpResponse:
     if form.is_valid():
         auth.update_session_auth_hash(request, form.save())
         audit_trail.record(request.user, "set_password", target=request.user.get_username())
-        return done(request, _("Your password is changed."), reverse("site:password"))
+        return done(
+            request,
+            _("Your password is changed, and your other sessions are signed out."),
+            reverse("site:password"),
+        )
     return render(request, "site/password.html", {"form": form})

@@ -4,9 +4,11 @@ from typing import Any
 
 from axes.models import AccessAttempt
 from axes.utils import reset
+from django.contrib.auth import update_session_auth_hash
 from django.contrib.auth.models import User
 from django.core.exceptions import PermissionDenied
 from django.core.paginator import Paginator
+from django.db import transaction
 from django.db.models import Q, Sum
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
@@ -68,6 +70,14 @@ def _administered(request: Any, pk: int | None) -> User:
 @sensitive_post_parameters()
 @page(PERMISSION)
 def user(request: Any, pk: int | None = None) -> HttpResponse:
+    if request.method != "POST":
+        return _edit(request, pk)
+    with transaction.atomic():
+        list(User.objects.filter(pk=pk or 0).select_for_update(no_key=True).values_list("pk"))
+        return _edit(request, pk)
+
+
+def _edit(request: Any, pk: int | None) -> HttpResponse:
     subject = _administered(request, pk)
     name = subject.username
     form = UserForm(request.POST if request.method == "POST" else None, instance=subject)
@@ -77,6 +87,10 @@ def user(request: Any, pk: int | None = None) -> HttpResponse:
         except ReconcileError as refusal:
             form.add_error(None, str(refusal))
         else:
+            if saved.pk == request.user.pk and form.cleaned_data["new_password"]:
+                update_session_auth_hash(request, saved)
+                message = _("Your password is changed, and your other sessions are signed out.")
+                return done(request, message, reverse("site:users"))
             return done(request, _("%(name)s is saved.") % {"name": saved.username}, reverse("site:users"))
     context = {"form": form, "pk": pk, "name": name, "locked": bool(pk) and key_of(name) in _locked_names()}
     return render(request, "site/user.html", context, 400 if form.errors else 200)

@@ -6,13 +6,16 @@ from typing import Any
 
 from django import forms
 from django.contrib.auth.decorators import login_required
+from django.core.exceptions import PermissionDenied
 from django.http import HttpResponse
+from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from operations.export.stages import export
 from operations.fulfilment import demo as fulfilments
+from reconcile.access import permissions
 from reconcile.console.web.pages import done, page, render
 from reconcile.site.demo import faults, killed_job, seed
 
@@ -39,10 +42,27 @@ def _story(key: str) -> Any:
     return _STORIES.get(key) or (fault.label if fault else "")
 
 
+def _has_role(user: Any) -> bool:
+    return not permissions.why_not_in(user, "view", faults.MERCHANT)
+
+
+def _may_see(user: Any) -> bool:
+    """All that the demo shows and starts is one merchant's."""
+    return _has_role(user) or user.merchants.filter(slug=faults.MERCHANT).exists()
+
+
+def _require_access(user: Any) -> None:
+    if not _may_see(user):
+        raise PermissionDenied(gettext("This belongs to a tenant that you have no access to."))
+
+
 @login_required
 @page(public=True)
 def tour(request: Any) -> HttpResponse:
-    has_role = request.user.has_module_perms("reconcile")
+    if request.method != "POST" and not _may_see(request.user):
+        return redirect("site:home")  # Everyone is sent here after signing in.
+    _require_access(request.user)
+    has_role = _has_role(request.user)
     form = FaultForm(request.POST if request.method == "POST" else None)
     if form.is_valid():
         fault = form.cleaned_data["fault"]
@@ -51,7 +71,7 @@ def tour(request: Any) -> HttpResponse:
         return done(request, gettext("%(key)s has started. Watch it settle.") % {"key": record.key}, watch)
     ledger = faults.account("mail").effects()
     messages = Counter(effect["ref"] for effect in ledger)
-    records = export.records().prefetch_related("stages").order_by("id")
+    records = export.records().filter(tenant=faults.MERCHANT).prefetch_related("stages").order_by("id")
     rows = []
     for record in dict.fromkeys([*records[:5], *reversed(records.reverse()[:15])]):
         stages = sorted(record.stages.all(), key=lambda stage: stage.position)
@@ -73,6 +93,7 @@ def tour(request: Any) -> HttpResponse:
 @login_required
 @page(public=True, methods=("POST",))
 def deliver(request: Any) -> HttpResponse:
+    _require_access(request.user)
     faults.account("mail").set_status("N-42", "delivered")
     return done(request, gettext("The provider has delivered N-42. On E-42, look the notice up now."))
 
@@ -80,5 +101,6 @@ def deliver(request: Any) -> HttpResponse:
 @login_required
 @page(public=True, methods=("GET",))
 def statement(request: Any) -> HttpResponse:
+    _require_access(request.user)
     headers = {"Content-Disposition": 'attachment; filename="payments-statement.csv"'}
     return HttpResponse(faults.account("payments").statement(), "text/csv; charset=utf-8", headers=headers)

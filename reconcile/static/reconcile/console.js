@@ -52,7 +52,8 @@
 
   // What was typed and selected is put back if the form is refused, or if a sign-in comes in between.
   const KEPT = `reconcile ${settings.user}`;
-  const typed = (form) => all("textarea[id], [popover] input[id]", form).filter((field) => field.value);
+  const typed = (form) =>
+    all("textarea[id], [type=text][id], [popover] input[id]", form).filter((field) => field.value !== field.defaultValue);
   document.addEventListener("submit", ({ target, submitter }) => {
     if (target.method !== "post" || submitter?.formMethod === "dialog" || !settings.user) return;
     const rows = all("tbody tr[id]");

@@ -1,15 +1,13 @@
 """The lists about the installation itself: providers, pauses, workers, webhooks and the audit trail."""
 
-from django.template.defaultfilters import truncatechars
 from django.utils.translation import gettext_lazy as _
 from django_tables2 import Table
 
 from reconcile.cases import wording
 from reconcile.console.lists.tables.base import Column
+from reconcile.console.wording import audit_details
 from reconcile.console.wording.markup import ago, badge, day_and_time
-from reconcile.console.wording.masking import printable
 from reconcile.console.wording.stored import translated
-from reconcile.models.access import AuditEntry
 
 
 class HealthTable(Table):
@@ -41,17 +39,14 @@ class WebhookTable(Table):
     retry = Column(_("Next try"), lambda event: ago(event.retry_at), "wide-only muted")
 
 
-def _details(entry: AuditEntry) -> str:
-    return " · ".join(
-        f"{name}: {truncatechars(printable(value), 9 if name == 'digest' else 80)}"
-        for name, value in entry.details.items()
-    )
-
-
 class AuditTable(Table):
+    as_cards = True
+
     when = Column(_("When"), lambda entry: day_and_time(entry.at), "muted")
     actor = Column(_("Person"), lambda entry: entry.actor, "clip")
     action = Column(_("Action"), lambda entry: wording.audit_action(entry.action))
     about = Column(_("About"), "audit/about", "main")
-    tenant = Column(_("Tenant"), lambda entry: entry.tenant or "–", "wide-only clip")
-    details = Column(_("Details"), _details, "wide-only main hint")
+    tenant = Column(_("Tenant"), lambda entry: entry.tenant or "–", "clip labelled")
+    details = Column(
+        _("Details"), lambda entry: audit_details.describe(entry.action, entry.details) or "–", "main hint"
+    )
