@@ -5,6 +5,7 @@ import logging
 from contextvars import ContextVar
 from datetime import UTC, datetime
 
+from reconcile.core import sentry
 from reconcile.core.redaction import describe_error, scrub
 
 logger = logging.getLogger("reconcile")
@@ -16,6 +17,8 @@ calling: ContextVar[bool] = ContextVar("reconcile_calling", default=False)
 def event(name: str, level: int = logging.INFO, **fields: object) -> None:
     """One line of `name key=value`. The same fields are on the record as `record.reconcile`."""
     if logger.isEnabledFor(level):
+        if level >= logging.ERROR:
+            sentry.before_logging_an_error()
         given = {key: value for key, value in fields.items() if value is not None and value != ""}
         text = " ".join(f"{key}={json.dumps(value, default=str)}" for key, value in given.items())
         logger.log(level, "%s %s", name, text, extra={"reconcile": {"event": name, **given}})

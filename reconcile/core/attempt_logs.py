@@ -40,6 +40,7 @@ class RequestLog:
 @dataclass
 class AttemptLog:
     error: str = ""  # The exception's class.
+    is_bug: bool = False  # It was no timeout, error status or the like.
     message: str = ""
     traceback: str = ""
     requests: list[RequestLog] = field(default_factory=list)  # The latest.

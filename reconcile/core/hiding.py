@@ -23,6 +23,7 @@ _LIKELY_SECRETS = [
         r"(?P<kept>\b)(?:[a-z]{2,8}[_-](?:live|test)[_-][a-z\d]{12,}|eyJ[\w-]{8,}\.[\w.-]{8,})",
     )
 ]
+_WRITTEN_AS_IT_IS = re.compile(r"[\w.~-]*", re.ASCII)
 # HTTP libraries put the whole address in their errors.
 _QUERY = re.compile(r"(?<=[\w/])\?[^\s'\"?=]*=[^\s'\"]*")
 _PATH = re.compile(r"(https?://[^\s/'\"]+|url: )/[^\s'\"]+")  # A webhook's path is its password.
@@ -59,7 +60,7 @@ def spellings(values: Iterable[str]) -> list[str]:
     found = set()
     for value in values:
         found.add(value)
-        if not (value.isascii() and value.isalnum()):
+        if not _WRITTEN_AS_IT_IS.fullmatch(value):
             encoded, escaped = value.encode(errors="replace"), json.dumps(value)[1:-1]
             found |= {repr(value)[1:-1], repr(encoded)[2:-1], escaped, escaped.replace("/", "\\/")}
             found |= {json.dumps(value, ensure_ascii=False)[1:-1], html.escape(value)}

@@ -137,13 +137,15 @@ class Smtp(Provider):
         content = re.sub(rb"\r\n|\r|\n", b"\r\n", message.as_bytes())
 
         logged, began = call.permit(), time.perf_counter()
-        logged.method, logged.host = "SMTP", f"{self.host}:{self.port}"
+        host, port, _security = call.account.options.get("server", (self.host, self.port, ""))
+        logged.method, logged.host = "SMTP", f"{host}:{port}"
         talk = _Conversation(self, call)
         try:
             talk.open()
             refused = talk.address(sender, to, international, not content.isascii(), partial)
             queue_id = talk.deliver(content)
         except addresses.PrivateAddress as error:
+            logged.sent = logged.may_have_effect = False
             return Retry(reason=not_sent(error))
         except (OSError, UnicodeError) as error:  # smtplib's errors are OSErrors.
             outcome = _meaning_of(error, talk.dot_sent)

@@ -8,7 +8,7 @@ from functools import partial
 import httpx
 
 from reconcile import logs, signals
-from reconcile.core import hiding
+from reconcile.core import hiding, sentry
 from reconcile.core.attempt_logs import HEADING, MAX_MESSAGE, AttemptLog
 from reconcile.core.reasons import Reason
 from reconcile.core.redaction import is_in_library
@@ -16,7 +16,6 @@ from reconcile.engine import after_commit, listeners
 from reconcile.engine.steps import ClaimedStep, StepResult
 from reconcile.providers.http import request_logs
 from reconcile.providers.http.exchanges import Exchange
-from reconcile.worker import sentry
 
 _OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _INNERMOST_FRAMES = -60
@@ -33,9 +32,9 @@ def explain(result: StepResult) -> StepResult:
         if error is not None:
             text = traceback_of(error, brief=any(made.error is error for made in exchanges))
         result.log = log_of(claimed, exchanges, text, error)
-        if error is not None and result.is_bug:
-            shown = _shown_values(claimed)
-            sentry.report(error, claimed, [*shown, *_secrets(claimed, exchanges, shown)])
+        if error is not None and result.log and result.is_bug:
+            result.log.is_bug = True
+            _tell_sentry(claimed, error, exchanges)
     except Exception as failure:
         logs.failure("attempt_log_failed", failure, operation_id=result.operation_id)
     if error is not None:
@@ -45,13 +44,21 @@ def explain(result: StepResult) -> StepResult:
     return result
 
 
+def _tell_sentry(claimed: ClaimedStep, error: BaseException, exchanges: Sequence[Exchange]) -> None:
+    shown = _shown_values(claimed)
+    tags = {name: getattr(claimed.call, name) for name in ("operation", "operation_id", "stage", "attempt")}
+    sentry.report(error, [*shown, *_secrets(claimed, exchanges, shown)], step=str(claimed.step), **tags)
+
+
 def log_of(
     claimed: ClaimedStep, exchanges: Sequence[Exchange], printed: str, error: BaseException | None = None
 ) -> AttemptLog | None:
     if not (listed := _listed(exchanges)) and not printed:
         return None
     log, shown = AttemptLog(), _shown_values(claimed)
-    has_text = printed or any(made.error_reply is not None or made.described for made in listed)
+    has_text = printed or any(
+        made.error_reply is not None or (made.described and made.described.body) for made in listed
+    )
     hide = hiding.Hider(_secrets(claimed, listed if has_text else (), shown))
     for made in listed:
         log.add(request_logs.of(made, shown, hide))

@@ -19,10 +19,10 @@ from typing import Any, NoReturn
 import psutil
 
 from reconcile import logs
+from reconcile.core import sentry
 from reconcile.db import clock, django_internals
 from reconcile.engine import stuck_on_change
 from reconcile.engine.suspects import Suspects
-from reconcile.worker import sentry
 from reconcile.worker.lane import serve, serve_suspects
 from reconcile.worker.pulse import Pulse, Silence
 from reconcile.worker.runner import RETIRE_PATIENCE

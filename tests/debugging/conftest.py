@@ -9,7 +9,7 @@ from django.apps import apps
 from reconcile import Operation, Provider, signals
 from reconcile.core import attempt_logs
 from reconcile.testing.clock import run_to_rest
-from tests.api.conftest import load, payout  # noqa: F401
+from tests.api.conftest import load, payout, service  # noqa: F401
 from tests.browser import browser  # noqa: F401
 from tests.cases.conftest import approved, run_out, staff  # noqa: F401
 from tests.providers.servers import smtpd, start_smtpd  # noqa: F401

@@ -13,7 +13,7 @@ from django.db import connection
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
-from reconcile import Absent, Done, InDoubt, Operation, Provider, at_most_once
+from reconcile import Absent, Account, Done, InDoubt, Operation, Provider, at_most_once
 from reconcile.core import attempt_logs
 from reconcile.core.hiding import Hider
 from reconcile.models import Evidence, OperationRecord
@@ -128,6 +128,23 @@ def test_a_remote_worker_can_report_a_traceback_and_requests(payout, db):
         "bad key [hidden]",
     )
     assert "PLANTED" not in everything_stored()
+
+
+def test_a_callback_can_answer_with_a_traceback(payout, service, clock):
+    payout(stage=f"send = {service.url}")
+    service.replies = [(200, {"outcome": "unknown", "traceback": "TypeError: no bank\n    at pay"})]
+    Caller().start()
+    [log] = logs_of(stage_of(run_to_rest(OperationRecord.objects.get(), 1)))
+    assert (log.error, [made.path for made in log.requests]) == ("TypeError", ["/hook"])
+
+
+def test_the_secrets_of_a_tenants_account_are_hidden(run, bank):
+    key = "".join(["plain", "word"])  # Nothing in its shape or its place marks it as a secret.
+    bank.replies["*"] = (422, {"error": f"{key} is not allowed"})
+    stage = run(
+        lambda call: call.http.post(f"/{key}/pay"), accounts=lambda tenant: Account("a", secrets=[key])
+    )
+    assert logs_of(stage)[0].requests[0].path == "/[hidden]/pay" and key not in everything_stored()
 
 
 def test_only_those_with_the_permission_see_the_text_of_a_log(run, bank, staff):

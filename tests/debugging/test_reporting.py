@@ -2,11 +2,13 @@
 
 import gzip
 import json
+import logging
 
 import httpx
 import pytest
 import sentry_sdk
 from sentry_sdk.integrations.httpx import HttpxIntegration
+from sentry_sdk.integrations.logging import EventHandler
 from sentry_sdk.transport import Transport
 
 from reconcile import InDoubt, Operation, Provider, at_most_once, signals
@@ -36,8 +38,10 @@ def events():
             found.extend(filter(None, [envelope.get_event()]))
 
     options = {"default_integrations": False, "auto_enabling_integrations": False}
-    sentry_sdk.init("http://key@127.0.0.1:1/1", transport=Local, **options)
+    sentry_sdk.init("http://key@127.0.0.1:1/1", transport=Local, attach_stacktrace=True, **options)
+    logging.getLogger("reconcile").addHandler(handler := EventHandler(logging.ERROR))
     yield found
+    logging.getLogger("reconcile").removeHandler(handler)
     sentry_sdk.get_client().close()
     sentry_sdk.get_global_scope().set_client(None)
 
@@ -70,6 +74,13 @@ def test_a_bug_reaches_sentry_once_without_input_or_locals(run, events):
     [event] = events
     assert {raised["type"] for raised in event["exception"]["values"]} >= {"KeyError", "ExceptionGroup"}
     assert event["tags"]["reconcile.stage"] == "transfer" and MARK not in json.dumps(event)
+
+
+def test_an_error_that_is_logged_reaches_sentry_without_locals(clock, events):
+    operation = Operation("books")
+    operation.stage(lambda call: None, name="book").on_change(lambda change: change.input["total"])
+    run_to_rest(operation.start("k", {"name": f"{MARK}-name"}), 0.5)
+    assert "on_change_failed" in json.dumps(events) and '"vars"' not in json.dumps(events)
 
 
 class SdkError(Exception):

@@ -47,7 +47,8 @@ async function carryOut(work, since) {
   try {
     return await (work.step === "lookup" ? lookUp : send)(work, AbortSignal.timeout(left));
   } catch (error) {
-    return { outcome: error.cause?.code === "ECONNREFUSED" ? "retry" : "unknown", reason: error.name };
+    const outcome = error.cause?.code === "ECONNREFUSED" ? "retry" : "unknown";
+    return { outcome, reason: error.name, traceback: error.stack };
   }
 }
 

@@ -13,6 +13,7 @@ from django.utils.translation import gettext as _
 from reconcile.console.web.links import outside
 from reconcile.console.wording import stored, terms, times
 from reconcile.console.wording.masking import Mask, printable
+from reconcile.core import attempt_logs
 from reconcile.core.facts import AttemptResult
 from reconcile.core.states import REMOTE_LANES, SETTLED, Concern, Source, State, Step
 from reconcile.db import clock
@@ -155,10 +156,17 @@ def sentence(entry: Evidence, stage: Stage) -> str:
     if entry.source == Source.QUEUE:
         return str(terms.RUN_EVIDENCE.get(entry.kind, entry.kind))
     source = entry.actor if entry.source == Source.PERSON and entry.actor else terms.SOURCES.get(entry.source)
-    if entry.source == Source.REPLY and (not stage.provider or entry.attempt in stage.facts.stopped_here):
+    if entry.source == Source.REPLY and _is_of_our_code(entry, stage):
         source = _("Our own code")
     pattern = str(terms.EVIDENCE.get(entry.kind, "%(source)s: %(kind)s"))
     return pattern % {"source": source, "kind": entry.kind}
+
+
+def _is_of_our_code(entry: Evidence, stage: Stage) -> bool:
+    if not stage.provider or entry.attempt in stage.facts.stopped_here:
+        return True
+    log = attempt_logs.stored_in(entry.details) if entry.kind == "unknown" else None
+    return log is not None and log.is_bug
 
 
 def decisive(stage: Stage, evidence: list[Evidence]) -> Evidence | None:

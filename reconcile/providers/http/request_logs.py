@@ -42,7 +42,7 @@ def of(exchange: Exchange, shown: Container[str], hide: hiding.Hider) -> Request
         method[:20],
         hide.known(url.netloc.decode())[:MAX_ADDRESS],
         exchange.status,
-        hide(exchange.request_id, MAX_ADDRESS) if exchange.request_id else "",
+        scrub(hide.known(exchange.request_id))[:MAX_ADDRESS],
         exchange.took_ms,
         exchange.left,
         exchange.may_have_effect,

@@ -7,13 +7,12 @@ from typing import Any
 
 from reconcile.core.attempt_logs import MAX_MESSAGE
 from reconcile.core.hiding import Hider, likely_secrets
-from reconcile.engine.steps import ClaimedStep
 from reconcile.errors import Unfinished
 
 _REPORTED = "_reconcile_reported"
 _FLUSH_WITHIN = 2.0
 # The SDK fills these with addresses, queries, a job's arguments and the body of a web request.
-_MAY_HOLD_CONTENT = ("breadcrumbs", "extra", "request", "threads")
+_MAY_HOLD_CONTENT = ("breadcrumbs", "extra", "request")
 
 
 def _running_sdk() -> Any:
@@ -22,23 +21,28 @@ def _running_sdk() -> Any:
     return sdk if sdk and hasattr(sdk, "get_client") and sdk.get_client().is_active() else None
 
 
-def report(error: BaseException, claimed: ClaimedStep, content: Iterable[str]) -> None:
+def report(error: BaseException, content: Iterable[str], **tags: object) -> None:
     if (sdk := _running_sdk()) is None:
         return
-    _report_only_once(sdk)
-    call = claimed.call
-    tags = {"operation": call.operation, "stage": call.stage, "step": str(claimed.step)}
+    _watch_other_events(sdk)
     with sdk.new_scope() as scope:
-        for name, value in {**tags, "operation_id": call.operation_id, "attempt": call.attempt}.items():
+        for name, value in tags.items():
             scope.set_tag(f"reconcile.{name}", value)
         scope.add_event_processor(partial(_without_content, Hider(content)))
         sdk.capture_exception(error)
     vars(error)[_REPORTED] = True
 
 
+def before_logging_an_error() -> None:
+    """The SDK makes an event of it, and may add the local variables of every frame on the stack."""
+    if sdk := _running_sdk():
+        _watch_other_events(sdk)
+
+
 def _without_content(hide: Hider, event: dict[str, Any], hint: dict[str, Any]) -> dict[str, Any]:
     for name in _MAY_HOLD_CONTENT:
         event.pop(name, None)
+    event["threads"] = {"values": []}  # Without the key, the SDK would attach the stack afterwards.
     for raised in event.get("exception", {}).get("values", ()):
         raised["value"] = hide(str(raised.get("value") or ""), MAX_MESSAGE)
         for frame in (raised.get("stacktrace") or {}).get("frames", ()):
@@ -50,14 +54,15 @@ def _without_content(hide: Hider, event: dict[str, Any], hint: dict[str, Any]) -
 
 
 @cache
-def _report_only_once(sdk: Any) -> None:
-    """A protected function's caller gets an `Unfinished` that its bug caused, and may pass that on too."""
-
-    def drop_repeats(event: dict[str, Any], hint: dict[str, Any]) -> dict[str, Any] | None:
+def _watch_other_events(sdk: Any) -> None:
+    def process(event: dict[str, Any], hint: dict[str, Any]) -> dict[str, Any] | None:
+        if event.get("logger") == "reconcile":
+            return _without_content(Hider(), event, hint)
+        # A protected function's caller gets an `Unfinished` that its bug caused, and may pass that on too.
         error = (hint.get("exc_info") or (None, None))[1]
         return None if isinstance(error, Unfinished) and hasattr(error.__cause__, _REPORTED) else event
 
-    sdk.scope.add_global_event_processor(drop_repeats)
+    sdk.scope.add_global_event_processor(process)
 
 
 def flush() -> None:
