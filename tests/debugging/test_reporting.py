@@ -43,7 +43,7 @@ def events():
     yield found
     logging.getLogger("reconcile").removeHandler(handler)
     sentry_sdk.get_client().close()
-    sentry_sdk.get_global_scope().set_client(None)
+    sentry_sdk.Scope.get_global_scope().set_client(None)
 
 
 def test_the_signal_carries_the_exception_and_says_whether_it_is_a_bug(run, bank, raised):
