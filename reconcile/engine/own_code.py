@@ -8,6 +8,7 @@ import httpx
 from reconcile.core.reasons import _, not_sent
 from reconcile.core.redaction import arose_in_library
 from reconcile.errors import (
+    Cancelled,
     DefinitionError,
     InsideTransaction,
     LimitExceeded,
@@ -21,7 +22,7 @@ from reconcile.providers.other_errors import status_of
 
 _OF_THE_NETWORK = (TimeoutError, ConnectionError, socket.gaierror, httpx.TransportError)
 _MISUSE = (DefinitionError, InsideTransaction, NoSuchStage)
-_LIMITS = (LimitExceeded, SubjectInDoubt, Unfinished)
+_LIMITS = (Cancelled, LimitExceeded, SubjectInDoubt, Unfinished)
 _MOST_CAUSES = 100
 
 

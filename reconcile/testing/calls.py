@@ -1,21 +1,21 @@
 """A made-up `Call`, for testing a stage or a lookup alone, with no database."""
 
+import asyncio
 import json
 import secrets
 import threading
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Coroutine, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any
-
-import httpx
 
 from reconcile.core.attempt_logs import RequestLog
 from reconcile.core.calls import ByStage, Call
 from reconcile.core.definitions import StageDefinition
+from reconcile.core.definitions.stages import is_async
 from reconcile.core.identity import canonical
 from reconcile.errors import DefinitionError
-from reconcile.providers.http import client
+from reconcile.providers.http import async_client, client
 from reconcile.providers.http.exchanges import Exchange, Record
 from reconcile.testing.keys import refuse_live
 
@@ -36,13 +36,31 @@ class _Line:
         self.account = accounts[0]
         self.idempotency_key = reference if self.provider.dedupes_for else ""
         self._ends, self._one_at_a_time = time.monotonic() + stage.policy.deadline, threading.RLock()
-        self._client = client.Client(self)
+        self._may_await = is_async(stage.send) or is_async(stage.lookup_function)
+        self._clients: dict[type, Any] = {}
 
-    def client(self) -> httpx.Client:
-        return self._client
+    def _is_awaited(self) -> bool:
+        try:
+            return self._may_await and bool(asyncio.get_running_loop())
+        except RuntimeError:
+            return False
 
-    def permit(self) -> RequestLog:
-        return RequestLog("", "")
+    def client(self) -> Any:
+        kind = async_client.AsyncClient if self._is_awaited() else client.Client
+        if kind not in self._clients:
+            self._clients[kind] = kind(self)
+        return self._clients[kind]
+
+    def permit(self) -> Any:
+        logged = RequestLog("", "")
+        return asyncio.sleep(0, logged) if self._is_awaited() else logged
+
+    def expect(self, work: Coroutine[Any, Any, Any]) -> Coroutine[Any, Any, Any]:
+        return work
+
+    @asynccontextmanager
+    async def async_turn(self, exchange: Exchange) -> AsyncIterator[None]:
+        yield
 
     def time_left(self) -> float:
         return self._ends - time.monotonic()

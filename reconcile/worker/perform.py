@@ -36,7 +36,10 @@ def perform(claimed: ClaimedStep) -> StepResult:
 
 async def perform_async(claimed: ClaimedStep) -> StepResult:
     with claimed.hiding_secrets():
-        return debugging.explain(await _perform(claimed))
+        result = await _perform(claimed)
+        if result.raised is None:
+            return debugging.explain(result)
+        return await waiting.blocking(debugging.explain, result)  # Receivers may block, or use the database.
 
 
 async def _perform(claimed: ClaimedStep) -> StepResult:

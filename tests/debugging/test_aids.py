@@ -1,3 +1,4 @@
+import asyncio
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 from uuid import UUID
@@ -63,6 +64,15 @@ def test_a_stage_is_called_alone_with_no_database(bank):
     charge.provider.live = True
     with pytest.raises(Refused, match="live key"):
         call_for(charge)
+
+
+def test_an_async_stage_is_called_alone(bank):
+    @Operation("order").stage(provider=Provider("bank", bank.url, dedupes_for=None))
+    async def charge(call):
+        await call.permit()
+        return Done(provider_ref=(await call.http.post("/charges")).json()["id"])
+
+    assert asyncio.run(charge(call_for(charge))) == Done(provider_ref="t1")
 
 
 def test_a_uuid_a_decimal_and_a_date_are_stored_as_text(db):

@@ -12,7 +12,9 @@ from sentry_sdk.integrations.logging import EventHandler
 from sentry_sdk.transport import Transport
 
 from reconcile import InDoubt, Operation, Provider, at_most_once, signals
+from reconcile.models import OperationRecord
 from reconcile.testing.clock import run_to_rest
+from tests.debugging.conftest import logs_of
 from tests.debugging.test_logs import sends
 from tests.support import wait_for, wait_for_state
 
@@ -64,6 +66,29 @@ def test_a_receiver_that_fails_changes_nothing_and_logs_no_content(run, bank, ca
     bank.replies["*"] = (422, {})
     assert run(sends).state == "failed"
     assert "receiver_failed" in caplog.text and MARK not in caplog.text
+
+
+def test_the_receiver_of_an_async_stage_may_use_the_database(bank, workers, request):
+    counts = []
+
+    def count(**_):
+        counts.append(OperationRecord.objects.count())
+
+    async def send(call):
+        await call.http.get("/balance")
+        return call.input["amount"]
+
+    signals.stage_raised.connect(count)
+    request.addfinalizer(lambda: signals.stage_raised.disconnect(count))
+    operation = Operation("pay")
+    provider = Provider("bank", bank.url, dedupes_for=None, attempts=1, effects_through_call=True)
+    operation.stage(send, provider=provider)
+    record = operation.start("k")
+    workers.in_thread()
+    stage = wait_for_state(record, "failed")
+    [log] = logs_of(stage)
+    assert (counts, stage.concern, log.requests[0].path) == ([1], "code_error", "/balance")
+    assert log.traceback.splitlines()[1].endswith("in send")
 
 
 def test_a_bug_reaches_sentry_once_without_input_or_locals(run, events):
