@@ -19,7 +19,7 @@ from reconcile.cases import duty, escalation, grouping, held_accounts, lifecycle
 from reconcile.engine import children, listeners, wake
 from reconcile.engine.capacity import held, limits
 from reconcile.models import guards
-from reconcile.notifications import alerts, channels
+from reconcile.notifications import alerts, dispatch, follow_ups
 from reconcile.proposals import abandoning, actions, receipts, rights, timers, withdrawn_rulings
 from reconcile.protection import discovery
 from reconcile.remote import declarations, steps
@@ -104,7 +104,10 @@ def periodic_tasks() -> list[Task | OnDemand]:
             "find_owners", escalation.adopt_orphans, [escalation.orphans, escalation.orphaned_incidents]
         ),
         OnDemand("escalate", escalation.escalate, [escalation.late_cases, escalation.late_outages]),
-        OnDemand("send_alerts", alerts.send_due, [alerts.due]),
+        OnDemand("remind", escalation.remind, [escalation.unheeded]),
+        OnDemand("announce_incidents", follow_ups.announce, [follow_ups.incidents_with_news]),
+        OnDemand("follow_up", follow_ups.review, [follow_ups.to_review]),
+        OnDemand("send_messages", dispatch.send_due, [dispatch.due]),
         Task("unite_cases", siblings.unite_all, every=HOUR),
         Task("wake_stages", waking.wake_all, every=HOUR),
         Task("match_webhooks", matching.match_events),
@@ -145,7 +148,7 @@ def watch_queues() -> None:
 
 def declare_operations() -> None:
     with suppress(ImproperlyConfigured):  # The system checks report it.
-        channels.declare()
+        alerts.declare()
     for path in conf.api().files():
         declarations.load(path)
     autodiscover_modules("stages")

@@ -10,7 +10,8 @@ from django.utils.translation import gettext_lazy
 from reconcile.access.refusals import ALLOWED, Refusal
 from reconcile.errors import Refused
 from reconcile.models.access import AuditEntry, Profile
-from reconcile.models.cases import Alert, Case, Incident
+from reconcile.models.cases import Case, Incident
+from reconcile.models.messages import Alert
 from reconcile.models.proposals import Item, Proposal
 
 User = Any  # Whatever AUTH_USER_MODEL is.

@@ -11,7 +11,8 @@ from reconcile import conf
 from reconcile.access import audit_trail, permissions
 from reconcile.access.permissions import User
 from reconcile.access.refusals import ALLOWED, Refusal
-from reconcile.cases import locks, notes, wording
+from reconcile.cases import locks, notes, outbox, routing, wording
+from reconcile.core import registry
 from reconcile.core.states import State
 from reconcile.engine import accounts, redo
 from reconcile.engine.cancel import cancel as cancel_operations
@@ -19,6 +20,7 @@ from reconcile.engine.cancel import cancellable
 from reconcile.engine.capacity import pauses
 from reconcile.errors import Refused
 from reconcile.models import OperationRecord, Pause, Stage
+from reconcile.models.messages import Kind
 
 Scope = Pause.Scope
 PAUSABLE = (Scope.PROVIDER, Scope.ACCOUNT, Scope.OPERATION, Scope.BATCH, Scope.RECORD)
@@ -105,8 +107,18 @@ def pause(user: User, scope: str, target: object, reason: str = "") -> None:
     """For a record, `target` is the record or its id. Pausing twice is harmless."""
     permissions.require(why_not_pause(user, scope, target))
     actor = permissions.name_of(user)
+    if scope in (Scope.PROVIDER, Scope.ACCOUNT, Scope.OPERATION) and not pauses.is_paused(scope, target):
+        outbox.post(
+            Kind.PAUSED, team=_team_of(scope, str(target)), actor=actor, details={"target": str(target)}
+        )
     pauses.pause(scope, getattr(target, "pk", target), actor=actor, reason=notes.checked(reason))
     audit_trail.record(user, "pause", scope=str(scope), **_about(scope, target))
+
+
+def _team_of(scope: str, name: str) -> str:
+    if scope != Scope.OPERATION:
+        return routing.team_of_provider(name.partition("/")[0])
+    return routing.team_name(definition.team if (definition := registry.latest(name)) else "")
 
 
 @transaction.atomic

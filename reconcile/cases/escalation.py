@@ -10,11 +10,12 @@ from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from reconcile import conf
 from reconcile.access import permissions
 from reconcile.access.permissions import User
-from reconcile.cases import duty, locks, routing
+from reconcile.cases import duty, locks, outbox, routing
 from reconcile.cases.reasons import time_for
 from reconcile.db import clock
 from reconcile.models.cases import Case, Incident
 from reconcile.models.controls import SKEW
+from reconcile.models.messages import Kind
 
 CHUNK = 2000
 
@@ -37,15 +38,37 @@ def escalate(now: datetime) -> bool:
     waiting = late_cases(now).filter(Q(incident=None) | Q(incident__in=held)).order_by("deadline")
     found = locks.free_cases(waiting[:CHUNK])
     late = [case for case in found if not case.escalated_at and (case.snoozed_until or now) <= now]
-    _pass_upwards([case for case in late if not case.acknowledged_at])
-    Case.objects.filter(id__in=[case.id for case in late]).update(escalated_at=now)
+    rows = Case.objects.filter(id__in=[case.id for case in late])
+    rows.update(escalated_at=now)
 
     # Cases that opened together pass their deadlines over many sweeps, and that is one escalation.
     quiet = Q(escalated_at=None) | Q(escalated_at__lte=now - conf.cases().time_for(""))
     ids = {case.incident_id for case in late if case.incident_id} | set(locks.ids_of(late_outages(now)))
     incidents = Incident.objects.filter(quiet, id__in=ids.intersection(held), resolved_at=None)
     incidents.update(escalated_at=now, level=F("level") + 1, alert_due=True)
+
+    outbox.of_their_incidents(Kind.ESCALATED, rows)
+    _pass_upwards([case for case in late if not case.acknowledged_at])
+    outbox.of_their_incidents(Kind.ESCALATED, rows)  # This time, their new owners.
+    outbox.of_failed_alerts(Kind.ESCALATED, rows.filter(incident=None))
     return len(found) == CHUNK
+
+
+def unheeded(now: datetime) -> QuerySet[Incident]:
+    """Those that escalated a whole deadline ago, and still have something late that nobody acknowledged."""
+    late = (
+        Case.objects.overdue(now).unacknowledged().exclude(escalated_at=None).exclude(stage__handler="copied")
+    )
+    ignored = Exists(late.filter(incident=OuterRef("pk"))) | Q(breaker_open=True, acknowledged_at=None)
+    long_ago = now - conf.cases().time_for("")
+    return Incident.objects.filter(ignored, resolved_at=None, escalated_at__lte=long_ago)
+
+
+@transaction.atomic
+def remind(now: datetime) -> None:
+    """Nothing changes hands again, so a person's choice of a later owner stands."""
+    held = Incident.objects.filter(id__in=locks.free(unheeded(now)))
+    held.update(escalated_at=now, level=F("level") + 1, alert_due=True)
 
 
 def _pass_upwards(cases: list[Case]) -> None:

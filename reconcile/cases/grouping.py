@@ -7,7 +7,7 @@ from django.db import transaction
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
 from reconcile import conf
-from reconcile.cases import locks, routing
+from reconcile.cases import locks, outbox, routing
 from reconcile.cases.reasons import KEY_REFUSED, OUTAGE, reason_for, time_for
 from reconcile.core import registry
 from reconcile.core.identity import MAX_TEXT, digest_of
@@ -16,6 +16,7 @@ from reconcile.db import dialect
 from reconcile.engine import wake
 from reconcile.models import Gate
 from reconcile.models.cases import Case, Incident
+from reconcile.models.messages import Kind
 
 # An alert this recent has already told someone of the trouble that opened the breaker.
 _SAME_TROUBLE = timedelta(minutes=10)
@@ -154,6 +155,8 @@ def raise_outages(now: datetime) -> None:
         if incident.reason != reason and (reason == KEY_REFUSED or now - incident.opened_at > _SAME_TROUBLE):
             found.filter(alert_due=False).update(level=F("level") + 1, alert_due=True, acknowledged_at=None)
         found.update(breaker_open=True, reason=reason, operation_name="")
+        if not found.get().alert_due:  # No new alert goes, and whoever is on call may have had none.
+            outbox.of_incident(Kind.OPENED, incident, [owner])
 
 
 @transaction.atomic

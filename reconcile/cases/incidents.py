@@ -7,7 +7,7 @@ from django.utils.translation import gettext as _
 from reconcile.access import audit_trail, permissions
 from reconcile.access.permissions import User, name_of
 from reconcile.access.refusals import ALLOWED, Refusal
-from reconcile.cases import locks, routing, siblings, triage
+from reconcile.cases import locks, outbox, routing, triage
 from reconcile.db import clock
 from reconcile.models.cases import Case, Incident
 
@@ -56,8 +56,11 @@ def assign(user: User, incident: Incident, owner: User) -> int:
     seen = clock.now() if owner.pk == user.pk else None
     cases = locks.cases(cases_of(user, incident))
     moved = routing.give(cases, owner, Case.Routing.PERSON, acknowledged_at=seen)
+    whole = list(_whole(user, incident))
     _whole(user, incident).update(owner=owner, claimed=True, acknowledged_at=seen)
+    outbox.given(owner, cases, whole, by=user)
     audit_trail.record(user, "assign", incident_id=incident.id, target=name_of(owner), count=moved)
+    triage.audit(user, "assign", cases, target=name_of(owner))  # For each operation's timeline.
     return moved
 
 
@@ -76,6 +79,6 @@ def acknowledge(user: User, incident: Incident) -> int:
     now, cases = clock.now(), locks.cases(cases_of(user, incident).filter(acknowledged_at=None))
     Case.objects.filter(id__in=[case.id for case in cases]).update(acknowledged_at=now)
     _whole(user, incident).filter(acknowledged_at=None).update(acknowledged_at=now)
-    count = len(siblings.grouped(cases))
+    count = triage.audit(user, "acknowledge", cases)
     audit_trail.record(user, "acknowledge", incident_id=incident.id, count=count)
     return count

@@ -8,7 +8,7 @@ from django.db import transaction
 
 from reconcile import conf
 from reconcile.access.permissions import User
-from reconcile.cases import grouping, locks, routing, siblings
+from reconcile.cases import grouping, locks, outbox, routing, siblings
 from reconcile.cases.reasons import OFFER_A_REDO, NextAction, reason_for, time_for
 from reconcile.core.states import OF_OUR_SET_UP, Concern, State
 from reconcile.db.updates import save_alike
@@ -113,6 +113,7 @@ def open_cases(new: list[Case], now: datetime, regrouped: Sequence[Case] = ()) -
     Case.objects.bulk_create(new)
     save_alike(regrouped, _SET_BY_A_NEW_CAUSE)
     siblings.unite(siblings.of([*new, *regrouped]))
+    outbox.opened([*new, *regrouped])
 
 
 def _join_incidents(cases: list[Case], now: datetime) -> None:
@@ -169,5 +170,6 @@ def group_the_rest(now: datetime) -> bool:
         joined = [case for case in cases if case.incident_id]
         save_alike(joined, ["incident_id", "acknowledged_at"])
         siblings.unite(siblings.of(joined))
+        outbox.opened(joined)
         more = more or len(joined) == CHUNK
     return more

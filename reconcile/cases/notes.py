@@ -9,7 +9,7 @@ from django.utils.translation import gettext as _
 from reconcile.access import audit_trail, permissions
 from reconcile.access.permissions import User
 from reconcile.access.refusals import Refusal
-from reconcile.cases import locks
+from reconcile.cases import locks, mentions
 from reconcile.core.redaction import scrub
 from reconcile.db import clock
 from reconcile.errors import Refused
@@ -51,6 +51,7 @@ def add(user: User, about: OperationRecord | Case | Incident, text: str) -> Note
         return repeated
     note = Note.objects.create(author=author, at=now, text=text, **links)
     audit_trail.record(user, "note", note=note.id, **links)
+    mentions.tell(user, [note])
     return note
 
 

@@ -14,7 +14,7 @@ from reconcile import conf, logs
 from reconcile.access import permissions, roles
 from reconcile.access.permissions import User
 from reconcile.access.refusals import ALLOWED, Refusal
-from reconcile.cases import locks, siblings
+from reconcile.cases import locks, outbox, siblings
 from reconcile.core import registry
 from reconcile.db import dialect
 from reconcile.models.cases import Case, Incident, Membership, Team
@@ -152,10 +152,15 @@ def reroute(cases: QuerySet[Case], incidents: QuerySet[Incident] | None = None, 
         if (owner and owner.pk, routing) != (case.owner_id, case.routing):
             moves.setdefault((owner, routing), []).append(case)
     moved = sum(give(theirs, *move) for move, theirs in moves.items())
+    gained: dict[User, list[Incident]] = {}
     for incident in () if incidents is None else locks.incidents(incidents.filter(resolved_at=None)):
         owner = incident_owner(router, incident)
         if (owner and owner.pk) != incident.owner_id:
             Incident.objects.filter(id=incident.id).update(owner=owner, claimed=False, acknowledged_at=None)
+            gained.setdefault(owner, []).append(incident)
+    for owner in {*(owner for owner, _how in moves), *gained}:
+        theirs = [case for (to, _how), alike in moves.items() if to == owner for case in alike]
+        outbox.given(owner, theirs, gained.get(owner, ()))
     return moved
 
 

@@ -10,7 +10,7 @@ from reconcile import conf
 from reconcile.access import audit_trail, permissions
 from reconcile.access.permissions import User
 from reconcile.access.refusals import ALLOWED, Refusal
-from reconcile.cases import cover, duty, locks, notes, routing
+from reconcile.cases import cover, duty, locks, mentions, notes, routing
 from reconcile.core import registry
 from reconcile.db import clock
 from reconcile.errors import Refused
@@ -190,7 +190,7 @@ def hand_over(
     found = locked(team)
     written, now = {"author": permissions.name_of(user), "text": notes.checked(note)}, clock.now()
     if written["text"] and not found.notes.filter(at__gte=now - notes.SAME_NOTE_WITHIN, **written).exists():
-        Note.objects.create(team=found, at=now, **written)
+        mentions.tell(user, [Note.objects.create(team=found, at=now, **written)])
     enrol(found, [to] if to else [])
     moved = duty.put_on_call(found, to, move_cases, move_assigned)
     audit_trail.record(user, "hand_over", target=permissions.name_of(to), team=found.name, count=moved)

@@ -12,7 +12,7 @@ from reconcile import conf
 from reconcile.access import audit_trail, permissions
 from reconcile.access.permissions import User
 from reconcile.access.refusals import ALLOWED, Refusal
-from reconcile.cases import grouping, locks, notes, routing, siblings, wording
+from reconcile.cases import grouping, locks, mentions, notes, outbox, routing, siblings, wording
 from reconcile.cases.reasons import NextAction
 from reconcile.core.states import OF_OUR_SET_UP, State
 from reconcile.db import clock
@@ -53,7 +53,7 @@ def _rows(cases: list[Case]) -> QuerySet[Case]:
     return Case.objects.filter(id__in=[case.id for case in cases])
 
 
-def _audit(user: User, action: str, cases: list[Case], **details: Any) -> int:
+def audit(user: User, action: str, cases: list[Case], **details: Any) -> int:
     """One entry for each operation or finding. Returns how many."""
     firsts = [group[0] for group in siblings.grouped(cases).values()]
     audit_trail.record_many(user, action, [{**notes.links_to(case), **details} for case in firsts])
@@ -89,9 +89,10 @@ def assign(user: User, cases: locks.Selection, owner: User, team: str = "") -> i
         routing.reroute(_rows(taken))
     else:
         routing.give(taken, owner, Case.Routing.PERSON)
+        outbox.given(owner, taken, by=user)
         if owner.pk == user.pk:
             _rows(taken).filter(acknowledged_at=None).update(acknowledged_at=clock.now())
-    return _audit(user, "assign", taken, target=permissions.name_of(owner), team=team)
+    return audit(user, "assign", taken, target=permissions.name_of(owner), team=team)
 
 
 def why_not_acknowledge(user: User, case: Case) -> Refusal:
@@ -103,7 +104,7 @@ def why_not_acknowledge(user: User, case: Case) -> Refusal:
 def acknowledge(user: User, cases: locks.Selection) -> int:
     taken = _take(user, cases, lambda case: why_not_acknowledge(user, case))
     _rows(taken).update(acknowledged_at=clock.now())
-    return _audit(user, "acknowledge", taken)
+    return audit(user, "acknowledge", taken)
 
 
 def why_not_snooze(user: User, case: Case) -> Refusal:
@@ -122,14 +123,14 @@ def snooze(user: User, cases: locks.Selection, until: datetime | None) -> int:
     if until is None:
         asleep = _take(user, cases, lambda case: why_not_wake(user, case, now))
         _rows(asleep).update(snoozed_until=None)
-        return _audit(user, "wake", asleep)
+        return audit(user, "wake", asleep)
     taken = _take(user, cases, lambda case: why_not_snooze(user, case))
     longest = conf.cases().max_snooze
     if not 0 < until.timestamp() - now.timestamp() <= longest:
         raise Refused(_("Snooze until a time within the next %(days)g days.") % {"days": longest / 86_400})
     _rows(taken).filter(acknowledged_at=None).update(acknowledged_at=now)
     _rows(taken).update(snoozed_until=until, escalated_at=None)
-    return _audit(user, "snooze", taken, until=until.isoformat())
+    return audit(user, "snooze", taken, until=until.isoformat())
 
 
 def why_not_close(user: User, case: Case) -> Refusal:
@@ -161,9 +162,10 @@ def close(user: User, cases: locks.Selection, note: str) -> list[Case]:
     for resolution, unknown in ((Case.Resolution.ACCEPTED_UNKNOWN, True), (Case.Resolution.REVIEWED, False)):
         alike = [case for case in taken if bool(case.stage_id and case.state == State.UNKNOWN) == unknown]
         _rows(alike).update(closed_at=now, closed_by=name, resolution=resolution)
-        _audit(user, "close", alike, resolution=str(resolution))
+        audit(user, "close", alike, resolution=str(resolution))
     firsts = [group[0] for group in siblings.grouped(taken).values()]
-    Note.objects.bulk_create(Note(author=name, at=now, text=text, **notes.links_to(case)) for case in firsts)
+    written = [Note(author=name, at=now, text=text, **notes.links_to(case)) for case in firsts]
+    mentions.tell(user, Note.objects.bulk_create(written))
     redo.stop_polling(case.stage_id for case in taken if case.stage_id)
     grouping.resolve_emptied(now, [case.incident_id for case in taken])
     return taken

@@ -1,12 +1,13 @@
 """The `RECONCILE` setting. Each function gives one section, whose fields are its keys in lower case."""
 
-from reconcile.conf import queues, reader
+from reconcile.conf import people, queues, reader
 from reconcile.conf.data import Retention, Statements
 from reconcile.conf.general import Options
-from reconcile.conf.people import Alerts, Approvals, Cases, channel_keys
+from reconcile.conf.people import Alerts, Approvals, Cases
 from reconcile.conf.web import Api, Console, Metrics, Webhooks
 
-alerts = reader.section("ALERTS", Alerts, leave_out=channel_keys)
+alerts = reader.section("ALERTS", Alerts, leave_out=people.channel_keys)
+channels = people.channels
 api = reader.section("API", Api)
 approvals = reader.section("APPROVALS", Approvals)
 cases = reader.section("CASES", Cases)
@@ -17,5 +18,5 @@ statements = reader.section("STATEMENTS", Statements)
 webhooks = reader.section("WEBHOOKS", Webhooks)
 
 SECTIONS = tuple(reader.sections)
-options = reader.section("", Options, leave_out=(*SECTIONS, *queues.KEYS))  # Keys in no section.
+options = reader.section("", Options, leave_out=lambda: (*SECTIONS, *queues.KEYS))  # Keys in no section.
 watching = reader.keys(queues.Watching)

@@ -9,11 +9,12 @@ DAY = 86_400
 
 @dataclass(frozen=True)
 class Retention:
-    """Seconds since an operation settled or an event arrived. None is never."""
+    """Seconds since an operation settled or an event or a message arrived. None is never."""
 
     erase_after: float | None = None
     purge_after: float | None = None
     webhooks_after: float | None = 90 * DAY
+    messages_after: float | None = 90 * DAY
 
     def __post_init__(self) -> None:
         for option in fields(self):

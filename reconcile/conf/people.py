@@ -1,14 +1,23 @@
 """The CASES, APPROVALS and ALERTS sections of the `RECONCILE` setting."""
 
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from datetime import timedelta
-from functools import cached_property
-from typing import Any
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Any
+
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from django.utils.module_loading import import_string
+from django.utils.translation import check_for_language
 
 from reconcile.conf import reader
 from reconcile.core.quantities import count, seconds
 from reconcile.core.states import Risk
+
+if TYPE_CHECKING:
+    from reconcile.notifications.channels import Channel
 
 HOUR = 3600.0
 
@@ -87,8 +96,46 @@ class Approvals:
         return [Rule(**_dict(rule, "A rule", keys)) for rule in self.rules]
 
 
-# Each alert channel's key, and the function that checks its value. `notifications/channels.py` fills it.
-channel_keys: dict[str, Callable[[Any], None]] = {}
+SHIPPED_CHANNELS = tuple(
+    f"reconcile.notifications.channels.{path}"
+    for path in (
+        *("email.Email", "pagerduty.PagerDuty", "webhook.Webhook"),
+        *("chats.Slack", "chats.Feishu", "chats.DingTalk", "chats.WeCom"),
+    )
+)
+
+
+def channels() -> dict[str, "Channel"]:
+    """Ours and the host's, by name. They come before the rest of ALERTS, since each adds a key to it."""
+    added = reader.given("ALERTS").get("CHANNELS", ())
+    if not isinstance(added, list | tuple) or not all(isinstance(path, str) for path in added):
+        raise ImproperlyConfigured('RECONCILE["ALERTS"]: CHANNELS must be a list of dotted paths.')
+    return _loaded((*SHIPPED_CHANNELS, *added))
+
+
+@cache
+def _loaded(paths: tuple[str, ...]) -> dict[str, "Channel"]:
+    found: dict[str, Channel] = {}
+    for path in paths:
+        try:
+            channel = import_string(path)()
+            if not re.fullmatch(r"[a-z0-9_]{1,12}", channel.name):
+                raise ValueError("Its name must be 1 to 12 lower-case letters or digits.")
+            taken = {
+                *(other.setting for other in found.values()),
+                *(key.name.upper() for key in fields(Alerts)),
+            }
+            if channel.name in found or channel.setting in taken:
+                raise ValueError("Its name or its setting is taken.")
+        except Exception as error:
+            message = f'RECONCILE["ALERTS"]: {path} in CHANNELS is not a usable channel. {error}'
+            raise ImproperlyConfigured(message) from error
+        found[channel.name] = channel
+    return found
+
+
+def channel_keys() -> list[str]:
+    return [channel.setting for channel in channels().values()]
 
 
 def check_url(url: Any, key: str) -> None:
@@ -101,19 +148,28 @@ class Alerts:
     """The section also takes `channel_keys`, whose values `of` and `every` give."""
 
     email: bool = False
+    language: str = ""
+    channels: Sequence[str] = ()
     pagerduty_url: str = "https://events.pagerduty.com/v2/enqueue"
     trust_env: bool = False
     teams: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for team, own in _dict(self.teams, "TEAMS").items():
-            _dict(own, f"TEAMS[{team!r}]", list(channel_keys))
-        for key, check in channel_keys.items():
-            if key in reader.given("ALERTS"):  # Even None is checked here. Only a team may use it for "off".
-                check(reader.given("ALERTS")[key])
-            for value in self.every(key):
-                check(value)
+            _dict(own, f"TEAMS[{team!r}]", [*channel_keys(), "LANGUAGE"])
+        for channel in channels().values():
+            # Even None is checked here. Only a team may use it for "off".
+            if channel.setting in reader.given("ALERTS"):
+                channel.check(reader.given("ALERTS")[channel.setting])
+            for value in self.every(channel.setting):
+                channel.check(value)
+        for language in self.every("LANGUAGE"):
+            if not (isinstance(language, str) and check_for_language(language)):
+                raise ValueError(f'LANGUAGE must be a code such as "en" or "zh-hans", not {language!r}.')
         check_url(self.pagerduty_url, "PAGERDUTY_URL")
+
+    def language_of(self, team: str = "") -> str:
+        return self.of(team, "LANGUAGE") or settings.LANGUAGE_CODE
 
     def of(self, team: str, key: str) -> Any:
         return self.teams.get(team, {}).get(key, reader.given("ALERTS").get(key))
@@ -123,4 +179,6 @@ class Alerts:
 
     @property
     def has_a_channel(self) -> bool:
-        return self.email or any(map(self.every, channel_keys))
+        return self.email or any(
+            channel.is_on(value) for channel in channels().values() for value in self.every(channel.setting)
+        )

@@ -20,9 +20,11 @@ Section = TypeVar("Section")
 sections: dict[str, Any] = {}  # The function that gives each section, by the section's name.
 
 
-def section(name: str, shape: type[Section], leave_out: Collection[str] = ()) -> Callable[[], Section]:
-    """A function that reads the section once. Keys in `leave_out` are allowed, but no fields of `shape`."""
-    sections[name] = cache(lambda: _build(shape, name, leave_out))
+def section(
+    name: str, shape: type[Section], leave_out: Callable[[], Collection[str]] = tuple
+) -> Callable[[], Section]:
+    """A function that reads the section once. `leave_out` gives keys that are allowed, but no fields."""
+    sections[name] = cache(lambda: _build(shape, name, leave_out()))
     return sections[name]
 
 

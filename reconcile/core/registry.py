@@ -11,6 +11,7 @@ providers: dict[str, "Provider"] = {}
 operations: dict[tuple[str, int], "OperationDefinition"] = {}  # By name and each version that it reads.
 handlers: dict[str, "StageDefinition"] = {}
 FENCE = "+"  # It ends the second name of a handler. See `engine/fence.py`.
+TELLS_OF_A_RESTORE = "reconcile.held"  # The one provider that a restore's hold lets through.
 
 
 def handler_name(operation: str, version: int, stage: str, provider: str) -> str:

@@ -8,6 +8,7 @@ from reconcile.models import (  # noqa: F401
     console,
     derived,
     installation,
+    messages,
     proposals,
     rotations,
     statements,

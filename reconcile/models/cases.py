@@ -1,7 +1,7 @@
-"""Who is dealing with what: teams, cases, incidents, alerts and notes."""
+"""Who is dealing with what: teams, cases, incidents and notes."""
 
 from datetime import datetime
-from typing import Self
+from typing import Any, Self
 
 from django.conf import settings
 from django.db import models
@@ -113,6 +113,10 @@ class CaseQuerySet(models.QuerySet["Case"]):
         groups = self.order_by().values(work=WORK).annotate(row=Coalesce(Min("id", filter=_OPEN), Max("id")))
         return Case.objects.filter(id__in=groups.values("row"))
 
+    def works(self) -> "models.QuerySet[Any, Any]":
+        """One value for each case as people count them."""
+        return self.order_by().values(work=WORK).distinct()
+
     def tally(self) -> int:
         return self.order_by().aggregate(count=count_cases())["count"]
 
@@ -192,32 +196,6 @@ class Case(Table):
 
     def __str__(self) -> str:
         return f"case {self.id}"
-
-
-class Alert(Table):
-    """One message about an incident on one channel. `operation` is the engine's work of sending it."""
-
-    class Kind(models.TextChoices):
-        OPENED = "opened"
-        ESCALATED = "escalated"
-        RESOLVED = "resolved"
-
-    class Status(models.TextChoices):
-        SENDING = "sending"
-        DELIVERED = "delivered"
-        UNDELIVERED = "undelivered"  # Or not known to be delivered.
-
-    incident = models.ForeignKey(Incident, models.CASCADE, related_name="alerts")
-    operation = models.OneToOneField(OperationRecord, models.PROTECT, related_name="+")
-    kind = models.CharField(max_length=12, choices=Kind)
-    channel = models.CharField(max_length=12)
-    status = models.CharField(max_length=12, choices=Status, default=Status.SENDING)
-    error = models.CharField(max_length=500, blank=True)
-    error_code = models.JSONField(null=True, blank=True)  # See `core.reasons.dump`.
-    created_at = models.DateTimeField()
-
-    def __str__(self) -> str:
-        return f"{self.channel} alert for incident {self.incident_id}"
 
 
 class Note(Table):

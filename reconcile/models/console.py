@@ -12,6 +12,8 @@ class Preference(Table):
     user = models.OneToOneField(settings.AUTH_USER_MODEL, models.CASCADE, primary_key=True, related_name="+")
     theme = models.CharField(max_length=8, blank=True)
     shortcuts = models.BooleanField(default=True)
+    muted = models.JSONField(default=list, db_default=[])  # The topics that they want no mail about.
+    browser_language = models.CharField(max_length=16, default="", db_default="")  # For mail.
 
     def __str__(self) -> str:
         return f"preferences of user {self.user_id}"

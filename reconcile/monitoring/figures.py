@@ -20,7 +20,7 @@ from reconcile.db import clock
 from reconcile.models import AccountGate, Evidence, Gate, Pause, Stage, Worker
 from reconcile.models.cases import Case
 from reconcile.models.webhooks import WebhookEvent
-from reconcile.notifications import alerts
+from reconcile.notifications import delivery
 
 WINDOW = timedelta(minutes=5)
 MOST_EVIDENCE = 20_000
@@ -89,8 +89,10 @@ def _cases(now: datetime) -> Metrics:
     for name, (meaning, cases) in kinds.items():
         counts = dict(cases.values_list("team").annotate(Count("id")))
         yield _gauge(f"cases_{name}", meaning, "team", teams | counts)
-    lost = alerts.undelivered().count()
-    yield _gauge("alerts_undelivered", "Alerts of open incidents that nobody may have got.", "", {(): lost})
+    lost = delivery.undelivered().count()
+    yield _gauge(
+        "alerts_undelivered", "Alerts that still matter, and that nobody may have got.", "", {(): lost}
+    )
     unmatched = WebhookEvent.objects.filter(_UNMATCHED).values_list("provider").annotate(Count("id"))
     yield _gauge("webhooks_unmatched", "Verified events that match no stage.", "provider", dict(unmatched))
 

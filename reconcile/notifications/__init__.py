@@ -1,1 +1,1 @@
-"""Telling people outside the console: what is said, and on which channel."""
+"""Passing on what is in the outbox: to whom, in what words, and on which channel."""

@@ -1,120 +1,183 @@
-"""One alert on each channel when an incident opens, escalates and resolves. No alert holds work's input."""
+"""Each alert is an operation of our own, so it is paced, retried and recorded like any other work.
 
+Its input names the message. The words, a person's address and a channel's secrets are read when it is sent.
+"""
+
+from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from typing import Any
-from urllib.parse import urljoin
 
-from django.contrib.auth import get_user_model
-from django.db import transaction
-from django.db.models import Exists, OuterRef, QuerySet
-from django.urls import NoReverseMatch, reverse
-from django.utils.translation import gettext as _
-from django.utils.translation import ngettext
+import httpx
+from django.utils import translation
+from django.utils.translation import gettext
 
-from reconcile import conf
-from reconcile.access import permissions
-from reconcile.access.permissions import User
-from reconcile.cases import reasons, wording
+from reconcile import Operation, Provider, Rejected, conf
+from reconcile.cases.reasons import severity_of
+from reconcile.core import reasons, redaction, registry
+from reconcile.core.calls import Call
 from reconcile.core.identity import digest_of
+from reconcile.core.reasons import _
 from reconcile.core.states import State
+from reconcile.db import clock
 from reconcile.engine import wake
 from reconcile.engine.listeners import StageChange
-from reconcile.models.cases import Alert, Incident, Team
-from reconcile.notifications import channels
+from reconcile.models.messages import INCIDENT_NEWS, Alert, Kind, Message
+from reconcile.notifications import addresses, readers, wording
+from reconcile.notifications.channels import Channel, Content
+from reconcile.outcomes import Outcome
+from reconcile.providers.http import replies
 
-Kind, Status = Alert.Kind, Alert.Status
-AT_ONCE = 50
-MAX_OWNERS = 20
-
-
-def undelivered() -> QuerySet[Alert]:
-    """The undelivered alerts of open incidents, for the console to show."""
-    found = Alert.objects.filter(status=Status.UNDELIVERED, incident__resolved_at=None)
-    return found.select_related("incident").order_by("-id")
+Status = Alert.Status
 
 
-def due(_now: datetime | None = None) -> QuerySet[Incident]:
-    """A resolution waits for the alerts before it, or a late one would page someone again."""
-    sending = Alert.objects.filter(incident=OuterRef("pk"), status=Status.SENDING)
-    return Incident.objects.filter(alert_due=True).exclude(Exists(sending), resolved_at__isnull=False)
+def start(message: Message, channel: Channel, team: str = "", to: str = "") -> None:
+    """`team` is whose setting gives the destination. `to` is one address of its EMAIL_TO."""
+    alert = Alert(message=message, user=message.user, incident=message.incident, created_at=clock.now())
+    alert.kind, alert.channel = message.kind, channel.name
+    if message.user and not readers.address_of(message.user):
+        alert.status = Status.UNDELIVERED
+        alert.error, alert.error_code = reasons.dump(_("The user has no email address."))
+    else:
+        # After a restore an id can be used again, so the time tells two messages apart.
+        key = _digest(message.id, message.created_at.timestamp(), team, to)
+        input = {"message": message.id, "channel": channel.name, "team": team, **({"to": [to]} if to else {})}
+        carrier = _of_the_hold() if message.kind == Kind.HELD else operation(channel)
+        alert.operation = carrier.start(key, input)
+    alert.save()
 
 
-def send_due(now: datetime) -> bool:
-    channels.declare()
-    with transaction.atomic():
-        found = list(due().select_for_update(no_key=True, skip_locked=True).order_by("id")[:AT_ONCE])
-        for incident in found:
-            _send(incident, now)
-        Incident.objects.filter(id__in=[incident.id for incident in found]).update(alert_due=False)
-    return len(found) == AT_ONCE
+def _digest(*parts: object) -> str:
+    here = conf.options()
+    return digest_of("/".join(map(str, (here.environment, here.namespace, *parts))))
 
 
-def _send(incident: Incident, now: datetime) -> None:
-    wanted = [channel for channel in channels.CHANNELS.values() if channel.is_on(incident.team)]
-    if not wanted:
-        return
-    told = set(incident.alerts.values_list("channel", flat=True))
-    kind = Kind.RESOLVED if incident.resolved_at else Kind.ESCALATED if incident.level > 1 else Kind.OPENED
-    here, opened = conf.options(), incident.opened_at.timestamp()
-    # After a restore an id can be used again, so the time tells the two incidents apart.
-    identity = digest_of(f"{here.environment}/{here.namespace}/{incident.id}/{opened}")
-    key = f"{identity}/{kind}/{incident.level}"
-    about = {"incident": identity, "kind": str(kind), "team": incident.team}
-    about["severity"] = reasons.severity_of(incident.reason, kind == Kind.ESCALATED)
-    for channel in wanted:
-        if kind != Kind.RESOLVED or channel.name in told:
-            message = _mail(incident, kind) if channel.to_people else _wording(incident, kind)
-            record = channels.operation(channel.name).start(key, {**about, **message})
-            incident.alerts.create(operation=record, kind=kind, channel=channel.name, created_at=now)
+def may_be_read(message: Message) -> bool:
+    return not message.user or readers.inbox(message.user).filter(id=message.id).exists()
 
 
-def _wording(incident: Incident, kind: str, counted: bool = True) -> dict[str, str]:
-    titles = {Kind.ESCALATED.value: _("Escalated: %(title)s"), Kind.RESOLVED.value: _("Resolved: %(title)s")}
-    title = titles.get(kind, "%(title)s") % {"title": wording.incident_title(incident)}
-    count = incident.cases.open().tally() if counted else 0
-    text = _("Incident %(id)s, team %(team)s.") % {"id": incident.id, "team": incident.team}
-    if count:
-        so_far = ngettext("%(count)s open case so far.", "%(count)s open cases so far.", count)
-        text += " " + so_far % {"count": f"{count:,}"}
-    where = "" if conf.options().production else f" {conf.options().environment}"
-    return {"title": f"[Reconcile{where}] {title}", "text": text, "link": link(incident)}
+def _message_of(call: Call) -> Message | None:
+    found = Message.objects.filter(id=call.input["message"])
+    return found.select_related(*wording.RELATED).first()
 
 
-def link(incident: Incident) -> str:
-    """It leads to the operation's own page if, when it is followed, the incident is about no other."""
-    base = conf.options().base_url
-    try:
-        return urljoin(base, reverse("reconcile:incident", args=[incident.id]) + "?alert") if base else ""
-    except NoReverseMatch:  # A worker's URLconf need not include the console.
-        return base
+def _is_wanted(call: Call) -> bool:
+    """Its reader may have been erased or have lost access, and a hold may be over."""
+    if "message" not in call.input:
+        return True
+    if not (message := _message_of(call)):
+        return False
+    is_over = message.kind == Kind.HELD and not Message.objects.filter(id=message.id).current().exists()
+    return may_be_read(message) and not is_over
 
 
-def _mail(incident: Incident, kind: str) -> dict[str, Any]:
-    """The count spans tenants, so it is left out if a reader is limited to some."""
-    options, field = conf.alerts(), get_user_model().get_email_field_name()
-    readers = _readers(incident) if options.email else []
-    to = {*(options.of(incident.team, "EMAIL_TO") or ()), *(getattr(user, field, "") for user in readers)}
-    counted = all(permissions.sees(user, None) for user in readers)
-    return {**_wording(incident, kind, counted), "to": sorted(filter(None, to))}
+def _send(channel: Channel | None, call: Call) -> Outcome:
+    channel, team = channel or conf.channels().get(call.input["channel"]), call.input["team"]
+    message = _message_of(call) if "message" in call.input else None
+    reader = message.user if message else None
+    if reader:
+        destination: Any = list(filter(None, [readers.address_of(reader)]))
+    else:
+        destination = channel and call.input.get("to", conf.alerts().of(team, channel.setting))
+    if not (channel and channel.is_on(destination)):
+        gone = _("The channel is no longer set up for this team.")
+        return Rejected(_("The user has no email address.") if reader else gone)
+    with translation.override(readers.language_of(reader, team)):
+        return channel.send(call, destination, _content(message) if message else _as_released(call.input))
 
 
-def _readers(incident: Incident) -> list[User]:
-    people = [incident.owner_id, *incident.cases.values_list("owner_id", flat=True).distinct()[:MAX_OWNERS]]
-    if incident.level > 1:
-        people += Team.objects.filter(name=incident.team).values_list("on_call", "escalate_to").first() or ()
-    users = get_user_model()._default_manager.filter(pk__in=[pk for pk in people if pk is not None])
-    return [user for user in users if user.is_active]
+def _content(message: Message) -> Content:
+    content, options = wording.word(message), conf.options()
+    where = "" if options.production else f" {options.environment}"
+    link = addresses.outside(addresses.of_message(message), message.user)
+    title = f"[Reconcile{where}] {content.title}"
+    return replace(content, title=title, link=link, severity=_severity(message), thread=_thread(message))
+
+
+def _severity(message: Message) -> str:
+    if message.incident and message.kind in INCIDENT_NEWS:
+        return severity_of(message.incident.reason, escalated=message.level > 1)
+    return "critical" if message.kind == Kind.HELD else "info"
+
+
+def _thread(message: Message) -> str:
+    if message.incident:
+        return _digest(message.incident.id, message.incident.opened_at.timestamp())
+    if message.proposal:
+        return _digest("proposal", message.proposal.id, message.proposal.created_at.timestamp())
+    return _digest("hold", message.details.get("since") or message.created_at.timestamp())
+
+
+def _as_released(input: dict[str, Any]) -> Content:
+    """The first release kept the words in the input."""
+    words = {name: input[name] for name in ("kind", "title", "text", "link", "team")}
+    severity = "critical" if input["kind"] == Kind.ESCALATED else "error"
+    return Content(**words, severity=severity, thread=input["incident"], action=gettext("Open the incident"))
 
 
 def observe(changes: list[StageChange], now: datetime) -> None:
     """Keep each alert's status in step with the stage that delivers it."""
     for stage in (change.stage for change in changes if change.stage.is_urgent):
+        alert = Alert.objects.filter(operation_id=stage.operation_id)
         if stage.state == State.DONE:
-            status, error, code = Status.DELIVERED, "", None
-        elif stage.concern or stage.state == State.CANCELLED:
-            status, error, code = Status.UNDELIVERED, stage.last_error, stage.last_error_code
+            alert.update(status=Status.DELIVERED, error="", error_code=None)
+        elif stage.concern:
+            alert.update(status=Status.UNDELIVERED, error=stage.last_error, error_code=stage.last_error_code)
+        elif stage.state == State.CANCELLED:
+            alert.filter(status=Status.SENDING).update(status=Status.DROPPED)
         else:
             continue
-        alert = Alert.objects.filter(operation_id=stage.operation_id)
-        alert.update(status=status, error=error, error_code=code)
         wake.sweep()  # A resolution may be waiting for it.
+
+
+class _AlertProvider(Provider):
+    throttling_is_free = True
+
+    def classify(self, error: Exception) -> Outcome | None:
+        """Other work waits when its key is refused. An alert must end as undelivered, so that it is seen."""
+        if isinstance(error, httpx.HTTPStatusError) and error.response.status_code == 401:
+            return Rejected(replies.answered(401))
+        return None
+
+
+def operation(channel: Channel) -> Operation:
+    return _declared(f"reconcile.alert.{channel.name}", channel)
+
+
+def _of_the_hold() -> Operation:
+    """The one operation that a restore's hold lets through, on whichever channel.
+
+    It is safe because it carries no work, and says only that calls are held, which `_is_wanted` checks just
+    before each send. Any other alert in a backup may be stale, or may have been sent since, so those wait.
+    """
+    return _declared(registry.TELLS_OF_A_RESTORE, None)
+
+
+def _declared(name: str, channel: Channel | None) -> Operation:
+    if isinstance(declared := registry.latest(name), Operation):
+        return declared
+    provider = _AlertProvider(
+        name,
+        dedupes_for=channel.dedupes_for if channel else None,
+        rate=channel.rate if channel else None,
+        trip_after=None,  # Behind an open breaker, an alert would wait where nobody sees it.
+        attempts=6,
+        backoff=2,
+        max_retry_after=300,
+        trust_env=conf.alerts().trust_env,
+        internal=True,
+    )
+    # The first release's workers know only version 1, and so leave alone an input that has no words.
+    declared = Operation(name, version=2, reads=[1], masked=["to"], internal=True, urgent=True)
+    declared.stage(partial(_send, channel), provider=provider, name="send")
+    declared.still_wanted(_is_wanted)
+    return declared
+
+
+def declare() -> None:
+    """Declare every channel, because one that is no longer set up may still have alerts to end."""
+    for channel in conf.channels().values():
+        for destination in conf.alerts().every(channel.setting):
+            redaction.protect(*channel.secrets(destination))
+        operation(channel)
+    _of_the_hold()

@@ -15,7 +15,7 @@ from reconcile.core.states import Risk
 from reconcile.db import clock
 from reconcile.errors import Refused
 from reconcile.models.proposals import Approval, Proposal
-from reconcile.proposals import actions, execution, policy, proposing, results, rights
+from reconcile.proposals import actions, execution, policy, proposing, results, rights, telling
 
 State = Proposal.State
 
@@ -82,6 +82,7 @@ def _approve(user: User, proposal: Proposal, digest: str, typed: str, now: datet
     if not rights.unmet(proposal):
         execution.start(proposal, now)
         proposal.refresh_from_db()
+        telling.approved(proposal, name)
     return wording.wrong_state(proposal) if proposal.state == State.VOID else ALLOWED
 
 

@@ -16,7 +16,7 @@ from reconcile.engine import evidence, redo, wake
 from reconcile.engine.batch import StageBatch, locked_batch
 from reconcile.errors import Refused
 from reconcile.models.proposals import Item, Proposal
-from reconcile.proposals import actions, amending, items, preview, rights, rulings
+from reconcile.proposals import actions, amending, items, preview, rights, rulings, telling
 from reconcile.proposals.items import Status
 
 State = Proposal.State
@@ -46,6 +46,7 @@ def end(proposal: Proposal, state: str, why: str, now: datetime, by: str = "", n
     proposal.ended_by, proposal.ended_note = by, note
     proposal.save()
     drop(proposal, why, now, by)
+    telling.ended([proposal])
 
 
 def drop(proposal: Proposal, why: str, now: datetime, by: str = "", only: list[int] | None = None) -> int:

@@ -15,7 +15,7 @@ from reconcile.engine import redo
 from reconcile.engine.batch import StageBatch
 from reconcile.models import Stage
 from reconcile.models.proposals import Item, Proposal
-from reconcile.proposals import actions
+from reconcile.proposals import actions, telling
 
 Status = Item.Status
 UNSENT = (Status.WAITING, Status.GRANTED)
@@ -132,3 +132,4 @@ def finish(proposals: QuerySet[Proposal], now: datetime) -> None:
     lapsed.update(state=Proposal.State.EXPIRED, ended_at=now, ended_why="lapsed")
     first_why = Coalesce(Subquery(theirs.order_by("ended_at", "id").values("why")[:1]), Value("changed"))
     found.filter(ended_at=None).update(state=Proposal.State.VOID, ended_at=now, ended_why=first_why)
+    telling.ended(found)

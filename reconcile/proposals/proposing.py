@@ -18,7 +18,7 @@ from reconcile.db import clock
 from reconcile.errors import InvalidInput, Refused
 from reconcile.models import OperationRecord, Stage
 from reconcile.models.proposals import Item, Proposal
-from reconcile.proposals import actions, amending, drafts, execution, items, policy, preview, rights
+from reconcile.proposals import actions, amending, drafts, execution, items, policy, preview, rights, telling
 
 State = Proposal.State
 
@@ -164,7 +164,9 @@ def _submit(
     proposal.expires_at = now + timedelta(seconds=conf.approvals().expires_after)
     proposal.save()
     audit(user, "propose", proposal, count=proposal.count, risk=str(proposal.risk))
-    if not proposal.requires:
+    if proposal.requires:
+        telling.waits(proposal)
+    else:
         execution.start(proposal, now)
     return Proposal.objects.get(id=proposal.id)
 

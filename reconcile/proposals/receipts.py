@@ -8,7 +8,7 @@ from reconcile.engine import listeners, wake
 from reconcile.engine.listeners import StageChange
 from reconcile.models import Stage
 from reconcile.models.proposals import Item, Proposal
-from reconcile.proposals import drafts, items
+from reconcile.proposals import drafts, items, telling
 from reconcile.proposals.items import Status
 
 _NOT_ABOUT_THE_EFFECT = ("", *OF_OUR_SET_UP)
@@ -73,6 +73,7 @@ def _conclude(ended: list[Item], now: datetime) -> list[Stage]:
         overtaken = {item.proposal_id for item in ended if item.why == "later_work"} & pending
         for why, ids in (("later_work", overtaken), ("changed", pending - overtaken)):
             Proposal.objects.filter(id__in=ids).update(state=Proposal.State.VOID, ended_at=now, ended_why=why)
+        telling.ended(Proposal.objects.filter(id__in=pending))
     items.finish(Proposal.objects.filter(id__in={item.proposal_id for item in ended}), now)
     if any(item.status in (Status.FAILED, Status.DROPPED) for item in ended):
         wake.sweep()  # Later stages may be waiting for these.

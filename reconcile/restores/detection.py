@@ -10,11 +10,13 @@ from weakref import WeakKeyDictionary
 from django.db import DEFAULT_DB_ALIAS, connections, transaction
 
 from reconcile import conf, db, logs
+from reconcile.cases import outbox
 from reconcile.db import clock, django_internals
 from reconcile.engine.capacity import pauses
 from reconcile.engine.listeners import StageChange
 from reconcile.models import Pause
 from reconcile.models.installation import Installation
+from reconcile.models.messages import Kind
 from reconcile.restores import fingerprint
 
 # A restore in one transaction, or behind a pooler, can change the database under a live connection.
@@ -83,8 +85,21 @@ def _record_or_stop(marks: fingerprint.Marks) -> None:
         if created:
             db.dialect().forget_markers()
         elif (found := signs(recorded, marks)) and not pauses.is_paused(Pause.Scope.RESTORE):
-            pauses.pause(Pause.Scope.RESTORE, reason=" ".join(found))
+            hold_all_calls(" ".join(found))
             logs.event("restore_noticed", logging.ERROR, reason=" ".join(found))
+
+
+def hold_all_calls(reason: str, actor: str = "") -> None:
+    """Call it in a transaction. Whoever is on call is told."""
+    if not pauses.is_paused(Pause.Scope.RESTORE):
+        pauses.pause(Pause.Scope.RESTORE, actor=actor, reason=reason)
+        tell_of_the_hold(Kind.HELD)
+
+
+def tell_of_the_hold(kind: Kind) -> None:
+    """Its start names the hold, and ties the message that it is over to the one that it began."""
+    for since in Pause.objects.filter(scope=Pause.Scope.RESTORE).values_list("since", flat=True):
+        outbox.post(kind, team=conf.cases().default_team, details={"since": since.timestamp()})
 
 
 def signs(recorded: Installation, marks: fingerprint.Marks) -> list[str]:

@@ -22,6 +22,7 @@ from reconcile.errors import Refused
 from reconcile.models import Attempt, OperationRecord, Pause, Stage
 from reconcile.models.cases import Case
 from reconcile.models.installation import Installation
+from reconcile.models.messages import Kind
 from reconcile.restores import detection
 
 CHUNK = 200
@@ -49,7 +50,7 @@ def looking_first() -> Pause | None:
 def declare(actor: str) -> None:
     """For a restore that leaves no sign, such as a snapshot of the disk."""
     with transaction.atomic():
-        pauses.pause(Pause.Scope.RESTORE, actor=actor, reason="A restore was declared.")
+        detection.hold_all_calls("A restore was declared.", actor)
         audit_trail.record_upkeep("restore_declared", actor, "All calls are held.")
 
 
@@ -134,13 +135,15 @@ def _held(*, same_environment: bool) -> Pause:
 
 def _lift(action: str, actor: str, summary: str) -> None:
     detection.record()
+    detection.tell_of_the_hold(Kind.RESUMED)
     pauses.resume(Pause.Scope.RESTORE)
     audit_trail.record_upkeep(action, actor, summary)
 
 
 def _last_known_send() -> datetime:
-    """No marker is made under the hold, so the backup is no older than the last one."""
-    last = Attempt.objects.order_by("-id").values_list("started_at", flat=True).first()
+    """No other marker is made under the hold, so the backup is no older than the last of these."""
+    of_work = Attempt.objects.exclude(stage__provider=registry.TELLS_OF_A_RESTORE)
+    last = of_work.order_by("-id").values_list("started_at", flat=True).first()
     return last or Installation.objects.get().recorded_at
 
 
@@ -158,4 +161,5 @@ def _could_have_been_sent() -> QuerySet[Stage]:
 
 def _cancelled_since(backup_at: datetime) -> QuerySet[Stage]:
     """The hold stops calls alone, so work that was open at the backup may have expired or been cancelled."""
-    return Stage.objects.filter(state=State.CANCELLED, changed_at__gte=backup_at).exclude(provider="")
+    found = Stage.objects.filter(state=State.CANCELLED, changed_at__gte=backup_at).exclude(provider="")
+    return found.exclude(operation__name__in=registry.urgent_names())

@@ -22,9 +22,10 @@ from reconcile.errors import InvalidInput, Refused
 from reconcile.models import OperationRecord
 from reconcile.models.access import AuditEntry, Profile
 from reconcile.models.api import Token
-from reconcile.models.cases import Alert, Membership
+from reconcile.models.cases import Membership
 from reconcile.models.console import Preference
 from reconcile.models.installation import UpkeepEntry
+from reconcile.models.messages import Alert, Message
 from reconcile.models.proposals import Proposal
 from reconcile.proposals import actions
 from reconcile.retention import erasure
@@ -149,7 +150,7 @@ def erase_user(user: Any, actor: str) -> str:
         about_them.update(target=pseudonym)
         for model, column in _name_columns():
             model.objects.filter(**{column: name}).update(**{column: pseudonym})
-        for own in (Profile, Preference, Membership):
+        for own in (Profile, Preference, Membership, Message):
             own.objects.filter(user=user).delete()
         if apps.is_installed("axes"):  # The standalone site's sign-ins, each with its IP address.
             for log in ("AccessAttempt", "AccessFailureLog", "AccessLog"):

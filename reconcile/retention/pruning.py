@@ -13,6 +13,7 @@ from reconcile.db import clock
 from reconcile.engine.capacity import pauses
 from reconcile.models import OperationRecord, Pause
 from reconcile.models.console import Allowance
+from reconcile.models.messages import Message
 from reconcile.models.webhooks import WebhookEvent
 from reconcile.retention import erasure
 
@@ -48,6 +49,11 @@ def due() -> dict[str, QuerySet[Any]]:
     if ages.webhooks_after:
         events = WebhookEvent.objects.filter(received_at__lt=now - timedelta(seconds=ages.webhooks_after))
         found["webhook events deleted"] = events.filter(~Q(status=WebhookEvent.Status.PENDING), retry_at=None)
+    if ages.messages_after:
+        messages = Message.objects.filter(created_at__lt=now - timedelta(seconds=ages.messages_after))
+        # An open incident's messages say who need not be told of it again.
+        is_over = Q(incident=None) | Q(incident__resolved_at__isnull=False)
+        found["messages deleted"] = messages.filter(is_over, due_at=None, review_at=None)
     found["request counts deleted"] = Allowance.objects.filter(ends__lt=now.timestamp())
     return found
 

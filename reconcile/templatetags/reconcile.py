@@ -11,12 +11,15 @@ from django.utils.html import format_html
 from reconcile import conf
 from reconcile.access import permissions
 from reconcile.cases import wording
-from reconcile.console.web import assets, navigation, viewer
+from reconcile.console.web import assets, counts, navigation, viewer
 from reconcile.console.web.pages import FLASHES
-from reconcile.console.wording import markup
+from reconcile.console.wording import markup, stored
+from reconcile.notifications.wording import channel_label
 
 register = template.Library()
 register.simple_tag(markup.badge)
+register.filter("channel", channel_label)
+register.filter("translated", stored.translated)
 register.filter("clock", markup.day_and_time)
 for _name in ("state", "standing", "risk", "when", "ago", "money", "number", "unable"):
     register.filter(_name, getattr(markup, _name))
@@ -41,9 +44,14 @@ def frame(context: template.Context) -> dict[str, Any]:
     has_role = permissions.can(request.user, "view")
     # A refresh in the background must not use up a message that is meant for the next page.
     shows_flashes = "X-Refresh" not in request.headers and FLASHES in request.session
+    waiting = counts.of(request.user) if has_role else {}
+    links = navigation.links(request) if has_role else ()
+    if has_role:
+        viewer.remember_language(request)
     return {
         "user": request.user,
-        "links": list(navigation.links(request)) if has_role else [],
+        "links": [{**link, "count": waiting.get(link["name"])} for link in links],
+        "unread": waiting.get("reconcile:inbox"),
         "home": navigation.url_if_installed("reconcile:overview" if has_role else "site:home"),
         "account": navigation.url_if_installed("reconcile:preferences" if has_role else "site:password"),
         "flashes": request.session.pop(FLASHES) if shows_flashes else [],

@@ -62,7 +62,7 @@ def visits(s):
     """`s` is the scene."""
     payout_stage, people = s.payout.stages.get(), {role: user.pk for role, user in s.users.items()}
     lists = ("overview", "queue-csv", "selection", "incidents", "alerts", "operations", "operations-csv")
-    lists += ("providers", "teams", "audit", "audit-csv", "preferences", "statements", "review")
+    lists += ("providers", "teams", "audit", "audit-csv", "preferences", "statements", "review", "inbox")
     tomorrow = f"{clock.now() + timedelta(days=1):%Y-%m-%dT%H:%M}"
     weekly = {"days": 7, "first_day": clock.now().date(), "changes_at": "09:00", "time_zone": "UTC"}
     a_while = {"starts_at": f"{clock.now():%Y-%m-%dT%H:%M}", "ends_at": tomorrow}
@@ -95,6 +95,9 @@ def visits(s):
         get("propose", who=OPERATORS, stage=s.stage.id),
         get("propose", who=OPERATORS, incident=s.incident.id),
         post("preferences", who=EVERY_TENANT, time_zone="Asia/Tokyo"),
+        post("mail-preferences", who=EVERY_TENANT, topics="owner"),
+        post("inbox", who=EVERY_TENANT, up_to=s.message.id),
+        get("message", s.message.id, who=("approver",)),
         post("selection", who=ROLES, case=s.case.id),
         *(
             post("triage", who=ACTORS if do == "look-up" else OPERATORS, do=do, case=s.case.id)

@@ -8,7 +8,7 @@ from django.contrib.auth.models import User
 from reconcile.access import roles
 from reconcile.cases import controls, findings, notes, rotations, teams, triage
 from reconcile.db import clock
-from reconcile.models.cases import Alert
+from reconcile.models.messages import Alert, Message
 from reconcile.models.proposals import Proposal
 from reconcile.models.rotations import Override
 from reconcile.models.statements import SavedMapping
@@ -64,6 +64,8 @@ def build(world, suffix=""):
     WebhookEvent.objects.create(provider="mailer", status="unmatched", **event)
     alert = {"kind": "opened", "channel": "slack", "status": "undelivered", "error": text}
     Alert.objects.create(incident=case.incident, operation=free, created_at=clock.now(), **alert)
+    notes.add(operator, report, f"@{users['approver'].username} {text}")
+    message = Message.objects.filter(kind="mentioned").latest("id")
     file = statement_of(payout.stages.get().reference)
     statement = service.receive(operator, f"{text}.csv", [file], Scope("bank", tenant="acme"))
     choices = {"signature": text, "options": {"columns": {"reference": text}}, "saved_by": text}
@@ -86,6 +88,7 @@ def build(world, suffix=""):
         draft_digest=proposing.digest_of(draft),
         pending=pending,
         running=running,
+        message=message,
         statement=statement,
         applied=applied,
         ruling=ruled.evidence.get(source="person"),

@@ -57,3 +57,11 @@ def test_a_provider_whose_sends_fail_is_not_shown_as_well_because_its_lookups_wo
         world.receipt.start(number, {}, "acme")
     world.settle()
     assert "mailer Failing Sends failed in a row: 15." in text_at(client_of("operator"), "providers/")
+
+
+def test_assigning_an_incident_shows_on_the_timeline_of_each_of_its_operations(world, client_of):
+    records, client = world.exhausted(["a", "b"]), client_of("on-call")
+    path = f"incidents/{world.case_of(records[0]).incident_id}/"
+    told(client, path, do="assign", owner=world.users["operator"].pk)
+    for record in records:
+        assert "on-call assigned the case to operator." in text_at(client, f"operations/{record.id}/")

@@ -8,21 +8,22 @@ from django.apps import apps
 from django.core.management import call_command
 from django.core.management.base import SystemCheckError
 
-from reconcile import Done, Rejected
+from reconcile import Done, Rejected, conf
 from reconcile.access import roles
-from reconcile.cases import incidents, teams
-from reconcile.conf.people import channel_keys
+from reconcile.cases import controls, incidents, teams
 from reconcile.core import registry
 from reconcile.core.states import Source
 from reconcile.engine import evidence
 from reconcile.models import Attempt, Gate
-from reconcile.models.cases import Alert, Case, Incident
-from reconcile.notifications import alerts, channels
+from reconcile.models.cases import Case, Incident
+from reconcile.models.messages import Alert
+from reconcile.notifications import alerts, delivery
 from reconcile.providers.http import network
 from reconcile.restores import recovery
 from reconcile.testing.postgres import free_port
 from reconcile.testing.proxy import HttpProxy
 from tests.cases.conftest import case_of, fresh, person
+from tests.notifications.conftest import send_mail_to
 from tests.support import declare_notice, stage_of
 
 HOOK, ROUTING_KEY = "/services/T0/B0/dummy-hook-secret", "dummy-routing-key-0123456789abcd"
@@ -51,6 +52,10 @@ def hooks(new_account, configure):
         yield server
 
 
+def heard(mails, user):
+    return [each.subject.split()[1] for each in mails if each.to == [user.email]]
+
+
 def settle_by_webhook(stages):
     evidence.take_many(evidence.Report(each.id, Done(), Source.WEBHOOK) for each in stages)
 
@@ -69,8 +74,7 @@ def test_many_cases_of_one_cause_make_one_alert_one_escalation_and_one_resolutio
     clock.settle()
 
     trigger, again, resolve = hooks.bodies("/v2/enqueue")
-    link = alerts.link(incident)
-    assert link.startswith("https://console.example.com")
+    link = f"https://console.example.com/ops/incidents/{incident.id}/?alert"
     assert trigger == {
         "routing_key": ROUTING_KEY,
         "event_action": "trigger",
@@ -91,21 +95,13 @@ def test_many_cases_of_one_cause_make_one_alert_one_escalation_and_one_resolutio
     }
     slack = [each["text"] for each in hooks.bodies("/services/")]
     assert [("R&amp;D &lt;!here&gt;" in each, f"<{link}>" in each) for each in slack] == [(True, True)] * 3
-    assert [each.subject.split()[1] for each in mailoutbox] == ["Outcome", "Escalated:", "Resolved:"]
-    assert (mailoutbox[0].to, len(mailoutbox[1].to)) == (["operator-1@example.com"], 2)
+    assert heard(mailoutbox, staff.operator) == ["Outcome", "Escalated:", "Resolved:"]
+    assert heard(mailoutbox, staff.on_call) == ["Escalated:", "Resolved:"]
 
     sent = str([trigger, slack, [each.body for each in mailoutbox]])
     assert not any(content in sent for content in ("buyer", "secret-tenant", work.stages[0].reference))
     stored = str([list(model.objects.values()) for model in apps.get_app_config("reconcile").get_models()])
     assert not any(secret in stored + caplog.text for secret in ("dummy-hook-secret", ROUTING_KEY))
-
-
-def send_mail_to(settings, port):
-    if hasattr(settings, "MAILERS"):
-        settings.MAILERS = {"default": {"OPTIONS": {"host": "127.0.0.1", "port": port}}}
-    else:
-        settings.EMAIL_BACKEND = "django.core.mail.backends.smtp.EmailBackend"
-        settings.EMAIL_HOST, settings.EMAIL_PORT = "127.0.0.1", port
 
 
 def test_when_the_alerts_own_mail_is_down_it_shows_others_go_and_nothing_loops(
@@ -121,12 +117,13 @@ def test_when_the_alerts_own_mail_is_down_it_shows_others_go_and_nothing_loops(
         "slack": "delivered",
         "pagerduty": "delivered",
     }
-    undelivered = alerts.undelivered().get()
+    undelivered = delivery.undelivered().get()
     assert "No connection to the mail server" in undelivered.error
     assert (case_of(undelivered.operation).owner, case_of(undelivered.operation).incident) == (
         staff.on_call,
         None,
     )
+    incidents.acknowledge(staff.on_call, Incident.objects.get())
     for _day in range(3):
         clock.sleep(86_400)
         clock.settle()
@@ -239,16 +236,14 @@ def test_a_wrong_option_is_named_by_the_system_check(section, message, configure
 
 
 @pytest.mark.parametrize("tenants", [None, ["acme"]])
-def test_a_mail_counts_the_cases_only_if_its_readers_see_every_tenant(
-    tenants, lost, staff, configure, mailoutbox
-):
+def test_a_mail_counts_only_the_cases_of_its_readers_tenants(tenants, lost, staff, configure, mailoutbox):
     configure(ALERTS={"EMAIL": True})
     roles.set_tenants(staff.admin, staff.operator, tenants)
     teams.set_up("operations", on_call=staff.operator)
     lost(2, "neither", tenants=["acme", "globex"])
-    (mail,) = mailoutbox
-    assert staff.operator.email in mail.to
-    assert ("so far" in mail.body) == (tenants is None)
+    (mail,) = [each for each in mailoutbox if each.to == [staff.operator.email]]
+    assert ("1 open case so far" if tenants else "2 open cases so far") in mail.body
+    assert heard(mailoutbox, staff.on_call) == (["Outcome"] if tenants else [])  # They got the other case.
 
 
 def test_a_case_that_changes_its_cause_goes_to_the_owner_of_its_new_incident(lost, staff):
@@ -267,11 +262,10 @@ def slack(hooks, configure):
     return hooks
 
 
-def test_slack_gets_one_post_a_second(slack, clock):
+def test_slack_gets_one_post_a_second(slack, clock, staff):
     slack.answer()
-    alert = {"team": "", "title": "Trouble", "text": "", "link": ""}
     for key in range(5):
-        channels.operation("slack").start(key, alert)
+        controls.pause(staff.on_call, "provider", f"p{key}")
     clock.settle(within=30)
     times = [each.timestamp() for each in Attempt.objects.order_by("id").values_list("started_at", flat=True)]
     assert len(slack.requests()) == 5
@@ -297,37 +291,9 @@ def test_an_alert_takes_the_environments_proxy_only_if_asked_to(trust_env, confi
     monkeypatch.setenv("https_proxy", "http://127.0.0.1:3128")
     monkeypatch.setenv("no_proxy", "")
     configure(ALERTS={"TRUST_ENV": trust_env})
-    registry.operations.pop(("reconcile.alert.slack", 1))  # It was declared before the option was set.
+    for version in (1, 2):  # It was declared before the option was set.
+        registry.operations.pop(("reconcile.alert.slack", version))
     registry.providers.pop("reconcile.alert.slack")
-    provider = channels.operation("slack").stages["send"].provider
+    provider = alerts.operation(conf.channels()["slack"]).stages["send"].provider
     proxy = network.proxy_for(provider, httpx.URL("https://hooks.example/services"))
     assert proxy == ("http://127.0.0.1:3128" if trust_env else None)
-
-
-@pytest.fixture
-def chat():
-    """A new channel, written as its author would write it."""
-    sent = []
-
-    class Chat(channels.Channel):
-        name, setting = "chat", "CHAT_ROOM"
-
-        def send(self, call, destination):
-            sent.append((destination, call.input["title"]))
-            return Done()
-
-    yield sent
-    del channels.CHANNELS["chat"], channel_keys["CHAT_ROOM"]
-
-
-def test_one_class_is_a_whole_channel_with_its_own_setting(chat, lost, staff, configure):
-    configure(ALERTS={"CHAT_ROOM": 7})
-    with pytest.raises(SystemCheckError, match="CHAT_ROOM must be text"):
-        call_command("check", "--tag", "reconcile")
-    configure(
-        ALERTS={"CHAT_ROOM": "dummy-lobby-room", "TEAMS": {"payments": {"CHAT_ROOM": "dummy-pay-room"}}}
-    )
-    assert not any("No alert channel" in warning for warning in teams.warnings())
-    lost(kind="neither", operation={"team": "payments"})
-    assert chat == [("dummy-pay-room", "[Reconcile] Outcome unknown: notice")]
-    assert list(Alert.objects.values_list("channel", "status")) == [("chat", "delivered")]

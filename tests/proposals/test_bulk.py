@@ -5,9 +5,10 @@ import pytest
 from reconcile.cases import incidents
 from reconcile.errors import Refused
 from reconcile.models import Stage
-from reconcile.models.cases import Alert, Case, Incident
+from reconcile.models.cases import Case, Incident
+from reconcile.models.messages import Alert
 from reconcile.models.proposals import Approval, Item
-from reconcile.notifications import channels
+from reconcile.notifications import alerts
 from reconcile.proposals import approvals, preview, proposing, summary
 from reconcile.testing.proxy import HttpProxy
 from reconcile.worker import inline
@@ -141,7 +142,8 @@ def test_one_outage_is_one_incident_and_one_approval_repairs_it_across_a_kill(
     """OUTAGE_STAGES=5000 runs it at full size."""
     size, patience = OUTAGE_STAGES, 60 + OUTAGE_STAGES / 10
     configure(ALERTS={"EMAIL": True}, APPROVALS={"CHUNK": min(200, size // 6)}, BULK_RATE=None)
-    channels.declare()  # As at start-up.
+    alerts.declare()  # As at start-up.
+    told = Alert.objects.exclude(incident=None).exclude(kind="grown")  # That one depends on the pace.
     account = new_account(dedupes_for=3600)
     with HttpProxy(account.url) as proxy:
         options = {"dedupes": True, "attempts": 2, "trip_after": None, "deadline": 4}
@@ -153,10 +155,10 @@ def test_one_outage_is_one_incident_and_one_approval_repairs_it_across_a_kill(
         # A case that opens while its incident is locked joins it in a later sweep.
         grouped = Case.objects.filter(reason="exhausted").exclude(incident=None)
         wait_for(lambda: grouped.count() == size, "the cases", patience)
-        wait_for(Alert.objects.filter(status="delivered").exists, "the alert")
+        wait_for(told.filter(status="delivered").exists, "the alert")
         workers.stop_all()
         incident = Incident.objects.get()
-        assert (Alert.objects.count(), len(mailoutbox), account.counts()["effects"]) == (1, 1, 0)
+        assert (told.count(), account.counts()["effects"]) == (1, 0)
 
         proxy.start()
         stages = incidents.cases_of(staff.operator, incident).values_list("stage_id", flat=True)
@@ -173,9 +175,9 @@ def test_one_outage_is_one_incident_and_one_approval_repairs_it_across_a_kill(
 
         workers.start()
         wait_for(lambda: not fresh(proposal).is_open, "the proposal to end", patience)
-        wait_for(lambda: Alert.objects.filter(status="delivered").count() == 2, "the resolution")
+        wait_for(lambda: told.filter(status="delivered").count() == 2, "the resolution")
     counts = account.counts()
     assert (fresh(proposal).state, summary.progress(proposal)["done"]) == ("done", size)
     assert (counts["effects"], counts["refs"], Approval.objects.count()) == (size, size, 1)
-    assert list(Alert.objects.order_by("id").values_list("kind", flat=True)) == ["opened", "resolved"]
+    assert list(told.order_by("id").values_list("kind", flat=True)) == ["opened", "resolved"]
     assert (Case.objects.open().count(), Incident.objects.count()) == (0, 1)

@@ -226,6 +226,14 @@ def test_single_sign_on_signs_in_an_existing_user_until_they_are_deactivated(sit
     )
 
 
+def test_a_mails_link_leads_through_single_sign_on_to_its_page(site, issuer, add_user):
+    visitor, claims = Visitor(site.url), {"email": f"{add_user()[0]}@example.com", "email_verified": True}
+    visitor.put(f"{issuer}/users/someone", json=claims).raise_for_status()
+    at_the_issuer = visitor.get("/approvals/?sso").url
+    assert str(at_the_issuer).startswith(issuer)
+    assert visitor.post(at_the_issuer, data={"sub": "someone"}).url.path == "/approvals/"
+
+
 def test_single_sign_on_refuses_an_unverified_or_unknown_address(site, issuer, admin, add_user):
     known = f"{add_user()[0]}@example.com"
     stranger = {"email": "stranger@example.com", "email_verified": True}

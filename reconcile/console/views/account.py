@@ -21,6 +21,7 @@ from reconcile.console.web.forms import EditForm
 from reconcile.console.web.links import url
 from reconcile.console.web.pages import done, host_signs_in, page, render, way_back
 from reconcile.models.console import Preference
+from reconcile.notifications import readers
 
 
 @page(public=True)
@@ -68,6 +69,25 @@ class PreferenceForm(EditForm, forms.Form):
     shortcuts = forms.BooleanField(label=_("Use single-key shortcuts"), required=False)
 
 
+class MailForm(forms.Form):
+    topics = forms.MultipleChoiceField(
+        label=_("Mail me when"),
+        required=False,
+        choices=[(topic, label) for topic, (label, _kinds) in readers.TOPICS.items()],
+        widget=forms.CheckboxSelectMultiple,
+    )
+
+
+@page(methods=("POST",))
+def choose_mail(request: HttpRequest) -> HttpResponse:
+    """What is turned off is stored, so that a topic which is added later starts on."""
+    muted = [topic for topic in readers.TOPICS if topic not in request.POST.getlist("topics")]
+    Preference.objects.update_or_create(
+        user_id=viewer.preference_of(request).user_id, defaults={"muted": muted}
+    )
+    return done(request, str(_("Your preferences are saved.")), url("preferences"))
+
+
 @page()
 def preferences(request: HttpRequest) -> HttpResponse:
     profile, kept = permissions.profile_of(request.user), viewer.preference_of(request)
@@ -79,4 +99,12 @@ def preferences(request: HttpRequest) -> HttpResponse:
         Preference.objects.update_or_create(user_id=kept.user_id, defaults=looks)
         with viewer.as_seen_by(request):
             return done(request, str(_("Your preferences are saved.")), url("preferences"))
-    return render(request, "reconcile/preferences.html", {"form": form})
+    context = {
+        "form": form,
+        "mail_form": MailForm(
+            initial={"topics": [name for name in readers.TOPICS if name not in kept.muted]}
+        ),
+        "mail_is_on": conf.alerts().email,
+        "address": readers.address_of(request.user),
+    }
+    return render(request, "reconcile/preferences.html", context)

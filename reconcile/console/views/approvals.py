@@ -19,6 +19,7 @@ from reconcile.console.wording.masking import Mask
 from reconcile.core.states import Risk
 from reconcile.models import Evidence, Stage
 from reconcile.models.proposals import Item, Proposal
+from reconcile.notifications import delivery
 from reconcile.proposals import actions, approvals, policy, preview, proposing, results, summary
 
 State = Proposal.State
@@ -107,6 +108,7 @@ def proposal(request: HttpRequest, pk: int) -> HttpResponse:
         "shown": shown,
         "table": ItemTable(shown.rows, exclude=["risk" if found.approved_at or found.ended_at else "result"]),
         "evidence": list(_evidence(found)) if undecided else [],
+        "told": [] if only_progress else delivery.about(user, found),
         "why": {
             "submit": proposing.why_not_submit(user, found),
             "approve": approvals.why_not_approve(user, found),

@@ -17,7 +17,7 @@ from reconcile.db import clock
 from reconcile.engine.capacity.pauses import Pauses, Scope
 from reconcile.models.cases import Case, Incident
 from reconcile.models.proposals import Item, Proposal
-from reconcile.notifications import alerts
+from reconcile.notifications import delivery, wording
 
 
 @page(methods=("GET",))
@@ -61,7 +61,7 @@ def incident(request: HttpRequest, pk: int) -> HttpResponse:
         "provider": providers.get(found.provider),
         "pause": found.provider and pause_offer(user, pauses, Scope.PROVIDER, found.provider),
         "step": next_step.of_incident(user, found, cases, list(scope(user, under_way).order_by("id")[:1])),
-        "alerts": found.alerts.order_by("-id")[:20],
+        "told": delivery.about(user, found),
         "notes": scope(user, found.notes.order_by("-id"))[:100],
         "why_not_note": notes.why_not_add(user, found),
         "why": offers.for_many(user),
@@ -97,7 +97,10 @@ def _act(request: HttpRequest, found: Incident) -> HttpResponse:
 
 @page(methods=("GET",))
 def undelivered(request: HttpRequest) -> HttpResponse:
-    rows = scope(request.user, alerts.undelivered()).select_related("incident")
+    rows = scope(request.user, delivery.undelivered())
+    rows = rows.select_related("incident", "message", "user", "operation")
     shown = paging.newest(*paging.window(request, rows, indexed=True))
+    for row in shown.rows:
+        row.what, row.who = wording.label(row.kind), delivery.recipient(request.user, row)
     context = {"view": "alerts", "shown": shown, "table": AlertTable(shown.rows)}
     return render(request, "reconcile/alerts.html", context)

@@ -19,7 +19,7 @@ from reconcile.db import clock
 from reconcile.engine.capacity.pauses import Pauses, Scope
 from reconcile.models.cases import Case, Incident, count_cases
 from reconcile.models.proposals import Proposal
-from reconcile.notifications import alerts
+from reconcile.notifications import delivery
 from reconcile.restores import fingerprint
 from reconcile.trends import periods
 
@@ -52,7 +52,7 @@ def overview(request: HttpRequest) -> HttpResponse:
         "workers": health.of_workers(now),
         "chart": trends.of_cases(cases, periods.DAY.edges(now)),
         "warnings": teams.warnings(),
-        "undelivered": scope(user, alerts.undelivered()).count(),
+        "undelivered": scope(user, delivery.undelivered()).count(),
         "restore": pauses.rows.get((Scope.RESTORE, "")),
         "withheld": fingerprint.withheld(),
         "paused": any(kind in (Scope.PROVIDER, Scope.OPERATION) for kind, _target in pauses.rows),

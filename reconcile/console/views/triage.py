@@ -8,8 +8,8 @@ from django.core.exceptions import ValidationError
 from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext as _
 
-from reconcile.access.permissions import name_of
-from reconcile.cases import controls, notes, triage
+from reconcile.access.permissions import name_of, sees
+from reconcile.cases import controls, mentions, notes, triage
 from reconcile.console.lists import choosing
 from reconcile.console.web.pages import done, page
 from reconcile.console.wording import times
@@ -83,5 +83,17 @@ def _until(request: HttpRequest) -> datetime:
 def note(request: HttpRequest, about: str, pk: int) -> HttpResponse:
     model = {"operation": OperationRecord, "case": Case, "incident": Incident}[about]
     subject = choosing.visible(request, model._default_manager.all(), pk)
-    notes.add(request.user, subject, request.POST.get("text", ""))
-    return done(request, _("The note is saved."))
+    added = notes.add(request.user, subject, request.POST.get("text", ""))
+    named = [user for user in mentions.named_in(added.text) if user.pk != request.user.pk]
+    told = [name_of(user) for user in named if sees(user, added.tenant)]
+    untold = [name_of(user) for user in named if not sees(user, added.tenant)]
+    sentences = [_("The note is saved.")]
+    if told:
+        sentences.append(_("It is in the inbox of: %(names)s.") % {"names": ", ".join(told)})
+    if untold:
+        sentences.append(
+            _("Not told, because they may not read it: %(names)s.") % {"names": ", ".join(untold)}
+        )
+    if strangers := mentions.strangers_in(added.text, [*named, request.user]):
+        sentences.append(_("No user of the console is called: %(names)s.") % {"names": ", ".join(strangers)})
+    return done(request, " ".join(sentences), tone="warn" if untold or strangers else "good")

@@ -13,6 +13,7 @@ from reconcile.access import permissions
 _LINKS = [
     ("reconcile:overview", _("Overview"), "h", ""),
     ("demo:tour", _("Demo"), "d", "reconcile.view"),
+    ("reconcile:inbox", _("Inbox"), "n", ""),
     ("reconcile:queue", _("Queue"), "q", ""),
     ("reconcile:incidents", _("Incidents"), "i", ""),
     ("reconcile:approvals", _("Approvals"), "a", ""),
@@ -41,4 +42,4 @@ def links(request: HttpRequest) -> Iterator[dict[str, Any]]:
         # Every address begins with the overview's, so that one must match exactly.
         is_current = request.path == url if name == "reconcile:overview" else request.path.startswith(url)
         if not permission or not permissions.why_not_in(request.user, permission, None):
-            yield {"url": url, "label": label, "key": key, "current": is_current}
+            yield {"url": url, "label": label, "key": key, "current": is_current, "name": name}

@@ -76,7 +76,7 @@ def _refusal(request: HttpRequest, permission: str) -> HttpResponse | None:
     user = request.user
     if not user.is_authenticated:
         wanted = request.get_full_path() if request.method == "GET" else way_back(request)
-        return redirect_to_login(wanted, _sign_in_url())
+        return redirect_to_login(wanted, ("sso" in request.GET and _single_sign_on_url()) or _sign_in_url())
     if not permissions.can(user, "view"):
         return problem(request, 403, _("Your account has no role here. Ask an administrator for one."))
     if permission and (why := permissions.why_not(user, permission)):
@@ -105,6 +105,14 @@ def _response_or_problem(view: View, request: HttpRequest, *args: Any, **kwargs:
         if request.method != "POST":
             return problem(request, 400, str(error))
         return done(request, str(error), tone="bad")
+
+
+def _single_sign_on_url() -> str:
+    """A mail to someone who has no password asks for it, which saves them a page."""
+    try:
+        return reverse("site:oidc")
+    except NoReverseMatch:
+        return ""
 
 
 def _sign_in_url() -> str:

@@ -11,6 +11,7 @@ from django.http import HttpRequest
 from django.utils import timezone, translation
 from django.utils.translation.trans_real import parse_accept_lang_header
 
+from reconcile import conf
 from reconcile.access.permissions import profile_of
 from reconcile.models.access import Profile
 from reconcile.models.console import Preference
@@ -53,6 +54,15 @@ def language_asked(request: HttpRequest, preferred: str = "") -> str:
     by_family = {code.partition("-")[0]: code for code in LANGUAGES}
     families = (code.partition("-")[0] for code in [preferred, *asked])
     return next((by_family[family] for family in families if family in by_family), "en")
+
+
+def remember_language(request: HttpRequest) -> None:
+    """For their mail, which is written with no browser to ask."""
+    if _profile(request).language or "Accept-Language" not in request.headers:
+        return
+    kept, language = preference_of(request), language_of(request)
+    if language.partition("-")[0] != (kept.browser_language or conf.alerts().language_of()).partition("-")[0]:
+        Preference.objects.update_or_create(user_id=kept.user_id, defaults={"browser_language": language})
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from typing import Any
 
 from django.db import transaction
 
+from reconcile.core import registry
 from reconcile.core.redaction import scrub
 from reconcile.core.states import Step
 from reconcile.db import clock, queries
@@ -65,7 +66,8 @@ class Pauses:
         return cls(queries.instances(Pause, queries.PAUSES))
 
     def of_provider(self, provider: str) -> Pause | None:
-        return self.rows.get((Scope.RESTORE, "")) or self.rows.get((Scope.PROVIDER, provider))
+        restore = None if provider == registry.TELLS_OF_A_RESTORE else self.rows.get((Scope.RESTORE, ""))
+        return restore or self.rows.get((Scope.PROVIDER, provider))
 
     def of_account(self, key: str) -> Pause | None:
         return self.rows.get((Scope.ACCOUNT, key))

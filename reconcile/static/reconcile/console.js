@@ -144,6 +144,7 @@
           const fresh = page.getElementById(region.id);
           if (fresh && !isInUse(region)) replace(region, document.adoptNode(fresh));
         }
+        for (const count of all(".count")) count.textContent = page.getElementById(count.id)?.textContent ?? "";
         showSelection();
         failures = 0;
       } catch {

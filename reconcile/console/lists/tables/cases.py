@@ -23,6 +23,7 @@ from reconcile.console.wording.stored import translated
 from reconcile.core import reasons
 from reconcile.db import clock
 from reconcile.models.cases import Case
+from reconcile.notifications.wording import channel_label
 
 
 def last_error(case: Case) -> str:
@@ -128,8 +129,9 @@ class IncidentTable(Table):
 class AlertTable(Table):
     as_cards = True
 
-    incident = Column(_("Incident"), "incidents/alert", "main")
-    channel = Column(_("Channel"), lambda alert: alert.channel)
+    about = Column(_("About"), "incidents/alert", "main")
+    to = Column(_("For"), lambda alert: alert.who or _("The team"), "labelled")
+    channel = Column(_("Channel"), lambda alert: channel_label(alert.channel), "labelled")
     error = Column(_("Last error"), lambda alert: translated(alert.error, alert.error_code) or "–", "main")
     when = Column(_("When"), lambda alert: ago(alert.created_at), "muted")
 

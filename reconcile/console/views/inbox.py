@@ -1,0 +1,69 @@
+"""A person's own messages."""
+
+from typing import Any
+
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
+from django.shortcuts import get_object_or_404
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+
+from reconcile.console.lists import paging
+from reconcile.console.web.pages import done, page, render
+from reconcile.core import registry
+from reconcile.db import clock
+from reconcile.models.messages import ASKING_FOR_APPROVAL, Message
+from reconcile.notifications import addresses, readers, wording
+from reconcile.proposals.results import Results
+
+VIEWS = {"all": gettext_lazy("All"), "unread": gettext_lazy("Unread")}
+_ON_OPERATIONS = ("case__operation", "proposal__operation", "note__operation")
+
+
+@page()
+def index(request: HttpRequest) -> HttpResponse:
+    if request.method == "POST":
+        return _mark_read(request)
+    user, view = request.user, request.GET.get("view") or "all"
+    if view not in VIEWS:
+        raise Http404
+    unread = readers.unread(user)
+    rows = (unread if view == "unread" else readers.inbox(user)).prefetch_related("alerts")
+    rows = rows.select_related(*wording.RELATED, *_ON_OPERATIONS)
+    rows = rows.defer(*(f"{path}__input" for path in _ON_OPERATIONS))
+    shown = paging.newest(*paging.window(request, rows, indexed=True))
+    results = Results({row.proposal for row in shown.rows if row.proposal})
+    new = set(unread.filter(id__in=[row.id for row in shown.rows]).values_list("id", flat=True))
+    context = {
+        "view": view,
+        "views": VIEWS,
+        "shown": shown,
+        "entries": [_entry(row, results, row.id in new) for row in shown.rows],
+        "newest_unread": unread.order_by("-id").values_list("id", flat=True).first(),
+    }
+    return render(request, "reconcile/inbox.html", context)
+
+
+def _entry(message: Message, results: Results, is_unread: bool) -> dict[str, Any]:
+    about = message.case or message.proposal or message.note
+    operation = about and about.operation
+    return {
+        "message": message,
+        "content": wording.word(message, results),
+        "is_unread": is_unread,
+        "operation": operation if operation and operation.name not in registry.urgent_names() else None,
+        "state": message.proposal.state if message.proposal and message.kind in ASKING_FOR_APPROVAL else "",
+    }
+
+
+def _mark_read(request: HttpRequest) -> HttpResponse:
+    """Only up to the newest that the page knew of, so that nothing is marked unseen."""
+    newest = paging.whole_number(request.POST.get("up_to"), "up_to") or 0
+    readers.inbox(request.user).filter(read_at=None, id__lte=newest).update(read_at=clock.now())
+    return done(request, _("They are marked as read."), request.path)
+
+
+@page(methods=("GET",))
+def open_message(request: HttpRequest, pk: int) -> HttpResponse:
+    message = get_object_or_404(readers.inbox(request.user), id=pk)
+    Message.objects.filter(id=pk, read_at=None).update(read_at=clock.now())
+    return HttpResponseRedirect(addresses.of_message(message))

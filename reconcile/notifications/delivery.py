@@ -1,0 +1,62 @@
+"""Who was told, and whether it reached them."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from django.db.models import Q, QuerySet
+
+from reconcile.access import permissions
+from reconcile.access.permissions import User, name_of
+from reconcile.models.cases import Case, Incident
+from reconcile.models.messages import Alert, Message
+from reconcile.models.proposals import Proposal
+from reconcile.notifications import wording
+
+MOST = 30
+
+
+@dataclass
+class Told:
+    who: str
+    what: str
+    at: datetime
+    alerts: list[Alert] = field(default_factory=list)
+    message: Message | None = None  # If it is in a person's inbox.
+
+
+def undelivered() -> QuerySet[Alert]:
+    """Those that still matter: their incident is open, or else their message is current and unread."""
+    unread = Message.objects.filter(read_at=None).current()
+    needs_a_person = Case.objects.open().values("operation_id")
+    # Nobody reads a team's message here, so its alert counts until the alert's own case is closed.
+    unheard = Q(message__in=unread) & (Q(user__isnull=False) | Q(operation_id__in=needs_a_person))
+    of_open_incident = Q(incident__isnull=False, incident__resolved_at=None)
+    found = Alert.objects.filter(of_open_incident | (Q(incident=None) & unheard))
+    return found.filter(status=Alert.Status.UNDELIVERED).order_by("-id")
+
+
+def recipient(viewer: User, alert: Alert) -> str:
+    """A person's name, the addresses from EMAIL_TO, or "" for a team's channel."""
+    if alert.user:
+        return name_of(alert.user)
+    is_shown = alert.operation and permissions.sees(viewer, None)
+    return ", ".join(alert.operation.input.get("to", ())) if alert.operation and is_shown else ""
+
+
+def about(viewer: User, subject: Incident | Proposal) -> list[Told]:
+    """Newest first, one for each message to a person and each alert to a team."""
+    messages = subject.messages.exclude(user=None).select_related("user").order_by("-id")[:MOST]
+    theirs = Q(incident=subject) if isinstance(subject, Incident) else Q(message__proposal=subject)
+    told = {
+        message.id: Told(name_of(message.user), wording.label(message.kind), message.created_at, [], message)
+        for message in messages
+    }
+    others = []
+    for alert in Alert.objects.filter(theirs).select_related("user", "operation").order_by("-id")[: 2 * MOST]:
+        if alert.message_id in told:
+            told[alert.message_id].alerts.append(alert)
+        else:
+            others.append(
+                Told(recipient(viewer, alert), wording.label(alert.kind), alert.created_at, [alert])
+            )
+    return sorted([*told.values(), *others], key=lambda each: each.at, reverse=True)[:MOST]

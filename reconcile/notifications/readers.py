@@ -1,0 +1,103 @@
+"""Who hears of a team's message, what each person may read, and what they want by mail."""
+
+from collections.abc import Iterator
+
+from django.contrib.auth import get_user_model
+from django.db.models import Q, QuerySet
+from django.utils.translation import gettext_lazy as _
+
+from reconcile import conf
+from reconcile.access import permissions, roles
+from reconcile.access.permissions import User, scope
+from reconcile.cases import routing, teams
+from reconcile.models.cases import Case, Incident, Note
+from reconcile.models.console import Preference
+from reconcile.models.messages import ASKING_FOR_APPROVAL, Kind, Message
+from reconcile.models.proposals import Proposal
+from reconcile.proposals import approvals
+
+# What a person can turn off by mail. The inbox gets everything.
+TOPICS = {
+    "owner": (_("A case or incident becomes mine, or grows"), (Kind.OPENED, Kind.GROWN, Kind.ASSIGNED)),
+    "deadline": (_("A deadline passes, or an incident escalates"), (Kind.ESCALATED,)),
+    "resolved": (_("An incident that I was told of is resolved"), (Kind.RESOLVED,)),
+    "approver": (_("A proposal waits for my approval"), ASKING_FOR_APPROVAL),
+    "proposer": (_("My proposal is approved, or ends"), (Kind.APPROVED, Kind.ENDED)),
+    "mention": (_("I am named in a note"), (Kind.MENTIONED,)),
+    "hold": (_("Work is paused or held while I am on call"), (Kind.PAUSED, Kind.HELD)),
+}
+
+
+def inbox(user: User) -> QuerySet[Message]:
+    """Their messages, as far as their role and tenants now allow."""
+    found = Message.objects.filter(user_id=user.pk)
+    if not permissions.can(user, "view"):
+        return found.none()
+    if not permissions.sees(user, None):
+        for name, model in (("incident", Incident), ("case", Case), ("proposal", Proposal), ("note", Note)):
+            found = found.filter(Q(**{name: None}) | Q(**{f"{name}__in": scope(user, model.objects.all())}))
+    return found
+
+
+def unread(user: User) -> QuerySet[Message]:
+    """Those that still matter. A request for an approval stops counting once they have given theirs."""
+    found = inbox(user).filter(read_at=None).current()  # type: ignore[attr-defined]
+    return found.exclude(kind__in=ASKING_FOR_APPROVAL, proposal__in=_approved_by(user))
+
+
+def _approved_by(user: User) -> QuerySet[Proposal]:
+    return Proposal.objects.filter(state=Proposal.State.PENDING, approvals__approver_id=user.pk)
+
+
+def of(message: Message) -> set[User]:
+    """The people whom a team's message concerns."""
+    if message.proposal:
+        return {
+            user for user in roles.people("approve") if not approvals.why_not_approve(user, message.proposal)
+        }
+    if message.incident:
+        incidents = Incident.objects.filter(id=message.incident.id)
+        concerned = set(_of_incident(message.kind, message.incident))
+        return {user for user in concerned if user and scope(user, incidents).exists()}
+    if message.kind == Kind.RESUMED:
+        return set()
+    names = {message.team, *(team.name for team in teams.all_teams() if message.kind == Kind.HELD)}
+    router = routing.Router()
+    on_call = {router.route(name, None)[0] for name in names}
+    return {user for user in on_call if user and permissions.name_of(user) != message.actor}
+
+
+def _of_incident(kind: str, incident: Incident) -> Iterator[User]:
+    users = get_user_model()._default_manager
+    if kind == Kind.RESOLVED:
+        # The first release kept no messages, and its alerts went to the owner.
+        told: list[User] = list(users.filter(pk__in=incident.messages.values("user_id")))
+        yield from told or [incident.owner]
+        return
+    yield from users.filter(pk__in=incident.cases.open().values("owner_id"))
+    if incident.breaker_open or incident.claimed or not incident.cases.exists():
+        yield incident.owner
+    router = routing.Router()
+    if incident.breaker_open or kind == Kind.ESCALATED:
+        yield router.route(incident.team, None)[0]
+    if kind == Kind.ESCALATED:
+        yield router.team(incident.team).escalate_to
+
+
+def address_of(user: User) -> str:
+    return (getattr(user, user.get_email_field_name(), "") or "").strip()
+
+
+def wants_by_mail(user: User, kind: str) -> bool:
+    muted = _preference(user).muted
+    return not any(kind in kinds for topic, (_label, kinds) in TOPICS.items() if topic in muted)
+
+
+def language_of(user: User, team: str) -> str:
+    """Their choice, or else their browser's when they last came, or else their team's."""
+    own = user and (permissions.profile_of(user).language or _preference(user).browser_language)
+    return own or conf.alerts().language_of("" if user else team)
+
+
+def _preference(user: User) -> Preference:
+    return Preference.objects.filter(user_id=user.pk).first() or Preference()
