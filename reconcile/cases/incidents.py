@@ -7,7 +7,7 @@ from django.utils.translation import gettext as _
 from reconcile.access import audit_trail, permissions
 from reconcile.access.permissions import User, name_of
 from reconcile.access.refusals import ALLOWED, Refusal
-from reconcile.cases import locks, outbox, routing, triage
+from reconcile.cases import locks, outbox, routing, siblings, triage
 from reconcile.db import clock
 from reconcile.models.cases import Case, Incident
 
@@ -79,6 +79,6 @@ def acknowledge(user: User, incident: Incident) -> int:
     now, cases = clock.now(), locks.cases(cases_of(user, incident).filter(acknowledged_at=None))
     Case.objects.filter(id__in=[case.id for case in cases]).update(acknowledged_at=now)
     _whole(user, incident).filter(acknowledged_at=None).update(acknowledged_at=now)
-    count = triage.audit(user, "acknowledge", cases)
+    count = len(siblings.grouped(cases))
     audit_trail.record(user, "acknowledge", incident_id=incident.id, count=count)
     return count
