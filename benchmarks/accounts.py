@@ -2,7 +2,7 @@
 
 Three tenants have 2,000 operations each: one is throttled, one has an expired key, and one has an address
 that never answers. A fourth sends 200 at the same provider, and 200 at a provider that it has to itself. That
-is done five times in turn, and the ratio is of the medians. Then many accounts each send one operation,
+is done nine times in turn, and the median ratio is taken. Then many accounts each send one operation,
 against a tenth as many. Then all of them are throttled with two more each, and the fourth tenant and the idle
 worker are measured again.
 """
@@ -18,7 +18,6 @@ import psutil
 from django.db import connection
 
 from benchmarks import host, report
-from benchmarks.children import processor_time
 from reconcile.testing.sandbox import Account
 
 HEALTHY, BACKLOG, IDLE_FOR = 200, 2000, 15
@@ -30,8 +29,16 @@ def start(tenants: list[str], name: str = "each") -> None:
     host.operation(name).start_many(items, lane="interactive")
 
 
+def family() -> list[psutil.Process]:
+    return [one for one in psutil.Process().children(recursive=True) if "benchmarks.host" in one.cmdline()]
+
+
+def processor_time() -> float:
+    return sum(sum(process.cpu_times()[:2]) for process in family())
+
+
 def send(ledger: Account, tenants: list[str], name: str = "each") -> dict[str, float]:
-    """Seconds until the provider has one effect for each, and the host's processor time for each."""
+    """Seconds until the provider has one effect for each, and the worker's processor time for each."""
     ledger.reset()
     began, used = time.monotonic(), processor_time()
     start(tenants, name)
@@ -43,18 +50,16 @@ def send(ledger: Account, tenants: list[str], name: str = "each") -> dict[str, f
 
 
 def healthy(ledger: Account) -> dict[str, float]:
-    pairs = [
-        [send(ledger, ["well"] * HEALTHY, name)["seconds"] for name in ("each", "calm")] for _ in range(5)
-    ]
-    beside, alone = map(statistics.median, zip(*pairs, strict=True))
-    first = pairs[0][0] / pairs[0][1]  # While the others' backlog is being moved aside.
-    return {"beside": beside, "alone": alone, "ratio": round(beside / alone, 2), "first": round(first, 2)}
+    pairs = [[send(ledger, ["well"] * HEALTHY, name) for name in ("each", "calm")] for _ in range(9)]
+    ratios = {"first": pairs[0][0]["seconds"] / pairs[0][1]["seconds"]}  # While backlogs are moved aside.
+    for figure in ("seconds", "ms_each"):
+        ratios[figure] = statistics.median(beside[figure] / alone[figure] for beside, alone in pairs)
+    return {f"{figure} ratio": round(ratio, 2) for figure, ratio in ratios.items()}
 
 
 def worker() -> dict[str, int]:
-    family = [one for one in psutil.Process().children(recursive=True) if "benchmarks.host" in one.cmdline()]
-    megabytes = max(process.memory_info().rss for process in family) // 10**6
-    return {"megabytes": megabytes, "sockets": sum(len(process.net_connections()) for process in family)}
+    megabytes = max(process.memory_info().rss for process in family()) // 10**6
+    return {"megabytes": megabytes, "sockets": sum(len(process.net_connections()) for process in family())}
 
 
 def idle() -> dict[str, float]:

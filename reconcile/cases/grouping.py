@@ -87,19 +87,12 @@ def _collecting(new: Incident, now: datetime) -> Incident | None:
                 return None
             Incident.objects.bulk_create([new], ignore_conflicts=True)
             wake.sweep()
-        elif (now - incident.active_at).total_seconds() > options.group_within and not _goes_on(incident):
+        elif (now - incident.active_at).total_seconds() > options.group_within and not incident.holds_calls:
             found.update(collecting=False)  # New trouble must not hide in an old incident.
         else:
             # A time in the future is kept, so that `escalation.rewind` notices that a clock was ahead.
             found.update(active_at=max(now, incident.active_at))
             return incident
-
-
-def _goes_on(incident: Incident) -> bool:
-    """Its provider or account is still held."""
-    return incident.breaker_open or bool(
-        incident.account and incident.cases.open().filter(stage=None).exists()
-    )
 
 
 def emptied(now: datetime) -> QuerySet[Incident]:

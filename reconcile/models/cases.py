@@ -81,6 +81,11 @@ class Incident(Table):
     def __str__(self) -> str:
         return f"incident {self.id}"
 
+    @property
+    def holds_calls(self) -> bool:
+        """Whether the work of its provider, or of its account, is held. An account's has a finding."""
+        return self.breaker_open or bool(self.account and self.cases.open().filter(stage=None).exists())
+
 
 def count_cases(only: Q | None = None) -> Count:
     """Counts as people do: the rows of one operation's stages are one case."""

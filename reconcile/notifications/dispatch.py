@@ -66,7 +66,7 @@ def _measure(message: Message, incident: Incident) -> None:
     message.count = counts["all"]
     message.details = {
         "yours": counts["yours"] if message.user else 0,
-        "held": incident.breaker_open,
+        "held": incident.holds_calls,
         "late": bool(incident.escalated_at),
     }
 

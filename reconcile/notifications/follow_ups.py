@@ -61,5 +61,5 @@ def _recount(message: Message, incident: Incident, now: datetime) -> None:
         return
     if incident.cases.open().tally() >= max(MANY, GROWTH * message.count):
         _post(Kind.GROWN, incident, now + RECOUNT_AFTER)
-    elif incident.breaker_open or (now - incident.active_at).total_seconds() <= conf.cases().group_within:
+    elif incident.holds_calls or (now - incident.active_at).total_seconds() <= conf.cases().group_within:
         message.review_at = now + RECOUNT_AFTER  # More cases may yet join.

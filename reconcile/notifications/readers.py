@@ -78,7 +78,7 @@ def _of_incident(kind: str, incident: Incident) -> Iterator[User]:
     if incident.breaker_open or incident.claimed or not incident.cases.exists():
         yield incident.owner
     router = routing.Router()
-    if incident.breaker_open or kind == Kind.ESCALATED:
+    if incident.holds_calls or kind == Kind.ESCALATED:
         yield router.route(incident.team, None)[0]
     if kind == Kind.ESCALATED:
         yield router.team(incident.team).escalate_to

@@ -8,10 +8,12 @@ from django.core.management import call_command
 
 from reconcile import Account, DefinitionError
 from reconcile.access import roles
+from reconcile.cases import teams
 from reconcile.db import clock as engine_clock
 from reconcile.engine.capacity import pauses
 from reconcile.models import Stage
 from reconcile.models.cases import Incident
+from reconcile.models.messages import Message
 from reconcile.models.statements import Statement
 from reconcile.statements import daily
 from reconcile.worker import inline
@@ -56,6 +58,20 @@ def test_people_see_and_pause_only_the_accounts_of_their_tenants(bank, clock, cl
     assert [switch("pause", name) for name in ("acct-a", "acct-g", "acct-shared")] == [True, False, False]
     assert "Resume" in page("providers/?account=acme")
     assert not switch("resume", "acct-a")
+
+
+def test_whoever_is_on_call_is_told_which_accounts_calls_are_held(bank, clock):
+    on_call = roles.give(User.objects.create_user("on-call"), "on-call")
+    teams.set_up("operations", on_call=on_call)
+    bank.expired.add("key-of-lapsed")
+    shop.declare(bank.url, trip_after=1, cooldown=600).start("k", tenant="lapsed")
+    clock.settle(within=1)
+    told = Message.objects.get(user=on_call)
+    assert (told.incident.account, told.incident.reason, told.details["held"]) == (
+        "lapsed",
+        "key_refused",
+        True,
+    )
 
 
 def test_a_service_is_told_the_account_and_one_that_is_throttled_holds_no_other(payout, api, clock):  # noqa: F811
