@@ -119,7 +119,8 @@ def _judge_calls(intervals: list[Counts], is_behind: bool, now: datetime) -> Ver
     if whole.troubles:
         sentence = _("Calls since %(time)s that ended in an error or in doubt: %(bad)s of %(calls)s.")
         known = {"bad": f"{whole.troubles:,}", "calls": f"{whole.calls:,}"}
-        return _("Some errors"), "warn", sentence % {**known, "time": f"{times.local(edges[0]):%H:%M}"}, None
+        shape = "warn" if whole.troubles * 100 >= whole.calls else "idle"
+        return _("Some errors"), shape, sentence % {**known, "time": f"{times.local(edges[0]):%H:%M}"}, None
     return (
         (_("No recent errors"), "good", "", None) if whole.calls else (_("No recent calls"), "idle", "", None)
     )

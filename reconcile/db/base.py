@@ -118,6 +118,10 @@ class Dialect:
         """Skip the rows whose `unique` column is taken. Returns the ids of the others, by that column."""
         raise NotImplementedError
 
+    def load(self, model: type[M], columns: Sequence[str], rows: list[tuple[Any, ...]]) -> None:
+        """Insert very many small rows, whose values the driver takes as they are."""
+        raise NotImplementedError
+
     def create_trigger(self, guard: Guard) -> list[str]:
         return []
 

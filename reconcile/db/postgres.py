@@ -151,6 +151,12 @@ class Postgres(Dialect):
         sql, values = _insert(model, rows)
         return dict(_run(f'{sql} ON CONFLICT ("{unique}") DO NOTHING RETURNING "{unique}", id', values))
 
+    def load(self, model: type[M], columns: Sequence[str], rows: list[tuple[Any, ...]]) -> None:
+        sql = f"COPY {model._meta.db_table} ({', '.join(columns)}) FROM STDIN"
+        with django_internals.driver_errors(), connection.cursor() as cursor, cursor.copy(sql) as copy:
+            for row in rows:
+                copy.write_row(row)
+
     def create_trigger(self, guard: Guard) -> list[str]:
         row = "OLD" if guard.action == "DELETE" else "NEW"
         return [TRIGGER_FUNCTION.format(guard=guard, row=row), TRIGGER.format(guard=guard)]

@@ -7,7 +7,7 @@ import os
 import re
 import sqlite3
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -112,6 +112,11 @@ class Sqlite(Dialect):
                 cursor.execute(f'{sql} ON CONFLICT ("{unique}") DO NOTHING RETURNING "{unique}", id', values)
                 made.update(cursor.fetchall())
         return made
+
+    def load(self, model: type[M], columns: Sequence[str], rows: list[tuple[Any, ...]]) -> None:
+        names, places = ", ".join(columns), ", ".join(["%s"] * len(columns))
+        with connection.cursor() as cursor:
+            cursor.executemany(f"INSERT INTO {model._meta.db_table} ({names}) VALUES ({places})", rows)
 
     def create_trigger(self, guard: Guard) -> list[str]:
         return [f"DROP TRIGGER IF EXISTS {guard.name}", TRIGGER.format(guard=guard)]

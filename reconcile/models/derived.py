@@ -1,5 +1,7 @@
 """What the sweep works out from the other tables, so that starting and sending work pay nothing for it."""
 
+from typing import Any
+
 from django.db import models
 from django.db.models import Index, Q, UniqueConstraint
 
@@ -17,10 +19,23 @@ class Bookmark(Table):
         return self.name
 
 
+class _LoadableKey(models.CompositePrimaryKey):
+    """Django's own leaves the parts of a dumped key as text, so `loaddata` would fail on bytes."""
+
+    def to_python(self, value: Any) -> Any:
+        return [
+            part.to_python(each) for part, each in zip(self.fields, super().to_python(value), strict=True)
+        ]
+
+    def deconstruct(self) -> Any:
+        name, _, *arguments = super().deconstruct()
+        return name, "django.db.models.CompositePrimaryKey", *arguments
+
+
 class SearchTerm(Table):
     """Something that finds an operation. See `reconcile.search.terms`."""
 
-    pk = models.CompositePrimaryKey("term", "operation_id")
+    pk = _LoadableKey("term", "operation_id")
     term = models.BinaryField()  # Bytes sort alike under every collation, so a prefix is a range.
     operation_id = models.BigIntegerField()  # No foreign key, so that indexing locks no work.
     tenant_code = models.IntegerField(null=True)

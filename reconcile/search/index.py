@@ -6,6 +6,7 @@ from datetime import datetime
 from django.db import transaction
 from django.db.models import Q, QuerySet
 
+from reconcile import db
 from reconcile.core import registry
 from reconcile.db import clock, queries
 from reconcile.feeds import Feed
@@ -42,10 +43,11 @@ def catch_up(now: datetime | None = None) -> bool:
     """Index one chunk. True if there may be more."""
     if not (first := OPERATIONS.lock(wait=False)) or not (second := EVIDENCE.lock(wait=False)):
         return False
-    started, learnt = OPERATIONS.take(first, CHUNK), EVIDENCE.take(second, 3 * CHUNK)
+    size = CHUNK if db.dialect().HAS_SERVER else CHUNK // 5  # On SQLite, every other write waits for this.
+    started, learnt = OPERATIONS.take(first, size), EVIDENCE.take(second, 3 * size)
     changed = Evidence.objects.filter(id__in=learnt).values_list("stage__operation_id", flat=True)
     _write({*started, *changed})
-    return len(started) == CHUNK or len(learnt) == 3 * CHUNK
+    return len(started) == size or len(learnt) == 3 * size
 
 
 @transaction.atomic
@@ -81,10 +83,7 @@ def _write(ids: Collection[int]) -> None:
     stored = {(bytes(term), owner) for term, owner in rows}
     if outdated := {owner for _, owner in stored - wanted.keys()}:
         SearchTerm.objects.filter(operation_id__in=outdated).delete()
-    SearchTerm.objects.bulk_create(
-        SearchTerm(term=term, operation_id=owner, tenant_code=code)
-        for (term, owner), code in wanted.items()
-        if owner in outdated or (term, owner) not in stored
-    )
+    if new := [(*pair, code) for pair, code in wanted.items() if pair[1] in outdated or pair not in stored]:
+        db.dialect().load(SearchTerm, ("term", "operation_id", "tenant_code"), new)
     tenants = {record.tenant for record in found if record.tenant}
     TenantName.objects.bulk_create(map(TenantName, tenants), ignore_conflicts=True)

@@ -15,6 +15,7 @@ STRIDE = 3
 SHORTEST_END = 4
 SHORTEST_MIDDLE = SHORTEST_END + STRIDE - 1
 SHORTEST_START = 2
+MOST_WORDS = 24
 LONGEST_START, LONGEST_MIDDLE = 200, 12
 NOT_TEXT = b"\xff"  # No UTF-8 holds it, so it sorts after all text, and no range of text holds a digest.
 _WITH_MIDDLES = (Field.KEY, Field.PROVIDER_REF, Field.EARLIER_ID)
@@ -43,7 +44,7 @@ def of(values: list[Value], tenant: str) -> dict[bytes, int | None]:
         if value.is_hidden:
             starts.add(digest(folded))
             continue
-        words = text.word_starts(value.text)
+        words = set(sorted(text.word_starts(value.text))[:MOST_WORDS])
         starts.update(start(folded[place:]) for place in words)
         if value.field in _WITH_MIDDLES:
             places = set(range(len(folded) - SHORTEST_END, 0, -STRIDE)) - words

@@ -7,8 +7,11 @@ from datetime import datetime
 from statistics import median
 from typing import Any
 
-from django.db.models import Max, Min
+from django.db.models import Max, Min, QuerySet
 
+from reconcile import conf
+from reconcile.core.states import State, Status
+from reconcile.models import OperationRecord, Stage
 from reconcile.models.cases import WORK, CaseQuerySet, count_cases
 
 
@@ -55,6 +58,15 @@ def during(cases: CaseQuerySet, edges: list[datetime]) -> Casework:
     rows = opened.values_list("reason", "provider").annotate(count=count_cases())
     causes = Counter({(reason, provider): count for reason, provider, count in sorted(rows)})
     return Casework(to_acknowledge, to_settle, unacknowledged, causes.most_common())
+
+
+def still_unknown(stages: QuerySet[Stage], team: str) -> int:
+    """Stages that call a provider, as in the tallies. With a `team`, those of its operations."""
+    # The index of open operations leads to them. SQLite would not use the stages' own, given a parameter.
+    unsettled = OperationRecord.objects.filter(status=Status.UNKNOWN, settled_at=None)
+    if team:
+        unsettled = unsettled.filter(team__in=[team, ""] if team == conf.cases().default_team else [team])
+    return stages.filter(operation__in=unsettled, state=State.UNKNOWN).exclude(provider="").count()
 
 
 def _note(waits: Waits, edges: list[datetime], at: datetime, began: datetime, ended: datetime) -> None:

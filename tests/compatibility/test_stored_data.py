@@ -25,6 +25,7 @@ from reconcile.models.proposals import Proposal
 from reconcile.models.statements import Statement
 from reconcile.models.webhooks import WebhookEvent
 from reconcile.proposals import approvals, proposing
+from reconcile.search import finding, index
 from reconcile.statements import service
 from reconcile.worker import heartbeat
 from tests.compatibility import dumps, scene, shop
@@ -141,6 +142,23 @@ def test_the_console_opens_every_record(site, client):
     for name, arguments, text in pages:
         page = client.get(reverse(f"reconcile:{name}", args=arguments))
         assert (page.status_code, text in page.text) == (200, True), (name, arguments)
+
+
+def test_search_finds_what_the_release_stored_before_and_after_it_is_indexed(site):
+    records = list(index.searchable().exclude(key="").order_by("id")[:5])
+    stages = list(Stage.objects.filter(operation__in=index.searchable()).exclude(provider_ref="")[:5])
+    asked = [(f" {record.key.swapcase()}\u200b", record.id) for record in records]
+    asked += [
+        (stage.provider_ref[1:].upper(), stage.operation_id)
+        for stage in stages
+        if len(stage.provider_ref) > 6
+    ]
+    assert len(asked) > 5
+    for _ in range(2):
+        for text, operation_id in asked:
+            assert operation_id in finding.find(text, OperationRecord.objects.all(), None, 20).matches, text
+        while index.catch_up():
+            pass
 
 
 def test_open_work_runs_to_its_end_and_nothing_is_sent_twice(site):

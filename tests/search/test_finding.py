@@ -4,6 +4,7 @@ from urllib.parse import quote
 
 import pytest
 from django.apps import apps
+from django.core import serializers
 
 from reconcile.models import OperationRecord
 from reconcile.models.derived import SearchTerm
@@ -175,6 +176,9 @@ def test_the_console_the_api_and_the_command_agree_and_show_no_masked_value(lett
         ] == ["E-42"]
     assert Caller(operations=["other"]).get("/search", q=ADDRESS, limit=1).json()["more"] is False
     assert "(matched: key, start)" in command("list", "--search", "e-4", "--tenant", "acme")
+    letter.start("E-420", {}, "acme")
+    assert client.get("/ops/search/?q=e-42").url == f"/ops/operations/{e_42.id}/"
+    assert keys_in(client.get("/ops/search/?q=e-42&list=1")) == ["E-42", "E-420"]
     assert "Found by search: Link matches." in client.get("/ops/search/", {"q": LINK}, follow=True).text
     assert client.get("/ops/search/", {"q": "http://testserver/ops/approvals/7/"}).url == "/ops/approvals/7/"
 
@@ -192,3 +196,14 @@ def test_a_tenant_filter_takes_any_case_or_a_part_and_never_means_two_tenants(le
             assert refused.status_code == 400 and "Choose one: Acme, acme-eu" in refused.text
         index_all()
     assert "cme" not in reader("globex").get("/ops/operations/", {"tenant": "e"}).text
+
+
+def test_work_writes_nothing_for_the_index_and_a_dump_brings_it_back(e_42):
+    assert not SearchTerm.objects.exists()
+    index_all()
+    dump = serializers.serialize("json", SearchTerm.objects.all())
+    SearchTerm.objects.all().delete()
+    assert found(ADDRESS) == []
+    for row in serializers.deserialize("json", dump):
+        row.save()
+    assert found(ADDRESS) == [("E-42", "recipient", "whole")]

@@ -21,9 +21,11 @@ from reconcile.retention import erasure
 from reconcile.search import index
 from reconcile.trends import calls, counting, counts
 from reconcile.trends.periods import DAY, HOUR, PERIODS, WEEK
+from tests.accounts import shop
+from tests.accounts.conftest import bank as tenants_bank  # noqa: F401
 from tests.console.conftest import client_of, world  # noqa: F401
 from tests.console.reading import text_at
-from tests.search.conftest import found, index_all
+from tests.search.conftest import found, index_all, reader
 from tests.support import stage_of, wait_for
 
 
@@ -222,7 +224,7 @@ def test_a_leads_figures_count_an_operation_once_and_outlast_pruning(world, clie
     client = client_of("read-only")
     for _ in range(2):
         page = text_at(client, "trends/")
-        assert "Opened 2 Closed 1" in page and "not acknowledged: 1." in page
+        assert "Opened 2 Closed 1" in page and "not acknowledged: 1." in page and "still unknown: 1." in page
         assert "Time to acknowledge 10 min median of 1" in page and "Time to settle 3 h median of 1" in page
         assert re.search(r"bank 1 ", page) and re.search(r"files 1 ", page)
         erasure.purge(erasure.finished(), [report.id])
@@ -232,3 +234,15 @@ def test_a_leads_figures_count_an_operation_once_and_outlast_pruning(world, clie
     assert "Opened 0 Closed 1" in text_at(client, "trends/?team=payments&period=hour")
     assert "Opened 0 Closed 0" in text_at(client_of("outsider"), "trends/")
     assert client.get("/ops/trends/?period=year").status_code == 400
+
+
+def test_a_tenants_account_has_its_own_figures_and_says_why_its_work_waits(tenants_bank, clock):  # noqa: F811
+    payment, client = shop.declare(tenants_bank.url), reader()
+    tenants_bank.expired.add("key-of-lapsed")
+    payment.start("k", tenant="fine"), shop.start(payment, "lapsed", 12)
+    clock.settle(within=5)
+    count_all()
+    page = text_at(client, "providers/calls/?provider=bank")
+    assert re.search(r"lapsed Calls (\d+) .*Errors \1 100% .* Held because its account .*fine Calls 1 ", page)
+    assert "Calls by account" in text_at(client, "providers/")
+    assert "lapsed" not in text_at(reader("fine"), "providers/calls/?provider=bank")

@@ -8,6 +8,7 @@ from reconcile.console.web.links import url
 from reconcile.models import OperationRecord
 from reconcile.search import finding
 from reconcile.search.matching import How, Match
+from reconcile.search.text import folded
 from reconcile.search.values import Field
 
 FEW, MANY = 20, 200
@@ -50,13 +51,11 @@ def why(match: Match) -> str:
     return gettext("The link is to another site, and has the same id")
 
 
-def only_page(found: finding.Found) -> str:
-    """Where to go straight away, if the text leaves no doubt."""
+def only_page(found: finding.Found, text: str) -> str:
+    """Where to go straight away. A bare number is too often a part of something else to outweigh that."""
     for page in found.pages[:1]:
         if page.is_of_this_site and page.route in _OWN_PAGES:
             return url(page.route, page.id)
-    if len(found.matches) == 1 and not found.more:
-        [(operation_id, match)] = found.matches.items()
-        if match.how == How.WHOLE:
-            return url("operation", operation_id)
-    return ""
+    whole = [pk for pk, match in found.matches.items() if match.how == How.WHOLE]
+    has_rivals = len(found.matches) > 1 and folded(text).isdecimal()
+    return url("operation", *whole) if len(whole) == 1 and not has_rivals else ""

@@ -57,6 +57,7 @@ def of_cases(request: HttpRequest) -> HttpResponse:
         "teams": sorted({*(each.name for each in teams.all_teams()), *only.values()}),
         "causes": causes,
         "unacknowledged": work.unacknowledged,
+        "still_unknown": casework.still_unknown(scope(user, Stage.objects.all()), team),
         "is_behind": reading.is_behind,
     }
     return render(request, "reconcile/trends.html", context)

@@ -295,7 +295,7 @@
     const text = input.value.trim();
     const typed = text.toLowerCase().split(/\s+/);
     const fits = ({ label, about }) => typed.every((word) => `${label} ${about ?? ""}`.toLowerCase().includes(word));
-    const search = going(words.work, words.everything, `${words.search}?${new URLSearchParams({ q: text })}`);
+    const search = going(words.work, words.everything, `${words.search}?${new URLSearchParams({ q: text, list: 1 })}`);
     const begins = ({ label }) => label.toLowerCase().startsWith(typed[0]);
     const best = commands.filter(fits).sort((a, b) => begins(b) - begins(a));
     const kinds = [...new Set(best.map(({ group }) => group))];
