@@ -261,6 +261,38 @@ def test_no_link_in_a_merchants_frame_leads_to_a_403(demo):
         assert [merchant.get(link).status_code for link in links] == [200, 200]
 
 
+def test_its_charts_have_a_week_to_show_and_the_emailed_link_finds_its_export(demo):
+    operator = demo.visitor("operator")
+    page = operator.get("/providers/?period=week").text.partition('aria-label="customer-sms"')[2]
+    assert re.search(r"Calls: (\d+)\.", page)[1] == str(len(ledger(demo, "sms").requests()))
+    assert "median of" in operator.get("/trends/").text
+    [notice] = ledger(demo).effects("J-42")
+    link = re.search(r"http://\S+", notice["body"]["text"])[0]
+    for text in (link, "orders-E-42.csv", "f-42.CSV"):
+        assert "E-42" in operator.get(f"/search/?q={text}&list=1").text.partition("<tbody")[2]
+
+
+@pytest.mark.long
+def test_the_palette_leads_from_an_export_to_the_charts(demo, browser):
+    page = sign_in(browser, demo, "operator")
+
+    def picture(name):
+        browser.check(page)
+        if os.environ.get("SCREENSHOTS"):
+            page.screenshot(path=settings.ROOT / f"docs/images/{name}.png")
+
+    page.goto("/search/?q=e-44")
+    for command in ("providers", "week"):
+        page.keyboard.press("Control+k")
+        if command == "providers":
+            picture("palette")
+        page.keyboard.type(command)
+        with page.expect_navigation():
+            page.keyboard.press("Enter")
+    assert page.url.endswith("/providers/?period=week")
+    picture("providers")
+
+
 def test_the_statement_that_it_offers_settles_a_refund(demo):
     path = demo.data.parent / "statement.csv"
     path.write_bytes(demo.visitor("operator").get("/demo/statement.csv").content)

@@ -68,15 +68,17 @@ def _run(stack: ExitStack, data: Path, port: int | None) -> None:
     sandbox.account("mail", deliver_after=0.5)
     sandbox.account("payments", lookup=False)
     sandbox.account("billing")
+    sandbox.account("sms", deliver_after=0)
     for name, delay in (("warehouse", 0), ("cards", 0), ("carrier", 2)):
         sandbox.account(name, deliver_after=delay)
     (data / DEMO_FILE).write_text(json.dumps({"url": url, "sandbox": sandbox.url}))
     os.environ.update(RECONCILE_DATA=str(data), DJANGO_SETTINGS_MODULE="reconcile.site.demo.settings")
     django.setup()
-    from reconcile.site.demo import killed_job, seed
+    from reconcile.site.demo import killed_job, past_week, seed
 
     call_command("migrate", verbosity=0, skip_checks=True)
     passwords = seed.people()
+    past_week.run()
     children = stack.enter_context(Children())
     children.start("web server", lambda: server.serve(listener, workers=1, threads=8, graceful_timeout=2))
     listener.close()
