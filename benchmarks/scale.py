@@ -16,68 +16,16 @@ from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
 from benchmarks import host, report
+from benchmarks.copies import FIRST_ID, ONE_IN, grow, models_to_copy
 from reconcile.testing.sandbox import Account, Sandbox
 
-FIRST_ID = 10**9  # Copies take ids from here, the same in every table, so that they point at one another.
-ONE_IN = 1000
 PAGES = {
     "overview": "/",
     "queue": "/queue/",
-    "search": f"/search/?q=order-{ONE_IN}",
+    "providers": "/providers/?period=week",
     "operation": f"/operations/{FIRST_ID + ONE_IN}/",
     "metrics": "/metrics",
 }
-
-_AGO = "now() - (1 + n %% 8760) * interval '1 hour' - (n %% 3600) * interval '1 second'"
-_OWN = {
-    "identity": "md5(n::text)",
-    "key": "'order-' || n",
-    "tenant": "'tenant-' || n %% 499",
-    "reference": "'rc' || md5('r' || n)",
-    "provider_ref": "CASE WHEN t.provider_ref = '' THEN '' ELSE md5('p' || n) END",
-    "request_id": "CASE WHEN t.request_id = '' THEN '' ELSE md5('q' || n) END",
-    "operation_id": f"{FIRST_ID} + n",
-    "stage_id": f"{FIRST_ID} + n",
-    "id": f"{FIRST_ID} + n",
-    **dict.fromkeys(("created_at", "changed_at", "started_at", "opened_at", "at"), _AGO),
-    "settled_at": f"CASE WHEN t.settled_at IS NOT NULL THEN {_AGO} END",
-}
-
-
-def copy(row: Any, numbers: range, which: str) -> None:
-    table, columns = row._meta.db_table, [field.column for field in row._meta.fields]
-    names = ", ".join(f'"{column}"' for column in columns)
-    values = ", ".join(_OWN.get(column, f't."{column}"') for column in columns)
-    with connection.cursor() as cursor:
-        cursor.execute(
-            f"INSERT INTO {table} ({names}) SELECT {values} FROM {table} t, generate_series(%s, %s) n "
-            f"WHERE t.id = %s AND n %% {ONE_IN} {which}",
-            [numbers.start, numbers.stop - 1, row.id],
-        )
-
-
-def grow(models: dict[str, list[Any]], numbers: range) -> None:
-    with connection.cursor() as cursor:
-        cursor.execute(
-            "SET session_replication_role = replica"
-        )  # The copies' keys are right by construction.
-        for which, rows in models.items():
-            for row in rows:
-                copy(row, numbers, which)
-        for statement in ("RESET session_replication_role", "VACUUM ANALYZE", "CHECKPOINT"):
-            cursor.execute(statement)
-
-
-def models_to_copy(account: Account) -> dict[str, list[Any]]:
-    def rows_of(key: str) -> list[Any]:
-        record = host.operation("one").run(key)
-        stage = record.stages.get()
-        return [record, stage, stage.attempts.get(), stage.evidence.earliest("id"), *stage.cases.all()]
-
-    done = rows_of("done")
-    account.script("drop_request")
-    account.script("fail", on="lookup")
-    return {"<> 0": done, "= 0": rows_of("unknown")}
 
 
 def throughput(account: Account, label: str, count: int) -> float:
@@ -101,7 +49,7 @@ def page(client: Client, address: str) -> tuple[float, int]:
     with CaptureQueriesContext(connection) as queries:
         response = client.get(address)
     count, times = len(queries), []
-    if response.status_code != (302 if address == PAGES["search"] else 200):
+    if response.status_code != 200:
         raise SystemExit(f"{address} answered {response.status_code}.")
     for _ in range(7):
         began = time.perf_counter()
