@@ -23,9 +23,8 @@ class _LoadableKey(models.CompositePrimaryKey):
     """Django's own leaves the parts of a dumped key as text, so `loaddata` would fail on bytes."""
 
     def to_python(self, value: Any) -> Any:
-        return [
-            part.to_python(each) for part, each in zip(self.fields, super().to_python(value), strict=True)
-        ]
+        parts: Any = self.fields
+        return [part.to_python(each) for part, each in zip(parts, super().to_python(value), strict=True)]
 
     def deconstruct(self) -> Any:
         name, _, *arguments = super().deconstruct()

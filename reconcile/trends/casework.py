@@ -10,6 +10,7 @@ from typing import Any
 from django.db.models import Max, Min, QuerySet
 
 from reconcile import conf
+from reconcile.core import registry
 from reconcile.core.states import State, Status
 from reconcile.models import OperationRecord, Stage
 from reconcile.models.cases import WORK, CaseQuerySet, count_cases
@@ -66,7 +67,8 @@ def still_unknown(stages: QuerySet[Stage], team: str) -> int:
     unsettled = OperationRecord.objects.filter(status=Status.UNKNOWN, settled_at=None)
     if team:
         unsettled = unsettled.filter(team__in=[team, ""] if team == conf.cases().default_team else [team])
-    return stages.filter(operation__in=unsettled, state=State.UNKNOWN).exclude(provider="").count()
+    stages = stages.exclude(provider__in=["", *registry.internal_providers()])
+    return stages.filter(operation__in=unsettled, state=State.UNKNOWN).count()
 
 
 def _note(waits: Waits, edges: list[datetime], at: datetime, began: datetime, ended: datetime) -> None:

@@ -9,6 +9,7 @@ from django.db import transaction
 from django.db.models import Min, Q, QuerySet
 
 from reconcile import conf
+from reconcile.core import registry
 from reconcile.db import clock
 from reconcile.feeds import Feed
 from reconcile.models import Evidence, Stage
@@ -74,7 +75,7 @@ def tallied(ids: Collection[int], periods: Collection[Period], now: datetime) ->
     """What this evidence adds, in two queries."""
     stages = Stage.objects.filter(id__in=Evidence.objects.filter(id__in=ids).values("stage_id"))
     columns = ("id", "tenant", "provider", "account", "operation__team", "known_extra__stopped_here")
-    rows = stages.exclude(provider="").values_list(*columns)
+    rows = stages.exclude(provider__in=["", *registry.internal_providers()]).values_list(*columns)
     about, histories = {row[0]: row[1:] for row in rows}, defaultdict(list)
     history = Evidence.objects.filter(stage_id__in=about).order_by("id")
     for stage_id, *heard in history.values_list("stage_id", *Heard._fields):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from reconcile.models import Pause
 from reconcile.models.proposals import Proposal
 from tests.console.test_days import expect, type_keys
 
@@ -30,6 +31,11 @@ def test_the_palette_reaches_search_pages_and_actions_by_keyboard(browser, world
     ask(page, "provi")
     type_keys(page, "Enter")
     expect(page.get_by_role("img", name="Unknowns: 1. The highest was 1")).to_be_visible()
+    expect(ask(page, "bank")).to_have_text("See all results")
+    page.keyboard.type(" pause")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("region", name="bank").get_by_role("button", name="Pause")).to_be_focused()
+    assert not Pause.objects.exists()
 
 
 @pytest.mark.long

@@ -251,10 +251,8 @@
   function describe(control) {
     const owner = control.closest("tr, .stage, section[aria-label]");
     const about = owner?.getAttribute("aria-label") ?? textOf(owner?.querySelector("h2, th, [data-open]"));
-    // What cannot be taken back, or has fields to fill in, is never done by one Enter on a half-typed word.
-    const posts = control.type === "submit" && control.form?.method === "post" && !control.popoverTargetElement;
-    const hasFields = posts && [...control.form.elements].some((field) => field.matches("textarea") && field.checkVisibility());
-    const waits = posts && !control.dataset.key && (hasFields || control.matches(".primary, .danger, .decide *"));
+    // One Enter on a half-typed word must not approve or pause. It does only what one key could do anyway.
+    const waits = control.type === "submit" && control.form?.method === "post" && !control.dataset.key;
     return { label: textOf(control), about, waits, keys: control.dataset.key };
   }
 
@@ -278,7 +276,7 @@
     const pages = [...document.querySelectorAll("#menu a, .me > a")];
     commands = [
       ...[...document.querySelectorAll(CONTROLS)].filter(isOffered).map(commandFor),
-      ...pages.map((link) => going(words.pages, link.title || textOf(link), link.href, { keys: link.dataset.key })),
+      ...pages.map((link) => going(words.pages, link.title || textOf(link.firstChild), link.href, { keys: link.dataset.key })),
     ];
   }
 
@@ -294,7 +292,8 @@
   function show(at = 0) {
     const text = input.value.trim();
     const typed = text.toLowerCase().split(/\s+/);
-    const fits = ({ label, about }) => typed.every((word) => `${label} ${about ?? ""}`.toLowerCase().includes(word));
+    const holds = (text) => (word) => text.toLowerCase().includes(word);
+    const fits = ({ label, about }) => typed.some(holds(label)) && typed.every(holds(`${label} ${about ?? ""}`));
     const search = going(words.work, words.everything, `${words.search}?${new URLSearchParams({ q: text, list: 1 })}`);
     const begins = ({ label }) => label.toLowerCase().startsWith(typed[0]);
     const best = commands.filter(fits).sort((a, b) => begins(b) - begins(a));
