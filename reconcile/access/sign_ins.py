@@ -2,6 +2,8 @@
 
 from datetime import timedelta
 
+from django.db.models import Q
+
 from reconcile.access import audit_trail, permissions
 from reconcile.access.permissions import User
 from reconcile.db import clock
@@ -18,8 +20,11 @@ def signed_out(user: User) -> None:
 
 
 def locked_out(user: User, seconds: float) -> None:
-    """One entry for the lockout, however many tries it refuses."""
-    recently = clock.now() - timedelta(seconds=max(seconds, 60))
-    theirs = AuditEntry.objects.filter(actor=permissions.name_of(user), action="locked_out")
-    if user and not theirs.filter(at__gt=recently).exists():
+    """One entry for the lockout, however many tries it refuses. One that follows an unlocking is another."""
+    if not user:
+        return
+    name, recently = permissions.name_of(user), clock.now() - timedelta(seconds=max(seconds, 60))
+    theirs = Q(action="locked_out", actor=name) | Q(action__in=("unlock_user", "set_password"), target=name)
+    last = AuditEntry.objects.filter(theirs, at__gt=recently).order_by("id").last()
+    if not last or last.action != "locked_out":
         audit_trail.record(user, "locked_out")

@@ -77,6 +77,8 @@ class AuditEntry(Table):
             models.Index(fields=["at"], name="reconcile_audit_at"),
             models.Index(fields=["actor", "id"], name="reconcile_audit_actor"),
             models.Index(fields=["tenant", "id"], name="reconcile_audit_tenant"),
+            models.Index(fields=["incident_id"], name="reconcile_audit_incident"),
+            models.Index(fields=["target"], name="reconcile_audit_target"),
         ]
 
     def __str__(self) -> str:

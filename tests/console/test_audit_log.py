@@ -5,6 +5,7 @@ import io
 
 import pytest
 
+from reconcile.access import audit_trail, sign_ins
 from reconcile.cases import controls, incidents
 from reconcile.models.access import AuditEntry
 from reconcile.proposals import approvals
@@ -59,6 +60,9 @@ def test_sign_ins_and_lockouts_are_recorded_and_a_name_that_is_nobodys_is_not(cl
         client.post("/ops/sign-in/", {"username": name, "password": "wrong"})
     recorded = AuditEntry.objects.order_by("id").values_list("actor", "action")
     assert list(recorded) == [("admin", action) for action in ("sign_in", "sign_out", "locked_out")]
+    audit_trail.record("someone", "unlock_user", target="admin")
+    sign_ins.locked_out(admin_user, 900)
+    assert recorded.filter(action="locked_out").count() == 2
 
 
 def test_deleting_a_statement_needs_a_reason_which_the_log_gives(world, client_of):

@@ -23,6 +23,7 @@ def test_a_deactivated_on_call_or_escalation_contact_is_not_shown_on_duty(world,
     for page in pages:
         said = "payments escalates to lead, who is deactivated or cannot work on cases. on-call stands in"
         assert said in text_at(client, page)
+    assert "lead (cannot work on cases)" in text_at(client, pages[1])
     roles.set_active(users["administrator"], users["on-call"], False)
     for page in pages:
         text = text_at(client, page)

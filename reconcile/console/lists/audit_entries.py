@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from reconcile.access import permissions
 from reconcile.access.permissions import User
@@ -21,16 +21,19 @@ def _any_of(first: Q, *others: Q) -> Q:
     return Q(id__in=ids.filter(first).union(*map(ids.filter, others)))
 
 
-def _shared_with(tenants: Collection[str]) -> Q:
-    items = Item.objects.filter(tenant__in=tenants).values("proposal_id")
-    cases = Case.objects.filter(tenant__in=tenants).values("incident_id")
-    return Q(Q(proposal_id__in=items) | Q(incident_id__in=cases), tenant=None)
+def _shared_with(tenants: Collection[str]) -> tuple[Q, Q]:
+    items = Item.objects.filter(tenant__in=tenants, proposal_id=OuterRef("proposal_id"))
+    cases = Case.objects.filter(tenant__in=tenants, incident_id=OuterRef("incident_id"))
+    return Q(Exists(items), proposal_id__gt=0), Q(Exists(cases), incident_id__gt=0)
 
 
 def visible_to(user: User) -> Entries:
     entries = permissions.scope(user, AuditEntry.objects.all())
     tenants = permissions.tenants_of(user)
-    return entries | AuditEntry.objects.filter(_shared_with(tenants)) if tenants else entries
+    if not tenants:
+        return entries
+    of_proposals, of_incidents = _shared_with(tenants)
+    return entries | AuditEntry.objects.filter(of_proposals | of_incidents, tenant=None)
 
 
 def details_for(user: User, entry: AuditEntry) -> dict[str, object]:
@@ -39,14 +42,14 @@ def details_for(user: User, entry: AuditEntry) -> dict[str, object]:
 
 
 def of_tenant(tenant: str) -> Q:
-    return _any_of(Q(tenant=tenant), _shared_with([tenant]))
+    return _any_of(Q(tenant=tenant), *_shared_with([tenant]))
 
 
 def of_operation(record: OperationRecord) -> Q:
     return _any_of(
         Q(operation=record),
         Q(proposal_id__in=Item.objects.filter(operation=record).values("proposal_id")),
-        Q(tenant=None, incident_id__in=record.cases.values("incident_id")),
+        Q(incident_id__in=record.cases.values("incident_id")),
         _pauses_of(record),
         _statements_about(record),
     )
@@ -69,7 +72,8 @@ def _pauses_of(record: OperationRecord) -> Q:
         if record.status in (Status.DONE, Status.CANCELLED) and record.settled_at
         else Q()
     )
-    return Q(named, until, action__in=("pause", "resume"), at__gte=record.created_at)
+    anything = [name for names in targets.values() for name in names]  # This is what an index can serve.
+    return Q(named, until, target__in=anything, action__in=("pause", "resume"), at__gte=record.created_at)
 
 
 def _statements_about(record: OperationRecord) -> Q:
