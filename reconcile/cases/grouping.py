@@ -47,25 +47,39 @@ def join(cases: Iterable[Case], now: datetime) -> list[tuple[Case, Incident]]:
     for case in cases:
         if case.operation_name not in alert_names:  # An alert that fails must not cause another alert.
             by_cause.setdefault(cause_of(case), []).append(case)
+    _gather_many_accounts(by_cause, now)
     joined = []
     for cause, alike in sorted(by_cause.items()):
         copied = ("reason", "provider", "operation_name", "team", "owner_id")
         new = Incident(**{name: getattr(alike[0], name) for name in copied})
-        if cause.startswith("account/") and not _is_one_of_many(cause, new.provider, now):
+        if cause.startswith("account/"):
             new.account = alike[0].account
         if incident := _collecting(new, now):
             joined += [(case, incident) for case in alike]
     return joined
 
 
-def _is_one_of_many(cause: str, provider: str, now: datetime) -> bool:
+def _gather_many_accounts(by_cause: dict[str, list[Case]], now: datetime) -> None:
     """When many accounts fail together they share the provider's incident, and nobody is paged for each."""
-    if Incident.objects.filter(cause=cause, collecting=True).exists():
-        return False
+    causes = {cause for cause in by_cause if cause.startswith("account/")}
+    if causes:
+        causes -= set(
+            Incident.objects.filter(cause__in=causes, collecting=True).values_list("cause", flat=True)
+        )
+    room: dict[str, int] = {}
+    for cause in sorted(causes):
+        provider = by_cause[cause][0].provider
+        room[provider] = (room[provider] if provider in room else _room_for_accounts(provider, now)) - 1
+        if room[provider] < 0:
+            by_cause.setdefault(f"provider/{provider}", []).extend(by_cause.pop(cause))
+
+
+def _room_for_accounts(provider: str, now: datetime) -> int:
+    if _open_breakers().filter(provider=provider).exists():
+        return 0
     since = now - timedelta(seconds=conf.cases().group_within)
     recent = Incident.objects.filter(provider=provider, resolved_at=None, opened_at__gte=since)
-    is_down = _open_breakers().filter(provider=provider).exists()
-    return is_down or recent.exclude(account="").count() >= MOST_ACCOUNTS
+    return MOST_ACCOUNTS - recent.exclude(account="").count()
 
 
 def ungrouped(_now: datetime | None = None) -> QuerySet[Case]:

@@ -1,16 +1,17 @@
 """An account whose work is held has one case, which closes by itself when the work goes on."""
 
+from collections.abc import Iterator
 from datetime import datetime
 
 from django.db import transaction
-from django.db.models import F, QuerySet
+from django.db.models import F, Max, Min, QuerySet
 
 from reconcile.cases import findings, routing
 from reconcile.core import reasons
+from reconcile.core.definitions.accounts import key_of
 from reconcile.core.identity import digest_of
-from reconcile.engine import accounts
 from reconcile.engine.capacity.account_health import THROTTLE_PATIENCE, Trouble
-from reconcile.models import AccountGate, Stage
+from reconcile.models import AccountGate, AccountTenant, Stage
 from reconcile.models.cases import Case, Incident
 
 CHUNK = 200
@@ -39,8 +40,11 @@ def tell(now: datetime) -> bool:
     )
     past = [case.id for case in earlier if (case.provider, case.account) in keys]
     # The new ones first, so that an account whose trouble has changed keeps its incident.
-    for case in findings.open_many(_finding(gate, now) for gate in gates if gate.trouble):
-        _name_the_cause(case)
+    opened = findings.open_many(_findings([gate for gate in gates if gate.trouble], now))
+    of_accounts = Incident.objects.exclude(account="").in_bulk({case.incident_id for case in opened})
+    for case in opened:
+        if (incident := of_accounts.get(case.incident_id)) and incident.reason != case.reason:
+            _name_the_cause(incident, case.reason)
     findings.clear(Case.objects.filter(id__in=past))
     AccountGate.objects.filter(key__in=[gate.key for gate in gates]).update(told=F("trouble"))
     return len(gates) == CHUNK
@@ -50,24 +54,32 @@ def _free(gates: QuerySet[AccountGate]) -> list[AccountGate]:
     return list(gates.select_for_update(no_key=True, skip_locked=True)[:CHUNK])
 
 
-def _finding(gate: AccountGate, now: datetime) -> findings.Finding:
-    tenants = accounts.tenants_of(gate.provider, gate.account)
-    refused = Stage.objects.filter(id=gate.refused_stage).first() if gate.key_refused_at else None
-    return findings.Finding(
-        f"account {digest_of(gate.key)} {gate.trouble} {now.timestamp()}",
-        gate.trouble,
-        summary=reasons.load(refused.last_error, refused.last_error_code) if refused else "",
-        tenant=tenants[0] if len(tenants) == 1 else "",
-        team=routing.team_of_provider(gate.provider),
-        provider=gate.provider,
-        account=gate.account,
-        details={"account": gate.account},
+def _findings(gates: list[AccountGate], now: datetime) -> Iterator[findings.Finding]:
+    used = AccountTenant.objects.filter(
+        provider__in={gate.provider for gate in gates}, account__in={gate.account for gate in gates}
     )
+    spans = used.values_list("provider", "account").annotate(first=Min("tenant"), last=Max("tenant"))
+    only_tenant = {
+        key_of(provider, account): first for provider, account, first, last in spans if first == last
+    }
+    refused = Stage.objects.in_bulk([gate.refused_stage for gate in gates if gate.key_refused_at])
+    for gate in gates:
+        stage = refused.get(gate.refused_stage)
+        yield findings.Finding(
+            f"account {digest_of(gate.key)} {gate.trouble} {now.timestamp()}",
+            gate.trouble,
+            summary=reasons.load(stage.last_error, stage.last_error_code) if stage else "",
+            tenant=only_tenant.get(gate.key, ""),
+            team=routing.team_of_provider(gate.provider),
+            provider=gate.provider,
+            account=gate.account,
+            details={"account": gate.account},
+        )
 
 
-def _name_the_cause(case: Case) -> None:
-    """Stages' cases may have opened the incident. Credentials are news, since only a person can mend them."""
-    found = Incident.objects.filter(id=case.incident_id or 0).exclude(account="").exclude(reason=case.reason)
-    if case.reason in (Trouble.KEY_REFUSED, Trouble.UNUSABLE):
+def _name_the_cause(incident: Incident, reason: str) -> None:
+    """Stages' cases may have opened it. Credentials are news, since only a person can mend them."""
+    found = Incident.objects.filter(id=incident.id)
+    if reason in (Trouble.KEY_REFUSED, Trouble.UNUSABLE):
         found.filter(alert_due=False).update(level=F("level") + 1, alert_due=True, acknowledged_at=None)
-    found.update(reason=case.reason, operation_name="")
+    found.update(reason=reason, operation_name="")

@@ -8,9 +8,11 @@ from django.apps import apps
 from django.contrib.auth.models import User
 from django.core import serializers
 from django.db import connection
+from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
 
 from reconcile import Account, DefinitionError, Done, InvalidInput, Provider
-from reconcile.cases import grouping, wording
+from reconcile.cases import grouping, held_accounts, wording
 from reconcile.core import redaction, registry
 from reconcile.engine import claims, redo
 from reconcile.engine.batch import locked_batch
@@ -281,6 +283,23 @@ def test_when_the_host_fails_for_every_tenant_nobody_is_paged_for_each(bank, clo
         payment.start("k", tenant=tenant)
     clock.settle(within=2)
     assert (Incident.objects.count(), Case.objects.count()) == (3, 5)
+
+
+def test_the_queries_for_telling_of_held_accounts_do_not_grow_with_their_number(db, monkeypatch):
+    monkeypatch.setattr(grouping, "MOST_ACCOUNTS", 0)
+
+    def queries_for(names):
+        gates = (
+            AccountGate(key=f"bank/{n}", provider="bank", account=n, trouble="key_refused") for n in names
+        )
+        AccountGate.objects.bulk_create(gates)
+        with CaptureQueriesContext(connection) as made:
+            held_accounts.tell(timezone.now())
+        return len(made)
+
+    queries_for("a")
+    assert queries_for("bc") == queries_for("defghijklm")
+    assert (Case.objects.count(), Incident.objects.count()) == (13, 1)
 
 
 def test_a_short_throttle_is_no_incident_and_a_long_one_ends_by_itself(bank, clock):
