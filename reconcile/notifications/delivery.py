@@ -6,7 +6,8 @@ from datetime import datetime
 from django.db.models import Q, QuerySet
 
 from reconcile.access import permissions
-from reconcile.access.permissions import User, name_of
+from reconcile.access.permissions import Rows, User, name_of
+from reconcile.models.access import Profile
 from reconcile.models.cases import Case, Incident
 from reconcile.models.messages import Alert, Message
 from reconcile.models.proposals import Proposal
@@ -35,6 +36,18 @@ def undelivered() -> QuerySet[Alert]:
     return found.filter(status=Alert.Status.UNDELIVERED).order_by("-id")
 
 
+def shown_to(viewer: User, rows: Rows) -> Rows:
+    """Without the messages or alerts of people who share none of the viewer's tenants."""
+    if (tenants := permissions.tenants_of(viewer)) is None:
+        return rows
+    limits = Profile.objects.filter(user_id__in=rows.values("user_id")).values_list("user_id", "tenants")
+    return rows.exclude(user_id__in=[pk for pk, own in limits if own is not None and not {*own} & {*tenants}])
+
+
+def undelivered_for(viewer: User) -> QuerySet[Alert]:
+    return shown_to(viewer, permissions.scope(viewer, undelivered()))
+
+
 def recipient(viewer: User, alert: Alert) -> str:
     """A person's name, the addresses from EMAIL_TO, or "" for a team's channel."""
     if alert.user:
@@ -45,14 +58,17 @@ def recipient(viewer: User, alert: Alert) -> str:
 
 def about(viewer: User, subject: Incident | Proposal) -> list[Told]:
     """Newest first, one for each message to a person and each alert to a team."""
-    messages = subject.messages.exclude(user=None).select_related("user").order_by("-id")[:MOST]
+    messages = (
+        shown_to(viewer, subject.messages.exclude(user=None)).select_related("user").order_by("-id")[:MOST]
+    )
     theirs = Q(incident=subject) if isinstance(subject, Incident) else Q(message__proposal=subject)
     told = {
         message.id: Told(name_of(message.user), wording.label(message.kind), message.created_at, [], message)
         for message in messages
     }
     others = []
-    for alert in Alert.objects.filter(theirs).select_related("user", "operation").order_by("-id")[: 2 * MOST]:
+    alerts = shown_to(viewer, Alert.objects.filter(theirs)).select_related("user", "operation")
+    for alert in alerts.order_by("-id")[: 2 * MOST]:
         if alert.message_id in told:
             told[alert.message_id].alerts.append(alert)
         else:

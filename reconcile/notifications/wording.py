@@ -39,7 +39,7 @@ def word(message: Message, results: Results | None = None) -> Content:
 
 
 def label(kind: str) -> str:
-    labels = {
+    labels: dict[str, str] = {
         Kind.GROWN: _("Growing"),
         Kind.ASSIGNED: _("Assigned"),
         Kind.WAITING: _("Waiting for approval"),
@@ -51,7 +51,7 @@ def label(kind: str) -> str:
         Kind.HELD: _("All calls are held"),
         Kind.RESUMED: _("Calls are no longer held"),
     }
-    return labels.get(Kind(kind)) or wording.label(kind)
+    return labels.get(kind) or wording.label(kind)
 
 
 def channel_label(name: str) -> str:

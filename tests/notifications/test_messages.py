@@ -173,6 +173,17 @@ def test_a_refused_address_is_shown_for_that_person_alone(smtp, staff, clock):
     assert inbox(staff.on_call) == ["The statement differs", "An alert may not have been delivered"]
 
 
+def test_a_shared_incident_does_not_show_who_was_told_for_another_tenant(staff, mails):
+    for user, tenant in ((staff.operator, "acme"), (other := person("other", "operator"), "globex")):
+        roles.set_tenants(staff.admin, user, [tenant])
+        teams.set_up(tenant, on_call=user)
+        found(first=user.pk, tenant=tenant, team=tenant)
+    mails()
+    incident = Incident.objects.get()
+    assert [each.who for each in delivery.about(other, incident)] == ["other"]
+    assert {each.who for each in delivery.about(staff.on_call, incident)} == {"other", "operator-1"}
+
+
 def test_someone_with_no_address_is_shown_as_not_reached(staff, mails):
     type(staff.on_call).objects.update(email="")
     found()

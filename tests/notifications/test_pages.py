@@ -145,7 +145,6 @@ def test_e_42_from_its_one_alert_to_the_proposers_mail(browser, smtp, issuer, tm
         tap(phone, "link", "Review the proposal")
         assert phone.url.startswith(issuer)
         # The mock keeps no session. An issuer that has one sends the browser back like this, with no tap.
-        browser.problems.clear()  # Its own page asks for a stylesheet, which the browser may not fetch.
         reply = Visitor(demo.url).post(phone.url, data={"sub": "approver"}, follow_redirects=False)
         phone.goto(reply.headers["Location"])
         expect(phone.get_by_role("heading", level=1)).to_contain_text("Waiting for approval")
@@ -155,3 +154,5 @@ def test_e_42_from_its_one_alert_to_the_proposers_mail(browser, smtp, issuer, tm
         wait_for(lambda: letters("on-call", "has finished"), "the proposer's mail", 120)
         assert len(letters("on-call", "approver approved your proposal")) == 1
         assert "Done: 2." in html_of(letters("on-call", "has finished")[0])
+        # The mock's own page asks for files that are not there.
+        browser.problems[:] = [problem for problem in browser.problems if demo.url in problem]

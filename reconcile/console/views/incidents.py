@@ -97,7 +97,7 @@ def _act(request: HttpRequest, found: Incident) -> HttpResponse:
 
 @page(methods=("GET",))
 def undelivered(request: HttpRequest) -> HttpResponse:
-    rows = scope(request.user, delivery.undelivered())
+    rows = delivery.undelivered_for(request.user)
     rows = rows.select_related("incident", "message", "user", "operation")
     shown = paging.newest(*paging.window(request, rows, indexed=True))
     for row in shown.rows:

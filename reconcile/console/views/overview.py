@@ -52,7 +52,7 @@ def overview(request: HttpRequest) -> HttpResponse:
         "workers": health.of_workers(now),
         "chart": trends.of_cases(cases, periods.DAY.edges(now)),
         "warnings": teams.warnings(),
-        "undelivered": scope(user, delivery.undelivered()).count(),
+        "undelivered": delivery.undelivered_for(user).count(),
         "restore": pauses.rows.get((Scope.RESTORE, "")),
         "withheld": fingerprint.withheld(),
         "paused": any(kind in (Scope.PROVIDER, Scope.OPERATION) for kind, _target in pauses.rows),
