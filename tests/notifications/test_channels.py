@@ -125,6 +125,7 @@ def test_a_channel_signs_its_alert_and_keeps_its_secrets(key, alert_on, services
 
 
 @pytest.mark.parametrize("key", ["FEISHU", "DINGTALK", "WECOM"])
+@pytest.mark.long
 def test_a_long_text_is_cut_to_fit_and_keeps_its_link(key, alert_on, services, monkeypatch):
     monkeypatch.setattr("reconcile.cases.wording.incident_title", lambda incident: "长\x01" * 20_000)
     assert alert_on(key).status == "delivered"
@@ -164,6 +165,7 @@ def test_feishus_signature_is_that_of_its_own_example():
     assert chats._signature("1599360473\ndemo", "") == "l1N0gAcBjdwBvGm1xMjOF0XSyaLRpR7tuO5dHfhAYc8="
 
 
+@pytest.mark.long
 def test_a_teams_chat_hears_that_a_proposal_waits_but_no_amount_or_reason(
     services, lost, staff, configure, clock
 ):

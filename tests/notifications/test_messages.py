@@ -90,6 +90,7 @@ def test_many_cases_are_one_message_by_each_route(size, staff, mails, clock):
     assert inbox(lead) == late
 
 
+@pytest.mark.long
 def test_cases_that_are_assigned_one_by_one_are_gathered(staff, mails, clock):
     cases = found(4)
     mails()
@@ -114,6 +115,7 @@ def test_nobody_hears_of_their_own_action_or_of_one_that_was_rolled_back(staff, 
     assert (mails(), inbox(staff.operator)) == ({}, [])
 
 
+@pytest.mark.long
 def test_a_case_that_joins_an_incident_with_another_owner_tells_them(staff, mails):
     teams.set_up("books", on_call=staff.operator)
     found()
@@ -173,6 +175,7 @@ def test_a_refused_address_is_shown_for_that_person_alone(smtp, staff, clock):
     assert inbox(staff.on_call) == ["The statement differs", "An alert may not have been delivered"]
 
 
+@pytest.mark.long
 def test_a_shared_incident_does_not_show_who_was_told_for_another_tenant(staff, mails):
     for user, tenant in ((staff.operator, "acme"), (other := person("other", "operator"), "globex")):
         roles.set_tenants(staff.admin, user, [tenant])
@@ -228,6 +231,7 @@ def test_the_proposer_hears_why_it_was_rejected(proposal, staff, mails):
     assert "> Bank already paid it." in mails.bodies[0]
 
 
+@pytest.mark.long
 def test_approvers_are_reminded_once_and_the_proposer_hears_that_it_expired(proposal, staff, mails, clock):
     triage.acknowledge(staff.on_call, Case.objects.all())
     mails()
@@ -238,6 +242,7 @@ def test_approvers_are_reminded_once_and_the_proposer_hears_that_it_expired(prop
 
 
 @pytest.mark.parametrize("count", [1, 2])
+@pytest.mark.long
 def test_the_proposer_hears_when_new_evidence_voids_it(count, lost, staff, mails):
     work = lost(count)
     proposal = proposing.propose(staff.operator, work.stages)
@@ -245,6 +250,7 @@ def test_the_proposer_hears_when_new_evidence_voids_it(count, lost, staff, mails
     assert mails()["operator-1"] == [f"Your proposal {proposal.id} is void"]
 
 
+@pytest.mark.long
 def test_the_proposer_hears_when_it_stops_itself(lost, staff, mails, approved, run_out, configure):
     configure(APPROVALS={"FIRST_BATCH": 1})
     work = lost(3)
@@ -270,6 +276,7 @@ def test_a_note_names_users_of_the_console(text, names, db):
     assert [user.username for user in mentions.named_in(text)] == names
 
 
+@pytest.mark.long
 def test_a_named_person_hears_if_they_may_read_the_note_and_the_author_learns_who_did(staff, mails):
     cases = found(2)
     mails()
@@ -292,6 +299,7 @@ def test_on_call_hears_when_someone_else_pauses_a_provider(staff, mails):
     assert mails() == {"on-call-1": ["operator-1 paused bank"]}
 
 
+@pytest.mark.long
 def test_on_call_hears_of_a_refused_key(notice, staff, mails):
     operation, account = notice()
     account.script("fail", status=401, times=None)
@@ -334,6 +342,7 @@ def test_opening_a_message_reads_it_and_marking_all_spares_what_came_since(staff
     assert list(readers.unread(staff.reader)) == [third]
 
 
+@pytest.mark.long
 def test_one_bad_message_holds_up_no_other(staff, mails, clock, monkeypatch):
     (case,) = found()
     mails()
