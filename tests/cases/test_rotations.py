@@ -13,6 +13,7 @@ from reconcile.cases.shifts import Schedule
 from reconcile.db import clock as engine_clock
 from reconcile.errors import Refused
 from reconcile.models.cases import Case, Incident, Team
+from reconcile.models.messages import Message
 from reconcile.models.rotations import Override, Rotation
 from tests.cases.conftest import at_once, fresh, person
 from tests.support import sweep_on_demand
@@ -113,6 +114,7 @@ def test_the_sweep_changes_shifts_and_moves_only_the_cases_that_came_with_the_du
     sweep_on_demand()
     assert owners(on_duty, taken, crew.case("c")) == ["bob", "ann", "bob"]
     assert fresh(on_duty).acknowledged_at is None and fresh(on_duty).incident.owner == crew.bob
+    assert Message.objects.filter(user=crew.bob, kind="assigned").count() == 1
     assert not duty.due(engine_clock.now()).exists()
     assert [crew.after(DAY), crew.after(DAY), crew.after(4 * DAY)] == [crew.cy, crew.ann, crew.bob]
 

@@ -13,7 +13,7 @@ from tests.console import routes, scene
 from tests.console.reading import text_of
 
 WORD = re.compile(r"(?<![\w-])[A-Za-z][a-z]+(?![\w-])", re.ASCII)
-PRODUCTS = "Reconcile English Excel Webhook webhook csv Operation operation check"
+PRODUCTS = "Reconcile English Excel Slack Webhook webhook csv Operation operation check"
 CODES = "rate interactive bulk crash cases ms"
 OF_THE_SCENE = (
     "Yy acme globex example com month to amount card currency expected found succeeded reference status"

@@ -1,8 +1,10 @@
 """What holds for every form: a stale one is refused, and a line break is one character."""
 
+import re
 from datetime import timedelta
 
 import pytest
+from django.urls import reverse
 
 from reconcile.cases import notes
 from reconcile.console.views.abandoning import AbandonForm
@@ -11,6 +13,7 @@ from reconcile.console.views.ruling import RecordForm
 from reconcile.console.views.withdrawing import WithdrawForm
 from reconcile.models.access import Profile
 from reconcile.models.console import Preference
+from reconcile.notifications import readers
 from reconcile.statements import service
 from reconcile.statements.finder import Scope
 from tests.console.reading import field, text_of, told
@@ -24,9 +27,19 @@ def test_stale_preferences_are_refused_and_saved_at_the_second_try(admin_client)
     refused = admin_client.post("/ops/preferences/", {**opened, "theme": "dark"})
     assert "opened the form: “Time zone”, “Use single-key shortcuts”." in text_of(refused)
     assert '"Asia/Tokyo" selected' in refused.text and '"dark" selected' in refused.text
-    assert " checked" not in refused.text and Preference.objects.get().theme == ""
+    assert '"id_shortcuts" checked' not in refused.text and Preference.objects.get().theme == ""
     told(admin_client, "preferences/", seen=field(refused, "seen"), time_zone="Asia/Tokyo", theme="dark")
     assert (Profile.objects.get().time_zone, Preference.objects.get().theme) == ("Asia/Tokyo", "dark")
+
+
+def test_stale_mail_choices_are_refused(admin_client):
+    path, (topic, *_) = reverse("reconcile:mail-preferences"), readers.TOPICS
+    opened = re.findall(r'name="seen" value="(.*?)"', admin_client.get("/ops/preferences/").text)[-1]
+    assert admin_client.post(path, {"seen": opened}).status_code == 302
+    assert "opened the form: “Mail me when”" in text_of(
+        admin_client.post(path, {"seen": opened, "topics": topic})
+    )
+    assert topic in Preference.objects.get().muted
 
 
 def test_a_stale_mapping_of_a_statement_is_refused(world, client_of):

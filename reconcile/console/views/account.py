@@ -69,7 +69,7 @@ class PreferenceForm(EditForm, forms.Form):
     shortcuts = forms.BooleanField(label=_("Use single-key shortcuts"), required=False)
 
 
-class MailForm(forms.Form):
+class MailForm(EditForm, forms.Form):
     topics = forms.MultipleChoiceField(
         label=_("Mail me when"),
         required=False,
@@ -77,21 +77,27 @@ class MailForm(forms.Form):
         widget=forms.CheckboxSelectMultiple,
     )
 
+    def __init__(self, kept: Preference, data: Any = None) -> None:
+        super().__init__(
+            data, initial={"topics": [name for name in readers.TOPICS if name not in kept.muted]}
+        )
+
 
 @page(methods=("POST",))
 def choose_mail(request: HttpRequest) -> HttpResponse:
     """What is turned off is stored, so that a topic which is added later starts on."""
-    muted = [topic for topic in readers.TOPICS if topic not in request.POST.getlist("topics")]
-    Preference.objects.update_or_create(
-        user_id=viewer.preference_of(request).user_id, defaults={"muted": muted}
-    )
+    kept = viewer.preference_of(request)
+    form = MailForm(kept, request.POST)
+    if not form.is_valid():
+        return _show_preferences(request, _preference_form(request, None), form)
+    muted = [topic for topic in readers.TOPICS if topic not in form.cleaned_data["topics"]]
+    Preference.objects.update_or_create(user_id=kept.user_id, defaults={"muted": muted})
     return done(request, str(_("Your preferences are saved.")), url("preferences"))
 
 
 @page()
 def preferences(request: HttpRequest) -> HttpResponse:
-    profile, kept = permissions.profile_of(request.user), viewer.preference_of(request)
-    form = PreferenceForm(request.POST or None, initial={**model_to_dict(profile), **model_to_dict(kept)})
+    kept, form = viewer.preference_of(request), _preference_form(request, request.POST or None)
     if form.is_valid():
         given = form.cleaned_data
         roles.set_preferences(request.user, time_zone=given["time_zone"], language=given["language"])
@@ -99,11 +105,18 @@ def preferences(request: HttpRequest) -> HttpResponse:
         Preference.objects.update_or_create(user_id=kept.user_id, defaults=looks)
         with viewer.as_seen_by(request):
             return done(request, str(_("Your preferences are saved.")), url("preferences"))
+    return _show_preferences(request, form, MailForm(kept))
+
+
+def _preference_form(request: HttpRequest, data: Any) -> PreferenceForm:
+    profile, kept = permissions.profile_of(request.user), viewer.preference_of(request)
+    return PreferenceForm(data, initial={**model_to_dict(profile), **model_to_dict(kept)})
+
+
+def _show_preferences(request: HttpRequest, form: PreferenceForm, mail_form: MailForm) -> HttpResponse:
     context = {
         "form": form,
-        "mail_form": MailForm(
-            initial={"topics": [name for name in readers.TOPICS if name not in kept.muted]}
-        ),
+        "mail_form": mail_form,
         "mail_is_on": conf.alerts().email,
         "address": readers.address_of(request.user),
     }
