@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 
 from reconcile.core.quantities import Rate
 from reconcile.core.states import WORKER_LANES
@@ -21,6 +22,7 @@ class Options:
     threads: int = 32
     bulk_threads: int = 16
     async_calls: int = 5000
+    async_http: str = "httpcore"
     bulk_rate: str | None = "100/s"
     lease_grace: float = 5.0
     poll_interval: float = 3.0
@@ -44,6 +46,10 @@ class Options:
             )
         if self.bulk_rate is not None:
             Rate.parse(self.bulk_rate, "BULK_RATE")
+        if self.async_http not in ("httpcore", "aiohttp"):
+            raise ValueError(f'ASYNC_HTTP is "httpcore" or "aiohttp", not {self.async_http!r}.')
+        if self.async_http == "aiohttp" and not find_spec("aiohttp"):
+            raise ValueError("ASYNC_HTTP needs aiohttp. Install reconcile-console[aiohttp].")
         if self.run_on not in ("", "django_q", "celery", "rq", "tasks"):
             raise ValueError(f'RUN_ON is "django_q", "celery", "rq" or "tasks", not {self.run_on!r}.')
         if not isinstance(self.run_on_queues, dict) or not all(

@@ -6,6 +6,8 @@ from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+from reconcile import conf
+from reconcile.db import clock
 from reconcile.engine.steps import ClaimedStep
 from reconcile.errors import Cancelled
 from reconcile.outcomes import Outcome
@@ -30,6 +32,11 @@ class AsyncGuard(CallGuard):
         self._permits_not_awaited = 0
         self._has_ended = False
         self.expect = self._awaiting.expect
+
+    @property
+    def uses_aiohttp(self) -> bool:
+        """Never under a test's clock, where it would go round the mocks of httpx."""
+        return conf.options().async_http == "aiohttp" and clock.is_real()
 
     @contextmanager
     def _as_running(self) -> Iterator[None]:

@@ -81,6 +81,10 @@ class Caller:
 
     async_turn = turn
 
+    @property
+    def uses_aiohttp(self):
+        return self.kind == "aiohttp"
+
     def expect(self, work):
         return work
 
@@ -89,11 +93,12 @@ class Caller:
         return self.record.exchanges[-1]
 
 
-@pytest.fixture(params=["plain", "async"], autouse=True)
+@pytest.fixture(params=["plain", "async", "aiohttp"], autouse=True)
 def kind(request, monkeypatch):
     monkeypatch.setattr(Caller, "kind", request.param)
 
 
+with_httpcore = pytest.mark.parametrize("kind", ["plain", "async"], indirect=True)
 only_plain = pytest.mark.parametrize("kind", ["plain"], indirect=True)
 
 
@@ -120,7 +125,6 @@ def raw_deflate(body):
         ("GET", b"HTTP/1.1 200\r\ncontent-length: 2\r\n\r\nok", 200, b"ok"),
         ("GET", b"HTTP/1.1 200 OK\nContent-Length: 2\n\nok", 200, b"ok"),
         ("GET", b"HTTP/1.1 200 OK\r\nX: a\r\n  folded\r\nContent-Length: 2\r\n\r\nok", 200, b"ok"),
-        ("GET", b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\nContent-Length: 2\r\n\r\nok", 200, b"ok"),
         ("GET", packed(b"gzip", gzip.compress(b"o", mtime=0) + gzip.compress(b"k", mtime=0)), 200, b"ok"),
         ("GET", packed(b"deflate", zlib.compress(b"ok")), 200, b"ok"),
         ("GET", packed(b"deflate", raw_deflate(b"ok")), 200, b"ok"),
@@ -132,6 +136,11 @@ def raw_deflate(body):
 def test_every_framing_of_a_reply_is_read(method, reply, status, body, serve):
     answer = Caller().ask(serve([reply])[0], method)
     assert (answer.status_code, answer.content) == (status, body)
+
+
+@with_httpcore
+def test_a_length_that_is_given_twice_is_read(serve):
+    assert Caller().ask(serve([OK.replace(b"OK\r\n", b"OK\r\nContent-Length: 2\r\n")])[0]).text == "ok"
 
 
 @pytest.mark.parametrize(
@@ -202,6 +211,62 @@ def test_attempts_share_a_connection_until_the_server_closes_it(serve):
     assert (Caller(provider).ask(address).text, len(heard), heard.count(b"")) == ("ok", 3, 0)
 
 
+@pytest.mark.parametrize("method", ["POST", "PUT", "DELETE"])
+def test_a_request_on_a_connection_that_closes_is_not_repeated(method, serve):
+    (address, heard, _), caller = serve([OK, b""], [OK]), Caller()
+    caller.ask(address)
+    with pytest.raises(httpx.RemoteProtocolError):
+        caller.ask(address, method, content=b"")
+    assert (caller.last.may_have_effect, len(heard)) == (True, 2)
+
+
+def test_a_refused_connection_or_a_passed_deadline_sends_nothing(serve):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        for seconds, address in ((30, f"127.0.0.1:{closed.getsockname()[1]}"), (0, serve([OK])[0])):
+            caller = Caller(seconds=seconds)
+            with pytest.raises(httpx.ConnectError if seconds else httpx.ConnectTimeout):
+                caller.ask(address, "POST")
+            assert not caller.last.left
+
+
+def test_a_request_arrives_as_it_was_made_and_no_cookie_is_kept(serve):
+    address, heard, _ = serve([OK.replace(b"OK\r\n", b"OK\r\nSet-Cookie: a=b\r\n"), OK], until=b"{}")
+    provider = Caller().provider
+    for _ in range(2):
+        Caller(provider).ask(f"me:word@{address}", "POST", params={"q": "a b/é"}, json={})
+    first, *headers = heard[1].lower().split(b"\r\n")
+    assert first == b"post /?q=a+b%2f%c3%a9 http/1.1"
+    assert {b"authorization: basic bwu6d29yza==", b"content-length: 2", b"accept-encoding: identity"} < {
+        *headers
+    }
+    assert heard[0] == heard[1]
+
+
+def test_a_reply_that_comes_to_an_idle_connection_answers_no_request():
+    def answer():
+        with listener.accept()[0] as first:
+            first.recv(65536)
+            first.sendall(OK)
+            was_read.wait(30)
+            first.sendall(b"HTTP/1.1 400 Stray\r\nContent-Length: 0\r\n\r\n")
+            was_sent.set()
+            with suppress(OSError), listener.accept()[0] as second:
+                second.recv(65536)
+                second.sendall(OK)
+
+    was_read, was_sent, caller = threading.Event(), threading.Event(), Caller()
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=answer, daemon=True).start()
+        caller.ask(address := f"127.0.0.1:{listener.getsockname()[1]}")
+        was_read.set()
+        assert was_sent.wait(30)
+        with suppress(httpx.TransportError):
+            caller.ask(address, "POST")
+    assert caller.last.status != 400
+
+
+@with_httpcore
 def test_a_stray_reply_is_not_taken_for_the_answer_to_the_next_request(serve):
     address, _, _ = serve([OK + b"HTTP/1.1 400 Stray\r\nContent-Length: 0\r\n\r\n", OK])
     caller = Caller()
@@ -247,7 +312,7 @@ def test_the_deadline_ends_a_request_that_is_never_read(whose):
         "async_transport": httpx.AsyncHTTPTransport(verify=False),
     }
     caller = Caller(seconds=0.5, read_timeout=600, **({} if whose == "ours" else given))
-    with socket.create_server(("127.0.0.1", 0)) as deaf, pytest.raises(httpx.WriteTimeout):
+    with socket.create_server(("127.0.0.1", 0)) as deaf, pytest.raises(httpx.TimeoutException):
         caller.ask(f"127.0.0.1:{deaf.getsockname()[1]}", "PUT", content=bytes(20_000_000))
     assert caller.last.may_have_effect
 

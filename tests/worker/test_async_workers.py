@@ -45,7 +45,7 @@ def test_more_calls_wait_than_there_are_threads_up_to_the_limit(workers, notice,
 
 
 def test_one_tenant_gets_its_share_of_the_async_calls_and_leaves_room(workers, notice, configure):
-    configure(THREADS=8, ASYNC_CALLS=40)
+    configure(THREADS=8, ASYNC_CALLS=40, ASYNC_HTTP="aiohttp")
     operation, account = notice("neither", **PATIENT, accounts=Account)
     account.script("hang", times=10)
     operation.start_many(({"key": n, "tenant": "busy"} for n in range(15)), lane="interactive")
@@ -59,7 +59,9 @@ def test_one_tenant_gets_its_share_of_the_async_calls_and_leaves_room(workers, n
 
 @pytest.mark.long
 @pytest.mark.timeout(600)
-def test_five_thousand_wait_in_one_process_and_a_stop_waits_for_them(workers, notice):
+@pytest.mark.parametrize("library", ["httpcore", "aiohttp"])
+def test_five_thousand_wait_in_one_process_and_a_stop_waits_for_them(library, workers, notice, configure):
+    configure(ASYNC_HTTP=library)
     operation, account = notice("neither", **PATIENT)
     account.script("hang", times=5000)
     start(operation, 5000)

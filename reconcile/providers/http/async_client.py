@@ -7,13 +7,16 @@ from typing import Any, Protocol, TypeVar
 
 import httpx
 
-from reconcile.providers.http import async_network, bodies, client
+from reconcile.providers.http import async_network, bodies, client, network
 from reconcile.providers.http.exchanges import Exchange
 
 T = TypeVar("T")
 
 
 class Watcher(client.Watcher, Protocol):
+    @property
+    def uses_aiohttp(self) -> bool: ...
+
     def async_turn(self, exchange: Exchange) -> AbstractAsyncContextManager[None]: ...
 
     def expect(self, work: Coroutine[Any, Any, T]) -> Coroutine[Any, Any, T]:
@@ -81,7 +84,13 @@ class Watched(httpx.AsyncBaseTransport):
             with trip.under_way(trip.progress.async_trace):
                 if provider.async_transport is not None:
                     return await self._send(provider.async_transport, trip)
-                async with async_network.borrowed(provider, request.url, trip.progress) as transport:
+                route = network.route_to(provider, request.url, trip.progress)
+                is_direct = request.url.scheme in ("http", "https") and not (route.proxy or route.public_only)
+                if self.watcher.uses_aiohttp and is_direct:
+                    from reconcile.providers.http import aiohttp_transport  # It needs an extra.
+
+                    return await self._send(aiohttp_transport.Transport(route, trip.progress), trip)
+                async with async_network.borrowed(provider, route, trip.progress) as transport:
                     return await self._send(transport, trip)
 
     async def _send(self, transport: httpx.AsyncBaseTransport, trip: client.Trip) -> httpx.Response:

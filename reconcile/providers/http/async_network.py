@@ -89,11 +89,11 @@ os.register_at_fork(after_in_child=_idle.clear)  # Each closer's task keeps the 
 
 @asynccontextmanager
 async def borrowed(
-    provider: Provider, url: httpx.URL, progress: network.Progress
+    provider: Provider, route: network.Route, progress: network.Progress
 ) -> AsyncIterator[Transport]:
     """The transport used last, whose connection is the most likely to be open still."""
-    key = provider, network.route_to(provider, url, progress)
-    transport = idle.pop() if (idle := _idle.get(key)) else Transport(key[1])
+    key = provider, route
+    transport = idle.pop() if (idle := _idle.get(key)) else Transport(route)
     transport.backend.progress = progress
     try:
         yield transport
