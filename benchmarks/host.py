@@ -18,11 +18,12 @@ from django.core.management import call_command
 from django.db import connection
 
 from benchmarks.processes import ROOT
-from reconcile import Absent, Account, Call, Done, Operation, Provider
+from reconcile import Absent, Account, AsyncCall, Call, Done, Operation, Provider
 from reconcile.testing.postgres import Postgres
 from reconcile.testing.sandbox import Sandbox
 
 VARIABLE = "BENCHMARK_HOST"
+ASYNC_HTTP = "BENCHMARK_ASYNC_HTTP"
 MAIL_RATE, LIMITED_RATE, SETTLE_RATE = 200, 50, 200
 PATIENCE = 900
 TOKEN = "only-for-the-benchmark"
@@ -36,6 +37,10 @@ _MIDDLEWARE = [
 
 def _send(call: Call) -> Done:
     return Done(provider_ref=call.http.post("/messages", json={"ref": call.reference}).json()["id"])
+
+
+async def _send_async(call: AsyncCall) -> Done:
+    return Done(provider_ref=(await call.http.post("/messages", json={"ref": call.reference})).json()["id"])
 
 
 def _find(call: Call) -> list[Done] | Absent:
@@ -70,6 +75,7 @@ def configure() -> None:
         },
         RECONCILE={
             "THREADS": 64,
+            "ASYNC_HTTP": os.environ.get(ASYNC_HTTP, "httpcore"),
             "CONSOLE": {"SEARCH_RATE": "10000/m", "REPORT_RATE": "10000/m"},
             "METRICS": {"TOKEN": TOKEN},
         },
@@ -95,6 +101,8 @@ def configure() -> None:
 
     for name in ("each", "calm"):
         _declare(name, Provider(name, dedupes_for=3600, accounts=account_of, private_addresses=True))
+    slow = provider("slow", connect_timeout=10, read_timeout=20, deadline=30)
+    Operation("slow", team="benchmark").stage(_send_async, name="a", provider=slow)
     Operation("parent", team="benchmark").children(operation("one"), name="all")(_children)
 
 

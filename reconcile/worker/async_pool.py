@@ -10,6 +10,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 from asgiref.sync import sync_to_async
 
@@ -33,10 +34,12 @@ class AsyncPool:
         self,
         finished: Callable[[StepResult], None],
         run_callback: Callable[[after_commit.Callback], None],
+        on_database: Callable[[Callable[[], Any]], Any],
         has_room: Callable[[], None],
         threads: int,
     ) -> None:
         self._finished, self._run_callback, self._has_room = finished, run_callback, has_room
+        self._on_database = on_database
         self._threads = ThreadPoolExecutor(threads, "reconcile-blocking")
         # By provider, the steps whose function has not begun. A loop that is behind is given no more.
         self.starting: defaultdict[str, set[ClaimedStep]] = defaultdict(set)
@@ -51,7 +54,7 @@ class AsyncPool:
             self._is_used, self.most = True, max(_allow_more_files() - SPARE_FILES, SPARE_FILES // 2)
         self.starting[claimed.definition.provider_name].add(claimed)
         self._running.add(claimed)
-        claimed.on_begin = partial(self._began, claimed)
+        claimed.on_database, claimed.on_begin = self._on_database, partial(self._began, claimed)
         event_loop.start(self._work(claimed), f"{claimed.call.operation}.{claimed.call.stage}")
 
     @property

@@ -23,6 +23,7 @@ class Awaiting:
 
     def __init__(self, claimed: ClaimedStep) -> None:
         self.was_cancelled = False
+        self.limit: asyncio.Timeout
         self._claimed, self._started = claimed, event_loop.Started()
         self._expected: list[Coroutine[Any, Any, Any]] = []
         self._callers: set[asyncio.Task[Any]] = set()
@@ -39,7 +40,7 @@ class Awaiting:
 
     async def answer(self, work: Coroutine[Any, Any, Any]) -> Any:
         """What the function returns. Once it is cancelled, nothing that it says is believed."""
-        limit = asyncio.timeout(self._claimed.deadline - clock.ticks() + CANCEL_AFTER)
+        self.limit = limit = asyncio.timeout(self._claimed.deadline - clock.ticks() + CANCEL_AFTER)
         token = event_loop.started.set(self._started)
         try:
             async with limit:

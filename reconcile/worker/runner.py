@@ -45,7 +45,9 @@ class Runner:
         self._schedule = Schedule(lane, suspects)
         self._committer = Committer(self._schedule, self._room, self._threads_of)
         self._threads = conf.options().bulk_threads if lane == Lane.BULK else conf.options().threads
-        self._async_pool = AsyncPool(self._finished, self.callbacks.add, self._wake_event.set, self._threads)
+        self._async_pool = AsyncPool(
+            self._finished, self.callbacks.add, self._pool.on_database, self._wake_event.set, self._threads
+        )
         self._async_calls = conf.options().async_calls
         self._failures = 0
         self._thread = 0
@@ -126,7 +128,6 @@ class Runner:
         for claimed in steps:
             self._in_flight.begin(claimed)
             if claimed.runs_on_loop:
-                claimed.on_database = self._pool.on_database
                 self._async_pool.run(claimed)
             else:
                 (self._atomic_pool if claimed.definition.atomic else self._pool).run(claimed)

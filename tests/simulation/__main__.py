@@ -108,6 +108,9 @@ def main():
     parser.add_argument("--flows", action="store_true", help="the histories of tests/simulation/flows.py")
     parser.add_argument("--bugs", action="store_true", help="the histories of tests/simulation/bugs.py")
     parser.add_argument("--accounts", action="store_true", help="those of tests/simulation/accounts.py")
+    parser.add_argument(
+        "--async-stages", action="store_true", help="those of tests/simulation/async_stages.py"
+    )
     parser.add_argument("--only", type=int, nargs="+", metavar="SEED", help="run just these histories")
     parser.add_argument("--processes", type=int, default=1, metavar="N")
     parser.add_argument("--replay", type=int, metavar="SEED", help="tell one history step by step")
@@ -127,6 +130,7 @@ def main():
     os.environ["DJANGO_SETTINGS_MODULE"] = "tests.simulation.settings"
     django.setup()
     from tests.simulation.accounts import FIRST_ACCOUNT
+    from tests.simulation.async_stages import FIRST_ASYNC
     from tests.simulation.bugs import FIRST_BUG
     from tests.simulation.flows import FIRST_FLOW
     from tests.simulation.running import Simulation
@@ -134,6 +138,7 @@ def main():
     simulation = Simulation(options.invariants)
     first = options.seed + (FIRST_BUG if options.bugs else FIRST_FLOW * options.flows)
     first = options.seed + FIRST_ACCOUNT if options.accounts else first
+    first = options.seed + FIRST_ASYNC if options.async_stages else first
     seeds = options.only or range(first, first + options.histories)
     if options.replay is not None:
         return replay(options.replay)

@@ -14,6 +14,7 @@ from reconcile.restores import recovery
 from reconcile.webhooks import matching, storing
 from reconcile.worker import sweep, tasks
 from tests.simulation.accounts import FIRST_ACCOUNT, Accounts
+from tests.simulation.async_stages import FIRST_ASYNC, AsyncOrders
 from tests.simulation.bugs import FIRST_BUG, Bugs
 from tests.simulation.database import FAULTS, Killed
 from tests.simulation.flows import FIRST_FLOW, Flows
@@ -83,7 +84,8 @@ class History:
         self.records, self.withdrawals = Records(self), Withdrawals(self)
         self.judge, self.people = Judge(self, invariants), People(self, users)
         work = Flows if seed >= FIRST_FLOW else Refunds if self.random.random() < 0.1 else Orders
-        self.work = (Accounts if seed >= FIRST_ACCOUNT else Bugs if seed >= FIRST_BUG else work)(self)
+        work = Accounts if seed >= FIRST_ACCOUNT else Bugs if seed >= FIRST_BUG else work
+        self.work = (AsyncOrders if seed >= FIRST_ASYNC else work)(self)
         kinds = self.random.choice(
             [[BatchWorker], [InlineWorker], [BatchWorker] * 2, [BatchWorker, InlineWorker]]
         )

@@ -14,6 +14,7 @@ from reconcile import logs
 from reconcile.core import registry
 from reconcile.engine import batch, on_change, unended_sends
 from reconcile.engine.capacity import depth
+from reconcile.errors import Cancelled
 from reconcile.providers.reading import UnreadableReply
 from reconcile.restores import detection
 from reconcile.worker import perform
@@ -24,7 +25,7 @@ from tests.simulation.database import Cut, Database, Killed
 from tests.simulation.history import History
 from tests.simulation.judge import Violation
 
-EXPECTED = (Killed, Cut, HeldBack, httpx.HTTPError, UnreadableReply, JSONDecodeError)
+EXPECTED = (Killed, Cut, HeldBack, Cancelled, httpx.HTTPError, UnreadableReply, JSONDecodeError)
 
 
 @dataclass

@@ -40,6 +40,12 @@ def test_seeded_changes_of_account_keep_every_invariant_and_come_to_rest():
     assert "100 histories, 0 failed" in simulate("--accounts", "--histories", "100")
 
 
+@pytest.mark.long
+def test_seeded_async_stages_keep_every_invariant_and_come_to_rest():
+    report = simulate("--async-stages", "--histories", "60")
+    assert "60 histories, 0 failed" in report and "cancel swallowed" in report
+
+
 def test_seeded_bugs_keep_every_invariant_and_come_to_rest():
     report = simulate("--bugs", "--histories", "10")
     assert "10 histories, 0 failed" in report and "bug before" in report and "bug after" in report

@@ -64,6 +64,7 @@ class BatchWorker(Worker):
         super().restart()
         self.runner = Runner("interactive")
         self.runner._pool = self.runner._atomic_pool = self
+        self.runner._async_pool.run = self.run
 
     def run(self, job):
         self.jobs.append(job)
