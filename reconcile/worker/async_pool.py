@@ -94,8 +94,8 @@ class AsyncPool:
             event_loop.get().call_soon_threadsafe(self._answered.set)
         elif waited > BLOCKED_AFTER and not self._was_logged:
             self._was_logged, (task, frame) = True, event_loop.where()
-            at = place_of(reversed(list(traceback.walk_stack(frame)))) if frame else ""
-            logs.event("loop_blocked", logging.ERROR, task=task, at=at, waiting=len(self._running))
+            place = place_of(reversed(list(traceback.walk_stack(frame)))) if frame else ""
+            logs.event("loop_blocked", logging.WARNING, task=task, place=place, waiting=len(self._running))
 
     def close(self) -> None:
         self._threads.shutdown(wait=False)

@@ -24,6 +24,7 @@ from reconcile.worker import quarantine
 from reconcile.worker.schedule import SHORT_WAIT, Room, Schedule
 
 SLOWEST_COMMIT = 0.5
+MOST_RESULTS = 500  # In one commit. Thousands of async calls can end together.
 SUSPECTS_FIRST = 0.5  # How long a provider's scarce permits are left for suspects that were just passed on.
 
 
@@ -55,11 +56,13 @@ class Committer:
         """Returns the claimed steps. Nothing after the commit may raise, or they would be lost."""
         if claiming:
             claims.prepare()
+        taken = self.unrecorded[:MOST_RESULTS]
+        self.unrecorded = self.unrecorded[MOST_RESULTS:] + taken  # Those that are locked hold up no others.
         with locked_batch(worker=True) as batch:
             batch.served_lane = self._lane if claiming else ""
-            batch.lock({result.operation_id for result in self.unrecorded}, wait=False)
-            recorded = [result for result in self.unrecorded if result.operation_id in batch.operations]
-            orphans = results.orphans(set(self.unrecorded).difference(recorded))
+            batch.lock({result.operation_id for result in taken}, wait=False)
+            recorded = [result for result in taken if result.operation_id in batch.operations]
+            orphans = results.orphans(set(taken).difference(recorded))
             leased = [stage for stage in batch.stages.values() if stage.leased_until]
             for result in recorded:
                 results.record(batch, result)

@@ -28,6 +28,7 @@ def find(call):
 
 
 async def send_async(call):
+    await call.http.post("/searches", json={"ref": "any"}, effect=False)
     return outcome_of((await call.http.post("/messages", json={"ref": call.reference})).json())
 
 

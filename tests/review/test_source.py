@@ -59,6 +59,11 @@ TRY = "try:\n found = call.http.get('/')\nexcept Exception as error:\n "
             "for wait in (1, 2):\n try: return call.http.post('/')\n except Exception: pass",
             "for wait",
         ),
+        (
+            RETRIES,
+            "for wait in (1, 2):\n with suppress(Exception): return call.http.post('/', effect=False)",
+            None,
+        ),
         ("no_timeout", "urlopen(url, data)", "urlopen"),
         ("no_timeout", "urlopen(url, data, 5)", None),
         ("no_timeout", "urlopen(url)  # reconcile: ignore[no_timeout] It is a local file.", None),

@@ -4,6 +4,7 @@ import asyncio
 import signal
 import threading
 import time
+from collections import Counter
 from contextlib import suppress
 
 import psutil
@@ -12,8 +13,9 @@ from django.contrib.auth.models import Group
 from django.db import connection
 
 from reconcile import Account, Done
+from reconcile.engine import results
 from reconcile.models import Evidence, OperationRecord, Stage
-from reconcile.worker import async_pool
+from reconcile.worker import async_pool, committer
 from tests.support import drain, one_stage, stage_of, wait_for, wait_for_state
 
 PATIENT = {"asynchronous": True, "deadline": 200, "read_timeout": 200, "connect_timeout": 60}
@@ -114,7 +116,7 @@ def test_a_function_that_will_not_end_is_unknown_and_is_never_proven_absent(
         assert "overran" in caplog.text
         if trouble == "blocks":
             wait_for(
-                lambda: 'loop_blocked task="notice.notify" at="worker/test_async_workers.py' in caplog.text
+                lambda: 'loop_blocked task="notice.notify" place="worker/test_async_workers.py' in caplog.text
             )
     finally:
         let_go.set()
@@ -143,6 +145,24 @@ def test_a_loop_that_is_blocked_is_given_no_more_work(workers, configure):
     finally:
         let_go.set()
     wait_for(lambda: OperationRecord.objects.filter(status="done").count() == 22)
+
+
+def test_a_burst_of_results_is_recorded_in_commits_of_a_bounded_size(workers, monkeypatch):
+    async def send(call):
+        waiting.append(call)
+        while len(waiting) < 12:
+            await asyncio.sleep(0.01)
+        return Done()
+
+    waiting, commits, record = [], [], results.record
+    monkeypatch.setattr(committer, "MOST_RESULTS", 2)
+    monkeypatch.setattr(
+        results, "record", lambda batch, result: (commits.append(batch), record(batch, result))
+    )
+    start(one_stage("burst", send, deadline=120)[0], 12)
+    workers.in_thread(sweeps=False)
+    wait_for(lambda: OperationRecord.objects.filter(status="done").count() == 12)
+    assert max(Counter(map(id, commits)).values()) <= 2
 
 
 @pytest.mark.postgres

@@ -76,6 +76,10 @@ class _Flow:
         return is_aside and b"grant_type" in _body(request)
 
     @property
+    def under_way(self) -> Exchange | None:
+        return self.exchanges[-1] if self.exchanges and not self.exchanges[-1].finished else None
+
+    @property
     def has_no_effect(self) -> bool:
         """As the stage has declared."""
         return self.asked.extensions.get(_EFFECT) is False
@@ -101,10 +105,17 @@ def is_sending() -> bool:
     return _flow.get() is not None
 
 
+def is_write(method: str) -> bool:
+    """Of the request under way in this context, by its `effect` and its part in an auth flow."""
+    if (flow := _flow.get()) is None:
+        return method not in replies.READS
+    return bool(flow.under_way and flow.under_way.is_write)
+
+
 def note_request_of_auth() -> Exchange | None:
     """An auth may fetch its token with a client of its own. None if this request is our transport's."""
     flow = _flow.get()
-    if flow is None or (flow.exchanges and not flow.exchanges[-1].finished):
+    if flow is None or flow.under_way:
         return None
     flow.of_auth = Exchange(is_write=False)
     return flow.of_auth

@@ -39,6 +39,9 @@ def is_write(analysis: Analysis, route: Route) -> bool | None:
     client, method = site.outside.client, site.outside.function
     if client not in clients.SPEAK_HTTP:
         return bool(re.search(rf"\.({client.writes})$", site.outside.called.name))
+    effect = argument(site.node, "effect") if client is clients.OURS else None
+    if isinstance(effect, ast.Constant) and isinstance(effect.value, bool):
+        return effect.value
     takes_method = method in ("request", "stream")
     address = argument(site.node, "url", int(takes_method))
     if client is clients.URLLIB:

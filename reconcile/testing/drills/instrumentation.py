@@ -24,7 +24,7 @@ from reconcile.core.calls import Work
 from reconcile.core.definitions import StageDefinition
 from reconcile.core.definitions.stages import is_async
 from reconcile.db import clock, django_internals
-from reconcile.providers.http import async_network, client, network, replies
+from reconcile.providers.http import async_network, client, network
 from reconcile.worker.async_guard import AsyncGuard
 
 SHORT_TIMEOUT = 0.5  # In place of the read timeout, for the one request that is never answered.
@@ -55,10 +55,9 @@ class Run:
     faults: list[str] = field(default_factory=list)
     databases: Sequence[Any] = field(default_factory=connections.all)  # Its own thread's connections.
 
-    def fault_for(self, method: str) -> str:
+    def fault_for(self, is_write: bool) -> str:
         if self.step == "lookup":
             return self.planned.lookup
-        is_write = method not in replies.READS
         self.writes += is_write
         chosen = is_write and self.writes == self.planned.write and self.call.attempt == 1
         if self.planned.send == KILL_BEFORE_RECORDING or not (chosen or self.planned.send == EVERY_ATTEMPT):
@@ -231,13 +230,13 @@ def _in_any_thread(handle: Callable[..., Any]) -> Callable[..., Any]:
 def _label(method: str, url: str, timeout: float | None) -> tuple[dict[str, str], float | None] | None:
     """The headers and read timeout to use, for a request that an external stage is making."""
     run, parts = _run.get(), urlsplit(url)
-    provider = run and run.definition.provider
-    _note_if_in_transaction(f"{method} {parts.path}", is_write=method not in replies.READS)
+    provider, is_write = run and run.definition.provider, client.is_write(method)
+    _note_if_in_transaction(f"{method} {parts.path}", is_write=is_write)
     if not run or not provider or parts.scheme not in ("http", "https"):
         return None
     if provider.transport or provider.async_transport or network.proxy_for(provider, httpx.URL(url)):
         return None  # Only the host's own route may reach the provider.
-    fault, host = run.fault_for(method), parts.netloc.rpartition("@")[2]
+    fault, host = run.fault_for(is_write), parts.netloc.rpartition("@")[2]
     run.faults += filter(None, [fault])
     label = {
         "operation_id": run.call.operation_id,
@@ -250,6 +249,7 @@ def _label(method: str, url: str, timeout: float | None) -> tuple[dict[str, str]
         "pid": os.getpid(),
         "fault": fault,
         "timeout": timeout,
+        "has_effect": is_write,
     }
     return {_proxy[2]: json.dumps(label), "Host": host}, SHORT_TIMEOUT if fault == "slow" else timeout
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from reconcile.core import registry
 from reconcile.models import Stage
-from reconcile.providers.http import network, replies
+from reconcile.providers.http import network
 from reconcile.testing.proxy import HttpProxy, ProxiedRequest
 from reconcile.testing.proxy.http_proxy import Answer
 
@@ -49,12 +49,13 @@ class SeenRequest:
     pid: int
     fault: str
     timeout: float | None
+    has_effect: bool
     request: ProxiedRequest
     their_id: str = ""
 
     @property
     def is_write(self) -> bool:
-        return self.step == "send" and self.request.method not in replies.READS
+        return self.step == "send" and self.has_effect
 
     @property
     def took_effect(self) -> bool:
