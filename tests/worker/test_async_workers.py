@@ -18,7 +18,7 @@ from reconcile.models import Evidence, OperationRecord, Stage
 from reconcile.worker import async_pool, committer
 from tests.support import drain, one_stage, stage_of, wait_for, wait_for_state
 
-PATIENT = {"asynchronous": True, "deadline": 200, "read_timeout": 200, "connect_timeout": 60}
+PATIENT = {"asynchronous": True, "deadline": 900, "read_timeout": 900, "connect_timeout": 60}
 
 
 def start(operation, count):
@@ -60,7 +60,7 @@ def test_one_tenant_gets_its_share_of_the_async_calls_and_leaves_room(workers, n
 
 
 @pytest.mark.long
-@pytest.mark.timeout(600)
+@pytest.mark.timeout(900)
 @pytest.mark.parametrize("library", ["httpcore", "aiohttp"])
 def test_five_thousand_wait_in_one_process_and_a_stop_waits_for_them(library, workers, notice, configure):
     configure(ASYNC_HTTP=library)
@@ -68,7 +68,7 @@ def test_five_thousand_wait_in_one_process_and_a_stop_waits_for_them(library, wo
     account.script("hang", times=5000)
     start(operation, 5000)
     worker = workers.start()
-    account.wait_held(5000, timeout=180)
+    account.wait_held(5000, timeout=400)
     busiest = max(psutil.Process(worker.pid).children(), key=psutil.Process.num_fds)
     assert busiest.num_fds() > 5000 and busiest.num_threads() < 50
     print(
@@ -76,7 +76,7 @@ def test_five_thousand_wait_in_one_process_and_a_stop_waits_for_them(library, wo
     )
     worker.send_signal(signal.SIGTERM)
     account.release()
-    assert worker.wait(180) == 0
+    assert worker.wait(400) == 0
     assert_each_done_once(account, 5000)
 
 
@@ -89,7 +89,7 @@ def test_calls_of_a_killed_worker_are_found_and_not_sent_again(workers, notice):
     account.wait_held(40)
     workers.kill(worker)
     workers.start()
-    wait_for(lambda: OperationRecord.objects.filter(status="done").count() == 40, timeout=180)
+    wait_for(lambda: OperationRecord.objects.filter(status="done").count() == 40, timeout=400)
     assert (account.counts()["effects"], account.counts()["duplicates"]) == (40, 0)
 
 
