@@ -23,6 +23,11 @@ def is_real() -> bool:
     return override is None
 
 
+def skips_waits() -> bool:
+    """Whether `sleep` only moves a test's clock on."""
+    return override is not None and getattr(override, "skips_waits", True)
+
+
 def time_now(database_time: float | None = None) -> float:
     """`database_time` saves a query, where one that was just made has asked for `Dialect.NOW`."""
     return override.time() if override else database_time or dialect().time_now()

@@ -25,6 +25,8 @@ _MAX_BYTES, _MAX_DEPTH = 10_000_000, 100  # The project's own limits would need 
 class _Line:
     """`call.http` as a worker gives it, without the provider's rate limit."""
 
+    uses_aiohttp = False  # It would go round the mocks of httpx.
+
     def __init__(self, stage: StageDefinition, reference: str, tenant: str) -> None:
         assert stage.provider is not None
         self.provider, self.record = stage.provider, Record()

@@ -35,7 +35,7 @@ class AsyncGuard(CallGuard):
 
     @property
     def uses_aiohttp(self) -> bool:
-        """Never under a test's clock, where it would go round the mocks of httpx."""
+        """Never under a test's clock, where it would go round mocks of httpx and a drill's proxy."""
         return conf.options().async_http == "aiohttp" and clock.is_real()
 
     @contextmanager

@@ -12,8 +12,6 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from asgiref.sync import sync_to_async
-
 from reconcile import db, logs
 from reconcile.core.redaction import place_of
 from reconcile.db import django_internals
@@ -41,6 +39,7 @@ class AsyncPool:
         self._finished, self._run_callback, self._has_room = finished, run_callback, has_room
         self._on_database = on_database
         self._threads = ThreadPoolExecutor(threads, "reconcile-blocking")
+        self._queries = ThreadPoolExecutor(1, "reconcile-queries")
         # By provider, the steps whose function has not begun. A loop that is behind is given no more.
         self.starting: defaultdict[str, set[ClaimedStep]] = defaultdict(set)
         self._running: set[ClaimedStep] = set()
@@ -70,18 +69,19 @@ class AsyncPool:
 
     async def _work(self, claimed: ClaimedStep) -> None:
         waiting.threads.set(self._threads)
+        event_loop.run_queries_on(self._queries)
         try:
             with after_commit.handed_to(self._run_callback):
                 result = await perform_async(claimed)
         finally:
             self._began(claimed)
             self._running.discard(claimed)
-        self._finished(result)
-        # The ORM's async methods share one thread, whose connection nothing else would ever replace.
+        # Nothing else would ever replace the connection that the steps' queries share.
         if not self._running:
-            await sync_to_async(db.disconnect)()
+            self._queries.submit(db.disconnect)
         elif isinstance(result.outcomes[0][1], Retry | Unknown):
-            await sync_to_async(_disconnect_if_broken)()
+            self._queries.submit(_disconnect_if_broken)
+        self._finished(result)
 
     def watch(self) -> None:
         """Says, once, where a function is that keeps all the others from running."""

@@ -100,11 +100,16 @@ def start(work: Coroutine[Any, Any, Any], name: str = "") -> None:
     loop.call_soon_threadsafe(begin, context=Context())
 
 
+def run_queries_on(thread: Executor) -> None:
+    """For this task: the ORM's async methods, and whatever else it gives to `sync_to_async`."""
+    AsyncToSync.executors.current = thread
+
+
 def wait_for(work: Coroutine[Any, Any, T]) -> T:
     """Meanwhile this thread runs the work's queries, so they see its transaction, as a test's must."""
 
     async def on_our_loop(this_thread: Executor) -> T:
-        AsyncToSync.executors.current = this_thread  # asgiref does not follow work to another loop.
+        run_queries_on(this_thread)  # asgiref does not follow work to another loop.
         return await work
 
     async def hand_over() -> T:

@@ -33,7 +33,7 @@ def now(work: Coroutine[Any, Any, T]) -> T:
 
 
 async def sleep(seconds: float) -> None:
-    if seconds > 0 and event_loop.is_current() and clock.is_real():
+    if seconds > 0 and event_loop.is_current() and not clock.skips_waits():
         await asyncio.sleep(seconds)
     else:
         clock.sleep(seconds)

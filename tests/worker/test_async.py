@@ -339,7 +339,7 @@ def test_idle_connections_are_closed(notice):
         patch.setattr(async_network.network, "KEEP_ALIVE", 0.01)
         assert run_to_rest(operation.start("k")).status == "done"
         provider = operation.stages["notify"].provider
-        wait_for(lambda: provider not in [key[0] for key in list(async_network._idle)])
+        wait_for(lambda: provider not in [key[1] for key in list(async_network._idle)])
 
 
 def test_the_manuals_example_runs():

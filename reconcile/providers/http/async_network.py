@@ -1,7 +1,6 @@
 """`network.py` for the event loop: httpcore's async sockets, under the same deadline and the same watch."""
 
 import asyncio
-import os
 import socket
 import ssl
 import time
@@ -82,9 +81,10 @@ class Transport(httpx.AsyncHTTPTransport):
         self._pool = httpcore.AsyncConnectionPool(**network.pool_options(route), network_backend=self.backend)
 
 
-_idle: dict[tuple[Provider, network.Route], deque[Transport]] = {}
+_Key = tuple[asyncio.AbstractEventLoop, Provider, network.Route]  # A test may call a stage on its own loop.
+
+_idle: dict[_Key, deque[Transport]] = {}
 _closers: set[asyncio.Task[None]] = set()
-os.register_at_fork(after_in_child=_idle.clear)  # Each closer's task keeps the parent's from being closed.
 
 
 @asynccontextmanager
@@ -92,7 +92,7 @@ async def borrowed(
     provider: Provider, route: network.Route, progress: network.Progress
 ) -> AsyncIterator[Transport]:
     """The transport used last, whose connection is the most likely to be open still."""
-    key = provider, route
+    key = asyncio.get_running_loop(), provider, route
     transport = idle.pop() if (idle := _idle.get(key)) else Transport(route)
     transport.backend.progress = progress
     try:
@@ -110,7 +110,7 @@ async def borrowed(
     _idle[key].append(transport)
 
 
-async def _close_idle(key: tuple[Provider, network.Route]) -> None:
+async def _close_idle(key: _Key) -> None:
     """Or a burst would leave thousands of sockets open."""
     idle = _idle[key]
     try:
@@ -120,4 +120,5 @@ async def _close_idle(key: tuple[Provider, network.Route]) -> None:
             else:
                 await idle.popleft().aclose()
     finally:
-        del _idle[key]
+        for transport in _idle.pop(key):  # Some are left if its loop is ending.
+            await transport.aclose()

@@ -25,7 +25,6 @@ from reconcile.core.definitions import StageDefinition
 from reconcile.core.definitions.stages import is_async
 from reconcile.db import clock, django_internals
 from reconcile.providers.http import async_network, client, network
-from reconcile.worker.async_guard import AsyncGuard
 
 SHORT_TIMEOUT = 0.5  # In place of the read timeout, for the one request that is never answered.
 
@@ -95,7 +94,6 @@ def install(stages: list[StageDefinition], journal: Path, host: str, port: int, 
     httpx.AsyncHTTPTransport.handle_async_request = _by_way_of_the_proxy(  # type: ignore[method-assign]
         httpx.AsyncHTTPTransport.handle_async_request
     )
-    AsyncGuard.uses_aiohttp = False  # type: ignore[method-assign,assignment]
     if find_spec("requests"):
         _divert_requests()
     sys.addaudithook(_watch_sockets)

@@ -32,6 +32,8 @@ TIME_TO_DELIVER = 1.0  # Real seconds that a provider gets before each look at w
 class SharedClock:
     """Real time plus what any of the drill's processes has skipped. Sleeping is real, so rates hold."""
 
+    skips_waits = False
+
     def __init__(self) -> None:
         self._skipped = multiprocessing.RawValue(ctypes.c_double, 0)
 
