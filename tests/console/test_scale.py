@@ -11,6 +11,9 @@ from django.test.utils import CaptureQueriesContext
 from reconcile.cases import controls
 from reconcile.models import Evidence, OperationRecord, Stage
 from reconcile.models.access import AuditEntry
+from reconcile.models.derived import Bookmark
+from reconcile.search import index
+from reconcile.trends import counting
 from tests.console import routes, scene
 
 ROWS = int(os.environ.get("CONSOLE_ROWS", 1500))
@@ -70,6 +73,8 @@ def grow(record, count):
     copy(stage, *span, operation_id="n", reference="'r' || n", provider_ref="'p' || n")
     copy(stage.evidence.get(), *span, stage_id="n", request_id="'q' || n")
     copy(AuditEntry.objects.earliest("id"), *span, operation_id="n")
+    for feed in (index.OPERATIONS, index.EVIDENCE, counting.EVIDENCE):  # As if the sweep had kept up.
+        Bookmark.objects.update_or_create(name=feed.name, defaults={"position": span[1]})
     if connection.vendor == "postgresql":
         with connection.cursor() as cursor:
             cursor.execute(f"SELECT setval('reconcile_auditentry_id_seq', {span[1]})")
