@@ -11,10 +11,11 @@ from django.test.utils import CaptureQueriesContext
 from reconcile import Done, Operation, Provider
 from reconcile.cases import controls, triage
 from reconcile.core.states import Source
-from reconcile.db import clock
+from reconcile.db import clock, dialect
 from reconcile.engine import evidence
+from reconcile.feeds import Feed
 from reconcile.models import Evidence, OperationRecord, Stage
-from reconcile.models.cases import Case
+from reconcile.models.cases import Case, Team
 from reconcile.models.derived import Bookmark, Tally
 from reconcile.proposals import closing
 from reconcile.retention import erasure
@@ -26,7 +27,7 @@ from tests.accounts.conftest import bank as tenants_bank  # noqa: F401
 from tests.console.conftest import client_of, world  # noqa: F401
 from tests.console.reading import text_at
 from tests.search.conftest import found, index_all, reader
-from tests.support import stage_of, wait_for
+from tests.support import stage_of
 
 
 def figures(provider, period=DAY, tenants=None):
@@ -142,11 +143,23 @@ def test_workers_that_count_at_once_count_each_call_once_even_if_it_commits_late
     slow.join()
     for _ in range(2):
         assert figures("post").calls == 12 and found("stragg") == [("Straggler", "key", "start")]
-        wait_for(lambda: (count_all(), index_all()) and not Bookmark.objects.exclude(gaps=[]).exists())
+        count_all(), index_all()
     assert not index.OPERATIONS.unread(index.OPERATIONS.bookmark()).exists()
     assert (
         sum(Tally.objects.filter(seconds=WEEK.seconds, is_total=True).values_list("calls", flat=True)) == 12
     )
+
+
+def test_a_gap_is_forgotten_only_once_the_transactions_that_could_fill_it_have_ended(db, monkeypatch):
+    first, missing, last = (Team.objects.create(name=name).id for name in "abc")
+    Team.objects.filter(id=missing).delete()
+    feed, bookmark = Feed("teams", Team), Bookmark.objects.create(name="teams", position=first)
+    for running, taken, is_open in [
+        (range(5, 9), [last], True),
+        *[(range(n, 12), [], n < 12) for n in (5, 11, 12)],
+    ]:
+        monkeypatch.setattr(type(dialect()), "running_transactions", lambda self, running=running: running)
+        assert (feed.take(bookmark, 10), feed.with_gaps().exists()) == (taken, is_open)
 
 
 def test_a_page_read_while_the_sweep_commits_counts_nothing_twice(db, monkeypatch):
