@@ -61,6 +61,11 @@ def test_an_export_with_a_wrong_file_that_is_given_up_says_so_and_offers_another
     assert len(rows_of(shop.download(key))) == 5
 
 
+def test_a_stage_names_the_stages_that_it_waits_for_in_a_sentence(shop, operator):
+    page = text_of(client_of(operator).get(f"/ops/operations/{shop.ask().id}/"))
+    assert "It runs once file is done." in page and "It runs once file and completion are done." in page
+
+
 def test_a_link_that_runs_out_while_its_mail_is_in_doubt_has_expired(shop, connect, clock):
     connect(mail, "neither").script("drop_reply")
     shop.ask()
