@@ -311,7 +311,7 @@ def test_the_deadline_ends_a_request_that_is_never_read(whose):
         "transport": httpx.HTTPTransport(verify=False),
         "async_transport": httpx.AsyncHTTPTransport(verify=False),
     }
-    caller = Caller(seconds=0.5, read_timeout=600, **({} if whose == "ours" else given))
+    caller = Caller(seconds=1, read_timeout=600, **({} if whose == "ours" else given))
     with socket.create_server(("127.0.0.1", 0)) as deaf, pytest.raises(httpx.TimeoutException):
         caller.ask(f"127.0.0.1:{deaf.getsockname()[1]}", "PUT", content=bytes(20_000_000))
     assert caller.last.may_have_effect

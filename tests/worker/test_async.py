@@ -20,6 +20,7 @@ from reconcile.engine import claims, unended_sends
 from reconcile.errors import Refused
 from reconcile.providers.oauth import ClientCredentials
 from reconcile.testing.clock import run_to_rest
+from reconcile.worker import event_loop
 from reconcile.worker.perform import perform
 from tests.manual import examples
 from tests.support import stage_of, wait_for
@@ -109,33 +110,36 @@ def test_a_function_that_swallows_its_cancel_can_send_no_more(far):
 
 @pytest.mark.parametrize("way", ["to_thread", "sync_to_async", "shield"])
 def test_a_cancelled_send_has_not_ended_while_what_it_started_can_still_send(way):
-    let_go, was_cancelled, running = threading.Event(), threading.Event(), []
+    was_cancelled, running = threading.Event(), []
 
-    def late_request():
+    def late_request(call):
+        event_loop.get().call_soon_threadsafe(call.line._awaiting.limit.reschedule, 0)  # Its deadline.
         was_cancelled.wait(60)
         time.sleep(0.05)  # In which the send would be taken for ended.
-        running.append(bool(unended_sends.calls))
-        let_go.set()
+        running.append(unended_sends.calls.copy())
 
-    async def in_a_task():
+    async def in_a_task(call):
+        call.line._awaiting.limit.reschedule(0)
         while not was_cancelled.is_set():
             await asyncio.sleep(0.005)
         await asyncio.sleep(0.05)
-        late_request()
+        running.append(unended_sends.calls.copy())
 
     async def send(call):
         try:
             if way == "shield":
-                await asyncio.shield(in_a_task())
+                await asyncio.shield(in_a_task(call))
             elif way == "to_thread":
-                await asyncio.to_thread(late_request)
+                await asyncio.to_thread(late_request, call)
             else:
-                await sync_to_async(late_request, thread_sensitive=False)()
+                await sync_to_async(late_request, thread_sensitive=False)(call)
         finally:
             was_cancelled.set()
 
-    assert perform(until_cancelled(declared(send))).outcomes[0][1].kind == "unknown"
-    assert (running, unended_sends.calls) == ([True], set())
+    outcome, result = step(declared(send, deadline=600))
+    ours = result.claimed.stage_id, 1
+    assert (outcome.kind, [ours in calls for calls in running]) == ("unknown", [True])
+    assert ours not in unended_sends.calls
 
 
 def test_an_attempt_waits_for_a_write_of_another_task_and_does_not_count_its_reply(far):
