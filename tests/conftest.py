@@ -63,7 +63,7 @@ MARKS = {
     "tests/retention/test_retention.py::test_an_erased_user_goes": "long",
     "tests/review/code/": "sqlite",
     "tests/review/test_source.py": "sqlite",
-    "tests/search/test_finding.py": "both",
+    "tests/search/test_finding.py::test_it_finds": "both",
     "tests/site/test_demo.py::test_a_django_q2_task": "long",
     "tests/statements/test_applying.py": "both",
     "tests/statements/test_matching.py": "both",
