@@ -99,8 +99,8 @@ def _judge(gate: AccountGate, pause: Pause | None, now: float) -> tuple[str, str
         return _("Down"), "bad", detail % probe
     if gate.hold_until > now:
         return _("Slowed"), "warn", _("It asked us to wait %s more.") % times.span(gate.hold_until - now)
-    if gate.trouble == Trouble.THROTTLED:
+    if gate.trouble == Trouble.THROTTLED or gate.throttled_since:
         return _("Slowed"), "warn", ""
     if gate.failures:
         return _("Failing"), "warn", _("Calls failed in a row: %d.") % gate.failures
-    return _("No outage"), "good", ""
+    return _("No outage"), "idle", ""  # Every call may still be refused. Its charts would show that.
