@@ -4,6 +4,7 @@ from reconcile.cases import findings
 from reconcile.db import clock as engine_clock
 from reconcile.models import Attempt
 from reconcile.restores import recovery
+from reconcile.worker import heartbeat
 from tests.cases.conftest import person
 from tests.support import sweep_on_demand
 
@@ -27,6 +28,7 @@ def test_on_call_hears_of_the_hold_while_work_and_the_backups_alerts_wait(
     assert recovery.hold()
 
     clock.sleep(600)
+    heartbeat.beat("interactive", swept=True, alive_for=3600)  # Or held work would get a case of its own.
     clock.settle(within=5)
     assert sorted((mail.to, mail.subject) for mail in mailoutbox) == [
         (["books@example.com"], HELD),

@@ -265,7 +265,7 @@ def test_patterns_choose_team_tenant_masking_and_what_to_ignore(fake, configure,
     assert (swept("noisy"), report_of(KEY)["case"]["team"]) == (None, "payments")
     record = OperationRecord.objects.get()
     assert record.tenant == "7" and "sk-abcdef" not in json.dumps(record.input)
-    assert list(search.find(staff.operator, KEY)[0]) == [record.id]
+    assert list(search.find(staff.operator, KEY).matches) == [record.id]
     client.force_login(staff.operator)
     page = client.get(url("operation", record.id)).text
     for shown in ("ValueError: No stock for [hidden]", "in broken", "&lt;i&gt;", "wiki.example/jobs"):
