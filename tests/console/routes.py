@@ -31,6 +31,7 @@ WITHOUT_A_SESSION = [
     ("api", ["operations"], "post", 401),
     ("webhook", ["mailer"], "post", 404),
     ("webhook-slash", ["mailer"], "post", 404),
+    ("account-webhook", ["mailer", "acme"], "post", 404),
 ]
 
 
