@@ -18,7 +18,9 @@ CHUNK = 200
 
 
 def untold(_now: datetime | None = None) -> QuerySet[AccountGate]:
-    return AccountGate.objects.exclude(trouble=F("told"))
+    """The order keeps PostgreSQL on the index, since it expects two columns to differ in nearly every row."""
+    first = AccountGate.objects.exclude(trouble=F("told")).order_by("key").values("key")[:CHUNK]
+    return AccountGate.objects.filter(key__in=first)
 
 
 def no_longer_throttled(now: datetime) -> QuerySet[AccountGate]:

@@ -57,7 +57,8 @@ class StallCheck:
 def _served_queues(now: datetime) -> list[due.Queue]:
     """The queues that a running worker serves. Work that waits for the next run of cron has not stalled."""
     waiting = Stage.objects.filter(lane__in=WORKER_LANES, due_at__lte=now)
-    if not waiting.exists():
+    # The order keeps PostgreSQL on the index. Held work is due too, so it would expect a scan to end soon.
+    if not waiting.order_by("lane", "provider", "due_at").values_list("id").first():
         return []
     recently = now - timedelta(seconds=heartbeat.BEAT_EVERY * 3)
     running = Worker.objects.alive(now).filter(seen_at__gt=recently, lane__in=WORKER_LANES)
