@@ -34,14 +34,31 @@ def tried(option: str, *pairs: tuple[int, int], **others: Any) -> list[Options]:
     return [{"workers": workers, option: value, **others} for workers, value in pairs]
 
 
+def pgqueuer(client: str) -> Contender:
+    return Contender(
+        f"pgqueuer-{client}",
+        f"PgQueuer, {client}",
+        "with_pgqueuer",
+        "pgqueuer",
+        instant=[
+            *tried("tasks", (1, 200), (2, 200), batch=50, client=client),
+            *tried("tasks", (1, 500), (2, 500), batch=100, client=client),
+            *tried("tasks", (2, 64), batch=16, client=client),
+        ],
+        slow=tried("tasks", (1, 500), (2, 200), (2, 500), (1, 0), (2, 0), batch=50, client=client),
+        idle={"workers": 1, "batch": 10, "client": client},
+        soak=None,
+    )
+
+
 LINEUP = [
     Contender(
         "floor",
         "Floor",
         "floor",
-        "psycopg",
-        instant=tried("threads", (2, 4), (2, 16)),
-        slow=tried("threads", (2, 125), (2, 250)),
+        "asyncpg",
+        instant=tried("tasks", (1, 100), (2, 50), (1, 300), client="aiohttp"),
+        slow=tried("tasks", (1, 500), (1, 1000), (2, 500), client="aiohttp"),
         idle=None,
         soak=None,
     ),
@@ -75,6 +92,8 @@ LINEUP = [
         idle={"workers": 1, "tasks": 8},
         soak={"threads": 32},
     ),
+    pgqueuer("httpx"),
+    pgqueuer("aiohttp"),
     Contender(
         "reconcile",
         "Reconcile",

@@ -10,10 +10,11 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import psutil
 import psycopg
 
 from benchmarks.lineup import Contender, Options
-from benchmarks.processes import ContenderFailed, Desk, Fleet
+from benchmarks.processes import ContenderFailed, Desk, Fleet, cpu_seconds
 from benchmarks.verdict import Standing, judge, times_by_work
 from benchmarks.workload import CALLS, Setup
 from reconcile.testing.postgres import Postgres
@@ -48,12 +49,12 @@ class Bench:
             keys = self._begin(operations, latency)
             self.desk.ask("enqueue", keys)
             self._sql("VACUUM ANALYZE", "CHECKPOINT")
-            cpu_before = fleet.cpu_seconds()
+            before = self._used(fleet)
             fleet.signal(signal.SIGCONT)
             self._wait(fleet, lambda: self.account.counts()["refs"] >= operations * len(CALLS))
             self._wait(fleet, lambda: not self.desk.ask("pending"))
-            # Reading memory costs CPU, so it waits until the clock has stopped.
-            cpu, megabytes = fleet.cpu_seconds() - cpu_before, fleet.megabytes()
+            used = {name: (total - before[name]) / operations for name, total in self._used(fleet).items()}
+            megabytes = fleet.megabytes()  # Reading it costs CPU, so it waits until the clock has stopped.
         requests = self.account.requests()
         seconds = max(request["ended"] for request in requests) - requests[0]["at"]
         return {
@@ -61,7 +62,7 @@ class Bench:
             "operations_a_second": operations / seconds,
             "seconds": seconds,
             "megabytes": megabytes,
-            "worker_cpu_ms_an_operation": 1000 * cpu / operations,
+            **used,  # For each operation.
             "peak_in_flight": self.account.counts()["peak_in_flight"],
             "duplicates": self.account.counts()["duplicates"],
         }
@@ -97,6 +98,20 @@ class Bench:
         verdict = judge(keys, CALLS, effects, Standing(**self.desk.ask("standing")))
         dropped = sum(request["fault"] == "drop_reply" for request in self.account.requests())
         return {"options": options, "dropped": dropped, **asdict(verdict)}
+
+    def _used(self, fleet: Fleet) -> dict[str, float]:
+        """Totals so far. The log has lock waits only where the server is set to write them."""
+        assert self.postgres.process
+        server = psutil.Process(self.postgres.process.pid)
+        (wal_bytes,) = next(self._sql("SELECT (pg_current_wal_insert_lsn() - '0/0')::float8"))
+        waits = re.findall(r"acquired .* after ([\d.]+) ms", self.postgres.log.read_text())
+        return {
+            "worker_cpu_ms": 1000 * fleet.cpu_seconds(),
+            "database_cpu_ms": 1000 * cpu_seconds([server, *server.children()]),
+            "wal_bytes": wal_bytes,
+            "lock_waits": len(waits),
+            "lock_wait_ms": sum(map(float, waits)),
+        }
 
     def _begin(self, operations: int, latency: float = 0) -> list[str]:
         self.account.reset()

@@ -23,6 +23,15 @@ class ContenderFailed(Exception):
         super().__init__(f"{what} The end of its log:\n{log.read_text(errors='replace')[-3000:]}")
 
 
+def cpu_seconds(processes: list[psutil.Process]) -> float:
+    """With that of their children that have ended."""
+    total = 0.0
+    for process in processes:
+        with suppress(psutil.Error):
+            total += sum(process.cpu_times()[:4])
+    return total
+
+
 def launch(contender: Contender, role: str, setup: Setup, log: Path) -> "subprocess.Popen[str]":
     with log.open("a") as output:
         return subprocess.Popen(
@@ -96,13 +105,6 @@ class Worker:
                 total += getattr(process.memory_full_info(), measure)
         return total / 1e6
 
-    def cpu_seconds(self) -> float:
-        total = 0.0
-        for process in self.tree():
-            with suppress(psutil.Error):
-                total += sum(process.cpu_times()[:4])
-        return total
-
     def kill(self) -> None:
         self.signal(signal.SIGKILL)
         self.process.communicate()
@@ -132,7 +134,7 @@ class Fleet:
         return sum(worker.megabytes() for worker in self.workers)
 
     def cpu_seconds(self) -> float:
-        return sum(worker.cpu_seconds() for worker in self.workers)
+        return sum(cpu_seconds(worker.tree()) for worker in self.workers)
 
     def __enter__(self) -> Self:
         return self

@@ -5,6 +5,7 @@ import os
 import ssl
 import time
 import uuid
+from collections.abc import Awaitable, Callable
 from dataclasses import asdict, dataclass, field
 from functools import cache
 from pathlib import Path
@@ -89,7 +90,7 @@ def store_receipt(key: str) -> None:
 
 
 # httpx's pool does work for each of its connections on every request. A client for each call in flight,
-# reused afterwards, is the cheapest way to use it, so every peer and the floor get that.
+# reused afterwards, is the cheapest way to use it, so every peer gets that.
 _idle: list[httpx.Client] = []
 _idle_async: list[httpx.AsyncClient] = []
 
@@ -136,3 +137,21 @@ async def perform_async(key: str, stage: str) -> None:
             (await client.post(**send)).raise_for_status().json()
     finally:
         _idle_async.append(client)
+
+
+def async_performer() -> Callable[[str, str], Awaitable[None]]:
+    """With the client that the options name. Only the soak has lookups and files, and it runs on httpx."""
+    if setup().options.get("client") != "aiohttp":
+        return perform_async
+    import aiohttp  # Here, so that it adds nothing to the memory of those that do not use it.
+
+    @cache
+    def session() -> aiohttp.ClientSession:
+        timeout = aiohttp.ClientTimeout(total=setup().timeout)
+        return aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), timeout=timeout)
+
+    async def perform_with_aiohttp(key: str, stage: str) -> None:
+        async with session().post(**_requests(key, stage)[1], raise_for_status=True) as reply:
+            await reply.json()
+
+    return perform_with_aiohttp

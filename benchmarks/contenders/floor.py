@@ -1,19 +1,24 @@
-"""The floor: bare psycopg and httpx in threads, with no queue and no recovery.
+"""The floor: the least that commits a marker before each call. It has no queue, and no recovery.
 
-Three calls need four commits: a marker before the first, then each result together with the next marker.
+It is asyncpg and aiohttp on uvloop. Three calls need four writes: a marker before the first, then each
+result together with the next marker. One commit carries every write that is waiting.
 """
 
-import queue
+import asyncio
 import time
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import asyncpg
 import psycopg
+import uvloop
 
 from benchmarks.contenders.tables import rows
-from benchmarks.workload import perform, setup
+from benchmarks.workload import async_performer, setup
 
-CONNECTIONS = 8
+WRITE = """
+UPDATE operation SET stage = new.stage, done = new.stage IS NULL
+FROM unnest($1::text[], $2::text[]) new(key, stage) WHERE operation.key = new.key AND operation.key = ANY($1)
+"""
 
 
 def prepare() -> None:
@@ -28,32 +33,44 @@ def enqueue(keys: list[str]) -> float:
 
 
 def work() -> None:
-    options = setup().options
-    pool: queue.SimpleQueue[psycopg.Connection[Any]] = queue.SimpleQueue()
-    for _ in range(CONNECTIONS):
-        pool.put(psycopg.connect(setup().database_url, autocommit=True))
+    uvloop.run(_work())
 
-    def commit(key: str, stage: str | None) -> None:
-        connection = pool.get()
-        connection.execute(
-            "UPDATE operation SET stage = %s, done = %s WHERE key = %s", [stage, not stage, key]
-        )
-        pool.put(connection)
 
-    def run(key: str) -> None:
-        for stage in setup().stages:
-            commit(key, stage)
-            perform(key, stage)
-        commit(key, None)
+async def _work() -> None:
+    options, perform = setup().options, async_performer()
+    reader, writer = [await asyncpg.connect(setup().database_url) for _ in range(2)]
+    waiting: asyncio.Queue[tuple[str, str | None, asyncio.Event]] = asyncio.Queue()
 
-    share = f"abs(hashtext(key) % {options['workers']}) = {setup().slot}"
-    with ThreadPoolExecutor(options["threads"]) as threads:
+    async def write() -> None:
         while True:
-            reader = pool.get()
-            keys = [key for (key,) in reader.execute(f"SELECT key FROM operation WHERE NOT done AND {share}")]
-            pool.put(reader)
-            if not list(threads.map(run, keys)):
-                time.sleep(0.01)
+            batch = [await waiting.get(), *(waiting.get_nowait() for _ in range(waiting.qsize()))]
+            keys, stages, events = zip(*batch, strict=True)
+            await writer.execute(WRITE, keys, stages)
+            for committed in events:
+                committed.set()
+
+    async def commit(key: str, stage: str | None) -> None:
+        waiting.put_nowait((key, stage, committed := asyncio.Event()))
+        await committed.wait()
+
+    async def run(keys: list[str]) -> None:
+        while keys:
+            key = keys.pop()
+            for stage in setup().stages:
+                await commit(key, stage)
+                await perform(key, stage)
+            await commit(key, None)
+
+    async def read() -> None:
+        share = f"abs(hashtext(key) % {options['workers']}) = {setup().slot}"
+        while True:
+            keys = [
+                key for (key,) in await reader.fetch(f"SELECT key FROM operation WHERE NOT done AND {share}")
+            ]
+            await asyncio.gather(*(run(keys) for _ in range(min(options["tasks"], len(keys)))))
+            await asyncio.sleep(0.01)
+
+    await asyncio.gather(write(), read())
 
 
 def pending() -> int:

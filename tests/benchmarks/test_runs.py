@@ -23,16 +23,19 @@ def run(tmp_path):
 
 
 def test_lost_replies_become_duplicates_on_a_plain_queue_and_cases_in_reconcile(run, capsys):
-    sizes = "--operations 10 --drops 3 --configurations 1"
-    results = run(peers, f"--only floor django-q2 reconcile --measures instant drops {sizes}")
+    sizes = "--operations 10 --drops 3 --configurations 1 --rounds 2"
+    results = run(peers, f"--only django-q2 reconcile --measures instant drops {sizes}")
     outcome = {
-        name: [results[name]["drops"][count] for count in ("dropped", "duplicates", "with_a_person", "lost")]
+        name: [
+            results[name]["drops"][0][count] for count in ("dropped", "duplicates", "with_a_person", "lost")
+        ]
         for name in ("django-q2", "reconcile")
     }
     assert outcome["reconcile"] == [3, 0, 3, 0]
     assert outcome["django-q2"][1] >= 3
+    slower, faster = sorted(run["operations_a_second"] for run in results["reconcile"]["instant"])
     assert (
-        f"| Floor | {results['floor']['instant']['operations_a_second']:.0f} | 100% |"
+        f"| Reconcile | {(slower + faster) / 2:.0f} ({slower:.0f} to {faster:.0f}) |"
         in capsys.readouterr().out
     )
 
