@@ -35,10 +35,7 @@ def judge_send(said: Outcome, raised: BaseException | None, exchanges: Sequence[
     elif isinstance(said, Done | Accepted) and not _is_confirmed(exchanges):
         reason = _("The stage reported %(outcome)s, but no reply to its write said so.", outcome=said.kind)
         outcome = doubted(said, reason)
-    errors = [write.status for write in effects if write.status and write.status >= 500]
-    if errors and isinstance(outcome, Unknown) and not (outcome.status and outcome.status >= 500):
-        return replace(outcome, status=errors[-1])
-    return outcome
+    return _with_server_error(outcome, effects)
 
 
 def judge_error(
@@ -61,10 +58,15 @@ def judge_noticed(
     is_ours = any(exchange.error is raised for exchange in exchanges)
     effects = [write for write in noticed if write.may_have_effect and not (is_ours and write.elsewhere)]
     if effects and isinstance(said, Retry | Rejected):
-        errors = [write.status for write in effects if write.status and write.status >= 500]
-        return replace(
-            doubted(said, _why_not_refused(said, raised, effects)), status=max(errors, default=None)
-        )
+        said = doubted(said, _why_not_refused(said, raised, effects))
+    return _with_server_error(said, effects)
+
+
+def _with_server_error(said: Outcome, effects: Sequence[Exchange]) -> Outcome:
+    """A provider may still be working on a 5xx, even one that the stage has not passed on."""
+    errors = [write.status for write in effects if write.status and write.status >= 500]
+    if errors and isinstance(said, Unknown) and (said.status or 0) < 500:
+        return replace(said, status=errors[-1])
     return said
 
 
@@ -85,8 +87,7 @@ def judge_function(said: Outcome, raised: BaseException | None, writes: Sequence
     is_unclear = any(write.may_have_effect and not _gave_news(write) for write in main)
     if isinstance(said, Done | Accepted) and main and (is_unclear or not any(map(_gave_news, main))):
         said = doubted(said, _("The function returned, but a write of it failed or got no answer."))
-    errors = [write.status for write in effects if write.status and write.status >= 500]
-    return replace(said, status=errors[-1]) if errors and isinstance(said, Unknown) else said
+    return _with_server_error(said, effects)
 
 
 def judge_lookup(said: Outcome, exchanges: Sequence[Exchange]) -> Outcome:

@@ -3,6 +3,7 @@
 from functools import update_wrapper
 
 from reconcile import Rejected
+from tests.simulation.stages import Sdk
 from tests.simulation.work import Orders
 
 FIRST_BUG = 2_000_000
@@ -35,6 +36,7 @@ class Bugs(Orders):
                 return send(call)
             finally:
                 if trouble == "bug after":
+                    self.world.visit.send.lost_its_answer = isinstance(send.__self__, Sdk)
                     raise Bug
 
         update_wrapper(buggy, send).__self__ = send.__self__

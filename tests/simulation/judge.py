@@ -56,7 +56,7 @@ class Judge:
         if self.world.work.was_lost_with_its_key(effect):
             untrue.add("restore")
         reported = send.reported_at <= moment
-        if "an error finished late" in effect.troubles and not reported:
+        if "an error finished late" in effect.troubles and (send.lost_its_answer or not reported):
             untrue.add("lookup_lag")  # Nobody saw the error, so it is a request that landed late.
         if effect.extra and not (reported and len(send.answers) > 1):
             untrue |= {"lookup_lag", "provider_word"}  # Nobody saw that they speak of half the stage.

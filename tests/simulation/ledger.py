@@ -29,6 +29,7 @@ class Send:
     stage: tuple
     round: Round
     at: float = -inf
+    lost_its_answer: bool = False  # A bug dropped what an SDK, which the engine cannot see, was told.
     reported_at: float = inf  # When its own result was recorded.
     forgotten: bool = False  # A restore lost its marker.
     answers: list = field(default_factory=list)  # A status, or None, for each write that left.

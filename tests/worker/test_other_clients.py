@@ -82,6 +82,15 @@ def test_only_a_request_that_never_left_is_retried(ask, far):
     assert kinds == {key: "retry" if key.startswith("refused") else "unknown" for key in scripts}
 
 
+def test_a_server_error_is_recorded_though_the_stage_then_fails_on_its_body(far):
+    def send(call):
+        by_urllib3(f"{far.url}/500")
+        raise KeyError("id")
+
+    outcome, _ = step(declared(send, errors_stay_open=True))
+    assert (outcome.kind, outcome.status) == ("unknown", 500)
+
+
 @pytest.mark.parametrize("ask", RAISE_FOR_STATUS)
 def test_a_status_means_what_it_does_for_call_http(ask, far):
     operation = declared(
