@@ -96,13 +96,23 @@ LINEUP = [
     pgqueuer("aiohttp"),
     Contender(
         "reconcile",
-        "Reconcile",
+        "Reconcile, httpx",
         "with_reconcile",
         "reconcile-console",
-        instant=tried("threads", (1, 32), processes=1) + tried("threads", (1, 16), (1, 32), processes=2),
-        slow=tried("threads", (1, 100), (1, 200), processes=2),
+        instant=tried("threads", (1, 32), processes=2) + tried("tasks", (1, 100), (1, 250), processes=2),
+        slow=tried("threads", (1, 100), processes=2) + tried("tasks", (1, 250), (1, 500), processes=2),
         idle={"workers": 1},
         soak={"threads": 32},
+    ),
+    Contender(
+        "reconcile-aiohttp",
+        "Reconcile, aiohttp",
+        "with_reconcile",
+        "reconcile-console",
+        instant=tried("tasks", (1, 100), (1, 250), processes=2, client="aiohttp"),
+        slow=tried("tasks", (1, 250), (1, 500), processes=2, client="aiohttp"),
+        idle={"workers": 1, "tasks": 100, "client": "aiohttp"},
+        soak=None,
     ),
 ]
 

@@ -15,7 +15,7 @@ from django.db import transaction
 from benchmarks import mischief, workload
 from benchmarks.contenders.tables import rows
 from benchmarks.workload import FILE_STAGE, KEY_WINDOW, LOOKUP_LAG, kind_of, setup
-from reconcile import Absent, Call, Done, Operation, Provider, Retry
+from reconcile import Absent, AsyncCall, Call, Done, Operation, Provider, Retry
 
 settings.configure(
     SECRET_KEY="benchmark",
@@ -28,7 +28,12 @@ settings.configure(
     ],
     DATABASES={"default": dj_database_url.parse(setup().database_url)},
     LOGGING={"version": 1, "disable_existing_loggers": False, "loggers": {"reconcile": {"level": "ERROR"}}},
-    RECONCILE={"THREADS": setup().options.get("threads", 32), "LEASE_GRACE": setup().lease - setup().timeout},
+    RECONCILE={
+        "THREADS": setup().options.get("threads", 32),
+        "ASYNC_CALLS": setup().options.get("tasks", 1),
+        "ASYNC_HTTP": setup().options.get("client", "httpcore"),
+        "LEASE_GRACE": setup().lease - setup().timeout,
+    },
 )
 django.setup()
 
@@ -54,6 +59,13 @@ STAGES = "reconcile_stage s JOIN reconcile_operation o ON o.id = s.operation_id"
 
 def send(call: Call) -> Done:
     reply = call.http.post(f"/{call.stage}", json=workload.message(call.reference, call.key, call.stage))
+    return Done(provider_ref=reply.json()["id"])
+
+
+async def send_async(call: AsyncCall) -> Done:
+    reply = await call.http.post(
+        f"/{call.stage}", json=workload.message(call.reference, call.key, call.stage)
+    )
     return Done(provider_ref=reply.json()["id"])
 
 
@@ -84,7 +96,9 @@ def declare(kind: str, disk: Provider | None) -> Operation:
             stage = operation.stage(store, name=name, provider=disk, after=before)
             stage.lookup(find_stored)
         else:
-            function = partial(mischief.instead_of, send) if setup().options.get("mischief_every") else send
+            function: Any = send_async if "tasks" in setup().options else send
+            if setup().options.get("mischief_every"):
+                function = partial(mischief.instead_of, send)
             stage = operation.stage(function, name=name, provider=provider, after=before)
             if workload.looks_up(kind):
                 stage.lookup(find)

@@ -35,7 +35,7 @@ def test_lost_replies_become_duplicates_on_a_plain_queue_and_cases_in_reconcile(
     assert outcome["django-q2"][1] >= 3
     slower, faster = sorted(run["operations_a_second"] for run in results["reconcile"]["instant"])
     assert (
-        f"| Reconcile | {(slower + faster) / 2:.0f} ({slower:.0f} to {faster:.0f}) |"
+        f"| Reconcile, httpx | {(slower + faster) / 2:.0f} ({slower:.0f} to {faster:.0f}) |"
         in capsys.readouterr().out
     )
 
