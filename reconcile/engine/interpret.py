@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from reconcile.core.definitions import Provider
 from reconcile.core.reasons import _
@@ -23,7 +24,7 @@ class Observed:
     is_bug: bool = False  # Of that exception, or of the next.
     raised_before: BaseException | None = None  # By `still_wanted`, so the function never began.
     exchanges: Sequence[Exchange] = ()
-    noticed: Sequence[Exchange] = ()  # The writes of other clients. See `worker/noticing.py`.
+    noticed: Sequence[Exchange] = ()  # The requests of other clients. See `worker/noticing.py`.
     ran: bool = True  # Its function began.
     took_ms: int | None = None
     held_back: bool = False  # Our own limits stopped it.
@@ -44,9 +45,10 @@ def interpret(claimed: ClaimedStep, seen: Observed) -> StepResult:
         elif unsent := _before_any_write(claimed, seen):
             judged, result.unsent_by_declaration = unsent, True
         judged = judging.judge_send(judged, seen.raised, exchanges)
-        if seen.raised is not None:
+        if seen.raised is not None or not definition.hides_calls:
             judged = judging.judge_noticed(judged, seen.raised, exchanges, seen.noticed)
-        result.several_writes, writes = judging.has_several_writes(exchanges), exchanges
+        writes = judging.with_noticed(exchanges, seen.noticed)
+        result.several_writes = judging.has_several_writes(exchanges) or judging.has_several_writes(writes)
         if definition.hides_calls:
             writes = judging.writes_of_function(exchanges, seen.noticed)
             judged = judging.judge_function(judged, seen.raised, writes)
@@ -104,13 +106,11 @@ def _lookup_outcomes(claimed: ClaimedStep, seen: Observed) -> list[tuple[str, Ou
         why = getattr(meaning, "reason", "") or type(seen.raised).__name__
         reason = _("The lookup failed: %(reason)s", reason=why)
         return [(reference, Unknown(reason, request_id=meaning.request_id))]
-    found = [(reference, judging.judge_lookup(said, seen.exchanges)) for said in seen.said]
+    judge = partial(judging.judge_lookup, exchanges=seen.exchanges, noticed=seen.noticed)
+    found = [(reference, judge(said)) for said in seen.said]
     if claimed.next_reference:
         unasked = Unknown(_("The service did not say what is under next_reference."))
-        there = [
-            judging.judge_lookup(said, seen.exchanges)
-            for said in seen.said_of_others.get(claimed.next_reference, [unasked])
-        ]
+        there = [judge(said) for said in seen.said_of_others.get(claimed.next_reference, [unasked])]
         # A wrong result that is there to be replaced must not spoil the key of its replacement.
         skipped = Absent | Mismatch if claimed.definition.replaceable else Absent
         found += [(claimed.next_reference, outcome) for outcome in there if not isinstance(outcome, skipped)]
@@ -119,7 +119,7 @@ def _lookup_outcomes(claimed: ClaimedStep, seen: Observed) -> list[tuple[str, Ou
                 (reference, Unknown(_("A forgotten redo failed, and another may have followed it.")))
             )
     for earlier in claimed.failed_references:
-        there = [judging.judge_lookup(said, seen.exchanges) for said in seen.said_of_others[earlier]]
+        there = [judge(said) for said in seen.said_of_others[earlier]]
         found += [(earlier, outcome) for outcome in there if not isinstance(outcome, Absent | Rejected)]
     if any(isinstance(outcome, Unknown | Retry) for _, outcome in found):
         return [(under, outcome) for under, outcome in found if not isinstance(outcome, Absent)]

@@ -17,10 +17,9 @@ from reconcile.outcomes import (
     Unsendable,
 )
 from reconcile.providers.http.exchanges import Exchange
-from reconcile.providers.http.replies import answered
+from reconcile.providers.http.replies import TAKEN, answered
 
 _NOT_FOUND = (404, 410)
-_TAKEN = (201, 202)
 
 
 def judge_send(said: Outcome, raised: BaseException | None, exchanges: Sequence[Exchange]) -> Outcome:
@@ -50,16 +49,27 @@ def judge_error(
     return doubted(said, _("The function may have had an effect before this: %(reason)s", reason=why))
 
 
+def with_noticed(
+    exchanges: Sequence[Exchange], noticed: Sequence[Exchange], *, anywhere: bool = False
+) -> list[Exchange]:
+    """In order, the requests that were seen. Permits are left out, since they stand for those noticed."""
+    theirs = [made for made in noticed if anywhere or not made.elsewhere]
+    return sorted([*(made for made in exchanges if not made.by_sdk), *theirs], key=lambda made: made.began)
+
+
 def judge_noticed(
-    said: Outcome, raised: BaseException, exchanges: Sequence[Exchange], noticed: Sequence[Exchange]
+    said: Outcome, raised: BaseException | None, exchanges: Sequence[Exchange], noticed: Sequence[Exchange]
 ) -> Outcome:
-    """An error proves nothing of an earlier write, be it the stage's own or a library's first try."""
+    """The writes of other clients, a library's retries included, are weighed as those of `call.http` are."""
+    if isinstance(said, Done | Accepted) and any(made.by_sdk for made in exchanges):
+        # A mail may go though one recipient was refused, and its sending may not be seen.
+        noticed = [made for made in noticed if not isinstance(made.failure, Rejected)]
+    if not any(made.is_write for made in noticed):
+        return said
     # A stage on `call.http` may well POST elsewhere to read, as it would for a secret.
-    is_ours = any(exchange.error is raised for exchange in exchanges)
-    effects = [write for write in noticed if write.may_have_effect and not (is_ours and write.elsewhere)]
-    if effects and isinstance(said, Retry | Rejected):
-        said = doubted(said, _why_not_refused(said, raised, effects))
-    return _with_server_error(said, effects)
+    is_ours = any(made.error is raised if raised else made.asked for made in exchanges)
+    anywhere = not is_ours and not isinstance(said, Done | Accepted)
+    return judge_send(said, raised, with_noticed(exchanges, noticed, anywhere=anywhere))
 
 
 def _with_server_error(said: Outcome, effects: Sequence[Exchange]) -> Outcome:
@@ -72,7 +82,8 @@ def _with_server_error(said: Outcome, effects: Sequence[Exchange]) -> Outcome:
 
 def writes_of_function(exchanges: Sequence[Exchange], noticed: Sequence[Exchange]) -> list[Exchange]:
     """An SDK's permit is left out, since its request is among those noticed, or cannot be seen."""
-    return [*(made for made in exchanges if made.is_write and not made.by_sdk and not made.handled), *noticed]
+    ours = [made for made in exchanges if not made.by_sdk and not made.handled]
+    return [made for made in [*ours, *noticed] if made.is_write]
 
 
 def judge_function(said: Outcome, raised: BaseException | None, writes: Sequence[Exchange]) -> Outcome:
@@ -90,10 +101,12 @@ def judge_function(said: Outcome, raised: BaseException | None, writes: Sequence
     return _with_server_error(said, effects)
 
 
-def judge_lookup(said: Outcome, exchanges: Sequence[Exchange]) -> Outcome:
+def judge_lookup(said: Outcome, exchanges: Sequence[Exchange], noticed: Sequence[Exchange] = ()) -> Outcome:
     """A lookup shows that no effect stands only if it read everything that it asked for."""
     if not isinstance(said, Absent | Rejected):
         return said
+    # Some providers, AWS among them, say "not found" with a 400, which their SDK explains.
+    exchanges = [*exchanges, *(made for made in noticed if not made.elsewhere and made.status != 400)]
     if any(
         exchange.outlived or (exchange.went_wrong and not _found_nothing(exchange)) for exchange in exchanges
     ):
@@ -139,7 +152,7 @@ def _speaks_for(
     if raised is not None or write.classified or not write.answered or write.status is None:
         return False
     went_on = write is not exchanges[-1]
-    if isinstance(said, Retry) and write.status // 100 == 2 and (went_on or write.status in _TAKEN):
+    if isinstance(said, Retry) and write.status // 100 == 2 and (went_on or write.status in TAKEN):
         return False  # It is waiting for what it has made, and another attempt would make it again.
     return write.status // 100 in (2, 4)  # A redirect often follows an effect.
 

@@ -1,9 +1,6 @@
 """Telling what the host's own code did from what its provider did. Pure."""
 
-import socket
 from collections.abc import Iterator, Sequence
-
-import httpx
 
 from reconcile.core.reasons import _, not_sent
 from reconcile.core.redaction import arose_in_library
@@ -18,16 +15,15 @@ from reconcile.errors import (
 )
 from reconcile.outcomes import Outcome, Rejected, Retry, Unknown, Unsendable
 from reconcile.providers.http.exchanges import Exchange
-from reconcile.providers.other_errors import status_of
+from reconcile.providers.other_errors import is_of_network, status_of
 
-_OF_THE_NETWORK = (TimeoutError, ConnectionError, socket.gaierror, httpx.TransportError)
 _MISUSE = (DefinitionError, InsideTransaction, NoSuchStage)
 _LIMITS = (Cancelled, LimitExceeded, SubjectInDoubt, Unfinished)
 _MOST_CAUSES = 100
 
 
 def _is_of_a_request(error: BaseException) -> bool:
-    return isinstance(error, _OF_THE_NETWORK) or "Timeout" in type(error).__name__ or bool(status_of(error))
+    return is_of_network(error) or bool(status_of(error))
 
 
 def is_bug(error: BaseException, *, has_meaning: bool = False) -> bool:

@@ -11,6 +11,8 @@ import sys
 import threading
 from collections.abc import Callable
 from functools import wraps
+from importlib import import_module
+from types import ModuleType
 from typing import Any, Protocol
 from urllib.parse import urlsplit
 
@@ -41,9 +43,10 @@ class Notes(Protocol):
 
 
 def install(notes: Notes) -> bool:
-    """Wraps each library once, and aiohttp only when the host has imported it. True if it wrapped any."""
+    """Wraps each library once, and aiohttp or httpx2 only if it is imported. True if it wrapped any."""
     watchers = [_watch_http_client, _watch_httpx, _watch_smtplib]
     watchers += [_watch_aiohttp] if "aiohttp" in sys.modules else []
+    watchers += [_watch_httpx2] if "httpx2" in sys.modules else []
     with _installing:
         new = [watch for watch in watchers if (watch, notes) not in _installed]
         for watch in new:
@@ -113,11 +116,15 @@ def _watch_http_client(notes: Notes) -> None:
         return response
 
 
-def _watch_httpx(notes: Notes) -> None:
+def _watch_httpx2(notes: Notes) -> None:
+    _watch_httpx(notes, import_module("httpx2"))
+
+
+def _watch_httpx(notes: Notes, library: ModuleType = httpx) -> None:
     def failed(noted: Any, error: Exception) -> None:
         notes.ended(noted, lambda: _broken(not other_errors.never_left(error)))
 
-    @_wrap(httpx.HTTPTransport, "handle_request")
+    @_wrap(library.HTTPTransport, "handle_request")
     def handle(original: Any, transport: Any, request: httpx.Request) -> httpx.Response:
         noted = notes.sending(lambda: _http(request.method, request.url.host))
         try:
@@ -128,7 +135,7 @@ def _watch_httpx(notes: Notes) -> None:
         notes.ended(noted, lambda: _reply(response.status_code, response.headers))
         return response
 
-    @_wrap(httpx.AsyncHTTPTransport, "handle_async_request")
+    @_wrap(library.AsyncHTTPTransport, "handle_async_request")
     async def handle_async(original: Any, transport: Any, request: httpx.Request) -> httpx.Response:
         noted = notes.sending(lambda: _http(request.method, request.url.host))
         try:

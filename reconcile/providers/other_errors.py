@@ -30,6 +30,12 @@ _NEVER_CONNECTED = {
     "urllib3.ConnectTimeoutError",  # NewConnectionError and NameResolutionError are kinds of it.
     "urllib3.EmptyPoolError",
 }
+_BEFORE_SENDING = {f"httpx.{kind.__name__}" for kind in replies.BEFORE_SENDING}
+_OF_THE_NETWORK = {
+    *("builtins.ConnectionError", "builtins.TimeoutError", "socket.gaierror", "http.IncompleteRead"),
+    *("aiohttp.ClientConnectionError", "aiohttp.ClientPayloadError", "httpx.TransportError"),
+    *("requests.ConnectionError", "urllib3.ProtocolError", "urllib3.TimeoutError", "ssl.SSLError"),
+}
 # aiohttp gives these a status that no server sent.
 _WITH_A_FALSE_STATUS = "aiohttp.HttpProcessingError"
 
@@ -46,7 +52,7 @@ def meaning_of(error: BaseException) -> Outcome | None:
 
 def never_left(error: Any) -> bool:
     names = _names(error)
-    if isinstance(error, replies.BEFORE_SENDING):
+    if names & _BEFORE_SENDING:
         # httpx-aiohttp reports even a connection that closed after the request as a ConnectError.
         return "aiohttp.ClientError" not in _names(error.__cause__) or never_left(error.__cause__)
     if names & _NEVER_CONNECTED:
@@ -60,6 +66,10 @@ def never_left(error: Any) -> bool:
     if "urllib3.SSLError" in names:  # Any other can come while the reply is read.
         return any(isinstance(part, ssl.SSLCertVerificationError) for part in error.args)
     return "requests.ConnectionError" in names and any(map(never_left, error.args))
+
+
+def is_of_network(error: BaseException) -> bool:
+    return bool(_names(error) & _OF_THE_NETWORK) or "Timeout" in type(error).__name__
 
 
 def status_of(error: BaseException) -> int | None:
@@ -90,4 +100,6 @@ def _attributes(error: BaseException, *names: str) -> list[Any]:
 
 
 def _names(error: object) -> set[str]:
-    return {f"{kind.__module__.partition('.')[0]}.{kind.__name__}" for kind in type(error).__mro__}
+    """httpx2 has the classes of httpx."""
+    packages = ((kind, kind.__module__.partition(".")[0]) for kind in type(error).__mro__)
+    return {f"{'httpx' if package == 'httpx2' else package}.{kind.__name__}" for kind, package in packages}

@@ -59,7 +59,10 @@ class AsyncGuard(CallGuard):
             self.record.let_leave(exchange)
             self.record.finish(exchange)
         self.record.close()
+        self.noticed.end_function()
         await self._awaiting.end()
+        if await self._awaiting.may_yet_send():
+            self.noticed.add(Exchange(is_write=True, left=True))
         while not self.record.writes_have_ended():
             await asyncio.sleep(LOOK_EVERY)
         self._has_ended = True

@@ -3,9 +3,11 @@
 import asyncio
 import inspect
 from collections.abc import Coroutine
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from reconcile.core.reasons import _
+from reconcile.core.states import Step
 from reconcile.db import clock
 from reconcile.engine.judging import doubted
 from reconcile.engine.steps import ClaimedStep
@@ -22,7 +24,7 @@ class Awaiting:
     """For one step."""
 
     def __init__(self, claimed: ClaimedStep) -> None:
-        self.was_cancelled = False
+        self.was_cancelled = self._succeeded = False
         self.limit: asyncio.Timeout
         self._claimed, self._started = claimed, event_loop.Started()
         self._expected: list[Coroutine[Any, Any, Any]] = []
@@ -59,6 +61,7 @@ class Awaiting:
                 raise cancelled
             return doubted(answer, cancelled.args[0])  # Its ids help a lookup.
         self._refuse_unawaited()
+        self._succeeded = isinstance(answer, Done | Accepted)
         return answer
 
     async def end(self) -> None:
@@ -67,6 +70,16 @@ class Awaiting:
             if _has_not_begun(work):
                 work.close()
         await self._started.wait(self._started.tasks if self.was_cancelled else self._callers)
+
+    async def may_yet_send(self) -> bool:
+        """A failed `gather` leaves its other tasks running. A library's may never end, hence the limit."""
+        if self._succeeded or self._claimed.step != Step.SEND or not self._started.tasks:
+            return False
+        with suppress(TimeoutError):
+            async with asyncio.timeout(max(self._claimed.deadline - clock.ticks(), CANCEL_AFTER)):
+                await self._started.wait(self._started.tasks)
+            return False
+        return True
 
     def _cancelled(self) -> Cancelled:
         self.was_cancelled, seconds = True, f"{self._claimed.definition.policy.deadline:g}"

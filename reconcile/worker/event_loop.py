@@ -1,6 +1,7 @@
 """The one event loop of a process, on which async functions run. Its thread starts with the first of them."""
 
 import asyncio
+import logging
 import os
 import socket
 import sys
@@ -9,9 +10,12 @@ from collections.abc import Callable, Coroutine
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import Context, ContextVar, copy_context
+from functools import partial
 from typing import Any, TypeVar
 
 from asgiref.sync import AsyncToSync, async_to_sync
+
+from reconcile import logs
 
 T = TypeVar("T")
 
@@ -50,6 +54,13 @@ class _Loop(asyncio.SelectorEventLoop):
             with suppress(BaseException):  # A task's SystemExit ends `run_forever`.
                 self.run_forever()
 
+    def default_exception_handler(self, context: dict[str, Any]) -> None:
+        """asyncio would log the exception's text and a callback's arguments, which may hold content."""
+        if error := context.get("exception"):
+            logs.failure("task_failed", error)
+        else:
+            logs.event("loop_warning", logging.WARNING, message=context.get("message"))
+
     def create_task(self, coro: Any, **options: Any) -> "asyncio.Task[Any]":
         task, context = super().create_task(coro, **options), options.get("context")
         if own := started.get() if context is None else context.get(started):
@@ -60,7 +71,9 @@ class _Loop(asyncio.SelectorEventLoop):
     def run_in_executor(  # type: ignore[override]
         self, executor: Executor | None, func: Callable[..., T], *args: Any
     ) -> "asyncio.Future[T]":
-        job = (executor or self._threads).submit(func, *args)
+        executor = executor or self._threads
+        in_threads = isinstance(executor, ThreadPoolExecutor)  # With the context, its requests are noticed.
+        job = executor.submit(partial(copy_context().run, func) if in_threads else func, *args)
         if (own := started.get()) and func is not socket.getaddrinfo:  # A late address sends nothing.
             own.jobs.add(job)
             job.add_done_callback(own.jobs.discard)

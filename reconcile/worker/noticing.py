@@ -23,7 +23,7 @@ class Noticed:
     def __init__(self, base_url: str) -> None:
         self.requests: list[Exchange] = []
         self.host = urlsplit(base_url).hostname
-        self.is_open = False
+        self.is_open = self._function_has_ended = False
         self._gaps = 0
 
     @contextmanager
@@ -36,9 +36,17 @@ class Noticed:
             self.is_open = False
             _current.reset(token)
 
-    @property
-    def writes(self) -> list[Exchange]:
-        return [request for request in self.requests if request.is_write]
+    def add(self, request: Exchange) -> None:
+        if self.requests and self.requests[-1].status in replies.KEY_REFUSALS:
+            self.requests[-1].handled = True  # The client logs in, and asks again.
+        request.outlived = self._function_has_ended
+        self.requests.append(request)
+
+    def end_function(self) -> None:
+        """What its tasks go on to ask or hear, the function cannot have known."""
+        self._function_has_ended = True
+        for request in self.requests:
+            request.outlived = not request.finished
 
     def meaning_of(self, error: BaseException, declared: Outcome | None, *, permit: bool) -> Outcome | None:
         """Of the request that raised. `judging.judge_noticed` weighs those that came before it."""
@@ -52,10 +60,14 @@ class Noticed:
 
     def _as_declared(
         self, error: BaseException, declared: Outcome, last: Exchange | None, permit: bool
-    ) -> Outcome:
-        if last is None or last.status is None:
-            return declared
-        if last.status >= 400 or (permit and last.status < 300):
+    ) -> Outcome | None:
+        # A connection that could not be made may not be among the requests, so `last` is an earlier one.
+        if last is None or last.status is None or any(map(other_errors.is_of_network, _causes(error))):
+            return (
+                None if isinstance(declared, Retry | Rejected) and self._may_have_missed_one() else declared
+            )
+        is_waiting = isinstance(declared, Retry) and last.status in replies.TAKEN
+        if last.status >= 400 or (permit and last.status < 300 and not is_waiting):
             last.fail(error, Unknown(), declared)
         if last.status == 429 and type(declared) is Retry and declared.after is None:
             return replace(
@@ -67,10 +79,20 @@ class Noticed:
         meaning = other_errors.meaning_of(error)
         if not isinstance(meaning, Retry | Rejected):
             return meaning
-        _notes.install()
         # A permit may have been for a client that cannot be seen, and this error of a side call after it.
         is_aside = permit and self.host is not None and other_errors.host_of(error) != self.host
-        return None if is_aside or _notes.gaps != self._gaps else meaning
+        return None if is_aside or self._may_have_missed_one() else meaning
+
+    def _may_have_missed_one(self) -> bool:
+        _notes.install()
+        return _notes.gaps != self._gaps
+
+
+def _causes(error: BaseException) -> list[BaseException]:
+    causes = [error]
+    while (cause := causes[-1].__cause__ or causes[-1].__context__) is not None and cause not in causes:
+        causes.append(cause)
+    return causes
 
 
 class _Notes:
@@ -90,9 +112,10 @@ class _Notes:
         if noticed is None or not noticed.is_open:
             self.gaps += is_write  # A thread that a stage starts has no context, so it may be anybody's.
             return None
-        request = Exchange(is_write=is_write, left=True, elsewhere=host.lower() != noticed.host)
+        elsewhere = noticed.host not in (None, host.lower())
+        request = Exchange(is_write=is_write, left=True, elsewhere=elsewhere, failure=Unknown())
         request.described = RequestLog(method, host, may_have_effect=is_write)
-        noticed.requests.append(request)
+        noticed.add(request)
         return request
 
     def ended(self, request: Exchange | None, describe: Callable[[], dict[str, Any]]) -> None:
@@ -100,13 +123,15 @@ class _Notes:
             return
         told = describe()
         request.status, request.answered = told.get("status"), "status" in told
-        request.request_id = told.get("request_id", "")
+        request.request_id, request.finished = told.get("request_id", ""), True
         if request.described:
             vars(request.described).update(told, took_ms=round((time.perf_counter() - request.began) * 1000))
         if not told.get("may_have_effect", True):
             request.failure = (
                 Retry() if request.status in (None, 429, *replies.KEY_REFUSALS) else Rejected("")
             )
+        elif request.status and request.status < 400:
+            request.failure = None
 
 
 _notes = _Notes()

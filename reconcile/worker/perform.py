@@ -89,13 +89,13 @@ async def _external(claimed: ClaimedStep) -> StepResult:
         finally:
             await guard.end()
     seen.exchanges, seen.held_back = guard.record.exchanges, guard.held_back
-    seen.noticed = guard.noticed.writes
+    seen.noticed = guard.noticed.requests
     seen.ran = guard.began is not None
     if guard.began is not None:
         seen.took_ms = _ms_since(guard.began)
     result = interpret(claimed, seen)
     reported, result.traceback = guard.reported
-    result.exchanges = [*seen.exchanges, *guard.noticed.requests, *reported]
+    result.exchanges = [*seen.exchanges, *seen.noticed, *reported]
     return result
 
 

@@ -238,6 +238,19 @@ def test_an_exit_in_a_task_ends_neither_the_loop_nor_the_worker(far):
     assert [step(operation, key)[0].kind for key in ("exit", "next")] == ["unknown", "done"]
 
 
+def test_the_error_of_a_forgotten_task_is_logged_without_its_text(far, caplog):
+    async def fail(call):
+        raise ValueError(call.key)
+
+    async def send(call):
+        await asyncio.wait([asyncio.create_task(fail(call))])
+        return Done()
+
+    step(declared(send), "PRIVATE")
+    wait_for(lambda: "ValueError" in caplog.text)
+    assert "task_failed" in caplog.text and "PRIVATE" not in caplog.text
+
+
 def test_secrets_stay_out_and_the_span_is_the_stages_own(far, monkeypatch):
     from opentelemetry import trace
     from opentelemetry.sdk.trace import TracerProvider

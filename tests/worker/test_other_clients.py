@@ -3,6 +3,7 @@
 import asyncio
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import aiohttp
 import httpx
@@ -11,10 +12,12 @@ import requests
 import stripe
 import urllib3
 
-from reconcile import DefinitionError, Done, Provider, Rejected, Retry, Unknown
+from reconcile import Absent, DefinitionError, Done, Provider, Rejected, Retry, Unknown
+from reconcile.engine import claims
 from reconcile.outcomes import KeyRefused
 from reconcile.providers.http import network
 from reconcile.testing.clock import run_to_rest
+from reconcile.worker.perform import perform
 from tests.manual import examples
 from tests.support import stage_of
 from tests.worker.far import declared, step
@@ -155,6 +158,145 @@ def test_an_error_raised_while_handling_a_refusal_proves_nothing(far):
             raise RuntimeError from error
 
     assert step(declared(send))[0].kind == "unknown"
+
+
+def swallowing(far, script, method="POST"):
+    for path in script.split():
+        with suppress(requests.RequestException):
+            by_requests(far.nowhere if path == "refused" else f"{far.url}/{path}", method)
+
+
+@pytest.mark.parametrize(
+    ("said", "believed", "doubted"),
+    [
+        (Retry(), ["refused", "429", "200"], ["drop", "500", "201", "303", "200 429"]),
+        (Rejected("No."), ["422", "200"], ["drop", "500", "200 422", "200 200"]),
+        (Done(), ["200", "422", "500 200"], ["drop", "500", "429", "refused"]),
+    ],
+    ids=["retry", "rejected", "done"],
+)
+def test_a_returned_outcome_is_weighed_against_the_writes_of_other_clients(said, believed, doubted, far):
+    operation = declared(lambda call: swallowing(far, call.key) or said, trip_after=None)
+    kinds = {key: step(operation, key)[0].kind for key in believed + doubted}
+    assert kinds == dict.fromkeys(believed, said.kind) | dict.fromkeys(doubted, "unknown")
+
+
+def test_a_lookup_whose_client_failed_proves_nothing_absent(far, clock):
+    def find(call):
+        swallowing(far, call.key, "GET")
+        return Absent()
+
+    def looked(key):
+        record = run_to_rest(operation.start(key), within=5)
+        return stage_of(record).evidence.filter(source="lookup").earliest("id").kind
+
+    operation = declared(lambda call: Unknown("Lost."), find=find, trip_after=None, lookup_after=[1])
+    absent, failed = ["200", "404", "400", "401 200"], ["500", "drop", "refused", "403", "500 200"]
+    kinds = {key: looked(key) for key in absent + failed}
+    assert kinds == dict.fromkeys(absent, "absent") | dict.fromkeys(failed, "unknown")
+
+
+def test_no_redo_is_safe_once_another_clients_write_has_succeeded(far):
+    def send(call):
+        swallowing(far, call.key)
+        raise KeyError("id")
+
+    operation = declared(send, far.url, trip_after=None)
+    found = [step(operation, key)[1] for key in ("drop", "200", "500 drop")]
+    assert [(each.sighted, each.several_writes) for each in found] == [(0, 0), (1, 0), (0, 1)]
+
+
+def test_without_a_base_url_any_host_may_be_the_providers(far):
+    operation = declared(lambda call: (by_requests(far.url), call.http.post(far.nowhere)))
+    assert step(operation)[0].kind == "unknown"
+
+
+@pytest.mark.parametrize("ask", [by_requests, by_aiohttp])
+def test_a_broken_connection_is_no_bug(ask, far):
+    assert not step(declared(lambda call: ask(f"{far.url}/drop")))[1].is_bug
+
+
+def as_an_sdk(ask, *urls):
+    try:
+        for url in urls:
+            ask(url)
+    except Exception as error:
+        raise Busy from error
+
+
+@pytest.mark.parametrize("ask", [by_requests, by_aiohttp])
+@pytest.mark.parametrize("status", [200, 500])
+def test_a_declared_failure_to_connect_is_not_a_reading_of_the_reply_before_it(ask, status, far):
+    def send(call):
+        call.permit()
+        swallowing(far, str(status))
+        as_an_sdk(ask, far.nowhere.replace("http", "https"))  # These connect before a request is seen.
+
+    assert step(declared(send, errors={Busy: Retry}))[0].kind == "unknown"
+
+
+@pytest.mark.parametrize(("status", "kind"), [("200", "retry"), ("201", "unknown")])
+def test_a_declared_retry_may_be_the_reading_of_a_200_but_not_of_a_201(status, kind, far):
+    def send(call):
+        call.permit()
+        swallowing(far, status)
+        raise Busy
+
+    assert step(declared(send, errors={Busy: Retry}))[0].kind == kind
+
+
+def test_a_declaration_does_not_cover_a_write_in_a_thread_of_the_stages_own(far):
+    def send(call):
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(as_an_sdk, by_requests, f"{far.url}/drop").result()
+
+    assert step(declared(send, errors={Busy: Retry}))[0].kind == "unknown"
+
+
+def test_a_write_in_the_loops_executor_is_the_stages(far):
+    async def send(call):
+        await asyncio.get_running_loop().run_in_executor(None, swallowing, far, "drop")
+        return Retry()
+
+    assert step(declared(send))[0].kind == "unknown"
+
+
+def test_a_write_of_a_task_that_outlives_a_failed_gather_counts(far):
+    async def send(call):
+        async def write():
+            await failed.wait()
+            await asyncio.to_thread(by_requests, far.url)
+
+        failed = asyncio.Event()
+        try:
+            await asyncio.gather(write(), call.http.get(far.nowhere))
+        finally:
+            failed.set()
+
+    assert (step(declared(send))[0].kind, far.paths()) == ("unknown", ["/"])
+
+
+def test_a_task_that_is_still_running_at_the_deadline_leaves_a_retry_in_doubt(far):
+    async def send(call):
+        left.append(asyncio.create_task(asyncio.Event().wait()))
+        claimed.deadline -= call.time_left
+        return Retry()
+
+    left, claimed = [], claims.claim_stage(stage_of(declared(send).start("k")).id)
+    assert perform(claimed).outcomes[0][1].kind == "unknown"
+    left[0].get_loop().call_soon_threadsafe(left[0].cancel)
+
+
+@pytest.mark.parametrize(("script", "kind"), [("drop", Unknown), ("402", Rejected), ("", Retry)])
+def test_the_async_client_of_the_stripe_sdk_is_seen(script, kind, far):
+    async def send(call):
+        await call.permit()
+        await sdk.v1.payment_intents.create_async({"amount": 500, "currency": "eur"})
+
+    far.script, addresses = [script], {"api": far.url if script else far.nowhere}
+    sdk = stripe.StripeClient("sk_test_example", base_addresses=addresses, max_network_retries=0)
+    errors = {stripe.APIConnectionError: Retry, stripe.CardError: Rejected}
+    assert type(step(declared(send, errors=errors))[0]) is kind
 
 
 @pytest.fixture

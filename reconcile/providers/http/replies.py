@@ -21,6 +21,7 @@ READS = frozenset({"GET", "HEAD", "OPTIONS"})
 # Not 408, 409, 412, 423 or 425: each can mean that an earlier request has the key or the thing.
 REFUSALS = frozenset({400, 402, 403, 404, 405, 406, 410, 411, 413, 414, 415, 422, 428, 431, 451})
 KEY_REFUSALS = frozenset({401, 407})
+TAKEN = frozenset({201, 202})
 
 # httpx raises these only before any byte of the request itself has left.
 BEFORE_SENDING = (
