@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 POLL = "poll"  # In place of a URL: the service claims the step, and is not called.
 SHORTEST_KEY = 24  # In bytes, as Standard Webhooks asks.
+_NO_CREDENTIALS, _NO_TLS = "reconcile.E701", "reconcile.W701"
 
 
 def work_of(call: Call, step: str, seconds_left: float) -> dict[str, Any]:
@@ -127,9 +128,9 @@ def faults() -> Iterator[CheckMessage]:
                 callbacks.keys()
             except DefinitionError as error:
                 hint = "Make a secret with: echo whsec_$(openssl rand -base64 32)"
-                yield Error(f"{of} cannot be signed. {error}", hint=hint, id="reconcile.E701")
+                yield Error(f"{of} cannot be signed. {error}", hint=hint, id=_NO_CREDENTIALS)
             if conf.options().production and any(map(_is_exposed, callbacks.urls.values())):
-                yield Warning(f"{of} carry its input without TLS.", id="reconcile.W701")
+                yield Warning(f"{of} carry its input without TLS.", id=_NO_TLS)
             if callbacks.oauth:
                 yield from _faults_of_oauth(callbacks.oauth, of)
 
@@ -138,9 +139,9 @@ def _faults_of_oauth(oauth: OAuthClient, of: str) -> Iterator[CheckMessage]:
     try:
         oauth.auth()
     except DefinitionError as error:
-        yield Error(f"{of} cannot get a token. {error}", id="reconcile.E701")
+        yield Error(f"{of} cannot get a token. {error}", id=_NO_CREDENTIALS)
     if conf.options().production and _is_exposed(oauth.token_url):
-        yield Warning(f"{of} ask for their token without TLS.", id="reconcile.W701")
+        yield Warning(f"{of} ask for their token without TLS.", id=_NO_TLS)
 
 
 def _is_exposed(url: str) -> bool:
