@@ -31,6 +31,7 @@ MARKS = {
     "tests/console/test_lists.py": "both",
     "tests/console/test_teams.py::test_a_stale": "long",
     "tests/console/test_teams.py::test_a_team_is_renamed": "long",
+    "tests/console/test_true_sentences.py": "sqlite",
     "tests/console/test_walk.py": "sqlite",
     "tests/db/": "both",
     "tests/debugging/": "sqlite",

@@ -144,7 +144,8 @@ def why_not_cancel(
         return Refusal("finished", _("It is finished, so there is nothing to cancel."))
     if all(stage.state == State.CANCELLED and not stage.concern for stage in cancellable(stages, named)):
         if any(stage.facts.cancelled or stage.state == State.CANCELLED for stage in stages):
-            return Refusal("cancelled", _("It has been cancelled already."))
+            sentence = wording.why("abandoned") if record.abandoned_at else ""
+            return Refusal("cancelled", sentence or _("It has been cancelled already."))
         return Refusal("must_follow", _nothing_to_cancel())
     return ALLOWED
 

@@ -146,6 +146,8 @@ def sentences(parts: list[Part]) -> list[str]:
         if part.currency:
             what += f" ({money.format_money(part.amount, part.currency, get_language() or 'en')})"
         said.append(_sentence(part) % {"what": what})
+    if not any(part.may_stand and part.has_undo for part in parts):
+        return [*said, _("Nothing has to be undone so far. From then on nothing else can be sent or redone.")]
     return [*said, _("They will be undone in this order. From then on nothing else can be sent or redone.")]
 
 

@@ -7,6 +7,7 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, QuerySet
 from django.utils.translation import gettext as _
 
+from reconcile import conf
 from reconcile.access import permissions, roles
 from reconcile.access.permissions import User
 from reconcile.access.refusals import ALLOWED, Refusal
@@ -21,10 +22,15 @@ State = Proposal.State
 
 
 def inbox(user: User) -> QuerySet[Proposal]:
-    """Other people's proposals that wait for a decision, and that this user has not approved yet."""
+    """Other people's proposals that wait for a decision, which this user may give and has not."""
     approved = Approval.objects.filter(proposal=OuterRef("pk"), approver_id=user.pk)
     found = Proposal.objects.filter(~Exists(approved), state=State.PENDING, expires_at__gt=clock.now())
-    return permissions.scope(user, found.exclude(proposer_id=user.pk)).order_by("submitted_at")
+    found = permissions.scope(user, found.exclude(proposer_id=user.pk))
+    if any(rule.group for rule in conf.approvals().parsed_rules):
+        theirs = {"", *roles.groups_of(user)}
+        needs = {pk: {group for _count, group in rules} for pk, rules in found.values_list("id", "requires")}
+        found = found.exclude(id__in=[pk for pk, groups in needs.items() if groups and not groups & theirs])
+    return found.order_by("submitted_at")
 
 
 def why_not_reject(user: User, proposal: Proposal) -> Refusal:

@@ -60,7 +60,7 @@ def test_it_is_not_called_closed_while_one_stage_stays_open(world, client_of):
     record, client = world.half_done_report(), client_of("operator")
     proposing.propose(world.users["operator"], record.stages.filter(state="missing"))
     message = told(client, "queue/act/", do="close", note="Told.", case=world.case_of(record).id)
-    assert message == "Still open, because a stage is under way or in a proposal: 1."
+    assert message == "Still open, because a stage is under way, held up or in a proposal: 1."
     assert [keys_in(client.get(f"/ops/queue/?view={view}")) for view in ("open", "closed")] == [["R-42"], []]
 
 
@@ -114,7 +114,7 @@ def test_counts_are_of_what_is_so(world, client_of):
     refused = world.payout.start("refused", {"amount": 200, "currency": "USD", "to": "x"}, "acme")
     world.settle()
     assert world.case_of(refused).reason == "rejected"
-    assert "Money in doubt Currency Cases Total USD 1 $7.00" in text_at(client, "")
+    assert "Money in doubt in open cases Currency Cases Total USD 1 $7.00" in text_at(client, "")
 
 
 def test_the_limit_on_a_selection_counts_it_once(world, client_of, monkeypatch):

@@ -182,7 +182,7 @@ def test_a_provider_that_turns_every_send_away_does_not_look_well(world, client_
     assert f"Calls {sent} " in page and f"Errors {sent} 100% of calls" in page
     assert "mailer No recent errors" in page and "cards No recent calls" in page
     overview = text_at(client, "")
-    assert "bank Failing" in overview and "None is in doubt." in overview
+    assert "bank Failing" in overview and "in open cases None." in overview
     assert "bank No recent calls No calls in this period." in text_at(client_of("outsider"), "providers/")
 
 

@@ -163,10 +163,10 @@ def _decide(request: HttpRequest, found: Proposal) -> HttpResponse:
         message = _("Stages taken out: %s.") % proposing.shrink(user, found, stages)
     elif action == "reject":
         approvals.reject(user, found, reason)
-        message = _("Rejected. Nothing is sent.")
+        message = _("Rejected. It will not be carried out.")
     else:
-        (approvals.revoke if action == "revoke" else approvals.stop)(user, found, reason)
-        message = _("Nothing more is sent.")
+        found = (approvals.revoke if action == "revoke" else approvals.stop)(user, found, reason)
+        message = _("It sends nothing more.") if found.approved_at else _("It will not be carried out.")
         if found.items.filter(status=Item.Status.SENT).exists():
             message = _("No more stages will start. Those under way still finish, retries included.")
     return done(request, message, request.path)

@@ -1,6 +1,8 @@
 """Cancelling many operations: a preview, and then exactly those that it showed."""
 
 from collections import Counter
+from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 from django.db.models import QuerySet
@@ -15,6 +17,7 @@ from reconcile.console.views import operations
 from reconcile.console.web.links import url
 from reconcile.console.web.pages import done, page, render, way_back
 from reconcile.core.states import State, Status
+from reconcile.engine import family
 from reconcile.engine.cancel import cancellable
 from reconcile.errors import Refused
 from reconcile.models import OperationRecord, Stage
@@ -53,15 +56,15 @@ def _preview(
     choosing.within_limit(len(ids))
     included: list[OperationRecord] = []
     excluded: list[OperationRecord] = []
-    stopped, staying = Counter[tuple[str, str]](), Counter[str]()
-    money = Counter[str]()
     for record in paging.in_chunks(controls.with_stages(OperationRecord.objects.all()), ids):
         record.why_left_out = controls.why_not_cancel_with_others(request.user, record)
         (excluded if record.why_left_out else included).append(record)
-        if record.why_left_out:
-            continue
+    stopped, staying, money = Counter[tuple[str, str]](), Counter[str](), Counter[str]()
+    for record in chain(included, _descendants(included)):
         chosen = cancellable(record.stages.all())
         for stage in record.stages.all():
+            if stage.facts.children:
+                continue  # Their own stages are counted.
             if stage.state == State.DONE or _may_have_happened(stage):
                 staying["done" if stage.state == State.DONE else "doubtful"] += 1
             elif stage in chosen:
@@ -82,6 +85,16 @@ def _preview(
         "back": back,
     }
     return render(request, "reconcile/cancel.html", context, 400 if error else 200)
+
+
+def _descendants(records: list[OperationRecord]) -> Iterator[OperationRecord]:
+    """Cancelling reaches them too, unless they are abandoned."""
+    counted = {record.id for record in records}
+    parents = [record.id for record in records if any(stage.facts.children for stage in record.stages.all())]
+    for children in family.generations(OperationRecord.objects.filter(parent_id__in=parents)):
+        ids = sorted(set(children.filter(abandoned_at=None).values_list("id", flat=True)) - counted)
+        counted.update(ids)
+        yield from paging.in_chunks(controls.with_stages(OperationRecord.objects.all()), ids)
 
 
 def _may_have_happened(stage: Stage) -> bool:

@@ -52,7 +52,8 @@ def _show(request: HttpRequest, record: OperationRecord, revealed: str | None = 
         case = open_cases.get(stage.id)
         why = _offers(user, stage, stages) | ({"close": triage.why_not_close(user, case)} if case else {})
         cards.append(next_step.Card(story, case, why))
-    open_proposals = list(scope(user, proposing.open_for(record)))
+    open_proposals = list(proposing.open_for(record))
+    findings = [case for case in cases if not case.stage_id and not case.closed_at]
     events, older = timeline.events(user, record, by_id, evidence, cases, mask, most)
     is_due = any(stage.is_due(now) for stage in stages.values())
     batch = f"{record.name}/{record.batch}"
@@ -62,7 +63,7 @@ def _show(request: HttpRequest, record: OperationRecord, revealed: str | None = 
         "now": now,
         "cards": cards,
         "busy": is_due or any(stage.leased_until for stage in stages.values()),
-        "step": next_step.of_operation(user, record, cards, open_proposals, now),
+        "step": next_step.of_operation(user, record, cards, findings, open_proposals, now),
         "headline": headline.of(stages.values()),
         "why_adopted": timeline.why_adopted(evidence, mask),
         "case": min(open_cases.values(), key=lambda case: case.deadline, default=None),
@@ -70,7 +71,7 @@ def _show(request: HttpRequest, record: OperationRecord, revealed: str | None = 
         "several_cases": len(open_cases) > 1,
         "related": _on_the_same_subject(record),
         "may_reveal": permissions.can(user, "reveal"),
-        "findings": [case for case in cases if not case.stage_id and not case.closed_at],
+        "findings": findings,
         "attempts": attempts.with_logs(evidence, stages.values(), mask, whole=not why_no_logs),
         "why_no_logs": why_no_logs,
         "unlisted_runs": sum(stage.facts.unlisted_runs for stage in stages.values()),
@@ -119,8 +120,9 @@ def _act(request: HttpRequest, record: OperationRecord) -> HttpResponse:
         return done(request, _("Closed for that stage. Its state was not changed."), request.path)
     if action == "look-up":
         controls.look_up_now(request.user, choosing.chosen(request, record.stages.all(), "stage"))
-        return done(request, _("A worker will look it up now. This page shows the answer."), request.path)
+        message = _("The lookup is asked for. Its stage says when it is due, and then shows the answer.")
+        return done(request, message, request.path)
     permissions.require(controls.why_not_cancel(request.user, record))
     controls.cancel(request.user, record, controls.reason_to_cancel(request.POST.get("reason", "")))
-    message = _("Nothing more will be sent. What is in doubt stays in doubt, and is still looked up.")
+    message = _("Nothing more will be sent. What is in doubt stays in doubt.")
     return done(request, message, request.path)

@@ -10,6 +10,7 @@ from django.utils.translation import gettext_lazy as _
 from reconcile import conf, throttle
 from reconcile.access.permissions import scope
 from reconcile.cases import teams
+from reconcile.cases.reasons import NextAction
 from reconcile.console import chart, health, trends
 from reconcile.console.lists import totals
 from reconcile.console.lists.tables.system import HealthTable
@@ -33,9 +34,11 @@ def overview(request: HttpRequest) -> HttpResponse:
     user, now, pauses = request.user, clock.now(), Pauses.load()
     cases = scope(user, Case.objects.all())
     awake = Q(snoozed_until=None) | Q(snoozed_until__lte=now)
+    asking = ~Q(next_action=NextAction.WAIT)
     counts = cases.open().aggregate(
         open=count_cases(),
-        since=Min("opened_at"),
+        asking=count_cases(asking),
+        since=Min("opened_at", filter=asking),
         overdue=count_cases(awake & Q(deadline__lte=now)),
         unacknowledged=count_cases(awake & Q(acknowledged_at=None)),
     )

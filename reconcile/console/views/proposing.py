@@ -133,7 +133,7 @@ def decision(request: HttpRequest) -> dict[str, Any]:
 def submitted(request: HttpRequest, proposal: Proposal) -> HttpResponse:
     """The page says how it then goes, which may have changed by the time that it is shown."""
     if proposal.state == Proposal.State.PENDING:
-        message = _("Submitted. Nothing happens until it is approved.")
+        message = _("Submitted. It is not carried out until it is approved.")
     else:
         message = _("Submitted. It needed no approval here.")
     return done(request, message, url("proposal", proposal.id))

@@ -32,7 +32,9 @@ def act(request: HttpRequest) -> HttpResponse:
     if count == total:
         return done(request, message)
     if action == "close" and (still_open := cases.open().tally()):
-        left = _("Still open, because a stage is under way or in a proposal: %s.") % f"{still_open:,}"
+        left = (
+            _("Still open, because a stage is under way, held up or in a proposal: %s.") % f"{still_open:,}"
+        )
     else:
         left = _("Left as they were, because it did not apply to them: %s.") % f"{total - count:,}"
     return done(request, f"{message} {left}" if count else left, tone="warn")

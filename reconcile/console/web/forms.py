@@ -24,7 +24,7 @@ class EditForm(forms.BaseForm):
     Hold the record's lock from reading it until saving it.
     """
 
-    def seen(self) -> str:
+    def as_seen(self) -> str:
         return " ".join(f"{name}:{self._digest(name)}" for name in self.fields)
 
     def _stored(self, name: str) -> Any:

@@ -7,7 +7,6 @@ from datetime import datetime
 
 from django.db.models import Count, QuerySet
 from django.utils.translation import gettext as _
-from django.utils.translation import ngettext
 
 from reconcile import conf
 from reconcile.access import permissions
@@ -20,11 +19,11 @@ from reconcile.console.web.links import url
 from reconcile.console.wording import times
 from reconcile.console.wording.stage_summary import Story, listed
 from reconcile.core.states import Risk
-from reconcile.engine import amend, redo
+from reconcile.engine import amend, family, redo
 from reconcile.models import OperationRecord, Stage
-from reconcile.models.cases import Case, Incident
+from reconcile.models.cases import Case, Incident, count_cases
 from reconcile.models.proposals import Item, Proposal
-from reconcile.proposals import abandoning, amending, grounds, items, preview
+from reconcile.proposals import abandoning, amending, grounds, items, preview, rights
 
 LEAD_TO_A_REDO = ("redo", "exhausted", "mismatch", "job_failed")
 LEAD_TO_A_RECORD = ("ask_provider", "contradiction")
@@ -74,24 +73,33 @@ class Step:
     rests_on: Sequence[grounds.Sentence] = ()
 
 
-def _of_proposals(proposals: Sequence[Proposal]) -> Step | None:
-    for proposal in proposals:
-        href = url("proposal", proposal.id)
-        if proposal.state == Proposal.State.PENDING:
-            text = _("Proposed by %s. Nothing is sent until it is approved.") % proposal.proposer_name
-            if proposal.action == abandoning.ACTION:
-                text = _("%s proposed to abandon it. The work goes on until that is approved.")
-                text %= proposal.proposer_name
-            return Step(_("Waiting for approval"), text, _("Open the proposal"), href)
-        if proposal.state == Proposal.State.RUNNING:
-            return Step(_("The approved repair is running"), "", _("See its progress"), href)
-    return None
+def _of_proposals(user: User, proposals: Sequence[Proposal]) -> Step | None:
+    """One that the user may not open still holds the work, so it is told of."""
+    proposal = next((each for each in proposals if each.state != Proposal.State.DRAFT), None)
+    if proposal is None:
+        return None
+    href = url("proposal", proposal.id)
+    if proposal.state == Proposal.State.RUNNING:
+        step = Step(_("The approved repair is running"), "", _("See its progress"), href)
+    else:
+        text = _("Proposed by %s. It is not carried out until it is approved.")
+        if proposal.action == abandoning.ACTION:
+            text = _("%s proposed to abandon it. The work goes on until that is approved.")
+        step = Step(_("Waiting for approval"), text % proposal.proposer_name, _("Open the proposal"), href)
+    if rights.why_not_on(user, "view", proposal):
+        return Step(step.title, _("It reaches other tenants, so you cannot open it."))
+    return step
 
 
 def of_operation(
-    user: User, record: OperationRecord, cards: list[Card], proposals: Sequence[Proposal], now: datetime
+    user: User,
+    record: OperationRecord,
+    cards: list[Card],
+    findings: list[Case],
+    proposals: Sequence[Proposal],
+    now: datetime,
 ) -> Step:
-    if step := _of_proposals(proposals):
+    if step := _of_proposals(user, proposals):
         return step
     asking = [(card, card.case) for card in cards if card.case and card.case.next_action != "wait"]
     stages = [card.story.stage for card, case in asking if case.next_action in LEAD_TO_A_REDO]
@@ -104,9 +112,14 @@ def of_operation(
         return replace(_of_case(*asking[0]), stage_ids=[asking[0][1].stage_id])
     if any(card.story.stage.facts.children for card in cards) and (step := _of_children(record)):
         return step
+    for finding in findings[:1]:
+        title, href = _("Next: %s") % wording.reason(finding.reason), url("case", finding.id)
+        return Step(title, label=_("Open the case"), href=href)
     if record.run_at and record.is_scheduled(now):
         text = _("Nothing is sent before %s. Until then it can be cancelled.") % times.exact(record.run_at)
         return Step(_("Scheduled"), text, calm=True)
+    if held := next((card.story for card in cards if card.story.is_held), None):
+        return Step(_("It is held up"), held.next)
     if any(card.case for card in cards):
         return Step(_("Nothing to do"), wording.next_action(Case(next_action=NextAction.WAIT)), calm=True)
     if record.settled_at:
@@ -146,9 +159,12 @@ def _of_redo(user: User, safe: list[Item]) -> Step:
 
 
 def _of_children(record: OperationRecord) -> Step | None:
-    cases = Case.objects.open().filter(operation__parent=record).exclude(next_action=NextAction.WAIT)
-    case = cases.select_related("operation").order_by("deadline", "id").first()
-    if case is None:
+    asking = Case.objects.open().exclude(next_action=NextAction.WAIT).select_related("operation")
+    firsts = (
+        asking.filter(operation__in=children).order_by("deadline", "id").first()
+        for children in family.generations(record.children.all())
+    )
+    if (case := next(filter(None, firsts), None)) is None:
         return None
     title, href = _("Next: check %s") % case.operation, url("operation", case.operation_id)
     return Step(
@@ -182,7 +198,11 @@ def _of_case(card: Card, case: Case) -> Step:
 
 
 def of_incident(user: User, incident: Incident, cases: QuerySet[Case], proposals: Sequence[Proposal]) -> Step:
-    if step := _of_proposals(proposals):
+    if step := _of_proposals(user, proposals):
+        held = Item.objects.filter(ended_at=None).exclude(stage=None).exclude(proposal__state="draft")
+        others = cases.exclude(next_action=NextAction.WAIT).exclude(stage__in=held.values("stage"))
+        if count := others.aggregate(count=count_cases())["count"]:
+            step.text += " " + _("Open cases that are in no proposal: %s.") % f"{count:,}"
         return step
     if incident.breaker_open and incident.reason == grouping.KEY_REFUSED:
         text = _("Work waits and uses no attempts. It starts again by itself when the credentials work.")
@@ -192,17 +212,20 @@ def of_incident(user: User, incident: Incident, cases: QuerySet[Case], proposals
         return Step(_("The provider is down"), text, calm=True)
     counts = Counter(dict(cases.values_list("next_action").annotate(Count("id"))))
     if not counts:
-        return Step(_("Nothing to do"), _("No case is open."), calm=True)
+        sees_all = permissions.sees(user, None)
+        text = _("No case is open.") if sees_all else _("No case of your tenants is open.")
+        return Step(_("Nothing to do"), text, calm=True)
     for action in ("mend_account", "await_account"):  # A redo would only wait with the rest.
         if counts[action]:
             return Step(_("Next step"), wording.next_action(Case(next_action=action)))
     if counts["job_failed"] and not conf.watching().task(incident.operation_name).safe_to_repeat:
         return Step(_("Next step"), wording.next_action(Case(next_action="job_failed")))
-    if count := sum(counts[action] for action in LEAD_TO_A_REDO):
+    # Only the preview knows how many are safe. A mismatch is seldom one of them.
+    if any(counts[action] for action in LEAD_TO_A_REDO if action != NextAction.COMPARE):
         text = _("The preview holds only the stages that cannot duplicate.")
         if counts["exhausted"]:
             text = wording.next_action(Case(next_action="exhausted"))
-        title = ngettext("Next: redo %s stage", "Next: redo %s stages", count) % f"{count:,}"
+        title = _("Next: redo what is safe")
         href = url("propose", incident=incident.id, only="safe")
         return Step(title, text, _("Preview the redo"), href, why=permissions.why_not(user, "propose"))
     [(commonest, _count)] = counts.most_common(1)

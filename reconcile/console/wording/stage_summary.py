@@ -51,6 +51,7 @@ class Story:
     likely: list[dict[str, str]]
     description: str
     facts: list[tuple[str, str]]  # What came with the evidence that the state rests on.
+    is_held: bool  # Its next step waits until a person resumes it or mends the credentials.
 
 
 def tell(
@@ -69,7 +70,7 @@ def tell(
     error = stored.translated(stage.last_error, stage.last_error_code, mask)
     return Story(
         stage,
-        _own_meaning(stage, entry, mask) or _meaning(stage),
+        _own_meaning(stage, entry, mask) or _meaning(stage, now),
         how,
         entry.at if entry else None,
         *_next(stage, siblings, pauses, gate, now),
@@ -79,6 +80,8 @@ def tell(
         likely=list(_likely(stage, evidence, mask)),
         description=_(stage.definition.description) if stage.definition else "",
         facts=list(_facts(entry.details, mask)) if entry else [],
+        is_held=bool(stage.step and not stage.leased_until)
+        and bool(pauses.holding(stage) or (gate and gate.key_refused_at)),
     )
 
 
@@ -87,7 +90,14 @@ def condition(stage: Stage) -> str:
     return stage.concern if stage.concern in terms.CONCERN_MEANINGS else stage.state
 
 
-def _meaning(stage: Stage) -> str:
+def _is_late(stage: Stage, now: datetime) -> bool:
+    """Its lease has run out, and no sweep has seen that yet."""
+    return stage.leased_until is not None and stage.leased_until <= now
+
+
+def _meaning(stage: Stage, now: datetime) -> str:
+    if stage.state == State.SENDING and _is_late(stage, now):
+        return str(terms.STATE_MEANINGS[State.UNKNOWN])
     if stage.operation.is_watched and (of_a_job := terms.JOB_MEANINGS.get(stage.concern or stage.state)):
         return str(of_a_job)
     if _may_have_run_in_part(stage):
@@ -199,6 +209,8 @@ def _next(
 ) -> tuple[str, datetime | None]:
     if stage.concern == Concern.NO_WORKER:
         return _("It waits for a worker that knows %s.") % stage.handler, None
+    if _is_late(stage, now):
+        return _("The worker has not reported. Its result was due"), stage.leased_until
     if stage.leased_until:
         return _("A worker is making the call. Its result is due"), stage.leased_until
     if stage.step:
@@ -271,6 +283,8 @@ def _scheduled(
         what = _("Another attempt") if stage.facts.sends else _("The first attempt")
     if stage.due_at and stage.due_at > now:
         return _("%s, due") % what, stage.due_at
+    if gate and gate.hold_until > now.timestamp():
+        return _("The provider asked us to wait. It goes on"), clock.as_datetime(gate.hold_until)
     return _("%s, as soon as a worker is free.") % what, None
 
 

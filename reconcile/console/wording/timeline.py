@@ -128,7 +128,7 @@ def _of_cases(user: User, record: OperationRecord, cases: list[Case]) -> Iterato
             yield Event(case.closed_at, text, case.stage_name, detail=reasons.get(case.closed_at, ""))
         elif case.closed_at:
             yield Event(case.closed_at, _("The case was closed: %s.") % values["how"], case.stage_name)
-        opened = _("A case was opened: %s.") % wording.reason(case.reason)
+        opened = _("A case was opened. Its latest reason: %s.") % wording.reason(case.reason)
         yield Event(case.opened_at, opened, case.stage_name)
     for at in {case.escalated_at for case in cases if case.escalated_at}:
         yield Event(at, _("The case passed its deadline and was escalated."))

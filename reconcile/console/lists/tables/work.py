@@ -54,7 +54,7 @@ class ProposalTable(Table):
     proposal = Column(_("Proposal"), "proposals/title", "main")
     state = Column(_("State"), lambda proposal: standing(proposal.state))
     risk = Column(_("Risk"), lambda proposal: risk(proposal.present.risk))
-    count = Column(_("Rows"), lambda proposal: number(proposal.present.count), "num wide-only")
+    count = Column(_("Rows"), lambda proposal: number(proposal.present.count or "–"), "num wide-only")
     money = Column(_("Money"), "proposals/money", "num")
     by = Column(_("Proposed by"), lambda proposal: proposal.proposer_name or "Reconcile", "wide-only clip")
     when = Column(_("When"), "proposals/when", "wide-only muted")

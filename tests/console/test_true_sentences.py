@@ -1,0 +1,143 @@
+"""Each test puts the work in a state that once made a page say something false."""
+
+import pytest
+from django.contrib.auth.models import User
+
+from reconcile import Operation
+from reconcile.access import roles
+from reconcile.cases import controls, findings, teams
+from reconcile.engine import claims
+from reconcile.proposals import abandoning, approvals, closing
+from tests.console.reading import text_at, told
+from tests.flows.conftest import MONEY, ORDER, Shop
+
+
+@pytest.fixture
+def client(client_of):
+    return client_of("operator")
+
+
+def page_of(client, record):
+    return text_at(client, f"operations/{record.id}/")
+
+
+def test_a_person_is_needed_for_paused_work_and_for_a_finding(world, client):
+    done = world.receipt.start("done", {"to": "x"}, "acme")
+    world.settle()
+    findings.open_many([findings.Finding("d-1", "disputed", "Disputed.", "acme", operation_id=done.id)])
+    assert "Next: Disputed by the payer" in page_of(client, done)
+
+    controls.pause(world.users["operator"], "provider", "mailer")
+    held = world.receipt.start("held", {"to": "x"}, "acme")
+    assert "It is held up It is paused" in page_of(client, held)
+    message = told(client, f"operations/{done.id}/", do="look-up", stage=done.stages.get().id)
+    assert message == "The lookup is asked for. Its stage says when it is due, and then shows the answer."
+
+
+def test_a_stage_does_not_wait_for_a_worker_while_its_provider_asks_for_time(world, client):
+    world.mailer.script("rate_limit", retry_after="600")
+    world.receipt.start("first", {"to": "x"}, "acme")
+    world.settle()
+    second = world.receipt.start("second", {"to": "x"}, "acme")
+    assert "The provider asked us to wait. It goes on in" in page_of(client, second)
+
+
+def test_no_worker_is_said_to_be_calling_once_its_lease_has_run_out(world, client):
+    record = world.receipt.start("lost", {"to": "x"}, "acme")
+    assert claims.claim_stage(record.stages.get().id)
+    assert "A worker is making the call" in page_of(client, record)
+    world.clock.sleep(3600)
+    page = page_of(client, record)
+    assert "A worker is making the call" not in page and "A call is under way" not in page
+    assert "Its result was due" in page
+
+
+def test_a_proposal_speaks_only_for_its_own_stages_and_shows_to_a_limited_user(world, client, client_of):
+    [ours, _other], [theirs] = world.exhausted(["a", "b"]), world.exhausted(["g"], "globex")
+    proposal, incident = world.proposed(ours, theirs), f"incidents/{world.case_of(ours).incident_id}/"
+    assert "Open cases that are in no proposal: 1." in text_at(client, incident)
+    for path in (f"operations/{theirs.id}/", incident):
+        page = text_at(client_of("outsider"), path)
+        assert "Waiting for approval It reaches other tenants" in page and "Next:" not in page
+
+    approvals.approve(world.users["approver"], proposal)
+    assert "1 case needs a person" in text_at(client, "")
+
+
+def test_no_redo_is_promised_where_it_may_duplicate(world, client):
+    record = world.wrong_charge()
+    page = text_at(client, f"incidents/{world.case_of(record).incident_id}/")
+    assert "Next step Compare what was expected" in page
+    preview = text_at(client, f"approvals/new/?stage={record.stages.get().id}&only=safe")
+    assert "None of these can be redone safely" in preview
+
+
+def test_doubt_that_has_no_case_or_lookup_is_not_denied(world, client):
+    record = world.unknown_payout()
+    message = told(client, f"operations/{record.id}/", do="cancel", reason="No.")
+    assert message == "Nothing more will be sent. What is in doubt stays in doubt."
+    closing.close_cases(world.users["operator"], world.case_of(record), "Left.")
+    assert "Money in doubt in open cases None." in text_at(client, "")
+
+
+def test_the_fallback_does_not_deny_that_someone_was_on_call(world, client):
+    teams.set_up("payments", on_call=world.users["outsider"])
+    assert "The fallback: nobody on call could take it." in page_of(client, world.unknown_payout())
+
+
+def test_a_proposal_for_another_group_does_not_wait_for_me(world, client_of, configure):
+    configure(APPROVALS={"RULES": [{"approvers": 1, "group": "finance"}]})
+    world.proposed(*world.exhausted(["a"]))
+    assert "Nothing is waiting for you" in text_at(client_of("approver"), "approvals/")
+    insider = roles.give(User.objects.create_user("insider"), "approver")
+    insider.groups.create(name="finance")
+    assert approvals.inbox(insider).count() == 1
+
+
+def test_the_form_that_corrects_input_has_no_stray_markup(world, client):
+    record = world.order.start("k", {"to": "x"}, "acme")
+    assert client.get(f"/ops/operations/{record.id}/amend/").text.count('name="seen"') == 1
+
+
+@pytest.fixture
+def family(world, new_account):
+    """An order with two boxes of one parcel each. One parcel is refused, and the other is posted."""
+    shop, parcel, box, order = Shop(new_account()), Operation("parcel"), Operation("box"), Operation("basket")
+    shop.add(parcel, "post", undo=True, **MONEY)
+    box.children(parcel, name="parcels")(lambda call: [{"key": call.key, "input": ORDER}])
+    order.children(box, name="boxes")(lambda call: [{"key": key} for key in "ab"])
+    shop.fault("reject", "post")
+    record = order.start("k", {}, "acme")
+    world.settle()
+    assert shop.ledger() == ["post"]
+    return record, shop
+
+
+def test_a_parent_tells_of_all_its_descendants(family, client):
+    record, _shop = family
+    assert "A child needs a person: Refused." in page_of(client, record)
+    for query in ("operation=basket", "view=pending", "tenant=acme"):
+        preview = text_at(client, f"operations/cancel/?{query}")
+        assert "1 × parcel / post Money not moved €10.00 EUR Done 1 stage." in preview
+
+
+def test_abandoning_is_not_shown_as_stopping_or_undoing_what_it_has_not(world, family, client, client_of):
+    (record, shop), operator = family, world.users["operator"]
+    path = f"approvals/{abandoning.propose(operator, record).id}/"
+    assert "€20.00 EUR This is the most that may be moved back." in text_at(client, path)
+    assert told(client_of("approver"), path, do="reject") == "Rejected. It will not be carried out."
+    path = f"approvals/{abandoning.propose(operator, record).id}/"
+    assert told(client, path, do="revoke") == "It will not be carried out."
+
+    shop.fault("reject", "undo_post")
+    proposal = approvals.approve(world.users["approver"], abandoning.propose(operator, record))
+    world.settle()
+    assert shop.ledger() == ["post"]
+    assert "It is abandoned, but not everything is undone." in text_at(client, f"approvals/{proposal.id}/")
+    assert "cancelled already" not in page_of(client, record)
+
+
+def test_the_timeline_does_not_give_a_later_reason_as_the_first(world, client):
+    record = world.half_done_report()
+    controls.cancel(world.users["operator"], record)
+    assert "A case was opened. Its latest reason: Left half done." in page_of(client, record)
