@@ -9,7 +9,7 @@ from email.utils import parseaddr
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
 from django.db import transaction
-from django.db.models import Count
+from django.db.models import Count, Q
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
@@ -96,6 +96,7 @@ class Progress:
     undelivered: int
     cancelled: int
     paused: bool
+    unconfirmed: int = 0  # Still in doubt, and nobody is following them up any more.
 
     @property
     def processing(self) -> int:
@@ -103,13 +104,19 @@ class Progress:
 
     @property
     def settled(self) -> int:
-        return self.delivered + self.undelivered + self.cancelled
+        return self.delivered + self.undelivered + self.cancelled + self.unconfirmed
 
 
 def progress(campaign: Campaign) -> Progress:
-    counts = dict(operation.records(campaign.batch).order_by().values_list("status").annotate(Count("id")))
-    settled = (counts.get(status, 0) for status in ("done", "failed", "cancelled"))
-    return Progress(campaign.recipients, *settled, paused=operation.is_paused(campaign.batch))  # type: ignore[misc]
+    records, ends = operation.records(campaign.batch).order_by(), ("done", "failed", "cancelled")
+    counts = dict(records.values_list("status").annotate(Count("id")))
+    delivered, undelivered, cancelled = (counts.get(status, 0) for status in ends)
+    given_up = records.exclude(status__in=ends).filter(stages__concern__gt="", stages__due_at=None)
+    unconfirmed = (
+        given_up.annotate(open=Count("cases", filter=Q(cases__closed_at=None))).filter(open=0).count()
+    )
+    paused = operation.is_paused(campaign.batch)
+    return Progress(campaign.recipients, delivered, undelivered, cancelled, paused, unconfirmed)
 
 
 def is_paused(campaign: Campaign) -> bool:

@@ -38,7 +38,7 @@ class CancelForm(forms.Form):
 
 
 def _warning(repeats: int) -> str:
-    sentence = _("You sent this same message within the last day. Recipients who would get it twice: %s.")
+    sentence = _("You sent this same message within the last day. Recipients who may get it twice: %s.")
     return sentence % f"{repeats:,}" if repeats else ""
 
 

@@ -78,7 +78,8 @@ def history(payment: Payment, limit: int = 100) -> list[dict[str, Any]]:
             refused = pay.state == "waiting" and by_name["hold"].state == "failed"
             word, tone = _SHOWN.get("failed" if refused else pay.state, _PROCESSING)
             row = {"key": record.key, "at": record.created_at, "amount": pay.amount, "currency": pay.currency}
-            shown.append({**row, "word": word, "tone": tone})
+            is_questioned = tone == "busy" and by_name["post"].state == "done"
+            shown.append({**row, "word": word, "tone": tone, "is_questioned": is_questioned})
     return shown
 
 

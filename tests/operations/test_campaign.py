@@ -8,7 +8,10 @@ from operations.campaign.models import Campaign
 from operations.campaign.stages import campaign as operation
 from reconcile import LimitExceeded
 from reconcile.models import Evidence, Stage
+from reconcile.models.cases import Case
+from reconcile.proposals import closing
 from reconcile.worker import inline
+from tests.cases.conftest import person
 from tests.console.reading import text_of
 from tests.operations.shops import Shop, approve_redo
 
@@ -141,3 +144,13 @@ def test_another_merchant_can_neither_see_nor_stop_a_campaign(shop):
     assert "Sale" not in other.client.get(reverse("operations:campaigns")).text
     assert post(other, PEOPLE[0]).status_code == 400
     assert sending.progress(campaign).processing == 10
+
+
+def test_a_notice_whose_case_was_closed_in_doubt_is_no_longer_processing(shop, account, clock):
+    account.script("drop_request", match=PEOPLE[0])
+    campaign = launch(shop, PEOPLE[:2])
+    clock.settle(within=600)
+    assert sending.progress(campaign).processing == 1
+    closing.close_cases(person("closer", "on-call"), Case.objects.open(), "The sale is over.")
+    page = text_of(shop.client.get(reverse("operations:campaign", args=[campaign.pk])))
+    assert "Finished Delivered 1 Processing 0 Not delivered 0 Not confirmed 1" in page

@@ -6,6 +6,10 @@ from operations.providers import mail
 from operations.refund import demo
 from operations.refund.models import Payment
 from operations.refund.stages import payments, refund
+from reconcile import Rejected
+from reconcile.core.states import Source
+from reconcile.engine import evidence
+from reconcile.retention import erasure
 from reconcile.worker import inline
 from tests.console.reading import text_of
 from tests.manual import examples
@@ -135,3 +139,23 @@ def test_a_merchant_refunds_in_a_browser(phone, browser, owner, bank, tmp_path):
     browser.check(page)
     page.screenshot(path=tmp_path / "payment.png", full_page=True)
     assert totals(Payment.objects.get(provider_ref="pi_demo_lamp")) == (0, 14_000)
+
+
+def test_a_refund_that_was_erased_is_not_said_never_to_have_been_made(ask, bank, client, clock):
+    payment = new_payment(10_000)
+    ask(payment, "10")
+    clock.settle()
+    erasure.erase(erasure.finished(), [refund.records().get().id])
+    page = text_of(client.get(reverse("operations:payment", args=[payment.pk])))
+    assert "Refunded €10.00" in page and "Nothing of this payment" not in page
+
+
+def test_a_total_that_counts_a_refund_in_doubt_says_so(ask, bank, client, clock):
+    payment = new_payment(10_000)
+    ask(payment, "10")
+    clock.settle()
+    path, doubt = reverse("operations:payment", args=[payment.pk]), "These totals count R-1 as refunded, but"
+    assert doubt not in text_of(client.get(path))
+    pay = refund.records().get().stages.get(name="pay")
+    evidence.take(evidence.Report(pay.id, Rejected("No."), Source.STATEMENT))
+    assert doubt in text_of(client.get(path))
