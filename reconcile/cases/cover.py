@@ -43,10 +43,12 @@ def escalation_gap(team: Team) -> str:
         first = _("%(team)s escalates to %(name)s, who sees only some tenants.")
     else:
         first = _("%(team)s escalates to %(name)s, who is deactivated or cannot work on cases.")
-    if permissions.can_own(team.on_call) and team.on_call != team.escalate_to:
+    if not permissions.can_own(team.on_call) or team.on_call == team.escalate_to:
+        then = _("Nobody stands in, so overdue cases stay with their owners.")
+    elif permissions.sees(team.on_call, None):
         then = _("%(on_call)s stands in, being on call.")
     else:
-        then = _("Nobody stands in, so overdue cases stay with their owners.")
+        then = _("%(on_call)s stands in for their own tenants. Other overdue cases stay with their owners.")
     values = {"team": team.name, "name": name_of(team.escalate_to), "on_call": name_of(team.on_call)}
     return f"{first} {then}" % values
 

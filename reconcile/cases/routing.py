@@ -151,7 +151,11 @@ def reroute(cases: QuerySet[Case], incidents: QuerySet[Incident] | None = None, 
         owner, routing = router.route(case.team, case.tenant)
         if (owner and owner.pk, routing) != (case.owner_id, case.routing):
             moves.setdefault((owner, routing), []).append(case)
-    moved = sum(give(theirs, *move) for move, theirs in moves.items())
+    moved = 0
+    for (owner, routing), theirs in moves.items():
+        give(theirs, owner, routing)
+        # Some keep their owner, and only the reason for it changes.
+        moved += len(siblings.grouped([case for case in theirs if case.owner_id != (owner and owner.pk)]))
     gained: dict[User, list[Incident]] = {}
     for incident in () if incidents is None else locks.incidents(incidents.filter(resolved_at=None)):
         owner = incident_owner(router, incident)

@@ -1,6 +1,7 @@
 """Teams, who is on call, and hand-overs. A `team` argument is a `Team` or its name."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from django.db import transaction
 from django.db.models import Q, QuerySet
@@ -59,6 +60,8 @@ def enrol(team: Team, people: Iterable[User]) -> None:
 
 def why_not_manage(user: User) -> Refusal:
     permission = "administer" if permissions.can(user, "administer") else "hand_over"
+    if why := permissions.why_not(user, permission):
+        return replace(why, sentence=_("Only an administrator or the on-call role can change teams."))
     return permissions.why_not_in(user, permission, None)
 
 
@@ -222,7 +225,7 @@ def warnings() -> list[str]:
         sentence = _("The default owner, %(name)s, is not an active user who can work on cases.")
         found.append(sentence % {"name": options.default_owner})
     if not conf.alerts().has_a_channel:
-        found.append(_("No alert channel is set up, so nobody is told of a new incident."))
+        found.append(_("No alert channel is set up, so people hear of an incident only in the console."))
     elif not conf.options().base_url:
         found.append(_("BASE_URL is not set, so alerts have no link to the console."))
     return found

@@ -139,7 +139,7 @@ _LABELS = {
     "reviewed": _("Reviewed"),
     "safe": _("Safe"),
     "may_duplicate": _("May duplicate"),
-    "delivered": _("Delivered"),
+    "delivered": _("Sent"),  # A server took it, and nothing says that it arrived.
     "undelivered": _("Undelivered"),
     "opened": _("Opened"),
     "escalated": _("Escalated"),

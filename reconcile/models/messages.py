@@ -5,6 +5,8 @@ from typing import Any, Self
 from django.conf import settings
 from django.db import models
 from django.db.models import Exists, F, Index, OuterRef, Q
+from django.db.models.fields.json import KT
+from django.db.models.functions import Cast
 
 from reconcile.models.base import Table
 from reconcile.models.cases import Case, Incident, Note
@@ -43,11 +45,13 @@ class MessageQuerySet(models.QuerySet["Message"]):
         """Without those that ask for what has since been dealt with."""
         still_theirs = Case.objects.open().filter(id=OuterRef("case_id"), owner=OuterRef("user"))
         still_held = Pause.objects.filter(scope=Pause.Scope.RESTORE, since__lte=OuterRef("created_at"))
-        return self.filter(
+        still_paused = Pause.objects.filter(target=OuterRef("paused"))
+        return self.alias(paused=Cast(KT("details__target"), models.TextField())).filter(
             ~Q(kind__in=[*INCIDENT_NEWS, Kind.ASSIGNED]) | Q(incident__resolved_at=None),
             Q(case=None) | Exists(still_theirs),
             ~Q(kind__in=ASKING_FOR_APPROVAL) | Q(proposal__state=Proposal.State.PENDING),
             ~Q(kind=Kind.HELD) | Exists(still_held),
+            ~Q(kind=Kind.PAUSED) | Exists(still_paused),
         )
 
     def of_the_present_level(self) -> Self:

@@ -62,13 +62,14 @@ def _message_of(call: Call) -> Message | None:
 
 
 def _is_wanted(call: Call) -> bool:
-    """Its reader may have been erased or have lost access, and a hold may be over."""
+    """Its reader may have been erased or have lost access, and what it asks for may be done."""
     if "message" not in call.input:
         return True
     if not (message := _message_of(call)):
         return False
-    is_over = message.kind == Kind.HELD and not Message.objects.filter(id=message.id).current().exists()
-    return may_be_read(message) and not is_over
+    is_current = Message.objects.filter(id=message.id).current().exists()
+    # An incident's news is measured again when it is sent, and its resolution follows.
+    return may_be_read(message) and (is_current or message.kind in INCIDENT_NEWS)
 
 
 def _send(channel: Channel | None, call: Call) -> Outcome:
@@ -87,6 +88,7 @@ def _send(channel: Channel | None, call: Call) -> Outcome:
 
 
 def _content(message: Message) -> Content:
+    readers.measure(message)  # It may have waited for a worker, or for the channel.
     content, options = wording.word(message), conf.options()
     where = "" if options.production else f" {options.environment}"
     link = addresses.outside(addresses.of_message(message), message.user)

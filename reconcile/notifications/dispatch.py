@@ -10,8 +10,7 @@ from reconcile import conf, logs
 from reconcile.access.permissions import scope
 from reconcile.cases import outbox
 from reconcile.db import clock
-from reconcile.models.cases import Incident, count_cases
-from reconcile.models.messages import INCIDENT_NEWS, Alert, Kind, Message
+from reconcile.models.messages import Alert, Kind, Message
 from reconcile.notifications import alerts, follow_ups, readers
 from reconcile.notifications.channels import Channel
 
@@ -45,8 +44,7 @@ def send_due(now: datetime) -> bool:
 def _pass_on(one: QuerySet[Message]) -> None:
     if not (message := one.select_for_update(no_key=True, skip_locked=True).first()):
         return
-    if message.incident and message.kind in INCIDENT_NEWS:
-        _measure(message, message.incident)
+    readers.measure(message)
     message.due_at = None
     message.details.pop("work", None)
     message.save()
@@ -57,18 +55,6 @@ def _pass_on(one: QuerySet[Message]) -> None:
     else:
         _tell_people(message)
         _tell_channels(message)
-
-
-def _measure(message: Message, incident: Incident) -> None:
-    """Counted as late as possible, and then kept, so that the inbox says what the alert said."""
-    cases = scope(message.user, incident.cases.open()) if message.user else incident.cases.open()
-    counts = cases.aggregate(all=count_cases(), yours=count_cases(Q(owner_id=message.user_id)))
-    message.count = counts["all"]
-    message.details = {
-        "yours": counts["yours"] if message.user else 0,
-        "held": incident.holds_calls,
-        "late": bool(incident.escalated_at),
-    }
 
 
 def _tell_people(message: Message) -> None:

@@ -10,9 +10,9 @@ from reconcile import conf
 from reconcile.access import permissions, roles
 from reconcile.access.permissions import User, scope
 from reconcile.cases import routing, teams
-from reconcile.models.cases import Case, Incident, Note
+from reconcile.models.cases import Case, Incident, Note, count_cases
 from reconcile.models.console import Preference
-from reconcile.models.messages import ASKING_FOR_APPROVAL, Kind, Message
+from reconcile.models.messages import ASKING_FOR_APPROVAL, INCIDENT_NEWS, Kind, Message
 from reconcile.models.proposals import Proposal
 from reconcile.proposals import approvals
 
@@ -82,6 +82,20 @@ def _of_incident(kind: str, incident: Incident) -> Iterator[User]:
         yield router.route(incident.team, None)[0]
     if kind == Kind.ESCALATED:
         yield router.team(incident.team).escalate_to
+
+
+def measure(message: Message) -> None:
+    """Give an incident's news the facts as they now stand for its reader. It saves nothing."""
+    if not ((incident := message.incident) and message.kind in INCIDENT_NEWS):
+        return
+    cases = scope(message.user, incident.cases.open()) if message.user else incident.cases.open()
+    counts = cases.aggregate(all=count_cases(), yours=count_cases(Q(owner_id=message.user_id)))
+    message.count = counts["all"]
+    message.details = {
+        "yours": counts["yours"] if message.user else 0,
+        "held": incident.holds_calls,
+        "late": bool(incident.escalated_at),
+    }
 
 
 def address_of(user: User) -> str:

@@ -138,6 +138,9 @@ def _of_proposal(message: Message, proposal: Proposal, results: Results) -> Cont
     pattern = {str(code): title for code, title in titles.items()}[
         proposal.state if message.kind == Kind.ENDED else message.kind
     ]
+    is_done = message.kind == Kind.ENDED and proposal.state == Proposal.State.DONE
+    if is_done and proposal.action not in actions.ON_STAGES:  # A statement's job or an undo may still run.
+        pattern = _("Your proposal %(id)s has gone ahead")
     what = wording.label(proposal.action)
     if proposal.operation_names:
         what = _("%(reason)s: %(where)s") % {"reason": what, "where": ", ".join(proposal.operation_names[:3])}

@@ -169,7 +169,7 @@ def test_a_refused_address_is_shown_for_that_person_alone(smtp, staff, clock):
     client = signed_in(staff.on_call)
     page = text_at(client, f"incidents/{incident.id}/")
     assert re.search(r"operator-1 Assigned .{9,40} Mail Undelivered The mail server answered 550\.", page)
-    assert re.search(r"on-call-1 Opened .{9,40} Mail Delivered", page)
+    assert re.search(r"on-call-1 Opened .{9,40} Mail Sent", page)
     assert "operator-1 Mail The mail server answered 550." in text_at(client, "incidents/alerts/")
     assert "The mail server answered 550." in text_at(signed_in(staff.operator), "inbox/")
     assert inbox(staff.on_call) == ["The statement differs", "An alert may not have been delivered"]
@@ -220,7 +220,7 @@ def test_those_who_may_approve_hear_and_then_the_proposer(proposal, staff, mails
     ]
     assert any("Redo: notice. Done: 2." in body for body in mails.bodies)
     assert re.search(
-        r"approver-1 Waiting for approval .{9,40} Delivered", text_at(client, f"approvals/{proposal.id}/")
+        r"approver-1 Waiting for approval .{9,40} Mail Sent", text_at(client, f"approvals/{proposal.id}/")
     )
 
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django.db.models import Exists, OuterRef
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import get_object_or_404
 from django.utils.translation import gettext as _
@@ -11,7 +12,8 @@ from reconcile.console.lists import paging
 from reconcile.console.web.pages import done, page, render
 from reconcile.core import registry
 from reconcile.db import clock
-from reconcile.models.messages import ASKING_FOR_APPROVAL, Message
+from reconcile.models.cases import Case
+from reconcile.models.messages import ASKING_FOR_APPROVAL, INCIDENT_NEWS, Kind, Message
 from reconcile.notifications import addresses, readers, wording
 from reconcile.proposals.results import Results
 
@@ -30,6 +32,9 @@ def index(request: HttpRequest) -> HttpResponse:
     rows = (unread if view == "unread" else readers.inbox(user)).prefetch_related("alerts")
     rows = rows.select_related(*wording.RELATED, *_ON_OPERATIONS)
     rows = rows.defer(*(f"{path}__input" for path in _ON_OPERATIONS))
+    theirs = Case.objects.open().filter(incident=OuterRef("incident"), owner=OuterRef("user"))
+    current = Message.objects.filter(id=OuterRef("id")).current()
+    rows = rows.annotate(has_their_cases=Exists(theirs), is_current=Exists(current))
     shown = paging.newest(*paging.window(request, rows, indexed=True))
     results = Results({row.proposal for row in shown.rows if row.proposal})
     new = set(unread.filter(id__in=[row.id for row in shown.rows]).values_list("id", flat=True))
@@ -52,7 +57,21 @@ def _entry(message: Message, results: Results, is_unread: bool) -> dict[str, Any
         "is_unread": is_unread,
         "operation": operation if operation and operation.name not in registry.urgent_names() else None,
         "state": message.proposal.state if message.proposal and message.kind in ASKING_FOR_APPROVAL else "",
+        "since": _since(message),
     }
+
+
+def _since(message: Any) -> str:
+    """A message keeps its words, so this says which of them no longer hold."""
+    if message.kind in (Kind.PAUSED, Kind.HELD) and not message.is_current:
+        return _("No longer held")
+    if not (message.incident and message.kind in INCIDENT_NEWS):
+        return ""
+    if message.incident.resolved_at:
+        return _("Resolved")
+    if message.details.get("yours") and not message.has_their_cases:
+        return _("No longer yours")
+    return _("No longer held") if message.details.get("held") and not message.incident.holds_calls else ""
 
 
 def _mark_read(request: HttpRequest) -> HttpResponse:

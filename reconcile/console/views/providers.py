@@ -9,6 +9,7 @@ from django.db.models import Count
 from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext as _
 
+from reconcile import conf
 from reconcile.access import permissions
 from reconcile.access.permissions import User, scope
 from reconcile.access.refusals import Refusal
@@ -74,6 +75,7 @@ def index(request: HttpRequest) -> HttpResponse:
         "providers": providers,
         "is_behind": reading.is_behind,
         "pause_table": PauseTable([pause_offer(user, pauses, *target) for target in targets]),
+        "watches": bool(conf.watching().watch),
         "restore": pauses.rows.get((Scope.RESTORE, "")),
         "workers": workers,
         "worker_table": WorkerTable(workers.alive),
@@ -98,8 +100,11 @@ def pause(request: HttpRequest) -> HttpResponse:
     if kind not in controls.PAUSABLE:
         raise BadRequest(_("Only a provider, an operation, a batch or one piece of work can be paused."))
     if action == "resume":
+        was_paused = (kind, target) in Pauses.load().rows
         controls.resume(request.user, kind, target)
-        return done(request, _("Resumed. Waiting work goes on, within the provider’s limits."))
+        if not was_paused:
+            return done(request, _("It was not paused, so nothing has changed."))
+        return done(request, _("Resumed. Its work goes on, unless another pause or an outage holds it."))
     controls.pause(request.user, kind, target)
     return done(request, _("Paused. Calls that had already begun still finish."))
 

@@ -134,7 +134,7 @@ def apply(request: HttpRequest, id: int) -> HttpResponse:
     service.apply(request.user, statement, request.POST.get("digest", ""))
     statement.refresh_from_db()
     endings = {
-        State.PREVIEW: _("Proposed. It is applied once someone else approves."),
+        State.PREVIEW: _("Proposed. It is applied once it has been approved."),
         State.APPLYING: _("It is being applied."),
         State.APPLIED: _("Applied."),
     }

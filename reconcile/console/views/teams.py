@@ -69,6 +69,7 @@ def team(request: HttpRequest, pk: int) -> HttpResponse:
         "why_not_manage": teams.why_not_manage(user),
         "why_not_hand_over": teams.why_not_hand_over(user, found),
         "why_not_rename": teams.why_not_rename_or_remove(user, found),
+        "sees_all": permissions.sees(user, None),
         "has_work": teams.has_work(found),
         "is_covered": permissions.can_own(found.on_call),
         "warnings": list(

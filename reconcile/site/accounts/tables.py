@@ -14,10 +14,14 @@ def _tenants(row: dict) -> str:
 
 
 class UserTable(Table):
+    as_cards = True
+
     name = Column(_("User"), "users/title", "nowrap", names_row=True)
     status = Column(_("Status"), "users/status")
-    roles = Column(_("Roles"), lambda row: ", ".join(row["roles"]) or "–")
-    tenants = Column(_("Tenants"), _tenants)
-    merchants = Column(_("Merchants"), lambda row: ", ".join(map(str, row["user"].merchants.all())) or "–")
-    email = Column(_("Email"), lambda row: row["user"].email or "–", "nowrap")
-    last_login = Column(_("Last sign-in"), lambda row: ago(row["user"].last_login))
+    roles = Column(_("Roles"), lambda row: ", ".join(row["roles"]) or "–", "labelled")
+    tenants = Column(_("Tenants"), _tenants, "labelled")
+    merchants = Column(
+        _("Merchants"), lambda row: ", ".join(map(str, row["user"].merchants.all())) or "–", "labelled"
+    )
+    email = Column(_("Email"), lambda row: row["user"].email or "–", "nowrap labelled")
+    last_login = Column(_("Last sign-in"), lambda row: ago(row["user"].last_login), "labelled")
