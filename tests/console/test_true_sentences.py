@@ -141,3 +141,13 @@ def test_the_timeline_does_not_give_a_later_reason_as_the_first(world, client):
     record = world.half_done_report()
     controls.cancel(world.users["operator"], record)
     assert "A case was opened. Its latest reason: Left half done." in page_of(client, record)
+
+
+def test_forms_do_not_promise_an_approval_or_an_undo_that_will_not_come(world, client, configure):
+    configure(ENVIRONMENT="development")
+    path = f"operations/{world.order.start('k', {'to': 'x'}, 'acme').id}/"
+    assert "Elsewhere it runs at once." in text_at(client, f"{path}amend/")
+    page = text_at(client, f"{path}abandon/")
+    assert "Elsewhere it is abandoned at once." in page and "Nothing has to be undone so far." in page
+    assert told(client, f"{path}abandon/", reason="No.") == "Submitted. It needed no approval here."
+    assert "Done – – operator" in text_at(client, "approvals/?view=ended")
