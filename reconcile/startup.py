@@ -23,7 +23,7 @@ from reconcile.notifications import alerts, dispatch, follow_ups
 from reconcile.proposals import abandoning, actions, receipts, rights, timers, withdrawn_rulings
 from reconcile.protection import discovery
 from reconcile.remote import declarations, steps
-from reconcile.restores import detection
+from reconcile.restores import confirming, detection, holds
 from reconcile.retention import erasure, pruning
 from reconcile.search import index
 from reconcile.statements import approval, daily, unapplied, withdrawing
@@ -41,7 +41,7 @@ def install(app: AppConfig) -> None:
     _listen_to_the_engine()
     tasks.installed[:] = periodic_tasks()
     _listen_to_django(app)
-    for action in (approval, withdrawing, withdrawn_rulings):
+    for action in (approval, withdrawing, withdrawn_rulings, confirming):
         actions.registered[action.ACTION] = actions.Action(action.run, action.describe, action.changed)
     actions.registered[abandoning.ACTION] = actions.Action(
         abandoning.run, abandoning.describe, abandoning.changed
@@ -93,6 +93,8 @@ def periodic_tasks() -> list[Task | OnDemand]:
             limits.close_idle,
             [limits.awaiting_a_send, limits.accounts_awaiting_a_send],
         ),
+        OnDemand("raise_hold", holds.open_case, [holds.without_a_case]),
+        OnDemand("void_confirmations", confirming.void_outdated, [confirming.undecided]),
         OnDemand("group_cases", lifecycle.group_the_rest, [grouping.ungrouped]),
         OnDemand("raise_outages", grouping.raise_outages, [grouping.new_outages]),
         OnDemand(

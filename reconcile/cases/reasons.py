@@ -14,6 +14,7 @@ from reconcile import conf
 from reconcile.core.states import Concern
 
 OUTAGE, KEY_REFUSED = "outage", "key_refused"  # The reasons of an incident about an open breaker.
+CALLS_HELD = "calls_held"  # The reason of the one case that a restore's hold has.
 CALM_FACTOR = 6  # How many times `DEADLINE` a calm case has: a day, by default.
 
 
@@ -84,6 +85,10 @@ class NextAction(TextChoices):
         "await_account",
         _("Wait, or have the provider raise the account's limit. Its work goes on by itself."),
     )
+    CONFIRM_RESTORE = (
+        "confirm_restore",
+        _("Find out what happened to the database, and confirm it. No work is sent until then."),
+    )
     INVESTIGATE = "investigate", _("Find the cause, put it right, and close the case with a note.")
 
 
@@ -132,6 +137,7 @@ REASONS: dict[str, CaseReason] = {
     "account_unusable": CaseReason(
         _("A tenant has no usable account"), NextAction.MEND_ACCOUNT, from_outage=True
     ),
+    CALLS_HELD: CaseReason(_("All calls are held"), NextAction.CONFIRM_RESTORE),
     # Findings of webhooks.
     "disputed": CaseReason(_("Disputed by the payer")),
     "returned": CaseReason(_("Returned by the bank")),

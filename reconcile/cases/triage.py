@@ -13,7 +13,7 @@ from reconcile.access import audit_trail, permissions
 from reconcile.access.permissions import User
 from reconcile.access.refusals import ALLOWED, Refusal
 from reconcile.cases import grouping, locks, mentions, notes, outbox, routing, siblings, wording
-from reconcile.cases.reasons import NextAction
+from reconcile.cases.reasons import CALLS_HELD, NextAction
 from reconcile.core.states import OF_OUR_SET_UP, State
 from reconcile.db import clock
 from reconcile.engine import redo
@@ -139,7 +139,7 @@ def why_not_close(user: User, case: Case) -> Refusal:
     if case.next_action == NextAction.WAIT:
         sentence = _("The engine is still working on it. The case closes by itself when the stage is done.")
         return Refusal("settling", sentence)
-    if case.reason in OF_OUR_SET_UP:
+    if case.reason in (*OF_OUR_SET_UP, CALLS_HELD):
         sentence = _("The work is still held up. The case closes by itself once that is put right.")
         return Refusal("held_up", sentence)
     return ALLOWED

@@ -16,6 +16,8 @@ def of_message(message: Message) -> str:
         return _of_note(message.note)
     if message.proposal_id:
         return _path("proposal", message.proposal_id)
+    if message.kind == Kind.HELD:
+        return _path("restore")
     if case := message.case:
         return _path("operation", case.operation_id) if case.stage_id else _path("case", case.id)
     if message.incident_id:

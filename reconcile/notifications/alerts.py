@@ -13,7 +13,7 @@ from django.utils import translation
 from django.utils.translation import gettext
 
 from reconcile import Operation, Provider, Rejected, conf
-from reconcile.cases.reasons import severity_of
+from reconcile.cases.reasons import CALLS_HELD, severity_of
 from reconcile.core import reasons, redaction, registry
 from reconcile.core.calls import Call
 from reconcile.core.identity import digest_of
@@ -22,10 +22,11 @@ from reconcile.core.states import State
 from reconcile.db import clock
 from reconcile.engine import wake
 from reconcile.engine.listeners import StageChange
-from reconcile.models.messages import INCIDENT_NEWS, Alert, Kind, Message
+from reconcile.models.messages import ASKING_FOR_APPROVAL, INCIDENT_NEWS, Alert, Kind, Message
 from reconcile.notifications import addresses, readers, wording
 from reconcile.notifications.channels import Channel, Content
 from reconcile.outcomes import Outcome
+from reconcile.proposals import actions
 from reconcile.providers.http import replies
 
 Status = Alert.Status
@@ -42,9 +43,19 @@ def start(message: Message, channel: Channel, team: str = "", to: str = "") -> N
         # After a restore an id can be used again, so the time tells two messages apart.
         key = _digest(message.id, message.created_at.timestamp(), team, to)
         input = {"message": message.id, "channel": channel.name, "team": team, **({"to": [to]} if to else {})}
-        carrier = _of_the_hold() if message.kind == Kind.HELD else operation(channel)
+        carrier = _of_the_hold() if _asks_to_end_a_hold(message) else operation(channel)
         alert.operation = carrier.start(key, input)
     alert.save()
+
+
+def _asks_to_end_a_hold(message: Message) -> bool:
+    if message.proposal:
+        return message.proposal.action == actions.CONFIRM_RESTORE and message.kind in ASKING_FOR_APPROVAL
+    return message.kind == Kind.HELD or (is_of_a_holds_incident(message) and message.kind != Kind.RESOLVED)
+
+
+def is_of_a_holds_incident(message: Message) -> bool:
+    return message.incident is not None and message.incident.reason == CALLS_HELD
 
 
 def _digest(*parts: object) -> str:
@@ -69,7 +80,8 @@ def _is_wanted(call: Call) -> bool:
         return False
     is_current = Message.objects.filter(id=message.id).current().exists()
     # An incident's news is measured again when it is sent, and its resolution follows.
-    return may_be_read(message) and (is_current or message.kind in INCIDENT_NEWS)
+    outlasts_its_cause = message.kind in INCIDENT_NEWS and not is_of_a_holds_incident(message)
+    return may_be_read(message) and (is_current or outlasts_its_cause)
 
 
 def _send(channel: Channel | None, call: Call) -> Outcome:
@@ -149,7 +161,7 @@ def operation(channel: Channel) -> Operation:
 def _of_the_hold() -> Operation:
     """The one operation that a restore's hold lets through, on whichever channel.
 
-    It is safe because it carries no work, and says only that calls are held, which `_is_wanted` checks just
+    It is safe because it carries no work, and only asks to end the hold, which `_is_wanted` checks just
     before each send. Any other alert in a backup may be stale, or may have been sent since, so those wait.
     """
     return _declared(registry.TELLS_OF_A_RESTORE, None)

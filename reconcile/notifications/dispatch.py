@@ -50,11 +50,11 @@ def _pass_on(one: QuerySet[Message]) -> None:
     message.save()
     if not Message.objects.filter(id=message.id).current().exists():
         return
-    if message.user:
-        _mail(message)
-    else:
+    if not message.user:
         _tell_people(message)
-        _tell_channels(message)
+    if message.kind == Kind.OPENED and alerts.is_of_a_holds_incident(message):
+        return  # The hold's own alert has gone to every team.
+    (_mail if message.user else _tell_channels)(message)
 
 
 def _tell_people(message: Message) -> None:

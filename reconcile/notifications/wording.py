@@ -192,7 +192,7 @@ def _of_hold(message: Message) -> Content:
         title = label(Kind.HELD)
         text = _(
             "The database seems to be a restore or a copy. No work is sent until someone confirms which. "
-            "Run “reconcile restore status” to see what to do."
+            "Confirm it in the console, or run “reconcile restore status” to see what to do."
         )
     else:
         title, text = label(Kind.RESUMED), _("The restore, move or copy was confirmed.")

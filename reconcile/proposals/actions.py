@@ -7,6 +7,9 @@ from reconcile.models.proposals import Proposal
 
 REDO, RECORD, AMEND = "redo", "record", "amend"
 ON_STAGES = (REDO, RECORD, AMEND)
+CONFIRM_RESTORE = (
+    "confirm_restore"  # A registered action, whose alerts must pass the hold that it would lift.
+)
 
 
 @dataclass(frozen=True)

@@ -10,14 +10,12 @@ from weakref import WeakKeyDictionary
 from django.db import DEFAULT_DB_ALIAS, connections, transaction
 
 from reconcile import conf, db, logs
-from reconcile.cases import outbox
+from reconcile.core.reasons import _
 from reconcile.db import clock, django_internals
-from reconcile.engine.capacity import pauses
 from reconcile.engine.listeners import StageChange
 from reconcile.models import Pause
 from reconcile.models.installation import Installation
-from reconcile.models.messages import Kind
-from reconcile.restores import fingerprint
+from reconcile.restores import fingerprint, holds
 
 # A restore in one transaction, or behind a pooler, can change the database under a live connection.
 RECHECK_AFTER = 1.0
@@ -84,32 +82,31 @@ def _record_or_stop(marks: fingerprint.Marks) -> None:
         recorded, created = locked.get_or_create(id=1, defaults=_here(marks))
         if created:
             db.dialect().forget_markers()
-        elif (found := signs(recorded, marks)) and not pauses.is_paused(Pause.Scope.RESTORE):
-            hold_all_calls(" ".join(found))
+        elif (found := signs(recorded, marks)) and not holds.current():
+            holds.begin(" ".join(found))
             logs.event("restore_noticed", logging.ERROR, reason=" ".join(found))
-
-
-def hold_all_calls(reason: str, actor: str = "") -> None:
-    """Call it in a transaction. Whoever is on call is told."""
-    if not pauses.is_paused(Pause.Scope.RESTORE):
-        pauses.pause(Pause.Scope.RESTORE, actor=actor, reason=reason)
-        tell_of_the_hold(Kind.HELD)
-
-
-def tell_of_the_hold(kind: Kind) -> None:
-    """Its start names the hold, and ties the message that it is over to the one that it began."""
-    for since in Pause.objects.filter(scope=Pause.Scope.RESTORE).values_list("since", flat=True):
-        outbox.post(kind, team=conf.cases().default_team, details={"since": since.timestamp()})
 
 
 def signs(recorded: Installation, marks: fingerprint.Marks) -> list[str]:
     """Each sign that this is a restore or a copy, as a sentence."""
     found = fingerprint.differences(recorded.marks, marks)
     if recorded.environment != environment():
-        found.append(f"It belongs to {recorded.environment!r}, and ENVIRONMENT is {environment()!r}.")
+        names = {"theirs": repr(recorded.environment), "ours": repr(environment())}
+        found.append(_("It belongs to %(theirs)s, and ENVIRONMENT is %(ours)s.", **names))
     if not found and db.dialect().has_lost_markers():
-        found.append("It has fewer send markers than it once had.")
+        found.append(_("It has fewer send markers than it once had."))
     return found
+
+
+def reasons_for(held: Pause) -> list[str]:
+    """Why calls are held. The database may have changed again since the hold began."""
+    recorded = Installation.objects.first()
+    found = signs(recorded, fingerprint.read()) if recorded else []
+    return [held.reason, *found] if held.actor or not found else found
+
+
+def is_of_another_environment() -> bool:
+    return Installation.objects.exclude(environment=environment()).exists()
 
 
 def record() -> None:

@@ -3,19 +3,20 @@
 from django.db import connection
 
 from reconcile import db
+from reconcile.core.reasons import _
 from reconcile.db.base import Marks as Marks
 
-_OTHER_TIMELINE = "The server is on another timeline, as after a recovery or a failover."
+_OTHER_TIMELINE = _("The server is on another timeline, as after a recovery or a failover.")
 
 _MEANINGS = {
-    "vendor": "It has moved between SQLite and PostgreSQL.",
-    "server": "It is on another PostgreSQL server (system identifier).",
-    "database": "It is in another database (oid).",
-    "tables": "Its tables were made anew, as pg_restore does.",
+    "vendor": _("It has moved between SQLite and PostgreSQL."),
+    "server": _("It is on another PostgreSQL server (system identifier)."),
+    "database": _("It is in another database (oid)."),
+    "tables": _("Its tables were made anew, as pg_restore does."),
     "timeline": _OTHER_TIMELINE,
     "saved_timeline": _OTHER_TIMELINE,
-    "branch": "It is on another Neon branch, as after a restore.",
-    "file": "It is in another SQLite file (inode).",
+    "branch": _("It is on another Neon branch, as after a restore."),
+    "file": _("It is in another SQLite file (inode)."),
 }
 
 

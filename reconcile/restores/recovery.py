@@ -3,38 +3,59 @@
 Each confirmation lifts the hold last, so one that is cut short is simply run again.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime, timedelta
 from itertools import chain
 
 from django.db import transaction
 from django.db.models import Q, QuerySet
 
+from reconcile import conf
 from reconcile.access import audit_trail
 from reconcile.core import registry
+from reconcile.core.identity import digest_of
 from reconcile.core.reasons import _
 from reconcile.core.states import Source, State
 from reconcile.db import clock, queries
 from reconcile.engine import redo
 from reconcile.engine.batch import EvidenceKind, locked_batch
-from reconcile.engine.capacity import pauses
 from reconcile.engine.timeouts import expire_lease
 from reconcile.errors import Refused
 from reconcile.models import Attempt, OperationRecord, Pause, Stage
 from reconcile.models.cases import Case
-from reconcile.models.installation import Installation
-from reconcile.models.messages import Kind
-from reconcile.restores import detection
+from reconcile.models.installation import Installation, UpkeepEntry
+from reconcile.restores import detection, fingerprint, holds
 
 CHUNK = 200
 LOOK_FIRST_FOR = timedelta(hours=1)
 COPIED = "copied"  # The handler of copied stages. No release has it, so none claims, looks up or redoes them.
+_OVERTAKEN = _("The database changed again, or the hold was lifted, during this confirmation.")
 
 
 def hold() -> Pause | None:
     """The hold on all calls, after a fresh look at the database."""
     detection.forget()
     detection.check()
-    return Pause.objects.filter(scope=Pause.Scope.RESTORE).first()
+    return holds.current()
+
+
+def state_of(held: Pause) -> str:
+    """What a confirmation is about. It changes if the database does, or if another restore is declared."""
+    marks, declared = sorted(fingerprint.read().items()), declarations().count()
+    return digest_of(repr((held.id, held.since.timestamp(), marks, detection.environment(), declared)))
+
+
+def declarations() -> QuerySet[UpkeepEntry]:
+    return UpkeepEntry.objects.filter(action="restore_declared")
+
+
+def longest_call() -> timedelta:
+    """How long after its marker a send may still be under way."""
+    options, ours = conf.options(), registry.internal_providers()
+    stages = [stage for stage in registry.handlers.values() if stage.provider_name not in ours]
+    deadline = max((stage.policy.deadline for stage in stages if stage.provider), default=0)
+    return timedelta(seconds=min(deadline, options.max_run_time) + options.lease_grace)
 
 
 def refuse_while_held() -> None:
@@ -50,30 +71,42 @@ def looking_first() -> Pause | None:
 def declare(actor: str) -> None:
     """For a restore that leaves no sign, such as a snapshot of the disk."""
     with transaction.atomic():
-        detection.hold_all_calls("A restore was declared.", actor)
+        list(Installation.objects.select_for_update())  # A confirmation ends before this, or sees it.
+        holds.begin(_("A restore was declared."), actor)
         audit_trail.record_upkeep("restore_declared", actor, "All calls are held.")
 
 
 def confirm_restore(
-    actor: str, backup_at: datetime | None = None, look_first_for: timedelta = LOOK_FIRST_FOR
+    actor: str,
+    backup_at: datetime | None = None,
+    look_first_for: timedelta = LOOK_FIRST_FOR,
+    *,
+    state: str = "",
 ) -> int:
-    """Put in doubt whatever could have been sent since the backup. Returns how many stages that is."""
+    """Put in doubt whatever could have been sent since the backup. Returns how many stages that is.
+
+    With the `state` of a hold, it is refused unless that is still the state.
+    """
     held = _held(same_environment=True)
+    state = state or state_of(held)
     if backup_at is None and held.actor:
         raise Refused("Give --backup-time. Workers may have run since a restore that nothing noticed.")
     if backup_at is not None and backup_at > held.since:
         raise Refused(f"The backup cannot be later than the restore, at {held.since:%Y-%m-%d %H:%M:%S %Z}.")
-    since, earlier = backup_at or _last_known_send(), looking_first()
+    since, earlier = backup_at or last_known_send(), looking_first()
     if earlier and earlier.until and earlier.until > since:
         since = min(since, earlier.since)
     count, in_doubt = 0, (_could_have_been_sent(), _cancelled_since(since))
     for ids in chain(*(queries.id_chunks(found, CHUNK) for found in in_doubt)):
         with locked_batch() as batch:
-            for stage in batch.lock_stages(ids):
+            stages = batch.lock_stages(ids)
+            if holds.current() != held:  # Another confirmation has ended, and these may be under way.
+                raise Refused(_OVERTAKEN)
+            for stage in stages:
                 if stage.definition and stage.state != State.DONE:
                     redo.doubt_restored(batch, stage, since.timestamp())
                     count += 1
-    with transaction.atomic():
+    with _while_still(state):
         # The pause stays for ever: older work that is sent later, such as a redo, is looked up too.
         Pause.objects.filter(scope=Pause.Scope.LOOK_FIRST).delete()
         until = clock.now() + look_first_for
@@ -84,10 +117,17 @@ def confirm_restore(
     return count
 
 
-def confirm_move(actor: str) -> None:
+def has_more_in_doubt_than(most: int, backup_at: datetime) -> bool:
+    return (
+        sum(found[: most + 1].count() for found in (_could_have_been_sent(), _cancelled_since(backup_at)))
+        > most
+    )
+
+
+def confirm_move(actor: str, *, state: str = "") -> None:
     """No commit was lost: an upgrade, a planned move, or a failover to a synchronous standby."""
     held = _held(same_environment=True)
-    with transaction.atomic():
+    with _while_still(state or state_of(held)):
         _lift("move_confirmed", actor, f"Nothing was lost. {held.reason}")
 
 
@@ -133,14 +173,24 @@ def _held(*, same_environment: bool) -> Pause:
     return held
 
 
+@contextmanager
+def _while_still(state: str) -> Iterator[None]:
+    """The transaction that lifts a hold. It must not lift one that nobody has judged."""
+    with transaction.atomic():
+        list(Installation.objects.select_for_update())
+        held = holds.current()
+        if held is None or state_of(held) != state:
+            raise Refused(_OVERTAKEN)
+        yield
+
+
 def _lift(action: str, actor: str, summary: str) -> None:
     detection.record()
-    detection.tell_of_the_hold(Kind.RESUMED)
-    pauses.resume(Pause.Scope.RESTORE)
+    holds.end(actor)
     audit_trail.record_upkeep(action, actor, summary)
 
 
-def _last_known_send() -> datetime:
+def last_known_send() -> datetime:
     """No other marker is made under the hold, so the backup is no older than the last of these."""
     of_work = Attempt.objects.exclude(stage__provider=registry.TELLS_OF_A_RESTORE)
     last = of_work.order_by("-id").values_list("started_at", flat=True).first()

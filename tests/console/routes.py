@@ -83,6 +83,8 @@ def visits(s):
         get("account-trends", who=EVERY_TENANT, provider="bank"),
         get("team", s.team.id, who=EVERY_TENANT),
         get("unmatched"),
+        get("restore", who=EVERY_TENANT),
+        post("restore", who=OPERATORS, writes=False),
         *(get("case", case.id) for case in (s.case, s.finding)),
         get("incident", s.incident.id),
         *(get("operation", record.id) for record in (s.report, s.payout, s.charge, s.order)),

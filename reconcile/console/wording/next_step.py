@@ -215,6 +215,9 @@ def of_incident(user: User, incident: Incident, cases: QuerySet[Case], proposals
         sees_all = permissions.sees(user, None)
         text = _("No case is open.") if sees_all else _("No case of your tenants is open.")
         return Step(_("Nothing to do"), text, calm=True)
+    if counts[NextAction.CONFIRM_RESTORE]:
+        text = wording.next_action(Case(next_action=NextAction.CONFIRM_RESTORE))
+        return Step(_("Next step"), text, _("Say what happened"), url("restore"))
     for action in ("mend_account", "await_account"):  # A redo would only wait with the rest.
         if counts[action]:
             return Step(_("Next step"), wording.next_action(Case(next_action=action)))
