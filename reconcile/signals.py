@@ -13,8 +13,8 @@ stage_settled = Signal()
 # sender is the Operation. Arguments: record. Its status is done, failed or cancelled.
 operation_settled = Signal()
 
-# sender is the Operation. Arguments: exception, call, step ("send" or "lookup"), and bug, which is false for
-# a timeout, an error status and the like. It may be sent before the step's result is recorded.
+# sender is the Operation. Arguments: exception, call, step ("send", "lookup" or "on_change"), and bug, which
+# is false for a timeout, an error status and the like. It may be sent before the step's result is recorded.
 stage_raised = Signal()
 
 # Arguments: records. It is sent inside the transaction, before their content goes, so that a host can

@@ -76,6 +76,9 @@ class AttemptLog:
             text = f"{text[: MAX_TRACEBACK // 4]}\n…\n{text[-MAX_TRACEBACK * 3 // 4 :]}"
         return replace(self, error=error[:200], message=message[:MAX_MESSAGE], traceback=text)
 
+    def with_error(self, name: str, message: str, hide: Hider) -> Self:
+        return replace(self, error=hide(name, 200), message=hide(message, MAX_MESSAGE))
+
     def masked(self, mask: Callable[[str], str], *, whole: bool) -> Self:
         """As it is shown. Only the `whole` log has text that the stage or its provider wrote."""
         text = mask if whole else lambda _text: ""

@@ -4,11 +4,14 @@ import html
 import json
 import re
 from collections.abc import Collection, Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, quote_plus
 
 from reconcile.core import redaction
 from reconcile.core.redaction import MASK, SECRET_NAME
+
+if TYPE_CHECKING:
+    from reconcile.core.calls import Work
 
 SHORTEST_ECHO = 4  # Anything shorter would match ordinary words.
 
@@ -53,6 +56,16 @@ def texts_under(value: Any, names: Collection[str], *, or_secret: bool = False) 
     elif isinstance(value, list):
         for inner in value:
             yield from texts_under(inner, names, or_secret=or_secret)
+
+
+def values_of(work: "Work") -> set[str]:
+    parts = [work.input, work.results, work.references, work.provider_ref, work.key, work.tenant]
+    return {work.reference, *texts_in(parts)}
+
+
+def masked_in(work: "Work", masked: Iterable[str]) -> Iterator[str]:
+    """The values of those fields, and of any that is named like a secret."""
+    return texts_under([work.input, work.results], names_in(masked), or_secret=True)
 
 
 def spellings(values: Iterable[str]) -> list[str]:

@@ -6,7 +6,8 @@ from functools import cache, partial
 from typing import Any
 
 from reconcile.core.attempt_logs import MAX_MESSAGE
-from reconcile.core.hiding import Hider, likely_secrets
+from reconcile.core.calls import Work
+from reconcile.core.hiding import Hider, likely_secrets, values_of
 from reconcile.errors import Unfinished
 
 _REPORTED = "_reconcile_reported"
@@ -21,14 +22,15 @@ def _running_sdk() -> Any:
     return sdk if sdk and hasattr(sdk, "get_client") and sdk.get_client().is_active() else None
 
 
-def report(error: BaseException, content: Iterable[str], **tags: object) -> None:
+def report(error: BaseException, work: Work, secrets: Iterable[str], **tags: object) -> None:
     if (sdk := _running_sdk()) is None:
         return
     _watch_other_events(sdk)
+    tags |= {name: getattr(work, name) for name in ("operation", "operation_id", "stage")}
     with sdk.new_scope() as scope:
         for name, value in tags.items():
             scope.set_tag(f"reconcile.{name}", value)
-        scope.add_event_processor(partial(_without_content, Hider(content)))
+        scope.add_event_processor(partial(_without_content, Hider([*values_of(work), *secrets])))
         sdk.capture_exception(error)
     vars(error)[_REPORTED] = True
 

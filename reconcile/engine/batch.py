@@ -293,8 +293,9 @@ class StageBatch:
             return
         with_news = on_change.mark_as_told(self.changed_stages())
         settled = self._write(self.changed_stages())
-        for stage, error in on_change.tell(with_news, self.stages_of, self.time, skip=self._skip_on_change):
-            self.evidence_row(stage, EvidenceKind.ON_CHANGE_FAILED, Source.ENGINE, error)
+        failed = on_change.tell(with_news, self.stages_of, self.time, skip=self._skip_on_change)
+        for stage, error, details in failed:
+            self.evidence_row(stage, EvidenceKind.ON_CHANGE_FAILED, Source.ENGINE, error, details=details)
             self._write([stage])
         if with_news and (troubled := [stage for stage in self.changed_stages() if stage.concern]):
             self._read_again(troubled)

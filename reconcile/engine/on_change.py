@@ -7,17 +7,21 @@ from typing import Any
 
 from django.db import IntegrityError, transaction
 
-from reconcile import logs
+from reconcile import logs, signals
+from reconcile.core import attempt_logs, hiding, sentry
 from reconcile.core.calls import ByStage, Change
 from reconcile.core.reasons import _
 from reconcile.core.redaction import describe_error
 from reconcile.core.states import Concern
+from reconcile.core.tracebacks import message_of, traceback_of
 from reconcile.db import clock
-from reconcile.engine import after_commit, stuck_on_change
+from reconcile.engine import after_commit, listeners, stuck_on_change
 from reconcile.errors import NoSuchStage
 from reconcile.models import Stage
 
 FAILURES_BEFORE_A_CASE = 3
+LOG_EVERY = 10  # After those. It is tried for ever, and the same traceback would fill the table.
+STEP = "on_change"
 _WITHDRAWN = "withdrawn"  # In `last_notified`, in place of a concern.
 
 
@@ -66,9 +70,9 @@ def mark_as_told(stages: list[Stage]) -> list[tuple[Stage, str]]:
 
 def tell(
     due: list[tuple[Stage, str]], stages_of: dict[int, dict[str, Stage]], time: float, *, skip: bool
-) -> list[tuple[Stage, str]]:
-    """Returns the stages whose function failed. What happened still stands, and it is called again later."""
-    failed: list[tuple[Stage, str]] = []
+) -> list[tuple[Stage, str, dict[str, Any]]]:
+    """Returns each failure's stage, reason and details. The change stands, and is told again later."""
+    failed: list[tuple[Stage, str, dict[str, Any]]] = []
     for stage, told in due:
         assert stage.definition and stage.definition.on_change_function
         work = work_of(stage, stages_of[stage.operation_id])
@@ -77,7 +81,8 @@ def tell(
         change = Change(
             **work, state=stage.state, previous=previous, concern=stage.concern, withdrawn=withdrawn
         )
-        if failure := _call(stage.id, partial(stage.definition.on_change_function, change), skip):
+        failure, error = _call(stage.id, partial(stage.definition.on_change_function, change), skip)
+        if failure:
             names = {"operation_id": stage.operation_id, "stage": stage.name}
             logs.event("on_change_failed", logging.ERROR, error=failure, **names)
             facts = stage.facts
@@ -87,21 +92,44 @@ def tell(
             stage.review_at = min(again, stage.review_at or again)
             if facts.on_change_failures >= FAILURES_BEFORE_A_CASE and not stage.concern:
                 stage.concern, stage.troubled = Concern.HOOK_FAILED, True
-            failed.append((stage, _("on_change raised %(error)s", error=failure)))
+            details = {} if error is None else _explain(error, stage, change)
+            failed.append((stage, _("on_change raised %(error)s", error=failure), details))
     return failed
 
 
-def _call(stage_id: int, function: Callable[[], object], skip: bool) -> str:
-    """Returns what the function raised, or "" if it returned."""
+def _explain(error: BaseException, stage: Stage, change: Change) -> dict[str, Any]:
+    """Tells of the exception, and returns its evidence's details. No failure here may cost the change."""
+    assert stage.definition
+    operation = stage.definition.operation
+    told = {"exception": error, "call": change, "step": STEP, "bug": True}
+    send = partial(listeners.send, signals.stage_raised, operation, change.operation_id, **told)
+    failures = stage.facts.on_change_failures
+    try:
+        with transaction.atomic():  # Outside a worker it is sent at once, and a receiver's query may fail.
+            after_commit.run(send)
+        if failures > FAILURES_BEFORE_A_CASE and failures % LOG_EVERY:
+            return {}
+        masked = list(hiding.masked_in(change, operation.masked))
+        sentry.report(error, change, masked, step=STEP)
+        hide = hiding.Hider(masked)
+        log = attempt_logs.AttemptLog(is_bug=True).with_traceback(traceback_of(error), hide)
+        return {attempt_logs.KEY: log.with_error(type(error).__name__, message_of(error), hide).dump()}
+    except Exception as failure:
+        logs.failure("attempt_log_failed", failure, operation_id=change.operation_id)
+        return {}
+
+
+def _call(stage_id: int, function: Callable[[], object], skip: bool) -> tuple[str, BaseException | None]:
+    """Why the function failed, or "" if it returned, and its exception if it was called."""
     if stuck_on_change.is_barred(stage_id):
-        return TimeoutError.__name__
+        return TimeoutError.__name__, None
     if skip:  # Its writes are taken to be what made the last commit fail.
-        return IntegrityError.__name__
+        return IntegrityError.__name__, None
     with stuck_on_change.watched(stage_id):
         try:
             with transaction.atomic(), after_commit.shielded():
                 function()
         except BaseException as error:
             after_commit.raise_if_interrupt(error)
-            return str(error) if isinstance(error, NoSuchStage) else describe_error(error)
-    return ""
+            return str(error) if isinstance(error, NoSuchStage) else describe_error(error), error
+    return "", None

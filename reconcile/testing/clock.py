@@ -11,12 +11,12 @@ from typing import Any
 from django.db.models import Q, QuerySet
 
 from reconcile import signals
-from reconcile.core import registry
-from reconcile.core.calls import Call
+from reconcile.core import registry, tracebacks
+from reconcile.core.calls import Work
 from reconcile.db import clock
 from reconcile.models import OperationRecord, Stage
 from reconcile.testing.keys import refuse_live
-from reconcile.worker import debugging, inline, sweep, tasks
+from reconcile.worker import inline, sweep, tasks
 
 DAY = 86_400
 
@@ -97,10 +97,10 @@ def run_to_rest(record: OperationRecord, within: float = DAY, *, raise_bugs: boo
     """
     bugs: dict[str, BaseException] = {}
 
-    def note(exception: BaseException, call: Call, step: str, bug: bool, **_: Any) -> None:
+    def note(exception: BaseException, call: Work, step: str, bug: bool, **_: Any) -> None:
         if bug:
             heading = f"The {step} of {call.operation}.{call.stage} raised an error:"
-            bugs.setdefault(f"{heading}\n{debugging.traceback_of(exception)}", exception)
+            bugs.setdefault(f"{heading}\n{tracebacks.traceback_of(exception)}", exception)
 
     signals.stage_raised.connect(note)
     try:

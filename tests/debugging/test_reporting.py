@@ -15,8 +15,8 @@ from reconcile import InDoubt, Operation, Provider, at_most_once, signals
 from reconcile.models import OperationRecord
 from reconcile.testing.clock import run_to_rest
 from tests.debugging.conftest import logs_of
-from tests.debugging.test_logs import sends
-from tests.support import wait_for, wait_for_state
+from tests.debugging.test_logs import page_of, sends
+from tests.support import stage_of, wait_for, wait_for_state
 
 MARK = "PRIVATE"
 
@@ -106,6 +106,22 @@ def test_an_error_that_is_logged_reaches_sentry_without_locals(clock, events):
     operation.stage(lambda call: None, name="book").on_change(lambda change: change.input["total"])
     run_to_rest(operation.start("k", {"name": f"{MARK}-name"}), 0.5)
     assert "on_change_failed" in json.dumps(events) and '"vars"' not in json.dumps(events)
+
+
+def test_a_bug_in_on_change_keeps_its_traceback_and_is_told(clock, events, raised, staff):
+    def follow(change):
+        if change.state == "done":
+            int(change.input["iban"])
+
+    operation = Operation("books", masked=["iban"])
+    operation.stage(lambda call: None, name="book").on_change(follow)
+    stage = stage_of(run_to_rest(operation.start("k", {"iban": f"{MARK}-iban"}), 40))
+    logs, bugs = logs_of(stage, "engine"), [event for event in events if "exception" in event]
+    assert len(logs) == len(bugs) == 3 < stage.facts.on_change_failures == len(raised)
+    assert (raised[0]["step"], bugs[0]["tags"]["reconcile.step"]) == ("on_change", "on_change")
+    assert logs[0].error == "ValueError" and MARK not in str(logs) + json.dumps(events)
+    page = page_of(stage, staff.operator)
+    assert "See the error" in page and "in follow" in page
 
 
 class SdkError(Exception):

@@ -10,7 +10,8 @@ from reconcile.console.wording.masking import Mask
 from reconcile.console.wording.stored import reason_of
 from reconcile.core import attempt_logs
 from reconcile.core.attempt_logs import MAX_BODY, AttemptLog, RequestLog
-from reconcile.core.states import Source, State
+from reconcile.core.states import Concern, Source, State
+from reconcile.engine.batch import EvidenceKind
 from reconcile.models import Evidence, Stage
 
 _RUNS_OPEN = 2  # Two runs of a job are there to be compared.
@@ -33,7 +34,7 @@ class ShownRequest:
 class ShownAttempt:
     id: str
     stage: str
-    number: int  # 0 for a lookup.
+    number: int  # 0 for a lookup, or for `on_change`.
     title: str
     at: datetime
     state: str
@@ -44,6 +45,7 @@ class ShownAttempt:
     earlier_requests: int
     saw_requests: bool
     makes_requests: bool
+    is_on_change: bool
     is_last_trouble: bool = False  # Its stage's card quotes it.
     is_open: bool = False
 
@@ -66,7 +68,10 @@ def with_logs(
             stage = by_id[entry.stage_id]
             attempt, kind = _attempt(entry, stage, log, mask, whole), (stage.id, entry.source)
             is_trouble = not stage.operation.is_watched and entry.kind not in _GOOD_NEWS
-            attempt.is_last_trouble = is_trouble and kind not in quoted and stage.state != State.DONE
+            is_over = stage.state == State.DONE
+            if attempt.is_on_change:
+                is_over = stage.concern != Concern.HOOK_FAILED
+            attempt.is_last_trouble = is_trouble and kind not in quoted and not is_over
             attempt.is_open = attempt.is_last_trouble or (
                 stage.operation.is_watched and len(shown) < _RUNS_OPEN
             )
@@ -76,7 +81,7 @@ def with_logs(
 
 
 def _attempt(entry: Evidence, stage: Stage, log: AttemptLog, mask: Mask, whole: bool) -> ShownAttempt:
-    is_lookup = entry.source == Source.LOOKUP
+    is_lookup, is_on_change = entry.source == Source.LOOKUP, entry.kind == EvidenceKind.ON_CHANGE_FAILED
     numbered = _("Attempt %(number)s") % {
         "number": entry.attempt or "?"
     }  # A restore may have lost its marker.
@@ -84,16 +89,17 @@ def _attempt(entry: Evidence, stage: Stage, log: AttemptLog, mask: Mask, whole: 
         f"attempt-{stage.id}-{entry.attempt}" if entry.attempt else f"log-{entry.id}",
         stage.name,
         entry.attempt,
-        _("A lookup") if is_lookup else numbered,
+        "on_change" if is_on_change else _("A lookup") if is_lookup else numbered,
         entry.at,
-        "" if is_lookup else _STATES.get(entry.kind, "failed"),
+        "" if is_lookup or is_on_change else _STATES.get(entry.kind, "failed"),
         reason_of(entry, mask),
         _gist(log),
         log.traceback,
         [_request(request, whole) for request in log.requests],
         log.earlier_requests,
         log.saw_requests,
-        bool(stage.provider),
+        bool(stage.provider) and not is_on_change,
+        is_on_change,
     )
 
 
