@@ -67,7 +67,7 @@ def judge_noticed(
     if not any(made.is_write for made in noticed):
         return said
     # A stage on `call.http` may well POST elsewhere to read, as it would for a secret.
-    is_ours = any(made.error is raised if raised else made.asked for made in exchanges)
+    is_ours = any(made.error is raised if raised is not None else made.asked for made in exchanges)
     anywhere = not is_ours and not isinstance(said, Done | Accepted)
     return judge_send(said, raised, with_noticed(exchanges, noticed, anywhere=anywhere))
 

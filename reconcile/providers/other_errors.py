@@ -35,6 +35,7 @@ _OF_THE_NETWORK = {
     *("builtins.ConnectionError", "builtins.TimeoutError", "socket.gaierror", "http.IncompleteRead"),
     *("aiohttp.ClientConnectionError", "aiohttp.ClientPayloadError", "httpx.TransportError"),
     *("requests.ConnectionError", "urllib3.ProtocolError", "urllib3.TimeoutError", "ssl.SSLError"),
+    "urllib3.MaxRetryError",
 }
 # aiohttp gives these a status that no server sent.
 _WITH_A_FALSE_STATUS = "aiohttp.HttpProcessingError"

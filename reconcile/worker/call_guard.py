@@ -19,6 +19,7 @@ from reconcile.errors import DefinitionError, LimitExceeded, ReconcileError
 from reconcile.outcomes import Outcome
 from reconcile.providers.http import client, replies
 from reconcile.providers.http.exchanges import Exchange, Record
+from reconcile.providers.other_errors import status_of
 from reconcile.worker import waiting
 from reconcile.worker.noticing import Noticed
 
@@ -166,9 +167,10 @@ class CallGuard:
         failed = {id(exchange.error): exchange for exchange in self.record.exchanges if exchange.failure}
         if id(error) in failed:
             return failed[id(error)].failure
-        declared = replies.declared(self.provider, error)
         # An SDK that is built on `call.http` wraps its errors.
         wrapped = failed.get(id(error.__cause__ or error.__context__))
+        last = wrapped or next(reversed(self.noticed.requests), None)
+        declared = replies.declared(self.provider, error, status_of(error) or (last.status if last else None))
         if declared and wrapped and wrapped.failure:
             wrapped.fail(error, wrapped.failure, declared)
             return declared

@@ -245,6 +245,21 @@ def test_a_declared_retry_may_be_the_reading_of_a_200_but_not_of_a_201(status, k
     assert step(declared(send, errors={Busy: Retry}))[0].kind == kind
 
 
+@pytest.mark.parametrize("client", ["call.http", "an SDK"])
+def test_one_class_for_every_status_does_not_make_a_refusal_of_a_500(client, far):
+    def send(call):
+        as_an_sdk(call.http.post if client == "call.http" else by_requests, f"{far.url}/{call.key}")
+
+    operation = declared(send, errors={Busy: Rejected, httpx.HTTPStatusError: Rejected})
+    assert [step(operation, key)[0].kind for key in ("409", "500")] == ["rejected", "unknown"]
+
+
+def test_retries_that_run_out_are_no_bug(far):
+    retries = urllib3.Retry(1, status_forcelist=[500], allowed_methods=None)
+    outcome, result = step(declared(lambda call: by_requests(f"{far.url}/500", retries=retries)))
+    assert (outcome.kind, result.is_bug) == ("unknown", False)
+
+
 def test_a_declaration_does_not_cover_a_write_in_a_thread_of_the_stages_own(far):
     def send(call):
         with ThreadPoolExecutor(1) as pool:

@@ -214,7 +214,7 @@ def _note(error: Exception, flow: _Flow, watcher: Watcher) -> None:
     last = flow.exchanges[-1] if flow.exchanges else None
     if isinstance(error, ReconcileError) or (last and last.error is error):
         return
-    declared = replies.declared(watcher.provider, error)
+    declared = replies.declared(watcher.provider, error, last.status if last else None)
     if last and last.failure:
         last.fail(error, last.failure, declared or (last.failure if last.classified else None))
     elif flow.exchanges == flow.others:
@@ -362,4 +362,4 @@ class Trip:
         if self._for_token:
             return self.exchange.fail(error, _of_token(meaning))
         meaning = _of_no_write(meaning) if self._has_no_effect else meaning
-        self.exchange.fail(error, meaning, replies.declared(self._provider, error))
+        self.exchange.fail(error, meaning, replies.declared(self._provider, error, self.exchange.status))

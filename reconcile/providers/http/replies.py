@@ -70,12 +70,15 @@ def meaning_of_break(error: BaseException, left: bool, tunnel_status: int | None
     return Retry(reason=not_sent(describe(error)))
 
 
-def declared(provider: Provider, error: BaseException) -> Outcome | None:
+def declared(provider: Provider, error: BaseException, status: int | None) -> Outcome | None:
     """What the provider's `errors` or `classify` make of an error. One that fails has declared nothing."""
     if not isinstance(error, Exception):
         return None
     try:
-        meaning = meaning_in(provider.errors, error) or provider.classify(error)
+        meaning = meaning_in(provider.errors, error)
+        # Many SDKs have one class for every status, so only `classify` can call a 5xx harmless.
+        if meaning is None or ((status or 0) >= 500 and not isinstance(meaning, Unknown)):
+            meaning = provider.classify(error)
     except Exception:
         return None
     if isinstance(meaning, Unknown) and not meaning.reason:
