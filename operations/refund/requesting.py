@@ -10,7 +10,7 @@ from django.utils.translation import gettext_lazy as _
 
 from operations.refund import books, excess, stages
 from operations.refund.models import Payment, Refund
-from reconcile import ReconcileError
+from reconcile import SubjectInDoubt
 
 _SHOWN = {
     "done": (_("Refunded"), "good"),
@@ -23,13 +23,17 @@ FROZEN = _(
 )
 
 
+class Frozen(SubjectInDoubt):
+    """Its message is for the merchant."""
+
+
 @dataclass
 class Room:
     """What is left of a payment, allowing for what the provider refunded beyond the books."""
 
     payment: Payment
     excess: int = 0
-    is_frozen: bool = False
+    frozen_by: int = 0  # The operation of a refund for which the provider reports another amount.
 
     @property
     def left(self) -> int:
@@ -40,7 +44,8 @@ def room_of(payments: Iterable[Payment]) -> list[Room]:
     rooms = {payment.id: Room(payment) for payment in payments}
     for found in excess.among(stages.refund, Refund.objects.filter(payment_id__in=rooms)):
         rooms[found.refund.payment_id].excess += found.amount
-        rooms[found.refund.payment_id].is_frozen |= found.is_mismatch
+        if found.is_mismatch:
+            rooms[found.refund.payment_id].frozen_by = found.refund.operation_id
     return list(rooms.values())
 
 
@@ -61,8 +66,8 @@ def request_refund(payment: Payment, amount: int, key: str) -> Any:
     current = books.payment_for(asked, payment.tenant)
     if stages.refund.get(key, payment.tenant) is None:
         [room] = room_of([current])
-        if room.is_frozen:
-            raise ReconcileError(str(FROZEN))
+        if room.frozen_by:
+            raise Frozen(str(FROZEN), room.frozen_by)
         if amount > room.left:
             raise books.NoRoom(current, amount, room.excess)
     return stages.refund.start(key, {**asked, "email": payment.email}, payment.tenant)

@@ -61,6 +61,8 @@ def payment(request: Any, pk: int) -> HttpResponse:
             if confirms_repeat(form, _warning(requesting.asked_lately(found, **form.cleaned_data))):
                 requesting.request_refund(found, **form.cleaned_data)
                 return redirect("operations:payment", pk)
+        except requesting.Frozen as error:
+            form.add_error(None, str(error))
         except SubjectInDoubt as error:
             earlier = requesting.key_of(error.operation_id)
             sentence = _("Refund %s is still processing. Wait for it before you ask again.")
