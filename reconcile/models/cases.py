@@ -195,6 +195,7 @@ class Case(Table):
             Index(fields=["team", "deadline"], condition=_OPEN, name="reconcile_case_team"),
             Index(fields=["tenant", "deadline"], condition=_OPEN, name="reconcile_case_tenant"),
             Index(fields=["incident"], condition=_OPEN, name="reconcile_case_incident"),
+            Index(fields=["next_action"], condition=_OPEN, name="reconcile_case_action"),
             Index(fields=["opened_at"], name="reconcile_case_opened"),
             Index(fields=["closed_at"], condition=~_OPEN, name="reconcile_case_closed"),
         ]
