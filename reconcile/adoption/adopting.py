@@ -112,9 +112,14 @@ class _Adopter:
     def _compare(self, row: int, record: Any, references: dict[str, str]) -> None:
         if not record.adopted:
             self.notes.about_row(f"Row {row} was started here, not adopted. Its references were not taken.")
-        elif references and not record.purged_at:
-            held = set(record.stages.values_list("name", "reference"))
-            held |= set(Alias.objects.filter(stage__operation=record).values_list("stage__name", "value"))
-            if others := set(references.items()) - held:
-                stage = min(others)[0]
-                raise InvalidInput(f"It was adopted with another reference for {stage}, which stands.")
+        else:
+            refuse_other_references(record, references)
+
+
+def refuse_other_references(record: Any, references: dict[str, str]) -> None:
+    """For work that is adopted a second time."""
+    if references and not record.purged_at:
+        held = set(record.stages.values_list("name", "reference"))
+        held |= set(Alias.objects.filter(stage__operation=record).values_list("stage__name", "value"))
+        if others := set(references.items()) - held:
+            raise KeyConflict(f"It was adopted with another reference for {min(others)[0]}, which stands.")

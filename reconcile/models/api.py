@@ -14,6 +14,7 @@ class Token(Table):
         READ = "read", "read operations"
         LOGS = "logs", "with read, see tracebacks, addresses and error replies"
         START = "start", "start and cancel operations"
+        ADOPT = "adopt", "take in work that other code began"
         WORK = "work", "claim steps and report outcomes"
         CASES = "cases", "list, assign and propose on cases"
         DRAFT = "draft", "draft a redo for a person to submit"

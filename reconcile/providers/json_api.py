@@ -1,12 +1,8 @@
 """Any JSON API, by configuration."""
 
-import base64
-import hashlib
-import hmac
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from typing import Any, Literal
 from urllib.parse import quote, unquote
 
@@ -17,19 +13,16 @@ from reconcile.core.calls import Call
 from reconcile.core.definitions import Account, Provider
 from reconcile.core.reasons import _, not_sent
 from reconcile.errors import DefinitionError, InvalidInput
-from reconcile.outcomes import Absent, Accepted, Done, Mismatch, Outcome, Rejected, Unknown, Unsendable
+from reconcile.outcomes import Absent, Accepted, Done, Mismatch, Outcome, Unknown, Unsendable
 from reconcile.providers import paging, reading
 from reconcile.providers.about import About
-from reconcile.providers.events import BadSignature, Delivery, Event, Webhook, event_from
+from reconcile.providers.json_events import JsonEvents
 from reconcile.providers.json_fields import Fields, at, parsed, placed
-from reconcile.providers.standard_webhooks import StandardWebhooks
 
 __all__ = ["Fields", "JsonApi"]
 
 _SHORTEST_CUT = 12  # Characters. A shorter start of a reference could be shared by chance.
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
-_EVENT_TYPE_KEYS = ("event_type", "eventType", "event_name", "eventName", "event", "topic", "type")
-_GIVES_BACK = re.compile("refund|revers|dispute|chargeback", re.IGNORECASE)
 _HAS_IT_ALREADY = re.compile(r"already|duplicate|idempoten|(?<!not_)(?<!not)exists|conflict", re.IGNORECASE)
 
 
@@ -71,8 +64,9 @@ class JsonApi(Provider):
         self.fields = fields if isinstance(fields, Fields) else Fields(**fields)
         self._method, self._send = route[1] or "POST", route[2]
         self._item, self._lookup, self._items, self._fetch = item, lookup, items, fetch
-        self._next_page, self._cursor, self._event_item = next_page, cursor, event_item
-        self._event_types = [event_types] if isinstance(event_types, str) else list(event_types)
+        self._next_page, self._cursor = next_page, cursor
+        types = [event_types] if isinstance(event_types, str) else list(event_types)
+        self._events = JsonEvents(self.fields, event_item, types, signature_header, self._send)
         for placeholder in _PLACEHOLDER.findall(send + lookup + fetch):
             if not re.fullmatch(r"reference|provider_ref|input\..+", placeholder):
                 raise DefinitionError(f"{of}{{{placeholder}}} is not reference, provider_ref or input.FIELD.")
@@ -83,22 +77,14 @@ class JsonApi(Provider):
         self.idempotency_header = idempotency_header
         if request_id_header:
             self.request_id_headers = (request_id_header.lower(),)
-        self._signature_header = signature_header
-        options.setdefault("webhook", self._webhook(webhook_secret))
+        options.setdefault("webhook", self._events.webhook(webhook_secret))
         super().__init__(name, base_url, **options)
 
     def make_account(self, id: str, *, webhook_secret: str | Iterable[str] = (), **options: Any) -> Account:
         """For `accounts`. `options` are those of `Account`."""
         with redaction.scoped([]) as hidden:
-            account = Account(id, **{"webhook": self._webhook(webhook_secret), **options})
+            account = Account(id, **{"webhook": self._events.webhook(webhook_secret), **options})
         return replace(account, secrets=[*account.secrets, *hidden])
-
-    def _webhook(self, secret: str | Iterable[str]) -> Webhook | None:
-        if not (secrets := reading.secrets_from(secret)):
-            return None
-        if self._signature_header:
-            return SignedBody(secrets, self._signature_header, self)
-        return StandardWebhooks(secrets, self.read_event)
 
     def send(self, call: Call, body: Mapping[str, Any] | None = None) -> Outcome:
         """The body is the operation's input unless given. Our reference is added to it."""
@@ -167,21 +153,7 @@ class JsonApi(Provider):
         return [self.fields.read(one)]
 
     def read_event(self, payload: Any) -> tuple[str, Outcome] | None:
-        item = at(payload, self._event_item)
-        kind = next((text for key in _EVENT_TYPE_KEYS if isinstance(text := at(payload, key), str)), "")
-        if self._event_types and not any(fnmatchcase(kind, pattern) for pattern in self._event_types):
-            return None
-        reference, outcome = self.fields.reference_of(item), self.fields.read(item)
-        # A refund or a notice carries its payment's reference, and its failure is not the payment's.
-        noun = re.match(r"[A-Za-z][a-z]*(?=[^a-z])", kind)
-        is_refund = _GIVES_BACK.search(kind) and not _GIVES_BACK.search(self._send)
-        fails_another = isinstance(outcome, Rejected) and noun and noun[0].lower() not in self._send.lower()
-        if not self._event_types and (is_refund or fails_another):
-            code = reading.code(kind)
-            outcome = Unknown(
-                _("The event may be about something else (%(code)s). Set event_types.", code=code)
-            )
-        return reference, outcome
+        return self._events.read(payload)
 
     def classify(self, error: Exception) -> Outcome | None:
         if isinstance(error, _BadPath):
@@ -191,28 +163,6 @@ class JsonApi(Provider):
                 reason = _("The provider refused it as something that it has already (%(code)s).", code=code)
                 return Unknown(reason)
         return None
-
-
-class SignedBody:
-    """An HMAC-SHA256 of the body in one header, as hex or base64, with or without "sha256=" before it."""
-
-    def __init__(self, secrets: list[str], header: str, provider: JsonApi) -> None:
-        self._secrets, self._header, self._provider = secrets, header.lower(), provider
-
-    def verify(self, delivery: Delivery) -> None:
-        digests = [hmac.digest(secret.encode(), delivery.body, "sha256") for secret in self._secrets]
-        expected = [
-            form
-            for digest in digests
-            for form in (digest.hex(), digest.hex().upper(), base64.b64encode(digest).decode())
-        ]
-        if not reading.any_equal(expected, [delivery.headers.get(self._header, "").removeprefix("sha256=")]):
-            raise BadSignature("The signature is missing or wrong.")
-
-    def events(self, delivery: Delivery) -> list[Event]:
-        payload = parsed(delivery.body)
-        name, kind = hashlib.sha256(delivery.body).hexdigest(), str(at(payload, "type") or "")
-        return [event_from(name, kind, self._provider.read_event(payload))]
 
 
 def _is_altered(theirs: str, ours: str) -> bool:

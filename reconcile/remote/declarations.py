@@ -1,5 +1,6 @@
 """Operations declared in TOML. Another service makes their calls."""
 
+import os
 import tomllib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ from reconcile.core.reasons import _
 from reconcile.errors import DefinitionError
 from reconcile.operation import Operation
 from reconcile.outcomes import Rejected
+from reconcile.providers.events import Webhook
 from reconcile.remote import accounts
 from reconcile.remote.callbacks import POLL, Callbacks
 from reconcile.remote.oauth import OAuthClient
@@ -37,13 +39,7 @@ def load(path: Path) -> list[Operation]:
 
     with _at(f"{path}:"):
         top = schema.File.read(_parse(path))
-        providers = {}
-        for name, table in top.get("providers", {}).items():
-            with _at(f"[providers.{name}]"):
-                settings = schema.ProviderTable.read(table)
-                if "accounts" in settings:
-                    settings["accounts"] = accounts.declared(settings["accounts"])
-                providers[name] = Provider(name, **settings)
+        providers = {name: _provider(name, table) for name, table in top.get("providers", {}).items()}
         if not top.get("operations"):
             raise DefinitionError("declares no operation. Add an [operations.NAME] table.")
         declared = {name: _operation(name, table) for name, table in top["operations"].items()}
@@ -70,6 +66,33 @@ def _parse(path: Path) -> dict[str, Any]:
         raise DefinitionError("is not UTF-8, which TOML must be.") from None
     except tomllib.TOMLDecodeError as error:
         raise DefinitionError(f"is not valid TOML: {error}.") from None
+
+
+def _provider(name: str, table: Any) -> Provider:
+    from reconcile.remote import schema
+
+    with _at(f"[providers.{name}]"):
+        settings = schema.ProviderTable.read(table)
+        if "accounts" in settings:
+            settings["accounts"] = accounts.declared(settings["accounts"])
+    if "webhook" in settings:
+        with _at(f"[providers.{name}.webhook]"):
+            settings["webhook"] = _webhook(schema.WebhookTable.read(settings["webhook"]), settings)
+    with _at(f"[providers.{name}]"):
+        return Provider(name, **settings)
+
+
+def _webhook(table: dict[str, Any], provider: dict[str, Any]) -> Webhook | None:
+    from reconcile.providers.json_events import JsonEvents  # Late, since they load httpx.
+    from reconcile.providers.json_fields import Fields
+
+    variable, header = table.pop("secret_env"), table.pop("signature_header", "")
+    if not (secrets := os.environ.get(variable, "").split()):
+        raise DefinitionError(f"secret_env names the environment variable {variable}, which is not set.")
+    if "accounts" in provider and not (table.get("account") or table.get("tenant")):
+        raise DefinitionError("needs account or tenant: the field that says whose event it is.")
+    types, item = table.pop("event_types"), table.pop("event_item", "data")
+    return JsonEvents(Fields(**table), item, types, header).webhook(secrets)
 
 
 def _operation(name: str, table: Any) -> tuple[Operation, dict[str, Any], Credentials]:

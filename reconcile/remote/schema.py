@@ -127,6 +127,32 @@ class ProviderTable(Table):
     accounts: str | None = None
     dashboard: Expanded | None = None
     live: bool | None = None
+    webhook: dict[str, Any] | None = None
+
+
+class WebhookTable(Table):
+    """The keys from `reference` on are those of `Fields`."""
+
+    secret_env: Annotated[str, AfterValidator(_variable_name)] = Field(
+        description="the name of the environment variable that holds the provider's signing secret"
+    )
+    event_types: OneOrMore[str] = Field(
+        min_length=1, description='patterns for the events that are about its stages, such as "transfer.*"'
+    )
+    signature_header: str | None = None
+    event_item: str | None = None
+    reference: str | None = None
+    id: str | None = None
+    status: str | None = None
+    done: OneOrMore[Any] | None = None
+    accepted: OneOrMore[Any] | None = None
+    failed: OneOrMore[Any] | None = None
+    amount: str | None = None
+    currency: str | None = None
+    major_units: bool | None = None
+    account: str | None = None
+    tenant: str | None = None
+    live: str | None = None
 
 
 class OAuthTable(Table):

@@ -68,7 +68,7 @@ def test_the_token_command_names_a_mistake(arguments, says, payout, db):
 def test_every_route_needs_a_token_with_its_scope_and_a_session_is_not_one(admin_client, admin_user):
     paths = admin_client.get("/ops/api/v1/openapi.json").json()["paths"]
     routes = [(path, method, about) for path, methods in paths.items() for method, about in methods.items()]
-    assert len(routes) == 16
+    assert len(routes) == 17
     for path, method, about in routes:
         url = "/ops/api/v1" + path.format(id=1, stage="transfer", claim="claim_1")
         refused = getattr(admin_client, method)(url)

@@ -1,4 +1,4 @@
-"""Starting, reading, cancelling and abandoning operations."""
+"""Starting, adopting, reading, cancelling and abandoning operations."""
 
 from functools import partial
 from typing import Annotated, Any
@@ -9,9 +9,11 @@ from ninja import Path, Query, Router, Status
 from pydantic import BaseModel, Field
 
 from reconcile.access.masking import Mask
+from reconcile.adoption import adopting
 from reconcile.api.problems import Kind, Problem
 from reconcile.api.v1 import access, shapes, showing
 from reconcile.core import registry, states
+from reconcile.core.definitions import OperationDefinition
 from reconcile.db import clock
 from reconcile.engine import abandon, cancel, start
 from reconcile.errors import SubjectInDoubt
@@ -59,11 +61,7 @@ class Search(Filters):
 def start_an_operation(request: HttpRequest, body: shapes.Start) -> Any:
     """201 if it is new. Repeating the request gives 200 and the same operation. Scope: start."""
     token = access.token_of(request)
-    if not token.covers(body.operation, body.tenant or ""):
-        raise Problem(Kind.FORBIDDEN, f"That operation or tenant is out of the reach of {token}.")
-    definition = registry.latest(body.operation)
-    if definition is None or definition.internal:
-        raise Problem(Kind.NOT_FOUND, f"No operation named {body.operation!r} is declared.")
+    definition = _definition(token, body)
     try:
         wanted = start.Request(body.key, body.input, body.tenant, body.expires_at, run_at=body.run_at)
         record: Any = start.start(definition, wanted, batch=body.batch)
@@ -74,6 +72,31 @@ def start_an_operation(request: HttpRequest, body: shapes.Start) -> Any:
         )
         raise Problem(Kind.SUBJECT_IN_DOUBT, detail) from None
     return Status(201 if record.created else 200, showing.operation(access.record(token, record.id)))
+
+
+@router.post(
+    "/adoptions",
+    auth=access.Bearer(Token.Scope.ADOPT),
+    response={200: shapes.Operation, 201: shapes.Operation},
+    operation_id="adopt",
+)
+def adopt_an_operation(request: HttpRequest, body: shapes.Adopt) -> Any:
+    """Take in work that other code began. It is looked up, and nothing is sent. 201 if new. Scope: adopt."""
+    token = access.token_of(request)
+    wanted = start.Request(**body.model_dump(exclude={"operation", "batch"}))
+    record: Any = start.start(_definition(token, body), wanted, batch=body.batch)
+    if not record.created and record.adopted:
+        adopting.refuse_other_references(record, body.references)
+    return Status(201 if record.created else 200, showing.operation(access.record(token, record.id)))
+
+
+def _definition(token: Token, body: shapes.Start | shapes.Adopt) -> OperationDefinition:
+    if not token.covers(body.operation, body.tenant or ""):
+        raise Problem(Kind.FORBIDDEN, f"That operation or tenant is out of the reach of {token}.")
+    definition = registry.latest(body.operation)
+    if definition is None or definition.internal:
+        raise Problem(Kind.NOT_FOUND, f"No operation named {body.operation!r} is declared.")
+    return definition
 
 
 @router.get("/operations", auth=_reading, response=shapes.Operations, operation_id="listOperations")

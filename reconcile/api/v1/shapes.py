@@ -24,14 +24,24 @@ StepName = Literal["send", "lookup"]
 Note = Annotated[str, Field(max_length=500, pattern=r"^[^\x00]*$")]
 
 
-class Start(Strict):
+class _NewWork(Strict):
     operation: Name
     key: Annotated[Text, Field(min_length=1)] = Field(description="Names this piece of work and no other.")
     tenant: Text | None = None
     input: Any = Field(None, description="Any JSON. It is frozen, and compared by meaning on a repeat.")
     batch: Text = ""
+
+
+class Start(_NewWork):
     expires_at: Moment | None = Field(None, description="Nothing is sent after this.")
     run_at: Moment | None = Field(None, description="Nothing is sent before this.")
+
+
+class Adopt(_NewWork):
+    references: dict[str, Text] = Field({}, description="By stage: what the other code gave the provider.")
+    accounts: dict[str, Text] = Field({}, description="By provider, if not the tenant's present account.")
+    started_at: Moment | None = Field(None, description="When the other code first tried.")
+    reason: Note = ""
 
 
 class Cancel(Strict):
@@ -87,6 +97,7 @@ class Operation(BaseModel):
     run_at: datetime | None = Field(
         description="When it was scheduled for, if that was later than its start."
     )
+    adopted: bool = Field(description="Other code began it.")
     parent_id: int | None = Field(description="The operation that started it as a child.")
     abandoned_at: datetime | None
     settled_at: datetime | None

@@ -32,6 +32,7 @@ def operation(record: OperationRecord) -> dict[str, Any]:
         **{name: getattr(record, name) for name in plain},
         "operation": record.name,
         "parent_id": record.parent_id,
+        "adopted": record.adopted,
         "abandoned_at": record.abandoned_at,
         "input": mask.input,
         "current_input": mask.hidden if mask.everything else mask.json(record.current_input),
