@@ -69,7 +69,7 @@ def run(options: Namespace, out: OutputWrapper) -> None:
 
 
 def _read(path: Path, options: Namespace, out: OutputWrapper) -> None:
-    scope = Scope(options.provider).checked() if options.provider else None
+    scope = Scope(options.provider).checked(to_match=False) if options.provider else None
     reader = mappings.open_reader(path, arguments.options_of(options), scope)
     # Nothing is printed until all of it has been read, so that no pipeline takes a part for the whole.
     with tempfile.TemporaryFile("w+") as held:

@@ -145,6 +145,7 @@ class ScheduleFacts:
     requests: int = 0
     last_notified: str = ""  # The state and concern that `on_change` was last told of.
     on_change_failures: int = 0
+    address: str = ""  # Where its sends go, from `Provider.address_of`.
     account_gone_since: float = 0  # Its tenant no longer has the account that it must use.
     account_gone_at: float = 0  # When that was last seen.
 

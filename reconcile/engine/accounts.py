@@ -1,7 +1,8 @@
 """Which account a stage belongs to, where each tenant has its own.
 
 Its id is fixed when the work starts, and no call for the stage goes to any other. Only work that has
-never reached the provider follows its tenant to a new account.
+never reached the provider follows its tenant to a new account. An account's own address is stored before
+any send goes to it, because another address may know nothing of what was sent.
 """
 
 from collections.abc import Iterable, Mapping
@@ -13,21 +14,25 @@ from reconcile.core import redaction, registry
 from reconcile.core.definitions import Account, Provider
 from reconcile.core.definitions.accounts import is_unknown, unknown_id
 from reconcile.core.facts import AttemptResult
+from reconcile.core.reasons import _
+from reconcile.core.states import State
 from reconcile.db.bulk import Row
 from reconcile.engine import fence
 from reconcile.engine.batch import StageBatch
 from reconcile.engine.steps import StepResult
 from reconcile.errors import InvalidInput
 from reconcile.models import AccountTenant, Stage
+from reconcile.outcomes import Absent, Unknown
 
 MOST_TENANTS = 20
+ASKED_ELSEWHERE = _("It is not at the account's new address, but it was sent to the old one.")
 
 
 class Assigner:
     """Gives new stages their accounts. The host is asked once about each tenant."""
 
     def __init__(self) -> None:
-        self._present: dict[tuple[str, str], str] = {}
+        self._given: dict[tuple[str, str], list[Account]] = {}
         self._used: set[tuple[str, str, str]] = set()
 
     def assign(self, stages: Iterable[Row], named: Mapping[str, str], adopted: bool) -> None:
@@ -36,27 +41,33 @@ class Assigner:
             provider, tenant = registry.providers.get(stage["provider"]), stage["tenant"]
             if provider is None or provider.accounts is None:
                 continue
-            if provider.name not in named and (provider.name, tenant) not in self._present:
-                self._present[provider.name, tenant] = _present_id(provider, tenant)
-            stage["account"] = named.get(provider.name) or self._present[provider.name, tenant]
-            if adopted and is_unknown(stage["account"]):
+            if (provider.name, tenant) not in self._given:
+                self._given[provider.name, tenant] = _accounts_of(provider, tenant)
+            wanted, given = named.get(provider.name), self._given[provider.name, tenant]
+            account = next((account for account in given if wanted in (None, account.id)), None)
+            if adopted and account is None:  # With another tenant's, it would get that tenant's webhooks.
+                lacks = f"does not give tenant {tenant!r} the account {wanted!r}"
                 raise InvalidInput(
-                    f"The accounts function of {provider.name} gave no account for tenant {tenant!r}. "
+                    f"The accounts function of {provider.name} "
+                    f"{lacks if given else f'gave no account for tenant {tenant!r}'}. "
                     "Work can be adopted only with the account that it may have been sent to."
                 )
+            stage["account"] = account.id if account else unknown_id(tenant)
+            if account and (address := provider.address_of(account)):
+                stage["known_extra"] = {"address": address}
             self._used.add((provider.name, stage["account"], tenant))
 
     def save(self) -> None:
         _note_tenants(self._used)
 
 
-def _present_id(provider: Provider, tenant: str) -> str:
+def _accounts_of(provider: Provider, tenant: str) -> list[Account]:
     """The work is recorded even if the host cannot say. Its first step asks again, and reports why not."""
     try:
         with transaction.atomic(), redaction.scoped([]):  # A failed query must not doom the caller's work.
-            return provider.accounts_of(tenant)[0].id
+            return provider.accounts_of(tenant)
     except Exception:
-        return unknown_id(tenant)
+        return []
 
 
 def _note_tenants(used: set[tuple[str, str, str]]) -> None:
@@ -88,11 +99,25 @@ def find(provider: Provider, account_id: str) -> Account | None:
     return None
 
 
+def doubt_absence(stage: Stage, result: StepResult) -> None:
+    """A new address may show an effect, but cannot show that the old one has none."""
+    if result.claimed.asks_elsewhere and stage.state not in (State.MISSING, State.FAILED):
+        result.outcomes = [
+            (under, Unknown(ASKED_ELSEWHERE) if isinstance(said, Absent) else said)
+            for under, said in result.outcomes
+        ]
+
+
 def follow(batch: StageBatch, stage: Stage, result: StepResult) -> None:
     """After a step is recorded: move the stage to its tenant's new account, or have it wait for its own."""
     facts = stage.facts
     if result.claimed.account_id != stage.account:
         return  # It was moved while the step ran.
+    if result.address_now is not None:
+        if result.claimed.allowed_keys is not None:  # A repeat, whose key the new address may not know.
+            _wait_for_account(batch, stage)
+            return
+        facts.address = result.address_now
     if result.account_now is None:
         if facts.account_gone_at and not (result.no_account or result.overran):
             facts.account_gone_since = facts.account_gone_at = 0
@@ -104,8 +129,13 @@ def follow(batch: StageBatch, stage: Stage, result: StepResult) -> None:
     if is_unknown(stage.account) or all(map(_never_arrived, alike)):
         _move(batch, alike, result.account_now)
     else:
-        facts.account_gone_since, facts.account_gone_at = facts.account_gone_since or batch.time, batch.time
-        batch.advance(stage)
+        _wait_for_account(batch, stage)
+
+
+def _wait_for_account(batch: StageBatch, stage: Stage) -> None:
+    facts = stage.facts
+    facts.account_gone_since, facts.account_gone_at = facts.account_gone_since or batch.time, batch.time
+    batch.advance(stage)
 
 
 def has_arrived(stage: Stage) -> bool:

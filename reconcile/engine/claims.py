@@ -234,6 +234,7 @@ class Claimer:
             allowed_keys=allowed_keys,
             trace=record.trace,
             account_id=stage.tenant_account,
+            address=facts.address,
             may_have_moved=bool(facts.restored) and not accounts.has_arrived(stage),
         )
 

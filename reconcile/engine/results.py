@@ -47,6 +47,7 @@ def record(batch: StageBatch, result: StepResult) -> None:
         batch.edit(stage).requests += result.requests
         if account := result.claimed.account:
             result.outcomes = [(under, account.in_its_mode(said)) for under, said in result.outcomes]
+            accounts.doubt_absence(stage, result)
         with result.claimed.hiding_secrets():
             (_sent if result.claimed.step == Step.SEND else _looked_up)(batch, stage, result)
         accounts.follow(batch, stage, result)

@@ -62,6 +62,8 @@ def undo_row(stage: Stage, now: datetime) -> Stage:
     if undo.provider and undo.provider.accounts:  # The host's code cannot be asked here.
         others = Stage.objects.filter(operation=record, provider=undo.provider_name)
         account = next(iter(others.values_list("account", flat=True)), unknown_id(stage.tenant))
+    is_at_its_address = stage.facts.address and undo.provider_name == stage.provider
+    address = {"address": stage.facts.address} if is_at_its_address else {}
     return Stage(
         operation=record,
         name=undo.name,
@@ -74,7 +76,7 @@ def undo_row(stage: Stage, now: datetime) -> Stage:
         currency=stage.currency if undo.amount else "",
         reference=derived_reference(record.identity, record.input_digest, undo.name),
         state=State.WAITING,
-        known_extra={"undoes": stage.name, "amendments": stage.facts.amendments},
+        known_extra={"undoes": stage.name, "amendments": stage.facts.amendments, **address},
         changed_at=now,
         lane=record.lane,
     )

@@ -40,6 +40,7 @@ class ClaimedStep:
     on_database: Callable[[Callable[[], Any]], Any] = operator.call  # Runs a query needed in mid-call.
     on_begin: Callable[[], None] | None = None  # Told when its function is about to run.
     account_id: str | None = None  # The stage's, if its provider has `accounts`.
+    address: str = ""  # The stage's, from `Provider.address_of`.
     account_is_failing: bool = False
     may_have_moved: bool = False  # A restore may have forgotten that it followed its tenant to a new account.
     account: Account | None = None  # With its secrets, once the step's thread has asked the host for it.
@@ -51,6 +52,12 @@ class ClaimedStep:
     @property
     def gate_key(self) -> str:
         return key_of(self.definition.provider_name, self.account_id)
+
+    @property
+    def asks_elsewhere(self) -> bool:
+        """Its account no longer has the address that the stage was sent to."""
+        provider = self.definition.provider
+        return bool(provider and self.account and provider.address_of(self.account) != self.address)
 
     @property
     def is_async(self) -> bool:
@@ -80,6 +87,7 @@ class StepResult:
     account_now: str | None = (
         None  # No call was made, because the tenant has this account and not the stage's.
     )
+    address_now: str | None = None  # No send was made, because the account has this address instead.
     account_is_left: bool = False  # And no other tenant has had the stage's.
     several_writes: bool = False  # A write that may have had an effect was followed by another.
     several_tries: bool = False  # More than one write reached the provider, though some were refused.

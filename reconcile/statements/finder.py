@@ -12,7 +12,7 @@ from reconcile.core.reasons import _
 from reconcile.core.states import State
 from reconcile.db.clock import as_datetime
 from reconcile.errors import InvalidInput
-from reconcile.models import Alias, Stage
+from reconcile.models import AccountTenant, Alias, Stage
 from reconcile.statements import mentions
 from reconcile.statements.kinds import is_bookkeeping
 from reconcile.statements.verdicts import StageSummary
@@ -40,7 +40,7 @@ class Scope:
     operation: str = ""  # Only this operation's stages are expected in the file.
     account: str = ""
 
-    def checked(self) -> "Scope":
+    def checked(self, *, to_match: bool = True) -> "Scope":
         """A slip in a name would leave every row "only at the provider", so it is refused."""
         if self.provider not in provider_names():
             declared = ", ".join(provider_names()) or "none"
@@ -54,7 +54,18 @@ class Scope:
                 provider=repr(self.provider),
             )
             raise InvalidInput(cause)
+        if to_match and not (self.tenant or self.account) and self._has_several_accounts():
+            cause = _(
+                "Each tenant has its own account at %(provider)s. Name the tenant whose statement this is.",
+                provider=repr(self.provider),
+            )
+            raise InvalidInput(cause)
         return self
+
+    def _has_several_accounts(self) -> bool:
+        """Their ids can be alike, and one account's file says nothing of another's work."""
+        used = AccountTenant.objects.filter(provider=self.provider).values("account").distinct()
+        return bool(registry.providers[self.provider].accounts) and len(used[:2]) > 1
 
     def stages(self) -> "QuerySet[Stage]":
         found = Stage.objects.filter(provider=self.provider)

@@ -13,6 +13,7 @@ from django.db.models import Q, QuerySet
 from reconcile import signals
 from reconcile.core import registry, tracebacks
 from reconcile.core.calls import Work
+from reconcile.core.states import Concern
 from reconcile.db import clock
 from reconcile.models import OperationRecord, Stage
 from reconcile.testing.keys import refuse_live
@@ -61,7 +62,8 @@ class Clock:
             self.sleep(min(until, end) - now)
             progress = stages.values_list("id", "revision", "concern")
             before, taken = set(progress), _take_due_steps(stages)
-            learnt_nothing = bool(taken) and before == set(progress.all())
+            asks_again = taken or any(concern == Concern.ACCOUNT_CHANGED for *_, concern in before)
+            learnt_nothing = bool(asks_again) and before == set(progress.all())
             pause = first_pause if taken else pause
 
 

@@ -22,6 +22,7 @@ LONGEST_QUEUE = 0.25
 NO_ACCOUNT = _("The tenant has no account at this provider.")
 LIVE = _("The account is live, and this is not production.")
 MOVED = _("The tenant's account is now another.")
+NEW_ADDRESS = _("The account's address is now another.")
 TOO_SLOW = _("The accounts function ran past the deadline.")
 
 Answer = tuple[list[Account], list[str]]  # With the secrets that were protected while they were made.
@@ -85,9 +86,13 @@ def resolve(claimed: ClaimedStep) -> StepResult | None:
     if not accounts:
         return _unusable(claimed, NO_ACCOUNT)
     usable = accounts[:1] if claimed.may_have_moved else accounts  # An earlier one could show it absent.
-    account = next((account for account in usable if account.id == claimed.account_id), None)
-    if account is None:
+    same_id = [account for account in usable if account.id == claimed.account_id]
+    if not same_id:
         return replace(_not_made(claimed, Retry(0, not_sent(MOVED)), MOVED), account_now=accounts[0].id)
+    account = next((one for one in same_id if provider.address_of(one) == claimed.address), same_id[0])
+    if claimed.step == Step.SEND and (address := provider.address_of(account)) != claimed.address:
+        not_made = _not_made(claimed, Retry(0, not_sent(NEW_ADDRESS)), NEW_ADDRESS)
+        return replace(not_made, address_now=address)
     if account.live and not (conf.options().production and clock.is_real()):  # A test moves the clock.
         return _unusable(claimed, LIVE)
     claimed.account = account

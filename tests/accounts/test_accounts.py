@@ -218,7 +218,9 @@ def test_adopted_work_is_looked_up_only_in_the_account_that_it_was_sent_to(bank,
     payment = shop.declare(bank.url, {"one": [{"id": "new"}, {"id": "old"}], "none": None})
     bank.ledger.append(("old", "ref-1"))
     record = payment.adopt("k", references={"pay": "ref-1"}, tenant="one", accounts={"bank": "old"})
+    shop.tenants["one"].append({"id": "older"})
     lost = payment.adopt("l", references={"pay": "ref-2"}, tenant="one", accounts={"bank": "older"})
+    shop.tenants["one"].pop()
     clock.settle(within=30)
     assert (stage_of(record).state, stage_of(lost).concern, bank.asked("new")) == (
         "done",

@@ -100,7 +100,7 @@ def test_a_toml_file_may_name_a_function_whose_keys_stay_here(payout):  # noqa: 
 
 
 def test_a_backlog_may_name_the_account_that_each_row_was_sent_to(bank, db, tmp_path):
-    shop.declare(bank.url)
+    shop.declare(bank.url, {"one": [{"id": "one"}, {"id": "old"}]})
     (path := tmp_path / "backlog.csv").write_text(
         "key,tenant,reference,account.bank\na,one,r1,old\nb,one,r2,\n"
     )

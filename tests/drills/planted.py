@@ -12,9 +12,9 @@ from django.contrib.auth.models import Group
 from django.core.mail import send_mail
 from django.db import transaction
 
-from reconcile import Absent, Done, LimitExceeded, Operation, Provider
+from reconcile import Absent, Account, Done, LimitExceeded, Operation, Provider
 from reconcile.providers.standard_webhooks import StandardWebhooks
-from reconcile.testing import Limit
+from reconcile.testing import Limit, Sample
 from tests.support import outcome_of
 
 
@@ -182,6 +182,14 @@ def declare(name, url, send=send, find=find, samples=({},), team="post", stage=N
 
 def with_webhooks(name, url):
     return declare(name, url, webhook=StandardWebhooks(["c2FtcGxlLXNlY3JldA=="], lambda payload: None))
+
+
+def with_accounts(name, url):
+    """Its tenant has an address and a webhook of its own, and the provider has neither."""
+    webhook = StandardWebhooks(["c2FtcGxlLXNlY3JldA=="], lambda payload: None)
+    account = Account("acct", base_url=url, webhook=webhook)
+    options = {"accounts": {"acme": account}.get, "private_addresses": True, "rate": "1000/s"}
+    return declare(name, "", samples=[Sample({}, tenant="acme")], **options)
 
 
 def with_a_limit(name, *, refuses, megabytes):

@@ -26,6 +26,7 @@ TESTING = {"ENVIRONMENT": "test"}
 # Each planted operation takes seconds to drill. These are drilled in every run, and the rest in a long one.
 QUICK = {"own_retries", "wrong_lookup", "unreachable", "unseen", "no_samples", "polled"}
 QUICK |= {"scan", "hooked", "capped", "refused", "atomic_httpx", "half_seen"}
+WITH_ACCOUNTS = ["duplicate-start", "crash", "late-webhook", "out-of-retries", "slow-provider", "bulk-load"]
 
 
 def long_unless_quick(*rows):
@@ -165,6 +166,7 @@ def drilled(request, sandbox, held_folder, django_db_blocker):
         tests = {each: [test] for test, operations in plan.items() for each in operations}
         tests[registry.latest("sdk")].append("bulk-load")
         tests[registry.latest("unseen")].append("slow-provider")
+        tests[planted.with_accounts("tenanted", url("tenanted"))] = WITH_ACCOUNTS
         report = drills.run({operation: tests[operation] for operation in tests if operation.name in wanted})
     return {(each.operation, each.test_name): each for each in report.results}, accounts, report
 
@@ -216,6 +218,7 @@ def test_rev_1_a_planted_mistake_fails_with_evidence(drilled, operation, test, e
     ("operation", "test"),
     long_unless_quick(
         ("hooked", "late-webhook"),
+        *(("tenanted", test) for test in WITH_ACCOUNTS),
         ("async_sound", "slow-provider"),
         ("refused", "out-of-retries"),
         ("capped", "size-limit"),

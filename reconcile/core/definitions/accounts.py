@@ -26,7 +26,7 @@ class Account:
     base_url: str = ""
     webhook: Any = None
     live: bool | None = None
-    secrets: Iterable[str] = ()  # To redact, beside those in `headers`, `auth` and `base_url`.
+    secrets: Iterable[str] = ()  # To redact, beside those that the other fields are seen to hold.
     options: Mapping[str, Any] = field(default_factory=dict)  # For your stages or an adapter to read.
 
     def __post_init__(self) -> None:
@@ -47,7 +47,7 @@ class Account:
             raise DefinitionError("An account's live is True, False or None.")
         secrets = [self.secrets] if isinstance(self.secrets, str) else self.secrets
         tidied = {"id": name, "headers": headers, "base_url": self.base_url or "", "secrets": tuple(secrets)}
-        for attribute, value in tidied.items():
+        for attribute, value in (tidied | {"options": self.options or {}}).items():
             object.__setattr__(self, attribute, value)
 
     def __repr__(self) -> str:

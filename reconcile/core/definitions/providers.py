@@ -10,6 +10,7 @@ from reconcile.core import redaction, registry
 from reconcile.core.definitions.accounts import Account
 from reconcile.core.definitions.errors import checked_errors
 from reconcile.core.definitions.names import checked_name
+from reconcile.core.identity import digest_of
 from reconcile.core.quantities import Duration, Rate, count, optional_seconds, seconds
 from reconcile.errors import DefinitionError
 from reconcile.outcomes import Outcome
@@ -54,8 +55,17 @@ def _in_url(url: str | None) -> list[str]:
     return [*_in_login(unquote(parts.username or ""), unquote(parts.password or "")), *named]
 
 
-def _secrets_of(account: Account) -> list[str]:
-    found = [*account.secrets, *(value for key, value in account.headers.items() if _SECRET_NAME.search(key))]
+def _credentials_of(account: Account) -> list[Any]:
+    """Those in its headers, and those in its options, where an SDK's key is kept."""
+    return [
+        value
+        for name, value in (*account.headers.items(), *account.options.items())
+        if _SECRET_NAME.search(str(name)) or (isinstance(value, str) and _API_KEY.match(value))
+    ]
+
+
+def _secrets_of(account: Account) -> list[Any]:
+    found = [*account.secrets, *(text for text in _credentials_of(account) if isinstance(text, str | bytes))]
     return found + [text for text in _in_auth(account.auth) + _in_url(account.base_url) if text != account.id]
 
 
@@ -224,14 +234,18 @@ class Provider:
         found = list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
         if not all(isinstance(account, Account) for account in found):
             raise DefinitionError("accounts must return an Account, a list of them, or None.")
-        if any(not account.id and account.headers != self.headers for account in found[:1]):
+        if found and not found[0].id and self._has_its_own(found[0]):
             raise DefinitionError("An account needs an id, or tenants would be taken to share it.")
         return [self._completed(account) for account in found]
+
+    def _has_its_own(self, account: Account) -> bool:
+        has_login = account.headers != self.headers or account.auth not in (None, self.auth)
+        return has_login or bool(account.options) or self.is_elsewhere(account)
 
     def _completed(self, account: Account) -> Account:
         """Our credentials never go beside an account's own, nor to an address that it chose."""
         secrets = _secrets_of(account)
-        has_credentials = account.auth is not None or any(map(_SECRET_NAME.search, account.headers))
+        has_credentials = account.auth is not None or bool(_credentials_of(account))
         inherits = not has_credentials and not self.is_elsewhere(account)
         replaced = {name.lower() for name in account.headers}
         ours = {
@@ -251,6 +265,13 @@ class Provider:
     def is_elsewhere(self, account: Account) -> bool:
         """Whether the account has an address of its own."""
         return account.base_url not in ("", self.base_url)
+
+    def address_of(self, account: Account) -> str:
+        """What is stored of an account's own address, which may hold a secret. It is "" if it has none."""
+        if not self.is_elsewhere(account):
+            return ""
+        parts = urlsplit(account.base_url)
+        return digest_of(parts.netloc.rpartition("@")[2].lower() + parts.path.rstrip("/"))[:12]
 
     def classify(self, error: Exception) -> Outcome | None:
         """What an exception from a send means, if this provider can tell. None leaves it to the engine."""

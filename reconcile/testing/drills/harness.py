@@ -104,13 +104,13 @@ class Harness:
             raise SampleFailed(f"A sample's key must be new each time, and {sample.key!r} came twice.")
         return record
 
-    def _sample_for(self, stage: StageDefinition) -> int:
+    def sample_for(self, stage: StageDefinition) -> int:
         """The index of the first sample that takes the stage to its provider, or else that runs it."""
         reach = [(stages[stage.name].writes > 0, stages[stage.name].ran) for stages in self.baselines]
         return reach.index(max(reach))
 
     def baseline(self, stage: StageDefinition) -> Baseline:
-        return self.baselines[self._sample_for(stage)][stage.name]
+        return self.baselines[self.sample_for(stage)][stage.name]
 
     def why_unseen(self, stage: StageDefinition) -> str:
         """Why the proxy's count may not be all that the stage did, or ""."""
@@ -124,7 +124,7 @@ class Harness:
     def trial(
         self, what: str, stage: StageDefinition, send: str = "", lookup: str = "", lane: str | None = None
     ) -> Trial:
-        index = self._sample_for(stage)
+        index = self.sample_for(stage)
         with transaction.atomic():
             record = self._start(self.sample(index), lane)
         return Trial(what, index, record, stage.name, Faults(send, lookup, self.baseline(stage).writes))

@@ -9,8 +9,11 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 
 from reconcile import Accepted, Done, ReconcileError
+from reconcile.core import registry
 from reconcile.core.definitions import StageDefinition
+from reconcile.core.identity import checked_text
 from reconcile.core.states import State
+from reconcile.engine import accounts
 from reconcile.models import OperationRecord, Stage
 from reconcile.models.cases import Case
 from reconcile.models.webhooks import WebhookEvent
@@ -91,7 +94,7 @@ def crash(harness: Harness) -> Iterator[Finding]:
 
 def late_webhook(harness: Harness) -> Iterator[Finding]:
     """Only a provider can sign a webhook, so events are stored as if already verified and parsed."""
-    stages = [stage for stage in _reached(harness) if stage.provider and stage.provider.webhook]
+    stages = [stage for stage in _reached(harness) if _takes_webhooks(harness, stage)]
     if not stages:
         raise NotApplicable("None of its providers takes webhooks.")
     trials = [harness.trial("Done three times over, then an older event", stage) for stage in stages]
@@ -105,7 +108,7 @@ def late_webhook(harness: Harness) -> Iterator[Finding]:
         _deliver(harness, stage, done)
         before = _activity(harness, trial.record)
         _deliver(harness, stage, done, by_their_id, older)
-        matched = WebhookEvent.objects.filter(event_id__startswith=name).values_list("stage_id", flat=True)
+        matched = WebhookEvent.objects.filter(event_id__contains=name).values_list("stage_id", flat=True)
         all_matched = list(matched) == [stage.id] * 3
         is_done = trial.record.states()[stage.name] == State.DONE
         settled = is_done and _activity(harness, trial.record) == before
@@ -118,9 +121,17 @@ def late_webhook(harness: Harness) -> Iterator[Finding]:
     yield Finding("", NOT_APPLICABLE, "Signatures and parsing, since only the provider can make a delivery.")
 
 
+def _takes_webhooks(harness: Harness, stage: StageDefinition) -> bool:
+    if stage.provider is None:
+        return False
+    tenant = checked_text(harness.sample(harness.sample_for(stage)).tenant, "tenant")
+    return bool(stage.provider.webhook) or any(one.webhook for one in stage.provider.accounts_of(tenant))
+
+
 def _deliver(harness: Harness, stage: Stage, *events: Event) -> None:
+    account = accounts.find(registry.providers[stage.provider], stage.account)
     for event in events:
-        storing.store(stage.provider, [event])
+        storing.store(stage.provider, [event], account)
         matching.match_events()
     harness.work()
 
