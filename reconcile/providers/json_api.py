@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 from urllib.parse import quote, unquote
 
@@ -16,7 +17,7 @@ from reconcile.errors import DefinitionError, InvalidInput
 from reconcile.outcomes import Absent, Accepted, Done, Mismatch, Outcome, Unknown, Unsendable
 from reconcile.providers import paging, reading
 from reconcile.providers.about import About
-from reconcile.providers.json_events import JsonEvents
+from reconcile.providers.json_events import JsonEvents, webhook
 from reconcile.providers.json_fields import Fields, at, parsed, placed
 
 __all__ = ["Fields", "JsonApi"]
@@ -66,7 +67,8 @@ class JsonApi(Provider):
         self._item, self._lookup, self._items, self._fetch = item, lookup, items, fetch
         self._next_page, self._cursor = next_page, cursor
         types = [event_types] if isinstance(event_types, str) else list(event_types)
-        self._events = JsonEvents(self.fields, event_item, types, signature_header, self._send)
+        self._events = JsonEvents(self.fields, event_item, types, self._send)
+        self._webhook = partial(webhook, signature_header=signature_header, read=self.read_event)
         for placeholder in _PLACEHOLDER.findall(send + lookup + fetch):
             if not re.fullmatch(r"reference|provider_ref|input\..+", placeholder):
                 raise DefinitionError(f"{of}{{{placeholder}}} is not reference, provider_ref or input.FIELD.")
@@ -77,13 +79,13 @@ class JsonApi(Provider):
         self.idempotency_header = idempotency_header
         if request_id_header:
             self.request_id_headers = (request_id_header.lower(),)
-        options.setdefault("webhook", self._events.webhook(webhook_secret))
+        options.setdefault("webhook", self._webhook(webhook_secret))
         super().__init__(name, base_url, **options)
 
     def make_account(self, id: str, *, webhook_secret: str | Iterable[str] = (), **options: Any) -> Account:
         """For `accounts`. `options` are those of `Account`."""
         with redaction.scoped([]) as hidden:
-            account = Account(id, **{"webhook": self._events.webhook(webhook_secret), **options})
+            account = Account(id, **{"webhook": self._webhook(webhook_secret), **options})
         return replace(account, secrets=[*account.secrets, *hidden])
 
     def send(self, call: Call, body: Mapping[str, Any] | None = None) -> Outcome:

@@ -25,15 +25,7 @@ class JsonEvents:
     fields: Fields
     item: str  # Where the object is in an event.
     types: Sequence[str]
-    signature_header: str = ""
     path: str = ""  # Of the send. Without `types`, it tells which events are about the stage.
-
-    def webhook(self, secret: str | Iterable[str]) -> Webhook | None:
-        if not (secrets := reading.secrets_from(secret)):
-            return None
-        if self.signature_header:
-            return SignedBody(secrets, self.signature_header, self.read)
-        return StandardWebhooks(secrets, self.read)
 
     def read(self, payload: Any) -> tuple[str, Outcome] | None:
         item = at(payload, self.item)
@@ -51,6 +43,14 @@ class JsonEvents:
                 _("The event may be about something else (%(code)s). Set event_types.", code=code)
             )
         return reference, outcome
+
+
+def webhook(secret: str | Iterable[str], signature_header: str, read: Reader) -> Webhook | None:
+    if not (secrets := reading.secrets_from(secret)):
+        return None
+    if signature_header:
+        return SignedBody(secrets, signature_header, read)
+    return StandardWebhooks(secrets, read)
 
 
 class SignedBody:

@@ -83,7 +83,7 @@ def _provider(name: str, table: Any) -> Provider:
 
 
 def _webhook(table: dict[str, Any], provider: dict[str, Any]) -> Webhook | None:
-    from reconcile.providers.json_events import JsonEvents  # Late, since they load httpx.
+    from reconcile.providers.json_events import JsonEvents, webhook  # Late, since they load httpx.
     from reconcile.providers.json_fields import Fields
 
     variable, header = table.pop("secret_env"), table.pop("signature_header", "")
@@ -92,7 +92,7 @@ def _webhook(table: dict[str, Any], provider: dict[str, Any]) -> Webhook | None:
     if "accounts" in provider and not (table.get("account") or table.get("tenant")):
         raise DefinitionError("needs account or tenant: the field that says whose event it is.")
     types, item = table.pop("event_types"), table.pop("event_item", "data")
-    return JsonEvents(Fields(**table), item, types, header).webhook(secrets)
+    return webhook(secrets, header, JsonEvents(Fields(**table), item, types).read)
 
 
 def _operation(name: str, table: Any) -> tuple[Operation, dict[str, Any], Credentials]:
