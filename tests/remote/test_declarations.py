@@ -37,7 +37,7 @@ def test_a_file_as_windows_saves_it_is_read_with_its_durations_and_order(load):
         (BANK + "attempts = true", "attempts must be a whole number."),
         (BANK + 'reserve = "half"', "reserve must be a number."),
         (BANK + 'live = "yes"', "live must be true or false."),
-        (BANK + "zzz = 1", "has no key 'zzz'. Its keys are: account, attempts, "),
+        (BANK + "zzz = 1", "has no key 'zzz'. Its keys are: account, accounts, attempts, "),
         (WHOLE + "after = [1]", "after must be text in quotes."),
         (WHOLE + "[operations.payout]\nsamples = [1]", "samples must be a table."),
         ("[operations.payout.stages]", "[operations.payout] needs stages: at least one"),
