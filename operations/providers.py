@@ -1,5 +1,6 @@
 """The outside services that these operations share. They speak the sandbox's API."""
 
+from collections.abc import Collection
 from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlencode
@@ -31,9 +32,11 @@ class NotConfigured(ReconcileError):
 class Service(Provider):
     """A provider whose arguments are `OPERATIONS[setting]`. With no `base_url` there, it calls nowhere."""
 
-    def __init__(self, name: str, setting: str) -> None:
+    def __init__(self, name: str, setting: str, own: Collection[str] = ()) -> None:
+        """`own` names the keys of the setting that are not arguments."""
         self.setting = setting
         arguments: dict[str, Any] = {"dedupes_for": None, **option(setting)}
+        arguments = {key: value for key, value in arguments.items() if key not in own}
         try:
             super().__init__(name, **arguments)
         except TypeError as error:

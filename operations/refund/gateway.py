@@ -15,11 +15,15 @@ Gateway = Stripe | Service
 
 def connect() -> Gateway:
     if not option("STRIPE"):
-        return Service("payments", "PAYMENTS")
+        return Service("payments", "PAYMENTS", own=["lookup"])
     try:
         return Stripe("payments", **option("STRIPE"))
     except TypeError as error:
         raise ImproperlyConfigured(f'OPERATIONS["STRIPE"]: {error}') from None
+
+
+def answers_lookups(provider: Gateway) -> bool:
+    return isinstance(provider, Stripe) or bool(option("PAYMENTS").get("lookup", True))
 
 
 def send(provider: Gateway, call: Call) -> Outcome:

@@ -94,9 +94,12 @@ def find_hold(call: Call) -> Outcome:
     return Done() if _row(call) else Absent()
 
 
-@pay.lookup
 def find_refund(call: Call) -> Outcome | list[Outcome]:
     return gateway.find(payments, call)
+
+
+if gateway.answers_lookups(payments):
+    pay.lookup(find_refund)
 
 
 @post.lookup

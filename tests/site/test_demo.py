@@ -300,6 +300,7 @@ def test_the_statement_that_it_offers_settles_a_refund(demo):
     preview = run(demo.data.parent, *match, RECONCILE_DATA=str(demo.data))
     assert re.search(r"Settles an unknown\D+1\b", preview.stdout), preview.stdout + preview.stderr
     assert re.search(r"Only at the provider\D+1\b", preview.stdout)
+    assert {request["method"] for request in ledger(demo, "payments").requests()} == {"POST"}
 
 
 def test_it_refuses_a_folder_that_is_in_use_or_is_a_real_sites(demo, tmp_path, monkeypatch):

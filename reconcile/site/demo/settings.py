@@ -38,7 +38,7 @@ Q_CLUSTER = {"orm": "default", "workers": 1, "poll": 0.5, "timeout": 300, "retry
 _quick = {"read_timeout": 3, "deadline": 4, "attempts": 3, "backoff": 0.2, "lookup_after": [1, 2, 4]}
 OPERATIONS = {
     "MAIL": {**_quick, "base_url": f"{DEMO['sandbox']}/mail", "lookup_lag": 1},
-    "PAYMENTS": {**_quick, "base_url": f"{DEMO['sandbox']}/payments", "lookup_after": [0.5, 1]},
+    "PAYMENTS": {**_quick, "base_url": f"{DEMO['sandbox']}/payments", "lookup": False},
     **{
         name.upper(): {**_quick, "base_url": f"{DEMO['sandbox']}/{name}", "lookup_lag": 1}
         for name in ("warehouse", "cards", "carrier")
