@@ -4,7 +4,7 @@ from datetime import datetime
 from itertools import pairwise
 
 from django.core.exceptions import BadRequest
-from django.db.models import Q
+from django.db.models import Aggregate, Count, Max, Min, Q
 from django.http import HttpRequest
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
@@ -13,7 +13,7 @@ from reconcile.console.chart import Chart, Charts, Series, stamp
 from reconcile.console.web.links import url
 from reconcile.console.wording import times
 from reconcile.console.wording.markup import number
-from reconcile.models.cases import CaseQuerySet, count_cases
+from reconcile.models.cases import WORK, CaseQuerySet
 from reconcile.trends import calls
 from reconcile.trends.casework import Casework, Waits
 from reconcile.trends.counts import Counts
@@ -70,17 +70,19 @@ def of_cases(cases: CaseQuerySet, edges: list[datetime], **filters: str) -> Char
     """Opened and closed. Each count links to its cases in the queue, which takes the same `filters`."""
     spans = [*pairwise(edges), (edges[0], edges[-1])]
 
-    def counted(name: str, style: str, rows: CaseQuerySet, column: str, view: str) -> Series:
-        since, until = f"{column}_at__gte", f"{column}_at__lt"
-        each = {f"span{n}": count_cases(Q(**{since: a, until: b})) for n, (a, b) in enumerate(spans)}
-        found = rows.filter(**{since: edges[0]}).exclude(**{f"{column}_at": None}).aggregate(**each)
+    def counted(name: str, style: str, rows: CaseQuerySet, at: Aggregate, view: str, *bounds: str) -> Series:
+        each = {f"span{n}": Count("at", filter=Q(at__gte=a, at__lt=b)) for n, (a, b) in enumerate(spans)}
+        found = rows.order_by().values(work=WORK).annotate(at=at).aggregate(**each)
         *values, total = (found[span] for span in each)
-        bounds = ({f"{column}_from": stamp(a), f"{column}_before": stamp(b)} for a, b in spans)
-        *links, link = (url("queue", view=view, **filters, **bound) for bound in bounds)
+        limits = (dict(zip(bounds, map(stamp, span), strict=True)) for span in spans)
+        *links, link = (url("queue", view=view, **filters, **limit) for limit in limits)
         return Series(name, style, values, number(total), links=links, link=link)
 
-    opened = counted(_("Opened"), "accent", cases, "opened", "all")
-    return Chart(edges, [opened, counted(_("Closed"), "hollow", cases.ended(), "closed", "closed")])
+    # A case opens with its first stage, and closes with its last.
+    new, ended = cases.new_since(edges[0]), cases.ended().filter(closed_at__gte=edges[0])
+    opened = counted(_("Opened"), "accent", new, Min("opened_at"), "all", "new_from", "opened_before")
+    closed = counted(_("Closed"), "hollow", ended, Max("closed_at"), "closed", "closed_from", "closed_before")
+    return Chart(edges, [opened, closed])
 
 
 def of_casework(work: Casework, edges: list[datetime]) -> dict[str, Chart]:

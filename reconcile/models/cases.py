@@ -110,6 +110,22 @@ class CaseQuerySet(models.QuerySet["Case"]):
         going_on = Case.objects.open().exclude(stage=None).values("operation_id")
         return self.filter(~_OPEN, Q(stage=None) | ~Q(operation_id__in=going_on))
 
+    def of_stages(self) -> Self:
+        return self.exclude(_IS_FINDING)
+
+    def new_since(self, moment: datetime) -> Self:
+        """Leaves out a stage that joined a case which was open already."""
+        was_open = Q(opened_at__lt=moment) & (_OPEN | Q(closed_at__gte=moment))
+        return self._without_work_of(was_open).filter(opened_at__gte=moment)
+
+    def closed_before(self, moment: datetime) -> Self:
+        """Along with every other stage of the operation."""
+        return self._without_work_of(Q(closed_at__gte=moment)).filter(closed_at__lt=moment)
+
+    def _without_work_of(self, rows: Q) -> Self:
+        operations = Case.objects.filter(rows).of_stages().values("operation_id")
+        return self.filter(_IS_FINDING | ~Q(operation_id__in=operations))
+
     def one_each(self) -> "CaseQuerySet":
         """A new queryset with each finding, and each operation's first open row, or else its last.
 

@@ -2,12 +2,13 @@
 
 from bisect import bisect_right
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from statistics import median
 from typing import Any
 
-from django.db.models import Max, Min, QuerySet
+from django.db.models import Min, QuerySet
 
 from reconcile import conf
 from reconcile.core import registry
@@ -49,16 +50,33 @@ def during(cases: CaseQuerySet, edges: list[datetime]) -> Casework:
     closed: Any = cases.ended().filter(closed_at__gte=edges[0], closed_at__lt=edges[-1])
     to_acknowledge, to_settle = (Waits([[] for _ in edges[1:]]) for _ in range(2))
     unacknowledged = 0
-    for row in opened.values(work=WORK).annotate(began=Min("opened_at"), seen=Min("acknowledged_at")):
+    for row in (
+        opened.new_since(edges[0])
+        .values(work=WORK)
+        .annotate(began=Min("opened_at"), seen=Min("acknowledged_at"))
+    ):
         if row["seen"]:
             _note(to_acknowledge, edges, row["began"], row["began"], row["seen"])
         else:
             unacknowledged += 1
-    for row in closed.values(work=WORK).annotate(began=Min("opened_at"), ended=Max("closed_at")):
-        _note(to_settle, edges, row["ended"], row["began"], row["ended"])
+    for began, ended in _last_spells(cases, closed):
+        if ended < edges[-1]:
+            _note(to_settle, edges, ended, began, ended)
     rows = opened.values_list("reason", "provider").annotate(count=count_cases())
     causes = Counter({(reason, provider): count for reason, provider, count in sorted(rows)})
     return Casework(to_acknowledge, to_settle, unacknowledged, causes.most_common())
+
+
+def _last_spells(cases: CaseQuerySet, closed: CaseQuerySet) -> Iterable[tuple[datetime, datetime]]:
+    """When each case last opened, and closed. Some of its stages may have closed before the period."""
+    of_stages = cases.filter(operation_id__in=closed.of_stages().values("operation_id")).of_stages()
+    parts = (closed, of_stages.exclude(closed_at=None))
+    own, others = (rows.order_by().values_list("opened_at", "closed_at", WORK) for rows in parts)
+    spells: dict[int, tuple[datetime, datetime]] = {}
+    for opened_at, closed_at, work in sorted(own.union(others)):
+        began, ended = spells.get(work, (opened_at, closed_at))
+        spells[work] = (opened_at if opened_at > ended else began, max(ended, closed_at))
+    return spells.values()
 
 
 def still_unknown(stages: QuerySet[Stage], team: str) -> int:

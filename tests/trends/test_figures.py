@@ -3,6 +3,7 @@
 import re
 import threading
 from datetime import timedelta
+from html import unescape
 
 import pytest
 from django.db import connection, transaction
@@ -259,3 +260,39 @@ def test_a_tenants_account_has_its_own_figures_and_says_why_its_work_waits(tenan
     assert re.search(r"lapsed Calls (\d+) .*Errors \1 100% .* Held because its account .*fine Calls 1 ", page)
     assert "Calls by account" in text_at(client, "providers/")
     assert "lapsed" not in text_at(reader("fine"), "providers/calls/?provider=bank")
+
+
+@pytest.mark.both
+def test_a_case_opens_with_its_first_stage_and_closes_with_its_last(world, client_of):  # noqa: F811
+    report, client = world.half_done_report(), client_of("read-only")
+    first, *others = Case.objects.filter(operation=report).order_by("id")
+    now, hour = world.now(), timedelta(hours=1)
+    Case.objects.update(
+        opened_at=now - 5 * hour, acknowledged_at=now - 4 * hour, resolution="done", closed_at=now
+    )
+    Case.objects.filter(id=first.id).update(closed_at=now - 2 * hour)
+    joined = Case.objects.filter(id__in=[case.id for case in others])
+    joined.update(opened_at=now - 3 * hour)
+
+    page = text_at(client, "trends/?period=hour")
+    assert "Opened 0 Closed 1" in page and "Time to settle 5 h median of 1" in page
+    html = client.get("/ops/trends/?period=day").content.decode()
+    bars = re.findall(r'<a href="([^"]+)" aria-label="\S+ (Opened|Closed) 1"', html)
+    assert [name for _, name in bars] == ["Opened", "Closed"]
+    assert all(report.key in client.get(unescape(link)).content.decode() for link, _ in bars)
+    for bounds in (
+        {"new_from": now - 4 * hour},
+        {"closed_from": now - 3 * hour, "closed_before": now - hour},
+    ):
+        asked = {name: moment.isoformat() for name, moment in bounds.items()}
+        assert report.key not in client.get("/ops/queue/", {"view": "all", **asked}).content.decode()
+
+    # A stage that joins an acknowledged case was not acknowledged in no time.
+    Case.objects.filter(id=first.id).update(closed_at=now)
+    joined.update(opened_at=now)
+    assert "Time to acknowledge – " in text_at(client, "trends/?period=hour")
+
+    # Nobody was working on it between a closing and the next opening.
+    Case.objects.filter(id=first.id).update(closed_at=now - 4 * hour)
+    joined.update(opened_at=now - hour)
+    assert "Time to settle 1 h median of 1" in text_at(client, "trends/?period=day")

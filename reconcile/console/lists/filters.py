@@ -1,7 +1,7 @@
 """The filters of each list. They are kept in the URL. A filter that cannot be read matches nothing."""
 
 from collections.abc import Iterable
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 import django_filters as filters
@@ -24,7 +24,7 @@ from reconcile.core import registry
 from reconcile.db import clock
 from reconcile.errors import InvalidInput
 from reconcile.models import OperationRecord
-from reconcile.models.cases import Case
+from reconcile.models.cases import Case, CaseQuerySet
 from reconcile.search import tenants
 
 Rows = QuerySet[Any, Any]
@@ -87,8 +87,8 @@ class Tenant(filters.CharFilter):
         super().__init__(label=_("Tenant"), **more)
 
 
-def _moment(column: str, test: str, label: Any) -> filters.Filter:
-    return filters.DateTimeFilter(column, test, label=label, widget=forms.HiddenInput)
+def _moment(column: str, test: str, label: Any, **more: Any) -> filters.Filter:
+    return filters.DateTimeFilter(column, test, label=label, widget=forms.HiddenInput, **more)
 
 
 def _menu(column: str, label: Any, **more: Any) -> filters.Filter:
@@ -158,7 +158,14 @@ class CaseFilters(Filters):
     opened_from = _moment("opened_at", "gte", _("Opened from"))
     opened_before = _moment("opened_at", "lt", _("Opened before"))
     closed_from = _moment("closed_at", "gte", _("Closed from"))
-    closed_before = _moment("closed_at", "lt", _("Closed before"))
+    closed_before = _moment("closed_at", "lt", _("Closed before"), method="by_closing")
+    new_from = _moment("opened_at", "gte", _("Opened from"), method="by_opening")
+
+    def by_opening(self, rows: CaseQuerySet, name: str, value: datetime) -> Rows:
+        return rows.new_since(value)
+
+    def by_closing(self, rows: CaseQuerySet, name: str, value: datetime) -> Rows:
+        return rows.closed_before(value)
 
     def in_doubt(self, rows: Rows, name: str, value: str) -> Rows:
         return rows.filter(IN_DOUBT) if value == "in-doubt" else rows.none()
