@@ -112,7 +112,9 @@ class MappingForm(EditForm, forms.Form):
     date_order = _menu(_("Date order"), [_FROM_FILE, *_DATE_ORDERS.items()])
     decimal_mark = _menu(_("Decimal mark"), [_FROM_FILE, *_DECIMAL_MARKS.items()])
     timezone = _text(
-        _("Time zone, where the file names none"), 60, _("Such as Europe/Berlin. Empty for UTC.")
+        _("Time zone, where the file names none"),
+        60,
+        _("Such as Europe/Berlin. Empty for the usual one of this kind of file, or else UTC."),
     )
     currency = _text(_("Currency, where the file names none"), 3, _("Such as EUR."))
     encoding = _text(_("Encoding"), 30, _("Such as cp1251."))

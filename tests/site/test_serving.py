@@ -4,6 +4,7 @@ import itertools
 import json
 import re
 import signal
+import sys
 
 import pytest
 from django.core.management import CommandError, call_command
@@ -102,7 +103,7 @@ def test_five_failures_lock_one_name_at_one_address_at_every_door_until_unlocked
         statuses.append(visitor.sign_in(name.upper() if attempt % 2 else name, "wrong").status_code)
     assert statuses == [200, 200, 200, 200, 429]
     refused = visitor.sign_in(name, PASSWORD)
-    assert (refused.status_code, refused.headers["Retry-After"]) == (429, "900")
+    assert refused.status_code == 429 and 0 < int(refused.headers["Retry-After"]) <= 900
     assert visitor.sign_in(name, PASSWORD, "/sign-in/").url.path == "/accounts/sign-in/"
     assert visitor.get("/").url.path == "/accounts/sign-in/"
 
@@ -112,6 +113,22 @@ def test_five_failures_lock_one_name_at_one_address_at_every_door_until_unlocked
     visitor.signed_in(name, PASSWORD)
     log = admin.get("/audit/csv/", params={"actor": name}).text
     assert re.findall(r"sign_in|locked_out", log) == ["sign_in", "sign_in", "locked_out"]
+
+
+@pytest.mark.long
+def test_a_lockout_says_how_long_is_left(site, database, add_user):
+    name, visitor = add_user()[0], Visitor(site.url)
+    assert [visitor.sign_in(name, "wrong").status_code for _ in range(5)][-1] == 429
+    earlier = (
+        "import django; django.setup(); from axes.models import AccessAttempt as A; import datetime as d\n"
+        f"for a in A.objects.filter(username='{name}'):\n"
+        "    A.objects.filter(id=a.id).update(attempt_time=a.attempt_time - d.timedelta(minutes=6))"
+    )
+    env = {"DJANGO_SETTINGS_MODULE": "reconcile.site.settings", **database}
+    moved = run(site.out.parent, "-c", earlier, program=[sys.executable], **env)
+    assert moved.returncode == 0, moved.stderr
+    refused = visitor.sign_in(name, PASSWORD)
+    assert re.search(r"Try again in \d minute", refused.text) and int(refused.headers["Retry-After"]) <= 540
 
 
 def test_an_administrator_sets_roles_and_tenants_and_deactivating_ends_the_session(site, admin, add_user):
@@ -224,6 +241,15 @@ def test_single_sign_on_signs_in_an_existing_user_until_they_are_deactivated(sit
     assert (
         single_sign_on(site, issuer, email=f"{name}@example.com", email_verified=True)[1].status_code == 403
     )
+
+
+def test_a_failed_single_sign_on_names_its_own_cause(site, issuer):
+    callback = "/accounts/oidc/callback/"
+    assert "identity provider refused it" in Visitor(site.url).get(f"{callback}?error=server_error").text
+    assert "began in another browser" in Visitor(site.url).get(f"{callback}?code=a&state=b").text
+    visitor, reply = single_sign_on(site, issuer, email="stranger@example.com", email_verified=True)
+    assert "exactly one active user" in reply.text
+    assert "This sign-in is too old" in visitor.get(reply.url).text
 
 
 def test_a_mails_link_leads_through_single_sign_on_to_its_page(site, issuer, add_user):

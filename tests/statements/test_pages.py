@@ -89,6 +89,13 @@ def test_groups_are_paged_and_the_report_holds_every_line(shop, person, client, 
     assert (agreed["key"], agreed["our_state"], agreed["our_amount"]) == ("a", "done", "10.00")
 
 
+def test_the_mapping_step_does_not_promise_utc_for_a_file_with_a_usual_zone(shop, person, client, save):
+    client.force_login(person("operator"))
+    preview = upload(client, save("reference,交易时间,金额\na,2026-03-04 10:00:00,10.00\n"))
+    assert "read as Asia/Shanghai" in preview.text
+    assert "Empty for the usual one" in client.get(url("-mapping", Statement.objects.get())).text
+
+
 def test_a_queued_statement_shows_its_progress_and_then_its_preview(shop, person, client, configure):
     configure(STATEMENTS={"QUEUE_ABOVE_BYTES": 10})
     client.force_login(person("operator"))

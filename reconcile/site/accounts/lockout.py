@@ -1,11 +1,15 @@
 """What django-axes asks of the site: who is trying, and what a locked-out person sees."""
 
 from ipaddress import IPv4Address, ip_address, ip_network
+from math import ceil
 from typing import Any
 
+from axes.models import AccessAttempt
 from django.contrib.auth.models import User
 from django.http import HttpRequest, HttpResponse
+from django.utils import timezone
 from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
 
 from reconcile.access import sign_ins
 from reconcile.console.web import viewer
@@ -46,8 +50,24 @@ def locked_out(request: HttpRequest, response: Any = None, credentials: Any = No
     sign_ins.locked_out(
         User.objects.filter(username__iexact=name_tried(request, credentials)).first(), seconds
     )
+    left = _seconds_left(request, name_tried(request, credentials))
     with viewer.as_seen_by(request):
-        message = _("Try again in %(minutes)d minutes, or ask an administrator to unlock your account.")
-        page = error_page(429, _("Too many failed sign-ins"), message % {"minutes": seconds // 60})
-    page["Retry-After"] = str(seconds)
+        message = ngettext(
+            "Try again in %(minutes)d minute, or ask an administrator to unlock your account.",
+            "Try again in %(minutes)d minutes, or ask an administrator to unlock your account.",
+            minutes := ceil(left / 60),
+        )
+        page = error_page(429, _("Too many failed sign-ins"), message % {"minutes": minutes})
+    page["Retry-After"] = str(left)
     return page
+
+
+def _seconds_left(request: Any, name: str) -> int:
+    """Each browser's failures expire together. The lock ends once too few are left."""
+    tries, failures = AccessAttempt.objects.filter(username=name, ip_address=request.axes_ip_address), 0
+    for attempt in tries.order_by("-attempt_time"):
+        failures += attempt.failures_since_start
+        if failures >= settings.AXES_FAILURE_LIMIT:
+            left = attempt.attempt_time + settings.AXES_COOLOFF_TIME - timezone.now()
+            return max(ceil(left.total_seconds()), 1)
+    return 1

@@ -112,12 +112,25 @@ class Begin(_Discovering, views.OIDCAuthenticationRequestView):
 
 
 class Callback(_Discovering, views.OIDCAuthenticationCallbackView):
+    def get(self, request: HttpRequest) -> HttpResponse:
+        """The library calls it a bad request when someone goes back to a sign-in that is over."""
+        if "error" not in request.GET and request.GET.get("state") not in request.session.get(
+            "oidc_states", ()
+        ):
+            return self.login_failure()
+        return super().get(request)
+
     def login_success(self) -> HttpResponse:
         sign_ins.signed_in(self.user)
         return super().login_success()
 
     def login_failure(self) -> HttpResponse:
-        message = _("It was cancelled, or no active user here has your verified email address.")
+        if hasattr(self, "user"):  # The identity provider has said who they are.
+            message = _("Your email address must be verified, and belong to exactly one active user here.")
+        elif self.request.GET.get("error"):
+            message = _("It was cancelled, or the identity provider refused it.")
+        else:
+            message = _("This sign-in is too old, or began in another browser. Start again.")
         return error_page(403, _("Single sign-on did not sign you in"), message)
 
 
