@@ -35,7 +35,7 @@ def test_schemathesis_finds_no_server_error_or_schema_mismatch(
 ):
     configure(API={"LIST_RATE": "100000/s"})
     payout()
-    caller = Caller(["read", "start", "work", "cases", "draft"], owner=admin_user)
+    caller = Caller(["read", "start", "adopt", "work", "cases", "draft"], owner=admin_user)
     for key in range(8):  # Rows for it to find: cases, drafts, a running claim, and steps to claim.
         started = caller.start(f"k{key}", input={"iban": "DE02120300000000202051"})
         if key < 4:
@@ -52,6 +52,7 @@ def test_schemathesis_finds_no_server_error_or_schema_mismatch(
         "claim": {"path.id": started - 1, "path.stage": "transfer"},
         "report": {"path.claim": claim["id"]},
         "start": {"body.operation": "payout"},
+        "adopt": {"body.operation": "payout"},
         "getCase": {"path.id": case.id},
         "assign": {"path.id": case.id},
         "propose": {"path.id": case.id},
@@ -79,7 +80,7 @@ def test_schemathesis_finds_no_server_error_or_schema_mismatch(
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     print(done.stdout, done.stderr)
     assert done.returncode == 0
-    assert re.search(r"Tested: 14\b", done.stdout)
+    assert re.search(r"Tested: 17\b", done.stdout)
     # It got past validation, into the engine and the cases.
     assert Claim.objects.get(id=claim["id"]).reports and Claim.objects.count() > 4
     assert Proposal.objects.filter(operation=case.operation, state="pending").exists()
