@@ -115,7 +115,7 @@ REASONS: dict[str, CaseReason] = {
     Concern.REJECTED: CaseReason(_("Refused"), NextAction.READ_REFUSAL, calm=True),
     Concern.CODE_ERROR: CaseReason(_("Error in our own code"), NextAction.FIX_ERROR, calm=True),
     Concern.REVERSED: CaseReason(_("Reversed by the provider"), NextAction.TRACE_REVERSAL),
-    Concern.DUPLICATE: CaseReason(_("Happened twice"), NextAction.UNDO_DUPLICATE),
+    Concern.DUPLICATE: CaseReason(_("Happened more than once"), NextAction.UNDO_DUPLICATE),
     Concern.CONTRADICTION: CaseReason(_("Evidence disagrees"), NextAction.CHECK_EVIDENCE),
     Concern.ACCOUNT_CHANGED: CaseReason(_("The provider's account changed"), NextAction.RESTORE_ACCOUNT),
     Concern.HOOK_FAILED: CaseReason(_("Our own records were not updated"), NextAction.FIX_ON_CHANGE),

@@ -1,5 +1,7 @@
 """The sentence for each stored code, in the viewer's language. An unknown code stands for itself."""
 
+from collections.abc import Sequence
+
 from django.utils.translation import gettext
 from django.utils.translation import gettext_noop as _
 
@@ -264,7 +266,11 @@ def risk_reason(code: str) -> str:
     return _said(_RISKS, code)
 
 
-def recording(outcome: str) -> str:
+def recording(outcome: str, items: Sequence[Item]) -> str:
+    if outcome == "done" and any(item.operation.abandoned_at for item in items):
+        return gettext("It will count as having happened. The work is abandoned, so an undo may be sent.")
+    if outcome == "done" and any(item.stage and item.stage.facts.cancelled for item in items):
+        return gettext("Nothing is sent for it. It will count as having happened.")
     return _said(_RECORDINGS, outcome)
 
 

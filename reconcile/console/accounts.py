@@ -11,7 +11,6 @@ from reconcile.access.permissions import User
 from reconcile.console.wording import times
 from reconcile.core import registry
 from reconcile.core.definitions.accounts import is_unknown, key_of
-from reconcile.db import clock
 from reconcile.engine.capacity.pauses import Pauses, Scope
 from reconcile.models import AccountGate, AccountTenant, Pause
 
@@ -87,7 +86,7 @@ def _visible(user: User) -> QuerySet[AccountTenant]:
 def _judge(gate: AccountGate, pause: Pause | None, now: float) -> tuple[str, str, str]:
     if pause:
         return _("Paused"), "off", _("No calls are made. Its work waits.")
-    probe = times.relative(clock.as_datetime(max(gate.probe_at, now)), now)
+    probe = times.due(gate.probe_at, now)
     if gate.trouble == Trouble.UNUSABLE:
         detail = _("No usable account was given for the tenant. Work waits. Next probe: %s.")
         return _("No account"), "bad", detail % probe

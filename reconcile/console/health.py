@@ -12,7 +12,6 @@ from reconcile.console.wording import times
 from reconcile.core import registry
 from reconcile.core.definitions import Provider
 from reconcile.core.states import WORKER_LANES
-from reconcile.db import clock
 from reconcile.engine.capacity.pauses import Pauses, Scope
 from reconcile.models import Gate, Pause, Worker
 from reconcile.models.cases import Case, count_cases
@@ -88,7 +87,7 @@ def _judge(gate: Gate, pause: Pause | None, now: float) -> Verdict | None:
     if pause:
         return _("Paused"), "off", _("No calls are made. Its work waits."), pause.since
     if gate.opened_at:
-        probe = times.relative(clock.as_datetime(max(gate.probe_at, now)), now)
+        probe = times.due(gate.probe_at, now)
         if gate.key_refused_at:
             detail = _("Renew the credentials. Work waits and uses no attempts. Next probe: %s.") % probe
             return _("Credentials refused"), "bad", detail, gate.opened_at

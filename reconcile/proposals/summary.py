@@ -94,7 +94,7 @@ def _describe(summary: Summary, proposal: Proposal, live: list[Item]) -> None:
         )
         outcome = proposal.params.get("outcome", "")
         summary.headline = sentence % {**values, "outcome": wording.label(outcome).lower()}
-        summary.sends = [wording.recording(outcome)]
+        summary.sends = [wording.recording(outcome, live)]
         found = proposal.params.get("amount")
         if found is not None and (other := next((item for item in live if item.amount != found), None)):
             sentence = _("The amount found is %(money)s, which is not ours. It will count as a mismatch.")

@@ -1,15 +1,24 @@
 """Each test puts the work in a state that once made a page say something false."""
 
+from datetime import timedelta
+
 import pytest
 from django.contrib.auth.models import User
+from django.core.management import call_command
 
-from reconcile import Operation
+from reconcile import Done, Operation, Provider
 from reconcile.access import roles
 from reconcile.cases import controls, findings, teams
-from reconcile.engine import claims
-from reconcile.proposals import abandoning, approvals, closing
+from reconcile.core.states import Source
+from reconcile.engine import claims, evidence
+from reconcile.models import OperationRecord
+from reconcile.models.cases import Incident
+from reconcile.proposals import abandoning, approvals, closing, proposing
+from reconcile.restores import detection
+from reconcile.watching import review
 from tests.console.reading import text_at, told
 from tests.flows.conftest import MONEY, ORDER, Shop
+from tests.watching.conftest import fake  # noqa: F401
 
 
 @pytest.fixture
@@ -49,7 +58,7 @@ def test_no_worker_is_said_to_be_calling_once_its_lease_has_run_out(world, clien
     world.clock.sleep(3600)
     page = page_of(client, record)
     assert "A worker is making the call" not in page and "A call is under way" not in page
-    assert "Its result was due" in page
+    assert "Its result was due" in page and "notify has an unknown outcome." in page
 
 
 def test_a_proposal_speaks_only_for_its_own_stages_and_shows_to_a_limited_user(world, client, client_of):
@@ -151,3 +160,78 @@ def test_forms_do_not_promise_an_approval_or_an_undo_that_will_not_come(world, c
     assert "Elsewhere it is abandoned at once." in page and "Nothing has to be undone so far." in page
     assert told(client, f"{path}abandon/", reason="No.") == "Submitted. It needed no approval here."
     assert "Done – – operator" in text_at(client, "approvals/?view=ended")
+
+
+@pytest.fixture
+def staff():
+    """`fake` asks for it. The world has its own people."""
+
+
+def test_cancelling_a_job_denies_neither_its_effects_nor_its_queue(world, client, fake):  # noqa: F811
+    fake.run(lambda: 1 / 0, key="job")
+    while review.sweep():
+        pass
+    record = OperationRecord.objects.get(key="job")
+    assert "Will not be sent None. May have happened 1 stage." in text_at(client, "operations/cancel/")
+    assert "Nothing more is sent" not in page_of(client, record)
+    assert "may still run the job" in told(client, f"operations/{record.id}/", do="cancel", reason="No.")
+    assert "no effect stands" not in page_of(client, record)
+
+
+def test_no_reply_is_quoted_where_none_came(world, client):
+    assert "The attempt gave no definite answer." in page_of(client, world.unknown_payout())
+    assert "The reply showed that this call did nothing." in page_of(client, *world.exhausted(["a"]))
+
+
+def test_three_effects_are_not_called_two(world, client):
+    record = world.receipt.run("k", {"to": "x"}, "acme")
+    for provider_ref in ("second", "third"):
+        evidence.take(
+            evidence.Report(record.stages.get().id, Done(provider_ref=provider_ref), Source.WEBHOOK)
+        )
+    assert "Its latest reason: Happened more than once." in page_of(client, record)
+
+
+def test_a_restored_database_does_not_vouch_that_nothing_was_sent(world, client, request):
+    record = world.receipt.start("k", {"to": "x"}, "acme")
+    later = world.order.start("later", {"to": "x"}, "acme", run_at=world.now() + timedelta(days=1))
+    call_command("reconcile", "restore", "declare")
+    request.addfinalizer(detection.forget)
+    assert "nothing is in doubt" in page_of(client, later)
+    page = page_of(client, record)
+    assert "nothing is in doubt" not in page and "until someone resumes it" not in page
+    assert "notify has an unknown outcome." in page and "It may have been sent after the backup" in page
+    assert "May have happened 1 stage." in text_at(client, "operations/cancel/?operation=receipt")
+
+
+def test_an_outage_promises_no_probe_that_will_not_come(world, client):
+    world.bank.script("fail", status=503, times=None)
+    operation, provider = Operation("ping"), Provider("far", world.bank.url, dedupes_for=None, trip_after=1)
+    operation.stage(lambda call: call.http.post("/messages", json={}), name="send", provider=provider)
+    operation.start("k")
+    world.settle()
+    world.clock.sleep(3600)
+    assert "Next probe: as soon as a call can be made." in text_at(client, "")
+    path = f"incidents/{Incident.objects.get(provider='far').id}/"
+    assert "It starts again by itself" in text_at(client, path)
+    controls.pause(world.users["operator"], "provider", "far")
+    assert "It starts again by itself" not in text_at(client, path)
+
+
+@pytest.mark.parametrize("ending", ["cancelled", "abandoned"])
+def test_a_ruling_on_unwanted_work_says_what_follows(world, client, ending):
+    world.mailer.script("drop_reply")
+    record, operator = world.order.run("k", {"to": "x"}, "acme"), world.users["operator"]
+    if ending == "cancelled":
+        controls.cancel(operator, record)
+    else:
+        approvals.approve(world.users["approver"], abandoning.propose(operator, record))
+    world.settle()
+    proposal = proposing.propose(
+        operator, record.stages.filter(name="ship"), "record", {"outcome": "done"}, "Seen."
+    )
+    page = text_at(client, f"approvals/{proposal.id}/")
+    approvals.approve(world.users["approver"], proposal)
+    world.settle()
+    assert "later stages will go ahead" not in page
+    assert ("Nothing is sent for it" in page) == (len(world.mailer.effects()) == 1) == (ending == "cancelled")

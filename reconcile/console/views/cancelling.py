@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from datetime import datetime
 from itertools import chain
 from typing import Any
 
@@ -16,9 +17,12 @@ from reconcile.console.lists.tables.work import CancelTable
 from reconcile.console.views import operations
 from reconcile.console.web.links import url
 from reconcile.console.web.pages import done, page, render, way_back
+from reconcile.console.wording.stage_summary import may_be_forgotten, may_have_run_in_part
 from reconcile.core.states import State, Status
+from reconcile.db import clock
 from reconcile.engine import family
 from reconcile.engine.cancel import cancellable
+from reconcile.engine.capacity.pauses import Pauses
 from reconcile.errors import Refused
 from reconcile.models import OperationRecord, Stage
 
@@ -60,12 +64,13 @@ def _preview(
         record.why_left_out = controls.why_not_cancel_with_others(request.user, record)
         (excluded if record.why_left_out else included).append(record)
     stopped, staying, money = Counter[tuple[str, str]](), Counter[str](), Counter[str]()
+    pauses, now = Pauses.load(), clock.now()
     for record in chain(included, _descendants(included)):
         chosen = cancellable(record.stages.all())
         for stage in record.stages.all():
             if stage.facts.children:
                 continue  # Their own stages are counted.
-            if stage.state == State.DONE or _may_have_happened(stage):
+            if stage.state == State.DONE or record.is_watched or _may_have_happened(stage, pauses, now):
                 staying["done" if stage.state == State.DONE else "doubtful"] += 1
             elif stage in chosen:
                 stopped[record.name, stage.name] += 1
@@ -97,5 +102,7 @@ def _descendants(records: list[OperationRecord]) -> Iterator[OperationRecord]:
         yield from paging.in_chunks(controls.with_stages(OperationRecord.objects.all()), ids)
 
 
-def _may_have_happened(stage: Stage) -> bool:
-    return stage.state in (State.SENDING, State.ACCEPTED, State.UNKNOWN) or stage.has_had_effect
+def _may_have_happened(stage: Stage, pauses: Pauses, now: datetime) -> bool:
+    if stage.state in (State.SENDING, State.ACCEPTED, State.UNKNOWN) or stage.has_had_effect:
+        return True
+    return may_have_run_in_part(stage) or may_be_forgotten(stage, pauses, now)

@@ -60,7 +60,7 @@ def incident(request: HttpRequest, pk: int) -> HttpResponse:
         "currencies": totals.by_currency(cases),
         "provider": providers.get(found.provider),
         "pause": found.provider and pause_offer(user, pauses, Scope.PROVIDER, found.provider),
-        "step": next_step.of_incident(user, found, cases, list(under_way.order_by("id")[:1])),
+        "step": next_step.of_incident(user, found, cases, list(under_way.order_by("id")[:1]), pauses),
         "told": delivery.about(user, found),
         "notes": scope(user, found.notes.order_by("-id"))[:100],
         "why_not_note": notes.why_not_add(user, found),

@@ -64,7 +64,7 @@ def _show(request: HttpRequest, record: OperationRecord, revealed: str | None = 
         "cards": cards,
         "busy": is_due or any(stage.leased_until for stage in stages.values()),
         "step": next_step.of_operation(user, record, cards, findings, open_proposals, now),
-        "headline": headline.of(stages.values()),
+        "headline": headline.of(stages.values(), pauses, now),
         "why_adopted": timeline.why_adopted(evidence, mask),
         "case": min(open_cases.values(), key=lambda case: case.deadline, default=None),
         "why": offers.for_case(user, *open_cases.values()) if open_cases else {},
@@ -125,4 +125,6 @@ def _act(request: HttpRequest, record: OperationRecord) -> HttpResponse:
     permissions.require(controls.why_not_cancel(request.user, record))
     controls.cancel(request.user, record, controls.reason_to_cancel(request.POST.get("reason", "")))
     message = _("Nothing more will be sent. What is in doubt stays in doubt.")
+    if record.is_watched:
+        message = _("Cancelling stops only a redo from here. Its queue may still run the job.")
     return done(request, message, request.path)

@@ -18,7 +18,7 @@ from reconcile.proposals import proposing
 
 OUTCOMES = {
     "done": _("It happened"),
-    "absent": _("It never happened. This allows it to be sent again."),
+    "absent": _("It never happened. It may then be sent again, if it is still wanted."),
     "failed": _("The provider refused or reversed it"),
 }
 

@@ -1,13 +1,15 @@
 """What happened to an operation, in one sentence."""
 
 from collections.abc import Iterable
+from datetime import datetime
 
 from django.utils.html import format_html
 from django.utils.translation import gettext, ngettext_lazy, pgettext
 
 from reconcile.console.wording import terms
-from reconcile.console.wording.stage_summary import condition, listed
+from reconcile.console.wording.stage_summary import condition, is_late, listed, may_be_forgotten
 from reconcile.core.states import Children, Concern, State
+from reconcile.engine.capacity.pauses import Pauses
 from reconcile.models import Stage
 
 _UNDER_WAY = ngettext_lazy("%(names)s is under way", "%(names)s are under way", "n")
@@ -45,7 +47,7 @@ _CLAUSES = {
 }
 
 
-def of(stages: Iterable[Stage]) -> str:
+def of(stages: Iterable[Stage], pauses: Pauses, now: datetime) -> str:
     """Such as "file is done; notify has an unknown outcome.", with the stages' names marked up."""
     names: dict[str, list[str]] = {}
     stages = list(stages)
@@ -54,6 +56,8 @@ def of(stages: Iterable[Stage]) -> str:
         if stage.operation.is_watched:  # Its one stage is the job itself.
             return _of_job(stage)
         kind = condition(stage) if condition(stage) in _CLAUSES else stage.state
+        if (kind == State.SENDING and is_late(stage, now)) or may_be_forgotten(stage, pauses, now):
+            kind = State.UNKNOWN
         if stage.is_undo and stage.facts.undoes in undone:
             continue
         if (kind == State.DONE and stage.name in undone) or stage.facts.children == Children.UNDONE:

@@ -18,8 +18,10 @@ from reconcile.console.lists.choosing import MOST
 from reconcile.console.web.links import url
 from reconcile.console.wording import times
 from reconcile.console.wording.stage_summary import Story, listed
+from reconcile.core.definitions.accounts import key_of
 from reconcile.core.states import Risk
 from reconcile.engine import amend, family, redo
+from reconcile.engine.capacity.pauses import Pauses
 from reconcile.models import OperationRecord, Stage
 from reconcile.models.cases import Case, Incident, count_cases
 from reconcile.models.proposals import Item, Proposal
@@ -197,13 +199,20 @@ def _of_case(card: Card, case: Case) -> Step:
     return Step(title, text)
 
 
-def of_incident(user: User, incident: Incident, cases: QuerySet[Case], proposals: Sequence[Proposal]) -> Step:
+def of_incident(
+    user: User, incident: Incident, cases: QuerySet[Case], proposals: Sequence[Proposal], pauses: Pauses
+) -> Step:
     if step := _of_proposals(user, proposals):
         held = Item.objects.filter(ended_at=None).exclude(stage=None).exclude(proposal__state="draft")
         others = cases.exclude(next_action=NextAction.WAIT).exclude(stage__in=held.values("stage"))
         if count := others.aggregate(count=count_cases())["count"]:
             step.text += " " + _("Open cases that are in no proposal: %s.") % f"{count:,}"
         return step
+    pause = pauses.of_provider(incident.provider) or pauses.of_account(
+        key_of(incident.provider, incident.account)
+    )
+    if pause and (incident.breaker_open or (incident.account and not incident.resolved_at)):
+        return Step(_("It is held up"), _("No calls are made. Its work waits."))
     if incident.breaker_open and incident.reason == grouping.KEY_REFUSED:
         text = _("Work waits and uses no attempts. It starts again by itself when the credentials work.")
         return Step(_("Next: check the provider's credentials"), text)

@@ -18,7 +18,7 @@ from reconcile.core.facts import AttemptResult
 from reconcile.core.states import REMOTE_LANES, SETTLED, Concern, Source, State, Step
 from reconcile.db import clock
 from reconcile.engine import undos, withdrawal
-from reconcile.engine.capacity.pauses import Pauses
+from reconcile.engine.capacity.pauses import Pauses, Scope
 from reconcile.models import Evidence, Stage
 from reconcile.models.controls import BaseGate
 from reconcile.money import format_money, is_currency
@@ -68,9 +68,11 @@ def tell(
     unshown = _("See the older history.") if stage.facts.sends[1:] and not stage.facts.children else ""
     how = sentence(entry, stage) if entry else unshown
     error = stored.translated(stage.last_error, stage.last_error_code, mask)
+    meaning = _own_meaning(stage, entry, mask) or _meaning(stage, now)
+    forgotten = may_be_forgotten(stage, pauses, now)
     return Story(
         stage,
-        _own_meaning(stage, entry, mask) or _meaning(stage, now),
+        _("It may have been sent after the backup was taken.") if forgotten else meaning,
         how,
         entry.at if entry else None,
         *_next(stage, siblings, pauses, gate, now),
@@ -90,17 +92,30 @@ def condition(stage: Stage) -> str:
     return stage.concern if stage.concern in terms.CONCERN_MEANINGS else stage.state
 
 
-def _is_late(stage: Stage, now: datetime) -> bool:
+def may_be_forgotten(stage: Stage, pauses: Pauses, now: datetime) -> bool:
+    """It seems unsent, in a database that may have lost the record of a send."""
+    if stage.state not in (State.WAITING, State.READY) or not stage.may_outlast_a_restore:
+        return False
+    is_restored = _awaits_restore(stage, pauses) or pauses.unchecked_backup(stage) is not None
+    return is_restored and not stage.operation.is_scheduled(now)
+
+
+def _awaits_restore(stage: Stage, pauses: Pauses) -> bool:
+    pause = pauses.of_provider(stage.provider)
+    return pause is not None and pause.scope == Scope.RESTORE
+
+
+def is_late(stage: Stage, now: datetime) -> bool:
     """Its lease has run out, and no sweep has seen that yet."""
     return stage.leased_until is not None and stage.leased_until <= now
 
 
 def _meaning(stage: Stage, now: datetime) -> str:
-    if stage.state == State.SENDING and _is_late(stage, now):
+    if stage.state == State.SENDING and is_late(stage, now):
         return str(terms.STATE_MEANINGS[State.UNKNOWN])
     if stage.operation.is_watched and (of_a_job := terms.JOB_MEANINGS.get(stage.concern or stage.state)):
         return str(of_a_job)
-    if _may_have_run_in_part(stage):
+    if may_have_run_in_part(stage):
         return _("Its effect does not stand, but the function has run, and may have done part of its work.")
     if stage.facts.children:
         return str(terms.CHILDREN_MEANINGS[stage.facts.children])
@@ -111,7 +126,7 @@ def _meaning(stage: Stage, now: datetime) -> str:
     return str(terms.CONCERN_MEANINGS.get(stage.concern) or terms.STATE_MEANINGS[stage.state])
 
 
-def _may_have_run_in_part(stage: Stage) -> bool:
+def may_have_run_in_part(stage: Stage) -> bool:
     """Of a protected function that has no `one_effect`."""
     if stage.definition is None or stage.definition.one_effect or stage.concern == Concern.MISMATCH:
         return False
@@ -168,6 +183,8 @@ def sentence(entry: Evidence, stage: Stage) -> str:
     source = entry.actor if entry.source == Source.PERSON and entry.actor else terms.SOURCES.get(entry.source)
     if entry.source == Source.REPLY and _is_of_our_code(entry, stage):
         source = _("Our own code")
+    elif entry.source == Source.REPLY and _had_no_reply(entry):
+        source = _("The attempt")
     pattern = str(terms.EVIDENCE.get(entry.kind, "%(source)s: %(kind)s"))
     return pattern % {"source": source, "kind": entry.kind}
 
@@ -177,6 +194,13 @@ def _is_of_our_code(entry: Evidence, stage: Stage) -> bool:
         return True
     log = attempt_logs.stored_in(entry.details) if entry.kind == "unknown" else None
     return log is not None and log.is_bug
+
+
+def _had_no_reply(entry: Evidence) -> bool:
+    if entry.kind not in ("retry", "unknown"):
+        return False
+    log = attempt_logs.stored_in(entry.details)
+    return not (log and log.requests and log.requests[-1].status)
 
 
 def decisive(stage: Stage, evidence: list[Evidence]) -> Evidence | None:
@@ -209,7 +233,7 @@ def _next(
 ) -> tuple[str, datetime | None]:
     if stage.concern == Concern.NO_WORKER:
         return _("It waits for a worker that knows %s.") % stage.handler, None
-    if _is_late(stage, now):
+    if is_late(stage, now):
         return _("The worker has not reported. Its result was due"), stage.leased_until
     if stage.leased_until:
         return _("A worker is making the call. Its result is due"), stage.leased_until
@@ -259,6 +283,8 @@ def holding(of_account: BaseGate | None, of_provider: BaseGate | None) -> BaseGa
 def _scheduled(
     stage: Stage, pauses: Pauses, gate: BaseGate | None, now: datetime
 ) -> tuple[str, datetime | None]:
+    if _awaits_restore(stage, pauses):
+        return _("This database was restored, moved or copied, so nothing is being sent."), None
     if pauses.holding(stage):
         return _("It is paused, and waits until someone resumes it."), None
     if gate and gate.account is not None and (gate.key_refused_at or gate.opened_at):

@@ -77,6 +77,7 @@ RUN_EVIDENCE = {
 JOB_MEANINGS = {
     "accepted": _("It is back on its queue."),
     "job_failed": _("The job failed. It may have done part of its work."),
+    "cancelled": _("The job is no longer wanted. It may have done part of its work."),
     "possibly_twice": _("Its queue ran it again after a run that may have had an effect."),
 }
 

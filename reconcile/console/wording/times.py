@@ -36,3 +36,8 @@ def relative(moment: datetime, now: float) -> str:
     if -5 < ahead < 1:
         return _("just now")
     return (_("in %s") if ahead > 0 else _("%s ago")) % span(ahead)
+
+
+def due(at: float, now: float) -> str:
+    """When something that has yet to happen will."""
+    return _("in %s") % span(at - now) if at - now >= 1 else _("as soon as a call can be made")
