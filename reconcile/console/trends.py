@@ -9,6 +9,7 @@ from django.http import HttpRequest
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
+from reconcile.access import permissions
 from reconcile.console.chart import Chart, Charts, Series, stamp
 from reconcile.console.web.links import url
 from reconcile.console.wording import times
@@ -27,7 +28,13 @@ def asked_period(request: HttpRequest, usual: str, now: datetime) -> tuple[Perio
     if (name := request.GET.get("period") or usual) not in PERIODS:
         raise BadRequest(_("The period is hour, day or week."))
     period = PERIODS[name]
-    return period, {"periods": _NAMES, "period": name, "since": period.edges(now)[0]}
+    is_limited = not permissions.sees(request.user, None)
+    return period, {
+        "periods": _NAMES,
+        "period": name,
+        "since": period.edges(now)[0],
+        "is_limited": is_limited,
+    }
 
 
 def intervals(sums: calls.Sums, period: Period, now: datetime, *of: str) -> list[Counts]:

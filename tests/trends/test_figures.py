@@ -296,3 +296,10 @@ def test_a_case_opens_with_its_first_stage_and_closes_with_its_last(world, clien
     Case.objects.filter(id=first.id).update(closed_at=now - 4 * hour)
     joined.update(opened_at=now - hour)
     assert "Time to settle 1 h median of 1" in text_at(client, "trends/?period=day")
+
+
+@pytest.mark.sqlite
+def test_a_limited_person_is_told_whose_figures_they_see(world, client_of):  # noqa: F811
+    for path in ("trends/", "providers/"):
+        assert "your tenants alone" in text_at(client_of("outsider"), path)
+    assert "your tenants alone" not in text_at(client_of("read-only"), "trends/")
