@@ -32,6 +32,7 @@ _SECTIONS: dict[str, Callable[[], object]] = {
     "reconcile.E050": conf.metrics,
     "reconcile.E060": conf.statements,
     "reconcile.E070": conf.retention,
+    "reconcile.E071": conf.failover,
     "reconcile.E080": conf.watching,
 }
 

@@ -23,7 +23,7 @@ from reconcile.notifications import alerts, dispatch, follow_ups
 from reconcile.proposals import abandoning, actions, receipts, rights, timers, withdrawn_rulings
 from reconcile.protection import discovery
 from reconcile.remote import declarations, steps
-from reconcile.restores import confirming, detection, holds
+from reconcile.restores import confirming, detection, failover, holds, witness
 from reconcile.retention import erasure, pruning
 from reconcile.search import index
 from reconcile.statements import approval, daily, unapplied, withdrawing
@@ -57,6 +57,7 @@ def _listen_to_the_engine() -> None:
     """`engine/listeners.py` says when each list is called."""
     wake.messengers[:] = [run_on.tell]
     listeners.before_claims[:] = [detection.check]
+    listeners.before_beats[:] = [failover.before_beat]
     listeners.unread[:] = [unread.reports_about]
     listeners.unapplied[:] = [unapplied.listed]
     listeners.redo_checks[:] = [rights.check_grants]
@@ -65,6 +66,7 @@ def _listen_to_the_engine() -> None:
         receipts.observe,
         lifecycle.observe,  # Every stage that needs a person gets its case here.
         detection.note_markers,
+        witness.note_markers,
         erasure.blank_late_events,
         watcher.note_own_operation,
     ]
@@ -116,6 +118,7 @@ def periodic_tasks() -> list[Task | OnDemand]:
         Task("forget_claims", steps.forget_old_claims, every=HOUR),
         Task("fetch_statements", daily.start_due, every=HOUR),
         Task("check_for_restore", detection.check),
+        Task("go_on_after_failover", failover.go_on),
         OnDemand("index_work", index.catch_up, [index.new_operations, index.new_evidence, index.open_gaps]),
         OnDemand("count_calls", counting.catch_up, [counting.new_evidence, counting.open_gaps]),
         Task("forget_tallies", counting.forget_old, every=HOUR),

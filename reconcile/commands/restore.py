@@ -6,7 +6,7 @@ from django.core.management.base import CommandError, OutputWrapper
 from reconcile.access import audit_trail
 from reconcile.db import clock
 from reconcile.models.installation import UpkeepEntry
-from reconcile.restores import detection, recovery
+from reconcile.restores import detection, failover, recovery
 
 WHAT_NEXT = """Stop the old database's workers, then run one of:
   reconcile restore confirm [--backup-time TIME]   it was restored, and later commits are lost
@@ -71,7 +71,8 @@ def run(options: Namespace, out: OutputWrapper) -> None:
 
 def _status(out: OutputWrapper) -> None:
     if held := recovery.hold():
-        raise CommandError(f"All calls are held since {_text(held.since)}. {held.reason}\n{WHAT_NEXT}")
+        why = f"{held.reason} {failover.why_held(held)}".strip()
+        raise CommandError(f"All calls are held since {_text(held.since)}. {why}\n{WHAT_NEXT}")
     out.write("No restore is waiting.")
     if warning := detection.warning():
         out.write(f"{warning} {detection.ADVICE}")

@@ -1,7 +1,7 @@
 """The `RECONCILE` setting. Each function gives one section, whose fields are its keys in lower case."""
 
 from reconcile.conf import people, queues, reader
-from reconcile.conf.data import Retention, Statements
+from reconcile.conf.data import Failover, Retention, Statements
 from reconcile.conf.general import Options
 from reconcile.conf.people import Alerts, Approvals, Cases
 from reconcile.conf.web import Api, Console, Metrics, Webhooks
@@ -12,6 +12,7 @@ api = reader.section("API", Api)
 approvals = reader.section("APPROVALS", Approvals)
 cases = reader.section("CASES", Cases)
 console = reader.section("CONSOLE", Console)
+failover = reader.section("FAILOVER", Failover)
 metrics = reader.section("METRICS", Metrics)
 retention = reader.section("RETENTION", Retention)
 statements = reader.section("STATEMENTS", Statements)

@@ -1,10 +1,25 @@
-"""The RETENTION and STATEMENTS sections of the `RECONCILE` setting."""
+"""The FAILOVER, RETENTION and STATEMENTS sections of the `RECONCILE` setting."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
 DAY = 86_400
+
+
+@dataclass(frozen=True)
+class Failover:
+    loses_no_commit: bool = False
+    confirm_cautiously: bool = False
+    look_first_for: float = 3600.0
+
+    def __post_init__(self) -> None:
+        if self.look_first_for > 365 * DAY:
+            raise ValueError("LOOK_FIRST_FOR must be at most a year.")
+
+    @property
+    def is_automatic(self) -> bool:
+        return self.loses_no_commit or self.confirm_cautiously
 
 
 @dataclass(frozen=True)

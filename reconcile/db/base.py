@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from datetime import datetime
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -34,6 +35,13 @@ class Opening(NamedTuple):
     time: float
     nothing_paused: bool = False
     providers_healthy: bool = False
+
+
+class Promotion(NamedTuple):
+    """Of a server that was a streaming standby, with no recovery target, and has not restarted since."""
+
+    last_commit_at: datetime  # The last that it had from the old primary.
+    up_for: float  # Seconds.
 
 
 class TimeLimit:
@@ -159,6 +167,14 @@ class Dialect:
     def withheld_marks(self) -> list[str]:
         """What this role may not read, so that a restore may go unnoticed."""
         return []
+
+    def promotion(self) -> Promotion | None:
+        """None unless the server itself shows that it is a promoted standby."""
+        return None
+
+    def waits_for_a_standby(self) -> bool:
+        """Whether this connection's commits do."""
+        return False
 
     def note_markers(self) -> None:
         """Once the open transaction has committed, note outside the database how many markers it has."""

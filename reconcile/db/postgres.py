@@ -4,10 +4,11 @@ import json
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from django.conf import settings
 from django.core.checks import Error
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db import DatabaseError, connection, transaction
@@ -15,7 +16,17 @@ from django.db.models import DateTimeField, JSONField
 from psycopg.pq import TransactionStatus
 
 from reconcile.db import django_internals
-from reconcile.db.base import Database, Dialect, M, Marks, Opening, Row, RowsByModel, converted_fields
+from reconcile.db.base import (
+    Database,
+    Dialect,
+    M,
+    Marks,
+    Opening,
+    Promotion,
+    Row,
+    RowsByModel,
+    converted_fields,
+)
 from reconcile.errors import Refused
 from reconcile.guard import Guard
 
@@ -78,6 +89,19 @@ MARKS = {
 }
 # Without one of these marks, some kind of restore leaves no sign. Each is given with its source.
 _NEEDED = {"server": "pg_control_system()", "database": "pg_database", "timeline": "pg_current_wal_lsn()"}
+# The functions keep their values after a promotion, and the settings theirs, until the server restarts.
+PROMOTION = """
+SELECT extract(epoch FROM pg_last_xact_replay_timestamp())::float8,
+    extract(epoch FROM clock_timestamp() - pg_postmaster_start_time())::float8
+WHERE NOT pg_is_in_recovery() AND pg_last_xact_replay_timestamp() IS NOT NULL
+    AND pg_last_wal_receive_lsn() >= pg_last_wal_replay_lsn()
+    AND '' = ALL (SELECT current_setting('recovery_target' || kind)
+        FROM unnest(ARRAY['', '_time', '_xid', '_name', '_lsn']) kind)
+"""
+WAITS_FOR_A_STANDBY = """
+SELECT current_setting('synchronous_standby_names') <> ''
+    AND current_setting('synchronous_commit') NOT IN ('off', 'local')
+"""
 
 
 class Postgres(Dialect):
@@ -211,6 +235,14 @@ class Postgres(Dialect):
             return []
         return [source for name, source in _NEEDED.items() if not self._can_read(name)]
 
+    def promotion(self) -> Promotion | None:
+        zone = UTC if settings.USE_TZ else None
+        found = (Promotion(datetime.fromtimestamp(at, zone), up) for at, up in _unless_withheld(PROMOTION))
+        return next(found, None)
+
+    def waits_for_a_standby(self) -> bool:
+        return _run(WAITS_FOR_A_STANDBY)[0][0]
+
     def _can_read(self, *names: str) -> bool:
         try:
             with transaction.atomic():
@@ -226,6 +258,16 @@ def _run(sql: str, values: Sequence[Any] = ()) -> list[Any]:
     with connection.cursor() as cursor:
         cursor.execute(sql, list(values) or None)
         return cursor.fetchall() if cursor.description else []
+
+
+def _unless_withheld(sql: str) -> list[Any]:
+    try:
+        with transaction.atomic():
+            return _run(sql)
+    except DatabaseError:
+        if not django_internals.is_usable():
+            raise
+        return []
 
 
 def _array(values: list[Any]) -> Any:

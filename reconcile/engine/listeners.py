@@ -58,6 +58,9 @@ unapplied: list[Callable[[list[Stage]], set[int]]] = []
 # Called before every transaction that may claim. It may pause. It must be cheap when all is well.
 before_claims: list[Callable[[], None]] = []
 
+# Called in the transaction of a process's own heartbeat, before it is written, with its name and time.
+before_beats: list[Callable[[str, datetime], None]] = []
+
 
 def announce(
     changes: list[StageChange], settled: list[OperationRecord], now: datetime, served_lane: str

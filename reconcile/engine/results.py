@@ -74,16 +74,17 @@ def _is_about(result: StepResult, stage: Stage) -> bool:
 def _sent(batch: StageBatch, stage: Stage, result: StepResult) -> None:
     claimed, facts = result.claimed, stage.facts
     number, facts.send_lapses = claimed.call.attempt, 0
+    if number > len(facts.sends) or (facts.restored and facts.sends[number - 1].at != claimed.began):
+        # A restore has lost the marker, and a later send may have its number.
+        number = 0  # What the provider said is evidence all the same.
     if result.overran:
-        if number == len(facts.sends):
+        if number and number == len(facts.sends):
             span = claimed.definition.policy.deadline
             reason = _("There was no answer within the deadline of %(seconds)s s.", seconds=f"{span:g}")
             expire_lease(batch, stage, reason)
         return
     ((reference, outcome),) = result.outcomes
-    if number > len(facts.sends):
-        number = 0  # A restore has lost the marker. What the provider said is evidence all the same.
-    elif number == len(facts.sends):
+    if number and number == len(facts.sends):
         send = facts.sends[-1]
         breaker.blame_refusal(stage, result)
         send.free = isinstance(outcome, Retry) and (result.free or claimed.probe)

@@ -21,6 +21,28 @@ class Installation(Table):
         return self.environment
 
 
+class Witness(Table):
+    """What one process found of its own commits on a new timeline. The rows go when the hold ends."""
+
+    class Finding(models.TextChoices):
+        KEPT = "kept"  # They are here, and this server was following a primary that waited for a standby.
+        UNSURE = "unsure"  # None is seen to be missing.
+        LOST = "lost"
+
+    database = models.CharField(max_length=40)  # See `reconcile.restores.fingerprint.digest`.
+    process = models.CharField(max_length=100)
+    finding = models.CharField(max_length=12, choices=Finding)
+    may_be_calling = models.BooleanField()  # A call that it began before the change may not have ended.
+    at = models.DateTimeField()
+
+    class Meta(Table.Meta):
+        verbose_name_plural = "witnesses"
+        constraints = [models.UniqueConstraint(fields=["database", "process"], name="reconcile_one_witness")]
+
+    def __str__(self) -> str:
+        return f"{self.process}: {self.finding}"
+
+
 class UpkeepEntry(Table):
     """Who declared or confirmed a restore, or erased someone's data. It never holds what was erased."""
 

@@ -18,7 +18,7 @@ from reconcile.errors import Refused
 from reconcile.models import Pause
 from reconcile.models.proposals import Proposal
 from reconcile.proposals import actions, execution, policy, proposing
-from reconcile.restores import detection, recovery
+from reconcile.restores import detection, holds, recovery
 
 ACTION = actions.CONFIRM_RESTORE
 MOST_STAGES = 10_000  # They are put in doubt in the approver's request. The command has no limit.
@@ -49,6 +49,8 @@ def propose(user: User, seen: str, backup_at: datetime | None, reason: str) -> P
         raise Refused(_("The facts have changed since you saw this. Look at it again."))
     if backup_at:
         _require_ready(held, backup_at)
+    elif holds.has_lost_a_commit():
+        raise Refused(_(recovery.LOST_A_COMMIT))
     # Only the database's own last send shows that a time is early enough. The rest is the proposer's word.
     is_proven = backup_at and not held.actor and backup_at <= recovery.last_known_send()
     risk = Risk.SAFE if is_proven else Risk.MAY_DUPLICATE
@@ -64,7 +66,7 @@ def propose(user: User, seen: str, backup_at: datetime | None, reason: str) -> P
 def _require_ready(held: Pause, backup_at: datetime) -> None:
     if backup_at > held.since:
         raise Refused(_("The backup cannot be later than the hold, which began at %s.") % _exact(held.since))
-    if (ended := held.since + recovery.longest_call()) > clock.now():
+    if (ended := held.since + holds.longest_call()) > clock.now():
         raise Refused(_("A forgotten call may still be on its way. Try again after %s.") % _exact(ended))
     if recovery.has_more_in_doubt_than(MOST_STAGES, backup_at):
         raise Refused(_("Too much work is open to confirm it here. Run “reconcile restore confirm”."))

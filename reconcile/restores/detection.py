@@ -15,7 +15,7 @@ from reconcile.db import clock, django_internals
 from reconcile.engine.listeners import StageChange
 from reconcile.models import Pause
 from reconcile.models.installation import Installation
-from reconcile.restores import fingerprint, holds
+from reconcile.restores import fingerprint, holds, witness
 
 # A restore in one transaction, or behind a pooler, can change the database under a live connection.
 RECHECK_AFTER = 1.0
@@ -39,27 +39,34 @@ def environment() -> str:
     return "production" if options.production else options.environment
 
 
-def check() -> None:
+def check(*, afresh: bool = False) -> None:
     """Stop every call if this is not the database that was recorded."""
-    wrapper, now = connections[DEFAULT_DB_ALIAS], time.monotonic()
+    witness.leave_the_old_server()
+    wrapper, now, ticks = connections[DEFAULT_DB_ALIAS], time.monotonic(), clock.ticks()
     last = _checked.get(wrapper)
     if last and last.driver is django_internals.driver_connection(wrapper):
-        if now - last.at < RECHECK_AFTER:
+        if now - last.at < RECHECK_AFTER and not afresh:
             return
         if fingerprint.read(last.readable) == last.marks and not db.dialect().has_lost_markers():
             last.at = now
+            witness.look(last.marks, ticks)
+            witness.store_report()
             return
     _checked.pop(wrapper, None)
     readable = db.dialect().readable_marks()
     marks = fingerprint.read(readable)
+    witness.look(marks, ticks)
     recorded = Installation.objects.first()
     if recorded and not signs(recorded, marks):
         if marks.keys() - recorded.marks.keys():  # An earlier release, or another role, read fewer.
             same = Installation.objects.filter(recorded_at=recorded.recorded_at)
             same.update(marks=marks | recorded.marks)
+        witness.store_report()
         _checked[wrapper] = _Checked(django_internals.driver_connection(wrapper), readable, marks, now)
-    else:
+        return
+    if not (recorded and holds.current()):  # During a hold, workers need not queue for the row.
         _record_or_stop(marks)
+    witness.store_report()
 
 
 def warning() -> str:

@@ -3,6 +3,7 @@
 from django.db import connection
 
 from reconcile import db
+from reconcile.core.identity import digest_of
 from reconcile.core.reasons import _
 from reconcile.db.base import Marks as Marks
 
@@ -34,3 +35,19 @@ def read(names: list[str] | None = None) -> Marks:
 def differences(recorded: Marks, found: Marks) -> list[str]:
     changed = {name for name in recorded.keys() & found.keys() if recorded[name] != found[name]}
     return list(dict.fromkeys(meaning for name, meaning in _MEANINGS.items() if name in changed))
+
+
+def digest(marks: Marks) -> str:
+    """It names one database on one timeline, whichever of the timeline's two marks a role may read."""
+    others = sorted((name, value) for name, value in marks.items() if _MEANINGS[name] != _OTHER_TIMELINE)
+    return digest_of(repr((others, _timeline(marks))))
+
+
+def timelines_moved(recorded: Marks, found: Marks) -> int:
+    """By how many timelines it has moved on, or back. It is 0 if anything else has changed too."""
+    before, now = _timeline(recorded), _timeline(found)
+    return now - before if before and now and differences(recorded, found) == [_OTHER_TIMELINE] else 0
+
+
+def _timeline(marks: Marks) -> int:
+    return int(marks["timeline"], 16) if "timeline" in marks else int(marks.get("saved_timeline", 0))

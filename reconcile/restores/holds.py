@@ -1,6 +1,6 @@
 """The hold on all calls, with the incident and the alert that tell of it."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from django.db import transaction
 from django.db.models import Exists, QuerySet
@@ -8,9 +8,12 @@ from django.db.models import Exists, QuerySet
 from reconcile import conf
 from reconcile.cases import findings, outbox
 from reconcile.cases.reasons import CALLS_HELD
+from reconcile.core import registry
+from reconcile.engine import wake
 from reconcile.engine.capacity import pauses
 from reconcile.models import Pause
 from reconcile.models.cases import Case
+from reconcile.models.installation import Installation, Witness
 from reconcile.models.messages import Kind
 
 
@@ -23,18 +26,38 @@ def current() -> Pause | None:
     return _holds().first()
 
 
+def lock() -> None:
+    """Until the commit, so that a confirmation either ends before this transaction or sees what it wrote."""
+    list(Installation.objects.select_for_update())
+
+
+def longest_call() -> timedelta:
+    """How long after its marker a send may still be under way."""
+    options, ours = conf.options(), registry.internal_providers()
+    stages = [stage for stage in registry.handlers.values() if stage.provider_name not in ours]
+    deadline = max((stage.policy.deadline for stage in stages if stage.provider), default=0)
+    return timedelta(seconds=min(deadline, options.max_run_time) + options.lease_grace)
+
+
 def begin(reason: str, actor: str = "") -> None:
     """Call it in a transaction. With an `actor`, work may have been sent since the restore."""
     if not current():
         pauses.pause(Pause.Scope.RESTORE, actor=actor, reason=reason)
         _tell(Kind.HELD)
         open_case()
+        wake.everyone()  # Each worker then looks for its own commits.
 
 
 def end(actor: str) -> None:
     _tell(Kind.RESUMED)
     pauses.resume(Pause.Scope.RESTORE)
+    Witness.objects.all().delete()
     findings.clear(Case.objects.open().filter(reason=CALLS_HELD), by=actor[:200])
+
+
+def has_lost_a_commit() -> bool:
+    """Whether a process has found one of its own missing."""
+    return Witness.objects.filter(finding=Witness.Finding.LOST).exists()
 
 
 def _tell(kind: Kind) -> None:

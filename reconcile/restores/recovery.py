@@ -11,7 +11,6 @@ from itertools import chain
 from django.db import transaction
 from django.db.models import Q, QuerySet
 
-from reconcile import conf
 from reconcile.access import audit_trail
 from reconcile.core import registry
 from reconcile.core.identity import digest_of
@@ -30,6 +29,7 @@ from reconcile.restores import detection, fingerprint, holds
 CHUNK = 200
 LOOK_FIRST_FOR = timedelta(hours=1)
 COPIED = "copied"  # The handler of copied stages. No release has it, so none claims, looks up or redoes them.
+LOST_A_COMMIT = _("A process has found that a commit was lost. Give the time since which commits are lost.")
 _OVERTAKEN = _("The database changed again, or the hold was lifted, during this confirmation.")
 
 
@@ -42,20 +42,12 @@ def hold() -> Pause | None:
 
 def state_of(held: Pause) -> str:
     """What a confirmation is about. It changes if the database does, or if another restore is declared."""
-    marks, declared = sorted(fingerprint.read().items()), declarations().count()
+    marks, declared = fingerprint.digest(fingerprint.read()), declarations().count()
     return digest_of(repr((held.id, held.since.timestamp(), marks, detection.environment(), declared)))
 
 
 def declarations() -> QuerySet[UpkeepEntry]:
     return UpkeepEntry.objects.filter(action="restore_declared")
-
-
-def longest_call() -> timedelta:
-    """How long after its marker a send may still be under way."""
-    options, ours = conf.options(), registry.internal_providers()
-    stages = [stage for stage in registry.handlers.values() if stage.provider_name not in ours]
-    deadline = max((stage.policy.deadline for stage in stages if stage.provider), default=0)
-    return timedelta(seconds=min(deadline, options.max_run_time) + options.lease_grace)
 
 
 def refuse_while_held() -> None:
@@ -71,7 +63,7 @@ def looking_first() -> Pause | None:
 def declare(actor: str) -> None:
     """For a restore that leaves no sign, such as a snapshot of the disk."""
     with transaction.atomic():
-        list(Installation.objects.select_for_update())  # A confirmation ends before this, or sees it.
+        holds.lock()
         holds.begin(_("A restore was declared."), actor)
         audit_trail.record_upkeep("restore_declared", actor, "All calls are held.")
 
@@ -82,10 +74,12 @@ def confirm_restore(
     look_first_for: timedelta = LOOK_FIRST_FOR,
     *,
     state: str = "",
+    doubted_since: datetime | None = None,
 ) -> int:
     """Put in doubt whatever could have been sent since the backup. Returns how many stages that is.
 
-    With the `state` of a hold, it is refused unless that is still the state.
+    With the `state` of a hold, it is refused unless that is still the state. Stages that were put in doubt
+    after `doubted_since` are left as they are, since several workers may confirm at once.
     """
     held = _held(same_environment=True)
     state = state or state_of(held)
@@ -104,7 +98,9 @@ def confirm_restore(
                 raise Refused(_OVERTAKEN)
             for stage in stages:
                 if stage.definition and stage.state != State.DONE:
-                    redo.doubt_restored(batch, stage, since.timestamp())
+                    doubt = stage.facts.restored
+                    if not (doubt and doubted_since and doubt.until >= doubted_since.timestamp()):
+                        redo.doubt_restored(batch, stage, since.timestamp())
                     count += 1
     with _while_still(state):
         # The pause stays for ever: older work that is sent later, such as a redo, is looked up too.
@@ -128,6 +124,8 @@ def confirm_move(actor: str, *, state: str = "") -> None:
     """No commit was lost: an upgrade, a planned move, or a failover to a synchronous standby."""
     held = _held(same_environment=True)
     with _while_still(state or state_of(held)):
+        if holds.has_lost_a_commit():
+            raise Refused(LOST_A_COMMIT)
         _lift("move_confirmed", actor, f"Nothing was lost. {held.reason}")
 
 
@@ -177,7 +175,7 @@ def _held(*, same_environment: bool) -> Pause:
 def _while_still(state: str) -> Iterator[None]:
     """The transaction that lifts a hold. It must not lift one that nobody has judged."""
     with transaction.atomic():
-        list(Installation.objects.select_for_update())
+        holds.lock()
         held = holds.current()
         if held is None or state_of(held) != state:
             raise Refused(_OVERTAKEN)

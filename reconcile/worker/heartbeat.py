@@ -3,7 +3,10 @@
 from collections.abc import Iterable
 from datetime import timedelta
 
+from django.db import transaction
+
 from reconcile.db import clock
+from reconcile.engine import listeners
 from reconcile.engine.due import handlers_by_provider
 from reconcile.engine.unended_sends import worker_name
 from reconcile.models import Worker
@@ -12,6 +15,7 @@ BEAT_EVERY = 15.0
 FORGET_AFTER = timedelta(days=1)
 
 
+@transaction.atomic
 def beat(
     lane: str,
     *,
@@ -21,7 +25,9 @@ def beat(
     handlers: Iterable[str] | None = None,
 ) -> None:
     """`name` and `handlers` are for a service that polls the API. They default to this process's."""
-    now, name = clock.now(), _row_name(lane, name)
+    now, is_its_own, name = clock.now(), not name, _row_name(lane, name)
+    for listener in listeners.before_beats if is_its_own else ():
+        listener(name, now)
     if handlers is None:
         handlers = [handler for own in handlers_by_provider().values() for handler in own]
     seen = {"seen_at": now, "alive_until": now + timedelta(seconds=alive_for), "handlers": sorted(handlers)}

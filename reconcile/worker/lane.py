@@ -84,8 +84,12 @@ def _watch(
 ) -> None:
     """This thread runs none of the host's code, so it is free to see that the others make progress."""
     commits = _start("commits", partial(runner.run, should_stop))
-    commits_silent, sweep_silent = Silence(), Silence()
+    commits_silent, sweep_silent, was_held = Silence(), Silence(), False
     while commits.is_alive():
+        is_held = runner.is_held
+        if sweeper and is_held and not was_held:  # A failover also cuts the listener that would say so.
+            sweeper.sweep_now.set()
+        was_held = is_held
         if commits_silent.measure(runner.turns) > COMMIT_STUCK_AFTER:
             # Killing the process would lose the results that have come in, so a new thread records them.
             logs.event("turn_stuck", logging.ERROR, lane=runner.lane)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from reconcile import conf, db, logs
 from reconcile.core.states import Lane
 from reconcile.db import clock, transactions
-from reconcile.engine import after_commit, wake
+from reconcile.engine import after_commit, claims, wake
 from reconcile.engine.capacity.threads import Threads
 from reconcile.engine.steps import ClaimedStep, StepResult
 from reconcile.engine.suspects import Suspects
@@ -24,6 +24,7 @@ LOCAL_THREADS = 4
 STOP_PATIENCE = 30.0
 RETIRE_PATIENCE = 600.0
 TRIES_BEFORE_DOUBT = 3
+CHECK_A_HOLD_EVERY = 1.0
 
 
 class Runner:
@@ -50,6 +51,7 @@ class Runner:
         )
         self._async_calls = conf.options().async_calls
         self._failures = 0
+        self._check_at = 0.0
         self._thread = 0
         self._drained_at = math.inf
 
@@ -109,12 +111,23 @@ class Runner:
     def _commit(self, stopping: bool) -> list[ClaimedStep]:
         """Record the results that have come in and, unless stopping, claim what is due."""
         if not stopping:
+            self._check_the_database()
             self._schedule.poll_if_due()
             self._expire_leases()
         is_due = not stopping and self._schedule.next_claim(self._room) <= clock.ticks()
         if is_due or self._committer.has_results:
             return self._committer.commit_batch(claiming=not stopping)
         return []
+
+    @property
+    def is_held(self) -> bool:
+        return self._schedule.pauses.hold_all_calls
+
+    def _check_the_database(self) -> None:
+        """A failover's hold waits to hear from each worker, even from one that has nothing to claim."""
+        if self._failures or (self.is_held and self._check_at <= clock.ticks()):
+            self._check_at = clock.ticks() + CHECK_A_HOLD_EVERY
+            claims.prepare()
 
     def _expire_leases(self) -> None:
         if self._schedule.timeout_at <= clock.ticks():

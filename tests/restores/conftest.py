@@ -9,7 +9,7 @@ import pytest
 from django.core.management import call_command
 from django.db import connection
 
-from reconcile.restores import detection
+from reconcile.restores import detection, witness
 from reconcile.testing.postgres import find_binaries
 from tests.support import database_url
 
@@ -17,8 +17,10 @@ from tests.support import database_url
 @pytest.fixture(autouse=True)
 def _nothing_checked_yet():
     detection.forget()
+    witness.forget()
     yield
     detection.forget()
+    witness.forget()
 
 
 @pytest.fixture

@@ -7,7 +7,8 @@ from django.urls import reverse
 
 from reconcile.cases import triage
 from reconcile.db import clock as engine_clock
-from reconcile.engine import redo
+from reconcile.db import queries
+from reconcile.engine import claims, redo
 from reconcile.engine.capacity import pauses
 from reconcile.errors import Refused
 from reconcile.models import Pause
@@ -163,3 +164,20 @@ def test_the_hold_of_an_earlier_release_gets_its_incident(db):
     pauses.pause(Pause.Scope.RESTORE, reason="It is in another database (oid).")
     sweep_on_demand()
     assert Incident.objects.get().reason == "calls_held"
+
+
+def test_one_that_another_confirmation_overtakes_leaves_new_sends_alone(notice, db, change, monkeypatch):
+    record = notice()[0].start("k")
+    change()
+    chunks = queries.id_chunks
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(queries, "id_chunks", chunks)
+        recovery.confirm_move("someone else")
+        claims.claim_stage(stage_of(record).id)
+        return chunks(*arguments)
+
+    monkeypatch.setattr(queries, "id_chunks", overtaken)
+    with pytest.raises(Refused, match="hold was lifted"):
+        recovery.confirm_restore("shell")
+    assert stage_of(record).state == "sending"

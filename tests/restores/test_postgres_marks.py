@@ -4,6 +4,7 @@ import psycopg
 import pytest
 from django.db import connection, connections
 
+from reconcile.db import postgres
 from reconcile.restores import fingerprint
 from reconcile.testing.postgres import Postgres, find_binaries
 
@@ -66,3 +67,10 @@ def test_each_kind_of_restore_changes_a_mark_and_a_restart_or_crash_changes_none
         execute(server.url_of("shop"), "REVOKE EXECUTE ON FUNCTION pg_control_system() FROM PUBLIC")
         assert set(marks(server)) == set(original) - {"server"}
         assert "server (system" not in signs(server)
+
+
+def test_an_ordinary_server_is_no_promoted_standby(db):
+    with connection.cursor() as cursor:  # The dialect would take an error for a withheld function.
+        cursor.execute(postgres.PROMOTION)
+        assert cursor.fetchall() == []
+    assert not postgres.Postgres().waits_for_a_standby()

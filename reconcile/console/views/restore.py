@@ -13,7 +13,7 @@ from reconcile.console.web.links import url
 from reconcile.console.web.pages import done, page, render
 from reconcile.console.wording import times
 from reconcile.models.proposals import Proposal
-from reconcile.restores import confirming, detection, holds, recovery
+from reconcile.restores import confirming, detection, failover, holds, recovery
 
 RESTORED = "restored"
 CHOICES = [
@@ -65,6 +65,7 @@ def restore(request: HttpRequest) -> HttpResponse:
     context = {
         "held": held,
         "signs": detection.reasons_for(held),
+        "why_held": failover.why_held(held),
         "last_send": last_send,
         "proposal": confirming.open_proposal(held),
         "why_not": confirming.why_not_propose(user),

@@ -65,6 +65,10 @@ class Pauses:
     def load(cls) -> "Pauses":
         return cls(queries.instances(Pause, queries.PAUSES))
 
+    @property
+    def hold_all_calls(self) -> bool:
+        return (Scope.RESTORE, "") in self.rows
+
     def of_provider(self, provider: str) -> Pause | None:
         restore = None if provider == registry.TELLS_OF_A_RESTORE else self.rows.get((Scope.RESTORE, ""))
         return restore or self.rows.get((Scope.PROVIDER, provider))
