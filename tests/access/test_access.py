@@ -115,8 +115,14 @@ def test_a_tenant_limit_scopes_every_table(lost, staff):
         notes.add(staff.on_call, record, "Seen.")
     both = proposing.propose(staff.on_call, work.stages[:2])
     roles.set_tenants(staff.admin, staff.approver, ["acme"])
-    for model in (OperationRecord, Stage, Attempt, Evidence, Case, Item, Note):
+    for model in (OperationRecord, Stage, Attempt, Case, Item, Note):
         assert permissions.scope(staff.approver, model.objects.all()).count() * 2 == model.objects.count() > 0
+    evidence = Evidence.objects.all()  # How many lookups each stage has had depends on timing.
+    assert (
+        set(permissions.scope(staff.approver, evidence))
+        == set(evidence.filter(stage__tenant="acme"))
+        != set()
+    )
     assert (
         permissions.scope(staff.approver, Proposal.objects.filter(state__in=["draft", "pending"]))
         .get()
