@@ -91,15 +91,15 @@ def _judge(gate: AccountGate, pause: Pause | None, now: float) -> tuple[str, str
         detail = _("No usable account was given for the tenant. Work waits. Next probe: %s.")
         return _("No account"), "bad", detail % probe
     if gate.opened_at and gate.key_refused_at:
-        detail = _("Renew the credentials. Work waits and uses no attempts. Next probe: %s.")
+        detail = _("Renew the credentials. Work waits, except for probes. Next probe: %s.")
         return _("Credentials refused"), "bad", detail % probe
     if gate.opened_at:
-        detail = _("The breaker is open, so work waits and uses no attempts. Next probe: %s.")
+        detail = _("The breaker is open, so work waits, except for probes. Next probe: %s.")
         return _("Down"), "bad", detail % probe
     if gate.hold_until > now:
         return _("Slowed"), "warn", _("It asked us to wait %s more.") % times.span(gate.hold_until - now)
     if gate.trouble == Trouble.THROTTLED or gate.throttled_since:
         return _("Slowed"), "warn", ""
     if gate.failures:
-        return _("Failing"), "warn", _("Calls failed in a row: %d.") % gate.failures
+        return _("Failing"), "warn", _("Calls in a row with an error or in doubt: %d.") % gate.failures
     return _("No outage"), "idle", ""  # Every call may still be refused. Its charts would show that.

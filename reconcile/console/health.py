@@ -89,11 +89,11 @@ def _judge(gate: Gate, pause: Pause | None, now: float) -> Verdict | None:
     if gate.opened_at:
         probe = times.due(gate.probe_at, now)
         if gate.key_refused_at:
-            detail = _("Renew the credentials. Work waits and uses no attempts. Next probe: %s.") % probe
+            detail = _("Renew the credentials. Work waits, except for probes. Next probe: %s.") % probe
             return _("Credentials refused"), "bad", detail, gate.opened_at
-        detail = _("The breaker is open, so work waits and uses no attempts. Next probe: %s.") % probe
+        detail = _("The breaker is open, so work waits, except for probes. Next probe: %s.") % probe
         if gate.lookups_work_since:
-            detail = _("Lookups are answered, but sends were failing. The next send is a probe.")
+            detail = _("Lookups work, but sends ended in an error or in doubt. The next send is a probe.")
         return _("Down"), "bad", detail, gate.opened_at
     if gate.hold_until > now:
         wait = times.span(gate.hold_until - now)
@@ -127,10 +127,10 @@ def _judge_calls(intervals: list[Counts], is_behind: bool, now: datetime) -> Ver
 
 def _failures(gate: Gate) -> str:
     if gate.key_refused_at:
-        return _("It refused our credentials. Calls failed in a row: %d.") % gate.failures
+        return _("It refused our credentials. Calls in a row with an error or in doubt: %d.") % gate.failures
     if gate.sends_in_a_row:
-        return _("Sends failed in a row: %d.") % gate.sends_in_a_row
-    return _("Calls failed in a row: %d.") % gate.failures
+        return _("Sends in a row with an error or in doubt: %d.") % gate.sends_in_a_row
+    return _("Calls in a row with an error or in doubt: %d.") % gate.failures
 
 
 @dataclass

@@ -1,7 +1,7 @@
 """A proposal to abandon an operation. It is bound to no evidence, since each undo waits for its own."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from django.db import transaction
 from django.db.models import Count, QuerySet, Sum
@@ -17,7 +17,9 @@ from reconcile.cases import locks, wording
 from reconcile.core import registry
 from reconcile.core.definitions import StageDefinition
 from reconcile.core.states import State
+from reconcile.db import clock
 from reconcile.engine import abandon
+from reconcile.engine.capacity.pauses import Pauses
 from reconcile.models import OperationRecord, Stage
 from reconcile.models.proposals import Proposal
 from reconcile.proposals import proposing
@@ -136,7 +138,19 @@ def changed(proposal: Proposal) -> str:
 def describe(proposal: Proposal) -> list[str]:
     record = OperationRecord.objects.get(id=int(proposal.key))
     headline = _("Abandon %(work)s, and undo what was done.") % {"work": record}
-    return [headline, *(sentences(plan(record)) if proposal.is_open and not record.abandoned_at else ())]
+    return [headline, *(forecast(record) if proposal.is_open and not record.abandoned_at else ())]
+
+
+def forecast(record: OperationRecord) -> list[str]:
+    """A stage whose send a restore may have forgotten is told of as one in doubt."""
+    pauses, now = Pauses.load(), clock.now()
+    forgotten = {
+        f"{record.name} / {stage.name}"
+        for stage in record.stages.all()
+        if pauses.may_have_forgotten(stage, now)
+    }
+    parts = [replace(part, state=State.UNKNOWN) if part.name in forgotten else part for part in plan(record)]
+    return sentences(parts)
 
 
 def sentences(parts: list[Part]) -> list[str]:

@@ -15,6 +15,7 @@ from reconcile.cases import wording
 from reconcile.core.identity import field_of
 from reconcile.core.redaction import MASK
 from reconcile.core.states import Risk
+from reconcile.engine.capacity import pauses
 from reconcile.models import Stage
 from reconcile.models.proposals import Item, Proposal
 from reconcile.proposals import actions, amending, grounds, items, policy, rights
@@ -124,6 +125,8 @@ def _describe(summary: Summary, proposal: Proposal, live: list[Item]) -> None:
     summary.risk_reasons = [
         _counted(wording.risk_reason(why), number, count) for (_risk, why), number in sorted(risks.items())
     ]
+    if risks and not proposal.ended_at and pauses.is_paused(pauses.Scope.RESTORE):
+        summary.risk_reasons.append(_("That is as of the backup. It may have been sent since."))
     summary.rests_on = grounds.sentences(live)
     _describe_others(summary, live)
 

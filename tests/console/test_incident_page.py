@@ -56,7 +56,9 @@ def test_a_provider_whose_sends_fail_is_not_shown_as_well_because_its_lookups_wo
     for number in range(15):
         world.receipt.start(number, {}, "acme")
     world.settle()
-    assert "mailer Failing Sends failed in a row: 15." in text_at(client_of("operator"), "providers/")
+    assert "mailer Failing Sends in a row with an error or in doubt: 15." in text_at(
+        client_of("operator"), "providers/"
+    )
 
 
 def test_assigning_an_incident_shows_on_the_timeline_of_each_of_its_operations(world, client_of):

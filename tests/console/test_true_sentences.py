@@ -14,7 +14,7 @@ from reconcile.engine import claims, evidence
 from reconcile.models import OperationRecord
 from reconcile.models.cases import Incident
 from reconcile.proposals import abandoning, approvals, closing, proposing
-from reconcile.restores import detection
+from reconcile.restores import detection, recovery
 from reconcile.watching import review
 from tests.console.reading import text_at, told
 from tests.flows.conftest import MONEY, ORDER, Shop
@@ -58,6 +58,7 @@ def test_no_worker_is_said_to_be_calling_once_its_lease_has_run_out(world, clien
     world.clock.sleep(3600)
     page = page_of(client, record)
     assert "A worker is making the call" not in page and "A call is under way" not in page
+    assert "notify Unknown mailer" in page
     assert "Its result was due" in page and "notify has an unknown outcome." in page
 
 
@@ -202,6 +203,59 @@ def test_a_restored_database_does_not_vouch_that_nothing_was_sent(world, client,
     assert "nothing is in doubt" not in page and "until someone resumes it" not in page
     assert "notify has an unknown outcome." in page and "It may have been sent after the backup" in page
     assert "May have happened 1 stage." in text_at(client, "operations/cancel/?operation=receipt")
+
+
+@pytest.mark.parametrize(
+    ("path", "truth"),
+    [
+        ("operations/", "ship : Unknown"),
+        ("operations/{record}/", "ship Unknown mailer"),
+        ("operations/{record}/amend/", "ship Unknown It may have been sent after the backup"),
+        ("operations/{record}/abandon/", "ship will be settled first, and undone if it happened."),
+        ("approvals/{proposal}/", "That is as of the backup."),
+    ],
+)
+def test_no_page_takes_a_backup_for_the_present(world, client, request, path, truth):
+    proposal = world.proposed(*world.exhausted(["a"]))
+    record = world.order.start("k", {"to": "x"}, "acme")
+    path = path.format(record=record.id, proposal=proposal.id)
+    assert truth not in text_at(client, path)
+    call_command("reconcile", "restore", "declare")
+    request.addfinalizer(detection.forget)
+    assert truth in text_at(client, path)
+
+
+def test_no_first_attempt_is_promised_just_after_a_restore(world, client, request):
+    backup_at = world.now()
+    call_command("reconcile", "restore", "declare")
+    request.addfinalizer(detection.forget)
+    world.clock.sleep(900)
+    recovery.confirm_restore("operator", backup_at)
+    record = world.order.start("k", {"to": "x"}, "acme")
+    page = page_of(client, record)
+    world.settle()
+    assert not world.mailer.effects() and world.case_of(record)
+    assert "The first attempt" not in page and "It is checked before any send." in page
+
+
+def test_lost_replies_are_not_called_failures_and_a_probe_is_an_attempt(world, client):
+    world.bank.script("drop_reply", times=None)
+    operation, provider = Operation("ping"), Provider("far", world.bank.url, dedupes_for=None, trip_after=3)
+    operation.stage(
+        lambda call: call.http.post("/messages", json={"ref": call.reference}), name="send", provider=provider
+    )
+    for key in "ab":
+        operation.run(key)
+    assert len(world.bank.effects()) == 2
+    assert "Sends in a row with an error or in doubt: 2." in text_at(client, "providers/")
+
+    operation.run("c")
+    held = operation.start("d")
+    assert "and may be tried as a probe." in page_of(client, held)
+    assert "work waits, except for probes." in text_at(client, "providers/")
+    world.clock.sleep(3600)
+    world.settle()
+    assert [send.free for send in held.stages.get().facts.sends] == [False]
 
 
 def test_an_outage_promises_no_probe_that_will_not_come(world, client):

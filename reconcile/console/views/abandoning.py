@@ -24,5 +24,5 @@ def abandon(request: HttpRequest, pk: int) -> HttpResponse:
     form = AbandonForm(request.POST if request.method == "POST" else None)
     if form.is_valid():
         return submitted(request, abandoning.propose(request.user, record, form.cleaned_data["reason"]))
-    context = {"record": record, "form": form, "sentences": abandoning.sentences(abandoning.plan(record))}
+    context = {"record": record, "form": form, "sentences": abandoning.forecast(record)}
     return render(request, "reconcile/abandon.html", context, 400 if form.errors else 200)

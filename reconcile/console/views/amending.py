@@ -16,6 +16,8 @@ from reconcile.console.web.pages import page, render
 from reconcile.console.wording.masking import Mask
 from reconcile.core.amendments import Path
 from reconcile.core.identity import field_of
+from reconcile.db import clock
+from reconcile.engine.capacity.pauses import Pauses
 from reconcile.errors import InvalidInput, LimitExceeded, Refused
 from reconcile.models import OperationRecord
 from reconcile.proposals import amending, proposing
@@ -92,4 +94,6 @@ def amend(request: HttpRequest, pk: int) -> HttpResponse:
             form.add_error(None, str(refusal))
     chosen, excluded = amending.assess(amending.stages_of(record))
     context = {"record": record, "form": form, "chosen": list(chosen), "excluded": excluded}
+    pauses, now = Pauses.load(), clock.now()
+    context["forgotten"] = [stage for stage in chosen if pauses.may_have_forgotten(stage, now)]
     return render(request, "reconcile/amend.html", context, 400 if form.errors else 200)

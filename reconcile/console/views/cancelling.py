@@ -17,7 +17,7 @@ from reconcile.console.lists.tables.work import CancelTable
 from reconcile.console.views import operations
 from reconcile.console.web.links import url
 from reconcile.console.web.pages import done, page, render, way_back
-from reconcile.console.wording.stage_summary import may_be_forgotten, may_have_run_in_part
+from reconcile.console.wording.stage_summary import may_have_run_in_part
 from reconcile.core.states import State, Status
 from reconcile.db import clock
 from reconcile.engine import family
@@ -105,4 +105,4 @@ def _descendants(records: list[OperationRecord]) -> Iterator[OperationRecord]:
 def _may_have_happened(stage: Stage, pauses: Pauses, now: datetime) -> bool:
     if stage.state in (State.SENDING, State.ACCEPTED, State.UNKNOWN) or stage.has_had_effect:
         return True
-    return may_have_run_in_part(stage) or may_be_forgotten(stage, pauses, now)
+    return may_have_run_in_part(stage) or pauses.may_have_forgotten(stage, now)

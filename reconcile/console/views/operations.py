@@ -1,5 +1,6 @@
 """The list of operations."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from django.db.models import Prefetch
@@ -12,8 +13,11 @@ from reconcile.console.lists import downloads, paging
 from reconcile.console.lists.filters import OperationFilters, operation_names
 from reconcile.console.lists.tables.work import OperationTable
 from reconcile.console.web.pages import page, render
+from reconcile.console.wording.stage_summary import shown_state
 from reconcile.console.wording.terms import STATES
+from reconcile.core.states import State
 from reconcile.db import clock
+from reconcile.engine.capacity.pauses import Pauses, Scope
 from reconcile.models import OperationRecord, Stage
 
 UNSETTLED = ("unknown", "incomplete", "pending")
@@ -49,6 +53,17 @@ def asked_for(request: HttpRequest) -> tuple[str, OperationFilters, Any, int]:
     return view, filters, *paging.window(request, filters.rows, indexed)
 
 
+def _show_doubt(records: Iterable[OperationRecord]) -> None:
+    """After a restore, a stage that seems unsent is listed as its own page shows it. Nothing is saved."""
+    pauses, now = Pauses.load(), clock.now()
+    if not (pauses.hold_all_calls or (Scope.LOOK_FIRST, "") in pauses.rows):
+        return
+    shown = {stage.id: stage for record in records for stage in record.stages.all()}
+    unsent = Stage.objects.filter(id__in=shown, state__in=[State.WAITING, State.READY])
+    for stage in unsent.select_related("operation__parent"):
+        shown[stage.id].state = shown_state(stage, pauses, now)
+
+
 @page(methods=("GET",))
 def index(request: HttpRequest) -> HttpResponse:
     view, filters, rows, floor = asked_for(request)
@@ -56,6 +71,7 @@ def index(request: HttpRequest) -> HttpResponse:
         throttle.check("console-search", request, conf.console().search_rate)
     filters.offer("operation", operation_names())
     shown = paging.newest(rows, floor)
+    _show_doubt(shown.rows)
     table = OperationTable(shown.rows)
     context = {"view": view, "views": VIEWS, "filters": filters, "shown": shown, "table": table}
     is_narrowed = filters.given or view != "all"

@@ -7,7 +7,7 @@ from django.utils.html import format_html
 from django.utils.translation import gettext, ngettext_lazy, pgettext
 
 from reconcile.console.wording import terms
-from reconcile.console.wording.stage_summary import condition, is_late, listed, may_be_forgotten
+from reconcile.console.wording.stage_summary import condition, listed, shown_state
 from reconcile.core.states import Children, Concern, State
 from reconcile.engine.capacity.pauses import Pauses
 from reconcile.models import Stage
@@ -56,7 +56,7 @@ def of(stages: Iterable[Stage], pauses: Pauses, now: datetime) -> str:
         if stage.operation.is_watched:  # Its one stage is the job itself.
             return _of_job(stage)
         kind = condition(stage) if condition(stage) in _CLAUSES else stage.state
-        if (kind == State.SENDING and is_late(stage, now)) or may_be_forgotten(stage, pauses, now):
+        if shown_state(stage, pauses, now) != stage.state:
             kind = State.UNKNOWN
         if stage.is_undo and stage.facts.undoes in undone:
             continue

@@ -214,10 +214,10 @@ def of_incident(
     if pause and (incident.breaker_open or (incident.account and not incident.resolved_at)):
         return Step(_("It is held up"), _("No calls are made. Its work waits."))
     if incident.breaker_open and incident.reason == grouping.KEY_REFUSED:
-        text = _("Work waits and uses no attempts. It starts again by itself when the credentials work.")
+        text = _("Work waits, except for probes. It starts again by itself when the credentials work.")
         return Step(_("Next: check the provider's credentials"), text)
     if incident.breaker_open:
-        text = _("Work waits and uses no attempts. It starts again by itself when a probe succeeds.")
+        text = _("Work waits, except for probes. It starts again by itself when a probe succeeds.")
         return Step(_("The provider is down"), text, calm=True)
     counts = Counter(dict(cases.values_list("next_action").annotate(Count("id"))))
     if not counts:

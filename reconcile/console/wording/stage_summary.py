@@ -40,6 +40,7 @@ class Difference:
 @dataclass
 class Story:
     stage: Stage
+    state: str
     meaning: str
     how: str
     how_at: datetime | None
@@ -69,9 +70,10 @@ def tell(
     how = sentence(entry, stage) if entry else unshown
     error = stored.translated(stage.last_error, stage.last_error_code, mask)
     meaning = _own_meaning(stage, entry, mask) or _meaning(stage, now)
-    forgotten = may_be_forgotten(stage, pauses, now)
+    forgotten = pauses.may_have_forgotten(stage, now)
     return Story(
         stage,
+        shown_state(stage, pauses, now),
         _("It may have been sent after the backup was taken.") if forgotten else meaning,
         how,
         entry.at if entry else None,
@@ -92,12 +94,10 @@ def condition(stage: Stage) -> str:
     return stage.concern if stage.concern in terms.CONCERN_MEANINGS else stage.state
 
 
-def may_be_forgotten(stage: Stage, pauses: Pauses, now: datetime) -> bool:
-    """It seems unsent, in a database that may have lost the record of a send."""
-    if stage.state not in (State.WAITING, State.READY) or not stage.may_outlast_a_restore:
-        return False
-    is_restored = _awaits_restore(stage, pauses) or pauses.unchecked_backup(stage) is not None
-    return is_restored and not stage.operation.is_scheduled(now)
+def shown_state(stage: Stage, pauses: Pauses, now: datetime) -> str:
+    """Unknown where the engine has yet to record the doubt."""
+    is_lost = stage.state == State.SENDING and is_late(stage, now)
+    return State.UNKNOWN if is_lost or pauses.may_have_forgotten(stage, now) else stage.state
 
 
 def _awaits_restore(stage: Stage, pauses: Pauses) -> bool:
@@ -289,14 +289,18 @@ def _scheduled(
         return _("It is paused, and waits until someone resumes it."), None
     if gate and gate.account is not None and (gate.key_refused_at or gate.opened_at):
         return _(
-            "It waits for the tenant's account at %s to work, and uses no attempts."
+            "It waits for the tenant's account at %s to work, and may be tried as a probe."
         ) % stage.provider, None
     if gate and gate.account is not None and gate.hold_until > now.timestamp():
         return _("The provider asked this account to wait. It goes on"), clock.as_datetime(gate.hold_until)
     if gate and gate.key_refused_at:
-        return _("It waits for %s to accept our credentials, and uses no attempts.") % stage.provider, None
+        return _(
+            "It waits for %s to accept our credentials, and may be tried as a probe."
+        ) % stage.provider, None
     if gate and gate.opened_at:
-        return _("It waits for %s to recover, and uses no attempts.") % stage.provider, None
+        return _("It waits for %s to recover, and may be tried as a probe.") % stage.provider, None
+    if pauses.may_have_forgotten(stage, now):
+        return _("It is checked before any send. If it cannot be checked, it goes to a person."), None
     if stage.lane in REMOTE_LANES:
         return _("It waits for another service to claim it over the API."), None
     if stage.step == Step.LOOKUP:

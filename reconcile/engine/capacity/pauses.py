@@ -1,6 +1,7 @@
 """Holding work back. Stopping never needs approval."""
 
 from collections.abc import Iterable
+from datetime import datetime
 from functools import cached_property
 from typing import Any
 
@@ -8,7 +9,7 @@ from django.db import transaction
 
 from reconcile.core import registry
 from reconcile.core.redaction import scrub
-from reconcile.core.states import Step
+from reconcile.core.states import State, Step
 from reconcile.db import clock, queries
 from reconcile.engine import wake
 from reconcile.engine.capacity import account_health
@@ -93,6 +94,14 @@ class Pauses:
             return None
         of_calls = self.of_provider(stage.provider) or self.of_account(stage.gate_key)
         return of_calls or (self.of_sends(stage) if stage.step == Step.SEND else None)
+
+    def may_have_forgotten(self, stage: Stage, now: datetime) -> bool:
+        """It seems unsent, in a database that may have lost the record of a send."""
+        if stage.state not in (State.WAITING, State.READY) or not stage.may_outlast_a_restore:
+            return False
+        pause = self.of_provider(stage.provider)
+        is_restored = (pause and pause.scope == Scope.RESTORE) or self.unchecked_backup(stage) is not None
+        return is_restored and not stage.operation.is_scheduled(now)
 
     def unchecked_backup(self, stage: Stage) -> float | None:
         """The time of a restored backup that may have forgotten a send, if the stage is not yet in doubt."""
