@@ -209,6 +209,9 @@ def test_a_restored_database_does_not_vouch_that_nothing_was_sent(world, client,
     ("path", "truth"),
     [
         ("operations/", "ship : Unknown"),
+        ("operations/cancel/", "ship : Unknown"),
+        ("operations/cancel/", "Will not be sent None."),
+        ("operations/{failed}/", "It did not happen. That is as of the backup."),
         ("operations/{record}/", "ship Unknown mailer"),
         ("operations/{record}/amend/", "ship Unknown It may have been sent after the backup"),
         ("operations/{record}/abandon/", "ship will be settled first, and undone if it happened."),
@@ -216,9 +219,10 @@ def test_a_restored_database_does_not_vouch_that_nothing_was_sent(world, client,
     ],
 )
 def test_no_page_takes_a_backup_for_the_present(world, client, request, path, truth):
-    proposal = world.proposed(*world.exhausted(["a"]))
+    failed, proposed = world.exhausted(["a", "b"])
+    proposal = world.proposed(proposed)
     record = world.order.start("k", {"to": "x"}, "acme")
-    path = path.format(record=record.id, proposal=proposal.id)
+    path = path.format(record=record.id, failed=failed.id, proposal=proposal.id)
     assert truth not in text_at(client, path)
     call_command("reconcile", "restore", "declare")
     request.addfinalizer(detection.forget)

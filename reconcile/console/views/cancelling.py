@@ -17,7 +17,7 @@ from reconcile.console.lists.tables.work import CancelTable
 from reconcile.console.views import operations
 from reconcile.console.web.links import url
 from reconcile.console.web.pages import done, page, render, way_back
-from reconcile.console.wording.stage_summary import may_have_run_in_part
+from reconcile.console.wording.stage_summary import may_have_been_redone, may_have_run_in_part
 from reconcile.core.states import State, Status
 from reconcile.db import clock
 from reconcile.engine import family
@@ -75,6 +75,7 @@ def _preview(
             elif stage in chosen:
                 stopped[record.name, stage.name] += 1
                 money.update({stage.currency: abs(stage.amount)} if stage.amount else {})
+    operations.show_doubt(included[:LISTED])
     context = {
         "count": len(included),
         "ids": ",".join(str(record.id) for record in included),
@@ -105,4 +106,5 @@ def _descendants(records: list[OperationRecord]) -> Iterator[OperationRecord]:
 def _may_have_happened(stage: Stage, pauses: Pauses, now: datetime) -> bool:
     if stage.state in (State.SENDING, State.ACCEPTED, State.UNKNOWN) or stage.has_had_effect:
         return True
-    return may_have_run_in_part(stage) or pauses.may_have_forgotten(stage, now)
+    is_forgotten = pauses.may_have_forgotten(stage, now) or may_have_been_redone(stage, pauses)
+    return is_forgotten or may_have_run_in_part(stage)

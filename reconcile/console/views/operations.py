@@ -53,7 +53,7 @@ def asked_for(request: HttpRequest) -> tuple[str, OperationFilters, Any, int]:
     return view, filters, *paging.window(request, filters.rows, indexed)
 
 
-def _show_doubt(records: Iterable[OperationRecord]) -> None:
+def show_doubt(records: Iterable[OperationRecord]) -> None:
     """After a restore, a stage that seems unsent is listed as its own page shows it. Nothing is saved."""
     pauses, now = Pauses.load(), clock.now()
     if not (pauses.hold_all_calls or (Scope.LOOK_FIRST, "") in pauses.rows):
@@ -71,7 +71,7 @@ def index(request: HttpRequest) -> HttpResponse:
         throttle.check("console-search", request, conf.console().search_rate)
     filters.offer("operation", operation_names())
     shown = paging.newest(rows, floor)
-    _show_doubt(shown.rows)
+    show_doubt(shown.rows)
     table = OperationTable(shown.rows)
     context = {"view": view, "views": VIEWS, "filters": filters, "shown": shown, "table": table}
     is_narrowed = filters.given or view != "all"

@@ -70,6 +70,8 @@ def tell(
     how = sentence(entry, stage) if entry else unshown
     error = stored.translated(stage.last_error, stage.last_error_code, mask)
     meaning = _own_meaning(stage, entry, mask) or _meaning(stage, now)
+    if may_have_been_redone(stage, pauses):
+        meaning += " " + _("That is as of the backup. It may have been sent since.")
     forgotten = pauses.may_have_forgotten(stage, now)
     return Story(
         stage,
@@ -98,6 +100,12 @@ def shown_state(stage: Stage, pauses: Pauses, now: datetime) -> str:
     """Unknown where the engine has yet to record the doubt."""
     is_lost = stage.state == State.SENDING and is_late(stage, now)
     return State.UNKNOWN if is_lost or pauses.may_have_forgotten(stage, now) else stage.state
+
+
+def may_have_been_redone(stage: Stage, pauses: Pauses) -> bool:
+    """In the time that a restore lost."""
+    is_redoable = stage.state in (State.FAILED, State.MISSING) and stage.concern
+    return bool(is_redoable and stage.provider) and _awaits_restore(stage, pauses)
 
 
 def _awaits_restore(stage: Stage, pauses: Pauses) -> bool:
