@@ -8,6 +8,7 @@ from typing import Any
 
 import pytest
 
+from reconcile.core import attempt_logs
 from reconcile.models import Stage
 from reconcile.providers.events import BadSignature, Delivery
 from reconcile.testing.conformance.harness import Adapter, Bench, bench_for, is_write
@@ -105,7 +106,10 @@ class HttpConformance(Conformance):
         with caplog.at_level(logging.DEBUG):
             stage = bench.run()
         assert (stage.state, stage.attempts.count(), bench.effects()) == ("failed", 1, 0)
-        assert _CONTENT not in caplog.text + str(list(stage.evidence.values()))
+        evidence = list(stage.evidence.values())
+        for row in evidence:  # Only the attempt's log may have them, since it is shown by permission.
+            row["details"].pop(attempt_logs.KEY, None)
+        assert _CONTENT not in caplog.text + stage.last_error + str(evidence)
 
     @pytest.mark.parametrize(
         ("status", "body"), [(500, ""), (403, "{}"), (429, "{}"), (200, "{}"), (200, "<html>Sign in</html>")]
