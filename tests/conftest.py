@@ -14,105 +14,16 @@ from reconcile.db import clock as engine_clock
 from reconcile.engine import batch
 from reconcile.testing.sandbox import Sandbox
 from tests import support
+from tests.placement import LONGEST_FIRST, MARKS
 
 _accounts = itertools.count()
-
-# Where CI runs a test that has no such mark of its own. The longest prefix of its id decides.
-#   (none)  On PostgreSQL alone.
-#   both    On SQLite too, because the SQL or the locking differs.
-#   sqlite  On SQLite alone: it is about SQLite, brings its own database, or does not depend on one.
-#   long    Only in `make release-check`, with --long, or when its file is named.
-MARKS = {
-    "tests/accounts/test_workers.py::test_a_paused": "both",
-    "tests/benchmarks/test_runs.py": "long",
-    "tests/compatibility/test_rolling_deploy.py": "long",
-    "tests/compatibility/test_stored_data.py": "both",
-    "tests/console/test_days.py": "sqlite",
-    "tests/console/test_lists.py": "both",
-    "tests/console/test_teams.py::test_a_stale": "long",
-    "tests/console/test_teams.py::test_a_team_is_renamed": "long",
-    "tests/console/test_true_sentences.py": "sqlite",
-    "tests/console/test_walk.py": "sqlite",
-    "tests/db/": "both",
-    "tests/debugging/": "sqlite",
-    "tests/debugging/test_logs.py::test_any_error_body": "long",
-    "tests/debugging/test_logs.py::test_any_exception": "both",
-    "tests/debugging/test_logs.py::test_erasing": "both",
-    "tests/debugging/test_in_a_browser.py": "long",
-    "tests/engine/test_extreme_input.py": "both",
-    "tests/engine/test_limits.py::test_ext_3": "both",
-    "tests/engine/test_lost_replies.py": "both",
-    "tests/engine/test_lost_transactions.py": "both",
-    "tests/engine/test_starting.py": "both",
-    "tests/engine/test_starting.py::test_cap_1_start_many_holds": "long",
-    "tests/engine/test_versions.py": "both",
-    "tests/installing/test_new_project.py": "sqlite",
-    "tests/mcp/": "sqlite",
-    "tests/monitoring/test_metrics.py": "both",
-    "tests/operations/test_export_endings.py::test_the_file_is_ready": "long",
-    "tests/operations/test_export_on_s3.py": "long",
-    "tests/operations/test_hidden_effects.py": "sqlite",
-    "tests/operations/test_refund_races.py": "both",
-    "tests/operations/test_tries.py": "sqlite",
-    "tests/proposals/test_bulk.py::test_one_outage": "both",
-    "tests/providers/": "sqlite",
-    "tests/queues/test_protected_jobs.py": "long",
-    "tests/queues/test_qcluster_alone.py": "long",
-    "tests/remote/test_claims.py": "both",
-    "tests/restores/": "both",
-    "tests/restores/test_confirming.py": "sqlite",
-    "tests/restores/test_confirming.py::test_a_hold_that_nobody": "long",
-    "tests/restores/test_confirming.py::test_where_no_approver": "long",
-    "tests/restores/test_standbys.py": "long",
-    "tests/retention/": "both",
-    "tests/retention/test_retention.py::test_an_erased_user_goes": "long",
-    "tests/review/code/": "sqlite",
-    "tests/review/test_source.py": "sqlite",
-    "tests/search/test_finding.py::test_it_finds": "both",
-    "tests/site/test_demo.py::test_a_django_q2_task": "long",
-    "tests/statements/test_applying.py": "both",
-    "tests/statements/test_matching.py": "both",
-    "tests/tabular/": "sqlite",
-    "tests/test_translations.py": "sqlite",
-    "tests/testing/test_proxy.py": "sqlite",
-    "tests/testing/test_sandbox.py": "sqlite",
-    "tests/watching/test_conformance.py": "long",
-    "tests/watching/test_duplicates.py": "long",
-    "tests/watching/test_requests.py": "sqlite",
-    "tests/watching/test_worker.py": "both",
-    "tests/worker/test_async.py": "sqlite",
-    "tests/worker/test_crashes.py": "both",
-    "tests/worker/test_local_stages.py": "both",
-    "tests/worker/test_long_local_stages.py": "both",
-    "tests/worker/test_standstills.py": "both",
-    "tests/worker/test_oauth.py": "sqlite",
-    "tests/worker/test_other_clients.py": "sqlite",
-    "tests/worker/test_supervisor.py": "sqlite",
-    "tests/worker/test_writes.py": "sqlite",
-}
-
-# Each file goes whole to one runner, so a long file that began last would keep the others waiting.
-LONGEST_FIRST = (
-    "tests/compatibility/test_rolling_deploy.py",
-    "tests/console/test_walk.py",
-    "tests/drills/test_drill.py",
-    "tests/providers/test_conformance.py",
-    "tests/operations/test_export_crashes.py",
-    "tests/worker/test_supervisor.py",
-    "tests/providers/test_s3.py",
-    "tests/operations/test_refund_races.py",
-    "tests/site/test_demo.py",
-    "tests/worker/test_crashes.py",
-    "tests/worker/test_calls.py",
-)
-
 _seconds = Counter()
 
 
 def pytest_addoption(parser):
     parser.addoption("--long", action="store_true", help="also run the tests marked long")
     parser.addoption(
-        "--once", action="store_true", help="on SQLite, leave out what a run on PostgreSQL covers as well"
+        "--once", action="store_true", help="leave out what a run on the other database covers as well"
     )
 
 
@@ -123,8 +34,9 @@ def _is_wanted(item, config):
         if item.path not in named_files:
             return False
     if connection.vendor == "postgresql":
-        return "sqlite" not in marks
-    return "postgres" not in marks and bool(not config.option.once or marks & {"sqlite", "both"})
+        is_left_to_sqlite = "either" in marks and not marks & {"both", "postgres"}
+        return "sqlite" not in marks and not (is_left_to_sqlite and config.option.once)
+    return "postgres" not in marks and bool(not config.option.once or marks & {"sqlite", "both", "either"})
 
 
 @pytest.hookimpl(wrapper=True)

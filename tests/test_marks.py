@@ -1,8 +1,8 @@
-"""The tables in conftest.py decide what CI runs, so a rename must not leave them behind."""
+"""The tables in placement.py decide what CI runs, so a rename must not leave them behind."""
 
 from django.conf import settings
 
-from tests.conftest import LONGEST_FIRST, MARKS
+from tests.placement import LONGEST_FIRST, MARKS
 
 
 def test_every_file_and_test_that_the_tables_name_exists():

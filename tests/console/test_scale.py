@@ -147,9 +147,8 @@ def test_the_queues_download_makes_no_query_for_each_row(world, client_of):
 @pytest.mark.both
 def test_the_queues_work_grows_in_step_with_a_sudden_outage(world, client_of):
     if connection.vendor == "postgresql":  # Earlier tests leave dead rows and statistics, which sway plans.
-        connection.cursor().execute(
-            "SET CONSTRAINTS ALL IMMEDIATE; TRUNCATE reconcile_operation, reconcile_case CASCADE; SET CONSTRAINTS ALL DEFERRED"
-        )
+        connection.check_constraints()  # TRUNCATE refuses while any check is pending.
+        connection.cursor().execute("TRUNCATE reconcile_operation, reconcile_case CASCADE")
     [record], client = world.exhausted(["a"]), client_of("on-call")
     if connection.vendor == "postgresql":
         connection.cursor().execute("ANALYZE reconcile_case")  # The planner now believes in one case.

@@ -14,7 +14,7 @@ from reconcile.engine.capacity.pauses import Pauses
 from reconcile.engine.due import Queue, handlers_by_provider
 from reconcile.models import Attempt, Gate, Stage
 from reconcile.testing.sandbox import Sandbox
-from reconcile.worker import inline
+from reconcile.worker import heartbeat, inline
 from reconcile.worker.perform import perform
 from tests.support import declare_notice, one_stage, stage_of, wait_for, wait_for_state
 
@@ -31,6 +31,7 @@ def test_ext_5_an_open_breaker_makes_work_wait_without_using_attempts(own_sandbo
     # The clock also runs in real time, so a short backoff could use both attempts before the breaker opens.
     operation = declare_notice(account.url, name="down", trip_after=4, attempts=2, cooldown=30, backoff=20)
     other, _ = notice()
+    heartbeat.beat("interactive", alive_for=86_400)  # Otherwise each wait would open a `no_worker` case.
     records = [operation.start(key) for key in range(6)]
     unaffected = other.start("k")
     clock.settle(within=3600)
