@@ -123,6 +123,14 @@ def is_paused(campaign: Campaign) -> bool:
     return operation.is_paused(campaign.batch) and progress(campaign).processing > 0
 
 
+def is_cancelled(campaign: Campaign) -> bool:
+    """A cancel that came after the last send cancelled nothing."""
+    if not campaign.cancelled_at:
+        return False
+    now = progress(campaign)
+    return bool(now.cancelled or now.processing)
+
+
 def pause(campaign: Campaign, actor: str) -> None:
     operation.pause(campaign.batch, actor=actor, reason="Paused by the merchant.")
 

@@ -56,6 +56,7 @@ def campaigns(request: Any) -> HttpResponse:
     own = Campaign.objects.filter(merchant__members=request.user).select_related("merchant")
     page = Paginator(own, 20).get_page(request.GET.get("page"))
     context = {"form": form, "page": page, "paused": [each for each in page if sending.is_paused(each)]}
+    context["cancelled"] = [each for each in page if sending.is_cancelled(each)]
     return render(request, "operations/campaign/list.html", context, status=400 if form.errors else 200)
 
 
@@ -67,6 +68,7 @@ def campaign(request: Any, pk: int) -> HttpResponse:
     form = CancelForm(request.POST if action == "cancel" else None)
     if request.method != "POST" or form.errors:
         context = {"campaign": found, "progress": sending.progress(found), "form": form}
+        context["is_cancelled"] = sending.is_cancelled(found)
         return render(request, "operations/campaign/detail.html", context, status=400 if form.errors else 200)
     if action == "cancel":
         sending.cancel(found, actor, form.cleaned_data["reason"])

@@ -154,3 +154,16 @@ def test_a_notice_whose_case_was_closed_in_doubt_is_no_longer_processing(shop, a
     closing.close_cases(person("closer", "on-call"), Case.objects.open(), "The sale is over.")
     page = text_of(shop.client.get(reverse("operations:campaign", args=[campaign.pk])))
     assert "Finished Delivered 1 Processing 0 Not delivered 0 Not confirmed 1" in page
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("is_too_late", [True, False])
+def test_a_campaign_is_shown_as_cancelled_only_if_a_notice_was(shop, account, clock, is_too_late):
+    campaign = launch(shop, PEOPLE[:2])
+    if is_too_late:
+        clock.settle()
+    page = text_of(press(shop, campaign, "cancel"))
+    listed = text_of(shop.client.get(reverse("operations:campaigns")))
+    assert len(received(account)) == (2 if is_too_late else 0)
+    assert ("Sale Finished" if is_too_late else "Sale Cancelled") in page
+    assert ("Sale Cancelled" in listed) != is_too_late
