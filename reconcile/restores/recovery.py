@@ -190,9 +190,12 @@ def _lift(action: str, actor: str, summary: str) -> None:
 
 def last_known_send() -> datetime:
     """No other marker is made under the hold, so the backup is no older than the last of these."""
+    return last_send() or Installation.objects.get().recorded_at
+
+
+def last_send() -> datetime | None:
     of_work = Attempt.objects.exclude(stage__provider=registry.TELLS_OF_A_RESTORE)
-    last = of_work.order_by("-id").values_list("started_at", flat=True).first()
-    return last or Installation.objects.get().recorded_at
+    return of_work.order_by("-id").values_list("started_at", flat=True).first()
 
 
 def _could_have_been_sent() -> QuerySet[Stage]:

@@ -181,3 +181,18 @@ def test_one_that_another_confirmation_overtakes_leaves_new_sends_alone(notice, 
     with pytest.raises(Refused, match="hold was lifted"):
         recovery.confirm_restore("shell")
     assert stage_of(record).state == "sending"
+
+
+@pytest.mark.long
+def test_a_database_that_never_sent_shows_no_last_send(notice, clock, change, client, operator):
+    change()
+    recovery.hold()
+    assert "Last known send" not in client.get(reverse(PAGE)).text
+
+
+@pytest.mark.long
+def test_a_wrong_environment_is_not_stated_to_be_a_restore(client, operator, configure):
+    recovery.hold()
+    configure(ENVIRONMENT="staging-2")
+    assert recovery.hold()
+    assert "This database seems to have been restored" in client.get(reverse("reconcile:providers")).text

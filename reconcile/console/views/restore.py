@@ -66,7 +66,7 @@ def restore(request: HttpRequest) -> HttpResponse:
         "held": held,
         "signs": detection.reasons_for(held),
         "why_held": failover.why_held(held),
-        "last_send": last_send,
+        "last_send": last_send and recovery.last_send(),
         "proposal": confirming.open_proposal(held),
         "why_not": confirming.why_not_propose(user),
         "form": form,

@@ -292,7 +292,7 @@ def _scheduled(
     stage: Stage, pauses: Pauses, gate: BaseGate | None, now: datetime
 ) -> tuple[str, datetime | None]:
     if _awaits_restore(stage, pauses):
-        return _("This database was restored, moved or copied, so nothing is being sent."), None
+        return _("This database seems to have been restored, moved or copied, so no work is sent."), None
     if pauses.holding(stage):
         return _("It is paused, and waits until someone resumes it."), None
     if gate and gate.account is not None and (gate.key_refused_at or gate.opened_at):
