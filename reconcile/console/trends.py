@@ -77,18 +77,21 @@ def of_cases(cases: CaseQuerySet, edges: list[datetime], **filters: str) -> Char
     """Opened and closed. Each count links to its cases in the queue, which takes the same `filters`."""
     spans = [*pairwise(edges), (edges[0], edges[-1])]
 
-    def counted(name: str, style: str, rows: CaseQuerySet, at: Aggregate, view: str, *bounds: str) -> Series:
+    def counted(name: str, style: str, rows: CaseQuerySet, at: Aggregate, *bounds: str, **of: str) -> Series:
         each = {f"span{n}": Count("at", filter=Q(at__gte=a, at__lt=b)) for n, (a, b) in enumerate(spans)}
         found = rows.order_by().values(work=WORK).annotate(at=at).aggregate(**each)
         *values, total = (found[span] for span in each)
         limits = (dict(zip(bounds, map(stamp, span), strict=True)) for span in spans)
-        *links, link = (url("queue", view=view, **filters, **limit) for limit in limits)
+        *links, link = (url("queue", **of, **filters, **limit) for limit in limits)
         return Series(name, style, values, number(total), links=links, link=link)
 
     # A case opens with its first stage, and closes with its last.
     new, ended = cases.new_since(edges[0]), cases.ended().filter(closed_at__gte=edges[0])
-    opened = counted(_("Opened"), "accent", new, Min("opened_at"), "all", "new_from", "opened_before")
-    closed = counted(_("Closed"), "hollow", ended, Max("closed_at"), "closed", "closed_from", "closed_before")
+    once = {"view": "all", "first_since": stamp(edges[0])}
+    opened = counted(_("Opened"), "accent", new, Min("opened_at"), "new_from", "opened_before", **once)
+    closed = counted(
+        _("Closed"), "hollow", ended, Max("closed_at"), "closed_from", "closed_before", view="closed"
+    )
     return Chart(edges, [opened, closed])
 
 

@@ -113,9 +113,9 @@ class CaseQuerySet(models.QuerySet["Case"]):
     def of_stages(self) -> Self:
         return self.exclude(_IS_FINDING)
 
-    def new_since(self, moment: datetime) -> Self:
-        """Leaves out a stage that joined a case which was open already."""
-        was_open = Q(opened_at__lt=moment) & (_OPEN | Q(closed_at__gte=moment))
+    def new_since(self, moment: datetime, first_since: datetime | None = None) -> Self:
+        """Leaves out a stage that joined a case which was open already, or had been since `first_since`."""
+        was_open = Q(opened_at__lt=moment) & (_OPEN | Q(closed_at__gte=first_since or moment))
         return self._without_work_of(was_open).filter(opened_at__gte=moment)
 
     def closed_before(self, moment: datetime) -> Self:

@@ -46,15 +46,11 @@ class Casework:
 
 def during(cases: CaseQuerySet, edges: list[datetime]) -> Casework:
     """In three queries. The stages of one operation count as one case."""
-    opened: Any = cases.filter(opened_at__gte=edges[0], opened_at__lt=edges[-1])
+    opened: Any = cases.new_since(edges[0]).filter(opened_at__lt=edges[-1])
     closed: Any = cases.ended().filter(closed_at__gte=edges[0], closed_at__lt=edges[-1])
     to_acknowledge, to_settle = (Waits([[] for _ in edges[1:]]) for _ in range(2))
     unacknowledged = 0
-    for row in (
-        opened.new_since(edges[0])
-        .values(work=WORK)
-        .annotate(began=Min("opened_at"), seen=Min("acknowledged_at"))
-    ):
+    for row in opened.values(work=WORK).annotate(began=Min("opened_at"), seen=Min("acknowledged_at")):
         if row["seen"]:
             _note(to_acknowledge, edges, row["began"], row["began"], row["seen"])
         else:

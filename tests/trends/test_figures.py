@@ -303,3 +303,26 @@ def test_a_limited_person_is_told_whose_figures_they_see(world, client_of):  # n
     for path in ("trends/", "providers/"):
         assert "your tenants alone" in text_at(client_of("outsider"), path)
     assert "your tenants alone" not in text_at(client_of("read-only"), "trends/")
+
+
+@pytest.mark.long
+def test_only_the_bar_that_counts_a_reopened_case_lists_it(world, client_of):  # noqa: F811
+    report, client = world.half_done_report(), client_of("read-only")
+    first, now, hour = world.case_of(report), world.now(), timedelta(hours=1)
+    closed = {"resolution": "done", "closed_at": now - 4 * hour}
+    Case.objects.filter(id=first.id).update(opened_at=now - 5 * hour, **closed)
+    other = world.unknown_payout()
+
+    html = client.get("/ops/trends/?period=day").content.decode()
+    links = re.findall(r'<a href="([^"]+)" aria-label="\S+ Opened 1"', html)
+    pages = [client.get(unescape(link)).content.decode() for link in links]
+    assert [(report.key in page, other.key in page) for page in pages] == [(True, False), (False, True)]
+    assert f'name="case" value="{first.id}"' not in re.sub(r"\s+", " ", pages[0])
+
+
+@pytest.mark.long
+def test_a_case_that_opened_before_the_period_is_not_among_its_causes(world, client_of):  # noqa: F811
+    first = world.case_of(world.half_done_report())
+    Case.objects.filter(id=first.id).update(opened_at=world.now() - timedelta(hours=5))
+    page = client_of("read-only").get("/ops/trends/?period=hour")
+    assert page.context["causes"] == []

@@ -46,7 +46,7 @@ def queue_view(request: HttpRequest, name: str) -> Rows:
     """A view's cases. Those closed long ago are on their operations' pages, and not in a list."""
     user, now = request.user, clock.now()
     cases = scope(user, Case.objects.all())
-    closed = cases.ended().filter(closed_at__gte=now - timedelta(days=CLOSED_DAYS))
+    closed = cases.filter(closed_at__gte=now - timedelta(days=CLOSED_DAYS))
     views = {
         "open": cases.open,
         "mine": lambda: cases.awake(now).filter(owner_id=user.pk),
@@ -54,7 +54,7 @@ def queue_view(request: HttpRequest, name: str) -> Rows:
         "unacknowledged": lambda: cases.awake(now).unacknowledged(),
         "overdue": lambda: cases.overdue(now),
         "snoozed": lambda: cases.open().filter(snoozed_until__gt=now),
-        "closed": lambda: closed,
+        "closed": closed.ended,
         "all": lambda: cases.open() | closed,
     }
     return views[name]()
@@ -160,9 +160,13 @@ class CaseFilters(Filters):
     closed_from = _moment("closed_at", "gte", _("Closed from"))
     closed_before = _moment("closed_at", "lt", _("Closed before"), method="by_closing")
     new_from = _moment("opened_at", "gte", _("Opened from"), method="by_opening")
+    first_since = _moment("opened_at", "gte", _("First opening since"), method="by_first_opening")
 
     def by_opening(self, rows: CaseQuerySet, name: str, value: datetime) -> Rows:
-        return rows.new_since(value)
+        return rows.new_since(value, self.given.get("first_since"))
+
+    def by_first_opening(self, rows: CaseQuerySet, name: str, value: datetime) -> Rows:
+        return rows if "new_from" in self.given else rows.new_since(value)
 
     def by_closing(self, rows: CaseQuerySet, name: str, value: datetime) -> Rows:
         return rows.closed_before(value)

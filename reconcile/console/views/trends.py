@@ -40,7 +40,7 @@ def of_cases(request: HttpRequest) -> HttpResponse:
         "unknowns": trends.of_unknowns(trends.intervals(reading.sums[0], period, now), edges),
         **trends.of_casework(work, edges),
     }
-    opened = {"view": "all", "opened_from": stamp(edges[0]), **only}
+    opened = {"view": "all", "new_from": stamp(edges[0]), **only}
     causes = [
         (
             reason,

@@ -101,6 +101,8 @@ class CaseTable(Table):
         """The library's own paging would count every case, so the rows are chosen outside it."""
         rows: list[Any] = list(cases)
         parts = siblings.grouped(siblings.of(rows).order_by("stage_id"))
+        # A filter may match only a closed stage of a case that is still open.
+        rows = [parts.get(siblings.work_of(case), [case])[0] if case.closed_at else case for case in rows]
         for case in rows:
             case.parts = parts.get(siblings.work_of(case), [case])
         self.rows = BoundRows(rows, self)
