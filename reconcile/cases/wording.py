@@ -1,13 +1,15 @@
 """The sentence for each stored code, in the viewer's language. An unknown code stands for itself."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+from django.db.models import Q
 from django.utils.translation import gettext
 from django.utils.translation import gettext_noop as _
 
 from reconcile.access.refusals import Refusal
 from reconcile.cases.reasons import REASONS, NextAction, reason_for
 from reconcile.core.definitions.accounts import is_unknown
+from reconcile.core.states import Concern
 from reconcile.models.cases import Case, Incident
 from reconcile.models.proposals import Item, Proposal
 
@@ -292,6 +294,27 @@ def wrong_state(proposal: Proposal) -> Refusal:
     return Refusal(f"proposal_{proposal.state}", sentences.get(proposal.state) or why(proposal.ended_why))
 
 
+def read_reasons(incidents: Iterable[Incident | None]) -> None:
+    """One query for a list's titles. The stages of a provider share an incident whatever their reasons."""
+    mixed = [each for each in incidents if each and _may_mix_reasons(each)]
+    still_open = Q(incident__in={each.id for each in mixed if not each.resolved_at}, closed_at=None)
+    cases = Case.objects.filter(still_open | Q(incident__in={each.id for each in mixed if each.resolved_at}))
+    found = list(cases.order_by().values_list("incident_id", "reason").distinct())
+    for each in mixed:
+        each.case_reasons = [code for incident_id, code in found if incident_id == each.id]
+
+
+def _may_mix_reasons(incident: Incident) -> bool:
+    return incident.reason in list(Concern) and incident.cause.startswith(("provider/", "account/"))
+
+
+def _reason_of(incident: Incident) -> str:
+    if incident.case_reasons is None:
+        read_reasons([incident])
+    first, *others = incident.case_reasons or [incident.reason]
+    return gettext("Several reasons") if others else reason(first)
+
+
 def incident_title(incident: Incident) -> str:
     """The title names no tenant and no key, because alerts carry it outside."""
     of_a_provider = incident.cause.startswith(("provider/", "account/"))
@@ -305,4 +328,4 @@ def incident_title(incident: Incident) -> str:
         where = f"{where} ({incident.provider})"
     if not where or incident.reason == "no_worker":
         return reason(incident.reason)
-    return gettext("%(reason)s: %(where)s") % {"reason": reason(incident.reason), "where": where}
+    return gettext("%(reason)s: %(where)s") % {"reason": _reason_of(incident), "where": where}

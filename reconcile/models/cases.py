@@ -69,6 +69,8 @@ class Incident(Table):
     level = models.PositiveIntegerField(default=1)  # Each level is one alert on each channel.
     alert_due = models.BooleanField(default=True)
 
+    case_reasons: list[str] | None = None  # Not stored. `wording.read_reasons` sets it.
+
     class Meta(Table.Meta):
         constraints = [
             UniqueConstraint(fields=["cause"], condition=Q(collecting=True), name="reconcile_one_incident")

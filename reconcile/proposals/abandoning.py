@@ -1,6 +1,6 @@
 """A proposal to abandon an operation. It is bound to no evidence, since each undo waits for its own."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from django.db import transaction
@@ -19,7 +19,7 @@ from reconcile.core.definitions import StageDefinition
 from reconcile.core.states import State
 from reconcile.db import clock
 from reconcile.engine import abandon
-from reconcile.engine.capacity.pauses import Pauses
+from reconcile.engine.capacity.pauses import Pauses, Scope
 from reconcile.models import OperationRecord, Stage
 from reconcile.models.proposals import Proposal
 from reconcile.proposals import proposing
@@ -53,14 +53,16 @@ class Part:
         return self.may_stand and self.state == State.DONE and not self.has_undo
 
 
-def parts_of(records: QuerySet[OperationRecord]) -> Iterator[Part]:
+def parts_of(
+    records: QuerySet[OperationRecord], doubted: Callable[[Stage], bool] | None = None
+) -> Iterator[Part]:
     """In the order of undoing. A stage that has children is given as their stages."""
     found = Stage.objects.filter(operation__in=records).values_list(
         "position", "operation__name", "name", "handler", "state", "currency"
     )
     rows = sorted(found.annotate(number=Count("id"), moved=Sum(Abs("amount"))), key=lambda row: row[:6])
     met: set[StageDefinition] = set()
-    for _position, operation, name, handler, state, currency, number, moved in reversed(rows):
+    for position, operation, name, handler, state, currency, number, moved in reversed(rows):
         definition = registry.handlers.get(handler)
         if definition and definition.child:
             children = OperationRecord.objects.filter(
@@ -68,10 +70,24 @@ def parts_of(records: QuerySet[OperationRecord]) -> Iterator[Part]:
             )
             if definition not in met and children.exists():
                 met.add(definition)
-                yield from parts_of(children)
+                yield from parts_of(children, doubted)
             if definition in met:
                 continue
-        yield Part(definition, f"{operation} / {name}", state, number, int(moved or 0), currency)
+        part = Part(definition, f"{operation} / {name}", state, number, int(moved or 0), currency)
+        if doubted and state in (State.WAITING, State.READY):
+            alike = Stage.objects.filter(operation__in=records, operation__name=operation, position=position)
+            alike = alike.filter(name=name, handler=handler, state=state, currency=currency)
+            yield from _split(part, alike, doubted)
+        else:
+            yield part
+
+
+def _split(part: Part, stages: QuerySet[Stage], doubted: Callable[[Stage], bool]) -> list[Part]:
+    found = stages.select_related("operation__parent").iterator()
+    amounts = [abs(stage.amount or 0) for stage in found if doubted(stage)]
+    in_doubt = replace(part, state=State.UNKNOWN, count=len(amounts), amount=sum(amounts))
+    rest = replace(part, count=part.count - in_doubt.count, amount=part.amount - in_doubt.amount)
+    return [each for each in (rest, in_doubt) if each.count > 0]
 
 
 def plan(record: OperationRecord) -> list[Part]:
@@ -144,13 +160,10 @@ def describe(proposal: Proposal) -> list[str]:
 def forecast(record: OperationRecord) -> list[str]:
     """A stage whose send a restore may have forgotten is told of as one in doubt."""
     pauses, now = Pauses.load(), clock.now()
-    forgotten = {
-        f"{record.name} / {stage.name}"
-        for stage in record.stages.all()
-        if pauses.may_have_forgotten(stage, now)
-    }
-    parts = [replace(part, state=State.UNKNOWN) if part.name in forgotten else part for part in plan(record)]
-    return sentences(parts)
+    if not (pauses.hold_all_calls or (Scope.LOOK_FIRST, "") in pauses.rows):
+        return sentences(plan(record))
+    records = OperationRecord.objects.filter(id=record.id)
+    return sentences(list(parts_of(records, lambda stage: pauses.may_have_forgotten(stage, now))))
 
 
 def sentences(parts: list[Part]) -> list[str]:

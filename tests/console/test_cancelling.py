@@ -26,7 +26,7 @@ def test_a_bulk_cancel_covers_what_its_preview_showed_and_reports_what_it_did(wo
     world.payout.run("goes-first", {"amount": 1000, "currency": "USD", "to": "x"}, "acme", wait=30)
     start("later")
     message = told(client, "operations/cancel/", reason="Wrong month.", **form)
-    assert message == "Operations cancelled: 3. Finished or cancelled since the preview: 1."
+    assert message == "Operations cancelled: 3. Left as they were, because it did not apply to them: 1."
     world.settle()
     statuses = dict(OperationRecord.objects.values_list("key", "status"))
     cancelled, done = (

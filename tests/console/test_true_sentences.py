@@ -293,3 +293,61 @@ def test_a_ruling_on_unwanted_work_says_what_follows(world, client, ending):
     world.settle()
     assert "later stages will go ahead" not in page
     assert ("Nothing is sent for it" in page) == (len(world.mailer.effects()) == 1) == (ending == "cancelled")
+
+
+@pytest.mark.long
+def test_an_incident_is_not_named_for_its_first_case_alone(world, client):
+    [first] = world.exhausted(["a"])
+    paths = ("incidents/", f"incidents/{world.case_of(first).incident_id}/")
+    assert all("Out of attempts: mailer" in text_at(client, path) for path in paths)
+    second = world.receipt.adopt("never-sent", {"to": "x"}, {"notify": "never-sent"}, "acme")
+    world.settle()
+    assert all("Several reasons: mailer" in text_at(client, path) for path in paths)
+    closing.close_cases(world.users["operator"], world.case_of(first), "Left.")
+    assert all("Did not happen: mailer" in text_at(client, path) for path in paths)
+    closing.close_cases(world.users["operator"], world.case_of(second), "Left.")
+    assert "Several reasons: mailer" in text_at(client, "incidents/?view=resolved")
+
+
+@pytest.mark.long
+def test_the_next_redo_is_safe_only_as_of_the_backup(world, client, request):
+    [record] = world.exhausted(["a"])
+    truth = "turned each away unread. That is as of the backup."
+    assert truth not in page_of(client, record)
+    call_command("reconcile", "restore", "declare")
+    request.addfinalizer(detection.forget)
+    assert truth in page_of(client, record)
+
+
+@pytest.mark.long
+def test_abandoning_after_a_restore_doubts_the_childrens_stages(world, client, request):
+    basket = Operation("basket")
+    basket.children(world.order, name="orders")(lambda call: [{"key": key, "input": {}} for key in "ab"])
+    controls.pause(world.users["operator"], "provider", "mailer")
+    path = f"operations/{basket.start('k', {}, 'acme').id}/abandon/"
+    world.settle()
+    controls.resume(world.users["operator"], "provider", "mailer")
+    assert "2 × order / ship will be stopped." in text_at(client, path)
+    call_command("reconcile", "restore", "declare")
+    request.addfinalizer(detection.forget)
+    page = text_at(client, path)
+    assert "2 × order / ship will be settled first" in page and "will be stopped" not in page
+
+
+@pytest.mark.long
+def test_a_limited_user_is_not_promised_the_whole_incident(world, client_of):
+    [ours], _theirs = world.exhausted(["a"]), world.exhausted(["g"], "globex")
+    path, promise = f"incidents/{world.case_of(ours).incident_id}/", "and those that join it later"
+    assert promise in text_at(client_of("on-call"), path)
+    page = text_at(client_of("outsider"), path)
+    assert "Assign the incident" in page and promise not in page
+
+
+@pytest.mark.long
+def test_work_abandoned_since_the_preview_is_not_called_finished_or_cancelled(world, client):
+    record = world.order.run("k", {"to": "x"}, "acme")
+    approvals.approve(world.users["approver"], abandoning.propose(world.users["operator"], record))
+    message = told(client, "operations/cancel/", do="cancel", operation=record.id, reason="No.")
+    assert message == "Operations cancelled: 0. Left as they were, because it did not apply to them: 1."
+    world.settle()
+    assert len(world.mailer.effects()) == 2  # Its undo was still to be sent.

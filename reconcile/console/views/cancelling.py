@@ -49,7 +49,7 @@ def cancel(request: HttpRequest) -> HttpResponse:
     count = controls.cancel_many(request.user, records, reason)
     message = _("Operations cancelled: %s.") % f"{count:,}"
     if left := records.count() - count:
-        message += " " + _("Finished or cancelled since the preview: %s.") % f"{left:,}"
+        message += " " + _("Left as they were, because it did not apply to them: %s.") % f"{left:,}"
     return done(request, message, tone="warn" if left else "good")
 
 

@@ -8,6 +8,7 @@ from django.shortcuts import get_object_or_404
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
+from reconcile.cases.wording import read_reasons
 from reconcile.console.lists import paging
 from reconcile.console.web.pages import done, page, render
 from reconcile.core import registry
@@ -36,6 +37,7 @@ def index(request: HttpRequest) -> HttpResponse:
     current = Message.objects.filter(id=OuterRef("id")).current()
     rows = rows.annotate(has_their_cases=Exists(theirs), is_current=Exists(current))
     shown = paging.newest(*paging.window(request, rows, indexed=True))
+    read_reasons(row.incident for row in shown.rows)
     results = Results({row.proposal for row in shown.rows if row.proposal})
     new = set(unread.filter(id__in=[row.id for row in shown.rows]).values_list("id", flat=True))
     context = {

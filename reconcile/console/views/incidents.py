@@ -6,6 +6,7 @@ from django.utils.translation import gettext as _
 
 from reconcile.access.permissions import name_of, scope
 from reconcile.cases import incidents, notes
+from reconcile.cases.wording import read_reasons
 from reconcile.console import accounts, health, offers, standing
 from reconcile.console.lists import choosing, paging, totals
 from reconcile.console.lists.tables.cases import AlertTable, CaseTable, IncidentTable, page_of
@@ -28,6 +29,7 @@ def index(request: HttpRequest) -> HttpResponse:
     cases = scope(request.user, Case.objects.filter(incident__in=shown.rows))
     case_counts, open_counts = totals.counts_by("incident", cases, Q(closed_at=None))
     standings = standing.of(request.user, shown.rows)
+    read_reasons(shown.rows)
     for row in shown.rows:
         row.standing = standings[row.id]
         row.case_count, row.open_count = case_counts[row.id], open_counts[row.id]
@@ -55,6 +57,7 @@ def incident(request: HttpRequest, pk: int) -> HttpResponse:
         "incident": found,
         "now": now,
         "is_mine": found.standing.owners == [name_of(user)],
+        "sees_whole": incidents.sees_whole(user, found),
         "count": cases.tally(),
         "reasons": totals.by_reason(cases),
         "currencies": totals.by_currency(cases),
@@ -100,6 +103,7 @@ def undelivered(request: HttpRequest) -> HttpResponse:
     rows = delivery.undelivered_for(request.user)
     rows = rows.select_related("incident", "message", "user", "operation")
     shown = paging.newest(*paging.window(request, rows, indexed=True))
+    read_reasons(row.incident for row in shown.rows)
     for row in shown.rows:
         row.what, row.who = wording.label(row.kind), delivery.recipient(request.user, row)
     context = {"view": "alerts", "shown": shown, "table": AlertTable(shown.rows)}

@@ -63,7 +63,7 @@ def _show(request: HttpRequest, record: OperationRecord, revealed: str | None = 
         "now": now,
         "cards": cards,
         "busy": is_due or any(stage.leased_until for stage in stages.values()),
-        "step": next_step.of_operation(user, record, cards, findings, open_proposals, now),
+        "step": next_step.of_operation(user, record, cards, findings, open_proposals, pauses, now),
         "headline": headline.of(stages.values(), pauses, now),
         "why_adopted": timeline.why_adopted(evidence, mask),
         "case": min(open_cases.values(), key=lambda case: case.deadline, default=None),

@@ -17,7 +17,7 @@ from reconcile.cases.reasons import OFFER_A_REDO, NextAction
 from reconcile.console.lists.choosing import MOST
 from reconcile.console.web.links import url
 from reconcile.console.wording import times
-from reconcile.console.wording.stage_summary import Story, listed
+from reconcile.console.wording.stage_summary import Story, listed, may_have_been_redone
 from reconcile.core.definitions.accounts import key_of
 from reconcile.core.states import Risk
 from reconcile.engine import amend, family, redo
@@ -99,6 +99,7 @@ def of_operation(
     cards: list[Card],
     findings: list[Case],
     proposals: Sequence[Proposal],
+    pauses: Pauses,
     now: datetime,
 ) -> Step:
     if step := _of_proposals(user, proposals):
@@ -107,7 +108,7 @@ def of_operation(
     stages = [card.story.stage for card, case in asking if case.next_action in LEAD_TO_A_REDO]
     stages = [stage for stage in stages if not amend.is_behind(stage, now.timestamp())]
     if stages and (safe := _safe_to_redo(stages, cards, now)):
-        return _of_redo(user, safe)
+        return _of_redo(user, safe, pauses)
     if asking and (step := _of_amendment(user, record, *asking[0])):
         return step
     if asking:
@@ -145,10 +146,12 @@ def _safe_to_redo(stages: list[Stage], cards: list[Card], now: datetime) -> list
     return list(safe.values())
 
 
-def _of_redo(user: User, safe: list[Item]) -> Step:
+def _of_redo(user: User, safe: list[Item], pauses: Pauses) -> Step:
     sentences = list(dict.fromkeys(wording.risk_reason(item.risk_why) for item in safe))
     if any(item.stage and item.stage.concern in _HAVE_AN_ERROR for item in safe):
         sentences.insert(0, _("Fix the cause of the last error first."))
+    if any(item.stage and may_have_been_redone(item.stage, pauses) for item in safe):
+        sentences.append(_("That is as of the backup. It may have been sent since."))
     return Step(
         _("Next: redo %s") % listed([item.stage_name for item in safe]),
         " ".join(sentences),
