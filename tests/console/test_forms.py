@@ -70,6 +70,7 @@ def test_a_double_click_on_a_slow_line_makes_one_note(browser, world, monkeypatc
     def answer_after_the_second_click(*arguments):
         added.append(add(*arguments))
         wait_for(lambda: len(added) > 1, "the second click")
+        return added[-1]
 
     monkeypatch.setattr(notes, "add", answer_after_the_second_click)
     page.goto(f"/ops/operations/{record.id}/")

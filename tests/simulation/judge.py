@@ -331,6 +331,7 @@ class Judge:
         has_open_error = model.promises["errors_stay_open"] and any(
             request.answered and request.send.stage == name and request.send.reported_at <= now
             for request in model.in_flight
+            if not request.send.lost_its_answer
         )
         if has_open_error and "ruling" not in grounds:
             self.fail(9, f"{label}, and the provider is still working on a 5xx.", "an error finished late")
