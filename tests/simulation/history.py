@@ -27,6 +27,12 @@ from tests.simulation.work import Orders
 from tests.simulation.workers import BatchWorker, InlineWorker
 
 EPOCH = datetime(2030, 1, 1, tzinfo=UTC)
+WORK_FROM_SEED = [
+    (FIRST_ASYNC, AsyncOrders),
+    (FIRST_ACCOUNT, Accounts),
+    (FIRST_BUG, Bugs),
+    (FIRST_FLOW, Flows),
+]
 STEPS = (4, 7, 10, 14, 24)
 CALM_TURNS = 200
 UNBROKEN = (
@@ -83,9 +89,8 @@ class History:
         results.jitter.seed(seed)
         self.records, self.withdrawals = Records(self), Withdrawals(self)
         self.judge, self.people = Judge(self, invariants), People(self, users)
-        work = Flows if seed >= FIRST_FLOW else Refunds if self.random.random() < 0.1 else Orders
-        work = Accounts if seed >= FIRST_ACCOUNT else Bugs if seed >= FIRST_BUG else work
-        self.work = (AsyncOrders if seed >= FIRST_ASYNC else work)(self)
+        work = next((kind for first, kind in WORK_FROM_SEED if seed >= first), None)
+        self.work = (work or (Refunds if self.random.random() < 0.1 else Orders))(self)
         kinds = self.random.choice(
             [[BatchWorker], [InlineWorker], [BatchWorker] * 2, [BatchWorker, InlineWorker]]
         )
