@@ -25,7 +25,7 @@ import psutil
 
 from benchmarks import report
 from benchmarks.host import wait_for
-from benchmarks.processes import ROOT
+from benchmarks.processes import ROOT, cpu_seconds
 from reconcile.testing.postgres import Postgres
 from reconcile.testing.sandbox import Sandbox
 
@@ -85,11 +85,7 @@ class Project:
         return gaps, (self._cpu() - before) * 1000 / (count + 1)
 
     def _cpu(self) -> float:
-        total = 0.0
-        for process in (each for root in self._roots for each in (root, *root.children(recursive=True))):
-            with suppress(psutil.NoSuchProcess):
-                total += sum(process.cpu_times()[:4])  # Its own, and that of its children that have ended.
-        return total
+        return cpu_seconds([each for root in self._roots for each in (root, *root.children(recursive=True))])
 
 
 def measure(queue: str, postgres: Postgres, url: str, rounds: int, count: int) -> dict[str, Any]:
