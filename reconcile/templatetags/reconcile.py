@@ -5,6 +5,7 @@ from typing import Any
 
 from django import template
 from django.forms.utils import flatatt
+from django.template.loader import render_to_string
 from django.utils import timezone
 from django.utils.html import format_html
 
@@ -88,3 +89,14 @@ def _disabled_button(context: template.Context, label: Any, why: Any, group: str
     used_ids.append(reason_id)
     pattern = '<button disabled aria-describedby="{}" title="{}">{}</button>{}'
     return format_html(pattern, reason_id, why, label, reason)
+
+
+@register.simple_block_tag(takes_context=True)
+def confirmation(
+    context: template.Context, content: str, id: str, label: Any, *, url: str = "", field: str = "do"
+) -> str:
+    """A form that a button with `popovertarget=id` opens, to confirm a step. It posts `id` as `field`."""
+    values = {"content": content, "id": id, "label": label, "url": url, "field": field}
+    return render_to_string(
+        "reconcile/parts/confirmation.html", {**values, "csrf_token": context.get("csrf_token")}
+    )
