@@ -200,7 +200,7 @@ def test_it_is_proposed_in_the_console(shop, refused, staff, approve, client):
 
 def test_the_manuals_example_is_corrected_over_the_api(new_account, clock, staff, approve):
     account, names = new_account(), {}
-    exec(examples("amending.md")[0].replace("https://mail.example", account.url), names)
+    exec(examples("amending.md")[0].replace("https://post.example", account.url), names)
     account.script("reject")
     record = names["letter"].run("k", {"address": {"zip": "0"}})
     caller, path = Caller(("cases", "read"), owner=staff.operator), f"/cases/{case_of(record).id}/proposals"

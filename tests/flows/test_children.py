@@ -261,7 +261,7 @@ def test_a_child_costs_the_same_queries_however_many_there_are(clock, monkeypatc
 
 def test_the_manuals_examples_fan_out(new_account, clock, tmp_path):
     account, names = new_account(), {}
-    exec(examples("children.md")[0].replace("https://mail.example", account.url), names)
+    exec(examples("children.md")[0].replace("https://post.example", account.url), names)
     run_to_rest(names["delivery"].start("k", {"goods": ["lamp", "desk"]}))
     assert [effect["kind"] for effect in account.effects()] == ["labels", "labels", "messages"]
 

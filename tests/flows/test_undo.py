@@ -272,7 +272,7 @@ def test_an_undo_that_could_never_run_is_refused(shop):
 
 def test_the_manuals_examples_are_undone(new_account, clock, tmp_path):
     account, names = new_account(), {}
-    exec(examples("undo.md")[0].replace("https://mail.example", account.url), names)
+    exec(examples("undo.md")[0].replace("https://bank.example", account.url), names)
     account.script("drop_reply")
     clock.settle(within=600)
     charge, refund = account.effects()
