@@ -157,6 +157,13 @@ class Dialect:
 
     # Noticing a restore.
 
+    def bind_to_server(self) -> float:
+        """Refuse this connection's worker transactions on any other server, where a pooler may take them.
+
+        Returns a number that names this run of the server, or 0 for a standby.
+        """
+        return 0
+
     def readable_marks(self) -> list[str]:
         """The names to give to `read_marks`. Finding them out costs more than reading them."""
         return []

@@ -7,11 +7,12 @@ from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from django.conf import settings
 from django.core.checks import Error
 from django.core.serializers.json import DjangoJSONEncoder
-from django.db import DatabaseError, connection, transaction
+from django.db import DatabaseError, OperationalError, connection, transaction
 from django.db.models import DateTimeField, JSONField
 from psycopg.pq import TransactionStatus
 
@@ -33,6 +34,7 @@ from reconcile.guard import Guard
 CHANNEL = "reconcile"
 SETUP_LOCK = 0x7265636F6E  # Any number that no other application takes.
 NOW = "extract(epoch FROM clock_timestamp())::float8"
+SERVER = "CASE WHEN pg_is_in_recovery() THEN 0 ELSE date_part('epoch', pg_postmaster_start_time()) END"
 
 # Settings are made for each transaction, because a pooler may give each another session.
 LIMITS = """
@@ -42,7 +44,7 @@ LIMIT_STATEMENTS = """
 SELECT set_config('statement_timeout', %s, true), set_config('idle_in_transaction_session_timeout', %s, true)
 """
 OPEN_WORKER_TRANSACTION = f"""
-SELECT {NOW},
+SELECT {SERVER}, {NOW},
     NOT EXISTS (SELECT FROM reconcile_pause),
     NOT EXISTS (SELECT FROM reconcile_gate
         WHERE failures > 0 OR ramp > 0 OR opened_at IS NOT NULL OR hold_until > extract(epoch FROM now())),
@@ -90,10 +92,11 @@ MARKS = {
 # Without one of these marks, some kind of restore leaves no sign. Each is given with its source.
 _NEEDED = {"server": "pg_control_system()", "database": "pg_database", "timeline": "pg_current_wal_lsn()"}
 # The functions keep their values after a promotion, and the settings theirs, until the server restarts.
+# One that only tried to stream also has a received position, but holds no commit made since it started.
 PROMOTION = """
 SELECT extract(epoch FROM pg_last_xact_replay_timestamp())::float8,
     extract(epoch FROM clock_timestamp() - pg_postmaster_start_time())::float8
-WHERE NOT pg_is_in_recovery() AND pg_last_xact_replay_timestamp() IS NOT NULL
+WHERE NOT pg_is_in_recovery() AND pg_last_xact_replay_timestamp() > pg_postmaster_start_time()
     AND pg_last_wal_receive_lsn() >= pg_last_wal_replay_lsn()
     AND '' = ALL (SELECT current_setting('recovery_target' || kind)
         FROM unnest(ARRAY['', '_time', '_xid', '_name', '_lsn']) kind)
@@ -107,6 +110,7 @@ SELECT current_setting('synchronous_standby_names') <> ''
 class Postgres(Dialect):
     NOW = NOW
     UNSYNCED = "set_config('synchronous_commit', 'off', true)"
+    _servers: WeakKeyDictionary[Any, float] = WeakKeyDictionary()  # By the driver's connection.
 
     def check_options(self, options: dict[str, Any]) -> Iterator[Error]:
         if int(options.get("isolation_level", 2)) > 2:
@@ -119,7 +123,11 @@ class Postgres(Dialect):
         return _run(f"SELECT {NOW}")[0][0]
 
     def open_worker_transaction(self) -> Opening:
-        return Opening(*_run(OPEN_WORKER_TRANSACTION)[0][:3])
+        server, *learnt = _run(OPEN_WORKER_TRANSACTION)[0][:4]
+        if self._servers.get(django_internals.driver_connection(), server) != server:
+            connection.close()
+            raise OperationalError("The database server was restarted or replaced under this connection.")
+        return Opening(*learnt)
 
     def limit_waits(self, execute: Callable[..., Any], sql: Any, *arguments: Any) -> Any:
         driver = django_internals.driver_connection()
@@ -222,6 +230,10 @@ class Postgres(Dialect):
             while not stopped.is_set():
                 for message in listener.notifies(timeout=0.5):
                     heard(message.payload)
+
+    def bind_to_server(self) -> float:
+        server = self._servers[django_internals.driver_connection()] = _run(f"SELECT {SERVER}")[0][0]
+        return server
 
     def readable_marks(self) -> list[str]:
         return list(MARKS) if self._can_read(*MARKS) else [name for name in MARKS if self._can_read(name)]

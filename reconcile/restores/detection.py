@@ -17,7 +17,7 @@ from reconcile.models import Pause
 from reconcile.models.installation import Installation
 from reconcile.restores import fingerprint, holds, witness
 
-# A restore in one transaction, or behind a pooler, can change the database under a live connection.
+# A restore in one transaction can change the database under a live connection.
 RECHECK_AFTER = 1.0
 
 ADVICE = "After every restore, run `reconcile restore declare` before a worker starts."
@@ -26,6 +26,7 @@ ADVICE = "After every restore, run `reconcile restore declare` before a worker s
 @dataclass
 class _Checked:
     driver: Any
+    server: float
     readable: list[str]
     marks: fingerprint.Marks
     at: float
@@ -42,31 +43,36 @@ def environment() -> str:
 def check(*, afresh: bool = False) -> None:
     """Stop every call if this is not the database that was recorded."""
     witness.leave_the_old_server()
-    wrapper, now, ticks = connections[DEFAULT_DB_ALIAS], time.monotonic(), clock.ticks()
-    last = _checked.get(wrapper)
-    if last and last.driver is django_internals.driver_connection(wrapper):
-        if now - last.at < RECHECK_AFTER and not afresh:
-            return
-        if fingerprint.read(last.readable) == last.marks and not db.dialect().has_lost_markers():
-            last.at = now
-            witness.look(last.marks, ticks)
-            witness.store_report()
-            return
+    wrapper, now = connections[DEFAULT_DB_ALIAS], time.monotonic()
+    last, driver = _checked.get(wrapper), django_internals.driver_connection(wrapper)
+    if last and last.driver is driver and now - last.at < RECHECK_AFTER and not afresh:
+        return
     _checked.pop(wrapper, None)
-    readable = db.dialect().readable_marks()
+    server = db.dialect().bind_to_server()
+    # Two standbys of one primary can be promoted to the same timeline, and then have the same marks.
+    if last and not (last.driver is driver and last.server == server):
+        last = None
+    readable = last.readable if last else db.dialect().readable_marks()
     marks = fingerprint.read(readable)
-    witness.look(marks, ticks)
+    witness.look(marks, server)
+    is_unchanged = last and marks == last.marks and not db.dialect().has_lost_markers()
+    is_original = is_unchanged or _compare_with_the_record(marks)
+    witness.store_report()
+    if is_original:
+        _checked[wrapper] = _Checked(django_internals.driver_connection(), server, readable, marks, now)
+
+
+def _compare_with_the_record(marks: fingerprint.Marks) -> bool:
+    """True if they agree. Otherwise the first record is made, or calls are held."""
     recorded = Installation.objects.first()
     if recorded and not signs(recorded, marks):
         if marks.keys() - recorded.marks.keys():  # An earlier release, or another role, read fewer.
             same = Installation.objects.filter(recorded_at=recorded.recorded_at)
             same.update(marks=marks | recorded.marks)
-        witness.store_report()
-        _checked[wrapper] = _Checked(django_internals.driver_connection(wrapper), readable, marks, now)
-        return
+        return True
     if not (recorded and holds.current()):  # During a hold, workers need not queue for the row.
         _record_or_stop(marks)
-    witness.store_report()
+    return False
 
 
 def warning() -> str:

@@ -62,8 +62,8 @@ def judge(held: Pause) -> Verdict:
         return Verdict(_("A restore was declared, or a process found a commit lost after calls had gone on."))
     marks, promotion = fingerprint.read(), db.dialect().promotion()
     is_next = fingerprint.timelines_moved(Installation.objects.get().marks, marks) == 1
-    # A hold that the standby inherited is about something else.
-    is_a_failover = promotion and is_next and promotion.last_commit_at < held.since
+    # A hold that the standby inherited has another reason.
+    is_a_failover = is_next and held.reason == fingerprint.OTHER_TIMELINE
     if not (promotion and is_a_failover) or detection.is_of_another_environment():
         return Verdict(
             _("The database is not a streaming standby, just promoted, of the one last confirmed.")
@@ -79,17 +79,17 @@ def judge(held: Pause) -> Verdict:
     return _cautiously(held, promotion.last_commit_at, workers, reports)
 
 
-def _workers_at(moment: datetime) -> dict[str, datetime]:
-    """Each process that was alive at the last commit that survived, and when it started."""
+def _workers_at(moment: datetime) -> list[str]:
+    """Each process that was alive at the last commit that survived."""
     alive = Worker.objects.filter(started_at__lte=moment, alive_until__gt=moment).exclude(lane=Lane.REMOTE)
-    return {row.name.rpartition("/")[0]: row.started_at for row in alive.order_by("name")}
+    return sorted({row.name.rpartition("/")[0] for row in alive})
 
 
 def _absent(name: str) -> str:
     return _("The worker %(name)s has not reached this database, and may still use the old one.", name=name)
 
 
-def _doubt_that_nothing_was_lost(workers: dict[str, datetime], reports: dict[str, Witness]) -> str:
+def _doubt_that_nothing_was_lost(workers: list[str], reports: dict[str, Witness]) -> str:
     for name, report in sorted(reports.items()):
         if report.finding == Witness.Finding.LOST:
             return _("The process %(name)s finds that one of its commits was lost.", name=name)
@@ -104,7 +104,7 @@ def _doubt_that_nothing_was_lost(workers: dict[str, datetime], reports: dict[str
 
 
 def _cautiously(
-    held: Pause, last_commit_at: datetime, workers: dict[str, datetime], reports: dict[str, Witness]
+    held: Pause, last_commit_at: datetime, workers: list[str], reports: dict[str, Witness]
 ) -> Verdict:
     """A lookup that overtook a forgotten call would prove it absent, so every such call must have ended."""
     now = clock.now()
@@ -112,11 +112,11 @@ def _cautiously(
     def has_ended(name: str, began: datetime) -> bool:
         return unended_sends.is_running(name, began.timestamp(), now.timestamp()) is False
 
-    for name, started_at in workers.items():
-        if name not in reports and not has_ended(name, started_at):
+    for name in workers:  # A row's `started_at` may be that of an earlier process with the same name.
+        if name not in reports and not has_ended(name, last_commit_at):
             return Verdict(_absent(name))
     calls_ended_at = max([held.since, *(report.at for report in reports.values())]) + holds.longest_call()
     calling = any(row.may_be_calling and not has_ended(name, row.at) for name, row in reports.items())
     if calling or now < calls_ended_at:
         return Verdict(_("The cautious confirmation is made by itself once the calls in flight have ended."))
-    return Verdict("", last_commit_at, calls_ended_at)
+    return Verdict("", min(last_commit_at, held.since), calls_ended_at)  # The old clock may have been ahead.

@@ -7,15 +7,15 @@ from reconcile.core.identity import digest_of
 from reconcile.core.reasons import _
 from reconcile.db.base import Marks as Marks
 
-_OTHER_TIMELINE = _("The server is on another timeline, as after a recovery or a failover.")
+OTHER_TIMELINE = _("The server is on another timeline, as after a recovery or a failover.")
 
 _MEANINGS = {
     "vendor": _("It has moved between SQLite and PostgreSQL."),
     "server": _("It is on another PostgreSQL server (system identifier)."),
     "database": _("It is in another database (oid)."),
     "tables": _("Its tables were made anew, as pg_restore does."),
-    "timeline": _OTHER_TIMELINE,
-    "saved_timeline": _OTHER_TIMELINE,
+    "timeline": OTHER_TIMELINE,
+    "saved_timeline": OTHER_TIMELINE,
     "branch": _("It is on another Neon branch, as after a restore."),
     "file": _("It is in another SQLite file (inode)."),
 }
@@ -39,14 +39,14 @@ def differences(recorded: Marks, found: Marks) -> list[str]:
 
 def digest(marks: Marks) -> str:
     """It names one database on one timeline, whichever of the timeline's two marks a role may read."""
-    others = sorted((name, value) for name, value in marks.items() if _MEANINGS[name] != _OTHER_TIMELINE)
+    others = sorted((name, value) for name, value in marks.items() if _MEANINGS[name] != OTHER_TIMELINE)
     return digest_of(repr((others, _timeline(marks))))
 
 
 def timelines_moved(recorded: Marks, found: Marks) -> int:
     """By how many timelines it has moved on, or back. It is 0 if anything else has changed too."""
     before, now = _timeline(recorded), _timeline(found)
-    return now - before if before and now and differences(recorded, found) == [_OTHER_TIMELINE] else 0
+    return now - before if before and now and differences(recorded, found) == [OTHER_TIMELINE] else 0
 
 
 def _timeline(marks: Marks) -> int:

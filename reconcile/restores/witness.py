@@ -1,4 +1,4 @@
-"""What a process remembers of its own commits, and reports once it finds itself on another timeline.
+"""What a process remembers of its own commits, and reports once it finds itself on another server.
 
 Commits are known by their rows' content, because a new timeline gives every kind of id out again.
 The log is replayed in order, so a commit that is there vouches for all that came before it.
@@ -6,6 +6,7 @@ The log is replayed in order, so a commit that is there vouches for all that cam
 
 import os
 import threading
+from collections import deque
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
@@ -26,6 +27,7 @@ from reconcile.restores.fingerprint import Marks
 
 Finding = Witness.Finding
 MARKERS_KEPT_FOR = 3600.0  # Retention may purge an older one.
+MOST_MARKERS = 16  # The last would do, but threads need not note theirs in the order of their commits.
 _REPLACED = "This connection was made to the database that a failover has replaced."
 
 
@@ -48,10 +50,11 @@ class _Stay:
     """This process's time with one database."""
 
     marks: Marks
+    server: float
     used_at: datetime
-    markers: list[_Marker] = field(default_factory=list)
+    markers: deque[_Marker] = field(default_factory=lambda: deque(maxlen=MOST_MARKERS))
     beat: _Beat | None = None
-    was_left: bool = False  # For another timeline.
+    was_left: bool = False  # For another timeline, or for a server that lacks its markers.
 
 
 @dataclass
@@ -69,6 +72,7 @@ class _Memory:
         self.lock = threading.RLock()
         self.stay: _Stay | None = None
         self.report: _Report | None = None
+        self.is_a_worker = False
         self.connections: WeakKeyDictionary[Any, tuple[Any, _Stay]] = WeakKeyDictionary()
 
 
@@ -96,19 +100,20 @@ def leave_the_old_server() -> None:
         db.disconnect()
 
 
-def look(marks: Marks, since: float) -> None:
-    """These marks were read on this thread's connection, after the tick `since`."""
+def look(marks: Marks, server: float) -> None:
+    """Both were just read on this thread's connection."""
     with _memory.lock:
         if (earlier_stay := _stay_of_the_connection()) and earlier_stay.was_left:
             raise OperationalError(_REPLACED)  # The marks may be from before another thread's.
         stay = _memory.stay
         if stay and (moved := fingerprint.timelines_moved(stay.marks, marks)):
-            _memory.report, stay.was_left = _report_on(stay, marks, moved), True
-        if stay is None or fingerprint.differences(stay.marks, marks):
-            stay = _memory.stay = _Stay(marks, clock.as_datetime(clock.local_time()))
-        # Behind a pooler, a marker since the last look may be on a new server already, and prove nothing.
-        earlier = sum(marker.ticks < since for marker in stay.markers)
-        del stay.markers[: max(earlier - 1, 0)]
+            _report_on(stay, marks, moved)
+            stay.was_left = True
+        elif stay and server not in (0, stay.server) and not fingerprint.differences(stay.marks, marks):
+            # A restart, a snapshot, or a second standby that was promoted to the same timeline.
+            stay.was_left, stay.server = _report_on(stay, marks, 0) == Finding.LOST, server
+        if stay is None or stay.was_left or fingerprint.differences(stay.marks, marks):
+            stay = _memory.stay = _Stay(marks, server, clock.as_datetime(clock.local_time()))
         _memory.connections[connections[DEFAULT_DB_ALIAS]] = django_internals.driver_connection(), stay
 
 
@@ -131,6 +136,7 @@ def _remember_marker(stay: _Stay, stage_id: int, number: int, started_at: dateti
 
 def note_beat(name: str, now: datetime) -> None:
     """In the heartbeat's transaction, after a look at the marks, so that both are of one server."""
+    _memory.is_a_worker = True
     if stay := _stay_of_the_connection():
         beat = _Beat(name, now, clock.ticks(), db.dialect().waits_for_a_standby())
         transaction.on_commit(partial(_remember_beat, stay, beat))
@@ -141,7 +147,7 @@ def _remember_beat(stay: _Stay, beat: _Beat) -> None:
         stay.beat, stay.used_at = beat, beat.seen_at
 
 
-def _report_on(stay: _Stay, marks: Marks, moved: int) -> _Report:
+def _report_on(stay: _Stay, marks: Marks, moved: int) -> Finding:
     promotion, beat = db.dialect().promotion(), stay.beat
     reason = _("A process finds that a commit was lost, though calls had gone on.")
     if promotion:
@@ -152,20 +158,25 @@ def _report_on(stay: _Stay, marks: Marks, moved: int) -> _Report:
             Finding.LOST,
             _("A process has used a later timeline, so this is the old primary or a restore."),
         )
-    elif not _has_every_commit(stay):
+    # A crash alone may lose a heartbeat, which need not wait for the disk.
+    elif not _has_its_markers(stay) or (moved and beat and not _has(beat)):
         finding = Finding.LOST
     elif moved == 1 and promotion and beat and beat.waited_for_a_standby:
         # A server that holds a commit made after it started was following the primary, as no backup does.
         finding = Finding.KEPT if promotion.up_for > clock.ticks() - beat.ticks else Finding.UNSURE
     else:
         finding = Finding.UNSURE
-    calls_end_at = clock.ticks() + holds.longest_call().total_seconds() if beat else None
-    return _Report(fingerprint.digest(marks), finding, stay.used_at, reason, calls_end_at)
+    calls_end_at = clock.ticks() + holds.longest_call().total_seconds() if _memory.is_a_worker else None
+    if not ((earlier := _memory.report) and earlier.finding == Finding.LOST and not earlier.is_stored):
+        _memory.report = _Report(fingerprint.digest(marks), finding, stay.used_at, reason, calls_end_at)
+    return finding
 
 
-def _has_every_commit(stay: _Stay) -> bool:
-    if stay.beat and not Worker.objects.filter(name=stay.beat.name, seen_at__gte=stay.beat.seen_at).exists():
-        return False
+def _has(beat: _Beat) -> bool:
+    return Worker.objects.filter(name=beat.name, seen_at__gte=beat.seen_at).exists()
+
+
+def _has_its_markers(stay: _Stay) -> bool:
     recent = {marker[:3] for marker in stay.markers if clock.ticks() - marker.ticks < MARKERS_KEPT_FOR}
     found = Attempt.objects.filter(stage_id__in={stage_id for stage_id, _number, _at in recent})
     return recent <= set(found.values_list("stage_id", "number", "started_at"))
@@ -186,6 +197,8 @@ def store_report() -> None:
         if is_held := holds.current() is not None:
             said = {"finding": report.finding, "may_be_calling": not calls_ended}
             who = {"database": report.database, "process": unended_sends.worker_name()}
+            if Witness.objects.filter(finding=Finding.LOST, **who).exists():
+                said["finding"] = Finding.LOST  # A later report knows only of later commits.
             Witness.objects.update_or_create(said, {**said, "at": clock.now()}, **who)
             wake.sweep()
         transaction.on_commit(partial(_stored, report, is_last=calls_ended or not is_held))

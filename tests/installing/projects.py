@@ -89,25 +89,28 @@ class Project(ExitStack):
             self.append("config/settings.py", f"DATABASES = {{'default': {dict(database)!r}}}")
 
     def _start_pgbouncer(self, database):
-        if not (program := shutil.which("pgbouncer", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")):
-            pytest.skip("needs pgbouncer")
         folder, port = Path(self.enter_context(tempfile.TemporaryDirectory())), free_port()
-        folder.chmod(0o755)
-        names = {"host": "HOST", "port": "PORT", "user": "USER", "password": "PASSWORD"}
-        server = " ".join(f"{name}={database[key]}" for name, key in names.items() if database[key])
-        (folder / "pgbouncer.ini").write_text(
-            f"[databases]\n{database['NAME']} = {server}\n[pgbouncer]\nlisten_addr = 127.0.0.1\n"
-            f"listen_port = {port}\nunix_socket_dir =\nauth_type = any\npool_mode = transaction\n"
-            # A few connections, handed round and wiped after each transaction: no session state survives.
-            "default_pool_size = 3\nserver_round_robin = 1\nserver_reset_query_always = 1\n"
-            "log_connections = 0\nlog_disconnections = 0\n"
-        )
-        as_nobody = ["--user", "nobody"] if os.geteuid() == 0 else []
-        self.start("pgbouncer", program, *as_nobody, folder / "pgbouncer.ini")
+        self.start("pgbouncer", *pgbouncer_command(folder, port, database))
         self.callback(self.stop, "pgbouncer")
         self.pool_port = port
         wait_for_port(port)
         return port
+
+
+def pgbouncer_command(folder, port, database):
+    if not (program := shutil.which("pgbouncer", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")):
+        pytest.skip("needs pgbouncer")
+    folder.chmod(0o755)
+    names = {"host": "HOST", "port": "PORT", "user": "USER", "password": "PASSWORD"}
+    server = " ".join(f"{name}={database[key]}" for name, key in names.items() if database[key])
+    (folder / "pgbouncer.ini").write_text(
+        f"[databases]\n{database['NAME']} = {server}\n[pgbouncer]\nlisten_addr = 127.0.0.1\n"
+        f"listen_port = {port}\nunix_socket_dir =\nauth_type = any\npool_mode = transaction\n"
+        # A few connections, handed round and wiped after each transaction: no session state survives.
+        "default_pool_size = 3\nserver_round_robin = 1\nserver_reset_query_always = 1\n"
+        "log_connections = 0\nlog_disconnections = 0\n"
+    )
+    return [program, *(["--user", "nobody"] if os.geteuid() == 0 else []), folder / "pgbouncer.ini"]
 
 
 @contextmanager

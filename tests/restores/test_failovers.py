@@ -32,7 +32,7 @@ LONGEST_CALL = 11
 class Server:
     def __init__(self, clock):
         self.clock, self.marks = clock, {"timeline": "00000001", "server": "1"}
-        self.promotion, self.is_synchronous = None, True
+        self.promotion, self.is_synchronous, self.run = None, True, 1
 
     def promote(self, timelines=1, up_for=1000, streamed=True):
         self.clock.sleep(1)
@@ -46,6 +46,7 @@ class Server:
 def server(transactional_db, clock, monkeypatch, configure):
     made, dialect = Server(clock), type(db.dialect())
     monkeypatch.setattr(fingerprint, "read", lambda names=None: dict(made.marks))
+    monkeypatch.setattr(dialect, "bind_to_server", lambda _: made.run)
     monkeypatch.setattr(dialect, "promotion", lambda _: made.promotion)
     monkeypatch.setattr(dialect, "waits_for_a_standby", lambda _: made.is_synchronous)
     monkeypatch.setattr(dialect, "has_lost_markers", lambda _: False)
@@ -120,7 +121,7 @@ def test_without_the_cautious_choice_a_lost_marker_waits_for_a_time(
     operation, _ = notice()
     record, _ = lose_a_marker(operation)
     clock.sleep(1)
-    claims.claim_stage(stage_of(record).id)  # Behind a pooler, the new server gives out the same ids.
+    claims.claim_stage(stage_of(record).id)  # The new server gives out the same ids.
     server.promote()
     assert how_it_goes_on(clock) == "held"
     configure(MAX_RUN_TIME=3600)  # Or the command's checks refuse the examples' deadlines.
@@ -130,17 +131,38 @@ def test_without_the_cautious_choice_a_lost_marker_waits_for_a_time(
         recovery.confirm_move("shell")
 
 
-def test_a_look_at_the_old_server_forgets_no_marker_that_came_after_it_began(
-    server, notice, clock, monkeypatch
-):
-    monkeypatch.setattr(detection, "RECHECK_AFTER", 3600)
-    operation, began = notice()[0], engine_clock.ticks()
-    clock.sleep(1)
-    lose_a_marker(operation)
-    operation.run("on the new server")
-    witness.look(server.marks.copy(), began)  # Another thread's answer, which was slow to come.
+@pytest.mark.parametrize("way", ["move", "restore"])
+def test_it_goes_on_though_the_new_servers_clock_is_behind(way, server, clock):
+    server.is_synchronous = way == "move"
+    heartbeat.beat("interactive")
     server.promote()
-    assert recovery.hold() and holds.has_lost_a_commit()
+    server.promotion = Promotion(engine_clock.now() + timedelta(seconds=30), 1000)
+    assert how_it_goes_on(clock) == way
+
+
+def test_a_hold_that_the_old_primary_had_stays(server, clock, configure):
+    configure(ENVIRONMENT="staging")
+    assert recovery.hold()
+    configure(ENVIRONMENT="production")
+    server.promote()
+    assert how_it_goes_on(clock) == "held"
+
+
+def test_a_restart_neither_holds_calls_for_a_lost_heartbeat_nor_unsays_a_lost_marker(server, notice):
+    Worker.objects.all().delete()
+    server.run += 1
+    assert not recovery.hold()
+    lose_a_marker(notice()[0])
+    for _ in range(2):
+        server.run += 1
+        assert recovery.hold() and holds.has_lost_a_commit()
+
+
+def test_a_worker_is_not_taken_for_ended_because_an_earlier_one_had_its_name(server, clock):
+    witness.forget()  # It is alive, and has not reported.
+    Worker.objects.update(started_at=engine_clock.now() - timedelta(days=1))
+    server.promote()
+    assert "has not reached" in failover.why_held(recovery.hold())
 
 
 def test_it_stays_held_while_any_of_these_is_so(server, clock, configure):
@@ -156,8 +178,8 @@ def test_it_stays_held_while_any_of_these_is_so(server, clock, configure):
         server.marks[name] = value
         assert "not a streaming standby" in why()
         server.marks[name] = before
-    for server.promotion in (None, Promotion(held.since + timedelta(seconds=1), 1000)):
-        assert "not a streaming standby" in why()
+    server.promotion = None
+    assert "not a streaming standby" in why()
     server.promotion = promoted
     configure(ENVIRONMENT="staging")
     assert "not a streaming standby" in why()
@@ -184,7 +206,11 @@ def test_a_worker_that_is_seen_to_have_died_allows_only_the_cautious_way(server,
     assert how_it_goes_on(clock) == "restore"
 
 
-def test_a_call_that_outlasts_its_deadline_is_waited_for(server, notice, clock, monkeypatch):
+@pytest.mark.parametrize("second_failover", [False, True])
+def test_a_call_that_outlasts_its_deadline_is_waited_for(second_failover, server, notice, clock, monkeypatch):
+    if second_failover:  # It comes before the worker's next heartbeat.
+        server.promote()
+        assert how_it_goes_on(clock, wait=0) == "move"
     _, claimed = lose_a_marker(notice()[0])
     monkeypatch.setattr(unended_sends, "calls", {(claimed.stage_id, 1)})
     monkeypatch.setattr(unended_sends, "is_running", lambda *_: True)

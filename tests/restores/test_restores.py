@@ -320,7 +320,7 @@ def test_a_connection_that_was_checked_costs_no_query(db, monkeypatch):
     monkeypatch.setattr(detection, "RECHECK_AFTER", 0)
     with CaptureQueriesContext(connection) as queries:
         detection.check()
-    assert len(queries) == 1
+    assert len(queries) == (2 if connection.vendor == "postgresql" else 1)  # The server, and its marks.
 
 
 @pytest.mark.parametrize("how", ["expires", "is cancelled"])

@@ -5,22 +5,28 @@ Workers reach the primary through a proxy, which stands for the address that a f
 
 import shutil
 import signal
+import subprocess
+import tempfile
 import time
 from collections import Counter
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from types import SimpleNamespace
 
 import psycopg
 import pytest
 from django.core.management import call_command
-from django.db import connection, connections
+from django.db import OperationalError, connection, connections
 
 from reconcile.core import registry
 from reconcile.models import Attempt, Stage, Worker
 from reconcile.models.cases import Incident
 from reconcile.models.installation import UpkeepEntry, Witness
-from reconcile.restores import failover, holds, recovery, witness
-from reconcile.testing.postgres import Postgres, find_binaries
+from reconcile.restores import detection, failover, holds, recovery, witness
+from reconcile.testing.postgres import Postgres, find_binaries, free_port
 from reconcile.testing.proxy import TcpProxy
+from reconcile.worker import heartbeat
+from tests.installing.projects import pgbouncer_command, wait_for_port
 from tests.support import Workers, wait_for
 
 pytestmark = pytest.mark.postgres
@@ -61,7 +67,7 @@ def migrated(django_db_blocker):
 
 class Cluster:
     def __init__(self, stack, migrated, workers):
-        self.stack, self.workers = stack, workers
+        self.stack, self.workers, self.is_pooled = stack, workers, False
         self.primary = self.backup_of(migrated).start()
         self.address = stack.enter_context(TcpProxy("127.0.0.1", self.primary.port))
         stack.enter_context(using(self.primary))
@@ -97,16 +103,32 @@ class Cluster:
         self.workers.start("--lane", "interactive", env=env)
         wait_for(lambda: Worker.objects.count() == PROCESSES, "the workers to start", timeout=180)
 
+    def use_pgbouncer(self):
+        """The test's own connection then outlives each server."""
+        folder, port = Path(self.stack.enter_context(tempfile.TemporaryDirectory())), free_port()
+        database = {**connection.settings_dict, "PORT": self.address.port}
+        pooler = self.stack.enter_context(subprocess.Popen(pgbouncer_command(folder, port, database)))
+        self.stack.callback(pooler.kill)
+        wait_for_port(port)
+        self.stack.enter_context(using(SimpleNamespace(port=port)))
+        self.is_pooled = True
+
+    def wait_until_level(self, standby):
+        written = ask(self.primary, "SELECT pg_current_wal_flush_lsn()::text")
+        wait_for(lambda: ask(standby, f"SELECT pg_last_wal_replay_lsn() >= '{written}'"), "the replay")
+
     def move_to(self, server):
         wait_for(lambda: not ask(server, "SELECT pg_is_in_recovery()"), "the recovery to end")
         self.address.upstream = "127.0.0.1", server.port
         self.address.cut_all()
-        self.stack.enter_context(using(server))
+        if not self.is_pooled:
+            self.stack.enter_context(using(server))
 
     def fail_over_to(self, standby):
         self.primary.crash()
         ask(standby, "SELECT pg_promote()")
         self.move_to(standby)
+        self.primary = standby
 
 
 def forget_the_examples():
@@ -231,3 +253,80 @@ def test_a_recovery_stays_held_though_every_worker_finds_its_commits(how, cluste
     failover.go_on()
     assert (confirmation(), holds.has_lost_a_commit(), len(account.effects())) == (None, False, 2)
     assert "not a streaming standby" in failover.why_held(holds.current())
+
+
+def test_a_claim_that_pgbouncer_takes_to_the_new_server_makes_no_call(cluster, notice, monkeypatch):
+    monkeypatch.setattr(detection, "RECHECK_AFTER", 3600)  # As for a claim that waits in the pooler.
+    link = cluster.stack.enter_context(TcpProxy("127.0.0.1", cluster.primary.port))
+    far, (operation, account) = cluster.standby("far", link.port), notice()
+    cluster.use_pgbouncer()
+    detection.check()
+    cluster.wait_until_level(far)
+    link.refuse()
+    operation.run("lost")
+    cluster.fail_over_to(far)
+    for _ in range(2):
+        with suppress(OperationalError):
+            operation.run("lost")
+    assert (len(account.effects()), holds.has_lost_a_commit()) == (1, True)
+
+
+@pytest.mark.parametrize("pooled", [False, True])
+def test_a_second_standby_that_takes_the_same_timeline_is_not_taken_for_the_first(
+    pooled, cluster, notice, configure
+):
+    configure(FAILOVER={"LOSES_NO_COMMIT": True}, MAX_RUN_TIME=1, LEASE_GRACE=5)
+    first, second, (operation, account) = cluster.standby("near"), cluster.standby("far"), notice()
+    cluster.wait_for_standby("near")
+    if pooled:
+        cluster.use_pgbouncer()
+    heartbeat.beat("interactive")
+    cluster.wait_until_level(second)
+    cluster.fail_over_to(first)
+    detection.check(afresh=True)
+    failover.go_on()
+    assert operation.run("on the first").status == "done"
+    cluster.fail_over_to(second)
+
+    def has_reported():
+        detection.check(afresh=True)
+        return not holds.current() or Witness.objects.filter(may_be_calling=False).exists()
+
+    wait_for(has_reported)
+    failover.go_on()
+    operation.run("on the first")
+    assert (len(account.effects()), confirmation()) == (1, None)
+    assert "one of its commits was lost" in failover.why_held(holds.current())
+
+
+def test_a_process_that_outlives_a_snapshots_restore_holds_calls_but_not_after_a_crash(cluster, notice):
+    operation, account = notice()
+    operation.run("kept")
+    snapshot = cluster.backup_of(cluster.primary)
+    cluster.primary.crash()
+    cluster.move_to(cluster.primary.start())
+    assert operation.run("lost").status == "done"
+    cluster.move_to(snapshot.start())
+    operation.run("lost")
+    assert len(account.effects()) == 2
+    assert Incident.objects.get().reason == "calls_held"
+
+
+def test_a_backup_that_replays_an_archive_as_a_standby_is_no_failover(cluster):
+    """Once it has tried to stream, it counts the start of its next log file as received."""
+    primary = cluster.primary
+    restored = cluster.backup_of(primary, primary_conninfo=f"host=127.0.0.1 port={primary.port}")
+    heartbeat.beat("interactive")
+    last = ask(primary, "SELECT pg_walfile_name(pg_switch_wal())")
+    primary.crash()
+    archive = restored.directory / "archive"
+    archive.mkdir(0o755)
+    for file in (primary.data / "pg_wal").glob("0*"):
+        if file.name <= last:
+            shutil.copyfile(file, archive / file.name)
+    restored.settings["restore_command"] = f"cp {archive}/%f %p"
+    (restored.data / "standby.signal").touch(0o644)
+    restored.start()
+    wait_for(lambda: ask(restored, "SELECT pg_last_wal_receive_lsn() >= pg_last_wal_replay_lsn()"))
+    cluster.fail_over_to(restored)
+    assert "not a streaming standby" in failover.why_held(recovery.hold())
