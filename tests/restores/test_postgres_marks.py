@@ -2,27 +2,21 @@
 
 import psycopg
 import pytest
-from django.db import connection, connections
+from django.db import OperationalError, connection, transaction
 
 from reconcile.db import postgres
 from reconcile.restores import fingerprint
 from reconcile.testing.postgres import Postgres, find_binaries
+from tests.restores.servers import using
 
 pytestmark = pytest.mark.postgres
 
 
 @pytest.fixture
-def marks(monkeypatch, django_db_blocker):
+def marks(django_db_blocker):
     def read(server, database="shop"):
-        place = {"HOST": "127.0.0.1", "PORT": server.port, "NAME": database, "USER": "shop"}
-        other = type(connections["default"])({**connection.settings_dict, **place})
-        own, connections["default"] = connections["default"], other
-        try:
-            with django_db_blocker.unblock():
-                return fingerprint.read()
-        finally:
-            other.close()
-            connections["default"] = own
+        with django_db_blocker.unblock(), using(server, database):
+            return fingerprint.read()
 
     return read
 
@@ -74,3 +68,18 @@ def test_an_ordinary_server_is_no_promoted_standby(db):
         cursor.execute(postgres.PROMOTION)
         assert cursor.fetchall() == []
     assert not postgres.Postgres().waits_for_a_standby()
+
+
+def test_a_workers_transaction_is_refused_on_another_server_than_the_one_examined(
+    transactional_db, monkeypatch
+):
+    dialect = postgres.Postgres()
+    with monkeypatch.context() as before_the_failover:
+        before_the_failover.setattr(postgres, "SERVER", "1")
+        dialect.bind_to_server()
+    with pytest.raises(OperationalError, match="restarted or replaced"), transaction.atomic():
+        dialect.open_worker_transaction()
+    assert connection.connection is None
+    dialect.bind_to_server()
+    with transaction.atomic():
+        assert dialect.open_worker_transaction().nothing_paused

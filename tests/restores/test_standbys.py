@@ -9,14 +9,13 @@ import subprocess
 import tempfile
 import time
 from collections import Counter
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from types import SimpleNamespace
 
-import psycopg
 import pytest
 from django.core.management import call_command
-from django.db import OperationalError, connection, connections
+from django.db import OperationalError, connection
 
 from reconcile.core import registry
 from reconcile.models import Attempt, Stage, Worker
@@ -27,30 +26,12 @@ from reconcile.testing.postgres import Postgres, find_binaries, free_port
 from reconcile.testing.proxy import TcpProxy
 from reconcile.worker import heartbeat
 from tests.installing.projects import pgbouncer_command, wait_for_port
+from tests.restores.servers import ask, using
 from tests.support import Workers, wait_for
 
 pytestmark = pytest.mark.postgres
 SMALL = {"fsync": "off", "shared_buffers": "16MB", "wal_keep_size": "128MB"}
 PROCESSES = 3
-
-
-def ask(server, sql):
-    with psycopg.connect(server.url, autocommit=True) as link:
-        cursor = link.execute(sql)
-        return cursor.fetchone()[0] if cursor.description else None
-
-
-@contextmanager
-def using(server):
-    """The test's own queries go to this server, as a role with no privileges."""
-    place = {"HOST": "127.0.0.1", "PORT": server.port, "NAME": "shop", "USER": "shop"}
-    other = type(connections["default"])({**connection.settings_dict, **place})
-    own, connections["default"] = connections["default"], other
-    try:
-        yield
-    finally:
-        other.close()
-        connections["default"] = own
 
 
 @pytest.fixture(scope="module")
@@ -189,6 +170,17 @@ def test_calls_go_on_by_themselves_on_a_synchronous_standby(cluster, notice):
         None,
     )
     assert_that_it_ends_with_no_second_effect(account, 300)
+
+
+def test_a_crash_under_load_holds_nothing_even_where_commits_do_not_wait_for_the_disk(cluster, notice):
+    ask(cluster.primary, "ALTER SYSTEM SET synchronous_commit = off")
+    ask(cluster.primary, "SELECT pg_reload_conf()")
+    _, account = under_load(cluster, notice, 120)
+    cluster.primary.crash()
+    cluster.move_to(cluster.primary.start())
+    unsent = Stage.objects.filter(provider="notice", state="ready")
+    wait_for(lambda: holds.current() or not unsent.exists(), "the rest to be sent", timeout=120)
+    assert (holds.current(), confirmation(), account.counts()["duplicates"]) == (None, None, 0)
 
 
 def test_an_asynchronous_standby_that_lost_commits_is_confirmed_cautiously(cluster, notice):
