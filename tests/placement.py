@@ -22,6 +22,7 @@ MARKS = {
     "tests/console/test_scale.py": "",
     "tests/console/test_teams.py::test_a_stale": "long",
     "tests/console/test_teams.py::test_a_team_is_renamed": "long",
+    "tests/console/test_true_other_pages.py": "sqlite",
     "tests/console/test_true_sentences.py": "sqlite",
     "tests/console/test_walk.py": "sqlite",
     "tests/db/": "both",

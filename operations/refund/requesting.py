@@ -76,6 +76,7 @@ def request_refund(payment: Payment, amount: int, key: str) -> Any:
 def history(payment: Payment, limit: int = 100) -> list[dict[str, Any]]:
     """The newest first. Whatever is in doubt is "processing", never "not refunded"."""
     records = stages.refund.records().filter(subject=payment.provider_ref, tenant=payment.tenant)
+    in_the_books = dict(payment.refunds.values_list("operation_id", "status"))
     shown = []
     for record in records.exclude(subject="").order_by("-id").prefetch_related("stages")[:limit]:
         by_name = {stage.name: stage for stage in record.stages.all()}
@@ -83,7 +84,7 @@ def history(payment: Payment, limit: int = 100) -> list[dict[str, Any]]:
             refused = pay.state == "waiting" and by_name["hold"].state == "failed"
             word, tone = _SHOWN.get("failed" if refused else pay.state, _PROCESSING)
             row = {"key": record.key, "at": record.created_at, "amount": pay.amount, "currency": pay.currency}
-            is_questioned = tone == "busy" and by_name["post"].state == "done"
+            is_questioned = tone == "busy" and in_the_books.get(record.id) == Refund.Status.SETTLED
             shown.append({**row, "word": word, "tone": tone, "is_questioned": is_questioned})
     return shown
 

@@ -63,13 +63,22 @@ def _add(message: Message, cases: Sequence[Case], incidents: Sequence[Incident])
     """It names a case, or an incident, only while all that it tells of is that one."""
     work = {*message.details["work"], *map(siblings.work_of, cases)}
     causes = {*(case.incident_id for case in cases), *(incident.id for incident in incidents)}
+    told_of = {**message.details.get("told_of", {}), **{f"incident-{pk}": True for pk in causes if pk}}
     causes |= {message.incident_id} if message.id else set()
-    message.details = {"work": sorted(work), "incidents": message.details["incidents"] + len(incidents)}
+    count = message.details["incidents"] + len(incidents)
+    message.details = {"work": sorted(work), "incidents": count, "told_of": told_of}
     message.count = len(work)
     message.case_id = (cases[0].id if cases else message.case_id) if len(work) == 1 else None
     message.incident_id = causes.pop() if len(causes) == 1 else None
     levels = Incident.objects.filter(id=message.incident_id or 0).values_list("level", flat=True)
     message.level = levels.first() or 0
+
+
+def about(incident: Incident) -> QuerySet[Message]:
+    """Its own messages, and the assignments that told of it among others, as a hand-over's does."""
+    several = Message.objects.filter(kind=Kind.ASSIGNED, created_at__gte=incident.opened_at - GATHER_FOR)
+    several = several.filter(details__told_of__has_key=f"incident-{incident.id}")
+    return Message.objects.filter(id__in=incident.messages.values("id").union(several.values("id")))
 
 
 def opened(cases: Sequence[Case]) -> None:

@@ -70,6 +70,11 @@ class Schedule:
         coming = takewhile(lambda shift: shift.starts_at < horizon, shifts)
         return next((shift for shift in coming if shift.person != present.person), None)
 
+    def following(self, on_call: User, moment: datetime) -> Shift | None:
+        """Who takes over from `on_call`. That is the present shift, until a sweep has put it into effect."""
+        present = next(self.shifts_from(moment))
+        return self.next_change(moment) if present.person == on_call else present
+
     def _part_from(self, moment: datetime) -> Shift:
         """Up to the next moment at which any shift or override begins or ends."""
         turn = self.turn_at(moment)

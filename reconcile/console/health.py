@@ -6,7 +6,7 @@ from datetime import datetime
 
 from django.utils.translation import gettext as _
 
-from reconcile.access.permissions import User, scope, tenants_of
+from reconcile.access.permissions import User, scope, sees, tenants_of
 from reconcile.console import trends
 from reconcile.console.wording import times
 from reconcile.core import registry
@@ -15,6 +15,7 @@ from reconcile.core.states import WORKER_LANES
 from reconcile.engine.capacity.pauses import Pauses, Scope
 from reconcile.models import Gate, Pause, Worker
 from reconcile.models.cases import Case, count_cases
+from reconcile.models.controls import BaseGate
 from reconcile.trends import calls
 from reconcile.trends.counts import Counts
 from reconcile.trends.periods import HOUR
@@ -39,6 +40,10 @@ class Health:
     @property
     def has_accounts(self) -> bool:
         return bool(self.provider and (self.provider.accounts or self.provider.account))
+
+    @property
+    def is_internal(self) -> bool:
+        return not belongs_to_host(self.name)
 
     def promises(self) -> list[tuple[str, str]]:
         if not (provider := self.provider):
@@ -74,7 +79,9 @@ def of_providers(
     called = {name for name, provider in registry.providers.items() if not provider.is_queue}
     for name in sorted(declared | paused | (cases.keys() & called)):
         gate, pause = gates.get(name) or Gate(name), pauses.rows.get((Scope.PROVIDER, name))
-        verdict = _judge(gate, pauses.of_provider(name), now.timestamp())
+        verdict = _judge(gate, pauses.of_provider(name), now.timestamp(), sees(user, None))
+        if not (verdict or belongs_to_host(name)):
+            verdict = _("Calls not counted"), "idle", "", None
         verdict = verdict or _judge_calls(
             trends.intervals(hour.sums[0], HOUR, now, name), hour.is_behind, now
         )
@@ -83,7 +90,7 @@ def of_providers(
     return found
 
 
-def _judge(gate: Gate, pause: Pause | None, now: float) -> Verdict | None:
+def _judge(gate: Gate, pause: Pause | None, now: float, sees_all: bool) -> Verdict | None:
     if pause:
         return _("Paused"), "off", _("No calls are made. Its work waits."), pause.since
     if gate.opened_at:
@@ -98,8 +105,10 @@ def _judge(gate: Gate, pause: Pause | None, now: float) -> Verdict | None:
     if gate.hold_until > now:
         wait = times.span(gate.hold_until - now)
         return _("Slowed"), "warn", _("It asked us to wait %s more.") % wait, None
-    if gate.failures:
-        return _("Failing"), "warn", _failures(gate), None
+    if gate.failures and sees_all:
+        return word_for_failures(gate), "warn", _failures(gate), None
+    if is_failing(gate):  # The count is of every tenant's calls.
+        return _("Failing"), "warn", _("Recent calls, of any tenant, ended in an error or in doubt."), None
     if gate.ramp:
         return _("Recovering"), "busy", _("Up to %d calls at once, and rising.") % gate.ramp, None
     return None
@@ -123,6 +132,14 @@ def _judge_calls(intervals: list[Counts], is_behind: bool, now: datetime) -> Ver
     return (
         (_("No recent errors"), "good", "", None) if whole.calls else (_("No recent calls"), "idle", "", None)
     )
+
+
+def is_failing(gate: BaseGate) -> bool:
+    return gate.failures >= FEWEST_TO_JUDGE or bool(gate.failures and gate.key_refused_at)
+
+
+def word_for_failures(gate: BaseGate) -> str:
+    return _("Failing") if is_failing(gate) else _("Some errors")
 
 
 def _failures(gate: Gate) -> str:

@@ -7,6 +7,7 @@ from django.db.models import Q, QuerySet
 
 from reconcile.access import permissions
 from reconcile.access.permissions import Rows, User, name_of
+from reconcile.cases import outbox
 from reconcile.models.access import Profile
 from reconcile.models.cases import Case, Incident
 from reconcile.models.messages import Alert, Message
@@ -58,15 +59,15 @@ def recipient(viewer: User, alert: Alert) -> str:
 
 def about(viewer: User, subject: Incident | Proposal) -> list[Told]:
     """Newest first, one for each message to a person and each alert to a team."""
-    messages = (
-        shown_to(viewer, subject.messages.exclude(user=None)).select_related("user").order_by("-id")[:MOST]
-    )
+    every = outbox.about(subject) if isinstance(subject, Incident) else subject.messages.all()
+    messages = shown_to(viewer, every.exclude(user=None)).select_related("user").order_by("-id")[:MOST]
     theirs = Q(incident=subject) if isinstance(subject, Incident) else Q(message__proposal=subject)
     told = {
         message.id: Told(name_of(message.user), wording.label(message.kind), message.created_at, [], message)
         for message in messages
     }
     others = []
+    theirs |= Q(message_id__in=list(told))
     alerts = shown_to(viewer, Alert.objects.filter(theirs)).select_related("user", "operation")
     for alert in alerts.order_by("-id")[: 2 * MOST]:
         if alert.message_id in told:

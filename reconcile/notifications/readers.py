@@ -102,6 +102,12 @@ def address_of(user: User) -> str:
     return (getattr(user, user.get_email_field_name(), "") or "").strip()
 
 
+def gets_team_mail(user: User) -> bool:
+    """Whether their address is in an EMAIL_TO, which takes no notice of their choices."""
+    listed = {address.casefold() for addresses in conf.alerts().every("EMAIL_TO") for address in addresses}
+    return address_of(user).casefold() in listed
+
+
 def wants_by_mail(user: User, kind: str) -> bool:
     muted = _preference(user).muted
     return not any(kind in kinds for topic, (_label, kinds) in TOPICS.items() if topic in muted)

@@ -19,6 +19,7 @@ from reconcile.statements import daily
 from reconcile.worker import inline
 from tests.accounts import shop
 from tests.api.conftest import api, load, payout, service  # noqa: F401
+from tests.console.reading import text_at
 from tests.manual import examples
 from tests.support import stage_of
 
@@ -129,3 +130,15 @@ def test_each_accounts_statement_is_fetched_with_its_key_and_speaks_of_its_stage
     ]
     assert bank.asked("one") == bank.asked("two") == ["POST", "GET"]
     assert stage_of(records[0]).provider_ref == stage_of(records[1]).provider_ref
+
+
+def test_one_error_is_not_a_failing_account_and_a_search_speaks_only_of_what_it_saw(bank, clock, client):
+    payment = shop.declare(bank.url)
+    bank.failing.add("acme")
+    inline.run_due(payment.start("k", tenant="acme").id)
+    admin, user = (roles.give(User.objects.create_user(name), "administrator") for name in "ab")
+    client.force_login(user)
+    page = text_at(client, "providers/?account=acme")
+    assert "acme Some errors Calls in a row" in page and "Failing" not in page
+    roles.set_tenants(admin, user, ["globex"])
+    assert "No account that you can see has" in text_at(client, "providers/?account=acme")

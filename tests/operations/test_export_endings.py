@@ -104,7 +104,7 @@ def test_a_finished_file_that_is_lost_gets_a_case_and_an_ordinary_redo(shop, acc
     clock.settle(within=600)
     case = record.cases.open().get()
     assert (case.stage_name, case.state) == ("file", "missing")
-    assert "E-1 Processing" in said(shop) and "Our team has been told" in said(shop)
+    assert "E-1 Processing" in said(shop) and "It is in our team’s queue" in said(shop)
 
     assert approve_redo(record.stages.filter(name="file")).risk == "safe"
     clock.settle(within=600)

@@ -13,7 +13,7 @@ from reconcile.retention import erasure
 from reconcile.worker import inline
 from tests.console.reading import text_of
 from tests.manual import examples
-from tests.operations.refunds import asked, look_again, new_payment, totals
+from tests.operations.refunds import approve_redo, asked, look_again, new_payment, totals
 from tests.statements.shop import command
 
 
@@ -97,7 +97,8 @@ def test_a_refund_made_twice_or_for_more_is_a_break_in_the_ledger_and_leaves_les
 
     assert breaks() == ["€40.00", "€50.00"]
     listing = text_of(client.get(reverse("operations:refunds")))
-    assert "pi_larger €100.00 €40.00 €0.00 €10.00 pi_twice €100.00 €40.00 €0.00 €20.00" in listing
+    assert "pi_larger €100.00 €40.00 Refunded beyond what was asked €50.00 €0.00 €10.00" in listing
+    assert "pi_twice €100.00 €40.00 Refunded beyond what was asked €40.00 €0.00 €20.00" in listing
     for payment, left in ((twice, "20"), (larger, "10")):
         refused = text_of(ask(payment, f"{left}.01", key="R-3"))
         assert f"more than the €{left}.00 left" in refused and f"Left €{left}.00" in refused
@@ -159,3 +160,19 @@ def test_a_total_that_counts_a_refund_in_doubt_says_so(ask, bank, client, clock)
     pay = refund.records().get().stages.get(name="pay")
     evidence.take(evidence.Report(pay.id, Rejected("No."), Source.STATEMENT))
     assert doubt in text_of(client.get(path))
+
+
+def test_a_reversed_refund_that_is_being_redone_is_not_said_to_count_as_refunded(ask, connect, client, clock):
+    connect(mail)
+    bank, payment = connect(payments, "looks_up"), new_payment(10_000)
+    ask(payment, "10")
+    clock.settle()
+    bank.set_status(bank.effects()[0]["id"], "failed")
+    look_again(record := refund.records().get())
+    clock.settle()
+    bank.script("rate_limit", retry_after="120")
+    approve_redo(record)
+    clock.settle(within=60)
+    assert totals(payment) == (1000, 0)
+    page = text_of(client.get(reverse("operations:payment", args=[payment.pk])))
+    assert "Refunded €0.00 On hold €10.00" in page and "These totals count" not in page

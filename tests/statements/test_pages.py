@@ -5,9 +5,12 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.urls import reverse
 
+from reconcile.access import audit_trail
 from reconcile.console.views import statements
+from reconcile.engine import claims
+from reconcile.engine.capacity import pauses
 from reconcile.models.statements import SavedMapping, Statement
-from reconcile.statements import storage
+from reconcile.statements import jobs, service, storage
 
 INDEX = "/ops/statements/"
 
@@ -165,3 +168,38 @@ def test_cap_4_uploads_and_reports_are_rate_limited(shop, person, client, monkey
     path = shop.file(shop.row(provider_ref="re_1"))
     assert [upload(client, path).status_code for _ in range(2)] == [200, 429]
     assert [client.get(url("-report", Statement.objects.get())).status_code for _ in range(2)] == [200, 429]
+
+
+def test_a_statement_that_is_held_or_being_matched_does_not_wait_for_a_worker(
+    shop, person, client, configure
+):
+    configure(STATEMENTS={"QUEUE_ABOVE_BYTES": 10})
+    client.force_login(person("operator"))
+    upload(client, shop.file(shop.row(provider_ref="re_1")))
+    path, job = url("", Statement.objects.get()), jobs.operation.records().get()
+    pauses.pause("record", job.id)
+    assert "It is paused" in client.get(path).text
+    pauses.resume("record", job.id)
+    claims.claim_stage(job.stages.get().id)
+    assert "You can leave this page" in client.get(path).text
+
+
+def test_a_withdrawal_that_a_command_drafted_is_not_said_to_wait_for_approval(
+    shop, person, client, configure
+):
+    shop.apply(shop.row(shop.refund("lost", "drop_reply")))
+    configure(ENVIRONMENT="production")
+    statement = Statement.objects.get()
+    assert service.withdraw(audit_trail.COMMAND_LINE, statement, "Misread.").state == "draft"
+    client.force_login(person("operator"))
+    assert "A draft. It needs a person to submit it." in client.get(url("-withdraw", statement)).text
+
+
+def test_a_stage_that_has_settled_since_the_match_is_not_called_unknown(shop, person, client):
+    shop.refund("lost", "drop_reply")
+    client.force_login(person("operator"))
+    upload(client, shop.file(shop.row(provider_ref="re_1", date="")))
+    first = Statement.objects.get()
+    shop.apply(shop.row(shop.stage("lost")))
+    assert shop.stage("lost").state == "done"
+    assert "Stages that were unknown, and that this file" in client.get(url("", first)).text

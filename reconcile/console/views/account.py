@@ -119,5 +119,6 @@ def _show_preferences(request: HttpRequest, form: PreferenceForm, mail_form: Mai
         "mail_form": mail_form,
         "mail_is_on": conf.alerts().email,
         "address": readers.address_of(request.user),
+        "gets_team_mail": readers.gets_team_mail(request.user),
     }
     return render(request, "reconcile/preferences.html", context)

@@ -75,7 +75,7 @@ def _override(request: HttpRequest, team: Team) -> HttpResponse:
 def _done(request: HttpRequest, team: Team, message: str) -> HttpResponse:
     team.refresh_from_db()
     name = permissions.name_of(team.on_call)
-    who = _("%s is on call.") % name if name else _("Nobody is on call.")
+    who = _("%s is on call.") % name if permissions.can_own(team.on_call) else _("Nobody is on call.")
     return done(request, f"{message} {who}", url("rotation", team.id))
 
 

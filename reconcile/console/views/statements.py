@@ -17,6 +17,8 @@ from reconcile.console.web.links import url
 from reconcile.console.web.pages import done, page, render
 from reconcile.console.wording import statements as words
 from reconcile.core import registry
+from reconcile.core.states import State as StageState
+from reconcile.engine.capacity.pauses import Pauses
 from reconcile.models.statements import Statement
 from reconcile.statements import approval, days, finder, jobs, reports, service, storage, withdrawing
 from reconcile.statements.matching import WHY_NOT_EXPECTED
@@ -63,10 +65,19 @@ def detail(request: HttpRequest, id: int) -> HttpResponse:
         "why_not_change": service.why_not_change(request.user, statement),
     }
     if statement.job and statement.state in (State.MATCHING, State.APPLYING, State.WITHDRAWING):
-        context["operation"] = jobs.operation.get(statement.job, statement.tenant or None)
+        context |= _job(statement)
     if _has_preview(statement):
         context |= _preview(request, statement)
     return render(request, "reconcile/statements/detail.html", context)
+
+
+def _job(statement: Statement) -> dict[str, Any]:
+    record = jobs.operation.get(statement.job, statement.tenant or None)
+    if not (record and (stage := record.stages.first())):
+        return {"operation": record}
+    is_running = stage.state == StageState.SENDING
+    is_paused = not is_running and Pauses.load().holding(stage)
+    return {"operation": record, "is_running": is_running, "is_paused": is_paused}
 
 
 def _preview(request: HttpRequest, statement: Statement) -> dict[str, Any]:

@@ -41,7 +41,8 @@ def index(request: HttpRequest) -> HttpResponse:
     schedules = duty.schedules(Rotation.objects.all(), able.__contains__)
     for row in rows:
         row.open_count, row.overdue_count = open_counts[row.name], overdue_counts[row.name]
-        row.following = schedule.next_change(now) if (schedule := schedules.get(row.id)) else None
+        row.following = schedule.following(row.on_call, now) if (schedule := schedules.get(row.id)) else None
+        row.unable = {row.on_call, row.escalate_to} - able
     context = {
         "table": TeamTable(rows),
         "warnings": teams.warnings(),
@@ -81,7 +82,7 @@ def team(request: HttpRequest, pk: int) -> HttpResponse:
         is_behind = next(schedule.shifts_from(now)).person != found.on_call
         context |= {
             "rotation": schedule.rotation,
-            "following": schedule.next_change(now),
+            "following": schedule.following(found.on_call, now),
             "is_behind": is_behind,
         }
     context |= CaseTable(request, cases).paged(request) | offers.assignees()

@@ -138,8 +138,8 @@ class AlertTable(Table):
     when = Column(_("When"), lambda alert: ago(alert.created_at), "muted")
 
 
-def _on_duty(person: Any) -> str:
-    if person and not person.is_active:
+def _on_duty(team: Any, person: Any) -> str:
+    if person and person in team.unable:
         return format_html("{} {}", name_of(person), unable(person))
     return name_of(person)
 
@@ -149,10 +149,10 @@ class TeamTable(Table):
 
     team = Column(_("Team"), "teams/title", "main")
     on_call = Column(
-        _("On call"), lambda team: _on_duty(team.on_call) or badge(_("Nobody"), "warn"), "labelled"
+        _("On call"), lambda team: _on_duty(team, team.on_call) or badge(_("Nobody"), "warn"), "labelled"
     )
     since = Column(_("Since"), lambda team: ago(team.on_call_since), "muted labelled")
     following = Column(_("Next on call"), "teams/following", "labelled")
-    escalation = Column(_("Escalates to"), lambda team: _on_duty(team.escalate_to) or "–", "labelled")
+    escalation = Column(_("Escalates to"), lambda team: _on_duty(team, team.escalate_to) or "–", "labelled")
     open = Column(_("Open"), "teams/open", "num labelled")
     overdue = Column(_("Overdue"), "teams/overdue", "num labelled")

@@ -1,0 +1,91 @@
+"""States that once made a page about providers, teams, messages or restores say something false."""
+
+from datetime import time, timedelta
+
+from reconcile.access import roles
+from reconcile.cases import rotations, teams
+from reconcile.models.cases import Incident
+from reconcile.models.messages import Message
+from reconcile.restores import confirming, recovery
+from tests.console.reading import text_at, told
+from tests.notifications.conftest import smtp  # noqa: F401
+
+
+def test_a_draft_that_would_confirm_a_restore_is_not_said_to_be_proposed(world, client_of, configure):
+    configure(ENVIRONMENT="staging")
+    recovery.declare("ann")
+    world.clock.sleep(86_400)
+    held = recovery.hold()
+    draft = confirming.propose(world.users["operator"], recovery.state_of(held), held.since, "Seen.")
+    assert draft.state == "draft"
+    assert "A draft. It needs a person to submit it." in text_at(client_of("read-only"), "providers/restore/")
+
+
+def test_each_incident_of_a_hand_over_shows_that_the_new_owner_was_told(world, client_of, configure):
+    world.unknown_payout()
+    world.wrong_charge()
+    world.exhausted(["of another team"])
+    configure(ALERTS={"EMAIL": True})
+    teams.hand_over(world.users["on-call"], world.team, world.users["operator"])
+    world.settle()
+    assert Message.objects.get(kind="assigned").incident is None
+    client, entry = client_of("read-only"), "operator Assigned"
+    pages = [(each.team, text_at(client, f"incidents/{each.id}/")) for each in Incident.objects.all()]
+    assert sorted((team, entry in page, "no email address" in page) for team, page in pages) == [
+        ("messaging", False, False),
+        *[("payments", True, True)] * 2,
+    ]
+
+
+def test_one_lost_reply_is_not_a_failing_provider(world, client_of):
+    operator, outsider = client_of("operator"), client_of("outsider")
+    world.unknown_payout()
+    assert len(world.bank.effects()) == 1
+    assert "bank Some errors" in text_at(operator, "providers/")
+    assert "bank No recent calls" in text_at(outsider, "providers/")
+
+    world.unknown_payout("second")
+    world.unknown_payout("third")
+    assert "bank Failing Sends in a row with an error or in doubt: 3." in text_at(operator, "providers/")
+    assert "bank Failing Recent calls, of any tenant," in text_at(outsider, "providers/")
+
+
+def test_someone_who_lost_their_role_is_not_shown_as_on_call(world, client_of):
+    operator, admin = world.users["operator"], world.users["administrator"]
+    team = teams.set_up("spare", on_call=operator)
+    turns = {"time_zone": "UTC", "first_day": world.now().date(), "changes_at": time(0)}
+    rotations.save(admin, world.team, [operator], **turns)
+    operator.groups.clear()
+    roles.give(operator, "read-only")
+    client = client_of("on-call")
+    assert f"{team.name} operator Cannot work on cases" in text_at(client, "teams/")
+    assert told(client, f"teams/{world.team.id}/rotation/", do="end").endswith("Nobody is on call.")
+
+
+def test_a_shift_that_is_due_is_the_next_one(world, client_of):
+    people = [world.users["on-call"], world.users["operator"]]
+    turns = {"time_zone": "UTC", "first_day": world.now().date(), "changes_at": time(0)}
+    rotations.save(people[0], world.team, people, **turns)
+    world.clock.sleep(timedelta(days=7).total_seconds())
+    page = text_at(client_of("read-only"), f"teams/{world.team.id}/")
+    assert "on-call has been on call" in page and "Next is operator" in page
+
+
+def test_someone_on_a_teams_mailing_list_is_not_told_that_they_get_no_mail(
+    world, client_of, configure, mailoutbox
+):
+    configure(ALERTS={"EMAIL_TO": ["Operator@example.com"]})
+    world.users["operator"].email = "operator@example.com"
+    world.users["operator"].save()
+    world.unknown_payout()
+    assert mailoutbox[0].to == ["Operator@example.com"]
+    assert "You get a team’s alerts by mail" in text_at(client_of("operator"), "preferences/")
+    assert "you hear only in your inbox" in text_at(client_of("approver"), "preferences/")
+
+
+def test_the_provider_of_our_own_mail_is_not_said_to_have_had_no_calls(world, client_of, configure, smtp):  # noqa: F811
+    configure(ALERTS={"EMAIL_TO": ["gone@example.com"]})
+    smtp.refused.add("gone@example.com")
+    world.unknown_payout()
+    page = text_at(client_of("operator"), "providers/")
+    assert "reconcile.alert.email Calls not counted Open cases 1" in page
