@@ -18,31 +18,31 @@ _WHY = {
     "unreadable": _("This release does not know the stage."),
     "not_redoable": _("Only a stage that is missing, failed or unknown can be redone."),
     "is_done": _("The stage is done."),
-    "is_failed": _("The stage is already known to have had no effect."),
+    "is_failed": _("The stage is already on record as having had no effect."),
     "is_present": _("The provider is known to have it, and absence never overrides that."),
     "no_amount": _("The stage declares no amount."),
     "seen_missing": _(
         "Its lookup shows that it has not happened, and a ruling cannot overrule that. Look it up again, "
         "or redo it. If it was made by hand at the provider, give the provider's id."
     ),
-    "not_in_doubt": _("The stage is not in doubt."),
-    "not_started": _("The stage is still to be sent."),
+    "not_in_doubt": _("The stage is not on record as in doubt."),
+    "not_started": _("The stage is on record as still to be sent."),
     "settling": _("The engine is still settling it by itself."),
     "erased": _("Its content was erased."),
     "cancelled": _("The work was cancelled."),
     "expired": _("The work has expired."),
-    "in_flight": _("It is being sent right now."),
+    "in_flight": _("A send has begun, and has not reported its result."),
     "already_granted": _("An approved redo is waiting to be sent."),
     "no_message": _("Its arguments could not be kept, so it cannot be run again from here."),
     "queue_retries": _("Its queue is going to retry it."),
     "no_lookup": _("This stage has no lookup."),
-    "never_sent": _("It has not been sent, so there is nothing to look up."),
-    "under_way": _("A lookup is under way."),
+    "never_sent": _("No send is on record, so it cannot be looked up."),
+    "under_way": _("A lookup has been asked for or begun already."),
     "in_proposal": _("The stage is in an open proposal already."),
     "blocked": _("It waits for an earlier stage that is not done and is not being redone."),
     "gone": _("The stage no longer exists."),
     "changed": _("New evidence arrived after it was proposed."),
-    "found": _("It turned out to have happened, so nothing was sent."),
+    "found": _("It turned out to be done or accepted already, so nothing was sent."),
     "later_work": _("More work on the same subject was started after it was proposed."),
     "unsettled": _(
         "That would not settle the stage, because other evidence stands. "
@@ -276,9 +276,14 @@ def recording(outcome: str, items: Sequence[Item]) -> str:
     return _said(_RECORDINGS, outcome)
 
 
+def item_status(code: str) -> str:
+    """A redo that ended in doubt, or in a second effect, is stored as failed although it may have worked."""
+    return gettext("Went wrong") if code == Item.Status.FAILED else label(code)
+
+
 def receipt(item: Item) -> str:
     if item.status == Item.Status.FAILED and item.why in REASONS:
-        return gettext("Sent, and it needs a person again: %(reason)s.") % {"reason": reason(item.why)}
+        return gettext("Sent, and then it needed a person again: %(reason)s.") % {"reason": reason(item.why)}
     return why(item.why) or label(item.status)
 
 

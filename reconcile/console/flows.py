@@ -8,6 +8,7 @@ from django.db.models import Count
 from reconcile.access.permissions import User
 from reconcile.access.refusals import Refusal
 from reconcile.core.states import Status
+from reconcile.engine import family
 from reconcile.models import OperationRecord
 from reconcile.proposals import abandoning, amending
 
@@ -65,6 +66,12 @@ class Flow:
         stages = self.record.definition.stages.values() if self.record.definition else ()
         groups = [_group(self.record, stage.name) for stage in stages if stage.child]
         return [group for group in groups if group.total]
+
+    @cached_property
+    def is_undoing_children(self) -> bool:
+        """Cancelling a parent spares the undos of descendants that were abandoned."""
+        generations = family.generations(self.record.children.all()) if self.children else ()
+        return any(each.filter(settled_at=None).exclude(abandoned_at=None).exists() for each in generations)
 
     @cached_property
     def differences(self) -> list[amending.Difference]:

@@ -1,6 +1,6 @@
 """A proposal to abandon an operation. It is bound to no evidence, since each undo waits for its own."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from django.db import transaction
@@ -13,13 +13,13 @@ from reconcile import money
 from reconcile.access import permissions
 from reconcile.access.permissions import User
 from reconcile.access.refusals import Refusal
-from reconcile.cases import locks, wording
+from reconcile.cases import doubt, locks, wording
 from reconcile.core import registry
 from reconcile.core.definitions import StageDefinition
-from reconcile.core.states import State
+from reconcile.core.states import Concern, State
 from reconcile.db import clock
 from reconcile.engine import abandon
-from reconcile.engine.capacity.pauses import Pauses, Scope
+from reconcile.engine.capacity.pauses import Pauses
 from reconcile.models import OperationRecord, Stage
 from reconcile.models.proposals import Proposal
 from reconcile.proposals import proposing
@@ -38,6 +38,7 @@ class Part:
     count: int
     amount: int
     currency: str
+    needs_a_person: bool = False  # What stands may be more, or other, than its undo takes back.
 
     @property
     def may_stand(self) -> bool:
@@ -53,10 +54,11 @@ class Part:
         return self.may_stand and self.state == State.DONE and not self.has_undo
 
 
-def parts_of(
-    records: QuerySet[OperationRecord], doubted: Callable[[Stage], bool] | None = None
-) -> Iterator[Part]:
-    """In the order of undoing. A stage that has children is given as their stages."""
+def parts_of(records: QuerySet[OperationRecord], pauses: Pauses | None = None) -> Iterator[Part]:
+    """In the order of undoing. A stage that has children is given as their stages.
+
+    With `pauses` it also reads single stages, to tell apart those that will not simply be stopped or undone.
+    """
     found = Stage.objects.filter(operation__in=records).values_list(
         "position", "operation__name", "name", "handler", "state", "currency"
     )
@@ -70,24 +72,44 @@ def parts_of(
             )
             if definition not in met and children.exists():
                 met.add(definition)
-                yield from parts_of(children, doubted)
+                yield from parts_of(children, pauses)
             if definition in met:
                 continue
         part = Part(definition, f"{operation} / {name}", state, number, int(moved or 0), currency)
-        if doubted and state in (State.WAITING, State.READY):
+        if pauses:
             alike = Stage.objects.filter(operation__in=records, operation__name=operation, position=position)
             alike = alike.filter(name=name, handler=handler, state=state, currency=currency)
-            yield from _split(part, alike, doubted)
+            yield from _split(part, alike, pauses)
         else:
             yield part
 
 
-def _split(part: Part, stages: QuerySet[Stage], doubted: Callable[[Stage], bool]) -> list[Part]:
-    found = stages.select_related("operation__parent").iterator()
-    amounts = [abs(stage.amount or 0) for stage in found if doubted(stage)]
-    in_doubt = replace(part, state=State.UNKNOWN, count=len(amounts), amount=sum(amounts))
-    rest = replace(part, count=part.count - in_doubt.count, amount=part.amount - in_doubt.amount)
-    return [each for each in (rest, in_doubt) if each.count > 0]
+def _split(part: Part, stages: QuerySet[Stage], pauses: Pauses) -> list[Part]:
+    """A stage whose send a restore may have forgotten is told of as one in doubt."""
+    if not (doubt.follows_a_restore(pauses) and part.state in (State.WAITING, State.READY)):
+        stages = stages.filter(troubled=True)
+    wrong, doubted, now = [], [], clock.now()
+    for stage in stages.select_related("operation__parent").iterator():
+        if _needs_a_person(stage):
+            wrong.append(abs(stage.amount or 0))
+        elif pauses.may_have_forgotten(stage, now) or doubt.may_have_been_redone(stage, pauses):
+            doubted.append(abs(stage.amount or 0))
+    apart = wrong + doubted
+    parts = [
+        replace(part, count=part.count - len(apart), amount=part.amount - sum(apart)),
+        replace(part, state=State.UNKNOWN, count=len(doubted), amount=sum(doubted)),
+        replace(part, needs_a_person=True, count=len(wrong), amount=sum(wrong)),
+    ]
+    return [each for each in parts if each.count > 0]
+
+
+def _needs_a_person(stage: Stage) -> bool:
+    definition, facts = stage.definition, stage.facts
+    if definition is None or not definition.must_be_undone:
+        return False
+    is_wrong = facts.mismatched and (facts.risks or not definition.replaceable)
+    may_be_twice = facts.risks and stage.state in (State.DONE, *_UNDER_WAY)
+    return bool(is_wrong or may_be_twice or stage.concern in (Concern.DUPLICATE, Concern.CONTRADICTION))
 
 
 def plan(record: OperationRecord) -> list[Part]:
@@ -158,12 +180,7 @@ def describe(proposal: Proposal) -> list[str]:
 
 
 def forecast(record: OperationRecord) -> list[str]:
-    """A stage whose send a restore may have forgotten is told of as one in doubt."""
-    pauses, now = Pauses.load(), clock.now()
-    if not (pauses.hold_all_calls or (Scope.LOOK_FIRST, "") in pauses.rows):
-        return sentences(plan(record))
-    records = OperationRecord.objects.filter(id=record.id)
-    return sentences(list(parts_of(records, lambda stage: pauses.may_have_forgotten(stage, now))))
+    return sentences(list(parts_of(OperationRecord.objects.filter(id=record.id), Pauses.load())))
 
 
 def sentences(parts: list[Part]) -> list[str]:
@@ -173,12 +190,16 @@ def sentences(parts: list[Part]) -> list[str]:
         if part.currency:
             what += f" ({money.format_money(part.amount, part.currency, get_language() or 'en')})"
         said.append(_sentence(part) % {"what": what})
+    if any(part.needs_a_person for part in parts):
+        return [*said, _("From then on nothing else can be sent or redone.")]
     if not any(part.may_stand and part.has_undo for part in parts):
         return [*said, _("Nothing has to be undone so far. From then on nothing else can be sent or redone.")]
     return [*said, _("They will be undone in this order. From then on nothing else can be sent or redone.")]
 
 
 def _sentence(part: Part) -> str:
+    if part.needs_a_person and not part.is_final:
+        return _("%(what)s may not be wholly undone. Nothing before it is, until a person settles that.")
     if part.state not in (State.DONE, *_UNDER_WAY):
         return _("%(what)s will be stopped.")
     if not part.may_stand:

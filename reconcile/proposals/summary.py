@@ -4,17 +4,18 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from django.db.models import Count, Sum
+from django.db.models import Case, Count, F, Sum, Value, When
 from django.db.models.functions import Abs
 from django.utils.translation import get_language, ngettext
 from django.utils.translation import gettext as _
 
 from reconcile import money
 from reconcile.access.masking import Mask
-from reconcile.cases import wording
+from reconcile.cases import doubt, wording
 from reconcile.core.identity import field_of
 from reconcile.core.redaction import MASK
-from reconcile.core.states import Risk
+from reconcile.core.states import Risk, State
+from reconcile.db import clock
 from reconcile.engine.capacity import pauses
 from reconcile.models import Stage
 from reconcile.models.proposals import Item, Proposal
@@ -177,7 +178,11 @@ def _describe_others(summary: Summary, live: list[Item]) -> None:
     """The other stages of these operations: those left alone, and those that this sets going."""
     others = Stage.objects.filter(operation_id__in={item.operation_id for item in live})
     others = others.exclude(id__in=[item.stage_id for item in live if item.stage_id])
-    kinds: Any = others.values_list("operation__name", "position", "name", "state", "currency")
+    doubted = doubt.ids_shown_as_unknown(others, pauses.Pauses.load(), clock.now())
+    shown = Case(When(id__in=doubted, then=Value(State.UNKNOWN.value)), default=F("state"))
+    kinds: Any = others.annotate(shown=shown).values_list(
+        "operation__name", "position", "name", "shown", "currency"
+    )
     counted = kinds.annotate(number=Count("id"), moved=Sum(Abs("amount")))
     for operation, _position, name, state, currency, number, amount in sorted(counted):
         label = wording.label(state).lower()

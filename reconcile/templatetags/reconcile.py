@@ -22,9 +22,18 @@ register.simple_tag(markup.badge)
 register.filter("channel", channel_label)
 register.filter("translated", stored.translated)
 register.filter("clock", markup.day_and_time)
-for _name in ("state", "standing", "risk", "when", "ago", "money", "number", "unable"):
+for _name in ("state", "standing", "item_standing", "risk", "when", "ago", "money", "number", "unable"):
     register.filter(_name, getattr(markup, _name))
-for _name in ("reason", "next_action", "why", "incident_title", "audit_action", "label", "receipt"):
+for _name in (
+    "reason",
+    "next_action",
+    "why",
+    "incident_title",
+    "audit_action",
+    "label",
+    "receipt",
+    "item_status",
+):
     register.filter(_name, getattr(wording, _name))
 
 

@@ -146,7 +146,7 @@ def test_an_incidents_next_step_leaves_out_what_may_duplicate_and_says_so(world,
     assert "Redo 2 stages." in included and "doubtful" not in included
     assert "doubtful" in left_out and "It may duplicate." in left_out
     configure(APPROVALS={"MAX_STAGES": 1})
-    assert "Another 2 can be proposed" in client.get(href).text
+    assert "Another 2 are not in this preview" in client.get(href).text
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 from django.contrib.auth.models import User
 from django.core.management import call_command
 
-from reconcile import Done, Operation, Provider
+from reconcile import Accepted, Done, Operation, Provider, Rejected
 from reconcile.access import roles
 from reconcile.cases import controls, findings, teams
 from reconcile.core.states import Source
@@ -16,7 +16,8 @@ from reconcile.models.cases import Incident
 from reconcile.proposals import abandoning, approvals, closing, proposing
 from reconcile.restores import detection, recovery
 from reconcile.watching import review
-from tests.console.reading import text_at, told
+from tests.console.reading import text_at, text_of, told
+from tests.console.world import _find, _send
 from tests.flows.conftest import MONEY, ORDER, Shop
 from tests.watching.conftest import fake  # noqa: F401
 
@@ -351,3 +352,165 @@ def test_work_abandoned_since_the_preview_is_not_called_finished_or_cancelled(wo
     assert message == "Operations cancelled: 0. Left as they were, because it did not apply to them: 1."
     world.settle()
     assert len(world.mailer.effects()) == 2  # Its undo was still to be sent.
+
+
+def hear(record, outcome):
+    evidence.take(evidence.Report(record.stages.order_by("position").last().id, outcome, Source.WEBHOOK))
+
+
+def csv_at(client, path):
+    return b"".join(client.get(f"/ops/{path}").streaming_content).decode()
+
+
+def test_a_redo_whose_reply_was_lost_is_not_called_failed(world, client):
+    record = world.unknown_payout()
+    proposal = world.proposed(record)
+    approvals.approve(world.users["approver"], proposal, "", "may duplicate")
+    world.bank.script("drop_reply")
+    world.settle()
+    hear(record, Done())
+    page = text_at(client, f"approvals/{proposal.id}/?status=failed")
+    assert len(world.bank.effects()) == 2
+    assert "Failed" not in page and "needs a person again" not in page
+    assert "Went wrong Sent, and then it needed a person again: Outcome unknown." in page
+
+
+@pytest.mark.long
+def test_what_was_only_accepted_is_not_said_to_have_happened(world, client):
+    [record] = world.exhausted(["a"])
+    proposal = world.proposed(record)
+    hear(record, Accepted(provider_ref="queued-1"))
+    page = text_at(client, f"approvals/{proposal.id}/")
+    assert "went from failed to accepted" in page and "It turned out to be done or accepted already" in page
+
+
+@pytest.mark.long
+def test_a_dismissed_draft_asks_nobody_to_submit_it(world, client):
+    path = f"approvals/{world.half_done_report().proposals.get().id}/"
+    assert "It needs a person to submit it." in text_at(client, path)
+    told(client, path, do="revoke")
+    assert "A draft that was never submitted." in text_at(client, path)
+
+
+@pytest.mark.long
+def test_a_closed_case_gives_its_stages_present_state(world, client):
+    record = world.unknown_payout()
+    closing.close_cases(world.users["operator"], world.case_of(record), "Left.")
+    hear(record, Done())
+    assert "P-7 pay Done" in text_at(client, "queue/?view=closed")
+    assert "P-7,pay,done," in csv_at(client, "queue/csv/?view=closed")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("news", [Done(amount=7), Done(provider_ref="second")], ids=["mismatch", "duplicate"])
+def test_no_undo_is_promised_for_a_wrong_or_second_effect(world, client, news):
+    def send(call):
+        return Done(provider_ref=call.http.post("/messages", json={"ref": call.reference}).json()["id"])
+
+    operation, provider = Operation("buy"), Provider("till", world.bank.url, dedupes_for=None)
+    operation.stage(send, name="pay", provider=provider, amount="amount", currency="currency").undo(send)
+    record = operation.run("k", {"amount": 5, "currency": "USD"}, "acme")
+    hear(record, news)
+    page = text_at(client, f"operations/{record.id}/abandon/")
+    approvals.approve(world.users["approver"], abandoning.propose(world.users["operator"], record))
+    world.settle()
+    assert len(world.bank.effects()) == 1
+    assert "buy / pay ($0.05) may not be wholly undone." in page
+    assert "will be undone" not in page and "Nothing has to be undone" not in page
+
+
+@pytest.mark.long
+def test_no_undo_is_promised_after_a_redo_that_may_duplicate(world, client):
+    world.mailer.script("drop_reply")
+    record, approver = world.order.run("k", {"to": "x"}, "acme"), world.users["approver"]
+    approvals.approve(approver, world.proposed(record), "", "may duplicate")
+    world.settle()
+    page = text_at(client, f"operations/{record.id}/abandon/")
+    approvals.approve(approver, abandoning.propose(world.users["operator"], record))
+    world.settle()
+    assert len(world.mailer.effects()) == 3  # Two shipments, and one undo.
+    assert record.stages.get(name="ship").concern == "not_undone"
+    assert "order / ship may not be wholly undone." in page and "will be undone" not in page
+
+
+@pytest.mark.long
+def test_abandoning_after_a_restore_doubts_a_failed_stage(world, client, request):
+    world.mailer.script("rate_limit", retry_after="0", times=None)
+    path = f"operations/{world.order.start('k', {'to': 'x'}, 'acme').id}/abandon/"
+    world.settle()
+    assert "Nothing has to be undone so far." in text_at(client, path)
+    call_command("reconcile", "restore", "declare")
+    request.addfinalizer(detection.forget)
+    assert "ship will be settled first, and undone if it happened." in text_at(client, path)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("cause", ["restore", "lease"])
+def test_doubt_that_is_not_yet_recorded_shows_wherever_the_stage_does(world, client, request, cause):
+    operation = Operation("pair", amendable=["to"])
+    for name in ("first", "second"):
+        stage = operation.stage(_send, name=name, provider=world.receipt.stages["notify"].provider, after=[])
+        stage.lookup(_find)
+    record = operation.start("k", {"to": "x"}, "acme")
+    first, second = record.stages.order_by("position")
+    hear(record, Rejected("No such address."))
+    if cause == "restore":
+        call_command("reconcile", "restore", "declare")
+        request.addfinalizer(detection.forget)
+    else:
+        assert claims.claim_stage(first.id)
+        world.clock.sleep(3600)
+    assert "first : Unknown" in text_at(client, "operations/")
+    assert "first:unknown" in csv_at(client, "operations/csv/")
+    assert "State now Unknown" in text_at(client, f"operations/stages/{first.id}/record/")
+    assert "first Unknown" in text_at(client, f"operations/{record.id}/amend/")
+    assert "k first Unknown" in text_at(client, f"approvals/new/?stage={first.id}")
+    assert "pair / first, which is unknown." in text_at(client, f"approvals/new/?stage={second.id}")
+    download = client.post("/ops/approvals/new/", {"do": "download", "stage": first.id})
+    assert b"k,first,unknown," in b"".join(download.streaming_content)
+    page = page_of(client, record)
+    assert not any(guess in page for guess in ("right now", "has not been sent", "is still to be sent"))
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("outcome", ["absent", "failed"])
+def test_a_refused_ruling_speaks_only_of_the_record(world, client, request, outcome):
+    stage = world.exhausted(["a"])[0].stages.get()
+    call_command("reconcile", "restore", "declare")
+    request.addfinalizer(detection.forget)
+    form = {"outcome": outcome, "evidence": "Seen.", "revision": stage.revision}
+    assert "on record as" in text_of(client.post(f"/ops/operations/stages/{stage.id}/record/", form))
+
+
+@pytest.mark.long
+def test_a_lookup_that_is_held_is_not_called_under_way(world, client):
+    [record] = world.exhausted(["a"])
+    controls.pause(world.users["operator"], "provider", "mailer")
+    controls.look_up_now(world.users["operator"], record.stages.all())
+    assert "A lookup has been asked for or begun already." in page_of(client, record)
+
+
+@pytest.mark.long
+def test_cancelling_a_parent_does_not_deny_its_childs_undo(world, client):
+    basket = Operation("basket")
+    basket.children(world.order, name="orders")(lambda call: [{"key": key, "input": {}} for key in "ab"])
+    parent = basket.start("k", {}, "acme")
+    world.mailer.script("drop_reply")
+    world.settle()
+    assert "Nothing more is sent" in page_of(client, parent)
+    child = parent.children.get(status="done")
+    approvals.approve(world.users["approver"], abandoning.propose(world.users["operator"], child))
+    page = page_of(client, parent)
+    message = told(client, f"operations/{parent.id}/", do="cancel", reason="No.")
+    world.settle()
+    assert len(world.mailer.effects()) == 3
+    assert "Nothing more" not in page and message.startswith("Abandoned children are still undone.")
+
+
+@pytest.mark.long
+def test_stages_beyond_a_preview_are_not_said_to_be_redoable(world, client, configure):
+    first, second = world.unknown_payout("a"), world.unknown_payout("b")
+    controls.cancel(world.users["operator"], second)
+    configure(APPROVALS={"MAX_STAGES": 1})
+    page = text_at(client, f"approvals/new/?incident={world.case_of(first).incident_id}")
+    assert "Another 1 are not in this preview." in page

@@ -111,7 +111,10 @@ def test_the_last_lookup_finds_a_late_effect_and_nothing_is_sent(lost, approved,
     proposal = approved(work.stages)
     work.account.plant("messages", stage_of(work.record).reference)
     assert (run_out(proposal).state, len(work.account.effects())) == ("void", 1)
-    assert wording.receipt(proposal.items.get()) == "It turned out to have happened, so nothing was sent."
+    assert (
+        wording.receipt(proposal.items.get())
+        == "It turned out to be done or accepted already, so nothing was sent."
+    )
 
 
 def test_a_poll_that_learns_nothing_voids_nothing(lost, staff, clock, run_out):

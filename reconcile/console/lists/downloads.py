@@ -19,6 +19,7 @@ from reconcile.spreadsheet import csv_lines
 
 Rows = QuerySet[Any, Any]
 Columns = Mapping[str, Callable[[Any], Any]]
+Prepare = Callable[[list[Any]], None]  # It is given each chunk of rows before they are read.
 
 
 def attributes(*names: str) -> Columns:
@@ -30,7 +31,12 @@ def major_amount(row: Any) -> Any:
 
 
 def download(
-    request: HttpRequest, name: str, rows: Rows, columns: Columns, source: Rows | None = None
+    request: HttpRequest,
+    name: str,
+    rows: Rows,
+    columns: Columns,
+    source: Rows | None = None,
+    prepare: Prepare | None = None,
 ) -> Any:
     """A list over the limit is refused, because a file cut short would pass for the whole.
 
@@ -43,15 +49,19 @@ def download(
         message = _("A download holds at most %(cap)s rows (MAX_EXPORT_ROWS). Narrow the filters.")
         raise LimitExceeded(message % {"cap": f"{cap:,}"}, "MAX_EXPORT_ROWS")
     audit_trail.record(request.user, "download", target=name, rows=len(ids))
-    return as_csv(name, in_chunks(rows if source is None else source, ids), columns)
+    return as_csv(name, in_chunks(rows if source is None else source, ids), columns, prepare)
 
 
-def as_csv(name: str, rows: Iterable[Any], columns: Columns) -> StreamingHttpResponse:
+def as_csv(
+    name: str, rows: Iterable[Any], columns: Columns, prepare: Prepare | None = None
+) -> StreamingHttpResponse:
     language = translation.get_language()
 
     def cells() -> Iterator[list[Any]]:
         remaining = iter(rows)
         while chunk := list(islice(remaining, 500)):
+            if prepare:
+                prepare(chunk)
             with translation.override(language):  # Rows are streamed after the view has returned.
                 values = [[read(row) for read in columns.values()] for row in chunk]
             yield from values

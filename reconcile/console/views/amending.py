@@ -9,6 +9,7 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext_lazy as _
 
 from reconcile.access import permissions
+from reconcile.cases import doubt
 from reconcile.console.lists import choosing
 from reconcile.console.views.proposing import submitted
 from reconcile.console.web.forms import LongText
@@ -93,7 +94,10 @@ def amend(request: HttpRequest, pk: int) -> HttpResponse:
         except (Refused, InvalidInput, LimitExceeded) as refusal:
             form.add_error(None, str(refusal))
     chosen, excluded = amending.assess(amending.stages_of(record))
-    context = {"record": record, "form": form, "chosen": list(chosen), "excluded": excluded}
+    context = {"record": record, "form": form, "chosen": list(chosen)}
     pauses, now = Pauses.load(), clock.now()
+    context["excluded"] = [
+        (left, left.stage and doubt.shown_state(left.stage, pauses, now)) for left in excluded
+    ]
     context["forgotten"] = [stage for stage in chosen if pauses.may_have_forgotten(stage, now)]
     return render(request, "reconcile/amend.html", context, 400 if form.errors else 200)

@@ -12,12 +12,13 @@ from django.utils.translation import gettext as _
 
 from reconcile import conf, throttle
 from reconcile.cases import controls
+from reconcile.cases.doubt import may_have_been_redone
 from reconcile.console.lists import choosing, paging
 from reconcile.console.lists.tables.work import CancelTable
 from reconcile.console.views import operations
 from reconcile.console.web.links import url
 from reconcile.console.web.pages import done, page, render, way_back
-from reconcile.console.wording.stage_summary import may_have_been_redone, may_have_run_in_part
+from reconcile.console.wording.stage_summary import may_have_run_in_part
 from reconcile.core.states import State, Status
 from reconcile.db import clock
 from reconcile.engine import family

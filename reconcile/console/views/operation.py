@@ -127,4 +127,8 @@ def _act(request: HttpRequest, record: OperationRecord) -> HttpResponse:
     message = _("Nothing more will be sent. What is in doubt stays in doubt.")
     if record.is_watched:
         message = _("Cancelling stops only a redo from here. Its queue may still run the job.")
+    elif flows.Flow(request.user, record).is_undoing_children:
+        message = _(
+            "Abandoned children are still undone. Nothing else is sent, and what is in doubt stays in doubt."
+        )
     return done(request, message, request.path)

@@ -9,15 +9,15 @@ from django.utils.translation import gettext_lazy as _
 
 from reconcile import conf, throttle
 from reconcile.access.permissions import can, scope
+from reconcile.cases import doubt
 from reconcile.console.lists import downloads, paging
 from reconcile.console.lists.filters import OperationFilters, operation_names
 from reconcile.console.lists.tables.work import OperationTable
 from reconcile.console.web.pages import page, render
-from reconcile.console.wording.stage_summary import shown_state
 from reconcile.console.wording.terms import STATES
 from reconcile.core.states import State
 from reconcile.db import clock
-from reconcile.engine.capacity.pauses import Pauses, Scope
+from reconcile.engine.capacity.pauses import Pauses
 from reconcile.models import OperationRecord, Stage
 
 UNSETTLED = ("unknown", "incomplete", "pending")
@@ -54,14 +54,12 @@ def asked_for(request: HttpRequest) -> tuple[str, OperationFilters, Any, int]:
 
 
 def show_doubt(records: Iterable[OperationRecord]) -> None:
-    """After a restore, a stage that seems unsent is listed as its own page shows it. Nothing is saved."""
-    pauses, now = Pauses.load(), clock.now()
-    if not (pauses.hold_all_calls or (Scope.LOOK_FIRST, "") in pauses.rows):
-        return
+    """Each stage is listed as its own page shows it. Nothing is saved."""
+    pauses = Pauses.load()
     shown = {stage.id: stage for record in records for stage in record.stages.all()}
-    unsent = Stage.objects.filter(id__in=shown, state__in=[State.WAITING, State.READY])
-    for stage in unsent.select_related("operation__parent"):
-        shown[stage.id].state = shown_state(stage, pauses, now)
+    if doubt.follows_a_restore(pauses) or any(stage.state == State.SENDING for stage in shown.values()):
+        for pk in doubt.ids_shown_as_unknown(Stage.objects.filter(id__in=shown), pauses, clock.now()):
+            shown[pk].state = State.UNKNOWN
 
 
 @page(methods=("GET",))
@@ -83,4 +81,5 @@ def index(request: HttpRequest) -> HttpResponse:
 def download(request: HttpRequest) -> HttpResponse:
     _view, filters, rows, floor = asked_for(request)
     filters.require_valid()
-    return downloads.download(request, f"operations-from-{floor}" if floor else "operations", rows, COLUMNS)
+    name = f"operations-from-{floor}" if floor else "operations"
+    return downloads.download(request, name, rows, COLUMNS, prepare=show_doubt)

@@ -8,7 +8,7 @@ from django.utils.translation import gettext as _
 
 from reconcile import conf, throttle
 from reconcile.access import audit_trail, permissions
-from reconcile.cases import incidents
+from reconcile.cases import doubt, incidents
 from reconcile.console.lists import choosing, downloads
 from reconcile.console.lists.paging import whole_number
 from reconcile.console.lists.tables.work import PreviewTable
@@ -16,6 +16,8 @@ from reconcile.console.web.links import url
 from reconcile.console.web.pages import done, page, render, way_back
 from reconcile.console.wording import earlier
 from reconcile.core.states import Risk
+from reconcile.db import clock
+from reconcile.engine.capacity.pauses import Pauses
 from reconcile.errors import Refused
 from reconcile.models import Stage
 from reconcile.models.cases import Case, Incident
@@ -30,6 +32,7 @@ class Row(NamedTuple):
     stage: Stage
     risk: str = ""
     why_left_out: str = ""
+    state: str = ""  # As its own page shows it.
 
 
 COLUMNS: downloads.Columns = {
@@ -37,7 +40,7 @@ COLUMNS: downloads.Columns = {
     "tenant": lambda row: row.stage.tenant,
     "key": lambda row: row.stage.operation.key,
     "stage": lambda row: row.stage.name,
-    "state": lambda row: row.stage.state,
+    "state": lambda row: row.state,
     "amount": lambda row: downloads.major_amount(row.stage),
     "currency": lambda row: row.stage.currency,
     "risk": lambda row: row.risk,
@@ -61,6 +64,7 @@ def propose(request: HttpRequest) -> HttpResponse:
     ids, beyond = _stages(request)
     only_safe = action == "safe" or request.POST.get("only", request.GET.get("only")) == "safe"
     found, included, excluded = _rows(request, ids, only_safe)
+    included, excluded = _with_states(included), _with_states(excluded)
     if action == "download":
         throttle.check("console-export", request, conf.console().export_rate)
         audit_trail.record(request.user, "download", target="preview", rows=len(included) + len(excluded))
@@ -117,6 +121,11 @@ def _rows(request: HttpRequest, ids: list[int], only_safe: bool) -> tuple[Previe
         found, included, also_excluded = _rows(request, safe_ids, only_safe=False)
         excluded += risky + also_excluded
     return found, included, excluded
+
+
+def _with_states(rows: list[Row]) -> list[Row]:
+    pauses, now = Pauses.load(), clock.now()
+    return [row._replace(state=doubt.shown_state(row.stage, pauses, now)) for row in rows]
 
 
 def _submit(request: HttpRequest) -> HttpResponse:

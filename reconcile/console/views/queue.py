@@ -9,7 +9,7 @@ from reconcile.cases import notes, wording
 from reconcile.console import offers
 from reconcile.console.lists import choosing, downloads, paging, totals
 from reconcile.console.lists.filters import CLOSED_DAYS, QUEUE_VIEWS, CaseFilters, queue_view
-from reconcile.console.lists.tables.cases import CaseTable, last_error
+from reconcile.console.lists.tables.cases import CaseTable, last_error, present_state
 from reconcile.console.web.links import outside, url
 from reconcile.console.web.pages import page, render
 from reconcile.console.wording import stage_summary, statements, stored
@@ -25,7 +25,8 @@ COLUMNS: downloads.Columns = {
     "tenant": lambda case: case.tenant,
     "key": lambda case: case.operation.key if case.operation else "",
     "stage": lambda case: case.stage_name,
-    **downloads.attributes("state", "reason"),
+    "state": present_state,
+    "reason": lambda case: case.reason,
     "next_action": wording.next_action,
     "last_error": last_error,
     "provider": lambda case: case.provider,
@@ -41,7 +42,9 @@ COLUMNS: downloads.Columns = {
 
 
 def _download(request: HttpRequest, table: CaseTable) -> HttpResponse:
-    of_stage = (f"stage__{name}" for name in ("reference", "provider_ref", "last_error", "last_error_code"))
+    of_stage = (
+        f"stage__{name}" for name in ("state", "reference", "provider_ref", "last_error", "last_error_code")
+    )
     of_operation = (
         f"operation__{name}" for name in ("name", "version", "key", "input", "amendments", "parent")
     )

@@ -6,11 +6,14 @@ from django import forms
 from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext_lazy as _
 
+from reconcile.cases import doubt
 from reconcile.console.lists import choosing
 from reconcile.console.views.proposing import submitted
 from reconcile.console.web.forms import LongText
 from reconcile.console.web.pages import page, render
 from reconcile.console.wording import stage_summary
+from reconcile.db import clock
+from reconcile.engine.capacity.pauses import Pauses
 from reconcile.errors import Refused
 from reconcile.models import Stage
 from reconcile.money import digits
@@ -67,6 +70,7 @@ def record_outcome(request: HttpRequest, pk: int) -> HttpResponse:
             form.data = {**request.POST.dict(), "revision": stage.revision}  # The page shows this revision.
     dashboard = stage_summary.dashboard(stage, stage.provider_ref)
     context = {"stage": stage, "record": stage.operation, "form": form, "dashboard": dashboard}
+    context["state"] = doubt.shown_state(stage, Pauses.load(), clock.now())
     return render(request, "reconcile/record.html", context, 400 if form.errors else 200)
 
 

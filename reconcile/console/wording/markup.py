@@ -31,8 +31,12 @@ def state(name: str) -> str:
 
 
 def standing(code: str) -> str:
-    """The state of a proposal, of one of its rows or of an alert."""
+    """The state of a proposal or of an alert."""
     return badge(wording.label(code), terms.SHAPES.get(code, "idle"))
+
+
+def item_standing(code: str) -> str:
+    return badge(wording.item_status(code), terms.SHAPES.get(code, "idle"))
 
 
 def risk(code: str) -> str:

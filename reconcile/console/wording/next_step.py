@@ -13,11 +13,12 @@ from reconcile.access import permissions
 from reconcile.access.permissions import User
 from reconcile.access.refusals import ALLOWED, Refusal
 from reconcile.cases import grouping, wording
+from reconcile.cases.doubt import may_have_been_redone
 from reconcile.cases.reasons import OFFER_A_REDO, NextAction
 from reconcile.console.lists.choosing import MOST
 from reconcile.console.web.links import url
 from reconcile.console.wording import times
-from reconcile.console.wording.stage_summary import Story, listed, may_have_been_redone
+from reconcile.console.wording.stage_summary import Story, listed
 from reconcile.core.definitions.accounts import key_of
 from reconcile.core.states import Risk
 from reconcile.engine import amend, family, redo

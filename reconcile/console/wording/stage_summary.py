@@ -10,6 +10,7 @@ from babel.lists import format_list
 from django.utils.translation import get_language, ngettext, to_locale
 from django.utils.translation import gettext as _
 
+from reconcile.cases.doubt import awaits_restore, is_late, may_have_been_redone, shown_state
 from reconcile.console.web.links import outside
 from reconcile.console.wording import stored, terms, times
 from reconcile.console.wording.masking import Mask, printable
@@ -18,7 +19,7 @@ from reconcile.core.facts import AttemptResult
 from reconcile.core.states import REMOTE_LANES, SETTLED, Concern, Source, State, Step
 from reconcile.db import clock
 from reconcile.engine import undos, withdrawal
-from reconcile.engine.capacity.pauses import Pauses, Scope
+from reconcile.engine.capacity.pauses import Pauses
 from reconcile.models import Evidence, Stage
 from reconcile.models.controls import BaseGate
 from reconcile.money import format_money, is_currency
@@ -94,28 +95,6 @@ def tell(
 def condition(stage: Stage) -> str:
     """Its concern where that says more of the effect, and otherwise its state."""
     return stage.concern if stage.concern in terms.CONCERN_MEANINGS else stage.state
-
-
-def shown_state(stage: Stage, pauses: Pauses, now: datetime) -> str:
-    """Unknown where the engine has yet to record the doubt."""
-    is_lost = stage.state == State.SENDING and is_late(stage, now)
-    return State.UNKNOWN if is_lost or pauses.may_have_forgotten(stage, now) else stage.state
-
-
-def may_have_been_redone(stage: Stage, pauses: Pauses) -> bool:
-    """In the time that a restore lost."""
-    is_redoable = stage.state in (State.FAILED, State.MISSING) and stage.concern
-    return bool(is_redoable and stage.provider) and _awaits_restore(stage, pauses)
-
-
-def _awaits_restore(stage: Stage, pauses: Pauses) -> bool:
-    pause = pauses.of_provider(stage.provider)
-    return pause is not None and pause.scope == Scope.RESTORE
-
-
-def is_late(stage: Stage, now: datetime) -> bool:
-    """Its lease has run out, and no sweep has seen that yet."""
-    return stage.leased_until is not None and stage.leased_until <= now
 
 
 def _meaning(stage: Stage, now: datetime) -> str:
@@ -291,7 +270,7 @@ def holding(of_account: BaseGate | None, of_provider: BaseGate | None) -> BaseGa
 def _scheduled(
     stage: Stage, pauses: Pauses, gate: BaseGate | None, now: datetime
 ) -> tuple[str, datetime | None]:
-    if _awaits_restore(stage, pauses):
+    if awaits_restore(stage, pauses):
         return _("This database seems to have been restored, moved or copied, so no work is sent."), None
     if pauses.holding(stage):
         return _("It is paused, and waits until someone resumes it."), None

@@ -35,6 +35,11 @@ def last_error(case: Case) -> str:
     return reasons.redacted(text, Mask(case.operation).text) if text and case.operation else text
 
 
+def present_state(case: Case) -> str:
+    """A closed case no longer follows its stage."""
+    return case.stage.state if case.closed_at and case.stage else case.state
+
+
 def page_of(case: Case) -> str:
     return url("operation", case.operation_id) if case.stage_id else url("case", case.id)
 
@@ -48,7 +53,7 @@ def _title(case: Any) -> str:
 
 
 def _states(case: Any) -> str:
-    states = dict.fromkeys(part.state for part in case.parts)
+    states = dict.fromkeys(map(present_state, case.parts))
     badges = [state(name) if name else badge(_("Finding"), "warn") for name in states]
     return format_html_join(" ", "{}", zip(badges))
 

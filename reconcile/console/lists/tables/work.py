@@ -69,7 +69,7 @@ class ItemTable(Table):
 
 class PreviewTable(Table):
     stage = Column(_("Stage"), "proposals/preview_stage", "main")
-    state = Column(_("State"), lambda row: state(row.stage.state), "wide-only")
+    state = Column(_("State"), lambda row: state(row.state), "wide-only")
     amount = Column(_("Amount"), lambda row: money(row.stage.amount, row.stage.currency), "num")
     risk = Column(_("Risk"), lambda row: risk(row.risk))
     why = Column(_("Why"), lambda row: row.why_left_out)
