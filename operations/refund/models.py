@@ -5,6 +5,7 @@ from typing import Any
 from django.db import models
 from django.db.models import F, Q
 from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
 
 from reconcile.guard import Guard
 
@@ -74,8 +75,8 @@ class LedgerEntry(models.Model):
     """One side of a posting: a debit is positive, a credit negative. A mistake is reversed, never edited."""
 
     class Account(models.TextChoices):
-        REFUNDS = "refunds"  # What has gone back to customers.
-        PROVIDER = "provider"  # Our balance at the provider.
+        REFUNDS = "refunds", _("Refunds")  # What has gone back to customers.
+        PROVIDER = "provider", _("Provider")  # Our balance at the provider.
 
     refund = models.ForeignKey(Refund, models.PROTECT, related_name="entries", db_index=False)
     posting = models.PositiveIntegerField()

@@ -1,10 +1,11 @@
 import pytest
 from django.urls import reverse
+from django.utils import translation
 
 from operations.merchants import Merchant
 from operations.providers import mail
 from operations.refund import demo
-from operations.refund.models import Payment
+from operations.refund.models import LedgerEntry, Payment
 from operations.refund.stages import payments, refund
 from reconcile import Rejected
 from reconcile.core.states import Source
@@ -176,3 +177,8 @@ def test_a_reversed_refund_that_is_being_redone_is_not_said_to_count_as_refunded
     assert totals(payment) == (1000, 0)
     page = text_of(client.get(reverse("operations:payment", args=[payment.pk])))
     assert "Refunded €0.00 On hold €10.00" in page and "These totals count" not in page
+
+
+def test_the_ledgers_accounts_are_named_in_the_readers_language():
+    with translation.override("zh-hans"):
+        assert list(map(str, LedgerEntry.Account.labels)) == ["退款", "服务商"]
