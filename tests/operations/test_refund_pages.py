@@ -98,8 +98,8 @@ def test_a_refund_made_twice_or_for_more_is_a_break_in_the_ledger_and_leaves_les
 
     assert breaks() == ["€40.00", "€50.00"]
     listing = text_of(client.get(reverse("operations:refunds")))
-    assert "pi_larger €100.00 €40.00 Refunded beyond what was asked €50.00 €0.00 €10.00" in listing
-    assert "pi_twice €100.00 €40.00 Refunded beyond what was asked €40.00 €0.00 €20.00" in listing
+    assert "pi_larger €100.00 €40.00 + €50.00 €0.00 €10.00" in listing
+    assert "pi_twice €100.00 €40.00 + €40.00 €0.00 €20.00" in listing
     for payment, left in ((twice, "20"), (larger, "10")):
         refused = text_of(ask(payment, f"{left}.01", key="R-3"))
         assert f"more than the €{left}.00 left" in refused and f"Left €{left}.00" in refused
