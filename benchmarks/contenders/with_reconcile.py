@@ -30,7 +30,7 @@ settings.configure(
     LOGGING={"version": 1, "disable_existing_loggers": False, "loggers": {"reconcile": {"level": "ERROR"}}},
     RECONCILE={
         "THREADS": setup().options.get("threads", 32),
-        "ASYNC_CALLS": setup().options.get("tasks", 1),
+        "ASYNC_CALLS": setup().options.get("tasks", 5000),
         "ASYNC_HTTP": setup().options.get("client", "httpcore"),
         "LEASE_GRACE": setup().lease - setup().timeout,
     },

@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from reconcile import conf, db, logs
+from reconcile.core import registry
+from reconcile.core.definitions.stages import is_async
 from reconcile.core.states import Lane
 from reconcile.db import clock, transactions
 from reconcile.engine import after_commit, claims, wake
@@ -50,6 +52,11 @@ class Runner:
             self._finished, self.callbacks.add, self._pool.on_database, self._wake_event.set, self._threads
         )
         self._async_calls = conf.options().async_calls
+        self._has_async_steps = {
+            stage.provider_name
+            for stage in registry.handlers.values()
+            if stage.provider and (is_async(stage.send) or is_async(stage.lookup_function))
+        }
         self._failures = 0
         self._check_at = 0.0
         self._thread = 0
@@ -162,6 +169,8 @@ class Runner:
             return 0
         taken = self._in_flight.in_threads[provider] + len(self._async_pool.starting[provider])
         room = (self._threads if provider else LOCAL_THREADS) - taken
+        if provider not in self._has_async_steps:
+            return room
         if on_loop := self._in_flight.on_loop[provider]:
             room = min(room, self._async_pool.room)
         return min(room, self._async_calls - on_loop)

@@ -16,6 +16,7 @@ from reconcile import Account, Done
 from reconcile.engine import results
 from reconcile.models import Evidence, OperationRecord, Stage
 from reconcile.worker import async_pool, committer
+from reconcile.worker.runner import Runner
 from tests.support import drain, one_stage, stage_of, wait_for, wait_for_state
 
 PATIENT = {"asynchronous": True, "deadline": 900, "read_timeout": 900, "connect_timeout": 60}
@@ -44,6 +45,12 @@ def test_more_calls_wait_than_there_are_threads_up_to_the_limit(workers, notice,
     assert threading.active_count() < threads + 20
     account.release()
     assert_each_done_once(account, 120)
+
+
+def test_the_limit_on_async_calls_leaves_plain_ones_alone(transactional_db, notice, configure):
+    configure(THREADS=8, ASYNC_CALLS=1)
+    start(notice("neither", asynchronous=False)[0], 10)
+    assert len(Runner("interactive")._commit(stopping=False)) == 8
 
 
 def test_one_tenant_gets_its_share_of_the_async_calls_and_leaves_room(workers, notice, configure):
