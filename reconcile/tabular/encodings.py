@@ -4,8 +4,6 @@ import codecs
 import io
 from typing import IO, Literal, NamedTuple, Protocol
 
-from charset_normalizer import from_bytes
-
 SAMPLE = 2**20
 _UNICODE = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 # A table has few letters to judge by, so each further code page would be mistaken for one of these two.
@@ -30,6 +28,8 @@ class Encoding(NamedTuple):
 
 def detect(path: Source, chosen: str = "") -> Encoding | None:
     """None if the file is not text in any of the usual encodings."""
+    from charset_normalizer import from_bytes  # Late, since every process loads this module.
+
     if chosen:
         return Encoding(codecs.lookup(chosen).name)
     # The default threshold suits prose. This one passes untidy tables, but not UTF-16 read as UTF-8.

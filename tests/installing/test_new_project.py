@@ -69,8 +69,9 @@ def test_the_projects_own_app_named_operations_is_used_and_not_our_example(proje
     assert "Declared: receipt, stocktake." in refused.stderr
 
 
-def test_a_project_with_no_toml_file_starts_without_pydantic(project):
-    assert project.shell("import sys; print('pydantic' in sys.modules)") == "False"
+def test_a_project_starts_without_the_libraries_that_only_toml_files_and_statements_need(project):
+    loaded = "import sys; print({'pydantic', 'charset_normalizer', 'openpyxl'} & set(sys.modules))"
+    assert project.shell(loaded) == "set()"
 
 
 def test_the_example_is_sent_by_a_sweep_from_cron(project, mailer):
