@@ -24,6 +24,7 @@ from reconcile.testing.sandbox import Sandbox
 
 VARIABLE = "BENCHMARK_HOST"
 ASYNC_HTTP = "BENCHMARK_ASYNC_HTTP"
+PURGE_AFTER = "BENCHMARK_PURGE_AFTER"
 MAIL_RATE, LIMITED_RATE, SETTLE_RATE = 200, 50, 200
 PATIENCE = 900
 TOKEN = "only-for-the-benchmark"
@@ -175,6 +176,19 @@ def wait_for(condition: Callable[[], object], every: float = 0.2) -> None:
         time.sleep(every)
 
 
+def _purge_after(seconds: float) -> None:
+    """The settings allow no age under an hour, and the sweep would prune only once in each."""
+    from reconcile import conf
+    from reconcile.worker import tasks
+
+    object.__setattr__(conf.retention(), "purge_after", seconds)
+    for task in tasks.installed:
+        if isinstance(task, tasks.Task) and task.name == "prune":
+            task.every = seconds / 10
+
+
 if __name__ == "__main__":
     configure()
+    if PURGE_AFTER in os.environ:
+        _purge_after(float(os.environ[PURGE_AFTER]))
     call_command("reconcile", "worker", *sys.argv[1:])
