@@ -18,9 +18,8 @@ BUSY_WAIT = 0.5
 FAILING_WAIT = 5.0
 PAUSED_WAIT = 600.0
 
-Claim = Callable[
-    [list[Stage], int, bool], list[ClaimedStep]
-]  # Given stages, room, and whether it is a probe.
+# Given stages, room, and whether it is a probe.
+Claim = Callable[[list[Stage], int, bool], list[ClaimedStep]]
 
 
 class AccountClaims:

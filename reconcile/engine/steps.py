@@ -38,7 +38,7 @@ class ClaimedStep:
     allowed_keys: tuple[str, ...] | None = None  # In a repeat: the only keys that it may use.
     trace: str = ""
     on_database: Callable[[Callable[[], Any]], Any] = operator.call  # Runs a query needed in mid-call.
-    on_begin: Callable[[], None] | None = None  # Told when its function is about to run.
+    on_begin: Callable[["ClaimedStep"], None] | None = None  # Told when its function is about to run.
     account_id: str | None = None  # The stage's, if its provider has `accounts`.
     address: str = ""  # The stage's, from `Provider.address_of`.
     account_is_failing: bool = False

@@ -60,7 +60,7 @@ def claim(token: Token, stage_id: int, step: str) -> Claimed | float | None:
     if not_made := resolving.resolve(claimed):
         results.report(not_made)
         return None
-    if claimed.step == Step.SEND and (instead := ask_if_wanted(claimed)):
+    if claimed.step == Step.SEND and (instead := ask_if_wanted(claimed, claimed.call)):
         results.report(debugging.explain(interpret(claimed, instead)))
         return None
     return Claimed(row.id, claimed)

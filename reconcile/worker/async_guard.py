@@ -65,7 +65,7 @@ class AsyncGuard(CallGuard):
             self.noticed.add(Exchange(is_write=True, left=True))
         while not self.record.writes_have_ended():
             await asyncio.sleep(LOOK_EVERY)
-        self._has_ended = True
+        self._has_ended, self._async_client = True, None
 
     def client(self) -> Any:
         if not event_loop.is_current():

@@ -9,7 +9,6 @@ from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 from reconcile import db, logs
@@ -53,7 +52,7 @@ class AsyncPool:
             self._is_used, self.most = True, max(_allow_more_files() - SPARE_FILES, SPARE_FILES // 2)
         self.starting[claimed.definition.provider_name].add(claimed)
         self._running.add(claimed)
-        claimed.on_database, claimed.on_begin = self._on_database, partial(self._began, claimed)
+        claimed.on_database, claimed.on_begin = self._on_database, self._began
         event_loop.start(self._work(claimed), f"{claimed.call.operation}.{claimed.call.stage}")
 
     @property

@@ -58,6 +58,7 @@ class CallGuard:
         """Around the stage's function."""
         with self._as_running(), self.noticed.in_use():
             yield
+        self._client = None  # It refers to the guard, and a cycle is slow to free.
 
     @contextmanager
     def _as_running(self) -> Iterator[None]:
@@ -95,7 +96,7 @@ class CallGuard:
         await self._ready()
         self.began = clock.ticks()
         if self.claimed.on_begin:
-            self.claimed.on_begin()
+            self.claimed.on_begin(self.claimed)
 
     def permit(self) -> Any:
         with self.turn(exchange := Exchange.of_permit()):

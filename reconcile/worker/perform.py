@@ -9,6 +9,7 @@ from django.db import transaction
 
 from reconcile import db, logs
 from reconcile.core import tracing
+from reconcile.core.calls import Call
 from reconcile.core.reasons import _, not_sent, ran_past
 from reconcile.core.redaction import describe_error
 from reconcile.core.states import Step
@@ -82,10 +83,11 @@ async def _perform(claimed: ClaimedStep) -> StepResult:
 async def _external(claimed: ClaimedStep) -> StepResult:
     if claimed.account_id is not None and (instead := await waiting.blocking(resolving.resolve, claimed)):
         return instead
-    claimed.call.line = guard = (AsyncGuard if event_loop.is_current() else CallGuard)(claimed)
+    guard = (AsyncGuard if event_loop.is_current() else CallGuard)(claimed)
+    call = replace(claimed.call, line=guard)  # A copy, or the step would be a cycle and slow to free.
     with guard.in_use():
         try:
-            seen = await (_send(claimed, guard) if claimed.step == Step.SEND else _look(claimed, guard))
+            seen = await (_send if claimed.step == Step.SEND else _look)(claimed, call, guard)
         finally:
             await guard.end()
     seen.exchanges, seen.held_back = guard.record.exchanges, guard.held_back
@@ -96,16 +98,18 @@ async def _external(claimed: ClaimedStep) -> StepResult:
     result = interpret(claimed, seen)
     reported, result.traceback = guard.reported
     result.exchanges = [*seen.exchanges, *seen.noticed, *reported]
+    if result.raised:
+        claimed.call = call  # For receivers of `stage_raised`.
     return result
 
 
-def ask_if_wanted(claimed: ClaimedStep) -> Observed | None:
+def ask_if_wanted(claimed: ClaimedStep, call: Call) -> Observed | None:
     """What to record in place of the send, or None if it is to go ahead."""
     wanted, had_time = claimed.definition.operation.still_wanted_function, clock.ticks() < claimed.deadline
     if wanted is None or claimed.definition.undoes:
         return None
     try:
-        if not wanted(claimed.call):
+        if not wanted(call):
             reason = _("Not sent: the work was no longer wanted.")
             return Observed([Retry(reason=reason)], ran=False, unwanted=True)
     except BaseException as error:
@@ -118,18 +122,18 @@ def ask_if_wanted(claimed: ClaimedStep) -> Observed | None:
     return None
 
 
-async def _send(claimed: ClaimedStep, guard: CallGuard) -> Observed:
+async def _send(claimed: ClaimedStep, call: Call, guard: CallGuard) -> Observed:
     try:
         transactions.refuse_open("An external stage")
         await guard.wait_for_slot()
         may_be_unwanted = claimed.definition.operation.still_wanted_function is not None
-        if may_be_unwanted and (instead := await waiting.blocking(ask_if_wanted, claimed)):
+        if may_be_unwanted and (instead := await waiting.blocking(ask_if_wanted, claimed, call)):
             return instead
         await guard.begin()
     except BaseException as error:
         return Observed([Retry(reason=not_sent(_explain(error)))])
     try:
-        outcome = await guard.answer(claimed.definition.send(claimed.call))
+        outcome = await guard.answer(claimed.definition.send(call))
     except BaseException as error:
         return _raised(error, guard)
     if not isinstance(outcome, Outcome) or isinstance(outcome, Absent):
@@ -138,7 +142,7 @@ async def _send(claimed: ClaimedStep, guard: CallGuard) -> Observed:
     return Observed([outcome])
 
 
-async def _look(claimed: ClaimedStep, guard: CallGuard | None) -> Observed:
+async def _look(claimed: ClaimedStep, call: Call, guard: CallGuard | None) -> Observed:
     look_up, found = claimed.definition.lookup_function, []
     assert look_up is not None
     try:
@@ -146,8 +150,8 @@ async def _look(claimed: ClaimedStep, guard: CallGuard | None) -> Observed:
             transactions.refuse_open("A lookup")
             await guard.wait_for_slot()
             await guard.begin()
-        for call in [claimed.call, *map(claimed.call.asking_for, claimed.other_references)]:
-            returned = look_up(call)
+        for asking in [call, *map(call.asking_for, claimed.other_references)]:
+            returned = look_up(asking)
             found.append(_found(await guard.answer(returned) if guard else _local_answer(claimed, returned)))
         return Observed(found[0], dict(zip(claimed.other_references, found[1:], strict=True)))
     except BaseException as error:
@@ -176,7 +180,7 @@ async def _local(claimed: ClaimedStep) -> StepResult:
         claimed.call.line = LocalLimits(claimed)
     if claimed.step == Step.SEND:
         return _atomic(claimed) if claimed.definition.atomic else _repeatable(claimed)
-    result = interpret(claimed, await _look(claimed, None))
+    result = interpret(claimed, await _look(claimed, claimed.call, None))
     if isinstance(result.outcomes[0][1], Unknown):
         db.disconnect()  # The connection may be what failed.
     return result

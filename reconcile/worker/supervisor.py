@@ -31,6 +31,8 @@ LOOK_EVERY = 0.1
 STOP_GRACE = 90.0  # After its last call, for the last results and the host's receivers.
 LONE_PROCESSES = 8  # For each lane, while there are suspects.
 RETIRING_PROCESSES = 4  # So many may still be finishing for each process at work. Then a replacement waits.
+# New objects between collections of cycles. With Python's 700, every step in flight is examined many times.
+COLLECT_AFTER = 20_000
 SHORTEST_LIFE = 1.0  # A process that ends sooner is not replaced until then.
 
 
@@ -62,6 +64,7 @@ class Supervisor:
         stuck_on_change.share_with_children()
         django_internals.close_before_fork()
         gc.freeze()  # What is imported stays shared between the processes, and out of their collections.
+        gc.set_threshold(COLLECT_AFTER)
         try:
             while not self._asked:
                 self._watch()

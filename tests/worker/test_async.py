@@ -16,6 +16,7 @@ from httpx_auth import OAuth2
 
 from reconcile import Absent, Account, DefinitionError, Done, Operation, Provider, Rejected, Retry
 from reconcile.core import tracing
+from reconcile.db import clock
 from reconcile.engine import claims, unended_sends
 from reconcile.errors import Refused
 from reconcile.providers.oauth import ClientCredentials
@@ -36,7 +37,7 @@ async def pay(call):
 def until_cancelled(operation, key="k"):
     """The deadline is brought forward once the function has begun, so no slow machine can miss it."""
     claimed = claims.claim_stage(stage_of(operation.start(key)).id)
-    claimed.on_begin = lambda: setattr(claimed, "deadline", claimed.deadline - claimed.call.time_left + 0.01)
+    claimed.on_begin = lambda step: setattr(step, "deadline", clock.ticks() + 0.01)
     return claimed
 
 

@@ -1,6 +1,8 @@
 """What a stage says is judged by the requests that it made, and checked here on the provider's ledger."""
 
+import gc
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -502,3 +504,16 @@ def test_a_container_with_the_same_host_name_does_not_take_a_send_for_ended(monk
     monkeypatch.setattr(unended_sends, "PROCESS_NAMESPACE", tmp_path)
     monkeypatch.setattr(unended_sends, "_host", unended_sends._host.__wrapped__)
     assert not unended_sends.has_ended(worker_that_is_gone, 1, 1, began=0, now=60)
+
+
+def test_a_step_that_went_well_is_freed_without_the_collector(declare):
+    operation = declare(lambda call: call.http.post("/200") and Done())
+    claimed = claims.claim_stage(stage_of(operation.start("k")).id)
+    call = weakref.ref(claimed.call)
+    gc.disable()
+    try:
+        assert perform(claimed).outcomes[0][1].kind == "done"
+        del claimed
+        assert call() is None
+    finally:
+        gc.enable()

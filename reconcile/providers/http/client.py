@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import timedelta
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, Generic, Protocol, TypeVar
 
 import httpx
@@ -175,10 +175,16 @@ class Client(Verbs[httpx.Response], httpx.Client):  # type: ignore[misc]
             return checked(super().send(request, **options))
 
 
+@lru_cache
+def _base_url(text: str) -> httpx.URL:
+    """Each attempt's client would parse it, and again to add the slash."""
+    return httpx.URL(text.removesuffix("/") + "/" if text else "")
+
+
 def options_for(watcher: Watcher) -> dict[str, Any]:
     provider, account = watcher.provider, watcher.account
     return {
-        "base_url": account.base_url,
+        "base_url": _base_url(account.base_url),
         "headers": {"Accept-Encoding": "identity", **account.headers},
         "auth": account.auth,
         "timeout": httpx.Timeout(provider.read_timeout, connect=provider.connect_timeout),
@@ -193,6 +199,8 @@ def following(
     """Yields what raises unless the last status, after any auth flow or redirect, is 2xx."""
 
     def checked(response: httpx.Response) -> httpx.Response:
+        if response.is_closed:
+            response.stream = httpx.ByteStream(b"")  # httpx's own makes a cycle, which is slow to free.
         if response.is_success:
             return response
         noted = flow.exchanges[-1].error if flow.exchanges else None
