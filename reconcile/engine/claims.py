@@ -7,7 +7,7 @@ from reconcile import conf
 from reconcile.core.calls import Call
 from reconcile.core.facts import PossibleSend
 from reconcile.core.situation import Situation
-from reconcile.core.states import Lane, Source, Step
+from reconcile.core.states import Concern, Lane, Source, Step
 from reconcile.core.transitions import Cause
 from reconcile.db import clock
 from reconcile.engine import accounts, listeners, on_change, rounds, subjects, undo_check
@@ -104,7 +104,10 @@ def claim_stage(
         stage = next(iter(batch.lock_stages([stage_id])), None)
         if stage is None or stage.handler not in handlers_by_provider().get(stage.provider, ()):
             return None
-        apply_timeouts(batch, stage)
+        # Deciding it again would close its case though it may not be taken, and the sweep would open another.
+        only_waits = stage.due_at and not (stage.review_at and stage.review_at <= batch.now)
+        if not (only_waits and stage.concern == Concern.NO_WORKER):
+            apply_timeouts(batch, stage)
         if stage.due_at is None or (step and stage.step != step) or remote != (stage.lane == Lane.REMOTE):
             return None
         pauses = Pauses.load()

@@ -32,7 +32,7 @@ from reconcile.notifications import alerts
 from reconcile.proposals import closing, receipts
 from reconcile.retention import cases
 from reconcile.testing.postgres import free_port
-from reconcile.worker import sweep, tasks
+from reconcile.worker import inline, sweep, tasks
 from tests.cases.conftest import case_of, fresh, person
 from tests.support import KINDS, declare_notice, stage_of, sweep_on_demand
 
@@ -172,6 +172,20 @@ def test_a_case_about_our_own_set_up_closes_when_that_is_put_right(notice, clock
         closing.close_cases(staff.operator, case_of(record), "Seen.")
     clock.settle(within=10)
     assert (stage_of(record).state, case_of(record).resolution) == ("accepted", "cleared")
+
+
+def test_paused_work_with_no_worker_keeps_one_case_however_often_it_is_looked_at(notice, clock, staff):
+    operation, _ = notice()
+    operation.pause()
+    record = operation.start("k")
+    for _ in range(3):
+        clock.sleep(200)
+        sweep.flag_unserved()
+        inline.run_due(record.id)
+    assert list(Case.objects.values_list("reason", "closed_at")) == [("no_worker", None)]
+    operation.resume()
+    inline.run_due(record.id)
+    assert case_of(record).resolution
 
 
 def test_a_case_about_a_failing_on_change_stays_one_case_and_closes_when_it_works(notice, clock):
