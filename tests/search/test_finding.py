@@ -55,8 +55,9 @@ def test_it_finds_whatever_a_ticket_gives_and_says_why(letter, e_42, is_indexed)
     letter.start("F-7", {"to": PHONE}, "acme")
     if is_indexed:
         index_all()
-    for why, texts in TICKETS.items():
-        # A random reference may begin a word with 42, and an id may be 42.
+    for why, listed in TICKETS.items():
+        # A random reference may begin a word with 42, and an id may be 42, even that of E-42 itself.
+        texts = [text for text in listed if text != str(e_42.id)]
         got = {text: [match for match in found(text) if match[1] != "id"][:1] for text in texts}
         assert got == {text: [("E-42", *why)] for text in texts}
     assert found("+44 (20) 7946-0123") == [("F-7", "recipient", "whole")]
