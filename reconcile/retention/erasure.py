@@ -34,10 +34,16 @@ def finished() -> QuerySet[OperationRecord]:
     return settled.filter(~Exists(scheduled), ~cases.held(), *(~Exists(found) for found in above))
 
 
-def erase(candidates: QuerySet[OperationRecord], ids: Iterable[int], *, keys: bool = False) -> int:
-    """Erase those of `ids` that are still among `candidates` once locked. With `keys`, their keys go too."""
+def erase(
+    candidates: QuerySet[OperationRecord], ids: Iterable[int], *, keys: bool = False, wait: bool = True
+) -> int:
+    """Erase those of `ids` that are still among `candidates` once locked. With `keys`, their keys go too.
+
+    Without `wait`, those that another transaction holds are left.
+    """
     with locked_batch() as batch:
-        chosen = _lock(batch, candidates, ids)
+        if not (chosen := _lock(batch, candidates, ids, wait)):
+            return 0
         _erase(batch, chosen)
         if keys:
             OperationRecord.objects.filter(id__in=chosen).update(key="")
@@ -45,12 +51,13 @@ def erase(candidates: QuerySet[OperationRecord], ids: Iterable[int], *, keys: bo
     return len(chosen)
 
 
-def purge(candidates: QuerySet[OperationRecord], ids: Iterable[int]) -> int:
+def purge(candidates: QuerySet[OperationRecord], ids: Iterable[int], *, wait: bool = True) -> int:
     """Likewise, and delete their stages and history. Each row stays as a tombstone, to refuse its key."""
     ids = list(ids)
     counting.finish(ids)  # Their calls stay in the charts.
     with locked_batch() as batch:
-        chosen = _lock(batch, candidates, ids)
+        if not (chosen := _lock(batch, candidates, ids, wait)):
+            return 0
         _erase(batch, chosen)
         OperationRecord.objects.filter(id__in=chosen).update(purged_at=batch.now, trace="")
         partial = [id for id in chosen if any(stage.has_had_effect for stage in batch.stages_of[id].values())]
@@ -70,13 +77,17 @@ def blank_late_events(changes: list[StageChange], now: datetime) -> None:
         transaction.on_commit(lambda: events.update(outcome={}), robust=True)
 
 
-def _lock(batch: StageBatch, candidates: QuerySet[OperationRecord], ids: Iterable[int]) -> list[int]:
+def _lock(
+    batch: StageBatch, candidates: QuerySet[OperationRecord], ids: Iterable[int], wait: bool
+) -> list[int]:
     """Returns those that are still candidates, and tells earlier work on their subjects about them."""
     wanted = list(ids)
     earlier_work = subjects.followed_by(wanted)
     locks.bulk_proposals(wanted)
-    batch.lock([*wanted, *earlier_work])
-    chosen = list(candidates.filter(id__in=wanted).values_list("id", flat=True))
+    batch.lock([*wanted, *earlier_work], wait=wait)
+    cannot_tell = (later for earlier, later in earlier_work.items() if earlier not in batch.operations)
+    locked = batch.operations.keys() & set(wanted).difference(*cannot_tell)
+    chosen = list(candidates.filter(id__in=locked).values_list("id", flat=True))
     for earlier in earlier_work.keys() - chosen:
         if later := earlier_work[earlier].intersection(chosen):
             subjects.remember_later_work(batch, earlier, later)

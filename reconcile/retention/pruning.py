@@ -9,7 +9,7 @@ from typing import Any
 from django.db.models import Q, QuerySet
 
 from reconcile import conf
-from reconcile.db import clock
+from reconcile.db import clock, dialect
 from reconcile.engine.capacity import pauses
 from reconcile.models import OperationRecord, Pause
 from reconcile.models.console import Allowance
@@ -18,6 +18,7 @@ from reconcile.models.webhooks import WebhookEvent
 from reconcile.retention import erasure
 
 Batch = tuple[str, int]  # What was done, and to how many rows.
+TURN = 3.0  # Seconds of pruning, after which the sweep's other tasks run.
 
 
 @dataclass(frozen=True)
@@ -73,8 +74,11 @@ def batches() -> Iterator[Batch]:
 def _oldest_first(rows: QuerySet[OperationRecord], act: Callable[..., int]) -> Iterator[int]:
     ahead = rows
     while batch := list(ahead.order_by("settled_at").values_list("id", "settled_at")[: erasure.BATCH]):
-        yield act(rows, [pk for pk, _ in batch])
-        ahead = rows.filter(settled_at__gte=batch[-1][1])  # What must be kept is passed over only once.
+        # Every worker prunes, and they must not queue for the same rows.
+        yield (count := act(rows, [pk for pk, _ in batch], wait=False))
+        # What must be kept is passed over only once, and so is a batch that is all in other hands.
+        last = batch[-1][1]
+        ahead = rows.filter(settled_at__gte=last) if count else rows.filter(settled_at__gt=last)
 
 
 def _one_by_one(rows: QuerySet[Any], content: Content) -> Iterator[int]:
@@ -89,6 +93,9 @@ def _deleted(rows: QuerySet[Any]) -> Iterator[int]:
 
 def prune_unless_restored() -> Iterator[None]:
     """The sweep's task. A copy of production must not erase files that production shares with it."""
-    remaining = batches()
+    remaining, began = batches(), clock.ticks()
     while not pauses.is_paused(Pause.Scope.RESTORE) and next(remaining, None):
-        yield
+        # With one batch in each sweep, it would fall behind busy workers. On SQLite it holds them up.
+        if not dialect().HAS_SERVER or clock.ticks() - began > TURN:
+            yield
+            began = clock.ticks()

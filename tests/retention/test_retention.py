@@ -1,11 +1,13 @@
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing as closing_connection
 from datetime import timedelta
 
 import pytest
 from django.apps import apps
 from django.conf import settings
 from django.core.management import CommandError
-from django.db import IntegrityError, connection, transaction
+from django.db import IntegrityError, connection, connections, transaction
 from django.db.models import F
 
 from reconcile import Done, KeyConflict, Rejected, signals
@@ -13,7 +15,8 @@ from reconcile.access import roles
 from reconcile.cases import controls, notes
 from reconcile.core.states import Source
 from reconcile.db import clock as engine_clock
-from reconcile.engine import cancel, evidence
+from reconcile.db import django_internals
+from reconcile.engine import cancel, evidence, subjects
 from reconcile.models import Attempt, Evidence, OperationRecord, Stage
 from reconcile.models.access import AuditEntry
 from reconcile.models.cases import Case
@@ -129,6 +132,7 @@ def test_the_sweep_prunes_one_small_batch_at_a_time_then_rests(
     notice, ages, clock, monkeypatch, django_assert_num_queries
 ):
     monkeypatch.setattr(erasure, "BATCH", 2)
+    monkeypatch.setattr(pruning, "TURN", -1)
     operation, _ = notice()
     operation.start_many([{"key": n} for n in range(5)], batch="b")
     operation.cancel_batch("b")  # They all settle at the same moment.
@@ -142,6 +146,47 @@ def test_the_sweep_prunes_one_small_batch_at_a_time_then_rests(
     clock.sleep(60 * DAY)
     clock.settle()
     assert OperationRecord.objects.exclude(purged_at=None).exists()
+
+
+@pytest.mark.postgres
+def test_a_pruner_passes_over_the_batch_that_another_has(transactional_db, notice, ages, clock, monkeypatch):
+    monkeypatch.setattr(erasure, "BATCH", 2)
+    operation, _ = notice()
+    ids = [operation.start(key).id for key in "abcde"]
+    for id in ids:
+        cancel.cancel([id])
+    clock.sleep(31 * DAY)
+    others = []
+
+    def prune_meanwhile(records, **_):
+        if ids[0] in (record.id for record in records):
+            with ThreadPoolExecutor(1) as thread:
+                others.extend(thread.submit(list, pruning.batches()).result(30))
+                thread.submit(connections.close_all)
+
+    signals.operations_erased.connect(prune_meanwhile)
+    try:
+        assert list(pruning.batches()) == [("operations erased", 2)]
+    finally:
+        signals.operations_erased.disconnect(prune_meanwhile)
+    assert sum(count for _, count in others) == 3
+    assert not OperationRecord.objects.filter(erased_at=None).exists()
+
+
+@pytest.mark.postgres
+def test_work_is_not_pruned_while_earlier_work_on_its_subject_cannot_be_told(
+    transactional_db, notice, ages, clock, monkeypatch
+):
+    operation, _ = notice()
+    earlier, later = operation.start("earlier"), operation.start("later")
+    cancel.cancel([later.id])
+    clock.sleep(31 * DAY)
+    monkeypatch.setattr(subjects, "followed_by", lambda ids: {earlier.id: {later.id}})
+    with closing_connection(django_internals.second_connection()) as other, other.cursor() as cursor:
+        cursor.execute("BEGIN")
+        cursor.execute("SELECT FROM reconcile_operation WHERE id = %s FOR UPDATE", [earlier.id])
+        assert list(pruning.batches()) == [("operations erased", 0)]
+    assert erasure.erase(erasure.finished(), [later.id]) == 1
 
 
 def test_old_webhook_events_and_request_counts_go_unless_still_needed(clock, command):
