@@ -51,7 +51,7 @@ class Feed:
         """Until the transaction ends. Without `wait`, None if another has it."""
         ours = Bookmark.objects.filter(name=self.name)
         if not ours.exists():
-            if not (wait or db.dialect().may_create(f"bookmark/{self.name}")):
+            if not (wait or db.dialect().try_lock(f"bookmark/{self.name}")):
                 return None
             Bookmark.objects.bulk_create([Bookmark(name=self.name)], ignore_conflicts=True)
         return ours.select_for_update(skip_locked=not wait).first()

@@ -97,7 +97,7 @@ def _collecting(new: Incident, now: datetime) -> Incident | None:
     while True:
         incident = found.select_for_update(no_key=True, skip_locked=True).first()
         if incident is None:
-            if not dialect().may_create(f"incident/{new.cause}") or found.exists():
+            if not dialect().try_lock(f"incident/{new.cause}") or found.exists():
                 return None
             Incident.objects.bulk_create([new], ignore_conflicts=True)
             wake.sweep()

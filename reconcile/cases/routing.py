@@ -93,7 +93,7 @@ class Router:
     def team(self, name: str) -> Team:
         if name not in self._teams:
             found = Team.objects.select_related("on_call", "escalate_to").filter(name=name)
-            if not (team := found.first()) and dialect().may_create(f"team/{name}"):
+            if not (team := found.first()) and dialect().try_lock(f"team/{name}"):
                 Team.objects.bulk_create([Team(name=name)], ignore_conflicts=True)
                 team = found.get()
             self._teams[name] = team or Team(name=name)  # Another transaction is making it.

@@ -104,10 +104,10 @@ class Dialect:
         """The clause that locks the rows read. SQLite needs none: a transaction holds its one write lock."""
         return ""
 
-    def may_create(self, name: str) -> bool:
-        """Take the right to insert the row so named, until the commit. False if another transaction has it.
+    def try_lock(self, name: str) -> bool:
+        """Take the lock so named, until the commit. False if another transaction has it.
 
-        An insert would wait for another transaction's uncommitted row, which no query can see or skip.
+        It saves waiting where no row can be skipped, as when an insert would meet an uncommitted one.
         """
         return True
 

@@ -153,7 +153,7 @@ class Postgres(Dialect):
     def row_lock(self, table: str, *, wait: bool) -> str:
         return f"FOR NO KEY UPDATE OF {table}" + ("" if wait else " SKIP LOCKED")
 
-    def may_create(self, name: str) -> bool:
+    def try_lock(self, name: str) -> bool:
         return _run("SELECT pg_try_advisory_xact_lock(hashtextextended(%s, 0))", [f"reconcile/{name}"])[0][0]
 
     def running_transactions(self) -> range | None:

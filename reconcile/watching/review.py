@@ -65,7 +65,7 @@ def review(job_ids: Collection[str]) -> bool:
         return True
     with locked_batch() as batch:
         # One process at a time, or two could each make an operation of one job.
-        return db.dialect().may_create("watched jobs") and _Review(batch, job_ids).run()
+        return db.dialect().try_lock("watched jobs") and _Review(batch, job_ids).run()
 
 
 class _Review:

@@ -125,7 +125,7 @@ class ProviderLimits:
 
     def _may_create(self, key: str) -> bool:
         """Accounts are met in no order, so two workers that waited for each other's rows could deadlock."""
-        return self._wait or not _is_of_an_account(key) or dialect().may_create(f"gate/{key}")
+        return self._wait or not _is_of_an_account(key) or dialect().try_lock(f"gate/{key}")
 
     def _is_limited(self, key: str) -> bool:
         provider = registry.providers.get(key.partition("/")[0])
