@@ -53,8 +53,9 @@ def _of_record(asked: Export, record: Any) -> Progress:
     stages = {stage.name: stage for stage in record.stages.all()} if record else {}
     if not (notify := stages.pop("notify", None)):
         # Only a finished operation is ever purged, and that can take its key with it.
-        status = "done" if asked.completed_at else "cancelled"
-        return Progress(asked, record.status if record else status, file=status)
+        status = record.status if record else "done" if asked.completed_at else "cancelled"
+        ending = "cancelled" if record and status == "cancelled" else "stopped"
+        return Progress(asked, status, file="done" if asked.completed_at else ending)
     with_a_case = {case.stage_id for case in record.cases.all() if not case.closed_at}
     is_unsent = notify.state in ("failed", "cancelled") or notify.concern == "missing"
     mail = "undelivered" if is_unsent else _standing([notify], with_a_case)

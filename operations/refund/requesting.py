@@ -18,6 +18,7 @@ _SHOWN = {
     "cancelled": (_("Cancelled"), "off"),
 }
 _PROCESSING = (_("Processing"), "busy")
+_UNCONFIRMED = (_("Not confirmed"), "warn")  # Still in doubt, and nobody is following it up any more.
 FROZEN = _(
     "The provider reports another amount for one of these refunds. No more can be made until that is settled."
 )
@@ -33,11 +34,17 @@ class Room:
 
     payment: Payment
     excess: int = 0
+    unheld: int = 0  # Refunds that turned up, or may have, after their room was taken.
+    unposted: int = 0  # Those of them that are known to be made.
     frozen_by: int = 0  # The operation of a refund for which the provider reports another amount.
 
     @property
+    def refunded(self) -> int:
+        return self.payment.settled + self.unposted
+
+    @property
     def left(self) -> int:
-        return max(self.payment.refundable - self.excess, 0)
+        return max(self.payment.refundable - self.excess - self.unheld, 0)
 
 
 def room_of(payments: Iterable[Payment]) -> list[Room]:
@@ -46,6 +53,13 @@ def room_of(payments: Iterable[Payment]) -> list[Room]:
         rooms[found.refund.payment_id].excess += found.amount
         if found.is_mismatch:
             rooms[found.refund.payment_id].frozen_by = found.refund.operation_id
+    released = Refund.objects.filter(payment_id__in=rooms, status=Refund.Status.RELEASED)
+    records = stages.refund.records().filter(id__in=released.values("operation_id"))
+    late = records.filter(stages__name="pay", stages__state__in=["accepted", "unknown", "done"])
+    states = dict(late.values_list("id", "stages__state"))
+    for row in released.filter(operation_id__in=states):
+        rooms[row.payment_id].unheld += row.amount
+        rooms[row.payment_id].unposted += row.amount if states[row.operation_id] == "done" else 0
     return list(rooms.values())
 
 
@@ -57,7 +71,7 @@ def asked_lately(payment: Payment, amount: int, key: str) -> str:
     alike = (
         shown for shown in history(payment) if abs(shown["amount"] or 0) == amount and shown["at"] > since
     )
-    return next((shown["key"] for shown in alike if shown["tone"] in ("good", "busy")), "")
+    return next((shown["key"] for shown in alike if shown["tone"] in ("good", "busy", "warn")), "")
 
 
 def request_refund(payment: Payment, amount: int, key: str) -> Any:
@@ -69,22 +83,25 @@ def request_refund(payment: Payment, amount: int, key: str) -> Any:
         if room.frozen_by:
             raise Frozen(str(FROZEN), room.frozen_by)
         if amount > room.left:
-            raise books.NoRoom(current, amount, room.excess)
+            raise books.NoRoom(current, amount, room.excess + room.unheld)
     return stages.refund.start(key, {**asked, "email": payment.email}, payment.tenant)
 
 
 def history(payment: Payment, limit: int = 100) -> list[dict[str, Any]]:
-    """The newest first. Whatever is in doubt is "processing", never "not refunded"."""
+    """The newest first. Whatever is in doubt is "processing" or "not confirmed", never "not refunded"."""
     records = stages.refund.records().filter(subject=payment.provider_ref, tenant=payment.tenant)
     in_the_books = dict(payment.refunds.values_list("operation_id", "status"))
     shown = []
-    for record in records.exclude(subject="").order_by("-id").prefetch_related("stages")[:limit]:
+    for record in records.exclude(subject="").order_by("-id").prefetch_related("stages", "cases")[:limit]:
         by_name = {stage.name: stage for stage in record.stages.all()}
         if pay := by_name.get("pay"):
             refused = pay.state == "waiting" and by_name["hold"].state == "failed"
             word, tone = _SHOWN.get("failed" if refused else pay.state, _PROCESSING)
             row = {"key": record.key, "at": record.created_at, "amount": pay.amount, "currency": pay.currency}
             is_questioned = tone == "busy" and in_the_books.get(record.id) == Refund.Status.SETTLED
+            is_left = pay.concern and not pay.due_at and not pay.leased_until
+            if tone == "busy" and is_left and all(case.closed_at for case in record.cases.all()):
+                word, tone = _UNCONFIRMED
             shown.append({**row, "word": word, "tone": tone, "is_questioned": is_questioned})
     return shown
 

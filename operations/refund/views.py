@@ -65,7 +65,7 @@ def payment(request: Any, pk: int) -> HttpResponse:
             form.add_error(None, str(error))
         except SubjectInDoubt as error:
             earlier = requesting.key_of(error.operation_id)
-            sentence = _("Refund %s is still processing. Wait for it before you ask again.")
+            sentence = _("Refund %s is not settled. No other can be made until it is.")
             form.add_error(None, sentence % earlier)
         except KeyConflict:
             sentence = _("This form has already started a refund. Check the list, then send it again.")

@@ -30,8 +30,8 @@ _LACKS = {
     "approve": gettext_lazy("Only an approver can approve or reject."),
     "reveal": gettext_lazy("Your role cannot reveal a masked field."),
     "view_logs": gettext_lazy("Your role cannot see tracebacks, addresses or error replies."),
-    "hand_over": gettext_lazy("Only the on-call role can change who is on call."),
-    "administer": gettext_lazy("Only an administrator can manage users and teams."),
+    "hand_over": gettext_lazy("Only an administrator or the on-call role can change who is on call."),
+    "administer": gettext_lazy("Only an administrator can manage users."),
 }
 
 

@@ -125,8 +125,10 @@ def _team_of(scope: str, name: str) -> str:
 def resume(user: User, scope: str, target: object) -> None:
     permissions.require(why_not_resume(user, scope, target))
     about = _about(scope, target)
-    pauses.resume(scope, about.get("operation_id") or target)
-    audit_trail.record(user, "resume", scope=str(scope), **about)
+    target = about.get("operation_id") or target
+    if pauses.is_paused(scope, target):
+        audit_trail.record(user, "resume", scope=str(scope), **about)
+    pauses.resume(scope, target)
 
 
 def _nothing_to_cancel() -> str:

@@ -201,7 +201,7 @@ _AUDIT_ACTIONS = {
     "set_password": _("Set a password"),
     "sign_in": _("Signed in"),
     "sign_out": _("Signed out"),
-    "locked_out": _("Was locked out after failed sign-ins"),
+    "locked_out": _("Was locked out after too many tries to sign in"),
     "unlock_user": _("Unlocked a user"),
     "reveal": _("Revealed a masked field"),
     "download": _("Downloaded a list"),

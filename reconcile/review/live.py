@@ -22,7 +22,7 @@ from reconcile.core.states import Lane, Status
 from reconcile.db import clock
 from reconcile.errors import ReconcileError
 from reconcile.models import OperationRecord, Pause, Stage, Worker
-from reconcile.models.cases import Case, Team
+from reconcile.models.cases import WORK, Case, Team
 from reconcile.review import source
 from reconcile.review.risks import HIGH, MEDIUM, Risk, span
 
@@ -73,11 +73,15 @@ def _within(rows: Rows, tenants: Tenants) -> Rows:
 
 
 def _groups(rows: Iterable[tuple[Any, ...]]) -> Iterator[tuple[Any, list[int], str]]:
-    """Groups rows that begin with an id by their other columns. Gives those, the ids and how many."""
-    scanned, groups = list(islice(rows, SCAN)), defaultdict(list)
-    for row_id, *columns in scanned:
-        groups[tuple(columns)].append(row_id)
-    for key, ids in groups.items():
+    """Groups rows by their columns after the second. Gives those, the ids and how many.
+
+    A row begins with what it counts as, and an id. The cases of one operation count as one, as in the queue.
+    """
+    scanned, groups = list(islice(rows, SCAN)), defaultdict[Any, dict[Any, int]](dict)
+    for counts_as, row_id, *columns in scanned:
+        groups[tuple(columns)].setdefault(counts_as, row_id)
+    for key, found in groups.items():
+        ids = list(found.values())
         count = f"{len(ids):,}"
         yield key, ids, _("at least %(count)s") % {"count": count} if len(scanned) == SCAN else count
 
@@ -93,12 +97,14 @@ def stuck_work(tenants: Tenants) -> Iterator[Risk]:
         alive[lane].update(handlers)
     paused = Pause.objects.exclude(scope=Pause.Scope.LOOK_FIRST).exists()
     # One scan for each lane, so that a bulk backlog cannot hide an interactive stage.
-    scans = [Stage.objects.filter(lane=lane, due_at__isnull=False, due_at__lt=late) for lane in Lane]
+    # A later stage is given its operation's start as its place in the queue, before it is really due.
+    due = Stage.objects.filter(due_at__isnull=False, due_at__lt=late, changed_at__lt=late)
+    scans = [due.filter(lane=lane) for lane in Lane]
     scans.append(Stage.objects.filter(leased_until__isnull=False, leased_until__lt=late))
     internal = [name for name, stage in registry.handlers.items() if stage.operation.internal]
     for scan in scans:
         rows = _within(scan.exclude(handler__in=internal), tenants)[:SCAN]
-        for (handler, lane), ids, count in _groups(rows.values_list("operation_id", "handler", "lane")):
+        for (handler, lane), ids, count in _groups(rows.values_list("id", "operation_id", "handler", "lane")):
             served = handler in alive[lane]
             if not served:
                 fix = _("No live worker of the %(lane)s lane knows it. Start one that does.") % {"lane": lane}
@@ -134,12 +140,12 @@ def cases(tenants: Tenants) -> Iterator[Risk]:
             orphaned.append(opened.filter(owner=user))
         elif (theirs := permissions.tenants_of(user)) is not None:
             orphaned.append(opened.filter(owner=user).exclude(tenant__in=theirs))
-    unowned = (row for rows in orphaned for row in rows.values_list("id", "team")[:SCAN])
+    unowned = (row for rows in orphaned for row in rows.values_list(WORK, "id", "team")[:SCAN])
     for (team,), ids, count in sorted(_groups(unowned)):
         summary = _("This team's open cases with no active owner: %(count)s.") % {"count": count}
         fix = _("Assign them, and put someone on call for %(team)s.") % {"team": team}
         yield Risk("no_active_owner", HIGH, team, summary, _named("case", ids), fix)
-    overdue = opened.overdue(clock.now()).order_by("deadline").values_list("id", "team")[:SCAN]
+    overdue = opened.overdue(clock.now()).order_by("deadline").values_list(WORK, "id", "team")[:SCAN]
     for (team,), ids, count in sorted(_groups(overdue)):
         summary = _("This team's open cases past their deadline: %(count)s.") % {"count": count}
         fix = _("Settle them, oldest first.")

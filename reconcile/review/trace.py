@@ -142,7 +142,7 @@ def _call(stage: StageDefinition) -> str:
     if policy.dedupes_for:
         key = _("Its key is honoured for %(span)s.") % {"span": span(policy.dedupes_for)}
     else:
-        key = _("It has no key, so it is never sent again while in doubt.")
+        key = _("It has no key, so while in doubt only an approved redo sends it again.")
     return f"{limits % values} {tries} {key}"
 
 

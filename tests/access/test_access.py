@@ -31,6 +31,7 @@ def every_action(work, staff, approved):
     draft = proposing.open_for(record).get()
     pending, running = proposing.propose(staff.operator, work.stages[1:2]), approved(work.stages[2:3])
     tomorrow = time.now() + timedelta(days=1)
+    controls.pause(staff.operator, "provider", "notice")
     return {
         "note": ({*WORKERS, "approver"}, (notes.why_not_add, record), (notes.add, record, "Hello")),
         "look_up": (

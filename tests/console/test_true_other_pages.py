@@ -3,12 +3,18 @@
 from datetime import time, timedelta
 
 from reconcile.access import roles
-from reconcile.cases import rotations, teams
+from reconcile.cases import controls, rotations, teams
+from reconcile.db import clock
+from reconcile.engine import claims, results
+from reconcile.models import Stage
 from reconcile.models.cases import Incident
 from reconcile.models.messages import Message
+from reconcile.proposals import approvals
 from reconcile.restores import confirming, recovery
+from reconcile.worker import perform
 from tests.console.reading import text_at, told
 from tests.notifications.conftest import smtp  # noqa: F401
+from tests.support import stage_of
 
 
 def test_a_draft_that_would_confirm_a_restore_is_not_said_to_be_proposed(world, client_of, configure):
@@ -89,3 +95,74 @@ def test_the_provider_of_our_own_mail_is_not_said_to_have_had_no_calls(world, cl
     world.unknown_payout()
     page = text_at(client_of("operator"), "providers/")
     assert "reconcile.alert.email Calls not counted Open cases 1" in page
+
+
+def test_a_redo_whose_reply_was_lost_is_not_said_to_be_undone(world, client_of):
+    world.bank.script("reject")
+    record = world.payout.start("P-1", {"amount": 100, "currency": "USD", "to": "seller"}, "acme")
+    world.settle()
+    proposal = world.proposed(record)
+    world.bank.script("drop_reply")
+    approvals.approve(world.users["approver"], proposal, proposal.digest)
+    world.settle()
+    assert (record.states(), len(world.bank.effects())) == ({"pay": "unknown"}, 1)
+    assert "Redo: payout. Sent, and then went wrong: 1." in text_at(client_of("operator"), "inbox/")
+
+
+def test_a_redo_that_a_restore_may_have_forgotten_is_not_said_to_be_unsent(world, client_of):
+    proposal, backup_at = world.proposed(*world.exhausted(["R-1"])), world.now()
+    approvals.approve(world.users["approver"], proposal, proposal.digest)
+    recovery.declare("ann")
+    recovery.confirm_restore("ann", backup_at)
+    world.settle()
+    page = text_at(client_of("operator"), "inbox/")
+    assert "Left out, with no send on record: 1." in page and "Not sent" not in page
+
+
+def test_the_review_counts_cases_as_the_queue_does(world, client_of):
+    assert world.half_done_report().cases.open().count() > 1
+    world.clock.sleep(86_400)
+    for user in world.users.values():
+        user.groups.clear()
+    roles.give(world.users["read-only"], "read-only")
+    page = text_at(client_of("read-only"), "review/")
+    assert "past their deadline: 1." in page and "with no active owner: 1." in page
+    assert "while in doubt only an approved redo sends it again" in page
+
+
+def test_a_stage_that_has_just_become_due_is_not_stuck(world, client_of):
+    record = world.report.start("R-1", {"to": "buyer@example.com"}, "acme")
+    world.clock.sleep(3600)
+    assert "Stages due for over 15 min: 1." in text_at(client_of("operator"), "review/")
+    results.report(perform.perform(claims.claim_stage(stage_of(record, "file").id)))
+    assert Stage.objects.get(name="completion").due_at < clock.now() - timedelta(minutes=15)
+    assert "Stages due for over" not in text_at(client_of("operator"), "review/")
+
+
+def test_the_audit_log_has_only_the_resume_that_lifted_the_pause(world, client_of):
+    record = world.receipt.start("R-1", {"to": "buyer@example.com"}, "acme")
+    for scope, target in (("provider", "bank"), ("record", record)):
+        controls.pause(world.users["operator"], scope, target)
+        for role in ("operator", "on-call"):
+            controls.resume(world.users[role], scope, target)
+    page = text_at(client_of("read-only"), "audit/")
+    assert (page.count("operator Resumed"), page.count("on-call Resumed")) == (2, 0)
+
+
+def test_a_lockout_after_good_sign_ins_does_not_say_that_they_failed(world, client, client_of, configure):
+    configure(CONSOLE={"SIGN_IN_RATE": "1/d"})
+    world.users["operator"].set_password("right")
+    world.users["operator"].save()
+    form = {"username": "operator", "password": "right"}
+    assert client.post("/ops/sign-in/", form).status_code == 302
+    client.logout()
+    assert client.post("/ops/sign-in/", form).status_code == 429
+    assert "operator Was locked out after too many tries" in text_at(client_of("read-only"), "audit/")
+
+
+def test_a_refusal_names_every_role_that_may(world, client_of):
+    teams.hand_over(world.users["administrator"], world.team, world.users["operator"])
+    page = text_at(client_of("operator"), f"teams/{world.team.id}/")
+    assert "Only an administrator or the on-call role can change who is on call." in page
+    teams.create(world.users["on-call"], "billing")
+    assert str(roles.why_not_administer(world.users["on-call"])) == "Only an administrator can manage users."

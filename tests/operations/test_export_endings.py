@@ -10,9 +10,11 @@ from django.utils import timezone
 from operations.export import files
 from operations.export.models import Export
 from operations.providers import mail
+from reconcile import Rejected
 from reconcile.access import roles
 from reconcile.cases import controls
 from reconcile.proposals import closing
+from reconcile.retention import erasure
 from tests.console.reading import keys_in, text_of
 from tests.operations.shops import approve_redo, client_of, rows_of, stored
 from tests.support import stage_of
@@ -59,6 +61,17 @@ def test_an_export_with_a_wrong_file_that_is_given_up_says_so_and_offers_another
     key = export_again(shop, link.text)
     clock.settle(within=600)
     assert len(rows_of(shop.download(key))) == 5
+
+
+def test_an_export_that_failed_is_not_said_to_be_cancelled_once_it_is_purged(
+    shop, operator, clock, monkeypatch
+):
+    monkeypatch.setattr(files, "write", lambda call: Rejected("The bucket is closed."))
+    record = shop.ask()
+    clock.settle(within=600)
+    closing.close_cases(operator, record.cases.all(), "Left.")
+    assert erasure.purge(erasure.finished(), [record.id]) == 1
+    assert "E-1 Stopped" in said(shop)
 
 
 def test_a_stage_names_the_stages_that_it_waits_for_in_a_sentence(shop, operator):

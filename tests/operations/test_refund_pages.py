@@ -7,11 +7,13 @@ from operations.providers import mail
 from operations.refund import demo
 from operations.refund.models import LedgerEntry, Payment
 from operations.refund.stages import payments, refund
-from reconcile import Rejected
+from reconcile import Done, Rejected
 from reconcile.core.states import Source
 from reconcile.engine import evidence
+from reconcile.proposals import closing
 from reconcile.retention import erasure
 from reconcile.worker import inline
+from tests.cases.conftest import person
 from tests.console.reading import text_of
 from tests.manual import examples
 from tests.operations.refunds import approve_redo, asked, look_again, new_payment, totals
@@ -72,7 +74,7 @@ def test_a_refund_in_doubt_is_processing_and_holds_back_the_next(ask, bank, cloc
     ask(payment, "10")
     clock.settle()
     page = ask(payment, "20", key="R-2").text
-    assert "Refund R-1 is still processing" in page
+    assert "Refund R-1 is not settled" in page
     assert "Not refunded" not in page
     assert refund.records().count() == 1
 
@@ -182,3 +184,29 @@ def test_a_reversed_refund_that_is_being_redone_is_not_said_to_count_as_refunded
 def test_the_ledgers_accounts_are_named_in_the_readers_language():
     with translation.override("zh-hans"):
         assert list(map(str, LedgerEntry.Account.labels)) == ["退款", "服务商"]
+
+
+@pytest.mark.parametrize(("kind", "fault"), [("looks_up", "drop_request"), ("neither", "drop_reply")])
+def test_a_refund_that_nobody_follows_up_is_not_processing(kind, fault, ask, connect, client, clock):
+    connect(payments, kind).script(fault)
+    ask(payment := new_payment(), "10")
+    clock.settle(within=600)
+    assert "R-1 Processing" in text_of(client.get(reverse("operations:payment", args=[payment.pk])))
+    closing.close_cases(person("operator", "operator"), refund.records().get().cases.all(), "Left.")
+    page = text_of(ask(payment, "20", key="R-2"))
+    assert "R-1 Not confirmed" in page and "rocessing" not in page
+
+
+def test_a_refund_that_turned_up_after_its_room_was_taken_counts_in_the_totals(ask, bank, client, clock):
+    payment = new_payment(10_000)
+    bank.script("reject")
+    for amount, key in (("60", "R-1"), ("50", "R-2")):
+        ask(payment, amount, key)
+        clock.settle()
+    pay = refund.get("R-1", "acme").stages.get(name="pay")
+    effect = bank.plant("refunds", pay.reference, amount=6000, currency="EUR")
+    evidence.take(evidence.Report(pay.id, Done(provider_ref=effect["id"]), Source.STATEMENT))
+    clock.settle(within=10)
+    assert "pi_1 €100.00 €110.00 €0.00 €0.00" in text_of(client.get(reverse("operations:refunds")))
+    page = text_of(ask(payment, "1", key="R-3"))
+    assert "Refunded €110.00 On hold €0.00 Left €0.00" in page and "more than the €0.00 left" in page
