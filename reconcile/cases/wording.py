@@ -60,7 +60,7 @@ _WHY = {
     "reject_by_person": _("An approver rejected the proposal."),
     "revoke_by_person": _("The proposal was revoked."),
     "first_batch_failed": _("It stopped itself, because a stage of the first batch went wrong."),
-    "trouble": _("It stopped itself, because stages went wrong."),
+    "trouble": _("It stopped itself, because at least one stage went wrong."),
     "proposer_lost_access": _("The proposer no longer has the right to propose this."),
     "approver_lost_access": _("Its approvals no longer meet the policy."),
     "rights_unchecked": _("The rights of its proposer and approvers could not be checked."),
@@ -71,7 +71,7 @@ _WHY = {
     "amended": _(
         "The input has been corrected since it was sent. Use “Correct the input” to run it with that."
     ),
-    "will_have_it": _("It has the corrected input, and runs when its turn comes."),
+    "will_have_it": _("It was given the corrected input."),
     "all_or_none": _("A correction covers all of its stages or none."),
     "abandoned": _("The work was abandoned."),
     "no_undo": _("This operation declares no undo."),
@@ -110,7 +110,7 @@ _RISKS = {
 }
 
 _RECORDINGS = {
-    "done": _("Nothing is sent for it. It will count as having happened, and later stages will go ahead."),
+    "done": _("Nothing is sent for it. It will count as having happened."),
     "absent": _("It will count as never having happened. A redo may then be safe, or follow by itself."),
     "failed": _("It will count as having failed, so sending it again may count as safe."),
 }
@@ -134,8 +134,8 @@ _LABELS = {
     "revoked": _("Revoked"),
     "expired": _("Expired"),
     "void": _("Void"),
-    "granted": _("About to be sent"),
-    "sent": _("Sent"),
+    "granted": _("Cleared to send"),
+    "sent": _("Attempted"),  # An attempt may end before any request leaves.
     "recorded": _("Recorded"),
     "dropped": _("Not sent"),
     "cleared": _("Cleared"),
@@ -271,8 +271,6 @@ def risk_reason(code: str) -> str:
 def recording(outcome: str, items: Sequence[Item]) -> str:
     if outcome == "done" and any(item.operation.abandoned_at for item in items):
         return gettext("It will count as having happened. The work is abandoned, so an undo may be sent.")
-    if outcome == "done" and any(item.stage and item.stage.facts.cancelled for item in items):
-        return gettext("Nothing is sent for it. It will count as having happened.")
     return _said(_RECORDINGS, outcome)
 
 
@@ -283,7 +281,7 @@ def item_status(code: str) -> str:
 
 def receipt(item: Item) -> str:
     if item.status == Item.Status.FAILED and item.why in REASONS:
-        return gettext("Sent, and then it needed a person again: %(reason)s.") % {"reason": reason(item.why)}
+        return gettext("It was attempted, and needed a person again: %s.") % reason(item.why)
     return why(item.why) or label(item.status)
 
 

@@ -292,7 +292,6 @@ def test_a_ruling_on_unwanted_work_says_what_follows(world, client, ending):
     page = text_at(client, f"approvals/{proposal.id}/")
     approvals.approve(world.users["approver"], proposal)
     world.settle()
-    assert "later stages will go ahead" not in page
     assert ("Nothing is sent for it" in page) == (len(world.mailer.effects()) == 1) == (ending == "cancelled")
 
 
@@ -372,7 +371,7 @@ def test_a_redo_whose_reply_was_lost_is_not_called_failed(world, client):
     page = text_at(client, f"approvals/{proposal.id}/?status=failed")
     assert len(world.bank.effects()) == 2
     assert "Failed" not in page and "needs a person again" not in page
-    assert "Went wrong Sent, and then it needed a person again: Outcome unknown." in page
+    assert "Went wrong It was attempted, and needed a person again: Outcome unknown." in page
 
 
 @pytest.mark.long

@@ -9,7 +9,7 @@ from django.utils.translation import gettext_lazy
 
 from reconcile.access import permissions
 from reconcile.access.permissions import scope
-from reconcile.cases import wording
+from reconcile.cases import doubt, wording
 from reconcile.console.lists import choosing, downloads, paging
 from reconcile.console.lists.tables.work import ItemTable, ProposalTable
 from reconcile.console.views.proposing import decision, submitted
@@ -17,6 +17,8 @@ from reconcile.console.web.pages import done, page, render
 from reconcile.console.wording import earlier, stage_summary, stored
 from reconcile.console.wording.masking import Mask
 from reconcile.core.states import Risk
+from reconcile.db import clock
+from reconcile.engine.capacity.pauses import Pauses
 from reconcile.models import Evidence, Stage
 from reconcile.models.proposals import Item, Proposal
 from reconcile.notifications import delivery
@@ -122,11 +124,12 @@ def proposal(request: HttpRequest, pk: int) -> HttpResponse:
 
 
 def _figures(found: Proposal, figures: results.Results) -> list[tuple[str, results.Figures]]:
-    if found.action == actions.RECORD:
+    # A receipt does not follow a stage beyond a ruling, or beyond a correction that needed no redo.
+    if found.action == actions.RECORD or figures.of(found, [Item.Status.RECORDED]).count:
         return []
     return [
         (_("Proposed"), figures.of(found)),
-        (_("Sent"), figures.of(found, results.SENT)),
+        (_("Attempted"), figures.of(found, results.SENT)),
         (_("Done"), figures.of(found, [Item.Status.DONE])),
     ]
 
@@ -144,11 +147,13 @@ def _note_what_waits(items: list[Any]) -> None:
 def _evidence(proposal: Proposal) -> Iterator[dict[str, Any]]:
     ids = [item.stage_id for item in _items(proposal)[:WITH_EVIDENCE] if item.stage]
     newest = list(Evidence.objects.filter(stage__in=ids).order_by("-id")[:200])
+    pauses, now = Pauses.load(), clock.now()
     for stage in Stage.objects.filter(id__in=ids).select_related("operation"):
         entry = stage_summary.decisive(stage, [entry for entry in newest if entry.stage_id == stage.id])
         text = stage_summary.sentence(entry, stage) if entry else ""
         detail = stored.reason_of(entry, Mask(stage.operation)) if entry else ""
-        yield {"stage": stage, "text": text, "at": entry and entry.at, "detail": detail}
+        state = doubt.shown_state(stage, pauses, now)
+        yield {"stage": stage, "state": state, "text": text, "at": entry and entry.at, "detail": detail}
 
 
 def _decide(request: HttpRequest, found: Proposal) -> HttpResponse:

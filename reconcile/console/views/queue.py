@@ -42,9 +42,8 @@ COLUMNS: downloads.Columns = {
 
 
 def _download(request: HttpRequest, table: CaseTable) -> HttpResponse:
-    of_stage = (
-        f"stage__{name}" for name in ("state", "reference", "provider_ref", "last_error", "last_error_code")
-    )
+    names = ("state", "leased_until", "reference", "provider_ref", "last_error", "last_error_code")
+    of_stage = (f"stage__{name}" for name in names)
     of_operation = (
         f"operation__{name}" for name in ("name", "version", "key", "input", "amendments", "parent")
     )
@@ -83,7 +82,7 @@ def download(request: HttpRequest) -> HttpResponse:
 
 @page()
 def selection(request: HttpRequest) -> HttpResponse:
-    """Every case of a view, frozen: an action from here covers these and none that arrive later."""
+    """Every case of a view, frozen: an action from here covers their work, and no other."""
     if request.method == "POST":
         cases = choosing.chosen_cases(request)
         return _download(request, CaseTable(request, cases))

@@ -131,6 +131,8 @@ def of_operation(
     if any(card.story.stage.concern and card.story.stage.state != "done" for card in cards):
         text = _("A person closed the case, and left the state as it is.")
         return Step(_("No case is open"), text, calm=True)
+    if any(card.story.stage.facts.children and card.story.state == "accepted" for card in cards):
+        return Step(_("It waits for its children"), _("Each child says what it is waiting for."), calm=True)
     text = _("No person is needed. Each stage says what it is waiting for.")
     return Step(_("Nothing to do"), text, calm=True)
 

@@ -13,7 +13,7 @@ from django_tables2 import Table
 from django_tables2.rows import BoundRows
 
 from reconcile.access.permissions import name_of
-from reconcile.cases import siblings, wording
+from reconcile.cases import doubt, siblings, wording
 from reconcile.console.lists import paging
 from reconcile.console.lists.tables.base import Column
 from reconcile.console.web.links import url
@@ -21,6 +21,7 @@ from reconcile.console.wording.markup import ago, badge, money, number, state, u
 from reconcile.console.wording.masking import Mask
 from reconcile.console.wording.stored import translated
 from reconcile.core import reasons
+from reconcile.core.states import State
 from reconcile.db import clock
 from reconcile.models.cases import Case
 from reconcile.notifications.wording import channel_label
@@ -36,8 +37,10 @@ def last_error(case: Case) -> str:
 
 
 def present_state(case: Case) -> str:
-    """A closed case no longer follows its stage."""
-    return case.stage.state if case.closed_at and case.stage else case.state
+    """A closed case no longer follows its stage, and no case hears of a lease that has just run out."""
+    stored = case.stage.state if case.closed_at and case.stage else case.state
+    is_lost = stored == State.SENDING and case.stage and doubt.is_late(case.stage, clock.now())
+    return State.UNKNOWN if is_lost else stored
 
 
 def page_of(case: Case) -> str:

@@ -1,0 +1,145 @@
+"""Pages about work say no more of what was sent, or will be, than the facts show."""
+
+from datetime import timedelta
+
+import pytest
+from django.core.management import call_command
+
+from reconcile import Done, Operation, Provider
+from reconcile.cases import controls
+from reconcile.engine import claims
+from reconcile.models.messages import Alert, Message
+from reconcile.proposals import approvals, closing, proposing
+from reconcile.restores import detection
+from reconcile.worker import inline
+from tests.console.reading import field, text_at, told
+from tests.console.test_true_sentences import csv_at, hear, page_of
+from tests.console.world import _send
+
+pytestmark = pytest.mark.long
+
+
+@pytest.fixture
+def client(client_of):
+    return client_of("operator")
+
+
+def test_a_redo_whose_worker_died_is_neither_sent_nor_sending(world, client):
+    record = world.unknown_payout()
+    proposal = approvals.approve(world.users["approver"], world.proposed(record), "", "may duplicate")
+    assert claims.claim_stage(record.stages.get().id)
+    assert "P-7 pay Sending" in text_at(client, "queue/")
+    world.clock.sleep(3600)
+    assert len(world.bank.effects()) == 1
+    assert "P-7 pay Unknown" in text_at(client, "queue/")
+    assert "P-7,pay,unknown," in csv_at(client, "queue/csv/")
+    page = text_at(client, f"approvals/{proposal.id}/")
+    assert "Attempted 1 $1,250.00" in page and "Sent" not in page
+
+
+def test_a_redo_that_made_no_request_is_not_called_sent(world, client):
+    operation = Operation("broken")
+    operation.stage(
+        lambda call: 1 / 0, name="pay", provider=Provider("far", world.bank.url, dedupes_for=None)
+    )
+    record = operation.run("k", {}, "acme")
+    proposal = approvals.approve(world.users["approver"], world.proposed(record), "", "may duplicate")
+    world.settle()
+    page = text_at(client, f"approvals/{proposal.id}/")
+    assert not world.bank.effects() and "Went wrong" in page and "Sent" not in page
+
+
+def test_a_paused_redo_is_not_about_to_be_sent(world, client):
+    proposal = world.proposed(*world.exhausted(["a"]))
+    controls.pause(world.users["operator"], "provider", "mailer")
+    approvals.approve(world.users["approver"], proposal)
+    world.settle()
+    page = text_at(client, f"approvals/{proposal.id}/")
+    assert not world.mailer.effects() and "Cleared to send" in page and "About to" not in page
+
+
+def test_a_corrections_receipt_does_not_deny_the_send_that_followed(world, client):
+    record = world.order.start("k", {"to": "x"}, "acme")
+    proposal = proposing.propose_amendment(world.users["operator"], record, {"to": "y"}, "Wrong.")
+    approvals.approve(world.users["approver"], proposal)
+    world.settle()
+    page = text_at(client, f"approvals/{proposal.id}/")
+    assert len(world.mailer.effects()) == 1
+    assert "Recorded It was given the corrected input." in page and "Done 0" not in page
+
+
+def test_a_proposals_evidence_does_not_take_a_backup_for_the_present(world, client, request):
+    record = world.order.start("k", {"to": "x"}, "acme")
+    proposal = proposing.propose_amendment(world.users["operator"], record, {"to": "y"}, "Wrong.")
+    call_command("reconcile", "restore", "declare")
+    request.addfinalizer(detection.forget)
+    assert "Evidence k / ship Unknown" in text_at(client, f"approvals/{proposal.id}/")
+
+
+def test_a_ruling_promises_no_later_stage_that_has_expired(world, client):
+    operation, provider = Operation("pair"), world.payout.stages["pay"].provider
+    for name, after in (("first", []), ("second", ["first"])):
+        operation.stage(_send, name=name, provider=provider, after=after)
+    world.bank.script("drop_reply")
+    record = operation.start("k", {}, "acme", expires_at=world.now() + timedelta(minutes=30))
+    world.settle()
+    world.clock.sleep(3600)
+    world.settle()
+    first = record.stages.filter(name="first")
+    proposal = proposing.propose(world.users["operator"], first, "record", {"outcome": "done"}, "Seen.")
+    page = text_at(client, f"approvals/{proposal.id}/")
+    approvals.approve(world.users["approver"], proposal)
+    world.settle()
+    assert len(world.bank.effects()) == 1
+    assert "It will count as having happened." in page and "go ahead" not in page and "follow" not in page
+
+
+def test_a_parent_does_not_deny_that_its_paused_children_need_a_person(world, client):
+    basket = Operation("basket")
+    basket.children(world.order, name="orders")(lambda call: [{"key": "a", "input": {}}])
+    controls.pause(world.users["operator"], "provider", "mailer")
+    parent = basket.start("k", {}, "acme")
+    world.settle()
+    assert "It is held up" in page_of(client, parent.children.get())
+    page = page_of(client, parent)
+    assert "It waits for its children" in page
+    assert "Nothing to do" not in page and "No person is needed" not in page
+
+
+def test_a_selection_does_not_promise_to_spare_a_later_case_of_the_same_work(world, client):
+    record = world.unknown_payout()
+    page = client.get("/ops/queue/selection/")
+    closing.close_cases(world.users["operator"], world.case_of(record), "Left.")
+    for provider_ref in "ab":
+        hear(record, Done(provider_ref=provider_ref))
+    told(client, "queue/act/", do="acknowledge", case=field(page, "case"))
+    assert record.cases.open().get(reason="duplicate").acknowledged_at
+    assert "none that arrive later" not in page.text and "and no other work" in page.text
+
+
+def test_pruned_messages_do_not_mean_that_nobody_was_told(world, client):
+    proposal = approvals.approve(world.users["approver"], world.proposed(*world.exhausted(["a"])))
+    world.settle()
+    path = f"approvals/{proposal.id}/"
+    assert "In their inbox" in text_at(client, path)
+    incident = proposal.operation.cases.get().incident_id
+    assert "In their inbox" in text_at(client, f"incidents/{incident}/")
+    Message.objects.all().delete()
+    assert "Who was told No message to show." in text_at(client, f"incidents/{incident}/")
+
+
+def test_the_overview_does_not_deny_an_alert_that_may_have_arrived(world, client):
+    in_doubt = world.unknown_payout()
+    alert = {"kind": "opened", "channel": "slack", "status": "undelivered", "created_at": world.now()}
+    Alert.objects.create(incident=world.case_of(in_doubt).incident, operation=in_doubt, **alert)
+    assert "1 alert is not known to have been delivered." in text_at(client, "")
+
+
+def test_one_stage_that_stops_a_proposal_is_not_called_several(world, client, configure):
+    configure(APPROVALS={"FIRST_BATCH": 1, "CHUNK": 1, "STOP_AFTER": 1})
+    proposal = approvals.approve(world.users["approver"], world.proposed(*world.exhausted("abcd")))
+    inline.run_due(proposal.items.get(status="granted").operation_id)
+    world.mailer.script("reject", times=None)
+    world.settle()
+    page = text_at(client, f"approvals/{proposal.id}/")
+    assert "Went wrong 1" in page and "It stopped itself, because at least one stage went wrong." in page
