@@ -143,3 +143,17 @@ def test_one_stage_that_stops_a_proposal_is_not_called_several(world, client, co
     world.settle()
     page = text_at(client, f"approvals/{proposal.id}/")
     assert "Went wrong 1" in page and "It stopped itself, because at least one stage went wrong." in page
+
+
+def test_pausing_does_not_claim_the_children_of_children(world, client):
+    box, basket = Operation("box"), Operation("basket")
+    for parent, child in ((box, world.order), (basket, box)):
+        parent.children(child, name="parts")(lambda call: [{"key": "a", "input": {}}])
+    controls.pause(world.users["operator"], "provider", "mailer")
+    record = basket.start("k", {}, "acme")
+    world.settle()
+    message = told(client, "providers/pause/", do="pause", scope="record", target=record.id)
+    controls.resume(world.users["operator"], "provider", "mailer")
+    world.settle()
+    assert len(world.mailer.effects()) == 1
+    assert message.endswith("The children of its children are not paused.")

@@ -24,7 +24,7 @@ from reconcile.core import registry
 from reconcile.core.states import Concern
 from reconcile.db import clock
 from reconcile.engine.capacity.pauses import Pauses, Scope
-from reconcile.models import Pause, Stage
+from reconcile.models import OperationRecord, Pause, Stage
 from reconcile.models.cases import Case
 from reconcile.models.webhooks import WebhookEvent
 from reconcile.trends import calls
@@ -106,7 +106,11 @@ def pause(request: HttpRequest) -> HttpResponse:
             return done(request, _("It was not paused, so nothing has changed."))
         return done(request, _("Resumed. Its work goes on, unless another pause or an outage holds it."))
     controls.pause(request.user, kind, target)
-    return done(request, _("Paused. Calls that had already begun still finish."))
+    message = _("Paused. Calls that had already begun still finish.")
+    definition = OperationRecord.objects.get(id=target).definition if kind == Scope.RECORD else None
+    if definition and definition.generations > 1:
+        return done(request, message + " " + _("The children of its children are not paused."), tone="warn")
+    return done(request, message)
 
 
 @page(methods=("GET",))
