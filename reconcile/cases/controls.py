@@ -106,13 +106,16 @@ def why_not_resume(user: User, scope: str, target: object) -> Refusal:
 def pause(user: User, scope: str, target: object, reason: str = "") -> None:
     """For a record, `target` is the record or its id. Pausing twice is harmless."""
     permissions.require(why_not_pause(user, scope, target))
-    actor = permissions.name_of(user)
-    if scope in (Scope.PROVIDER, Scope.ACCOUNT, Scope.OPERATION) and not pauses.is_paused(scope, target):
+    actor, about, reason = permissions.name_of(user), _about(scope, target), notes.checked(reason)
+    target = about.get("operation_id") or target
+    if pauses.is_paused(scope, target):
+        return
+    if scope in (Scope.PROVIDER, Scope.ACCOUNT, Scope.OPERATION):
         outbox.post(
             Kind.PAUSED, team=_team_of(scope, str(target)), actor=actor, details={"target": str(target)}
         )
-    pauses.pause(scope, getattr(target, "pk", target), actor=actor, reason=notes.checked(reason))
-    audit_trail.record(user, "pause", scope=str(scope), **_about(scope, target))
+    pauses.pause(scope, target, actor=actor, reason=reason)
+    audit_trail.record(user, "pause", scope=str(scope), **about)
 
 
 def _team_of(scope: str, name: str) -> str:

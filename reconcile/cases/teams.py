@@ -147,8 +147,8 @@ def add_member(user: User, team: Team | str, member: User) -> None:
     permissions.require(why_not_manage(user))
     if not permissions.can(member, "view"):
         permissions.require(routing.no_access(member))
-    enrol(locked(team), [member])
-    audit_trail.record(user, "add_member", target=permissions.name_of(member), team=str(team))
+    if Membership.objects.get_or_create(team=locked(team), user=member)[1]:
+        audit_trail.record(user, "add_member", target=permissions.name_of(member), team=str(team))
 
 
 @transaction.atomic
@@ -156,20 +156,22 @@ def remove_member(user: User, team: Team | str, member: User) -> int:
     """Their open cases in the team go to whoever is on call. Returns how many."""
     permissions.require(why_not_manage(user))
     found = locked(team)
-    Membership.objects.filter(team=found, user=member).delete()
+    was_in = Membership.objects.filter(team=found, user=member).delete()[0]
     duty.release(found, member)
     Team.objects.filter(id=found.id, escalate_to=member).update(escalate_to=None)
     theirs = Q(team=found.name, owner=member)
     moved = routing.reroute(Case.objects.filter(theirs), Incident.objects.filter(theirs), without=member)
-    audit_trail.record(user, "remove_member", target=permissions.name_of(member), team=str(team), count=moved)
+    if was_in or moved:
+        name = permissions.name_of(member)
+        audit_trail.record(user, "remove_member", target=name, team=str(team), count=moved)
     return moved
 
 
 @transaction.atomic
 def set_escalation(user: User, team: Team | str, to: User) -> None:
     permissions.require(why_not_manage(user) or (routing.why_not_own(to) if to else ALLOWED))
-    Team.objects.filter(id=locked(team).id).update(escalate_to=to)
-    audit_trail.record(user, "set_escalation", target=permissions.name_of(to), team=str(team))
+    if Team.objects.filter(id=locked(team).id).exclude(escalate_to=to).update(escalate_to=to):
+        audit_trail.record(user, "set_escalation", target=permissions.name_of(to), team=str(team))
 
 
 def why_not_hand_over(user: User, team: Team | str, to: User = None) -> Refusal:

@@ -75,7 +75,7 @@ def of(user: User, accounts: list[tuple[str, str]], pauses: Pauses, now: datetim
             found.order_by("tenant").values_list("tenant", flat=True).distinct()[: TENANTS_NAMED + 1]
         )
         names = [*tenants[:TENANTS_NAMED], "…"] if len(tenants) > TENANTS_NAMED else tenants
-        pause, gate = pauses.of_account(key), gates.get(key) or AccountGate()
+        pause, gate = pauses.of_account(key) or pauses.of_provider(provider), gates.get(key) or AccountGate()
         standings.append(Standing(provider, account, names, *_judge(gate, pause, now.timestamp()), pause))
     return standings
 
@@ -104,4 +104,4 @@ def _judge(gate: AccountGate, pause: Pause | None, now: float) -> tuple[str, str
     if gate.failures:
         detail = _("Calls in a row with an error or in doubt: %d.") % gate.failures
         return word_for_failures(gate), "warn", detail
-    return _("No outage"), "idle", ""  # Every call may still be refused. Its charts would show that.
+    return _("No outage of its own"), "idle", ""  # Every call may still be refused, or held.

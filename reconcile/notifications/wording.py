@@ -177,7 +177,7 @@ def _ending(message: Message, proposal: Proposal, results: Results) -> list[str]
         Item.Status.RECORDED: _("Recorded: %(count)s."),
         Item.Status.ACCEPTED: _("Accepted, with no final result then: %(count)s."),
         Item.Status.SENT: _("Under way: %(count)s."),
-        Item.Status.FAILED: _("Sent, and then went wrong: %(count)s."),
+        Item.Status.FAILED: _("Attempted, and went wrong: %(count)s."),
         Item.Status.DROPPED: _("Left out, with no send on record: %(count)s."),
     }
     counts = {sentence: results.of(proposal, [status]).count for status, sentence in tallies.items()}

@@ -10,7 +10,9 @@ from django.db.models import QuerySet
 
 from reconcile import Absent, Done, Operation, conf
 from reconcile.core.calls import Call
+from reconcile.core.states import Status
 from reconcile.errors import LimitExceeded
+from reconcile.models import OperationRecord
 from reconcile.models.statements import Statement
 from reconcile.outcomes import Outcome
 
@@ -33,6 +35,17 @@ def queue(statement: Statement) -> None:
     Statement.objects.filter(id=statement.id).update(job=statement.job)
     work = {"statement": statement.id, "state": statement.state}
     operation.start(statement.job, work, statement.tenant or None)
+
+
+def record_of(statement: Statement) -> OperationRecord | None:
+    """The job that the statement is waiting for."""
+    busy = (Statement.State.MATCHING, Statement.State.APPLYING, Statement.State.WITHDRAWING)
+    is_queued = statement.job and statement.state in busy
+    return operation.get(statement.job, statement.tenant or None) if is_queued else None
+
+
+def has_stopped(job: OperationRecord | None) -> bool:
+    return job is not None and job.status in (Status.FAILED, Status.CANCELLED, Status.INCOMPLETE)
 
 
 @operation.stage(

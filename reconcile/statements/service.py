@@ -44,7 +44,7 @@ def why_not_change(user: User, statement: Statement) -> Refusal:
     if why := why_not_handle(user, statement.tenant):
         return why
     if statement.state in (State.APPLYING, State.APPLIED, State.AGREED, State.WITHDRAWING, State.WITHDRAWN):
-        return Refusal("statement_applied", _("This statement has been applied, so it is kept as it is."))
+        return Refusal("statement_applied", _("This statement is past its preview, and cannot change."))
     proposal = approval.open_proposal(statement)
     if proposal and proposal.params["statement"] == statement.id and proposal != _own_draft(statement):
         sentence = _("A proposal to apply this statement is open. Revoke it first.")

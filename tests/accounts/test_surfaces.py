@@ -142,3 +142,16 @@ def test_one_error_is_not_a_failing_account_and_a_search_speaks_only_of_what_it_
     assert "acme Some errors Calls in a row" in page and "Failing" not in page
     roles.set_tenants(admin, user, ["globex"])
     assert "No account that you can see has" in text_at(client, "providers/?account=acme")
+
+
+def test_an_account_is_promised_no_probe_while_its_provider_is_paused(bank, clock, client):
+    bank.expired.add("key-of-lapsed")
+    payment = shop.declare(bank.url, trip_after=1, cooldown=600)
+    payment.start("k", tenant="lapsed"), payment.start("k", tenant="well")
+    clock.settle(within=1)
+    client.force_login(roles.give(User.objects.create_user("ann"), "on-call"))
+    assert "Next probe" in text_at(client, "providers/")
+    assert "well No outage of its own" in text_at(client, "providers/?account=well")
+    pauses.pause("provider", "bank")
+    page = text_at(client, "providers/")
+    assert "lapsed Paused" in page and "Next probe" not in page

@@ -106,7 +106,7 @@ def test_a_redo_whose_reply_was_lost_is_not_said_to_be_undone(world, client_of):
     approvals.approve(world.users["approver"], proposal, proposal.digest)
     world.settle()
     assert (record.states(), len(world.bank.effects())) == ({"pay": "unknown"}, 1)
-    assert "Redo: payout. Sent, and then went wrong: 1." in text_at(client_of("operator"), "inbox/")
+    assert "Redo: payout. Attempted, and went wrong: 1." in text_at(client_of("operator"), "inbox/")
 
 
 def test_a_redo_that_a_restore_may_have_forgotten_is_not_said_to_be_unsent(world, client_of):
@@ -166,3 +166,27 @@ def test_a_refusal_names_every_role_that_may(world, client_of):
     assert "Only an administrator or the on-call role can change who is on call." in page
     teams.create(world.users["on-call"], "billing")
     assert str(roles.why_not_administer(world.users["on-call"])) == "Only an administrator can manage users."
+
+
+def test_the_audit_log_has_no_change_that_changed_nothing(world, client_of):
+    record, approver = world.receipt.start("R-1", {}, "acme"), world.users["approver"]
+    for user in (world.users["on-call"], world.users["outsider"]):
+        roles.set_tenants(world.users["administrator"], user, None)
+        controls.pause(user, "provider", "bank")
+        controls.pause(user, "record", record)
+        teams.add_member(user, world.team, approver)
+        teams.set_escalation(user, world.team, world.users["operator"])
+        teams.remove_member(user, world.team, world.users["read-only"])
+    page = text_at(client_of("read-only"), "audit/")
+    done = ("Paused", "Added a team member", "Changed who", "Removed a team member")
+    assert [page.count(f"on-call {what}") for what in done] == [2, 1, 1, 0]
+    assert [page.count(f"outsider {what}") for what in done] == [0, 0, 0, 0]
+
+
+def test_a_pause_that_was_lifted_does_not_say_that_nothing_holds_the_calls(world, client_of):
+    controls.pause(world.users["operator"], "operation", "payout")
+    controls.pause(world.users["operator"], "provider", "bank")
+    world.settle()
+    controls.resume(world.users["operator"], "operation", "payout")
+    page = text_at(client_of("on-call"), "inbox/")
+    assert "paused payout Resumed" in page and "No longer held" not in page

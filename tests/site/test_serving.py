@@ -110,6 +110,8 @@ def test_five_failures_lock_one_name_at_one_address_at_every_door_until_unlocked
     Visitor(site.url, headers={"X-Forwarded-For": "192.0.2.100"}).signed_in(name, PASSWORD)
     assert "Locked" in admin.get("/accounts/users/", params={"q": name}).text
     change("unlock/")
+    change("unlock/")  # From a page that was opened earlier.
+    assert admin.get("/audit/csv/", params={"action": "unlock_user"}).text.count(f",{name},") == 1
     visitor.signed_in(name, PASSWORD)
     log = admin.get("/audit/csv/", params={"actor": name}).text
     assert re.findall(r"sign_in|locked_out", log) == ["sign_in", "sign_in", "locked_out"]
@@ -250,6 +252,13 @@ def test_a_failed_single_sign_on_names_its_own_cause(site, issuer):
     visitor, reply = single_sign_on(site, issuer, email="stranger@example.com", email_verified=True)
     assert "exactly one active user" in reply.text
     assert "This sign-in is too old" in visitor.get(reply.url).text
+
+    failed = "The exchange with the identity provider failed."
+    at_the_issuer = visitor.get("/approvals/?sso").url
+    refused = visitor.get(callback, params={"code": "expired", "state": at_the_issuer.params["state"]})
+    assert failed in refused.text
+    for_another_sign_in = visitor.get("/approvals/?sso").url.copy_set_param("nonce", "another")
+    assert failed in visitor.post(for_another_sign_in, data={"sub": "someone"}).text
 
 
 def test_a_mails_link_leads_through_single_sign_on_to_its_page(site, issuer, add_user):

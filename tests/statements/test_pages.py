@@ -10,7 +10,8 @@ from reconcile.console.views import statements
 from reconcile.engine import claims
 from reconcile.engine.capacity import pauses
 from reconcile.models.statements import SavedMapping, Statement
-from reconcile.statements import jobs, service, storage
+from reconcile.statements import approval, jobs, previews, service, storage
+from tests.console.reading import text_of
 
 INDEX = "/ops/statements/"
 
@@ -203,3 +204,32 @@ def test_a_stage_that_has_settled_since_the_match_is_not_called_unknown(shop, pe
     shop.apply(shop.row(shop.stage("lost")))
     assert shop.stage("lost").state == "done"
     assert "Stages that were unknown, and that this file" in client.get(url("", first)).text
+
+
+def test_a_job_that_is_not_running_is_not_said_to_be(shop, person, client, configure, monkeypatch):
+    configure(STATEMENTS={"QUEUE_ABOVE_BYTES": 10})
+    client.force_login(person("operator"))
+    upload(client, shop.file(shop.row(provider_ref="re_1")))
+    address = url("", statement := Statement.objects.get())
+    claims.claim_stage(jobs.record_of(statement).stages.get().id)
+    assert "You can leave this page" in client.get(address).text
+    shop.clock.sleep(86_400)  # Its worker has died.
+    assert "Waiting for a worker." in client.get(address).text
+
+    monkeypatch.setattr(previews, "match", lambda *given: 1 / 0)
+    client.post(url("-match", statement))
+    shop.clock.settle(within=0)
+    assert "The last try was interrupted." in client.get(address).text
+    shop.clock.settle(within=3600)
+    assert all("march.csv Stopped" in text_of(client.get(path)) for path in (address, INDEX))
+
+
+def test_a_statement_that_waits_for_its_job_is_not_said_to_be_applied(shop, person, client, monkeypatch):
+    monkeypatch.setattr(approval, "AT_ONCE", 0)
+    client.force_login(person("operator"))
+    upload(client, shop.file(shop.row(shop.refund("lost", "drop_reply"))))
+    statement = Statement.objects.get()
+    client.post(url("-apply", statement), {"digest": statement.digest})
+    assert shop.stage("lost").state == "unknown"
+    assert "operator Began to apply a statement" in text_of(client.get("/ops/audit/"))
+    assert "is past its preview" in client.get(url("-mapping", statement)).text

@@ -10,7 +10,7 @@ from django.utils.translation import gettext as _
 
 from reconcile import conf, throttle
 from reconcile.access import permissions
-from reconcile.cases import notes
+from reconcile.cases import doubt, notes
 from reconcile.console.lists.tables.work import MatchTable, StatementTable
 from reconcile.console.statement_forms import MappingForm, UploadForm
 from reconcile.console.web.links import url
@@ -18,6 +18,7 @@ from reconcile.console.web.pages import done, page, render
 from reconcile.console.wording import statements as words
 from reconcile.core import registry
 from reconcile.core.states import State as StageState
+from reconcile.db import clock
 from reconcile.engine.capacity.pauses import Pauses
 from reconcile.models.statements import Statement
 from reconcile.statements import approval, days, finder, jobs, reports, service, storage, withdrawing
@@ -46,6 +47,8 @@ def index(request: HttpRequest) -> HttpResponse:
             return _to_next_step(service.receive(request.user, file.name, blocks, form.scope, *period))
     statements = service.visible_to(request.user).defer("header").order_by("-id")
     shown = Paginator(statements, PAGE_SIZE).get_page(request.GET.get("page"))
+    for each in shown:
+        each.has_stopped = jobs.has_stopped(jobs.record_of(each))
     context = {"form": form, "why_not": why_not, "page": shown, "table": StatementTable(shown)}
     every_tenant = permissions.tenants_of(request.user) is None
     with_one_account = [name for name in finder.provider_names() if not registry.providers[name].accounts]
@@ -64,20 +67,21 @@ def detail(request: HttpRequest, id: int) -> HttpResponse:
         "problem": words.stored(statement.problem.get("text", "")),
         "why_not_change": service.why_not_change(request.user, statement),
     }
-    if statement.job and statement.state in (State.MATCHING, State.APPLYING, State.WITHDRAWING):
-        context |= _job(statement)
+    context |= _job(statement)
+    statement.has_stopped = jobs.has_stopped(context["operation"])
     if _has_preview(statement):
         context |= _preview(request, statement)
     return render(request, "reconcile/statements/detail.html", context)
 
 
 def _job(statement: Statement) -> dict[str, Any]:
-    record = jobs.operation.get(statement.job, statement.tenant or None)
+    record, now = jobs.record_of(statement), clock.now()
     if not (record and (stage := record.stages.first())):
         return {"operation": record}
-    is_running = stage.state == StageState.SENDING
+    is_running = stage.state == StageState.SENDING and not doubt.is_late(stage, now)
     is_paused = not is_running and Pauses.load().holding(stage)
-    return {"operation": record, "is_running": is_running, "is_paused": is_paused}
+    is_put_off = stage.due_at and stage.due_at > now
+    return {"operation": record, "is_running": is_running, "is_paused": is_paused, "is_put_off": is_put_off}
 
 
 def _preview(request: HttpRequest, statement: Statement) -> dict[str, Any]:

@@ -138,9 +138,15 @@ def _answer(view: Any, request: HttpRequest) -> HttpResponse:
     with viewer.as_seen_by(request):
         try:
             return view.as_view()(request)
-        except (requests.RequestException, jwt.PyJWTError, ValueError, KeyError) as error:
+        except (
+            requests.RequestException,
+            jwt.PyJWTError,
+            SuspiciousOperation,
+            ValueError,
+            KeyError,
+        ) as error:
             logs.failure("single_sign_on_failed", error)
-            message = _("The identity provider could not be reached, or its answer was not valid.")
+            message = _("The exchange with the identity provider failed. The error is in the log.")
             return error_page(502, _("Single sign-on did not sign you in"), message)
 
 

@@ -99,6 +99,7 @@ def _edit(request: Any, pk: int | None) -> HttpResponse:
 @page(PERMISSION, methods=("POST",))
 def unlock(request: Any, pk: int) -> HttpResponse:
     name = _administered(request, pk).username
+    if key_of(name) in _locked_names():
+        audit_trail.record(request.user, "unlock_user", target=name)
     reset(username=key_of(name))
-    audit_trail.record(request.user, "unlock_user", target=name)
     return done(request, _("%(name)s can try to sign in again.") % {"name": name}, reverse("site:users"))
