@@ -21,7 +21,7 @@ CALM_FACTOR = 6  # How many times `DEADLINE` a calm case has: a day, by default.
 class NextAction(TextChoices):
     """`Case.next_action` stores the value, and `wording.next_action` translates the label."""
 
-    WAIT = "wait", _("Nothing for now. The engine is working on it.")
+    WAIT = "wait", _("Nothing for now. It is back with the engine.")
     LOOK_UP = (
         "look_up",
         _("Look it up again. If that settles nothing, ask the provider and record the outcome."),

@@ -137,7 +137,7 @@ def why_not_close(user: User, case: Case) -> Refusal:
     if why := _why_not(user, case):
         return why
     if case.next_action == NextAction.WAIT:
-        sentence = _("The engine is still working on it. The case closes by itself when the stage is done.")
+        sentence = _("It is back with the engine. The case closes by itself when the stage is done.")
         return Refusal("settling", sentence)
     if case.reason in (*OF_OUR_SET_UP, CALLS_HELD):
         sentence = _("The work is still held up. The case closes by itself once that is put right.")

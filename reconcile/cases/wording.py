@@ -137,7 +137,7 @@ _LABELS = {
     "granted": _("Cleared to send"),
     "sent": _("Attempted"),  # An attempt may end before any request leaves.
     "recorded": _("Recorded"),
-    "dropped": _("Not sent"),
+    "dropped": _("Left out"),  # A restore may have forgotten its send.
     "cleared": _("Cleared"),
     "accepted_unknown": _("Accepted as unknown"),
     "reviewed": _("Reviewed"),

@@ -200,7 +200,7 @@ def _changes(rows: list[Item]) -> list[str]:
     kinds = Counter(
         (_what(item), item.state_before, item.state_after or item.state_before) for item in changed
     )
-    stayed = _("%(count)s × %(what)s had new evidence, and is still %(after)s.")
+    stayed = _("%(count)s × %(what)s had new evidence, and stayed %(after)s.")
     moved = _("%(count)s × %(what)s went from %(before)s to %(after)s.")
     sentences = []
     for (what, before, after), number in kinds.items():

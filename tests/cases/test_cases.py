@@ -108,7 +108,7 @@ def test_a_case_stays_open_through_a_redo_and_closes_when_the_stage_is_done(lost
     clock.settle(within=10)
     case = case_of(work.record)
     assert (case.state, case.closed_at, case.next_action) == ("accepted", None, "wait")
-    assert "still working" in str(triage.why_not_close(staff.operator, case))
+    assert "back with the engine" in str(triage.why_not_close(staff.operator, case))
     work.account.set_status(work.account.effects()[0]["id"], "delivered")
     clock.settle()
     assert (fresh(case).resolution, Case.objects.count()) == ("done", 1)

@@ -5,12 +5,13 @@ from datetime import timedelta
 import pytest
 from django.core.management import call_command
 
-from reconcile import Done, Operation, Provider
+from reconcile import Accepted, Account, Done, Operation, Provider, Unknown
 from reconcile.cases import controls
 from reconcile.engine import claims
+from reconcile.models.cases import Case
 from reconcile.models.messages import Alert, Message
-from reconcile.proposals import approvals, closing, proposing
-from reconcile.restores import detection
+from reconcile.proposals import abandoning, approvals, closing, proposing
+from reconcile.restores import detection, recovery
 from reconcile.worker import inline
 from tests.console.reading import field, text_at, told
 from tests.console.test_true_sentences import csv_at, hear, page_of
@@ -157,3 +158,121 @@ def test_pausing_does_not_claim_the_children_of_children(world, client):
     world.settle()
     assert len(world.mailer.effects()) == 1
     assert message.endswith("The children of its children are not paused.")
+
+
+def test_a_refused_undo_is_not_said_to_be_under_way(world, client):
+    record = world.order.start("k", {"to": "x"}, "acme")
+    world.settle()
+    world.mailer.script("reject", times=None)
+    approvals.approve(world.users["approver"], abandoning.propose(world.users["operator"], record, "No."))
+    world.settle()
+    page = page_of(client, record)
+    assert "undo_ship was refused" in page and "being undone" not in page
+
+
+def test_no_attempt_is_promised_for_after_the_work_expires(world, client):
+    world.mailer.script("rate_limit", retry_after="600")
+    record = world.receipt.start("k", {"to": "x"}, "acme", expires_at=world.now() + timedelta(minutes=5))
+    world.settle()
+    page = page_of(client, record)
+    world.clock.sleep(3600)
+    world.settle()
+    assert not world.mailer.effects()
+    assert "Another attempt" not in page and "after the work’s expiry" in page
+
+
+def test_work_of_a_failing_account_does_not_deny_that_a_person_is_needed(world, client):
+    account = Account("own", base_url=world.bank.url)
+    provider = Provider("shared", world.bank.url, dedupes_for=None, accounts=lambda tenant: account)
+    operation = Operation("own")
+    operation.stage(_send, name="pay", provider=provider)
+    world.bank.script("fail", times=None)
+    records = [operation.start(str(key), {}, "acme") for key in range(30)]
+    world.settle()
+    assert Case.objects.open().get(reason="account_failing").next_action == "mend_account"
+    page = page_of(client, records[-1])
+    assert "No case is open Each stage says" in page and "No person is needed" not in page
+
+
+def test_an_incident_asks_for_a_person_though_most_of_its_cases_wait(world, client):
+    replies = iter([Unknown("Lost.")] * 3 + [Accepted(provider_ref=key) for key in "ab"])
+    operation = Operation("slow")
+    provider = Provider("far", world.bank.url, dedupes_for=None)
+    operation.stage(lambda call: next(replies), name="pay", provider=provider)
+    *redone, left = [operation.run(key, {}, "acme") for key in "abc"]
+    for record in redone:
+        approvals.approve(world.users["approver"], world.proposed(record), "", "may duplicate")
+    world.settle()
+    assert [world.case_of(record).next_action for record in redone] == ["wait", "wait"]
+    page = text_at(client, f"incidents/{world.case_of(left).incident_id}/")
+    assert "Next step Check at the provider" in page
+
+
+def test_paused_work_is_not_said_to_go_on(world, client):
+    [failed] = world.exhausted(["a"])
+    controls.pause(world.users["operator"], "provider", "mailer")
+    approvals.approve(world.users["approver"], world.proposed(failed))
+    waiting = world.order.start("w", {"to": "x"}, "acme")
+    abandoning.propose(world.users["operator"], waiting, "No.")
+    pages = [page_of(client, each) for each in (waiting, failed)]
+    pages += [csv_at(client, "queue/csv/"), text_at(client, "operations/cancel/?view=pending")]
+    assert "proposed to abandon it" in pages[0] and "This cannot be undone." in pages[-1]
+    assert [page for page in pages if "goes on" in page or "working on it" in page] == []
+
+
+def test_a_receipt_does_not_pass_for_the_present(world, client):
+    [record] = world.exhausted(["a"])
+    proposal = approvals.approve(world.users["approver"], world.proposed(record))
+    world.mailer.script("drop_reply")
+    world.settle()
+    page = text_at(client, f"approvals/{proposal.id}/")
+    assert len(world.mailer.effects()) == 1
+    assert "Risk when proposed Safe No request left this machine" in page
+    assert "are what this proposal recorded at the time" in page
+
+
+def test_a_void_proposal_does_not_say_what_a_stage_still_is(world, client):
+    record = world.unknown_payout()
+    proposal = world.proposed(record)
+    hear(record, Unknown("Pending."))
+    hear(record, Done())
+    page = text_at(client, f"approvals/{proposal.id}/")
+    assert "had new evidence, and stayed unknown." in page
+
+
+def test_a_receipt_does_not_deny_a_redo_that_a_restore_may_have_forgotten(world, client, request):
+    proposal, backup_at = world.proposed(*world.exhausted(["a"])), world.now()
+    approvals.approve(world.users["approver"], proposal)
+    request.addfinalizer(detection.forget)
+    recovery.declare("ann")
+    recovery.confirm_restore("ann", backup_at)
+    world.settle()
+    page = text_at(client, f"approvals/{proposal.id}/")
+    assert "Nothing is on record as carried out" in page and "Left out 1" in page and "Not sent" not in page
+
+
+def test_the_queue_and_the_overview_do_not_take_a_backup_for_the_present(world, client, request):
+    approvals.approve(world.users["approver"], world.proposed(*world.exhausted(["a"])))
+    world.mailer.script("rate_limit", retry_after="600")
+    world.settle()
+    assert "a notify Ready" in text_at(client, "queue/")
+    request.addfinalizer(detection.forget)
+    recovery.declare("ann")
+    assert "a notify Unknown" in text_at(client, "queue/") and "a,notify,unknown," in csv_at(
+        client, "queue/csv/"
+    )
+    assert "Money in doubt in open cases This is as of the backup." in text_at(client, "")
+
+
+def test_old_findings_are_not_said_to_be_on_an_operations_page(world, client):
+    finding = world.finding()
+    closing.close_cases(world.users["operator"], finding, "Left.")
+    Case.objects.update(closed_at=world.now() - timedelta(days=40))
+    page = text_at(client, "queue/?view=closed")
+    assert not finding.operation_id and "No cases here" in page and "days ago are not listed." in page
+
+
+def test_the_chinese_receipt_counts_stages_and_not_proposals(world, client):
+    proposal = approvals.approve(world.users["approver"], world.proposed(*world.exhausted("ab")))
+    client.defaults["HTTP_ACCEPT_LANGUAGE"] = "zh-hans"
+    assert "提议的阶段 2" in text_at(client, f"approvals/{proposal.id}/")

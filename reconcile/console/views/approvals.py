@@ -5,7 +5,7 @@ from typing import Any
 
 from django.http import Http404, HttpRequest, HttpResponse
 from django.utils.translation import gettext as _
-from django.utils.translation import gettext_lazy
+from django.utils.translation import gettext_lazy, pgettext
 
 from reconcile.access import permissions
 from reconcile.access.permissions import scope
@@ -128,7 +128,7 @@ def _figures(found: Proposal, figures: results.Results) -> list[tuple[str, resul
     if found.action == actions.RECORD or figures.of(found, [Item.Status.RECORDED]).count:
         return []
     return [
-        (_("Proposed"), figures.of(found)),
+        (pgettext("number of stages", "Proposed"), figures.of(found)),
         (_("Attempted"), figures.of(found, results.SENT)),
         (_("Done"), figures.of(found, [Item.Status.DONE])),
     ]

@@ -25,7 +25,7 @@ COLUMNS: downloads.Columns = {
     "tenant": lambda case: case.tenant,
     "key": lambda case: case.operation.key if case.operation else "",
     "stage": lambda case: case.stage_name,
-    "state": present_state,
+    "state": lambda case: case.state,
     "reason": lambda case: case.reason,
     "next_action": wording.next_action,
     "last_error": last_error,
@@ -49,8 +49,9 @@ def _download(request: HttpRequest, table: CaseTable) -> HttpResponse:
     )
     own = (field.name for field in Case._meta.fields)
     source = Case.objects.select_related("operation", "stage").only(*own, *of_stage, *of_operation)
+    columns = {**COLUMNS, "state": lambda case: present_state(case, table.pauses)}
     return downloads.download(
-        request, "cases", table.cases, COLUMNS, source.prefetch_related("owner", "operation__parent")
+        request, "cases", table.cases, columns, source.prefetch_related("owner", "operation__parent")
     )
 
 

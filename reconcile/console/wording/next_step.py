@@ -87,7 +87,7 @@ def _of_proposals(user: User, proposals: Sequence[Proposal]) -> Step | None:
     else:
         text = _("Proposed by %s. It is not carried out until it is approved.")
         if proposal.action == abandoning.ACTION:
-            text = _("%s proposed to abandon it. The work goes on until that is approved.")
+            text = _("%s proposed to abandon it. That stops nothing until it is approved.")
         step = Step(_("Waiting for approval"), text % proposal.proposer_name, _("Open the proposal"), href)
     if rights.why_not_on(user, "view", proposal):
         return Step(step.title, _("It reaches other tenants, so you cannot open it."))
@@ -133,8 +133,7 @@ def of_operation(
         return Step(_("No case is open"), text, calm=True)
     if any(card.story.stage.facts.children and card.story.state == "accepted" for card in cards):
         return Step(_("It waits for its children"), _("Each child says what it is waiting for."), calm=True)
-    text = _("No person is needed. Each stage says what it is waiting for.")
-    return Step(_("Nothing to do"), text, calm=True)
+    return Step(_("No case is open"), _("Each stage says what it is waiting for."), calm=True)
 
 
 def _safe_to_redo(stages: list[Stage], cards: list[Card], now: datetime) -> list[Item]:
@@ -246,7 +245,7 @@ def of_incident(
         title = _("Next: redo what is safe")
         href = url("propose", incident=incident.id, only="safe")
         return Step(title, text, _("Preview the redo"), href, why=permissions.why_not(user, "propose"))
-    [(commonest, _count)] = counts.most_common(1)
+    commonest = max(counts, key=lambda action: (action != NextAction.WAIT, counts[action]))
     text, alike = wording.next_action(Case(next_action=commonest)), cases.filter(next_action=commonest)
     if commonest == "look_up":
         ids = ",".join(map(str, alike.values_list("id", flat=True)[:MOST]))

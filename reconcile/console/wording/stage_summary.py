@@ -259,7 +259,7 @@ def _undo_waits(stage: Stage, siblings: dict[str, Stage]) -> str:
         return _("It is undone once the later stages of its parent are.")
     if names := [other.name for other in undos.in_the_way(done, siblings)]:
         return _("It is undone once nothing stands of %s.") % listed(names)
-    return _("It is being undone by %s.") % undo.name if undo and stage is done else ""
+    return ""
 
 
 def holding(of_account: BaseGate | None, of_provider: BaseGate | None) -> BaseGate | None:
@@ -274,6 +274,9 @@ def _scheduled(
         return _("This database seems to have been restored, moved or copied, so no work is sent."), None
     if pauses.holding(stage):
         return _("It is paused, and waits until someone resumes it."), None
+    earliest = max(now, stage.due_at or now, clock.as_datetime(gate.hold_until) if gate else now)
+    if stage.step == Step.SEND and stage.expires_at and stage.expires_at <= earliest:
+        return _("Its next attempt would come after the work’s expiry, so it is not made."), None
     if gate and gate.account is not None and (gate.key_refused_at or gate.opened_at):
         return _(
             "It waits for the tenant's account at %s to work, and may be tried as a probe."

@@ -23,6 +23,7 @@ from reconcile.console.wording.stored import translated
 from reconcile.core import reasons
 from reconcile.core.states import State
 from reconcile.db import clock
+from reconcile.engine.capacity.pauses import Pauses
 from reconcile.models.cases import Case
 from reconcile.notifications.wording import channel_label
 
@@ -36,11 +37,13 @@ def last_error(case: Case) -> str:
     return reasons.redacted(text, Mask(case.operation).text) if text and case.operation else text
 
 
-def present_state(case: Case) -> str:
-    """A closed case no longer follows its stage, and no case hears of a lease that has just run out."""
+def present_state(case: Case, pauses: Pauses) -> str:
+    """A closed case no longer follows its stage, and no case hears of doubt that is yet to be recorded."""
     stored = case.stage.state if case.closed_at and case.stage else case.state
-    is_lost = stored == State.SENDING and case.stage and doubt.is_late(case.stage, clock.now())
-    return State.UNKNOWN if is_lost else stored
+    is_unsent = stored in (State.WAITING, State.READY)
+    if (stored == State.SENDING or (is_unsent and doubt.follows_a_restore(pauses))) and case.stage:
+        return doubt.shown_state(case.stage, pauses, clock.now())
+    return stored
 
 
 def page_of(case: Case) -> str:
@@ -56,8 +59,7 @@ def _title(case: Any) -> str:
 
 
 def _states(case: Any) -> str:
-    states = dict.fromkeys(map(present_state, case.parts))
-    badges = [state(name) if name else badge(_("Finding"), "warn") for name in states]
+    badges = [state(name) if name else badge(_("Finding"), "warn") for name in case.states]
     return format_html_join(" ", "{}", zip(badges))
 
 
@@ -102,7 +104,7 @@ class CaseTable(Table):
         super().__init__(_sortable(cases))
         self.order_by = request.GET.get("sort", "")  # The library drops any name that is not a column's.
         self.order_by = self.order_by[:1] or default_sort
-        self.cases, self.now = self.data.data, clock.now()
+        self.cases, self.now, self.pauses = self.data.data, clock.now(), Pauses.load()
         self.one_each = _sortable(cases.one_each()).order_by(*self.cases.query.order_by)
 
     def show(self, cases: Iterable[Case]) -> None:
@@ -113,6 +115,7 @@ class CaseTable(Table):
         rows = [parts.get(siblings.work_of(case), [case])[0] if case.closed_at else case for case in rows]
         for case in rows:
             case.parts = parts.get(siblings.work_of(case), [case])
+            case.states = dict.fromkeys(present_state(part, self.pauses) for part in case.parts)
         self.rows = BoundRows(rows, self)
 
     def paged(self, request: HttpRequest) -> dict[str, Any]:
