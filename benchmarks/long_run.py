@@ -18,10 +18,10 @@ from reconcile.db import django_internals, queries
 BACKLOG, CHUNK = 4000, 1000
 HELD_FROM = 0.25  # Of the operations.
 OPEN_WORK = ["op_open", "stage_due", "stage_turn", "stage_lease", "stage_review", "stage_unsettled"]
-# All come from the ends of indexes, or they would slow the run. An operation has one row of evidence.
+# An operation has one row of evidence. Counting those would slow the run.
 DONE = "SELECT coalesce(pg_sequence_last_value('reconcile_evidence_id_seq'), 0)"
 STANDING = f"""SELECT ({DONE}),
-    (SELECT coalesce(max(id) - min(id) + 1, 0) FROM reconcile_stage),
+    (SELECT count(*) FROM reconcile_stage),
     (SELECT ({DONE}) - coalesce(max(position), 0) FROM reconcile_bookmark WHERE name = 'search-evidence'),
     (SELECT sum(pg_relation_size('reconcile_' || name))::float8 / 1e6 FROM unnest(%s::text[]) name),
     pg_total_relation_size('reconcile_stage')::float8 / 1e6"""
@@ -73,7 +73,7 @@ def main() -> None:
     os.environ |= {host.PURGE_AFTER: str(sizes.purge_after), host.ASYNC_HTTP: "aiohttp"}
     with host.project() as sandbox:
         account = sandbox.account("slow")
-        with host.workers(1, "--lane", "interactive", "--processes", "2"):
+        with host.workers(1, "--processes", "2"):
             for row in run(sizes):
                 rows.append(row)
                 report.progress(str(row))
