@@ -18,7 +18,7 @@ from reconcile.models.webhooks import WebhookEvent
 from reconcile.retention import erasure
 
 Batch = tuple[str, int]  # What was done, and to how many rows.
-TURN = 3.0  # Seconds of pruning, after which the sweep's other tasks run.
+IN_A_ROW = 4  # Batches in one sweep, which is about as much work as the sweep indexes.
 
 
 @dataclass(frozen=True)
@@ -93,9 +93,8 @@ def _deleted(rows: QuerySet[Any]) -> Iterator[int]:
 
 def prune_unless_restored() -> Iterator[None]:
     """The sweep's task. A copy of production must not erase files that production shares with it."""
-    remaining, began = batches(), clock.ticks()
+    remaining, done = batches(), 0
+    in_a_row = IN_A_ROW if dialect().HAS_SERVER else 1  # On SQLite, every other write waits for these.
     while not pauses.is_paused(Pause.Scope.RESTORE) and next(remaining, None):
-        # With one batch in each sweep, it would fall behind busy workers. On SQLite it holds them up.
-        if not dialect().HAS_SERVER or clock.ticks() - began > TURN:
+        if (done := done + 1) % in_a_row == 0:
             yield
-            began = clock.ticks()

@@ -42,7 +42,7 @@ def open_gaps(now: datetime) -> QuerySet[Bookmark]:
 def catch_up(now: datetime | None = None) -> bool:
     """Index one chunk. True if there may be more."""
     if not (first := OPERATIONS.lock(wait=False)) or not (second := EVIDENCE.lock(wait=False)):
-        return False
+        return True  # Pruning may hold it, and would otherwise put indexing off until the next sweep.
     size = CHUNK if db.dialect().HAS_SERVER else CHUNK // 5  # On SQLite, every other write waits for this.
     started, learnt = OPERATIONS.take(first, size), EVIDENCE.take(second, 3 * size)
     changed = Evidence.objects.filter(id__in=learnt).values_list("stage__operation_id", flat=True)

@@ -20,6 +20,7 @@ import psutil
 
 from reconcile import logs
 from reconcile.core import sentry
+from reconcile.core.states import Lane
 from reconcile.db import clock, django_internals
 from reconcile.engine import stuck_on_change
 from reconcile.engine.suspects import Suspects
@@ -127,7 +128,8 @@ class Supervisor:
             if lone:
                 serve_suspects(lane, should_stop, self._suspects[lane], pulse)
             else:
-                sweeps = lane == next(iter(self._processes))
+                # Beside busy interactive work the sweep would fall behind, and slow that work down.
+                sweeps = lane == Lane.BULK or Lane.BULK not in self._processes
                 serve(lane, should_stop, sweeps=sweeps, suspects=self._suspects[lane], pulse=pulse)
             status = 0
         except BaseException as error:

@@ -132,7 +132,7 @@ def test_the_sweep_prunes_one_small_batch_at_a_time_then_rests(
     notice, ages, clock, monkeypatch, django_assert_num_queries
 ):
     monkeypatch.setattr(erasure, "BATCH", 2)
-    monkeypatch.setattr(pruning, "TURN", -1)
+    monkeypatch.setattr(pruning, "IN_A_ROW", 1)
     operation, _ = notice()
     operation.start_many([{"key": n} for n in range(5)], batch="b")
     operation.cancel_batch("b")  # They all settle at the same moment.
