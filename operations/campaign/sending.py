@@ -125,10 +125,7 @@ def is_paused(campaign: Campaign) -> bool:
 
 def is_cancelled(campaign: Campaign) -> bool:
     """A cancel that came after the last send cancelled nothing."""
-    if not campaign.cancelled_at:
-        return False
-    now = progress(campaign)
-    return bool(now.cancelled or now.processing)
+    return bool(campaign.cancelled_at and progress(campaign).cancelled)
 
 
 def pause(campaign: Campaign, actor: str) -> None:

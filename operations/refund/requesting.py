@@ -35,12 +35,17 @@ class Room:
     payment: Payment
     excess: int = 0
     unheld: int = 0  # Refunds that turned up, or may have, after their room was taken.
-    unposted: int = 0  # Those of them that are known to be made.
+    unposted: int = 0  # Refunds that are known to be made, and are not in the ledger yet.
+    spent: int = 0  # Those of them that still have their hold.
     frozen_by: int = 0  # The operation of a refund for which the provider reports another amount.
 
     @property
     def refunded(self) -> int:
         return self.payment.settled + self.unposted
+
+    @property
+    def held(self) -> int:
+        return self.payment.held - self.spent
 
     @property
     def left(self) -> int:
@@ -53,13 +58,17 @@ def room_of(payments: Iterable[Payment]) -> list[Room]:
         rooms[found.refund.payment_id].excess += found.amount
         if found.is_mismatch:
             rooms[found.refund.payment_id].frozen_by = found.refund.operation_id
-    released = Refund.objects.filter(payment_id__in=rooms, status=Refund.Status.RELEASED)
-    records = stages.refund.records().filter(id__in=released.values("operation_id"))
+    unsettled = Refund.objects.filter(payment_id__in=rooms).exclude(status=Refund.Status.SETTLED)
+    records = stages.refund.records().filter(id__in=unsettled.values("operation_id"))
     late = records.filter(stages__name="pay", stages__state__in=["accepted", "unknown", "done"])
     states = dict(late.values_list("id", "stages__state"))
-    for row in released.filter(operation_id__in=states):
-        rooms[row.payment_id].unheld += row.amount
-        rooms[row.payment_id].unposted += row.amount if states[row.operation_id] == "done" else 0
+    for row in unsettled.filter(operation_id__in=states):
+        room, made = rooms[row.payment_id], row.amount if states[row.operation_id] == "done" else 0
+        room.unposted += made
+        if row.status == Refund.Status.HELD:
+            room.spent += made
+        else:
+            room.unheld += row.amount
     return list(rooms.values())
 
 

@@ -55,7 +55,7 @@ class Health:
         return [
             (_("Deduplicates"), _("No") if window is None else _("For %s") % times.span(window)),
             (_("Proves absence"), proves_absence),
-            (_("Limit"), ", ".join(limits) or "–"),
+            (_("Limit for each account") if provider.accounts else _("Limit"), ", ".join(limits) or "–"),
         ]
 
 

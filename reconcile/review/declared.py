@@ -81,11 +81,11 @@ def _in_its_promises(stage: StageDefinition) -> Iterator[Risk]:
         return
     weight = HIGH if stage.amount else MEDIUM
     if not policy.has_lookup and not policy.dedupes_for:
-        summary = _("It has no lookup and no key, so each lost reply is left for a person to settle.")
+        summary = _("It has no lookup and no key, so a lost reply may be left for a person to settle.")
         fix = _("Add a lookup, or set dedupes_for if %(provider)s honours keys.")
         yield _risk(stage, "cannot_settle", weight, summary, fix % {"provider": provider.name})
     elif not policy.has_lookup:
-        summary = _("It has no lookup, so a doubt that outlasts its key or its attempts needs a person.")
+        summary = _("It has no lookup, so a doubt that outlasts its key or its attempts may need a person.")
         yield _risk(stage, "no_lookup", LOW, summary, _("Add a lookup."))
     elif policy.lookup_lag is None:
         summary = _("Its provider declares no lookup_lag, so not finding an effect never proves it absent.")

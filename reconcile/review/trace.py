@@ -112,6 +112,7 @@ def _record(stage: StageDefinition) -> str:
 
 def _queue(stage: StageDefinition) -> str:
     provider, lane = stage.provider, stage.operation.lane
+    is_paced = lane == "bulk" and conf.options().bulk_rate
     if "send" in stage.remote:
         text = _("Another service claims it over the API.")
     else:
@@ -119,12 +120,14 @@ def _queue(stage: StageDefinition) -> str:
     if provider and provider.rate:
         rate = {"count": provider.rate.count, "span": span(provider.rate.period)}
         text += " " + _("At most %(count)d calls in %(span)s.") % rate
-    elif provider and lane == "bulk" and conf.options().bulk_rate:
+    elif provider and is_paced:
         text += " " + _("Paced at %(rate)s.") % {"rate": conf.options().bulk_rate}
     elif provider:
         text += " " + _("No rate limit.")
     if provider and provider.concurrency:
         text += " " + _("At most %(count)d at once.") % {"count": provider.concurrency}
+    if provider and provider.accounts and (provider.rate or provider.concurrency or is_paced):
+        text += " " + _("Each account has these limits to itself.")
     return text
 
 

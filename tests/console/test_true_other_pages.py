@@ -2,6 +2,7 @@
 
 from datetime import time, timedelta
 
+from reconcile import Done, Operation, Provider
 from reconcile.access import roles
 from reconcile.cases import controls, rotations, teams
 from reconcile.db import clock
@@ -190,3 +191,17 @@ def test_a_pause_that_was_lifted_does_not_say_that_nothing_holds_the_calls(world
     controls.resume(world.users["operator"], "operation", "payout")
     page = text_at(client_of("on-call"), "inbox/")
     assert "paused payout Resumed" in page and "No longer held" not in page
+
+
+def test_limits_that_each_account_has_are_not_given_as_the_providers(world, client_of):
+    limits = {"dedupes_for": None, "rate": "5/s", "concurrency": 2}
+    shops = Provider("shops", world.bank.url, accounts=lambda tenant: None, **limits)
+    Operation("sale", "payments").stage(lambda call: Done(), name="sell", provider=shops)
+    client = client_of("read-only")
+    assert "Limit for each account 5 / 1 s, 2 at once" in text_at(client, "providers/")
+    assert "At most 2 at once. Each account has these limits to itself." in text_at(client, "review/")
+
+
+def test_the_review_does_not_say_that_only_a_person_can_settle_a_lost_reply(world, client_of):
+    """A webhook or a statement can settle one too."""
+    assert "no key, so a lost reply may be left for a person" in text_at(client_of("read-only"), "review/")

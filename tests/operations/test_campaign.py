@@ -6,6 +6,7 @@ from django.urls import reverse
 from operations.campaign import sending
 from operations.campaign.models import Campaign
 from operations.campaign.stages import campaign as operation
+from operations.providers import mail
 from reconcile import LimitExceeded
 from reconcile.models import Evidence, Stage
 from reconcile.models.cases import Case
@@ -167,3 +168,14 @@ def test_a_campaign_is_shown_as_cancelled_only_if_a_notice_was(shop, account, cl
     assert len(received(account)) == (2 if is_too_late else 0)
     assert ("Sale Finished" if is_too_late else "Sale Cancelled") in page
     assert ("Sale Cancelled" in listed) != is_too_late
+
+
+@pytest.mark.long
+def test_a_campaign_whose_last_notice_is_in_doubt_is_not_shown_as_cancelled(shop, connect, clock):
+    mailer = connect(mail, "neither")
+    mailer.script("drop_reply")
+    campaign = launch(shop, PEOPLE[:2])
+    clock.settle(within=600)
+    assert "Sale Processing" in text_of(press(shop, campaign, "cancel"))
+    assert "Sale Cancelled" not in text_of(shop.client.get(reverse("operations:campaigns")))
+    assert len(received(mailer)) == 2

@@ -9,10 +9,10 @@ from operations.refund.models import LedgerEntry, Payment
 from operations.refund.stages import payments, refund
 from reconcile import Done, Rejected
 from reconcile.core.states import Source
-from reconcile.engine import evidence
+from reconcile.engine import claims, evidence, results
 from reconcile.proposals import closing
 from reconcile.retention import erasure
-from reconcile.worker import inline
+from reconcile.worker import inline, perform
 from tests.cases.conftest import person
 from tests.console.reading import text_of
 from tests.manual import examples
@@ -210,3 +210,14 @@ def test_a_refund_that_turned_up_after_its_room_was_taken_counts_in_the_totals(a
     assert "pi_1 €100.00 €110.00 €0.00 €0.00" in text_of(client.get(reverse("operations:refunds")))
     page = text_of(ask(payment, "1", key="R-3"))
     assert "Refunded €110.00 On hold €0.00 Left €0.00" in page and "more than the €0.00 left" in page
+
+
+def test_a_refund_that_is_made_but_not_yet_posted_counts_as_refunded(ask, bank, client):
+    payment = new_payment(10_000, "EUR")
+    ask(payment, "25.00")
+    for name in ("hold", "pay"):
+        results.report(perform.perform(claims.claim_stage(refund.records().get().stages.get(name=name).id)))
+    assert (len(bank.effects()), LedgerEntry.objects.count()) == (1, 0)
+    page = text_of(client.get(reverse("operations:payment", args=[payment.pk])))
+    assert "Refunded €25.00 On hold €0.00 Left €75.00" in page
+    assert "€100.00 €25.00 €0.00 €75.00" in text_of(client.get(reverse("operations:refunds")))
