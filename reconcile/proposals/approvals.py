@@ -33,6 +33,13 @@ def inbox(user: User) -> QuerySet[Proposal]:
     return found.order_by("submitted_at")
 
 
+def has_lapsed(proposal: Proposal) -> bool:
+    """It waited too long, and no sweep has seen that yet."""
+    return proposal.state == State.PENDING and bool(
+        proposal.expires_at and proposal.expires_at <= clock.now()
+    )
+
+
 def why_not_reject(user: User, proposal: Proposal) -> Refusal:
     if why := rights.why_not_on(user, "view", proposal):
         return why

@@ -227,4 +227,4 @@ def _approval(proposal: Proposal) -> str:
             count,
         )
         sentences.append((of_the_group if group else anyone) % {"count": count, "group": group})
-    return " ".join(sentences) or _("It needs no second person here, and runs at once.")
+    return " ".join(sentences) or _("It needs no second person here, so submitting is enough.")

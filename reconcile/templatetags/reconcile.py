@@ -15,6 +15,7 @@ from reconcile.cases import wording
 from reconcile.console.web import assets, counts, navigation, viewer
 from reconcile.console.web.pages import FLASHES
 from reconcile.console.wording import markup, stored
+from reconcile.engine.capacity import pauses
 from reconcile.notifications.wording import channel_label
 
 register = template.Library()
@@ -65,6 +66,7 @@ def frame(context: template.Context) -> dict[str, Any]:
         "home": navigation.url_if_installed("reconcile:overview" if has_role else "site:home"),
         "account": navigation.url_if_installed("reconcile:preferences" if has_role else "site:password"),
         "flashes": request.session.pop(FLASHES) if shows_flashes else [],
+        "is_held": has_role and pauses.is_paused(pauses.Scope.RESTORE),
         "preference": viewer.preference_of(request),
         "zone": timezone.get_current_timezone_name(),
         "environment": "" if conf.options().production else conf.options().environment,

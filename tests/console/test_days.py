@@ -182,7 +182,7 @@ def test_an_on_call_persons_day(browser, world):
     press(page, "Resume")
 
     page.goto(f"/ops/teams/{world.team.id}/")
-    expect(page.get_by_text("In doubt, USD")).to_be_visible()
+    expect(page.get_by_text("In doubt in open cases, USD")).to_be_visible()
     page.get_by_label("Who is on call next").select_option(label="operator")
     browser.check(page)
     press(page, "Preview the hand-over")

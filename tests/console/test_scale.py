@@ -48,7 +48,7 @@ def test_no_page_makes_more_queries_when_it_has_more_rows(world, client_of, conf
     scene.build(world, "-more")
     world.proposed(*world.exhausted("abcdefgh"))
     assert {name: (few[name], count) for name, count in counts().items() if count > few[name]} == {}
-    assert max(few.values()) <= 46
+    assert max(few.values()) <= 47
 
 
 def copy(row, first, last, **changed):

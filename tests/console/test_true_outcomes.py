@@ -195,7 +195,7 @@ def test_work_of_a_failing_account_does_not_deny_that_a_person_is_needed(world, 
 
 
 def test_an_incident_asks_for_a_person_though_most_of_its_cases_wait(world, client):
-    replies = iter([Unknown("Lost.")] * 3 + [Accepted(provider_ref=key) for key in "ab"])
+    replies = iter([Unknown("Lost.")] * 3 + [Accepted(provider_ref=key) for key in "ab"] + [Unknown("Lost.")])
     operation = Operation("slow")
     provider = Provider("far", world.bank.url, dedupes_for=None)
     operation.stage(lambda call: next(replies), name="pay", provider=provider)
@@ -206,6 +206,10 @@ def test_an_incident_asks_for_a_person_though_most_of_its_cases_wait(world, clie
     assert [world.case_of(record).next_action for record in redone] == ["wait", "wait"]
     page = text_at(client, f"incidents/{world.case_of(left).incident_id}/")
     assert "Next step Check at the provider" in page
+    world.proposed(left)
+    other = operation.run("d", {}, "acme")
+    page = text_at(client, f"incidents/{world.case_of(other).incident_id}/")
+    assert "Cases that need a person and are in no proposal: 1." in page
 
 
 def test_paused_work_is_not_said_to_go_on(world, client):
@@ -255,13 +259,14 @@ def test_the_queue_and_the_overview_do_not_take_a_backup_for_the_present(world, 
     approvals.approve(world.users["approver"], world.proposed(*world.exhausted(["a"])))
     world.mailer.script("rate_limit", retry_after="600")
     world.settle()
-    assert "a notify Ready" in text_at(client, "queue/")
+    assert "a notify Ready" in text_at(client, "queue/") and "backup" not in text_at(client, "")
     request.addfinalizer(detection.forget)
     recovery.declare("ann")
     assert "a notify Unknown" in text_at(client, "queue/") and "a,notify,unknown," in csv_at(
         client, "queue/csv/"
     )
-    assert "Money in doubt in open cases This is as of the backup." in text_at(client, "")
+    for path in ("", "queue/selection/", f"incidents/{Case.objects.order_by('id')[0].incident_id}/"):
+        assert "States and totals may be a backup’s." in text_at(client, path)
 
 
 def test_old_findings_are_not_said_to_be_on_an_operations_page(world, client):
@@ -276,3 +281,53 @@ def test_the_chinese_receipt_counts_stages_and_not_proposals(world, client):
     proposal = approvals.approve(world.users["approver"], world.proposed(*world.exhausted("ab")))
     client.defaults["HTTP_ACCEPT_LANGUAGE"] = "zh-hans"
     assert "提议的阶段 2" in text_at(client, f"approvals/{proposal.id}/")
+
+
+def test_a_selection_does_not_doubt_money_that_was_confirmed_after_its_case_closed(world, client):
+    record = world.unknown_payout()
+    closing.close_cases(world.users["operator"], world.case_of(record), "Left.")
+    hear(record, Done())
+    world.unknown_payout("P-8", amount=100)
+    page = text_at(client, "queue/selection/?view=all")
+    assert "2 cases selected" in page and "In doubt in open cases, USD $1.00" in page
+
+
+def test_a_paused_redo_is_not_promised_at_once(world, client, configure):
+    configure(ENVIRONMENT="development")
+    [record] = world.exhausted(["a"])
+    controls.pause(world.users["operator"], "provider", "mailer")
+    page = text_at(client, f"approvals/new/?stage={record.stages.get().id}")
+    assert "It needs no second person here" in page and "at once" not in page
+
+
+def test_a_proposal_past_its_expiry_does_not_wait_for_approval(world, client):
+    record = world.unknown_payout()
+    proposal = world.proposed(record)
+    assert "Awaiting approval 1" in text_at(client, "")
+    world.clock.sleep(9 * 86400)
+    incident = f"incidents/{world.case_of(record).incident_id}/"
+    for path in (f"approvals/{proposal.id}/", f"operations/{record.id}/", incident):
+        page = text_at(client, path)
+        assert "The proposal has expired." in page and "Waiting for approval" not in page
+    assert "Awaiting approval 0" in text_at(client, "")
+    assert "No proposals here" in text_at(client, "approvals/?view=pending")
+    assert "P-7 Expired" in text_at(client, "approvals/?view=ended")
+
+
+def test_expired_work_waits_neither_for_a_resumption_nor_for_an_earlier_stage(world, client):
+    controls.pause(world.users["operator"], "provider", "files")
+    record = world.report.start("k", {"to": "x"}, "acme", expires_at=world.now() + timedelta(minutes=5))
+    assert "It runs once file is done." in page_of(client, record)
+    world.clock.sleep(3600)
+    page = page_of(client, record)
+    assert "The work has expired." in page and "It runs once" not in page and "someone resumes" not in page
+
+
+def test_a_copy_does_not_deny_what_its_original_may_have_sent(world, client, configure, request):
+    record = world.report.start("k", {"to": "x"}, "acme")
+    request.addfinalizer(detection.forget)
+    recovery.hold()
+    configure(ENVIRONMENT="staging")
+    recovery.confirm_copy("ann")
+    page = page_of(client, record)
+    assert "nothing is in doubt. That is as of the backup." in page and "It runs once" not in page

@@ -66,7 +66,7 @@ def test_no_worker_is_said_to_be_calling_once_its_lease_has_run_out(world, clien
 def test_a_proposal_speaks_only_for_its_own_stages_and_shows_to_a_limited_user(world, client, client_of):
     [ours, _other], [theirs] = world.exhausted(["a", "b"]), world.exhausted(["g"], "globex")
     proposal, incident = world.proposed(ours, theirs), f"incidents/{world.case_of(ours).incident_id}/"
-    assert "Open cases that are in no proposal: 1." in text_at(client, incident)
+    assert "Cases that need a person and are in no proposal: 1." in text_at(client, incident)
     for path in (f"operations/{theirs.id}/", incident):
         page = text_at(client_of("outsider"), path)
         assert "Waiting for approval It reaches other tenants" in page and "Next:" not in page
@@ -157,7 +157,7 @@ def test_the_timeline_does_not_give_a_later_reason_as_the_first(world, client):
 def test_forms_do_not_promise_an_approval_or_an_undo_that_will_not_come(world, client, configure):
     configure(ENVIRONMENT="development")
     path = f"operations/{world.order.start('k', {'to': 'x'}, 'acme').id}/"
-    assert "Elsewhere it runs at once." in text_at(client, f"{path}amend/")
+    assert "Elsewhere, submitting is enough." in text_at(client, f"{path}amend/")
     page = text_at(client, f"{path}abandon/")
     assert "Elsewhere it is abandoned at once." in page and "Nothing has to be undone so far." in page
     assert told(client, f"{path}abandon/", reason="No.") == "Submitted. It needed no approval here."
@@ -513,3 +513,15 @@ def test_stages_beyond_a_preview_are_not_said_to_be_redoable(world, client, conf
     configure(APPROVALS={"MAX_STAGES": 1})
     page = text_at(client, f"approvals/new/?incident={world.case_of(first).incident_id}")
     assert "Another 1 are not in this preview." in page
+
+
+def test_a_jobs_redo_whose_worker_died_is_not_under_way(world, client, fake):  # noqa: F811
+    fake.run(lambda: 1 / 0, key="job")
+    while review.sweep():
+        pass
+    record = OperationRecord.objects.get(key="job")
+    approvals.approve(world.users["approver"], world.proposed(record), "", "may duplicate")
+    assert claims.claim_stage(record.stages.get().id)
+    world.clock.sleep(3600)
+    page = page_of(client, record)
+    assert "may or may not have done its work" in page and "A call is under way" not in page

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from django.db.models import Q
 from django.http import Http404, HttpRequest, HttpResponse
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy, pgettext
@@ -56,20 +57,28 @@ def index(request: HttpRequest) -> HttpResponse:
     view = request.GET.get("view") or next(iter(views))
     if view not in VIEWS:
         raise Http404
+    lapsed = Q(state=State.PENDING, expires_at__lte=clock.now())
     if view == "inbox":
         rows = approvals.inbox(user)
     elif view == "ended":
-        rows = scope(user, Proposal.objects.exclude(state__in=Proposal.OPEN_STATES))
+        rows = scope(user, Proposal.objects.filter(~Q(state__in=Proposal.OPEN_STATES) | lapsed))
     else:
-        rows = scope(user, Proposal.objects.filter(state=view))
+        rows = scope(user, Proposal.objects.filter(~lapsed, state=view))
     rows = rows.select_related("operation").defer("operation__input")
     shown = paging.newest(*paging.window(request, rows, indexed=view != "ended"))
     figures = results.Results(shown.rows)
     for row in shown.rows:
+        _show_lapse(row)
         row.present = figures.present(row)
     table = ProposalTable(shown.rows, exclude=["risk" if view == "ended" else "state"])
     context = {"view": view, "views": views, "shown": shown, "table": table}
     return render(request, "reconcile/approvals.html", context)
+
+
+def _show_lapse(found: Proposal) -> None:
+    """As the sweep will record it. Nothing is saved."""
+    if approvals.has_lapsed(found):
+        found.state, found.ended_why, found.ended_at = State.EXPIRED, "lapsed", found.expires_at
 
 
 def _items(found: Proposal) -> Any:
@@ -82,6 +91,7 @@ def proposal(request: HttpRequest, pk: int) -> HttpResponse:
     found = choosing.visible(request, Proposal.objects.select_related("operation"), pk)
     if request.method == "POST":
         return _decide(request, found)
+    _show_lapse(found)
     status = request.GET.get("status", "")
     shown = paging.numbered(request, _items(found).filter(status=status) if status else _items(found))
     progress, figures = summary.progress(found), results.Results([found])

@@ -46,7 +46,7 @@ def overview(request: HttpRequest) -> HttpResponse:
     context = {
         "counts": counts,
         "incidents": scope(user, Incident.objects.filter(resolved_at=None)).count(),
-        "pending": scope(user, Proposal.objects.filter(state=Proposal.State.PENDING)).count(),
+        "pending": scope(user, Proposal.objects.filter(state="pending", expires_at__gt=now)).count(),
         "ages": [label for label, *_span in AGES],
         "reasons": _by_reason_and_age(cases.open(), now),
         "currencies": totals.by_currency(cases.open()),
@@ -56,7 +56,6 @@ def overview(request: HttpRequest) -> HttpResponse:
         "chart": trends.of_cases(cases, periods.DAY.edges(now)),
         "warnings": teams.warnings(),
         "undelivered": delivery.undelivered_for(user).count(),
-        "restore": pauses.rows.get((Scope.RESTORE, "")),
         "withheld": fingerprint.withheld(),
         "paused": any(kind in (Scope.PROVIDER, Scope.OPERATION) for kind, _target in pauses.rows),
     }

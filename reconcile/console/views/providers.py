@@ -76,7 +76,6 @@ def index(request: HttpRequest) -> HttpResponse:
         "is_behind": reading.is_behind,
         "pause_table": PauseTable([pause_offer(user, pauses, *target) for target in targets]),
         "watches": bool(conf.watching().watch),
-        "restore": pauses.rows.get((Scope.RESTORE, "")),
         "workers": workers,
         "worker_table": WorkerTable(workers.alive),
         "unserved": unserved.values_list("stage__handler").annotate(Count("id")).order_by("stage__handler"),

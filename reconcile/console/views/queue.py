@@ -99,7 +99,7 @@ def selection(request: HttpRequest) -> HttpResponse:
         "count": len(ids),
         "listed": LISTED,
         "reasons": totals.by_reason(cases),
-        "currencies": totals.by_currency(cases),
+        "currencies": totals.by_currency(cases.open()),
         "table": table,
         "why": offers.for_many(request.user),
         "back": f"{url('queue')}?{request.GET.urlencode()}",

@@ -55,7 +55,7 @@ def of(stages: Iterable[Stage], pauses: Pauses, now: datetime) -> str:
     undone = {stage.facts.undoes for stage in stages if stage.is_undo and condition(stage) == State.DONE}
     for stage in stages:
         if stage.operation.is_watched:  # Its one stage is the job itself.
-            return _of_job(stage)
+            return _of_job(stage, shown_state(stage, pauses, now))
         kind = condition(stage) if condition(stage) in _CLAUSES else stage.state
         if shown_state(stage, pauses, now) != stage.state:
             kind = State.UNKNOWN
@@ -70,10 +70,10 @@ def of(stages: Iterable[Stage], pauses: Pauses, now: datetime) -> str:
     return format_html(sentence, *marked) if clauses else ""
 
 
-def _of_job(stage: Stage) -> str:
+def _of_job(stage: Stage, state: str) -> str:
     if stage.concern == Concern.POSSIBLY_TWICE:
         return gettext("The job may have done its work twice.")
-    if stage.state == State.UNKNOWN:
+    if state == State.UNKNOWN:
         return gettext("The job may or may not have done its work.")
     sentence = terms.JOB_MEANINGS.get(stage.concern or stage.state)
     return str(sentence or terms.STATE_MEANINGS[stage.state])

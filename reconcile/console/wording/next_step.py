@@ -26,7 +26,7 @@ from reconcile.engine.capacity.pauses import Pauses
 from reconcile.models import OperationRecord, Stage
 from reconcile.models.cases import Case, Incident, count_cases
 from reconcile.models.proposals import Item, Proposal
-from reconcile.proposals import abandoning, amending, grounds, items, preview, rights
+from reconcile.proposals import abandoning, amending, approvals, grounds, items, preview, rights
 
 LEAD_TO_A_REDO = ("redo", "exhausted", "mismatch", "job_failed")
 LEAD_TO_A_RECORD = ("ask_provider", "contradiction")
@@ -84,6 +84,10 @@ def _of_proposals(user: User, proposals: Sequence[Proposal]) -> Step | None:
     href = url("proposal", proposal.id)
     if proposal.state == Proposal.State.RUNNING:
         step = Step(_("The approved repair is running"), "", _("See its progress"), href)
+    elif approvals.has_lapsed(proposal):
+        step = Step(
+            wording.label(Proposal.State.EXPIRED), wording.why("lapsed"), _("Open the proposal"), href
+        )
     else:
         text = _("Proposed by %s. It is not carried out until it is approved.")
         if proposal.action == abandoning.ACTION:
@@ -211,7 +215,7 @@ def of_incident(
         held = Item.objects.filter(ended_at=None).exclude(stage=None).exclude(proposal__state="draft")
         others = cases.exclude(next_action=NextAction.WAIT).exclude(stage__in=held.values("stage"))
         if count := others.aggregate(count=count_cases())["count"]:
-            step.text += " " + _("Open cases that are in no proposal: %s.") % f"{count:,}"
+            step.text += " " + _("Cases that need a person and are in no proposal: %s.") % f"{count:,}"
         return step
     pause = pauses.of_provider(incident.provider) or pauses.of_account(
         key_of(incident.provider, incident.account)

@@ -23,6 +23,7 @@ from reconcile.engine.capacity.pauses import Pauses
 from reconcile.models import Evidence, Stage
 from reconcile.models.controls import BaseGate
 from reconcile.money import format_money, is_currency
+from reconcile.restores.recovery import COPIED
 
 # These kinds of evidence say nothing of whether the effect happened.
 _REQUESTS = ("amended", "lookup_asked", "redo_granted", "redo_dropped", "later_work", "withdrawn")
@@ -71,7 +72,8 @@ def tell(
     how = sentence(entry, stage) if entry else unshown
     error = stored.translated(stage.last_error, stage.last_error_code, mask)
     meaning = _own_meaning(stage, entry, mask) or _meaning(stage, now)
-    if may_have_been_redone(stage, pauses):
+    is_copied = stage.handler == COPIED and stage.provider and stage.state != State.DONE
+    if is_copied or may_have_been_redone(stage, pauses):
         meaning += " " + _("That is as of the backup. It may have been sent since.")
     forgotten = pauses.may_have_forgotten(stage, now)
     return Story(
@@ -218,12 +220,17 @@ def approved_but_waiting(earlier: list[str]) -> str:
 def _next(
     stage: Stage, siblings: dict[str, Stage], pauses: Pauses, gate: BaseGate | None, now: datetime
 ) -> tuple[str, datetime | None]:
+    if stage.handler == COPIED:
+        return ("" if stage.state in SETTLED else _("Nothing is scheduled.")), None
     if stage.concern == Concern.NO_WORKER:
         return _("It waits for a worker that knows %s.") % stage.handler, None
     if is_late(stage, now):
         return _("The worker has not reported. Its result was due"), stage.leased_until
     if stage.leased_until:
         return _("A worker is making the call. Its result is due"), stage.leased_until
+    is_to_be_sent = stage.step == Step.SEND or (stage.state == State.WAITING and not stage.is_undo)
+    if is_to_be_sent and stage.expires_at and stage.expires_at <= now:
+        return _("The work has expired."), None
     if stage.step:
         return _scheduled(stage, pauses, gate, now)
     if stage.facts.children and stage.state == State.ACCEPTED:

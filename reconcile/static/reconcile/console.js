@@ -145,6 +145,8 @@
           if (fresh && !isInUse(region)) replace(region, document.adoptNode(fresh));
         }
         for (const count of all(".count")) count.textContent = page.getElementById(count.id)?.textContent ?? "";
+        const held = page.getElementById("held");
+        if (held && held.hidden !== one("#held").hidden) one("#held").replaceWith(held);
         showSelection();
         failures = 0;
       } catch {
