@@ -151,8 +151,9 @@ def visits(s):
         post("teams", who=MANAGERS, name="billing"),
         *(
             post("team", s.team.id, who=MANAGERS, do=do, person=people["operator"])
-            for do in ("hand-over", "add", "remove", "escalate")
+            for do in ("hand-over", "remove", "escalate")
         ),
+        post("team", s.team.id, who=MANAGERS, do="add", person=people["approver"]),
         post("team", s.spare_team.id, who=MANAGERS, do="rename", name="renamed"),
         post("team", s.spare_team.id, who=MANAGERS, do="delete"),
         get("hand-over", s.team.id, who=MANAGERS, person=people["operator"], move_cases="on"),
