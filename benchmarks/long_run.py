@@ -6,6 +6,7 @@ run shows whether throughput recovers, and whether the indexes of open work stop
 
 import argparse
 import os
+import signal
 import time
 from collections.abc import Iterator
 from contextlib import closing
@@ -83,4 +84,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that what it started is stopped
     main()

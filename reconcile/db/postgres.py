@@ -38,7 +38,9 @@ SERVER = "CASE WHEN pg_is_in_recovery() THEN 0 ELSE date_part('epoch', pg_postma
 
 # Settings are made for each transaction, because a pooler may give each another session.
 LIMITS = """
-    set_config('lock_timeout', '5s', true), set_config('idle_in_transaction_session_timeout', '15s', true)
+    set_config('lock_timeout', '5s', true), set_config('idle_in_transaction_session_timeout', '15s', true),
+    -- Compiling a query takes far longer than running any of ours.
+    set_config('jit', 'off', true)
 """
 LIMIT_STATEMENTS = """
 SELECT set_config('statement_timeout', %s, true), set_config('idle_in_transaction_session_timeout', %s, true)
@@ -50,7 +52,7 @@ SELECT {SERVER}, {NOW},
         WHERE failures > 0 OR ramp > 0 OR opened_at IS NOT NULL OR hold_until > extract(epoch FROM now())),
     -- A queue changes faster than its statistics, so the planner is kept on the indexes.
     set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
-    set_config('enable_sort', 'off', true), set_config('jit', 'off', true),
+    set_config('enable_sort', 'off', true),
     -- A frozen worker loses its locks.
     {LIMITS}, set_config('statement_timeout', '30s', true),
     -- A marker is on disk before its call, whatever the server's default.

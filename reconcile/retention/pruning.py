@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
+from django.db import transaction
 from django.db.models import Q, QuerySet
 
 from reconcile import conf
@@ -73,12 +74,17 @@ def batches() -> Iterator[Batch]:
 
 def _oldest_first(rows: QuerySet[OperationRecord], act: Callable[..., int]) -> Iterator[int]:
     ahead = rows
-    while batch := list(ahead.order_by("settled_at").values_list("id", "settled_at")[: erasure.BATCH]):
+    while batch := _oldest(ahead):
         # Every worker prunes, and they must not queue for the same rows.
         yield (count := act(rows, [pk for pk, _ in batch], wait=False))
         # What must be kept is passed over only once, and so is a batch that is all in other hands.
         last = batch[-1][1]
         ahead = rows.filter(settled_at__gte=last) if count else rows.filter(settled_at__gt=last)
+
+
+@transaction.atomic  # For a worker's settings. Without them PostgreSQL would compile this query each time.
+def _oldest(rows: QuerySet[OperationRecord]) -> list[tuple[int, Any]]:
+    return list(rows.order_by("settled_at").values_list("id", "settled_at")[: erasure.BATCH])
 
 
 def _one_by_one(rows: QuerySet[Any], content: Content) -> Iterator[int]:
