@@ -56,7 +56,7 @@ def describe(records: list[OperationRecord], *, logs: bool = False, whole: bool 
                 "reason": case.reason,
                 "team": case.team,
                 "owner": routing.owner_name(case),
-                "next_action": wording.next_action(case),
+                "next_action": wording.next_action_for_programs(case),
             }
     return list(reports.values())
 

@@ -250,6 +250,13 @@ def next_action(case: Case) -> str:
     return _said(_NEXT_ACTIONS, case.next_action)
 
 
+def next_action_for_programs(case: Case) -> str:
+    """The commands and the API give no code for it, so their callers may compare the released sentence."""
+    if case.next_action == NextAction.WAIT:
+        return gettext("Nothing for now. The engine is working on it.")
+    return next_action(case)
+
+
 def why(code: str) -> str:
     return _said(_WHY, code)
 

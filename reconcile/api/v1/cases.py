@@ -123,7 +123,7 @@ def _shown(case: Any) -> dict[str, Any]:
         "operation": case.operation_name,
         "stage": case.stage_name,
         "summary": Mask(case.operation).text(case.summary) if case.operation else case.summary,
-        "next_action": wording.next_action(case),
+        "next_action": wording.next_action_for_programs(case),
         "owner": routing.owner_name(case),
     }
 
