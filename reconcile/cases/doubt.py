@@ -31,12 +31,7 @@ def follows_a_restore(pauses: Pauses) -> bool:
 def may_have_been_redone(stage: Stage, pauses: Pauses) -> bool:
     """In the time that a restore lost."""
     is_redoable = stage.state in (State.FAILED, State.MISSING) and stage.concern
-    return bool(is_redoable and stage.provider) and awaits_restore(stage, pauses)
-
-
-def awaits_restore(stage: Stage, pauses: Pauses) -> bool:
-    pause = pauses.of_provider(stage.provider)
-    return pause is not None and pause.scope == Scope.RESTORE
+    return bool(is_redoable and stage.provider) and pauses.awaits_restore(stage)
 
 
 def is_late(stage: Stage, now: datetime) -> bool:

@@ -10,7 +10,7 @@ from babel.lists import format_list
 from django.utils.translation import get_language, ngettext, to_locale
 from django.utils.translation import gettext as _
 
-from reconcile.cases.doubt import awaits_restore, is_late, may_have_been_redone, shown_state
+from reconcile.cases.doubt import is_late, may_have_been_redone, shown_state
 from reconcile.console.web.links import outside
 from reconcile.console.wording import stored, terms, times
 from reconcile.console.wording.masking import Mask, printable
@@ -277,7 +277,7 @@ def holding(of_account: BaseGate | None, of_provider: BaseGate | None) -> BaseGa
 def _scheduled(
     stage: Stage, pauses: Pauses, gate: BaseGate | None, now: datetime
 ) -> tuple[str, datetime | None]:
-    if awaits_restore(stage, pauses):
+    if pauses.awaits_restore(stage):
         return _("This database seems to have been restored, moved or copied, so no work is sent."), None
     if pauses.holding(stage):
         return _("It is paused, and waits until someone resumes it."), None

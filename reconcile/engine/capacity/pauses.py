@@ -95,12 +95,15 @@ class Pauses:
         of_calls = self.of_provider(stage.provider) or self.of_account(stage.gate_key)
         return of_calls or (self.of_sends(stage) if stage.step == Step.SEND else None)
 
+    def awaits_restore(self, stage: Stage) -> bool:
+        pause = self.of_provider(stage.provider)
+        return pause is not None and pause.scope == Scope.RESTORE
+
     def may_have_forgotten(self, stage: Stage, now: datetime) -> bool:
         """It seems unsent, in a database that may have lost the record of a send."""
         if stage.state not in (State.WAITING, State.READY) or not stage.may_outlast_a_restore:
             return False
-        pause = self.of_provider(stage.provider)
-        is_restored = (pause and pause.scope == Scope.RESTORE) or self.unchecked_backup(stage) is not None
+        is_restored = self.awaits_restore(stage) or self.unchecked_backup(stage) is not None
         return is_restored and not stage.operation.is_scheduled(now)
 
     def unchecked_backup(self, stage: Stage) -> float | None:
