@@ -106,7 +106,7 @@ def claim_stage(
             return None
         # Deciding it again would close its case though it may not be taken, and the sweep would open another.
         only_waits = stage.due_at and not (stage.review_at and stage.review_at <= batch.now)
-        if not (only_waits and stage.concern == Concern.NO_WORKER):
+        if not (only_waits and stage.concern in (Concern.NO_WORKER, Concern.STALLED)):
             apply_timeouts(batch, stage)
         if stage.due_at is None or (step and stage.step != step) or remote != (stage.lane == Lane.REMOTE):
             return None

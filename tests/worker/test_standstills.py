@@ -213,6 +213,18 @@ def test_a_permit_that_is_too_far_ahead_is_named_as_the_cause(notice, clock):
     assert "A clock may have jumped" in stage_of(record).last_error
 
 
+def test_stalled_work_keeps_one_case_however_often_a_queue_asks_for_it(notice, clock):
+    record = notice(rate="50/s")[0].start("k")
+    Gate.objects.create(provider="notice", next_slot=clock.time() + 86_400)
+    for _ in range(3):
+        stand_still(clock)
+        claims.claim_stage(stage_of(record).id)
+    assert list(Case.objects.values_list("reason", "closed_at")) == [("stalled", None)]
+    Gate.objects.update(next_slot=0)
+    results.report(perform(claims.claim_stage(stage_of(record).id)))
+    assert not Case.objects.open().exists()
+
+
 @pytest.mark.postgres
 def test_a_lock_on_the_providers_limits_is_named_as_the_cause(notice, transactional_db, clock):
     record = notice(rate="50/s")[0].start("k")
