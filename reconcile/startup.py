@@ -80,6 +80,7 @@ def periodic_tasks() -> list[Task | OnDemand]:
         Task("flag_stalled", stalls.StallCheck()),
         Task("relieve_deactivated", escalation.relieve_deactivated),
         Task("check_owners", escalation.check_owners, every=HOUR / 4),
+        OnDemand("clear_served", sweep.clear_served, [sweep.unserved_cases]),
         OnDemand("change_shifts", duty.change_shifts, [duty.due]),
         OnDemand("tell_parents", children.pass_on, [children.not_passed_on]),
         OnDemand("move_proposals", timers.move_on, [timers.movable]),

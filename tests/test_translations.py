@@ -222,8 +222,8 @@ def test_a_statements_finding_is_worded_when_it_is_shown(world, operator):  # no
     row = MatchedRow(row=9, reference="100%s", verdict="unrecorded")
     plans.apply(Statement(id=3, provider="bank"), [row])
     case = Case.objects.get()
-    assert case.summary == "Statement 3, row 9 (100%s): No stage has this reference or id."
-    assert "对账单 3 第 9 行（100%s）：没有" in operator.get(url("case", case.id)).text
+    assert case.summary == "Statement 3, row 9 (100%s): No stage that was searched has this reference or id."
+    assert "对账单 3 第 9 行（100%s）：查找范围内没有" in operator.get(url("case", case.id)).text
 
 
 def test_a_page_is_in_chinese_for_the_user_who_chose_it(world, operator, client_of):  # noqa: F811

@@ -72,7 +72,8 @@ def sent_lately(merchant: Merchant, key: str, subject: str, text: str, recipient
         return 0
     digests: set[str] = set()
     for earlier in own.filter(subject=subject, text=text, created_at__gt=timezone.now() - timedelta(days=1)):
-        keys = operation.records(earlier.batch).exclude(status="cancelled").values_list("key", flat=True)
+        notices = operation.records(earlier.batch).exclude(status__in=["cancelled", "failed"])
+        keys = notices.values_list("key", flat=True)
         digests.update(notice.rpartition("/")[2] for notice in keys)
     return len(digests.intersection(map(_digest, _distinct(recipients))))
 

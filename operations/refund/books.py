@@ -17,8 +17,13 @@ Status, Account = Refund.Status, LedgerEntry.Account
 class NoRoom(ReconcileError):
     """The payment has less left than the refund needs."""
 
-    def __init__(self, payment: Payment, amount: int, excess: int = 0) -> None:
-        amounts = {"amount": amount, "left": max(payment.refundable - excess, 0), "held": payment.held}
+    def __init__(self, payment: Payment, amount: int, excess: int = 0, spent: int = 0) -> None:
+        """`spent` is the part of the hold that is known to be refunded."""
+        amounts = {
+            "amount": amount,
+            "left": max(payment.refundable - excess, 0),
+            "held": payment.held - spent,
+        }
         super().__init__(
             _("A refund of %(amount)s is more than the %(left)s left of this payment. %(held)s is on hold.")
             % {name: format_money(value, payment.currency) for name, value in amounts.items()}

@@ -92,7 +92,7 @@ def request_refund(payment: Payment, amount: int, key: str) -> Any:
         if room.frozen_by:
             raise Frozen(str(FROZEN), room.frozen_by)
         if amount > room.left:
-            raise books.NoRoom(current, amount, room.excess + room.unheld)
+            raise books.NoRoom(current, amount, room.excess + room.unheld, room.spent)
     return stages.refund.start(key, {**asked, "email": payment.email}, payment.tenant)
 
 

@@ -101,6 +101,8 @@ def set_tenants(by: User, user: User, tenants: Iterable[str] | None) -> None:
     if isinstance(tenants, str):
         tenants = [tenants]
     limit = None if tenants is None else sorted({checked_text(name, "tenant") for name in tenants})
+    if limit == Profile.objects.filter(user_id=user.pk).values_list("tenants", flat=True).first():
+        return
     Profile.objects.update_or_create(user_id=user.pk, defaults={"tenants": limit})
     _changed(user)
     audit_trail.record(by, "set_tenants", target=permissions.name_of(user), tenants=limit)

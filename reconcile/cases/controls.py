@@ -13,7 +13,7 @@ from reconcile.access.permissions import User
 from reconcile.access.refusals import ALLOWED, Refusal
 from reconcile.cases import locks, notes, outbox, routing, wording
 from reconcile.core import registry
-from reconcile.core.states import State
+from reconcile.core.states import State, Status
 from reconcile.engine import accounts, redo
 from reconcile.engine.cancel import cancel as cancel_operations
 from reconcile.engine.cancel import cancellable
@@ -174,15 +174,24 @@ def cancel_many(user: User, records: locks.Selection, reason: str) -> int:
     """Returns how many were cancelled. Each chunk commits by itself, so that no worker waits for them all."""
     permissions.require(permissions.why_not(user, "cancel"))
     ids, reason, count = sorted(locks.ids_of(records)), reason_to_cancel(reason), 0
-    for at in range(0, len(ids), CHUNK):
+    chunks = [ids[at : at + CHUNK] for at in range(0, len(ids), CHUNK)]
+    # These are asked about first, because an earlier chunk may cancel them through their parent.
+    later = (OperationRecord.objects.filter(id__in=chunk).exclude(parent=None) for chunk in chunks[1:])
+    children = {record.id for found in later for record in _cancellable(user, found)}
+    for chunk in chunks:
         with transaction.atomic():
-            locks.operations(ids[at : at + CHUNK])
-            found = with_stages(OperationRecord.objects.filter(id__in=ids[at : at + CHUNK]))
-            able = [record for record in found if not why_not_cancel_with_others(user, record)]
+            locks.operations(chunk)
+            found = OperationRecord.objects.filter(id__in=chunk)
+            able = _cancellable(user, found)
             cancel_operations(locks.ids_of(able), actor=permissions.name_of(user), reason=reason)
             audit_trail.record_many(user, "cancel", [{**notes.links_to(one), "stages": []} for one in able])
-        count += len(able)
+        with_parent = found.filter(id__in=children.intersection(chunk), status=Status.CANCELLED)
+        count += len({*locks.ids_of(able), *locks.ids_of(with_parent)})
     return count
+
+
+def _cancellable(user: User, records: QuerySet[OperationRecord]) -> list[OperationRecord]:
+    return [record for record in with_stages(records) if not why_not_cancel_with_others(user, record)]
 
 
 @transaction.atomic

@@ -44,11 +44,11 @@ def escalation_gap(team: Team) -> str:
     else:
         first = _("%(team)s escalates to %(name)s, who is deactivated or cannot work on cases.")
     if not permissions.can_own(team.on_call) or team.on_call == team.escalate_to:
-        then = _("Nobody stands in, so overdue cases stay with their owners.")
+        then = _("Nobody stands in, so overdue cases that %(name)s cannot take stay with their owners.")
     elif permissions.sees(team.on_call, None):
         then = _("%(on_call)s stands in, being on call.")
     else:
-        then = _("%(on_call)s stands in for their own tenants. Other overdue cases stay with their owners.")
+        then = _("%(on_call)s stands in for their own tenants. Cases that neither can take stay as they are.")
     values = {"team": team.name, "name": name_of(team.escalate_to), "on_call": name_of(team.on_call)}
     return f"{first} {then}" % values
 

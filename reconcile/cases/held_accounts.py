@@ -10,6 +10,8 @@ from reconcile.cases import findings, routing
 from reconcile.core import reasons
 from reconcile.core.definitions.accounts import key_of
 from reconcile.core.identity import digest_of
+from reconcile.core.states import Lane
+from reconcile.engine.capacity import held
 from reconcile.engine.capacity.account_health import THROTTLE_PATIENCE, Trouble
 from reconcile.models import AccountGate, AccountTenant, Stage
 from reconcile.models.cases import Case, Incident
@@ -50,6 +52,25 @@ def tell(now: datetime) -> bool:
     findings.clear(Case.objects.filter(id__in=past))
     AccountGate.objects.filter(key__in=[gate.key for gate in gates]).update(told=F("trouble"))
     return len(gates) == CHUNK
+
+
+def has_held_work(case: Case) -> bool:
+    """Then its case cannot be closed by hand, because nobody would own that work."""
+    gate = _gates_of([case]).first()
+    return gate is not None and any(held.has_any(gate, lane) for lane in Lane)
+
+
+def forget_trouble(closed: list[Case]) -> None:
+    """So that the account gets another case if its next call fails too.
+
+    It waits for the commit, because `tell` locks gates before cases.
+    """
+    transaction.on_commit(lambda: _gates_of(closed).update(trouble="", told=""))
+
+
+def _gates_of(cases: list[Case]) -> QuerySet[AccountGate]:
+    of_accounts = [case for case in cases if not case.stage_id and case.reason in Trouble.values]
+    return AccountGate.objects.filter(key__in=[key_of(case.provider, case.account) for case in of_accounts])
 
 
 def _free(gates: QuerySet[AccountGate]) -> list[AccountGate]:

@@ -30,13 +30,16 @@ def observe(changes: list[StageChange], now: datetime) -> None:
     found = Case.objects.open().filter(stage_id__in=[change.stage.id for change in changes])
     case_of, followed = {case.stage_id: case for case in found}, attrgetter(*_FOLLOW_THE_STAGE)
     incidents_before = {case.incident_id for case in case_of.values()}
-    new, changed, regrouped = [], [], []
+    new, changed, regrouped, amended = [], [], [], []
     for change in changes:
         if case := case_of.get(change.stage.id):
             before, cause_before = followed(case), grouping.cause_of(case)
             _follow(case, change.stage, now)
             if followed(case) != before:
                 changed.append(case)
+            if (case.amount, case.currency) != (change.stage.amount, change.stage.currency):
+                case.amount, case.currency = change.stage.amount, change.stage.currency
+                amended.append(case)
             if grouping.cause_of(case) != cause_before:
                 case.incident_id = case.acknowledged_at = case.snoozed_until = case.escalated_at = None
                 case.deadline = now + time_for(case.reason)
@@ -44,6 +47,7 @@ def observe(changes: list[StageChange], now: datetime) -> None:
         elif _is_news(change):
             new.append(case_about(change.stage, now))
     save_alike(changed, _FOLLOW_THE_STAGE)
+    save_alike(amended, ("amount", "currency"))
     open_cases(new, now, regrouped)
     if regrouped or any(case.closed_at for case in changed):
         grouping.resolve_emptied(now, incidents_before)

@@ -127,7 +127,7 @@ REASONS: dict[str, CaseReason] = {
     Concern.NOT_UNDONE: CaseReason(_("Cannot be undone"), NextAction.UNDO_BY_HAND),
     OUTAGE: CaseReason(_("Provider outage"), from_outage=True),
     KEY_REFUSED: CaseReason(
-        _("The provider refuses our credentials"), NextAction.MEND_ACCOUNT, from_outage=True
+        _("The provider refused our credentials"), NextAction.MEND_ACCOUNT, from_outage=True
     ),
     # Findings about one account. The fourth is KEY_REFUSED.
     "account_failing": CaseReason(

@@ -12,7 +12,17 @@ from reconcile import conf
 from reconcile.access import audit_trail, permissions
 from reconcile.access.permissions import User
 from reconcile.access.refusals import ALLOWED, Refusal
-from reconcile.cases import grouping, locks, mentions, notes, outbox, routing, siblings, wording
+from reconcile.cases import (
+    grouping,
+    held_accounts,
+    locks,
+    mentions,
+    notes,
+    outbox,
+    routing,
+    siblings,
+    wording,
+)
 from reconcile.cases.reasons import CALLS_HELD, NextAction
 from reconcile.core.states import OF_OUR_SET_UP, State
 from reconcile.db import clock
@@ -139,7 +149,7 @@ def why_not_close(user: User, case: Case) -> Refusal:
     if case.next_action == NextAction.WAIT:
         sentence = _("It is back with the engine. The case closes by itself when the stage is done.")
         return Refusal("settling", sentence)
-    if case.reason in (*OF_OUR_SET_UP, CALLS_HELD):
+    if case.reason in (*OF_OUR_SET_UP, CALLS_HELD) or held_accounts.has_held_work(case):
         sentence = _("The work is still held up. The case closes by itself once that is put right.")
         return Refusal("held_up", sentence)
     return ALLOWED
@@ -168,4 +178,5 @@ def close(user: User, cases: locks.Selection, note: str) -> list[Case]:
     mentions.tell(user, Note.objects.bulk_create(written))
     redo.stop_polling(case.stage_id for case in taken if case.stage_id)
     grouping.resolve_emptied(now, [case.incident_id for case in taken])
+    held_accounts.forget_trouble(taken)
     return taken

@@ -49,11 +49,13 @@ class Health:
         if not (provider := self.provider):
             return []
         window, lag, rate = provider.dedupes_for, provider.lookup_lag, provider.rate
-        limits = [f"{rate.count:,} / {times.span(rate.period)}"] if rate else []
+        limits = [f"{rate.count:,} / {times.declared(rate.period)}"] if rate else []
         limits += [_("%d at once") % provider.concurrency] if provider.concurrency else []
-        proves_absence = _("No") if lag is None else _("After %s") % times.span(lag) if lag else _("At once")
+        proves_absence = (
+            _("No") if lag is None else _("After %s") % times.declared(lag) if lag else _("At once")
+        )
         return [
-            (_("Deduplicates"), _("No") if window is None else _("For %s") % times.span(window)),
+            (_("Deduplicates"), _("No") if window is None else _("For %s") % times.declared(window)),
             (_("Proves absence"), proves_absence),
             (_("Limit for each account") if provider.accounts else _("Limit"), ", ".join(limits) or "–"),
         ]
@@ -106,11 +108,17 @@ def _judge(gate: Gate, pause: Pause | None, now: float, sees_all: bool) -> Verdi
         wait = times.span(gate.hold_until - now)
         return _("Slowed"), "warn", _("It asked us to wait %s more.") % wait, None
     if gate.failures and sees_all:
-        return word_for_failures(gate), "warn", _failures(gate), None
+        detail = _failures(gate) + " " + _("Throttled calls are left out.")
+        return word_for_failures(gate), "warn", detail, None
     if is_failing(gate):  # The count is of every tenant's calls.
-        return _("Failing"), "warn", _("Recent calls, of any tenant, ended in an error or in doubt."), None
+        return _("Failing"), "warn", _("The last calls, of any tenant, ended in an error or in doubt."), None
     if gate.ramp:
-        return _("Recovering"), "busy", _("Up to %d calls at once, and rising.") % gate.ramp, None
+        return (
+            _("Starting slowly"),
+            "busy",
+            _("After an outage, up to %d calls go at once. Each that works raises that.") % gate.ramp,
+            None,
+        )
     return None
 
 

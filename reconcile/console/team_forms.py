@@ -59,7 +59,9 @@ class RotationForm(EditForm, forms.Form):
     move_cases = forms.BooleanField(
         label=_("Move open cases at each change of shift"),
         required=False,
-        help_text=_("Cases that someone took, was assigned or had escalated to them stay where they are."),
+        help_text=_(
+            "A case stays with whoever took it or was assigned it, or with whom the team escalates to."
+        ),
     )
 
     def __init__(self, team: Team, schedule: Schedule | None, now: datetime, data: Any) -> None:

@@ -20,7 +20,7 @@ from reconcile.proposals import approvals
 TOPICS = {
     "owner": (_("A case or incident becomes mine, or grows"), (Kind.OPENED, Kind.GROWN, Kind.ASSIGNED)),
     "deadline": (_("A deadline passes, or an incident escalates"), (Kind.ESCALATED,)),
-    "resolved": (_("An incident that I was told of is resolved"), (Kind.RESOLVED,)),
+    "resolved": (_("An incident that I was mailed about is resolved"), (Kind.RESOLVED,)),
     "approver": (_("A proposal waits for my approval"), ASKING_FOR_APPROVAL),
     "proposer": (_("My proposal is approved, or ends"), (Kind.APPROVED, Kind.ENDED)),
     "mention": (_("I am named in a note"), (Kind.MENTIONED,)),

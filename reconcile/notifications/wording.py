@@ -187,7 +187,10 @@ def _ending(message: Message, proposal: Proposal, results: Results) -> list[str]
 def _of_hold(message: Message) -> Content:
     if message.kind == Kind.PAUSED:
         values = {"name": message.actor, "what": message.details["target"]}
-        title, text = _("%(name)s paused %(what)s") % values, _("Its sends are held until it is resumed.")
+        title, text = (
+            _("%(name)s paused %(what)s") % values,
+            _("Reconcile sends nothing for it until it is resumed."),
+        )
     elif message.kind == Kind.HELD:
         title = label(Kind.HELD)
         text = _(

@@ -184,12 +184,14 @@ def forecast(record: OperationRecord) -> list[str]:
 
 
 def sentences(parts: list[Part]) -> list[str]:
-    said = []
+    said, is_blocked = [], False
     for part in parts:
         what = part.name if part.count == 1 else f"{part.count:,} × {part.name}"
         if part.currency:
             what += f" ({money.format_money(part.amount, part.currency, get_language() or 'en')})"
-        said.append(_sentence(part) % {"what": what})
+        stays = is_blocked and part.may_stand
+        said.append((_("%(what)s will not be undone.") if stays else _sentence(part)) % {"what": what})
+        is_blocked = is_blocked or part.is_final
     if any(part.needs_a_person for part in parts):
         return [*said, _("From then on nothing else can be sent or redone.")]
     if not any(part.may_stand and part.has_undo for part in parts):

@@ -29,6 +29,8 @@ def inbox(user: User) -> QuerySet[Proposal]:
     if any(rule.group for rule in conf.approvals().parsed_rules):
         theirs = {"", *roles.groups_of(user)}
         needs = {pk: {group for _count, group in rules} for pk, rules in found.values_list("id", "requires")}
+        for proposal in found.filter(Exists(Approval.objects.filter(proposal=OuterRef("pk")))):
+            needs[proposal.id] = {group for _count, group in rights.unmet(proposal)}
         found = found.exclude(id__in=[pk for pk, groups in needs.items() if groups and not groups & theirs])
     return found.order_by("submitted_at")
 

@@ -91,6 +91,8 @@ def propose_amendment(
     found = amending.preview(user, OperationRecord.objects.get(id=record.id), input)
     if left_out := [each for each in found.excluded if each.stage_id in needed]:
         raise Refused(left_out[0].why)
+    # Proposals hear only of troubled stages, and this one is void if a healthy stage goes ahead of it.
+    Stage.objects.filter(id__in=found.stage_ids).update(troubled=True)
     return _propose(user, found, reason, "")
 
 

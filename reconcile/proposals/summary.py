@@ -35,6 +35,7 @@ class Summary:
     count: int = 0
     totals: dict[str, int] = field(default_factory=dict)
     money: list[str] = field(default_factory=list)
+    money_follows: bool = False  # A later stage moves some.
     untouched: list[str] = field(default_factory=list)
     risk: str = Risk.SAFE
     risk_reasons: list[str] = field(default_factory=list)
@@ -178,6 +179,9 @@ def _describe_others(summary: Summary, live: list[Item]) -> None:
     """The other stages of these operations: those left alone, and those that this sets going."""
     others = Stage.objects.filter(operation_id__in={item.operation_id for item in live})
     others = others.exclude(id__in=[item.stage_id for item in live if item.stage_id])
+    if abandoned := {item.operation_id for item in live if item.operation.abandoned_at}:
+        summary.sends.append(_("The work is abandoned, so this may let its other stages be undone."))
+        others = others.exclude(operation_id__in=abandoned)
     doubted = doubt.ids_shown_as_unknown(others, pauses.Pauses.load(), clock.now())
     shown = Case(When(id__in=doubted, then=Value(State.UNKNOWN.value)), default=F("state"))
     kinds: Any = others.annotate(shown=shown).values_list(
@@ -191,6 +195,7 @@ def _describe_others(summary: Summary, live: list[Item]) -> None:
             summary.untouched.append(_("%(count)s × %(what)s, which is %(state)s.") % values)
             continue
         if currency:
+            summary.money_follows = True
             values["what"] += f" ({_formatted({currency: int(amount)})[0]})"
         summary.sends.append(_("%(count)s × %(what)s will follow once the earlier stages are done.") % values)
 

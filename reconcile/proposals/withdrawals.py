@@ -47,6 +47,7 @@ class Forecast:
     causes: Counter[str] = field(default_factory=Counter)
     named: list[Leftover] = field(default_factory=list)  # The first few.
     totals: Counter[str] = field(default_factory=Counter)  # The money of the stages that change.
+    may_be_fewer: bool = False  # Other evidence may take the place of what is withdrawn.
 
     def add(self, batch: StageBatch, results: list[Withdrawal], listed: Collection[int] = ()) -> None:
         for result in results:
@@ -66,14 +67,17 @@ class Forecast:
     def changes(self) -> list[str]:
         sentence = gettext("Stages that go from %(before)s back to %(after)s: %(count)s.")
         return [
-            sentence % {"count": f"{number:,}", "before": _state(before), "after": _state(after)}
+            sentence % {"count": self._figure(number), "before": _state(before), "after": _state(after)}
             for (before, after), number in sorted(self.moves.items())
         ]
 
     def warnings(self) -> list[str]:
         sentence = gettext("%(reason)s Stages that get a case for this: %(count)s.")
         counted = sorted(self.causes.items())
-        return [sentence % {"count": f"{n:,}", "reason": gettext(CAUSES[cause])} for cause, n in counted]
+        return [sentence % {"count": self._figure(n), "reason": gettext(CAUSES[why])} for why, n in counted]
+
+    def _figure(self, number: int) -> str:
+        return gettext("at most %s") % f"{number:,}" if self.may_be_fewer else f"{number:,}"
 
 
 def _state(code: str) -> str:

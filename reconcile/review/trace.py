@@ -151,6 +151,8 @@ def _call(stage: StageDefinition) -> str:
 
 def _completion(stage: StageDefinition) -> str:
     policy = stage.policy
+    if stage.child:
+        return _("When all its children are done. A child that needs a person gets a case of its own.")
     if stage.provider is None:
         text = _("Recorded in the transaction that does it.") if stage.atomic else _("Recorded when it ends.")
     elif policy.has_lookup:

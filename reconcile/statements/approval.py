@@ -1,5 +1,7 @@
 """Applying a statement, as an action that is proposed, approved and then run."""
 
+from datetime import UTC, datetime
+
 from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_noop, ngettext
@@ -43,8 +45,8 @@ def effects(statement: Statement) -> list[str]:
             rows[Group.TWICE],
         ),
         Group.ONLY_PROVIDER: ngettext(
-            "%d row that no stage made gets a case.",
-            "%d rows that no stage made get a case each.",
+            "%d row that only the provider has goes to a person.",
+            "%d rows that only the provider has go to a person.",
             rows[Group.ONLY_PROVIDER],
         ),
         Group.ONLY_HERE: ngettext(
@@ -54,7 +56,15 @@ def effects(statement: Statement) -> list[str]:
         ),
     }
     said = [sentence % rows[group] for group, sentence in sentences.items() if rows[group]]
+    if _is_overtaken(statement):
+        said.insert(0, _("Another statement was applied since this was matched, so these are upper limits."))
     return [*said, _("Nothing is sent again. A stage that turns out done lets the stages after it run.")]
+
+
+def _is_overtaken(statement: Statement) -> bool:
+    matched_at = datetime.fromtimestamp(statement.summary.get("matched_at", 0), UTC)
+    later = Statement.objects.filter(provider=statement.provider, applied_at__gt=matched_at)
+    return statement.state == Statement.State.PREVIEW and later.filter(state=Statement.State.APPLIED).exists()
 
 
 def describe(proposal: Proposal) -> list[str]:

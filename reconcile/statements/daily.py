@@ -215,8 +215,10 @@ def _conclude(statement_id: int) -> Statement:
     elif has_news:
         service.apply(ACTOR, statement, statement.digest, as_draft=True)
     about = {"provider": key_of(statement.provider, statement.account or None), "day": statement.day}
-    if is_read:
+    if has_news:
         summary = _("The statement of %(provider)s for %(day)s differs from our records.", **about)
+    elif is_read:
+        summary = _("The statement of %(provider)s for %(day)s does not add up.", **about)
     else:
         summary = _("The statement of %(provider)s for %(day)s could not be read.", **about)
     team, details = routing.team_of_provider(statement.provider), {"statement": statement.id}

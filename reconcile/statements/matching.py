@@ -33,7 +33,9 @@ WHY_NOT_EXPECTED = {
     "no_period": _("The file has no dates."),
     "before": _("It was sent before the file begins."),
     "after": _("It was sent after the file ends."),
-    "edge": _("It was sent so near an end of the file that its row could be in the next one."),
+    "edge": _(
+        "It may have happened so near an end of the file, or past it, that its row could be in another."
+    ),
 }
 
 

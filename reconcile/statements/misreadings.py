@@ -39,10 +39,13 @@ class Signs:
         self._rows: Counter[str] = Counter()
         self._failures: Counter[tuple[str, bool]] = Counter()  # By status, and whether its stage is done.
         self._currencies: Counter[str] = Counter()  # Ours, where only the currency differs.
+        self._factors: set[int] = set()  # By which amounts are out. It depends on the currency.
         self._unmatched: list[MatchedRow] = []
 
     def add_unmatched(self, row: MatchedRow) -> None:
-        if row.verdict != "bookkeeping":
+        if row.verdict == "bookkeeping":
+            self._rows["bookkeeping"] += 1
+        else:
             self._rows["unmatched"] += 1
             if len(self._unmatched) < SAMPLE:
                 self._unmatched.append(row)
@@ -63,6 +66,8 @@ class Signs:
             self._rows["equal"] += unit > 1 and theirs == ours
             self._rows["too_large"] += unit > 1 and theirs == ours * unit
             self._rows["too_small"] += unit > 1 and theirs * unit == ours
+            if unit > 1 and (theirs == ours * unit or theirs * unit == ours):
+                self._factors.add(unit)
             if theirs == ours and currency != row.our_currency:
                 self._currencies[row.our_currency] += 1
 
@@ -101,11 +106,19 @@ class Signs:
 
     def _of_amounts(self) -> Iterator[Misreading]:
         rows, options = self._rows, self.reader.options
+        factor = "/".join(f"{each:,}" for each in sorted(self._factors))
         if self._most_amounts_are("too_large"):
-            text = _("The amounts are 100 times ours, so the file is probably in minor units, such as cents.")
+            text = _(
+                "The amounts are %(factor)s times ours, "
+                "so the file is probably in minor units, such as cents.",
+                factor=factor,
+            )
             yield Misreading("too_large", text, {"minor_units": True})
         elif self._most_amounts_are("too_small"):
-            text = _("The amounts are a hundredth of ours, so the file is probably not in minor units.")
+            text = _(
+                "Our amounts are %(factor)s times these, so the file is probably not in minor units.",
+                factor=factor,
+            )
             yield Misreading("too_small", text, {"minor_units": False} if options.minor_units else {})
         # A lone row that goes the wrong way is more likely a finding than a fault of the whole file.
         if rows["reversed"] > 1 and not rows["as_expected"]:
@@ -146,7 +159,7 @@ class Signs:
         text = _(
             "Only %(matched)s of %(total)s rows match one of our stages. %(reason)s",
             matched=f"{matched:,}",
-            total=f"{total:,}",
+            total=f"{total + self._rows['bookkeeping']:,}",
             reason=cause.text if cause else unknown,
         )
         yield Misreading("few_match", text, cause.fix if cause else {})

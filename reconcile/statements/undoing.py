@@ -30,7 +30,6 @@ class Forecast(withdrawals.Forecast):
     evidence: int = 0
     findings: int = 0
     rows_seen: int = 0  # If not 0, the plan is longer, and only its first rows were tried.
-    has_successors: bool = False
 
 
 def forecast(statement: Statement) -> Forecast:
@@ -38,7 +37,7 @@ def forecast(statement: Statement) -> Forecast:
     parts = statement.summary["plan"]["parts"]
     seen: set[int] = set()
     found = Forecast(findings=row_findings.open_of(statement).count())
-    found.has_successors = others.since(statement).exists()
+    found.may_be_fewer = others.since(statement).exists()
     for number in range(min(parts, MOST_PARTS_FORESEEN)):
         rows = storage.rows_in(statement, storage.PLAN, number)
         found.rows_seen += len(rows) if parts > MOST_PARTS_FORESEEN else 0
@@ -82,15 +81,18 @@ def _undo(statement: Statement, rows: list[MatchedRow], same: others.SameRows) -
     same.lock()
     with locked_batch() as batch:
         batch.lock_stages(_stage_ids(rows))
+        of_the_work = Case.objects.filter(operation_id__in=list(batch.stages_of))
+        had_before = of_the_work.count()
         said, cases = _evidence_of(statement, rows), row_findings.open_among(statement, rows)
         results = withdrawal.withdraw(batch, said, actor, reason)
         same.give_evidence(batch, {result.stage.id for result in results if result.changed}, said)
         held = withdrawal.finish(batch, results, actor)
         left = withdrawals.leftovers(batch, results, held, _listed(batch, said, cases))
+    opened = of_the_work.count() - had_before  # For stages that are in doubt again.
     keys = {case.key for case in cases}
     closed = findings.clear(Case.objects.filter(id__in=[case.id for case in cases]), actor)
     same.open_findings(keys)
-    opened = withdrawals.open_cases(left, f"statement {statement.id}", {"statement": statement.id})
+    opened += withdrawals.open_cases(left, f"statement {statement.id}", {"statement": statement.id})
     taken_back = sum(len(result.evidence) for result in results if result.judged)
     return Counter(evidence=taken_back, findings=closed, cases=opened)
 

@@ -86,7 +86,7 @@ VERDICTS = {
         Group.DIFFERS, _("The file says both that it failed and that it did not."), case=True
     ),
     "several": MatchVerdict(Group.DIFFERS, _("Several stages have this reference or id."), case=True),
-    "failed_since": MatchVerdict(Group.DIFFERS, _("The provider has since reported that it failed.")),
+    "failed_since": MatchVerdict(Group.DIFFERS, _("The provider has also reported that it failed.")),
     "duplicate": MatchVerdict(
         Group.TWICE, _("The provider has more than one, under different ids."), evidence=True
     ),
@@ -96,7 +96,9 @@ VERDICTS = {
         evidence=True,
         case=True,
     ),
-    "unrecorded": MatchVerdict(Group.ONLY_PROVIDER, _("No stage has this reference or id."), case=True),
+    "unrecorded": MatchVerdict(
+        Group.ONLY_PROVIDER, _("No stage that was searched has this reference or id."), case=True
+    ),
     "opposite": MatchVerdict(
         Group.ONLY_PROVIDER, _("It has our reference, but moves money the other way."), case=True
     ),

@@ -29,7 +29,7 @@ def effects(found: undoing.Forecast) -> list[str]:
     findings = ngettext("%d finding is closed.", "%d findings are closed.", found.findings)
     said = [sentence % n for sentence, n in ((evidence, found.evidence), (findings, found.findings)) if n]
     said += found.changes()
-    if found.has_successors:
+    if found.may_be_fewer:
         said.append(_("Where a later statement lists the same effect, its row counts instead."))
     if found.rows_seen:
         said.append(_("The figures for stages cover only its first %s rows.") % f"{found.rows_seen:,}")

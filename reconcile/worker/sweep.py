@@ -1,12 +1,13 @@
 """The sweep: whatever time alone has made due, whether or not any message said so."""
 
 from collections.abc import Collection
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from reconcile import conf, db
+from reconcile.core import registry
 from reconcile.core.facts import FORMAT
 from reconcile.core.states import Concern, Lane
 from reconcile.db import clock
@@ -14,6 +15,7 @@ from reconcile.engine import due
 from reconcile.engine.batch import locked_batch
 from reconcile.engine.timeouts import apply_timeouts
 from reconcile.models import Stage, Worker
+from reconcile.models.cases import Case
 from reconcile.worker import quarantine
 
 CHUNK = 200
@@ -44,12 +46,17 @@ def _expire_one(stage_id: int, *, skip_on_change: bool) -> None:
             apply_timeouts(batch, stage)
 
 
-def flag_unserved() -> bool:
-    """Give a case to work that has waited long for a worker that knows it. The work is left as it is."""
-    now = clock.now()
+def _handlers_by_lane(now: datetime) -> dict[str, set[str]]:
     served: dict[str, set[str]] = {}
     for lane, handlers in Worker.objects.alive(now).values_list("lane", "handlers"):
         served.setdefault(lane, set()).update(handlers)
+    return served
+
+
+def flag_unserved() -> bool:
+    """Give a case to work that has waited long for a worker that knows it. The work is left as it is."""
+    now = clock.now()
+    served = _handlers_by_lane(now)
     everywhere = set().union(*(handlers for lane, handlers in served.items() if lane != Lane.REMOTE))
     late = now - timedelta(seconds=conf.options().no_worker_after)
     too_new = Q(format__gt=FORMAT)
@@ -68,4 +75,22 @@ def flag_unserved() -> bool:
                     quarantine.flag_unreadable(stage, Concern.NO_WORKER, batch.now)
                 else:
                     batch.flag(stage, Concern.NO_WORKER)
+    return len(ids) == CHUNK
+
+
+def unserved_cases(_now: datetime | None = None) -> QuerySet[Case]:
+    return Case.objects.open().filter(reason=Concern.NO_WORKER)
+
+
+def clear_served(now: datetime) -> bool:
+    """Close the case of work that has a worker again, though a pause or a limit keeps it from being taken."""
+    has_a_worker = Q(pk__in=[])
+    for lane, handlers in _handlers_by_lane(now).items():
+        has_a_worker |= Q(lane=lane, handler__in=handlers & registry.handlers.keys())
+    flagged = Stage.objects.filter(id__in=unserved_cases().values("stage_id"), format__lte=FORMAT)
+    ids = list(flagged.filter(has_a_worker).values_list("id", flat=True)[:CHUNK])
+    if ids:
+        with locked_batch() as batch:
+            for stage in batch.lock_stages(ids):
+                apply_timeouts(batch, stage)
     return len(ids) == CHUNK

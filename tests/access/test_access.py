@@ -141,6 +141,12 @@ def test_a_tenant_limit_scopes_every_table(lost, staff):
         assert not any(permissions.scope(user, model.objects.all()) for model in (Case, Incident, Proposal))
 
 
+def test_tenant_access_that_stays_as_it_was_is_not_audited_as_changed(staff):
+    for tenants in (None, ["acme", "globex"], ["globex", "acme"], []):
+        roles.set_tenants(staff.admin, staff.approver, tenants)
+    assert AuditEntry.objects.filter(action="set_tenants").count() == 2
+
+
 @pytest.mark.parametrize("change", [{"action": "other"}, {"actor": "someone else"}, {"tenant": "x"}, None])
 def test_the_database_keeps_the_audit_trail_append_only(change, staff):
     controls.pause(staff.operator, "provider", "mailer")

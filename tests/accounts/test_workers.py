@@ -38,7 +38,7 @@ def test_three_troubled_accounts_hold_up_no_fourth_and_each_is_one_incident(bank
     assert titles() == [
         "An account is throttled: bank, account busy",
         "An account's calls keep failing: bank, account moved",
-        "The provider refuses our credentials: bank, account lapsed",
+        "The provider refused our credentials: bank, account lapsed",
     ]
     assert (len(bank.ledger), len(bank.paid("well"))) == (20, 20)
     assert not Gate.objects.exclude(opened_at=None, hold_until=0).exists()

@@ -305,7 +305,7 @@ def test_on_call_hears_of_a_refused_key(notice, staff, mails):
     operation, account = notice()
     account.script("fail", status=401, times=None)
     operation.start("k")
-    assert mails() == {"on-call-1": ["The provider refuses our credentials: notice"]}
+    assert mails() == {"on-call-1": ["The provider refused our credentials: notice"]}
     assert "Calls are held." in mails.bodies[0]
 
 

@@ -74,7 +74,7 @@ def test_differences_become_a_draft_and_the_day_differs_until_its_cases_are_clos
     assert (shop.stage("lost").state, states()) == ("done", ["differs"])
     assert open_cases() == [("", "only_at_provider"), ("unlisted", "only_here")]
     client.force_login(operator)
-    assert "Reconciled 0 · Differs 1 · No statement 0" in client.get("/ops/statements/").text
+    assert "Reconciled 0 · Differs 1 · No full statement 0" in client.get("/ops/statements/").text
     closing.close_cases(operator, Case.objects.open(), "Checked.")
     assert states() == ["reconciled"]
 

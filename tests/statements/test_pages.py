@@ -106,7 +106,7 @@ def test_a_queued_statement_shows_its_progress_and_then_its_preview(shop, person
     text = upload(client, shop.file(shop.row(provider_ref="re_1"))).text
     assert "<progress" in text and "Waiting for a worker." in text
     shop.clock.settle(within=60)
-    assert "No stage has this reference or id." in client.get(url("", Statement.objects.get())).text
+    assert "has this reference or id." in client.get(url("", Statement.objects.get())).text
 
 
 def test_cap_2_a_tenants_people_reach_only_their_own_statements(shop, person, client):
@@ -150,7 +150,7 @@ def test_a_reader_may_look_and_change_nothing(shop, person, client):
         (b"%PDF-1.7", "The file is a PDF."),
         (b"reference,status\n" + b"a,paid\n" * 3, "more than 2 rows"),
         (b"x" * 1001, "The file is larger than 1000"),
-        (b"reference,status\x00\na\x00,pa\x00id\n", "No stage has this reference"),
+        (b"reference,status\x00\na\x00,pa\x00id\n", "No stage that was searched has"),
     ],
     ids=["PDF", "rows", "bytes", "NUL"],
 )

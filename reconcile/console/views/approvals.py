@@ -183,7 +183,7 @@ def _decide(request: HttpRequest, found: Proposal) -> HttpResponse:
         found = (approvals.revoke if action == "revoke" else approvals.stop)(user, found, reason)
         message = _("It sends nothing more.") if found.approved_at else _("It will not be carried out.")
         if found.items.filter(status=Item.Status.SENT).exists():
-            message = _("No more stages will start. Those under way still finish, retries included.")
+            message = _("No more redos start. Those under way finish, with their retries and later stages.")
     return done(request, message, request.path)
 
 

@@ -127,6 +127,10 @@ def _act(request: HttpRequest, record: OperationRecord) -> HttpResponse:
     message = _("Nothing more will be sent. What is in doubt stays in doubt.")
     if record.is_watched:
         message = _("Cancelling stops only a redo from here. Its queue may still run the job.")
+    elif record.abandoned_at:
+        message = _(
+            "Its own undos that now wait are not sent. Others may follow, once what is open is settled."
+        )
     elif flows.Flow(request.user, record).is_undoing_children:
         message = _(
             "Abandoned children are still undone. Nothing else is sent, and what is in doubt stays in doubt."

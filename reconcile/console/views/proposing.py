@@ -141,6 +141,9 @@ def decision(request: HttpRequest) -> dict[str, Any]:
 
 def submitted(request: HttpRequest, proposal: Proposal) -> HttpResponse:
     """The page says how it then goes, which may have changed by the time that it is shown."""
+    if proposal.proposer_id != request.user.pk:
+        message = _("%s has proposed this already, so your request is not recorded.") % proposal.proposer_name
+        return done(request, message, url("proposal", proposal.id), "warn")
     if proposal.state == Proposal.State.PENDING:
         message = _("Submitted. It is not carried out until it is approved.")
     else:

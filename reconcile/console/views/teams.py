@@ -42,6 +42,7 @@ def index(request: HttpRequest) -> HttpResponse:
     for row in rows:
         row.open_count, row.overdue_count = open_counts[row.name], overdue_counts[row.name]
         row.following = schedule.following(row.on_call, now) if (schedule := schedules.get(row.id)) else None
+        row.is_behind = row.following and row.following.starts_at <= now
         row.unable = {row.on_call, row.escalate_to} - able
     context = {
         "table": TeamTable(rows),

@@ -12,7 +12,7 @@ from reconcile import conf
 from reconcile.access import permissions
 from reconcile.access.permissions import User
 from reconcile.access.refusals import ALLOWED, Refusal
-from reconcile.cases import grouping, wording
+from reconcile.cases import wording
 from reconcile.cases.doubt import may_have_been_redone
 from reconcile.cases.reasons import OFFER_A_REDO, NextAction
 from reconcile.console.lists.choosing import MOST
@@ -23,7 +23,7 @@ from reconcile.core.definitions.accounts import key_of
 from reconcile.core.states import Risk
 from reconcile.engine import amend, family, redo
 from reconcile.engine.capacity.pauses import Pauses
-from reconcile.models import OperationRecord, Stage
+from reconcile.models import Gate, OperationRecord, Stage
 from reconcile.models.cases import Case, Incident, count_cases
 from reconcile.models.proposals import Item, Proposal
 from reconcile.proposals import abandoning, amending, approvals, grounds, items, preview, rights
@@ -222,7 +222,10 @@ def of_incident(
     )
     if pause and (incident.breaker_open or (incident.account and not incident.resolved_at)):
         return Step(_("It is held up"), _("No calls are made. Its work waits."))
-    if incident.breaker_open and incident.reason == grouping.KEY_REFUSED:
+    if (
+        incident.breaker_open
+        and Gate.objects.filter(provider=incident.provider, key_refused_at__gt=0).exists()
+    ):
         text = _("Work waits, except for probes. It starts again by itself when the credentials work.")
         return Step(_("Next: check the provider's credentials"), text)
     if incident.breaker_open:

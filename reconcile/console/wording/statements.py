@@ -30,7 +30,7 @@ _OF_A_ROW = {
 _DAYS = {
     days.RECONCILED: (_("Reconciled"), "good"),
     days.DIFFERS: (_("Differs"), "warn"),
-    days.MISSING: (_("No statement"), "idle"),
+    days.MISSING: (_("No full statement"), "idle"),
     "": (_("No work yet"), "off"),
 }
 

@@ -12,6 +12,9 @@ from reconcile.models import Evidence
 
 # Sentences that are no longer written, and that old rows still hold. A reworded one goes here too.
 RETIRED = (
+    gettext_noop("No stage has this reference or id."),
+    gettext_noop("The amounts are 100 times ours, so the file is probably in minor units, such as cents."),
+    gettext_noop("The amounts are a hundredth of ours, so the file is probably not in minor units."),
     gettext_noop("The file has no statuses, so a row counts as something that happened."),
     gettext_noop("The list has more pages. Set next_page to reach them."),
     gettext_noop("The lookup reported absent after a request that failed."),

@@ -116,7 +116,7 @@ CHILDREN_MEANINGS = {
     "open": _("Its children have started, and have not all ended."),
     "unread": _("Its children seem undone, but news of one has not been read yet."),
     "done": _("Every child is done."),
-    "stopped": _("Some of its children will never be done. None has had an effect."),
+    "stopped": _("Some of its children will never be done. No effect of theirs stands."),
     "partial": _("Some of its children are not done, and some have had an effect."),
     "undone": _("Every child is undone."),
 }

@@ -27,6 +27,14 @@ def span(seconds: float) -> str:
     return _("%d days") % (seconds // 86_400)
 
 
+def declared(seconds: float) -> str:
+    """A provider's promise is not rounded, because a redo's safety rests on it."""
+    for pattern, size, least in ((_("%d days"), 86_400, 2), (_("%d h"), 3600, 1), (_("%d min"), 60, 1)):
+        if seconds >= least * size and seconds % size == 0:
+            return pattern % (seconds // size)
+    return _("%(count)g s") % {"count": seconds}
+
+
 def latency(ms: float) -> str:
     return f"{ms:,.0f} ms" if ms < 1000 else f"{ms / 1000:,.1f} s"
 

@@ -8,6 +8,7 @@ from django.db.models import QuerySet, TextField
 from django.db.models.functions import Cast, Lower
 from django.http import HttpRequest
 from django.utils.html import format_html, format_html_join
+from django.utils.safestring import mark_safe
 from django.utils.translation import gettext_lazy as _
 from django_tables2 import Table
 from django_tables2.rows import BoundRows
@@ -64,8 +65,9 @@ def _states(case: Any) -> str:
 
 
 def _amount(case: Any) -> str:
-    first = next((part for part in case.parts if part.currency), case)
-    return money(first.amount, first.currency)
+    with_money = [part for part in case.parts if part.currency] or [case]
+    amounts = dict.fromkeys(money(part.amount, part.currency) for part in with_money)
+    return format_html_join(mark_safe("<br>"), "{}", zip(amounts))
 
 
 def _owner(case: Case) -> str:
@@ -131,7 +133,7 @@ class IncidentTable(Table):
     incident = Column(_("Incident"), "incidents/title", "main")
     state = Column(_("State"), "incidents/state")
     open_cases = Column(_("Open cases"), lambda incident: number(incident.open_count), "num labelled")
-    all_cases = Column(_("Cases"), lambda incident: number(incident.case_count), "num labelled")
+    all_cases = Column(_("Closed cases"), lambda incident: number(incident.case_count), "num labelled")
     owner = Column(
         _("Owner"), lambda incident: ", ".join(incident.standing.owners) or _("Nobody"), "clip labelled"
     )
