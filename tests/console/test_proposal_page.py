@@ -57,7 +57,7 @@ def test_a_stopped_proposal_is_followed_until_its_last_row_ends(world, client_of
     world.mailer.script("rate_limit", retry_after="600")
     world.settle()
     path = f"approvals/{proposal.id}/"
-    assert "Those under way still finish" in told(client, path, do="stop")
+    assert "Those under way finish" in told(client, path, do="stop")
     assert 'data-live="5"' in client.get(f"/ops/{path}").text
     world.clock.settle(within=1200)
     assert "data-live" not in client.get(f"/ops/{path}").text
@@ -78,7 +78,7 @@ def test_a_void_proposal_does_not_say_that_it_started_or_finished(world, client_
     client.post(f"/ops/approvals/{proposal.id}/", {"do": "approve", "digest": proposal.digest})
     world.settle()
     page = text_at(client, f"approvals/{proposal.id}/")
-    assert "Void" in page and "Nothing is on record as carried out Proposed 1 Attempted 0" in page
+    assert "Void" in page and "No stage is on record as attempted Proposed 1 Attempted 0" in page
     assert "and started" not in page and "finished" not in page
 
 

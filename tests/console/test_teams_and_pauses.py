@@ -29,7 +29,7 @@ def test_a_limited_person_on_call_does_not_stand_in_for_every_tenant(world):
     team = teams.set_up("payments", on_call=world.users["outsider"], escalate_to=world.users["operator"])
     roles.set_active(world.users["administrator"], team.escalate_to, False)
     assert cover.escalation_gap(team).endswith(
-        "outsider stands in for their own tenants. Other overdue cases stay with their owners."
+        "outsider stands in for their own tenants. Cases that neither can take stay as they are."
     )
 
 

@@ -59,8 +59,10 @@ def test_an_outage_is_not_blamed_on_credentials_that_work_again(world, client_of
 
 
 def test_an_account_has_an_open_case_whenever_it_has_held_work(
-    world, bank, django_capture_on_commit_callbacks
-):  # noqa: F811
+    world,
+    bank,  # noqa: F811
+    django_capture_on_commit_callbacks,
+):
     registry.providers.pop("bank")
     bank.expired.add("key-of-acme")
     sale, operator = shop.declare(bank.url, trip_after=1, cooldown=600), world.users["operator"]

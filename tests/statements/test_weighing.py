@@ -273,7 +273,11 @@ def test_the_form_overrules_saved_choices_which_are_saved_on_applying_and_can_be
 
 def test_an_unknown_stage_outside_the_period_is_named_with_the_reason(shop):
     shop.refund("R-103", "drop_request")
-    for hours, why in ((0, "so near an end"), (5, "before the file begins"), (-5, "after the file ends")):
+    for hours, why in (
+        (0, "may have happened so near an end"),
+        (5, "was sent before"),
+        (-5, "was sent after"),
+    ):
         path = shop.file(*(shop.row(provider_ref=f"re_{n}", hours=hours + n / 2) for n in (-1, 1)))
-        assert f"refunds R-103/notify: It was sent {why}" in command("match", path, "--provider", "refunds")
+        assert f"refunds R-103/notify: It {why}" in command("match", path, "--provider", "refunds")
     assert shop.match(shop.file(*shop.edges()))["not_expected"]["count"] == 0

@@ -198,7 +198,7 @@ def test_a_long_plan_is_withdrawn_by_a_worker_and_survives_a_failure(shop, opera
     monkeypatch.setattr(undoing, "_undo", failing_once)
     service.withdraw(operator, Statement.objects.get())
     shop.clock.settle(within=60)
-    assert (seen, Statement.objects.get().withdrawn) == ([0, 1, 1, 2], {"evidence": 5})
+    assert (seen, Statement.objects.get().withdrawn) == ([0, 1, 1, 2], {"evidence": 5, "cases": 5})
     assert set(Stage.objects.filter(provider="refunds").values_list("state", flat=True)) == {"unknown"}
 
 
