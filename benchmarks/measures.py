@@ -103,7 +103,7 @@ class Bench:
         """Totals so far. The log has lock waits only where the server is set to write them."""
         assert self.postgres.process
         server = psutil.Process(self.postgres.process.pid)
-        (wal_bytes,) = next(self._sql("SELECT (pg_current_wal_insert_lsn() - '0/0')::float8"))
+        [(wal_bytes,)] = self._sql("SELECT (pg_current_wal_insert_lsn() - '0/0')::float8")
         waits = re.findall(r"acquired .* after ([\d.]+) ms", self.postgres.log.read_text())
         return {
             "worker_cpu_ms": 1000 * fleet.cpu_seconds(),

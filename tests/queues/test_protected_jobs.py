@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -33,6 +34,8 @@ def charge(order_id):
 def _die_once(applies, order_id):
     if applies and not (mark := Path(SHOP["folder"], f"died-{order_id}")).exists():
         mark.touch()
+        # django-q2 may still be handing over the last result, under a lock that all its workers share.
+        time.sleep(0.5)
         os.kill(os.getpid(), signal.SIGKILL)
 
 
