@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from django.db import transaction
-from django.db.models import F, Max, Min, QuerySet
+from django.db.models import F, Max, Min, Q, QuerySet
 
 from reconcile.cases import findings, routing
 from reconcile.core import reasons
@@ -56,7 +56,7 @@ def tell(now: datetime) -> bool:
 
 def has_held_work(case: Case) -> bool:
     """Then its case cannot be closed by hand, because nobody would own that work."""
-    gate = _gates_of([case]).first()
+    gate = _gates_of([case]).first() if case.reason in Trouble.values else None
     return gate is not None and any(held.has_any(gate, lane) for lane in Lane)
 
 
@@ -69,8 +69,11 @@ def forget_trouble(closed: list[Case]) -> None:
 
 
 def _gates_of(cases: list[Case]) -> QuerySet[AccountGate]:
-    of_accounts = [case for case in cases if not case.stage_id and case.reason in Trouble.values]
-    return AccountGate.objects.filter(key__in=[key_of(case.provider, case.account) for case in of_accounts])
+    theirs = Q(pk__in=[])
+    for trouble in Trouble.values:
+        alike = [case for case in cases if not case.stage_id and case.reason == trouble]
+        theirs |= Q(told=trouble, key__in=[key_of(case.provider, case.account) for case in alike])
+    return AccountGate.objects.filter(theirs)
 
 
 def _free(gates: QuerySet[AccountGate]) -> list[AccountGate]:

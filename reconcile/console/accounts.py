@@ -91,7 +91,7 @@ def _judge(gate: AccountGate, pause: Pause | None, now: float) -> tuple[str, str
     if gate.trouble == Trouble.UNUSABLE:
         detail = _("No usable account was given for the tenant. Work waits. Next probe: %s.")
         return _("No account"), "bad", detail % probe
-    if gate.opened_at and gate.key_refused_at:
+    if gate.trouble == Trouble.KEY_REFUSED:
         detail = _("Renew the credentials. Work waits, except for probes. Next probe: %s.")
         return _("Credentials refused"), "bad", detail % probe
     if gate.opened_at:

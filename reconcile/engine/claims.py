@@ -7,7 +7,7 @@ from reconcile import conf
 from reconcile.core.calls import Call
 from reconcile.core.facts import PossibleSend
 from reconcile.core.situation import Situation
-from reconcile.core.states import Concern, Lane, Source, Step
+from reconcile.core.states import HELD_LANES, Concern, Lane, Source, Step
 from reconcile.core.transitions import Cause
 from reconcile.db import clock
 from reconcile.engine import accounts, listeners, on_change, rounds, subjects, undo_check
@@ -106,7 +106,8 @@ def claim_stage(
             return None
         # Deciding it again would close its case though it may not be taken, and the sweep would open another.
         only_waits = stage.due_at and not (stage.review_at and stage.review_at <= batch.now)
-        if not (only_waits and stage.concern in (Concern.NO_WORKER, Concern.STALLED)):
+        is_held = stage.lane in HELD_LANES.values()  # Only deciding it puts it back in its lane.
+        if is_held or not (only_waits and stage.concern in (Concern.NO_WORKER, Concern.STALLED)):
             apply_timeouts(batch, stage)
         if stage.due_at is None or (step and stage.step != step) or remote != (stage.lane == Lane.REMOTE):
             return None

@@ -193,7 +193,7 @@ class Stage(Table):
     provider_ref = models.CharField(max_length=200, blank=True)
     state = models.CharField(max_length=12)
     concern = models.CharField(max_length=20, blank=True)
-    troubled = models.BooleanField(default=False)  # It has needed a person at some time.
+    troubled = models.BooleanField(default=False)  # It has had a case, or been in a proposal.
     revision = models.PositiveIntegerField(default=0)  # Rises with everything that would void an approval.
     # `Facts`, as JSON. Workers of format 1 drop unknown keys from `known`, so newer keys go in `known_extra`.
     known = models.JSONField(default=dict)

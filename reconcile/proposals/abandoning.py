@@ -39,6 +39,7 @@ class Part:
     amount: int
     currency: str
     needs_a_person: bool = False  # What stands may be more, or other, than its undo takes back.
+    of_children: bool = False
 
     @property
     def may_stand(self) -> bool:
@@ -72,7 +73,7 @@ def parts_of(records: QuerySet[OperationRecord], pauses: Pauses | None = None) -
             )
             if definition not in met and children.exists():
                 met.add(definition)
-                yield from parts_of(children, pauses)
+                yield from (replace(each, of_children=True) for each in parts_of(children, pauses))
             if definition in met:
                 continue
         part = Part(definition, f"{operation} / {name}", state, number, int(moved or 0), currency)
@@ -184,14 +185,12 @@ def forecast(record: OperationRecord) -> list[str]:
 
 
 def sentences(parts: list[Part]) -> list[str]:
-    said, is_blocked = [], False
-    for part in parts:
+    said = []
+    for place, part in enumerate(parts):
         what = part.name if part.count == 1 else f"{part.count:,} × {part.name}"
         if part.currency:
             what += f" ({money.format_money(part.amount, part.currency, get_language() or 'en')})"
-        stays = is_blocked and part.may_stand
-        said.append((_("%(what)s will not be undone.") if stays else _sentence(part)) % {"what": what})
-        is_blocked = is_blocked or part.is_final
+        said.append(_sentence(part, [later for later in parts[:place] if later.is_final]) % {"what": what})
     if any(part.needs_a_person for part in parts):
         return [*said, _("From then on nothing else can be sent or redone.")]
     if not any(part.may_stand and part.has_undo for part in parts):
@@ -199,7 +198,11 @@ def sentences(parts: list[Part]) -> list[str]:
     return [*said, _("They will be undone in this order. From then on nothing else can be sent or redone.")]
 
 
-def _sentence(part: Part) -> str:
+def _sentence(part: Part, in_the_way: list[Part]) -> str:
+    if in_the_way and part.may_stand:
+        if part.has_undo and part.of_children and all(final.of_children for final in in_the_way):
+            return _("%(what)s will be undone only where nothing after it stays.")  # Each child goes alone.
+        return _("%(what)s will not be undone.")
     if part.needs_a_person and not part.is_final:
         return _("%(what)s may not be wholly undone. Nothing before it is, until a person settles that.")
     if part.state not in (State.DONE, *_UNDER_WAY):

@@ -9,7 +9,7 @@ from django.db.models import Q, QuerySet
 from reconcile import conf, db
 from reconcile.core import registry
 from reconcile.core.facts import FORMAT
-from reconcile.core.states import Concern, Lane
+from reconcile.core.states import HELD_LANES, Concern, Lane
 from reconcile.db import clock
 from reconcile.engine import due
 from reconcile.engine.batch import locked_batch
@@ -86,7 +86,8 @@ def clear_served(now: datetime) -> bool:
     """Close the case of work that has a worker again, though a pause or a limit keeps it from being taken."""
     has_a_worker = Q(pk__in=[])
     for lane, handlers in _handlers_by_lane(now).items():
-        has_a_worker |= Q(lane=lane, handler__in=handlers & registry.handlers.keys())
+        lanes = (lane, HELD_LANES.get(lane, lane))
+        has_a_worker |= Q(lane__in=lanes, handler__in=handlers & registry.handlers.keys())
     flagged = Stage.objects.filter(id__in=unserved_cases().values("stage_id"), format__lte=FORMAT)
     ids = list(flagged.filter(has_a_worker).values_list("id", flat=True)[:CHUNK])
     if ids:

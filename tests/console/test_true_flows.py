@@ -108,6 +108,20 @@ def test_no_undo_is_promised_behind_a_stage_that_cannot_be_undone(world, client,
     assert "points will be undone" in page and "charge (€10.00) will not be undone" in page
 
 
+def test_a_child_that_cannot_be_undone_does_not_speak_for_the_others(world, shop):
+    parcel, box = Operation("parcel"), Operation("box")
+    shop.add(parcel, "charge", undo=True, **MONEY)
+    shop.add(parcel, "ship", "charge")
+    shop.add(parcel, "points", "ship", undo=True)
+    box.children(parcel, name="parcels")(lambda call: [{"key": key, "input": ORDER} for key in "ab"])
+    shop.fault("reject", "ship")
+    record = started(world, box)
+    forecast = abandoning.forecast(record)
+    abandon(world, record)
+    assert shop.ledger().count("undo_charge") == 1
+    assert "2 × parcel / charge (€20.00) will be undone only where nothing after it stays." in forecast
+
+
 def test_cancelling_abandoned_work_does_not_deny_a_later_undo(world, client, shop):
     record = started(world, charge_and_label(shop))
     shop.fault("drop_reply", "undo_label")

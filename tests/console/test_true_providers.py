@@ -7,8 +7,9 @@ import pytest
 from reconcile import Done, Operation, Provider
 from reconcile.cases import controls, rotations
 from reconcile.core import registry
+from reconcile.engine import claims
 from reconcile.errors import Refused
-from reconcile.models import Gate
+from reconcile.models import Gate, Stage
 from reconcile.models.cases import Case, Incident
 from reconcile.proposals import closing
 from reconcile.worker import sweep
@@ -41,6 +42,20 @@ def test_a_stage_that_a_live_worker_knows_is_not_said_to_have_none(world, client
     world.settle()
     assert Case.objects.get().resolution == "cleared"
     assert "No live worker knows this stage" not in text_at(client_of("operator"), "providers/")
+
+
+@pytest.mark.parametrize("then", ["claim", "sweep"])
+def test_a_paused_accounts_work_is_not_said_to_have_no_worker(world, bank, then):  # noqa: F811
+    registry.providers.pop("bank")
+    stage = shop.declare(bank.url).start("a", tenant="acme").stages.get()
+    world.clock.sleep(3600)
+    sweep.flag_unserved()
+    controls.pause(world.users["operator"], "account", "bank/acme")
+    world.at_work()
+    claims.claim_stage(stage.id)
+    assert (Stage.objects.get().lane, Case.objects.get().resolution) == ("held", "")
+    claims.claim_stage(stage.id) if then == "claim" else sweep.clear_served(world.now())
+    assert Case.objects.get().resolution == "cleared"
 
 
 def test_an_outage_is_not_blamed_on_credentials_that_work_again(world, client_of):
