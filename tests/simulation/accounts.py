@@ -73,7 +73,7 @@ class Accounts(Orders):
 
     def leaving(self, visit):
         self._check(visit)
-        self._sent_to[visit.send] = visit.call.account.id
+        self._sent_to[visit.send] = visit.job.account.id
 
     def _checked(self, read):
         def checked(visit, reference):
@@ -83,7 +83,7 @@ class Accounts(Orders):
         return checked
 
     def _check(self, visit):
-        stage, account = (visit.call.key, visit.call.stage), visit.call.account.id
+        stage, account = (visit.call.key, visit.call.stage), visit.job.account.id
         if account != self.ids[0]:
             self.world.saw("call to a later account")
         model = self.world.providers[visit.call.stage]

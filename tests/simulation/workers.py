@@ -1,8 +1,8 @@
 """Real workers, with their threads taken away so that the history says when each call runs."""
 
 from dataclasses import dataclass, field
+from operator import attrgetter
 
-from reconcile import Call
 from reconcile.engine import claims, results, unended_sends
 from reconcile.engine.steps import ClaimedStep
 from reconcile.worker.perform import perform
@@ -16,12 +16,14 @@ class Visit:
     """One run of a stage's function or of its lookup."""
 
     id: str
-    call: Call
-    stage_id: int
-    deadline: float
+    job: ClaimedStep
     send: Send | None
     killed: bool = False
     afterwards: list = field(default_factory=list)  # What its threads do once it has returned.
+
+    call = property(attrgetter("job.call"))
+    stage_id = property(attrgetter("job.stage_id"))
+    deadline = property(attrgetter("job.deadline"))
 
 
 class Worker:
@@ -43,7 +45,7 @@ class Worker:
         job = self.jobs.pop(world.random.randrange(len(self.jobs)))
         call = job.call
         send = world.records.sends.get(((call.key, call.stage), call.attempt)) if job.step == "send" else None
-        visit = Visit(f"call-{len(world.story)}", call, job.stage_id, job.deadline, send)
+        visit = Visit(f"call-{len(world.story)}", job, send)
         outer, world.visit = world.visit, visit
         self.visits.append(visit)
         result = perform(job)
