@@ -236,10 +236,12 @@ def test_odd_arguments_are_shown_masked_and_capped_and_a_rerun_gets_them_whole(w
 
 def test_with_our_database_down_jobs_run_as_they_would_have(watched, tmp_path):
     nowhere = f"postgres://postgres@127.0.0.1:{free_port()}/none"
-    if connection.vendor == "sqlite":
-        nowhere = f"sqlite:///{tmp_path}/no/such/folder/db"
+    env, flags = {"DATABASE_URL": nowhere}, []
+    if connection.vendor == "sqlite":  # From Django 6.1, the check of any JSONField opens that database.
+        env = {"DATABASE_URL": f"sqlite:///{tmp_path}/no/such/folder/db", "CELERY_SKIP_CHECKS": "1"}
+        flags = [] if watched.queue.name == "celery" else ["--skip-checks"]
     watched.queue.q_cluster = {"ack_failures": True}
-    watched.queue.start(env={"DATABASE_URL": nowhere})
+    watched.queue.start(*flags, env=env)
     scripts = [watched.script(word) for word in ("pass", "raise", "pass")]
     for script in scripts:
         watched.queue.enqueue(jobs.plain, script)

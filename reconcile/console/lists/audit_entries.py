@@ -16,9 +16,9 @@ Entries = QuerySet[AuditEntry]
 
 
 def _any_of(first: Q, *others: Q) -> Q:
-    """A union, because each part can then use its own index."""
+    """A union, because each part can then use its own index. It keeps repeats, or SQLite may scan to sort."""
     ids = AuditEntry.objects.values("id")
-    return Q(id__in=ids.filter(first).union(*map(ids.filter, others)))
+    return Q(id__in=ids.filter(first).union(*map(ids.filter, others), all=True))
 
 
 def _shared_with(tenants: Collection[str]) -> tuple[Q, Q]:
