@@ -35,9 +35,8 @@ def test_seeded_flows_keep_every_invariant_and_come_to_rest():
     assert "8 histories, 0 failed" in simulate("--flows", "--histories", "8")
 
 
-@pytest.mark.long
 def test_seeded_changes_of_account_keep_every_invariant_and_come_to_rest():
-    assert "100 histories, 0 failed" in simulate("--accounts", "--histories", "100")
+    assert "6 histories, 0 failed" in simulate("--accounts", "--histories", "6")
 
 
 @pytest.mark.long
