@@ -104,6 +104,9 @@ MARKS = {
 
 # Each file goes whole to one runner, so a long file that began last would keep the others waiting.
 LONGEST_FIRST = (
+    "tests/watching/test_conformance.py",
+    "tests/simulation/test_simulation.py",
+    "tests/queues/test_protected_jobs.py",
     "tests/compatibility/test_rolling_deploy.py",
     "tests/console/test_walk.py",
     "tests/drills/test_drill.py",
