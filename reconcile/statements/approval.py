@@ -1,13 +1,12 @@
 """Applying a statement, as an action that is proposed, approved and then run."""
 
-from datetime import UTC, datetime
-
 from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_noop, ngettext
 
 from reconcile.access import audit_trail
 from reconcile.cases import findings
+from reconcile.db import clock
 from reconcile.errors import Refused
 from reconcile.models.cases import Case
 from reconcile.models.proposals import Proposal
@@ -62,7 +61,7 @@ def effects(statement: Statement) -> list[str]:
 
 
 def _is_overtaken(statement: Statement) -> bool:
-    matched_at = datetime.fromtimestamp(statement.summary.get("matched_at", 0), UTC)
+    matched_at = clock.as_datetime(statement.summary.get("matched_at", 0))
     later = Statement.objects.filter(provider=statement.provider, applied_at__gt=matched_at)
     return statement.state == Statement.State.PREVIEW and later.filter(state=Statement.State.APPLIED).exists()
 
