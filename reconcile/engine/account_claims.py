@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import cast
 
 from reconcile.core import registry
+from reconcile.core.states import HELD_LANES
 from reconcile.engine.batch import StageBatch
 from reconcile.engine.capacity import breaker, held, pauses
 from reconcile.engine.capacity.limits import CROWDED_RETRY, Capacity, ProviderLimits
@@ -84,7 +85,7 @@ class AccountClaims:
                 claimed += self._take(
                     key, held.release(self.batch, gate, self.lane, allowed.count, step), allowed
                 )
-            if allowed.count and not held.has_any(gate, self.lane):
+            if allowed.count and not self._has_held_work(gate):
                 self._release_at(gate, None)
             else:
                 self._ask_again(key)
@@ -99,6 +100,14 @@ class AccountClaims:
         if not room and gate.closed_until <= self.batch.time:
             return Capacity(0, FAILING_WAIT if gate.failures else BUSY_WAIT)
         return self.limits.capacity(key, room, self.batch.time, self._freed(key))
+
+    def _has_held_work(self, gate: AccountGate) -> bool:
+        """The database does not yet show a stage that this batch has both made due and held."""
+        lane = HELD_LANES[self.lane]
+        is_unwritten = any(
+            own.lane == lane and own.gate_key == gate.key for own in self.batch.changed_stages()
+        )
+        return is_unwritten or held.has_any(gate, self.lane)
 
     def _freed(self, key: str) -> int:
         """Leases that the batch has ended, less those that it has begun. It has written neither."""

@@ -2,6 +2,7 @@
 
 import json
 import threading
+from types import SimpleNamespace
 
 import pytest
 from django.apps import apps
@@ -22,6 +23,8 @@ from reconcile.models.cases import Case, Incident
 from reconcile.providers import addresses
 from reconcile.providers.direct import asking
 from reconcile.worker import inline, tasks
+from reconcile.worker.perform import perform
+from reconcile.worker.runner import Runner
 from tests.accounts import shop
 from tests.accounts.bank import Bank
 from tests.support import new_task, stage_of
@@ -318,6 +321,23 @@ def test_a_short_throttle_is_no_incident_and_a_long_one_ends_by_itself(bank, clo
     clock.settle(within=1)
     assert (titles(), set(AccountGate.objects.values_list("trouble", flat=True))) == ([], {""})
     assert set(Stage.objects.values_list("lane", flat=True)) == {"interactive"}
+
+
+def test_work_that_is_held_in_the_commit_that_ends_its_probe_goes_on(bank, clock):
+    record = shop.declare(bank.url, stages=("pay", "again"), trip_after=1).start("k", tenant="one")
+    bank.mute.add("one")
+    inline.run_due(record.id)
+    bank.mute.clear()
+    runner, jobs = Runner("interactive"), []
+    runner._pool = SimpleNamespace(run=jobs.append)
+    for _ in range(8):
+        if jobs:
+            runner._finished(perform(jobs.pop()))
+        else:
+            clock.sleep(60)
+        runner._collect()
+        runner._start(runner._commit(stopping=False))
+    assert (len(bank.paid("one")), stage_of(record, "again").state) == (2, "done")
 
 
 def test_held_work_that_no_release_knows_any_more_gets_a_case(bank, clock):

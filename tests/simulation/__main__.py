@@ -120,7 +120,7 @@ def main():
     )
     parser.add_argument("--find-seeds", **some_guards, help="for guards whose seed no longer shows them")
     parser.add_argument(
-        "--invariants", type=int, nargs="+", default=range(1, 15), metavar="N", help="judge only these"
+        "--invariants", type=int, nargs="+", default=range(1, 16), metavar="N", help="judge only these"
     )
     options = parser.parse_args()
     if options.histories is None:

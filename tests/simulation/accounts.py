@@ -8,10 +8,13 @@ from reconcile.webhooks import storing
 from tests.simulation.work import Orders
 
 FIRST_ACCOUNT = 3_000_000
+_HELD_FOR_EVER = """SELECT s.name FROM reconcile_stage s
+LEFT JOIN reconcile_accountgate g ON g.provider = s.provider AND g.account = s.account
+WHERE s.lane = 'held' AND g.interactive_at IS NULL"""
 
 
 class Accounts(Orders):
-    """Invariant 14: once a request has reached an account, no call of its stage goes to another."""
+    """Invariants 14 and 15: a stage stays with the account that it reached, and held work is asked about."""
 
     def __init__(self, world):
         self.ids, self.lists_earlier, self.fails_until = ["account-0"], False, 0
@@ -67,6 +70,10 @@ class Accounts(Orders):
             provider, reference = self.random.choice(rows)
             event = Event(f"other-{len(self.world.story)}", "changed", Done(provider_ref="other"), reference)
             storing.store(provider, [event], Account("other"))
+
+    def check(self):
+        for (name,) in self.world.database.sql(_HELD_FOR_EVER):
+            self.world.judge.fail(15, f"{name} is held, and its account has no time to release it.")
 
     def account_of(self, effect):
         return Account(self._sent_to.get(effect.send, self.ids[0]))  # Adopted work has the first.
