@@ -70,7 +70,7 @@ def put_on_call(team: Team, to: User, move_cases: bool, move_assigned: bool = Fa
     """Returns how many cases moved. In a rotation it lasts until the present shift ends."""
     now = clock.now()
     if to and (schedule := schedule_of(team)):
-        shift = next(schedule.shifts_from(now))
+        shift = schedule.shift_at(now)
         if shift.person != to:
             schedule.rotation.overrides.create(user=to, starts_at=now, ends_at=shift.ends_at)
         Rotation.objects.filter(team=team).update(cases_to_move=False)
@@ -96,7 +96,7 @@ def release(team: Team, member: User) -> None:
             rotation.delete()
     if team.on_call == member:
         if remaining := schedule_of(team):
-            successor = next(remaining.shifts_from(now)).person
+            successor = remaining.shift_at(now).person
         _set_on_call(team, successor, now)
 
 
@@ -104,7 +104,7 @@ def follow_rotation(team: Team, now: datetime) -> None:
     """It waits for no lock. Cases that another transaction holds are moved by a later sweep."""
     if not (schedule := schedule_of(team)):
         return
-    rotation, shift = schedule.rotation, next(schedule.shifts_from(now))
+    rotation, shift = schedule.rotation, schedule.shift_at(now)
     if shift.person != team.on_call:
         _set_on_call(team, shift.person, now)
         rotation.outgoing, rotation.cases_to_move = team.on_call, True

@@ -70,10 +70,16 @@ class Schedule:
         coming = takewhile(lambda shift: shift.starts_at < horizon, shifts)
         return next((shift for shift in coming if shift.person != present.person), None)
 
+    def shift_at(self, moment: datetime) -> Shift:
+        return next(self.shifts_from(moment))
+
+    def is_behind(self, on_call: User, moment: datetime) -> bool:
+        """A shift has begun, and no sweep has yet put it into effect."""
+        return self.shift_at(moment).person != on_call
+
     def following(self, on_call: User, moment: datetime) -> Shift | None:
         """Who takes over from `on_call`. That is the present shift, until a sweep has put it into effect."""
-        present = next(self.shifts_from(moment))
-        return self.next_change(moment) if present.person == on_call else present
+        return self.shift_at(moment) if self.is_behind(on_call, moment) else self.next_change(moment)
 
     def _part_from(self, moment: datetime) -> Shift:
         """Up to the next moment at which any shift or override begins or ends."""

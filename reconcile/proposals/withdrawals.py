@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from django.db.models import Q
 from django.utils.translation import gettext
 
 from reconcile.cases import findings, wording
@@ -33,6 +34,8 @@ CAUSES = {
 }
 SENT = ("later_sent", "sent_again")
 BLOCK_A_SAFE_REDO = ("listed", "unjudged")
+# The cases of work that was paused before it could be sent.
+ONLY_PAUSED = Q(key__startswith=f"{KEY}held:") | Q(key__startswith=f"{KEY}parent_held:")
 MOST_NAMED = 20
 
 

@@ -8,12 +8,11 @@ from django.db.models.functions import Abs
 
 from reconcile.core.states import Concern, State
 from reconcile.models.cases import Case, count_cases
-from reconcile.proposals.withdrawals import KEY
+from reconcile.proposals.withdrawals import ONLY_PAUSED
 
-_ONLY_PAUSED = Q(key__startswith=f"{KEY}held:") | Q(key__startswith=f"{KEY}parent_held:")
 # Money that was refused, or is proven not to have moved, is not in doubt.
 IN_DOUBT = (
-    (Q(stage=None) & ~_ONLY_PAUSED)
+    (Q(stage=None) & ~ONLY_PAUSED)
     | Q(state__in=(State.UNKNOWN, State.ACCEPTED, State.SENDING))
     | Q(reason__in=(Concern.MISMATCH, Concern.DUPLICATE, Concern.CONTRADICTION))
 )

@@ -92,7 +92,7 @@ def _show(request: HttpRequest, team: Team, **refused: Any) -> HttpResponse:
         context |= {
             "rotation": schedule.rotation,
             "table": ShiftTable(shifts, schedule.rotation.zone),
-            "is_behind": shifts[0].person != team.on_call,
+            "is_behind": schedule.is_behind(team.on_call, now),
             "overrides": [override for override in schedule.overrides if override.ends_at > now],
             "override": OverrideForm(roles.people(), None),
         }

@@ -41,8 +41,9 @@ def index(request: HttpRequest) -> HttpResponse:
     schedules = duty.schedules(Rotation.objects.all(), able.__contains__)
     for row in rows:
         row.open_count, row.overdue_count = open_counts[row.name], overdue_counts[row.name]
-        row.following = schedule.following(row.on_call, now) if (schedule := schedules.get(row.id)) else None
-        row.is_behind = row.following and row.following.starts_at <= now
+        schedule = schedules.get(row.id)
+        row.following = schedule and schedule.following(row.on_call, now)
+        row.is_behind = schedule and schedule.is_behind(row.on_call, now)
         row.unable = {row.on_call, row.escalate_to} - able
     context = {
         "table": TeamTable(rows),
@@ -80,11 +81,10 @@ def team(request: HttpRequest, pk: int) -> HttpResponse:
     }
     if schedule := duty.schedule_of(found):
         now = clock.now()
-        is_behind = next(schedule.shifts_from(now)).person != found.on_call
         context |= {
             "rotation": schedule.rotation,
             "following": schedule.following(found.on_call, now),
-            "is_behind": is_behind,
+            "is_behind": schedule.is_behind(found.on_call, now),
         }
     context |= CaseTable(request, cases).paged(request) | offers.assignees()
     return render(request, "reconcile/team.html", context)
@@ -107,7 +107,7 @@ def hand_over(request: HttpRequest, pk: int) -> HttpResponse:
         "team": found,
         "person": person,
         "choices": choices,
-        "until": schedule and next(schedule.shifts_from(clock.now())).ends_at,
+        "until": schedule and schedule.shift_at(clock.now()).ends_at,
         "warnings": []
         if permissions.sees(person, None)
         else [cover.limited(after, routing.Router(as_if=after))],
