@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils.translation import gettext as _
 
 from reconcile import conf
@@ -17,6 +17,7 @@ from reconcile.db import clock
 from reconcile.errors import Refused
 from reconcile.models import OperationRecord
 from reconcile.models.cases import Case, Incident, Membership, Note, Team
+from reconcile.models.derived import Tally
 
 
 def _declared() -> set[str]:
@@ -99,10 +100,19 @@ def rename(user: User, team: Team | str, name: str) -> None:
     permissions.require(why_not_rename_or_remove(user, found))
     name = _free_name(name, found)
     Team.objects.filter(id=found.id).update(name=name)
+    OperationRecord.objects.filter(team=found.name).exclude(settled_at=None).update(team=name)
     _pass_work(found.name, name)
     for model in (Case, Incident):  # Those that are closed follow a new name too.
         model.objects.filter(team=found.name).update(team=name)
+    _pass_tallies(found.name, name)
     audit_trail.record(user, "rename_team", target=name, before=found.name)
+
+
+def _pass_tallies(name: str, to: str) -> None:
+    """A removed team of that name may have left a tally for the same interval. That one is kept."""
+    same = ("seconds", "is_total", "tenant", "start", "provider", "account")
+    taken = Tally.objects.filter(team=to, **{field: OuterRef(field) for field in same})
+    Tally.objects.filter(~Exists(taken), team=name).update(team=to)
 
 
 def has_work(team: Team | str) -> bool:

@@ -52,7 +52,7 @@ _WHY = {
     "riskier": _("It was proposed as safe, and now may duplicate."),
     "edited": _("The proposal was edited after it was submitted."),
     "removed": _("A person took it out of the proposal."),
-    "superseded": _("A person's own proposal took its place."),
+    "superseded": _("Another draft or proposal took its place."),
     "case_closed": _("The case was closed."),
     "lapsed": _("The proposal has expired."),
     "stopped": _("The proposal is no longer running."),

@@ -8,7 +8,7 @@ from django.utils.translation import gettext as _
 
 from reconcile.access import permissions
 from reconcile.access.permissions import User
-from reconcile.console.health import word_for_failures
+from reconcile.console.health import sentence_for_failures, word_for_failures
 from reconcile.console.wording import times
 from reconcile.core import registry
 from reconcile.core.definitions.accounts import is_unknown, key_of
@@ -102,6 +102,5 @@ def _judge(gate: AccountGate, pause: Pause | None, now: float) -> tuple[str, str
     if gate.trouble == Trouble.THROTTLED or gate.throttled_since:
         return _("Slowed"), "warn", ""
     if gate.failures:
-        detail = _("Calls in a row with an error or in doubt: %d.") % gate.failures
-        return word_for_failures(gate), "warn", detail
+        return word_for_failures(gate), "warn", sentence_for_failures(gate)
     return _("No outage of its own"), "idle", ""  # Every call may still be refused, or held.

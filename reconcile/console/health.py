@@ -84,9 +84,9 @@ def of_providers(
         verdict = _judge(gate, pauses.of_provider(name), now.timestamp(), sees(user, None))
         if not (verdict or belongs_to_host(name)):
             verdict = _("Calls not counted"), "idle", "", None
-        verdict = verdict or _judge_calls(
-            trends.intervals(hour.sums[0], HOUR, now, name), hour.is_behind, now
-        )
+        by_calls = _judge_calls(trends.intervals(hour.sums[0], HOUR, now, name), hour.is_behind, now)
+        if not verdict or (verdict[0], by_calls[0]) == (_("Some errors"), _("Failing")):
+            verdict = by_calls
         provider, refused = registry.providers.get(name), bool(gate.key_refused_at)
         found.append(Health(name, provider, pause, cases[name], *verdict, key_refused=refused))
     return found
@@ -108,10 +108,11 @@ def _judge(gate: Gate, pause: Pause | None, now: float, sees_all: bool) -> Verdi
         wait = times.span(gate.hold_until - now)
         return _("Slowed"), "warn", _("It asked us to wait %s more.") % wait, None
     if gate.failures and sees_all:
-        detail = _failures(gate) + " " + _("Throttled calls are left out.")
-        return word_for_failures(gate), "warn", detail, None
+        refusal = _("It refused our credentials.") + " " if gate.key_refused_at else ""
+        return word_for_failures(gate), "warn", refusal + sentence_for_failures(gate), None
     if is_failing(gate):  # The count is of every tenant's calls.
-        return _("Failing"), "warn", _("The last calls, of any tenant, ended in an error or in doubt."), None
+        detail = _("Calls of some tenant ended in an error or in doubt, with no good send since.")
+        return _("Failing"), "warn", detail, None
     if gate.ramp:
         return (
             _("Starting slowly"),
@@ -150,12 +151,9 @@ def word_for_failures(gate: BaseGate) -> str:
     return _("Failing") if is_failing(gate) else _("Some errors")
 
 
-def _failures(gate: Gate) -> str:
-    if gate.key_refused_at:
-        return _("It refused our credentials. Calls in a row with an error or in doubt: %d.") % gate.failures
-    if gate.sends_in_a_row:
-        return _("Sends in a row with an error or in doubt: %d.") % gate.sends_in_a_row
-    return _("Calls in a row with an error or in doubt: %d.") % gate.failures
+def sentence_for_failures(gate: BaseGate) -> str:
+    """The breaker leaves out refusals, throttled calls and some of one account's, so its count may be low."""
+    return _("Calls with an error or in doubt, and no good send since: at least %d.") % gate.failures
 
 
 @dataclass

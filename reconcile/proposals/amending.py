@@ -79,6 +79,8 @@ def _obstacle(stage: Stage, assessor: redo.Assessor) -> str:
         return "cancelled"
     if stage.state in REDOABLE and (code := redo.redo_obstacle(stage, assessor.time)):
         return code
+    if stage.state in _UNSENT and stage.expires_at and stage.expires_at.timestamp() <= assessor.time:
+        return "expired"
     may_be_sent = stage.state in _UNSENT or (stage.state in REDOABLE and stage.concern)
     return "" if may_be_sent and _proof(stage, assessor).shows_no_effect else "may_stand"
 

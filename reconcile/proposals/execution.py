@@ -75,7 +75,7 @@ def stranded() -> QuerySet[Item]:
 
 def advance(proposal: Proposal, now: datetime) -> bool:
     """Stop it, finish it, or hand the engine its next stages. True if it should be asked again soon."""
-    _drop_blocked(proposal, now)
+    _drop_blocked(proposal, stranded().filter(proposal=proposal), set(), now)
     tally = proposal.items.aggregate(
         waiting=Count("id", filter=Q(status=Status.WAITING)),
         unsent=Count("id", filter=Q(status__in=items.UNSENT)),
@@ -120,11 +120,20 @@ def _room(proposal: Proposal, tally: dict[str, int], in_first_batch: bool, now: 
     return (room, False) if allowed >= min(room, tally["waiting"]) else (0, True)
 
 
-def _drop_blocked(proposal: Proposal, now: datetime) -> None:
-    found = list(stranded().filter(proposal=proposal).select_related("stage"))
-    stages = [item.stage for item in found if item.stage]
+def drop_behind(proposal: Proposal, stage_ids: list[int], now: datetime) -> None:
+    """Take out the redos that wait for these stages, which have been taken out."""
+    operation_ids = proposal.items.filter(stage_id__in=stage_ids).values("operation_id")
+    left = proposal.items.filter(operation_id__in=operation_ids, ended_at=None)
+    coming = set(filter(None, left.values_list("stage_id", flat=True)))
+    _drop_blocked(proposal, left.filter(status__in=items.UNSENT), coming, now)
+
+
+def _drop_blocked(proposal: Proposal, among: QuerySet[Item], coming: set[int], now: datetime) -> None:
+    stages = [item.stage for item in among.select_related("stage") if item.stage]
     siblings = preview.siblings_of(stages)
-    blocked = [stage.id for stage in stages if preview.is_blocked(stage, siblings[stage.operation_id], set())]
+    blocked = [
+        stage.id for stage in stages if preview.is_blocked(stage, siblings[stage.operation_id], coming)
+    ]
     if blocked:
         drop(proposal, "blocked", now, only=blocked)
 

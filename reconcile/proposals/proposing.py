@@ -265,7 +265,10 @@ def shrink(user: User, proposal: Proposal, stages: locks.Selection) -> int:
     """Take out stages that have not been sent. Approvals stand. There is no way to add one."""
     proposal, now = locks.proposal(proposal), clock.now()
     permissions.require(why_not_shrink(user, proposal))
-    count = execution.drop(proposal, "removed", now, permissions.name_of(user), only=locks.ids_of(stages))
+    stage_ids = locks.ids_of(stages)
+    count = execution.drop(proposal, "removed", now, permissions.name_of(user), only=stage_ids)
+    if proposal.action == actions.REDO:
+        execution.drop_behind(proposal, stage_ids, now)
     audit(user, "shrink", proposal, count=count)
     if proposal.state == State.RUNNING:
         execution.advance(proposal, now)

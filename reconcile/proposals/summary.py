@@ -60,7 +60,8 @@ def summarise(subject: Proposal | Preview) -> Summary:
     if proposal.action in actions.ON_STAGES:
         rows = subject.items if isinstance(subject, Preview) else _items(proposal)
         live = [item for item in rows if item.status != Status.DROPPED or not proposal.is_open]
-        summary.count, summary.totals = len(live), items.totals(live)
+        if rows:  # A void draft keeps only its count and totals.
+            summary.count, summary.totals = len(live), items.totals(live)
         summary.changes = _changes(rows)
         _describe(summary, proposal, live)
     else:
@@ -89,7 +90,7 @@ def _what(item: Item) -> str:
 
 
 def _describe(summary: Summary, proposal: Proposal, live: list[Item]) -> None:
-    count = len(live)
+    count = summary.count
     values = {"count": f"{count:,}", "money": ", ".join(_formatted(summary.totals))}
     if proposal.action == actions.RECORD:
         sentence = ngettext(
@@ -179,8 +180,12 @@ def _describe_others(summary: Summary, live: list[Item]) -> None:
     """The other stages of these operations: those left alone, and those that this sets going."""
     others = Stage.objects.filter(operation_id__in={item.operation_id for item in live})
     others = others.exclude(id__in=[item.stage_id for item in live if item.stage_id])
+    declared = {item.operation.definition for item in live}
+    children = [child for each in declared if each for child in each.descendants]
+    summary.money_follows = any(stage.amount for child in children for stage in child.stages.values())
     if abandoned := {item.operation_id for item in live if item.operation.abandoned_at}:
         summary.sends.append(_("The work is abandoned, so this may let its other stages be undone."))
+        summary.money_follows |= others.filter(operation_id__in=abandoned).exclude(currency="").exists()
         others = others.exclude(operation_id__in=abandoned)
     doubted = doubt.ids_shown_as_unknown(others, pauses.Pauses.load(), clock.now())
     shown = Case(When(id__in=doubted, then=Value(State.UNKNOWN.value)), default=F("state"))

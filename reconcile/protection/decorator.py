@@ -29,6 +29,7 @@ _OF_THE_OPERATION = ("team", "lane", "subject", "masked", "expires_after", "runb
 
 class _FunctionsOperation(Operation):
     longest_name = LONGEST_PATH
+    is_a_function = True
 
 
 @dataclass(frozen=True)

@@ -104,6 +104,8 @@ def _drills(stage: StageDefinition, results: list[coverage.Result]) -> dict[str,
 
 
 def _record(stage: StageDefinition) -> str:
+    if stage.operation.is_a_function:
+        return _("Committed when the function is called, once for each tenant and key.")
     text = _("Committed with the caller's transaction, once for each tenant and key.")
     if stage.after:
         text += " " + _("Waits for %(stages)s.") % {"stages": ", ".join(stage.after)}
@@ -115,6 +117,8 @@ def _queue(stage: StageDefinition) -> str:
     is_paced = lane == "bulk" and conf.options().bulk_rate
     if "send" in stage.remote:
         text = _("Another service claims it over the API.")
+    elif stage.operation.is_a_function:
+        text = _("It runs in its caller. What is left for later is in the %(lane)s lane.") % {"lane": lane}
     else:
         text = _("The %(lane)s lane, read from the table.") % {"lane": lane}
     if provider and provider.rate:
@@ -159,6 +163,8 @@ def _completion(stage: StageDefinition) -> str:
         text = _("By its reply, or by lookups for %(span)s.") % {"span": span(sum(policy.lookup_after))}
     else:
         text = _("By its reply. It has no lookup.")
+    if stage.provider and policy.settles_within:
+        text += " " + _("Accepted work is given %(span)s.") % {"span": span(policy.settles_within)}
     if stage.provider and stage.provider.webhook:
         text += " " + _("Webhooks count too.")
     team = routing.team_name(stage.operation.team)

@@ -57,6 +57,8 @@ def effects(statement: Statement) -> list[str]:
     said = [sentence % rows[group] for group, sentence in sentences.items() if rows[group]]
     if _is_overtaken(statement):
         said.insert(0, _("Another statement was applied since this was matched, so these are upper limits."))
+    if rows[Group.SETTLES] or rows[Group.ONLY_HERE]:
+        said.append(_("A row is left out if its stage has changed in a way that outdates it."))
     return [*said, _("Nothing is sent again. A stage that turns out done lets the stages after it run.")]
 
 

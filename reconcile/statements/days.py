@@ -67,6 +67,8 @@ def recent(statements: "QuerySet[Statement]", providers: list[str], every_tenant
                 differs = cause or (*account, day) in in_doubt or _differs(statement, day)
                 state = DIFFERS if differs else RECONCILED
                 days[day] = Day(date.fromisoformat(day), state, (cause or statement).id)
+    for (provider, _whose), days in found.items():  # A statement of every tenant is one of each.
+        days.update(found.get((provider, ""), {}) | days)
     return [
         Account(*key, [days.get(str(day)) or Day(day, MISSING if day >= began else "") for day in dates])
         for key, days in sorted(found.items())

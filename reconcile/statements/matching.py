@@ -12,6 +12,7 @@ from reconcile.core import registry
 from reconcile.core.facts import PossibleSend
 from reconcile.core.reasons import _
 from reconcile.core.states import State
+from reconcile.db import clock
 from reconcile.errors import InvalidInput
 from reconcile.models import Stage
 from reconcile.statements import finder, judging, lookalikes
@@ -225,7 +226,8 @@ class Match:
             )
             notes.add(note)
             return
-        self._span = start, end + (0 if has_times or period.end is not None else DAY)
+        # Whatever its period is said to be, a file cannot list what has yet to happen.
+        self._span = start, min(end + (0 if has_times or period.end is not None else DAY), clock.time_now())
         # With dates alone, the export may have begun at any time of its first day.
         inner = start + period.edge + (0 if has_times or period.start is not None else DAY), end - period.edge
         if inner[0] < inner[1]:

@@ -1,6 +1,6 @@
 """When a statement is withdrawn, the same rows in other statements count in its place."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from django.db.models import Q, QuerySet
@@ -62,13 +62,12 @@ class SameRows:
                     row = _judged_again(stored, batch.stages[stored.stage])
                     if row.verdict in _SHOW_THE_EFFECT and plans.give_evidence(batch, other, [row], gone):
                         given.append(row)
-            _add_to_plan(other, given)
+            _add_to_plan(other, given, Counter(evidence=len(given)))
 
     def open_findings(self, keys: set[str]) -> None:
         for other in self._locked:
             rows = [row for row in self._of_findings[other.id] if row_findings.shares_a_key(other, row, keys)]
-            row_findings.open_for(other, rows)
-            _add_to_plan(other, rows)
+            _add_to_plan(other, rows, Counter(findings=row_findings.open_for(other, rows)))
 
 
 def _judged_again(row: MatchedRow, stage: Stage) -> MatchedRow:
@@ -78,11 +77,11 @@ def _judged_again(row: MatchedRow, stage: Stage) -> MatchedRow:
     )
 
 
-def _add_to_plan(statement: Statement, rows: list[MatchedRow]) -> None:
+def _add_to_plan(statement: Statement, rows: list[MatchedRow], added: Counter[str]) -> None:
     """So that they are taken back if that statement is withdrawn in its turn."""
     if rows:
         plan = statement.summary["plan"]
         storage.put(statement, storage.PLAN, plan["parts"], storage.encode(rows))
         plan["parts"] += 1
-        statement.state = Statement.State.APPLIED
-        statement.save(update_fields=["summary", "state"])
+        statement.state, statement.applied = Statement.State.APPLIED, Counter(statement.applied) + added
+        statement.save(update_fields=["summary", "state", "applied"])

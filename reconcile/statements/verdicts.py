@@ -108,7 +108,9 @@ VERDICTS = {
     "gives_back": MatchVerdict(
         Group.ONLY_PROVIDER, _("It refunds, disputes or reverses the payment whose id it bears."), case=True
     ),
-    "no_effect": MatchVerdict(Group.ONLY_PROVIDER, _("It is not ours, and it failed.")),
+    "no_effect": MatchVerdict(
+        Group.ONLY_PROVIDER, _("It failed, and no stage that was searched has this reference or id.")
+    ),
     "bookkeeping": MatchVerdict(
         Group.ONLY_PROVIDER, _("A fee, payout, hold or other entry that no stage makes.")
     ),

@@ -66,13 +66,22 @@ def store_unreadable(provider: str, body: bytes, error: Exception) -> None:
     note, code = reasons.dump(_("It could not be read: %(error)s", error=describe_error(error)), limit=200)
     row = WebhookEvent(
         provider=provider,
-        event_id=f"unreadable-{hashlib.sha256(body).hexdigest()[:32]}",
+        event_id=_unreadable_id(body),
         status=Status.UNMATCHED,
         note=note,
         note_code=code,
         received_at=clock.now(),
     )
     WebhookEvent.objects.bulk_create([row], ignore_conflicts=True)
+
+
+def forget_unreadable(provider: str, body: bytes) -> None:
+    """The provider has offered it again, and this time it was read."""
+    WebhookEvent.objects.filter(provider=provider, event_id=_unreadable_id(body)).delete()
+
+
+def _unreadable_id(body: bytes) -> str:
+    return f"unreadable-{hashlib.sha256(body).hexdigest()[:32]}"
 
 
 def _short(value: object) -> str:

@@ -59,6 +59,7 @@ def _receive(request: HttpRequest, provider: str, webhook: Webhook, account: Acc
         storing.store_unreadable(provider, body, error)
         return _answer(422, "The event could not be read.")
     storing.store(provider, events, account)
+    storing.forget_unreadable(provider, body)
     return _answer(200, "Stored.")
 
 

@@ -56,7 +56,7 @@ def test_a_provider_whose_sends_fail_is_not_shown_as_well_because_its_lookups_wo
     for number in range(15):
         world.receipt.start(number, {}, "acme")
     world.settle()
-    assert "mailer Failing Sends in a row with an error or in doubt: 15." in text_at(
+    assert "mailer Failing Calls with an error or in doubt, and no good send since: at least 15." in text_at(
         client_of("operator"), "providers/"
     )
 

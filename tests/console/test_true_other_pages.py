@@ -53,8 +53,10 @@ def test_one_lost_reply_is_not_a_failing_provider(world, client_of):
 
     world.unknown_payout("second")
     world.unknown_payout("third")
-    assert "bank Failing Sends in a row with an error or in doubt: 3." in text_at(operator, "providers/")
-    assert "bank Failing The last calls, of any tenant," in text_at(outsider, "providers/")
+    assert "bank Failing Calls with an error or in doubt, and no good send since: at least 3." in text_at(
+        operator, "providers/"
+    )
+    assert "bank Failing Calls of some tenant" in text_at(outsider, "providers/")
 
 
 def test_someone_who_lost_their_role_is_not_shown_as_on_call(world, client_of):

@@ -252,7 +252,9 @@ def test_lost_replies_are_not_called_failures_and_a_probe_is_an_attempt(world, c
     for key in "ab":
         operation.run(key)
     assert len(world.bank.effects()) == 2
-    assert "Sends in a row with an error or in doubt: 2." in text_at(client, "providers/")
+    assert "Calls with an error or in doubt, and no good send since: at least 2." in text_at(
+        client, "providers/"
+    )
 
     operation.run("c")
     held = operation.start("d")

@@ -47,7 +47,7 @@ def why(match: Match) -> str:
     if match.field != Field.PAGE:
         return _HOW[match.how] % _FIELDS[match.field]
     if match.how == How.WHOLE:
-        return gettext("The link leads to it")
+        return gettext("The linked page is about it")
     return gettext("The link is to another site, and has the same id")
 
 

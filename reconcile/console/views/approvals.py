@@ -47,6 +47,7 @@ COLUMNS: downloads.Columns = {
     "provider_ref": lambda item: item.stage.provider_ref if item.stage else "",
     "ended_at": lambda item: item.ended_at,
 }
+_WERE_SENT = (Item.Status.SENT, Item.Status.ACCEPTED, Item.Status.DONE)
 
 
 @page(methods=("GET",))
@@ -182,7 +183,7 @@ def _decide(request: HttpRequest, found: Proposal) -> HttpResponse:
     else:
         found = (approvals.revoke if action == "revoke" else approvals.stop)(user, found, reason)
         message = _("It sends nothing more.") if found.approved_at else _("It will not be carried out.")
-        if found.items.filter(status=Item.Status.SENT).exists():
+        if found.items.filter(status__in=_WERE_SENT).exists():
             message = _("No more redos start. Those under way finish, with their retries and later stages.")
     return done(request, message, request.path)
 

@@ -146,6 +146,8 @@ def submitted(request: HttpRequest, proposal: Proposal) -> HttpResponse:
         return done(request, message, url("proposal", proposal.id), "warn")
     if proposal.state == Proposal.State.PENDING:
         message = _("Submitted. It is not carried out until it is approved.")
+    elif proposal.requires:
+        message = _("You have submitted this already.")
     else:
         message = _("Submitted. It needed no approval here.")
     return done(request, message, url("proposal", proposal.id))

@@ -35,7 +35,7 @@ def results(request: HttpRequest) -> HttpResponse:
     found = finding.Found()
     if filters.is_valid() and not is_too_long:
         found = search.find(request.user, text, filters.given.get("tenant", ""), most)
-    if "list" not in request.GET and (address := search.only_page(found, text)):
+    if not ("list" in request.GET and found.matches) and (address := search.only_page(found, text)):
         match = next(iter(found.matches.values()), None)
         if match is None or match.field in (Field.KEY, Field.PAGE):
             return HttpResponseRedirect(address)

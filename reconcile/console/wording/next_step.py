@@ -253,7 +253,8 @@ def of_incident(
         href = url("propose", incident=incident.id, only="safe")
         return Step(title, text, _("Preview the redo"), href, why=permissions.why_not(user, "propose"))
     commonest = max(counts, key=lambda action: (action != NextAction.WAIT, counts[action]))
-    text, alike = wording.next_action(Case(next_action=commonest)), cases.filter(next_action=commonest)
+    alike = cases.filter(next_action=commonest)
+    text = wording.next_action(alike.first() or Case(next_action=commonest))
     if commonest == "look_up":
         ids = ",".join(map(str, alike.values_list("id", flat=True)[:MOST]))
         why = permissions.why_not(user, "look_up")

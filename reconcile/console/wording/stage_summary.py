@@ -127,7 +127,12 @@ def _own_meaning(stage: Stage, entry: Evidence | None, mask: Mask) -> str:
     """The stage's own sentence. It speaks of what its code checks, which a person's ruling does not."""
     own = stage.definition.wording.get(condition(stage)) if stage.definition else None
     is_ruled = entry is not None and entry.source == Source.PERSON and entry.kind != "cancelled"
-    if not own or is_ruled or ("{provider_ref}" in own and not stage.provider_ref):
+    if (
+        not own
+        or is_ruled
+        or stage.operation.erased_at
+        or ("{provider_ref}" in own and not stage.provider_ref)
+    ):
         return ""
     ids = {"{reference}": stage.reference, "{provider_ref}": stage.provider_ref}
     return re.sub("|".join(map(re.escape, ids)), lambda found: mask.text(ids[found[0]]), _(own))

@@ -39,6 +39,7 @@ class OperationDefinition:
     """A kind of work, made of stages that are each judged on their own evidence."""
 
     longest_name = 60
+    is_a_function = False  # Under `at_most_once`.
 
     def __init__(
         self,

@@ -79,7 +79,9 @@ class StatementTable(Table):
     name = Column(_("File"), "statements/title", "nowrap", names_row=True)
     state = Column(_("State"), "statements/state")
     provider = Column(_("Provider"), lambda statement: statement.provider)
-    tenant = Column(_("Tenant"), lambda statement: statement.tenant or _("All"))
+    tenant = Column(
+        _("Tenant"), lambda statement: statement.tenant or ("–" if statement.account else _("All"))
+    )
     count = Column(_("Rows"), lambda statement: number(statement.summary.get("rows", "")), "num")
     agreed = Column(_("Agreed"), "statements/agreed", "num")
     settles = Column(_("Settles"), "statements/settles", "num")
