@@ -20,7 +20,9 @@ class Standing:
 
 def of(user: User, incidents: list[Incident]) -> dict[int, Standing]:
     unseen, owner = Q(acknowledged_at=None), f"owner__{get_user_model().USERNAME_FIELD}"
-    cases: Any = scope(user, Case.objects.open().filter(incident__in=incidents)).values("incident_id", owner)
+    resolved = [incident for incident in incidents if incident.resolved_at]  # They keep their last owners.
+    counted = Case.objects.filter(Q(incident__in=incidents, closed_at=None) | Q(incident__in=resolved))
+    cases: Any = scope(user, counted).values("incident_id", owner)
     groups = cases.annotate(
         unseen=count_cases(unseen), late=count_cases(unseen & ~Q(escalated_at=None)), due=Min("deadline")
     )

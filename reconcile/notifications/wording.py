@@ -15,7 +15,7 @@ from reconcile.models.messages import ASKING_FOR_APPROVAL, Kind, Message
 from reconcile.models.proposals import Item, Proposal
 from reconcile.notifications.channels import Content
 from reconcile.proposals import actions
-from reconcile.proposals.results import Results
+from reconcile.proposals.results import Results, as_submitted
 
 RELATED = ("user", "incident", "case", "proposal", "note")  # What wording a message reads.
 
@@ -156,7 +156,9 @@ def _of_proposal(message: Message, proposal: Proposal, results: Results) -> Cont
 
 
 def _size(proposal: Proposal, results: Results, with_money: bool) -> list[str]:
-    now, language = results.present(proposal), get_language() or "en"
+    """While it waits, what is left to approve. Afterwards, what was asked for."""
+    now = results.present(proposal) if proposal.state == Proposal.State.PENDING else as_submitted(proposal)
+    language = get_language() or "en"
     totals = ", ".join(money.format_money(amount, code, language) for code, amount in now.totals.items())
     stages = ngettext("%(count)s stage.", "%(count)s stages.", now.count) % {"count": f"{now.count:,}"}
     return [
@@ -178,7 +180,7 @@ def _ending(message: Message, proposal: Proposal, results: Results) -> list[str]
         Item.Status.ACCEPTED: _("Accepted, with no final result then: %(count)s."),
         Item.Status.SENT: _("Under way: %(count)s."),
         Item.Status.FAILED: _("Attempted, and went wrong: %(count)s."),
-        Item.Status.DROPPED: _("Left out, with no send on record: %(count)s."),
+        Item.Status.DROPPED: _("Left out, with no send on record for this proposal: %(count)s."),
     }
     counts = {sentence: results.of(proposal, [status]).count for status, sentence in tallies.items()}
     return [why, *(sentence % {"count": f"{count:,}"} for sentence, count in counts.items() if count)]

@@ -43,7 +43,11 @@ class Results:
     def present(self, proposal: Proposal) -> Figures:
         """Of the stages that are still in it. With none, as it was submitted."""
         kept = self.of(proposal, KEPT)
-        return kept if kept.count else Figures(proposal.count, proposal.totals, proposal.risk)
+        return kept if kept.count else as_submitted(proposal)
+
+
+def as_submitted(proposal: Proposal) -> Figures:
+    return Figures(proposal.count, proposal.totals, proposal.risk)
 
 
 def present_risk(proposal: Proposal) -> str:

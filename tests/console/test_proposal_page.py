@@ -78,7 +78,7 @@ def test_a_void_proposal_does_not_say_that_it_started_or_finished(world, client_
     client.post(f"/ops/approvals/{proposal.id}/", {"do": "approve", "digest": proposal.digest})
     world.settle()
     page = text_at(client, f"approvals/{proposal.id}/")
-    assert "Void" in page and "No stage is on record as attempted Proposed 1 Attempted 0" in page
+    assert "Void" in page and "It has no attempt on record Proposed 1 Attempted 0" in page
     assert "and started" not in page and "finished" not in page
 
 

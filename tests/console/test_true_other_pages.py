@@ -119,7 +119,7 @@ def test_a_redo_that_a_restore_may_have_forgotten_is_not_said_to_be_unsent(world
     recovery.confirm_restore("ann", backup_at)
     world.settle()
     page = text_at(client_of("operator"), "inbox/")
-    assert "Left out, with no send on record: 1." in page and "Not sent" not in page
+    assert "Left out, with no send on record for this proposal: 1." in page and "Not sent" not in page
 
 
 def test_the_review_counts_cases_as_the_queue_does(world, client_of):

@@ -252,7 +252,7 @@ def test_a_receipt_does_not_deny_a_redo_that_a_restore_may_have_forgotten(world,
     recovery.confirm_restore("ann", backup_at)
     world.settle()
     page = text_at(client, f"approvals/{proposal.id}/")
-    assert "No stage is on record as attempted" in page and "Left out 1" in page and "Not sent" not in page
+    assert "It has no attempt on record" in page and "Left out 1" in page and "Not sent" not in page
 
 
 def test_the_queue_and_the_overview_do_not_take_a_backup_for_the_present(world, client, request):

@@ -257,7 +257,9 @@ def test_the_proposer_hears_when_it_stops_itself(lost, staff, mails, approved, r
     work.account.script("reject", times=None)
     proposal = run_out(approved(work.stages))
     assert mails()["operator-1"][-1] == f"Your proposal {proposal.id} was stopped"
-    tallies = "went wrong. Attempted, and went wrong: 1. Left out, with no send on record: 2."
+    tallies = (
+        "went wrong. Attempted, and went wrong: 1. Left out, with no send on record for this proposal: 2."
+    )
     assert any(tallies in body for body in mails.bodies)
 
 

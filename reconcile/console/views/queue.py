@@ -27,7 +27,7 @@ COLUMNS: downloads.Columns = {
     "stage": lambda case: case.stage_name,
     "state": lambda case: case.state,
     "reason": lambda case: case.reason,
-    "next_action": wording.next_action,
+    "next_action": lambda case: "" if case.closed_at else wording.next_action(case),
     "last_error": last_error,
     "provider": lambda case: case.provider,
     "reference": lambda case: case.stage.reference if case.stage else "",

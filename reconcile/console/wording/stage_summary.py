@@ -49,6 +49,7 @@ class Story:
     next: str
     next_at: datetime | None
     error: str
+    error_is_a_ruling: bool
     comparison: list[Difference]
     dashboard: str
     likely: list[dict[str, str]]
@@ -84,6 +85,9 @@ def tell(
         entry.at if entry else None,
         *_next(stage, siblings, pauses, gate, now),
         error="" if stage.state == State.DONE and stage.concern != Concern.STALLED else error,
+        error_is_a_ruling=any(
+            each.source == Source.PERSON and each.reason == stage.last_error for each in evidence
+        ),
         comparison=compare(entry.details, mask) if entry else [],
         dashboard=dashboard(stage, stage.provider_ref),
         likely=list(_likely(stage, evidence, mask)),

@@ -76,7 +76,8 @@ def _owner(case: Case) -> str:
 
 
 def _reason(case: Any) -> str:
-    cause = translated(last_error(case))
+    # A stage's last error may be of a redo, and so not what its closed case was about.
+    cause = "" if case.closed_at and case.stage_id else translated(last_error(case))
     hint = "\n".join(filter(None, [cause, "" if case.closed_at else wording.next_action(case)]))
     titles = dict.fromkeys(wording.reason(part.reason) for part in case.parts)
     pattern = '<span class="clipped" title="{}">{} <small>{}</small></span>'
