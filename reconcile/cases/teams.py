@@ -98,7 +98,8 @@ def why_not_rename_or_remove(user: User, team: Team | str) -> Refusal:
 def rename(user: User, team: Team | str, name: str) -> None:
     found = locked(team)
     permissions.require(why_not_rename_or_remove(user, found))
-    name = _free_name(name, found)
+    if (name := _free_name(name, found)) == found.name:
+        return
     Team.objects.filter(id=found.id).update(name=name)
     OperationRecord.objects.filter(team=found.name).exclude(settled_at=None).update(team=name)
     _pass_work(found.name, name)

@@ -214,7 +214,7 @@ _AUDIT_ACTIONS = {
     "statement.forget": _("Deleted a saved mapping"),
     "withdraw_ruling": _("Withdrew a recorded outcome"),
     "statement.delete": _("Deleted a statement"),
-    "statement.mapping": _("Mapped a statement's columns"),
+    "statement.mapping": _("Set how a statement is read"),
     "activate": _("Activated a user"),
     "deactivate": _("Deactivated a user"),
 }

@@ -8,7 +8,7 @@ from django.utils.translation import gettext as _
 
 from reconcile.access import permissions
 from reconcile.access.permissions import User
-from reconcile.console.health import sentence_for_failures, word_for_failures
+from reconcile.console.health import sentence_for_failures, word_for_failures, word_for_pause
 from reconcile.console.wording import times
 from reconcile.core import registry
 from reconcile.core.definitions.accounts import is_unknown, key_of
@@ -86,7 +86,7 @@ def _visible(user: User) -> QuerySet[AccountTenant]:
 
 def _judge(gate: AccountGate, pause: Pause | None, now: float) -> tuple[str, str, str]:
     if pause:
-        return _("Paused"), "off", _("No calls are made. Its work waits.")
+        return word_for_pause(pause), "off", _("No calls are made. Its work waits.")
     probe = times.due(gate.probe_at, now)
     if gate.trouble == Trouble.UNUSABLE:
         detail = _("No usable account was given for the tenant. Work waits. Next probe: %s.")

@@ -94,7 +94,7 @@ def of_providers(
 
 def _judge(gate: Gate, pause: Pause | None, now: float, sees_all: bool) -> Verdict | None:
     if pause:
-        return _("Paused"), "off", _("No calls are made. Its work waits."), pause.since
+        return word_for_pause(pause), "off", _("No calls are made. Its work waits."), pause.since
     if gate.opened_at:
         probe = times.due(gate.probe_at, now)
         if gate.key_refused_at:
@@ -145,6 +145,10 @@ def _judge_calls(intervals: list[Counts], is_behind: bool, now: datetime) -> Ver
 
 def is_failing(gate: BaseGate) -> bool:
     return gate.failures >= FEWEST_TO_JUDGE or bool(gate.failures and gate.key_refused_at)
+
+
+def word_for_pause(pause: Pause) -> str:
+    return _("Held") if pause.scope == Scope.RESTORE else _("Paused")
 
 
 def word_for_failures(gate: BaseGate) -> str:

@@ -15,6 +15,7 @@ from reconcile.models import AccountGate, Gate, Stage, Worker
 
 REASONS = {
     "paused": _("Paused"),
+    "restore": _("Held until the database is confirmed"),
     "key_refused": _("Held until our credentials work"),
     "down": _("Held while the provider is down"),
     "slowed": _("Held because the provider asked us to wait"),
@@ -60,8 +61,8 @@ def by(column: str, stages: QuerySet[Stage], pauses: Pauses, now: datetime) -> d
     first: dict[tuple[str, str], datetime] = {}
     for group in groups.annotate(count=Count("id"), at=Min(Greatest("due_at", "changed_at"))):
         reason = group["reason"]
-        if reason != "scheduled" and pauses.of_provider(group["provider"]):
-            reason = "paused"
+        if reason != "scheduled" and (pause := pauses.of_provider(group["provider"])):
+            reason = "restore" if pause.scope == Scope.RESTORE else "paused"
         elif reason == "due":
             reason = _held_by(gates.get(group["provider"]), now) or _unserved(group, served) or reason
         counts[group["of"]][reason] += group["count"]
@@ -98,7 +99,5 @@ def _unserved(group: dict[str, Any], served: set[tuple[str, str]]) -> str:
 
 
 def _wait(reason: str, count: int, at: datetime, now: datetime) -> Wait:
-    is_ahead = at > now
-    return Wait(
-        REASONS[reason], count, None if is_ahead else at, at if is_ahead and reason != "paused" else None
-    )
+    is_ahead, is_stopped = at > now, reason in ("paused", "restore")
+    return Wait(REASONS[reason], count, None if is_ahead else at, at if is_ahead and not is_stopped else None)

@@ -238,7 +238,7 @@ def test_a_leads_figures_count_an_operation_once_and_outlast_pruning(world, clie
     client = client_of("read-only")
     for _ in range(2):
         page = text_at(client, "trends/")
-        assert "Opened 2 Closed 1" in page and "not acknowledged: 1." in page and "still unknown: 1." in page
+        assert "Opened 2 Closed 1" in page and "not acknowledged: 1." in page and "unknown now: 1." in page
         assert "Time to acknowledge 10 min median of 1" in page and "Time to settle 3 h median of 1" in page
         assert re.search(r"bank 1 ", page) and re.search(r"files 1 ", page)
         erasure.purge(erasure.finished(), [report.id])
