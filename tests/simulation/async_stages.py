@@ -50,6 +50,7 @@ class AsyncSdk:
         if not trouble:
             return await sync_to_async(self.sdk.plain)(permitted)
         world.visit.send.troubles.append("a write in another thread")
+        world.visit.send.lost_its_answer = True
         said, cancelled = world.random.choice([Retry(), Rejected("No.")]), threading.Event()
         loop = asyncio.get_running_loop()
 

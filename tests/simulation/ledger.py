@@ -29,7 +29,7 @@ class Send:
     stage: tuple
     round: Round
     at: float = -inf
-    lost_its_answer: bool = False  # A bug dropped what an SDK, which the engine cannot see, was told.
+    lost_its_answer: bool = False  # A bug or a cancel dropped what an SDK, unseen by the engine, was told.
     reported_at: float = inf  # When its own result was recorded.
     forgotten: bool = False  # A restore lost its marker.
     answers: list = field(default_factory=list)  # A status, or None, for each write that left.
