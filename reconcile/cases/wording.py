@@ -41,7 +41,7 @@ _WHY = {
     "in_proposal": _("The stage is in an open proposal already."),
     "blocked": _("It waits for an earlier stage that is not done and is not being redone."),
     "gone": _("The stage no longer exists."),
-    "changed": _("The work, or what is known of it, changed after it was proposed."),
+    "changed": _("New evidence arrived after it was proposed."),
     "found": _("It turned out to be done or accepted already, so nothing was sent."),
     "later_work": _("More work on the same subject was started after it was proposed."),
     "unsettled": _(

@@ -51,13 +51,23 @@ def _follow(item: Item, change: StageChange, now: datetime) -> bool:
         elif stage.state == State.CANCELLED:
             items.end(item, Status.FAILED, "cancelled", now)
     elif stage.revision != item.revision:
-        why = "later_work" if change.later_work else "changed"
-        items.end(item, Status.DROPPED, "found" if stage.state in _PRESENT else why, now)
+        items.end(item, Status.DROPPED, _what_changed(change), now)
     elif item.status == Status.GRANTED and ours:
         items.end(item, Status.DROPPED, how, now, trouble=True)
     if item.ended_at:
         item.state_after = stage.state
     return item.status != before
+
+
+def _what_changed(change: StageChange) -> str:
+    stage = change.stage
+    if stage.state in _PRESENT:
+        return "found"
+    if stage.operation.abandoned_at and not stage.is_undo:
+        return "abandoned"
+    if stage.facts.cancelled:
+        return "cancelled"
+    return "later_work" if change.later_work else "changed"
 
 
 def _conclude(ended: list[Item], now: datetime) -> list[Stage]:
@@ -70,8 +80,9 @@ def _conclude(ended: list[Item], now: datetime) -> list[Stage]:
         rest = Item.objects.filter(proposal_id__in=pending, ended_at=None)
         freed += Stage.objects.filter(id__in=rest.values("stage_id")).select_related("operation")
         rest.update(status=Status.DROPPED, why="sibling_changed", ended_at=now)
-        overtaken = {item.proposal_id for item in ended if item.why == "later_work"} & pending
-        for why, ids in (("later_work", overtaken), ("changed", pending - overtaken)):
+        causes = {item.proposal_id: item.why for item in ended if item.why not in ("changed", "found")}
+        for why in {causes.get(pk, "changed") for pk in pending}:
+            ids = [pk for pk in pending if causes.get(pk, "changed") == why]
             Proposal.objects.filter(id__in=ids).update(state=Proposal.State.VOID, ended_at=now, ended_why=why)
         telling.ended(Proposal.objects.filter(id__in=pending))
     items.finish(Proposal.objects.filter(id__in={item.proposal_id for item in ended}), now)

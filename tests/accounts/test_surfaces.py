@@ -139,7 +139,7 @@ def test_one_error_is_not_a_failing_account_and_a_search_speaks_only_of_what_it_
     admin, user = (roles.give(User.objects.create_user(name), "administrator") for name in "ab")
     client.force_login(user)
     page = text_at(client, "providers/?account=acme")
-    assert "acme Some errors Calls in a row" in page and "Failing" not in page
+    assert "acme Some errors Calls with an error" in page and "Failing" not in page
     roles.set_tenants(admin, user, ["globex"])
     assert "No account that you can see has" in text_at(client, "providers/?account=acme")
 

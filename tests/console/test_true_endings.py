@@ -11,7 +11,7 @@ def test_a_proposal_ended_by_a_cancellation_does_not_blame_new_evidence(world, c
     world.settle()
     page = text_at(client_of("operator"), f"approvals/{proposal.id}/")
     assert "Void" in page
-    assert "The work, or what is known of it, changed" in page
+    assert "The work was cancelled." in page
 
 
 def test_a_request_for_approval_keeps_the_size_that_was_asked_for(world, client_of):
