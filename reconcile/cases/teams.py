@@ -18,6 +18,7 @@ from reconcile.errors import Refused
 from reconcile.models import OperationRecord
 from reconcile.models.cases import Case, Incident, Membership, Note, Team
 from reconcile.models.derived import Tally
+from reconcile.trends import counting
 
 
 def _declared() -> set[str]:
@@ -101,9 +102,10 @@ def rename(user: User, team: Team | str, name: str) -> None:
     if (name := _free_name(name, found)) == found.name:
         return
     Team.objects.filter(id=found.id).update(name=name)
-    OperationRecord.objects.filter(team=found.name).exclude(settled_at=None).update(team=name)
+    of_its_cases = Case.objects.open().filter(team=found.name).values("operation_id")
+    locks.operations(OperationRecord.objects.filter(Q(team=found.name) | Q(id__in=of_its_cases)).values("id"))
     _pass_work(found.name, name)
-    for model in (Case, Incident):  # Those that are closed follow a new name too.
+    for model in (OperationRecord, Case, Incident):  # Those that are closed follow a new name too.
         model.objects.filter(team=found.name).update(team=name)
     _pass_tallies(found.name, name)
     audit_trail.record(user, "rename_team", target=name, before=found.name)
@@ -111,6 +113,7 @@ def rename(user: User, team: Team | str, name: str) -> None:
 
 def _pass_tallies(name: str, to: str) -> None:
     """A removed team of that name may have left a tally for the same interval. That one is kept."""
+    counting.EVIDENCE.lock(wait=True)  # Or a sweep could write a moved tally again under the old name.
     same = ("seconds", "is_total", "tenant", "start", "provider", "account")
     taken = Tally.objects.filter(team=to, **{field: OuterRef(field) for field in same})
     Tally.objects.filter(~Exists(taken), team=name).update(team=to)

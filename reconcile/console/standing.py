@@ -1,4 +1,4 @@
-"""How incidents stand. It is read from their open cases, so that the two cannot disagree."""
+"""How incidents stand. It is read from their cases, so that the two cannot disagree."""
 
 from dataclasses import dataclass
 from datetime import datetime

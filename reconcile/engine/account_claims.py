@@ -71,7 +71,7 @@ class AccountClaims:
     def from_held(self, provider: str, room: int) -> list[ClaimedStep]:
         """First the accounts whose time has come, and then those whose calls have just ended."""
         keys = held.keys_to_release(provider, self.lane, self.batch.time, max(room, 20))
-        self.limits.load(set(keys))
+        self.limits.load(set(keys), to_change=keys)
         keys += [key for key in self.limits.rows if key.startswith(f"{provider}/")]
         claimed: list[ClaimedStep] = []
         for key in dict.fromkeys(keys):

@@ -120,22 +120,21 @@ def _room(proposal: Proposal, tally: dict[str, int], in_first_batch: bool, now: 
     return (room, False) if allowed >= min(room, tally["waiting"]) else (0, True)
 
 
-def drop_behind(proposal: Proposal, stage_ids: list[int], now: datetime) -> None:
-    """Take out the redos that wait for these stages, which have been taken out."""
+def drop_behind(proposal: Proposal, stage_ids: list[int], now: datetime) -> int:
+    """Take out the redos that wait for these stages, which have been taken out. Returns how many."""
     operation_ids = proposal.items.filter(stage_id__in=stage_ids).values("operation_id")
     left = proposal.items.filter(operation_id__in=operation_ids, ended_at=None)
     coming = set(filter(None, left.values_list("stage_id", flat=True)))
-    _drop_blocked(proposal, left.filter(status__in=items.UNSENT), coming, now)
+    return _drop_blocked(proposal, left.filter(status__in=items.UNSENT), coming, now)
 
 
-def _drop_blocked(proposal: Proposal, among: QuerySet[Item], coming: set[int], now: datetime) -> None:
+def _drop_blocked(proposal: Proposal, among: QuerySet[Item], coming: set[int], now: datetime) -> int:
     stages = [item.stage for item in among.select_related("stage") if item.stage]
     siblings = preview.siblings_of(stages)
     blocked = [
         stage.id for stage in stages if preview.is_blocked(stage, siblings[stage.operation_id], coming)
     ]
-    if blocked:
-        drop(proposal, "blocked", now, only=blocked)
+    return drop(proposal, "blocked", now, only=blocked) if blocked else 0
 
 
 def _carry_out(proposal: Proposal, room: int, now: datetime) -> None:

@@ -268,7 +268,7 @@ def shrink(user: User, proposal: Proposal, stages: locks.Selection) -> int:
     stage_ids = locks.ids_of(stages)
     count = execution.drop(proposal, "removed", now, permissions.name_of(user), only=stage_ids)
     if proposal.action == actions.REDO:
-        execution.drop_behind(proposal, stage_ids, now)
+        count += execution.drop_behind(proposal, stage_ids, now)
     audit(user, "shrink", proposal, count=count)
     if proposal.state == State.RUNNING:
         execution.advance(proposal, now)

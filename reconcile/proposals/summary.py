@@ -17,7 +17,7 @@ from reconcile.core.redaction import MASK
 from reconcile.core.states import Risk, State
 from reconcile.db import clock
 from reconcile.engine.capacity import pauses
-from reconcile.models import Stage
+from reconcile.models import OperationRecord, Stage
 from reconcile.models.proposals import Item, Proposal
 from reconcile.proposals import actions, amending, grounds, items, policy, rights
 from reconcile.proposals.items import Status
@@ -180,9 +180,8 @@ def _describe_others(summary: Summary, live: list[Item]) -> None:
     """The other stages of these operations: those left alone, and those that this sets going."""
     others = Stage.objects.filter(operation_id__in={item.operation_id for item in live})
     others = others.exclude(id__in=[item.stage_id for item in live if item.stage_id])
-    declared = {item.operation.definition for item in live}
-    children = [child for each in declared if each for child in each.descendants]
-    summary.money_follows = any(stage.amount for child in children for stage in child.stages.values())
+    records = {item.operation.name: item.operation for item in live}
+    summary.money_follows = any(_children_move_money(item.operation, item.stage_name) for item in live)
     if abandoned := {item.operation_id for item in live if item.operation.abandoned_at}:
         summary.sends.append(_("The work is abandoned, so this may let its other stages be undone."))
         summary.money_follows |= others.filter(operation_id__in=abandoned).exclude(currency="").exists()
@@ -199,10 +198,17 @@ def _describe_others(summary: Summary, live: list[Item]) -> None:
         if state != "waiting":
             summary.untouched.append(_("%(count)s × %(what)s, which is %(state)s.") % values)
             continue
+        summary.money_follows |= _children_move_money(records[operation], name)
         if currency:
             summary.money_follows = True
             values["what"] += f" ({_formatted({currency: int(amount)})[0]})"
         summary.sends.append(_("%(count)s × %(what)s will follow once the earlier stages are done.") % values)
+
+
+def _children_move_money(record: OperationRecord, stage_name: str) -> bool:
+    stage = record.definition.stages.get(stage_name) if record.definition else None
+    family = (stage.child, *stage.child.descendants) if stage and stage.child else ()
+    return any(each.amount for operation in family for each in operation.stages.values())
 
 
 def _changes(rows: list[Item]) -> list[str]:
@@ -217,7 +223,11 @@ def _changes(rows: list[Item]) -> list[str]:
         states = {"before": wording.label(before).lower(), "after": wording.label(after).lower()}
         sentence = stayed if before == after else moved
         sentences.append(sentence % {"count": f"{number:,}", "what": what, **states})
-    return sentences
+    dropped = (item for item in rows if item.status == Status.DROPPED)
+    called_off = Counter(
+        (_what(item), item.why) for item in dropped if item.why in ("cancelled", "abandoned")
+    )
+    return sentences + [f"{n:,} × {what}: {wording.why(why)}" for (what, why), n in called_off.items()]
 
 
 def _approval(proposal: Proposal) -> str:

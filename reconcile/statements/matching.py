@@ -130,6 +130,7 @@ class Match:
         if not self.reader.dates.has_times:  # The export may have begun or ended at any time of day.
             start += DAY if self.period.start is None else 0
             end -= DAY if self.period.end is None else 0
+        end = min(end, clock.time_now())  # Whatever its period, a file cannot list what has yet to happen.
         days = range(max(-int(-start // DAY), int(end // DAY) - MOST_DAYS), int(end // DAY))
         undated = self._differences[0]
         return {_date_of(day): self._differences[day] + undated for day in days}
@@ -226,8 +227,7 @@ class Match:
             )
             notes.add(note)
             return
-        # Whatever its period is said to be, a file cannot list what has yet to happen.
-        self._span = start, min(end + (0 if has_times or period.end is not None else DAY), clock.time_now())
+        self._span = start, end + (0 if has_times or period.end is not None else DAY)
         # With dates alone, the export may have begun at any time of its first day.
         inner = start + period.edge + (0 if has_times or period.start is not None else DAY), end - period.edge
         if inner[0] < inner[1]:

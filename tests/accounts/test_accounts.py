@@ -340,6 +340,16 @@ def test_work_that_is_held_in_the_commit_that_ends_its_probe_goes_on(bank, clock
     assert (len(bank.paid("one")), stage_of(record, "again").state) == (2, "done")
 
 
+@pytest.mark.postgres
+def test_releasing_work_for_a_service_locks_the_gate_that_it_writes(bank, clock):
+    shop.declare(bank.url)
+    AccountGate.objects.create(key="bank/one", provider="bank", account="one", remote_at=clock.time() - 1)
+    with CaptureQueriesContext(connection) as made:
+        claims.release_for_services("bank", "interactive", 1)
+    assert AccountGate.objects.get().remote_at is None
+    assert any("reconcile_accountgate" in each["sql"] and "SKIP LOCKED" in each["sql"] for each in made)
+
+
 def test_held_work_that_no_release_knows_any_more_gets_a_case(bank, clock):
     with registry.scratch():
         record = shop.declare(bank.url).start("k", tenant="one")

@@ -57,7 +57,7 @@ def test_chinese_does_not_say_that_the_whole_environment_needs_no_approval(world
 def test_no_send_is_promised_behind_a_stage_that_was_taken_out(world, client):
     record = world.half_done_report()
     path = f"approvals/{proposing.submit(world.users['operator'], Proposal.objects.get()).id}/"
-    told(client, path, do="shrink", stage=record.stages.get(name="completion").id)
+    assert told(client, path, do="shrink", stage=record.stages.get(name="completion").id).endswith(": 2.")
     assert Proposal.objects.get().items.get(stage_name="download").why == "blocked"
     assert "What will happen 1 × report / download, sent" not in text_at(client, path)
 

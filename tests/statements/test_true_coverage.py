@@ -136,3 +136,12 @@ def test_an_erased_exports_file_is_not_said_to_be_in_storage(connect, clock, com
     assert stored("*") == [] and OperationRecord.objects.get(id=record.id).erased_at
     client.force_login(operator)
     assert "is in storage" not in text_at(client, f"operations/{record.id}/")
+
+
+def test_a_file_of_dates_that_ends_today_covers_yesterday(shop, rows, desk):
+    listed = []
+    for key in "abc":
+        shop.clock.sleep(DAY)
+        listed.append(shop.row(shop.refund(key), date=str(engine_clock.now().date())))
+    yesterday = engine_clock.now().date() - timedelta(days=1)
+    assert list(desk.upload(*listed).summary["days"]) == [str(yesterday)]
