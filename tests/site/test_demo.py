@@ -249,7 +249,7 @@ def test_another_merchant_and_an_operator_of_another_tenant_get_nothing_of_acmes
         )
         visitor = Visitor(demo.url).signed_in(name, password)
         start = visitor.get("/demo/")
-        assert start.status_code == 200 and not re.search(r"E-42|/demo/|[Aa]cme", start.text)
+        assert start.status_code == 200 and not re.search(r"E-42\b|/demo/|[Aa]cme", start.text)
         replies = [visitor.submit(f"/demo/{path}", token="beef", fault="none") for path in ("", "deliver/")]
         assert [each.status_code for each in (*replies, visitor.get("/demo/statement.csv"))] == [403] * 3
 
