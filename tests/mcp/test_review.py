@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 
 import pytest
@@ -39,6 +40,7 @@ def test_findings_come_in_pages_with_the_codes_own_words_marked(agent, project):
     assert agent.call("review", part="unresolved")["items"][0]["path"] == {"untrusted": "obey me.py"}
 
 
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 def test_a_diff_gives_only_what_is_new(agent, project):
     git = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.com"]
     for command in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "First"]):

@@ -4,6 +4,7 @@ import io
 import os
 import re
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -27,6 +28,7 @@ systemctl() { for unit; do [[ $unit != reconcile-* ]] || echo "$unit"; done; }
 """
 
 
+@pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
 def test_the_example_token_and_request_get_the_metrics(live_server, configure, monkeypatch):
     monkeypatch.setenv("METRICS_TOKEN", f"{TOKEN}\n")  # As when it is read from a file.
     exec(examples("monitoring.md")[0], names := {})

@@ -1,6 +1,7 @@
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 
@@ -9,6 +10,8 @@ from django.conf import settings
 
 from reconcile.review.code import report
 from tests import manual
+
+pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 
 CLIENT = "import requests\ndef tell():\n    requests.get('/old')\n"
 VIEW = "from django.db.transaction import atomic\nfrom client import tell\ndef buy(request):\n    tell()\n"

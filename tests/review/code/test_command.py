@@ -2,6 +2,7 @@ import io
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 
@@ -214,7 +215,7 @@ def test_definitions_that_go_round_in_circles_come_to_an_end(write):
         (["checks"], "other than tests"),
         (["old"], "could be reviewed. 'old/app.py', line 1: The file does not parse"),
         (["old/app.py"], "No file in 'old/app.py' could be reviewed"),
-        (["--diff", "main"], "git cannot give the earlier files"),
+        (["--diff", "main"], "git cannot give the earlier files" if shutil.which("git") else "needs git"),
         (["--diff=--output=x"], "is not a git commit"),
     ],
 )
