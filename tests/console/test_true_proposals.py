@@ -2,25 +2,15 @@
 
 from datetime import timedelta
 
-import pytest
-
 from reconcile import Operation, Rejected
 from reconcile.cases import controls
 from reconcile.models.proposals import Proposal
 from reconcile.proposals import approvals, proposing
 from tests.console.reading import field, text_at, told
-from tests.console.test_true_flows import abandon, approve, charge_and_label, rule, started
-from tests.flows.conftest import MONEY, ORDER, Shop
+from tests.console.test_true_flows import abandon, approve, charge_and_label, client, rule, shop, started  # noqa: F401
+from tests.flows.conftest import MONEY, ORDER
 
-
-@pytest.fixture
-def client(client_of):
-    return client_of("operator")
-
-
-@pytest.fixture
-def shop(world, new_account):
-    return Shop(new_account())
+# ruff: noqa: F811
 
 
 def submit_the_draft(client):
