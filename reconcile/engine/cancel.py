@@ -4,8 +4,9 @@ from collections.abc import Collection, Iterable
 from itertools import chain
 
 from django.db import transaction
+from django.db.models import Q
 
-from reconcile.core.states import Source, State
+from reconcile.core.states import Source, State, Status
 from reconcile.db import queries
 from reconcile.engine import family
 from reconcile.engine.batch import EvidenceKind, StageBatch, locked_batch
@@ -66,7 +67,8 @@ def cancel_batch(operation: str, batch: str, *, actor: str = "", reason: str = "
         return
     scope = pauses.scope_of(operation, batch)
     pauses.pause(*scope, actor=actor, reason=reason)
-    remaining = OperationRecord.objects.filter(name=operation, batch=batch, settled_at=None).exclude(batch="")
+    may_be_sent = Q(settled_at=None) | Q(status=Status.FAILED)  # Someone could still redo what failed.
+    remaining = OperationRecord.objects.filter(may_be_sent, name=operation, batch=batch).exclude(batch="")
     for ids in queries.id_chunks(remaining, CHUNK):
         cancel(ids, actor=actor, reason=reason, spare_undos=True)
     with transaction.atomic():

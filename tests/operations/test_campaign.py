@@ -8,6 +8,7 @@ from operations.campaign.models import Campaign
 from operations.campaign.stages import campaign as operation
 from operations.providers import mail
 from reconcile import LimitExceeded
+from reconcile.errors import Refused
 from reconcile.models import Evidence, Stage
 from reconcile.models.cases import Case
 from reconcile.proposals import closing
@@ -95,6 +96,19 @@ def test_a_cancelled_campaign_sends_no_more_and_still_settles_what_was_in_doubt(
     clock.settle()
     assert received(account) == {PEOPLE[0]: 1}
     assert sending.progress(campaign) == sending.Progress(9, 1, 0, 8, paused=False)
+
+
+def test_a_refused_notice_of_a_cancelled_campaign_cannot_be_redone(shop, account, clock):
+    account.script("reject")
+    campaign = launch(shop, PEOPLE[:2])
+    refused = operation.records().earliest("id")
+    inline.run_due(refused.id)
+    assert sending.progress(campaign).undelivered == 1
+    press(shop, campaign, "cancel")
+    with pytest.raises(Refused, match="can be redone"):
+        approve_redo(refused.stages.all())
+    clock.settle()
+    assert not received(account)
 
 
 def test_cancelling_the_rest_needs_a_reason_which_is_kept(shop):
