@@ -1,3 +1,4 @@
+import secrets
 from typing import Any
 
 from django.conf import settings
@@ -53,6 +54,10 @@ class Export(models.Model):
     class Meta:
         ordering = ["-requested_at", "-id"]
         constraints = [models.UniqueConstraint(fields=["merchant", "key"], name="operations_one_export")]
+
+    @staticmethod
+    def new_key() -> str:
+        return f"E-{secrets.token_hex(5)}"
 
     @property
     def status_filter(self) -> str:

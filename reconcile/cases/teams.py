@@ -96,11 +96,12 @@ def why_not_rename_or_remove(user: User, team: Team | str) -> Refusal:
 
 
 @transaction.atomic
-def rename(user: User, team: Team | str, name: str) -> None:
+def rename(user: User, team: Team | str, name: str) -> bool:
+    """False if it has that name already."""
     found = locked(team)
     permissions.require(why_not_rename_or_remove(user, found))
     if (name := _free_name(name, found)) == found.name:
-        return
+        return False
     Team.objects.filter(id=found.id).update(name=name)
     of_its_cases = Case.objects.open().filter(team=found.name).values("operation_id")
     locks.operations(OperationRecord.objects.filter(Q(team=found.name) | Q(id__in=of_its_cases)).values("id"))
@@ -109,6 +110,7 @@ def rename(user: User, team: Team | str, name: str) -> None:
         model.objects.filter(team=found.name).update(team=name)
     _pass_tallies(found.name, name)
     audit_trail.record(user, "rename_team", target=name, before=found.name)
+    return True
 
 
 def _pass_tallies(name: str, to: str) -> None:

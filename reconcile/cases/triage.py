@@ -155,10 +155,12 @@ def why_not_close(user: User, case: Case) -> Refusal:
     return ALLOWED
 
 
-def in_a_proposal(stage_ids: list[int]) -> set[int | None]:
-    """Those of the stages that are in a person's open proposal. The engine's drafts do not count."""
+def in_a_proposal(stage_ids: list[int]) -> dict[int | None, str]:
+    """Each of the stages that a person's proposal has, with the code of its refusal. Drafts do not count."""
     held = Item.objects.filter(stage_id__in=stage_ids, ended_at=None).exclude(proposal__state="draft")
-    return set(held.values_list("stage_id", flat=True))
+    lapsed = held.filter(proposal__state="pending", proposal__expires_at__lte=clock.now())
+    found = dict.fromkeys(held.values_list("stage_id", flat=True), "in_proposal")
+    return found and found | dict.fromkeys(lapsed.values_list("stage_id", flat=True), "in_expired_proposal")
 
 
 @transaction.atomic
@@ -168,6 +170,8 @@ def close(user: User, cases: locks.Selection, note: str) -> list[Case]:
     text, name = notes.checked(note, _("Say why the case can be closed.")), permissions.name_of(user)
     proposed = in_a_proposal([case.stage_id for case in taken if case.stage_id])
     if not (taken := [case for case in taken if case.stage_id not in proposed]):
+        if "in_expired_proposal" in proposed.values():
+            raise Refused(wording.why("in_expired_proposal"))
         raise Refused(_("A proposal for it is open. Let that finish, or revoke it first."))
     for resolution, unknown in ((Case.Resolution.ACCEPTED_UNKNOWN, True), (Case.Resolution.REVIEWED, False)):
         alike = [case for case in taken if bool(case.stage_id and case.state == State.UNKNOWN) == unknown]

@@ -23,6 +23,10 @@ _WHY = {
     "no_amount": _("The stage declares no amount."),
     "seen_missing": _(
         "Its lookup shows that it has not happened, and a ruling cannot overrule that. Look it up again, "
+        "or redo it."
+    ),
+    "needs_provider_id": _(
+        "Its lookup shows that it has not happened, and a ruling cannot overrule that. Look it up again, "
         "or redo it. If it was made by hand at the provider, give the provider's id."
     ),
     "not_in_doubt": _("The stage is not on record as in doubt."),
@@ -39,6 +43,7 @@ _WHY = {
     "never_sent": _("No send is on record, so it cannot be looked up."),
     "under_way": _("A lookup has been asked for or begun already."),
     "in_proposal": _("The stage is in an open proposal already."),
+    "in_expired_proposal": _("Its proposal has expired. The next sweep frees the stage."),
     "blocked": _("It waits for an earlier stage that is not done and is not being redone."),
     "gone": _("The stage no longer exists."),
     "changed": _("New evidence arrived after it was proposed."),

@@ -259,6 +259,8 @@ class StageBatch:
         grant = stage.facts.grant
         assert grant is not None
         if grant.revision != stage.revision or stage.state not in REDOABLE:
+            if stage.facts.cancelled:
+                return _("The work was no longer wanted.")
             return _("New evidence arrived after the approval.")
         if self.time >= grant.expires:
             return _("The approval expired before the redo could be sent.")

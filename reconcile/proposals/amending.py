@@ -44,8 +44,8 @@ def why_not_amend(user: User, record: OperationRecord) -> Refusal:
     if record.abandoned_at:
         return wording.refusal("abandoned")
     stages = stages_of(record)
-    if triage.in_a_proposal([stage.id for stage in stages]):
-        return wording.refusal("in_proposal")
+    if held := triage.in_a_proposal([stage.id for stage in stages]):
+        return wording.refusal(min(held.values()))
     return wording.refusal("" if assess(stages)[0] else "nothing_to_amend")
 
 

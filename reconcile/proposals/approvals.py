@@ -42,6 +42,12 @@ def has_lapsed(proposal: Proposal) -> bool:
     )
 
 
+def show_lapse(proposal: Proposal) -> None:
+    """Fills it in as the sweep will record it. Nothing is saved."""
+    if has_lapsed(proposal):
+        proposal.state, proposal.ended_why, proposal.ended_at = State.EXPIRED, "lapsed", proposal.expires_at
+
+
 def why_not_reject(user: User, proposal: Proposal) -> Refusal:
     if why := rights.why_not_on(user, "view", proposal):
         return why

@@ -117,7 +117,7 @@ def preview(
     assessor = redo.Assessor(found if action == actions.REDO else (), time)
     for stage in found:  # Earlier stages come first.
         code = obstacle(stage, siblings[stage.operation_id], action, params, time)
-        code = "in_proposal" if stage.id in held else code
+        code = held.get(stage.id, code)
         if not code and action == actions.REDO and is_blocked(stage, siblings[stage.operation_id], coming):
             code = "blocked"
         if code:

@@ -50,8 +50,8 @@ def why_not_propose(
     """For this stage alone. `siblings` are all the stages of its operation by name, if they are at hand."""
     if why := permissions.why_not_in(user, "propose", stage.tenant):
         return why
-    if stage.state not in ("waiting", "ready") and triage.in_a_proposal([stage.id]):
-        return wording.refusal("in_proposal")
+    if stage.state not in ("waiting", "ready") and (held := triage.in_a_proposal([stage.id])):
+        return wording.refusal(held[stage.id])
     siblings = siblings or preview.siblings_of([stage])[stage.operation_id]
     code = preview.obstacle(stage, siblings, action, params or {}, clock.time_now())
     if not code and action == actions.REDO and preview.is_blocked(stage, siblings, set()):

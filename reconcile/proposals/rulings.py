@@ -26,6 +26,7 @@ def obstacle(stage: Stage, siblings: dict[str, Stage], params: dict[str, Any], t
     facts, outcome = stage.facts, params.get("outcome", "")
     present = bool(facts.standing(stage.reference)) or facts.is_mismatched(stage.reference)
     is_settled = stage.state == State.DONE and stage.concern != Concern.CONTRADICTION
+    is_denied = outcome == "done" and _is_seen_to_be_missing(stage, params)
     obstacles = {
         "unreadable": stage.definition is None,
         "erased": stage.operation.erased_at is not None,
@@ -35,7 +36,8 @@ def obstacle(stage: Stage, siblings: dict[str, Stage], params: dict[str, Any], t
         "not_started": stage.state in (State.WAITING, State.READY),
         "no_amount": "amount" in params and stage.amount is None,
         "is_done": outcome == "done" and is_settled and not _found_other_money(stage, params),
-        "seen_missing": outcome == "done" and _is_seen_to_be_missing(stage, params),
+        "needs_provider_id": is_denied and bool(stage.provider) and stage.concern != Concern.MISMATCH,
+        "seen_missing": is_denied,
         "is_present": outcome == "absent" and present,
         "not_in_doubt": outcome == "absent" and stage.state != State.UNKNOWN,
         "is_failed": outcome == "failed" and stage.state in (State.FAILED, State.CANCELLED),

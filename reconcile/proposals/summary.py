@@ -102,6 +102,7 @@ def _describe(summary: Summary, proposal: Proposal, live: list[Item]) -> None:
         found = proposal.params.get("amount")
         if found is not None and (other := next((item for item in live if item.amount != found), None)):
             sentence = _("The amount found is %(money)s, which is not ours. It will count as a mismatch.")
+            summary.headline = _("Record that it happened with another amount.")
             summary.sends = [sentence % {"money": _formatted({other.currency: found})[0]}]
     else:
         plain = ngettext("Redo %(count)s stage.", "Redo %(count)s stages.", count)

@@ -89,7 +89,7 @@ def test_an_outcome_written_while_new_evidence_arrived_is_shown_again_and_not_lo
     stage, client = stage_of(world.unknown_payout()), client_of("operator")
     form = {"outcome": "absent", "evidence": "Not in the dashboard.", "revision": stage.revision - 1}
     refused = client.post(f"/ops/operations/stages/{stage.id}/record/", form)
-    assert "New evidence arrived" in refused.text and "Not in the dashboard." in refused.text
+    assert "The stage changed while" in refused.text and "Not in the dashboard." in refused.text
     assert not Proposal.objects.exists()
 
 

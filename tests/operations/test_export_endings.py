@@ -9,11 +9,13 @@ from django.utils import timezone
 
 from operations.export import files
 from operations.export.models import Export
+from operations.export.stages import export
 from operations.providers import mail
 from reconcile import Rejected
 from reconcile.access import roles
 from reconcile.cases import controls
-from reconcile.proposals import closing
+from reconcile.errors import Refused
+from reconcile.proposals import closing, proposing
 from reconcile.retention import erasure
 from tests.console.reading import keys_in, text_of
 from tests.operations.shops import approve_redo, client_of, rows_of, stored
@@ -32,13 +34,14 @@ def said(shop):
 def export_again(shop, page):
     """Presses the button twice."""
     form = page[: page.index("Export again")].rpartition("<form")[2]
+    before = Export.objects.count()
     for _ in range(2):
         reply = shop.client.post(
             reverse("operations:exports"), dict(re.findall(r'name="(\w+)"\s+value="(.*?)"', form))
         )
         assert reply.status_code == 302
-    new, old = Export.objects.all()
-    assert new.filters == old.filters
+    new, *_repeats, old = Export.objects.all()
+    assert (Export.objects.count(), new.filters) == (before + 1, old.filters)
     return new.key
 
 
@@ -61,6 +64,22 @@ def test_an_export_with_a_wrong_file_that_is_given_up_says_so_and_offers_another
     key = export_again(shop, link.text)
     clock.settle(within=600)
     assert len(rows_of(shop.download(key))) == 5
+
+
+def test_a_ruling_on_a_wrong_file_is_not_asked_for_an_id_that_would_not_help(shop, operator, clock):
+    stage = stage_of(shop.ask(), "file")
+    files.Content("globex", {}, 1).store_as(files.name_of("acme", stage.reference))
+    clock.settle(within=600)
+    with pytest.raises(Refused, match=r"cannot overrule that.*or redo it\.$"):
+        proposing.propose(operator, stage, "record", {"outcome": "done", "provider_ref": "F-1"}, "Seen.")
+
+
+def test_an_export_can_be_asked_for_again_after_its_repeat_has_ended_too(shop, operator):
+    controls.cancel(operator, shop.ask(), "Not now.")
+    link = shop.link()
+    key = export_again(shop, shop.client.get(link).text)
+    controls.cancel(operator, export.get(key, "acme"), "Not now.")
+    assert export_again(shop, shop.client.get(link).text) != key
 
 
 def test_an_export_that_failed_is_not_said_to_be_cancelled_once_it_is_purged(

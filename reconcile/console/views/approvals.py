@@ -69,17 +69,11 @@ def index(request: HttpRequest) -> HttpResponse:
     shown = paging.newest(*paging.window(request, rows, indexed=view != "ended"))
     figures = results.Results(shown.rows)
     for row in shown.rows:
-        _show_lapse(row)
+        approvals.show_lapse(row)
         row.present = figures.present(row)
     table = ProposalTable(shown.rows, exclude=["risk" if view == "ended" else "state"])
     context = {"view": view, "views": views, "shown": shown, "table": table}
     return render(request, "reconcile/approvals.html", context)
-
-
-def _show_lapse(found: Proposal) -> None:
-    """As the sweep will record it. Nothing is saved."""
-    if approvals.has_lapsed(found):
-        found.state, found.ended_why, found.ended_at = State.EXPIRED, "lapsed", found.expires_at
 
 
 def _items(found: Proposal) -> Any:
@@ -92,7 +86,7 @@ def proposal(request: HttpRequest, pk: int) -> HttpResponse:
     found = choosing.visible(request, Proposal.objects.select_related("operation"), pk)
     if request.method == "POST":
         return _decide(request, found)
-    _show_lapse(found)
+    approvals.show_lapse(found)
     status = request.GET.get("status", "")
     shown = paging.numbered(request, _items(found).filter(status=status) if status else _items(found))
     progress, figures = summary.progress(found), results.Results([found])
@@ -185,6 +179,10 @@ def _decide(request: HttpRequest, found: Proposal) -> HttpResponse:
         message = _("It sends nothing more.") if found.approved_at else _("It will not be carried out.")
         if found.items.filter(status__in=_WERE_SENT).exists():
             message = _("No more redos start. Those under way finish, with their retries and later stages.")
+        if found.action == actions.AMEND and found.items.filter(status=Item.Status.RECORDED).exists():
+            message = _(
+                "No more redos start. The correction stands, and the stages that have it will still run."
+            )
     return done(request, message, request.path)
 
 
@@ -195,7 +193,7 @@ def _approve(request: HttpRequest, found: Proposal) -> HttpResponse:
         message = _("It was approved already, so your approval is not recorded.")
         return done(request, message, request.path, "warn")
     if found.state == State.PENDING:
-        return done(request, _("Approved. It still needs another approver."), request.path)
+        return done(request, _("Approved. It still needs more approval."), request.path)
     return done(request, _("Your approval is recorded."), request.path)
 
 

@@ -15,7 +15,6 @@ from reconcile.core import registry
 from reconcile.db import clock
 from reconcile.models.cases import Case
 from reconcile.models.messages import ASKING_FOR_APPROVAL, INCIDENT_NEWS, Kind, Message
-from reconcile.models.proposals import Proposal
 from reconcile.notifications import addresses, readers, wording
 from reconcile.proposals import approvals
 from reconcile.proposals.results import Results
@@ -55,18 +54,16 @@ def index(request: HttpRequest) -> HttpResponse:
 def _entry(message: Message, results: Results, is_unread: bool) -> dict[str, Any]:
     about = message.case or message.proposal or message.note
     operation = about and about.operation
+    if message.proposal:
+        approvals.show_lapse(message.proposal)
     return {
         "message": message,
         "content": wording.word(message, results),
         "is_unread": is_unread,
         "operation": operation if operation and operation.name not in registry.urgent_names() else None,
-        "state": _state(message.proposal) if message.proposal and message.kind in ASKING_FOR_APPROVAL else "",
+        "state": message.proposal.state if message.proposal and message.kind in ASKING_FOR_APPROVAL else "",
         "since": _since(message),
     }
-
-
-def _state(proposal: Proposal) -> str:
-    return Proposal.State.EXPIRED if approvals.has_lapsed(proposal) else proposal.state
 
 
 def _since(message: Any) -> str:

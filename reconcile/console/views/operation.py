@@ -125,14 +125,19 @@ def _act(request: HttpRequest, record: OperationRecord) -> HttpResponse:
     permissions.require(controls.why_not_cancel(request.user, record))
     controls.cancel(request.user, record, controls.reason_to_cancel(request.POST.get("reason", "")))
     message = _("Nothing more will be sent. What is in doubt stays in doubt.")
+    flow = flows.Flow(request.user, record)
     if record.is_watched:
         message = _("Cancelling stops only a redo from here. Its queue may still run the job.")
     elif record.abandoned_at:
         message = _(
             "Its own undos that now wait are not sent. Others may follow, once what is open is settled."
         )
-    elif flows.Flow(request.user, record).is_undoing_children:
+    elif flow.is_undoing_children:
         message = _(
             "Abandoned children are still undone. Nothing else is sent, and what is in doubt stays in doubt."
+        )
+    elif flow.can_undo:
+        message = _(
+            "Nothing more is sent, unless it is abandoned and undone. What is in doubt stays in doubt."
         )
     return done(request, message, request.path)

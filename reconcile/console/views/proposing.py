@@ -8,7 +8,7 @@ from django.utils.translation import gettext as _
 
 from reconcile import conf, throttle
 from reconcile.access import audit_trail, permissions
-from reconcile.cases import doubt, incidents
+from reconcile.cases import doubt, incidents, notes
 from reconcile.console.lists import choosing, downloads
 from reconcile.console.lists.paging import whole_number
 from reconcile.console.lists.tables.work import PreviewTable
@@ -143,6 +143,9 @@ def submitted(request: HttpRequest, proposal: Proposal) -> HttpResponse:
     """The page says how it then goes, which may have changed by the time that it is shown."""
     if proposal.proposer_id != request.user.pk:
         message = _("%s has proposed this already, so your request is not recorded.") % proposal.proposer_name
+        return done(request, message, url("proposal", proposal.id), "warn")
+    if notes.checked(request.POST.get("reason", "")) not in ("", proposal.reason):
+        message = _("You have submitted this already, so your new reason is not recorded.")
         return done(request, message, url("proposal", proposal.id), "warn")
     if proposal.state == Proposal.State.PENDING:
         message = _("Submitted. It is not carried out until it is approved.")

@@ -103,7 +103,9 @@ def pause(request: HttpRequest) -> HttpResponse:
         controls.resume(request.user, kind, target)
         if not was_paused:
             return done(request, _("It was not paused, so nothing has changed."))
-        return done(request, _("Resumed. Its work goes on, unless another pause or an outage holds it."))
+        return done(
+            request, _("Resumed. Its work goes on, unless another pause, an outage or a restore holds it.")
+        )
     controls.pause(request.user, kind, target)
     message = _("Paused. Calls that had already begun still finish.")
     definition = OperationRecord.objects.get(id=target).definition if kind == Scope.RECORD else None

@@ -76,7 +76,7 @@ def record_outcome(request: HttpRequest, pk: int) -> HttpResponse:
 
 def _propose(request: HttpRequest, stage: Stage, given: dict[str, Any]) -> HttpResponse:
     if given["revision"] != stage.revision:
-        message = _("New evidence arrived while you were writing. Check the state above, then submit again.")
+        message = _("The stage changed while you were writing. Check the state above, then submit again.")
         raise Refused(str(message))
     params = {
         "outcome": given["outcome"],

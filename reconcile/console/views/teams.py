@@ -142,9 +142,8 @@ def _act(request: HttpRequest, found: Team) -> HttpResponse:
         return done(request, _("The team %s is removed.") % found.name, url("teams"))
     if action == "rename":
         _require_seen(request, found.name, found.name)
-        teams.rename(user, found, request.POST.get("name", ""))
-        is_same = Team.objects.filter(id=found.id, name=found.name).exists()
-        message = _("The team has that name already.") if is_same else _("The team is renamed.")
+        is_renamed = teams.rename(user, found, request.POST.get("name", ""))
+        message = _("The team is renamed.") if is_renamed else _("The team has that name already.")
     elif action == "escalate":
         _require_seen(request, found.escalate_to_id, name_of(found.escalate_to))
         teams.set_escalation(user, found, person)

@@ -1,0 +1,76 @@
+"""What a page promises after a button is pressed is what then happens."""
+
+import pytest
+
+from reconcile import Operation
+from reconcile.models.proposals import Proposal
+from reconcile.proposals import approvals, proposing
+from tests.console.reading import text_at, told
+from tests.console.test_true_flows import approve, charge_and_label, client, shop, started  # noqa: F401
+from tests.flows.conftest import MONEY
+
+# ruff: noqa: F811
+
+
+@pytest.fixture
+def half_done(world, shop):
+    sale = charge_and_label(shop)
+    shop.fault("reject", "label")
+    return started(world, sale)
+
+
+def test_stopping_a_correction_says_that_it_stands(world, client, shop):
+    sale = Operation("sale", amendable=["amount"])
+    shop.add(sale, "label")
+    shop.add(sale, "charge", **MONEY)
+    shop.fault("reject", "label")
+    shop.fault("rate_limit", "charge", retry_after="600")
+    proposal = proposing.propose_amendment(world.users["operator"], started(world, sale), {"amount": 99900})
+    approvals.approve(world.users["approver"], proposal)
+    assert "The correction stands" in told(client, f"approvals/{proposal.id}/", do="stop")
+    world.clock.sleep(700)
+    world.settle()
+    assert shop.ledger() == ["charge"]
+
+
+def test_cancelling_does_not_rule_out_an_undo(world, client, shop, half_done):
+    path, promise = f"operations/{half_done.id}/", "Nothing more is sent, unless it is abandoned and undone."
+    told(client, f"{path}abandon/", reason="Not wanted.")
+    assert promise in text_at(client, path)
+    assert promise in told(client, path, do="cancel", reason="Not wanted.")
+    approve(world, Proposal.objects.get(state="pending"))
+    assert shop.ledger() == ["charge", "undo_charge"]
+
+
+def test_a_second_reason_that_is_not_kept_is_not_called_submitted(client, half_done):
+    path = f"operations/{half_done.id}/abandon/"
+    assert told(client, path, reason="First.\r\nLine.").startswith("Submitted.")
+    assert "your new reason is not recorded" in told(client, path, reason="Second.")
+    assert Proposal.objects.get(state="pending").reason == "First.\nLine."
+
+
+def test_a_ruling_with_another_amount_is_not_headed_done(world, client):
+    stages, found = world.unknown_payout().stages.all(), {"outcome": "done", "amount": 1200}
+    proposal = proposing.propose(world.users["operator"], stages, "record", found, "Seen.")
+    approve(world, proposal)
+    page = text_at(client, f"approvals/{proposal.id}/")
+    assert stages.get().state == "missing"
+    assert "Record that it happened with another amount." in page and "stage as done" not in page
+
+
+def test_a_redo_dropped_by_a_cancellation_does_not_blame_new_evidence(world, client, half_done):
+    approvals.approve(world.users["approver"], world.proposed(half_done))
+    told(client, f"operations/{half_done.id}/", do="cancel", reason="Not wanted.")
+    page = text_at(client, f"operations/{half_done.id}/")
+    assert "The allowed redo was dropped. The work was no longer wanted." in page
+
+
+def test_an_expired_proposal_is_not_called_open_before_the_sweep(world, client):
+    [record] = world.exhausted(["a"])
+    world.proposed(record)
+    path = f"approvals/new/?stage={record.stages.get().id}"
+    assert "in an open proposal" in text_at(client, path)
+    world.clock.sleep(25 * 3600)
+    assert "Its proposal has expired." in text_at(client, path)
+    closing = {"do": "close", "case": world.case_of(record).id, "note": "Fine."}
+    assert "Its proposal has expired." in told(client, f"operations/{record.id}/", **closing)
