@@ -10,6 +10,7 @@ from reconcile.access.refusals import Refusal
 from reconcile.cases.reasons import REASONS, NextAction, reason_for
 from reconcile.core.definitions.accounts import is_unknown
 from reconcile.core.states import Concern
+from reconcile.models import Stage
 from reconcile.models.cases import Case, Incident
 from reconcile.models.proposals import Item, Proposal
 
@@ -280,10 +281,26 @@ def risk_reason(code: str) -> str:
     return _said(_RISKS, code)
 
 
+def ends_undoing(outcome: str, item: Item) -> bool:
+    """Whether a ruling makes a stage stand that abandoned work has no undo for."""
+    found = item.stage.definition if item.stage and item.operation.abandoned_at else None
+    return bool(
+        outcome == "done" and found and found.must_be_undone and not (found.undo_stage or found.undoes)
+    )
+
+
 def recording(outcome: str, items: Sequence[Item]) -> str:
+    if items and all(ends_undoing(outcome, item) for item in items):
+        return gettext("It will count as having happened. It cannot be undone, so nothing before it is.")
+    if outcome != "done" and items and all(item.stage and _is_called_off(item.stage) for item in items):
+        return gettext("It will count as having had no effect. It is no longer wanted.")
     if outcome == "done" and any(item.operation.abandoned_at for item in items):
         return gettext("It will count as having happened. The work is abandoned, so an undo may be sent.")
     return _said(_RECORDINGS, outcome)
+
+
+def _is_called_off(stage: Stage) -> bool:
+    return stage.facts.cancelled or bool(stage.operation.abandoned_at and not stage.is_undo)
 
 
 def item_status(code: str) -> str:

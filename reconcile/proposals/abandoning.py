@@ -16,7 +16,7 @@ from reconcile.access.refusals import Refusal
 from reconcile.cases import doubt, locks, wording
 from reconcile.core import registry
 from reconcile.core.definitions import StageDefinition
-from reconcile.core.states import Concern, State
+from reconcile.core.states import Concern, State, Status
 from reconcile.db import clock
 from reconcile.engine import abandon
 from reconcile.engine.capacity.pauses import Pauses
@@ -40,6 +40,7 @@ class Part:
     currency: str
     needs_a_person: bool = False  # What stands may be more, or other, than its undo takes back.
     of_children: bool = False
+    was_abandoned: bool = False  # Whole children, whose undoing began earlier and has not ended.
 
     @property
     def may_stand(self) -> bool:
@@ -68,12 +69,10 @@ def parts_of(records: QuerySet[OperationRecord], pauses: Pauses | None = None) -
     for position, operation, name, handler, state, currency, number, moved in reversed(rows):
         definition = registry.handlers.get(handler)
         if definition and definition.child:
-            children = OperationRecord.objects.filter(
-                parent__in=records, parent_stage=name, abandoned_at=None
-            )
-            if definition not in met and children.exists():
+            children = OperationRecord.objects.filter(parent__in=records, parent_stage=name)
+            if definition not in met and (parts := _of_children(children, definition.child.name, pauses)):
                 met.add(definition)
-                yield from (replace(each, of_children=True) for each in parts_of(children, pauses))
+                yield from parts
             if definition in met:
                 continue
         part = Part(definition, f"{operation} / {name}", state, number, int(moved or 0), currency)
@@ -83,6 +82,14 @@ def parts_of(records: QuerySet[OperationRecord], pauses: Pauses | None = None) -
             yield from _split(part, alike, pauses)
         else:
             yield part
+
+
+def _of_children(children: QuerySet[OperationRecord], name: str, pauses: Pauses | None) -> list[Part]:
+    rest = children.filter(abandoned_at=None)
+    parts = list(parts_of(rest, pauses)) if rest.exists() else []
+    if pauses and (count := children.exclude(abandoned_at=None).exclude(status=Status.UNDONE).count()):
+        parts.append(Part(None, name, State.UNKNOWN, count, 0, "", was_abandoned=True))
+    return [replace(each, of_children=True) for each in parts]
 
 
 def _split(part: Part, stages: QuerySet[Stage], pauses: Pauses) -> list[Part]:
@@ -190,15 +197,18 @@ def sentences(parts: list[Part]) -> list[str]:
         what = part.name if part.count == 1 else f"{part.count:,} × {part.name}"
         if part.currency:
             what += f" ({money.format_money(part.amount, part.currency, get_language() or 'en')})"
-        said.append(_sentence(part, [later for later in parts[:place] if later.is_final]) % {"what": what})
-    if any(part.needs_a_person for part in parts):
+        said.append(_sentence(part, parts[:place]) % {"what": what})
+    if any(part.needs_a_person or part.was_abandoned for part in parts):
         return [*said, _("From then on nothing else can be sent or redone.")]
     if not any(part.may_stand and part.has_undo for part in parts):
         return [*said, _("Nothing has to be undone so far. From then on nothing else can be sent or redone.")]
     return [*said, _("They will be undone in this order. From then on nothing else can be sent or redone.")]
 
 
-def _sentence(part: Part, in_the_way: list[Part]) -> str:
+def _sentence(part: Part, later: list[Part]) -> str:
+    if part.was_abandoned:
+        return _("%(what)s was abandoned earlier, and is not yet undone. Nothing before it is until then.")
+    in_the_way = [each for each in later if each.is_final]
     if in_the_way and part.may_stand:
         if part.has_undo and part.of_children and all(final.of_children for final in in_the_way):
             return _("%(what)s will be undone only where nothing after it stays.")  # Each child goes alone.
@@ -211,6 +221,8 @@ def _sentence(part: Part, in_the_way: list[Part]) -> str:
         return _("%(what)s may stay as it is.")
     if part.is_final:
         return _("%(what)s cannot be undone, so nothing before it is. It gets a case.")
+    if part.state == State.DONE and any(each.needs_a_person or each.was_abandoned for each in later):
+        return _("%(what)s will be undone only after that.")
     if part.state == State.DONE:
         return _("%(what)s will be undone.")
     if part.has_undo:

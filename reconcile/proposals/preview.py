@@ -65,8 +65,10 @@ def checked_params(action: str, params: dict[str, Any] | None) -> dict[str, Any]
         raise Refused(_("Choose the outcome to record: done, absent or failed."))
     provider_ref = "" if outcome == "absent" else checked_text(provider_ref, "provider's id").strip()
     amount = (params or {}).get("amount")
-    if amount is not None and (outcome != "done" or type(amount) is not int):
-        raise Refused(_("An amount goes only with something that happened, and is in minor units."))
+    if amount is not None and outcome != "done":
+        raise Refused(_("An amount goes only with something that happened."))
+    if amount is not None and type(amount) is not int:
+        raise Refused(_("An amount is a whole number of minor units."))
     return {"outcome": outcome, "provider_ref": provider_ref} | ({} if amount is None else {"amount": amount})
 
 

@@ -132,7 +132,7 @@ def _describe(summary: Summary, proposal: Proposal, live: list[Item]) -> None:
     if risks and not proposal.ended_at and pauses.is_paused(pauses.Scope.RESTORE):
         summary.risk_reasons.append(_("That is as of the backup. It may have been sent since."))
     summary.rests_on = grounds.sentences(live)
-    _describe_others(summary, live)
+    _describe_others(summary, live, proposal.params.get("outcome", ""))
 
 
 def _describe_amendment(summary: Summary, proposal: Proposal, live: list[Item]) -> None:
@@ -177,15 +177,16 @@ def _as_text(value: Any) -> str:
     return ", ".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
-def _describe_others(summary: Summary, live: list[Item]) -> None:
+def _describe_others(summary: Summary, live: list[Item], outcome: str) -> None:
     """The other stages of these operations: those left alone, and those that this sets going."""
     others = Stage.objects.filter(operation_id__in={item.operation_id for item in live})
     others = others.exclude(id__in=[item.stage_id for item in live if item.stage_id])
     records = {item.operation.name: item.operation for item in live}
     summary.money_follows = any(_children_move_money(item.operation, item.stage_name) for item in live)
     if abandoned := {item.operation_id for item in live if item.operation.abandoned_at}:
-        summary.sends.append(_("The work is abandoned, so this may let its other stages be undone."))
-        summary.money_follows |= others.filter(operation_id__in=abandoned).exclude(currency="").exists()
+        if not all(wording.ends_undoing(outcome, item) for item in live):
+            summary.sends.append(_("The work is abandoned, so this may let its other stages be undone."))
+            summary.money_follows |= others.filter(operation_id__in=abandoned).exclude(currency="").exists()
         others = others.exclude(operation_id__in=abandoned)
     doubted = doubt.ids_shown_as_unknown(others, pauses.Pauses.load(), clock.now())
     shown = Case(When(id__in=doubted, then=Value(State.UNKNOWN.value)), default=F("state"))

@@ -6,7 +6,7 @@ from reconcile import Operation
 from reconcile.models.proposals import Proposal
 from reconcile.proposals import approvals, proposing
 from tests.console.reading import text_at, told
-from tests.console.test_true_flows import approve, charge_and_label, client, shop, started  # noqa: F401
+from tests.console.test_true_flows import abandon, approve, charge_and_label, client, rule, shop, started  # noqa: F401
 from tests.flows.conftest import MONEY
 
 # ruff: noqa: F811
@@ -74,3 +74,51 @@ def test_an_expired_proposal_is_not_called_open_before_the_sweep(world, client):
     assert "Its proposal has expired." in text_at(client, path)
     closing = {"do": "close", "case": world.case_of(record).id, "note": "Fine."}
     assert "Its proposal has expired." in told(client, f"operations/{record.id}/", **closing)
+
+
+@pytest.fixture
+def sale_with_an_abandoned_box(world, shop):
+    """The sale, and the box whose `ship` is in doubt and has no undo."""
+    box, sale = Operation("box"), Operation("sale")
+    shop.add(box, "label", undo=True)
+    shop.add(box, "ship", "label", looks_up=False)
+    shop.add(sale, "charge", undo=True, **MONEY)
+    sale.children(box, name="boxes", after="charge")(lambda call: [{"key": "b", "input": call.input}])
+    shop.fault("drop_reply", "ship")
+    record = started(world, sale)
+    abandon(world, record.children.get())
+    return record, record.children.get()
+
+
+def test_a_refund_behind_an_abandoned_child_is_not_promised(world, client, shop, sale_with_an_abandoned_box):
+    record, box = sale_with_an_abandoned_box
+    rule(world, box, "ship", "done")
+    page = text_at(client, f"operations/{record.id}/abandon/")
+    abandon(world, record)
+    assert shop.ledger() == ["charge", "label", "ship"]
+    assert "box was abandoned earlier" in page and "(€10.00) will be undone only after that." in page
+
+
+def test_a_ruling_that_blocks_the_undos_says_so(world, client, shop, sale_with_an_abandoned_box):
+    stages = sale_with_an_abandoned_box[1].stages.filter(name="ship")
+    proposal = proposing.propose(world.users["operator"], stages, "record", {"outcome": "done"}, "Seen.")
+    page = text_at(client, f"approvals/{proposal.id}/")
+    approve(world, proposal)
+    assert "undo_label" not in shop.ledger()
+    assert "It cannot be undone, so nothing before it is." in page and "may let its other" not in page
+
+
+def test_a_ruling_on_cancelled_work_holds_out_no_redo(world, client):
+    record = world.unknown_payout()
+    told(client, f"operations/{record.id}/", do="cancel", reason="Not wanted.")
+    found = {"outcome": "absent"}
+    proposal = proposing.propose(world.users["operator"], record.stages.all(), "record", found, "Seen.")
+    page = text_at(client, f"approvals/{proposal.id}/")
+    assert "It is no longer wanted." in page and "A redo may" not in page
+
+
+def test_the_form_for_a_ruling_does_not_ask_for_minor_units(world, client):
+    stage = world.unknown_payout().stages.get()
+    form = {"outcome": "failed", "amount": "4", "evidence": "Seen.", "revision": stage.revision}
+    page = client.post(f"/ops/operations/stages/{stage.id}/record/", form).text
+    assert "An amount goes only with something that happened." in page

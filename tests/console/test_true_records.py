@@ -26,7 +26,10 @@ def test_a_stage_that_is_unknown_again_is_not_both_counted_and_left_out(world, c
     client = client_of("operator")
     _apply_and_withdraw(world, client, world.unknown_payout().stages.get())
     page = text_at(client, "trends/")
-    assert "With a person 1" in page and "Stages that are unknown now: 1." in page
+    assert (
+        "With a person 1" in page
+        and "Stages that are unknown now: 1. Only stages that Reconcile sends" in page
+    )
 
 
 def test_a_team_that_keeps_its_name_is_not_said_to_be_renamed(world, client_of):

@@ -109,6 +109,7 @@ def test_a_refused_notice_of_a_cancelled_campaign_cannot_be_redone(shop, account
         approve_redo(refused.stages.all())
     clock.settle()
     assert not received(account)
+    assert sending.progress(campaign) == sending.Progress(2, 0, 1, 1, paused=False)
 
 
 def test_cancelling_the_rest_needs_a_reason_which_is_kept(shop):

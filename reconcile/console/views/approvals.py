@@ -181,7 +181,7 @@ def _decide(request: HttpRequest, found: Proposal) -> HttpResponse:
             message = _("No more redos start. Those under way finish, with their retries and later stages.")
         if found.action == actions.AMEND and found.items.filter(status=Item.Status.RECORDED).exists():
             message = _(
-                "No more redos start. The correction stands, and the stages that have it will still run."
+                "No more redos start. The correction stands, and any stage that runs from now on may use it."
             )
     return done(request, message, request.path)
 
