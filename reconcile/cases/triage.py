@@ -155,7 +155,7 @@ def why_not_close(user: User, case: Case) -> Refusal:
     return ALLOWED
 
 
-def in_a_proposal(stage_ids: list[int]) -> dict[int | None, str]:
+def in_a_proposal(stage_ids: list[int]) -> dict[int, str]:
     """Each of the stages that a person's proposal has, with the code of its refusal. Drafts do not count."""
     held = Item.objects.filter(stage_id__in=stage_ids, ended_at=None).exclude(proposal__state="draft")
     lapsed = held.filter(proposal__state="pending", proposal__expires_at__lte=clock.now())
