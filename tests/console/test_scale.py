@@ -78,7 +78,8 @@ def grow(record, count):
     if connection.vendor == "postgresql":
         with connection.cursor() as cursor:
             cursor.execute(f"SELECT setval('reconcile_auditentry_id_seq', {span[1]})")
-            cursor.execute(f"ANALYZE {', '.join(model._meta.db_table for model in tables)}")
+            # Of every table. Its locks keep autovacuum from changing a plan between two measurements.
+            cursor.execute(f"ANALYZE {', '.join(connection.introspection.table_names())}")
 
 
 @contextmanager
