@@ -41,6 +41,7 @@ def why_not_propose(user: User) -> Refusal:
     return ALLOWED
 
 
+@transaction.atomic
 def propose(user: User, seen: str, backup_at: datetime | None, reason: str) -> Proposal:
     """With no `backup_at`, nothing was lost. `seen` is the state of the hold that the user was shown."""
     held = recovery.hold()
@@ -58,9 +59,14 @@ def propose(user: User, seen: str, backup_at: datetime | None, reason: str) -> P
     params = {"backup_at": backup_at and backup_at.timestamp()}
     # A draft's page asks for the risk to be accepted, which is otherwise the approver's part.
     as_draft = runs_at_once and not is_proven
-    return proposing.propose_action(
+    proposal = proposing.propose_action(
         user, ACTION, params, key=seen, risk=risk, reason=reason, as_draft=as_draft
     )
+    if proposal.params != params:
+        raise Refused(
+            _("A proposal with another answer is open, so yours is not recorded. End that one first.")
+        )
+    return proposal
 
 
 def _require_ready(held: Pause, backup_at: datetime) -> None:
