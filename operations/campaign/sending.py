@@ -116,9 +116,9 @@ def progress(campaign: Campaign) -> Progress:
     had_failed = records.filter(status="cancelled", stages__evidence__state_after="failed").distinct().count()
     undelivered, cancelled = undelivered + had_failed, cancelled - had_failed
     given_up = records.exclude(status__in=ends).filter(stages__concern__gt="", stages__due_at=None)
-    unconfirmed = (
-        given_up.annotate(open=Count("cases", filter=Q(cases__closed_at=None))).filter(open=0).count()
-    )
+    left = given_up.annotate(open=Count("cases", filter=Q(cases__closed_at=None))).filter(open=0)
+    missing = left.filter(stages__concern="missing").count()
+    undelivered, unconfirmed = undelivered + missing, left.count() - missing
     paused = operation.is_paused(campaign.batch)
     return Progress(campaign.recipients, delivered, undelivered, cancelled, paused, unconfirmed)
 

@@ -110,7 +110,7 @@ def history(payment: Payment, limit: int = 100) -> list[dict[str, Any]]:
             is_questioned = tone == "busy" and in_the_books.get(record.id) == Refund.Status.SETTLED
             is_left = pay.concern and not pay.due_at and not pay.leased_until
             if tone == "busy" and is_left and all(case.closed_at for case in record.cases.all()):
-                word, tone = _UNCONFIRMED
+                word, tone = _SHOWN["failed"] if pay.concern == "missing" else _UNCONFIRMED
             shown.append({**row, "word": word, "tone": tone, "is_questioned": is_questioned})
     return shown
 

@@ -86,7 +86,7 @@ def _visible(user: User) -> QuerySet[AccountTenant]:
 
 def _judge(gate: AccountGate, pause: Pause | None, now: float) -> tuple[str, str, str]:
     if pause:
-        return word_for_pause(pause), "off", _("No calls are made. Its work waits.")
+        return word_for_pause(pause), "off", _("No sends or lookups are made. Its work waits.")
     probe = times.due(gate.probe_at, now)
     if gate.trouble == Trouble.UNUSABLE:
         detail = _("No usable account was given for the tenant. Work waits. Next probe: %s.")

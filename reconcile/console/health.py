@@ -94,7 +94,7 @@ def of_providers(
 
 def _judge(gate: Gate, pause: Pause | None, now: float, sees_all: bool) -> Verdict | None:
     if pause:
-        return word_for_pause(pause), "off", _("No calls are made. Its work waits."), pause.since
+        return word_for_pause(pause), "off", _("No sends or lookups are made. Its work waits."), pause.since
     if gate.opened_at:
         probe = times.due(gate.probe_at, now)
         if gate.key_refused_at:

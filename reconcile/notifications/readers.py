@@ -24,7 +24,7 @@ TOPICS = {
     "approver": (_("A proposal waits for my approval"), ASKING_FOR_APPROVAL),
     "proposer": (_("My proposal is approved, or ends"), (Kind.APPROVED, Kind.ENDED)),
     "mention": (_("I am named in a note"), (Kind.MENTIONED,)),
-    "hold": (_("Work is paused or held while I am on call"), (Kind.PAUSED, Kind.HELD)),
+    "hold": (_("My team is told of a pause or a hold while I am on call"), (Kind.PAUSED, Kind.HELD)),
 }
 
 

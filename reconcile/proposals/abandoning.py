@@ -184,7 +184,11 @@ def changed(proposal: Proposal) -> str:
 def describe(proposal: Proposal) -> list[str]:
     record = OperationRecord.objects.get(id=int(proposal.key))
     headline = _("Abandon %(work)s, and undo what was done.") % {"work": record}
-    return [headline, *(forecast(record) if proposal.is_open and not record.abandoned_at else ())]
+    if record.abandoned_at or not proposal.is_open:
+        return [headline]
+    if code := changed(proposal):
+        return [headline, wording.why(code), _("Approving it would make it void.")]
+    return [headline, *forecast(record)]
 
 
 def forecast(record: OperationRecord) -> list[str]:
@@ -197,18 +201,30 @@ def sentences(parts: list[Part]) -> list[str]:
         what = part.name if part.count == 1 else f"{part.count:,} × {part.name}"
         if part.currency:
             what += f" ({money.format_money(part.amount, part.currency, get_language() or 'en')})"
-        said.append(_sentence(part, parts[:place]) % {"what": what})
-    if any(part.needs_a_person or part.was_abandoned for part in parts):
+        said.append(_sentence(part, parts[:place], _beside(part, parts[place + 1 :])) % {"what": what})
+    if any(part.needs_a_person or (part.may_stand and not part.has_undo) for part in parts):
         return [*said, _("From then on nothing else can be sent or redone.")]
     if not any(part.may_stand and part.has_undo for part in parts):
         return [*said, _("Nothing has to be undone so far. From then on nothing else can be sent or redone.")]
     return [*said, _("They will be undone in this order. From then on nothing else can be sent or redone.")]
 
 
-def _sentence(part: Part, later: list[Part]) -> str:
+def _beside(part: Part, earlier: list[Part]) -> list[Part]:
+    """Those of its operation that it does not come after. One with no undo holds its undo back."""
+    if part.definition is None:
+        return []
+    others, names = dict(part.definition.operation.stages), set(part.definition.after)
+    for stage in reversed(list(others.values())):
+        if stage.name in names:
+            names.update(others.pop(stage.name).after)
+    return [each for each in earlier if each.definition in others.values()]
+
+
+def _sentence(part: Part, later: list[Part], beside: list[Part]) -> str:
     if part.was_abandoned:
         return _("%(what)s was abandoned earlier, and is not yet undone. Nothing before it is until then.")
-    in_the_way = [each for each in later if each.is_final]
+    without_undo = [each for each in (*later, *beside) if each.may_stand and not each.has_undo]
+    in_the_way = [each for each in without_undo if each.is_final]
     if in_the_way and part.may_stand:
         if part.has_undo and part.of_children and all(final.of_children for final in in_the_way):
             return _("%(what)s will be undone only where nothing after it stays.")  # Each child goes alone.
@@ -223,6 +239,10 @@ def _sentence(part: Part, later: list[Part]) -> str:
         return _("%(what)s cannot be undone, so nothing before it is. It gets a case.")
     if part.state == State.DONE and any(each.needs_a_person or each.was_abandoned for each in later):
         return _("%(what)s will be undone only after that.")
+    if part.state == State.DONE and without_undo:
+        return _(
+            "%(what)s will be undone, unless something that cannot be undone turns out to have happened."
+        )
     if part.state == State.DONE:
         return _("%(what)s will be undone.")
     if part.has_undo:

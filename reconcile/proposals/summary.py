@@ -183,6 +183,7 @@ def _describe_others(summary: Summary, live: list[Item], outcome: str) -> None:
     others = others.exclude(id__in=[item.stage_id for item in live if item.stage_id])
     records = {item.operation.name: item.operation for item in live}
     summary.money_follows = any(_children_move_money(item.operation, item.stage_name) for item in live)
+    _describe_parents(summary, {item.operation.parent_id for item in live} - {None})
     if abandoned := {item.operation_id for item in live if item.operation.abandoned_at}:
         if not all(wording.ends_undoing(outcome, item) for item in live):
             summary.sends.append(_("The work is abandoned, so this may let its other stages be undone."))
@@ -205,6 +206,21 @@ def _describe_others(summary: Summary, live: list[Item], outcome: str) -> None:
             summary.money_follows = True
             values["what"] += f" ({_formatted({currency: int(amount)})[0]})"
         summary.sends.append(_("%(count)s × %(what)s will follow once the earlier stages are done.") % values)
+
+
+def _describe_parents(summary: Summary, ids: set[int | None]) -> None:
+    """A child that ends lets its parent go on: forwards, or with its undos if that was abandoned."""
+    may_follow: list[Stage] = []
+    while ids:
+        stages = (
+            Stage.objects.filter(operation_id__in=ids).select_related("operation").defer("operation__input")
+        )
+        may_follow += [each for each in stages if each.state == State.WAITING or each.operation.abandoned_at]
+        ids = {each.operation.parent_id for each in stages} - {None}
+    if may_follow:
+        summary.sends.append(_("The stages of its parent that wait for it may follow."))
+    for stage in may_follow:
+        summary.money_follows |= bool(stage.currency) or _children_move_money(stage.operation, stage.name)
 
 
 def _children_move_money(record: OperationRecord, stage_name: str) -> bool:

@@ -3,11 +3,13 @@
 import pytest
 
 from reconcile import Operation
+from reconcile.errors import Refused
 from reconcile.models.proposals import Proposal
-from reconcile.proposals import approvals, proposing
+from reconcile.proposals import abandoning, approvals, proposing
+from reconcile.restores import confirming, recovery
 from tests.console.reading import text_at, told
 from tests.console.test_true_flows import abandon, approve, charge_and_label, client, rule, shop, started  # noqa: F401
-from tests.flows.conftest import MONEY
+from tests.flows.conftest import MONEY, ORDER
 
 # ruff: noqa: F811
 
@@ -122,3 +124,65 @@ def test_the_form_for_a_ruling_does_not_ask_for_minor_units(world, client):
     form = {"outcome": "failed", "amount": "4", "evidence": "Seen.", "revision": stage.revision}
     page = client.post(f"/ops/operations/stages/{stage.id}/record/", form).text
     assert "An amount goes only with something that happened." in page
+
+
+@pytest.mark.parametrize("environment", ["production", "staging"])
+def test_another_answer_about_a_restore_is_not_taken_for_the_open_one(world, configure, environment):
+    configure(ENVIRONMENT=environment)
+    recovery.declare("ann")
+    world.clock.sleep(86_400)
+    held, user = recovery.hold(), world.users["operator"]
+    first = confirming.propose(user, recovery.state_of(held), None, "Seen.")
+    with pytest.raises(Refused, match="another answer is open"):
+        confirming.propose(user, recovery.state_of(held), held.since, "Seen.")
+    assert Proposal.objects.get().state == first.state
+
+
+def test_a_refund_beside_a_stage_with_no_undo_is_not_promised(world, client, shop):
+    sale = Operation("sale")
+    shop.add(sale, "mail")
+    shop.add(sale, "charge", undo=True, **MONEY)
+    shop.add(sale, "ship", "charge")
+    shop.fault("reject", "ship")
+    record = started(world, sale)
+    page = text_at(client, f"operations/{record.id}/abandon/")
+    abandon(world, record)
+    assert sorted(shop.ledger()) == ["charge", "mail"]
+    assert "(€10.00) will not be undone." in page and "in this order" not in page
+
+
+def test_a_proposal_to_abandon_that_is_too_late_says_so(world, client, shop):
+    sale = Operation("sale")
+    shop.add(sale, "charge", undo=True, **MONEY)
+    shop.add(sale, "ship", "charge")
+    proposal = abandoning.propose(world.users["operator"], sale.start("k", ORDER, "acme"))
+    world.settle()
+    page = text_at(client, f"approvals/{proposal.id}/")
+    assert "Approving it would make it void." in page and "It gets a case" not in page
+    with pytest.raises(Refused):
+        approve(world, proposal)
+    assert Proposal.objects.get().state == "void"
+
+
+@pytest.fixture
+def boxes_then_charge(shop):
+    box, sale = Operation("box"), Operation("sale")
+    shop.add(box, "ship")
+    sale.children(box, name="boxes")(lambda call: [{"key": "b", "input": call.input}])
+    shop.add(sale, "charge", "boxes", **MONEY)
+    return sale
+
+
+def test_a_childs_redo_tells_of_the_money_that_its_parent_then_moves(world, client, shop, boxes_then_charge):
+    shop.fault("reject", "ship")
+    proposal = world.proposed(started(world, boxes_then_charge).children.get())
+    page = text_at(client, f"approvals/{proposal.id}/")
+    approve(world, proposal)
+    assert shop.ledger() == ["ship", "charge"]
+    assert "Money Only that of the stages that follow." in page
+
+
+def test_pausing_a_batch_says_that_children_go_on(client, boxes_then_charge):
+    boxes_then_charge.start("k", ORDER, "acme", batch="june")
+    message = told(client, "providers/pause/", do="pause", scope="batch", target="sale/june")
+    assert "Their children are not paused." in message

@@ -162,14 +162,17 @@ def test_another_merchant_can_neither_see_nor_stop_a_campaign(shop):
     assert sending.progress(campaign).processing == 10
 
 
-def test_a_notice_whose_case_was_closed_in_doubt_is_no_longer_processing(shop, account, clock):
-    account.script("drop_request", match=PEOPLE[0])
+@pytest.mark.parametrize(
+    ("kind", "counts"), [("looks_up", "1 Cancelled 0"), ("neither", "0 Not confirmed 1")]
+)
+def test_a_notice_whose_case_was_closed_is_no_longer_processing(shop, connect, clock, kind, counts):
+    connect(mail, kind).script("drop_request", match=PEOPLE[0])
     campaign = launch(shop, PEOPLE[:2])
     clock.settle(within=600)
     assert sending.progress(campaign).processing == 1
     closing.close_cases(person("closer", "on-call"), Case.objects.open(), "The sale is over.")
     page = text_of(shop.client.get(reverse("operations:campaign", args=[campaign.pk])))
-    assert "Finished Delivered 1 Processing 0 Not delivered 0 Not confirmed 1" in page
+    assert f"Finished Delivered 1 Processing 0 Not delivered {counts}" in page
 
 
 @pytest.mark.long

@@ -194,7 +194,7 @@ def test_a_refund_that_nobody_follows_up_is_not_processing(kind, fault, ask, con
     assert "R-1 Processing" in text_of(client.get(reverse("operations:payment", args=[payment.pk])))
     closing.close_cases(person("operator", "operator"), refund.records().get().cases.all(), "Left.")
     page = text_of(ask(payment, "20", key="R-2"))
-    assert "R-1 Not confirmed" in page and "rocessing" not in page
+    assert f"R-1 Not {'refunded' if kind == 'looks_up' else 'confirmed'}" in page and "rocessing" not in page
 
 
 def test_a_refund_that_turned_up_after_its_room_was_taken_counts_in_the_totals(ask, bank, client, clock):

@@ -221,7 +221,7 @@ def of_incident(
         key_of(incident.provider, incident.account)
     )
     if pause and (incident.breaker_open or (incident.account and not incident.resolved_at)):
-        return Step(_("It is held up"), _("No calls are made. Its work waits."))
+        return Step(_("It is held up"), _("No sends or lookups are made. Its work waits."))
     if (
         incident.breaker_open
         and Gate.objects.filter(provider=incident.provider, key_refused_at__gt=0).exists()
