@@ -1,6 +1,5 @@
 """What the merchants' pages share."""
 
-import secrets
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
@@ -13,6 +12,7 @@ from django.utils.translation import gettext_lazy as _
 from django.views.decorators.cache import never_cache
 from django.views.decorators.csrf import csrf_protect
 
+from operations.keys import new_key
 from operations.merchants import Merchant
 from reconcile import KeyConflict, ReconcileError, throttle
 
@@ -70,7 +70,7 @@ class MerchantForm(forms.Form):
         super().__init__(*args, **kwargs)
         self.merchants = user.merchants.all()
         self.fields["merchant"].queryset = self.merchants  # type: ignore[attr-defined]
-        self.initial["key"] = f"{self.key_prefix}-{secrets.token_hex(5)}"
+        self.initial["key"] = new_key(self.key_prefix)
 
     def refuse(self, error: ReconcileError) -> None:
         self.add_error(None, str(error))

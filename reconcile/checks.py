@@ -155,11 +155,9 @@ def _stages(options: conf.Options) -> Iterator[CheckMessage]:
 
 def _undos_beside_children(operation: OperationDefinition) -> Iterator[CheckMessage]:
     """A stage that is declared later is undone first, so nothing that those children did could stop it."""
-    waits_for: dict[str, set[str]] = {}
-    for name, stage in operation.stages.items():
-        earlier = set(stage.after).union(*(waits_for[each] for each in stage.after))
-        beside = [operation.stages[each] for each in waits_for if each not in earlier]
-        waits_for[name] = earlier
+    stages = list(operation.stages.values())
+    for place, stage in enumerate(stages):
+        name, beside = stage.name, [each for each in stages[:place] if each.name not in stage.ancestors]
         child = stage.child
         can_be_undone = child.can_undo and not child.final_stages if child else stage.undo_stage
         for other in beside:

@@ -113,7 +113,8 @@ def progress(campaign: Campaign) -> Progress:
     counts = dict(records.values_list("status").annotate(Count("id")))
     delivered, undelivered, cancelled = (counts.get(status, 0) for status in ends)
     # Cancelling also ends a notice that had failed, so that nobody redoes it. It stopped no send.
-    had_failed = records.filter(status="cancelled", stages__evidence__state_after="failed").distinct().count()
+    stopped = records.filter(status="cancelled", stages__evidence__state_after__in=("failed", "missing"))
+    had_failed = stopped.distinct().count()
     undelivered, cancelled = undelivered + had_failed, cancelled - had_failed
     given_up = records.exclude(status__in=ends).filter(stages__concern__gt="", stages__due_at=None)
     left = given_up.annotate(open=Count("cases", filter=Q(cases__closed_at=None))).filter(open=0)

@@ -1,4 +1,3 @@
-import secrets
 from typing import Any
 
 from django.conf import settings
@@ -7,6 +6,7 @@ from django.db.models import Q
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
+from operations import keys
 from operations.merchants import Merchant
 
 
@@ -57,7 +57,7 @@ class Export(models.Model):
 
     @staticmethod
     def new_key() -> str:
-        return f"E-{secrets.token_hex(5)}"
+        return keys.new_key("E")
 
     @property
     def status_filter(self) -> str:

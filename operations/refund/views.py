@@ -1,4 +1,3 @@
-import secrets
 from typing import Any
 
 from django import forms
@@ -10,6 +9,7 @@ from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_http_methods, require_safe
 
 from operations.conf import option
+from operations.keys import new_key
 from operations.pages import confirms_repeat, merchant_page
 from operations.refund import requesting
 from operations.refund.models import LedgerEntry, Payment
@@ -22,7 +22,7 @@ class RefundForm(forms.Form):
     key = forms.SlugField(max_length=60, widget=forms.HiddenInput)
 
     def __init__(self, currency: str, data: Any) -> None:
-        super().__init__(data, label_suffix="", initial={"key": f"R-{secrets.token_hex(5)}"})
+        super().__init__(data, label_suffix="", initial={"key": new_key("R")})
         self.digits = money.digits(currency)
         self.fields["amount"] = forms.DecimalField(
             label=_("Amount in %s") % currency,

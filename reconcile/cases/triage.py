@@ -170,7 +170,7 @@ def close(user: User, cases: locks.Selection, note: str) -> list[Case]:
     text, name = notes.checked(note, _("Say why the case can be closed.")), permissions.name_of(user)
     proposed = in_a_proposal([case.stage_id for case in taken if case.stage_id])
     if not (taken := [case for case in taken if case.stage_id not in proposed]):
-        if "in_expired_proposal" in proposed.values():
+        if set(proposed.values()) == {"in_expired_proposal"}:
             raise Refused(wording.why("in_expired_proposal"))
         raise Refused(_("A proposal for it is open. Let that finish, or revoke it first."))
     for resolution, unknown in ((Case.Resolution.ACCEPTED_UNKNOWN, True), (Case.Resolution.REVIEWED, False)):

@@ -10,7 +10,6 @@ from reconcile.access.refusals import Refusal
 from reconcile.cases.reasons import REASONS, NextAction, reason_for
 from reconcile.core.definitions.accounts import is_unknown
 from reconcile.core.states import Concern
-from reconcile.models import Stage
 from reconcile.models.cases import Case, Incident
 from reconcile.models.proposals import Item, Proposal
 
@@ -291,16 +290,17 @@ def ends_undoing(outcome: str, item: Item) -> bool:
 
 def recording(outcome: str, items: Sequence[Item]) -> str:
     if items and all(ends_undoing(outcome, item) for item in items):
-        return gettext("It will count as having happened. It cannot be undone, so nothing before it is.")
-    if outcome != "done" and items and all(item.stage and _is_called_off(item.stage) for item in items):
+        return gettext("It will count as having happened. It cannot be undone, so nothing more before it is.")
+    if outcome != "done" and items and all(map(_is_called_off, items)):
         return gettext("It will count as having had no effect. It is no longer wanted.")
     if outcome == "done" and any(item.operation.abandoned_at for item in items):
         return gettext("It will count as having happened. The work is abandoned, so an undo may be sent.")
     return _said(_RECORDINGS, outcome)
 
 
-def _is_called_off(stage: Stage) -> bool:
-    return stage.facts.cancelled or bool(stage.operation.abandoned_at and not stage.is_undo)
+def _is_called_off(item: Item) -> bool:
+    facts = item.stage and item.stage.facts
+    return bool(facts and (facts.cancelled or (item.operation.abandoned_at and not facts.undoes)))
 
 
 def item_status(code: str) -> str:

@@ -67,7 +67,7 @@ def cancel_batch(operation: str, batch: str, *, actor: str = "", reason: str = "
         return
     scope = pauses.scope_of(operation, batch)
     pauses.pause(*scope, actor=actor, reason=reason)
-    may_be_sent = Q(settled_at=None) | Q(status=Status.FAILED)  # Someone could still redo what failed.
+    may_be_sent = Q(settled_at=None) | Q(status=Status.FAILED, erased_at=None)  # That can still be redone.
     remaining = OperationRecord.objects.filter(may_be_sent, name=operation, batch=batch).exclude(batch="")
     for ids in queries.id_chunks(remaining, CHUNK):
         cancel(ids, actor=actor, reason=reason, spare_undos=True)

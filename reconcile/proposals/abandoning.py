@@ -201,7 +201,8 @@ def sentences(parts: list[Part]) -> list[str]:
         what = part.name if part.count == 1 else f"{part.count:,} × {part.name}"
         if part.currency:
             what += f" ({money.format_money(part.amount, part.currency, get_language() or 'en')})"
-        said.append(_sentence(part, parts[:place], _beside(part, parts[place + 1 :])) % {"what": what})
+        beside = [each for each in parts[place + 1 :] if part.has_undo and _is_beside(part, each)]
+        said.append(_sentence(part, parts[:place], beside) % {"what": what})
     if any(part.needs_a_person or (part.may_stand and not part.has_undo) for part in parts):
         return [*said, _("From then on nothing else can be sent or redone.")]
     if not any(part.may_stand and part.has_undo for part in parts):
@@ -209,15 +210,15 @@ def sentences(parts: list[Part]) -> list[str]:
     return [*said, _("They will be undone in this order. From then on nothing else can be sent or redone.")]
 
 
-def _beside(part: Part, earlier: list[Part]) -> list[Part]:
-    """Those of its operation that it does not come after. One with no undo holds its undo back."""
-    if part.definition is None:
-        return []
-    others, names = dict(part.definition.operation.stages), set(part.definition.after)
-    for stage in reversed(list(others.values())):
-        if stage.name in names:
-            names.update(others.pop(stage.name).after)
-    return [each for each in earlier if each.definition in others.values()]
+def _is_beside(part: Part, other: Part) -> bool:
+    """Whether it, or the stage that started its operation, does not come after the other."""
+    if not (part.definition and other.definition):
+        return False
+    for stage in other.definition.operation.stages.values():
+        family = (stage.child, *stage.child.descendants) if stage.child else ()
+        if stage is part.definition or part.definition.operation in family:
+            return other.definition.name not in stage.ancestors
+    return False
 
 
 def _sentence(part: Part, later: list[Part], beside: list[Part]) -> str:
@@ -237,7 +238,9 @@ def _sentence(part: Part, later: list[Part], beside: list[Part]) -> str:
         return _("%(what)s may stay as it is.")
     if part.is_final:
         return _("%(what)s cannot be undone, so nothing before it is. It gets a case.")
-    if part.state == State.DONE and any(each.needs_a_person or each.was_abandoned for each in later):
+    # Each child goes alone, so what holds one back says nothing of the others.
+    first = [each for each in later if each.needs_a_person or each.was_abandoned]
+    if part.state == State.DONE and any(not (part.of_children and each.of_children) for each in first):
         return _("%(what)s will be undone only after that.")
     if part.state == State.DONE and without_undo:
         return _(

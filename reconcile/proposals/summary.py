@@ -76,7 +76,8 @@ def summarise(subject: Proposal | Preview) -> Summary:
 
 def _items(proposal: Proposal) -> list[Item]:
     found = proposal.items.select_related("stage", "operation").order_by("id")
-    return list(found.defer("stage__known", "stage__known_extra", "stage__result"))
+    facts = () if proposal.action == actions.RECORD else ("stage__known", "stage__known_extra")
+    return list(found.defer("stage__result", *facts))
 
 
 def _formatted(totals: dict[str, int]) -> list[str]:
@@ -183,7 +184,7 @@ def _describe_others(summary: Summary, live: list[Item], outcome: str) -> None:
     others = others.exclude(id__in=[item.stage_id for item in live if item.stage_id])
     records = {item.operation.name: item.operation for item in live}
     summary.money_follows = any(_children_move_money(item.operation, item.stage_name) for item in live)
-    _describe_parents(summary, {item.operation.parent_id for item in live} - {None})
+    _describe_parents(summary, [item.operation for item in live if not wording.ends_undoing(outcome, item)])
     if abandoned := {item.operation_id for item in live if item.operation.abandoned_at}:
         if not all(wording.ends_undoing(outcome, item) for item in live):
             summary.sends.append(_("The work is abandoned, so this may let its other stages be undone."))
@@ -208,15 +209,17 @@ def _describe_others(summary: Summary, live: list[Item], outcome: str) -> None:
         summary.sends.append(_("%(count)s × %(what)s will follow once the earlier stages are done.") % values)
 
 
-def _describe_parents(summary: Summary, ids: set[int | None]) -> None:
+def _describe_parents(summary: Summary, children: list[OperationRecord]) -> None:
     """A child that ends lets its parent go on: forwards, or with its undos if that was abandoned."""
     may_follow: list[Stage] = []
-    while ids:
+    while ids := {child.parent_id for child in children} - {None}:
         stages = (
             Stage.objects.filter(operation_id__in=ids).select_related("operation").defer("operation__input")
         )
-        may_follow += [each for each in stages if each.state == State.WAITING or each.operation.abandoned_at]
-        ids = {each.operation.parent_id for each in stages} - {None}
+        going_on = {child.parent_id for child in children if not child.abandoned_at}
+        moving = [each for each in stages if each.operation.abandoned_at or each.operation_id in going_on]
+        may_follow += [each for each in moving if each.operation.abandoned_at or each.state == State.WAITING]
+        children = [each.operation for each in moving]
     if may_follow:
         summary.sends.append(_("The stages of its parent that wait for it may follow."))
     for stage in may_follow:

@@ -41,7 +41,6 @@ def why_not_propose(user: User) -> Refusal:
     return ALLOWED
 
 
-@transaction.atomic
 def propose(user: User, seen: str, backup_at: datetime | None, reason: str) -> Proposal:
     """With no `backup_at`, nothing was lost. `seen` is the state of the hold that the user was shown."""
     held = recovery.hold()
@@ -59,14 +58,20 @@ def propose(user: User, seen: str, backup_at: datetime | None, reason: str) -> P
     params = {"backup_at": backup_at and backup_at.timestamp()}
     # A draft's page asks for the risk to be accepted, which is otherwise the approver's part.
     as_draft = runs_at_once and not is_proven
-    proposal = proposing.propose_action(
-        user, ACTION, params, key=seen, risk=risk, reason=reason, as_draft=as_draft
-    )
-    if proposal.params != params:
+    _require_same_answer(open_proposal(held), params)
+    with transaction.atomic():
+        proposal = proposing.propose_action(
+            user, ACTION, params, key=seen, risk=risk, reason=reason, as_draft=as_draft
+        )
+        _require_same_answer(proposal, params)  # Another may have been proposed just now.
+    return proposal
+
+
+def _require_same_answer(proposal: Proposal | None, params: object) -> None:
+    if proposal and proposal.params != params:
         raise Refused(
             _("A proposal with another answer is open, so yours is not recorded. End that one first.")
         )
-    return proposal
 
 
 def _require_ready(held: Pause, backup_at: datetime) -> None:

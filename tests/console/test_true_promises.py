@@ -1,5 +1,7 @@
 """What a page promises after a button is pressed is what then happens."""
 
+from datetime import timedelta
+
 import pytest
 
 from reconcile import Operation
@@ -107,7 +109,8 @@ def test_a_ruling_that_blocks_the_undos_says_so(world, client, shop, sale_with_a
     page = text_at(client, f"approvals/{proposal.id}/")
     approve(world, proposal)
     assert "undo_label" not in shop.ledger()
-    assert "It cannot be undone, so nothing before it is." in page and "may let its other" not in page
+    assert "It cannot be undone, so nothing more before it is." in page
+    assert "may let its other" not in page and "may follow" not in page
 
 
 def test_a_ruling_on_cancelled_work_holds_out_no_redo(world, client):
@@ -133,15 +136,19 @@ def test_another_answer_about_a_restore_is_not_taken_for_the_open_one(world, con
     world.clock.sleep(86_400)
     held, user = recovery.hold(), world.users["operator"]
     first = confirming.propose(user, recovery.state_of(held), None, "Seen.")
-    with pytest.raises(Refused, match="another answer is open"):
-        confirming.propose(user, recovery.state_of(held), held.since, "Seen.")
+    for backup_at in (held.since, held.since - timedelta(days=9)):
+        with pytest.raises(Refused, match="another answer is open"):
+            confirming.propose(user, recovery.state_of(held), backup_at, "Seen.")
     assert Proposal.objects.get().state == first.state
 
 
-def test_a_refund_beside_a_stage_with_no_undo_is_not_promised(world, client, shop):
-    sale = Operation("sale")
+@pytest.mark.parametrize("is_a_childs", [False, True])
+def test_a_refund_beside_a_stage_with_no_undo_is_not_promised(world, client, shop, is_a_childs):
+    sale, payment = Operation("sale"), Operation("payment")
     shop.add(sale, "mail")
-    shop.add(sale, "charge", undo=True, **MONEY)
+    shop.add(payment if is_a_childs else sale, "charge", undo=True, **MONEY)
+    if is_a_childs:
+        sale.children(payment, name="charge")(lambda call: [{"key": "p", "input": call.input}])
     shop.add(sale, "ship", "charge")
     shop.fault("reject", "ship")
     record = started(world, sale)
@@ -149,6 +156,7 @@ def test_a_refund_beside_a_stage_with_no_undo_is_not_promised(world, client, sho
     abandon(world, record)
     assert sorted(shop.ledger()) == ["charge", "mail"]
     assert "(€10.00) will not be undone." in page and "in this order" not in page
+    assert "mail cannot be undone" in page
 
 
 def test_a_proposal_to_abandon_that_is_too_late_says_so(world, client, shop):

@@ -126,6 +126,11 @@ class StageDefinition:
 
         return declare if function is None else declare(function)
 
+    @cached_property
+    def ancestors(self) -> set[str]:
+        """The names of the stages that it comes after, directly or through others."""
+        return set(self.after).union(*(self.operation.stages[name].ancestors for name in self.after))
+
     @property
     def must_be_undone(self) -> bool:
         """A local stage with no amount only keeps our books, so it may stay unless it has an undo."""
