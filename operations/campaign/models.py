@@ -14,6 +14,8 @@ class Campaign(models.Model):
     recipients = models.PositiveIntegerField(default=0)
     created_at = models.DateTimeField(default=timezone.now)
     cancelled_at = models.DateTimeField(null=True)
+    # Notices that had failed, and that the cancel ended so that nobody redoes them. It stopped no send.
+    cancelled_failures = models.PositiveIntegerField(default=0, db_default=0)
 
     class Meta:
         ordering = ["-id"]

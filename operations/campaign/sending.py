@@ -112,9 +112,8 @@ def progress(campaign: Campaign) -> Progress:
     records, ends = operation.records(campaign.batch).order_by(), ("done", "failed", "cancelled")
     counts = dict(records.values_list("status").annotate(Count("id")))
     delivered, undelivered, cancelled = (counts.get(status, 0) for status in ends)
-    # Cancelling also ends a notice that had failed, so that nobody redoes it. It stopped no send.
-    stopped = records.filter(status="cancelled", stages__evidence__state_after__in=("failed", "missing"))
-    had_failed = stopped.distinct().count()
+    stored = Campaign.objects.values_list("cancelled_failures", flat=True).get(pk=campaign.pk)
+    had_failed = min(stored, cancelled)
     undelivered, cancelled = undelivered + had_failed, cancelled - had_failed
     given_up = records.exclude(status__in=ends).filter(stages__concern__gt="", stages__due_at=None)
     left = given_up.annotate(open=Count("cases", filter=Q(cases__closed_at=None))).filter(open=0)
@@ -150,3 +149,9 @@ def cancel(campaign: Campaign, actor: str, reason: str = "") -> None:
         Campaign.objects.filter(pk=campaign.pk, cancelled_at=None).update(cancelled_at=timezone.now())
         pause(campaign, actor)
     operation.cancel_batch(campaign.batch, actor=actor, reason=reason or "Cancelled by the merchant.")
+    ended = operation.records(campaign.batch).filter(status="cancelled")
+    failures = ended.filter(stages__evidence__state_after__in=("failed", "missing")).distinct().count()
+    # It is stored because a purge deletes that evidence.
+    Campaign.objects.filter(pk=campaign.pk, cancelled_failures__lt=failures).update(
+        cancelled_failures=failures
+    )

@@ -33,6 +33,11 @@ def among(operation: Operation, refunds: QuerySet[Refund]) -> list[Excess]:
     return found
 
 
+def is_disputed(record: Any, stage: Any) -> bool:
+    """Whether a statement says that another amount was refunded, a smaller one too."""
+    return any(case.reason == "differs" for case in record.cases.all()) and any(_reports(record, stage))
+
+
 def _reports(record: Any, stage: Any) -> Iterator[dict[str, Any]]:
     """The details of what says that another amount was refunded."""
     if stage.concern == "mismatch":

@@ -108,6 +108,7 @@ def history(payment: Payment, limit: int = 100) -> list[dict[str, Any]]:
             word, tone = _SHOWN.get("failed" if refused else pay.state, _PROCESSING)
             row = {"key": record.key, "at": record.created_at, "amount": pay.amount, "currency": pay.currency}
             is_questioned = tone == "busy" and in_the_books.get(record.id) == Refund.Status.SETTLED
+            is_questioned |= pay.state == "done" and excess.is_disputed(record, pay)
             is_left = pay.concern and not pay.due_at and not pay.leased_until
             if tone == "busy" and is_left and all(case.closed_at for case in record.cases.all()):
                 word, tone = _SHOWN["failed"] if pay.concern == "missing" else _UNCONFIRMED

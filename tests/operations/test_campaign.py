@@ -98,7 +98,7 @@ def test_a_cancelled_campaign_sends_no_more_and_still_settles_what_was_in_doubt(
     assert sending.progress(campaign) == sending.Progress(9, 1, 0, 8, paused=False)
 
 
-def test_a_refused_notice_of_a_cancelled_campaign_cannot_be_redone(shop, account, clock):
+def test_a_refused_notice_of_a_cancelled_campaign_cannot_be_redone(shop, account, clock, configure, command):
     account.script("reject")
     campaign = launch(shop, PEOPLE[:2])
     refused = operation.records().earliest("id")
@@ -109,6 +109,11 @@ def test_a_refused_notice_of_a_cancelled_campaign_cannot_be_redone(shop, account
         approve_redo(refused.stages.all())
     clock.settle()
     assert not received(account)
+    assert sending.progress(campaign) == sending.Progress(2, 0, 1, 1, paused=False)
+    configure(RETENTION={"ERASE_AFTER": 86_400, "PURGE_AFTER": 86_400})
+    clock.sleep(3 * 86_400)
+    command("prune")
+    assert not Evidence.objects.filter(stage__operation=refused).exists()
     assert sending.progress(campaign) == sending.Progress(2, 0, 1, 1, paused=False)
 
 

@@ -165,6 +165,17 @@ def test_a_total_that_counts_a_refund_in_doubt_says_so(ask, bank, client, clock)
     assert doubt in text_of(client.get(path))
 
 
+def test_a_refund_that_a_statement_shows_as_smaller_is_questioned(
+    ask, bank, client, clock, configure, tmp_path
+):
+    configure(ENVIRONMENT="staging")
+    ask(payment := new_payment(10_000), "10")
+    clock.settle()
+    (path := tmp_path / "march.csv").write_text(bank.statement().replace("10.00", "4.00"))
+    command("match", path, "--provider", "payments", "--apply")
+    assert "These totals count R-1" in text_of(client.get(reverse("operations:payment", args=[payment.pk])))
+
+
 def test_a_reversed_refund_that_is_being_redone_is_not_said_to_count_as_refunded(ask, connect, client, clock):
     connect(mail)
     bank, payment = connect(payments, "looks_up"), new_payment(10_000)
