@@ -18,7 +18,7 @@ _WHY = {
     "unreadable": _("This release does not know the stage."),
     "not_redoable": _("Only a stage that is missing, failed or unknown can be redone."),
     "is_done": _("The stage is done."),
-    "is_failed": _("The stage is already on record as having had no effect."),
+    "is_failed": _("The stage is already on record as failed or cancelled."),
     "is_present": _("The provider is known to have it, and absence never overrides that."),
     "no_amount": _("The stage declares no amount."),
     "seen_missing": _(
@@ -291,15 +291,16 @@ def ends_undoing(outcome: str, item: Item) -> bool:
 def recording(outcome: str, items: Sequence[Item]) -> str:
     if items and all(ends_undoing(outcome, item) for item in items):
         return gettext("It will count as having happened. It cannot be undone, so nothing more before it is.")
-    if outcome != "done" and items and all(map(_is_called_off, items)):
+    if items and all(ends_the_work(outcome, item) for item in items):
         return gettext("It will count as having had no effect. It is no longer wanted.")
     if outcome == "done" and any(item.operation.abandoned_at for item in items):
         return gettext("It will count as having happened. The work is abandoned, so an undo may be sent.")
     return _said(_RECORDINGS, outcome)
 
 
-def _is_called_off(item: Item) -> bool:
-    facts = item.stage and item.stage.facts
+def ends_the_work(outcome: str, item: Item) -> bool:
+    """Whether a ruling says that a stage which is no longer wanted had no effect."""
+    facts = item.stage.facts if item.stage and outcome in ("absent", "failed") else None
     return bool(facts and (facts.cancelled or (item.operation.abandoned_at and not facts.undoes)))
 
 

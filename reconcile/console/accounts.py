@@ -98,7 +98,11 @@ def _judge(gate: AccountGate, pause: Pause | None, now: float) -> tuple[str, str
         detail = _("The breaker is open, so work waits, except for probes. Next probe: %s.")
         return _("Down"), "bad", detail % probe
     if gate.hold_until > now:
-        return _("Slowed"), "warn", _("It asked us to wait %s more.") % times.span(gate.hold_until - now)
+        return (
+            _("Slowed"),
+            "warn",
+            _("It asked us to wait. Calls go on in %s.") % times.span(gate.hold_until - now),
+        )
     if gate.trouble == Trouble.THROTTLED or gate.throttled_since:
         return _("Slowed"), "warn", ""
     if gate.failures:

@@ -106,7 +106,7 @@ def _judge(gate: Gate, pause: Pause | None, now: float, sees_all: bool) -> Verdi
         return _("Down"), "bad", detail, gate.opened_at
     if gate.hold_until > now:
         wait = times.span(gate.hold_until - now)
-        return _("Slowed"), "warn", _("It asked us to wait %s more.") % wait, None
+        return _("Slowed"), "warn", _("It asked us to wait. Calls go on in %s.") % wait, None
     if gate.failures and sees_all:
         refusal = _("It refused our credentials.") + " " if gate.key_refused_at else ""
         return word_for_failures(gate), "warn", refusal + sentence_for_failures(gate), None

@@ -196,13 +196,14 @@ def forecast(record: OperationRecord) -> list[str]:
 
 
 def sentences(parts: list[Part]) -> list[str]:
-    said = []
+    said, beside = [], []
     for place, part in enumerate(parts):
         what = part.name if part.count == 1 else f"{part.count:,} × {part.name}"
         if part.currency:
             what += f" ({money.format_money(part.amount, part.currency, get_language() or 'en')})"
-        beside = [each for each in parts[place + 1 :] if part.has_undo and _is_beside(part, each)]
-        said.append(_sentence(part, parts[:place], beside) % {"what": what})
+        if part.has_undo and part.may_stand:  # What holds its undo back holds back those before it too.
+            beside += [each for each in parts[place + 1 :] if _is_beside(part, each)]
+        said.append(_sentence(part, parts[:place], beside if part.has_undo else []) % {"what": what})
     if any(part.needs_a_person or (part.may_stand and not part.has_undo) for part in parts):
         return [*said, _("From then on nothing else can be sent or redone.")]
     if not any(part.may_stand and part.has_undo for part in parts):

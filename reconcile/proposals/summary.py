@@ -133,7 +133,7 @@ def _describe(summary: Summary, proposal: Proposal, live: list[Item]) -> None:
     if risks and not proposal.ended_at and pauses.is_paused(pauses.Scope.RESTORE):
         summary.risk_reasons.append(_("That is as of the backup. It may have been sent since."))
     summary.rests_on = grounds.sentences(live)
-    _describe_others(summary, live, proposal.params.get("outcome", ""))
+    _describe_others(summary, proposal, live)
 
 
 def _describe_amendment(summary: Summary, proposal: Proposal, live: list[Item]) -> None:
@@ -178,15 +178,18 @@ def _as_text(value: Any) -> str:
     return ", ".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
-def _describe_others(summary: Summary, live: list[Item], outcome: str) -> None:
+def _describe_others(summary: Summary, proposal: Proposal, live: list[Item]) -> None:
     """The other stages of these operations: those left alone, and those that this sets going."""
     others = Stage.objects.filter(operation_id__in={item.operation_id for item in live})
     others = others.exclude(id__in=[item.stage_id for item in live if item.stage_id])
     records = {item.operation.name: item.operation for item in live}
     summary.money_follows = any(_children_move_money(item.operation, item.stage_name) for item in live)
-    _describe_parents(summary, [item.operation for item in live if not wording.ends_undoing(outcome, item)])
+    outcome = proposal.params.get("outcome", "")
+    freeing = [item.operation for item in live if not wording.ends_undoing(outcome, item)]
+    freeing = [record for record in freeing if not _was_abandoned_since(proposal, record)]
+    _describe_parents(summary, proposal, freeing)
     if abandoned := {item.operation_id for item in live if item.operation.abandoned_at}:
-        if not all(wording.ends_undoing(outcome, item) for item in live):
+        if any(record.abandoned_at for record in freeing):
             summary.sends.append(_("The work is abandoned, so this may let its other stages be undone."))
             summary.money_follows |= others.filter(operation_id__in=abandoned).exclude(currency="").exists()
         others = others.exclude(operation_id__in=abandoned)
@@ -202,6 +205,8 @@ def _describe_others(summary: Summary, live: list[Item], outcome: str) -> None:
         if state != "waiting":
             summary.untouched.append(_("%(count)s × %(what)s, which is %(state)s.") % values)
             continue
+        if all(wording.ends_the_work(outcome, item) for item in live):
+            continue
         summary.money_follows |= _children_move_money(records[operation], name)
         if currency:
             summary.money_follows = True
@@ -209,7 +214,12 @@ def _describe_others(summary: Summary, live: list[Item], outcome: str) -> None:
         summary.sends.append(_("%(count)s × %(what)s will follow once the earlier stages are done.") % values)
 
 
-def _describe_parents(summary: Summary, children: list[OperationRecord]) -> None:
+def _was_abandoned_since(proposal: Proposal, record: OperationRecord) -> bool:
+    """One that has ended is told of as it was proposed."""
+    return bool(proposal.ended_at and record.abandoned_at and record.abandoned_at > proposal.created_at)
+
+
+def _describe_parents(summary: Summary, proposal: Proposal, children: list[OperationRecord]) -> None:
     """A child that ends lets its parent go on: forwards, or with its undos if that was abandoned."""
     may_follow: list[Stage] = []
     while ids := {child.parent_id for child in children} - {None}:
@@ -218,6 +228,7 @@ def _describe_parents(summary: Summary, children: list[OperationRecord]) -> None
         )
         going_on = {child.parent_id for child in children if not child.abandoned_at}
         moving = [each for each in stages if each.operation.abandoned_at or each.operation_id in going_on]
+        moving = [each for each in moving if not _was_abandoned_since(proposal, each.operation)]
         may_follow += [each for each in moving if each.operation.abandoned_at or each.state == State.WAITING]
         children = [each.operation for each in moving]
     if may_follow:

@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 
 from reconcile import Operation
+from reconcile.cases import controls
 from reconcile.errors import Refused
 from reconcile.models.proposals import Proposal
 from reconcile.proposals import abandoning, approvals, proposing
@@ -157,6 +158,42 @@ def test_a_refund_beside_a_stage_with_no_undo_is_not_promised(world, client, sho
     assert sorted(shop.ledger()) == ["charge", "mail"]
     assert "(€10.00) will not be undone." in page and "in this order" not in page
     assert "mail cannot be undone" in page
+
+
+def test_a_refund_behind_an_undo_that_is_held_back_is_not_promised(world, client, shop):
+    sale = Operation("sale")
+    shop.add(sale, "mail")
+    shop.add(sale, "charge", "mail", undo=True, **MONEY)
+    shop.add(sale, "reserve", undo=True)
+    shop.add(sale, "ship", "reserve")
+    shop.fault("reject", "ship")
+    record = started(world, sale)
+    page = text_at(client, f"operations/{record.id}/abandon/")
+    abandon(world, record)
+    assert sorted(shop.ledger()) == ["charge", "mail", "reserve"]
+    assert "(€10.00) will not be undone." in page
+
+
+def test_a_void_redo_is_not_retold_as_part_of_a_later_abandonment(world, client, half_done):
+    proposal = world.proposed(half_done)
+    world.clock.sleep(60)
+    abandon(world, half_done)
+    page = text_at(client, f"approvals/{proposal.id}/")
+    assert "Void" in page and "may let its other stages" not in page
+
+
+def test_a_ruling_that_ends_cancelled_work_promises_no_later_stage(world, client, shop):
+    sale = Operation("sale")
+    shop.add(sale, "charge", looks_up=False, **MONEY)
+    sale.stage(name="book", after="charge")(lambda call: None)
+    shop.fault("drop_request", "charge")
+    record = started(world, sale)
+    controls.cancel(world.users["operator"], record, "Not wanted.")
+    stages = record.stages.filter(name="charge")
+    proposal = proposing.propose(world.users["operator"], stages, "record", {"outcome": "absent"}, "Seen.")
+    page = text_at(client, f"approvals/{proposal.id}/")
+    approve(world, proposal)
+    assert record.stages.get(name="book").state == "cancelled" and "will follow" not in page
 
 
 def test_a_proposal_to_abandon_that_is_too_late_says_so(world, client, shop):

@@ -136,7 +136,8 @@ def of_operation(
         text = _("A person closed the case, and left the state as it is.")
         return Step(_("No case is open"), text, calm=True)
     if any(card.story.stage.facts.children and card.story.state == "accepted" for card in cards):
-        return Step(_("It waits for its children"), _("Each child says what it is waiting for."), calm=True)
+        text = _("One that has failed holds it until that is redone or cancelled.")
+        return Step(_("It waits for its children"), text, calm=True)
     return Step(_("No case is open"), _("Each stage says what it is waiting for."), calm=True)
 
 

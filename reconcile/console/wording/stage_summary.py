@@ -272,7 +272,7 @@ def _undo_waits(stage: Stage, siblings: dict[str, Stage]) -> str:
     if not (done.facts.children or done.state == State.DONE) or not undos.has_undo(done):
         return ""
     if done.operation.undo_waits:
-        return _("It is undone once the later stages of its parent are.")
+        return _("Another stage of its parent holds its undo back.")
     if names := [other.name for other in undos.in_the_way(done, siblings)]:
         return _("It is undone once nothing stands of %s.") % listed(names)
     return ""

@@ -113,7 +113,7 @@ CONCERN_MEANINGS = {
 
 # For a stage that has started children, in place of its state's sentence.
 CHILDREN_MEANINGS = {
-    "open": _("Its children have started, and have not all ended."),
+    "open": _("Its children have started, and are not all done."),
     "unread": _("Its children seem undone, but news of one has not been read yet."),
     "done": _("Every child is done."),
     "stopped": _("Some of its children will never be done. No effect of theirs stands."),

@@ -75,7 +75,8 @@ def tour(request: Any) -> HttpResponse:
     rows = []
     for record in dict.fromkeys([*records[:5], *reversed(records.reverse()[:15])]):
         stages = sorted(record.stages.all(), key=lambda stage: stage.position)
-        sent = messages[stages[-1].reference]
+        references = {stages[-1].reference, *stages[-1].aliases.values_list("reference", flat=True)}
+        sent = sum(messages[reference] for reference in references)
         rows.append({"record": record, "story": _story(record.key), "stages": stages, "messages": sent})
     context = {
         "form": form,
