@@ -290,7 +290,9 @@ def ends_undoing(outcome: str, item: Item) -> bool:
 
 def recording(outcome: str, items: Sequence[Item]) -> str:
     if items and all(ends_undoing(outcome, item) for item in items):
-        return gettext("It will count as having happened. It cannot be undone, so nothing more before it is.")
+        return gettext(
+            "It will count as having happened. It has no undo, so no more earlier stages are undone."
+        )
     if items and all(ends_the_work(outcome, item) for item in items):
         return gettext("It will count as having had no effect. It is no longer wanted.")
     if outcome == "done" and any(item.operation.abandoned_at for item in items):

@@ -224,7 +224,7 @@ def _is_beside(part: Part, other: Part) -> bool:
 
 def _sentence(part: Part, later: list[Part], beside: list[Part]) -> str:
     if part.was_abandoned:
-        return _("%(what)s was abandoned earlier, and is not yet undone. Nothing before it is until then.")
+        return _("%(what)s was abandoned earlier, and is not yet undone. Earlier stages wait for that.")
     without_undo = [each for each in (*later, *beside) if each.may_stand and not each.has_undo]
     in_the_way = [each for each in without_undo if each.is_final]
     if in_the_way and part.may_stand:

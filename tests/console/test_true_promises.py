@@ -110,7 +110,7 @@ def test_a_ruling_that_blocks_the_undos_says_so(world, client, shop, sale_with_a
     page = text_at(client, f"approvals/{proposal.id}/")
     approve(world, proposal)
     assert "undo_label" not in shop.ledger()
-    assert "It cannot be undone, so nothing more before it is." in page
+    assert "It has no undo, so no more earlier stages are undone." in page
     assert "may let its other" not in page and "may follow" not in page
 
 
