@@ -10,7 +10,7 @@ from reconcile.cases import controls
 from reconcile.models import Evidence, OperationRecord
 from reconcile.models.cases import Case
 from reconcile.models.proposals import Proposal
-from reconcile.proposals import abandoning, approvals, proposing, withdrawn_rulings
+from reconcile.proposals import abandoning, approvals, proposing, undo_forecast, withdrawn_rulings
 from tests.console.reading import field, text_at, told
 from tests.flows.conftest import MONEY, ORDER, Shop
 
@@ -116,7 +116,7 @@ def test_a_child_that_cannot_be_undone_does_not_speak_for_the_others(world, shop
     box.children(parcel, name="parcels")(lambda call: [{"key": key, "input": ORDER} for key in "ab"])
     shop.fault("reject", "ship")
     record = started(world, box)
-    forecast = abandoning.forecast(record)
+    forecast = undo_forecast.forecast(record)
     abandon(world, record)
     assert shop.ledger().count("undo_charge") == 1
     assert "2 × parcel / charge (€20.00) will be undone only where nothing after it stays." in forecast

@@ -10,7 +10,7 @@ from reconcile.console.views.proposing import submitted
 from reconcile.console.web.forms import LongText
 from reconcile.console.web.pages import page, render
 from reconcile.models import OperationRecord
-from reconcile.proposals import abandoning
+from reconcile.proposals import abandoning, undo_forecast
 
 
 class AbandonForm(forms.Form):
@@ -24,5 +24,5 @@ def abandon(request: HttpRequest, pk: int) -> HttpResponse:
     form = AbandonForm(request.POST if request.method == "POST" else None)
     if form.is_valid():
         return submitted(request, abandoning.propose(request.user, record, form.cleaned_data["reason"]))
-    context = {"record": record, "form": form, "sentences": abandoning.forecast(record)}
+    context = {"record": record, "form": form, "sentences": undo_forecast.forecast(record)}
     return render(request, "reconcile/abandon.html", context, 400 if form.errors else 200)
