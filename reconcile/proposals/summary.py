@@ -239,7 +239,7 @@ def _describe_parents(summary: Summary, proposal: Proposal, children: list[Opera
 
 def _children_move_money(record: OperationRecord, stage_name: str) -> bool:
     stage = record.definition.stages.get(stage_name) if record.definition else None
-    family = (stage.child, *stage.child.descendants) if stage and stage.child else ()
+    family = stage.descendants if stage else []
     return any(each.amount for operation in family for each in operation.stages.values())
 
 

@@ -137,8 +137,7 @@ def _is_beside(part: Part, other: Part) -> bool:
     if not (part.definition and other.definition):
         return False
     for stage in other.definition.operation.stages.values():
-        family = (stage.child, *stage.child.descendants) if stage.child else ()
-        if stage is part.definition or part.definition.operation in family:
+        if stage is part.definition or part.definition.operation in stage.descendants:
             return other.definition.name not in stage.ancestors
     return False
 

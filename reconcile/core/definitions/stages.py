@@ -132,6 +132,11 @@ class StageDefinition:
         return set(self.after).union(*(self.operation.stages[name].ancestors for name in self.after))
 
     @property
+    def descendants(self) -> list["OperationDefinition"]:
+        """The operation that it starts as children, and all that those start."""
+        return [self.child, *self.child.descendants] if self.child else []
+
+    @property
     def must_be_undone(self) -> bool:
         """A local stage with no amount only keeps our books, so it may stay unless it has an undo."""
         return self.undo_stage is not None or (bool(self.provider or self.amount) and not self.may_stay)
