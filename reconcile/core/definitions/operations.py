@@ -204,8 +204,7 @@ class OperationDefinition:
 
     @property
     def descendants(self) -> list["OperationDefinition"]:
-        children = [stage.child for stage in self.stages.values() if stage.child]
-        return [each for child in children for each in (child, *child.descendants)]
+        return [each for stage in self.stages.values() for each in stage.descendants]
 
     @property
     def generations(self) -> int:
