@@ -26,7 +26,7 @@ from reconcile.remote import declarations, steps
 from reconcile.restores import confirming, detection, failover, holds, witness
 from reconcile.retention import erasure, pruning
 from reconcile.search import index
-from reconcile.statements import approval, daily, unapplied, withdrawing
+from reconcile.statements import approval, daily, others, unapplied, withdrawing
 from reconcile.statements import erasure as statement_erasure
 from reconcile.trends import counting
 from reconcile.watching import messages, reruns, review, watcher
@@ -60,6 +60,7 @@ def _listen_to_the_engine() -> None:
     listeners.before_beats[:] = [failover.before_beat]
     listeners.unread[:] = [unread.reports_about]
     listeners.unapplied[:] = [unapplied.listed]
+    listeners.agreed_with[:] = [others.agreed_with]
     listeners.redo_checks[:] = [rights.check_grants]
     listeners.observers[:] = [
         alerts.observe,

@@ -13,7 +13,7 @@ from django.dispatch import Signal
 from reconcile import logs, signals
 from reconcile.core.states import SETTLED
 from reconcile.engine import after_commit, wake
-from reconcile.models import OperationRecord, Stage
+from reconcile.models import Evidence, OperationRecord, Stage
 
 if TYPE_CHECKING:
     from reconcile.engine.evidence import Report
@@ -54,6 +54,9 @@ unread: list[Callable[[list[Stage]], list["Report"]]] = []
 
 # Likewise for evidence that only a person may pass on. Each returns the ids of the stages that it is about.
 unapplied: list[Callable[[list[Stage]], set[int]]] = []
+
+# Given a ruling that was just withdrawn and its stage, each says whether it has a record that says the same.
+agreed_with: list[Callable[[Evidence, Stage], bool]] = []
 
 # Called before every transaction that may claim. It may pause. It must be cheap when all is well.
 before_claims: list[Callable[[], None]] = []

@@ -30,10 +30,11 @@ CAUSES = {
         "Without the evidence its parent would go on, so that is paused until a person resumes it."
     ),
     "listed": _("The withdrawn statement listed it, so no redo is safe until this case is closed."),
+    "agreed": _("A statement says the same as the evidence that was withdrawn. Check at the provider."),
     "unjudged": _("Its history cannot be weighed again, so it keeps its state. Record its true outcome."),
 }
 SENT = ("later_sent", "sent_again")
-BLOCK_A_SAFE_REDO = ("listed", "unjudged")
+BLOCK_A_SAFE_REDO = ("listed", "agreed", "unjudged")
 # The cases of work that was paused before it could be sent.
 ONLY_PAUSED = Q(key__startswith=f"{KEY}held:") | Q(key__startswith=f"{KEY}parent_held:")
 MOST_NAMED = 20

@@ -8,7 +8,7 @@ from reconcile.access import audit_trail, permissions
 from reconcile.access.permissions import User
 from reconcile.access.refusals import ALLOWED, Refusal
 from reconcile.cases import notes, wording
-from reconcile.engine import withdrawal
+from reconcile.engine import listeners, withdrawal
 from reconcile.engine.batch import locked_batch
 from reconcile.errors import Refused
 from reconcile.models import Evidence
@@ -84,6 +84,9 @@ def run(proposal: Proposal) -> None:
             raise Refused(why)
         results = withdrawal.withdraw(batch, [ruling], name, proposal.reason)
         left = withdrawals.leftovers(batch, results, withdrawal.finish(batch, results, name))
+        stage = batch.stages[ruling.stage_id]
+        if any(source(ruling, stage) for source in listeners.agreed_with):
+            left.append(withdrawals.Leftover(stage, "agreed"))
     withdrawals.open_cases(left, f"ruling {ruling.id}", {})
     about = {"operation_id": ruling.stage.operation_id, "tenant": proposal.tenant, "proposal_id": proposal.id}
     audit_trail.record(proposal.proposer or name, ACTION, **about)

@@ -1,4 +1,4 @@
-"""When a statement is withdrawn, the same rows in other statements count in its place."""
+"""Rows of other statements that added nothing, only because evidence that is now withdrawn said the same."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -11,26 +11,39 @@ from reconcile.models.statements import Statement
 from reconcile.statements import plans, row_findings, storage
 from reconcile.statements.judging import judge
 from reconcile.statements.verdicts import Group, MatchedRow, StageSummary
-from reconcile.tabular.statuses import ACCEPTED, DONE
+from reconcile.tabular.statuses import ACCEPTED, DONE, FAILED
 
 _IN_FORCE = (Statement.State.APPLIED, Statement.State.AGREED)
+_UNAPPLIED = Q(state__in=(Statement.State.PREVIEW, Statement.State.APPLYING))
 _SHOW_THE_EFFECT = ("happened", "taken", "status", "other_id", "duplicate", "repeated")  # Verdicts.
 
 
 def since(statement: Statement, corrected: Iterable[int] = ()) -> "QuerySet[Statement]":
-    """Those applied since, and the earlier ones whose findings it corrected."""
-    applied = Statement.objects.filter(provider=statement.provider, state__in=_IN_FORCE, pruned=False)
-    chosen = applied.filter(Q(applied_at__gte=statement.applied_at) | Q(id__in=set(corrected)))
-    return chosen.exclude(id=statement.id).order_by("applied_at", "id")
+    """Those applied since or still to be, and the earlier ones whose findings it corrected."""
+    later = Q(applied_at__gte=statement.applied_at) | Q(id__in=set(corrected))
+    return _matched(statement.provider, later).exclude(id=statement.id)
+
+
+def _matched(provider: str, applied: Q) -> "QuerySet[Statement]":
+    found = Statement.objects.filter(provider=provider, pruned=False)
+    return found.filter(Q(applied, state__in=_IN_FORCE) | _UNAPPLIED).order_by("applied_at", "id")
+
+
+def agreed_with(ruling: Evidence, stage: Stage) -> bool:
+    """Whether a row agreed with the stage while the ruling counted, and does not without it."""
+    found = _matched(stage.provider, Q(applied_at__gte=ruling.at))
+    rows = (row for other in found for row in storage.rows_of(other, [Group.AGREED]))
+    return any(row.stage == stage.id and row.verdict == "agreed" and _differs(row, stage) for row in rows)
 
 
 class SameRows:
-    """Rows that added nothing when they were applied, only because this statement had said the same."""
+    """They count in the place of a statement that is withdrawn."""
 
     def __init__(self, statement: Statement) -> None:
         # Both are by the id of the other statement.
         self._of_stages: defaultdict[int, list[MatchedRow]] = defaultdict(list)
         self._of_findings: defaultdict[int, list[MatchedRow]] = defaultdict(list)
+        self._failures: list[MatchedRow] = []
         self._locked: list[Statement] = []
         cases = dict(row_findings.open_of(statement).values_list("key", "details"))
         corrected = (number for details in cases.values() for number in details.get("earlier", ()))
@@ -40,10 +53,11 @@ class SameRows:
         )
         for other in found:
             for row in storage.rows_of(other):
-                # A failure is not brought back: it would make a redo look safe, and nobody previewed that.
-                shows_it = row.meaning in (DONE, ACCEPTED) and (row.verdict == "agreed" or row.gives_evidence)
-                if row.stage in stage_ids and shows_it:
-                    self._of_stages[other.id].append(row)
+                if row.stage in stage_ids and (row.verdict == "agreed" or row.gives_evidence):
+                    if row.meaning in (DONE, ACCEPTED):
+                        self._of_stages[other.id].append(row)
+                    elif row.meaning == FAILED:
+                        self._failures.append(row)
                 if row.opens_a_case and row_findings.shares_a_key(other, row, cases):
                     self._of_findings[other.id].append(row)
 
@@ -64,10 +78,19 @@ class SameRows:
                         given.append(row)
             _add_to_plan(other, given, Counter(evidence=len(given)))
 
+    def unrecorded_failures(self, batch: StageBatch, stage_ids: set[int]) -> list[Stage]:
+        """They give no evidence: that would make a redo look safe, and nobody previewed it."""
+        found = ((row, batch.stages[row.stage]) for row in self._failures if row.stage in stage_ids)
+        return list(dict.fromkeys(stage for row, stage in found if _differs(row, stage)))
+
     def open_findings(self, keys: set[str]) -> None:
         for other in self._locked:
             rows = [row for row in self._of_findings[other.id] if row_findings.shares_a_key(other, row, keys)]
             _add_to_plan(other, rows, Counter(findings=row_findings.open_for(other, rows)))
+
+
+def _differs(row: MatchedRow, stage: Stage) -> bool:
+    return _judged_again(row, stage).verdict != "agreed"
 
 
 def _judged_again(row: MatchedRow, stage: Stage) -> MatchedRow:

@@ -85,9 +85,11 @@ def _undo(statement: Statement, rows: list[MatchedRow], same: others.SameRows) -
         had_before = of_the_work.count()
         said, cases = _evidence_of(statement, rows), row_findings.open_among(statement, rows)
         results = withdrawal.withdraw(batch, said, actor, reason)
-        same.give_evidence(batch, {result.stage.id for result in results if result.changed}, said)
+        changed = {result.stage.id for result in results if result.changed}
+        same.give_evidence(batch, changed, said)
         held = withdrawal.finish(batch, results, actor)
         left = withdrawals.leftovers(batch, results, held, _listed(batch, said, cases))
+        left += [withdrawals.Leftover(stage, "agreed") for stage in same.unrecorded_failures(batch, changed)]
     opened = of_the_work.count() - had_before  # For stages that are in doubt again.
     keys = {case.key for case in cases}
     closed = findings.clear(Case.objects.filter(id__in=[case.id for case in cases]), actor)

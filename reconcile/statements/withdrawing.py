@@ -30,9 +30,8 @@ def effects(found: undoing.Forecast) -> list[str]:
     said = [sentence % n for sentence, n in ((evidence, found.evidence), (findings, found.findings)) if n]
     said += found.changes()
     if found.may_be_fewer:
-        said.append(
-            _("Where a later statement lists the same effect, its row counts instead. A failure does not.")
-        )
+        said.append(_("Where a statement applied later lists the same effect, its row counts instead."))
+        said.append(_("Where a later statement reports the same failure, a person must confirm it."))
     if found.rows_seen:
         said.append(_("The figures for stages cover only its first %s rows.") % f"{found.rows_seen:,}")
     return [*said, _("Nothing is sent.")]

@@ -19,6 +19,7 @@ from reconcile.outcomes import Accepted, Done, Rejected, Unknown
 from reconcile.proposals import approvals, closing, proposing, rulings, withdrawn_rulings
 from reconcile.retention import erasure
 from reconcile.statements import plans, service, storage, undoing
+from reconcile.statements.finder import Scope
 from reconcile.worker import inline
 from tests.statements.shop import command, everything, open_cases
 from tests.support import KINDS, stage_of
@@ -145,6 +146,33 @@ def test_what_a_later_statement_said_too_still_counts(shop):
     assert (shop.stage("a").state, open_cases()) == ("done", [("", "only_at_provider")] * 2)
     withdraw(second)
     assert (shop.stage("a").state, open_cases()) == ("unknown", [("a", "unknown")])
+
+
+@pytest.mark.parametrize("second_is", ["applied", "previewed", "silent"])
+def test_a_failure_that_a_later_statement_reports_too_gets_a_case(shop, operator, second_is):
+    failure, stray = shop.row(shop.refund("a"), status="failed"), shop.row(provider_ref="re_x")
+    first = shop.apply(failure)
+    rows = [stray] if second_is == "silent" else [failure, stray]
+    if second_is == "previewed":
+        service.receive(operator, "b.csv", [shop.file(*rows).read_bytes()], Scope("refunds"))
+    else:
+        shop.apply(*rows)
+    withdraw(first)
+    assert (shop.stage("a").state, causes()) == (
+        "done",
+        [] if second_is == "silent" else [("notify", "agreed")],
+    )
+
+
+@pytest.mark.parametrize(
+    ("fault", "ruled", "status"), [("reject", "done", "succeeded"), ("drop_reply", "failed", "failed")]
+)
+def test_a_statement_that_agreed_with_a_withdrawn_ruling_gets_a_case(shop, operator, fault, ruled, status):
+    stage = shop.refund("a", fault)
+    proposing.propose(operator, [stage.id], "record", {"outcome": ruled}, reason="Seen.")
+    shop.apply(shop.row(stage, status=status), shop.row(provider_ref="re_x"))
+    withdrawn_rulings.propose(operator, Evidence.objects.get(source="person"), "It was another customer's.")
+    assert (redo_of(shop, "a"), causes()) == ("may_duplicate", [("notify", "agreed")])
 
 
 def test_a_history_that_does_not_give_the_facts_is_left_alone_and_gets_a_case(shop):
