@@ -25,8 +25,11 @@ def obstacle(record: OperationRecord) -> str:
         return "abandoned" if record.abandoned_at else "erased"
     if not (record.definition and record.definition.can_undo):
         return "no_undo"
-    last = next((part for part in plan(record) if part.is_final or (part.may_stand and part.has_undo)), None)
-    return "too_late" if last and last.is_final else ""
+    parts = plan(record)
+    last = next((part for part in parts if part.is_final or (part.may_stand and part.has_undo)), None)
+    # Each child is undone by itself, so one that has not come as far still can be.
+    is_too_late = last and all(part.is_final for part in parts if part.name == last.name)
+    return "too_late" if is_too_late else ""
 
 
 def why_not_abandon(user: User, record: OperationRecord) -> Refusal:
@@ -79,7 +82,7 @@ def changed(proposal: Proposal) -> str:
 
 def describe(proposal: Proposal) -> list[str]:
     record = OperationRecord.objects.get(id=int(proposal.key))
-    headline = _("Abandon %(work)s, and undo what was done.") % {"work": record}
+    headline = _("Abandon %(work)s, and undo what can be undone.") % {"work": record}
     if record.abandoned_at or not proposal.is_open:
         return [headline]
     if code := changed(proposal):

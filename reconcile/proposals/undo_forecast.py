@@ -1,4 +1,4 @@
-"""What abandoning an operation would do to each of its stages, and the sentences that say so."""
+"""Where each stage of an operation stands, for the person who decides whether to abandon it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -46,6 +46,10 @@ class Part:
     @property
     def is_final(self) -> bool:
         return self.may_stand and self.state == State.DONE and not self.has_undo
+
+    @property
+    def is_an_obstacle(self) -> bool:
+        return self.needs_a_person or (self.may_stand and not self.has_undo)
 
 
 def parts_of(records: QuerySet[OperationRecord], pauses: Pauses | None = None) -> Iterator[Part]:
@@ -113,62 +117,38 @@ def _needs_a_person(stage: Stage) -> bool:
 
 
 def forecast(record: OperationRecord) -> list[str]:
-    return sentences(list(parts_of(OperationRecord.objects.filter(id=record.id), Pauses.load())))
+    """Where each stage stands, and the rule. Which undos will be sent depends on what is not yet known."""
+    parts = list(parts_of(OperationRecord.objects.filter(id=record.id), Pauses.load()))
+    said = [_sentence(part) % {"what": _what(part)} for part in parts]
+    if any(part.of_children and part.is_an_obstacle for part in parts):
+        said.append(_("A child that is not wholly undone holds back its parent's earlier undos."))
+    if any(part.may_stand and part.has_undo for part in parts):
+        said.append(_("Undos are sent in this order, as far as nothing holds them back."))
+    elif not any(part.is_an_obstacle for part in parts):
+        said.append(_("Nothing has to be undone so far."))
+    return [*said, _("From then on nothing else can be sent or redone.")]
 
 
-def sentences(parts: list[Part]) -> list[str]:
-    said, beside = [], []
-    for place, part in enumerate(parts):
-        what = part.name if part.count == 1 else f"{part.count:,} × {part.name}"
-        if part.currency:
-            what += f" ({money.format_money(part.amount, part.currency, get_language() or 'en')})"
-        if part.has_undo and part.may_stand:  # What holds its undo back holds back those before it too.
-            beside += [each for each in parts[place + 1 :] if _is_beside(part, each)]
-        said.append(_sentence(part, parts[:place], beside if part.has_undo else []) % {"what": what})
-    if any(part.needs_a_person or (part.may_stand and not part.has_undo) for part in parts):
-        return [*said, _("From then on nothing else can be sent or redone.")]
-    if not any(part.may_stand and part.has_undo for part in parts):
-        return [*said, _("Nothing has to be undone so far. From then on nothing else can be sent or redone.")]
-    return [*said, _("They will be undone in this order. From then on nothing else can be sent or redone.")]
+def _what(part: Part) -> str:
+    what = part.name if part.count == 1 else f"{part.count:,} × {part.name}"
+    if not part.currency:
+        return what
+    return f"{what} ({money.format_money(part.amount, part.currency, get_language() or 'en')})"
 
 
-def _is_beside(part: Part, other: Part) -> bool:
-    """Whether it, or the stage that started its operation, does not come after the other."""
-    if not (part.definition and other.definition):
-        return False
-    for stage in other.definition.operation.stages.values():
-        if stage is part.definition or part.definition.operation in stage.descendants:
-            return other.definition.name not in stage.ancestors
-    return False
-
-
-def _sentence(part: Part, later: list[Part], beside: list[Part]) -> str:
+def _sentence(part: Part) -> str:
     if part.was_abandoned:
-        return _("%(what)s was abandoned earlier, and is not yet undone. Earlier stages wait for that.")
-    without_undo = [each for each in (*later, *beside) if each.may_stand and not each.has_undo]
-    in_the_way = [each for each in without_undo if each.is_final]
-    if in_the_way and part.may_stand:
-        if part.has_undo and part.of_children and all(final.of_children for final in in_the_way):
-            return _("%(what)s will be undone only where nothing after it stays.")  # Each child goes alone.
-        return _("%(what)s will not be undone.")
-    if part.needs_a_person and not part.is_final:
-        return _("%(what)s may not be wholly undone. Nothing before it is, until a person settles that.")
+        return _("%(what)s was abandoned earlier, and is not yet undone.")
+    if part.is_final:
+        return _("%(what)s is done, and has no undo. In its operation, only what followed it can be undone.")
+    if part.needs_a_person:
+        return _("%(what)s may not be wholly undone. Earlier undos wait until that is settled.")
     if part.state not in (State.DONE, *_UNDER_WAY):
         return _("%(what)s will be stopped.")
     if not part.may_stand:
         return _("%(what)s may stay as it is.")
-    if part.is_final:
-        return _("%(what)s cannot be undone, so nothing before it is. It gets a case.")
-    # Each child goes alone, so what holds one back says nothing of the others.
-    first = [each for each in later if each.needs_a_person or each.was_abandoned]
-    if part.state == State.DONE and any(not (part.of_children and each.of_children) for each in first):
-        return _("%(what)s will be undone only after that.")
-    if part.state == State.DONE and without_undo:
-        return _(
-            "%(what)s will be undone, unless something that cannot be undone turns out to have happened."
-        )
     if part.state == State.DONE:
-        return _("%(what)s will be undone.")
+        return _("%(what)s is done, and has an undo.")
     if part.has_undo:
-        return _("%(what)s will be settled first, and undone if it happened.")
-    return _("%(what)s will be settled first. If it happened, neither it nor anything before it is undone.")
+        return _("%(what)s may have happened, and has an undo. It is settled first.")
+    return _("%(what)s may have happened, and has no undo. If it has, no earlier stage is undone.")

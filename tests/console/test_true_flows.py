@@ -105,21 +105,21 @@ def test_no_undo_is_promised_behind_a_stage_that_cannot_be_undone(world, client,
     page = text_at(client, f"operations/{record.id}/abandon/")
     abandon(world, record)
     assert shop.ledger()[3:] == ["undo_points"]
-    assert "points will be undone" in page and "charge (€10.00) will not be undone" in page
+    assert "points is done, and has an undo. sale / ship is done, and has no undo." in page
 
 
 def test_a_child_that_cannot_be_undone_does_not_speak_for_the_others(world, shop):
     parcel, box = Operation("parcel"), Operation("box")
     shop.add(parcel, "charge", undo=True, **MONEY)
     shop.add(parcel, "ship", "charge")
-    shop.add(parcel, "points", "ship", undo=True)
     box.children(parcel, name="parcels")(lambda call: [{"key": key, "input": ORDER} for key in "ab"])
     shop.fault("reject", "ship")
     record = started(world, box)
     forecast = undo_forecast.forecast(record)
     abandon(world, record)
     assert shop.ledger().count("undo_charge") == 1
-    assert "2 × parcel / charge (€20.00) will be undone only where nothing after it stays." in forecast
+    assert "2 × parcel / charge (€20.00) is done, and has an undo." in forecast
+    assert "A child that is not wholly undone holds back its parent's earlier undos." in forecast
 
 
 def test_cancelling_abandoned_work_does_not_deny_a_later_undo(world, client, shop):

@@ -101,7 +101,7 @@ def test_a_refund_behind_an_abandoned_child_is_not_promised(world, client, shop,
     page = text_at(client, f"operations/{record.id}/abandon/")
     abandon(world, record)
     assert shop.ledger() == ["charge", "label", "ship"]
-    assert "box was abandoned earlier" in page and "(€10.00) will be undone only after that." in page
+    assert "box was abandoned earlier" in page and "holds back its parent's earlier undos." in page
 
 
 def test_a_ruling_that_blocks_the_undos_says_so(world, client, shop, sale_with_an_abandoned_box):
@@ -156,8 +156,7 @@ def test_a_refund_beside_a_stage_with_no_undo_is_not_promised(world, client, sho
     page = text_at(client, f"operations/{record.id}/abandon/")
     abandon(world, record)
     assert sorted(shop.ledger()) == ["charge", "mail"]
-    assert "(€10.00) will not be undone." in page and "in this order" not in page
-    assert "mail cannot be undone" in page
+    assert "mail is done, and has no undo. In its operation, only what followed it can be undone." in page
 
 
 def test_a_refund_behind_an_undo_that_is_held_back_is_not_promised(world, client, shop):
@@ -171,7 +170,7 @@ def test_a_refund_behind_an_undo_that_is_held_back_is_not_promised(world, client
     page = text_at(client, f"operations/{record.id}/abandon/")
     abandon(world, record)
     assert sorted(shop.ledger()) == ["charge", "mail", "reserve"]
-    assert "(€10.00) will not be undone." in page
+    assert "mail is done, and has no undo." in page and "will be undone" not in page
 
 
 def test_a_void_redo_is_not_retold_as_part_of_a_later_abandonment(world, client, half_done):

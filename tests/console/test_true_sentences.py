@@ -215,7 +215,7 @@ def test_a_restored_database_does_not_vouch_that_nothing_was_sent(world, client,
         ("operations/{failed}/", "It did not happen. That is as of the backup."),
         ("operations/{record}/", "ship Unknown mailer"),
         ("operations/{record}/amend/", "ship Unknown It may have been sent after the backup"),
-        ("operations/{record}/abandon/", "ship will be settled first, and undone if it happened."),
+        ("operations/{record}/abandon/", "ship may have happened, and has an undo."),
         ("approvals/{proposal}/", "That is as of the backup."),
     ],
 )
@@ -333,7 +333,7 @@ def test_abandoning_after_a_restore_doubts_the_childrens_stages(world, client, r
     call_command("reconcile", "restore", "declare")
     request.addfinalizer(detection.forget)
     page = text_at(client, path)
-    assert "2 × order / ship will be settled first" in page and "will be stopped" not in page
+    assert "2 × order / ship may have happened" in page and "will be stopped" not in page
 
 
 @pytest.mark.long
@@ -417,7 +417,7 @@ def test_no_undo_is_promised_for_a_wrong_or_second_effect(world, client, news):
     world.settle()
     assert len(world.bank.effects()) == 1
     assert "buy / pay ($0.05) may not be wholly undone." in page
-    assert "will be undone" not in page and "Nothing has to be undone" not in page
+    assert "and has an undo" not in page and "Nothing has to be undone" not in page
 
 
 @pytest.mark.long
@@ -431,7 +431,7 @@ def test_no_undo_is_promised_after_a_redo_that_may_duplicate(world, client):
     world.settle()
     assert len(world.mailer.effects()) == 3  # Two shipments, and one undo.
     assert record.stages.get(name="ship").concern == "not_undone"
-    assert "order / ship may not be wholly undone." in page and "will be undone" not in page
+    assert "order / ship may not be wholly undone." in page and "and has an undo" not in page
 
 
 @pytest.mark.long
@@ -442,7 +442,7 @@ def test_abandoning_after_a_restore_doubts_a_failed_stage(world, client, request
     assert "Nothing has to be undone so far." in text_at(client, path)
     call_command("reconcile", "restore", "declare")
     request.addfinalizer(detection.forget)
-    assert "ship will be settled first, and undone if it happened." in text_at(client, path)
+    assert "ship may have happened, and has an undo." in text_at(client, path)
 
 
 @pytest.mark.long

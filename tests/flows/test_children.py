@@ -150,7 +150,7 @@ def test_abandoning_undoes_the_children_before_the_charge(shop, order, settled, 
     shop.fault("reject", "ship", times=2)
     record = settled(order.start("k", ORDER))
     proposal = abandoning.propose(staff.operator, record)
-    assert "2 × parcel / label will be undone." in summary.summarise(proposal).sends
+    assert "2 × parcel / label is done, and has an undo." in summary.summarise(proposal).sends
     approve(proposal)
     assert shop.ledger()[3:] == ["undo_label", "undo_label", "undo_charge"]
     assert (fresh(record).status, statuses(record), reasons()) == ("undone", ["undone", "undone"], [])

@@ -230,7 +230,7 @@ def test_a_person_needs_an_approval_and_sees_what_will_be_undone(shop, started, 
         client.post(url, {"reason": "The buyer rang."})
     proposal = Proposal.objects.get(action="abandon")
     assert (proposal.state, proposal.totals, fresh(record).abandoned_at) == ("pending", {"EUR": 1000}, None)
-    assert "order / charge (€10.00) will be undone." in summary.summarise(proposal).sends
+    assert "order / charge (€10.00) is done, and has an undo." in summary.summarise(proposal).sends
     assert approve(proposal).state == "done" and fresh(record).status == "undone"
     assert "It has been undone by undo_charge." in client.get(f"/ops/operations/{record.id}/").text
     call_command("reconcile", "erase", "--key", "k", "--yes")

@@ -188,7 +188,7 @@ def test_in_a_browser_one_order_is_corrected_and_ships_and_another_is_refunded_o
     expect(operator.get_by_role("link", name="Open the child")).to_be_visible()
     browser.check(operator, schemes=("light",))
     operator.get_by_role("link", name="Abandon and undo").click()
-    undone = r"label will be undone.*charge \(€1,890.00\) will be undone.*reserve will be undone"
+    undone = r"label is done.*charge \(€1,890.00\) is done, and has an undo.*reserve is done"
     propose_and_approve(operator, approver, browser, "Why is it no longer wanted?", undone)
 
     for key, row in {"O-1": "Done 1 1 0", "O-2": "Undone 1 0 1", "O-3": "Done 1 2 0"}.items():
