@@ -57,10 +57,7 @@ class NextAction(TextChoices):
     UNBLOCK = "stalled", _("Put right the cause in the last error. The work then goes on by itself.")
     FINISH_OR_UNDO = (
         "half_done",
-        _(
-            "Another stage has had its effect, and this one will not. "
-            "Finish the work or undo it, then close the case."
-        ),
+        _("Only part of the work has had its effect. Finish the work or undo it, then close the case."),
     )
     FIX_JOB = (
         "job_failed",

@@ -10,6 +10,7 @@ from reconcile.access.refusals import Refusal
 from reconcile.cases.reasons import REASONS, NextAction, reason_for
 from reconcile.core.definitions.accounts import is_unknown
 from reconcile.core.states import Concern
+from reconcile.db import clock
 from reconcile.models.cases import Case, Incident
 from reconcile.models.proposals import Item, Proposal
 
@@ -87,7 +88,7 @@ _WHY = {
 
 _RISKS = {
     "no_effect": _("No attempt left an effect that stands."),  # Stored by format 1.
-    "not_sent": _("No request left this machine, or the provider turned each away unread."),
+    "not_sent": _("Nothing sent under its present reference could have had an effect."),
     "refused": _("It was refused, and no attempt is in doubt."),
     "failed": _("The provider reports that it failed, and no attempt is in doubt."),
     "ruled_failed": _("A person recorded that it failed."),
@@ -108,7 +109,7 @@ _RISKS = {
     "replaceable": _("What is there is wrong, and the redo replaces it."),
     "mismatch": _("The provider has something else under this reference, and a redo does not undo that."),
     "provider_has_it": _("The provider has accepted it already, and may still carry it out."),
-    "unproven": _("Nothing proves that it did not happen, and the provider would not recognise a repeat."),
+    "unproven": _("Nothing proves that it did not happen, or that a repeat would be recognised."),
     "watched": _("The task is not declared safe to repeat, and it may have done things that were not seen."),
     "safe_to_repeat": _("The task is declared safe to repeat."),
     "by_hand": _("It rests on a person's evidence alone."),
@@ -169,6 +170,13 @@ _LABELS = {
 }
 
 _NEXT_ACTIONS = dict(NextAction.choices)
+_RELEASED = {
+    "wait": _("Nothing for now. The engine is working on it."),
+    "half_done": _(
+        "Another stage has had its effect, and this one will not. "
+        "Finish the work or undo it, then close the case."
+    ),
+}
 
 _AUDIT_ACTIONS = {
     "look_up": _("Asked for a lookup"),
@@ -257,9 +265,7 @@ def next_action(case: Case) -> str:
 
 def next_action_for_programs(case: Case) -> str:
     """The commands and the API give no code for it, so their callers may compare the released sentence."""
-    if case.next_action == NextAction.WAIT:
-        return gettext("Nothing for now. The engine is working on it.")
-    return next_action(case)
+    return _said(_RELEASED, case.next_action) if case.next_action in _RELEASED else next_action(case)
 
 
 def why(code: str) -> str:
@@ -319,10 +325,11 @@ def receipt(item: Item) -> str:
 
 def wrong_state(proposal: Proposal) -> Refusal:
     """The refusal of an action that a proposal in this state does not take."""
+    has_lapsed = proposal.state == "pending" and proposal.expires_at and proposal.expires_at <= clock.now()
     sentences = {
         "draft": gettext("It is a draft. Someone must submit it first."),
-        "pending": gettext("It is waiting for approval."),
-        "running": gettext("It has been approved, and is running."),
+        "pending": why("lapsed") if has_lapsed else gettext("It is waiting for approval."),
+        "running": gettext("It is running already."),
         "done": gettext("It has run to its end."),
         "void": gettext("The proposal is void. %(why)s") % {"why": why(proposal.ended_why)},
     }

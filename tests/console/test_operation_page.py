@@ -20,7 +20,7 @@ from tests.support import stage_of
 def test_the_page_says_what_happens_next_and_what_holds_it_up(world, client_of):
     record, client = world.receipt.start("order-1", {}, "acme"), client_of("operator")
     path = f"operations/{record.id}/"
-    assert "The first attempt, as soon as a worker is free." in text_at(client, path)
+    assert "The first attempt, due now." in text_at(client, path)
     world.mailer.script("rate_limit", retry_after="1830")
     world.settle()
     assert re.search(r"Another attempt, due in (29|30) min", text_at(client, path))

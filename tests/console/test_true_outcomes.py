@@ -231,7 +231,7 @@ def test_a_receipt_does_not_pass_for_the_present(world, client):
     world.settle()
     page = text_at(client, f"approvals/{proposal.id}/")
     assert len(world.mailer.effects()) == 1
-    assert "Risk when proposed Safe No request left this machine" in page
+    assert "Risk when proposed Safe Nothing sent under its present" in page
     assert "are what this proposal recorded at the time" in page
 
 
@@ -317,10 +317,10 @@ def test_a_proposal_past_its_expiry_does_not_wait_for_approval(world, client):
 def test_expired_work_waits_neither_for_a_resumption_nor_for_an_earlier_stage(world, client):
     controls.pause(world.users["operator"], "provider", "files")
     record = world.report.start("k", {"to": "x"}, "acme", expires_at=world.now() + timedelta(minutes=5))
-    assert "It runs once file is done." in page_of(client, record)
+    assert "It waits until file is done." in page_of(client, record)
     world.clock.sleep(3600)
     page = page_of(client, record)
-    assert "The work has expired." in page and "It runs once" not in page and "someone resumes" not in page
+    assert "The work has expired." in page and "It waits" not in page and "someone resumes" not in page
 
 
 def test_a_copy_does_not_deny_what_its_original_may_have_sent(world, client, configure, request):
@@ -330,4 +330,4 @@ def test_a_copy_does_not_deny_what_its_original_may_have_sent(world, client, con
     configure(ENVIRONMENT="staging")
     recovery.confirm_copy("ann")
     page = page_of(client, record)
-    assert "nothing is in doubt. That is as of the backup." in page and "It runs once" not in page
+    assert "nothing is in doubt. That is as of the backup." in page and "It waits until" not in page

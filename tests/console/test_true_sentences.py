@@ -177,7 +177,7 @@ def test_cancelling_a_job_denies_neither_its_effects_nor_its_queue(world, client
     assert "Will not be sent None. May have happened 1 stage." in text_at(client, "operations/cancel/")
     assert "Nothing more is sent" not in page_of(client, record)
     assert "may still run the job" in told(client, f"operations/{record.id}/", do="cancel", reason="No.")
-    assert "no effect stands" not in page_of(client, record)
+    assert "no effect of it stands" not in page_of(client, record)
 
 
 def test_no_reply_is_quoted_where_none_came(world, client):
@@ -240,7 +240,7 @@ def test_no_first_attempt_is_promised_just_after_a_restore(world, client, reques
     page = page_of(client, record)
     world.settle()
     assert not world.mailer.effects() and world.case_of(record)
-    assert "The first attempt" not in page and "It is checked before any send." in page
+    assert "The first attempt" not in page and "It is sent only if that is safe." in page
 
 
 def test_lost_replies_are_not_called_failures_and_a_probe_is_an_attempt(world, client):
@@ -314,7 +314,7 @@ def test_an_incident_is_not_named_for_its_first_case_alone(world, client):
 @pytest.mark.long
 def test_the_next_redo_is_safe_only_as_of_the_backup(world, client, request):
     [record] = world.exhausted(["a"])
-    truth = "turned each away unread. That is as of the backup."
+    truth = "could have had an effect. That is as of the backup."
     assert truth not in page_of(client, record)
     call_command("reconcile", "restore", "declare")
     request.addfinalizer(detection.forget)

@@ -95,7 +95,7 @@ def test_an_export_that_failed_is_not_said_to_be_cancelled_once_it_is_purged(
 
 def test_a_stage_names_the_stages_that_it_waits_for_in_a_sentence(shop, operator):
     page = text_of(client_of(operator).get(f"/ops/operations/{shop.ask().id}/"))
-    assert "It runs once file is done." in page and "It runs once file and completion are done." in page
+    assert "waits until file is done." in page and "waits until file and completion are done." in page
 
 
 def test_a_link_that_runs_out_while_its_mail_is_in_doubt_has_expired(shop, connect, clock):

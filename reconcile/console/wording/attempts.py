@@ -16,7 +16,7 @@ from reconcile.models import Evidence, Stage
 
 _RUNS_OPEN = 2  # Two runs of a job are there to be compared.
 _GOOD_NEWS = ("done", "accepted", "absent")
-_STATES = {"done": "done", "accepted": "accepted", "unknown": "unknown", "mismatch": ""}
+_STATES = {"done": "done", "accepted": "accepted", "queued": "accepted", "unknown": "unknown", "mismatch": ""}
 
 
 @dataclass
@@ -68,7 +68,8 @@ def with_logs(
             stage = by_id[entry.stage_id]
             attempt, kind = _attempt(entry, stage, log, mask, whole), (stage.id, entry.source)
             is_trouble = not stage.operation.is_watched and entry.kind not in _GOOD_NEWS
-            is_over = stage.state == State.DONE
+            has_later_end = any(send.verdict for send in stage.facts.sends[entry.attempt :])
+            is_over = stage.state == State.DONE or bool(entry.attempt and has_later_end)
             if attempt.is_on_change:
                 is_over = stage.concern != Concern.HOOK_FAILED
             attempt.is_last_trouble = is_trouble and kind not in quoted and not is_over

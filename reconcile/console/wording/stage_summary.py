@@ -16,10 +16,11 @@ from reconcile.console.wording import stored, terms, times
 from reconcile.console.wording.masking import Mask, printable
 from reconcile.core import attempt_logs
 from reconcile.core.facts import AttemptResult
-from reconcile.core.states import REMOTE_LANES, SETTLED, Concern, Source, State, Step
+from reconcile.core.states import REMOTE_LANES, SETTLED, Children, Concern, Source, State, Step
 from reconcile.db import clock
 from reconcile.engine import undos, withdrawal
 from reconcile.engine.capacity.pauses import Pauses
+from reconcile.engine.situations import situation_of
 from reconcile.models import Evidence, Stage
 from reconcile.models.controls import BaseGate
 from reconcile.money import format_money, is_currency
@@ -27,7 +28,12 @@ from reconcile.restores.recovery import COPIED
 
 # These kinds of evidence say nothing of whether the effect happened.
 _REQUESTS = ("amended", "lookup_asked", "redo_granted", "redo_dropped", "later_work", "withdrawn")
-_KIND_BY_CONCERN: dict[str, str] = {Concern.MISMATCH: "mismatch", Concern.OVERDUE: "accepted"}
+_KIND_BY_CONCERN = {
+    "mismatch": "mismatch",
+    "overdue": "accepted",
+    "exhausted": "retry",
+    "code_error": "retry",
+}
 _KIND_BY_STATE = {"done": "done", "accepted": "accepted", "missing": "absent", "failed": "rejected"}
 
 
@@ -72,7 +78,7 @@ def tell(
     unshown = _("See the older history.") if stage.facts.sends[1:] and not stage.facts.children else ""
     how = sentence(entry, stage) if entry else unshown
     error = stored.translated(stage.last_error, stage.last_error_code, mask)
-    meaning = _own_meaning(stage, entry, mask) or _meaning(stage, now)
+    meaning = _own_meaning(stage, entry, mask) or _meaning(stage, entry, now)
     is_copied = stage.handler == COPIED and stage.provider and stage.state != State.DONE
     if is_copied or may_have_been_redone(stage, pauses):
         meaning += " " + _("That is as of the backup. It may have been sent since.")
@@ -103,15 +109,22 @@ def condition(stage: Stage) -> str:
     return stage.concern if stage.concern in terms.CONCERN_MEANINGS else stage.state
 
 
-def _meaning(stage: Stage, now: datetime) -> str:
+def _meaning(stage: Stage, entry: Evidence | None, now: datetime) -> str:
     if stage.state == State.SENDING and is_late(stage, now):
         return str(terms.STATE_MEANINGS[State.UNKNOWN])
     if stage.operation.is_watched and (of_a_job := terms.JOB_MEANINGS.get(stage.concern or stage.state)):
         return str(of_a_job)
     if may_have_run_in_part(stage):
         return _("Its effect does not stand, but the function has run, and may have done part of its work.")
-    if stage.facts.children:
-        return str(terms.CHILDREN_MEANINGS[stage.facts.children])
+    if children := stage.facts.children:
+        is_undoing = stage.operation.abandoned_at and children not in (Children.UNDONE, Children.UNREAD)
+        return str(terms.CHILDREN_NOT_UNDONE if is_undoing else terms.CHILDREN_MEANINGS[children])
+    if stage.state == State.CANCELLED and stage.facts.is_mismatched(stage.reference):
+        return str(terms.CONCERN_MEANINGS[Concern.MISMATCH])
+    if stage.state == State.WAITING and stage.facts.sends:
+        return str(terms.STATE_MEANINGS[State.READY])
+    if stage.concern == Concern.REJECTED and entry and withdrawal.is_ruling(entry):
+        return str(terms.STATE_MEANINGS[State.FAILED])
     if stage.concern == Concern.REJECTED and not stage.provider:
         return str(terms.REFUSED_HERE)
     if stage.concern == Concern.REJECTED and stage.was_stopped_here:
@@ -151,8 +164,8 @@ def _facts(details: dict[str, object], mask: Mask) -> Iterator[tuple[str, str]]:
         [(name, shown)] = mask.fields({name: value})
         if name.endswith("_at"):
             with suppress(ValueError, OverflowError):
-                moment = datetime.fromisoformat(shown)
-                shown = f"{times.exact(moment)} ({times.relative(moment, clock.local_time())})"
+                if (moment := datetime.fromisoformat(shown)).tzinfo:  # Nothing says whose zone it lacks.
+                    shown = f"{times.exact(moment)} ({times.relative(moment, clock.local_time())})"
         yield name, shown
 
 
@@ -174,8 +187,10 @@ def _likely(stage: Stage, evidence: list[Evidence], mask: Mask) -> Iterator[dict
 
 
 def sentence(entry: Evidence, stage: Stage) -> str:
-    if stage.facts.children and entry.kind == "done":
+    if stage.facts.children and (entry.source, entry.kind) == (Source.REPLY, "done"):
         return _("It started its children.")
+    if entry.source == Source.ENGINE and entry.kind in terms.UNSIGNED:
+        return str(terms.UNSIGNED[entry.kind])
     if entry.source == Source.QUEUE:
         return str(terms.RUN_EVIDENCE.get(entry.kind, entry.kind))
     source = entry.actor if entry.source == Source.PERSON and entry.actor else terms.SOURCES.get(entry.source)
@@ -183,8 +198,8 @@ def sentence(entry: Evidence, stage: Stage) -> str:
         source = _("Our own code")
     elif entry.source == Source.REPLY and _had_no_reply(entry):
         source = _("The attempt")
-    pattern = str(terms.EVIDENCE.get(entry.kind, "%(source)s: %(kind)s"))
-    return pattern % {"source": source, "kind": entry.kind}
+    kind = "unknown" if entry.kind == "retry" and entry.source != Source.REPLY else entry.kind
+    return str(terms.EVIDENCE.get(kind, "%(source)s: %(kind)s")) % {"source": source, "kind": kind}
 
 
 def _is_of_our_code(entry: Evidence, stage: Stage) -> bool:
@@ -241,7 +256,7 @@ def _next(
     if is_to_be_sent and stage.expires_at and stage.expires_at <= now:
         return _("The work has expired."), None
     if stage.step:
-        return _scheduled(stage, pauses, gate, now)
+        return _scheduled(stage, siblings, pauses, gate, now)
     if stage.facts.children and stage.state == State.ACCEPTED:
         return _("It waits for its children. One that needs a person has its own case."), None
     if stage.operation.abandoned_at and (waiting := _undo_waits(stage, siblings)):
@@ -250,14 +265,15 @@ def _next(
     if earlier and stage.facts.grant:
         return approved_but_waiting(earlier), None
     if earlier and stage.state == State.WAITING:
-        pattern = ngettext("It runs once %s is done.", "It runs once %s are done.", len(earlier))
+        pattern = ngettext("It waits until %s is done.", "It waits until %s are done.", len(earlier))
         return pattern % listed(earlier), None
     if stage.operation.is_watched and stage.state == State.ACCEPTED:
         return _("Its result comes back here. Without one it goes to a person"), stage.review_at
     if stage.concern:
         return "", None  # Its case says what a person is to do.
-    if stage.state == State.ACCEPTED and stage.review_at:
-        return _("We wait to hear from the provider. Without news it goes to a person"), stage.review_at
+    if stage.state == State.ACCEPTED and stage.definition:
+        overdue_at = clock.as_datetime(situation_of(stage, siblings, now.timestamp()).overdue_at)
+        return _("We wait to hear from the provider. Without news it goes to a person"), overdue_at
     return ("" if stage.state in SETTLED else _("Nothing is scheduled.")), None
 
 
@@ -268,13 +284,14 @@ def _undo_waits(stage: Stage, siblings: dict[str, Stage]) -> str:
     if done.facts.children and not (done.facts.holds_children and undos.must_wait(done, siblings)):
         return ""
     if undo and undo.state == State.DONE:
-        return "" if stage is undo else _("It has been undone by %s.") % undo.name
+        is_undone = stage is not undo and undos.is_clear(done, siblings)
+        return _("It has been undone by %s.") % undo.name if is_undone else ""
     if not (done.facts.children or done.state == State.DONE) or not undos.has_undo(done):
         return ""
     if done.operation.undo_waits:
-        return _("Another stage of its parent holds its undo back.")
+        return _("Its parent holds its undo back.")
     if names := [other.name for other in undos.in_the_way(done, siblings)]:
-        return _("It is undone once nothing stands of %s.") % listed(names)
+        return _("No undo is sent while anything of %s may stand.") % listed(names)
     return ""
 
 
@@ -284,7 +301,7 @@ def holding(of_account: BaseGate | None, of_provider: BaseGate | None) -> BaseGa
 
 
 def _scheduled(
-    stage: Stage, pauses: Pauses, gate: BaseGate | None, now: datetime
+    stage: Stage, siblings: dict[str, Stage], pauses: Pauses, gate: BaseGate | None, now: datetime
 ) -> tuple[str, datetime | None]:
     if pauses.awaits_restore(stage):
         return _("This database seems to have been restored, moved or copied, so no work is sent."), None
@@ -293,6 +310,10 @@ def _scheduled(
     earliest = max(now, stage.due_at or now, clock.as_datetime(gate.hold_until) if gate else now)
     if stage.step == Step.SEND and stage.expires_at and stage.expires_at <= earliest:
         return _("Its next attempt would come after the work’s expiry, so it is not made."), None
+    then = situation_of(stage, siblings, earliest.timestamp())
+    is_a_repeat = stage.step == Step.SEND and stage.provider and not stage.facts.grant and then.is_a_repeat
+    if is_a_repeat and stage.definition and not then.window_is_open:
+        return _("A repeat would come too late for the provider to recognise it, so none is made."), None
     if gate and gate.account is not None and (gate.key_refused_at or gate.opened_at):
         return _(
             "It waits for the tenant's account at %s to work, and may be tried as a probe."
@@ -306,14 +327,14 @@ def _scheduled(
     if gate and gate.opened_at:
         return _("It waits for %s to recover, and may be tried as a probe.") % stage.provider, None
     if pauses.may_have_forgotten(stage, now):
-        return _("It is checked before any send. If it cannot be checked, it goes to a person."), None
+        return _("It is sent only if that is safe. If doubt remains, it goes to a person."), None
     if stage.lane in REMOTE_LANES:
         return _("It waits for another service to claim it over the API."), None
     if stage.step == Step.LOOKUP:
         what = _("A last lookup before the redo") if stage.facts.grant else _("A lookup")
     elif stage.facts.grant:
         what = _("The approved redo")
-    elif stage.state == State.UNKNOWN:
+    elif is_a_repeat:
         what = _("A repeat under the same reference, which the provider deduplicates")
     else:
         what = _("Another attempt") if stage.facts.sends else _("The first attempt")
@@ -321,7 +342,7 @@ def _scheduled(
         return _("%s, due") % what, stage.due_at
     if gate and gate.hold_until > now.timestamp():
         return _("The provider asked us to wait. It goes on"), clock.as_datetime(gate.hold_until)
-    return _("%s, as soon as a worker is free.") % what, None
+    return _("%s, due now.") % what, None
 
 
 def compare(details: dict[str, object], mask: Mask | None = None) -> list[Difference]:
@@ -331,8 +352,11 @@ def compare(details: dict[str, object], mask: Mask | None = None) -> list[Differ
         return []
     left, right = (_cells(mask.json(side) if mask else side) for side in (expected, found))
     shown_names = {name: mask.text(name) if mask else name for name in {**expected, **found}}
+    differing = {name for name in shown_names if expected.get(name) != found.get(name)}
+    if _cells(expected).get("amount") != _cells(found).get("amount") and "currency" in differing:
+        differing.add("amount")  # The same number, of other money.
     return [
-        Difference(shown, left.get(shown, "–"), right.get(shown, "–"), expected.get(name) != found.get(name))
+        Difference(shown, left.get(shown, "–"), right.get(shown, "–"), name in differing)
         for name, shown in shown_names.items()
     ]
 

@@ -51,7 +51,7 @@ EVIDENCE = {
     "absent": _("%(source)s did not find it."),
     "mismatch": _("%(source)s found something other than was expected."),
     "queued": _("It was put back on its queue."),
-    "lapsed": _("The call ended with no outcome recorded."),
+    "lapsed": _("We stopped waiting for the call’s outcome."),
     "adopted": _("It was taken over from other code, which may have done it."),
     "restored": _("The database was restored from a backup."),
     "cancelled": _("%(source)s cancelled it."),
@@ -60,11 +60,14 @@ EVIDENCE = {
     "abandoned": _("%(source)s abandoned the work."),
     "redo_granted": _("A redo was allowed."),
     "redo_dropped": _("The allowed redo was dropped."),
-    "ended": _("The process that made the attempt was seen to have ended."),
+    "ended": _("The attempt was seen to have ended."),
     "later_work": _("More work was started on the same subject."),
     "withdrawn": _("%(source)s withdrew earlier evidence."),
     "hook_failed": _("The application’s on_change function failed."),
 }
+
+# With no person named, it was the application, an expiry or a parent.
+UNSIGNED = {"cancelled": _("It was cancelled."), "abandoned": _("The work was abandoned.")}
 
 # Of a watched job's run.
 RUN_EVIDENCE = {
@@ -89,8 +92,8 @@ STATE_MEANINGS = {
     "unknown": _("We do not know whether it happened."),
     "done": _("It happened."),
     "missing": _("It has not happened."),
-    "failed": _("It did not happen, and nothing is in doubt."),
-    "cancelled": _("It is no longer wanted, and no effect stands."),
+    "failed": _("It did not happen."),
+    "cancelled": _("It is no longer wanted, and no effect of it stands."),
 }
 
 # Who refused, where it was not the provider.
@@ -101,11 +104,11 @@ REFUSED_UNSENT = _("Our own code refused it. No write to the provider was seen."
 CONCERN_MEANINGS = {
     "overdue": _("The provider accepted it. We do not know whether it was completed."),
     "mismatch": _("Something is there, but it is not the right thing."),
-    "exhausted": _("Every attempt was used. It did not happen."),
+    "exhausted": _("It is allowed no more attempts. It did not happen."),
     "code_error": _("An error in our own code stopped it. It did not happen."),
     "rejected": _("It was refused, so it did not happen."),
     "reversed": _("The provider took it, then reversed it."),
-    "half_done": _("It was cancelled, although another stage has had its effect."),
+    "half_done": _("It was cancelled, although part of the work has had an effect."),
     "not_undone": _("The work was abandoned, and this may stand with nothing to undo it."),
     "duplicate": _("The provider has it more than once."),
     "contradiction": _("The evidence disagrees about whether it happened."),
@@ -120,3 +123,4 @@ CHILDREN_MEANINGS = {
     "partial": _("Some of its children are not done, and some have had an effect."),
     "undone": _("Every child is undone."),
 }
+CHILDREN_NOT_UNDONE = _("Its children are not all undone.")

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import groupby
+from operator import attrgetter
 
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
@@ -45,7 +46,7 @@ class Event:
     facts: list[tuple[str, str]] = field(default_factory=list)
     link: str = ""
     id: str = ""  # So that details stay open through a refresh.
-    is_lookup: bool = False
+    lookup_of: str | None = None  # For a lookup: the provider's id that it gave, or "".
     count: int = 1
     first_at: datetime | None = None  # If it happened several times in a row.
     withdrawn: bool = False
@@ -82,17 +83,13 @@ def events(
 def _without_repeats(found: list[Event]) -> list[Event]:
     """A run of lookups that all said the same is one event."""
     kept = []
-    for (is_lookup, *_said), run in groupby(found, _what_it_says):
+    for _said, run in groupby(found, attrgetter("lookup_of", "text", "stage", "state", "detail")):
         newest, *earlier = run
-        if is_lookup and earlier:
+        if newest.lookup_of is not None and earlier:
             kept.append(replace(newest, count=1 + len(earlier), first_at=earlier[-1].at))
         else:
             kept += [newest, *earlier]
     return kept
-
-
-def _what_it_says(event: Event) -> tuple[object, ...]:
-    return event.is_lookup, event.text, event.stage, event.state, event.detail
 
 
 def why_adopted(evidence: list[Evidence], mask: Mask) -> str:
@@ -189,5 +186,6 @@ def _of_evidence(entry: Evidence, stage: Stage, mask: Mask) -> Event:
     ]
     moved = entry.state_after if entry.state_after != entry.state_before else ""
     given = [fact for fact in facts if fact[1]]
-    text, detail, is_lookup = sentence(entry, stage), reason_of(entry, mask), entry.source == Source.LOOKUP
-    return Event(entry.at, text, stage.name, moved, detail, given, id=f"e{entry.id}", is_lookup=is_lookup)
+    text, detail = sentence(entry, stage), reason_of(entry, mask)
+    lookup_of = entry.provider_ref if entry.source == Source.LOOKUP else None
+    return Event(entry.at, text, stage.name, moved, detail, given, id=f"e{entry.id}", lookup_of=lookup_of)
