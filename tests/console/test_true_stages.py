@@ -1,0 +1,215 @@
+"""What a stage's card, its attempts and the timeline say is true in rare states too."""
+
+import pytest
+
+from reconcile import Accepted, Done, Mismatch, Operation, Provider, Rejected, Retry, Unknown
+from reconcile.cases import wording
+from reconcile.console.wording import stage_summary
+from reconcile.core.states import Source
+from reconcile.engine import abandon, cancel, claims, evidence, redo
+from reconcile.engine.capacity import pauses
+from reconcile.models import OperationRecord
+from reconcile.proposals import approvals, proposing
+from reconcile.watching import review
+from tests.cases.conftest import staff  # noqa: F401
+from tests.console.reading import text_at
+from tests.flows.conftest import MONEY, ORDER, Shop
+from tests.watching.conftest import fake  # noqa: F401
+
+
+@pytest.fixture
+def page(client_of):
+    client = client_of("operator")
+    return lambda record: text_at(client, f"operations/{record.id}/")
+
+
+@pytest.fixture
+def shop(world, new_account):
+    return Shop(new_account())
+
+
+def approve(world, proposal):
+    approvals.approve(world.users["approver"], proposal, "", "may duplicate")
+    world.settle()
+
+
+def started(world, operation):
+    record = operation.start("k", ORDER, "acme")
+    world.settle()
+    return record
+
+
+def saying(*outcomes, options=None, **promises):
+    """An operation of one stage, whose attempts end in these outcomes. The last repeats."""
+    operation = Operation("job", **(options or {}))
+    provider = Provider("far", **{"dedupes_for": None, "trip_after": None, "backoff": 0.01, **promises})
+
+    def send(call):
+        return outcomes[min(call.attempt, len(outcomes)) - 1]
+
+    return operation, operation.stage(send, provider=provider)
+
+
+def hear(record, name, outcome):
+    evidence.take(evidence.Report(record.stages.get(name=name).id, outcome, Source.WEBHOOK))
+
+
+def test_a_risky_redo_is_not_said_to_be_deduplicated(world, page):
+    operation, _stage = saying(Unknown("Lost."), Retry(after=900))
+    record = started(world, operation)
+    approve(world, world.proposed(record))
+    assert "Another attempt, due" in page(record) and "deduplicates" not in page(record)
+
+
+def test_no_repeat_is_promised_after_the_keys_window(world, page):
+    operation, _stage = saying(Unknown("Lost.", after=120), dedupes_for=600)
+    record = started(world, operation)
+    assert "which the provider deduplicates" in page(record)
+    world.clock.sleep(900)
+    assert "so none is made" in page(record)
+    world.settle()
+    assert len(record.stages.get().facts.sends) == 1
+
+
+def test_a_cap_on_calls_does_not_use_every_attempt(world, page):
+    operation, _stage = saying(Retry(), options={"max_calls": 1}, attempts=5)
+    assert "It is allowed no more attempts." in page(started(world, operation))
+
+
+def test_a_redo_that_ran_out_of_attempts_does_not_rest_on_the_earlier_refusal(world, page):
+    operation, _stage = saying(Rejected("No."), Retry(), attempts=1)
+    record = started(world, operation)
+    approve(world, world.proposed(record))
+    assert "It did not happen. The attempt showed that this call did nothing." in page(record)
+
+
+def test_a_lapsed_attempt_has_not_ended_and_borrows_no_error(world, page, shop):
+    operation = Operation("sale")
+    shop.add(operation, "pay", looks_up=False)
+    shop.fault("rate_limit", "pay", retry_after="100")
+    record = started(world, operation)
+    assert "See the attempt" in page(record)
+    world.clock.sleep(100)
+    assert claims.claim_stage(record.stages.get().id, worker="elsewhere:1")
+    world.clock.sleep(3600)
+    world.settle()
+    assert "We stopped waiting for the call’s outcome." in page(record)
+    assert "See the attempt" not in page(record)
+
+
+def test_a_ruling_of_failure_is_not_a_refusal(world, page):
+    record = world.unknown_payout()
+    user, stages = world.users["operator"], record.stages.all()
+    approve(world, proposing.propose(user, stages, "record", {"outcome": "failed"}, "Seen."))
+    assert "It did not happen. operator said" in page(record)
+
+
+def test_a_lookup_that_was_turned_away_shows_nothing(world, page):
+    operation, stage = saying(Unknown("Lost."), lookup_after=[1])
+    stage.lookup(lambda call: Retry())
+    text = page(started(world, operation))
+    assert "A lookup gave no definite answer." in text and "did nothing" not in text
+
+
+def test_two_effects_of_one_lookup_are_not_two_lookups(world, page):
+    operation, stage = saying(Done(provider_ref="first"))
+    stage.lookup(lambda call: [Done(provider_ref=name) for name in ("first", "second", "third")])
+    record = started(world, operation)
+    redo.look_up_now([record.stages.get().id])
+    world.settle()
+    assert "times, the first" not in page(record) and "Provider’s id second" in page(record)
+
+
+def test_a_failing_on_change_does_not_bring_a_person_sooner(world, page):
+    operation, stage = saying(Accepted(), settles_within=10 * 86_400 + 7200)
+    stage.on_change(lambda change: 1 / 0)
+    assert "it goes to a person in 10 days" in page(operation.run("k", ORDER, "acme"))
+
+
+def test_a_time_with_no_zone_is_given_none(world, page):
+    operation, _stage = saying(Done(details={"paid_at": "2026-11-01"}))
+    assert "2026-11-01 00:00:00" not in page(started(world, operation))
+
+
+def test_one_number_in_two_currencies_does_not_match():
+    sides = {"expected": {"amount": 500, "currency": "USD"}, "found": {"amount": 500, "currency": "JPY"}}
+    assert [row.differs for row in stage_summary.compare(sides)] == [True, True]
+
+
+def test_a_cancelled_stage_does_not_deny_a_wrong_file(world, page, shop):
+    report = Operation("filing")
+    report.stage(lambda call: Mismatch("Short."), name="file", provider=shop.provider, replaceable=True)
+    record = started(world, report)
+    cancel.cancel([record.id])
+    assert "Cancelled shop Something is there, but it is not the right thing." in page(record)
+    assert "Reconcile cancelled" not in page(record)
+
+
+def test_a_stage_that_waits_again_has_started_and_is_promised_no_run(world, page, shop):
+    sale = Operation("sale")
+    sale.stage(lambda call: Done(provider_ref="h"), name="hold", provider=shop.provider)
+    sale.stage(lambda call: Retry(after=900), name="pay", provider=shop.provider, after="hold")
+    record = started(world, sale)
+    hear(record, "hold", Rejected("Reversed.", provider_ref="h"))
+    pauses.pause(pauses.Scope.RECORD, record.id)
+    assert "It waits until hold is done." in page(record) and "Not started." not in page(record)
+
+
+def test_no_undo_is_promised_for_a_duplicate(world, page, shop):
+    sale = Operation("sale")
+    shop.add(sale, "charge", undo=True, looks_up=False, **MONEY)
+    shop.add(sale, "label", "charge", undo=True)
+    record = started(world, sale)
+    hear(record, "charge", Done(provider_ref="second"))
+    abandon.abandon(record.id)
+    assert "No undo is sent while anything of label may stand." in page(record)
+    world.settle()
+    assert "undo_charge" not in shop.ledger() and "Reconcile abandoned" not in page(record)
+
+
+def test_one_undo_does_not_undo_two_effects(world, page, shop):
+    sale = Operation("sale")
+    shop.add(sale, "charge", undo=True, looks_up=False, **MONEY)
+    record = started(world, sale)
+    abandon.abandon(record.id)
+    world.settle()
+    assert "It has been undone" in page(record)
+    hear(record, "charge", Done(provider_ref="second"))
+    assert "It has been undone" not in page(record)
+
+
+def boxes(shop, keys):
+    parcel, box = Operation("parcel"), Operation("box")
+    shop.add(parcel, "charge", undo=True, **MONEY)
+    box.children(parcel, name="parcels")(lambda call: [{"key": key, "input": ORDER} for key in keys])
+    return box
+
+
+def test_children_that_are_being_undone_were_all_done(world, page, shop):
+    record = started(world, boxes(shop, "a"))
+    abandon.abandon(record.id)
+    assert "Its children are not all undone." in page(record)
+
+
+def test_children_that_are_half_done_blame_no_other_stage(world, page, shop):
+    shop.fault("reject", "charge")
+    record = started(world, boxes(shop, "ab"))
+    cancel.cancel([record.id])
+    world.settle()
+    assert "Only part of the work has had its effect." in page(record)
+
+
+def test_a_job_that_is_back_on_its_queue_has_not_failed_again(world, page, fake):  # noqa: F811
+    fake.run(lambda: 1 / 0, key="job")
+    while review.sweep():
+        pass
+    record = OperationRecord.objects.get(key="job")
+    approvals.approve(world.users["approver"], world.proposed(record), "", "may duplicate")
+    world.clock.settle(within=1)
+    assert "It is back on its queue." in page(record) and "Attempt 2 Failed" not in page(record)
+
+
+def test_an_expired_proposal_is_not_refused_as_waiting(world):
+    proposal = world.proposed(world.half_done_report())
+    world.clock.sleep((proposal.expires_at - world.now()).total_seconds() + 1)
+    assert str(wording.wrong_state(proposal)) == "The proposal has expired."
