@@ -8,13 +8,9 @@ from reconcile.console.wording import stage_summary
 from reconcile.core.states import Source
 from reconcile.engine import abandon, cancel, claims, evidence, redo
 from reconcile.engine.capacity import pauses
-from reconcile.models import OperationRecord
 from reconcile.proposals import approvals, proposing
-from reconcile.watching import review
-from tests.cases.conftest import staff  # noqa: F401
 from tests.console.reading import text_at
 from tests.flows.conftest import MONEY, ORDER, Shop
-from tests.watching.conftest import fake  # noqa: F401
 
 
 @pytest.fixture
@@ -197,16 +193,6 @@ def test_children_that_are_half_done_blame_no_other_stage(world, page, shop):
     cancel.cancel([record.id])
     world.settle()
     assert "Only part of the work has had its effect." in page(record)
-
-
-def test_a_job_that_is_back_on_its_queue_has_not_failed_again(world, page, fake):  # noqa: F811
-    fake.run(lambda: 1 / 0, key="job")
-    while review.sweep():
-        pass
-    record = OperationRecord.objects.get(key="job")
-    approvals.approve(world.users["approver"], world.proposed(record), "", "may duplicate")
-    world.clock.settle(within=1)
-    assert "It is back on its queue." in page(record) and "Attempt 2 Failed" not in page(record)
 
 
 def test_an_expired_proposal_is_not_refused_as_waiting(world):

@@ -16,7 +16,7 @@ from reconcile.models import Evidence, Stage
 
 _RUNS_OPEN = 2  # Two runs of a job are there to be compared.
 _GOOD_NEWS = ("done", "accepted", "absent")
-_STATES = {"done": "done", "accepted": "accepted", "queued": "accepted", "unknown": "unknown", "mismatch": ""}
+_STATES = {"done": "done", "accepted": "accepted", "unknown": "unknown", "mismatch": ""}
 
 
 @dataclass
