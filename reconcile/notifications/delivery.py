@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from django.db.models import Q, QuerySet
+from django.utils.translation import gettext as _
 
 from reconcile.access import permissions
 from reconcile.access.permissions import Rows, User, name_of
@@ -53,8 +54,10 @@ def recipient(viewer: User, alert: Alert) -> str:
     """A person's name, the addresses from EMAIL_TO, or "" for a team's channel."""
     if alert.user:
         return name_of(alert.user)
-    is_shown = alert.operation and permissions.sees(viewer, None)
-    return ", ".join(alert.operation.input.get("to", ())) if alert.operation and is_shown else ""
+    input = alert.operation.input if alert.operation else {}
+    if not alert.operation or (input.get("channel") == "email" and "message" in input and "to" not in input):
+        return _("A deleted user")
+    return ", ".join(input.get("to", ())) if permissions.sees(viewer, None) else ""
 
 
 def about(viewer: User, subject: Incident | Proposal) -> list[Told]:

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 
 from django.contrib.auth import get_user_model
-from django.db.models import Q, QuerySet
+from django.db.models import Min, Q, QuerySet
 from django.utils.translation import gettext_lazy as _
 
 from reconcile import conf
 from reconcile.access import permissions, roles
 from reconcile.access.permissions import User, scope
 from reconcile.cases import routing, teams
+from reconcile.db import clock
 from reconcile.models.cases import Case, Incident, Note, count_cases
 from reconcile.models.console import Preference
 from reconcile.models.messages import ASKING_FOR_APPROVAL, INCIDENT_NEWS, Kind, Message
@@ -89,12 +90,14 @@ def measure(message: Message) -> None:
     if not ((incident := message.incident) and message.kind in INCIDENT_NEWS):
         return
     cases = scope(message.user, incident.cases.open()) if message.user else incident.cases.open()
-    counts = cases.aggregate(all=count_cases(), yours=count_cases(Q(owner_id=message.user_id)))
+    yours = count_cases(Q(owner_id=message.user_id))
+    counts = cases.aggregate(all=count_cases(), yours=yours, due=Min("deadline"))
+    deadlines = filter(None, [counts["due"], incident.breaker_open and incident.deadline])
     message.count = counts["all"]
     message.details = {
         "yours": counts["yours"] if message.user else 0,
         "held": incident.holds_calls,
-        "late": bool(incident.escalated_at),
+        "late": any(deadline <= clock.now() for deadline in deadlines),
     }
 
 

@@ -142,8 +142,9 @@ def _of_proposal(message: Message, proposal: Proposal, results: Results) -> Cont
     if is_done and proposal.action not in actions.ON_STAGES:  # A statement's job or an undo may still run.
         pattern = _("Your proposal %(id)s has gone ahead")
     what = wording.label(proposal.action)
-    if proposal.operation_names:
-        what = _("%(reason)s: %(where)s") % {"reason": what, "where": ", ".join(proposal.operation_names[:3])}
+    if names := proposal.operation_names:
+        where = ", ".join(names[:3]) + (f" (+{len(names) - 3})" if names[3:] else "")
+        what = _("%(reason)s: %(where)s") % {"reason": what, "where": where}
     sentences, quote, action = [_("%(title)s.") % {"title": what}], "", _("Open the proposal")
     if message.kind in ASKING_FOR_APPROVAL:
         sentences += _size(proposal, results, with_money=bool(message.user))
@@ -196,8 +197,8 @@ def _of_hold(message: Message) -> Content:
     elif message.kind == Kind.HELD:
         title = label(Kind.HELD)
         text = _(
-            "The database seems to be a restore or a copy. No work is sent until someone confirms which. "
-            "Confirm it in the console, or run “reconcile restore status” to see what to do."
+            "The database seems to be a restore or a copy, so Reconcile sends no work. "
+            "Confirm which in the console, or run “reconcile restore status” to see what to do."
         )
     else:
         title, text = label(Kind.RESUMED), _("The restore, move or copy was confirmed.")
