@@ -20,9 +20,10 @@ def cases_of(user: User, incident: Incident) -> QuerySet[Case]:
 def _why_not(user: User, incident: Incident) -> Refusal:
     if why := permissions.why_not(user, "triage"):
         return why
-    if not permissions.sees(user, None) and not cases_of(user, incident).exists():
-        return permissions.why_not_in(user, "triage", None)
-    return Refusal("resolved", _("The incident is resolved.")) if incident.resolved_at else ALLOWED
+    if incident.resolved_at:
+        return Refusal("resolved", _("The incident is resolved."))
+    why = permissions.why_not_in(user, "triage", None)
+    return ALLOWED if why and cases_of(user, incident).exists() else why
 
 
 def why_not_assign(user: User, incident: Incident, owner: User = None) -> Refusal:

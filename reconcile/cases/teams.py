@@ -90,8 +90,7 @@ def why_not_rename_or_remove(user: User, team: Team | str) -> Refusal:
     if why := why_not_manage(user):
         return why
     if str(team) in {*_declared(), conf.cases().default_team, *conf.alerts().teams}:
-        sentence = _("An operation or a setting names this team. Change that first, or it would come back.")
-        return Refusal("declared", sentence)
+        return Refusal("declared", _("An operation or a setting names this team. Change that first."))
     return ALLOWED
 
 

@@ -97,7 +97,7 @@ def test_a_team_is_renamed_or_removed_with_its_work_unless_the_code_names_it(wor
     assert told(client, path, do="delete", into="payments") == "The team support is removed."
     assert work() == {"payments"} and world.case_of(record).owner == users["on-call"]
     for action in ("rename", "delete"):
-        assert "would come back" in told(client, f"teams/{world.team.id}/", do=action, name="other")
+        assert "Change that first" in told(client, f"teams/{world.team.id}/", do=action, name="other")
 
 
 def test_a_stale_escalation_or_rotation_is_refused_and_keeps_what_was_typed(world, client_of):

@@ -287,7 +287,7 @@ def test_a_named_person_hears_if_they_may_read_the_note_and_the_author_learns_wh
     text = "@approver-1 @approver-2 @operator-1 @aprover see <i>this</i>"
     assert told(signed_in(staff.operator), f"queue/{cases[0].id}/notes/", text=text) == (
         "The note is saved. It is in the inbox of: approver-1. Not told, because they may not read it: "
-        "approver-2. No user of the console is called: aprover."
+        "approver-2. Nobody who can use the console is called: aprover."
     )
     assert mails() == {"approver-1": ["operator-1 named you in a note"]}
     closing.close_cases(staff.operator, cases, "As @reader said.")

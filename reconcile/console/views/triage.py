@@ -55,9 +55,11 @@ def _perform(request: HttpRequest, action: str, cases: Any) -> tuple[str, int]:
         were_open = cases.open().tally()
         closing.close_cases(user, cases, request.POST.get("note", ""))
         count = were_open - cases.open().tally()
-        message = _("Cases closed: %(count)s. No stage’s state was changed.")
+        message = _("Cases closed: %(count)s.")
     elif action == "look-up":
         stages = Stage.objects.filter(id__in=cases.values("stage_id")).select_related("operation")
+        if not stages:
+            raise Refused(_("Only a stage can be looked up, and the selected cases have none."))
         able = {stage.operation_id for stage in stages if not controls.why_not_look_up(user, stage)}
         values = {"lookups": f"{controls.look_up_now(user, stages):,}"}
         message, count = _("Lookups asked for: %(lookups)s."), len(able)
@@ -97,5 +99,5 @@ def note(request: HttpRequest, about: str, pk: int) -> HttpResponse:
             _("Not told, because they may not read it: %(names)s.") % {"names": ", ".join(untold)}
         )
     if strangers := mentions.strangers_in(added.text, [*named, request.user]):
-        sentences.append(_("No user of the console is called: %(names)s.") % {"names": ", ".join(strangers)})
+        sentences.append(_("Nobody who can use the console is called: %s.") % ", ".join(strangers))
     return done(request, " ".join(sentences), tone="warn" if untold or strangers else "good")

@@ -165,7 +165,7 @@ class TeamTable(Table):
     on_call = Column(
         _("On call"), lambda team: _on_duty(team, team.on_call) or badge(_("Nobody"), "warn"), "labelled"
     )
-    since = Column(_("Since"), lambda team: ago(team.on_call_since), "muted labelled")
+    since = Column(_("Since"), lambda team: ago(team.on_call and team.on_call_since), "muted labelled")
     following = Column(_("Next on call"), "teams/following", "labelled")
     escalation = Column(_("Escalates to"), lambda team: _on_duty(team, team.escalate_to) or "–", "labelled")
     open = Column(_("Open"), "teams/open", "num labelled")
