@@ -83,6 +83,7 @@ def _in_its_promises(stage: StageDefinition) -> Iterator[Risk]:
     if not policy.has_lookup and not policy.dedupes_for:
         summary = _("It has no lookup and no key, so a lost reply may be left for a person to settle.")
         fix = _("Add a lookup, or set dedupes_for if %(provider)s honours keys.")
+        fix = _("Add a lookup.") if policy.hides_calls else fix  # Its key is never relied on.
         yield _risk(stage, "cannot_settle", weight, summary, fix % {"provider": provider.name})
     elif not policy.has_lookup:
         summary = _("It has no lookup, so a doubt that outlasts its key or its attempts may need a person.")
@@ -93,7 +94,7 @@ def _in_its_promises(stage: StageDefinition) -> Iterator[Risk]:
         places = [source.place(stage.lookup_function or stage.send)]
         yield _risk(stage, "absence_unprovable", LOW, summary, fix, places)
     if policy.dedupes_for and policy.dedupes_for < (retries := trace.retry_span(stage)):
-        spans = {"window": span(policy.dedupes_for), "retries": span(retries)}
+        spans = {"window": span(policy.dedupes_for), "retries": span(retries, at_most=True)}
         summary = _("Its key is honoured for %(window)s, which its retries (%(retries)s) can outlast.")
         fix = _("Lower attempts, backoff or the deadline.")
         yield _risk(stage, "key_window", weight, summary % spans, fix)
@@ -111,7 +112,8 @@ def _in_its_limits(stage: StageDefinition) -> Iterator[Risk]:
         summary = _("It is bulk work on a provider with no rate, so no quota is kept for interactive work.")
         fix = _("Set rate on %(provider)s.") % {"provider": provider.name}
         yield _risk(stage, "no_rate", MEDIUM, summary, fix)
-    if not bulk and (provider.connect_timeout > CONNECT_AT_MOST or provider.read_timeout > READ_AT_MOST):
+    is_slow = provider.connect_timeout > CONNECT_AT_MOST or provider.read_timeout > READ_AT_MOST
+    if is_slow and not bulk and "send" not in stage.remote:
         spans = {"connect": span(provider.connect_timeout), "read": span(provider.read_timeout)}
         summary = _("It is interactive, and may wait %(connect)s to connect and %(read)s to read.") % spans
         fix = _("Where a user waits, keep connect_timeout to 2 s and read_timeout to 5 s.")
@@ -122,7 +124,8 @@ def _in_its_drills(operation: OperationDefinition, drill: Drill | None, places: 
     name, results = operation.name, trace.drilled(operation, drill)
     again = _("Run: reconcile drill %(name)s") % {"name": name}
     if why := coverage.why_not_drilled(operation):
-        fix = _("Test that service's own retries.") if operation.samples else _("Give the Operation samples.")
+        is_remote = any(stage.remote for stage in operation.stages.values())
+        fix = _("Test that service's own retries.") if is_remote else _("Give the Operation samples.")
         yield Risk("not_drilled", LOW, name, _("No drill can cover it.") + f" {why}", places, fix)
     elif drill and all(result.status == coverage.NOT_APPLICABLE for result in results):
         yield Risk("not_drilled", LOW, name, _("The saved drill left it out."), places, again)

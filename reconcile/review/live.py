@@ -93,7 +93,7 @@ def _named(what: str, ids: Iterable[int]) -> list[str]:
 def stuck_work(tenants: Tenants) -> Iterator[Risk]:
     now = clock.now()
     late, alive = now - STUCK_AFTER, defaultdict[str, set[str]](set)
-    for lane, handlers in Worker.objects.filter(alive_until__gt=now).values_list("lane", "handlers")[:SCAN]:
+    for lane, handlers in Worker.objects.alive(now).values_list("lane", "handlers")[:SCAN]:
         alive[lane].update(handlers)
     paused = Pause.objects.exclude(scope=Pause.Scope.LOOK_FIRST).exists()
     # One scan for each lane, so that a bulk backlog cannot hide an interactive stage.
@@ -160,7 +160,9 @@ def teams(operations: list[OperationDefinition]) -> Iterator[Risk]:
     found = Team.objects.filter(name__in=places).select_related("on_call")
     covered = {team.name for team in found if permissions.can_own(team.on_call)}
     for name in sorted(places.keys() - covered):
-        summary = _("Nobody is on call for this team, so its cases go to whoever can be found.")
+        summary = _(
+            "Nobody who can take a case is on call for this team, so its cases go to whoever can be found."
+        )
         yield Risk("nobody_on_call", MEDIUM, name, summary, places[name], _("Hand over on the Teams page."))
 
 

@@ -14,7 +14,7 @@ def as_text(review: Review) -> str:
 
 def by_status(stage: dict[str, Any]) -> dict[str, list[str]]:
     """The names of the stage's drills, for each status that any of them has."""
-    groups: dict[str, list[str]] = {"failed": [], "passed": [], "not_run": []}
+    groups: dict[str, list[str]] = {"failed": [], "unverified": [], "passed": [], "not_run": []}
     for test, status in stage["drills"].items():
         if status in groups:
             groups[status].append(NAMES.get(test, test))

@@ -1,5 +1,6 @@
 """One way in which work could be lost or repeated."""
 
+import math
 from dataclasses import dataclass
 
 from django.utils.translation import gettext as _
@@ -17,8 +18,10 @@ class Risk:
     fix: str
 
 
-def span(seconds: float) -> str:
+def span(seconds: float, *, at_most: bool = False) -> str:
+    """What was declared is given exactly. With `at_most` it is a total, and is rounded up."""
     for pattern, size in ((_("%(count)g d"), 86_400), (_("%(count)g h"), 3600), (_("%(count)g min"), 60)):
-        if seconds >= 2 * size:
-            return pattern % {"count": round(seconds / size, 1)}
-    return _("%(count)g s") % {"count": round(seconds, 2)}
+        tenths = round(10 * seconds / size, 9)
+        if tenths >= 20 and (at_most or tenths % 1 == 0):
+            return pattern % {"count": math.ceil(tenths) / 10}
+    return _("%(count)g s") % {"count": math.ceil(round(100 * seconds, 9)) / 100 if at_most else seconds}

@@ -137,7 +137,7 @@ def _queue(stage: StageDefinition) -> str:
 
 def _call(stage: StageDefinition) -> str:
     provider, policy = stage.provider, stage.policy
-    retries = {"count": policy.attempts, "span": span(retry_span(stage))}
+    retries = {"count": policy.attempts, "span": span(retry_span(stage), at_most=True)}
     tries = _("Up to %(count)d attempts over %(span)s.") % retries
     values = {"provider": stage.provider_name, "deadline": span(policy.deadline)}
     if provider is None:
@@ -146,6 +146,8 @@ def _call(stage: StageDefinition) -> str:
     limits = _(
         "%(provider)s, after its marker commits: connect %(connect)s, read %(read)s, %(deadline)s in all."
     )
+    if "send" in stage.remote:  # The service has timeouts of its own.
+        limits = _("%(provider)s, after its marker commits: %(deadline)s in all.")
     if policy.dedupes_for:
         key = _("Its key is honoured for %(span)s.") % {"span": span(policy.dedupes_for)}
     else:
@@ -160,7 +162,8 @@ def _completion(stage: StageDefinition) -> str:
     if stage.provider is None:
         text = _("Recorded in the transaction that does it.") if stage.atomic else _("Recorded when it ends.")
     elif policy.has_lookup:
-        text = _("By its reply, or by lookups for %(span)s.") % {"span": span(sum(policy.lookup_after))}
+        looking = span(sum(policy.lookup_after), at_most=True)
+        text = _("By its reply, or by lookups for %(span)s.") % {"span": looking}
     else:
         text = _("By its reply. It has no lookup.")
     if stage.provider and policy.settles_within:
