@@ -17,7 +17,7 @@ from reconcile.db import clock
 from reconcile.errors import Refused
 from reconcile.models import Pause
 from reconcile.models.proposals import Proposal
-from reconcile.proposals import actions, execution, policy, proposing
+from reconcile.proposals import actions, approvals, execution, policy, proposing
 from reconcile.restores import detection, holds, recovery
 
 ACTION = actions.CONFIRM_RESTORE
@@ -26,7 +26,7 @@ CHANGED = gettext_noop("The database changed again, or the hold was lifted, afte
 
 
 def open_proposal(held: Pause) -> Proposal | None:
-    return undecided().filter(key=recovery.state_of(held)).first()
+    return undecided().filter(key=recovery.state_of(held)).exclude(expires_at__lte=clock.now()).first()
 
 
 def why_not_propose(user: User) -> Refusal:
@@ -58,6 +58,7 @@ def propose(user: User, seen: str, backup_at: datetime | None, reason: str) -> P
     params = {"backup_at": backup_at and backup_at.timestamp()}
     # A draft's page asks for the risk to be accepted, which is otherwise the approver's part.
     as_draft = runs_at_once and not is_proven
+    void_outdated(clock.now())  # No worker may be running yet to sweep.
     _require_same_answer(open_proposal(held), params)
     with transaction.atomic():
         proposal = proposing.propose_action(
@@ -97,13 +98,13 @@ def describe(proposal: Proposal) -> list[str]:
     if not (backup_at := _backup_of(proposal)):
         return [
             _("Confirm that the database lost nothing."),
-            _("Calls go on at once, and nothing is checked first. A send that was lost is made again."),
+            _("The hold is lifted, and no work is put in doubt. A send that was lost is made again."),
             old_is_stopped,
         ]
     return [
         _("Confirm that the database was restored from %s.") % _exact(backup_at),
-        _("Whatever may have been sent since then becomes unknown, and is checked before any send."),
-        _("So is work that starts within the next hour. What cannot be checked goes to a person."),
+        _("Whatever may have been sent since then becomes unknown. So does work started in the next hour."),
+        _("Each is looked up, or sent under a key that is still honoured, or else goes to a person."),
         _("Cancellations, amendments and pauses made since then are lost. Repeat them first."),
         old_is_stopped,
     ]
@@ -135,5 +136,7 @@ def void_outdated(now: datetime) -> None:
     for found in undecided():
         with transaction.atomic():
             proposal = locks.proposal(found)
-            if proposal.is_open and (why := changed(proposal)):
+            if approvals.has_lapsed(proposal):
+                execution.end(proposal, Proposal.State.EXPIRED, "lapsed", now)
+            elif proposal.is_open and (why := changed(proposal)):
                 execution.end(proposal, Proposal.State.VOID, why, now)

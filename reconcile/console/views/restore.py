@@ -4,6 +4,7 @@ from typing import Any
 
 from django import forms
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
 from reconcile.access import permissions
@@ -11,7 +12,6 @@ from reconcile.console.views.proposing import submitted
 from reconcile.console.web.forms import LongText
 from reconcile.console.web.links import url
 from reconcile.console.web.pages import done, page, render
-from reconcile.console.wording import times
 from reconcile.models.proposals import Proposal
 from reconcile.restores import confirming, detection, failover, holds, recovery
 
@@ -55,7 +55,10 @@ def restore(request: HttpRequest) -> HttpResponse:
     last_send = None if held.actor else recovery.last_known_send()
     initial = {"hold": recovery.state_of(held), "backup_at": last_send}
     form = ConfirmForm(request.POST if request.method == "POST" else None, initial=initial)
-    form.fields["backup_at"].label = f"{form.fields['backup_at'].label} ({times.local(held.since):%Z})"
+    # The zone's name, since its offset at the backup may not be the present one.
+    form.fields[
+        "backup_at"
+    ].label = f"{form.fields['backup_at'].label} ({timezone.get_current_timezone_name()})"
     if form.is_valid():
         data = form.cleaned_data
         proposal = confirming.propose(user, data["hold"], data["backup_at"], data["reason"])
