@@ -8,7 +8,12 @@ from django.utils.translation import gettext as _
 
 from reconcile.access import permissions
 from reconcile.access.permissions import User
-from reconcile.console.health import sentence_for_failures, word_for_failures, word_for_pause
+from reconcile.console.health import (
+    sentence_for_failures,
+    sentence_for_hold,
+    word_for_failures,
+    word_for_pause,
+)
 from reconcile.console.wording import times
 from reconcile.core import registry
 from reconcile.core.definitions.accounts import is_unknown, key_of
@@ -58,12 +63,12 @@ def troubled(user: User, pauses: Pauses, now: datetime) -> tuple[list[Standing],
     return of(user, first[:MOST], pauses, now), len(paused) + gates.count()
 
 
-def named(user: User, name: str, pauses: Pauses, now: datetime) -> list[Standing]:
-    """The accounts with this id, or of this tenant, troubled or not."""
+def named(user: User, name: str, pauses: Pauses, now: datetime) -> tuple[list[Standing], int]:
+    """Likewise for the accounts with this id, or of this tenant, troubled or not."""
     providers = [provider.name for provider in registry.providers.values() if provider.accounts]
     found = _visible(user).filter(Q(account=name) | Q(tenant=name), provider__in=providers)
     accounts = found.values_list("provider", "account").distinct().order_by("provider", "account")
-    return of(user, list(accounts[:MOST]), pauses, now) if name.isprintable() else []
+    return (of(user, list(accounts[:MOST]), pauses, now), accounts.count()) if name.isprintable() else ([], 0)
 
 
 def of(user: User, accounts: list[tuple[str, str]], pauses: Pauses, now: datetime) -> list[Standing]:
@@ -87,7 +92,7 @@ def _visible(user: User) -> QuerySet[AccountTenant]:
 def _judge(gate: AccountGate, pause: Pause | None, now: float) -> tuple[str, str, str]:
     if pause:
         return word_for_pause(pause), "off", _("No sends or lookups are made. Its work waits.")
-    probe = times.due(gate.probe_at, now)
+    probe = times.due(gate.closed_until, now)
     if gate.trouble == Trouble.UNUSABLE:
         detail = _("No usable account was given for the tenant. Work waits. Next probe: %s.")
         return _("No account"), "bad", detail % probe
@@ -98,11 +103,7 @@ def _judge(gate: AccountGate, pause: Pause | None, now: float) -> tuple[str, str
         detail = _("The breaker is open, so work waits, except for probes. Next probe: %s.")
         return _("Down"), "bad", detail % probe
     if gate.hold_until > now:
-        return (
-            _("Slowed"),
-            "warn",
-            _("It asked us to wait. Calls go on in %s.") % times.span(gate.hold_until - now),
-        )
+        return _("Slowed"), "warn", sentence_for_hold(gate, now)
     if gate.trouble == Trouble.THROTTLED or gate.throttled_since:
         return _("Slowed"), "warn", ""
     if gate.failures:

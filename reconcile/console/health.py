@@ -81,22 +81,24 @@ def of_providers(
     called = {name for name, provider in registry.providers.items() if not provider.is_queue}
     for name in sorted(declared | paused | (cases.keys() & called)):
         gate, pause = gates.get(name) or Gate(name), pauses.rows.get((Scope.PROVIDER, name))
-        verdict = _judge(gate, pauses.of_provider(name), now.timestamp(), sees(user, None))
+        counts = trends.intervals(hour.sums[0], HOUR, now, name)
+        failing = None if hour.is_behind else _all_failed(counts, now)
+        verdict = _judge(gate, pauses.of_provider(name), now.timestamp(), sees(user, None), failing)
         if not (verdict or belongs_to_host(name)):
             verdict = _("Calls not counted"), "idle", "", None
-        by_calls = _judge_calls(trends.intervals(hour.sums[0], HOUR, now, name), hour.is_behind, now)
-        if not verdict or (verdict[0], by_calls[0]) == (_("Some errors"), _("Failing")):
-            verdict = by_calls
+        verdict = verdict or _judge_calls(calls.total(counts), hour.is_behind, now)
         provider, refused = registry.providers.get(name), bool(gate.key_refused_at)
         found.append(Health(name, provider, pause, cases[name], *verdict, key_refused=refused))
     return found
 
 
-def _judge(gate: Gate, pause: Pause | None, now: float, sees_all: bool) -> Verdict | None:
+def _judge(
+    gate: Gate, pause: Pause | None, now: float, sees_all: bool, failing: Verdict | None
+) -> Verdict | None:
     if pause:
         return word_for_pause(pause), "off", _("No sends or lookups are made. Its work waits."), pause.since
     if gate.opened_at:
-        probe = times.due(gate.probe_at, now)
+        probe = times.due(gate.closed_until, now)
         if gate.key_refused_at:
             detail = _("Renew the credentials. Work waits, except for probes. Next probe: %s.") % probe
             return _("Credentials refused"), "bad", detail, gate.opened_at
@@ -105,8 +107,9 @@ def _judge(gate: Gate, pause: Pause | None, now: float, sees_all: bool) -> Verdi
             detail = _("Lookups work, but sends ended in an error or in doubt. The next send is a probe.")
         return _("Down"), "bad", detail, gate.opened_at
     if gate.hold_until > now:
-        wait = times.span(gate.hold_until - now)
-        return _("Slowed"), "warn", _("It asked us to wait. Calls go on in %s.") % wait, None
+        return _("Slowed"), "warn", sentence_for_hold(gate, now), None
+    if failing and not is_failing(gate):
+        return failing
     if gate.failures and sees_all:
         refusal = _("It refused our credentials.") + " " if gate.key_refused_at else ""
         return word_for_failures(gate), "warn", refusal + sentence_for_failures(gate), None
@@ -123,21 +126,25 @@ def _judge(gate: Gate, pause: Pause | None, now: float, sees_all: bool) -> Verdi
     return None
 
 
-def _judge_calls(intervals: list[Counts], is_behind: bool, now: datetime) -> Verdict:
+def _all_failed(intervals: list[Counts], now: datetime) -> Verdict | None:
     """The breaker records only outages. A provider that answers every call with 429 or 400 has none."""
-    if is_behind:
-        return _("Still counting"), "idle", "", None
-    edges, whole = HOUR.edges(now), calls.total(intervals)
     last_good = max((n for n, each in enumerate(intervals) if each.calls > each.troubles), default=-1)
     if (failed := calls.total(intervals[last_good + 1 :]).calls) >= FEWEST_TO_JUDGE:
         sentence = _("All %(calls)s calls since %(time)s ended in an error or in doubt.")
-        known = {"calls": f"{failed:,}", "time": f"{times.local(edges[last_good + 1]):%H:%M}"}
+        known = {"calls": f"{failed:,}", "time": f"{times.local(HOUR.edges(now)[last_good + 1]):%H:%M}"}
         return _("Failing"), "warn", sentence % known, None
+    return None
+
+
+def _judge_calls(whole: Counts, is_behind: bool, now: datetime) -> Verdict:
+    if is_behind:
+        return _("Still counting"), "idle", "", None
     if whole.troubles:
         sentence = _("Calls since %(time)s that ended in an error or in doubt: %(bad)s of %(calls)s.")
         known = {"bad": f"{whole.troubles:,}", "calls": f"{whole.calls:,}"}
+        known["time"] = f"{times.local(HOUR.edges(now)[0]):%H:%M}"
         shape = "warn" if whole.troubles * 100 >= whole.calls else "idle"
-        return _("Some errors"), shape, sentence % {**known, "time": f"{times.local(edges[0]):%H:%M}"}, None
+        return _("Some errors"), shape, sentence % known, None
     return (
         (_("No recent errors"), "good", "", None) if whole.calls else (_("No recent calls"), "idle", "", None)
     )
@@ -149,6 +156,10 @@ def is_failing(gate: BaseGate) -> bool:
 
 def word_for_pause(pause: Pause) -> str:
     return _("Held") if pause.scope == Scope.RESTORE else _("Paused")
+
+
+def sentence_for_hold(gate: BaseGate, now: float) -> str:
+    return _("It asked us to wait. That ends in %s.") % times.span(gate.hold_until - now)
 
 
 def word_for_failures(gate: BaseGate) -> str:

@@ -33,8 +33,7 @@ REASONS = {
 class Wait:
     reason: Any
     count: int
-    since: datetime | None  # When the first of them was due, if that has passed.
-    next_at: datetime | None
+    due_at: datetime  # Of the first of them.
 
 
 def by(column: str, stages: QuerySet[Stage], pauses: Pauses, now: datetime) -> dict[str, list[Wait]]:
@@ -42,7 +41,7 @@ def by(column: str, stages: QuerySet[Stage], pauses: Pauses, now: datetime) -> d
     gates = Gate.objects.in_bulk()
     workers = Worker.objects.alive(now).values_list("lane", "handlers")
     served = {(lane, handler) for lane, handlers in workers for handler in handlers}
-    held = AccountGate.objects.filter(~Q(trouble="") | ~Q(opened_at=None) | Q(hold_until__gt=now.timestamp()))
+    held = AccountGate.objects.filter(~Q(opened_at=None) | Q(hold_until__gt=now.timestamp()))
     own_reason = Case(
         When(operation__run_at__gt=now, step=Step.SEND, then=Value("scheduled")),
         When(_paused_sends(pauses), then=Value("paused")),
@@ -68,7 +67,9 @@ def by(column: str, stages: QuerySet[Stage], pauses: Pauses, now: datetime) -> d
         counts[group["of"]][reason] += group["count"]
         first[group["of"], reason] = min(first.get((group["of"], reason), group["at"]), group["at"])
     return {
-        name: [_wait(reason, found[reason], first[name, reason], now) for reason in REASONS if found[reason]]
+        name: [
+            Wait(REASONS[reason], found[reason], first[name, reason]) for reason in REASONS if found[reason]
+        ]
         for name, found in counts.items()
     }
 
@@ -96,8 +97,3 @@ def _unserved(group: dict[str, Any], served: set[tuple[str, str]]) -> str:
     if lane == Lane.REMOTE:
         return "remote"
     return "" if (lane, group["handler"]) in served else "no_worker"
-
-
-def _wait(reason: str, count: int, at: datetime, now: datetime) -> Wait:
-    is_ahead, is_stopped = at > now, reason in ("paused", "restore")
-    return Wait(REASONS[reason], count, None if is_ahead else at, at if is_ahead and not is_stopped else None)

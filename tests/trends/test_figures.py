@@ -193,7 +193,7 @@ def test_waiting_calls_say_why_they_wait(world, client_of):  # noqa: F811
     world.receipt.start("later", {}, "globex", run_at=world.now() + timedelta(hours=5))
     controls.pause(operator, "operation", "order")
     page = text_at(client, "providers/")
-    for said in ("1 Paused", "1 No live worker can take it", "1 Scheduled for later next in 5 h"):
+    for said in ("1 Paused", "1 No live worker can take it", "1 Scheduled for later first due in 5 h"):
         assert said in page
     world.at_work()
     assert "1 Waiting for its turn" in text_at(client, "providers/")

@@ -3,19 +3,19 @@
 from collections import Counter
 from typing import Any
 
-from django.db.models import Q, QuerySet, Sum
+from django.db.models import Count, Q, QuerySet, Sum
 from django.db.models.functions import Abs
 
 from reconcile.core.states import Concern, State
 from reconcile.models.cases import Case, count_cases
-from reconcile.proposals.withdrawals import ONLY_PAUSED
+from reconcile.proposals.withdrawals import KEY, ONLY_PAUSED
 
-# Money that was refused, or is proven not to have moved, is not in doubt.
+# Money that was refused, or is proven not to have moved, is not in doubt. Nor is what only moved too early.
 IN_DOUBT = (
     (Q(stage=None) & ~ONLY_PAUSED)
     | Q(state__in=(State.UNKNOWN, State.ACCEPTED, State.SENDING))
     | Q(reason__in=(Concern.MISMATCH, Concern.DUPLICATE, Concern.CONTRADICTION))
-)
+) & ~Q(key__startswith=f"{KEY}later_sent:")
 
 
 def by_reason(cases: QuerySet[Case]) -> list[dict[str, Any]]:
@@ -31,5 +31,13 @@ def counts_by(field: str, cases: QuerySet[Case], subset: Q) -> tuple[Counter[Any
 
 def by_currency(cases: QuerySet[Case]) -> list[dict[str, Any]]:
     """The money in doubt. Signs are ignored, so that opposite amounts cannot hide each other."""
-    with_money = cases.filter(IN_DOUBT).exclude(amount=None).exclude(currency="").order_by("currency")
-    return list(with_money.values("currency").annotate(count=count_cases(), total=Sum(Abs("amount"))))  # type: ignore[arg-type]
+    rows: Any = cases.filter(IN_DOUBT).exclude(amount=None).exclude(currency="").order_by("currency")
+    counts = {"count": count_cases(), "mismatches": count_cases(Q(reason=Concern.MISMATCH))}
+    sums = list(rows.values("currency").annotate(total=Sum(Abs("amount")), **counts))
+    # A stage's own case and the findings about it hold the same money.
+    own = rows.exclude(stage_name="").exclude(reason="only_at_provider")
+    alike = own.values("currency", "operation_id", "stage_name", size=Abs("amount"))
+    repeated: Counter[str] = Counter()
+    for group in alike.annotate(times=Count("id")).filter(times__gt=1):
+        repeated[group["currency"]] += group["size"] * (group["times"] - 1)
+    return [each | {"total": each["total"] - repeated[each["currency"]]} for each in sums]

@@ -42,14 +42,15 @@ def overview(request: HttpRequest) -> HttpResponse:
         overdue=count_cases(awake & Q(deadline__lte=now)),
         unacknowledged=count_cases(awake & Q(acknowledged_at=None)),
     )
-    providers = health.of_providers(user, pauses, now)
+    providers, currencies = health.of_providers(user, pauses, now), totals.by_currency(cases.open())
     context = {
         "counts": counts,
         "incidents": scope(user, Incident.objects.filter(resolved_at=None)).count(),
         "pending": scope(user, Proposal.objects.filter(state="pending", expires_at__gt=now)).count(),
         "ages": [label for label, *_span in AGES],
         "reasons": _by_reason_and_age(cases.open(), now),
-        "currencies": totals.by_currency(cases.open()),
+        "currencies": currencies,
+        "has_mismatch": any(doubt["mismatches"] for doubt in currencies),
         "table": HealthTable(providers),
         "down": [provider for provider in providers if provider.shape == "bad"],
         "workers": health.of_workers(now),

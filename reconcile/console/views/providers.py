@@ -86,7 +86,7 @@ def index(request: HttpRequest) -> HttpResponse:
 def _accounts(request: HttpRequest, pauses: Pauses, now: datetime) -> dict[str, Any]:
     user, sought = request.user, request.GET.get("account", "").strip()[:200]
     found, count = (
-        (accounts.named(user, sought, pauses, now), 0) if sought else accounts.troubled(user, pauses, now)
+        accounts.named(user, sought, pauses, now) if sought else accounts.troubled(user, pauses, now)
     )
     rows = [(account, pause_offer(user, pauses, Scope.ACCOUNT, account.key)) for account in found]
     return {"table": AccountTable(rows), "sought": sought, "more": max(count - len(rows), 0)}
@@ -97,15 +97,13 @@ def pause(request: HttpRequest) -> HttpResponse:
     action = choosing.asked(request, "pause", "resume")
     kind, target = request.POST.get("scope", ""), request.POST.get("target", "")
     if kind not in controls.PAUSABLE:
-        raise BadRequest(_("Only a provider, an operation, a batch or one piece of work can be paused."))
+        raise BadRequest(_("That is not a kind of thing that can be paused."))
     if action == "resume":
         was_paused = (kind, target) in Pauses.load().rows
         controls.resume(request.user, kind, target)
         if not was_paused:
             return done(request, _("It was not paused, so nothing has changed."))
-        return done(
-            request, _("Resumed. Its work goes on, unless another pause, an outage or a restore holds it.")
-        )
+        return done(request, _("This pause is lifted."))
     controls.pause(request.user, kind, target)
     message = _("Paused. Calls that had already begun still finish.")
     definition = OperationRecord.objects.get(id=target).definition if kind == Scope.RECORD else None

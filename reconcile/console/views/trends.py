@@ -75,7 +75,7 @@ def of_accounts(request: HttpRequest) -> HttpResponse:
     [sums] = calls.read(period, now, tenants, ["account"], provider=[provider]).sums
     totals = {account: counts for (account,), counts in sums.items() if counts.calls or counts.timed}
     waits = waiting.by("account", scope(user, Stage.objects.filter(provider=provider)), Pauses.load(), now)
-    overdue = Counter({name: sum(wait.count for wait in its if wait.since) for name, its in waits.items()})
+    overdue = Counter({name: sum(w.count for w in its if w.due_at <= now) for name, its in waits.items()})
     wanted = folded(asked)
     names = [name for name in {*totals, *waits} if wanted in folded(name)]
 

@@ -8,6 +8,7 @@ from reconcile.console.lists.tables.base import Column
 from reconcile.console.wording import audit_details
 from reconcile.console.wording.markup import ago, badge, day_and_time
 from reconcile.console.wording.stored import translated
+from reconcile.review.live import subject_of
 
 
 class HealthTable(Table):
@@ -26,7 +27,9 @@ class PauseTable(Table):
 class WorkerTable(Table):
     name = Column(_("Worker"), "providers/worker")
     lane = Column(_("Lane"), lambda worker: worker.lane)
-    handlers = Column(_("Stages known"), lambda worker: len(worker.handlers), "num wide-only")
+    handlers = Column(
+        _("Stages known"), lambda worker: len(set(map(subject_of, worker.handlers))), "num wide-only"
+    )
     started = Column(_("Started"), lambda worker: ago(worker.started_at), "wide-only muted")
     seen = Column(_("Last seen"), lambda worker: ago(worker.seen_at), "muted")
 
