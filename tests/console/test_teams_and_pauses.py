@@ -37,7 +37,7 @@ def test_resuming_promises_only_what_it_did(world, client_of):
     for scope, target in (("provider", "bank"), ("operation", "payout")):
         controls.pause(world.users["on-call"], scope, target)
     form, client = {"do": "resume", "scope": "operation", "target": "payout"}, client_of("on-call")
-    assert "unless another pause, an outage or a restore holds it" in told(client, "providers/pause/", **form)
+    assert "This pause is lifted." in told(client, "providers/pause/", **form)
     assert told(client, "providers/pause/", **form) == "It was not paused, so nothing has changed."
 
 
