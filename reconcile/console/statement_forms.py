@@ -126,7 +126,11 @@ class MappingForm(EditForm, forms.Form):
     reverse_signs = forms.BooleanField(label=_("Money that went out is positive"), required=False)
     exact_ids = forms.BooleanField(label=_("Ids that look rounded are exact"), required=False)
     save = forms.BooleanField(
-        label=_("Once it is applied, use these choices for the next file with these headers"),
+        label=_("Save these choices for the next file with these headers"),
+        help_text=_(
+            "They are saved when it is applied, or has nothing to apply and no warning. "
+            "The encoding, the sheet, the row of names and exact ids are not saved."
+        ),
         required=False,
         initial=True,
     )

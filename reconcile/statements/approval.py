@@ -1,6 +1,6 @@
 """Applying a statement, as an action that is proposed, approved and then run."""
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_noop, ngettext
 
@@ -21,6 +21,7 @@ AT_ONCE = 1  # A plan of more parts than this is queued.
 def open_proposal(statement: Statement) -> Proposal | None:
     """Its key is the plan's digest, so a second upload of one file finds the proposal of the first."""
     found = Proposal.objects.filter(action=ACTION, key=statement.digest, state__in=Proposal.OPEN_STATES)
+    found = found.exclude(state=Proposal.State.PENDING, expires_at__lte=clock.now())  # Not yet swept.
     return found.first() if statement.digest else None
 
 
@@ -56,16 +57,18 @@ def effects(statement: Statement) -> list[str]:
     }
     said = [sentence % rows[group] for group, sentence in sentences.items() if rows[group]]
     if _is_overtaken(statement):
-        said.insert(0, _("Another statement was applied since this was matched, so these are upper limits."))
+        said.insert(0, _("Another statement may have done some of this, so these are upper limits."))
     if rows[Group.SETTLES] or rows[Group.ONLY_HERE]:
         said.append(_("A row is left out if its stage has changed in a way that outdates it."))
-    return [*said, _("Nothing is sent again. A stage that turns out done lets the stages after it run.")]
+    return [*said, _("Nothing is sent again. A new outcome may let a later stage or an undo run.")]
 
 
 def _is_overtaken(statement: Statement) -> bool:
     matched_at = clock.as_datetime(statement.summary.get("matched_at", 0))
-    later = Statement.objects.filter(provider=statement.provider, applied_at__gt=matched_at)
-    return statement.state == Statement.State.PREVIEW and later.filter(state=Statement.State.APPLIED).exists()
+    since = Q(state=Statement.State.APPLIED, applied_at__gt=matched_at) | Q(state=Statement.State.APPLYING)
+    later = Statement.objects.filter(since, provider=statement.provider)
+    later = later.filter(tenant__in=["", statement.tenant]) if statement.tenant else later
+    return statement.state == Statement.State.PREVIEW and later.exists()
 
 
 def describe(proposal: Proposal) -> list[str]:

@@ -6,7 +6,7 @@ could write.
 
 from django.core.exceptions import ImproperlyConfigured
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from reconcile import Absent, Done, Operation, conf
 from reconcile.core.calls import Call
@@ -17,6 +17,7 @@ from reconcile.models.statements import Statement
 from reconcile.outcomes import Outcome
 
 SLICE = 60.0  # Seconds of applying, after which the rest is queued behind other work.
+_BUSY = (Statement.State.MATCHING, Statement.State.APPLYING, Statement.State.WITHDRAWING)
 
 
 def deadline() -> float:
@@ -39,13 +40,14 @@ def queue(statement: Statement) -> None:
 
 def record_of(statement: Statement) -> OperationRecord | None:
     """The job that the statement is waiting for."""
-    busy = (Statement.State.MATCHING, Statement.State.APPLYING, Statement.State.WITHDRAWING)
-    is_queued = statement.job and statement.state in busy
+    is_queued = statement.job and statement.state in _BUSY
     return operation.get(statement.job, statement.tenant or None) if is_queued else None
 
 
-def has_stopped(job: OperationRecord | None) -> bool:
-    return job is not None and job.status in (Status.FAILED, Status.CANCELLED, Status.INCOMPLETE)
+def noting_stopped(statements: "QuerySet[Statement]") -> "QuerySet[Statement]":
+    """Sets `is_stalled`. In one query, or a job that ends meanwhile would seem to have left its work."""
+    live = operation.records().filter(key=OuterRef("job"), status__in=[Status.PENDING, Status.UNKNOWN])
+    return statements.annotate(is_stalled=Q(~Exists(live), ~Q(job=""), state__in=_BUSY))
 
 
 @operation.stage(

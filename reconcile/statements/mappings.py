@@ -8,8 +8,8 @@ from reconcile.models.statements import SavedMapping, Statement
 from reconcile.statements.finder import Scope
 from reconcile.tabular import Limits, Options, Reader
 
-# These choices are about one file, so they are not reused for the next.
-_NOT_SAVED = ("sheet", "header_row", "exact_ids")
+# These are about one file, or are needed before its headers can be read.
+_NOT_SAVED = ("encoding", "sheet", "header_row", "exact_ids")
 
 
 def limits() -> Limits:
@@ -48,7 +48,7 @@ def forget_choices_of(statement: Statement) -> None:
     if used := statement.summary.get("mapping"):
         found = SavedMapping.objects.filter(provider=statement.provider, tenant=statement.tenant)
         for mapping in found.filter(signature=used["signature"]):
-            if mapping.options == used["options"]:
+            if lasting(Options(**mapping.options)) == lasting(Options(**used["options"])):
                 mapping.delete()
 
 

@@ -113,7 +113,7 @@ class Signs:
                 "so the file is probably in minor units, such as cents.",
                 factor=factor,
             )
-            yield Misreading("too_large", text, {"minor_units": True})
+            yield Misreading("too_large", text, {} if options.minor_units else {"minor_units": True})
         elif self._most_amounts_are("too_small"):
             text = _(
                 "Our amounts are %(factor)s times these, so the file is probably not in minor units.",
@@ -137,7 +137,7 @@ class Signs:
             here = {done: self._count(status, done) for done in (True, False)}
             if meaning == FAILED and here[True] and here[True] >= here[False]:
                 text = _(
-                    "%(status)s was taken to mean that it failed, but most of those stages are done.",
+                    "%(status)s was taken to mean that it failed, but half or more of those stages are done.",
                     status=quoted(status),
                 )
                 yield Misreading("status", text, {"statuses": self.reader.options.statuses | {status: DONE}})
@@ -149,7 +149,8 @@ class Signs:
     def _of_ids(self) -> Iterator[Misreading]:
         if not self._unmatched:
             return
-        matched, total = self._rows["matched"], self._rows["matched"] + self._rows["unmatched"]
+        total = self.reader.rows - self._rows["bookkeeping"]
+        matched = total - self._rows["unmatched"]
         hardly_any = matched <= HARDLY_ANY * total
         cause = self._skipped_column() or (self._other_stages() if hardly_any else None)
         if not hardly_any:
@@ -157,9 +158,9 @@ class Signs:
             return
         unknown = _("Check the provider, the period, and the columns of references and ids.")
         text = _(
-            "Only %(matched)s of %(total)s rows match one of our stages. %(reason)s",
+            "Rows that match our stages: %(matched)s of %(total)s. %(reason)s",
             matched=f"{matched:,}",
-            total=f"{total + self._rows['bookkeeping']:,}",
+            total=f"{self.reader.rows:,}",
             reason=cause.text if cause else unknown,
         )
         yield Misreading("few_match", text, cause.fix if cause else {})

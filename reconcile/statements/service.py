@@ -12,13 +12,14 @@ from reconcile import conf
 from reconcile.access import audit_trail, permissions
 from reconcile.access.permissions import User
 from reconcile.access.refusals import ALLOWED, Refusal
-from reconcile.cases import notes
+from reconcile.cases import locks, notes
+from reconcile.core.states import Risk
 from reconcile.db import clock
 from reconcile.errors import Refused
 from reconcile.models.cases import Note
 from reconcile.models.proposals import Proposal
 from reconcile.models.statements import SavedMapping, Statement
-from reconcile.proposals import approvals, proposing
+from reconcile.proposals import approvals, execution, policy, proposing
 from reconcile.statements import approval, jobs, plans, previews, storage, undoing, withdrawing
 from reconcile.statements.finder import Scope
 from reconcile.tabular import Options
@@ -55,13 +56,21 @@ def why_not_change(user: User, statement: Statement) -> Refusal:
 def why_not_apply(user: User | str, statement: Statement) -> Refusal:
     if not isinstance(user, str) and (why := why_not_change(user, statement)):
         return why
-    if statement.state != State.PREVIEW or statement.pruned:
+    if statement.state != State.PREVIEW:
         return Refusal("no_preview", _("Only a statement with a preview can be applied."))
+    if statement.pruned:
+        return Refusal("no_preview", _("The lines of this statement are no longer kept."))
     if approval.open_proposal(statement):
         return Refusal("same_rows_proposed", _("A proposal to apply the same rows is already open."))
     if not statement.summary["plan"]["parts"]:
         return Refusal("nothing_to_apply", _("Applying it would change nothing."))
     return ALLOWED
+
+
+def needs_approval(statement: Statement) -> bool:
+    names = plans.definitions_on(statement.provider)
+    proposal = Proposal(action=approval.ACTION, operation_names=names, risk=Risk.SAFE)
+    return bool(policy.requirements(proposal, statement.summary["plan"]["totals"]))
 
 
 def why_not_withdraw(user: User | str, statement: Statement) -> Refusal:
@@ -141,6 +150,7 @@ def apply_match(user: User | str, name: str, found: "Match") -> tuple[Statement 
 
 def apply(user: User | str, statement: Statement, digest: str, *, as_draft: bool = False) -> Proposal:
     """Proposes it, and runs the proposal if it needs no approval. The command line is a `str` user."""
+    _end_lapsed(approval.ACTION, statement.digest)
     with transaction.atomic():
         statement = _locked(statement)
         permissions.require(why_not_apply(user, statement))
@@ -163,6 +173,7 @@ def apply(user: User | str, statement: Statement, digest: str, *, as_draft: bool
 def withdraw(user: User | str, statement: Statement, reason: str = "") -> Proposal:
     """Proposes it, like `apply`."""
     permissions.require(why_not_withdraw(user, statement))
+    _end_lapsed(withdrawing.ACTION, str(statement.id))
     found = undoing.forecast(statement)
     return proposing.propose_action(
         user,
@@ -200,6 +211,14 @@ def delete(user: User, statement: Statement, reason: str = "") -> None:
         _audit(user, "statement.delete", statement, **why)
         approval.close_case_of(statement)
         statement.delete()
+
+
+@transaction.atomic
+def _end_lapsed(action: str, key: str) -> None:
+    """Until a sweep ends it, it holds its key, and would be returned in place of a new proposal."""
+    for found in Proposal.objects.filter(action=action, key=key, state=Proposal.State.PENDING):
+        if approvals.has_lapsed(locked := locks.proposal(found)):
+            execution.end(locked, Proposal.State.EXPIRED, "lapsed", clock.now())
 
 
 def _own_draft(statement: Statement) -> Proposal | None:
@@ -241,6 +260,7 @@ def _locked(statement: Statement) -> Statement:
 def _begin_matching(statement: Statement) -> None:
     statement.state, statement.run = State.MATCHING, statement.run + 1
     statement.done, statement.total, statement.digest, statement.job = 0, 0, "", ""
+    statement.summary = {}
     statement.save()
     if statement.size > conf.statements().queue_above_bytes:
         jobs.queue(statement)

@@ -85,7 +85,7 @@ VERDICTS = {
     "contradictory": MatchVerdict(
         Group.DIFFERS, _("The file says both that it failed and that it did not."), case=True
     ),
-    "several": MatchVerdict(Group.DIFFERS, _("Several stages have this reference or id."), case=True),
+    "several": MatchVerdict(Group.DIFFERS, _("Its references or ids fit several stages."), case=True),
     "failed_since": MatchVerdict(Group.DIFFERS, _("The provider has also reported that it failed.")),
     "duplicate": MatchVerdict(
         Group.TWICE, _("The provider has more than one, under different ids."), evidence=True

@@ -101,6 +101,8 @@ class RowFilter:
         if self._is_remark(row, filled, count):
             cell = quoted(filled[0])
             note = _("Row %(row)s holds only %(cell)s, so it was not read as data.", row=number, cell=cell)
+            if len(filled) > 1:
+                note = _("Row %(row)s, which begins %(cell)s, was taken for a remark.", row=number, cell=cell)
             self.notes.about_row(note)
             return False
         if number == self.header.row + 1 and self.date is not None and all(map(_is_unit, filled)):

@@ -96,4 +96,4 @@ def test_the_warning_counts_the_rows_as_the_totals_do(shop, desk, save):
     file = "provider_ref,type,amount,currency\nx1,refund,10.00,EUR\nx2,fee,1.00,EUR\nx3,fee,1.00,EUR\n"
     page = text_of(upload(desk.client, save(file)))
     assert "In the file 3" in page
-    assert "Only 0 of 3 rows match" in page
+    assert "Rows that match our stages: 0 of 3." in page

@@ -235,7 +235,9 @@ def test_another_providers_file_is_noticed_and_can_be_matched_with_that_provider
     sell(name="mailer")
     path = shop.file(shop.row(shop.refund("a")))
     said = command("match", path, "--provider", "refunds")
-    assert said.startswith("Warning: Only 0 of 1 rows match") and "Use --provider mailer." in said
+    assert (
+        said.startswith("Warning: Rows that match our stages: 0 of 1.") and "Use --provider mailer." in said
+    )
     fixed = service.fix(operator, upload(operator, path), "few_match")
     assert (fixed.provider, fixed.summary["verdicts"]) == ("mailer", {"agreed": 1})
 

@@ -8,7 +8,7 @@ from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import get_object_or_404
 from django.utils.translation import gettext as _
 
-from reconcile import conf, throttle
+from reconcile import throttle
 from reconcile.access import permissions
 from reconcile.cases import doubt, notes
 from reconcile.console.lists.tables.work import MatchTable, StatementTable
@@ -21,6 +21,7 @@ from reconcile.core.states import State as StageState
 from reconcile.db import clock
 from reconcile.engine.capacity.pauses import Pauses
 from reconcile.models.statements import Statement
+from reconcile.proposals import approvals
 from reconcile.statements import approval, days, finder, jobs, reports, service, storage, withdrawing
 from reconcile.statements.matching import WHY_NOT_EXPECTED
 from reconcile.statements.verdicts import TITLES, Group
@@ -45,10 +46,8 @@ def index(request: HttpRequest) -> HttpResponse:
             file, period = given["file"], (given["start"], given["end"])
             blocks = iter(lambda: file.read(2**20), b"")
             return _to_next_step(service.receive(request.user, file.name, blocks, form.scope, *period))
-    statements = service.visible_to(request.user).defer("header").order_by("-id")
+    statements = jobs.noting_stopped(service.visible_to(request.user)).defer("header").order_by("-id")
     shown = Paginator(statements, PAGE_SIZE).get_page(request.GET.get("page"))
-    for each in shown:
-        each.has_stopped = jobs.has_stopped(jobs.record_of(each))
     context = {"form": form, "why_not": why_not, "page": shown, "table": StatementTable(shown)}
     every_tenant = permissions.tenants_of(request.user) is None
     with_one_account = [name for name in finder.provider_names() if not registry.providers[name].accounts]
@@ -68,7 +67,6 @@ def detail(request: HttpRequest, id: int) -> HttpResponse:
         "why_not_change": service.why_not_change(request.user, statement),
     }
     context |= _job(statement)
-    statement.has_stopped = jobs.has_stopped(context["operation"])
     if _has_preview(statement):
         context |= _preview(request, statement)
     return render(request, "reconcile/statements/detail.html", context)
@@ -90,6 +88,7 @@ def _preview(request: HttpRequest, statement: Statement) -> dict[str, Any]:
     group = _group(request) or next((group for group in _BY_URGENCY if counts[group]), Group.AGREED)
     rows: Any = storage.StoredRows(statement, group)
     shown = Paginator(rows, PAGE_SIZE).get_page(request.GET.get("page"))
+    withdrawal = withdrawing.open_proposal(statement)
 
     def sums(name: str) -> list[tuple[int, str]]:
         return [(total[name], currency) for currency, total in totals.items()]
@@ -105,10 +104,13 @@ def _preview(request: HttpRequest, statement: Statement) -> dict[str, Any]:
         "layout": words.stored(summary["layout"]),
         "notes": list(map(words.stored, summary["notes"])),
         "file_sums": sums("file"),
+        "has_money": any(
+            total[name] for total in totals.values() for name in Group if name != Group.ONLY_HERE
+        ),
         "ties_out": all(total["ties_out"] for total in totals.values()),
         "period": summary["period"]
         and {end: datetime.fromisoformat(at) for end, at in summary["period"].items()},
-        "production": conf.options().production,
+        "needs_approval": service.needs_approval(statement),
         "group": group,
         "page": shown,
         "table": MatchTable(reports.describe(shown)),
@@ -116,7 +118,7 @@ def _preview(request: HttpRequest, statement: Statement) -> dict[str, Any]:
         "proposal": approval.open_proposal(statement),
         "why_not_apply": service.why_not_apply(request.user, statement),
         "why_not_withdraw": service.why_not_withdraw(request.user, statement),
-        "withdrawal": withdrawing.open_proposal(statement),
+        "withdrawal": None if withdrawal and approvals.has_lapsed(withdrawal) else withdrawal,
     }
 
 
@@ -150,7 +152,7 @@ def apply(request: HttpRequest, id: int) -> HttpResponse:
     statement.refresh_from_db()
     endings = {
         State.PREVIEW: _("Proposed. It is applied once it has been approved."),
-        State.APPLYING: _("It is being applied."),
+        State.APPLYING: _("It is queued to be applied."),
         State.APPLIED: _("Applied."),
     }
     return done(request, endings[State(statement.state)], to=url("statement", id))
@@ -186,7 +188,7 @@ def report(request: HttpRequest, id: int) -> StreamingHttpResponse:
 
 
 def _find(request: HttpRequest, id: int) -> Statement:
-    return get_object_or_404(service.visible_to(request.user), id=id)
+    return get_object_or_404(jobs.noting_stopped(service.visible_to(request.user)), id=id)
 
 
 def _group(request: HttpRequest) -> Group | None:

@@ -31,7 +31,7 @@ _DAYS = {
     days.RECONCILED: (_("Reconciled"), "good"),
     days.DIFFERS: (_("Differs"), "warn"),
     days.MISSING: (_("No full statement"), "idle"),
-    "": (_("No work yet"), "off"),
+    "": (_("No work on record"), "off"),
 }
 
 

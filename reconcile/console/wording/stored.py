@@ -13,6 +13,9 @@ from reconcile.models import Evidence
 # Sentences that are no longer written, and that old rows still hold. A reworded one goes here too.
 RETIRED = (
     gettext_noop("No stage has this reference or id."),
+    gettext_noop("Several stages have this reference or id."),
+    gettext_noop("Only %(matched)s of %(total)s rows match one of our stages. %(reason)s"),
+    gettext_noop("%(status)s was taken to mean that it failed, but most of those stages are done."),
     gettext_noop("The amounts are 100 times ours, so the file is probably in minor units, such as cents."),
     gettext_noop("The amounts are a hundredth of ours, so the file is probably not in minor units."),
     gettext_noop("The file has no statuses, so a row counts as something that happened."),
