@@ -253,5 +253,5 @@ def test_old_statements_lose_their_rows_and_keep_their_summary(shop, rows, perso
     assert [list(pruning.batches()) for _ in range(2)] == [[("statements erased", 1)], []]
     statement.refresh_from_db()
     assert (statement.parts.count(), statement.summary["rows"]) == (0, 7)
-    with pytest.raises(Refused, match="Only a statement with a preview"):
+    with pytest.raises(Refused, match="no longer kept"):
         service.apply(operator, statement, statement.digest)
