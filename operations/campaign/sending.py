@@ -109,9 +109,12 @@ class Progress:
 
 
 def progress(campaign: Campaign) -> Progress:
-    records, ends = operation.records(campaign.batch).order_by(), ("done", "failed", "cancelled")
+    records, ends = operation.records(campaign.batch).order_by(), ("done", "failed", "cancelled", "undone")
     counts = dict(records.values_list("status").annotate(Count("id")))
-    delivered, undelivered, cancelled = (counts.get(status, 0) for status in ends)
+    delivered, undelivered, cancelled, undone = (counts.get(status, 0) for status in ends)
+    # An abandoned notice that had gone out ends as "cancelled", and one that had not as "undone".
+    too_late = records.filter(status="cancelled").exclude(abandoned_at=None).count()
+    delivered, cancelled = delivered + too_late, cancelled - too_late + undone
     stored = Campaign.objects.values_list("cancelled_failures", flat=True).get(pk=campaign.pk)
     had_failed = min(stored, cancelled)
     undelivered, cancelled = undelivered + had_failed, cancelled - had_failed
@@ -132,8 +135,12 @@ def is_cancelled(campaign: Campaign) -> bool:
     return bool(campaign.cancelled_at and progress(campaign).cancelled)
 
 
+@transaction.atomic
 def pause(campaign: Campaign, actor: str) -> None:
-    operation.pause(campaign.batch, actor=actor, reason="Paused by the merchant.")
+    """One that is over has no button to lift a pause with."""
+    current = Campaign.objects.select_for_update().get(pk=campaign.pk)
+    if not current.cancelled_at and progress(current).processing:
+        operation.pause(campaign.batch, actor=actor, reason="Paused by the merchant.")
 
 
 def resume(campaign: Campaign, actor: str) -> None:
@@ -146,8 +153,8 @@ def resume(campaign: Campaign, actor: str) -> None:
 def cancel(campaign: Campaign, actor: str, reason: str = "") -> None:
     """Nothing more is sent. A notice that is in doubt is still looked up."""
     with transaction.atomic():
-        Campaign.objects.filter(pk=campaign.pk, cancelled_at=None).update(cancelled_at=timezone.now())
         pause(campaign, actor)
+        Campaign.objects.filter(pk=campaign.pk, cancelled_at=None).update(cancelled_at=timezone.now())
     operation.cancel_batch(campaign.batch, actor=actor, reason=reason or "Cancelled by the merchant.")
     ended = operation.records(campaign.batch).filter(status="cancelled")
     failures = ended.filter(stages__evidence__state_after__in=("failed", "missing")).distinct().count()

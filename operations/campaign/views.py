@@ -67,7 +67,10 @@ def campaign(request: Any, pk: int) -> HttpResponse:
     action, actor = request.POST.get("action"), request.user.get_username()
     form = CancelForm(request.POST if action == "cancel" else None)
     if request.method != "POST" or form.errors:
-        context = {"campaign": found, "progress": sending.progress(found), "form": form}
+        progress = sending.progress(found)
+        context = {"campaign": found, "progress": progress, "form": form}
+        # A cancel that was cut short has left its pause, and can be given again.
+        context["may_cancel"] = progress.processing and (progress.paused or not found.cancelled_at)
         context["is_cancelled"] = sending.is_cancelled(found)
         return render(request, "operations/campaign/detail.html", context, status=400 if form.errors else 200)
     if action == "cancel":

@@ -19,7 +19,7 @@ def delete_files(records: list[Any], **_: Any) -> None:
     names, now = [], timezone.now()
     for record in records:
         if record.name == export.name and (own := _export_of(record)):
-            own.file, own.link_expires_at = {}, min(own.link_expires_at or now, now)
+            own.file, own.link_expires_at = {}, own.link_expires_at and min(own.link_expires_at, now)
             own.save(update_fields=["file", "link_expires_at"])
             stage = record.stages.get(name="file")
             if stage.definition:  # A stage copied from production has none, and its files are not ours.

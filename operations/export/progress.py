@@ -22,8 +22,9 @@ class Progress:
             return "processing" if self.mail in ("running", "owned") else "ready"
         if self.file in ("cancelled", "stopped"):
             return self.file
-        # The link is renewed just before the mail goes.
-        return "expired" if self.file == "done" and not self.mail_is_due else "processing"
+        if self.file != "done" or self.mail_is_due:  # The link is renewed just before the mail goes.
+            return "processing"
+        return "expired" if self.export.link_expires_at and not self.export.link_is_live else "stopped"
 
     @property
     def processing(self) -> bool:

@@ -106,7 +106,7 @@ def find_download(call: Call) -> Outcome:
         links.check(record, call)
     except links.WrongBytes as error:
         sentence = gettext_noop("The link is open, but serves nothing yet. %(reason)s")
-        return Unknown(Reason(sentence, reason=error))
+        return Unknown(Reason(sentence, reason=error) if record.link_is_live else str(error))
     return Done(details={"checked_sha256": record.file["sha256"]})
 
 

@@ -32,7 +32,7 @@ def _warning(user: Any, merchant: Merchant, filters: dict[str, str], key: str) -
     recent = own.filter(requested_at__gt=timezone.now() - timedelta(minutes=10))
     for row in progress.of([each for each in recent if each.filters == filters]):
         if not row.has_ended:
-            return _("You asked for the same export a few minutes ago, as %s.") % row.export.key
+            return _("You asked for the same export in the last ten minutes, as %s.") % row.export.key
     return ""
 
 

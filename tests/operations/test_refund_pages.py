@@ -151,7 +151,7 @@ def test_a_refund_that_was_erased_is_not_said_never_to_have_been_made(ask, bank,
     clock.settle()
     erasure.erase(erasure.finished(), [refund.records().get().id])
     page = text_of(client.get(reverse("operations:payment", args=[payment.pk])))
-    assert "Refunded €10.00" in page and "Nothing of this payment" not in page
+    assert "Refunded €10.00" in page and "no refunds to show" not in page
 
 
 def test_a_total_that_counts_a_refund_in_doubt_says_so(ask, bank, client, clock):

@@ -14,7 +14,7 @@ from operations.export.requests import request_export
 from operations.export.stages import export
 from operations.merchants import Merchant
 from operations.providers import mail
-from reconcile.models import OperationRecord
+from reconcile.models import OperationRecord, Stage
 from reconcile.site.conf import settings
 from reconcile.site.demo import storage
 from reconcile.testing.sandbox import Account
@@ -26,6 +26,12 @@ Strike = Callable[[Export, str], None]  # Given the export and the name that its
 
 def account(name: str) -> Account:
     return Account(f"{settings.DEMO['sandbox']}/{name}")
+
+
+def effects_of(stage: Stage, ledger: list[dict[str, Any]]) -> int:
+    """Under its earlier references too, since a redo may take a new one."""
+    references = {stage.reference, *stage.aliases.values_list("reference", flat=True)}
+    return sum(effect["ref"] in references for effect in ledger)
 
 
 def _at_mail(fault: str, **options: Any) -> Strike:

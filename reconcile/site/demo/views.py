@@ -1,7 +1,6 @@
 """The demo's own page: what to try, and the provider's side of each export."""
 
 import secrets
-from collections import Counter
 from typing import Any
 
 from django import forms
@@ -70,13 +69,11 @@ def tour(request: Any) -> HttpResponse:
         watch = reverse("reconcile:operation", args=[record.id]) if has_role else reverse("demo:tour")
         return done(request, gettext("%(key)s has started. Watch it settle.") % {"key": record.key}, watch)
     ledger = faults.account("mail").effects()
-    messages = Counter(effect["ref"] for effect in ledger)
     records = export.records().filter(tenant=faults.MERCHANT).prefetch_related("stages").order_by("id")
     rows = []
     for record in dict.fromkeys([*records[:5], *reversed(records.reverse()[:15])]):
         stages = sorted(record.stages.all(), key=lambda stage: stage.position)
-        references = {stages[-1].reference, *stages[-1].aliases.values_list("reference", flat=True)}
-        sent = sum(messages[reference] for reference in references)
+        sent = faults.effects_of(stages[-1], ledger)
         rows.append({"record": record, "story": _story(record.key), "stages": stages, "messages": sent})
     context = {
         "form": form,
