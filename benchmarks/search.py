@@ -35,7 +35,7 @@ def searches(number: int) -> Searches:
         "The middle of a provider's id": (md5("p")[9:19], its_page),
         "An emailed link": (f"https://shop.example/download/{md5('l')}?utm_source=mail", its_page),
         "A file's name": (f"export-order-{number}.csv", its_page),
-        "Nothing": ("nowhere@example.com", "Nothing matches"),
+        "Nothing": ("nowhere@example.com", "Nothing was found"),
     }
     return {
         **{name: (False, "/search/", {"q": text}, shown) for name, (text, shown) in texts.items()},

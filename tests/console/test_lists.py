@@ -98,7 +98,7 @@ def test_search_takes_a_key_a_reference_a_providers_id_or_a_request_id(world, cl
     theirs = world.receipt.get("twice", "globex")
     assert client_of("outsider").get("/ops/search/?q=twice").url == f"/ops/operations/{theirs.id}/"
     for text in ("", "%", "' OR 1=1 --", "x" * 5000):
-        assert "Nothing matches" in client.get("/ops/search/", {"q": text}).text
+        assert 'class="empty"' in client.get("/ops/search/", {"q": text}).text
 
 
 def test_cap_1_paging_reaches_every_row_once_and_one_page_searches_a_bounded_span(

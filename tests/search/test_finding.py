@@ -105,7 +105,7 @@ def test_a_small_tenants_work_is_not_crowded_out_and_others_leave_no_trace(lette
             assert "E-42" not in [key for key, *_ in found(text, ["globex"])]
         index_all()
     page = reader("globex").get("/ops/search/", {"q": ADDRESS, "tenant": "acme"})
-    assert "Nothing matches" in page.text and "More may match" not in page.text
+    assert "Nothing was found" in page.text and "More may match" not in page.text
 
 
 def test_an_id_that_arrives_after_the_operation_was_indexed_is_found(letter):

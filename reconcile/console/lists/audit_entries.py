@@ -69,7 +69,7 @@ def _pauses_of(record: OperationRecord) -> Q:
         named |= Q(details__scope=scope.value, target__in=names)
     until = (
         Q(at__lte=record.settled_at)
-        if record.status in (Status.DONE, Status.CANCELLED) and record.settled_at
+        if record.status in (Status.DONE, Status.CANCELLED, Status.UNDONE) and record.settled_at
         else Q()
     )
     anything = [name for names in targets.values() for name in names]  # This is what an index can serve.

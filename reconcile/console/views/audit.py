@@ -38,8 +38,8 @@ def _explain(request: HttpRequest, entries: list[AuditEntry]) -> None:
     )
     for entry in entries:
         entry.details = audit_entries.details_for(request.user, entry)
-        if _is_explained(entry) and (note := notes.get(entry.details["reason"])):
-            entry.details = {"reason": note.text}
+        if _is_explained(entry):
+            entry.details = {"reason": note.text} if (note := notes.get(entry.details["reason"])) else {}
 
 
 def _is_explained(entry: AuditEntry) -> bool:

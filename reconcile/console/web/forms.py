@@ -34,10 +34,17 @@ class EditForm(forms.BaseForm):
     def _digest(self, name: str) -> str:
         return salted_hmac(__name__, str(self._stored(name)), algorithm="sha256").hexdigest()[:10]
 
+    def _would_overwrite(self, name: str) -> bool:
+        """Not after a double press, whose first half has stored the very same."""
+        stored, typed = self._stored(name), self[name].data
+        if isinstance(stored, list):  # Their order may matter.
+            return list(map(str, stored)) != typed
+        return self.fields[name].has_changed(self[name].initial, typed)
+
     def full_clean(self) -> None:
         seen = dict(part.partition(":")[::2] for part in self.data.get("seen", "").split())
         changed = [name for name in self.fields if name in seen and seen[name] != self._digest(name)]
-        if changed:
+        if changed := list(filter(self._would_overwrite, changed)):
             self.data = self.data.copy()  # type: ignore[attr-defined]
         for name in changed:
             value = self._stored(name)
