@@ -62,8 +62,7 @@ def look_up_now(user: User, stages: locks.Selection) -> int:
 def _about(scope: str, target: object) -> dict[str, Any]:
     """The columns by which the audit trail names what is paused or resumed."""
     if scope not in PAUSABLE:
-        message = _("Only a provider, an operation, a batch or one record can be paused or resumed here.")
-        raise Refused(message)
+        raise Refused(_("Choose a provider, an account, an operation, a batch or one record."))
     if scope != Scope.RECORD:
         if not str(target) or len(str(target)) > 270 or "\0" in str(target):
             raise Refused(_("Name what is to be paused or resumed."))
@@ -145,7 +144,8 @@ def why_not_cancel(
     if why := permissions.why_not_in(user, "cancel", record.tenant):
         return why
     stages = list(stages or record.stages.all())
-    if all(stage.state == State.DONE for stage in stages):
+    is_to_be_undone = record.abandoned_at and record.status != Status.UNDONE
+    if all(stage.state == State.DONE for stage in stages) and not is_to_be_undone:
         return Refusal("finished", _("It is finished, so there is nothing to cancel."))
     if all(stage.state == State.CANCELLED and not stage.concern for stage in cancellable(stages, named)):
         if any(stage.facts.cancelled or stage.state == State.CANCELLED for stage in stages):
@@ -185,8 +185,8 @@ def cancel_many(user: User, records: locks.Selection, reason: str) -> int:
             able = _cancellable(user, found)
             cancel_operations(locks.ids_of(able), actor=permissions.name_of(user), reason=reason)
             audit_trail.record_many(user, "cancel", [{**notes.links_to(one), "stages": []} for one in able])
-        with_parent = found.filter(id__in=children.intersection(chunk), status=Status.CANCELLED)
-        count += len({*locks.ids_of(able), *locks.ids_of(with_parent)})
+        rest = with_stages(found.filter(id__in=children.intersection(chunk).difference(locks.ids_of(able))))
+        count += len(able) + sum(why_not_cancel(user, child).code == "cancelled" for child in rest)
     return count
 
 
