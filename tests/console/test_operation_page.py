@@ -152,7 +152,7 @@ def test_only_what_can_be_done_is_offered(world, client_of):
     assert 'value="take"' not in client.get(f"/ops/{path}").text
     assert 'value="take"' in client_of("operator").get(f"/ops/{path}").text
     assert told(client, path, do="cancel", reason=" ") == "Say why the work is no longer wanted."
-    assert "Nothing more will be sent" in told(client, path, do="cancel", reason="Withdrawn.")
+    assert "Nothing more is sent" in told(client, path, do="cancel", reason="Withdrawn.")
     assert 'value="cancel"' not in client.get(f"/ops/{path}").text
 
 

@@ -39,7 +39,7 @@ def test_stopping_a_correction_says_that_it_stands(world, client, shop):
 
 
 def test_cancelling_does_not_rule_out_an_undo(world, client, shop, half_done):
-    path, promise = f"operations/{half_done.id}/", "Nothing more is sent, unless it is abandoned and undone."
+    path, promise = f"operations/{half_done.id}/", "except to undo work that is abandoned."
     told(client, f"{path}abandon/", reason="Not wanted.")
     assert promise in text_at(client, path)
     assert promise in told(client, path, do="cancel", reason="Not wanted.")

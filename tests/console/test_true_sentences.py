@@ -86,7 +86,7 @@ def test_no_redo_is_promised_where_it_may_duplicate(world, client):
 def test_doubt_that_has_no_case_or_lookup_is_not_denied(world, client):
     record = world.unknown_payout()
     message = told(client, f"operations/{record.id}/", do="cancel", reason="No.")
-    assert message == "Nothing more will be sent. What is in doubt stays in doubt."
+    assert message.endswith("Cancelling reverses nothing, and what is in doubt stays in doubt.")
     closing.close_cases(world.users["operator"], world.case_of(record), "Left.")
     assert "Money in doubt in open cases None." in text_at(client, "")
 
@@ -505,7 +505,7 @@ def test_cancelling_a_parent_does_not_deny_its_childs_undo(world, client):
     message = told(client, f"operations/{parent.id}/", do="cancel", reason="No.")
     world.settle()
     assert len(world.mailer.effects()) == 3
-    assert "Nothing more" not in page and message.startswith("Abandoned children are still undone.")
+    assert "Nothing more" not in page and message.startswith("The undos of its abandoned children go on.")
 
 
 @pytest.mark.long

@@ -42,7 +42,7 @@ def _show(request: HttpRequest, record: OperationRecord, revealed: str | None = 
     of_accounts = AccountGate.objects.in_bulk(
         {stage.gate_key for stage in stages.values()} - {stage.provider for stage in stages.values()}
     )
-    pauses, mask = Pauses.load(), Mask(record)
+    pauses, mask, flow = Pauses.load(), Mask(record), flows.Flow(user, record)
 
     cards = []
     for stage in stages.values():
@@ -51,13 +51,15 @@ def _show(request: HttpRequest, record: OperationRecord, revealed: str | None = 
         story = stage_summary.tell(stage, stages, own, pauses, gate, mask, now)
         case = open_cases.get(stage.id)
         why = _offers(user, stage, stages) | ({"close": triage.why_not_close(user, case)} if case else {})
-        cards.append(next_step.Card(story, case, why))
+        obstacle = next_step.obstacle_to_redo(stage, stages, now) if case else ""
+        cards.append(next_step.Card(story, case, why, obstacle))
     open_proposals = list(proposing.open_for(record))
     findings = [case for case in cases if not case.stage_id and not case.closed_at]
     events, older = timeline.events(user, record, by_id, evidence, cases, mask, most)
     is_due = any(stage.is_due(now) for stage in stages.values())
     batch = f"{record.name}/{record.batch}"
     why_no_logs = permissions.why_not(user, "view_logs")
+    why_not_cancel = controls.why_not_cancel(user, record, list(stages.values()))
     context = {
         "record": record,
         "now": now,
@@ -78,13 +80,14 @@ def _show(request: HttpRequest, record: OperationRecord, revealed: str | None = 
         "events": events,
         "older": older,
         "input": revealing.fields(record, mask, revealed),
-        "flow": flows.Flow(user, record),
+        "flow": flow,
         "masks_everything": mask.everything,
         "subject": mask.text(record.subject),
         "runbook": outside(record.declared.runbook) if record.declared else "",
         "notes": scope(user, record.notes.order_by("-id"))[:100],
         "why_not_note": notes.why_not_add(user, record),
-        "why_not_cancel": controls.why_not_cancel(user, record, list(stages.values())),
+        "why_not_cancel": why_not_cancel,
+        "cancelling": "" if why_not_cancel else _what_cancelling_does(flow),
         "pause": pause_offer(user, pauses, Scope.RECORD, str(record.id)),
         "batch_pause": record.batch and pause_offer(user, pauses, Scope.BATCH, batch),
     }
@@ -124,20 +127,22 @@ def _act(request: HttpRequest, record: OperationRecord) -> HttpResponse:
         return done(request, message, request.path)
     permissions.require(controls.why_not_cancel(request.user, record))
     controls.cancel(request.user, record, controls.reason_to_cancel(request.POST.get("reason", "")))
-    message = _("Nothing more will be sent. What is in doubt stays in doubt.")
-    flow = flows.Flow(request.user, record)
-    if record.is_watched:
-        message = _("Cancelling stops only a redo from here. Its queue may still run the job.")
-    elif record.abandoned_at:
-        message = _(
-            "Its own undos that now wait are not sent. Others may follow, once what is open is settled."
-        )
+    return done(request, _what_cancelling_does(flows.Flow(request.user, record)), request.path)
+
+
+def _what_cancelling_does(flow: flows.Flow) -> str:
+    """For the dialog before it, and the message after."""
+    if flow.record.is_watched:
+        return _("Cancelling stops only a redo from here. Its queue may still run the job.")
+    said = [_("Nothing more is sent for it.")]
+    if flow.record.abandoned_at:
+        said = [
+            _("Its own undos that now wait are not sent. Others may follow, once what is open is settled.")
+        ]
     elif flow.is_undoing_children:
-        message = _(
-            "Abandoned children are still undone. Nothing else is sent, and what is in doubt stays in doubt."
-        )
+        said = [_("The undos of its abandoned children go on. Nothing else is sent for it.")]
     elif flow.can_undo:
-        message = _(
-            "Nothing more is sent, unless it is abandoned and undone. What is in doubt stays in doubt."
-        )
-    return done(request, message, request.path)
+        said = [_("Nothing more is sent for it, except to undo work that is abandoned.")]
+    if flow.record.parent_id:
+        said.append(_("The rest of its parent's work may go on."))
+    return " ".join([*said, _("Cancelling reverses nothing, and what is in doubt stays in doubt.")])

@@ -30,7 +30,7 @@ class Earlier:
 
 
 def about(user: User, operation_ids: list[int]) -> Earlier:
-    held = Item.objects.filter(operation_id__in=operation_ids).values("proposal_id")
+    held = Item.objects.filter(operation_id__in=operation_ids).exclude(why="removed").values("proposal_id")
     ended = (
         Proposal.objects.filter(id__in=held, state__in=ENDINGS)
         .exclude(ended_by="")

@@ -44,6 +44,7 @@ _CLAUSES = {
         "%(names)s has conflicting evidence", "%(names)s have conflicting evidence", "n"
     ),
     "undone": ngettext_lazy("%(names)s has been undone", "%(names)s have been undone", "n"),
+    "expired": ngettext_lazy("%(names)s has expired", "%(names)s have expired", "n"),
     "cancelled": ngettext_lazy("%(names)s was cancelled", "%(names)s were cancelled", "n"),
 }
 
@@ -52,16 +53,19 @@ def of(stages: Iterable[Stage], pauses: Pauses, now: datetime) -> str:
     """Such as "file is done; notify has an unknown outcome.", with the stages' names marked up."""
     names: dict[str, list[str]] = {}
     stages = list(stages)
-    undone = {stage.facts.undoes for stage in stages if stage.is_undo and condition(stage) == State.DONE}
+    done = {stage.name: stage for stage in stages if condition(stage) == State.DONE}
+    undone = {stage.facts.undoes for stage in done.values() if stage.is_undo} & done.keys()
     for stage in stages:
         if stage.operation.is_watched:  # Its one stage is the job itself.
             return _of_job(stage, shown_state(stage, pauses, now))
         kind = condition(stage) if condition(stage) in _CLAUSES else stage.state
         if shown_state(stage, pauses, now) != stage.state:
             kind = State.UNKNOWN
+        elif kind in (State.WAITING, State.READY) and stage.expires_at and stage.expires_at <= now:
+            kind = "expired"
         if stage.is_undo and stage.facts.undoes in undone:
             continue
-        if (kind == State.DONE and stage.name in undone) or stage.facts.children == Children.UNDONE:
+        if stage.name in undone or stage.facts.children == Children.UNDONE:
             kind = "undone"
         names.setdefault(kind, []).append(stage.name)
     clauses = [_clause(kind, alike) for kind, alike in names.items()]
@@ -75,8 +79,8 @@ def _of_job(stage: Stage, state: str) -> str:
         return gettext("The job may have done its work twice.")
     if state == State.UNKNOWN:
         return gettext("The job may or may not have done its work.")
-    sentence = terms.JOB_MEANINGS.get(stage.concern or stage.state)
-    return str(sentence or terms.STATE_MEANINGS[stage.state])
+    sentence = terms.JOB_MEANINGS.get(Concern.JOB_FAILED if state == State.FAILED else state)
+    return str(sentence or terms.STATE_MEANINGS[state])
 
 
 def _clause(kind: str, names: list[str]) -> str:

@@ -12,7 +12,7 @@ from reconcile import conf
 from reconcile.access import permissions
 from reconcile.access.permissions import User
 from reconcile.access.refusals import ALLOWED, Refusal
-from reconcile.cases import wording
+from reconcile.cases import triage, wording
 from reconcile.cases.doubt import may_have_been_redone
 from reconcile.cases.reasons import OFFER_A_REDO, NextAction
 from reconcile.console.lists.choosing import MOST
@@ -20,13 +20,13 @@ from reconcile.console.web.links import url
 from reconcile.console.wording import times
 from reconcile.console.wording.stage_summary import Story, listed
 from reconcile.core.definitions.accounts import key_of
-from reconcile.core.states import Risk
-from reconcile.engine import amend, family, redo
+from reconcile.core.states import Risk, Status
+from reconcile.engine import family, redo
 from reconcile.engine.capacity.pauses import Pauses
 from reconcile.models import Gate, OperationRecord, Stage
 from reconcile.models.cases import Case, Incident, count_cases
 from reconcile.models.proposals import Item, Proposal
-from reconcile.proposals import abandoning, amending, approvals, grounds, items, preview, rights
+from reconcile.proposals import abandoning, actions, amending, approvals, grounds, items, preview, rights
 
 LEAD_TO_A_REDO = ("redo", "exhausted", "mismatch", "job_failed")
 LEAD_TO_A_RECORD = ("ask_provider", "contradiction")
@@ -41,6 +41,7 @@ class Card:
     story: Story
     case: Case | None
     why: dict[str, Refusal]
+    obstacle: str
 
     @property
     def id(self) -> str:
@@ -55,10 +56,16 @@ class Card:
         """What its case asks for, unless that is a redo which cannot be proposed by itself."""
         if not self.case or self.case.next_action == NextAction.WAIT:
             return ""
-        why = self.why["redo"]
-        if self.case.next_action in OFFER_A_REDO and why and not why.forbidden:
-            return str(why) if why.code != "blocked" else _("It can be redone only with its earlier stages.")
+        if self.case.next_action in OFFER_A_REDO and self.obstacle:
+            return wording.why(self.obstacle)
         return wording.next_action(self.case)
+
+
+def obstacle_to_redo(stage: Stage, siblings: dict[str, Stage], now: datetime) -> str:
+    """Why nobody can propose it alone. A button's refusal may speak only of the viewer's role."""
+    code = triage.in_a_proposal([stage.id]).get(stage.id)
+    code = code or preview.obstacle(stage, siblings, actions.REDO, {}, now.timestamp())
+    return code or ("blocked" if preview.is_blocked(stage, siblings, set()) else "")
 
 
 @dataclass
@@ -110,8 +117,8 @@ def of_operation(
     if step := _of_proposals(user, proposals):
         return step
     asking = [(card, card.case) for card in cards if card.case and card.case.next_action != "wait"]
-    stages = [card.story.stage for card, case in asking if case.next_action in LEAD_TO_A_REDO]
-    stages = [stage for stage in stages if not amend.is_behind(stage, now.timestamp())]
+    to_redo = [card for card, case in asking if case.next_action in LEAD_TO_A_REDO]
+    stages = [card.story.stage for card in to_redo if card.obstacle != "amended"]
     if stages and (safe := _safe_to_redo(stages, cards, now)):
         return _of_redo(user, safe, pauses)
     if asking and (step := _of_amendment(user, record, *asking[0])):
@@ -130,13 +137,13 @@ def of_operation(
         return Step(_("It is held up"), held.next)
     if any(card.case for card in cards):
         return Step(_("Nothing to do"), wording.next_action(Case(next_action=NextAction.WAIT)), calm=True)
-    if record.settled_at:
-        return Step(_("Nothing to do"), _("This work is settled."), calm=True)
     if any(card.story.stage.concern and card.story.stage.state != "done" for card in cards):
         text = _("A person closed the case, and left the state as it is.")
         return Step(_("No case is open"), text, calm=True)
+    if record.settled_at and not (record.undo_waits and record.status != Status.UNDONE):
+        return Step(_("Nothing to do"), _("This work is settled."), calm=True)
     if any(card.story.stage.facts.children and card.story.state == "accepted" for card in cards):
-        text = _("One that has failed holds it until that is redone or cancelled.")
+        text = _("Closing the case of one that has failed does not end the wait.")
         return Step(_("It waits for its children"), text, calm=True)
     return Step(_("No case is open"), _("Each stage says what it is waiting for."), calm=True)
 
@@ -186,13 +193,15 @@ def _of_children(record: OperationRecord) -> Step | None:
 
 def _of_amendment(user: User, record: OperationRecord, card: Card, case: Case) -> Step | None:
     stage = card.story.stage
-    may_help = case.next_action in _REFUSALS or card.why["redo"].code == "amended"
+    may_help = case.next_action in _REFUSALS or card.obstacle == "amended"
     if not (may_help and record.definition and record.definition.amendable):
         return None
-    if (why := amending.why_not_amend(user, record)) and not why.forbidden:
+    if stage not in amending.assess(amending.stages_of(record))[0]:
         return None
     title, href = _("Next: check %s") % stage.name, url("amend", record.id)
-    text = _("If it was sent with wrong input, correct that. A plain redo would send the same again.")
+    text, why = card.advice, permissions.why_not(user, "propose")
+    if card.obstacle != "amended":
+        text += " " + _("If its input is wrong, correct that instead of redoing it.")
     return Step(title, text, _("Correct the input…"), href, why=why, stage_ids=[stage.id])
 
 

@@ -1,0 +1,180 @@
+"""An operation's headline, its next step and what it says of cancelling hold in rare states too."""
+
+from datetime import timedelta
+
+import pytest
+
+from reconcile import Operation
+from reconcile.cases import controls
+from reconcile.errors import Refused
+from reconcile.models import Evidence, OperationRecord
+from reconcile.proposals import approvals, closing, proposing, withdrawn_rulings
+from reconcile.watching import review
+from tests.console.reading import field, text_at, told
+from tests.console.test_true_flows import abandon, approve, rule, started
+from tests.flows.conftest import ORDER, Shop
+from tests.watching.conftest import fake  # noqa: F401
+
+
+@pytest.fixture
+def client(client_of):
+    return client_of("operator")
+
+
+@pytest.fixture
+def shop(world, new_account):
+    return Shop(new_account())
+
+
+@pytest.fixture
+def staff():
+    """`fake` asks for it. The world has its own people."""
+
+
+def page_of(client, record):
+    return text_at(client, f"operations/{record.id}/")
+
+
+def box_of(shop, keys, **options):
+    parcel, box = Operation("parcel"), Operation("box")
+    shop.add(parcel, "post", **options)
+    box.children(parcel, name="parcels")(lambda call: [{"key": key} for key in keys])
+    return box
+
+
+def refused_twice(world, shop):
+    sale = Operation("sale", amendable=["email"])
+    shop.add(sale, "label")
+    shop.add(sale, "mail")
+    shop.account.script("reject", times=2)
+    return started(world, sale)
+
+
+def test_cancelling_a_child_does_not_speak_for_its_parent(world, client, shop):
+    controls.pause(world.users["operator"], "provider", "shop")
+    child = started(world, box_of(shop, "ab")).children.get(key="a")
+    page, message = page_of(client, child), told(client, f"operations/{child.id}/", do="cancel", reason="No.")
+    controls.resume(world.users["operator"], "provider", "shop")
+    world.settle()
+    assert shop.ledger() == ["post"]
+    assert message in page and "The rest of its parent's work may go on." in message
+
+
+def test_no_plain_redo_is_offered_of_a_stage_that_missed_a_correction(world, client_of, shop):
+    record = refused_twice(world, shop)
+    assert "If its input is wrong, correct that" in page_of(client_of("operator"), record)
+    proposal = proposing.propose_amendment(world.users["operator"], record, {"email": "b@example.com"})
+    approvals.stop(world.users["operator"], approvals.approve(world.users["approver"], proposal))
+    for role in ("operator", "read-only"):
+        page = page_of(client_of(role), record)
+        assert "Next: check label The input has been corrected since it was sent." in page
+        assert "propose a redo" not in page
+
+
+def test_a_correction_is_not_recommended_for_a_stage_that_it_would_leave_out(world, client_of, shop):
+    sale = Operation("sale", amendable=["email"])
+    shop.add(sale, "label")
+    shop.fault("reject", "label")
+    record = sale.start("k", ORDER, "acme", expires_at=world.now() + timedelta(hours=1))
+    world.settle()
+    world.clock.sleep(3700)
+    assert "Next: check label The work has expired." in page_of(client_of("read-only"), record)
+
+
+def test_an_approver_is_not_told_to_propose_what_is_proposed(world, client_of):
+    [record] = world.exhausted(["a"])
+    world.proposed(record)
+    page = page_of(client_of("approver"), record)
+    assert "in an open proposal already" in page and "propose a redo" not in page
+
+
+def test_a_stage_behind_one_in_doubt_is_not_said_to_need_that_redone(world, client, shop):
+    sale = Operation("sale")
+    shop.add(sale, "charge", looks_up=False)
+    shop.add(sale, "label", "charge")
+    record = sale.adopt("k", ORDER, {"charge": "c", "label": "l"}, "acme")
+    world.settle()
+    assert "Did not happen. It waits for an earlier stage" in page_of(client, record)
+    rule(world, record, "charge", "done")
+    assert "Next: redo label" in page_of(client, record)
+
+
+def test_a_failed_child_that_holds_its_parent_is_not_called_nothing_to_do(world, client, shop):
+    parent = started(world, box_of(shop, "a", looks_up=False))
+    child = parent.children.get()
+    rule(world, child, "post", "failed")
+    controls.cancel(world.users["operator"], child)
+    closing.close_cases(world.users["operator"], child.cases.filter(closed_at=None), "Left.")
+    world.settle()
+    assert "Nothing to do" not in page_of(client, child)
+    page = page_of(client, parent)
+    assert "It waits for its children" in page and "redone or cancelled" not in page
+
+
+def test_a_child_whose_undo_is_to_come_is_not_called_finished(world, client, shop):
+    box = box_of(shop, "a", undo=True)
+    shop.add(box, "label", "parcels", undo=True)
+    parent = started(world, box)
+    shop.fault("reject", "undo_label")
+    abandon(world, parent)
+    page = page_of(client, parent.children.get())
+    approve(world, world.proposed(parent))
+    assert shop.ledger()[-1] == "undo_post"
+    assert "This work is settled." not in page and "It is finished" not in page
+
+
+def test_children_in_doubt_count_as_cancelled_with_their_parent(world, client, shop, monkeypatch):
+    monkeypatch.setattr(controls, "CHUNK", 1)
+    shop.fault("drop_reply", "post")
+    started(world, box_of(shop, "a", looks_up=False))
+    ids = field(client.get("/ops/operations/cancel/?tenant=acme"), "operation")
+    message = told(client, "operations/cancel/", do="cancel", operation=ids, reason="No.")
+    assert message == "Operations cancelled: 2."
+
+
+def test_expired_work_is_not_still_to_run(world, client):
+    record = world.receipt.start("k", {"to": "x"}, "acme", expires_at=world.now() + timedelta(hours=1))
+    world.clock.sleep(3700)
+    assert "notify has expired." in page_of(client, record)
+
+
+def test_the_headline_keeps_an_undo_whose_stage_was_reversed_too(world, client, shop):
+    sale = Operation("sale")
+    shop.add(sale, "charge", undo=True, looks_up=False)
+    record = started(world, sale)
+    abandon(world, record)
+    assert "charge has been undone." in page_of(client, record)
+    rule(world, record, "charge", "failed")
+    assert "charge was reversed; undo_charge is done." in page_of(client, record)
+
+
+def test_a_failed_job_whose_redo_is_stalled_may_still_have_had_effects(world, client, fake):  # noqa: F811
+    fake.run(lambda: 1 / 0, key="job")
+    while review.sweep():
+        pass
+    record = OperationRecord.objects.get(key="job")
+    record.stages.update(concern="stalled")
+    assert "job Failed The job failed. It may have done part of its work." in page_of(client, record)
+
+
+def test_a_rejection_is_not_quoted_of_work_that_was_taken_out_first(world, client):
+    kept, removed = world.exhausted(["a", "b"])
+    proposal = world.proposed(kept, removed)
+    proposing.shrink(world.users["operator"], proposal, removed.stages.all())
+    approvals.reject(world.users["approver"], proposal, "Paid by cheque.")
+    pages = [text_at(client, f"approvals/new/?stage={each.stages.get().id}") for each in (kept, removed)]
+    assert ["Paid by cheque." in page for page in pages] == [True, False]
+
+
+def test_an_expired_proposal_is_not_said_to_wait_for_approval(world, client):
+    rule(world, world.unknown_payout(), "pay", "done")
+    ruling = Evidence.objects.get(source="person", kind="done")
+    proposal = withdrawn_rulings.propose(world.users["operator"], ruling, "Wrong.")
+    world.clock.sleep((proposal.expires_at - world.now()).total_seconds() + 1)
+    page = text_at(client, f"operations/rulings/{ruling.id}/withdraw/")
+    assert "Open the proposal" in page and "It is waiting for approval." not in page
+
+
+def test_an_account_is_among_what_can_be_paused(world):
+    with pytest.raises(Refused, match="an account"):
+        controls.pause(world.users["operator"], "everything", "")
