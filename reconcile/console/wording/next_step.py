@@ -61,8 +61,10 @@ class Card:
         return wording.next_action(self.case)
 
 
-def obstacle_to_redo(stage: Stage, siblings: dict[str, Stage], now: datetime) -> str:
-    """Why nobody can propose it alone. A button's refusal may speak only of the viewer's role."""
+def obstacle_to_redo(why: Refusal, stage: Stage, siblings: dict[str, Stage], now: datetime) -> str:
+    """Why nobody can propose it alone. `why` is its button's, which may speak only of the viewer's role."""
+    if not why.forbidden:
+        return why.code
     code = triage.in_a_proposal([stage.id]).get(stage.id)
     code = code or preview.obstacle(stage, siblings, actions.REDO, {}, now.timestamp())
     return code or ("blocked" if preview.is_blocked(stage, siblings, set()) else "")
