@@ -152,11 +152,15 @@ def carry_out(batch: StageBatch, proposal: Proposal, held: list[Item]) -> None:
     for stage in stages:
         if stage.definition:
             apply_timeouts(batch, stage)
-    revisions = {stage.id: stage.revision for stage in assess(stages)[0]}
-    is_stale = any(revisions.get(item.stage_id or 0) != item.revision for item in held)
-    if is_stale or proposal.params.get("follows") != record.times_amended:
-        for item in held:
-            items.end(item, Status.DROPPED, "changed", batch.now)
+    obstacles, causes = {left.stage_id: left.code for left in assess(stages)[1]}, []
+    for item in held:
+        stage = batch.stages[item.stage_id or 0]
+        changed = items.what_changed(proposal, stage, batch.now) if stage.revision != item.revision else ""
+        causes.append(changed or obstacles.get(stage.id))
+    if any(causes) or proposal.params.get("follows") != record.times_amended:
+        for item, why in zip(held, causes, strict=True):
+            item.state_after = batch.stages[item.stage_id or 0].state
+            items.end(item, Status.DROPPED, why or "sibling_changed", batch.now)
         return
     amend.add(batch, record, proposal.params["changes"])
     for item in held:

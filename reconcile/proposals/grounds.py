@@ -1,6 +1,7 @@
 """What a redo's risk rests on, in words for its approver: declarations, rulings and later work."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from django.utils.translation import gettext as _
@@ -8,6 +9,9 @@ from django.utils.translation import gettext_noop
 
 from reconcile.access.masking import Mask
 from reconcile.core.states import Source
+from reconcile.db import clock
+from reconcile.engine import withdrawal
+from reconcile.engine.batch import EvidenceKind
 from reconcile.models import Evidence, OperationRecord
 from reconcile.models.proposals import Item
 
@@ -52,7 +56,8 @@ class Sentence:
     operation_id: int | None = None  # The operation to link to.
 
 
-def sentences(items: list[Item]) -> list[Sentence]:
+def sentences(items: list[Item], at: datetime | None = None) -> list[Sentence]:
+    """`at` is when their risk was judged, if not now."""
     declared = dict.fromkeys(
         _(_DECLARATIONS[ground["on"]])
         % {
@@ -64,7 +69,11 @@ def sentences(items: list[Item]) -> list[Sentence]:
         for ground in item.grounds
         if ground["on"] in _DECLARATIONS and (item.provider or ground["on"] == "replaceable")
     )
-    return [*map(Sentence, declared), *_first(_rulings(items)), *_first(_later_work(items))]
+    return [
+        *map(Sentence, declared),
+        *_first(_rulings(items, at or clock.now())),
+        *_first(_later_work(items)),
+    ]
 
 
 def _first(said: list[Sentence]) -> list[Sentence]:
@@ -72,11 +81,13 @@ def _first(said: list[Sentence]) -> list[Sentence]:
     return said if len(said) <= SHOWN else [*said[:SHOWN], more]
 
 
-def _rulings(items: list[Item]) -> list[Sentence]:
+def _rulings(items: list[Item], at: datetime) -> list[Sentence]:
     ruled: dict[Any, Item] = {
         item.stage_id: item for item in items if any(ground["on"] == "ruling" for ground in item.grounds)
     }
-    found = Evidence.objects.filter(stage_id__in=ruled, source=Source.PERSON, kind__in=["absent", "rejected"])
+    known = Evidence.objects.filter(stage_id__in=ruled, at__lte=at)
+    withdrawn = set(map(withdrawal.withdrawn_id, known.filter(kind=EvidenceKind.WITHDRAWN)))
+    found = known.filter(source=Source.PERSON, kind__in=["absent", "rejected"]).exclude(id__in=withdrawn)
     said = []
     for ruling in {row.stage_id: row for row in found.order_by("id")}.values():
         item = ruled[ruling.stage_id]

@@ -9,7 +9,7 @@ from django.db.models import Exists, OuterRef, QuerySet, Subquery, Value
 from django.db.models.functions import Coalesce
 
 from reconcile.core.proofs import Ground
-from reconcile.core.states import Risk
+from reconcile.core.states import Risk, State
 from reconcile.db.updates import save_alike
 from reconcile.engine import redo
 from reconcile.engine.batch import StageBatch
@@ -90,10 +90,10 @@ def grant(
 ) -> str:
     """Let the engine redo its stage. Returns the obstacle, or ""."""
     assert item.stage_id and proposal.expires_at
-    item.status = Status.GRANTED
+    stage, item.status = batch.stages[item.stage_id], Status.GRANTED
     obstacle = redo.grant_redo(
         batch,
-        batch.stages[item.stage_id],
+        stage,
         assessor,
         revision=item.revision,
         risk=item.risk,
@@ -102,7 +102,19 @@ def grant(
         actor=proposal.proposer_name,
         amendments=amendments,
     )
-    return "changed" if obstacle == "stale" else obstacle
+    return what_changed(proposal, stage, batch.now) if obstacle == "stale" else obstacle
+
+
+def what_changed(proposal: Proposal, stage: Stage, now: datetime) -> str:
+    """Why a stage that has moved on leaves the proposal."""
+    if proposal.action != actions.RECORD:  # Only a ruling can be proposed on work that was called off.
+        if stage.operation.abandoned_at and not stage.is_undo:
+            return "abandoned"
+        if stage.state == State.CANCELLED and stage.expires_at and stage.expires_at <= now:
+            return "expired"
+        if stage.facts.cancelled:
+            return "cancelled"
+    return "changed"
 
 
 def end(item: Item, status: str, why: str, now: datetime, trouble: bool = False) -> None:

@@ -230,6 +230,7 @@ def propose_action(
     proposal.count, proposal.operation_names, proposal.risk = count, sorted(operation_names), str(risk)
     proposal.totals = {code.upper(): abs(amount) for code, amount in (totals or {}).items()}
     proposal.reason = reason
+    _expire(Proposal.objects.filter(action=name, key=key).exclude(key=""), now)
     try:
         with transaction.atomic():
             proposal.save()
@@ -244,6 +245,13 @@ def propose_action(
         return proposal
     proposal.operation_id = operation_id  # Only now, because an operation may have only one draft.
     return _submit(user, proposal, reason, acknowledgement, now)
+
+
+def _expire(proposals: QuerySet[Proposal], now: datetime) -> None:
+    """Ahead of the sweep, since one that has lapsed must not be taken for the open one."""
+    for found in map(locks.proposal, proposals.filter(state=State.PENDING, expires_at__lte=now)):
+        if found.state == State.PENDING:
+            execution.end(found, State.EXPIRED, "lapsed", now)
 
 
 def why_not_shrink(user: User, proposal: Proposal) -> Refusal:

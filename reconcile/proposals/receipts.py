@@ -8,7 +8,7 @@ from reconcile.engine import listeners, wake
 from reconcile.engine.listeners import StageChange
 from reconcile.models import Stage
 from reconcile.models.proposals import Item, Proposal
-from reconcile.proposals import actions, drafts, items, telling
+from reconcile.proposals import drafts, items, telling
 from reconcile.proposals.items import Status
 
 _NOT_ABOUT_THE_EFFECT = ("", *OF_OUR_SET_UP)
@@ -51,7 +51,7 @@ def _follow(item: Item, change: StageChange, now: datetime) -> bool:
         elif stage.state == State.CANCELLED:
             items.end(item, Status.FAILED, "cancelled", now)
     elif stage.revision != item.revision:
-        items.end(item, Status.DROPPED, _what_changed(item, change), now)
+        items.end(item, Status.DROPPED, _what_changed(item, change, now), now)
     elif item.status == Status.GRANTED and ours:
         items.end(item, Status.DROPPED, how, now, trouble=True)
     if item.ended_at:
@@ -59,16 +59,11 @@ def _follow(item: Item, change: StageChange, now: datetime) -> bool:
     return item.status != before
 
 
-def _what_changed(item: Item, change: StageChange) -> str:
-    stage = change.stage
-    if stage.state in _PRESENT:
+def _what_changed(item: Item, change: StageChange, now: datetime) -> str:
+    if change.stage.state in _PRESENT:
         return "found"
-    if item.proposal.action != actions.RECORD:  # Only a ruling can be proposed on work that was called off.
-        if stage.operation.abandoned_at and not stage.is_undo:
-            return "abandoned"
-        if stage.facts.cancelled:
-            return "cancelled"
-    return "later_work" if change.later_work else "changed"
+    why = items.what_changed(item.proposal, change.stage, now)
+    return "later_work" if why == "changed" and change.later_work else why
 
 
 def _conclude(ended: list[Item], now: datetime) -> list[Stage]:

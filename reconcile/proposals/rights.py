@@ -33,9 +33,10 @@ def standing(proposal: Proposal) -> list[Approval]:
 def unmet(proposal: Proposal) -> list[tuple[int, str]]:
     """The approvers still needed, by the policy as it was at submission and as it is now."""
     then_and_now = [*proposal.requires, *policy.requirements(proposal, proposal.totals)]
-    if not (requires := dict.fromkeys(map(tuple, then_and_now))):
+    most = {group: count for count, group in sorted(then_and_now)}
+    if not (requires := [(count, group) for group, count in sorted(most.items())]):
         return []
-    by_group = any(group for _, group in requires)
+    by_group = any(most)
     approvers = [approval.approver for approval in standing(proposal)]
     return policy.unmet(requires, [roles.groups_of(user) if by_group else set() for user in approvers])
 

@@ -35,8 +35,10 @@ class Summary:
     count: int = 0
     totals: dict[str, int] = field(default_factory=dict)
     money: list[str] = field(default_factory=list)
-    money_follows: bool = False  # A later stage moves some.
-    untouched: list[str] = field(default_factory=list)
+    no_money: str = ""  # What to say in place of totals.
+    is_over: bool = False  # Then it holds only what was stored.
+    waiting: list[str] = field(default_factory=list)
+    others: list[str] = field(default_factory=list)
     risk: str = Risk.SAFE
     risk_reasons: list[str] = field(default_factory=list)
     rests_on: list[grounds.Sentence] = field(default_factory=list)
@@ -48,7 +50,9 @@ class Summary:
 def progress(proposal: Proposal) -> dict[str, int]:
     counts = dict(proposal.items.values_list("status").annotate(Count("id")))
     total, left = sum(counts.values()), sum(counts.get(status, 0) for status in (*items.UNSENT, Status.SENT))
-    return {**{code: counts.get(code, 0) for code in Status.values}, "total": total, "ended": total - left}
+    kept = total - counts.get(Status.DROPPED, 0)
+    sums = {"total": total, "ended": total - left, "kept": kept, "finished": kept - left}
+    return {code: counts.get(code, 0) for code in Status.values} | sums
 
 
 def summarise(subject: Proposal | Preview) -> Summary:
@@ -57,9 +61,12 @@ def summarise(subject: Proposal | Preview) -> Summary:
     summary = Summary(
         count=proposal.count, totals=proposal.totals, risk=proposal.risk, approval=_approval(proposal)
     )
+    summary.is_over = bool(proposal.ended_at)
     if proposal.action in actions.ON_STAGES:
         rows = subject.items if isinstance(subject, Preview) else _items(proposal)
-        live = [item for item in rows if item.status != Status.DROPPED or not proposal.is_open]
+        kept = [item for item in rows if item.status != Status.DROPPED]
+        summary.is_over |= not kept  # The next sweep ends it.
+        live, summary.no_money = rows if summary.is_over else kept, _("None declared.")
         if rows:  # A void draft keeps only its count and totals.
             summary.count, summary.totals = len(live), items.totals(live)
         summary.changes = _changes(rows)
@@ -99,10 +106,12 @@ def _describe(summary: Summary, proposal: Proposal, live: list[Item]) -> None:
         )
         outcome = proposal.params.get("outcome", "")
         summary.headline = sentence % {**values, "outcome": wording.label(outcome).lower()}
-        summary.sends = [wording.recording(outcome, live)]
+        summary.sends = [] if summary.is_over else [wording.recording(outcome, live)]
         found = proposal.params.get("amount")
         if found is not None and (other := next((item for item in live if item.amount != found), None)):
             sentence = _("The amount found is %(money)s, which is not ours. It will count as a mismatch.")
+            if summary.is_over:
+                sentence = _("The amount found was %(money)s.")
             summary.headline = _("Record that it happened with another amount.")
             summary.sends = [sentence % {"money": _formatted({other.currency: found})[0]}]
     else:
@@ -110,9 +119,9 @@ def _describe(summary: Summary, proposal: Proposal, live: list[Item]) -> None:
         moving = ngettext(
             "Redo %(count)s stage, moving %(money)s.", "Redo %(count)s stages, moving %(money)s.", count
         )
-        summary.headline = (moving if summary.totals and not proposal.ended_at else plain) % values
+        summary.headline = (moving if summary.totals and not summary.is_over else plain) % values
         sent = sum(item.status != Status.DROPPED for item in live)
-        if 0 < sent < count:
+        if proposal.approved_at and 0 < sent < count:
             summary.headline = _("Redo %(sent)s of %(count)s stages.") % {**values, "sent": f"{sent:,}"}
         if proposal.action == actions.AMEND and live:
             _describe_amendment(summary, proposal, live)
@@ -122,18 +131,20 @@ def _describe(summary: Summary, proposal: Proposal, live: list[Item]) -> None:
             else:
                 sentence = _("%(count)s × %(what)s, in our own database.")
             summary.sends.append(sentence % {"count": f"{number:,}", "what": what, "provider": provider})
-    everyone = list(dict.fromkeys(found for item in live if (found := _recipient(item, proposal))))
-    summary.recipients = list(dict.fromkeys(shown for shown, _identity in everyone[:SHOWN]))
-    summary.more_recipients = len(everyone) - len(summary.recipients)
     risks = Counter((item.risk, item.risk_why) for item in live)
     summary.risk = Risk.MAY_DUPLICATE if any(risk != Risk.SAFE for risk, _why in risks) else Risk.SAFE
     summary.risk_reasons = [
         _counted(wording.risk_reason(why), number, count) for (_risk, why), number in sorted(risks.items())
     ]
-    if risks and not proposal.ended_at and pauses.is_paused(pauses.Scope.RESTORE):
+    summary.rests_on = grounds.sentences(live, proposal.submitted_at or proposal.ended_at)
+    if summary.is_over:
+        return
+    if pauses.is_paused(pauses.Scope.RESTORE):
         summary.risk_reasons.append(_("That is as of the backup. It may have been sent since."))
-    summary.rests_on = grounds.sentences(live)
-    _describe_others(summary, proposal, live)
+    everyone = list(dict.fromkeys(found for item in live if (found := _recipient(item, proposal))))
+    summary.recipients = list(dict.fromkeys(shown for shown, _identity in everyone[:SHOWN]))
+    summary.more_recipients = len(everyone) - len(summary.recipients)
+    _describe_others(summary, live)
 
 
 def _describe_amendment(summary: Summary, proposal: Proposal, live: list[Item]) -> None:
@@ -178,21 +189,14 @@ def _as_text(value: Any) -> str:
     return ", ".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
-def _describe_others(summary: Summary, proposal: Proposal, live: list[Item]) -> None:
-    """The other stages of these operations: those left alone, and those that this sets going."""
-    others = Stage.objects.filter(operation_id__in={item.operation_id for item in live})
+def _describe_others(summary: Summary, live: list[Item]) -> None:
+    """How the other stages of this work and of its parents stand. What follows is the engine's to decide."""
+    records = children = {item.operation for item in live}
+    while ids := {child.parent_id for child in children} - {None}:
+        children = set(OperationRecord.objects.filter(id__in=ids).defer("input"))
+        records = records | children
+    others = Stage.objects.filter(operation__in=records)
     others = others.exclude(id__in=[item.stage_id for item in live if item.stage_id])
-    records = {item.operation.name: item.operation for item in live}
-    summary.money_follows = any(_children_move_money(item.operation, item.stage_name) for item in live)
-    outcome = proposal.params.get("outcome", "")
-    freeing = [item.operation for item in live if not wording.ends_undoing(outcome, item)]
-    freeing = [record for record in freeing if not _was_abandoned_since(proposal, record)]
-    _describe_parents(summary, proposal, freeing)
-    if abandoned := {item.operation_id for item in live if item.operation.abandoned_at}:
-        if any(record.abandoned_at for record in freeing):
-            summary.sends.append(_("The work is abandoned, so this may let its other stages be undone."))
-            summary.money_follows |= others.filter(operation_id__in=abandoned).exclude(currency="").exists()
-        others = others.exclude(operation_id__in=abandoned)
     doubted = doubt.ids_shown_as_unknown(others, pauses.Pauses.load(), clock.now())
     shown = Case(When(id__in=doubted, then=Value(State.UNKNOWN.value)), default=F("state"))
     kinds: Any = others.annotate(shown=shown).values_list(
@@ -200,47 +204,26 @@ def _describe_others(summary: Summary, proposal: Proposal, live: list[Item]) -> 
     )
     counted = kinds.annotate(number=Count("id"), moved=Sum(Abs("amount")))
     for operation, _position, name, state, currency, number, amount in sorted(counted):
-        label = wording.label(state).lower()
-        values = {"count": f"{number:,}", "what": f"{operation} / {name}", "state": label}
-        if state != "waiting":
-            summary.untouched.append(_("%(count)s × %(what)s, which is %(state)s.") % values)
-            continue
-        if all(wording.ends_the_work(outcome, item) for item in live):
-            continue
-        summary.money_follows |= _children_move_money(records[operation], name)
+        what = f"{operation} / {name}"
         if currency:
-            summary.money_follows = True
-            values["what"] += f" ({_formatted({currency: int(amount)})[0]})"
-        summary.sends.append(_("%(count)s × %(what)s will follow once the earlier stages are done.") % values)
+            what += f" ({_formatted({currency: int(amount)})[0]})"
+        if state == State.WAITING:
+            summary.waiting.append(f"{number:,} × {what}")
+        else:
+            values = {"count": f"{number:,}", "what": what, "state": wording.label(state).lower()}
+            summary.others.append(_("%(count)s × %(what)s, which is %(state)s.") % values)
+    sentence = _("%(count)s × %(what)s is abandoned, so its stages may yet be undone.")
+    for name, number in sorted(Counter(record.name for record in records if record.abandoned_at).items()):
+        summary.others.append(sentence % {"count": f"{number:,}", "what": name})
+    if _declared_with_money(records) - {(item.operation.name, item.stage_name) for item in live}:
+        summary.no_money = _("None in this proposal. Other stages of the work declare some.")
 
 
-def _was_abandoned_since(proposal: Proposal, record: OperationRecord) -> bool:
-    """One that has ended is told of as it was proposed."""
-    return bool(proposal.ended_at and record.abandoned_at and record.abandoned_at > proposal.created_at)
-
-
-def _describe_parents(summary: Summary, proposal: Proposal, children: list[OperationRecord]) -> None:
-    """A child that ends lets its parent go on: forwards, or with its undos if that was abandoned."""
-    may_follow: list[Stage] = []
-    while ids := {child.parent_id for child in children} - {None}:
-        stages = (
-            Stage.objects.filter(operation_id__in=ids).select_related("operation").defer("operation__input")
-        )
-        going_on = {child.parent_id for child in children if not child.abandoned_at}
-        moving = [each for each in stages if each.operation.abandoned_at or each.operation_id in going_on]
-        moving = [each for each in moving if not _was_abandoned_since(proposal, each.operation)]
-        may_follow += [each for each in moving if each.operation.abandoned_at or each.state == State.WAITING]
-        children = [each.operation for each in moving]
-    if may_follow:
-        summary.sends.append(_("The stages of its parent that wait for it may follow."))
-    for stage in may_follow:
-        summary.money_follows |= bool(stage.currency) or _children_move_money(stage.operation, stage.name)
-
-
-def _children_move_money(record: OperationRecord, stage_name: str) -> bool:
-    stage = record.definition.stages.get(stage_name) if record.definition else None
-    family = stage.descendants if stage else []
-    return any(each.amount for operation in family for each in operation.stages.values())
+def _declared_with_money(records: set[OperationRecord]) -> set[tuple[str, str]]:
+    """By their declarations, since children that have yet to start have no stages."""
+    declared = filter(None, {record.name: record.definition for record in records}.values())
+    family = [each for operation in declared for each in (operation, *operation.descendants)]
+    return {(each.name, name) for each in family for name, stage in each.stages.items() if stage.amount}
 
 
 def _changes(rows: list[Item]) -> list[str]:
@@ -257,7 +240,7 @@ def _changes(rows: list[Item]) -> list[str]:
         sentences.append(sentence % {"count": f"{number:,}", "what": what, **states})
     dropped = (item for item in rows if item.status == Status.DROPPED)
     called_off = Counter(
-        (_what(item), item.why) for item in dropped if item.why in ("cancelled", "abandoned")
+        (_what(item), item.why) for item in dropped if item.why in ("cancelled", "abandoned", "expired")
     )
     return sentences + [f"{n:,} × {what}: {wording.why(why)}" for (what, why), n in called_off.items()]
 
@@ -267,7 +250,7 @@ def _approval(proposal: Proposal) -> str:
         names = ", ".join(proposal.approvals.order_by("id").values_list("approver_name", flat=True))
         return _("Approved by %(names)s.") % {"names": names} if names else ""
     if proposal.state == Proposal.State.PENDING:
-        needed = rights.unmet(proposal)
+        needed = rights.unmet(proposal) or [(1, "")]  # Only an approval starts it.
     else:
         needed = policy.unmet(policy.requirements(proposal, proposal.totals), [])
     sentences = []

@@ -64,7 +64,11 @@ def describe(proposal: Proposal) -> list[str]:
         return [_("Withdraw a recorded outcome.")]
     about = {"name": ruling.actor, "operation": ruling.stage.operation, "stage": ruling.stage.name}
     headline = _("Withdraw the outcome that %(name)s recorded for %(operation)s / %(stage)s.") % about
-    found = forecast(ruling) if proposal.is_open else withdrawals.Forecast()
+    if not proposal.is_open:
+        return [headline]
+    if why := changed(proposal):
+        return [headline, _(why), _("Approving it would make it void.")]
+    found = forecast(ruling)
     return [headline, *found.changes(), *found.warnings(), _("Nothing is sent.")]
 
 

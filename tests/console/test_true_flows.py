@@ -139,13 +139,13 @@ def test_what_a_redone_undo_takes_back_is_not_called_untouched(world, client, sh
     page = text_at(client, f"approvals/{proposal.id}/")
     approve(world, proposal)
     assert shop.ledger()[2:] == ["undo_label", "undo_charge"]
-    assert "Not touched" not in page and "may let its other stages be undone" in page
+    assert "Not touched" not in page and "1 × sale is abandoned, so its stages may yet be undone." in page
 
 
 def test_money_that_follows_a_redo_is_not_called_undeclared(world, client, shop):
     page = text_at(client, f"approvals/{hold_and_pay(world, shop).id}/")
-    assert "pay (€10.00) will follow" in page
-    assert "Money Only that of the stages that follow." in page
+    assert "Waiting their turn 1 × sale / pay (€10.00)" in page
+    assert "Money None in this proposal. Other stages of the work declare some." in page
 
 
 def test_a_correction_that_was_overtaken_promises_no_send(world, client):

@@ -111,7 +111,6 @@ def test_a_ruling_that_blocks_the_undos_says_so(world, client, shop, sale_with_a
     approve(world, proposal)
     assert "undo_label" not in shop.ledger()
     assert "It has no undo, so no more earlier stages are undone." in page
-    assert "may let its other" not in page and "may follow" not in page
 
 
 def test_a_ruling_on_cancelled_work_holds_out_no_redo(world, client):
@@ -178,7 +177,7 @@ def test_a_void_redo_is_not_retold_as_part_of_a_later_abandonment(world, client,
     world.clock.sleep(60)
     abandon(world, half_done)
     page = text_at(client, f"approvals/{proposal.id}/")
-    assert "Void" in page and "may let its other stages" not in page
+    assert "Void" in page and "Other stages" not in page
 
 
 def test_a_ruling_that_ends_cancelled_work_promises_no_later_stage(world, client, shop):
@@ -223,7 +222,7 @@ def test_a_childs_redo_tells_of_the_money_that_its_parent_then_moves(world, clie
     page = text_at(client, f"approvals/{proposal.id}/")
     approve(world, proposal)
     assert shop.ledger() == ["ship", "charge"]
-    assert "Money Only that of the stages that follow." in page
+    assert "Waiting their turn 1 × sale / charge (€10.00)" in page
 
 
 def test_pausing_a_batch_says_that_children_go_on(client, boxes_then_charge):

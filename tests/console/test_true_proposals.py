@@ -68,7 +68,7 @@ def test_money_that_an_undo_sets_going_is_not_called_undeclared(world, client, s
     page = text_at(client, f"approvals/{proposal.id}/")
     approve(world, proposal)
     assert record.stages.get(name="undo_charge", state="done").amount
-    assert "Only that of the stages that follow." in page
+    assert "Other stages of the work declare some." in page
 
 
 def test_money_of_children_that_follow_is_not_called_undeclared(world, client, shop):
@@ -81,7 +81,7 @@ def test_money_of_children_that_follow_is_not_called_undeclared(world, client, s
     page = text_at(client, f"approvals/{proposal.id}/")
     approve(world, proposal)
     assert shop.ledger() == ["hold", "pay"]
-    assert "Only that of the stages that follow." in page
+    assert "Other stages of the work declare some." in page
 
 
 def test_a_void_draft_does_not_deny_its_stage_and_money(world, client):
@@ -131,4 +131,4 @@ def test_expired_work_is_not_promised_a_run_with_corrected_input(world, client, 
     record = sale.start("k", ORDER, "acme", expires_at=world.now() + timedelta(minutes=30))
     world.settle()
     world.clock.sleep(3600)
-    assert "It will run with the corrected input." not in text_at(client, f"operations/{record.id}/amend/")
+    assert "It gets the corrected input." not in text_at(client, f"operations/{record.id}/amend/")

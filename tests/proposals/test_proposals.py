@@ -55,7 +55,7 @@ def test_the_engine_drafts_only_what_is_missing_and_it_takes_two_people_to_run_i
         "draft",
         ["completion", "download"],
     )
-    assert summary.summarise(draft).untouched == [
+    assert summary.summarise(draft).others == [
         "1 × report / file, which is done.",
         "1 × report / notify, which is unknown.",
     ]
@@ -279,11 +279,8 @@ def test_the_summary_states_what_to_whom_how_many_and_each_currency(notice, cloc
     stages = [stage_of(each) for each in operation.records()]
     told = summary.summarise(proposing.propose(staff.operator, stages))
     assert told.headline == "Redo 3 stages, moving €21.00, ¥500."
-    assert told.sends == [
-        "3 × notice / refund, sent through notice.",
-        "2 × notice / top_up (€21.00) will follow once the earlier stages are done.",
-        "1 × notice / top_up (¥500) will follow once the earlier stages are done.",
-    ]
+    assert told.sends == ["3 × notice / refund, sent through notice."]
+    assert told.waiting == ["2 × notice / top_up (€21.00)", "1 × notice / top_up (¥500)"]
     assert told.recipients == [f"buyer{n}@example.com" for n in range(3)]
     operation.masked = frozenset({"to"})
     hidden = summary.summarise(Proposal.objects.get(state="pending"))

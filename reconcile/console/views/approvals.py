@@ -47,7 +47,6 @@ COLUMNS: downloads.Columns = {
     "provider_ref": lambda item: item.stage.provider_ref if item.stage else "",
     "ended_at": lambda item: item.ended_at,
 }
-_WERE_SENT = (Item.Status.SENT, Item.Status.ACCEPTED, Item.Status.DONE)
 
 
 @page(methods=("GET",))
@@ -106,7 +105,6 @@ def proposal(request: HttpRequest, pk: int) -> HttpResponse:
         "digest": proposing.digest_of(found) if found.state == State.DRAFT else found.digest,
         "phrase": policy.acknowledgement() if decides and is_risky else "",
         "progress": progress,
-        "finished": progress["ended"] - progress[Item.Status.DROPPED],
         "under_way": bool(found.approved_at) and (found.is_open or progress["ended"] < progress["total"]),
         "figures": _figures(found, figures),
         "earlier": operation_ids and earlier.about(user, operation_ids),
@@ -150,10 +148,10 @@ def _note_what_waits(items: list[Any]) -> None:
 
 
 def _evidence(proposal: Proposal) -> Iterator[dict[str, Any]]:
-    ids = [item.stage_id for item in _items(proposal)[:WITH_EVIDENCE] if item.stage]
+    ids = [item.stage_id for item in _items(proposal).filter(ended_at=None)[:WITH_EVIDENCE] if item.stage]
     newest = list(Evidence.objects.filter(stage__in=ids).order_by("-id")[:200])
     pauses, now = Pauses.load(), clock.now()
-    for stage in Stage.objects.filter(id__in=ids).select_related("operation"):
+    for stage in Stage.objects.filter(id__in=ids).select_related("operation").order_by("id"):
         entry = stage_summary.decisive(stage, [entry for entry in newest if entry.stage_id == stage.id])
         text = stage_summary.sentence(entry, stage) if entry else ""
         detail = stored.reason_of(entry, Mask(stage.operation)) if entry else ""
@@ -177,9 +175,9 @@ def _decide(request: HttpRequest, found: Proposal) -> HttpResponse:
     else:
         found = (approvals.revoke if action == "revoke" else approvals.stop)(user, found, reason)
         message = _("It sends nothing more.") if found.approved_at else _("It will not be carried out.")
-        if found.items.filter(status__in=_WERE_SENT).exists():
+        if found.items.filter(status__in=results.SENT).exists():
             message = _("No more redos start. Those under way finish, with their retries and later stages.")
-        if found.action == actions.AMEND and found.items.filter(status=Item.Status.RECORDED).exists():
+        if found.action == actions.AMEND and found.items.exclude(granted_at=None).exists():
             message = _(
                 "No more redos start. The correction stands, and any stage that runs from now on may use it."
             )

@@ -1,0 +1,167 @@
+"""An open proposal tells how its work stands, and one that has ended tells only what was stored."""
+
+from datetime import timedelta
+
+from reconcile import Operation
+from reconcile.cases import controls
+from reconcile.console.views import proposing as previews
+from reconcile.models import Evidence
+from reconcile.models.proposals import Proposal
+from reconcile.proposals import abandoning, approvals, proposing, withdrawn_rulings
+from tests.console.reading import text_at, told
+from tests.console.test_proposal_page import failed_payouts
+from tests.console.test_true_flows import approve, client, hold_and_pay, rule, shop, started  # noqa: F401
+from tests.console.test_true_proposals import refused_hold
+from tests.flows.conftest import MONEY, ORDER
+
+# ruff: noqa: F811
+
+
+def page_of(client, proposal):
+    return text_at(client, f"approvals/{proposal.id}/")
+
+
+def ruling(world, record, reason="Seen.", **found):
+    return proposing.propose(world.users["operator"], record.stages.all(), "record", found, reason)
+
+
+def test_a_rejected_proposal_makes_no_forecast(world, client, shop):
+    page = page_of(client, approvals.reject(world.users["approver"], hold_and_pay(world, shop)))
+    assert "What was proposed 1 × sale / hold" in page and "sale / pay" not in page
+    for key, found in {"a": {"outcome": "absent"}, "b": {"outcome": "done", "amount": 100}}.items():
+        proposal = ruling(world, world.unknown_payout(key), **found)
+        page = page_of(client, approvals.reject(world.users["approver"], proposal))
+        assert "will count" not in page
+    assert "The amount found was $1.00." in page
+
+
+def test_an_ended_redo_does_not_name_a_recipient_that_was_corrected_later(world, client, shop):
+    sale = Operation("sale", amendable=["email"])
+    shop.add(sale, "mail", recipient="email")
+    shop.fault("reject", "mail")
+    record = started(world, sale)
+    first = approvals.reject(world.users["approver"], world.proposed(record))
+    approve(world, proposing.propose_amendment(world.users["operator"], record, {"email": "b@example.com"}))
+    assert "b@example.com" not in page_of(client, first)
+
+
+def test_a_redo_rests_on_the_ruling_that_counted_when_it_was_proposed(world, client):
+    record = world.unknown_payout()
+    approve(world, ruling(world, record, "First look.", outcome="absent"))
+    first = approvals.reject(world.users["approver"], world.proposed(record))
+    world.clock.sleep(60)
+    approve(world, ruling(world, record, "Second look.", outcome="failed"))
+    assert "never happened: “First look.”" in page_of(client, first)
+    second = Evidence.objects.get(source="person", kind="rejected")
+    approve(world, withdrawn_rulings.propose(world.users["operator"], second, "Wrong."))
+    assert "never happened: “First look.”" in page_of(client, world.proposed(record))
+
+
+def test_evidence_and_progress_leave_out_a_stage_that_was_taken_out(world, client):
+    records = world.exhausted("abcdef")
+    proposal = world.proposed(*records)
+    proposing.shrink(world.users["approver"], proposal, records[0].stages.all())
+    page = page_of(client, proposal)
+    assert "Evidence b / notify" in page and "f / notify" in page and "first few" not in page
+    page = page_of(client, approvals.approve(world.users["approver"], proposal))
+    assert "Redo 5 stages." in page and "0 of 5 finished" in page and "What will happen" not in page
+
+
+def test_a_lapsed_proposal_reads_the_same_before_and_after_the_sweep(world, client):
+    records = world.exhausted("ab")
+    proposal = world.proposed(*records)
+    proposing.shrink(world.users["approver"], proposal, records[0].stages.all())
+    world.clock.sleep(9 * 86400)
+    page = page_of(client, proposal)
+    assert "Redo 2 stages. Expired" in page and "b notify – Left out The proposal has expired." in page
+
+
+def test_an_emptied_proposal_does_not_deny_its_money(world, client):
+    records = failed_payouts(world, 100, 200)
+    proposal = world.proposed(*records)
+    for record in records:
+        controls.cancel(world.users["operator"], record, "Not wanted.")
+    assert Proposal.objects.get(id=proposal.id).state == "pending"
+    assert "Money proposed $3.00" in page_of(client, proposal)
+
+
+def test_a_lapsed_action_can_be_proposed_again_before_the_sweep(world, shop):
+    sale = Operation("sale")
+    shop.add(sale, "charge", undo=True)
+    record = started(world, sale)
+    first = abandoning.propose(world.users["operator"], record)
+    world.clock.sleep(9 * 86400)
+    assert abandoning.propose(world.users["operator"], record).expires_at > world.now()
+    assert Proposal.objects.get(id=first.id).state == "expired"
+
+
+def test_the_approvers_needed_are_counted_once_and_never_as_none(world, client, configure):
+    proposal = world.proposed(*world.exhausted("a"))
+    configure(APPROVALS={"RULES": [{"approvers": 2}]})
+    assert "Approval It needs 2 approvers. Expires" in page_of(client, proposal)
+    approvals.approve(world.users["approver"], proposal)
+    configure(APPROVALS={"RULES": []})
+    assert "Approval It needs 1 approver. Expires" in page_of(client, proposal)
+
+
+def test_a_correction_of_expired_work_does_not_blame_new_evidence(world, client, client_of, shop):
+    sale = refused_hold(shop, amendable=["amount"])
+    record = sale.start("k", ORDER, "acme", expires_at=world.now() + timedelta(minutes=30))
+    world.settle()
+    proposal = proposing.propose_amendment(world.users["operator"], record, {"amount": 5})
+    world.clock.sleep(3600)
+    told(client_of("approver"), f"approvals/{proposal.id}/", do="approve", digest=proposal.digest)
+    page = page_of(client, proposal)
+    assert "The work has expired." in page and "ew evidence" not in page
+
+
+def test_stopping_a_correction_says_that_it_stands(world, client, shop):
+    sale = Operation("sale", amendable=["amount"])
+    shop.add(sale, "pay", **MONEY)
+    shop.fault("reject", "pay")
+    proposal = proposing.propose_amendment(world.users["operator"], started(world, sale), {"amount": 5})
+    approvals.approve(world.users["approver"], proposal)
+    assert "The correction stands" in told(client, f"approvals/{proposal.id}/", do="stop")
+
+
+def test_a_withdrawal_that_is_out_of_date_or_over_makes_no_forecast(world, client):
+    record = world.unknown_payout()
+    rule(world, record, "pay", "absent")
+    proposal = withdrawn_rulings.propose(
+        world.users["operator"], Evidence.objects.get(source="person"), "No."
+    )
+    rule(world, record, "pay", "done")
+    assert "Approving it would make it void." in page_of(client, proposal)
+    page = page_of(client, approvals.reject(world.users["approver"], proposal))
+    assert "Nothing is sent." not in page
+
+
+def test_a_proposal_from_the_command_line_names_no_blank_person(world, client, shop, configure):
+    configure(ENVIRONMENT="development")
+    sale = Operation("sale")
+    shop.add(sale, "charge", undo=True)
+    proposal = proposing.propose_action("ann", "abandon", {}, key=str(started(world, sale).id))
+    assert "Proposed on the command line" in page_of(client, proposal)
+
+
+def test_an_empty_older_page_does_not_deny_what_waits(world, client_of):
+    proposal = world.proposed(*world.exhausted("a"))
+    assert "Nothing is waiting" not in text_at(client_of("approver"), f"approvals/?before={proposal.id}")
+
+
+def test_a_preview_of_what_was_sent_denies_no_send_and_has_its_download(world, client, monkeypatch):
+    monkeypatch.setattr(previews, "LISTED", 1)
+    records = world.exhausted("ab")
+    approve(world, world.proposed(*records))
+    page = text_at(client, f"approvals/new/?stage={','.join(str(each.stages.get().id) for each in records)}")
+    assert "The download has them all." in page and "Download CSV" in page and "has been sent" not in page
+
+
+def test_a_redo_of_expired_work_does_not_blame_new_evidence(world, client, client_of, shop):
+    record = refused_hold(shop).start("k", ORDER, "acme", expires_at=world.now() + timedelta(minutes=30))
+    world.settle()
+    proposal = world.proposed(record)
+    world.clock.sleep(3600)
+    told(client_of("approver"), f"approvals/{proposal.id}/", do="approve", digest=proposal.digest)
+    page = page_of(client, proposal)
+    assert "The work has expired." in page and "ew evidence" not in page
