@@ -29,7 +29,7 @@ from reconcile.db import clock
 from reconcile.engine import redo
 from reconcile.errors import Refused
 from reconcile.models.cases import Case, Note, Team
-from reconcile.models.proposals import Item
+from reconcile.models.proposals import Item, lapsed
 
 MAX_AT_ONCE = 20_000
 
@@ -158,9 +158,9 @@ def why_not_close(user: User, case: Case) -> Refusal:
 def in_a_proposal(stage_ids: list[int]) -> dict[int, str]:
     """Each of the stages that a person's proposal has, with the code of its refusal. Drafts do not count."""
     held = Item.objects.filter(stage_id__in=stage_ids, ended_at=None).exclude(proposal__state="draft")
-    lapsed = held.filter(proposal__state="pending", proposal__expires_at__lte=clock.now())
+    late = held.filter(lapsed(clock.now(), via="proposal__"))
     found = dict.fromkeys(held.values_list("stage_id", flat=True), "in_proposal")
-    return found and found | dict.fromkeys(lapsed.values_list("stage_id", flat=True), "in_expired_proposal")
+    return found and found | dict.fromkeys(late.values_list("stage_id", flat=True), "in_expired_proposal")
 
 
 @transaction.atomic

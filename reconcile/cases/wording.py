@@ -325,10 +325,11 @@ def receipt(item: Item) -> str:
 
 def wrong_state(proposal: Proposal) -> Refusal:
     """The refusal of an action that a proposal in this state does not take."""
-    has_lapsed = proposal.state == "pending" and proposal.expires_at and proposal.expires_at <= clock.now()
     sentences = {
         "draft": gettext("It is a draft. Someone must submit it first."),
-        "pending": why("lapsed") if has_lapsed else gettext("It is waiting for approval."),
+        "pending": why("lapsed")
+        if proposal.has_lapsed(clock.now())
+        else gettext("It is waiting for approval."),
         "running": gettext("It is running already."),
         "done": gettext("It has run to its end."),
         "void": gettext("The proposal is void. %(why)s") % {"why": why(proposal.ended_why)},

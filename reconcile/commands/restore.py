@@ -65,7 +65,7 @@ def run(options: Namespace, out: OutputWrapper) -> None:
         out.write(f"{count:,} copied stages will never be sent or looked up. New work runs as usual.")
     else:
         count = recovery.confirm_restore(actor, options.backup_time, options.look_first_hours)
-        out.write(f"{count:,} stages may have been sent since the backup, and are checked before any send.")
+        out.write(f"{count:,} stages may have been sent since the backup. None is sent unless that is safe.")
         _status(out)
 
 

@@ -8,10 +8,11 @@ from django.db.models import Exists, F, Index, OuterRef, Q
 from django.db.models.fields.json import KT
 from django.db.models.functions import Cast
 
+from reconcile.db import clock
 from reconcile.models.base import Table
 from reconcile.models.cases import Case, Incident, Note
 from reconcile.models.controls import Pause
-from reconcile.models.proposals import Proposal
+from reconcile.models.proposals import Proposal, lapsed
 from reconcile.models.work import OperationRecord
 
 
@@ -46,10 +47,11 @@ class MessageQuerySet(models.QuerySet["Message"]):
         still_theirs = Case.objects.open().filter(id=OuterRef("case_id"), owner=OuterRef("user"))
         still_held = Pause.objects.filter(scope=Pause.Scope.RESTORE, since__lte=OuterRef("created_at"))
         still_paused = Pause.objects.filter(target=OuterRef("paused"))
+        still_waiting = Q(proposal__state=Proposal.State.PENDING) & ~lapsed(clock.now(), via="proposal__")
         return self.alias(paused=Cast(KT("details__target"), models.TextField())).filter(
             ~Q(kind__in=[*INCIDENT_NEWS, Kind.ASSIGNED]) | Q(incident__resolved_at=None),
             Q(case=None) | Exists(still_theirs),
-            ~Q(kind__in=ASKING_FOR_APPROVAL) | Q(proposal__state=Proposal.State.PENDING),
+            ~Q(kind__in=ASKING_FOR_APPROVAL) | still_waiting,
             ~Q(kind=Kind.HELD) | Exists(still_held),
             ~Q(kind=Kind.PAUSED) | Exists(still_paused),
         )

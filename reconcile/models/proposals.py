@@ -1,5 +1,8 @@
 """What someone wants done, who agreed, and what came of it."""
 
+from datetime import datetime
+from typing import Self
+
 from django.conf import settings
 from django.db import models
 from django.db.models import CheckConstraint, Index, Q, UniqueConstraint
@@ -9,6 +12,16 @@ from reconcile.models.base import Table
 from reconcile.models.work import OperationRecord, Stage
 
 _OPEN_STATES = ("draft", "pending", "running")
+
+
+def lapsed(now: datetime, via: str = "") -> Q:
+    """Proposals that waited too long, though no sweep has seen that yet. `via` is such as "proposal__"."""
+    return Q(**{f"{via}state": "pending", f"{via}expires_at__lte": now})
+
+
+class ProposalQuerySet(models.QuerySet["Proposal"]):
+    def open(self, now: datetime) -> Self:
+        return self.filter(~lapsed(now), state__in=_OPEN_STATES)
 
 
 class Proposal(Table):
@@ -51,6 +64,8 @@ class Proposal(Table):
     ended_why = models.CharField(max_length=500, blank=True)  # A code. See `cases.wording.why`.
     ended_note = models.TextField(blank=True)
 
+    objects = ProposalQuerySet.as_manager()
+
     class Meta(Table.Meta):
         constraints = [
             UniqueConstraint(fields=["operation"], condition=Q(state="draft"), name="reconcile_one_draft"),
@@ -68,6 +83,9 @@ class Proposal(Table):
     @property
     def is_open(self) -> bool:
         return self.state in _OPEN_STATES
+
+    def has_lapsed(self, now: datetime) -> bool:
+        return self.state == self.State.PENDING and bool(self.expires_at and self.expires_at <= now)
 
 
 class Item(Table):

@@ -20,8 +20,6 @@ class Statement(Table):
         WITHDRAWING = "withdrawing", _("Withdrawing")
         WITHDRAWN = "withdrawn", _("Withdrawn")
 
-    has_stopped = False  # Its job has. The pages that show this set it.
-
     name = models.CharField(max_length=200)
     provider = models.CharField(max_length=60)
     tenant = models.CharField(max_length=200, blank=True)  # Blank for every tenant.

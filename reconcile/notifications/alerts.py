@@ -26,7 +26,7 @@ from reconcile.models.messages import ASKING_FOR_APPROVAL, INCIDENT_NEWS, Alert,
 from reconcile.notifications import addresses, readers, wording
 from reconcile.notifications.channels import Channel, Content
 from reconcile.outcomes import Outcome
-from reconcile.proposals import actions, approvals
+from reconcile.proposals import actions
 from reconcile.providers.http import replies
 
 Status = Alert.Status
@@ -77,8 +77,6 @@ def _is_wanted(call: Call) -> bool:
     if "message" not in call.input:
         return True
     if not (message := _message_of(call)):
-        return False
-    if message.proposal and message.kind in ASKING_FOR_APPROVAL and approvals.has_lapsed(message.proposal):
         return False
     is_current = Message.objects.filter(id=message.id).current().exists()
     # An incident's news is measured again when it is sent, and its resolution follows.

@@ -24,7 +24,7 @@ State = Proposal.State
 def inbox(user: User) -> QuerySet[Proposal]:
     """Other people's proposals that wait for a decision, which this user may give and has not."""
     approved = Approval.objects.filter(proposal=OuterRef("pk"), approver_id=user.pk)
-    found = Proposal.objects.filter(~Exists(approved), state=State.PENDING, expires_at__gt=clock.now())
+    found = Proposal.objects.open(clock.now()).filter(~Exists(approved), state=State.PENDING)
     found = permissions.scope(user, found.exclude(proposer_id=user.pk))
     if any(rule.group for rule in conf.approvals().parsed_rules):
         theirs = {"", *roles.groups_of(user)}
@@ -35,16 +35,9 @@ def inbox(user: User) -> QuerySet[Proposal]:
     return found.order_by("submitted_at")
 
 
-def has_lapsed(proposal: Proposal) -> bool:
-    """It waited too long, and no sweep has seen that yet."""
-    return proposal.state == State.PENDING and bool(
-        proposal.expires_at and proposal.expires_at <= clock.now()
-    )
-
-
 def show_lapse(proposal: Proposal) -> None:
     """Fills it in as the sweep will record it. Nothing is saved."""
-    if has_lapsed(proposal):
+    if proposal.has_lapsed(clock.now()):
         proposal.state, proposal.ended_why, proposal.ended_at = State.EXPIRED, "lapsed", proposal.expires_at
 
 
@@ -62,7 +55,7 @@ def why_not_reject(user: User, proposal: Proposal) -> Refusal:
 def why_not_approve(user: User, proposal: Proposal) -> Refusal:
     if why := why_not_reject(user, proposal):
         return why
-    if proposal.expires_at and proposal.expires_at <= clock.now():
+    if proposal.has_lapsed(clock.now()):
         return wording.refusal("lapsed")
     if proposal.approvals.filter(approver_id=user.pk).exists():
         return Refusal("approved_already", _("You have approved it already. It waits for someone else."))

@@ -17,7 +17,7 @@ from reconcile.core.states import Risk
 from reconcile.db import clock
 from reconcile.errors import InvalidInput, Refused
 from reconcile.models import OperationRecord, Stage
-from reconcile.models.proposals import Item, Proposal
+from reconcile.models.proposals import Item, Proposal, lapsed
 from reconcile.proposals import actions, amending, drafts, execution, items, policy, preview, rights, telling
 
 State = Proposal.State
@@ -48,15 +48,24 @@ def why_not_propose(
     siblings: dict[str, Stage] | None = None,
 ) -> Refusal:
     """For this stage alone. `siblings` are all the stages of its operation by name, if they are at hand."""
-    if why := permissions.why_not_in(user, "propose", stage.tenant):
-        return why
+    why = permissions.why_not_in(user, "propose", stage.tenant)
+    return why or wording.refusal(obstacle(stage, action, params, siblings))
+
+
+def obstacle(
+    stage: Stage,
+    action: str = actions.REDO,
+    params: dict[str, Any] | None = None,
+    siblings: dict[str, Stage] | None = None,
+) -> str:
+    """The code of the reason that nobody, whatever their role, can propose it for this stage alone."""
     if stage.state not in ("waiting", "ready") and (held := triage.in_a_proposal([stage.id])):
-        return wording.refusal(held[stage.id])
+        return held[stage.id]
     siblings = siblings or preview.siblings_of([stage])[stage.operation_id]
     code = preview.obstacle(stage, siblings, action, params or {}, clock.time_now())
     if not code and action == actions.REDO and preview.is_blocked(stage, siblings, set()):
-        code = "blocked"
-    return wording.refusal(code)
+        return "blocked"
+    return code
 
 
 @transaction.atomic
@@ -249,7 +258,7 @@ def propose_action(
 
 def _expire(proposals: QuerySet[Proposal], now: datetime) -> None:
     """Ahead of the sweep, since one that has lapsed must not be taken for the open one."""
-    for found in map(locks.proposal, proposals.filter(state=State.PENDING, expires_at__lte=now)):
+    for found in map(locks.proposal, proposals.filter(lapsed(now))):
         if found.state == State.PENDING:
             execution.end(found, State.EXPIRED, "lapsed", now)
 

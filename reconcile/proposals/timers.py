@@ -9,7 +9,7 @@ from reconcile import logs
 from reconcile.cases import locks
 from reconcile.cases.reasons import OFFER_A_REDO, NextAction
 from reconcile.models.cases import Case
-from reconcile.models.proposals import Proposal
+from reconcile.models.proposals import Proposal, lapsed
 from reconcile.proposals import drafts, execution, items
 
 State = Proposal.State
@@ -17,9 +17,8 @@ CHUNK = 500
 
 
 def movable(now: datetime) -> QuerySet[Proposal]:
-    expired = Q(state=State.PENDING, expires_at__lte=now)
     emptied = items.spent(Proposal.objects.filter(state=State.PENDING))
-    due = Q(state=State.RUNNING) | expired | Q(id__in=emptied.values("id"))
+    due = Q(state=State.RUNNING) | lapsed(now) | Q(id__in=emptied.values("id"))
     return Proposal.objects.filter(due, state__in=[State.PENDING, State.RUNNING])
 
 

@@ -8,6 +8,7 @@ from reconcile.access import audit_trail, permissions
 from reconcile.access.permissions import User
 from reconcile.access.refusals import ALLOWED, Refusal
 from reconcile.cases import notes, wording
+from reconcile.db import clock
 from reconcile.engine import listeners, withdrawal
 from reconcile.engine.batch import locked_batch
 from reconcile.errors import Refused
@@ -26,7 +27,7 @@ def forecast(ruling: Evidence) -> withdrawals.Forecast:
 
 
 def open_proposal(ruling: Evidence) -> Proposal | None:
-    return Proposal.objects.filter(action=ACTION, key=ruling.id, state__in=Proposal.OPEN_STATES).first()
+    return Proposal.objects.open(clock.now()).filter(action=ACTION, key=ruling.id).first()
 
 
 def why_not_withdraw(user: User, ruling: Evidence) -> Refusal:

@@ -16,8 +16,8 @@ from reconcile.core.states import Risk
 from reconcile.db import clock
 from reconcile.errors import Refused
 from reconcile.models import Pause
-from reconcile.models.proposals import Proposal
-from reconcile.proposals import actions, approvals, execution, policy, proposing
+from reconcile.models.proposals import Proposal, lapsed
+from reconcile.proposals import actions, execution, policy, proposing
 from reconcile.restores import detection, holds, recovery
 
 ACTION = actions.CONFIRM_RESTORE
@@ -26,7 +26,7 @@ CHANGED = gettext_noop("The database changed again, or the hold was lifted, afte
 
 
 def open_proposal(held: Pause) -> Proposal | None:
-    return undecided().filter(key=recovery.state_of(held)).exclude(expires_at__lte=clock.now()).first()
+    return undecided().filter(~lapsed(clock.now()), key=recovery.state_of(held)).first()
 
 
 def why_not_propose(user: User) -> Refusal:
@@ -136,7 +136,7 @@ def void_outdated(now: datetime) -> None:
     for found in undecided():
         with transaction.atomic():
             proposal = locks.proposal(found)
-            if approvals.has_lapsed(proposal):
+            if proposal.has_lapsed(now):
                 execution.end(proposal, Proposal.State.EXPIRED, "lapsed", now)
             elif proposal.is_open and (why := changed(proposal)):
                 execution.end(proposal, Proposal.State.VOID, why, now)

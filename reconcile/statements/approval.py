@@ -20,8 +20,7 @@ AT_ONCE = 1  # A plan of more parts than this is queued.
 
 def open_proposal(statement: Statement) -> Proposal | None:
     """Its key is the plan's digest, so a second upload of one file finds the proposal of the first."""
-    found = Proposal.objects.filter(action=ACTION, key=statement.digest, state__in=Proposal.OPEN_STATES)
-    found = found.exclude(state=Proposal.State.PENDING, expires_at__lte=clock.now())  # Not yet swept.
+    found = Proposal.objects.open(clock.now()).filter(action=ACTION, key=statement.digest)
     return found.first() if statement.digest else None
 
 

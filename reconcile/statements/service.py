@@ -12,14 +12,14 @@ from reconcile import conf
 from reconcile.access import audit_trail, permissions
 from reconcile.access.permissions import User
 from reconcile.access.refusals import ALLOWED, Refusal
-from reconcile.cases import locks, notes
+from reconcile.cases import notes
 from reconcile.core.states import Risk
 from reconcile.db import clock
 from reconcile.errors import Refused
 from reconcile.models.cases import Note
 from reconcile.models.proposals import Proposal
 from reconcile.models.statements import SavedMapping, Statement
-from reconcile.proposals import approvals, execution, policy, proposing
+from reconcile.proposals import approvals, policy, proposing
 from reconcile.statements import approval, jobs, plans, previews, storage, undoing, withdrawing
 from reconcile.statements.finder import Scope
 from reconcile.tabular import Options
@@ -150,7 +150,6 @@ def apply_match(user: User | str, name: str, found: "Match") -> tuple[Statement 
 
 def apply(user: User | str, statement: Statement, digest: str, *, as_draft: bool = False) -> Proposal:
     """Proposes it, and runs the proposal if it needs no approval. The command line is a `str` user."""
-    _end_lapsed(approval.ACTION, statement.digest)
     with transaction.atomic():
         statement = _locked(statement)
         permissions.require(why_not_apply(user, statement))
@@ -173,7 +172,6 @@ def apply(user: User | str, statement: Statement, digest: str, *, as_draft: bool
 def withdraw(user: User | str, statement: Statement, reason: str = "") -> Proposal:
     """Proposes it, like `apply`."""
     permissions.require(why_not_withdraw(user, statement))
-    _end_lapsed(withdrawing.ACTION, str(statement.id))
     found = undoing.forecast(statement)
     return proposing.propose_action(
         user,
@@ -211,14 +209,6 @@ def delete(user: User, statement: Statement, reason: str = "") -> None:
         _audit(user, "statement.delete", statement, **why)
         approval.close_case_of(statement)
         statement.delete()
-
-
-@transaction.atomic
-def _end_lapsed(action: str, key: str) -> None:
-    """Until a sweep ends it, it holds its key, and would be returned in place of a new proposal."""
-    for found in Proposal.objects.filter(action=action, key=key, state=Proposal.State.PENDING):
-        if approvals.has_lapsed(locked := locks.proposal(found)):
-            execution.end(locked, Proposal.State.EXPIRED, "lapsed", clock.now())
 
 
 def _own_draft(statement: Statement) -> Proposal | None:

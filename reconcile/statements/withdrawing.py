@@ -5,6 +5,7 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_noop, ngettext
 
 from reconcile.access import audit_trail
+from reconcile.db import clock
 from reconcile.errors import Refused
 from reconcile.models.proposals import Proposal
 from reconcile.models.statements import Statement
@@ -16,7 +17,7 @@ _MORE_SENT = gettext_noop("More was sent because of the statement after this was
 
 
 def open_proposal(statement: Statement) -> Proposal | None:
-    return Proposal.objects.filter(action=ACTION, key=statement.id, state__in=Proposal.OPEN_STATES).first()
+    return Proposal.objects.open(clock.now()).filter(action=ACTION, key=statement.id).first()
 
 
 def effects(found: undoing.Forecast) -> list[str]:

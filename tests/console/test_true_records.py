@@ -27,8 +27,7 @@ def test_a_stage_that_is_unknown_again_is_not_both_counted_and_left_out(world, c
     _apply_and_withdraw(world, client, world.unknown_payout().stages.get())
     page = text_at(client, "trends/")
     assert (
-        "With a person 1" in page
-        and "Stages that are unknown now: 1. Local stages and watched jobs" in page
+        "With a person 1" in page and "Stages that are unknown now: 1. Local stages and watched jobs" in page
     )
 
 

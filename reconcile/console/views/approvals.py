@@ -21,7 +21,7 @@ from reconcile.core.states import Risk
 from reconcile.db import clock
 from reconcile.engine.capacity.pauses import Pauses
 from reconcile.models import Evidence, Stage
-from reconcile.models.proposals import Item, Proposal
+from reconcile.models.proposals import Item, Proposal, lapsed
 from reconcile.notifications import delivery
 from reconcile.proposals import actions, approvals, policy, preview, proposing, results, summary
 
@@ -57,13 +57,13 @@ def index(request: HttpRequest) -> HttpResponse:
     view = request.GET.get("view") or next(iter(views))
     if view not in VIEWS:
         raise Http404
-    lapsed = Q(state=State.PENDING, expires_at__lte=clock.now())
+    late = lapsed(clock.now())
     if view == "inbox":
         rows = approvals.inbox(user)
     elif view == "ended":
-        rows = scope(user, Proposal.objects.filter(~Q(state__in=Proposal.OPEN_STATES) | lapsed))
+        rows = scope(user, Proposal.objects.filter(~Q(state__in=Proposal.OPEN_STATES) | late))
     else:
-        rows = scope(user, Proposal.objects.filter(~lapsed, state=view))
+        rows = scope(user, Proposal.objects.filter(~late, state=view))
     rows = rows.select_related("operation").defer("operation__input")
     shown = paging.newest(*paging.window(request, rows, indexed=view != "ended"))
     figures = results.Results(shown.rows)

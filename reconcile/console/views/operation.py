@@ -51,7 +51,7 @@ def _show(request: HttpRequest, record: OperationRecord, revealed: str | None = 
         story = stage_summary.tell(stage, stages, own, pauses, gate, mask, now)
         case = open_cases.get(stage.id)
         why = _offers(user, stage, stages) | ({"close": triage.why_not_close(user, case)} if case else {})
-        obstacle = next_step.obstacle_to_redo(why["redo"], stage, stages, now) if case else ""
+        obstacle = next_step.obstacle_to_redo(why["redo"], stage, stages) if case else ""
         cards.append(next_step.Card(story, case, why, obstacle))
     open_proposals = list(proposing.open_for(record))
     findings = [case for case in cases if not case.stage_id and not case.closed_at]

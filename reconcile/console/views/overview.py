@@ -46,7 +46,7 @@ def overview(request: HttpRequest) -> HttpResponse:
     context = {
         "counts": counts,
         "incidents": scope(user, Incident.objects.filter(resolved_at=None)).count(),
-        "pending": scope(user, Proposal.objects.filter(state="pending", expires_at__gt=now)).count(),
+        "pending": scope(user, Proposal.objects.open(now).filter(state="pending")).count(),
         "ages": [label for label, *_span in AGES],
         "reasons": _by_reason_and_age(cases.open(), now),
         "currencies": currencies,

@@ -21,7 +21,6 @@ from reconcile.core.states import State as StageState
 from reconcile.db import clock
 from reconcile.engine.capacity.pauses import Pauses
 from reconcile.models.statements import Statement
-from reconcile.proposals import approvals
 from reconcile.statements import approval, days, finder, jobs, reports, service, storage, withdrawing
 from reconcile.statements.matching import WHY_NOT_EXPECTED
 from reconcile.statements.verdicts import TITLES, Group
@@ -88,7 +87,6 @@ def _preview(request: HttpRequest, statement: Statement) -> dict[str, Any]:
     group = _group(request) or next((group for group in _BY_URGENCY if counts[group]), Group.AGREED)
     rows: Any = storage.StoredRows(statement, group)
     shown = Paginator(rows, PAGE_SIZE).get_page(request.GET.get("page"))
-    withdrawal = withdrawing.open_proposal(statement)
 
     def sums(name: str) -> list[tuple[int, str]]:
         return [(total[name], currency) for currency, total in totals.items()]
@@ -118,7 +116,7 @@ def _preview(request: HttpRequest, statement: Statement) -> dict[str, Any]:
         "proposal": approval.open_proposal(statement),
         "why_not_apply": service.why_not_apply(request.user, statement),
         "why_not_withdraw": service.why_not_withdraw(request.user, statement),
-        "withdrawal": None if withdrawal and approvals.has_lapsed(withdrawal) else withdrawal,
+        "withdrawal": withdrawing.open_proposal(statement),
     }
 
 

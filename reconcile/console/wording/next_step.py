@@ -12,7 +12,7 @@ from reconcile import conf
 from reconcile.access import permissions
 from reconcile.access.permissions import User
 from reconcile.access.refusals import ALLOWED, Refusal
-from reconcile.cases import triage, wording
+from reconcile.cases import wording
 from reconcile.cases.doubt import may_have_been_redone
 from reconcile.cases.reasons import OFFER_A_REDO, NextAction
 from reconcile.console.lists.choosing import MOST
@@ -21,12 +21,13 @@ from reconcile.console.wording import times
 from reconcile.console.wording.stage_summary import Story, listed
 from reconcile.core.definitions.accounts import key_of
 from reconcile.core.states import Risk, Status
+from reconcile.db import clock
 from reconcile.engine import family, redo
 from reconcile.engine.capacity.pauses import Pauses
 from reconcile.models import Gate, OperationRecord, Stage
 from reconcile.models.cases import Case, Incident, count_cases
 from reconcile.models.proposals import Item, Proposal
-from reconcile.proposals import abandoning, actions, amending, approvals, grounds, items, preview, rights
+from reconcile.proposals import abandoning, amending, grounds, items, preview, proposing, rights
 
 LEAD_TO_A_REDO = ("redo", "exhausted", "mismatch", "job_failed")
 LEAD_TO_A_RECORD = ("ask_provider", "contradiction")
@@ -61,13 +62,9 @@ class Card:
         return wording.next_action(self.case)
 
 
-def obstacle_to_redo(why: Refusal, stage: Stage, siblings: dict[str, Stage], now: datetime) -> str:
+def obstacle_to_redo(why: Refusal, stage: Stage, siblings: dict[str, Stage]) -> str:
     """Why nobody can propose it alone. `why` is its button's, which may speak only of the viewer's role."""
-    if not why.forbidden:
-        return why.code
-    code = triage.in_a_proposal([stage.id]).get(stage.id)
-    code = code or preview.obstacle(stage, siblings, actions.REDO, {}, now.timestamp())
-    return code or ("blocked" if preview.is_blocked(stage, siblings, set()) else "")
+    return proposing.obstacle(stage, siblings=siblings) if why.forbidden else why.code
 
 
 @dataclass
@@ -93,7 +90,7 @@ def _of_proposals(user: User, proposals: Sequence[Proposal]) -> Step | None:
     href = url("proposal", proposal.id)
     if proposal.state == Proposal.State.RUNNING:
         step = Step(_("The approved repair is running"), "", _("See its progress"), href)
-    elif approvals.has_lapsed(proposal):
+    elif proposal.has_lapsed(clock.now()):
         step = Step(
             wording.label(Proposal.State.EXPIRED), wording.why("lapsed"), _("Open the proposal"), href
         )
