@@ -218,7 +218,8 @@ def test_planted_secrets_are_nowhere(run, bank, staff, caplog):
         "token: PLANTED_1",
     ],
 )
-def test_what_looks_like_a_secret_is_hidden(text):
+def test_what_looks_like_a_secret_is_hidden(text, monkeypatch):
+    monkeypatch.setattr("reconcile.core.redaction._secrets", [])  # Other tests' providers leave theirs.
     assert "PLANTED" not in Hider()(text, 1000)
 
 
