@@ -83,7 +83,9 @@ def _first(said: list[Sentence]) -> list[Sentence]:
 
 def _rulings(items: list[Item], at: datetime) -> list[Sentence]:
     ruled: dict[Any, Item] = {
-        item.stage_id: item for item in items if any(ground["on"] == "ruling" for ground in item.grounds)
+        item.stage_id: item
+        for item in items
+        if item.stage_id and any(ground["on"] == "ruling" for ground in item.grounds)
     }
     known = Evidence.objects.filter(stage_id__in=ruled, at__lte=at)
     withdrawn = set(map(withdrawal.withdrawn_id, known.filter(kind=EvidenceKind.WITHDRAWN)))

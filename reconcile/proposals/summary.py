@@ -192,7 +192,7 @@ def _as_text(value: Any) -> str:
 def _describe_others(summary: Summary, live: list[Item]) -> None:
     """How the other stages of this work and of its parents stand. What follows is the engine's to decide."""
     records = children = {item.operation for item in live}
-    while ids := {child.parent_id for child in children} - {None}:
+    while ids := {child.parent_id for child in children if child.parent_id}:
         children = set(OperationRecord.objects.filter(id__in=ids).defer("input"))
         records = records | children
     others = Stage.objects.filter(operation__in=records)
