@@ -107,7 +107,7 @@ _RISKS = {
     "ruled_absent": _("A person recorded that it did not happen."),
     "deduplicated": _("The provider still honours its key, so a repeat has no second effect."),
     "replaceable": _("What is there is wrong, and the redo replaces it."),
-    "mismatch": _("The provider has something else under this reference, and a redo does not undo that."),
+    "mismatch": _("The provider has something other than was expected, and a redo does not undo that."),
     "provider_has_it": _("The provider has accepted it already, and may still carry it out."),
     "unproven": _("Nothing proves that it did not happen, or that a repeat would be recognised."),
     "watched": _("The task is not declared safe to repeat, and it may have done things that were not seen."),

@@ -63,8 +63,11 @@ class Flow:
 
     @cached_property
     def children(self) -> list[Group]:
-        stages = self.record.definition.stages.values() if self.record.definition else ()
-        groups = [_group(self.record, stage.name) for stage in stages if stage.child]
+        if definition := self.record.definition:
+            names = [stage.name for stage in definition.stages.values() if stage.child]
+        else:
+            names = sorted(self.record.children.values_list("parent_stage", flat=True).distinct())
+        groups = [_group(self.record, name) for name in names]
         return [group for group in groups if group.total]
 
     @cached_property

@@ -167,7 +167,7 @@ def doubt_restored(batch: StageBatch, stage: Stage, since: float) -> None:
         return
     facts = batch.edit(stage)
     batch.drop_grant(stage, _("A restore may have forgotten a send, so the approval is void."))
-    expire_lease(batch, stage, _("The database was restored while it was being sent."))
+    expire_lease(batch, stage, _("The restored database has no result for this attempt."))
     earliest = min(since, facts.restored.at) if facts.restored else since
     keyed = stage.definition.policy.dedupes_for is not None
     facts.restored = PossibleSend(earliest, batch.time, AttemptResult.LAPSED, facts.round, keyed)

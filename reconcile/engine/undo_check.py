@@ -11,7 +11,7 @@ from reconcile.models import OperationRecord, Stage
 
 CHECK_AGAIN_AFTER = 60.0
 LISTED = _("A statement lists another stage of this work, which may have happened. Apply or delete it.")
-PARENT_IS_NOT_CLEAR = _("A later stage of the parent may have happened. Settle that first.")
+PARENT_IS_NOT_CLEAR = _("Another stage of a parent may have happened. Settle that first.")
 
 
 def check(batch: StageBatch, undo: Stage) -> None:

@@ -162,7 +162,7 @@ def _found(answer: Any) -> list[Outcome]:
     found = list(answer) if isinstance(answer, list | tuple) else [answer]
     if not found or not all(isinstance(outcome, Outcome) for outcome in found):
         kind = type(answer).__name__
-        return [Unknown(_("The lookup returned %(type)s, not an outcome or a list of them.", type=kind))]
+        return [Unknown(_("The lookup returned %(type)s, not one or more outcomes.", type=kind))]
     return found
 
 

@@ -49,7 +49,7 @@ def test_a_stage_does_not_wait_for_a_worker_while_its_provider_asks_for_time(wor
     world.receipt.start("first", {"to": "x"}, "acme")
     world.settle()
     second = world.receipt.start("second", {"to": "x"}, "acme")
-    assert "The provider asked us to wait. It goes on in" in page_of(client, second)
+    assert "The provider asked us to wait. That ends in" in page_of(client, second)
 
 
 def test_no_worker_is_said_to_be_calling_once_its_lease_has_run_out(world, client):

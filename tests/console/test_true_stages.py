@@ -1,16 +1,23 @@
 """What a stage's card, its attempts and the timeline say is true in rare states too."""
 
 import pytest
+from django.template.loader import render_to_string
 
 from reconcile import Accepted, Done, Mismatch, Operation, Provider, Rejected, Retry, Unknown
 from reconcile.cases import wording
-from reconcile.console.wording import stage_summary
+from reconcile.console.wording import attempts, stage_summary, times
+from reconcile.console.wording.masking import Mask
+from reconcile.core import attempt_logs, registry
 from reconcile.core.states import Source
 from reconcile.engine import abandon, cancel, claims, evidence, redo
+from reconcile.engine.batch import locked_batch
 from reconcile.engine.capacity import pauses
+from reconcile.models import Evidence, Gate, OperationRecord
 from reconcile.proposals import approvals, proposing
+from reconcile.watching import review
 from tests.console.reading import text_at
 from tests.flows.conftest import MONEY, ORDER, Shop
+from tests.watching.conftest import fake  # noqa: F401
 
 
 @pytest.fixture
@@ -69,7 +76,7 @@ def test_no_repeat_is_promised_after_the_keys_window(world, page):
 
 def test_a_cap_on_calls_does_not_use_every_attempt(world, page):
     operation, _stage = saying(Retry(), options={"max_calls": 1}, attempts=5)
-    assert "It is allowed no more attempts." in page(started(world, operation))
+    assert "It was allowed no more attempts." in page(started(world, operation))
 
 
 def test_a_redo_that_ran_out_of_attempts_does_not_rest_on_the_earlier_refusal(world, page):
@@ -199,3 +206,131 @@ def test_an_expired_proposal_is_not_refused_as_waiting(world):
     proposal = world.proposed(world.half_done_report())
     world.clock.sleep((proposal.expires_at - world.now()).total_seconds() + 1)
     assert str(wording.wrong_state(proposal)) == "The proposal has expired."
+
+
+@pytest.fixture
+def staff():
+    """`fake` asks for it. The world has its own people."""
+
+
+@pytest.fixture
+def job(world, fake):  # noqa: F811
+    fake.run(lambda: 1 / 0, key="job")
+    while review.sweep():
+        pass
+    return OperationRecord.objects.get(key="job")
+
+
+def test_a_flagged_job_is_still_told_of_as_a_job(world, page, job):
+    job.stages.update(concern="stalled")
+    assert "It did not happen" not in page(job)
+    job.stages.update(concern="job_failed")
+    approve(world, world.proposed(job))
+    job.stages.update(concern="no_worker")
+    assert "The provider has it" not in page(job) and "It is back on its queue" not in page(job)
+
+
+def test_runs_that_are_not_listed_are_counted(page, job):
+    job.stages.update(known_extra={**job.stages.get().known_extra, "unlisted_runs": 7})
+    assert "Attempts 8" in page(job)
+
+
+def test_putting_a_job_on_its_queue_is_not_a_failure(job):
+    stage = job.stages.get()
+    entry = Evidence(stage=stage, kind="queued", attempt=2, details={attempt_logs.KEY: {}})
+    assert attempts.with_logs([entry], [stage], Mask(job), whole=True)[0].state == "accepted"
+
+
+def test_due_work_says_that_no_worker_is_there_for_it(world, page):
+    record = world.receipt.start("k", {}, "acme")
+    assert "due now. It waits for a worker" in page(record)
+    world.at_work()
+    assert "due now." in page(record) and "It waits for a worker" not in page(record)
+
+
+def test_an_attempt_is_not_due_before_the_providers_wait_ends(world, page):
+    record = started(world, saying(Retry(after=600))[0])
+    Gate.objects.update_or_create(provider="far", defaults={"hold_until": world.now().timestamp() + 5400})
+    assert "Another attempt, due in 1.5 h" in page(record)
+
+
+def test_no_case_is_promised_for_a_time_that_is_past(world, page):
+    record = saying(Accepted(), settles_within=600)[0].run("k", ORDER, "acme")
+    world.clock.sleep(3600)
+    assert "Its result is overdue." in page(record) and "it goes to a person" not in page(record)
+
+
+def test_an_approved_redo_is_allowed_until_its_approval_expires(world, page):
+    record = started(world, saying(Retry(), attempts=1)[0])
+    pauses.pause(pauses.Scope.RECORD, record.id)
+    approve(world, world.proposed(record))
+    pauses.resume(pauses.Scope.RECORD, record.id)
+    assert "The approved redo" in page(record) and "It is allowed no more" not in page(record)
+    world.clock.sleep(record.stages.get().facts.grant.expires - world.now().timestamp() + 1)
+    assert "The approval expired" in page(record) and "The approved redo" not in page(record)
+
+
+def test_a_persons_ruling_is_not_the_providers_reversal(world, page):
+    record = started(world, saying(Accepted(provider_ref="a"), settles_within=1)[0])
+    user, stages = world.users["operator"], record.stages.all()
+    approve(world, proposing.propose(user, stages, "record", {"outcome": "failed"}, "Seen."))
+    assert stages.get().concern == "reversed" and "then reversed it" not in page(record)
+
+
+def test_a_changed_account_does_not_hide_a_mismatch(world, page):
+    record = world.wrong_charge()
+    record.stages.update(concern="account_changed")
+    assert "Something is there, but it is not the right thing." in page(record)
+
+
+def test_an_attempt_that_lost_its_number_is_not_a_lookup(world, page):
+    record = world.unknown_payout()
+    stage = record.stages.get()
+    with locked_batch() as batch:
+        log = attempt_logs.AttemptLog(error="ReadTimeout")
+        evidence.apply(batch, batch.lock_stages([stage.id])[0], Unknown("Late."), Source.REPLY, log=log)
+    assert "See the attempt" in page(record) and "See the lookup" not in page(record)
+
+
+def test_a_restore_is_not_said_to_have_cut_a_send_short(world, page):
+    stage = world.receipt.start("k", {}, "acme").stages.get()
+    assert claims.claim_stage(stage.id, worker="elsewhere:1")
+    with locked_batch() as batch:
+        redo.doubt_restored(batch, batch.lock_stages([stage.id])[0], batch.time)
+    text = page(stage.operation)
+    assert "has no result for this attempt" in text and "restored or copied" in text
+
+
+def test_a_hold_speaks_of_its_own_stage(world, page):
+    record = world.receipt.start("k", {}, "acme")
+    pauses.pause(pauses.Scope.RESTORE)
+    assert "It is held until someone says what happened" in page(record)
+
+
+def test_an_empty_list_is_not_denied_to_be_a_list(world, page):
+    operation, stage = saying(Unknown("Lost."), lookup_after=[1])
+    stage.lookup(lambda call: [])
+    assert "The lookup returned list, not one or more outcomes." in page(started(world, operation))
+
+
+def test_a_field_of_which_nothing_was_expected_does_not_differ():
+    rows = stage_summary.compare({"expected": {"sha256": "a"}, "found": {"size": 5, "sha256": "b"}})
+    assert render_to_string("reconcile/parts/comparison.html", {"comparison": rows}).count("Differs") == 1
+
+
+def test_spans_are_given_to_the_nearest_half():
+    assert [times.span(hours * 3600) for hours in (1.5, 4.99, 71)] == ["1.5 h", "5 h", "3 days"]
+
+
+def test_a_count_of_children_does_not_link_to_another_stages(world, client_of, shop):
+    box, letter = boxes(shop, "a"), Operation("letter")
+    shop.add(letter, "post")
+    box.children(letter, name="letters")(lambda call: [{"key": "b", "input": ORDER}])
+    html = client_of("operator").get(started(world, box).get_absolute_url()).text
+    assert "Children of letters" in html and "view=done&amp;parent" not in html
+
+
+def test_the_children_of_undeclared_work_are_shown(world, page, shop, monkeypatch):
+    record = started(world, boxes(shop, "a"))
+    monkeypatch.delitem(registry.operations, (record.name, record.version))
+    assert "Children of parcels" in page(record)

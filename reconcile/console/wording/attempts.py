@@ -16,7 +16,7 @@ from reconcile.models import Evidence, Stage
 
 _RUNS_OPEN = 2  # Two runs of a job are there to be compared.
 _GOOD_NEWS = ("done", "accepted", "absent")
-_STATES = {"done": "done", "accepted": "accepted", "unknown": "unknown", "mismatch": ""}
+_STATES = {"done": "done", "accepted": "accepted", "queued": "accepted", "unknown": "unknown", "mismatch": ""}
 
 
 @dataclass
@@ -34,7 +34,7 @@ class ShownRequest:
 class ShownAttempt:
     id: str
     stage: str
-    number: int  # 0 for a lookup, or for `on_change`.
+    is_lookup: bool
     title: str
     at: datetime
     state: str
@@ -89,7 +89,7 @@ def _attempt(entry: Evidence, stage: Stage, log: AttemptLog, mask: Mask, whole: 
     return ShownAttempt(
         f"attempt-{stage.id}-{entry.attempt}" if entry.attempt else f"log-{entry.id}",
         stage.name,
-        entry.attempt,
+        is_lookup,
         "on_change" if is_on_change else _("A lookup") if is_lookup else numbered,
         entry.at,
         "" if is_lookup or is_on_change else _STATES.get(entry.kind, "failed"),

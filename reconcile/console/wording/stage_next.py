@@ -13,7 +13,7 @@ from reconcile.db import clock
 from reconcile.engine import undos
 from reconcile.engine.capacity.pauses import Pauses
 from reconcile.engine.situations import situation_of
-from reconcile.models import Stage
+from reconcile.models import Stage, Worker
 from reconcile.models.controls import BaseGate
 from reconcile.restores.recovery import COPIED
 
@@ -49,10 +49,12 @@ def what_follows(
     is_to_be_sent = stage.step == Step.SEND or (stage.state == State.WAITING and not stage.is_undo)
     if is_to_be_sent and stage.expires_at and stage.expires_at <= now:
         return _("The work has expired."), None
+    if stage.facts.grant and stage.facts.grant.expires <= now.timestamp():
+        return _("The approval expired before the redo could be sent."), None
     if stage.step:
         return _scheduled(stage, siblings, pauses, gate, now)
     if stage.facts.children and stage.state == State.ACCEPTED:
-        return _("It waits for its children. One that needs a person has its own case."), None
+        return _("It waits for its children."), None
     if stage.operation.abandoned_at and (waiting := _undo_waits(stage, siblings)):
         return waiting, None
     earlier = waits_for(stage, siblings)
@@ -62,13 +64,20 @@ def what_follows(
         pattern = ngettext("It waits until %s is done.", "It waits until %s are done.", len(earlier))
         return pattern % listed(earlier), None
     if stage.operation.is_watched and stage.state == State.ACCEPTED:
-        return _("Its result comes back here. Without one it goes to a person"), stage.review_at
+        sentence = _("Its result comes back here. Without one it goes to a person")
+        return _until_overdue(sentence, stage.facts.queued_until, now)
     if stage.concern:
         return "", None  # Its case says what a person is to do.
     if stage.state == State.ACCEPTED and stage.definition:
-        overdue_at = clock.as_datetime(situation_of(stage, siblings, now.timestamp()).overdue_at)
-        return _("We wait to hear from the provider. Without news it goes to a person"), overdue_at
+        sentence = _("We wait to hear from the provider. Without news it goes to a person")
+        return _until_overdue(sentence, situation_of(stage, siblings, now.timestamp()).overdue_at, now)
     return ("" if stage.state in SETTLED else _("Nothing is scheduled.")), None
+
+
+def _until_overdue(sentence: str, at: float, now: datetime) -> tuple[str, datetime | None]:
+    if at <= now.timestamp():
+        return _("Its result is overdue. The next sweep passes it to a person."), None
+    return sentence, clock.as_datetime(at)
 
 
 def _undo_waits(stage: Stage, siblings: dict[str, Stage]) -> str:
@@ -93,7 +102,7 @@ def _scheduled(
     stage: Stage, siblings: dict[str, Stage], pauses: Pauses, gate: BaseGate | None, now: datetime
 ) -> tuple[str, datetime | None]:
     if pauses.awaits_restore(stage):
-        return _("This database seems to have been restored, moved or copied, so no work is sent."), None
+        return _("It is held until someone says what happened to this database."), None
     if pauses.holding(stage):
         return _("It is paused, and waits until someone resumes it."), None
     earliest = max(now, stage.due_at or now, clock.as_datetime(gate.hold_until) if gate else now)
@@ -107,8 +116,6 @@ def _scheduled(
         return _(
             "It waits for the tenant's account at %s to work, and may be tried as a probe."
         ) % stage.provider, None
-    if gate and gate.account is not None and gate.hold_until > now.timestamp():
-        return _("The provider asked this account to wait. It goes on"), clock.as_datetime(gate.hold_until)
     if gate and gate.key_refused_at:
         return _(
             "It waits for %s to accept our credentials, and may be tried as a probe."
@@ -117,6 +124,8 @@ def _scheduled(
         return _("It waits for %s to recover, and may be tried as a probe.") % stage.provider, None
     if pauses.may_have_forgotten(stage, now):
         return _("It is sent only if that is safe. If doubt remains, it goes to a person."), None
+    if earliest > now and stage.is_due(now):
+        return _("The provider asked us to wait. That ends"), earliest
     if stage.lane in REMOTE_LANES:
         return _("It waits for another service to claim it over the API."), None
     if stage.step == Step.LOOKUP:
@@ -127,8 +136,9 @@ def _scheduled(
         what = _("A repeat under the same reference, which the provider deduplicates")
     else:
         what = _("Another attempt") if stage.facts.sends else _("The first attempt")
-    if stage.due_at and stage.due_at > now:
-        return _("%s, due") % what, stage.due_at
-    if gate and gate.hold_until > now.timestamp():
-        return _("The provider asked us to wait. It goes on"), clock.as_datetime(gate.hold_until)
-    return _("%s, due now.") % what, None
+    if earliest > now:
+        return _("%s, due") % what, earliest
+    known = Worker.objects.alive(now).filter(lane=stage.operation.lane).values_list("handlers", flat=True)
+    if any(stage.handler in handlers for handlers in known):
+        return _("%s, due now.") % what, None
+    return _("%s, due now.") % what + " " + _("It waits for a worker that knows %s.") % stage.handler, None

@@ -113,19 +113,23 @@ def condition(stage: Stage) -> str:
 def _meaning(stage: Stage, entry: Evidence | None, now: datetime) -> str:
     if stage.state == State.SENDING and is_late(stage, now):
         return str(terms.STATE_MEANINGS[State.UNKNOWN])
-    if stage.operation.is_watched and (of_a_job := terms.JOB_MEANINGS.get(stage.concern or stage.state)):
+    kind = stage.concern if stage.concern == Concern.POSSIBLY_TWICE else stage.state
+    kind = Concern.JOB_FAILED if kind == State.FAILED else kind
+    if stage.operation.is_watched and (of_a_job := terms.JOB_MEANINGS.get(kind)):
         return str(of_a_job)
     if may_have_run_in_part(stage):
         return _("Its effect does not stand, but the function has run, and may have done part of its work.")
     if children := stage.facts.children:
         is_undoing = stage.operation.abandoned_at and children not in (Children.UNDONE, Children.UNREAD)
         return str(terms.CHILDREN_NOT_UNDONE if is_undoing else terms.CHILDREN_MEANINGS[children])
-    if stage.state == State.CANCELLED and stage.facts.is_mismatched(stage.reference):
+    if stage.facts.is_mismatched(stage.reference):
         return str(terms.CONCERN_MEANINGS[Concern.MISMATCH])
     if stage.state == State.WAITING and stage.facts.sends:
         return str(terms.STATE_MEANINGS[State.READY])
     if stage.concern == Concern.REJECTED and entry and withdrawal.is_ruling(entry):
         return str(terms.STATE_MEANINGS[State.FAILED])
+    if stage.concern == Concern.REVERSED and entry and withdrawal.is_ruling(entry):
+        return _("A person recorded that it failed.")
     if stage.concern == Concern.REJECTED and not stage.provider:
         return str(terms.REFUSED_HERE)
     if stage.concern == Concern.REJECTED and stage.was_stopped_here:

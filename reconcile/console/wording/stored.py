@@ -21,6 +21,9 @@ RETIRED = (
     gettext_noop("The file has no statuses, so a row counts as something that happened."),
     gettext_noop("The list has more pages. Set next_page to reach them."),
     gettext_noop("The lookup reported absent after a request that failed."),
+    gettext_noop("The database was restored while it was being sent."),
+    gettext_noop("A later stage of the parent may have happened. Settle that first."),
+    gettext_noop("The lookup returned %(type)s, not an outcome or a list of them."),
 )
 
 

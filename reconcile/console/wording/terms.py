@@ -53,7 +53,7 @@ EVIDENCE = {
     "queued": _("It was put back on its queue."),
     "lapsed": _("We stopped waiting for the call’s outcome."),
     "adopted": _("It was taken over from other code, which may have done it."),
-    "restored": _("The database was restored from a backup."),
+    "restored": _("The database was restored or copied."),
     "cancelled": _("%(source)s cancelled it."),
     "lookup_asked": _("%(source)s asked for a lookup."),
     "amended": _("It was given the corrected input."),
@@ -78,7 +78,7 @@ RUN_EVIDENCE = {
 
 # A watched job may have done part of its work, so these replace the sentences of the state and the concern.
 JOB_MEANINGS = {
-    "accepted": _("It is back on its queue."),
+    "accepted": _("It was put back on its queue. Its result is not known yet."),
     "job_failed": _("The job failed. It may have done part of its work."),
     "cancelled": _("The job is no longer wanted. It may have done part of its work."),
     "possibly_twice": _("Its queue ran it again after a run that may have had an effect."),
@@ -104,7 +104,7 @@ REFUSED_UNSENT = _("Our own code refused it. No write to the provider was seen."
 CONCERN_MEANINGS = {
     "overdue": _("The provider accepted it. We do not know whether it was completed."),
     "mismatch": _("Something is there, but it is not the right thing."),
-    "exhausted": _("It is allowed no more attempts. It did not happen."),
+    "exhausted": _("It was allowed no more attempts. It did not happen."),
     "code_error": _("An error in our own code stopped it. It did not happen."),
     "rejected": _("It was refused, so it did not happen."),
     "reversed": _("The provider took it, then reversed it."),

@@ -17,14 +17,15 @@ def exact(moment: datetime) -> str:
 
 
 def span(seconds: float) -> str:
+    """Hours and days are given to the nearest half."""
     seconds = abs(seconds)
     if seconds < 60:
         return _("%d s") % seconds
     if seconds < 3600:
         return _("%d min") % (seconds // 60)
     if seconds < 2 * 86_400:
-        return _("%d h") % round(seconds / 3600)
-    return _("%d days") % (seconds // 86_400)
+        return _("%(count)g h") % {"count": round(seconds / 1800) / 2}
+    return _("%(count)g days") % {"count": round(seconds / 43_200) / 2}
 
 
 def declared(seconds: float) -> str:
