@@ -22,16 +22,16 @@ _LACKS = {
     "note": gettext_lazy("Your role cannot write notes."),
     "look_up": gettext_lazy("Your role cannot ask for a lookup."),
     "pause": gettext_lazy("Your role cannot pause or stop work."),
-    "resume": gettext_lazy("Only an operator or someone on call can resume work."),
-    "cancel": gettext_lazy("Only an operator or someone on call can cancel work."),
-    "triage": gettext_lazy("Only an operator or someone on call can work on cases."),
-    "assign": gettext_lazy("Only the on-call role can assign cases to others."),
-    "propose": gettext_lazy("Only an operator or someone on call can propose."),
-    "approve": gettext_lazy("Only an approver can approve or reject."),
+    "resume": gettext_lazy("Your role cannot resume work."),
+    "cancel": gettext_lazy("Your role cannot cancel work."),
+    "triage": gettext_lazy("Your role cannot work on cases."),
+    "assign": gettext_lazy("Your role cannot assign cases to others."),
+    "propose": gettext_lazy("Your role cannot propose."),
+    "approve": gettext_lazy("Your role cannot approve or reject."),
     "reveal": gettext_lazy("Your role cannot reveal a masked field."),
     "view_logs": gettext_lazy("Your role cannot see tracebacks, addresses or error replies."),
-    "hand_over": gettext_lazy("Only an administrator or the on-call role can change who is on call."),
-    "administer": gettext_lazy("Only an administrator can manage users."),
+    "hand_over": gettext_lazy("Your role cannot change who is on call."),
+    "administer": gettext_lazy("Your role cannot manage users."),
 }
 
 
@@ -113,7 +113,9 @@ def _within(model: Any, tenants: list[str], user: User) -> Q:
         has_their_case = Exists(Case.objects.filter(theirs, incident=OuterRef("pk")))
         return Q(reason__in=("outage", "key_refused"), account="") | Q(has_their_case)
     if model is Alert:
-        return Q(incident__in=Incident.objects.filter(_within(Incident, tenants, user)))
+        of_incidents = Q(incident__in=Incident.objects.filter(_within(Incident, tenants, user)))
+        of_proposals = Q(message__proposal__in=Proposal.objects.filter(_within(Proposal, tenants, user)))
+        return of_incidents | of_proposals | Q(incident=None, message__proposal=None, user_id=user.pk)
     if model is AuditEntry:
         return theirs | Q(tenant=None, actor_pk=str(user.pk))
     names = {field.name for field in model._meta.fields}

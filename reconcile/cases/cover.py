@@ -12,7 +12,10 @@ from reconcile.models.cases import Case, Team
 
 
 def _stand_ins(team: Team, router: routing.Router) -> str:
-    return ", ".join(name_of(user) for user in router.stand_ins(team.name) if user != team.on_call)
+    others, limit = [user for user in router.stand_ins(team.name) if user != team.on_call], "%s"
+    if others and not permissions.sees(others[-1], None):  # Then some tenants' cases get no owner.
+        limit = _("%s (own tenants only)")
+    return ", ".join(limit % name_of(user) for user in others)
 
 
 def limited(team: Team, router: routing.Router) -> str:
@@ -87,6 +90,6 @@ def after_hand_over(team: Team, to: User, move_cases: bool, move_assigned: bool)
             owner = router.route(team.name, case.tenant)[0]
             key = (case.owner, owner, "" if owner == to else not_theirs)
         else:
-            key = (case.owner, case.owner, "" if case.owner == to else reasons_to_stay[case.routing])
+            key = (case.owner, case.owner, "" if case.owner in (to, None) else reasons_to_stay[case.routing])
         moves.setdefault(key, Move(*key)).case_ids.append(case.id)
     return sorted(moves.values(), key=lambda move: move.to == to)

@@ -48,7 +48,7 @@ def given(owner: User, cases: Sequence[Case], incidents: Sequence[Incident] = ()
     recent = Message.objects.filter(kind=Kind.ASSIGNED, user=owner, created_at__gt=clock.now() - GATHER_FOR)
     unsent = recent.filter(actor=name_of(by), due_at__isnull=False, read_at=None)
     message = unsent.select_for_update(no_key=True, skip_locked=True).first() or Message(
-        kind=Kind.ASSIGNED, user=owner, actor=name_of(by), details={"work": [], "incidents": 0}
+        kind=Kind.ASSIGNED, user=owner, actor=name_of(by), details={"work": []}
     )
     _add(message, cases, incidents)
     if message.id:
@@ -65,8 +65,7 @@ def _add(message: Message, cases: Sequence[Case], incidents: Sequence[Incident])
     causes = {*(case.incident_id for case in cases), *(incident.id for incident in incidents)}
     told_of = {**message.details.get("told_of", {}), **{f"incident-{pk}": True for pk in causes if pk}}
     causes |= {message.incident_id} if message.id else set()
-    count = message.details["incidents"] + len(incidents)
-    message.details = {"work": sorted(work), "incidents": count, "told_of": told_of}
+    message.details = {"work": sorted(work), "incidents": len(told_of), "told_of": told_of}
     message.count = len(work)
     message.case_id = (cases[0].id if cases else message.case_id) if len(work) == 1 else None
     message.incident_id = causes.pop() if len(causes) == 1 else None

@@ -63,7 +63,7 @@ def enrol(team: Team, people: Iterable[User]) -> None:
 def why_not_manage(user: User) -> Refusal:
     permission = "administer" if permissions.can(user, "administer") else "hand_over"
     if why := permissions.why_not(user, permission):
-        return replace(why, sentence=_("Only an administrator or the on-call role can change teams."))
+        return replace(why, sentence=_("Your role cannot change teams."))
     return permissions.why_not_in(user, permission, None)
 
 

@@ -6,7 +6,7 @@ from django.conf import settings
 from django.db import models
 from django.db.models import Exists, F, Index, OuterRef, Q
 from django.db.models.fields.json import KT
-from django.db.models.functions import Cast
+from django.db.models.functions import Cast, Coalesce
 
 from reconcile.db import clock
 from reconcile.models.base import Table
@@ -46,9 +46,13 @@ class MessageQuerySet(models.QuerySet["Message"]):
         """Without those that ask for what has since been dealt with."""
         still_theirs = Case.objects.open().filter(id=OuterRef("case_id"), owner=OuterRef("user"))
         still_held = Pause.objects.filter(scope=Pause.Scope.RESTORE, since__lte=OuterRef("created_at"))
-        still_paused = Pause.objects.filter(target=OuterRef("paused"))
+        still_paused = Pause.objects.filter(
+            target=OuterRef("paused"), scope=Coalesce(OuterRef("of"), "scope")
+        )
         still_waiting = Q(proposal__state=Proposal.State.PENDING) & ~lapsed(clock.now(), via="proposal__")
-        return self.alias(paused=Cast(KT("details__target"), models.TextField())).filter(
+        paused = Cast(KT("details__target"), models.TextField())
+        scope = Cast(KT("details__scope"), models.CharField())  # Older messages have none.
+        return self.alias(paused=paused, of=scope).filter(
             ~Q(kind__in=[*INCIDENT_NEWS, Kind.ASSIGNED]) | Q(incident__resolved_at=None),
             Q(case=None) | Exists(still_theirs),
             ~Q(kind__in=ASKING_FOR_APPROVAL) | still_waiting,

@@ -414,7 +414,7 @@ class TestOwners:
     def test_only_on_call_assigns_to_others_and_only_to_someone_who_can_see_it(self, lost, staff):
         lost(3)
         teams.set_up("billing", on_call=staff.operator)
-        with pytest.raises(Refused, match="Only the on-call role"):
+        with pytest.raises(Refused, match="Your role cannot assign"):
             triage.assign(staff.operator, Case.objects.all(), staff.on_call)
         with pytest.raises(Refused, match="customer is deactivated, or has no role"):
             triage.assign(staff.on_call, Case.objects.all(), person("customer"))

@@ -67,6 +67,8 @@ def test_a_hand_over_says_beforehand_where_each_case_will_go(
     message = told(client, f"teams/{world.team.id}/", **form)
     assert [Case.objects.get(id=case.id).owner.username for case in cases] == owners
     assert all(f"{name} {owners.count(name)}" in message for name in owners)
+    assert told(client, f"teams/{world.team.id}/", **form) == message
+    form["person"] = on_call.pk
     assert told(client, f"teams/{world.team.id}/", **form).endswith("It is now: outsider.")
 
 

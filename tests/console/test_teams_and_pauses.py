@@ -49,4 +49,4 @@ def test_a_pause_is_not_said_to_hold_a_watched_queue(world, client_of, configure
 
 
 def test_a_reader_is_told_of_both_roles_that_can_add_a_team(client_of):
-    assert "Only an administrator or the on-call role" in text_at(client_of("read-only"), "teams/")
+    assert "Your role cannot change teams." in text_at(client_of("read-only"), "teams/")

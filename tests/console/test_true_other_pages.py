@@ -166,9 +166,9 @@ def test_a_lockout_after_good_sign_ins_does_not_say_that_they_failed(world, clie
 def test_a_refusal_names_every_role_that_may(world, client_of):
     teams.hand_over(world.users["administrator"], world.team, world.users["operator"])
     page = text_at(client_of("operator"), f"teams/{world.team.id}/")
-    assert "Only an administrator or the on-call role can change who is on call." in page
+    assert "Your role cannot change who is on call." in page
     teams.create(world.users["on-call"], "billing")
-    assert str(roles.why_not_administer(world.users["on-call"])) == "Only an administrator can manage users."
+    assert str(roles.why_not_administer(world.users["on-call"])) == "Your role cannot manage users."
 
 
 def test_the_audit_log_has_no_change_that_changed_nothing(world, client_of):

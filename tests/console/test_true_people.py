@@ -1,11 +1,13 @@
 """States that once made a sentence about cases, teams or messages false."""
 
-from django.contrib.auth.models import User
+import pytest
+from django.contrib.auth.models import Permission, User
 
 from reconcile.access import roles
-from reconcile.cases import teams
+from reconcile.cases import cover, findings, outbox, routing, teams, triage
 from reconcile.engine import claims, results
-from reconcile.models.cases import Case
+from reconcile.engine.capacity import pauses
+from reconcile.models.cases import Case, Incident
 from reconcile.models.messages import Alert, Kind, Message
 from reconcile.notifications import dispatch, readers, wording
 from reconcile.proposals import closing
@@ -122,3 +124,101 @@ def test_a_hold_speaks_only_of_what_reconcile_sends(world, client_of):
     recovery.declare("ann")
     world.settle()
     assert "a restore or a copy, so Reconcile sends no work." in text_at(client_of("on-call"), "inbox/")
+
+
+def test_an_incident_has_the_teams_and_owners_of_its_cases(world, client_of):
+    one, other, client = world.finding("a"), world.finding("b"), client_of("read-only")
+    triage.assign(world.users["on-call"], [one, other], world.users["operator"], "messaging")
+    Case.objects.filter(id=other.id).update(owner=None)  # As when its owner is deleted.
+    assert "2 Nobody, operator messaging" in text_at(client, "incidents/")
+    page = text_at(client, f"incidents/{one.incident_id}/")
+    assert "Owner Nobody, operator · messaging Team for alerts payments" in page
+
+
+def test_the_queue_does_not_call_an_escalated_case_new(world, client_of):
+    Case.objects.filter(id=world.finding().id).update(deadline=world.now(), escalated_at=world.now())
+    assert '<span class="tag">Escalated</span>' in client_of("operator").get("/ops/queue/").text
+
+
+@pytest.mark.parametrize("held", [{"breaker_open": True}, {"account": "shop"}])
+def test_an_incident_that_worse_news_escalated_is_not_new(held, world, client_of):
+    world.finding()
+    Incident.objects.update(level=2, reason="key_refused", **held)
+    assert "Escalated 1 on-call" in text_at(client_of("operator"), "incidents/")
+
+
+def test_an_incident_that_goes_on_in_other_tenants_has_no_made_up_standing(world, client_of):
+    theirs, other, operator = world.finding("a", "globex"), world.finding("b"), world.users["operator"]
+    triage.assign(operator, other, operator)
+    closing.close_cases(operator, theirs, "Seen.")
+    assert "Open 0 – –" in text_at(client_of("outsider"), "incidents/")
+    page = text_at(client_of("outsider"), f"incidents/{theirs.incident_id}/")
+    assert "Owner on-call" not in page and "Deadline in" not in page
+
+
+def test_a_pause_is_not_taken_for_another_of_the_same_name(world):
+    outbox.post(Kind.PAUSED, details={"target": "bank", "scope": "provider"})
+    pauses.pause("operation", "bank")
+    assert not Message.objects.current().exists()
+    pauses.pause("provider", "bank")
+    assert Message.objects.current().exists()
+
+
+def test_a_limited_user_sees_the_undelivered_alerts_that_other_pages_show_them(world, client_of, configure):
+    configure(ALERTS={"EMAIL": True})  # Nobody has an address.
+    proposal = world.proposed(*world.exhausted(["R-1"], "globex"))
+    told(client_of("operator"), f"queue/{world.finding(tenant='globex').id}/notes/", text="Ask @outsider.")
+    world.settle()
+    page = text_at(client_of("outsider"), "incidents/alerts/")
+    assert "Named in a note outsider" in page and f"#{proposal.id} Waiting for approval approver" in page
+
+
+def test_an_incident_that_is_given_twice_is_one(world):
+    incident, operator = world.finding().incident, world.users["operator"]
+    for _twice in range(2):
+        outbox.given(operator, [], [incident])
+    assert wording.word(Message.objects.get(user=operator)).title == "1 incident was assigned to you"
+
+
+def test_a_finding_links_only_to_a_statement_that_is_there(world, client_of):
+    details, client = {"statement": 987, "ledger": "north"}, client_of("operator")
+    keys = ("books:1", "statement:1")
+    hosts, ours = findings.open_many(findings.Finding(key, "differs", details=details) for key in keys)
+    assert "ledger north" in text_at(client, f"queue/{hosts.id}/")
+    assert "Statement #987" in text_at(client, f"queue/{ours.id}/")
+    assert all("statements/987" not in client.get(f"/ops/queue/{one.id}/").text for one in (hosts, ours))
+
+
+def test_the_queue_gives_no_past_state_for_a_finding(world, client_of):
+    Case.objects.filter(id=world.finding().id).update(state="accepted")  # Copied from its stage, once.
+    assert "Finding Only at the provider" in text_at(client_of("operator"), "queue/")
+
+
+def test_a_refusal_holds_when_the_host_has_changed_a_role(world, client_of):
+    world.users["operator"].groups.get().permissions.remove(Permission.objects.get(codename="triage"))
+    assert "Your role cannot work on cases." in text_at(client_of("operator"), f"queue/{world.finding().id}/")
+
+
+def test_a_limited_stand_in_is_not_said_to_get_every_case(world, client_of):
+    for role in ("operator", "on-call"):
+        roles.set_roles(world.users["administrator"], world.users[role], [])
+    gap = cover.on_call_gap(teams.set_up("spare"), routing.Router())
+    assert gap.endswith("its new cases go to outsider (own tenants only).")
+    page = text_at(client_of("outsider"), "queue/")
+    assert "it goes where that team’s new cases go." in page
+
+
+def test_nobody_chose_that_a_case_has_no_owner(world):
+    triage.assign(world.users["on-call"], world.finding(), world.users["operator"])
+    Case.objects.update(owner=None)
+    assert [move.why for move in cover.after_hand_over(world.team, world.users["operator"], True, False)] == [
+        ""
+    ]
+
+
+def test_a_second_press_does_not_say_that_nothing_was_saved(world, client_of):
+    client, path = client_of("on-call"), f"teams/{teams.set_up('spare').id}/"
+    for _twice in range(2):
+        said = told(client, path, do="escalate", person=world.users["operator"].pk, seen="")
+        assert said == "The escalation is saved."
+        assert told(client, path, do="rename", name="other", seen="spare").startswith("The team")

@@ -84,7 +84,7 @@ def test_match_prints_totals_and_lines_and_writes_a_report_in_which_text_stays_t
         ("--provider refunds --operation nothing", "No operation is named"),
         ("--provider refunds --from 2026-02-01 --to 2026-01-01", "must begin before it ends"),
         ("--provider refunds --apply --as nobody", "No user is named"),
-        ("--provider refunds --apply --as read-only", "Only an operator"),
+        ("--provider refunds --apply --as read-only", "Your role cannot propose"),
         ("--provider refunds --report {path}", "would overwrite the statement"),
         ("--provider refunds --column reference=Order", 'No column is named "Order"'),
     ],

@@ -16,8 +16,11 @@ from reconcile.console.wording import stage_summary, statements, stored
 from reconcile.console.wording.masking import Mask, printable
 from reconcile.db import clock
 from reconcile.models.cases import Case
+from reconcile.statements import service
 
 LISTED = 500  # The most cases that a selection lists. Its download has them all.
+# How the keys of our own findings begin. A host's details may name a statement that is not ours.
+_OURS = ("statement:", "fetched:", "withdrawn:", "cleared:")
 
 COLUMNS: downloads.Columns = {
     "case": lambda case: case.id,
@@ -118,6 +121,7 @@ def case(request: HttpRequest, pk: int) -> HttpResponse:
     details = mask.json(found.details) if mask else found.details
     shown_apart = ("link", *(("expected", "found") if comparison else ()))
     others = [(name, printable(value)) for name, value in details.items() if name not in shown_apart]
+    statement = found.details.get("statement") if found.key.startswith(_OURS) else None
     context = {
         "title": _("Case %d") % found.id,
         "case": found,
@@ -125,7 +129,9 @@ def case(request: HttpRequest, pk: int) -> HttpResponse:
         "summary": stored.translated(last_error(found)),
         "link": outside(str(found.details.get("link", ""))),
         "comparison": comparison,
-        "details": statements.row_of(details) if "statement" in details else others,
+        "statement": statement,
+        "has_statement": statement and service.visible_to(request.user).filter(id=statement).exists(),
+        "details": statements.row_of(details) if statement else others,
         "why": offers.for_case(request.user, found),
         "notes": scope(request.user, found.notes.order_by("-id"))[:100],
         "why_not_note": notes.why_not_add(request.user, found),

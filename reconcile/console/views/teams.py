@@ -125,12 +125,14 @@ def _chosen(person: Any) -> Any:
     return person
 
 
-def _require_seen(request: HttpRequest, present: Any, shown: str) -> None:
-    """Refuses a form that was opened before someone else changed what it changes."""
+def _require_seen(request: HttpRequest, present: Any, shown: str, field: str = "person") -> bool:
+    """Refuses to overwrite a change that the form did not show. False if it asks for that very change."""
     present = "" if present is None else str(present)
-    if request.POST.get("seen", present) != present:
+    is_fresh = request.POST.get("seen", present) == present
+    if not is_fresh and request.POST.get(field, "").strip() != present:
         message = _("Nothing was saved, because this has changed since you opened the page. It is now: %s.")
         raise Refused(message % (shown or _("Nobody")))
+    return is_fresh
 
 
 def _act(request: HttpRequest, found: Team) -> HttpResponse:
@@ -141,7 +143,7 @@ def _act(request: HttpRequest, found: Team) -> HttpResponse:
         teams.remove(user, found, request.POST.get("into", ""))
         return done(request, _("The team %s is removed.") % found.name, url("teams"))
     if action == "rename":
-        _require_seen(request, found.name, found.name)
+        _require_seen(request, found.name, found.name, "name")
         is_renamed = teams.rename(user, found, request.POST.get("name", ""))
         message = _("The team is renamed.") if is_renamed else _("The team has that name already.")
     elif action == "escalate":
@@ -149,8 +151,8 @@ def _act(request: HttpRequest, found: Team) -> HttpResponse:
         teams.set_escalation(user, found, person)
         message = _("The escalation is saved.")
     elif action == "hand-over":
-        _require_seen(request, found.on_call_id, name_of(found.on_call))
-        moves = (name in request.POST for name in MOVES)
+        is_fresh = _require_seen(request, found.on_call_id, name_of(found.on_call))
+        moves = (is_fresh and name in request.POST for name in MOVES)
         teams.hand_over(user, found, _chosen(person), request.POST.get("note", ""), *moves)
         message = _("%s is now on call.") % name_of(person) + _owners(found)
     elif action == "add":

@@ -60,8 +60,9 @@ def _title(case: Any) -> str:
 
 
 def _states(case: Any) -> str:
-    badges = [state(name) if name else badge(_("Finding"), "warn") for name in case.states]
-    return format_html_join(" ", "{}", zip(badges))
+    if case.key:  # A finding does not follow its stage, so the state that it copied may be past.
+        return badge(_("Finding"), "warn")
+    return format_html_join(" ", "{}", zip(map(state, case.states)))
 
 
 def _amount(case: Any) -> str:
@@ -135,10 +136,8 @@ class IncidentTable(Table):
     state = Column(_("State"), "incidents/state")
     open_cases = Column(_("Open cases"), lambda incident: number(incident.open_count), "num labelled")
     all_cases = Column(_("Closed cases"), lambda incident: number(incident.case_count), "num labelled")
-    owner = Column(
-        _("Owner"), lambda incident: ", ".join(incident.standing.owners) or _("Nobody"), "clip labelled"
-    )
-    team = Column(_("Team"), lambda incident: incident.team, "clip labelled")
+    owner = Column(_("Owner"), lambda incident: ", ".join(incident.standing.owners) or "–", "clip labelled")
+    team = Column(_("Team"), lambda incident: ", ".join(incident.standing.teams) or "–", "clip labelled")
     opened = Column(_("Opened"), lambda incident: ago(incident.opened_at), "muted labelled")
 
 
