@@ -73,16 +73,16 @@ def why_not_drilled(operation: OperationDefinition) -> str:
 
 
 def tests_for(stage: StageDefinition) -> list[str]:
-    """size-limit is left out: only running the samples would tell whether they hold a `Limit`."""
-    provider = stage.provider
+    """A function that gives samples is not run, so a `Limit` among those is not seen."""
+    provider, samples = stage.provider, stage.operation.samples
     applies = {
         "late-webhook": provider and provider.webhook,
-        "size-limit": False,
+        "size-limit": isinstance(samples, list | tuple) and any(hasattr(each, "over") for each in samples),
         "slow-provider": provider,
         "bulk-load": provider and provider.rate,
     }
     tests = [test for test, name in NAMES.items() if applies.get(name, True)]
-    return [] if why_not_drilled(stage.operation) else tests
+    return [] if stage.undoes or why_not_drilled(stage.operation) else tests
 
 
 def fingerprint(operation: OperationDefinition) -> str:

@@ -30,7 +30,7 @@ def risks(
         yield Risk("no_team", MEDIUM, operation.name, summary, places, _("Give the Operation a team."))
     moving = [source.place(stage.send) for stage in operation.stages.values() if stage.amount]
     if moving and not operation.checks:
-        summary = _("It moves money, and nothing checks its holds and ledger.")
+        summary = _("It moves money, and declares no check of its holds and ledger.")
         fix = _("Add an @operation.check that yields a sentence for each break.")
         yield Risk("no_ledger_check", MEDIUM, operation.name, summary, moving, fix)
     yield from _in_its_drills(operation, drill, places)
@@ -93,7 +93,11 @@ def _in_its_promises(stage: StageDefinition) -> Iterator[Risk]:
         fix = _("Set lookup_lag to how long a new effect can stay hidden.")
         places = [source.place(stage.lookup_function or stage.send)]
         yield _risk(stage, "absence_unprovable", LOW, summary, fix, places)
-    if policy.dedupes_for and policy.dedupes_for < (retries := trace.retry_span(stage)):
+    if (
+        policy.attempts > 1
+        and policy.dedupes_for
+        and policy.dedupes_for < (retries := trace.retry_span(stage))
+    ):
         spans = {"window": span(policy.dedupes_for), "retries": span(retries, at_most=True)}
         summary = _("Its key is honoured for %(window)s, which its retries (%(retries)s) can outlast.")
         fix = _("Lower attempts, backoff or the deadline.")
@@ -112,9 +116,11 @@ def _in_its_limits(stage: StageDefinition) -> Iterator[Risk]:
         summary = _("It is bulk work on a provider with no rate, so no quota is kept for interactive work.")
         fix = _("Set rate on %(provider)s.") % {"provider": provider.name}
         yield _risk(stage, "no_rate", MEDIUM, summary, fix)
-    is_slow = provider.connect_timeout > CONNECT_AT_MOST or provider.read_timeout > READ_AT_MOST
-    if is_slow and not bulk and "send" not in stage.remote:
-        spans = {"connect": span(provider.connect_timeout), "read": span(provider.read_timeout)}
+    connect, read = (
+        min(wait, stage.policy.deadline) for wait in (provider.connect_timeout, provider.read_timeout)
+    )
+    if (connect > CONNECT_AT_MOST or read > READ_AT_MOST) and not bulk and "send" not in stage.remote:
+        spans = {"connect": span(connect), "read": span(read)}
         summary = _("It is interactive, and may wait %(connect)s to connect and %(read)s to read.") % spans
         fix = _("Where a user waits, keep connect_timeout to 2 s and read_timeout to 5 s.")
         yield _risk(stage, "long_timeout", LOW, summary, fix)

@@ -147,7 +147,7 @@ def cases(tenants: Tenants) -> Iterator[Risk]:
         yield Risk("no_active_owner", HIGH, team, summary, _named("case", ids), fix)
     overdue = opened.overdue(clock.now()).order_by("deadline").values_list(WORK, "id", "team")[:SCAN]
     for (team,), ids, count in sorted(_groups(overdue)):
-        summary = _("This team's open cases past their deadline: %(count)s.") % {"count": count}
+        summary = _("This team's overdue cases: %(count)s.") % {"count": count}
         fix = _("Settle them, oldest first.")
         yield Risk("case_overdue", MEDIUM, team, summary, _named("case", ids), fix)
 

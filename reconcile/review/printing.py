@@ -21,10 +21,14 @@ def by_status(stage: dict[str, Any]) -> dict[str, list[str]]:
     return {status: names for status, names in groups.items() if names}
 
 
+def traced(operation: dict[str, Any]) -> list[dict[str, Any]]:
+    return [*operation["stages"], *operation["undos"]]
+
+
 def _lines(review: Review) -> Iterator[str]:
     for operation in review.operations:
         yield f"{operation['name']} v{operation['version']}, owned by {operation['team']}"
-        for stage in operation["stages"]:
+        for stage in traced(operation):
             yield f"  {stage['name']}  ({stage['place']})"
             yield from (f"    {step:<11} {text}" for step, text in stage["trace"].items())
             drills = by_status(stage)

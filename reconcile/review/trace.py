@@ -43,6 +43,7 @@ def of_operation(operation: OperationDefinition, drill: Drill | None) -> dict[st
     listed = [] if callable(operation.samples) else operation.samples
     listed = listed if isinstance(listed, list | tuple) else [listed]
     fields = sorted({name for sample in listed for name in _fields(getattr(sample, "input", sample))})
+    undos = [stage.undo_stage for stage in operation.stages.values() if not stage.child]
     return {
         "name": operation.name,
         "version": operation.version,
@@ -52,6 +53,8 @@ def of_operation(operation: OperationDefinition, drill: Drill | None) -> dict[st
         "sample_fields": fields or None,
         "checks": [source.place(check) for check in operation.checks],
         "stages": [_of_stage(stage, results) for stage in operation.stages.values()],
+        # Apart, since a baseline may have none. No drill runs one, and that of children is our own.
+        "undos": [_of_stage(undo, []) for undo in undos if undo],
     }
 
 
@@ -104,6 +107,9 @@ def _drills(stage: StageDefinition, results: list[coverage.Result]) -> dict[str,
 
 
 def _record(stage: StageDefinition) -> str:
+    if stage.undoes:
+        text = _("Committed when the work is abandoned and it is the turn of %(stage)s to be undone.")
+        return text % {"stage": stage.undoes.name}
     if stage.operation.is_a_function:
         return _("Committed when the function is called, once for each tenant and key.")
     text = _("Committed with the caller's transaction, once for each tenant and key.")
@@ -117,7 +123,7 @@ def _queue(stage: StageDefinition) -> str:
     is_paced = lane == "bulk" and conf.options().bulk_rate
     if "send" in stage.remote:
         text = _("Another service claims it over the API.")
-    elif stage.operation.is_a_function:
+    elif stage.operation.is_a_function and not stage.undoes:
         text = _("It runs in its caller. What is left for later is in the %(lane)s lane.") % {"lane": lane}
     else:
         text = _("The %(lane)s lane, read from the table.") % {"lane": lane}

@@ -129,7 +129,7 @@ def test_the_review_counts_cases_as_the_queue_does(world, client_of):
         user.groups.clear()
     roles.give(world.users["read-only"], "read-only")
     page = text_at(client_of("read-only"), "review/")
-    assert "past their deadline: 1." in page and "with no active owner: 1." in page
+    assert "overdue cases: 1." in page and "with no active owner: 1." in page
     assert "while in doubt only an approved redo sends it again" in page
 
 

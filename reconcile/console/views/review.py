@@ -29,7 +29,7 @@ def index(request: HttpRequest) -> HttpResponse:
         "review": review,
         "counts": [(_SEVERITIES[severity][0], count) for severity, count in review.counts.items()],
         "risks": [(risk, *_SEVERITIES[risk.severity], map(_linked, risk.evidence)) for risk in review.risks],
-        "operations": [(entry, map(_with_drills, entry["stages"])) for entry in review.operations],
+        "operations": [(entry, map(_with_drills, printing.traced(entry))) for entry in review.operations],
     }
     return render(request, "reconcile/review/index.html", context)
 
