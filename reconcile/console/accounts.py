@@ -45,7 +45,12 @@ class Standing:
 
 
 def are_declared() -> bool:
-    return any(provider.accounts for provider in registry.providers.values())
+    return bool(providers())
+
+
+def providers() -> list[str]:
+    """One that no longer has `accounts` may have left gates and pauses, which hold nothing."""
+    return [provider.name for provider in registry.providers.values() if provider.accounts]
 
 
 def troubled(user: User, pauses: Pauses, now: datetime) -> tuple[list[Standing], int]:
@@ -58,15 +63,15 @@ def troubled(user: User, pauses: Pauses, now: datetime) -> tuple[list[Standing],
         gates = gates.filter(
             Exists(_visible(user).filter(provider=OuterRef("provider"), account=OuterRef("account")))
         )
-    gates = gates.exclude(key__in=[key_of(*account) for account in paused])
+    paused = [account for account in paused if account[0] in providers()]
+    gates = gates.filter(provider__in=providers()).exclude(key__in=[key_of(*account) for account in paused])
     first = [*sorted(paused), *gates.order_by("-trouble", "key").values_list("provider", "account")[:MOST]]
     return of(user, first[:MOST], pauses, now), len(paused) + gates.count()
 
 
 def named(user: User, name: str, pauses: Pauses, now: datetime) -> tuple[list[Standing], int]:
     """Likewise for the accounts with this id, or of this tenant, troubled or not."""
-    providers = [provider.name for provider in registry.providers.values() if provider.accounts]
-    found = _visible(user).filter(Q(account=name) | Q(tenant=name), provider__in=providers)
+    found = _visible(user).filter(Q(account=name) | Q(tenant=name), provider__in=providers())
     accounts = found.values_list("provider", "account").distinct().order_by("provider", "account")
     return (of(user, list(accounts[:MOST]), pauses, now), accounts.count()) if name.isprintable() else ([], 0)
 
@@ -104,8 +109,8 @@ def _judge(gate: AccountGate, pause: Pause | None, now: float) -> tuple[str, str
         return _("Down"), "bad", detail % probe
     if gate.hold_until > now:
         return _("Slowed"), "warn", sentence_for_hold(gate, now)
-    if gate.trouble == Trouble.THROTTLED or gate.throttled_since:
-        return _("Slowed"), "warn", ""
     if gate.failures:
         return word_for_failures(gate), "warn", sentence_for_failures(gate)
+    if gate.trouble == Trouble.THROTTLED or gate.throttled_since:
+        return _("Was throttled"), "warn", ""
     return _("No outage of its own"), "idle", ""  # Every call may still be refused, or held.

@@ -80,7 +80,7 @@ def of_providers(
     # A watched queue is left out: we see none of its errors, and a pause would not stop it.
     called = {name for name, provider in registry.providers.items() if not provider.is_queue}
     for name in sorted(declared | paused | (cases.keys() & called)):
-        gate, pause = gates.get(name) or Gate(name), pauses.rows.get((Scope.PROVIDER, name))
+        gate, pause = gates.get(name) or Gate(provider=name), pauses.rows.get((Scope.PROVIDER, name))
         counts = trends.intervals(hour.sums[0], HOUR, now, name)
         failing = None if hour.is_behind else _all_failed(counts, now)
         verdict = _judge(gate, pauses.of_provider(name), now.timestamp(), sees(user, None), failing)
@@ -96,7 +96,10 @@ def _judge(
     gate: Gate, pause: Pause | None, now: float, sees_all: bool, failing: Verdict | None
 ) -> Verdict | None:
     if pause:
-        return word_for_pause(pause), "off", _("No sends or lookups are made. Its work waits."), pause.since
+        detail = _("No sends or lookups are made. Its work waits.")
+        if getattr(registry.providers.get(gate.provider), "is_queue", False):
+            detail = _("Pausing a watched task holds only its reruns: its own queue still runs it.")
+        return word_for_pause(pause), "off", detail, pause.since
     if gate.opened_at:
         probe = times.due(gate.closed_until, now)
         if gate.key_refused_at:

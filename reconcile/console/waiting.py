@@ -9,6 +9,7 @@ from django.db.models import Case, Count, F, Min, Q, QuerySet, Value, When
 from django.db.models.functions import Concat, Greatest
 from django.utils.translation import gettext_lazy as _
 
+from reconcile.console import accounts
 from reconcile.core.states import HELD_LANES, Lane, Step
 from reconcile.engine.capacity.pauses import Pauses, Scope
 from reconcile.models import AccountGate, Gate, Stage, Worker
@@ -53,7 +54,8 @@ def by(column: str, stages: QuerySet[Stage], pauses: Pauses, now: datetime) -> d
     )
     rows: Any = stages.filter(due_at__isnull=False).exclude(provider="")
     rows = rows.alias(batch=Concat("operation__name", Value("/"), "operation__batch"))
-    rows = rows.alias(gate_key=Concat("provider", Value("/"), "account"))
+    of_account = When(provider__in=accounts.providers(), then=Concat("provider", Value("/"), "account"))
+    rows = rows.alias(gate_key=Case(of_account, default=F("provider")))
     # A later stage is given its operation's start as its place in the queue, before it is really due.
     groups = rows.values("provider", "lane", "handler", of=F(column), reason=own_reason)
     counts: dict[str, Counter[str]] = defaultdict(Counter)

@@ -103,9 +103,10 @@ def describe(proposal: Proposal) -> list[str]:
         ]
     return [
         _("Confirm that the database was restored from %s.") % _exact(backup_at),
-        _("Whatever may have been sent since then becomes unknown. So does work started in the next hour."),
+        _("Work here that may have been sent since then becomes unknown, like new work in the next hour."),
         _("Each is looked up, or sent under a key that is still honoured, or else goes to a person."),
-        _("Cancellations, amendments and pauses made since then are lost. Repeat them first."),
+        _("Work started since then may be gone. The provider's statement shows what it did."),
+        _("First repeat any cancellation, abandonment, amendment or pause that was lost."),
         old_is_stopped,
     ]
 

@@ -69,7 +69,7 @@ def test_work_that_this_release_does_not_know_is_visible_and_its_input_is_not(wo
     world.clock.sleep(600)
     world.settle()
     client = client_of("operator")
-    assert "No live worker can take this stage: payout@1/pay:bank" in text_at(client, "providers/")
+    assert "No worker was found for this stage: payout@1/pay:bank" in text_at(client, "providers/")
     page = text_at(client, f"operations/{record.id}/")
     assert "It waits for a worker that knows" in page and CARD not in page
 

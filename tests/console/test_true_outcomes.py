@@ -157,7 +157,7 @@ def test_pausing_does_not_claim_the_children_of_children(world, client):
     controls.resume(world.users["operator"], "provider", "mailer")
     world.settle()
     assert len(world.mailer.effects()) == 1
-    assert message.endswith("The children of its children are not paused.")
+    assert message.endswith("This pause does not reach its grandchildren.")
 
 
 def test_a_refused_undo_is_not_said_to_be_under_way(world, client):

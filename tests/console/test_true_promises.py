@@ -228,4 +228,4 @@ def test_a_childs_redo_tells_of_the_money_that_its_parent_then_moves(world, clie
 def test_pausing_a_batch_says_that_children_go_on(client, boxes_then_charge):
     boxes_then_charge.start("k", ORDER, "acme", batch="june")
     message = told(client, "providers/pause/", do="pause", scope="batch", target="sale/june")
-    assert "Their children are not paused." in message
+    assert "This pause does not reach their children." in message

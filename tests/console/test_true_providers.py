@@ -41,7 +41,7 @@ def test_a_stage_that_a_live_worker_knows_is_not_said_to_have_none(world, client
     world.at_work()
     world.settle()
     assert Case.objects.get().resolution == "cleared"
-    assert "No live worker can take this stage" not in text_at(client_of("operator"), "providers/")
+    assert "No worker was found for this stage" not in text_at(client_of("operator"), "providers/")
 
 
 @pytest.mark.parametrize("then", ["claim", "sweep"])

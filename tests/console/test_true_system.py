@@ -5,16 +5,20 @@ from datetime import timedelta
 import pytest
 
 from reconcile import Account, Done, Operation, Provider
-from reconcile.cases import controls, findings, teams
+from reconcile.cases import controls, findings, teams, triage
 from reconcile.console import accounts
 from reconcile.models import AccountGate, AccountTenant, Gate, Stage
+from reconcile.models.cases import Case
 from reconcile.models.console import Preference
 from reconcile.models.proposals import Proposal
 from reconcile.models.webhooks import WebhookEvent
 from reconcile.proposals import withdrawals
 from reconcile.restores import confirming, recovery
-from reconcile.review import printing, report
+from reconcile.review import printing, report, saved
 from reconcile.review.risks import span
+from reconcile.testing.samples import Limit
+from reconcile.trends import calls
+from reconcile.watching import reruns
 from reconcile.worker import heartbeat, sweep
 from tests.console.reading import field, text_at, told
 
@@ -112,7 +116,7 @@ def test_a_worker_of_the_other_lane_is_not_said_not_to_know_the_stage(world, cli
     world.clock.sleep(3600)
     heartbeat.beat("bulk")
     sweep.flag_unserved()
-    assert "No live worker can take this stage" in text_at(client, "providers/")
+    assert "No worker was found for this stage" in text_at(client, "providers/")
 
 
 def test_an_empty_older_page_does_not_deny_unmatched_webhooks(world, client):
@@ -180,3 +184,101 @@ def test_the_review_does_not_deny_that_a_deactivated_person_is_on_call(world):
 
 def test_unverified_drills_are_not_said_not_to_apply():
     assert printing.by_status({"drills": {"JOB-T2": "unverified"}}) == {"unverified": ["crash"]}
+
+
+def test_the_count_of_unserved_work_says_that_it_is_of_cases(world, client):
+    world.receipt.start("old", {}, "acme")
+    world.clock.sleep(3600)
+    sweep.flag_unserved()
+    world.receipt.start("new", {}, "acme")
+    heartbeat.beat("interactive")
+    page = text_at(client, "providers/")
+    assert "Open cases about it: 1." in page and "No live worker" not in page
+
+
+def test_a_hold_and_a_pause_do_not_claim_to_stop_watched_jobs(world, client):
+    reruns.declare("celery")
+    controls.pause(world.users["operator"], "provider", "queue.celery")
+    page = text_at(client, "providers/")
+    assert "its own queue still runs it" in page and "Its work waits" not in page
+    recovery.declare("ann")
+    page = text_at(client, "providers/restore/")
+    assert "so Reconcile sends no work" in page and "Reconcile is holding its calls" in page
+
+
+def test_a_confirmation_does_not_say_that_lost_work_is_checked(db):
+    said = " ".join(confirming.describe(Proposal(params={"backup_at": 1_700_000_000})))
+    assert "Work here that may have been sent" in said and "Work started since then may be gone" in said
+    assert "any cancellation, abandonment, amendment or pause that was lost" in said
+
+
+def test_calls_that_are_not_counted_yet_are_not_denied(world, client, monkeypatch):
+    monkeypatch.setattr(calls, "MOST_UNREAD", 0)
+    world.unknown_payout()
+    page = text_at(client, "providers/")
+    assert "not been counted yet" in page and "No calls in this period" not in page
+
+
+def test_an_account_is_not_slowed_once_its_wait_is_over(world, client):
+    _with_accounts(world)
+    AccountGate.objects.create(key="shops/a", provider="shops", account="a", trouble="account_throttled")
+    assert "Was throttled" in text_at(client, "providers/")
+
+
+def test_what_a_provider_left_when_it_had_accounts_holds_nothing(world, client):
+    _with_accounts(world)
+    world.receipt.start("k", {}, "acme")
+    Stage.objects.update(account="a")
+    AccountGate.objects.create(
+        key="mailer/a", provider="mailer", account="a", failures=9, opened_at=world.now()
+    )
+    for _ in range(2):
+        page = text_at(client, "providers/")
+        assert "1 No live worker can take it" in page and "mailer a " not in page
+        controls.pause(world.users["operator"], "account", "mailer/a")
+
+
+def test_the_order_of_accounts_allows_for_an_exact_match(world, client, monkeypatch):
+    monkeypatch.setattr("reconcile.console.views.trends.MOST_ACCOUNTS", 1)
+    sale = _with_accounts(world)
+    for key, tenant in enumerate(["a", "ab", "ab"]):
+        sale.start(key, {}, tenant)
+    page = text_at(client, "providers/calls/?provider=shops&account=a")
+    assert "1 of 2 accounts: an exact match first" in page
+
+
+def test_the_review_traces_undos_and_reads_a_baseline_without_them(world, client):
+    _sales(world)[1].undo(lambda call: Done())
+    found = report.review()
+    [sale] = (each for each in found.operations if each["name"] == "sale")
+    assert set(sale["undos"][0]["drills"].values()) == {"not_applicable"}
+    for text in (text_at(client, "review/"), printing.as_text(found)):
+        assert "it is the turn of sell to be undone" in text
+    again = report.review(baseline=saved.Baseline.model_validate(found.as_json()))
+    assert again.risks == found.risks
+
+
+def test_the_review_says_that_a_listed_limit_is_drilled(world, client):
+    _sales(world)[0].samples = [{}, Limit("100 lines", list, list)]
+    assert "out-of-retries, size-limit" in text_at(client, "review/")
+
+
+@pytest.mark.parametrize(("deadline", "said"), [(5, ""), (10, "and 10 s to read")])
+def test_the_review_fears_no_wait_beyond_the_deadline_and_no_retry_of_one_attempt(world, deadline, said):
+    _sales(world, read_timeout=20, deadline=deadline, attempts=1, dedupes_for=4)
+    risks = _risks("sale")
+    assert "key_window" not in risks
+    assert said in risks["long_timeout"].summary if said else "long_timeout" not in risks
+
+
+def test_the_review_does_not_deny_a_check_that_another_operation_declares(world):
+    world.receipt.check(list)
+    assert "declares no check" in _risks("payout")["no_ledger_check"].summary
+
+
+def test_the_review_does_not_deny_that_a_snoozed_case_is_past_its_deadline(world):
+    for key in "ab":
+        findings.open_many([findings.Finding(key, "differs", team="payments")])
+    world.clock.sleep(30 * 86_400)
+    triage.snooze(world.users["operator"], Case.objects.filter(key="a"), world.now() + timedelta(hours=1))
+    assert _risks("payments")["case_overdue"].summary == "This team's overdue cases: 1."

@@ -216,9 +216,7 @@ def test_the_accounts_in_most_trouble_are_charted_with_the_same_queries_however_
     _, few = page_with([0])
     operation.start("waits", {}, "globex")
     page, many = page_with(range(1, 12))
-    assert (
-        many <= few and "The 10 of 13 accounts" in page and page.index(" main No calls") < page.index("acct_")
-    )
+    assert many <= few and "10 of 13 accounts" in page and page.index(" main No calls") < page.index("acct_")
     assert re.findall(r"acct_\d+", text_at(client, "providers/calls/?provider=postmain&account=CT_11")) == [
         "acct_11"
     ]

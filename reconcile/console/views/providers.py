@@ -108,10 +108,10 @@ def pause(request: HttpRequest) -> HttpResponse:
     message = _("Paused. Calls that had already begun still finish.")
     definition = OperationRecord.objects.get(id=target).definition if kind == Scope.RECORD else None
     if definition and definition.generations > 1:
-        return done(request, message + " " + _("The children of its children are not paused."), tone="warn")
+        return done(request, message + " " + _("This pause does not reach its grandchildren."), tone="warn")
     of_many = registry.latest(target.partition("/")[0]) if kind in (Scope.OPERATION, Scope.BATCH) else None
     if of_many and of_many.generations:
-        return done(request, message + " " + _("Their children are not paused."), tone="warn")
+        return done(request, message + " " + _("This pause does not reach their children."), tone="warn")
     return done(request, message)
 
 

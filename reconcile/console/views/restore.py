@@ -56,9 +56,8 @@ def restore(request: HttpRequest) -> HttpResponse:
     initial = {"hold": recovery.state_of(held), "backup_at": last_send}
     form = ConfirmForm(request.POST if request.method == "POST" else None, initial=initial)
     # The zone's name, since its offset at the backup may not be the present one.
-    form.fields[
-        "backup_at"
-    ].label = f"{form.fields['backup_at'].label} ({timezone.get_current_timezone_name()})"
+    asked = form.fields["backup_at"]
+    asked.label = f"{asked.label} ({timezone.get_current_timezone_name()})"
     if form.is_valid():
         data = form.cleaned_data
         proposal = confirming.propose(user, data["hold"], data["backup_at"], data["reason"])
