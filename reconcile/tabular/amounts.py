@@ -179,7 +179,7 @@ class Amounts:
             return self.currency
         usual = "" if self.currency else self.usual_currency
         if usual and (not possible or usual in possible):
-            note = _("The file does not name its currency. It was read as %(currency)s.", currency=usual)
+            note = _("Amounts that name no currency were read as %(currency)s.", currency=usual)
             self.notes.add(note)
             return usual
         cell = quoted(text)

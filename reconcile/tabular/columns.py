@@ -142,7 +142,7 @@ def _prefer_currency_of_amount(header: Header, found: dict[str, int], notes: Not
 
 def _check_places(header: Header, found: dict[str, int], chosen: dict[str, str], notes: Notes) -> None:
     if "amount" not in chosen and found.keys().isdisjoint(MONEY_FIELDS):
-        raise header.problem(_("The file has no header, and several columns could be the amount."))
+        raise header.problem(_("The file has no header, and no column is known to hold the amount."))
     in_order = sorted((index, "text" if field in TEXT_FIELDS else field) for field, index in found.items())
     places = ", ".join(f"#{index + 1} {field}" for index, field in in_order)
     notes.add(_("The file has no header. Its columns were read as %(names)s.", names=places))

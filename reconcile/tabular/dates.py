@@ -145,7 +145,7 @@ class Dates:
         if len(parts[4]) not in (2, 4) or min(first, second) > 12 or not 0 < max(first, second) <= 31:
             raise ValueError
         if len(parts[4]) == 2 and not self.order.chosen and not self.usual_order:
-            if parts[2] == "-" and second <= 12:
+            if parts[2] == "-" and second <= 12 and 0 < last <= 31:
                 raise _which_year(parts[0])
             self.notes.add(_("Years have two digits. They were read as the last part of each date."))
         if order := _revealed_order(first, second):
@@ -155,6 +155,7 @@ class Dates:
             if not order and parts[2] == ".":
                 self.notes.add(_("Dates with points were read as day.month.year."))
             elif order not in ("dmy", "mdy"):
+                self.order.check_chosen(parts[0], "dmy", "mdy")
                 raise _which_month(parts[0], first, second)
         return (last, first, second) if order == "mdy" else (last, second, first)
 
@@ -243,10 +244,7 @@ def _names() -> tuple[dict[str, int], set[str]]:
 
 
 def _which_year(text: str) -> Unreadable:
-    cause = _(
-        "%(cell)s could begin or end with its year, and no other date tells which. Choose the date order.",
-        cell=quoted(text),
-    )
+    cause = _("%(cell)s could begin or end with its year. Choose the date order.", cell=quoted(text))
     return Unreadable(cause, option="date_order", choices=("dmy", "mdy", "ymd"))
 
 

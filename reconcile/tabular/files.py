@@ -86,11 +86,8 @@ def _is_workbook(names: Iterable[str]) -> bool:
 
 def check_size(size: int, limits: Limits) -> None:
     if size > limits.max_bytes:
-        sizes = {"size": f"{size:,}", "limit": f"{limits.max_bytes:,}"}
-        cause = _(
-            "The file has %(size)s bytes, and the limit is %(limit)s. Export a shorter period.", **sizes
-        )
-        raise Unreadable(cause)
+        limit = f"{limits.max_bytes:,}"  # A download or a pipe is cut there, so its own size is not known.
+        raise Unreadable(_("The file has more than %(limit)s bytes. Export a shorter period.", limit=limit))
 
 
 def _check_unpacked(size: int, limits: Limits) -> None:
@@ -145,7 +142,7 @@ def _open_gzip(path: Path, options: Options, limits: Limits) -> list[Table]:
 def _open_members(path: Path, names: list[str], options: Options) -> list[Table]:
     """Each file is like a workbook's sheet, except that a bank's daily files are read as one."""
     if {"[Content_Types].xml", "mimetype"}.intersection(names):
-        raise Unreadable(_("The file is a document, not a workbook. Use CSV, TSV or XLSX."))
+        raise Unreadable(_("The file is a document, or a workbook of another kind. Use CSV, TSV or XLSX."))
     if len(names) > MAX_MEMBERS:
         raise Unreadable(_TOO_MANY)
     names = [name for name in names if not re.search(r"(?:^|/)\.|\.pdf$", name, re.IGNORECASE)]
@@ -156,7 +153,11 @@ def _open_members(path: Path, names: list[str], options: Options) -> list[Table]
     for name in [options.sheet] if options.sheet else sorted(names):
         packed = _Packed(path, name)
         packed.read_through(Limits(max_unpacked_bytes=2**63))
-        tables += _open_text(packed, options, name)
+        try:
+            tables += _open_text(packed, options, name)
+        except Unreadable as problem:
+            problem.cause = _("%(name)s in the archive: %(cause)s", name=quoted(name), cause=problem.cause)
+            raise
     of_banks = [table for table in tables if isinstance(table, banks.BankTable)]
     return [banks.BankTable([file for table in of_banks for file in table.files])] if of_banks else tables
 

@@ -124,7 +124,10 @@ def find_header(tables: list[Table], options: Options, own_layouts: Sequence[Lay
     if not options.header_row and not (best and best[0][0][0] > 1):
         best = _without_names(tables, best[0][1] if best else None) or best
     if not best:
-        raise Unreadable(_("No row of column names was found in the first 100 rows."), option="header_row")
+        cause = _("No row of column names was found in the first 100 rows.")
+        if options.header_row:
+            cause = _("Row %(row)s is empty, or is not among the first 100.", row=options.header_row)
+        raise Unreadable(cause, option="header_row")
     score, header = best[0]
     rivals = (other.table.sheet for rank, other in best if other.table.sheet and rank[0] >= min(score[0], 3))
     if len(sheets := list(dict.fromkeys(rivals))) > 1:

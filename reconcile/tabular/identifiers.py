@@ -126,4 +126,4 @@ class Identifiers:
         if len(zeroed) < len(long):
             self._whole = not any(isinstance(text, Number) for text in long)
         elif zeroed:
-            self.notes.add(_("Every long numeric id ends in 0. A spreadsheet may have rounded them."))
+            self.notes.add(_("Some long numeric ids end in 0. A spreadsheet may have rounded them."))

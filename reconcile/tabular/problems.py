@@ -79,16 +79,20 @@ class Convention:
         self._relied_on = False
         self._examples: dict[str, str] = {}
 
-    def shown(self, habit: str, example: str) -> None:
-        """Notes a cell, `example`, that can be read only with this habit."""
-        if self.chosen and habit != self.chosen:
+    def check_chosen(self, example: str, *fitting: str) -> None:
+        if self.chosen and self.chosen not in fitting:
             cause = _(
                 "%(cell)s does not fit the %(habit)s, which was given as %(chosen)s.",
                 cell=quoted(example),
                 habit=self._name,
                 chosen=repr(self.chosen),
             )
-            raise Unreadable(cause, option=self.option, choices=[habit])
+            raise Unreadable(cause, option=self.option, choices=fitting)
+
+    def shown(self, habit: str, example: str) -> None:
+        """Notes a cell, `example`, that can be read only with this habit."""
+        if self.chosen:
+            self.check_chosen(example, habit)
         if habit not in self._examples:
             self._examples[habit] = example
             self._check()

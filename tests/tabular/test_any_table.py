@@ -99,7 +99,7 @@ def test_with_no_header_the_balance_tells_debit_from_credit_and_an_account_is_no
 
 def test_with_no_header_two_amounts_are_a_question(rows):
     content = "2026-03-14,8.00,7.50,Rent\n2026-03-15,12.00,11.40,Tea\n"
-    with pytest.raises(Unreadable, match="several columns could be the amount"):
+    with pytest.raises(Unreadable, match="no column is known to hold the amount"):
         rows(content, currency="EUR")
     assert rows(content, currency="EUR", columns={"amount": "#2"}).of("amount") == [800, 1200]
 

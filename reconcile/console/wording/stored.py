@@ -12,6 +12,20 @@ from reconcile.models import Evidence
 
 # Sentences that are no longer written, and that old rows still hold. A reworded one goes here too.
 RETIRED = (
+    gettext_noop("A try failed, but it may not be the only one."),
+    gettext_noop("It has our reference, but moves money the other way."),
+    gettext_noop(
+        "The ids in the column %(column)s are not those that the provider gave us, "
+        "so these stages would look like duplicates."
+    ),
+    gettext_noop("The file has %(size)s bytes, and the limit is %(limit)s. Export a shorter period."),
+    gettext_noop("The file is a document, not a workbook. Use CSV, TSV or XLSX."),
+    gettext_noop("The file does not name its currency. It was read as %(currency)s."),
+    gettext_noop("The file has no header, and several columns could be the amount."),
+    gettext_noop("Every long numeric id ends in 0. A spreadsheet may have rounded them."),
+    gettext_noop(
+        "%(cell)s could begin or end with its year, and no other date tells which. Choose the date order."
+    ),
     gettext_noop("No stage has this reference or id."),
     gettext_noop("Several stages have this reference or id."),
     gettext_noop("Only %(matched)s of %(total)s rows match one of our stages. %(reason)s"),
