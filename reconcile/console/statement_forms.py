@@ -129,7 +129,7 @@ class MappingForm(EditForm, forms.Form):
         label=_("Save these choices for the next file with these headers"),
         help_text=_(
             "They are saved when it is applied, or has nothing to apply and no warning. "
-            "The encoding, the sheet, the row of names and exact ids are not saved."
+            "The encoding, the sheet, the row of names, exact ids and columns such as #3 are not saved."
         ),
         required=False,
         initial=True,

@@ -57,8 +57,10 @@ def effects(statement: Statement) -> list[str]:
     said = [sentence % rows[group] for group, sentence in sentences.items() if rows[group]]
     if _is_overtaken(statement):
         said.insert(0, _("Another statement may have done some of this, so these are upper limits."))
-    if rows[Group.SETTLES] or rows[Group.ONLY_HERE]:
-        said.append(_("A row is left out if its stage has changed in a way that outdates it."))
+    if sum(rows.values()) > rows[Group.ONLY_PROVIDER]:
+        said.append(
+            _("A row is left out if a change to its stage outdates it, or the stage is not declared.")
+        )
     return [*said, _("Nothing is sent again. A new outcome may let a later stage or an undo run.")]
 
 

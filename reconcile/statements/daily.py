@@ -137,6 +137,7 @@ def fetch(provider_name: str, day: date, call: Call | None = None, account_id: s
             storage.put(statement, storage.FILE, number, block)
             statement.size += len(block)
             if statement.size > conf.statements().max_bytes:
+                statement.has_file = False  # With a higher limit, what was kept would pass for all of it.
                 break  # The reader says that it is too large.
     statement.state = State.MATCHING
     statement.save()
@@ -197,6 +198,8 @@ def _conclude(statement_id: int) -> Statement:
     from reconcile.statements import plans, service
 
     statement = Statement.objects.select_for_update().get(id=statement_id)
+    if statement.state not in (State.PREVIEW, State.STOPPED):  # A person has taken it over.
+        return statement
     statement.job = f"{statement.provider}/{statement.day}"
     is_read = statement.state == State.PREVIEW
     has_news = is_read and statement.summary["plan"]["parts"]

@@ -53,14 +53,15 @@ def recent(statements: "QuerySet[Statement]", providers: list[str], every_tenant
     by_account = read.exclude(account="").values_list("account")
     counted = by_account.annotate(differed=Count("id", filter=~Q(state=State.AGREED)))
     shown = [account for account, _ in counted.order_by("-differed", "account")[:MOST_ACCOUNTS]]
-    read = read.filter(account__in=["", *shown])
+    with_uploads = read.filter(account="").exclude(tenant="").values("tenant")  # Each has a line anyway.
+    read = read.filter(Q(account__in=["", *shown]) | Q(tenant__in=with_uploads))
     kept, with_cases = list(read.defer("header").order_by("id")), _with_open_cases()
     troubled = [each for each in kept if each.id in with_cases and each.state in _IN_FORCE]
     withdrawn = [each for each in kept if each.state not in _IN_FORCE]
     in_doubt = _with_stages_in_doubt(since)
     for statement in filter(_speaks_of_whole_days, kept):  # The latest statement of a day decides.
-        account = (statement.provider, statement.tenant)
-        days = found.setdefault((statement.provider, statement.tenant or statement.account), {})
+        account = (statement.provider, statement.tenant or statement.account)
+        days = found.setdefault(account, {})
         for day in _days_of(statement):
             if not any(_has_leaned_on(statement, other, day) for other in withdrawn):
                 cause = next((other for other in troubled if _also_differs(statement, other, day)), None)
@@ -117,15 +118,17 @@ def _has_leaned_on(statement: Statement, withdrawn: Statement, day: str) -> bool
 
 
 def _with_stages_in_doubt(since: datetime) -> set[tuple[str, str, str]]:
-    """Each provider, tenant and day on which such a stage was sent. A blank tenant stands for any."""
+    """Each provider, tenant or account, and day on which such a stage was sent. A blank stands for any."""
     sent = Attempt.objects.filter(started_at__gte=since).order_by()
-    hours = sent.values_list("stage__provider", "stage__tenant", TruncHour("started_at", tzinfo=UTC))
+    hours = sent.values_list(
+        "stage__provider", "stage__tenant", "stage__account", TruncHour("started_at", tzinfo=UTC)
+    )
     unknown = hours.filter(stage__state=StageState.UNKNOWN)
     questioned = hours.filter(stage__in=_said_of_open_cases().values("stage_id"))
     return {
         (provider, name, str(hour.astimezone(UTC).date()))
-        for provider, tenant, hour in (*unknown.distinct(), *questioned.distinct())
-        for name in (tenant, "")
+        for provider, tenant, account, hour in (*unknown.distinct(), *questioned.distinct())
+        for name in (tenant, account, "")
     }
 
 

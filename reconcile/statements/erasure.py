@@ -16,6 +16,7 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from reconcile import conf
+from reconcile.db import clock
 from reconcile.errors import Refused
 from reconcile.models.proposals import Proposal
 from reconcile.models.statements import Statement
@@ -29,9 +30,7 @@ _ENDED = (State.APPLIED, State.AGREED, State.WITHDRAWN)
 
 
 def _at_rest() -> Q:
-    proposed = Proposal.objects.filter(
-        action=approval.ACTION, key=OuterRef("digest"), state__in=Proposal.OPEN_STATES
-    )
+    proposed = Proposal.objects.open(clock.now()).filter(action=approval.ACTION, key=OuterRef("digest"))
     return Q(state__in=[State.STOPPED, *_ENDED]) | Q(~Exists(proposed), state=State.PREVIEW)
 
 
@@ -73,7 +72,7 @@ def copies(value: str, tenant: str | None, **_: Any) -> list[Copies]:
 def _erase_one(statement_id: int) -> None:
     erase(Statement.objects.filter(_at_rest(), id=statement_id, pruned=False))
     if Statement.objects.filter(id=statement_id, pruned=False).exists():
-        raise Refused("It is being read or applied, or is in an open proposal.")
+        raise Refused("It is being read, applied or withdrawn, or is in an open proposal.")
 
 
 def _holds(statement: Statement, word: re.Pattern[str]) -> bool:

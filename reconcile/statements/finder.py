@@ -56,7 +56,7 @@ class Scope:
             raise InvalidInput(cause)
         if to_match and not (self.tenant or self.account) and self._has_several_accounts():
             cause = _(
-                "Each tenant has its own account at %(provider)s. Name the tenant whose statement this is.",
+                "Tenants have different accounts at %(provider)s. Name the tenant whose statement this is.",
                 provider=repr(self.provider),
             )
             raise InvalidInput(cause)
@@ -80,7 +80,7 @@ def provider_names() -> list[str]:
 class Finder:
     def __init__(self, scope: Scope, note_ambiguous: Callable[[int], None]) -> None:
         self.scope = scope
-        self.note_ambiguous = note_ambiguous  # Told the id of every stage that `SEVERAL` stands for.
+        self.note_ambiguous = note_ambiguous  # Told the id of every stage that a row may or may not name.
 
     def stages_of(self, rows: list[Row]) -> list[StageSummary | None]:
         """Each row's stage. Each look-up asks only about the rows that the earlier ones left open."""
@@ -99,7 +99,21 @@ class Finder:
             # A provider's id that we recorded outranks a reference, which others may copy.
             return with_id or with_reference or next(with_other_names, None)
 
-        return [_unless_bookkeeping(row, stage_of(row)) for row in rows]
+        return [self._unless_bookkeeping(row, stage_of(row)) for row in rows]
+
+    def _unless_bookkeeping(self, row: Row, stage: StageSummary | None) -> StageSummary | None:
+        """A hold or fee copies the ids of its payment. A payout that one of our stages made is ours."""
+        if stage is None or not is_bookkeeping(row):
+            return stage
+        if row.meaning != OTHER:  # A plain file calls it a fee, and the stage may be one that charges a fee.
+            return stage if _same_money(row, stage) else None
+        same_id = bool(row.provider_ref) and row.provider_ref == stage.provider_ref
+        if not (same_id and _same_money(row, stage)) or row.category == FEE:
+            return None
+        if stage.state == State.DONE:
+            return stage
+        self.note_ambiguous(stage.id)  # The row may be its own, so it settles nothing but is not unlisted.
+        return None
 
     def stages_mentioned_in(self, rows: list[Row]) -> list[StageSummary | None]:
         """The stage that each row's text names. A word that may be there by chance needs the amount too."""
@@ -156,17 +170,6 @@ def _names(row: Row) -> list[str]:
 def _confirms(row: Row, stage: StageSummary | None) -> bool:
     """Whether the row's id, if it has one, is that of the stage that its reference names."""
     return stage is not None and row.provider_ref in ("", stage.provider_ref)
-
-
-def _unless_bookkeeping(row: Row, stage: StageSummary | None) -> StageSummary | None:
-    """A hold or fee copies the ids of its payment. A payout that one of our stages made is ours."""
-    if stage is None or not is_bookkeeping(row):
-        return stage
-    if row.meaning != OTHER:  # A plain file calls it a fee, and the stage may be one that charges a fee.
-        return stage if _same_money(row, stage) else None
-    same_id = bool(row.provider_ref) and row.provider_ref == stage.provider_ref
-    is_ours = same_id and _same_money(row, stage) and stage.state == State.DONE
-    return stage if is_ours and row.category != FEE else None
 
 
 def _same_money(row: Row, stage: StageSummary) -> bool:

@@ -32,8 +32,8 @@ MOST_NAMED = 20
 MOST_DAYS = 400
 WHY_NOT_EXPECTED = {
     "no_period": _("The file has no dates."),
-    "before": _("It was sent before the file begins."),
-    "after": _("It was sent after the file ends."),
+    "before": _("It was sent before the period that the file covers."),
+    "after": _("It was sent after the period that the file covers."),
     "edge": _(
         "It may have happened so near an end of the file, or past it, that its row could be in another."
     ),

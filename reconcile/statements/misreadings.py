@@ -93,7 +93,7 @@ class Signs:
         rows, reader = self._rows, self.reader
         if rows["other_id"] >= max(2, MOST * rows["with_both_ids"]) and "provider_ref" in reader.columns:
             text = _(
-                "The ids in the column %(column)s are not those that the provider gave us, "
+                "The ids in the column %(column)s are not those that we have on record, "
                 "so these stages would look like duplicates.",
                 column=quoted(reader.header.label(reader.columns["provider_ref"])),
             )
@@ -113,7 +113,8 @@ class Signs:
                 "so the file is probably in minor units, such as cents.",
                 factor=factor,
             )
-            yield Misreading("too_large", text, {} if options.minor_units else {"minor_units": True})
+            is_read_so = self.reader.amounts.minor_units or self.reader.amounts.hundredths
+            yield Misreading("too_large", text, {} if is_read_so else {"minor_units": True})
         elif self._most_amounts_are("too_small"):
             text = _(
                 "Our amounts are %(factor)s times these, so the file is probably not in minor units.",

@@ -87,7 +87,7 @@ def finish(statement: Statement, state: str) -> None:
 
 
 def apply(statement: Statement, rows: Sequence[MatchedRow]) -> Counter[str]:
-    """Counts the `evidence` added, the `findings` opened, and the rows `left_out` as out of date."""
+    """Counts the `evidence` added, the `findings` opened, and the rows `left_out`."""
     with transaction.atomic(), translation.override(None):
         with locked_batch() as batch:
             batch.lock_stages({row.stage for row in rows if row.stage})

@@ -79,7 +79,7 @@ def ending(outcome: dict[str, Any]) -> str:
         "proposed": "Nothing has changed yet. Proposal {proposal} needs approval in the console.",
         "applying": "Statement {statement} is being applied by the workers.",
         "applied": "Applied as statement {statement}. Evidence added: {evidence:,}. Findings opened: "
-        "{findings:,}. Left out because the stage had changed: {left_out:,}.",
+        "{findings:,}. Left out because the stage had changed or is not declared: {left_out:,}.",
     }[applied["state"]].format(**applied)
 
 

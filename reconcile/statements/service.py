@@ -126,6 +126,8 @@ def match_again(
 def fix(user: User, statement: Statement, code: str) -> Statement:
     """Match it again as the warning with this code suggests."""
     fixes = {warning["code"]: warning["fix"] for warning in statement.summary.get("warnings", ())}
+    if statement.pruned:
+        raise Refused(_("The file is no longer kept. Upload it again."))
     if not (change := fixes.get(code)):
         raise Refused(_("The statement was matched again after you opened it. Check the new preview."))
     if "provider" in change:

@@ -59,7 +59,7 @@ class Spool:
         return _loaded(self._database.execute(query, [*present, -1 if limit is None else limit]))
 
     def add_ambiguous(self, stage_id: int) -> None:
-        """Notes a stage that shares a reference or id with another, so that a row may name either."""
+        """Notes a stage that a row may or may not name, as when it shares a reference or id with another."""
         self._database.execute("INSERT OR IGNORE INTO ambiguous VALUES (?)", [stage_id])
 
     def is_ambiguous(self, stage_id: int) -> bool:

@@ -63,20 +63,20 @@ VERDICTS = {
     "agreed": MatchVerdict(Group.AGREED, _("Both sides agree.")),
     "earlier": MatchVerdict(Group.AGREED, _("An earlier status, or a try that failed. Another row decides.")),
     "part": MatchVerdict(Group.AGREED, _("A part of one effect. Another row stands for their sum.")),
-    "instalment": MatchVerdict(Group.AGREED, _("An instalment. Other files have the rest.")),
+    "instalment": MatchVerdict(Group.AGREED, _("An instalment, so it is less than our amount.")),
     "happened": MatchVerdict(Group.SETTLES, _("It happened."), evidence=True),
     "taken": MatchVerdict(Group.SETTLES, _("The provider has it, with no final result yet."), evidence=True),
     "refused": MatchVerdict(Group.SETTLES, _("It failed at the provider."), evidence=True),
     "amount": MatchVerdict(Group.DIFFERS, _("The amount differs."), evidence=True),
     "currency": MatchVerdict(Group.DIFFERS, _("The currency differs."), evidence=True),
     "status": MatchVerdict(Group.DIFFERS, _("The status differs."), evidence=True),
-    "other_id": MatchVerdict(Group.DIFFERS, _("The provider gave us another id for it."), evidence=True),
+    "other_id": MatchVerdict(Group.DIFFERS, _("We have another id on record for it."), evidence=True),
     "failed_otherwise": MatchVerdict(
         Group.DIFFERS, _("It failed, but for another amount than ours."), case=True
     ),
     "no_amount": MatchVerdict(Group.DIFFERS, _("The row has no amount to compare."), case=True),
     "unclear": MatchVerdict(Group.DIFFERS, _("What this status means is not known."), case=True),
-    "which_try": MatchVerdict(Group.DIFFERS, _("A try failed, but it may not be the only one."), case=True),
+    "which_try": MatchVerdict(Group.DIFFERS, _("It failed, but may be a refund or another try."), case=True),
     "whose_refund": MatchVerdict(
         Group.DIFFERS,
         _("It is a refund or dispute, and the reference may be that of its payment."),
@@ -100,7 +100,7 @@ VERDICTS = {
         Group.ONLY_PROVIDER, _("No stage that was searched has this reference or id."), case=True
     ),
     "opposite": MatchVerdict(
-        Group.ONLY_PROVIDER, _("It has our reference, but moves money the other way."), case=True
+        Group.ONLY_PROVIDER, _("It names our stage, but moves money the other way."), case=True
     ),
     "refund_of": MatchVerdict(
         Group.ONLY_PROVIDER, _("It is a refund or dispute with our reference and another id."), case=True
@@ -111,9 +111,7 @@ VERDICTS = {
     "no_effect": MatchVerdict(
         Group.ONLY_PROVIDER, _("It failed, and no stage that was searched has this reference or id.")
     ),
-    "bookkeeping": MatchVerdict(
-        Group.ONLY_PROVIDER, _("A fee, payout, hold or other entry that no stage makes.")
-    ),
+    "bookkeeping": MatchVerdict(Group.ONLY_PROVIDER, _("It was taken for a fee, payout, hold or the like.")),
     "unlisted": MatchVerdict(
         Group.ONLY_HERE, _("We hold that the provider has it, but it is not listed."), case=True
     ),

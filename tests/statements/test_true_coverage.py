@@ -72,7 +72,7 @@ def test_a_preview_promises_no_outcome_to_a_stage_that_has_settled_since(shop, d
     proposing.propose(operator, stage, "record", {"outcome": "done"}, "Seen.")
     page = desk.read(statement)
     assert "Left out 1" in desk.read(desk.apply(statement))
-    assert "A row is left out if its stage has changed" in page
+    assert "A row is left out if a change to its stage" in page
 
 
 def test_our_own_failed_refund_is_not_disowned(shop, desk):

@@ -10,7 +10,8 @@ from django.utils.translation import gettext_lazy as _
 from reconcile.console.statement_forms import COLUMNS, MEANINGS, MappingForm
 from reconcile.console.wording import times
 from reconcile.console.wording.stored import translated
-from reconcile.statements import days, storage
+from reconcile.statements import days, mappings, storage
+from reconcile.tabular import Options
 
 _OFFERS = {
     "minor_units": _("Change the unit"),
@@ -46,6 +47,7 @@ def warning(found: dict[str, Any]) -> dict[str, Any]:
 
 
 def choices(options: dict[str, Any]) -> Iterator[str]:
+    options = mappings.lasting(Options(**options))  # An earlier release saved some that have no effect.
     for name, column in options.get("columns", {}).items():
         if column:
             yield f"{COLUMNS.get(name, name)}: {column}"
