@@ -9,7 +9,7 @@ from email.utils import parseaddr
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
 from django.db import transaction
-from django.db.models import Count, Q
+from django.db.models import Count, Q, QuerySet
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
@@ -18,6 +18,11 @@ from operations.campaign.stages import campaign as operation
 from operations.conf import option
 from operations.merchants import Merchant
 from reconcile import InvalidInput, KeyConflict, LimitExceeded
+from reconcile.models import Pause
+
+OWN_PAUSE = "Paused by the merchant."  # This reason tells their pause from an operator's.
+# An abandoned notice that had gone out ends as "cancelled", and one that had not as "undone".
+ABANDONED_TOO_LATE = Q(status="cancelled", abandoned_at__isnull=False)
 
 
 def launch(merchant: Merchant, key: str, subject: str, text: str, recipients: Iterable[str]) -> Campaign:
@@ -72,8 +77,8 @@ def sent_lately(merchant: Merchant, key: str, subject: str, text: str, recipient
         return 0
     digests: set[str] = set()
     for earlier in own.filter(subject=subject, text=text, created_at__gt=timezone.now() - timedelta(days=1)):
-        notices = operation.records(earlier.batch).exclude(status__in=["cancelled", "failed"])
-        keys = notices.values_list("key", flat=True)
+        unsent = Q(status__in=["cancelled", "failed", "undone"]) & ~ABANDONED_TOO_LATE
+        keys = operation.records(earlier.batch).exclude(unsent).values_list("key", flat=True)
         digests.update(notice.rpartition("/")[2] for notice in keys)
     return len(digests.intersection(map(_digest, _distinct(recipients))))
 
@@ -112,8 +117,7 @@ def progress(campaign: Campaign) -> Progress:
     records, ends = operation.records(campaign.batch).order_by(), ("done", "failed", "cancelled", "undone")
     counts = dict(records.values_list("status").annotate(Count("id")))
     delivered, undelivered, cancelled, undone = (counts.get(status, 0) for status in ends)
-    # An abandoned notice that had gone out ends as "cancelled", and one that had not as "undone".
-    too_late = records.filter(status="cancelled").exclude(abandoned_at=None).count()
+    too_late = records.filter(ABANDONED_TOO_LATE).count()
     delivered, cancelled = delivered + too_late, cancelled - too_late + undone
     stored = Campaign.objects.values_list("cancelled_failures", flat=True).get(pk=campaign.pk)
     had_failed = min(stored, cancelled)
@@ -140,14 +144,21 @@ def pause(campaign: Campaign, actor: str) -> None:
     """One that is over has no button to lift a pause with."""
     current = Campaign.objects.select_for_update().get(pk=campaign.pk)
     if not current.cancelled_at and progress(current).processing:
-        operation.pause(campaign.batch, actor=actor, reason="Paused by the merchant.")
+        operation.pause(campaign.batch, actor=actor, reason=OWN_PAUSE)
+
+
+def own_pause(campaign: Campaign) -> QuerySet[Pause]:
+    return Pause.objects.filter(scope="batch", target=f"{operation.name}/{campaign.batch}", reason=OWN_PAUSE)
 
 
 def resume(campaign: Campaign, actor: str) -> None:
+    """An operator's pause stays."""
     if campaign.cancelled_at:
         cancel(campaign, actor)  # A cancel that was cut short leaves a pause, which must not be lifted.
-    else:
-        operation.resume(campaign.batch)
+        return
+    with transaction.atomic():
+        if own_pause(campaign).select_for_update():
+            operation.resume(campaign.batch)
 
 
 def cancel(campaign: Campaign, actor: str, reason: str = "") -> None:
@@ -156,7 +167,7 @@ def cancel(campaign: Campaign, actor: str, reason: str = "") -> None:
         pause(campaign, actor)
         Campaign.objects.filter(pk=campaign.pk, cancelled_at=None).update(cancelled_at=timezone.now())
     operation.cancel_batch(campaign.batch, actor=actor, reason=reason or "Cancelled by the merchant.")
-    ended = operation.records(campaign.batch).filter(status="cancelled")
+    ended = operation.records(campaign.batch).filter(status="cancelled", abandoned_at=None)
     failures = ended.filter(stages__evidence__state_after__in=("failed", "missing")).distinct().count()
     # It is stored because a purge deletes that evidence.
     Campaign.objects.filter(pk=campaign.pk, cancelled_failures__lt=failures).update(

@@ -6,6 +6,7 @@ from django.core.paginator import Paginator
 from django.http import HttpResponse, HttpResponseBadRequest
 from django.shortcuts import get_object_or_404, redirect, render
 from django.utils.translation import gettext_lazy as _
+from django.utils.translation import pgettext_lazy
 from django.views.decorators.http import require_http_methods
 
 from operations.campaign import sending
@@ -21,8 +22,10 @@ RECIPIENT = re.compile(r"""(?:"[^"\n]{0,200}" *|[^,;<>@"\n]{0,200})<[^<>\s]{0,32
 class CampaignForm(MerchantForm):
     key_prefix = "C"
 
-    subject = forms.RegexField(r"\A[^\r\n]*\Z", label=_("Subject"), max_length=200, strip=True)
-    text = Text(label=_("Message"), max_length=2000, widget=forms.Textarea({"rows": 4}))
+    subject = forms.RegexField(
+        r"\A[^\r\n]*\Z", label=pgettext_lazy("email", "Subject"), max_length=200, strip=True
+    )
+    text = Text(label=pgettext_lazy("email", "Message"), max_length=2000, widget=forms.Textarea({"rows": 4}))
     recipients = forms.CharField(
         label=_("Recipients"),
         help_text=_("Email addresses, separated by lines, commas or semicolons. Each gets one notice."),
@@ -71,6 +74,7 @@ def campaign(request: Any, pk: int) -> HttpResponse:
         context = {"campaign": found, "progress": progress, "form": form}
         # A cancel that was cut short has left its pause, and can be given again.
         context["may_cancel"] = progress.processing and (progress.paused or not found.cancelled_at)
+        context["paused_by_us"] = progress.paused and not (found.cancelled_at or sending.own_pause(found))
         context["is_cancelled"] = sending.is_cancelled(found)
         return render(request, "operations/campaign/detail.html", context, status=400 if form.errors else 200)
     if action == "cancel":

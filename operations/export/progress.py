@@ -22,9 +22,11 @@ class Progress:
             return "processing" if self.mail in ("running", "owned") else "ready"
         if self.file in ("cancelled", "stopped"):
             return self.file
-        if self.file != "done" or self.mail_is_due:  # The link is renewed just before the mail goes.
+        if self.mail_is_due:  # The link is renewed just before the mail goes, but not by a file's repair.
             return "processing"
-        return "expired" if self.export.link_expires_at and not self.export.link_is_live else "stopped"
+        if self.export.link_expires_at and not self.export.link_is_live:
+            return "expired"
+        return "stopped" if self.file == "done" else "processing"
 
     @property
     def processing(self) -> bool:
