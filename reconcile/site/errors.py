@@ -39,7 +39,7 @@ def stale_form(request: HttpRequest, reason: str = "") -> HttpResponse:
     if request.path == reverse("site:sign-in") and is_same_person:  # They signed in on another tab.
         return HttpResponseRedirect(way_back(request))
     message = _("Nothing was changed. Go back, reload the page and try again, with cookies on.")
-    return _answer(request, 403, _("This form has expired"), message)
+    return _answer(request, 403, _("This form was not accepted"), message)
 
 
 def not_found(request: HttpRequest, exception: Any = None) -> HttpResponse:

@@ -1,7 +1,14 @@
 """States that once made a list, the search or a form say something false."""
 
+from django import forms
+from django.contrib.auth.models import AnonymousUser
+from django.http import QueryDict
+
+from operations.merchants import Merchant
 from reconcile.access import audit_trail
+from reconcile.console.web.forms import EditForm, Names
 from reconcile.models import OperationRecord
+from reconcile.site import errors
 from tests.console.reading import field, text_at, told
 
 
@@ -38,3 +45,31 @@ def test_the_audit_log_gives_no_id_as_a_reason_and_allows_for_erased_names(world
     page = text_at(client_of("outsider"), "audit/")
     assert "outsider Deleted" in page and "Reason: 987" not in page
     assert "refuses to change" not in page
+
+
+def test_a_second_press_changes_nothing_whatever_the_order_of_names_and_choices(db):
+    class Access(EditForm, forms.Form):
+        tenants = Names()
+        merchants = forms.ModelMultipleChoiceField(Merchant.objects.all())
+
+    first, second = (Merchant.objects.create(slug=name, name=name) for name in "za")
+    sent = QueryDict(f"tenants=b%0D%0Aa&merchants={second.pk}&merchants={first.pk}&seen={Access().as_seen()}")
+    assert Access(sent, initial={"tenants": "a\nb", "merchants": [first, second]}).is_valid()
+    assert not Access(sent, initial={"tenants": "a\nb", "merchants": [first]}).is_valid()
+
+
+def test_undone_work_is_not_offered_for_cancelling(world, client_of):
+    record = world.receipt.start("a", {"to": "a@example.com"}, "acme")
+    client = client_of("operator")
+    assert "Cancel all" in text_at(client, "operations/?view=pending")
+    world.receipt.abandon(record.key, "acme")
+    page = text_at(client, "operations/?view=undone")
+    assert "No operations here" not in page and "Cancel all" not in page
+
+
+def test_a_form_from_an_origin_that_is_not_trusted_is_not_said_to_have_expired(rf, monkeypatch):
+    monkeypatch.setattr(errors, "reverse", str)  # The site's routes are not installed here.
+    monkeypatch.setattr(errors, "_answer", lambda request, status, title, message: str(title))
+    request = rf.post("/")
+    request.user = AnonymousUser()
+    assert errors.stale_form(request, "Origin checking failed") == "This form was not accepted"

@@ -72,8 +72,8 @@ def index(request: HttpRequest) -> HttpResponse:
     show_doubt(shown.rows)
     table = OperationTable(shown.rows)
     context = {"view": view, "views": VIEWS, "filters": filters, "shown": shown, "table": table}
-    is_narrowed = filters.given or view != "all"
-    context["may_cancel"] = is_narrowed and view not in ("done", "cancelled") and can(request.user, "cancel")
+    is_narrowed, is_over = filters.given or view != "all", view in ("done", "cancelled", "undone")
+    context["may_cancel"] = is_narrowed and not is_over and can(request.user, "cancel")
     return render(request, "reconcile/operations.html", context, 200 if filters.is_valid() else 400)
 
 

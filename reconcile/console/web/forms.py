@@ -17,6 +17,13 @@ class LongText(forms.CharField):
         return (super().to_python(value) or "").replace("\r\n", "\n")
 
 
+class Names(LongText):
+    """One on each line. They are read as they are stored, so that the same names are no change."""
+
+    def to_python(self, value: Any) -> str:
+        return "\n".join(sorted({line.strip() for line in super().to_python(value).splitlines()} - {""}))
+
+
 class EditForm(forms.BaseForm):
     """It is refused if its record has changed since it was shown, which `parts/seen.html` tells it.
 
@@ -36,10 +43,10 @@ class EditForm(forms.BaseForm):
 
     def _would_overwrite(self, name: str) -> bool:
         """Not after a double press, whose first half has stored the very same."""
-        stored, typed = self._stored(name), self[name].data
-        if isinstance(stored, list):  # Their order may matter.
-            return list(map(str, stored)) != typed
-        return self.fields[name].has_changed(self[name].initial, typed)
+        field, stored, typed = self.fields[name], self._stored(name), self[name].data
+        if isinstance(stored, list) and not isinstance(field, forms.ModelMultipleChoiceField):
+            return list(map(str, stored)) != typed  # Their order may matter.
+        return field.has_changed(self[name].initial, typed)
 
     def full_clean(self) -> None:
         seen = dict(part.partition(":")[::2] for part in self.data.get("seen", "").split())

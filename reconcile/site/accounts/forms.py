@@ -11,7 +11,7 @@ from django.utils.translation import gettext_lazy as _
 from operations.merchants import Merchant
 from reconcile.access import audit_trail, permissions, roles
 from reconcile.cases import wording
-from reconcile.console.web.forms import EditForm
+from reconcile.console.web.forms import EditForm, Names
 from reconcile.errors import Refused
 from reconcile.site.accounts import sessions
 from reconcile.site.accounts.lockout import key_of
@@ -32,12 +32,7 @@ class UserForm(EditForm, forms.ModelForm):
         widget=forms.CheckboxSelectMultiple,
     )
     every_tenant = forms.BooleanField(label=_("Sees every tenant"), required=False)
-    tenants = forms.CharField(
-        label=_("Only these tenants"),
-        required=False,
-        widget=forms.Textarea({"rows": 2}),
-        help_text=_("One on each line."),
-    )
+    tenants = Names(label=_("Only these tenants"), required=False, help_text=_("One on each line."))
     merchants = forms.ModelMultipleChoiceField(
         Merchant.objects.all(),
         label=_("Acts for these merchants"),
@@ -86,7 +81,7 @@ class UserForm(EditForm, forms.ModelForm):
         return password
 
     def clean_tenants(self) -> list[str]:
-        return sorted({line.strip() for line in self.cleaned_data["tenants"].splitlines()} - {""})
+        return self.cleaned_data["tenants"].splitlines()
 
     def clean(self) -> dict[str, Any]:
         if self.cleaned_data.get("every_tenant") and self.cleaned_data.get("tenants"):

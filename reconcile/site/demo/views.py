@@ -67,7 +67,7 @@ def tour(request: Any) -> HttpResponse:
         fault = form.cleaned_data["fault"]
         record = faults.start_export(f"E-{form.cleaned_data['token']}-{fault}", fault)
         watch = reverse("reconcile:operation", args=[record.id]) if has_role else reverse("demo:tour")
-        return done(request, gettext("%(key)s has started. Watch it settle.") % {"key": record.key}, watch)
+        return done(request, gettext("%(key)s has started.") % {"key": record.key}, watch)
     ledger = faults.account("mail").effects()
     records = export.records().filter(tenant=faults.MERCHANT).prefetch_related("stages").order_by("id")
     rows = []
