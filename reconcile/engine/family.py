@@ -31,8 +31,9 @@ def tally(stage: Stage) -> Children:
     if stage.facts.children == Children.UNREAD and _has_news(children):
         return Children.UNREAD
     # A child that failed has a case, and may be redone. The parent waits for that, and has no case itself.
-    may_go_on = is_abandoned or not stage.facts.cancelled
-    if _any(children, *_UNSETTLED, *[Status.FAILED] * may_go_on):
+    if _any(children, *_UNSETTLED, *[Status.FAILED] * is_abandoned):
+        return Children.OPEN
+    if not stage.facts.cancelled and _has_a_wanted_failure(children):
         return Children.OPEN
     is_stopped = _any(children, Status.FAILED, Status.CANCELLED)
     if not is_stopped and is_abandoned and not _any(children, Status.DONE):
@@ -47,13 +48,25 @@ def _any(children: Records, *statuses: Status) -> bool:
     return bool(children.filter(status__in=statuses).order_by("status").values_list("status")[:1])
 
 
+def _has_a_wanted_failure(children: Records) -> bool:
+    """A stage that was reversed stays failed when it is cancelled, but can no longer be redone."""
+    if not _any(children, Status.FAILED):
+        return False
+    failed = Stage.objects.filter(operation__in=children.filter(status=Status.FAILED), state=State.FAILED)
+    return any(not stage.facts.cancelled for stage in _each(failed))
+
+
+def _each(stages: QuerySet[Stage]) -> Iterator[Stage]:
+    for ids in queries.id_chunks(stages, CHUNK):
+        yield from Stage.objects.filter(id__in=ids)
+
+
 def _has_had_effect(children: Records) -> bool:
     left = children.exclude(status=Status.UNDONE)
     if left.filter(Q(status=Status.DONE) | Q(was_partial=True)).exists():
         return True
     stages = Stage.objects.filter(operation__in=left).filter(Q(state=State.DONE) | Q(revision__gt=1))
-    chunks = (Stage.objects.filter(id__in=ids) for ids in queries.id_chunks(stages, CHUNK))
-    return any(stage.has_had_effect for chunk in chunks for stage in chunk)
+    return any(stage.has_had_effect for stage in _each(stages))
 
 
 def _has_news(children: Records) -> bool:
