@@ -144,7 +144,7 @@ def why_not_cancel(
     if why := permissions.why_not_in(user, "cancel", record.tenant):
         return why
     stages = list(stages or record.stages.all())
-    is_to_be_undone = record.abandoned_at and record.status != Status.UNDONE
+    is_to_be_undone = record.abandoned_at and record.status != Status.UNDONE and not record.purged_at
     if all(stage.state == State.DONE for stage in stages) and not is_to_be_undone:
         return Refusal("finished", _("It is finished, so there is nothing to cancel."))
     if all(stage.state == State.CANCELLED and not stage.concern for stage in cancellable(stages, named)):

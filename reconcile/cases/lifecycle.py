@@ -10,6 +10,7 @@ from reconcile import conf
 from reconcile.access.permissions import User
 from reconcile.cases import grouping, locks, outbox, routing, siblings
 from reconcile.cases.reasons import OFFER_A_REDO, NextAction, reason_for, time_for
+from reconcile.core.effects import RULED
 from reconcile.core.states import OF_OUR_SET_UP, Concern, State
 from reconcile.db.updates import save_alike
 from reconcile.engine import wake
@@ -72,14 +73,36 @@ def _follow(case: Case, stage: Stage, now: datetime) -> None:
 
 
 def next_action(stage: Stage, now: datetime) -> NextAction:
-    if stage.facts.grant or not stage.concern:
+    facts = stage.facts
+    if not stage.concern or (facts.grant and stage.concern not in OF_OUR_SET_UP):
         return NextAction.WAIT
     action = reason_for(stage.concern).next_action
-    if action == NextAction.LOOK_UP and not (stage.definition and stage.definition.policy.has_lookup):
-        return NextAction.ASK_PROVIDER
-    if action == NextAction.READ_REFUSAL and stage.provider and stage.was_stopped_here:
-        action = NextAction.READ_OWN_REFUSAL
-    return NextAction.NO_REDO if action in OFFER_A_REDO and is_past_redoing(stage, now) else action
+    if action in OFFER_A_REDO and is_past_redoing(stage, now):
+        return NextAction.NO_REDO
+    match action:
+        case NextAction.LOOK_UP if not (stage.definition and stage.definition.policy.has_lookup):
+            return NextAction.ASK_PROVIDER
+        case NextAction.READ_REFUSAL if any(f & RULED for f in facts.effects_under(stage.reference).values()):
+            return NextAction.READ_RULING
+        case NextAction.READ_REFUSAL if stage.provider and stage.was_stopped_here:
+            return NextAction.READ_OWN_REFUSAL
+        case NextAction.FIX_ERROR if _may_follow_an_effect(stage):
+            return NextAction.FIX_AND_REDO
+        case NextAction.FIX_JOB if facts.no_message:
+            return NextAction.INVESTIGATE
+        case NextAction.RESTORE_ACCOUNT if stage.state == State.DONE or facts.cancelled:
+            return NextAction.KEEP_ACCOUNT
+        case NextAction.UNDO_BY_HAND if stage.state != State.DONE:
+            return NextAction.CHECK_REMAINS
+    return action
+
+
+def _may_follow_an_effect(stage: Stage) -> bool:
+    """Such a local stage cannot be cancelled. Its siblings' states are not asked, as no case follows them."""
+    if stage.provider or not stage.definition or stage.definition.child:
+        return False
+    others = stage.definition.operation.stages.values()
+    return any((other.provider or other.child) and stage.name not in other.ancestors for other in others)
 
 
 def is_past_redoing(stage: Stage, now: datetime) -> bool:

@@ -33,11 +33,13 @@ class NextAction(TextChoices):
         _("Compare what was expected with what was found. Then propose a redo, or record the outcome."),
     )
     FIX_ERROR = "exhausted", _("Fix the cause of the last error. Then propose a redo, or cancel the work.")
+    FIX_AND_REDO = "fix_and_redo", _("Fix the cause of the last error. Then propose a redo.")
     READ_REFUSAL = "rejected", _("Read why the provider refused it. Then propose a redo, or cancel the work.")
     READ_OWN_REFUSAL = (
         "own_refusal",
-        _("Read why our own code refused it. Then propose a redo, or cancel the work."),
+        _("Read why our own code refused it. Then propose a redo, or close the case."),
     )
+    READ_RULING = "ruled_failed", _("A person recorded that it failed. Propose a redo, or close the case.")
     TRACE_REVERSAL = "reversed", _("Find out why it was reversed. Then propose a redo, or close the case.")
     NO_REDO = (
         "no_redo",
@@ -52,6 +54,7 @@ class NextAction(TextChoices):
         "account_changed",
         _("Put back the provider account that this work began under, or cancel the work."),
     )
+    KEEP_ACCOUNT = "keep_account", _("Put back the provider account that this work began under.")
     FIX_ON_CHANGE = "hook_failed", _("Fix the stage's on_change function. It is called again by itself.")
     START_WORKER = "no_worker", _("Start a worker that knows this operation and version.")
     UNBLOCK = "stalled", _("Put right the cause in the last error. The work then goes on by itself.")
@@ -70,9 +73,13 @@ class NextAction(TextChoices):
     UNDO_BY_HAND = (
         "not_undone",
         _(
-            "Nothing before it is undone while it may stand. If it has been reversed, record that it failed. "
-            "Otherwise put right what is needed by hand, then close the case."
+            "No undo of an earlier stage is sent while it may stand. If it has been reversed, record that it "
+            "failed. Otherwise put right what is needed by hand, then close the case."
         ),
+    )
+    CHECK_REMAINS = (
+        "check_remains",
+        _("Check what its attempts left behind. Put right what is needed by hand, then close the case."),
     )
     MEND_ACCOUNT = (
         "mend_account",
@@ -84,15 +91,16 @@ class NextAction(TextChoices):
     )
     CONFIRM_RESTORE = (
         "confirm_restore",
-        _("Find out what happened to the database, and confirm it. No work is sent until then."),
+        _("Find out what happened to the database, and confirm it. Reconcile sends no work until then."),
     )
     INVESTIGATE = "investigate", _("Find the cause, put it right, and close the case with a note.")
 
 
+REFUSALS = (NextAction.READ_REFUSAL, NextAction.READ_OWN_REFUSAL, NextAction.READ_RULING)
 # Their sentences offer a redo, so `NO_REDO` takes their place once it is too late for one.
 OFFER_A_REDO = (
-    *(NextAction.REDO, NextAction.COMPARE, NextAction.FIX_ERROR),
-    *(NextAction.READ_REFUSAL, NextAction.READ_OWN_REFUSAL, NextAction.TRACE_REVERSAL, NextAction.FIX_JOB),
+    *(NextAction.REDO, NextAction.COMPARE, NextAction.FIX_ERROR, NextAction.FIX_AND_REDO),
+    *(*REFUSALS, NextAction.TRACE_REVERSAL, NextAction.FIX_JOB),
 )
 
 

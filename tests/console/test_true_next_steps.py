@@ -4,12 +4,19 @@ from datetime import timedelta
 
 import pytest
 
-from reconcile import Operation
-from reconcile.cases import controls
+from reconcile import Operation, Rejected
+from reconcile.access import roles
+from reconcile.cases import controls, wording
+from reconcile.core import registry
 from reconcile.errors import Refused
 from reconcile.models import Evidence, OperationRecord
+from reconcile.models.cases import Case
 from reconcile.proposals import approvals, closing, proposing, withdrawn_rulings
+from reconcile.restores import holds
+from reconcile.retention import erasure
 from reconcile.watching import review
+from tests.accounts.conftest import bank  # noqa: F401
+from tests.accounts.shop import declare
 from tests.console.reading import field, text_at, told
 from tests.console.test_true_flows import abandon, approve, rule, started
 from tests.flows.conftest import ORDER, Shop
@@ -103,7 +110,6 @@ def test_a_failed_child_that_holds_its_parent_is_not_called_nothing_to_do(world,
     parent = started(world, box_of(shop, "a", looks_up=False))
     child = parent.children.get()
     rule(world, child, "post", "failed")
-    controls.cancel(world.users["operator"], child)
     closing.close_cases(world.users["operator"], child.cases.filter(closed_at=None), "Left.")
     world.settle()
     assert "Nothing to do" not in page_of(client, child)
@@ -178,3 +184,129 @@ def test_an_expired_proposal_is_not_said_to_wait_for_approval(world, client):
 def test_an_account_is_among_what_can_be_paused(world):
     with pytest.raises(Refused, match="an account"):
         controls.pause(world.users["operator"], "everything", "")
+
+
+def advice(record, name):
+    return wording.next_action(record.cases.get(stage_name=name, closed_at=None))
+
+
+def test_a_stage_that_waits_again_has_started(world, client, shop):
+    sale = Operation("sale")
+    shop.add(sale, "charge", looks_up=False)
+    shop.add(sale, "label", "charge")
+    shop.fault("rate_limit", "label", retry_after="3000")
+    record = started(world, sale)
+    rule(world, record, "charge", "failed")
+    assert record.states()["label"] == "waiting"
+    assert "label is still to run." in page_of(client, record)
+
+
+def test_a_ruling_leaves_no_refusal_to_read(world, client):
+    record = world.unknown_payout()
+    rule(world, record, "pay", "failed")
+    assert "Next: check pay A person recorded that it failed." in page_of(client, record)
+
+
+def test_a_stage_that_is_not_done_is_not_to_be_recorded_as_failed(world, shop):
+    def twice(call):
+        shop.send(call)
+        shop.send(call)
+        return Rejected("Declined.")
+
+    sale = Operation("sale")
+    shop.add(sale, "charge", undo=True)
+    sale.stage(twice, provider=shop.provider, after="charge")
+    record = started(world, sale)
+    rule(world, record, "twice", "failed")
+    abandon(world, record)
+    stage = record.stages.get(name="twice")
+    assert stage.concern == "not_undone"
+    assert proposing.obstacle(stage, "record", {"outcome": "failed"}) == "is_failed"
+    assert advice(record, "twice").startswith("Check what its attempts left behind.")
+
+
+@pytest.mark.parametrize("books", [lambda call: 1 / 0, lambda call: Rejected("No.")])
+@pytest.mark.parametrize("after", [(), "charge"])
+def test_cancelling_is_not_advised_where_it_is_refused(world, shop, books, after):
+    sale = Operation("sale")
+    shop.add(sale, "charge")
+    sale.stage(books, name="books", after=after, attempts=1)
+    record = started(world, sale)
+    assert controls.why_not_cancel(world.users["operator"], record).code == "must_follow"
+    assert "propose a redo" in advice(record, "books") and "cancel" not in advice(record, "books")
+
+
+def test_cancelling_is_still_advised_before_any_effect(world, shop):
+    sale = Operation("sale")
+    shop.add(sale, "charge", sale.stage(lambda call: 1 / 0, name="books", attempts=1))
+    assert advice(started(world, sale), "books").endswith("or cancel the work.")
+
+
+def test_finished_work_under_another_account_is_not_to_be_cancelled(world, shop):
+    sale = Operation("sale")
+    shop.add(sale, "charge")
+    record = started(world, sale)
+    shop.provider.account = "second"
+    controls.look_up_now(world.users["operator"], record.stages.all())
+    assert advice(record, "charge") == "Put back the provider account that this work began under."
+
+
+def test_an_approved_redo_that_cannot_be_sent_needs_a_person(world, shop):
+    sale = Operation("sale")
+    shop.add(sale, "charge")
+    shop.fault("reject", "charge")
+    record = started(world, sale)
+    shop.provider.account = "second"
+    approve(world, world.proposed(record))
+    assert record.stages.get().facts.grant
+    assert advice(record, "charge").startswith("Put back the provider account")
+
+
+def test_a_job_whose_arguments_are_lost_is_offered_no_redo(world, fake, configure):  # noqa: F811
+    configure(WATCH_MAX_BYTES=5)
+    fake.run(lambda: 1 / 0, key="job")
+    while review.sweep():
+        pass
+    assert "redo" not in wording.next_action(OperationRecord.objects.get(key="job").cases.get())
+
+
+def test_a_repair_that_needed_no_approval_is_not_called_approved(world, client, monkeypatch):
+    monkeypatch.setattr("reconcile.proposals.policy.requirements", lambda proposal, moved: [])
+    [record] = world.exhausted(["a"])
+    world.proposed(record)
+    assert "The repair is running" in page_of(client, record)
+
+
+def test_nothing_is_left_to_follow_in_purged_work(world, client, shop):
+    sale = Operation("sale")
+    shop.add(sale, "charge", undo=True)
+    shop.add(sale, "ship", "charge")
+    record = started(world, sale)
+    sale.abandon("k", tenant="acme")
+    world.settle()
+    closing.close_cases(world.users["operator"], record.cases.all(), "Left.")
+    assert erasure.purge(OperationRecord.objects.all(), [record.id]) == 1
+    assert "It is finished, so there is nothing to cancel." in page_of(client, record)
+
+
+def test_a_reversed_child_that_is_cancelled_no_longer_holds_its_parent(world, shop):
+    parent = started(world, box_of(shop, "ab", looks_up=False))
+    first, second = parent.children.all()
+    for child in (first, second):
+        rule(world, child, "post", "failed")
+    for child, state in ((first, "accepted"), (second, "cancelled")):
+        controls.cancel(world.users["operator"], child)
+        world.clock.sleep(6 * 3600)
+        world.settle()
+        assert (child.states(), parent.states()) == ({"post": "failed"}, {"parcels": state})
+
+
+def test_a_hold_speaks_only_for_reconcile_and_in_the_readers_language(world, client, bank):  # noqa: F811
+    registry.providers.pop("bank")
+    declare(bank.url).start("a", tenant="acme")
+    holds.begin("A restore was declared.", "ada")
+    case = Case.objects.get(reason="calls_held")
+    assert wording.next_action(case).endswith("Reconcile sends no work until then.")
+    roles.set_preferences(world.users["operator"], language="zh-hans")
+    page = text_at(client, "providers/?account=acme")
+    assert "ada" in page and "A restore was declared." not in page

@@ -14,7 +14,7 @@ from reconcile.access.permissions import User
 from reconcile.access.refusals import ALLOWED, Refusal
 from reconcile.cases import wording
 from reconcile.cases.doubt import may_have_been_redone
-from reconcile.cases.reasons import OFFER_A_REDO, NextAction
+from reconcile.cases.reasons import OFFER_A_REDO, REFUSALS, NextAction
 from reconcile.console.lists.choosing import MOST
 from reconcile.console.web.links import url
 from reconcile.console.wording import times
@@ -29,10 +29,9 @@ from reconcile.models.cases import Case, Incident, count_cases
 from reconcile.models.proposals import Item, Proposal
 from reconcile.proposals import abandoning, amending, grounds, items, preview, proposing, rights
 
-LEAD_TO_A_REDO = ("redo", "exhausted", "mismatch", "job_failed")
+LEAD_TO_A_REDO = ("redo", "exhausted", "fix_and_redo", "mismatch", "job_failed")
 LEAD_TO_A_RECORD = ("ask_provider", "contradiction")
 _HAVE_AN_ERROR = ("exhausted", "code_error", "job_failed")
-_REFUSALS = (NextAction.READ_REFUSAL, NextAction.READ_OWN_REFUSAL)
 
 
 @dataclass
@@ -89,7 +88,7 @@ def _of_proposals(user: User, proposals: Sequence[Proposal]) -> Step | None:
         return None
     href = url("proposal", proposal.id)
     if proposal.state == Proposal.State.RUNNING:
-        step = Step(_("The approved repair is running"), "", _("See its progress"), href)
+        step = Step(_("The repair is running"), "", _("See its progress"), href)
     elif proposal.has_lapsed(clock.now()):
         step = Step(
             wording.label(Proposal.State.EXPIRED), wording.why("lapsed"), _("Open the proposal"), href
@@ -192,7 +191,7 @@ def _of_children(record: OperationRecord) -> Step | None:
 
 def _of_amendment(user: User, record: OperationRecord, card: Card, case: Case) -> Step | None:
     stage = card.story.stage
-    may_help = case.next_action in _REFUSALS or card.obstacle == "amended"
+    may_help = case.next_action in REFUSALS or card.obstacle == "amended"
     if not (may_help and record.definition and record.definition.amendable):
         return None
     if stage not in amending.assess(amending.stages_of(record))[0]:
@@ -256,8 +255,8 @@ def of_incident(
     # Only the preview knows how many are safe. A mismatch is seldom one of them.
     if any(counts[action] for action in LEAD_TO_A_REDO if action != NextAction.COMPARE):
         text = _("The preview holds only the stages that cannot duplicate.")
-        if counts["exhausted"]:
-            text = wording.next_action(Case(next_action="exhausted"))
+        if counts["exhausted"] or counts["fix_and_redo"]:
+            text = _("Fix the cause of the last error first.")
         title = _("Next: redo what is safe")
         href = url("propose", incident=incident.id, only="safe")
         return Step(title, text, _("Preview the redo"), href, why=permissions.why_not(user, "propose"))
