@@ -2,6 +2,7 @@
 
 from django.db import transaction
 from django.utils.translation import gettext as _
+from django.utils.translation import gettext_noop
 
 from reconcile.access import permissions
 from reconcile.access.permissions import User
@@ -14,6 +15,7 @@ from reconcile.proposals import proposing
 from reconcile.proposals.undo_forecast import Part, forecast, parts_of
 
 ACTION = "abandon"
+_MORE = gettext_noop("More money could be moved back than when it was proposed.")
 
 
 def plan(record: OperationRecord) -> list[Part]:
@@ -77,14 +79,10 @@ def run(proposal: Proposal) -> None:
 def changed(proposal: Proposal) -> str:
     record = OperationRecord.objects.get(id=int(proposal.key))
     is_more = any(amount > proposal.totals.get(code, 0) for code, amount in totals(plan(record)).items())
-    return obstacle(record) or ("changed" if is_more else "")
+    return obstacle(record) or (_MORE if is_more else "")
 
 
 def describe(proposal: Proposal) -> list[str]:
     record = OperationRecord.objects.get(id=int(proposal.key))
     headline = _("Abandon %(work)s, and undo what can be undone.") % {"work": record}
-    if record.abandoned_at or not proposal.is_open:
-        return [headline]
-    if code := changed(proposal):
-        return [headline, wording.why(code), _("Approving it would make it void.")]
-    return [headline, *forecast(record)]
+    return [headline, *forecast(record)] if proposal.is_open else [headline]

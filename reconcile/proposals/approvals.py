@@ -23,16 +23,24 @@ State = Proposal.State
 
 def inbox(user: User) -> QuerySet[Proposal]:
     """Other people's proposals that wait for a decision, which this user may give and has not."""
-    approved = Approval.objects.filter(proposal=OuterRef("pk"), approver_id=user.pk)
-    found = Proposal.objects.open(clock.now()).filter(~Exists(approved), state=State.PENDING)
-    found = permissions.scope(user, found.exclude(proposer_id=user.pk))
-    if any(rule.group for rule in conf.approvals().parsed_rules):
-        theirs = {"", *roles.groups_of(user)}
-        needs = {pk: {group for _count, group in rules} for pk, rules in found.values_list("id", "requires")}
-        for proposal in found.filter(Exists(Approval.objects.filter(proposal=OuterRef("pk")))):
-            needs[proposal.id] = {group for _count, group in rights.unmet(proposal)}
-        found = found.exclude(id__in=[pk for pk, groups in needs.items() if groups and not groups & theirs])
+    given = Approval.objects.filter(proposal=OuterRef("pk"))
+    found = Proposal.objects.open(clock.now()).filter(~Exists(given.filter(approver_id=user.pk)))
+    found = permissions.scope(user, found.filter(state=State.PENDING).exclude(proposer_id=user.pk))
+    by_group = any(rule.group for rule in conf.approvals().parsed_rules)
+    doubtful = found if by_group else found.exclude(requires=[[1, ""]])  # It may keep a rule that is gone.
+    if needs := {
+        each.id: (rights.unmet if each.is_begun else rights.required)(each)
+        for each in doubtful.annotate(is_begun=Exists(given))
+    }:
+        theirs = roles.groups_of(user)
+        found = found.exclude(id__in=[pk for pk, unmet in needs.items() if _other_groups(unmet, theirs)])
     return found.order_by("submitted_at")
+
+
+def _other_groups(unmet: list[tuple[int, str]], theirs: set[str]) -> list[str]:
+    """The groups that it waits for, unless a member of `theirs` can help."""
+    groups = {group for _count, group in unmet}
+    return [] if groups & {"", *theirs} else sorted(groups)
 
 
 def show_lapse(proposal: Proposal) -> None:
@@ -59,10 +67,9 @@ def why_not_approve(user: User, proposal: Proposal) -> Refusal:
         return wording.refusal("lapsed")
     if proposal.approvals.filter(approver_id=user.pk).exists():
         return Refusal("approved_already", _("You have approved it already. It waits for someone else."))
-    groups = {group for _count, group in rights.unmet(proposal)}
-    if groups and "" not in groups and not groups & roles.groups_of(user):
+    if groups := _other_groups(rights.unmet(proposal), roles.groups_of(user)):
         sentence = _("It needs an approver from the group %(groups)s.")
-        return Refusal("other_group", sentence % {"groups": ", ".join(sorted(groups))}, forbidden=True)
+        return Refusal("other_group", sentence % {"groups": ", ".join(groups)}, forbidden=True)
     return ALLOWED
 
 

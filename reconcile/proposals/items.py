@@ -5,8 +5,9 @@ import json
 from collections.abc import Iterable
 from datetime import datetime
 
-from django.db.models import Exists, OuterRef, QuerySet, Subquery, Value
+from django.db.models import Exists, F, OuterRef, QuerySet, Subquery, Value
 from django.db.models.functions import Coalesce
+from django.db.models.lookups import In
 
 from reconcile.core.proofs import Ground
 from reconcile.core.states import Risk, State
@@ -142,6 +143,8 @@ def finish(proposals: QuerySet[Proposal], now: datetime) -> None:
     carried_out.update(state=Proposal.State.DONE, ended_at=now)
     lapsed = found.filter(ended_at=None, expires_at__lte=now)
     lapsed.update(state=Proposal.State.EXPIRED, ended_at=now, ended_why="lapsed")
-    first_why = Coalesce(Subquery(theirs.order_by("ended_at", "id").values("why")[:1]), Value("changed"))
-    found.filter(ended_at=None).update(state=Proposal.State.VOID, ended_at=now, ended_why=first_why)
+    # The last stage to leave ended it, unless that only followed another.
+    causes = theirs.order_by(In(F("why"), ["sibling_changed", "blocked"]), "-ended_at", "id")
+    why = Coalesce(Subquery(causes.values("why")[:1]), Value("changed"))
+    found.filter(ended_at=None).update(state=Proposal.State.VOID, ended_at=now, ended_why=why)
     telling.ended(found)

@@ -30,13 +30,17 @@ def standing(proposal: Proposal) -> list[Approval]:
     ]
 
 
-def unmet(proposal: Proposal) -> list[tuple[int, str]]:
-    """The approvers still needed, by the policy as it was at submission and as it is now."""
+def required(proposal: Proposal) -> list[tuple[int, str]]:
+    """The approvers needed, by the policy as it was at submission and as it is now. Makes no query."""
     then_and_now = [*proposal.requires, *policy.requirements(proposal, proposal.totals)]
     most = {group: count for count, group in sorted(then_and_now)}
-    if not (requires := [(count, group) for group, count in sorted(most.items())]):
+    return policy.unmet([(count, group) for group, count in sorted(most.items())], [])
+
+
+def unmet(proposal: Proposal) -> list[tuple[int, str]]:
+    if not (requires := required(proposal)):
         return []
-    by_group = any(most)
+    by_group = any(group for _count, group in requires)
     approvers = [approval.approver for approval in standing(proposal)]
     return policy.unmet(requires, [roles.groups_of(user) if by_group else set() for user in approvers])
 

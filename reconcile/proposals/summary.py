@@ -62,6 +62,7 @@ def summarise(subject: Proposal | Preview) -> Summary:
         count=proposal.count, totals=proposal.totals, risk=proposal.risk, approval=_approval(proposal)
     )
     summary.is_over = bool(proposal.ended_at)
+    voids = rights.proposer_obstacle(proposal) if proposal.state == Proposal.State.PENDING else ""
     if proposal.action in actions.ON_STAGES:
         rows = subject.items if isinstance(subject, Preview) else _items(proposal)
         kept = [item for item in rows if item.status != Status.DROPPED]
@@ -74,7 +75,11 @@ def summarise(subject: Proposal | Preview) -> Summary:
     else:
         action = actions.registered.get(proposal.action)
         told = [str(sentence) for sentence in action.describe(proposal)] if action else []
-        summary.headline, summary.sends = (told or [proposal.action])[0], told[1:]
+        if action and proposal.is_open:
+            voids = voids or str(action.changed(proposal))
+        summary.headline, summary.sends = (told or [proposal.action])[0], [] if voids else told[1:]
+    if voids:
+        summary.changes += [wording.why(voids), _("Approving it would make it void.")]
     if proposal.state == Proposal.State.VOID and not summary.changes:
         summary.changes = [wording.why(proposal.ended_why)]
     summary.money = _formatted(summary.totals)
@@ -139,12 +144,16 @@ def _describe(summary: Summary, proposal: Proposal, live: list[Item]) -> None:
     summary.rests_on = grounds.sentences(live, proposal.submitted_at or proposal.ended_at)
     if summary.is_over:
         return
-    if pauses.is_paused(pauses.Scope.RESTORE):
+    held, now = pauses.Pauses.load(), clock.now()
+    calls = [
+        item.stage for item in live if item.stage and item.provider and proposal.action != actions.RECORD
+    ]
+    if any(held.hold_all_calls or held.may_have_forgotten(stage, now) for stage in calls):
         summary.risk_reasons.append(_("That is as of the backup. It may have been sent since."))
     everyone = list(dict.fromkeys(found for item in live if (found := _recipient(item, proposal))))
     summary.recipients = list(dict.fromkeys(shown for shown, _identity in everyone[:SHOWN]))
     summary.more_recipients = len(everyone) - len(summary.recipients)
-    _describe_others(summary, live)
+    _describe_others(summary, live, held)
 
 
 def _describe_amendment(summary: Summary, proposal: Proposal, live: list[Item]) -> None:
@@ -189,7 +198,7 @@ def _as_text(value: Any) -> str:
     return ", ".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
-def _describe_others(summary: Summary, live: list[Item]) -> None:
+def _describe_others(summary: Summary, live: list[Item], held: pauses.Pauses) -> None:
     """How the other stages of this work and of its parents stand. What follows is the engine's to decide."""
     records = children = {item.operation for item in live}
     while ids := {child.parent_id for child in children if child.parent_id}:
@@ -197,7 +206,7 @@ def _describe_others(summary: Summary, live: list[Item]) -> None:
         records = records | children
     others = Stage.objects.filter(operation__in=records)
     others = others.exclude(id__in=[item.stage_id for item in live if item.stage_id])
-    doubted = doubt.ids_shown_as_unknown(others, pauses.Pauses.load(), clock.now())
+    doubted = doubt.ids_shown_as_unknown(others, held, clock.now())
     shown = Case(When(id__in=doubted, then=Value(State.UNKNOWN.value)), default=F("state"))
     kinds: Any = others.annotate(shown=shown).values_list(
         "operation__name", "position", "name", "shown", "currency"

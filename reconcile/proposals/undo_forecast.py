@@ -9,7 +9,7 @@ from django.utils.translation import get_language
 from django.utils.translation import gettext as _
 
 from reconcile import money
-from reconcile.cases import doubt
+from reconcile.cases import doubt, wording
 from reconcile.core import registry
 from reconcile.core.definitions import StageDefinition
 from reconcile.core.states import Concern, State, Status
@@ -119,7 +119,9 @@ def _needs_a_person(stage: Stage) -> bool:
 def forecast(record: OperationRecord) -> list[str]:
     """Where each stage stands, and the rule. Which undos will be sent depends on what is not yet known."""
     parts = list(parts_of(OperationRecord.objects.filter(id=record.id), Pauses.load()))
-    said = [_sentence(part) % {"what": _what(part)} for part in parts]
+    said = [
+        _sentence(part) % {"what": _what(part), "state": wording.label(part.state).lower()} for part in parts
+    ]
     if any(part.of_children and part.is_an_obstacle for part in parts):
         said.append(_("A child that is not wholly undone holds back its parent's earlier undos."))
     if any(part.may_stand and part.has_undo for part in parts):
@@ -143,8 +145,10 @@ def _sentence(part: Part) -> str:
         return _("%(what)s is done, and has no undo. In its operation, only what followed it can be undone.")
     if part.needs_a_person:
         return _("%(what)s may not be wholly undone. Earlier undos wait until that is settled.")
-    if part.state not in (State.DONE, *_UNDER_WAY):
+    if part.state in (State.WAITING, State.READY):
         return _("%(what)s will be stopped.")
+    if part.state not in (State.DONE, *_UNDER_WAY):
+        return _("%(what)s is on record as %(state)s.")
     if not part.may_stand:
         return _("%(what)s may stay as it is.")
     if part.state == State.DONE:

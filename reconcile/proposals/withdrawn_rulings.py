@@ -17,7 +17,7 @@ from reconcile.models.proposals import Proposal
 from reconcile.proposals import proposing, withdrawals
 
 ACTION = "withdraw_ruling"
-_CHANGED = gettext_noop("New evidence arrived after it was proposed.")
+_MORE_SENT = gettext_noop("More was sent because of that outcome after this was proposed.")
 
 
 def forecast(ruling: Evidence) -> withdrawals.Forecast:
@@ -67,21 +67,22 @@ def describe(proposal: Proposal) -> list[str]:
     headline = _("Withdraw the outcome that %(name)s recorded for %(operation)s / %(stage)s.") % about
     if not proposal.is_open:
         return [headline]
-    if why := changed(proposal):
-        return [headline, _(why), _("Approving it would make it void.")]
     found = forecast(ruling)
     return [headline, *found.changes(), *found.warnings(), _("Nothing is sent.")]
 
 
 def changed(proposal: Proposal) -> str:
     ruling = _ruling_of(proposal)
-    is_same = ruling and ruling.stage.revision == proposal.params["revision"]
-    return "" if ruling and is_same and forecast(ruling).sent <= proposal.params["sent"] else _CHANGED
+    if ruling is None or ruling.stage.revision != proposal.params["revision"]:
+        return wording.in_english("changed" if ruling else "gone")
+    if ruling.stage.operation.erased_at or ruling.stage.definition is None:
+        return wording.in_english("erased" if ruling.stage.operation.erased_at else "unreadable")
+    return _MORE_SENT if forecast(ruling).sent > proposal.params["sent"] else ""
 
 
 def run(proposal: Proposal) -> None:
     if (ruling := _ruling_of(proposal)) is None:
-        raise Refused(_CHANGED)
+        raise Refused(changed(proposal))
     name = proposal.proposer_name
     with locked_batch() as batch:
         batch.lock_stages([ruling.stage_id])

@@ -45,8 +45,9 @@ def forecast(statement: Statement) -> Forecast:
         seen |= _stage_ids(rows)
         batch, said = withdrawals.trial_batch(_stage_ids(rows)), _evidence_of(statement, rows)
         listed = _listed(batch, said, row_findings.open_among(statement, rows))
-        found.add(batch, withdrawal.withdraw(batch, said, "", ""), listed)
-        found.evidence += len(said)
+        results = withdrawal.withdraw(batch, said, "", "")
+        found.add(batch, results, listed)
+        found.evidence += _taken_back(results)
     return found
 
 
@@ -95,8 +96,11 @@ def _undo(statement: Statement, rows: list[MatchedRow], same: others.SameRows) -
     closed = findings.clear(Case.objects.filter(id__in=[case.id for case in cases]), actor)
     same.open_findings(keys)
     opened += withdrawals.open_cases(left, f"statement {statement.id}", {"statement": statement.id})
-    taken_back = sum(len(result.evidence) for result in results if result.judged)
-    return Counter(evidence=taken_back, findings=closed, cases=opened)
+    return Counter(evidence=_taken_back(results), findings=closed, cases=opened)
+
+
+def _taken_back(results: list[withdrawal.Withdrawal]) -> int:
+    return sum(len(result.evidence) for result in results if result.judged)
 
 
 def _stage_ids(rows: Iterable[MatchedRow]) -> set[int]:

@@ -34,7 +34,8 @@ def effects(found: undoing.Forecast) -> list[str]:
         said.append(_("Where a statement applied later lists the same effect, its row counts instead."))
         said.append(_("Where a later statement reports the same failure, a person must confirm it."))
     if found.rows_seen:
-        said.append(_("The figures for stages cover only its first %s rows.") % f"{found.rows_seen:,}")
+        partial = _("The figures for evidence and stages cover only the first %s rows that it applied.")
+        said.append(partial % f"{found.rows_seen:,}")
     return [*said, _("Nothing is sent.")]
 
 

@@ -154,7 +154,7 @@ def test_a_correction_that_was_overtaken_promises_no_send(world, client):
     world.settle()
     assert record.stages.get().state == "done"
     assert Proposal.objects.get().state == "void"
-    assert "What will happen" not in text_at(client, f"approvals/{proposal.id}/")
+    assert "What is proposed" not in text_at(client, f"approvals/{proposal.id}/")
 
 
 def test_children_cancelled_through_their_parent_are_not_left_as_they_were(world, client, shop, monkeypatch):

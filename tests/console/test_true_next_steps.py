@@ -178,7 +178,7 @@ def test_an_expired_proposal_is_not_said_to_wait_for_approval(world, client):
     proposal = withdrawn_rulings.propose(world.users["operator"], ruling, "Wrong.")
     world.clock.sleep((proposal.expires_at - world.now()).total_seconds() + 1)
     page = text_at(client, f"operations/rulings/{ruling.id}/withdraw/")
-    assert "Propose to withdraw" in page and "It is waiting for approval." not in page
+    assert "What was wrong with it?" in page and "It is waiting for approval." not in page
 
 
 def test_an_account_is_among_what_can_be_paused(world):

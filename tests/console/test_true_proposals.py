@@ -49,7 +49,7 @@ def test_no_send_is_promised_behind_a_stage_that_was_taken_out(world, client):
     path = f"approvals/{proposing.submit(world.users['operator'], Proposal.objects.get()).id}/"
     assert told(client, path, do="shrink", stage=record.stages.get(name="completion").id).endswith(": 2.")
     assert Proposal.objects.get().items.get(stage_name="download").why == "blocked"
-    assert "What will happen 1 × report / download, sent" not in text_at(client, path)
+    assert "What is proposed 1 × report / download, sent" not in text_at(client, path)
 
 
 def test_an_incident_blames_no_provider_for_a_local_refusal(world, client):

@@ -2,13 +2,20 @@
 
 from datetime import timedelta
 
+import pytest
+from django.contrib.auth.models import User
+from django.core.management import call_command
+from django.urls import reverse
+
 from reconcile import Operation
 from reconcile.cases import controls
 from reconcile.console.views import proposing as previews
+from reconcile.errors import Refused
 from reconcile.models import Evidence
 from reconcile.models.proposals import Proposal
 from reconcile.proposals import abandoning, approvals, proposing, withdrawn_rulings
-from tests.console.reading import text_at, told
+from reconcile.restores import detection
+from tests.console.reading import text_at, text_of, told
 from tests.console.test_proposal_page import failed_payouts
 from tests.console.test_true_flows import approve, client, hold_and_pay, rule, shop, started  # noqa: F401
 from tests.console.test_true_proposals import refused_hold
@@ -64,7 +71,7 @@ def test_evidence_and_progress_leave_out_a_stage_that_was_taken_out(world, clien
     page = page_of(client, proposal)
     assert "Evidence b / notify" in page and "f / notify" in page and "first few" not in page
     page = page_of(client, approvals.approve(world.users["approver"], proposal))
-    assert "Redo 5 stages." in page and "0 of 5 finished" in page and "What will happen" not in page
+    assert "Redo 5 stages." in page and "0 of 5 finished" in page and "What is proposed" not in page
 
 
 def test_a_lapsed_proposal_reads_the_same_before_and_after_the_sweep(world, client):
@@ -165,3 +172,101 @@ def test_a_redo_of_expired_work_does_not_blame_new_evidence(world, client, clien
     told(client_of("approver"), f"approvals/{proposal.id}/", do="approve", digest=proposal.digest)
     page = page_of(client, proposal)
     assert "The work has expired." in page and "ew evidence" not in page
+
+
+FINANCE = {"RULES": [{"approvers": 1, "group": "finance"}]}
+
+
+@pytest.mark.parametrize(("then", "now"), [(FINANCE, {}), ({}, FINANCE)])
+def test_the_inbox_follows_a_group_rule_that_came_or_went(world, client_of, configure, then, now):
+    configure(APPROVALS=then)
+    proposal = world.proposed(*world.exhausted("a"))
+    configure(APPROVALS=now)
+    client = client_of("approver")
+    assert "Nothing is waiting for you" in text_at(client, "approvals/")
+    assert "Approval It needs 1 approver from finance. Expires" in page_of(client, proposal)
+    assert approvals.why_not_approve(world.users["approver"], proposal)
+    world.users["approver"].groups.create(name="finance")
+    assert list(approvals.inbox(world.users["approver"])) == [proposal]
+
+
+def test_one_missing_approver_is_not_told_of_as_two(world, client, configure):
+    configure(APPROVALS={"RULES": [{"approvers": 2}, *FINANCE["RULES"]]})
+    proposal = approvals.approve(world.users["approver"], world.proposed(*world.exhausted("a")))
+    assert "Approval It needs 1 approver from finance. Expires" in page_of(client, proposal)
+
+
+def test_no_send_is_promised_once_the_proposer_has_gone(world, client_of):
+    proposal = world.proposed(*world.exhausted("a"))
+    User.objects.filter(id=proposal.proposer_id).update(is_active=False)
+    page = page_of(client_of("approver"), proposal)
+    assert "propose this. Approving it would make it void." in page and "will happen" not in page
+
+
+def test_a_void_proposal_gives_the_cause_that_ended_it(world):
+    first, second = world.exhausted("ab")
+    proposal = world.proposed(first, second)
+    controls.cancel(world.users["operator"], first, "Not wanted.")
+    world.clock.sleep(1)
+    proposing.shrink(world.users["approver"], proposal, second.stages.all())
+    assert Proposal.objects.get(id=proposal.id).ended_why == "removed"
+
+
+def with_local_stage(shop):
+    sale = Operation("sale", amendable=["amount"])
+    sale.stage(lambda call: None, name="book")
+    shop.add(sale, "pay", "book", undo=True, **MONEY)
+    return sale
+
+
+def test_a_void_correction_blames_the_stage_that_changed(world, shop):
+    record = with_local_stage(shop).start("k", ORDER, "acme", expires_at=world.now() + timedelta(minutes=30))
+    proposal = proposing.propose_amendment(world.users["operator"], record, {"amount": 5})
+    world.clock.sleep(3600)
+    with pytest.raises(Refused, match="The work has expired"):
+        approvals.approve(world.users["approver"], proposal)
+
+
+def test_more_money_to_move_back_is_not_called_new_evidence(world, client, shop):
+    record = with_local_stage(shop).start("k", ORDER, "acme")
+    proposal = abandoning.propose(world.users["operator"], record)
+    correction = proposing.propose_amendment(world.users["operator"], record, {"amount": 5000})
+    approvals.approve(world.users["approver"], correction)
+    assert "More money could be moved back" in page_of(client, proposal)
+
+
+def test_a_stage_that_has_failed_is_not_yet_to_be_stopped(world, client, shop):
+    shop.fault("reject", "pay")
+    page = text_at(client, f"operations/{started(world, with_local_stage(shop)).id}/abandon/")
+    assert "is on record as failed." in page and "will be stopped" not in page
+
+
+def test_a_later_send_is_not_called_new_evidence_about_a_ruling(world, client, shop):
+    sale = Operation("sale")
+    shop.add(sale, "hold", looks_up=False)
+    shop.add(sale, "pay", "hold")
+    shop.fault("drop_reply", "hold")
+    stages, operator = started(world, sale).stages.filter(name="hold"), world.users["operator"]
+    done = proposing.propose(operator, stages, "record", {"outcome": "done"}, "Seen.")
+    approvals.approve(world.users["approver"], done)
+    proposal = withdrawn_rulings.propose(operator, Evidence.objects.get(source="person"), "No.")
+    world.settle()
+    page = page_of(client, proposal)
+    assert "More was sent because of that outcome" in page and "Nothing is sent." not in page
+
+
+def test_a_ruling_is_not_as_of_a_backup_and_a_correction_admits_its_doubt(world, client, request):
+    proposal = ruling(world, world.unknown_payout(), outcome="done")
+    record = world.order.start("k", {"to": "x"}, "acme")
+    call_command("reconcile", "restore", "declare")
+    request.addfinalizer(detection.forget)
+    assert "as of the backup" not in page_of(client, proposal)
+    page = text_at(client, f"operations/{record.id}/amend/")
+    assert "backup was taken. It gets the corrected input." in page and "Only stages" not in page
+
+
+def test_a_withdrawal_that_needs_approval_is_not_offered_as_immediate(world, client, configure):
+    rule(world, world.unknown_payout(), "pay", "done")
+    configure(ENVIRONMENT="staging", APPROVALS={"RULES": [{"approvers": 1, "environment": "*"}]})
+    path = reverse("reconcile:withdraw-ruling", args=[Evidence.objects.get(source="person").id])
+    assert "Submit Back" in text_of(client.get(path))

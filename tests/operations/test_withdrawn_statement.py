@@ -86,7 +86,7 @@ def test_a_person_does_the_same_in_a_browser(browser, scene, clock, django_user_
     page.get_by_text("What cannot be taken back").wait_for()
     browser.check(page)
     page.get_by_label("What was wrong with it?").fill("The statuses were swapped.")
-    page.get_by_role("button", name="Withdraw").click()
+    page.get_by_role("button", name="Submit").click()
     page.get_by_text("Evidence withdrawn").wait_for()
     apply(closed="done", gone="failed")
     assert_the_books_are_the_providers(bank)

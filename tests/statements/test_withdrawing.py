@@ -357,3 +357,9 @@ def test_applying_and_withdrawing_leaves_each_state_as_it_would_have_been(shop, 
         assert twins.state(one) == twins.state(other), (seed, twins.story(one), twins.story(other))
         assert redo_of(shop, one) != "safe" or redo_of(shop, other) == "safe", seed
     assert moved >= len(seeds) / 6
+
+
+def test_the_forecast_counts_only_evidence_that_can_be_withdrawn(shop):
+    shop.apply(shop.row(shop.refund("a", "drop_reply"), status="failed"))
+    Stage.objects.update(known=shop.stage("a").known | {"ruled_absent_at": 1})
+    assert undoing.forecast(Statement.objects.get()).evidence == 0

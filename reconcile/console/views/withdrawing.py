@@ -7,7 +7,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 from django.utils.translation import gettext_lazy as _
 
-from reconcile import conf, throttle
+from reconcile import throttle
 from reconcile.access import permissions
 from reconcile.console.views.proposing import submitted
 from reconcile.console.views.statements import MATCH_RATE
@@ -63,5 +63,5 @@ def _next_page(request: HttpRequest, proposal: Proposal, back: str) -> HttpRespo
 
 
 def _render(request: HttpRequest, form: WithdrawForm, back: str, context: dict[str, Any]) -> HttpResponse:
-    context = context | {"form": form, "back": back, "production": conf.options().production}
+    context = context | {"form": form, "back": back}
     return render(request, "reconcile/withdraw.html", context, 400 if form.errors else 200)
