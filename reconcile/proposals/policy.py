@@ -20,9 +20,13 @@ def requirements(proposal: Proposal, moved: dict[str, int]) -> list[list[int | s
     for rule in conf.approvals().parsed_rules:
         if _matches(rule, proposal, moved):
             needed[rule.group] = max(needed.get(rule.group, 0), rule.approvers)
-    return [
-        [count, group] for count, group in unmet([(needed[group], group) for group in sorted(needed)], [])
-    ]
+    return [[count, group] for count, group in fewest(needed)]
+
+
+def fewest(needed: dict[str, int]) -> list[tuple[int, str]]:
+    """Approvers from a group count as anyone too, so they may make a rule without a group idle."""
+    covered = any(count >= needed.get("", 0) for group, count in needed.items() if group)
+    return [(count, group) for group, count in sorted(needed.items()) if group or not covered]
 
 
 def _matches(rule: Rule, proposal: Proposal, moved: dict[str, int]) -> bool:
@@ -58,8 +62,7 @@ def unmet(requires: Iterable[Requirement], approvers: list[set[str]]) -> list[tu
         (count - sum(not group or group in theirs for theirs in approvers), group)
         for count, group in requires
     ]
-    of_a_group = max([0, *(count for count, group in short if group)])  # They count as anyone too.
-    return [(count, group) for count, group in short if count > (0 if group else of_a_group)]
+    return [(count, group) for count, group in short if count > 0]
 
 
 def acknowledgement() -> str:

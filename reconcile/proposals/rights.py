@@ -33,8 +33,7 @@ def standing(proposal: Proposal) -> list[Approval]:
 def required(proposal: Proposal) -> list[tuple[int, str]]:
     """The approvers needed, by the policy as it was at submission and as it is now. Makes no query."""
     then_and_now = [*proposal.requires, *policy.requirements(proposal, proposal.totals)]
-    most = {group: count for count, group in sorted(then_and_now)}
-    return policy.unmet([(count, group) for group, count in sorted(most.items())], [])
+    return policy.fewest({group: count for count, group in sorted(then_and_now)})
 
 
 def unmet(proposal: Proposal) -> list[tuple[int, str]]:

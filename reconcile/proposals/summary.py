@@ -145,10 +145,9 @@ def _describe(summary: Summary, proposal: Proposal, live: list[Item]) -> None:
     if summary.is_over:
         return
     held, now = pauses.Pauses.load(), clock.now()
-    calls = [
-        item.stage for item in live if item.stage and item.provider and proposal.action != actions.RECORD
-    ]
-    if any(held.hold_all_calls or held.may_have_forgotten(stage, now) for stage in calls):
+    calls = [item.stage for item in live if item.stage and item.provider]
+    is_dated = any(held.hold_all_calls or held.may_have_forgotten(stage, now) for stage in calls)
+    if is_dated and proposal.action != actions.RECORD:
         summary.risk_reasons.append(_("That is as of the backup. It may have been sent since."))
     everyone = list(dict.fromkeys(found for item in live if (found := _recipient(item, proposal))))
     summary.recipients = list(dict.fromkeys(shown for shown, _identity in everyone[:SHOWN]))
@@ -259,7 +258,8 @@ def _approval(proposal: Proposal) -> str:
         names = ", ".join(proposal.approvals.order_by("id").values_list("approver_name", flat=True))
         return _("Approved by %(names)s.") % {"names": names} if names else ""
     if proposal.state == Proposal.State.PENDING:
-        needed = rights.unmet(proposal) or [(1, "")]  # Only an approval starts it.
+        unmet = {group: count for count, group in rights.unmet(proposal)}
+        needed = policy.fewest(unmet or {"": 1})  # Only an approval starts it.
     else:
         needed = policy.unmet(policy.requirements(proposal, proposal.totals), [])
     sentences = []
