@@ -34,6 +34,9 @@ def cancel(
         batch.lock(operation_ids)
         chosen = [id for id, record in batch.operations.items() if not (spare_undos and record.abandoned_at)]
         told = [_cancel(batch, batch.stages_of[id].values(), stages, actor, reason) for id in chosen]
+        # A child that was reversed stays failed, so no change of status would tell its parent.
+        records = (batch.operations[id] for id in chosen)
+        batch.children_moved += [each for each in records if each.parent_id and each.status == Status.FAILED]
     for stage in chain(*told):  # After the parent is written, because each chunk of children tells it.
         if stage.facts.children:
             for ids in queries.id_chunks(family.children_of(stage), CHUNK):

@@ -296,8 +296,6 @@ def test_a_reversed_child_that_is_cancelled_no_longer_holds_its_parent(world, sh
         rule(world, child, "post", "failed")
     for child, state in ((first, "accepted"), (second, "cancelled")):
         controls.cancel(world.users["operator"], child)
-        world.clock.sleep(6 * 3600)
-        world.settle()
         assert (child.states(), parent.states()) == ({"post": "failed"}, {"parcels": state})
 
 
