@@ -107,12 +107,13 @@ def pause(user: User, scope: str, target: object, reason: str = "") -> None:
     permissions.require(why_not_pause(user, scope, target))
     actor, about, reason = permissions.name_of(user), _about(scope, target), notes.checked(reason)
     target = about.get("operation_id") or target
+    if scope == Scope.BATCH:  # The host may let a customer lift their own pause, so this one replaces it.
+        Pause.objects.filter(scope=scope, target=str(target)).exclude(actor=actor).delete()
     if pauses.is_paused(scope, target):
         return
     if scope in (Scope.PROVIDER, Scope.ACCOUNT, Scope.OPERATION):
-        outbox.post(
-            Kind.PAUSED, team=_team_of(scope, str(target)), actor=actor, details={"target": str(target)}
-        )
+        details = {"target": str(target), "scope": str(scope)}
+        outbox.post(Kind.PAUSED, team=_team_of(scope, str(target)), actor=actor, details=details)
     pauses.pause(scope, target, actor=actor, reason=reason)
     audit_trail.record(user, "pause", scope=str(scope), **about)
 

@@ -48,7 +48,7 @@ def tell(now: datetime) -> bool:
     of_accounts = Incident.objects.exclude(account="").in_bulk({case.incident_id for case in opened})
     for case in opened:
         if (incident := of_accounts.get(case.incident_id)) and incident.reason != case.reason:
-            _name_the_cause(incident, case.reason)
+            _name_the_cause(incident, case)
     findings.clear(Case.objects.filter(id__in=past))
     AccountGate.objects.filter(key__in=[gate.key for gate in gates]).update(told=F("trouble"))
     return len(gates) == CHUNK
@@ -103,9 +103,10 @@ def _findings(gates: list[AccountGate], now: datetime) -> Iterator[findings.Find
         )
 
 
-def _name_the_cause(incident: Incident, reason: str) -> None:
+def _name_the_cause(incident: Incident, case: Case) -> None:
     """Stages' cases may have opened it. Credentials are news, since only a person can mend them."""
     found = Incident.objects.filter(id=incident.id)
-    if reason in (Trouble.KEY_REFUSED, Trouble.UNUSABLE):
+    if case.reason in (Trouble.KEY_REFUSED, Trouble.UNUSABLE):
         found.filter(alert_due=False).update(level=F("level") + 1, alert_due=True, acknowledged_at=None)
-    found.update(reason=reason, operation_name="")
+        Case.objects.filter(id=case.id).update(acknowledged_at=None)  # Joining the incident may have set it.
+    found.update(reason=case.reason, operation_name="")

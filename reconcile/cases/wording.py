@@ -7,7 +7,7 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_noop as _
 
 from reconcile.access.refusals import Refusal
-from reconcile.cases.reasons import REASONS, NextAction, reason_for
+from reconcile.cases.reasons import OFFER_A_REDO, REASONS, NextAction, reason_for
 from reconcile.core.definitions.accounts import is_unknown
 from reconcile.core.states import Concern
 from reconcile.db import clock
@@ -258,6 +258,9 @@ def audit_actions() -> dict[str, str]:
 
 
 def next_action(case: Case) -> str:
+    expiry = case.operation.expires_at if case.next_action in OFFER_A_REDO and case.operation else None
+    if expiry and expiry <= clock.now():  # The next sweep stores this.
+        return gettext(NextAction.NO_REDO.label)
     if case.next_action == NextAction.READ_REFUSAL and case.stage_id and not case.provider:
         return gettext(NextAction.READ_OWN_REFUSAL.label)
     return _said(_NEXT_ACTIONS, case.next_action)

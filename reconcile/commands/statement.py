@@ -102,7 +102,8 @@ def _match(path: Path, options: Namespace, out: OutputWrapper) -> None:
         groups = {group: [row.as_json() for row in rows] for group, rows in shown.items()}
         out.write(json.dumps({"provider": scope.provider, **summary, "groups": groups, **outcome}, indent=2))
     else:
-        text = "\n".join([*printing.as_text(summary, shown), "", printing.ending(outcome)])
+        saved = ["The choices were saved, though."] if options.save_mapping and not outcome else []
+        text = "\n".join([*printing.as_text(summary, shown), "", printing.ending(outcome), *saved])
         encoding = getattr(out, "encoding", None) or "utf-8"
         out.write(text.encode(encoding, "backslashreplace").decode(encoding))
 

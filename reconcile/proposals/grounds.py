@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_noop
@@ -82,16 +81,13 @@ def _first(said: list[Sentence]) -> list[Sentence]:
 
 
 def _rulings(items: list[Item], at: datetime) -> list[Sentence]:
-    ruled: dict[Any, Item] = {
-        item.stage_id: item
-        for item in items
-        if item.stage_id and any(ground["on"] == "ruling" for ground in item.grounds)
-    }
+    on_a_ruling = (item for item in items if any(ground["on"] == "ruling" for ground in item.grounds))
+    ruled = {item.stage_id: item for item in on_a_ruling if item.stage_id}
     known = Evidence.objects.filter(stage_id__in=ruled, at__lte=at)
     withdrawn = set(map(withdrawal.withdrawn_id, known.filter(kind=EvidenceKind.WITHDRAWN)))
-    found = known.filter(source=Source.PERSON, kind__in=["absent", "rejected"]).exclude(id__in=withdrawn)
+    found = known.filter(source=Source.PERSON, kind__in=["absent", "rejected"]).order_by("id")
     said = []
-    for ruling in {row.stage_id: row for row in found.order_by("id")}.values():
+    for ruling in {row.stage_id: row for row in found if row.id not in withdrawn}.values():
         item = ruled[ruling.stage_id]
         values = {"name": ruling.actor, "what": f"{item.operation.key} / {item.stage_name}"}
         if ruling.kind == "absent":

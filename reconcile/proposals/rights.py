@@ -1,5 +1,7 @@
 """Whether the people behind a proposal still have the right to it. It is asked again before each send."""
 
+from typing import Any
+
 from django.db import DatabaseError
 
 from reconcile import conf, logs
@@ -32,7 +34,7 @@ def standing(proposal: Proposal) -> list[Approval]:
 
 def required(proposal: Proposal) -> list[tuple[int, str]]:
     """The approvers needed, by the policy as it was at submission and as it is now. Makes no query."""
-    then_and_now = [*proposal.requires, *policy.requirements(proposal, proposal.totals)]
+    then_and_now: list[Any] = [*proposal.requires, *policy.requirements(proposal, proposal.totals)]
     return policy.fewest({group: count for count, group in sorted(then_and_now)})
 
 

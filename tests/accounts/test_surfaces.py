@@ -8,11 +8,12 @@ from django.core.management import call_command
 
 from reconcile import Account, DefinitionError
 from reconcile.access import roles
-from reconcile.cases import teams
+from reconcile.cases import held_accounts, incidents, teams
 from reconcile.db import clock as engine_clock
 from reconcile.engine.capacity import pauses
 from reconcile.models import Stage
-from reconcile.models.cases import Incident
+from reconcile.models.cases import Case, Incident
+from reconcile.models.controls import AccountGate
 from reconcile.models.messages import Message
 from reconcile.models.statements import Statement
 from reconcile.statements import daily
@@ -73,6 +74,17 @@ def test_whoever_is_on_call_is_told_which_accounts_calls_are_held(bank, clock):
         "key_refused",
         True,
     )
+
+
+def test_refused_credentials_are_not_covered_by_an_earlier_acknowledgement(db):
+    on_call = roles.give(User.objects.create_user("on-call"), "on-call")
+    teams.set_up("operations", on_call=on_call)
+    AccountGate.objects.create(key="bank/acme", provider="bank", account="acme", trouble="account_failing")
+    held_accounts.tell(engine_clock.now())
+    incidents.acknowledge(on_call, Incident.objects.get())
+    AccountGate.objects.update(trouble="key_refused")
+    held_accounts.tell(engine_clock.now())
+    assert list(Case.objects.open().values_list("reason", "acknowledged_at")) == [("key_refused", None)]
 
 
 def test_a_service_is_told_the_account_and_one_that_is_throttled_holds_no_other(payout, api, clock):  # noqa: F811

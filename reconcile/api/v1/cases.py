@@ -23,7 +23,7 @@ from reconcile.errors import InvalidInput, Refused
 from reconcile.models import OperationRecord, Stage, cases
 from reconcile.models import proposals as tables
 from reconcile.models.api import Token
-from reconcile.proposals import abandoning, proposing, summary
+from reconcile.proposals import abandoning, approvals, proposing, summary
 from reconcile.remote.reports import SAFE_INTEGER, Strict, Text
 
 router = Router(tags=["cases"], auth=access.Bearer(Token.Scope.CASES))
@@ -129,6 +129,7 @@ def _shown(case: Any) -> dict[str, Any]:
 
 
 def _shown_proposal(proposal: tables.Proposal) -> dict[str, Any]:
+    approvals.show_lapse(proposal)
     told = summary.summarise(proposal)
     return {
         **{name: getattr(proposal, name) for name in ("id", "action", "state", "operation_id", "risk")},

@@ -15,7 +15,7 @@ from reconcile.console.lists import choosing, downloads, paging
 from reconcile.console.lists.tables.work import ItemTable, ProposalTable
 from reconcile.console.views.proposing import decision, submitted
 from reconcile.console.web.pages import done, page, render
-from reconcile.console.wording import earlier, stage_summary, stored
+from reconcile.console.wording import earlier, stage_next, stage_summary, stored
 from reconcile.console.wording.masking import Mask
 from reconcile.core.states import Risk
 from reconcile.db import clock
@@ -143,8 +143,8 @@ def _note_what_waits(items: list[Any]) -> None:
     ]
     siblings = preview.siblings_of([item.stage for item in granted])
     for item in granted:
-        if names := stage_summary.waits_for(item.stage, siblings[item.operation_id]):
-            item.waits = stage_summary.approved_but_waiting(names)
+        if names := stage_next.waits_for(item.stage, siblings[item.operation_id]):
+            item.waits = stage_next.approved_but_waiting(names)
 
 
 def _evidence(proposal: Proposal) -> Iterator[dict[str, Any]]:

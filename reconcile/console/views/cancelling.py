@@ -37,7 +37,7 @@ def cancel(request: HttpRequest) -> HttpResponse:
     if request.method != "POST":
         _view, filters, rows, floor = operations.asked_for(request)
         filters.require_valid()
-        unfinished = rows.exclude(status__in=[Status.DONE, Status.CANCELLED])
+        unfinished = rows.exclude(status__in=[Status.DONE, Status.CANCELLED, Status.UNDONE])
         return _preview(request, unfinished, f"{url('operations')}?{request.GET.urlencode()}", bool(floor))
     if choosing.asked(request, "preview", "cancel") == "preview":
         ids = choosing.chosen_cases(request).exclude(stage=None).values("operation_id")

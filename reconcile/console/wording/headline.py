@@ -8,7 +8,8 @@ from django.utils.translation import gettext, ngettext_lazy, pgettext
 
 from reconcile.cases.doubt import shown_state
 from reconcile.console.wording import terms
-from reconcile.console.wording.stage_summary import condition, listed
+from reconcile.console.wording.stage_next import listed
+from reconcile.console.wording.stage_summary import condition
 from reconcile.core.states import Children, Concern, State
 from reconcile.engine.capacity.pauses import Pauses
 from reconcile.models import Stage

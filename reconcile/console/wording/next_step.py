@@ -18,7 +18,8 @@ from reconcile.cases.reasons import OFFER_A_REDO, REFUSALS, NextAction
 from reconcile.console.lists.choosing import MOST
 from reconcile.console.web.links import url
 from reconcile.console.wording import times
-from reconcile.console.wording.stage_summary import Story, listed
+from reconcile.console.wording.stage_next import listed
+from reconcile.console.wording.stage_summary import Story
 from reconcile.core.definitions.accounts import key_of
 from reconcile.core.states import Risk, Status
 from reconcile.db import clock

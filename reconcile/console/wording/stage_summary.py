@@ -12,9 +12,6 @@ from reconcile.cases.doubt import is_late, may_have_been_redone, shown_state
 from reconcile.console.web.links import outside
 from reconcile.console.wording import stored, terms, times
 from reconcile.console.wording.masking import Mask, printable
-from reconcile.console.wording.stage_next import approved_but_waiting as approved_but_waiting
-from reconcile.console.wording.stage_next import listed as listed
-from reconcile.console.wording.stage_next import waits_for as waits_for
 from reconcile.console.wording.stage_next import what_follows
 from reconcile.core import attempt_logs
 from reconcile.core.facts import AttemptResult

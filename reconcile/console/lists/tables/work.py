@@ -9,6 +9,7 @@ from reconcile.console.wording.markup import ago, money, number, risk, standing,
 from reconcile.console.wording.terms import STATES
 from reconcile.db import clock
 from reconcile.models import OperationRecord
+from reconcile.models.proposals import Proposal
 
 
 def _stages(record: OperationRecord) -> str:
@@ -50,13 +51,17 @@ class CancelTable(Table):
     why = Column(_("Why"), lambda record: str(record.why_left_out))
 
 
+def _proposer(proposal: Proposal) -> object:
+    return proposal.proposer_name or (_("The command line") if proposal.submitted_at else "–")
+
+
 class ProposalTable(Table):
     proposal = Column(_("Proposal"), "proposals/title", "main")
     state = Column(_("State"), lambda proposal: standing(proposal.state))
     risk = Column(_("Risk"), lambda proposal: risk(proposal.present.risk))
     count = Column(_("Rows"), lambda proposal: number(proposal.present.count or "–"), "num wide-only")
     money = Column(_("Money"), "proposals/money", "num")
-    by = Column(_("Proposed by"), lambda proposal: proposal.proposer_name or "Reconcile", "wide-only clip")
+    by = Column(_("Proposed by"), _proposer, "wide-only clip")
     when = Column(_("When"), "proposals/when", "wide-only muted")
 
 
