@@ -107,8 +107,6 @@ def pause(user: User, scope: str, target: object, reason: str = "") -> None:
     permissions.require(why_not_pause(user, scope, target))
     actor, about, reason = permissions.name_of(user), _about(scope, target), notes.checked(reason)
     target = about.get("operation_id") or target
-    if scope == Scope.BATCH:  # The host may let a customer lift their own pause, so this one replaces it.
-        Pause.objects.filter(scope=scope, target=str(target)).exclude(actor=actor).delete()
     if pauses.is_paused(scope, target):
         return
     if scope in (Scope.PROVIDER, Scope.ACCOUNT, Scope.OPERATION):

@@ -7,7 +7,7 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_noop as _
 
 from reconcile.access.refusals import Refusal
-from reconcile.cases.reasons import OFFER_A_REDO, REASONS, NextAction, reason_for
+from reconcile.cases.reasons import REASONS, NextAction, reason_for
 from reconcile.core.definitions.accounts import is_unknown
 from reconcile.core.states import Concern
 from reconcile.db import clock
@@ -172,10 +172,8 @@ _LABELS = {
 _NEXT_ACTIONS = dict(NextAction.choices)
 _RELEASED = {
     "wait": _("Nothing for now. The engine is working on it."),
-    "half_done": _(
-        "Another stage has had its effect, and this one will not. "
-        "Finish the work or undo it, then close the case."
-    ),
+    NextAction.FIX_AND_REDO: _NEXT_ACTIONS[NextAction.FIX_ERROR],
+    NextAction.KEEP_ACCOUNT: _NEXT_ACTIONS[NextAction.RESTORE_ACCOUNT],
 }
 
 _AUDIT_ACTIONS = {
@@ -258,9 +256,6 @@ def audit_actions() -> dict[str, str]:
 
 
 def next_action(case: Case) -> str:
-    expiry = case.operation.expires_at if case.next_action in OFFER_A_REDO and case.operation else None
-    if expiry and expiry <= clock.now():  # The next sweep stores this.
-        return gettext(NextAction.NO_REDO.label)
     if case.next_action == NextAction.READ_REFUSAL and case.stage_id and not case.provider:
         return gettext(NextAction.READ_OWN_REFUSAL.label)
     return _said(_NEXT_ACTIONS, case.next_action)

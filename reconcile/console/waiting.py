@@ -40,8 +40,7 @@ class Wait:
 def by(column: str, stages: QuerySet[Stage], pauses: Pauses, now: datetime) -> dict[str, list[Wait]]:
     """For each value of the column, in three queries. It reads only the stages that have a step set."""
     gates = Gate.objects.in_bulk()
-    workers = Worker.objects.alive(now).values_list("lane", "handlers")
-    served = {(lane, handler) for lane, handlers in workers for handler in handlers}
+    served = Worker.objects.alive(now).handlers_by_lane()
     held = AccountGate.objects.filter(~Q(opened_at=None) | Q(hold_until__gt=now.timestamp()))
     own_reason = Case(
         When(operation__run_at__gt=now, step=Step.SEND, then=Value("scheduled")),
@@ -94,8 +93,8 @@ def _held_by(gate: Gate | None, now: datetime) -> str:
     return "slowed" if gate and gate.hold_until > now.timestamp() else ""
 
 
-def _unserved(group: dict[str, Any], served: set[tuple[str, str]]) -> str:
+def _unserved(group: dict[str, Any], served: dict[str, set[str]]) -> str:
     lane = next((lane for lane, held in HELD_LANES.items() if held == group["lane"]), group["lane"])
     if lane == Lane.REMOTE:
         return "remote"
-    return "" if (lane, group["handler"]) in served else "no_worker"
+    return "" if group["handler"] in served[lane] else "no_worker"

@@ -1,5 +1,6 @@
 """What all workers share: each provider's limits and breaker, pauses, and who is alive."""
 
+from collections import defaultdict
 from datetime import datetime, timedelta
 from typing import Self
 
@@ -151,6 +152,12 @@ class WorkerQuerySet(models.QuerySet["Worker"]):
 
     def gone(self, now: datetime) -> Self:
         return self.exclude(alive_until__gt=now, seen_at__lte=now + SKEW)
+
+    def handlers_by_lane(self) -> defaultdict[str, set[str]]:
+        served = defaultdict[str, set[str]](set)
+        for lane, handlers in self.values_list("lane", "handlers"):
+            served[lane].update(handlers)
+        return served
 
     def last_sweep(self, now: datetime) -> datetime | None:
         return self.filter(swept_at__lte=now + SKEW).aggregate(last=models.Max("swept_at"))["last"]

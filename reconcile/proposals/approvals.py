@@ -29,8 +29,9 @@ def inbox(user: User) -> QuerySet[Proposal]:
     by_group = any(rule.group for rule in conf.approvals().parsed_rules)
     doubtful = found if by_group else found.exclude(requires=[[1, ""]])  # It may keep a rule that is gone.
     if needs := {
-        each.id: (rights.unmet if each.is_begun else rights.required)(each)
+        each.id: rights.unmet(each) if each.is_begun else rights.required(each)
         for each in doubtful.annotate(is_begun=Exists(given))
+        if any(group for _count, group in rights.required(each))
     }:
         theirs = roles.groups_of(user)
         found = found.exclude(id__in=[pk for pk, unmet in needs.items() if _other_groups(unmet, theirs)])
@@ -45,7 +46,7 @@ def _other_groups(unmet: list[tuple[int, str]], theirs: set[str]) -> list[str]:
 
 def show_lapse(proposal: Proposal) -> None:
     """Fills it in as the sweep will record it. Nothing is saved."""
-    if proposal.has_lapsed(clock.now()):
+    if proposal.state == State.PENDING and proposal.has_lapsed(clock.now()):  # The time may be a query.
         proposal.state, proposal.ended_why, proposal.ended_at = State.EXPIRED, "lapsed", proposal.expires_at
 
 

@@ -239,7 +239,7 @@ def propose_action(
     proposal.count, proposal.operation_names, proposal.risk = count, sorted(operation_names), str(risk)
     proposal.totals = {code.upper(): abs(amount) for code, amount in (totals or {}).items()}
     proposal.reason = reason
-    _expire(Proposal.objects.filter(action=name, key=key).exclude(key=""), now)
+    expire(name, key)
     try:
         with transaction.atomic():
             proposal.save()
@@ -256,8 +256,10 @@ def propose_action(
     return _submit(user, proposal, reason, acknowledgement, now)
 
 
-def _expire(proposals: QuerySet[Proposal], now: datetime) -> None:
+@transaction.atomic
+def expire(action: str, key: str) -> None:
     """Ahead of the sweep, since one that has lapsed must not be taken for the open one."""
+    now, proposals = clock.now(), Proposal.objects.filter(action=action, key=key).exclude(key="")
     for found in map(locks.proposal, proposals.filter(lapsed(now))):
         if found.state == State.PENDING:
             execution.end(found, State.EXPIRED, "lapsed", now)

@@ -66,7 +66,7 @@ def host_operations() -> list[OperationDefinition]:
 
 def why_not_drilled(operation: OperationDefinition) -> str:
     if any(stage.remote for stage in operation.stages.values()):
-        return _("Another service polls for steps of it, which no worker runs.")
+        return _("Another service runs some of its steps.")
     if not operation.samples:
         return _("It declares no samples.")
     return ""

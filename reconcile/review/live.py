@@ -92,9 +92,7 @@ def _named(what: str, ids: Iterable[int]) -> list[str]:
 
 def stuck_work(tenants: Tenants) -> Iterator[Risk]:
     now = clock.now()
-    late, alive = now - STUCK_AFTER, defaultdict[str, set[str]](set)
-    for lane, handlers in Worker.objects.alive(now).values_list("lane", "handlers")[:SCAN]:
-        alive[lane].update(handlers)
+    late, alive = now - STUCK_AFTER, Worker.objects.alive(now)[:SCAN].handlers_by_lane()
     paused = Pause.objects.exclude(scope=Pause.Scope.LOOK_FIRST).exists()
     # One scan for each lane, so that a bulk backlog cannot hide an interactive stage.
     # A later stage is given its operation's start as its place in the queue, before it is really due.

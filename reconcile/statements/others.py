@@ -31,9 +31,9 @@ def _matched(provider: str, applied: Q) -> "QuerySet[Statement]":
 
 def agreed_with(ruling: Evidence, stage: Stage) -> bool:
     """Whether a row agreed with the stage while the ruling counted, and does not without it."""
-    found = _matched(stage.provider, Q(applied_at__gte=ruling.at))
-    rows = (row for other in found for row in storage.rows_of(other, [Group.AGREED]))
-    return any(row.stage == stage.id and row.verdict == "agreed" and _differs(row, stage) for row in rows)
+    found = _matched(stage.provider, Q(applied_at__gte=ruling.at)).filter(tenant__in=["", stage.tenant])
+    rows = (row for other in found for row in storage.rows_about(other, Group.AGREED, stage.id))
+    return any(row.verdict == "agreed" and _differs(row, stage) for row in rows)
 
 
 class SameRows:

@@ -152,6 +152,7 @@ def apply_match(user: User | str, name: str, found: "Match") -> tuple[Statement 
 
 def apply(user: User | str, statement: Statement, digest: str, *, as_draft: bool = False) -> Proposal:
     """Proposes it, and runs the proposal if it needs no approval. The command line is a `str` user."""
+    proposing.expire(approval.ACTION, statement.digest)  # A proposal is locked before its statement.
     with transaction.atomic():
         statement = _locked(statement)
         permissions.require(why_not_apply(user, statement))

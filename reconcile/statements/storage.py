@@ -69,6 +69,14 @@ def rows_of(statement: Statement, groups: Iterable[str] = Group) -> Iterator[Mat
             yield from rows
 
 
+def rows_about(statement: Statement, group: Group, stage_id: int) -> Iterator[MatchedRow]:
+    """Decoding is the slow step, so it skips the parts in which the id's digits do not occur."""
+    parts = statement.parts.filter(kind=group, run=statement.run).values_list("data", flat=True)
+    for data in map(zlib.decompress, parts.iterator(chunk_size=100)):
+        if b",%d," % stage_id in data:
+            yield from (row for row in map(MatchedRow.load, json.loads(data)) if row.stage == stage_id)
+
+
 class StoredRows:
     """One group's rows as a sequence, for a paginator. A slice reads only the parts that it needs."""
 

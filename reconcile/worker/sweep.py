@@ -46,17 +46,10 @@ def _expire_one(stage_id: int, *, skip_on_change: bool) -> None:
             apply_timeouts(batch, stage)
 
 
-def _handlers_by_lane(now: datetime) -> dict[str, set[str]]:
-    served: dict[str, set[str]] = {}
-    for lane, handlers in Worker.objects.alive(now).values_list("lane", "handlers"):
-        served.setdefault(lane, set()).update(handlers)
-    return served
-
-
 def flag_unserved() -> bool:
     """Give a case to work that has waited long for a worker that knows it. The work is left as it is."""
     now = clock.now()
-    served = _handlers_by_lane(now)
+    served = Worker.objects.alive(now).handlers_by_lane()
     everywhere = set().union(*(handlers for lane, handlers in served.items() if lane != Lane.REMOTE))
     late = now - timedelta(seconds=conf.options().no_worker_after)
     too_new = Q(format__gt=FORMAT)
@@ -85,7 +78,7 @@ def unserved_cases(_now: datetime | None = None) -> QuerySet[Case]:
 def clear_served(now: datetime) -> bool:
     """Close the case of work that has a worker again, though a pause or a limit keeps it from being taken."""
     has_a_worker = Q(pk__in=[])
-    for lane, handlers in _handlers_by_lane(now).items():
+    for lane, handlers in Worker.objects.alive(now).handlers_by_lane().items():
         lanes = (lane, HELD_LANES.get(lane, lane))
         has_a_worker |= Q(lane__in=lanes, handler__in=handlers & registry.handlers.keys())
     flagged = Stage.objects.filter(id__in=unserved_cases().values("stage_id"), format__lte=FORMAT)

@@ -211,7 +211,7 @@ def test_a_bad_rotation_or_override_is_refused_with_the_cause(crew, staff):
         "reader is deactivated, or has no role": lambda: crew.save([staff.reader]),
         "after it begins": lambda: rotations.add_override(crew.lead, crew.team, crew.bob, now, now),
         "removed already": lambda: rotations.remove_override(crew.lead, crew.team, 0),
-        "or the on-call role": lambda: rotations.end(crew.ann, crew.team),
+        "Your role cannot": lambda: rotations.end(crew.ann, crew.team),
     }.items():
         with pytest.raises(Refused, match=cause):
             attempt()

@@ -29,7 +29,7 @@ def test_a_download_from_a_later_page_says_where_it_starts(world, client_of, con
     assert "CSV from this page on" in text_at(client, later)
     configure(CONSOLE={"MAX_SCAN": 2})
     assert "CSV from the newest 2" in text_at(client, "operations/")
-    assert "CSV from the 2 that start here" in text_at(client, later)
+    assert "CSV from the next 2" in text_at(client, later)
 
 
 def test_a_form_that_is_sent_twice_is_said_to_be_saved(client_of):

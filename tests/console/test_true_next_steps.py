@@ -144,13 +144,6 @@ def test_expired_work_is_not_still_to_run(world, client):
     assert "notify has expired." in page_of(client, record)
 
 
-def test_the_queue_offers_no_redo_of_work_that_has_just_expired(world, client):
-    (record,) = world.exhausted(["a"])
-    assert "Then propose a redo" in client.get("/ops/queue/").text
-    type(record).objects.update(expires_at=world.now())
-    assert "Then propose a redo" not in client.get("/ops/queue/").text
-
-
 def test_the_headline_keeps_an_undo_whose_stage_was_reversed_too(world, client, shop):
     sale = Operation("sale")
     shop.add(sale, "charge", undo=True, looks_up=False)

@@ -1,5 +1,7 @@
 """States that once made a sentence about cases, teams or messages false."""
 
+import re
+
 import pytest
 from django.contrib.auth.models import Permission, User
 
@@ -137,7 +139,8 @@ def test_an_incident_has_the_teams_and_owners_of_its_cases(world, client_of):
 
 def test_the_queue_does_not_call_an_escalated_case_new(world, client_of):
     Case.objects.filter(id=world.finding().id).update(deadline=world.now(), escalated_at=world.now())
-    assert '<span class="tag">Escalated</span>' in client_of("operator").get("/ops/queue/").text
+    page = client_of("operator").get("/ops/queue/").text
+    assert re.findall(r'<span class="tag">\s*(Escalated|New)', page) == ["Escalated"]
 
 
 @pytest.mark.parametrize("held", [{"breaker_open": True}, {"account": "shop"}])

@@ -165,7 +165,7 @@ def test_no_undo_is_promised_for_a_duplicate(world, page, shop):
     record = started(world, sale)
     hear(record, "charge", Done(provider_ref="second"))
     abandon.abandon(record.id)
-    assert "No undo is sent while anything of label may stand." in page(record)
+    assert "No undo is sent while an effect of label may stand." in page(record)
     world.settle()
     assert "undo_charge" not in shop.ledger() and "Reconcile abandoned" not in page(record)
 
@@ -332,5 +332,5 @@ def test_a_count_of_children_does_not_link_to_another_stages(world, client_of, s
 
 def test_the_children_of_undeclared_work_are_shown(world, page, shop, monkeypatch):
     record = started(world, boxes(shop, "a"))
-    monkeypatch.delitem(registry.operations, (record.name, record.version))
+    del registry.operations[record.name, record.version]
     assert "Children of parcels" in page(record)

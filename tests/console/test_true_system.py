@@ -55,7 +55,7 @@ def test_confirmed_money_that_ran_on_withdrawn_evidence_is_not_in_doubt(world, c
 
 def test_a_finding_about_an_unknown_stage_does_not_double_its_money(world, client):
     stage = world.unknown_payout(amount=500).stages.get()
-    findings.open_many([findings.Finding("row-1", "differs", stage_id=stage.id)])
+    findings.open_many([findings.Finding("row-1", "differs", stage_id=stage.id, amount=400, currency="USD")])
     assert "USD 2 $5.00" in text_at(client, "")
     assert "In doubt in open cases, USD $5.00" in text_at(client, "queue/selection/")
     findings.open_many([findings.Finding("row-2", "only_at_provider", stage_id=stage.id)])

@@ -107,7 +107,8 @@ def test_a_merchant_cannot_lift_an_operators_pause(shop, account, clock):
     campaign = launch(shop, PEOPLE[:1])
     assert "Paused Resume" in text_of(press(shop, campaign, "pause"))
     ann, batch = person("ann", "on-call", "approver"), ("batch", f"campaign/{campaign.batch}")
-    controls.pause(ann, *batch)  # It takes the place of theirs.
+    controls.resume(ann, *batch)
+    controls.pause(ann, *batch)
     for action in ("resume", "pause", "resume"):
         page = text_of(press(shop, campaign, action))
         assert "Paused Our team paused it" in page and "Resume" not in page

@@ -197,7 +197,7 @@ def test_an_accepted_payout_that_is_listed_is_not_only_here(shop, desk, save):
 def test_a_stage_that_is_not_declared_has_not_changed(shop, desk, monkeypatch):
     stage = shop.refund("lost", "drop_reply")
     statement = desk.upload(shop.row(stage))
-    monkeypatch.delitem(registry.handlers, stage.handler)
+    del registry.handlers[stage.handler]
     assert "or the stage is not declared" in desk.read(statement)
     assert "1, because the stage had changed since the preview or was not" in desk.read(desk.apply(statement))
 

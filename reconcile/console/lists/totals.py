@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from django.db.models import Count, Q, QuerySet, Sum
+from django.db.models import Count, Max, Q, QuerySet, Sum
 from django.db.models.functions import Abs
 
 from reconcile.core.states import Concern, State
@@ -36,8 +36,9 @@ def by_currency(cases: QuerySet[Case]) -> list[dict[str, Any]]:
     sums = list(rows.values("currency").annotate(total=Sum(Abs("amount")), **counts))
     # A stage's own case and the findings about it hold the same money.
     own = rows.exclude(stage_name="").exclude(reason="only_at_provider")
-    alike = own.values("currency", "operation_id", "stage_name", size=Abs("amount"))
+    alike = own.values("currency", "operation_id", "stage_name")
+    extra = Sum(Abs("amount")) - Max(Abs("amount"))
     repeated: Counter[str] = Counter()
-    for group in alike.annotate(times=Count("id")).filter(times__gt=1):
-        repeated[group["currency"]] += group["size"] * (group["times"] - 1)
+    for group in alike.annotate(times=Count("id"), extra=extra).filter(times__gt=1):
+        repeated[group["currency"]] += group["extra"]
     return [each | {"total": each["total"] - repeated[each["currency"]]} for each in sums]

@@ -142,7 +142,7 @@ def of_operation(
     if record.settled_at and not (record.undo_waits and record.status != Status.UNDONE):
         return Step(_("Nothing to do"), _("This work is settled."), calm=True)
     if any(card.story.stage.facts.children and card.story.state == "accepted" for card in cards):
-        text = _("Closing the case of one that has failed does not end the wait.")
+        text = _("If a child fails, redo or cancel it. Closing its case does not end the wait.")
         return Step(_("It waits for its children"), text, calm=True)
     return Step(_("No case is open"), _("Each stage says what it is waiting for."), calm=True)
 

@@ -94,7 +94,7 @@ def _undo_waits(stage: Stage, siblings: dict[str, Stage]) -> str:
     if done.operation.undo_waits:
         return _("Its parent holds its undo back.")
     if names := [other.name for other in undos.in_the_way(done, siblings)]:
-        return _("No undo is sent while anything of %s may stand.") % listed(names)
+        return _("No undo is sent while an effect of %s may stand.") % listed(names)
     return ""
 
 
@@ -138,7 +138,6 @@ def _scheduled(
         what = _("Another attempt") if stage.facts.sends else _("The first attempt")
     if earliest > now:
         return _("%s, due") % what, earliest
-    known = Worker.objects.alive(now).filter(lane=stage.operation.lane).values_list("handlers", flat=True)
-    if any(stage.handler in handlers for handlers in known):
+    if stage.handler in Worker.objects.alive(now).handlers_by_lane()[stage.operation.lane]:
         return _("%s, due now.") % what, None
     return _("%s, due now.") % what + " " + _("It waits for a worker that knows %s.") % stage.handler, None
