@@ -330,7 +330,7 @@ def test_a_count_of_children_does_not_link_to_another_stages(world, client_of, s
     assert "Children of letters" in html and "view=done&amp;parent" not in html
 
 
-def test_the_children_of_undeclared_work_are_shown(world, page, shop, monkeypatch):
+def test_the_children_of_undeclared_work_are_shown(world, page, shop):
     record = started(world, boxes(shop, "a"))
     del registry.operations[record.name, record.version]
     assert "Children of parcels" in page(record)

@@ -194,7 +194,7 @@ def test_an_accepted_payout_that_is_listed_is_not_only_here(shop, desk, save):
     assert "no stage makes" not in found["groups"]["only_provider"][1]["finding"]
 
 
-def test_a_stage_that_is_not_declared_has_not_changed(shop, desk, monkeypatch):
+def test_a_stage_that_is_not_declared_has_not_changed(shop, desk):
     stage = shop.refund("lost", "drop_reply")
     statement = desk.upload(shop.row(stage))
     del registry.handlers[stage.handler]
