@@ -109,10 +109,10 @@ def pause(user: User, scope: str, target: object, reason: str = "") -> None:
     target = about.get("operation_id") or target
     if pauses.is_paused(scope, target):
         return
+    pauses.pause(scope, target, actor=actor, reason=reason)
     if scope in (Scope.PROVIDER, Scope.ACCOUNT, Scope.OPERATION):
         details = {"target": str(target), "scope": str(scope)}
         outbox.post(Kind.PAUSED, team=_team_of(scope, str(target)), actor=actor, details=details)
-    pauses.pause(scope, target, actor=actor, reason=reason)
     audit_trail.record(user, "pause", scope=str(scope), **about)
 
 

@@ -32,7 +32,10 @@ def checked(text: str, if_empty: str = "") -> str:
 
 def why_not_add(user: User, about: OperationRecord | Case | Incident) -> Refusal:
     if isinstance(about, Incident):
-        return permissions.why_not_in(user, "note", None)
+        if (why := permissions.why_not(user, "note")) or permissions.sees(user, None):
+            return why
+        sentence = _("Only someone who sees every tenant can write on an incident.")
+        return Refusal("beyond_tenants", sentence, forbidden=True)
     if (why := permissions.why_not_in(user, "note", about.tenant)) or not getattr(about, "erased_at", None):
         return why
     return Refusal("erased", _("Its content was erased, so it takes no more notes."))

@@ -60,7 +60,7 @@ class RotationForm(EditForm, forms.Form):
         label=_("Move open cases at each change of shift"),
         required=False,
         help_text=_(
-            "A case stays with whoever took it or was assigned it, or with whom the team escalates to."
+            "A case stays with whoever took it, was assigned it, or got it as the escalation contact."
         ),
     )
 

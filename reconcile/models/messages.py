@@ -47,7 +47,9 @@ class MessageQuerySet(models.QuerySet["Message"]):
         still_theirs = Case.objects.open().filter(id=OuterRef("case_id"), owner=OuterRef("user"))
         still_held = Pause.objects.filter(scope=Pause.Scope.RESTORE, since__lte=OuterRef("created_at"))
         still_paused = Pause.objects.filter(
-            target=OuterRef("paused"), scope=Coalesce(OuterRef("of"), "scope")
+            target=OuterRef("paused"),
+            scope=Coalesce(OuterRef("of"), "scope"),
+            since__lte=OuterRef("created_at"),
         )
         still_waiting = Q(proposal__state=Proposal.State.PENDING) & ~lapsed(clock.now(), via="proposal__")
         paused = Cast(KT("details__target"), models.TextField())

@@ -110,4 +110,6 @@ def _follows_its_start(message: Message, channel: Channel) -> bool:
     if message.kind != Kind.RESOLVED:
         return True
     theirs = Q(user=message.user) | Q(message=None) if message.user else Q(user=None)
-    return earlier.filter(theirs, incident=message.incident).exists()
+    assert message.incident
+    about_it = Q(incident=message.incident) | Q(message__in=outbox.about(message.incident))
+    return earlier.filter(theirs, about_it).exists()

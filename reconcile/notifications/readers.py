@@ -9,7 +9,7 @@ from django.utils.translation import gettext_lazy as _
 from reconcile import conf
 from reconcile.access import permissions, roles
 from reconcile.access.permissions import User, scope
-from reconcile.cases import routing, teams
+from reconcile.cases import outbox, routing, teams
 from reconcile.db import clock
 from reconcile.models.cases import Case, Incident, Note, count_cases
 from reconcile.models.console import Preference
@@ -25,7 +25,10 @@ TOPICS = {
     "approver": (_("A proposal waits for my approval"), ASKING_FOR_APPROVAL),
     "proposer": (_("My proposal is approved, or ends"), (Kind.APPROVED, Kind.ENDED)),
     "mention": (_("I am named in a note"), (Kind.MENTIONED,)),
-    "hold": (_("My team is told of a pause or a hold while I am on call"), (Kind.PAUSED, Kind.HELD)),
+    "hold": (
+        _("My team's work is paused, or held after a restore, while I am on call"),
+        (Kind.PAUSED, Kind.HELD),
+    ),
 }
 
 
@@ -72,7 +75,7 @@ def _of_incident(kind: str, incident: Incident) -> Iterator[User]:
     users = get_user_model()._default_manager
     if kind == Kind.RESOLVED:
         # The first release kept no messages, and its alerts went to the owner.
-        told: list[User] = list(users.filter(pk__in=incident.messages.values("user_id")))
+        told: list[User] = list(users.filter(pk__in=outbox.about(incident).values("user_id")))
         yield from told or [incident.owner]
         return
     yield from users.filter(pk__in=incident.cases.open().values("owner_id"))

@@ -194,6 +194,9 @@ def _of_hold(message: Message) -> Content:
             _("%(name)s paused %(what)s") % values,
             _("Reconcile sends nothing for it until it is resumed."),
         )
+        paused = registry.latest(values["what"]) if message.details.get("scope") == "operation" else None
+        if paused and paused.generations:
+            text = _joined([text, _("This pause does not reach their children.")])
     elif message.kind == Kind.HELD:
         title = label(Kind.HELD)
         text = _(

@@ -5,8 +5,9 @@ import re
 import pytest
 from django.contrib.auth.models import Permission, User
 
+from reconcile import Operation
 from reconcile.access import roles
-from reconcile.cases import cover, findings, outbox, routing, teams, triage
+from reconcile.cases import controls, cover, findings, outbox, routing, teams, triage
 from reconcile.engine import claims, results
 from reconcile.engine.capacity import pauses
 from reconcile.models.cases import Case, Incident
@@ -160,11 +161,12 @@ def test_an_incident_that_goes_on_in_other_tenants_has_no_made_up_standing(world
 
 
 def test_a_pause_is_not_taken_for_another_of_the_same_name(world):
+    for scope in ("operation", "provider"):
+        pauses.pause(scope, "bank")
     outbox.post(Kind.PAUSED, details={"target": "bank", "scope": "provider"})
-    pauses.pause("operation", "bank")
-    assert not Message.objects.current().exists()
-    pauses.pause("provider", "bank")
     assert Message.objects.current().exists()
+    pauses.resume("provider", "bank")
+    assert not Message.objects.current().exists()
 
 
 def test_a_limited_user_sees_the_undelivered_alerts_that_other_pages_show_them(world, client_of, configure):
@@ -225,3 +227,44 @@ def test_a_second_press_does_not_say_that_nothing_was_saved(world, client_of):
         said = told(client, path, do="escalate", person=world.users["operator"].pk, seen="")
         assert said == "The escalation is saved."
         assert told(client, path, do="rename", name="other", seen="spare").startswith("The team")
+
+
+def test_a_pause_of_a_parent_is_not_said_to_hold_its_children(world, client_of):
+    Operation("basket", "payments").children(world.order, name="orders")(lambda call: [])
+    controls.pause(world.users["operator"], "operation", "basket")
+    world.settle()
+    assert "This pause does not reach their children." in text_at(client_of("on-call"), "inbox/")
+
+
+def test_a_second_pause_does_not_revive_the_first_ones_message(world):
+    operator = world.users["operator"]
+    for switch in (controls.pause, controls.resume, controls.pause):
+        switch(operator, "operation", "receipt")
+        world.settle()
+        world.clock.sleep(60)
+    assert readers.unread(world.users["on-call"]).count() == 1
+
+
+def test_whoever_was_handed_several_incidents_hears_that_one_is_resolved(world, configure, mailoutbox):
+    configure(ALERTS={"EMAIL": True})
+    User.objects.filter(username="operator").update(email="operator@example.com")
+    operator, finding = User.objects.get(username="operator"), world.finding()
+    world.unknown_payout()
+    triage.assign(world.users["on-call"], Case.objects.all(), operator)
+    world.clock.sleep(600)
+    world.settle()
+    closing.close_cases(operator, finding, "Seen.")
+    world.clock.sleep(600)
+    world.settle()
+    assert ["Resolved" in mail.subject for mail in mailoutbox if operator.email in mail.to] == [False, True]
+
+
+def test_someone_on_a_teams_list_is_told_that_their_choices_do_not_stop_it(world, configure, client_of):
+    configure(ALERTS={"EMAIL": True, "EMAIL_TO": ["on-call@example.com"]})
+    User.objects.filter(username="on-call").update(email="on-call@example.com")
+    assert "You also get a team’s alerts by mail" in text_at(client_of("on-call"), "preferences/")
+
+
+def test_an_incident_of_ones_own_tenant_is_not_said_to_reach_beyond_it(world, client_of):
+    page = text_at(client_of("outsider"), f"incidents/{world.finding('a', 'globex').incident_id}/")
+    assert "Only someone who sees every tenant can write" in page
