@@ -163,7 +163,10 @@ def _describe_amendment(summary: Summary, proposal: Proposal, live: list[Item]) 
     )
     summary.headline = sentence % {"count": len(live)}
     proposed = amending.as_proposed(proposal, live[0].operation)
-    summary.differences = amending.differences(proposed, proposal.params.get("shown_from", 0))
+    # The stages may hold several earlier inputs, and what changes for any of them must be seen.
+    held = range(proposal.params.get("shown_from", 0), proposal.params.get("follows", 0) + 1)
+    found = dict.fromkeys(each for since in held for each in amending.differences(proposed, since))
+    summary.differences = sorted(found, key=lambda each: each.field)
 
 
 def _counted(sentence: str, number: int, of: int) -> str:

@@ -10,13 +10,14 @@ from django.utils.translation import gettext
 
 from reconcile.cases import findings, wording
 from reconcile.core import proofs
+from reconcile.core.definitions.stages import UNDO
 from reconcile.core.reasons import _
 from reconcile.core.states import REDOABLE, Risk
 from reconcile.db import clock
 from reconcile.engine import withdrawal
 from reconcile.engine.batch import StageBatch
 from reconcile.engine.withdrawal import Withdrawal
-from reconcile.models import OperationRecord, Stage
+from reconcile.models import Attempt, OperationRecord, Stage
 from reconcile.proposals import drafts
 
 REASON = "withdrawn"
@@ -24,16 +25,15 @@ REASON = "withdrawn"
 KEY = "withdrawn:"
 CAUSES = {
     "later_sent": _("It ran because evidence that is withdrawn said that an earlier stage was done."),
+    "went_on": _("Its parent or another undo was sent while the withdrawn evidence said that it was done."),
     "sent_again": _("It was sent again because of evidence that is withdrawn, and may have happened twice."),
-    "held": _("Without the evidence it would be sent, so its operation is paused until a person resumes it."),
-    "parent_held": _(
-        "Without the evidence its parent would go on, so that is paused until a person resumes it."
-    ),
+    "held": _("Without the evidence it would be sent, so withdrawing it pauses the operation."),
+    "parent_held": _("Without the evidence its parent would go on, so withdrawing it pauses the parent."),
     "listed": _("The withdrawn statement listed it, so no redo is safe until this case is closed."),
     "agreed": _("A statement says the same as the evidence that was withdrawn. Check at the provider."),
     "unjudged": _("Its history cannot be weighed again, so it keeps its state. Record its true outcome."),
 }
-SENT = ("later_sent", "sent_again")
+SENT = ("later_sent", "went_on", "sent_again")
 BLOCK_A_SAFE_REDO = ("listed", "agreed", "unjudged")
 # The cases of work that was paused before it could be sent.
 ONLY_PAUSED = Q(key__startswith=f"{KEY}held:") | Q(key__startswith=f"{KEY}parent_held:")
@@ -107,6 +107,8 @@ def leftovers(
         stage = result.stage
         if stage.state != "done":
             found += [Leftover(later, "later_sent") for later in result.later_sent]
+            if result.state_before == "done" and _let_others_go_on(result):
+                found.append(Leftover(stage, "went_on"))
         if result.sent_again:
             found.append(Leftover(stage, "sent_again"))
         if not result.judged and result.had_weight and not stage.operation.erased_at:
@@ -114,6 +116,18 @@ def leftovers(
     stages = (batch.stages[stage_id] for stage_id in sorted(listed) if stage_id in batch.stages)
     found += [Leftover(stage, "listed") for stage in stages if _is_taken_for_absent(batch, stage)]
     return list(dict.fromkeys(found))
+
+
+def _let_others_go_on(result: Withdrawal) -> bool:
+    """A parent waits for its child, and an undo for the one before it, though neither is named in `after`."""
+    stage = result.stage
+    if not (stage.is_undo or stage.operation.parent_id):
+        return False
+    waiting = Q(stage__operation__in=stage.operation.ancestors())
+    if stage.is_undo:
+        waiting |= Q(stage__operation=stage.operation, stage__name__startswith=UNDO)
+    sent = Attempt.objects.filter(waiting, started_at__gte=result.evidence[0].at)
+    return sent.exclude(stage=stage).exclude(stage__name=stage.operation.parent_stage or "").exists()
 
 
 def _is_taken_for_absent(batch: StageBatch, stage: Stage) -> bool:

@@ -14,7 +14,7 @@ from django.db.models import F
 from reconcile import conf
 from reconcile.db import clock
 from reconcile.models.statements import Statement
-from reconcile.statements import approval, mappings, plans, storage, unapplied
+from reconcile.statements import approval, mappings, plans, row_findings, storage, unapplied
 from reconcile.statements.finder import Scope
 from reconcile.statements.matching import Match, Period, matched
 from reconcile.statements.verdicts import VERDICTS, Group, MatchedRow
@@ -112,7 +112,7 @@ def keep(statement: Statement, found: Match, progress: Callable[[int], None] = l
         name: (verdict.group, storage.PLAN) if verdict.acts else (verdict.group,)
         for name, verdict in VERDICTS.items()
     }
-    for number, row in enumerate(found.rows(), 1):
+    for number, row in enumerate(row_findings.numbered(found.rows()), 1):
         for kind in kinds[row.verdict]:
             waiting[kind].append(row)
             if len(waiting[kind]) == storage.PART_ROWS:

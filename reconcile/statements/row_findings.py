@@ -1,6 +1,7 @@
 """The case that a row opens. A row has one, however often it is applied and however it was read before."""
 
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -74,17 +75,36 @@ def _keys(statement: Statement, row: MatchedRow) -> list[str]:
         return [
             digest_of(provider, row.stage, row.our_reference, name, row.provider_ref) for name in verdicts
         ]
-    # The digits alone are the same in any unit, sign or currency. A payment's refunds may all bear its id.
-    digits = str(abs(row.amount or 0)).rstrip("0")
-    has_own_id = row.entry or (row.provider_ref and not gives_back(row))
-    identity = (row.provider_ref or row.reference, row.entry, gives_back(row), digits)
-    when = None if has_own_id else (row.at, "" if row.provider_ref or row.reference else row.amount)
+    identity, repeat = _identity(row), [row.repeat] if row.repeat else []
     first_release = (statement.tenant, row.provider_ref or (row.reference, row.at), row.amount, row.currency)
     return [
-        digest_of(provider, identity, when),
-        digest_of(provider, identity, when, statement.tenant),
-        digest_of(provider, *first_release),
+        digest_of(provider, *identity, *repeat),
+        digest_of(provider, *identity, statement.tenant, *repeat),
+        digest_of(provider, *first_release, *repeat),
     ]
+
+
+def _has_own_id(row: MatchedRow) -> bool:
+    """A payment's refunds may all bear its id."""
+    return bool(row.entry or (row.provider_ref and not gives_back(row)))
+
+
+def _identity(row: MatchedRow) -> tuple[object, object]:
+    digits = str(abs(row.amount or 0)).rstrip("0")  # They are the same in any unit, sign or currency.
+    when = None if _has_own_id(row) else (row.at, "" if row.provider_ref or row.reference else row.amount)
+    return (row.provider_ref or row.reference, row.entry, gives_back(row), digits), when
+
+
+def numbered(rows: Iterable[MatchedRow]) -> Iterator[MatchedRow]:
+    """Alike rows with no id of their own may each be an effect, so each must have a case."""
+    seen: Counter[int] = Counter()
+    for row in rows:
+        if row.opens_a_case and not (_is_about_its_stage(row) or _has_own_id(row)):
+            alike = hash(_identity(row))  # It takes less memory than the identity.
+            yield row._replace(repeat=seen[alike])
+            seen[alike] += 1
+        else:
+            yield row
 
 
 def _cases_of(statement: Statement, rows: Sequence[MatchedRow]) -> Known:

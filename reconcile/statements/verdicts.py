@@ -162,6 +162,7 @@ class MatchedRow(NamedTuple):
     category: str = ""
     direction: str = ""
     found_in_text: bool = False
+    repeat: int = 0  # How many earlier rows of the file cannot be told from this one.
 
     @classmethod
     def of(cls, row: "Row", **ours: Any) -> "MatchedRow":

@@ -11,7 +11,7 @@ from reconcile.core import registry
 from reconcile.errors import Refused
 from reconcile.models import Evidence, OperationRecord
 from reconcile.models.cases import Case
-from reconcile.proposals import approvals, closing, proposing, withdrawn_rulings
+from reconcile.proposals import amending, approvals, closing, proposing, summary, withdrawn_rulings
 from reconcile.restores import holds
 from reconcile.retention import erasure
 from reconcile.watching import review
@@ -19,7 +19,7 @@ from tests.accounts.conftest import bank  # noqa: F401
 from tests.accounts.shop import declare
 from tests.console.reading import field, text_at, told
 from tests.console.test_true_flows import abandon, approve, rule, started
-from tests.flows.conftest import ORDER, Shop
+from tests.flows.conftest import MONEY, ORDER, Shop
 from tests.watching.conftest import fake  # noqa: F401
 
 
@@ -308,3 +308,59 @@ def test_a_hold_speaks_only_for_reconcile_and_in_the_readers_language(world, cli
     roles.set_preferences(world.users["operator"], language="zh-hans")
     page = text_at(client, "providers/?account=acme")
     assert "ada" in page and "A restore was declared." not in page
+
+
+def withdraw_ruling(world):
+    ruling = Evidence.objects.get(source="person", kind="done")
+    approve(world, withdrawn_rulings.propose(world.users["operator"], ruling, "Wrong."))
+    return [case.key.split(":")[1] for case in Case.objects.open().filter(reason="withdrawn")]
+
+
+def test_a_charge_that_never_happened_is_not_said_to_be_undone(world, client, shop):
+    sale = Operation("sale")
+    shop.add(sale, "charge", undo=True, looks_up=False)
+    shop.fault("drop_request", "charge")
+    record = started(world, sale)
+    abandon(world, record)
+    rule(world, record, "charge", "done")
+    withdraw_ruling(world)
+    rule(world, record, "charge", "absent")
+    assert shop.ledger() == ["undo_charge"] and "has been undone" not in page_of(client, record)
+
+
+@pytest.mark.parametrize("has_more", [True, False])
+def test_a_parent_that_went_on_because_of_a_withdrawn_ruling_gets_a_case(world, shop, has_more):
+    parcel, sale = Operation("parcel"), Operation("sale")
+    shop.add(parcel, "ship", looks_up=False)
+    sale.children(parcel, name="parcels")(lambda call: [{"key": "p", "input": call.input}])
+    if has_more:
+        shop.add(sale, "charge", "parcels")
+    shop.fault("drop_request", "ship")
+    rule(world, started(world, sale).children.get(), "ship", "done")
+    assert (shop.ledger(), withdraw_ruling(world)) == ((["charge"], ["went_on"]) if has_more else ([], []))
+
+
+def test_an_undo_that_followed_a_withdrawn_ruling_on_another_gets_a_case(world, shop):
+    sale = Operation("sale")
+    shop.add(sale, "charge", undo=True)
+    shop.add(sale, "label", "charge", undo=True, looks_up=False)
+    record = started(world, sale)
+    shop.fault("drop_request", "undo_label")
+    abandon(world, record)
+    rule(world, record, "undo_label", "done")
+    assert (shop.ledger()[2:], withdraw_ruling(world)) == (["undo_charge"], ["went_on"])
+
+
+def test_a_second_correction_shows_what_changes_for_every_stage(world, shop):
+    sale, operator = Operation("sale", amendable=["amount"]), world.users["operator"]
+    shop.add(sale, "label")
+    shop.add(sale, "charge", "label", **MONEY)
+    shop.fault("reject", "label")
+    record = started(world, sale)
+    first = approvals.approve(
+        world.users["approver"], proposing.propose_amendment(operator, record, {"amount": 200})
+    )
+    approvals.stop(operator, first)
+    world.settle()
+    second = proposing.propose_amendment(operator, record, {"amount": ORDER["amount"]})
+    assert summary.summarise(second).differences == [amending.Difference("amount", "200", "1000")]

@@ -319,3 +319,18 @@ def test_a_currency_above_the_header_is_named_by_the_file(read):
 def test_one_batch_does_not_speak_for_every_id(read):
     found = read("id,status\n1234567890123450,paid\n" + "a,paid\n" * 900 + "1234567890123457,paid\n")
     assert "Some long numeric ids end in 0." in found.notes
+
+
+def test_alike_rows_with_no_id_each_get_a_case_once(shop):
+    alike = [shop.row(reference="manual-7", amount=amount) for amount in ("20.00", "20.00", "200.00")]
+    for file in (alike[:1], alike, alike):
+        shop.apply(*file)
+    assert sorted(Case.objects.open().values_list("amount", flat=True)) == [2000, 2000, 20000]
+
+
+def test_a_preview_that_leaned_on_a_withdrawn_statement_asks_to_be_matched_again(shop, desk):
+    row = shop.row(shop.refund("lost", "drop_reply"))
+    first, second = desk.apply(desk.upload(row)), desk.upload(row)
+    assert "Applying it would change nothing." in desk.read(second)
+    desk.withdraw(first)
+    assert "was withdrawn after this one was matched. Match it again." in desk.read(second)

@@ -87,7 +87,7 @@ def _undo_waits(stage: Stage, siblings: dict[str, Stage]) -> str:
     if done.facts.children and not (done.facts.holds_children and undos.must_wait(done, siblings)):
         return ""
     if undo and undo.state == State.DONE:
-        is_undone = stage is not undo and undos.is_clear(done, siblings)
+        is_undone = stage is not undo and done.state == State.DONE and undos.is_clear(done, siblings)
         return _("It has been undone by %s.") % undo.name if is_undone else ""
     if not (done.facts.children or done.state == State.DONE) or not undos.has_undo(done):
         return ""
