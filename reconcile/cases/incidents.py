@@ -56,11 +56,16 @@ def assign(user: User, incident: Incident, owner: User) -> int:
     owner = owner or user
     seen = clock.now() if owner.pk == user.pk else None
     cases = locks.cases(cases_of(user, incident))
-    moved = routing.give(cases, owner, Case.Routing.PERSON, acknowledged_at=seen)
+    moved = routing.give(cases, owner, Case.Routing.PERSON)
+    if seen:
+        Case.objects.filter(id__in=[case.id for case in cases], acknowledged_at=None).update(
+            acknowledged_at=seen
+        )
     whole = list(_whole(user, incident))
     _whole(user, incident).update(owner=owner, claimed=True, acknowledged_at=seen)
     outbox.given(owner, cases, whole, by=user)
-    audit_trail.record(user, "assign", incident_id=incident.id, target=name_of(owner), count=moved)
+    if whole:
+        audit_trail.record(user, "assign", incident_id=incident.id, target=name_of(owner), count=moved)
     triage.audit(user, "assign", cases, target=name_of(owner))  # For each operation's timeline.
     return moved
 
@@ -80,6 +85,8 @@ def acknowledge(user: User, incident: Incident) -> int:
     now, cases = clock.now(), locks.cases(cases_of(user, incident).filter(acknowledged_at=None))
     Case.objects.filter(id__in=[case.id for case in cases]).update(acknowledged_at=now)
     _whole(user, incident).filter(acknowledged_at=None).update(acknowledged_at=now)
+    if not sees_whole(user, incident):
+        return triage.audit(user, "acknowledge", cases)
     count = len(siblings.grouped(cases))
     audit_trail.record(user, "acknowledge", incident_id=incident.id, count=count)
     return count

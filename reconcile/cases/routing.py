@@ -24,10 +24,14 @@ def team_name(declared: str) -> str:
     return declared.strip()[:100] or conf.cases().default_team
 
 
+def teams_calling(provider: str) -> list[str]:
+    """As their operations name them, so a blank stands for the default team."""
+    return [stage.operation.team for stage in registry.handlers.values() if stage.provider_name == provider]
+
+
 def team_of_provider(provider: str) -> str:
     """What belongs to no stage goes to the team of the first operation that calls the provider."""
-    teams = (stage.operation.team for stage in registry.handlers.values() if stage.provider_name == provider)
-    return team_name(next(filter(None, teams), ""))
+    return team_name(next(filter(None, teams_calling(provider)), ""))
 
 
 def may_own(user: User, tenant: str | None) -> bool:
@@ -161,7 +165,8 @@ def reroute(cases: QuerySet[Case], incidents: QuerySet[Incident] | None = None, 
         owner = incident_owner(router, incident)
         if (owner and owner.pk) != incident.owner_id:
             Incident.objects.filter(id=incident.id).update(owner=owner, claimed=False, acknowledged_at=None)
-            gained.setdefault(owner, []).append(incident)
+            if incident.breaker_open or not incident.cases.open().exists():  # Else its cases' owners have it.
+                gained.setdefault(owner, []).append(incident)
     for owner in {*(owner for owner, _how in moves), *gained}:
         theirs = [case for (to, _how), alike in moves.items() if to == owner for case in alike]
         outbox.given(owner, theirs, gained.get(owner, ()))

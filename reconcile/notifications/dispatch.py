@@ -112,4 +112,6 @@ def _follows_its_start(message: Message, channel: Channel) -> bool:
     theirs = Q(user=message.user) | Q(message=None) if message.user else Q(user=None)
     assert message.incident
     about_it = Q(incident=message.incident) | Q(message__in=outbox.about(message.incident))
+    if message.user and alerts.is_of_a_holds_incident(message):  # The hold's own mail stood for its start.
+        about_it |= Q(kind=Kind.HELD)
     return earlier.filter(theirs, about_it).exists()

@@ -9,8 +9,9 @@ from django.utils.translation import gettext_lazy as _
 from reconcile import conf
 from reconcile.access import permissions, roles
 from reconcile.access.permissions import User, scope
-from reconcile.cases import outbox, routing, teams
+from reconcile.cases import controls, outbox, routing, teams
 from reconcile.db import clock
+from reconcile.models import Pause
 from reconcile.models.cases import Case, Incident, Note, count_cases
 from reconcile.models.console import Preference
 from reconcile.models.messages import ASKING_FOR_APPROVAL, INCIDENT_NEWS, Kind, Message
@@ -67,8 +68,20 @@ def of(message: Message) -> set[User]:
         return set()
     names = {message.team, *(team.name for team in teams.all_teams() if message.kind == Kind.HELD)}
     router = routing.Router()
-    on_call = {router.route(name, None)[0] for name in names}
-    return {user for user in on_call if user and permissions.name_of(user) != message.actor}
+    kind, target = message.details.get("scope"), message.details.get("target", "")
+    if kind in (Pause.Scope.PROVIDER, Pause.Scope.ACCOUNT):
+        names |= set(map(routing.team_name, routing.teams_calling(target.partition("/")[0])))
+    # One who is limited to some tenants hears too, beside whoever stands in for the rest.
+    on_call = (router.team(name).on_call for name in names)
+    told = {user for user in on_call if user and _may_know_of_the_pause(user, kind, target)}
+    told |= {router.route(name, None)[0] for name in names}
+    return {user for user in told if user and permissions.name_of(user) != message.actor}
+
+
+def _may_know_of_the_pause(user: User, kind: str | None, target: str) -> bool:
+    if kind == Pause.Scope.ACCOUNT:
+        return not controls.why_not_pause(user, kind, target)
+    return permissions.can(user, "view")
 
 
 def _of_incident(kind: str, incident: Incident) -> Iterator[User]:

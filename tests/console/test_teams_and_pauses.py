@@ -20,9 +20,7 @@ def test_a_hand_over_counts_only_the_cases_that_changed_hands(world, configure):
 
 def test_a_limited_user_is_not_told_that_a_team_has_nothing_open(world, client_of):
     world.finding()
-    assert "What is open Nothing in your tenants." in text_at(
-        client_of("outsider"), f"teams/{world.team.id}/"
-    )
+    assert "Open cases Nothing in your tenants." in text_at(client_of("outsider"), f"teams/{world.team.id}/")
 
 
 def test_a_limited_person_on_call_does_not_stand_in_for_every_tenant(world):

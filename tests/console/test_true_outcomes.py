@@ -122,9 +122,9 @@ def test_pruned_messages_do_not_mean_that_nobody_was_told(world, client):
     proposal = approvals.approve(world.users["approver"], world.proposed(*world.exhausted(["a"])))
     world.settle()
     path = f"approvals/{proposal.id}/"
-    assert "In their inbox" in text_at(client, path)
+    assert "Put in their inbox" in text_at(client, path)
     incident = proposal.operation.cases.get().incident_id
-    assert "In their inbox" in text_at(client, f"incidents/{incident}/")
+    assert "Put in their inbox" in text_at(client, f"incidents/{incident}/")
     Message.objects.all().delete()
     assert "Who was told No message to show." in text_at(client, f"incidents/{incident}/")
 

@@ -7,9 +7,10 @@ from django.contrib.auth.models import Permission, User
 
 from reconcile import Operation
 from reconcile.access import roles
-from reconcile.cases import controls, cover, findings, outbox, routing, teams, triage
+from reconcile.cases import controls, cover, findings, incidents, outbox, routing, teams, triage
 from reconcile.engine import claims, results
 from reconcile.engine.capacity import pauses
+from reconcile.models.access import AuditEntry
 from reconcile.models.cases import Case, Incident
 from reconcile.models.messages import Alert, Kind, Message
 from reconcile.notifications import dispatch, readers, wording
@@ -268,3 +269,46 @@ def test_someone_on_a_teams_list_is_told_that_their_choices_do_not_stop_it(world
 def test_an_incident_of_ones_own_tenant_is_not_said_to_reach_beyond_it(world, client_of):
     page = text_at(client_of("outsider"), f"incidents/{world.finding('a', 'globex').incident_id}/")
     assert "Only someone who sees every tenant can write" in page
+
+
+def test_nobody_is_said_to_get_an_incident_whose_cases_stay_with_another(world):
+    ann, operator = roles.give(User.objects.create_user("ann"), "on-call"), world.users["operator"]
+    triage.assign(operator, world.finding(), operator)
+    teams.hand_over(world.users["on-call"], world.team, ann)
+    assert not Message.objects.filter(user=ann, kind=Kind.ASSIGNED).exists()
+
+
+def test_acting_on_a_part_of_an_incident_is_audited_for_that_part(world):
+    case, outsider = world.finding("a", "globex"), world.users["outsider"]
+    world.finding("b", "acme")
+    incidents.acknowledge(outsider, case.incident)
+    incidents.assign(outsider, case.incident, outsider)
+    entries = AuditEntry.objects.filter(action__in=["acknowledge", "assign"])
+    assert list(entries.values_list("incident_id", "case_id")) == [(None, case.id)] * 2
+
+
+def test_taking_ones_own_incident_keeps_the_time_of_acknowledgement(world):
+    case, on_call = world.finding(), world.users["on-call"]
+    triage.acknowledge(on_call, case)
+    first = Case.objects.get().acknowledged_at
+    world.clock.sleep(3600)
+    incidents.assign(on_call, case.incident, on_call)
+    assert Case.objects.get().acknowledged_at == first
+
+
+def test_every_team_that_calls_a_paused_provider_hears_even_if_its_on_call_is_limited(world):
+    outsider = world.users["outsider"]
+    Operation("letter", "post").stage(
+        lambda call: None, name="mail", provider=world.receipt.stages["notify"].provider
+    )
+    teams.set_up("post", on_call=outsider)
+    controls.pause(world.users["operator"], "provider", "mailer")
+    world.settle()
+    assert [message.kind for message in readers.unread(outsider)] == [Kind.PAUSED]
+
+
+def test_the_inbox_says_when_some_of_its_cases_have_gone_to_another(world, client_of):
+    first, _second = world.exhausted(["a", "b"])
+    assert "Fewer are yours now" not in text_at(client_of("on-call"), "inbox/")
+    triage.assign(world.users["operator"], world.case_of(first), world.users["operator"])
+    assert "Fewer are yours now" in text_at(client_of("on-call"), "inbox/")

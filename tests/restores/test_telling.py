@@ -43,6 +43,8 @@ def test_on_call_hears_of_the_hold_while_work_and_the_backups_alerts_wait(
         HELD,
         "[Reconcile] Calls are no longer held",
     ]
+    subjects = [mail.subject for mail in mailoutbox if mail.to == ["on-call@example.com"]]
+    assert "[Reconcile] Resolved: All calls are held" in subjects
 
 
 def test_an_alert_about_a_hold_that_is_over_is_not_sent(db, clock, configure, mailoutbox):

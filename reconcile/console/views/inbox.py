@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django.db.models import Exists, OuterRef
+from django.db.models import Exists, OuterRef, Subquery
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import get_object_or_404
 from django.utils.translation import gettext as _
@@ -13,7 +13,7 @@ from reconcile.console.lists import paging
 from reconcile.console.web.pages import done, page, render
 from reconcile.core import registry
 from reconcile.db import clock
-from reconcile.models.cases import Case
+from reconcile.models.cases import Case, count_cases
 from reconcile.models.messages import ASKING_FOR_APPROVAL, INCIDENT_NEWS, Kind, Message
 from reconcile.notifications import addresses, readers, wording
 from reconcile.proposals import approvals
@@ -35,8 +35,9 @@ def index(request: HttpRequest) -> HttpResponse:
     rows = rows.select_related(*wording.RELATED, *_ON_OPERATIONS)
     rows = rows.defer(*(f"{path}__input" for path in _ON_OPERATIONS))
     theirs = Case.objects.open().filter(incident=OuterRef("incident"), owner=OuterRef("user"))
+    left = theirs.values("owner").annotate(number=count_cases()).values("number")
     current = Message.objects.filter(id=OuterRef("id")).current()
-    rows = rows.annotate(has_their_cases=Exists(theirs), is_current=Exists(current))
+    rows = rows.annotate(still_theirs=Subquery(left), is_current=Exists(current))
     shown = paging.newest(*paging.window(request, rows, indexed=True))
     read_reasons(row.incident for row in shown.rows)
     results = Results({row.proposal for row in shown.rows if row.proposal})
@@ -75,8 +76,8 @@ def _since(message: Any) -> str:
         return ""
     if message.incident.resolved_at:
         return _("Resolved")
-    if message.details.get("yours") and not message.has_their_cases:
-        return _("No longer yours")
+    if message.details.get("yours", 0) > (message.still_theirs or 0):
+        return _("Fewer are yours now") if message.still_theirs else _("No longer yours")
     return _("No longer held") if message.details.get("held") and not message.incident.holds_calls else ""
 
 
