@@ -58,9 +58,8 @@ def assign(user: User, incident: Incident, owner: User) -> int:
     cases = locks.cases(cases_of(user, incident))
     moved = routing.give(cases, owner, Case.Routing.PERSON)
     if seen:
-        Case.objects.filter(id__in=[case.id for case in cases], acknowledged_at=None).update(
-            acknowledged_at=seen
-        )
+        unseen = Case.objects.filter(id__in=[case.id for case in cases], acknowledged_at=None)
+        unseen.update(acknowledged_at=seen)
     whole = list(_whole(user, incident))
     _whole(user, incident).update(owner=owner, claimed=True, acknowledged_at=seen)
     outbox.given(owner, cases, whole, by=user)

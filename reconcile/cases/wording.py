@@ -48,6 +48,7 @@ _WHY = {
     "blocked": _("It waits for an earlier stage that is not done and is not being redone."),
     "gone": _("The stage no longer exists."),
     "changed": _("New evidence arrived after it was proposed."),
+    "stage_changed": _("The stage changed after it was proposed."),
     "found": _("It turned out to be done or accepted already, so nothing was sent."),
     "later_work": _("More work on the same subject was started after it was proposed."),
     "unsettled": _(
@@ -108,7 +109,7 @@ _RISKS = {
     "deduplicated": _("The provider still honours its key, so a repeat has no second effect."),
     "replaceable": _("What is there is wrong, and the redo replaces it."),
     "mismatch": _("The provider has something other than was expected, and a redo does not undo that."),
-    "provider_has_it": _("The provider has accepted it already, and may still carry it out."),
+    "provider_has_it": _("The provider has accepted it already. It may have happened, or still may."),
     "unproven": _("Nothing proves that it did not happen, or that a repeat would be recognised."),
     "watched": _("The task is not declared safe to repeat, and it may have done things that were not seen."),
     "safe_to_repeat": _("The task is declared safe to repeat."),

@@ -39,7 +39,8 @@ def reconsider(stage: Situation, decision: Decision) -> Decision:
 
 def has_one_effect(stage: Situation) -> bool:
     """An undo takes back one effect, and a redo that may duplicate can have left another unseen."""
-    return len(stage.standing) == 1 and not stage.facts.risks and not stage.left_a_wrong_effect
+    may_be_more = stage.facts.a_redo_may_have_duplicated or stage.left_a_wrong_effect
+    return len(stage.standing) == 1 and not may_be_more
 
 
 def refusal_is_unconfirmed(stage: Situation) -> bool:

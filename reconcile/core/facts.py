@@ -116,6 +116,7 @@ class RedoFacts:
     key_start: int = 0  # The first of `sends` under the present key.
     risks: int = 0  # How many second effects people have accepted.
     risked: bool = False  # Whether this round is one of those.
+    redone_on_withdrawn: bool = False  # What made one of its redos safe has since been withdrawn.
     waived: list[str] = field(default_factory=list)  # Effects that this round was approved in spite of.
     rounds_failed: int = 0  # Once a round has failed, raising `attempts` must not send it again.
     rests_on_a_ruling: bool = False  # One allowed a redo or cleared a wrong effect, so later proofs name it.
@@ -124,6 +125,10 @@ class RedoFacts:
     amendments: int = 0  # How many of its operation's amendments its input has.
     granted_amendments: int = 0  # How many it will have once its grant is used, if that changes them.
     earlier_input: list[str] = field(default_factory=list)  # The references that other input was sent under.
+
+    @property
+    def a_redo_may_have_duplicated(self) -> bool:
+        return bool(self.risks) or self.redone_on_withdrawn
 
 
 @dataclass(kw_only=True)

@@ -237,7 +237,7 @@ def _grounds(stage: Situation, proof: str) -> list[Ground]:
         and any(send.verdict == AttemptResult.NOT_SENT for send in sends),
         "dedupes_for": policy.dedupes_for is not None
         and (proof == "deduplicated" or (len(sends) > 1 and bool(unclear))),
-        "lookup_lag": bool(looked_for),
+        "lookup_lag": bool(looked_for) and policy.has_lookup,
         "retention": bool(looked_for) and policy.retention is not None,
         "errors_end": any(send.verdict == AttemptResult.ERRORED for send in looked_for)
         and not policy.errors_stay_open,

@@ -153,6 +153,7 @@ def _judge_again(
     if ruled_out := [row for row in result.evidence if row.kind in _RULE_OUT]:
         since = [attempt for attempt in attempts if attempt.started_at >= ruled_out[0].at]
         result.sent_again = bool(since)
+        facts.redone_on_withdrawn |= result.sent_again
         # Its key may have been left behind since, and nothing rules out the attempts under that one now.
         was_amended = any(row.kind == EvidenceKind.AMENDED and row.id > ruled_out[0].id for row in evidence)
         facts.late_since_ruling |= was_amended or any(sent.number <= facts.key_start + 1 for sent in since)

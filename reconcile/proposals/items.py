@@ -115,7 +115,12 @@ def what_changed(proposal: Proposal, stage: Stage, now: datetime) -> str:
             return "expired"
         if stage.facts.cancelled:
             return "cancelled"
-    return "changed"
+    return why_it_differs(stage)
+
+
+def why_it_differs(stage: Stage) -> str:
+    """Calling work off changes a stage too, and is no evidence of its effect."""
+    return "stage_changed" if stage.facts.cancelled or stage.operation.abandoned_at else "changed"
 
 
 def end(item: Item, status: str, why: str, now: datetime, trouble: bool = False) -> None:

@@ -24,6 +24,7 @@ from reconcile.proposals.items import Status
 from reconcile.proposals.preview import Preview
 
 SHOWN = 10
+_CALLED_OFF = ("cancelled", "abandoned", "expired", "stage_changed")
 
 
 @dataclass
@@ -250,9 +251,7 @@ def _changes(rows: list[Item]) -> list[str]:
         sentence = stayed if before == after else moved
         sentences.append(sentence % {"count": f"{number:,}", "what": what, **states})
     dropped = (item for item in rows if item.status == Status.DROPPED)
-    called_off = Counter(
-        (_what(item), item.why) for item in dropped if item.why in ("cancelled", "abandoned", "expired")
-    )
+    called_off = Counter((_what(item), item.why) for item in dropped if item.why in _CALLED_OFF)
     return sentences + [f"{n:,} × {what}: {wording.why(why)}" for (what, why), n in called_off.items()]
 
 

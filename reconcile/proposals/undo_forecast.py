@@ -112,7 +112,7 @@ def _needs_a_person(stage: Stage) -> bool:
     if definition is None or not definition.must_be_undone:
         return False
     is_wrong = facts.mismatched and (facts.risks or not definition.replaceable)
-    may_be_twice = facts.risks and stage.state in (State.DONE, *_UNDER_WAY)
+    may_be_twice = facts.a_redo_may_have_duplicated and stage.state in (State.DONE, *_UNDER_WAY)
     return bool(is_wrong or may_be_twice or stage.concern in (Concern.DUPLICATE, Concern.CONTRADICTION))
 
 

@@ -14,7 +14,7 @@ from reconcile.engine.batch import locked_batch
 from reconcile.errors import Refused
 from reconcile.models import Evidence
 from reconcile.models.proposals import Proposal
-from reconcile.proposals import proposing, withdrawals
+from reconcile.proposals import items, proposing, withdrawals
 
 ACTION = "withdraw_ruling"
 _MORE_SENT = gettext_noop("More was sent because of that outcome after this was proposed.")
@@ -74,7 +74,7 @@ def describe(proposal: Proposal) -> list[str]:
 def changed(proposal: Proposal) -> str:
     ruling = _ruling_of(proposal)
     if ruling is None or ruling.stage.revision != proposal.params["revision"]:
-        return wording.in_english("changed" if ruling else "gone")
+        return wording.in_english(items.why_it_differs(ruling.stage) if ruling else "gone")
     if ruling.stage.operation.erased_at or ruling.stage.definition is None:
         return wording.in_english("erased" if ruling.stage.operation.erased_at else "unreadable")
     return _MORE_SENT if forecast(ruling).sent > proposal.params["sent"] else ""

@@ -105,7 +105,7 @@ def run(proposal: Proposal) -> None:
     statement.save()
     about = {"tenant": statement.tenant or None, "target": str(statement.id), "proposal_id": proposal.id}
     audit_trail.record(proposal.proposer or proposal.proposer_name, "statement.apply", **about)
-    mappings.save_choices_of(statement, proposal.proposer_name)
+    mappings.save_choices_of(statement)
     close_case_of(statement)
     if statement.total > AT_ONCE:
         jobs.queue(statement)

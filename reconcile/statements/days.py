@@ -1,5 +1,6 @@
 """For each provider, which days are reconciled, which differ and which have no statement."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 
@@ -59,13 +60,14 @@ def recent(statements: "QuerySet[Statement]", providers: list[str], every_tenant
     troubled = [each for each in kept if each.id in with_cases and each.state in _IN_FORCE]
     withdrawn = [each for each in kept if each.state not in _IN_FORCE]
     in_doubt = _with_stages_in_doubt(since)
+    applied = {each.digest for each in kept if each.state == State.APPLIED}
     for statement in filter(_speaks_of_whole_days, kept):  # The latest statement of a day decides.
         account = (statement.provider, statement.tenant or statement.account)
         days = found.setdefault(account, {})
         for day in _days_of(statement):
             if not any(_has_leaned_on(statement, other, day) for other in withdrawn):
                 cause = next((other for other in troubled if _also_differs(statement, other, day)), None)
-                differs = cause or (*account, day) in in_doubt or _differs(statement, day)
+                differs = cause or (*account, day) in in_doubt or _differs(statement, day, applied)
                 state = DIFFERS if differs else RECONCILED
                 days[day] = Day(date.fromisoformat(day), state, (cause or statement).id)
     for (provider, _whose), days in found.items():  # A statement of every tenant is one of each.
@@ -90,9 +92,11 @@ def _days_of(statement: Statement) -> dict[str, int]:
     return days
 
 
-def _differs(statement: Statement, day: str) -> bool:
+def _differs(statement: Statement, day: str, applied: Container[str] = ()) -> bool:
+    """`applied` has the digests of plans that were carried out, perhaps from another upload of its file."""
     summary = statement.summary
-    is_waiting = statement.state in (State.PREVIEW, State.APPLYING) and summary["plan"]["parts"]
+    is_open = statement.state in (State.PREVIEW, State.APPLYING) and statement.digest not in applied
+    is_waiting = is_open and summary["plan"]["parts"]
     ties_out = all(total["ties_out"] for total in summary["totals"].values())
     return not ties_out or bool(is_waiting and _days_of(statement)[day])
 

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from reconcile import conf
+from reconcile.models.access import AuditEntry
 from reconcile.models.statements import SavedMapping, Statement
 from reconcile.statements.finder import Scope
 from reconcile.tabular import Limits, Options, Reader
@@ -37,8 +38,11 @@ def lasting(options: Options) -> dict[str, Any]:
     return chosen
 
 
-def save_choices_of(statement: Statement, actor: str) -> None:
+def save_choices_of(statement: Statement) -> None:
     if statement.save_options and statement.header:
+        chosen = AuditEntry.objects.filter(at__gte=statement.created_at, action="statement.mapping")
+        names = chosen.filter(target=str(statement.id)).order_by("-id").values_list("actor", flat=True)
+        actor = names.first() or statement.created_by
         scope = Scope(statement.provider, statement.tenant)
         save(scope, statement.header["signature"], Options(**statement.options), actor)
 

@@ -31,7 +31,7 @@ STAGES_AT_ONCE = 1800
 MOST_NAMED = 20
 MOST_DAYS = 400
 WHY_NOT_EXPECTED = {
-    "no_period": _("The file has no dates."),
+    "no_period": _("No dates were read from the file."),
     "before": _("It was sent before the period that the file covers."),
     "after": _("It was sent after the period that the file covers."),
     "edge": _(
@@ -206,9 +206,9 @@ class Match:
     def _note_what_is_not_compared(self) -> None:
         reader = self.reader
         if not reader.has_statuses:
-            reader.notes.add(_("The file has no statuses, so a row shows that the provider has it."))
+            reader.notes.add(_("No statuses were read, so a row shows that the provider has it."))
         if not reader.has_amounts:
-            reader.notes.add(_("The file has no amounts, so none were compared."))
+            reader.notes.add(_("No amounts were read, so none were compared."))
         if reader.unclear:
             words = ", ".join(map(quoted, sorted(reader.unclear)[:20]))
             note = _(
@@ -222,9 +222,7 @@ class Match:
         start = first if period.start is None else period.start
         end = last if period.end is None else period.end
         if start is None or end is None:
-            note = _(
-                'The file has no dates, so nothing was looked for "only here". Give its period to do so.'
-            )
+            note = _('No dates were read, so nothing was looked for "only here". Give the period to do so.')
             notes.add(note)
             return
         self._span = start, end + (0 if has_times or period.end is not None else DAY)
@@ -275,7 +273,8 @@ class Match:
             return "no_period"
         if self._covered and self._covered[0] <= earliest and latest <= self._covered[1]:
             return ""
-        return "before" if latest < self._span[0] else "after" if earliest > self._span[1] else "edge"
+        end = self._span[1] + (60 if self.period.end is None else 0)  # A row's time may lack its seconds.
+        return "before" if latest < self._span[0] else "after" if earliest > end else "edge"
 
 
 def _date_of(day: int) -> str:

@@ -74,7 +74,7 @@ def _match(statement: Statement, read: Callable[[Options], Reader], check: Calla
         keep(statement, found, partial(progress, found.reader))
     summary = statement.summary
     if not (summary["plan"]["parts"] or summary["warnings"]):  # All agrees, so it will not be applied.
-        mappings.save_choices_of(statement, statement.created_by)
+        mappings.save_choices_of(statement)
         if all(total["ties_out"] for total in summary["totals"].values()):
             with transaction.atomic():
                 approval.close_case_of(statement)
@@ -131,6 +131,7 @@ def keep(statement: Statement, found: Match, progress: Callable[[int], None] = l
     mapping = {"signature": found.reader.header.signature, "options": mappings.lasting(found.reader.options)}
     summary |= {"plan": plan, "layout": layout, "notes": notes, "warnings": warnings, "mapping": mapping}
     summary |= {"differing_days": found.differing_days(), "matched_at": clock.time_now()}
+    summary["dates_alone"] = not found.reader.dates.has_times
     header = _header_of(found.reader)
     _update(
         statement, state=State.PREVIEW, summary=summary, digest=digest.hexdigest(), header=header, problem={}

@@ -147,6 +147,8 @@ def _finding(statement: Statement, row: MatchedRow) -> Finding:
     details: dict[str, Any] = {"statement": statement.id, "row": row.row, "verdict": row.verdict}
     details |= {"reference": (row.reference or row.our_reference)[:200], "at": to_iso(row.at)}
     details |= {"provider_ref": (row.provider_ref or row.entry)[:200], "status": row.status or row.kind}
+    if row.row and statement.summary.get("dates_alone"):
+        details["dates_alone"] = True
     if row.verdict in (*OF_MONEY, "failed_otherwise"):
         details["expected"] = {"amount": abs(row.our_amount or 0), "currency": row.our_currency}
         details["found"] = {"amount": amount, "currency": currency}

@@ -64,7 +64,7 @@ def test_cancelling_a_child_does_not_speak_for_its_parent(world, client, shop):
     controls.resume(world.users["operator"], "provider", "shop")
     world.settle()
     assert shop.ledger() == ["post"]
-    assert message in page and "The rest of its parent's work may go on." in message
+    assert message in page and "Of its parent's work, only what waits for this is stopped." in message
 
 
 def test_no_plain_redo_is_offered_of_a_stage_that_missed_a_correction(world, client_of, shop):
@@ -310,8 +310,8 @@ def test_a_hold_speaks_only_for_reconcile_and_in_the_readers_language(world, cli
     assert "ada" in page and "A restore was declared." not in page
 
 
-def withdraw_ruling(world):
-    ruling = Evidence.objects.get(source="person", kind="done")
+def withdraw_ruling(world, kind="done"):
+    ruling = Evidence.objects.get(source="person", kind=kind)
     approve(world, withdrawn_rulings.propose(world.users["operator"], ruling, "Wrong."))
     return [case.key.split(":")[1] for case in Case.objects.open().filter(reason="withdrawn")]
 
@@ -364,3 +364,26 @@ def test_a_second_correction_shows_what_changes_for_every_stage(world, shop):
     world.settle()
     second = proposing.propose_amendment(operator, record, {"amount": ORDER["amount"]})
     assert summary.summarise(second).differences == [amending.Difference("amount", "200", "1000")]
+
+
+def test_one_undo_does_not_settle_a_redo_that_rested_on_a_withdrawn_ruling(world, client, shop):
+    sale = Operation("sale")
+    shop.add(sale, "charge", undo=True, looks_up=False)
+    shop.fault("drop_reply", "charge")
+    record = started(world, sale)
+    rule(world, record, "charge", "absent")
+    approve(world, world.proposed(record))
+    assert withdraw_ruling(world, "absent") == ["sent_again"]
+    assert "may not be wholly undone" in text_at(client, f"operations/{record.id}/abandon/")
+    abandon(world, record)
+    record.refresh_from_db()
+    assert shop.ledger() == ["charge", "charge", "undo_charge"]
+    assert (record.status, record.stages.get(name="charge").concern) == ("cancelled", "not_undone")
+
+
+def test_a_cancel_is_not_called_new_evidence_against_a_ruling(world, client):
+    record, operator = world.unknown_payout(), world.users["operator"]
+    proposal = proposing.propose(operator, record.stages.all(), "record", {"outcome": "done"}, "Seen.")
+    controls.cancel(operator, record)
+    page = text_at(client, f"approvals/{proposal.id}/")
+    assert "The stage changed after it was proposed." in page and "ew evidence" not in page

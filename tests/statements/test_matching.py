@@ -132,7 +132,7 @@ def test_a_file_without_dates_has_nothing_only_here_unless_its_period_is_given(s
     path = shop.save("reference,status\nother,paid\n")
     result = shop.match(path)
     assert (result["counts"]["only_here"], result["period"]) == (0, None)
-    assert "no dates" in " ".join(result["notes"])
+    assert "No dates were read" in " ".join(result["notes"])
     assert shop.match(path, "--from", "2020-01-01", "--to", "2100-01-01")["counts"]["only_here"] == 1
 
 

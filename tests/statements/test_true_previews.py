@@ -334,3 +334,36 @@ def test_a_preview_that_leaned_on_a_withdrawn_statement_asks_to_be_matched_again
     assert "Applying it would change nothing." in desk.read(second)
     desk.withdraw(first)
     assert "was withdrawn after this one was matched. Match it again." in desk.read(second)
+
+
+def test_a_second_upload_of_an_applied_file_does_not_make_its_day_differ(shop, desk):
+    row = shop.row(shop.refund("lost", "drop_reply"))
+    around = [shop.row(hours=hours, status="failed", provider_ref=f"edge{hours}") for hours in (-48, 48)]
+    shop.clock.sleep(3 * DAY)
+    first, _second = desk.upload(row, *around), desk.upload(row, *around)
+
+    def differing():
+        return days.recent(Statement.objects.all(), ["refunds"], True)[0].count(days.DIFFERS)
+
+    assert differing() == 1
+    desk.apply(first)
+    assert differing() == 0
+
+
+def test_a_stage_sent_in_the_files_last_minute_is_not_said_to_come_after_it(shop, desk):
+    shop.clock.sleep(70 - shop.clock.time() % 60)
+    minute = f"{engine_clock.now().astimezone(UTC):%Y-%m-%d %H:%M}"
+    shop.refund("lost", "drop_reply")
+    page = desk.read(desk.upload(shop.row(provider_ref="re_x", date=minute)))
+    assert "so near an end of the file" in page and "sent after the period" not in page
+
+
+def test_a_date_alone_is_not_shown_as_a_time(shop, desk):
+    statement = desk.upload(shop.row(provider_ref="re_x", date="2026-03-01"))
+    assert "The day from 2026-03-01" in desk.read(statement)
+
+
+def test_saved_choices_bear_the_name_of_who_made_them(shop, desk, person):
+    statement = desk.upload(shop.row(shop.refund("fine")))
+    service.match_again(person("chooser", "operator"), statement, Options(timezone="UTC"), save=True)
+    assert SavedMapping.objects.get().saved_by == "chooser"

@@ -144,5 +144,5 @@ def _what_cancelling_does(flow: flows.Flow) -> str:
     elif flow.can_undo:
         said = [_("Nothing more is sent for it, except to undo work that is abandoned.")]
     if flow.record.parent_id:
-        said.append(_("The rest of its parent's work may go on."))
+        said.append(_("Of its parent's work, only what waits for this is stopped."))
     return " ".join([*said, _("Cancelling reverses nothing, and what is in doubt stays in doubt.")])

@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
+from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from reconcile.console.statement_forms import COLUMNS, MEANINGS, MappingForm
@@ -32,7 +33,7 @@ _DAYS = {
     days.RECONCILED: (_("Reconciled"), "good"),
     days.DIFFERS: (_("Differs"), "warn"),
     days.MISSING: (_("No full statement"), "idle"),
-    "": (_("No work on record"), "off"),
+    "": (_("No full statement"), "off"),
 }
 
 
@@ -64,6 +65,8 @@ def row_of(details: dict[str, Any]) -> list[tuple[str, str]]:
     cells = {name: str(details[name]) for name in _OF_A_ROW if details.get(name)}
     with suppress(KeyError, ValueError):  # It may be masked.
         cells["at"] = times.exact(datetime.fromisoformat(cells["at"]))
+        if details.get("dates_alone"):
+            cells["at"] = gettext("The day from %(time)s") % {"time": cells["at"]}
     return [(str(_OF_A_ROW[name]), cell) for name, cell in cells.items()]
 
 

@@ -12,6 +12,9 @@ from reconcile.models import Evidence
 
 # Sentences that are no longer written, and that old rows still hold. A reworded one goes here too.
 RETIRED = (
+    gettext_noop("The file has no statuses, so a row shows that the provider has it."),
+    gettext_noop("The file has no amounts, so none were compared."),
+    gettext_noop('The file has no dates, so nothing was looked for "only here". Give its period to do so.'),
     gettext_noop("A try failed, but it may not be the only one."),
     gettext_noop("It has our reference, but moves money the other way."),
     gettext_noop(
