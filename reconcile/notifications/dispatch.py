@@ -113,5 +113,5 @@ def _follows_its_start(message: Message, channel: Channel) -> bool:
     assert message.incident
     about_it = Q(incident=message.incident) | Q(message__in=outbox.about(message.incident))
     if message.user and alerts.is_of_a_holds_incident(message):  # The hold's own mail stood for its start.
-        about_it |= Q(kind=Kind.HELD)
+        about_it |= Q(kind=Kind.HELD, user=message.user)
     return earlier.filter(theirs, about_it).exists()

@@ -196,7 +196,7 @@ def _of_hold(message: Message) -> Content:
         )
         paused = registry.latest(values["what"]) if message.details.get("scope") == "operation" else None
         if paused and paused.generations:
-            text = _joined([text, _("This pause does not reach their children.")])
+            text = _joined([text, _("This pause does not reach its children.")])
     elif message.kind == Kind.HELD:
         title = label(Kind.HELD)
         text = _(

@@ -1,23 +1,23 @@
 """What a withdrawal cannot take back. People are shown it beforehand, and afterwards each has a case."""
 
-from collections import Counter
-from collections.abc import Collection, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple
 
-from django.db.models import Q
+from django.db.models import Max, Q, prefetch_related_objects
 from django.utils.translation import gettext
 
 from reconcile.cases import findings, wording
 from reconcile.core import proofs
-from reconcile.core.definitions.stages import UNDO
 from reconcile.core.reasons import _
-from reconcile.core.states import REDOABLE, Risk
+from reconcile.core.states import REDOABLE, Risk, Status
 from reconcile.db import clock
 from reconcile.engine import withdrawal
 from reconcile.engine.batch import StageBatch
 from reconcile.engine.withdrawal import Withdrawal
-from reconcile.models import Attempt, OperationRecord, Stage
+from reconcile.models import OperationRecord, Stage
 from reconcile.proposals import drafts
 
 REASON = "withdrawn"
@@ -27,8 +27,12 @@ CAUSES = {
     "later_sent": _("It ran because evidence that is withdrawn said that an earlier stage was done."),
     "went_on": _("Its parent or another undo was sent while the withdrawn evidence said that it was done."),
     "sent_again": _("It was sent again because of evidence that is withdrawn, and may have happened twice."),
-    "held": _("Without the evidence it would be sent, so withdrawing it pauses the operation."),
-    "parent_held": _("Without the evidence its parent would go on, so withdrawing it pauses the parent."),
+    "held": _(
+        "Without the evidence it would be sent, so withdrawing it pauses the work until that is resumed."
+    ),
+    "parent_held": _(
+        "Without the evidence its parent would go on, so withdrawing it pauses that until it is resumed."
+    ),
     "listed": _("The withdrawn statement listed it, so no redo is safe until this case is closed."),
     "agreed": _("A statement says the same as the evidence that was withdrawn. Check at the provider."),
     "unjudged": _("Its history cannot be weighed again, so it keeps its state. Record its true outcome."),
@@ -103,12 +107,11 @@ def leftovers(
     """`listed` are the ids of stages whose effect the withdrawn rows showed."""
     found = [Leftover(stage, "held") for stage in held]
     found += [Leftover(stage, "parent_held") for stage in withdrawal.children_set_free(batch, results)]
+    found += [Leftover(stage, "went_on") for stage in _let_others_go_on(results)]
     for result in results:
         stage = result.stage
         if stage.state != "done":
             found += [Leftover(later, "later_sent") for later in result.later_sent]
-            if result.state_before == "done" and _let_others_go_on(result):
-                found.append(Leftover(stage, "went_on"))
         if result.sent_again:
             found.append(Leftover(stage, "sent_again"))
         if not result.judged and result.had_weight and not stage.operation.erased_at:
@@ -118,16 +121,30 @@ def leftovers(
     return list(dict.fromkeys(found))
 
 
-def _let_others_go_on(result: Withdrawal) -> bool:
+def _let_others_go_on(results: list[Withdrawal]) -> Iterator[Stage]:
     """A parent waits for its child, and an undo for the one before it, though neither is named in `after`."""
-    stage = result.stage
-    if not (stage.is_undo or stage.operation.parent_id):
-        return False
-    waiting = Q(stage__operation__in=stage.operation.ancestors())
-    if stage.is_undo:
-        waiting |= Q(stage__operation=stage.operation, stage__name__startswith=UNDO)
-    sent = Attempt.objects.filter(waiting, started_at__gte=result.evidence[0].at)
-    return sent.exclude(stage=stage).exclude(stage__name=stage.operation.parent_stage or "").exists()
+    results = [each for each in results if each.state_before == "done" != each.stage.state]
+    results = [each for each in results if each.stage.is_undo or each.stage.operation.parent_id]
+    records = [each.stage.operation for each in results]
+    prefetch_related_objects(records, "parent__parent")
+    sent: defaultdict[int, list[Any]] = defaultdict(list)
+    family = Stage.objects.filter(
+        operation__in={one for each in records for one in (each, *each.ancestors())}
+    )
+    for other in family.annotate(sent_at=Max("attempts__started_at")).exclude(sent_at=None):
+        sent[other.operation_id].append(other)
+    for result, record in zip(results, records, strict=True):
+        stage = result.stage
+        waiting = [each for each in sent[record.id] if stage.is_undo and each.is_undo and each != stage]
+        if record.status in (Status.DONE, Status.UNDONE):
+            for child, parent in pairwise([record, *record.ancestors()]):
+                waiting += [each for each in sent[parent.id] if _waits_for(each, child.parent_stage)]
+        if any(each.sent_at >= result.evidence[0].at for each in waiting):
+            yield stage
+
+
+def _waits_for(stage: Stage, name: str | None) -> bool:
+    return stage.is_undo or stage.definition is None or name in stage.definition.ancestors
 
 
 def _is_taken_for_absent(batch: StageBatch, stage: Stage) -> bool:

@@ -1,6 +1,6 @@
 """For each provider, which days are reconciled, which differ and which have no statement."""
 
-from collections.abc import Container
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 
@@ -60,7 +60,7 @@ def recent(statements: "QuerySet[Statement]", providers: list[str], every_tenant
     troubled = [each for each in kept if each.id in with_cases and each.state in _IN_FORCE]
     withdrawn = [each for each in kept if each.state not in _IN_FORCE]
     in_doubt = _with_stages_in_doubt(since)
-    applied = {each.digest for each in kept if each.state == State.APPLIED}
+    applied = [each for each in kept if each.state == State.APPLIED]
     for statement in filter(_speaks_of_whole_days, kept):  # The latest statement of a day decides.
         account = (statement.provider, statement.tenant or statement.account)
         days = found.setdefault(account, {})
@@ -92,11 +92,14 @@ def _days_of(statement: Statement) -> dict[str, int]:
     return days
 
 
-def _differs(statement: Statement, day: str, applied: Container[str] = ()) -> bool:
-    """`applied` has the digests of plans that were carried out, perhaps from another upload of its file."""
+def _differs(statement: Statement, day: str, applied: Iterable[Statement] = ()) -> bool:
+    """One of those `applied` may be another upload of its file, which has since carried out its plan."""
     summary = statement.summary
-    is_open = statement.state in (State.PREVIEW, State.APPLYING) and statement.digest not in applied
-    is_waiting = is_open and summary["plan"]["parts"]
+    twins = (each.applied_at for each in applied if each.digest == statement.digest)
+    is_done = any(at and at.timestamp() >= summary.get("matched_at", 0) for at in twins)
+    is_waiting = (
+        statement.state in (State.PREVIEW, State.APPLYING) and summary["plan"]["parts"] and not is_done
+    )
     ties_out = all(total["ties_out"] for total in summary["totals"].values())
     return not ties_out or bool(is_waiting and _days_of(statement)[day])
 

@@ -112,7 +112,7 @@ def keep(statement: Statement, found: Match, progress: Callable[[int], None] = l
         name: (verdict.group, storage.PLAN) if verdict.acts else (verdict.group,)
         for name, verdict in VERDICTS.items()
     }
-    for number, row in enumerate(row_findings.numbered(found.rows()), 1):
+    for number, row in enumerate(row_findings.numbered(found.rows), 1):
         for kind in kinds[row.verdict]:
             waiting[kind].append(row)
             if len(waiting[kind]) == storage.PART_ROWS:

@@ -1,7 +1,8 @@
 """The case that a row opens. A row has one, however often it is applied and however it was read before."""
 
-from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from bisect import bisect_left, insort
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -75,11 +76,12 @@ def _keys(statement: Statement, row: MatchedRow) -> list[str]:
         return [
             digest_of(provider, row.stage, row.our_reference, name, row.provider_ref) for name in verdicts
         ]
-    identity, repeat = _identity(row), [row.repeat] if row.repeat else []
+    identity = _identity(row)
+    rank, repeat = ([number] if number else [] for number in (row.rank, row.repeat))
     first_release = (statement.tenant, row.provider_ref or (row.reference, row.at), row.amount, row.currency)
     return [
-        digest_of(provider, *identity, *repeat),
-        digest_of(provider, *identity, statement.tenant, *repeat),
+        digest_of(provider, *identity, *rank),
+        digest_of(provider, *identity, statement.tenant, *rank),
         digest_of(provider, *first_release, *repeat),
     ]
 
@@ -95,16 +97,27 @@ def _identity(row: MatchedRow) -> tuple[object, object]:
     return (row.provider_ref or row.reference, row.entry, gives_back(row), digits), when
 
 
-def numbered(rows: Iterable[MatchedRow]) -> Iterator[MatchedRow]:
-    """Alike rows with no id of their own may each be an effect, so each must have a case."""
-    seen: Counter[int] = Counter()
-    for row in rows:
-        if row.opens_a_case and not (_is_about_its_stage(row) or _has_own_id(row)):
-            alike = hash(_identity(row))  # It takes less memory than the identity.
-            yield row._replace(repeat=seen[alike])
-            seen[alike] += 1
+def numbered(rows_of: Callable[..., Iterable[MatchedRow]]) -> Iterator[MatchedRow]:
+    """Alike rows with no id of their own may each be an effect, so each must have a case.
+
+    `rows_of` gives a file's rows with the given verdicts, or all. A rank is the same in any order or unit.
+    """
+    amounts: defaultdict[int, list[int]] = defaultdict(list)  # By a hash, which takes less memory.
+    for row in filter(_lacks_an_identity, rows_of(*(name for name, each in VERDICTS.items() if each.case))):
+        insort(amounts[hash(_identity(row))], abs(row.amount or 0))
+    seen: Counter[tuple[int, int]] = Counter()
+    for row in rows_of():
+        if _lacks_an_identity(row) and len(amounts[alike := hash(_identity(row))]) > 1:
+            amount = abs(row.amount or 0)
+            repeat = seen[alike, amount]
+            seen[alike, amount] += 1
+            yield row._replace(rank=bisect_left(amounts[alike], amount) + repeat, repeat=repeat)
         else:
             yield row
+
+
+def _lacks_an_identity(row: MatchedRow) -> bool:
+    return row.opens_a_case and not (_is_about_its_stage(row) or _has_own_id(row))
 
 
 def _cases_of(statement: Statement, rows: Sequence[MatchedRow]) -> Known:

@@ -162,7 +162,8 @@ class MatchedRow(NamedTuple):
     category: str = ""
     direction: str = ""
     found_in_text: bool = False
-    repeat: int = 0  # How many earlier rows of the file cannot be told from this one.
+    rank: int = 0  # Its place, by amount, among the file's rows that cannot be told from it.
+    repeat: int = 0  # How many earlier ones of those have exactly its amount.
 
     @classmethod
     def of(cls, row: "Row", **ours: Any) -> "MatchedRow":

@@ -328,16 +328,15 @@ def test_a_charge_that_never_happened_is_not_said_to_be_undone(world, client, sh
     assert shop.ledger() == ["undo_charge"] and "has been undone" not in page_of(client, record)
 
 
-@pytest.mark.parametrize("has_more", [True, False])
-def test_a_parent_that_went_on_because_of_a_withdrawn_ruling_gets_a_case(world, shop, has_more):
+@pytest.mark.parametrize("waits", [True, False])
+def test_a_parent_that_went_on_because_of_a_withdrawn_ruling_gets_a_case(world, shop, waits):
     parcel, sale = Operation("parcel"), Operation("sale")
     shop.add(parcel, "ship", looks_up=False)
     sale.children(parcel, name="parcels")(lambda call: [{"key": "p", "input": call.input}])
-    if has_more:
-        shop.add(sale, "charge", "parcels")
+    shop.add(sale, "charge", *["parcels"] * waits)
     shop.fault("drop_request", "ship")
     rule(world, started(world, sale).children.get(), "ship", "done")
-    assert (shop.ledger(), withdraw_ruling(world)) == ((["charge"], ["went_on"]) if has_more else ([], []))
+    assert (shop.ledger(), withdraw_ruling(world)) == (["charge"], ["went_on"] * waits)
 
 
 def test_an_undo_that_followed_a_withdrawn_ruling_on_another_gets_a_case(world, shop):

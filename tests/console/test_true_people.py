@@ -234,7 +234,7 @@ def test_a_pause_of_a_parent_is_not_said_to_hold_its_children(world, client_of):
     Operation("basket", "payments").children(world.order, name="orders")(lambda call: [])
     controls.pause(world.users["operator"], "operation", "basket")
     world.settle()
-    assert "This pause does not reach their children." in text_at(client_of("on-call"), "inbox/")
+    assert "This pause does not reach its children." in text_at(client_of("on-call"), "inbox/")
 
 
 def test_a_second_pause_does_not_revive_the_first_ones_message(world):

@@ -323,9 +323,9 @@ def test_one_batch_does_not_speak_for_every_id(read):
 
 def test_alike_rows_with_no_id_each_get_a_case_once(shop):
     alike = [shop.row(reference="manual-7", amount=amount) for amount in ("20.00", "20.00", "200.00")]
-    for file in (alike[:1], alike, alike):
+    for file in (alike[:1], alike, alike[::-1]):
         shop.apply(*file)
-    assert sorted(Case.objects.open().values_list("amount", flat=True)) == [2000, 2000, 20000]
+    assert list(Case.objects.order_by("id").values_list("amount", flat=True)) == [2000, 2000, 20000]
 
 
 def test_a_preview_that_leaned_on_a_withdrawn_statement_asks_to_be_matched_again(shop, desk):

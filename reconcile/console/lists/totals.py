@@ -12,10 +12,14 @@ from reconcile.proposals.withdrawals import KEY, ONLY_PAUSED
 
 # Money that was refused, or is proven not to have moved, is not in doubt. Nor is what only moved too early.
 IN_DOUBT = (
-    (Q(stage=None) & ~ONLY_PAUSED)
-    | Q(state__in=(State.UNKNOWN, State.ACCEPTED, State.SENDING))
-    | Q(reason__in=(Concern.MISMATCH, Concern.DUPLICATE, Concern.CONTRADICTION))
-) & ~Q(key__startswith=f"{KEY}later_sent:")
+    (
+        (Q(stage=None) & ~ONLY_PAUSED)
+        | Q(state__in=(State.UNKNOWN, State.ACCEPTED, State.SENDING))
+        | Q(reason__in=(Concern.MISMATCH, Concern.DUPLICATE, Concern.CONTRADICTION))
+    )
+    & ~Q(key__startswith=f"{KEY}later_sent:")
+    & ~Q(key__startswith=f"{KEY}went_on:")
+)
 
 
 def by_reason(cases: QuerySet[Case]) -> list[dict[str, Any]]:
