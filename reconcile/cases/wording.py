@@ -14,6 +14,8 @@ from reconcile.db import clock
 from reconcile.models.cases import Case, Incident
 from reconcile.models.proposals import Item, Proposal
 
+CASES_LEFT = _("Any case that it had was closed, or moved to another incident when its cause changed.")
+
 _WHY = {
     "nothing": _("Nothing is selected."),
     "unreadable": _("This release does not know the stage."),

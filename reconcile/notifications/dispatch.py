@@ -74,7 +74,7 @@ def _tell_people(message: Message) -> None:
 
 def _mail(message: Message) -> None:
     options, user = conf.alerts(), message.user
-    if not (options.email and readers.wants_by_mail(user, message.kind) and alerts.may_be_read(message)):
+    if not (options.email and readers.wants_by_mail(message) and alerts.may_be_read(message)):
         return
     email = conf.channels()["email"]
     listed = {address.casefold() for address in options.of(message.team, email.setting) or ()}

@@ -27,7 +27,7 @@ TOPICS = {
     "proposer": (_("My proposal is approved, or ends"), (Kind.APPROVED, Kind.ENDED)),
     "mention": (_("I am named in a note"), (Kind.MENTIONED,)),
     "hold": (
-        _("My team's work is paused, or held after a restore, while I am on call"),
+        _("While I am on call, a provider, account or operation is paused, or a restore holds calls"),
         (Kind.PAUSED, Kind.HELD),
     ),
 }
@@ -127,8 +127,14 @@ def gets_team_mail(user: User) -> bool:
     return address_of(user).casefold() in listed
 
 
-def wants_by_mail(user: User, kind: str) -> bool:
+def wants_by_mail(message: Message) -> bool:
+    user, kind = message.user, message.kind
     muted = _preference(user).muted
+    gained = Case.objects.open().filter(
+        incident=message.incident, owner=user, routing=Case.Routing.ESCALATION
+    )
+    if kind == Kind.ESCALATED and "owner" not in muted and gained.exists():
+        return True  # It is also how they hear that a case has become theirs.
     return not any(kind in kinds for topic, (_label, kinds) in TOPICS.items() if topic in muted)
 
 

@@ -87,6 +87,7 @@ def _of_incident(message: Message, incident: Incident) -> Content:
     is_late = message.kind == Kind.ESCALATED and message.details.get("late")
     sentences = [
         _("Incident %(id)s, team %(team)s.") % {"id": incident.id, "team": incident.team},
+        _(wording.CASES_LEFT) if message.kind == Kind.RESOLVED else "",
         _("Calls are held.") if message.details.get("held") else "",
         _("Its deadline has passed.") if is_late else "",
         so_far % {"count": f"{count:,}"} if count else "",

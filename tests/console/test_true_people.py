@@ -11,10 +11,11 @@ from reconcile.cases import controls, cover, findings, incidents, outbox, routin
 from reconcile.engine import claims, results
 from reconcile.engine.capacity import pauses
 from reconcile.models.access import AuditEntry
-from reconcile.models.cases import Case, Incident
+from reconcile.models.cases import Case, Incident, Team
+from reconcile.models.console import Preference
 from reconcile.models.messages import Alert, Kind, Message
 from reconcile.notifications import dispatch, readers, wording
-from reconcile.proposals import closing
+from reconcile.proposals import approvals, closing
 from reconcile.restores import recovery
 from reconcile.worker import perform
 from tests.console.reading import text_at, told
@@ -312,3 +313,27 @@ def test_the_inbox_says_when_some_of_its_cases_have_gone_to_another(world, clien
     assert "Fewer are yours now" not in text_at(client_of("on-call"), "inbox/")
     triage.assign(world.users["operator"], world.case_of(first), world.users["operator"])
     assert "Fewer are yours now" in text_at(client_of("on-call"), "inbox/")
+
+
+def test_an_escalation_that_gives_someone_a_case_is_mailed_as_theirs(world, configure, mailoutbox):
+    configure(ALERTS={"EMAIL": True})
+    operator = world.users["operator"]
+    User.objects.filter(id=operator.id).update(email="operator@example.com")
+    Preference.objects.update_or_create(user_id=operator.id, defaults={"muted": ["deadline"]})
+    Team.objects.update(escalate_to=operator)
+    case = world.finding()
+    world.clock.sleep((case.deadline - world.now()).total_seconds() + 1)
+    world.settle()
+    assert Case.objects.get().owner == operator
+    assert [mail.to for mail in mailoutbox if "Escalated" in mail.subject] == [["operator@example.com"]]
+
+
+def test_an_incident_whose_case_got_a_new_cause_does_not_deny_that_it_is_open(world, client_of):
+    (record,) = world.exhausted(["R-1"])
+    first = Incident.objects.get()
+    world.mailer.script("reject")
+    approvals.approve(world.users["approver"], world.proposed(record))
+    world.settle()
+    assert Case.objects.open().get().incident != first
+    for path in ("inbox/", f"incidents/{first.id}/"):
+        assert "or moved to another incident" in text_at(client_of("on-call"), path)

@@ -76,11 +76,10 @@ def _since(message: Any) -> str:
         return ""
     if message.incident.resolved_at:
         return _("Resolved")
-    if message.details.get("yours") and not message.still_theirs:
-        return _("No longer yours")
-    if message.details.get("held") and not message.incident.holds_calls:
-        return _("No longer held")
-    return _("Fewer are yours now") if message.details.get("yours", 0) > (message.still_theirs or 0) else ""
+    said = [_("No longer held")] if message.details.get("held") and not message.incident.holds_calls else []
+    if message.details.get("yours", 0) > (message.still_theirs or 0):
+        said.append(_("Fewer are yours now") if message.still_theirs else _("No longer yours"))
+    return " · ".join(map(str, said))
 
 
 def _mark_read(request: HttpRequest) -> HttpResponse:

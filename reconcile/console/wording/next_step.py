@@ -243,7 +243,7 @@ def of_incident(
     counts = Counter(dict(cases.values_list("next_action").annotate(Count("id"))))
     if not counts:
         sees_all = permissions.sees(user, None)
-        text = _("No case is open.") if sees_all else _("No case of your tenants is open.")
+        text = _(wording.CASES_LEFT) if sees_all else _("No case of your tenants is open.")
         return Step(_("Nothing to do"), text, calm=True)
     if counts[NextAction.CONFIRM_RESTORE]:
         text = wording.next_action(Case(next_action=NextAction.CONFIRM_RESTORE))
