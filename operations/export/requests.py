@@ -67,7 +67,8 @@ def _record(
     merchant: Merchant, user: Any, filters: Mapping[str, str], key: str, link: str
 ) -> tuple[Export, bool]:
     if not user.email:
-        raise InvalidInput(_("Your account has no email address to send the link to."))
+        sentence = _("The account %(name)s has no email address to send the link to.")
+        raise InvalidInput(sentence % {"name": user.get_username()})
     if strange := filters.keys() - {"from", "to", "status"}:
         raise InvalidInput(f"There is no filter {min(strange)!r}. Use from, to and status.")
     defaults = {"user": user, "filters": dict(filters), "link": link}

@@ -121,7 +121,7 @@ _RISKS = {
 _RECORDINGS = {
     "done": _("Nothing is sent for it. It will count as having happened."),
     "absent": _("It will count as never having happened. A redo may then be safe, or follow by itself."),
-    "failed": _("It will count as having failed, so sending it again may count as safe."),
+    "failed": _("Unless another attempt is in doubt, it will count as failed, and a redo may be safe."),
 }
 
 _LABELS = {
@@ -301,7 +301,9 @@ def recording(outcome: str, items: Sequence[Item]) -> str:
             "It will count as having happened. It has no undo, so no more earlier stages are undone."
         )
     if items and all(ends_the_work(outcome, item) for item in items):
-        return gettext("It will count as having had no effect. It is no longer wanted.")
+        return gettext(
+            "It is no longer wanted. Unless another attempt is in doubt, it will count as not done."
+        )
     if outcome == "done" and any(item.operation.abandoned_at for item in items):
         return gettext("It will count as having happened. The work is abandoned, so an undo may be sent.")
     return _said(_RECORDINGS, outcome)

@@ -83,10 +83,14 @@ class SameRows:
         found = ((row, batch.stages[row.stage]) for row in self._failures if row.stage in stage_ids)
         return list(dict.fromkeys(stage for row, stage in found if _differs(row, stage)))
 
-    def open_findings(self, keys: set[str]) -> None:
+    def open_findings(self, keys: set[str]) -> int:
+        total = 0
         for other in self._locked:
             rows = [row for row in self._of_findings[other.id] if row_findings.shares_a_key(other, row, keys)]
-            _add_to_plan(other, rows, Counter(findings=row_findings.open_for(other, rows)))
+            opened = row_findings.open_for(other, rows)
+            _add_to_plan(other, rows, Counter(findings=opened))
+            total += opened
+        return total
 
 
 def _differs(row: MatchedRow, stage: Stage) -> bool:

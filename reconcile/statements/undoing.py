@@ -94,7 +94,7 @@ def _undo(statement: Statement, rows: list[MatchedRow], same: others.SameRows) -
     opened = of_the_work.count() - had_before  # For stages that are in doubt again.
     keys = {case.key for case in cases}
     closed = findings.clear(Case.objects.filter(id__in=[case.id for case in cases]), actor)
-    same.open_findings(keys)
+    opened += same.open_findings(keys)
     opened += withdrawals.open_cases(left, f"statement {statement.id}", {"statement": statement.id})
     return Counter(evidence=_taken_back(results), findings=closed, cases=opened)
 

@@ -386,3 +386,16 @@ def test_a_cancel_is_not_called_new_evidence_against_a_ruling(world, client):
     controls.cancel(operator, record)
     page = text_at(client, f"approvals/{proposal.id}/")
     assert "The stage changed after it was proposed." in page and "ew evidence" not in page
+
+
+def test_cancelling_a_child_with_others_tells_of_its_parent(world, client, shop):
+    parcel, sale = Operation("parcel"), Operation("sale")
+    shop.add(parcel, "ship")
+    sale.children(parcel, name="parcels")(lambda call: [{"key": "p", "input": call.input}])
+    shop.add(sale, "charge", "parcels")
+    shop.fault("reject", "ship")
+    record, warning = started(world, sale), "Work of a parent that waits for these will not be sent"
+    assert warning in text_at(client, "operations/cancel/?operation=parcel")
+    assert warning not in text_at(client, "operations/cancel/")
+    said = told(client, "operations/cancel/", do="cancel", operation=record.children.get().id, reason="No.")
+    assert warning in said and record.states()["charge"] == "cancelled"

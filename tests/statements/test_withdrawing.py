@@ -142,7 +142,7 @@ def test_what_a_later_statement_said_too_still_counts(shop):
     rows = [shop.row(shop.refund("a", "drop_reply")), shop.row(provider_ref="re_x")]
     first = shop.apply(*rows)
     second = shop.apply(*rows, shop.row(provider_ref="re_y"))
-    withdraw(first)
+    assert "Findings closed: 1. Cases opened: 1." in withdraw(first)
     assert (shop.stage("a").state, open_cases()) == ("done", [("", "only_at_provider")] * 2)
     withdraw(second)
     assert (shop.stage("a").state, open_cases()) == ("unknown", [("a", "unknown")])

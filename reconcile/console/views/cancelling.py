@@ -9,6 +9,7 @@ from typing import Any
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 
 from reconcile import conf, throttle
 from reconcile.cases import controls
@@ -28,6 +29,9 @@ from reconcile.errors import Refused
 from reconcile.models import OperationRecord, Stage
 
 LISTED = 200
+PARENTS_TOO = gettext_lazy(
+    "Work of a parent that waits for these will not be sent either. It is not counted here."
+)
 
 
 @page("cancel")
@@ -49,9 +53,15 @@ def cancel(request: HttpRequest) -> HttpResponse:
         return _preview(request, records, way_back(request), error=str(refusal))
     count = controls.cancel_many(request.user, records, reason)
     message = _("Operations cancelled: %s.") % f"{count:,}"
+    if count and _have_other_parents(list(records.only("parent_id"))):
+        message += " " + str(PARENTS_TOO)
     if left := records.count() - count:
         message += " " + _("Left as they were, because it did not apply to them: %s.") % f"{left:,}"
     return done(request, message, tone="warn" if left else "good")
+
+
+def _have_other_parents(records: list[OperationRecord]) -> bool:
+    return bool({each.parent_id for each in records} - {None, *(each.id for each in records)})
 
 
 def _preview(
@@ -83,6 +93,7 @@ def _preview(
         "stopped": [(f"{name} / {stage}", count) for (name, stage), count in sorted(stopped.items())],
         "money": sorted(money.items()),
         "staying": staying,
+        "parents": PARENTS_TOO if _have_other_parents(included) else "",
         "included": CancelTable(included[:LISTED], exclude=["why"]),
         "excluded": CancelTable(excluded[:LISTED], exclude=["stages"]),
         "excluded_count": len(excluded),

@@ -52,6 +52,7 @@ def index(request: HttpRequest) -> HttpResponse:
     with_one_account = [name for name in finder.provider_names() if not registry.providers[name].accounts]
     accounts = days.recent(service.visible_to(request.user), with_one_account, every_tenant)
     context["accounts"] = [words.account(each) for each in accounts if any(day.state for day in each.days)]
+    context["every_tenant"] = every_tenant
     saved = service.mappings_visible_to(request.user)
     context["mappings"] = [(mapping, list(words.choices(mapping.options))) for mapping in saved]
     return render(request, "reconcile/statements/index.html", context, 400 if posted else 200)
