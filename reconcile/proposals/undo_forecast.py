@@ -132,7 +132,7 @@ def forecast(record: OperationRecord) -> list[str]:
 
 
 def _what(part: Part) -> str:
-    what = part.name if part.count == 1 else f"{part.count:,} × {part.name}"
+    what = part.name if part.count == 1 and not part.of_children else f"{part.count:,} × {part.name}"
     if not part.currency:
         return what
     return f"{what} ({money.format_money(part.amount, part.currency, get_language() or 'en')})"
