@@ -83,6 +83,8 @@ MARKS = {
     "tests/site/test_serving.py": "either",
     "tests/statements/": "either",
     "tests/statements/test_safety.py": "",
+    "tests/statements/test_true_previews.py": "long",
+    "tests/statements/test_true_previews.py::test_alike": "either",
     "tests/statements/test_withdrawing.py::test_applying_and_withdrawing": "long",
     "tests/tabular/": "sqlite",
     "tests/test_translations.py": "sqlite",
