@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from itertools import tee
-from typing import Any
 
 from django.contrib.auth import get_user_model
 from django.core.exceptions import ValidationError
@@ -139,11 +138,11 @@ class Router:
         yield from anyone
 
 
-def give(cases: list[Case], owner: User, routing: str, **more: Any) -> int:
+def give(cases: list[Case], owner: User, routing: str) -> int:
     """The cases must be locked. A new owner has not acknowledged anything yet."""
     found = Case.objects.filter(id__in=[case.id for case in cases])
     (found.exclude(owner=owner) if owner else found).update(acknowledged_at=None)
-    found.update(owner=owner, routing=routing, **more)
+    found.update(owner=owner, routing=routing)
     return len(siblings.grouped(cases))
 
 

@@ -28,11 +28,12 @@ def inbox(user: User) -> QuerySet[Proposal]:
     found = permissions.scope(user, found.filter(state=State.PENDING).exclude(proposer_id=user.pk))
     by_group = any(rule.group for rule in conf.approvals().parsed_rules)
     doubtful = found if by_group else found.exclude(requires=[[1, ""]])  # It may keep a rule that is gone.
-    if needs := {
-        each.id: rights.unmet(each) if each.is_begun else rights.required(each)
-        for each in doubtful.annotate(is_begun=Exists(given))
-        if any(group for _count, group in rights.required(each))
-    }:
+    needs = {}
+    for each in doubtful.annotate(is_begun=Exists(given)):
+        required = rights.required(each)
+        if any(group for _count, group in required):
+            needs[each.id] = rights.unmet(each) if each.is_begun else required
+    if needs:
         theirs = roles.groups_of(user)
         found = found.exclude(id__in=[pk for pk, unmet in needs.items() if _other_groups(unmet, theirs)])
     return found.order_by("submitted_at")

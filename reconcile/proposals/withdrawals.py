@@ -39,9 +39,15 @@ CAUSES = {
 }
 SENT = ("later_sent", "went_on", "sent_again")
 BLOCK_A_SAFE_REDO = ("listed", "agreed", "unjudged")
-# The cases of work that was paused before it could be sent.
-ONLY_PAUSED = Q(key__startswith=f"{KEY}held:") | Q(key__startswith=f"{KEY}parent_held:")
 MOST_NAMED = 20
+
+
+def caused_by(*causes: str) -> Q:
+    """The cases that withdrawals opened for any of these causes."""
+    return Q(*(("key__startswith", f"{KEY}{cause}:") for cause in causes), _connector=Q.OR)
+
+
+ONLY_PAUSED = caused_by("held", "parent_held")  # The work was paused before it could be sent.
 
 
 class Leftover(NamedTuple):

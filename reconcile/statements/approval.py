@@ -64,12 +64,16 @@ def effects(statement: Statement) -> list[str]:
     return [*said, _("Nothing is sent again. A new outcome may let a later stage or an undo run.")]
 
 
+def overlapping(statement: Statement) -> "QuerySet[Statement]":
+    """The statements that may list the same stages."""
+    found = Statement.objects.filter(provider=statement.provider)
+    return found.filter(tenant__in=["", statement.tenant]) if statement.tenant else found
+
+
 def _is_overtaken(statement: Statement) -> bool:
     matched_at = clock.as_datetime(statement.summary.get("matched_at", 0))
     since = Q(state=Statement.State.APPLIED, applied_at__gt=matched_at) | Q(state=Statement.State.APPLYING)
-    later = Statement.objects.filter(since, provider=statement.provider)
-    later = later.filter(tenant__in=["", statement.tenant]) if statement.tenant else later
-    return statement.state == Statement.State.PREVIEW and later.exists()
+    return statement.state == Statement.State.PREVIEW and overlapping(statement).filter(since).exists()
 
 
 def describe(proposal: Proposal) -> list[str]:

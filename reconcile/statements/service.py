@@ -64,8 +64,7 @@ def why_not_apply(user: User | str, statement: Statement) -> Refusal:
         return Refusal("same_rows_proposed", _("A proposal to apply the same rows is already open."))
     if not statement.summary["plan"]["parts"]:
         matched_at = clock.as_datetime(statement.summary.get("matched_at", 0))
-        gone = Statement.objects.filter(provider=statement.provider, withdrawn_at__gte=matched_at)
-        if (gone.filter(tenant__in=["", statement.tenant]) if statement.tenant else gone).exists():
+        if approval.overlapping(statement).filter(withdrawn_at__gte=matched_at).exists():
             sentence = _("A statement was withdrawn after this one was matched. Match it again.")
             return Refusal("nothing_to_apply", sentence)
         return Refusal("nothing_to_apply", _("Applying it would change nothing."))

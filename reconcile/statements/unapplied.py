@@ -43,8 +43,8 @@ def shows_an_effect(details: dict[str, Any]) -> bool:
 
 def _in_an_open_case(stages: list[Stage]) -> set[int]:
     """A row that only opens a case changes no fact, so it counts until a person closes the case."""
-    prefixes = ["statement:", *(f"{withdrawals.KEY}{cause}:" for cause in withdrawals.BLOCK_A_SAFE_REDO)]
-    cases = Case.objects.open().filter(Q(*(("key__startswith", each) for each in prefixes), _connector=Q.OR))
+    withdrawn = withdrawals.caused_by(*withdrawals.BLOCK_A_SAFE_REDO)
+    cases = Case.objects.open().filter(Q(key__startswith="statement:") | withdrawn)
     operation_ids = (stage.operation_id for stage in stages)
     found = finder.values_where(cases, "operation_id", operation_ids, "operation_id", "stage_name", "details")
     doubted = {(operation, name) for operation, name, details in found if shows_an_effect(details)}

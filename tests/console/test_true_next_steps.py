@@ -1,5 +1,7 @@
 """An operation's headline, its next step and what it says of cancelling hold in rare states too."""
 
+# ruff: noqa: F811
+
 from datetime import timedelta
 
 import pytest
@@ -18,19 +20,9 @@ from reconcile.watching import review
 from tests.accounts.conftest import bank  # noqa: F401
 from tests.accounts.shop import declare
 from tests.console.reading import field, text_at, told
-from tests.console.test_true_flows import abandon, approve, rule, started
-from tests.flows.conftest import MONEY, ORDER, Shop
+from tests.console.test_true_flows import abandon, approve, client, rule, shop, started  # noqa: F401
+from tests.flows.conftest import MONEY, ORDER
 from tests.watching.conftest import fake  # noqa: F401
-
-
-@pytest.fixture
-def client(client_of):
-    return client_of("operator")
-
-
-@pytest.fixture
-def shop(world, new_account):
-    return Shop(new_account())
 
 
 @pytest.fixture
@@ -154,7 +146,7 @@ def test_the_headline_keeps_an_undo_whose_stage_was_reversed_too(world, client, 
     assert "charge was reversed; undo_charge is done." in page_of(client, record)
 
 
-def test_a_failed_job_whose_redo_is_stalled_may_still_have_had_effects(world, client, fake):  # noqa: F811
+def test_a_failed_job_whose_redo_is_stalled_may_still_have_had_effects(world, client, fake):
     fake.run(lambda: 1 / 0, key="job")
     while review.sweep():
         pass
@@ -262,7 +254,7 @@ def test_an_approved_redo_that_cannot_be_sent_needs_a_person(world, shop):
     assert advice(record, "charge").startswith("Put back the provider account")
 
 
-def test_a_job_whose_arguments_are_lost_is_offered_no_redo(world, fake, configure):  # noqa: F811
+def test_a_job_whose_arguments_are_lost_is_offered_no_redo(world, fake, configure):
     configure(WATCH_MAX_BYTES=5)
     fake.run(lambda: 1 / 0, key="job")
     while review.sweep():
@@ -299,7 +291,7 @@ def test_a_reversed_child_that_is_cancelled_no_longer_holds_its_parent(world, sh
         assert (child.states(), parent.states()) == ({"post": "failed"}, {"parcels": state})
 
 
-def test_a_hold_speaks_only_for_reconcile_and_in_the_readers_language(world, client, bank):  # noqa: F811
+def test_a_hold_speaks_only_for_reconcile_and_in_the_readers_language(world, client, bank):
     registry.providers.pop("bank")
     declare(bank.url).start("a", tenant="acme")
     holds.begin("A restore was declared.", "ada")

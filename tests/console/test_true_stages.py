@@ -1,5 +1,7 @@
 """What a stage's card, its attempts and the timeline say is true in rare states too."""
 
+# ruff: noqa: F811
+
 import pytest
 from django.template.loader import render_to_string
 
@@ -13,10 +15,11 @@ from reconcile.engine import abandon, cancel, claims, evidence, redo
 from reconcile.engine.batch import locked_batch
 from reconcile.engine.capacity import pauses
 from reconcile.models import Evidence, Gate, OperationRecord
-from reconcile.proposals import approvals, proposing
+from reconcile.proposals import proposing
 from reconcile.watching import review
 from tests.console.reading import text_at
-from tests.flows.conftest import MONEY, ORDER, Shop
+from tests.console.test_true_flows import approve, shop, started  # noqa: F401
+from tests.flows.conftest import MONEY, ORDER
 from tests.watching.conftest import fake  # noqa: F401
 
 
@@ -24,22 +27,6 @@ from tests.watching.conftest import fake  # noqa: F401
 def page(client_of):
     client = client_of("operator")
     return lambda record: text_at(client, f"operations/{record.id}/")
-
-
-@pytest.fixture
-def shop(world, new_account):
-    return Shop(new_account())
-
-
-def approve(world, proposal):
-    approvals.approve(world.users["approver"], proposal, "", "may duplicate")
-    world.settle()
-
-
-def started(world, operation):
-    record = operation.start("k", ORDER, "acme")
-    world.settle()
-    return record
 
 
 def saying(*outcomes, options=None, **promises):
@@ -214,7 +201,7 @@ def staff():
 
 
 @pytest.fixture
-def job(world, fake):  # noqa: F811
+def job(world, fake):
     fake.run(lambda: 1 / 0, key="job")
     while review.sweep():
         pass

@@ -8,18 +8,14 @@ from django.db.models.functions import Abs
 
 from reconcile.core.states import Concern, State
 from reconcile.models.cases import Case, count_cases
-from reconcile.proposals.withdrawals import KEY, ONLY_PAUSED
+from reconcile.proposals.withdrawals import ONLY_PAUSED, caused_by
 
 # Money that was refused, or is proven not to have moved, is not in doubt. Nor is what only moved too early.
 IN_DOUBT = (
-    (
-        (Q(stage=None) & ~ONLY_PAUSED)
-        | Q(state__in=(State.UNKNOWN, State.ACCEPTED, State.SENDING))
-        | Q(reason__in=(Concern.MISMATCH, Concern.DUPLICATE, Concern.CONTRADICTION))
-    )
-    & ~Q(key__startswith=f"{KEY}later_sent:")
-    & ~Q(key__startswith=f"{KEY}went_on:")
-)
+    (Q(stage=None) & ~ONLY_PAUSED)
+    | Q(state__in=(State.UNKNOWN, State.ACCEPTED, State.SENDING))
+    | Q(reason__in=(Concern.MISMATCH, Concern.DUPLICATE, Concern.CONTRADICTION))
+) & ~caused_by("later_sent", "went_on")
 
 
 def by_reason(cases: QuerySet[Case]) -> list[dict[str, Any]]:
