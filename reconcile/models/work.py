@@ -155,6 +155,10 @@ class OperationRecord(Table):
     def input_after(self, amendments: int) -> Any:
         return amended(self.input, (self.amendments or ())[:amendments]) if amendments else self.input
 
+    def has_expired(self, now: datetime) -> bool:
+        """Abandoned work sends only undos, which never expire."""
+        return bool(self.expires_at and self.expires_at <= now and not self.abandoned_at)
+
     def is_scheduled(self, now: datetime) -> bool:
         return self.status == Status.PENDING and self.run_at is not None and self.run_at > now
 

@@ -15,7 +15,7 @@ from reconcile.cases import locks, notes, wording
 from reconcile.core.states import Risk
 from reconcile.db import clock
 from reconcile.errors import Refused
-from reconcile.models.proposals import Approval, Proposal
+from reconcile.models.proposals import Approval, Item, Proposal
 from reconcile.proposals import actions, execution, policy, proposing, results, rights, telling
 
 State = Proposal.State
@@ -49,6 +49,13 @@ def show_lapse(proposal: Proposal) -> None:
     """Fills it in as the sweep will record it. Nothing is saved."""
     if proposal.state == State.PENDING and proposal.has_lapsed(clock.now()):  # The time may be a query.
         proposal.state, proposal.ended_why, proposal.ended_at = State.EXPIRED, "lapsed", proposal.expires_at
+
+
+def show_lapse_of_items(proposal: Proposal, rows: list[Item]) -> None:
+    """After `show_lapse`, and likewise."""
+    for item in rows if proposal.state == State.EXPIRED else ():
+        if item.status == Item.Status.WAITING:
+            item.status, item.why, item.ended_at = Item.Status.DROPPED, proposal.ended_why, proposal.ended_at
 
 
 def why_not_reject(user: User, proposal: Proposal) -> Refusal:

@@ -147,6 +147,10 @@ def _describe(summary: Summary, proposal: Proposal, live: list[Item]) -> None:
         return
     held, now = pauses.Pauses.load(), clock.now()
     calls = [item.stage for item in live if item.stage and item.provider]
+    if proposal.action != actions.RECORD:
+        unsent = (item for item in live if item.status in items.UNSENT and item.provider)
+        late = Counter(_what(item) for item in unsent if item.operation.has_expired(now))
+        summary.changes += [f"{n:,} × {what}: {wording.why('expired')}" for what, n in late.items()]
     is_dated = any(held.hold_all_calls or held.may_have_forgotten(stage, now) for stage in calls)
     if is_dated and proposal.action != actions.RECORD:
         summary.risk_reasons.append(_("That is as of the backup. It may have been sent since."))

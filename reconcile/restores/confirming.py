@@ -135,9 +135,8 @@ def undecided(_now: datetime | None = None) -> QuerySet[Proposal]:
 def void_outdated(now: datetime) -> None:
     """So that nobody is asked for an approval which would only be refused."""
     for found in undecided():
+        proposing.expire(ACTION, found.key)
         with transaction.atomic():
             proposal = locks.proposal(found)
-            if proposal.has_lapsed(now):
-                execution.end(proposal, Proposal.State.EXPIRED, "lapsed", now)
-            elif proposal.is_open and (why := changed(proposal)):
+            if proposal.is_open and (why := changed(proposal)):
                 execution.end(proposal, Proposal.State.VOID, why, now)

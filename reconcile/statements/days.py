@@ -1,6 +1,6 @@
 """For each provider, which days are reconciled, which differ and which have no statement."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 
@@ -10,7 +10,7 @@ from django.db.models.functions import TruncHour
 from reconcile.core.states import Source
 from reconcile.core.states import State as StageState
 from reconcile.db import clock
-from reconcile.models import Attempt, Evidence, OperationRecord
+from reconcile.models import Attempt, Evidence, OperationRecord, Stage
 from reconcile.models.cases import Case
 from reconcile.models.statements import Statement
 from reconcile.statements import plans
@@ -134,9 +134,17 @@ def _with_stages_in_doubt(since: datetime) -> set[tuple[str, str, str]]:
     questioned = hours.filter(stage__in=_said_of_open_cases().values("stage_id"))
     return {
         (provider, name, str(hour.astimezone(UTC).date()))
-        for provider, tenant, account, hour in (*unknown.distinct(), *questioned.distinct())
+        for provider, tenant, account, hour in (*unknown.distinct(), *questioned.distinct(), *_adopted(since))
         for name in (tenant, account, "")
     }
+
+
+def _adopted(since: datetime) -> Iterator[tuple[str, str, str, datetime]]:
+    """Other code sent these unknown stages, so the time at which their work began stands for an attempt's."""
+    found = Stage.objects.filter(state=StageState.UNKNOWN, operation__adopted=True)
+    for stage in found.filter(operation__created_at__gte=since).defer("result").iterator():
+        if adopted := stage.facts.adopted:
+            yield stage.provider, stage.tenant, stage.account, clock.as_datetime(adopted.at)
 
 
 def _said_of_open_cases() -> "QuerySet[Evidence]":

@@ -15,6 +15,10 @@ def text_at(client, path):
     return text_of(client.get(f"/ops/{path}"))
 
 
+def csv_at(client, path):
+    return b"".join(client.get(f"/ops/{path}").streaming_content).decode()
+
+
 def told(client, path, **form):
     """The message that a form ends in."""
     page = client.post(f"/ops/{path}", form, follow=True).text

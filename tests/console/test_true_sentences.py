@@ -16,7 +16,7 @@ from reconcile.models.cases import Incident
 from reconcile.proposals import abandoning, approvals, closing, proposing
 from reconcile.restores import detection, recovery
 from reconcile.watching import review
-from tests.console.reading import text_at, text_of, told
+from tests.console.reading import csv_at, text_at, text_of, told
 from tests.console.world import _find, _send
 from tests.flows.conftest import MONEY, ORDER, Shop
 from tests.watching.conftest import fake  # noqa: F401
@@ -357,10 +357,6 @@ def test_work_abandoned_since_the_preview_is_not_called_finished_or_cancelled(wo
 
 def hear(record, outcome):
     evidence.take(evidence.Report(record.stages.order_by("position").last().id, outcome, Source.WEBHOOK))
-
-
-def csv_at(client, path):
-    return b"".join(client.get(f"/ops/{path}").streaming_content).decode()
 
 
 def test_a_redo_whose_reply_was_lost_is_not_called_failed(world, client):

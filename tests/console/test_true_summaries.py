@@ -15,7 +15,7 @@ from reconcile.models import Evidence
 from reconcile.models.proposals import Proposal
 from reconcile.proposals import abandoning, approvals, proposing, withdrawn_rulings
 from reconcile.restores import detection
-from tests.console.reading import text_at, text_of, told
+from tests.console.reading import csv_at, text_at, text_of, told
 from tests.console.test_proposal_page import failed_payouts
 from tests.console.test_true_flows import approve, client, hold_and_pay, rule, shop, started  # noqa: F401
 from tests.console.test_true_proposals import refused_hold
@@ -81,6 +81,32 @@ def test_a_lapsed_proposal_reads_the_same_before_and_after_the_sweep(world, clie
     world.clock.sleep(9 * 86400)
     page = page_of(client, proposal)
     assert "Redo 2 stages. Expired" in page and "b notify – Left out The proposal has expired." in page
+    receipt = csv_at(client, f"approvals/{proposal.id}/csv/")
+    assert ",dropped,The proposal has expired.," in receipt and "waiting" not in receipt
+
+
+def expiring(world):
+    world.mailer.script("reject")
+    record = world.receipt.start("k", {"to": "x"}, "acme", expires_at=world.now() + timedelta(hours=1))
+    world.settle()
+    return record
+
+
+def test_an_approver_is_told_that_the_work_has_expired(world, client):
+    proposal = world.proposed(record := expiring(world))
+    assert "has expired" not in page_of(client, proposal)
+    page = text_at(client, f"operations/{record.id}/")
+    assert "Settled" not in page and "Expires" in page and "Pause its sends" in page
+    world.clock.sleep(7200)
+    assert "1 × receipt / notify: The work has expired." in page_of(client, proposal)
+
+
+def test_the_queue_offers_no_redo_of_work_that_has_expired_since_the_sweep(world, client):
+    expiring(world)
+    assert "cannot be redone" not in csv_at(client, "queue/csv/")
+    world.clock.sleep(7200)
+    assert "cannot be redone" in csv_at(client, "queue/csv/")
+    assert "cannot be redone" in client.get(reverse("reconcile:queue")).content.decode()
 
 
 def test_an_emptied_proposal_does_not_deny_its_money(world, client):

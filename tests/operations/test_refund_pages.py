@@ -10,6 +10,7 @@ from operations.refund.stages import payments, refund
 from reconcile import Done, Rejected
 from reconcile.core.states import Source
 from reconcile.engine import claims, evidence, results
+from reconcile.models.statements import Statement
 from reconcile.proposals import closing
 from reconcile.retention import erasure
 from reconcile.worker import inline, perform
@@ -173,6 +174,24 @@ def test_a_refund_that_a_statement_shows_as_smaller_is_questioned(
     clock.settle()
     (path := tmp_path / "march.csv").write_text(bank.statement().replace("10.00", "4.00"))
     command("match", path, "--provider", "payments", "--apply")
+    assert "These totals count R-1" in text_of(client.get(reverse("operations:payment", args=[payment.pk])))
+
+
+def test_a_refund_is_questioned_while_a_second_statement_says_that_it_failed(
+    ask, bank, client, clock, configure, tmp_path
+):
+    configure(ENVIRONMENT="staging")
+    ask(payment := new_payment(10_000), "10")
+    clock.settle()
+    bank.set_status(bank.effects()[0]["id"], "failed")
+    (path := tmp_path / "march.csv").write_text(bank.statement())
+    command("match", path, "--provider", "payments", "--apply")
+    bank.plant("refunds", "stray", amount=100, currency="EUR", status="delivered")
+    path.write_text(bank.statement())
+    command("match", path, "--provider", "payments", "--apply")
+    command("withdraw", Statement.objects.earliest("id").id)
+    clock.settle()
+    assert refund.records().get().stages.get(name="pay").state == "done"
     assert "These totals count R-1" in text_of(client.get(reverse("operations:payment", args=[payment.pk])))
 
 

@@ -224,6 +224,16 @@ def test_a_day_differs_while_a_stage_that_was_sent_on_it_is_unknown(shop, rows, 
     assert states() == ["differs"]
 
 
+def test_a_day_differs_while_adopted_work_that_began_on_it_is_unknown(shop, rows, operator):
+    start = datetime.fromtimestamp(shop.clock.time() // DAY * DAY, UTC)
+    path = shop.file(shop.row(shop.refund("a")))
+    shop.clock.sleep(DAY)
+    given = shop.stage("a").operation.input
+    shop.operation.adopt("old", given, {"notify": "old"}, started_at=start + daily.DAY / 2)
+    service.receive(operator, "day", [path.read_bytes()], Scope("refunds"), start, start + daily.DAY)
+    assert (shop.stage("old").state, states()) == ("unknown", ["differs"])
+
+
 def test_a_stage_that_was_sent_across_midnight_is_expected_the_next_day(shop, rows):
     rows.append(shop.row(shop.refund("a")))
     shop.clock.sleep(DAY - shop.clock.time() % DAY - 60)

@@ -1,6 +1,7 @@
 """The approvers' inbox, and a proposal from its draft to its receipt."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from django.db.models import Q
@@ -90,6 +91,7 @@ def proposal(request: HttpRequest, pk: int) -> HttpResponse:
     shown = paging.numbered(request, _items(found).filter(status=status) if status else _items(found))
     progress, figures = summary.progress(found), results.Results([found])
     _note_what_waits(shown.rows)
+    approvals.show_lapse_of_items(found, shown.rows)
     # The summary reads every row, which is too much to repeat every few seconds.
     only_progress = found.state == State.RUNNING and "X-Refresh" in request.headers
     starts_on_submit = found.state == State.DRAFT and not policy.requirements(found, found.totals)
@@ -198,4 +200,6 @@ def _approve(request: HttpRequest, found: Proposal) -> HttpResponse:
 @page(methods=("GET",))
 def receipt(request: HttpRequest, pk: int) -> HttpResponse:
     found = choosing.visible(request, Proposal.objects.all(), pk)
-    return downloads.download(request, f"proposal-{found.id}", _items(found), COLUMNS)
+    approvals.show_lapse(found)
+    prepare = partial(approvals.show_lapse_of_items, found)
+    return downloads.download(request, f"proposal-{found.id}", _items(found), COLUMNS, prepare=prepare)

@@ -16,6 +16,7 @@ from reconcile.console.web.links import outside
 from reconcile.console.web.pages import done, page, render
 from reconcile.console.wording import attempts, headline, next_step, stage_summary, timeline
 from reconcile.console.wording.masking import Mask
+from reconcile.core.states import Status
 from reconcile.db import clock
 from reconcile.engine.capacity.pauses import Pauses, Scope
 from reconcile.models import AccountGate, Evidence, Gate, OperationRecord, Stage
@@ -88,6 +89,7 @@ def _show(request: HttpRequest, record: OperationRecord, revealed: str | None = 
         "why_not_note": notes.why_not_add(user, record),
         "why_not_cancel": why_not_cancel,
         "cancelling": "" if why_not_cancel else _what_cancelling_does(flow),
+        "may_send": not record.settled_at or (record.status == Status.FAILED and not record.erased_at),
         "pause": pause_offer(user, pauses, Scope.RECORD, str(record.id)),
         "batch_pause": record.batch and pause_offer(user, pauses, Scope.BATCH, batch),
     }

@@ -5,11 +5,11 @@ from django.utils.translation import gettext as _
 
 from reconcile import conf, throttle
 from reconcile.access.permissions import name_of, scope
-from reconcile.cases import notes, wording
+from reconcile.cases import notes
 from reconcile.console import offers
 from reconcile.console.lists import choosing, downloads, paging, totals
 from reconcile.console.lists.filters import CLOSED_DAYS, QUEUE_VIEWS, CaseFilters, queue_view
-from reconcile.console.lists.tables.cases import CaseTable, last_error, present_state
+from reconcile.console.lists.tables.cases import CaseTable, advice, last_error, present_state
 from reconcile.console.web.links import outside, url
 from reconcile.console.web.pages import page, render
 from reconcile.console.wording import stage_summary, statements, stored
@@ -30,7 +30,7 @@ COLUMNS: downloads.Columns = {
     "stage": lambda case: case.stage_name,
     "state": lambda case: case.state,
     "reason": lambda case: case.reason,
-    "next_action": lambda case: "" if case.closed_at else wording.next_action(case),
+    "next_action": advice,
     "last_error": last_error,
     "provider": lambda case: case.provider,
     "reference": lambda case: case.stage.reference if case.stage else "",
@@ -47,9 +47,8 @@ COLUMNS: downloads.Columns = {
 def _download(request: HttpRequest, table: CaseTable) -> HttpResponse:
     names = ("state", "leased_until", "reference", "provider_ref", "last_error", "last_error_code")
     of_stage = (f"stage__{name}" for name in names)
-    of_operation = (
-        f"operation__{name}" for name in ("name", "version", "key", "input", "amendments", "parent")
-    )
+    shared = ("name", "version", "key", "input", "amendments", "parent", "expires_at", "abandoned_at")
+    of_operation = (f"operation__{name}" for name in shared)
     own = (field.name for field in Case._meta.fields)
     source = Case.objects.select_related("operation", "stage").only(*own, *of_stage, *of_operation)
     columns = {**COLUMNS, "state": lambda case: present_state(case, table.pauses)}

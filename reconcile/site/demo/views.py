@@ -17,6 +17,7 @@ from operations.fulfilment import demo as fulfilments
 from reconcile.access import permissions
 from reconcile.console.web.pages import done, page, render
 from reconcile.site.demo import faults, killed_job, seed
+from reconcile.statements import service as statements
 
 _STORIES = {
     "E-42": _("Older code timed out half-way, and the export was adopted"),
@@ -80,6 +81,7 @@ def tour(request: Any) -> HttpResponse:
         "rows": rows,
         "orders": fulfilments.at_the_providers(faults.account("cards"), faults.account("carrier")),
         "has_role": has_role,
+        "may_upload": not statements.why_not_handle(request.user, ""),
         "job": killed_job.record(),
         "charges": faults.account("billing").effects(),
         "e_42": export.get("E-42", faults.MERCHANT),

@@ -15,6 +15,7 @@ from django_tables2.rows import BoundRows
 
 from reconcile.access.permissions import name_of
 from reconcile.cases import doubt, siblings, wording
+from reconcile.cases.reasons import OFFER_A_REDO, NextAction
 from reconcile.console.lists import paging
 from reconcile.console.lists.tables.base import Column
 from reconcile.console.web.links import url
@@ -45,6 +46,16 @@ def present_state(case: Case, pauses: Pauses) -> str:
     if (stored == State.SENDING or (is_unsent and doubt.follows_a_restore(pauses))) and case.stage:
         return doubt.shown_state(case.stage, pauses, clock.now())
     return stored
+
+
+def advice(case: Case) -> str:
+    """What an open case asks for. It hears only at the next sweep that its work has expired."""
+    if case.closed_at:
+        return ""
+    record = case.operation if case.provider and case.next_action in OFFER_A_REDO else None
+    if record and record.expires_at and record.has_expired(clock.now()):  # The time may be a query.
+        return str(NextAction.NO_REDO.label)
+    return wording.next_action(case)
 
 
 def page_of(case: Case) -> str:
@@ -79,7 +90,7 @@ def _owner(case: Case) -> str:
 def _reason(case: Any) -> str:
     # A stage's last error may be of a redo, and so not what its closed case was about.
     cause = "" if case.closed_at and case.stage_id else translated(last_error(case))
-    hint = "\n".join(filter(None, [cause, "" if case.closed_at else wording.next_action(case)]))
+    hint = "\n".join(filter(None, [cause, advice(case)]))
     titles = dict.fromkeys(wording.reason(part.reason) for part in case.parts)
     pattern = '<span class="clipped" title="{}">{} <small>{}</small></span>'
     return format_html(pattern, hint, " · ".join(titles), cause)
