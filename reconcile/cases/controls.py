@@ -156,7 +156,10 @@ def why_not_cancel(
 
 def why_not_cancel_with_others(user: User, record: OperationRecord) -> Refusal:
     """An undo is stopped only on its own operation's page."""
-    return why_not_cancel(user, record) or wording.refusal("abandoned" if record.abandoned_at else "")
+    sentence = _("It was abandoned. Its undos can be cancelled only on its own page.")
+    return why_not_cancel(user, record) or (
+        Refusal("abandoned", sentence) if record.abandoned_at else ALLOWED
+    )
 
 
 def reason_to_cancel(text: str) -> str:

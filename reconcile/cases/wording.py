@@ -22,7 +22,7 @@ _WHY = {
     "not_redoable": _("Only a stage that is missing, failed or unknown can be redone."),
     "is_done": _("The stage is done."),
     "is_failed": _("The stage is already on record as failed or cancelled."),
-    "is_present": _("The provider is known to have it, and absence never overrides that."),
+    "is_present": _("There is evidence that the provider had it, and absence never overrides that."),
     "no_amount": _("The stage declares no amount."),
     "seen_missing": _(
         "Its lookup shows that it has not happened, and a ruling cannot overrule that. Look it up again, "

@@ -113,6 +113,11 @@ def _describe(summary: Summary, proposal: Proposal, live: list[Item]) -> None:
         outcome = proposal.params.get("outcome", "")
         summary.headline = sentence % {**values, "outcome": wording.label(outcome).lower()}
         summary.sends = [] if summary.is_over else [wording.recording(outcome, live)]
+        if outcome == "failed" and live and all(_keeps_an_effect(item, proposal) for item in live):
+            summary.headline = _("Record that one effect was reversed.")
+            summary.sends = (
+                [] if summary.is_over else [_("The stage stays done while another effect stands.")]
+            )
         found = proposal.params.get("amount")
         if found is not None and (other := next((item for item in live if item.amount != found), None)):
             sentence = _("The amount found is %(money)s, which is not ours. It will count as a mismatch.")
@@ -158,6 +163,14 @@ def _describe(summary: Summary, proposal: Proposal, live: list[Item]) -> None:
     summary.recipients = list(dict.fromkeys(shown for shown, _identity in everyone[:SHOWN]))
     summary.more_recipients = len(everyone) - len(summary.recipients)
     _describe_others(summary, live, held)
+
+
+def _keeps_an_effect(item: Item, proposal: Proposal) -> bool:
+    """Of a ruling that it failed. One that names an effect says nothing of the others."""
+    if item.status == Status.RECORDED:
+        return item.state_after == State.DONE
+    stage = item.stage if item.state_before == State.DONE and proposal.params.get("provider_ref") else None
+    return stage is not None and len(stage.facts.standing(stage.reference)) > 1
 
 
 def _describe_amendment(summary: Summary, proposal: Proposal, live: list[Item]) -> None:

@@ -87,13 +87,14 @@ def test_money_that_was_never_sent_is_not_in_doubt(world, client, shop):
     assert "In doubt" not in text_at(client, "queue/selection/")
 
 
-def test_a_row_of_two_stages_does_not_give_one_amount_as_the_whole(world, client, shop):
+@pytest.mark.parametrize(("net", "shown"), [(500_000, "€5,000.00"), (1000, "€10.00")])
+def test_a_row_of_two_stages_does_not_give_one_amount_as_the_whole(world, client, shop, net, shown):
     sale = Operation("sale")
     shop.add(sale, "fee", looks_up=False, **MONEY)
     shop.add(sale, "pay", looks_up=False, amount="net", currency="currency")
     shop.account.script("drop_reply", times=2)
-    started(world, sale, {**ORDER, "net": 500_000})
-    assert "€10.00 €5,000.00" in text_at(client, "queue/")
+    started(world, sale, {**ORDER, "net": net})
+    assert f"€10.00 {shown}" in text_at(client, "queue/")
 
 
 def test_no_undo_is_promised_behind_a_stage_that_cannot_be_undone(world, client, shop):

@@ -41,7 +41,10 @@ def test_a_person_is_needed_for_paused_work_and_for_a_finding(world, client):
     held = world.receipt.start("held", {"to": "x"}, "acme")
     assert "It is held up It is paused" in page_of(client, held)
     message = told(client, f"operations/{done.id}/", do="look-up", stage=done.stages.get().id)
-    assert message == "The lookup is asked for. Its stage says when it is due, and then shows the answer."
+    assert (
+        message
+        == "The lookup is asked for. Its stage says when it is due, and the timeline gives the answer."
+    )
 
 
 def test_a_stage_does_not_wait_for_a_worker_while_its_provider_asks_for_time(world, client):

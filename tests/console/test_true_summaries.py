@@ -296,3 +296,53 @@ def test_a_withdrawal_that_needs_approval_is_not_offered_as_immediate(world, cli
     configure(ENVIRONMENT="staging", APPROVALS={"RULES": [{"approvers": 1, "environment": "*"}]})
     path = reverse("reconcile:withdraw-ruling", args=[Evidence.objects.get(source="person").id])
     assert "Submit Back" in text_of(client.get(path))
+
+
+def test_a_ruling_on_one_of_two_effects_does_not_promise_a_failure(world, client):
+    record = world.charge.start("k", {"amount": 5000, "currency": "USD", "to": "x", "card": "1"}, "acme")
+    world.settle()
+    stage, operator = record.stages.get(), world.users["operator"]
+    world.payments.plant("messages", stage.reference, status="delivered", amount=5000, currency="USD")
+    controls.look_up_now(operator, [stage.id])
+    world.settle()
+    found = {"outcome": "failed", "provider_ref": stage.provider_ref}
+    proposal = proposing.propose(operator, [stage.id], "record", found, "Refunded by hand.")
+    assert "The stage stays done while another effect stands." in page_of(client, proposal)
+    approve(world, proposal)
+    assert record.stages.get().state == "done"
+    assert "Record that one effect was reversed." in page_of(client, proposal)
+
+
+def test_a_stage_that_was_taken_out_is_not_said_to_be_approved(world, client):
+    out, kept = world.exhausted("ab")
+    proposal = world.proposed(out, kept)
+    proposing.shrink(world.users["approver"], proposal, out.stages.all())
+    world.clock.sleep(1)
+    approve(world, proposal)
+    assert "approved proposal" in text_at(client, f"operations/{kept.id}/")
+    page = text_at(client, f"operations/{out.id}/")
+    assert f"It was taken out of proposal {proposal.id}." in page and "approved proposal" not in page
+
+
+def test_why_a_redo_was_dropped_is_in_the_readers_language(world, client):
+    [record] = world.exhausted("a")
+    proposal = approvals.approve(world.users["approver"], world.proposed(record))
+    approvals.stop(world.users["operator"], proposal)
+    assert "was dropped. A person stopped the proposal." in text_at(client, f"operations/{record.id}/")
+    page = client.get(f"/ops/operations/{record.id}/", headers={"Accept-Language": "zh-hans"})
+    assert "A person stopped" not in page.text
+
+
+def test_a_bulk_cancel_says_where_an_undo_can_be_cancelled(world, client, shop):
+    sale = Operation("sale")
+    shop.add(sale, "charge", undo=True)
+    record = started(world, sale)
+    shop.account.script("reject")
+    approve(world, abandoning.propose(world.users["operator"], record))
+    page = text_of(
+        client.post(
+            reverse("reconcile:cancel"), {"do": "preview", "case": record.cases.open().get().id}, follow=True
+        )
+    )
+    assert "Its undos can be cancelled only on its own page." in page
+    assert controls.cancel(world.users["operator"], record, "Refunded by hand.") == 1

@@ -125,7 +125,9 @@ def _act(request: HttpRequest, record: OperationRecord) -> HttpResponse:
         return done(request, _("Closed for that stage. Its state was not changed."), request.path)
     if action == "look-up":
         controls.look_up_now(request.user, choosing.chosen(request, record.stages.all(), "stage"))
-        message = _("The lookup is asked for. Its stage says when it is due, and then shows the answer.")
+        message = _(
+            "The lookup is asked for. Its stage says when it is due, and the timeline gives the answer."
+        )
         return done(request, message, request.path)
     permissions.require(controls.why_not_cancel(request.user, record))
     controls.cancel(request.user, record, controls.reason_to_cancel(request.POST.get("reason", "")))

@@ -8,6 +8,7 @@ from reconcile.console.wording.masking import Mask
 from reconcile.core import reasons
 from reconcile.core.reasons import Reason
 from reconcile.core.states import Source
+from reconcile.engine.batch import EvidenceKind
 from reconcile.models import Evidence
 
 # Sentences that are no longer written, and that old rows still hold. A reworded one goes here too.
@@ -61,6 +62,6 @@ def translated(text: str, code: Any = None, mask: Mask | None = None) -> str:
 
 def reason_of(entry: Evidence, mask: Mask) -> str:
     """What a person wrote stays in their own words."""
-    if entry.source == Source.PERSON and not entry.reason_code:
+    if entry.source == Source.PERSON and not entry.reason_code and entry.kind != EvidenceKind.REDO_DROPPED:
         return mask.text(entry.reason)
     return translated(entry.reason, entry.reason_code, mask)

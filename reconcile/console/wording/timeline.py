@@ -133,20 +133,25 @@ def _of_cases(user: User, record: OperationRecord, cases: list[Case]) -> Iterato
 
 def _of_proposals(user: User, record: OperationRecord, mask: Mask, most: int) -> Iterator[Event]:
     """Bulk ones too. One that reaches tenants which the user may not see gives no words and no link."""
-    names: dict[int, list[str]] = {}
+    items: dict[int, list[Item]] = {}
     held = Item.objects.filter(operation=record, proposal__submitted_at__isnull=False).order_by("-id")
-    for proposal_id, name in held.values_list("proposal_id", "stage_name")[:most]:
-        names.setdefault(proposal_id, []).insert(0, name)
+    for item in held[:most]:
+        items.setdefault(item.proposal_id, []).insert(0, item)
     own = record.proposals.exclude(submitted_at=None).order_by("-id").values_list("id", flat=True)[:most]
-    found = Proposal.objects.filter(id__in={*names, *own})
+    found = Proposal.objects.filter(id__in={*items, *own})
     visible = set(scope(user, found).values_list("id", flat=True))
     for proposal in found.prefetch_related("approvals"):
-        link, stages = url("proposal", proposal.id), ", ".join(names.get(proposal.id, ()))
+        its_own = items.get(proposal.id, [])
+        link = url("proposal", proposal.id) if proposal.id in visible else ""
+        removed = {
+            item.stage_name: item.ended_at for item in its_own if item.why == "removed" and item.ended_at
+        }
+        for name, at in removed.items():
+            yield Event(at, _("It was taken out of proposal %s.") % proposal.id, name, link=link)
         for at, text, words in _steps_of(proposal):
-            if proposal.id in visible:
-                yield Event(at, text, stages, detail=mask.text(words), link=link)
-            else:
-                yield Event(at, text, stages)
+            names = [item.stage_name for item in its_own if at <= removed.get(item.stage_name, at)]
+            if names or not its_own:
+                yield Event(at, text, ", ".join(names), detail=mask.text(words) if link else "", link=link)
 
 
 def _steps_of(proposal: Proposal) -> Iterator[tuple[datetime, str, str]]:

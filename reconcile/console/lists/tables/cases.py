@@ -78,7 +78,7 @@ def _states(case: Any) -> str:
 
 def _amount(case: Any) -> str:
     with_money = [part for part in case.parts if part.currency] or [case]
-    amounts = dict.fromkeys(money(part.amount, part.currency) for part in with_money)
+    amounts = (money(part.amount, part.currency) for part in with_money)
     return format_html_join(mark_safe("<br>"), "{}", zip(amounts))
 
 
