@@ -5,6 +5,7 @@ from typing import Any
 from django.db import IntegrityError, transaction
 from django.db.models import F
 from django.utils import timezone
+from django.utils.translation import get_language
 from django.utils.translation import gettext as _
 
 from operations.refund.models import LedgerEntry, Payment, Refund
@@ -26,7 +27,7 @@ class NoRoom(ReconcileError):
         }
         super().__init__(
             _("A refund of %(amount)s is more than the %(left)s left of this payment. %(held)s is on hold.")
-            % {name: format_money(value, payment.currency) for name, value in amounts.items()}
+            % {name: format_money(value, payment.currency, get_language()) for name, value in amounts.items()}
         )
 
 
