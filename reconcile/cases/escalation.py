@@ -79,6 +79,8 @@ def _pass_upwards(cases: list[Case]) -> None:
         owner, how = router.team(case.team).escalate_to, Case.Routing.ESCALATION.value
         if not routing.may_own(owner, case.tenant):
             owner, how = router.route(case.team, case.tenant)
+        if how == Case.Routing.ON_CALL and owner.pk == case.owner_id and case.routing == Case.Routing.PERSON:
+            continue  # It was assigned to them, so it must outlast their shift.
         if how != Case.Routing.FALLBACK:
             moves.setdefault((owner, how), []).append(case)
     for (owner, how), theirs in moves.items():

@@ -34,7 +34,11 @@ def why_not_assign(user: User, incident: Incident, owner: User = None) -> Refusa
     tenants: list[str | None] = [None]
     if not permissions.sees(owner, None):
         tenants = [*cases_of(user, incident).values_list("tenant", flat=True).distinct()] or tenants
-    return next(filter(None, (triage.why_not_give(user, owner, tenant) for tenant in tenants)), ALLOWED)
+    refusals = [triage.why_not_give(user, owner, tenant) for tenant in tenants]
+    if any(refusals) and not all(refusals):
+        sentence = _("%(name)s has no access to some of this incident's cases.")
+        return Refusal("no_access", sentence % {"name": name_of(owner)})
+    return refusals[0]
 
 
 def sees_whole(user: User, incident: Incident) -> bool:

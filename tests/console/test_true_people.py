@@ -1,13 +1,14 @@
 """States that once made a sentence about cases, teams or messages false."""
 
 import re
+from datetime import timedelta
 
 import pytest
 from django.contrib.auth.models import Permission, User
 
 from reconcile import Operation
 from reconcile.access import roles
-from reconcile.cases import controls, cover, findings, incidents, outbox, routing, teams, triage
+from reconcile.cases import controls, cover, findings, incidents, outbox, rotations, routing, teams, triage
 from reconcile.engine import claims, results
 from reconcile.engine.capacity import pauses
 from reconcile.models.access import AuditEntry
@@ -337,3 +338,23 @@ def test_an_incident_whose_case_got_a_new_cause_does_not_deny_that_it_is_open(wo
     assert Case.objects.open().get().incident != first
     for path in ("inbox/", f"incidents/{first.id}/"):
         assert "or moved to another incident" in text_at(client_of("on-call"), path)
+
+
+def test_a_late_case_that_was_assigned_to_the_person_on_call_outlasts_their_shift(world):
+    on_call, operator = world.users["on-call"], world.users["operator"]
+    now = world.now() - timedelta(minutes=5)
+    shifts = {"days": 1, "time_zone": "UTC", "first_day": now.date(), "changes_at": now.time()}
+    rotations.save(on_call, world.team, [operator, on_call], **shifts)
+    assigned, routed = (world.case_of(world.unknown_payout(key)) for key in "ab")
+    triage.assign(on_call, [assigned.id], operator)
+    for hours in (5, 20):
+        world.clock.sleep(hours * 3600)
+        world.settle()
+    assert [Case.objects.get(id=case.id).owner for case in (assigned, routed)] == [operator, on_call]
+
+
+def test_someone_who_sees_part_of_an_incident_is_not_said_to_see_none(world):
+    world.unknown_payout("a", tenant="acme")
+    world.unknown_payout("b", tenant="globex")
+    why = incidents.why_not_assign(world.users["on-call"], Incident.objects.get(), world.users["outsider"])
+    assert str(why) == "outsider has no access to some of this incident's cases."
