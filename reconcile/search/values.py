@@ -30,6 +30,7 @@ class Field(StrEnum):
     REQUEST_ID = "request_id"
     LINK = "link"
     RECIPIENT = "recipient"
+    EARLIER_RECIPIENT = "earlier_recipient"
     ADDRESS = "address"
     FILE = "file"
     SUBJECT = "subject"
@@ -73,7 +74,10 @@ def _in_content(record: OperationRecord, results: list[Any]) -> Iterator[Value]:
     inputs = [record.input_after(count) for count in range(record.times_amended + 1)]
     stages = record.definition.stages.values() if record.definition else ()
     paths = sorted({stage.recipient for stage in stages if stage.recipient})
-    recipients = list(_texts([field_of(input, path) for input in inputs for path in paths]))
+    recipients: dict[str, Field] = {}
+    for input in inputs:
+        field = Field.RECIPIENT if input is inputs[-1] else Field.EARLIER_RECIPIENT
+        recipients |= dict.fromkeys(_texts([field_of(input, path) for path in paths]), field)
     shaped = (
         (source, value) for source in _texts([inputs, results]) for value in _recognised(source, recipients)
     )
@@ -87,14 +91,14 @@ def _in_content(record: OperationRecord, results: list[Any]) -> Iterator[Value]:
         yield Value(Field.SUBJECT, record.subject)
 
 
-def _recognised(source: str, recipients: list[str]) -> list[Value]:
+def _recognised(source: str, recipients: dict[str, Field]) -> list[Value]:
     if link := links.parsed(source):  # A link may be all that it takes to fetch a file.
         found = [Value(Field.LINK, form, is_hidden=True) for form in links.stored_forms(link)]
         name = link.path.rpartition("/")[2]
         return found + ([Value(Field.FILE, name)] if text.file_stem(name) else [])
     addresses = text.addresses_in(source)
-    if source in recipients:
-        return [Value(Field.RECIPIENT, each) for each in addresses or [text.phone_digits(source) or source]]
+    if field := recipients.get(source):
+        return [Value(field, each) for each in addresses or [text.phone_digits(source) or source]]
     if addresses or not text.file_stem(source):
         return [Value(Field.ADDRESS, address) for address in addresses]
     return [Value(Field.FILE, name) for name in dict.fromkeys([source, source.rpartition("/")[2]])]

@@ -391,3 +391,23 @@ def test_cancelling_a_child_with_others_tells_of_its_parent(world, client, shop)
     assert warning not in text_at(client, "operations/cancel/")
     said = told(client, "operations/cancel/", do="cancel", operation=record.children.get().id, reason="No.")
     assert warning in said and record.states()["charge"] == "cancelled"
+
+
+def test_the_next_step_does_not_ask_for_a_redo_that_may_duplicate(world, client, fake):
+    fake.run(lambda: 1 / 0, key="job")
+    while review.sweep():
+        pass
+    record = OperationRecord.objects.get(key="job")
+    record.cases.update(next_action="redo")
+    step = "Next: check what the job did A redo may duplicate, so check what happened before you propose one."
+    assert step in page_of(client, record)
+
+
+def test_search_tells_a_corrected_recipient_from_the_present_one(world, client, shop):
+    letter = Operation("letter", amendable=["email"])
+    shop.add(letter, "mail", recipient="email")
+    shop.account.script("reject")
+    record = started(world, letter, {**ORDER, "email": "old@example.com"})
+    approve(world, proposing.propose_amendment(world.users["operator"], record, {"email": "new@example.com"}))
+    assert "Recipient before a correction starts with it" in text_at(client, "search/?q=old@exam")
+    assert "Recipient starts with it" in text_at(client, "search/?q=new@exam")

@@ -22,6 +22,7 @@ _FIELDS = {
     Field.REQUEST_ID: _("Request id"),
     Field.LINK: _("Link"),
     Field.RECIPIENT: _("Recipient"),
+    Field.EARLIER_RECIPIENT: _("Recipient before a correction"),
     Field.ADDRESS: _("Email address"),
     Field.FILE: _("File’s name"),
     Field.SUBJECT: _("Its subject"),

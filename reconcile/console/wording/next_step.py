@@ -123,7 +123,7 @@ def of_operation(
     if asking and (step := _of_amendment(user, record, *asking[0])):
         return step
     if asking:
-        return replace(_of_case(*asking[0]), stage_ids=[asking[0][1].stage_id])
+        return replace(_of_case(*asking[0], now), stage_ids=[asking[0][1].stage_id])
     if any(card.story.stage.facts.children for card in cards) and (step := _of_children(record)):
         return step
     for finding in findings[:1]:
@@ -204,8 +204,12 @@ def _of_amendment(user: User, record: OperationRecord, card: Card, case: Case) -
     return Step(title, text, _("Correct the input…"), href, why=why, stage_ids=[stage.id])
 
 
-def _of_case(card: Card, case: Case) -> Step:
+def _of_case(card: Card, case: Case, now: datetime) -> Step:
     stage, text = card.story.stage, card.advice
+    offers_a_redo = case.next_action in OFFER_A_REDO and not card.obstacle
+    if offers_a_redo and redo.assess_redo(stage, now.timestamp()).risk != Risk.SAFE:
+        warning = _("A redo may duplicate, so check what happened before you propose one.")
+        text = warning if case.next_action == NextAction.REDO else f"{text} {warning}"
     if case.next_action == "look_up":
         title = _("Next: look up %s") % stage.name
         return Step(title, text, _("Look up now"), look_up=str(case.id), why=card.why["look_up"])
