@@ -32,7 +32,7 @@ def on_call_gap(team: Team, router: routing.Router) -> str:
     if permissions.can_own(team.on_call):
         return "" if permissions.sees(team.on_call, None) else limited(team, router)
     if others := _stand_ins(team, router):
-        sentence = _("Nobody is on call for %(team)s, so its new cases go to %(owner)s.")
+        sentence = _("Nobody is on call for %(team)s, so that duty falls to %(owner)s.")
     else:
         sentence = _("Nobody is on call for %(team)s, and no user has a role that could take its cases.")
     gap = sentence % {"team": team.name, "owner": others}

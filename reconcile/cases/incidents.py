@@ -76,9 +76,11 @@ def assign(user: User, incident: Incident, owner: User) -> int:
 def why_not_acknowledge(user: User, incident: Incident) -> Refusal:
     if why := _why_not(user, incident):
         return why
-    covered = incident.acknowledged_at or not sees_whole(user, incident)
+    is_whole = sees_whole(user, incident)
+    covered = incident.acknowledged_at or not is_whole
     if covered and not cases_of(user, incident).filter(acknowledged_at=None).exists():
-        return Refusal("acknowledged", _("It has been acknowledged already."))
+        part = _("The cases of your tenants are acknowledged already.")
+        return Refusal("acknowledged", _("It has been acknowledged already.") if is_whole else part)
     return ALLOWED
 
 

@@ -20,8 +20,11 @@ from reconcile.proposals import approvals
 
 # What a person can turn off by mail. The inbox gets everything.
 TOPICS = {
-    "owner": (_("A case or incident becomes mine, or grows"), (Kind.OPENED, Kind.GROWN, Kind.ASSIGNED)),
-    "deadline": (_("A deadline passes, or an incident escalates"), (Kind.ESCALATED,)),
+    "owner": (
+        _("A case or incident becomes mine other than by a missed deadline, or grows"),
+        (Kind.OPENED, Kind.GROWN, Kind.ASSIGNED),
+    ),
+    "deadline": (_("A deadline passes or an incident escalates, also to me"), (Kind.ESCALATED,)),
     "resolved": (_("An incident that I was mailed about is resolved"), (Kind.RESOLVED,)),
     "approver": (_("A proposal waits for my approval"), ASKING_FOR_APPROVAL),
     "proposer": (_("My proposal is approved, or ends"), (Kind.APPROVED, Kind.ENDED)),
@@ -98,7 +101,8 @@ def _of_incident(kind: str, incident: Incident) -> Iterator[User]:
     if incident.holds_calls or kind == Kind.ESCALATED:
         yield router.route(incident.team, None)[0]
     if kind == Kind.ESCALATED:
-        yield router.team(incident.team).escalate_to
+        late_teams = incident.cases.overdue(clock.now()).values_list("team", flat=True)
+        yield from (router.team(name).escalate_to for name in {incident.team, *late_teams.distinct()})
 
 
 def measure(message: Message) -> None:
@@ -128,13 +132,7 @@ def gets_team_mail(user: User) -> bool:
 
 
 def wants_by_mail(message: Message) -> bool:
-    user, kind = message.user, message.kind
-    muted = _preference(user).muted
-    gained = Case.objects.open().filter(
-        incident=message.incident, owner=user, routing=Case.Routing.ESCALATION
-    )
-    if kind == Kind.ESCALATED and "owner" not in muted and gained.exists():
-        return True  # It is also how they hear that a case has become theirs.
+    kind, muted = message.kind, _preference(message.user).muted
     return not any(kind in kinds for topic, (_label, kinds) in TOPICS.items() if topic in muted)
 
 

@@ -202,7 +202,7 @@ def _of_hold(message: Message) -> Content:
         title = label(Kind.HELD)
         text = _(
             "The database seems to be a restore or a copy, so Reconcile sends no work. "
-            "Confirm which in the console, or run “reconcile restore status” to see what to do."
+            "Open the console, or run “reconcile restore status”, to see what to do."
         )
     else:
         title, text = label(Kind.RESUMED), _("The restore, move or copy was confirmed.")

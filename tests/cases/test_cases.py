@@ -338,7 +338,7 @@ class TestOwners:
         manager = person("manager", "operator")
         case = case_of(lost().record)
         assert (case.team, case.owner, case.routing) == ("platform", manager, "fallback")
-        assert "Nobody is on call for platform, so its new cases go to manager." in teams.warnings()
+        assert "Nobody is on call for platform, so that duty falls to manager." in teams.warnings()
         teams.hand_over(staff.on_call, "platform", staff.operator, move_cases=False)
         assert (fresh(case).owner, fresh(case.incident).owner) == (staff.operator, staff.operator)
         assert not any("for platform" in each for each in teams.warnings())

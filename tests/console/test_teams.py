@@ -27,7 +27,7 @@ def test_a_deactivated_on_call_or_escalation_contact_is_not_shown_on_duty(world,
     roles.set_active(users["administrator"], users["on-call"], False)
     for page in pages:
         text = text_at(client, page)
-        assert "Nobody is on call for payments, so its new cases go to operator." in text
+        assert "Nobody is on call for payments, so that duty falls to operator." in text
         assert "on-call Deactivated" in text and "has been on call" not in text and "Nobody stands in" in text
     assert world.finding().owner == users["operator"]
 

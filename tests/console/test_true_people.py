@@ -211,7 +211,7 @@ def test_a_limited_stand_in_is_not_said_to_get_every_case(world, client_of):
     for role in ("operator", "on-call"):
         roles.set_roles(world.users["administrator"], world.users[role], [])
     gap = cover.on_call_gap(teams.set_up("spare"), routing.Router())
-    assert gap.endswith("its new cases go to outsider (own tenants only).")
+    assert gap.endswith("that duty falls to outsider (own tenants only).")
     page = text_at(client_of("outsider"), "queue/")
     assert "it goes where that team’s new cases go." in page
 
@@ -316,17 +316,20 @@ def test_the_inbox_says_when_some_of_its_cases_have_gone_to_another(world, clien
     assert "Fewer are yours now" in text_at(client_of("on-call"), "inbox/")
 
 
-def test_an_escalation_that_gives_someone_a_case_is_mailed_as_theirs(world, configure, mailoutbox):
+@pytest.mark.parametrize(("muted", "mails"), [("owner", 1), ("deadline", 0)])
+def test_a_case_gained_by_escalation_is_mailed_as_its_choice_says(world, configure, mailoutbox, muted, mails):
     configure(ALERTS={"EMAIL": True})
     operator = world.users["operator"]
     User.objects.filter(id=operator.id).update(email="operator@example.com")
-    Preference.objects.update_or_create(user_id=operator.id, defaults={"muted": ["deadline"]})
+    Preference.objects.update_or_create(user_id=operator.id, defaults={"muted": [muted]})
     Team.objects.update(escalate_to=operator)
     case = world.finding()
     world.clock.sleep((case.deadline - world.now()).total_seconds() + 1)
     world.settle()
     assert Case.objects.get().owner == operator
-    assert [mail.to for mail in mailoutbox if "Escalated" in mail.subject] == [["operator@example.com"]]
+    assert [mail.to for mail in mailoutbox if "Escalated" in mail.subject] == [
+        ["operator@example.com"]
+    ] * mails
 
 
 def test_an_incident_whose_case_got_a_new_cause_does_not_deny_that_it_is_open(world, client_of):
@@ -358,3 +361,24 @@ def test_someone_who_sees_part_of_an_incident_is_not_said_to_see_none(world):
     world.unknown_payout("b", tenant="globex")
     why = incidents.why_not_assign(world.users["on-call"], Incident.objects.get(), world.users["outsider"])
     assert str(why) == "outsider has no access to some of this incident's cases."
+
+
+def test_a_teams_contact_hears_of_its_late_case_in_another_teams_incident(world):
+    on_call, operator = world.users["on-call"], world.users["operator"]
+    teams.set_escalation(on_call, world.team, operator)
+    world.exhausted(["a"])
+    world.mailer.script("rate_limit", retry_after="0", times=None)
+    world.order.start("o", {"to": "x"}, "acme")
+    world.settle()
+    incidents.acknowledge(on_call, incident := Incident.objects.get(team="messaging"))
+    world.clock.sleep(5 * 3600)
+    world.settle()
+    assert Message.objects.filter(kind=Kind.ESCALATED, user=operator, incident=incident).count() == 1
+
+
+def test_acknowledging_part_of_an_incident_does_not_acknowledge_it(world):
+    world.unknown_payout("a", tenant="acme")
+    world.unknown_payout("b", tenant="globex")
+    incidents.acknowledge(outsider := world.users["outsider"], Incident.objects.get())
+    why = incidents.why_not_acknowledge(outsider, Incident.objects.get())
+    assert str(why) == "The cases of your tenants are acknowledged already."
