@@ -23,6 +23,10 @@ _WHY = {
     "is_done": _("The stage is done."),
     "is_failed": _("The stage is already on record as failed or cancelled."),
     "is_present": _("There is evidence that the provider had it, and absence never overrides that."),
+    "mismatch_stays": _(
+        "A mismatch is on record, and a ruling with an id does not clear it. "
+        "If nothing stands at the provider, give no id."
+    ),
     "no_amount": _("The stage declares no amount."),
     "seen_missing": _(
         "Its lookup shows that it has not happened, and a ruling cannot overrule that. Look it up again, "

@@ -44,7 +44,15 @@ def obstacle(stage: Stage, siblings: dict[str, Stage], params: dict[str, Any], t
     }
     if code := next((code for code, applies in obstacles.items() if applies), ""):
         return code
-    return "unsettled" if outcome and not _takes_effect(stage, siblings, params, time) else ""
+    if not outcome or _takes_effect(stage, siblings, params, time):
+        return ""
+    return "mismatch_stays" if leaves_a_mismatch(stage, params) else "unsettled"
+
+
+def leaves_a_mismatch(stage: Stage, params: dict[str, Any]) -> bool:
+    """What was wrong is not kept by its id, and may be more than the one effect that a ruling names."""
+    names_a_failure = params.get("outcome") == "failed" and params.get("provider_ref")
+    return bool(names_a_failure) and stage.reference in stage.facts.mismatched
 
 
 def _found_other_money(stage: Stage, params: dict[str, Any]) -> bool:

@@ -19,7 +19,7 @@ from reconcile.db import clock
 from reconcile.engine.capacity import pauses
 from reconcile.models import OperationRecord, Stage
 from reconcile.models.proposals import Item, Proposal
-from reconcile.proposals import actions, amending, grounds, items, policy, rights
+from reconcile.proposals import actions, amending, grounds, items, policy, rights, rulings
 from reconcile.proposals.items import Status
 from reconcile.proposals.preview import Preview
 
@@ -113,11 +113,9 @@ def _describe(summary: Summary, proposal: Proposal, live: list[Item]) -> None:
         outcome = proposal.params.get("outcome", "")
         summary.headline = sentence % {**values, "outcome": wording.label(outcome).lower()}
         summary.sends = [] if summary.is_over else [wording.recording(outcome, live)]
-        if outcome == "failed" and live and all(_keeps_an_effect(item, proposal) for item in live):
+        if outcome == "failed" and live and all(rest := [_what_remains(item, proposal) for item in live]):
             summary.headline = _("Record that one effect was reversed.")
-            summary.sends = (
-                [] if summary.is_over else [_("The stage stays done while another effect stands.")]
-            )
+            summary.sends = [] if summary.is_over else list(dict.fromkeys(rest))
         found = proposal.params.get("amount")
         if found is not None and (other := next((item for item in live if item.amount != found), None)):
             sentence = _("The amount found is %(money)s, which is not ours. It will count as a mismatch.")
@@ -165,12 +163,17 @@ def _describe(summary: Summary, proposal: Proposal, live: list[Item]) -> None:
     _describe_others(summary, live, held)
 
 
-def _keeps_an_effect(item: Item, proposal: Proposal) -> bool:
-    """Of a ruling that it failed. One that names an effect says nothing of the others."""
+def _what_remains(item: Item, proposal: Proposal) -> str:
+    """Why a ruling that one effect failed does not make its stage fail, or "" if it does."""
+    if not ((stage := item.stage) and proposal.params.get("provider_ref")):
+        return ""
     if item.status == Status.RECORDED:
-        return item.state_after == State.DONE
-    stage = item.stage if item.state_before == State.DONE and proposal.params.get("provider_ref") else None
-    return stage is not None and len(stage.facts.standing(stage.reference)) > 1
+        keeps_another = item.state_after not in (State.FAILED, State.CANCELLED)
+    else:
+        keeps_another = len(stage.facts.standing(stage.reference)) > 1
+    if keeps_another:
+        return _("It does not count as failed while another effect stands.")
+    return wording.why("mismatch_stays") if rulings.leaves_a_mismatch(stage, proposal.params) else ""
 
 
 def _describe_amendment(summary: Summary, proposal: Proposal, live: list[Item]) -> None:

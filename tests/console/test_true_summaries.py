@@ -307,7 +307,7 @@ def test_a_ruling_on_one_of_two_effects_does_not_promise_a_failure(world, client
     world.settle()
     found = {"outcome": "failed", "provider_ref": stage.provider_ref}
     proposal = proposing.propose(operator, [stage.id], "record", found, "Refunded by hand.")
-    assert "The stage stays done while another effect stands." in page_of(client, proposal)
+    assert "It does not count as failed while another effect stands." in page_of(client, proposal)
     approve(world, proposal)
     assert record.stages.get().state == "done"
     assert "Record that one effect was reversed." in page_of(client, proposal)
@@ -346,3 +346,19 @@ def test_a_bulk_cancel_says_where_an_undo_can_be_cancelled(world, client, shop):
     )
     assert "Its undos can be cancelled only on its own page." in page
     assert controls.cancel(world.users["operator"], record, "Refunded by hand.") == 1
+
+
+def test_a_ruling_with_an_id_does_not_promise_to_clear_a_mismatch(world, client):
+    record, operator = world.wrong_charge(), world.users["operator"]
+    stage = record.stages.get()
+    found = {"outcome": "failed", "provider_ref": stage.provider_ref}
+    with pytest.raises(Refused, match="If nothing stands at the provider, give no id"):
+        proposing.propose(operator, [stage.id], "record", found, "Reversed.")
+    approve(world, proposing.propose(operator, [stage.id], "record", found | {"outcome": "done"}, "Right."))
+    proposal = proposing.propose(operator, [stage.id], "record", found, "Reversed.")
+    page = page_of(client, proposal)
+    assert "A mismatch is on record" in page and "will count as failed" not in page
+    approve(world, proposal)
+    assert record.stages.get().concern == "mismatch"
+    rule(world, record, "charge", "failed")
+    assert record.stages.get().state == "failed"
