@@ -1,5 +1,6 @@
 """What time and departures do to cases: escalation past the deadline, and finding a new owner."""
 
+from collections import defaultdict
 from datetime import datetime
 from typing import Any
 
@@ -50,8 +51,19 @@ def escalate(now: datetime) -> bool:
     outbox.of_their_incidents(Kind.ESCALATED, rows)
     _pass_upwards([case for case in late if not case.acknowledged_at])
     outbox.of_their_incidents(Kind.ESCALATED, rows)  # This time, their new owners.
+    _tell_contacts(late)
     outbox.of_failed_alerts(Kind.ESCALATED, rows.filter(incident=None))
     return len(found) == CHUNK
+
+
+def _tell_contacts(late: list[Case]) -> None:
+    """An incident may have sent its alert already, before any case of their team was late."""
+    router, contacts = routing.Router(), defaultdict(set)
+    for incident_id, team, tenant in {(case.incident_id, case.team, case.tenant) for case in late}:
+        if incident_id and routing.may_own(contact := router.team(team).escalate_to, tenant):
+            contacts[incident_id].add(contact)
+    for incident in Incident.objects.filter(id__in=contacts):
+        outbox.of_incident(Kind.ESCALATED, incident, contacts[incident.id])
 
 
 def unheeded(now: datetime) -> QuerySet[Incident]:

@@ -79,8 +79,20 @@ def _mail(message: Message) -> None:
     email = conf.channels()["email"]
     listed = {address.casefold() for address in options.of(message.team, email.setting) or ()}
     has_the_teams_copy = message.kind in email.kinds and readers.address_of(user).casefold() in listed
-    if not has_the_teams_copy and _follows_its_start(message, email):
+    if (not has_the_teams_copy or _came_later(message, email)) and _follows_its_start(message, email):
         alerts.start(message, email)
+
+
+def _came_later(message: Message, channel: Channel) -> bool:
+    """Whether the team's copy had gone before this became the person's news."""
+    if message.kind not in (Kind.OPENED, Kind.ESCALATED) or not message.incident:
+        return False
+    copies = Alert.objects.filter(
+        incident=message.incident, kind=message.kind, user=None, channel=channel.name
+    )
+    if message.kind == Kind.ESCALATED:
+        copies = copies.filter(message__level=message.level)
+    return copies.filter(created_at__lt=message.created_at).exists()
 
 
 def _tell_channels(message: Message) -> None:

@@ -15,11 +15,12 @@ from reconcile.models.access import AuditEntry
 from reconcile.models.cases import Case, Incident, Team
 from reconcile.models.console import Preference
 from reconcile.models.messages import Alert, Kind, Message
+from reconcile.models.rotations import Override
 from reconcile.notifications import dispatch, readers, wording
 from reconcile.proposals import approvals, closing
 from reconcile.restores import recovery
 from reconcile.worker import perform
-from tests.console.reading import text_at, told
+from tests.console.reading import field, text_at, told
 from tests.support import stage_of
 
 
@@ -363,17 +364,47 @@ def test_someone_who_sees_part_of_an_incident_is_not_said_to_see_none(world):
     assert str(why) == "outsider has no access to some of this incident's cases."
 
 
-def test_a_teams_contact_hears_of_its_late_case_in_another_teams_incident(world):
-    on_call, operator = world.users["on-call"], world.users["operator"]
-    teams.set_escalation(on_call, world.team, operator)
+def join_later(world, seconds):
+    """A case of payments joins an incident of messaging."""
     world.exhausted(["a"])
+    world.clock.sleep(seconds)
     world.mailer.script("rate_limit", retry_after="0", times=None)
     world.order.start("o", {"to": "x"}, "acme")
     world.settle()
-    incidents.acknowledge(on_call, incident := Incident.objects.get(team="messaging"))
-    world.clock.sleep(5 * 3600)
-    world.settle()
+    return Incident.objects.get(team="messaging")
+
+
+@pytest.mark.parametrize("seconds", [0, 900])
+def test_a_teams_contact_hears_of_its_late_case_in_another_teams_incident(world, seconds):
+    on_call, operator = world.users["on-call"], world.users["operator"]
+    teams.set_escalation(on_call, world.team, operator)
+    incidents.acknowledge(on_call, incident := join_later(world, seconds))
+    for wait in (4 * 3600 - 600, 1800):
+        world.clock.sleep(wait)
+        world.settle()
     assert Message.objects.filter(kind=Kind.ESCALATED, user=operator, incident=incident).count() == 1
+
+
+def test_someone_on_the_teams_list_is_mailed_of_a_case_that_becomes_theirs_later(
+    world, configure, mailoutbox
+):
+    configure(ALERTS={"EMAIL": True, "EMAIL_TO": ["operator@example.com"]})
+    User.objects.filter(username="operator").update(email="operator@example.com")
+    teams.set_up("payments", on_call=world.users["operator"])
+    join_later(world, 600)
+    assert ["1 is yours" in mail.body for mail in mailoutbox] == [False, True]
+
+
+def test_an_override_is_not_saved_in_a_zone_that_its_form_did_not_show(world, client_of):
+    on_call, now = world.users["on-call"], world.now()
+    shifts = {"days": 1, "time_zone": "Asia/Tokyo", "first_day": now.date(), "changes_at": now.time()}
+    rotations.save(on_call, world.team, [on_call], **shifts)
+    day, path = f"{now + timedelta(days=2):%Y-%m-%d}", f"/ops/teams/{world.team.id}/rotation/"
+    form = {"do": "override", "person": on_call.pk, "starts_at": f"{day}T09:00", "ends_at": f"{day}T17:00"}
+    refused = client_of("on-call").post(path, form | {"zone": "UTC"})
+    assert "has changed to Asia/Tokyo" in refused.text and not Override.objects.exists()
+    client_of("on-call").post(path, form | {"zone": field(refused, "zone")})
+    assert Override.objects.count() == 1
 
 
 def test_acknowledging_part_of_an_incident_does_not_acknowledge_it(world):

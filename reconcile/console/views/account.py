@@ -75,6 +75,7 @@ class MailForm(EditForm, forms.Form):
         required=False,
         choices=[(topic, label) for topic, (label, _kinds) in readers.TOPICS.items()],
         widget=forms.CheckboxSelectMultiple,
+        help_text=_("Later cases of an incident that you have heard of bring no message of their own."),
     )
 
     def __init__(self, kept: Preference, data: Any = None) -> None:

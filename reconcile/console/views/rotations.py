@@ -63,7 +63,11 @@ def _override(request: HttpRequest, team: Team) -> HttpResponse:
     form = OverrideForm(roles.people(), request.POST)
     with timezone.override(schedule.rotation.zone):
         is_valid = form.is_valid()
-    if is_valid:
+    if request.POST.get("zone", zone := schedule.rotation.time_zone) != zone:
+        form.add_error(
+            None, _("The team’s time zone has changed to %s. Check the times, and add it again.") % zone
+        )
+    elif is_valid:
         try:
             rotations.add_override(request.user, team, **form.cleaned_data)
             return _done(request, team, _("The override is saved."))
