@@ -78,23 +78,28 @@ def next_action(stage: Stage, now: datetime) -> NextAction:
         return NextAction.WAIT
     action = reason_for(stage.concern).next_action
     if action in OFFER_A_REDO and is_past_redoing(stage, now):
-        return NextAction.NO_REDO
+        is_abandoned = stage.operation.abandoned_at and not stage.is_undo
+        return NextAction.ABANDONED if is_abandoned else NextAction.NO_REDO
     match action:
         case NextAction.LOOK_UP if not (stage.definition and stage.definition.policy.has_lookup):
             return NextAction.ASK_PROVIDER
-        case NextAction.READ_REFUSAL if any(f & RULED for f in facts.effects_under(stage.reference).values()):
+        case NextAction.FIX_JOB if facts.no_message:
+            return NextAction.INVESTIGATE
+        case NextAction.READ_REFUSAL | NextAction.FIX_JOB if _was_ruled_failed(stage):
             return NextAction.READ_RULING
         case NextAction.READ_REFUSAL if stage.provider and stage.was_stopped_here:
             return NextAction.READ_OWN_REFUSAL
         case NextAction.FIX_ERROR if _may_follow_an_effect(stage):
             return NextAction.FIX_AND_REDO
-        case NextAction.FIX_JOB if facts.no_message:
-            return NextAction.INVESTIGATE
         case NextAction.RESTORE_ACCOUNT if stage.state == State.DONE or facts.cancelled:
             return NextAction.KEEP_ACCOUNT
         case NextAction.UNDO_BY_HAND if stage.state != State.DONE:
             return NextAction.CHECK_REMAINS
     return action
+
+
+def _was_ruled_failed(stage: Stage) -> bool:
+    return any(flags & RULED for flags in stage.facts.effects_under(stage.reference).values())
 
 
 def _may_follow_an_effect(stage: Stage) -> bool:

@@ -48,6 +48,13 @@ class NextAction(TextChoices):
             "Put right what is needed in another way, then close the case."
         ),
     )
+    ABANDONED = (
+        "abandoned",
+        _(
+            "The work was abandoned, so this cannot be redone. "
+            "Put right what is needed in another way, then close the case."
+        ),
+    )
     UNDO_DUPLICATE = "duplicate", _("Undo the extra effect at the provider, then close the case.")
     CHECK_EVIDENCE = "contradiction", _("Check at the provider which is true, and record the outcome.")
     RESTORE_ACCOUNT = (

@@ -11,6 +11,7 @@ from reconcile.cases.reasons import REASONS, NextAction, reason_for
 from reconcile.core.definitions.accounts import is_unknown
 from reconcile.core.states import Concern
 from reconcile.db import clock
+from reconcile.engine import undos
 from reconcile.models.cases import Case, Incident
 from reconcile.models.proposals import Item, Proposal
 
@@ -308,9 +309,17 @@ def recording(outcome: str, items: Sequence[Item]) -> str:
         return gettext(
             "It is no longer wanted. Unless another attempt is in doubt, it will count as not done."
         )
+    if outcome == "done" and items and all(map(_stays_though_abandoned, items)):
+        return gettext(
+            "It will count as having happened. No undo is sent for it, because a mismatch is on record."
+        )
     if outcome == "done" and any(item.operation.abandoned_at for item in items):
         return gettext("It will count as having happened. The work is abandoned, so an undo may be sent.")
     return _said(_RECORDINGS, outcome)
+
+
+def _stays_though_abandoned(item: Item) -> bool:
+    return bool(item.stage and item.operation.abandoned_at and undos.was_done_wrongly(item.stage))
 
 
 def ends_the_work(outcome: str, item: Item) -> bool:

@@ -46,11 +46,11 @@ def is_due(stage: Stage, siblings: Siblings) -> bool:
     else:
         is_sure = _is_quiet(stage) and _doubt(stage) in ("", Concern.NOT_UNDONE)
         # Its undo would move the amount that was asked for, which is not what the provider has.
-        is_needed = stage.state == State.DONE and is_sure and not _was_done_wrongly(stage)
+        is_needed = stage.state == State.DONE and is_sure and not was_done_wrongly(stage)
     return is_needed and has_undo(stage) and not must_wait(stage, siblings)
 
 
-def _was_done_wrongly(stage: Stage) -> bool:
+def was_done_wrongly(stage: Stage) -> bool:
     return stage.amount is not None and stage.reference in stage.facts.mismatched
 
 

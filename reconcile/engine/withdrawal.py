@@ -34,6 +34,7 @@ class Withdrawal:
     state_before: str
     judged: bool = False  # False if its history cannot be weighed again. Nothing was then changed.
     sent_again: bool = False  # The stage was sent after evidence that had ruled its effect out.
+    was_amended: bool = False  # It took a corrected input after such evidence.
     later_sent: list[Stage] = field(default_factory=list)  # These ran because it was taken for done.
     lost_ids: set[str] = field(default_factory=set)  # Only this evidence gave them.
 
@@ -157,6 +158,7 @@ def _judge_again(
         # Its key may have been left behind since, and nothing rules out the attempts under that one now.
         was_amended = any(row.kind == EvidenceKind.AMENDED and row.id > ruled_out[0].id for row in evidence)
         facts.late_since_ruling |= was_amended or any(sent.number <= facts.key_start + 1 for sent in since)
+        result.was_amended = was_amended
         if not since and ruled_out[0].state_before != State.FAILED:
             facts.rounds_failed = min(facts.rounds_failed, facts.round)
 

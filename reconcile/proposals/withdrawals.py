@@ -16,6 +16,7 @@ from reconcile.core.states import REDOABLE, Risk, Status
 from reconcile.db import clock
 from reconcile.engine import withdrawal
 from reconcile.engine.batch import StageBatch
+from reconcile.engine.situations import money_of
 from reconcile.engine.withdrawal import Withdrawal
 from reconcile.models import OperationRecord, Stage
 from reconcile.proposals import drafts
@@ -26,7 +27,11 @@ KEY = "withdrawn:"
 CAUSES = {
     "later_sent": _("It ran because evidence that is withdrawn said that an earlier stage was done."),
     "went_on": _("Its parent or another undo was sent while the withdrawn evidence said that it was done."),
-    "sent_again": _("It was sent again because of evidence that is withdrawn, and may have happened twice."),
+    "sent_again": _("It was sent again because of evidence that is withdrawn. Check what each attempt did."),
+    "other_amount": _(
+        "Its amount was corrected because of evidence that is withdrawn. "
+        "It may have happened with an earlier amount."
+    ),
     "held": _(
         "Without the evidence it would be sent, so withdrawing it pauses the work until that is resumed."
     ),
@@ -120,11 +125,22 @@ def leftovers(
             found += [Leftover(later, "later_sent") for later in result.later_sent]
         if result.sent_again:
             found.append(Leftover(stage, "sent_again"))
+        if result.was_amended and _earlier_money(stage):
+            found.append(Leftover(stage, "other_amount"))
         if not result.judged and result.had_weight and not stage.operation.erased_at:
             found.append(Leftover(stage, "unjudged"))
     stages = (batch.stages[stage_id] for stage_id in sorted(listed) if stage_id in batch.stages)
     found += [Leftover(stage, "listed") for stage in stages if _is_taken_for_absent(batch, stage)]
     return list(dict.fromkeys(found))
+
+
+def _earlier_money(stage: Stage) -> dict[str, Any]:
+    """The largest amount, other than its present one, that an earlier input gave it."""
+    assert stage.definition
+    inputs = map(stage.operation.input_after, range(stage.facts.amendments))
+    present = {"amount": stage.amount, "currency": stage.currency}
+    others = [money for input in inputs if (money := money_of(stage.definition, input)) and money != present]
+    return max(others, key=lambda money: abs(money["amount"]), default={})
 
 
 def _let_others_go_on(results: list[Withdrawal]) -> Iterator[Stage]:
@@ -167,7 +183,12 @@ def open_cases(found: list[Leftover], source: str, details: dict[str, int]) -> i
     drafts.discard(doubted, "changed", clock.now())
     cases = (
         findings.Finding(
-            f"{KEY}{cause}:{source}:{stage.id}", REASON, CAUSES[cause], stage_id=stage.id, details=details
+            f"{KEY}{cause}:{source}:{stage.id}",
+            REASON,
+            CAUSES[cause],
+            stage_id=stage.id,
+            details=details,
+            **(_earlier_money(stage) if cause == "other_amount" else {}),
         )
         for stage, cause in found
     )

@@ -23,6 +23,7 @@ from tests.console.reading import field, text_at, told
 from tests.console.test_true_flows import abandon, approve, client, rule, shop, started  # noqa: F401
 from tests.flows.conftest import MONEY, ORDER
 from tests.watching.conftest import fake  # noqa: F401
+from tests.watching.support import TimeLimit
 
 
 @pytest.fixture
@@ -411,3 +412,16 @@ def test_search_tells_a_corrected_recipient_from_the_present_one(world, client, 
     approve(world, proposing.propose_amendment(world.users["operator"], record, {"email": "new@example.com"}))
     assert "Recipient before a correction starts with it" in text_at(client, "search/?q=old@exam")
     assert "Recipient starts with it" in text_at(client, "search/?q=new@exam")
+
+
+def test_a_job_that_a_person_recorded_as_failed_is_not_said_to_have_raised(world, client, fake):
+    def time_out():
+        raise TimeLimit
+
+    fake.run(time_out, key="job")
+    while review.sweep():
+        pass
+    record = OperationRecord.objects.get(key="job")
+    rule(world, record, record.stages.get().name, "failed")
+    page = page_of(client, record)
+    assert "A person recorded that it failed." in page and "Read the traceback" not in page

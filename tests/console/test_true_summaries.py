@@ -362,3 +362,33 @@ def test_a_ruling_with_an_id_does_not_promise_to_clear_a_mismatch(world, client)
     assert record.stages.get().concern == "mismatch"
     rule(world, record, "charge", "failed")
     assert record.stages.get().state == "failed"
+
+
+def test_withdrawing_a_ruling_puts_the_amount_from_before_a_correction_in_doubt(world, client, shop):
+    sale, operator = Operation("sale", amendable=["amount"]), world.users["operator"]
+    shop.add(sale, "charge", looks_up=False, **MONEY)
+    shop.account.script("drop_reply")
+    record = started(world, sale)
+    rule(world, record, "charge", "absent")
+    shop.account.script("reject")
+    approve(world, proposing.propose_amendment(operator, record, {"amount": 7}))
+    approve(world, withdrawn_rulings.propose(operator, Evidence.objects.get(kind="absent"), "Wrong one."))
+    assert [effect.amount for effect in shop.made()] == [1000]
+    assert "€10.00" in text_at(client, "") and "€0.07" not in text_at(client, "")
+    page = text_at(client, "queue/")
+    assert "It may have happened with an earlier amount." in page and "happened twice" not in page
+
+
+def test_no_undo_is_promised_for_a_stage_that_has_a_mismatch_on_record(world, client, shop):
+    sale, operator = Operation("sale"), world.users["operator"]
+    shop.add(sale, "charge", undo=True, looks_up=False, **MONEY)
+    shop.account.script("drop_reply")
+    stages = (record := started(world, sale)).stages.filter(name="charge")
+    approve(world, proposing.propose(operator, stages, "record", {"outcome": "done", "amount": 50}, "Seen."))
+    approve(world, abandoning.propose(operator, record))
+    assert "cancelled or erased" not in csv_at(client, "queue/csv/")
+    assert "The work was abandoned, so this cannot be redone." in csv_at(client, "queue/csv/")
+    proposal = proposing.propose(operator, stages, "record", {"outcome": "done"}, "Seen again.")
+    assert "No undo is sent for it" in page_of(client, proposal)
+    approve(world, proposal)
+    assert shop.ledger() == ["charge"]
