@@ -358,9 +358,11 @@ def read_reasons(incidents: Iterable[Incident | None]) -> None:
     mixed = [each for each in incidents if each and _may_mix_reasons(each)]
     still_open = Q(incident__in={each.id for each in mixed if not each.resolved_at}, closed_at=None)
     cases = Case.objects.filter(still_open | Q(incident__in={each.id for each in mixed if each.resolved_at}))
-    found = list(cases.order_by().values_list("incident_id", "reason").distinct())
+    found = list(cases.order_by().values_list("incident_id", "reason", "provider").distinct())
     for each in mixed:
-        each.case_reasons = [code for incident_id, code in found if incident_id == each.id]
+        # Other stages of the same operations are in it too, and their trouble is not this provider's.
+        own = {code for pk, code, provider in found if (pk, provider) == (each.id, each.provider)}
+        each.case_reasons = sorted(own)
 
 
 def _may_mix_reasons(incident: Incident) -> bool:

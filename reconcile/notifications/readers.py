@@ -30,7 +30,10 @@ TOPICS = {
     "proposer": (_("My proposal is approved, or ends"), (Kind.APPROVED, Kind.ENDED)),
     "mention": (_("I am named in a note"), (Kind.MENTIONED,)),
     "hold": (
-        _("While I am on call, a provider, account or operation is paused, or a restore holds calls"),
+        _(
+            "While I am on call, a provider, account or operation that my team uses is paused, "
+            "or a restore holds calls"
+        ),
         (Kind.PAUSED, Kind.HELD),
     ),
 }

@@ -7,6 +7,7 @@ from datetime import UTC, date, datetime, time, timedelta
 from django.db.models import Count, Q, QuerySet
 from django.db.models.functions import TruncHour
 
+from reconcile.core.facts import PossibleSend
 from reconcile.core.states import Source
 from reconcile.core.states import State as StageState
 from reconcile.db import clock
@@ -142,9 +143,11 @@ def _with_stages_in_doubt(since: datetime) -> set[tuple[str, str, str]]:
 def _adopted(since: datetime) -> Iterator[tuple[str, str, str, datetime]]:
     """Other code sent these unknown stages, so the time at which their work began stands for an attempt's."""
     found = Stage.objects.filter(state=StageState.UNKNOWN, operation__adopted=True)
-    for stage in found.filter(operation__created_at__gte=since).defer("result").iterator():
-        if adopted := stage.facts.adopted:
-            yield stage.provider, stage.tenant, stage.account, clock.as_datetime(adopted.at)
+    recent = found.filter(operation__created_at__gte=since, known__has_key="adopted")
+    for provider, tenant, account, sent in recent.values_list(
+        "provider", "tenant", "account", "known__adopted"
+    ):
+        yield provider, tenant, account, clock.as_datetime(PossibleSend.load(sent).at)
 
 
 def _said_of_open_cases() -> "QuerySet[Evidence]":

@@ -8,7 +8,7 @@ from datetime import datetime
 from statistics import median
 from typing import Any
 
-from django.db.models import Min, QuerySet
+from django.db.models import Count, Max, Min, Q, QuerySet
 
 from reconcile import conf
 from reconcile.core import registry
@@ -50,8 +50,12 @@ def during(cases: CaseQuerySet, edges: list[datetime]) -> Casework:
     closed: Any = cases.ended().filter(closed_at__gte=edges[0], closed_at__lt=edges[-1])
     to_acknowledge, to_settle = (Waits([[] for _ in edges[1:]]) for _ in range(2))
     unacknowledged = 0
-    for row in opened.values(work=WORK).annotate(began=Min("opened_at"), seen=Min("acknowledged_at")):
-        if row["seen"]:
+    # A stage that has closed keeps the acknowledgement of whoever then owned the case.
+    unseen = Count("id", filter=Q(closed_at=None, acknowledged_at=None))
+    for row in opened.values(work=WORK).annotate(
+        began=Min("opened_at"), seen=Max("acknowledged_at"), unseen=unseen
+    ):
+        if row["seen"] and not row["unseen"]:
             _note(to_acknowledge, edges, row["began"], row["began"], row["seen"])
         else:
             unacknowledged += 1

@@ -17,7 +17,7 @@ from reconcile.models.console import Preference
 from reconcile.models.messages import Alert, Kind, Message
 from reconcile.models.rotations import Override
 from reconcile.notifications import dispatch, readers, wording
-from reconcile.proposals import approvals, closing
+from reconcile.proposals import approvals, closing, proposing
 from reconcile.restores import recovery
 from reconcile.worker import perform
 from tests.console.reading import field, text_at, told
@@ -413,3 +413,15 @@ def test_acknowledging_part_of_an_incident_does_not_acknowledge_it(world):
     incidents.acknowledge(outsider := world.users["outsider"], Incident.objects.get())
     why = incidents.why_not_acknowledge(outsider, Incident.objects.get())
     assert str(why) == "The cases of your tenants are acknowledged already."
+
+
+def test_what_is_left_of_a_case_after_a_redo_is_told_of_as_it_now_is(world, client_of):
+    record, on_call = world.half_done_report(), world.users["on-call"]
+    triage.acknowledge(on_call, record.cases.all())
+    missing = record.stages.filter(state="missing")
+    approvals.approve(world.users["approver"], proposing.propose(world.users["operator"], missing))
+    world.settle()
+    assert list(record.cases.open().values_list("provider", flat=True)) == ["mailer"]
+    assert "no final result: files" not in text_at(client_of("operator"), "incidents/")
+    triage.assign(on_call, record.cases.open(), world.users["operator"])
+    assert "because they are not acknowledged: 1." in text_at(client_of("operator"), "trends/")

@@ -75,7 +75,7 @@ class MailForm(EditForm, forms.Form):
         required=False,
         choices=[(topic, label) for topic, (label, _kinds) in readers.TOPICS.items()],
         widget=forms.CheckboxSelectMultiple,
-        help_text=_("Later cases of an incident that you have heard of bring no message of their own."),
+        help_text=_("Once you have heard of an incident, a later case in it may bring no message."),
     )
 
     def __init__(self, kept: Preference, data: Any = None) -> None:
