@@ -29,7 +29,7 @@ _LACKS = {
     "propose": gettext_lazy("Your role cannot propose."),
     "approve": gettext_lazy("Your role cannot approve or reject."),
     "reveal": gettext_lazy("Your role cannot reveal a masked field."),
-    "view_logs": gettext_lazy("Your role cannot see tracebacks, addresses or error replies."),
+    "view_logs": gettext_lazy("Your role cannot see tracebacks, paths or error replies."),
     "hand_over": gettext_lazy("Your role cannot change who is on call."),
     "administer": gettext_lazy("Your role cannot manage users."),
 }

@@ -27,7 +27,7 @@ class NextAction(TextChoices):
         _("Look it up again. If that settles nothing, ask the provider and record the outcome."),
     )
     ASK_PROVIDER = "ask_provider", _("Check at the provider or in its statement, and record the outcome.")
-    REDO = "redo", _("Propose a redo of this stage alone.")
+    REDO = "redo", _("Propose a redo of what did not happen.")
     COMPARE = (
         "mismatch",
         _("Compare what was expected with what was found. Then propose a redo, or record the outcome."),

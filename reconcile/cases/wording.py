@@ -180,6 +180,7 @@ _LABELS = {
 _NEXT_ACTIONS = dict(NextAction.choices)
 _RELEASED = {
     "wait": _("Nothing for now. The engine is working on it."),
+    NextAction.REDO: _("Propose a redo of this stage alone."),
     NextAction.FIX_AND_REDO: _NEXT_ACTIONS[NextAction.FIX_ERROR],
     NextAction.KEEP_ACCOUNT: _NEXT_ACTIONS[NextAction.RESTORE_ACCOUNT],
 }

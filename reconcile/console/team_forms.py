@@ -60,7 +60,8 @@ class RotationForm(EditForm, forms.Form):
         label=_("Move open cases at each change of shift"),
         required=False,
         help_text=_(
-            "A case stays with whoever took it, was given it with “Assign”, or got it as the escalation contact."
+            "A case stays with whoever took it, was given it with “Assign”, "
+            "or got it as the escalation contact."
         ),
     )
 

@@ -12,9 +12,9 @@ from django.utils.translation import gettext
 from reconcile.cases import findings, wording
 from reconcile.core import proofs
 from reconcile.core.reasons import _
-from reconcile.core.states import REDOABLE, Risk, Status
+from reconcile.core.states import REDOABLE, Risk, State, Status
 from reconcile.db import clock
-from reconcile.engine import withdrawal
+from reconcile.engine import undos, withdrawal
 from reconcile.engine.batch import StageBatch
 from reconcile.engine.situations import money_of
 from reconcile.engine.withdrawal import Withdrawal
@@ -26,7 +26,7 @@ REASON = "withdrawn"
 KEY = "withdrawn:"
 CAUSES = {
     "later_sent": _("It ran because evidence that is withdrawn said that an earlier stage was done."),
-    "went_on": _("Its parent or another undo was sent while the withdrawn evidence said that it was done."),
+    "went_on": _("Its parent or an undo had waited for it, and was sent on the withdrawn evidence."),
     "sent_again": _("It was sent again because of evidence that is withdrawn. Check what each attempt did."),
     "other_amount": _(
         "Its amount was corrected because of evidence that is withdrawn. "
@@ -118,7 +118,7 @@ def leftovers(
     """`listed` are the ids of stages whose effect the withdrawn rows showed."""
     found = [Leftover(stage, "held") for stage in held]
     found += [Leftover(stage, "parent_held") for stage in withdrawal.children_set_free(batch, results)]
-    found += [Leftover(stage, "went_on") for stage in _let_others_go_on(results)]
+    found += [Leftover(stage, "went_on") for stage in _let_others_go_on(batch, results)]
     for result in results:
         stage = result.stage
         if stage.state != "done":
@@ -143,10 +143,21 @@ def _earlier_money(stage: Stage) -> dict[str, Any]:
     return max(others, key=lambda money: abs(money["amount"]), default={})
 
 
-def _let_others_go_on(results: list[Withdrawal]) -> Iterator[Stage]:
+def _is_in_the_way_again(batch: StageBatch, result: Withdrawal) -> bool:
+    """Of abandoned work, whose undos wait until this stage is known to have had no effect."""
+    stage = result.stage
+    was_ruled_out = result.changed and result.state_before in (State.MISSING, State.FAILED, State.CANCELLED)
+    is_wanted_gone = stage.operation.abandoned_at and not stage.is_undo
+    return bool(was_ruled_out and is_wanted_gone) and not undos.is_clear(
+        stage, batch.stages_of[stage.operation_id]
+    )
+
+
+def _let_others_go_on(batch: StageBatch, results: list[Withdrawal]) -> Iterator[Stage]:
     """A parent waits for its child, and an undo for the one before it, though neither is named in `after`."""
+    in_the_way = [each for each in results if _is_in_the_way_again(batch, each)]
     results = [each for each in results if each.state_before == "done" != each.stage.state]
-    results = [each for each in results if each.stage.is_undo or each.stage.operation.parent_id]
+    results = [each for each in results if each.stage.is_undo or each.stage.operation.parent_id] + in_the_way
     records = [each.stage.operation for each in results]
     prefetch_related_objects(records, "parent__parent")
     sent: defaultdict[int, list[Any]] = defaultdict(list)
@@ -157,7 +168,8 @@ def _let_others_go_on(results: list[Withdrawal]) -> Iterator[Stage]:
         sent[other.operation_id].append(other)
     for result, record in zip(results, records, strict=True):
         stage = result.stage
-        waiting = [each for each in sent[record.id] if stage.is_undo and each.is_undo and each != stage]
+        holds_undos = stage.is_undo or result.state_before != State.DONE
+        waiting = [each for each in sent[record.id] if holds_undos and each.is_undo and each != stage]
         if record.status in (Status.DONE, Status.UNDONE):
             for child, parent in pairwise([record, *record.ancestors()]):
                 waiting += [each for each in sent[parent.id] if _waits_for(each, child.parent_stage)]

@@ -25,7 +25,9 @@ def test_a_draft_that_would_confirm_a_restore_is_not_said_to_be_proposed(world, 
     held = recovery.hold()
     draft = confirming.propose(world.users["operator"], recovery.state_of(held), held.since, "Seen.")
     assert draft.state == "draft"
-    assert "A draft. It needs a person to submit it." in text_at(client_of("read-only"), "providers/restore/")
+    assert "A draft. Nothing happens unless a person submits it." in text_at(
+        client_of("read-only"), "providers/restore/"
+    )
 
 
 def test_each_incident_of_a_hand_over_shows_that_the_new_owner_was_told(world, client_of, configure):

@@ -387,7 +387,7 @@ def test_what_was_only_accepted_is_not_said_to_have_happened(world, client):
 @pytest.mark.long
 def test_a_dismissed_draft_asks_nobody_to_submit_it(world, client):
     path = f"approvals/{world.half_done_report().proposals.get().id}/"
-    assert "It needs a person to submit it." in text_at(client, path)
+    assert "Nothing happens unless a person submits it." in text_at(client, path)
     told(client, path, do="revoke")
     assert "A draft that was never submitted." in text_at(client, path)
 

@@ -392,3 +392,25 @@ def test_no_undo_is_promised_for_a_stage_that_has_a_mismatch_on_record(world, cl
     assert "No undo is sent for it" in page_of(client, proposal)
     approve(world, proposal)
     assert shop.ledger() == ["charge"]
+
+
+@pytest.mark.parametrize("undo_is_sent", [True, False])
+def test_withdrawing_a_ruling_tells_of_the_undo_that_it_let_go(world, client, shop, undo_is_sent):
+    sale, operator = Operation("sale"), world.users["operator"]
+    shop.add(sale, "charge", undo=True, **MONEY)
+    shop.add(sale, "label", "charge", undo=True, looks_up=False)
+    shop.fault("drop_request", "label")
+    approve(world, abandoning.propose(operator, record := started(world, sale)))
+    if not undo_is_sent:
+        controls.pause(operator, "provider", "shop")
+    rule(world, record, "label", "absent")
+    assert ("undo_charge" in shop.ledger()) == undo_is_sent
+    proposal = withdrawn_rulings.propose(operator, Evidence.objects.get(kind="absent"), "Wrong one.")
+    assert ("an undo had waited for it" in page_of(client, proposal)) == undo_is_sent
+    approve(world, proposal)
+    assert record.cases.open().filter(key__startswith="withdrawn:went_on").exists() == undo_is_sent
+
+
+def test_scheduled_work_is_called_so_on_its_own_page(world, client):
+    record = world.receipt.start("later", {"to": "x"}, "acme", run_at=world.now() + timedelta(days=3))
+    assert "later Scheduled" in text_at(client, f"operations/{record.id}/")

@@ -193,7 +193,9 @@ def test_a_withdrawal_that_a_command_drafted_is_not_said_to_wait_for_approval(
     statement = Statement.objects.get()
     assert service.withdraw(audit_trail.COMMAND_LINE, statement, "Misread.").state == "draft"
     client.force_login(person("operator"))
-    assert "A draft. It needs a person to submit it." in client.get(url("-withdraw", statement)).text
+    assert (
+        "A draft. Nothing happens unless a person submits it." in client.get(url("-withdraw", statement)).text
+    )
 
 
 def test_a_stage_that_has_settled_since_the_match_is_not_called_unknown(shop, person, client):

@@ -89,6 +89,7 @@ def _show(request: HttpRequest, record: OperationRecord, revealed: str | None = 
         "why_not_note": notes.why_not_add(user, record),
         "why_not_cancel": why_not_cancel,
         "cancelling": "" if why_not_cancel else _what_cancelling_does(flow),
+        "status": "scheduled" if record.is_scheduled(now) else record.status,
         "may_send": not record.settled_at or (record.status == Status.FAILED and not record.erased_at),
         "pause": pause_offer(user, pauses, Scope.RECORD, str(record.id)),
         "batch_pause": record.batch and pause_offer(user, pauses, Scope.BATCH, batch),

@@ -42,6 +42,7 @@ RETIRED = (
     gettext_noop("The database was restored while it was being sent."),
     gettext_noop("A later stage of the parent may have happened. Settle that first."),
     gettext_noop("The lookup returned %(type)s, not an outcome or a list of them."),
+    gettext_noop("Its parent or another undo was sent while the withdrawn evidence said that it was done."),
     gettext_noop("It was sent again because of evidence that is withdrawn, and may have happened twice."),
 )
 

@@ -46,7 +46,7 @@ class CancelTable(Table):
     as_cards = True
 
     operation = Column(_("Operation"), "operations/title", "main")
-    status = Column(_("Status"), lambda record: state(record.status))
+    status = Column(_("Status"), _status)
     stages = Column(_("Stages"), _stages)
     why = Column(_("Why"), lambda record: str(record.why_left_out))
 
