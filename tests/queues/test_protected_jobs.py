@@ -121,4 +121,6 @@ def test_200_protected_jobs_make_no_second_effect(queue, run_all):
 @pytest.mark.parametrize("queue", ["django_q", "celery", "rq"], indirect=True)  # django.tasks never retries.
 def test_the_same_jobs_without_the_decorator_charge_twice(queue, run_all):
     charges = run_all(protected=False, deliveries=1)
+    # A job that Celery has just taken from Redis is in neither of the lists that `jobs_left` counts.
+    wait_for(lambda: Counter(2 * [*DIE_AFTER]) <= charges(), "the killed jobs' second runs")
     assert {order_id for order_id, count in charges().items() if count > 1} == {*LOSE_THE_REPLY, *DIE_AFTER}

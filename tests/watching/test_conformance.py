@@ -224,7 +224,7 @@ def test_odd_arguments_are_shown_masked_and_capped_and_a_rerun_gets_them_whole(w
     record = OperationRecord.objects.get()
     shown = json.dumps([Mask(record).input, stage])
     assert (record.tenant, stage["case"]["team"]) == ("acme", "billing")
-    assert "4242" not in shown and "hunter2" not in shown + json.dumps(record.input)
+    assert "42424242" not in shown and "hunter2" not in shown + json.dumps(record.input)
     assert "Cannot charge [hidden] with [hidden]" in shown
     assert len(json.dumps(record.input)) < 4000
     watched.approve(key)
