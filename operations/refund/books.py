@@ -25,9 +25,10 @@ class NoRoom(ReconcileError):
             "left": max(payment.refundable - excess, 0),
             "held": payment.held - spent,
         }
+        language = get_language() or "en"
         super().__init__(
             _("A refund of %(amount)s is more than the %(left)s left of this payment. %(held)s is on hold.")
-            % {name: format_money(value, payment.currency, get_language()) for name, value in amounts.items()}
+            % {name: format_money(value, payment.currency, language) for name, value in amounts.items()}
         )
 
 

@@ -34,7 +34,7 @@ def among(operation: Operation, refunds: QuerySet[Refund]) -> list[Excess]:
 
 
 def is_disputed(record: Any, stage: Any) -> bool:
-    """Whether a statement says that it failed, or that another amount was refunded, a smaller one too."""
+    """Whether a statement says that another amount was refunded, or backs evidence that was withdrawn."""
     about_it = (case for case in record.cases.all() if case.stage_name == stage.name and not case.closed_at)
     if any(case.key.startswith("withdrawn:agreed:") for case in about_it):
         return True

@@ -1,6 +1,5 @@
 """What time and departures do to cases: escalation past the deadline, and finding a new owner."""
 
-from collections import defaultdict
 from datetime import datetime
 from typing import Any
 
@@ -51,19 +50,18 @@ def escalate(now: datetime) -> bool:
     outbox.of_their_incidents(Kind.ESCALATED, rows)
     _pass_upwards([case for case in late if not case.acknowledged_at])
     outbox.of_their_incidents(Kind.ESCALATED, rows)  # This time, their new owners.
-    _tell_contacts(late)
+    # An incident may have sent its alert already, before any case of their team was late.
+    for incident in Incident.objects.filter(id__in=rows.values("incident_id")):
+        outbox.of_incident(Kind.ESCALATED, incident, contacts_of(rows.filter(incident=incident)))
     outbox.of_failed_alerts(Kind.ESCALATED, rows.filter(incident=None))
     return len(found) == CHUNK
 
 
-def _tell_contacts(late: list[Case]) -> None:
-    """An incident may have sent its alert already, before any case of their team was late."""
-    router, contacts = routing.Router(), defaultdict(set)
-    for incident_id, team, tenant in {(case.incident_id, case.team, case.tenant) for case in late}:
-        if incident_id and routing.may_own(contact := router.team(team).escalate_to, tenant):
-            contacts[incident_id].add(contact)
-    for incident in Incident.objects.filter(id__in=contacts):
-        outbox.of_incident(Kind.ESCALATED, incident, contacts[incident.id])
+def contacts_of(late: QuerySet[Case]) -> set[User]:
+    """Whom the teams of these cases escalate to, among those who could take one."""
+    router, kinds = routing.Router(), late.exclude(stage__handler="copied").values_list("team", "tenant")
+    contacts = {(router.team(team).escalate_to, tenant) for team, tenant in kinds.order_by().distinct()}
+    return {contact for contact, tenant in contacts if routing.may_own(contact, tenant)}
 
 
 def unheeded(now: datetime) -> QuerySet[Incident]:
@@ -91,7 +89,8 @@ def _pass_upwards(cases: list[Case]) -> None:
         owner, how = router.team(case.team).escalate_to, Case.Routing.ESCALATION.value
         if not routing.may_own(owner, case.tenant):
             owner, how = router.route(case.team, case.tenant)
-        if how == Case.Routing.ON_CALL and owner.pk == case.owner_id and case.routing == Case.Routing.PERSON:
+        is_theirs = owner and owner.pk == case.owner_id and case.routing == Case.Routing.PERSON
+        if is_theirs and how == Case.Routing.ON_CALL:
             continue  # It was assigned to them, so it must outlast their shift.
         if how != Case.Routing.FALLBACK:
             moves.setdefault((owner, how), []).append(case)

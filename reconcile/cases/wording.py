@@ -169,7 +169,7 @@ _LABELS = {
     "statement": _("Apply a statement"),
     "withdraw_statement": _("Withdraw a statement"),
     "abandon": _("Abandon and undo"),
-    "confirm_restore": _("Confirm a restore"),
+    "confirm_restore": _("Confirm a restore or a move"),
     "operator": _("Operator"),
     "on-call": _("On-call"),
     "approver": _("Approver"),

@@ -101,6 +101,7 @@ def take_input(batch: StageBatch, stage: Stage, amendments: int, source: str, ac
     assert stage.definition is not None
     if facts.has_history:
         facts.earlier_input = sorted({*facts.earlier_input, *facts.effects, stage.reference})
+    facts.weighing["amendments_before"] = facts.amendments
     facts.amendments, facts.granted_amendments = amendments, 0
     if money := money_of(stage.definition, stage.input):
         vars(stage).update(money)

@@ -34,7 +34,7 @@ class Withdrawal:
     state_before: str
     judged: bool = False  # False if its history cannot be weighed again. Nothing was then changed.
     sent_again: bool = False  # The stage was sent after evidence that had ruled its effect out.
-    was_amended: bool = False  # It took a corrected input after such evidence.
+    earlier_inputs: list[int] = field(default_factory=list)  # Those that it gave up after such evidence.
     later_sent: list[Stage] = field(default_factory=list)  # These ran because it was taken for done.
     lost_ids: set[str] = field(default_factory=set)  # Only this evidence gave them.
 
@@ -156,9 +156,9 @@ def _judge_again(
         result.sent_again = bool(since)
         facts.redone_on_withdrawn |= result.sent_again
         # Its key may have been left behind since, and nothing rules out the attempts under that one now.
-        was_amended = any(row.kind == EvidenceKind.AMENDED and row.id > ruled_out[0].id for row in evidence)
-        facts.late_since_ruling |= was_amended or any(sent.number <= facts.key_start + 1 for sent in since)
-        result.was_amended = was_amended
+        amended = [row for row in evidence if row.kind == EvidenceKind.AMENDED and row.id > ruled_out[0].id]
+        facts.late_since_ruling |= bool(amended) or any(sent.number <= facts.key_start + 1 for sent in since)
+        result.earlier_inputs = [(row.weighing or {}).get("amendments_before", 0) for row in amended]
         if not since and ruled_out[0].state_before != State.FAILED:
             facts.rounds_failed = min(facts.rounds_failed, facts.round)
 

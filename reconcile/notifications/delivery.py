@@ -11,7 +11,7 @@ from reconcile.access.permissions import Rows, User, name_of
 from reconcile.cases import outbox
 from reconcile.models.access import Profile
 from reconcile.models.cases import Case, Incident
-from reconcile.models.messages import Alert, Message
+from reconcile.models.messages import Alert, Kind, Message
 from reconcile.models.proposals import Proposal
 from reconcile.notifications import wording
 
@@ -34,7 +34,8 @@ def undelivered() -> QuerySet[Alert]:
     # Nobody reads a team's message here, so its alert counts until the alert's own case is closed.
     unheard = Q(message__in=unread) & (Q(user__isnull=False) | Q(operation_id__in=needs_a_person))
     of_open_incident = Q(incident__isnull=False, incident__resolved_at=None)
-    found = Alert.objects.filter(of_open_incident | (Q(incident=None) & unheard))
+    unheard_end = Q(kind=Kind.RESOLVED, operation_id__in=needs_a_person)  # A pager may still show it as open.
+    found = Alert.objects.filter(of_open_incident | unheard_end | (Q(incident=None) & unheard))
     return found.filter(status=Alert.Status.UNDELIVERED).order_by("-id")
 
 

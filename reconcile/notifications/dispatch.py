@@ -52,7 +52,8 @@ def _pass_on(one: QuerySet[Message]) -> None:
         return
     if not message.user:
         _tell_people(message)
-    if message.kind == Kind.OPENED and alerts.is_of_a_holds_incident(message):
+    opens_a_hold = message.kind == Kind.OPENED and alerts.is_of_a_holds_incident(message)
+    if opens_a_hold and (not message.user or readers.wants_by_mail(message.user, Kind.HELD)):
         return  # The hold's own alert has gone to every team.
     (_mail if message.user else _tell_channels)(message)
 
@@ -74,7 +75,7 @@ def _tell_people(message: Message) -> None:
 
 def _mail(message: Message) -> None:
     options, user = conf.alerts(), message.user
-    if not (options.email and readers.wants_by_mail(message) and alerts.may_be_read(message)):
+    if not (options.email and readers.wants_by_mail(user, message.kind) and alerts.may_be_read(message)):
         return
     email = conf.channels()["email"]
     listed = {address.casefold() for address in options.of(message.team, email.setting) or ()}

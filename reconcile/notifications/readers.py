@@ -9,7 +9,7 @@ from django.utils.translation import gettext_lazy as _
 from reconcile import conf
 from reconcile.access import permissions, roles
 from reconcile.access.permissions import User, scope
-from reconcile.cases import controls, outbox, routing, teams
+from reconcile.cases import controls, escalation, outbox, routing, teams
 from reconcile.db import clock
 from reconcile.models import Pause
 from reconcile.models.cases import Case, Incident, Note, count_cases
@@ -104,8 +104,8 @@ def _of_incident(kind: str, incident: Incident) -> Iterator[User]:
     if incident.holds_calls or kind == Kind.ESCALATED:
         yield router.route(incident.team, None)[0]
     if kind == Kind.ESCALATED:
-        late_teams = incident.cases.overdue(clock.now()).values_list("team", flat=True)
-        yield from (router.team(name).escalate_to for name in {incident.team, *late_teams.distinct()})
+        yield router.team(incident.team).escalate_to
+        yield from escalation.contacts_of(incident.cases.overdue(clock.now()))
 
 
 def measure(message: Message) -> None:
@@ -134,8 +134,8 @@ def gets_team_mail(user: User) -> bool:
     return address_of(user).casefold() in listed
 
 
-def wants_by_mail(message: Message) -> bool:
-    kind, muted = message.kind, _preference(message.user).muted
+def wants_by_mail(user: User, kind: str) -> bool:
+    muted = _preference(user).muted
     return not any(kind in kinds for topic, (_label, kinds) in TOPICS.items() if topic in muted)
 
 

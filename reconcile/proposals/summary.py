@@ -167,12 +167,12 @@ def _what_remains(item: Item, proposal: Proposal) -> str:
     """Why a ruling that one effect failed does not make its stage fail, or "" if it does."""
     if not ((stage := item.stage) and proposal.params.get("provider_ref")):
         return ""
-    if item.status == Status.RECORDED:
-        keeps_another = item.state_after not in (State.FAILED, State.CANCELLED)
-    else:
-        keeps_another = len(stage.facts.standing(stage.reference)) > 1
-    if keeps_another:
-        return _("It does not count as failed while another effect stands.")
+    another = _("It does not count as failed while another effect stands.")
+    if item.ended_at or proposal.ended_at:
+        has_failed = item.state_after in (State.FAILED, State.CANCELLED)
+        return another if item.status == Status.RECORDED and not has_failed else ""
+    if len(stage.facts.standing(stage.reference)) > 1:
+        return another
     return wording.why("mismatch_stays") if rulings.leaves_a_mismatch(stage, proposal.params) else ""
 
 

@@ -58,6 +58,7 @@ ONLY_PAUSED = caused_by("held", "parent_held")  # The work was paused before it 
 class Leftover(NamedTuple):
     stage: Stage
     cause: str
+    money: tuple[int, str] | None = None  # If that is not the stage's own.
 
 
 @dataclass
@@ -125,8 +126,8 @@ def leftovers(
             found += [Leftover(later, "later_sent") for later in result.later_sent]
         if result.sent_again:
             found.append(Leftover(stage, "sent_again"))
-        if result.was_amended and _earlier_money(stage):
-            found.append(Leftover(stage, "other_amount"))
+        if money := _earlier_money(result):
+            found.append(Leftover(stage, "other_amount", money))
         if not result.judged and result.had_weight and not stage.operation.erased_at:
             found.append(Leftover(stage, "unjudged"))
     stages = (batch.stages[stage_id] for stage_id in sorted(listed) if stage_id in batch.stages)
@@ -134,13 +135,13 @@ def leftovers(
     return list(dict.fromkeys(found))
 
 
-def _earlier_money(stage: Stage) -> dict[str, Any]:
-    """The largest amount, other than its present one, that an earlier input gave it."""
-    assert stage.definition
-    inputs = map(stage.operation.input_after, range(stage.facts.amendments))
-    present = {"amount": stage.amount, "currency": stage.currency}
-    others = [money for input in inputs if (money := money_of(stage.definition, input)) and money != present]
-    return max(others, key=lambda money: abs(money["amount"]), default={})
+def _earlier_money(result: Withdrawal) -> tuple[int, str] | None:
+    """The largest amount, other than its present one, that it had while the evidence stood."""
+    stage, amounts = result.stage, set()
+    for input in map(stage.operation.input_after, result.earlier_inputs):
+        if stage.definition and (money := money_of(stage.definition, input)):
+            amounts.add((money["amount"], money["currency"]))
+    return max(amounts - {(stage.amount, stage.currency)}, key=lambda money: abs(money[0]), default=None)
 
 
 def _is_in_the_way_again(batch: StageBatch, result: Withdrawal) -> bool:
@@ -168,13 +169,19 @@ def _let_others_go_on(batch: StageBatch, results: list[Withdrawal]) -> Iterator[
         sent[other.operation_id].append(other)
     for result, record in zip(results, records, strict=True):
         stage = result.stage
-        holds_undos = stage.is_undo or result.state_before != State.DONE
-        waiting = [each for each in sent[record.id] if holds_undos and each.is_undo and each != stage]
+        siblings = batch.stages_of[record.id]
+        waiting = [each for each in sent[record.id] if each.is_undo and _holds_up(stage, each, siblings)]
         if record.status in (Status.DONE, Status.UNDONE):
             for child, parent in pairwise([record, *record.ancestors()]):
                 waiting += [each for each in sent[parent.id] if _waits_for(each, child.parent_stage)]
         if any(each.sent_at >= result.evidence[0].at for each in waiting):
             yield stage
+
+
+def _holds_up(stage: Stage, undo: Stage, siblings: dict[str, Stage]) -> bool:
+    if stage.is_undo:
+        return undo != stage
+    return stage in undos.in_the_way(siblings[undo.facts.undoes], siblings)
 
 
 def _waits_for(stage: Stage, name: str | None) -> bool:
@@ -191,17 +198,11 @@ def _is_taken_for_absent(batch: StageBatch, stage: Stage) -> bool:
 
 def open_cases(found: list[Leftover], source: str, details: dict[str, int]) -> int:
     """After the batch is flushed. `source` names what was withdrawn."""
-    doubted = [stage.id for stage, cause in found if cause in BLOCK_A_SAFE_REDO]
+    doubted = [each.stage.id for each in found if each.cause in BLOCK_A_SAFE_REDO]
     drafts.discard(doubted, "changed", clock.now())
-    cases = (
-        findings.Finding(
-            f"{KEY}{cause}:{source}:{stage.id}",
-            REASON,
-            CAUSES[cause],
-            stage_id=stage.id,
-            details=details,
-            **(_earlier_money(stage) if cause == "other_amount" else {}),
-        )
-        for stage, cause in found
-    )
+    cases = []
+    for stage, cause, money in found:
+        amount, currency = money or (None, "")
+        about: Any = {"stage_id": stage.id, "details": details, "amount": amount, "currency": currency}
+        cases.append(findings.Finding(f"{KEY}{cause}:{source}:{stage.id}", REASON, CAUSES[cause], **about))
     return len(findings.open_many(cases))

@@ -54,7 +54,7 @@ def _advice(fix: dict[str, Any]) -> str:
 
 def forecast(found: Forecast) -> Iterator[str]:
     yield from (f"Warning: {sentence}" for sentence in found.warnings())
-    for stage, _cause in found.named:
+    for stage, *_rest in found.named:
         yield "".join(filter(str.isprintable, f"  {stage.operation}/{stage.name}"))
     yield from withdrawing.effects(found)
 

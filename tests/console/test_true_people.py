@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 from django.contrib.auth.models import Permission, User
 
-from reconcile import Operation
+from reconcile import Operation, Provider
 from reconcile.access import roles
 from reconcile.cases import controls, cover, findings, incidents, outbox, rotations, routing, teams, triage
 from reconcile.engine import claims, results
@@ -16,11 +16,12 @@ from reconcile.models.cases import Case, Incident, Team
 from reconcile.models.console import Preference
 from reconcile.models.messages import Alert, Kind, Message
 from reconcile.models.rotations import Override
-from reconcile.notifications import dispatch, readers, wording
+from reconcile.notifications import delivery, dispatch, readers, wording
 from reconcile.proposals import approvals, closing, proposing
 from reconcile.restores import recovery
 from reconcile.worker import perform
 from tests.console.reading import field, text_at, told
+from tests.console.world import _send
 from tests.support import stage_of
 
 
@@ -425,3 +426,32 @@ def test_what_is_left_of_a_case_after_a_redo_is_told_of_as_it_now_is(world, clie
     assert "no final result: files" not in text_at(client_of("operator"), "incidents/")
     triage.assign(on_call, record.cases.open(), world.users["operator"])
     assert "because they are not acknowledged: 1." in text_at(client_of("operator"), "trends/")
+
+
+def test_an_outage_whose_cases_are_closed_is_still_its_owners(world, client_of):
+    wire = Operation("wire", "payments")
+    wire.stage(_send, name="pay", provider=Provider("wire", world.bank.url, dedupes_for=None, trip_after=3))
+    world.bank.script("fail", times=None)
+    wire.start_many({"key": key} for key in "abc")
+    world.settle()
+    closing.close_cases(world.users["on-call"], Case.objects.open(), "Checked.")
+    assert Incident.objects.get(breaker_open=True).owner == world.users["on-call"]
+    assert "Provider outage: wire Fewer are yours now" in text_at(client_of("on-call"), "inbox/")
+
+
+def test_an_alert_that_an_incident_is_resolved_is_listed_if_it_fails(world, configure):
+    configure(ALERTS={"SLACK_WEBHOOK_URL": f"{world.storage.url}/messages"})
+    world.storage.script("reject", status=403, times=None)
+    closing.close_cases(world.users["on-call"], world.unknown_payout().cases.all(), "Checked.")
+    world.settle()
+    assert [alert.kind for alert in delivery.undelivered()] == [Kind.RESOLVED]
+
+
+@pytest.mark.parametrize("muted", [[], ["hold"]])
+def test_the_owner_of_a_hold_is_mailed_once_whichever_topic_tells_of_it(world, configure, mailoutbox, muted):
+    configure(ALERTS={"EMAIL": True})
+    User.objects.filter(username="on-call").update(email="on-call@example.com")
+    Preference.objects.update_or_create(user_id=world.users["on-call"].id, defaults={"muted": muted})
+    recovery.declare("admin")
+    world.settle()
+    assert [mail.to for mail in mailoutbox] == [["on-call@example.com"]]

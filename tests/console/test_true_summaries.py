@@ -414,3 +414,28 @@ def test_withdrawing_a_ruling_tells_of_the_undo_that_it_let_go(world, client, sh
 def test_scheduled_work_is_called_so_on_its_own_page(world, client):
     record = world.receipt.start("later", {"to": "x"}, "acme", run_at=world.now() + timedelta(days=3))
     assert "later Scheduled" in text_at(client, f"operations/{record.id}/")
+
+
+def test_an_amount_that_was_corrected_before_a_ruling_is_not_put_in_doubt(world, shop):
+    sale, operator = Operation("sale", amendable=["amount", "email"]), world.users["operator"]
+    shop.add(sale, "charge", looks_up=False, **MONEY)
+    shop.account.script("reject")
+    record = started(world, sale)
+    shop.account.script("drop_reply")
+    approve(world, proposing.propose_amendment(operator, record, {"amount": 7}))
+    rule(world, record, "charge", "absent")
+    approve(world, proposing.propose_amendment(operator, record, {"email": "b@example.com"}))
+    approve(world, withdrawn_rulings.propose(operator, Evidence.objects.get(kind="absent"), "Wrong one."))
+    assert set(record.cases.open().values_list("amount", flat=True)) == {7}
+
+
+def test_an_undo_that_never_waited_for_a_stage_is_not_blamed_on_its_ruling(world, shop):
+    sale, operator = Operation("sale"), world.users["operator"]
+    shop.add(sale, "label", undo=True, looks_up=False)
+    shop.add(sale, "charge", undo=True, **MONEY)
+    shop.fault("drop_request", "label")
+    rule(world, record := started(world, sale), "label", "failed")
+    approve(world, abandoning.propose(operator, record))
+    approve(world, withdrawn_rulings.propose(operator, Evidence.objects.get(kind="rejected"), "Wrong one."))
+    assert "undo_charge" in shop.ledger() and record.stages.get(name="label").state == "unknown"
+    assert not record.cases.filter(key__startswith="withdrawn:went_on").exists()

@@ -75,7 +75,10 @@ class MailForm(EditForm, forms.Form):
         required=False,
         choices=[(topic, label) for topic, (label, _kinds) in readers.TOPICS.items()],
         widget=forms.CheckboxSelectMultiple,
-        help_text=_("Once you have heard of an incident, a later case in it may bring no message."),
+        help_text=_(
+            "Once you have heard of an incident, a later case in it may bring no message. "
+            "You hear of an alert that failed only in your inbox."
+        ),
     )
 
     def __init__(self, kept: Preference, data: Any = None) -> None:

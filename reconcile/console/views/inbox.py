@@ -78,7 +78,9 @@ def _since(message: Any) -> str:
         return _("Resolved")
     said = [_("No longer held")] if message.details.get("held") and not message.incident.holds_calls else []
     if message.details.get("yours", 0) > (message.still_theirs or 0):
-        said.append(_("Fewer are yours now") if message.still_theirs else _("No longer yours"))
+        owns_the_outage = message.incident.breaker_open and message.incident.owner_id == message.user_id
+        keeps_some = message.still_theirs or owns_the_outage
+        said.append(_("Fewer are yours now") if keeps_some else _("No longer yours"))
     return " · ".join(map(str, said))
 
 

@@ -5,7 +5,7 @@ from django.utils.translation import gettext as _
 
 from reconcile import conf, throttle
 from reconcile.access.permissions import name_of, scope
-from reconcile.cases import notes
+from reconcile.cases import notes, wording
 from reconcile.console import offers
 from reconcile.console.lists import choosing, downloads, paging, totals
 from reconcile.console.lists.filters import CLOSED_DAYS, QUEUE_VIEWS, CaseFilters, queue_view
@@ -30,7 +30,7 @@ COLUMNS: downloads.Columns = {
     "stage": lambda case: case.stage_name,
     "state": lambda case: case.state,
     "reason": lambda case: case.reason,
-    "next_action": advice,
+    "next_action": wording.next_action,
     "last_error": last_error,
     "provider": lambda case: case.provider,
     "reference": lambda case: case.stage.reference if case.stage else "",
@@ -51,7 +51,11 @@ def _download(request: HttpRequest, table: CaseTable) -> HttpResponse:
     of_operation = (f"operation__{name}" for name in shared)
     own = (field.name for field in Case._meta.fields)
     source = Case.objects.select_related("operation", "stage").only(*own, *of_stage, *of_operation)
-    columns = {**COLUMNS, "state": lambda case: present_state(case, table.pauses)}
+    columns = {
+        **COLUMNS,
+        "state": lambda case: present_state(case, table.pauses),
+        "next_action": lambda case: advice(case, table.now),
+    }
     return downloads.download(
         request, "cases", table.cases, columns, source.prefetch_related("owner", "operation__parent")
     )

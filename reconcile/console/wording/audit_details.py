@@ -19,7 +19,7 @@ _NAMES = {
     "from": _("From"),
     "into": _("Its open work goes to"),
     "move_cases": _("Move open cases at each change of shift"),
-    "note": _("Note"),
+    "note": _("Note, by id"),
     "owner_pk": _("Owner"),
     "people": _("Users, by id"),
     "proposed": _("Action"),

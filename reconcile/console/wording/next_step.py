@@ -116,7 +116,8 @@ def of_operation(
     if step := _of_proposals(user, proposals):
         return step
     asking = [(card, card.case) for card in cards if card.case and card.case.next_action != "wait"]
-    to_redo = [card for card, case in asking if case.next_action in LEAD_TO_A_REDO]
+    leading = (*LEAD_TO_A_REDO, NextAction.READ_RULING) if record.is_watched else LEAD_TO_A_REDO
+    to_redo = [card for card, case in asking if case.next_action in leading]
     stages = [card.story.stage for card in to_redo if card.obstacle != "amended"]
     if stages and (safe := _safe_to_redo(stages, cards, now)):
         return _of_redo(user, safe, pauses)

@@ -1,6 +1,7 @@
 """The lists of what needs a person: cases, incidents, alerts and teams."""
 
 from collections.abc import Iterable
+from datetime import datetime
 from typing import Any
 
 from django.contrib.auth import get_user_model
@@ -48,12 +49,12 @@ def present_state(case: Case, pauses: Pauses) -> str:
     return stored
 
 
-def advice(case: Case) -> str:
+def advice(case: Case, now: datetime) -> str:
     """What an open case asks for. It hears only at the next sweep that its work has expired."""
     if case.closed_at:
         return ""
     record = case.operation if case.provider and case.next_action in OFFER_A_REDO else None
-    if record and record.expires_at and record.has_expired(clock.now()):  # The time may be a query.
+    if record and record.has_expired(now):
         return str(NextAction.NO_REDO.label)
     return wording.next_action(case)
 
@@ -90,7 +91,7 @@ def _owner(case: Case) -> str:
 def _reason(case: Any) -> str:
     # A stage's last error may be of a redo, and so not what its closed case was about.
     cause = "" if case.closed_at and case.stage_id else translated(last_error(case))
-    hint = "\n".join(filter(None, [cause, advice(case)]))
+    hint = "\n".join(filter(None, [cause, case.advice]))
     titles = dict.fromkeys(wording.reason(part.reason) for part in case.parts)
     pattern = '<span class="clipped" title="{}">{} <small>{}</small></span>'
     return format_html(pattern, hint, " · ".join(titles), cause)
@@ -130,6 +131,7 @@ class CaseTable(Table):
         rows = [parts.get(siblings.work_of(case), [case])[0] if case.closed_at else case for case in rows]
         for case in rows:
             case.parts = parts.get(siblings.work_of(case), [case])
+            case.advice = advice(case, self.now)
             case.states = dict.fromkeys(present_state(part, self.pauses) for part in case.parts)
         self.rows = BoundRows(rows, self)
 
