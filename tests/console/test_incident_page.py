@@ -38,7 +38,7 @@ def test_someone_limited_to_a_tenant_is_told_what_really_changed(world, client_o
     path, client = f"incidents/{Incident.objects.get().id}/", client_of("outsider")
     rest = "The rest of the incident is beyond your tenants, and is left as it was."
     assert told(client, path, do="acknowledge") == f"Cases acknowledged: 1. {rest}"
-    assert told(client, path, do="acknowledge") == "It has been acknowledged already."
+    assert told(client, path, do="acknowledge") == "The cases of your tenants are acknowledged already."
     assert told(client, path, do="take") == f"Cases assigned to outsider: 1. {rest}"
     assert "New 2 on-call, outsider" in text_at(client_of("on-call"), "incidents/")
 
