@@ -314,8 +314,12 @@ def recording(outcome: str, items: Sequence[Item]) -> str:
         return gettext(
             "It will count as having happened. No undo is sent for it, because a mismatch is on record."
         )
-    if outcome == "done" and any(item.operation.abandoned_at for item in items):
+    forward = [item for item in items if not (item.stage and item.stage.is_undo)]
+    if outcome == "done" and any(item.operation.abandoned_at for item in forward):
         return gettext("It will count as having happened. The work is abandoned, so an undo may be sent.")
+    # No ruling makes a watched job's redo safe.
+    if outcome != "done" and items and all(item.operation.is_watched for item in items):
+        return gettext("Unless another attempt is in doubt, the job will count as not done.")
     return _said(_RECORDINGS, outcome)
 
 

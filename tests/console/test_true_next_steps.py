@@ -422,6 +422,9 @@ def test_a_job_that_a_person_recorded_as_failed_is_not_said_to_have_raised(world
     while review.sweep():
         pass
     record = OperationRecord.objects.get(key="job")
-    rule(world, record, record.stages.get().name, "failed")
+    failed = {"outcome": "failed"}
+    proposal = proposing.propose(world.users["operator"], record.stages.all(), "record", failed, "Seen.")
+    assert "the job will count as not done." in text_at(client, f"approvals/{proposal.id}/")
+    approve(world, proposal)
     page = page_of(client, record)
     assert "A person recorded that it failed." in page and "Read the traceback" not in page

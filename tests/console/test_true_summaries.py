@@ -439,3 +439,14 @@ def test_an_undo_that_never_waited_for_a_stage_is_not_blamed_on_its_ruling(world
     approve(world, withdrawn_rulings.propose(operator, Evidence.objects.get(kind="rejected"), "Wrong one."))
     assert "undo_charge" in shop.ledger() and record.stages.get(name="label").state == "unknown"
     assert not record.cases.filter(key__startswith="withdrawn:went_on").exists()
+
+
+def test_a_ruling_on_an_undo_promises_no_undo_of_it(world, client, shop):
+    sale, operator = Operation("sale"), world.users["operator"]
+    shop.add(sale, "charge", undo=True, looks_up=False, **MONEY)
+    record = started(world, sale)
+    shop.account.script("drop_reply")
+    approve(world, abandoning.propose(operator, record))
+    undo = record.stages.filter(name="undo_charge")
+    page = page_of(client, proposing.propose(operator, undo, "record", {"outcome": "done"}, "Seen."))
+    assert "Nothing is sent for it." in page and "an undo may be sent" not in page
