@@ -86,7 +86,7 @@ def of_providers(
         verdict = _judge(gate, pauses.of_provider(name), now.timestamp(), sees(user, None), failing)
         if not (verdict or belongs_to_host(name)):
             verdict = _("Calls not counted"), "idle", "", None
-        verdict = verdict or _judge_calls(calls.total(counts), hour.is_behind, now, sees(user, None))
+        verdict = verdict or _judge_calls(calls.total(counts), hour.is_behind, now)
         provider, refused = registry.providers.get(name), bool(gate.key_refused_at)
         found.append(Health(name, provider, pause, cases[name], *verdict, key_refused=refused))
     return found
@@ -139,7 +139,7 @@ def _all_failed(intervals: list[Counts], now: datetime) -> Verdict | None:
     return None
 
 
-def _judge_calls(whole: Counts, is_behind: bool, now: datetime, sees_all: bool) -> Verdict:
+def _judge_calls(whole: Counts, is_behind: bool, now: datetime) -> Verdict:
     if is_behind:
         return _("Still counting"), "idle", "", None
     if whole.troubles:
@@ -148,9 +148,9 @@ def _judge_calls(whole: Counts, is_behind: bool, now: datetime, sees_all: bool) 
         known["time"] = f"{times.local(HOUR.edges(now)[0]):%H:%M}"
         shape = "warn" if whole.troubles * 100 >= whole.calls else "idle"
         return _("Some errors"), shape, sentence % known, None
-    if whole.calls:
-        return _("No recent errors") if sees_all else _("No recent errors for your tenants"), "good", "", None
-    return _("No recent calls") if sees_all else _("No recent calls for your tenants"), "idle", "", None
+    return (
+        (_("No recent errors"), "good", "", None) if whole.calls else (_("No recent calls"), "idle", "", None)
+    )
 
 
 def is_failing(gate: BaseGate) -> bool:

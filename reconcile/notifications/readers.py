@@ -24,7 +24,7 @@ TOPICS = {
         _("A case or incident becomes mine other than by a missed deadline, or grows"),
         (Kind.OPENED, Kind.GROWN, Kind.ASSIGNED),
     ),
-    "deadline": (_("A deadline passes or an incident escalates, also to me"), (Kind.ESCALATED,)),
+    "deadline": (_("A deadline passes or an incident escalates, even if it becomes mine"), (Kind.ESCALATED,)),
     "resolved": (_("An incident that I was mailed about is resolved"), (Kind.RESOLVED,)),
     "approver": (_("A proposal waits for my approval"), ASKING_FOR_APPROVAL),
     "proposer": (_("My proposal is approved, or ends"), (Kind.APPROVED, Kind.ENDED)),

@@ -51,7 +51,8 @@ def test_one_lost_reply_is_not_a_failing_provider(world, client_of):
     world.unknown_payout()
     assert len(world.bank.effects()) == 1
     assert "bank Some errors" in text_at(operator, "providers/")
-    assert "bank No recent calls for your tenants" in text_at(outsider, "providers/")
+    assert "bank No recent calls" in text_at(outsider, "providers/")
+    assert "your tenants alone" in text_at(outsider, "") and "tenants alone" not in text_at(operator, "")
 
     world.unknown_payout("second")
     world.unknown_payout("third")

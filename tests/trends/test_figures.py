@@ -184,8 +184,7 @@ def test_a_provider_that_turns_every_send_away_does_not_look_well(world, client_
     assert "mailer No recent errors" in page and "cards No recent calls" in page
     overview = text_at(client, "")
     assert "bank Failing" in overview and "in open cases None." in overview
-    limited = text_at(client_of("outsider"), "providers/")
-    assert "bank No recent calls for your tenants No calls in this period." in limited
+    assert "bank No recent calls No calls in this period." in text_at(client_of("outsider"), "providers/")
 
 
 def test_waiting_calls_say_why_they_wait(world, client_of):  # noqa: F811

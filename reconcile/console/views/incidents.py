@@ -4,7 +4,7 @@ from django.db.models import Q
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.utils.translation import gettext as _
 
-from reconcile.access.permissions import name_of, scope
+from reconcile.access.permissions import name_of, scope, sees
 from reconcile.cases import incidents, notes
 from reconcile.cases.wording import read_reasons
 from reconcile.console import accounts, health, offers, standing
@@ -61,6 +61,7 @@ def incident(request: HttpRequest, pk: int) -> HttpResponse:
         "count": cases.tally(),
         "reasons": totals.by_reason(cases),
         "currencies": totals.by_currency(cases),
+        "is_limited": not sees(user, None),
         "provider": providers.get(found.provider),
         "pause": found.provider and pause_offer(user, pauses, Scope.PROVIDER, found.provider),
         "step": next_step.of_incident(user, found, cases, list(under_way.order_by("id")[:1]), pauses),

@@ -8,7 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext_lazy as _
 
 from reconcile import conf, throttle
-from reconcile.access.permissions import scope
+from reconcile.access.permissions import scope, sees
 from reconcile.cases import teams
 from reconcile.cases.reasons import NextAction
 from reconcile.console import chart, health, trends
@@ -51,6 +51,7 @@ def overview(request: HttpRequest) -> HttpResponse:
         "reasons": _by_reason_and_age(cases.open(), now),
         "currencies": currencies,
         "has_mismatch": any(doubt["mismatches"] for doubt in currencies),
+        "is_limited": not sees(user, None),
         "table": HealthTable(providers),
         "down": [provider for provider in providers if provider.shape == "bad"],
         "workers": health.of_workers(now),
