@@ -13,6 +13,7 @@ from reconcile.access.permissions import User
 from reconcile.access.refusals import ALLOWED, Refusal
 from reconcile.cases import cover, duty, locks, mentions, notes, routing
 from reconcile.core import registry
+from reconcile.core.states import Status
 from reconcile.db import clock
 from reconcile.errors import Refused
 from reconcile.models import OperationRecord
@@ -134,7 +135,10 @@ def _work_of(name: str) -> tuple[QuerySet[OperationRecord], QuerySet[Case], Quer
 
 def _pass_work(name: str, to: str) -> tuple[list[int], list[int]]:
     """Returns the ids of the open cases and incidents."""
-    operations, cases, incidents = _work_of(name)
+    _unsettled, cases, incidents = _work_of(name)
+    # Settled work can open another case, as when a failed stage is redone.
+    may_go_on = Q(settled_at=None) | Q(status=Status.FAILED) | Q(id__in=cases.values("operation_id"))
+    operations = OperationRecord.objects.filter(may_go_on, team=name)
     locks.operations([*locks.ids_of(operations), *filter(None, cases.values_list("operation_id", flat=True))])
     held = locks.ids_of(locks.cases(cases)), locks.ids_of(locks.incidents(incidents))
     for rows in (operations, cases, incidents):

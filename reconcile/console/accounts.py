@@ -99,13 +99,13 @@ def _judge(gate: AccountGate, pause: Pause | None, now: float) -> tuple[str, str
         return word_for_pause(pause), "off", _("No sends or lookups are made. Its work waits.")
     probe = times.due(gate.closed_until, now)
     if gate.trouble == Trouble.UNUSABLE:
-        detail = _("No usable account was given for the tenant. Work waits. Next probe: %s.")
+        detail = _("No usable account was given for the tenant. Work waits. Earliest probe: %s.")
         return _("No account"), "bad", detail % probe
     if gate.trouble == Trouble.KEY_REFUSED:
-        detail = _("Renew the credentials. Work waits, except for probes. Next probe: %s.")
+        detail = _("Renew the credentials. Work waits, except for probes. Earliest probe: %s.")
         return _("Credentials refused"), "bad", detail % probe
     if gate.opened_at:
-        detail = _("The breaker is open, so work waits, except for probes. Next probe: %s.")
+        detail = _("The breaker is open, so work waits, except for probes. Earliest probe: %s.")
         return _("Down"), "bad", detail % probe
     if gate.hold_until > now:
         return _("Slowed"), "warn", sentence_for_hold(gate, now)

@@ -103,9 +103,9 @@ def _judge(
     if gate.opened_at:
         probe = times.due(gate.closed_until, now)
         if gate.key_refused_at:
-            detail = _("Renew the credentials. Work waits, except for probes. Next probe: %s.") % probe
+            detail = _("Renew the credentials. Work waits, except for probes. Earliest probe: %s.") % probe
             return _("Credentials refused"), "bad", detail, gate.opened_at
-        detail = _("The breaker is open, so work waits, except for probes. Next probe: %s.") % probe
+        detail = _("The breaker is open, so work waits, except for probes. Earliest probe: %s.") % probe
         if gate.lookups_work_since:
             detail = _("Lookups work, but sends ended in an error or in doubt. The next send is a probe.")
         return _("Down"), "bad", detail, gate.opened_at

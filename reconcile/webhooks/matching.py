@@ -25,6 +25,7 @@ NEW_AT_ONCE = 20 * CHUNK
 SOON = timedelta(seconds=2)
 
 _NO_STAGE = _("No stage has its reference or id.")
+_NONE_OF_ITS_OWN = _("No stage of its account and tenant has its reference or id.")
 _NOTES = {
     Taken.FOREIGN: _("It is of another account, mode or tenant."),
     Taken.UNREADABLE: _("No running release knows its stage."),
@@ -158,7 +159,8 @@ def report_of(row: WebhookEvent, now: datetime) -> Report | None:
         own_ids = set(own.values_list("id", flat=True))
         found = [(stage_id, reference) for stage_id, reference in found if stage_id in own_ids]
     if len(found) != 1:
-        _unmatched(row, _("It names several stages.") if found else _NO_STAGE, now)
+        none = _NO_STAGE if row.account is None and outcome.tenant is None else _NONE_OF_ITS_OWN
+        _unmatched(row, _("It names several stages.") if found else none, now)
         return None
     token = hashlib.sha256(f"webhook {row.event_id}".encode()).hexdigest()
     return Report(found[0][0], outcome, Source.WEBHOOK, token=token, reference=found[0][1])

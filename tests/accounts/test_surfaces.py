@@ -162,8 +162,8 @@ def test_an_account_is_promised_no_probe_while_its_provider_is_paused(bank, cloc
     payment.start("k", tenant="lapsed"), payment.start("k", tenant="well")
     clock.settle(within=1)
     client.force_login(roles.give(User.objects.create_user("ann"), "on-call"))
-    assert "Next probe" in text_at(client, "providers/")
+    assert "Earliest probe" in text_at(client, "providers/")
     assert "well No outage of its own" in text_at(client, "providers/?account=well")
     pauses.pause("provider", "bank")
     page = text_at(client, "providers/")
-    assert "lapsed Paused" in page and "Next probe" not in page
+    assert "lapsed Paused" in page and "Earliest probe" not in page

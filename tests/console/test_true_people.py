@@ -9,6 +9,7 @@ from django.contrib.auth.models import Permission, User
 from reconcile import Operation, Provider
 from reconcile.access import roles
 from reconcile.cases import controls, cover, findings, incidents, outbox, rotations, routing, teams, triage
+from reconcile.core import registry
 from reconcile.engine import claims, results
 from reconcile.engine.capacity import pauses
 from reconcile.models.access import AuditEntry
@@ -455,3 +456,19 @@ def test_the_owner_of_a_hold_is_mailed_once_whichever_topic_tells_of_it(world, c
     recovery.declare("admin")
     world.settle()
     assert [mail.to for mail in mailoutbox] == [["on-call@example.com"]]
+
+
+def test_failed_work_of_a_removed_team_does_not_bring_the_team_back(world):
+    sale = Operation("sale", "support")
+    for name, after in (("label", ()), ("pay", "label")):
+        sale.stage(_send, name=name, provider=registry.providers["bank"], after=after)
+    world.bank.script("reject")
+    record = sale.start("k")
+    world.settle()
+    sale.team = "payments"
+    teams.remove(world.users["on-call"], Team.objects.get(name="support"), into="payments")
+    world.bank.script("drop_reply", every=2)
+    approvals.approve(world.users["approver"], world.proposed(record))
+    world.settle()
+    assert list(record.cases.open().values_list("stage_name", "team")) == [("pay", "payments")]
+    assert not Team.objects.filter(name="support").exists()

@@ -275,7 +275,7 @@ def test_an_outage_promises_no_probe_that_will_not_come(world, client):
     operation.start("k")
     world.settle()
     world.clock.sleep(3600)
-    assert "Next probe: as soon as a call can be made." in text_at(client, "")
+    assert "Earliest probe: as soon as a call can be made." in text_at(client, "")
     path = f"incidents/{Incident.objects.get(provider='far').id}/"
     assert "It starts again by itself" in text_at(client, path)
     controls.pause(world.users["operator"], "provider", "far")

@@ -76,7 +76,7 @@ def test_no_probe_is_promised_before_retry_after_ends(world, client):
     down = {"opened_at": world.now(), "probe_at": now + 30, "hold_until": now + 630}
     Gate.objects.create(provider="bank", **down)
     AccountGate.objects.create(key="shops/acme", provider="shops", account="acme", **down)
-    assert text_at(client, "providers/").count("Next probe: in 10 min.") == 2
+    assert text_at(client, "providers/").count("Earliest probe: in 10 min.") == 2
 
 
 def test_no_call_is_promised_where_no_worker_runs(world, client):
