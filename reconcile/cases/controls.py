@@ -119,7 +119,7 @@ def pause(user: User, scope: str, target: object, reason: str = "") -> None:
 def _team_of(scope: str, name: str) -> str:
     if scope != Scope.OPERATION:
         return routing.team_of_provider(name.partition("/")[0])
-    return routing.team_name(definition.team if (definition := registry.latest(name)) else "")
+    return routing.team_name((registry.latest(name) or conf.watching().task(name)).team)
 
 
 @transaction.atomic

@@ -157,6 +157,8 @@ def remove(user: User, team: Team | str, into: str = "") -> None:
         case_ids, incident_ids = _pass_work(found.name, into)
         cases = Case.objects.filter(id__in=case_ids).exclude(routing=Case.Routing.PERSON)
         routing.reroute(cases, Incident.objects.filter(id__in=incident_ids, claimed=False))
+    else:
+        _pass_work(found.name, conf.cases().default_team)
     audit_trail.record(user, "remove_team", target=found.name, into=into)
     found.delete()
 

@@ -116,7 +116,7 @@ def test_a_stale_escalation_or_rotation_is_refused_and_keeps_what_was_typed(worl
     form["seen"] = field(client.get(f"/ops/{path}"), "seen")
     assert "operator is on call" in told(client, path, **{**form, "people": [operator, on_call]})
     refused = client.post(f"/ops/{path}", {**form, "days": 14})
-    assert "changed since you opened the form: “People, in order”." in text_of(refused)
+    assert "These are reset: “People, in order”." in text_of(refused)
     assert (field(refused, "days"), Rotation.objects.get().days) == ("14", 7)
     assert refused.text.index(f'"{operator}" selected') < refused.text.index(f'"{on_call}" selected')
 

@@ -24,6 +24,7 @@ from reconcile.worker import perform
 from tests.console.reading import field, text_at, told
 from tests.console.world import _send
 from tests.support import stage_of
+from tests.watching.conftest import fake  # noqa: F401
 
 
 def test_a_selected_finding_is_not_called_nothing(world, client_of):
@@ -458,7 +459,8 @@ def test_the_owner_of_a_hold_is_mailed_once_whichever_topic_tells_of_it(world, c
     assert [mail.to for mail in mailoutbox] == [["on-call@example.com"]]
 
 
-def test_failed_work_of_a_removed_team_does_not_bring_the_team_back(world):
+@pytest.mark.parametrize(("is_closed", "heir"), [(False, "payments"), (True, "operations")])
+def test_failed_work_of_a_removed_team_does_not_bring_the_team_back(world, is_closed, heir):
     sale = Operation("sale", "support")
     for name, after in (("label", ()), ("pay", "label")):
         sale.stage(_send, name=name, provider=registry.providers["bank"], after=after)
@@ -466,9 +468,24 @@ def test_failed_work_of_a_removed_team_does_not_bring_the_team_back(world):
     record = sale.start("k")
     world.settle()
     sale.team = "payments"
-    teams.remove(world.users["on-call"], Team.objects.get(name="support"), into="payments")
+    if is_closed:
+        closing.close_cases(world.users["on-call"], record.cases.all(), "Left.")
+    teams.remove(world.users["on-call"], "support", into="" if is_closed else "payments")
     world.bank.script("drop_reply", every=2)
     approvals.approve(world.users["approver"], world.proposed(record))
     world.settle()
-    assert list(record.cases.open().values_list("stage_name", "team")) == [("pay", "payments")]
+    assert list(record.cases.open().values_list("stage_name", "team")) == [("pay", heir)]
     assert not Team.objects.filter(name="support").exists()
+
+
+@pytest.fixture
+def staff():
+    """`fake` asks for it. The world has its own people."""
+
+
+def test_the_pause_of_a_watched_task_is_told_to_its_team(world, configure, fake):  # noqa: F811
+    configure(WATCH=["celery"], WATCH_TASKS={"shop.*": {"team": "billing"}})
+    fake.run(lambda: 1 / 0)
+    world.settle()
+    controls.pause(world.users["operator"], "operation", "shop.tasks.charge")
+    assert Message.objects.get(kind=Kind.PAUSED, user=None).team == "billing"

@@ -60,8 +60,8 @@ class EditForm(forms.BaseForm):
         super().full_clean()
         if changed:
             message = _(
-                "Nothing was saved, because these have changed since you opened the form: %(fields)s. "
-                "They now show their present values. Check the form, and save it again."
+                "Nothing was saved, because someone made a change after you opened the form. "
+                "These are reset: %(fields)s. Check the form, and save it again."
             )
             labels = ", ".join(f"“{self[name].label}”" for name in changed)
             self.add_error(None, message % {"fields": labels})

@@ -37,7 +37,7 @@ class WorkerTable(Table):
 class WebhookTable(Table):
     event = Column(_("Event"), "providers/webhook", "main")
     ids = Column(_("It names"), "providers/webhook_ids")
-    note = Column(_("Why it is unmatched"), lambda event: translated(event.note, event.note_code))
+    note = Column(_("Why its last try failed"), lambda event: translated(event.note, event.note_code))
     received = Column(_("Received"), lambda event: ago(event.received_at), "wide-only muted")
     retry = Column(_("Next try"), lambda event: ago(event.retry_at), "wide-only muted")
 
