@@ -25,7 +25,7 @@ def test_stale_preferences_are_refused_and_saved_at_the_second_try(admin_client)
     opened = {"seen": field(admin_client.get("/ops/preferences/"), "seen"), "shortcuts": "on"}
     assert told(admin_client, "preferences/", seen=opened["seen"], time_zone="Asia/Tokyo").endswith("saved.")
     refused = admin_client.post("/ops/preferences/", {**opened, "theme": "dark"})
-    assert "opened the form: “Time zone”, “Use single-key shortcuts”." in text_of(refused)
+    assert "These are reset: “Time zone”, “Use single-key shortcuts”." in text_of(refused)
     assert '"Asia/Tokyo" selected' in refused.text and '"dark" selected' in refused.text
     assert '"id_shortcuts" checked' not in refused.text and Preference.objects.get().theme == ""
     told(admin_client, "preferences/", seen=field(refused, "seen"), time_zone="Asia/Tokyo", theme="dark")
@@ -36,7 +36,7 @@ def test_stale_mail_choices_are_refused(admin_client):
     path, (topic, *_) = reverse("reconcile:mail-preferences"), readers.TOPICS
     opened = re.findall(r'name="seen" value="(.*?)"', admin_client.get("/ops/preferences/").text)[-1]
     assert admin_client.post(path, {"seen": opened}).status_code == 302
-    assert "opened the form: “Mail me when”" in text_of(
+    assert "These are reset: “Mail me when”" in text_of(
         admin_client.post(path, {"seen": opened, "topics": topic})
     )
     assert topic in Preference.objects.get().muted

@@ -57,7 +57,7 @@ def test_cancelling_a_child_does_not_speak_for_its_parent(world, client, shop):
     controls.resume(world.users["operator"], "provider", "shop")
     world.settle()
     assert shop.ledger() == ["post"]
-    assert message in page and "Of its parent's work, only what waits for this is stopped." in message
+    assert message in page and "in its parent is not sent, unless this turns out to have happened." in message
 
 
 def test_no_plain_redo_is_offered_of_a_stage_that_missed_a_correction(world, client_of, shop):
@@ -387,7 +387,7 @@ def test_cancelling_a_child_with_others_tells_of_its_parent(world, client, shop)
     sale.children(parcel, name="parcels")(lambda call: [{"key": "p", "input": call.input}])
     shop.add(sale, "charge", "parcels")
     shop.fault("reject", "ship")
-    record, warning = started(world, sale), "Work of a parent that waits for these will not be sent"
+    record, warning = started(world, sale), "Work of a parent that waits for these is not sent"
     assert warning in text_at(client, "operations/cancel/?operation=parcel")
     assert warning not in text_at(client, "operations/cancel/")
     said = told(client, "operations/cancel/", do="cancel", operation=record.children.get().id, reason="No.")
@@ -428,3 +428,14 @@ def test_a_job_that_a_person_recorded_as_failed_is_not_said_to_have_raised(world
     approve(world, proposal)
     page = page_of(client, record)
     assert "A person recorded that it failed." in page and "Read the traceback" not in page
+
+
+def test_cancelling_says_that_a_stage_that_is_done_may_yet_be_redone(world, client, shop):
+    sale = Operation("sale")
+    shop.add(sale, "charge", looks_up=False, **MONEY)
+    shop.add(sale, "label", "charge")
+    shop.fault("reject", "label")
+    record = started(world, sale)
+    assert "can still propose its redo" in told(client, f"operations/{record.id}/", do="cancel", reason="No.")
+    rule(world, record, "charge", "failed")
+    assert proposing.obstacle(record.stages.get(name="charge")) == ""

@@ -30,7 +30,8 @@ from reconcile.models import OperationRecord, Stage
 
 LISTED = 200
 PARENTS_TOO = gettext_lazy(
-    "Work of a parent that waits for these will not be sent either. It is not counted here."
+    "Work of a parent that waits for these is not sent either, unless they turn out to have happened. "
+    "It is not counted here."
 )
 
 

@@ -16,7 +16,7 @@ from reconcile.console.web.links import outside
 from reconcile.console.web.pages import done, page, render
 from reconcile.console.wording import attempts, headline, next_step, stage_summary, timeline
 from reconcile.console.wording.masking import Mask
-from reconcile.core.states import Status
+from reconcile.core.states import State, Status
 from reconcile.db import clock
 from reconcile.engine.capacity.pauses import Pauses, Scope
 from reconcile.models import AccountGate, Evidence, Gate, OperationRecord, Stage
@@ -148,6 +148,8 @@ def _what_cancelling_does(flow: flows.Flow) -> str:
         said = [_("The undos of its abandoned children go on. Nothing else is sent for it.")]
     elif flow.can_undo:
         said = [_("Nothing more is sent for it, except to undo work that is abandoned.")]
+    if not flow.record.abandoned_at and flow.record.stages.filter(state=State.DONE).exists():
+        said.append(_("If a stage that is done proves to have failed, a person can still propose its redo."))
     if flow.record.parent_id:
-        said.append(_("Of its parent's work, only what waits for this is stopped."))
+        said.append(_("What waits for it in its parent is not sent, unless this turns out to have happened."))
     return " ".join([*said, _("Cancelling reverses nothing, and what is in doubt stays in doubt.")])
