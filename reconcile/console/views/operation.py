@@ -1,5 +1,7 @@
 """One operation: what happened, the one safe next step, its case, and the evidence for each stage."""
 
+from collections.abc import Iterable
+
 from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext as _
 
@@ -88,7 +90,7 @@ def _show(request: HttpRequest, record: OperationRecord, revealed: str | None = 
         "notes": scope(user, record.notes.order_by("-id"))[:100],
         "why_not_note": notes.why_not_add(user, record),
         "why_not_cancel": why_not_cancel,
-        "cancelling": "" if why_not_cancel else _what_cancelling_does(flow),
+        "cancelling": "" if why_not_cancel else _what_cancelling_does(flow, stages.values()),
         "status": "scheduled" if record.is_scheduled(now) else record.status,
         "may_send": not record.settled_at or (record.status == Status.FAILED and not record.erased_at),
         "pause": pause_offer(user, pauses, Scope.RECORD, str(record.id)),
@@ -132,10 +134,11 @@ def _act(request: HttpRequest, record: OperationRecord) -> HttpResponse:
         return done(request, message, request.path)
     permissions.require(controls.why_not_cancel(request.user, record))
     controls.cancel(request.user, record, controls.reason_to_cancel(request.POST.get("reason", "")))
-    return done(request, _what_cancelling_does(flows.Flow(request.user, record)), request.path)
+    message = _what_cancelling_does(flows.Flow(request.user, record), record.stages.all())
+    return done(request, message, request.path)
 
 
-def _what_cancelling_does(flow: flows.Flow) -> str:
+def _what_cancelling_does(flow: flows.Flow, stages: Iterable[Stage]) -> str:
     """For the dialog before it, and the message after."""
     if flow.record.is_watched:
         return _("Cancelling stops only a redo from here. Its queue may still run the job.")
@@ -148,7 +151,7 @@ def _what_cancelling_does(flow: flows.Flow) -> str:
         said = [_("The undos of its abandoned children go on. Nothing else is sent for it.")]
     elif flow.can_undo:
         said = [_("Nothing more is sent for it, except to undo work that is abandoned.")]
-    if not flow.record.abandoned_at and flow.record.stages.filter(state=State.DONE).exists():
+    if not flow.record.abandoned_at and any(stage.state == State.DONE for stage in stages):
         said.append(_("If a stage that is done proves to have failed, a person can still propose its redo."))
     if flow.record.parent_id:
         said.append(_("What waits for it in its parent is not sent, unless this turns out to have happened."))
