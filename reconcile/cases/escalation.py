@@ -51,15 +51,16 @@ def escalate(now: datetime) -> bool:
     _pass_upwards([case for case in late if not case.acknowledged_at])
     outbox.of_their_incidents(Kind.ESCALATED, rows)  # This time, their new owners.
     # An incident may have sent its alert already, before any case of their team was late.
+    router = routing.Router()
     for incident in Incident.objects.filter(id__in=rows.values("incident_id")):
-        outbox.of_incident(Kind.ESCALATED, incident, contacts_of(rows.filter(incident=incident)))
+        outbox.of_incident(Kind.ESCALATED, incident, contacts_of(rows.filter(incident=incident), router))
     outbox.of_failed_alerts(Kind.ESCALATED, rows.filter(incident=None))
     return len(found) == CHUNK
 
 
-def contacts_of(late: QuerySet[Case]) -> set[User]:
+def contacts_of(late: QuerySet[Case], router: routing.Router) -> set[User]:
     """Whom the teams of these cases escalate to, among those who could take one."""
-    router, kinds = routing.Router(), late.exclude(stage__handler="copied").values_list("team", "tenant")
+    kinds = late.exclude(stage__handler="copied").values_list("team", "tenant")
     contacts = {(router.team(team).escalate_to, tenant) for team, tenant in kinds.order_by().distinct()}
     return {contact for contact, tenant in contacts if routing.may_own(contact, tenant)}
 

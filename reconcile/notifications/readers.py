@@ -105,7 +105,7 @@ def _of_incident(kind: str, incident: Incident) -> Iterator[User]:
         yield router.route(incident.team, None)[0]
     if kind == Kind.ESCALATED:
         yield router.team(incident.team).escalate_to
-        yield from escalation.contacts_of(incident.cases.overdue(clock.now()))
+        yield from escalation.contacts_of(incident.cases.overdue(clock.now()), router)
 
 
 def measure(message: Message) -> None:

@@ -203,6 +203,16 @@ def open_cases(found: list[Leftover], source: str, details: dict[str, int]) -> i
     cases = []
     for stage, cause, money in found:
         amount, currency = money or (None, "")
-        about: Any = {"stage_id": stage.id, "details": details, "amount": amount, "currency": currency}
-        cases.append(findings.Finding(f"{KEY}{cause}:{source}:{stage.id}", REASON, CAUSES[cause], **about))
+        key = f"{KEY}{cause}:{source}:{stage.id}"
+        cases.append(
+            findings.Finding(
+                key,
+                REASON,
+                CAUSES[cause],
+                stage_id=stage.id,
+                details=details,
+                amount=amount,
+                currency=currency,
+            )
+        )
     return len(findings.open_many(cases))

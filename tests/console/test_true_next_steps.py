@@ -35,6 +35,13 @@ def page_of(client, record):
     return text_at(client, f"operations/{record.id}/")
 
 
+def job_of(fake, function):
+    fake.run(function, key="job")
+    while review.sweep():
+        pass
+    return OperationRecord.objects.get(key="job")
+
+
 def box_of(shop, keys, **options):
     parcel, box = Operation("parcel"), Operation("box")
     shop.add(parcel, "post", **options)
@@ -148,10 +155,7 @@ def test_the_headline_keeps_an_undo_whose_stage_was_reversed_too(world, client, 
 
 
 def test_a_failed_job_whose_redo_is_stalled_may_still_have_had_effects(world, client, fake):
-    fake.run(lambda: 1 / 0, key="job")
-    while review.sweep():
-        pass
-    record = OperationRecord.objects.get(key="job")
+    record = job_of(fake, lambda: 1 / 0)
     record.stages.update(concern="stalled")
     assert "job Failed The job failed. It may have done part of its work." in page_of(client, record)
 
@@ -257,10 +261,7 @@ def test_an_approved_redo_that_cannot_be_sent_needs_a_person(world, shop):
 
 def test_a_job_whose_arguments_are_lost_is_offered_no_redo(world, fake, configure):
     configure(WATCH_MAX_BYTES=5)
-    fake.run(lambda: 1 / 0, key="job")
-    while review.sweep():
-        pass
-    assert "redo" not in wording.next_action(OperationRecord.objects.get(key="job").cases.get())
+    assert "redo" not in wording.next_action(job_of(fake, lambda: 1 / 0).cases.get())
 
 
 def test_a_repair_that_needed_no_approval_is_not_called_approved(world, client, monkeypatch):
@@ -395,10 +396,7 @@ def test_cancelling_a_child_with_others_tells_of_its_parent(world, client, shop)
 
 
 def test_the_next_step_does_not_ask_for_a_redo_that_may_duplicate(world, client, fake):
-    fake.run(lambda: 1 / 0, key="job")
-    while review.sweep():
-        pass
-    record = OperationRecord.objects.get(key="job")
+    record = job_of(fake, lambda: 1 / 0)
     record.cases.update(next_action="redo")
     step = "Next: check what the job did A redo may duplicate, so check what happened before you propose one."
     assert step in page_of(client, record)
@@ -418,10 +416,7 @@ def test_a_job_that_a_person_recorded_as_failed_is_not_said_to_have_raised(world
     def time_out():
         raise TimeLimit
 
-    fake.run(time_out, key="job")
-    while review.sweep():
-        pass
-    record = OperationRecord.objects.get(key="job")
+    record = job_of(fake, time_out)
     failed = {"outcome": "failed"}
     proposal = proposing.propose(world.users["operator"], record.stages.all(), "record", failed, "Seen.")
     assert "the job will count as not done." in text_at(client, f"approvals/{proposal.id}/")

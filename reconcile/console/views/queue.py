@@ -5,7 +5,7 @@ from django.utils.translation import gettext as _
 
 from reconcile import conf, throttle
 from reconcile.access.permissions import name_of, scope
-from reconcile.cases import notes, wording
+from reconcile.cases import notes
 from reconcile.console import offers
 from reconcile.console.lists import choosing, downloads, paging, totals
 from reconcile.console.lists.filters import CLOSED_DAYS, QUEUE_VIEWS, CaseFilters, queue_view
@@ -22,26 +22,28 @@ LISTED = 500  # The most cases that a selection lists. Its download has them all
 # How the keys of our own findings begin. A host's details may name a statement that is not ours.
 _OURS = ("statement:", "fetched:", "withdrawn:", "cleared:")
 
-COLUMNS: downloads.Columns = {
-    "case": lambda case: case.id,
-    "operation": lambda case: case.operation_name,
-    "tenant": lambda case: case.tenant,
-    "key": lambda case: case.operation.key if case.operation else "",
-    "stage": lambda case: case.stage_name,
-    "state": lambda case: case.state,
-    "reason": lambda case: case.reason,
-    "next_action": wording.next_action,
-    "last_error": last_error,
-    "provider": lambda case: case.provider,
-    "reference": lambda case: case.stage.reference if case.stage else "",
-    "provider_ref": lambda case: case.stage.provider_ref if case.stage else "",
-    "amount": downloads.major_amount,
-    **downloads.attributes("currency", "team"),
-    "owner": lambda case: name_of(case.owner),
-    "incident": lambda case: case.incident_id,
-    **downloads.attributes("opened_at", "deadline", "acknowledged_at", "snoozed_until"),
-    **downloads.attributes("closed_at", "resolution"),
-}
+
+def _columns(table: CaseTable) -> downloads.Columns:
+    return {
+        "case": lambda case: case.id,
+        "operation": lambda case: case.operation_name,
+        "tenant": lambda case: case.tenant,
+        "key": lambda case: case.operation.key if case.operation else "",
+        "stage": lambda case: case.stage_name,
+        "state": lambda case: present_state(case, table.pauses),
+        "reason": lambda case: case.reason,
+        "next_action": lambda case: advice(case, table.now),
+        "last_error": last_error,
+        "provider": lambda case: case.provider,
+        "reference": lambda case: case.stage.reference if case.stage else "",
+        "provider_ref": lambda case: case.stage.provider_ref if case.stage else "",
+        "amount": downloads.major_amount,
+        **downloads.attributes("currency", "team"),
+        "owner": lambda case: name_of(case.owner),
+        "incident": lambda case: case.incident_id,
+        **downloads.attributes("opened_at", "deadline", "acknowledged_at", "snoozed_until"),
+        **downloads.attributes("closed_at", "resolution"),
+    }
 
 
 def _download(request: HttpRequest, table: CaseTable) -> HttpResponse:
@@ -51,13 +53,8 @@ def _download(request: HttpRequest, table: CaseTable) -> HttpResponse:
     of_operation = (f"operation__{name}" for name in shared)
     own = (field.name for field in Case._meta.fields)
     source = Case.objects.select_related("operation", "stage").only(*own, *of_stage, *of_operation)
-    columns = {
-        **COLUMNS,
-        "state": lambda case: present_state(case, table.pauses),
-        "next_action": lambda case: advice(case, table.now),
-    }
     return downloads.download(
-        request, "cases", table.cases, columns, source.prefetch_related("owner", "operation__parent")
+        request, "cases", table.cases, _columns(table), source.prefetch_related("owner", "operation__parent")
     )
 
 
