@@ -75,6 +75,7 @@ def _listen_to_the_engine() -> None:
 
 def periodic_tasks() -> list[Task | OnDemand]:
     return [
+        Task("check_for_restore", detection.check),  # First, or a watched job's marker may hide a lost one.
         Task("review_watched_jobs", review.sweep),
         Task("release_unserved", held.release_unserved, every=HOUR / 12),
         Task("flag_unserved", sweep.flag_unserved),
@@ -119,7 +120,6 @@ def periodic_tasks() -> list[Task | OnDemand]:
         Task("match_webhooks", matching.match_events),
         Task("forget_claims", steps.forget_old_claims, every=HOUR),
         Task("fetch_statements", daily.start_due, every=HOUR),
-        Task("check_for_restore", detection.check),
         Task("go_on_after_failover", failover.go_on),
         OnDemand("index_work", index.catch_up, [index.new_operations, index.new_evidence, index.open_gaps]),
         OnDemand("count_calls", counting.catch_up, [counting.new_evidence, counting.open_gaps]),

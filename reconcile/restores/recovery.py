@@ -12,7 +12,7 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 
 from reconcile.access import audit_trail
-from reconcile.core import registry
+from reconcile.core import registry, watched
 from reconcile.core.identity import digest_of
 from reconcile.core.reasons import _
 from reconcile.core.states import Source, State
@@ -194,7 +194,9 @@ def last_known_send() -> datetime:
 
 
 def last_send() -> datetime | None:
+    """Alerts of the hold are sent in spite of it, and a watched queue goes on running its jobs."""
     of_work = Attempt.objects.exclude(stage__provider=registry.TELLS_OF_A_RESTORE)
+    of_work = of_work.exclude(stage__operation__version=watched.VERSION)
     return of_work.order_by("-id").values_list("started_at", flat=True).first()
 
 

@@ -1,12 +1,14 @@
 """The hold stops every call but the one that tells of it."""
 
+from reconcile import startup
 from reconcile.cases import findings
 from reconcile.db import clock as engine_clock
 from reconcile.models import Attempt
-from reconcile.restores import recovery
+from reconcile.restores import detection, holds, recovery
 from reconcile.worker import heartbeat
-from tests.cases.conftest import person
+from tests.cases.conftest import person, staff  # noqa: F401
 from tests.support import sweep_on_demand
+from tests.watching.conftest import fake  # noqa: F401
 
 HELD = "[Reconcile] All calls are held"
 
@@ -55,3 +57,19 @@ def test_an_alert_about_a_hold_that_is_over_is_not_sent(db, clock, configure, ma
     recovery.confirm_restore("shell", engine_clock.as_datetime(0))
     clock.settle(within=30)
     assert HELD not in [mail.subject for mail in mailoutbox]
+
+
+def test_a_watched_job_that_fails_after_a_restore_is_no_sign_of_a_later_backup(notice, backups, clock, fake):  # noqa: F811
+    operation, _account = notice()
+    operation.run("earlier")
+    last_send = Attempt.objects.get().started_at
+    backups.take()
+    operation.run("forgotten")
+    backups.restore()
+    clock.sleep(3600)
+    fake.run(lambda: 1 / 0)
+    detection.forget()
+    for task in startup.periodic_tasks()[:2]:  # In a sweep's order, with nothing else to notice the restore.
+        task.run()
+    assert Attempt.objects.count() == 2 and holds.current()
+    assert recovery.last_known_send() == last_send
