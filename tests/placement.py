@@ -22,6 +22,8 @@ MARKS = {
     "tests/console/test_scale.py": "",
     "tests/console/test_teams.py::test_a_stale": "long",
     "tests/console/test_teams.py::test_a_team_is_renamed": "long",
+    "tests/console/test_true_drafts.py": "long",
+    "tests/console/test_true_drafts.py::test_a_draft_that": "either",
     "tests/console/test_true_other_pages.py": "sqlite",
     "tests/console/test_true_people.py": "long",
     "tests/console/test_true_sentences.py": "sqlite",

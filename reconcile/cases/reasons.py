@@ -80,6 +80,7 @@ class NextAction(TextChoices):
     UNDO_BY_HAND = (
         "not_undone",
         _(
+            "If it has an undo, first check what that has done or will do. "
             "No undo of an earlier stage is sent while it may stand. If it has been reversed, record that it "
             "failed. Otherwise put right what is needed by hand, then close the case."
         ),
@@ -124,7 +125,7 @@ REASONS: dict[str, CaseReason] = {
     Concern.MISSING: CaseReason(_("Did not happen"), NextAction.REDO, from_outage=True),
     Concern.MISMATCH: CaseReason(_("Not what was expected"), NextAction.COMPARE),
     Concern.EXHAUSTED: CaseReason(_("Out of attempts"), NextAction.FIX_ERROR, from_outage=True),
-    Concern.REJECTED: CaseReason(_("Refused"), NextAction.READ_REFUSAL, calm=True),
+    Concern.REJECTED: CaseReason(_("Refused or failed"), NextAction.READ_REFUSAL, calm=True),
     Concern.CODE_ERROR: CaseReason(_("Error in our own code"), NextAction.FIX_ERROR, calm=True),
     Concern.REVERSED: CaseReason(_("Reversed by the provider"), NextAction.TRACE_REVERSAL),
     Concern.DUPLICATE: CaseReason(_("Happened more than once"), NextAction.UNDO_DUPLICATE),
@@ -136,7 +137,7 @@ REASONS: dict[str, CaseReason] = {
     Concern.HALF_DONE: CaseReason(_("Left half done"), NextAction.FINISH_OR_UNDO),
     Concern.JOB_FAILED: CaseReason(_("The job failed"), NextAction.FIX_JOB),
     Concern.POSSIBLY_TWICE: CaseReason(_("Possibly done twice"), NextAction.CHECK_TWICE),
-    Concern.NOT_UNDONE: CaseReason(_("Cannot be undone"), NextAction.UNDO_BY_HAND),
+    Concern.NOT_UNDONE: CaseReason(_("May not be fully undone"), NextAction.UNDO_BY_HAND),
     OUTAGE: CaseReason(_("Provider outage"), from_outage=True),
     KEY_REFUSED: CaseReason(
         _("The provider refused our credentials"), NextAction.MEND_ACCOUNT, from_outage=True

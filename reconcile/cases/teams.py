@@ -13,7 +13,6 @@ from reconcile.access.permissions import User
 from reconcile.access.refusals import ALLOWED, Refusal
 from reconcile.cases import cover, duty, locks, mentions, notes, routing
 from reconcile.core import registry
-from reconcile.core.states import Status
 from reconcile.db import clock
 from reconcile.errors import Refused
 from reconcile.models import OperationRecord
@@ -103,10 +102,8 @@ def rename(user: User, team: Team | str, name: str) -> bool:
     if (name := _free_name(name, found)) == found.name:
         return False
     Team.objects.filter(id=found.id).update(name=name)
-    of_its_cases = Case.objects.open().filter(team=found.name).values("operation_id")
-    locks.operations(OperationRecord.objects.filter(Q(team=found.name) | Q(id__in=of_its_cases)).values("id"))
     _pass_work(found.name, name)
-    for model in (OperationRecord, Case, Incident):  # Those that are closed follow a new name too.
+    for model in (Case, Incident):  # Those that are closed follow a new name too.
         model.objects.filter(team=found.name).update(team=name)
     _pass_tallies(found.name, name)
     audit_trail.record(user, "rename_team", target=name, before=found.name)
@@ -136,10 +133,10 @@ def _work_of(name: str) -> tuple[QuerySet[OperationRecord], QuerySet[Case], Quer
 def _pass_work(name: str, to: str) -> tuple[list[int], list[int]]:
     """Returns the ids of the open cases and incidents."""
     _unsettled, cases, incidents = _work_of(name)
-    # Settled work can open another case, as when a failed stage is redone.
-    may_go_on = Q(settled_at=None) | Q(status=Status.FAILED) | Q(id__in=cases.values("operation_id"))
-    operations = OperationRecord.objects.filter(may_go_on, team=name)
-    locks.operations([*locks.ids_of(operations), *filter(None, cases.values_list("operation_id", flat=True))])
+    # Settled work too, since it can open another case, as when its effect is reversed.
+    operations = OperationRecord.objects.filter(team=name)
+    of_its_cases = OperationRecord.objects.filter(id__in=cases.values("operation_id"))
+    locks.operations((operations | of_its_cases).values("id"))
     held = locks.ids_of(locks.cases(cases)), locks.ids_of(locks.incidents(incidents))
     for rows in (operations, cases, incidents):
         rows.update(team=to)

@@ -29,7 +29,7 @@ from reconcile.db import clock
 from reconcile.engine import redo
 from reconcile.errors import Refused
 from reconcile.models.cases import Case, Note, Team
-from reconcile.models.proposals import Item, lapsed
+from reconcile.models.proposals import Item, Proposal, lapsed
 
 MAX_AT_ONCE = 20_000
 
@@ -150,7 +150,7 @@ def why_not_close(user: User, case: Case) -> Refusal:
         sentence = _("It is back with the engine. The case closes by itself when the stage is done.")
         return Refusal("settling", sentence)
     if case.reason in (*OF_OUR_SET_UP, CALLS_HELD) or held_accounts.has_held_work(case):
-        sentence = _("The work is still held up. The case closes by itself once that is put right.")
+        sentence = _("Its cause is still there. The case closes by itself once that is put right.")
         return Refusal("held_up", sentence)
     return ALLOWED
 
@@ -159,7 +159,10 @@ def in_a_proposal(stage_ids: list[int]) -> dict[int, str]:
     """Each of the stages that a person's proposal has, with the code of its refusal. Drafts do not count."""
     held = Item.objects.filter(stage_id__in=stage_ids, ended_at=None).exclude(proposal__state="draft")
     late = held.filter(lapsed(clock.now(), via="proposal__"))
-    found = dict.fromkeys(held.values_list("stage_id", flat=True), "in_proposal")
+    found = {
+        stage_id: "in_proposal" if state in Proposal.OPEN_STATES else "redo_not_ended"
+        for stage_id, state in held.values_list("stage_id", "proposal__state")
+    }
     return found and found | dict.fromkeys(late.values_list("stage_id", flat=True), "in_expired_proposal")
 
 
@@ -170,8 +173,8 @@ def close(user: User, cases: locks.Selection, note: str) -> list[Case]:
     text, name = notes.checked(note, _("Say why the case can be closed.")), permissions.name_of(user)
     proposed = in_a_proposal([case.stage_id for case in taken if case.stage_id])
     if not (taken := [case for case in taken if case.stage_id not in proposed]):
-        if set(proposed.values()) == {"in_expired_proposal"}:
-            raise Refused(wording.why("in_expired_proposal"))
+        if "in_proposal" not in proposed.values():
+            raise Refused(wording.why(min(proposed.values())))
         raise Refused(_("A proposal for it is open. Let that finish, or revoke it first."))
     for resolution, unknown in ((Case.Resolution.ACCEPTED_UNKNOWN, True), (Case.Resolution.REVIEWED, False)):
         alike = [case for case in taken if bool(case.stage_id and case.state == State.UNKNOWN) == unknown]

@@ -7,7 +7,7 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_noop as _
 
 from reconcile.access.refusals import Refusal
-from reconcile.cases.reasons import REASONS, NextAction, reason_for
+from reconcile.cases.reasons import KEY_REFUSED, OUTAGE, REASONS, NextAction, reason_for
 from reconcile.core.definitions.accounts import is_unknown
 from reconcile.core.states import Concern
 from reconcile.db import clock
@@ -52,6 +52,7 @@ _WHY = {
     "under_way": _("A lookup has been asked for or begun already."),
     "in_proposal": _("The stage is in an open proposal already."),
     "in_expired_proposal": _("Its proposal has expired. The next sweep frees the stage."),
+    "redo_not_ended": _("Its last redo has not ended yet."),
     "blocked": _("It waits for an earlier stage that is not done and is not being redone."),
     "gone": _("The stage no longer exists."),
     "changed": _("New evidence arrived after it was proposed."),
@@ -64,6 +65,7 @@ _WHY = {
     ),
     "sibling_changed": _("Another stage in the proposal changed."),
     "riskier": _("It was proposed as safe, and now may duplicate."),
+    "all_left_out": _("Every stage was left out. The receipt says why."),
     "edited": _("The proposal was edited after it was submitted."),
     "removed": _("A person took it out of the proposal."),
     "superseded": _("Another draft or proposal took its place."),
@@ -329,8 +331,12 @@ def _stays_though_abandoned(item: Item) -> bool:
 
 def ends_the_work(outcome: str, item: Item) -> bool:
     """Whether a ruling says that a stage which is no longer wanted had no effect."""
-    facts = item.stage.facts if item.stage and outcome in ("absent", "failed") else None
-    return bool(facts and (facts.cancelled or (item.operation.abandoned_at and not facts.undoes)))
+    if not (stage := item.stage) or outcome not in ("absent", "failed"):
+        return False
+    is_abandoned = item.operation.abandoned_at and not stage.facts.undoes
+    return bool(
+        stage.facts.cancelled or is_abandoned or (stage.provider and item.operation.has_expired(clock.now()))
+    )
 
 
 def item_status(code: str) -> str:
@@ -352,7 +358,7 @@ def wrong_state(proposal: Proposal) -> Refusal:
         if proposal.has_lapsed(clock.now())
         else gettext("It is waiting for approval."),
         "running": gettext("It is running already."),
-        "done": gettext("It has run to its end."),
+        "done": gettext("It has gone ahead already."),
         "void": gettext("The proposal is void. %(why)s") % {"why": why(proposal.ended_why)},
     }
     return Refusal(f"proposal_{proposal.state}", sentences.get(proposal.state) or why(proposal.ended_why))
@@ -371,6 +377,8 @@ def read_reasons(incidents: Iterable[Incident | None]) -> None:
 
 
 def _may_mix_reasons(incident: Incident) -> bool:
+    if incident.cause.startswith("provider/") and incident.reason in (OUTAGE, KEY_REFUSED):
+        return not (incident.breaker_open or incident.resolved_at)  # Only its cases keep it open.
     return incident.reason in list(Concern) and incident.cause.startswith(("provider/", "account/"))
 
 

@@ -106,7 +106,7 @@ def _judge(gate: AccountGate, pause: Pause | None, now: float) -> tuple[str, str
         return _("Credentials refused"), "bad", detail % probe
     if gate.opened_at:
         detail = _("The breaker is open, so work waits, except for probes. Earliest probe: %s.")
-        return _("Down"), "bad", detail % probe
+        return _("Breaker open"), "bad", detail % probe
     if gate.hold_until > now:
         return _("Slowed"), "warn", sentence_for_hold(gate, now)
     if gate.failures:

@@ -54,10 +54,11 @@ class Health:
         proves_absence = (
             _("No") if lag is None else _("After %s") % times.declared(lag) if lag else _("At once")
         )
+        limit = _("Limit for each account") if provider.accounts else _("Declared limit")
         return [
             (_("Deduplicates"), _("No") if window is None else _("For %s") % times.declared(window)),
             (_("Proves absence"), proves_absence),
-            (_("Limit for each account") if provider.accounts else _("Limit"), ", ".join(limits) or "–"),
+            (limit, ", ".join(limits) or "–"),
         ]
 
 
@@ -108,7 +109,7 @@ def _judge(
         detail = _("The breaker is open, so work waits, except for probes. Earliest probe: %s.") % probe
         if gate.lookups_work_since:
             detail = _("Lookups work, but sends ended in an error or in doubt. The next send is a probe.")
-        return _("Down"), "bad", detail, gate.opened_at
+        return _("Breaker open"), "bad", detail, gate.opened_at
     if gate.hold_until > now:
         return _("Slowed"), "warn", sentence_for_hold(gate, now), None
     if failing and not is_failing(gate):
@@ -119,7 +120,9 @@ def _judge(
     if is_failing(gate):  # The count is of every tenant's calls.
         detail = _("Calls of some tenant ended in an error or in doubt, with no good send since.")
         return _("Failing"), "warn", detail, None
-    if gate.ramp:
+    declared = registry.providers.get(gate.provider)
+    most = declared.concurrency if declared and not declared.accounts else None
+    if gate.ramp and not (most and most <= gate.ramp):
         return (
             _("Starting slowly"),
             "busy",
@@ -162,7 +165,7 @@ def word_for_pause(pause: Pause) -> str:
 
 
 def sentence_for_hold(gate: BaseGate, now: float) -> str:
-    return _("It asked us to wait. That ends in %s.") % times.span(gate.hold_until - now)
+    return _("It asked us to wait. Calls are held for another %s.") % times.span(gate.hold_until - now)
 
 
 def word_for_failures(gate: BaseGate) -> str:

@@ -18,7 +18,7 @@ REASONS = {
     "paused": _("Paused"),
     "restore": _("Held until the database is confirmed"),
     "key_refused": _("Held until our credentials work"),
-    "down": _("Held while the provider is down"),
+    "down": _("Held while the breaker is open"),
     "slowed": _("Held because the provider asked us to wait"),
     "account": _("Held because its account is in trouble"),
     "no_worker": _("No live worker can take it"),

@@ -70,8 +70,8 @@ def redo_obstacle(stage: Stage, time: float) -> str:
         "not_redoable": stage.state not in REDOABLE,
         "erased": record.erased_at is not None,
         "abandoned": record.abandoned_at is not None and not stage.is_undo,
+        "expired": bool(stage.expires_at and stage.expires_at.timestamp() <= time),  # That cancels it too.
         "cancelled": facts.cancelled,
-        "expired": bool(stage.expires_at and stage.expires_at.timestamp() <= time),
         "in_flight": facts.running is not None,
         "no_message": facts.no_message,
         "queue_retries": facts.queue_retries_by > time,

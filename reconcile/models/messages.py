@@ -44,7 +44,9 @@ def _link(to: Any, on_delete: Any = models.CASCADE, related_name: str = "+") -> 
 class MessageQuerySet(models.QuerySet["Message"]):
     def current(self) -> Self:
         """Without those that ask for what has since been dealt with."""
-        still_theirs = Case.objects.open().filter(id=OuterRef("case_id"), owner=OuterRef("user"))
+        theirs = Case.objects.open().filter(owner=OuterRef("user"))
+        still_theirs = theirs.filter(id=OuterRef("case_id"))
+        of_the_same_work = theirs.filter(stage__isnull=False, operation=OuterRef("case__stage__operation"))
         still_held = Pause.objects.filter(scope=Pause.Scope.RESTORE, since__lte=OuterRef("created_at"))
         still_paused = Pause.objects.filter(
             target=OuterRef("paused"),
@@ -56,7 +58,7 @@ class MessageQuerySet(models.QuerySet["Message"]):
         scope = Cast(KT("details__scope"), models.CharField())  # Older messages have none.
         return self.alias(paused=paused, of=scope).filter(
             ~Q(kind__in=[*INCIDENT_NEWS, Kind.ASSIGNED]) | Q(incident__resolved_at=None),
-            Q(case=None) | Exists(still_theirs),
+            Q(case=None) | Exists(still_theirs) | Exists(of_the_same_work),
             ~Q(kind__in=ASKING_FOR_APPROVAL) | still_waiting,
             ~Q(kind=Kind.HELD) | Exists(still_held),
             ~Q(kind=Kind.PAUSED) | Exists(still_paused),

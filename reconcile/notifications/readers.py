@@ -31,8 +31,8 @@ TOPICS = {
     "mention": (_("I am named in a note"), (Kind.MENTIONED,)),
     "hold": (
         _(
-            "While I am on call, a provider, account or operation that my team uses is paused, "
-            "or a restore holds calls"
+            "While I am on call, a restore holds calls, or someone else uses the console to pause "
+            "a provider, an account or all operations of one name that my team uses"
         ),
         (Kind.PAUSED, Kind.HELD),
     ),

@@ -15,7 +15,7 @@ from reconcile.models.messages import ASKING_FOR_APPROVAL, Kind, Message
 from reconcile.models.proposals import Item, Proposal
 from reconcile.notifications.channels import Content
 from reconcile.proposals import actions
-from reconcile.proposals.results import Results, as_submitted
+from reconcile.proposals.results import Results, as_submitted, has_corrected
 
 RELATED = ("user", "incident", "case", "proposal", "note")  # What wording a message reads.
 
@@ -184,6 +184,8 @@ def _ending(message: Message, proposal: Proposal, results: Results) -> list[str]
         Item.Status.FAILED: _("Attempted, and went wrong: %(count)s."),
         Item.Status.DROPPED: _("Left out, with no send on record for this proposal: %(count)s."),
     }
+    if proposal.ended_why and has_corrected(proposal):
+        why = _joined([why, _("The correction stands.")])
     counts = {sentence: results.of(proposal, [status]).count for status, sentence in tallies.items()}
     return [why, *(sentence % {"count": f"{count:,}"} for sentence, count in counts.items() if count)]
 
@@ -196,7 +198,9 @@ def _of_hold(message: Message) -> Content:
             _("Reconcile sends nothing for it until it is resumed."),
         )
         paused = registry.latest(values["what"]) if message.details.get("scope") == "operation" else None
-        if paused and paused.generations:
+        if message.details.get("scope") == "operation" and not paused and conf.watching().watch:
+            text = _("Pausing a watched task holds only its reruns: its own queue still runs it.")
+        elif paused and paused.generations:
             text = _joined([text, _("This pause does not reach its children.")])
     elif message.kind == Kind.HELD:
         title = label(Kind.HELD)

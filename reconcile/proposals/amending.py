@@ -45,7 +45,7 @@ def why_not_amend(user: User, record: OperationRecord) -> Refusal:
         return wording.refusal("abandoned")
     stages = stages_of(record)
     if held := triage.in_a_proposal([stage.id for stage in stages]):
-        return wording.refusal("in_proposal" if "in_proposal" in held.values() else "in_expired_proposal")
+        return wording.refusal("in_proposal" if "in_proposal" in held.values() else min(held.values()))
     return wording.refusal("" if assess(stages)[0] else "nothing_to_amend")
 
 

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterable
 from datetime import datetime
 
-from django.db.models import Exists, F, OuterRef, QuerySet, Subquery, Value
+from django.db.models import Count, Exists, F, OuterRef, QuerySet, Subquery, Value
 from django.db.models.functions import Coalesce
 from django.db.models.lookups import In
 
@@ -22,6 +22,7 @@ Status = Item.Status
 UNSENT = (Status.WAITING, Status.GRANTED)
 IN_FLIGHT = (Status.GRANTED, Status.SENT)
 _TOKEN = "proposal-"
+_FOLLOW_ANOTHER = ("sibling_changed", "blocked")
 _IN_THE_DIGEST = ("operation_id", "stage_name", "revision", "risk", "amount", "currency")
 
 
@@ -148,8 +149,12 @@ def finish(proposals: QuerySet[Proposal], now: datetime) -> None:
     carried_out.update(state=Proposal.State.DONE, ended_at=now)
     lapsed = found.filter(ended_at=None, expires_at__lte=now)
     lapsed.update(state=Proposal.State.EXPIRED, ended_at=now, ended_why="lapsed")
+    own = Item.objects.filter(proposal__in=ids).exclude(why__in=[*_FOLLOW_ANOTHER, "removed"])
+    mixed = own.values("proposal").annotate(kinds=Count("why", distinct=True)).filter(kinds__gt=1)
+    several = found.filter(ended_at=None, id__in=mixed.values("proposal"))
+    several.update(state=Proposal.State.VOID, ended_at=now, ended_why="all_left_out")
     # The last stage to leave ended it, unless that only followed another.
-    causes = theirs.order_by(In(F("why"), ["sibling_changed", "blocked"]), "-ended_at", "id")
+    causes = theirs.order_by(In(F("why"), _FOLLOW_ANOTHER), "-ended_at", "id")
     why = Coalesce(Subquery(causes.values("why")[:1]), Value("changed"))
     found.filter(ended_at=None).update(state=Proposal.State.VOID, ended_at=now, ended_why=why)
     telling.ended(found)

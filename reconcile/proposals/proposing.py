@@ -182,6 +182,13 @@ def _submit(
     return Proposal.objects.get(id=proposal.id)
 
 
+def judged_afresh(user: User, draft: Proposal) -> preview.Preview | None:
+    """What submitting a draft of stages would propose now. Its risk can rise with no change to a stage."""
+    if draft.state != State.DRAFT or draft.action not in actions.ON_STAGES:
+        return None
+    return preview.preview(user, filter(None, draft.items.values_list("stage_id", flat=True)))
+
+
 def why_not_submit(user: User, draft: Proposal) -> Refusal:
     return rights.why_not_on(user, "propose", draft) or (
         ALLOWED if draft.state == State.DRAFT else wording.wrong_state(draft)
@@ -198,11 +205,12 @@ def submit(
     if draft.state != State.DRAFT and draft.is_open and draft.proposer_id == user.pk:
         return draft  # A double click.
     permissions.require(why_not_submit(user, draft))
-    if digest and digest != items.digest(draft):
+    found, stored = judged_afresh(user, draft), items.digest(draft)
+    if digest and digest not in (stored, found and found.digest):
         raise Refused(_("The facts have changed since you saw this. Look at it again."))
-    if draft.action in actions.ON_STAGES:
-        found = preview.preview(user, filter(None, draft.items.values_list("stage_id", flat=True)))
-        _require_as_shown(found, "")
+    if found:
+        is_riskier = found.proposal.risk not in (Risk.SAFE, draft.risk)
+        _require_as_shown(found, digest if is_riskier else "")
         draft.items.all().delete()
         _fill(draft, found)
     return _submit(user, draft, notes.checked(reason or draft.reason), acknowledgement, clock.now())

@@ -9,6 +9,7 @@ from django.db.models.functions import Abs
 
 from reconcile.core.states import Risk
 from reconcile.models.proposals import Item, Proposal
+from reconcile.proposals import actions
 
 Status = Item.Status
 SENT = (Status.SENT, Status.ACCEPTED, Status.DONE, Status.FAILED)
@@ -48,6 +49,11 @@ class Results:
 
 def as_submitted(proposal: Proposal) -> Figures:
     return Figures(proposal.count, proposal.totals, proposal.risk)
+
+
+def has_corrected(proposal: Proposal) -> bool:
+    """A correction is stored before its redos are sent, and stands whatever becomes of them."""
+    return proposal.action == actions.AMEND and proposal.items.exclude(granted_at=None).exists()
 
 
 def present_risk(proposal: Proposal) -> str:

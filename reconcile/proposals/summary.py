@@ -19,7 +19,7 @@ from reconcile.db import clock
 from reconcile.engine.capacity import pauses
 from reconcile.models import OperationRecord, Stage
 from reconcile.models.proposals import Item, Proposal
-from reconcile.proposals import actions, amending, grounds, items, policy, rights, rulings
+from reconcile.proposals import actions, amending, grounds, items, policy, results, rights, rulings
 from reconcile.proposals.items import Status
 from reconcile.proposals.preview import Preview
 
@@ -83,6 +83,8 @@ def summarise(subject: Proposal | Preview) -> Summary:
         summary.changes += [wording.why(voids), _("Approving it would make it void.")]
     if proposal.state == Proposal.State.VOID and not summary.changes:
         summary.changes = [wording.why(proposal.ended_why)]
+    if proposal.ended_why and results.has_corrected(proposal):
+        summary.changes.append(_("The correction stands."))
     summary.money = _formatted(summary.totals)
     return summary
 
@@ -248,7 +250,7 @@ def _describe_others(summary: Summary, live: list[Item], held: pauses.Pauses) ->
     for name, number in sorted(Counter(record.name for record in records if record.abandoned_at).items()):
         summary.others.append(sentence % {"count": f"{number:,}", "what": name})
     if _declared_with_money(records) - {(item.operation.name, item.stage_name) for item in live}:
-        summary.no_money = _("None in this proposal. Other stages of the work declare some.")
+        summary.no_money = _("None declared in this proposal. Other stages of the work declare some.")
 
 
 def _declared_with_money(records: set[OperationRecord]) -> set[tuple[str, str]]:
@@ -276,9 +278,13 @@ def _changes(rows: list[Item]) -> list[str]:
 
 
 def _approval(proposal: Proposal) -> str:
-    if proposal.id and proposal.state not in (Proposal.State.DRAFT, Proposal.State.PENDING):
+    given = ""
+    if proposal.id and proposal.state != Proposal.State.DRAFT:
         names = ", ".join(proposal.approvals.order_by("id").values_list("approver_name", flat=True))
-        return _("Approved by %(names)s.") % {"names": names} if names else ""
+        sentence = _("Approved by %(names)s.") if proposal.approved_at else _("Approvals given: %(names)s.")
+        given = sentence % {"names": names} if names else ""
+        if proposal.state != Proposal.State.PENDING:
+            return given
     if proposal.state == Proposal.State.PENDING:
         unmet = {group: count for count, group in rights.unmet(proposal)}
         needed = policy.fewest(unmet or {"": 1})  # Only an approval starts it.
@@ -293,4 +299,6 @@ def _approval(proposal: Proposal) -> str:
             count,
         )
         sentences.append((of_the_group if group else anyone) % {"count": count, "group": group})
+    if given:
+        return _("%(given)s Besides those: %(needed)s") % {"given": given, "needed": " ".join(sentences)}
     return " ".join(sentences) or _("It needs no second person here, so submitting is enough.")

@@ -25,7 +25,7 @@ REASON = "withdrawn"
 # The key of each case begins with this, its cause, and a colon.
 KEY = "withdrawn:"
 CAUSES = {
-    "later_sent": _("It ran because evidence that is withdrawn said that an earlier stage was done."),
+    "later_sent": _("It ran after an earlier stage that counted as done on the withdrawn evidence."),
     "went_on": _("Its parent or an undo had waited for it, and was sent on the withdrawn evidence."),
     "sent_again": _("It was sent again because of evidence that is withdrawn. Check what each attempt did."),
     "other_amount": _(

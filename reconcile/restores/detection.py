@@ -105,7 +105,7 @@ def signs(recorded: Installation, marks: fingerprint.Marks) -> list[str]:
     found = fingerprint.differences(recorded.marks, marks)
     if recorded.environment != environment():
         names = {"theirs": repr(recorded.environment), "ours": repr(environment())}
-        found.append(_("It belongs to %(theirs)s, and ENVIRONMENT is %(ours)s.", **names))
+        found.append(_("It belongs to %(theirs)s, and was used with ENVIRONMENT %(ours)s.", **names))
     if not found and db.dialect().has_lost_markers():
         found.append(_("It has fewer send markers than it once had."))
     return found

@@ -7,7 +7,6 @@ from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
 from django.conf import settings
 from django.db.models import Q, QuerySet
-from django.http.request import validate_host
 from django.urls import Resolver404, get_script_prefix, resolve
 
 from reconcile import conf
@@ -78,7 +77,7 @@ def page_of(link: SplitResult) -> Page | None:
 def _is_ours(host: str | None) -> bool:
     if not host or host == urlsplit(conf.options().base_url).hostname:
         return True
-    return validate_host(host, settings.ALLOWED_HOSTS or [".localhost", "127.0.0.1"])
+    return host in (settings.ALLOWED_HOSTS or ["localhost", "127.0.0.1"])  # A pattern may cover staging too.
 
 
 def operations_on(page: Page) -> Q | None:

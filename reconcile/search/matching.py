@@ -68,7 +68,8 @@ class Query:
     def match(self, value: Value) -> Match | None:
         folded, shown = text.folded(value.text), None if value.is_hidden else value.text
         if folded in self.wholes:
-            return Match(value.field, How.WHOLE, shown)
+            is_a_token = value.field == Field.LINK and "/" not in folded  # Other links may end in it too.
+            return Match(value.field, How.PART if is_a_token else How.WHOLE, shown)
         if not value.is_hidden and len(self.folded) >= terms.SHORTEST_START and self.folded in folded:
             how = self._place_in(folded, text.word_starts(value.text))
             return Match(value.field, how, shown) if how else None

@@ -28,7 +28,7 @@ _NO_STAGE = _("No stage has its reference or id.")
 _NONE_OF_ITS_OWN = _("No stage of its account and tenant has its reference or id.")
 _NOTES = {
     Taken.FOREIGN: _("It is of another account, mode or tenant."),
-    Taken.UNREADABLE: _("No running release knows its stage."),
+    Taken.UNREADABLE: _("The worker that tried it does not know its stage."),
     Taken.GONE: _("Its operation has been purged."),
 }
 

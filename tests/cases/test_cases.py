@@ -168,7 +168,7 @@ def test_a_case_about_our_own_set_up_closes_when_that_is_put_right(notice, clock
     clock.sleep(200)
     sweep.flag_unserved()
     assert case_of(record).reason == "no_worker"
-    with pytest.raises(Refused, match="still held up"):
+    with pytest.raises(Refused, match="cause is still there"):
         closing.close_cases(staff.operator, case_of(record), "Seen.")
     clock.settle(within=10)
     assert (stage_of(record).state, case_of(record).resolution) == ("accepted", "cleared")

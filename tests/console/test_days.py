@@ -131,7 +131,7 @@ def test_from_an_alert_a_proposal_takes_three_clicks_and_its_approval_two(
     expect(page.get_by_label("Summary")).to_be_visible()
     world.settle()
     expect(page.get_by_text("3 of 3 finished")).to_be_visible()  # With no reload.
-    expect(page.get_by_role("heading", level=1)).to_have_text("Redo 3 stages. Done")
+    expect(page.get_by_role("heading", level=1)).to_have_text("Redo 3 stages. Went ahead")
     browser.check(page)
     assert world.mailer.counts()["effects"] == 3
 
@@ -235,6 +235,14 @@ def test_a_reader_can_press_nothing_and_long_text_fits_a_phone(browser, world):
     expect(page.locator("main button:enabled")).to_have_count(0)
     expect(page.get_by_role("row", name="amount")).to_have_text("amount ¥500 ¥50,000 Differs")
 
+    page.locator("#lead h1").select_text()  # A part that is in use is not replaced.
+    refresh(page)
+    expect(page.get_by_text("stopped refreshing")).to_be_hidden()
+    page.evaluate("() => { const now = Date.now; Date.now = () => now() + 180000; }")
+    refresh(page)
+    expect(page.get_by_text("stopped refreshing")).to_be_visible()
+
+    page.reload()
     page.context.clear_cookies()
     refresh(page), refresh(page)
     expect(page.get_by_text("stopped refreshing")).to_be_visible()

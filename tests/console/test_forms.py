@@ -50,7 +50,7 @@ def test_a_stale_mapping_of_a_statement_is_refused(world, client_of):
     }
     opened |= {"seen": field(client.get(path), "seen"), "save": "on"}
     assert client.post(path, {**opened, "timezone": "Asia/Tokyo"}).status_code == 302
-    assert "a change after you opened the form" in text_of(client.post(path, {**opened, "currency": "EUR"}))
+    assert "changed after you opened the form" in text_of(client.post(path, {**opened, "currency": "EUR"}))
     statement.refresh_from_db()
     assert statement.options["timezone"] == "Asia/Tokyo" and not statement.options.get("currency")
 

@@ -35,7 +35,7 @@ def test_an_open_breaker_shows_on_the_overview_the_providers_page_and_the_waitin
     world.mailer.script("fail", status=503, times=None)
     record, client = world.receipt.start("order-1", {}, "acme"), client_of("operator")
     world.settle()
-    assert "mailer went down" in text_at(client, "")
+    assert "Calls to mailer kept failing" in text_at(client, "")
     assert "The breaker is open" in text_at(client, "providers/")
     assert "It waits for mailer to recover" in text_at(client, f"operations/{record.id}/")
 

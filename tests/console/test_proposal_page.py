@@ -33,7 +33,7 @@ def test_it_gives_what_was_proposed_and_what_was_sent_each_with_its_total(world,
     world.settle()
     page = text_at(client, f"approvals/{proposal.id}/")
     assert sum(effect["amount"] for effect in world.bank.effects()) == 50_000
-    assert "Redo 2 of 3 stages. Done" in page and "moving" not in page
+    assert "Redo 2 of 3 stages. Went ahead" in page and "moving" not in page
     assert "2 of 2 finished Proposed 3 $900.00 Attempted 2 $500.00 Done 2 $500.00" in page
     assert "Done 2 $500.00" in text_at(client, "approvals/?view=ended")
 

@@ -89,7 +89,7 @@ def test_a_healthy_account_that_was_sought_is_not_said_to_be_in_trouble(world, c
     world.settle()
     page = text_at(client_of("operator"), "providers/?account=globex")
     assert "globex No outage of its own" in page
-    assert "Those that are paused or in trouble" not in page
+    assert "Those that are paused" not in page
 
 
 def test_an_incidents_link_is_not_said_to_lead_to_each_operation(world, client_of):

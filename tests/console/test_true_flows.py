@@ -146,7 +146,7 @@ def test_what_a_redone_undo_takes_back_is_not_called_untouched(world, client, sh
 def test_money_that_follows_a_redo_is_not_called_undeclared(world, client, shop):
     page = text_at(client, f"approvals/{hold_and_pay(world, shop).id}/")
     assert "Waiting their turn 1 × sale / pay (€10.00)" in page
-    assert "Money None in this proposal. Other stages of the work declare some." in page
+    assert "Money None declared in this proposal. Other stages of the work declare some." in page
 
 
 def test_a_correction_that_was_overtaken_promises_no_send(world, client):
@@ -193,3 +193,15 @@ def test_a_proposal_that_my_group_has_approved_does_not_wait_for_me(world, confi
 def test_the_review_says_that_children_complete_their_parents_stage(client):
     parcels = text_at(client, "review/").partition(" parcels operations/")[2].partition("Drills")[0]
     assert "When all its children are done" in parcels
+
+
+def test_a_page_from_before_the_work_was_abandoned_cannot_cancel_its_undos(world, client, shop):
+    shop.fault("reject", "label")
+    record = started(world, charge_and_label(shop))
+    path = f"operations/{record.id}/"
+    assert 'name="seen" value="not abandoned"' in client.get(f"/ops/{path}").text
+    approvals.approve(world.users["approver"], abandoning.propose(world.users["operator"], record, "No."))
+    said = told(client, path, do="cancel", reason="No.", seen="not abandoned")
+    world.settle()
+    record.refresh_from_db()
+    assert "The facts have changed" in said and record.status == "undone"

@@ -268,7 +268,7 @@ def test_a_repair_that_needed_no_approval_is_not_called_approved(world, client, 
     monkeypatch.setattr("reconcile.proposals.policy.requirements", lambda proposal, moved: [])
     [record] = world.exhausted(["a"])
     world.proposed(record)
-    assert "The repair is running" in page_of(client, record)
+    assert "The repair has gone ahead" in page_of(client, record)
 
 
 def test_nothing_is_left_to_follow_in_purged_work(world, client, shop):
@@ -431,6 +431,6 @@ def test_cancelling_says_that_a_stage_that_is_done_may_yet_be_redone(world, clie
     shop.add(sale, "label", "charge")
     shop.fault("reject", "label")
     record = started(world, sale)
-    assert "can still propose its redo" in told(client, f"operations/{record.id}/", do="cancel", reason="No.")
+    assert "does not bar the redo" in told(client, f"operations/{record.id}/", do="cancel", reason="No.")
     rule(world, record, "charge", "failed")
     assert proposing.obstacle(record.stages.get(name="charge")) == ""

@@ -12,6 +12,7 @@ from reconcile.cases import controls, cover, findings, incidents, outbox, rotati
 from reconcile.core import registry
 from reconcile.engine import claims, results
 from reconcile.engine.capacity import pauses
+from reconcile.models import Gate, OperationRecord
 from reconcile.models.access import AuditEntry
 from reconcile.models.cases import Case, Incident, Team
 from reconcile.models.console import Preference
@@ -315,9 +316,9 @@ def test_every_team_that_calls_a_paused_provider_hears_even_if_its_on_call_is_li
 
 def test_the_inbox_says_when_some_of_its_cases_have_gone_to_another(world, client_of):
     first, _second = world.exhausted(["a", "b"])
-    assert "Fewer are yours now" not in text_at(client_of("on-call"), "inbox/")
+    assert "Fewer of its cases" not in text_at(client_of("on-call"), "inbox/")
     triage.assign(world.users["operator"], world.case_of(first), world.users["operator"])
-    assert "Fewer are yours now" in text_at(client_of("on-call"), "inbox/")
+    assert "Fewer of its cases" in text_at(client_of("on-call"), "inbox/")
 
 
 @pytest.mark.parametrize(("muted", "mails"), [("owner", 1), ("deadline", 0)])
@@ -438,7 +439,44 @@ def test_an_outage_whose_cases_are_closed_is_still_its_owners(world, client_of):
     world.settle()
     closing.close_cases(world.users["on-call"], Case.objects.open(), "Checked.")
     assert Incident.objects.get(breaker_open=True).owner == world.users["on-call"]
-    assert "Provider outage: wire Fewer are yours now" in text_at(client_of("on-call"), "inbox/")
+    assert "Provider outage: wire Fewer of its cases are yours now" in text_at(client_of("on-call"), "inbox/")
+
+
+def test_an_incident_is_not_called_an_outage_once_only_its_cases_keep_it_open(world, client_of):
+    wire = Operation("wire", "payments")
+    wire.stage(_send, name="pay", provider=Provider("wire", world.bank.url, dedupes_for=None, trip_after=3))
+    world.bank.script("fail", times=None)
+    wire.start_many({"key": key} for key in "abc")
+    world.settle()
+    assert "Provider outage: wire" in text_at(client_of("on-call"), "incidents/")
+    Gate.objects.all().delete()
+    world.settle()
+    assert "Outcome unknown: wire" in text_at(client_of("on-call"), "incidents/")
+
+
+def test_a_removed_team_passes_on_its_finished_work_too(world):
+    record = world.receipt.run("a", {"to": "a@example.com"}, "acme")
+    old = teams.create(world.users["administrator"], "old")
+    OperationRecord.objects.update(team="old")
+    teams.remove(world.users["administrator"], old)
+    record.refresh_from_db()
+    assert record.status == "done" and record.team != "old"
+
+
+def test_a_message_stays_unread_while_any_stage_of_its_work_is_theirs(world):
+    record, operator = world.half_done_report(), world.users["operator"]
+    triage.assign(world.users["on-call"], Case.objects.filter(operation=record), operator)
+    message = Message.objects.get(kind=Kind.ASSIGNED, user=operator)
+    Case.objects.filter(id=message.case_id).update(closed_at=world.now(), resolution="done")
+    assert message in Message.objects.current()
+    Case.objects.update(closed_at=world.now(), resolution="done")
+    assert message not in Message.objects.current()
+
+
+def test_the_queue_does_not_give_an_old_reason_as_the_present_one(world, client_of):
+    [record] = world.exhausted(["a"])
+    approvals.approve(world.users["approver"], world.proposed(record), "", "")
+    assert "Back with the engine, after: Out of attempts" in text_at(client_of("operator"), "queue/")
 
 
 def test_an_alert_that_an_incident_is_resolved_is_listed_if_it_fails(world, configure):

@@ -70,7 +70,7 @@ def test_an_outage_is_not_blamed_on_credentials_that_work_again(world, client_of
     gate = Gate.objects.get(provider="shops")
     assert gate.opened_at and not gate.key_refused_at
     page = text_at(client_of("operator"), f"incidents/{Incident.objects.get().id}/")
-    assert "The provider is down" in page and "check the provider's credentials" not in page
+    assert "provider kept failing" in page and "check the provider's credentials" not in page
 
 
 def test_an_account_has_an_open_case_whenever_it_has_held_work(
@@ -83,7 +83,7 @@ def test_an_account_has_an_open_case_whenever_it_has_held_work(
     sale, operator = shop.declare(bank.url, trip_after=1, cooldown=600), world.users["operator"]
     record = sale.start("k", tenant="acme")
     world.clock.settle(within=1)
-    with pytest.raises(Refused, match="still held up"):
+    with pytest.raises(Refused, match="cause is still there"):
         closing.close_cases(operator, Case.objects.get(), "I have asked them for a key.")
 
     controls.cancel(operator, record, "They have left.")

@@ -164,7 +164,7 @@ def test_forms_do_not_promise_an_approval_or_an_undo_that_will_not_come(world, c
     page = text_at(client, f"{path}abandon/")
     assert "Elsewhere it is abandoned at once." in page and "Nothing has to be undone so far." in page
     assert told(client, f"{path}abandon/", reason="No.") == "Submitted. It needed no approval here."
-    assert "Done – – operator" in text_at(client, "approvals/?view=ended")
+    assert "Went ahead – – operator" in text_at(client, "approvals/?view=ended")
 
 
 @pytest.fixture

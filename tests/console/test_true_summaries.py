@@ -134,7 +134,7 @@ def test_the_approvers_needed_are_counted_once_and_never_as_none(world, client, 
     assert "Approval It needs 2 approvers. Expires" in page_of(client, proposal)
     approvals.approve(world.users["approver"], proposal)
     configure(APPROVALS={"RULES": []})
-    assert "Approval It needs 1 approver. Expires" in page_of(client, proposal)
+    assert "Besides those: It needs 1 approver. Expires" in page_of(client, proposal)
 
 
 def test_a_correction_of_expired_work_does_not_blame_new_evidence(world, client, client_of, shop):
@@ -219,7 +219,7 @@ def test_the_inbox_follows_a_group_rule_that_came_or_went(world, client_of, conf
 def test_one_missing_approver_is_not_told_of_as_two(world, client, configure):
     configure(APPROVALS={"RULES": [{"approvers": 2}, *FINANCE["RULES"]]})
     proposal = approvals.approve(world.users["approver"], world.proposed(*world.exhausted("a")))
-    assert "Approval It needs 1 approver from finance. Expires" in page_of(client, proposal)
+    assert "Besides those: It needs 1 approver from finance. Expires" in page_of(client, proposal)
 
 
 def test_no_send_is_promised_once_the_proposer_has_gone(world, client_of):

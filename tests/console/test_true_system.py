@@ -84,7 +84,7 @@ def test_no_call_is_promised_where_no_worker_runs(world, client):
     Stage.objects.update(due_at=world.now() + timedelta(seconds=150))
     Gate.objects.create(provider="mailer", hold_until=world.now().timestamp() + 630)
     page = text_at(client, "providers/")
-    assert "It asked us to wait. That ends in 10 min." in page and "try again first due in 2 min" in page
+    assert "Calls are held for another 10 min." in page and "try again first due in 2 min" in page
     controls.pause(world.users["operator"], "provider", "mailer")
     form = {"do": "resume", "scope": "provider", "target": "mailer"}
     assert told(client, "providers/pause/", **form) == "This pause is lifted."

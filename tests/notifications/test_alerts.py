@@ -118,7 +118,7 @@ def test_when_the_alerts_own_mail_is_down_it_shows_others_go_and_nothing_loops(
         "pagerduty": "delivered",
     }
     undelivered = delivery.undelivered().get()
-    assert "No connection to the mail server" in undelivered.error
+    assert "Connecting or signing in to the server failed" in undelivered.error
     assert (case_of(undelivered.operation).owner, case_of(undelivered.operation).incident) == (
         staff.on_call,
         None,

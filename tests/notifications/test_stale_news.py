@@ -49,7 +49,7 @@ def test_the_inbox_says_what_has_become_of_an_incident(staff, mails):  # noqa: F
     mails()
     assert "The statement differs Incident" in text_at(client, "inbox/")
     triage.assign(staff.operator, cases, staff.operator)
-    assert "The statement differs No longer yours Incident" in text_at(client, "inbox/")
+    assert "The statement differs None of its cases is yours now Incident" in text_at(client, "inbox/")
     closing.close_cases(staff.operator, cases, "Checked.")
     assert "The statement differs Resolved Incident" in text_at(client, "inbox/")
 

@@ -83,7 +83,7 @@ def test_a_person_does_the_same_in_a_browser(browser, scene, clock, django_user_
 
     apply(closed="failed", gone="done")
     page.get_by_role("link", name="Withdraw…").click()
-    page.get_by_text("What cannot be taken back").wait_for()
+    page.get_by_text("What needs a person afterwards").wait_for()
     browser.check(page)
     page.get_by_label("What was wrong with it?").fill("The statuses were swapped.")
     page.get_by_role("button", name="Submit").click()

@@ -260,7 +260,7 @@ def test_every_matching_rule_must_be_met(lost, staff, configure, clock, run_out)
     clock.settle(within=60)
     assert (work.account.effects(), summary.summarise(fresh(proposal)).approval) == (
         [],
-        "It needs 1 approver from finance.",
+        "Approvals given: approver-1, approver-2. Besides those: It needs 1 approver from finance.",
     )
     third = person("approver-3", "approver")
     with pytest.raises(Forbidden, match="group finance"):

@@ -41,12 +41,11 @@ TICKETS = {
         LINK,
         f"<{LINK[:-1]}?utm_source=mail>",
         LINK.removeprefix("https://"),
-        LINK.replace("shop.example", "www.shop.example"),
         f"{LINK[:30]}\n{LINK[30:]}",
         f"https://scanner.example/?url={quote(LINK, safe='')}&data=1",
         f"I opened {LINK} and got nothing.",
-        TOKEN,
     ],
+    ("link", "part"): [TOKEN, LINK.replace("shop.example", "www.shop.example")],
 }
 
 

@@ -84,7 +84,7 @@ def test_a_later_stage_that_has_run_is_shown_beforehand_and_gets_a_case(shop, se
     shop.clock.settle()
     before = everything()
     shown = withdraw(applied, "--dry-run")
-    assert "It ran because" in shown and "pay a/ship" in shown and "from done back to unknown" in shown
+    assert "It ran after" in shown and "pay a/ship" in shown and "from done back to unknown" in shown
     assert everything() == before
     withdraw(applied)
     assert shop.operation.get("a").states() == {"pay": "unknown", "ship": "done"}

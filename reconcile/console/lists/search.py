@@ -49,7 +49,7 @@ def why(match: Match) -> str:
         return _HOW[match.how] % _FIELDS[match.field]
     if match.how == How.WHOLE:
         return gettext("The linked page is about it")
-    return gettext("The link is to another site, and has the same id")
+    return gettext("The link has the same id, and may be to another site")
 
 
 def only_page(found: finding.Found, text: str) -> str:

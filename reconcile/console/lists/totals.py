@@ -13,7 +13,7 @@ from reconcile.proposals.withdrawals import ONLY_PAUSED, caused_by
 # Money that was refused, or is proven not to have moved, is not in doubt. Nor is what only moved too early.
 IN_DOUBT = (
     (Q(stage=None) & ~ONLY_PAUSED)
-    | Q(state__in=(State.UNKNOWN, State.ACCEPTED, State.SENDING))
+    | Q(stage__isnull=False, state__in=(State.UNKNOWN, State.ACCEPTED, State.SENDING))
     | Q(reason__in=(Concern.MISMATCH, Concern.DUPLICATE, Concern.CONTRADICTION))
 ) & ~caused_by("later_sent", "went_on")
 

@@ -77,7 +77,7 @@ class MailForm(EditForm, forms.Form):
         widget=forms.CheckboxSelectMultiple,
         help_text=_(
             "Once you have heard of an incident, a later case in it may bring no message. "
-            "You hear of an alert that failed only in your inbox."
+            "No mail is sent when the case of a failed alert opens or passes its deadline."
         ),
     )
 

@@ -11,6 +11,7 @@ from django.utils.translation import gettext_lazy, pgettext
 
 from reconcile.access import permissions
 from reconcile.access.permissions import scope
+from reconcile.access.refusals import Refusal
 from reconcile.cases import doubt, wording
 from reconcile.console.lists import choosing, downloads, paging
 from reconcile.console.lists.tables.work import ItemTable, ProposalTable
@@ -25,6 +26,7 @@ from reconcile.models import Evidence, Stage
 from reconcile.models.proposals import Item, Proposal, lapsed
 from reconcile.notifications import delivery
 from reconcile.proposals import actions, approvals, policy, preview, proposing, results, summary
+from reconcile.proposals.preview import Preview
 
 State = Proposal.State
 VIEWS = {
@@ -42,7 +44,9 @@ COLUMNS: downloads.Columns = {
     "key": lambda item: item.operation.key,
     "stage": lambda item: item.stage_name,
     "amount": downloads.major_amount,
-    **downloads.attributes("currency", "risk", "state_before", "status"),
+    "currency": lambda item: item.currency,
+    "risk": lambda item: "" if item.proposal.state == State.DRAFT else item.risk,  # It is judged afresh.
+    **downloads.attributes("state_before", "status"),
     "receipt": wording.receipt,
     "state_after": lambda item: item.state_after,
     "provider_ref": lambda item: item.stage.provider_ref if item.stage else "",
@@ -71,7 +75,8 @@ def index(request: HttpRequest) -> HttpResponse:
     for row in shown.rows:
         approvals.show_lapse(row)
         row.present = figures.present(row)
-    table = ProposalTable(shown.rows, exclude=["risk" if view == "ended" else "state"])
+    left_out = {"ended": ["risk"], "draft": ["risk", "state"]}.get(view, ["state"])
+    table = ProposalTable(shown.rows, exclude=left_out)
     context = {"view": view, "views": views, "shown": shown, "table": table}
     return render(request, "reconcile/approvals.html", context)
 
@@ -94,18 +99,15 @@ def proposal(request: HttpRequest, pk: int) -> HttpResponse:
     approvals.show_lapse_of_items(found, shown.rows)
     # The summary reads every row, which is too much to repeat every few seconds.
     only_progress = found.state == State.RUNNING and "X-Refresh" in request.headers
-    starts_on_submit = found.state == State.DRAFT and not policy.requirements(found, found.totals)
-    decides = found.state == State.PENDING or starts_on_submit
-    is_risky = figures.present(found).risk == Risk.MAY_DUPLICATE
+    afresh = proposing.judged_afresh(user, found)
     undecided = found.state in (State.DRAFT, State.PENDING)
     operation_ids = (
         list(found.items.filter(ended_at=None).values_list("operation_id", flat=True)) if undecided else []
     )
     context = {
         "proposal": found,
-        "summary": None if only_progress else summary.summarise(found),
-        "digest": proposing.digest_of(found) if found.state == State.DRAFT else found.digest,
-        "phrase": policy.acknowledgement() if decides and is_risky else "",
+        "summary": None if only_progress else _summary(found, afresh),
+        **_to_decide(found, afresh, figures),
         "progress": progress,
         "under_way": bool(found.approved_at) and (found.is_open or progress["ended"] < progress["total"]),
         "figures": _figures(found, figures),
@@ -113,11 +115,11 @@ def proposal(request: HttpRequest, pk: int) -> HttpResponse:
         "statuses": [(name, progress[name]) for name in Item.Status.values if progress[name]],
         "status": status,
         "shown": shown,
-        "table": ItemTable(shown.rows, exclude=["risk" if found.approved_at or found.ended_at else "result"]),
+        "table": ItemTable(shown.rows, exclude=_columns_left_out(found)),
         "evidence": list(_evidence(found)) if undecided else [],
         "told": [] if only_progress else delivery.about(user, found),
         "why": {
-            "submit": proposing.why_not_submit(user, found),
+            "submit": proposing.why_not_submit(user, found) or _why_none_is_left(afresh),
             "approve": approvals.why_not_approve(user, found),
             "reject": approvals.why_not_reject(user, found),
             "revoke": approvals.why_not_revoke(user, found),
@@ -126,6 +128,37 @@ def proposal(request: HttpRequest, pk: int) -> HttpResponse:
         },
     }
     return render(request, "reconcile/proposal.html", context)
+
+
+def _summary(found: Proposal, afresh: Preview | None) -> summary.Summary:
+    said = summary.summarise(afresh if afresh and afresh.items else found)
+    if afresh:
+        said.risk = said.risk if afresh.items else ""  # With nothing to submit, it would be an old one.
+        said.changes = [f"{left.stage.name}: {left.why}" for left in afresh.excluded if left.stage]
+    return said
+
+
+def _to_decide(found: Proposal, afresh: Preview | None, figures: results.Results) -> dict[str, str]:
+    """What the form carries, and the phrase that whoever starts it must type."""
+    if afresh:
+        digest, needs_phrase = afresh.digest, afresh.needs_acknowledgement
+    else:
+        is_draft = found.state == State.DRAFT
+        digest = proposing.digest_of(found) if is_draft else found.digest
+        decides = found.state == State.PENDING or (is_draft and not policy.requirements(found, found.totals))
+        needs_phrase = decides and figures.present(found).risk == Risk.MAY_DUPLICATE
+    return {"digest": digest, "phrase": policy.acknowledgement() if needs_phrase else ""}
+
+
+def _why_none_is_left(afresh: Preview | None) -> Refusal:
+    return wording.refusal(afresh.excluded[0].code if afresh and afresh.excluded and not afresh.items else "")
+
+
+def _columns_left_out(found: Proposal) -> list[str]:
+    """A draft's rows keep the risk that they were drafted with."""
+    if found.state == State.DRAFT:
+        return ["risk", "result"]
+    return ["risk" if found.approved_at or found.ended_at else "result"]
 
 
 def _figures(found: Proposal, figures: results.Results) -> list[tuple[str, results.Figures]]:
@@ -179,7 +212,7 @@ def _decide(request: HttpRequest, found: Proposal) -> HttpResponse:
         message = _("It sends nothing more.") if found.approved_at else _("It will not be carried out.")
         if found.items.filter(status__in=results.SENT).exists():
             message = _("No more redos start. Those under way finish, with their retries and later stages.")
-        if found.action == actions.AMEND and found.items.exclude(granted_at=None).exists():
+        if results.has_corrected(found):
             message = _(
                 "No more redos start. The correction stands, and any stage that runs from now on may use it."
             )

@@ -80,7 +80,9 @@ def _since(message: Any) -> str:
     if message.details.get("yours", 0) > (message.still_theirs or 0):
         owns_the_outage = message.incident.breaker_open and message.incident.owner_id == message.user_id
         keeps_some = message.still_theirs or owns_the_outage
-        said.append(_("Fewer are yours now") if keeps_some else _("No longer yours"))
+        said.append(
+            _("Fewer of its cases are yours now") if keeps_some else _("None of its cases is yours now")
+        )
     return " · ".join(map(str, said))
 
 

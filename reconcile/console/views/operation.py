@@ -1,6 +1,6 @@
 """One operation: what happened, the one safe next step, its case, and the evidence for each stage."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 
 from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext as _
@@ -18,9 +18,12 @@ from reconcile.console.web.links import outside
 from reconcile.console.web.pages import done, page, render
 from reconcile.console.wording import attempts, headline, next_step, stage_summary, timeline
 from reconcile.console.wording.masking import Mask
+from reconcile.console.wording.stage_next import listed
 from reconcile.core.states import State, Status
 from reconcile.db import clock
+from reconcile.engine.cancel import cancellable
 from reconcile.engine.capacity.pauses import Pauses, Scope
+from reconcile.errors import Refused
 from reconcile.models import AccountGate, Evidence, Gate, OperationRecord, Stage
 from reconcile.proposals import closing, proposing
 
@@ -133,12 +136,20 @@ def _act(request: HttpRequest, record: OperationRecord) -> HttpResponse:
         )
         return done(request, message, request.path)
     permissions.require(controls.why_not_cancel(request.user, record))
+    if record.abandoned_at and request.POST.get("seen") == "not abandoned":  # It would now stop the undos.
+        raise Refused(_("The facts have changed since you saw this. Look at it again."))
     controls.cancel(request.user, record, controls.reason_to_cancel(request.POST.get("reason", "")))
     message = _what_cancelling_does(flows.Flow(request.user, record), record.stages.all())
     return done(request, message, request.path)
 
 
-def _what_cancelling_does(flow: flows.Flow, stages: Iterable[Stage]) -> str:
+def _follows_in_our_books(stage: Stage, stages: Collection[Stage]) -> bool:
+    return not (
+        stage.state in (State.DONE, State.CANCELLED) or stage.facts.cancelled or stage in cancellable(stages)
+    )
+
+
+def _what_cancelling_does(flow: flows.Flow, stages: Collection[Stage]) -> str:
     """For the dialog before it, and the message after."""
     if flow.record.is_watched:
         return _("Cancelling stops only a redo from here. Its queue may still run the job.")
@@ -151,8 +162,14 @@ def _what_cancelling_does(flow: flows.Flow, stages: Iterable[Stage]) -> str:
         said = [_("The undos of its abandoned children go on. Nothing else is sent for it.")]
     elif flow.can_undo:
         said = [_("Nothing more is sent for it, except to undo work that is abandoned.")]
+    if spared := [stage.name for stage in stages if _follows_in_our_books(stage, stages)]:
+        said.append(
+            _("These are local, and may still run if what they follow has happened: %s.") % listed(spared)
+        )
     if not flow.record.abandoned_at and any(stage.state == State.DONE for stage in stages):
-        said.append(_("If a stage that is done proves to have failed, a person can still propose its redo."))
+        said.append(
+            _("Cancelling does not bar the redo of a stage that is done, if it proves to have failed.")
+        )
     if flow.record.parent_id:
         said.append(_("What waits for it in its parent is not sent, unless this turns out to have happened."))
     return " ".join([*said, _("Cancelling reverses nothing, and what is in doubt stays in doubt.")])

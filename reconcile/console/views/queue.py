@@ -30,7 +30,7 @@ def _columns(table: CaseTable) -> downloads.Columns:
         "tenant": lambda case: case.tenant,
         "key": lambda case: case.operation.key if case.operation else "",
         "stage": lambda case: case.stage_name,
-        "state": lambda case: present_state(case, table.pauses),
+        "state": lambda case: "" if case.key else present_state(case, table.pauses),
         "reason": lambda case: case.reason,
         "next_action": lambda case: advice(case, table.now),
         "last_error": last_error,

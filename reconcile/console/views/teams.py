@@ -102,15 +102,16 @@ def hand_over(request: HttpRequest, pk: int) -> HttpResponse:
     ids = [pk for move in moves for pk in move.case_ids[:LISTED]]
     cases = Case.objects.select_related("operation").defer("operation__input").in_bulk(ids)
     after, schedule = copy(found), duty.schedule_of(found)
-    after.on_call = person
+    after.on_call, warnings = person, []
+    if not permissions.sees(person, None):
+        unread = _("%(name)s cannot read the hand-over note.") % {"name": permissions.name_of(person)}
+        warnings = [cover.limited(after, routing.Router(as_if=after)), unread]
     context = {
         "team": found,
         "person": person,
         "choices": choices,
         "until": schedule and schedule.shift_at(clock.now()).ends_at,
-        "warnings": []
-        if permissions.sees(person, None)
-        else [cover.limited(after, routing.Router(as_if=after))],
+        "warnings": warnings,
         "moves": [
             (move, [cases[pk] for pk in move.case_ids[:LISTED]], len(move.case_ids[LISTED:]))
             for move in moves

@@ -60,7 +60,7 @@ class EditForm(forms.BaseForm):
         super().full_clean()
         if changed:
             message = _(
-                "Nothing was saved, because someone made a change after you opened the form. "
+                "Nothing was saved, because something changed after you opened the form. "
                 "These are reset: %(fields)s. Check the form, and save it again."
             )
             labels = ", ".join(f"“{self[name].label}”" for name in changed)

@@ -64,6 +64,8 @@ def of(stages: Iterable[Stage], pauses: Pauses, now: datetime) -> str:
             kind = State.UNKNOWN
         elif kind in (State.WAITING, State.READY) and stage.expires_at and stage.expires_at <= now:
             kind = "expired"
+        elif kind == Concern.REJECTED and stage.facts.ruled_failed:  # A ruling may mean a reversal.
+            kind = State.FAILED
         elif kind == State.WAITING and stage.facts.sends:
             kind = State.READY
         if stage.is_undo and stage.facts.undoes in undone:

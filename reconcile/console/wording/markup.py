@@ -31,7 +31,9 @@ def state(name: str) -> str:
 
 
 def standing(code: str) -> str:
-    """The state of a proposal or of an alert."""
+    """The state of a proposal or of an alert. A proposal is `done` even if each of its redos failed."""
+    if code == "done":
+        return badge(_("Went ahead"))
     return badge(wording.label(code), terms.SHAPES.get(code, "idle"))
 
 

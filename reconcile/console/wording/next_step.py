@@ -89,7 +89,7 @@ def _of_proposals(user: User, proposals: Sequence[Proposal]) -> Step | None:
         return None
     href = url("proposal", proposal.id)
     if proposal.state == Proposal.State.RUNNING:
-        step = Step(_("The repair is running"), "", _("See its progress"), href)
+        step = Step(_("The repair has gone ahead"), "", _("See its progress"), href)
     elif proposal.has_lapsed(clock.now()):
         step = Step(
             wording.label(Proposal.State.EXPIRED), wording.why("lapsed"), _("Open the proposal"), href
@@ -244,7 +244,7 @@ def of_incident(
         return Step(_("Next: check the provider's credentials"), text)
     if incident.breaker_open:
         text = _("Work waits, except for probes. It starts again by itself when a probe succeeds.")
-        return Step(_("The provider is down"), text, calm=True)
+        return Step(_("Calls to the provider kept failing"), text, calm=True)
     counts = Counter(dict(cases.values_list("next_action").annotate(Count("id"))))
     if not counts:
         sees_all = permissions.sees(user, None)

@@ -44,6 +44,10 @@ RETIRED = (
     gettext_noop("The lookup returned %(type)s, not an outcome or a list of them."),
     gettext_noop("Its parent or another undo was sent while the withdrawn evidence said that it was done."),
     gettext_noop("It was sent again because of evidence that is withdrawn, and may have happened twice."),
+    gettext_noop("It ran because evidence that is withdrawn said that an earlier stage was done."),
+    gettext_noop("No connection to the mail server was made: %(error)s."),
+    gettext_noop("It belongs to %(theirs)s, and ENVIRONMENT is %(ours)s."),
+    gettext_noop("No running release knows its stage."),
 )
 
 

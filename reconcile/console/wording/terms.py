@@ -109,7 +109,7 @@ CONCERN_MEANINGS = {
     "rejected": _("It was refused, so it did not happen."),
     "reversed": _("The provider took it, then reversed it."),
     "half_done": _("It was cancelled, although part of the work has had an effect."),
-    "not_undone": _("The work was abandoned, and this may stand with nothing to undo it."),
+    "not_undone": _("The work was abandoned, and some of this may still stand."),
     "duplicate": _("The provider has it more than once."),
     "contradiction": _("The evidence disagrees about whether it happened."),
 }

@@ -30,7 +30,9 @@ class Email(Channel):
         try:
             connection.open()
         except OSError as error:
-            reason = _("No connection to the mail server was made: %(error)s.", error=type(error).__name__)
+            reason = _(
+                "Connecting or signing in to the server failed: %(error)s.", error=type(error).__name__
+            )
             return Retry(reason=reason)
         try:
             sent = connection.send_messages([letter])

@@ -93,6 +93,7 @@
   document.addEventListener("input", ({ target }) => {
     if (!target.matches("[data-select], [data-select-all]")) edited.add(target);
   });
+  const isEdited = (field) => edited.has(field) && field.value !== field.defaultValue;
   const FOCUSABLE = "a, button, input, select, textarea, summary, [tabindex]";
   const signature = (element) => `${element.closest("[id]").id} ${element.tagName} ${element.textContent}`;
   let pressed = false;
@@ -104,7 +105,7 @@
     const text = getSelection();
     if (pressed || one(":popover-open", region) || (!text.isCollapsed && region.contains(text.anchorNode))) return true;
     const fields = all("input:not([type=checkbox]), select, textarea", region);
-    return fields.some((field) => edited.has(field) || field === document.activeElement);
+    return fields.some((field) => isEdited(field) || field === document.activeElement);
   }
 
   function replace(region, fresh) {
@@ -130,7 +131,9 @@
     if (focused) all(FOCUSABLE, fresh).find((element) => signature(element) === focused)?.focus({ preventScroll: true });
   }
 
+  const STALE_AFTER = 120000; // A part that is in use is left as it is, which matters only after a while.
   let failures = 0;
+  let leftSince = null;
   let timer;
   async function refresh() {
     clearTimeout(timer);
@@ -140,6 +143,7 @@
         const reply = await fetch(location.href, { headers: { "X-Refresh": "1" }, redirect: "manual", signal });
         if (!reply.ok) throw new Error(reply.status);
         const page = new DOMParser().parseFromString(await reply.text(), "text/html");
+        leftSince = all("[data-live]").some(isInUse) ? (leftSince ?? Date.now()) : null;
         for (const region of all("[data-live]")) {
           const fresh = page.getElementById(region.id);
           if (fresh && !isInUse(region)) replace(region, document.adoptNode(fresh));
@@ -152,7 +156,8 @@
       } catch {
         failures += 1;
       }
-      one("#stale")?.toggleAttribute("hidden", failures < 2);
+      const isStale = failures >= 2 || (leftSince !== null && Date.now() - leftSince > STALE_AFTER);
+      one("#stale")?.toggleAttribute("hidden", !isStale);
     }
     schedule();
   }

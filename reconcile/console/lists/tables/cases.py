@@ -88,11 +88,21 @@ def _owner(case: Case) -> str:
     return format_html('<span title="{}">{}</span>', _("Team %s") % case.team, name)
 
 
+def _title_of_reason(case: Case) -> str:
+    """A case keeps its reason while the engine has the stage again."""
+    title = wording.reason(case.reason)
+    return (
+        _("Back with the engine, after: %s") % title
+        if case.next_action == NextAction.WAIT and not case.closed_at
+        else title
+    )
+
+
 def _reason(case: Any) -> str:
     # A stage's last error may be of a redo, and so not what its closed case was about.
     cause = "" if case.closed_at and case.stage_id else translated(last_error(case))
     hint = "\n".join(filter(None, [cause, case.advice]))
-    titles = dict.fromkeys(wording.reason(part.reason) for part in case.parts)
+    titles = dict.fromkeys(map(_title_of_reason, case.parts))
     pattern = '<span class="clipped" title="{}">{} <small>{}</small></span>'
     return format_html(pattern, hint, " · ".join(titles), cause)
 
