@@ -45,6 +45,8 @@ def cases_that_move(team: Team, outgoing: User, move_cases: bool, move_assigned:
     moving = Q(routing=Case.Routing.FALLBACK)
     if move_cases:
         moving |= Q(routing=Case.Routing.ON_CALL)
+    elif outgoing:
+        moving &= ~Q(owner=outgoing)
     if move_assigned and outgoing:
         moving |= Q(owner=outgoing)
     return Q(moving, team=team.name, closed_at=None)

@@ -69,6 +69,7 @@ _WHY = {
     "edited": _("The proposal was edited after it was submitted."),
     "removed": _("A person took it out of the proposal."),
     "superseded": _("Another draft or proposal took its place."),
+    "draft_outdated": _("Its stages changed, and none was left in the draft."),
     "case_closed": _("The case was closed."),
     "lapsed": _("The proposal has expired."),
     "stopped": _("The proposal is no longer running."),
@@ -382,15 +383,14 @@ def _may_mix_reasons(incident: Incident) -> bool:
     return incident.reason in list(Concern) and incident.cause.startswith(("provider/", "account/"))
 
 
-def _reason_of(incident: Incident) -> str:
+def reasons_of(incident: Incident) -> list[str]:
     if incident.case_reasons is None:
         read_reasons([incident])
-    first, *others = incident.case_reasons or [incident.reason]
-    return gettext("Several reasons") if others else reason(first)
+    return incident.case_reasons or [incident.reason]
 
 
-def incident_title(incident: Incident) -> str:
-    """The title names no tenant and no key, because alerts carry it outside."""
+def incident_title(incident: Incident, reasons: Sequence[str] = ()) -> str:
+    """It names no tenant and no key, because alerts carry it outside. A message gives its own `reasons`."""
     of_a_provider = incident.cause.startswith(("provider/", "account/"))
     where = incident.provider if of_a_provider else incident.operation_name or incident.provider
     if incident.account and not is_unknown(incident.account):
@@ -402,4 +402,6 @@ def incident_title(incident: Incident) -> str:
         where = f"{where} ({incident.provider})"
     if not where or incident.reason == "no_worker":
         return reason(incident.reason)
-    return gettext("%(reason)s: %(where)s") % {"reason": _reason_of(incident), "where": where}
+    first, *others = reasons or reasons_of(incident)
+    what = gettext("Several reasons") if others else reason(first)
+    return gettext("%(reason)s: %(where)s") % {"reason": what, "where": where}

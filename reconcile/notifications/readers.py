@@ -10,6 +10,7 @@ from reconcile import conf
 from reconcile.access import permissions, roles
 from reconcile.access.permissions import User, scope
 from reconcile.cases import controls, escalation, outbox, routing, teams
+from reconcile.cases.wording import reasons_of
 from reconcile.db import clock
 from reconcile.models import Pause
 from reconcile.models.cases import Case, Incident, Note, count_cases
@@ -120,6 +121,7 @@ def measure(message: Message) -> None:
     message.details = {
         "yours": counts["yours"] if message.user else 0,
         "held": incident.holds_calls,
+        "reasons": reasons_of(incident),
         "late": any(deadline <= clock.now() for deadline in deadlines),
     }
 

@@ -93,7 +93,7 @@ def _of_incident(message: Message, incident: Incident) -> Content:
         so_far % {"count": f"{count:,}"} if count else "",
         _share(message.details.get("yours", 0), count),
     ]
-    title = pattern % {"title": wording.incident_title(incident)}
+    title = pattern % {"title": wording.incident_title(incident, message.details.get("reasons", ()))}
     return Content("", title, _joined(sentences), action=_("Open the incident"))
 
 

@@ -47,7 +47,7 @@ def follow(
         elif item and not item.ended_at:
             continue
         candidates.append(stage)
-    _rewrite(stale, _safe_items(candidates, now), "changed", now)
+    _rewrite(stale, _safe_items(candidates, now), "draft_outdated", now)
 
 
 def discard(stage_ids: list[int], why: str, now: datetime) -> None:

@@ -9,6 +9,7 @@ from reconcile.models.proposals import Proposal
 from reconcile.proposals import approvals, preview, proposing
 from tests.console.reading import csv_at, field, text_at, told
 from tests.console.test_true_flows import approve, client, shop, started  # noqa: F401
+from tests.flows.conftest import MONEY
 
 # ruff: noqa: F811
 
@@ -104,3 +105,28 @@ def test_a_stopped_proposal_is_not_called_open(world):
     approvals.stop(world.users["operator"], proposal, "")
     [left] = preview.preview(world.users["operator"], records[0].stages.all()).excluded
     assert left.why == "Its last redo has not ended yet."
+
+
+def test_a_draft_of_cancelled_work_blames_no_evidence(world, client):
+    draft, path = drafted(world)
+    controls.cancel(world.users["operator"], draft.operation, "Not wanted.")
+    page = text_at(client, path)
+    assert "none was left in the draft" in page and "New evidence" not in page
+
+
+def test_dismissing_a_draft_does_not_revoke_the_proposal_that_it_became(world, client):
+    draft, path = drafted(world)
+    seen = field(client.get(f"/ops/{path}"), "seen")
+    proposing.submit(world.users["operator"], draft)
+    assert "The facts have changed" in told(client, path, do="revoke", seen=seen)
+    assert Proposal.objects.get().state == "pending"
+
+
+def test_the_preview_of_cancelling_counts_a_corrected_amount(world, client, shop):
+    sale = Operation("sale", amendable=["amount"])
+    shop.add(sale, "pay", **MONEY)
+    shop.fault("reject", "pay")
+    record = started(world, sale)
+    controls.pause(world.users["operator"], "record", record)
+    approve(world, proposing.propose_amendment(world.users["operator"], record, {"amount": 777_700}))
+    assert "7,777.00" in text_at(client, "operations/cancel/")

@@ -452,6 +452,15 @@ def test_an_incident_is_not_called_an_outage_once_only_its_cases_keep_it_open(wo
     Gate.objects.all().delete()
     world.settle()
     assert "Outcome unknown: wire" in text_at(client_of("on-call"), "incidents/")
+    assert "Provider outage: wire" in text_at(client_of("on-call"), "inbox/")  # A message keeps its words.
+
+
+def test_whoever_goes_off_call_keeps_a_case_that_fell_back_to_them(world):
+    case = world.case_of(world.unknown_payout())
+    Case.objects.update(routing=Case.Routing.FALLBACK)
+    teams.hand_over(world.users["on-call"], "payments", world.users["operator"], move_cases=False)
+    case.refresh_from_db()
+    assert case.owner == world.users["on-call"]
 
 
 def test_a_removed_team_passes_on_its_finished_work_too(world):

@@ -22,6 +22,7 @@ from reconcile.console.wording.masking import Mask
 from reconcile.core.states import Risk
 from reconcile.db import clock
 from reconcile.engine.capacity.pauses import Pauses
+from reconcile.errors import Refused
 from reconcile.models import Evidence, Stage
 from reconcile.models.proposals import Item, Proposal, lapsed
 from reconcile.notifications import delivery
@@ -201,6 +202,8 @@ def _decide(request: HttpRequest, found: Proposal) -> HttpResponse:
         return submitted(request, proposing.submit(user, found, reason, **decision(request)))
     if action == "approve":
         return _approve(request, found)
+    if request.POST.get("seen") == State.DRAFT and found.submitted_at:  # Dismissing it would now revoke it.
+        raise Refused(_("The facts have changed since you saw this. Look at it again."))
     if action == "shrink":
         stages = choosing.chosen(request, Stage.objects.filter(items__proposal=found), "stage")
         message = _("Stages taken out: %s.") % proposing.shrink(user, found, stages)

@@ -27,6 +27,8 @@ from reconcile.engine.cancel import cancellable
 from reconcile.engine.capacity.pauses import Pauses
 from reconcile.errors import Refused
 from reconcile.models import OperationRecord, Stage
+from reconcile.models.proposals import Item
+from reconcile.proposals import actions
 
 LISTED = 200
 PARENTS_TOO = gettext_lazy(
@@ -77,6 +79,9 @@ def _preview(
         (excluded if record.why_left_out else included).append(record)
     stopped, staying, money = Counter[tuple[str, str]](), Counter[str](), Counter[str]()
     pauses, now = Pauses.load(), clock.now()
+    # A stage that is redone takes its corrected amount only when it is sent.
+    granted = Item.objects.filter(proposal__action=actions.AMEND, status=Item.Status.GRANTED, ended_at=None)
+    corrected = {item.stage_id: item for item in granted}
     for record in chain(included, _descendants(included)):
         chosen = cancellable(record.stages.all())
         for stage in record.stages.all():
@@ -86,7 +91,8 @@ def _preview(
                 staying["done" if stage.state == State.DONE else "doubtful"] += 1
             elif stage in chosen:
                 stopped[record.name, stage.name] += 1
-                money.update({stage.currency: abs(stage.amount)} if stage.amount else {})
+                to_send = corrected.get(stage.id, stage)
+                money.update({to_send.currency: abs(to_send.amount)} if to_send.amount else {})
     operations.show_doubt(included[:LISTED])
     context = {
         "count": len(included),
