@@ -148,14 +148,13 @@ def remove(user: User, team: Team | str, into: str = "") -> None:
     """Its open work goes to the team `into`, where only cases that a person assigned keep their owners."""
     found = locked(team)
     permissions.require(why_not_rename_or_remove(user, found))
-    if has_work(found):
-        if not all_teams().exclude(id=found.id).filter(name=into).exists():
+    if not all_teams().exclude(id=found.id).filter(name=into).exists():
+        if has_work(found):
             raise Refused(_("Choose the team that takes over its open work."))
-        case_ids, incident_ids = _pass_work(found.name, into)
-        cases = Case.objects.filter(id__in=case_ids).exclude(routing=Case.Routing.PERSON)
-        routing.reroute(cases, Incident.objects.filter(id__in=incident_ids, claimed=False))
-    else:
-        _pass_work(found.name, conf.cases().default_team)
+        into = ""
+    case_ids, incident_ids = _pass_work(found.name, into or conf.cases().default_team)
+    cases = Case.objects.filter(id__in=case_ids).exclude(routing=Case.Routing.PERSON)
+    routing.reroute(cases, Incident.objects.filter(id__in=incident_ids, claimed=False))
     audit_trail.record(user, "remove_team", target=found.name, into=into)
     found.delete()
 

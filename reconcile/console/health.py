@@ -100,6 +100,8 @@ def _judge(
         detail = _("No sends or lookups are made. Its work waits.")
         if getattr(registry.providers.get(gate.provider), "is_queue", False):
             detail = _("Pausing a watched task holds only its reruns: its own queue still runs it.")
+        elif pause.scope == Scope.RESTORE and not belongs_to_host(gate.provider):
+            detail += " " + _("Alerts about the hold itself are still sent.")
         return word_for_pause(pause), "off", detail, pause.since
     if gate.opened_at:
         probe = times.due(gate.closed_until, now)

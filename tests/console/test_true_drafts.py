@@ -130,3 +130,15 @@ def test_the_preview_of_cancelling_counts_a_corrected_amount(world, client, shop
     controls.pause(world.users["operator"], "record", record)
     approve(world, proposing.propose_amendment(world.users["operator"], record, {"amount": 777_700}))
     assert "7,777.00" in text_at(client, "operations/cancel/")
+
+
+def test_the_timeline_does_not_say_that_a_stage_which_had_left_was_approved(world, client):
+    cancelled, kept = world.exhausted(["a", "b"])
+    proposal = world.proposed(cancelled, kept)
+    controls.cancel(world.users["operator"], cancelled, "Not wanted.")
+    world.clock.sleep(60)
+    approve(world, proposal)
+    page = text_at(client, f"operations/{cancelled.id}/")
+    assert f"It was left out of proposal {proposal.id}. The work was cancelled." in page
+    assert "approved proposal" not in page
+    assert "approved proposal" in text_at(client, f"operations/{kept.id}/")

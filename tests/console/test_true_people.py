@@ -467,9 +467,9 @@ def test_a_removed_team_passes_on_its_finished_work_too(world):
     record = world.receipt.run("a", {"to": "a@example.com"}, "acme")
     old = teams.create(world.users["administrator"], "old")
     OperationRecord.objects.update(team="old")
-    teams.remove(world.users["administrator"], old)
+    teams.remove(world.users["administrator"], old, into="payments")
     record.refresh_from_db()
-    assert record.status == "done" and record.team != "old"
+    assert (record.status, record.team) == ("done", "payments")
 
 
 def test_a_message_stays_unread_while_any_stage_of_its_work_is_theirs(world):

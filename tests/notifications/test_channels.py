@@ -127,7 +127,7 @@ def test_a_channel_signs_its_alert_and_keeps_its_secrets(key, alert_on, services
 @pytest.mark.parametrize("key", ["FEISHU", "DINGTALK", "WECOM"])
 @pytest.mark.long
 def test_a_long_text_is_cut_to_fit_and_keeps_its_link(key, alert_on, services, monkeypatch):
-    monkeypatch.setattr("reconcile.cases.wording.incident_title", lambda incident: "长\x01" * 20_000)
+    monkeypatch.setattr("reconcile.cases.wording.incident_title", lambda *_: "长\x01" * 20_000)
     assert alert_on(key).status == "delivered"
     assert services.taken[0].endswith("/?alert")
 

@@ -143,15 +143,27 @@ def _of_proposals(user: User, record: OperationRecord, mask: Mask, most: int) ->
     for proposal in found.prefetch_related("approvals"):
         its_own = items.get(proposal.id, [])
         link = url("proposal", proposal.id) if proposal.id in visible else ""
-        removed = {
-            item.stage_name: item.ended_at for item in its_own if item.why == "removed" and item.ended_at
-        }
-        for name, at in removed.items():
-            yield Event(at, _("It was taken out of proposal %s.") % proposal.id, name, link=link)
+        left_at = {}
+        for item in its_own:
+            if item.ended_at and (text := _how_it_left(item, proposal)):
+                left_at[item.stage_name] = item.ended_at
+                yield Event(item.ended_at, text, item.stage_name, link=link)
         for at, text, words in _steps_of(proposal):
-            names = [item.stage_name for item in its_own if at <= removed.get(item.stage_name, at)]
+            names = [item.stage_name for item in its_own if at <= left_at.get(item.stage_name, at)]
             if names or not its_own:
                 yield Event(at, text, ", ".join(names), detail=mask.text(words) if link else "", link=link)
+
+
+def _how_it_left(item: Item, proposal: Proposal) -> str:
+    """Empty if it was not left out, or only as the proposal ended."""
+    if item.why == "removed":
+        return _("It was taken out of proposal %s.") % proposal.id
+    if item.status != Item.Status.DROPPED or item.ended_at == proposal.ended_at:
+        return ""
+    return _("It was left out of proposal %(id)s. %(why)s") % {
+        "id": proposal.id,
+        "why": wording.why(item.why),
+    }
 
 
 def _steps_of(proposal: Proposal) -> Iterator[tuple[datetime, str, str]]:
