@@ -67,7 +67,7 @@ class NextAction(TextChoices):
     UNBLOCK = "stalled", _("Put right the cause in the last error. The work then goes on by itself.")
     FINISH_OR_UNDO = (
         "half_done",
-        _("Only part of the work has had its effect. Finish the work or undo it, then close the case."),
+        _("Only part of the work has had its effect. Finish or undo it by hand, then close the case."),
     )
     FIX_JOB = (
         "job_failed",

@@ -29,7 +29,7 @@ TOPICS = {
     "resolved": (_("An incident that I was mailed about is resolved"), (Kind.RESOLVED,)),
     "approver": (_("A proposal waits for my approval"), ASKING_FOR_APPROVAL),
     "proposer": (_("My proposal is approved, or ends"), (Kind.APPROVED, Kind.ENDED)),
-    "mention": (_("I am named in a note"), (Kind.MENTIONED,)),
+    "mention": (_("I am named in a note that I may read"), (Kind.MENTIONED,)),
     "hold": (
         _(
             "While I am on call, a restore holds calls, or someone else uses the console to pause "
@@ -122,6 +122,7 @@ def measure(message: Message) -> None:
         "yours": counts["yours"] if message.user else 0,
         "held": incident.holds_calls,
         "reasons": reasons_of(incident),
+        "team": incident.team,
         "late": any(deadline <= clock.now() for deadline in deadlines),
     }
 

@@ -86,7 +86,8 @@ def _of_incident(message: Message, incident: Incident) -> Content:
     so_far = ngettext("%(count)s open case so far.", "%(count)s open cases so far.", count)
     is_late = message.kind == Kind.ESCALATED and message.details.get("late")
     sentences = [
-        _("Incident %(id)s, team %(team)s.") % {"id": incident.id, "team": incident.team},
+        _("Incident %(id)s, team %(team)s.")
+        % {"id": incident.id, "team": message.details.get("team", incident.team)},
         _(wording.CASES_LEFT) if message.kind == Kind.RESOLVED else "",
         _("Calls are held.") if message.details.get("held") else "",
         _("Its deadline has passed.") if is_late else "",

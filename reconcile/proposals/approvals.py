@@ -16,7 +16,7 @@ from reconcile.core.states import Risk
 from reconcile.db import clock
 from reconcile.errors import Refused
 from reconcile.models.proposals import Approval, Item, Proposal
-from reconcile.proposals import actions, execution, policy, proposing, results, rights, telling
+from reconcile.proposals import actions, execution, items, policy, proposing, results, rights, telling, timers
 
 State = Proposal.State
 
@@ -47,14 +47,16 @@ def _other_groups(unmet: list[tuple[int, str]], theirs: set[str]) -> list[str]:
 
 def show_lapse(proposal: Proposal) -> None:
     """Fills it in as the sweep will record it. Nothing is saved."""
-    if proposal.state == State.PENDING and proposal.has_lapsed(clock.now()):  # The time may be a query.
+    if proposal.state not in (State.PENDING, State.RUNNING):  # The time may be a query.
+        return
+    if timers.is_late(proposal, clock.now()):
         proposal.state, proposal.ended_why, proposal.ended_at = State.EXPIRED, "lapsed", proposal.expires_at
 
 
 def show_lapse_of_items(proposal: Proposal, rows: list[Item]) -> None:
     """After `show_lapse`, and likewise."""
     for item in rows if proposal.state == State.EXPIRED else ():
-        if item.status == Item.Status.WAITING:
+        if item.status in items.UNSENT:
             item.status, item.why, item.ended_at = Item.Status.DROPPED, proposal.ended_why, proposal.ended_at
 
 

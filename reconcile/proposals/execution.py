@@ -44,6 +44,8 @@ def end(proposal: Proposal, state: str, why: str, now: datetime, by: str = "", n
     """Nothing more is sent. A stage that has been sent is still followed to its receipt."""
     proposal.state, proposal.ended_at, proposal.ended_why = state, now, why[:500]
     proposal.ended_by, proposal.ended_note = by, note
+    if state == Proposal.State.EXPIRED and proposal.expires_at:  # The sweep may come much later.
+        proposal.ended_at = min(now, proposal.expires_at)
     proposal.save()
     drop(proposal, why, now, by)
     telling.ended([proposal])

@@ -148,7 +148,7 @@ def finish(proposals: QuerySet[Proposal], now: datetime) -> None:
     carried_out = found.filter(Exists(theirs.exclude(status=Status.DROPPED)))
     carried_out.update(state=Proposal.State.DONE, ended_at=now)
     lapsed = found.filter(ended_at=None, expires_at__lte=now)
-    lapsed.update(state=Proposal.State.EXPIRED, ended_at=now, ended_why="lapsed")
+    lapsed.update(state=Proposal.State.EXPIRED, ended_at=F("expires_at"), ended_why="lapsed")
     own = Item.objects.filter(proposal__in=ids).exclude(why__in=[*_FOLLOW_ANOTHER, "removed"])
     mixed = own.values("proposal").annotate(kinds=Count("why", distinct=True)).filter(kinds__gt=1)
     several = found.filter(ended_at=None, id__in=mixed.values("proposal"))

@@ -50,6 +50,9 @@ class Summary:
 
 def progress(proposal: Proposal) -> dict[str, int]:
     counts = dict(proposal.items.values_list("status").annotate(Count("id")))
+    if proposal.state == Proposal.State.EXPIRED:  # It may be shown so before the sweep has recorded it.
+        unsent = sum(counts.pop(status, 0) for status in items.UNSENT)
+        counts[Status.DROPPED] = counts.get(Status.DROPPED, 0) + unsent
     total, left = sum(counts.values()), sum(counts.get(status, 0) for status in (*items.UNSENT, Status.SENT))
     kept = total - counts.get(Status.DROPPED, 0)
     sums = {"total": total, "ended": total - left, "kept": kept, "finished": kept - left}

@@ -32,13 +32,19 @@ def move_on(now: datetime) -> bool:
     return more
 
 
+def is_late(proposal: Proposal, now: datetime) -> bool:
+    """Whether an open proposal has passed its time with something still to approve or to send."""
+    if not (proposal.expires_at and proposal.expires_at <= now):
+        return False
+    return proposal.state == State.PENDING or proposal.items.filter(status__in=items.UNSENT).exists()
+
+
 @transaction.atomic
 def _move(proposal: Proposal, now: datetime) -> bool:
     proposal = locks.proposal(proposal)
     if not proposal.is_open:
         return False
-    late = proposal.expires_at and proposal.expires_at <= now
-    if late and (proposal.state == State.PENDING or proposal.items.filter(status__in=items.UNSENT).exists()):
+    if is_late(proposal, now):
         execution.end(proposal, State.EXPIRED, "lapsed", now)
         return False
     if proposal.state == State.RUNNING:

@@ -142,3 +142,14 @@ def test_the_timeline_does_not_say_that_a_stage_which_had_left_was_approved(worl
     assert f"It was left out of proposal {proposal.id}. The work was cancelled." in page
     assert "approved proposal" not in page
     assert "approved proposal" in text_at(client, f"operations/{kept.id}/")
+
+
+def test_an_approval_that_has_expired_clears_nothing_and_keeps_its_time(world, client):
+    proposal = world.proposed(*world.exhausted(["a"]))
+    controls.pause(world.users["operator"], "provider", "mailer")
+    approve(world, proposal)
+    world.clock.sleep(26 * 3600)
+    for _before_and_after_the_sweep in range(2):
+        page = text_at(client, f"approvals/{proposal.id}/")
+        assert "The proposal has expired. 2 h ago" in page and "Cleared to send" not in page
+        world.settle()

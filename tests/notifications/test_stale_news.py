@@ -41,7 +41,7 @@ def test_a_pause_that_is_over_is_neither_mailed_nor_counted(staff, mails):  # no
     assert mails() == {"on-call-1": ["operator-1 paused 42"]}
     assert readers.unread(staff.on_call).count() == 1
     page = text_at(signed_in(staff.on_call), "inbox/")
-    assert "paused bank Resumed" in page and "paused 42 Reconcile sends nothing" in page
+    assert "paused bank Resumed afterwards" in page and "paused 42 Reconcile sends nothing" in page
 
 
 def test_the_inbox_says_what_has_become_of_an_incident(staff, mails):  # noqa: F811

@@ -71,7 +71,7 @@ def _since(message: Any) -> str:
     """A message keeps its words, so this says which of them no longer hold."""
     if message.kind in (Kind.PAUSED, Kind.HELD) and not message.is_current:
         # A pause that is lifted may leave another, or an outage.
-        return _("Resumed") if message.kind == Kind.PAUSED else _("No longer held")
+        return _("Resumed afterwards") if message.kind == Kind.PAUSED else _("No longer held")
     if not (message.incident and message.kind in INCIDENT_NEWS):
         return ""
     if message.incident.resolved_at:

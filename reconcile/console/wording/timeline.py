@@ -158,7 +158,8 @@ def _how_it_left(item: Item, proposal: Proposal) -> str:
     """Empty if it was not left out, or only as the proposal ended."""
     if item.why == "removed":
         return _("It was taken out of proposal %s.") % proposal.id
-    if item.status != Item.Status.DROPPED or item.ended_at == proposal.ended_at:
+    with_the_rest = item.ended_at and proposal.ended_at and item.ended_at >= proposal.ended_at
+    if item.status != Item.Status.DROPPED or with_the_rest:
         return ""
     return _("It was left out of proposal %(id)s. %(why)s") % {
         "id": proposal.id,
