@@ -42,9 +42,11 @@ class Results:
         return figures
 
     def present(self, proposal: Proposal) -> Figures:
-        """Of the stages that are still in it. With none, as it was submitted."""
+        """Of the stages that are still in it. If it ended with none, or never had any, as submitted."""
         kept = self.of(proposal, KEPT)
-        return kept if kept.count else as_submitted(proposal)
+        return (
+            kept if kept.count or (proposal.is_open and self.of(proposal).count) else as_submitted(proposal)
+        )
 
 
 def as_submitted(proposal: Proposal) -> Figures:

@@ -35,7 +35,7 @@ def test_it_gives_what_was_proposed_and_what_was_sent_each_with_its_total(world,
     assert sum(effect["amount"] for effect in world.bank.effects()) == 50_000
     assert "Redo 2 of 3 stages. Went ahead" in page and "moving" not in page
     assert "2 of 2 finished Proposed 3 $900.00 Attempted 2 $500.00 Done 2 $500.00" in page
-    assert "Done 2 $500.00" in text_at(client, "approvals/?view=ended")
+    assert "Went ahead 2 $500.00" in text_at(client, "approvals/?view=ended")
 
 
 def test_with_the_risky_rows_taken_out_the_inbox_and_the_phrase_follow(world, client_of):

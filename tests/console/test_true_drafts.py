@@ -153,3 +153,13 @@ def test_an_approval_that_has_expired_clears_nothing_and_keeps_its_time(world, c
         page = text_at(client, f"approvals/{proposal.id}/")
         assert "The proposal has expired. 2 h ago" in page and "Cleared to send" not in page
         world.settle()
+
+
+def test_a_proposal_with_no_stage_left_asks_nobody_to_accept_a_risk(world, client_of):
+    records = [world.unknown_payout(key) for key in "ab"]
+    proposal, approver = world.proposed(*records), client_of("approver")
+    controls.cancel_many(world.users["operator"], records, "Not wanted.")
+    assert not approvals.inbox(world.users["approver"])
+    assert approvals.why_not_approve(world.users["approver"], Proposal.objects.get()).code == "all_left_out"
+    assert "second effect" not in text_at(approver, f"approvals/{proposal.id}/")
+    assert "$2,500.00" not in text_at(approver, "approvals/?view=pending")

@@ -1,5 +1,7 @@
 """The lists of operations, and of the proposals and statements that settle them."""
 
+from typing import Any
+
 from django.utils.html import format_html, format_html_join
 from django.utils.translation import gettext_lazy as _
 from django_tables2 import Table
@@ -10,6 +12,7 @@ from reconcile.console.wording.terms import STATES
 from reconcile.db import clock
 from reconcile.models import OperationRecord
 from reconcile.models.proposals import Proposal
+from reconcile.proposals import actions
 
 
 def _stages(record: OperationRecord) -> str:
@@ -55,10 +58,18 @@ def _proposer(proposal: Proposal) -> object:
     return proposal.proposer_name or (_("The command line") if proposal.submitted_at else "–")
 
 
+def _present_risk(proposal: Any) -> str:
+    return (
+        "–"
+        if proposal.action in actions.ON_STAGES and not proposal.present.count
+        else risk(proposal.present.risk)
+    )
+
+
 class ProposalTable(Table):
     proposal = Column(_("Proposal"), "proposals/title", "main")
     state = Column(_("State"), lambda proposal: standing(proposal.state))
-    risk = Column(_("Risk"), lambda proposal: risk(proposal.present.risk))
+    risk = Column(_("Risk"), _present_risk)
     count = Column(_("Rows"), lambda proposal: number(proposal.present.count or "–"), "num wide-only")
     money = Column(_("Money"), "proposals/money", "num")
     by = Column(_("Proposed by"), _proposer, "wide-only clip")
