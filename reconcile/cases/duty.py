@@ -99,6 +99,7 @@ def release(team: Team, member: User) -> None:
     if team.on_call == member:
         if remaining := schedule_of(team):
             successor = remaining.shift_at(now).person
+            Rotation.objects.filter(team=team).update(outgoing=member, cases_to_move=True, check_at=now)
         _set_on_call(team, successor, now)
 
 

@@ -178,6 +178,7 @@ def remove_member(user: User, team: Team | str, member: User) -> int:
     Team.objects.filter(id=found.id, escalate_to=member).update(escalate_to=None)
     theirs = Q(team=found.name, owner=member)
     moved = routing.reroute(Case.objects.filter(theirs), Incident.objects.filter(theirs), without=member)
+    duty.follow_rotation(locked(found), clock.now())
     if was_in or moved:
         name = permissions.name_of(member)
         audit_trail.record(user, "remove_member", target=name, team=str(team), count=moved)

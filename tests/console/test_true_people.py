@@ -1,7 +1,7 @@
 """States that once made a sentence about cases, teams or messages false."""
 
 import re
-from datetime import timedelta
+from datetime import time, timedelta
 
 import pytest
 from django.contrib.auth.models import Permission, User
@@ -453,6 +453,18 @@ def test_an_incident_is_not_called_an_outage_once_only_its_cases_keep_it_open(wo
     world.settle()
     assert "Outcome unknown: wire" in text_at(client_of("on-call"), "incidents/")
     assert "Provider outage: wire" in text_at(client_of("on-call"), "inbox/")  # A message keeps its words.
+
+
+def test_cases_move_when_the_rotation_replaces_someone_who_left(world):
+    boss, first, leaver = (world.users[name] for name in ("administrator", "on-call", "outsider"))
+    case = world.case_of(world.unknown_payout())
+    shifts = {"time_zone": "UTC", "first_day": world.now().date(), "changes_at": time(0), "days": 7}
+    rotations.save(boss, "payments", [first, world.users["operator"]], **shifts)
+    teams.hand_over(first, "payments", leaver)
+    Case.objects.update(owner=world.users["operator"], routing=Case.Routing.FALLBACK)
+    teams.remove_member(boss, "payments", leaver)
+    case.refresh_from_db()
+    assert (case.owner, case.routing) == (first, Case.Routing.ON_CALL)
 
 
 def test_whoever_goes_off_call_keeps_a_case_that_fell_back_to_them(world):
