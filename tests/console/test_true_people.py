@@ -467,6 +467,19 @@ def test_cases_move_when_the_rotation_replaces_someone_who_left(world):
     assert (case.owner, case.routing) == (first, Case.Routing.ON_CALL)
 
 
+def test_a_stale_hand_over_does_not_drop_the_move_that_it_showed(world, client_of):
+    first, second = world.users["on-call"], world.users["operator"]
+    world.unknown_payout()
+    form = {"do": "hand-over", "person": second.pk, "seen": first.pk, "move_cases": "on"}
+    client, path = client_of("on-call"), f"teams/{world.team.id}/"
+    teams.hand_over(first, "payments", second, move_cases=False)
+    assert "The facts have changed" in told(client, path, **form)
+    teams.hand_over(first, "payments", first)
+    for _double_press in range(2):
+        assert "operator is now on call" in told(client, path, **form)
+    assert Case.objects.get().owner == second
+
+
 def test_whoever_goes_off_call_keeps_a_case_that_fell_back_to_them(world):
     case = world.case_of(world.unknown_payout())
     Case.objects.update(routing=Case.Routing.FALLBACK)

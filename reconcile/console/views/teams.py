@@ -153,7 +153,11 @@ def _act(request: HttpRequest, found: Team) -> HttpResponse:
         message = _("The escalation is saved.")
     elif action == "hand-over":
         is_fresh = _require_seen(request, found.on_call_id, name_of(found.on_call))
-        moves = (is_fresh and name in request.POST for name in MOVES)
+        asked = [name in request.POST for name in MOVES]
+        # A double press finds its cases moved. If any are not, someone else handed over and left them.
+        if not is_fresh and not all(move.stays for move in cover.after_hand_over(found, person, *asked)):
+            raise Refused(_("The facts have changed since you saw this. Look at it again."))
+        moves = (is_fresh and wanted for wanted in asked)
         teams.hand_over(user, found, _chosen(person), request.POST.get("note", ""), *moves)
         message = _("%s is now on call.") % name_of(person) + _owners(found)
     elif action == "add":
