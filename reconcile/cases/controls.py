@@ -12,7 +12,7 @@ from reconcile.access import audit_trail, permissions
 from reconcile.access.permissions import User
 from reconcile.access.refusals import ALLOWED, Refusal
 from reconcile.cases import locks, notes, outbox, routing, wording
-from reconcile.core import registry
+from reconcile.core import registry, watched
 from reconcile.core.states import State, Status
 from reconcile.engine import accounts, redo
 from reconcile.engine.cancel import cancel as cancel_operations
@@ -111,7 +111,9 @@ def pause(user: User, scope: str, target: object, reason: str = "") -> None:
         return
     pauses.pause(scope, target, actor=actor, reason=reason)
     if scope in (Scope.PROVIDER, Scope.ACCOUNT, Scope.OPERATION):
-        details = {"target": str(target), "scope": str(scope)}
+        details: dict[str, object] = {"target": str(target), "scope": str(scope)}
+        if scope == Scope.OPERATION and not registry.latest(str(target)):
+            details["watched"] = OperationRecord.objects.filter(name=target, version=watched.VERSION).exists()
         outbox.post(Kind.PAUSED, team=_team_of(scope, str(target)), actor=actor, details=details)
     audit_trail.record(user, "pause", scope=str(scope), **about)
 

@@ -81,7 +81,7 @@ def after_hand_over(team: Team, to: User, move_cases: bool, move_assigned: bool)
     reasons_to_stay: dict[str, str] = {
         Case.Routing.PERSON: _("A person chose this owner."),
         Case.Routing.ESCALATION: _("They were escalated to this owner."),
-        Case.Routing.ON_CALL: _("You chose not to move them."),
+        **dict.fromkeys((Case.Routing.ON_CALL, Case.Routing.FALLBACK), _("You chose not to move them.")),
     }
     not_theirs = _("%(name)s has no access to their tenant.") % {"name": name_of(to)}
     moves: dict[tuple[User, User, str], Move] = {}

@@ -81,9 +81,13 @@ def put_on_call(team: Team, to: User, move_cases: bool, move_assigned: bool = Fa
     return routing.reroute(Case.objects.filter(cases_that_move(*choice)), _incidents_that_move(*choice))
 
 
-def release(team: Team, member: User) -> None:
-    """Take someone who leaves off call, and out of the rotation. Anyone else keeps the present shift."""
-    now, successor = clock.now(), None
+def release(team: Team, member: User) -> int:
+    """Take someone who leaves off call, and out of the rotation. Anyone else keeps the present shift.
+
+    Returns how many cases moved: theirs, and those that follow the rotation to their successor.
+    """
+    now, successor, theirs = clock.now(), None, Q(team=team.name, owner=member)
+    cases, incidents = Case.objects.filter(theirs), Incident.objects.filter(theirs)
     if schedule := schedule_of(team):
         rotation, turn = schedule.rotation, max(schedule.turn_at(now), 0)
         rotation.overrides.filter(user=member).delete()
@@ -99,8 +103,11 @@ def release(team: Team, member: User) -> None:
     if team.on_call == member:
         if remaining := schedule_of(team):
             successor = remaining.shift_at(now).person
-            Rotation.objects.filter(team=team).update(outgoing=member, cases_to_move=True, check_at=now)
+            choice = (team, member, remaining.rotation.move_cases)
+            cases |= Case.objects.filter(cases_that_move(*choice))
+            incidents |= _incidents_that_move(*choice)
         _set_on_call(team, successor, now)
+    return routing.reroute(cases, incidents, without=member)
 
 
 def follow_rotation(team: Team, now: datetime) -> None:

@@ -174,11 +174,8 @@ def remove_member(user: User, team: Team | str, member: User) -> int:
     permissions.require(why_not_manage(user))
     found = locked(team)
     was_in = Membership.objects.filter(team=found, user=member).delete()[0]
-    duty.release(found, member)
     Team.objects.filter(id=found.id, escalate_to=member).update(escalate_to=None)
-    theirs = Q(team=found.name, owner=member)
-    moved = routing.reroute(Case.objects.filter(theirs), Incident.objects.filter(theirs), without=member)
-    duty.follow_rotation(locked(found), clock.now())
+    moved = duty.release(found, member)
     if was_in or moved:
         name = permissions.name_of(member)
         audit_trail.record(user, "remove_member", target=name, team=str(team), count=moved)

@@ -199,7 +199,7 @@ def _of_hold(message: Message) -> Content:
             _("Reconcile sends nothing for it until it is resumed."),
         )
         paused = registry.latest(values["what"]) if message.details.get("scope") == "operation" else None
-        if message.details.get("scope") == "operation" and not paused and conf.watching().watch:
+        if message.details.get("watched"):
             text = _("Pausing a watched task holds only its reruns: its own queue still runs it.")
         elif paused and paused.generations:
             text = _joined([text, _("This pause does not reach its children.")])

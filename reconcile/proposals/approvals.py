@@ -26,7 +26,7 @@ def inbox(user: User) -> QuerySet[Proposal]:
     given = Approval.objects.filter(proposal=OuterRef("pk"))
     found = Proposal.objects.open(clock.now()).filter(~Exists(given.filter(approver_id=user.pk)))
     found = permissions.scope(user, found.filter(state=State.PENDING).exclude(proposer_id=user.pk))
-    found = found.exclude(id__in=_emptied().values("id"))
+    found = found.exclude(id__in=timers.emptied().values("id"))
     by_group = any(rule.group for rule in conf.approvals().parsed_rules)
     doubtful = found if by_group else found.exclude(requires=[[1, ""]])  # It may keep a rule that is gone.
     needs = {}
@@ -38,11 +38,6 @@ def inbox(user: User) -> QuerySet[Proposal]:
         theirs = roles.groups_of(user)
         found = found.exclude(id__in=[pk for pk, unmet in needs.items() if _other_groups(unmet, theirs)])
     return found.order_by("submitted_at")
-
-
-def _emptied() -> QuerySet[Proposal]:
-    """Those that wait for approval with no stage left. The next sweep makes them void."""
-    return items.spent(Proposal.objects.filter(state=State.PENDING))
 
 
 def _other_groups(unmet: list[tuple[int, str]], theirs: set[str]) -> list[str]:
@@ -82,7 +77,7 @@ def why_not_approve(user: User, proposal: Proposal) -> Refusal:
         return why
     if proposal.has_lapsed(clock.now()):
         return wording.refusal("lapsed")
-    if _emptied().filter(id=proposal.id).exists():
+    if timers.emptied().filter(id=proposal.id).exists():
         return wording.refusal("all_left_out")
     if proposal.approvals.filter(approver_id=user.pk).exists():
         return Refusal("approved_already", _("You have approved it already. It waits for someone else."))

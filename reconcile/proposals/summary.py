@@ -134,7 +134,8 @@ def _describe(summary: Summary, proposal: Proposal, live: list[Item]) -> None:
             "Redo %(count)s stage, moving %(money)s.", "Redo %(count)s stages, moving %(money)s.", count
         )
         summary.headline = (moving if summary.totals and not summary.is_over else plain) % values
-        sent = sum(item.status != Status.DROPPED for item in live)
+        left_out = (Status.DROPPED, *(items.UNSENT if proposal.state == Proposal.State.EXPIRED else ()))
+        sent = sum(item.status not in left_out for item in live)
         if proposal.approved_at and 0 < sent < count:
             summary.headline = _("Redo %(sent)s of %(count)s stages.") % {**values, "sent": f"{sent:,}"}
         if proposal.action == actions.AMEND and live:

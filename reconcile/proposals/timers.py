@@ -3,22 +3,26 @@
 from datetime import datetime
 
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from reconcile import logs
 from reconcile.cases import locks
 from reconcile.cases.reasons import OFFER_A_REDO, NextAction
 from reconcile.models.cases import Case
-from reconcile.models.proposals import Proposal, lapsed
+from reconcile.models.proposals import Item, Proposal, lapsed
 from reconcile.proposals import drafts, execution, items
 
 State = Proposal.State
 CHUNK = 500
 
 
+def emptied() -> QuerySet[Proposal]:
+    """Those that wait for approval with no stage left. The next sweep makes them void."""
+    return items.spent(Proposal.objects.filter(state=State.PENDING))
+
+
 def movable(now: datetime) -> QuerySet[Proposal]:
-    emptied = items.spent(Proposal.objects.filter(state=State.PENDING))
-    due = Q(state=State.RUNNING) | lapsed(now) | Q(id__in=emptied.values("id"))
+    due = Q(state=State.RUNNING) | lapsed(now) | Q(id__in=emptied().values("id"))
     return Proposal.objects.filter(due, state__in=[State.PENDING, State.RUNNING])
 
 
@@ -32,11 +36,15 @@ def move_on(now: datetime) -> bool:
     return more
 
 
+def late(now: datetime) -> Q:
+    """Proposals that have passed their time with something still to approve or to send."""
+    unsent = Item.objects.filter(proposal=OuterRef("pk"), status__in=items.UNSENT)
+    return lapsed(now) | Q(Exists(unsent), state=State.RUNNING, expires_at__lte=now)
+
+
 def is_late(proposal: Proposal, now: datetime) -> bool:
-    """Whether an open proposal has passed its time with something still to approve or to send."""
-    if not (proposal.expires_at and proposal.expires_at <= now):
-        return False
-    return proposal.state == State.PENDING or proposal.items.filter(status__in=items.UNSENT).exists()
+    is_past = proposal.expires_at and proposal.expires_at <= now
+    return bool(is_past) and Proposal.objects.filter(late(now), id=proposal.id).exists()
 
 
 @transaction.atomic

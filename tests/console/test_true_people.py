@@ -480,9 +480,32 @@ def test_a_stale_hand_over_does_not_drop_the_move_that_it_showed(world, client_o
     assert Case.objects.get().owner == second
 
 
+def test_a_hand_over_is_refused_if_it_would_end_at_another_time_than_was_shown(world, client_of):
+    first, second, client = world.users["on-call"], world.users["operator"], client_of("on-call")
+    shifts = {
+        "time_zone": "Asia/Tokyo",
+        "first_day": world.now().date() - timedelta(days=1),
+        "changes_at": time(0),
+    }
+    rotations.save(first, "payments", [first, second], days=7, **shifts)
+    path = f"teams/{world.team.id}/"
+
+    def previewed():
+        page = client.get(f"/ops/{path}hand-over/?person={second.pk}")
+        return {"do": "hand-over", **{name: field(page, name) for name in ("person", "seen", "until")}}
+
+    stale, soon = previewed(), world.now() + timedelta(hours=1)
+    rotations.add_override(first, "payments", second, soon, soon + timedelta(hours=1))
+    assert "The facts have changed" in told(client, path, **stale)
+    assert "operator is now on call" in told(client, path, **previewed())
+
+
 def test_whoever_goes_off_call_keeps_a_case_that_fell_back_to_them(world):
     case = world.case_of(world.unknown_payout())
     Case.objects.update(routing=Case.Routing.FALLBACK)
+    assert all(
+        move.stays for move in cover.after_hand_over(world.team, world.users["operator"], False, False)
+    )
     teams.hand_over(world.users["on-call"], "payments", world.users["operator"], move_cases=False)
     case.refresh_from_db()
     assert case.owner == world.users["on-call"]
@@ -560,4 +583,5 @@ def test_the_pause_of_a_watched_task_is_told_to_its_team(world, configure, fake)
     fake.run(lambda: 1 / 0)
     world.settle()
     controls.pause(world.users["operator"], "operation", "shop.tasks.charge")
-    assert Message.objects.get(kind=Kind.PAUSED, user=None).team == "billing"
+    message = Message.objects.get(kind=Kind.PAUSED, user=None)
+    assert message.team == "billing" and "its own queue still runs it" in wording.word(message).text

@@ -24,9 +24,10 @@ from reconcile.db import clock
 from reconcile.engine.capacity.pauses import Pauses
 from reconcile.errors import Refused
 from reconcile.models import Evidence, Stage
-from reconcile.models.proposals import Item, Proposal, lapsed
+from reconcile.models.proposals import Item, Proposal
 from reconcile.notifications import delivery
-from reconcile.proposals import actions, approvals, policy, preview, proposing, results, summary
+from reconcile.proposals import actions, approvals, policy, preview, proposing, results, summary, timers
+from reconcile.proposals.items import UNSENT
 from reconcile.proposals.preview import Preview
 
 State = Proposal.State
@@ -63,7 +64,7 @@ def index(request: HttpRequest) -> HttpResponse:
     view = request.GET.get("view") or next(iter(views))
     if view not in VIEWS:
         raise Http404
-    late = lapsed(clock.now())
+    late = timers.late(clock.now())
     if view == "inbox":
         rows = approvals.inbox(user)
     elif view == "ended":
@@ -74,7 +75,8 @@ def index(request: HttpRequest) -> HttpResponse:
     shown = paging.newest(*paging.window(request, rows, indexed=view != "ended"))
     figures = results.Results(shown.rows)
     for row in shown.rows:
-        approvals.show_lapse(row)
+        if view == "ended":  # No other view lists one that is late.
+            approvals.show_lapse(row)
         row.present = figures.present(row)
     left_out = {"ended": ["risk"], "draft": ["risk", "state"]}.get(view, ["state"])
     table = ProposalTable(shown.rows, exclude=left_out)
@@ -94,7 +96,9 @@ def proposal(request: HttpRequest, pk: int) -> HttpResponse:
         return _decide(request, found)
     approvals.show_lapse(found)
     status = request.GET.get("status", "")
-    shown = paging.numbered(request, _items(found).filter(status=status) if status else _items(found))
+    unswept = UNSENT if (status, found.state) == (Item.Status.DROPPED, State.EXPIRED) else ()
+    rows = _items(found).filter(status__in=[status, *unswept]) if status else _items(found)
+    shown = paging.numbered(request, rows)
     progress, figures = summary.progress(found), results.Results([found])
     _note_what_waits(shown.rows)
     approvals.show_lapse_of_items(found, shown.rows)

@@ -1,6 +1,7 @@
 """Teams, who is on call, and the hand-over."""
 
 from copy import copy
+from datetime import datetime
 from typing import Any
 
 from django.contrib.auth import get_user_model
@@ -101,7 +102,7 @@ def hand_over(request: HttpRequest, pk: int) -> HttpResponse:
     moves = cover.after_hand_over(found, person, *(name in choices for name in MOVES))
     ids = [pk for move in moves for pk in move.case_ids[:LISTED]]
     cases = Case.objects.select_related("operation").defer("operation__input").in_bulk(ids)
-    after, schedule = copy(found), duty.schedule_of(found)
+    after = copy(found)
     after.on_call, warnings = person, []
     if not permissions.sees(person, None):
         unread = _("%(name)s cannot read the hand-over note.") % {"name": permissions.name_of(person)}
@@ -110,7 +111,7 @@ def hand_over(request: HttpRequest, pk: int) -> HttpResponse:
         "team": found,
         "person": person,
         "choices": choices,
-        "until": schedule and schedule.shift_at(clock.now()).ends_at,
+        "until": _end_of_shift(found),
         "warnings": warnings,
         "moves": [
             (move, [cases[pk] for pk in move.case_ids[:LISTED]], len(move.case_ids[LISTED:]))
@@ -136,6 +137,26 @@ def _require_seen(request: HttpRequest, present: Any, shown: str, field: str = "
     return is_fresh
 
 
+def _end_of_shift(team: Team) -> datetime | None:
+    schedule = duty.schedule_of(team)
+    return schedule.shift_at(clock.now()).ends_at if schedule else None
+
+
+def _hand_over(request: HttpRequest, team: Team, person: Any) -> None:
+    """Refused if it would not do what its preview showed."""
+    permissions.require(teams.why_not_hand_over(request.user, team))
+    asked = [name in request.POST for name in MOVES]
+    if is_fresh := _require_seen(request, team.on_call_id, name_of(team.on_call)):
+        until = end.isoformat() if (end := _end_of_shift(team)) else ""
+        is_as_shown = request.POST.get("until", until) == until
+    else:  # A double press finds its cases moved. If any are not, someone else handed over and left them.
+        is_as_shown = all(move.stays for move in cover.after_hand_over(team, person, *asked))
+    if not is_as_shown:
+        raise Refused(_("The facts have changed since you saw this. Look at it again."))
+    moves = (is_fresh and wanted for wanted in asked)
+    teams.hand_over(request.user, team, person, request.POST.get("note", ""), *moves)
+
+
 def _act(request: HttpRequest, found: Team) -> HttpResponse:
     action = choosing.asked(request, "hand-over", "add", "remove", "escalate", "rename", "delete")
     user, person = request.user, choosing.person(request, "person")
@@ -152,13 +173,7 @@ def _act(request: HttpRequest, found: Team) -> HttpResponse:
         teams.set_escalation(user, found, person)
         message = _("The escalation is saved.")
     elif action == "hand-over":
-        is_fresh = _require_seen(request, found.on_call_id, name_of(found.on_call))
-        asked = [name in request.POST for name in MOVES]
-        # A double press finds its cases moved. If any are not, someone else handed over and left them.
-        if not is_fresh and not all(move.stays for move in cover.after_hand_over(found, person, *asked)):
-            raise Refused(_("The facts have changed since you saw this. Look at it again."))
-        moves = (is_fresh and wanted for wanted in asked)
-        teams.hand_over(user, found, _chosen(person), request.POST.get("note", ""), *moves)
+        _hand_over(request, found, _chosen(person))
         message = _("%s is now on call.") % name_of(person) + _owners(found)
     elif action == "add":
         teams.add_member(user, found, _chosen(person))
