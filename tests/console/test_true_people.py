@@ -497,7 +497,11 @@ def test_a_hand_over_is_refused_if_it_would_end_at_another_time_than_was_shown(w
     stale, soon = previewed(), world.now() + timedelta(hours=1)
     rotations.add_override(first, "payments", second, soon, soon + timedelta(hours=1))
     assert "The facts have changed" in told(client, path, **stale)
-    assert "operator is now on call" in told(client, path, **previewed())
+    stale = previewed()
+    for _double_press in range(2):
+        assert "operator is now on call" in told(client, path, **stale)
+    rotations.end(first, "payments")
+    assert "The facts have changed" in told(client, path, **stale)
 
 
 def test_whoever_goes_off_call_keeps_a_case_that_fell_back_to_them(world):

@@ -146,12 +146,11 @@ def _hand_over(request: HttpRequest, team: Team, person: Any) -> None:
     """Refused if it would not do what its preview showed."""
     permissions.require(teams.why_not_hand_over(request.user, team))
     asked = [name in request.POST for name in MOVES]
-    if is_fresh := _require_seen(request, team.on_call_id, name_of(team.on_call)):
-        until = end.isoformat() if (end := _end_of_shift(team)) else ""
-        is_as_shown = request.POST.get("until", until) == until
-    else:  # A double press finds its cases moved. If any are not, someone else handed over and left them.
-        is_as_shown = all(move.stays for move in cover.after_hand_over(team, person, *asked))
-    if not is_as_shown:
+    is_fresh = _require_seen(request, team.on_call_id, name_of(team.on_call))
+    until = end.isoformat() if (end := _end_of_shift(team)) else ""
+    # A double press finds its cases moved. If any are not, someone else handed over and left them.
+    left_some = not is_fresh and not all(move.stays for move in cover.after_hand_over(team, person, *asked))
+    if left_some or request.POST.get("until", until) != until:
         raise Refused(_("The facts have changed since you saw this. Look at it again."))
     moves = (is_fresh and wanted for wanted in asked)
     teams.hand_over(request.user, team, person, request.POST.get("note", ""), *moves)
