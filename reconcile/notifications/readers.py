@@ -111,6 +111,8 @@ def _of_incident(kind: str, incident: Incident) -> Iterator[User]:
 
 def measure(message: Message) -> None:
     """Give an incident's news the facts as they now stand for its reader. It saves nothing."""
+    if message.incident and message.kind == Kind.ASSIGNED:
+        message.details.setdefault("reasons", reasons_of(message.incident))
     if not ((incident := message.incident) and message.kind in INCIDENT_NEWS):
         return
     cases = scope(message.user, incident.cases.open()) if message.user else incident.cases.open()

@@ -117,7 +117,8 @@ def _of_assignment(message: Message) -> Content:
     if message.case:
         about, action = _case_title(message.case), _("Open the case")
     elif message.incident:
-        about, action = wording.incident_title(message.incident), _("Open the incident")
+        about = wording.incident_title(message.incident, message.details.get("reasons", ()))
+        action = _("Open the incident")
     else:
         about, action = "", _("Open the console")
     by = _("Assigned by %(name)s.") % {"name": message.actor} if message.actor else ""

@@ -449,10 +449,13 @@ def test_an_incident_is_not_called_an_outage_once_only_its_cases_keep_it_open(wo
     wire.start_many({"key": key} for key in "abc")
     world.settle()
     assert "Provider outage: wire" in text_at(client_of("on-call"), "incidents/")
+    incidents.assign(world.users["on-call"], Incident.objects.get(breaker_open=True), world.users["operator"])
+    world.settle()
     Gate.objects.all().delete()
     world.settle()
     assert "Outcome unknown: wire" in text_at(client_of("on-call"), "incidents/")
-    assert "Provider outage: wire" in text_at(client_of("on-call"), "inbox/")  # A message keeps its words.
+    for reader in ("on-call", "operator"):  # A message keeps its words.
+        assert "Provider outage: wire" in text_at(client_of(reader), "inbox/")
 
 
 def test_cases_move_when_the_rotation_replaces_someone_who_left(world):
