@@ -507,6 +507,16 @@ def test_a_hand_over_is_refused_if_it_would_end_at_another_time_than_was_shown(w
     assert "The facts have changed" in told(client, path, **stale)
 
 
+@pytest.mark.parametrize("to", ["on-call", "outsider"])
+def test_a_hand_over_that_leaves_a_taken_case_with_its_owner_leaves_it_taken(world, configure, to):
+    configure(CASES={"DEFAULT_OWNER": "on-call"})
+    owner, case = world.users["on-call"], world.case_of(world.unknown_payout())
+    triage.assign(owner, case, owner)
+    teams.hand_over(owner, "payments", world.users[to], move_assigned=True)
+    case.refresh_from_db()
+    assert (case.owner, case.routing) == (owner, Case.Routing.PERSON)
+
+
 def test_whoever_goes_off_call_keeps_a_case_that_fell_back_to_them(world):
     case = world.case_of(world.unknown_payout())
     Case.objects.update(routing=Case.Routing.FALLBACK)
