@@ -129,7 +129,7 @@ def family(world, new_account):
 
 def test_a_parent_tells_of_all_its_descendants(family, client):
     record, _shop = family
-    assert "A child needs a person: Refused." in page_of(client, record)
+    assert "A child needs a person: Refused or failed." in page_of(client, record)
     for query in ("operation=basket", "view=pending", "tenant=acme"):
         preview = text_at(client, f"operations/cancel/?{query}")
         assert "1 × parcel / post Money not moved €10.00 EUR Done 1 stage." in preview
