@@ -80,15 +80,9 @@ def put_on_call(team: Team, to: User, move_cases: bool, move_assigned: bool = Fa
     choice = (team, team.on_call, move_cases, move_assigned)
     cases = Case.objects.filter(cases_that_move(*choice))
     # One that a person or an escalation placed, and that keeps its owner, must not move at the next shift.
-    placed, router = (
-        cases.filter(routing__in=[Case.Routing.PERSON, Case.Routing.ESCALATION]),
-        routing.Router(),
-    )
-    stay = [
-        case.id
-        for case in placed.select_related("owner")
-        if router.route(case.team, case.tenant)[0] == case.owner
-    ]
+    placed = cases.filter(routing__in=[Case.Routing.PERSON, Case.Routing.ESCALATION]).select_related("owner")
+    router = routing.Router()
+    stay = [case.id for case in placed if router.route(case.team, case.tenant)[0] == case.owner]
     return routing.reroute(cases.exclude(id__in=stay), _incidents_that_move(*choice))
 
 

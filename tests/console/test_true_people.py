@@ -431,23 +431,23 @@ def test_what_is_left_of_a_case_after_a_redo_is_told_of_as_it_now_is(world, clie
     assert "because they are not acknowledged: 1." in text_at(client_of("operator"), "trends/")
 
 
-def test_an_outage_whose_cases_are_closed_is_still_its_owners(world, client_of):
+def open_a_breaker(world):
     wire = Operation("wire", "payments")
     wire.stage(_send, name="pay", provider=Provider("wire", world.bank.url, dedupes_for=None, trip_after=3))
     world.bank.script("fail", times=None)
     wire.start_many({"key": key} for key in "abc")
     world.settle()
+
+
+def test_an_outage_whose_cases_are_closed_is_still_its_owners(world, client_of):
+    open_a_breaker(world)
     closing.close_cases(world.users["on-call"], Case.objects.open(), "Checked.")
     assert Incident.objects.get(breaker_open=True).owner == world.users["on-call"]
     assert "Provider outage: wire Fewer of its cases are yours now" in text_at(client_of("on-call"), "inbox/")
 
 
 def test_an_incident_is_not_called_an_outage_once_only_its_cases_keep_it_open(world, client_of):
-    wire = Operation("wire", "payments")
-    wire.stage(_send, name="pay", provider=Provider("wire", world.bank.url, dedupes_for=None, trip_after=3))
-    world.bank.script("fail", times=None)
-    wire.start_many({"key": key} for key in "abc")
-    world.settle()
+    open_a_breaker(world)
     assert "Provider outage: wire" in text_at(client_of("on-call"), "incidents/")
     incidents.assign(world.users["on-call"], Incident.objects.get(breaker_open=True), world.users["operator"])
     world.settle()
